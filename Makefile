@@ -1,0 +1,56 @@
+# A thin front for CMake and CTest.
+#
+#   make                      build the product into build/
+#   make demo                 run perftest between two nodes
+#   make test [TESTS=REGEX]   run the tests, or those whose names match
+#   make bench [SECTIONS=..]  measure speed and memory beside their peers
+#   make lint [FILES=..]      run the linters; `make format` rewrites the layout
+#   make install              honours PREFIX and DESTDIR
+#   make packages             install the Debian packages that the build needs
+#
+# LTO=OFF, WERROR=ON and SANITIZE=address,undefined stay in force for a BUILD folder once given.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+PYTHON ?= /usr/bin/python3
+
+export VERBFAB_BUILD := $(abspath $(BUILD))
+MAKEFLAGS += --no-print-directory
+
+# CMake refuses to change the generator of a folder that it has configured.
+GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+OPTIONS = $(foreach name,LTO WERROR SANITIZE,$(if $($(name)),-DVERBFAB_$(name)=$($(name))))
+CONFIGURE = cmake -S . -B $(BUILD) $(GENERATOR) $(OPTIONS) >/dev/null
+COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
+CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+.PHONY: all packages configure-tests test-programs test unit-test demo bench lint format install clean
+.NOTPARALLEL:
+
+all:
+	@$(CONFIGURE)
+	@$(COMPILE) --target product
+
+packages:
+	@scripts/install-packages build
+
+configure-tests:
+	@scripts/install-packages build demo test
+	@$(CONFIGURE) -DVERBFAB_TESTS=ON
+
+test-programs: configure-tests
+	@$(COMPILE)
+
+test: test-programs
+	@$(CTEST) $(if $(TESTS),-R '$(TESTS)')
+
+unit-test: configure-tests
+	@$(COMPILE) --target unit-tests
+	@$(CTEST) -L unit $(if $(TESTS),-R '$(TESTS)')
+
+install: all
+	@cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	rm -rf $(BUILD)

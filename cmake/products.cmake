@@ -1,0 +1,52 @@
+# The command, the service and the preloaded library. The build tree and an installation have the
+# same layout, because the command finds the other two relative to itself.
+set(PRIVATE_DIR lib/verbfab)
+
+find_library(JANSSON_LIBRARY jansson)
+if(NOT JANSSON_LIBRARY)
+  message(FATAL_ERROR "Jansson is missing: install libjansson-dev, or run `make packages`")
+endif()
+
+# What the programs may use and the preloaded library may not.
+add_library(program_libraries INTERFACE)
+target_link_libraries(program_libraries INTERFACE ${JANSSON_LIBRARY} m)
+
+add_custom_target(product)
+
+function(add_product target directory)
+  set_target_properties(${target} PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${directory}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${directory})
+  add_dependencies(product ${target})
+  install(TARGETS ${target} DESTINATION ${directory})
+endfunction()
+
+foreach(layer IN LISTS VERBFAB_LAYERS)
+  get_target_property(type verbfab_${layer} TYPE)
+  if(type STREQUAL "STATIC_LIBRARY")
+    add_dependencies(product verbfab_${layer})
+  endif()
+endforeach()
+
+file(GLOB cli_main CONFIGURE_DEPENDS src/cli/main.c)
+if(cli_main)
+  add_executable(verbfab ${cli_main})
+  target_link_libraries(verbfab PRIVATE verbfab_cli program_libraries)
+  add_product(verbfab bin)
+endif()
+
+file(GLOB service_main CONFIGURE_DEPENDS src/service/main.c)
+if(service_main)
+  add_executable(verbfab-service ${service_main})
+  target_link_libraries(verbfab-service PRIVATE verbfab_service program_libraries)
+  target_link_options(verbfab-service PRIVATE ${LTO_LINK_OPTIONS})
+  add_product(verbfab-service ${PRIVATE_DIR})
+endif()
+
+get_target_property(type verbfab_preload TYPE)
+if(type STREQUAL "STATIC_LIBRARY")
+  add_library(verbfab-preload MODULE $<TARGET_OBJECTS:verbfab_preload>)
+  target_link_libraries(verbfab-preload PRIVATE verbfab_service ${CMAKE_DL_LIBS})
+  target_link_options(verbfab-preload PRIVATE LINKER:--no-undefined ${LTO_LINK_OPTIONS})
+  add_product(verbfab-preload ${PRIVATE_DIR})
+endif()

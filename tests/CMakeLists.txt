@@ -1,0 +1,61 @@
+# Tests are found by their file names, so a new one needs no entry here.
+#   unit/LAYER/NAME_test.c   a cmocka program, run as unit.LAYER.NAME
+#   FOLDER/NAME_test.py      a unittest script, run as FOLDER.NAME; exit status 77 means skipped
+#   programs/NAME.c          a verbs program for those scripts, built as tests/programs/NAME
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+find_library(IBVERBS_LIBRARY ibverbs REQUIRED)
+find_library(RDMACM_LIBRARY rdmacm REQUIRED)
+# The system's interpreter is the one that sees the distribution's Python packages.
+find_program(VERBFAB_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+add_custom_target(unit-tests)
+
+file(GLOB fixture_sources CONFIGURE_DEPENDS unit/support/*.c)
+if(fixture_sources)
+  add_library(unit_fixtures STATIC ${fixture_sources})
+  target_include_directories(unit_fixtures PRIVATE unit)
+  target_link_libraries(unit_fixtures PUBLIC verbfab_cli)
+  set(fixtures unit_fixtures)
+endif()
+
+foreach(layer IN LISTS VERBFAB_LAYERS)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${layer}/*_test.c)
+  foreach(source IN LISTS sources)
+    string(REGEX REPLACE ".*/(.*)_test\\.c$" "unit.${layer}.\\1" name ${source})
+    add_executable(${name} ${source})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+    target_include_directories(${name} PRIVATE unit)
+    target_link_libraries(${name} PRIVATE
+                          ${fixtures} verbfab_${layer} program_libraries ${CMOCKA_LIBRARY})
+    add_dependencies(unit-tests ${name})
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 120 SKIP_RETURN_CODE 77)
+  endforeach()
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(program.${name} ${source})
+  set_target_properties(program.${name} PROPERTIES
+                        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY programs)
+  target_link_libraries(program.${name} PRIVATE
+                        ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY} Threads::Threads)
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE ".*/(.*)/(.*)_test\\.py$" "\\1.\\2" name ${script})
+  add_test(NAME ${name} COMMAND ${VERBFAB_PYTHON} ${script} -v)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT
+                       "VERBFAB_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}")
+  # A client and its server both spin while they wait.
+  if(name MATCHES "^clients\\.")
+    set_tests_properties(${name} PROPERTIES PROCESSORS 2)
+  endif()
+endforeach()
+
+file(GLOB conformance CONFIGURE_DEPENDS conformance/CMakeLists.txt)
+if(conformance)
+  add_subdirectory(conformance)
+endif()
