@@ -1,0 +1,98 @@
+#include "base/loop.h"
+
+#include <errno.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+static void alarm_rang(struct watch *watch, uint32_t events UNUSED)
+{
+	uint64_t count;
+
+	if (read(watch->fd, &count, sizeof(count)) > 0)
+		container_of(watch, struct loop, alarm)->alarm_ns = TIME_NEVER;
+}
+
+int loop_init(struct loop *loop)
+{
+	*loop = (struct loop){
+		.timers.now_ns = clock_now_ns(),
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.alarm = { timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), alarm_rang },
+		.alarm_ns = TIME_NEVER,
+	};
+
+	const int status = loop->epoll_fd < 0 || loop->alarm.fd < 0
+				   ? -errno
+				   : loop_add(loop, &loop->alarm, EPOLLIN);
+
+	if (status)
+		loop_destroy(loop);
+	return status;
+}
+
+void loop_destroy(struct loop *loop)
+{
+	if (loop->alarm.fd >= 0)
+		close(loop->alarm.fd);
+	if (loop->epoll_fd >= 0)
+		close(loop->epoll_fd);
+}
+
+static int control(struct loop *loop, int operation, struct watch *watch, uint32_t events)
+{
+	struct epoll_event event = { .events = events, .data.ptr = watch };
+
+	return epoll_ctl(loop->epoll_fd, operation, watch->fd, &event) ? -errno : 0;
+}
+
+int loop_add(struct loop *loop, struct watch *watch, uint32_t events)
+{
+	return control(loop, EPOLL_CTL_ADD, watch, events);
+}
+
+int loop_change(struct loop *loop, struct watch *watch, uint32_t events)
+{
+	return control(loop, EPOLL_CTL_MOD, watch, events);
+}
+
+void loop_remove(struct loop *loop, struct watch *watch)
+{
+	control(loop, EPOLL_CTL_DEL, watch, 0);
+	for (int i = 0; i < loop->batch_count; i++)
+		if (loop->batch[i].data.ptr == watch)
+			loop->batch[i].data.ptr = NULL;
+}
+
+/* Returns the time-out for epoll. An alarm that is set too early only costs a wake-up, which is
+ * cheaper than moving it each time a timer is pushed back. */
+static int prepare_to_sleep(struct loop *loop)
+{
+	const uint64_t next_ns = timers_next_ns(&loop->timers);
+
+	if (next_ns <= loop->timers.now_ns)
+		return 0;
+	if (next_ns < loop->alarm_ns) {
+		const struct itimerspec when = { .it_value = timespec_from_ns(next_ns) };
+
+		timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &when, NULL);
+		loop->alarm_ns = next_ns;
+	}
+	return -1;
+}
+
+void loop_run(struct loop *loop)
+{
+	while (!loop->stopping) {
+		loop->batch_count =
+			epoll_wait(loop->epoll_fd, loop->batch, LOOP_BATCH, prepare_to_sleep(loop));
+		loop->timers.now_ns = clock_now_ns();
+		for (int i = 0; i < loop->batch_count; i++) {
+			struct watch *watch = loop->batch[i].data.ptr;
+
+			if (watch)
+				watch->ready(watch, loop->batch[i].events);
+		}
+		loop->batch_count = 0;
+		timers_run(&loop->timers, clock_now_ns());
+	}
+}

@@ -1,0 +1,47 @@
+/* fabric/fabric.h: the nodes of one fabric, and the way from one to another. */
+#pragma once
+
+#include "base/error.h"
+#include "base/loop.h"
+#include "hca/control/device.h"
+
+#include <net/if.h>
+
+#define NODE_NAME_MAX 64
+#define NODE_MAX_DEVICES 16
+#define NODE_DEFAULT_NAME "default"
+
+/* What is fixed when a fabric starts. */
+struct fabric_options {
+	bool share_memory;
+};
+
+/* A machine: what a program runs on. */
+struct node {
+	struct fabric *fabric;
+	uint32_t index;
+	char name[NODE_NAME_MAX + 1];
+	char interface[IF_NAMESIZE];
+	uint8_t mac[6];
+	struct in_addr address; /* on the loopback network */
+	uint32_t device_count;	/* uverbsN is devices[N] */
+	struct device *devices[NODE_MAX_DEVICES];
+	uint32_t program_count; /* processes that have opened a device */
+};
+
+struct fabric {
+	struct fabric_options options;
+	struct registry *registry;
+	uint32_t node_count;
+	struct node **nodes; /* nodes[0] is the default node */
+};
+
+/* Makes the default node too. NULL on failure. */
+struct fabric *fabric_create(struct loop *loop, const struct fabric_options *options,
+			     struct error *err);
+void fabric_destroy(struct fabric *fabric);
+
+/* By name, or by the GUID of one of its devices. NULL if there is none. */
+struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid);
+/* NULL, with the cause, for a bad name or a full fabric. */
+struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err);

@@ -1,0 +1,59 @@
+/* hca/control/device.h: the service's private side of one adapter: who holds which number. */
+#pragma once
+
+#include "base/bitmap.h"
+#include "base/buddy.h"
+#include "base/list.h"
+#include "hca/hca.h"
+
+struct registry;
+
+/* In the order in which a context's leftovers can be destroyed. */
+enum resource_kind {
+	RESOURCE_AH,
+	RESOURCE_QP,
+	RESOURCE_MW,
+	RESOURCE_MR,
+	RESOURCE_SRQ,
+	RESOURCE_CQ,
+	RESOURCE_PD,
+	RESOURCE_KINDS,
+};
+
+/* All resources of one kind. `numbers.used` of `numbers.count` are in use. */
+struct pool {
+	struct bitmap numbers;
+	struct resource **resources; /* by number; grown on demand */
+	uint32_t capacity;
+};
+
+struct device_identity {
+	char name[IBV_SYSFS_NAME_MAX];
+	enum adapter_kind kind;
+	uint64_t guid, system_guid;
+	uint32_t vendor_id, part_id, hardware_version;
+	uint8_t port_count;
+};
+
+struct device {
+	struct registry *registry;
+	struct hca *hca;
+	struct device_identity identity;
+	struct pool pools[RESOURCE_KINDS];
+	struct buddy translations; /* in pages */
+	struct buddy responder;	   /* in units of HCA_RESPONDER_UNIT entries */
+	struct list contexts;	   /* of struct ucontext */
+	void *groups;		   /* multicast groups, in a tsearch tree */
+	uint32_t group_count;
+};
+
+/* Its ports start zeroed, but for their numbers. NULL when memory runs out. */
+struct device *device_create(struct registry *registry, const struct device_identity *identity);
+/* Every context must be closed. */
+void device_destroy(struct device *device);
+
+/* "qp", "cq" and so on. */
+const char *resource_kind_name(enum resource_kind kind);
+
+/* Tells every open context. `port` is 0 for an event of the whole device. */
+void device_raise_event(struct device *device, enum ibv_event_type type, uint8_t port);

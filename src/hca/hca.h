@@ -1,0 +1,24 @@
+/* hca/hca.h: one adapter as every process sees it: its ports and its tables of contexts. */
+#pragma once
+
+#include "hca/port.h"
+#include "hca/table.h"
+
+enum adapter_kind { ADAPTER_RXE, ADAPTER_KINDS };
+
+struct hca {
+	uint16_t index; /* in the fabric */
+	uint8_t port_count;
+	enum adapter_kind kind;
+	struct table qps, cqs, srqs, ahs;
+	struct table keys;	   /* the protection table: regions and windows */
+	struct table translations; /* pages of regions */
+	struct table responder;	   /* saved reads and atomics */
+	struct port ports[];
+};
+
+/* Ports count from 1. NULL if there is no such port. */
+static inline struct port *hca_port(struct hca *hca, uint32_t number)
+{
+	return number - 1 < hca->port_count ? &hca->ports[number - 1] : NULL;
+}

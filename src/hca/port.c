@@ -1,0 +1,47 @@
+#include "hca/port.h"
+
+#include <errno.h>
+
+union ibv_gid gid_from_guid(uint64_t prefix, uint64_t guid)
+{
+	return (union ibv_gid){ .global = { htobe64(prefix), htobe64(guid) } };
+}
+
+union ibv_gid gid_from_ipv4(struct in_addr address)
+{
+	return gid_from_guid(0, UINT64_C(0xffff) << 32 | ntohl(address.s_addr));
+}
+
+int port_gid_update(struct port *port, uint32_t index, const struct gid_entry *entry)
+{
+	if (index >= port->gid_count || !entry->gid.global.interface_id)
+		return -EINVAL;
+	port->gids[index] = *entry;
+	return 0;
+}
+
+int port_gid_query(const struct port *port, uint32_t index, struct gid_entry *entry)
+{
+	if (index >= port->gid_count)
+		return -EINVAL;
+	*entry = port->gids[index];
+	return entry->gid.global.interface_id ? 0 : -ENODATA;
+}
+
+int port_gid_clear(struct port *port, uint32_t index)
+{
+	if (index >= port->gid_count)
+		return -EINVAL;
+	port->gids[index] = (struct gid_entry){ 0 };
+	return 0;
+}
+
+int port_gid_find(const struct port *port, const union ibv_gid *gid)
+{
+	if (!gid->global.interface_id)
+		return -ENOENT;
+	for (int index = 0; index < port->gid_count; index++)
+		if (gid_equal(&port->gids[index].gid, gid))
+			return index;
+	return -ENOENT;
+}

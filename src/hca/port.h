@@ -1,0 +1,87 @@
+/* hca/port.h: a port of an adapter, with its GID and P_Key tables. Only the service changes it. */
+#pragma once
+
+#include "base/util.h"
+#include "hca/limits.h"
+
+#include <infiniband/verbs.h>
+#include <netinet/in.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define GID_DEFAULT_PREFIX UINT64_C(0xfe80000000000000)
+#define PKEY_DEFAULT 0xffff
+#define PKEY_FULL_MEMBER 0x8000
+
+enum port_phys_state {
+	PORT_PHYS_POLLING = 2,
+	PORT_PHYS_DISABLED = 3,
+	PORT_PHYS_LINK_UP = 5,
+};
+
+struct gid_entry {
+	union ibv_gid gid; /* all zero while the entry is empty */
+	enum ibv_gid_type type;
+};
+
+struct port {
+	uint8_t number;
+	uint8_t link_layer; /* IBV_LINK_LAYER_* */
+	uint8_t lmc, sm_sl, subnet_timeout;
+	uint8_t active_width, active_speed; /* as ibv_query_port gives them */
+	enum ibv_port_state state;
+	enum port_phys_state phys_state;
+	enum ibv_mtu max_mtu, active_mtu;
+	uint32_t lid, sm_lid;
+	uint32_t cap_flags;
+	uint64_t guid;
+	uint16_t gid_count, pkey_count;
+	/* Any poster raises these. */
+	_Atomic uint32_t bad_pkeys, bad_qkeys;
+	struct gid_entry gids[HCA_GIDS];
+	uint16_t pkeys[HCA_PKEYS];
+};
+
+static inline bool port_is_roce(const struct port *port)
+{
+	return port->link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}
+
+static inline bool gid_equal(const union ibv_gid *a, const union ibv_gid *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static inline bool gid_is_ipv4(const union ibv_gid *gid)
+{
+	return gid->global.subnet_prefix == 0 && be64toh(gid->global.interface_id) >> 32 == 0xffff;
+}
+
+/* IPv4-mapped groups count too. */
+static inline bool gid_is_multicast(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
+}
+
+/* Two P_Keys match if they name one partition and at least one is a full member (C10-123). */
+static inline bool pkeys_match(uint16_t a, uint16_t b)
+{
+	return (a & ~PKEY_FULL_MEMBER) && !((a ^ b) & ~PKEY_FULL_MEMBER) &&
+	       ((a | b) & PKEY_FULL_MEMBER);
+}
+
+union ibv_gid gid_from_guid(uint64_t prefix, uint64_t guid);
+union ibv_gid gid_from_ipv4(struct in_addr address);
+
+/* These return 0, -EINVAL for a bad index or GUID 0, or -ENODATA for an empty entry. */
+int port_gid_update(struct port *port, uint32_t index, const struct gid_entry *entry);
+int port_gid_query(const struct port *port, uint32_t index, struct gid_entry *entry);
+int port_gid_clear(struct port *port, uint32_t index);
+
+/* The index that holds `gid`, or -ENOENT. */
+int port_gid_find(const struct port *port, const union ibv_gid *gid);

@@ -1,0 +1,11 @@
+/* service/environment.h: how a program finds its fabric and its node. */
+#pragma once
+
+/* The fabric's directory, of mode 0700. Without it the preloaded library does nothing. */
+#define ENV_FABRIC_DIR "VERBFAB_DIR"
+/* The index of the program's node, in decimal. */
+#define ENV_NODE_INDEX "VERBFAB_NODE_INDEX"
+
+/* Inside the fabric's directory. */
+#define PROGRAM_SOCKET "programs.sock"
+#define NODE_ROOT_FORMAT "nodes/%u" /* holds the node's sys/ and dev/ */
