@@ -49,6 +49,25 @@ unit-test: configure-tests
 	@$(COMPILE) --target unit-tests
 	@$(CTEST) -L unit $(if $(TESTS),-R '$(TESTS)')
 
+demo:
+	@scripts/install-packages build demo
+	@$(MAKE) all
+	@scripts/demo $(BUILD)/bin/verbfab
+
+bench:
+	@scripts/install-packages build demo test bench
+	@$(CONFIGURE) -DVERBFAB_TESTS=ON
+	@$(COMPILE) --target product bench-programs
+	@PYTHONPATH=tests $(PYTHON) -m bench $(SECTIONS) $(BENCH_OPTIONS)
+
+lint: configure-tests
+	@scripts/install-packages lint
+	@scripts/lint $(FILES)
+
+format:
+	@scripts/install-packages lint
+	@scripts/lint --format $(FILES)
+
 install: all
 	@cmake --install $(BUILD) --prefix $(PREFIX)
 

@@ -1,0 +1,34 @@
+"""Run a script's unittest cases, and tell CTest when all of them were skipped."""
+
+import shutil
+import sys
+import unittest
+from pathlib import Path
+
+from .workspace import SOURCE
+
+EXIT_SKIPPED = 77
+
+
+def require(*programs: str) -> None:
+    """Skip the test unless these programs are installed."""
+    missing = [name for name in programs if not shutil.which(name)]
+    if missing:
+        raise unittest.SkipTest(f"not installed: {', '.join(missing)}")
+
+
+def require_shared(relative: str) -> Path:
+    """A file of the optional folder ../shared. Skip the test when it is absent."""
+    path = SOURCE.parent / "shared" / relative
+    if not path.exists():
+        raise unittest.SkipTest(f"{path} is absent")
+    return path
+
+
+def main() -> None:
+    result = unittest.main(exit=False).result
+    if not result.wasSuccessful():
+        sys.exit(1)
+    # A skipped class or subtest is among the skips but not among the tests that ran.
+    skipped_tests = [test for test, _ in result.skipped if type(test).__module__ == "__main__"]
+    sys.exit(EXIT_SKIPPED if len(skipped_tests) == result.testsRun else 0)
