@@ -1,0 +1,68 @@
+#include "preload/settings.h"
+
+#include "base/util.h"
+#include "service/environment.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char fabric_dir[PATH_MAX];
+static char node_root[PATH_MAX];
+static struct settings settings = { .fabric_dir = fabric_dir, .node_root = node_root };
+static const struct settings *_Atomic current;
+
+static bool parse_index(const char *text, uint32_t *index)
+{
+	char *end;
+	unsigned long value = strtoul(text, &end, 10);
+
+	*index = (uint32_t)value;
+	return end != text && *end == '\0' && value <= UINT32_MAX;
+}
+
+static bool read_environment(void)
+{
+	const char *dir = getenv(ENV_FABRIC_DIR);
+	const char *index = getenv(ENV_NODE_INDEX);
+
+	if (!dir || dir[0] != '/' || (index && !parse_index(index, &settings.node_index)))
+		return false;
+	settings.node_root_length = (size_t)snprintf(
+		node_root, sizeof(node_root), "%s/" NODE_ROOT_FORMAT, dir, settings.node_index);
+	if (settings.node_root_length >= sizeof(node_root))
+		return false;
+	memcpy(fabric_dir, dir, strlen(dir) + 1);
+	return true;
+}
+
+static void capture(void)
+{
+	int saved_errno = errno;
+
+	if (read_environment())
+		atomic_store_explicit(&current, &settings, memory_order_release);
+	errno = saved_errno;
+}
+
+const struct settings *settings_get(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	const struct settings *known = atomic_load_explicit(&current, memory_order_acquire);
+
+	/* Sanitizers call us before libc has set up the environment. */
+	if (likely(known) || !environ)
+		return known;
+	pthread_once(&once, capture);
+	return atomic_load_explicit(&current, memory_order_acquire);
+}
+
+__attribute__((constructor)) static void settings_load(void)
+{
+	settings_get();
+}
