@@ -33,14 +33,19 @@ foreach(layer IN LISTS VERBFAB_LAYERS)
   endforeach()
 endforeach()
 
+# A program that uses the stock libraries and nothing of verbfab's.
+function(add_verbs_program prefix source target_variable)
+  get_filename_component(name ${source} NAME_WE)
+  set(target ${prefix}.${name})
+  add_executable(${target} ${source})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY programs)
+  target_link_libraries(${target} PRIVATE ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY} Threads::Threads)
+  set(${target_variable} ${target} PARENT_SCOPE)
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
 foreach(source IN LISTS sources)
-  get_filename_component(name ${source} NAME_WE)
-  add_executable(program.${name} ${source})
-  set_target_properties(program.${name} PROPERTIES
-                        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY programs)
-  target_link_libraries(program.${name} PRIVATE
-                        ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY} Threads::Threads)
+  add_verbs_program(program ${source} target)
 endforeach()
 
 file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)

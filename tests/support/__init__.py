@@ -12,7 +12,7 @@ CTest sets the search path. By hand: PYTHONPATH=tests /usr/bin/python3 tests/cli
 from .fabric import Fabric, run_private, verbfab
 from .network import free_port, is_listening
 from .process import CommandFailed, Process, Result, run, wait_until
-from .runner import main, require, require_shared
+from .runner import FabricTestCase, main, require, require_shared
 from .workspace import BUILD, SOURCE, product, program, scratch_dir, unpacked
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "SOURCE",
     "CommandFailed",
     "Fabric",
+    "FabricTestCase",
     "Process",
     "Result",
     "free_port",

@@ -5,9 +5,23 @@ import sys
 import unittest
 from pathlib import Path
 
+from .fabric import Fabric
+from .process import Word
 from .workspace import SOURCE
 
 EXIT_SKIPPED = 77
+
+
+class FabricTestCase(unittest.TestCase):
+    """Tests that share one fabric. A subclass with other options runs them all again."""
+
+    fabric_options: tuple[Word, ...] = ()
+    fabric: Fabric
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.fabric = Fabric(*cls.fabric_options).__enter__()
+        cls.addClassCleanup(cls.fabric.__exit__)
 
 
 def require(*programs: str) -> None:

@@ -1,0 +1,70 @@
+"""Measure verbfab's speed and memory. `make bench` builds what this needs and runs it."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+
+from support import CommandFailed
+
+from .figures import Figure, print_table
+from .sampling import Sampler
+from .sections import SECTIONS
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("--repeats", type=int, default=5, help="runs behind each median")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    parser.add_argument("--strict", action="store_true", help="exit with 1 if a target is missed")
+    arguments = parser.parse_args()
+    for name in arguments.sections:
+        if name not in SECTIONS:
+            parser.error(f"there is no section {name}; choose from {', '.join(SECTIONS)}")
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    if len(os.sched_getaffinity(0)) < 2:
+        parser.error("a client and its server need a core each, but only one is available")
+    return arguments
+
+
+def describe_machine(repeats: int) -> str:
+    return (
+        f"Linux {platform.release()} on {platform.machine()}, "
+        f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}; "
+        f"medians of {repeats} runs"
+    )
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    sampler = Sampler(arguments.repeats)
+    machine = describe_machine(arguments.repeats)
+    results: dict[str, list[Figure]] = {}
+    has_failed = False
+
+    if not arguments.json:
+        print(machine, flush=True)
+    for name in arguments.sections or SECTIONS:
+        try:
+            results[name] = list(SECTIONS[name](sampler))
+        except CommandFailed as failure:
+            print(f"bench: the section {name} failed: {failure}", file=sys.stderr)
+            has_failed = True
+            continue
+        if not arguments.json:
+            print_table(name, results[name])
+
+    verdicts = [f.is_met for figures in results.values() for f in figures if f.target]
+    if arguments.json:
+        sections = {name: [f.as_json() for f in figures] for name, figures in results.items()}
+        print(json.dumps({"machine": machine, "sections": sections}, indent=2))
+    elif verdicts:
+        print(f"\n{verdicts.count(True)} of {len(verdicts)} targets met")
+    return int(has_failed or (arguments.strict and not all(verdicts)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,18 @@
+"""The sections of the report. A new one is a function that yields figures, and a line here."""
+
+from collections.abc import Callable, Iterable
+
+from ..figures import Figure
+from ..sampling import Sampler
+from . import footprint, machine, scale, transfers
+
+SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
+    "machine": machine.limits,
+    "latency": transfers.write_latency,
+    "bandwidth": transfers.write_bandwidth,
+    "verbs": transfers.other_latencies,
+    "rate": transfers.message_rate,
+    "scale": scale.operation_cost,
+    "startup": footprint.startup,
+    "idle": footprint.idle,
+}

@@ -1,0 +1,54 @@
+"""What a fabric costs before it carries anything."""
+
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import support
+
+from ..figures import Figure, Target
+from ..sampling import Sampler
+
+SETTLE_S = 0.2
+IDLE_S = 1.0
+
+
+def _startup() -> dict[str, float]:
+    # A fabric of a new name that is never entered, so that the timed command has to start it.
+    command = support.Fabric().command("ibv_devinfo")
+    start = time.perf_counter()
+    support.run(*command).check()
+    return {"ms": (time.perf_counter() - start) * 1e3}
+
+
+def startup(sampler: Sampler) -> Iterator[Figure]:
+    elapsed = sampler.medians(_startup)["ms"]
+    yield Figure("verbfab run -- ibv_devinfo, from nothing", elapsed, "ms", target=Target("<", 50))
+
+
+def _cpu_ms(process: Path) -> float:
+    threads = process.glob("task/*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
+
+
+def _resident_mb(process: Path) -> float:
+    resident = re.search(r"^Rss:\s*(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE)
+    assert resident
+    return int(resident[1]) * 1024 / 1e6
+
+
+def _idle() -> dict[str, float]:
+    with support.Fabric() as fabric:
+        fabric.run("ibv_devinfo").check()
+        service = Path("/proc", str(fabric.query("status")["pid"]))
+        time.sleep(SETTLE_S)
+        before = _cpu_ms(service)
+        time.sleep(IDLE_S)
+        return {"cpu": (_cpu_ms(service) - before) / IDLE_S, "memory": _resident_mb(service)}
+
+
+def idle(sampler: Sampler) -> Iterator[Figure]:
+    values = sampler.medians(_idle)
+    yield Figure("the service's processor time", values["cpu"], "ms/s", target=Target("<=", 0))
+    yield Figure("the service's resident memory", values["memory"], "MB", target=Target("<", 10))

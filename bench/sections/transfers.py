@@ -1,0 +1,102 @@
+"""Stock perftest in both memory modes, beside ucx_perftest."""
+
+from collections.abc import Iterator
+
+from ..figures import Figure, Peer, Target
+from ..sampling import Sampler
+from ..tools import (
+    DEFAULT_MODE,
+    MIB,
+    MODES,
+    SHARED_MODE,
+    UCX_SHARED,
+    UCX_TCP,
+    UCX_TRANSPORTS,
+    perftest,
+    ucx_perftest,
+)
+
+LATENCY_ITERATIONS = 20_000
+BANDWIDTH_ITERATIONS = 5_000
+RATE_ITERATIONS = 500_000
+
+SMALL_MESSAGE_PEERS = {DEFAULT_MODE: UCX_TCP, SHARED_MODE: UCX_SHARED}
+WRITE_LATENCY_TARGETS = {DEFAULT_MODE: Target("<=", 1 / 3), SHARED_MODE: Target("<=", 1.5)}
+WRITE_BANDWIDTH_TARGETS = {DEFAULT_MODE: Target(">=", 0.8), SHARED_MODE: Target(">=", 2.5)}
+
+
+def _latencies(
+    sampler: Sampler, sizes: dict[str, int], targets: dict[str, Target]
+) -> Iterator[Figure]:
+    names = {
+        f"{program}, {size} bytes, {mode}": (program, size, mode)
+        for program, size in sizes.items()
+        for mode in MODES
+    }
+
+    def measure() -> dict[str, float]:
+        values = {
+            peer: ucx_perftest(peer, "tag_lat", 8, LATENCY_ITERATIONS).median_latency_us
+            for peer in UCX_TRANSPORTS
+        }
+        for name, (program, size, mode) in names.items():
+            # The atomic tests take no size.
+            sizing = [] if "atomic" in program else ["-s", str(size)]
+            row = perftest(mode, program, *sizing, "-n", LATENCY_ITERATIONS)
+            values[name] = row.median_latency_us
+        return values
+
+    values = sampler.medians(measure)
+    for name, (_, _, mode) in names.items():
+        peer = Peer(SMALL_MESSAGE_PEERS[mode], values[SMALL_MESSAGE_PEERS[mode]])
+        yield Figure(name, values[name], "us", peer, targets.get(mode))
+
+
+def write_latency(sampler: Sampler) -> Iterator[Figure]:
+    return _latencies(sampler, {"ib_write_lat": 2}, WRITE_LATENCY_TARGETS)
+
+
+def other_latencies(sampler: Sampler) -> Iterator[Figure]:
+    """A read or an atomic is timed there and back; a send and the peers are timed one way."""
+    return _latencies(sampler, {"ib_send_lat": 2, "ib_read_lat": 2, "ib_atomic_lat": 8}, {})
+
+
+def write_bandwidth(sampler: Sampler) -> Iterator[Figure]:
+    def measure() -> dict[str, float]:
+        values = {
+            peer: ucx_perftest(peer, "tag_bw", MIB, BANDWIDTH_ITERATIONS).mib_per_s
+            for peer in UCX_TRANSPORTS
+        }
+        for mode in MODES:
+            row = perftest(mode, "ib_write_bw", "-s", MIB, "-n", BANDWIDTH_ITERATIONS)
+            values[mode] = row.mib_per_s
+        return values
+
+    values = sampler.medians(measure)
+    shared, tcp = (Peer(name, values[name]) for name in (UCX_SHARED, UCX_TCP))
+    for mode, target in WRITE_BANDWIDTH_TARGETS.items():
+        yield Figure(f"ib_write_bw, 1 MiB, {mode}", values[mode], "MiB/s", shared, target)
+    yield Figure(f"ib_write_bw, 1 MiB, {DEFAULT_MODE}", values[DEFAULT_MODE], "MiB/s", tcp)
+
+
+def message_rate(sampler: Sampler) -> Iterator[Figure]:
+    names = {
+        f"{program}, 8 bytes, {mode}": (program, mode)
+        for program in ("ib_write_bw", "ib_send_bw")
+        for mode in MODES
+    }
+
+    def measure() -> dict[str, float]:
+        values = {
+            peer: ucx_perftest(peer, "tag_bw", 8, RATE_ITERATIONS).million_messages_per_s
+            for peer in UCX_TRANSPORTS
+        }
+        for name, (program, mode) in names.items():
+            row = perftest(mode, program, "-s", 8, "-n", RATE_ITERATIONS)
+            values[name] = row.million_messages_per_s
+        return values
+
+    values = sampler.medians(measure)
+    for name, (_, mode) in names.items():
+        peer = Peer(SMALL_MESSAGE_PEERS[mode], values[SMALL_MESSAGE_PEERS[mode]])
+        yield Figure(name, values[name], "M/s", peer)

@@ -1,0 +1,74 @@
+"""Stock perftest completes its send, write, read and atomic tests."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import support
+from support.perftest import run_perftest
+
+SIZED_VERBS = ("send", "write", "read")
+VERBS = (*SIZED_VERBS, "atomic")
+ALL_SIZES = [2**power for power in range(1, 24)]
+# perftest spends most of a short run timing the processor's clock, which runs can do side by side.
+PARALLEL_RUNS = 3
+
+
+def programs(kind, verbs=VERBS):
+    return [f"ib_{verb}_{kind}" for verb in verbs]
+
+
+class DefaultMemory(support.FabricTestCase):
+    @classmethod
+    def setUpClass(cls):
+        support.require(*programs("bw"), *programs("lat"))
+        super().setUpClass()
+
+    def complete(self, names, *flags, iterations=200, queue_pairs=1, sizes=None, **where):
+        arguments = [*flags, "-n", iterations, *(["-q", queue_pairs] if queue_pairs > 1 else [])]
+        with ThreadPoolExecutor(PARALLEL_RUNS) as pool:
+            runs = [pool.submit(run_perftest, self.fabric, n, *arguments, **where) for n in names]
+        for name, run in zip(names, runs, strict=True):
+            with self.subTest(name):
+                rows = run.result()
+                if sizes:
+                    self.assertEqual([row.size for row in rows], sizes)
+                for row in rows:
+                    self.assertEqual(row.iterations, iterations * queue_pairs)
+                    self.assertGreater(row.median_latency_us + row.million_messages_per_s, 0)
+
+    def test_bandwidth(self):
+        self.complete(programs("bw"))
+
+    def test_latency(self):
+        self.complete(programs("lat"), iterations=50)
+
+    def test_bandwidth_at_all_sizes(self):
+        self.complete(programs("bw", SIZED_VERBS), "-a", iterations=8, sizes=ALL_SIZES)
+
+    def test_latency_at_all_sizes(self):
+        self.complete(programs("lat", SIZED_VERBS), "-a", iterations=5, sizes=ALL_SIZES)
+
+    def test_bandwidth_in_both_directions(self):
+        self.complete(programs("bw"), "-b")
+
+    def test_bandwidth_over_eight_queue_pairs(self):
+        self.complete(programs("bw"), queue_pairs=8)
+
+    def test_compare_and_swap(self):
+        self.complete(["ib_atomic_bw", "ib_atomic_lat"], "-A", "CMP_AND_SWAP", sizes=[8])
+
+    def test_unreliable_connection(self):
+        self.complete(["ib_send_bw", "ib_write_bw", "ib_send_lat"], "-c", "UC", iterations=50)
+
+    def test_unreliable_datagram(self):
+        self.complete(["ib_send_bw", "ib_send_lat"], "-c", "UD", "-s", 4096, iterations=50)
+
+    def test_both_ends_on_the_default_node(self):
+        self.complete(["ib_write_bw"], nodes=(None, None))
+
+
+class SharedMemory(DefaultMemory):
+    fabric_options = ("--share-memory",)
+
+
+if __name__ == "__main__":
+    support.main()

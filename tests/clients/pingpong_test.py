@@ -1,0 +1,58 @@
+"""The stock ibv_*_pingpong programs exchange checked messages."""
+
+import support
+
+TRANSPORTS = ("rc", "uc", "ud", "srq")
+# Over the receive depth, so that both sides post receives again.
+ITERATIONS = 100
+RECEIVE_DEPTH = 32
+
+
+class DefaultMemory(support.FabricTestCase):
+    @classmethod
+    def setUpClass(cls):
+        support.require(*(f"ibv_{transport}_pingpong" for transport in TRANSPORTS))
+        super().setUpClass()
+
+    def exchange(self, transport, *flags, size=2048, gid=1, nodes=("a", "b")):
+        with self.subTest(transport):
+            port = support.free_port()
+            server = [f"ibv_{transport}_pingpong", "-g", gid, "-p", port, "-s", size, *flags]
+            server += ["-n", ITERATIONS, "-r", RECEIVE_DEPTH]
+            for side in self.fabric.run_pair(server, [*server, "127.0.0.1"], port, nodes):
+                self.assertIn(f"\n{2 * size * ITERATIONS} bytes in ", side.stdout)
+                # A failed check of the data leaves the exit status at 0.
+                self.assertNotIn("invalid data", side.stdout)
+                self.assertEqual(side.stderr, "")
+
+    def test_polling(self):
+        for transport in TRANSPORTS:
+            self.exchange(transport)
+
+    def test_sleeping_on_completion_events(self):
+        for transport in TRANSPORTS:
+            self.exchange(transport, "-e")
+
+    def test_data_arrives_intact(self):
+        self.exchange("ud", "-c", size=4096)
+        for transport in ("rc", "uc", "srq"):
+            self.exchange(transport, "-c", size=65536)
+
+    def test_both_ends_on_the_default_node(self):
+        for transport in TRANSPORTS:
+            self.exchange(transport, "-e", nodes=(None, None))
+
+    def test_link_local_addresses(self):
+        for transport in TRANSPORTS:
+            self.exchange(transport, "-e", gid=0)
+
+    def test_work_request_calls(self):
+        self.exchange("rc", "-N", "-c")
+
+
+class SharedMemory(DefaultMemory):
+    fabric_options = ("--share-memory",)
+
+
+if __name__ == "__main__":
+    support.main()
