@@ -1,6 +1,7 @@
 """The measuring programs, run with one process on each of two cores."""
 
 import csv
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from support.perftest import Row, run_perftest
 from support.process import Environment, Word, run_pair
 
 MIB = 2**20
+PERFTEST_ATTEMPTS = 5
 
 DEFAULT_MODE = "default"
 SHARED_MODE = "--share-memory"
@@ -52,7 +54,12 @@ def named_values(result: support.Result) -> dict[str, float]:
 
 def perftest(mode: str, *command: Word) -> Row:
     with support.Fabric(*MODES[mode]) as fabric:
-        return run_perftest(fabric, *command, prefixes=pinning())[0]
+        # perftest reports 0 or infinity when other work disturbs its timing of the clock.
+        for _ in range(PERFTEST_ATTEMPTS):
+            row = run_perftest(fabric, *command, prefixes=pinning())[0]
+            if 0 < row.median_latency_us + row.million_messages_per_s < math.inf:
+                return row
+    raise support.CommandFailed(f"{command[0]} could not time the clock; try a quieter machine")
 
 
 @dataclass(frozen=True)

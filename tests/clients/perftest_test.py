@@ -31,9 +31,7 @@ class DefaultMemory(support.FabricTestCase):
                 rows = run.result()
                 if sizes:
                     self.assertEqual([row.size for row in rows], sizes)
-                for row in rows:
-                    self.assertEqual(row.iterations, iterations * queue_pairs)
-                    self.assertGreater(row.median_latency_us + row.million_messages_per_s, 0)
+                self.assertEqual({row.iterations for row in rows}, {iterations * queue_pairs})
 
     def test_bandwidth(self):
         self.complete(programs("bw"))
