@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/param.h> /* MIN, MAX */
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -30,6 +31,11 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 static inline uint8_t log2_ceil(uint64_t value)
 {
 	return value <= 1 ? 0 : (uint8_t)(64 - __builtin_clzll(value - 1));
+}
+
+static inline bool has_prefix(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 static inline void cpu_relax(void)

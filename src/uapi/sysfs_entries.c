@@ -1,0 +1,330 @@
+#include "uapi/sysfs_entries.h"
+
+#include "uapi/sysfs_names.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/sysinfo.h>
+
+#define UVERBS_FIRST_MINOR 192
+#define CPUS_PER_WORD 32
+
+/* No provider claims this PCI vendor, so libibverbs picks one by the device's name. */
+#define PCI_VENDOR "FAB0"
+#define PCI_VENDOR_TEXT "0xfab0"
+#define PCI_DEVICE "0001"
+
+#define SLOT_DIR SYSFS_PCI_DIR "/{slot}"
+#define SLOT_FROM_SYS "devices/pci" PCI_BUS "/{slot}"
+#define VERBS_NUMBER INFINIBAND_MAJOR ":{minor}"
+
+void sysfs_print(struct sysfs_text *out, const char *format, ...)
+{
+	size_t room = sizeof(out->data) - out->length;
+	va_list arguments;
+
+	va_start(arguments, format);
+	int length = vsnprintf(out->data + out->length, room, format, arguments);
+	va_end(arguments);
+	if (length > 0)
+		out->length += MIN((size_t)length, room - 1);
+}
+
+static void print_variable(const struct sysfs_subject *subject, const char *name,
+			   struct sysfs_text *out)
+{
+	if (has_prefix(name, "{device}"))
+		sysfs_print(out, "%s", subject->device->identity.name);
+	else if (has_prefix(name, "{verbs}"))
+		sysfs_print(out, "uverbs%u", subject->device_index);
+	else if (has_prefix(name, "{minor}"))
+		sysfs_print(out, "%u", UVERBS_FIRST_MINOR + subject->device_index);
+	else if (has_prefix(name, "{slot}"))
+		sysfs_print(out, PCI_BUS ":%02x.0", subject->device_index + 1);
+	else if (has_prefix(name, "{port}"))
+		sysfs_print(out, "%u", subject->port->number);
+	else if (has_prefix(name, "{interface}"))
+		sysfs_print(out, "%s", subject->node->interface);
+}
+
+void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, struct sysfs_text *out)
+{
+	for (const char *brace; (brace = strchr(pattern, '{')); pattern = strchr(brace, '}') + 1) {
+		sysfs_print(out, "%.*s", (int)(brace - pattern), pattern);
+		print_variable(subject, brace, out);
+	}
+	sysfs_print(out, "%s", pattern);
+}
+
+void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *entry,
+		struct sysfs_text *out)
+{
+	if (entry->text)
+		sysfs_expand(subject, entry->text, out);
+	else
+		entry->show(subject, out);
+	if (entry->kind != SYSFS_LINK && (entry->text || out->length))
+		sysfs_print(out, "\n");
+}
+
+static void print_guid(struct sysfs_text *out, uint64_t guid)
+{
+	sysfs_print(out, "%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48), (uint16_t)(guid >> 32),
+		    (uint16_t)(guid >> 16), (uint16_t)guid);
+}
+
+static void show_node_guid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	print_guid(out, subject->device->identity.guid);
+}
+
+static void show_system_guid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	print_guid(out, subject->device->identity.system_guid);
+}
+
+static void show_description(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
+}
+
+static void show_mac(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	for (size_t i = 0; i < sizeof(subject->node->mac); i++)
+		sysfs_print(out, "%s%02x", i ? ":" : "", subject->node->mac[i]);
+}
+
+/* Every processor is local. The highest word comes first, with only the digits that it needs. */
+static void show_cpu_mask(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	int last = get_nprocs_conf() - 1;
+
+	sysfs_print(out, "%x", UINT32_MAX >> (CPUS_PER_WORD - 1 - last % CPUS_PER_WORD));
+	for (int word = 0; word < last / CPUS_PER_WORD; word++)
+		sysfs_print(out, ",ffffffff");
+}
+
+static void show_cpu_list(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	int last = get_nprocs_conf() - 1;
+
+	sysfs_print(out, "%s%d", last ? "0-" : "", last);
+}
+
+static void print_state(struct sysfs_text *out, uint32_t state, const char *const *names,
+			size_t count)
+{
+	sysfs_print(out, "%u: %s", state, state < count ? names[state] : "<unknown>");
+}
+
+static void show_state(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	static const char *const names[] = {
+		"NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER",
+	};
+
+	print_state(out, subject->port->state, names, ARRAY_SIZE(names));
+}
+
+static void show_phys_state(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	static const char *const names[] = {
+		"<unknown>",
+		"Sleep",
+		"Polling",
+		"Disabled",
+		"PortConfigurationTraining",
+		"LinkUp",
+		"LinkErrorRecovery",
+		"Phy Test",
+	};
+
+	print_state(out, subject->port->phys_state, names, ARRAY_SIZE(names));
+}
+
+/* A port's width and speed are one bit each, and these tables go by the bit's position. */
+static void show_rate(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	static const uint32_t widths[8] = { 1, 4, 8, 12, 2 };
+	static const struct speed {
+		const char *name;
+		uint32_t lane_mbps;
+	} speeds[8] = {
+		{ "SDR", 2500 },  { "DDR", 5000 },  { "QDR", 10000 }, { "FDR10", 10000 },
+		{ "FDR", 14000 }, { "EDR", 25000 }, { "HDR", 50000 }, { "NDR", 100000 },
+	};
+	uint32_t lanes = widths[log2_ceil(subject->port->active_width) % ARRAY_SIZE(widths)];
+	struct speed speed = speeds[log2_ceil(subject->port->active_speed) % ARRAY_SIZE(speeds)];
+	uint32_t mbps = lanes * speed.lane_mbps;
+
+	sysfs_print(out, "%u%s Gb/sec (%uX %s)", mbps / 1000, mbps % 1000 ? ".5" : "", lanes,
+		    speed.name);
+}
+
+static void show_link_layer(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%s", port_is_roce(subject->port) ? "Ethernet" : "InfiniBand");
+}
+
+static void show_lid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%x", subject->port->lid);
+}
+
+static void show_lmc(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", subject->port->lmc);
+}
+
+static void show_sm_lid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%x", subject->port->sm_lid);
+}
+
+static void show_sm_sl(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", subject->port->sm_sl);
+}
+
+static void show_capabilities(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%08x", subject->port->cap_flags);
+}
+
+static void show_gid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const union ibv_gid *gid = &subject->port->gids[subject->row].gid;
+
+	print_guid(out, be64toh(gid->global.subnet_prefix));
+	sysfs_print(out, ":");
+	print_guid(out, be64toh(gid->global.interface_id));
+}
+
+static void show_gid_type(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	struct gid_entry entry;
+
+	if (port_gid_query(subject->port, subject->row, &entry) == 0)
+		sysfs_print(out, "%s",
+			    entry.type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
+}
+
+static void show_gid_interface(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	struct gid_entry entry;
+
+	if (port_is_roce(subject->port) && port_gid_query(subject->port, subject->row, &entry) == 0)
+		sysfs_print(out, "%s", subject->node->interface);
+}
+
+static void show_pkey(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%04x", subject->port->pkeys[subject->row]);
+}
+
+static uint32_t gid_rows(const struct port *port)
+{
+	return port->gid_count;
+}
+
+static uint32_t pkey_rows(const struct port *port)
+{
+	return port->pkey_count;
+}
+
+static const struct sysfs_entry node_entries[] = {
+	{ "class/infiniband_verbs/abi_version", .text = "6" },
+	{ "class/pci_bus/" PCI_BUS, SYSFS_LINK,
+	  .text = "../../devices/pci" PCI_BUS "/pci_bus/" PCI_BUS },
+	{ "devices/pci" PCI_BUS "/pci_bus/" PCI_BUS "/cpuaffinity", .show = show_cpu_mask },
+	{ 0 },
+};
+
+static const struct sysfs_entry ways_to_device[] = {
+	{ "class/infiniband/{device}", SYSFS_LINK,
+	  .text = "../../" SLOT_FROM_SYS "/infiniband/{device}" },
+	{ "class/infiniband_verbs/{verbs}", SYSFS_LINK,
+	  .text = "../../" SLOT_FROM_SYS "/infiniband_verbs/{verbs}" },
+	{ "dev/char/" VERBS_NUMBER, SYSFS_LINK,
+	  .text = "../../" SLOT_FROM_SYS "/infiniband_verbs/{verbs}" },
+	{ "bus/pci/devices/{slot}", SYSFS_LINK, .text = "../../../" SLOT_FROM_SYS },
+	{ 0 },
+};
+
+static const struct sysfs_entry device_nodes[] = {
+	{ "{verbs}", SYSFS_DEVICE, .text = VERBS_NUMBER },
+	{ 0 },
+};
+
+static const struct sysfs_entry pci_entries[] = {
+	{ "vendor", .text = PCI_VENDOR_TEXT },
+	{ "device", .text = "0x" PCI_DEVICE },
+	{ "subsystem_vendor", .text = PCI_VENDOR_TEXT },
+	{ "subsystem_device", .text = "0x" PCI_DEVICE },
+	{ "class", .text = "0x028000" },
+	{ "modalias", .text = "pci:v0000" PCI_VENDOR "d0000" PCI_DEVICE "sv0000" PCI_VENDOR
+			      "sd0000" PCI_DEVICE "bc02sc80i00" },
+	{ "uevent",
+	  .text = "PCI_CLASS=28000\nPCI_ID=" PCI_VENDOR ":" PCI_DEVICE "\nPCI_SLOT_NAME={slot}" },
+	{ "numa_node", .text = "-1" },
+	{ "local_cpus", .show = show_cpu_mask },
+	{ "local_cpulist", .show = show_cpu_list },
+	{ "subsystem", SYSFS_LINK, .text = "../../../bus/pci" },
+	{ "net/{interface}/address", .show = show_mac },
+	{ "net/{interface}/dev_id", .text = "0x0" },
+	{ "net/{interface}/dev_port", .text = "0" },
+	{ 0 },
+};
+
+static const struct sysfs_entry verbs_entries[] = {
+	{ "abi_version", .text = "2" },
+	{ "dev", .text = VERBS_NUMBER },
+	{ "ibdev", .text = "{device}" },
+	{ "uevent", .text = "MAJOR=" INFINIBAND_MAJOR
+			    "\nMINOR={minor}\nDEVNAME=infiniband/{verbs}\nDEVMODE=0666" },
+	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
+	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband_verbs" },
+	{ 0 },
+};
+
+static const struct sysfs_entry adapter_entries[] = {
+	{ "node_type", .text = "1: CA" },
+	{ "node_guid", .show = show_node_guid },
+	{ "sys_image_guid", .show = show_system_guid },
+	{ "node_desc", .show = show_description },
+	{ "fw_ver", .text = "" },
+	{ "parent", .text = "{interface}" },
+	{ "uevent", .text = "NAME={device}" },
+	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
+	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband" },
+	{ 0 },
+};
+
+static const struct sysfs_entry port_entries[] = {
+	{ "state", .show = show_state },
+	{ "phys_state", .show = show_phys_state },
+	{ "rate", .show = show_rate },
+	{ "link_layer", .show = show_link_layer },
+	{ "lid", .show = show_lid },
+	{ "lid_mask_count", .show = show_lmc },
+	{ "sm_lid", .show = show_sm_lid },
+	{ "sm_sl", .show = show_sm_sl },
+	{ "cap_mask", .show = show_capabilities },
+	{ "gids", SYSFS_TABLE, .show = show_gid, .rows = gid_rows },
+	{ "gid_attrs/types", SYSFS_TABLE, .show = show_gid_type, .rows = gid_rows },
+	{ "gid_attrs/ndevs", SYSFS_TABLE, .show = show_gid_interface, .rows = gid_rows },
+	{ "pkeys", SYSFS_TABLE, .show = show_pkey, .rows = pkey_rows },
+	{ 0 },
+};
+
+/* A device is complete before the links that lead to it appear. */
+const struct sysfs_group sysfs_groups[] = {
+	{ SYSFS_PER_NODE, "/sys", node_entries },
+	{ SYSFS_PER_DEVICE, SLOT_DIR, pci_entries },
+	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband/{device}", adapter_entries },
+	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband/{device}/ports/{port}", port_entries },
+	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband_verbs/{verbs}", verbs_entries },
+	{ SYSFS_PER_DEVICE, DEVICE_DIR, device_nodes },
+	{ SYSFS_PER_DEVICE, "/sys", ways_to_device },
+	{ 0 },
+};

@@ -1,0 +1,63 @@
+/* uapi/sysfs_entries.h: which files a node's tree has, and what each one says. No I/O. */
+#pragma once
+
+#include "fabric/fabric.h"
+
+/* Holds a mask of 8,192 processors. */
+#define SYSFS_TEXT_MAX 2560
+
+/* What a file describes. Fields narrower than its group's scope are unset. */
+struct sysfs_subject {
+	const struct node *node;
+	const struct device *device;
+	uint32_t device_index;
+	const struct port *port;
+	uint32_t row; /* of a table */
+};
+
+struct sysfs_text {
+	size_t length;
+	char data[SYSFS_TEXT_MAX];
+};
+
+enum sysfs_kind {
+	SYSFS_FILE,
+	SYSFS_LINK,
+	SYSFS_DEVICE,
+	SYSFS_TABLE, /* a directory of files named 0, 1, 2 and so on */
+};
+
+/* `name` and `text` are patterns for sysfs_expand. The content is `text`, or else from `show`. */
+struct sysfs_entry {
+	const char *name;
+	enum sysfs_kind kind;
+	const char *text;
+	void (*show)(const struct sysfs_subject *subject, struct sysfs_text *out);
+	uint32_t (*rows)(const struct port *port);
+};
+
+enum sysfs_scope {
+	SYSFS_PER_NODE,
+	SYSFS_PER_DEVICE,
+	SYSFS_PER_PORT
+};
+
+/* Only the files of ports change while a fabric runs. */
+struct sysfs_group {
+	enum sysfs_scope scope;
+	const char *directory;		   /* a pattern */
+	const struct sysfs_entry *entries; /* up to one with no name */
+};
+
+/* Up to one with no directory. */
+extern const struct sysfs_group sysfs_groups[];
+
+/* Appends `pattern`, with {device}, {verbs}, {minor}, {slot}, {port} and {interface} filled in. */
+void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, struct sysfs_text *out);
+
+/* Appends a file's content or a link's target. */
+void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *entry,
+		struct sysfs_text *out);
+
+/* Appends as much as fits. */
+void sysfs_print(struct sysfs_text *out, const char *format, ...) PRINTF_LIKE(2, 3);
