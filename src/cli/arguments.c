@@ -1,0 +1,169 @@
+#include "cli/arguments.h"
+
+#include "service/options.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define OPTION_NAME_MAX 64
+
+struct plain_option {
+	const char *name;
+	const char *argument; /* NULL for a flag */
+	const char *help;
+	uint32_t needs; /* the TAKES_* bit, or 0 if every command takes it */
+	size_t field;	/* in struct arguments: a string, or a bool for a flag */
+};
+
+#define FIELD(member) offsetof(struct arguments, member)
+
+static const struct plain_option plain_options[] = {
+	{ "fabric", "NAME", "act on this fabric, not the enclosing or the default one",
+	  TAKES_FABRIC, FIELD(fabric) },
+	{ "private", NULL, "make a fabric for this command and its children alone", TAKES_PRIVATE,
+	  FIELD(is_private) },
+	{ "node", "NAME", "run on the node with this name or GUID, adding it if need be",
+	  TAKES_NODE, FIELD(node) },
+	{ "json", NULL, "print the result as JSON", TAKES_JSON, FIELD(wants_json) },
+	{ "help", NULL, "print this help", 0, FIELD(wants_help) },
+};
+
+struct parser {
+	const struct command *command;
+	char **next;
+	char name[OPTION_NAME_MAX];
+	const char *value; /* of the option in hand, or NULL */
+	struct error *err;
+};
+
+static const struct plain_option *find_plain_option(const char *name, uint32_t takes)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(plain_options); i++)
+		if (strcmp(plain_options[i].name, name) == 0 && !(plain_options[i].needs & ~takes))
+			return &plain_options[i];
+	return NULL;
+}
+
+static int take_value(struct parser *parser, const char *argument)
+{
+	if (!argument && parser->value)
+		return fail(parser->err, EINVAL, "--%s takes no value; leave out \"=%s\"",
+			    parser->name, parser->value);
+	if (!argument)
+		return 0;
+	if (!parser->value && *parser->next && strncmp(*parser->next, "--", 2) != 0)
+		parser->value = *parser->next++;
+	if (!parser->value || !*parser->value)
+		return fail(parser->err, EINVAL, "--%s needs a value; write --%s %s", parser->name,
+			    parser->name, argument);
+
+	json_t *text = json_string(parser->value);
+
+	if (!text)
+		return fail(parser->err, EINVAL, "the value of --%s is not UTF-8; choose another",
+			    parser->name);
+	json_decref(text);
+	return 0;
+}
+
+static int take_plain_option(struct parser *parser, const struct plain_option *option,
+			     struct arguments *arguments)
+{
+	void *field = (char *)arguments + option->field;
+
+	if (option->argument)
+		*(const char **)field = parser->value;
+	else
+		*(bool *)field = true;
+	return 0;
+}
+
+static int take_fabric_option(struct parser *parser, const struct fabric_option *option,
+			      struct arguments *arguments)
+{
+	const char *text = parser->value ? parser->value : "";
+	struct fabric_options trial = { 0 };
+
+	json_array_append_new(arguments->fabric_options, json_pack("[ss]", option->name, text));
+	/* A bad value is refused before a service starts. */
+	return option->parse(&trial, text, parser->err);
+}
+
+/* Not getopt_long: an abbreviation that it accepts today would break with the next option. */
+static int take_option(struct parser *parser, const char *word, struct arguments *arguments)
+{
+	const uint32_t takes = parser->command->takes;
+	const char *name = strcmp(word, "-h") == 0 ? "help" : word[1] == '-' ? word + 2 : "";
+	const char *equals = strchrnul(name, '=');
+
+	(void)snprintf(parser->name, sizeof(parser->name), "%.*s", (int)(equals - name), name);
+	parser->value = *equals ? equals + 1 : NULL;
+
+	const struct plain_option *plain = find_plain_option(parser->name, takes);
+	const struct fabric_option *shared =
+		takes & TAKES_FABRIC_OPTIONS ? fabric_option_find(parser->name) : NULL;
+
+	if (!plain && !shared)
+		return fail(parser->err, EINVAL, "`%s` has no option %s; see `verbfab %s --help`",
+			    parser->command->name, word, parser->command->name);
+	if (take_value(parser, plain ? plain->argument : shared->argument))
+		return -EINVAL;
+	return plain ? take_plain_option(parser, plain, arguments)
+		     : take_fabric_option(parser, shared, arguments);
+}
+
+int arguments_parse(const struct command *command, char **words, struct arguments *arguments,
+		    struct error *err)
+{
+	struct parser parser = { .command = command, .next = words, .err = err };
+
+	*arguments = (struct arguments){ .fabric_options = json_array() };
+	while (*parser.next && (*parser.next)[0] == '-') {
+		const char *word = *parser.next++;
+
+		if (strcmp(word, "--") == 0)
+			break;
+
+		const int status = take_option(&parser, word, arguments);
+
+		if (status)
+			return status;
+	}
+	arguments->operands = parser.next;
+	if (*parser.next && !(command->takes & TAKES_PROGRAM))
+		return fail(err, EINVAL, "`%s` does not take \"%s\"; write `verbfab %s %s`",
+			    command->name, *parser.next, command->name, command->usage);
+	if (arguments->is_private && arguments->fabric)
+		return fail(err, EINVAL, "--private and --fabric exclude each other; give one");
+	return 0;
+}
+
+void arguments_release(struct arguments *arguments)
+{
+	json_decref(arguments->fabric_options);
+}
+
+static void print_option(const char *name, const char *argument, const char *help)
+{
+	char form[2 * OPTION_NAME_MAX];
+
+	(void)snprintf(form, sizeof(form), "--%s %s", name, argument ? argument : "");
+	printf("  %-16s %s\n", form, help);
+}
+
+void arguments_print_options(uint32_t takes)
+{
+	puts("\nOptions:");
+	for (size_t i = 0; i < ARRAY_SIZE(plain_options); i++) {
+		const struct plain_option *option = &plain_options[i];
+
+		if (!(option->needs & ~takes))
+			print_option(option->name, option->argument, option->help);
+	}
+	if (!(takes & TAKES_FABRIC_OPTIONS))
+		return;
+	puts("\nFabric options, fixed when a fabric starts:");
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
+		print_option(option->name, option->argument, option->help);
+}

@@ -1,0 +1,15 @@
+#include "cli/command.h"
+
+#include <string.h>
+
+const struct command *const command_table[] = {
+	&command_run, &command_up, &command_down, &command_status, &command_nodes, NULL,
+};
+
+const struct command *command_find(const char *name)
+{
+	for (const struct command *const *command = command_table; *command; command++)
+		if (strcmp((*command)->name, name) == 0)
+			return *command;
+	return NULL;
+}

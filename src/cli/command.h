@@ -1,0 +1,47 @@
+/* cli/command.h: what a command of verbfab is, and the table of them. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+
+enum exit_status {
+	EXIT_MISTAKE = 2,
+	EXIT_NOT_EXECUTABLE = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+enum command_takes {
+	TAKES_FABRIC = 1 << 0,
+	TAKES_PRIVATE = 1 << 1,
+	TAKES_NODE = 1 << 2,
+	TAKES_JSON = 1 << 3,
+	TAKES_FABRIC_OPTIONS = 1 << 4,
+	TAKES_PROGRAM = 1 << 5, /* the first word that is no option ends the options */
+};
+
+/* One command line, parsed. */
+struct arguments {
+	const char *fabric, *node; /* NULL if not given */
+	bool is_private, wants_json, wants_help;
+	json_t *fabric_options; /* as service/options.h has them */
+	char **operands;	/* ends with NULL */
+};
+
+struct command {
+	const char *name;
+	const char *usage; /* what follows the name */
+	const char *summary;
+	const char *example;
+	uint32_t takes;
+	/* Returns the exit status, or -errno with `err`, where EINVAL is a mistake in the call. */
+	int (*run)(const struct arguments *arguments, struct error *err);
+};
+
+extern const struct command command_run, command_up, command_down, command_status, command_nodes;
+
+/* Ends with NULL. */
+extern const struct command *const command_table[];
+
+/* NULL if there is none. */
+const struct command *command_find(const char *name);

@@ -1,0 +1,51 @@
+/* cli/commands/nodes.c: lists a fabric's nodes, one line for each device. */
+#include "cli/connection.h"
+#include "cli/output.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define ROW "%-*s  %-19s  %-15s  %s\n"
+
+static void print_node(const json_t *node, int name_width)
+{
+	size_t index;
+	json_t *device;
+
+	json_array_foreach(json_object_get(node, "devices"), index, device)
+		printf(ROW, name_width, output_text(node, "name"), output_text(device, "guid"),
+		       output_text(node, "address"), output_text(device, "name"));
+}
+
+static void print_text(json_t *result)
+{
+	const json_t *nodes = json_object_get(result, "nodes");
+	size_t name_width = strlen("NAME");
+	size_t index;
+	json_t *node;
+
+	json_array_foreach(nodes, index, node)
+		name_width = MAX(name_width, strlen(output_text(node, "name")));
+	printf(ROW, (int)name_width, "NAME", "GUID", "ADDRESS", "DEVICE");
+	json_array_foreach(nodes, index, node)
+		print_node(node, (int)name_width);
+}
+
+static int list_nodes(const struct arguments *arguments, struct error *err)
+{
+	json_t *result;
+	const int status = connection_query(arguments, "nodes", &result, err);
+
+	if (status == 0)
+		output_print(arguments, result, print_text);
+	return status;
+}
+
+const struct command command_nodes = {
+	.name = "nodes",
+	.usage = "[--fabric NAME] [--json]",
+	.summary = "List a fabric's nodes, with their GUIDs, addresses and devices.",
+	.example = "verbfab nodes --fabric lab",
+	.takes = TAKES_FABRIC | TAKES_JSON,
+	.run = list_nodes,
+};

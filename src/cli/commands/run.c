@@ -1,0 +1,92 @@
+/* cli/commands/run.c: runs a program on a fabric, and holds the fabric meanwhile. */
+#include "cli/connection.h"
+#include "cli/output.h"
+#include "cli/program/child.h"
+#include "cli/program/inspect.h"
+#include "cli/program/variables.h"
+#include "service/directory.h"
+#include "service/environment.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static json_t *parent_node(const struct connection *connection)
+{
+	const char *index = getenv(ENV_NODE_INDEX);
+
+	return connection->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
+}
+
+static int join(struct connection *connection, const struct arguments *arguments, struct error *err)
+{
+	json_t *request = json_pack("{sO ss* so*}", "options", arguments->fabric_options, "node",
+				    arguments->node, "parent_node", parent_node(connection));
+	json_t *reply;
+	int status = connection_call_or_start(connection, "join", request, &reply, err);
+
+	if (status == 0)
+		status = variables_set(connection->path,
+				       (uint32_t)output_number(reply, "node_index"), err);
+	json_decref(reply);
+	return status;
+}
+
+/* Waits for a fabric that ends with us, so that the next command does not meet it. */
+static int leave(struct connection *connection, struct error *err)
+{
+	json_t *reply;
+	int status = connection_call(connection, "leave", NULL, &reply, err);
+
+	if (status == 0 && json_is_true(json_object_get(reply, "ending")))
+		status = connection_wait_for_end(connection, err);
+	json_decref(reply);
+	if (status == -ECONNRESET)
+		fail(err, ECONNRESET, "fabric \"%s\" ended before the command did",
+		     directory_fabric_name(connection->path));
+	return status;
+}
+
+static int run_program(struct connection *connection, char **words, int *ending, struct error *err)
+{
+	char path[PATH_MAX];
+	struct error trouble;
+	const bool exists = inspect_locate(words[0], path);
+
+	if (exists)
+		inspect_warn(path);
+
+	const int status = child_run(words, exists, ending, err);
+
+	if (leave(connection, &trouble))
+		log_warning("%s", trouble.text);
+	return status;
+}
+
+static int run(const struct arguments *arguments, struct error *err)
+{
+	struct connection connection;
+	int ending = 0;
+
+	if (!arguments->operands[0])
+		return fail(err, EINVAL, "`run` needs a command, as in `%s`", command_run.example);
+
+	int status = connection_init(&connection, arguments, err);
+
+	if (status == 0)
+		status = join(&connection, arguments, err);
+	if (status == 0)
+		status = run_program(&connection, arguments->operands, &ending, err);
+	else if (connection.is_founder && status != -ETIMEDOUT)
+		leave(&connection, NULL);
+	connection_close(&connection);
+	return status ? status : child_mirror_ending(ending);
+}
+
+const struct command command_run = {
+	.name = "run",
+	.usage = "[--fabric NAME | --private] [--node NAME] [FABRIC OPTIONS] -- COMMAND...",
+	.summary = "Run a program on a fabric, starting the fabric if need be.",
+	.example = "verbfab run --node a -- ibv_devinfo",
+	.takes = TAKES_FABRIC | TAKES_PRIVATE | TAKES_NODE | TAKES_FABRIC_OPTIONS | TAKES_PROGRAM,
+	.run = run,
+};

@@ -1,0 +1,76 @@
+/* cli/commands/status.c: shows a fabric's service, options and use of resources. */
+#include "cli/connection.h"
+#include "cli/output.h"
+
+#include <stdio.h>
+
+static void print_options(json_t *options)
+{
+	const char *key;
+	json_t *value;
+
+	printf("options   ");
+	json_object_foreach(options, key, value) {
+		printf(" %s=", key);
+		json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_COMPACT);
+	}
+	putchar('\n');
+}
+
+static void print_device(const json_t *device)
+{
+	const char *name;
+	json_t *use;
+
+	printf("  %-20s %10s %10s\n", output_text(device, "name"), "USED", "LIMIT");
+	json_object_foreach(json_object_get(device, "resources"), name, use)
+		printf("    %-18s %10lld %10lld\n", name, output_number(use, "used"),
+		       output_number(use, "limit"));
+}
+
+static void print_node(const json_t *node)
+{
+	size_t index;
+	json_t *device;
+
+	printf("\nnode %s, address %s, programs %lld\n", output_text(node, "name"),
+	       output_text(node, "address"), output_number(node, "programs"));
+	json_array_foreach(json_object_get(node, "devices"), index, device)
+		print_device(device);
+}
+
+static void print_text(json_t *status)
+{
+	size_t index;
+	json_t *node;
+
+	printf("fabric     %s (%s)\n", output_text(status, "fabric"),
+	       output_text(status, "lifetime"));
+	printf("service    pid %lld, version %s\n", output_number(status, "pid"),
+	       output_text(status, "version"));
+	printf("directory  %s\n", output_text(status, "directory"));
+	print_options(json_object_get(status, "options"));
+	printf("runs       %lld\n", output_number(status, "runs"));
+	printf("programs   %lld\n", output_number(status, "programs"));
+	json_array_foreach(json_object_get(status, "nodes"), index, node)
+		print_node(node);
+}
+
+static int show_status(const struct arguments *arguments, struct error *err)
+{
+	json_t *result;
+	const int status = connection_query(arguments, "status", &result, err);
+
+	if (status == 0)
+		output_print(arguments, result, print_text);
+	return status;
+}
+
+const struct command command_status = {
+	.name = "status",
+	.usage = "[--fabric NAME] [--json]",
+	.summary = "Show a fabric's options, and each node's use of its resources.",
+	.example = "verbfab status --json",
+	.takes = TAKES_FABRIC | TAKES_JSON,
+	.run = show_status,
+};

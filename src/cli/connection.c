@@ -1,0 +1,322 @@
+#include "cli/connection.h"
+
+#include "base/clock.h"
+#include "cli/channel.h"
+#include "cli/launch.h"
+#include "service/control_protocol.h"
+#include "service/directory.h"
+#include "service/environment.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define ENV_TIMEOUT "VERBFAB_TIMEOUT"
+#define DEFAULT_TIMEOUT_S 10.0
+#define MAX_TIMEOUT_S 86400.0
+/* Spent only while another process starts or ends a fabric. */
+#define RETRY_PAUSE_US 1000
+
+static int read_timeout(uint64_t *timeout_ns, struct error *err)
+{
+	const char *text = getenv(ENV_TIMEOUT);
+	double seconds = DEFAULT_TIMEOUT_S;
+	char *end;
+
+	if (text && *text) {
+		seconds = strtod(text, &end);
+		if (*end || !(seconds > 0 && seconds <= MAX_TIMEOUT_S))
+			return fail(err, EINVAL,
+				    ENV_TIMEOUT " is \"%s\"; give seconds, above 0 and up to %g",
+				    text, MAX_TIMEOUT_S);
+	}
+	*timeout_ns = (uint64_t)(seconds * (double)NS_PER_S);
+	return 0;
+}
+
+static bool is_fabric_name(const char *name)
+{
+	for (const char *c = name; *c; c++)
+		if (!isalnum((unsigned char)*c) && !strchr("._-", *c))
+			return false;
+	/* `status` shows a private fabric's name, by which another shell can reach it. */
+	return (isalnum((unsigned char)name[0]) || directory_is_private(name)) &&
+	       strlen(name) <= FABRIC_NAME_MAX;
+}
+
+static int pick_by_name(struct connection *connection, const char *name, struct error *err)
+{
+	if (!is_fabric_name(name))
+		return fail(err, EINVAL,
+			    "\"%.100s\" cannot name a fabric; use up to %d letters, digits, dots, "
+			    "dashes and underscores, and begin with a letter or a digit",
+			    name, FABRIC_NAME_MAX);
+
+	const int status = directory_find_home(connection->home, err);
+
+	if (status)
+		return status;
+	if (snprintf(connection->path, PATH_MAX, "%s/%s", connection->home, name) >= PATH_MAX)
+		return fail(err, ENAMETOOLONG, "the fabric's path is too long");
+	connection->may_start = !directory_is_private(name);
+	return 0;
+}
+
+static int pick_private(struct connection *connection, struct error *err)
+{
+	char name[FABRIC_NAME_MAX];
+	uint64_t token;
+
+	if (getrandom(&token, sizeof(token), 0) < 0)
+		token = clock_now_ns() ^ (uint64_t)getpid() << 40;
+	(void)snprintf(name, sizeof(name), FABRIC_PRIVATE_PREFIX "%016" PRIx64, token);
+
+	const int status = pick_by_name(connection, name, err);
+
+	connection->may_start = true;
+	return status;
+}
+
+static void pick_enclosing(struct connection *connection, const char *path)
+{
+	if (pick_by_name(connection, directory_fabric_name(path), NULL) == 0 &&
+	    strcmp(connection->path, path) == 0)
+		return;
+	/* Nothing is ever made or swept beside a path that merely came from the environment. */
+	connection->home[0] = '\0';
+	connection->may_start = false;
+	(void)snprintf(connection->path, PATH_MAX, "%s", path);
+}
+
+int connection_init(struct connection *connection, const struct arguments *arguments,
+		    struct error *err)
+{
+	const char *enclosing = getenv(ENV_FABRIC_DIR);
+
+	*connection = (struct connection){
+		.options = arguments->fabric_options,
+		.socket = -1,
+		.log = -1,
+	};
+
+	int status = read_timeout(&connection->timeout_ns, err);
+
+	if (status)
+		return status;
+	if (arguments->is_private)
+		status = pick_private(connection, err);
+	else if (arguments->fabric)
+		status = pick_by_name(connection, arguments->fabric, err);
+	else if (enclosing && *enclosing)
+		pick_enclosing(connection, enclosing);
+	else
+		status = pick_by_name(connection, FABRIC_DEFAULT_NAME, err);
+	connection->is_enclosing = enclosing && strcmp(enclosing, connection->path) == 0;
+	return status;
+}
+
+static int report_absence(const struct connection *connection, struct error *err)
+{
+	const char *name = directory_fabric_name(connection->path);
+
+	if (connection->home[0])
+		directory_sweep(connection->home);
+	if (!connection->may_start)
+		return fail(err, ESRCH,
+			    "the fabric in %s has ended; choose another with --fabric or --private",
+			    connection->path);
+	if (strcmp(name, FABRIC_DEFAULT_NAME) == 0)
+		return fail(err, ESRCH,
+			    "the default fabric is not running; start it with `verbfab up`");
+	return fail(err, ESRCH,
+		    "fabric \"%s\" is not running; start it with `verbfab up --fabric %s`", name,
+		    name);
+}
+
+/* -ESRCH when nobody listens. */
+static int reach_service(struct connection *connection, struct error *err)
+{
+	const int directory = directory_open(connection->path, err);
+
+	if (directory < 0)
+		return directory == -ENOENT ? -ESRCH : directory;
+
+	const int socket = directory_connect(directory, CONTROL_SOCKET, SOCK_STREAM);
+
+	if (socket >= 0) {
+		connection->socket = socket;
+		connection->log = openat(directory, SERVICE_LOG, O_RDONLY | O_CLOEXEC);
+		if (connection->log >= 0)
+			lseek(connection->log, 0, SEEK_END);
+	}
+	close(directory);
+	if (socket == -ENOENT || socket == -ECONNREFUSED)
+		return -ESRCH;
+	if (socket < 0)
+		return fail(err, -socket, "cannot reach the service in %s: %s", connection->path,
+			    strerror(-socket));
+	return 0;
+}
+
+static int start_service(struct connection *connection, struct error *err)
+{
+	const int directory = directory_claim(connection->home, connection->path, err);
+
+	if (directory < 0)
+		return directory;
+
+	const int socket = launch_service(directory, connection->path, connection->options,
+					  &connection->service_child, err);
+
+	if (socket >= 0) {
+		connection->socket = socket;
+		connection->log = openat(directory, SERVICE_LOG, O_RDONLY | O_CLOEXEC);
+		connection->is_founder = true;
+	} else {
+		directory_remove(directory, connection->path);
+	}
+	close(directory);
+	return MIN(socket, 0);
+}
+
+static void hang_up(struct connection *connection)
+{
+	if (connection->socket >= 0)
+		close(connection->socket);
+	if (connection->log >= 0)
+		close(connection->log);
+	connection->socket = -1;
+	connection->log = -1;
+}
+
+/* -EAGAIN means that we met a service on its way in or out. */
+static int try_first_call(struct connection *connection, const json_t *request, bool starts,
+			  uint64_t deadline_ns, json_t **result, struct error *err)
+{
+	int status = reach_service(connection, err);
+
+	if (status == -ESRCH)
+		status = starts ? start_service(connection, err) : report_absence(connection, err);
+	if (status)
+		return status;
+	status = channel_call(connection->socket, request, deadline_ns, result, err);
+	if (status != -ECONNRESET || connection->is_founder)
+		return status;
+	hang_up(connection);
+	return -EAGAIN;
+}
+
+static int first_call(struct connection *connection, const json_t *request, bool starts,
+		      uint64_t deadline_ns, json_t **result, struct error *err)
+{
+	do {
+		const int status =
+			try_first_call(connection, request, starts, deadline_ns, result, err);
+
+		if (status != -EAGAIN || connection->is_founder)
+			return status;
+		usleep(RETRY_PAUSE_US);
+	} while (clock_now_ns() < deadline_ns);
+	return fail(err, ETIMEDOUT,
+		    "another process holds %s and does not answer; see whether a verbfab or "
+		    "verbfab-service process is stopped",
+		    connection->path);
+}
+
+static int call(struct connection *connection, const char *command, json_t *members, bool starts,
+		json_t **result, struct error *err)
+{
+	const uint64_t deadline_ns = clock_now_ns() + connection->timeout_ns;
+	json_t *request = json_pack("{ss ss}", "command", command, "version", CONTROL_VERSION);
+
+	*result = NULL;
+	json_object_update_new(request, members);
+
+	const int status =
+		connection->socket >= 0
+			? channel_call(connection->socket, request, deadline_ns, result, err)
+			: first_call(connection, request, starts, deadline_ns, result, err);
+
+	json_decref(request);
+	return status;
+}
+
+int connection_call(struct connection *connection, const char *command, json_t *request,
+		    json_t **result, struct error *err)
+{
+	return call(connection, command, request, false, result, err);
+}
+
+int connection_call_or_start(struct connection *connection, const char *command, json_t *request,
+			     json_t **result, struct error *err)
+{
+	return call(connection, command, request, connection->may_start, result, err);
+}
+
+int connection_wait_for_end(struct connection *connection, struct error *err)
+{
+	const uint64_t deadline_ns = clock_now_ns() + connection->timeout_ns;
+
+	return channel_wait_for_end(connection->socket, deadline_ns, err);
+}
+
+static void end_private_fabric(struct connection *connection)
+{
+	const pid_t service = connection->service_child;
+
+	if (waitpid(service, NULL, WNOHANG) == 0) {
+		kill(service, SIGTERM);
+		kill(service, SIGCONT);
+		if (connection_wait_for_end(connection, NULL))
+			kill(service, SIGKILL);
+		waitpid(service, NULL, 0);
+	}
+
+	/* It is still there if the service was killed. */
+	const int directory = directory_open(connection->path, NULL);
+
+	if (directory >= 0) {
+		directory_remove(directory, connection->path);
+		close(directory);
+	}
+}
+
+static void relay_log(int log)
+{
+	char text[4096];
+	ssize_t length;
+
+	while ((length = read(log, text, sizeof(text))) > 0)
+		if (write(STDERR_FILENO, text, (size_t)length) < 0)
+			break;
+}
+
+void connection_close(struct connection *connection)
+{
+	if (connection->service_child)
+		end_private_fabric(connection);
+	if (connection->log >= 0)
+		relay_log(connection->log);
+	hang_up(connection);
+}
+
+int connection_query(const struct arguments *arguments, const char *command, json_t **result,
+		     struct error *err)
+{
+	struct connection connection;
+	int status = connection_init(&connection, arguments, err);
+
+	if (status == 0)
+		status = connection_call(&connection, command, NULL, result, err);
+	connection_close(&connection);
+	return status;
+}

@@ -1,0 +1,42 @@
+/* cli/connection.h: picks the fabric that a command means, and reaches or starts its service. */
+#pragma once
+
+#include "cli/command.h"
+
+#include <limits.h>
+#include <sys/types.h>
+
+struct connection {
+	char home[PATH_MAX]; /* empty if the fabric is not in this user's home */
+	char path[PATH_MAX]; /* the fabric's directory */
+	bool is_enclosing;   /* this process runs inside the fabric */
+	bool may_start;	     /* false for a fabric that is not ours to start again */
+	const json_t *options;
+	uint64_t timeout_ns;
+
+	int socket;
+	int log;	     /* the service's, at the first line that is new to us */
+	bool is_founder;     /* we started the service */
+	pid_t service_child; /* 0 unless the service is our child */
+};
+
+/* Picks the fabric, without reaching it yet. Close the connection on failure too. */
+int connection_init(struct connection *connection, const struct arguments *arguments,
+		    struct error *err);
+
+/* Sends `command`, with the members of `request`, which it takes over and which may be NULL.
+ * The first call reaches the service, and returns -ESRCH if there is none. */
+int connection_call(struct connection *connection, const char *command, json_t *request,
+		    json_t **result, struct error *err);
+/* The same, but starts the service if there is none. */
+int connection_call_or_start(struct connection *connection, const char *command, json_t *request,
+			     json_t **result, struct error *err);
+
+int connection_wait_for_end(struct connection *connection, struct error *err);
+
+/* Ends a private fabric that we started, and copies the service's new warnings to stderr. */
+void connection_close(struct connection *connection);
+
+/* All of the above, for one command without members to a running fabric. */
+int connection_query(const struct arguments *arguments, const char *command, json_t **result,
+		     struct error *err);

@@ -1,0 +1,139 @@
+#include "cli/launch.h"
+
+#include "cli/installation.h"
+#include "service/control.h"
+#include "service/control_protocol.h"
+#include "service/directory.h"
+#include "service/environment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct launch {
+	char program[PATH_MAX];
+	const char *path;
+	char *options;
+	int fds[SERVICE_FD_END]; /* fds[N] becomes the service's descriptor N */
+};
+
+static int cannot_launch(struct error *err, const char *what, int code)
+{
+	return fail(err, code, "cannot start the service: %s: %s", what, strerror(code));
+}
+
+static bool arrange_descriptors(int fds[SERVICE_FD_END])
+{
+	/* Move each out of the way first, since one may sit on another's number. */
+	for (int i = 0; i < SERVICE_FD_END; i++) {
+		const int moved = fcntl(fds[i], F_DUPFD, SERVICE_FD_END);
+
+		if (moved < 0)
+			return false;
+		fds[i] = moved;
+	}
+	for (int i = 0; i < SERVICE_FD_END; i++)
+		fds[i] = dup2(fds[i], i);
+	closefrom(SERVICE_FD_END);
+	return true;
+}
+
+static _Noreturn void become_service(struct launch *launch)
+{
+	struct error err;
+	pid_t next = 0;
+
+	setsid();
+	if (!directory_is_private(launch->path))
+		next = fork();
+	if (next > 0)
+		_exit(EXIT_SUCCESS);
+	for (int number = 1; number < NSIG; number++)
+		(void)signal(number, SIG_DFL);
+	unsetenv("LD_PRELOAD");
+	unsetenv(ENV_FABRIC_DIR);
+	unsetenv(ENV_NODE_INDEX);
+	if (next == 0 && chdir("/") == 0 && arrange_descriptors(launch->fds))
+		execl(launch->program, launch->program, launch->path, launch->options, NULL);
+	cannot_launch(&err, launch->program, errno);
+	directory_remove(launch->fds[SERVICE_FD_DIRECTORY], launch->path);
+	control_refuse(launch->fds[SERVICE_FD_FOUNDER], &err);
+	_exit(EXIT_FAILURE);
+}
+
+static int fork_service(struct launch *launch, pid_t *child, struct error *err)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair))
+		return cannot_launch(err, "socketpair", errno);
+	launch->fds[SERVICE_FD_FOUNDER] = pair[1];
+
+	const pid_t pid = fork();
+	const int code = errno;
+
+	if (pid == 0)
+		become_service(launch);
+	close(pair[1]);
+	if (pid < 0) {
+		close(pair[0]);
+		return cannot_launch(err, "fork", code);
+	}
+	if (directory_is_private(launch->path))
+		*child = pid;
+	else
+		waitpid(pid, NULL, 0);
+	return pair[0];
+}
+
+static int open_log(int directory)
+{
+	const mode_t mask = umask(0);
+	const int fd = openat(directory, SERVICE_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC,
+			      S_IRUSR | S_IWUSR);
+
+	umask(mask);
+	return fd;
+}
+
+int launch_service(int directory, const char *path, const json_t *options, pid_t *child,
+		   struct error *err)
+{
+	struct launch launch = { .path = path };
+	int result = installation_find(SERVICE_FILE, launch.program, err);
+
+	if (result)
+		return result;
+
+	const int listener = directory_listen(directory, CONTROL_SOCKET, SOCK_STREAM);
+
+	if (listener < 0)
+		return cannot_launch(err, path, -listener);
+
+	const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	const int log = open_log(directory);
+
+	launch.options = json_dumps(options, JSON_COMPACT);
+	launch.fds[STDIN_FILENO] = nothing;
+	launch.fds[STDOUT_FILENO] = log;
+	launch.fds[STDERR_FILENO] = log;
+	launch.fds[SERVICE_FD_DIRECTORY] = directory;
+	launch.fds[SERVICE_FD_LISTENER] = listener;
+	if (nothing < 0 || log < 0 || !launch.options)
+		result = cannot_launch(err, path, errno);
+	else
+		result = fork_service(&launch, child, err);
+	free(launch.options);
+	if (log >= 0)
+		close(log);
+	if (nothing >= 0)
+		close(nothing);
+	close(listener);
+	return result;
+}

@@ -1,0 +1,27 @@
+#include "cli/output.h"
+
+#include <stdio.h>
+
+void output_print(const struct arguments *arguments, json_t *result,
+		  void (*print_text)(json_t *result))
+{
+	if (arguments->wants_json) {
+		json_dumpf(result, stdout, JSON_INDENT(2));
+		putchar('\n');
+	} else {
+		print_text(result);
+	}
+	json_decref(result);
+}
+
+const char *output_text(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text ? text : "-";
+}
+
+long long output_number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}

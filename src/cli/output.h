@@ -1,0 +1,12 @@
+/* cli/output.h: helps commands to print the service's replies. */
+#pragma once
+
+#include "cli/command.h"
+
+/* Prints `result` as JSON if that was asked for, else with `print_text`, and releases it. */
+void output_print(const struct arguments *arguments, json_t *result,
+		  void (*print_text)(json_t *result));
+
+/* A member of an object, or "-" or 0 if it is missing. */
+const char *output_text(const json_t *object, const char *key);
+long long output_number(const json_t *object, const char *key);

@@ -1,0 +1,168 @@
+#include "cli/program/child.h"
+
+#include "cli/command.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXIT_SIGNAL_BASE 128
+
+/* What we change for ourselves, and the child must get as it was. */
+struct inheritance {
+	sigset_t mask;
+	struct sigaction on_child;
+	pid_t parent;
+};
+
+static int report_exec_failure(const char *name, bool exists, int code)
+{
+	/* A folder of PATH that cannot be searched turns "not found" into EACCES. */
+	if (!exists && (code == ENOENT || code == ENOTDIR || !strchr(name, '/'))) {
+		log_warning("%s: command not found; check its spelling and PATH", name);
+		return EXIT_NOT_FOUND;
+	}
+	if (code == ENOENT)
+		log_warning("cannot run %s: its interpreter is missing; install that", name);
+	else
+		log_warning("cannot run %s: %s; it must be an executable file", name,
+			    strerror(code));
+	return EXIT_NOT_EXECUTABLE;
+}
+
+static _Noreturn void become_program(char **words, bool exists, const struct inheritance *inherited)
+{
+	/* SIGKILL is the one ending that cannot be passed on. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != inherited->parent)
+		_exit(EXIT_FAILURE);
+	sigaction(SIGCHLD, &inherited->on_child, NULL);
+	sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
+	execvp(words[0], words);
+	_exit(report_exec_failure(words[0], exists, errno));
+}
+
+/* Whoever is at the other end of a pipe must see it close when the program closes it. */
+static void close_inherited_descriptors(void)
+{
+	DIR *listing = opendir("/proc/self/fd");
+
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		const int fd = (int)strtol(entry->d_name, NULL, 10);
+
+		/* Our own are close-on-exec. */
+		if (entry->d_name[0] != '.' && fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+			close(fd);
+	}
+	closedir(listing);
+}
+
+/* A terminal signals its whole foreground group, but tells only the session's leader of a hangup.
+ */
+static bool child_has_it_too(const siginfo_t *info, pid_t child)
+{
+	if (info->si_code != SI_KERNEL || getpgid(child) != getpgrp())
+		return false;
+	switch (info->si_signo) {
+	case SIGINT:
+	case SIGQUIT:
+	case SIGTSTP:
+	case SIGTTIN:
+	case SIGTTOU:
+	case SIGWINCH:
+		return true;
+	case SIGHUP:
+	case SIGCONT:
+		return getsid(0) != getpid();
+	default:
+		return false;
+	}
+}
+
+static void pass_on(const siginfo_t *info, pid_t child)
+{
+	if (info->si_code == SI_QUEUE)
+		sigqueue(child, info->si_signo, info->si_value);
+	else if (!child_has_it_too(info, child))
+		kill(child, info->si_signo);
+}
+
+static void take_default_action(int number)
+{
+	sigset_t only;
+
+	sigemptyset(&only);
+	sigaddset(&only, number);
+	(void)signal(number, SIG_DFL);
+	(void)raise(number);
+	sigprocmask(SIG_UNBLOCK, &only, NULL);
+	sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
+static int supervise(pid_t child, const sigset_t *signals)
+{
+	bool is_stopped = false;
+	int stop_signal = 0;
+
+	for (;;) {
+		siginfo_t info;
+		int state;
+		const int number = sigwaitinfo(signals, &info);
+
+		if (number > 0 && (number != SIGCHLD || info.si_code <= SI_USER))
+			pass_on(&info, child);
+		if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
+			stop_signal = number;
+		else if (number == SIGCONT)
+			stop_signal = 0;
+		while (waitpid(child, &state, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
+			if (WIFEXITED(state) || WIFSIGNALED(state))
+				return state;
+			is_stopped = WIFSTOPPED(state);
+		}
+		/* Not when the child alone was stopped: nobody would continue us. */
+		if (is_stopped && stop_signal) {
+			take_default_action(stop_signal);
+			stop_signal = 0;
+		}
+	}
+}
+
+int child_run(char **words, bool exists, int *ending, struct error *err)
+{
+	const struct sigaction keep_status = { .sa_handler = SIG_DFL };
+	struct inheritance inherited = { .parent = getpid() };
+	sigset_t all;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &inherited.mask);
+	sigaction(SIGCHLD, &keep_status, &inherited.on_child);
+
+	const pid_t child = fork();
+
+	if (child < 0)
+		return fail(err, errno, "cannot start %s: %s", words[0], strerror(errno));
+	if (child == 0)
+		become_program(words, exists, &inherited);
+	close_inherited_descriptors();
+	*ending = supervise(child, &all);
+	return 0;
+}
+
+int child_mirror_ending(int ending)
+{
+	if (WIFEXITED(ending))
+		return WEXITSTATUS(ending);
+	/* A core of ours would replace the program's. */
+	prctl(PR_SET_DUMPABLE, 0);
+	take_default_action(WTERMSIG(ending));
+	return EXIT_SIGNAL_BASE + WTERMSIG(ending);
+}

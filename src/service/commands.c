@@ -1,0 +1,141 @@
+#include "service/commands.h"
+
+#include "service/control_protocol.h"
+#include "service/describe.h"
+#include "service/options.h"
+#include "service/service.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct call {
+	struct service *service;
+	struct control_client *client;
+	json_t *request;
+	struct error err;
+};
+
+struct control_command {
+	const char *name;
+	/* Fails with call->err, or returns 0 and sees to a reply, now or later. */
+	int (*handle)(struct call *call);
+	bool takes_any_version;
+};
+
+static int reply(struct call *call, json_t *result)
+{
+	control_reply(call->client, result);
+	return 0;
+}
+
+static int check_options(struct call *call)
+{
+	return fabric_options_check(&call->service->fabric->options,
+				    json_object_get(call->request, "options"), &call->err);
+}
+
+static struct node *choose_node(struct call *call)
+{
+	struct fabric *fabric = call->service->fabric;
+	const char *name = json_string_value(json_object_get(call->request, "node"));
+	const json_int_t parent = json_integer_value(json_object_get(call->request, "parent_node"));
+
+	if (!name)
+		return fabric->nodes[parent > 0 && parent < fabric->node_count ? parent : 0];
+
+	struct node *node = fabric_find_node(fabric, name);
+
+	return node ? node : fabric_add_node(fabric, name, &call->err);
+}
+
+static int handle_join(struct call *call)
+{
+	if (check_options(call))
+		return -call->err.code;
+
+	const struct node *node = choose_node(call);
+
+	if (!node || service_publish_node(call->service, node, &call->err))
+		return -call->err.code;
+	call->client->holds_fabric = true;
+	return reply(call, json_pack("{sI}", "node_index", (json_int_t)node->index));
+}
+
+static int handle_leave(struct call *call)
+{
+	service_release(call->service, call->client);
+	return 0;
+}
+
+static int handle_up(struct call *call)
+{
+	if (call->service->lifetime == LIFETIME_PRIVATE)
+		return fail(&call->err, EINVAL,
+			    "a private fabric ends with its command and cannot be kept up; "
+			    "name another with --fabric");
+	if (check_options(call))
+		return -call->err.code;
+	call->service->lifetime = LIFETIME_PERSISTENT;
+	call->client->holds_fabric = false;
+	return reply(call, describe_service(call->service));
+}
+
+static int handle_down(struct call *call)
+{
+	call->service->loop.stopping = true;
+	return reply(call, json_object());
+}
+
+static int handle_status(struct call *call)
+{
+	return reply(call, describe_service(call->service));
+}
+
+static int handle_nodes(struct call *call)
+{
+	return reply(call, describe_nodes(call->service->fabric));
+}
+
+static const struct control_command commands[] = {
+	{ "join", .handle = handle_join },
+	{ "leave", .handle = handle_leave },
+	{ "up", .handle = handle_up },
+	{ "down", .handle = handle_down, .takes_any_version = true },
+	{ "status", .handle = handle_status },
+	{ "nodes", .handle = handle_nodes },
+};
+
+static const struct control_command *find_command(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (strcmp(commands[i].name, name) == 0)
+			return &commands[i];
+	return NULL;
+}
+
+static int dispatch(struct call *call)
+{
+	const char *name, *version;
+
+	if (json_unpack(call->request, "{ss ss}", "command", &name, "version", &version))
+		return fail(&call->err, EPROTO, "a request needs a command and a version");
+
+	const struct control_command *command = find_command(name);
+
+	if (strcmp(version, CONTROL_VERSION) != 0 && !(command && command->takes_any_version))
+		return fail(&call->err, EPROTO,
+			    "the fabric runs version " CONTROL_VERSION ", but this is version %s; "
+			    "end it with `verbfab down`, or choose another with --fabric",
+			    version);
+	if (!command)
+		return fail(&call->err, EPROTO, "the service has no command \"%s\"", name);
+	return command->handle(call);
+}
+
+void commands_dispatch(struct control_client *client, json_t *request)
+{
+	struct call call = { .service = service_of(client), .client = client, .request = request };
+
+	if (dispatch(&call))
+		control_fail(client, &call.err);
+}

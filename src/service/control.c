@@ -1,0 +1,296 @@
+#include "service/control.h"
+
+#include "service/control_protocol.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
+#define READ_SIZE 4096
+
+/* Has the form of a Jansson dump callback. */
+static int bytes_append(const char *data, size_t length, void *target)
+{
+	struct control_bytes *bytes = target;
+
+	if (length > bytes->capacity - bytes->length) {
+		const size_t capacity = 2 * (bytes->length + length);
+		char *grown = realloc(bytes->data, capacity);
+
+		if (!grown)
+			return -1;
+		bytes->data = grown;
+		bytes->capacity = capacity;
+	}
+	memcpy(bytes->data + bytes->length, data, length);
+	bytes->length += length;
+	return 0;
+}
+
+static void bytes_clear(struct control_bytes *bytes)
+{
+	free(bytes->data);
+	*bytes = (struct control_bytes){ 0 };
+}
+
+/* Takes over `message`. */
+static bool bytes_append_line(struct control_bytes *bytes, json_t *message)
+{
+	const bool done = message &&
+			  json_dump_callback(message, bytes_append, bytes, JSON_COMPACT) == 0 &&
+			  bytes_append("\n", 1, bytes) == 0;
+
+	json_decref(message);
+	return done;
+}
+
+static json_t *error_message(const struct error *err)
+{
+	struct error plain = *err;
+
+	/* The text may quote any bytes, or be cut inside a character, and JSON must be UTF-8. */
+	for (char *c = plain.text; *c; c++)
+		if (*c < ' ' || *c > '~')
+			*c = '?';
+	return json_pack("{ss si}", "error", plain.text, "code", plain.code);
+}
+
+void control_refuse(int fd, const struct error *err)
+{
+	struct control_bytes line = { 0 };
+
+	if (bytes_append_line(&line, error_message(err)))
+		send(fd, line.data, line.length, MSG_NOSIGNAL | MSG_DONTWAIT);
+	bytes_clear(&line);
+}
+
+static void client_flush(struct control_client *client)
+{
+	while (client->sent < client->output.length) {
+		const ssize_t count =
+			send(client->watch.fd, client->output.data + client->sent,
+			     client->output.length - client->sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+
+		if (count < 0) {
+			client->is_broken |= errno != EAGAIN;
+			return;
+		}
+		client->sent += (size_t)count;
+	}
+	bytes_clear(&client->output);
+	client->sent = 0;
+}
+
+static void client_answer(struct control_client *client, json_t *message)
+{
+	client->awaits_reply = false;
+	client->cancel = NULL;
+	if (bytes_append_line(&client->output, message))
+		client_flush(client);
+	else
+		client->is_broken = true;
+	/* After a late answer, this brings client_ready back to do the rest. */
+	loop_change(client->control->loop, &client->watch, EPOLLOUT);
+}
+
+void control_fail(struct control_client *client, const struct error *err)
+{
+	client_answer(client, error_message(err));
+}
+
+void control_reply(struct control_client *client, json_t *result)
+{
+	static const struct error no_memory = { ENOMEM, "the service has run out of memory" };
+
+	if (result)
+		client_answer(client, json_pack("{so}", "result", result));
+	else
+		control_fail(client, &no_memory);
+}
+
+static void client_free(struct control_client *client)
+{
+	if (client->cancel)
+		client->cancel(client);
+	loop_remove(client->control->loop, &client->watch);
+	list_remove(&client->link);
+	bytes_clear(&client->input);
+	bytes_clear(&client->output);
+	free(client);
+}
+
+static void client_drop(struct control_client *client)
+{
+	struct control *control = client->control;
+	const int fd = client->watch.fd;
+
+	client_free(client);
+	close(fd);
+	control->left(control);
+}
+
+static void client_receive(struct control_client *client)
+{
+	static const struct error too_long = { EMSGSIZE, "the request is longer than 1 MiB" };
+	char data[READ_SIZE];
+	const ssize_t count = recv(client->watch.fd, data, sizeof(data), MSG_DONTWAIT);
+
+	if (count < 0 && errno == EAGAIN)
+		return;
+	if (count <= 0 || bytes_append(data, (size_t)count, &client->input)) {
+		client->is_broken = true;
+	} else if (client->input.length > CONTROL_REQUEST_MAX) {
+		control_refuse(client->watch.fd, &too_long);
+		client->is_broken = true;
+	}
+}
+
+static bool client_is_free(const struct control_client *client)
+{
+	return !client->is_broken && !client->awaits_reply && !client->output.length;
+}
+
+/* False when no whole request is waiting. */
+static bool client_serve_one(struct control_client *client)
+{
+	static const struct error not_json = { EPROTO, "a request must be one JSON object" };
+	struct control_bytes *input = &client->input;
+	const char *end = input->length ? memchr(input->data, '\n', input->length) : NULL;
+
+	if (!end)
+		return false;
+
+	const size_t length = (size_t)(end - input->data) + 1;
+	json_t *request = json_loadb(input->data, length, 0, NULL);
+
+	input->length -= length;
+	memmove(input->data, end + 1, input->length);
+	client->awaits_reply = true;
+	if (json_is_object(request))
+		client->control->request(client, request);
+	else
+		control_fail(client, &not_json);
+	json_decref(request);
+	return true;
+}
+
+static void client_ready(struct watch *watch, uint32_t events)
+{
+	struct control_client *client = container_of(watch, struct control_client, watch);
+	struct loop *loop = client->control->loop;
+
+	client_flush(client);
+	if (events & EPOLLIN)
+		client_receive(client);
+	while (client_is_free(client) && !loop->stopping && client_serve_one(client))
+		;
+	if (client->is_broken || (events & (EPOLLHUP | EPOLLERR)))
+		client_drop(client);
+	else if (client->output.length)
+		loop_change(loop, watch, EPOLLOUT);
+	else
+		loop_change(loop, watch, client->awaits_reply ? 0 : EPOLLIN);
+}
+
+struct control_client *control_adopt(struct control *control, int fd)
+{
+	struct control_client *client = malloc(sizeof(*client));
+
+	if (client) {
+		*client = (struct control_client){ .control = control,
+						   .watch = { fd, client_ready } };
+		if (loop_add(control->loop, &client->watch, EPOLLIN) == 0) {
+			list_append(&control->clients, &client->link);
+			return client;
+		}
+	}
+	free(client);
+	close(fd);
+	return NULL;
+}
+
+/* Returns a socket, -EPERM for another user's, which is closed unheard, or -errno. */
+static int accept_own_user(int listener)
+{
+	const int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct ucred peer;
+	socklen_t length = sizeof(peer);
+
+	if (fd < 0)
+		return -errno;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.uid != geteuid()) {
+		close(fd);
+		return -EPERM;
+	}
+	return fd;
+}
+
+/* Clears the waiting connection, or stops listening for a while, so that the loop cannot spin. */
+static void turn_away(struct control *control, int code)
+{
+	if (control->spare_fd >= 0)
+		close(control->spare_fd);
+
+	const int fd = accept_own_user(control->listener.fd);
+
+	if (fd >= 0) {
+		struct error err;
+
+		fail(&err, code,
+		     "the service (pid %d) cannot take a connection: %s; end some programs, or "
+		     "raise `ulimit -Hn` and start the fabric again",
+		     getpid(), strerror(code));
+		control_refuse(fd, &err);
+		close(fd);
+	} else {
+		loop_change(control->loop, &control->listener, 0);
+		timer_arm_after(&control->loop->timers, &control->pause, ACCEPT_PAUSE_NS);
+	}
+	control->spare_fd = eventfd(0, EFD_CLOEXEC);
+}
+
+static void pause_ended(struct timer *timer)
+{
+	struct control *control = container_of(timer, struct control, pause);
+
+	loop_change(control->loop, &control->listener, EPOLLIN);
+}
+
+static void listener_ready(struct watch *watch, uint32_t events UNUSED)
+{
+	struct control *control = container_of(watch, struct control, listener);
+	const int fd = accept_own_user(watch->fd);
+
+	if (fd >= 0)
+		control_adopt(control, fd);
+	else if (fd != -EAGAIN && fd != -EPERM && fd != -ECONNABORTED)
+		turn_away(control, -fd);
+}
+
+int control_start(struct control *control, struct loop *loop, int listener)
+{
+	control->loop = loop;
+	control->listener = (struct watch){ listener, listener_ready };
+	control->spare_fd = eventfd(0, EFD_CLOEXEC);
+	list_init(&control->clients);
+	timer_init(&control->pause, pause_ended);
+	/* Listening again makes SO_PEERCRED name this process, not the one that made the socket. */
+	if (listen(listener, SOMAXCONN))
+		return -errno;
+	return loop_add(loop, &control->listener, EPOLLIN);
+}
+
+void control_stop(struct control *control)
+{
+	timer_cancel(&control->loop->timers, &control->pause);
+	loop_remove(control->loop, &control->listener);
+	close(control->listener.fd);
+	if (control->spare_fd >= 0)
+		close(control->spare_fd);
+	list_for_each(client, &control->clients, struct control_client, link)
+		client_free(client);
+}

@@ -1,0 +1,23 @@
+/* service/control_protocol.h: what the verbfab command and the service agree on.
+ *
+ * The control socket is a stream of JSON objects, one on each line. A request has "command" and
+ * "version". Its reply is {"result": ...} or {"error": TEXT, "code": ERRNO}, where EINVAL marks a
+ * mistake of the user's. A connection has one request under way at a time. */
+#pragma once
+
+/* Raise the number when a request or a reply changes its meaning. */
+#define CONTROL_VERSION VERBFAB_VERSION " (protocol 1)"
+#define CONTROL_REQUEST_MAX (1 << 20)
+
+/* Inside the fabric's directory. */
+#define CONTROL_SOCKET "control.sock"
+#define SERVICE_LOG "service.log"
+
+/* The service is started as `verbfab-service DIRECTORY OPTIONS`, with OPTIONS in the form that
+ * fabric_options_apply takes, its log on stderr, and these descriptors. */
+enum service_descriptor {
+	SERVICE_FD_DIRECTORY = 3, /* locked */
+	SERVICE_FD_LISTENER,	  /* listens on CONTROL_SOCKET */
+	SERVICE_FD_FOUNDER,	  /* a control connection to whoever started it */
+	SERVICE_FD_END,
+};

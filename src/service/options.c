@@ -1,0 +1,91 @@
+#include "service/options.h"
+
+#include <errno.h>
+#include <string.h>
+
+static int parse_share_memory(struct fabric_options *options, const char *text UNUSED,
+			      struct error *err UNUSED)
+{
+	options->share_memory = true;
+	return 0;
+}
+
+static json_t *describe_share_memory(const struct fabric_options *options)
+{
+	return json_boolean(options->share_memory);
+}
+
+const struct fabric_option fabric_option_table[] = {
+	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
+	  "share_memory", parse_share_memory, describe_share_memory },
+	{ 0 },
+};
+
+const struct fabric_option *fabric_option_find(const char *name)
+{
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
+		if (strcmp(option->name, name) == 0)
+			return option;
+	return NULL;
+}
+
+int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err)
+{
+	for (size_t i = 0; i < json_array_size(given); i++) {
+		const char *name, *text;
+
+		if (json_unpack(json_array_get(given, i), "[ss]", &name, &text))
+			return fail(err, EPROTO, "a fabric option must be a name and a text");
+
+		const struct fabric_option *option = fabric_option_find(name);
+
+		if (!option)
+			return fail(err, EINVAL, "--%s is not a fabric option", name);
+
+		const int status = option->parse(options, text, err);
+
+		if (status)
+			return status;
+	}
+	return 0;
+}
+
+static bool option_differs(const struct fabric_option *option, const struct fabric_options *a,
+			   const struct fabric_options *b)
+{
+	json_t *first = option->describe(a);
+	json_t *second = option->describe(b);
+	const bool differs = !json_equal(first, second);
+
+	json_decref(first);
+	json_decref(second);
+	return differs;
+}
+
+int fabric_options_check(const struct fabric_options *running, const json_t *given,
+			 struct error *err)
+{
+	struct fabric_options wanted = *running;
+	const int status = fabric_options_apply(&wanted, given, err);
+
+	if (status)
+		return status;
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
+		if (option_differs(option, running, &wanted))
+			return fail(err, EINVAL,
+				    "--%s contradicts the running fabric, which was started %s; "
+				    "leave the option out, choose another fabric with --fabric or "
+				    "--private, or end this one with `verbfab down`",
+				    option->name,
+				    option->argument ? "with another value" : "without it");
+	return 0;
+}
+
+json_t *fabric_options_describe(const struct fabric_options *options)
+{
+	json_t *description = json_object();
+
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
+		json_object_set_new(description, option->key, option->describe(options));
+	return description;
+}

@@ -1,0 +1,29 @@
+/* service/options.h: the table of fabric options, which the command and the service both read.
+ *
+ * Options travel as the user gave them: a JSON array of [NAME, TEXT], with "" for a flag. */
+#pragma once
+
+#include "fabric/fabric.h"
+
+#include <jansson.h>
+
+struct fabric_option {
+	const char *name;     /* without the dashes */
+	const char *argument; /* its name in the help, or NULL for a flag */
+	const char *help;
+	const char *key; /* in `status --json` */
+	int (*parse)(struct fabric_options *options, const char *text, struct error *err);
+	/* Two settings contradict each other when their descriptions differ. */
+	json_t *(*describe)(const struct fabric_options *options);
+};
+
+/* Ends with a row that has no name. */
+extern const struct fabric_option fabric_option_table[];
+
+const struct fabric_option *fabric_option_find(const char *name);
+
+int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err);
+/* Fails if `given` would change `running`. An option that is not given contradicts nothing. */
+int fabric_options_check(const struct fabric_options *running, const json_t *given,
+			 struct error *err);
+json_t *fabric_options_describe(const struct fabric_options *options);

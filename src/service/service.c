@@ -1,0 +1,239 @@
+#include "service/service.h"
+
+#include "service/commands.h"
+#include "service/control_protocol.h"
+#include "service/directory.h"
+#include "service/environment.h"
+#include "service/options.h"
+#include "uapi/sysfs.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void node_root(const struct service *service, const struct node *node, char root[PATH_MAX])
+{
+	(void)snprintf(root, PATH_MAX, "%s/" NODE_ROOT_FORMAT, service->directory, node->index);
+}
+
+int service_publish_node(struct service *service, const struct node *node, struct error *err)
+{
+	const uint32_t known = service->published_capacity;
+	char root[PATH_MAX];
+
+	if (node->index >= known) {
+		const uint32_t capacity = 2 * service->fabric->node_count;
+		bool *grown = realloc(service->is_published, capacity * sizeof(*grown));
+
+		if (!grown)
+			return fail(err, ENOMEM, "the service has run out of memory");
+		memset(grown + known, 0, (capacity - known) * sizeof(*grown));
+		service->is_published = grown;
+		service->published_capacity = capacity;
+	}
+	if (service->is_published[node->index])
+		return 0;
+	node_root(service, node, root);
+
+	const int status = sysfs_publish(node, root, err);
+
+	service->is_published[node->index] = status == 0;
+	return status;
+}
+
+static void refresh_file(void *owner, const struct node *node, const char *path)
+{
+	char root[PATH_MAX];
+
+	node_root(owner, node, root);
+	sysfs_refresh(node, root, path);
+}
+
+uint32_t service_run_count(const struct service *service)
+{
+	uint32_t count = 0;
+
+	list_for_each(client, &service->control.clients, struct control_client, link)
+		count += client->holds_fabric;
+	return count;
+}
+
+static bool is_needed(const struct service *service)
+{
+	if (service->lifetime == LIFETIME_PERSISTENT)
+		return true;
+	if (service->lifetime == LIFETIME_AUTOMATIC)
+		return service_run_count(service) || programs_count(service->programs);
+	list_for_each(client, &service->control.clients, struct control_client, link)
+		if (client->is_founder && client->holds_fabric)
+			return true;
+	return false;
+}
+
+static void review_need(struct timer *timer)
+{
+	struct service *service = container_of(timer, struct service, review);
+
+	if (!is_needed(service))
+		service->loop.stopping = true;
+	list_for_each(client, &service->control.clients, struct control_client, link) {
+		if (client->pending != &service->review)
+			continue;
+		client->pending = NULL;
+		control_reply(client, json_pack("{sb}", "ending", service->loop.stopping));
+	}
+}
+
+/* The review waits for the loop's other events, which may tell of a program that has ended. */
+static void review_soon(void *owner)
+{
+	struct service *service = owner;
+
+	timer_arm_after(&service->loop.timers, &service->review, 0);
+}
+
+void service_release(struct service *service, struct control_client *client)
+{
+	client->holds_fabric = false;
+	client->pending = &service->review;
+	review_soon(service);
+}
+
+static void client_left(struct control *control)
+{
+	review_soon(container_of(control, struct service, control));
+}
+
+static void signal_arrived(struct watch *watch, uint32_t events UNUSED)
+{
+	container_of(watch, struct service, signals)->loop.stopping = true;
+}
+
+static int watch_signals(struct service *service)
+{
+	sigset_t endings;
+
+	(void)signal(SIGPIPE, SIG_IGN);
+	(void)signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGHUP);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	sigprocmask(SIG_SETMASK, &endings, NULL);
+	service->signals = (struct watch){ signalfd(-1, &endings, SFD_CLOEXEC), signal_arrived };
+	if (service->signals.fd < 0)
+		return -errno;
+	return loop_add(&service->loop, &service->signals, EPOLLIN);
+}
+
+/* Every program, context and channel costs descriptors here. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int cannot_start(struct error *err, int status)
+{
+	return fail(err, -status, "the service cannot start: %s", strerror(-status));
+}
+
+static int create_fabric(struct service *service, const char *options_text, struct error *err)
+{
+	struct fabric_options options = { 0 };
+	json_t *given = json_loads(options_text, 0, NULL);
+	const int status = given ? fabric_options_apply(&options, given, err)
+				 : fail(err, EPROTO, "the service's options are not JSON");
+
+	json_decref(given);
+	if (status)
+		return status;
+	service->fabric = fabric_create(&service->loop, &options, err);
+	return service->fabric ? 0 : -err->code;
+}
+
+static int listen_to_programs(struct service *service, struct error *err)
+{
+	const struct programs_hooks hooks = { service, review_soon, refresh_file };
+	const int listener = directory_listen(SERVICE_FD_DIRECTORY, PROGRAM_SOCKET, SOCK_SEQPACKET);
+
+	if (listener < 0)
+		return cannot_start(err, listener);
+	service->programs = programs_create(&service->loop, service->fabric, listener, &hooks, err);
+	return service->programs ? 0 : -err->code;
+}
+
+static int serve(struct service *service, struct error *err)
+{
+	service->control = (struct control){ .request = commands_dispatch, .left = client_left };
+
+	int status = control_start(&service->control, &service->loop, SERVICE_FD_LISTENER);
+	struct control_client *founder =
+		status ? NULL : control_adopt(&service->control, SERVICE_FD_FOUNDER);
+
+	if (founder) {
+		founder->is_founder = true;
+		founder->holds_fabric = true;
+		loop_run(&service->loop);
+	} else {
+		status = cannot_start(err, status ? status : -ENOMEM);
+	}
+	control_stop(&service->control);
+	return status;
+}
+
+static int run_in_loop(struct service *service, const char *options, struct error *err)
+{
+	int status = watch_signals(service);
+
+	if (status)
+		return cannot_start(err, status);
+	status = create_fabric(service, options, err);
+	if (status)
+		return status;
+	status = listen_to_programs(service, err);
+	if (status == 0) {
+		status = serve(service, err);
+		programs_destroy(service->programs);
+	}
+	fabric_destroy(service->fabric);
+	free(service->is_published);
+	return status;
+}
+
+int service_run(const char *directory, const char *options)
+{
+	struct service service = {
+		.directory = directory,
+		.lifetime = directory_is_private(directory) ? LIFETIME_PRIVATE : LIFETIME_AUTOMATIC,
+	};
+	struct error err = { EIO, "the service cannot start" };
+
+	raise_descriptor_limit();
+	umask(S_IWGRP | S_IWOTH);
+	timer_init(&service.review, review_need);
+
+	int status = loop_init(&service.loop);
+
+	if (status) {
+		cannot_start(&err, status);
+	} else {
+		status = run_in_loop(&service, options, &err);
+		loop_destroy(&service.loop);
+	}
+	directory_remove(SERVICE_FD_DIRECTORY, directory);
+	if (status)
+		control_refuse(SERVICE_FD_FOUNDER, &err);
+	return status ? EXIT_FAILURE : EXIT_SUCCESS;
+}

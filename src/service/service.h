@@ -1,0 +1,41 @@
+/* service/service.h: the life of one fabric's service, from its start to its last user. */
+#pragma once
+
+#include "service/control.h"
+#include "service/programs.h"
+
+enum service_lifetime {
+	LIFETIME_AUTOMATIC,  /* until no `run` and no attached program is left */
+	LIFETIME_PERSISTENT, /* until `down` */
+	LIFETIME_PRIVATE,    /* until its founder leaves */
+};
+
+struct service {
+	const char *directory;
+	enum service_lifetime lifetime;
+	struct loop loop;
+	struct fabric *fabric;
+	struct programs *programs;
+	struct control control;
+	struct watch signals;
+	struct timer review;
+	bool *is_published; /* by node index */
+	uint32_t published_capacity;
+};
+
+/* Serves the fabric until it ends, and removes its directory. Takes the arguments and the
+ * descriptors of service/control_protocol.h. Returns the exit status. */
+int service_run(const char *directory, const char *options);
+
+static inline struct service *service_of(const struct control_client *client)
+{
+	return container_of(client->control, struct service, control);
+}
+
+uint32_t service_run_count(const struct service *service);
+
+/* Makes the node's files, unless they are there already. */
+int service_publish_node(struct service *service, const struct node *node, struct error *err);
+
+/* Lets go of the client's hold, and answers late, with whether that ends the fabric. */
+void service_release(struct service *service, struct control_client *client);
