@@ -55,7 +55,7 @@ static int run_program(struct connection *connection, char **words, int *ending,
 	if (exists)
 		inspect_warn(path);
 
-	const int status = child_run(words, exists, ending, err);
+	const int status = child_run(words, exists ? path : NULL, ending, err);
 
 	if (leave(connection, &trouble))
 		log_warning("%s", trouble.text);

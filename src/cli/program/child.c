@@ -1,6 +1,7 @@
 #include "cli/program/child.h"
 
 #include "cli/command.h"
+#include "cli/program/inspect.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -36,7 +37,8 @@ static int report_exec_failure(const char *name, bool exists, int code)
 	return EXIT_NOT_EXECUTABLE;
 }
 
-static _Noreturn void become_program(char **words, bool exists, const struct inheritance *inherited)
+static _Noreturn void become_program(char **words, const char *path,
+				     const struct inheritance *inherited)
 {
 	/* SIGKILL is the one ending that cannot be passed on. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -44,8 +46,12 @@ static _Noreturn void become_program(char **words, bool exists, const struct inh
 		_exit(EXIT_FAILURE);
 	sigaction(SIGCHLD, &inherited->on_child, NULL);
 	sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
-	execvp(words[0], words);
-	_exit(report_exec_failure(words[0], exists, errno));
+	/* execvp would hand a binary that the kernel refuses to the shell, as a script. */
+	if (path && inspect_is_elf(path))
+		execv(path, words);
+	else
+		execvp(words[0], words);
+	_exit(report_exec_failure(words[0], path != NULL, errno));
 }
 
 /* Whoever is at the other end of a pipe must see it close when the program closes it. */
@@ -136,7 +142,7 @@ static int supervise(pid_t child, const sigset_t *signals)
 	}
 }
 
-int child_run(char **words, bool exists, int *ending, struct error *err)
+int child_run(char **words, const char *path, int *ending, struct error *err)
 {
 	const struct sigaction keep_status = { .sa_handler = SIG_DFL };
 	struct inheritance inherited = { .parent = getpid() };
@@ -151,7 +157,7 @@ int child_run(char **words, bool exists, int *ending, struct error *err)
 	if (child < 0)
 		return fail(err, errno, "cannot start %s: %s", words[0], strerror(errno));
 	if (child == 0)
-		become_program(words, exists, &inherited);
+		become_program(words, path, &inherited);
 	close_inherited_descriptors();
 	*ending = supervise(child, &all);
 	return 0;

@@ -55,6 +55,21 @@ bool inspect_locate(const char *name, char path[PATH_MAX])
 	}
 }
 
+bool inspect_is_elf(const char *path)
+{
+	char magic[SELFMAG];
+	const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+
+	const bool is_elf =
+		read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+
+	close(fd);
+	return is_elf;
+}
+
 static bool names_a_loader(int fd, const ElfW(Ehdr) * elf)
 {
 	for (size_t i = 0; i < elf->e_phnum; i++) {

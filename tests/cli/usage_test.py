@@ -1,0 +1,58 @@
+"""The help, the version, and mistakes in a call."""
+
+import support
+from cli.sandbox import SandboxTest
+
+COMMANDS = ("run", "up", "down", "status", "nodes")
+
+
+class UsageTest(SandboxTest):
+    def test_help_has_an_example_for_each_command(self):
+        overview = self.verbfab("--help").check().stdout
+        for command in COMMANDS:
+            self.assertIn(f"$ verbfab {command} ", overview)
+            self.assertIn(f"$ verbfab {command} ", self.verbfab(command, "--help").check().stdout)
+
+    def test_version_is_printed(self):
+        self.assertRegex(self.verbfab("--version").check().stdout, r"^verbfab \d+\.\d+\.\d+\n$")
+
+    def test_mistakes_exit_2_name_their_cause_and_leave_nothing(self):
+        mistakes = {
+            (): "no command",
+            ("frobnicate",): "not a command",
+            ("--json", "status"): "options follow the command",
+            ("run",): "needs a command",
+            ("run", "--priv", "true"): "no option --priv",
+            ("run", "--json", "true"): "no option --json",
+            ("run", "--node"): "--node needs a value",
+            ("run", "--node", "--", "true"): "--node needs a value",
+            ("run", "--node", "\udcff", "true"): "not UTF-8",
+            ("run", "--node", "n" * 1000, "true"): "name",
+            ("run", "--private=yes", "true"): "takes no value",
+            ("run", "--private", "--fabric", "x", "true"): "exclude each other",
+            ("up", "--fabric", "../x"): "cannot name a fabric",
+            ("up", "--fabric", "x" * 65): "cannot name a fabric",
+            ("up", "--private"): "no option --private",
+            ("status", "--share-memory"): "no option --share-memory",
+            ("down", "lab"): "--fabric NAME",
+        }
+        for words, cause in mistakes.items():
+            with self.subTest(words=ascii(words)):
+                self.assert_fails(self.verbfab(*words), 2, cause)
+        self.assertEqual(self.fabrics(), [])
+
+    def test_a_bad_time_limit_is_a_mistake(self):
+        self.assert_fails(self.verbfab("status", env={"VERBFAB_TIMEOUT": "soon"}), 2, "seconds")
+
+    def test_asking_a_fabric_that_is_not_running_does_not_start_it(self):
+        for command in ("status", "nodes"):
+            self.assert_fails(self.verbfab(command, "--fabric=x"), 1, "verbfab up --fabric x")
+        self.assertEqual(self.query("down"), {"fabric": "default", "was_running": False})
+        self.assertEqual(self.fabrics(), [])
+
+    def test_output_that_cannot_be_written_is_an_error(self):
+        self.assert_fails(self.shell('"$V" --help >/dev/full'), 1, "cannot write")
+
+
+if __name__ == "__main__":
+    support.main()
