@@ -41,7 +41,7 @@ class SandboxTest(unittest.TestCase):
     def setUp(self) -> None:
         self.runtime = support.scratch_dir()
         self.home = self.runtime / f"verbfab-{self.runtime.stat().st_uid}"
-        self.env = {"VERBFAB_RUNTIME_DIR": str(self.runtime)}
+        self.env: dict[str, str | None] = {"VERBFAB_RUNTIME_DIR": str(self.runtime)}
         self.cleanup = contextlib.ExitStack()
         self.addCleanup(self.cleanup.close)
 
