@@ -115,9 +115,10 @@ static pid_t start_holder(struct fixture *f, const struct kind *kind, int first,
 	}
 	peer_meet(&other);
 	close(other.socket);
-	while (pid == 0)
+	if (pid != 0)
+		return pid;
+	for (;;)
 		pause();
-	return pid;
 }
 
 static void check_limit(struct fixture *f, struct kind kind, int limit)
