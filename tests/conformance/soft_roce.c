@@ -28,6 +28,7 @@ static const struct departure {
 	{ "raises the drained event unasked", { "qp_drain.sqd_raises_no_event_*" } },
 	{ "reports a drained queue with a message in progress", { "qp_drain.sqd_finishes_*" } },
 	{ "has no SQE state", { "qp_drain.sqe_*" } },
+	{ "sends messages longer than its maximum", { "local_error.message_past_*" } },
 	{ "does not check the P_Key index", { "qp_state.pkey_index_*" } },
 	{ "raises no communication established event", { "qp_state.first_message_in_rtr_*" } },
 	{ "raises no event at a responder that rejects a request",
