@@ -32,6 +32,8 @@ void arena_grow(struct arena *arena, shm_ref ref);
 
 /* Maps a window of a file into `*slot`, unless another thread was first. NULL on failure. */
 uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
+/* Unmaps every window and frees `slots`, which may be NULL. */
+void windows_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
 
 static inline void *arena_at(struct arena *arena, shm_ref ref)
 {

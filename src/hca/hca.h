@@ -6,6 +6,18 @@
 
 enum adapter_kind { ADAPTER_RXE, ADAPTER_KINDS };
 
+/* In the order in which a context's leftovers can be destroyed. */
+enum resource_kind {
+	RESOURCE_AH,
+	RESOURCE_QP,
+	RESOURCE_MW,
+	RESOURCE_MR,
+	RESOURCE_SRQ,
+	RESOURCE_CQ,
+	RESOURCE_PD,
+	RESOURCE_KINDS,
+};
+
 struct hca {
 	uint16_t index; /* in the fabric */
 	uint8_t port_count;

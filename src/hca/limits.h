@@ -15,7 +15,7 @@ enum {
 	HCA_MAX_CQE = 524287,
 	HCA_MAX_SGE = 32,
 	HCA_MAX_INLINE = 512,
-	HCA_MAX_READ_DEPTH = 512,
+	HCA_MAX_READ_DEPTH = 128, /* the largest power of two in the 8 bits that verbs gives it */
 	HCA_MAX_GROUPS = 8192,
 	HCA_MAX_GROUP_MEMBERS = 256,
 	HCA_COMP_VECTORS = 4,

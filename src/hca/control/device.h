@@ -1,31 +1,12 @@
 /* hca/control/device.h: the service's private side of one adapter: who holds which number. */
 #pragma once
 
-#include "base/bitmap.h"
 #include "base/buddy.h"
 #include "base/list.h"
+#include "base/pool.h"
 #include "hca/hca.h"
 
 struct registry;
-
-/* In the order in which a context's leftovers can be destroyed. */
-enum resource_kind {
-	RESOURCE_AH,
-	RESOURCE_QP,
-	RESOURCE_MW,
-	RESOURCE_MR,
-	RESOURCE_SRQ,
-	RESOURCE_CQ,
-	RESOURCE_PD,
-	RESOURCE_KINDS,
-};
-
-/* All resources of one kind. `numbers.used` of `numbers.count` are in use. */
-struct pool {
-	struct bitmap numbers;
-	struct resource **resources; /* by number; grown on demand */
-	uint32_t capacity;
-};
 
 struct device_identity {
 	char name[IBV_SYSFS_NAME_MAX];
@@ -39,7 +20,7 @@ struct device {
 	struct registry *registry;
 	struct hca *hca;
 	struct device_identity identity;
-	struct pool pools[RESOURCE_KINDS];
+	struct pool pools[RESOURCE_KINDS]; /* of struct resource */
 	struct buddy translations; /* in pages */
 	struct buddy responder;	   /* in units of HCA_RESPONDER_UNIT entries */
 	struct list contexts;	   /* of struct ucontext */
@@ -49,7 +30,7 @@ struct device {
 
 /* Its ports start zeroed, but for their numbers. NULL when memory runs out. */
 struct device *device_create(struct registry *registry, const struct device_identity *identity);
-/* Every context must be closed. */
+/* Only as the whole fabric ends. */
 void device_destroy(struct device *device);
 
 /* "qp", "cq" and so on. */

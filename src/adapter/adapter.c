@@ -1,0 +1,7 @@
+#include "adapter/adapter.h"
+
+#include "adapter/rxe.h"
+
+const struct queue_format *const adapter_formats[ADAPTER_KINDS] = {
+	[ADAPTER_RXE] = &rxe_format,
+};

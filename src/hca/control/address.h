@@ -1,0 +1,12 @@
+/* hca/control/address.h: checks address vectors, and keeps address handles. */
+#pragma once
+
+#include "hca/control/resource.h"
+
+/* Returns 0, -EINVAL, or -ENODATA for an empty source GID. */
+int address_check(struct device *device, const struct ibv_ah_attr *address);
+/* For an address that has passed. */
+void path_set(struct device *device, struct path *path, const struct ibv_ah_attr *address);
+
+int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct resource **created);
+void ah_release(struct resource *resource);

@@ -1,0 +1,127 @@
+#include "hca/control/cq.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define REPAIR_RETRY_NS (5 * NS_PER_MS)
+
+static_assert(sizeof(struct cq_event) == sizeof(struct event_record), "it goes through that pipe");
+
+int channel_open(struct ucontext *context, struct channel **opened)
+{
+	struct registry *registry = context->device->registry;
+	struct channel *channel = calloc(1, sizeof(*channel));
+	const int fd = channel ? event_pipe_open(&channel->pipe, registry->loop) : -ENOMEM;
+
+	if (fd < 0) {
+		free(channel);
+		return fd;
+	}
+	channel->fds = (struct message_fds){ .count = 1, .fd[LEASE_PIPE] = channel->pipe.watch.fd };
+	channel->id = registry_export(registry, &channel->fds, 0, 0);
+	if (!channel->id) {
+		event_pipe_close(&channel->pipe);
+		free(channel);
+		close(fd);
+		return -ENOMEM;
+	}
+	channel->context = context;
+	list_append(&context->channels, &channel->link);
+	*opened = channel;
+	return fd;
+}
+
+struct channel *channel_find(const struct ucontext *context, uint32_t id)
+{
+	const struct registry *registry = context->device->registry;
+	const struct message_fds *fds = registry_find_export(registry, id);
+
+	if (!fds || export_is_process(registry->view.root, id))
+		return NULL;
+
+	struct channel *channel = container_of(fds, struct channel, fds);
+
+	return channel->context == context && !channel->closed ? channel : NULL;
+}
+
+void channel_close(struct channel *channel)
+{
+	channel->closed = true;
+	if (channel->cq_count)
+		return;
+	registry_withdraw(channel->context->device->registry, channel->id);
+	event_pipe_close(&channel->pipe);
+	list_remove(&channel->link);
+	free(channel);
+}
+
+static void attend(struct timer *timer)
+{
+	struct cq_record *record = container_of(timer, struct cq_record, resource.work);
+	struct registry *registry = resource_registry(&record->resource);
+	const struct cq_event event = cq_make_event(&registry->view, record->cq);
+
+	if (!cq_repair(&registry->view, record->cq))
+		timer_arm_after(&registry->loop->timers, timer, REPAIR_RETRY_NS);
+	resource_report_events(&record->resource);
+	for (uint32_t owed = atomic_exchange(&record->cq->events_for_service, 0);
+	     owed && record->channel; owed--)
+		event_pipe_push(&record->channel->pipe, &event);
+}
+
+int cq_create(struct ucontext *context, uint32_t entries, struct channel *channel,
+	      uint64_t user_handle, struct cq_record **created)
+{
+	if (!entries || entries > HCA_MAX_CQE)
+		return -EINVAL;
+
+	struct cq_record *record = resource_create(context, RESOURCE_CQ, sizeof(*record), NULL);
+	struct cq *cq = record ? resource_entry(&record->resource, &context->device->hca->cqs) : NULL;
+
+	if (cq)
+		*cq = (struct cq){
+			.guarded.queue = { .role = QUEUE_COMPLETION, .mask = entries },
+			.channel = channel ? channel->id : 0,
+			.user_handle = user_handle,
+			.events_read = cq->events_read,
+		};
+	if (!cq || !queue_create(context->device, &cq->guarded.queue)) {
+		if (record)
+			resource_free(&record->resource);
+		return -ENOMEM;
+	}
+	record->cq = cq;
+	record->channel = channel;
+	if (channel)
+		channel->cq_count++;
+	resource_listen(&record->resource, &cq->attention, user_handle, attend);
+	atomic_store(&cq->context, context->id);
+	*created = record;
+	return 0;
+}
+
+int cq_resize(struct cq_record *record, uint32_t entries)
+{
+	if (!entries || entries > HCA_MAX_CQE)
+		return -EINVAL;
+	return queue_resize(record->resource.context->device, &record->cq->guarded, entries);
+}
+
+/* With no queue pair left, no poster can reach it. */
+uint32_t cq_release(struct cq_record *record)
+{
+	struct cq *cq = record->cq;
+	const uint64_t next_serial = (atomic_load(&cq->events_read) | UINT32_MAX) + 1;
+	const uint32_t events_read = (uint32_t)atomic_exchange(&cq->events_read, next_serial);
+
+	atomic_store(&cq->context, 0);
+	queue_destroy(record->resource.context->device, &cq->guarded.queue);
+	if (record->channel) {
+		event_pipe_purge(&record->channel->pipe, cq->user_handle);
+		if (!--record->channel->cq_count && record->channel->closed)
+			channel_close(record->channel);
+	}
+	return events_read;
+}

@@ -1,0 +1,27 @@
+/* hca/control/event_pipe.h: the service's end of a pipe from which a program reads events. */
+#pragma once
+
+#include "base/loop.h"
+
+/* Both kinds of event have this size, and begin with the program's handle for their object. */
+struct event_record {
+	uint64_t user_handle;
+	uint64_t detail;
+};
+
+struct event_pipe {
+	struct loop *loop;
+	/* Open for reading too: so a writer never gets SIGPIPE, and we can take events back. */
+	struct watch watch;
+	struct event_record *backlog; /* what did not fit yet */
+	uint32_t backlog_count, backlog_capacity;
+};
+
+/* Returns the program's end, or -errno. */
+int event_pipe_open(struct event_pipe *pipe, struct loop *loop);
+void event_pipe_close(struct event_pipe *pipe);
+
+/* False if the event is lost, because the program has left a million unread. */
+bool event_pipe_push(struct event_pipe *pipe, const void *event);
+/* Takes back the unread events of one object, and returns how many there were. */
+uint32_t event_pipe_purge(struct event_pipe *pipe, uint64_t user_handle);

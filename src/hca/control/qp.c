@@ -1,0 +1,197 @@
+#include "hca/control/qp.h"
+
+#include <errno.h>
+
+#define PAUSE_NS (20 * NS_PER_MS)
+#define QPN_GENERATIONS (UINT32_C(1) << (24 - QPN_INDEX_BITS))
+
+static int check_request(const struct qp_request *request)
+{
+	const struct ibv_qp_cap *cap = &request->cap;
+
+	if (cap->max_send_wr > HCA_MAX_WR || cap->max_send_sge > HCA_MAX_SGE ||
+	    cap->max_inline_data > HCA_MAX_INLINE)
+		return -EINVAL;
+	if (!request->srq && (cap->max_recv_wr > HCA_MAX_WR || cap->max_recv_sge > HCA_MAX_SGE))
+		return -EINVAL;
+	return 0;
+}
+
+/* The provider maps the receive ring first; see heap_alloc_ring for why the order matters. */
+static bool create_queues(struct device *device, struct qp *qp, const struct qp_request *request)
+{
+	struct queue *recv = &qp->own_queue.guarded.queue;
+
+	qp->own_queue = (struct srq){ .guarded.queue.role = QUEUE_RECV, .pd = qp->pd };
+	qp->sender.queue = (struct queue){ .role = QUEUE_SEND,
+					   .mask = request->cap.max_send_wr,
+					   .max_sge = (uint8_t)request->cap.max_send_sge,
+					   .max_inline = (uint16_t)request->cap.max_inline_data };
+	if (!request->srq) {
+		recv->mask = request->cap.max_recv_wr;
+		recv->max_sge = (uint8_t)request->cap.max_recv_sge;
+		if (!queue_create(device, recv))
+			return false;
+	}
+	if (queue_create(device, &qp->sender.queue))
+		return true;
+	queue_destroy(device, recv);
+	return false;
+}
+
+static void count_users(struct qp_record *record, int change)
+{
+	record->send_cq->resource.users += (uint32_t)change;
+	record->recv_cq->resource.users += (uint32_t)change;
+	if (record->srq)
+		record->srq->resource.users += (uint32_t)change;
+}
+
+/* A poster with a stale number may be holding a lock of this entry, so those are left alone. */
+int qp_create(struct resource *pd, const struct qp_request *request, struct qp_record **created)
+{
+	struct device *device = pd->context->device;
+	const struct arena *arena = &device->registry->view.arena;
+	const int status = check_request(request);
+
+	if (status)
+		return status;
+
+	struct qp_record *record = resource_create(pd->context, RESOURCE_QP, sizeof(*record), pd);
+	struct qp *qp = record ? resource_entry(&record->resource, &device->hca->qps) : NULL;
+
+	if (qp)
+		qp->pd = pd->number;
+	if (!qp || !create_queues(device, qp, request)) {
+		if (record)
+			resource_free(&record->resource);
+		return -ENOMEM;
+	}
+	record->qp = qp;
+	record->send_cq = request->send_cq;
+	record->recv_cq = request->recv_cq;
+	record->srq = request->srq;
+	list_init(&record->memberships);
+	count_users(record, 1);
+	qp->type = request->type;
+	qp->context = pd->context->id;
+	qp->hca = arena_ref(arena, device->hca);
+	qp->send_cq = arena_ref(arena, request->send_cq->cq);
+	qp->recv_cq = arena_ref(arena, request->recv_cq->cq);
+	qp->srq = arena_ref(arena, request->srq ? request->srq->srq : &qp->own_queue);
+	qp->shares_queue = request->srq != NULL;
+	qp->signal_all = request->signal_all;
+	resource_listen(&record->resource, &qp->attention, request->user_handle,
+			device->registry->hooks.qp_work);
+	atomic_store(&qp->number, qp->generation << QPN_INDEX_BITS | record->resource.number);
+	*created = record;
+	return 0;
+}
+
+struct ibv_qp_cap qp_capabilities(const struct qp *qp)
+{
+	const struct queue *recv = &qp->own_queue.guarded.queue;
+
+	return (struct ibv_qp_cap){ .max_send_wr = qp->sender.queue.mask,
+				    .max_send_sge = qp->sender.queue.max_sge,
+				    .max_inline_data = qp->sender.queue.max_inline,
+				    .max_recv_wr = recv->mask,
+				    .max_recv_sge = recv->max_sge };
+}
+
+bool qp_seize(struct qp_record *record)
+{
+	struct view *view = resource_view(&record->resource);
+	struct qp *qp = record->qp;
+
+	if (lock_take(view, &qp->sender.lock) != LOCK_BUSY) {
+		if (lock_take(view, &qp->receiver.lock) != LOCK_BUSY) {
+			atomic_store(&qp->paused_until_ns, 0);
+			return true;
+		}
+		if (lock_release_asked(&qp->sender.lock))
+			resource_schedule(&record->resource);
+	}
+	atomic_store(&qp->paused_until_ns, clock_now_ns() + PAUSE_NS);
+	return false;
+}
+
+void qp_let_go(struct qp_record *record)
+{
+	lock_release(&record->qp->receiver.lock);
+	if (lock_release_asked(&record->qp->sender.lock))
+		resource_schedule(&record->resource);
+}
+
+static uint8_t responder_order(uint8_t depth)
+{
+	return log2_ceil((depth + HCA_RESPONDER_UNIT - 1U) / HCA_RESPONDER_UNIT);
+}
+
+bool qp_set_responder_depth(struct qp_record *record, uint8_t depth)
+{
+	struct device *device = record->resource.context->device;
+	uint32_t unit = 0;
+
+	if (depth && record->responder_depth &&
+	    responder_order(depth) == responder_order(record->responder_depth))
+		return true;
+	if (depth && !buddy_alloc(&device->responder, responder_order(depth), &unit))
+		return false;
+	/* An extent is aligned to its size, so it lies in one leaf. */
+	if (depth && !heap_fill_table(&device->registry->heap, &device->hca->responder,
+				      unit * HCA_RESPONDER_UNIT)) {
+		buddy_free(&device->responder, responder_order(depth), unit);
+		return false;
+	}
+	if (record->responder_depth)
+		buddy_free(&device->responder, responder_order(record->responder_depth),
+			   record->qp->responder_start / HCA_RESPONDER_UNIT);
+	record->responder_depth = depth;
+	record->qp->responder_start = unit * HCA_RESPONDER_UNIT;
+	return true;
+}
+
+void qp_record_set_polled(struct qp_record *record, bool polled)
+{
+	resource_registry(&record->resource)->polled_qps += (uint32_t)(polled - record->polled);
+	record->polled = polled;
+}
+
+void qp_reset(struct qp_record *record)
+{
+	struct qp *qp = record->qp;
+
+	qp_set_responder_depth(record, 0);
+	qp_record_set_polled(record, false);
+	atomic_store(&qp->state, IBV_QPS_RESET);
+	qp->attr = (struct ibv_qp_attr){ 0 };
+	qp->path = (struct path){ 0 };
+	qp->sender.psn = 0;
+	qp->sender.attempt = (struct attempt){ 0 };
+	qp->receiver.psn = 0;
+	qp->receiver.msn = 0;
+	qp->receiver.established = false;
+	qp->receiver.last_wqe_reported = false;
+	stage_set(&qp->sender.pending.stage, PHASE_IDLE);
+	stage_set(&qp->receiver.pending.stage, PHASE_IDLE);
+}
+
+int qp_release(struct qp_record *record)
+{
+	struct device *device = record->resource.context->device;
+	struct qp *qp = record->qp;
+
+	if (!qp_seize(record))
+		return -EINPROGRESS;
+	atomic_store(&qp->number, 0);
+	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;
+	qp_reset(record);
+	qp->sender.counters = (struct traffic_counters){ 0 };
+	qp->receiver.counters = (struct traffic_counters){ 0 };
+	queue_destroy(device, &qp->sender.queue);
+	queue_destroy(device, &qp->own_queue.guarded.queue);
+	count_users(record, -1);
+	qp_let_go(record);
+	return 0;
+}

@@ -1,0 +1,40 @@
+/* hca/control/qp.h: makes and ends queue pairs, and holds them still for a change. */
+#pragma once
+
+#include "hca/control/cq.h"
+#include "hca/control/srq.h"
+#include "hca/qp.h"
+
+struct qp_record {
+	struct resource resource;
+	struct qp *qp;
+	struct cq_record *send_cq, *recv_cq;
+	struct srq_record *srq;
+	struct list memberships;
+	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
+	bool polled;		 /* for receives that are posted in the error state */
+	uint64_t backoff_ns;
+};
+
+struct qp_request {
+	enum ibv_qp_type type;
+	struct cq_record *send_cq, *recv_cq;
+	struct srq_record *srq; /* may be NULL */
+	struct ibv_qp_cap cap;
+	bool signal_all;
+	uint64_t user_handle;
+};
+
+int qp_create(struct resource *pd, const struct qp_request *request, struct qp_record **created);
+struct ibv_qp_cap qp_capabilities(const struct qp *qp);
+int qp_release(struct qp_record *record);
+
+/* Takes both locks. If that fails, posters stay away for a moment, so that the next try wins. */
+bool qp_seize(struct qp_record *record);
+void qp_let_go(struct qp_record *record);
+/* Returns a seized queue pair to how it was made, but for its rings. */
+void qp_reset(struct qp_record *record);
+
+/* Gives it responder resources for `depth` reads and atomics, in place of those it has. */
+bool qp_set_responder_depth(struct qp_record *record, uint8_t depth);
+void qp_record_set_polled(struct qp_record *record, bool polled);

@@ -1,0 +1,230 @@
+#include "hca/control/qp_state.h"
+
+#include "hca/control/address.h"
+
+#include <errno.h>
+
+enum { RC, UC, UD, SERVICES };
+
+struct transition {
+	bool allowed;
+	uint32_t required[SERVICES], optional[SERVICES];
+};
+
+#define PORT_AND_PKEY (IBV_QP_PORT | IBV_QP_PKEY_INDEX)
+#define AT_INIT                                                                                    \
+	{ [RC] = PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS, [UC] = PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS,  \
+	  [UD] = PORT_AND_PKEY | IBV_QP_QKEY }
+#define PEER (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY)
+#define PATHS_AND_ACCESS (IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_ACCESS_FLAGS)
+#define AT_RTS                                                                                     \
+	{ [RC] = IBV_QP_CUR_STATE | PATHS_AND_ACCESS | IBV_QP_MIN_RNR_TIMER,                       \
+	  [UC] = IBV_QP_CUR_STATE | PATHS_AND_ACCESS, [UD] = IBV_QP_CUR_STATE | IBV_QP_QKEY }
+
+/* Section 11.2.4.2. Besides these, any state may go to RESET, and any but RESET to ERR. */
+static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
+	[IBV_QPS_RESET][IBV_QPS_INIT] = { true, .required = AT_INIT },
+	[IBV_QPS_INIT][IBV_QPS_INIT] = { true, .optional = AT_INIT },
+	[IBV_QPS_INIT][IBV_QPS_RTR] = {
+		true,
+		.required = { [RC] = PEER | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER, [UC] = PEER },
+		.optional = { [RC] = IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
+			      [UC] = IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
+			      [UD] = IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
+	},
+	[IBV_QPS_RTR][IBV_QPS_RTS] = {
+		true,
+		.required = { [RC] = IBV_QP_SQ_PSN | RETRIES | IBV_QP_MAX_QP_RD_ATOMIC,
+			      [UC] = IBV_QP_SQ_PSN, [UD] = IBV_QP_SQ_PSN },
+		.optional = AT_RTS,
+	},
+	[IBV_QPS_RTS][IBV_QPS_RTS] = { true, .optional = AT_RTS },
+	[IBV_QPS_RTS][IBV_QPS_SQD] = {
+		true,
+		.optional = { IBV_QP_EN_SQD_ASYNC_NOTIFY, IBV_QP_EN_SQD_ASYNC_NOTIFY, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	},
+	[IBV_QPS_SQD][IBV_QPS_RTS] = { true, .optional = AT_RTS },
+	[IBV_QPS_SQD][IBV_QPS_SQD] = {
+		true,
+		.optional = { [RC] = PORT_AND_PKEY | IBV_QP_AV | PATHS_AND_ACCESS | RETRIES |
+				     IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+			      [UC] = IBV_QP_PKEY_INDEX | IBV_QP_AV | PATHS_AND_ACCESS,
+			      [UD] = IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
+	},
+	[IBV_QPS_SQE][IBV_QPS_RTS] = {
+		true,
+		.optional = { [UC] = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS, [UD] = IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	},
+};
+
+static bool transition_allowed(const struct qp *qp, enum ibv_qp_state from, enum ibv_qp_state to,
+			       uint32_t mask)
+{
+	const int service = qp->type == IBV_QPT_RC ? RC : qp->type == IBV_QPT_UC ? UC : UD;
+
+	if (to > IBV_QPS_ERR)
+		return false;
+	mask &= ~(uint32_t)IBV_QP_STATE;
+	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
+		return !mask && (from != IBV_QPS_RESET || to == IBV_QPS_RESET);
+
+	const struct transition *transition = &transitions[from][to];
+	const uint32_t required = transition->required[service];
+
+	return transition->allowed && (mask & required) == required &&
+	       !(mask & ~(required | transition->optional[service]));
+}
+
+static int check_values(struct device *device, const struct qp *qp, const struct ibv_qp_attr *attr,
+			uint32_t mask)
+{
+	const uint8_t port_number = mask & IBV_QP_PORT ? attr->port_num : qp->attr.port_num;
+	const struct port *port = hca_port(device->hca, port_number);
+
+	if (!(mask & ~(uint32_t)IBV_QP_STATE))
+		return 0;
+	if (!port || (mask & IBV_QP_PKEY_INDEX && attr->pkey_index >= port->pkey_count) ||
+	    (mask & IBV_QP_PATH_MTU &&
+	     (attr->path_mtu < IBV_MTU_256 || attr->path_mtu > port->max_mtu)) ||
+	    (mask & IBV_QP_TIMEOUT && attr->timeout > 31) ||
+	    (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > HCA_MAX_READ_DEPTH) ||
+	    (mask & IBV_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > HCA_MAX_READ_DEPTH) ||
+	    (mask & IBV_QP_PATH_MIG_STATE && attr->path_mig_state > IBV_MIG_ARMED) ||
+	    (mask & IBV_QP_AV && attr->ah_attr.port_num != port_number))
+		return -EINVAL;
+	if (mask & IBV_QP_ALT_PATH &&
+	    (attr->alt_port_num != attr->alt_ah_attr.port_num || attr->alt_timeout > 31 ||
+	     address_check(device, &attr->alt_ah_attr)))
+		return -EINVAL;
+	return mask & IBV_QP_AV ? address_check(device, &attr->ah_attr) : 0;
+}
+
+#define FIELD(bit, name)                                                                           \
+	{ bit, offsetof(struct ibv_qp_attr, name), sizeof(((struct ibv_qp_attr *)0)->name) }
+
+/* The attributes that are only stored. */
+static const struct {
+	uint32_t bit;
+	size_t offset, size;
+} fields[] = {
+	FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags),
+	FIELD(IBV_QP_PKEY_INDEX, pkey_index),
+	FIELD(IBV_QP_PORT, port_num),
+	FIELD(IBV_QP_QKEY, qkey),
+	FIELD(IBV_QP_PATH_MTU, path_mtu),
+	FIELD(IBV_QP_TIMEOUT, timeout),
+	FIELD(IBV_QP_RETRY_CNT, retry_cnt),
+	FIELD(IBV_QP_RNR_RETRY, rnr_retry),
+	FIELD(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
+	FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
+	FIELD(IBV_QP_MIN_RNR_TIMER, min_rnr_timer),
+	FIELD(IBV_QP_DEST_QPN, dest_qp_num),
+	FIELD(IBV_QP_PATH_MIG_STATE, path_mig_state),
+	FIELD(IBV_QP_ALT_PATH, alt_ah_attr),
+	FIELD(IBV_QP_ALT_PATH, alt_pkey_index),
+	FIELD(IBV_QP_ALT_PATH, alt_port_num),
+	FIELD(IBV_QP_ALT_PATH, alt_timeout),
+};
+
+static void store_attributes(struct device *device, struct qp *qp, const struct ibv_qp_attr *attr,
+			     uint32_t mask)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (mask & fields[i].bit)
+			memcpy((char *)&qp->attr + fields[i].offset,
+			       (const char *)attr + fields[i].offset, fields[i].size);
+	/* An adapter keeps only the bits that it has room for. */
+	qp->attr.retry_cnt %= 8;
+	qp->attr.rnr_retry %= 8;
+	qp->attr.min_rnr_timer %= 32;
+	qp->attr.dest_qp_num &= QPN_MASK;
+	if (mask & IBV_QP_SQ_PSN)
+		qp->sender.psn = attr->sq_psn & PSN_MASK;
+	if (mask & IBV_QP_RQ_PSN)
+		qp->receiver.psn = attr->rq_psn & PSN_MASK;
+	if (mask & IBV_QP_AV)
+		path_set(device, &qp->path, &attr->ah_attr);
+}
+
+static void discard_requests(struct view *view, struct queue *queue)
+{
+	if (queue->offset)
+		queue_discard(view, queue, arena_ring(&view->arena, queue->offset));
+}
+
+static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool notify_drained)
+{
+	struct view *view = resource_view(&record->resource);
+	struct qp *qp = record->qp;
+	const enum ibv_qp_state from = atomic_exchange(&qp->state, to);
+
+	if (to == IBV_QPS_RESET) {
+		qp_reset(record);
+		discard_requests(view, &qp->sender.queue);
+		discard_requests(view, &qp->own_queue.guarded.queue);
+	} else if (to == IBV_QPS_ERR) {
+		/* So that the program finds the completions as soon as its call returns. */
+		sender_flush(view, qp);
+		receiver_flush(view, qp);
+	}
+	if (to != IBV_QPS_SQD) {
+		qp->attr.sq_draining = 0;
+	} else if (from != IBV_QPS_SQD) {
+		qp->attr.sq_draining = 1;
+		qp->attr.en_sqd_async_notify = notify_drained;
+	}
+	if (to >= IBV_QPS_SQD || from >= IBV_QPS_SQD)
+		resource_schedule(&record->resource);
+}
+
+static int modify_seized(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t mask)
+{
+	struct device *device = record->resource.context->device;
+	struct qp *qp = record->qp;
+	const enum ibv_qp_state from = qp_state(qp);
+	const enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
+
+	if (!transition_allowed(qp, from, to, mask) ||
+	    (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != from))
+		return -EINVAL;
+
+	const int status = check_values(device, qp, attr, mask);
+
+	if (status)
+		return status;
+	/* What was posted in SQE must not be taken for new work. */
+	if (from == IBV_QPS_SQE && to == IBV_QPS_RTS && !sender_flush(&device->registry->view, qp))
+		return -EINPROGRESS;
+	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC &&
+	    !qp_set_responder_depth(record, attr->max_dest_rd_atomic))
+		return -ENOMEM;
+	store_attributes(device, qp, attr, mask);
+	enter_state(record, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
+	return 0;
+}
+
+int qp_modify(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t mask)
+{
+	if (!qp_seize(record))
+		return -EINPROGRESS;
+
+	const int status = modify_seized(record, attr, mask);
+
+	qp_let_go(record);
+	return status;
+}
+
+struct ibv_qp_attr qp_query(const struct qp_record *record)
+{
+	const struct qp *qp = record->qp;
+	struct ibv_qp_attr attr = qp->attr;
+
+	attr.qp_state = qp_state(qp);
+	attr.cur_qp_state = attr.qp_state;
+	attr.sq_psn = qp->sender.psn;
+	attr.rq_psn = qp->receiver.psn;
+	attr.ah_attr = qp->path.address;
+	attr.cap = qp_capabilities(qp);
+	return attr;
+}

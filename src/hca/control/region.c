@@ -1,0 +1,198 @@
+#include "hca/control/region.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define ACCESS_KNOWN                                                                               \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
+	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB)
+/* On-demand paging, and the two kinds of flush that newer headers name. */
+#define ACCESS_UNSUPPORTED (IBV_ACCESS_ON_DEMAND | 1U << 8 | 1U << 9)
+
+static int check_request(const struct region_request *request)
+{
+	const uint64_t page_bytes = (uint64_t)getpagesize();
+	const uint32_t access = request->access & ~(uint32_t)IB_UVERBS_ACCESS_OPTIONAL_RANGE;
+
+	if ((request->address ^ request->iova) % page_bytes ||
+	    access & ~(ACCESS_KNOWN | ACCESS_UNSUPPORTED))
+		return -EINVAL;
+	/* C10-3 */
+	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
+	    !(access & IBV_ACCESS_LOCAL_WRITE))
+		return -EINVAL;
+	if (access & ACCESS_UNSUPPORTED)
+		return -EOPNOTSUPP;
+	if (request->length > HCA_MAX_REGION ||
+	    request->address > UINT64_MAX - request->length - page_bytes ||
+	    request->iova > UINT64_MAX - request->length)
+		return -EINVAL;
+	/* The kernel refuses a region that touches no page. */
+	if (!request->length && !(request->address % page_bytes))
+		return -EINVAL;
+	if (request->shared->count > SHARED_RUNS_MAX)
+		return -EINVAL;
+	for (uint32_t i = 0; i < request->shared->count; i++) {
+		const struct shared_run *run = &request->shared->runs[i];
+
+		if (run->length > PAGE_FILE_BYTES || run->offset > PAGE_FILE_BYTES - run->length ||
+		    (run->address | run->length | run->offset) % page_bytes)
+			return -EINVAL;
+	}
+	return request->pin_status;
+}
+
+/* The largest page that the region fills, and that is everywhere all shared or all not. */
+static uint8_t choose_page_order(const struct region_request *request)
+{
+	uint64_t edges = 0;
+	uint8_t order = 21;
+
+	for (uint32_t i = 0; i < request->shared->count; i++)
+		edges |= request->shared->runs[i].address | request->shared->runs[i].length;
+	while (order > 12 && (!(HCA_PAGE_SIZES >> order & 1) || request->length >> order == 0 ||
+			      edges % (UINT64_C(1) << order)))
+		order--;
+	return order;
+}
+
+static uint64_t translation_of(const struct shared_runs *shared, uint64_t page)
+{
+	for (uint32_t i = 0; i < shared->count; i++)
+		if (page - shared->runs[i].address < shared->runs[i].length)
+			return (shared->runs[i].offset + (page - shared->runs[i].address)) |
+			       TRANSLATION_SHARED;
+	return page;
+}
+
+static bool translate(struct key_record *region, const struct region_request *request)
+{
+	struct device *device = region->resource.context->device;
+	struct key_range *range = &region->entry->range;
+	const uint8_t order = choose_page_order(request);
+	const uint64_t first_page = align_down(request->address, UINT64_C(1) << order);
+	const uint64_t pages = ((request->address + MAX(request->length, 1) - 1 - first_page) >> order) + 1;
+
+	*range = (struct key_range){
+		.iova = request->access & IBV_ACCESS_ZERO_BASED ? 0 : request->iova,
+		.length = request->length,
+		.address = request->address,
+		.first_page = first_page,
+		.process = request->process,
+		.page_order = order,
+	};
+	region->extent_order = log2_ceil(pages);
+	if (!buddy_alloc(&device->translations, region->extent_order, &range->translation))
+		return false;
+	for (uint32_t i = 0; i < pages; i++) {
+		uint64_t *page = heap_fill_table(&device->registry->heap, &device->hca->translations,
+						 range->translation + i);
+
+		if (!page) {
+			buddy_free(&device->translations, region->extent_order, range->translation);
+			return false;
+		}
+		*page = translation_of(request->shared, first_page + ((uint64_t)i << order));
+	}
+	return true;
+}
+
+static struct key_record *create_key(struct resource *pd, enum resource_kind kind)
+{
+	struct key_record *record = resource_create(pd->context, kind, sizeof(*record), pd);
+
+	if (!record)
+		return NULL;
+	record->entry = resource_entry(&record->resource, &pd->context->device->hca->keys);
+	if (!record->entry) {
+		resource_free(&record->resource);
+		return NULL;
+	}
+	record->entry->key = record->resource.number << KEY_TAG_BITS |
+			     ((record->entry->key + 1) & KEY_TAG_MASK);
+	record->entry->pd = pd->number;
+	return record;
+}
+
+int region_register(struct resource *pd, const struct region_request *request,
+		    struct key_record **created)
+{
+	const int status = check_request(request);
+
+	if (status)
+		return status;
+
+	struct key_record *region = create_key(pd, RESOURCE_MR);
+
+	if (!region)
+		return -ENOMEM;
+	if (!translate(region, request)) {
+		resource_free(&region->resource);
+		return -ENOMEM;
+	}
+	region->entry->kind = KEY_REGION;
+	region->entry->access = request->access;
+	region->entry->ever_bound = false;
+	atomic_store(&region->entry->valid_key, region->entry->key);
+	*created = region;
+	return 0;
+}
+
+/* Worked out each time, because a count could be left wrong by a poster that is killed. */
+static bool has_window(const struct key_record *region)
+{
+	const shm_ref ref = arena_ref(&resource_view(&region->resource)->arena, region->entry);
+
+	if (!region->entry->ever_bound)
+		return false;
+	list_for_each(window, &region->resource.context->resources[RESOURCE_MW], struct key_record,
+		      resource.link)
+		if (atomic_load(&window->entry->valid_key) && window->entry->region == ref)
+			return true;
+	return false;
+}
+
+int region_release(struct key_record *region)
+{
+	struct key_entry *entry = region->entry;
+	const bool was_free = !has_window(region);
+
+	if (was_free && !key_retire(resource_view(&region->resource), entry))
+		return -EINPROGRESS;
+	/* A bind may have been under way. */
+	if (!was_free || has_window(region)) {
+		atomic_store(&entry->valid_key, entry->key);
+		return -EBUSY;
+	}
+	entry->kind = KEY_FREE;
+	buddy_free(&region->resource.context->device->translations, region->extent_order,
+		   entry->range.translation);
+	return 0;
+}
+
+int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created)
+{
+	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
+		return -EINVAL;
+	*created = create_key(pd, RESOURCE_MW);
+	if (!*created)
+		return -ENOMEM;
+	(*created)->entry->kind = type == IBV_MW_TYPE_1 ? KEY_WINDOW_1 : KEY_WINDOW_2;
+	return 0;
+}
+
+int window_release(struct key_record *window)
+{
+	struct view *view = resource_view(&window->resource);
+	struct key_entry *entry = window->entry;
+
+	if (lock_take(view, &entry->lock) == LOCK_BUSY)
+		return -EINPROGRESS;
+
+	const bool retired = key_retire(view, entry);
+
+	if (retired)
+		entry->kind = KEY_FREE;
+	lock_release(&entry->lock);
+	return retired ? 0 : -EINPROGRESS;
+}

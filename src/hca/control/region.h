@@ -1,0 +1,26 @@
+/* hca/control/region.h: enters memory regions and windows into the protection table. */
+#pragma once
+
+#include "hca/control/resource.h"
+#include "hca/page_file.h"
+
+struct key_record {
+	struct resource resource;
+	struct key_entry *entry;
+	uint8_t extent_order; /* of a region's translations */
+};
+
+struct region_request {
+	uint64_t address, length, iova;
+	uint32_t access;
+	uint32_t process; /* whose memory it is */
+	int pin_status;	  /* what that process found when it checked its mappings */
+	const struct shared_runs *shared;
+};
+
+int region_register(struct resource *pd, const struct region_request *request,
+		    struct key_record **created);
+int region_release(struct key_record *region);
+
+int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created);
+int window_release(struct key_record *window);

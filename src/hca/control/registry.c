@@ -1,0 +1,153 @@
+#include "hca/control/registry.h"
+
+#include "hca/control/resource.h"
+#include "hca/worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SERVICE_EXPORT_ID 1
+#define EXPORT_GENERATIONS (UINT32_C(1) << 15)
+
+static int fetch(struct view *view, uint32_t id, struct message_fds *fds)
+{
+	const struct message_fds *lent = registry_find_export(registry_of(view), id);
+
+	if (!lent)
+		return -ESRCH;
+	for (fds->count = 0; fds->count < lent->count; fds->count++) {
+		fds->fd[fds->count] = fcntl(lent->fd[fds->count], F_DUPFD_CLOEXEC, 0);
+		if (fds->fd[fds->count] < 0) {
+			message_fds_close(fds);
+			return -EMFILE;
+		}
+	}
+	return 0;
+}
+
+static void close_fd(int fd)
+{
+	close(fd);
+}
+
+static void notify(struct view *view, const struct notice *notice)
+{
+	registry_notice(registry_of(view), notice);
+}
+
+static void resolve(struct view *view, struct hca *from, struct path *path)
+{
+	const struct registry *registry = registry_of(view);
+	struct route route =
+		registry->hooks.route(registry->hooks.owner, registry->devices[from->index], path);
+
+	route.generation = atomic_load(&view->root->generation);
+	atomic_store(&path->route, route);
+}
+
+static const struct view_ops service_ops = { fetch, close_fd, notify, resolve };
+
+struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks)
+{
+	struct registry *registry = calloc(1, sizeof(*registry));
+	const int fd = registry ? heap_create_file() : -ENOMEM;
+	const int status = fd < 0 ? fd : view_open(&registry->view, fd, &service_ops, hooks->formats);
+
+	if (status) {
+		if (fd >= 0)
+			close(fd);
+		free(registry);
+		errno = -status;
+		return NULL;
+	}
+
+	struct root *root = registry->view.root;
+
+	registry->loop = loop;
+	registry->hooks = *hooks;
+	registry->view.is_service = true;
+	registry->view.self = SERVICE_EXPORT_ID;
+	root->exports[SERVICE_EXPORT_ID].id = SERVICE_EXPORT_ID;
+	root->generation = 1;
+	root->actor_end = 1;
+	heap_init(&registry->heap, &registry->view.arena, sizeof(*root));
+	pool_init(&registry->exports, SERVICE_EXPORT_ID + 1, ROOT_MAX_EXPORTS - SERVICE_EXPORT_ID - 1);
+	return registry;
+}
+
+void registry_destroy(struct registry *registry)
+{
+	pool_destroy(&registry->exports);
+	heap_destroy(&registry->heap);
+	view_close(&registry->view);
+	close(registry->view.arena.fd);
+	free(registry->devices);
+	free(registry);
+}
+
+uint32_t registry_export(struct registry *registry, struct message_fds *fds, int32_t pid,
+			 uint64_t guard)
+{
+	uint32_t index;
+
+	if (!pool_add(&registry->exports, fds, &index))
+		return 0;
+
+	struct export_entry *entry = &registry->view.root->exports[index];
+
+	entry->generation = (entry->generation + 1) % EXPORT_GENERATIONS;
+	entry->pid = pid;
+	entry->guard = guard;
+	atomic_store(&entry->id, entry->generation * ROOT_MAX_EXPORTS + index);
+	return entry->id;
+}
+
+static void attend_to_everything(struct registry *registry)
+{
+	for (uint32_t index = 0; index < registry->device_count; index++)
+		list_for_each(context, &registry->devices[index]->contexts, struct ucontext, link)
+			ucontext_schedule_all(context);
+}
+
+void registry_withdraw(struct registry *registry, uint32_t id)
+{
+	struct root *root = registry->view.root;
+
+	atomic_store(&root->exports[export_index(id)].id, 0);
+	pool_remove(&registry->exports, export_index(id));
+	leases_sweep(&registry->view);
+	if (workers_reclaim(root, id))
+		attend_to_everything(registry);
+}
+
+const struct message_fds *registry_find_export(const struct registry *registry, uint32_t id)
+{
+	return export_alive(registry->view.root, id)
+		       ? pool_find(&registry->exports, export_index(id))
+		       : NULL;
+}
+
+void registry_notice(struct registry *registry, const struct notice *notice)
+{
+	_Atomic bool *lost = &registry->view.root->notices_lost;
+
+	if (atomic_load(lost) && atomic_exchange(lost, false))
+		attend_to_everything(registry);
+	if (notice->device >= registry->device_count || notice->kind >= RESOURCE_KINDS)
+		return;
+
+	struct resource *resource =
+		pool_find(&registry->devices[notice->device]->pools[notice->kind], notice->number);
+
+	if (resource)
+		resource_schedule(resource);
+}
+
+void registry_reroute(struct registry *registry)
+{
+	_Atomic uint32_t *generation = &registry->view.root->generation;
+
+	atomic_store(generation, MAX(atomic_load(generation) + 1, 1U));
+}

@@ -1,0 +1,52 @@
+/* hca/control/registry.h: the service's hold on everything that a fabric's adapters share.
+ * All of hca/control runs in the service's one thread. A function there that returns -EINPROGRESS
+ * has met a poster at work, and is to be called again a little later. */
+#pragma once
+
+#include "base/loop.h"
+#include "hca/control/device.h"
+#include "hca/control/heap.h"
+#include "hca/path.h"
+
+/* What the layers above do for this one. */
+struct registry_hooks {
+	void *owner;
+	const struct queue_format *const *formats;
+	struct route (*route)(void *owner, const struct device *from, const struct path *path);
+	/* Expires for the `work` timer of a queue pair. */
+	void (*qp_work)(struct timer *timer);
+};
+
+struct registry {
+	struct view view;
+	struct loop *loop;
+	struct registry_hooks hooks;
+	struct heap heap;
+	struct pool exports; /* of struct message_fds */
+	uint32_t last_serial;
+	uint32_t device_count;
+	struct device **devices;
+	uint32_t polled_qps;
+};
+
+/* NULL, with errno set, on failure. */
+struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks);
+/* Every device and export must be gone. */
+void registry_destroy(struct registry *registry);
+
+static inline struct registry *registry_of(struct view *view)
+{
+	return container_of(view, struct registry, view);
+}
+
+/* Lends descriptors, which stay the caller's, until registry_withdraw. Returns the id, or 0. */
+uint32_t registry_export(struct registry *registry, struct message_fds *fds, int32_t pid,
+			 uint64_t guard);
+/* For a process, this declares it dead: its locks and its unfinished work pass to others. */
+void registry_withdraw(struct registry *registry, uint32_t id);
+/* NULL if there is no such export. */
+const struct message_fds *registry_find_export(const struct registry *registry, uint32_t id);
+
+void registry_notice(struct registry *registry, const struct notice *notice);
+/* Makes every cached route stale. */
+void registry_reroute(struct registry *registry);

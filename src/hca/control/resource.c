@@ -1,0 +1,150 @@
+#include "hca/control/resource.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdlib.h>
+
+static_assert(sizeof(struct ib_uverbs_async_event_desc) == sizeof(struct event_record),
+	      "programs read the pipe as it is");
+
+void *resource_create(struct ucontext *context, enum resource_kind kind, size_t bytes,
+		      struct resource *pd)
+{
+	struct resource *resource = calloc(1, bytes);
+
+	if (!resource || !pool_add(&context->device->pools[kind], resource, &resource->number)) {
+		free(resource);
+		return NULL;
+	}
+	resource->context = context;
+	resource->kind = kind;
+	resource->pd = pd;
+	if (pd)
+		pd->users++;
+	list_append(&context->resources[kind], &resource->link);
+	return resource;
+}
+
+void resource_free(struct resource *resource)
+{
+	timer_cancel(&resource_registry(resource)->loop->timers, &resource->work);
+	if (resource->pd)
+		resource->pd->users--;
+	list_remove(&resource->link);
+	pool_remove(&resource->context->device->pools[resource->kind], resource->number);
+	free(resource);
+}
+
+void *resource_find(const struct ucontext *context, enum resource_kind kind, uint32_t handle)
+{
+	struct resource *resource = pool_find(&context->device->pools[kind], handle);
+
+	return resource && resource->context == context ? resource : NULL;
+}
+
+void *resource_entry(const struct resource *resource, const struct table *table)
+{
+	return heap_fill_table(&resource_registry(resource)->heap, table, resource->number);
+}
+
+void resource_listen(struct resource *resource, struct attention *attention, uint64_t user_handle,
+		     void (*work)(struct timer *timer))
+{
+	attention->notice = (struct notice){ .device = resource->context->device->hca->index,
+					     .kind = (uint16_t)resource->kind,
+					     .number = resource->number };
+	atomic_store(&attention->bits, 0);
+	resource->attention = attention;
+	resource->user_handle = user_handle;
+	timer_init(&resource->work, work);
+}
+
+void resource_schedule(struct resource *resource)
+{
+	if (resource->attention)
+		timer_arm_after(&resource_registry(resource)->loop->timers, &resource->work, 0);
+}
+
+void ucontext_schedule_all(struct ucontext *context)
+{
+	static const enum resource_kind kinds[] = { RESOURCE_CQ, RESOURCE_SRQ, RESOURCE_QP };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		list_for_each(resource, &context->resources[kinds[i]], struct resource, link)
+			resource_schedule(resource);
+}
+
+bool ucontext_send_event(struct ucontext *context, enum ibv_event_type type, uint64_t element)
+{
+	const struct ib_uverbs_async_event_desc event = { .element = element, .event_type = type };
+
+	return event_pipe_push(&context->events, &event);
+}
+
+bool resource_report_events(struct resource *resource)
+{
+	const uint32_t bits = atomic_exchange(&resource->attention->bits, 0);
+
+	for (uint32_t events = bits & ~ATTENTION_NOTIFIED; events; events &= events - 1)
+		resource->events_sent += ucontext_send_event(
+			resource->context, (enum ibv_event_type)__builtin_ctz(events),
+			resource->user_handle);
+	return bits != 0;
+}
+
+uint32_t resource_withdraw_events(struct resource *resource)
+{
+	if (resource->events_sent)
+		resource->events_sent -=
+			event_pipe_purge(&resource->context->events, resource->user_handle);
+	return resource->events_sent;
+}
+
+bool queue_create(struct device *device, struct queue *queue)
+{
+	struct registry *registry = device->registry;
+
+	queue->kind = device->identity.kind;
+	queue->mask = MAX(queue->mask, 1U);
+	queue_format(&registry->view, queue)->shape(queue);
+
+	void *ring = heap_alloc_ring(&registry->heap, queue->bytes, &queue->offset);
+
+	if (ring)
+		queue_format(&registry->view, queue)->initialize(queue, ring);
+	else
+		queue->offset = 0;
+	return ring != NULL;
+}
+
+void queue_destroy(struct device *device, struct queue *queue)
+{
+	if (queue->offset)
+		heap_free_ring(&device->registry->heap, queue->bytes, queue->offset);
+	queue->offset = 0;
+}
+
+int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t entries)
+{
+	struct view *view = &device->registry->view;
+	struct queue *queue = &guarded->queue;
+	struct queue resized = { .role = queue->role, .mask = entries, .max_sge = queue->max_sge };
+	void *ring = guarded_queue_lock(view, guarded, NULL);
+	int status = 0;
+
+	if (!ring)
+		return -EINPROGRESS;
+	if (queue_count(view, queue, ring) > entries) {
+		status = -EINVAL;
+	} else if (!queue_create(device, &resized)) {
+		status = -ENOMEM;
+	} else {
+		queue_format(view, queue)
+			->move(&resized, arena_ring(&view->arena, resized.offset), queue, ring);
+		queue_destroy(device, queue);
+		*queue = resized;
+	}
+	lock_release(&guarded->lock);
+	return status;
+}

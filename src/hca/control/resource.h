@@ -1,0 +1,77 @@
+/* hca/control/resource.h: what every kind of resource has: a number, an owner, users and events. */
+#pragma once
+
+#include "hca/control/event_pipe.h"
+#include "hca/control/registry.h"
+#include "hca/queue.h"
+
+/* One open device of one program. */
+struct ucontext {
+	struct device *device;
+	uint32_t id; /* never 0 */
+	int32_t pid; /* of the process that opened it */
+	struct list link;
+	struct list resources[RESOURCE_KINDS];
+	struct list channels;
+	struct event_pipe events;
+};
+
+/* The first member of each kind's record. A PD has nothing more. */
+struct resource {
+	struct ucontext *context;
+	enum resource_kind kind;
+	uint32_t number; /* also the program's handle */
+	uint32_t users;	 /* it cannot be destroyed while others refer to it */
+	struct resource *pd;
+	struct list link;
+	/* For the kinds that posters work on. */
+	struct attention *attention;
+	struct timer work;
+	uint64_t user_handle;
+	uint32_t events_sent;
+};
+
+/* How many events of a destroyed resource the program had read, and so must acknowledge. */
+struct events_read {
+	uint32_t asynchronous, completion;
+};
+
+static inline struct registry *resource_registry(const struct resource *resource)
+{
+	return resource->context->device->registry;
+}
+
+static inline struct view *resource_view(const struct resource *resource)
+{
+	return &resource_registry(resource)->view;
+}
+
+/* A zeroed record of `bytes`, numbered and listed; `pd` may be NULL. NULL at the limit. */
+void *resource_create(struct ucontext *context, enum resource_kind kind, size_t bytes,
+		      struct resource *pd);
+void resource_free(struct resource *resource);
+
+/* The record with that handle, if it is the context's own. */
+void *resource_find(const struct ucontext *context, enum resource_kind kind, uint32_t handle);
+
+/* The resource's entry in one of the adapter's tables. NULL when memory has run out. */
+void *resource_entry(const struct resource *resource, const struct table *table);
+
+/* From now on posters can ask for attention, which makes `work` expire. */
+void resource_listen(struct resource *resource, struct attention *attention, uint64_t user_handle,
+		     void (*work)(struct timer *timer));
+void resource_schedule(struct resource *resource);
+void ucontext_schedule_all(struct ucontext *context);
+
+/* Passes waiting events on to the program. True if anyone had asked for attention. */
+bool resource_report_events(struct resource *resource);
+/* Takes back the unread events, and returns how many were read. */
+uint32_t resource_withdraw_events(struct resource *resource);
+bool ucontext_send_event(struct ucontext *context, enum ibv_event_type type, uint64_t element);
+
+/* Gives a queue its ring. Its role and least sizes are set; they become the real ones. */
+bool queue_create(struct device *device, struct queue *queue);
+/* Harmless on a queue that has no ring. */
+void queue_destroy(struct device *device, struct queue *queue);
+/* Returns 0, -EINVAL if more than `entries` are waiting, -ENOMEM or -EINPROGRESS. */
+int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t entries);

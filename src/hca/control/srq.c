@@ -1,0 +1,58 @@
+#include "hca/control/srq.h"
+
+#include <errno.h>
+
+static void attend(struct timer *timer)
+{
+	resource_report_events(container_of(timer, struct resource, work));
+}
+
+/* The limit is armed only by srq_modify (o11-5.2.1). */
+int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t user_handle,
+	       struct srq_record **created)
+{
+	struct device *device = pd->context->device;
+
+	if (!attr->max_wr || attr->max_wr > HCA_MAX_WR || attr->max_sge > HCA_MAX_SGE)
+		return -EINVAL;
+
+	struct srq_record *record = resource_create(pd->context, RESOURCE_SRQ, sizeof(*record), pd);
+	struct srq *srq = record ? resource_entry(&record->resource, &device->hca->srqs) : NULL;
+
+	if (srq)
+		*srq = (struct srq){ .guarded.queue = { .role = QUEUE_RECV,
+							.mask = attr->max_wr,
+							.max_sge = (uint8_t)MAX(attr->max_sge, 1U) },
+				     .pd = pd->number };
+	if (!srq || !queue_create(device, &srq->guarded.queue)) {
+		if (record)
+			resource_free(&record->resource);
+		return -ENOMEM;
+	}
+	record->srq = srq;
+	resource_listen(&record->resource, &srq->attention, user_handle, attend);
+	*created = record;
+	return 0;
+}
+
+int srq_modify(struct srq_record *record, const struct ibv_srq_attr *attr, uint32_t mask)
+{
+	struct srq *srq = record->srq;
+	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? attr->max_wr : srq->guarded.queue.mask;
+	const uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
+	int status = 0;
+
+	if (mask & ~(uint32_t)(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT) || !max_wr || max_wr > HCA_MAX_WR ||
+	    limit > max_wr)
+		return -EINVAL;
+	if (mask & IBV_SRQ_MAX_WR)
+		status = queue_resize(record->resource.context->device, &srq->guarded, max_wr);
+	if (!status && mask & IBV_SRQ_LIMIT)
+		srq->limit = limit;
+	return status;
+}
+
+void srq_release(struct srq_record *record)
+{
+	queue_destroy(record->resource.context->device, &record->srq->guarded.queue);
+}

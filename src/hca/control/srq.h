@@ -1,0 +1,16 @@
+/* hca/control/srq.h: makes, changes and ends shared receive queues. */
+#pragma once
+
+#include "hca/control/resource.h"
+#include "hca/srq.h"
+
+struct srq_record {
+	struct resource resource;
+	struct srq *srq;
+};
+
+int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t user_handle,
+	       struct srq_record **created);
+/* `mask` has IBV_SRQ_* bits. */
+int srq_modify(struct srq_record *record, const struct ibv_srq_attr *attr, uint32_t mask);
+void srq_release(struct srq_record *record);

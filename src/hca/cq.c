@@ -1,0 +1,114 @@
+#include "hca/cq.h"
+
+#include "base/sys.h"
+
+struct cq_event cq_make_event(const struct view *view, const struct cq *cq)
+{
+	return (struct cq_event){ .user_handle = cq->user_handle,
+				  .cq = arena_ref(&view->arena, cq),
+				  .serial = (uint32_t)(atomic_load(&cq->events_read) >> 32) };
+}
+
+bool cq_accept_event(struct view *view, const struct cq_event *event)
+{
+	struct cq *cq = arena_at(&view->arena, event->cq);
+	uint64_t word = atomic_load(&cq->events_read);
+
+	while (word >> 32 == event->serial)
+		if (atomic_compare_exchange_weak(&cq->events_read, &word,
+						 (word & ~(uint64_t)UINT32_MAX) | (uint32_t)(word + 1)))
+			return true;
+	return false;
+}
+
+static void send_event(struct view *view, struct cq *cq)
+{
+	const struct cq_event event = cq_make_event(view, cq);
+	struct lease *channel = view->is_service ? NULL : lease_get(view, cq->channel);
+	uint32_t self = view->self;
+
+	if (!channel || sys_write(channel->fds.fd[LEASE_PIPE], &event, sizeof(event)) < 0) {
+		atomic_fetch_add(&cq->events_for_service, 1);
+		attention_request(view, &cq->attention);
+	}
+	if (channel)
+		lease_put(channel);
+	atomic_compare_exchange_strong(&cq->notifier, &self, 0);
+}
+
+/* The program arms and then polls; we add and then look at the arming. */
+static bool disarm(struct view *view, struct cq *cq, bool solicited)
+{
+	if (!cq->channel)
+		return false;
+	atomic_thread_fence(memory_order_seq_cst);
+	if (atomic_load(&cq->arming) < (solicited ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY))
+		return false;
+	atomic_store(&cq->notifier, view->self);
+	atomic_store(&cq->arming, CQ_UNARMED);
+	return true;
+}
+
+static void unlock_and_notify(struct view *view, struct cq *cq, bool notify)
+{
+	lock_release(&cq->guarded.lock);
+	if (notify)
+		send_event(view, cq);
+}
+
+enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending)
+{
+	struct queue *queue = &cq->guarded.queue;
+	bool inherited;
+	void *ring = guarded_queue_lock(view, &cq->guarded, &inherited);
+	enum cq_result result = CQ_ADDED;
+
+	if (unlikely(!ring))
+		return CQ_BUSY;
+
+	/* The dead holder's entry may have deserved an event. */
+	const bool solicited = pending->solicited || pending->wc.status || inherited;
+
+	if (unlikely(stage_phase(&pending->stage) != PHASE_COMPLETED)) {
+		/* The dead holder had added it. */
+	} else if (likely(!cq->overrun && queue_has_room(view, queue, ring))) {
+		queue_format(view, queue)->write_completion(queue, ring, &pending->wc);
+		guarded_queue_advance(view, &cq->guarded, ring, &pending->stage, PHASE_IDLE);
+	} else {
+		if (!cq->overrun)
+			attention_raise_event(view, &cq->attention, IBV_EVENT_CQ_ERR);
+		cq->overrun = true;
+		stage_set(&pending->stage, PHASE_IDLE);
+		result = CQ_OVERRUN;
+	}
+	unlock_and_notify(view, cq, result == CQ_ADDED && disarm(view, cq, solicited));
+	return result;
+}
+
+void cq_arm(struct cq *cq, bool solicited_only)
+{
+	uint32_t unarmed = CQ_UNARMED;
+
+	/* Asking for less does not narrow an earlier request (C11-29.1.1). */
+	if (solicited_only)
+		atomic_compare_exchange_strong(&cq->arming, &unarmed, CQ_ARMED_SOLICITED);
+	else
+		atomic_store(&cq->arming, CQ_ARMED_ANY);
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+bool cq_repair(struct view *view, struct cq *cq)
+{
+	bool inherited;
+
+	if (!guarded_queue_lock(view, &cq->guarded, &inherited))
+		return false;
+
+	const uint32_t notifier = atomic_load(&cq->notifier);
+	const bool interrupted = notifier && !export_alive(view->root, notifier);
+
+	if (interrupted)
+		atomic_store(&cq->notifier, view->self);
+	unlock_and_notify(view, cq, (inherited && disarm(view, cq, true)) || interrupted);
+	return true;
+}

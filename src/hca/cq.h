@@ -1,0 +1,53 @@
+/* hca/cq.h: a completion queue: adds entries, and sends its channel's events. */
+#pragma once
+
+#include "hca/queue.h"
+
+enum cq_arming { CQ_UNARMED, CQ_ARMED_SOLICITED, CQ_ARMED_ANY };
+
+struct cq {
+	alignas(CACHE_LINE) struct guarded_queue guarded;
+	alignas(CACHE_LINE) _Atomic uint32_t context; /* the owner's id; 0 while free */
+	uint32_t channel;			      /* an export id, or 0 */
+	uint64_t user_handle;
+	bool overrun;
+	_Atomic uint32_t arming; /* enum cq_arming */
+	/* The process between disarming and sending. If it dies there, the service sends. */
+	_Atomic uint32_t notifier;
+	_Atomic uint32_t events_for_service; /* those that a poster could not send */
+	/* This CQ's serial number, above how many of its events the program has read. */
+	_Atomic uint64_t events_read;
+	struct attention attention;
+};
+
+/* What a completion channel's pipe carries. */
+struct cq_event {
+	uint64_t user_handle;
+	shm_ref cq;
+	uint32_t serial;
+};
+
+/* A completion on its way from one side of a queue pair to a CQ. */
+struct pending_completion {
+	struct stage stage;
+	bool solicited;
+	struct ibv_wc wc;
+};
+
+enum cq_result { CQ_ADDED, CQ_BUSY, CQ_OVERRUN };
+
+/* Takes `pending` from PHASE_COMPLETED to PHASE_IDLE, unless the CQ is busy. */
+enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending);
+void cq_arm(struct cq *cq, bool solicited_only);
+
+struct cq_event cq_make_event(const struct view *view, const struct cq *cq);
+/* Counts an event as read. False if its CQ has been destroyed, so that it must be dropped. */
+bool cq_accept_event(struct view *view, const struct cq_event *event);
+
+/* Finishes what a killed poster left. False if the CQ is busy. */
+bool cq_repair(struct view *view, struct cq *cq);
+
+static inline struct cq *cq_find(struct view *view, struct hca *hca, uint32_t number)
+{
+	return table_find(&view->arena, &hca->cqs, number);
+}

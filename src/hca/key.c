@@ -1,0 +1,125 @@
+#include "hca/key.h"
+
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+static enum key_fault check_held(const struct key_entry *entry, const struct key_user *user,
+				 uint32_t key, uint64_t iova, uint64_t length)
+{
+	const struct key_range *range = &entry->range;
+
+	if (atomic_load(&entry->valid_key) != key)
+		return KEY_UNKNOWN;
+	/* Windows have no L_Key, and the reserved one is never a program's. */
+	if (entry->kind != KEY_REGION &&
+	    (entry->kind == KEY_RESERVED || !(user->access & ACCESS_REMOTE)))
+		return KEY_UNKNOWN;
+	if (entry->pd != user->pd)
+		return KEY_OTHER_PD;
+	if (entry->kind == KEY_WINDOW_2 && entry->qpn != user->qpn)
+		return KEY_OTHER_QP;
+	if (user->access & ~entry->access)
+		return KEY_NO_RIGHT;
+	if (iova < range->iova || length > range->length ||
+	    iova - range->iova > range->length - length)
+		return KEY_OUT_OF_BOUNDS;
+	return KEY_OK;
+}
+
+enum key_fault key_check(struct worker *worker, const struct key_user *user, uint32_t key,
+			 uint64_t iova, uint64_t length, struct key_entry **found)
+{
+	struct key_entry *entry = key_find(worker->view, user->hca, key);
+
+	if (unlikely(!entry || !key))
+		return KEY_UNKNOWN;
+	worker_hold_key(worker, arena_ref(&worker->view->arena, entry));
+
+	const enum key_fault fault = check_held(entry, user, key, iova, length);
+
+	/* If the window is invalidated under us, the region's translations must still stay. */
+	if (fault == KEY_OK && entry->kind != KEY_REGION)
+		worker_hold_key(worker, entry->region);
+	*found = entry;
+	return fault;
+}
+
+/* How many bytes from `address` on, at most `length`, lie together in one place. */
+static uint32_t translate_run(struct view *view, struct hca *hca, const struct key_range *range,
+			      uint64_t address, uint32_t length, uint64_t *place)
+{
+	const uint64_t page_bytes = UINT64_C(1) << range->page_order;
+	const uint32_t leaf_mask = (1U << hca->translations.leaf_order) - 1;
+	uint32_t index =
+		range->translation + (uint32_t)((address - range->first_page) >> range->page_order);
+	const uint64_t *page = table_find(&view->arena, &hca->translations, index);
+	uint64_t run = page_bytes - (address & (page_bytes - 1));
+
+	*place = *page;
+	for (uint64_t next = *page + page_bytes; run < length; next += page_bytes) {
+		index++;
+		page = index & leaf_mask ? page + 1
+					 : table_find(&view->arena, &hca->translations, index);
+		if (*page != next)
+			break;
+		run += page_bytes;
+	}
+	return (uint32_t)MIN(run, length);
+}
+
+void key_translate(struct view *view, struct hca *hca, const struct key_entry *entry, uint64_t iova,
+		   uint32_t length, struct spans *spans)
+{
+	const struct key_range *range = &entry->range;
+	const uint64_t page_mask = (UINT64_C(1) << range->page_order) - 1;
+	uint64_t address = range->address + (iova - range->iova);
+
+	for (uint32_t left = SPANS_PER_RANGE; length; left--) {
+		struct span *span = &spans->at[spans->count++];
+		uint64_t place;
+
+		*span = (struct span){ .address = address, .process = range->process };
+		span->length = translate_run(view, hca, range, address, length, &place);
+		/* Any page can be reached by its address, so the last span takes all that is left. */
+		if (left == 1 && span->length < length)
+			span->length = length;
+		else if (place & TRANSLATION_SHARED)
+			span->shared = place - TRANSLATION_SHARED + (address & page_mask);
+		address += span->length;
+		length -= span->length;
+	}
+}
+
+enum key_fault key_gather(struct worker *worker, const struct key_user *user,
+			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
+			  struct spans *spans)
+{
+	for (; length; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+
+		const uint32_t part = MIN(length, sge->length - offset);
+		struct key_entry *entry;
+		const enum key_fault fault =
+			key_check(worker, user, sge->lkey, sge->addr + offset, part, &entry);
+
+		if (fault != KEY_OK)
+			return fault;
+		key_translate(worker->view, user->hca, entry, sge->addr + offset, part, spans);
+		length -= part;
+		offset = 0;
+	}
+	return KEY_OK;
+}
+
+bool key_retire(struct view *view, struct key_entry *entry)
+{
+	atomic_store(&entry->valid_key, 0);
+	for (uint32_t tries = 16; workers_hold_key(view->root, arena_ref(&view->arena, entry)); tries--) {
+		if (!tries)
+			return false;
+		cpu_relax();
+	}
+	return true;
+}

@@ -1,0 +1,81 @@
+/* hca/key.h: the protection table: checks a key, and translates the range that it covers. */
+#pragma once
+
+#include "hca/memory.h"
+#include "hca/worker.h"
+
+/* A key is an index into the table above a tag, which changes when the entry is used again. */
+#define KEY_TAG_BITS 8
+#define KEY_TAG_MASK UINT32_C(0xff)
+#define KEY_RESERVED_INDEX 1 /* the adapter's own L_Key, over its fixed region */
+#define KEY_FIRST_REGION 2
+#define KEY_FIRST_WINDOW (KEY_FIRST_REGION + HCA_MAX_MR)
+#define KEY_TABLE_SIZE (KEY_FIRST_WINDOW + HCA_MAX_MW)
+
+/* A translation is the address of a page in its process or, with this bit, its offset in that
+ * process's page file. */
+#define TRANSLATION_SHARED UINT64_C(1)
+
+enum key_kind { KEY_FREE, KEY_RESERVED, KEY_REGION, KEY_WINDOW_1, KEY_WINDOW_2 };
+
+/* The memory behind a key. */
+struct key_range {
+	uint64_t iova, length;
+	uint64_t address;    /* of the first byte, in `process` */
+	uint64_t first_page; /* the address that `translation` stands for */
+	uint32_t process;
+	uint32_t translation;
+	uint8_t page_order;
+};
+
+/* The other fields change only while `valid_key` is 0 and no worker holds the entry. */
+struct key_entry {
+	alignas(CACHE_LINE) _Atomic uint32_t valid_key;
+	uint32_t pd;
+	uint32_t access; /* IBV_ACCESS_* */
+	enum key_kind kind;
+	struct key_range range;
+	uint32_t key; /* the latest, valid or not */
+	_Atomic bool ever_bound; /* a region: windows may refer to it */
+	struct lock lock;	 /* a window: held to bind or invalidate it */
+	shm_ref region;		 /* a window: what it is bound to */
+	uint32_t qpn;		 /* a window of type 2: the only queue pair that may use it */
+};
+
+enum key_fault {
+	KEY_OK,
+	KEY_UNKNOWN,
+	KEY_OTHER_PD,
+	KEY_OTHER_QP,
+	KEY_NO_RIGHT,
+	KEY_OUT_OF_BOUNDS,
+};
+
+/* Who wants to touch memory, and how. `access` is 0 for a local read. */
+struct key_user {
+	struct hca *hca;
+	uint32_t pd;
+	uint32_t qpn;
+	uint32_t access;
+};
+
+static inline struct key_entry *key_find(struct view *view, struct hca *hca, uint32_t key)
+{
+	return table_find(&view->arena, &hca->keys, key >> KEY_TAG_BITS);
+}
+
+/* On KEY_OK, `*found` stays valid until the worker drops its keys. */
+enum key_fault key_check(struct worker *worker, const struct key_user *user, uint32_t key,
+			 uint64_t iova, uint64_t length, struct key_entry **found);
+
+/* Appends a range that key_check has passed. */
+void key_translate(struct view *view, struct hca *hca, const struct key_entry *entry, uint64_t iova,
+		   uint32_t length, struct spans *spans);
+
+/* Checks and appends `length` bytes of a scatter list, from `offset` on. The list is long enough. */
+enum key_fault key_gather(struct worker *worker, const struct key_user *user,
+			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
+			  struct spans *spans);
+
+/* Makes the key invalid. True once no byte can move under it any more; else call again later. */
+bool key_retire(struct view *view, struct key_entry *entry);

@@ -1,0 +1,48 @@
+/* hca/memory.h: moves bytes between the memories of any processes on the fabric. */
+#pragma once
+
+#include "hca/view.h"
+
+#define SPANS_PER_RANGE 3 /* a head, shared pages, and a tail */
+#define SPANS_MAX (SPANS_PER_RANGE * HCA_MAX_SGE + 1)
+
+/* Bytes in one process. With `process` 0 they are our own and known to be mapped. */
+struct span {
+	uint64_t address;
+	uint64_t shared; /* where they also lie in that process's page file, or 0 */
+	uint32_t length;
+	uint32_t process;
+};
+
+struct spans {
+	uint32_t count;
+	struct span at[SPANS_MAX];
+};
+
+enum copy_order {
+	COPY_ANY_ORDER,
+	COPY_TAIL_LAST, /* programs poll a message's last bytes, so write those last, and once */
+};
+
+enum copy_result {
+	COPY_DONE,
+	COPY_BUSY, /* nothing is wrong; try again, or let the service */
+	COPY_GONE, /* one of the processes has died */
+	COPY_SOURCE_FAULT,
+	COPY_TARGET_FAULT,
+};
+
+static inline void spans_add_own(struct spans *spans, const void *data, uint32_t length)
+{
+	spans->at[spans->count++] = (struct span){ .address = (uintptr_t)data, .length = length };
+}
+
+static inline void spans_set_own(struct spans *spans, const void *data, uint32_t length)
+{
+	spans->count = 0;
+	spans_add_own(spans, data, length);
+}
+
+/* Both lists hold at least `length` bytes. */
+enum copy_result memory_copy(struct view *view, const struct spans *to, const struct spans *from,
+			     uint32_t length, enum copy_order order);

@@ -1,0 +1,146 @@
+/* hca/qp.h: a queue pair's context, its completions, and its way into and through the error state.
+ * Its two sides have a lock each, because different processes drive them. The service holds both
+ * to change the attributes. Functions named for a side need that side's lock. */
+#pragma once
+
+#include "hca/cq.h"
+#include "hca/path.h"
+#include "hca/srq.h"
+
+#define QPN_INDEX_BITS 17 /* the bits above them change when an entry is used again */
+#define QPN_MASK UINT32_C(0xffffff)
+#define QPN_MULTICAST QPN_MASK
+#define PSN_MASK UINT32_C(0xffffff)
+
+struct traffic {
+	uint64_t packets, bytes; /* of payload */
+};
+
+struct traffic_counters {
+	struct traffic sent, received;
+};
+
+/* What has become of the request at the head of the send queue. */
+struct attempt {
+	bool started;
+	bool executed; /* by the responder: only its acknowledgement is missing */
+	bool retries_spent;
+	uint8_t retries, rnr_retries; /* used so far */
+	uint32_t members_served;      /* of a multicast group */
+	uint64_t not_before_ns;
+	uint64_t original; /* what an executed atomic found */
+};
+
+struct qp_sender {
+	alignas(CACHE_LINE) struct lock lock;
+	uint32_t psn;
+	struct queue queue;
+	struct attempt attempt;
+	struct pending_completion pending;
+	struct traffic_counters counters;
+};
+
+struct qp_receiver {
+	alignas(CACHE_LINE) struct lock lock;
+	uint32_t psn, msn;
+	bool established, last_wqe_reported;
+	struct traffic_counters counters;
+	struct pending_completion pending;
+	struct recv_request request; /* valid in PHASE_CLAIMED */
+};
+
+struct qp {
+	alignas(CACHE_LINE) _Atomic uint32_t number; /* 0 while free */
+	_Atomic enum ibv_qp_state state;	     /* the holder of either lock may change it */
+	/* Until then, posters leave the locks to the service, which has found them busy. */
+	_Atomic uint64_t paused_until_ns;
+	enum ibv_qp_type type;
+	uint32_t context; /* the owner's id */
+	uint32_t pd;
+	shm_ref hca, send_cq, recv_cq;
+	shm_ref srq; /* a shared one, or `own_queue` */
+	bool shares_queue, signal_all;
+	struct path path;
+	/* The states, the PSNs and the primary address are not kept in here. */
+	struct ibv_qp_attr attr;
+	uint32_t generation; /* for the next number */
+	uint32_t responder_start; /* its extent of the adapter's responder table */
+	struct attention attention;
+	struct qp_sender sender;
+	struct qp_receiver receiver;
+	struct srq own_queue;
+};
+
+static inline uint32_t qpn_index(uint32_t qpn)
+{
+	return qpn & ((UINT32_C(1) << QPN_INDEX_BITS) - 1);
+}
+
+/* Check `number` again after taking a lock. */
+static inline struct qp *qp_find(struct view *view, struct hca *hca, uint32_t qpn)
+{
+	struct qp *qp = table_find(&view->arena, &hca->qps, qpn_index(qpn));
+
+	return qp && qpn && atomic_load_explicit(&qp->number, memory_order_acquire) == qpn ? qp
+											   : NULL;
+}
+
+static inline struct hca *qp_hca(struct view *view, const struct qp *qp)
+{
+	return arena_at(&view->arena, qp->hca);
+}
+
+static inline enum ibv_qp_state qp_state(const struct qp *qp)
+{
+	return atomic_load_explicit(&qp->state, memory_order_acquire);
+}
+
+/* From INIT on. */
+static inline struct port *qp_port(struct view *view, const struct qp *qp)
+{
+	return &qp_hca(view, qp)->ports[qp->attr.port_num - 1];
+}
+
+static inline uint16_t qp_pkey(struct view *view, const struct qp *qp)
+{
+	return qp_port(view, qp)->pkeys[qp->attr.pkey_index];
+}
+
+static inline struct key_user qp_key_user(struct view *view, const struct qp *qp, uint32_t access)
+{
+	return (struct key_user){ qp_hca(view, qp), qp->pd, qp->number, access };
+}
+
+static inline void traffic_add(struct traffic *traffic, uint64_t packets, uint64_t bytes)
+{
+	traffic->packets += packets;
+	traffic->bytes += bytes;
+}
+
+bool qp_paused(const struct view *view, const struct qp *qp);
+
+/* Moves to the error state and has the service flush. False if it was there already. */
+bool qp_fail(struct view *view, struct qp *qp);
+/* The same, with an event for an error that no completion reports. */
+void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type event);
+
+/* Each returns false while the CQ is too busy to take the side's last completion. Nothing else
+ * may complete on that side until it has returned true. */
+bool sender_settle(struct view *view, struct qp *qp);
+bool receiver_settle(struct view *view, struct qp *qp);
+
+/* Takes the request at the head off the send queue. A failure changes the state. */
+void sender_complete(struct view *view, struct qp *qp, void *ring,
+		     const struct send_request *request, enum ibv_wc_status status);
+
+/* Takes the receiver's lock, if the queue pair is still `qpn`, and settles it. */
+enum receiver_access { RECEIVER_LOCKED, RECEIVER_BUSY, RECEIVER_GONE };
+enum receiver_access receiver_lock(struct view *view, struct qp *qp, uint32_t qpn);
+
+enum claim_result receiver_claim(struct view *view, struct qp *qp);
+/* Completes the claimed request. `wc` needs no wr_id or qp_num. A failure changes the state. */
+void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited);
+
+/* Each completes all that is posted as flushed, in order. False if it must be called again. */
+bool sender_flush(struct view *view, struct qp *qp);
+bool receiver_flush(struct view *view, struct qp *qp);

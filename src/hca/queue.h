@@ -1,0 +1,121 @@
+/* hca/queue.h: the rings that a program shares with its adapter, behind one interface.
+ * The program may write anything into a ring. So our own index is kept here, theirs is masked,
+ * and a request is copied out before it is checked. */
+#pragma once
+
+#include "hca/lock.h"
+#include "hca/request.h"
+
+enum queue_role { QUEUE_SEND, QUEUE_RECV, QUEUE_COMPLETION };
+
+struct queue {
+	uint64_t offset; /* in the arena */
+	uint32_t bytes;
+	uint32_t mask;		 /* of an index; also how many entries fit */
+	_Atomic uint32_t cursor; /* our index */
+	uint32_t seen;		 /* the program's, when we last looked */
+	enum adapter_kind kind;
+	enum queue_role role;
+	uint16_t max_inline;
+	uint8_t max_sge;
+	uint8_t slot_order;
+};
+
+struct queue_format {
+	/* Given the role and the least `mask`, `max_sge` and `max_inline`, sets what they will be,
+	 * and `slot_order` and `bytes`. */
+	void (*shape)(struct queue *queue);
+	void (*initialize)(const struct queue *queue, void *ring);
+	/* Copies what is waiting into a new ring that is large enough, and sets its indexes. */
+	void (*move)(struct queue *to, void *to_ring, const struct queue *from, void *from_ring);
+	uint32_t (*program_index)(const struct queue *queue, void *ring);
+	void (*publish_cursor)(const struct queue *queue, void *ring);
+	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
+			  struct send_request *request);
+	void (*read_recv)(const struct queue *queue, void *ring, struct recv_request *request);
+	void (*write_completion)(const struct queue *queue, void *ring, const struct ibv_wc *wc);
+};
+
+static inline const struct queue_format *queue_format(const struct view *view,
+						      const struct queue *queue)
+{
+	return view->formats[queue->kind];
+}
+
+static inline uint32_t queue_cursor(const struct queue *queue)
+{
+	return atomic_load_explicit(&queue->cursor, memory_order_relaxed);
+}
+
+/* Looks at the program's index, and returns how many entries are in the ring. */
+static inline uint32_t queue_count(const struct view *view, struct queue *queue, void *ring)
+{
+	queue->seen = queue_format(view, queue)->program_index(queue, ring) & queue->mask;
+	return (queue->role == QUEUE_COMPLETION ? queue_cursor(queue) - queue->seen
+						: queue->seen - queue_cursor(queue)) &
+	       queue->mask;
+}
+
+/* These two spare the program's cache line while what we last saw is enough. */
+static inline bool queue_has_request(const struct view *view, struct queue *queue, void *ring)
+{
+	return queue->seen != queue_cursor(queue) || queue_count(view, queue, ring);
+}
+
+static inline bool queue_has_room(const struct view *view, struct queue *queue, void *ring)
+{
+	return ((queue_cursor(queue) + 1) & queue->mask) != queue->seen ||
+	       queue_count(view, queue, ring) < queue->mask;
+}
+
+static inline void queue_advance(const struct view *view, struct queue *queue, void *ring)
+{
+	atomic_store_explicit(&queue->cursor, (queue_cursor(queue) + 1) & queue->mask,
+			      memory_order_release);
+	queue_format(view, queue)->publish_cursor(queue, ring);
+}
+
+/* Forgets the requests that are waiting. */
+void queue_discard(const struct view *view, struct queue *queue, void *ring);
+
+/* Where one side of a queue pair stands with its current request. Every change gives the word a
+ * new value, so that a late repair cannot take effect twice. */
+enum phase { PHASE_IDLE, PHASE_CLAIMED, PHASE_COMPLETED, PHASE_MASK };
+
+struct stage {
+	_Atomic uint32_t word;
+};
+
+static inline enum phase stage_phase(const struct stage *stage)
+{
+	return (enum phase)(atomic_load_explicit(&stage->word, memory_order_acquire) & PHASE_MASK);
+}
+
+static inline uint32_t stage_next(uint32_t word, enum phase phase)
+{
+	return (word | PHASE_MASK) + 1 + phase;
+}
+
+static inline void stage_set(struct stage *stage, enum phase phase)
+{
+	const uint32_t word = atomic_load_explicit(&stage->word, memory_order_relaxed);
+
+	atomic_store_explicit(&stage->word, stage_next(word, phase), memory_order_release);
+}
+
+/* A receive queue or CQ, which many processes change. Advancing it and changing a stage must
+ * happen together, so the holder records that intent for whoever inherits the lock. */
+struct guarded_queue {
+	struct lock lock;
+	struct queue queue;
+	struct {
+		_Atomic shm_ref stage;
+		uint32_t stage_word, cursor; /* as they were */
+		enum phase phase;	     /* as it will be */
+	} intent;
+};
+
+/* Returns the ring, or NULL if the queue is busy. `inherited` may be NULL. */
+void *guarded_queue_lock(struct view *view, struct guarded_queue *guarded, bool *inherited);
+void guarded_queue_advance(struct view *view, struct guarded_queue *guarded, void *ring,
+			   struct stage *stage, enum phase phase);

@@ -1,0 +1,62 @@
+/* hca/root.h: what lies at the start of a fabric's shared memory. */
+#pragma once
+
+#include "hca/hca.h"
+
+#include <stdalign.h>
+
+#define ROOT_MAX_DEVICES 65535
+#define ROOT_MAX_EXPORTS 65536
+#define ROOT_MAX_ACTORS 1024
+#define ROOT_ATOMIC_STRIPES 512
+#define ACTOR_MAX_KEYS (2 * HCA_MAX_SGE + 2)
+
+/* The export id of its holder, or 0. See hca/lock.h. */
+struct lock {
+	_Atomic uint32_t word;
+};
+
+/* Descriptors that the service lends to posters: a process's memory, or a completion channel.
+ * An id is the index here under a generation; its top bit is clear. The service writes. */
+struct export_entry {
+	_Atomic uint32_t id; /* 0 once the process or channel has gone */
+	uint32_t generation;
+	int32_t pid;
+	uint64_t guard; /* the address of a page that only this process has mapped */
+};
+
+/* A thread while it executes work requests. That thread writes. */
+struct actor {
+	alignas(CACHE_LINE) _Atomic uint32_t process; /* 0 while the slot is free */
+	_Atomic shm_ref keys[ACTOR_MAX_KEYS];	      /* entries in use, up to the first 0 */
+};
+
+struct root {
+	/* The service raises it with every change that could alter a route. Never 0. */
+	_Atomic uint32_t generation;
+	/* No actor at or above this index was ever used. */
+	_Atomic uint32_t actor_end;
+	/* A poster could not send a notice, so the service must look at everything. */
+	_Atomic bool notices_lost;
+	struct {
+		alignas(CACHE_LINE) struct lock lock;
+	} atomic_stripes[ROOT_ATOMIC_STRIPES];
+	struct actor actors[ROOT_MAX_ACTORS];
+	struct export_entry exports[ROOT_MAX_EXPORTS];
+	_Atomic shm_ref devices[ROOT_MAX_DEVICES];
+};
+
+static inline uint32_t export_index(uint32_t id)
+{
+	return id % ROOT_MAX_EXPORTS;
+}
+
+static inline bool export_alive(const struct root *root, uint32_t id)
+{
+	return atomic_load(&root->exports[export_index(id)].id) == id;
+}
+
+static inline bool export_is_process(const struct root *root, uint32_t id)
+{
+	return root->exports[export_index(id)].guard != 0;
+}

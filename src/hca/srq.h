@@ -1,0 +1,17 @@
+/* hca/srq.h: a receive queue, whether it is shared or belongs to one queue pair. */
+#pragma once
+
+#include "hca/queue.h"
+
+struct srq {
+	alignas(CACHE_LINE) struct guarded_queue guarded;
+	_Atomic uint32_t limit; /* 0 while not armed */
+	uint32_t pd;
+	struct attention attention;
+};
+
+enum claim_result { CLAIM_DONE, CLAIM_EMPTY, CLAIM_BUSY };
+
+/* Moves the oldest request out of the queue, and `stage` from PHASE_IDLE to PHASE_CLAIMED. */
+enum claim_result srq_claim(struct view *view, struct srq *srq, struct stage *stage,
+			    struct recv_request *request);

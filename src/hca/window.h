@@ -1,0 +1,26 @@
+/* hca/window.h: binds and invalidates memory windows, as work requests ask. */
+#pragma once
+
+#include "hca/key.h"
+
+struct window_bind {
+	uint64_t iova, length;
+	uint32_t region_key, window_key, new_key;
+	uint32_t access;
+};
+
+enum window_result {
+	WINDOW_DONE,
+	WINDOW_BUSY, /* the old key is still in use: repeat the call later */
+	WINDOW_REFUSED,
+};
+
+/* The worker must hold no key. */
+enum window_result window_bind(struct worker *worker, const struct key_user *user,
+			       const struct window_bind *bind);
+enum window_result window_invalidate_local(struct view *view, const struct key_user *user,
+					   uint32_t key);
+
+/* For a send with invalidate. The caller holds the receiver of `user->qpn`, the only way into the
+ * window, so nothing has to be waited for. False if the key may not be invalidated. */
+bool window_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key);

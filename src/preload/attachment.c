@@ -1,0 +1,193 @@
+#include "preload/attachment.h"
+
+#include "adapter/adapter.h"
+#include "base/error.h"
+#include "base/sys.h"
+#include "preload/hidden.h"
+#include "preload/region.h"
+#include "preload/rpc.h"
+#include "preload/settings.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+
+/* Guard pages go at random into a range that the kernel and the sanitizers leave empty. */
+#define GUARD_RANGE_START (UINT64_C(0x7e8) << 36)
+#define GUARD_RANGE_BYTES (UINT64_C(1) << 40)
+
+struct attachment attachment;
+
+static pthread_mutex_t attach_mutex = PTHREAD_MUTEX_INITIALIZER;
+static int lifeline = -1; /* the connection that lasts as long as the process */
+
+static int fetch(struct view *view UNUSED, uint32_t id, struct message_fds *fds)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_FETCH, .target = id }, .class = COMMAND_QUERY };
+	const int status = rpc_call(&rpc);
+
+	if (status || rpc.fds.count != rpc.reply.value) {
+		message_fds_close(&rpc.fds);
+		return status ?: -EMFILE;
+	}
+	for (fds->count = 0; fds->count < rpc.fds.count; fds->count++)
+		fds->fd[fds->count] = fd_hide(rpc.fds.fd[fds->count]);
+	return 0;
+}
+
+static void notify(struct view *view, const struct notice *notice)
+{
+	struct request request = { .kind = REQUEST_NOTICE };
+	const struct iovec parts[] = { { &request, sizeof(request) },
+				       { (void *)notice, sizeof(*notice) } };
+
+	if (!message_send(lifeline, parts, ARRAY_SIZE(parts), NULL))
+		return;
+	/* Either this second one gets through, or the service has yet to read an earlier one. */
+	atomic_store(&view->root->notices_lost, true);
+	message_send(lifeline, parts, ARRAY_SIZE(parts), NULL);
+}
+
+static const struct view_ops program_ops = { .fetch = fetch, .close = fd_close_hidden, .notify = notify };
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&attach_mutex);
+	pthread_mutex_lock(&attachment.view.leases.mutex);
+}
+
+static void after_fork(void)
+{
+	pthread_mutex_unlock(&attachment.view.leases.mutex);
+	pthread_mutex_unlock(&attach_mutex);
+}
+
+/* The child keeps its parent's devices, as it does under the kernel, but not its identity. */
+static void after_fork_in_child(void)
+{
+	attachment.attached = false;
+	attachment.pid = getpid();
+	fd_close_hidden(lifeline);
+	lifeline = -1;
+	leases_reset(&attachment.view);
+	after_fork();
+}
+
+static int map_fabric(int socket)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_HELLO, .argument = PROTOCOL_VERSION },
+			   .class = COMMAND_QUERY };
+	int status = rpc_exchange(socket, &rpc);
+
+	if (status || !rpc.fds.count)
+		return status ?: -EMFILE;
+
+	const int fd = fd_hide(rpc.fds.fd[0]);
+
+	status = view_open(&attachment.view, fd, &program_ops, adapter_formats);
+	if (status) {
+		fd_close_hidden(fd);
+		return status;
+	}
+	attachment.shares_memory = rpc.reply.value;
+	attachment.pid = getpid();
+	pthread_atfork(before_fork, after_fork, after_fork_in_child);
+	return 0;
+}
+
+static int open_own_memory(void)
+{
+	int fd = sys_open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
+
+	/* The file of a process that has turned core dumps off belongs to root. */
+	if (fd < 0 && errno == EACCES && prctl(PR_GET_DUMPABLE) != 1 && !prctl(PR_SET_DUMPABLE, 1)) {
+		fd = sys_open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
+		prctl(PR_SET_DUMPABLE, 0);
+	}
+	return fd < 0 ? -errno : fd;
+}
+
+/* See copy_by_vm_call. Where the hint cannot be followed, the kernel's own choice has to do. */
+static void *map_guard_page(size_t bytes)
+{
+	uint64_t random = 0;
+
+	syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK);
+
+	void *page = sys_mmap((void *)(GUARD_RANGE_START + align_down(random % GUARD_RANGE_BYTES, bytes)),
+			      bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (page != MAP_FAILED)
+		sys_madvise(page, bytes, MADV_DONTFORK);
+	return page;
+}
+
+static int introduce(int socket)
+{
+	const size_t page_bytes = (size_t)getpagesize();
+	const int page_file = attachment.shares_memory ? share_start() : 0;
+	const int memory = page_file < 0 ? page_file : open_own_memory();
+
+	if (memory < 0)
+		return memory;
+
+	void *guard = map_guard_page(page_bytes);
+	struct rpc rpc = {
+		.request = { .kind = REQUEST_ATTACH,
+			     .target = settings_get()->node_index,
+			     .argument = (uintptr_t)guard },
+		.class = COMMAND_QUERY,
+		.fds = { 1U + attachment.shares_memory,
+			 { [LEASE_MEMORY] = memory, [LEASE_PAGE_FILE] = page_file } },
+	};
+	const int status = guard == MAP_FAILED ? -ENOMEM : rpc_exchange(socket, &rpc);
+
+	sys_close(memory);
+	if (status && guard != MAP_FAILED)
+		sys_munmap(guard, page_bytes);
+	attachment.view.self = rpc.reply.value;
+	return status;
+}
+
+static void explain(int status)
+{
+	errno = -status;
+	if (status == -ENOENT || status == -ECONNREFUSED || status == -EIO)
+		log_warning("the fabric has ended; start the program with `verbfab run` again");
+	else if (status == -EPROTO)
+		log_warning("the fabric was started by another version; end it with `verbfab down`");
+	else if (status == -ENOMEM)
+		log_warning("no room to map the fabric; it reserves 4 GiB of addresses, so raise `ulimit -v`");
+	else
+		log_warning("cannot join the fabric: %m; it needs /proc, a few free descriptors, "
+			    "and the user who started it");
+}
+
+static int attach_locked(void)
+{
+	const int socket = rpc_dial();
+	int status = socket < 0 ? socket : 0;
+
+	if (!status && !attachment.view.root)
+		status = map_fabric(socket);
+	if (!status)
+		status = introduce(socket);
+	if (status) {
+		fd_close_hidden(socket);
+		explain(status);
+		return status;
+	}
+	lifeline = socket;
+	atomic_store(&attachment.attached, true);
+	return 0;
+}
+
+int attach_slowly(void)
+{
+	pthread_mutex_lock(&attach_mutex);
+
+	const int status = attachment.attached ? 0 : attach_locked();
+
+	pthread_mutex_unlock(&attach_mutex);
+	return status;
+}

@@ -1,0 +1,26 @@
+/* preload/attachment.h: this process's place on the fabric, taken when it first opens a device,
+ * and taken anew by a forked child. */
+#pragma once
+
+#include "hca/view.h"
+
+struct attachment {
+	struct view view;
+	_Atomic bool attached;
+	bool shares_memory;
+	/* Of the process that our memory belongs to: a child of vfork has another. 0 before the
+	 * first device is opened. */
+	pid_t pid;
+};
+
+extern struct attachment attachment;
+
+int attach_slowly(void);
+
+/* Returns 0 or -errno. */
+static inline int attach(void)
+{
+	return likely(atomic_load_explicit(&attachment.attached, memory_order_acquire))
+		       ? 0
+		       : attach_slowly();
+}

@@ -1,0 +1,58 @@
+/* preload/descriptors.h: which of the program's descriptors are ours. Lookups take no lock. */
+#pragma once
+
+#include "base/util.h"
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#define DESCRIPTOR_LEAF 1024
+#define DESCRIPTOR_LEAVES 1024
+
+/* What the kernel calls an open file description: duplicates of a descriptor share it. */
+struct file {
+	const struct file_ops *ops;
+	_Atomic uint32_t references;
+	uint32_t id;	 /* the service's name for the device file that it is, or came from */
+	uint32_t part;	 /* and for itself, if it came from one */
+	dev_t number;	 /* of a device file */
+	uint16_t device; /* the index of its adapter */
+	int holder;	 /* keeps a device file open in the service */
+	pid_t opener;
+	void *state; /* the kind's own */
+};
+
+/* Each returns as the system call would, but with -errno. Without one, the call goes to the real
+ * descriptor. */
+struct file_ops {
+	ssize_t (*read)(struct file *file, int fd, void *data, size_t length);
+	ssize_t (*write)(struct file *file, int fd, const void *data, size_t length);
+	int (*ioctl)(struct file *file, int fd, unsigned long request, void *argument);
+	/* This process has closed its last descriptor. */
+	void (*release)(struct file *file);
+};
+
+extern _Atomic(_Atomic(struct file *) *) descriptor_leaves[DESCRIPTOR_LEAVES];
+
+static inline struct file *descriptor_find(int fd)
+{
+	if ((unsigned int)fd >= DESCRIPTOR_LEAVES * DESCRIPTOR_LEAF)
+		return NULL;
+
+	_Atomic(struct file *) *leaf =
+		atomic_load_explicit(&descriptor_leaves[fd / DESCRIPTOR_LEAF], memory_order_acquire);
+
+	return leaf ? atomic_load_explicit(&leaf[fd % DESCRIPTOR_LEAF], memory_order_acquire) : NULL;
+}
+
+/* Makes `fd` refer to a copy of `model`. Returns 0 or -errno. */
+int descriptor_install(int fd, const struct file *model);
+/* Makes `fd` refer to `file` too. Returns 0 or -errno. */
+int descriptor_share(int fd, struct file *file);
+
+/* Takes `fd` out of the table. Pass the result, which may be NULL, to file_put. */
+struct file *descriptor_take(int fd);
+void file_put(struct file *file);
+
+/* The lowest of ours that is at least `from`, or -1. */
+int descriptor_next(int from);

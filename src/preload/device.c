@@ -1,0 +1,158 @@
+#include "preload/device.h"
+
+#include "base/sys.h"
+#include "preload/attachment.h"
+#include "preload/events.h"
+#include "preload/hidden.h"
+#include "preload/settings.h"
+#include "preload/verbs.h"
+#include "uapi/call.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static const struct {
+	const char *prefix;
+	const struct file_ops *ops;
+} kinds[] = {
+	{ "uverbs", &verbs_file_ops },
+};
+
+static const struct file_ops *ops_for(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (strncmp(name, kinds[i].prefix, strlen(kinds[i].prefix)) == 0)
+			return kinds[i].ops;
+	return NULL;
+}
+
+static int open_file(const char *name, dev_t number, int flags)
+{
+	struct file model = { .ops = ops_for(name), .number = number };
+	int status = model.ops ? attach() : -ENXIO;
+	struct rpc rpc = { .request = { .kind = REQUEST_OPEN, .process = attachment.view.self },
+			   .class = COMMAND_CHANGE,
+			   .payload = { (void *)name, strlen(name) } };
+
+	if (!status)
+		status = rpc_call(&rpc);
+	if (status || rpc.fds.count != 2) {
+		message_fds_close(&rpc.fds);
+		return status ?: -EMFILE;
+	}
+
+	const int fd = rpc.fds.fd[0];
+
+	model.id = rpc.reply.value;
+	model.device = (uint16_t)rpc.reply.argument;
+	model.holder = fd_hide(rpc.fds.fd[1]);
+	status = descriptor_install(fd, &model);
+	if (status) {
+		fd_close_hidden(model.holder);
+		sys_close(fd);
+		return status;
+	}
+	if (!(flags & O_CLOEXEC))
+		sys_fcntl(fd, F_SETFD, 0);
+	if (flags & O_NONBLOCK)
+		sys_fcntl(fd, F_SETFL, O_NONBLOCK);
+	return fd;
+}
+
+int device_open(const char *name, dev_t number, int flags)
+{
+	const int fd = open_file(name, number, flags);
+
+	if (fd < 0)
+		errno = -fd;
+	return fd < 0 ? -1 : fd;
+}
+
+bool device_number(int fd, dev_t *number)
+{
+	const struct file *file = descriptor_find(fd);
+
+	if (!file || !file->number)
+		return false;
+	*number = file->number;
+	return true;
+}
+
+void device_refresh_path(const char *path)
+{
+	const int saved_errno = errno;
+	struct rpc rpc = { .request = { .kind = REQUEST_REFRESH, .target = settings_get()->node_index },
+			   .class = COMMAND_QUERY,
+			   .payload = { (void *)path, strlen(path) } };
+
+	rpc_call(&rpc);
+	errno = saved_errno;
+}
+
+static void apply_patches(struct iovec patches)
+{
+	const uint8_t *next = patches.iov_base;
+	const uint8_t *end = next + patches.iov_len;
+
+	while (next < end) {
+		const struct patch *patch = (const struct patch *)next;
+
+		memcpy((void *)patch->address, patch + 1, patch->length);
+		next += sizeof(*patch) + align_up(patch->length, sizeof(uint64_t));
+	}
+}
+
+static int accept_fd(const struct file *parent, struct rpc *rpc)
+{
+	const struct file model = { .ops = event_file_ops((enum fd_role)rpc->reply.fd_role),
+				    .id = parent->id,
+				    .part = rpc->reply.value,
+				    .opener = attachment.pid };
+	const int status = rpc->fds.count ? descriptor_install(rpc->fds.fd[0], &model) : -EMFILE;
+
+	if (status)
+		message_fds_close(&rpc->fds);
+	else
+		memcpy((void *)rpc->reply.argument, &rpc->fds.fd[0], sizeof(int));
+	return status;
+}
+
+int device_write(struct file *file, struct iovec written, struct iovec extra,
+		 enum command_class class)
+{
+	if (written.iov_len > CALL_MAX_BYTES - extra.iov_len)
+		return -EINVAL;
+
+	int status = attach();
+	/* Not on the stack, which may be a coroutine's. */
+	void *patches = status ? NULL : malloc(CALL_MAX_BYTES);
+	struct rpc rpc = { .request = { .kind = REQUEST_WRITE,
+					.process = attachment.view.self,
+					.target = file->id,
+					.argument = extra.iov_len },
+			   .class = class,
+			   .payload = written,
+			   .extra = extra,
+			   .reply_payload = { patches, CALL_MAX_BYTES } };
+
+	if (!patches)
+		return status ?: -ENOMEM;
+	status = rpc_call(&rpc);
+	apply_patches(rpc.reply_payload);
+	free(patches);
+	if (!status && rpc.reply.fd_role != FD_NONE)
+		return accept_fd(file, &rpc);
+	message_fds_close(&rpc.fds);
+	return status;
+}
+
+void device_release(struct file *file)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_CLOSED, .target = file->id },
+			   .class = COMMAND_TEARDOWN };
+
+	fd_close_hidden(file->holder);
+	/* A child that only tidies up before exec has no need to wait. */
+	if (attachment.attached)
+		rpc_call(&rpc);
+}

@@ -1,0 +1,18 @@
+/* preload/device.h: opens the files of /dev/infiniband, and passes their calls to the service. */
+#pragma once
+
+#include "preload/descriptors.h"
+#include "preload/rpc.h"
+
+/* `name` is like "uverbs0". Returns a descriptor, or -1 with errno set. */
+int device_open(const char *name, dev_t number, int flags);
+/* False unless `fd` is an open device. */
+bool device_number(int fd, dev_t *number);
+/* Has the service bring a sysfs file up to date. Keeps errno. */
+void device_refresh_path(const char *path);
+
+/* Has the service execute a write. Returns 0 or -errno. */
+int device_write(struct file *file, struct iovec written, struct iovec extra,
+		 enum command_class class);
+/* Lets go of a device file. If we were the last to hold it, it is gone when this returns. */
+void device_release(struct file *file);

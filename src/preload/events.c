@@ -1,0 +1,69 @@
+#include "preload/events.h"
+
+#include "hca/cq.h"
+#include "preload/attachment.h"
+#include "preload/next.h"
+#include "preload/rpc.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <unistd.h>
+
+/* Reads through libc, because programs cancel the threads that wait here. */
+static ssize_t read_event(int fd, void *event, size_t bytes)
+{
+	const ssize_t got = NEXT(read)(fd, event, bytes);
+
+	return got < 0 ? -errno : got == 0 ? -EIO : got;
+}
+
+static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t length)
+{
+	const struct ib_uverbs_async_event_desc fatal = { .event_type = IBV_EVENT_DEVICE_FATAL };
+
+	if (length < sizeof(fatal))
+		return -EINVAL;
+
+	const ssize_t got = read_event(fd, data, sizeof(fatal));
+
+	/* The pipe ends when the service does. `part` notes that we have said so. */
+	if (got != -EIO || file->part++)
+		return got;
+	memcpy(data, &fatal, sizeof(fatal));
+	return sizeof(fatal);
+}
+
+static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, size_t length)
+{
+	struct cq_event event;
+
+	if (length < sizeof(struct ib_uverbs_comp_event_desc))
+		return -EINVAL;
+	do {
+		const ssize_t got = read_event(fd, &event, sizeof(event));
+
+		if (got < 0)
+			return got;
+	} while (!cq_accept_event(&attachment.view, &event));
+	memcpy(data, &event.user_handle, sizeof(event.user_handle));
+	return sizeof(struct ib_uverbs_comp_event_desc);
+}
+
+static void release_channel(struct file *file)
+{
+	struct rpc rpc = {
+		.request = { .kind = REQUEST_FORGET_FD, .target = file->id, .argument = file->part },
+		.class = COMMAND_CHANGE,
+	};
+
+	if (file->opener == attachment.pid)
+		rpc_call(&rpc);
+}
+
+const struct file_ops *event_file_ops(enum fd_role role)
+{
+	static const struct file_ops asynchronous = { .read = read_asynchronous };
+	static const struct file_ops completion = { .read = read_completion,
+						    .release = release_channel };
+
+	return role == FD_ASYNC_EVENTS ? &asynchronous : &completion;
+}

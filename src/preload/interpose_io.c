@@ -1,0 +1,67 @@
+/* Sends read, write and ioctl on our descriptors to their file's operations. */
+#include "preload/descriptors.h"
+#include "preload/next.h"
+
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+ssize_t __read_chk(int fd, void *data, size_t length, size_t room);
+
+static ssize_t finish(ssize_t result, int errno_before)
+{
+	errno = result < 0 ? (int)-result : errno_before;
+	return result < 0 ? -1 : result;
+}
+
+INTERPOSE ssize_t write(int fd, const void *data, size_t length)
+{
+	struct file *file = descriptor_find(fd);
+
+	if (!file || !file->ops->write)
+		return NEXT(write)(fd, data, length);
+
+	const int errno_before = errno;
+
+	return finish(file->ops->write(file, fd, data, length), errno_before);
+}
+
+INTERPOSE ssize_t read(int fd, void *data, size_t length)
+{
+	struct file *file = descriptor_find(fd);
+
+	if (!file || !file->ops->read)
+		return NEXT(read)(fd, data, length);
+
+	const int errno_before = errno;
+
+	return finish(file->ops->read(file, fd, data, length), errno_before);
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+INTERPOSE ssize_t __read_chk(int fd, void *data, size_t length, size_t room)
+{
+	return descriptor_find(fd) && length <= room ? read(fd, data, length)
+						     : NEXT(__read_chk)(fd, data, length, room);
+}
+
+INTERPOSE int ioctl(int fd, unsigned long request, ...)
+{
+	struct file *file = descriptor_find(fd);
+	va_list args;
+
+	va_start(args, request);
+
+	void *argument = va_arg(args, void *);
+
+	va_end(args);
+	/* These belong to the descriptor, whatever its driver. */
+	if (!file || !file->ops->ioctl || request == FIONBIO || request == FIOCLEX ||
+	    request == FIONCLEX || request == FIOASYNC)
+		return NEXT(ioctl)(fd, request, argument);
+
+	const int errno_before = errno;
+
+	return (int)finish(file->ops->ioctl(file, fd, request, argument), errno_before);
+}

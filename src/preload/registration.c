@@ -1,0 +1,92 @@
+#include "preload/registration.h"
+
+#include "preload/attachment.h"
+#include "preload/device.h"
+#include "preload/region.h"
+#include "uapi/uverbs/extra.h"
+
+#include <errno.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdlib.h>
+
+#include "hca/key.h"
+
+/* Binding a window may give write access later, so the kernel counts that too. */
+#define ACCESS_WRITES                                                                              \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
+
+/* With --share-memory, a device file's state is its regions' shares, by handle. Pages of that
+ * table that are never used cost nothing. */
+static _Atomic(struct share *) *shares_of(struct file *file)
+{
+	_Atomic(void *) *state = (_Atomic(void *) *)&file->state;
+
+	if (!atomic_load(state)) {
+		void *table = calloc(KEY_FIRST_WINDOW, sizeof(struct share *));
+
+		if (!atomic_compare_exchange_strong(state, &(void *){ NULL }, table))
+			free(table);
+	}
+	return atomic_load(state);
+}
+
+int registration_add(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_reg_mr request;
+	struct region_extra extra = { 0 };
+	struct share *share = NULL;
+	int status = attach();
+
+	if (status || length < sizeof(struct ib_uverbs_cmd_hdr) + sizeof(request))
+		return status ?: -ENOSPC;
+	memcpy(&request, (const struct ib_uverbs_cmd_hdr *)command + 1, sizeof(request));
+	extra.pin_status =
+		region_check(request.start, request.length, request.access_flags & ACCESS_WRITES);
+	if (attachment.shares_memory && !extra.pin_status) {
+		share = shares_of(file) ? share_region(request.start, request.length, &extra.shared) : NULL;
+		if (!share)
+			return -ENOMEM;
+	}
+	status = device_write(file, (struct iovec){ (void *)command, length },
+			      (struct iovec){ &extra, sizeof(extra) }, COMMAND_CHANGE);
+	if (share && !status) {
+		const struct ib_uverbs_reg_mr_resp *response = (const void *)request.response;
+
+		share = atomic_exchange(&shares_of(file)[response->mr_handle], share);
+	}
+	share_release(share);
+	return status;
+}
+
+int registration_remove(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_dereg_mr request;
+
+	if (length < sizeof(struct ib_uverbs_cmd_hdr) + sizeof(request))
+		return -ENOSPC;
+	memcpy(&request, (const struct ib_uverbs_cmd_hdr *)command + 1, sizeof(request));
+
+	/* Taken first: once the command is through, another thread may get this handle. */
+	_Atomic(struct share *) *slot = file->state && request.mr_handle < KEY_FIRST_WINDOW
+						? &shares_of(file)[request.mr_handle]
+						: NULL;
+	struct share *share = slot ? atomic_exchange(slot, NULL) : NULL;
+	const int status = device_write(file, (struct iovec){ (void *)command, length },
+					(struct iovec){ 0 }, COMMAND_TEARDOWN);
+
+	if (status && share)
+		atomic_store(slot, share);
+	else
+		share_release(share);
+	return status;
+}
+
+void registrations_release(struct file *file)
+{
+	struct share **shares = file->state;
+
+	for (uint32_t handle = 0; shares && handle < KEY_FIRST_WINDOW; handle++)
+		if (shares[handle])
+			share_release(shares[handle]);
+	free(shares);
+}

@@ -1,0 +1,28 @@
+/* preload/rpc.h: asks the service, and waits for a bounded time. Any thread may call these. */
+#pragma once
+
+#include "base/message.h"
+#include "service/protocol.h"
+
+/* How long the service may take, in seconds. */
+enum command_class {
+	COMMAND_QUERY = 30,
+	COMMAND_CHANGE = 40,
+	COMMAND_TEARDOWN = 50, /* it may have to wait for posters */
+};
+
+struct rpc {
+	struct request request;
+	enum command_class class;
+	struct iovec payload, extra;
+	struct message_fds fds; /* to send; then those that came back */
+	struct reply reply;
+	struct iovec reply_payload; /* room for it; then its length */
+};
+
+/* A new, hidden connection, or -errno. */
+int rpc_dial(void);
+
+/* Each returns the reply's status, -ETIMEDOUT, or -EIO when the service has gone. */
+int rpc_exchange(int socket, struct rpc *rpc);
+int rpc_call(struct rpc *rpc);

@@ -1,0 +1,151 @@
+#include "preload/verbs.h"
+
+#include "preload/attachment.h"
+#include "preload/device.h"
+#include "preload/quiet.h"
+#include "preload/registration.h"
+#include "transport/send_queue.h"
+#include "uapi/uverbs/extra.h"
+
+#include <errno.h>
+#include <rdma/ib_user_verbs.h>
+
+#define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | (command))
+#define HEADER_BYTES sizeof(struct ib_uverbs_cmd_hdr)
+
+/* The rxe provider's doorbell is a post of no requests. */
+static int ring_doorbell(const struct file *file, const uint8_t *command, size_t length)
+{
+	struct view *view = &attachment.view;
+	struct ib_uverbs_post_send post;
+
+	if (unlikely(length < HEADER_BYTES + sizeof(post)))
+		return -ENOSPC;
+	memcpy(&post, command + HEADER_BYTES, sizeof(post));
+
+	struct qp *qp = table_find(&view->arena, &view_hca(view, file->device)->qps, post.qp_handle);
+
+	if (unlikely(!qp || !qp->number || qp->context != file->id || post.wr_count))
+		return -EINVAL;
+
+	int status = attach();
+
+	if (likely(!status)) {
+		QUIET_BEGIN();
+		status = send_queue_ring(view, qp);
+		QUIET_END();
+	}
+	return status;
+}
+
+static int arm(const struct file *file, const uint8_t *command, size_t length)
+{
+	struct view *view = &attachment.view;
+	struct ib_uverbs_req_notify_cq request;
+
+	if (length < HEADER_BYTES + sizeof(request))
+		return -ENOSPC;
+	memcpy(&request, command + HEADER_BYTES, sizeof(request));
+
+	struct cq *cq = cq_find(view, view_hca(view, file->device), request.cq_handle);
+
+	if (!cq || cq->context != file->id)
+		return -EINVAL;
+	cq_arm(cq, request.solicited_only);
+	return 0;
+}
+
+static enum command_class class_of(uint32_t command)
+{
+	switch (command & IB_USER_VERBS_CMD_COMMAND_MASK) {
+	case IB_USER_VERBS_CMD_QUERY_DEVICE:
+	case IB_USER_VERBS_CMD_QUERY_PORT:
+	case IB_USER_VERBS_CMD_QUERY_QP:
+	case IB_USER_VERBS_CMD_QUERY_SRQ:
+		return COMMAND_QUERY;
+	case IB_USER_VERBS_CMD_DEALLOC_MW:
+	case IB_USER_VERBS_CMD_DESTROY_QP:
+	case IB_USER_VERBS_CMD_MODIFY_QP:
+		return COMMAND_TEARDOWN;
+	default:
+		return COMMAND_CHANGE;
+	}
+}
+
+static int pass_on(struct file *file, uint32_t number, const void *command, size_t length)
+{
+	return device_write(file, (struct iovec){ (void *)command, length }, (struct iovec){ 0 },
+			    class_of(number));
+}
+
+/* The service knows a channel by its id, not by our descriptor. */
+static int create_cq(struct file *file, uint32_t number, const void *command, size_t length,
+		     size_t channel_at)
+{
+	uint8_t copy[512];
+	int32_t channel;
+
+	if (length < channel_at + sizeof(channel) || length > sizeof(copy))
+		return -EINVAL;
+	memcpy(copy, command, length);
+	memcpy(&channel, copy + channel_at, sizeof(channel));
+	if (channel >= 0) {
+		const struct file *pipe = descriptor_find(channel);
+
+		channel = pipe ? (int32_t)pipe->part : CHANNEL_ID_BAD;
+		memcpy(copy + channel_at, &channel, sizeof(channel));
+	}
+	return pass_on(file, number, copy, length);
+}
+
+static __attribute__((noinline)) int execute(struct file *file, uint32_t number, const void *command,
+					      size_t length)
+{
+	switch (number) {
+	case IB_USER_VERBS_CMD_REQ_NOTIFY_CQ:
+		return arm(file, command, length);
+	case IB_USER_VERBS_CMD_REG_MR:
+		return registration_add(file, command, length);
+	case IB_USER_VERBS_CMD_DEREG_MR:
+		return registration_remove(file, command, length);
+	case IB_USER_VERBS_CMD_CREATE_CQ:
+		return create_cq(file, number, command, length,
+				 HEADER_BYTES + offsetof(struct ib_uverbs_create_cq, comp_channel));
+	case EXTENDED(IB_USER_VERBS_EX_CMD_CREATE_CQ):
+		return create_cq(file, number, command, length,
+				 HEADER_BYTES + sizeof(struct ib_uverbs_ex_cmd_hdr) +
+					 offsetof(struct ib_uverbs_ex_create_cq, comp_channel));
+	default:
+		return pass_on(file, number, command, length);
+	}
+}
+
+static ssize_t write_command(struct file *file, int fd UNUSED, const void *data, size_t length)
+{
+	uint32_t number;
+
+	if (unlikely(length < HEADER_BYTES))
+		return -EINVAL;
+	memcpy(&number, data, sizeof(number));
+
+	const int status = likely(number == IB_USER_VERBS_CMD_POST_SEND)
+				   ? ring_doorbell(file, data, length)
+				   : execute(file, number, data, length);
+
+	return status ?: (ssize_t)length;
+}
+
+static ssize_t refuse_read(struct file *file UNUSED, int fd UNUSED, void *data UNUSED,
+			   size_t length UNUSED)
+{
+	return -EINVAL;
+}
+
+static void release(struct file *file)
+{
+	device_release(file);
+	registrations_release(file);
+}
+
+/* The memfd answers an ioctl with ENOTTY, which makes libibverbs use `write`. */
+const struct file_ops verbs_file_ops = { .read = refuse_read, .write = write_command, .release = release };

@@ -1,0 +1,232 @@
+#include "service/programs.h"
+
+#include "service/requests.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define REQUEST_MAX_BYTES (sizeof(struct request) + CALL_MAX_BYTES)
+#define REQUESTS_PER_TURN 64
+#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
+
+struct programs {
+	struct request_server server;
+	struct loop *loop;
+	struct watch listener;
+	struct timer resume; /* accepting, after we ran out of descriptors */
+	struct list connections;
+	uint64_t request[REQUEST_MAX_BYTES / sizeof(uint64_t) + 1];
+	uint64_t reply[CALL_MAX_BYTES / sizeof(uint64_t)];
+};
+
+struct connection {
+	struct programs *programs;
+	struct watch watch;
+	struct list link;
+	int32_t pid;
+	struct process process;
+	/* A request that has met a poster at work. */
+	struct request *waiting;
+	size_t waiting_bytes;
+	struct timer retry;
+	uint64_t retry_ns;
+};
+
+uint32_t programs_count(const struct programs *programs)
+{
+	/* A forked child may hold a device without having attached yet. */
+	return programs->server.process_count ?: programs->server.files.pool.numbers.used != 0;
+}
+
+static void report_if_idle(struct programs *programs)
+{
+	if (!programs_count(programs))
+		programs->server.hooks.idle(programs->server.hooks.owner);
+}
+
+static void file_closed(struct open_files *files)
+{
+	report_if_idle(container_of(files, struct programs, server.files));
+}
+
+static void connection_free(struct connection *connection)
+{
+	struct programs *programs = connection->programs;
+
+	if (connection->process.id)
+		process_detach(&programs->server, &connection->process);
+	timer_cancel(&programs->loop->timers, &connection->retry);
+	loop_remove(programs->loop, &connection->watch);
+	close(connection->watch.fd);
+	list_remove(&connection->link);
+	free(connection->waiting);
+	free(connection);
+}
+
+static void send_reply(const struct connection *connection, struct exchange *exchange)
+{
+	const struct iovec parts[] = { { &exchange->reply, sizeof(exchange->reply) },
+				       { exchange->reply_payload, exchange->reply_bytes } };
+
+	if (message_send(connection->watch.fd, parts, 2, &exchange->to_send) == -ETOOMANYREFS) {
+		exchange->reply.status = -ENFILE;
+		message_send(connection->watch.fd, parts, 1, NULL);
+	}
+	if (!exchange->lent)
+		message_fds_close(&exchange->to_send);
+}
+
+/* `request` is followed by a NUL. False if it has to wait. */
+static bool serve(struct connection *connection, const struct request *request, size_t bytes,
+		  const struct message_fds *fds)
+{
+	struct programs *programs = connection->programs;
+	struct exchange exchange = { .request = request,
+				     .payload_bytes = bytes - sizeof(*request),
+				     .received = *fds,
+				     .pid = connection->pid,
+				     .process = &connection->process,
+				     .reply_payload = (uint8_t *)programs->reply };
+	int status = request_serve(&programs->server, &exchange);
+
+	message_fds_close(&exchange.received);
+	if (status == -EINPROGRESS && !connection->waiting) {
+		connection->waiting = malloc(bytes + 1);
+		connection->waiting_bytes = bytes;
+		connection->retry_ns = 0;
+		if (connection->waiting)
+			memcpy(connection->waiting, request, bytes + 1);
+		else
+			status = -ENOMEM;
+	}
+	if (status == -EINPROGRESS) {
+		connection->retry_ns = retry_delay_ns(connection->retry_ns);
+		timer_arm_after(&programs->loop->timers, &connection->retry, connection->retry_ns);
+		return false;
+	}
+	exchange.reply.status = status;
+	if (request->kind != REQUEST_NOTICE)
+		send_reply(connection, &exchange);
+	return true;
+}
+
+static void retry(struct timer *timer)
+{
+	struct connection *connection = container_of(timer, struct connection, retry);
+
+	if (serve(connection, connection->waiting, connection->waiting_bytes,
+		  &(struct message_fds){ 0 })) {
+		free(connection->waiting);
+		connection->waiting = NULL;
+	}
+}
+
+static void connection_ready(struct watch *watch, uint32_t events UNUSED)
+{
+	struct connection *connection = container_of(watch, struct connection, watch);
+	struct programs *programs = connection->programs;
+	const struct iovec buffer = { programs->request, REQUEST_MAX_BYTES };
+	const struct request *request = (const struct request *)programs->request;
+
+	for (int turn = 0; turn < REQUESTS_PER_TURN; turn++) {
+		struct message_fds fds;
+		const ssize_t bytes = message_receive(watch->fd, &buffer, 1, &fds);
+
+		if (bytes == -EAGAIN)
+			return;
+		if (bytes < (ssize_t)sizeof(*request) || connection->waiting) {
+			const bool was_attached = connection->process.id;
+
+			message_fds_close(&fds);
+			connection_free(connection);
+			if (was_attached)
+				report_if_idle(programs);
+			return;
+		}
+		((char *)programs->request)[bytes] = '\0';
+		serve(connection, request, (size_t)bytes, &fds);
+		/* Only notices come in bursts. */
+		if (request->kind != REQUEST_NOTICE)
+			return;
+	}
+}
+
+static bool connection_add(struct programs *programs, int fd)
+{
+	struct ucred peer;
+	socklen_t length = sizeof(peer);
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.uid != geteuid())
+		return false;
+
+	struct connection *connection = malloc(sizeof(*connection));
+
+	if (!connection)
+		return false;
+	*connection = (struct connection){ .programs = programs,
+					   .watch = { fd, connection_ready },
+					   .pid = peer.pid };
+	timer_init(&connection->retry, retry);
+	if (loop_add(programs->loop, &connection->watch, EPOLLIN)) {
+		free(connection);
+		return false;
+	}
+	list_append(&programs->connections, &connection->link);
+	return true;
+}
+
+static void listener_ready(struct watch *watch, uint32_t events UNUSED)
+{
+	struct programs *programs = container_of(watch, struct programs, listener);
+	const int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+
+	if (fd >= 0) {
+		if (!connection_add(programs, fd))
+			close(fd);
+	} else if (errno != EAGAIN && errno != ECONNABORTED) {
+		loop_change(programs->loop, watch, 0);
+		timer_arm_after(&programs->loop->timers, &programs->resume, ACCEPT_PAUSE_NS);
+	}
+}
+
+static void resume_accepting(struct timer *timer)
+{
+	struct programs *programs = container_of(timer, struct programs, resume);
+
+	loop_change(programs->loop, &programs->listener, EPOLLIN);
+}
+
+struct programs *programs_create(struct loop *loop, struct fabric *fabric, int listener,
+				 const struct programs_hooks *hooks, struct error *err)
+{
+	struct programs *programs = calloc(1, sizeof(*programs));
+
+	if (programs)
+		programs->listener = (struct watch){ listener, listener_ready };
+	if (!programs || loop_add(loop, &programs->listener, EPOLLIN)) {
+		fail(err, errno, "cannot listen for programs: %m");
+		free(programs);
+		close(listener);
+		return NULL;
+	}
+	programs->loop = loop;
+	programs->server.fabric = fabric;
+	programs->server.hooks = *hooks;
+	open_files_init(&programs->server.files, loop, file_closed);
+	timer_init(&programs->resume, resume_accepting);
+	list_init(&programs->connections);
+	return programs;
+}
+
+void programs_destroy(struct programs *programs)
+{
+	open_files_destroy(&programs->server.files);
+	list_for_each(connection, &programs->connections, struct connection, link)
+		connection_free(connection);
+	timer_cancel(&programs->loop->timers, &programs->resume);
+	loop_remove(programs->loop, &programs->listener);
+	close(programs->listener.fd);
+	free(programs);
+}

@@ -1,0 +1,50 @@
+/* service/protocol.h: what the preloaded library and the service say to each other.
+ * A process keeps one connection for as long as it lives, for HELLO, ATTACH and NOTICE; its end
+ * tells the service of the death. Other requests use further connections, one call at a time. */
+#pragma once
+
+#include <stdint.h>
+
+/* The two must come from one build, because they share the layout of every context. */
+#define PROTOCOL_VERSION 1
+
+enum request_kind {
+	/* argument: PROTOCOL_VERSION. Reply: the fabric's memory; value: whether to share pages. */
+	REQUEST_HELLO,
+	/* target: the node; argument: the guard page; with the descriptors of hca/lease.h.
+	 * Reply value: the process's id. */
+	REQUEST_ATTACH,
+	/* Payload: struct notice. No reply. */
+	REQUEST_NOTICE,
+	/* target: an export. Reply: its descriptors. */
+	REQUEST_FETCH,
+	/* target: the node; payload: a path under sysfs that is about to be read. */
+	REQUEST_REFRESH,
+	/* Payload: a name under /dev/infiniband. Reply: the program's descriptor, and one whose last
+	 * close ends the file; value: the file's id; argument: the index of its adapter. */
+	REQUEST_OPEN,
+	/* target: a file; payload: what was written, then `argument` extra bytes. Reply: patches and
+	 * perhaps a descriptor, with its id in value and the address for its number in argument. */
+	REQUEST_WRITE,
+	/* target: a file; argument: the id of a descriptor that was closed. */
+	REQUEST_FORGET_FD,
+	/* target: a file. If its last holder has let go, the reply waits until it is gone. */
+	REQUEST_CLOSED,
+	REQUEST_KINDS,
+};
+
+struct request {
+	uint32_t kind;
+	uint32_t process;
+	uint32_t target;
+	uint32_t reserved;
+	uint64_t argument;
+};
+
+struct reply {
+	int32_t status; /* 0 or -errno */
+	uint32_t value;
+	uint32_t fd_role; /* enum fd_role */
+	uint32_t reserved;
+	uint64_t argument;
+};

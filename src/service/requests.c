@@ -1,0 +1,181 @@
+#include "service/requests.h"
+
+#include "hca/control/registry.h"
+
+#include <errno.h>
+
+static const void *payload(const struct exchange *exchange)
+{
+	return exchange->request + 1;
+}
+
+static struct node *target_node(const struct request_server *server, const struct exchange *exchange)
+{
+	const struct fabric *fabric = server->fabric;
+
+	return exchange->request->target < fabric->node_count
+		       ? fabric->nodes[exchange->request->target]
+		       : NULL;
+}
+
+static const struct process *caller(const struct request_server *server,
+				    const struct exchange *exchange)
+{
+	const struct registry *registry = server->fabric->registry;
+	const uint32_t id = exchange->request->process;
+	const struct message_fds *fds = registry_find_export(registry, id);
+
+	return fds && export_is_process(registry->view.root, id)
+		       ? container_of(fds, struct process, fds)
+		       : NULL;
+}
+
+static int hello(struct request_server *server, struct exchange *exchange)
+{
+	if (exchange->request->argument != PROTOCOL_VERSION)
+		return -EPROTO;
+	exchange->reply.value = server->fabric->options.share_memory;
+	exchange->to_send = (struct message_fds){ 1, { server->fabric->registry->view.arena.fd } };
+	exchange->lent = true;
+	return 0;
+}
+
+static int attach(struct request_server *server, struct exchange *exchange)
+{
+	struct process *process = exchange->process;
+	struct node *node = target_node(server, exchange);
+
+	if (process->id || !exchange->request->argument)
+		return -EINVAL;
+	if (!node)
+		return -ENODEV;
+	/* The kernel drops descriptors that we have no room for. */
+	if (exchange->received.count != 1U + server->fabric->options.share_memory)
+		return -ENFILE;
+	process->id = registry_export(server->fabric->registry, &process->fds, exchange->pid,
+				      exchange->request->argument);
+	if (!process->id)
+		return -ENOMEM;
+	process->node = node;
+	process->fds = exchange->received;
+	exchange->received.count = 0;
+	node->program_count++;
+	server->process_count++;
+	exchange->reply.value = process->id;
+	return 0;
+}
+
+void process_detach(struct request_server *server, struct process *process)
+{
+	registry_withdraw(server->fabric->registry, process->id);
+	message_fds_close(&process->fds);
+	process->node->program_count--;
+	server->process_count--;
+}
+
+static int notice(struct request_server *server, struct exchange *exchange)
+{
+	if (exchange->payload_bytes == sizeof(struct notice))
+		registry_notice(server->fabric->registry, payload(exchange));
+	return 0;
+}
+
+static int fetch(struct request_server *server, struct exchange *exchange)
+{
+	const struct message_fds *fds =
+		registry_find_export(server->fabric->registry, exchange->request->target);
+
+	if (!fds)
+		return -ESRCH;
+	exchange->to_send = *fds;
+	exchange->reply.value = fds->count;
+	exchange->lent = true;
+	return 0;
+}
+
+static int refresh(struct request_server *server, struct exchange *exchange)
+{
+	const struct node *node = target_node(server, exchange);
+
+	if (!node)
+		return -ENODEV;
+	server->hooks.refresh(server->hooks.owner, node, payload(exchange));
+	return 0;
+}
+
+static int open_file(struct request_server *server, struct exchange *exchange)
+{
+	const struct process *process = caller(server, exchange);
+	struct ufile *file;
+	const int status = process ? open_files_open(&server->files, process->node, payload(exchange),
+						     &file, &exchange->to_send)
+				   : -ESRCH;
+
+	if (status)
+		return status;
+	exchange->reply.value = file->id;
+	exchange->reply.argument = file->device ? file->device->hca->index : 0;
+	return 0;
+}
+
+static int write_file(struct request_server *server, struct exchange *exchange)
+{
+	const struct request *request = exchange->request;
+	struct ufile *file = open_files_find(&server->files, request->target);
+
+	if (!file || !caller(server, exchange))
+		return -EIO;
+	if (request->argument > exchange->payload_bytes)
+		return -EINVAL;
+
+	const size_t written = exchange->payload_bytes - request->argument;
+	struct call call = { .process = request->process,
+			     .pid = exchange->pid,
+			     .in = payload(exchange),
+			     .in_bytes = written,
+			     .extra = (const uint8_t *)payload(exchange) + written,
+			     .extra_bytes = request->argument,
+			     .out = exchange->reply_payload };
+	const int status = file->ops->write(file, &call);
+
+	exchange->reply_bytes = call.out_bytes;
+	exchange->reply = (struct reply){ .value = call.fd_id,
+					  .fd_role = call.fd_role,
+					  .argument = call.fd_address };
+	if (call.fd_role != FD_NONE)
+		exchange->to_send = (struct message_fds){ 1, { call.fd } };
+	return status;
+}
+
+static int forget_fd(struct request_server *server, struct exchange *exchange)
+{
+	struct ufile *file = open_files_find(&server->files, exchange->request->target);
+
+	if (file && file->ops->forget_fd)
+		file->ops->forget_fd(file, (uint32_t)exchange->request->argument);
+	return 0;
+}
+
+static int closed(struct request_server *server, struct exchange *exchange)
+{
+	return open_files_check(&server->files, exchange->request->target);
+}
+
+static int (*const handlers[REQUEST_KINDS])(struct request_server *, struct exchange *) = {
+	[REQUEST_HELLO] = hello,      [REQUEST_ATTACH] = attach,       [REQUEST_NOTICE] = notice,
+	[REQUEST_FETCH] = fetch,      [REQUEST_REFRESH] = refresh,     [REQUEST_OPEN] = open_file,
+	[REQUEST_WRITE] = write_file, [REQUEST_FORGET_FD] = forget_fd, [REQUEST_CLOSED] = closed,
+};
+
+int request_serve(struct request_server *server, struct exchange *exchange)
+{
+	const uint32_t kind = exchange->request->kind;
+	const int status = kind < REQUEST_KINDS ? handlers[kind](server, exchange) : -EPROTO;
+
+	/* To the program, a full table of ours is the system's. */
+	if (status == -EMFILE || status == -ENFILE) {
+		log_warning("the service has run out of descriptors; raise `ulimit -Hn` and restart it");
+		return -ENFILE;
+	}
+	return status;
+}

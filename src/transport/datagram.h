@@ -1,0 +1,27 @@
+/* transport/datagram.h: how an unreliable datagram is described and received, on either path. */
+#pragma once
+
+#include "transport/responder.h"
+
+#define GRH_BYTES 40
+#define QKEY_USE_OWN (UINT32_C(1) << 31)
+
+struct datagram {
+	const struct remote_operation *remote;
+	uint32_t source_qpn, qkey;
+	uint16_t pkey, slid, dlid;
+	uint8_t sl;
+	bool has_grh;
+	uint8_t grh[GRH_BYTES]; /* for RoCEv2 over IPv4, the IP header is the last 20 bytes */
+	uint32_t length;	/* of the payload */
+	struct spans data;	/* `grh` if there is one, then the payload */
+};
+
+/* Fills in all but the payload, which the caller appends to `data`. */
+void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,
+		      const struct path *path, const struct send_request *request);
+
+/* Offers it to a queue pair behind `port`. All answers but ANSWER_BUSY and ANSWER_DATA_FAULT mean
+ * the same to a sender. */
+enum answer datagram_deliver(struct worker *worker, struct hca *hca, uint8_t port, uint32_t qpn,
+			     const struct datagram *datagram);

@@ -1,0 +1,209 @@
+#include "transport/direct.h"
+
+#include "transport/datagram.h"
+#include "transport/multicast.h"
+#include "transport/operation.h"
+
+/* Whether `peer` is connected to the address that `qp` sends from (C9-57). */
+static bool expects_sender(struct view *view, const struct qp *peer, const struct qp *qp)
+{
+	const struct ibv_ah_attr *theirs = &peer->path.address;
+	const struct ibv_ah_attr *ours = &qp->path.address;
+	const struct port *port = qp_port(view, qp);
+
+	if (!port_is_roce(port) && theirs->dlid != (port->lid | ours->src_path_bits))
+		return false;
+	return !ours->is_global || !theirs->is_global ||
+	       (gid_equal(&theirs->grh.dgid, &qp->path.sgid) &&
+		gid_equal(&peer->path.sgid, &ours->grh.dgid));
+}
+
+/* What would become of the peer's answer. */
+static enum verdict way_back(struct view *view, struct qp *peer, const struct qp *qp)
+{
+	const struct route route = path_route(view, qp_hca(view, peer), &peer->path);
+
+	if (route.verdict == VERDICT_UNKNOWN)
+		return VERDICT_UNKNOWN;
+	return route.verdict == VERDICT_DIRECT && route.device == qp_hca(view, qp)->index &&
+			       route.port == qp->attr.port_num && peer->attr.dest_qp_num == qp->number
+		       ? VERDICT_DIRECT
+		       : VERDICT_LOST;
+}
+
+/* Every packet but a message's last must be exactly as long as the responder's MTU. */
+static bool breaks_mtu(const struct qp *peer, const struct qp *qp, uint32_t length)
+{
+	return peer->attr.path_mtu != qp->attr.path_mtu &&
+	       length > mtu_bytes(MIN(peer->attr.path_mtu, qp->attr.path_mtu));
+}
+
+static void count_message(struct qp *peer, struct qp *qp, enum operation operation, uint32_t length)
+{
+	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
+	const struct traffic data = { packets, length };
+	const struct traffic control = { qp->type == IBV_QPT_RC, 0 };
+	const struct traffic *out = operation == OP_READ ? &control : &data;
+	const struct traffic *back = operation == OP_READ ? &data : &control;
+
+	traffic_add(&peer->receiver.counters.received, out->packets, out->bytes);
+	traffic_add(&peer->receiver.counters.sent, back->packets, back->bytes);
+	traffic_add(&qp->sender.counters.received, back->packets, back->bytes);
+	peer->receiver.psn = (qp->sender.psn + packets) & PSN_MASK;
+	peer->receiver.msn = (peer->receiver.msn + 1) & PSN_MASK;
+}
+
+static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, uint8_t port,
+			 struct inbound *inbound)
+{
+	struct view *view = worker->view;
+	struct attempt *attempt = &qp->sender.attempt;
+	const bool reliable = qp->type == IBV_QPT_RC;
+
+	if (peer->type != qp->type || !responder_admits(view, peer, port, qp_pkey(view, qp)) ||
+	    !expects_sender(view, peer, qp))
+		return ANSWER_NONE;
+
+	const enum verdict back = reliable ? way_back(view, peer, qp) : VERDICT_DIRECT;
+
+	if (unlikely(back == VERDICT_UNKNOWN))
+		return ANSWER_BUSY;
+	if (unlikely(attempt->executed))
+		return back == VERDICT_DIRECT ? ANSWER_ACK : ANSWER_NONE;
+	/* A wrong PSN gets a NAK or an ACK that names no packet of ours: the retries run out. */
+	if (reliable && unlikely(peer->receiver.psn != qp->sender.psn))
+		return ANSWER_NONE;
+	if (unlikely(back != VERDICT_DIRECT && inbound->remote->operation == OP_READ))
+		return ANSWER_NONE;
+	inbound->breaks_mtu = breaks_mtu(peer, qp, inbound->length);
+
+	const enum answer answer = responder_execute(worker, peer, inbound);
+
+	if (likely(answer == ANSWER_ACK)) {
+		attempt->executed = true;
+		attempt->original = inbound->original;
+		count_message(peer, qp, inbound->remote->operation, inbound->length);
+	}
+	return back == VERDICT_DIRECT || answer > ANSWER_NONE ? answer : ANSWER_NONE;
+}
+
+static enum answer carry(struct worker *worker, struct qp *qp, struct inbound *inbound)
+{
+	struct view *view = worker->view;
+	const struct route route = path_route(view, qp_hca(view, qp), &qp->path);
+
+	if (unlikely(route.verdict != VERDICT_DIRECT))
+		return route.verdict == VERDICT_UNKNOWN ? ANSWER_BUSY : ANSWER_NONE;
+
+	const uint32_t qpn = qp->attr.dest_qp_num;
+	struct qp *peer = qp_find(view, view_hca(view, route.device), qpn);
+	const enum receiver_access access = peer ? receiver_lock(view, peer, qpn) : RECEIVER_GONE;
+
+	if (unlikely(access != RECEIVER_LOCKED))
+		return access == RECEIVER_BUSY ? ANSWER_BUSY : ANSWER_NONE;
+
+	const enum answer answer = offer(worker, peer, qp, route.port, inbound);
+
+	lock_release(&peer->receiver.lock);
+	return answer;
+}
+
+static enum answer return_original(struct view *view, struct qp *qp, const struct spans *data)
+{
+	struct spans original;
+
+	spans_set_own(&original, &qp->sender.attempt.original, sizeof(uint64_t));
+	switch (memory_copy(view, data, &original, sizeof(uint64_t), COPY_TAIL_LAST)) {
+	case COPY_DONE:
+		return ANSWER_ACK;
+	case COPY_BUSY:
+		return ANSWER_BUSY;
+	default:
+		return ANSWER_DATA_FAULT;
+	}
+}
+
+enum answer direct_send_connected(struct worker *worker, struct qp *qp,
+				  const struct send_request *request)
+{
+	const struct operation_rules *rules = &operation_rules[request->remote.operation];
+	const uint32_t length = (uint32_t)request->length;
+	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
+	const bool is_read = request->remote.operation == OP_READ;
+	struct spans data;
+	struct inbound inbound = {
+		.remote = &request->remote, .total = length, .length = length, .last = true, .data = &data,
+	};
+
+	data.count = 0;
+	if (unlikely(requester_gather(worker, qp, request, 0, length, &data) != IBV_WC_SUCCESS))
+		return ANSWER_DATA_FAULT;
+
+	enum answer answer = carry(worker, qp, &inbound);
+
+	if (answer == ANSWER_ACK && rules->fetches && rules->eight_bytes)
+		answer = return_original(worker->view, qp, &data);
+	if (unlikely(answer > ANSWER_NONE))
+		return answer;
+	traffic_add(&qp->sender.counters.sent, is_read ? 1 : packets, is_read ? 0 : length);
+	if (qp->type == IBV_QPT_UC)
+		answer = ANSWER_ACK;
+	if (answer == ANSWER_ACK)
+		qp->sender.psn = (qp->sender.psn + packets) & PSN_MASK;
+	return answer;
+}
+
+static enum answer carry_datagram(struct worker *worker, struct qp *qp, struct path *path,
+				  uint32_t qpn, const struct datagram *datagram)
+{
+	struct view *view = worker->view;
+	const struct route route = path_route(view, qp_hca(view, qp), path);
+
+	switch ((enum verdict)route.verdict) {
+	case VERDICT_DIRECT:
+		return datagram_deliver(worker, view_hca(view, route.device), route.port, qpn,
+					datagram);
+	case VERDICT_MULTICAST:
+		if (qpn != QPN_MULTICAST)
+			return ANSWER_NONE;
+		return view->is_service ? multicast_deliver(worker, &path->address.grh.dgid, datagram,
+							    &qp->sender.attempt.members_served)
+					: ANSWER_BUSY;
+	case VERDICT_LOST:
+		return ANSWER_NONE;
+	default:
+		return ANSWER_BUSY;
+	}
+}
+
+bool direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_request *request,
+			  enum ibv_wc_status *status)
+{
+	struct view *view = worker->view;
+	struct ah *ah = table_find(&view->arena, &qp_hca(view, qp)->ahs, request->datagram.ah);
+	struct datagram datagram;
+
+	*status = IBV_WC_LOC_QP_OP_ERR;
+	if (unlikely(!ah || !atomic_load(&ah->valid) || ah->pd != qp->pd ||
+		     ah->path.address.port_num != qp->attr.port_num))
+		return true;
+	/* C10-93.1.1: one that is too long is neither sent nor an error. */
+	*status = IBV_WC_SUCCESS;
+	if (unlikely(request->length > mtu_bytes(qp_port(view, qp)->active_mtu)))
+		return true;
+	datagram_prepare(view, &datagram, qp, &ah->path, request);
+	*status = requester_gather(worker, qp, request, 0, datagram.length, &datagram.data);
+	if (unlikely(*status != IBV_WC_SUCCESS))
+		return true;
+
+	const enum answer answer =
+		carry_datagram(worker, qp, &ah->path, request->datagram.qpn & QPN_MASK, &datagram);
+
+	if (unlikely(answer == ANSWER_BUSY))
+		return false;
+	if (unlikely(answer == ANSWER_DATA_FAULT))
+		*status = IBV_WC_LOC_PROT_ERR;
+	traffic_add(&qp->sender.counters.sent, 1, datagram.length);
+	qp->sender.psn = (qp->sender.psn + 1) & PSN_MASK;
+	return true;
+}

@@ -1,0 +1,76 @@
+#include "transport/engine.h"
+
+#include "hca/control/qp.h"
+#include "transport/send_queue.h"
+
+/* Small, so that a program that keeps posting soon takes its queue back. */
+#define SERVICE_BUDGET 16
+#define FIRST_BACKOFF_NS (20 * NS_PER_US)
+#define BLOCKED_BACKOFF_NS (10 * NS_PER_MS)
+#define POLL_BACKOFF_NS (20 * NS_PER_MS)
+#define POLL_SPACING_NS (200 * NS_PER_US) /* between polls of all queue pairs together */
+
+static enum progress run(struct registry *registry, struct qp *qp, uint64_t *not_before_ns)
+{
+	struct view *view = &registry->view;
+	const enum lock_result lock = lock_take(view, &qp->sender.lock);
+	struct worker worker;
+
+	if (lock == LOCK_BUSY)
+		return PROGRESS_BLOCKED;
+	if (lock == LOCK_INHERITED && qp_state(qp) != IBV_QPS_RESET)
+		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+	worker_begin(&worker, view);
+
+	const enum progress progress = send_queue_run(&worker, qp, SERVICE_BUDGET);
+
+	worker_end(&worker);
+	*not_before_ns = qp->sender.attempt.not_before_ns;
+	return lock_release_asked(&qp->sender.lock) ? PROGRESS_MORE : progress;
+}
+
+/* Delivers a receive's completion that found its CQ busy, or whose poster was killed. */
+static bool settle_receiver(struct view *view, struct qp *qp)
+{
+	if (stage_phase(&qp->receiver.pending.stage) != PHASE_COMPLETED)
+		return true;
+	if (receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
+		return false;
+	lock_release(&qp->receiver.lock);
+	return true;
+}
+
+static void back_off(struct registry *registry, struct qp_record *record, uint64_t limit_ns)
+{
+	record->backoff_ns = MIN(MAX(2 * record->backoff_ns, FIRST_BACKOFF_NS), limit_ns);
+	timer_arm_after(&registry->loop->timers, &record->resource.work, record->backoff_ns);
+}
+
+void engine_attend_qp(struct timer *timer)
+{
+	struct qp_record *record = container_of(timer, struct qp_record, resource.work);
+	struct registry *registry = resource_registry(&record->resource);
+	struct qp *qp = record->qp;
+	const uint32_t received = queue_cursor(&qp->own_queue.guarded.queue);
+	uint64_t not_before_ns = TIME_NEVER;
+
+	if (resource_report_events(&record->resource))
+		record->backoff_ns = 0;
+
+	const enum progress progress = run(registry, qp, &not_before_ns);
+	const bool settled = settle_receiver(&registry->view, qp);
+
+	/* Receives have no doorbell, and those posted in the error state must flush too. */
+	qp_record_set_polled(record, qp_state(qp) == IBV_QPS_ERR && !qp->shares_queue);
+	if (received != queue_cursor(&qp->own_queue.guarded.queue))
+		record->backoff_ns = 0;
+	if (progress == PROGRESS_MORE || timer_armed(timer))
+		timer_arm_after(&registry->loop->timers, timer, 0);
+	else if (progress == PROGRESS_BLOCKED || !settled)
+		back_off(registry, record, BLOCKED_BACKOFF_NS);
+	else if (progress == PROGRESS_WAITING && not_before_ns != TIME_NEVER)
+		timer_arm(&registry->loop->timers, timer, not_before_ns);
+	else if (record->polled)
+		back_off(registry, record,
+			 MAX(POLL_BACKOFF_NS, registry->polled_qps * POLL_SPACING_NS));
+}

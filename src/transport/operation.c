@@ -1,0 +1,36 @@
+#include "transport/operation.h"
+
+#include "base/clock.h"
+
+const struct operation_rules operation_rules[OPERATIONS] = {
+	[OP_SEND] = { ON_RC | ON_UC | ON_UD, .takes_receive = true },
+	[OP_SEND_IMM] = { ON_RC | ON_UC | ON_UD, .takes_receive = true },
+	[OP_SEND_INV] = { ON_RC | ON_UC, .takes_receive = true },
+	[OP_WRITE] = { ON_RC | ON_UC, .remote_access = IBV_ACCESS_REMOTE_WRITE },
+	[OP_WRITE_IMM] = { ON_RC | ON_UC, .takes_receive = true,
+			   .remote_access = IBV_ACCESS_REMOTE_WRITE },
+	[OP_READ] = { ON_RC, .fetches = true, .remote_access = IBV_ACCESS_REMOTE_READ },
+	[OP_COMPARE_SWAP] = { ON_RC, .fetches = true, .eight_bytes = true,
+			      .remote_access = IBV_ACCESS_REMOTE_ATOMIC },
+	[OP_FETCH_ADD] = { ON_RC, .fetches = true, .eight_bytes = true,
+			   .remote_access = IBV_ACCESS_REMOTE_ATOMIC },
+	[OP_ATOMIC_WRITE] = { ON_RC, .eight_bytes = true,
+			      .remote_access = IBV_ACCESS_REMOTE_WRITE },
+	[OP_BIND] = { ON_RC | ON_UC, .local = true },
+	[OP_LOCAL_INV] = { ON_RC | ON_UC, .local = true },
+};
+
+/* Table 45: 10 us, then 20 and 30 us doubled at every second code; code 0 comes after 31. */
+uint64_t rnr_delay_ns(uint8_t code)
+{
+	const unsigned int step = code % 32 ? code % 32U : 32;
+
+	if (step == 1)
+		return 10 * NS_PER_US;
+	return ((step % 2 ? 30 : 20) * NS_PER_US) << (step / 2 - 1);
+}
+
+uint64_t ack_timeout_ns(uint8_t code)
+{
+	return code ? UINT64_C(4096) << (code % 32) : TIME_NEVER;
+}

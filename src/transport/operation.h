@@ -1,0 +1,33 @@
+/* transport/operation.h: what each kind of work request is, and the transport's time tables. */
+#pragma once
+
+#include "hca/request.h"
+
+enum service_bits {
+	ON_RC = 1 << 0,
+	ON_UC = 1 << 1,
+	ON_UD = 1 << 2,
+};
+
+struct operation_rules {
+	uint8_t services;	/* enum service_bits */
+	bool local;		/* nothing is sent */
+	bool fetches;		/* the answer carries data, for the request's scatter list */
+	bool eight_bytes;	/* exactly, and aligned */
+	bool takes_receive;	/* it completes a receive at the responder */
+	uint32_t remote_access; /* what its R_Key and the responder must allow */
+};
+
+extern const struct operation_rules operation_rules[OPERATIONS];
+
+#define RNR_RETRY_FOREVER 7
+
+/* The wait that an RNR NAK's 5-bit code asks for. */
+uint64_t rnr_delay_ns(uint8_t code);
+/* The local ACK time-out; TIME_NEVER for code 0. */
+uint64_t ack_timeout_ns(uint8_t code);
+
+static inline uint32_t packet_count(uint32_t length, enum ibv_mtu mtu)
+{
+	return length ? ((length - 1) >> (7 + mtu)) + 1 : 1;
+}

@@ -1,0 +1,38 @@
+/* transport/responder.h: how a connected queue pair executes a request, on either path.
+ * Sequence numbers are the caller's business. The caller holds the receiver's lock. */
+#pragma once
+
+#include "hca/qp.h"
+
+enum answer {
+	ANSWER_ACK,
+	ANSWER_NOT_READY,
+	ANSWER_INVALID_REQUEST,
+	ANSWER_ACCESS_ERROR,
+	ANSWER_OPERATION_ERROR,
+	ANSWER_NONE,
+	/* These two never travel. */
+	ANSWER_BUSY,	   /* nothing was decided: offer the request again */
+	ANSWER_DATA_FAULT, /* the request's own `data` is not mapped */
+};
+
+/* Part of a message, or all of it. */
+struct inbound {
+	const struct remote_operation *remote;
+	uint32_t total; /* the length of a write or read */
+	uint32_t offset, length;
+	bool last;
+	bool breaks_mtu;	  /* its packets do not have the sizes that the responder expects */
+	const struct spans *data; /* the payload, or where a read's data goes */
+	uint64_t original;	  /* set by an atomic */
+};
+
+/* Whether the state lets it receive, and the packet's port and partition are its own. */
+bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t pkey);
+
+/* A refusal takes all its consequences: state, completion or event. */
+enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbound *inbound);
+
+/* Copies into the claimed receive, from `offset` on. A failure completes that receive. */
+enum answer responder_scatter(struct worker *worker, struct qp *qp, const struct spans *data,
+			      uint32_t offset, uint32_t length);

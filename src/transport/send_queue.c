@@ -1,0 +1,198 @@
+#include "transport/send_queue.h"
+
+#include "base/clock.h"
+#include "transport/direct.h"
+#include "transport/operation.h"
+
+#include <errno.h>
+
+static enum progress wait_for(struct attempt *attempt, uint64_t delay_ns)
+{
+	attempt->not_before_ns = delay_ns == TIME_NEVER ? TIME_NEVER : clock_now_ns() + delay_ns;
+	return PROGRESS_WAITING;
+}
+
+/* The responder's timer code would travel in its NAK. */
+static uint64_t responder_delay_ns(struct view *view, struct qp *qp)
+{
+	const struct route route = atomic_load(&qp->path.route);
+	const struct qp *peer = qp_find(view, view_hca(view, route.device), qp->attr.dest_qp_num);
+
+	return peer ? rnr_delay_ns(peer->attr.min_rnr_timer) : 0;
+}
+
+/* Each of these returns PROGRESS_MORE once the request has its `status`. */
+static enum progress try_connected(struct worker *worker, struct qp *qp,
+				   const struct send_request *request, enum ibv_wc_status *status)
+{
+	struct attempt *attempt = &qp->sender.attempt;
+	const enum answer answer =
+		attempt->retries_spent ? ANSWER_NONE : direct_send_connected(worker, qp, request);
+
+	if (unlikely(answer == ANSWER_BUSY))
+		return PROGRESS_BLOCKED;
+	if (unlikely(answer == ANSWER_NONE && !attempt->retries_spent)) {
+		/* The last try, too, fails only when its time is up. */
+		attempt->retries_spent = attempt->retries++ == qp->attr.retry_cnt;
+		return wait_for(attempt, ack_timeout_ns(qp->attr.timeout));
+	}
+	if (unlikely(answer == ANSWER_NOT_READY) &&
+	    (qp->attr.rnr_retry == RNR_RETRY_FOREVER ||
+	     attempt->rnr_retries++ < qp->attr.rnr_retry)) {
+		attempt->retries = 0;
+		return wait_for(attempt, responder_delay_ns(worker->view, qp));
+	}
+	*status = requester_status(answer);
+	return PROGRESS_MORE;
+}
+
+static enum progress try_request(struct worker *worker, struct qp *qp, struct send_request *request,
+				 enum ibv_wc_status *status)
+{
+	bool done = true;
+
+	*status = requester_check(qp, request);
+	if (unlikely(*status != IBV_WC_SUCCESS))
+		return PROGRESS_MORE;
+	if (unlikely(operation_rules[request->remote.operation].local))
+		done = requester_execute_local(worker, qp, request, status);
+	else if (qp->type == IBV_QPT_UD)
+		done = direct_send_datagram(worker, qp, request, status);
+	else
+		return try_connected(worker, qp, request, status);
+	return done ? PROGRESS_MORE : PROGRESS_BLOCKED;
+}
+
+/* Each request ends before the next begins, so a fence has nothing to wait for. */
+static enum progress run_head(struct worker *worker, struct qp *qp, void *ring)
+{
+	struct queue *queue = &qp->sender.queue;
+	struct attempt *attempt = &qp->sender.attempt;
+	struct send_request request;
+	enum ibv_wc_status status;
+
+	if (unlikely(attempt->not_before_ns) && clock_now_ns() < attempt->not_before_ns)
+		return PROGRESS_WAITING;
+	attempt->started = true;
+	queue_format(worker->view, queue)
+		->read_send(queue, ring, queue_cursor(queue), qp->type == IBV_QPT_UD, &request);
+
+	const enum progress progress = try_request(worker, qp, &request, &status);
+
+	worker_drop_keys(worker, 0);
+	if (likely(progress == PROGRESS_MORE))
+		sender_complete(worker->view, qp, ring, &request, status);
+	return progress;
+}
+
+static enum progress flush(struct view *view, struct qp *qp, enum ibv_qp_state state)
+{
+	bool done = sender_flush(view, qp);
+
+	if (state == IBV_QPS_ERR) {
+		if (receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
+			return PROGRESS_BLOCKED;
+		done &= receiver_flush(view, qp);
+		lock_release(&qp->receiver.lock);
+	}
+	return done ? PROGRESS_IDLE : PROGRESS_BLOCKED;
+}
+
+enum progress send_queue_run(struct worker *worker, struct qp *qp, uint32_t budget)
+{
+	struct view *view = worker->view;
+	struct qp_sender *sender = &qp->sender;
+	void *ring = arena_ring(&view->arena, sender->queue.offset);
+	enum progress progress = PROGRESS_MORE;
+
+	while (progress == PROGRESS_MORE && budget--) {
+		if (unlikely(!ring || qp_paused(view, qp) || !sender_settle(view, qp)))
+			return PROGRESS_BLOCKED;
+
+		const enum ibv_qp_state state = qp_state(qp);
+
+		if (unlikely(state != IBV_QPS_RTS)) {
+			if (state == IBV_QPS_ERR || state == IBV_QPS_SQE)
+				return flush(view, qp, state);
+			if (state != IBV_QPS_SQD)
+				return PROGRESS_IDLE;
+			if (!sender->attempt.started) {
+				requester_drained(view, qp);
+				return PROGRESS_IDLE;
+			}
+		}
+		if (!queue_has_request(view, &sender->queue, ring))
+			return PROGRESS_IDLE;
+		progress = run_head(worker, qp, ring);
+	}
+	return progress;
+}
+
+static int ring_locked(struct worker *worker, struct qp *qp)
+{
+	struct qp_sender *sender = &qp->sender;
+	const uint64_t not_before_ns = sender->attempt.not_before_ns;
+
+	if (unlikely(qp_state(qp) < IBV_QPS_RTS)) {
+		void *ring = arena_ring(&worker->view->arena, sender->queue.offset);
+
+		if (ring)
+			queue_discard(worker->view, &sender->queue, ring);
+		return -EINVAL;
+	}
+
+	/* The budget keeps other threads' posts from holding this one for ever. */
+	const enum progress progress = send_queue_run(worker, qp, sender->queue.mask + 2);
+
+	/* The service already has a timer for a wait that has not changed. */
+	if (unlikely(progress != PROGRESS_IDLE) &&
+	    (progress != PROGRESS_WAITING || sender->attempt.not_before_ns != not_before_ns))
+		attention_request(worker->view, &qp->attention);
+	return 0;
+}
+
+/* A request that is refused must be gone before the program can change the state. */
+static enum lock_result lock_for_doorbell(struct view *view, struct qp *qp)
+{
+	enum lock_result result = LOCK_BUSY;
+
+	if (likely(qp_state(qp) >= IBV_QPS_RTS))
+		return lock_take_or_ask(view, &qp->sender.lock);
+	for (uint32_t tries = 1000; tries && result == LOCK_BUSY; tries--) {
+		result = lock_take(view, &qp->sender.lock);
+		if (result == LOCK_BUSY)
+			sched_yield();
+	}
+	return result;
+}
+
+int send_queue_ring(struct view *view, struct qp *qp)
+{
+	const uint32_t qpn = atomic_load_explicit(&qp->number, memory_order_relaxed);
+	int status = qp_state(qp) < IBV_QPS_RTS ? -EINVAL : 0;
+	struct worker worker;
+	bool asked = true;
+
+	if (unlikely(!worker_begin(&worker, view))) {
+		attention_request(view, &qp->attention);
+		return status;
+	}
+	for (uint32_t rounds = 0; asked && rounds < 16; rounds++) {
+		const enum lock_result lock = lock_for_doorbell(view, qp);
+
+		asked = false;
+		if (lock == LOCK_BUSY)
+			break;
+		if (likely(qp->number == qpn)) {
+			/* A process that shared this queue died in the middle of a request. */
+			if (unlikely(lock == LOCK_INHERITED))
+				qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+			status = ring_locked(&worker, qp);
+		}
+		asked = lock_release_asked(&qp->sender.lock);
+	}
+	if (unlikely(asked))
+		attention_request(view, &qp->attention);
+	worker_end(&worker);
+	return status;
+}

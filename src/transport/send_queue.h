@@ -1,0 +1,18 @@
+/* transport/send_queue.h: works through a send queue, in the posting thread or in the service. */
+#pragma once
+
+#include "hca/qp.h"
+
+enum progress {
+	PROGRESS_IDLE,	  /* nothing to do until the next doorbell */
+	PROGRESS_WAITING, /* for the attempt's `not_before_ns` */
+	PROGRESS_BLOCKED, /* on something that is busy, or that only the service can do */
+	PROGRESS_MORE,	  /* the budget ran out */
+};
+
+/* Executes at most `budget` requests. The caller holds the sender's lock. */
+enum progress send_queue_run(struct worker *worker, struct qp *qp, uint32_t budget);
+
+/* The doorbell. It never waits: what cannot be done now is left to the service. Returns 0, or
+ * -EINVAL, with the requests discarded, in a state that takes none. */
+int send_queue_ring(struct view *view, struct qp *qp);

@@ -1,0 +1,29 @@
+/* uapi/file.h: an open file under /dev/infiniband.
+ * Operations return 0 or -errno. After -EINPROGRESS the same call is made again a little later. */
+#pragma once
+
+#include "fabric/fabric.h"
+#include "uapi/call.h"
+
+struct ufile {
+	const struct ufile_ops *ops;
+	struct node *node;
+	struct device *device; /* NULL for a file that serves the whole node */
+	uint32_t id;	       /* never 0 */
+};
+
+struct ufile_ops {
+	const char *name; /* without the unit number */
+	size_t bytes;	  /* of the structure that begins with struct ufile */
+	/* Returns the descriptor for the program, or -errno. */
+	int (*open)(struct ufile *file, uint32_t unit);
+	int (*write)(struct ufile *file, struct call *call);
+	/* The program has closed a descriptor that call_give_fd gave it. */
+	void (*forget_fd)(struct ufile *file, uint32_t id);
+	int (*close)(struct ufile *file);
+};
+
+/* `name` is like "uverbs0". Returns the descriptor for the program, or -errno. */
+int ufile_open(struct node *node, const char *name, uint32_t id, struct ufile **opened);
+/* Frees the file when it returns 0. */
+int ufile_close(struct ufile *file);

@@ -1,0 +1,78 @@
+/* uapi/uverbs/command.h: one decoded command, and the handlers, which return 0 or -errno. */
+#pragma once
+
+#include "hca/control/ucontext.h"
+#include "uapi/file.h"
+
+#include <rdma/ib_user_verbs.h>
+
+struct uverbs_file {
+	struct ufile file;
+	struct ucontext *context; /* NULL until the first command */
+};
+
+/* Some of a program's memory, for a response. */
+struct user_buffer {
+	uint64_t address;
+	size_t bytes;
+};
+
+struct command {
+	struct uverbs_file *file;
+	struct ucontext *context;
+	struct call *call;
+	bool extended;
+	const void *in; /* aligned, and padded with zeros to the size of the handler's structure */
+	const void *driver_in;
+	size_t driver_in_bytes;
+	struct user_buffer out, driver_out;
+};
+
+/* Each stores as much as the program has room for. */
+int command_respond(struct command *command, const void *response, size_t bytes);
+int command_respond_driver(struct command *command, const void *response, size_t bytes);
+
+/* The `response_length` of an extended response of `bytes`. */
+static inline uint32_t command_response_length(const struct command *command, size_t bytes)
+{
+	return (uint32_t)MIN(bytes, command->out.bytes);
+}
+
+/* Destroys a resource by its handle. `events` may be NULL. */
+int command_destroy(struct command *command, enum resource_kind kind, uint32_t handle,
+		    struct events_read *events);
+
+/* device.c */
+int uverbs_get_context(struct command *command);
+int uverbs_query_device(struct command *command);
+int uverbs_query_port(struct command *command);
+
+/* memory.c */
+int uverbs_alloc_pd(struct command *command);
+int uverbs_dealloc_pd(struct command *command);
+int uverbs_reg_mr(struct command *command);
+int uverbs_dereg_mr(struct command *command);
+int uverbs_alloc_mw(struct command *command);
+int uverbs_dealloc_mw(struct command *command);
+
+/* queues.c */
+int uverbs_create_comp_channel(struct command *command);
+int uverbs_create_cq(struct command *command);
+int uverbs_create_cq_ex(struct command *command);
+int uverbs_resize_cq(struct command *command);
+int uverbs_destroy_cq(struct command *command);
+int uverbs_create_srq(struct command *command);
+int uverbs_create_xsrq(struct command *command);
+int uverbs_modify_srq(struct command *command);
+int uverbs_query_srq(struct command *command);
+int uverbs_destroy_srq(struct command *command);
+
+/* qp.c */
+int uverbs_create_qp(struct command *command);
+int uverbs_modify_qp(struct command *command);
+int uverbs_query_qp(struct command *command);
+int uverbs_destroy_qp(struct command *command);
+int uverbs_create_ah(struct command *command);
+int uverbs_destroy_ah(struct command *command);
+int uverbs_attach_mcast(struct command *command);
+int uverbs_detach_mcast(struct command *command);

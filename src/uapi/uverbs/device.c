@@ -1,0 +1,113 @@
+/* The commands that open and describe a device. */
+#include "uapi/uverbs/command.h"
+
+#include <errno.h>
+
+#define DEVICE_CAPABILITIES                                                                        \
+	(IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_UD_AV_PORT_ENFORCE |     \
+	 IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |    \
+	 IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_MGT_EXTENSIONS |           \
+	 IBV_DEVICE_MEM_WINDOW_TYPE_2B)
+#define DEVICE_ATOMIC_WRITE (UINT64_C(1) << 40) /* newer than the oldest headers we build with */
+#define LOCAL_ACK_DELAY 15
+
+int uverbs_get_context(struct command *command)
+{
+	const struct ufile *file = &command->file->file;
+	const struct ib_uverbs_get_context_resp response = { .num_comp_vectors = HCA_COMP_VECTORS };
+	const int fd = ucontext_open(file->device, file->id, command->call->pid, &command->file->context);
+
+	if (fd < 0)
+		return fd;
+	call_give_fd(command->call, fd, FD_ASYNC_EVENTS, 0,
+		     command->out.address + offsetof(struct ib_uverbs_get_context_resp, async_fd));
+	return command_respond(command, &response, sizeof(response));
+}
+
+static struct ib_uverbs_query_device_resp describe(const struct device *device)
+{
+	const struct device_identity *identity = &device->identity;
+
+	return (struct ib_uverbs_query_device_resp){
+		.node_guid = htobe64(identity->guid),
+		.sys_image_guid = htobe64(identity->system_guid),
+		.max_mr_size = HCA_MAX_REGION,
+		.page_size_cap = HCA_PAGE_SIZES,
+		.vendor_id = identity->vendor_id,
+		.vendor_part_id = identity->part_id,
+		.hw_ver = identity->hardware_version,
+		.max_qp = device->pools[RESOURCE_QP].numbers.count,
+		.max_qp_wr = HCA_MAX_WR,
+		.device_cap_flags = DEVICE_CAPABILITIES,
+		.max_sge = HCA_MAX_SGE,
+		.max_sge_rd = HCA_MAX_SGE,
+		.max_cq = device->pools[RESOURCE_CQ].numbers.count,
+		.max_cqe = HCA_MAX_CQE,
+		.max_mr = device->pools[RESOURCE_MR].numbers.count,
+		.max_pd = device->pools[RESOURCE_PD].numbers.count,
+		.max_qp_rd_atom = HCA_MAX_READ_DEPTH,
+		.max_res_rd_atom = HCA_RESPONDER_UNIT << HCA_RESPONDER_ORDER,
+		.max_qp_init_rd_atom = HCA_MAX_READ_DEPTH,
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_mw = device->pools[RESOURCE_MW].numbers.count,
+		.max_mcast_grp = HCA_MAX_GROUPS,
+		.max_mcast_qp_attach = HCA_MAX_GROUP_MEMBERS,
+		.max_total_mcast_qp_attach = HCA_MAX_GROUPS * HCA_MAX_GROUP_MEMBERS,
+		.max_ah = device->pools[RESOURCE_AH].numbers.count,
+		.max_srq = device->pools[RESOURCE_SRQ].numbers.count,
+		.max_srq_wr = HCA_MAX_WR,
+		.max_srq_sge = HCA_MAX_SGE,
+		.max_pkeys = device->hca->ports[0].pkey_count,
+		.local_ca_ack_delay = LOCAL_ACK_DELAY,
+		.phys_port_cnt = identity->port_count,
+	};
+}
+
+/* The plain response is the start of the extended one. */
+int uverbs_query_device(struct command *command)
+{
+	const struct ib_uverbs_ex_query_device *in = command->in;
+	const struct ib_uverbs_ex_query_device_resp response = {
+		.base = describe(command->context->device),
+		.response_length = command_response_length(command, sizeof(response)),
+		.device_cap_flags_ex = DEVICE_CAPABILITIES | DEVICE_ATOMIC_WRITE,
+	};
+
+	if (command->extended && (in->comp_mask || in->reserved))
+		return -EINVAL;
+	return command_respond(command, &response, sizeof(response));
+}
+
+int uverbs_query_port(struct command *command)
+{
+	const struct ib_uverbs_query_port *in = command->in;
+	const struct port *port = hca_port(command->context->device->hca, in->port_num);
+
+	if (!port)
+		return -EINVAL;
+
+	const struct ib_uverbs_query_port_resp response = {
+		.port_cap_flags = port->cap_flags,
+		.max_msg_sz = HCA_MAX_MESSAGE,
+		.bad_pkey_cntr = port->bad_pkeys,
+		.qkey_viol_cntr = port->bad_qkeys,
+		.gid_tbl_len = port->gid_count,
+		.pkey_tbl_len = port->pkey_count,
+		.lid = (uint16_t)port->lid,
+		.sm_lid = (uint16_t)port->sm_lid,
+		.state = (uint8_t)port->state,
+		.max_mtu = (uint8_t)port->max_mtu,
+		.active_mtu = (uint8_t)port->active_mtu,
+		.lmc = port->lmc,
+		.max_vl_num = 1,
+		.sm_sl = port->sm_sl,
+		.subnet_timeout = port->subnet_timeout,
+		.active_width = port->active_width,
+		.active_speed = port->active_speed,
+		.phys_state = (uint8_t)port->phys_state,
+		.link_layer = port->link_layer,
+		.flags = port_is_roce(port) ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
+	};
+
+	return command_respond(command, &response, sizeof(response));
+}

@@ -1,0 +1,163 @@
+/* The commands for completion queues, their channels, and shared receive queues. */
+#include "uapi/uverbs/driver.h"
+
+#include <errno.h>
+
+int uverbs_create_comp_channel(struct command *command)
+{
+	struct channel *channel;
+	const int fd = channel_open(command->context, &channel);
+
+	if (fd < 0)
+		return fd;
+	call_give_fd(command->call, fd, FD_COMPLETION_CHANNEL, channel->id, command->out.address);
+	return 0;
+}
+
+static int create_cq(struct command *command, const struct ib_uverbs_ex_create_cq *in)
+{
+	struct channel *channel = NULL;
+	struct cq_record *record;
+
+	if (in->comp_mask || in->reserved || in->comp_vector >= HCA_COMP_VECTORS)
+		return -EINVAL;
+	if (in->flags)
+		return -EOPNOTSUPP;
+	if (in->comp_channel >= 0) {
+		channel = channel_find(command->context, (uint32_t)in->comp_channel);
+		if (!channel)
+			return -EBADF;
+	}
+
+	const int status = cq_create(command->context, in->cqe, channel, in->user_handle, &record);
+
+	if (status)
+		return status;
+
+	const struct ib_uverbs_ex_create_cq_resp response = {
+		.base = { .cq_handle = record->resource.number, .cqe = record->cq->guarded.queue.mask },
+		.response_length = command_response_length(command, sizeof(response)),
+	};
+
+	return command_respond(command, &response, sizeof(response))
+		       ?: driver_respond_cq(command, record);
+}
+
+int uverbs_create_cq(struct command *command)
+{
+	const struct ib_uverbs_create_cq *in = command->in;
+
+	return create_cq(command, &(struct ib_uverbs_ex_create_cq){ .user_handle = in->user_handle,
+								    .cqe = in->cqe,
+								    .comp_vector = in->comp_vector,
+								    .comp_channel = in->comp_channel });
+}
+
+int uverbs_create_cq_ex(struct command *command)
+{
+	return create_cq(command, command->in);
+}
+
+int uverbs_resize_cq(struct command *command)
+{
+	const struct ib_uverbs_resize_cq *in = command->in;
+	struct cq_record *record = resource_find(command->context, RESOURCE_CQ, in->cq_handle);
+	const int status = record ? cq_resize(record, in->cqe) : -EINVAL;
+
+	if (status)
+		return status;
+
+	const struct ib_uverbs_resize_cq_resp response = { .cqe = record->cq->guarded.queue.mask };
+
+	return command_respond(command, &response, sizeof(response))
+		       ?: driver_respond_cq(command, record);
+}
+
+int uverbs_destroy_cq(struct command *command)
+{
+	const struct ib_uverbs_destroy_cq *in = command->in;
+	struct events_read events = { 0 };
+	const int status = command_destroy(command, RESOURCE_CQ, in->cq_handle, &events);
+	const struct ib_uverbs_destroy_cq_resp response = {
+		.comp_events_reported = events.completion,
+		.async_events_reported = events.asynchronous,
+	};
+
+	return status ?: command_respond(command, &response, sizeof(response));
+}
+
+static int create_srq(struct command *command, uint32_t pd_handle, const struct ibv_srq_attr *attr,
+		      uint64_t user_handle)
+{
+	struct resource *pd = resource_find(command->context, RESOURCE_PD, pd_handle);
+	struct srq_record *record;
+	const int status = pd ? srq_create(pd, attr, user_handle, &record) : -EINVAL;
+
+	if (status)
+		return status;
+
+	const struct queue *queue = &record->srq->guarded.queue;
+	const struct ib_uverbs_create_srq_resp response = { .srq_handle = record->resource.number,
+							    .max_wr = queue->mask,
+							    .max_sge = queue->max_sge };
+
+	return command_respond(command, &response, sizeof(response))
+		       ?: driver_respond_srq(command, record);
+}
+
+int uverbs_create_srq(struct command *command)
+{
+	const struct ib_uverbs_create_srq *in = command->in;
+	const struct ibv_srq_attr attr = { .max_wr = in->max_wr, .max_sge = in->max_sge };
+
+	return create_srq(command, in->pd_handle, &attr, in->user_handle);
+}
+
+int uverbs_create_xsrq(struct command *command)
+{
+	const struct ib_uverbs_create_xsrq *in = command->in;
+	const struct ibv_srq_attr attr = { .max_wr = in->max_wr, .max_sge = in->max_sge };
+
+	if (in->srq_type != IB_UVERBS_SRQT_BASIC)
+		return -EOPNOTSUPP;
+	return create_srq(command, in->pd_handle, &attr, in->user_handle);
+}
+
+int uverbs_modify_srq(struct command *command)
+{
+	const struct ib_uverbs_modify_srq *in = command->in;
+	const struct ibv_srq_attr attr = { .max_wr = in->max_wr, .srq_limit = in->srq_limit };
+	struct srq_record *record = resource_find(command->context, RESOURCE_SRQ, in->srq_handle);
+	const int status = record ? srq_modify(record, &attr, in->attr_mask) : -EINVAL;
+
+	if (status || !(in->attr_mask & IBV_SRQ_MAX_WR))
+		return status;
+	return driver_respond_srq_resized(command, record);
+}
+
+int uverbs_query_srq(struct command *command)
+{
+	const struct ib_uverbs_query_srq *in = command->in;
+	const struct srq_record *record = resource_find(command->context, RESOURCE_SRQ, in->srq_handle);
+
+	if (!record)
+		return -EINVAL;
+
+	const struct ib_uverbs_query_srq_resp response = {
+		.max_wr = record->srq->guarded.queue.mask,
+		.max_sge = record->srq->guarded.queue.max_sge,
+		.srq_limit = record->srq->limit,
+	};
+
+	return command_respond(command, &response, sizeof(response));
+}
+
+int uverbs_destroy_srq(struct command *command)
+{
+	const struct ib_uverbs_destroy_srq *in = command->in;
+	struct events_read events = { 0 };
+	const int status = command_destroy(command, RESOURCE_SRQ, in->srq_handle, &events);
+	const struct ib_uverbs_destroy_srq_resp response = { events.asynchronous };
+
+	return status ?: command_respond(command, &response, sizeof(response));
+}

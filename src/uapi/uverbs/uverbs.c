@@ -1,0 +1,218 @@
+#include "uapi/uverbs/uverbs.h"
+
+#include "hca/control/cq.h"
+#include "uapi/uverbs/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#define COMMAND_MAX_BYTES 256
+
+struct handler {
+	int (*run)(struct command *command);
+	size_t in_bytes;  /* the least */
+	size_t out_bytes; /* the least; 0 for a command without a response */
+};
+
+#define ASKS(name) { uverbs_##name, sizeof(struct ib_uverbs_##name), sizeof(struct ib_uverbs_##name##_resp) }
+#define TELLS(name) { uverbs_##name, sizeof(struct ib_uverbs_##name), 0 }
+
+/* Posting, polling and arming never get here: they happen inside the program. */
+static const struct handler handlers[] = {
+	[IB_USER_VERBS_CMD_GET_CONTEXT] = ASKS(get_context),
+	[IB_USER_VERBS_CMD_QUERY_DEVICE] = ASKS(query_device),
+	[IB_USER_VERBS_CMD_QUERY_PORT] = ASKS(query_port),
+	[IB_USER_VERBS_CMD_ALLOC_PD] = ASKS(alloc_pd),
+	[IB_USER_VERBS_CMD_DEALLOC_PD] = TELLS(dealloc_pd),
+	[IB_USER_VERBS_CMD_CREATE_AH] = ASKS(create_ah),
+	[IB_USER_VERBS_CMD_DESTROY_AH] = TELLS(destroy_ah),
+	[IB_USER_VERBS_CMD_REG_MR] = ASKS(reg_mr),
+	[IB_USER_VERBS_CMD_DEREG_MR] = TELLS(dereg_mr),
+	[IB_USER_VERBS_CMD_ALLOC_MW] = ASKS(alloc_mw),
+	[IB_USER_VERBS_CMD_DEALLOC_MW] = TELLS(dealloc_mw),
+	[IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL] = ASKS(create_comp_channel),
+	[IB_USER_VERBS_CMD_CREATE_CQ] = ASKS(create_cq),
+	[IB_USER_VERBS_CMD_RESIZE_CQ] = ASKS(resize_cq),
+	[IB_USER_VERBS_CMD_DESTROY_CQ] = ASKS(destroy_cq),
+	[IB_USER_VERBS_CMD_CREATE_QP] = ASKS(create_qp),
+	[IB_USER_VERBS_CMD_QUERY_QP] = ASKS(query_qp),
+	[IB_USER_VERBS_CMD_MODIFY_QP] = TELLS(modify_qp),
+	[IB_USER_VERBS_CMD_DESTROY_QP] = ASKS(destroy_qp),
+	[IB_USER_VERBS_CMD_ATTACH_MCAST] = TELLS(attach_mcast),
+	[IB_USER_VERBS_CMD_DETACH_MCAST] = TELLS(detach_mcast),
+	[IB_USER_VERBS_CMD_CREATE_SRQ] = ASKS(create_srq),
+	[IB_USER_VERBS_CMD_MODIFY_SRQ] = TELLS(modify_srq),
+	[IB_USER_VERBS_CMD_QUERY_SRQ] = ASKS(query_srq),
+	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ASKS(destroy_srq),
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { uverbs_create_xsrq, sizeof(struct ib_uverbs_create_xsrq),
+					    sizeof(struct ib_uverbs_create_srq_resp) },
+};
+
+static const struct handler extended_handlers[] = {
+	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { uverbs_query_device,
+		sizeof(struct ib_uverbs_ex_query_device),
+		offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps) },
+	[IB_USER_VERBS_EX_CMD_CREATE_CQ] = { uverbs_create_cq_ex,
+		offsetof(struct ib_uverbs_ex_create_cq, flags),
+		sizeof(struct ib_uverbs_ex_create_cq_resp) },
+	[IB_USER_VERBS_EX_CMD_CREATE_QP] = { uverbs_create_qp,
+		offsetof(struct ib_uverbs_ex_create_qp, create_flags),
+		sizeof(struct ib_uverbs_ex_create_qp_resp) },
+	[IB_USER_VERBS_EX_CMD_MODIFY_QP] = TELLS(modify_qp),
+};
+
+static int respond(struct call *call, struct user_buffer buffer, const void *response, size_t bytes)
+{
+	static const uint8_t zeros[1024];
+	const size_t stored = MIN(bytes, buffer.bytes);
+	const int status = call_put(call, buffer.address, response, stored);
+
+	/* A newer library's longer response is zero where we know nothing. */
+	return status ? status
+		      : call_put(call, buffer.address + stored, zeros,
+				 MIN(buffer.bytes - stored, sizeof(zeros)));
+}
+
+int command_respond(struct command *command, const void *response, size_t bytes)
+{
+	return respond(command->call, command->out, response, bytes);
+}
+
+int command_respond_driver(struct command *command, const void *response, size_t bytes)
+{
+	return respond(command->call, command->driver_out, response, bytes);
+}
+
+int command_destroy(struct command *command, enum resource_kind kind, uint32_t handle,
+		    struct events_read *events)
+{
+	struct resource *resource = resource_find(command->context, kind, handle);
+	struct events_read ignored;
+
+	return resource ? resource_destroy(resource, events ? events : &ignored) : -EINVAL;
+}
+
+/* Each of these two returns the size of the command's own part, which follows the headers. */
+static ssize_t split_plain(struct command *command, const struct handler *handler,
+			   const struct ib_uverbs_cmd_hdr *header)
+{
+	const size_t out_bytes = header->out_words * 4UL;
+
+	if (header->in_words * 4UL != command->call->in_bytes)
+		return -EINVAL;
+	if (command->call->in_bytes < sizeof(*header) + handler->in_bytes ||
+	    (handler->out_bytes && out_bytes < handler->out_bytes))
+		return -ENOSPC;
+	command->in = header + 1;
+	command->driver_in_bytes = command->call->in_bytes - sizeof(*header) - handler->in_bytes;
+	if (handler->out_bytes) {
+		memcpy(&command->out.address, command->in, sizeof(command->out.address));
+		command->out.bytes = handler->out_bytes;
+		command->driver_out.bytes = out_bytes - handler->out_bytes;
+	}
+	return (ssize_t)handler->in_bytes;
+}
+
+static ssize_t split_extended(struct command *command, const struct handler *handler,
+			      const struct ib_uverbs_cmd_hdr *header)
+{
+	const struct ib_uverbs_ex_cmd_hdr *extension = (const void *)(header + 1);
+	const size_t headers = sizeof(*header) + sizeof(*extension);
+	const size_t in_bytes = header->in_words * 8UL;
+
+	if (command->call->in_bytes < headers || extension->cmd_hdr_reserved ||
+	    command->call->in_bytes != headers + in_bytes + extension->provider_in_words * 8UL)
+		return -EINVAL;
+	if (in_bytes < handler->in_bytes || header->out_words * 8UL < handler->out_bytes)
+		return -ENOSPC;
+	command->in = extension + 1;
+	command->driver_in_bytes = extension->provider_in_words * 8UL;
+	command->out = (struct user_buffer){ extension->response, header->out_words * 8UL };
+	command->driver_out.bytes = extension->provider_out_words * 8UL;
+	return (ssize_t)in_bytes;
+}
+
+static const struct handler *find_handler(uint32_t word)
+{
+	const bool extended = word & IB_USER_VERBS_CMD_FLAG_EXTENDED;
+	const uint32_t number = word & IB_USER_VERBS_CMD_COMMAND_MASK;
+
+	if (number >= (extended ? ARRAY_SIZE(extended_handlers) : ARRAY_SIZE(handlers)))
+		return NULL;
+
+	const struct handler *handler = extended ? &extended_handlers[number] : &handlers[number];
+
+	return handler->run ? handler : NULL;
+}
+
+static int write_command(struct ufile *ufile, struct call *call)
+{
+	struct uverbs_file *file = container_of(ufile, struct uverbs_file, file);
+	const struct ib_uverbs_cmd_hdr *header = call->in;
+
+	if (call->in_bytes < sizeof(*header) ||
+	    header->command & ~(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK))
+		return -EINVAL;
+
+	const struct handler *handler = find_handler(header->command);
+	struct command command = { .file = file,
+				   .context = file->context,
+				   .call = call,
+				   .extended = header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED };
+	uint64_t padded[COMMAND_MAX_BYTES / sizeof(uint64_t)] = { 0 };
+
+	if (!handler)
+		return -EOPNOTSUPP;
+
+	const ssize_t bytes = command.extended ? split_extended(&command, handler, header)
+					       : split_plain(&command, handler, header);
+
+	if (bytes < 0)
+		return (int)bytes;
+	if ((size_t)bytes > sizeof(padded))
+		return -EOPNOTSUPP;
+	if (handler->out_bytes && !command.out.address)
+		return -EFAULT;
+	if (!file->context != (handler->run == uverbs_get_context))
+		return -EINVAL;
+	command.driver_in = (const uint8_t *)command.in + bytes;
+	command.driver_out.address = command.out.address + command.out.bytes;
+	command.in = memcpy(padded, command.in, (size_t)bytes);
+	return handler->run(&command);
+}
+
+static int open_file(struct ufile *file, uint32_t unit)
+{
+	if (unit >= file->node->device_count)
+		return -ENXIO;
+	file->device = file->node->devices[unit];
+
+	const int fd = fcntl(file->device->registry->view.arena.fd, F_DUPFD_CLOEXEC, 0);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static void forget_fd(struct ufile *ufile, uint32_t id)
+{
+	const struct ucontext *context = container_of(ufile, struct uverbs_file, file)->context;
+	struct channel *channel = context ? channel_find(context, id) : NULL;
+
+	if (channel)
+		channel_close(channel);
+}
+
+static int close_file(struct ufile *ufile)
+{
+	struct ucontext *context = container_of(ufile, struct uverbs_file, file)->context;
+
+	return context ? ucontext_close(context) : 0;
+}
+
+const struct ufile_ops uverbs_ops = {
+	.name = "uverbs",
+	.bytes = sizeof(struct uverbs_file),
+	.open = open_file,
+	.write = write_command,
+	.forget_fd = forget_fd,
+	.close = close_file,
+};
