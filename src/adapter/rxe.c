@@ -55,9 +55,9 @@ static void shape(struct queue *queue)
 	}
 	queue->slot_order = log2_ceil(slot_bytes);
 	queue->mask = (UINT32_C(1) << log2_ceil(queue->mask + UINT64_C(1))) - 1;
-	queue->bytes = (uint32_t)align_up(sizeof(struct rxe_queue_buf) +
-						  ((queue->mask + UINT64_C(1)) << queue->slot_order),
-					  (uint64_t)getpagesize());
+	queue->bytes = (uint32_t)align_up(
+		sizeof(struct rxe_queue_buf) + ((queue->mask + UINT64_C(1)) << queue->slot_order),
+		(uint64_t)getpagesize());
 }
 
 static void initialize(const struct queue *queue, void *ring)
@@ -70,7 +70,8 @@ static void move(struct queue *to, void *to_ring, const struct queue *from, void
 {
 	const bool we_produce = from->role == QUEUE_COMPLETION;
 	const uint32_t first = we_produce ? from->seen : queue_cursor(from);
-	const uint32_t count = ((we_produce ? queue_cursor(from) : from->seen) - first) & from->mask;
+	const uint32_t count =
+		((we_produce ? queue_cursor(from) : from->seen) - first) & from->mask;
 
 	for (uint32_t i = 0; i < count; i++)
 		memcpy(slot(to, to_ring, i), slot(from, from_ring, (first + i) & from->mask),
@@ -82,7 +83,8 @@ static void move(struct queue *to, void *to_ring, const struct queue *from, void
 
 static uint32_t program_index(const struct queue *queue, void *ring)
 {
-	return atomic_load_explicit(queue->role == QUEUE_COMPLETION ? consumer(ring) : producer(ring),
+	return atomic_load_explicit(queue->role == QUEUE_COMPLETION ? consumer(ring)
+								    : producer(ring),
 				    memory_order_acquire);
 }
 
@@ -173,7 +175,8 @@ static void read_recv(const struct queue *queue, void *ring, struct recv_request
 
 	request->wr_id = wqe->wr_id;
 	request->malformed = sge_count > queue->max_sge;
-	request->length = request->malformed ? 0 : copy_sges(request->sges, wqe->dma.sge, sge_count);
+	request->length =
+		request->malformed ? 0 : copy_sges(request->sges, wqe->dma.sge, sge_count);
 }
 
 static void write_completion(const struct queue *queue, void *ring, const struct ibv_wc *wc)

@@ -17,7 +17,8 @@ int loop_init(struct loop *loop)
 	*loop = (struct loop){
 		.timers.now_ns = clock_now_ns(),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.alarm = { timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), alarm_rang },
+		.alarm = { timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+			   alarm_rang },
 		.alarm_ns = TIME_NEVER,
 	};
 

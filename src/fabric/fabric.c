@@ -160,14 +160,16 @@ static int check_new_name(const struct fabric *fabric, const char *name, struct 
 	const size_t length = strlen(name);
 
 	if (parse_guid(name))
-		return fail(err, EINVAL,
-			    "no node has the GUID %s; `verbfab nodes` lists them, and a name adds one",
-			    name);
+		return fail(
+			err, EINVAL,
+			"no node has the GUID %s; `verbfab nodes` lists them, and a name adds one",
+			name);
 	if (!length || length > NODE_NAME_MAX || strspn(name, allowed) != length || name[0] == '-')
-		return fail(err, EINVAL,
-			    "a node's name is 1 to %d letters, digits, dots, dashes and underscores, "
-			    "and does not begin with a dash",
-			    NODE_NAME_MAX);
+		return fail(
+			err, EINVAL,
+			"a node's name is 1 to %d letters, digits, dots, dashes and underscores, "
+			"and does not begin with a dash",
+			NODE_NAME_MAX);
 	if (fabric->node_count == FABRIC_MAX_NODES)
 		return fail(err, ENOSPC, "the fabric already has %d nodes; use one of those",
 			    FABRIC_MAX_NODES);
@@ -179,7 +181,8 @@ struct node *fabric_add_node(struct fabric *fabric, const char *name, struct err
 	if (check_new_name(fabric, name, err))
 		return NULL;
 
-	struct node **nodes = reallocarray(fabric->nodes, fabric->node_count + 1, sizeof(struct node *));
+	struct node **nodes =
+		reallocarray(fabric->nodes, fabric->node_count + 1, sizeof(struct node *));
 	struct node *node = nodes ? malloc(sizeof(*node)) : NULL;
 
 	if (nodes)

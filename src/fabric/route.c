@@ -16,7 +16,8 @@ struct route fabric_route(const struct fabric *fabric, const struct device *from
 	for (uint32_t index = 0; index < registry->device_count; index++) {
 		const struct hca *hca = registry->devices[index]->hca;
 
-		for (const struct port *port = hca->ports; port < hca->ports + hca->port_count; port++)
+		for (const struct port *port = hca->ports; port < hca->ports + hca->port_count;
+		     port++)
 			if (port->state == IBV_PORT_ACTIVE && port_gid_find(port, target) >= 0)
 				return (struct route){ .verdict = VERDICT_DIRECT,
 						       .device = hca->index,

@@ -16,7 +16,8 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 
 	while (word >> 32 == event->serial)
 		if (atomic_compare_exchange_weak(&cq->events_read, &word,
-						 (word & ~(uint64_t)UINT32_MAX) | (uint32_t)(word + 1)))
+						 (word & ~(uint64_t)UINT32_MAX) |
+							 (uint32_t)(word + 1)))
 			return true;
 	return false;
 }

@@ -3,7 +3,11 @@
 
 #include "hca/queue.h"
 
-enum cq_arming { CQ_UNARMED, CQ_ARMED_SOLICITED, CQ_ARMED_ANY };
+enum cq_arming {
+	CQ_UNARMED,
+	CQ_ARMED_SOLICITED,
+	CQ_ARMED_ANY
+};
 
 struct cq {
 	alignas(CACHE_LINE) struct guarded_queue guarded;
@@ -34,7 +38,11 @@ struct pending_completion {
 	struct ibv_wc wc;
 };
 
-enum cq_result { CQ_ADDED, CQ_BUSY, CQ_OVERRUN };
+enum cq_result {
+	CQ_ADDED,
+	CQ_BUSY,
+	CQ_OVERRUN
+};
 
 /* Takes `pending` from PHASE_COMPLETED to PHASE_IDLE, unless the CQ is busy. */
 enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending);

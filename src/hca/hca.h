@@ -4,7 +4,10 @@
 #include "hca/port.h"
 #include "hca/table.h"
 
-enum adapter_kind { ADAPTER_RXE, ADAPTER_KINDS };
+enum adapter_kind {
+	ADAPTER_RXE,
+	ADAPTER_KINDS
+};
 
 /* In the order in which a context's leftovers can be destroyed. */
 enum resource_kind {

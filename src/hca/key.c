@@ -79,7 +79,8 @@ void key_translate(struct view *view, struct hca *hca, const struct key_entry *e
 
 		*span = (struct span){ .address = address, .process = range->process };
 		span->length = translate_run(view, hca, range, address, length, &place);
-		/* Any page can be reached by its address, so the last span takes all that is left. */
+		/* Any page can be reached by its address, so the last span takes all that is left.
+		 */
 		if (left == 1 && span->length < length)
 			span->length = length;
 		else if (place & TRANSLATION_SHARED)
@@ -116,7 +117,8 @@ enum key_fault key_gather(struct worker *worker, const struct key_user *user,
 bool key_retire(struct view *view, struct key_entry *entry)
 {
 	atomic_store(&entry->valid_key, 0);
-	for (uint32_t tries = 16; workers_hold_key(view->root, arena_ref(&view->arena, entry)); tries--) {
+	for (uint32_t tries = 16; workers_hold_key(view->root, arena_ref(&view->arena, entry));
+	     tries--) {
 		if (!tries)
 			return false;
 		cpu_relax();

@@ -16,7 +16,13 @@
  * process's page file. */
 #define TRANSLATION_SHARED UINT64_C(1)
 
-enum key_kind { KEY_FREE, KEY_RESERVED, KEY_REGION, KEY_WINDOW_1, KEY_WINDOW_2 };
+enum key_kind {
+	KEY_FREE,
+	KEY_RESERVED,
+	KEY_REGION,
+	KEY_WINDOW_1,
+	KEY_WINDOW_2
+};
 
 /* The memory behind a key. */
 struct key_range {
@@ -35,7 +41,7 @@ struct key_entry {
 	uint32_t access; /* IBV_ACCESS_* */
 	enum key_kind kind;
 	struct key_range range;
-	uint32_t key; /* the latest, valid or not */
+	uint32_t key;		 /* the latest, valid or not */
 	_Atomic bool ever_bound; /* a region: windows may refer to it */
 	struct lock lock;	 /* a window: held to bind or invalidate it */
 	shm_ref region;		 /* a window: what it is bound to */
@@ -72,7 +78,8 @@ enum key_fault key_check(struct worker *worker, const struct key_user *user, uin
 void key_translate(struct view *view, struct hca *hca, const struct key_entry *entry, uint64_t iova,
 		   uint32_t length, struct spans *spans);
 
-/* Checks and appends `length` bytes of a scatter list, from `offset` on. The list is long enough. */
+/* Checks and appends `length` bytes of a scatter list, from `offset` on. The list is long enough.
+ */
 enum key_fault key_gather(struct worker *worker, const struct key_user *user,
 			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
 			  struct spans *spans);

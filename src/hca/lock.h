@@ -8,7 +8,11 @@
 /* Set by lock_take_or_ask: the holder is asked to do the asker's work. */
 #define LOCK_ASKED (UINT32_C(1) << 31)
 
-enum lock_result { LOCK_BUSY, LOCK_TAKEN, LOCK_INHERITED };
+enum lock_result {
+	LOCK_BUSY,
+	LOCK_TAKEN,
+	LOCK_INHERITED
+};
 
 enum lock_result lock_take_contended(struct view *view, struct lock *lock);
 enum lock_result lock_ask_contended(struct view *view, struct lock *lock);

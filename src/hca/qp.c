@@ -105,7 +105,8 @@ bool sender_flush(struct view *view, struct qp *qp)
 	for (uint32_t left = queue->mask + 1; ring && left && sender_settle(view, qp); left--) {
 		if (!queue_has_request(view, queue, ring))
 			return true;
-		queue_format(view, queue)->read_send(queue, ring, queue_cursor(queue), false, &request);
+		queue_format(view, queue)
+			->read_send(queue, ring, queue_cursor(queue), false, &request);
 		sender_complete(view, qp, ring, &request, IBV_WC_WR_FLUSH_ERR);
 	}
 	return false;

@@ -63,7 +63,7 @@ struct qp {
 	struct path path;
 	/* The states, the PSNs and the primary address are not kept in here. */
 	struct ibv_qp_attr attr;
-	uint32_t generation; /* for the next number */
+	uint32_t generation;	  /* for the next number */
 	uint32_t responder_start; /* its extent of the adapter's responder table */
 	struct attention attention;
 	struct qp_sender sender;
@@ -134,7 +134,11 @@ void sender_complete(struct view *view, struct qp *qp, void *ring,
 		     const struct send_request *request, enum ibv_wc_status status);
 
 /* Takes the receiver's lock, if the queue pair is still `qpn`, and settles it. */
-enum receiver_access { RECEIVER_LOCKED, RECEIVER_BUSY, RECEIVER_GONE };
+enum receiver_access {
+	RECEIVER_LOCKED,
+	RECEIVER_BUSY,
+	RECEIVER_GONE
+};
 enum receiver_access receiver_lock(struct view *view, struct qp *qp, uint32_t qpn);
 
 enum claim_result receiver_claim(struct view *view, struct qp *qp);

@@ -6,7 +6,11 @@
 #include "hca/lock.h"
 #include "hca/request.h"
 
-enum queue_role { QUEUE_SEND, QUEUE_RECV, QUEUE_COMPLETION };
+enum queue_role {
+	QUEUE_SEND,
+	QUEUE_RECV,
+	QUEUE_COMPLETION
+};
 
 struct queue {
 	uint64_t offset; /* in the arena */
@@ -80,7 +84,12 @@ void queue_discard(const struct view *view, struct queue *queue, void *ring);
 
 /* Where one side of a queue pair stands with its current request. Every change gives the word a
  * new value, so that a late repair cannot take effect twice. */
-enum phase { PHASE_IDLE, PHASE_CLAIMED, PHASE_COMPLETED, PHASE_MASK };
+enum phase {
+	PHASE_IDLE,
+	PHASE_CLAIMED,
+	PHASE_COMPLETED,
+	PHASE_MASK
+};
 
 struct stage {
 	_Atomic uint32_t word;

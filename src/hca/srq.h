@@ -10,7 +10,11 @@ struct srq {
 	struct attention attention;
 };
 
-enum claim_result { CLAIM_DONE, CLAIM_EMPTY, CLAIM_BUSY };
+enum claim_result {
+	CLAIM_DONE,
+	CLAIM_EMPTY,
+	CLAIM_BUSY
+};
 
 /* Moves the oldest request out of the queue, and `stage` from PHASE_IDLE to PHASE_CLAIMED. */
 enum claim_result srq_claim(struct view *view, struct srq *srq, struct stage *stage,

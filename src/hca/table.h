@@ -24,5 +24,6 @@ static inline void *table_find(struct arena *arena, const struct table *table, u
 
 	if (unlikely(!leaf))
 		return NULL;
-	return arena_at(arena, leaf + (index & ((1U << table->leaf_order) - 1)) * table->entry_bytes);
+	return arena_at(arena,
+			leaf + (index & ((1U << table->leaf_order) - 1)) * table->entry_bytes);
 }

@@ -23,7 +23,8 @@ static int lifeline = -1; /* the connection that lasts as long as the process */
 
 static int fetch(struct view *view UNUSED, uint32_t id, struct message_fds *fds)
 {
-	struct rpc rpc = { .request = { .kind = REQUEST_FETCH, .target = id }, .class = COMMAND_QUERY };
+	struct rpc rpc = { .request = { .kind = REQUEST_FETCH, .target = id },
+			   .class = COMMAND_QUERY };
 	const int status = rpc_call(&rpc);
 
 	if (status || rpc.fds.count != rpc.reply.value) {
@@ -48,7 +49,9 @@ static void notify(struct view *view, const struct notice *notice)
 	message_send(lifeline, parts, ARRAY_SIZE(parts), NULL);
 }
 
-static const struct view_ops program_ops = { .fetch = fetch, .close = fd_close_hidden, .notify = notify };
+static const struct view_ops program_ops = { .fetch = fetch,
+					     .close = fd_close_hidden,
+					     .notify = notify };
 
 static void before_fork(void)
 {
@@ -100,7 +103,8 @@ static int open_own_memory(void)
 	int fd = sys_open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
 
 	/* The file of a process that has turned core dumps off belongs to root. */
-	if (fd < 0 && errno == EACCES && prctl(PR_GET_DUMPABLE) != 1 && !prctl(PR_SET_DUMPABLE, 1)) {
+	if (fd < 0 && errno == EACCES && prctl(PR_GET_DUMPABLE) != 1 &&
+	    !prctl(PR_SET_DUMPABLE, 1)) {
 		fd = sys_open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
 		prctl(PR_SET_DUMPABLE, 0);
 	}
@@ -114,8 +118,9 @@ static void *map_guard_page(size_t bytes)
 
 	syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK);
 
-	void *page = sys_mmap((void *)(GUARD_RANGE_START + align_down(random % GUARD_RANGE_BYTES, bytes)),
-			      bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *page = sys_mmap(
+		(void *)(GUARD_RANGE_START + align_down(random % GUARD_RANGE_BYTES, bytes)), bytes,
+		PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (page != MAP_FAILED)
 		sys_madvise(page, bytes, MADV_DONTFORK);
@@ -155,9 +160,11 @@ static void explain(int status)
 	if (status == -ENOENT || status == -ECONNREFUSED || status == -EIO)
 		log_warning("the fabric has ended; start the program with `verbfab run` again");
 	else if (status == -EPROTO)
-		log_warning("the fabric was started by another version; end it with `verbfab down`");
+		log_warning(
+			"the fabric was started by another version; end it with `verbfab down`");
 	else if (status == -ENOMEM)
-		log_warning("no room to map the fabric; it reserves 4 GiB of addresses, so raise `ulimit -v`");
+		log_warning("no room to map the fabric; it reserves 4 GiB of addresses, so raise "
+			    "`ulimit -v`");
 	else
 		log_warning("cannot join the fabric: %m; it needs /proc, a few free descriptors, "
 			    "and the user who started it");

@@ -46,7 +46,8 @@ struct file *descriptor_take(int fd)
 {
 	if (!descriptor_find(fd))
 		return NULL;
-	return atomic_exchange(&descriptor_leaves[fd / DESCRIPTOR_LEAF][fd % DESCRIPTOR_LEAF], NULL);
+	return atomic_exchange(&descriptor_leaves[fd / DESCRIPTOR_LEAF][fd % DESCRIPTOR_LEAF],
+			       NULL);
 }
 
 void file_put(struct file *file)

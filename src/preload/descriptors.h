@@ -39,10 +39,11 @@ static inline struct file *descriptor_find(int fd)
 	if ((unsigned int)fd >= DESCRIPTOR_LEAVES * DESCRIPTOR_LEAF)
 		return NULL;
 
-	_Atomic(struct file *) *leaf =
-		atomic_load_explicit(&descriptor_leaves[fd / DESCRIPTOR_LEAF], memory_order_acquire);
+	_Atomic(struct file *) *leaf = atomic_load_explicit(
+		&descriptor_leaves[fd / DESCRIPTOR_LEAF], memory_order_acquire);
 
-	return leaf ? atomic_load_explicit(&leaf[fd % DESCRIPTOR_LEAF], memory_order_acquire) : NULL;
+	return leaf ? atomic_load_explicit(&leaf[fd % DESCRIPTOR_LEAF], memory_order_acquire)
+		    : NULL;
 }
 
 /* Makes `fd` refer to a copy of `model`. Returns 0 or -errno. */

@@ -81,7 +81,8 @@ bool device_number(int fd, dev_t *number)
 void device_refresh_path(const char *path)
 {
 	const int saved_errno = errno;
-	struct rpc rpc = { .request = { .kind = REQUEST_REFRESH, .target = settings_get()->node_index },
+	struct rpc rpc = { .request = { .kind = REQUEST_REFRESH,
+					.target = settings_get()->node_index },
 			   .class = COMMAND_QUERY,
 			   .payload = { (void *)path, strlen(path) } };
 

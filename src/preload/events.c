@@ -51,7 +51,9 @@ static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, siz
 static void release_channel(struct file *file)
 {
 	struct rpc rpc = {
-		.request = { .kind = REQUEST_FORGET_FD, .target = file->id, .argument = file->part },
+		.request = { .kind = REQUEST_FORGET_FD,
+			     .target = file->id,
+			     .argument = file->part },
 		.class = COMMAND_CHANGE,
 	};
 

@@ -13,7 +13,8 @@
 
 /* Binding a window may give write access later, so the kernel counts that too. */
 #define ACCESS_WRITES                                                                              \
-	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC |             \
+	 IBV_ACCESS_MW_BIND)
 
 /* With --share-memory, a device file's state is its regions' shares, by handle. Pages of that
  * table that are never used cost nothing. */
@@ -43,7 +44,8 @@ int registration_add(struct file *file, const void *command, size_t length)
 	extra.pin_status =
 		region_check(request.start, request.length, request.access_flags & ACCESS_WRITES);
 	if (attachment.shares_memory && !extra.pin_status) {
-		share = shares_of(file) ? share_region(request.start, request.length, &extra.shared) : NULL;
+		share = shares_of(file) ? share_region(request.start, request.length, &extra.shared)
+					: NULL;
 		if (!share)
 			return -ENOMEM;
 	}

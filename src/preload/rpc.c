@@ -38,7 +38,8 @@ static int connect_within(int fd, int directory)
 
 int rpc_dial(void)
 {
-	const int directory = sys_open(settings_get()->fabric_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const int directory =
+		sys_open(settings_get()->fabric_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (directory < 0)
 		return -errno;
@@ -69,7 +70,8 @@ static int await_reply(int socket, enum command_class class)
 			return 0;
 		if (ready == 0) {
 			log_warning("a command got no answer in %d s; the fabric's service is "
-				    "stopped, or waits for a stopped program", (int)class);
+				    "stopped, or waits for a stopped program",
+				    (int)class);
 			return -ETIMEDOUT;
 		}
 		if (errno != EINTR)
@@ -80,7 +82,9 @@ static int await_reply(int socket, enum command_class class)
 /* Returns 0 once there is a reply, whatever it says. */
 static int converse(int socket, struct rpc *rpc)
 {
-	const struct iovec question[] = { { &rpc->request, sizeof(rpc->request) }, rpc->payload, rpc->extra };
+	const struct iovec question[] = { { &rpc->request, sizeof(rpc->request) },
+					  rpc->payload,
+					  rpc->extra };
 	const struct iovec answer[] = { { &rpc->reply, sizeof(rpc->reply) }, rpc->reply_payload };
 
 	QUIET_BEGIN();

@@ -23,7 +23,8 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 		return -ENOSPC;
 	memcpy(&post, command + HEADER_BYTES, sizeof(post));
 
-	struct qp *qp = table_find(&view->arena, &view_hca(view, file->device)->qps, post.qp_handle);
+	struct qp *qp =
+		table_find(&view->arena, &view_hca(view, file->device)->qps, post.qp_handle);
 
 	if (unlikely(!qp || !qp->number || qp->context != file->id || post.wr_count))
 		return -EINVAL;
@@ -98,8 +99,8 @@ static int create_cq(struct file *file, uint32_t number, const void *command, si
 	return pass_on(file, number, copy, length);
 }
 
-static __attribute__((noinline)) int execute(struct file *file, uint32_t number, const void *command,
-					      size_t length)
+static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
+					     const void *command, size_t length)
 {
 	switch (number) {
 	case IB_USER_VERBS_CMD_REQ_NOTIFY_CQ:
@@ -148,4 +149,6 @@ static void release(struct file *file)
 }
 
 /* The memfd answers an ioctl with ENOTTY, which makes libibverbs use `write`. */
-const struct file_ops verbs_file_ops = { .read = refuse_read, .write = write_command, .release = release };
+const struct file_ops verbs_file_ops = { .read = refuse_read,
+					 .write = write_command,
+					 .release = release };

@@ -20,11 +20,12 @@ enum request_kind {
 	REQUEST_FETCH,
 	/* target: the node; payload: a path under sysfs that is about to be read. */
 	REQUEST_REFRESH,
-	/* Payload: a name under /dev/infiniband. Reply: the program's descriptor, and one whose last
-	 * close ends the file; value: the file's id; argument: the index of its adapter. */
+	/* Payload: a name under /dev/infiniband. Reply: the program's descriptor, and one whose
+	 * last close ends the file; value: the file's id; argument: the index of its adapter. */
 	REQUEST_OPEN,
-	/* target: a file; payload: what was written, then `argument` extra bytes. Reply: patches and
-	 * perhaps a descriptor, with its id in value and the address for its number in argument. */
+	/* target: a file; payload: what was written, then `argument` extra bytes. Reply: patches
+	 * and perhaps a descriptor, with its id in value and the address for its number in
+	 * argument. */
 	REQUEST_WRITE,
 	/* target: a file; argument: the id of a descriptor that was closed. */
 	REQUEST_FORGET_FD,

@@ -9,7 +9,8 @@ static const void *payload(const struct exchange *exchange)
 	return exchange->request + 1;
 }
 
-static struct node *target_node(const struct request_server *server, const struct exchange *exchange)
+static struct node *target_node(const struct request_server *server,
+				const struct exchange *exchange)
 {
 	const struct fabric *fabric = server->fabric;
 
@@ -107,8 +108,8 @@ static int open_file(struct request_server *server, struct exchange *exchange)
 {
 	const struct process *process = caller(server, exchange);
 	struct ufile *file;
-	const int status = process ? open_files_open(&server->files, process->node, payload(exchange),
-						     &file, &exchange->to_send)
+	const int status = process ? open_files_open(&server->files, process->node,
+						     payload(exchange), &file, &exchange->to_send)
 				   : -ESRCH;
 
 	if (status)
@@ -174,7 +175,8 @@ int request_serve(struct request_server *server, struct exchange *exchange)
 
 	/* To the program, a full table of ours is the system's. */
 	if (status == -EMFILE || status == -ENFILE) {
-		log_warning("the service has run out of descriptors; raise `ulimit -Hn` and restart it");
+		log_warning("the service has run out of descriptors; raise `ulimit -Hn` and "
+			    "restart it");
 		return -ENFILE;
 	}
 	return status;

@@ -8,7 +8,10 @@
 #define NEXT_HEADER_IBA 0x1b
 
 /* On RoCE, adapters put the kind of network header where the service level would be. */
-enum { ROCE_HEADER_IPV6 = 1, ROCE_HEADER_IPV4 = 2 };
+enum {
+	ROCE_HEADER_IPV6 = 1,
+	ROCE_HEADER_IPV4 = 2
+};
 
 static void write_ipv4_header(uint8_t *grh, const struct path *path, uint32_t payload)
 {
@@ -40,8 +43,9 @@ static void write_grh(uint8_t *grh, const struct path *path, uint32_t payload, u
 {
 	const struct ibv_global_route *route = &path->address.grh;
 	const struct ibv_grh header = {
-		.version_tclass_flow = htonl(UINT32_C(6) << 28 | (uint32_t)route->traffic_class << 20 |
-					     (route->flow_label & 0xfffff)),
+		.version_tclass_flow =
+			htonl(UINT32_C(6) << 28 | (uint32_t)route->traffic_class << 20 |
+			      (route->flow_label & 0xfffff)),
 		.paylen = htons((uint16_t)payload),
 		.next_hdr = next_header,
 		.hop_limit = route->hop_limit,
@@ -137,7 +141,8 @@ enum answer datagram_deliver(struct worker *worker, struct hca *hca, uint8_t por
 			     const struct datagram *datagram)
 {
 	struct qp *qp = qp_find(worker->view, hca, qpn);
-	const enum receiver_access access = qp ? receiver_lock(worker->view, qp, qpn) : RECEIVER_GONE;
+	const enum receiver_access access =
+		qp ? receiver_lock(worker->view, qp, qpn) : RECEIVER_GONE;
 	const uint32_t keys_before = worker->key_count;
 
 	if (access != RECEIVER_LOCKED)

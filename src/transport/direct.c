@@ -26,7 +26,8 @@ static enum verdict way_back(struct view *view, struct qp *peer, const struct qp
 	if (route.verdict == VERDICT_UNKNOWN)
 		return VERDICT_UNKNOWN;
 	return route.verdict == VERDICT_DIRECT && route.device == qp_hca(view, qp)->index &&
-			       route.port == qp->attr.port_num && peer->attr.dest_qp_num == qp->number
+			       route.port == qp->attr.port_num &&
+			       peer->attr.dest_qp_num == qp->number
 		       ? VERDICT_DIRECT
 		       : VERDICT_LOST;
 }
@@ -132,7 +133,11 @@ enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 	const bool is_read = request->remote.operation == OP_READ;
 	struct spans data;
 	struct inbound inbound = {
-		.remote = &request->remote, .total = length, .length = length, .last = true, .data = &data,
+		.remote = &request->remote,
+		.total = length,
+		.length = length,
+		.last = true,
+		.data = &data,
 	};
 
 	data.count = 0;
@@ -166,9 +171,10 @@ static enum answer carry_datagram(struct worker *worker, struct qp *qp, struct p
 	case VERDICT_MULTICAST:
 		if (qpn != QPN_MULTICAST)
 			return ANSWER_NONE;
-		return view->is_service ? multicast_deliver(worker, &path->address.grh.dgid, datagram,
-							    &qp->sender.attempt.members_served)
-					: ANSWER_BUSY;
+		return view->is_service
+			       ? multicast_deliver(worker, &path->address.grh.dgid, datagram,
+						   &qp->sender.attempt.members_served)
+			       : ANSWER_BUSY;
 	case VERDICT_LOST:
 		return ANSWER_NONE;
 	default:

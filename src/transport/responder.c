@@ -86,8 +86,8 @@ static enum answer finish_receive(struct view *view, struct qp *qp, const struct
 {
 	const struct remote_operation *remote = inbound->remote;
 	struct ibv_wc wc = {
-		.opcode = remote->operation == OP_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM
-							    : IBV_WC_RECV,
+		.opcode =
+			remote->operation == OP_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
 		.byte_len = inbound->offset + inbound->length,
 		.src_qp = qp->attr.dest_qp_num,
 		.pkey_index = qp->attr.pkey_index,

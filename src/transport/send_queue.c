@@ -36,9 +36,8 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 		attempt->retries_spent = attempt->retries++ == qp->attr.retry_cnt;
 		return wait_for(attempt, ack_timeout_ns(qp->attr.timeout));
 	}
-	if (unlikely(answer == ANSWER_NOT_READY) &&
-	    (qp->attr.rnr_retry == RNR_RETRY_FOREVER ||
-	     attempt->rnr_retries++ < qp->attr.rnr_retry)) {
+	if (unlikely(answer == ANSWER_NOT_READY) && (qp->attr.rnr_retry == RNR_RETRY_FOREVER ||
+						     attempt->rnr_retries++ < qp->attr.rnr_retry)) {
 		attempt->retries = 0;
 		return wait_for(attempt, responder_delay_ns(worker->view, qp));
 	}

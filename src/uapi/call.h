@@ -6,7 +6,11 @@
 #define CALL_MAX_BYTES 65536
 
 /* What the program's library must know about a descriptor that a call gives it. */
-enum fd_role { FD_NONE, FD_ASYNC_EVENTS, FD_COMPLETION_CHANNEL };
+enum fd_role {
+	FD_NONE,
+	FD_ASYNC_EVENTS,
+	FD_COMPLETION_CHANNEL
+};
 
 /* In a reply: `length` bytes follow, padded to 8, for the library to store at `address`. */
 struct patch {

@@ -43,7 +43,8 @@ int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct res
 	if (status)
 		return status;
 
-	struct resource *resource = resource_create(pd->context, RESOURCE_AH, sizeof(*resource), pd);
+	struct resource *resource =
+		resource_create(pd->context, RESOURCE_AH, sizeof(*resource), pd);
 	struct ah *ah = resource ? resource_entry(resource, &device->hca->ahs) : NULL;
 
 	if (!ah) {

@@ -78,7 +78,8 @@ int cq_create(struct ucontext *context, uint32_t entries, struct channel *channe
 		return -EINVAL;
 
 	struct cq_record *record = resource_create(context, RESOURCE_CQ, sizeof(*record), NULL);
-	struct cq *cq = record ? resource_entry(&record->resource, &context->device->hca->cqs) : NULL;
+	struct cq *cq =
+		record ? resource_entry(&record->resource, &context->device->hca->cqs) : NULL;
 
 	if (cq)
 		*cq = (struct cq){

@@ -84,8 +84,8 @@ struct device *device_create(struct registry *registry, const struct device_iden
 	if (registry->device_count == ROOT_MAX_DEVICES)
 		return NULL;
 
-	struct device **devices =
-		reallocarray(registry->devices, registry->device_count + 1, sizeof(struct device *));
+	struct device **devices = reallocarray(registry->devices, registry->device_count + 1,
+					       sizeof(struct device *));
 
 	if (!devices)
 		return NULL;

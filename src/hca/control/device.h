@@ -21,10 +21,10 @@ struct device {
 	struct hca *hca;
 	struct device_identity identity;
 	struct pool pools[RESOURCE_KINDS]; /* of struct resource */
-	struct buddy translations; /* in pages */
-	struct buddy responder;	   /* in units of HCA_RESPONDER_UNIT entries */
-	struct list contexts;	   /* of struct ucontext */
-	void *groups;		   /* multicast groups, in a tsearch tree */
+	struct buddy translations;	   /* in pages */
+	struct buddy responder;		   /* in units of HCA_RESPONDER_UNIT entries */
+	struct list contexts;		   /* of struct ucontext */
+	void *groups;			   /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
 };
 

@@ -20,7 +20,8 @@ int heap_create_file(void)
 	if (fd < 0)
 		return -errno;
 	/* Programs hold this file as their device, and must not be able to cut it short. */
-	if (ftruncate(fd, (off_t)ARENA_BYTES) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)) {
+	if (ftruncate(fd, (off_t)ARENA_BYTES) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)) {
 		const int status = -errno;
 
 		close(fd);
@@ -32,7 +33,9 @@ int heap_create_file(void)
 void heap_init(struct heap *heap, struct arena *arena, size_t root_bytes)
 {
 	assert(root_bytes <= ARENA_GROWTH);
-	*heap = (struct heap){ .arena = arena, .contexts_end = root_bytes, .rings_start = ARENA_BYTES };
+	*heap = (struct heap){ .arena = arena,
+			       .contexts_end = root_bytes,
+			       .rings_start = ARENA_BYTES };
 }
 
 void heap_destroy(struct heap *heap)
@@ -74,7 +77,8 @@ void *heap_fill_table(struct heap *heap, const struct table *table, uint32_t ind
 
 	assert(index < table->capacity);
 	if (!atomic_load(leaf))
-		atomic_store(leaf, heap_alloc(heap, (size_t)table->entry_bytes << table->leaf_order));
+		atomic_store(leaf,
+			     heap_alloc(heap, (size_t)table->entry_bytes << table->leaf_order));
 	return table_find(heap->arena, table, index);
 }
 
@@ -127,7 +131,8 @@ void heap_free_ring(struct heap *heap, uint32_t bytes, uint64_t offset)
 	    !bin)
 		return;
 	if (bin->count == bin->capacity) {
-		uint64_t *offsets = reallocarray(bin->offsets, 2 * bin->capacity + 16, sizeof(*offsets));
+		uint64_t *offsets =
+			reallocarray(bin->offsets, 2 * bin->capacity + 16, sizeof(*offsets));
 
 		if (!offsets)
 			return;

@@ -4,7 +4,12 @@
 
 #include <errno.h>
 
-enum { RC, UC, UD, SERVICES };
+enum {
+	RC,
+	UC,
+	UD,
+	SERVICES
+};
 
 struct transition {
 	bool allowed;
@@ -13,14 +18,18 @@ struct transition {
 
 #define PORT_AND_PKEY (IBV_QP_PORT | IBV_QP_PKEY_INDEX)
 #define AT_INIT                                                                                    \
-	{ [RC] = PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS, [UC] = PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS,  \
-	  [UD] = PORT_AND_PKEY | IBV_QP_QKEY }
+	{                                                                                          \
+		[RC] = PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS,                                        \
+		[UC] = PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS, [UD] = PORT_AND_PKEY | IBV_QP_QKEY     \
+	}
 #define PEER (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
 #define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY)
 #define PATHS_AND_ACCESS (IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_ACCESS_FLAGS)
 #define AT_RTS                                                                                     \
-	{ [RC] = IBV_QP_CUR_STATE | PATHS_AND_ACCESS | IBV_QP_MIN_RNR_TIMER,                       \
-	  [UC] = IBV_QP_CUR_STATE | PATHS_AND_ACCESS, [UD] = IBV_QP_CUR_STATE | IBV_QP_QKEY }
+	{                                                                                          \
+		[RC] = IBV_QP_CUR_STATE | PATHS_AND_ACCESS | IBV_QP_MIN_RNR_TIMER,                 \
+		[UC] = IBV_QP_CUR_STATE | PATHS_AND_ACCESS, [UD] = IBV_QP_CUR_STATE | IBV_QP_QKEY  \
+	}
 
 /* Section 11.2.4.2. Besides these, any state may go to RESET, and any but RESET to ERR. */
 static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
@@ -101,7 +110,9 @@ static int check_values(struct device *device, const struct qp *qp, const struct
 }
 
 #define FIELD(bit, name)                                                                           \
-	{ bit, offsetof(struct ibv_qp_attr, name), sizeof(((struct ibv_qp_attr *)0)->name) }
+	{                                                                                          \
+		bit, offsetof(struct ibv_qp_attr, name), sizeof(((struct ibv_qp_attr *)0)->name)   \
+	}
 
 /* The attributes that are only stored. */
 static const struct {

@@ -5,7 +5,8 @@
 
 #define ACCESS_KNOWN                                                                               \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
-	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB)
+	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |                   \
+	 IBV_ACCESS_HUGETLB)
 /* On-demand paging, and the two kinds of flush that newer headers name. */
 #define ACCESS_UNSUPPORTED (IBV_ACCESS_ON_DEMAND | 1U << 8 | 1U << 9)
 
@@ -71,7 +72,8 @@ static bool translate(struct key_record *region, const struct region_request *re
 	struct key_range *range = &region->entry->range;
 	const uint8_t order = choose_page_order(request);
 	const uint64_t first_page = align_down(request->address, UINT64_C(1) << order);
-	const uint64_t pages = ((request->address + MAX(request->length, 1) - 1 - first_page) >> order) + 1;
+	const uint64_t pages =
+		((request->address + MAX(request->length, 1) - 1 - first_page) >> order) + 1;
 
 	*range = (struct key_range){
 		.iova = request->access & IBV_ACCESS_ZERO_BASED ? 0 : request->iova,
@@ -85,8 +87,9 @@ static bool translate(struct key_record *region, const struct region_request *re
 	if (!buddy_alloc(&device->translations, region->extent_order, &range->translation))
 		return false;
 	for (uint32_t i = 0; i < pages; i++) {
-		uint64_t *page = heap_fill_table(&device->registry->heap, &device->hca->translations,
-						 range->translation + i);
+		uint64_t *page =
+			heap_fill_table(&device->registry->heap, &device->hca->translations,
+					range->translation + i);
 
 		if (!page) {
 			buddy_free(&device->translations, region->extent_order, range->translation);
@@ -108,8 +111,8 @@ static struct key_record *create_key(struct resource *pd, enum resource_kind kin
 		resource_free(&record->resource);
 		return NULL;
 	}
-	record->entry->key = record->resource.number << KEY_TAG_BITS |
-			     ((record->entry->key + 1) & KEY_TAG_MASK);
+	record->entry->key =
+		record->resource.number << KEY_TAG_BITS | ((record->entry->key + 1) & KEY_TAG_MASK);
 	record->entry->pd = pd->number;
 	return record;
 }

@@ -53,7 +53,8 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 {
 	struct registry *registry = calloc(1, sizeof(*registry));
 	const int fd = registry ? heap_create_file() : -ENOMEM;
-	const int status = fd < 0 ? fd : view_open(&registry->view, fd, &service_ops, hooks->formats);
+	const int status =
+		fd < 0 ? fd : view_open(&registry->view, fd, &service_ops, hooks->formats);
 
 	if (status) {
 		if (fd >= 0)
@@ -73,7 +74,8 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 	root->generation = 1;
 	root->actor_end = 1;
 	heap_init(&registry->heap, &registry->view.arena, sizeof(*root));
-	pool_init(&registry->exports, SERVICE_EXPORT_ID + 1, ROOT_MAX_EXPORTS - SERVICE_EXPORT_ID - 1);
+	pool_init(&registry->exports, SERVICE_EXPORT_ID + 1,
+		  ROOT_MAX_EXPORTS - SERVICE_EXPORT_ID - 1);
 	return registry;
 }
 

@@ -22,7 +22,8 @@ int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t us
 	if (srq)
 		*srq = (struct srq){ .guarded.queue = { .role = QUEUE_RECV,
 							.mask = attr->max_wr,
-							.max_sge = (uint8_t)MAX(attr->max_sge, 1U) },
+							.max_sge =
+								(uint8_t)MAX(attr->max_sge, 1U) },
 				     .pd = pd->number };
 	if (!srq || !queue_create(device, &srq->guarded.queue)) {
 		if (record)

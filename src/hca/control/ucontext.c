@@ -13,7 +13,8 @@
 int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct ucontext **opened)
 {
 	struct ucontext *context = calloc(1, sizeof(*context));
-	const int fd = context ? event_pipe_open(&context->events, device->registry->loop) : -ENOMEM;
+	const int fd =
+		context ? event_pipe_open(&context->events, device->registry->loop) : -ENOMEM;
 
 	if (fd < 0) {
 		free(context);

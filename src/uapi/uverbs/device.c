@@ -15,7 +15,8 @@ int uverbs_get_context(struct command *command)
 {
 	const struct ufile *file = &command->file->file;
 	const struct ib_uverbs_get_context_resp response = { .num_comp_vectors = HCA_COMP_VECTORS };
-	const int fd = ucontext_open(file->device, file->id, command->call->pid, &command->file->context);
+	const int fd =
+		ucontext_open(file->device, file->id, command->call->pid, &command->file->context);
 
 	if (fd < 0)
 		return fd;

@@ -7,7 +7,8 @@
 
 int uverbs_alloc_pd(struct command *command)
 {
-	const struct resource *pd = resource_create(command->context, RESOURCE_PD, sizeof(*pd), NULL);
+	const struct resource *pd =
+		resource_create(command->context, RESOURCE_PD, sizeof(*pd), NULL);
 
 	if (!pd)
 		return -ENOMEM;

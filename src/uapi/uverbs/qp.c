@@ -26,7 +26,8 @@ int uverbs_create_qp(struct command *command)
 	struct qp_record *record;
 
 	if (in->comp_mask || in->create_flags ||
-	    (request.type != IBV_QPT_RC && request.type != IBV_QPT_UC && request.type != IBV_QPT_UD))
+	    (request.type != IBV_QPT_RC && request.type != IBV_QPT_UC &&
+	     request.type != IBV_QPT_UD))
 		return -EOPNOTSUPP;
 	if (!pd || !request.send_cq || !request.recv_cq || (in->is_srq && !request.srq))
 		return -EINVAL;
@@ -118,7 +119,8 @@ int uverbs_modify_qp(struct command *command)
 int uverbs_query_qp(struct command *command)
 {
 	const struct ib_uverbs_query_qp *in = command->in;
-	const struct qp_record *record = resource_find(command->context, RESOURCE_QP, in->qp_handle);
+	const struct qp_record *record =
+		resource_find(command->context, RESOURCE_QP, in->qp_handle);
 
 	if (!record)
 		return -EINVAL;
@@ -177,7 +179,8 @@ int uverbs_create_ah(struct command *command)
 
 	const struct ib_uverbs_create_ah_resp response = { .ah_handle = ah->number };
 
-	return command_respond(command, &response, sizeof(response)) ?: driver_respond_ah(command, ah);
+	return command_respond(command, &response, sizeof(response))
+		       ?: driver_respond_ah(command, ah);
 }
 
 int uverbs_destroy_ah(struct command *command)

@@ -35,7 +35,8 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 		return status;
 
 	const struct ib_uverbs_ex_create_cq_resp response = {
-		.base = { .cq_handle = record->resource.number, .cqe = record->cq->guarded.queue.mask },
+		.base = { .cq_handle = record->resource.number,
+			  .cqe = record->cq->guarded.queue.mask },
 		.response_length = command_response_length(command, sizeof(response)),
 	};
 
@@ -47,10 +48,11 @@ int uverbs_create_cq(struct command *command)
 {
 	const struct ib_uverbs_create_cq *in = command->in;
 
-	return create_cq(command, &(struct ib_uverbs_ex_create_cq){ .user_handle = in->user_handle,
-								    .cqe = in->cqe,
-								    .comp_vector = in->comp_vector,
-								    .comp_channel = in->comp_channel });
+	return create_cq(command,
+			 &(struct ib_uverbs_ex_create_cq){ .user_handle = in->user_handle,
+							   .cqe = in->cqe,
+							   .comp_vector = in->comp_vector,
+							   .comp_channel = in->comp_channel });
 }
 
 int uverbs_create_cq_ex(struct command *command)
@@ -138,7 +140,8 @@ int uverbs_modify_srq(struct command *command)
 int uverbs_query_srq(struct command *command)
 {
 	const struct ib_uverbs_query_srq *in = command->in;
-	const struct srq_record *record = resource_find(command->context, RESOURCE_SRQ, in->srq_handle);
+	const struct srq_record *record =
+		resource_find(command->context, RESOURCE_SRQ, in->srq_handle);
 
 	if (!record)
 		return -EINVAL;

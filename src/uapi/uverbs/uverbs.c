@@ -14,8 +14,15 @@ struct handler {
 	size_t out_bytes; /* the least; 0 for a command without a response */
 };
 
-#define ASKS(name) { uverbs_##name, sizeof(struct ib_uverbs_##name), sizeof(struct ib_uverbs_##name##_resp) }
-#define TELLS(name) { uverbs_##name, sizeof(struct ib_uverbs_##name), 0 }
+#define ASKS(name)                                                                                 \
+	{                                                                                          \
+		uverbs_##name, sizeof(struct ib_uverbs_##name),                                    \
+			sizeof(struct ib_uverbs_##name##_resp)                                     \
+	}
+#define TELLS(name)                                                                                \
+	{                                                                                          \
+		uverbs_##name, sizeof(struct ib_uverbs_##name), 0                                  \
+	}
 
 /* Posting, polling and arming never get here: they happen inside the program. */
 static const struct handler handlers[] = {
@@ -44,20 +51,22 @@ static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_MODIFY_SRQ] = TELLS(modify_srq),
 	[IB_USER_VERBS_CMD_QUERY_SRQ] = ASKS(query_srq),
 	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ASKS(destroy_srq),
-	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { uverbs_create_xsrq, sizeof(struct ib_uverbs_create_xsrq),
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { uverbs_create_xsrq,
+					    sizeof(struct ib_uverbs_create_xsrq),
 					    sizeof(struct ib_uverbs_create_srq_resp) },
 };
 
 static const struct handler extended_handlers[] = {
 	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { uverbs_query_device,
-		sizeof(struct ib_uverbs_ex_query_device),
-		offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps) },
+						sizeof(struct ib_uverbs_ex_query_device),
+						offsetof(struct ib_uverbs_ex_query_device_resp,
+							 odp_caps) },
 	[IB_USER_VERBS_EX_CMD_CREATE_CQ] = { uverbs_create_cq_ex,
-		offsetof(struct ib_uverbs_ex_create_cq, flags),
-		sizeof(struct ib_uverbs_ex_create_cq_resp) },
+					     offsetof(struct ib_uverbs_ex_create_cq, flags),
+					     sizeof(struct ib_uverbs_ex_create_cq_resp) },
 	[IB_USER_VERBS_EX_CMD_CREATE_QP] = { uverbs_create_qp,
-		offsetof(struct ib_uverbs_ex_create_qp, create_flags),
-		sizeof(struct ib_uverbs_ex_create_qp_resp) },
+					     offsetof(struct ib_uverbs_ex_create_qp, create_flags),
+					     sizeof(struct ib_uverbs_ex_create_qp_resp) },
 	[IB_USER_VERBS_EX_CMD_MODIFY_QP] = TELLS(modify_qp),
 };
 

@@ -1,0 +1,307 @@
+#include "preload/extent.h"
+
+#include "preload/page_store.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+/* An extent has a page at least, so cutting never runs out of them. */
+#define POOL_BYTES (EXTENT_BYTES_MAX / 4096 * sizeof(struct extent))
+
+/* Only a hint. Far from other mappings, we fill no hole that the program means to use again. */
+#define PARKING_ADDRESS UINT64_C(0x280000000000)
+
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+
+static struct extent_table {
+	struct intervals set;
+	struct extent *pool, *first_free;
+	uint32_t pool_used;
+	uint64_t bytes;
+} table;
+
+static _Atomic uint32_t extent_count;
+
+static uint64_t reserve(uint64_t hint, uint64_t length, int protection, int flags)
+{
+	const void *at = sys_mmap((void *)(uintptr_t)hint, length, protection,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
+
+	return at == MAP_FAILED ? 0 : (uintptr_t)at;
+}
+
+static void unmap(struct span pages)
+{
+	sys_munmap(span_pointer(pages), span_bytes(pages));
+}
+
+static bool relocate(struct span from, uint64_t to)
+{
+	return syscall(SYS_mremap, from.start, span_bytes(from), span_bytes(from),
+		       MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1;
+}
+
+static void protect(struct span pages, int protection)
+{
+	syscall(SYS_mprotect, pages.start, span_bytes(pages), protection);
+}
+
+uint32_t extents_count(void)
+{
+	return extent_count;
+}
+
+uint64_t extents_bytes_left(void)
+{
+	return EXTENT_BYTES_MAX - table.bytes;
+}
+
+static void add(struct extent value)
+{
+	struct extent *extent = table.first_free;
+
+	if (extent)
+		table.first_free = extent->next_free;
+	else
+		extent = &table.pool[table.pool_used++];
+	*extent = value;
+	intervals_add(&table.set, &extent->interval);
+	extent_count++;
+}
+
+struct extent *extents_next(struct span *rest)
+{
+	struct interval *interval = intervals_first(&table.set, *rest);
+
+	if (!interval)
+		return NULL;
+	rest->start = interval->span.end;
+	return container_of(interval, struct extent, interval);
+}
+
+/* The extent keeps the part below `address`. */
+static void cut(struct extent *extent, uint64_t address)
+{
+	struct extent upper = *extent;
+
+	if (address <= extent->interval.span.start || address >= extent->interval.span.end)
+		return;
+	upper.interval.span.start = address;
+	upper.offset = extent_offset_of(extent, address);
+	upper.parked += upper.offset - extent->offset;
+	intervals_remove(&table.set, &extent->interval);
+	extent->interval.span.end = address;
+	intervals_add(&table.set, &extent->interval);
+	add(upper);
+}
+
+static void cut_at(uint64_t address)
+{
+	struct extent *extent = extents_next(&(struct span){ address, address + 1 });
+
+	if (extent)
+		cut(extent, address);
+}
+
+void extents_cut(struct span pages)
+{
+	cut_at(pages.start);
+	cut_at(pages.end);
+}
+
+/* Cuts the extent where its first mapping, or the hole at its start, ends. */
+static bool verify_start(struct extent *extent, struct maps *maps)
+{
+	const uint64_t start = extent->interval.span.start;
+	struct mapping mapping;
+	const int status = maps_find(maps, start, &mapping);
+
+	if (status && status != -ENOENT)
+		return false;
+	if (!status)
+		cut(extent, mapping.span.start > start ? mapping.span.start : mapping.span.end);
+	if (!status && page_store_backs(&mapping, start, extent->offset)) {
+		extent->protection = mapping.protection;
+	} else {
+		unmap(extent_parked(extent));
+		extent->state = EXTENT_VANISHED;
+	}
+	return true;
+}
+
+bool extents_verify(struct span pages)
+{
+	struct maps maps;
+
+	page_store_begin_maps(&maps);
+	for (struct extent *extent; (extent = extents_next(&pages));) {
+		if (extent_is_mapped(extent) && !verify_start(extent, &maps))
+			return false;
+		pages.start = extent->interval.span.end;
+	}
+	return true;
+}
+
+/* A mapping that was never written forgets its place when it moves, and would not merge again. */
+__attribute__((no_sanitize("address"))) static void touch(struct span pages)
+{
+	volatile char *first = span_pointer(pages);
+
+	*first = *first;
+}
+
+/* Between its steps the pages are missing, so this must use no memory but the stack. */
+static bool swap_in(const struct extent *extent, int fd)
+{
+	const struct span pages = extent->interval.span;
+
+	touch(pages);
+	if (!relocate(pages, extent->parked)) {
+		unmap(extent_parked(extent));
+		return false;
+	}
+	if (sys_mmap(span_pointer(pages), span_bytes(pages), READ_WRITE,
+		     MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, extent->offset) == MAP_FAILED) {
+		relocate(extent_parked(extent), pages.start);
+		return false;
+	}
+	span_advise(extent_parked(extent), MADV_DONTNEED);
+	return true;
+}
+
+bool extent_create(struct span pages)
+{
+	struct extent extent = { .interval.span = pages, .protection = READ_WRITE };
+
+	if (!table.pool)
+		table.pool = (void *)(uintptr_t)reserve(PARKING_ADDRESS - POOL_BYTES, POOL_BYTES,
+							READ_WRITE, 0);
+	if (!table.pool || span_bytes(pages) > extents_bytes_left())
+		return false;
+	extent.offset = page_store_add(pages);
+	if (!extent.offset)
+		return false;
+	extent.parked = reserve(PARKING_ADDRESS + extent.offset, span_bytes(pages), PROT_NONE, 0);
+	if (!extent.parked || !swap_in(&extent, page_store_open())) {
+		page_store_discard(extent.offset, span_bytes(pages));
+		return false;
+	}
+	table.bytes += span_bytes(pages);
+	add(extent);
+	return true;
+}
+
+void extent_detach(struct extent *extent)
+{
+	const struct span pages = extent->interval.span;
+	const bool locked = span_locked(pages);
+
+	if (extent->state != EXTENT_SHARED ||
+	    !page_store_map(extent->offset, pages, extent->protection, MAP_PRIVATE))
+		return;
+	extent->state = EXTENT_DETACHED;
+	/* Once every page has its private copy, the file's pages serve nobody. */
+	if (!span_advise(pages, MADV_POPULATE_WRITE))
+		page_store_discard(extent->offset, span_bytes(pages));
+	if (locked)
+		syscall(SYS_mlock, pages.start, span_bytes(pages));
+}
+
+/* Not memcpy, which a sanitizer would check. Pages of zeros stay uncommitted. */
+__attribute__((no_sanitize("address"))) static void copy_words(uint64_t *to, const uint64_t *from,
+							       uint64_t count)
+{
+	for (uint64_t i = 0; i < count; i++)
+		if (to[i] != from[i])
+			to[i] = from[i];
+}
+
+void extent_copy_to_parked(const struct extent *extent)
+{
+	const struct span pages = extent->interval.span;
+	const bool unreadable = !(extent->protection & PROT_READ);
+
+	if (extent->state == EXTENT_SHARED &&
+	    page_store_read(extent->offset, extent_parked(extent)))
+		return;
+	if (unreadable)
+		protect(pages, extent->protection | PROT_READ);
+	copy_words(span_pointer(extent_parked(extent)), span_pointer(pages),
+		   span_bytes(pages) / sizeof(uint64_t));
+	if (unreadable)
+		protect(pages, extent->protection);
+}
+
+bool extent_unpark(struct extent *extent)
+{
+	const struct span pages = extent->interval.span;
+	const bool locked = span_locked(pages);
+
+	if (!relocate(extent_parked(extent), pages.start))
+		return false;
+	if (extent->protection != READ_WRITE)
+		protect(pages, extent->protection);
+	if (locked)
+		syscall(SYS_mlock, pages.start, span_bytes(pages));
+	extent->state = EXTENT_RESTORED;
+	return true;
+}
+
+bool extent_restore(struct extent *extent)
+{
+	extent_copy_to_parked(extent);
+	if (extent_unpark(extent))
+		return true;
+	span_advise(extent_parked(extent), MADV_DONTNEED);
+	return false;
+}
+
+/* The new pages are grown on the parked mapping, so that the two can merge later. */
+bool extent_append(struct extent *extent, uint64_t length)
+{
+	const uint64_t old_length = span_bytes(extent->interval.span);
+	const struct span tail = { extent->interval.span.end, extent->interval.span.end + length };
+
+	if (!reserve(tail.start, length, PROT_NONE, MAP_FIXED_NOREPLACE))
+		return false;
+
+	const long grown = syscall(SYS_mremap, extent->parked, old_length, old_length + length,
+				   MREMAP_MAYMOVE);
+
+	if (grown != -1) {
+		const struct span added = { (uint64_t)grown + old_length,
+					    (uint64_t)grown + old_length + length };
+
+		extent->parked = (uint64_t)grown;
+		if (relocate(added, tail.start)) {
+			protect(tail, extent->protection);
+			return true;
+		}
+		unmap(added);
+	}
+	unmap(tail);
+	return false;
+}
+
+void extent_destroy(struct extent *extent)
+{
+	const uint64_t length = span_bytes(extent->interval.span);
+
+	if (extent->state == EXTENT_VANISHED)
+		page_store_discard_unless_mapped(extent->offset, length);
+	else
+		page_store_discard(extent->offset, length);
+	intervals_remove(&table.set, &extent->interval);
+	extent->next_free = table.first_free;
+	table.first_free = extent;
+	table.bytes -= length;
+	extent_count--;
+}
+
+void extents_forget(void)
+{
+	if (table.pool)
+		sys_munmap(table.pool, POOL_BYTES);
+	table = (struct extent_table){ 0 };
+	extent_count = 0;
+}

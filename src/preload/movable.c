@@ -1,0 +1,182 @@
+#include "preload/movable.h"
+
+#include "hca/page_file.h"
+#include "preload/page_store.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#define LIVE_STACK_BELOW 8192
+#define LIVE_STACK_ABOVE 2048
+
+/* An extent takes up to three mappings, so this many keep us under a tenth of the limit. */
+#define MAP_LIMIT_PER_EXTENT 32
+/* Beyond this many, reading the mappings as text costs more than sharing gains. */
+#define UNINDEXED_MAPPINGS_MAX 1024
+#define RECOUNT_INTERVAL 256
+#define MAPPINGS_TRIED_MAX 32
+
+#define MALLOC_IS_MMAPPED 2 /* glibc's flag in the size of a block */
+
+static bool read_text(const char *path, char *text, size_t size)
+{
+	const int fd = sys_open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+
+	const ssize_t length = sys_read(fd, text, size - 1);
+
+	sys_close(fd);
+	text[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+static bool field_is(const char *text, const char *name, uint64_t value)
+{
+	const char *field = strstr(text, name);
+
+	return field && strtoull(field + strlen(name), NULL, 10) == value;
+}
+
+bool movable_process_is_alone(void)
+{
+	char status[4096];
+
+	return read_text("/proc/self/status", status, sizeof(status)) &&
+	       field_is(status, "\nThreads:", 1) && field_is(status, "\nVmPin:", 0);
+}
+
+/* Valgrind keeps its own record of every byte, which a move would falsify. */
+static bool under_valgrind(void)
+{
+	const char *preloaded = getenv("LD_PRELOAD");
+
+	return preloaded && strstr(preloaded, "/vgpreload_");
+}
+
+static bool has_fewer_mappings_than(uint64_t limit)
+{
+	struct mapping mapping = { 0 };
+	struct maps maps;
+
+	page_store_begin_maps(&maps);
+	for (uint64_t count = 0; count < limit; count++) {
+		const int status = maps_find(&maps, mapping.span.end, &mapping);
+
+		if (status)
+			return status == -ENOENT;
+	}
+	return false;
+}
+
+static uint64_t count_extents_allowed(void)
+{
+	char text[32];
+
+	if (under_valgrind() || !read_text("/proc/sys/vm/max_map_count", text, sizeof(text)))
+		return 0;
+
+	const uint64_t limit = strtoull(text, NULL, 10);
+	const uint64_t crowded =
+		maps_are_indexed() ? limit / 4 * 3 : MIN(limit / 4 * 3, UNINDEXED_MAPPINGS_MAX);
+
+	return has_fewer_mappings_than(crowded) ? limit / MAP_LIMIT_PER_EXTENT : 0;
+}
+
+bool movable_has_room(uint32_t extents)
+{
+	static uint64_t allowed;
+	static uint32_t calls;
+
+	if (calls++ % RECOUNT_INTERVAL == 0)
+		allowed = count_extents_allowed();
+	return extents < allowed;
+}
+
+struct span movable_live_stack(void)
+{
+	const uint64_t frame = (uintptr_t)__builtin_frame_address(0);
+
+	return span_of_pages(frame - LIVE_STACK_BELOW, LIVE_STACK_BELOW + LIVE_STACK_ABOVE);
+}
+
+/* madvise and mprotect cut a stack into mappings that nothing marks as a stack. */
+static bool joined_to(struct span pages, uint64_t address)
+{
+	const struct span page = span_of_pages(address, 1);
+
+	return span_mapped((struct span){ MIN(pages.start, page.start), MAX(pages.end, page.end) });
+}
+
+static bool may_be_stack(struct span pages)
+{
+	stack_t alternate;
+
+	/* AT_RANDOM points into the first stack, which matters when we run on another. */
+	return joined_to(pages, (uintptr_t)__builtin_frame_address(0)) ||
+	       joined_to(pages, getauxval(AT_RANDOM)) || sigaltstack(NULL, &alternate) ||
+	       span_overlaps(pages, span_of_pages((uintptr_t)alternate.ss_sp, alternate.ss_size));
+}
+
+/* The kernel and libc write these in the middle of a move or a fork. */
+static bool holds_thread_state(struct span pages)
+{
+	return span_overlaps(pages, span_of_pages((uintptr_t)&errno, sizeof(errno))) ||
+	       span_overlaps(pages, span_of_pages((uintptr_t)pthread_self(), page_bytes() / 2));
+}
+
+/* realloc gives such a block to mremap, where no interposer sees it. With its first page left
+ * behind the block is two mappings, so the call fails and realloc copies instead. */
+__attribute__((no_sanitize("address"))) static bool starts_malloc_block(uint64_t page)
+{
+	const uint64_t *header = (const uint64_t *)(uintptr_t)page;
+
+	return !header[0] && header[1] > page_bytes() &&
+	       header[1] % page_bytes() == MALLOC_IS_MMAPPED;
+}
+
+static struct span between_malloc_blocks(struct span pages)
+{
+	while (!span_empty(pages) && starts_malloc_block(pages.start))
+		pages.start += page_bytes();
+	for (uint64_t page = pages.start; page < pages.end; page += page_bytes())
+		if (starts_malloc_block(page))
+			return (struct span){ pages.start, page };
+	return pages;
+}
+
+static struct span movable_part(const struct mapping *mapping, struct span pages)
+{
+	const struct span none = { 0, 0 };
+
+	pages = span_common(pages, mapping->span);
+	pages.end = MIN(pages.end, pages.start + PAGE_FILE_WINDOW_BYTES);
+	if (!mapping->plain || mapping->protection != (PROT_READ | PROT_WRITE) ||
+	    may_be_stack(pages) || holds_thread_state(pages) || span_locked(pages))
+		return none;
+	/* This finds guard pages before we read them. Kernels that refuse the advice have none. */
+	if (span_advise(pages, MADV_POPULATE_READ) && errno != EINVAL)
+		return none;
+	return between_malloc_blocks(pages);
+}
+
+struct span movable_first(struct span pages)
+{
+	struct span found = { 0, 0 };
+	struct mapping mapping;
+	struct maps maps;
+
+	page_store_begin_maps(&maps);
+	for (uint32_t tried = 0; tried < MAPPINGS_TRIED_MAX && span_empty(found); tried++) {
+		if (maps_find(&maps, pages.start, &mapping) || !span_overlaps(mapping.span, pages))
+			break;
+		found = movable_part(&mapping, pages);
+		pages.start = mapping.span.end;
+	}
+	return found;
+}
