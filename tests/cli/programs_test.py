@@ -50,7 +50,10 @@ class ToolsTest(SandboxTest):
         program = compile_program(REGISTERS, "-libverbs")
         steps = ("-ex", "break ibv_alloc_pd", "-ex", "run", "-ex", "continue")
         result = self.verbfab("run", "gdb", "-nx", "-batch", *steps, program, env={"SHELL": None})
-        self.assertRegex(result.check().stdout, r"(?s)Breakpoint 1, .*rxe0 64\n.*exited normally")
+        # gdb 13 also names which of the breakpoint's locations it was, as in "1.2".
+        self.assertRegex(
+            result.check().stdout, r"(?s)Breakpoint 1[.\d]*, .*rxe0 64\n.*exited normally"
+        )
 
 
 class WarningsTest(SandboxTest):
