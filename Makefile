@@ -3,6 +3,7 @@
 #   make                      build the product into build/
 #   make demo                 run perftest between two nodes
 #   make test [TESTS=REGEX]   run the tests, or those whose names match
+#   make test-long [TESTS=..] the same, with the tests that are marked as long
 #   make bench [SECTIONS=..]  measure speed and memory beside their peers
 #   make lint [FILES=..]      run the linters; `make format` rewrites the layout
 #   make install              honours PREFIX and DESTDIR
@@ -25,7 +26,8 @@ CONFIGURE = cmake -S . -B $(BUILD) $(GENERATOR) $(OPTIONS) >/dev/null
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: all packages configure-tests test-programs test unit-test demo bench lint format install clean
+.PHONY: all packages configure-tests test-programs test test-long unit-test demo bench lint format \
+	install clean
 .NOTPARALLEL:
 
 all:
@@ -44,6 +46,9 @@ test-programs: configure-tests
 
 test: test-programs
 	@$(CTEST) $(if $(TESTS),-R '$(TESTS)')
+
+test-long: export VERBFAB_LONG_TESTS := 1
+test-long: test
 
 unit-test: configure-tests
 	@$(COMPILE) --target unit-tests

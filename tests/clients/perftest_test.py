@@ -17,6 +17,10 @@ def programs(kind, verbs=VERBS):
 
 
 class DefaultMemory(support.FabricTestCase):
+    # With -a, perftest times the clock anew for each size, which takes 5 s in all. So the two
+    # memory modes divide the programs between them, and each has every verb.
+    sampled = ("ib_send_bw", "ib_write_lat", "ib_read_bw")
+
     @classmethod
     def setUpClass(cls):
         support.require(*programs("bw"), *programs("lat"))
@@ -39,11 +43,16 @@ class DefaultMemory(support.FabricTestCase):
     def test_latency(self):
         self.complete(programs("lat"), iterations=50)
 
-    def test_bandwidth_at_all_sizes(self):
-        self.complete(programs("bw", SIZED_VERBS), "-a", iterations=8, sizes=ALL_SIZES)
+    def at_all_sizes(self, names):
+        self.complete(names, "-a", iterations=5, sizes=ALL_SIZES)
 
-    def test_latency_at_all_sizes(self):
-        self.complete(programs("lat", SIZED_VERBS), "-a", iterations=5, sizes=ALL_SIZES)
+    def test_each_verb_at_all_sizes(self):
+        self.at_all_sizes(self.sampled)
+
+    @support.long
+    def test_the_other_programs_at_all_sizes(self):
+        every = programs("bw", SIZED_VERBS) + programs("lat", SIZED_VERBS)
+        self.at_all_sizes([name for name in every if name not in self.sampled])
 
     def test_bandwidth_in_both_directions(self):
         self.complete(programs("bw"), "-b")
@@ -51,12 +60,15 @@ class DefaultMemory(support.FabricTestCase):
     def test_bandwidth_over_eight_queue_pairs(self):
         self.complete(programs("bw"), queue_pairs=8)
 
+    @support.long
     def test_compare_and_swap(self):
         self.complete(["ib_atomic_bw", "ib_atomic_lat"], "-A", "CMP_AND_SWAP", sizes=[8])
 
+    @support.long
     def test_unreliable_connection(self):
         self.complete(["ib_send_bw", "ib_write_bw", "ib_send_lat"], "-c", "UC", iterations=50)
 
+    @support.long
     def test_unreliable_datagram(self):
         self.complete(["ib_send_bw", "ib_send_lat"], "-c", "UD", "-s", 4096, iterations=50)
 
@@ -66,6 +78,7 @@ class DefaultMemory(support.FabricTestCase):
 
 class SharedMemory(DefaultMemory):
     fabric_options = ("--share-memory",)
+    sampled = ("ib_send_lat", "ib_write_bw", "ib_read_lat")
 
 
 if __name__ == "__main__":

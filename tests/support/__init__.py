@@ -12,7 +12,7 @@ CTest sets the search path. By hand: PYTHONPATH=tests /usr/bin/python3 tests/cli
 from .fabric import Fabric, run_private, verbfab
 from .network import free_port, is_listening
 from .process import CommandFailed, Process, Result, run, wait_until
-from .runner import FabricTestCase, main, require, require_shared
+from .runner import FabricTestCase, long, main, require, require_shared
 from .workspace import BUILD, SOURCE, product, program, scratch_dir, unpacked
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Result",
     "free_port",
     "is_listening",
+    "long",
     "main",
     "product",
     "program",

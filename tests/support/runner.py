@@ -1,5 +1,6 @@
 """Run a script's unittest cases, and tell CTest when all of them were skipped."""
 
+import os
 import shutil
 import sys
 import unittest
@@ -10,6 +11,9 @@ from .process import Word
 from .workspace import SOURCE
 
 EXIT_SKIPPED = 77
+
+# A decorator for a test or a class that only `make test-long` has the time for.
+long = unittest.skipUnless(os.environ.get("VERBFAB_LONG_TESTS"), "left to `make test-long`")
 
 
 class FabricTestCase(unittest.TestCase):
