@@ -50,7 +50,7 @@ class SandboxTest(unittest.TestCase):
 
     def shell(self, script: str, *words: Word, env: Environment | None = None) -> Result:
         """Run bash, with the verbfab command in $V."""
-        variables = {**self.env, "V": str(support.product()), **(env or {})}
+        variables: Environment = {**self.env, "V": str(support.product()), **(env or {})}
         return support.run("bash", "-c", script, "bash", *words, env=variables)
 
     def start(self, *words: Word, env: Environment | None = None) -> Process:
