@@ -10,25 +10,25 @@
 /* Marks a definition that the library exports. Everything else is hidden. */
 #define INTERPOSE __attribute__((visibility("default")))
 
-/* Threads that race here all store the same address. */
-static inline void *next_lookup(void *_Atomic *cache, const char *name)
+struct next_function {
+	const char *name;
+	void *_Atomic address;
+};
+
+void *next_resolve(struct next_function *function);
+
+static inline void *next_lookup(struct next_function *function)
 {
-	void *function = atomic_load_explicit(cache, memory_order_relaxed);
+	void *address = atomic_load_explicit(&function->address, memory_order_relaxed);
 
-	if (unlikely(!function)) {
-		int saved_errno = errno;
-
-		function = dlsym(RTLD_NEXT, name);
-		atomic_store_explicit(cache, function, memory_order_relaxed);
-		errno = saved_errno;
-	}
-	return function;
+	return likely(address) ? address : next_resolve(function);
 }
 
 /* The next definition of a declared function, as in NEXT(close)(fd). It keeps errno, and works
  * before constructors have run. */
 #define NEXT(name)                                                                                 \
 	({                                                                                         \
-		static void *_Atomic next_cache;                                                   \
-		(__typeof__(&(name)))next_lookup(&next_cache, #name);                              \
+		static struct next_function next_entry                                             \
+			__attribute__((section("next_functions"))) = { #name, NULL };              \
+		(__typeof__(&(name)))next_lookup(&next_entry);                                     \
 	})
