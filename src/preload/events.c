@@ -16,6 +16,14 @@ static ssize_t read_event(int fd, void *event, size_t bytes)
 	return got < 0 ? -errno : got == 0 ? -EIO : got;
 }
 
+static bool service_has_gone(uint32_t file_id)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_CLOSED, .target = file_id },
+			   .class = COMMAND_TEARDOWN };
+
+	return rpc_call(&rpc) == -EIO;
+}
+
 static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t length)
 {
 	const struct ib_uverbs_async_event_desc fatal = { .event_type = IBV_EVENT_DEVICE_FATAL };
@@ -23,10 +31,13 @@ static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t l
 	if (length < sizeof(fatal))
 		return -EINVAL;
 
+	const uint32_t file_id = file->id;
 	const ssize_t got = read_event(fd, data, sizeof(fatal));
 
-	/* The pipe ends when the service does. `part` notes that we have said so. */
-	if (got != -EIO || file->part++)
+	/* The pipe ends when the service does, and `part` notes that we have said so. It also ends
+	 * when another thread closes the device, which is no fault, and which frees `file`. */
+	if (got != -EIO || !service_has_gone(file_id) || descriptor_find(fd) != file ||
+	    file->part++)
 		return got;
 	memcpy(data, &fatal, sizeof(fatal));
 	return sizeof(fatal);
