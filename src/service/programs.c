@@ -123,7 +123,7 @@ static void retry(struct timer *timer)
 	}
 }
 
-static void connection_ready(struct watch *watch, uint32_t events UNUSED)
+static void connection_ready(struct watch *watch, uint32_t events)
 {
 	struct connection *connection = container_of(watch, struct connection, watch);
 	struct programs *programs = connection->programs;
@@ -144,6 +144,11 @@ static void connection_ready(struct watch *watch, uint32_t events UNUSED)
 			if (was_attached)
 				report_if_idle(programs);
 			return;
+		}
+		/* Its caller has timed out, and believes that nothing was done. */
+		if (events & EPOLLHUP && request->kind == REQUEST_WRITE) {
+			message_fds_close(&fds);
+			continue;
 		}
 		((char *)programs->request)[bytes] = '\0';
 		serve(connection, request, (size_t)bytes, &fds);
