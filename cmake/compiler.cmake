@@ -32,6 +32,6 @@ endif()
 check_c_compiler_flag("-Werror -flto=auto -ffat-lto-objects" HAVE_FAT_LTO)
 if(VERBFAB_LTO AND HAVE_FAT_LTO AND NOT VERBFAB_SANITIZE)
   set(LTO_COMPILE_OPTIONS -flto=auto -ffat-lto-objects)
-  set(LTO_LINK_OPTIONS -flto=auto)
-  add_link_options(-fno-lto)
+  # GCC heeds -fno-lto wherever it stands, so a target gets one option or the other.
+  add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISE_AT_LINK>>,-flto=auto,-fno-lto>)
 endif()

@@ -11,6 +11,8 @@
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+/* Keeps a rare path out of the doorbell, which is otherwise compiled as one piece. */
+#define RARE __attribute__((cold, noinline))
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 

@@ -28,10 +28,10 @@ struct arena {
 int arena_open(struct arena *arena, int fd);
 void arena_close(struct arena *arena);
 
-void arena_grow(struct arena *arena, shm_ref ref);
+RARE void arena_grow(struct arena *arena, shm_ref ref);
 
 /* Maps a window of a file into `*slot`, unless another thread was first. NULL on failure. */
-uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
+RARE uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
 /* Unmaps every window and frees `slots`, which may be NULL. */
 void windows_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
 

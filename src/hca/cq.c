@@ -22,7 +22,7 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 	return false;
 }
 
-static void send_event(struct view *view, struct cq *cq)
+static __attribute__((noinline)) void send_event(struct view *view, struct cq *cq)
 {
 	const struct cq_event event = cq_make_event(view, cq);
 	struct lease *channel = view->is_service ? NULL : lease_get(view, cq->channel);

@@ -72,8 +72,7 @@ static bool open_lease(struct view *view, struct lease *lease, uint32_t id)
 	return true;
 }
 
-static __attribute__((noinline)) struct lease *get_slowly(struct view *view, struct lease *lease,
-							  uint32_t id)
+static RARE struct lease *get_slowly(struct view *view, struct lease *lease, uint32_t id)
 {
 	if (!export_alive(view->root, id) || pthread_mutex_trylock(&view->leases.mutex))
 		return NULL;

@@ -14,8 +14,8 @@ enum lock_result {
 	LOCK_INHERITED
 };
 
-enum lock_result lock_take_contended(struct view *view, struct lock *lock);
-enum lock_result lock_ask_contended(struct view *view, struct lock *lock);
+RARE enum lock_result lock_take_contended(struct view *view, struct lock *lock);
+RARE enum lock_result lock_ask_contended(struct view *view, struct lock *lock);
 
 static inline bool lock_take_free(struct view *view, struct lock *lock)
 {

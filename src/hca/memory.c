@@ -205,10 +205,11 @@ static uint32_t tail_length(uint32_t length)
 	return length >= 8 ? 8 : length >= 4 ? 4 : MIN(length, 2);
 }
 
-enum copy_result memory_copy(struct view *view, const struct spans *to, const struct spans *from,
-			     uint32_t length, enum copy_order order)
+static __attribute__((noinline)) enum copy_result copy_spans(struct view *view,
+							     const struct spans *to,
+							     const struct spans *from,
+							     uint32_t length, uint32_t tail)
 {
-	const uint32_t tail = order == COPY_TAIL_LAST ? tail_length(length) : 0;
 	struct copy copy; /* too large to clear for every message */
 
 	copy.view = view;
@@ -230,4 +231,65 @@ enum copy_result memory_copy(struct view *view, const struct spans *to, const st
 	if (unlikely(copy.bounce))
 		free(copy.bounce);
 	return result;
+}
+
+/* The first `length` bytes of a list, if they lie together in memory that is mapped here. The
+ * caller puts `*lease` back if it is set. */
+static inline uint8_t *find_mapped(struct view *view, const struct span *span, uint32_t length,
+				   struct lease **lease)
+{
+	const uint64_t within = span->shared % PAGE_FILE_WINDOW_BYTES;
+
+	if (!span->process)
+		return (uint8_t *)span->address;
+	if (within + length > PAGE_FILE_WINDOW_BYTES)
+		return NULL;
+	*lease = lease_get(view, span->process);
+	if (unlikely(!*lease || !(*lease)->windows))
+		return NULL;
+
+	uint8_t *window = atomic_load_explicit(
+		&(*lease)->windows[span->shared / PAGE_FILE_WINDOW_BYTES], memory_order_acquire);
+
+	return window ? window + within : NULL;
+}
+
+static inline bool may_be_mapped(const struct span *span, uint32_t length)
+{
+	return span->length >= length && (!span->process || span->shared);
+}
+
+/* The usual case with --share-memory, where the general walk would cost more than the copy. */
+static inline bool copy_mapped(struct view *view, const struct span *to, const struct span *from,
+			       uint32_t length, uint32_t tail)
+{
+	struct lease *source_lease = NULL;
+	struct lease *target_lease = NULL;
+	const uint8_t *source = find_mapped(view, from, length, &source_lease);
+	uint8_t *target = find_mapped(view, to, length, &target_lease);
+	const uint32_t body = length - tail;
+
+	if (likely(source && target)) {
+		if (body)
+			memmove(target, source, body);
+		store_once(target + body, source + body, tail);
+	}
+	if (source_lease)
+		lease_put(source_lease);
+	if (target_lease)
+		lease_put(target_lease);
+	return source && target;
+}
+
+enum copy_result memory_copy(struct view *view, const struct spans *to, const struct spans *from,
+			     uint32_t length, enum copy_order order)
+{
+	const uint32_t tail = order == COPY_TAIL_LAST ? tail_length(length) : 0;
+
+	if (!length)
+		return COPY_DONE;
+	if (may_be_mapped(to->at, length) && may_be_mapped(from->at, length) &&
+	    copy_mapped(view, to->at, from->at, length, tail))
+		return COPY_DONE;
+	return copy_spans(view, to, from, length, tail);
 }

@@ -120,9 +120,9 @@ static inline void traffic_add(struct traffic *traffic, uint64_t packets, uint64
 bool qp_paused(const struct view *view, const struct qp *qp);
 
 /* Moves to the error state and has the service flush. False if it was there already. */
-bool qp_fail(struct view *view, struct qp *qp);
+RARE bool qp_fail(struct view *view, struct qp *qp);
 /* The same, with an event for an error that no completion reports. */
-void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type event);
+RARE void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type event);
 
 /* Each returns false while the CQ is too busy to take the side's last completion. Nothing else
  * may complete on that side until it has returned true. */
@@ -146,5 +146,5 @@ enum claim_result receiver_claim(struct view *view, struct qp *qp);
 void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited);
 
 /* Each completes all that is posted as flushed, in order. False if it must be called again. */
-bool sender_flush(struct view *view, struct qp *qp);
-bool receiver_flush(struct view *view, struct qp *qp);
+RARE bool sender_flush(struct view *view, struct qp *qp);
+RARE bool receiver_flush(struct view *view, struct qp *qp);

@@ -80,7 +80,7 @@ static inline void queue_advance(const struct view *view, struct queue *queue, v
 }
 
 /* Forgets the requests that are waiting. */
-void queue_discard(const struct view *view, struct queue *queue, void *ring);
+RARE void queue_discard(const struct view *view, struct queue *queue, void *ring);
 
 /* Where one side of a queue pair stands with its current request. Every change gives the word a
  * new value, so that a late repair cannot take effect twice. */

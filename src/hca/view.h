@@ -50,9 +50,9 @@ int view_open(struct view *view, int memory_fd, const struct view_ops *ops,
 	      const struct queue_format *const *formats);
 void view_close(struct view *view);
 
-void attention_request(struct view *view, struct attention *attention);
-void attention_raise_event(struct view *view, struct attention *attention,
-			   enum ibv_event_type event);
+RARE void attention_request(struct view *view, struct attention *attention);
+RARE void attention_raise_event(struct view *view, struct attention *attention,
+				enum ibv_event_type event);
 
 static inline struct hca *view_hca(struct view *view, uint16_t index)
 {

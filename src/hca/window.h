@@ -23,4 +23,4 @@ enum window_result window_invalidate_local(struct view *view, const struct key_u
 
 /* For a send with invalidate. The caller holds the receiver of `user->qpn`, the only way into the
  * window, so nothing has to be waited for. False if the key may not be invalidated. */
-bool window_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key);
+RARE bool window_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key);

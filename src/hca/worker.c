@@ -11,7 +11,7 @@ static bool claim(struct worker *worker, uint32_t slot)
 	return atomic_compare_exchange_strong(&worker->actor->process, &nobody, worker->view->self);
 }
 
-static __attribute__((noinline)) bool claim_another(struct worker *worker)
+static RARE bool claim_another(struct worker *worker)
 {
 	struct root *root = worker->view->root;
 

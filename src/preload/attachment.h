@@ -15,7 +15,7 @@ struct attachment {
 
 extern struct attachment attachment;
 
-int attach_slowly(void);
+RARE int attach_slowly(void);
 
 /* Returns 0 or -errno. */
 static inline int attach(void)

@@ -182,8 +182,9 @@ static enum answer carry_datagram(struct worker *worker, struct qp *qp, struct p
 	}
 }
 
-bool direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_request *request,
-			  enum ibv_wc_status *status)
+__attribute__((flatten, noinline)) bool direct_send_datagram(struct worker *worker, struct qp *qp,
+							     const struct send_request *request,
+							     enum ibv_wc_status *status)
 {
 	struct view *view = worker->view;
 	struct ah *ah = table_find(&view->arena, &qp_hca(view, qp)->ahs, request->datagram.ah);

@@ -5,5 +5,5 @@
 
 /* Skips the first `*served` members and counts those it serves, so that after ANSWER_BUSY it can
  * go on where it stopped. */
-enum answer multicast_deliver(struct worker *worker, const union ibv_gid *group,
-			      const struct datagram *datagram, uint32_t *served);
+RARE enum answer multicast_deliver(struct worker *worker, const union ibv_gid *group,
+				   const struct datagram *datagram, uint32_t *served);

@@ -13,11 +13,11 @@ enum ibv_wc_status requester_gather(struct worker *worker, const struct qp *qp,
 				    uint32_t length, struct spans *data);
 
 /* Binds or invalidates. False if it must be called again later. */
-bool requester_execute_local(struct worker *worker, const struct qp *qp,
-			     const struct send_request *request, enum ibv_wc_status *status);
+RARE bool requester_execute_local(struct worker *worker, const struct qp *qp,
+				  const struct send_request *request, enum ibv_wc_status *status);
 
 /* The status of a reliable request that got a final answer. */
 enum ibv_wc_status requester_status(enum answer answer);
 
 /* Reports that the send queue has drained, if the program is waiting for that. */
-void requester_drained(struct view *view, struct qp *qp);
+RARE void requester_drained(struct view *view, struct qp *qp);

@@ -166,8 +166,8 @@ static enum copy_result modify_word(struct view *view, const struct spans *targe
 }
 
 /* The stripe follows the offset in the page, which is the same in every mapping of that page. */
-static enum answer execute_atomic(struct view *view, const struct spans *target,
-				  struct inbound *inbound)
+static __attribute__((noinline)) enum answer
+execute_atomic(struct view *view, const struct spans *target, struct inbound *inbound)
 {
 	struct lock *stripe =
 		&view->root->atomic_stripes[target->at[0].address / 8 % ROOT_ATOMIC_STRIPES].lock;

@@ -165,7 +165,8 @@ static enum lock_result lock_for_doorbell(struct view *view, struct qp *qp)
 	return result;
 }
 
-int send_queue_ring(struct view *view, struct qp *qp)
+/* As calls, the thirty small functions below a doorbell would cost a third of its time. */
+__attribute__((flatten)) int send_queue_ring(struct view *view, struct qp *qp)
 {
 	const uint32_t qpn = atomic_load_explicit(&qp->number, memory_order_relaxed);
 	int status = qp_state(qp) < IBV_QPS_RTS ? -EINVAL : 0;
