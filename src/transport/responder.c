@@ -169,8 +169,9 @@ static enum copy_result modify_word(struct view *view, const struct spans *targe
 static __attribute__((noinline)) enum answer
 execute_atomic(struct view *view, const struct spans *target, struct inbound *inbound)
 {
-	struct lock *stripe =
-		&view->root->atomic_stripes[target->at[0].address / 8 % ROOT_ATOMIC_STRIPES].lock;
+	/* NOLINTNEXTLINE(clang-analyzer-core.*): eight bytes always have a span. */
+	const uint64_t word = target->at[0].address / 8;
+	struct lock *stripe = &view->root->atomic_stripes[word % ROOT_ATOMIC_STRIPES].lock;
 
 	if (lock_take(view, stripe) == LOCK_BUSY)
 		return ANSWER_BUSY;

@@ -166,7 +166,7 @@ void qp_reset(struct qp_record *record)
 	qp_record_set_polled(record, false);
 	atomic_store(&qp->state, IBV_QPS_RESET);
 	qp->attr = (struct ibv_qp_attr){ 0 };
-	qp->path = (struct path){ 0 };
+	memset(&qp->path, 0, sizeof(qp->path));
 	qp->sender.psn = 0;
 	qp->sender.attempt = (struct attempt){ 0 };
 	qp->receiver.psn = 0;
