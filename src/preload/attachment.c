@@ -4,9 +4,9 @@
 #include "base/error.h"
 #include "base/sys.h"
 #include "preload/hidden.h"
-#include "preload/region.h"
 #include "preload/rpc.h"
 #include "preload/settings.h"
+#include "preload/share/share.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

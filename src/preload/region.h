@@ -1,24 +1,8 @@
-/* preload/region.h: the program's side of registering memory. Any thread may call these. */
+/* preload/region.h: whether memory can be registered. Any thread may call this. */
 #pragma once
 
-#include "hca/page_file.h"
-
 #include <stdbool.h>
-
-struct share;
+#include <stdint.h>
 
 /* Returns 0, or -EFAULT where the kernel could not pin the range. */
 int region_check(uint64_t address, uint64_t length, bool writable);
-
-/* The rest is for --share-memory alone. */
-
-/* Returns this process's page file, a hidden descriptor that the caller must not close, or -errno.
- * A forked child starts with no page file and no shares, and calls this again. */
-int share_start(void);
-
-/* Call it before every registration: a peer may write any registered page at any time, so no page
- * moves under a region. Fills `runs`, perhaps with none. NULL means out of memory. */
-struct share *share_region(uint64_t address, uint64_t length, struct shared_runs *runs);
-
-/* Call it once no peer can reach the region. Takes NULL, and a share inherited through fork. */
-void share_release(struct share *share);

@@ -1,15 +1,15 @@
 #include "preload/registration.h"
 
+#include "hca/key.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/region.h"
+#include "preload/share/share.h"
 #include "uapi/uverbs/extra.h"
 
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
-
-#include "hca/key.h"
 
 /* Binding a window may give write access later, so the kernel counts that too. */
 #define ACCESS_WRITES                                                                              \

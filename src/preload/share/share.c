@@ -1,12 +1,12 @@
 /* Decides when pages move: onto the page file before their first region, back after their last,
  * and into a private copy for a forked child. */
-#include "preload/region.h"
+#include "preload/share/share.h"
 
 #include "base/error.h"
-#include "preload/extent.h"
-#include "preload/movable.h"
-#include "preload/page_store.h"
-#include "preload/share_lock.h"
+#include "preload/share/extent.h"
+#include "preload/share/lock.h"
+#include "preload/share/movable.h"
+#include "preload/share/page_store.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -20,6 +20,7 @@ struct share {
 
 static struct intervals pins;
 static bool started;
+static bool may_hold_detached;
 static uint32_t generation; /* rises in a forked child */
 static sigset_t mask_before_fork;
 
@@ -56,9 +57,44 @@ static void give_back(struct span pages)
 		if (extent_is_mapped(extent) &&
 		    (!alone || on_live_stack(extent) || !extent_restore(extent)))
 			extent_detach(extent);
-		if (!extent_is_mapped(extent))
+		if (extent_is_mapped(extent))
+			may_hold_detached = true;
+		else
 			extent_destroy(extent);
 	}
+}
+
+/* Giving back a part of an extent costs mappings. Without room, it waits for the other parts. */
+static void give_back_unpinned(struct span extent)
+{
+	for (struct span rest = extent, gap; !span_empty(gap = intervals_first_gap(&pins, rest));
+	     rest.start = gap.end) {
+		if (span_bytes(gap) < span_bytes(extent) && !movable_has_room(extents_count()))
+			return;
+		give_back(gap);
+	}
+}
+
+/* Gives back what no region covers of the extents that overlap `pages`. */
+static void give_back_around(struct span pages)
+{
+	for (const struct extent *extent; (extent = extents_next(&pages));)
+		give_back_unpinned(extent->interval.span);
+}
+
+static bool has_room_for(struct span pages)
+{
+	return span_bytes(pages) <= extents_bytes_left() && movable_has_room(extents_count());
+}
+
+/* Extents that were detached while other threads ran still count against the limits. */
+static bool make_room_for(struct span pages)
+{
+	if (!has_room_for(pages) && span_bytes(pages) <= EXTENT_BYTES_MAX && may_hold_detached) {
+		may_hold_detached = false;
+		give_back_around(EVERYWHERE);
+	}
+	return has_room_for(pages);
 }
 
 /* Returns how many extents it made, `wanted` at most. No region covers `pages`. */
@@ -86,8 +122,7 @@ static void move_unpinned(struct span pages)
 	for (uint32_t tried = 0; tried < SHARED_RUNS_MAX && made < SHARED_RUNS_MAX; tried++) {
 		const struct span gap = intervals_first_gap(&pins, pages);
 
-		if (span_empty(gap) || span_bytes(gap) > extents_bytes_left() ||
-		    !movable_has_room(extents_count()) || !movable_process_is_alone())
+		if (span_empty(gap) || !movable_process_is_alone() || !make_room_for(gap))
 			return;
 		made += move_gap(gap, SHARED_RUNS_MAX - made);
 		pages.start = gap.end;
@@ -162,17 +197,6 @@ struct share *share_region(uint64_t address, uint64_t length, struct shared_runs
 	return share;
 }
 
-/* Giving back a part of an extent costs mappings. Without room, it waits for the other parts. */
-static void give_back_unpinned(struct span extent)
-{
-	for (struct span rest = extent, gap; !span_empty(gap = intervals_first_gap(&pins, rest));
-	     rest.start = gap.end) {
-		if (span_bytes(gap) < span_bytes(extent) && !movable_has_room(extents_count()))
-			return;
-		give_back(gap);
-	}
-}
-
 void share_release(struct share *share)
 {
 	sigset_t mask;
@@ -181,11 +205,8 @@ void share_release(struct share *share)
 		return;
 	share_lock(&mask);
 	if (share->generation == generation) {
-		struct span rest = share->pin.span;
-
 		intervals_remove(&pins, &share->pin);
-		for (const struct extent *extent; (extent = extents_next(&rest));)
-			give_back_unpinned(extent->interval.span);
+		give_back_around(share->pin.span);
 	}
 	share_unlock(&mask);
 	free(share);

@@ -1,6 +1,6 @@
-#include "preload/extent.h"
+#include "preload/share/extent.h"
 
-#include "preload/page_store.h"
+#include "preload/share/page_store.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-/* preload/intervals.h: a set of spans, which may overlap, searched in logarithmic time.
+/* preload/share/intervals.h: a set of spans, which may overlap, searched in logarithmic time.
  * It allocates nothing: embed an interval, and find its owner with container_of. */
 #pragma once
 

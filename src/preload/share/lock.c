@@ -1,4 +1,4 @@
-#include "preload/share_lock.h"
+#include "preload/share/lock.h"
 
 #include <pthread.h>
 

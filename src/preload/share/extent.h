@@ -1,4 +1,4 @@
-/* preload/extent.h: moves stretches of the program's pages onto the page file, and back.
+/* preload/share/extent.h: moves stretches of the program's pages onto the page file, and back.
  *
  * The program's own mapping is not destroyed but emptied and parked at another address. It thus
  * keeps what the kernel does not tell us, such as MADV_DONTFORK, and merges with its neighbours
@@ -8,8 +8,8 @@
  * since allocators call madvise. */
 #pragma once
 
-#include "preload/intervals.h"
 #include "preload/maps.h"
+#include "preload/share/intervals.h"
 
 /* Each fork copies all that is shared. */
 #define EXTENT_BYTES_MAX (UINT64_C(1) << 30)

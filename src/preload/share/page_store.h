@@ -1,5 +1,5 @@
-/* preload/page_store.h: this process's page file: hands out its offsets, and frees its memory.
- * Threads: the caller serialises every call. */
+/* preload/share/page_store.h: this process's page file: hands out its offsets, and frees its
+ * memory. Threads: the caller serialises every call. */
 #pragma once
 
 #include "preload/maps.h"

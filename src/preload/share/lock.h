@@ -1,4 +1,4 @@
-/* preload/share_lock.h: serialises all use of the extents and the page file.
+/* preload/share/lock.h: serialises all use of the extents and the page file.
  * Signals are blocked while it is held: a handler may write to pages, or call madvise or fork. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* preload/movable.h: judges which pages can be moved without harm. In doubt, none can.
+/* preload/share/movable.h: judges which pages can be moved without harm. In doubt, none can.
  * Threads: the caller serialises every call, and has blocked signals. */
 #pragma once
 

@@ -1,4 +1,4 @@
-#include "preload/page_store.h"
+#include "preload/share/page_store.h"
 
 #include "hca/page_file.h"
 #include "preload/hidden.h"

@@ -1,7 +1,7 @@
-#include "preload/movable.h"
+#include "preload/share/movable.h"
 
 #include "hca/page_file.h"
-#include "preload/page_store.h"
+#include "preload/share/page_store.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,9 +1,9 @@
 /* Makes madvise and mremap treat shared pages as the private memory that they stand for.
  * libc is called without our lock, since libraries hook these calls to deregister memory. */
-#include "preload/extent.h"
 #include "preload/next.h"
-#include "preload/page_store.h"
-#include "preload/share_lock.h"
+#include "preload/share/extent.h"
+#include "preload/share/lock.h"
+#include "preload/share/page_store.h"
 
 #include <errno.h>
 #include <stdarg.h>

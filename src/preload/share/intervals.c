@@ -1,5 +1,5 @@
 /* A treap, ordered by start. A hash of each node's own address serves as its priority. */
-#include "preload/intervals.h"
+#include "preload/share/intervals.h"
 
 static uint64_t priority(const struct interval *node)
 {
