@@ -1,0 +1,45 @@
+"""--share-memory shares registered pages, and does the program no harm."""
+
+import re
+from pathlib import Path
+
+import support
+from support.perftest import IPV4_GID_INDEX
+
+
+def page_files(pid):
+    """The inodes of the page files that a process maps."""
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    return set(re.findall(r"(\d+) +/memfd:verbfab-pages", maps))
+
+
+class ShareMemoryTest(support.FabricTestCase):
+    fabric_options = ("--share-memory",)
+
+    def test_what_programs_do_to_registered_memory(self):
+        program = support.program("shared_pages")
+        cases = support.run(program).check().stdout.split()
+        self.assertTrue(cases)
+        for case in cases:
+            with self.subTest(case):
+                self.assertEqual(self.fabric.run(program, case).check().stderr, "")
+
+    def test_nothing_moves_without_the_option(self):
+        result = support.run_private(support.program("shared_pages"), "pages_move_and_return")
+        self.assertIn("shared(memory)", result.stderr)
+
+    def test_perftest_maps_its_peers_smallest_buffer(self):
+        support.require("ib_write_lat")
+        port = support.free_port()
+        command = ["sh", "-c", 'echo $$; exec "$@"', "sh", "ib_write_lat", "-s", 2, "-D", 600]
+        command += ["-F", "-x", IPV4_GID_INDEX, "-p", port]
+        with self.fabric.start(*command, node="a") as server:
+            server.wait_for(lambda: support.is_listening(port), "the server")
+            with self.fabric.start(*command, "127.0.0.1", node="b") as client:
+                client.wait_for_output("\n")
+                pid = client.output().split()[0]
+                client.wait_for(lambda: len(page_files(pid)) == 2, "both page files")
+
+
+if __name__ == "__main__":
+    support.main()
