@@ -15,6 +15,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
+# Runs a command on the kernel's Soft-RoCE. The tests that compare with it skip without it.
+RXE_VM := ../shared/reference/rxe-vm
 
 export VERBFAB_BUILD := $(abspath $(BUILD))
 MAKEFLAGS += --no-print-directory
@@ -38,7 +40,7 @@ packages:
 	@scripts/install-packages build
 
 configure-tests:
-	@scripts/install-packages build demo test
+	@scripts/install-packages build demo test $(if $(wildcard $(RXE_VM)),vm)
 	@$(CONFIGURE) -DVERBFAB_TESTS=ON
 
 test-programs: configure-tests

@@ -1,6 +1,7 @@
 #include "fabric/fabric.h"
 
 #include "adapter/adapter.h"
+#include "base/netdev.h"
 #include "fabric/route.h"
 #include "hca/control/registry.h"
 #include "transport/engine.h"
@@ -12,7 +13,6 @@
 #define FABRIC_MAX_NODES 4096
 #define NODE_NETWORK UINT32_C(0x7f010000) /* 127.1.0.0 */
 #define NODES_PER_SUBNET 254
-#define INTERFACE_NAME "vfab0"
 #define RXE_VENDOR_ID 0xffffff
 #define PORT_CAP_IP_BASED_GIDS (UINT32_C(1) << 26)
 #define WIDTH_4X 2
@@ -135,7 +135,7 @@ static bool equip_node(struct node *node)
 
 	node->address.s_addr = htonl(NODE_NETWORK | (uint32_t)subnet << 8 | host);
 	memcpy(node->mac, (uint8_t[]){ 0x06, 'v', 'f', 1, subnet, host }, sizeof(node->mac));
-	(void)snprintf(node->interface, sizeof(node->interface), "%s", INTERFACE_NAME);
+	(void)snprintf(node->interface, sizeof(node->interface), "%s", NETDEV_NAME);
 
 	const uint64_t guid = guid_from_mac(node->mac);
 	const struct device_identity identity = { .name = "rxe0",

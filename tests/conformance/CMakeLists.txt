@@ -8,9 +8,23 @@ target_link_libraries(verbfab-conformance PRIVATE ${IBVERBS_LIBRARY} Threads::Th
 
 set(suite $<TARGET_FILE:verbfab-conformance> --quiet)
 
+# Runs the suite on a private fabric as conformance.NAME. FABRIC gives options of `verbfab run`, and
+# SUITE gives the suite's arguments.
+function(add_conformance_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FABRIC;SUITE")
+  add_test(NAME conformance.${name}
+           COMMAND ${PROJECT_BINARY_DIR}/bin/verbfab run --private ${given_FABRIC} --
+                   ${suite} ${given_SUITE})
+  set_tests_properties(conformance.${name} PROPERTIES LABELS conformance TIMEOUT 600)
+endfunction()
+
+add_conformance_test(default)
+add_conformance_test(share_memory FABRIC --share-memory)
+add_conformance_test(limits SUITE --large limit.)
+
 # Checks the suite's own expectations against the kernel's driver, where the VM is at hand.
 add_test(NAME conformance.soft_roce
-         COMMAND sh -c "test -x \"$0\" || exit 77; exec \"$0\" --timeout 280 -- \"$@\""
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-vm
                  ${PROJECT_SOURCE_DIR}/../shared/reference/rxe-vm ${suite} --soft-roce)
 set_tests_properties(conformance.soft_roce PROPERTIES
                      LABELS conformance TIMEOUT 300 PROCESSORS 2 SKIP_RETURN_CODE 77)

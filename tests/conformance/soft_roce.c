@@ -33,7 +33,7 @@ static const struct departure {
 	{ "raises no communication established event", { "qp_state.first_message_in_rtr_*" } },
 	{ "raises no event at a responder that rejects a request",
 	  { "remote_error.access_error_raises_*", "remote_error.qp_can_be_destroyed_*",
-	    "remote_error.*_raises_a_request_error" } },
+	    "remote_error.*_raises_an_access_error" } },
 	{ "raises no last WQE reached event", { "srq.*_raises_last_wqe_reached*" } },
 	{ "checks an SRQ's buffers against the queue pair's PD", { "srq.receives_are_checked_*" } },
 	{ "sends a Q_Key with its top bit set as it is", { "ud.qkey_with_the_top_bit_*" } },

@@ -104,7 +104,8 @@ static int check_values(struct device *device, const struct qp *qp, const struct
 		return -EINVAL;
 	if (mask & IBV_QP_ALT_PATH &&
 	    (attr->alt_port_num != attr->alt_ah_attr.port_num || attr->alt_timeout > 31 ||
-	     address_check(device, &attr->alt_ah_attr)))
+	     address_check(device, &attr->alt_ah_attr) ||
+	     attr->alt_pkey_index >= hca_port(device->hca, attr->alt_port_num)->pkey_count))
 		return -EINVAL;
 	return mask & IBV_QP_AV ? address_check(device, &attr->ah_attr) : 0;
 }
@@ -233,6 +234,8 @@ struct ibv_qp_attr qp_query(const struct qp_record *record)
 
 	attr.qp_state = qp_state(qp);
 	attr.cur_qp_state = attr.qp_state;
+	/* A request that fails ends the draining too. */
+	attr.sq_draining &= attr.qp_state == IBV_QPS_SQD;
 	attr.sq_psn = qp->sender.psn;
 	attr.rq_psn = qp->receiver.psn;
 	attr.ah_attr = qp->path.address;

@@ -168,6 +168,17 @@ TEST(pkey_index_past_the_table_is_refused, ONCE)
 	check_values_refused(&f->a, &attr, 1);
 }
 
+TEST(pkey_index_of_the_alternate_path_is_checked_too, ONCE)
+{
+	pair_connect(f);
+	struct ibv_qp_attr attr = { .alt_ah_attr = path_to_self(f),
+				    .alt_port_num = f->target.port,
+				    .alt_pkey_index = f->port.pkey_tbl_len };
+
+	CHECK(ibv_modify_qp(f->a.qp, &attr, IBV_QP_ALT_PATH) != 0);
+	EXPECT_DELIVERY(&f->a, &f->b);
+}
+
 TEST(read_depth_past_the_limit_is_refused, ONCE)
 {
 	skip_unless(f->device.max_qp_init_rd_atom < UINT8_MAX, "every read depth is valid");

@@ -148,7 +148,8 @@ TEST(operation_that_the_qp_disables_is_rejected, ONCE)
 	}
 }
 
-TEST(read_from_a_qp_without_responder_resources_raises_a_request_error, ONCE)
+/* The specification counts "too many reads or atomics" among the access violations (11.6.3.2). */
+TEST(read_from_a_qp_without_responder_resources_raises_an_access_error, ONCE)
 {
 	side_open(&f->a);
 	side_open(&f->b);
@@ -157,7 +158,7 @@ TEST(read_from_a_qp_without_responder_resources_raises_a_request_error, ONCE)
 	side_connect(&f->b, side_address(&f->a));
 	post_new(&f->a, IBV_WR_RDMA_READ, 1, 8);
 	EXPECT_SEND(&f->a, 1, IBV_WC_REM_INV_REQ_ERR);
-	CHECK(EXPECT_EVENT(&f->b, IBV_EVENT_QP_REQ_ERR).element.qp == f->b.qp);
+	CHECK(EXPECT_EVENT(&f->b, IBV_EVENT_QP_ACCESS_ERR).element.qp == f->b.qp);
 }
 
 /* Only on RC does the sender learn what became of its message. */
