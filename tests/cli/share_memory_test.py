@@ -6,6 +6,8 @@ from pathlib import Path
 import support
 from support.perftest import IPV4_GID_INDEX
 
+GIBIBYTE_CASE = "cap_counts_all_regions"
+
 
 def page_files(pid):
     """The inodes of the page files that a process maps."""
@@ -16,13 +18,20 @@ def page_files(pid):
 class ShareMemoryTest(support.FabricTestCase):
     fabric_options = ("--share-memory",)
 
+    def run_case(self, case):
+        result = self.fabric.run(support.program("shared_pages"), case)
+        self.assertEqual(result.check().stderr, "")
+
     def test_what_programs_do_to_registered_memory(self):
-        program = support.program("shared_pages")
-        cases = support.run(program).check().stdout.split()
-        self.assertTrue(cases)
+        cases = support.run(support.program("shared_pages")).check().stdout.split()
+        cases.remove(GIBIBYTE_CASE)
         for case in cases:
             with self.subTest(case):
-                self.assertEqual(self.fabric.run(program, case).check().stderr, "")
+                self.run_case(case)
+
+    @support.long
+    def test_the_cap_counts_all_regions(self):
+        self.run_case(GIBIBYTE_CASE)
 
     def test_nothing_moves_without_the_option(self):
         result = support.run_private(support.program("shared_pages"), "pages_move_and_return")
