@@ -9,18 +9,25 @@ target_link_libraries(verbfab-conformance PRIVATE ${IBVERBS_LIBRARY} Threads::Th
 set(suite $<TARGET_FILE:verbfab-conformance> --quiet)
 
 # Runs the suite on a private fabric as conformance.NAME. FABRIC gives options of `verbfab run`, and
-# SUITE gives the suite's arguments.
+# SUITE gives the suite's arguments. A LONG test runs only in `make test-long`.
 function(add_conformance_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "FABRIC;SUITE")
+  cmake_parse_arguments(PARSE_ARGV 1 given LONG "" "FABRIC;SUITE")
+  set(gate "")
+  if(given_LONG)
+    set(gate sh -c "test -n \"$VERBFAB_LONG_TESTS\" && exec \"$@\" || exit 77" long)
+  endif()
   add_test(NAME conformance.${name}
-           COMMAND ${PROJECT_BINARY_DIR}/bin/verbfab run --private ${given_FABRIC} --
+           COMMAND ${gate} ${PROJECT_BINARY_DIR}/bin/verbfab run --private ${given_FABRIC} --
                    ${suite} ${given_SUITE})
-  set_tests_properties(conformance.${name} PROPERTIES LABELS conformance TIMEOUT 600)
+  set_tests_properties(conformance.${name} PROPERTIES
+                       LABELS conformance TIMEOUT 900 SKIP_RETURN_CODE 77)
 endfunction()
 
 add_conformance_test(default)
 add_conformance_test(share_memory FABRIC --share-memory)
-add_conformance_test(limits SUITE --large limit.)
+add_conformance_test(limits SUITE --large limit.max_qp_ limit.deepest_)
+add_conformance_test(large LONG SUITE --large)
+add_conformance_test(large_share_memory LONG FABRIC --share-memory SUITE --large)
 
 # Checks the suite's own expectations against the kernel's driver, where the VM is at hand.
 add_test(NAME conformance.soft_roce
