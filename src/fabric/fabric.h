@@ -32,6 +32,8 @@ struct node {
 struct fabric {
 	struct fabric_options options;
 	struct registry *registry;
+	struct gsi *gsi;
+	struct cm *cm; /* the layer above sets it */
 	uint32_t node_count;
 	struct node **nodes; /* nodes[0] is the default node */
 };
