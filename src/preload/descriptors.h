@@ -3,7 +3,9 @@
 
 #include "base/util.h"
 
+#include <errno.h>
 #include <stdatomic.h>
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #define DESCRIPTOR_LEAF 1024
@@ -28,9 +30,28 @@ struct file_ops {
 	ssize_t (*read)(struct file *file, int fd, void *data, size_t length);
 	ssize_t (*write)(struct file *file, int fd, const void *data, size_t length);
 	int (*ioctl)(struct file *file, int fd, unsigned long request, void *argument);
+	/* These two also serve send, sendto, recv and recvfrom. */
+	ssize_t (*sendmsg)(struct file *file, int fd, const struct msghdr *message, int flags);
+	ssize_t (*recvmsg)(struct file *file, int fd, struct msghdr *message, int flags);
+	int (*bind)(struct file *file, int fd, const struct sockaddr *address, socklen_t length);
+	int (*connect)(struct file *file, int fd, const struct sockaddr *address, socklen_t length);
+	int (*getsockname)(struct file *file, int fd, struct sockaddr *address, socklen_t *length);
+	int (*setsockopt)(struct file *file, int fd, int level, int name, const void *value,
+			  socklen_t length);
+	int (*getsockopt)(struct file *file, int fd, int level, int name, void *value,
+			  socklen_t *length);
 	/* This process has closed its last descriptor. */
 	void (*release)(struct file *file);
 };
+
+/* Makes a call that returns -errno, and returns as libc would. */
+#define AS_LIBC(call)                                                                              \
+	({                                                                                         \
+		const int errno_before = errno;                                                    \
+		const __auto_type call_result = (call);                                            \
+		errno = call_result < 0 ? (int)-call_result : errno_before;                        \
+		call_result < 0 ? -1 : call_result;                                                \
+	})
 
 extern _Atomic(_Atomic(struct file *) *) descriptor_leaves[DESCRIPTOR_LEAVES];
 

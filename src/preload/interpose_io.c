@@ -9,22 +9,13 @@
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 ssize_t __read_chk(int fd, void *data, size_t length, size_t room);
 
-static ssize_t finish(ssize_t result, int errno_before)
-{
-	errno = result < 0 ? (int)-result : errno_before;
-	return result < 0 ? -1 : result;
-}
-
 INTERPOSE ssize_t write(int fd, const void *data, size_t length)
 {
 	struct file *file = descriptor_find(fd);
 
 	if (!file || !file->ops->write)
 		return NEXT(write)(fd, data, length);
-
-	const int errno_before = errno;
-
-	return finish(file->ops->write(file, fd, data, length), errno_before);
+	return AS_LIBC(file->ops->write(file, fd, data, length));
 }
 
 INTERPOSE ssize_t read(int fd, void *data, size_t length)
@@ -33,10 +24,7 @@ INTERPOSE ssize_t read(int fd, void *data, size_t length)
 
 	if (!file || !file->ops->read)
 		return NEXT(read)(fd, data, length);
-
-	const int errno_before = errno;
-
-	return finish(file->ops->read(file, fd, data, length), errno_before);
+	return AS_LIBC(file->ops->read(file, fd, data, length));
 }
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -60,8 +48,5 @@ INTERPOSE int ioctl(int fd, unsigned long request, ...)
 	if (!file || !file->ops->ioctl || request == FIONBIO || request == FIOCLEX ||
 	    request == FIONCLEX || request == FIOASYNC)
 		return NEXT(ioctl)(fd, request, argument);
-
-	const int errno_before = errno;
-
-	return (int)finish(file->ops->ioctl(file, fd, request, argument), errno_before);
+	return AS_LIBC(file->ops->ioctl(file, fd, request, argument));
 }
