@@ -4,6 +4,8 @@
 #include "hca/port.h"
 #include "hca/table.h"
 
+#define HCA_QP_SLOTS (HCA_RESERVED_QPNS + HCA_MAX_QP)
+
 enum adapter_kind {
 	ADAPTER_RXE,
 	ADAPTER_KINDS
@@ -29,6 +31,8 @@ struct hca {
 	struct table keys;	   /* the protection table: regions and windows */
 	struct table translations; /* pages of regions */
 	struct table responder;	   /* saved reads and atomics */
+	/* By index: the queue pairs that may have counted what their port has not. */
+	_Atomic uint64_t active_qps[(HCA_QP_SLOTS + 63) / 64];
 	struct port ports[];
 };
 

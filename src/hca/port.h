@@ -19,6 +19,18 @@ enum port_phys_state {
 	PORT_PHYS_LINK_UP = 5,
 };
 
+/* What the transport counts in the port itself, because it is rare. */
+enum port_incident {
+	INCIDENT_DUPLICATE_REQUEST,
+	INCIDENT_OUT_OF_SEQUENCE,
+	INCIDENT_RNR_SENT,
+	INCIDENT_RNR_RECEIVED,
+	INCIDENT_RETRY,
+	INCIDENT_RETRIES_EXCEEDED,
+	INCIDENT_RNR_RETRIES_EXCEEDED,
+	PORT_INCIDENTS
+};
+
 struct gid_entry {
 	union ibv_gid gid; /* all zero while the entry is empty */
 	enum ibv_gid_type type;
@@ -40,6 +52,7 @@ struct port {
 	_Atomic uint32_t bad_pkeys, bad_qkeys;
 	struct gid_entry gids[HCA_GIDS];
 	uint16_t pkeys[HCA_PKEYS];
+	_Atomic uint64_t incidents[PORT_INCIDENTS]; /* any poster raises these too */
 };
 
 static inline bool port_is_roce(const struct port *port)

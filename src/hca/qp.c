@@ -23,6 +23,25 @@ bool qp_paused(const struct view *view, const struct qp *qp)
 	return unlikely(until_ns) && !view->is_service && clock_now_ns() < until_ns;
 }
 
+void qp_set_active(struct view *view, struct qp *qp, bool active)
+{
+	const uint32_t index = qp->attention.notice.number;
+	_Atomic uint64_t *word = &qp_hca(view, qp)->active_qps[index / 64];
+	const uint64_t bit = UINT64_C(1) << index % 64;
+
+	/* The bit comes first, in case this process is killed in between. */
+	if (active)
+		atomic_fetch_or(word, bit);
+	else
+		atomic_fetch_and(word, ~bit);
+	atomic_store(&qp->active, active);
+}
+
+void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident)
+{
+	atomic_fetch_add(&qp_port(view, qp)->incidents[incident], 1);
+}
+
 bool qp_fail(struct view *view, struct qp *qp)
 {
 	if (atomic_exchange(&qp->state, IBV_QPS_ERR) == IBV_QPS_ERR)

@@ -6,19 +6,12 @@
 #include "hca/cq.h"
 #include "hca/path.h"
 #include "hca/srq.h"
+#include "hca/traffic.h"
 
 #define QPN_INDEX_BITS 17 /* the bits above them change when an entry is used again */
 #define QPN_MASK UINT32_C(0xffffff)
 #define QPN_MULTICAST QPN_MASK
 #define PSN_MASK UINT32_C(0xffffff)
-
-struct traffic {
-	uint64_t packets, bytes; /* of payload */
-};
-
-struct traffic_counters {
-	struct traffic sent, received;
-};
 
 /* What has become of the request at the head of the send queue. */
 struct attempt {
@@ -60,6 +53,7 @@ struct qp {
 	shm_ref hca, send_cq, recv_cq;
 	shm_ref srq; /* a shared one, or `own_queue` */
 	bool shares_queue, signal_all;
+	_Atomic bool active; /* its bit in the adapter's `active_qps` is set */
 	struct path path;
 	/* The states, the PSNs and the primary address are not kept in here. */
 	struct ibv_qp_attr attr;
@@ -111,11 +105,17 @@ static inline struct key_user qp_key_user(struct view *view, const struct qp *qp
 	return (struct key_user){ qp_hca(view, qp), qp->pd, qp->number, access };
 }
 
-static inline void traffic_add(struct traffic *traffic, uint64_t packets, uint64_t bytes)
+/* Setting it needs either lock, and clearing it both. */
+RARE void qp_set_active(struct view *view, struct qp *qp, bool active);
+
+/* Comes before adding to either side's counters: the service reads only those of active ones. */
+static inline void qp_will_count(struct view *view, struct qp *qp)
 {
-	traffic->packets += packets;
-	traffic->bytes += bytes;
+	if (unlikely(!atomic_load_explicit(&qp->active, memory_order_relaxed)))
+		qp_set_active(view, qp, true);
 }
+
+RARE void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident);
 
 bool qp_paused(const struct view *view, const struct qp *qp);
 

@@ -3,8 +3,7 @@
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 
-#define UDP_BYTES 8
-#define BTH_DETH_ICRC_BYTES 24
+#define BTH_DETH_ICRC_BYTES (BTH_BYTES + DETH_BYTES + ICRC_BYTES)
 #define NEXT_HEADER_IBA 0x1b
 
 /* On RoCE, adapters put the kind of network header where the service level would be. */
@@ -74,8 +73,11 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 	datagram->has_grh = path->address.is_global;
 	datagram->length = (uint32_t)request->length;
 	datagram->data.count = 0;
+	datagram->multicast = (request->datagram.qpn & QPN_MASK) == QPN_MULTICAST;
+	datagram->wire_bytes = payload;
 	if (!datagram->has_grh)
 		return;
+	datagram->wire_bytes += network_header_bytes(port, &path->sgid);
 	if (!port_is_roce(port))
 		write_grh(datagram->grh, path, payload, NEXT_HEADER_IBA);
 	else if (gid_is_ipv4(&path->sgid))
@@ -132,8 +134,10 @@ static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 					   GRH_BYTES - skipped + datagram->length);
 	if (answer == ANSWER_ACK)
 		complete(view, qp, datagram);
-	if (answer != ANSWER_BUSY)
-		traffic_add(&qp->receiver.counters.received, 1, datagram->length);
+	if (answer != ANSWER_BUSY && !datagram->multicast) {
+		qp_will_count(view, qp);
+		traffic_add(&qp->receiver.counters.received, 1, datagram->wire_bytes);
+	}
 	return answer;
 }
 

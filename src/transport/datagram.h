@@ -11,6 +11,8 @@ struct datagram {
 	uint32_t source_qpn, qkey;
 	uint16_t pkey, slid, dlid;
 	uint8_t sl;
+	bool multicast;
+	uint32_t wire_bytes; /* of the packet, without its link header */
 	bool has_grh;
 	uint8_t grh[GRH_BYTES]; /* for RoCEv2 over IPv4, the IP header is the last 20 bytes */
 	uint32_t length;	/* of the payload */

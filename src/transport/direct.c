@@ -39,17 +39,58 @@ static bool breaks_mtu(const struct qp *peer, const struct qp *qp, uint32_t leng
 	       length > mtu_bytes(MIN(peer->attr.path_mtu, qp->attr.path_mtu));
 }
 
-static void count_message(struct qp *peer, struct qp *qp, enum operation operation, uint32_t length)
+static struct traffic request_traffic(const struct operation_rules *rules, uint32_t packets,
+				      uint32_t length)
+{
+	if (rules->fetches)
+		return (struct traffic){ 1, rules->header_bytes };
+	return (struct traffic){ packets, rules->header_bytes + align_up(length, 4) };
+}
+
+/* The requester counts what it sends by itself, since that may never arrive. */
+static void count_exchange(struct view *view, struct qp *peer, struct qp *qp,
+			   const struct inbound *inbound, bool executed)
+{
+	const struct operation_rules *rules = &operation_rules[inbound->remote->operation];
+	const uint32_t packets = packet_count(inbound->length, qp->attr.path_mtu);
+	const struct traffic out = request_traffic(rules, packets, inbound->length);
+	struct traffic back = { 1, AETH_BYTES };
+
+	qp_will_count(view, peer);
+	traffic_add(&peer->receiver.counters.received, out.packets, out.bytes);
+	if (qp->type != IBV_QPT_RC)
+		return;
+	/* Only the first and the last packet of a response have an AETH. */
+	if (rules->fetches && executed)
+		back = (struct traffic){ packets, (uint64_t)MIN(packets, 2U) * AETH_BYTES +
+							  align_up(inbound->length, 4) };
+	traffic_add(&peer->receiver.counters.sent, back.packets, back.bytes);
+	traffic_add(&qp->sender.counters.received, back.packets, back.bytes);
+}
+
+static RARE void count_refusal(struct view *view, struct qp *peer, struct qp *qp,
+			       const struct inbound *inbound, enum answer answer)
+{
+	count_exchange(view, peer, qp, inbound, false);
+	if (answer == ANSWER_NOT_READY && qp->type == IBV_QPT_RC) {
+		qp_count_incident(view, peer, INCIDENT_RNR_SENT);
+		qp_count_incident(view, qp, INCIDENT_RNR_RECEIVED);
+	}
+}
+
+/* The half of the PSNs that lies behind the expected one is of duplicates (9.7.1). */
+static RARE void count_wrong_psn(struct view *view, const struct qp *peer, const struct qp *qp)
+{
+	const bool behind = ((qp->sender.psn - peer->receiver.psn) & PSN_MASK) > PSN_MASK / 2;
+
+	qp_count_incident(view, peer,
+			  behind ? INCIDENT_DUPLICATE_REQUEST : INCIDENT_OUT_OF_SEQUENCE);
+}
+
+static void advance_responder(struct qp *peer, const struct qp *qp, uint32_t length)
 {
 	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
-	const struct traffic data = { packets, length };
-	const struct traffic control = { qp->type == IBV_QPT_RC, 0 };
-	const struct traffic *out = operation == OP_READ ? &control : &data;
-	const struct traffic *back = operation == OP_READ ? &data : &control;
 
-	traffic_add(&peer->receiver.counters.received, out->packets, out->bytes);
-	traffic_add(&peer->receiver.counters.sent, back->packets, back->bytes);
-	traffic_add(&qp->sender.counters.received, back->packets, back->bytes);
 	peer->receiver.psn = (qp->sender.psn + packets) & PSN_MASK;
 	peer->receiver.msn = (peer->receiver.msn + 1) & PSN_MASK;
 }
@@ -72,8 +113,10 @@ static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, 
 	if (unlikely(attempt->executed))
 		return back == VERDICT_DIRECT ? ANSWER_ACK : ANSWER_NONE;
 	/* A wrong PSN gets a NAK or an ACK that names no packet of ours: the retries run out. */
-	if (reliable && unlikely(peer->receiver.psn != qp->sender.psn))
+	if (reliable && unlikely(peer->receiver.psn != qp->sender.psn)) {
+		count_wrong_psn(view, peer, qp);
 		return ANSWER_NONE;
+	}
 	if (unlikely(back != VERDICT_DIRECT && inbound->remote->operation == OP_READ))
 		return ANSWER_NONE;
 	inbound->breaks_mtu = breaks_mtu(peer, qp, inbound->length);
@@ -83,7 +126,10 @@ static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, 
 	if (likely(answer == ANSWER_ACK)) {
 		attempt->executed = true;
 		attempt->original = inbound->original;
-		count_message(peer, qp, inbound->remote->operation, inbound->length);
+		count_exchange(view, peer, qp, inbound, true);
+		advance_responder(peer, qp, inbound->length);
+	} else if (answer < ANSWER_NONE) {
+		count_refusal(view, peer, qp, inbound, answer);
 	}
 	return back == VERDICT_DIRECT || answer > ANSWER_NONE ? answer : ANSWER_NONE;
 }
@@ -130,7 +176,7 @@ enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 	const struct operation_rules *rules = &operation_rules[request->remote.operation];
 	const uint32_t length = (uint32_t)request->length;
 	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
-	const bool is_read = request->remote.operation == OP_READ;
+	const struct traffic sent = request_traffic(rules, packets, length);
 	struct spans data;
 	struct inbound inbound = {
 		.remote = &request->remote,
@@ -143,6 +189,7 @@ enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 	data.count = 0;
 	if (unlikely(requester_gather(worker, qp, request, 0, length, &data) != IBV_WC_SUCCESS))
 		return ANSWER_DATA_FAULT;
+	qp_will_count(worker->view, qp);
 
 	enum answer answer = carry(worker, qp, &inbound);
 
@@ -150,7 +197,7 @@ enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 		answer = return_original(worker->view, qp, &data);
 	if (unlikely(answer > ANSWER_NONE))
 		return answer;
-	traffic_add(&qp->sender.counters.sent, is_read ? 1 : packets, is_read ? 0 : length);
+	traffic_add(&qp->sender.counters.sent, sent.packets, sent.bytes);
 	if (qp->type == IBV_QPT_UC)
 		answer = ANSWER_ACK;
 	if (answer == ANSWER_ACK)
@@ -210,7 +257,12 @@ __attribute__((flatten, noinline)) bool direct_send_datagram(struct worker *work
 		return false;
 	if (unlikely(answer == ANSWER_DATA_FAULT))
 		*status = IBV_WC_LOC_PROT_ERR;
-	traffic_add(&qp->sender.counters.sent, 1, datagram.length);
+	if (unlikely(datagram.multicast) && view->is_service) {
+		multicast_count_sent(view, qp, &datagram);
+	} else {
+		qp_will_count(view, qp);
+		traffic_add(&qp->sender.counters.sent, 1, datagram.wire_bytes);
+	}
 	qp->sender.psn = (qp->sender.psn + 1) & PSN_MASK;
 	return true;
 }

@@ -3,6 +3,33 @@
 #include "hca/control/group.h"
 #include "hca/control/registry.h"
 
+static struct traffic on_link(const struct port *port, const struct datagram *datagram)
+{
+	return (struct traffic){ 1, port_link_header_bytes(port) + datagram->wire_bytes };
+}
+
+void multicast_count_sent(struct view *view, const struct qp *qp, const struct datagram *datagram)
+{
+	const struct device *device = registry_of(view)->devices[qp_hca(view, qp)->index];
+
+	port_count_sent(device_port_counters(device, qp->attr.port_num),
+			on_link(qp_port(view, qp), datagram), MULTICAST);
+}
+
+/* One packet reaches a port, however many members are behind it. */
+static void count_received(const struct device *device, const struct group *members,
+			   uint32_t member, const struct datagram *datagram)
+{
+	const struct port *port = hca_port(device->hca, members->qps[member]->attr.port_num);
+
+	for (uint32_t i = 0; port && i < member; i++)
+		if (members->qps[i]->attr.port_num == port->number)
+			return;
+	if (port)
+		port_count_received(device_port_counters(device, port->number),
+				    on_link(port, datagram), MULTICAST);
+}
+
 enum answer multicast_deliver(struct worker *worker, const union ibv_gid *group,
 			      const struct datagram *datagram, uint32_t *served)
 {
@@ -24,6 +51,7 @@ enum answer multicast_deliver(struct worker *worker, const union ibv_gid *group,
 
 			if (answer == ANSWER_BUSY || answer == ANSWER_DATA_FAULT)
 				return answer;
+			count_received(device, members, i, datagram);
 			(*served)++;
 		}
 	}

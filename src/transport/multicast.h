@@ -7,3 +7,5 @@
  * go on where it stopped. */
 RARE enum answer multicast_deliver(struct worker *worker, const union ibv_gid *group,
 				   const struct datagram *datagram, uint32_t *served);
+
+void multicast_count_sent(struct view *view, const struct qp *qp, const struct datagram *datagram);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hca/request.h"
+#include "hca/traffic.h"
 
 enum service_bits {
 	ON_RC = 1 << 0,
@@ -16,6 +17,7 @@ struct operation_rules {
 	bool eight_bytes;	/* exactly, and aligned */
 	bool takes_receive;	/* it completes a receive at the responder */
 	uint32_t remote_access; /* what its R_Key and the responder must allow */
+	uint8_t header_bytes;	/* of the extended headers of its request, on a connection */
 };
 
 extern const struct operation_rules operation_rules[OPERATIONS];

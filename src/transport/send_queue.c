@@ -34,6 +34,8 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 	if (unlikely(answer == ANSWER_NONE && !attempt->retries_spent)) {
 		/* The last try, too, fails only when its time is up. */
 		attempt->retries_spent = attempt->retries++ == qp->attr.retry_cnt;
+		if (!attempt->retries_spent && qp->attr.timeout)
+			qp_count_incident(worker->view, qp, INCIDENT_RETRY);
 		return wait_for(attempt, ack_timeout_ns(qp->attr.timeout));
 	}
 	if (unlikely(answer == ANSWER_NOT_READY) && (qp->attr.rnr_retry == RNR_RETRY_FOREVER ||
@@ -41,6 +43,10 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 		attempt->retries = 0;
 		return wait_for(attempt, responder_delay_ns(worker->view, qp));
 	}
+	if (unlikely(answer == ANSWER_NONE || answer == ANSWER_NOT_READY))
+		qp_count_incident(worker->view, qp,
+				  answer == ANSWER_NONE ? INCIDENT_RETRIES_EXCEEDED
+							: INCIDENT_RNR_RETRIES_EXCEEDED);
 	*status = requester_status(answer);
 	return PROGRESS_MORE;
 }

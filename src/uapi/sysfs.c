@@ -107,12 +107,19 @@ static int write_entry(struct writer *writer, const struct sysfs_entry *entry)
 static int write_rows(struct writer *writer, const struct sysfs_entry *table, const char *wanted)
 {
 	size_t directory_length = writer->path.length;
+	const struct counter_set *set = table->counters;
+	const uint32_t rows = set ? set->count : table->rows(writer->subject.port);
 	int result = 0;
 
-	for (uint32_t row = 0; result == 0 && row < table->rows(writer->subject.port); row++) {
+	if (set)
+		device_update_counters(writer->subject.device);
+	for (uint32_t row = 0; result == 0 && row < rows; row++) {
 		writer->subject.row = row;
 		writer->path.length = directory_length;
-		sysfs_print(&writer->path, "/%u", row);
+		if (set)
+			sysfs_print(&writer->path, "/%s", set->counters[row].name);
+		else
+			sysfs_print(&writer->path, "/%u", row);
 		if (!*wanted || strcmp(wanted, writer->path.data + directory_length) == 0)
 			result = write_entry(writer, table);
 	}

@@ -2,6 +2,7 @@
 
 #include "uapi/sysfs_names.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/sysinfo.h>
@@ -61,6 +62,10 @@ void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *e
 {
 	if (entry->text)
 		sysfs_expand(subject, entry->text, out);
+	else if (entry->counters)
+		sysfs_print(out, "%" PRIu64,
+			    counter_read(&entry->counters->counters[subject->row], subject->device,
+					 subject->port->number));
 	else
 		entry->show(subject, out);
 	if (entry->kind != SYSFS_LINK && (entry->text || out->length))
@@ -314,6 +319,8 @@ static const struct sysfs_entry port_entries[] = {
 	{ "gid_attrs/types", SYSFS_TABLE, .show = show_gid_type, .rows = gid_rows },
 	{ "gid_attrs/ndevs", SYSFS_TABLE, .show = show_gid_interface, .rows = gid_rows },
 	{ "pkeys", SYSFS_TABLE, .show = show_pkey, .rows = pkey_rows },
+	{ "counters", SYSFS_TABLE, .counters = &standard_counters },
+	{ "hw_counters", SYSFS_TABLE, .counters = &driver_counters },
 	{ 0 },
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fabric/fabric.h"
+#include "uapi/counter_names.h"
 
 /* Holds a mask of 8,192 processors. */
 #define SYSFS_TEXT_MAX 2560
@@ -24,7 +25,7 @@ enum sysfs_kind {
 	SYSFS_FILE,
 	SYSFS_LINK,
 	SYSFS_DEVICE,
-	SYSFS_TABLE, /* a directory of files named 0, 1, 2 and so on */
+	SYSFS_TABLE, /* a directory of files named 0, 1, 2 and so on, or after `counters` */
 };
 
 /* `name` and `text` are patterns for sysfs_expand. The content is `text`, or else from `show`. */
@@ -34,6 +35,7 @@ struct sysfs_entry {
 	const char *text;
 	void (*show)(const struct sysfs_subject *subject, struct sysfs_text *out);
 	uint32_t (*rows)(const struct port *port);
+	const struct counter_set *counters; /* in place of `show` and `rows` */
 };
 
 enum sysfs_scope {

@@ -93,15 +93,20 @@ struct device *device_create(struct registry *registry, const struct device_iden
 
 	struct hca *hca = create_hca(registry, identity);
 	struct device *device = hca ? malloc(sizeof(*device)) : NULL;
+	struct port_counters *counters = calloc(identity->port_count, sizeof(*counters));
 
-	if (!device)
+	if (!device || !counters) {
+		free(counters);
+		free(device);
 		return NULL;
+	}
 	*device = (struct device){ .registry = registry, .hca = hca, .identity = *identity };
 	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
 		pool_init(&device->pools[kind], kinds[kind].first, kinds[kind].count);
 	buddy_init(&device->translations, HCA_TRANSLATION_ORDER);
 	buddy_init(&device->responder, HCA_RESPONDER_ORDER);
 	list_init(&device->contexts);
+	device->counters = counters;
 	devices[registry->device_count++] = device;
 	return device;
 }
@@ -112,6 +117,7 @@ void device_destroy(struct device *device)
 	buddy_destroy(&device->translations);
 	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
 		pool_destroy(&device->pools[kind]);
+	free(device->counters);
 	free(device);
 }
 

@@ -4,6 +4,7 @@
 #include "base/buddy.h"
 #include "base/list.h"
 #include "base/pool.h"
+#include "hca/control/counters.h"
 #include "hca/hca.h"
 
 struct registry;
@@ -26,6 +27,7 @@ struct device {
 	struct list contexts;		   /* of struct ucontext */
 	void *groups;			   /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
+	struct port_counters *counters; /* one for each port */
 };
 
 /* Its ports start zeroed, but for their numbers. NULL when memory runs out. */

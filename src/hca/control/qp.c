@@ -162,6 +162,8 @@ void qp_reset(struct qp_record *record)
 {
 	struct qp *qp = record->qp;
 
+	qp_update_counters(record);
+	qp_set_active(resource_view(&record->resource), qp, false);
 	qp_set_responder_depth(record, 0);
 	qp_record_set_polled(record, false);
 	atomic_store(&qp->state, IBV_QPS_RESET);

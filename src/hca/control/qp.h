@@ -14,6 +14,7 @@ struct qp_record {
 	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
 	bool polled;		 /* for receives that are posted in the error state */
 	uint64_t backoff_ns;
+	struct traffic_counters counted; /* by its port so far, of both sides together */
 };
 
 struct qp_request {

@@ -211,6 +211,7 @@ static int modify_seized(struct qp_record *record, const struct ibv_qp_attr *att
 	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC &&
 	    !qp_set_responder_depth(record, attr->max_dest_rd_atomic))
 		return -ENOMEM;
+	qp_update_counters(record);
 	store_attributes(device, qp, attr, mask);
 	enter_state(record, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
 	return 0;
