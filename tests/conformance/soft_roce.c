@@ -37,6 +37,8 @@ static const struct departure {
 	{ "raises no last WQE reached event", { "srq.*_raises_last_wqe_reached*" } },
 	{ "checks an SRQ's buffers against the queue pair's PD", { "srq.receives_are_checked_*" } },
 	{ "sends a Q_Key with its top bit set as it is", { "ud.qkey_with_the_top_bit_*" } },
+	{ "leaves sl at 0 in a datagram's completion", { "ud.completion_tells_ipv4_*" } },
+	{ "answers only when it gets a processor", { "crowd.*" } },
 	{ "(provider 44) sums ibv_wr_set_sge_list wrongly",
 	  { "rdma.*_a_list*/wr", "send.gather_list_*/wr" } },
 	{ "(provider 44) loses the flag of ibv_wr_set_inline_data",

@@ -68,6 +68,21 @@ TEST(completion_names_the_sender, UD)
 	CHECK(f->roce || (wc.slid == f->port.lid && wc.sl == 0 && wc.dlid_path_bits == 0));
 }
 
+/* RoCE has no service level, and adapters put the kind of network header in its place. UCX
+ * finds the destination address by it, and drops every datagram if it is wrong. */
+TEST(completion_tells_ipv4_from_ipv6_on_roce, UD)
+{
+	enum {
+		HEADER_KIND_MASK = 7,
+		HEADER_KIND_IPV4 = 2
+	};
+
+	skip_unless(f->roce, "the field is the service level on InfiniBand");
+	const int kind = receive_with_grh(f).sl & HEADER_KIND_MASK;
+
+	CHECK_EQ(kind == HEADER_KIND_IPV4, gid_is_ipv4(&f->gid));
+}
+
 TEST(network_header_precedes_the_payload, UD)
 {
 	CHECK(receive_with_grh(f).wc_flags & IBV_WC_GRH);
