@@ -1,14 +1,13 @@
 """The measuring programs, run with one process on each of two cores."""
 
-import csv
 import math
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 import support
+from support.middleware import UcxReport, run_ucx_perftest, ucx_settings
 from support.perftest import Row, run_perftest
-from support.process import Environment, Word, run_pair
+from support.process import Environment, Word
 
 MIB = 2**20
 PERFTEST_ATTEMPTS = 5
@@ -62,27 +61,18 @@ def perftest(mode: str, *command: Word) -> Row:
     raise support.CommandFailed(f"{command[0]} could not time the clock; try a quieter machine")
 
 
-@dataclass(frozen=True)
-class UcxReport:
-    """Like perftest, ucx_perftest halves a round trip, and its MB is 2^20 bytes."""
-
-    median_latency_us: float
-    mib_per_s: float
-    million_messages_per_s: float
+def _ucx_arguments(test: str, size: int, iterations: int) -> list[Word]:
+    return ["-t", test, "-s", size, "-n", iterations, "-w", iterations // 10]
 
 
 def ucx_perftest(transport: str, test: str, size: int, iterations: int) -> UcxReport:
-    port = support.free_port()
+    arguments = _ucx_arguments(test, size, iterations)
+    return run_ucx_perftest(pinning(), *arguments, env=UCX_TRANSPORTS[transport])
+
+
+def ucx_perftest_on_fabric(mode: str, test: str, size: int, iterations: int) -> UcxReport:
     server_pin, client_pin = pinning()
-    command: list[Word] = ["ucx_perftest", "-p", port]
-    arguments: list[Word] = ["-t", test, "-s", size, "-n", iterations, "-w", iterations // 10]
-    _, client = run_pair(
-        [*server_pin, *command],
-        [*client_pin, *command, "127.0.0.1", *arguments, "-f", "-v"],
-        lambda: support.is_listening(port),
-        env=UCX_TRANSPORTS[transport],
-    )
-    # UCX writes its warnings among the results.
-    *_, row = csv.reader(line for line in client.stdout.splitlines() if line.count(",") == 7)
-    _, median_latency, _, _, _, overall_bandwidth, _, overall_rate = map(float, row)
-    return UcxReport(median_latency, overall_bandwidth, overall_rate / 1e6)
+    with support.Fabric(*MODES[mode]) as fabric:
+        prefixes = fabric.command(*server_pin, node="a"), fabric.command(*client_pin, node="b")
+        arguments = _ucx_arguments(test, size, iterations)
+        return run_ucx_perftest(prefixes, *arguments, env=ucx_settings(fabric, "a"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..figures import Figure
 from ..sampling import Sampler
-from . import footprint, machine, scale, transfers
+from . import footprint, machine, middleware, scale, transfers
 
 SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "machine": machine.limits,
@@ -12,6 +12,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "bandwidth": transfers.write_bandwidth,
     "verbs": transfers.other_latencies,
     "rate": transfers.message_rate,
+    "ucx": middleware.ucx,
     "scale": scale.operation_cost,
     "startup": footprint.startup,
     "idle": footprint.idle,
