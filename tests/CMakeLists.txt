@@ -48,6 +48,8 @@ foreach(source IN LISTS sources)
   add_verbs_program(program ${source} target)
 endforeach()
 
+add_subdirectory(mpi)
+
 file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE ".*/(.*)/(.*)_test\\.py$" "\\1.\\2" name ${script})
