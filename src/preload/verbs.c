@@ -4,6 +4,7 @@
 #include "preload/device.h"
 #include "preload/quiet.h"
 #include "preload/registration.h"
+#include "preload/verbs_ioctl.h"
 #include "transport/send_queue.h"
 #include "uapi/uverbs/extra.h"
 
@@ -148,7 +149,6 @@ static void release(struct file *file)
 	registrations_release(file);
 }
 
-/* The memfd answers an ioctl with ENOTTY, which makes libibverbs use `write`. */
-const struct file_ops verbs_file_ops = { .read = refuse_read,
-					 .write = write_command,
-					 .release = release };
+const struct file_ops verbs_file_ops = {
+	.read = refuse_read, .write = write_command, .ioctl = verbs_ioctl, .release = release
+};

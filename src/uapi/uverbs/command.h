@@ -9,6 +9,7 @@
 struct uverbs_file {
 	struct ufile file;
 	struct ucontext *context; /* NULL until the first command */
+	int events_fd;		  /* the context's, until the program takes it; else -1 */
 };
 
 /* Some of a program's memory, for a response. */
@@ -43,6 +44,10 @@ int command_destroy(struct command *command, enum resource_kind kind, uint32_t h
 		    struct events_read *events);
 
 /* device.c */
+int uverbs_open_context(struct command *command);
+/* The descriptor's number goes to `address`. A context has only one. */
+int uverbs_give_events(struct command *command, uint64_t address);
+struct ib_uverbs_query_port_resp uverbs_describe_port(const struct port *port);
 int uverbs_get_context(struct command *command);
 int uverbs_query_device(struct command *command);
 int uverbs_query_port(struct command *command);

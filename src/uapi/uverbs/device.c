@@ -11,18 +11,35 @@
 #define DEVICE_ATOMIC_WRITE (UINT64_C(1) << 40) /* newer than the oldest headers we build with */
 #define LOCAL_ACK_DELAY 15
 
-int uverbs_get_context(struct command *command)
+int uverbs_open_context(struct command *command)
 {
-	const struct ufile *file = &command->file->file;
-	const struct ib_uverbs_get_context_resp response = { .num_comp_vectors = HCA_COMP_VECTORS };
+	struct uverbs_file *file = command->file;
 	const int fd =
-		ucontext_open(file->device, file->id, command->call->pid, &command->file->context);
+		ucontext_open(file->file.device, file->file.id, command->call->pid, &file->context);
 
 	if (fd < 0)
 		return fd;
-	call_give_fd(command->call, fd, FD_ASYNC_EVENTS, 0,
-		     command->out.address + offsetof(struct ib_uverbs_get_context_resp, async_fd));
-	return command_respond(command, &response, sizeof(response));
+	file->events_fd = fd;
+	return 0;
+}
+
+int uverbs_give_events(struct command *command, uint64_t address)
+{
+	if (command->file->events_fd < 0)
+		return -EOPNOTSUPP;
+	call_give_fd(command->call, command->file->events_fd, FD_ASYNC_EVENTS, 0, address);
+	command->file->events_fd = -1;
+	return 0;
+}
+
+int uverbs_get_context(struct command *command)
+{
+	const struct ib_uverbs_get_context_resp response = { .num_comp_vectors = HCA_COMP_VECTORS };
+	const uint64_t fd_address =
+		command->out.address + offsetof(struct ib_uverbs_get_context_resp, async_fd);
+	const int status = uverbs_open_context(command) ?: uverbs_give_events(command, fd_address);
+
+	return status ?: command_respond(command, &response, sizeof(response));
 }
 
 static struct ib_uverbs_query_device_resp describe(const struct device *device)
@@ -79,15 +96,9 @@ int uverbs_query_device(struct command *command)
 	return command_respond(command, &response, sizeof(response));
 }
 
-int uverbs_query_port(struct command *command)
+struct ib_uverbs_query_port_resp uverbs_describe_port(const struct port *port)
 {
-	const struct ib_uverbs_query_port *in = command->in;
-	const struct port *port = hca_port(command->context->device->hca, in->port_num);
-
-	if (!port)
-		return -EINVAL;
-
-	const struct ib_uverbs_query_port_resp response = {
+	return (struct ib_uverbs_query_port_resp){
 		.port_cap_flags = port->cap_flags,
 		.max_msg_sz = HCA_MAX_MESSAGE,
 		.bad_pkey_cntr = port->bad_pkeys,
@@ -109,6 +120,17 @@ int uverbs_query_port(struct command *command)
 		.link_layer = port->link_layer,
 		.flags = port_is_roce(port) ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
 	};
+}
+
+int uverbs_query_port(struct command *command)
+{
+	const struct ib_uverbs_query_port *in = command->in;
+	const struct port *port = hca_port(command->context->device->hca, in->port_num);
+
+	if (!port)
+		return -EINVAL;
+
+	const struct ib_uverbs_query_port_resp response = uverbs_describe_port(port);
 
 	return command_respond(command, &response, sizeof(response));
 }

@@ -13,3 +13,9 @@ struct region_extra {
 
 /* When a CQ is made, the library replaces the channel's descriptor by its id, or by this. */
 #define CHANNEL_ID_BAD 0
+
+/* An ioctl is passed on as an empty write with this as its extra: then come the ioctl's header and
+ * attributes, and then the provider's input if that is too long to be inline. */
+struct ioctl_extra {
+	uint64_t address; /* of the header in the program */
+};

@@ -2,9 +2,11 @@
 
 #include "hca/control/cq.h"
 #include "uapi/uverbs/command.h"
+#include "uapi/uverbs/methods.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #define COMMAND_MAX_BYTES 256
 
@@ -159,6 +161,8 @@ static int write_command(struct ufile *ufile, struct call *call)
 	struct uverbs_file *file = container_of(ufile, struct uverbs_file, file);
 	const struct ib_uverbs_cmd_hdr *header = call->in;
 
+	if (!call->in_bytes)
+		return methods_execute(file, call);
 	if (call->in_bytes < sizeof(*header) ||
 	    header->command & ~(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK))
 		return -EINVAL;
@@ -195,6 +199,7 @@ static int open_file(struct ufile *file, uint32_t unit)
 	if (unit >= file->node->device_count)
 		return -ENXIO;
 	file->device = file->node->devices[unit];
+	container_of(file, struct uverbs_file, file)->events_fd = -1;
 
 	const int fd = fcntl(file->device->registry->view.arena.fd, F_DUPFD_CLOEXEC, 0);
 
@@ -212,9 +217,12 @@ static void forget_fd(struct ufile *ufile, uint32_t id)
 
 static int close_file(struct ufile *ufile)
 {
-	struct ucontext *context = container_of(ufile, struct uverbs_file, file)->context;
+	struct uverbs_file *file = container_of(ufile, struct uverbs_file, file);
 
-	return context ? ucontext_close(context) : 0;
+	if (file->events_fd >= 0)
+		close(file->events_fd);
+	file->events_fd = -1;
+	return file->context ? ucontext_close(file->context) : 0;
 }
 
 const struct ufile_ops uverbs_ops = {

@@ -1,0 +1,136 @@
+#include "preload/verbs_ioctl.h"
+
+#include "preload/device.h"
+#include "uapi/uverbs/attributes.h"
+#include "uapi/uverbs/extra.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <stdalign.h>
+#include <stdlib.h>
+
+/* Several times the longest command, or response, with its provider's part. */
+#define WRITE_MAX_BYTES 1024
+
+/* Either direction of INVOKE_WRITE. */
+struct parts {
+	const struct ib_uverbs_attr *core, *driver;
+};
+
+static size_t parts_bytes(struct parts parts)
+{
+	return (size_t)parts.core->len + parts.driver->len;
+}
+
+/* Writes the headers that `write` would have had, and returns their size. */
+static size_t put_headers(uint8_t *frame, uint32_t number, struct parts in, struct parts out,
+			  uint64_t response)
+{
+	struct ib_uverbs_cmd_hdr header = { .command = number };
+
+	if (!(number & IB_USER_VERBS_CMD_FLAG_EXTENDED)) {
+		header.in_words = (uint16_t)((sizeof(header) + parts_bytes(in)) / 4);
+		header.out_words = (uint16_t)(parts_bytes(out) / 4);
+		memcpy(frame, &header, sizeof(header));
+		return sizeof(header);
+	}
+
+	const struct ib_uverbs_ex_cmd_hdr extension = { .response = response,
+							.provider_in_words = in.driver->len / 8,
+							.provider_out_words = out.driver->len / 8 };
+
+	header.in_words = in.core->len / 8;
+	header.out_words = out.core->len / 8;
+	memcpy(frame, &header, sizeof(header));
+	memcpy(frame + sizeof(header), &extension, sizeof(extension));
+	return sizeof(header) + sizeof(extension);
+}
+
+static void store_output(const struct ib_uverbs_attr *attr, const uint8_t *bytes)
+{
+	if (!attr->len)
+		return;
+	memcpy((void *)attr->data, bytes, attr->len);
+	((struct ib_uverbs_attr *)attr)->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
+}
+
+static bool lacks_buffer(const struct ib_uverbs_attr *attr)
+{
+	return attr->len && !attr->data;
+}
+
+static int invoke_write(struct file *file, int fd, const struct ib_uverbs_ioctl_hdr *header)
+{
+	const uint32_t number = (uint32_t)attribute_number(header, UVERBS_ATTR_WRITE_CMD);
+	const struct parts in = { attribute_find(header, UVERBS_ATTR_CORE_IN),
+				  attribute_find(header, UVERBS_ATTR_UHW_IN) };
+	const struct parts out = { attribute_find(header, UVERBS_ATTR_CORE_OUT),
+				   attribute_find(header, UVERBS_ATTR_UHW_OUT) };
+	const int status =
+		attributes_check(header, FIRST_ATTRIBUTES(3), ATTRIBUTE(UVERBS_ATTR_WRITE_CMD));
+	uint8_t frame[sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_ex_cmd_hdr) +
+		      WRITE_MAX_BYTES];
+	/* `write` has one buffer for both outputs. */
+	alignas(uint64_t) uint8_t response[WRITE_MAX_BYTES];
+	const uint64_t response_address = (uintptr_t)response;
+
+	if (status || parts_bytes(in) > WRITE_MAX_BYTES || parts_bytes(out) > WRITE_MAX_BYTES)
+		return status ?: -EINVAL;
+	if (lacks_buffer(out.core) || lacks_buffer(out.driver))
+		return -EFAULT;
+
+	const size_t headers = put_headers(frame, number, in, out, response_address);
+
+	memcpy(frame + headers, attribute_bytes(in.core), in.core->len);
+	if (in.driver->len)
+		memcpy(frame + headers + in.core->len, attribute_bytes(in.driver), in.driver->len);
+	if (out.core->len) {
+		memset(response, 0, parts_bytes(out));
+		/* A plain command that has a response begins with its address. */
+		if (!(number & IB_USER_VERBS_CMD_FLAG_EXTENDED))
+			memcpy(frame + headers, &response_address, sizeof(response_address));
+	}
+
+	const ssize_t written = file->ops->write(file, fd, frame, headers + parts_bytes(in));
+
+	if (written >= 0 && out.core->len) {
+		store_output(out.core, response);
+		store_output(out.driver, response + out.core->len);
+	}
+	return (int)MIN(written, 0);
+}
+
+static int pass_on(struct file *file, const struct ib_uverbs_ioctl_hdr *header)
+{
+	const struct ib_uverbs_attr *input = attribute_find(header, UVERBS_ATTR_UHW_IN);
+	const size_t trailing = attribute_is_inline(input) ? 0 : input->len;
+	const size_t bytes = sizeof(struct ioctl_extra) + header->length + trailing;
+	struct ioctl_extra *extra = malloc(bytes);
+
+	if (!extra)
+		return -ENOMEM;
+	extra->address = (uintptr_t)header;
+	memcpy(mempcpy(extra + 1, header, header->length), attribute_bytes(input), trailing);
+
+	const int status = device_write(file, (struct iovec){ 0 }, (struct iovec){ extra, bytes },
+					COMMAND_QUERY);
+
+	free(extra);
+	return status;
+}
+
+int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument)
+{
+	const struct ib_uverbs_ioctl_hdr *header = argument;
+
+	if ((uint32_t)request != RDMA_VERBS_IOCTL)
+		return -ENOTTY;
+
+	const int status = header ? ioctl_check_header(header) : -EFAULT;
+
+	if (status)
+		return status;
+	if (header->object_id == UVERBS_OBJECT_DEVICE &&
+	    header->method_id == UVERBS_METHOD_INVOKE_WRITE)
+		return invoke_write(file, fd, header);
+	return pass_on(file, header);
+}

@@ -1,0 +1,74 @@
+/* uapi/uverbs/attributes.h: finds and reads the attributes of an RDMA_VERBS_IOCTL. */
+#pragma once
+
+#include <errno.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define IOCTL_MAX_BYTES 4096
+
+/* A method numbers its own attributes from 0, so a set of them is a mask. */
+#define ATTRIBUTE(id) (UINT32_C(1) << (id))
+#define FIRST_ATTRIBUTES(count) (ATTRIBUTE(count) - 1)
+
+static inline int ioctl_check_header(const struct ib_uverbs_ioctl_hdr *header)
+{
+	if (header->length > IOCTL_MAX_BYTES ||
+	    header->length != sizeof(*header) + header->num_attrs * sizeof(header->attrs[0]))
+		return -EINVAL;
+	return header->reserved1 || header->reserved2 ? -EPROTONOSUPPORT : 0;
+}
+
+/* An unknown attribute is ignored unless it is mandatory: so libraries probe for new ones. */
+static inline int attributes_check(const struct ib_uverbs_ioctl_hdr *header, uint32_t known,
+				   uint32_t required)
+{
+	uint32_t seen = 0;
+
+	for (uint32_t i = 0; i < header->num_attrs; i++) {
+		const struct ib_uverbs_attr *attr = &header->attrs[i];
+		const uint32_t bit = attr->attr_id < 32 ? ATTRIBUTE(attr->attr_id) & known : 0;
+
+		if (seen & bit)
+			return -EINVAL;
+		if (!bit && attr->flags & UVERBS_ATTR_F_MANDATORY &&
+		    attr->attr_id != UVERBS_ATTR_UHW_IN && attr->attr_id != UVERBS_ATTR_UHW_OUT)
+			return -EPROTONOSUPPORT;
+		seen |= bit;
+	}
+	return required & ~seen ? -EINVAL : 0;
+}
+
+/* An absent attribute reads as one with no bytes. */
+static inline const struct ib_uverbs_attr *attribute_find(const struct ib_uverbs_ioctl_hdr *header,
+							  uint16_t id)
+{
+	static const struct ib_uverbs_attr absent;
+
+	for (uint32_t i = 0; i < header->num_attrs; i++)
+		if (header->attrs[i].attr_id == id)
+			return &header->attrs[i];
+	return &absent;
+}
+
+static inline bool attribute_is_inline(const struct ib_uverbs_attr *attr)
+{
+	return attr->len <= sizeof(attr->data);
+}
+
+/* An input's bytes. Unless they are inline, only the program can follow the pointer. */
+static inline const void *attribute_bytes(const struct ib_uverbs_attr *attr)
+{
+	return attribute_is_inline(attr) ? (const void *)&attr->data : (const void *)attr->data;
+}
+
+/* A constant, a set of flags, or a handle, which has no length. */
+static inline uint64_t attribute_number(const struct ib_uverbs_ioctl_hdr *header, uint16_t id)
+{
+	const struct ib_uverbs_attr *attr = attribute_find(header, id);
+
+	return attr->len == sizeof(uint32_t) ? (uint32_t)attr->data : attr->data;
+}

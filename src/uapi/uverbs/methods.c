@@ -1,0 +1,312 @@
+#include "uapi/uverbs/methods.h"
+
+#include "base/netdev.h"
+#include "hca/control/region.h"
+#include "uapi/uverbs/attributes.h"
+#include "uapi/uverbs/extra.h"
+
+#include <stdlib.h>
+
+/* What fits a reply beside the other patches. */
+#define LIST_MAX_BYTES (CALL_MAX_BYTES - 256U)
+
+struct invocation {
+	struct command command;
+	const struct ib_uverbs_ioctl_hdr *header;
+	uint64_t address; /* of the header in the program */
+};
+
+static uint64_t number_of(const struct invocation *in, uint16_t id)
+{
+	return attribute_number(in->header, id);
+}
+
+static size_t room_of(const struct invocation *in, uint16_t id)
+{
+	return attribute_find(in->header, id)->len;
+}
+
+static uint64_t address_in_program(const struct invocation *in, const void *field)
+{
+	return in->address + (uint64_t)((const uint8_t *)field - (const uint8_t *)in->header);
+}
+
+/* Stores as much as there is room for, if the program has asked for this output. */
+static int put(struct invocation *in, uint16_t id, const void *data, size_t bytes)
+{
+	const struct ib_uverbs_attr *attr = attribute_find(in->header, id);
+	const uint16_t flags = attr->flags | UVERBS_ATTR_F_VALID_OUTPUT;
+	struct call *call = in->command.call;
+
+	if (!attr->len)
+		return 0;
+	return call_put(call, attr->data, data, MIN(bytes, attr->len))
+		       ?: call_put(call, address_in_program(in, &attr->flags), &flags,
+				   sizeof(flags));
+}
+
+/* A newer library's longer structure is zero where we know nothing. */
+static int put_structure(struct invocation *in, uint16_t id, const void *data, size_t bytes)
+{
+	const struct ib_uverbs_attr *attr = attribute_find(in->header, id);
+
+	in->command.out = (struct user_buffer){ attr->data, attr->len };
+	return put(in, id, NULL, 0) ?: command_respond(&in->command, data, bytes);
+}
+
+static const struct port *port_of(const struct invocation *in, uint16_t id)
+{
+	const uint64_t number = number_of(in, id);
+
+	return number <= UINT8_MAX ? hca_port(in->command.context->device->hca, (uint8_t)number)
+				   : NULL;
+}
+
+/* GET_CONTEXT numbers its attributes the same way. */
+static int query_context(struct invocation *in)
+{
+	const uint32_t vectors = HCA_COMP_VECTORS;
+	const uint64_t support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
+
+	return put(in, UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, &vectors, sizeof(vectors))
+		       ?: put(in, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT, &support,
+			      sizeof(support));
+}
+
+static int get_context(struct invocation *in)
+{
+	return uverbs_open_context(&in->command) ?: query_context(in);
+}
+
+static int allocate_events(struct invocation *in)
+{
+	const struct ib_uverbs_attr *attr =
+		attribute_find(in->header, UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE);
+	const uint64_t address = address_in_program(in, &attr->data);
+
+	/* The field is wider than the number that will be stored in it. */
+	return call_put(in->command.call, address, &(uint64_t){ 0 }, sizeof(uint64_t))
+		       ?: uverbs_give_events(&in->command, address);
+}
+
+static int query_port(struct invocation *in)
+{
+	const struct port *port = port_of(in, UVERBS_ATTR_QUERY_PORT_PORT_NUM);
+
+	if (!port)
+		return -EINVAL;
+
+	const struct ib_uverbs_query_port_resp_ex response = { .legacy_resp =
+								       uverbs_describe_port(port) };
+
+	return put_structure(in, UVERBS_ATTR_QUERY_PORT_RESP, &response, sizeof(response));
+}
+
+static int describe_gid(const struct port *port, uint64_t index, struct ib_uverbs_gid_entry *out)
+{
+	struct gid_entry entry;
+	const int status = port_gid_query(port, (uint32_t)MIN(index, UINT32_MAX), &entry);
+
+	if (status)
+		return status;
+	*out = (struct ib_uverbs_gid_entry){ .gid_index = (uint32_t)index,
+					     .port_num = port->number,
+					     .gid_type = entry.type,
+					     .netdev_ifindex =
+						     port_is_roce(port) ? NETDEV_INDEX : 0 };
+	memcpy(out->gid, &entry.gid, sizeof(out->gid));
+	return 0;
+}
+
+static int query_gid_entry(struct invocation *in)
+{
+	const struct port *port = port_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_PORT);
+	struct ib_uverbs_gid_entry entry;
+
+	if (!port || number_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS))
+		return -EINVAL;
+	return describe_gid(port, number_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX), &entry)
+		       ?: put_structure(in, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, &entry,
+					sizeof(entry));
+}
+
+/* Fills zeroed rows of `stride` bytes. Returns how many, or -EINVAL if there are too few. */
+static ssize_t list_gids(const struct device *device, uint8_t *rows, size_t stride, size_t room)
+{
+	size_t count = 0;
+
+	for (uint8_t i = 0; i < device->identity.port_count; i++) {
+		const struct port *port = &device->hca->ports[i];
+		struct ib_uverbs_gid_entry entry;
+
+		for (uint32_t index = 0; index < port->gid_count; index++) {
+			if (describe_gid(port, index, &entry))
+				continue;
+			if (count == room)
+				return -EINVAL;
+			memcpy(rows + stride * count++, &entry, MIN(stride, sizeof(entry)));
+		}
+	}
+	return (ssize_t)count;
+}
+
+static int query_gid_table(struct invocation *in)
+{
+	const uint64_t stride = number_of(in, UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
+	const size_t bytes = room_of(in, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
+
+	if (!stride || !bytes || bytes % stride || number_of(in, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS))
+		return -EINVAL;
+
+	uint8_t *rows = calloc(1, bytes);
+	const ssize_t count =
+		rows ? list_gids(in->command.context->device, rows, stride, bytes / stride)
+		     : -ENOMEM;
+	const int status = count < 0 ? (int)count
+				     : put(in, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, rows,
+					   (size_t)count * stride);
+
+	free(rows);
+	return status
+		       ?: put(in, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, &count,
+			      sizeof(count));
+}
+
+static int query_region(struct invocation *in)
+{
+	const uint64_t handle = number_of(in, UVERBS_ATTR_QUERY_MR_HANDLE);
+	const struct key_record *region =
+		resource_find(in->command.context, RESOURCE_MR, (uint32_t)MIN(handle, UINT32_MAX));
+
+	if (!region)
+		return -ENOENT;
+
+	const struct key_entry *entry = region->entry;
+	const struct key_range *range = &entry->range;
+	int status = put(in, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &entry->key, sizeof(entry->key));
+
+	if (!status)
+		status = put(in, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &entry->key, sizeof(entry->key));
+	if (!status)
+		status = put(in, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &range->length,
+			     sizeof(range->length));
+	return status ?: put(in, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &range->iova, sizeof(range->iova));
+}
+
+static int list_handles_of(struct invocation *in, enum resource_kind kind)
+{
+	const size_t bytes = MIN(room_of(in, UVERBS_ATTR_INFO_HANDLES_LIST), LIST_MAX_BYTES);
+	uint32_t count = 0;
+
+	if (!bytes || bytes % sizeof(uint32_t))
+		return -EINVAL;
+
+	uint32_t *handles = malloc(bytes);
+
+	if (!handles)
+		return -ENOMEM;
+	list_for_each(resource, &in->command.context->resources[kind], struct resource, link)
+		if (count < bytes / sizeof(*handles))
+			handles[count++] = resource->number;
+
+	const int status =
+		put(in, UVERBS_ATTR_INFO_HANDLES_LIST, handles, count * sizeof(*handles));
+
+	free(handles);
+	return status ?: put(in, UVERBS_ATTR_INFO_TOTAL_HANDLES, &count, sizeof(count));
+}
+
+static int list_handles(struct invocation *in)
+{
+	static const struct {
+		enum uverbs_default_objects object;
+		enum resource_kind kind;
+	} kinds[] = {
+		{ UVERBS_OBJECT_PD, RESOURCE_PD }, { UVERBS_OBJECT_CQ, RESOURCE_CQ },
+		{ UVERBS_OBJECT_QP, RESOURCE_QP }, { UVERBS_OBJECT_SRQ, RESOURCE_SRQ },
+		{ UVERBS_OBJECT_AH, RESOURCE_AH }, { UVERBS_OBJECT_MR, RESOURCE_MR },
+		{ UVERBS_OBJECT_MW, RESOURCE_MW },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (kinds[i].object == number_of(in, UVERBS_ATTR_INFO_OBJECT_ID))
+			return list_handles_of(in, kinds[i].kind);
+	return -EINVAL;
+}
+
+static int unsupported(struct invocation *in UNUSED)
+{
+	return -EOPNOTSUPP;
+}
+
+/* Any other gives EPROTONOSUPPORT, on which libibverbs uses the `write` command if there is one. */
+static const struct method {
+	uint16_t object, id;
+	int (*run)(struct invocation *in);
+	uint32_t attributes, optional;
+} methods[] = {
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES, list_handles, FIRST_ATTRIBUTES(3), 0 },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, query_port, FIRST_ATTRIBUTES(2), 0 },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, get_context, FIRST_ATTRIBUTES(2),
+	  FIRST_ATTRIBUTES(2) },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, query_context, FIRST_ATTRIBUTES(2),
+	  FIRST_ATTRIBUTES(2) },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, query_gid_table, FIRST_ATTRIBUTES(4),
+	  ATTRIBUTE(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS) },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, query_gid_entry, FIRST_ATTRIBUTES(4),
+	  0 },
+	{ UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, allocate_events,
+	  FIRST_ATTRIBUTES(1), 0 },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, query_region, FIRST_ATTRIBUTES(5),
+	  ATTRIBUTE(UVERBS_ATTR_QUERY_MR_RESP_IOVA) },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, unsupported, UINT32_MAX, UINT32_MAX },
+};
+
+static const struct method *find_method(const struct ib_uverbs_ioctl_hdr *header)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+		if (methods[i].object == header->object_id && methods[i].id == header->method_id)
+			return &methods[i];
+	return NULL;
+}
+
+/* The provider's part is where a `write` handler expects it. */
+static int find_driver_part(struct invocation *in, size_t trailing_bytes)
+{
+	const struct ib_uverbs_attr *input = attribute_find(in->header, UVERBS_ATTR_UHW_IN);
+	const struct ib_uverbs_attr *output = attribute_find(in->header, UVERBS_ATTR_UHW_OUT);
+
+	in->command.driver_in = attribute_is_inline(input)
+					? attribute_bytes(input)
+					: (const uint8_t *)in->header + in->header->length;
+	in->command.driver_in_bytes = input->len;
+	in->command.driver_out = (struct user_buffer){ output->data, output->len };
+	return attribute_is_inline(input) || input->len == trailing_bytes ? 0 : -EINVAL;
+}
+
+int methods_execute(struct uverbs_file *file, struct call *call)
+{
+	const struct ioctl_extra *extra = call->extra;
+	const struct ib_uverbs_ioctl_hdr *header = (const void *)(extra + 1);
+
+	if (call->extra_bytes < sizeof(*extra) + sizeof(*header) || ioctl_check_header(header) ||
+	    call->extra_bytes < sizeof(*extra) + header->length)
+		return -EINVAL;
+
+	const struct method *method = find_method(header);
+	struct invocation in = { { .file = file, .context = file->context, .call = call },
+				 header,
+				 extra->address };
+
+	if (!method)
+		return -EPROTONOSUPPORT;
+
+	int status = attributes_check(header, method->attributes,
+				      method->attributes & ~method->optional);
+
+	if (!status)
+		status = find_driver_part(&in, call->extra_bytes - sizeof(*extra) - header->length);
+	if (!status && !file->context != (method->run == get_context))
+		status = -EINVAL;
+	return status ?: method->run(&in);
+}
