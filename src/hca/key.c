@@ -73,6 +73,13 @@ void key_translate(struct view *view, struct hca *hca, const struct key_entry *e
 	const uint64_t page_mask = (UINT64_C(1) << range->page_order) - 1;
 	uint64_t address = range->address + (iova - range->iova);
 
+	if (unlikely(range->on_demand) && length) {
+		spans->at[spans->count++] = (struct span){ .address = address,
+							   .length = length,
+							   .process = range->process,
+							   .on_demand = true };
+		return;
+	}
 	for (uint32_t left = SPANS_PER_RANGE; length; left--) {
 		struct span *span = &spans->at[spans->count++];
 		uint64_t place;

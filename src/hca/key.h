@@ -32,6 +32,7 @@ struct key_range {
 	uint32_t process;
 	uint32_t translation;
 	uint8_t page_order;
+	bool on_demand; /* it has no translations: every page is reached by its address */
 };
 
 /* The other fields change only while `valid_key` is 0 and no worker holds the entry. */

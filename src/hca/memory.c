@@ -116,7 +116,8 @@ static enum copy_result batch_add(struct copy *copy, const struct end *remote, v
 	}
 	batch->lease = remote->lease;
 	batch->writing = writing;
-	batch->pieces[batch->count++] = (struct remote_piece){ local, end_address(remote), length };
+	batch->pieces[batch->count++] = (struct remote_piece){ local, end_address(remote), length,
+							       remote->span->on_demand };
 	return COPY_DONE;
 }
 

@@ -12,6 +12,7 @@ struct span {
 	uint64_t shared; /* where they also lie in that process's page file, or 0 */
 	uint32_t length;
 	uint32_t process;
+	bool on_demand; /* nothing is pinned, so the pages' protection counts at each access */
 };
 
 struct spans {

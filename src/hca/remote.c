@@ -1,6 +1,7 @@
 #include "hca/remote.h"
 
 #include "base/sys.h"
+#include "hca/protection.h"
 
 #include <errno.h>
 
@@ -67,18 +68,31 @@ static enum copy_result copy_by_descriptor(const struct remote_batch *batch,
 	return COPY_DONE;
 }
 
+/* The descriptor ignores protection, which is right only for pages that count as pinned. */
+static bool is_protected(const struct view *view, const struct remote_batch *batch,
+			 const struct remote_piece *piece, uint64_t done)
+{
+	return piece->on_demand && done < piece->length &&
+	       protection_forbids(view->root->exports[export_index(batch->lease->id)].pid,
+				  piece->remote + done, piece->length - done, batch->writing);
+}
+
 enum copy_result remote_flush(struct view *view, struct remote_batch *batch)
 {
 	const uint32_t count = batch->count;
 	enum copy_result result = COPY_DONE;
 	uint64_t done = 0;
 
-	if ((count > 1 || batch->pieces[0].length > DESCRIPTOR_BEST_BYTES) &&
+	if ((count > 1 || batch->pieces[0].length > DESCRIPTOR_BEST_BYTES ||
+	     batch->pieces[0].on_demand) &&
 	    !batch->lease->vm_calls_refused)
 		done = copy_by_vm_call(view, batch);
 	/* The descriptor does the rest, and can tell which side is at fault. */
 	for (uint32_t i = 0; i < count && result == COPY_DONE; i++) {
-		result = copy_by_descriptor(batch, &batch->pieces[i], done);
+		if (unlikely(is_protected(view, batch, &batch->pieces[i], done)))
+			result = batch->writing ? COPY_TARGET_FAULT : COPY_SOURCE_FAULT;
+		else
+			result = copy_by_descriptor(batch, &batch->pieces[i], done);
 		done -= MIN(done, batch->pieces[i].length);
 	}
 	batch->count = 0;

@@ -14,6 +14,7 @@ struct remote_batch {
 		void *local;
 		uint64_t remote;
 		uint32_t length;
+		bool on_demand;
 	} pieces[REMOTE_BATCH_MAX];
 };
 

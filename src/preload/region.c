@@ -76,3 +76,12 @@ int region_check(uint64_t address, uint64_t length, bool writable)
 	sys_close(fd);
 	return status;
 }
+
+int region_prefetch(uint64_t address, uint64_t length, bool writable)
+{
+	const int populate = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+
+	return span_advise(span_of_pages(address, length), populate)
+		       ? region_check(address, length, writable)
+		       : 0;
+}

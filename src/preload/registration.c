@@ -41,11 +41,16 @@ int registration_add(struct file *file, const void *command, size_t length)
 	if (status || length < sizeof(struct ib_uverbs_cmd_hdr) + sizeof(request))
 		return status ?: -ENOSPC;
 	memcpy(&request, (const struct ib_uverbs_cmd_hdr *)command + 1, sizeof(request));
-	extra.pin_status =
-		region_check(request.start, request.length, request.access_flags & ACCESS_WRITES);
+
+	const bool pinned = !(request.access_flags & IBV_ACCESS_ON_DEMAND);
+
+	if (pinned)
+		extra.pin_status = region_check(request.start, request.length,
+						request.access_flags & ACCESS_WRITES);
 	if (attachment.shares_memory && !extra.pin_status) {
-		share = shares_of(file) ? share_region(request.start, request.length, &extra.shared)
-					: NULL;
+		if (shares_of(file))
+			share = pinned ? share_region(request.start, request.length, &extra.shared)
+				       : share_hold(request.start, request.length);
 		if (!share)
 			return -ENOMEM;
 	}

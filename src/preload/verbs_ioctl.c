@@ -1,5 +1,6 @@
 #include "preload/verbs_ioctl.h"
 
+#include "preload/advice.h"
 #include "preload/device.h"
 #include "uapi/uverbs/attributes.h"
 #include "uapi/uverbs/extra.h"
@@ -132,5 +133,7 @@ int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument
 	if (header->object_id == UVERBS_OBJECT_DEVICE &&
 	    header->method_id == UVERBS_METHOD_INVOKE_WRITE)
 		return invoke_write(file, fd, header);
+	if (header->object_id == UVERBS_OBJECT_MR && header->method_id == UVERBS_METHOD_ADVISE_MR)
+		return advice_follow(file, header);
 	return pass_on(file, header);
 }

@@ -6,9 +6,9 @@
 #define ACCESS_KNOWN                                                                               \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
 	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |                   \
-	 IBV_ACCESS_HUGETLB)
-/* On-demand paging, and the two kinds of flush that newer headers name. */
-#define ACCESS_UNSUPPORTED (IBV_ACCESS_ON_DEMAND | 1U << 8 | 1U << 9)
+	 IBV_ACCESS_HUGETLB | IBV_ACCESS_ON_DEMAND)
+/* The two kinds of flush that newer headers name. */
+#define ACCESS_UNSUPPORTED (1U << 8 | 1U << 9)
 
 static int check_request(const struct region_request *request)
 {
@@ -24,6 +24,9 @@ static int check_request(const struct region_request *request)
 		return -EINVAL;
 	if (access & ACCESS_UNSUPPORTED)
 		return -EOPNOTSUPP;
+	/* An implicit region is the whole address space. */
+	if (access & IBV_ACCESS_ON_DEMAND && request->length == UINT64_MAX)
+		return request->address || request->iova ? -EINVAL : 0;
 	if (request->length > HCA_MAX_REGION ||
 	    request->address > UINT64_MAX - request->length - page_bytes ||
 	    request->iova > UINT64_MAX - request->length)
@@ -82,7 +85,10 @@ static bool translate(struct key_record *region, const struct region_request *re
 		.first_page = first_page,
 		.process = request->process,
 		.page_order = order,
+		.on_demand = request->access & IBV_ACCESS_ON_DEMAND,
 	};
+	if (range->on_demand)
+		return true;
 	region->extent_order = log2_ceil(pages);
 	if (!buddy_alloc(&device->translations, region->extent_order, &range->translation))
 		return false;
@@ -168,8 +174,9 @@ int region_release(struct key_record *region)
 		return -EBUSY;
 	}
 	entry->kind = KEY_FREE;
-	buddy_free(&region->resource.context->device->translations, region->extent_order,
-		   entry->range.translation);
+	if (!entry->range.on_demand)
+		buddy_free(&region->resource.context->device->translations, region->extent_order,
+			   entry->range.translation);
 	return 0;
 }
 

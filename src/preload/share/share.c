@@ -172,6 +172,25 @@ static void collect_runs(struct span pages, struct shared_runs *runs)
 	}
 }
 
+/* Moves what it can of `whole`, then pins `touched`. */
+static struct share *share_pages(struct span touched, struct span whole, struct shared_runs *runs)
+{
+	struct share *share = malloc(sizeof(*share));
+	sigset_t mask;
+
+	if (!share)
+		return NULL;
+	share_lock(&mask);
+	if (started && !span_empty(whole)) {
+		move_unpinned(whole);
+		collect_runs(whole, runs);
+	}
+	*share = (struct share){ .pin.span = touched, .generation = generation };
+	intervals_add(&pins, &share->pin);
+	share_unlock(&mask);
+	return share;
+}
+
 struct share *share_region(uint64_t address, uint64_t length, struct shared_runs *runs)
 {
 	const struct span touched = span_of_pages(address, length);
@@ -179,22 +198,16 @@ struct share *share_region(uint64_t address, uint64_t length, struct shared_runs
 		span_common(touched, (struct span){ align_up(address, page_bytes()),
 						    align_down(address + length, page_bytes()) });
 	struct shared_runs found = { 0 };
-	struct share *share = malloc(sizeof(*share));
-	sigset_t mask;
+	struct share *share = share_pages(touched, whole, &found);
 
 	*runs = found;
-	if (!share)
-		return NULL;
-	share_lock(&mask);
-	if (started && !span_empty(whole)) {
-		move_unpinned(whole);
-		collect_runs(whole, &found);
-	}
-	*share = (struct share){ .pin.span = touched, .generation = generation };
-	intervals_add(&pins, &share->pin);
-	share_unlock(&mask);
-	*runs = found;
 	return share;
+}
+
+struct share *share_hold(uint64_t address, uint64_t length)
+{
+	return share_pages(length == UINT64_MAX ? EVERYWHERE : span_of_pages(address, length),
+			   (struct span){ 0 }, &(struct shared_runs){ 0 });
 }
 
 void share_release(struct share *share)

@@ -13,6 +13,8 @@ int share_start(void);
 /* Call it before every registration: a peer may write any registered page at any time, so no page
  * moves under a region. Fills `runs`, perhaps with none. NULL means out of memory. */
 struct share *share_region(uint64_t address, uint64_t length, struct shared_runs *runs);
+/* The same for a region that is reached by address alone: it only keeps its pages from moving. */
+struct share *share_hold(uint64_t address, uint64_t length);
 
 /* Call it once no peer can reach the region. Takes NULL, and a share inherited through fork. */
 void share_release(struct share *share);

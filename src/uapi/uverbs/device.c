@@ -9,6 +9,12 @@
 	 IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_MGT_EXTENSIONS |           \
 	 IBV_DEVICE_MEM_WINDOW_TYPE_2B)
 #define DEVICE_ATOMIC_WRITE (UINT64_C(1) << 40) /* newer than the oldest headers we build with */
+#define ON_DEMAND_DATAGRAM (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
+#define ON_DEMAND_UNRELIABLE (ON_DEMAND_DATAGRAM | IBV_ODP_SUPPORT_WRITE)
+#define ON_DEMAND_ATOMIC_WRITE (1U << 7) /* as new */
+#define ON_DEMAND_RELIABLE                                                                         \
+	(ON_DEMAND_UNRELIABLE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |                    \
+	 ON_DEMAND_ATOMIC_WRITE)
 #define LOCAL_ACK_DELAY 15
 
 int uverbs_open_context(struct command *command)
@@ -88,6 +94,10 @@ int uverbs_query_device(struct command *command)
 	const struct ib_uverbs_ex_query_device_resp response = {
 		.base = describe(command->context->device),
 		.response_length = command_response_length(command, sizeof(response)),
+		.odp_caps = { .general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+			      .per_transport_caps = { .rc_odp_caps = ON_DEMAND_RELIABLE,
+						      .uc_odp_caps = ON_DEMAND_UNRELIABLE,
+						      .ud_odp_caps = ON_DEMAND_DATAGRAM } },
 		.device_cap_flags_ex = DEVICE_CAPABILITIES | DEVICE_ATOMIC_WRITE,
 	};
 

@@ -1,0 +1,100 @@
+/* On-demand paging: a region pins nothing, and reaches whatever is mapped at the time. */
+#include "harness/suite.h"
+
+#include <sys/mman.h>
+
+enum {
+	ACCESS = FULL_ACCESS | IBV_ACCESS_ON_DEMAND,
+	LENGTH = 64
+};
+
+static void connect_with(struct fixture *f, uint64_t capabilities)
+{
+	struct ibv_device_attr_ex device;
+
+	CHECK_OK(ibv_query_device_ex(f->a.context, NULL, &device));
+	skip_unless((device.odp_caps.general_caps & capabilities) == capabilities,
+		    "the device has no such on-demand paging");
+	pair_connect(f);
+}
+
+static struct ibv_mr *connect_to_region(struct fixture *f, uint8_t *memory, size_t size)
+{
+	connect_with(f, IBV_ODP_SUPPORT);
+	return memory_register(f->b.pd, memory, size, ACCESS);
+}
+
+static void expect_access(struct fixture *f, enum ibv_wr_opcode opcode, const uint8_t *memory,
+			  const struct ibv_mr *mr, enum ibv_wc_status status)
+{
+	struct request request = request_new(&f->a, opcode, 1, LENGTH);
+
+	request_aim(&request, (uintptr_t)memory, mr->rkey);
+	EXPECT_OUTCOME(&f->a, &request, status);
+}
+
+static void expect_written(struct fixture *f, const uint8_t *memory, const struct ibv_mr *mr)
+{
+	expect_access(f, IBV_WR_RDMA_WRITE, memory, mr, IBV_WC_SUCCESS);
+	EXPECT_BYTES(memory, &f->a, 0, LENGTH);
+}
+
+TEST(region_follows_a_new_mapping, ONCE)
+{
+	uint8_t *memory = memory_map(PAGE);
+	struct ibv_mr *mr = connect_to_region(f, memory, PAGE);
+
+	expect_written(f, memory, mr);
+	CHECK(mmap(memory, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+		   -1, 0) == memory);
+	expect_written(f, memory, mr);
+	CHECK_OK(ibv_dereg_mr(mr));
+}
+
+TEST(hole_is_an_error_only_when_it_is_reached, ONCE)
+{
+	connect_with(f, IBV_ODP_SUPPORT);
+
+	uint8_t *memory = memory_map((size_t)3 * PAGE);
+
+	CHECK_OK(munmap(memory + PAGE, PAGE));
+
+	struct ibv_mr *mr = memory_register(f->b.pd, memory, (size_t)3 * PAGE, ACCESS);
+
+	expect_written(f, memory, mr);
+	expect_access(f, IBV_WR_RDMA_WRITE, memory + PAGE, mr, IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST(read_only_page_is_not_written, ONCE)
+{
+	static const uint8_t zeros[LENGTH];
+	uint8_t *memory = memory_map(PAGE);
+	struct ibv_mr *mr = connect_to_region(f, memory, PAGE);
+
+	CHECK_OK(mprotect(memory, PAGE, PROT_READ));
+	expect_access(f, IBV_WR_RDMA_WRITE, memory, mr, IBV_WC_REM_ACCESS_ERR);
+	CHECK_OK(memcmp(memory, zeros, LENGTH));
+}
+
+TEST(closed_page_is_not_read, ONCE)
+{
+	uint8_t *memory = memory_map(PAGE);
+	struct ibv_mr *mr = connect_to_region(f, memory, PAGE);
+
+	CHECK_OK(mprotect(memory, PAGE, PROT_NONE));
+	expect_access(f, IBV_WR_RDMA_READ, memory, mr, IBV_WC_REM_ACCESS_ERR);
+	EXPECT_UNTOUCHED(&f->a, 0, LENGTH);
+}
+
+TEST(implicit_region_covers_all_memory, ONCE)
+{
+	uint8_t stack[LENGTH] = { 0 };
+
+	connect_with(f, IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT);
+
+	struct ibv_mr *mr = memory_register(f->b.pd, NULL, SIZE_MAX, ACCESS);
+
+	expect_written(f, stack, mr);
+	expect_written(f, memory_map(PAGE), mr);
+	CHECK_OK(ibv_dereg_mr(mr));
+}
