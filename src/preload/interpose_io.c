@@ -1,5 +1,6 @@
 /* Sends read, write and ioctl on our descriptors to their file's operations. */
 #include "preload/descriptors.h"
+#include "preload/network/ioctl.h"
 #include "preload/next.h"
 
 #include <stdarg.h>
@@ -44,6 +45,8 @@ INTERPOSE int ioctl(int fd, unsigned long request, ...)
 	void *argument = va_arg(args, void *);
 
 	va_end(args);
+	if (is_socket_ioctl(request))
+		return AS_LIBC(network_ioctl(fd, request, argument));
 	/* These belong to the descriptor, whatever its driver. */
 	if (!file || !file->ops->ioctl || request == FIONBIO || request == FIOCLEX ||
 	    request == FIONCLEX || request == FIOASYNC)

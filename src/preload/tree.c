@@ -1,5 +1,6 @@
 #include "preload/tree.h"
 
+#include "base/netdev.h"
 #include "preload/next.h"
 #include "preload/settings.h"
 #include "uapi/sysfs_names.h"
@@ -23,6 +24,7 @@ static const struct graft {
 } grafts[] = {
 	{ "/sys/class", "infiniband", .is_prefix = true, .listed = true },
 	{ "/sys/class/misc", "rdma_cm", .listed = true },
+	{ "/sys/class/net", NETDEV_NAME, .listed = true },
 	{ "/dev", "infiniband", .listed = true },
 	{ "/sys/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
 	{ "/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
@@ -52,6 +54,8 @@ static bool starts_with_our_name(const char *component)
 		return has_prefix(component, "pci" PCI_BUS);
 	case 'f':
 		return has_prefix(component, PCI_BUS);
+	case 'v':
+		return has_prefix(component, NETDEV_NAME);
 	case '2':
 		return has_prefix(component, INFINIBAND_MAJOR ":");
 	default:

@@ -8,4 +8,5 @@
 
 /* Inside the fabric's directory. */
 #define PROGRAM_SOCKET "programs.sock"
-#define NODE_ROOT_FORMAT "nodes/%u" /* holds the node's sys/ and dev/ */
+#define NODES_DIR "nodes"
+#define NODE_ROOT_FORMAT NODES_DIR "/%u" /* holds the node's sys/ and dev/ */

@@ -1,7 +1,9 @@
 #include "uapi/sysfs_entries.h"
 
+#include "fabric/interface.h"
 #include "uapi/sysfs_names.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -68,7 +70,8 @@ void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *e
 					 subject->port->number));
 	else
 		entry->show(subject, out);
-	if (entry->kind != SYSFS_LINK && (entry->text || out->length))
+	if (entry->kind != SYSFS_LINK && entry->kind != SYSFS_RECORD &&
+	    (entry->text || out->length))
 		sysfs_print(out, "\n");
 }
 
@@ -97,6 +100,48 @@ static void show_mac(const struct sysfs_subject *subject, struct sysfs_text *out
 {
 	for (size_t i = 0; i < sizeof(subject->node->mac); i++)
 		sysfs_print(out, "%s%02x", i ? ":" : "", subject->node->mac[i]);
+}
+
+static struct netdev interface_of(const struct sysfs_subject *subject)
+{
+	struct netdev netdev;
+
+	node_describe_interface(subject->node, &netdev);
+	return netdev;
+}
+
+static void show_interface_record(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	static_assert(sizeof(netdev) < sizeof(out->data), "the record is one file");
+	memcpy(out->data, &netdev, sizeof(netdev));
+	out->length = sizeof(netdev);
+}
+
+static void show_interface_index(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", NETDEV_INDEX);
+}
+
+static void show_queue_length(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", NETDEV_QUEUE_LENGTH);
+}
+
+static void show_interface_mtu(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", interface_of(subject).mtu);
+}
+
+static void show_carrier(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", interface_of(subject).has_carrier);
+}
+
+static void show_operstate(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%s", interface_of(subject).has_carrier ? "up" : "down");
 }
 
 /* Every processor is local. The highest word comes first, with only the digits that it needs. */
@@ -275,9 +320,36 @@ static const struct sysfs_entry pci_entries[] = {
 	{ "local_cpus", .show = show_cpu_mask },
 	{ "local_cpulist", .show = show_cpu_list },
 	{ "subsystem", SYSFS_LINK, .text = "../../../bus/pci" },
-	{ "net/{interface}/address", .show = show_mac },
-	{ "net/{interface}/dev_id", .text = "0x0" },
-	{ "net/{interface}/dev_port", .text = "0" },
+	{ 0 },
+};
+
+static const struct sysfs_entry interface_entries[] = {
+	{ "address", .show = show_mac },
+	{ "addr_len", .text = "6" },
+	{ "broadcast", .text = "ff:ff:ff:ff:ff:ff" },
+	{ "carrier", .show = show_carrier },
+	{ "dev_id", .text = "0x0" },
+	{ "dev_port", .text = "0" },
+	{ "duplex", .text = "unknown" },
+	{ "flags", .text = "0x1003" },
+	{ "ifindex", .show = show_interface_index },
+	{ "iflink", .show = show_interface_index },
+	{ "mtu", .show = show_interface_mtu },
+	{ "operstate", .show = show_operstate },
+	{ "speed", .text = "-1" },
+	{ "tx_queue_len", .show = show_queue_length },
+	{ "type", .text = "1" },
+	{ "uevent", .text = "INTERFACE={interface}" },
+	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
+	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/net" },
+	{ 0 },
+};
+
+/* The interface belongs to the first adapter. */
+static const struct sysfs_entry ways_to_interface[] = {
+	{ "sys/class/net/{interface}", SYSFS_LINK,
+	  .text = "../../devices/pci" PCI_BUS "/" PCI_BUS ":01.0/net/{interface}" },
+	{ NETDEV_FILE, SYSFS_RECORD, .show = show_interface_record },
 	{ 0 },
 };
 
@@ -328,6 +400,8 @@ static const struct sysfs_entry port_entries[] = {
 const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_NODE, "/sys", node_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR, pci_entries },
+	{ SYSFS_PER_DEVICE, SLOT_DIR "/net/{interface}", interface_entries },
+	{ SYSFS_PER_NODE, "", ways_to_interface },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband/{device}", adapter_entries },
 	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband/{device}/ports/{port}", port_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband_verbs/{verbs}", verbs_entries },

@@ -25,7 +25,8 @@ enum sysfs_kind {
 	SYSFS_FILE,
 	SYSFS_LINK,
 	SYSFS_DEVICE,
-	SYSFS_TABLE, /* a directory of files named 0, 1, 2 and so on, or after `counters` */
+	SYSFS_TABLE,  /* a directory of files named 0, 1, 2 and so on, or after `counters` */
+	SYSFS_RECORD, /* bytes for the preloaded library */
 };
 
 /* `name` and `text` are patterns for sysfs_expand. The content is `text`, or else from `show`. */

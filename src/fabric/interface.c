@@ -1,0 +1,60 @@
+#include "fabric/interface.h"
+
+#define ETHERNET_MTU 1500
+/* Room for the RoCEv2 headers. It makes the usual 4200 of the largest payload. */
+#define HEADER_ROOM 104
+#define NODE_PREFIX_LENGTH 16
+#define IPV6_PREFIX_LENGTH 64
+
+static struct netdev_address address_of_gid(const union ibv_gid *gid)
+{
+	struct netdev_address address = { AF_INET6, IPV6_PREFIX_LENGTH, { 0 } };
+
+	if (!gid_is_ipv4(gid)) {
+		memcpy(address.bytes, gid->raw, sizeof(gid->raw));
+		return address;
+	}
+	memcpy(address.bytes, &gid->raw[12], sizeof(struct in_addr));
+	address.family = AF_INET;
+	/* The rest of any other network is the host's to route. */
+	address.prefix_length = address.bytes[0] == IN_LOOPBACKNET ? NODE_PREFIX_LENGTH : 32;
+	return address;
+}
+
+static void add_address(struct netdev *netdev, const union ibv_gid *gid)
+{
+	const struct netdev_address address = address_of_gid(gid);
+
+	for (uint32_t i = 0; i < netdev->address_count; i++)
+		if (memcmp(&netdev->addresses[i], &address, sizeof(address)) == 0)
+			return;
+	if (netdev->address_count < NETDEV_MAX_ADDRESSES)
+		netdev->addresses[netdev->address_count++] = address;
+}
+
+static void add_port(struct netdev *netdev, const struct port *port)
+{
+	const uint32_t payload_bytes = UINT32_C(128) << port->active_mtu;
+	struct gid_entry entry;
+
+	netdev->mtu = MAX(netdev->mtu, payload_bytes + HEADER_ROOM);
+	netdev->has_carrier |= port->state == IBV_PORT_ACTIVE;
+	for (uint32_t i = 0; port_is_roce(port) && i < port->gid_count; i++)
+		if (port_gid_query(port, i, &entry) == 0)
+			add_address(netdev, &entry.gid);
+}
+
+void node_describe_interface(const struct node *node, struct netdev *netdev)
+{
+	const union ibv_gid own = gid_from_ipv4(node->address);
+
+	*netdev = (struct netdev){ .mtu = ETHERNET_MTU };
+	memcpy(netdev->mac, node->mac, sizeof(netdev->mac));
+	add_address(netdev, &own);
+	for (uint32_t index = 0; index < node->device_count; index++) {
+		const struct hca *hca = node->devices[index]->hca;
+
+		for (uint32_t i = 0; i < hca->port_count; i++)
+			add_port(netdev, &hca->ports[i]);
+	}
+}

@@ -1,0 +1,109 @@
+#include "preload/network/ifaddrs.h"
+
+#include "base/util.h"
+#include "preload/network/interface.h"
+
+#include <linux/if_link.h>
+#include <net/if_arp.h>
+#include <netpacket/packet.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct entry {
+	struct ifaddrs public;
+	struct sockaddr_storage address, netmask, broadcast;
+	struct rtnl_link_stats statistics;
+	char name[IF_NAMESIZE];
+};
+
+/* The last counter that every kernel has. Later ones may lie outside what libc has allocated. */
+#define STATISTICS_BYTES (offsetof(struct rtnl_link_stats, tx_compressed) + sizeof(uint32_t))
+
+static size_t socket_address_size(const struct sockaddr *address)
+{
+	switch (address->sa_family) {
+	case AF_INET6:
+		return sizeof(struct sockaddr_in6);
+	case AF_PACKET:
+		return offsetof(struct sockaddr_ll, sll_addr) +
+		       ((const struct sockaddr_ll *)address)->sll_halen;
+	default:
+		return sizeof(struct sockaddr);
+	}
+}
+
+static struct sockaddr *copy_address(struct sockaddr_storage *to, const struct sockaddr *from)
+{
+	return from ? memcpy(to, from, MIN(socket_address_size(from), sizeof(*to))) : NULL;
+}
+
+static void copy_entry(struct entry *to, const struct ifaddrs *from)
+{
+	(void)snprintf(to->name, sizeof(to->name), "%s", from->ifa_name);
+	to->public = (struct ifaddrs){
+		.ifa_next = &to[1].public,
+		.ifa_name = to->name,
+		.ifa_flags = from->ifa_flags,
+		.ifa_addr = copy_address(&to->address, from->ifa_addr),
+		.ifa_netmask = copy_address(&to->netmask, from->ifa_netmask),
+		.ifa_broadaddr = copy_address(&to->broadcast, from->ifa_broadaddr),
+		.ifa_data = from->ifa_data
+				    ? memcpy(&to->statistics, from->ifa_data, STATISTICS_BYTES)
+				    : NULL,
+	};
+}
+
+static void describe_link(struct entry *entry, const struct netdev *netdev)
+{
+	struct sockaddr_ll address = { .sll_family = AF_PACKET,
+				       .sll_ifindex = NETDEV_INDEX,
+				       .sll_hatype = ARPHRD_ETHER,
+				       .sll_halen = NETDEV_MAC_BYTES };
+	struct sockaddr_ll broadcast = address;
+
+	memcpy(address.sll_addr, netdev->mac, NETDEV_MAC_BYTES);
+	memset(broadcast.sll_addr, 0xff, NETDEV_MAC_BYTES);
+	copy_entry(entry, &(struct ifaddrs){ .ifa_name = (char[]){ NETDEV_NAME },
+					     .ifa_flags = interface_flags(netdev),
+					     .ifa_addr = (struct sockaddr *)&address,
+					     .ifa_broadaddr = (struct sockaddr *)&broadcast,
+					     .ifa_data = &(struct rtnl_link_stats){ 0 } });
+}
+
+static struct sockaddr *store(struct sockaddr_storage *storage, struct netdev_address address)
+{
+	address_to_socket(&address, storage);
+	return (struct sockaddr *)storage;
+}
+
+static void describe_address(struct entry *entry, const struct netdev *netdev,
+			     const struct netdev_address *address)
+{
+	copy_entry(entry, &(struct ifaddrs){ .ifa_name = (char[]){ NETDEV_NAME },
+					     .ifa_flags = interface_flags(netdev) });
+	entry->public.ifa_addr = store(&entry->address, *address);
+	entry->public.ifa_netmask = store(&entry->netmask, address_netmask(address));
+	if (address->family == AF_INET)
+		entry->public.ifa_broadaddr = store(&entry->broadcast, address_broadcast(address));
+}
+
+struct ifaddrs *ifaddrs_extend(const struct ifaddrs *host, const struct netdev *netdev)
+{
+	size_t count = 1 + (size_t)netdev->address_count;
+
+	for (const struct ifaddrs *from = host; from; from = from->ifa_next)
+		count++;
+
+	struct entry *entries = calloc(count, sizeof(*entries));
+	struct entry *next = entries;
+
+	if (!entries)
+		return NULL;
+	for (const struct ifaddrs *from = host; from; from = from->ifa_next)
+		copy_entry(next++, from);
+	describe_link(next++, netdev);
+	for (uint32_t i = 0; i < netdev->address_count; i++)
+		describe_address(next++, netdev, &netdev->addresses[i]);
+	entries[count - 1].public.ifa_next = NULL;
+	return &entries->public;
+}

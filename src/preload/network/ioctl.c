@@ -1,0 +1,136 @@
+#include "preload/network/ioctl.h"
+
+#include "preload/network/interface.h"
+#include "preload/next.h"
+
+#include <net/if_arp.h>
+
+static int ask_kernel(int fd, unsigned long request, void *argument)
+{
+	const int result = NEXT(ioctl)(fd, request, argument);
+
+	return result < 0 ? -errno : result;
+}
+
+static void append_addresses(struct ifconf *list, int room, const struct netdev *netdev)
+{
+	for (uint32_t i = 0; i < netdev->address_count; i++) {
+		struct ifreq entry = { .ifr_name = NETDEV_NAME };
+
+		if (netdev->addresses[i].family != AF_INET)
+			continue;
+		/* Without a buffer, the caller asks for the size. */
+		if (list->ifc_buf) {
+			if (room - list->ifc_len < (int)sizeof(entry))
+				return;
+			address_to_socket(&netdev->addresses[i], &entry.ifr_addr);
+			memcpy(list->ifc_buf + list->ifc_len, &entry, sizeof(entry));
+		}
+		list->ifc_len += (int)sizeof(entry);
+	}
+}
+
+static int list_addresses(int fd, struct ifconf *list)
+{
+	const int room = list ? list->ifc_len : 0;
+	const int result = ask_kernel(fd, SIOCGIFCONF, list);
+	struct netdev netdev;
+
+	if (result == 0 && list && interface_read(&netdev))
+		append_addresses(list, room, &netdev);
+	return result;
+}
+
+static struct sockaddr hardware_address(const struct netdev *netdev)
+{
+	struct sockaddr address = { .sa_family = ARPHRD_ETHER };
+
+	memcpy(address.sa_data, netdev->mac, sizeof(netdev->mac));
+	return address;
+}
+
+static int find_neighbour(struct arpreq *request)
+{
+	const struct sockaddr_in *wanted = (const struct sockaddr_in *)&request->arp_pa;
+	struct netdev_address address = { .family = AF_INET };
+	struct netdev owner;
+
+	memcpy(address.bytes, &wanted->sin_addr, sizeof(wanted->sin_addr));
+	if (!interface_find_owner(&address, &owner))
+		return -ENXIO;
+	request->arp_ha = hardware_address(&owner);
+	request->arp_flags = ATF_COM;
+	return 0;
+}
+
+static int put_address(struct ifreq *answer, struct netdev_address address)
+{
+	address_to_socket(&address, &answer->ifr_addr);
+	return 0;
+}
+
+static int describe(const struct netdev *netdev, unsigned long request, struct ifreq *answer)
+{
+	switch (request) {
+	case SIOCGIFADDR:
+	case SIOCGIFDSTADDR:
+		return put_address(answer, netdev->addresses[0]);
+	case SIOCGIFNETMASK:
+		return put_address(answer, address_netmask(&netdev->addresses[0]));
+	case SIOCGIFBRDADDR:
+		return put_address(answer, address_broadcast(&netdev->addresses[0]));
+	case SIOCGIFNAME:
+		memcpy(answer->ifr_name, NETDEV_NAME, sizeof(NETDEV_NAME));
+		return 0;
+	case SIOCGIFINDEX:
+		answer->ifr_ifindex = NETDEV_INDEX;
+		return 0;
+	case SIOCGIFFLAGS:
+		answer->ifr_flags = (short)interface_flags(netdev);
+		return 0;
+	case SIOCGIFMTU:
+		answer->ifr_mtu = (int)netdev->mtu;
+		return 0;
+	case SIOCGIFHWADDR:
+		answer->ifr_hwaddr = hardware_address(netdev);
+		return 0;
+	case SIOCGIFTXQLEN:
+		answer->ifr_qlen = NETDEV_QUEUE_LENGTH;
+		return 0;
+	case SIOCGIFMETRIC:
+		answer->ifr_metric = 0;
+		return 0;
+	case SIOCGIFMAP:
+		answer->ifr_map = (struct ifmap){ 0 };
+		return 0;
+	default:
+		/* With a speed from SIOCETHTOOL, programs would move their TCP traffic here. */
+		return -EOPNOTSUPP;
+	}
+}
+
+static bool names_our_interface(unsigned long request, const struct ifreq *question)
+{
+	if (request == SIOCGIFNAME)
+		return question->ifr_ifindex == NETDEV_INDEX;
+	if (request == SIOCGARP)
+		return interface_is_named(((const struct arpreq *)question)->arp_dev);
+	return ((request >= SIOCGIFFLAGS && request <= SIOCSMIIREG) || request == SIOCGIFMAP) &&
+	       interface_is_named(question->ifr_name);
+}
+
+int network_ioctl(int fd, unsigned long request, void *argument)
+{
+	if (request == SIOCGIFCONF)
+		return list_addresses(fd, argument);
+
+	/* To say ENODEV, the kernel has checked the descriptor and read the argument. */
+	const int result = ask_kernel(fd, request, argument);
+	struct netdev netdev;
+
+	if (result != -ENODEV || !argument || !names_our_interface(request, argument) ||
+	    !interface_read(&netdev))
+		return result;
+	return request == SIOCGARP ? find_neighbour(argument)
+				   : describe(&netdev, request, argument);
+}
