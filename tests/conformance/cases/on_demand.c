@@ -8,19 +8,10 @@ enum {
 	LENGTH = 64
 };
 
-static void connect_with(struct fixture *f, uint64_t capabilities)
-{
-	struct ibv_device_attr_ex device;
-
-	CHECK_OK(ibv_query_device_ex(f->a.context, NULL, &device));
-	skip_unless((device.odp_caps.general_caps & capabilities) == capabilities,
-		    "the device has no such on-demand paging");
-	pair_connect(f);
-}
-
 static struct ibv_mr *connect_to_region(struct fixture *f, uint8_t *memory, size_t size)
 {
-	connect_with(f, IBV_ODP_SUPPORT);
+	need_on_demand(f, IBV_ODP_SUPPORT);
+	pair_connect(f);
 	return memory_register(f->b.pd, memory, size, ACCESS);
 }
 
@@ -53,7 +44,8 @@ TEST(region_follows_a_new_mapping, ONCE)
 
 TEST(hole_is_an_error_only_when_it_is_reached, ONCE)
 {
-	connect_with(f, IBV_ODP_SUPPORT);
+	need_on_demand(f, IBV_ODP_SUPPORT);
+	pair_connect(f);
 
 	uint8_t *memory = memory_map((size_t)3 * PAGE);
 
@@ -90,7 +82,8 @@ TEST(implicit_region_covers_all_memory, ONCE)
 {
 	uint8_t stack[LENGTH] = { 0 };
 
-	connect_with(f, IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT);
+	need_on_demand(f, IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT);
+	pair_connect(f);
 
 	struct ibv_mr *mr = memory_register(f->b.pd, NULL, SIZE_MAX, ACCESS);
 

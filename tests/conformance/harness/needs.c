@@ -50,3 +50,12 @@ int unless_unsupported(int error, const char *reason)
 	skip_unless(error != EOPNOTSUPP, reason);
 	return error;
 }
+
+void need_on_demand(struct fixture *f, uint64_t capabilities)
+{
+	struct ibv_device_attr_ex device;
+
+	CHECK_OK(ibv_query_device_ex(f->a.context, NULL, &device));
+	skip_unless((device.odp_caps.general_caps & capabilities) == capabilities,
+		    "the device has no such on-demand paging");
+}
