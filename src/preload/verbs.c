@@ -40,14 +40,12 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 	return status;
 }
 
-static int arm(const struct file *file, const uint8_t *command, size_t length)
+int verbs_arm(const struct file *file, const void *body)
 {
 	struct view *view = &attachment.view;
 	struct ib_uverbs_req_notify_cq request;
 
-	if (length < HEADER_BYTES + sizeof(request))
-		return -ENOSPC;
-	memcpy(&request, command + HEADER_BYTES, sizeof(request));
+	memcpy(&request, body, sizeof(request));
 
 	struct cq *cq = cq_find(view, view_hca(view, file->device), request.cq_handle);
 
@@ -105,7 +103,9 @@ static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 {
 	switch (number) {
 	case IB_USER_VERBS_CMD_REQ_NOTIFY_CQ:
-		return arm(file, command, length);
+		if (length < HEADER_BYTES + sizeof(struct ib_uverbs_req_notify_cq))
+			return -ENOSPC;
+		return verbs_arm(file, (const uint8_t *)command + HEADER_BYTES);
 	case IB_USER_VERBS_CMD_REG_MR:
 		return registration_add(file, command, length);
 	case IB_USER_VERBS_CMD_DEREG_MR:

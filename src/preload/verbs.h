@@ -5,3 +5,6 @@
 #include "preload/descriptors.h"
 
 extern const struct file_ops verbs_file_ops;
+
+/* `body` is a struct ib_uverbs_req_notify_cq. Returns 0 or -errno. */
+int verbs_arm(const struct file *file, const void *body);

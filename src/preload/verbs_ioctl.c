@@ -2,6 +2,7 @@
 
 #include "preload/advice.h"
 #include "preload/device.h"
+#include "preload/verbs.h"
 #include "uapi/uverbs/attributes.h"
 #include "uapi/uverbs/extra.h"
 
@@ -59,7 +60,8 @@ static bool lacks_buffer(const struct ib_uverbs_attr *attr)
 	return attr->len && !attr->data;
 }
 
-static int invoke_write(struct file *file, int fd, const struct ib_uverbs_ioctl_hdr *header)
+static __attribute__((noinline)) int invoke_write(struct file *file, int fd,
+						  const struct ib_uverbs_ioctl_hdr *header)
 {
 	const uint32_t number = (uint32_t)attribute_number(header, UVERBS_ATTR_WRITE_CMD);
 	const struct parts in = { attribute_find(header, UVERBS_ATTR_CORE_IN),
@@ -100,7 +102,19 @@ static int invoke_write(struct file *file, int fd, const struct ib_uverbs_ioctl_
 	return (int)MIN(written, 0);
 }
 
-static int pass_on(struct file *file, const struct ib_uverbs_ioctl_hdr *header)
+/* Programs arm a CQ once for each message, so libibverbs's way of asking skips the general one. */
+static bool is_arming(const struct ib_uverbs_ioctl_hdr *header)
+{
+	const struct ib_uverbs_attr *attrs = header->attrs;
+
+	return header->num_attrs == 2 && attrs[0].attr_id == UVERBS_ATTR_WRITE_CMD &&
+	       attrs[0].data == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ &&
+	       attrs[1].attr_id == UVERBS_ATTR_CORE_IN &&
+	       attrs[1].len == sizeof(struct ib_uverbs_req_notify_cq);
+}
+
+static __attribute__((noinline)) int pass_on(struct file *file,
+					     const struct ib_uverbs_ioctl_hdr *header)
 {
 	const struct ib_uverbs_attr *input = attribute_find(header, UVERBS_ATTR_UHW_IN);
 	const size_t trailing = attribute_is_inline(input) ? 0 : input->len;
@@ -132,7 +146,8 @@ int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument
 		return status;
 	if (header->object_id == UVERBS_OBJECT_DEVICE &&
 	    header->method_id == UVERBS_METHOD_INVOKE_WRITE)
-		return invoke_write(file, fd, header);
+		return is_arming(header) ? verbs_arm(file, attribute_bytes(&header->attrs[1]))
+					 : invoke_write(file, fd, header);
 	if (header->object_id == UVERBS_OBJECT_MR && header->method_id == UVERBS_METHOD_ADVISE_MR)
 		return advice_follow(file, header);
 	return pass_on(file, header);

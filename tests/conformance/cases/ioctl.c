@@ -61,7 +61,7 @@ TEST(only_mandatory_unknowns_are_refused, ONCE)
 
 TEST(missing_and_repeated_attributes_are_invalid, ONCE)
 {
-	struct ib_uverbs_query_port_resp_ex port;
+	struct ib_uverbs_query_port_resp_ex port = { 0 };
 	const struct ib_uverbs_attr in = NUMBER(UVERBS_ATTR_QUERY_PORT_PORT_NUM, f->target.port);
 	const struct ib_uverbs_attr out = BUFFER(UVERBS_ATTR_QUERY_PORT_RESP, port);
 
