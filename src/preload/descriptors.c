@@ -1,9 +1,29 @@
 #include "preload/descriptors.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 _Atomic(_Atomic(struct file *) *) descriptor_leaves[DESCRIPTOR_LEAVES];
+
+static _Atomic pid_t owner;
+
+static void note_owner(void)
+{
+	owner = getpid();
+}
+
+static void follow_owner(void)
+{
+	note_owner();
+	pthread_atfork(NULL, NULL, note_owner);
+}
+
+pid_t descriptor_owner(void)
+{
+	return owner;
+}
 
 int descriptor_share(int fd, struct file *file)
 {
@@ -29,10 +49,12 @@ int descriptor_share(int fd, struct file *file)
 
 int descriptor_install(int fd, const struct file *model)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct file *file = malloc(sizeof(*file));
 
 	if (!file)
 		return -ENOMEM;
+	pthread_once(&once, follow_owner);
 	*file = *model;
 
 	const int status = descriptor_share(fd, file);

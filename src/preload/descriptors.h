@@ -76,5 +76,8 @@ int descriptor_share(int fd, struct file *file);
 struct file *descriptor_take(int fd);
 void file_put(struct file *file);
 
+/* The process that the table describes, or 0 until it has had an entry. */
+pid_t descriptor_owner(void);
+
 /* The lowest of ours that is at least `from`, or -1. */
 int descriptor_next(int from);

@@ -12,7 +12,9 @@
 /* A child of vfork has its own descriptors, but shares our tables, and must not change them. */
 static bool in_vfork_child(void)
 {
-	return attachment.pid && attachment.pid != getpid();
+	const pid_t owner = attachment.pid ?: descriptor_owner();
+
+	return owner && owner != getpid();
 }
 
 static bool is_protected(int fd)

@@ -1,5 +1,7 @@
 /* Makes the sockets that are ours, and sends calls on them to their file's operations. */
 #include "preload/descriptors.h"
+#include "preload/network/loopback.h"
+#include "preload/network/route_socket.h"
 #include "preload/next.h"
 #include "preload/settings.h"
 
@@ -20,13 +22,23 @@ INTERPOSE int socket(int domain, int type, int protocol)
 		errno = EPROTONOSUPPORT;
 		return -1;
 	}
-	return NEXT(socket)(domain, type, protocol);
+
+	const int fd = NEXT(socket)(domain, type, protocol);
+
+	if (fd >= 0 && domain == AF_NETLINK && protocol == NETLINK_ROUTE && settings_get())
+		route_socket_adopt(fd);
+	return fd;
 }
 
 INTERPOSE int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
 	struct file *file = descriptor_find(fd);
 
+	if (unlikely(is_scoped_to_interface(ADDRESS(address), length))) {
+		const struct sockaddr_in6 real = loopback_address(fd, ADDRESS(address));
+
+		return NEXT(bind)(fd, (const struct sockaddr *)&real, sizeof(real));
+	}
 	if (!file || !file->ops->bind)
 		return NEXT(bind)(fd, address, length);
 	return AS_LIBC(file->ops->bind(file, fd, ADDRESS(address), length));
@@ -36,6 +48,11 @@ INTERPOSE int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
 	struct file *file = descriptor_find(fd);
 
+	if (unlikely(is_scoped_to_interface(ADDRESS(address), length))) {
+		const struct sockaddr_in6 real = loopback_address(fd, ADDRESS(address));
+
+		return NEXT(connect)(fd, (const struct sockaddr *)&real, sizeof(real));
+	}
 	if (!file || !file->ops->connect)
 		return NEXT(connect)(fd, address, length);
 	return AS_LIBC(file->ops->connect(file, fd, ADDRESS(address), length));
@@ -54,6 +71,8 @@ INTERPOSE int setsockopt(int fd, int level, int name, const void *value, socklen
 {
 	struct file *file = descriptor_find(fd);
 
+	if (level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX))
+		return loopback_bind_device(fd, name, value, length);
 	if (!file || !file->ops->setsockopt)
 		return NEXT(setsockopt)(fd, level, name, value, length);
 	return AS_LIBC(file->ops->setsockopt(file, fd, level, name, value, length));
