@@ -29,7 +29,8 @@ static bool names_interface(int option, const void *value, socklen_t length)
 	if (!value || !settings_get())
 		return false;
 	if (option == SO_BINDTOIFINDEX)
-		return length >= sizeof(int) && memcmp(value, &(int){ NETDEV_INDEX }, sizeof(int)) == 0;
+		return length >= sizeof(int) &&
+		       memcmp(value, &(int){ NETDEV_INDEX }, sizeof(int)) == 0;
 	memcpy(name, value, MIN(length, sizeof(name) - 1));
 	return interface_is_named(name);
 }

@@ -52,7 +52,7 @@ static void begin(struct answer *answer, uint16_t type, const void *header, size
 {
 	const struct nlmsghdr start = {
 		.nlmsg_type = type,
-		.nlmsg_flags = type == NLMSG_ERROR			 ? NLM_F_CAPPED
+		.nlmsg_flags = type == NLMSG_ERROR			  ? NLM_F_CAPPED
 			       : route_question_is_dump(answer->question) ? NLM_F_MULTI
 									  : 0,
 		.nlmsg_seq = answer->question->header.nlmsg_seq,
@@ -196,7 +196,8 @@ static bool describe_neighbour(const struct netdev *peer, void *context)
 }
 
 static void describe_each(struct answer *answer,
-			  void (*describe)(struct answer *answer, const struct netdev_address *address))
+			  void (*describe)(struct answer *answer,
+					   const struct netdev_address *address))
 {
 	for (uint32_t i = 0; i < answer->netdev.address_count; i++)
 		if (wants_family(answer, &answer->netdev.addresses[i]))

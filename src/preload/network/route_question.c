@@ -23,7 +23,8 @@ static bool read_attribute(const struct nlmsghdr *request, size_t header_size, u
 		    attribute->rta_len > request->nlmsg_len - offset)
 			return false;
 		if ((attribute->rta_type & NLA_TYPE_MASK) == type) {
-			memcpy(value, attribute + 1, MIN(size, attribute->rta_len - sizeof(*attribute)));
+			memcpy(value, attribute + 1,
+			       MIN(size, attribute->rta_len - sizeof(*attribute)));
 			return true;
 		}
 		offset += RTA_ALIGN(attribute->rta_len);
@@ -91,8 +92,8 @@ static bool asks_for_route(const struct nlmsghdr *request, struct route_question
 	if (!read_target(request, sizeof(route), RTA_DST, question))
 		return false;
 	/* Any other network may be the host's as well, so the request must name the interface. */
-	return index == NETDEV_INDEX ||
-	       (!index && route.rtm_family == AF_INET && question->target.bytes[0] == IN_LOOPBACKNET);
+	return index == NETDEV_INDEX || (!index && route.rtm_family == AF_INET &&
+					 question->target.bytes[0] == IN_LOOPBACKNET);
 }
 
 static bool asks_for_neighbour(const struct nlmsghdr *request, struct route_question *question)
@@ -104,7 +105,8 @@ static bool asks_for_neighbour(const struct nlmsghdr *request, struct route_ques
 	const uint32_t index = read_number(request, sizeof(neighbour), NDA_IFINDEX,
 					   (uint32_t)neighbour.ndm_ifindex);
 
-	if (neighbour.ndm_flags & NTF_PROXY || read_number(request, sizeof(neighbour), NDA_MASTER, 0))
+	if (neighbour.ndm_flags & NTF_PROXY ||
+	    read_number(request, sizeof(neighbour), NDA_MASTER, 0))
 		return false;
 	if (route_question_is_dump(question))
 		return admits_our_index(index);

@@ -142,7 +142,8 @@ static void rewrite_first(struct route_socket *socket, int fd, size_t size)
 			if (replace_if_last(socket, message))
 				changed = true;
 			else
-				route_messages_append(&socket->rewritten, message, message->nlmsg_len);
+				route_messages_append(&socket->rewritten, message,
+						      message->nlmsg_len);
 		}
 	if (!changed || socket->rewritten.out_of_memory)
 		drop_rewritten(socket);
@@ -202,7 +203,8 @@ static ssize_t deliver(struct route_socket *socket, int fd, struct msghdr *messa
 	return (ssize_t)(flags & MSG_TRUNC ? size : copied);
 }
 
-static ssize_t receive_answer(struct route_socket *socket, int fd, struct msghdr *message, int flags)
+static ssize_t receive_answer(struct route_socket *socket, int fd, struct msghdr *message,
+			      int flags)
 {
 	const ssize_t size = NEXT(recv)(fd, NULL, 0, flags | MSG_PEEK | MSG_TRUNC);
 
