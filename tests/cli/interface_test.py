@@ -58,7 +58,9 @@ class Calls(InterfaceTestCase):
             self.assertIn(link["address"], self.output("ip", "neigh", *words))
 
     def test_sysfs_leads_from_the_interface_to_the_adapter(self):
-        script = f"cd /sys/class/net/{NAME}; cat address ifindex mtu operstate; ls device/infiniband"
+        script = (
+            f"cd /sys/class/net/{NAME}; cat address ifindex mtu operstate; ls device/infiniband"
+        )
         self.assertEqual(
             self.output("sh", "-ec", script).split(), [MAC, str(INDEX), "4200", "up", "rxe0"]
         )
