@@ -7,9 +7,14 @@ if(NOT JANSSON_LIBRARY)
   message(FATAL_ERROR "Jansson is missing: install libjansson-dev, or run `make packages`")
 endif()
 
+find_library(MNL_LIBRARY mnl)
+if(NOT MNL_LIBRARY)
+  message(FATAL_ERROR "libmnl is missing: install libmnl-dev, or run `make packages`")
+endif()
+
 # What the programs may use and the preloaded library may not.
 add_library(program_libraries INTERFACE)
-target_link_libraries(program_libraries INTERFACE ${JANSSON_LIBRARY} m)
+target_link_libraries(program_libraries INTERFACE ${JANSSON_LIBRARY} ${MNL_LIBRARY} m)
 
 add_custom_target(product)
 

@@ -47,3 +47,13 @@ void fabric_destroy(struct fabric *fabric);
 struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid);
 /* NULL, with the cause, for a bad name or a full fabric. */
 struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err);
+
+/* The number by which the node's programs know one of its devices: its place in `devices`. */
+static inline uint32_t node_device_index(const struct node *node, const struct device *device)
+{
+	uint32_t index = 0;
+
+	while (index < node->device_count && node->devices[index] != device)
+		index++;
+	return index;
+}

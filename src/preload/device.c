@@ -4,6 +4,7 @@
 #include "preload/attachment.h"
 #include "preload/events.h"
 #include "preload/hidden.h"
+#include "preload/rdma_netlink.h"
 #include "preload/settings.h"
 #include "preload/verbs.h"
 #include "uapi/call.h"
@@ -15,6 +16,7 @@ static const struct {
 	const char *prefix;
 	const struct file_ops *ops;
 } kinds[] = {
+	{ "netlink", &rdma_netlink_file_ops },
 	{ "uverbs", &verbs_file_ops },
 };
 

@@ -3,6 +3,7 @@
 #include "preload/network/loopback.h"
 #include "preload/network/route_socket.h"
 #include "preload/next.h"
+#include "preload/rdma_netlink.h"
 #include "preload/settings.h"
 
 #include <linux/netlink.h>
@@ -18,10 +19,8 @@ ssize_t __recvfrom_chk(int fd, void *data, size_t length, size_t room, int flags
 
 INTERPOSE int socket(int domain, int type, int protocol)
 {
-	if (domain == AF_NETLINK && protocol == NETLINK_RDMA && settings_get()) {
-		errno = EPROTONOSUPPORT;
-		return -1;
-	}
+	if (domain == AF_NETLINK && protocol == NETLINK_RDMA && settings_get())
+		return rdma_netlink_open(type);
 
 	const int fd = NEXT(socket)(domain, type, protocol);
 

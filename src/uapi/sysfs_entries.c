@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <sys/sysinfo.h>
 
-#define UVERBS_FIRST_MINOR 192
 #define CPUS_PER_WORD 32
 
 /* No provider claims this PCI vendor, so libibverbs picks one by the device's name. */

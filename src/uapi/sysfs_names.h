@@ -7,6 +7,7 @@
 #define DEVICE_DIR "/dev/infiniband"
 #define SYSFS_CLASS_DIR "/sys/class/infiniband"
 #define INFINIBAND_MAJOR "231"
+#define UVERBS_FIRST_MINOR 192
 
 /* The adapters have a PCI domain to themselves, so that they hide none of the host's devices. */
 #define PCI_DOMAIN "fab0"

@@ -1,0 +1,130 @@
+/* The requests that describe the system, its devices, their ports and their device files. */
+#include "base/netdev.h"
+#include "uapi/capabilities.h"
+#include "uapi/netlink/query.h"
+#include "uapi/sysfs_names.h"
+
+#include <errno.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+
+static const struct {
+	enum rdma_driver_id id;
+	uint64_t abi_version;
+} drivers[ADAPTER_KINDS] = {
+	[ADAPTER_RXE] = { RDMA_DRIVER_RXE, 2 },
+};
+
+static int describe_device(const struct query *query)
+{
+	const struct device *device = query->device;
+	struct nlmsghdr *message = query_answer_for_device(query);
+
+	if (!message)
+		return -ENOMEM;
+	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_PORT_INDEX, device->hca->port_count);
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS,
+			 DEVICE_CAPABILITIES | DEVICE_ATOMIC_WRITE);
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_NODE_GUID, device->identity.guid);
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device->identity.system_guid);
+	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, IBV_NODE_CA);
+	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_DIM, 0);
+	mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_DEV_PROTOCOL,
+			  port_is_roce(&device->hca->ports[0]) ? "roce" : "ib");
+	return 0;
+}
+
+int nldev_get_device(struct query *query)
+{
+	return query_each_device(query, describe_device);
+}
+
+static int describe_port(const struct query *query, const struct port *port)
+{
+	struct nlmsghdr *message = query_answer_for_device(query);
+
+	if (!message)
+		return -ENOMEM;
+	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_PORT_INDEX, port->number);
+	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_PORT_STATE, (uint8_t)port->state);
+	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, (uint8_t)port->phys_state);
+	if (port_is_roce(port)) {
+		mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_NDEV_INDEX, NETDEV_INDEX);
+		mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_NDEV_NAME, query->node->interface);
+		return 0;
+	}
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS, port->cap_flags);
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_SUBNET_PREFIX,
+			 be64toh(port->gids[0].gid.global.subnet_prefix));
+	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_LID, port->lid);
+	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_SM_LID, port->sm_lid);
+	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_LMC, port->lmc);
+	return 0;
+}
+
+int nldev_get_port(struct query *query)
+{
+	int status = 0;
+
+	if (!query->device || (!query->dump && !query->port))
+		return -EINVAL;
+	if (!query->dump)
+		return describe_port(query, hca_port(query->device->hca, query->port));
+	for (uint32_t i = 0; !status && i < query->device->hca->port_count; i++)
+		status = describe_port(query, &query->device->hca->ports[i]);
+	return status;
+}
+
+int nldev_get_system(struct query *query)
+{
+	struct nlmsghdr *message = query_answer(query);
+
+	if (!message)
+		return -ENOMEM;
+	/* Every network namespace sees the devices, and a region stays the parent's over fork. */
+	mnl_attr_put_u8(message, RDMA_NLDEV_SYS_ATTR_NETNS_MODE, 1);
+	mnl_attr_put_u8(message, RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, 1);
+	return 0;
+}
+
+/* For numbers as small as ours, the kernel's encoding is libc's. */
+static void put_chardev(struct nlmsghdr *message, const char *name, dev_t number, uint64_t abi)
+{
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CHARDEV, number);
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CHARDEV_ABI, abi);
+	mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_CHARDEV_NAME, name);
+}
+
+static void put_uverbs(struct nlmsghdr *message, const struct query *query)
+{
+	const enum adapter_kind kind = query->device->identity.kind;
+	char name[IBV_SYSFS_NAME_MAX];
+
+	(void)snprintf(name, sizeof(name), "uverbs%u", query->device_index);
+	put_chardev(message, name,
+		    makedev((uint32_t)strtoul(INFINIBAND_MAJOR, NULL, 10),
+			    UVERBS_FIRST_MINOR + query->device_index),
+		    drivers[kind].abi_version);
+	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, drivers[kind].id);
+}
+
+int nldev_get_chardev(struct query *query)
+{
+	const struct nlattr *type = query->attributes[RDMA_NLDEV_ATTR_CHARDEV_TYPE];
+
+	if (!type || mnl_attr_validate(type, MNL_TYPE_NUL_STRING) < 0 ||
+	    (!query->device && query->attributes[RDMA_NLDEV_ATTR_PORT_INDEX]))
+		return -EINVAL;
+
+	struct nlmsghdr *message = query_answer(query);
+
+	if (!message)
+		return -ENOMEM;
+	if (query->device && strcmp(mnl_attr_get_str(type), "uverbs") == 0) {
+		put_uverbs(message, query);
+		return query->port ? -EINVAL : 0;
+	}
+	return -ENOENT;
+}
