@@ -2,6 +2,7 @@
 
 #include "adapter/adapter.h"
 #include "base/netdev.h"
+#include "fabric/gsi.h"
 #include "fabric/route.h"
 #include "hca/control/registry.h"
 #include "transport/engine.h"
@@ -41,7 +42,10 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 		return NULL;
 	}
 	fabric->options = *options;
-	if (fabric_add_node(fabric, NODE_DEFAULT_NAME, err))
+	fabric->gsi = gsi_create(fabric);
+	if (!fabric->gsi)
+		fail(err, ENOMEM, "out of memory for the fabric");
+	else if (fabric_add_node(fabric, NODE_DEFAULT_NAME, err))
 		return fabric;
 	fabric_destroy(fabric);
 	return NULL;
@@ -57,6 +61,8 @@ void fabric_destroy(struct fabric *fabric)
 		free(node);
 	}
 	free(fabric->nodes);
+	if (fabric->gsi)
+		gsi_destroy(fabric->gsi);
 	registry_destroy(fabric->registry);
 	free(fabric);
 }
@@ -148,6 +154,7 @@ static bool equip_node(struct node *node)
 
 	if (!device)
 		return false;
+	device->node = node;
 	start_roce_port(&device->hca->ports[0], node, guid);
 	node->devices[node->device_count++] = device;
 	return true;

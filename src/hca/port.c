@@ -45,3 +45,17 @@ int port_gid_find(const struct port *port, const union ibv_gid *gid)
 			return index;
 	return -ENOENT;
 }
+
+int port_pkey_match(const struct port *port, uint16_t pkey)
+{
+	int limited = -ENOENT;
+
+	for (int index = 0; index < port->pkey_count; index++) {
+		if (!pkeys_match(port->pkeys[index], pkey))
+			continue;
+		if (port->pkeys[index] & PKEY_FULL_MEMBER)
+			return index;
+		limited = index;
+	}
+	return limited;
+}

@@ -60,6 +60,11 @@ static inline bool port_is_roce(const struct port *port)
 	return port->link_layer == IBV_LINK_LAYER_ETHERNET;
 }
 
+static inline uint8_t port_path_bits(const struct port *port, uint32_t lid)
+{
+	return (uint8_t)(lid & ((1U << port->lmc) - 1));
+}
+
 static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128U << mtu;
@@ -98,3 +103,5 @@ int port_gid_clear(struct port *port, uint32_t index);
 
 /* The index that holds `gid`, or -ENOENT. */
 int port_gid_find(const struct port *port, const union ibv_gid *gid);
+/* The index of a P_Key that matches `pkey`, a full member's if there is one, or -ENOENT. */
+int port_pkey_match(const struct port *port, uint16_t pkey);

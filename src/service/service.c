@@ -1,5 +1,6 @@
 #include "service/service.h"
 
+#include "cm/connection.h"
 #include "service/commands.h"
 #include "service/control_protocol.h"
 #include "service/directory.h"
@@ -160,7 +161,12 @@ static int create_fabric(struct service *service, const char *options_text, stru
 	if (status)
 		return status;
 	service->fabric = fabric_create(&service->loop, &options, err);
-	return service->fabric ? 0 : -err->code;
+	if (!service->fabric)
+		return -err->code;
+	if (cm_create(service->fabric))
+		return 0;
+	fabric_destroy(service->fabric);
+	return cannot_start(err, -ENOMEM);
 }
 
 static int listen_to_programs(struct service *service, struct error *err)
@@ -207,6 +213,7 @@ static int run_in_loop(struct service *service, const char *options, struct erro
 		status = serve(service, err);
 		programs_destroy(service->programs);
 	}
+	cm_destroy(service->fabric->cm);
 	fabric_destroy(service->fabric);
 	free(service->is_published);
 	return status;

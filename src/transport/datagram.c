@@ -103,7 +103,7 @@ static void complete(struct view *view, struct qp *qp, const struct datagram *da
 	} else {
 		wc.sl = datagram->sl;
 		wc.slid = datagram->slid;
-		wc.dlid_path_bits = (uint8_t)(datagram->dlid & ((1U << port->lmc) - 1));
+		wc.dlid_path_bits = port_path_bits(port, datagram->dlid);
 	}
 	if (datagram->remote->operation == OP_SEND_IMM) {
 		wc.wc_flags |= IBV_WC_WITH_IMM;

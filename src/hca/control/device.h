@@ -19,6 +19,7 @@ struct device_identity {
 
 struct device {
 	struct registry *registry;
+	struct node *node; /* the fabric sets it */
 	struct hca *hca;
 	struct device_identity identity;
 	struct pool pools[RESOURCE_KINDS]; /* of struct resource */

@@ -4,8 +4,6 @@
 
 #include <errno.h>
 
-#define LOCAL_ACK_DELAY 15
-
 int uverbs_open_context(struct command *command)
 {
 	struct uverbs_file *file = command->file;
@@ -71,7 +69,7 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 		.max_srq_wr = HCA_MAX_WR,
 		.max_srq_sge = HCA_MAX_SGE,
 		.max_pkeys = device->hca->ports[0].pkey_count,
-		.local_ca_ack_delay = LOCAL_ACK_DELAY,
+		.local_ca_ack_delay = HCA_ACK_DELAY,
 		.phys_port_cnt = identity->port_count,
 	};
 }
