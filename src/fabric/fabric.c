@@ -12,7 +12,6 @@
 #include <stdlib.h>
 
 #define FABRIC_MAX_NODES 4096
-#define NODE_NETWORK UINT32_C(0x7f010000) /* 127.1.0.0 */
 #define NODES_PER_SUBNET 254
 #define RXE_VENDOR_ID 0xffffff
 #define PORT_CAP_IP_BASED_GIDS (UINT32_C(1) << 26)

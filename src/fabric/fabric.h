@@ -10,6 +10,7 @@
 #define NODE_NAME_MAX 64
 #define NODE_MAX_DEVICES 16
 #define NODE_DEFAULT_NAME "default"
+#define NODE_NETWORK UINT32_C(0x7f010000) /* 127.1.0.0 */
 
 /* What is fixed when a fabric starts. */
 struct fabric_options {
@@ -33,7 +34,8 @@ struct fabric {
 	struct fabric_options options;
 	struct registry *registry;
 	struct gsi *gsi;
-	struct cm *cm; /* the layer above sets it */
+	struct cm *cm;	 /* the layer above sets it */
+	struct cma *cma; /* and this */
 	uint32_t node_count;
 	struct node **nodes; /* nodes[0] is the default node */
 };

@@ -4,6 +4,7 @@
 #include "preload/attachment.h"
 #include "preload/events.h"
 #include "preload/hidden.h"
+#include "preload/rdma_cm.h"
 #include "preload/rdma_netlink.h"
 #include "preload/settings.h"
 #include "preload/verbs.h"
@@ -18,6 +19,7 @@ static const struct {
 } kinds[] = {
 	{ "netlink", &rdma_netlink_file_ops },
 	{ "uverbs", &verbs_file_ops },
+	{ "rdma_cm", &rdma_cm_file_ops },
 };
 
 static const struct file_ops *ops_for(const char *name)
@@ -147,6 +149,12 @@ int device_write(struct file *file, struct iovec written, struct iovec extra,
 		return accept_fd(file, &rpc);
 	message_fds_close(&rpc.fds);
 	return status;
+}
+
+ssize_t device_refuse_read(struct file *file UNUSED, int fd UNUSED, void *data UNUSED,
+			   size_t length UNUSED)
+{
+	return -EINVAL;
 }
 
 void device_release(struct file *file)

@@ -14,5 +14,7 @@ void device_refresh_path(const char *path);
 /* Has the service execute a write. Returns 0 or -errno. */
 int device_write(struct file *file, struct iovec written, struct iovec extra,
 		 enum command_class class);
+/* For a device that cannot be read. */
+ssize_t device_refuse_read(struct file *file, int fd, void *data, size_t length);
 /* Lets go of a device file. If we were the last to hold it, it is gone when this returns. */
 void device_release(struct file *file);

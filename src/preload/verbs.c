@@ -137,12 +137,6 @@ static ssize_t write_command(struct file *file, int fd UNUSED, const void *data,
 	return status ?: (ssize_t)length;
 }
 
-static ssize_t refuse_read(struct file *file UNUSED, int fd UNUSED, void *data UNUSED,
-			   size_t length UNUSED)
-{
-	return -EINVAL;
-}
-
 static void release(struct file *file)
 {
 	device_release(file);
@@ -150,5 +144,5 @@ static void release(struct file *file)
 }
 
 const struct file_ops verbs_file_ops = {
-	.read = refuse_read, .write = write_command, .ioctl = verbs_ioctl, .release = release
+	.read = device_refuse_read, .write = write_command, .ioctl = verbs_ioctl, .release = release
 };

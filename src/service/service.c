@@ -1,6 +1,6 @@
 #include "service/service.h"
 
-#include "cm/connection.h"
+#include "cm/id.h"
 #include "service/commands.h"
 #include "service/control_protocol.h"
 #include "service/directory.h"
@@ -163,8 +163,11 @@ static int create_fabric(struct service *service, const char *options_text, stru
 	service->fabric = fabric_create(&service->loop, &options, err);
 	if (!service->fabric)
 		return -err->code;
-	if (cm_create(service->fabric))
-		return 0;
+	if (cm_create(service->fabric)) {
+		if (cma_create(service->fabric))
+			return 0;
+		cm_destroy(service->fabric->cm);
+	}
 	fabric_destroy(service->fabric);
 	return cannot_start(err, -ENOMEM);
 }
@@ -213,6 +216,7 @@ static int run_in_loop(struct service *service, const char *options, struct erro
 		status = serve(service, err);
 		programs_destroy(service->programs);
 	}
+	cma_destroy(service->fabric->cma);
 	cm_destroy(service->fabric->cm);
 	fabric_destroy(service->fabric);
 	free(service->is_published);

@@ -1,12 +1,13 @@
 #include "uapi/file.h"
 
 #include "uapi/netlink/netlink.h"
+#include "uapi/ucma/ucma.h"
 #include "uapi/uverbs/uverbs.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-static const struct ufile_ops *const kinds[] = { &uverbs_ops, &netlink_ops };
+static const struct ufile_ops *const kinds[] = { &uverbs_ops, &netlink_ops, &ucma_ops };
 
 int ufile_open(struct node *node, const char *name, uint32_t id, struct ufile **opened)
 {

@@ -289,6 +289,15 @@ static const struct sysfs_entry node_entries[] = {
 	{ 0 },
 };
 
+static const struct sysfs_entry rdma_cm_entries[] = {
+	{ "sys/class/misc/rdma_cm/abi_version", .text = "4" },
+	{ "sys/class/misc/rdma_cm/dev", .text = RDMA_CM_MAJOR ":" RDMA_CM_MINOR },
+	{ "sys/class/misc/rdma_cm/uevent", .text = "MAJOR=" RDMA_CM_MAJOR "\nMINOR=" RDMA_CM_MINOR
+						   "\nDEVNAME=infiniband/rdma_cm\nDEVMODE=0666" },
+	{ "dev/infiniband/rdma_cm", SYSFS_DEVICE, .text = RDMA_CM_MAJOR ":" RDMA_CM_MINOR },
+	{ 0 },
+};
+
 static const struct sysfs_entry ways_to_device[] = {
 	{ "class/infiniband/{device}", SYSFS_LINK,
 	  .text = "../../" SLOT_FROM_SYS "/infiniband/{device}" },
@@ -398,6 +407,7 @@ static const struct sysfs_entry port_entries[] = {
 /* A device is complete before the links that lead to it appear. */
 const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_NODE, "/sys", node_entries },
+	{ SYSFS_PER_NODE, "", rdma_cm_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR, pci_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/net/{interface}", interface_entries },
 	{ SYSFS_PER_NODE, "", ways_to_interface },

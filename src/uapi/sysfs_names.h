@@ -8,6 +8,9 @@
 #define SYSFS_CLASS_DIR "/sys/class/infiniband"
 #define INFINIBAND_MAJOR "231"
 #define UVERBS_FIRST_MINOR 192
+/* Linux gives it any free minor of the misc driver. Ours must hide none of the host's. */
+#define RDMA_CM_MAJOR "10"
+#define RDMA_CM_MINOR "4011"
 
 /* The adapters have a PCI domain to themselves, so that they hide none of the host's devices. */
 #define PCI_DOMAIN "fab0"

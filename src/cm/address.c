@@ -1,0 +1,184 @@
+#include "cm/address.h"
+
+#include "base/netdev.h"
+
+#include <ifaddrs.h>
+
+#define NODE_NETWORK_MASK UINT32_C(0xffff0000)
+
+size_t cm_address_size(const union cm_address *address)
+{
+	switch (address->family) {
+	case AF_INET:
+		return sizeof(address->in);
+	case AF_INET6:
+		return sizeof(address->in6);
+	case AF_IB:
+		return sizeof(address->ib);
+	default:
+		return 0;
+	}
+}
+
+uint16_t cm_address_port(const union cm_address *address)
+{
+	/* Both versions of IP keep it in the same place. */
+	return address->family == AF_IB
+		       ? (uint16_t)be64toh(address->ib.sib_sid & address->ib.sib_sid_mask)
+		       : ntohs(address->in.sin_port);
+}
+
+void cm_address_set_port(union cm_address *address, uint16_t port)
+{
+	if (address->family != AF_IB) {
+		address->in.sin_port = htons(port);
+		return;
+	}
+	address->ib.sib_sid = (address->ib.sib_sid & ~htobe64(UINT16_MAX)) | htobe64(port);
+	address->ib.sib_sid_mask = UINT64_MAX;
+}
+
+union ibv_gid cm_address_gid(const union cm_address *address)
+{
+	union ibv_gid gid = { 0 };
+
+	if (address->family == AF_INET && address->in.sin_addr.s_addr)
+		gid = gid_from_ipv4(address->in.sin_addr);
+	else if (address->family == AF_INET6)
+		memcpy(&gid, &address->in6.sin6_addr, sizeof(gid));
+	else if (address->family == AF_IB)
+		memcpy(&gid, &address->ib.sib_addr, sizeof(gid));
+	return gid;
+}
+
+union cm_address cm_address_from_gid(sa_family_t family, const union ibv_gid *gid)
+{
+	union cm_address address = { .ib.sib_family = family };
+
+	if (family == AF_INET) {
+		memcpy(&address.in.sin_addr, &gid->raw[12], sizeof(address.in.sin_addr));
+	} else if (family == AF_INET6) {
+		memcpy(&address.in6.sin6_addr, gid, sizeof(*gid));
+		if (IN6_IS_ADDR_LINKLOCAL(&address.in6.sin6_addr))
+			address.in6.sin6_scope_id = NETDEV_INDEX;
+	} else {
+		memcpy(&address.ib.sib_addr, gid, sizeof(*gid));
+	}
+	return address;
+}
+
+bool cm_address_is_wildcard(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+
+	return !gid.global.subnet_prefix && !gid.global.interface_id;
+}
+
+bool cm_address_is_any(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+	const uint64_t low = be64toh(gid.global.interface_id);
+
+	if (gid_is_ipv4(&gid))
+		return gid.raw[12] == IN_LOOPBACKNET && (low & NODE_NETWORK_MASK) != NODE_NETWORK;
+	return !gid.global.subnet_prefix && low <= 1;
+}
+
+bool cm_address_same_host(const union cm_address *a, const union cm_address *b)
+{
+	const union ibv_gid first = cm_address_gid(a);
+	const union ibv_gid second = cm_address_gid(b);
+
+	return a->family == b->family && gid_equal(&first, &second);
+}
+
+static bool place_of_gid(const struct node *node, const union ibv_gid *gid, struct cm_place *place)
+{
+	for (uint32_t i = 0; i < node->device_count; i++) {
+		const struct hca *hca = node->devices[i]->hca;
+
+		for (uint8_t index = 0; index < hca->port_count; index++) {
+			if (port_gid_find(&hca->ports[index], gid) < 0)
+				continue;
+			*place = (struct cm_place){ node->devices[i], hca->ports[index].number,
+						    *gid };
+			return true;
+		}
+	}
+	return false;
+}
+
+bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_place *place)
+{
+	if (!node->device_count)
+		return false;
+
+	const struct port *port = &node->devices[0]->hca->ports[0];
+
+	*place = (struct cm_place){ node->devices[0], port->number, port->gids[0].gid };
+	if (family != AF_INET || !port_is_roce(port))
+		return true;
+
+	const union ibv_gid gid = gid_from_ipv4(node->address);
+
+	return place_of_gid(node, &gid, place);
+}
+
+static bool host_has(const union cm_address *address)
+{
+	struct ifaddrs *all;
+	bool found = false;
+
+	if (getifaddrs(&all))
+		return false;
+	for (const struct ifaddrs *entry = all; entry && !found; entry = entry->ifa_next) {
+		union cm_address held = { 0 };
+
+		if (!entry->ifa_addr || entry->ifa_addr->sa_family != address->family)
+			continue;
+		memcpy(&held, entry->ifa_addr, cm_address_size(address));
+		found = cm_address_same_host(&held, address);
+	}
+	freeifaddrs(all);
+	return found;
+}
+
+/* An IPv4 address stays one when it is written as IPv6. */
+static union cm_address unmapped(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+
+	return gid_is_ipv4(&gid) ? cm_address_from_gid(AF_INET, &gid) : *address;
+}
+
+bool cm_place_of_address(const struct fabric *fabric, const union cm_address *address,
+			 struct cm_place *place)
+{
+	const union cm_address plain = unmapped(address);
+	const union ibv_gid gid = cm_address_gid(address);
+
+	if (cm_address_is_any(address))
+		return cm_place_of_node(fabric->nodes[0], plain.family, place);
+	for (uint32_t index = 0; index < fabric->node_count; index++) {
+		const struct node *node = fabric->nodes[index];
+
+		if (plain.family == AF_INET && plain.in.sin_addr.s_addr == node->address.s_addr)
+			return cm_place_of_node(node, AF_INET, place);
+		if (place_of_gid(node, &gid, place))
+			return true;
+	}
+	return host_has(&plain) && cm_place_of_node(fabric->nodes[0], plain.family, place);
+}
+
+bool cm_place_of_source(const struct node *node, const union cm_address *address,
+			struct cm_place *place)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+
+	if (cm_address_is_any(address))
+		return cm_place_of_node(node, unmapped(address).family, place);
+	if (place_of_gid(node, &gid, place))
+		return true;
+	return address->family != AF_IB && cm_place_of_address(node->fabric, address, place) &&
+	       cm_place_of_node(node, unmapped(address).family, place);
+}

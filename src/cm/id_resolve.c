@@ -1,0 +1,200 @@
+#include "cm/id_resolve.h"
+
+#include "cm/id_port.h"
+
+#include <errno.h>
+
+#define ROCE_HOP_LIMIT 64
+#define ROCE_PACKET_LIFE_TIME 16
+#define FLOW_LABEL_MASK 0xfffffU
+#define MULTICAST_QPN 0xffffff
+
+static void start_query(struct cm_id *id, enum cm_id_state state, void (*answer)(struct timer *),
+			uint64_t delay_ns)
+{
+	id->state = state;
+	timer_init(&id->query, answer);
+	timer_arm_after(id->cma->timers, &id->query, delay_ns);
+}
+
+static void answer_address(struct timer *timer)
+{
+	struct cm_id *id = container_of(timer, struct cm_id, query);
+	const struct cm_id_event event = { .type = id->query_status ? CM_ID_EVENT_ADDR_ERROR
+								    : CM_ID_EVENT_ADDR_RESOLVED,
+					   .status = id->query_status };
+
+	id->state = id->query_status ? CM_ID_ADDR_BOUND : CM_ID_ADDR_RESOLVED;
+	id->ops->report(id, &event);
+}
+
+/* As IP does, a program that calls its own machine speaks from the address that it called. */
+static void choose_source(struct cm_id *id, bool is_own_node)
+{
+	const uint16_t port = cm_address_port(&id->source);
+	const union ibv_gid own =
+		id->source.family == AF_INET ? gid_from_ipv4(id->node->address) : id->place.gid;
+
+	if (id->source.family == AF_IB) {
+		memcpy(&id->source.ib.sib_addr, &own, sizeof(own));
+		return;
+	}
+	if (is_own_node && !cm_address_is_wildcard(&id->destination))
+		id->source = id->destination;
+	else
+		id->source = cm_address_from_gid(id->source.family, &own);
+	cm_address_set_port(&id->source, port);
+}
+
+/* Finds both ends' GIDs. -ETIMEDOUT if nobody has the address. */
+static int find_ends(struct cm_id *id)
+{
+	struct cm_place target = { .gid = cm_address_gid(&id->destination) };
+
+	if (!gid_is_multicast(&target.gid) &&
+	    !cm_place_of_address(id->cma->fabric, &id->destination, &target))
+		return id->destination.family == AF_IB ? -ENODEV : -ETIMEDOUT;
+	if (!id->place.device &&
+	    !cm_place_of_node(id->node, gid_is_ipv4(&target.gid) ? AF_INET : id->source.family,
+			      &id->place))
+		return -ENODEV;
+	if (cm_address_is_wildcard(&id->source))
+		choose_source(id, target.device == id->place.device);
+	id->path.sgid = id->place.gid;
+	id->path.dgid = target.gid;
+	return 0;
+}
+
+static int bind_for(struct cm_id *id, const union cm_address *source)
+{
+	union cm_address any = { .ib.sib_family = id->destination.family };
+
+	if (any.family == AF_IB) {
+		any.ib.sib_pkey = id->destination.ib.sib_pkey;
+		any.ib.sib_sid = id->destination.ib.sib_sid;
+		any.ib.sib_sid_mask = ~htobe64(UINT16_MAX);
+	}
+	return cm_id_bind(id, source->family ? source : &any);
+}
+
+int cm_id_resolve_address(struct cm_id *id, const union cm_address *source,
+			  const union cm_address *destination, uint32_t timeout_ms)
+{
+	if (id->state != CM_ID_IDLE && id->state != CM_ID_ADDR_BOUND)
+		return -EINVAL;
+	id->destination = *destination;
+
+	int status = id->state == CM_ID_IDLE ? bind_for(id, source) : 0;
+
+	if (!status && id->source.family != destination->family)
+		status = -EINVAL;
+	if (status) {
+		memset(&id->destination, 0, sizeof(id->destination));
+		return status;
+	}
+	id->query_status = find_ends(id);
+	start_query(id, CM_ID_ADDR_QUERY, answer_address,
+		    id->query_status == -ETIMEDOUT ? timeout_ms * NS_PER_MS : 0);
+	return 0;
+}
+
+static void answer_route(struct timer *timer)
+{
+	struct cm_id *id = container_of(timer, struct cm_id, query);
+
+	id->state = CM_ID_ROUTE_RESOLVED;
+	id->has_path = true;
+	id->ops->report(id, &(struct cm_id_event){ .type = CM_ID_EVENT_ROUTE_RESOLVED });
+}
+
+/* RoCE has no administrator to ask: the port and the options decide. */
+static struct cm_path roce_path(const struct cm_id *id, const union ibv_gid *dgid)
+{
+	const struct port *port = hca_port(id->place.device->hca, id->place.port);
+
+	return (struct cm_path){
+		.sgid = id->place.gid,
+		.dgid = *dgid,
+		.pkey = PKEY_DEFAULT,
+		.hop_limit = ROCE_HOP_LIMIT,
+		.traffic_class = id->type_of_service,
+		.rate = IBV_RATE_100_GBPS,
+		.mtu = port->active_mtu,
+		/* An acknowledgement takes two lifetimes. */
+		.packet_life_time = id->has_ack_timeout ? (uint8_t)(MAX(id->ack_timeout, 1) - 1)
+							: ROCE_PACKET_LIFE_TIME,
+	};
+}
+
+/* The ports spread connections over a network's equal paths. */
+static uint32_t flow_label(const struct cm_id *id)
+{
+	const uint32_t chosen = id->source.family == AF_INET6
+					? ntohl(id->source.in6.sin6_flowinfo) & FLOW_LABEL_MASK
+					: 0;
+
+	return chosen
+		       ?: (cm_address_port(&id->source) * 31U + cm_address_port(&id->destination)) &
+				  FLOW_LABEL_MASK;
+}
+
+int cm_id_resolve_route(struct cm_id *id, uint32_t timeout_ms)
+{
+	if (id->state != CM_ID_ADDR_RESOLVED || !timeout_ms)
+		return -EINVAL;
+	id->path = roce_path(id, &id->path.dgid);
+	id->path.flow_label = flow_label(id);
+	start_query(id, CM_ID_ROUTE_QUERY, answer_route, 0);
+	return 0;
+}
+
+int cm_id_set_route(struct cm_id *id, const struct cm_path *path)
+{
+	if (id->state != CM_ID_ADDR_RESOLVED)
+		return -EINVAL;
+	id->path = *path;
+	id->has_path = true;
+	start_query(id, CM_ID_ROUTE_QUERY, answer_route, 0);
+	return 0;
+}
+
+static void answer_join(struct timer *timer)
+{
+	struct cm_membership *membership = container_of(timer, struct cm_membership, query);
+	struct cm_id *id = membership->id;
+	const struct cm_path path = roce_path(id, &membership->mgid);
+	struct cm_id_event event = { .membership = membership,
+				     .offer.qpn = MULTICAST_QPN,
+				     .qkey = id->qkey };
+
+	event.status = cm_path_address(id->place.device, id->place.port, &path, &event.address);
+	event.type = event.status ? CM_ID_EVENT_MULTICAST_ERROR : CM_ID_EVENT_MULTICAST_JOIN;
+	id->ops->report(id, &event);
+}
+
+int cm_id_join(struct cm_id *id, struct cm_membership *membership, const union cm_address *group,
+	       bool send_only)
+{
+	if ((id->state != CM_ID_ADDR_BOUND && id->state != CM_ID_ADDR_RESOLVED) ||
+	    id->qp_type != IBV_QPT_UD || cm_address_is_wildcard(group))
+		return -EINVAL;
+	*membership = (struct cm_membership){ .id = id,
+					      .mgid = cm_address_gid(group),
+					      .send_only = send_only };
+	if (!pool_add(&id->cma->memberships, membership, &membership->number))
+		return -ENOMEM;
+	id->qkey = id->qkey ?: CM_ID_DEFAULT_QKEY;
+	list_append(&id->memberships, &membership->link);
+	timer_init(&membership->query, answer_join);
+	timer_arm_after(id->cma->timers, &membership->query, 0);
+	return 0;
+}
+
+void cm_id_leave(struct cm_membership *membership)
+{
+	struct cma *cma = membership->id->cma;
+
+	timer_cancel(cma->timers, &membership->query);
+	list_remove(&membership->link);
+	pool_remove(&cma->memberships, membership->number);
+}
