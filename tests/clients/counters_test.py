@@ -58,6 +58,13 @@ class Counters(unittest.TestCase):
         holder.wait()
         self.expect_traffic(3 + 4 + 2, write + read + atomic)
 
+    def test_an_idle_queue_pair_counts_again_when_it_wakes(self):
+        holder = self.post(WRITE, 8)
+        self.expect_traffic(2, HEADERS + 16 + 8 + ACK)
+        holder.stdin.write(b"\n")
+        holder.wait_for(lambda: holder.output().count("done") == 2, "the second write")
+        self.expect_traffic(4, 2 * (HEADERS + 16 + 8 + ACK))
+
     def test_a_killed_program_leaves_its_traffic(self):
         holder = self.post(WRITE, 8)
         holder.send_signal(signal.SIGKILL)

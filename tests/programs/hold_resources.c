@@ -1,6 +1,6 @@
 /* Holds known resources until its input ends: hold_resources REGIONS [OPERATION LENGTH]...
  * Its two RC queue pairs share an SRQ and are connected to each other. Each OPERATION, an
- * enum ibv_wr_opcode, is posted once, and its status is printed. */
+ * enum ibv_wr_opcode, is posted at the start and after each line of input. */
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,14 +106,16 @@ int main(int argc, char **argv)
 	setlinebuf(stdout);
 	printf("%u %u %d %d ready\n", first->qp_num, second->qp_num, cq->cqe,
 	       ibv_get_device_index(devices[0]));
-	for (int i = 2; i + 1 < argc; i += 2) {
-		const enum ibv_wr_opcode opcode = (enum ibv_wr_opcode)strtoul(argv[i], NULL, 10);
+	do {
+		for (int i = 2; i + 1 < argc; i += 2) {
+			const enum ibv_wr_opcode opcode =
+				(enum ibv_wr_opcode)strtoul(argv[i], NULL, 10);
 
-		printf("status %d\n",
-		       execute(first, mr, opcode, (uint32_t)strtoul(argv[i + 1], NULL, 10)));
+			printf("status %d\n", execute(first, mr, opcode,
+						      (uint32_t)strtoul(argv[i + 1], NULL, 10)));
+		}
+		printf("done\n");
+		while (getchar() != EOF)
+			;
+		return 0;
 	}
-	printf("done\n");
-	while (getchar() != EOF)
-		;
-	return 0;
-}
