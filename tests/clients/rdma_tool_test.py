@@ -62,7 +62,7 @@ class RdmaTool(unittest.TestCase):
         self.expect("statistic show", sent_pkts=2, rcvd_pkts=2, send_rnr_err=0)
 
     def test_summary(self):
-        self.expect("res", pd=1, cq=1, qp=2, mr=REGIONS, ctx=1, srq=1)
+        self.expect("res", pd=1, cq=1, qp=2, cm_id=0, mr=REGIONS, ctx=1, srq=1)
 
     def test_queue_pairs_can_be_filtered(self):
         self.assertEqual([qp["lqpn"] for qp in self.show("res show qp")], [self.first, self.second])
@@ -87,6 +87,25 @@ class RdmaTool(unittest.TestCase):
 
     def test_another_node_has_its_own_resources(self):
         self.assertEqual(self.show("res show qp", node="other"), [])
+
+    def test_connections_and_listeners_are_listed(self):
+        support.require("rping")
+        address = self.fabric.run("ibv_devinfo", "-v", node="server").check().stdout
+        address = address.split("::ffff:")[1].split(",")[0]
+
+        def states(node):
+            return sorted(found["state"] for found in self.show("res show cm_id", node))
+
+        with self.fabric.start("rping", "-s", "-p", 7174, node="server") as server:
+            server.wait_for(lambda: states("server") == ["LISTEN"], "the listener")
+            with self.fabric.start(
+                "rping", "-c", "-a", address, "-p", 7174, "-v", node="c"
+            ) as ping:
+                ping.wait_for_output("ping data")
+                self.assertEqual(states("server"), ["CONNECT", "LISTEN"])
+                (found,) = self.show("res show cm_id", "c")
+                self.assertEqual(found["lqpn"], self.show("res show qp", "c")[0]["lqpn"])
+                self.assertEqual((found["dst-addr"], found["comm"]), (f"{address}:7174", "rping"))
 
     def test_changes_are_not_permitted(self):
         for words in "dev set rxe0 name other", "link delete rxe0", "system set netns exclusive":

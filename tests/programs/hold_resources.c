@@ -115,7 +115,6 @@ int main(int argc, char **argv)
 						      (uint32_t)strtoul(argv[i + 1], NULL, 10)));
 		}
 		printf("done\n");
-		while (getchar() != EOF)
-			;
-		return 0;
-	}
+	} while (getchar() != EOF);
+	return 0;
+}

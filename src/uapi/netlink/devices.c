@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/rdma_user_cm.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
@@ -89,6 +90,11 @@ int nldev_get_system(struct query *query)
 	return 0;
 }
 
+static uint32_t number_in(const char *text)
+{
+	return (uint32_t)strtoul(text, NULL, 10);
+}
+
 /* For numbers as small as ours, the kernel's encoding is libc's. */
 static void put_chardev(struct nlmsghdr *message, const char *name, dev_t number, uint64_t abi)
 {
@@ -104,8 +110,7 @@ static void put_uverbs(struct nlmsghdr *message, const struct query *query)
 
 	(void)snprintf(name, sizeof(name), "uverbs%u", query->device_index);
 	put_chardev(message, name,
-		    makedev((uint32_t)strtoul(INFINIBAND_MAJOR, NULL, 10),
-			    UVERBS_FIRST_MINOR + query->device_index),
+		    makedev(number_in(INFINIBAND_MAJOR), UVERBS_FIRST_MINOR + query->device_index),
 		    drivers[kind].abi_version);
 	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, drivers[kind].id);
 }
@@ -125,6 +130,12 @@ int nldev_get_chardev(struct query *query)
 	if (query->device && strcmp(mnl_attr_get_str(type), "uverbs") == 0) {
 		put_uverbs(message, query);
 		return query->port ? -EINVAL : 0;
+	}
+	if (!query->device && strcmp(mnl_attr_get_str(type), "rdma_cm") == 0) {
+		put_chardev(message, "rdma_cm",
+			    makedev(number_in(RDMA_CM_MAJOR), number_in(RDMA_CM_MINOR)),
+			    RDMA_USER_CM_ABI_VERSION);
+		return 0;
 	}
 	return -ENOENT;
 }

@@ -1,4 +1,5 @@
 /* The requests behind `rdma resource`. As for a user without CAP_NET_ADMIN, they give no keys. */
+#include "cm/id.h"
 #include "hca/control/qp.h"
 #include "hca/control/region.h"
 #include "uapi/netlink/listing.h"
@@ -137,6 +138,52 @@ static uint64_t list_contexts(struct listing *listing, const struct query *query
 	return count;
 }
 
+static void put_address(struct nlmsghdr *entry, uint16_t type, const union cm_address *address)
+{
+	struct sockaddr_storage padded = { 0 };
+
+	memcpy(&padded, address, cm_address_size(address));
+	if (address->family)
+		mnl_attr_put(entry, type, sizeof(padded), &padded);
+}
+
+static void list_cm_id(struct listing *listing, const struct cm_id *id, uint8_t port)
+{
+	struct nlmsghdr *entry = listing_draft(listing, id->number, port, id->pid);
+
+	if (!entry)
+		return;
+	if (id->qpn) {
+		mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_LQPN, id->qpn);
+		mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_RES_TYPE, (uint8_t)id->qp_type);
+	}
+	mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_PS, id->port_space);
+	mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_RES_STATE, (uint8_t)id->state);
+	put_address(entry, RDMA_NLDEV_ATTR_RES_SRC_ADDR, &id->source);
+	put_address(entry, RDMA_NLDEV_ATTR_RES_DST_ADDR, &id->destination);
+	listing_commit(listing);
+}
+
+/* One that listens on every address shows on each device of its node, with no port. */
+static uint64_t list_cm_ids(struct listing *listing, const struct query *query)
+{
+	const struct cma *cma = query->node->fabric->cma;
+	uint64_t count = 0;
+
+	for (const struct cm_id *id = cma ? cma_next_id(cma, 0) : NULL; id;
+	     id = cma_next_id(cma, id->number + 1)) {
+		const struct device *device = id->place.device;
+
+		if (id->node != query->node ||
+		    (device ? device != query->device : id->state != CM_ID_LISTEN))
+			continue;
+		count++;
+		if (listing)
+			list_cm_id(listing, id, device ? id->place.port : 0);
+	}
+	return count;
+}
+
 struct kind {
 	const char *name;
 	enum rdma_nldev_command command;
@@ -161,6 +208,8 @@ static const struct kind kinds[] = {
 	  .list_one = list_cq },
 	{ "qp", RDMA_NLDEV_CMD_RES_QP_GET, FORMAT(QP, LQPN, true), RESOURCE_QP,
 	  .list_one = list_qp },
+	{ "cm_id", RDMA_NLDEV_CMD_RES_CM_ID_GET, FORMAT(CM_ID, CM_IDN, true),
+	  .list_all = list_cm_ids },
 	{ "mr", RDMA_NLDEV_CMD_RES_MR_GET, FORMAT(MR, MRN, false), RESOURCE_MR,
 	  .list_one = list_region },
 	{ "ctx", RDMA_NLDEV_CMD_RES_CTX_GET, FORMAT(CTX, CTXN, false), .list_all = list_contexts },
