@@ -113,6 +113,16 @@ static bool is_arming(const struct ib_uverbs_ioctl_hdr *header)
 	       attrs[1].len == sizeof(struct ib_uverbs_req_notify_cq);
 }
 
+/* The other objects' methods make and destroy them, which their `write` commands do here. Refusing
+ * those at once saves a round trip, and leaves the wait to the command with the right time-out. */
+static bool may_be_served(const struct ib_uverbs_ioctl_hdr *header)
+{
+	return header->object_id == UVERBS_OBJECT_DEVICE ||
+	       header->object_id == UVERBS_OBJECT_ASYNC_EVENT ||
+	       (header->object_id == UVERBS_OBJECT_MR &&
+		header->method_id != UVERBS_METHOD_MR_DESTROY);
+}
+
 static __attribute__((noinline)) int pass_on(struct file *file,
 					     const struct ib_uverbs_ioctl_hdr *header)
 {
@@ -150,5 +160,5 @@ int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument
 					 : invoke_write(file, fd, header);
 	if (header->object_id == UVERBS_OBJECT_MR && header->method_id == UVERBS_METHOD_ADVISE_MR)
 		return advice_follow(file, header);
-	return pass_on(file, header);
+	return may_be_served(header) ? pass_on(file, header) : -EPROTONOSUPPORT;
 }
