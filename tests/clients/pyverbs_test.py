@@ -1,0 +1,113 @@
+"""rdma-core's own Python suite passes, and skips only what SKIPS explains."""
+
+import fnmatch
+import functools
+import gzip
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import support
+
+SUITE = "usr/share/doc/rdma-core/tests"
+OTHER_VENDORS = ("test_mlx5", "test_efa", "test_cuda")
+LEAST_PASSED = 96
+HUGE_PAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
+
+
+class Skip(NamedTuple):
+    reason: str
+    message: str  # a regular expression for what the suite says
+    tests: str  # patterns for module.test, without the two "test_" prefixes
+
+
+SKIPS = (
+    Skip("the rxe provider has no XRC", "Create XRCD", "*.*xrc*"),
+    Skip(
+        "the rxe provider has no device memory",
+        "Device memory",
+        "device.*_dm device.*_dm_* device.dm_* mr.*_dm_* mr.dm_*",
+    ),
+    Skip("the rxe provider cannot register a dma-buf", "dma-?buf|/dev/dri", "mr.dmabuf_*"),
+    Skip("the rxe provider cannot register again", "Rereg MR", "mr.mr_rereg_*"),
+    Skip(
+        "the rxe provider has ibv_advise_mr only in later versions", "Advise MR", "odp.*prefetch*"
+    ),
+    Skip(
+        "the rxe provider has no parent domains", "Parent Domain|[Hh]uge pages", "parent_domain.*"
+    ),
+    Skip("the rxe provider cannot import a device", "Importing a device", "shared_pd.*"),
+    Skip("the rxe provider has no tag matching", "Extended CQ", "tag_matching.*"),
+    Skip(
+        "the rxe provider has no flow steering, without which a raw packet QP receives nothing",
+        "QP type 8|Raw Packet QP|by root",
+        "flow.* rss_traffic.* qp.*_raw_qp*_attr qp.query_raw_qp",
+    ),
+)
+NO_HUGE_PAGES = Skip("this machine has reserved no huge pages", "[Hh]uge pages", "odp.*_huge_*")
+
+
+@functools.cache
+def unpack_suite() -> Path:
+    """Debian compresses the larger files."""
+    folder = support.scratch_dir() / "tests"
+    folder.mkdir()
+    for source in (support.unpacked() / SUITE).iterdir():
+        if not source.name.startswith(OTHER_VENDORS):
+            data = source.read_bytes()
+            plain = gzip.decompress(data) if source.suffix == ".gz" else data
+            (folder / source.name.removesuffix(".gz")).write_bytes(plain)
+    return folder
+
+
+def skip_messages(log: str) -> dict[str, str | None]:
+    """Every test in unittest's verbose log, with its message if it was skipped."""
+    _, *fields = re.split(r"^test_(\w+) \(tests\.test_(\w+)\..*?\)", log, flags=re.MULTILINE)
+    messages = {}
+    for test, module, rest in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+        skipped = re.search(r"\bskipped (['\"].*)", rest)
+        messages[f"{module}.{test}"] = skipped[1] if skipped else None
+    return messages
+
+
+class DefaultAdapter(support.FabricTestCase):
+    """A subclass runs the suite with other fabric options, another device or other skips."""
+
+    device = "rxe0"
+    gid_index = 1
+    skips: tuple[Skip, ...] = SKIPS
+
+    def expected_skip(self, test):
+        has_huge_pages = HUGE_PAGES.exists() and int(HUGE_PAGES.read_text())
+        for skip in self.skips if has_huge_pages else (*self.skips, NO_HUGE_PAGES):
+            if any(fnmatch.fnmatch(test, pattern) for pattern in skip.tests.split()):
+                return skip
+        return None
+
+    def test_none_fails_and_each_skip_has_its_reason(self):
+        support.require("ip")
+        command = [sys.executable, unpack_suite() / "run_tests.py", "-v"]
+        command += ["--dev", self.device, "--gid", self.gid_index]
+        packages = support.unpacked() / "usr/lib/python3/dist-packages"
+        log = (
+            self.fabric.run(*command, env={"PYTHONPATH": str(packages)}, timeout=300).check().stderr
+        )
+        messages = skip_messages(log)
+
+        self.assertIn(f"\nRan {len(messages)} tests in ", log)
+        for test, message in messages.items():
+            with self.subTest(test):
+                if skip := self.expected_skip(test):
+                    self.assertRegex(message or "it passed", skip.message, skip.reason)
+                else:
+                    self.assertIsNone(message)
+        self.assertGreaterEqual(list(messages.values()).count(None), LEAST_PASSED)
+
+
+class SharedMemory(DefaultAdapter):
+    fabric_options = ("--share-memory",)
+
+
+if __name__ == "__main__":
+    support.main()
