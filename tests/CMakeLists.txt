@@ -25,6 +25,7 @@ foreach(layer IN LISTS VERBFAB_LAYERS)
     add_executable(${name} ${source})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
     target_include_directories(${name} PRIVATE unit)
+    target_compile_definitions(${name} PRIVATE VERBFAB_SHARED="${PROJECT_SOURCE_DIR}/../shared")
     target_link_libraries(${name} PRIVATE
                           ${fixtures} verbfab_${layer} program_libraries ${CMOCKA_LIBRARY})
     add_dependencies(unit-tests ${name})
