@@ -119,7 +119,7 @@ int gsi_send(struct device *device, uint8_t port_number, const struct gsi_addres
 	struct fabric *fabric = device->node->fabric;
 	struct port *port = hca_port(device->hca, port_number);
 	struct ibv_ah_attr vector = address->vector;
-	struct path path = { 0 };
+	struct path path = { .sgid = { { 0 } } };
 
 	vector.port_num = port_number;
 
