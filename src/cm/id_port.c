@@ -131,6 +131,18 @@ static int choose_port(struct cm_id *id)
 	return status ?: hold_port(id, space | port);
 }
 
+/* An address that leads to another node picks no device, as a loopback one does in Linux.
+ * libfabric gives its peers any address that does pick one. */
+static bool leads_back(const struct cm_id *id, const union cm_address *address,
+		       const struct cm_place *place)
+{
+	struct cm_place target;
+
+	return place->device && (address->family == AF_IB ||
+				 (cm_place_of_address(id->cma->fabric, address, &target) &&
+				  target.device->node == id->node));
+}
+
 int cm_id_bind(struct cm_id *id, const union cm_address *address)
 {
 	struct cm_place place = { 0 };
@@ -156,7 +168,8 @@ int cm_id_bind(struct cm_id *id, const union cm_address *address)
 	}
 	if (address->family == AF_IB && address->ib.sib_pkey)
 		id->path.pkey = ntohs(address->ib.sib_pkey);
-	id->place = place;
+	if (leads_back(id, address, &place))
+		id->place = place;
 	id->state = CM_ID_ADDR_BOUND;
 	return 0;
 }
