@@ -1,0 +1,48 @@
+"""Stock fi_pingpong exchanges checked messages through libfabric's verbs provider."""
+
+import support
+from support.middleware import MIB, MiddlewareCase
+from support.process import run_pair
+
+ITERATIONS = 10
+
+
+class Libfabric(MiddlewareCase):
+    environment = None
+
+    def setUp(self):
+        support.require("fi_pingpong")
+
+    def exchange(self, endpoint, size):
+        port = support.free_port()
+        server, client = self.on_nodes()
+        command = ["fi_pingpong", "-p", "verbs", "-c", "-e", endpoint, "-S", size, "-I", ITERATIONS]
+        with self.subTest(size=size), self.expect_traffic(dict.fromkeys("ab", size * ITERATIONS)):
+            sides = run_pair(
+                [*server, *command, "-B", port],
+                [*client, *command, "-P", port, self.address("a")],
+                lambda: support.is_listening(port),
+                env=self.environment,
+            )
+            for side in sides:
+                _, sent, acknowledged, *_ = side.stdout.splitlines()[-1].split()
+                self.assertEqual((sent, acknowledged), (f"{ITERATIONS}", f"={ITERATIONS}"), side)
+
+    def test_connected_endpoints(self):
+        self.exchange("msg", 65536)
+
+    def test_datagram_endpoints(self):
+        self.exchange("dgram", 1024)
+
+    def test_reliable_datagram_endpoints(self):
+        self.exchange("rdm", 64)
+        self.exchange("rdm", MIB)
+
+
+@support.long
+class LibfabricWithSharedMemory(Libfabric):
+    fabric_options = ("--share-memory",)
+
+
+if __name__ == "__main__":
+    support.main()

@@ -1,0 +1,63 @@
+"""Open MPI runs tests/mpi on 8 ranks and 4 nodes, over UCX and over libfabric."""
+
+import os
+
+import support
+from support.middleware import MIB, MiddlewareCase, ucx_settings
+
+NODES = ("a", "b", "c", "d")
+RANKS_PER_NODE = 2
+PARTS = ("point-to-point", "collectives", "one-sided")
+TIMEOUT_S = 240
+
+# Debian turns both of these one-sided components off unless they are named.
+OVER_UCX = {"pml": "ucx", "osc": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
+OVER_LIBFABRIC = {
+    "pml": "cm",
+    "osc": "pt2pt",
+    "mtl": "ofi",
+    "mtl_ofi_provider_include": "verbs;ofi_rxm",
+}
+
+
+class OpenMpi(MiddlewareCase):
+    def setUp(self):
+        support.require("mpirun", "taskset", support.program("mpi-check"))
+
+    def complete(self, parameters, *, parts=PARTS, ranks_per_node=RANKS_PER_NODE, prefix=()):
+        command = [*prefix, "mpirun", "--oversubscribe", "--bind-to", "none"]
+        for name, value in {"btl": "self", **parameters}.items():
+            command += ["--mca", name, value]
+        for node in NODES:
+            rank = self.fabric.command(support.program("mpi-check"), *parts, node=node)
+            command += ["-np", ranks_per_node, *rank, ":"]
+        ranks = len(NODES) * ranks_per_node
+        # Each rank gets a large message from every rank of the other nodes.
+        least = ranks_per_node * (ranks - ranks_per_node) * MIB
+        env = ucx_settings(self.fabric, NODES[0])
+        with self.expect_traffic(dict.fromkeys(NODES, least)):
+            result = support.run(*command[:-1], env=env, timeout=TIMEOUT_S).check()
+        expected = [f"{part}: right on {ranks} ranks" for part in parts]
+        self.assertEqual(result.stdout.splitlines(), expected, result)
+
+    def test_over_ucx(self):
+        self.complete(OVER_UCX)
+
+    def test_over_libfabric(self):
+        self.complete(OVER_LIBFABRIC)
+
+    @support.long
+    def test_ranks_that_never_yield_share_one_core(self):
+        one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
+        for parameters in (OVER_UCX, OVER_LIBFABRIC):
+            with self.subTest(parameters["pml"]):
+                self.complete({**parameters, "mpi_yield_when_idle": 0}, prefix=one_core)
+
+
+@support.long
+class OpenMpiWithSharedMemory(OpenMpi):
+    fabric_options = ("--share-memory",)
+
+
+if __name__ == "__main__":
+    support.main()
