@@ -1,5 +1,7 @@
 """Stock fi_pingpong exchanges checked messages through libfabric's verbs provider."""
 
+import re
+
 import support
 from support.middleware import MIB, MiddlewareCase
 from support.process import run_pair
@@ -11,7 +13,7 @@ class Libfabric(MiddlewareCase):
     environment = None
 
     def setUp(self):
-        support.require("fi_pingpong")
+        support.require("fi_pingpong", "fi_info")
 
     def exchange(self, endpoint, size):
         port = support.free_port()
@@ -27,6 +29,11 @@ class Libfabric(MiddlewareCase):
             for side in sides:
                 _, sent, acknowledged, *_ = side.stdout.splitlines()[-1].split()
                 self.assertEqual((sent, acknowledged), (f"{ITERATIONS}", f"={ITERATIONS}"), side)
+
+    def test_a_node_offers_its_peers_only_its_own_address(self):
+        result = self.fabric.run("fi_info", "-p", "verbs", "-v", node="a", env=self.environment)
+        offered = re.findall(r"src_addr: fi_sockaddr_in://([\d.]+)", result.check().stdout)
+        self.assertEqual(set(offered), {self.address("a")})
 
     def test_connected_endpoints(self):
         self.exchange("msg", 65536)

@@ -1,0 +1,107 @@
+"""The current rdma-core, UCX, libfabric and Valkey, from conda-forge. `make test-conda` runs this.
+
+VERBFAB_TEST_VALKEY names a folder with another build of Valkey's programs.
+"""
+
+import functools
+import os
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+
+import support
+from clients import libfabric_test, ucx_test
+from support.middleware import MIB, MiddlewareCase
+
+PACKAGES = ("rdma-core", "ucx", "libfabric", "valkey-server")
+
+
+@functools.cache
+def conda():
+    """A new environment, where the tests' unprivileged user can reach it."""
+    if not os.environ.get("VERBFAB_CONDA_TESTS"):
+        raise unittest.SkipTest("left to `make test-conda`")
+    support.require("micromamba")
+    folder = support.scratch_dir() / "conda"
+    create = ["micromamba", "create", "--quiet", "--yes", "--override-channels"]
+    subprocess.run([*create, "--channel", "conda-forge", "--prefix", folder, *PACKAGES], check=True)
+    return folder
+
+
+def setUpModule():
+    conda()
+
+
+class RdmaCore(MiddlewareCase):
+    def test_checked_messages(self):
+        for transport in ("rc", "uc", "ud", "srq"):
+            port = support.free_port()
+            server = [conda() / f"bin/ibv_{transport}_pingpong", "-g", 1, "-p", port]
+            server += ["-c", "-e", "-s", 4096, "-n", 100]
+            with self.subTest(transport), self.expect_traffic({"a": 4096 * 100}):
+                for side in self.fabric.run_pair(server, [*server, "127.0.0.1"], port):
+                    self.assertNotIn("invalid data", side.stdout)
+
+    def test_connection_manager(self):
+        command = [conda() / "bin/rping", "-V", "-C", 10, "-S", 4096, "-p", support.free_port()]
+        command += ["-a", self.address("a")]
+        server = ["stdbuf", "-oL", *command, "-s", "-d"]
+        with self.expect_traffic({"a": 4096 * 10}), self.fabric.start(*server, node="a") as serving:
+            # rping says this just before it listens.
+            serving.wait_for_output("rdma_listen")
+            support.wait_until(
+                lambda: self.fabric.run(*command, "-c", node="b").returncode == 0, "rping to pass"
+            )
+            serving.wait().check()
+
+
+class Ucx(ucx_test.Ucx):
+    @property
+    def program(self):
+        return conda() / "bin/ucx_perftest"
+
+
+class Libfabric(libfabric_test.Libfabric):
+    """The package has no programs, so the system's fi_pingpong loads its libraries."""
+
+    @property
+    def environment(self):
+        return {"LD_LIBRARY_PATH": str(conda() / "lib")}
+
+    def test_the_libraries_are_condas(self):
+        loaded = support.run("ldd", shutil.which("fi_pingpong"), env=self.environment).check()
+        for library in ("libfabric", "libibverbs", "librdmacm"):
+            self.assertIn(f"{library}.so.1 => {conda()}/", loaded.stdout)
+
+
+class Valkey(MiddlewareCase):
+    def setUp(self):
+        self.folder = Path(os.environ.get("VERBFAB_TEST_VALKEY") or conda() / "bin")
+        usage = support.run(self.folder / "valkey-cli", "--help")
+        if "--rdma" not in usage.stdout + usage.stderr:
+            self.skipTest("this Valkey is built without RDMA; VERBFAB_TEST_VALKEY names another")
+
+    def test_server_client_and_benchmark(self):
+        address, port = self.address("a"), support.free_port()
+        server = [self.folder / "valkey-server", "--port", 0, "--save", ""]
+        server += ["--rdma-bind", address, "--rdma-port", port, "--protected-mode", "no"]
+        # Longer than the transport's receive buffer, so that it is handed over several times.
+        value = "0123456789abcde" * (MIB // 5)
+
+        def client(name, *arguments, **how):
+            command = [self.folder / name, "--rdma", "-h", address, "-p", port, *arguments]
+            return self.fabric.run(*command, node="b", **how).check().stdout
+
+        with self.fabric.start(*server, node="a") as serving:
+            serving.wait_for_output("Ready to accept connections")
+            with self.expect_traffic(dict.fromkeys("ab", len(value))):
+                self.assertEqual(client("valkey-cli", "-x", "set", "long", stdin=value), "OK\n")
+                self.assertTrue(client("valkey-cli", "get", "long") == f"{value}\n")
+            client("valkey-benchmark", "-c", 8, "-n", 2000, "-t", "incr", "-q")
+            self.assertEqual(client("valkey-cli", "get", "counter:__rand_int__"), "2000\n")
+            serving.stop().check()
+
+
+if __name__ == "__main__":
+    support.main()
