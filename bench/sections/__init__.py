@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..figures import Figure
 from ..sampling import Sampler
-from . import footprint, machine, middleware, scale, transfers
+from . import connections, footprint, machine, middleware, scale, transfers
 
 SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "machine": machine.limits,
@@ -14,6 +14,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "rate": transfers.message_rate,
     "ucx": middleware.ucx,
     "scale": scale.operation_cost,
+    "connections": connections.connection_cost,
     "startup": footprint.startup,
     "idle": footprint.idle,
 }

@@ -71,7 +71,7 @@ struct cm_id {
 	struct cm_path path; /* its dgid is known once the address is resolved */
 	bool has_path;
 	uint32_t starting_psn; /* the first that its queue pair expects */
-	uint32_t qpn, qkey; /* 0 until they are known */
+	uint32_t qpn, qkey;    /* 0 until they are known */
 
 	bool reuses_address;
 	bool one_family, one_family_chosen;
