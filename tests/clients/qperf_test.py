@@ -5,20 +5,33 @@ import re
 import support
 from support.middleware import MiddlewareCase
 
-SIZE = 1024
+LEAST_BYTES = 1024
+ATTEMPTS = 5
 
 
 class Qperf(MiddlewareCase):
     def setUp(self):
         support.require("qperf")
 
-    def complete(self, *tests, flags=()):
+    def run_client(self, tests):
         port = support.free_port()
-        client = ["qperf", "-lp", port, "-cm1", "-t", 1, "-uu", *flags, self.address("a")]
-        with self.expect_traffic({"a": SIZE}):
-            _, result = self.fabric.run_pair(
-                ["qperf", "-lp", port], [*client, *tests, "quit"], port
-            )
+        server = ["qperf", "-lp", port]
+        client = [*server, "-cm1", "-t", 1, "-uu", self.address("a"), *tests, "quit"]
+        return self.fabric.run_pair(server, client, port)[1]
+
+    def run_until_accepted(self, tests):
+        """The server names its port before it listens, so a busy machine lets the client win."""
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return self.run_client(tests)
+            except support.CommandFailed as failure:
+                if "Event rejected" not in str(failure):
+                    raise
+        return self.run_client(tests)
+
+    def complete(self, *tests):
+        with self.expect_traffic({"a": LEAST_BYTES}):
+            result = self.run_until_accepted(tests)
         figures = dict(re.findall(r"^(\w+):\n +\w+ += +([\d,.]+) ", result.stdout, re.MULTILINE))
         self.assertEqual(tuple(figures), tests, result)
         self.assertNotIn("0", figures.values(), result)

@@ -13,6 +13,7 @@ from pathlib import Path
 import support
 from clients import libfabric_test, ucx_test
 from support.middleware import MIB, MiddlewareCase
+from support.rdma_cm import run_cm_pair
 
 PACKAGES = ("rdma-core", "ucx", "libfabric", "valkey-server")
 
@@ -46,14 +47,8 @@ class RdmaCore(MiddlewareCase):
     def test_connection_manager(self):
         command = [conda() / "bin/rping", "-V", "-C", 10, "-S", 4096, "-p", support.free_port()]
         command += ["-a", self.address("a")]
-        server = ["stdbuf", "-oL", *command, "-s", "-d"]
-        with self.expect_traffic({"a": 4096 * 10}), self.fabric.start(*server, node="a") as serving:
-            # rping says this just before it listens.
-            serving.wait_for_output("rdma_listen")
-            support.wait_until(
-                lambda: self.fabric.run(*command, "-c", node="b").returncode == 0, "rping to pass"
-            )
-            serving.wait().check()
+        with self.expect_traffic({"a": 4096 * 10}):
+            run_cm_pair(self.fabric, [*command, "-s"], [*command, "-c"])
 
 
 class Ucx(ucx_test.Ucx):
