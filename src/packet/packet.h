@@ -1,0 +1,53 @@
+/* packet/packet.h: one packet with its headers decoded, as the transport and the fabric pass it.
+ * Numbers are in host order. Which extended headers count depends on the opcode. */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ROCE_UDP_PORT 4791
+
+/* What comes before the base transport header. */
+enum framing {
+	FRAMING_ROCE_IPV4, /* the GIDs are IPv4-mapped */
+	FRAMING_ROCE_IPV6,
+	FRAMING_IB_LOCAL, /* an LRH alone */
+	FRAMING_IB_GLOBAL,
+};
+
+struct network_header {
+	enum framing framing;
+	union ibv_gid sgid, dgid;
+	uint32_t flow_label;
+	uint8_t traffic_class, hop_limit;
+	uint16_t udp_source_port, ip_identification; /* RoCE */
+	uint32_t slid, dlid;			     /* InfiniBand */
+	uint8_t sl, vl;
+};
+
+struct packet {
+	struct network_header network;
+	/* BTH. The pad count follows from `payload_bytes`. */
+	uint8_t opcode;
+	bool solicited, migrated, ack_request, fecn, becn;
+	uint16_t pkey;
+	uint32_t dest_qpn, psn;
+	/* DETH */
+	uint32_t qkey, source_qpn;
+	/* XRCETH */
+	uint32_t xrc_srq;
+	/* RETH and AtomicETH */
+	uint64_t iova;
+	uint32_t rkey, dma_length;
+	uint64_t swap_add, compare;
+	/* AETH and AtomicAckETH */
+	uint8_t syndrome;
+	uint32_t msn;
+	uint64_t original;
+	/* ImmDt or IETH */
+	uint32_t immediate;
+	/* Borrowed for the call that passes the packet. */
+	const uint8_t *payload;
+	uint32_t payload_bytes;
+};
