@@ -1,0 +1,16 @@
+/* fabric/wire.h: RoCEv2 between the default node and other machines, over a UDP socket. */
+#pragma once
+
+#include "base/error.h"
+#include "packet/packet.h"
+
+struct fabric;
+struct wire;
+
+/* Whether packets between these GIDs can cross the wire. Ask only about a destination that no
+ * local port has. False if `wire` is NULL. */
+bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const union ibv_gid *dgid);
+
+/* Returns how many packets it took, which is fewer than `count` while the socket is full. One
+ * that cannot be delivered counts as taken, and is dropped. */
+uint32_t wire_send(struct wire *wire, const struct packet *packets, uint32_t count);
