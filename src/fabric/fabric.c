@@ -29,7 +29,7 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 {
 	struct fabric *fabric = calloc(1, sizeof(*fabric));
 	const struct registry_hooks hooks = { fabric, adapter_formats, route_for_registry,
-					      engine_attend_qp };
+					      engine_attend_qp, NULL };
 
 	if (fabric)
 		fabric->registry = registry_create(loop, &hooks);

@@ -8,6 +8,7 @@ enum verdict {
 	VERDICT_LOST,	   /* nothing arrives */
 	VERDICT_DIRECT,	   /* it arrives, unharmed, at the route's device and port */
 	VERDICT_MULTICAST, /* the service delivers it */
+	VERDICT_PACKET,	   /* the service sends packets, whatever then becomes of them */
 };
 
 struct route {

@@ -7,6 +7,7 @@
 #include "hca/control/device.h"
 #include "hca/control/heap.h"
 #include "hca/path.h"
+#include "packet/packet.h"
 
 /* What the layers above do for this one. */
 struct registry_hooks {
@@ -15,6 +16,10 @@ struct registry_hooks {
 	struct route (*route)(void *owner, const struct device *from, const struct path *path);
 	/* Expires for the `work` timer of a queue pair. */
 	void (*qp_work)(struct timer *timer);
+	/* Sends packets from a port, and returns how many it took. It copies what it keeps, and
+	 * delivers nothing from inside the call. */
+	uint32_t (*transmit)(void *owner, struct device *from, uint8_t port,
+			     const struct packet *packets, uint32_t count);
 };
 
 struct registry {

@@ -1,0 +1,12 @@
+/* transport/packet/path.h: where packets enter the transport. They leave through the registry's
+ * `transmit` hook, and time is that of the registry's timers. Only the service runs this. */
+#pragma once
+
+#include "hca/control/registry.h"
+#include "packet/packet.h"
+
+/* Takes packets that reached `port`, in any mix of queue pairs. One for QPN_MULTICAST goes to its
+ * group's members behind that port. It may call `transmit`. Port traffic is the link's to count.
+ * Returns how many were for no queue pair that could take them. */
+uint32_t packet_path_receive(struct device *device, uint8_t port, const struct packet *packets,
+			     uint32_t count);
