@@ -2,21 +2,7 @@
 #pragma once
 
 #include "hca/port.h"
-
-enum header_bytes {
-	ETHERNET_BYTES = 14,
-	IPV4_BYTES = 20,
-	IPV6_BYTES = 40, /* and a GRH */
-	UDP_BYTES = 8,
-	LRH_BYTES = 8,
-	BTH_BYTES = 12,
-	DETH_BYTES = 8,
-	RETH_BYTES = 16,
-	AETH_BYTES = 4,
-	IMMEDIATE_BYTES = 4, /* and an IETH */
-	ATOMIC_ETH_BYTES = 28,
-	ICRC_BYTES = 4,
-};
+#include "packet/sizes.h"
 
 static inline uint32_t port_link_header_bytes(const struct port *port)
 {

@@ -22,6 +22,8 @@ struct network_header {
 	uint32_t flow_label;
 	uint8_t traffic_class, hop_limit;
 	uint16_t udp_source_port, ip_identification; /* RoCE */
+	uint16_t udp_checksum;			     /* RoCE; 0 is none */
+	bool ip_may_fragment;			     /* against RoCE's rules */
 	uint32_t slid, dlid;			     /* InfiniBand */
 	uint8_t sl, vl;
 };
@@ -33,6 +35,12 @@ struct packet {
 	bool solicited, migrated, ack_request, fecn, becn;
 	uint16_t pkey;
 	uint32_t dest_qpn, psn;
+	/* RDETH */
+	uint32_t ee_context;
+	/* FETH */
+	uint8_t flush_selectivity, flush_placement;
+	/* Damaged on its way: it is encoded with a wrong ICRC. */
+	bool corrupted;
 	/* DETH */
 	uint32_t qkey, source_qpn;
 	/* XRCETH */

@@ -3,7 +3,6 @@
 
 #include "transport/responder.h"
 
-#define GRH_BYTES 40
 #define QKEY_USE_OWN (UINT32_C(1) << 31)
 
 struct datagram {
