@@ -4,20 +4,11 @@ import os
 
 import support
 from support.middleware import MIB, MiddlewareCase, ucx_settings
+from support.mpi import OVER_LIBFABRIC, OVER_UCX, PARTS, mpirun, verdicts
 
 NODES = ("a", "b", "c", "d")
 RANKS_PER_NODE = 2
-PARTS = ("point-to-point", "collectives", "one-sided")
 TIMEOUT_S = 240
-
-# Debian turns both of these one-sided components off unless they are named.
-OVER_UCX = {"pml": "ucx", "osc": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
-OVER_LIBFABRIC = {
-    "pml": "cm",
-    "osc": "pt2pt",
-    "mtl": "ofi",
-    "mtl_ofi_provider_include": "verbs;ofi_rxm",
-}
 
 
 class OpenMpi(MiddlewareCase):
@@ -25,9 +16,7 @@ class OpenMpi(MiddlewareCase):
         support.require("mpirun", "taskset", support.program("mpi-check"))
 
     def complete(self, parameters, *, parts=PARTS, ranks_per_node=RANKS_PER_NODE, prefix=()):
-        command = [*prefix, "mpirun", "--oversubscribe", "--bind-to", "none"]
-        for name, value in {"btl": "self", **parameters}.items():
-            command += ["--mca", name, value]
+        command = [*prefix, *mpirun(parameters)]
         for node in NODES:
             rank = self.fabric.command(support.program("mpi-check"), *parts, node=node)
             command += ["-np", ranks_per_node, *rank, ":"]
@@ -37,8 +26,7 @@ class OpenMpi(MiddlewareCase):
         env = ucx_settings(self.fabric, NODES[0])
         with self.expect_traffic(dict.fromkeys(NODES, least)):
             result = support.run(*command[:-1], env=env, timeout=TIMEOUT_S).check()
-        expected = [f"{part}: right on {ranks} ranks" for part in parts]
-        self.assertEqual(result.stdout.splitlines(), expected, result)
+        self.assertEqual(result.stdout.splitlines(), verdicts(parts, ranks), result)
 
     def test_over_ucx(self):
         self.complete(OVER_UCX)

@@ -25,6 +25,12 @@ def describe_node(fabric: Fabric, name: str) -> Any:
     return next(node for node in fabric.query("nodes")["nodes"] if node["name"] == name)
 
 
+def bytes_received(fabric: Fabric, node: str | None) -> int:
+    counter = "/sys/class/infiniband/*/ports/1/counters/port_rcv_data"
+    words = fabric.run("sh", "-c", f"cat {counter}", node=node).check().stdout.split()
+    return COUNTER_UNIT * sum(map(int, words))
+
+
 def ucx_settings(fabric: Fabric, node: str) -> dict[str, str]:
     """Without these, UCX takes its own shared memory between processes of one host."""
     device = describe_node(fabric, node)["devices"][0]["name"]
@@ -74,18 +80,13 @@ class MiddlewareCase(FabricTestCase):
     def address(self, node: str) -> str:
         return str(describe_node(self.fabric, node)["address"])
 
-    def bytes_received(self, node: str) -> int:
-        counter = "/sys/class/infiniband/*/ports/1/counters/port_rcv_data"
-        words = self.fabric.run("sh", "-c", f"cat {counter}", node=node).check().stdout.split()
-        return COUNTER_UNIT * sum(map(int, words))
-
     @contextlib.contextmanager
     def expect_traffic(self, least_bytes: Mapping[str, int]) -> Iterator[None]:
         """Each of these nodes receives at least so many bytes from the fabric within the block."""
-        before = {node: self.bytes_received(node) for node in least_bytes}
+        before = {node: bytes_received(self.fabric, node) for node in least_bytes}
         yield
         for node, least in least_bytes.items():
-            received = self.bytes_received(node) - before[node]
+            received = bytes_received(self.fabric, node) - before[node]
             self.assertGreaterEqual(received, least, f"bytes that reached node {node}")
 
     def on_nodes(self, nodes: Sequence[str] = ("a", "b")) -> tuple[list[Word], list[Word]]:

@@ -20,9 +20,12 @@ def free_port() -> int:
         return port
 
 
-def is_listening(port: int) -> bool:
-    """Ask the kernel, because these servers would take a trial connection for their client."""
-    for table in Path("/proc/net").glob("tcp*"):
+def is_listening(port: int, pid: int | str = "self") -> bool:
+    """Ask the kernel, because these servers would take a trial connection for their client.
+
+    The answer is for the network namespace of that process.
+    """
+    for table in Path(f"/proc/{pid}/net").glob("tcp*"):
         for line in table.read_text().splitlines()[1:]:
             _, local_address, _, state, *_ = line.split()
             if state == TCP_LISTEN and local_address.endswith(f":{port:04X}"):
