@@ -59,7 +59,8 @@ def cabled_guest() -> Iterator[tuple[Namespace, Guest]]:
     guest.jobs.chmod(0o755)
     with namespace("host") as host:
         # Root stays root, because /dev/net/tun and the launcher may be closed to others.
-        enter = ["nsenter", "--target", host.pid, "--net"] if IS_ROOT else host.command()
+        enter_as_root: list[Word] = ["nsenter", "--target", host.pid, "--net"]
+        enter = enter_as_root if IS_ROOT else host.command()
         tap = f"ip tuntap add {INTERFACE} mode tap"
         if IS_ROOT:
             run(*enter, *tap.split(), privileged=True).check()

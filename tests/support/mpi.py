@@ -19,7 +19,7 @@ OVER_LIBFABRIC = {
 def mpirun(parameters: Mapping[str, Word]) -> list[Word]:
     """The command line, up to the ranks."""
     command: list[Word] = ["mpirun", "--oversubscribe", "--bind-to", "none"]
-    for name, value in {"btl": "self", **parameters}.items():
+    for name, value in [("btl", "self"), *parameters.items()]:
         command += ["--mca", name, value]
     return command
 
