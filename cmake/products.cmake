@@ -2,19 +2,18 @@
 # same layout, because the command finds the other two relative to itself.
 set(PRIVATE_DIR lib/verbfab)
 
-find_library(JANSSON_LIBRARY jansson)
-if(NOT JANSSON_LIBRARY)
-  message(FATAL_ERROR "Jansson is missing: install libjansson-dev, or run `make packages`")
-endif()
-
-find_library(MNL_LIBRARY mnl)
-if(NOT MNL_LIBRARY)
-  message(FATAL_ERROR "libmnl is missing: install libmnl-dev, or run `make packages`")
-endif()
-
 # What the programs may use and the preloaded library may not.
 add_library(program_libraries INTERFACE)
-target_link_libraries(program_libraries INTERFACE ${JANSSON_LIBRARY} ${MNL_LIBRARY} m)
+target_link_libraries(program_libraries INTERFACE m)
+
+foreach(name jansson mnl isal pcap)
+  string(TOUPPER ${name}_LIBRARY variable)
+  find_library(${variable} ${name})
+  if(NOT ${variable})
+    message(FATAL_ERROR "lib${name} is missing: install lib${name}-dev, or run `make packages`")
+  endif()
+  target_link_libraries(program_libraries INTERFACE ${${variable}})
+endforeach()
 
 add_custom_target(product)
 

@@ -80,6 +80,9 @@ DEFINE_LAYOUT(UDP, UDP_BYTES);
 	X(BTH_PSN, 9, 0, 24, DECIMAL)
 DEFINE_LAYOUT(BTH, BTH_BYTES);
 
+/* Switches may change this byte, so the ICRC leaves it out. */
+#define BTH_VARIANT_BYTE 4
+
 #define RDETH_FIELDS(X) X(RDETH_EE_CONTEXT, 1, 0, 24, HEX)
 DEFINE_LAYOUT(RDETH, RDETH_BYTES);
 

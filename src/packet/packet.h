@@ -39,8 +39,6 @@ struct packet {
 	uint32_t ee_context;
 	/* FETH */
 	uint8_t flush_selectivity, flush_placement;
-	/* Damaged on its way: it is encoded with a wrong ICRC. */
-	bool corrupted;
 	/* DETH */
 	uint32_t qkey, source_qpn;
 	/* XRCETH */
@@ -55,6 +53,8 @@ struct packet {
 	uint64_t original;
 	/* ImmDt or IETH */
 	uint32_t immediate;
+	/* Damaged on its way: it is encoded with a wrong ICRC. */
+	bool corrupted;
 	/* Borrowed for the call that passes the packet. */
 	const uint8_t *payload;
 	uint32_t payload_bytes;

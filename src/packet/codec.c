@@ -1,0 +1,166 @@
+#include "packet/codec.h"
+
+#include "packet/crc.h"
+#include "packet/headers.h"
+
+/* Where each extended header's fields are in a `struct packet`, in the order of the wire. */
+#define EXTENDED_HEADERS(HEADER, FIELD)                                                            \
+	HEADER(RDETH, FIELD(RDETH_EE_CONTEXT, ee_context))                                         \
+	HEADER(DETH, FIELD(DETH_QKEY, qkey) FIELD(DETH_SOURCE_QPN, source_qpn))                    \
+	HEADER(XRCETH, FIELD(XRCETH_SRQ, xrc_srq))                                                 \
+	HEADER(FETH,                                                                               \
+	       FIELD(FETH_SELECTIVITY, flush_selectivity) FIELD(FETH_PLACEMENT, flush_placement))  \
+	HEADER(RETH,                                                                               \
+	       FIELD(RETH_IOVA, iova) FIELD(RETH_RKEY, rkey) FIELD(RETH_DMA_LENGTH, dma_length))   \
+	HEADER(ATOMIC_ETH,                                                                         \
+	       FIELD(ATOMIC_ETH_IOVA, iova) FIELD(ATOMIC_ETH_RKEY, rkey)                           \
+		       FIELD(ATOMIC_ETH_SWAP_ADD, swap_add) FIELD(ATOMIC_ETH_COMPARE, compare))    \
+	HEADER(AETH, FIELD(AETH_SYNDROME, syndrome) FIELD(AETH_MSN, msn))                          \
+	HEADER(ATOMIC_ACK_ETH, FIELD(ATOMIC_ACK_ETH_ORIGINAL, original))                           \
+	HEADER(IMMDT, FIELD(IMMDT_DATA, immediate))                                                \
+	HEADER(IETH, FIELD(IETH_RKEY, immediate))
+
+#define BTH_MEMBERS(FIELD)                                                                         \
+	FIELD(BTH_OPCODE, opcode)                                                                  \
+	FIELD(BTH_SOLICITED, solicited)                                                            \
+	FIELD(BTH_MIGRATED, migrated)                                                              \
+	FIELD(BTH_PKEY, pkey)                                                                      \
+	FIELD(BTH_FECN, fecn)                                                                      \
+	FIELD(BTH_BECN, becn)                                                                      \
+	FIELD(BTH_DEST_QPN, dest_qpn)                                                              \
+	FIELD(BTH_ACK_REQUEST, ack_request)                                                        \
+	FIELD(BTH_PSN, psn)
+
+/* These work on `packet`, and on a `header` that steps through the bytes. */
+#define STORE(field, member) field_set(header, field, packet->member);
+#define LOAD(field, member) packet->member = (typeof(packet->member))field_get(header, field);
+#define IF_PRESENT(name, accesses)                                                                 \
+	if (opcode_has(packet->opcode, HAS_##name)) {                                              \
+		header.data += header.length;                                                      \
+		header.length = name##_LAYOUT.size;                                                \
+		accesses                                                                           \
+	}
+
+static uint32_t pad_bytes(const struct packet *packet)
+{
+	return -packet->payload_bytes % 4;
+}
+
+static void encode_transport(const struct packet *packet, uint8_t *to)
+{
+	struct writable_bytes header = { memset(to, 0, PACKET_HEADERS_MAX - NETWORK_BYTES_MAX),
+					 BTH_BYTES };
+
+	BTH_MEMBERS(STORE)
+	field_set(header, BTH_PAD, pad_bytes(packet));
+	EXTENDED_HEADERS(IF_PRESENT, STORE)
+}
+
+static void append_crc(struct packet_parts *parts, uint32_t crc, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		parts->trailer[parts->trailer_bytes++] = (uint8_t)(crc >> 8 * i);
+}
+
+void packet_encode_parts(const struct packet *packet, struct packet_parts *parts)
+{
+	const enum framing framing = packet->network.framing;
+	const struct bytes payload = { packet->payload, packet->payload_bytes };
+
+	assert(OPCODES[packet->opcode].name);
+	parts->network_bytes = (uint8_t)framing_bytes(framing);
+	parts->header_bytes = parts->network_bytes + OPCODES[packet->opcode].header_bytes;
+	parts->trailer_bytes = (uint8_t)pad_bytes(packet);
+	network_encode(&packet->network, packet_transport_bytes(packet), parts->headers);
+	encode_transport(packet, parts->headers + parts->network_bytes);
+	memset(parts->trailer, 0, sizeof(parts->trailer));
+
+	const struct bytes headers = { parts->headers, parts->header_bytes };
+	const uint32_t icrc = icrc_add(icrc_begin(framing, headers), payload);
+
+	append_crc(parts, icrc_add(icrc, (struct bytes){ parts->trailer, parts->trailer_bytes }),
+		   ICRC_BYTES);
+	if (!framing_is_roce(framing)) {
+		const uint16_t vcrc = vcrc_add(vcrc_add(0, headers), payload);
+
+		append_crc(parts,
+			   vcrc_add(vcrc, (struct bytes){ parts->trailer, parts->trailer_bytes }),
+			   VCRC_BYTES);
+	}
+	if (unlikely(packet->corrupted))
+		parts->trailer[pad_bytes(packet)] ^= 1;
+}
+
+size_t packet_encode(const struct packet *packet, struct writable_bytes to)
+{
+	struct packet_parts parts;
+
+	if (to.length < packet_bytes(packet))
+		return 0;
+	packet_encode_parts(packet, &parts);
+
+	uint8_t *end = mempcpy(to.data, parts.headers, parts.header_bytes);
+
+	if (packet->payload_bytes)
+		end = mempcpy(end, packet->payload, packet->payload_bytes);
+	memcpy(end, parts.trailer, parts.trailer_bytes);
+	return packet_bytes(packet);
+}
+
+static enum packet_error find_payload(struct bytes from, struct packet *packet)
+{
+	const size_t header_bytes = OPCODES[packet->opcode].header_bytes;
+	const size_t padded = from.length - header_bytes - ICRC_BYTES;
+	const size_t pad = field_get(from, BTH_PAD);
+
+	if (padded % 4)
+		return PACKET_UNALIGNED;
+	if (padded < pad)
+		return PACKET_BAD_PAD;
+	if (padded && !opcode_has(packet->opcode, HAS_PAYLOAD))
+		return PACKET_UNEXPECTED_PAYLOAD;
+	if (padded > PACKET_PAYLOAD_MAX)
+		return PACKET_OVERSIZED;
+	packet->payload = from.data + header_bytes;
+	packet->payload_bytes = (uint32_t)(padded - pad);
+	return PACKET_OK;
+}
+
+static void decode_extended_headers(struct bytes header, struct packet *packet)
+{
+	EXTENDED_HEADERS(IF_PRESENT, LOAD)
+}
+
+enum packet_error packet_decode_transport(struct bytes from, struct packet *packet)
+{
+	const struct bytes header = { from.data, BTH_BYTES };
+
+	*packet = (struct packet){ .network = packet->network };
+	if (from.length < BTH_BYTES + ICRC_BYTES)
+		return PACKET_CUT_BTH;
+	BTH_MEMBERS(LOAD)
+	if (field_get(header, BTH_VERSION))
+		return PACKET_BAD_TRANSPORT_VERSION;
+	if (!OPCODES[packet->opcode].name)
+		return PACKET_BAD_OPCODE;
+	if (from.length - ICRC_BYTES < OPCODES[packet->opcode].header_bytes)
+		return PACKET_CUT_EXTENDED_HEADER;
+	decode_extended_headers(header, packet);
+	return find_payload(from, packet);
+}
+
+enum packet_error packet_decode_ip(struct bytes from, struct packet *packet)
+{
+	struct bytes transport;
+	const enum packet_error error = network_decode_ip(from, &packet->network, &transport);
+
+	return error ? error : packet_decode_transport(transport, packet);
+}
+
+enum packet_error packet_decode_ib(struct bytes from, struct packet *packet)
+{
+	struct bytes transport;
+	const enum packet_error error = network_decode_ib(from, &packet->network, &transport);
+
+	return error ? error : packet_decode_transport(transport, packet);
+}
