@@ -3,6 +3,7 @@
 #include "adapter/adapter.h"
 #include "base/netdev.h"
 #include "fabric/gsi.h"
+#include "fabric/link.h"
 #include "fabric/route.h"
 #include "hca/control/registry.h"
 #include "transport/engine.h"
@@ -24,12 +25,20 @@ static struct route route_for_registry(void *owner, const struct device *from,
 	return fabric_route(owner, from, path);
 }
 
+static uint32_t transmit_for_registry(void *owner, struct device *from, uint8_t port,
+				      const struct packet *packets, uint32_t count)
+{
+	const struct fabric *fabric = owner;
+
+	return link_transmit(fabric->link, from, port, packets, count);
+}
+
 struct fabric *fabric_create(struct loop *loop, const struct fabric_options *options,
 			     struct error *err)
 {
 	struct fabric *fabric = calloc(1, sizeof(*fabric));
 	const struct registry_hooks hooks = { fabric, adapter_formats, route_for_registry,
-					      engine_attend_qp, NULL };
+					      engine_attend_qp, transmit_for_registry };
 
 	if (fabric)
 		fabric->registry = registry_create(loop, &hooks);
@@ -41,8 +50,9 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 		return NULL;
 	}
 	fabric->options = *options;
-	fabric->gsi = gsi_create(fabric);
-	if (!fabric->gsi)
+	fabric->link = link_create(fabric);
+	fabric->gsi = gsi_create();
+	if (!fabric->link || !fabric->gsi)
 		fail(err, ENOMEM, "out of memory for the fabric");
 	else if (fabric_add_node(fabric, NODE_DEFAULT_NAME, err))
 		return fabric;
@@ -60,8 +70,10 @@ void fabric_destroy(struct fabric *fabric)
 		free(node);
 	}
 	free(fabric->nodes);
-	if (fabric->gsi)
-		gsi_destroy(fabric->gsi);
+	gsi_destroy(fabric->gsi);
+	if (fabric->link)
+		link_destroy(fabric->link);
+	gid_index_destroy(&fabric->gids);
 	registry_destroy(fabric->registry);
 	free(fabric);
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/loop.h"
+#include "fabric/gid_index.h"
 #include "hca/control/device.h"
 
 #include <net/if.h>
@@ -12,9 +13,15 @@
 #define NODE_DEFAULT_NAME "default"
 #define NODE_NETWORK UINT32_C(0x7f010000) /* 127.1.0.0 */
 
+enum data_path {
+	PATH_DIRECT, /* unless something needs packets */
+	PATH_PACKET,
+};
+
 /* What is fixed when a fabric starts. */
 struct fabric_options {
 	bool share_memory;
+	enum data_path path;
 };
 
 /* A machine: what a program runs on. */
@@ -33,7 +40,11 @@ struct node {
 struct fabric {
 	struct fabric_options options;
 	struct registry *registry;
+	struct gid_index gids;
+	struct link *link;
 	struct gsi *gsi;
+	struct capture *capture;
+	struct wire *wire;
 	struct cm *cm;	 /* the layer above sets it */
 	struct cma *cma; /* and this */
 	uint32_t node_count;

@@ -1,125 +1,100 @@
 #include "fabric/gsi.h"
 
+#include "fabric/link.h"
 #include "hca/control/address.h"
+#include "hca/qp.h"
+#include "packet/opcode.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #define REPLY_HOP_LIMIT 255
-
-/* A datagram on its way, with what its headers would say. */
-struct transit {
-	struct list link;
-	struct route route;
-	struct ibv_ah_attr vector;
-	union ibv_gid sgid;
-	uint16_t slid, pkey;
-	uint32_t qpn, qkey;
-	size_t length;
-	uint8_t mad[];
-};
+#define GSI_OPCODE (OPCODE_UD | OPCODE_SEND_ONLY)
+#define GSI_UDP_SOURCE_PORT 0xc001
 
 struct gsi {
-	struct fabric *fabric;
-	struct list in_transit;
-	struct timer delivery;
+	uint32_t psn;
 	struct {
 		gsi_handler *handler;
 		void *owner;
 	} classes[UINT8_MAX + 1];
 };
 
-static struct traffic packet_traffic(const struct port *port, bool is_global,
-				     const union ibv_gid *sgid, size_t length)
-{
-	const uint32_t headers = port_link_header_bytes(port) +
-				 (is_global ? network_header_bytes(port, sgid) : 0) + BTH_BYTES +
-				 DETH_BYTES + ICRC_BYTES;
-
-	return (struct traffic){ 1, headers + align_up(length, 4) };
-}
-
-static struct gsi_address reply_address(const struct port *port, const struct transit *transit,
+static struct gsi_address reply_address(const struct port *port, const struct packet *packet,
 					uint16_t pkey_index)
 {
-	const struct ibv_ah_attr *sent = &transit->vector;
+	const struct network_header *sent = &packet->network;
 	struct gsi_address address = {
-		.vector = { .dlid = transit->slid,
+		.vector = { .dlid = (uint16_t)sent->slid,
 			    .sl = sent->sl,
 			    .src_path_bits = port_path_bits(port, sent->dlid),
-			    .is_global = sent->is_global,
+			    .is_global = sent->framing != FRAMING_IB_LOCAL,
 			    .port_num = port->number },
-		.qpn = GSI_QPN,
+		.qpn = packet->source_qpn,
 		.qkey = GSI_QKEY,
 		.pkey_index = pkey_index,
 	};
 
-	if (sent->is_global) {
-		const int index = port_gid_find(port, &sent->grh.dgid);
+	if (address.vector.is_global) {
+		const int index = port_gid_find(port, &sent->dgid);
 
-		address.vector.grh = sent->grh;
-		address.vector.grh.dgid = transit->sgid;
-		address.vector.grh.sgid_index = (uint8_t)MAX(index, 0);
-		address.vector.grh.hop_limit = REPLY_HOP_LIMIT;
+		address.vector.grh =
+			(struct ibv_global_route){ .dgid = sent->sgid,
+						   .flow_label = sent->flow_label,
+						   .sgid_index = (uint8_t)MAX(index, 0),
+						   .hop_limit = REPLY_HOP_LIMIT,
+						   .traffic_class = sent->traffic_class };
 	}
 	return address;
 }
 
-/* Every datagram that reaches a port comes through here. */
-static void receive(struct gsi *gsi, const struct transit *transit)
+void gsi_receive(struct device *device, uint8_t port_number, const struct packet *packet)
 {
-	struct device *device = gsi->fabric->registry->devices[transit->route.device];
-	struct port *port = hca_port(device->hca, transit->route.port);
-	const int pkey_index = port_pkey_match(port, transit->pkey);
-	const struct bytes mad = { transit->mad, transit->length };
+	const struct gsi *gsi = device->node->fabric->gsi;
+	struct port *port = hca_port(device->hca, port_number);
+	const int pkey_index = port_pkey_match(port, packet->pkey);
+	const struct bytes mad = { packet->payload, packet->payload_bytes };
 	const uint8_t class = field_get8(mad, MAD_CLASS);
 
-	if (port->state != IBV_PORT_ACTIVE)
-		return;
-	port_count_received(
-		device_port_counters(device, port->number),
-		packet_traffic(port, transit->vector.is_global, &transit->sgid, transit->length),
-		UNICAST);
-	if (transit->qpn != GSI_QPN)
-		return;
-	if (pkey_index < 0) {
+	if (packet->opcode != GSI_OPCODE || mad.length < MAD_SIZE) {
+		atomic_fetch_add(&port->incidents[INCIDENT_MALFORMED], 1);
+	} else if (pkey_index < 0) {
 		atomic_fetch_add(&port->bad_pkeys, 1);
-	} else if (transit->qkey != GSI_QKEY) {
+	} else if (packet->qkey != GSI_QKEY) {
 		atomic_fetch_add(&port->bad_qkeys, 1);
-	} else if (mad.length >= MAD_SIZE && gsi->classes[class].handler) {
+	} else if (gsi->classes[class].handler) {
 		const struct gsi_datagram datagram = {
-			device, port->number, reply_address(port, transit, (uint16_t)pkey_index),
-			mad
+			device, port->number, reply_address(port, packet, (uint16_t)pkey_index), mad
 		};
 
 		gsi->classes[class].handler(gsi->classes[class].owner, &datagram);
 	}
 }
 
-/* What the handlers send waits for the loop's next turn, so that programs get theirs. */
-static void deliver(struct timer *timer)
+static struct network_header network_for(const struct port *port, const struct ibv_ah_attr *vector)
 {
-	struct gsi *gsi = container_of(timer, struct gsi, delivery);
-	const struct list *last = gsi->in_transit.prev;
+	const union ibv_gid *sgid = &port->gids[vector->is_global ? vector->grh.sgid_index : 0].gid;
+	const enum framing roce = gid_is_ipv4(sgid) ? FRAMING_ROCE_IPV4 : FRAMING_ROCE_IPV6;
+	const enum framing native = vector->is_global ? FRAMING_IB_GLOBAL : FRAMING_IB_LOCAL;
 
-	list_for_each(transit, &gsi->in_transit, struct transit, link) {
-		const bool is_last = &transit->link == last;
-
-		list_remove(&transit->link);
-		receive(gsi, transit);
-		free(transit);
-		if (is_last)
-			break;
-	}
+	return (struct network_header){ .framing = port_is_roce(port) ? roce : native,
+					.sgid = *sgid,
+					.dgid = vector->grh.dgid,
+					.flow_label = vector->grh.flow_label,
+					.traffic_class = vector->grh.traffic_class,
+					.hop_limit = vector->grh.hop_limit,
+					.udp_source_port = GSI_UDP_SOURCE_PORT,
+					.slid = port->lid | vector->src_path_bits,
+					.dlid = vector->dlid,
+					.sl = vector->sl };
 }
 
 int gsi_send(struct device *device, uint8_t port_number, const struct gsi_address *address,
 	     const void *mad, size_t length)
 {
 	struct fabric *fabric = device->node->fabric;
-	struct port *port = hca_port(device->hca, port_number);
+	const struct port *port = hca_port(device->hca, port_number);
 	struct ibv_ah_attr vector = address->vector;
-	struct path path = { .sgid = { { 0 } } };
 
 	vector.port_num = port_number;
 
@@ -127,35 +102,20 @@ int gsi_send(struct device *device, uint8_t port_number, const struct gsi_addres
 
 	if (status)
 		return status;
-	if (address->pkey_index >= port->pkey_count)
+	if (address->pkey_index >= port->pkey_count || length > mtu_bytes(port->max_mtu))
 		return -EINVAL;
-	path_set(device, &path, &vector);
 
-	const struct route route = atomic_load(&path.route);
+	const struct packet packet = { .network = network_for(port, &vector),
+				       .opcode = GSI_OPCODE,
+				       .pkey = port->pkeys[address->pkey_index],
+				       .dest_qpn = address->qpn,
+				       .psn = fabric->gsi->psn++ & PSN_MASK,
+				       .qkey = address->qkey,
+				       .source_qpn = GSI_QPN,
+				       .payload = mad,
+				       .payload_bytes = (uint32_t)length };
 
-	if (port->state == IBV_PORT_ACTIVE)
-		port_count_sent(device_port_counters(device, port_number),
-				packet_traffic(port, vector.is_global, &path.sgid, length),
-				UNICAST);
-	if (route.verdict != VERDICT_DIRECT)
-		return 0;
-
-	struct transit *transit = malloc(sizeof(*transit) + length);
-
-	if (!transit)
-		return -ENOMEM;
-	*transit = (struct transit){ .route = route,
-				     .vector = vector,
-				     .sgid = path.sgid,
-				     .slid = (uint16_t)(port->lid | vector.src_path_bits),
-				     .pkey = port->pkeys[address->pkey_index],
-				     .qpn = address->qpn,
-				     .qkey = address->qkey,
-				     .length = length };
-	memcpy(transit->mad, mad, length);
-	list_append(&fabric->gsi->in_transit, &transit->link);
-	if (!timer_armed(&fabric->gsi->delivery))
-		timer_arm_after(&fabric->registry->loop->timers, &fabric->gsi->delivery, 0);
+	link_transmit_one(fabric->link, device, port_number, &packet);
 	return 0;
 }
 
@@ -165,22 +125,12 @@ void gsi_set_handler(struct gsi *gsi, enum mad_class class, gsi_handler *handler
 	gsi->classes[class].owner = owner;
 }
 
-struct gsi *gsi_create(struct fabric *fabric)
+struct gsi *gsi_create(void)
 {
-	struct gsi *gsi = calloc(1, sizeof(*gsi));
-
-	if (!gsi)
-		return NULL;
-	gsi->fabric = fabric;
-	list_init(&gsi->in_transit);
-	timer_init(&gsi->delivery, deliver);
-	return gsi;
+	return calloc(1, sizeof(struct gsi));
 }
 
 void gsi_destroy(struct gsi *gsi)
 {
-	timer_cancel(&gsi->fabric->registry->loop->timers, &gsi->delivery);
-	list_for_each(transit, &gsi->in_transit, struct transit, link)
-		free(transit);
 	free(gsi);
 }

@@ -1,9 +1,16 @@
-/* fabric/route.h: works out where what a port sends along a path arrives. */
+/* fabric/route.h: works out where what a port sends along a path arrives, and by which path. */
 #pragma once
 
 #include "fabric/fabric.h"
 #include "hca/path.h"
 
-/* The route's generation is left to the caller. */
-struct route fabric_route(const struct fabric *fabric, const struct device *from,
+/* The active port that has this GID. */
+static inline struct endpoint fabric_locate(struct fabric *fabric, const union ibv_gid *gid)
+{
+	return gid_index_find(&fabric->gids, fabric->registry, gid);
+}
+
+/* The route's generation is left to the caller. With VERDICT_PACKET, its port is 0 unless the
+ * destination is one local port. */
+struct route fabric_route(struct fabric *fabric, const struct device *from,
 			  const struct path *path);

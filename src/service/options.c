@@ -15,9 +15,29 @@ static json_t *describe_share_memory(const struct fabric_options *options)
 	return json_boolean(options->share_memory);
 }
 
+static const char *const path_names[] = { [PATH_DIRECT] = "direct", [PATH_PACKET] = "packet" };
+
+static int parse_path(struct fabric_options *options, const char *text, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(path_names); i++) {
+		if (strcmp(text, path_names[i]) == 0) {
+			options->path = (enum data_path)i;
+			return 0;
+		}
+	}
+	return fail(err, EINVAL, "--path cannot be \"%.100s\"; give direct or packet", text);
+}
+
+static json_t *describe_path(const struct fabric_options *options)
+{
+	return json_string(path_names[options->path]);
+}
+
 const struct fabric_option fabric_option_table[] = {
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
 	  "share_memory", parse_share_memory, describe_share_memory },
+	{ "path", "PATH", "direct, or packet to send everything as real packets", "path",
+	  parse_path, describe_path },
 	{ 0 },
 };
 

@@ -1,0 +1,33 @@
+/* fabric/arrival.h: what a port does with the packets that reach it: it checks and counts them,
+ * and hands them to QP1 or to the transport. */
+#pragma once
+
+#include "fabric/fabric.h"
+#include "packet/codec.h"
+
+void arrival_deliver(struct fabric *fabric, const struct packet *packets, uint32_t count);
+
+/* As ports count it: from the link header to the ICRC. */
+static inline struct traffic packet_traffic(const struct packet *packet)
+{
+	const enum framing framing = packet->network.framing;
+
+	return (struct traffic){ 1, (framing_is_roce(framing) ? ETHERNET_BYTES : 0) +
+					    framing_bytes(framing) +
+					    packet_transport_bytes(packet) };
+}
+
+static inline enum cast packet_cast(const struct packet *packet)
+{
+	return gid_is_multicast(&packet->network.dgid) ? MULTICAST : UNICAST;
+}
+
+/* How many packets at the start have the first one's destination. */
+static inline uint32_t packets_to_one_place(const struct packet *packets, uint32_t count)
+{
+	uint32_t same = 1;
+
+	while (same < count && gid_equal(&packets[same].network.dgid, &packets->network.dgid))
+		same++;
+	return same;
+}

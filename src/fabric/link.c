@@ -1,0 +1,169 @@
+#include "fabric/link.h"
+
+#include "fabric/arrival.h"
+#include "fabric/capture.h"
+#include "fabric/packet_queue.h"
+#include "fabric/route.h"
+#include "fabric/wire.h"
+
+#include <stdlib.h>
+
+/* What one turn of the loop delivers, so that programs and timers get theirs. */
+#define TURN_PACKETS 128
+
+/* Two queues, so that a full socket holds up nothing between local ports. */
+struct link {
+	struct fabric *fabric;
+	struct timer turn;
+	struct packet_queue local, outbound;
+};
+
+static void ask_for_turn(struct link *link)
+{
+	if (!timer_armed(&link->turn))
+		timer_arm_after(&link->fabric->registry->loop->timers, &link->turn, 0);
+}
+
+static void drain_local(struct link *link)
+{
+	for (uint32_t budget = TURN_PACKETS; budget && link->local.count;) {
+		const struct packet *packets;
+		const uint32_t waiting = packet_queue_peek(&link->local, &packets);
+		const uint32_t count = MIN(waiting, budget);
+
+		arrival_deliver(link->fabric, packets, count);
+		packet_queue_pop(&link->local, count);
+		budget -= count;
+	}
+	if (link->local.count)
+		ask_for_turn(link);
+}
+
+/* What the wire refuses waits for link_resume. */
+static void drain_outbound(struct link *link)
+{
+	const struct packet *packets;
+	const uint32_t count = packet_queue_peek(&link->outbound, &packets);
+	const uint32_t taken = count ? wire_send(link->fabric->wire, packets, count) : 0;
+
+	packet_queue_pop(&link->outbound, taken);
+	if (taken == count && link->outbound.count)
+		ask_for_turn(link);
+}
+
+static void take_turn(struct timer *timer)
+{
+	struct link *link = container_of(timer, struct link, turn);
+
+	drain_local(link);
+	drain_outbound(link);
+}
+
+/* NULL if the packet leads nowhere. */
+static struct packet_queue *queue_for(struct link *link, const struct packet *packet)
+{
+	const struct network_header *network = &packet->network;
+
+	if (packet_cast(packet) == MULTICAST || fabric_locate(link->fabric, &network->dgid).device)
+		return &link->local;
+	return wire_reaches(link->fabric->wire, &network->sgid, &network->dgid) ? &link->outbound
+										: NULL;
+}
+
+static void count_discard(struct link *link, const struct packet *packet)
+{
+	const struct endpoint from = fabric_locate(link->fabric, &packet->network.sgid);
+
+	if (from.device)
+		device_port_counters(from.device, from.port)->values[COUNTER_XMIT_DISCARDS]++;
+}
+
+static void enqueue(struct link *link, struct packet_queue *queue, const struct packet *packet)
+{
+	capture_packets(link->fabric->capture, packet, 1);
+	if (queue && packet_queue_push(queue, packet))
+		ask_for_turn(link);
+	else
+		count_discard(link, packet);
+}
+
+/* The packets have one destination. */
+static uint32_t send_run(struct link *link, const struct packet *packets, uint32_t count,
+			 bool may_refuse)
+{
+	struct packet_queue *queue = queue_for(link, packets);
+	uint32_t taken = 0;
+
+	/* With nothing ahead of them, the socket reads the payloads where they are. */
+	if (queue == &link->outbound && !queue->count && may_refuse) {
+		taken = wire_send(link->fabric->wire, packets, count);
+		capture_packets(link->fabric->capture, packets, taken);
+		return taken;
+	}
+	while (taken < count && !(may_refuse && queue && packet_queue_full(queue)))
+		enqueue(link, queue, &packets[taken++]);
+	return taken;
+}
+
+static uint32_t transmit(struct link *link, struct endpoint from, const struct packet *packets,
+			 uint32_t count, bool may_refuse)
+{
+	struct port_counters *counters = device_port_counters(from.device, from.port);
+	uint32_t taken = 0;
+
+	if (hca_port(from.device->hca, from.port)->state != IBV_PORT_ACTIVE) {
+		counters->values[COUNTER_XMIT_DISCARDS] += count;
+		return count;
+	}
+	for (uint32_t run_end = 0; taken == run_end && taken < count;) {
+		run_end += packets_to_one_place(packets + taken, count - taken);
+		taken += send_run(link, packets + taken, run_end - taken, may_refuse);
+	}
+	for (uint32_t i = 0; i < taken; i++)
+		port_count_sent(counters, packet_traffic(&packets[i]), packet_cast(&packets[i]));
+	return taken;
+}
+
+uint32_t link_transmit(struct link *link, struct device *from, uint8_t port,
+		       const struct packet *packets, uint32_t count)
+{
+	return transmit(link, (struct endpoint){ from, port }, packets, count, true);
+}
+
+void link_transmit_one(struct link *link, struct device *from, uint8_t port,
+		       const struct packet *packet)
+{
+	transmit(link, (struct endpoint){ from, port }, packet, 1, false);
+}
+
+void link_receive(struct link *link, const struct packet *packets, uint32_t count)
+{
+	capture_packets(link->fabric->capture, packets, count);
+	arrival_deliver(link->fabric, packets, count);
+}
+
+void link_resume(struct link *link)
+{
+	ask_for_turn(link);
+}
+
+struct link *link_create(struct fabric *fabric)
+{
+	struct link *link = calloc(1, sizeof(*link));
+
+	if (!link)
+		return NULL;
+	link->fabric = fabric;
+	timer_init(&link->turn, take_turn);
+	packet_queue_init(&link->local);
+	packet_queue_init(&link->outbound);
+	return link;
+}
+
+void link_destroy(struct link *link)
+{
+	timer_cancel(&link->fabric->registry->loop->timers, &link->turn);
+	packet_queue_destroy(&link->local);
+	packet_queue_destroy(&link->outbound);
+	free(link);
+}
