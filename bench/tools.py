@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import support
@@ -51,14 +52,18 @@ def named_values(result: support.Result) -> dict[str, float]:
     return {name: float(value) for name, value in map(str.split, lines)}
 
 
+def timed_row(attempt: Callable[[], Row]) -> Row:
+    """perftest reports 0 or infinity when other work disturbs its timing of the clock."""
+    for _ in range(PERFTEST_ATTEMPTS):
+        row = attempt()
+        if 0 < row.median_latency_us + row.million_messages_per_s < math.inf:
+            return row
+    raise support.CommandFailed("perftest could not time the clock; try a quieter machine")
+
+
 def perftest(mode: str, *command: Word) -> Row:
     with support.Fabric(*MODES[mode]) as fabric:
-        # perftest reports 0 or infinity when other work disturbs its timing of the clock.
-        for _ in range(PERFTEST_ATTEMPTS):
-            row = run_perftest(fabric, *command, prefixes=pinning())[0]
-            if 0 < row.median_latency_us + row.million_messages_per_s < math.inf:
-                return row
-    raise support.CommandFailed(f"{command[0]} could not time the clock; try a quieter machine")
+        return timed_row(lambda: run_perftest(fabric, *command, prefixes=pinning())[0])
 
 
 def _ucx_arguments(test: str, size: int, iterations: int) -> list[Word]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..figures import Figure
 from ..sampling import Sampler
-from . import connections, footprint, machine, middleware, scale, transfers
+from . import connections, footprint, machine, middleware, scale, transfers, wire
 
 SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "machine": machine.limits,
@@ -13,6 +13,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "verbs": transfers.other_latencies,
     "rate": transfers.message_rate,
     "ucx": middleware.ucx,
+    "wire": wire.wire,
     "scale": scale.operation_cost,
     "connections": connections.connection_cost,
     "startup": footprint.startup,

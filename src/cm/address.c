@@ -1,10 +1,9 @@
 #include "cm/address.h"
 
 #include "base/netdev.h"
+#include "fabric/wire.h"
 
 #include <ifaddrs.h>
-
-#define NODE_NETWORK_MASK UINT32_C(0xffff0000)
 
 size_t cm_address_size(const union cm_address *address)
 {
@@ -80,7 +79,7 @@ bool cm_address_is_any(const union cm_address *address)
 	const uint64_t low = be64toh(gid.global.interface_id);
 
 	if (gid_is_ipv4(&gid))
-		return gid.raw[12] == IN_LOOPBACKNET && (low & NODE_NETWORK_MASK) != NODE_NETWORK;
+		return gid.raw[12] == IN_LOOPBACKNET && !gid_is_of_nodes(&gid);
 	return !gid.global.subnet_prefix && low <= 1;
 }
 
@@ -116,12 +115,15 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
 	const struct port *port = &node->devices[0]->hca->ports[0];
 
 	*place = (struct cm_place){ node->devices[0], port->number, port->gids[0].gid };
-	if (family != AF_INET || !port_is_roce(port))
+	if (!port_is_roce(port))
 		return true;
 
-	const union ibv_gid gid = gid_from_ipv4(node->address);
+	const union ibv_gid known = node_public_gid(node);
+	const union ibv_gid loopback = gid_from_ipv4(node->address);
 
-	return place_of_gid(node, &gid, place);
+	if (family == gid_ip_family(&known))
+		return place_of_gid(node, &known, place);
+	return family != AF_INET || place_of_gid(node, &loopback, place);
 }
 
 static bool host_has(const union cm_address *address)
@@ -168,6 +170,20 @@ bool cm_place_of_address(const struct fabric *fabric, const union cm_address *ad
 			return true;
 	}
 	return host_has(&plain) && cm_place_of_node(fabric->nodes[0], plain.family, place);
+}
+
+bool cm_address_is_remote(const struct fabric *fabric, const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+	struct cm_place place;
+
+	if (!fabric->wire || cm_address_is_wildcard(address) || gid_is_multicast(&gid) ||
+	    gid_is_of_nodes(&gid))
+		return false;
+	for (uint32_t index = 0; index < fabric->node_count; index++)
+		if (place_of_gid(fabric->nodes[index], &gid, &place))
+			return false;
+	return !wire_is_host_alias(&fabric->options.wire, &gid);
 }
 
 bool cm_place_of_source(const struct node *node, const union cm_address *address,

@@ -40,6 +40,8 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
  * default node. False if it is neither. */
 bool cm_place_of_address(const struct fabric *fabric, const union cm_address *address,
 			 struct cm_place *place);
+/* Whether a destination lies beyond the wire, reachable or not. Ask this first. */
+bool cm_address_is_remote(const struct fabric *fabric, const union cm_address *address);
 /* Where a source address puts a program of `node`. False if it is not a local address. */
 bool cm_place_of_source(const struct node *node, const union cm_address *address,
 			struct cm_place *place);

@@ -136,8 +136,13 @@ static int choose_port(struct cm_id *id)
 static bool leads_back(const struct cm_id *id, const union cm_address *address,
 		       const struct cm_place *place)
 {
+	const union ibv_gid gid = cm_address_gid(address);
+	const union ibv_gid loopback = gid_from_ipv4(id->node->address);
 	struct cm_place target;
 
+	/* Peers across a wire do not find this node at the host's other addresses. */
+	if (node_has_wire(id->node) && !gid_equal(&gid, &place->gid) && !gid_equal(&gid, &loopback))
+		return false;
 	return place->device && (address->family == AF_IB ||
 				 (cm_place_of_address(id->cma->fabric, address, &target) &&
 				  target.device->node == id->node));

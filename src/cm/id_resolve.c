@@ -1,6 +1,7 @@
 #include "cm/id_resolve.h"
 
 #include "cm/id_port.h"
+#include "fabric/wire.h"
 
 #include <errno.h>
 
@@ -32,8 +33,9 @@ static void answer_address(struct timer *timer)
 static void choose_source(struct cm_id *id, bool is_own_node)
 {
 	const uint16_t port = cm_address_port(&id->source);
-	const union ibv_gid own =
-		id->source.family == AF_INET ? gid_from_ipv4(id->node->address) : id->place.gid;
+	const union ibv_gid own = id->source.family == AF_INET && !gid_is_ipv4(&id->place.gid)
+					  ? gid_from_ipv4(id->node->address)
+					  : id->place.gid;
 
 	if (id->source.family == AF_IB) {
 		memcpy(&id->source.ib.sib_addr, &own, sizeof(own));
@@ -46,18 +48,29 @@ static void choose_source(struct cm_id *id, bool is_own_node)
 	cm_address_set_port(&id->source, port);
 }
 
+static bool can_cross_wire(const struct cm_id *id, const union ibv_gid *target)
+{
+	const struct fabric *fabric = id->cma->fabric;
+
+	return wire_reaches(fabric->wire, &id->place.gid, target) &&
+	       wire_has_route(&fabric->options.wire, target);
+}
+
 /* Finds both ends' GIDs. -ETIMEDOUT if nobody has the address. */
 static int find_ends(struct cm_id *id)
 {
 	struct cm_place target = { .gid = cm_address_gid(&id->destination) };
+	const bool is_remote = cm_address_is_remote(id->cma->fabric, &id->destination);
 
-	if (!gid_is_multicast(&target.gid) &&
+	if (!is_remote && !gid_is_multicast(&target.gid) &&
 	    !cm_place_of_address(id->cma->fabric, &id->destination, &target))
 		return id->destination.family == AF_IB ? -ENODEV : -ETIMEDOUT;
 	if (!id->place.device &&
 	    !cm_place_of_node(id->node, gid_is_ipv4(&target.gid) ? AF_INET : id->source.family,
 			      &id->place))
 		return -ENODEV;
+	if (is_remote && !can_cross_wire(id, &target.gid))
+		return -ENETUNREACH;
 	if (cm_address_is_wildcard(&id->source))
 		choose_source(id, target.device == id->place.device);
 	id->path.sgid = id->place.gid;

@@ -5,6 +5,7 @@
 #include "fabric/gsi.h"
 #include "fabric/link.h"
 #include "fabric/route.h"
+#include "fabric/wire.h"
 #include "hca/control/registry.h"
 #include "transport/engine.h"
 
@@ -33,6 +34,14 @@ static uint32_t transmit_for_registry(void *owner, struct device *from, uint8_t 
 	return link_transmit(fabric->link, from, port, packets, count);
 }
 
+static bool open_wire(struct fabric *fabric, struct loop *loop, struct error *err)
+{
+	if (!wire_address_is_set(&fabric->options.wire))
+		return true;
+	fabric->wire = wire_create(fabric, loop, err);
+	return fabric->wire != NULL;
+}
+
 struct fabric *fabric_create(struct loop *loop, const struct fabric_options *options,
 			     struct error *err)
 {
@@ -54,7 +63,7 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 	fabric->gsi = gsi_create();
 	if (!fabric->link || !fabric->gsi)
 		fail(err, ENOMEM, "out of memory for the fabric");
-	else if (fabric_add_node(fabric, NODE_DEFAULT_NAME, err))
+	else if (open_wire(fabric, loop, err) && fabric_add_node(fabric, NODE_DEFAULT_NAME, err))
 		return fabric;
 	fabric_destroy(fabric);
 	return NULL;
@@ -70,6 +79,8 @@ void fabric_destroy(struct fabric *fabric)
 		free(node);
 	}
 	free(fabric->nodes);
+	if (fabric->wire)
+		wire_destroy(fabric->wire);
 	gsi_destroy(fabric->gsi);
 	if (fabric->link)
 		link_destroy(fabric->link);
@@ -133,6 +144,7 @@ static void start_roce_port(struct port *port, const struct node *node, uint64_t
 		.active_mtu = IBV_MTU_4096,
 		.cap_flags = IBV_PORT_CM_SUP | PORT_CAP_IP_BASED_GIDS,
 		.guid = guid,
+		.interface_index = NETDEV_INDEX,
 		.gid_count = HCA_GIDS,
 		.pkey_count = 1,
 		.pkeys = { PKEY_DEFAULT },
@@ -140,8 +152,24 @@ static void start_roce_port(struct port *port, const struct node *node, uint64_t
 	port_gid_update(port, 0,
 			&(struct gid_entry){ gid_from_guid(GID_DEFAULT_PREFIX, guid),
 					     IBV_GID_TYPE_ROCE_V2 });
-	port_gid_update(port, 1,
-			&(struct gid_entry){ gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2 });
+	port_gid_update(port, NODE_PUBLIC_GID_INDEX,
+			&(struct gid_entry){ node_public_gid(node), IBV_GID_TYPE_ROCE_V2 });
+}
+
+/* As rxe does, the port belongs to the interface that carries its packets, so programs find the
+ * right routes there. They pass over a loopback interface, so ours stands in for that. */
+static void attach_to_wire(struct port *port, struct node *node)
+{
+	const struct wire_interface *interface = wire_interface(node->fabric->wire);
+	const struct gid_entry loopback = { gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2 };
+
+	port->active_mtu = interface->mtu;
+	if (!gid_is_ipv4(&node->fabric->options.wire.gid))
+		port_gid_update(port, NODE_PUBLIC_GID_INDEX + 1, &loopback);
+	if (interface->is_loopback)
+		return;
+	port->interface_index = interface->index;
+	memcpy(node->interface, interface->name, sizeof(node->interface));
 }
 
 static bool equip_node(struct node *node)
@@ -167,6 +195,8 @@ static bool equip_node(struct node *node)
 		return false;
 	device->node = node;
 	start_roce_port(&device->hca->ports[0], node, guid);
+	if (node_has_wire(node))
+		attach_to_wire(&device->hca->ports[0], node);
 	node->devices[node->device_count++] = device;
 	return true;
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/loop.h"
 #include "fabric/gid_index.h"
+#include "fabric/wire/address.h"
 #include "hca/control/device.h"
 
 #include <net/if.h>
@@ -11,7 +12,9 @@
 #define NODE_NAME_MAX 64
 #define NODE_MAX_DEVICES 16
 #define NODE_DEFAULT_NAME "default"
+#define NODE_PUBLIC_GID_INDEX 1
 #define NODE_NETWORK UINT32_C(0x7f010000) /* 127.1.0.0 */
+#define NODE_NETWORK_MASK UINT32_C(0xffff0000)
 
 enum data_path {
 	PATH_DIRECT, /* unless something needs packets */
@@ -22,6 +25,7 @@ enum data_path {
 struct fabric_options {
 	bool share_memory;
 	enum data_path path;
+	struct wire_address wire;
 };
 
 /* A machine: what a program runs on. */
@@ -29,7 +33,7 @@ struct node {
 	struct fabric *fabric;
 	uint32_t index;
 	char name[NODE_NAME_MAX + 1];
-	char interface[IF_NAMESIZE];
+	char interface[IF_NAMESIZE]; /* that its RoCE ports belong to */
 	uint8_t mac[6];
 	struct in_addr address; /* on the loopback network */
 	uint32_t device_count;	/* uverbsN is devices[N] */
@@ -44,9 +48,9 @@ struct fabric {
 	struct link *link;
 	struct gsi *gsi;
 	struct capture *capture;
-	struct wire *wire;
-	struct cm *cm;	 /* the layer above sets it */
-	struct cma *cma; /* and this */
+	struct wire *wire; /* NULL without --wire */
+	struct cm *cm;	   /* the layer above sets it */
+	struct cma *cma;   /* and this */
 	uint32_t node_count;
 	struct node **nodes; /* nodes[0] is the default node */
 };
@@ -60,6 +64,23 @@ void fabric_destroy(struct fabric *fabric);
 struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid);
 /* NULL, with the cause, for a bad name or a full fabric. */
 struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err);
+
+static inline bool gid_is_of_nodes(const union ibv_gid *gid)
+{
+	return gid_is_ipv4(gid) &&
+	       (be64toh(gid->global.interface_id) & NODE_NETWORK_MASK) == NODE_NETWORK;
+}
+
+static inline bool node_has_wire(const struct node *node)
+{
+	return node->fabric->wire && node->index == 0;
+}
+
+/* The address by which others know the node. */
+static inline union ibv_gid node_public_gid(const struct node *node)
+{
+	return node_has_wire(node) ? node->fabric->options.wire.gid : gid_from_ipv4(node->address);
+}
 
 /* The number by which the node's programs know one of its devices: its place in `devices`. */
 static inline uint32_t node_device_index(const struct node *node, const struct device *device)

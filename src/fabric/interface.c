@@ -4,6 +4,7 @@
 /* Room for the RoCEv2 headers. It makes the usual 4200 of the largest payload. */
 #define HEADER_ROOM 104
 #define NODE_PREFIX_LENGTH 16
+#define LOOPBACK_PREFIX_LENGTH 8
 #define IPV6_PREFIX_LENGTH 64
 
 static struct netdev_address address_of_gid(const union ibv_gid *gid)
@@ -17,7 +18,9 @@ static struct netdev_address address_of_gid(const union ibv_gid *gid)
 	memcpy(address.bytes, &gid->raw[12], sizeof(struct in_addr));
 	address.family = AF_INET;
 	/* The rest of any other network is the host's to route. */
-	address.prefix_length = address.bytes[0] == IN_LOOPBACKNET ? NODE_PREFIX_LENGTH : 32;
+	address.prefix_length = address.bytes[0] != IN_LOOPBACKNET ? 32
+				: gid_is_of_nodes(gid)		   ? NODE_PREFIX_LENGTH
+								   : LOOPBACK_PREFIX_LENGTH;
 	return address;
 }
 
@@ -32,6 +35,12 @@ static void add_address(struct netdev *netdev, const union ibv_gid *gid)
 		netdev->addresses[netdev->address_count++] = address;
 }
 
+/* Programs would be confused to find a wire's address on two interfaces. */
+static bool is_on_host_interface(const struct port *port, uint32_t gid_index)
+{
+	return gid_index == NODE_PUBLIC_GID_INDEX && port->interface_index != NETDEV_INDEX;
+}
+
 static void add_port(struct netdev *netdev, const struct port *port)
 {
 	const uint32_t payload_bytes = UINT32_C(128) << port->active_mtu;
@@ -40,17 +49,21 @@ static void add_port(struct netdev *netdev, const struct port *port)
 	netdev->mtu = MAX(netdev->mtu, payload_bytes + HEADER_ROOM);
 	netdev->has_carrier |= port->state == IBV_PORT_ACTIVE;
 	for (uint32_t i = 0; port_is_roce(port) && i < port->gid_count; i++)
-		if (port_gid_query(port, i, &entry) == 0)
+		if (port_gid_query(port, i, &entry) == 0 && !is_on_host_interface(port, i))
 			add_address(netdev, &entry.gid);
 }
 
 void node_describe_interface(const struct node *node, struct netdev *netdev)
 {
+	const union ibv_gid known = node_public_gid(node);
 	const union ibv_gid own = gid_from_ipv4(node->address);
 
 	*netdev = (struct netdev){ .mtu = ETHERNET_MTU };
 	memcpy(netdev->mac, node->mac, sizeof(netdev->mac));
-	add_address(netdev, &own);
+	if (gid_is_ipv4(&known) && strcmp(node->interface, NETDEV_NAME) == 0)
+		add_address(netdev, &known);
+	else
+		add_address(netdev, &own);
 	for (uint32_t index = 0; index < node->device_count; index++) {
 		const struct hca *hca = node->devices[index]->hca;
 

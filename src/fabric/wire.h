@@ -1,11 +1,25 @@
 /* fabric/wire.h: RoCEv2 between the default node and other machines, over a UDP socket. */
 #pragma once
 
-#include "base/error.h"
+#include "base/loop.h"
+#include "fabric/wire/address.h"
 #include "packet/packet.h"
 
 struct fabric;
 struct wire;
+
+/* Datagrams that got no further than the wire. */
+struct wire_drops {
+	uint64_t malformed, bad_crc;
+	uint64_t overflow; /* the socket had no room for them */
+};
+
+/* Listens at the address in the fabric's options. It must come before the default node. NULL on
+ * failure. */
+struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error *err);
+void wire_destroy(struct wire *wire);
+
+const struct wire_interface *wire_interface(const struct wire *wire);
 
 /* Whether packets between these GIDs can cross the wire. Ask only about a destination that no
  * local port has. False if `wire` is NULL. */

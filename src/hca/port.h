@@ -49,6 +49,7 @@ struct port {
 	enum ibv_mtu max_mtu, active_mtu;
 	uint32_t lid, sm_lid;
 	uint32_t cap_flags;
+	uint32_t interface_index; /* RoCE: the network interface that it belongs to */
 	uint64_t guid;
 	uint16_t gid_count, pkey_count;
 	/* Any poster raises these. */

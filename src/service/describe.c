@@ -3,7 +3,6 @@
 #include "service/directory.h"
 #include "service/options.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -50,21 +49,42 @@ static json_t *describe_guid(uint64_t guid)
 			    (uint16_t)guid);
 }
 
+static json_t *describe_drops(const struct device *device)
+{
+	json_int_t malformed = 0, bad_crc = 0, unknown_qp = 0, overflow = 0, undeliverable = 0;
+
+	for (uint8_t port = 1; port <= device->hca->port_count; port++) {
+		const _Atomic uint64_t *incidents = hca_port(device->hca, port)->incidents;
+		const uint64_t *counters = device_port_counters(device, port)->values;
+
+		malformed += (json_int_t)incidents[INCIDENT_MALFORMED];
+		bad_crc += (json_int_t)incidents[INCIDENT_BAD_CRC];
+		unknown_qp += (json_int_t)incidents[INCIDENT_UNKNOWN_QP];
+		overflow += (json_int_t)counters[COUNTER_BUFFER_OVERRUNS];
+		undeliverable += (json_int_t)counters[COUNTER_XMIT_DISCARDS];
+	}
+	return json_pack("{sI sI sI sI sI}", "malformed", malformed, "bad_crc", bad_crc,
+			 "unknown_qp", unknown_qp, "overflow", overflow, "undeliverable",
+			 undeliverable);
+}
+
 static json_t *describe_device(const struct device *device, bool with_resources)
 {
-	return json_pack("{ss so so*}", "name", device->identity.name, "guid",
+	return json_pack("{ss so so* so*}", "name", device->identity.name, "guid",
 			 describe_guid(device->identity.guid), "resources",
-			 with_resources ? describe_resources(device) : NULL);
+			 with_resources ? describe_resources(device) : NULL, "dropped",
+			 with_resources ? describe_drops(device) : NULL);
 }
 
 static json_t *describe_node(const struct node *node, bool with_resources)
 {
 	json_t *devices = json_array();
-	char address[INET_ADDRSTRLEN];
+	const struct wire_address known = { .gid = node_public_gid(node) };
+	char address[WIRE_ADDRESS_TEXT_SIZE];
 
 	for (uint32_t i = 0; i < node->device_count; i++)
 		json_array_append_new(devices, describe_device(node->devices[i], with_resources));
-	inet_ntop(AF_INET, &node->address, address, sizeof(address));
+	wire_address_format(&known, address);
 
 	json_t *guid = json_object_get(json_array_get(devices, 0), "guid");
 

@@ -33,11 +33,27 @@ static json_t *describe_path(const struct fabric_options *options)
 	return json_string(path_names[options->path]);
 }
 
+static int parse_wire(struct fabric_options *options, const char *text, struct error *err)
+{
+	return wire_address_parse(&options->wire, text, err);
+}
+
+static json_t *describe_wire(const struct fabric_options *options)
+{
+	char text[WIRE_ADDRESS_TEXT_SIZE];
+
+	return wire_address_is_set(&options->wire)
+		       ? json_string(wire_address_format(&options->wire, text))
+		       : json_null();
+}
+
 const struct fabric_option fabric_option_table[] = {
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
 	  "share_memory", parse_share_memory, describe_share_memory },
 	{ "path", "PATH", "direct, or packet to send everything as real packets", "path",
 	  parse_path, describe_path },
+	{ "wire", "ADDRESS", "speak RoCEv2 to other machines from this address", "wire", parse_wire,
+	  describe_wire },
 	{ 0 },
 };
 

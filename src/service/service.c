@@ -6,6 +6,7 @@
 #include "service/directory.h"
 #include "service/environment.h"
 #include "service/options.h"
+#include "service/scheduling.h"
 #include "uapi/sysfs.h"
 
 #include <errno.h>
@@ -232,6 +233,7 @@ int service_run(const char *directory, const char *options)
 	struct error err = { EIO, "the service cannot start" };
 
 	raise_descriptor_limit();
+	scheduling_ask_for_prompt_wakeups();
 	umask(S_IWGRP | S_IWOTH);
 	timer_init(&service.review, review_need);
 

@@ -37,6 +37,9 @@ static const struct named_counter driver[] = {
 	{ "retry_rnr_exceeded_err", READ_INCIDENT, INCIDENT_RNR_RETRIES_EXCEEDED, 0 },
 	{ "completer_retry_err", READ_INCIDENT, INCIDENT_RETRY, 0 },
 	{ "link_downed", READ_COUNTER, COUNTER_LINK_DOWNED, 0 },
+	{ "rcvd_malformed", READ_INCIDENT, INCIDENT_MALFORMED, 0 },
+	{ "rcvd_icrc_err", READ_INCIDENT, INCIDENT_BAD_CRC, 0 },
+	{ "rcvd_unknown_qp", READ_INCIDENT, INCIDENT_UNKNOWN_QP, 0 },
 };
 
 const struct counter_set standard_counters = { standard, ARRAY_SIZE(standard) };

@@ -46,6 +46,8 @@ static void print_variable(const struct sysfs_subject *subject, const char *name
 	else if (has_prefix(name, "{port}"))
 		sysfs_print(out, "%u", subject->port->number);
 	else if (has_prefix(name, "{interface}"))
+		sysfs_print(out, NETDEV_NAME);
+	else if (has_prefix(name, "{parent}"))
 		sysfs_print(out, "%s", subject->node->interface);
 }
 
@@ -378,7 +380,7 @@ static const struct sysfs_entry adapter_entries[] = {
 	{ "sys_image_guid", .show = show_system_guid },
 	{ "node_desc", .show = show_description },
 	{ "fw_ver", .text = "" },
-	{ "parent", .text = "{interface}" },
+	{ "parent", .text = "{parent}" },
 	{ "uevent", .text = "NAME={device}" },
 	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
 	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband" },

@@ -5,30 +5,33 @@
 #include <stdio.h>
 #include <string.h>
 
-#define ROW "%-*s  %-19s  %-15s  %s\n"
+#define ROW "%-*s  %-19s  %-*s  %s\n"
 
-static void print_node(const json_t *node, int name_width)
+static void print_node(const json_t *node, int name_width, int address_width)
 {
 	size_t index;
 	json_t *device;
 
 	json_array_foreach(json_object_get(node, "devices"), index, device)
 		printf(ROW, name_width, output_text(node, "name"), output_text(device, "guid"),
-		       output_text(node, "address"), output_text(device, "name"));
+		       address_width, output_text(node, "address"), output_text(device, "name"));
 }
 
 static void print_text(json_t *result)
 {
 	const json_t *nodes = json_object_get(result, "nodes");
 	size_t name_width = strlen("NAME");
+	size_t address_width = strlen("255.255.255.255");
 	size_t index;
 	json_t *node;
 
-	json_array_foreach(nodes, index, node)
+	json_array_foreach(nodes, index, node) {
 		name_width = MAX(name_width, strlen(output_text(node, "name")));
-	printf(ROW, (int)name_width, "NAME", "GUID", "ADDRESS", "DEVICE");
+		address_width = MAX(address_width, strlen(output_text(node, "address")));
+	}
+	printf(ROW, (int)name_width, "NAME", "GUID", (int)address_width, "ADDRESS", "DEVICE");
 	json_array_foreach(nodes, index, node)
-		print_node(node, (int)name_width);
+		print_node(node, (int)name_width, (int)address_width);
 }
 
 static int list_nodes(const struct arguments *arguments, struct error *err)

@@ -17,6 +17,17 @@ static void print_options(json_t *options)
 	putchar('\n');
 }
 
+static void print_drops(json_t *drops)
+{
+	const char *cause;
+	json_t *count;
+
+	printf("    dropped packets:");
+	json_object_foreach(drops, cause, count)
+		printf(" %s=%lld", cause, json_integer_value(count));
+	putchar('\n');
+}
+
 static void print_device(const json_t *device)
 {
 	const char *name;
@@ -26,6 +37,7 @@ static void print_device(const json_t *device)
 	json_object_foreach(json_object_get(device, "resources"), name, use)
 		printf("    %-18s %10lld %10lld\n", name, output_number(use, "used"),
 		       output_number(use, "limit"));
+	print_drops(json_object_get(device, "dropped"));
 }
 
 static void print_node(const json_t *node)

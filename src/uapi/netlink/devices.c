@@ -1,5 +1,4 @@
 /* The requests that describe the system, its devices, their ports and their device files. */
-#include "base/netdev.h"
 #include "uapi/capabilities.h"
 #include "uapi/netlink/query.h"
 #include "uapi/sysfs_names.h"
@@ -52,7 +51,7 @@ static int describe_port(const struct query *query, const struct port *port)
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_PORT_STATE, (uint8_t)port->state);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, (uint8_t)port->phys_state);
 	if (port_is_roce(port)) {
-		mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_NDEV_INDEX, NETDEV_INDEX);
+		mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_NDEV_INDEX, port->interface_index);
 		mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_NDEV_NAME, query->node->interface);
 		return 0;
 	}

@@ -1,6 +1,5 @@
 #include "uapi/uverbs/methods.h"
 
-#include "base/netdev.h"
 #include "hca/control/region.h"
 #include "uapi/uverbs/attributes.h"
 #include "uapi/uverbs/extra.h"
@@ -112,8 +111,7 @@ static int describe_gid(const struct port *port, uint64_t index, struct ib_uverb
 	*out = (struct ib_uverbs_gid_entry){ .gid_index = (uint32_t)index,
 					     .port_num = port->number,
 					     .gid_type = entry.type,
-					     .netdev_ifindex =
-						     port_is_roce(port) ? NETDEV_INDEX : 0 };
+					     .netdev_ifindex = port->interface_index };
 	memcpy(out->gid, &entry.gid, sizeof(out->gid));
 	return 0;
 }

@@ -1,0 +1,16 @@
+/* fabric/wire/receiver.h: reads datagrams from a UDP socket, and passes on those that are sound
+ * packets. Nothing in them is trusted. */
+#pragma once
+
+#include "fabric/wire.h"
+
+struct wire_receiver;
+
+/* The payloads are borrowed for the call. */
+typedef void wire_delivery(void *owner, const struct packet *packets, uint32_t count);
+
+/* NULL when memory runs out. Release it with free. */
+struct wire_receiver *wire_receiver_create(int fd, const union ibv_gid *own, wire_delivery *deliver,
+					   void *owner);
+/* Reads one batch, if there is any, and adds what it drops to `drops`. */
+void wire_receiver_poll(struct wire_receiver *receiver, struct wire_drops *drops);

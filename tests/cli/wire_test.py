@@ -1,0 +1,126 @@
+"""--wire: its mistakes, what the node looks like, and what becomes of each datagram."""
+
+import json
+import socket
+import struct
+import time
+import unittest
+import zlib
+
+import support
+from support.namespace import INTERFACE, IPV4, IPV6, WiredFabric, cabled_pair, namespace
+from support.peers import PeersCase
+from support.wire import LoopbackFabric, loopback_address
+from support.workspace import product
+
+PORT = 4791
+SYSFS_PORT = "/sys/class/infiniband/rxe0/ports/1"
+RC_SEND_ONLY = 0x04
+
+
+def send_only(source: tuple[str, int], target: str, identification: int) -> bytes:
+    """The UDP payload of a packet for a queue pair that does not exist."""
+    body = struct.pack("!BBHII", RC_SEND_ONLY, 0, 0xFFFF, 0xABCDE, 7) + b"ping"
+    length = 8 + len(body) + 4
+    ip = struct.pack("!BBHHHBBH", 0x45, 0xFF, 20 + length, identification, 0x4000, 0xFF, 17, 0xFFFF)
+    ip += socket.inet_aton(source[0]) + socket.inet_aton(target)
+    udp = struct.pack("!HHHH", source[1], PORT, length, 0xFFFF)
+    masked = b"\xff" * 8 + ip + udp + body[:4] + b"\xff" + body[5:]
+    return body + struct.pack("<I", zlib.crc32(masked))
+
+
+class Mistakes(unittest.TestCase):
+    def test_a_bad_address_is_refused_with_its_cause(self):
+        for address, cause in {
+            "eth0": "needs an IPv4 or IPv6 address",
+            "127.0.0.2:4791": "no port",
+            "127.0.0.2/8": "prefix length",
+            "0.0.0.0": "wildcard",
+            "::": "wildcard",
+            "224.0.0.1": "group",
+            "127.1.0.2": "which the nodes have",
+            "fe80::1": "link-local",
+            "203.0.113.9": "not an address of this machine",
+        }.items():
+            with self.subTest(address):
+                result = support.run_private("true", options=["--wire", address])
+                self.assertEqual(result.returncode, 2)
+                self.assertIn(cause, result.stderr)
+
+    def test_two_fabrics_cannot_share_an_address(self):
+        with LoopbackFabric() as first:
+            result = support.run_private("true", options=["--wire", first.address])
+        self.assertEqual(result.returncode, 1)
+        self.assertIn(f"UDP port {PORT} of {first.address} is in use", result.stderr)
+
+
+class Loopback(PeersCase):
+    def test_two_fabrics_of_one_machine_meet(self):
+        with LoopbackFabric() as server, LoopbackFabric() as client:
+            self.assertEqual(server.query("nodes")["nodes"][0]["address"], server.address)
+            self.rping(server, client)
+            self.rping(server, server)
+            for transport in ("rc", "uc", "ud"):
+                self.pingpong(server, client, transport, count=20)
+
+    def test_a_named_node_is_told_that_it_cannot_cross(self):
+        with LoopbackFabric() as server, LoopbackFabric() as client:
+            result = client.run("rping", "-c", "-a", server.address, node="a")
+        self.assertIn("RDMA_CM_EVENT_ADDR_ERROR, error -101", result.stderr)
+
+    def test_each_bad_datagram_is_dropped_and_counted(self):
+        expected = {"malformed": 3, "bad_crc": 1, "unknown_qp": 2}
+        with LoopbackFabric() as fabric, socket.socket(type=socket.SOCK_DGRAM) as sender:
+            sender.bind((loopback_address(), 0))
+            sound, numbered = (send_only(sender.getsockname(), fabric.address, n) for n in (0, 999))
+            damaged = sound.replace(b"ping", b"pong")
+            for datagram in (b"", sound[:11], sound[:12] + bytes(60000), damaged, sound, numbered):
+                sender.sendto(datagram, (fabric.address, PORT))
+            deadline = time.monotonic() + 10
+            while (found := drops(fabric)) != expected and time.monotonic() < deadline:
+                time.sleep(0.01)
+            self.assertEqual(found, expected)
+            errors = fabric.run("cat", f"{SYSFS_PORT}/counters/port_rcv_errors").check()
+            self.assertEqual(errors.stdout, "4\n")
+
+
+def drops(fabric: support.Fabric) -> dict[str, int]:
+    dropped = fabric.query("status")["nodes"][0]["devices"][0]["dropped"]
+    return {cause: count for cause, count in dropped.items() if count}
+
+
+class Interfaces(PeersCase):
+    def test_the_active_mtu_is_the_largest_that_fits(self):
+        with namespace("alone") as place:
+            place.configure(f"ip link add {INTERFACE} type veth")
+            place.bring_up(0, 1500)
+            command = [product(), "run", "--private", "--wire", IPV4[0], "--", "ibv_devinfo"]
+            for link_mtu, active in ((9000, 4096), (4171, 2048), (1500, 1024), (332, 256)):
+                place.configure(f"ip link set {INTERFACE} mtu {link_mtu}")
+                shown = support.run(*place.command(*command)).check().stdout
+                self.assertRegex(shown, rf"active_mtu:\s+{active} ")
+            place.configure(f"ip link set {INTERFACE} mtu 331")
+            self.assertIn("needs at least 332", support.run(*place.command(*command)).stderr)
+
+    def test_the_port_belongs_to_the_interface_that_holds_the_address(self):
+        with cabled_pair() as (place, _), WiredFabric(place, IPV4[0]) as fabric:
+            parent = fabric.run("cat", f"{SYSFS_PORT}/gid_attrs/ndevs/1").check().stdout
+            links = json.loads(fabric.run("ip", "-j", "address").check().stdout)
+        self.assertEqual(parent, f"{INTERFACE}\n")
+        holders = [
+            link["ifname"] for link in links for at in link["addr_info"] if at["local"] == IPV4[0]
+        ]
+        self.assertEqual(holders, [INTERFACE])
+
+    def test_ipv6_carries_rdma_cm(self):
+        with cabled_pair() as places:
+            with (
+                WiredFabric(places[0], IPV6[0]) as server,
+                WiredFabric(places[1], IPV6[1]) as client,
+            ):
+                self.rping(server, client)
+                self.assertEqual((drops(server), drops(client)), ({}, {}))
+
+
+if __name__ == "__main__":
+    support.main()
