@@ -3,6 +3,7 @@
 import json
 import socket
 import struct
+import sys
 import time
 import unittest
 import zlib
@@ -16,6 +17,7 @@ from support.workspace import product
 PORT = 4791
 SYSFS_PORT = "/sys/class/infiniband/rxe0/ports/1"
 RC_SEND_ONLY = 0x04
+IP_RECVTTL = 12
 
 
 def send_only(source: tuple[str, int], target: str, identification: int) -> bytes:
@@ -62,6 +64,18 @@ class Loopback(PeersCase):
             self.rping(server, server)
             for transport in ("rc", "uc", "ud"):
                 self.pingpong(server, client, transport, count=20)
+
+    def test_traffic_class_and_hop_limit_travel(self):
+        with LoopbackFabric() as fabric, socket.socket(type=socket.SOCK_DGRAM) as peer:
+            peer.bind((loopback_address(), PORT))
+            peer.settimeout(10)
+            for option in (socket.IP_RECVTOS, IP_RECVTTL):
+                peer.setsockopt(socket.SOL_IP, option, 1)
+            with fabric.start("udaddy", "-s", peer.getsockname()[0], "-t", 0x68):
+                _, controls, _, source = peer.recvmsg(2000, 200)
+        self.assertEqual(source, (fabric.address, PORT))
+        seen = {kind: int.from_bytes(data, sys.byteorder) for _, kind, data in controls}
+        self.assertEqual(seen, {socket.IP_TOS: 0x68, socket.IP_TTL: 64})
 
     def test_a_named_node_is_told_that_it_cannot_cross(self):
         with LoopbackFabric() as server, LoopbackFabric() as client:
@@ -111,6 +125,19 @@ class Interfaces(PeersCase):
             link["ifname"] for link in links for at in link["addr_info"] if at["local"] == IPV4[0]
         ]
         self.assertEqual(holders, [INTERFACE])
+
+    def test_a_slow_link_holds_an_unreliable_sender_back_and_loses_nothing(self):
+        support.require("tc")
+        with (
+            cabled_pair() as places,
+            WiredFabric(places[0], IPV4[0]) as server,
+            WiredFabric(places[1], IPV4[1]) as client,
+        ):
+            shape = f"qdisc add dev {INTERFACE} root tbf rate 200mbit burst 70k limit 4m"
+            places[1].configure(f"tc {shape} || echo no shaper")
+            # The server ends only once it has every message.
+            self.perftest(server, client, "ib_send_bw", "-c", "UC", "-e", count=100)
+            self.assertEqual((drops(server), drops(client)), ({}, {}))
 
     def test_ipv6_carries_rdma_cm(self):
         with cabled_pair() as places:

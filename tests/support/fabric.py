@@ -4,7 +4,7 @@ import contextlib
 import json
 import secrets
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from .network import is_listening
 from .process import TIMEOUT_S, Process, Result, Word, run, run_pair
@@ -29,7 +29,7 @@ class Fabric:
         self._options = options
         self._cleanup = contextlib.ExitStack()
 
-    def __enter__(self) -> "Fabric":
+    def __enter__(self) -> Self:
         # A program that reads our pipe holds the fabric, so it ends even if this test is killed.
         with contextlib.ExitStack() as cleanup:
             holder = cleanup.enter_context(self.start("sh", "-c", "echo ready; exec cat"))

@@ -183,8 +183,8 @@ static uint32_t add_run(struct wire_sender *sender, const struct packet *packets
 		add_control(message, SOL_IPV6, IPV6_FLOWINFO,
 			    &(uint32_t){ htonl(network->flow_label & 0xfffff) }, sizeof(uint32_t));
 	}
-	for (uint16_t segment = 0; segment < run->packet_count; segment++)
-		add_packet(sender, message, packets[segment], segment);
+	for (uint32_t segment = 0; segment < run->packet_count; segment++)
+		add_packet(sender, message, packets[segment], (uint16_t)segment);
 	return run->packet_count;
 }
 
