@@ -113,17 +113,33 @@ static int take_option(struct parser *parser, const char *word, struct arguments
 		     : take_fabric_option(parser, shared, arguments);
 }
 
+static bool take_file(struct parser *parser, struct arguments *arguments)
+{
+	if (!(parser->command->takes & TAKES_FILE) || arguments->file || !*parser->next)
+		return false;
+	arguments->file = *parser->next++;
+	return true;
+}
+
 int arguments_parse(const struct command *command, char **words, struct arguments *arguments,
 		    struct error *err)
 {
 	struct parser parser = { .command = command, .next = words, .err = err };
 
 	*arguments = (struct arguments){ .fabric_options = json_array() };
-	while (*parser.next && (*parser.next)[0] == '-') {
-		const char *word = *parser.next++;
+	while (*parser.next) {
+		const char *word = *parser.next;
 
-		if (strcmp(word, "--") == 0)
+		if (word[0] != '-' || !word[1]) {
+			if (take_file(&parser, arguments))
+				continue;
 			break;
+		}
+		parser.next++;
+		if (strcmp(word, "--") == 0) {
+			take_file(&parser, arguments);
+			break;
+		}
 
 		const int status = take_option(&parser, word, arguments);
 

@@ -18,11 +18,12 @@ enum command_takes {
 	TAKES_JSON = 1 << 3,
 	TAKES_FABRIC_OPTIONS = 1 << 4,
 	TAKES_PROGRAM = 1 << 5, /* the first word that is no option ends the options */
+	TAKES_FILE = 1 << 8,	/* one word, before or after the options */
 };
 
 /* One command line, parsed. */
 struct arguments {
-	const char *fabric, *node; /* NULL if not given */
+	const char *fabric, *node, *file; /* NULL if not given */
 	bool is_private, wants_json, wants_help;
 	json_t *fabric_options; /* as service/options.h has them */
 	char **operands;	/* ends with NULL */
