@@ -40,6 +40,7 @@ struct command {
 };
 
 extern const struct command command_run, command_up, command_down, command_status, command_nodes;
+extern const struct command command_decode;
 
 /* Ends with NULL. */
 extern const struct command *const command_table[];

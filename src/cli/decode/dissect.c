@@ -1,0 +1,140 @@
+#include "cli/decode/dissect.h"
+
+#include "packet/cm_messages.h"
+#include "packet/codec.h"
+#include "packet/headers.h"
+
+#define LAST_MANAGEMENT_QPN 1
+
+static const struct {
+	enum extended_header bit;
+	const struct layout *layout;
+} extended_headers[] = {
+	{ HAS_RDETH, &RDETH_LAYOUT },	{ HAS_DETH, &DETH_LAYOUT },
+	{ HAS_XRCETH, &XRCETH_LAYOUT }, { HAS_FETH, &FETH_LAYOUT },
+	{ HAS_RETH, &RETH_LAYOUT },	{ HAS_ATOMIC_ETH, &ATOMIC_ETH_LAYOUT },
+	{ HAS_AETH, &AETH_LAYOUT },	{ HAS_ATOMIC_ACK_ETH, &ATOMIC_ACK_ETH_LAYOUT },
+	{ HAS_IMMDT, &IMMDT_LAYOUT },	{ HAS_IETH, &IETH_LAYOUT },
+};
+
+struct bytes dissection_header(const struct dissection *dissection, const struct layout *layout)
+{
+	/* By name, since each source file has its own copy of a layout. */
+	for (size_t i = 0; i < dissection->headers.count; i++)
+		if (strcmp(dissection->headers.at[i].layout->name, layout->name) == 0)
+			return dissection->headers.at[i].captured;
+	return (struct bytes){ 0 };
+}
+
+/* Returns what follows them. */
+static struct bytes list_transport_headers(struct header_list *list, struct bytes from)
+{
+	const uint8_t opcode = field_get8(from, BTH_OPCODE);
+
+	from = header_list_add(list, &BTH_LAYOUT, from);
+	for (size_t i = 0; i < ARRAY_SIZE(extended_headers); i++)
+		if (opcode_has(opcode, extended_headers[i].bit))
+			from = header_list_add(list, extended_headers[i].layout, from);
+	return from;
+}
+
+static void list_mad_headers(struct dissection *dissection, struct bytes mad,
+			     struct mad_description *description)
+{
+	const struct packet *packet = &dissection->packet;
+	struct header_list *list = &dissection->headers;
+
+	mad.length = MIN(mad.length, packet->payload_bytes);
+	if (opcode_transport(packet->opcode) != OPCODE_UD ||
+	    packet->dest_qpn > LAST_MANAGEMENT_QPN || mad.length < MAD_HEADER_SIZE)
+		return;
+	mad_describe(mad, description);
+	dissection->mad = description;
+
+	const struct bytes body = header_list_add(list, &MAD_LAYOUT, mad);
+
+	if (!description->body)
+		return;
+	header_list_add(list, description->body, body);
+	if (field_get(mad, MAD_ATTRIBUTE) == CM_ATTRIBUTE_REQ)
+		header_list_add(list, &CM_PATH_LAYOUT, field_bytes(body, CM_REQ_PRIMARY_PATH));
+}
+
+/* Zeros stand in for what the snap length cut off. */
+static enum packet_error decode_cut(struct dissection *dissection)
+{
+	const struct segment *segment = &dissection->segment;
+	const struct opcode_info *info = &OPCODES[field_get8(segment->captured, BTH_OPCODE)];
+	const size_t payload_bytes = segment->length - info->header_bytes - ICRC_BYTES;
+	uint8_t whole[PACKET_BYTES_MAX] = { 0 };
+	size_t length = segment->length;
+
+	if (framing_is_roce(dissection->envelope->framing) && info->name &&
+	    length > (size_t)info->header_bytes + ICRC_BYTES &&
+	    (payload_bytes > PACKET_PAYLOAD_MAX || !(info->headers & HAS_PAYLOAD) ||
+	     (!info->last && payload_bytes > MTU_MIN && !is_mtu((uint32_t)payload_bytes)))) {
+		dissection->hides_more = true;
+		length = (size_t)info->header_bytes + ICRC_BYTES +
+			 (field_get(segment->captured, BTH_PAD) ? 4 : 0);
+	}
+	if (length > sizeof(whole))
+		return PACKET_OVERSIZED;
+	memcpy(whole, segment->captured.data, MIN(length, segment->captured.length));
+	return packet_decode_transport((struct bytes){ whole, length }, &dissection->packet);
+}
+
+static void dissect_segment(struct dissection *dissection, struct mad_description *mad)
+{
+	const struct bytes captured = dissection->segment.captured;
+	const struct bytes payload = list_transport_headers(&dissection->headers, captured);
+
+	if (dissection->error)
+		return;
+	dissection->is_cut = captured.length < dissection->segment.length ||
+			     !dissection->envelope->network.length;
+	if (!dissection->is_cut)
+		dissection->error = packet_decode_transport(captured, &dissection->packet);
+	else if (captured.length >= BTH_BYTES)
+		dissection->error = decode_cut(dissection);
+	else
+		return;
+	dissection->packet.payload = payload.data;
+	dissection->has_packet = !dissection->error &&
+				 captured.length >= OPCODES[dissection->packet.opcode].header_bytes;
+	if (dissection->has_packet)
+		list_mad_headers(dissection, payload, mad);
+}
+
+bool dissect(const struct record *record, const struct cargo *cargo,
+	     void (*take)(void *context, const struct dissection *dissection), void *context)
+{
+	struct envelope envelope;
+	const enum packet_error error = envelope_open(cargo, &envelope);
+
+	if (error == PACKET_FOREIGN)
+		return false;
+
+	const enum crc_verdict icrc =
+		error ? CRC_UNCHECKED : segment_check_icrc(&envelope, segment_at(&envelope, 0, 0));
+	const size_t size = error || icrc == CRC_GOOD ? 0 : segment_size(&envelope);
+	const uint32_t count = size ? (uint32_t)howmany(envelope.transport_bytes, size) : 1;
+
+	for (uint32_t i = 0; i < count; i++) {
+		const struct segment segment = segment_at(&envelope, size, i);
+		struct mad_description mad;
+		struct dissection dissection = {
+			.record = record,
+			.cargo = cargo,
+			.envelope = &envelope,
+			.segment = segment,
+			.segment_count = count,
+			.error = error,
+			.icrc = size ? segment_check_icrc(&envelope, segment) : icrc,
+			.vcrc = envelope_check_vcrc(&envelope),
+		};
+
+		dissect_segment(&dissection, &mad);
+		take(context, &dissection);
+	}
+	return true;
+}
