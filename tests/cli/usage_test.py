@@ -3,7 +3,7 @@
 import support
 from cli.sandbox import SandboxTest
 
-COMMANDS = ("run", "up", "down", "status", "nodes")
+COMMANDS = ("run", "up", "down", "status", "nodes", "decode")
 
 
 class UsageTest(SandboxTest):
