@@ -121,6 +121,23 @@ static bool take_file(struct parser *parser, struct arguments *arguments)
 	return true;
 }
 
+/* Leaves only the operands, from where the parser stands. */
+static int take_words(struct parser *parser, struct arguments *arguments)
+{
+	char **kept = parser->next;
+
+	while (*parser->next) {
+		char *word = *parser->next++;
+
+		if (word[0] != '-')
+			*kept++ = word;
+		else if (take_option(parser, word, arguments))
+			return -EINVAL;
+	}
+	*kept = NULL;
+	return 0;
+}
+
 int arguments_parse(const struct command *command, char **words, struct arguments *arguments,
 		    struct error *err)
 {
@@ -147,6 +164,8 @@ int arguments_parse(const struct command *command, char **words, struct argument
 			return status;
 	}
 	arguments->operands = parser.next;
+	if (command->takes & TAKES_WORDS && take_words(&parser, arguments))
+		return -EINVAL;
 	if (*parser.next && !(command->takes & TAKES_PROGRAM))
 		return fail(err, EINVAL, "`%s` does not take \"%s\"; write `verbfab %s %s`",
 			    command->name, *parser.next, command->name, command->usage);

@@ -16,6 +16,7 @@ enum command_takes {
 	TAKES_PRIVATE = 1 << 1,
 	TAKES_NODE = 1 << 2,
 	TAKES_JSON = 1 << 3,
+	TAKES_WORDS = 1 << 6, /* operands, with options anywhere among them */
 	TAKES_FABRIC_OPTIONS = 1 << 4,
 	TAKES_PROGRAM = 1 << 5, /* the first word that is no option ends the options */
 	TAKES_FILE = 1 << 8,	/* one word, before or after the options */
@@ -39,7 +40,8 @@ struct command {
 	int (*run)(const struct arguments *arguments, struct error *err);
 };
 
-extern const struct command command_run, command_up, command_down, command_status, command_nodes;
+extern const struct command command_run, command_up, command_down, command_status, command_nodes,
+	command_fault;
 extern const struct command command_decode;
 
 /* Ends with NULL. */

@@ -25,3 +25,12 @@ long long output_number(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
 }
+
+void output_mention_seed(json_t *reply)
+{
+	const long long seed = output_number(reply, "random_seed");
+
+	if (json_object_del(reply, "random_seed") == 0)
+		log_warning("fault rules use seed %lld; repeat their choices with --seed %lld",
+			    seed, seed);
+}

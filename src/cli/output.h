@@ -10,3 +10,6 @@ void output_print(const struct arguments *arguments, json_t *result,
 /* A member of an object, or "-" or 0 if it is missing. */
 const char *output_text(const json_t *object, const char *key);
 long long output_number(const json_t *object, const char *key);
+
+/* Says on stderr which seed fault rules were given, if the reply has that, and takes it out. */
+void output_mention_seed(json_t *reply);

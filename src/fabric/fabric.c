@@ -105,19 +105,26 @@ static uint64_t parse_guid(const char *text)
 	return strtoull(digits, NULL, 16);
 }
 
+static bool has_name_or_guid(const struct node *node, const char *name, uint64_t guid)
+{
+	for (uint32_t i = 0; i < node->device_count; i++)
+		if (node->devices[i]->identity.guid == guid)
+			return true;
+	return strcmp(node->name, name) == 0;
+}
+
+bool node_is_called(const struct node *node, const char *name_or_guid)
+{
+	return has_name_or_guid(node, name_or_guid, parse_guid(name_or_guid));
+}
+
 struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid)
 {
 	const uint64_t guid = parse_guid(name_or_guid);
 
-	for (uint32_t index = 0; index < fabric->node_count; index++) {
-		struct node *node = fabric->nodes[index];
-
-		if (strcmp(node->name, name_or_guid) == 0)
-			return node;
-		for (uint32_t i = 0; i < node->device_count; i++)
-			if (node->devices[i]->identity.guid == guid)
-				return node;
-	}
+	for (uint32_t index = 0; index < fabric->node_count; index++)
+		if (has_name_or_guid(fabric->nodes[index], name_or_guid, guid))
+			return fabric->nodes[index];
 	return NULL;
 }
 
@@ -201,23 +208,32 @@ static bool equip_node(struct node *node)
 	return true;
 }
 
-static int check_new_name(const struct fabric *fabric, const char *name, struct error *err)
+int node_check_name(const char *name, struct error *err)
 {
 	static const char allowed[] =
 		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
 	const size_t length = strlen(name);
 
 	if (parse_guid(name))
-		return fail(
-			err, EINVAL,
-			"no node has the GUID %s; `verbfab nodes` lists them, and a name adds one",
-			name);
+		return 0;
 	if (!length || length > NODE_NAME_MAX || strspn(name, allowed) != length || name[0] == '-')
 		return fail(
 			err, EINVAL,
 			"a node's name is 1 to %d letters, digits, dots, dashes and underscores, "
 			"and does not begin with a dash",
 			NODE_NAME_MAX);
+	return 0;
+}
+
+static int check_new_name(const struct fabric *fabric, const char *name, struct error *err)
+{
+	if (parse_guid(name))
+		return fail(
+			err, EINVAL,
+			"no node has the GUID %s; `verbfab nodes` lists them, and a name adds one",
+			name);
+	if (node_check_name(name, err))
+		return -EINVAL;
 	if (fabric->node_count == FABRIC_MAX_NODES)
 		return fail(err, ENOSPC, "the fabric already has %d nodes; use one of those",
 			    FABRIC_MAX_NODES);

@@ -25,6 +25,8 @@ enum data_path {
 struct fabric_options {
 	bool share_memory;
 	enum data_path path;
+	bool has_seed;
+	uint64_t seed;
 	struct wire_address wire;
 };
 
@@ -46,6 +48,7 @@ struct fabric {
 	struct registry *registry;
 	struct gid_index gids;
 	struct link *link;
+	struct faults *faults; /* the link's */
 	struct gsi *gsi;
 	struct capture *capture;
 	struct wire *wire; /* NULL without --wire */
@@ -60,6 +63,9 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 			     struct error *err);
 void fabric_destroy(struct fabric *fabric);
 
+/* Returns 0 for a GUID or a valid name, whether or not a node has it, and else -EINVAL. */
+int node_check_name(const char *name, struct error *err);
+bool node_is_called(const struct node *node, const char *name_or_guid);
 /* By name, or by the GUID of one of its devices. NULL if there is none. */
 struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid);
 /* NULL, with the cause, for a bad name or a full fabric. */

@@ -2,6 +2,7 @@
 
 #include "fabric/arrival.h"
 #include "fabric/capture.h"
+#include "fabric/fault/faults.h"
 #include "fabric/packet_queue.h"
 #include "fabric/route.h"
 #include "fabric/wire.h"
@@ -15,6 +16,7 @@
 struct link {
 	struct fabric *fabric;
 	struct timer turn;
+	struct faults faults;
 	struct packet_queue local, outbound;
 };
 
@@ -24,9 +26,9 @@ static void ask_for_turn(struct link *link)
 		timer_arm_after(&link->fabric->registry->loop->timers, &link->turn, 0);
 }
 
-static void drain_local(struct link *link)
+static void drain_local(struct link *link, uint32_t budget)
 {
-	for (uint32_t budget = TURN_PACKETS; budget && link->local.count;) {
+	while (budget && link->local.count) {
 		const struct packet *packets;
 		const uint32_t waiting = packet_queue_peek(&link->local, &packets);
 		const uint32_t count = MIN(waiting, budget);
@@ -55,7 +57,7 @@ static void take_turn(struct timer *timer)
 {
 	struct link *link = container_of(timer, struct link, turn);
 
-	drain_local(link);
+	drain_local(link, TURN_PACKETS);
 	drain_outbound(link);
 }
 
@@ -70,8 +72,9 @@ static struct packet_queue *queue_for(struct link *link, const struct packet *pa
 										: NULL;
 }
 
-static void count_discard(struct link *link, const struct packet *packet)
+static void count_discard(void *owner, const struct packet *packet)
 {
+	const struct link *link = owner;
 	const struct endpoint from = fabric_locate(link->fabric, &packet->network.sgid);
 
 	if (from.device)
@@ -87,21 +90,40 @@ static void enqueue(struct link *link, struct packet_queue *queue, const struct 
 		count_discard(link, packet);
 }
 
+static void pass_from_faults(void *owner, const struct packet *packet)
+{
+	enqueue(owner, queue_for(owner, packet), packet);
+}
+
+/* What waits arrives first, lest the direct path overtake it. */
+static void faults_changed(void *owner)
+{
+	struct link *link = owner;
+
+	drain_local(link, link->local.count + link->local.overflow_count);
+	registry_reroute(link->fabric->registry);
+}
+
 /* The packets have one destination. */
 static uint32_t send_run(struct link *link, const struct packet *packets, uint32_t count,
 			 bool may_refuse)
 {
 	struct packet_queue *queue = queue_for(link, packets);
+	const bool has_faults = faults_at_work(&link->faults);
 	uint32_t taken = 0;
 
 	/* With nothing ahead of them, the socket reads the payloads where they are. */
-	if (queue == &link->outbound && !queue->count && may_refuse) {
+	if (queue == &link->outbound && !queue->count && may_refuse && !has_faults) {
 		taken = wire_send(link->fabric->wire, packets, count);
 		capture_packets(link->fabric->capture, packets, taken);
 		return taken;
 	}
-	while (taken < count && !(may_refuse && queue && packet_queue_full(queue)))
-		enqueue(link, queue, &packets[taken++]);
+	for (; taken < count && !(may_refuse && queue && packet_queue_full(queue)); taken++) {
+		if (has_faults)
+			faults_apply(&link->faults, &packets[taken]);
+		else
+			enqueue(link, queue, &packets[taken]);
+	}
 	return taken;
 }
 
@@ -138,6 +160,12 @@ void link_transmit_one(struct link *link, struct device *from, uint8_t port,
 
 void link_receive(struct link *link, const struct packet *packets, uint32_t count)
 {
+	if (faults_at_work(&link->faults) || link->local.count) {
+		for (uint32_t i = 0; i < count; i++)
+			faults_apply(&link->faults, &packets[i]);
+		drain_local(link, link->local.count + link->local.overflow_count);
+		return;
+	}
 	capture_packets(link->fabric->capture, packets, count);
 	arrival_deliver(link->fabric, packets, count);
 }
@@ -155,6 +183,10 @@ struct link *link_create(struct fabric *fabric)
 		return NULL;
 	link->fabric = fabric;
 	timer_init(&link->turn, take_turn);
+	faults_init(
+		&link->faults, fabric,
+		&(struct fault_outlet){ link, pass_from_faults, count_discard, faults_changed });
+	fabric->faults = &link->faults;
 	packet_queue_init(&link->local);
 	packet_queue_init(&link->outbound);
 	return link;
@@ -163,6 +195,7 @@ struct link *link_create(struct fabric *fabric)
 void link_destroy(struct link *link)
 {
 	timer_cancel(&link->fabric->registry->loop->timers, &link->turn);
+	faults_destroy(&link->faults);
 	packet_queue_destroy(&link->local);
 	packet_queue_destroy(&link->outbound);
 	free(link);

@@ -34,6 +34,18 @@ static int check_options(struct call *call)
 				    json_object_get(call->request, "options"), &call->err);
 }
 
+static int take_faults(struct call *call, const struct control_client *lender)
+{
+	return fault_control_take_options(&call->service->faults,
+					  json_object_get(call->request, "options"), lender,
+					  &call->err);
+}
+
+static int reply_with_seed(struct call *call, json_t *result)
+{
+	return reply(call, fault_control_tell_seed(&call->service->faults, result));
+}
+
 static struct node *choose_node(struct call *call)
 {
 	struct fabric *fabric = call->service->fabric;
@@ -57,8 +69,10 @@ static int handle_join(struct call *call)
 
 	if (!node || service_publish_node(call->service, node, &call->err))
 		return -call->err.code;
+	if (take_faults(call, call->client->is_founder ? NULL : call->client))
+		return -call->err.code;
 	call->client->holds_fabric = true;
-	return reply(call, json_pack("{sI}", "node_index", (json_int_t)node->index));
+	return reply_with_seed(call, json_pack("{sI}", "node_index", (json_int_t)node->index));
 }
 
 static int handle_leave(struct call *call)
@@ -73,11 +87,11 @@ static int handle_up(struct call *call)
 		return fail(&call->err, EINVAL,
 			    "a private fabric ends with its command and cannot be kept up; "
 			    "name another with --fabric");
-	if (check_options(call))
+	if (check_options(call) || take_faults(call, NULL))
 		return -call->err.code;
 	call->service->lifetime = LIFETIME_PERSISTENT;
 	call->client->holds_fabric = false;
-	return reply(call, describe_service(call->service));
+	return reply_with_seed(call, describe_service(call->service));
 }
 
 static int handle_down(struct call *call)
@@ -96,11 +110,36 @@ static int handle_nodes(struct call *call)
 	return reply(call, describe_nodes(call->service->fabric));
 }
 
+static int handle_fault_add(struct call *call)
+{
+	const char *text = json_string_value(json_object_get(call->request, "rule"));
+	const struct fault *fault =
+		fault_control_add(&call->service->faults, text ? text : "", &call->err);
+
+	return fault ? reply_with_seed(call, fault_describe(fault)) : -call->err.code;
+}
+
+static int handle_fault_list(struct call *call)
+{
+	return reply(call, fault_control_describe(&call->service->faults));
+}
+
+static int handle_fault_clear(struct call *call)
+{
+	json_t *cleared = fault_control_describe(&call->service->faults);
+
+	fault_control_clear(&call->service->faults);
+	return reply(call, cleared);
+}
+
 static const struct control_command commands[] = {
 	{ "join", .handle = handle_join },
 	{ "leave", .handle = handle_leave },
 	{ "up", .handle = handle_up },
 	{ "down", .handle = handle_down, .takes_any_version = true },
+	{ "fault_add", .handle = handle_fault_add },
+	{ "fault_list", .handle = handle_fault_list },
+	{ "fault_clear", .handle = handle_fault_clear },
 	{ "status", .handle = handle_status },
 	{ "nodes", .handle = handle_nodes },
 };

@@ -1,5 +1,8 @@
 #include "service/options.h"
 
+#include "fabric/fault/rule.h"
+#include "fabric/fault/values.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -47,6 +50,25 @@ static json_t *describe_wire(const struct fabric_options *options)
 		       : json_null();
 }
 
+/* Rules change while a fabric runs, so service/fault_control keeps them. */
+static int parse_fault(struct fabric_options *options UNUSED, const char *text, struct error *err)
+{
+	struct rule rule;
+
+	return rule_parse(text, &rule, err);
+}
+
+static int parse_seed(struct fabric_options *options, const char *text, struct error *err)
+{
+	options->has_seed = true;
+	return value_parse_seed(text, &options->seed, err);
+}
+
+static json_t *describe_seed(const struct fabric_options *options)
+{
+	return options->has_seed ? json_integer((json_int_t)options->seed) : json_null();
+}
+
 const struct fabric_option fabric_option_table[] = {
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
 	  "share_memory", parse_share_memory, describe_share_memory },
@@ -54,6 +76,9 @@ const struct fabric_option fabric_option_table[] = {
 	  parse_path, describe_path },
 	{ "wire", "ADDRESS", "speak RoCEv2 to other machines from this address", "wire", parse_wire,
 	  describe_wire },
+	{ "fault", "RULE", "harm packets, as in 'drop rate=2%'; may be repeated, or come later",
+	  NULL, parse_fault, NULL },
+	{ "seed", "N", "fix the choices that fault rules make", "seed", parse_seed, describe_seed },
 	{ 0 },
 };
 
@@ -106,8 +131,10 @@ int fabric_options_check(const struct fabric_options *running, const json_t *giv
 
 	if (status)
 		return status;
+	/* On a fabric that was given none, a seed serves the rules that come with it. */
+	wanted.has_seed = running->has_seed;
 	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
-		if (option_differs(option, running, &wanted))
+		if (option->describe && option_differs(option, running, &wanted))
 			return fail(err, EINVAL,
 				    "--%s contradicts the running fabric, which was started %s; "
 				    "leave the option out, choose another fabric with --fabric or "
@@ -122,6 +149,7 @@ json_t *fabric_options_describe(const struct fabric_options *options)
 	json_t *description = json_object();
 
 	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
-		json_object_set_new(description, option->key, option->describe(options));
+		if (option->describe)
+			json_object_set_new(description, option->key, option->describe(options));
 	return description;
 }

@@ -13,7 +13,8 @@ struct fabric_option {
 	const char *help;
 	const char *key; /* in `status --json` */
 	int (*parse)(struct fabric_options *options, const char *text, struct error *err);
-	/* Two settings contradict each other when their descriptions differ. */
+	/* Two settings contradict each other when their descriptions differ. NULL for an option
+	 * that is not fixed. */
 	json_t *(*describe)(const struct fabric_options *options);
 };
 

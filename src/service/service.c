@@ -105,12 +105,16 @@ void service_release(struct service *service, struct control_client *client)
 {
 	client->holds_fabric = false;
 	client->pending = &service->review;
+	fault_control_review_loans(&service->faults, &service->control.clients);
 	review_soon(service);
 }
 
 static void client_left(struct control *control)
 {
-	review_soon(container_of(control, struct service, control));
+	struct service *service = container_of(control, struct service, control);
+
+	fault_control_review_loans(&service->faults, &control->clients);
+	review_soon(service);
 }
 
 static void signal_arrived(struct watch *watch, uint32_t events UNUSED)
@@ -212,11 +216,13 @@ static int run_in_loop(struct service *service, const char *options, struct erro
 	status = create_fabric(service, options, err);
 	if (status)
 		return status;
+	fault_control_init(&service->faults, service->fabric);
 	status = listen_to_programs(service, err);
 	if (status == 0) {
 		status = serve(service, err);
 		programs_destroy(service->programs);
 	}
+	fault_control_destroy(&service->faults);
 	cma_destroy(service->fabric->cma);
 	cm_destroy(service->fabric->cm);
 	fabric_destroy(service->fabric);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "service/control.h"
+#include "service/fault_control.h"
 #include "service/programs.h"
 
 enum service_lifetime {
@@ -17,6 +18,7 @@ struct service {
 	struct fabric *fabric;
 	struct programs *programs;
 	struct control control;
+	struct fault_control faults;
 	struct watch signals;
 	struct timer review;
 	bool *is_published; /* by node index */

@@ -20,9 +20,11 @@ static int up(const struct arguments *arguments, struct error *err)
 			&connection, "up", json_pack("{sO}", "options", arguments->fabric_options),
 			&result, err);
 	connection_close(&connection);
-	if (status == 0)
-		output_print(arguments, result, print_text);
-	return status;
+	if (status)
+		return status;
+	output_mention_seed(result);
+	output_print(arguments, result, print_text);
+	return 0;
 }
 
 const struct command command_up = {

@@ -68,6 +68,7 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 		return -ENOMEM;
 	}
 	record->qp = qp;
+	record->ordinal = ++pd->context->qps_made;
 	record->send_cq = request->send_cq;
 	record->recv_cq = request->recv_cq;
 	record->srq = request->srq;

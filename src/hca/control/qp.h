@@ -11,6 +11,7 @@ struct qp_record {
 	struct cq_record *send_cq, *recv_cq;
 	struct srq_record *srq;
 	struct list memberships;
+	uint32_t ordinal;	 /* among those that its context has made, from 1 */
 	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
 	bool polled;		 /* for receives that are posted in the error state */
 	uint64_t backoff_ns;

@@ -10,6 +10,7 @@ struct ucontext {
 	struct device *device;
 	uint32_t id; /* never 0 */
 	int32_t pid; /* of the process that opened it */
+	uint32_t qps_made;
 	struct list link;
 	struct list resources[RESOURCE_KINDS];
 	struct list channels;

@@ -1,0 +1,176 @@
+#include "fabric/fault/faults.h"
+
+#include "base/hash.h"
+#include "fabric/fault/match.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+
+struct flow_count {
+	struct flow_key key;
+	uint64_t salt, packets;
+};
+
+static void enter_state(struct fault *fault, enum fault_state state)
+{
+	struct faults *faults = fault->faults;
+	const bool was_active = fault->state == FAULT_ACTIVE;
+	const bool is_active = state == FAULT_ACTIVE;
+
+	fault->state = state;
+	timer_cancel(faults->holding.timers, &fault->next_state);
+	if (is_active && rule_has(&fault->rule, KEY_FOR))
+		timer_arm_after(faults->holding.timers, &fault->next_state, fault->rule.for_ns);
+	if (is_active == was_active)
+		return;
+	faults->active_count = is_active ? faults->active_count + 1 : faults->active_count - 1;
+	faults->holding.outlet.changed(faults->holding.outlet.owner);
+}
+
+static void time_has_come(struct timer *timer)
+{
+	struct fault *fault = container_of(timer, struct fault, next_state);
+
+	if (fault->state == FAULT_WAITING)
+		enter_state(fault, FAULT_ACTIVE);
+	else
+		fault_end(fault);
+}
+
+/* Other rules do not alter a rule's choices, but a second copy of it makes its own. */
+static uint64_t choose_salt(const struct faults *faults, const struct rule *rule, uint64_t seed)
+{
+	uint64_t copies = 0;
+
+	list_for_each(fault, &faults->all, struct fault, link)
+		copies += fault->state != FAULT_ENDED && strcmp(fault->rule.text, rule->text) == 0;
+	return hash_add(hash_add_text(hash_add(0, seed), rule->text), copies);
+}
+
+struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_t seed,
+			 struct error *err)
+{
+	struct fault *fault = faults->count < FAULTS_MAX ? malloc(sizeof(*fault)) : NULL;
+
+	if (!fault) {
+		fail(err, ENOSPC,
+		     "the fabric has no room for more than its %u fault rules; remove them with "
+		     "`verbfab fault clear`",
+		     faults->count);
+		return NULL;
+	}
+	*fault = (struct fault){ .faults = faults,
+				 .id = ++faults->last_id,
+				 .rule = *rule,
+				 .seed = seed,
+				 .salt = choose_salt(faults, rule, seed) };
+	timer_init(&fault->next_state, time_has_come);
+	list_append(&faults->all, &fault->link);
+	faults->count++;
+	if (rule->after_ns)
+		timer_arm_after(faults->holding.timers, &fault->next_state, rule->after_ns);
+	else
+		enter_state(fault, FAULT_ACTIVE);
+	return fault;
+}
+
+void fault_end(struct fault *fault)
+{
+	enter_state(fault, FAULT_ENDED);
+	tdestroy(fault->flows, free);
+	fault->flows = NULL;
+}
+
+static void release(struct fault *fault)
+{
+	timer_cancel(fault->faults->holding.timers, &fault->next_state);
+	tdestroy(fault->flows, free);
+	list_remove(&fault->link);
+	fault->faults->count--;
+	free(fault);
+}
+
+void fault_remove(struct fault *fault)
+{
+	fault_end(fault);
+	release(fault);
+}
+
+void faults_clear(struct faults *faults)
+{
+	list_for_each(fault, &faults->all, struct fault, link)
+		release(fault);
+	faults->active_count = 0;
+	holding_release_all(&faults->holding);
+	faults->holding.outlet.changed(faults->holding.outlet.owner);
+}
+
+/* NULL when memory runs out. */
+static struct flow_count *count_of(struct fault *fault, const struct flow *flow)
+{
+	struct flow_count *const *found = tfind(&flow->key, &fault->flows, flow_key_compare);
+	struct flow_count *count = found ? *found : malloc(sizeof(*count));
+
+	if (found || !count)
+		return count;
+	*count = (struct flow_count){
+		flow->key, hash_add(fault->salt, flow_identity(fault->faults->fabric, flow)), 0
+	};
+	if (tsearch(count, &fault->flows, flow_key_compare))
+		return count;
+	free(count);
+	return NULL;
+}
+
+static bool fires(struct fault *fault, const struct flow *flow)
+{
+	if (!rule_has(&fault->rule, KEY_NTH) && !rule_has(&fault->rule, KEY_RATE))
+		return true;
+
+	struct flow_count *count = count_of(fault, flow);
+
+	return count && rule_chooses(&fault->rule, count->salt, ++count->packets);
+}
+
+void faults_apply(struct faults *faults, const struct packet *packet)
+{
+	const struct flow flow = flow_of_packet(faults->fabric, packet);
+	struct fate fate = { 0 };
+
+	list_for_each(fault, &faults->all, struct fault, link) {
+		if (fault->state != FAULT_ACTIVE ||
+		    !rule_selects(&fault->rule, &flow, packet->opcode))
+			continue;
+		fault->matched++;
+		if (fires(fault, &flow)) {
+			fault->fired++;
+			fault->rule.action->strike(&fault->rule, &fate);
+		}
+	}
+	holding_carry_out(&faults->holding, &flow.key, packet, fate);
+}
+
+bool faults_could_touch(const struct faults *faults, struct flow_end a, struct flow_end b,
+			enum opcode_transport transport)
+{
+	list_for_each(fault, &faults->all, struct fault, link)
+		if (fault->state == FAULT_ACTIVE &&
+		    rule_could_select(&fault->rule, a, b, transport))
+			return true;
+	return false;
+}
+
+void faults_init(struct faults *faults, struct fabric *fabric, const struct fault_outlet *outlet)
+{
+	*faults = (struct faults){ .fabric = fabric };
+	list_init(&faults->all);
+	holding_init(&faults->holding, &fabric->registry->loop->timers, outlet);
+}
+
+void faults_destroy(struct faults *faults)
+{
+	list_for_each(fault, &faults->all, struct fault, link)
+		release(fault);
+	holding_destroy(&faults->holding);
+}

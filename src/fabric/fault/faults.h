@@ -1,0 +1,56 @@
+/* fabric/fault/faults.h: the rules that a fabric has, when each is in force, and what each did. */
+#pragma once
+
+#include "fabric/fault/holding.h"
+
+#define FAULTS_MAX 1024
+
+enum fault_state {
+	FAULT_WAITING, /* for `after` */
+	FAULT_ACTIVE,
+	FAULT_ENDED,
+};
+
+struct fault {
+	struct faults *faults;
+	struct list link;
+	uint32_t id;
+	struct rule rule;
+	uint64_t seed, salt;
+	enum fault_state state;
+	bool is_lent; /* the service ends it with the runs that brought it */
+	struct timer next_state;
+	uint64_t matched, fired;
+	void *flows; /* each one's count, in a tsearch tree */
+};
+
+struct faults {
+	struct fabric *fabric;
+	struct list all; /* oldest first */
+	uint32_t count, active_count, last_id;
+	struct holding holding;
+};
+
+void faults_init(struct faults *faults, struct fabric *fabric, const struct fault_outlet *outlet);
+void faults_destroy(struct faults *faults);
+
+/* Its times count from now. NULL, with the cause, if there is no room. */
+struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_t seed,
+			 struct error *err);
+/* It stays listed, with its counts. */
+void fault_end(struct fault *fault);
+void fault_remove(struct fault *fault);
+/* Removes them all, and lets the packets go that they held. */
+void faults_clear(struct faults *faults);
+
+/* While false, packets need not pass through faults_apply. */
+static inline bool faults_at_work(const struct faults *faults)
+{
+	return faults->active_count || faults->holding.yielding;
+}
+
+/* The packet reaches the outlet now, later, more than once or never. */
+void faults_apply(struct faults *faults, const struct packet *packet);
+/* As rule_could_select, for the rules in force. */
+bool faults_could_touch(const struct faults *faults, struct flow_end a, struct flow_end b,
+			enum opcode_transport transport);

@@ -1,0 +1,65 @@
+/* fabric/fault/rule.h: what a fault rule says, and how it is read from `ACTION key=value...`. */
+#pragma once
+
+#include "fabric/fabric.h"
+#include "packet/opcode.h"
+
+#define RULE_TEXT_MAX 400
+#define RULE_CERTAIN (UINT64_C(1) << 32)
+
+enum rule_key {
+	KEY_NODE,
+	KEY_FROM,
+	KEY_TO,
+	KEY_QP,
+	KEY_OPCODE,
+	KEY_NTH,
+	KEY_RATE,
+	KEY_AFTER,
+	KEY_FOR,
+	KEY_TIME,
+	RULE_KEYS
+};
+
+#define KEY_BIT(key) (UINT32_C(1) << (key))
+#define SELECTOR_KEYS (KEY_BIT(KEY_TIME) - 1)
+
+struct opcode_set {
+	bool has[OPCODE_COUNT];
+};
+
+struct rule {
+	char text[RULE_TEXT_MAX + 1]; /* with single spaces */
+	const struct rule_action *action;
+	uint32_t given; /* KEY_BITs */
+	char node[NODE_NAME_MAX + 1], from[NODE_NAME_MAX + 1], to[NODE_NAME_MAX + 1];
+	uint64_t qpn, nth;
+	struct opcode_set opcodes;
+	uint64_t rate; /* out of RULE_CERTAIN */
+	uint64_t after_ns, for_ns, time_ns;
+};
+
+/* What all the rules that fired for a packet do to it. */
+struct fate {
+	bool dropped, corrupted;
+	uint32_t duplicates;
+	uint64_t delay_ns;
+	uint64_t yield_ns; /* how long it waits for its flow's next packet to overtake it */
+};
+
+struct rule_action {
+	const char *name;
+	uint32_t takes, needs; /* KEY_BITs */
+	void (*strike)(const struct rule *rule, struct fate *fate);
+};
+
+/* Ends with a row that has no name. */
+extern const struct rule_action rule_actions[];
+
+/* Returns 0, or -EINVAL with the word at fault and the valid ones. */
+int rule_parse(const char *text, struct rule *rule, struct error *err);
+
+static inline bool rule_has(const struct rule *rule, enum rule_key key)
+{
+	return rule->given & KEY_BIT(key);
+}
