@@ -17,7 +17,7 @@ static bool crc_equals(uint32_t crc, const uint8_t *stored, size_t size)
 	return true;
 }
 
-/* As icrc_begin, for a header of any length. `ip` is preceded by room for an LRH. */
+/* As icrc_begin, for a header of any length. An LRH of ones precedes `ip`. */
 static uint32_t icrc_begin_with_options(struct writable_bytes ip, struct writable_bytes udp)
 {
 	field_set(ip, IPV4_TOS, UINT64_MAX);
