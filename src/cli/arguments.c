@@ -25,6 +25,8 @@ static const struct plain_option plain_options[] = {
 	  FIELD(is_private) },
 	{ "node", "NAME", "run on the node with this name or GUID, adding it if need be",
 	  TAKES_NODE, FIELD(node) },
+	{ "capture", "FILE", "write the fabric's packets to this pcap file", TAKES_FABRIC_OPTIONS,
+	  FIELD(capture) },
 	{ "json", NULL, "print the result as JSON", TAKES_JSON, FIELD(wants_json) },
 	{ "help", NULL, "print this help", 0, FIELD(wants_help) },
 };

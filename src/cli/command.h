@@ -24,7 +24,7 @@ enum command_takes {
 
 /* One command line, parsed. */
 struct arguments {
-	const char *fabric, *node, *file; /* NULL if not given */
+	const char *fabric, *node, *file, *capture; /* NULL if not given */
 	bool is_private, wants_json, wants_help;
 	json_t *fabric_options; /* as service/options.h has them */
 	char **operands;	/* ends with NULL */

@@ -106,6 +106,7 @@ int connection_init(struct connection *connection, const struct arguments *argum
 		.options = arguments->fabric_options,
 		.socket = -1,
 		.log = -1,
+		.capture = -1,
 	};
 
 	int status = read_timeout(&connection->timeout_ns, err);
@@ -306,6 +307,8 @@ void connection_close(struct connection *connection)
 		end_private_fabric(connection);
 	if (connection->log >= 0)
 		relay_log(connection->log);
+	if (connection->capture >= 0)
+		close(connection->capture);
 	hang_up(connection);
 }
 

@@ -16,6 +16,7 @@ struct connection {
 
 	int socket;
 	int log;	     /* the service's, at the first line that is new to us */
+	int capture;	     /* the file of --capture, until the service has it */
 	bool is_founder;     /* we started the service */
 	pid_t service_child; /* 0 unless the service is our child */
 };

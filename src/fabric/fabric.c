@@ -2,6 +2,7 @@
 
 #include "adapter/adapter.h"
 #include "base/netdev.h"
+#include "fabric/capture.h"
 #include "fabric/gsi.h"
 #include "fabric/link.h"
 #include "fabric/route.h"
@@ -60,8 +61,9 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 	}
 	fabric->options = *options;
 	fabric->link = link_create(fabric);
+	fabric->capture = capture_create(loop, fabric);
 	fabric->gsi = gsi_create();
-	if (!fabric->link || !fabric->gsi)
+	if (!fabric->link || !fabric->capture || !fabric->gsi)
 		fail(err, ENOMEM, "out of memory for the fabric");
 	else if (open_wire(fabric, loop, err) && fabric_add_node(fabric, NODE_DEFAULT_NAME, err))
 		return fabric;
@@ -84,6 +86,8 @@ void fabric_destroy(struct fabric *fabric)
 	gsi_destroy(fabric->gsi);
 	if (fabric->link)
 		link_destroy(fabric->link);
+	if (fabric->capture)
+		capture_destroy(fabric->capture);
 	gid_index_destroy(&fabric->gids);
 	registry_destroy(fabric->registry);
 	free(fabric);

@@ -2,6 +2,7 @@
 
 #include "fabric/link.h"
 #include "hca/control/address.h"
+#include "hca/framing.h"
 #include "hca/qp.h"
 #include "packet/opcode.h"
 
@@ -74,19 +75,10 @@ void gsi_receive(struct device *device, uint8_t port_number, const struct packet
 static struct network_header network_for(const struct port *port, const struct ibv_ah_attr *vector)
 {
 	const union ibv_gid *sgid = &port->gids[vector->is_global ? vector->grh.sgid_index : 0].gid;
-	const enum framing roce = gid_is_ipv4(sgid) ? FRAMING_ROCE_IPV4 : FRAMING_ROCE_IPV6;
-	const enum framing native = vector->is_global ? FRAMING_IB_GLOBAL : FRAMING_IB_LOCAL;
+	struct network_header network = port_network_header(port, vector, sgid);
 
-	return (struct network_header){ .framing = port_is_roce(port) ? roce : native,
-					.sgid = *sgid,
-					.dgid = vector->grh.dgid,
-					.flow_label = vector->grh.flow_label,
-					.traffic_class = vector->grh.traffic_class,
-					.hop_limit = vector->grh.hop_limit,
-					.udp_source_port = GSI_UDP_SOURCE_PORT,
-					.slid = port->lid | vector->src_path_bits,
-					.dlid = vector->dlid,
-					.sl = vector->sl };
+	network.udp_source_port = GSI_UDP_SOURCE_PORT;
+	return network;
 }
 
 int gsi_send(struct device *device, uint8_t port_number, const struct gsi_address *address,

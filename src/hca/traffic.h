@@ -1,8 +1,7 @@
 /* hca/traffic.h: how many packets and bytes something has sent and received. */
 #pragma once
 
-#include "hca/port.h"
-#include "packet/sizes.h"
+#include "hca/framing.h"
 
 static inline uint32_t port_link_header_bytes(const struct port *port)
 {
@@ -12,9 +11,7 @@ static inline uint32_t port_link_header_bytes(const struct port *port)
 /* Of a packet with a global route. */
 static inline uint32_t network_header_bytes(const struct port *port, const union ibv_gid *sgid)
 {
-	if (!port_is_roce(port))
-		return IPV6_BYTES;
-	return gid_is_ipv4(sgid) ? IPV4_BYTES + UDP_BYTES : IPV6_BYTES + UDP_BYTES;
+	return port_is_roce(port) ? framing_bytes(port_global_framing(port, sgid)) : GRH_BYTES;
 }
 
 struct traffic {

@@ -1,5 +1,6 @@
 #include "service/commands.h"
 
+#include "fabric/capture.h"
 #include "service/control_protocol.h"
 #include "service/describe.h"
 #include "service/options.h"
@@ -94,6 +95,31 @@ static int handle_up(struct call *call)
 	return reply_with_seed(call, describe_service(call->service));
 }
 
+static int handle_capture(struct call *call)
+{
+	struct control_client *client = call->client;
+	const char *name = json_string_value(json_object_get(call->request, "name"));
+
+	if (!name || client->capture)
+		return fail(&call->err, EPROTO, "a connection may have one capture, with a name");
+	if (!client->fds.count)
+		return fail(
+			&call->err, EMFILE,
+			"the service could not take %s; end some programs, or raise `ulimit -Hn`",
+			name);
+
+	struct capture_file *file =
+		capture_hold(call->service->fabric->capture, client->fds.fd[--client->fds.count],
+			     name, &call->err);
+
+	if (!file)
+		return -call->err.code;
+	/* Nothing releases the capture of an `up`. */
+	if (client->holds_fabric)
+		client->capture = file;
+	return reply(call, json_object());
+}
+
 static int handle_down(struct call *call)
 {
 	call->service->loop.stopping = true;
@@ -136,6 +162,7 @@ static const struct control_command commands[] = {
 	{ "join", .handle = handle_join },
 	{ "leave", .handle = handle_leave },
 	{ "up", .handle = handle_up },
+	{ "capture", .handle = handle_capture },
 	{ "down", .handle = handle_down, .takes_any_version = true },
 	{ "fault_add", .handle = handle_fault_add },
 	{ "fault_list", .handle = handle_fault_list },

@@ -118,6 +118,7 @@ static void client_free(struct control_client *client)
 		client->cancel(client);
 	loop_remove(client->control->loop, &client->watch);
 	list_remove(&client->link);
+	message_fds_close(&client->fds);
 	bytes_clear(&client->input);
 	bytes_clear(&client->output);
 	free(client);
@@ -125,22 +126,28 @@ static void client_free(struct control_client *client)
 
 static void client_drop(struct control_client *client)
 {
-	struct control *control = client->control;
 	const int fd = client->watch.fd;
 
+	list_remove(&client->link);
+	client->control->left(client);
 	client_free(client);
 	close(fd);
-	control->left(control);
 }
 
 static void client_receive(struct control_client *client)
 {
 	static const struct error too_long = { EMSGSIZE, "the request is longer than 1 MiB" };
 	char data[READ_SIZE];
-	const ssize_t count = recv(client->watch.fd, data, sizeof(data), MSG_DONTWAIT);
+	struct message_fds fds;
+	const ssize_t count =
+		message_receive(client->watch.fd, &(struct iovec){ data, sizeof(data) }, 1, &fds);
 
-	if (count < 0 && errno == EAGAIN)
+	if (count == -EAGAIN)
 		return;
+	if (fds.count) {
+		message_fds_close(&client->fds);
+		client->fds = fds;
+	}
 	if (count <= 0 || bytes_append(data, (size_t)count, &client->input)) {
 		client->is_broken = true;
 	} else if (client->input.length > CONTROL_REQUEST_MAX) {

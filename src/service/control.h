@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/loop.h"
+#include "base/message.h"
 
 #include <jansson.h>
 
@@ -18,6 +19,8 @@ struct control_client {
 	struct list link;
 	bool holds_fabric; /* it stands for a `run`, or started the service and may become one */
 	bool is_founder;
+	struct capture_file *capture; /* that its `run` holds */
+	struct message_fds fds;	      /* the last that it sent, for a handler to take */
 	/* A handler that answers late sets this. It is called if the client goes away first. */
 	void (*cancel)(struct control_client *client);
 	void *pending; /* for that handler */
@@ -31,8 +34,8 @@ struct control_client {
 struct control {
 	/* Must lead to one control_reply or control_fail, now or later. `request` is borrowed. */
 	void (*request)(struct control_client *client, json_t *request);
-	/* A client has gone. */
-	void (*left)(struct control *control);
+	/* A client has gone: it is off the list, and about to be freed. */
+	void (*left)(struct control_client *client);
 	struct list clients;
 
 	struct loop *loop;

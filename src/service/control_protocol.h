@@ -2,7 +2,8 @@
  *
  * The control socket is a stream of JSON objects, one on each line. A request has "command" and
  * "version". Its reply is {"result": ...} or {"error": TEXT, "code": ERRNO}, where EINVAL marks a
- * mistake of the user's. A connection has one request under way at a time. */
+ * mistake of the user's. A connection has one request under way at a time. A descriptor that it
+ * needs comes first, attached to a space. */
 #pragma once
 
 /* Raise the number when a request or a reply changes its meaning. */

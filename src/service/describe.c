@@ -1,5 +1,6 @@
 #include "service/describe.h"
 
+#include "fabric/capture.h"
 #include "service/directory.h"
 #include "service/options.h"
 
@@ -107,6 +108,17 @@ json_t *describe_nodes(const struct fabric *fabric)
 	return json_pack("{so}", "nodes", list_nodes(fabric, false));
 }
 
+static json_t *list_captures(const struct fabric *fabric)
+{
+	json_t *captures = json_array();
+
+	list_for_each(file, capture_files(fabric->capture), struct capture_file, link)
+		json_array_append_new(captures, json_pack("{ss sI ss?}", "file", file->name,
+							  "bytes", (json_int_t)file->written_bytes,
+							  "stopped", file->stopped));
+	return captures;
+}
+
 json_t *describe_service(const struct service *service)
 {
 	json_t *status = json_object();
@@ -119,6 +131,7 @@ json_t *describe_service(const struct service *service)
 	json_object_set_new(status, "directory", json_string(service->directory));
 	json_object_set_new(status, "lifetime", json_string(lifetime_names[service->lifetime]));
 	json_object_set_new(status, "options", fabric_options_describe(&service->fabric->options));
+	json_object_set_new(status, "captures", list_captures(service->fabric));
 	json_object_set_new(status, "runs", json_integer(service_run_count(service)));
 	json_object_set_new(status, "programs", json_integer(programs_count(service->programs)));
 	json_object_set_new(status, "nodes", list_nodes(service->fabric, true));

@@ -1,6 +1,7 @@
 #include "service/service.h"
 
 #include "cm/id.h"
+#include "fabric/capture.h"
 #include "service/commands.h"
 #include "service/control_protocol.h"
 #include "service/directory.h"
@@ -101,19 +102,31 @@ static void review_soon(void *owner)
 	timer_arm_after(&service->loop.timers, &service->review, 0);
 }
 
+/* Every capture is up to date when any `run` returns. */
+static void settle_captures(struct service *service, struct control_client *client)
+{
+	if (client->capture)
+		capture_release(service->fabric->capture, client->capture);
+	else
+		capture_flush(service->fabric->capture);
+	client->capture = NULL;
+}
+
 void service_release(struct service *service, struct control_client *client)
 {
+	settle_captures(service, client);
 	client->holds_fabric = false;
 	client->pending = &service->review;
 	fault_control_review_loans(&service->faults, &service->control.clients);
 	review_soon(service);
 }
 
-static void client_left(struct control *control)
+static void client_left(struct control_client *client)
 {
-	struct service *service = container_of(control, struct service, control);
+	struct service *service = service_of(client);
 
-	fault_control_review_loans(&service->faults, &control->clients);
+	settle_captures(service, client);
+	fault_control_review_loans(&service->faults, &service->control.clients);
 	review_soon(service);
 }
 

@@ -1,59 +1,14 @@
 #include "transport/datagram.h"
 
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
+#include "hca/framing.h"
 
 #define BTH_DETH_ICRC_BYTES (BTH_BYTES + DETH_BYTES + ICRC_BYTES)
-#define NEXT_HEADER_IBA 0x1b
 
 /* On RoCE, adapters put the kind of network header where the service level would be. */
 enum {
 	ROCE_HEADER_IPV6 = 1,
 	ROCE_HEADER_IPV4 = 2
 };
-
-static void write_ipv4_header(uint8_t *grh, const struct path *path, uint32_t payload)
-{
-	const struct ibv_global_route *route = &path->address.grh;
-	union {
-		struct iphdr ip;
-		uint16_t words[sizeof(struct iphdr) / 2];
-	} header = { .ip = { .version = 4,
-			     .ihl = sizeof(struct iphdr) / 4,
-			     .tos = route->traffic_class,
-			     .tot_len = htons((uint16_t)(sizeof(struct iphdr) + payload)),
-			     .frag_off = htons(IP_DF),
-			     .ttl = route->hop_limit,
-			     .protocol = IPPROTO_UDP } };
-	uint32_t sum = 0;
-
-	memcpy(&header.ip.saddr, &path->sgid.raw[12], sizeof(header.ip.saddr));
-	memcpy(&header.ip.daddr, &route->dgid.raw[12], sizeof(header.ip.daddr));
-	/* libibverbs tells IPv4 from IPv6 by this checksum. */
-	for (size_t i = 0; i < ARRAY_SIZE(header.words); i++)
-		sum += header.words[i];
-	sum = (sum & 0xffff) + (sum >> 16);
-	header.ip.check = (uint16_t) ~(sum + (sum >> 16));
-	memset(grh, 0, GRH_BYTES - sizeof(header));
-	memcpy(grh + GRH_BYTES - sizeof(header), &header, sizeof(header));
-}
-
-static void write_grh(uint8_t *grh, const struct path *path, uint32_t payload, uint8_t next_header)
-{
-	const struct ibv_global_route *route = &path->address.grh;
-	const struct ibv_grh header = {
-		.version_tclass_flow =
-			htonl(UINT32_C(6) << 28 | (uint32_t)route->traffic_class << 20 |
-			      (route->flow_label & 0xfffff)),
-		.paylen = htons((uint16_t)payload),
-		.next_hdr = next_header,
-		.hop_limit = route->hop_limit,
-		.sgid = path->sgid,
-		.dgid = route->dgid,
-	};
-
-	memcpy(grh, &header, GRH_BYTES);
-}
 
 void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,
 		      const struct path *path, const struct send_request *request)
@@ -78,12 +33,11 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 	if (!datagram->has_grh)
 		return;
 	datagram->wire_bytes += network_header_bytes(port, &path->sgid);
-	if (!port_is_roce(port))
-		write_grh(datagram->grh, path, payload, NEXT_HEADER_IBA);
-	else if (gid_is_ipv4(&path->sgid))
-		write_ipv4_header(datagram->grh, path, UDP_BYTES + payload);
-	else
-		write_grh(datagram->grh, path, UDP_BYTES + payload, IPPROTO_UDP);
+
+	const struct network_header network =
+		port_network_header(port, &path->address, &path->sgid);
+
+	network_encode_grh(&network, payload, datagram->grh);
 	spans_add_own(&datagram->data, datagram->grh, GRH_BYTES);
 }
 

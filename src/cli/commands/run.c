@@ -1,4 +1,5 @@
 /* cli/commands/run.c: runs a program on a fabric, and holds the fabric meanwhile. */
+#include "cli/capture.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/program/child.h"
@@ -74,7 +75,11 @@ static int run(const struct arguments *arguments, struct error *err)
 	int status = connection_init(&connection, arguments, err);
 
 	if (status == 0)
+		status = capture_option_open(&connection, arguments, err);
+	if (status == 0)
 		status = join(&connection, arguments, err);
+	if (status == 0)
+		status = capture_option_start(&connection, arguments, err);
 	if (status == 0)
 		status = run_program(&connection, arguments->operands, &ending, err);
 	else if (connection.is_founder && status != -ETIMEDOUT)

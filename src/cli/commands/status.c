@@ -28,6 +28,20 @@ static void print_drops(json_t *drops)
 	putchar('\n');
 }
 
+static void print_captures(const json_t *captures)
+{
+	size_t index;
+	json_t *capture;
+
+	json_array_foreach(captures, index, capture) {
+		const char *stopped = json_string_value(json_object_get(capture, "stopped"));
+
+		printf("capture    %s, %lld bytes%s%s\n", output_text(capture, "file"),
+		       output_number(capture, "bytes"), stopped ? ", stopped: " : "",
+		       stopped ? stopped : "");
+	}
+}
+
 static void print_device(const json_t *device)
 {
 	const char *name;
@@ -62,6 +76,7 @@ static void print_text(json_t *status)
 	       output_text(status, "version"));
 	printf("directory  %s\n", output_text(status, "directory"));
 	print_options(json_object_get(status, "options"));
+	print_captures(json_object_get(status, "captures"));
 	printf("runs       %lld\n", output_number(status, "runs"));
 	printf("programs   %lld\n", output_number(status, "programs"));
 	json_array_foreach(json_object_get(status, "nodes"), index, node)

@@ -1,4 +1,5 @@
 /* cli/commands/up.c: starts a fabric that stays, or makes a running one stay. */
+#include "cli/capture.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 
@@ -12,16 +13,22 @@ static void print_text(json_t *status)
 static int up(const struct arguments *arguments, struct error *err)
 {
 	struct connection connection;
-	json_t *result;
+	json_t *result = NULL;
 	int status = connection_init(&connection, arguments, err);
 
+	if (status == 0)
+		status = capture_option_open(&connection, arguments, err);
 	if (status == 0)
 		status = connection_call_or_start(
 			&connection, "up", json_pack("{sO}", "options", arguments->fabric_options),
 			&result, err);
+	if (status == 0)
+		status = capture_option_start(&connection, arguments, err);
 	connection_close(&connection);
-	if (status)
+	if (status) {
+		json_decref(result);
 		return status;
+	}
 	output_mention_seed(result);
 	output_print(arguments, result, print_text);
 	return 0;

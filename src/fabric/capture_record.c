@@ -1,0 +1,130 @@
+#include "fabric/capture_record.h"
+
+#include "base/clock.h"
+#include "hca/port.h"
+#include "packet/codec.h"
+#include "packet/headers.h"
+
+#include <net/ethernet.h>
+#include <pcap/pcap.h>
+
+#define PCAP_MAGIC UINT32_C(0xa1b2c3d4)
+
+/* As in a file: libpcap's pcap_pkthdr has the host's wider times. Its writer is of no use here,
+ * because it blocks and cannot say where a failed write ended. */
+struct record_header {
+	uint32_t seconds, microseconds, captured_bytes, wire_bytes;
+};
+
+enum {
+	ERF_TYPE_ETHERNET = 2,
+	ERF_TYPE_INFINIBAND = 21,
+	ERF_ETHERNET_PAD = 2,
+};
+
+/* The time alone is little-endian. */
+#define ERF_FIELDS(X)                                                                              \
+	X(ERF_TIME, 0, 0, 64, HEX)                                                                 \
+	X(ERF_TYPE, 8, 1, 7, DECIMAL)                                                              \
+	X(ERF_VARYING_LENGTH, 9, 5, 1, DECIMAL)                                                    \
+	X(ERF_RECORD_LENGTH, 10, 0, 16, DECIMAL)                                                   \
+	X(ERF_WIRE_LENGTH, 14, 0, 16, DECIMAL)
+DEFINE_LAYOUT(ERF, 16);
+
+size_t capture_record_preamble(enum capture_format format, uint8_t *to)
+{
+	const struct pcap_file_header header = {
+		.magic = PCAP_MAGIC,
+		.version_major = PCAP_VERSION_MAJOR,
+		.version_minor = PCAP_VERSION_MINOR,
+		.snaplen = UINT16_MAX,
+		.linktype = format == CAPTURE_ERF ? DLT_ERF : DLT_EN10MB,
+	};
+
+	memcpy(to, &header, sizeof(header));
+	return sizeof(header);
+}
+
+/* No frame is ever sent, so a MAC address follows from the GID: a group's as IP maps it, and a
+ * node's as its interface has it. */
+static uint64_t mac_of_gid(const union ibv_gid *gid)
+{
+	const uint64_t id = be64toh(gid->global.interface_id);
+
+	if (gid_is_multicast(gid))
+		return gid_is_ipv4(gid) ? 0x01005e000000 | (id & 0x7fffff)
+					: 0x333300000000 | (id & 0xffffffff);
+	if ((id >> 24 & 0xffff) == 0xfffe) /* modified EUI-64 */
+		return (id >> 40 ^ 0x020000) << 24 | (id & 0xffffff);
+	return 0x067666000000 | (id & 0xffffff);
+}
+
+static size_t write_ethernet(const struct packet *packet, uint8_t *to)
+{
+	const enum framing framing = packet->network.framing;
+	const struct writable_bytes ethernet = { to, ETHERNET_BYTES };
+	const struct writable_bytes ip = { to + ETHERNET_BYTES, packet_bytes(packet) };
+
+	field_set(ethernet, ETHERNET_DESTINATION, mac_of_gid(&packet->network.dgid));
+	field_set(ethernet, ETHERNET_SOURCE, mac_of_gid(&packet->network.sgid));
+	field_set(ethernet, ETHERNET_TYPE,
+		  framing == FRAMING_ROCE_IPV4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+	packet_encode(packet, ip);
+	/* Wireshark takes IPv6 without a UDP checksum for an error. */
+	if (framing == FRAMING_ROCE_IPV6 && !packet->network.udp_checksum)
+		field_set((struct writable_bytes){ ip.data + IPV6_BYTES, UDP_BYTES }, UDP_CHECKSUM,
+			  network_udp_checksum(framing, (struct bytes){ ip.data, ip.length }));
+	return ethernet.length + ip.length;
+}
+
+static size_t write_erf(const struct packet *packet, struct timespec time, uint8_t *to)
+{
+	const bool roce = framing_is_roce(packet->network.framing);
+	const size_t size = ERF_LAYOUT.size + (roce ? ERF_ETHERNET_PAD : 0);
+	const struct writable_bytes header = { memset(to, 0, size), size };
+	const size_t length =
+		roce ? write_ethernet(packet, to + size)
+		     : packet_encode(packet,
+				     (struct writable_bytes){ to + size, PACKET_BYTES_MAX });
+	const uint64_t fraction = ((uint64_t)time.tv_nsec << 32) / NS_PER_S;
+
+	field_set(header, ERF_TIME, __builtin_bswap64((uint64_t)time.tv_sec << 32 | fraction));
+	field_set(header, ERF_TYPE, roce ? ERF_TYPE_ETHERNET : ERF_TYPE_INFINIBAND);
+	field_set(header, ERF_VARYING_LENGTH, 1);
+	field_set(header, ERF_RECORD_LENGTH, size + length);
+	field_set(header, ERF_WIRE_LENGTH, length);
+	return size + length;
+}
+
+size_t capture_record_packet(enum capture_format format, const struct packet *packet,
+			     struct timespec time, uint8_t *to)
+{
+	uint8_t *const frame = to + sizeof(struct record_header);
+
+	assert(packet->payload_bytes <= PACKET_PAYLOAD_MAX);
+	if (format == CAPTURE_ETHERNET && !framing_is_roce(packet->network.framing))
+		return 0;
+
+	const uint32_t length = (uint32_t)(format == CAPTURE_ERF ? write_erf(packet, time, frame)
+								 : write_ethernet(packet, frame));
+	const struct record_header header = { (uint32_t)time.tv_sec,
+					      (uint32_t)((uint64_t)time.tv_nsec / NS_PER_US),
+					      length, length };
+
+	memcpy(to, &header, sizeof(header));
+	return sizeof(header) + length;
+}
+
+size_t capture_record_boundary(const uint8_t *records, size_t limit)
+{
+	struct record_header header;
+	size_t end = 0;
+
+	while (end + sizeof(header) <= limit) {
+		memcpy(&header, records + end, sizeof(header));
+		if (end + sizeof(header) + header.captured_bytes > limit)
+			break;
+		end += sizeof(header) + header.captured_bytes;
+	}
+	return end;
+}

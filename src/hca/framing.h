@@ -1,0 +1,32 @@
+/* hca/framing.h: the network header that a port gives the packets for an address. */
+#pragma once
+
+#include "hca/port.h"
+#include "packet/network.h"
+
+static inline enum framing port_global_framing(const struct port *port, const union ibv_gid *sgid)
+{
+	if (!port_is_roce(port))
+		return FRAMING_IB_GLOBAL;
+	return gid_is_ipv4(sgid) ? FRAMING_ROCE_IPV4 : FRAMING_ROCE_IPV6;
+}
+
+/* The UDP source port is left to the caller. */
+static inline struct network_header port_network_header(const struct port *port,
+							const struct ibv_ah_attr *address,
+							const union ibv_gid *sgid)
+{
+	const bool global = address->is_global || port_is_roce(port);
+
+	return (struct network_header){
+		.framing = global ? port_global_framing(port, sgid) : FRAMING_IB_LOCAL,
+		.sgid = *sgid,
+		.dgid = address->grh.dgid,
+		.flow_label = address->grh.flow_label,
+		.traffic_class = address->grh.traffic_class,
+		.hop_limit = address->grh.hop_limit,
+		.slid = port->lid | address->src_path_bits,
+		.dlid = address->dlid,
+		.sl = address->sl,
+	};
+}
