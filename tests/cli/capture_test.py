@@ -85,7 +85,7 @@ class Files(SandboxTest):
     def test_a_bad_path_is_refused_before_the_command_starts(self):
         for path in (self.file / "missing", self.file.parent, "-"):
             result = self.verbfab("run", "--private", "--capture", path, "--", "echo", "started")
-            self.assertEqual((result.status, result.stdout), (2, ""))
+            self.assertEqual((result.returncode, result.stdout), (2, ""))
             self.assertIn("--capture", result.stderr)
 
     def test_a_joining_run_captures_for_as_long_as_it_lasts(self):
