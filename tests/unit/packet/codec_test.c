@@ -224,7 +224,8 @@ static void the_identification_is_solved_and_a_flipped_bit_is_caught(void **stat
 
 		assert_true(socket_accepts(&network, view(&encoded)));
 		assert_int_equal(network.ip_identification, packet.network.ip_identification);
-		encoded.data[encoded.length - 1 - random_below(length + ICRC_BYTES)] ^= (uint8_t)(1 << random_below(8));
+		encoded.data[encoded.length - 1 - random_below(length + ICRC_BYTES)] ^=
+			(uint8_t)(1 << random_below(8));
 		assert_false(socket_accepts(&network, view(&encoded)));
 		packet.corrupted = true;
 		encoded = encode(&packet);
