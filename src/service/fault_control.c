@@ -50,14 +50,6 @@ struct fault *fault_control_add(struct fault_control *control, const char *text,
 	return faults_add(fabric->faults, &rule, seed_for(control, &fabric->options), err);
 }
 
-static bool has_lender(const struct fault_control *control, const struct fault *fault)
-{
-	list_for_each(loan, &control->loans, struct loan, link)
-		if (loan->fault == fault)
-			return true;
-	return false;
-}
-
 /* One whose loans are over makes way, so that each run starts afresh and none pile up. */
 static struct fault *find_or_add(struct fault_control *control, const struct rule *rule,
 				 const struct fabric_options *options, struct error *err)
@@ -67,7 +59,7 @@ static struct fault *find_or_add(struct fault_control *control, const struct rul
 	list_for_each(fault, &faults->all, struct fault, link) {
 		if (strcmp(fault->rule.text, rule->text) != 0)
 			continue;
-		if (fault->is_lent && !has_lender(control, fault))
+		if (fault->is_lent && !fault->lenders)
 			fault_remove(fault);
 		else if (!options->has_seed || fault->seed == options->seed)
 			return fault;
@@ -89,6 +81,7 @@ static int lend(struct fault_control *control, struct fault *fault,
 		return fail(err, ENOMEM, "the service has run out of memory");
 	*loan = (struct loan){ .lender = lender, .fault = fault };
 	list_append(&control->loans, &loan->link);
+	fault->lenders++;
 	return 0;
 }
 
@@ -134,7 +127,7 @@ void fault_control_review_loans(struct fault_control *control, const struct list
 		if (still_holds(loan->lender, clients))
 			continue;
 		list_remove(&loan->link);
-		if (loan->fault->is_lent && !has_lender(control, loan->fault))
+		if (--loan->fault->lenders == 0 && loan->fault->is_lent)
 			fault_end(loan->fault);
 		free(loan);
 	}

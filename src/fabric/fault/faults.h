@@ -19,6 +19,7 @@ struct fault {
 	uint64_t seed, salt;
 	enum fault_state state;
 	bool is_lent; /* the service ends it with the runs that brought it */
+	uint32_t lenders;
 	struct timer next_state;
 	uint64_t matched, fired;
 	void *flows; /* each one's count, in a tsearch tree */
