@@ -26,6 +26,7 @@ enum {
 	HCA_TRANSLATION_ORDER = 24, /* 2^24 pages */
 	HCA_RESPONDER_ORDER = 20,   /* 2^20 units */
 	HCA_RESPONDER_UNIT = 8,	    /* entries */
+	HCA_RESPONDER_ENTRY_BYTES = 32,
 };
 
 #define HCA_MAX_MESSAGE (UINT32_C(1) << 31)

@@ -38,6 +38,17 @@ static inline void spans_add_own(struct spans *spans, const void *data, uint32_t
 	spans->at[spans->count++] = (struct span){ .address = (uintptr_t)data, .length = length };
 }
 
+/* The same, but bytes that follow the last span's make that one longer. */
+static inline void spans_append_own(struct spans *spans, const void *data, uint32_t length)
+{
+	struct span *last = spans->count ? &spans->at[spans->count - 1] : NULL;
+
+	if (last && !last->process && last->address + last->length == (uintptr_t)data)
+		last->length += length;
+	else
+		spans_add_own(spans, data, length);
+}
+
 static inline void spans_set_own(struct spans *spans, const void *data, uint32_t length)
 {
 	spans->count = 0;

@@ -24,10 +24,18 @@ struct attempt {
 	uint64_t original; /* what an executed atomic found */
 };
 
+/* Who runs the send queue. Only the service changes that, under the sender's lock. */
+enum queue_owner {
+	OWNER_POSTERS,
+	OWNER_SERVICE,		/* it goes by packets, so a doorbell only sends a notice */
+	OWNER_SERVICE_WATCHING, /* not even that: the service will look at the ring again */
+};
+
 struct qp_sender {
 	alignas(CACHE_LINE) struct lock lock;
 	uint32_t psn;
 	struct queue queue;
+	_Atomic enum queue_owner owner;
 	struct attempt attempt;
 	struct pending_completion pending;
 	struct traffic_counters counters;

@@ -3,7 +3,7 @@
 
 #include "hca/memory.h"
 
-#define REMOTE_BATCH_MAX 16
+#define REMOTE_BATCH_MAX 66 /* a burst of packets, and its tail */
 
 /* Pieces are copied in order. */
 struct remote_batch {

@@ -10,17 +10,31 @@ enum {
 	ROCE_HEADER_IPV4 = 2
 };
 
+struct path *datagram_find_path(struct view *view, const struct qp *qp,
+				const struct send_request *request, enum ibv_wc_status *status)
+{
+	struct ah *ah = table_find(&view->arena, &qp_hca(view, qp)->ahs, request->datagram.ah);
+
+	*status = IBV_WC_LOC_QP_OP_ERR;
+	if (unlikely(!ah || !atomic_load(&ah->valid) || ah->pd != qp->pd ||
+		     ah->path.address.port_num != qp->attr.port_num))
+		return NULL;
+	/* C10-93.1.1: one that is too long is neither sent nor an error. */
+	*status = IBV_WC_SUCCESS;
+	return likely(request->length <= mtu_bytes(qp_port(view, qp)->active_mtu)) ? &ah->path
+										   : NULL;
+}
+
 void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,
 		      const struct path *path, const struct send_request *request)
 {
 	const struct port *port = qp_port(view, qp);
-	const uint32_t qkey = request->datagram.qkey;
 	const uint32_t payload = BTH_DETH_ICRC_BYTES + (uint32_t)align_up(request->length, 4) +
 				 (request->remote.operation == OP_SEND_IMM ? 4 : 0);
 
 	datagram->remote = &request->remote;
 	datagram->source_qpn = qp->number;
-	datagram->qkey = qkey & QKEY_USE_OWN ? qp->attr.qkey : qkey;
+	datagram->qkey = datagram_qkey(qp, request);
 	datagram->pkey = qp_pkey(view, qp);
 	datagram->slid = (uint16_t)(port->lid | path->address.src_path_bits);
 	datagram->dlid = path->address.dlid;
@@ -28,7 +42,7 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 	datagram->has_grh = path->address.is_global;
 	datagram->length = (uint32_t)request->length;
 	datagram->data.count = 0;
-	datagram->multicast = (request->datagram.qpn & QPN_MASK) == QPN_MULTICAST;
+	datagram->counted = (request->datagram.qpn & QPN_MASK) == QPN_MULTICAST;
 	datagram->wire_bytes = payload;
 	if (!datagram->has_grh)
 		return;
@@ -88,7 +102,7 @@ static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 					   GRH_BYTES - skipped + datagram->length);
 	if (answer == ANSWER_ACK)
 		complete(view, qp, datagram);
-	if (answer != ANSWER_BUSY && !datagram->multicast) {
+	if (answer != ANSWER_BUSY && !datagram->counted) {
 		qp_will_count(view, qp);
 		traffic_add(&qp->receiver.counters.received, 1, datagram->wire_bytes);
 	}

@@ -10,13 +10,22 @@ struct datagram {
 	uint32_t source_qpn, qkey;
 	uint16_t pkey, slid, dlid;
 	uint8_t sl;
-	bool multicast;
+	bool counted;	     /* at the port, by the service: multicast, and packets */
 	uint32_t wire_bytes; /* of the packet, without its link header */
 	bool has_grh;
 	uint8_t grh[GRH_BYTES]; /* for RoCEv2 over IPv4, the IP header is the last 20 bytes */
 	uint32_t length;	/* of the payload */
 	struct spans data;	/* `grh` if there is one, then the payload */
 };
+
+/* Where a request goes. NULL if it ends with `status`, and nothing is sent. */
+struct path *datagram_find_path(struct view *view, const struct qp *qp,
+				const struct send_request *request, enum ibv_wc_status *status);
+
+static inline uint32_t datagram_qkey(const struct qp *qp, const struct send_request *request)
+{
+	return request->datagram.qkey & QKEY_USE_OWN ? qp->attr.qkey : request->datagram.qkey;
+}
 
 /* Fills in all but the payload, which the caller appends to `data`. */
 void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,

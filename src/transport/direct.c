@@ -23,8 +23,8 @@ static enum verdict way_back(struct view *view, struct qp *peer, const struct qp
 {
 	const struct route route = path_route(view, qp_hca(view, peer), &peer->path);
 
-	if (route.verdict == VERDICT_UNKNOWN)
-		return VERDICT_UNKNOWN;
+	if (route.verdict == VERDICT_UNKNOWN || route.verdict == VERDICT_PACKET)
+		return route.verdict;
 	return route.verdict == VERDICT_DIRECT && route.device == qp_hca(view, qp)->index &&
 			       route.port == qp->attr.port_num &&
 			       peer->attr.dest_qp_num == qp->number
@@ -95,6 +95,15 @@ static void advance_responder(struct qp *peer, const struct qp *qp, uint32_t len
 	peer->receiver.msn = (peer->receiver.msn + 1) & PSN_MASK;
 }
 
+/* For a route that is not direct. A request that was executed here left nothing from which the
+ * responder could answer a duplicate packet, so it ends here too. */
+static RARE enum answer answer_off_path(const struct qp *qp, enum verdict verdict)
+{
+	if (verdict == VERDICT_PACKET)
+		return qp->sender.attempt.executed ? ANSWER_ACK : ANSWER_NEEDS_PACKETS;
+	return verdict == VERDICT_UNKNOWN ? ANSWER_BUSY : ANSWER_NONE;
+}
+
 static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, uint8_t port,
 			 struct inbound *inbound)
 {
@@ -108,8 +117,8 @@ static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, 
 
 	const enum verdict back = reliable ? way_back(view, peer, qp) : VERDICT_DIRECT;
 
-	if (unlikely(back == VERDICT_UNKNOWN))
-		return ANSWER_BUSY;
+	if (unlikely(back == VERDICT_UNKNOWN || back == VERDICT_PACKET))
+		return answer_off_path(qp, back);
 	if (unlikely(attempt->executed))
 		return back == VERDICT_DIRECT ? ANSWER_ACK : ANSWER_NONE;
 	/* A wrong PSN gets a NAK or an ACK that names no packet of ours: the retries run out. */
@@ -119,7 +128,7 @@ static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, 
 	}
 	if (unlikely(back != VERDICT_DIRECT && inbound->remote->operation == OP_READ))
 		return ANSWER_NONE;
-	inbound->breaks_mtu = breaks_mtu(peer, qp, inbound->length);
+	inbound->malformed = breaks_mtu(peer, qp, inbound->length);
 
 	const enum answer answer = responder_execute(worker, peer, inbound);
 
@@ -140,7 +149,7 @@ static enum answer carry(struct worker *worker, struct qp *qp, struct inbound *i
 	const struct route route = path_route(view, qp_hca(view, qp), &qp->path);
 
 	if (unlikely(route.verdict != VERDICT_DIRECT))
-		return route.verdict == VERDICT_UNKNOWN ? ANSWER_BUSY : ANSWER_NONE;
+		return answer_off_path(qp, route.verdict);
 
 	const uint32_t qpn = qp->attr.dest_qp_num;
 	struct qp *peer = qp_find(view, view_hca(view, route.device), qpn);
@@ -224,45 +233,41 @@ static enum answer carry_datagram(struct worker *worker, struct qp *qp, struct p
 			       : ANSWER_BUSY;
 	case VERDICT_LOST:
 		return ANSWER_NONE;
+	case VERDICT_PACKET:
+		return ANSWER_NEEDS_PACKETS;
 	default:
 		return ANSWER_BUSY;
 	}
 }
 
-__attribute__((flatten, noinline)) bool direct_send_datagram(struct worker *worker, struct qp *qp,
-							     const struct send_request *request,
-							     enum ibv_wc_status *status)
+__attribute__((flatten, noinline)) enum answer
+direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_request *request,
+		     enum ibv_wc_status *status)
 {
 	struct view *view = worker->view;
-	struct ah *ah = table_find(&view->arena, &qp_hca(view, qp)->ahs, request->datagram.ah);
+	struct path *path = datagram_find_path(view, qp, request, status);
 	struct datagram datagram;
 
-	*status = IBV_WC_LOC_QP_OP_ERR;
-	if (unlikely(!ah || !atomic_load(&ah->valid) || ah->pd != qp->pd ||
-		     ah->path.address.port_num != qp->attr.port_num))
-		return true;
-	/* C10-93.1.1: one that is too long is neither sent nor an error. */
-	*status = IBV_WC_SUCCESS;
-	if (unlikely(request->length > mtu_bytes(qp_port(view, qp)->active_mtu)))
-		return true;
-	datagram_prepare(view, &datagram, qp, &ah->path, request);
+	if (unlikely(!path))
+		return ANSWER_ACK;
+	datagram_prepare(view, &datagram, qp, path, request);
 	*status = requester_gather(worker, qp, request, 0, datagram.length, &datagram.data);
 	if (unlikely(*status != IBV_WC_SUCCESS))
-		return true;
+		return ANSWER_ACK;
 
 	const enum answer answer =
-		carry_datagram(worker, qp, &ah->path, request->datagram.qpn & QPN_MASK, &datagram);
+		carry_datagram(worker, qp, path, request->datagram.qpn & QPN_MASK, &datagram);
 
-	if (unlikely(answer == ANSWER_BUSY))
-		return false;
+	if (unlikely(answer == ANSWER_BUSY || answer == ANSWER_NEEDS_PACKETS))
+		return answer;
 	if (unlikely(answer == ANSWER_DATA_FAULT))
 		*status = IBV_WC_LOC_PROT_ERR;
-	if (unlikely(datagram.multicast) && view->is_service) {
+	if (unlikely(datagram.counted) && view->is_service) {
 		multicast_count_sent(view, qp, &datagram);
 	} else {
 		qp_will_count(view, qp);
 		traffic_add(&qp->sender.counters.sent, 1, datagram.wire_bytes);
 	}
 	qp->sender.psn = (qp->sender.psn + 1) & PSN_MASK;
-	return true;
+	return ANSWER_ACK;
 }

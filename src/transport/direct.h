@@ -8,6 +8,6 @@
 enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 				  const struct send_request *request);
 
-/* False if the service must do it, or it must be tried again. */
-bool direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_request *request,
-			  enum ibv_wc_status *status);
+/* ANSWER_ACK once the request has its `status`; else ANSWER_BUSY or ANSWER_NEEDS_PACKETS. */
+enum answer direct_send_datagram(struct worker *worker, struct qp *qp,
+				 const struct send_request *request, enum ibv_wc_status *status);

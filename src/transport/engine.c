@@ -1,7 +1,8 @@
 #include "transport/engine.h"
 
 #include "hca/control/qp.h"
-#include "transport/send_queue.h"
+#include "transport/packet/path.h"
+#include "transport/packet/sender.h"
 
 /* Small, so that a program that keeps posting soon takes its queue back. */
 #define SERVICE_BUDGET 16
@@ -10,22 +11,31 @@
 #define POLL_BACKOFF_NS (20 * NS_PER_MS)
 #define POLL_SPACING_NS (200 * NS_PER_US) /* between polls of all queue pairs together */
 
-static enum progress run(struct registry *registry, struct qp *qp, uint64_t *not_before_ns)
+bool engine_lock_sender(struct view *view, struct qp *qp)
 {
-	struct view *view = &registry->view;
 	const enum lock_result lock = lock_take(view, &qp->sender.lock);
-	struct worker worker;
 
-	if (lock == LOCK_BUSY)
-		return PROGRESS_BLOCKED;
 	if (lock == LOCK_INHERITED && qp_state(qp) != IBV_QPS_RESET)
 		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+	return lock != LOCK_BUSY;
+}
+
+static enum progress run(struct qp_record *record, uint64_t *not_before_ns)
+{
+	struct view *view = resource_view(&record->resource);
+	struct qp *qp = record->qp;
+	struct worker worker;
+
+	if (!engine_lock_sender(view, qp))
+		return PROGRESS_BLOCKED;
 	worker_begin(&worker, view);
 
-	const enum progress progress = send_queue_run(&worker, qp, SERVICE_BUDGET);
+	enum progress progress = send_queue_run(&worker, qp, SERVICE_BUDGET);
 
-	worker_end(&worker);
 	*not_before_ns = qp->sender.attempt.not_before_ns;
+	if (progress == PROGRESS_PACKETS)
+		progress = packet_sender_run(&worker, record, not_before_ns);
+	worker_end(&worker);
 	return lock_release_asked(&qp->sender.lock) ? PROGRESS_MORE : progress;
 }
 
@@ -57,7 +67,8 @@ void engine_attend_qp(struct timer *timer)
 	if (resource_report_events(&record->resource))
 		record->backoff_ns = 0;
 
-	const enum progress progress = run(registry, qp, &not_before_ns);
+	const uint64_t packets_due_ns = packet_path_attend(record);
+	const enum progress progress = run(record, &not_before_ns);
 	const bool settled = settle_receiver(&registry->view, qp);
 
 	/* Receives have no doorbell, and those posted in the error state must flush too. */
@@ -73,4 +84,6 @@ void engine_attend_qp(struct timer *timer)
 	else if (record->polled)
 		back_off(registry, record,
 			 MAX(POLL_BACKOFF_NS, registry->polled_qps * POLL_SPACING_NS));
+	if (packets_due_ns < (timer_armed(timer) ? timer->due_ns : TIME_NEVER))
+		timer_arm(&registry->loop->timers, timer, packets_due_ns);
 }

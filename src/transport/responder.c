@@ -219,7 +219,7 @@ static enum answer execute_one_sided(struct worker *worker, struct qp *qp, struc
 		if (answer == ANSWER_ACK)
 			answer = access_memory(view, &target, inbound);
 	}
-	if (unlikely(answer == ANSWER_ACCESS_ERROR))
+	if (unlikely(answer == ANSWER_ACCESS_ERROR) && !inbound->repeated)
 		return refuse(view, qp, answer, IBV_EVENT_QP_ACCESS_ERR);
 	return answer == ANSWER_ACK && takes_receive ? finish_receive(view, qp, inbound) : answer;
 }
@@ -233,7 +233,7 @@ enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbou
 		qp->receiver.established = true;
 		attention_raise_event(worker->view, &qp->attention, IBV_EVENT_COMM_EST);
 	}
-	if (unlikely(inbound->breaks_mtu))
+	if (unlikely(inbound->malformed))
 		return refuse(worker->view, qp, ANSWER_INVALID_REQUEST, IBV_EVENT_QP_REQ_ERR);
 	if (operation_rules[inbound->remote->operation].remote_access)
 		answer = execute_one_sided(worker, qp, inbound);

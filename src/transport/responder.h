@@ -11,9 +11,10 @@ enum answer {
 	ANSWER_ACCESS_ERROR,
 	ANSWER_OPERATION_ERROR,
 	ANSWER_NONE,
-	/* These two never travel. */
-	ANSWER_BUSY,	   /* nothing was decided: offer the request again */
-	ANSWER_DATA_FAULT, /* the request's own `data` is not mapped */
+	/* These never travel. */
+	ANSWER_BUSY,	      /* nothing was decided: offer the request again */
+	ANSWER_DATA_FAULT,    /* the request's own `data` is not mapped */
+	ANSWER_NEEDS_PACKETS, /* the direct path may not carry it */
 };
 
 /* Part of a message, or all of it. */
@@ -22,7 +23,8 @@ struct inbound {
 	uint32_t total; /* the length of a write or read */
 	uint32_t offset, length;
 	bool last;
-	bool breaks_mtu;	  /* its packets do not have the sizes that the responder expects */
+	bool malformed; /* its packets do not have the sizes or the order that they must */
+	bool repeated;	/* a read that was served before: a bad key fails nothing here */
 	const struct spans *data; /* the payload, or where a read's data goes */
 	uint64_t original;	  /* set by an atomic */
 };

@@ -21,6 +21,11 @@ static uint64_t responder_delay_ns(struct view *view, struct qp *qp)
 	return peer ? rnr_delay_ns(peer->attr.min_rnr_timer) : 0;
 }
 
+static enum progress progress_without(enum answer answer)
+{
+	return answer == ANSWER_BUSY ? PROGRESS_BLOCKED : PROGRESS_PACKETS;
+}
+
 /* Each of these returns PROGRESS_MORE once the request has its `status`. */
 static enum progress try_connected(struct worker *worker, struct qp *qp,
 				   const struct send_request *request, enum ibv_wc_status *status)
@@ -29,8 +34,8 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 	const enum answer answer =
 		attempt->retries_spent ? ANSWER_NONE : direct_send_connected(worker, qp, request);
 
-	if (unlikely(answer == ANSWER_BUSY))
-		return PROGRESS_BLOCKED;
+	if (unlikely(answer == ANSWER_BUSY || answer == ANSWER_NEEDS_PACKETS))
+		return progress_without(answer);
 	if (unlikely(answer == ANSWER_NONE && !attempt->retries_spent)) {
 		/* The last try, too, fails only when its time is up. */
 		attempt->retries_spent = attempt->retries++ == qp->attr.retry_cnt;
@@ -54,18 +59,18 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 static enum progress try_request(struct worker *worker, struct qp *qp, struct send_request *request,
 				 enum ibv_wc_status *status)
 {
-	bool done = true;
-
 	*status = requester_check(qp, request);
 	if (unlikely(*status != IBV_WC_SUCCESS))
 		return PROGRESS_MORE;
 	if (unlikely(operation_rules[request->remote.operation].local))
-		done = requester_execute_local(worker, qp, request, status);
-	else if (qp->type == IBV_QPT_UD)
-		done = direct_send_datagram(worker, qp, request, status);
-	else
+		return requester_execute_local(worker, qp, request, status) ? PROGRESS_MORE
+									    : PROGRESS_BLOCKED;
+	if (qp->type != IBV_QPT_UD)
 		return try_connected(worker, qp, request, status);
-	return done ? PROGRESS_MORE : PROGRESS_BLOCKED;
+
+	const enum answer answer = direct_send_datagram(worker, qp, request, status);
+
+	return likely(answer == ANSWER_ACK) ? PROGRESS_MORE : progress_without(answer);
 }
 
 /* Each request ends before the next begins, so a fence has nothing to wait for. */
@@ -103,6 +108,11 @@ static enum progress flush(struct view *view, struct qp *qp, enum ibv_qp_state s
 	return done ? PROGRESS_IDLE : PROGRESS_BLOCKED;
 }
 
+static enum queue_owner owner_of(const struct qp *qp)
+{
+	return atomic_load_explicit(&qp->sender.owner, memory_order_relaxed);
+}
+
 enum progress send_queue_run(struct worker *worker, struct qp *qp, uint32_t budget)
 {
 	struct view *view = worker->view;
@@ -110,6 +120,8 @@ enum progress send_queue_run(struct worker *worker, struct qp *qp, uint32_t budg
 	void *ring = arena_ring(&view->arena, sender->queue.offset);
 	enum progress progress = PROGRESS_MORE;
 
+	if (unlikely(owner_of(qp) != OWNER_POSTERS))
+		return PROGRESS_PACKETS;
 	while (progress == PROGRESS_MORE && budget--) {
 		if (unlikely(!ring || qp_paused(view, qp) || !sender_settle(view, qp)))
 			return PROGRESS_BLOCKED;
@@ -171,6 +183,16 @@ static enum lock_result lock_for_doorbell(struct view *view, struct qp *qp)
 	return result;
 }
 
+/* It takes no lock, which the service needs for every acknowledgement. The fence pairs with the
+ * service's, between ceasing to watch and its last look at the ring. */
+static RARE int ring_for_service(struct view *view, struct qp *qp)
+{
+	atomic_thread_fence(memory_order_seq_cst);
+	if (owner_of(qp) != OWNER_SERVICE_WATCHING)
+		attention_request(view, &qp->attention);
+	return 0;
+}
+
 /* As calls, the thirty small functions below a doorbell would cost a third of its time. */
 __attribute__((flatten)) int send_queue_ring(struct view *view, struct qp *qp)
 {
@@ -179,6 +201,8 @@ __attribute__((flatten)) int send_queue_ring(struct view *view, struct qp *qp)
 	struct worker worker;
 	bool asked = true;
 
+	if (unlikely(owner_of(qp) != OWNER_POSTERS))
+		return ring_for_service(view, qp);
 	if (unlikely(!worker_begin(&worker, view))) {
 		attention_request(view, &qp->attention);
 		return status;

@@ -8,6 +8,7 @@ enum progress {
 	PROGRESS_WAITING, /* for the attempt's `not_before_ns` */
 	PROGRESS_BLOCKED, /* on something that is busy, or that only the service can do */
 	PROGRESS_MORE,	  /* the budget ran out */
+	PROGRESS_PACKETS, /* the service must go on with it on the packet path */
 };
 
 /* Executes at most `budget` requests. The caller holds the sender's lock. */

@@ -7,7 +7,6 @@
 
 #define CONTEXT_LEAF_ORDER 8
 #define EXTENT_LEAF_ORDER 13
-#define RESPONDER_ENTRY_BYTES 32
 
 static const struct {
 	const char *name;
@@ -46,7 +45,7 @@ static bool make_tables(struct heap *heap, struct hca *hca)
 	       heap_make_table(heap, &hca->translations, 1U << HCA_TRANSLATION_ORDER,
 			       sizeof(uint64_t), EXTENT_LEAF_ORDER) &&
 	       heap_make_table(heap, &hca->responder, HCA_RESPONDER_UNIT << HCA_RESPONDER_ORDER,
-			       RESPONDER_ENTRY_BYTES, EXTENT_LEAF_ORDER);
+			       HCA_RESPONDER_ENTRY_BYTES, EXTENT_LEAF_ORDER);
 }
 
 static bool reserve_local_key(struct heap *heap, struct hca *hca)

@@ -89,6 +89,13 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 	return 0;
 }
 
+struct qp_record *qp_record_find(const struct device *device, uint32_t qpn)
+{
+	struct qp_record *record = pool_find(&device->pools[RESOURCE_QP], qpn_index(qpn));
+
+	return record && record->qp->number == qpn ? record : NULL;
+}
+
 struct ibv_qp_cap qp_capabilities(const struct qp *qp)
 {
 	const struct queue *recv = &qp->own_queue.guarded.queue;
@@ -170,6 +177,10 @@ void qp_reset(struct qp_record *record)
 	atomic_store(&qp->state, IBV_QPS_RESET);
 	qp->attr = (struct ibv_qp_attr){ 0 };
 	memset(&qp->path, 0, sizeof(qp->path));
+	if (record->extension)
+		record->extension->destroy(record->extension);
+	record->extension = NULL;
+	atomic_store(&qp->sender.owner, OWNER_POSTERS);
 	qp->sender.psn = 0;
 	qp->sender.attempt = (struct attempt){ 0 };
 	qp->receiver.psn = 0;

@@ -5,6 +5,11 @@
 #include "hca/control/srq.h"
 #include "hca/qp.h"
 
+/* What a layer above keeps for a queue pair until it is reset. */
+struct qp_extension {
+	void (*destroy)(struct qp_extension *extension);
+};
+
 struct qp_record {
 	struct resource resource;
 	struct qp *qp;
@@ -16,6 +21,8 @@ struct qp_record {
 	bool polled;		 /* for receives that are posted in the error state */
 	uint64_t backoff_ns;
 	struct traffic_counters counted; /* by its port so far, of both sides together */
+	uint64_t retransmissions;	 /* request packets */
+	struct qp_extension *extension;	 /* may be NULL */
 };
 
 struct qp_request {
@@ -28,6 +35,8 @@ struct qp_request {
 };
 
 int qp_create(struct resource *pd, const struct qp_request *request, struct qp_record **created);
+/* NULL if the adapter has none of that number. */
+struct qp_record *qp_record_find(const struct device *device, uint32_t qpn);
 struct ibv_qp_cap qp_capabilities(const struct qp *qp);
 int qp_release(struct qp_record *record);
 

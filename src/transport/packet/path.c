@@ -1,7 +1,184 @@
 #include "transport/packet/path.h"
 
-uint32_t packet_path_receive(struct device *device UNUSED, uint8_t port UNUSED,
-			     const struct packet *packets UNUSED, uint32_t count)
+#include "packet/network.h"
+#include "transport/engine.h"
+#include "transport/packet/completer.h"
+#include "transport/packet/receiver.h"
+#include "transport/packet/replies.h"
+
+#define FIRST_BACKOFF_NS (10 * NS_PER_US)
+#define MAX_BACKOFF_NS (2 * NS_PER_MS)
+
+/* Whether it comes from the address that the queue pair is connected to (C9-57). */
+static bool from_peer(const struct qp *qp, const struct network_header *network)
 {
-	return count;
+	const struct ibv_ah_attr *peer = &qp->path.address;
+
+	if (!framing_is_roce(network->framing) && network->slid != peer->dlid)
+		return false;
+	return network->framing == FRAMING_IB_LOCAL || !peer->is_global ||
+	       (gid_equal(&network->sgid, &peer->grh.dgid) &&
+		gid_equal(&network->dgid, &qp->path.sgid));
+}
+
+static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct packet *packet)
+{
+	return opcode_transport(packet->opcode) == flow_transport(qp) &&
+	       responder_admits(view, qp, port, packet->pkey) &&
+	       (qp->type == IBV_QPT_UD || from_peer(qp, &packet->network));
+}
+
+/* Like take_requests, it returns how many are dealt with. */
+static uint32_t take_responses(struct worker *worker, struct flow *flow,
+			       const struct packet *packets, uint32_t count)
+{
+	struct qp *qp = flow->qp;
+
+	if (atomic_load(&qp->sender.owner) == OWNER_POSTERS)
+		return count;
+	if (!engine_lock_sender(flow->view, qp))
+		return 0;
+
+	const uint32_t done = completer_receive(worker, flow, packets, count);
+
+	/* The send queue runs next, which also serves a doorbell that rang meanwhile. */
+	lock_release(&qp->sender.lock);
+	resource_schedule(&flow->record->resource);
+	return done;
+}
+
+static uint32_t take_requests(struct worker *worker, struct flow *flow,
+			      const struct packet *packets, uint32_t count)
+{
+	struct qp *qp = flow->qp;
+
+	if (qp->type == IBV_QPT_UD) {
+		const uint32_t done = packet_receiver_take_datagrams(worker, flow, packets, count);
+
+		flow->receiver_busy = done < count;
+		return done;
+	}
+	flow->receiver_busy = receiver_lock(flow->view, qp, qp->number) != RECEIVER_LOCKED;
+	if (flow->receiver_busy)
+		return 0;
+
+	const uint32_t done = packet_receiver_take(worker, flow, packets, count);
+
+	flow->receiver_busy = done < count && !replies_have_response(flow);
+	if (replies_pending(flow))
+		replies_send(worker, flow);
+	lock_release(&qp->receiver.lock);
+	return done;
+}
+
+static bool is_held(const struct backlog *backlog, const struct packet *packet)
+{
+	for (uint32_t i = 0; i < backlog->count; i++)
+		if (backlog->packets[i].psn == packet->psn)
+			return true;
+	return false;
+}
+
+/* A duplicate need not wait: it may be asking for the very response that holds the others up.
+ * A read that is waiting already would be served twice. */
+static void hold_request(struct flow *flow, const struct packet *packet)
+{
+	if (flow->qp->type == IBV_QPT_RC && flow_is_duplicate(flow, packet->psn))
+		replies_repeat(flow, packet);
+	else if (OPCODES[packet->opcode].kind != PACKET_READ_REQUEST ||
+		 !is_held(&flow->requests, packet))
+		backlog_add(&flow->requests, packet);
+}
+
+/* All are requests, or all are responses. */
+static void take_run(struct worker *worker, struct flow *flow, const struct packet *packets,
+		     uint32_t count)
+{
+	uint32_t done = 0;
+
+	if (opcode_is_response(packets->opcode)) {
+		if (!flow->responses.count)
+			done = take_responses(worker, flow, packets, count);
+		for (uint32_t i = done; i < count; i++)
+			backlog_add(&flow->responses, &packets[i]);
+	} else {
+		if (!flow->requests.count)
+			done = take_requests(worker, flow, packets, count);
+		for (uint32_t i = done; i < count; i++)
+			hold_request(flow, &packets[i]);
+	}
+	if (done < count || replies_pending(flow))
+		resource_schedule(&flow->record->resource);
+}
+
+/* Whether they go to the same side of one queue pair. */
+static bool alike(const struct packet *a, const struct packet *b)
+{
+	return a->dest_qpn == b->dest_qpn && a->pkey == b->pkey &&
+	       opcode_is_response(a->opcode) == opcode_is_response(b->opcode);
+}
+
+uint32_t packet_path_receive(struct device *device, uint8_t port, const struct packet *packets,
+			     uint32_t count)
+{
+	struct view *view = &device->registry->view;
+	const struct packet *end = packets + count;
+	struct worker worker;
+	uint32_t unknown = 0;
+
+	worker_begin(&worker, view);
+	for (uint32_t run; packets < end; packets += run) {
+		struct qp_record *record = qp_record_find(device, packets->dest_qpn);
+
+		run = 1;
+		unknown += !record;
+		if (!record || !admits(view, record->qp, port, packets))
+			continue;
+		while (packets + run < end && alike(packets, packets + run) &&
+		       admits(view, record->qp, port, packets + run))
+			run++;
+
+		struct flow *flow = flow_get(record);
+
+		if (flow)
+			take_run(&worker, flow, packets, run);
+	}
+	worker_end(&worker);
+	return unknown;
+}
+
+static uint64_t next_visit_ns(struct flow *flow)
+{
+	uint64_t due_ns = TIME_NEVER;
+
+	if (!flow->receiver_busy && (flow->requests.count || replies_pending(flow)))
+		due_ns = flow->replies.not_before_ns;
+	if (!flow->receiver_busy && !flow->responses.count)
+		return due_ns;
+	flow->backoff_ns = MIN(MAX(2 * flow->backoff_ns, FIRST_BACKOFF_NS), MAX_BACKOFF_NS);
+	return MIN(due_ns, flow_now_ns(flow) + flow->backoff_ns);
+}
+
+uint64_t packet_path_attend(struct qp_record *record)
+{
+	struct flow *flow = flow_of(record);
+	struct worker worker;
+	uint32_t responses = 0, requests = 0;
+
+	if (!flow)
+		return TIME_NEVER;
+	worker_begin(&worker, flow->view);
+	if (flow->responses.count)
+		responses = take_responses(&worker, flow, flow->responses.packets,
+					   flow->responses.count);
+	if (flow->requests.count || replies_pending(flow))
+		requests =
+			take_requests(&worker, flow, flow->requests.packets, flow->requests.count);
+	worker_end(&worker);
+	backlog_remove_first(&flow->responses, responses);
+	backlog_remove_first(&flow->requests, requests);
+	flow->receiver_busy &= flow->requests.count || replies_pending(flow);
+	if (responses || requests)
+		flow->backoff_ns = 0;
+	return next_visit_ns(flow);
 }

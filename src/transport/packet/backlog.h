@@ -1,0 +1,14 @@
+/* transport/packet/backlog.h: keeps packets that have arrived but cannot be handled yet. */
+#pragma once
+
+#include "packet/packet.h"
+
+/* Zeroed, it is empty. It owns the payloads. */
+struct backlog {
+	struct packet *packets;
+	uint32_t count, capacity;
+};
+
+/* What does not fit is lost, as in an adapter whose buffer is full. */
+void backlog_add(struct backlog *backlog, const struct packet *packet);
+void backlog_remove_first(struct backlog *backlog, uint32_t count);

@@ -1,0 +1,303 @@
+#include "transport/packet/burst.h"
+
+#include "transport/datagram.h"
+#include "transport/operation.h"
+#include "transport/requester.h"
+
+#include <arpa/inet.h>
+
+struct filler {
+	struct burst *burst;
+	struct worker *worker;
+	const struct flow *flow;
+	struct cursor cursor;
+	struct send_request request; /* the cursor's */
+};
+
+struct opcode_choice {
+	uint8_t only, first, middle, last;
+};
+
+static const struct opcode_choice opcode_choices[OPERATIONS] = {
+	[OP_SEND] = { OPCODE_SEND_ONLY, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE, OPCODE_SEND_LAST },
+	[OP_SEND_IMM] = { OPCODE_SEND_ONLY_IMM, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE,
+			  OPCODE_SEND_LAST_IMM },
+	[OP_SEND_INV] = { OPCODE_SEND_ONLY_INV, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE,
+			  OPCODE_SEND_LAST_INV },
+	[OP_WRITE] = { OPCODE_WRITE_ONLY, OPCODE_WRITE_FIRST, OPCODE_WRITE_MIDDLE,
+		       OPCODE_WRITE_LAST },
+	[OP_WRITE_IMM] = { OPCODE_WRITE_ONLY_IMM, OPCODE_WRITE_FIRST, OPCODE_WRITE_MIDDLE,
+			   OPCODE_WRITE_LAST_IMM },
+	[OP_READ] = { OPCODE_READ_REQUEST },
+	[OP_COMPARE_SWAP] = { OPCODE_COMPARE_SWAP },
+	[OP_FETCH_ADD] = { OPCODE_FETCH_ADD },
+	[OP_ATOMIC_WRITE] = { OPCODE_ATOMIC_WRITE },
+};
+
+static uint8_t opcode_for(const struct qp *qp, enum operation operation, bool first, bool last)
+{
+	const struct opcode_choice *choice = &opcode_choices[operation];
+	const enum opcode_transport transport = flow_transport(qp);
+
+	if (first)
+		return (uint8_t)(transport | (last ? choice->only : choice->first));
+	return (uint8_t)(transport | (last ? choice->last : choice->middle));
+}
+
+enum ibv_wc_status burst_read_request(const struct flow *flow, void *ring, uint32_t position,
+				      struct send_request *request)
+{
+	const struct qp *qp = flow->qp;
+	const struct queue *queue = &qp->sender.queue;
+
+	queue_format(flow->view, queue)
+		->read_send(queue, ring, (queue_cursor(queue) + position) & queue->mask,
+			    qp->type == IBV_QPT_UD, request);
+	return requester_check(qp, request);
+}
+
+uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request)
+{
+	return qp->type == IBV_QPT_UD ? 1
+				      : packet_count((uint32_t)request->length, qp->attr.path_mtu);
+}
+
+static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status status)
+{
+	filler->burst->status = status;
+	return BURST_UNSENT;
+}
+
+/* Appends a packet that takes `psns`, and moves the cursor behind it. */
+static struct packet *append(struct filler *filler, const struct packet *blank, uint32_t psns,
+			     bool first, bool last)
+{
+	const struct qp *qp = filler->flow->qp;
+	const struct remote_operation *remote = &filler->request.remote;
+	const struct operation_rules *rules = &operation_rules[remote->operation];
+	struct burst *burst = filler->burst;
+	struct cursor *cursor = &filler->cursor;
+	struct packet *packet = &burst->packets[burst->count];
+
+	*packet = *blank;
+	packet->opcode = opcode_for(qp, remote->operation, first, last);
+	packet->psn = (uint32_t)cursor->psn & filler->flow->psn_mask;
+	packet->solicited = last && rules->takes_receive && remote->solicited;
+	packet->ack_request = last && qp->type == IBV_QPT_RC;
+	packet->immediate =
+		remote->operation == OP_SEND_INV ? remote->immediate : ntohl(remote->immediate);
+	packet->iova = remote->iova;
+	packet->rkey = remote->rkey;
+	packet->dma_length = (uint32_t)filler->request.length;
+	cursor->psn += psns;
+	if (last) {
+		cursor->first_psn = cursor->psn;
+		cursor->position++;
+		cursor->fetches += rules->fetches;
+		cursor->receives += rules->takes_receive;
+	}
+	burst->after[burst->count++] = *cursor;
+	return packet;
+}
+
+/* A request whose keys are wrong anywhere sends nothing. */
+static bool keys_fit(struct filler *filler)
+{
+	struct spans data;
+
+	data.count = 0;
+
+	const enum ibv_wc_status status =
+		requester_gather(filler->worker, filler->flow->qp, &filler->request, 0,
+				 (uint32_t)filler->request.length, &data);
+
+	worker_drop_keys(filler->worker, 0);
+	return status == IBV_WC_SUCCESS;
+}
+
+/* Reads the payload of several packets at once. BURST_FULL stands for success. */
+static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t length)
+{
+	struct spans from, to;
+	enum copy_result result = COPY_SOURCE_FAULT;
+
+	from.count = 0;
+	spans_set_own(&to, filler->burst->payloads + filler->burst->bytes, length);
+	if (requester_gather(filler->worker, filler->flow->qp, &filler->request, offset, length,
+			     &from) == IBV_WC_SUCCESS)
+		result = memory_copy(filler->flow->view, &to, &from, length, COPY_ANY_ORDER);
+	worker_drop_keys(filler->worker, 0);
+	if (result == COPY_DONE)
+		return BURST_FULL;
+	return result == COPY_SOURCE_FAULT ? end_unsent(filler, IBV_WC_LOC_PROT_ERR) : BURST_BUSY;
+}
+
+static void give_payload(struct burst *burst, struct packet *packet, uint32_t length)
+{
+	packet->payload = burst->payloads + burst->bytes;
+	packet->payload_bytes = length;
+	burst->bytes += length;
+}
+
+/* A read that is sent again asks only for what is missing. */
+static enum burst_end add_fetch(struct filler *filler, uint32_t index)
+{
+	const struct qp *qp = filler->flow->qp;
+	const struct send_request *request = &filler->request;
+	const uint32_t offset = index * mtu_bytes(qp->attr.path_mtu);
+
+	if (filler->cursor.fetches >= qp->attr.max_rd_atomic)
+		return BURST_WAITING;
+	if (!keys_fit(filler))
+		return end_unsent(filler, IBV_WC_LOC_PROT_ERR);
+
+	const struct packet blank = flow_blank_packet(filler->flow, &qp->path);
+	struct packet *packet =
+		append(filler, &blank, burst_psn_count(qp, request) - index, true, true);
+
+	packet->iova += offset;
+	packet->dma_length -= offset;
+	packet->swap_add = request->remote.operand;
+	if (request->remote.operation == OP_COMPARE_SWAP)
+		packet->compare = request->remote.compare;
+	return BURST_FULL;
+}
+
+static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32_t allowed)
+{
+	const struct qp *qp = filler->flow->qp;
+	struct burst *burst = filler->burst;
+	const uint32_t mtu = mtu_bytes(qp->attr.path_mtu);
+	const uint32_t total = burst_psn_count(qp, &filler->request);
+	const uint32_t room = MIN(BURST_PACKETS - burst->count, (BURST_BYTES - burst->bytes) / mtu);
+	const uint32_t end = index + MIN(MIN(total - index, allowed), room);
+	uint32_t length = MIN(end * mtu, (uint32_t)filler->request.length) - index * mtu;
+
+	if (!index && end < total && !keys_fit(filler))
+		return end_unsent(filler, IBV_WC_LOC_PROT_ERR);
+
+	const enum burst_end loaded = load(filler, index * mtu, length);
+
+	if (loaded != BURST_FULL)
+		return loaded;
+
+	const struct packet blank = flow_blank_packet(filler->flow, &qp->path);
+
+	for (; index < end; index++) {
+		const uint32_t part = MIN(length, mtu);
+
+		give_payload(burst, append(filler, &blank, 1, index == 0, index + 1 == total),
+			     part);
+		length -= part;
+	}
+	/* The rest of the message may have to wait for this answer. */
+	burst->packets[burst->count - 1].ack_request = qp->type == IBV_QPT_RC;
+	return BURST_FULL;
+}
+
+/* 9.7.7.2.5: the first request beyond the credits is sent only as far as the packet that needs a
+ * receive, and those behind it wait for the answer. */
+static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
+{
+	const struct outbound *out = &filler->flow->outbound;
+	const struct cursor *cursor = &filler->cursor;
+	const struct operation_rules *rules = &operation_rules[filler->request.remote.operation];
+
+	if (cursor->receives > out->credits)
+		return 0;
+	if (cursor->receives < out->credits || rules->remote_access ||
+	    out->acked_psn > cursor->first_psn)
+		return UINT32_MAX;
+	return index == 0;
+}
+
+static enum burst_end add_connected(struct filler *filler)
+{
+	const struct qp *qp = filler->flow->qp;
+	const struct outbound *out = &filler->flow->outbound;
+	const struct cursor *cursor = &filler->cursor;
+	const enum operation operation = filler->request.remote.operation;
+	const uint32_t index = (uint32_t)(cursor->psn - cursor->first_psn);
+	const uint64_t in_flight = cursor->psn - out->acked_psn;
+	const uint32_t psns = burst_psn_count(qp, &filler->request);
+	uint32_t allowed = UINT32_MAX;
+
+	/* The first can only be a request that the program has changed since it was started. */
+	if (index >= psns || !OPCODES[opcode_for(qp, operation, true, true)].name)
+		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
+	if (qp->type == IBV_QPT_RC) {
+		if (in_flight >= out->window.packets || (filler->request.fence && cursor->fetches))
+			return BURST_WAITING;
+		allowed = MIN(out->window.packets - (uint32_t)in_flight,
+			      packets_with_credit(filler, index));
+	}
+	if (!allowed)
+		return BURST_WAITING;
+	if (!operation_rules[operation].fetches)
+		return add_segments(filler, index, allowed);
+	/* At most half of all PSNs may be outstanding (9.7.1). */
+	if (in_flight + psns - index > filler->flow->psn_mask / 2 + 1)
+		return BURST_WAITING;
+	return add_fetch(filler, index);
+}
+
+static enum burst_end add_datagram(struct filler *filler)
+{
+	struct view *view = filler->flow->view;
+	const struct qp *qp = filler->flow->qp;
+	const struct send_request *request = &filler->request;
+	enum ibv_wc_status status;
+	struct path *path = datagram_find_path(view, qp, request, &status);
+
+	if (!path)
+		return end_unsent(filler, status);
+	if (path_route(view, qp_hca(view, qp), path).verdict != VERDICT_PACKET)
+		return BURST_WAITING;
+
+	const enum burst_end loaded = load(filler, 0, (uint32_t)request->length);
+
+	if (loaded != BURST_FULL)
+		return loaded;
+
+	const struct packet blank = flow_blank_packet(filler->flow, path);
+	struct packet *packet = append(filler, &blank, 1, true, true);
+
+	packet->dest_qpn = request->datagram.qpn & QPN_MASK;
+	packet->qkey = datagram_qkey(qp, request);
+	give_payload(filler->burst, packet, (uint32_t)request->length);
+	return BURST_FULL;
+}
+
+static enum burst_end add_request(struct filler *filler, void *ring)
+{
+	const enum ibv_wc_status status =
+		burst_read_request(filler->flow, ring, filler->cursor.position, &filler->request);
+
+	if (status != IBV_WC_SUCCESS || operation_rules[filler->request.remote.operation].local)
+		return end_unsent(filler, status);
+	return filler->flow->qp->type == IBV_QPT_UD ? add_datagram(filler) : add_connected(filler);
+}
+
+enum burst_end burst_fill(struct burst *burst, struct worker *worker, const struct flow *flow,
+			  void *ring, bool may_start)
+{
+	struct qp_sender *sender = &flow->qp->sender;
+	const uint32_t posted = queue_count(flow->view, &sender->queue, ring);
+	struct filler filler = { burst, worker, flow, .cursor = flow->outbound.next };
+	const struct cursor *cursor = &filler.cursor;
+	enum burst_end end = BURST_FULL;
+
+	burst->count = 0;
+	burst->bytes = 0;
+	while (end == BURST_FULL && burst->count < BURST_PACKETS &&
+	       burst->bytes + mtu_bytes(IBV_MTU_4096) <= BURST_BYTES) {
+		const bool started = cursor->first_psn < flow->outbound.fresh_psn ||
+				     cursor->psn > cursor->first_psn ||
+				     (!cursor->position && sender->attempt.started);
+
+		if (cursor->position >= posted)
+			return BURST_EMPTY;
+		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
+	}
+	return end;
+}

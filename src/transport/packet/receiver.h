@@ -1,0 +1,12 @@
+/* transport/packet/receiver.h: puts request packets in sequence and has the responder execute
+ * them. Each function returns how many packets are dealt with; the rest must be offered again. */
+#pragma once
+
+#include "transport/packet/flow.h"
+
+/* For RC and UC. The caller holds the receiver's lock. */
+uint32_t packet_receiver_take(struct worker *worker, struct flow *flow,
+			      const struct packet *packets, uint32_t count);
+
+uint32_t packet_receiver_take_datagrams(struct worker *worker, struct flow *flow,
+					const struct packet *packets, uint32_t count);
