@@ -53,7 +53,8 @@ class Dissection(unittest.TestCase):
         listing = support.run(*command, *(f"-e{name}" for name in fields)).check().stdout
         rows = [line.split("\t") for line in listing.splitlines()]
         opcodes, types, attributes, malformed, remarks = map(set, zip(*rows))
-        self.assertEqual(malformed | remarks, {""})
+        # The pingpongs ask for a hop limit of 1.
+        self.assertLessEqual(malformed | remarks, {"", '"Time To Live" only 1'})
         expected = {0, 1, 2, 10, 12, 13, 14, 15, 17, 18, 20, 32, 33, 34, 100}
         self.assertLessEqual(expected, set(map(int, opcodes)))
         self.assertLessEqual({"0x0800", "0x86dd"}, types)
