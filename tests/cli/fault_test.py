@@ -2,10 +2,12 @@
 
 import json
 import re
+import unittest
 
 from sandbox import SandboxTest
 
 import support
+from support.rdma_cm import node_address, run_cm_pair, serving
 
 
 class Commands(SandboxTest):
@@ -67,6 +69,62 @@ class Commands(SandboxTest):
         self.verbfab("run", "--fault", "drop", "--seed", "9", "true").check()
         self.assertEqual(self.states(), ended)
         self.assertEqual(json.loads(self.rules())["rules"][1]["seed"], 9)
+
+
+class Traffic(unittest.TestCase):
+    def setUp(self):
+        support.require("rping", "rdma", "ibv_ud_pingpong")
+
+    def test_checked_data_survives_each_action(self):
+        actions = ("drop", "delay time=1ms", "reorder", "duplicate", "corrupt")
+        rules = [f"{action} nth={nth} opcode=write" for nth, action in enumerate(actions, 2)]
+        with support.Fabric(*(f"--fault={rule}" for rule in rules)) as fabric:
+            both = ["-V", "-C", 3, "-S", 60000, "-a", node_address(fabric, "a")]
+            run_cm_pair(fabric, ["rping", "-s", *both], ["rping", "-c", *both])
+            self.assertEqual([r["fired"] for r in fabric.query("fault", "list")["rules"]], [1] * 5)
+            errors = "/sys/class/infiniband/rxe0/ports/1/counters/port_rcv_errors"
+            self.assertEqual(fabric.run("cat", errors, node="b").stdout, "1\n")
+
+    def test_a_transfer_moves_to_packets_and_back(self):
+        with support.Fabric("--seed", 1) as fabric:
+            both = ["-V", "-S", 60000, "-a", node_address(fabric, "a")]
+            counter = "/sys/class/infiniband/rxe0/ports/1/counters/port_xmit_packets"
+
+            def sent():
+                return int(fabric.run("cat", counter, node="a").check().stdout)
+
+            with (
+                serving(fabric, "rping", "-s", *both, node="a"),
+                fabric.start("rping", "-c", *both, node="b") as client,
+            ):
+                for action in ("duplicate", "reorder", "delay time=100us") * 2:
+                    goal = sent() + 200
+                    client.wait_for(lambda goal=goal: sent() > goal, "direct traffic")
+                    fabric.query("fault", "add", action, "rate=20%")
+                    client.wait_for(
+                        lambda: fabric.query("fault", "list")["rules"][0]["fired"] > 20, "faults"
+                    )
+                    fabric.query("fault", "clear")
+                goal = sent() + 200
+                client.wait_for(lambda: sent() > goal, "direct traffic")
+                self.assertFalse(client.has_ended())
+
+    def test_the_same_seed_makes_the_same_choices_whatever_the_numbers(self):
+        def fired(fabric, seed):
+            port = support.free_port()
+            server = ["ibv_ud_pingpong", "-e", "-g", 1, "-p", port, "-n", 200]
+            rules = [f"--fault=delay time=1ns rate={rate}%" for rate in (30, 50, 70)]
+            lender = [support.product(), "run", "--fabric", fabric.name, "--seed", seed, *rules]
+            with support.Process(*lender, "sh", "-c", "echo ready; exec cat") as holder:
+                holder.wait_for_output("ready")
+                fabric.run_pair(server, [*server, "127.0.0.1"], port)
+                holder.wait()
+            return [rule["fired"] for rule in fabric.query("fault", "list")["rules"]]
+
+        with support.Fabric() as fabric:
+            first = fired(fabric, 1)
+            self.assertEqual(fired(fabric, 1), first)
+            self.assertNotEqual(fired(fabric, 2), first)
 
 
 if __name__ == "__main__":
