@@ -1,5 +1,6 @@
 # Tests are found by their file names, so a new one needs no entry here.
 #   unit/LAYER/NAME_test.c   a cmocka program, run as unit.LAYER.NAME
+#   unit/LAYER/NAME.c        a fixture, linked into that layer's programs
 #   FOLDER/NAME_test.py      a unittest script, run as FOLDER.NAME; exit status 77 means skipped
 #   programs/NAME.c          a verbs program for those scripts, built as tests/programs/NAME
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
@@ -10,15 +11,17 @@ find_program(VERBFAB_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 add_custom_target(unit-tests)
 
-file(GLOB fixture_sources CONFIGURE_DEPENDS unit/support/*.c)
-if(fixture_sources)
-  add_library(unit_fixtures STATIC ${fixture_sources})
-  target_include_directories(unit_fixtures PRIVATE unit)
-  target_link_libraries(unit_fixtures PUBLIC verbfab_cli)
-  set(fixtures unit_fixtures)
-endif()
-
 foreach(layer IN LISTS VERBFAB_LAYERS)
+  file(GLOB fixture_sources CONFIGURE_DEPENDS unit/${layer}/*.c)
+  list(FILTER fixture_sources EXCLUDE REGEX "_test\\.c$")
+  set(fixtures "")
+  if(fixture_sources)
+    set(fixtures unit_${layer}_fixtures)
+    add_library(${fixtures} OBJECT ${fixture_sources})
+    target_include_directories(${fixtures} PRIVATE unit)
+    target_link_libraries(${fixtures} PUBLIC verbfab_cli)
+  endif()
+
   file(GLOB sources CONFIGURE_DEPENDS unit/${layer}/*_test.c)
   foreach(source IN LISTS sources)
     string(REGEX REPLACE ".*/(.*)_test\\.c$" "unit.${layer}.\\1" name ${source})

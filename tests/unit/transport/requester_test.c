@@ -1,0 +1,221 @@
+/* What a requester puts on the wire, and what it makes of the answers (IBA 9.7). */
+#include "script.h"
+
+static void expect_send_of_three(uint32_t from_index)
+{
+	static const uint8_t opcodes[] = { OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE,
+					   OPCODE_SEND_LAST };
+
+	for (uint32_t index = from_index; index < ARRAY_SIZE(opcodes); index++) {
+		const struct packet *packet = expect_sent(opcodes[index], index);
+
+		assert_int_equal(packet->payload_bytes, index < 2 ? MTU : 1);
+		assert_memory_equal(packet->payload, pattern + (size_t)index * MTU,
+				    packet->payload_bytes);
+		assert_true(packet->ack_request || index < 2);
+	}
+	expect_silence();
+}
+
+static void post_send_of_three(void)
+{
+	memcpy(subject.memory, pattern, sizeof(pattern));
+	post(IBV_WR_SEND, 2 * MTU + 1, 0);
+	expect_send_of_three(0);
+}
+
+static void a_message_completes_when_its_last_packet_is_acknowledged(UNUSED void **state)
+{
+	post_send_of_three();
+	inject_answer(1, ACK);
+	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 0);
+	inject_answer(2, ACK);
+	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 1);
+	run_for(NS_PER_S);
+	expect_silence();
+}
+
+static void one_ack_completes_all_before_it(UNUSED void **state)
+{
+	for (int i = 0; i < 5; i++)
+		post(IBV_WR_RDMA_WRITE, 8, 0);
+	inject_answer(3, ACK);
+	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 4);
+}
+
+static void answers_to_what_is_not_outstanding_are_ignored(UNUSED void **state)
+{
+	post_send_of_three();
+	inject_answer(3, ACK);
+	inject_answer(9, SYNDROME_NAK | NAK_REMOTE_ACCESS);
+	inject_answer(PSN_MASK, SYNDROME_NAK | NAK_PSN_SEQUENCE);
+	expect_silence();
+	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 0);
+}
+
+static void a_nak_resends_from_the_packet_that_it_names(UNUSED void **state)
+{
+	post_send_of_three();
+	inject_answer(1, SYNDROME_NAK | NAK_PSN_SEQUENCE);
+	expect_send_of_three(1);
+}
+
+static void silence_is_retried_on_time_and_then_fails(UNUSED void **state)
+{
+	const uint64_t timeout_ns = ack_timeout_ns(TIMEOUT);
+	const uint64_t start_ns = now_ns();
+	uint32_t tries = 0;
+	uint64_t last_ns = start_ns;
+
+	post(IBV_WR_SEND, 8, 0);
+	expect_sent(OPCODE_SEND_ONLY, 0);
+	while (!sends_ended(IBV_WC_RETRY_EXC_ERR)) {
+		/* The specification allows up to four times the time-out. */
+		assert_true(now_ns() - last_ns < 4 * timeout_ns);
+		run_for(MOMENT_NS);
+		if (!next_sent())
+			continue;
+		last_ns = now_ns();
+		assert_true(last_ns - start_ns >= ++tries * timeout_ns);
+	}
+	assert_int_equal(tries, RETRIES);
+}
+
+static void nothing_is_sent_before_the_rnr_timer_ends(UNUSED void **state)
+{
+	const uint8_t timer = 20; /* the peer's, and longer than the subject's own */
+
+	post(IBV_WR_SEND, 8, 0);
+	forget_sent();
+	inject_answer(0, SYNDROME_RNR_NAK | timer);
+	post(IBV_WR_RDMA_WRITE, 8, 0);
+	run_for(rnr_delay_ns(timer) - 2 * MOMENT_NS - 1);
+	expect_silence();
+	run_for(MOMENT_NS);
+	expect_sent(OPCODE_SEND_ONLY, 0);
+}
+
+static void rnr_retries_run_out(UNUSED void **state)
+{
+	post(IBV_WR_SEND, 8, 0);
+	for (int tries = 0; tries <= RETRIES; tries++) {
+		expect_sent(OPCODE_SEND_ONLY, 0);
+		inject_answer(0, SYNDROME_RNR_NAK | 1);
+	}
+	expect_silence();
+	assert_int_equal(sends_ended(IBV_WC_RNR_RETRY_EXC_ERR), 1);
+}
+
+/* Beyond its credits, a requester may only probe, with one packet that asks for an ACK. */
+static void sends_wait_for_credits(UNUSED void **state)
+{
+	struct packet ack = from_peer(OPCODE_ACK, 0, 0);
+
+	post(IBV_WR_SEND, 8, 0);
+	forget_sent();
+	ack.msn = 1;
+	ack.syndrome = SYNDROME_ACK | credit_code(2);
+	inject(ack);
+	for (int i = 0; i < 6; i++)
+		post(IBV_WR_SEND, 8, 0);
+	expect_sent(OPCODE_SEND_ONLY, 1);
+	expect_sent(OPCODE_SEND_ONLY, 2);
+	assert_true(expect_sent(OPCODE_SEND_ONLY, 3)->ack_request);
+	expect_silence();
+	ack = from_peer(OPCODE_ACK, 3, 0);
+	ack.msn = 4;
+	ack.syndrome = SYNDROME_ACK | credit_code(8);
+	inject(ack);
+	for (uint32_t index = 4; index < 7; index++)
+		expect_sent(OPCODE_SEND_ONLY, index);
+}
+
+static void reads_keep_to_their_depth(UNUSED void **state)
+{
+	for (uint32_t index = 0; index <= READ_DEPTH; index++)
+		post(IBV_WR_RDMA_READ, 8, 0);
+	for (uint32_t index = 0; index < READ_DEPTH; index++)
+		expect_sent(OPCODE_READ_REQUEST, index);
+	expect_silence();
+	inject(from_peer(OPCODE_READ_RESPONSE_ONLY, 0, 8));
+	expect_sent(OPCODE_READ_REQUEST, READ_DEPTH);
+}
+
+static void a_fence_waits_for_earlier_reads(UNUSED void **state)
+{
+	post(IBV_WR_RDMA_READ, 8, 0);
+	post(IBV_WR_SEND, 8, IBV_SEND_FENCE);
+	expect_sent(OPCODE_READ_REQUEST, 0);
+	expect_silence();
+	inject(from_peer(OPCODE_READ_RESPONSE_ONLY, 0, 8));
+	assert_memory_equal(expect_sent(OPCODE_SEND_ONLY, 1)->payload, pattern, 8);
+}
+
+static void a_gap_in_a_response_asks_once_for_the_rest(UNUSED void **state)
+{
+	post(IBV_WR_RDMA_READ, 4 * MTU, 0);
+	assert_int_equal(expect_sent(OPCODE_READ_REQUEST, 0)->dma_length, 4 * MTU);
+	inject(from_peer(OPCODE_READ_RESPONSE_FIRST, 0, MTU));
+	inject(from_peer(OPCODE_READ_RESPONSE_MIDDLE, 2, MTU));
+	inject(from_peer(OPCODE_READ_RESPONSE_LAST, 3, MTU));
+
+	const struct packet *again = expect_sent(OPCODE_READ_REQUEST, 1);
+
+	assert_int_equal(again->iova, MTU);
+	assert_int_equal(again->dma_length, 3 * MTU);
+	expect_silence();
+}
+
+static void an_ack_does_not_stand_for_a_lost_response(UNUSED void **state)
+{
+	post(IBV_WR_ATOMIC_FETCH_AND_ADD, 8, 0);
+	post(IBV_WR_RDMA_WRITE, 8, 0);
+	forget_sent();
+	inject_answer(1, ACK);
+	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 0);
+	expect_sent(OPCODE_FETCH_ADD, 0);
+}
+
+static void a_fatal_nak_completes_what_came_before_it(UNUSED void **state)
+{
+	static const enum ibv_wc_status statuses[] = { IBV_WC_SUCCESS, IBV_WC_REM_ACCESS_ERR,
+						       IBV_WC_WR_FLUSH_ERR };
+	struct ibv_wc wc;
+
+	for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
+		post(IBV_WR_RDMA_WRITE, 8, 0);
+	inject_answer(1, SYNDROME_NAK | NAK_REMOTE_ACCESS);
+	for (size_t i = 0; i < ARRAY_SIZE(statuses); i++) {
+		assert_true(end_poll_send(&subject, &wc));
+		assert_int_equal(wc.status, statuses[i]);
+	}
+}
+
+static void a_response_of_the_wrong_kind_is_an_error(UNUSED void **state)
+{
+	post(IBV_WR_RDMA_READ, 8, 0);
+	inject(from_peer(OPCODE_ATOMIC_ACK, 0, 0));
+	assert_int_equal(sends_ended(IBV_WC_BAD_RESP_ERR), 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		SCRIPT(a_message_completes_when_its_last_packet_is_acknowledged),
+		SCRIPT(one_ack_completes_all_before_it),
+		SCRIPT(answers_to_what_is_not_outstanding_are_ignored),
+		SCRIPT(a_nak_resends_from_the_packet_that_it_names),
+		SCRIPT(silence_is_retried_on_time_and_then_fails),
+		SCRIPT(nothing_is_sent_before_the_rnr_timer_ends),
+		SCRIPT(rnr_retries_run_out),
+		SCRIPT(sends_wait_for_credits),
+		SCRIPT(reads_keep_to_their_depth),
+		SCRIPT(a_fence_waits_for_earlier_reads),
+		SCRIPT(a_gap_in_a_response_asks_once_for_the_rest),
+		SCRIPT(an_ack_does_not_stand_for_a_lost_response),
+		SCRIPT(a_fatal_nak_completes_what_came_before_it),
+		SCRIPT(a_response_of_the_wrong_kind_is_an_error),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
