@@ -4,6 +4,7 @@
 #   make demo                 run perftest between two nodes
 #   make test [TESTS=REGEX]   run the tests, or those whose names match
 #   make test-long [TESTS=..] the same, with the tests that are marked as long
+#   make test-schedules       run the transport through 550,000 simulated schedules
 #   make test-conda           run conda-forge's current clients; needs micromamba
 #   make bench [SECTIONS=..]  measure speed and memory beside their peers
 #   make lint [FILES=..]      run the linters; `make format` rewrites the layout
@@ -30,7 +31,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .PHONY: all packages configure-tests test-programs test test-long unit-test demo bench lint format \
-	test-conda install clean
+	test-schedules test-conda install clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +53,10 @@ test: test-programs
 
 test-long: export VERBFAB_LONG_TESTS := 1
 test-long: test
+
+test-schedules: configure-tests
+	@$(COMPILE) --target unit.transport.schedules
+	@VERBFAB_SCHEDULES=200000 $(BUILD)/tests/unit/unit.transport.schedules
 
 # Verbose, so that the reason for a skip is seen.
 test-conda: test-programs

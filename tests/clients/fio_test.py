@@ -41,5 +41,10 @@ class Fio(MiddlewareCase):
         self.send_pattern("0x0123456789abcd", "0x0123456789abcd").check()
 
 
+@support.long
+class FioOnPackets(Fio):
+    fabric_options = support.PACKET_PATH
+
+
 if __name__ == "__main__":
     support.main()

@@ -51,5 +51,10 @@ class LibfabricWithSharedMemory(Libfabric):
     fabric_options = ("--share-memory",)
 
 
+@support.sample("test_reliable_datagram_endpoints")
+class LibfabricOnPackets(Libfabric):
+    fabric_options = support.PACKET_PATH
+
+
 if __name__ == "__main__":
     support.main()

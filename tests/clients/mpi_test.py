@@ -47,5 +47,10 @@ class OpenMpiWithSharedMemory(OpenMpi):
     fabric_options = ("--share-memory",)
 
 
+@support.long
+class OpenMpiOnPackets(OpenMpi):
+    fabric_options = support.PACKET_PATH
+
+
 if __name__ == "__main__":
     support.main()

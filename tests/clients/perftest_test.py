@@ -87,5 +87,34 @@ class SharedMemory(DefaultMemory):
     fabric_options = ("--share-memory",)
 
 
+@support.sample("test_bandwidth")
+class Packets(DefaultMemory):
+    fabric_options = support.PACKET_PATH
+
+
+@support.long
+class PacketsWithSharedMemory(DefaultMemory):
+    fabric_options = (*support.PACKET_PATH, "--share-memory")
+
+
+class LossyLinks(PerftestCase, support.FabricTestCase):
+    fabric_options = support.LOSSY_LINKS
+
+    def complete(self, kind, *flags, **how):
+        jobs = [(self.fabric, name) for name in programs(kind)]
+        self.complete_on(jobs, "-u", 12, *flags, iterations=50, **how)
+
+    def test_bandwidth(self):
+        self.complete("bw")
+
+    @support.long
+    def test_latency(self):
+        self.complete("lat")
+
+    @support.long
+    def test_bandwidth_in_both_directions(self):
+        self.complete("bw", "-b")
+
+
 if __name__ == "__main__":
     support.main()

@@ -54,5 +54,15 @@ class SharedMemory(DefaultMemory):
     fabric_options = ("--share-memory",)
 
 
+@support.sample("test_data_arrives_intact", "test_link_local_addresses")
+class Packets(DefaultMemory):
+    fabric_options = support.PACKET_PATH
+
+
+@support.long
+class PacketsWithSharedMemory(DefaultMemory):
+    fabric_options = (*support.PACKET_PATH, "--share-memory")
+
+
 if __name__ == "__main__":
     support.main()

@@ -109,5 +109,10 @@ class SharedMemory(DefaultAdapter):
     fabric_options = ("--share-memory",)
 
 
+@support.long
+class Packets(DefaultAdapter):
+    fabric_options = support.PACKET_PATH
+
+
 if __name__ == "__main__":
     support.main()

@@ -54,5 +54,10 @@ class Qperf(MiddlewareCase):
         self.complete("rc_compare_swap_mr", "rc_fetch_add_mr", "ver_rc_compare_swap")
 
 
+@support.long
+class QperfOnPackets(Qperf):
+    fabric_options = support.PACKET_PATH
+
+
 if __name__ == "__main__":
     support.main()

@@ -156,5 +156,15 @@ class Calls(RdmaCmCase):
             self.assertIn("ok orphaned", program.wait().stdout)
 
 
+@support.sample("test_ucmatose", "test_udaddy", "test_mckey")
+class StockProgramsOnPackets(StockPrograms):
+    fabric_options = support.PACKET_PATH
+
+
+@support.long
+class AddressesOnPackets(Addresses):
+    fabric_options = support.PACKET_PATH
+
+
 if __name__ == "__main__":
     support.main()

@@ -59,5 +59,10 @@ class UcxWithSharedMemory(Ucx):
     fabric_options = ("--share-memory",)
 
 
+@support.sample("test_tagged_messages")
+class UcxOnPackets(Ucx):
+    fabric_options = support.PACKET_PATH
+
+
 if __name__ == "__main__":
     support.main()

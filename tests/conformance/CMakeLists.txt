@@ -25,6 +25,8 @@ endfunction()
 
 add_conformance_test(default)
 add_conformance_test(share_memory FABRIC --share-memory)
+add_conformance_test(packet FABRIC --path packet)
+add_conformance_test(packet_share_memory FABRIC --path packet --share-memory)
 add_conformance_test(limits SUITE --large limit.max_qp_ limit.deepest_)
 add_conformance_test(large LONG SUITE --large)
 add_conformance_test(large_share_memory LONG FABRIC --share-memory SUITE --large)

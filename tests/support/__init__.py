@@ -12,11 +12,13 @@ CTest sets the search path. By hand: PYTHONPATH=tests /usr/bin/python3 tests/cli
 from .fabric import Fabric, run_private, verbfab
 from .network import free_port, is_listening
 from .process import CommandFailed, Process, Result, run, wait_until
-from .runner import FabricTestCase, long, main, require, require_shared
+from .runner import LOSSY_LINKS, PACKET_PATH, FabricTestCase, long, main, require, require_shared, sample
 from .workspace import BUILD, SOURCE, product, program, scratch_dir, unpacked
 
 __all__ = [
     "BUILD",
+    "LOSSY_LINKS",
+    "PACKET_PATH",
     "SOURCE",
     "CommandFailed",
     "Fabric",
@@ -33,6 +35,7 @@ __all__ = [
     "require_shared",
     "run",
     "run_private",
+    "sample",
     "scratch_dir",
     "unpacked",
     "verbfab",

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import unittest
+from collections.abc import Callable
 from pathlib import Path
 
 from .fabric import Fabric
@@ -14,6 +15,23 @@ EXIT_SKIPPED = 77
 
 # A decorator for a test or a class that only `make test-long` has the time for.
 long = unittest.skipUnless(os.environ.get("VERBFAB_LONG_TESTS"), "left to `make test-long`")
+
+PACKET_PATH = ("--path", "packet")
+LOSSY_LINKS = ("--fault", "drop rate=0.02", "--seed", "1")
+
+
+def sample(*names: str) -> Callable[[type], type]:
+    """A decorator for a subclass: of the tests that it inherits, all but these are long."""
+
+    def decorate(case: type) -> type:
+        inherited = unittest.defaultTestLoader.getTestCaseNames(case)
+        if unknown := set(names) - set(inherited):
+            raise ValueError(f"{case.__name__} has no {', '.join(unknown)}")
+        for name in set(inherited) - set(names):
+            setattr(case, name, long(getattr(case, name)))
+        return case
+
+    return decorate
 
 
 class FabricTestCase(unittest.TestCase):
