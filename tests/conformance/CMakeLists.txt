@@ -27,9 +27,12 @@ add_conformance_test(default)
 add_conformance_test(share_memory FABRIC --share-memory)
 add_conformance_test(packet FABRIC --path packet)
 add_conformance_test(packet_share_memory FABRIC --path packet --share-memory)
+add_conformance_test(lossy FABRIC --fault "drop rate=0.02" --seed 1
+                     SUITE --lossy integrity. rdma. atomic. ordering. send.)
 add_conformance_test(limits SUITE --large limit.max_qp_ limit.deepest_)
 add_conformance_test(large LONG SUITE --large)
 add_conformance_test(large_share_memory LONG FABRIC --share-memory SUITE --large)
+add_conformance_test(large_packet LONG FABRIC --path packet SUITE --large)
 
 # Checks the suite's own expectations against the kernel's driver, where the VM is at hand.
 add_test(NAME conformance.soft_roce

@@ -29,6 +29,7 @@ static const char USAGE[] =
 	"  -l, --list           print the names of the cases and run nothing\n"
 	"  -q, --quiet          do not print the cases that pass\n"
 	"      --large          run the slow cases instead: resource limits, 2 GiB messages\n"
+	"      --lossy          for a link that loses packets: RC alone, with quick retries\n"
 	"      --soft-roce      skip the cases where Linux's rxe departs from the specification\n"
 	"      --timeout SECS   fail a case after this long (default 60; 600 with --large)\n"
 	"\n"
@@ -41,6 +42,7 @@ static const struct option OPTIONS[] = {
 	{ "list", no_argument, NULL, 'l' },
 	{ "quiet", no_argument, NULL, 'q' },
 	{ "large", no_argument, NULL, 'L' },
+	{ "lossy", no_argument, NULL, 'R' },
 	{ "soft-roce", no_argument, NULL, 'S' },
 	{ "timeout", required_argument, NULL, 'T' },
 	{ "help", no_argument, NULL, 'h' },
@@ -87,6 +89,9 @@ static void apply_option(struct options *options, int letter)
 	case 'L':
 		options->large = true;
 		break;
+	case 'R':
+		options->target.lossy = true;
+		break;
 	case 'S':
 		options->soft_roce = true;
 		break;
@@ -116,6 +121,8 @@ static struct options parse_options(int argc, char **argv)
 
 static bool matches(const struct options *options, const struct test_case *test)
 {
+	if (options->target.lossy && test->qp_type != IBV_QPT_RC)
+		return false;
 	for (char **pattern = options->patterns; *pattern; pattern++) {
 		char anywhere[NAME_MAX];
 

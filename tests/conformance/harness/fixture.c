@@ -11,6 +11,8 @@ enum {
 	RC_SEND_OPS = UC_SEND_OPS | IBV_QP_EX_WITH_RDMA_READ,
 };
 
+#define LOSSY_TIMEOUT 12 /* 17 ms */
+
 static const struct setup DEFAULT_SETUP = {
 	.depth = 64,
 	.max_sge = 4,
@@ -47,6 +49,8 @@ void fixture_init(struct fixture *f, const struct target *target, enum ibv_qp_ty
 	f->setup.mtu = f->port.active_mtu;
 	f->setup.qp_type = type;
 	f->setup.wr_api = wr_api;
+	if (target->lossy)
+		f->setup.timeout = LOSSY_TIMEOUT;
 }
 
 void fixture_check_target(struct fixture *f)

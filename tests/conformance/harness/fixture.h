@@ -21,6 +21,7 @@ struct target {
 	struct ibv_device *device;
 	uint8_t port;
 	int gid_index;
+	bool lossy;
 };
 
 /* How sides are made. A test changes what it cares about before it opens them. */
