@@ -12,7 +12,16 @@ CTest sets the search path. By hand: PYTHONPATH=tests /usr/bin/python3 tests/cli
 from .fabric import Fabric, run_private, verbfab
 from .network import free_port, is_listening
 from .process import CommandFailed, Process, Result, run, wait_until
-from .runner import LOSSY_LINKS, PACKET_PATH, FabricTestCase, long, main, require, require_shared, sample
+from .runner import (
+    LOSSY_LINKS,
+    PACKET_PATH,
+    FabricTestCase,
+    long,
+    main,
+    require,
+    require_shared,
+    sample,
+)
 from .workspace import BUILD, SOURCE, product, program, scratch_dir, unpacked
 
 __all__ = [

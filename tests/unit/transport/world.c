@@ -97,7 +97,7 @@ void launch(const struct packet *packet, uint64_t delay_ns)
 	flight->packet.payload = flight->payload;
 	if (packet->payload_bytes)
 		memcpy(flight->payload, packet->payload, packet->payload_bytes);
-	while (flight_of(later->prev) && flight_of(later->prev)->due_ns > flight->due_ns)
+	while (later->prev != &world.flights && flight_of(later->prev)->due_ns > flight->due_ns)
 		later = later->prev;
 	list_append(later, &flight->link);
 	await_next_arrival();
