@@ -91,6 +91,12 @@ void end_connect(struct end *end, const struct end *peer)
 		assert_int_equal(ah_create(end->pd, &attr.ah_attr, &end->ah), 0);
 }
 
+void end_move(struct end *end, enum ibv_qp_state state)
+{
+	trace("%u/%u enters state %u", end->node, end->qp->number, state);
+	enter(end, &(struct ibv_qp_attr){ 0 }, state, 0);
+}
+
 void end_close(struct end *end)
 {
 	assert_int_equal(ucontext_close(end->context), 0);

@@ -33,6 +33,7 @@ struct end {
 
 void end_open(struct end *end, uint32_t node, const struct end_setup *setup, uint8_t *memory);
 void end_connect(struct end *end, const struct end *peer);
+void end_move(struct end *end, enum ibv_qp_state state);
 void end_close(struct end *end);
 
 struct ibv_sge end_sge(const struct end *end, uint32_t offset, uint32_t length);

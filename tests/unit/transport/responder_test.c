@@ -1,4 +1,5 @@
 /* What a responder puts on the wire, packet by packet (IBA 9.7). */
+#include "hca/control/qp_state.h"
 #include "script.h"
 
 static struct packet read_request(uint32_t index, uint32_t offset, uint32_t length)
@@ -156,14 +157,37 @@ static uint32_t no_room(UNUSED uint32_t count)
 	return 0;
 }
 
-static void more_reads_than_agreed_are_refused(UNUSED void **state)
+static void a_flood_of_reads_waits_in_bounded_room(UNUSED void **state)
 {
+	const uint32_t flood = 10000;
+	uint32_t served = 0;
+
 	world.room = no_room;
-	for (uint32_t index = 0; index < 4 * HCA_RESPONDER_UNIT; index++)
-		inject(read_request(index, 0, MTU));
+	for (uint32_t index = 0; index < flood; index++) {
+		const struct packet request = read_request(index, 0, MTU);
+
+		launch(&request, 0);
+	}
+	run_for(MOMENT_NS);
 	world.room = NULL;
 	run_for(NS_PER_S);
-	assert_int_equal(qp_state(subject.qp), IBV_QPS_ERR);
+	for (const struct packet *packet; (packet = next_sent()); served++)
+		assert_int_equal(packet->psn, (FIRST_PSN + served) & PSN_MASK);
+	assert_in_range(served, READ_DEPTH, flood / 2);
+}
+
+static void a_responder_without_resources_refuses_reads_and_atomics(UNUSED void **state)
+{
+	for (int atomic = 0; atomic < 2; atomic++) {
+		script_restart(IBV_QPT_RC);
+		end_move(&subject, IBV_QPS_SQD);
+		assert_int_equal(qp_modify(subject.record, &(struct ibv_qp_attr){ 0 },
+					   IBV_QP_MAX_DEST_RD_ATOMIC),
+				 0);
+		inject(atomic ? add_one(0) : read_request(0, 0, 8));
+		expect_nak(0, NAK_INVALID_REQUEST);
+		assert_int_equal(counter(), 0);
+	}
 }
 
 static void invalid_requests_get_a_nak_and_touch_nothing(UNUSED void **state)
@@ -217,7 +241,7 @@ static void packets_of_strangers_are_dropped(UNUSED void **state)
 		inject(strays[i]);
 	expect_silence();
 	assert_int_equal(counter(), 0);
-	assert_int_not_equal(world.refused, 0);
+	assert_int_equal(world.refused, 1);
 	inject(from_peer(OPCODE_WRITE_ONLY, 0, 8));
 	expect_ack(0);
 }
@@ -267,7 +291,8 @@ static void nonsense_stays_in_its_buffers_and_every_request_ends(UNUSED void **s
 
 		script_restart(type);
 		post_receives(draw(4), draw(sizeof(pattern)));
-		post(type == IBV_QPT_RC ? IBV_WR_RDMA_READ : IBV_WR_SEND, draw(3) * MTU, 0);
+		post(type == IBV_QPT_RC ? IBV_WR_RDMA_READ : IBV_WR_SEND,
+		     draw(type == IBV_QPT_UD ? 2 : 3) * MTU, 0);
 		post(type == IBV_QPT_RC ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_SEND, 8, 0);
 		for (uint32_t i = 0; i < 12; i++) {
 			const struct packet packet = draw_nonsense(type);
@@ -294,7 +319,8 @@ int main(void)
 		SCRIPT(acks_carry_the_receives_that_are_left),
 		SCRIPT(one_ack_covers_a_burst),
 		SCRIPT(an_ack_does_not_overtake_a_read_response),
-		SCRIPT(more_reads_than_agreed_are_refused),
+		SCRIPT(a_flood_of_reads_waits_in_bounded_room),
+		SCRIPT(a_responder_without_resources_refuses_reads_and_atomics),
 		SCRIPT(invalid_requests_get_a_nak_and_touch_nothing),
 		SCRIPT(packets_of_strangers_are_dropped),
 		SCRIPT(an_unreliable_message_with_a_gap_leaves_its_receive_to_the_next),

@@ -19,6 +19,7 @@ struct weather {
 	uint32_t loss, duplication, reordering, delay; /* in percent of the packets */
 	uint32_t congestion;			       /* of the bursts */
 	uint32_t path_changes;			       /* of the steps */
+	uint32_t pauses;			       /* of a send queue, in SQD */
 };
 
 static struct {
@@ -116,6 +117,14 @@ static void plan_connection(uint32_t first, enum ibv_qp_type type)
 	}
 }
 
+static void pause_or_resume(struct end *end)
+{
+	if (qp_state(end->qp) == IBV_QPS_RTS && chance(schedule.weather.pauses))
+		end_move(end, IBV_QPS_SQD);
+	else if (qp_state(end->qp) == IBV_QPS_SQD && !end->qp->attr.sq_draining)
+		end_move(end, IBV_QPS_RTS);
+}
+
 /* Returns whether any work is left. */
 static bool step(void)
 {
@@ -127,6 +136,7 @@ static bool step(void)
 	for (uint32_t i = 0; i < schedule.end_count; i++) {
 		struct stream *stream = &schedule.streams[i];
 
+		pause_or_resume(&stream->from->end);
 		if (chance(30))
 			stream_post_sends(stream, 1 + draw(12));
 		if (chance(15))
@@ -146,7 +156,7 @@ static void check_outcome(enum ibv_qp_type type)
 	for (uint32_t i = 0; i < schedule.end_count; i++)
 		stream_poll(&schedule.streams[i]);
 	for (uint32_t i = 0; i < schedule.end_count; i++) {
-		assert_int_equal(qp_state(schedule.ends[i].end.qp), IBV_QPS_RTS);
+		assert_in_range(qp_state(schedule.ends[i].end.qp), IBV_QPS_RTS, IBV_QPS_SQD);
 		if (whole) {
 			assert_int_equal(schedule.streams[i].received,
 					 schedule.streams[i].receive_count);
@@ -170,6 +180,7 @@ static void run_schedule(uint32_t seed, enum ibv_qp_type type, bool path_changes
 	schedule.weather.reordering = draw_rate();
 	schedule.weather.delay = draw_rate();
 	schedule.weather.congestion = draw_rate();
+	schedule.weather.pauses = draw_rate();
 	schedule.weather.path_changes = path_changes ? 1 + draw(40) : 0;
 	schedule.end_count = draw(4) ? 2 : MAX_ENDS;
 	for (uint32_t i = 0; i < schedule.end_count; i += 2)

@@ -23,7 +23,7 @@ struct world {
 	uint32_t (*room)(uint32_t count);
 	struct list flights; /* in order of arrival */
 	struct timer arrival;
-	uint32_t refused; /* packets that no queue pair could take */
+	uint32_t refused; /* packets for a queue pair that does not exist */
 	bool trace;
 };
 
