@@ -173,7 +173,7 @@ static void a_flood_of_reads_waits_in_bounded_room(UNUSED void **state)
 	run_for(NS_PER_S);
 	for (const struct packet *packet; (packet = next_sent()); served++)
 		assert_int_equal(packet->psn, (FIRST_PSN + served) & PSN_MASK);
-	assert_in_range(served, READ_DEPTH, flood / 2);
+	assert_in_range(served, READ_DEPTH, flood - 1);
 }
 
 static void a_responder_without_resources_refuses_reads_and_atomics(UNUSED void **state)

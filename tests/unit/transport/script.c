@@ -1,6 +1,6 @@
 #include "script.h"
 
-#define LOG_PACKETS 8192
+#define LOG_PACKETS 16384
 
 struct end subject;
 uint8_t pattern[4 * MTU];

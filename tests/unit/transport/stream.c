@@ -124,8 +124,9 @@ static uint32_t draw_length(const struct stream *stream)
 				     mtu * (1 + draw(3)) + draw(3) - 1,
 				     draw(6 * mtu),
 				     draw(draw(8) ? 2 * mtu : stream->area_bytes) };
+	const uint32_t length = lengths[draw(ARRAY_SIZE(lengths))];
 
-	return MIN(lengths[draw(ARRAY_SIZE(lengths))], stream->area_bytes);
+	return MIN(length, stream->area_bytes);
 }
 
 static enum ibv_wr_opcode draw_opcode(enum ibv_qp_type type)
