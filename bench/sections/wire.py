@@ -14,7 +14,7 @@ from ..figures import Figure, Peer, Target
 from ..sampling import Sampler
 from ..tools import MIB, bench_program, named_values, pinning, timed_row, two_cores
 
-LATENCY_ITERATIONS = 10_000
+LATENCY_ITERATIONS = 5_000
 BANDWIDTH_ITERATIONS = 20_000
 LOSS = ("--fault", "drop rate=0.01", "--seed", "1")
 
