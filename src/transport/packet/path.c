@@ -1,5 +1,6 @@
 #include "transport/packet/path.h"
 
+#include "hca/control/group.h"
 #include "packet/network.h"
 #include "transport/engine.h"
 #include "transport/packet/completer.h"
@@ -114,8 +115,24 @@ static void take_run(struct worker *worker, struct flow *flow, const struct pack
 /* Whether they go to the same side of one queue pair. */
 static bool alike(const struct packet *a, const struct packet *b)
 {
-	return a->dest_qpn == b->dest_qpn && a->pkey == b->pkey &&
+	return a->dest_qpn == b->dest_qpn &&
 	       opcode_is_response(a->opcode) == opcode_is_response(b->opcode);
+}
+
+static void take_multicast(struct worker *worker, const struct device *device, uint8_t port,
+			   const struct packet *packet)
+{
+	const struct group *group = group_find(device, &packet->network.dgid);
+
+	for (uint32_t i = 0; group && i < group->count; i++) {
+		struct qp *qp = group->qps[i];
+		struct flow *flow = admits(worker->view, qp, port, packet)
+					    ? flow_get(qp_record_find(device, qp->number))
+					    : NULL;
+
+		if (flow)
+			take_run(worker, flow, packet, 1);
+	}
 }
 
 uint32_t packet_path_receive(struct device *device, uint8_t port, const struct packet *packets,
@@ -131,7 +148,10 @@ uint32_t packet_path_receive(struct device *device, uint8_t port, const struct p
 		struct qp_record *record = qp_record_find(device, packets->dest_qpn);
 
 		run = 1;
-		unknown += !record;
+		if (packets->dest_qpn == QPN_MULTICAST)
+			take_multicast(&worker, device, port, packets);
+		else
+			unknown += !record;
 		if (!record || !admits(view, record->qp, port, packets))
 			continue;
 		while (packets + run < end && alike(packets, packets + run) &&

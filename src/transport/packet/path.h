@@ -5,9 +5,9 @@
 #include "hca/control/qp.h"
 #include "packet/packet.h"
 
-/* Takes packets that reached `port`, in any mix of queue pairs. A multicast packet names one
- * member. It may call `transmit`. Port traffic is the link's to count. Returns how many were for
- * a queue pair that does not exist. */
+/* Takes packets that reached `port`, in any mix of queue pairs. One for QPN_MULTICAST goes to its
+ * group's members behind that port. It may call `transmit`. Port traffic is the link's to count.
+ * Returns how many were for a queue pair that does not exist. */
 uint32_t packet_path_receive(struct device *device, uint8_t port, const struct packet *packets,
 			     uint32_t count);
 
