@@ -254,9 +254,9 @@ static uint32_t take_data(struct worker *worker, struct flow *flow, void *ring,
 	    offset > request.length)
 		return fail_head(flow, ring, IBV_WC_LOC_QP_OP_ERR);
 	data.count = 0;
-	if (request.remote.operation == OP_ATOMIC_WRITE) {
+	if (request.remote.operation == OP_ATOMIC_WRITE)
 		return completer_acknowledge(flow, ring, out->acked_psn + 1);
-	} else if (request.remote.operation == OP_READ) {
+	if (request.remote.operation == OP_READ) {
 		run = collect_data(flow, packets, count, (uint32_t)request.length - offset, &data,
 				   &length);
 	} else if (operation_rules[request.remote.operation].fetches && !offset &&
