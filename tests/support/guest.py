@@ -18,6 +18,7 @@ HOST_SIDE, GUEST_SIDE = 0, 1
 MTU = 1500
 BOOT_TIMEOUT_S = 280
 LIFETIME_S = 3600
+END_WITH_PARENT = ("setpriv", "--pdeathsig", "TERM")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def cabled_guest() -> Iterator[tuple[Namespace, Guest]]:
             run(launcher, "--", "true", env=cache, timeout=BOOT_TIMEOUT_S, privileged=True).check()
         options: list[Word] = ["--tap", INTERFACE, "--addr", f"{guest.address}/24"]
         options += ["--share", share, "--timeout", LIFETIME_S]
-        command = [*enter, launcher, *options, "--", guest.jobs, "serve"]
+        command = [*enter, *END_WITH_PARENT, launcher, *options, "--", guest.jobs, "serve"]
         with Process(*command, env=cache, privileged=True) as machine:
             wait_until(lambda: machine.has_ended() or machine.output(), "the boot", BOOT_TIMEOUT_S)
             machine.wait_for_output("ready")

@@ -4,12 +4,15 @@ import unittest
 from collections.abc import Sequence
 from typing import Protocol
 
+from .namespace import IPV4, IPV6
 from .network import free_port
 from .perftest import parse_report
 from .process import Result, Word, run_pair
 
 TIMEOUT_S = 120
 VERBS = ("send", "write", "read", "atomic")
+# Whatever the GID, these programs open their TCP port for IPv4 alone.
+SIDE_CHANNELS = dict(zip(IPV6, IPV4, strict=True))
 
 
 class Peer(Protocol):
@@ -31,9 +34,10 @@ def meet(
 ) -> tuple[Result, Result]:
     """Run a program whose two sides meet on a TCP port, or with -R through rdma_cm."""
     port = free_port()
+    called = SIDE_CHANNELS.get(server.address, server.address)
     return run_pair(
         server.command(*command, "-p", port, gid_flag, server.gid_index),
-        client.command(*command, "-p", port, gid_flag, client.gid_index, server.address),
+        client.command(*command, "-p", port, gid_flag, client.gid_index, called),
         server.has_cm_listener if "-R" in command else lambda: server.is_listening(port),
         timeout=TIMEOUT_S,
     )
