@@ -1,5 +1,7 @@
 #include "hca/control/cq.h"
 
+#include "hca/control/qp.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -107,6 +109,10 @@ int cq_resize(struct cq_record *record, uint32_t entries)
 {
 	if (!entries || entries > HCA_MAX_CQE)
 		return -EINVAL;
+	list_for_each(sender, &record->resource.context->resources[RESOURCE_QP], struct qp_record,
+		      resource.link)
+		if (sender->send_cq == record)
+			qp_catch_up(sender);
 	return queue_resize(record->resource.context->device, &record->cq->guarded, entries);
 }
 

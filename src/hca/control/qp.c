@@ -107,6 +107,19 @@ struct ibv_qp_cap qp_capabilities(const struct qp *qp)
 				    .max_recv_sge = recv->max_sge };
 }
 
+void qp_catch_up(struct qp_record *record)
+{
+	struct timers *timers = &resource_registry(&record->resource)->loop->timers;
+	struct timer *work = &record->resource.work;
+	const bool due = timer_armed(work) && work->due_ns <= timers->now_ns;
+
+	if (qp_state(record->qp) == IBV_QPS_RTS &&
+	    (due || atomic_load(&record->qp->attention.bits) & ATTENTION_NOTIFIED)) {
+		timer_cancel(timers, work);
+		work->expire(work);
+	}
+}
+
 bool qp_seize(struct qp_record *record)
 {
 	struct view *view = resource_view(&record->resource);
@@ -196,6 +209,7 @@ int qp_release(struct qp_record *record)
 	struct device *device = record->resource.context->device;
 	struct qp *qp = record->qp;
 
+	qp_catch_up(record);
 	if (!qp_seize(record))
 		return -EINPROGRESS;
 	atomic_store(&qp->number, 0);

@@ -40,6 +40,9 @@ struct qp_record *qp_record_find(const struct device *device, uint32_t qpn);
 struct ibv_qp_cap qp_capabilities(const struct qp *qp);
 int qp_release(struct qp_record *record);
 
+/* Serves a doorbell that the service has not got to yet, so that a command does not overtake it. */
+void qp_catch_up(struct qp_record *record);
+
 /* Takes both locks. If that fails, posters stay away for a moment, so that the next try wins. */
 bool qp_seize(struct qp_record *record);
 void qp_let_go(struct qp_record *record);

@@ -219,6 +219,7 @@ static int modify_seized(struct qp_record *record, const struct ibv_qp_attr *att
 
 int qp_modify(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t mask)
 {
+	qp_catch_up(record);
 	if (!qp_seize(record))
 		return -EINPROGRESS;
 

@@ -198,6 +198,21 @@ static void a_response_of_the_wrong_kind_is_an_error(UNUSED void **state)
 	assert_int_equal(sends_ended(IBV_WC_BAD_RESP_ERR), 1);
 }
 
+static void commands_do_not_overtake_a_doorbell(UNUSED void **state)
+{
+	const struct ibv_send_wr wr = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
+
+	script_restart(IBV_QPT_UD);
+	for (int i = 0; i < 4; i++)
+		assert_true(end_post_send(&subject, &wr));
+	end_ring(&subject);
+	assert_int_not_equal(cq_resize(subject.record->send_cq, 1), 0);
+	assert_true(end_post_send(&subject, &wr));
+	end_ring(&subject);
+	end_move(&subject, IBV_QPS_ERR);
+	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 5);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -210,6 +225,7 @@ int main(void)
 		SCRIPT(rnr_retries_run_out),
 		SCRIPT(sends_wait_for_credits),
 		SCRIPT(reads_keep_to_their_depth),
+		SCRIPT(commands_do_not_overtake_a_doorbell),
 		SCRIPT(a_fence_waits_for_earlier_reads),
 		SCRIPT(a_gap_in_a_response_asks_once_for_the_rest),
 		SCRIPT(an_ack_does_not_stand_for_a_lost_response),
