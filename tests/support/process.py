@@ -138,6 +138,10 @@ class Process:
         if not self.has_ended():
             self._signal_group(signal.SIGTERM)
             self._ends_within(GRACE_S)
+        return self.kill()
+
+    def kill(self) -> Result:
+        """End it and its children at once."""
         self._signal_group(signal.SIGKILL)
         return self._result()
 

@@ -1,0 +1,101 @@
+"""InfiniBand fabrics whose subnet manager has brought them up.
+
+with Subnet("ring:3", OpenSM(engine="updn")) as subnet:
+    subnet.run("ibstat").check()
+"""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, Self
+
+from .fabric import Fabric
+from .process import CommandFailed, Process, Word
+from .workspace import scratch_dir, unpacked
+
+
+class Manager(Protocol):
+    def fabric_options(self) -> Sequence[Word]: ...
+
+    def manage(self, fabric: Fabric) -> contextlib.AbstractContextManager[object]:
+        """Bring the subnet up, and serve it for a `with` block."""
+
+
+class RunningOpenSM(Process):
+    """Stock OpenSM on a node of a fabric, with its files in `folder`."""
+
+    def __init__(self, fabric: Fabric, *options: Word, node: str | None = None) -> None:
+        self.folder = scratch_dir()
+        self._log = self.folder / "opensm.log"
+        flush_log = "-d2"
+        command = [unpacked() / "usr/sbin/opensm", flush_log, "-f", self._log, *options]
+        super().__init__(
+            *fabric.command(*command, node=node),
+            env={"OSM_TMP_DIR": str(self.folder), "OSM_CACHE_DIR": str(self.folder)},
+        )
+
+    def log(self) -> str:
+        return self._log.read_text(errors="replace") if self._log.exists() else ""
+
+    def wait_for_log(self, text: str, count: int = 1) -> None:
+        try:
+            self.wait_for(lambda: self.log().count(text) >= count, f"{text!r} in OpenSM's log")
+        except CommandFailed as failure:
+            raise CommandFailed(f"{failure}\nthe log ends:\n{self.log()[-4000:]}") from None
+
+
+@dataclass(frozen=True)
+class OpenSM:
+    """How to run stock OpenSM. `partitions` and `settings` are the texts of its two files."""
+
+    engine: str = "minhop"
+    partitions: str = ""
+    settings: str = ""
+    options: Sequence[Word] = ()
+    node: str | None = None
+
+    def fabric_options(self) -> Sequence[Word]:
+        return ("--sm", "none")
+
+    def start(self, fabric: Fabric) -> RunningOpenSM:
+        """Start it without waiting for anything, as for a standby."""
+        folder = scratch_dir()
+        (folder / "opensm.conf").write_text(self.settings)
+        if self.partitions:
+            (folder / "partitions.conf").write_text(self.partitions)
+        files = ["-F", folder / "opensm.conf", "-P", folder / "partitions.conf"]
+        return RunningOpenSM(fabric, *files, "-R", self.engine, *self.options, node=self.node)
+
+    @contextlib.contextmanager
+    def manage(self, fabric: Fabric) -> Iterator[RunningOpenSM]:
+        with self.start(fabric) as running:
+            running.wait_for_log("SUBNET UP")
+            try:
+                yield running
+            finally:
+                # It takes seconds to end by itself, and has nothing to save.
+                running.kill()
+
+
+class Subnet(Fabric):
+    """A fabric of a shape or a topology file, with its ports active for a `with` block.
+
+    `manager` is then what the manager's `manage` gave.
+    """
+
+    def __init__(self, topology: str | Path, manager: Manager = OpenSM(), *options: Word) -> None:
+        if isinstance(topology, Path):  # the unprivileged user may not reach it where it is
+            topology = Path(shutil.copy(topology, scratch_dir()))
+        super().__init__("--topology", topology, *manager.fabric_options(), *options)
+        self._manager = manager
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        try:
+            self.manager = self._cleanup.enter_context(self._manager.manage(self))
+        except BaseException:
+            self._cleanup.close()
+            raise
+        return self
