@@ -41,6 +41,7 @@ struct node {
 	uint32_t device_count;	/* uverbsN is devices[N] */
 	struct device *devices[NODE_MAX_DEVICES];
 	uint32_t program_count; /* processes that have opened a device */
+	struct subnet_node *place; /* in the subnet; NULL on RoCE */
 };
 
 struct fabric {
@@ -51,6 +52,7 @@ struct fabric {
 	struct faults *faults; /* the link's */
 	struct gsi *gsi;
 	struct capture *capture;
+	struct subnet *subnet; /* NULL on RoCE */
 	struct wire *wire; /* NULL without --wire */
 	struct cm *cm;	   /* the layer above sets it */
 	struct cma *cma;   /* and this */

@@ -1,0 +1,82 @@
+/* fabric/subnet/switch_tables.h: a switch's forwarding tables, and the rest of SwitchInfo.
+ * Blocks are those of the SMPs, in host order. A table grows as it is written. The writers return
+ * 0, -EINVAL for a block that the switch does not have, or -ENOMEM, and make routes stale; the
+ * readers return false for such a block. */
+#pragma once
+
+#include "fabric/subnet/subnet.h"
+
+#define NO_PORT 0xff
+#define LINEAR_CAPACITY 49152
+#define LINEAR_BLOCK 64
+#define RANDOM_CAPACITY 49152
+#define RANDOM_BLOCK 16
+#define MULTICAST_CAPACITY 16383
+#define MULTICAST_BLOCK 32
+#define PORTS_PER_MASK 16
+#define PORT_GROUP_BLOCK 64
+#define LID_MASK_BLOCK_BYTES 64
+
+struct random_entry {
+	uint16_t lid;
+	bool valid;
+	uint8_t lmc, port;
+};
+
+/* Zero until written. */
+struct growing_table {
+	uint8_t *bytes;
+	uint32_t length;
+};
+
+struct switch_tables {
+	/* After writing one of these, call switch_changed. */
+	uint32_t linear_top;
+	uint32_t multicast_top; /* 0 for no limit */
+	uint8_t default_port;	/* for a miss in the random table */
+	uint8_t default_multicast_primary_port, default_multicast_other_port;
+	bool adaptive_routing; /* it starts on; the LID mask starts empty */
+	uint8_t life_time;
+	bool port_state_change;
+	/* The rest belongs to switch_tables.c. */
+	struct growing_table linear, random, random_by_lid, multicast, groups, lid_mask;
+	bool random_by_lid_is_stale;
+};
+
+void switch_tables_init(struct switch_tables *tables);
+void switch_tables_release(struct switch_tables *tables);
+void switch_changed(struct subnet_node *node);
+
+bool switch_read_linear(const struct subnet_node *node, uint32_t block,
+			uint8_t ports[LINEAR_BLOCK]);
+int switch_write_linear(struct subnet_node *node, uint32_t block,
+			const uint8_t ports[LINEAR_BLOCK]);
+
+bool switch_read_random(const struct subnet_node *node, uint32_t block,
+			struct random_entry entries[RANDOM_BLOCK]);
+int switch_write_random(struct subnet_node *node, uint32_t block,
+			const struct random_entry entries[RANDOM_BLOCK]);
+
+/* Bit N of a mask is port `position` * PORTS_PER_MASK + N. */
+bool switch_read_multicast(const struct subnet_node *node, uint32_t block, uint32_t position,
+			   uint16_t masks[MULTICAST_BLOCK]);
+int switch_write_multicast(struct subnet_node *node, uint32_t block, uint32_t position,
+			   const uint16_t masks[MULTICAST_BLOCK]);
+
+/* A group number for each port, from port 1. Group 0 is none. */
+bool switch_read_port_groups(const struct subnet_node *node, uint32_t block,
+			     uint8_t groups[PORT_GROUP_BLOCK]);
+int switch_write_port_groups(struct subnet_node *node, uint32_t block,
+			     const uint8_t groups[PORT_GROUP_BLOCK]);
+
+/* A bit for each LID, as on the wire. */
+bool switch_read_lid_mask(const struct subnet_node *node, uint32_t block,
+			  uint8_t bits[LID_MASK_BLOCK_BYTES]);
+int switch_write_lid_mask(struct subnet_node *node, uint32_t block,
+			  const uint8_t bits[LID_MASK_BLOCK_BYTES]);
+
+/* What forwarding asks. The first gives NO_PORT, or any number that a manager wrote. */
+uint8_t switch_unicast_port(const struct subnet_node *node, uint32_t lid);
+uint16_t switch_multicast_mask(const struct subnet_node *node, uint32_t lid, uint32_t position);
+uint8_t switch_port_group(const struct subnet_node *node, uint8_t port);
+bool switch_lid_is_adaptive(const struct subnet_node *node, uint32_t lid);
