@@ -4,6 +4,9 @@
 #include "base/error.h"
 
 #define TOPOLOGY_MAX_PORTS 254
+#define TOPOLOGY_MAX_LID 0xbfff
+/* Each node needs a unicast LID. */
+#define TOPOLOGY_MAX_NODES TOPOLOGY_MAX_LID
 #define DESCRIPTION_BYTES 64
 #define NO_NODE UINT32_MAX
 
@@ -49,11 +52,17 @@ struct topology_node {
 	char description[DESCRIPTION_BYTES + 1];
 };
 
+struct port_ref {
+	uint32_t node;
+	uint8_t port;
+};
+
 struct topology {
 	uint32_t node_count, port_count;
 	struct topology_node *nodes;
 	struct topology_port *ports; /* only a switch uses its port 0 */
 	uint32_t node_capacity, port_capacity;
+	uint32_t *by_guid, *by_name; /* hash tables of twice the node capacity */
 };
 
 static inline struct topology_port *topology_port(const struct topology *topology, uint32_t node,
@@ -61,3 +70,20 @@ static inline struct topology_port *topology_port(const struct topology *topolog
 {
 	return &topology->ports[topology->nodes[node].first_port + number];
 }
+
+/* A zeroed topology is empty. */
+void topology_destroy(struct topology *topology);
+
+/* Appends a copy of `node`, name included, with uncabled 4x SDR ports. Their GUIDs follow the
+ * node's, and a switch's equal it. Pointers into the topology go stale. Returns the new node's
+ * index, or -errno. */
+int topology_add_node(struct topology *topology, const struct topology_node *node,
+		      struct error *err);
+
+/* Both ports must exist and be free. */
+void topology_connect(struct topology *topology, struct port_ref a, struct port_ref b,
+		      uint8_t lanes, enum link_speed speed);
+
+/* These take constant time, and return NO_NODE if there is none. */
+uint32_t topology_find_guid(const struct topology *topology, uint64_t node_guid);
+uint32_t topology_find_name(const struct topology *topology, const char *name);

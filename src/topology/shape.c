@@ -1,0 +1,304 @@
+#include "topology/shape.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_NUMBERS 3
+#define SWITCH_GUID_BASE UINT64_C(0x0002c90200000000)
+#define HOST_GUID_BASE UINT64_C(0x0002c90300000000)
+#define VENDOR_ID 0x2c9
+#define SWITCH_DEVICE_ID 0xcb20
+#define HOST_DEVICE_ID 0x1013
+#define LANES 4
+#define DRAGONFLY_HOSTS 2
+
+struct size {
+	uint64_t hosts, switches, switch_ports;
+};
+
+/* All nodes exist before any is cabled. Switches are counted from 0, and lie after the hosts. */
+struct site {
+	struct topology *topology;
+	uint32_t hosts;
+	uint32_t hosts_placed, switches_placed;
+	uint8_t *ports_used; /* by node */
+};
+
+struct shape {
+	const char *name, *form;
+	uint32_t min_numbers, max_numbers;
+	/* Returns what is wrong with the numbers, or NULL. One that was left out is 0. */
+	const char *(*measure)(const uint32_t *numbers, struct size *size);
+	void (*build)(struct site *site, const uint32_t *numbers);
+};
+
+static struct port_ref take_lowest_port(struct site *site, uint32_t node)
+{
+	return (struct port_ref){ node, ++site->ports_used[node] };
+}
+
+static void cable_nodes(struct site *site, uint32_t a, uint32_t b)
+{
+	topology_connect(site->topology, take_lowest_port(site, a), take_lowest_port(site, b),
+			 LANES, SPEED_EDR);
+}
+
+static void cable(struct site *site, uint32_t switch_a, uint32_t switch_b)
+{
+	cable_nodes(site, site->hosts + switch_a, site->hosts + switch_b);
+}
+
+/* Describes the next switch, and puts the next `hosts` hosts on its lowest ports. */
+PRINTF_LIKE(3, 4)
+static uint32_t place_switch(struct site *site, uint32_t hosts, const char *format, ...)
+{
+	const uint32_t node = site->hosts + site->switches_placed;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(site->topology->nodes[node].description, DESCRIPTION_BYTES + 1, format,
+		  arguments);
+	va_end(arguments);
+	while (hosts--)
+		cable_nodes(site, node, site->hosts_placed++);
+	return site->switches_placed++;
+}
+
+static const char *measure_fat_tree(const uint32_t *numbers, struct size *size)
+{
+	const uint64_t radix = numbers[0], levels = numbers[1], half = radix / 2;
+	const uint64_t pods = numbers[2] ? numbers[2] : radix;
+
+	if (radix % 2)
+		return "RADIX must be even";
+	if (levels != 2 && levels != 3)
+		return "LEVELS must be 2 or 3";
+	if (numbers[2] && (levels != 3 || pods > radix))
+		return "PODS needs 3 levels, and is at most RADIX";
+	*size = levels == 2
+			? (struct size){ radix * half, radix + half, radix }
+			: (struct size){ pods * half * half, pods * radix + half * half, radix };
+	return NULL;
+}
+
+static void build_pod(struct site *site, const char *prefix, uint32_t leaves, uint32_t half)
+{
+	const uint32_t first_leaf = site->switches_placed;
+
+	for (uint32_t leaf = 0; leaf < leaves; leaf++)
+		place_switch(site, half, "leaf-%s%u", prefix, leaf);
+	for (uint32_t i = 0; i < half; i++) {
+		const uint32_t spine = place_switch(site, 0, "spine-%s%u", prefix, i);
+
+		for (uint32_t leaf = 0; leaf < leaves; leaf++)
+			cable(site, first_leaf + leaf, spine);
+	}
+}
+
+static void build_fat_tree(struct site *site, const uint32_t *numbers)
+{
+	const uint32_t radix = numbers[0], half = radix / 2, pods = numbers[2] ? numbers[2] : radix;
+
+	if (numbers[1] == 2) {
+		build_pod(site, "", radix, half);
+		return;
+	}
+	for (uint32_t pod = 0; pod < pods; pod++) {
+		char prefix[16];
+
+		snprintf(prefix, sizeof(prefix), "%u-", pod);
+		build_pod(site, prefix, half, half);
+	}
+	for (uint32_t i = 0; i < half * half; i++) {
+		const uint32_t spine = i / half;
+		const uint32_t core = place_switch(site, 0, "core-%u-%u", spine, i % half);
+
+		for (uint32_t pod = 0; pod < pods; pod++)
+			cable(site, pod * radix + half + spine, core);
+	}
+}
+
+/* Two switches get two parallel cables, and one gets none. */
+static void close_ring(struct site *site, uint32_t first, uint32_t stride, uint32_t count)
+{
+	for (uint32_t i = 0; count > 1 && i < count; i++)
+		cable(site, first + i * stride, first + (i + 1) % count * stride);
+}
+
+static const char *measure_ring(const uint32_t *numbers, struct size *size)
+{
+	*size = (struct size){ numbers[0], numbers[0], 3 };
+	return NULL;
+}
+
+static void build_ring(struct site *site, const uint32_t *numbers)
+{
+	for (uint32_t i = 0; i < numbers[0]; i++)
+		place_switch(site, 1, "ring-%u", i);
+	close_ring(site, 0, 1, numbers[0]);
+}
+
+static const char *measure_torus(const uint32_t *numbers, struct size *size)
+{
+	const uint64_t switches = (uint64_t)numbers[0] * numbers[1];
+
+	*size = (struct size){ switches, switches, 5 };
+	return NULL;
+}
+
+static void build_torus(struct site *site, const uint32_t *numbers)
+{
+	const uint32_t columns = numbers[0], rows = numbers[1];
+
+	for (uint32_t row = 0; row < rows; row++) {
+		for (uint32_t column = 0; column < columns; column++)
+			place_switch(site, 1, "torus-%u-%u", column, row);
+		close_ring(site, row * columns, 1, columns);
+	}
+	for (uint32_t column = 0; column < columns; column++)
+		close_ring(site, column, columns, rows);
+}
+
+static const char *measure_dragonfly(const uint32_t *numbers, struct size *size)
+{
+	const uint64_t group_size = numbers[0], global_links = numbers[1];
+	const uint64_t switches = (group_size * global_links + 1) * group_size;
+
+	*size = (struct size){ DRAGONFLY_HOSTS * switches, switches,
+			       DRAGONFLY_HOSTS + group_size - 1 + global_links };
+	return NULL;
+}
+
+/* Each group is a full mesh, and one cable joins any two groups. */
+static void build_dragonfly(struct site *site, const uint32_t *numbers)
+{
+	const uint32_t size = numbers[0], global_links = numbers[1];
+	const uint32_t groups = size * global_links + 1;
+
+	for (uint32_t group = 0; group < groups; group++)
+		for (uint32_t i = 0; i < size; i++) {
+			const uint32_t placed =
+				place_switch(site, DRAGONFLY_HOSTS, "group-%u-%u", group, i);
+
+			for (uint32_t earlier = placed - i; earlier < placed; earlier++)
+				cable(site, earlier, placed);
+		}
+	for (uint32_t a = 0; a < groups; a++)
+		for (uint32_t b = a + 1; b < groups; b++)
+			cable(site, a * size + (b - 1) / global_links, b * size + a / global_links);
+}
+
+static const struct shape shapes[] = {
+	{ "fat-tree", "fat-tree:RADIX,LEVELS[,PODS]", 2, 3, measure_fat_tree, build_fat_tree },
+	{ "ring", "ring:N", 1, 1, measure_ring, build_ring },
+	{ "torus", "torus:X,Y", 2, 2, measure_torus, build_torus },
+	{ "dragonfly", "dragonfly:A,H", 2, 2, measure_dragonfly, build_dragonfly },
+};
+
+static const struct shape *find_shape(const char *text)
+{
+	const size_t length = strcspn(text, ":");
+
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++)
+		if (strlen(shapes[i].name) == length && has_prefix(text, shapes[i].name))
+			return &shapes[i];
+	return NULL;
+}
+
+bool shape_is_named(const char *text)
+{
+	return find_shape(text) != NULL;
+}
+
+/* A huge number is cut down to one that is still too large, so that no product overflows. */
+static bool read_numbers(const struct shape *shape, const char *text, uint32_t *numbers)
+{
+	uint32_t count = 0;
+
+	text += strlen(shape->name);
+	while (*text) {
+		char *end;
+
+		if (count == shape->max_numbers || *text != (count ? ',' : ':') ||
+		    !isdigit((unsigned char)text[1]))
+			return false;
+
+		const unsigned long long number = strtoull(text + 1, &end, 10);
+
+		if (number == 0)
+			return false;
+		numbers[count++] = (uint32_t)MIN(number, TOPOLOGY_MAX_NODES + 1);
+		text = end;
+	}
+	return count >= shape->min_numbers;
+}
+
+static int add_nodes(struct topology *topology, const struct size *size, struct error *err)
+{
+	for (uint64_t i = 0; i < size->hosts + size->switches; i++) {
+		const bool is_host = i < size->hosts;
+		const uint64_t guid =
+			is_host ? HOST_GUID_BASE + 2 * i : SWITCH_GUID_BASE + i - size->hosts;
+		char name[32];
+		struct topology_node node = {
+			.guid = guid,
+			.system_guid = guid,
+			.vendor_id = VENDOR_ID,
+			.device_id = is_host ? HOST_DEVICE_ID : SWITCH_DEVICE_ID,
+			.kind = is_host ? NODE_ADAPTER : NODE_SWITCH,
+			.port_count = is_host ? 1 : (uint8_t)size->switch_ports,
+			.enhanced_port0 = !is_host,
+			.name = name,
+		};
+
+		snprintf(name, sizeof(name), "%c-%016" PRIx64, is_host ? 'H' : 'S', guid);
+		if (is_host)
+			snprintf(node.description, sizeof(node.description),
+				 "host-%" PRIu64 " HCA-1", i);
+
+		const int index = topology_add_node(topology, &node, err);
+
+		if (index < 0)
+			return index;
+	}
+	return 0;
+}
+
+int shape_generate(struct topology *topology, const char *text, struct error *err)
+{
+	const struct shape *shape = find_shape(text);
+	uint32_t numbers[MAX_NUMBERS] = { 0 };
+	struct size size;
+
+	if (!shape)
+		return fail(err, EINVAL, "\"%s\" is no shape; write " SHAPE_FORMS, text);
+	if (!read_numbers(shape, text, numbers))
+		return fail(err, EINVAL, "shape \"%s\": write %s, with whole numbers from 1 up",
+			    text, shape->form);
+
+	const char *mistake = shape->measure(numbers, &size);
+
+	if (mistake)
+		return fail(err, EINVAL, "shape \"%s\": in %s, %s", text, shape->form, mistake);
+	if (size.switch_ports > TOPOLOGY_MAX_PORTS)
+		return fail(err, EINVAL,
+			    "shape \"%s\": a switch has at most %u ports; choose smaller numbers",
+			    text, TOPOLOGY_MAX_PORTS);
+	if (size.hosts + size.switches > TOPOLOGY_MAX_NODES)
+		return fail(err, E2BIG,
+			    "shape \"%s\" has more nodes than the %u unicast LIDs of a subnet; "
+			    "choose smaller numbers",
+			    text, TOPOLOGY_MAX_NODES);
+
+	uint8_t ports_used[TOPOLOGY_MAX_NODES] = { 0 };
+	struct site site = { topology, .hosts = (uint32_t)size.hosts, .ports_used = ports_used };
+	const int result = add_nodes(topology, &size, err);
+
+	if (result == 0)
+		shape->build(&site, numbers);
+	return result;
+}
