@@ -132,6 +132,9 @@ class Calls(RdmaCmCase):
     def test_failed_connections(self):
         self.check("refused", "rejected", "unreachable", "killed")
 
+    def test_a_disconnection_waits_behind_an_unpolled_message(self):
+        self.check("last_message")
+
     def test_parameters_and_private_data(self):
         self.check("connected", "lookup")
 

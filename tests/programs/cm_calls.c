@@ -197,6 +197,54 @@ static void connected(void)
 	expect(child, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 }
 
+static void add_queue_pair(struct rdma_cm_id *id)
+{
+	struct ibv_qp_init_attr attributes = { .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, 0 } };
+
+	OK(rdma_create_qp(id, NULL, &attributes));
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	OK(clock_gettime(CLOCK_MONOTONIC, &now));
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* A disconnection waits, for a bounded time, behind a message that was not polled. */
+static void last_message(void)
+{
+	struct rdma_cm_id *server = listening(RDMA_PS_TCP, 0);
+	struct rdma_cm_id *client = routed_to(server);
+	struct ibv_recv_wr *bad_receive;
+	struct ibv_send_wr *bad_send;
+	struct ibv_wc completion;
+
+	add_queue_pair(client);
+	OK(rdma_connect(client, NULL));
+
+	struct rdma_cm_id *child = expect(server, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+
+	add_queue_pair(child);
+	OK(ibv_post_recv(child->qp, &(struct ibv_recv_wr){ 0 }, &bad_receive));
+	OK(rdma_accept(child, NULL));
+	expect(client, RDMA_CM_EVENT_ESTABLISHED, 0);
+	expect(child, RDMA_CM_EVENT_ESTABLISHED, 0);
+	OK(ibv_post_send(
+		client->qp,
+		&(struct ibv_send_wr){ .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED },
+		&bad_send));
+	while (!ibv_poll_cq(client->send_cq, 1, &completion))
+		sched_yield();
+
+	const int64_t start_ms = now_ms();
+
+	OK(rdma_disconnect(client));
+	expect(child, RDMA_CM_EVENT_DISCONNECTED, 0);
+	EQUAL(now_ms() - start_ms >= 200, true);
+}
+
 static void lookup(void)
 {
 	struct rdma_cm_id *server = listening(RDMA_PS_UDP, 0);
@@ -390,9 +438,9 @@ static void orphaned(void)
 static const struct {
 	const char *name;
 	void (*run)(void);
-} cases[] = { CASE(refused), CASE(rejected), CASE(unreachable), CASE(connected), CASE(lookup),
-	      CASE(killed),  CASE(backlog),  CASE(timed_out),	CASE(migration), CASE(ports),
-	      CASE(options), CASE(waiting),  CASE(orphaned) };
+} cases[] = { CASE(refused), CASE(rejected), CASE(unreachable), CASE(connected),   CASE(lookup),
+	      CASE(killed),  CASE(backlog),  CASE(timed_out),	CASE(migration),   CASE(ports),
+	      CASE(options), CASE(waiting),  CASE(orphaned),	CASE(last_message) };
 
 int main(int argc, char **argv)
 {

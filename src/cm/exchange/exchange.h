@@ -50,6 +50,7 @@ struct cm_connection {
 	uint64_t response_timeout_ns;
 	uint64_t wait_ns; /* between retries: the above, unless an MRA asked for more */
 	uint8_t max_retries, retries_left;
+	uint64_t dreq_held_until_ns; /* 0 unless a DREQ waits for the program to poll */
 };
 
 static inline uint64_t cm_time_ns(uint8_t exponent)
@@ -76,6 +77,8 @@ int cm_attach(struct cm_connection *connection, struct device *device);
 void cm_move(struct cm_connection *connection, enum cm_input input);
 /* Repeats the last message until the state changes or the retries run out. */
 void cm_await_response(struct cm_connection *connection, uint64_t timeout_ns);
+/* For a DREQ that has arrived. True if the timer will report it, once the program has polled. */
+bool cm_hold_dreq(struct cm_connection *connection);
 /* The connection may be gone afterwards. */
 void cm_report(struct cm_connection *connection, const struct cm_event *event);
 

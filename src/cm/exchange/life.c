@@ -1,9 +1,12 @@
 /* Makes and ends listeners and connections, and runs their timers. */
 #include "cm/exchange/exchange.h"
-#include "hca/control/registry.h"
+#include "hca/control/qp.h"
 
 #include <errno.h>
 #include <stdlib.h>
+
+#define DREQ_HOLD_NS (250 * NS_PER_MS)
+#define DREQ_HOLD_STEP_NS (1 * NS_PER_MS)
 
 struct cm *cm_create(struct fabric *fabric)
 {
@@ -101,6 +104,7 @@ void cm_move(struct cm_connection *connection, enum cm_input input)
 	if (state == CM_DREQ_SENT || state == CM_DREQ_RECEIVED || state == CM_TIMEWAIT)
 		cm_index_remove(&cm->index, &connection->by_remote_qpn);
 	connection->retries_left = 0;
+	connection->dreq_held_until_ns = 0;
 	if (state == CM_TIMEWAIT)
 		timer_arm_after(cm->timers, &connection->timer,
 				cm_time_ns(connection->ack_timeout));
@@ -121,6 +125,37 @@ void cm_report(struct cm_connection *connection, const struct cm_event *event)
 		cm_connection_destroy(connection);
 }
 
+/* A program that has a core to itself sees a connection's last message before its end. One that
+ * waits for a core would often find both at once, and middleware crashes on that: libfabric's rxm
+ * frees the endpoint and then handles the message. */
+bool cm_hold_dreq(struct cm_connection *connection)
+{
+	struct timers *timers = connection->cm->timers;
+	const struct qp_record *record = qp_record_find(connection->device, connection->local.qpn);
+
+	if (connection->state != CM_ESTABLISHED || !connection->handler || !record ||
+	    qp_state(record->qp) != IBV_QPS_RTS || !cq_has_unpolled(record->recv_cq))
+		return false;
+	if (!connection->dreq_held_until_ns) {
+		/* The timer is about to report that the connection is established. */
+		if (timer_armed(&connection->timer))
+			return false;
+		connection->dreq_held_until_ns = timers->now_ns + DREQ_HOLD_NS;
+	}
+	if (timers->now_ns >= connection->dreq_held_until_ns)
+		return false;
+	timer_arm_after(timers, &connection->timer, DREQ_HOLD_STEP_NS);
+	return true;
+}
+
+static void review_held_dreq(struct cm_connection *connection)
+{
+	if (cm_hold_dreq(connection))
+		return;
+	cm_move(connection, CM_GOT_DREQ);
+	cm_report(connection, &(struct cm_event){ .type = CM_EVENT_DREQ_RECEIVED });
+}
+
 static void expire(struct timer *timer)
 {
 	static const enum cm_event_type events[CM_STATES] = {
@@ -136,6 +171,10 @@ static void expire(struct timer *timer)
 	struct cm_connection *connection = container_of(timer, struct cm_connection, timer);
 	const struct cm_event event = { .type = events[connection->state] };
 
+	if (connection->dreq_held_until_ns) {
+		review_held_dreq(connection);
+		return;
+	}
 	if (connection->retries_left) {
 		connection->retries_left--;
 		cm_send_again(connection);

@@ -294,7 +294,8 @@ static void receive_dreq(struct arrival *in)
 		cm_answer_drep(in->datagram);
 	} else if (cm_allows(connection, CM_GOT_DREQ)) {
 		connection->transaction_id = field_get(in->datagram->mad, MAD_TRANSACTION_ID);
-		take(in, connection, CM_GOT_DREQ, CM_EVENT_DREQ_RECEIVED);
+		if (!cm_hold_dreq(connection))
+			take(in, connection, CM_GOT_DREQ, CM_EVENT_DREQ_RECEIVED);
 	}
 }
 

@@ -132,3 +132,13 @@ uint32_t cq_release(struct cq_record *record)
 	}
 	return events_read;
 }
+
+bool cq_has_unpolled(const struct cq_record *record)
+{
+	struct view *view = resource_view(&record->resource);
+	const struct queue *queue = &record->cq->guarded.queue;
+	void *ring = arena_ring(&view->arena, queue->offset);
+
+	return ring && (queue_format(view, queue)->program_index(queue, ring) & queue->mask) !=
+			       queue_cursor(queue);
+}

@@ -30,5 +30,6 @@ void channel_close(struct channel *channel);
 int cq_create(struct ucontext *context, uint32_t entries, struct channel *channel,
 	      uint64_t user_handle, struct cq_record **created);
 int cq_resize(struct cq_record *record, uint32_t entries);
+bool cq_has_unpolled(const struct cq_record *record);
 /* Returns how many completion events the program has read. */
 uint32_t cq_release(struct cq_record *record);
