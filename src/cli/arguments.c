@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include "cli/topology_source.h"
 #include "service/options.h"
 
 #include <errno.h>
@@ -86,7 +87,13 @@ static int take_fabric_option(struct parser *parser, const struct fabric_option 
 {
 	const char *text = parser->value ? parser->value : "";
 	struct fabric_options trial = { 0 };
+	char source[PATH_MAX];
 
+	if (strcmp(option->name, TOPOLOGY_OPTION) == 0) {
+		if (topology_source_resolve(text, source, parser->err))
+			return -parser->err->code;
+		text = source;
+	}
 	json_array_append_new(arguments->fabric_options, json_pack("[ss]", option->name, text));
 	/* A bad value is refused before a service starts. */
 	return option->parse(&trial, text, parser->err);
@@ -186,7 +193,7 @@ static void print_option(const char *name, const char *argument, const char *hel
 	char form[2 * OPTION_NAME_MAX];
 
 	(void)snprintf(form, sizeof(form), "--%s %s", name, argument ? argument : "");
-	printf("  %-16s %s\n", form, help);
+	printf("  %-18s %s\n", form, help);
 }
 
 void arguments_print_options(uint32_t takes)

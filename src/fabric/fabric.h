@@ -4,14 +4,20 @@
 #include "base/error.h"
 #include "base/loop.h"
 #include "fabric/gid_index.h"
+#include "fabric/subnet/subnet.h"
 #include "fabric/wire/address.h"
 #include "hca/control/device.h"
 
+#include <limits.h>
 #include <net/if.h>
 
 #define NODE_NAME_MAX 64
 #define NODE_MAX_DEVICES 16
 #define NODE_DEFAULT_NAME "default"
+#define NODE_DEVICE_NAME "rxe0"
+#define NODE_VENDOR_ID 0xffffff /* rxe's */
+#define NODES_PER_NETWORK 254
+#define NODE_ADDRESSES (256 * NODES_PER_NETWORK)
 #define NODE_PUBLIC_GID_INDEX 1
 #define NODE_NETWORK UINT32_C(0x7f010000) /* 127.1.0.0 */
 #define NODE_NETWORK_MASK UINT32_C(0xffff0000)
@@ -21,6 +27,18 @@ enum data_path {
 	PATH_PACKET,
 };
 
+enum link_layer {
+	LINK_LAYER_DEFAULT, /* InfiniBand with a topology, else RoCE */
+	LINK_LAYER_ROCE,
+	LINK_LAYER_INFINIBAND,
+};
+
+enum manager {
+	MANAGER_DEFAULT, /* the built-in one on InfiniBand */
+	MANAGER_BUILTIN,
+	MANAGER_NONE,
+};
+
 /* What is fixed when a fabric starts. */
 struct fabric_options {
 	bool share_memory;
@@ -28,6 +46,10 @@ struct fabric_options {
 	bool has_seed;
 	uint64_t seed;
 	struct wire_address wire;
+	enum link_layer link_layer;
+	enum manager manager;
+	enum forwarding forwarding;
+	char topology[PATH_MAX]; /* a shape or an absolute path; empty without one */
 };
 
 /* A machine: what a program runs on. */
@@ -57,7 +79,7 @@ struct fabric {
 	struct cm *cm;	   /* the layer above sets it */
 	struct cma *cma;   /* and this */
 	uint32_t node_count;
-	struct node **nodes; /* nodes[0] is the default node */
+	struct node **nodes; /* the default node first; of a topology, only those in use */
 };
 
 /* Makes the default node too. NULL on failure. */
@@ -70,8 +92,24 @@ int node_check_name(const char *name, struct error *err);
 bool node_is_called(const struct node *node, const char *name_or_guid);
 /* By name, or by the GUID of one of its devices. NULL if there is none. */
 struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid);
-/* NULL, with the cause, for a bad name or a full fabric. */
+/* The node that --node means: one of the topology's, or else found or added. NULL on failure. */
+struct node *fabric_reach_node(struct fabric *fabric, const char *name, struct error *err);
+/* Puts a topology's node to use if need be. NULL if no node has the address. */
+struct node *fabric_node_with_address(struct fabric *fabric, struct in_addr address);
+/* For a fabric without a topology. NULL, with the cause, for a bad name or a full fabric. */
 struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err);
+/* With a topology, that is its first adapter. */
+struct node *fabric_add_default_node(struct fabric *fabric, struct error *err);
+/* With one device, whose ports are left to the caller. NULL if there is no room. */
+struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_number,
+			 const struct device_identity *identity);
+struct in_addr node_address_of(uint32_t host_number);
+
+static inline bool fabric_options_use_infiniband(const struct fabric_options *options)
+{
+	return options->link_layer == LINK_LAYER_INFINIBAND ||
+	       (options->link_layer == LINK_LAYER_DEFAULT && options->topology[0]);
+}
 
 static inline bool gid_is_of_nodes(const union ibv_gid *gid)
 {

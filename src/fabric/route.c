@@ -2,6 +2,8 @@
 
 #include "fabric/capture.h"
 #include "fabric/fault/faults.h"
+#include "fabric/subnet/forward.h"
+#include "fabric/subnet/port_tables.h"
 #include "fabric/wire.h"
 #include "hca/qp.h"
 
@@ -36,6 +38,66 @@ static bool needs_packets(const struct fabric *fabric, const struct device *from
 	       (fabric->faults->active_count && meets_faults(fabric, from, path, to));
 }
 
+static bool arrives_alike(struct subnet_port *source, const struct forward_header *header,
+			  const struct subnet_port *end)
+{
+	return forward_walk(source, header, NULL, NULL).arrived == end;
+}
+
+/* Where all that is sent along the path arrives, by one way. NULL if that depends on the packet, or
+ * if a switch would drop it, and so has to count it. */
+static struct subnet_port *sure_end(struct subnet_port *source, const struct path *path,
+				    const struct qp *qp)
+{
+	struct forward_header header = {
+		.dlid = path->address.dlid,
+		.sl = path->address.sl,
+		.pkey = subnet_port_pkey(source, qp ? qp->attr.pkey_index : 0),
+		.payload_bytes = mtu_bytes(qp ? qp->attr.path_mtu : source->neighbor_mtu),
+	};
+	const struct walk walk = forward_walk(source, &header, NULL, NULL);
+
+	if (!walk.arrived || walk.adaptive)
+		return NULL;
+	/* An address handle serves queue pairs of any of the port's partitions. */
+	for (uint32_t index = 1; !qp && index < subnet_port_pkey_end(source); index++) {
+		header.pkey = subnet_port_pkey(source, index);
+		if (header.pkey & ~PKEY_FULL_MEMBER && !arrives_alike(source, &header, walk.arrived))
+			return NULL;
+	}
+	return walk.arrived;
+}
+
+/* A port takes a GRH for one of its GUIDs, under its own prefix or the default one (C9-43). */
+static bool takes_gid(const struct device *device, uint8_t number, const union ibv_gid *gid)
+{
+	const struct port *port = hca_port(device->hca, number);
+	union ibv_gid own = *gid;
+
+	if (be64toh(gid->global.subnet_prefix) == GID_DEFAULT_PREFIX)
+		own.global.subnet_prefix = port->gids[0].gid.global.subnet_prefix;
+	return port_gid_find(port, &own) >= 0;
+}
+
+static struct route route_in_subnet(const struct fabric *fabric, const struct device *from,
+				    const struct path *path)
+{
+	struct subnet_port *source = subnet_port_of(from, path->address.port_num);
+	struct subnet_port *end = lid_is_multicast(path->address.dlid)
+					  ? NULL
+					  : sure_end(source, path, owner_of(from, path));
+	const struct device *to = end ? subnet_node_device(end->node) : NULL;
+
+	if (!to || (path->address.is_global &&
+		    !takes_gid(to, subnet_device_port(end), &path->address.grh.dgid)))
+		return (struct route){ .verdict = VERDICT_PACKET };
+	return (struct route){
+		.device = to->hca->index,
+		.port = subnet_device_port(end),
+		.verdict = needs_packets(fabric, from, path, to) ? VERDICT_PACKET : VERDICT_DIRECT,
+	};
+}
+
 struct route fabric_route(struct fabric *fabric, const struct device *from, const struct path *path)
 {
 	const union ibv_gid *target = &path->address.grh.dgid;
@@ -43,6 +105,8 @@ struct route fabric_route(struct fabric *fabric, const struct device *from, cons
 
 	if (!source || source->state != IBV_PORT_ACTIVE)
 		return (struct route){ .verdict = VERDICT_LOST };
+	if (!port_is_roce(source))
+		return route_in_subnet(fabric, from, path);
 
 	const struct endpoint to = fabric_locate(fabric, target);
 	struct route route = { .device = to.device ? to.device->hca->index : 0, .port = to.port };

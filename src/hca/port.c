@@ -46,16 +46,21 @@ int port_gid_find(const struct port *port, const union ibv_gid *gid)
 	return -ENOENT;
 }
 
-int port_pkey_match(const struct port *port, uint16_t pkey)
+int pkey_table_match(const uint16_t *table, uint16_t count, uint16_t pkey)
 {
 	int limited = -ENOENT;
 
-	for (int index = 0; index < port->pkey_count; index++) {
-		if (!pkeys_match(port->pkeys[index], pkey))
+	for (int index = 0; index < count; index++) {
+		if (!pkeys_match(table[index], pkey))
 			continue;
-		if (port->pkeys[index] & PKEY_FULL_MEMBER)
+		if (table[index] & PKEY_FULL_MEMBER)
 			return index;
 		limited = index;
 	}
 	return limited;
+}
+
+int port_pkey_match(const struct port *port, uint16_t pkey)
+{
+	return pkey_table_match(port->pkeys, port->pkey_count, pkey);
 }

@@ -108,4 +108,5 @@ int port_gid_clear(struct port *port, uint32_t index);
 /* The index that holds `gid`, or -ENOENT. */
 int port_gid_find(const struct port *port, const union ibv_gid *gid);
 /* The index of a P_Key that matches `pkey`, a full member's if there is one, or -ENOENT. */
+int pkey_table_match(const uint16_t *table, uint16_t count, uint16_t pkey);
 int port_pkey_match(const struct port *port, uint16_t pkey);

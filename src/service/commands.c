@@ -55,10 +55,7 @@ static struct node *choose_node(struct call *call)
 
 	if (!name)
 		return fabric->nodes[parent > 0 && parent < fabric->node_count ? parent : 0];
-
-	struct node *node = fabric_find_node(fabric, name);
-
-	return node ? node : fabric_add_node(fabric, name, &call->err);
+	return fabric_reach_node(fabric, name, &call->err);
 }
 
 static int handle_join(struct call *call)

@@ -4,6 +4,7 @@
 #include "fabric/fault/values.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 static int parse_share_memory(struct fabric_options *options, const char *text UNUSED,
@@ -18,17 +19,25 @@ static json_t *describe_share_memory(const struct fabric_options *options)
 	return json_boolean(options->share_memory);
 }
 
+/* The index of `text` among `names`, of which the last two are the choices; or -EINVAL. */
+static int choose(const char *option, const char *const *names, int count, const char *text,
+		  struct error *err)
+{
+	for (int i = count - 2; i < count; i++)
+		if (strcmp(text, names[i]) == 0)
+			return i;
+	return fail(err, EINVAL, "--%s cannot be \"%.100s\"; give %s or %s", option, text,
+		    names[count - 2], names[count - 1]);
+}
+
 static const char *const path_names[] = { [PATH_DIRECT] = "direct", [PATH_PACKET] = "packet" };
 
 static int parse_path(struct fabric_options *options, const char *text, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(path_names); i++) {
-		if (strcmp(text, path_names[i]) == 0) {
-			options->path = (enum data_path)i;
-			return 0;
-		}
-	}
-	return fail(err, EINVAL, "--path cannot be \"%.100s\"; give direct or packet", text);
+	const int chosen = choose("path", path_names, ARRAY_SIZE(path_names), text, err);
+
+	options->path = (enum data_path)MAX(chosen, 0);
+	return MIN(chosen, 0);
 }
 
 static json_t *describe_path(const struct fabric_options *options)
@@ -69,7 +78,79 @@ static json_t *describe_seed(const struct fabric_options *options)
 	return options->has_seed ? json_integer((json_int_t)options->seed) : json_null();
 }
 
+static int parse_topology(struct fabric_options *options, const char *text, struct error *err)
+{
+	if (strlen(text) >= sizeof(options->topology))
+		return fail(err, EINVAL, "the path of --topology is too long; give a shorter one");
+	(void)snprintf(options->topology, sizeof(options->topology), "%s", text);
+	return 0;
+}
+
+static json_t *describe_topology(const struct fabric_options *options)
+{
+	return options->topology[0] ? json_string(options->topology) : json_null();
+}
+
+static bool wants_builtin_manager(const struct fabric_options *options)
+{
+	return options->manager == MANAGER_BUILTIN ||
+	       (options->manager == MANAGER_DEFAULT && fabric_options_use_infiniband(options));
+}
+
+static const char *const link_layer_names[] = { [LINK_LAYER_ROCE] = "roce", [LINK_LAYER_INFINIBAND] = "ib" };
+
+static int parse_link_layer(struct fabric_options *options, const char *text, struct error *err)
+{
+	const int chosen = choose("link-layer", link_layer_names, ARRAY_SIZE(link_layer_names), text, err);
+
+	options->link_layer = (enum link_layer)MAX(chosen, 0);
+	return MIN(chosen, 0);
+}
+
+static json_t *describe_link_layer(const struct fabric_options *options)
+{
+	return json_string(link_layer_names[fabric_options_use_infiniband(options) ? LINK_LAYER_INFINIBAND : LINK_LAYER_ROCE]);
+}
+
+static const char *const manager_names[] = { [MANAGER_BUILTIN] = "builtin", [MANAGER_NONE] = "none" };
+
+static int parse_manager(struct fabric_options *options, const char *text, struct error *err)
+{
+	const int chosen = choose("sm", manager_names, ARRAY_SIZE(manager_names), text, err);
+
+	options->manager = (enum manager)MAX(chosen, 0);
+	return MIN(chosen, 0);
+}
+
+static json_t *describe_manager(const struct fabric_options *options)
+{
+	return json_string(manager_names[wants_builtin_manager(options) ? MANAGER_BUILTIN : MANAGER_NONE]);
+}
+
+static const char *const forwarding_names[] = { [FORWARDING_LINEAR] = "linear", [FORWARDING_RANDOM] = "random" };
+
+static int parse_forwarding(struct fabric_options *options, const char *text, struct error *err)
+{
+	const int chosen = choose("forwarding", forwarding_names, ARRAY_SIZE(forwarding_names), text, err);
+
+	options->forwarding = (enum forwarding)MAX(chosen, 0);
+	return MIN(chosen, 0);
+}
+
+static json_t *describe_forwarding(const struct fabric_options *options)
+{
+	return json_string(forwarding_names[options->forwarding]);
+}
+
 const struct fabric_option fabric_option_table[] = {
+	{ TOPOLOGY_OPTION, "FILE", "be this InfiniBand fabric: a file, or a shape such as ring:4",
+	  "topology", parse_topology, describe_topology },
+	{ "link-layer", "KIND", "roce, or ib for InfiniBand, on one switch without --topology",
+	  "link_layer", parse_link_layer, describe_link_layer },
+	{ "sm", "WHICH", "the subnet manager: builtin, or none to run your own", "sm", parse_manager,
+	  describe_manager },
+	{ "forwarding", "TABLE", "the switches' unicast table: linear or random", "forwarding",
+	  parse_forwarding, describe_forwarding },
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
 	  "share_memory", parse_share_memory, describe_share_memory },
 	{ "path", "PATH", "direct, or packet to send everything as real packets", "path",
@@ -108,6 +189,34 @@ int fabric_options_apply(struct fabric_options *options, const json_t *given, st
 		if (status)
 			return status;
 	}
+	return 0;
+}
+
+static int check_roce(const struct fabric_options *options, struct error *err)
+{
+	if (options->topology[0])
+		return fail(err, EINVAL,
+			    "--topology describes an InfiniBand fabric; leave out --link-layer roce");
+	if (options->manager == MANAGER_BUILTIN || options->forwarding != FORWARDING_LINEAR)
+		return fail(err, EINVAL,
+			    "--%s is for InfiniBand; add --topology or --link-layer ib, or leave it "
+			    "out",
+			    options->manager == MANAGER_BUILTIN ? "sm" : "forwarding");
+	return 0;
+}
+
+int fabric_options_check_new(const struct fabric_options *options, struct error *err)
+{
+	if (!fabric_options_use_infiniband(options))
+		return check_roce(options, err);
+	if (wire_address_is_set(&options->wire))
+		return fail(err, EINVAL,
+			    "--wire speaks RoCEv2, which an InfiniBand fabric cannot; leave out "
+			    "--wire, or --topology and --link-layer");
+	if (wants_builtin_manager(options))
+		return fail(err, EINVAL,
+			    "the built-in subnet manager is not there yet; give --sm none, and run "
+			    "one on the fabric, as in `verbfab run -- opensm`");
 	return 0;
 }
 

@@ -7,6 +7,8 @@
 
 #include <jansson.h>
 
+#define TOPOLOGY_OPTION "topology"
+
 struct fabric_option {
 	const char *name;     /* without the dashes */
 	const char *argument; /* its name in the help, or NULL for a flag */
@@ -24,6 +26,8 @@ extern const struct fabric_option fabric_option_table[];
 const struct fabric_option *fabric_option_find(const char *name);
 
 int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err);
+/* Fails if no fabric can start with these together. */
+int fabric_options_check_new(const struct fabric_options *options, struct error *err);
 /* Fails if `given` would change `running`. An option that is not given contradicts nothing. */
 int fabric_options_check(const struct fabric_options *running, const json_t *given,
 			 struct error *err);

@@ -178,6 +178,8 @@ static int create_fabric(struct service *service, const char *options_text, stru
 	json_decref(given);
 	if (status)
 		return status;
+	if (fabric_options_check_new(&options, err))
+		return -err->code;
 	service->fabric = fabric_create(&service->loop, &options, err);
 	if (!service->fabric)
 		return -err->code;

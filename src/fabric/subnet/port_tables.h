@@ -25,14 +25,16 @@ struct arbitration_entry {
 	uint8_t weight; /* in units of 64 bytes */
 };
 
-void port_tables_destroy(struct port_tables *tables);
-
 /* End ports only. GUID 0 is the port's own, and cannot be written. */
 bool port_read_guids(const struct subnet_port *port, uint32_t block, uint64_t guids[GUID_BLOCK]);
 int port_write_guids(struct subnet_port *port, uint32_t block, const uint64_t guids[GUID_BLOCK]);
+/* 0 for an empty entry, and beyond the table. */
+uint64_t subnet_port_guid(const struct subnet_port *port, uint32_t index);
 
 bool port_read_pkeys(const struct subnet_port *port, uint32_t block, uint16_t pkeys[PKEY_BLOCK]);
 int port_write_pkeys(struct subnet_port *port, uint32_t block, const uint16_t pkeys[PKEY_BLOCK]);
+/* No entry from this index on is in use. */
+uint32_t subnet_port_pkey_end(const struct subnet_port *port);
 /* 0 beyond the table. */
 uint16_t subnet_port_pkey(const struct subnet_port *port, uint32_t index);
 /* The index of a P_Key that matches, a full member's if there is one, or -ENOENT. */

@@ -12,6 +12,7 @@ struct fabric;
 #define LID_PERMISSIVE 0xffff
 #define DATA_VLS 8
 #define MANAGEMENT_VL 15
+#define SUBNET_SPARE_HOSTS TOPOLOGY_MAX_PORTS /* room for hosts of one port that come later */
 
 /* Switches have one of the two unicast tables. */
 enum forwarding {
@@ -50,6 +51,7 @@ struct subnet_port {
 struct subnet_node {
 	struct subnet *subnet;
 	uint32_t index; /* also in the topology */
+	uint32_t host_number; /* which gives its address */
 	enum node_kind kind;
 	uint8_t port_count;
 	struct subnet_port *ports;    /* by number; only a switch uses port 0 */
@@ -64,6 +66,7 @@ struct subnet {
 	struct subnet_node *nodes;
 	struct subnet_port *ports; /* laid out as the topology's */
 	uint32_t switch_count;
+	struct port_counters lost_counts; /* for ports that got no memory */
 	/* The subnet agent may set this. It hears of each port whose link has just gone down or come
 	 * up, after both ends have changed, and after a switch has set its PortStateChange. */
 	void (*link_changed)(struct subnet_port *port);
@@ -73,7 +76,13 @@ struct subnet {
 struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
 			     enum forwarding forwarding);
 void subnet_destroy(struct subnet *subnet);
+/* Powers on the topology's next node. False without memory, which only a switch needs. */
+bool subnet_start_node(struct subnet *subnet, uint32_t index);
+/* The topology's name for it, or else its description. */
+const char *subnet_node_name(const struct subnet_node *node);
 
+/* Makes routes stale. Every change in the subnet ends here. */
+void subnet_reroute(struct subnet *subnet);
 /* Makes routes stale and, if the node has a device, brings its port up to date, with events. */
 void subnet_port_changed(struct subnet_port *port);
 /* Raises CLIENT_REREGISTER, if the node has a device. */

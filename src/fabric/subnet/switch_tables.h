@@ -63,13 +63,13 @@ bool switch_read_multicast(const struct subnet_node *node, uint32_t block, uint3
 int switch_write_multicast(struct subnet_node *node, uint32_t block, uint32_t position,
 			   const uint16_t masks[MULTICAST_BLOCK]);
 
-/* A group number for each port, from port 1. Group 0 is none. */
+/* A group number for each port, by the port's number. Group 0 is none. */
 bool switch_read_port_groups(const struct subnet_node *node, uint32_t block,
 			     uint8_t groups[PORT_GROUP_BLOCK]);
 int switch_write_port_groups(struct subnet_node *node, uint32_t block,
 			     const uint8_t groups[PORT_GROUP_BLOCK]);
 
-/* A bit for each LID, as on the wire. */
+/* A bit for each LID, the first at the top of the first byte. */
 bool switch_read_lid_mask(const struct subnet_node *node, uint32_t block,
 			  uint8_t bits[LID_MASK_BLOCK_BYTES]);
 int switch_write_lid_mask(struct subnet_node *node, uint32_t block,

@@ -1,0 +1,275 @@
+/* fabric/node.c: makes a fabric's nodes, and finds the one that a name means. */
+#include "base/netdev.h"
+#include "fabric/fabric.h"
+#include "fabric/subnet/star.h"
+#include "fabric/wire.h"
+#include "hca/control/registry.h"
+#include "topology/lookup.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FABRIC_MAX_NODES 4096
+#define PORT_CAP_IP_BASED_GIDS (UINT32_C(1) << 26)
+#define WIDTH_4X 2
+#define VERBS_SPEED_EDR 32
+
+/* As 0x0123456789abcdef, 0123456789abcdef or 0123:4567:89ab:cdef. 0 if it is not a GUID. */
+static uint64_t parse_guid(const char *text)
+{
+	const bool prefixed = strncasecmp(text, "0x", 2) == 0;
+	char digits[17];
+	size_t count = 0;
+
+	for (text += prefixed ? 2 : 0; *text && count < 16; text++)
+		if (*text != ':')
+			digits[count++] = *text;
+	digits[count] = '\0';
+	if (*text || strspn(digits, "0123456789abcdefABCDEF") != count || (!prefixed && count < 15))
+		return 0;
+	return strtoull(digits, NULL, 16);
+}
+
+static bool has_name_or_guid(const struct node *node, const char *name, uint64_t guid)
+{
+	for (uint32_t i = 0; i < node->device_count; i++)
+		if (node->devices[i]->identity.guid == guid)
+			return true;
+	return strcmp(node->name, name) == 0;
+}
+
+bool node_is_called(const struct node *node, const char *name_or_guid)
+{
+	return has_name_or_guid(node, name_or_guid, parse_guid(name_or_guid));
+}
+
+struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid)
+{
+	const uint64_t guid = parse_guid(name_or_guid);
+
+	for (uint32_t index = 0; index < fabric->node_count; index++)
+		if (has_name_or_guid(fabric->nodes[index], name_or_guid, guid))
+			return fabric->nodes[index];
+	return NULL;
+}
+
+/* The modified EUI-64 form, as RoCE adapters derive it. */
+static uint64_t guid_from_mac(const uint8_t mac[6])
+{
+	const uint8_t bytes[8] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
+	uint64_t guid;
+
+	memcpy(&guid, bytes, sizeof(guid));
+	return be64toh(guid);
+}
+
+static void start_roce_port(struct port *port, const struct node *node, uint64_t guid)
+{
+	*port = (struct port){
+		.number = port->number,
+		.link_layer = IBV_LINK_LAYER_ETHERNET,
+		.state = IBV_PORT_ACTIVE,
+		.phys_state = PORT_PHYS_LINK_UP,
+		.active_width = WIDTH_4X,
+		.active_speed = VERBS_SPEED_EDR,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = IBV_MTU_4096,
+		.cap_flags = IBV_PORT_CM_SUP | PORT_CAP_IP_BASED_GIDS,
+		.guid = guid,
+		.interface_index = NETDEV_INDEX,
+		.gid_count = HCA_GIDS,
+		.pkey_count = 1,
+		.pkeys = { PKEY_DEFAULT },
+	};
+	port_gid_update(port, 0,
+			&(struct gid_entry){ gid_from_guid(GID_DEFAULT_PREFIX, guid),
+					     IBV_GID_TYPE_ROCE_V2 });
+	port_gid_update(port, NODE_PUBLIC_GID_INDEX,
+			&(struct gid_entry){ node_public_gid(node), IBV_GID_TYPE_ROCE_V2 });
+}
+
+/* As rxe does, the port belongs to the interface that carries its packets, so programs find the
+ * right routes there. They pass over a loopback interface, so ours stands in for that. */
+static void attach_to_wire(struct port *port, struct node *node)
+{
+	const struct wire_interface *interface = wire_interface(node->fabric->wire);
+	const struct gid_entry loopback = { gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2 };
+
+	port->active_mtu = interface->mtu;
+	if (!gid_is_ipv4(&node->fabric->options.wire.gid))
+		port_gid_update(port, NODE_PUBLIC_GID_INDEX + 1, &loopback);
+	if (interface->is_loopback)
+		return;
+	port->interface_index = interface->index;
+	memcpy(node->interface, interface->name, sizeof(node->interface));
+}
+
+struct in_addr node_address_of(uint32_t host_number)
+{
+	/* No address ends in 0 or 255, which programs take for networks and broadcasts. */
+	return (struct in_addr){ htonl(NODE_NETWORK | host_number / NODES_PER_NETWORK << 8 |
+				       (host_number % NODES_PER_NETWORK + 1)) };
+}
+
+static void make_mac(uint8_t mac[6], uint32_t host_number)
+{
+	const uint32_t address = ntohl(node_address_of(host_number).s_addr);
+
+	memcpy(mac, (uint8_t[]){ 0x06, 'v', 'f', 1, (uint8_t)(address >> 8), (uint8_t)address }, 6);
+}
+
+struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_number,
+			 const struct device_identity *identity)
+{
+	struct node **nodes =
+		reallocarray(fabric->nodes, fabric->node_count + 1, sizeof(struct node *));
+
+	if (!nodes)
+		return NULL;
+	fabric->nodes = nodes;
+
+	struct node *node = host_number < NODE_ADDRESSES ? malloc(sizeof(*node)) : NULL;
+	struct device *device = node ? device_create(fabric->registry, identity) : NULL;
+
+	if (!device) {
+		free(node);
+		return NULL;
+	}
+	*node = (struct node){ .fabric = fabric,
+			       .index = fabric->node_count,
+			       .interface = NETDEV_NAME,
+			       .address = node_address_of(host_number),
+			       .device_count = 1,
+			       .devices = { device } };
+	(void)snprintf(node->name, sizeof(node->name), "%s", name);
+	make_mac(node->mac, host_number);
+	device->node = node;
+	nodes[fabric->node_count++] = node;
+	return node;
+}
+
+static struct node *no_room(const char *name, struct error *err)
+{
+	fail(err, ENOMEM, "the fabric has no room for node \"%s\"; use fewer nodes at once", name);
+	return NULL;
+}
+
+static struct node *add_roce_node(struct fabric *fabric, const char *name, struct error *err)
+{
+	uint8_t mac[6];
+
+	make_mac(mac, fabric->node_count);
+
+	const uint64_t guid = guid_from_mac(mac);
+	const struct device_identity identity = { .name = NODE_DEVICE_NAME,
+						  .kind = ADAPTER_RXE,
+						  .guid = guid,
+						  .system_guid = guid,
+						  .vendor_id = NODE_VENDOR_ID,
+						  .port_count = 1 };
+	struct node *node = node_create(fabric, name, fabric->node_count, &identity);
+
+	if (!node)
+		return no_room(name, err);
+	start_roce_port(&node->devices[0]->hca->ports[0], node, guid);
+	if (node_has_wire(node))
+		attach_to_wire(&node->devices[0]->hca->ports[0], node);
+	registry_reroute(fabric->registry);
+	return node;
+}
+
+static struct node *node_at(struct subnet_node *place, struct error *err)
+{
+	const struct device *device = subnet_node_device(place);
+
+	return device ? device->node : no_room(subnet_node_name(place), err);
+}
+
+int node_check_name(const char *name, struct error *err)
+{
+	static const char allowed[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+	const size_t length = strlen(name);
+
+	if (parse_guid(name))
+		return 0;
+	if (!length || length > NODE_NAME_MAX || strspn(name, allowed) != length || name[0] == '-')
+		return fail(
+			err, EINVAL,
+			"a node's name is 1 to %d letters, digits, dots, dashes and underscores, "
+			"and does not begin with a dash",
+			NODE_NAME_MAX);
+	return 0;
+}
+
+static int check_new_name(const struct fabric *fabric, const char *name, struct error *err)
+{
+	if (parse_guid(name))
+		return fail(
+			err, EINVAL,
+			"no node has the GUID %s; `verbfab nodes` lists them, and a name adds one",
+			name);
+	if (node_check_name(name, err))
+		return -EINVAL;
+	if (fabric->node_count == FABRIC_MAX_NODES)
+		return fail(err, ENOSPC, "the fabric already has %d nodes; use one of those",
+			    FABRIC_MAX_NODES);
+	return 0;
+}
+
+struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err)
+{
+	if (check_new_name(fabric, name, err))
+		return NULL;
+	if (!fabric->subnet)
+		return add_roce_node(fabric, name, err);
+
+	struct subnet_node *place = star_add_host(fabric->subnet, name, err);
+
+	return place ? node_at(place, err) : NULL;
+}
+
+struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)
+{
+	struct subnet *subnet = fabric->subnet;
+
+	if (!fabric->options.topology[0])
+		return fabric_add_node(fabric, NODE_DEFAULT_NAME, err);
+	for (uint32_t index = 0; index < subnet->topology.node_count; index++)
+		if (subnet->nodes[index].kind == NODE_ADAPTER)
+			return node_at(&subnet->nodes[index], err);
+	return node_at(&subnet->nodes[0], err);
+}
+
+struct node *fabric_reach_node(struct fabric *fabric, const char *name, struct error *err)
+{
+	if (!fabric->subnet) {
+		struct node *node = fabric_find_node(fabric, name);
+
+		return node ? node : fabric_add_node(fabric, name, err);
+	}
+
+	const int index = topology_lookup(&fabric->subnet->topology, name, err);
+
+	if (index >= 0)
+		return node_at(&fabric->subnet->nodes[index], err);
+	if (index == -ENOENT && !fabric->options.topology[0])
+		return fabric_add_node(fabric, name, err);
+	if (err)
+		err->code = EINVAL;
+	return NULL;
+}
+
+struct node *fabric_node_with_address(struct fabric *fabric, struct in_addr address)
+{
+	struct subnet *subnet = fabric->subnet;
+
+	for (uint32_t index = 0; index < fabric->node_count; index++)
+		if (fabric->nodes[index]->address.s_addr == address.s_addr)
+			return fabric->nodes[index];
+	for (uint32_t index = 0; subnet && index < subnet->topology.node_count; index++)
+		if (node_address_of(subnet->nodes[index].host_number).s_addr == address.s_addr)
+			return node_at(&subnet->nodes[index], NULL);
+	return NULL;
+}

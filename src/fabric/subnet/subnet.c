@@ -1,0 +1,133 @@
+#include "fabric/subnet/subnet.h"
+
+#include "fabric/fabric.h"
+#include "fabric/subnet/link_state.h"
+#include "fabric/subnet/switch_tables.h"
+#include "hca/control/registry.h"
+
+#include <stdlib.h>
+
+#define OPERATIONAL_VLS_8 4
+#define SUBNET_TIMEOUT_AT_START 18
+
+static uint32_t first_capabilities(const struct subnet_port *port)
+{
+	const uint32_t common = IBV_PORT_TRAP_SUP | IBV_PORT_SL_MAP_SUP | IBV_PORT_LED_INFO_SUP |
+				IBV_PORT_SYS_IMAGE_GUID_SUP | IBV_PORT_CAP_MASK_NOTICE_SUP;
+
+	return port->node->kind == NODE_SWITCH
+		       ? common
+		       : common | IBV_PORT_AUTO_MIGR_SUP | IBV_PORT_CM_SUP | IBV_PORT_CLIENT_REG_SUP;
+}
+
+static void start_port(struct subnet_node *node, uint8_t number)
+{
+	const struct subnet *subnet = node->subnet;
+	const struct topology_port *facts = topology_port(&subnet->topology, node->index, number);
+	struct subnet_port *port = &node->ports[number];
+
+	*port = (struct subnet_port){
+		.node = node,
+		.number = number,
+		.lid = facts->lid,
+		.lmc = facts->lmc,
+		.gid_prefix = GID_DEFAULT_PREFIX,
+		.subnet_timeout = SUBNET_TIMEOUT_AT_START,
+		.neighbor_mtu = IBV_MTU_4096,
+		.operational_vls = OPERATIONAL_VLS_8,
+	};
+	if (facts->peer_node != NO_NODE)
+		port->peer = &subnet->ports[subnet->topology.nodes[facts->peer_node].first_port +
+					    facts->peer_port];
+	if (subnet_port_is_end(port))
+		port->capabilities = first_capabilities(port);
+	subnet_port_power_on(port);
+}
+
+bool subnet_start_node(struct subnet *subnet, uint32_t index)
+{
+	const struct topology_node *facts = &subnet->topology.nodes[index];
+	struct subnet_node *node = &subnet->nodes[index];
+	const bool is_switch = facts->kind == NODE_SWITCH;
+
+	*node = (struct subnet_node){
+		.subnet = subnet,
+		.index = index,
+		.kind = facts->kind,
+		.port_count = facts->port_count,
+		.ports = &subnet->ports[facts->first_port],
+		/* Hosts have the first addresses, whatever the order of the file. */
+		.host_number = is_switch ? NODE_ADDRESSES - 1 - subnet->switch_count
+					 : index - subnet->switch_count,
+	};
+	for (uint32_t number = 0; number <= node->port_count; number++)
+		start_port(node, (uint8_t)number);
+	if (!is_switch)
+		return true;
+	subnet->switch_count++;
+	node->tables = malloc(sizeof(*node->tables));
+	if (node->tables)
+		switch_tables_init(node->tables);
+	return node->tables != NULL;
+}
+
+struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
+			     enum forwarding forwarding)
+{
+	struct subnet *subnet = malloc(sizeof(*subnet));
+
+	if (!subnet) {
+		topology_destroy(topology);
+		return NULL;
+	}
+	*subnet = (struct subnet){
+		.fabric = fabric,
+		.topology = *topology,
+		.forwarding = forwarding,
+		.nodes = calloc(topology->node_count + SUBNET_SPARE_HOSTS, sizeof(*subnet->nodes)),
+		.ports = calloc(topology->port_count + 2 * SUBNET_SPARE_HOSTS, sizeof(*subnet->ports)),
+	};
+	*topology = (struct topology){ 0 };
+
+	bool started = subnet->nodes && subnet->ports;
+
+	for (uint32_t index = 0; started && index < subnet->topology.node_count; index++)
+		started = subnet_start_node(subnet, index);
+	if (started)
+		return subnet;
+	subnet_destroy(subnet);
+	return NULL;
+}
+
+void subnet_destroy(struct subnet *subnet)
+{
+	for (uint32_t i = 0; subnet->ports && i < subnet->topology.port_count; i++) {
+		free(subnet->ports[i].tables);
+		free(subnet->ports[i].counters);
+		free(subnet->ports[i].agent);
+		free(subnet->ports[i].queues);
+	}
+	for (uint32_t i = 0; subnet->nodes && i < subnet->topology.node_count; i++) {
+		if (subnet->nodes[i].tables)
+			switch_tables_release(subnet->nodes[i].tables);
+		free(subnet->nodes[i].tables);
+	}
+	free(subnet->ports);
+	free(subnet->nodes);
+	topology_destroy(&subnet->topology);
+	free(subnet);
+}
+
+void subnet_reroute(struct subnet *subnet)
+{
+	registry_reroute(subnet->fabric->registry);
+}
+
+struct port_counters *subnet_port_counters(struct subnet_port *port)
+{
+	if (port->node->device && subnet_port_is_end(port))
+		return device_port_counters(port->node->device, subnet_device_port(port));
+	if (!port->counters)
+		port->counters = calloc(1, sizeof(*port->counters));
+	return port->counters ? port->counters : &port->node->subnet->lost_counts;
+}
