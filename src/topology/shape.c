@@ -13,7 +13,6 @@
 #define VENDOR_ID 0x2c9
 #define SWITCH_DEVICE_ID 0xcb20
 #define HOST_DEVICE_ID 0x1013
-#define LANES 4
 #define DRAGONFLY_HOSTS 2
 
 struct size {
@@ -44,7 +43,7 @@ static struct port_ref take_lowest_port(struct site *site, uint32_t node)
 static void cable_nodes(struct site *site, uint32_t a, uint32_t b)
 {
 	topology_connect(site->topology, take_lowest_port(site, a), take_lowest_port(site, b),
-			 LANES, SPEED_EDR);
+			 DEFAULT_LANES, SPEED_EDR);
 }
 
 static void cable(struct site *site, uint32_t switch_a, uint32_t switch_b)

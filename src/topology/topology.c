@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #define FIRST_CAPACITY 64
-#define DEFAULT_LANES 4
 
 /* A slot of a hash table holds a node's index plus one, or 0 while it is free. */
 static uint32_t *guid_slot(const struct topology *topology, uint64_t guid)

@@ -9,6 +9,7 @@
 #define TOPOLOGY_MAX_NODES TOPOLOGY_MAX_LID
 #define DESCRIPTION_BYTES 64
 #define NO_NODE UINT32_MAX
+#define DEFAULT_LANES 4
 
 /* NodeInfo's codes. */
 enum node_kind {

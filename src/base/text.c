@@ -1,0 +1,210 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FIRST_READ_BYTES 65536
+#define MAX_GROWTH 3 /* a byte of any encoding takes at most so many in UTF-8 */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+static int read_all(struct text *text, int fd, size_t max_bytes)
+{
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return -errno;
+	if ((uint64_t)status.st_size > max_bytes)
+		return -EFBIG;
+	for (size_t capacity = 0;;) {
+		if (text->length == capacity) {
+			capacity = MAX((size_t)status.st_size + FIRST_READ_BYTES, 2 * capacity);
+			capacity = MIN(capacity, max_bytes + 1);
+
+			char *data = realloc(text->data, capacity + 1);
+
+			if (!data)
+				return -ENOMEM;
+			text->data = data;
+		}
+
+		const ssize_t count = read(fd, text->data + text->length, capacity - text->length);
+
+		if (count < 0 && errno != EINTR)
+			return -errno;
+		text->length += (size_t)MAX(count, 0);
+		text->data[text->length] = '\0';
+		if (text->length > max_bytes)
+			return -EFBIG;
+		if (count == 0)
+			return 0;
+	}
+}
+
+/* Without a mark, the zeros around a first ASCII character tell. NULL for one byte each. */
+static const char *wide_encoding(const struct text *text)
+{
+	const uint8_t *start = (const uint8_t *)text->data;
+
+	if (text->length < 2)
+		return NULL;
+
+	const bool is_little = (start[0] == 0xff && start[1] == 0xfe) || (start[0] && !start[1]);
+
+	if (text->length >= 4 && is_little && !start[2] && !start[3])
+		return "UTF-32LE";
+	if (is_little)
+		return "UTF-16LE";
+	if (!start[0] && !start[1])
+		return "UTF-32BE";
+	return !start[0] || (start[0] == 0xfe && start[1] == 0xff) ? "UTF-16BE" : NULL;
+}
+
+/* A last character that is cut short is left out, so that the parser sees where the file ends. */
+static bool convert(struct text *text, const char *encoding)
+{
+	size_t in_left = text->length, out_left = MAX_GROWTH * text->length;
+	iconv_t converter = iconv_open("UTF-8", encoding);
+
+	if ((intptr_t)converter == -1)
+		return false;
+
+	char *converted = malloc(out_left + 1), *in = text->data, *out = converted;
+	const bool is_valid =
+		converted &&
+		(iconv(converter, &in, &in_left, &out, &out_left) != SIZE_MAX || errno == EINVAL);
+
+	iconv_close(converter);
+	if (!is_valid) {
+		free(converted);
+		return false;
+	}
+	free(text->data);
+	*out = '\0';
+	*text = (struct text){ converted, .length = (size_t)(out - converted) };
+	return true;
+}
+
+/* Most files need no work at all. */
+static bool is_plain_ascii(const struct text *text)
+{
+	uint64_t bits = 0, word;
+	size_t at = 0;
+
+	for (; at + sizeof(word) <= text->length; at += sizeof(word)) {
+		memcpy(&word, text->data + at, sizeof(word));
+		bits |= word;
+	}
+	for (; at < text->length; at++)
+		bits |= (uint8_t)text->data[at];
+	return !(bits & UINT64_C(0x8080808080808080)) && strcspn(text->data, "\r") == text->length;
+}
+
+static void normalize(struct text *text)
+{
+	char *out = text->data;
+
+	for (const char *in = text->data; *in;) {
+		if (*in == '\r') {
+			/* A terminal's log of a remote session has several before each LF. */
+			const size_t returns = strspn(in, "\r");
+
+			if (in[returns] != '\n')
+				out = (char *)memset(out, '\n', returns) + returns;
+			in += returns;
+		} else if (*in == BYTE_ORDER_MARK[0] && has_prefix(in, BYTE_ORDER_MARK)) {
+			in += strlen(BYTE_ORDER_MARK);
+		} else if (*in == NO_BREAK_SPACE[0] && has_prefix(in, NO_BREAK_SPACE)) {
+			in += strlen(NO_BREAK_SPACE);
+			*out++ = ' ';
+		} else {
+			*out++ = *in++;
+		}
+	}
+	*out = '\0';
+	text->length = (size_t)(out - text->data);
+}
+
+static bool decode(struct text *text)
+{
+	if (is_plain_ascii(text))
+		return true;
+
+	const char *wide = wide_encoding(text);
+	const bool converted = wide ? convert(text, wide)
+				    : convert(text, "UTF-8") || convert(text, "WINDOWS-1252") ||
+					       convert(text, "ISO-8859-1");
+
+	if (!converted || strlen(text->data) != text->length)
+		return false;
+	normalize(text);
+	return true;
+}
+
+int text_read(struct text *text, const char *path, size_t max_bytes, struct error *err)
+{
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	*text = (struct text){ 0 };
+
+	int result = fd < 0 ? -errno : read_all(text, fd, max_bytes);
+
+	if (fd >= 0)
+		close(fd);
+	if (result == -EFBIG)
+		fail(err, EFBIG, "%s is over the limit of %zu MiB; check that it is the right file",
+		     path, max_bytes >> 20);
+	else if (result)
+		fail(err, -result, "cannot read %s: %s; check the path and its permissions", path,
+		     strerror(-result));
+	else if (!decode(text))
+		result = fail(err, EILSEQ,
+			      "%s is not a text file; unpack it if it is compressed, or save it as "
+			      "plain text",
+			      path);
+	if (result)
+		text_release(text);
+	return result;
+}
+
+void text_release(struct text *text)
+{
+	free(text->data);
+	*text = (struct text){ 0 };
+}
+
+static bool is_blank(char character)
+{
+	return character == ' ' || character == '\t' || character == '\f';
+}
+
+char *text_next_line(struct text *text)
+{
+	if (text->offset >= text->length)
+		return NULL;
+
+	char *start = text->data + text->offset, *end = strchrnul(start, '\n');
+
+	text->line++;
+	text->line_is_open = *end == '\0';
+	text->offset = (size_t)(end - text->data) + 1;
+	while (end > start && is_blank(end[-1]))
+		end--;
+	*end = '\0';
+	while (is_blank(*start))
+		start++;
+	return start;
+}
+
+size_t text_fit(const char *string, size_t length, size_t max_bytes)
+{
+	if (length <= max_bytes)
+		return length;
+	while (max_bytes && ((uint8_t)string[max_bytes] & 0xc0) == 0x80)
+		max_bytes--;
+	return max_bytes;
+}

@@ -1,0 +1,271 @@
+#include "topology/file/record.h"
+
+#include "base/text.h"
+#include "topology/file/cables.h"
+#include "topology/file/remark.h"
+#include "topology/file/scan.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define NODE_EXAMPLE "Switch 36 \"NAME\", with Switch, Ca, Hca or Rt"
+#define PORT_EXAMPLE "[1] \"PEER\"[2]"
+#define GUID_NAME_LENGTH (sizeof("H-0002c90300001000") - 1)
+
+static uint8_t scan_kind(char **at)
+{
+	if (scan_word(at, "ca") || scan_word(at, "hca"))
+		return NODE_ADAPTER;
+	if (scan_word(at, "switch"))
+		return NODE_SWITCH;
+	return scan_word(at, "rt") || scan_word(at, "router") ? NODE_ROUTER : 0;
+}
+
+static uint64_t guid_in_name(char *name)
+{
+	char *at = name + strlen("H-");
+	uint64_t guid;
+
+	if (strlen(name) != GUID_NAME_LENGTH || name[1] != '-' || !scan_number(&at, 16, &guid))
+		return 0;
+	return *at ? 0 : guid;
+}
+
+/* From the line before, else from the name, else the next one that is free. */
+static uint64_t choose_guid(struct reader *reader, const struct topology_node *node, char *name)
+{
+	struct settings *settings = &reader->settings;
+	const uint64_t stride = node->kind == NODE_SWITCH ? 1 : node->port_count + 1U;
+	uint64_t guid = settings->next_guid[node->kind];
+
+	if (!settings->has_guid[node->kind]) {
+		const uint64_t named = settings->module ? 0 : guid_in_name(name);
+
+		if (named)
+			return named;
+		while (!guid || topology_find_guid(reader->topology, guid) != NO_NODE)
+			guid += stride;
+	}
+	settings->next_guid[node->kind] = guid + stride;
+	return guid;
+}
+
+static int fail_duplicate(struct reader *reader, const struct topology_node *node, uint32_t other)
+{
+	const struct topology_node *first = &reader->topology->nodes[other];
+	const struct place place = reader->node_places[other];
+
+	if (first->guid == node->guid)
+		return reader_fail(reader, reader->place,
+				   "duplicate GUID 0x%016" PRIx64 ": \"%s\" on line %u has it too; "
+				   "give each node its own GUID, or remove the repeated record",
+				   node->guid, first->name, place.line);
+	return reader_fail(reader, reader->place,
+			   "duplicate name \"%s\": the node on line %u has it too; "
+			   "give each node its own name, or remove the repeated record",
+			   node->name, place.line);
+}
+
+static int add_node(struct reader *reader, const struct topology_node *node,
+		    const struct remark *remark)
+{
+	struct topology *topology = reader->topology;
+	const uint32_t same_guid = topology_find_guid(topology, node->guid);
+	const uint32_t same_name = topology_find_name(topology, node->name);
+	struct error cause;
+
+	if (reader->is_grouped && same_name != NO_NODE && same_name == same_guid &&
+	    node->kind == NODE_SWITCH && topology->nodes[same_name].port_count == node->port_count)
+		return (int)same_name;
+	if (same_guid != NO_NODE || same_name != NO_NODE)
+		return fail_duplicate(reader, node, same_guid != NO_NODE ? same_guid : same_name);
+
+	const int added = topology_add_node(topology, node, &cause);
+
+	if (added < 0)
+		return reader_fail(reader, reader->place, "%s", cause.text);
+
+	struct topology_port *ports = topology_port(topology, (uint32_t)added, 0);
+
+	reader->node_places[added] = reader->place;
+	if (node->kind != NODE_SWITCH)
+		return added;
+	ports[0].lid = remark->lid;
+	ports[0].lmc = remark->lmc;
+	for (uint32_t i = 0; reader->settings.switch_port_guid && i <= node->port_count; i++)
+		ports[i].guid = reader->settings.switch_port_guid;
+	return added;
+}
+
+static int start_record(struct reader *reader, struct topology_node *node, char *name, char *rest)
+{
+	struct settings *settings = &reader->settings;
+	char full_name[NAME_MAX_BYTES + 1];
+	struct remark remark;
+	int result = remark_read_node(reader, rest, &remark);
+
+	if (result)
+		return result;
+	node->name = (char *)reader_full_name(settings->module, name, full_name);
+	node->guid = choose_guid(reader, node, name);
+	node->system_guid = settings->system_guid ? settings->system_guid : node->guid;
+	node->vendor_id = settings->vendor_id;
+	node->device_id = settings->device_id;
+	node->enhanced_port0 = node->kind == NODE_SWITCH && remark.enhanced_port0;
+
+	const char *description = remark.description ? remark.description : node->name;
+
+	memcpy(node->description, description,
+	       text_fit(description, strlen(description), DESCRIPTION_BYTES));
+	result = add_node(reader, node, &remark);
+	if (result < 0)
+		return result;
+	reader->node = (uint32_t)result;
+	settings->has_guid[node->kind] = false;
+	settings->system_guid = settings->switch_port_guid = 0;
+	settings->awaits_node.line = 0;
+	return 1;
+}
+
+/* Whether all links so far came with speeds, as from ibnetdiscover, which ends every line. */
+static bool is_dump(const struct reader *reader)
+{
+	return reader->claim_count && reader->claims_with_speed == reader->claim_count;
+}
+
+int record_read_node(struct reader *reader, char *line)
+{
+	char *at = line;
+	const uint8_t kind = scan_kind(&at);
+	uint64_t port_count = 0;
+
+	if (!kind)
+		at += strcspn(at, " \t");
+
+	const bool has_count = scan_number(&at, 10, &port_count);
+	const bool has_quote = scan_peek(&at) == '"';
+
+	/* Other text may start with the same word, and a misspelt kind must not pass for such. */
+	if (kind ? !has_count && !has_quote : !has_count || !has_quote)
+		return 0;
+
+	char *name = scan_quoted(&at);
+
+	if (reader->line_is_open && is_dump(reader))
+		return reader_fail_cut_off(reader, reader->place);
+	if (!kind || !has_count || !name || !*name || !scan_is_done(&at))
+		return reader_fail_syntax(reader, "node", NODE_EXAMPLE);
+	if (port_count == 0 || port_count > TOPOLOGY_MAX_PORTS)
+		return reader_fail(reader, reader->place,
+				   "a node cannot have %" PRIu64 " ports; give it 1 to %u",
+				   port_count, TOPOLOGY_MAX_PORTS);
+	if (strlen(name) > DESCRIPTION_BYTES)
+		return reader_fail(reader, reader->place,
+				   "this node's name is too long; shorten it to %u bytes",
+				   DESCRIPTION_BYTES);
+
+	struct topology_node node = { .kind = kind, .port_count = (uint8_t)port_count };
+
+	return start_record(reader, &node, name, at);
+}
+
+/* What may follow a port's number: "[ext 6]", its label on a chassis, and "(GUID)". */
+static bool scan_port_details(char **at, uint64_t *guid)
+{
+	uint64_t label;
+
+	if (scan_char(at, '[') &&
+	    !(scan_word(at, "ext") && scan_number(at, 10, &label) && scan_char(at, ']')))
+		return false;
+	return !scan_char(at, '(') || (scan_number(at, 16, guid) && scan_char(at, ')'));
+}
+
+static bool scan_port_number(char **at, uint64_t *number)
+{
+	return scan_char(at, '[') && scan_number(at, 10, number) && scan_char(at, ']');
+}
+
+/* Prompts, logs and a shell's notes on jobs start with a bracket too: "[root@head ~]#",
+ * "[12.345678]", "[1] 4242" and "[1]+ Done". */
+static bool is_port_line(char *at)
+{
+	uint64_t number;
+
+	if (!scan_char(&at, '['))
+		return false;
+	if (!scan_number(&at, 10, &number))
+		return *at == '\0' || strstr(at, "\"[") != NULL;
+	if (!scan_char(&at, ']'))
+		return *at == '\0' || strstr(at, "\"[") != NULL;
+	if (scan_peek(&at) == '"' || *at == '(')
+		return true;
+	return number <= TOPOLOGY_MAX_PORTS && *at != '+' && *at != '-' && !scan_is_digit(*at);
+}
+
+static int add_claim(struct reader *reader, struct claim *claim, char *rest)
+{
+	struct topology *topology = reader->topology;
+	const bool has_own_lid = topology->nodes[reader->node].kind != NODE_SWITCH;
+	struct topology_port *port = topology_port(topology, reader->node, claim->end.port);
+	struct remark remark;
+	const int result = remark_read_port(reader, rest, has_own_lid, &remark);
+
+	if (result)
+		return result;
+	if (reader->line_is_open && is_dump(reader) && remark.active.speed == RATE_UNKNOWN)
+		return reader_fail_cut_off(reader, reader->place);
+	if (reader->claim_count == reader->claim_capacity) {
+		const uint32_t capacity = MAX(1024, 2 * reader->claim_capacity);
+		struct claim *claims = reallocarray(reader->claims, capacity, sizeof(*claims));
+
+		if (!claims)
+			return reader_fail_memory(reader);
+		reader->claims = claims;
+		reader->claim_capacity = capacity;
+	}
+	if (has_own_lid) {
+		port->lid = remark.lid;
+		port->lmc = remark.lmc;
+	}
+	claim->peer_lid = remark.peer_lid;
+	claim->active = remark.active;
+	claim->allowed = remark.allowed;
+	reader->claims[reader->claim_count++] = *claim;
+	reader->claims_with_speed += remark.active.speed != RATE_UNKNOWN;
+	return 1;
+}
+
+int record_read_port(struct reader *reader, char *line)
+{
+	char *at = line;
+	const bool is_alias = scan_char(&at, '@');
+	struct claim claim = { reader->place, .module = reader->settings.module };
+	uint64_t number, peer_port = 1;
+
+	if (!is_port_line(at))
+		return 0;
+	if (!scan_port_number(&at, &number) || !scan_port_details(&at, &claim.guid) ||
+	    !(claim.peer_name = scan_quoted(&at)) ||
+	    (scan_peek(&at) == '[' && !scan_port_number(&at, &peer_port)) ||
+	    !scan_port_details(&at, &claim.peer_guid))
+		return reader_fail_syntax(reader, "port line", PORT_EXAMPLE);
+	if (reader->node == NO_NODE)
+		return reader_fail(reader, reader->place,
+				   "this port belongs to no node, so the file may have lost lines; "
+				   "put a line above it like: " NODE_EXAMPLE);
+
+	int result = cables_check_port(reader, reader->place, reader->node, number);
+
+	if (result)
+		return result;
+	if (peer_port == 0 || peer_port > TOPOLOGY_MAX_PORTS)
+		return reader_fail(reader, reader->place,
+				   "a cable cannot end at port %" PRIu64 "; give one from 1 to %u",
+				   peer_port, TOPOLOGY_MAX_PORTS);
+	claim.end = (struct port_ref){ reader->node, (uint8_t)number };
+	claim.peer_port = (uint8_t)peer_port;
+	if (!is_alias)
+		return add_claim(reader, &claim, at);
+	result = cables_add_alias(reader, claim.peer_name, claim.end);
+	return result ? result : 1;
+}
