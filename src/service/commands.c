@@ -3,6 +3,7 @@
 #include "fabric/capture.h"
 #include "service/control_protocol.h"
 #include "service/describe.h"
+#include "service/dump.h"
 #include "service/options.h"
 #include "service/service.h"
 
@@ -133,6 +134,30 @@ static int handle_nodes(struct call *call)
 	return reply(call, describe_nodes(call->service->fabric));
 }
 
+static int reply_with_dump(struct call *call, bool as_text)
+{
+	const struct subnet *subnet = call->service->fabric->subnet;
+
+	if (!subnet)
+		return fail(&call->err, EINVAL,
+			    "this is a RoCE fabric, which has no topology to write; "
+			    "start one with --topology");
+
+	json_t *dump = dump_subnet(subnet, as_text);
+
+	return dump ? reply(call, dump) : fail(&call->err, ENOMEM, "the service is out of memory");
+}
+
+static int handle_topology_text(struct call *call)
+{
+	return reply_with_dump(call, true);
+}
+
+static int handle_topology_nodes(struct call *call)
+{
+	return reply_with_dump(call, false);
+}
+
 static int handle_fault_add(struct call *call)
 {
 	const char *text = json_string_value(json_object_get(call->request, "rule"));
@@ -166,6 +191,8 @@ static const struct control_command commands[] = {
 	{ "fault_clear", .handle = handle_fault_clear },
 	{ "status", .handle = handle_status },
 	{ "nodes", .handle = handle_nodes },
+	{ "topology_text", .handle = handle_topology_text },
+	{ "topology_nodes", .handle = handle_topology_nodes },
 };
 
 static const struct control_command *find_command(const char *name)
