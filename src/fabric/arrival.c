@@ -12,7 +12,7 @@ static void count_incidents(struct endpoint at, enum port_incident incident, uin
 	atomic_fetch_add(&hca_port(at.device->hca, at.port)->incidents[incident], count);
 }
 
-static void hand_to_transport(struct endpoint at, const struct packet *packets, uint32_t count)
+void arrival_hand_to_transport(struct endpoint at, const struct packet *packets, uint32_t count)
 {
 	const uint32_t unknown =
 		count ? packet_path_receive(at.device, at.port, packets, count) : 0;
@@ -22,7 +22,7 @@ static void hand_to_transport(struct endpoint at, const struct packet *packets, 
 }
 
 /* Nothing else can harm a packet inside the service, so the others are spared their CRC. */
-RARE static bool passes_crc(const struct packet *packet)
+bool arrival_passes_crc(const struct packet *packet)
 {
 	uint8_t bytes[PACKET_HEADERS_MAX + QUEUE_PAYLOAD_BYTES + PACKET_TRAILER_MAX];
 	const size_t length =
@@ -39,13 +39,13 @@ static void reach_port(struct endpoint at, const struct packet *packets, uint32_
 
 	for (uint32_t i = 0; i < count; i++) {
 		const struct packet *packet = &packets[i];
-		const bool damaged = packet->corrupted && !passes_crc(packet);
+		const bool damaged = packet->corrupted && !arrival_passes_crc(packet);
 
 		if (!damaged)
 			port_count_received(counters, packet_traffic(packet), cast);
 		if (likely(!damaged && packet->dest_qpn != GSI_QPN))
 			continue;
-		hand_to_transport(at, packets + start, i - start);
+		arrival_hand_to_transport(at, packets + start, i - start);
 		start = i + 1;
 		if (damaged) {
 			counters->values[COUNTER_RCV_ERRORS]++;
@@ -54,7 +54,7 @@ static void reach_port(struct endpoint at, const struct packet *packets, uint32_
 			gsi_receive(at.device, at.port, packet);
 		}
 	}
-	hand_to_transport(at, packets + start, count - start);
+	arrival_hand_to_transport(at, packets + start, count - start);
 }
 
 static bool has_member(const struct group *group, const struct port *port)

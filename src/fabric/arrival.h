@@ -6,6 +6,9 @@
 #include "packet/codec.h"
 
 void arrival_deliver(struct fabric *fabric, const struct packet *packets, uint32_t count);
+/* Its steps, for one who has found the port and counts by itself. */
+RARE bool arrival_passes_crc(const struct packet *packet);
+void arrival_hand_to_transport(struct endpoint at, const struct packet *packets, uint32_t count);
 
 /* As ports count it: from the link header to the ICRC. */
 static inline struct traffic packet_traffic(const struct packet *packet)

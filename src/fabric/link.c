@@ -5,6 +5,8 @@
 #include "fabric/fault/faults.h"
 #include "fabric/packet_queue.h"
 #include "fabric/route.h"
+#include "fabric/switching/header.h"
+#include "fabric/switching/switching.h"
 #include "fabric/wire.h"
 
 #include <stdlib.h>
@@ -18,6 +20,7 @@ struct link {
 	struct timer turn;
 	struct faults faults;
 	struct packet_queue local, outbound;
+	struct switching switching; /* in their place, on a subnet */
 };
 
 static void ask_for_turn(struct link *link)
@@ -75,6 +78,12 @@ static struct packet_queue *queue_for(struct link *link, const struct packet *pa
 static void count_discard(void *owner, const struct packet *packet)
 {
 	const struct link *link = owner;
+
+	if (link->fabric->subnet) {
+		subnet_port_counters(packet_origin(link->fabric->subnet, packet))->values[COUNTER_XMIT_DISCARDS]++;
+		return;
+	}
+
 	const struct endpoint from = fabric_locate(link->fabric, &packet->network.sgid);
 
 	if (from.device)
@@ -92,7 +101,12 @@ static void enqueue(struct link *link, struct packet_queue *queue, const struct 
 
 static void pass_from_faults(void *owner, const struct packet *packet)
 {
-	enqueue(owner, queue_for(owner, packet), packet);
+	struct link *link = owner;
+
+	if (link->fabric->subnet)
+		switching_send(&link->switching, packet);
+	else
+		enqueue(link, queue_for(link, packet), packet);
 }
 
 /* What waits arrives first, lest the direct path overtake it. */
@@ -101,6 +115,7 @@ static void faults_changed(void *owner)
 	struct link *link = owner;
 
 	drain_local(link, link->local.count + link->local.overflow_count);
+	switching_drain(&link->switching);
 	registry_reroute(link->fabric->registry);
 }
 
@@ -127,12 +142,36 @@ static uint32_t send_run(struct link *link, const struct packet *packets, uint32
 	return taken;
 }
 
+static uint32_t send_on_subnet(struct link *link, struct subnet_port *from,
+			       const struct packet *packets, uint32_t count, bool may_refuse)
+{
+	for (uint32_t taken = 0; taken < count; taken++) {
+		struct packet packet = packets[taken];
+
+		packet.origin = (uint32_t)(from - link->fabric->subnet->ports);
+		if (may_refuse && !switching_has_room(&link->switching, &packet))
+			return taken;
+		if (faults_at_work(&link->faults))
+			faults_apply(&link->faults, &packet);
+		else
+			switching_send(&link->switching, &packet);
+	}
+	return count;
+}
+
+void link_transmit_from(struct link *link, struct subnet_port *from, const struct packet *packet)
+{
+	send_on_subnet(link, from, packet, 1, false);
+}
+
 static uint32_t transmit(struct link *link, struct endpoint from, const struct packet *packets,
 			 uint32_t count, bool may_refuse)
 {
 	struct port_counters *counters = device_port_counters(from.device, from.port);
 	uint32_t taken = 0;
 
+	if (link->fabric->subnet)
+		return send_on_subnet(link, subnet_port_of(from.device, from.port), packets, count, may_refuse);
 	if (hca_port(from.device->hca, from.port)->state != IBV_PORT_ACTIVE) {
 		counters->values[COUNTER_XMIT_DISCARDS] += count;
 		return count;
@@ -189,6 +228,7 @@ struct link *link_create(struct fabric *fabric)
 	fabric->faults = &link->faults;
 	packet_queue_init(&link->local);
 	packet_queue_init(&link->outbound);
+	switching_init(&link->switching, fabric);
 	return link;
 }
 
@@ -198,5 +238,6 @@ void link_destroy(struct link *link)
 	faults_destroy(&link->faults);
 	packet_queue_destroy(&link->local);
 	packet_queue_destroy(&link->outbound);
+	switching_destroy(&link->switching);
 	free(link);
 }

@@ -1,5 +1,5 @@
 /* fabric/link.h: carries packets from port to port: through the fault rules and the capture, then
- * by a queue to a local port or to the wire. It counts the ports' traffic. */
+ * by a queue to a local port or to the wire, or through the switches of a subnet. It counts the ports' traffic. */
 #pragma once
 
 #include "fabric/fabric.h"
@@ -15,6 +15,10 @@ uint32_t link_transmit(struct link *link, struct device *from, uint8_t port,
 /* For a sender that cannot try again: the packet waits behind a full queue. */
 void link_transmit_one(struct link *link, struct device *from, uint8_t port,
 		       const struct packet *packet);
+/* The same from any port of a subnet. A switch's port 0 forwards by its table. With the permissive
+ * LID, the packet crosses the port's cable and no more. */
+struct subnet_port;
+void link_transmit_from(struct link *link, struct subnet_port *from, const struct packet *packet);
 
 /* For packets from the wire whose CRC is right. They may be delivered inside the call. */
 void link_receive(struct link *link, const struct packet *packets, uint32_t count);

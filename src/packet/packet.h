@@ -55,6 +55,9 @@ struct packet {
 	uint32_t immediate;
 	/* Damaged on its way: it is encoded with a wrong ICRC. */
 	bool corrupted;
+	/* On a subnet: the index of the port that sent it, and where it came into the last node. */
+	uint8_t entry_port;
+	uint32_t origin;
 	/* Borrowed for the call that passes the packet. */
 	const uint8_t *payload;
 	uint32_t payload_bytes;

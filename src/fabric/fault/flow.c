@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "fabric/route.h"
+#include "fabric/switching/header.h"
 #include "hca/control/qp.h"
 #include "packet/opcode.h"
 
@@ -13,11 +14,31 @@ static const struct qp_record *find_qp(const struct device *device, uint32_t qpn
 	return record && atomic_load(&record->qp->number) == qpn ? record : NULL;
 }
 
+static const struct device *receiver_on_subnet(struct subnet *subnet, const struct packet *packet)
+{
+	const struct forward_header header = packet_forward_header(packet);
+	struct subnet_port *origin = packet_origin(subnet, packet);
+	const struct subnet_port *end = NULL;
+
+	if (header.dlid == LID_PERMISSIVE)
+		end = origin->peer;
+	else if (!lid_is_multicast(header.dlid))
+		end = forward_walk(origin, &header, NULL, NULL).arrived;
+	return end ? end->node->device : NULL;
+}
+
+/* A packet on a subnet need not have GIDs. */
+static union ibv_gid address_of(const struct subnet *subnet, const union ibv_gid *gid, uint32_t lid)
+{
+	return subnet ? gid_from_guid(0, lid) : *gid;
+}
+
 struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;
-	const struct device *from = fabric_locate(fabric, &network->sgid).device;
-	const struct device *to = fabric_locate(fabric, &network->dgid).device;
+	struct subnet *subnet = fabric->subnet;
+	const struct device *from = subnet ? packet_origin(subnet, packet)->node->device : fabric_locate(fabric, &network->sgid).device;
+	const struct device *to = subnet ? receiver_on_subnet(subnet, packet) : fabric_locate(fabric, &network->dgid).device;
 	uint32_t source_qpn = packet->source_qpn;
 
 	/* On the wire, only a datagram names its sender. */
@@ -27,29 +48,28 @@ struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 		source_qpn = receiver ? receiver->qp->attr.dest_qp_num : 0;
 	}
 	return (struct flow){
-		.key = { network->sgid, network->dgid, source_qpn, packet->dest_qpn,
+		.key = { address_of(subnet, &network->sgid, network->slid), address_of(subnet, &network->dgid, network->dlid), source_qpn, packet->dest_qpn,
 			 opcode_is_response(packet->opcode) },
 		.from = { from ? from->node : NULL, source_qpn },
 		.to = { to ? to->node : NULL, packet->dest_qpn },
+		.sender = from,
+		.receiver = to,
 	};
 }
 
-static uint64_t add_end(uint64_t hash, struct fabric *fabric, const union ibv_gid *gid,
-			uint32_t qpn)
+static uint64_t add_end(uint64_t hash, const struct device *device, uint32_t qpn)
 {
-	const struct device *device = fabric_locate(fabric, gid).device;
 	const struct qp_record *record = find_qp(device, qpn);
 
 	hash = hash_add_text(hash, device ? device->node->name : "");
 	return hash_add(hash, record ? record->ordinal : 0);
 }
 
-uint64_t flow_identity(struct fabric *fabric, const struct flow *flow)
+uint64_t flow_identity(const struct flow *flow)
 {
 	const struct flow_key *key = &flow->key;
 
-	return add_end(add_end(key->is_response, fabric, &key->sgid, key->source_qpn), fabric,
-		       &key->dgid, key->dest_qpn);
+	return add_end(add_end(key->is_response, flow->sender, key->source_qpn), flow->receiver, key->dest_qpn);
 }
 
 int flow_key_compare(const void *a, const void *b)

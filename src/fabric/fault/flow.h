@@ -20,11 +20,12 @@ struct flow_key {
 struct flow {
 	struct flow_key key;
 	struct flow_end from, to;
+	const struct device *sender, *receiver; /* NULL like the nodes */
 };
 
 struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet);
 /* The same in every run of the same programs: it comes from the nodes' names and from the order in
  * which each program made its queue pairs, not from their numbers or addresses. */
-uint64_t flow_identity(struct fabric *fabric, const struct flow *flow);
+uint64_t flow_identity(const struct flow *flow);
 /* For tsearch, on objects that begin with a struct flow_key. */
 int flow_key_compare(const void *a, const void *b);

@@ -1,6 +1,7 @@
 #include "hca/control/qp_state.h"
 
 #include "hca/control/address.h"
+#include "hca/control/migration.h"
 
 #include <errno.h>
 
@@ -85,6 +86,14 @@ static bool transition_allowed(const struct qp *qp, enum ibv_qp_state from, enum
 	       !(mask & ~(required | transition->optional[service]));
 }
 
+/* Only an alternate path can be armed, and only an armed one taken. */
+static bool may_enter_migration_state(const struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
+{
+	if (attr->path_mig_state == IBV_MIG_MIGRATED)
+		return qp->attr.path_mig_state != IBV_MIG_REARM;
+	return mask & IBV_QP_ALT_PATH || qp->attr.alt_port_num;
+}
+
 static int check_values(struct device *device, const struct qp *qp, const struct ibv_qp_attr *attr,
 			uint32_t mask)
 {
@@ -101,6 +110,8 @@ static int check_values(struct device *device, const struct qp *qp, const struct
 	    (mask & IBV_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > HCA_MAX_READ_DEPTH) ||
 	    (mask & IBV_QP_PATH_MIG_STATE && attr->path_mig_state > IBV_MIG_ARMED) ||
 	    (mask & IBV_QP_AV && attr->ah_attr.port_num != port_number))
+		return -EINVAL;
+	if (mask & IBV_QP_PATH_MIG_STATE && !port_is_roce(port) && !may_enter_migration_state(qp, attr, mask))
 		return -EINVAL;
 	if (mask & IBV_QP_ALT_PATH &&
 	    (attr->alt_port_num != attr->alt_ah_attr.port_num || attr->alt_timeout > 31 ||
@@ -212,7 +223,15 @@ static int modify_seized(struct qp_record *record, const struct ibv_qp_attr *att
 	    !qp_set_responder_depth(record, attr->max_dest_rd_atomic))
 		return -ENOMEM;
 	qp_update_counters(record);
+
+	const enum ibv_mig_state before = qp->attr.path_mig_state;
+	const bool was_armed = migration_is_armed(&device->registry->view, qp);
+
 	store_attributes(device, qp, attr, mask);
+	if (was_armed && qp->attr.path_mig_state == IBV_MIG_MIGRATED)
+		migration_switch(record);
+	else if (qp->attr.path_mig_state != before)
+		registry_reroute(device->registry);
 	enter_state(record, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
 	return 0;
 }

@@ -1,5 +1,6 @@
 #include "transport/packet/completer.h"
 
+#include "hca/control/migration.h"
 #include "transport/operation.h"
 #include "transport/packet/burst.h"
 #include "transport/requester.h"
@@ -127,13 +128,18 @@ static bool retry(struct flow *flow, void *ring, bool reported)
 {
 	struct outbound *out = &flow->outbound;
 
-	if (out->retries >= flow->qp->attr.retry_cnt) {
+	if (out->retries < flow->qp->attr.retry_cnt) {
+		out->retries++;
+	} else if (migration_is_armed(flow->view, flow->qp)) {
+		if (!migration_switch_sender(flow->view, flow->qp))
+			return false;
+		out->retries = 0;
+	} else {
 		if (!fail_head(flow, ring, IBV_WC_RETRY_EXC_ERR))
 			return false;
 		qp_count_incident(flow->view, flow->qp, INCIDENT_RETRIES_EXCEEDED);
 		return true;
 	}
-	out->retries++;
 	stop_timers(out);
 	go_back(flow, reported);
 	return true;

@@ -1,6 +1,7 @@
 #include "transport/packet/path.h"
 
 #include "hca/control/group.h"
+#include "hca/control/migration.h"
 #include "packet/network.h"
 #include "transport/engine.h"
 #include "transport/packet/completer.h"
@@ -27,6 +28,18 @@ static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct 
 	return opcode_transport(packet->opcode) == flow_transport(qp) &&
 	       responder_admits(view, qp, port, packet->pkey) &&
 	       (qp->type == IBV_QPT_UD || from_peer(qp, &packet->network));
+}
+
+/* False if the packet asks for a migration that cannot be made. */
+static RARE bool follow_migration(struct qp_record *record, uint8_t port, const struct packet *packet)
+{
+	struct flow *flow = flow_of(record);
+
+	if (opcode_transport(packet->opcode) != flow_transport(record->qp))
+		return false;
+	if (migration_follow(record, port, packet) && flow)
+		flow->outbound.retries = 0;
+	return !packet->migrated || !migration_is_armed(resource_view(&record->resource), record->qp);
 }
 
 /* Like take_requests, it returns how many are dealt with. */
@@ -115,7 +128,7 @@ static void take_run(struct worker *worker, struct flow *flow, const struct pack
 /* Whether they go to the same side of one queue pair. */
 static bool alike(const struct packet *a, const struct packet *b)
 {
-	return a->dest_qpn == b->dest_qpn &&
+	return a->dest_qpn == b->dest_qpn && a->migrated == b->migrated &&
 	       opcode_is_response(a->opcode) == opcode_is_response(b->opcode);
 }
 
@@ -152,6 +165,8 @@ uint32_t packet_path_receive(struct device *device, uint8_t port, const struct p
 			take_multicast(&worker, device, port, packets);
 		else
 			unknown += !record;
+		if (record && unlikely(record->qp->attr.path_mig_state != IBV_MIG_MIGRATED) && !follow_migration(record, port, packets))
+			continue;
 		if (!record || !admits(view, record->qp, port, packets))
 			continue;
 		while (packets + run < end && alike(packets, packets + run) &&

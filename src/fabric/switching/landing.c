@@ -1,0 +1,50 @@
+#include "fabric/switching/landing.h"
+
+#include "fabric/arrival.h"
+#include "fabric/mad/carrier.h"
+
+#include <stdlib.h>
+
+#define RUN_PACKETS 64
+
+static void hand_over(struct subnet_port *in, const struct packet *packets, uint32_t count)
+{
+	const struct endpoint at = { in->node->device, subnet_device_port(subnet_end_port(in)) };
+
+	if (at.device)
+		arrival_hand_to_transport(at, packets, count);
+}
+
+static void count_damage(struct subnet_port *end)
+{
+	struct device *device = end->node->device;
+
+	subnet_port_counters(end)->values[COUNTER_RCV_ERRORS]++;
+	if (device)
+		hca_port(device->hca, subnet_device_port(end))->incidents[INCIDENT_BAD_CRC]++;
+}
+
+void landing_deliver(struct subnet_port *in, struct list *frames)
+{
+	struct packet run[RUN_PACKETS];
+	uint32_t count = 0;
+
+	list_for_each(frame, frames, struct frame, link) {
+		const struct packet *packet = &frame->packet;
+
+		if (packet->corrupted && !arrival_passes_crc(packet))
+			count_damage(subnet_end_port(in));
+		else if (packet->dest_qpn <= GSI_QPN)
+			mad_receive_packet(mad_port_of_subnet(in), packet->entry_port, packet);
+		else
+			run[count++] = *packet;
+		if (count == RUN_PACKETS) {
+			hand_over(in, run, count);
+			count = 0;
+		}
+	}
+	hand_over(in, run, count);
+	list_for_each(frame, frames, struct frame, link)
+		free(frame);
+	list_init(frames);
+}

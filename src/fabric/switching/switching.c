@@ -1,0 +1,323 @@
+#include "fabric/switching/switching.h"
+
+#include "fabric/arrival.h"
+#include "fabric/capture.h"
+#include "fabric/packet_queue.h"
+#include "fabric/switching/header.h"
+#include "fabric/switching/landing.h"
+
+#include <stdlib.h>
+
+#define LINK_TURN_PACKETS 32
+#define DRAIN_TURNS 64
+/* For a multicast loop, whose copies multiply faster than credits hold them back. */
+#define MULTICAST_LANE_PACKETS 1024
+/* A lane that sends nothing for its lifetime is emptied. That is counted in ticks, so that time in
+ * which the service did not run is not held against it. */
+#define TICK_NS (16 * NS_PER_MS)
+#define LIFETIME_TICKS 16
+
+static struct timers *timers_of(const struct switching *switching)
+{
+	return &switching->fabric->registry->loop->timers;
+}
+
+static void count(struct subnet_port *port, enum port_counter counter)
+{
+	subnet_port_counters(port)->values[counter]++;
+}
+
+static uint8_t lane_for(const struct hop *hop)
+{
+	if (!hop->out->number || !hop->out->peer)
+		return LANE_INTERNAL;
+	return hop->vl == MANAGEMENT_VL ? LANE_MANAGEMENT : hop->vl;
+}
+
+/* Takes over the frame, which may be NULL. */
+static void enqueue(struct switching *switching, struct subnet_port *out, uint8_t index,
+		    struct frame *frame)
+{
+	struct lane *lane = frame ? lane_of(&switching->lists, out, index) : NULL;
+	const bool is_copy = lane && frame->switches && lid_is_multicast(frame->packet.network.dlid);
+
+	if (lane && lane->count < (is_copy ? MULTICAST_LANE_PACKETS : QUEUE_OVERFLOW_PACKETS)) {
+		lane_push(lane, frame);
+		return;
+	}
+	count(out, index == LANE_MANAGEMENT ? COUNTER_VL15_DROPPED : COUNTER_XMIT_DISCARDS);
+	free(frame);
+}
+
+/* Takes over the frame. The last hop gets it, and the others a copy each. */
+static void follow(struct switching *switching, struct frame *frame, const struct hop *hops,
+		   uint32_t hop_count)
+{
+	for (const struct hop *hop = hops; hop < hops + hop_count; hop++) {
+		if (hop->drop) {
+			forward_count_drop(hop->dropped_at, hop->drop, 1);
+		} else if (hop + 1 < hops + hop_count) {
+			enqueue(switching, hop->out, lane_for(hop),
+				frame_create(&frame->packet, frame->switches));
+		} else {
+			enqueue(switching, hop->out, lane_for(hop), frame);
+			return;
+		}
+	}
+	free(frame);
+}
+
+static struct subnet_port *far_end(const struct lane *lane)
+{
+	struct subnet_port *port = lane->queues->port;
+
+	return lane_index(lane) == LANE_INTERNAL ? port : port->peer;
+}
+
+/* Takes the lane's first frame to the far end. */
+static struct frame *cross(struct lane *lane)
+{
+	struct frame *frame = lane_pop(lane);
+	struct subnet_port *out = lane->queues->port;
+	const struct traffic traffic = packet_traffic(&frame->packet);
+	const enum cast cast = lid_is_multicast(frame->packet.network.dlid) ? MULTICAST : UNICAST;
+
+	if (lane_index(lane) < DATA_VLS)
+		arbiter_charge(&lane->queues->arbiter, (uint32_t)traffic.bytes);
+	lane->queues->sent++;
+	if (lane_index(lane) != LANE_INTERNAL) {
+		port_count_sent(subnet_port_counters(out), traffic, cast);
+		port_count_received(subnet_port_counters(out->peer), traffic, cast);
+	}
+	return frame;
+}
+
+static void land(struct switching *switching, struct lane *lane,
+		 const struct forward_header *header)
+{
+	struct subnet_port *in = far_end(lane);
+	struct frame *frame = cross(lane);
+	const enum drop_reason drop =
+		header->dlid >= LID_MULTICAST_FIRST || lane_index(lane) == LANE_INTERNAL
+			? DROP_NONE
+			: forward_accept(in, header);
+
+	if (drop) {
+		forward_count_drop(in, drop, 1);
+		free(frame);
+		return;
+	}
+	if (list_empty(&lane->landed))
+		list_append(&switching->landing, &lane->landing);
+	list_append(&lane->landed, &frame->link);
+}
+
+static uint32_t decide(struct subnet_port *in, const struct frame *frame,
+		       const struct forward_header *header, struct hop *hops)
+{
+	if (frame->switches >= forward_hop_limit(in->node->subnet))
+		hops[0] = (struct hop){ .in = in, .drop = DROP_LOOP, .dropped_at = in };
+	else if (lid_is_multicast(header->dlid))
+		return forward_multicast(in, header, hops);
+	else
+		hops[0] = forward_step(in, header);
+	return 1;
+}
+
+/* The far end is a switch. The frame stays if a lane there has no room. */
+static void relay(struct switching *switching, struct lane *lane,
+		  const struct forward_header *header)
+{
+	struct hop hops[TOPOLOGY_MAX_PORTS + 1];
+	struct subnet_port *in = far_end(lane);
+	const uint32_t hop_count = decide(in, lane_head(lane), header, hops);
+
+	for (const struct hop *hop = hops; hop < hops + hop_count; hop++) {
+		struct lane *next =
+			hop->drop ? NULL : lane_of(&switching->lists, hop->out, lane_for(hop));
+
+		if (next && !lane_ask_credit(lane, next)) {
+			count(lane->queues->port, COUNTER_XMIT_WAIT);
+			return;
+		}
+	}
+
+	struct frame *frame = cross(lane);
+
+	frame->switches++;
+	frame->packet.entry_port = in->number;
+	follow(switching, frame, hops, hop_count);
+}
+
+static void send_head(struct switching *switching, struct lane *lane)
+{
+	const struct forward_header header = packet_forward_header(&lane_head(lane)->packet);
+	struct subnet_port *out = lane->queues->port;
+	const bool internal = lane_index(lane) == LANE_INTERNAL;
+
+	/* The link may have gone down while the packet waited. */
+	if (!internal && out->state < (header.management ? IBV_PORT_INIT : IBV_PORT_ARMED)) {
+		forward_count_drop(out, DROP_PORT_NOT_ACTIVE, 1);
+		free(lane_pop(lane));
+	} else if (internal || header.dlid == LID_PERMISSIVE || subnet_port_is_end(out->peer)) {
+		if (!internal)
+			lane_head(lane)->packet.entry_port = out->peer->number;
+		land(switching, lane, &header);
+	} else {
+		relay(switching, lane, &header);
+	}
+}
+
+static uint8_t choose_lane(struct port_queues *queues)
+{
+	const uint32_t ready = lanes_ready(queues);
+
+	if (ready >> DATA_VLS)
+		return (uint8_t)(DATA_VLS + __builtin_ctz(ready >> DATA_VLS));
+	return ready ? arbiter_choose(&queues->arbiter, queues->port, ready) : NO_LANE;
+}
+
+static void serve(struct switching *switching, struct port_queues *queues)
+{
+	if (queues->turn != switching->turn)
+		queues->sent = 0;
+	queues->turn = switching->turn;
+	while (queues->sent < LINK_TURN_PACKETS) {
+		const uint8_t index = choose_lane(queues);
+
+		if (index == NO_LANE)
+			break;
+		send_head(switching, &queues->lanes[index]);
+	}
+	list_remove(&queues->scheduled);
+	if (queues->sent == LINK_TURN_PACKETS && queues->filled)
+		list_append(&switching->spent, &queues->scheduled);
+}
+
+static void run_turn(struct switching *switching)
+{
+	struct list *ready = &switching->lists.ready;
+
+	switching->turn++;
+	while (!list_empty(ready))
+		serve(switching, container_of(ready->next, struct port_queues, scheduled));
+	list_for_each(queues, &switching->spent, struct port_queues, scheduled) {
+		list_remove(&queues->scheduled);
+		list_append(ready, &queues->scheduled);
+	}
+	list_for_each(lane, &switching->landing, struct lane, landing) {
+		list_remove(&lane->landing);
+		landing_deliver(far_end(lane), &lane->landed);
+	}
+}
+
+static void schedule(struct switching *switching)
+{
+	if (!list_empty(&switching->lists.ready) && !timer_armed(&switching->next_turn))
+		timer_arm_after(timers_of(switching), &switching->next_turn, 0);
+}
+
+static void watch(struct switching *switching)
+{
+	if (!list_empty(&switching->lists.occupied) && !timer_armed(&switching->tick))
+		timer_arm_after(timers_of(switching), &switching->tick, TICK_NS);
+}
+
+static void take_turn(struct timer *timer)
+{
+	struct switching *switching = container_of(timer, struct switching, next_turn);
+
+	run_turn(switching);
+	schedule(switching);
+	watch(switching);
+}
+
+/* This is what ends a credit deadlock. */
+static void expire_lanes(struct timer *timer)
+{
+	struct switching *switching = container_of(timer, struct switching, tick);
+
+	list_for_each(lane, &switching->lists.occupied, struct lane, occupying) {
+		if (++lane->idle_ticks < LIFETIME_TICKS)
+			continue;
+		while (lane->count) {
+			count(lane->queues->port, COUNTER_XMIT_DISCARDS);
+			free(lane_pop(lane));
+		}
+	}
+	schedule(switching);
+	watch(switching);
+}
+
+void switching_drain(struct switching *switching)
+{
+	for (uint32_t i = 0; i < DRAIN_TURNS && !list_empty(&switching->lists.ready); i++)
+		run_turn(switching);
+	watch(switching);
+}
+
+/* Where a packet waits first. A port's own LID leads to that port, over no cable. */
+static uint8_t first_lane(struct subnet_port *origin, const struct forward_header *header,
+			  struct hop *hop)
+{
+	*hop = (struct hop){ .out = origin, .vl = header->management ? MANAGEMENT_VL : 0 };
+	if (header->dlid != LID_PERMISSIVE) {
+		if (subnet_port_has_lid(origin, header->dlid))
+			return LANE_INTERNAL;
+		*hop = forward_first(origin, header);
+	}
+	return hop->drop ? NO_LANE : lane_for(hop);
+}
+
+bool switching_has_room(const struct switching *switching, const struct packet *packet)
+{
+	const struct forward_header header = packet_forward_header(packet);
+	struct hop hop;
+	const uint8_t index =
+		first_lane(packet_origin(switching->fabric->subnet, packet), &header, &hop);
+
+	return index == NO_LANE || !hop.out->queues ||
+	       hop.out->queues->lanes[index].count < QUEUE_PACKETS;
+}
+
+void switching_send(struct switching *switching, const struct packet *packet)
+{
+	const struct forward_header header = packet_forward_header(packet);
+	struct subnet_port *origin = packet_origin(switching->fabric->subnet, packet);
+	struct packet sent = *packet;
+	struct hop hop;
+	const uint8_t index = first_lane(origin, &header, &hop);
+
+	sent.network.vl = hop.vl;
+	sent.entry_port = origin->number;
+	if (origin->state != IBV_PORT_DOWN)
+		capture_packets(switching->fabric->capture, &sent, 1);
+	/* No switch sends a packet back, so the adapter serves its own members. */
+	if (lid_is_multicast(header.dlid) && origin->state == IBV_PORT_ACTIVE)
+		enqueue(switching, origin, LANE_INTERNAL, frame_create(&sent, 0));
+	if (index == NO_LANE)
+		forward_count_drop(hop.dropped_at, hop.drop, 1);
+	else
+		enqueue(switching, hop.out, index, frame_create(&sent, 0));
+	schedule(switching);
+}
+
+void switching_init(struct switching *switching, struct fabric *fabric)
+{
+	*switching = (struct switching){ .fabric = fabric };
+	list_init(&switching->lists.ready);
+	list_init(&switching->lists.occupied);
+	list_init(&switching->spent);
+	list_init(&switching->landing);
+	timer_init(&switching->next_turn, take_turn);
+	timer_init(&switching->tick, expire_lanes);
+}
+
+void switching_destroy(struct switching *switching)
+{
+	timer_cancel(timers_of(switching), &switching->next_turn);
+	timer_cancel(timers_of(switching), &switching->tick);
+	list_for_each(lane, &switching->lists.occupied, struct lane, occupying)
+		while (lane->count)
+			free(lane_pop(lane));
+}
