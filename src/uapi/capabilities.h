@@ -1,7 +1,7 @@
 /* uapi/capabilities.h: what an adapter says that it can do, through uverbs and netlink. */
 #pragma once
 
-#include <infiniband/verbs.h>
+#include "hca/hca.h"
 
 #define DEVICE_CAPABILITIES                                                                        \
 	(IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_UD_AV_PORT_ENFORCE |     \
@@ -15,3 +15,8 @@
 #define ON_DEMAND_RELIABLE                                                                         \
 	(ON_DEMAND_UNRELIABLE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |                    \
 	 ON_DEMAND_ATOMIC_WRITE)
+
+static inline uint32_t device_capabilities(const struct hca *hca)
+{
+	return DEVICE_CAPABILITIES | (port_is_roce(&hca->ports[0]) ? 0 : IBV_DEVICE_AUTO_PATH_MIG);
+}

@@ -156,7 +156,7 @@ static void send_head(struct switching *switching, struct lane *lane)
 	const bool internal = lane_index(lane) == LANE_INTERNAL;
 
 	/* The link may have gone down while the packet waited. */
-	if (!internal && out->state < (header.management ? IBV_PORT_INIT : IBV_PORT_ARMED)) {
+	if (!internal && out->state < (header.management ? IBV_PORT_INIT : IBV_PORT_ACTIVE)) {
 		forward_count_drop(out, DROP_PORT_NOT_ACTIVE, 1);
 		free(lane_pop(lane));
 	} else if (internal || header.dlid == LID_PERMISSIVE || subnet_port_is_end(out->peer)) {
@@ -262,7 +262,7 @@ static uint8_t first_lane(struct subnet_port *origin, const struct forward_heade
 {
 	*hop = (struct hop){ .out = origin, .vl = header->management ? MANAGEMENT_VL : 0 };
 	if (header->dlid != LID_PERMISSIVE) {
-		if (subnet_port_has_lid(origin, header->dlid))
+		if (subnet_port_has_lid(origin, header->dlid) && (header->management || origin->state == IBV_PORT_ACTIVE))
 			return LANE_INTERNAL;
 		*hop = forward_first(origin, header);
 	}

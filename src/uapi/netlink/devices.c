@@ -26,7 +26,7 @@ static int describe_device(const struct query *query)
 		return -ENOMEM;
 	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_PORT_INDEX, device->hca->port_count);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS,
-			 DEVICE_CAPABILITIES | DEVICE_ATOMIC_WRITE);
+			 device_capabilities(device->hca) | DEVICE_ATOMIC_WRITE);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_NODE_GUID, device->identity.guid);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device->identity.system_guid);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, IBV_NODE_CA);

@@ -49,7 +49,7 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 		.hw_ver = identity->hardware_version,
 		.max_qp = device->pools[RESOURCE_QP].numbers.count,
 		.max_qp_wr = HCA_MAX_WR,
-		.device_cap_flags = DEVICE_CAPABILITIES,
+		.device_cap_flags = device_capabilities(device->hca),
 		.max_sge = HCA_MAX_SGE,
 		.max_sge_rd = HCA_MAX_SGE,
 		.max_cq = device->pools[RESOURCE_CQ].numbers.count,
@@ -85,7 +85,7 @@ int uverbs_query_device(struct command *command)
 			      .per_transport_caps = { .rc_odp_caps = ON_DEMAND_RELIABLE,
 						      .uc_odp_caps = ON_DEMAND_UNRELIABLE,
 						      .ud_odp_caps = ON_DEMAND_DATAGRAM } },
-		.device_cap_flags_ex = DEVICE_CAPABILITIES | DEVICE_ATOMIC_WRITE,
+		.device_cap_flags_ex = device_capabilities(device->hca) | DEVICE_ATOMIC_WRITE,
 	};
 
 	if (command->extended && (in->comp_mask || in->reserved))
