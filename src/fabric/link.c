@@ -80,7 +80,8 @@ static void count_discard(void *owner, const struct packet *packet)
 	const struct link *link = owner;
 
 	if (link->fabric->subnet) {
-		subnet_port_counters(packet_origin(link->fabric->subnet, packet))->values[COUNTER_XMIT_DISCARDS]++;
+		subnet_port_counters(packet_origin(link->fabric->subnet, packet))
+			->values[COUNTER_XMIT_DISCARDS]++;
 		return;
 	}
 
@@ -171,7 +172,8 @@ static uint32_t transmit(struct link *link, struct endpoint from, const struct p
 	uint32_t taken = 0;
 
 	if (link->fabric->subnet)
-		return send_on_subnet(link, subnet_port_of(from.device, from.port), packets, count, may_refuse);
+		return send_on_subnet(link, subnet_port_of(from.device, from.port), packets, count,
+				      may_refuse);
 	if (hca_port(from.device->hca, from.port)->state != IBV_PORT_ACTIVE) {
 		counters->values[COUNTER_XMIT_DISCARDS] += count;
 		return count;

@@ -1,5 +1,6 @@
 /* fabric/link.h: carries packets from port to port: through the fault rules and the capture, then
- * by a queue to a local port or to the wire, or through the switches of a subnet. It counts the ports' traffic. */
+ * by a queue to a local port or to the wire, or through the switches of a subnet. It counts the
+ * ports' traffic. */
 #pragma once
 
 #include "fabric/fabric.h"

@@ -5,7 +5,7 @@
 #include "fabric/subnet/forward.h"
 #include "fabric/subnet/port_tables.h"
 #include "fabric/wire.h"
-#include "hca/qp.h"
+#include "hca/control/migration.h"
 
 /* NULL for an address handle's path. Both kinds lie inside the arena, so the probe is safe. */
 static const struct qp *owner_of(const struct device *device, const struct path *path)
@@ -62,21 +62,19 @@ static struct subnet_port *sure_end(struct subnet_port *source, const struct pat
 	/* An address handle serves queue pairs of any of the port's partitions. */
 	for (uint32_t index = 1; !qp && index < subnet_port_pkey_end(source); index++) {
 		header.pkey = subnet_port_pkey(source, index);
-		if (header.pkey & ~PKEY_FULL_MEMBER && !arrives_alike(source, &header, walk.arrived))
+		if (header.pkey & ~PKEY_FULL_MEMBER &&
+		    !arrives_alike(source, &header, walk.arrived))
 			return NULL;
 	}
 	return walk.arrived;
 }
 
-/* A port takes a GRH for one of its GUIDs, under its own prefix or the default one (C9-43). */
-static bool takes_gid(const struct device *device, uint8_t number, const union ibv_gid *gid)
+static bool is_migrating(const struct qp *qp, const struct device *to)
 {
-	const struct port *port = hca_port(device->hca, number);
-	union ibv_gid own = *gid;
+	const struct qp *peer =
+		qp ? qp_find(&to->registry->view, to->hca, qp->attr.dest_qp_num) : NULL;
 
-	if (be64toh(gid->global.subnet_prefix) == GID_DEFAULT_PREFIX)
-		own.global.subnet_prefix = port->gids[0].gid.global.subnet_prefix;
-	return port_gid_find(port, &own) >= 0;
+	return peer && migration_needs_packets(qp, peer);
 }
 
 static struct route route_in_subnet(const struct fabric *fabric, const struct device *from,
@@ -88,13 +86,17 @@ static struct route route_in_subnet(const struct fabric *fabric, const struct de
 					  : sure_end(source, path, owner_of(from, path));
 	const struct device *to = end ? subnet_node_device(end->node) : NULL;
 
-	if (!to || (path->address.is_global &&
-		    !takes_gid(to, subnet_device_port(end), &path->address.grh.dgid)))
+	if (!to ||
+	    (path->address.is_global &&
+	     !port_takes_gid(hca_port(to->hca, subnet_device_port(end)), &path->address.grh.dgid)))
 		return (struct route){ .verdict = VERDICT_PACKET };
 	return (struct route){
 		.device = to->hca->index,
 		.port = subnet_device_port(end),
-		.verdict = needs_packets(fabric, from, path, to) ? VERDICT_PACKET : VERDICT_DIRECT,
+		.verdict = needs_packets(fabric, from, path, to) ||
+					   is_migrating(owner_of(from, path), to)
+				   ? VERDICT_PACKET
+				   : VERDICT_DIRECT,
 	};
 }
 

@@ -110,3 +110,13 @@ int port_gid_find(const struct port *port, const union ibv_gid *gid);
 /* The index of a P_Key that matches `pkey`, a full member's if there is one, or -ENOENT. */
 int pkey_table_match(const uint16_t *table, uint16_t count, uint16_t pkey);
 int port_pkey_match(const struct port *port, uint16_t pkey);
+
+/* A port takes a GRH for one of its GUIDs, under its own prefix or the default one (C9-43). */
+static inline bool port_takes_gid(const struct port *port, const union ibv_gid *gid)
+{
+	union ibv_gid own = *gid;
+
+	if (be64toh(gid->global.subnet_prefix) == GID_DEFAULT_PREFIX)
+		own.global.subnet_prefix = port->gids[0].gid.global.subnet_prefix;
+	return port_gid_find(port, &own) >= 0;
+}

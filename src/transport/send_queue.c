@@ -50,7 +50,8 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 		return wait_for(attempt, responder_delay_ns(worker->view, qp));
 	}
 	if (unlikely(answer == ANSWER_NONE) && migration_is_armed(worker->view, qp))
-		return migration_switch_sender(worker->view, qp) ? wait_for(attempt, 0) : PROGRESS_BLOCKED;
+		return migration_switch_sender(worker->view, qp) ? wait_for(attempt, 0)
+								 : PROGRESS_BLOCKED;
 	if (unlikely(answer == ANSWER_NONE || answer == ANSWER_NOT_READY))
 		qp_count_incident(worker->view, qp,
 				  answer == ANSWER_NONE ? INCIDENT_RETRIES_EXCEEDED

@@ -38,11 +38,18 @@ static void connect_to(struct ibv_qp *qp, const struct address *peer)
 		.path_mig_state = IBV_MIG_REARM,
 	};
 
-	NEED(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
+	NEED(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
 	attr.qp_state = IBV_QPS_RTR;
-	NEED(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH));
+	NEED(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+				    IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH));
 	attr.qp_state = IBV_QPS_RTS;
-	NEED(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_PATH_MIG_STATE));
+	NEED(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC |
+				    IBV_QP_PATH_MIG_STATE));
 }
 
 /* A long write, and an addition that shows whether anything was lost or done twice. */
@@ -50,10 +57,17 @@ static void transfer(struct ibv_qp *qp, uint32_t key, const struct address *peer
 {
 	struct ibv_sge result = { (uintptr_t)buffer, sizeof(*buffer), key };
 	struct ibv_sge data = { (uintptr_t)(buffer + 1), sizeof(buffer) - sizeof(*buffer), key };
-	struct ibv_send_wr add = { .sg_list = &result, .num_sge = 1, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .send_flags = IBV_SEND_SIGNALED,
+	struct ibv_send_wr add = { .sg_list = &result,
+				   .num_sge = 1,
+				   .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+				   .send_flags = IBV_SEND_SIGNALED,
 				   .wr.atomic = { peer->buffer, 1, 0, (uint32_t)peer->key } };
-	struct ibv_send_wr write = { .next = &add, .sg_list = &data, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE,
-				     .wr.rdma = { peer->buffer + sizeof(*buffer), (uint32_t)peer->key } };
+	struct ibv_send_wr write = { .next = &add,
+				     .sg_list = &data,
+				     .num_sge = 1,
+				     .opcode = IBV_WR_RDMA_WRITE,
+				     .wr.rdma = { peer->buffer + sizeof(*buffer),
+						  (uint32_t)peer->key } };
 	struct ibv_send_wr *refused;
 	struct ibv_wc wc;
 
@@ -111,7 +125,10 @@ int main(int argc, char **argv)
 	struct ibv_pd *pd = ibv_alloc_pd(context);
 	struct ibv_cq *cq = ibv_create_cq(context, 8, NULL, NULL, 0);
 	struct ibv_mr *region = ibv_reg_mr(pd, buffer, sizeof(buffer), ACCESS);
-	struct ibv_qp *qp = ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .send_cq = cq, .recv_cq = cq, .cap = { 4, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC });
+	struct ibv_qp *qp = ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .send_cq = cq,
+									  .recv_cq = cq,
+									  .cap = { 4, 1, 1, 1, 0 },
+									  .qp_type = IBV_QPT_RC });
 	struct ibv_device_attr device;
 	char line[16];
 
@@ -132,6 +149,7 @@ int main(int argc, char **argv)
 			continue;
 		if (!fgets(line, sizeof(line), stdin))
 			return 0;
-		NEED(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .path_mig_state = IBV_MIG_MIGRATED }, IBV_QP_PATH_MIG_STATE));
+		NEED(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .path_mig_state = IBV_MIG_MIGRATED },
+				    IBV_QP_PATH_MIG_STATE));
 	}
 }

@@ -114,9 +114,7 @@ static struct flow_count *count_of(struct fault *fault, const struct flow *flow)
 
 	if (found || !count)
 		return count;
-	*count = (struct flow_count){
-		flow->key, hash_add(fault->salt, flow_identity(flow)), 0
-	};
+	*count = (struct flow_count){ flow->key, hash_add(fault->salt, flow_identity(flow)), 0 };
 	if (tsearch(count, &fault->flows, flow_key_compare))
 		return count;
 	free(count);

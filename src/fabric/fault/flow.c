@@ -37,8 +37,10 @@ struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;
 	struct subnet *subnet = fabric->subnet;
-	const struct device *from = subnet ? packet_origin(subnet, packet)->node->device : fabric_locate(fabric, &network->sgid).device;
-	const struct device *to = subnet ? receiver_on_subnet(subnet, packet) : fabric_locate(fabric, &network->dgid).device;
+	const struct device *from = subnet ? packet_origin(subnet, packet)->node->device
+					   : fabric_locate(fabric, &network->sgid).device;
+	const struct device *to = subnet ? receiver_on_subnet(subnet, packet)
+					 : fabric_locate(fabric, &network->dgid).device;
 	uint32_t source_qpn = packet->source_qpn;
 
 	/* On the wire, only a datagram names its sender. */
@@ -48,8 +50,9 @@ struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 		source_qpn = receiver ? receiver->qp->attr.dest_qp_num : 0;
 	}
 	return (struct flow){
-		.key = { address_of(subnet, &network->sgid, network->slid), address_of(subnet, &network->dgid, network->dlid), source_qpn, packet->dest_qpn,
-			 opcode_is_response(packet->opcode) },
+		.key = { address_of(subnet, &network->sgid, network->slid),
+			 address_of(subnet, &network->dgid, network->dlid), source_qpn,
+			 packet->dest_qpn, opcode_is_response(packet->opcode) },
 		.from = { from ? from->node : NULL, source_qpn },
 		.to = { to ? to->node : NULL, packet->dest_qpn },
 		.sender = from,
@@ -69,7 +72,8 @@ uint64_t flow_identity(const struct flow *flow)
 {
 	const struct flow_key *key = &flow->key;
 
-	return add_end(add_end(key->is_response, flow->sender, key->source_qpn), flow->receiver, key->dest_qpn);
+	return add_end(add_end(key->is_response, flow->sender, key->source_qpn), flow->receiver,
+		       key->dest_qpn);
 }
 
 int flow_key_compare(const void *a, const void *b)

@@ -19,7 +19,8 @@ static uint8_t choose_in(struct arbiter *arbiter, const struct subnet_port *port
 			arbiter->chosen = priority;
 			return entry.vl;
 		}
-		place = (struct table_place){ (uint8_t)((place.index + 1) % ARBITRATION_CAPACITY), 0 };
+		place = (struct table_place){ (uint8_t)((place.index + 1) % ARBITRATION_CAPACITY),
+					      0 };
 	}
 	return NO_LANE;
 }
@@ -30,8 +31,9 @@ uint8_t arbiter_choose(struct arbiter *arbiter, const struct subnet_port *port, 
 	if (subnet_port_vl_count(port) == 1)
 		return ready ? (uint8_t)__builtin_ctz(ready) : NO_LANE;
 
-	const bool low_first = port->vl_high_limit != HIGH_UNLIMITED &&
-			       arbiter->high_bytes > (uint32_t)port->vl_high_limit * HIGH_LIMIT_BYTES;
+	const bool low_first =
+		port->vl_high_limit != HIGH_UNLIMITED &&
+		arbiter->high_bytes > (uint32_t)port->vl_high_limit * HIGH_LIMIT_BYTES;
 	const uint8_t vl =
 		choose_in(arbiter, port, low_first ? ARBITRATION_LOW : ARBITRATION_HIGH, ready);
 

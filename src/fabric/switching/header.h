@@ -13,7 +13,8 @@ static inline struct forward_header packet_forward_header(const struct packet *p
 
 	return (struct forward_header){
 		.dlid = network->dlid,
-		.flow = (uint32_t)hash_add(hash_add(network->slid, network->dlid), packet->dest_qpn),
+		.flow = (uint32_t)hash_add(hash_add(network->slid, network->dlid),
+					   packet->dest_qpn),
 		.payload_bytes = packet->payload_bytes,
 		.pkey = packet->pkey,
 		.sl = network->sl,

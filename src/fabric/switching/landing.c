@@ -1,7 +1,8 @@
 #include "fabric/switching/landing.h"
 
 #include "fabric/arrival.h"
-#include "fabric/mad/carrier.h"
+#include "fabric/gsi.h"
+#include "fabric/subnet/subnet.h"
 
 #include <stdlib.h>
 
@@ -24,6 +25,15 @@ static void count_damage(struct subnet_port *end)
 		hca_port(device->hca, subnet_device_port(end))->incidents[INCIDENT_BAD_CRC]++;
 }
 
+static bool has_foreign_gid(struct subnet_port *end, const struct network_header *network)
+{
+	const struct device *device = end->node->device;
+
+	return device && network->framing == FRAMING_IB_GLOBAL &&
+	       !lid_is_multicast(network->dlid) &&
+	       !port_takes_gid(hca_port(device->hca, subnet_device_port(end)), &network->dgid);
+}
+
 void landing_deliver(struct subnet_port *in, struct list *frames)
 {
 	struct packet run[RUN_PACKETS];
@@ -35,8 +45,8 @@ void landing_deliver(struct subnet_port *in, struct list *frames)
 		if (packet->corrupted && !arrival_passes_crc(packet))
 			count_damage(subnet_end_port(in));
 		else if (packet->dest_qpn <= GSI_QPN)
-			mad_receive_packet(mad_port_of_subnet(in), packet->entry_port, packet);
-		else
+			gsi_receive(in->node->device, in->number, packet);
+		else if (!has_foreign_gid(subnet_end_port(in), &packet->network))
 			run[count++] = *packet;
 		if (count == RUN_PACKETS) {
 			hand_over(in, run, count);

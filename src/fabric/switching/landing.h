@@ -1,4 +1,5 @@
-/* fabric/switching/landing.h: hands packets that have crossed the subnet to the node they reached. */
+/* fabric/switching/landing.h: hands packets that have crossed the subnet to the node they reached.
+ */
 #pragma once
 
 #include "fabric/switching/lane.h"

@@ -39,7 +39,8 @@ static void enqueue(struct switching *switching, struct subnet_port *out, uint8_
 		    struct frame *frame)
 {
 	struct lane *lane = frame ? lane_of(&switching->lists, out, index) : NULL;
-	const bool is_copy = lane && frame->switches && lid_is_multicast(frame->packet.network.dlid);
+	const bool is_copy =
+		lane && frame->switches && lid_is_multicast(frame->packet.network.dlid);
 
 	if (lane && lane->count < (is_copy ? MULTICAST_LANE_PACKETS : QUEUE_OVERFLOW_PACKETS)) {
 		lane_push(lane, frame);
@@ -262,7 +263,8 @@ static uint8_t first_lane(struct subnet_port *origin, const struct forward_heade
 {
 	*hop = (struct hop){ .out = origin, .vl = header->management ? MANAGEMENT_VL : 0 };
 	if (header->dlid != LID_PERMISSIVE) {
-		if (subnet_port_has_lid(origin, header->dlid) && (header->management || origin->state == IBV_PORT_ACTIVE))
+		if (subnet_port_has_lid(origin, header->dlid) &&
+		    (header->management || origin->state == IBV_PORT_ACTIVE))
 			return LANE_INTERNAL;
 		*hop = forward_first(origin, header);
 	}

@@ -39,7 +39,8 @@ static bool came_by_alternate(struct hca *hca, const struct qp *qp, uint8_t numb
 	const struct port *port = hca_port(hca, number);
 
 	return number == qp->attr.alt_port_num && network->slid == alternate->dlid &&
-	       port_path_bits(port, network->dlid) == port_path_bits(port, alternate->src_path_bits) &&
+	       port_path_bits(port, network->dlid) ==
+		       port_path_bits(port, alternate->src_path_bits) &&
 	       pkeys_match(packet->pkey, port->pkeys[qp->attr.alt_pkey_index]) &&
 	       (network->framing == FRAMING_IB_LOCAL || !alternate->is_global ||
 		gid_equal(&network->sgid, &alternate->grh.dgid));

@@ -87,7 +87,8 @@ static bool transition_allowed(const struct qp *qp, enum ibv_qp_state from, enum
 }
 
 /* Only an alternate path can be armed, and only an armed one taken. */
-static bool may_enter_migration_state(const struct qp *qp, const struct ibv_qp_attr *attr, uint32_t mask)
+static bool may_enter_migration_state(const struct qp *qp, const struct ibv_qp_attr *attr,
+				      uint32_t mask)
 {
 	if (attr->path_mig_state == IBV_MIG_MIGRATED)
 		return qp->attr.path_mig_state != IBV_MIG_REARM;
@@ -111,7 +112,8 @@ static int check_values(struct device *device, const struct qp *qp, const struct
 	    (mask & IBV_QP_PATH_MIG_STATE && attr->path_mig_state > IBV_MIG_ARMED) ||
 	    (mask & IBV_QP_AV && attr->ah_attr.port_num != port_number))
 		return -EINVAL;
-	if (mask & IBV_QP_PATH_MIG_STATE && !port_is_roce(port) && !may_enter_migration_state(qp, attr, mask))
+	if (mask & IBV_QP_PATH_MIG_STATE && !port_is_roce(port) &&
+	    !may_enter_migration_state(qp, attr, mask))
 		return -EINVAL;
 	if (mask & IBV_QP_ALT_PATH &&
 	    (attr->alt_port_num != attr->alt_ah_attr.port_num || attr->alt_timeout > 31 ||

@@ -31,7 +31,8 @@ static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct 
 }
 
 /* False if the packet asks for a migration that cannot be made. */
-static RARE bool follow_migration(struct qp_record *record, uint8_t port, const struct packet *packet)
+static RARE bool follow_migration(struct qp_record *record, uint8_t port,
+				  const struct packet *packet)
 {
 	struct flow *flow = flow_of(record);
 
@@ -39,7 +40,8 @@ static RARE bool follow_migration(struct qp_record *record, uint8_t port, const 
 		return false;
 	if (migration_follow(record, port, packet) && flow)
 		flow->outbound.retries = 0;
-	return !packet->migrated || !migration_is_armed(resource_view(&record->resource), record->qp);
+	return !packet->migrated ||
+	       !migration_is_armed(resource_view(&record->resource), record->qp);
 }
 
 /* Like take_requests, it returns how many are dealt with. */
@@ -165,7 +167,8 @@ uint32_t packet_path_receive(struct device *device, uint8_t port, const struct p
 			take_multicast(&worker, device, port, packets);
 		else
 			unknown += !record;
-		if (record && unlikely(record->qp->attr.path_mig_state != IBV_MIG_MIGRATED) && !follow_migration(record, port, packets))
+		if (record && unlikely(record->qp->attr.path_mig_state != IBV_MIG_MIGRATED) &&
+		    !follow_migration(record, port, packets))
 			continue;
 		if (!record || !admits(view, record->qp, port, packets))
 			continue;

@@ -189,7 +189,8 @@ static void a_credit_deadlock_ends_in_counted_drops(UNUSED void **state)
 static void multicast_follows_the_tables(UNUSED void **state)
 {
 	for (uint32_t i = 0; i < HOSTS; i++) {
-		const uint16_t masks[MULTICAST_BLOCK] = { (uint16_t)(1 << host(i)->peer->number | (i < 2) << clockwise(i)->number) };
+		const uint16_t masks[MULTICAST_BLOCK] = { (
+			uint16_t)(1 << host(i)->peer->number | (i < 2) << clockwise(i)->number) };
 
 		assert_int_equal(switch_write_multicast(switch_of(i), 0, 0, masks), 0);
 	}
