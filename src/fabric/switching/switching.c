@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define LINK_TURN_PACKETS 32
+#define VISIT_PACKETS 4 /* few, so that the ports that feed one lane share it evenly */
 #define DRAIN_TURNS 64
 /* For a multicast loop, whose copies multiply faster than credits hold them back. */
 #define MULTICAST_LANE_PACKETS 1024
@@ -183,16 +184,20 @@ static void serve(struct switching *switching, struct port_queues *queues)
 	if (queues->turn != switching->turn)
 		queues->sent = 0;
 	queues->turn = switching->turn;
-	while (queues->sent < LINK_TURN_PACKETS) {
+	for (uint32_t i = 0; i < VISIT_PACKETS && queues->sent < LINK_TURN_PACKETS; i++) {
 		const uint8_t index = choose_lane(queues);
 
-		if (index == NO_LANE)
-			break;
+		if (index == NO_LANE) {
+			list_remove(&queues->scheduled);
+			return;
+		}
 		send_head(switching, &queues->lanes[index]);
 	}
 	list_remove(&queues->scheduled);
-	if (queues->sent == LINK_TURN_PACKETS && queues->filled)
-		list_append(&switching->spent, &queues->scheduled);
+	if (queues->filled)
+		list_append(queues->sent < LINK_TURN_PACKETS ? &switching->lists.ready
+							     : &switching->spent,
+			    &queues->scheduled);
 }
 
 static void run_turn(struct switching *switching)
