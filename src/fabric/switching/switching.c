@@ -9,7 +9,6 @@
 #include <stdlib.h>
 
 #define LINK_TURN_PACKETS 32
-#define VISIT_PACKETS 4 /* few, so that the ports that feed one lane share it evenly */
 #define DRAIN_TURNS 64
 /* For a multicast loop, whose copies multiply faster than credits hold them back. */
 #define MULTICAST_LANE_PACKETS 1024
@@ -179,24 +178,21 @@ static uint8_t choose_lane(struct port_queues *queues)
 	return ready ? arbiter_choose(&queues->arbiter, queues->port, ready) : NO_LANE;
 }
 
+/* One packet at a time, so that the ports that feed one lane share it evenly. */
 static void serve(struct switching *switching, struct port_queues *queues)
 {
 	if (queues->turn != switching->turn)
 		queues->sent = 0;
 	queues->turn = switching->turn;
-	for (uint32_t i = 0; i < VISIT_PACKETS && queues->sent < LINK_TURN_PACKETS; i++) {
-		const uint8_t index = choose_lane(queues);
 
-		if (index == NO_LANE) {
-			list_remove(&queues->scheduled);
-			return;
-		}
+	const bool is_spent = queues->sent == LINK_TURN_PACKETS;
+	const uint8_t index = is_spent ? NO_LANE : choose_lane(queues);
+
+	if (index != NO_LANE)
 		send_head(switching, &queues->lanes[index]);
-	}
 	list_remove(&queues->scheduled);
-	if (queues->filled)
-		list_append(queues->sent < LINK_TURN_PACKETS ? &switching->lists.ready
-							     : &switching->spent,
+	if (queues->filled && (is_spent || index != NO_LANE))
+		list_append(is_spent ? &switching->spent : &switching->lists.ready,
 			    &queues->scheduled);
 }
 

@@ -85,7 +85,8 @@ int uverbs_query_device(struct command *command)
 			      .per_transport_caps = { .rc_odp_caps = ON_DEMAND_RELIABLE,
 						      .uc_odp_caps = ON_DEMAND_UNRELIABLE,
 						      .ud_odp_caps = ON_DEMAND_DATAGRAM } },
-		.device_cap_flags_ex = device_capabilities(device->hca) | DEVICE_ATOMIC_WRITE,
+		.device_cap_flags_ex =
+			device_capabilities(command->context->device->hca) | DEVICE_ATOMIC_WRITE,
 	};
 
 	if (command->extended && (in->comp_mask || in->reserved))
