@@ -1,6 +1,6 @@
 #include "fabric/arrival.h"
 
-#include "fabric/gsi.h"
+#include "fabric/mad/carrier.h"
 #include "fabric/packet_queue.h"
 #include "fabric/route.h"
 #include "hca/control/group.h"
@@ -51,7 +51,7 @@ static void reach_port(struct endpoint at, const struct packet *packets, uint32_
 			counters->values[COUNTER_RCV_ERRORS]++;
 			count_incidents(at, INCIDENT_BAD_CRC, 1);
 		} else {
-			gsi_receive(at.device, at.port, packet);
+			mad_receive_packet(mad_port_of_device(at.device, at.port), at.port, packet);
 		}
 	}
 	arrival_hand_to_transport(at, packets + start, count - start);

@@ -4,6 +4,7 @@
 #include "fabric/capture.h"
 #include "fabric/gsi.h"
 #include "fabric/link.h"
+#include "fabric/mad/layer.h"
 #include "fabric/route.h"
 #include "fabric/subnet/star.h"
 #include "fabric/wire.h"
@@ -77,8 +78,9 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 	fabric->options = *options;
 	fabric->link = link_create(fabric);
 	fabric->capture = capture_create(loop, fabric);
-	fabric->gsi = gsi_create();
-	if (!fabric->link || !fabric->capture || !fabric->gsi)
+	fabric->mad = mad_layer_create(fabric);
+	fabric->gsi = gsi_create(fabric);
+	if (!fabric->link || !fabric->capture || !fabric->mad || !fabric->gsi)
 		fail(err, ENOMEM, "out of memory for the fabric");
 	else if (open_wire(fabric, loop, err) && make_subnet(fabric, err) &&
 		 fabric_add_default_node(fabric, err))
@@ -100,6 +102,7 @@ void fabric_destroy(struct fabric *fabric)
 	if (fabric->wire)
 		wire_destroy(fabric->wire);
 	gsi_destroy(fabric->gsi);
+	mad_layer_destroy(fabric->mad);
 	if (fabric->link)
 		link_destroy(fabric->link);
 	if (fabric->capture)

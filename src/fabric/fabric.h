@@ -72,6 +72,7 @@ struct fabric {
 	struct gid_index gids;
 	struct link *link;
 	struct faults *faults; /* the link's */
+	struct mad_layer *mad;
 	struct gsi *gsi;
 	struct capture *capture;
 	struct subnet *subnet; /* NULL on RoCE */

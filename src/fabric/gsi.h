@@ -1,12 +1,9 @@
-/* fabric/gsi.h: management datagrams between ports' general service interfaces (QP1). */
+/* fabric/gsi.h: QP1 for a built-in agent that thinks in devices and address vectors, as the CM
+ * does. It is a front for fabric/mad. */
 #pragma once
 
-#include "fabric/fabric.h"
-#include "packet/mad.h"
+#include "fabric/mad/port.h"
 #include "packet/packet.h"
-
-#define GSI_QPN 1
-#define GSI_QKEY UINT32_C(0x80010000)
 
 struct gsi_address {
 	struct ibv_ah_attr vector;
@@ -24,15 +21,13 @@ struct gsi_datagram {
 typedef void gsi_handler(void *owner, const struct gsi_datagram *datagram);
 
 /* NULL when memory runs out. */
-struct gsi *gsi_create(void);
+struct gsi *gsi_create(struct fabric *fabric);
 void gsi_destroy(struct gsi *gsi);
 
-/* For that class on every port. With NULL, its datagrams are dropped. */
+/* For that class on every port. Gets and Sets are not for it. NULL removes it. */
 void gsi_set_handler(struct gsi *gsi, enum mad_class class, gsi_handler *handler, void *owner);
 
 /* The datagram arrives from the loop, in order, or is lost without a word. Returns 0, or as
- * address_check. */
+ * mad_send. */
 int gsi_send(struct device *device, uint8_t port, const struct gsi_address *address,
 	     const void *mad, size_t length);
-/* For a packet that has reached the port's QP1. */
-void gsi_receive(struct device *device, uint8_t port, const struct packet *packet);

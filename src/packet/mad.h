@@ -14,7 +14,13 @@ enum mad_class {
 	MAD_CLASS_SUBNET = 0x01,
 	MAD_CLASS_SUBNET_ADMINISTRATION = 0x03,
 	MAD_CLASS_PERFORMANCE = 0x04,
+	MAD_CLASS_BASEBOARD = 0x05,
+	MAD_CLASS_DEVICE_MANAGEMENT = 0x06,
 	MAD_CLASS_CM = 0x07,
+	MAD_CLASS_DEVICE_ADMINISTRATION = 0x10,
+	MAD_CLASS_BOOT_INFORMATION = 0x12,
+	MAD_CLASS_OUI_FIRST = 0x30,
+	MAD_CLASS_OUI_LAST = 0x4f,
 	MAD_CLASS_SUBNET_DIRECTED = 0x81,
 };
 
@@ -25,6 +31,7 @@ enum mad_method {
 	MAD_METHOD_TRAP = 0x05,
 	MAD_METHOD_REPORT = 0x06,
 	MAD_METHOD_TRAP_REPRESS = 0x07,
+	MAD_METHOD_RESPONSE_BIT = 0x80,
 	MAD_METHOD_GET_RESPONSE = 0x81,
 	MAD_METHOD_REPORT_RESPONSE = 0x86,
 };
@@ -54,4 +61,14 @@ DEFINE_LAYOUT(MAD, MAD_HEADER_SIZE);
 static inline struct bytes mad_data(struct bytes mad)
 {
 	return bytes_after(mad, MAD_HEADER_SIZE);
+}
+
+/* Whether it carries on another's transaction. */
+static inline bool mad_is_response(struct bytes mad)
+{
+	const uint8_t method = field_get8(mad, MAD_METHOD);
+
+	return method & MAD_METHOD_RESPONSE_BIT || method == MAD_METHOD_TRAP_REPRESS ||
+	       (field_get8(mad, MAD_CLASS) == MAD_CLASS_BASEBOARD &&
+		field_get(mad, MAD_MODIFIER) & 1);
 }

@@ -25,7 +25,8 @@ struct mad_client {
 	 * request, and may be shorter than MAD_SIZE. */
 	void (*receive)(void *owner, const struct mad_datagram *datagram,
 			const struct mad_request *request);
-	/* -ETIMEDOUT after the last retry, or -ECONNABORTED if an RMPP peer gave up. May be NULL. */
+	/* -ETIMEDOUT after the last retry, or -ECONNABORTED if an RMPP peer gave up. May be NULL.
+	 */
 	void (*fail)(void *owner, const struct mad_request *request, int status);
 };
 

@@ -1,0 +1,12 @@
+/* fabric/mad/envelope.h: between a datagram with its address, and the packet that carries it. */
+#pragma once
+
+#include "fabric/mad/port.h"
+#include "packet/packet.h"
+
+/* The packet borrows `mad`. Returns as mad_send. */
+int envelope_seal(struct mad_port from, const struct mad_address *to, struct bytes mad,
+		  struct packet *packet);
+/* Makes the checks of QP0 or QP1. False for a packet that fails one, which is counted. */
+bool envelope_open(struct mad_port at, uint8_t entry_port, const struct packet *packet,
+		   struct mad_datagram *datagram);

@@ -1,0 +1,77 @@
+/* fabric/mad/layer.h: the state that the files of this folder share, and its life. */
+#pragma once
+
+#include "base/hash.h"
+#include "fabric/mad/agent.h"
+#include "fabric/mad/backlog.h"
+
+#define MAD_BUCKETS 1024
+
+struct mad_layer {
+	struct fabric *fabric;
+	struct {
+		mad_handler *handler;
+		void *owner;
+	} classes[UINT8_MAX + 1];
+	uint32_t psn;
+	struct backlog backlog;
+	struct pool agents; /* by the high half of their transaction IDs */
+	struct list agents_by_port[MAD_BUCKETS];
+	struct list transactions[MAD_BUCKETS], reassemblies[MAD_BUCKETS]; /* by transaction ID */
+	struct list spare_transactions;
+};
+
+struct mad_agent {
+	struct list link;
+	struct mad_port port;
+	struct mad_registration registration;
+	uint32_t number;
+	struct list transactions, reassemblies;
+	uint32_t transaction_count, reassembly_count;
+};
+
+/* NULL when memory runs out. */
+struct mad_layer *mad_layer_create(struct fabric *fabric);
+/* Every client must have unregistered. */
+void mad_layer_destroy(struct mad_layer *layer);
+
+/* Gives a datagram that its port has accepted to whoever takes it. */
+void mad_dispatch(const struct mad_datagram *datagram);
+/* False if no client takes it. */
+bool mad_offer_to_clients(const struct mad_datagram *datagram);
+
+static inline struct timers *mad_timers(const struct mad_layer *layer)
+{
+	return &layer->fabric->registry->loop->timers;
+}
+
+static inline struct mad_layer *mad_agent_layer(const struct mad_agent *agent)
+{
+	return agent->port.fabric->mad;
+}
+
+static inline bool mad_agent_leaves_rmpp_to_us(const struct mad_agent *agent)
+{
+	return agent->registration.rmpp_version && !agent->registration.does_own_rmpp;
+}
+
+static inline uint32_t mad_bucket(uint64_t key)
+{
+	return (uint32_t)(hash_add(0, key) % MAD_BUCKETS);
+}
+
+static inline bool mad_same_peer(const struct mad_address *a, const struct mad_address *b)
+{
+	if (a->qpn != b->qpn)
+		return false;
+	return a->is_global && b->is_global ? gid_equal(&a->grh.dgid, &b->grh.dgid)
+					    : a->lid == b->lid;
+}
+
+/* The same transaction ID and class, and the same way: both responses, or neither. */
+static inline bool mad_same_message(struct bytes a, struct bytes b)
+{
+	return field_get(a, MAD_TRANSACTION_ID) == field_get(b, MAD_TRANSACTION_ID) &&
+	       field_get(a, MAD_CLASS) == field_get(b, MAD_CLASS) &&
+	       mad_is_response(a) == mad_is_response(b);
+}
