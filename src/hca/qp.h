@@ -10,6 +10,7 @@
 
 #define QPN_INDEX_BITS 17 /* the bits above them change when an entry is used again */
 #define QPN_MASK UINT32_C(0xffffff)
+#define GSI_QPN 1
 #define QPN_MULTICAST QPN_MASK
 #define PSN_MASK UINT32_C(0xffffff)
 

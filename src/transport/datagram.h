@@ -35,3 +35,9 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
  * the same to a sender. */
 enum answer datagram_deliver(struct worker *worker, struct hca *hca, uint8_t port, uint32_t qpn,
 			     const struct datagram *datagram);
+
+/* QP1 lives in the service, and takes only packets. */
+static inline enum verdict datagram_verdict(struct route route, uint32_t qpn)
+{
+	return unlikely(qpn == GSI_QPN) ? VERDICT_PACKET : (enum verdict)route.verdict;
+}

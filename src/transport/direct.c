@@ -220,7 +220,7 @@ static enum answer carry_datagram(struct worker *worker, struct qp *qp, struct p
 	struct view *view = worker->view;
 	const struct route route = path_route(view, qp_hca(view, qp), path);
 
-	switch ((enum verdict)route.verdict) {
+	switch (datagram_verdict(route, qpn)) {
 	case VERDICT_DIRECT:
 		return datagram_deliver(worker, view_hca(view, route.device), route.port, qpn,
 					datagram);

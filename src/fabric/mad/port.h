@@ -3,10 +3,10 @@
 #pragma once
 
 #include "fabric/fabric.h"
+#include "hca/qp.h"
 #include "packet/mad.h"
 
 #define SMI_QPN 0
-#define GSI_QPN 1
 #define GSI_QKEY UINT32_C(0x80010000)
 #define MAD_PERMISSIVE_LID UINT32_C(0xffff)
 /* Of one datagram. */

@@ -248,10 +248,11 @@ static enum burst_end add_datagram(struct filler *filler)
 	const struct send_request *request = &filler->request;
 	enum ibv_wc_status status;
 	struct path *path = datagram_find_path(view, qp, request, &status);
+	const uint32_t qpn = request->datagram.qpn & QPN_MASK;
 
 	if (!path)
 		return end_unsent(filler, status);
-	if (path_route(view, qp_hca(view, qp), path).verdict != VERDICT_PACKET)
+	if (datagram_verdict(path_route(view, qp_hca(view, qp), path), qpn) != VERDICT_PACKET)
 		return BURST_WAITING;
 
 	const enum burst_end loaded = load(filler, 0, (uint32_t)request->length);
@@ -262,7 +263,7 @@ static enum burst_end add_datagram(struct filler *filler)
 	const struct packet blank = flow_blank_packet(filler->flow, path);
 	struct packet *packet = append(filler, &blank, 1, true, true);
 
-	packet->dest_qpn = request->datagram.qpn & QPN_MASK;
+	packet->dest_qpn = qpn;
 	packet->qkey = datagram_qkey(qp, request);
 	give_payload(filler->burst, packet, (uint32_t)request->length);
 	return BURST_FULL;
