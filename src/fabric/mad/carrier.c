@@ -52,8 +52,8 @@ static void arrive(struct subnet_port *entered, const struct packet *packet)
 	const struct mad_port at = mad_port_of_subnet(entered);
 	struct mad_datagram datagram;
 
-	if (!envelope_open(at, entered->number, packet, &datagram) ||
-	    backlog_add(&at.fabric->mad->backlog, &datagram))
+	if (!mad_unwrap(at, entered->number, packet, &datagram) ||
+	    inbox_add(&at.fabric->mad->inbox, &datagram))
 		return;
 	if (packet->dest_qpn == SMI_QPN)
 		subnet_port_counters(at.subnet_port)->values[COUNTER_VL15_DROPPED]++;
@@ -161,7 +161,7 @@ void mad_receive_packet(struct mad_port at, uint8_t entry_port, const struct pac
 
 	if (at.subnet_port && packet->dest_qpn == SMI_QPN)
 		enter_node(&at.subnet_port->node->ports[entry_port], packet);
-	else if (envelope_open(at, entry_port, packet, &datagram))
+	else if (mad_unwrap(at, entry_port, packet, &datagram))
 		mad_dispatch(&datagram);
 }
 
@@ -183,7 +183,7 @@ int mad_send(struct mad_port from, const struct mad_address *to, struct bytes ma
 	struct packet packet;
 	const int status = mad.length < MAD_SIZE || mad.length > MAD_BYTES_MAX
 				   ? -EINVAL
-				   : envelope_seal(from, to, mad, &packet);
+				   : mad_wrap(from, to, mad, &packet);
 
 	if (status)
 		return status;

@@ -94,7 +94,7 @@ static int address_on_subnet(const struct subnet_port *from, const struct mad_ad
 	return network->sgid.global.interface_id ? 0 : -ENODATA;
 }
 
-int envelope_seal(struct mad_port from, const struct mad_address *to, struct bytes mad,
+int mad_wrap(struct mad_port from, const struct mad_address *to, struct bytes mad,
 		  struct packet *packet)
 {
 	const bool is_smp = mad_class_is_subnet(field_get8(mad, MAD_CLASS));
@@ -153,7 +153,7 @@ static int match_pkey(struct mad_port at, uint16_t pkey)
 			      : port_pkey_match(roce_port(at), pkey);
 }
 
-bool envelope_open(struct mad_port at, uint8_t entry_port, const struct packet *packet,
+bool mad_unwrap(struct mad_port at, uint8_t entry_port, const struct packet *packet,
 		   struct mad_datagram *datagram)
 {
 	const struct bytes mad = { packet->payload, packet->payload_bytes };

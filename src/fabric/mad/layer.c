@@ -74,7 +74,7 @@ struct mad_layer *mad_layer_create(struct fabric *fabric)
 	if (!layer)
 		return NULL;
 	layer->fabric = fabric;
-	backlog_init(&layer->backlog, mad_timers(layer));
+	inbox_init(&layer->inbox, mad_timers(layer));
 	pool_init(&layer->agents, 1, AGENTS_MAX);
 	for (uint32_t i = 0; i < MAD_BUCKETS; i++) {
 		list_init(&layer->agents_by_port[i]);
@@ -91,6 +91,6 @@ void mad_layer_destroy(struct mad_layer *layer)
 		return;
 	transactions_free_spare(layer);
 	pool_destroy(&layer->agents);
-	backlog_destroy(&layer->backlog);
+	inbox_destroy(&layer->inbox);
 	free(layer);
 }

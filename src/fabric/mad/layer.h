@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 #include "fabric/mad/agent.h"
-#include "fabric/mad/backlog.h"
+#include "fabric/mad/inbox.h"
 
 #define MAD_BUCKETS 1024
 
@@ -14,7 +14,7 @@ struct mad_layer {
 		void *owner;
 	} classes[UINT8_MAX + 1];
 	uint32_t psn;
-	struct backlog backlog;
+	struct inbox inbox;
 	struct pool agents; /* by the high half of their transaction IDs */
 	struct list agents_by_port[MAD_BUCKETS];
 	struct list transactions[MAD_BUCKETS], reassemblies[MAD_BUCKETS]; /* by transaction ID */

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-/* However wide a window the receiver opens, so that one sender cannot fill the backlog. */
+/* However wide a window the receiver opens, so that one sender cannot fill the inbox. */
 #define SEGMENTS_IN_FLIGHT_MAX 1024
 
 struct header {
