@@ -63,8 +63,10 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 			     struct error *err)
 {
 	struct fabric *fabric = calloc(1, sizeof(*fabric));
-	const struct registry_hooks hooks = { fabric, adapter_formats, route_for_registry,
-					      engine_attend_qp, transmit_for_registry };
+	const struct registry_hooks hooks = {
+		fabric,		  adapter_formats,	 route_for_registry,
+		engine_attend_qp, transmit_for_registry, fabric_lay_trail
+	};
 
 	if (fabric)
 		fabric->registry = registry_create(loop, &hooks);

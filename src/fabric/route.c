@@ -4,6 +4,7 @@
 #include "fabric/fault/faults.h"
 #include "fabric/subnet/forward.h"
 #include "fabric/subnet/port_tables.h"
+#include "fabric/subnet/trail.h"
 #include "fabric/wire.h"
 #include "hca/control/migration.h"
 
@@ -44,17 +45,23 @@ static bool arrives_alike(struct subnet_port *source, const struct forward_heade
 	return forward_walk(source, header, NULL, NULL).arrived == end;
 }
 
-/* Where all that is sent along the path arrives, by one way. NULL if that depends on the packet, or
- * if a switch would drop it, and so has to count it. */
-static struct subnet_port *sure_end(struct subnet_port *source, const struct path *path,
-				    const struct qp *qp)
+static struct forward_header header_for(struct subnet_port *source, const struct path *path,
+					const struct qp *qp)
 {
-	struct forward_header header = {
+	return (struct forward_header){
 		.dlid = path->address.dlid,
 		.sl = path->address.sl,
 		.pkey = subnet_port_pkey(source, qp ? qp->attr.pkey_index : 0),
 		.payload_bytes = mtu_bytes(qp ? qp->attr.path_mtu : source->neighbor_mtu),
 	};
+}
+
+/* Where all that is sent along the path arrives, by one way. NULL if that depends on the packet, or
+ * if a switch would drop it, and so has to count it. */
+static struct subnet_port *sure_end(struct subnet_port *source, const struct path *path,
+				    const struct qp *qp)
+{
+	struct forward_header header = header_for(source, path, qp);
 	const struct walk walk = forward_walk(source, &header, NULL, NULL);
 
 	if (!walk.arrived || walk.adaptive)
@@ -123,4 +130,16 @@ struct route fabric_route(struct fabric *fabric, const struct device *from, cons
 		route.verdict = wire_reaches(fabric->wire, &path->sgid, target) ? VERDICT_PACKET
 										: VERDICT_LOST;
 	return route;
+}
+
+struct trail *fabric_lay_trail(const struct device *from, const struct path *path)
+{
+	struct subnet_port *source = subnet_port_of(from, path->address.port_num);
+
+	if (!source)
+		return NULL;
+
+	const struct forward_header header = header_for(source, path, owner_of(from, path));
+
+	return subnet_lay_trail(source, &header);
 }

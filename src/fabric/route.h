@@ -14,3 +14,5 @@ static inline struct endpoint fabric_locate(struct fabric *fabric, const union i
  * destination is one local port. */
 struct route fabric_route(struct fabric *fabric, const struct device *from,
 			  const struct path *path);
+/* For a path whose route is direct. NULL on RoCE. */
+struct trail *fabric_lay_trail(const struct device *from, const struct path *path);

@@ -26,8 +26,10 @@ struct path {
 
 struct ah {
 	alignas(CACHE_LINE) _Atomic bool valid;
-	uint32_t pd;
+	uint32_t number, pd;
 	struct path path;
+	/* On InfiniBand, for the switches on the way. Posters add, and the service takes. */
+	_Atomic uint64_t sent_packets, sent_bytes;
 };
 
 static inline struct route path_route(struct view *view, struct hca *from, struct path *path)

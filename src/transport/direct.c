@@ -240,6 +240,13 @@ static enum answer carry_datagram(struct worker *worker, struct qp *qp, struct p
 	}
 }
 
+/* Several queue pairs may share an address handle. The service looks at the packets first. */
+static void count_for_switches(struct ah *ah, const struct datagram *datagram)
+{
+	atomic_fetch_add(&ah->sent_bytes, datagram->wire_bytes);
+	atomic_fetch_add(&ah->sent_packets, 1);
+}
+
 __attribute__((flatten, noinline)) enum answer
 direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_request *request,
 		     enum ibv_wc_status *status)
@@ -265,6 +272,8 @@ direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_req
 	if (unlikely(datagram.counted) && view->is_service) {
 		multicast_count_sent(view, qp, &datagram);
 	} else {
+		if (!port_is_roce(qp_port(view, qp)))
+			count_for_switches(container_of(path, struct ah, path), &datagram);
 		qp_will_count(view, qp);
 		traffic_add(&qp->sender.counters.sent, 1, datagram.wire_bytes);
 	}

@@ -44,7 +44,7 @@ int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct res
 		return status;
 
 	struct resource *resource =
-		resource_create(pd->context, RESOURCE_AH, sizeof(*resource), pd);
+		resource_create(pd->context, RESOURCE_AH, sizeof(struct ah_record), pd);
 	struct ah *ah = resource ? resource_entry(resource, &device->hca->ahs) : NULL;
 
 	if (!ah) {
@@ -52,6 +52,8 @@ int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct res
 			resource_free(resource);
 		return -ENOMEM;
 	}
+	container_of(resource, struct ah_record, resource)->ah = ah;
+	ah->number = resource->number;
 	ah->pd = pd->number;
 	path_set(device, &ah->path, address);
 	atomic_store(&ah->valid, true);
@@ -61,7 +63,8 @@ int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct res
 
 void ah_release(struct resource *resource)
 {
-	struct ah *ah = resource_entry(resource, &resource->context->device->hca->ahs);
+	struct ah *ah = container_of(resource, struct ah_record, resource)->ah;
 
 	atomic_store(&ah->valid, false);
+	path_set_trail(resource->context->device, &ah->path, NULL);
 }

@@ -8,5 +8,11 @@ int address_check(struct device *device, const struct ibv_ah_attr *address);
 /* For an address that has passed. */
 void path_set(struct device *device, struct path *path, const struct ibv_ah_attr *address);
 
+struct ah_record {
+	struct resource resource;
+	struct ah *ah;
+	struct trail *trail; /* may be NULL */
+};
+
 int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct resource **created);
 void ah_release(struct resource *resource);

@@ -1,6 +1,11 @@
 #include "hca/control/counters.h"
 
+#include "hca/control/address.h"
 #include "hca/control/qp.h"
+#include "hca/control/registry.h"
+#include "hca/control/trail.h"
+
+#include <stdlib.h>
 
 void port_count_sent(struct port_counters *counters, struct traffic traffic, enum cast cast)
 {
@@ -51,7 +56,7 @@ static struct traffic take_news(struct traffic *known, const volatile struct tra
 /* False if there was nothing new. */
 static bool fold(struct qp_record *record)
 {
-	const struct device *device = record->resource.context->device;
+	struct device *device = record->resource.context->device;
 	const struct qp *qp = record->qp;
 	const struct port *port = hca_port(device->hca, qp->attr.port_num);
 
@@ -68,6 +73,10 @@ static bool fold(struct qp_record *record)
 
 	port_count_sent(counters, sent, UNICAST);
 	port_count_received(counters, received, UNICAST);
+	if (qp->type != IBV_QPT_UD)
+		trail_count(record->trail, sent);
+	else if (sent.packets && !port_is_roce(port))
+		device->has_sent_datagrams = true;
 	return sent.packets || received.packets;
 }
 
@@ -108,4 +117,59 @@ void device_update_counters(const struct device *device)
 				try_retire(record);
 		}
 	}
+}
+
+void ah_update_counters(struct ah_record *record)
+{
+	struct traffic news = { atomic_exchange(&record->ah->sent_packets, 0), 0 };
+
+	if (!news.packets)
+		return;
+	news.bytes = atomic_exchange(&record->ah->sent_bytes, 0) + news.packets * LRH_BYTES;
+	trail_count(record->trail, news);
+}
+
+static void update_address_handles(struct device *device)
+{
+	const struct pool *ahs = &device->pools[RESOURCE_AH];
+
+	device->has_sent_datagrams = false;
+	for (uint32_t i = 0; i < ahs->capacity; i++) {
+		struct ah_record *record = pool_find(ahs, ahs->numbers.first + i);
+
+		if (record)
+			ah_update_counters(record);
+	}
+}
+
+void registry_update_counters(const struct registry *registry)
+{
+	for (uint32_t index = 0; index < registry->device_count; index++) {
+		struct device *device = registry->devices[index];
+
+		device_update_counters(device);
+		if (device->has_sent_datagrams)
+			update_address_handles(device);
+	}
+}
+
+void path_set_trail(const struct device *device, const struct path *path, struct trail *trail)
+{
+	/* Both kinds of path lie inside the arena, so either probe is safe. */
+	const struct ah *ah = container_of(path, struct ah, path);
+	struct ah_record *handle = pool_find(&device->pools[RESOURCE_AH], ah->number);
+	struct qp_record *pair =
+		qp_record_find(device, container_of(path, struct qp, path)->number);
+	struct trail *old = trail;
+
+	if (pair && &pair->qp->path == path) {
+		fold(pair);
+		old = pair->trail;
+		pair->trail = trail;
+	} else if (handle && handle->ah == ah) {
+		ah_update_counters(handle);
+		old = handle->trail;
+		handle->trail = trail;
+	}
+	free(old);
 }

@@ -6,8 +6,12 @@
 
 #include "hca/traffic.h"
 
+struct ah_record;
 struct device;
+struct path;
 struct qp_record;
+struct registry;
+struct trail;
 
 /* Those of PortCounters and PortCountersExtended (16.1.3.5, 16.1.4.11). */
 enum port_counter {
@@ -32,6 +36,7 @@ enum port_counter {
 	COUNTER_BUFFER_OVERRUNS,
 	COUNTER_VL15_DROPPED,
 	COUNTER_XMIT_WAIT,
+	COUNTER_QP1_DROPPED,
 	PORT_COUNTERS
 };
 
@@ -39,6 +44,12 @@ enum port_counter {
 struct port_counters {
 	uint64_t values[PORT_COUNTERS];
 };
+
+/* Readers give data in words of four bytes. */
+static inline uint64_t port_counter_unit(enum port_counter counter)
+{
+	return counter == COUNTER_XMIT_BYTES || counter == COUNTER_RCV_BYTES ? 4 : 1;
+}
 
 enum cast {
 	UNICAST,
@@ -55,3 +66,11 @@ struct port_counters *device_port_counters(const struct device *device, uint8_t 
 void device_update_counters(const struct device *device);
 /* The same for one queue pair. It must come before a change of its port or its path. */
 void qp_update_counters(struct qp_record *record);
+/* For an address handle, whose datagrams count along its trail. */
+void ah_update_counters(struct ah_record *record);
+/* For all devices, since any of them may have sent through a switch. */
+void registry_update_counters(const struct registry *registry);
+
+/* Counts what has gone along the path's old trail, and takes over the new one, which may be NULL.
+ */
+void path_set_trail(const struct device *device, const struct path *path, struct trail *trail);

@@ -28,6 +28,7 @@ struct device {
 	struct list contexts;		   /* of struct ucontext */
 	void *groups;			   /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
+	bool has_sent_datagrams;	/* that their address handles' trails do not have yet */
 	struct port_counters *counters; /* one for each port */
 };
 

@@ -1,6 +1,7 @@
 #include "hca/control/qp.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define PAUSE_NS (20 * NS_PER_MS)
 #define QPN_GENERATIONS (UINT32_C(1) << (24 - QPN_INDEX_BITS))
@@ -184,6 +185,8 @@ void qp_reset(struct qp_record *record)
 	struct qp *qp = record->qp;
 
 	qp_update_counters(record);
+	free(record->trail);
+	record->trail = NULL;
 	qp_set_active(resource_view(&record->resource), qp, false);
 	qp_set_responder_depth(record, 0);
 	qp_record_set_polled(record, false);

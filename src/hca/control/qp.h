@@ -21,6 +21,7 @@ struct qp_record {
 	bool polled;		 /* for receives that are posted in the error state */
 	uint64_t backoff_ns;
 	struct traffic_counters counted; /* by its port so far, of both sides together */
+	struct trail *trail;		 /* of its path; may be NULL */
 	uint64_t retransmissions;	 /* request packets */
 	struct qp_extension *extension;	 /* may be NULL */
 };

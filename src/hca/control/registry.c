@@ -40,9 +40,14 @@ static void notify(struct view *view, const struct notice *notice)
 static void resolve(struct view *view, struct hca *from, struct path *path)
 {
 	const struct registry *registry = registry_of(view);
-	struct route route =
-		registry->hooks.route(registry->hooks.owner, registry->devices[from->index], path);
+	const struct registry_hooks *hooks = &registry->hooks;
+	const struct device *device = registry->devices[from->index];
+	struct route route = hooks->route(hooks->owner, device, path);
 
+	if (hooks->lay_trail && route.verdict == VERDICT_DIRECT)
+		path_set_trail(device, path, hooks->lay_trail(device, path));
+	else if (route.verdict == VERDICT_LOST)
+		path_set_trail(device, path, NULL);
 	route.generation = atomic_load(&view->root->generation);
 	atomic_store(&path->route, route);
 }

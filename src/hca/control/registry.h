@@ -20,6 +20,8 @@ struct registry_hooks {
 	 * delivers nothing from inside the call. */
 	uint32_t (*transmit)(void *owner, struct device *from, uint8_t port,
 			     const struct packet *packets, uint32_t count);
+	/* For a direct route. It may be NULL, and give NULL. */
+	struct trail *(*lay_trail)(const struct device *from, const struct path *path);
 };
 
 struct registry {
