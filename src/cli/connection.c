@@ -251,6 +251,16 @@ static int call(struct connection *connection, const char *command, json_t *memb
 	return status;
 }
 
+static void relay_log(int log)
+{
+	char text[4096];
+	ssize_t length;
+
+	while ((length = read(log, text, sizeof(text))) > 0)
+		if (write(STDERR_FILENO, text, (size_t)length) < 0)
+			break;
+}
+
 int connection_call(struct connection *connection, const char *command, json_t *request,
 		    json_t **result, struct error *err)
 {
@@ -260,7 +270,12 @@ int connection_call(struct connection *connection, const char *command, json_t *
 int connection_call_or_start(struct connection *connection, const char *command, json_t *request,
 			     json_t **result, struct error *err)
 {
-	return call(connection, command, request, connection->may_start, result, err);
+	const int status = call(connection, command, request, connection->may_start, result, err);
+
+	/* What the service said of its topology comes before anything that a program prints. */
+	if (connection->is_founder && connection->log >= 0)
+		relay_log(connection->log);
+	return status;
 }
 
 int connection_wait_for_end(struct connection *connection, struct error *err)
@@ -289,16 +304,6 @@ static void end_private_fabric(struct connection *connection)
 		directory_remove(directory, connection->path);
 		close(directory);
 	}
-}
-
-static void relay_log(int log)
-{
-	char text[4096];
-	ssize_t length;
-
-	while ((length = read(log, text, sizeof(text))) > 0)
-		if (write(STDERR_FILENO, text, (size_t)length) < 0)
-			break;
 }
 
 void connection_close(struct connection *connection)

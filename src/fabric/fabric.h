@@ -62,7 +62,7 @@ struct node {
 	struct in_addr address; /* on the loopback network */
 	uint32_t device_count;	/* uverbsN is devices[N] */
 	struct device *devices[NODE_MAX_DEVICES];
-	uint32_t program_count; /* processes that have opened a device */
+	uint32_t program_count;	   /* processes that have opened a device */
 	struct subnet_node *place; /* in the subnet; NULL on RoCE */
 };
 
@@ -76,9 +76,12 @@ struct fabric {
 	struct gsi *gsi;
 	struct capture *capture;
 	struct subnet *subnet; /* NULL on RoCE */
-	struct wire *wire; /* NULL without --wire */
-	struct cm *cm;	   /* the layer above sets it */
-	struct cma *cma;   /* and this */
+	struct wire *wire;     /* NULL without --wire */
+	struct cm *cm;	       /* the layer above sets it */
+	struct cma *cma;       /* and this */
+	/* The service sets these, to hear that a port became active or stopped being so. */
+	void (*carrier_changed)(void *owner, const struct node *node);
+	void *owner;
 	uint32_t node_count;
 	struct node **nodes; /* the default node first; of a topology, only those in use */
 };
@@ -116,6 +119,12 @@ static inline bool gid_is_of_nodes(const union ibv_gid *gid)
 {
 	return gid_is_ipv4(gid) &&
 	       (be64toh(gid->global.interface_id) & NODE_NETWORK_MASK) == NODE_NETWORK;
+}
+
+static inline void node_note_carrier(const struct node *node)
+{
+	if (node->fabric->carrier_changed)
+		node->fabric->carrier_changed(node->fabric->owner, node);
 }
 
 static inline bool node_has_wire(const struct node *node)

@@ -41,6 +41,9 @@ static bool has_name_or_guid(const struct node *node, const char *name, uint64_t
 
 bool node_is_called(const struct node *node, const char *name_or_guid)
 {
+	if (node->place)
+		return topology_node_fits(&node->place->subnet->topology, node->place->index,
+					  name_or_guid);
 	return has_name_or_guid(node, name_or_guid, parse_guid(name_or_guid));
 }
 

@@ -4,6 +4,7 @@
 #include "service/control_protocol.h"
 #include "service/describe.h"
 #include "service/dump.h"
+#include "service/link_control.h"
 #include "service/options.h"
 #include "service/service.h"
 
@@ -158,6 +159,13 @@ static int handle_topology_nodes(struct call *call)
 	return reply_with_dump(call, false);
 }
 
+static int handle_link(struct call *call)
+{
+	json_t *links = link_control_set(call->service->fabric, call->request, &call->err);
+
+	return links ? reply(call, links) : -call->err.code;
+}
+
 static int handle_fault_add(struct call *call)
 {
 	const char *text = json_string_value(json_object_get(call->request, "rule"));
@@ -189,6 +197,7 @@ static const struct control_command commands[] = {
 	{ "fault_add", .handle = handle_fault_add },
 	{ "fault_list", .handle = handle_fault_list },
 	{ "fault_clear", .handle = handle_fault_clear },
+	{ "link", .handle = handle_link },
 	{ "status", .handle = handle_status },
 	{ "nodes", .handle = handle_nodes },
 	{ "topology_text", .handle = handle_topology_text },

@@ -1,17 +1,40 @@
 #include "service/describe.h"
 
+#include "base/netdev.h"
 #include "fabric/capture.h"
 #include "service/directory.h"
 #include "service/options.h"
 
+#include <arpa/inet.h>
+#include <ctype.h>
 #include <inttypes.h>
 #include <unistd.h>
+
+static const char *const kind_names[] = {
+	[NODE_ADAPTER] = "adapter",
+	[NODE_SWITCH] = "switch",
+	[NODE_ROUTER] = "router",
+};
 
 static const char *const lifetime_names[] = {
 	[LIFETIME_AUTOMATIC] = "automatic",
 	[LIFETIME_PERSISTENT] = "persistent",
 	[LIFETIME_PRIVATE] = "private",
 };
+
+json_t *describe_text(const char *text)
+{
+	json_t *string = json_string(text);
+	char plain[NODE_NAME_MAX + 1];
+
+	if (string)
+		return string;
+	(void)snprintf(plain, sizeof(plain), "%s", text);
+	for (char *c = plain; *c; c++)
+		if (!isascii(*c))
+			*c = '?';
+	return json_string(plain);
+}
 
 static json_t *describe_use(json_int_t used, json_int_t limit)
 {
@@ -89,8 +112,8 @@ static json_t *describe_node(const struct node *node, bool with_resources)
 
 	json_t *guid = json_object_get(json_array_get(devices, 0), "guid");
 
-	return json_pack("{ss sO? ss ss sI so}", "name", node->name, "guid", guid, "address",
-			 address, "interface", node->interface, "programs",
+	return json_pack("{so sO? ss ss sI so}", "name", describe_text(node->name), "guid", guid,
+			 "address", address, "interface", node->interface, "programs",
 			 (json_int_t)node->program_count, "devices", devices);
 }
 
@@ -103,9 +126,72 @@ static json_t *list_nodes(const struct fabric *fabric, bool with_resources)
 	return nodes;
 }
 
+/* As describe_node would, without making the device. */
+static json_t *describe_idle_node(const struct subnet_node *place)
+{
+	const struct in_addr address = node_address_of(place->host_number);
+	const uint64_t guid = subnet_node_facts(place)->guid;
+	char text[INET_ADDRSTRLEN];
+
+	return json_pack("{so so ss ss si s[{ss so}]}", "name",
+			 describe_text(subnet_node_name(place)), "guid", describe_guid(guid),
+			 "address", inet_ntop(AF_INET, &address, text, sizeof(text)), "interface",
+			 NETDEV_NAME, "programs", 0, "devices", "name", NODE_DEVICE_NAME, "guid",
+			 describe_guid(guid));
+}
+
+/* Of its first port that has one. */
+static uint32_t first_lid(const struct subnet_node *place)
+{
+	for (uint32_t number = 0; number <= place->port_count; number++)
+		if (place->ports[number].lid)
+			return place->ports[number].lid;
+	return 0;
+}
+
+static json_t *describe_place(const struct subnet_node *place)
+{
+	json_t *node = place->device ? describe_node(place->device->node, false)
+				     : describe_idle_node(place);
+
+	json_object_update_new(
+		node, json_pack("{ss so si si}", "kind", kind_names[place->kind], "description",
+				describe_text(subnet_node_facts(place)->description), "ports",
+				place->port_count, "lid", first_lid(place)));
+	return node;
+}
+
+static json_t *list_places(const struct subnet *subnet)
+{
+	json_t *nodes = json_array();
+
+	for (uint32_t i = 0; i < subnet->topology.node_count; i++)
+		json_array_append_new(nodes, describe_place(&subnet->nodes[i]));
+	return nodes;
+}
+
 json_t *describe_nodes(const struct fabric *fabric)
 {
-	return json_pack("{so}", "nodes", list_nodes(fabric, false));
+	return json_pack("{so}", "nodes",
+			 fabric->subnet ? list_places(fabric->subnet) : list_nodes(fabric, false));
+}
+
+static json_t *describe_subnet(const struct subnet *subnet)
+{
+	int links = 0, up = 0, active = 0;
+
+	for (uint32_t i = 0; i < subnet->topology.port_count; i++) {
+		const struct subnet_port *port = &subnet->ports[i];
+
+		if (!port->peer || port->peer < port)
+			continue;
+		links++;
+		up += port->phys_state == PORT_PHYS_LINK_UP;
+		active += port->state == IBV_PORT_ACTIVE && port->peer->state == IBV_PORT_ACTIVE;
+	}
+	return json_pack("{si si si si si}", "nodes", subnet->topology.node_count, "switches",
+			 subnet->switch_count, "links", links, "links_up", up, "links_active",
+			 active);
 }
 
 static json_t *list_captures(const struct fabric *fabric)
@@ -134,6 +220,8 @@ json_t *describe_service(const struct service *service)
 	json_object_set_new(status, "captures", list_captures(service->fabric));
 	json_object_set_new(status, "runs", json_integer(service_run_count(service)));
 	json_object_set_new(status, "programs", json_integer(programs_count(service->programs)));
+	if (service->fabric->subnet)
+		json_object_set_new(status, "subnet", describe_subnet(service->fabric->subnet));
 	json_object_set_new(status, "nodes", list_nodes(service->fabric, true));
 	return status;
 }

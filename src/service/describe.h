@@ -5,3 +5,5 @@
 
 json_t *describe_service(const struct service *service);
 json_t *describe_nodes(const struct fabric *fabric);
+/* A name from a topology, which may be any bytes. */
+json_t *describe_text(const char *text);

@@ -97,11 +97,14 @@ static bool wants_builtin_manager(const struct fabric_options *options)
 	       (options->manager == MANAGER_DEFAULT && fabric_options_use_infiniband(options));
 }
 
-static const char *const link_layer_names[] = { [LINK_LAYER_ROCE] = "roce", [LINK_LAYER_INFINIBAND] = "ib" };
+static const char *const link_layer_names[] = {
+	[LINK_LAYER_ROCE] = "roce", [LINK_LAYER_INFINIBAND] = "ib"
+};
 
 static int parse_link_layer(struct fabric_options *options, const char *text, struct error *err)
 {
-	const int chosen = choose("link-layer", link_layer_names, ARRAY_SIZE(link_layer_names), text, err);
+	const int chosen =
+		choose("link-layer", link_layer_names, ARRAY_SIZE(link_layer_names), text, err);
 
 	options->link_layer = (enum link_layer)MAX(chosen, 0);
 	return MIN(chosen, 0);
@@ -109,10 +112,14 @@ static int parse_link_layer(struct fabric_options *options, const char *text, st
 
 static json_t *describe_link_layer(const struct fabric_options *options)
 {
-	return json_string(link_layer_names[fabric_options_use_infiniband(options) ? LINK_LAYER_INFINIBAND : LINK_LAYER_ROCE]);
+	return json_string(
+		link_layer_names[fabric_options_use_infiniband(options) ? LINK_LAYER_INFINIBAND
+									: LINK_LAYER_ROCE]);
 }
 
-static const char *const manager_names[] = { [MANAGER_BUILTIN] = "builtin", [MANAGER_NONE] = "none" };
+static const char *const manager_names[] = {
+	[MANAGER_BUILTIN] = "builtin", [MANAGER_NONE] = "none"
+};
 
 static int parse_manager(struct fabric_options *options, const char *text, struct error *err)
 {
@@ -124,14 +131,18 @@ static int parse_manager(struct fabric_options *options, const char *text, struc
 
 static json_t *describe_manager(const struct fabric_options *options)
 {
-	return json_string(manager_names[wants_builtin_manager(options) ? MANAGER_BUILTIN : MANAGER_NONE]);
+	return json_string(
+		manager_names[wants_builtin_manager(options) ? MANAGER_BUILTIN : MANAGER_NONE]);
 }
 
-static const char *const forwarding_names[] = { [FORWARDING_LINEAR] = "linear", [FORWARDING_RANDOM] = "random" };
+static const char *const forwarding_names[] = {
+	[FORWARDING_LINEAR] = "linear", [FORWARDING_RANDOM] = "random"
+};
 
 static int parse_forwarding(struct fabric_options *options, const char *text, struct error *err)
 {
-	const int chosen = choose("forwarding", forwarding_names, ARRAY_SIZE(forwarding_names), text, err);
+	const int chosen =
+		choose("forwarding", forwarding_names, ARRAY_SIZE(forwarding_names), text, err);
 
 	options->forwarding = (enum forwarding)MAX(chosen, 0);
 	return MIN(chosen, 0);
@@ -147,8 +158,8 @@ const struct fabric_option fabric_option_table[] = {
 	  "topology", parse_topology, describe_topology },
 	{ "link-layer", "KIND", "roce, or ib for InfiniBand, on one switch without --topology",
 	  "link_layer", parse_link_layer, describe_link_layer },
-	{ "sm", "WHICH", "the subnet manager: builtin, or none to run your own", "sm", parse_manager,
-	  describe_manager },
+	{ "sm", "WHICH", "the subnet manager: builtin, or none to run your own", "sm",
+	  parse_manager, describe_manager },
 	{ "forwarding", "TABLE", "the switches' unicast table: linear or random", "forwarding",
 	  parse_forwarding, describe_forwarding },
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
@@ -195,13 +206,15 @@ int fabric_options_apply(struct fabric_options *options, const json_t *given, st
 static int check_roce(const struct fabric_options *options, struct error *err)
 {
 	if (options->topology[0])
-		return fail(err, EINVAL,
-			    "--topology describes an InfiniBand fabric; leave out --link-layer roce");
+		return fail(
+			err, EINVAL,
+			"--topology describes an InfiniBand fabric; leave out --link-layer roce");
 	if (options->manager == MANAGER_BUILTIN || options->forwarding != FORWARDING_LINEAR)
-		return fail(err, EINVAL,
-			    "--%s is for InfiniBand; add --topology or --link-layer ib, or leave it "
-			    "out",
-			    options->manager == MANAGER_BUILTIN ? "sm" : "forwarding");
+		return fail(
+			err, EINVAL,
+			"--%s is for InfiniBand; add --topology or --link-layer ib, or leave it "
+			"out",
+			options->manager == MANAGER_BUILTIN ? "sm" : "forwarding");
 	return 0;
 }
 

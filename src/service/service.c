@@ -51,6 +51,19 @@ int service_publish_node(struct service *service, const struct node *node, struc
 	return status;
 }
 
+/* A port's files are refreshed when they are opened, but not those of its interface. */
+static void republish_node(void *owner, const struct node *node)
+{
+	struct service *service = owner;
+	struct error err;
+
+	if (node->index >= service->published_capacity || !service->is_published[node->index])
+		return;
+	service->is_published[node->index] = false;
+	if (service_publish_node(service, node, &err))
+		log_warning("%s", err.text);
+}
+
 static void refresh_file(void *owner, const struct node *node, const char *path)
 {
 	char root[PATH_MAX];
@@ -183,6 +196,8 @@ static int create_fabric(struct service *service, const char *options_text, stru
 	service->fabric = fabric_create(&service->loop, &options, err);
 	if (!service->fabric)
 		return -err->code;
+	service->fabric->carrier_changed = republish_node;
+	service->fabric->owner = service;
 	if (cm_create(service->fabric)) {
 		if (cma_create(service->fabric))
 			return 0;

@@ -81,10 +81,20 @@ static int find_only(const struct topology *topology, matcher *matches, const st
 	return found;
 }
 
+static matcher *const in_order[] = { has_description, has_node_guid, has_port_guid, has_host_name };
+
+bool topology_node_fits(const struct topology *topology, uint32_t node, const char *text)
+{
+	const struct query query = { text, strlen(text), read_guid(text) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(in_order); i++)
+		if (in_order[i](topology, node, &query))
+			return true;
+	return topology_find_name(topology, text) == node;
+}
+
 int topology_lookup(const struct topology *topology, const char *text, struct error *err)
 {
-	static matcher *const in_order[] = { has_description, has_node_guid, has_port_guid,
-					     has_host_name };
 	const struct query query = { text, strlen(text), read_guid(text) };
 	const uint32_t named = topology_find_name(topology, text);
 

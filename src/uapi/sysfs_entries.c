@@ -94,7 +94,10 @@ static void show_system_guid(const struct sysfs_subject *subject, struct sysfs_t
 
 static void show_description(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
+	if (subject->node->place)
+		sysfs_print(out, "%s", subnet_node_facts(subject->node->place)->description);
+	else
+		sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
 }
 
 static void show_mac(const struct sysfs_subject *subject, struct sysfs_text *out)

@@ -42,6 +42,14 @@ static void print_captures(const json_t *captures)
 	}
 }
 
+static void print_subnet(const json_t *subnet)
+{
+	printf("subnet     %lld nodes, %lld of them switches; %lld links, %lld up, %lld active\n",
+	       output_number(subnet, "nodes"), output_number(subnet, "switches"),
+	       output_number(subnet, "links"), output_number(subnet, "links_up"),
+	       output_number(subnet, "links_active"));
+}
+
 static void print_device(const json_t *device)
 {
 	const char *name;
@@ -76,6 +84,8 @@ static void print_text(json_t *status)
 	       output_text(status, "version"));
 	printf("directory  %s\n", output_text(status, "directory"));
 	print_options(json_object_get(status, "options"));
+	if (json_object_get(status, "subnet"))
+		print_subnet(json_object_get(status, "subnet"));
 	print_captures(json_object_get(status, "captures"));
 	printf("runs       %lld\n", output_number(status, "runs"));
 	printf("programs   %lld\n", output_number(status, "programs"));

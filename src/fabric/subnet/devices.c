@@ -79,7 +79,12 @@ void subnet_port_changed(struct subnet_port *port)
 	subnet_reroute(port->node->subnet);
 	if (!device)
 		return;
-	for (uint32_t due = mirror_port(hca_port(device->hca, number), port); due; due &= due - 1)
+
+	uint32_t due = mirror_port(hca_port(device->hca, number), port);
+
+	if (due & (1U << IBV_EVENT_PORT_ACTIVE | 1U << IBV_EVENT_PORT_ERR))
+		node_note_carrier(device->node);
+	for (; due; due &= due - 1)
 		device_raise_event(device, (enum ibv_event_type)__builtin_ctz(due), number);
 }
 
@@ -138,8 +143,8 @@ struct device *subnet_node_device(struct subnet_node *node)
 		.part_id = facts->device_id,
 		.port_count = node->kind == NODE_SWITCH ? 1 : node->port_count,
 	};
-	struct node *host =
-		node_create(node->subnet->fabric, subnet_node_name(node), node->host_number, &identity);
+	struct node *host = node_create(node->subnet->fabric, subnet_node_name(node),
+					node->host_number, &identity);
 
 	if (!host)
 		return NULL;

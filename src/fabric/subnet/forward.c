@@ -11,7 +11,8 @@ static const struct {
 	[DROP_NONE] = { COUNTER_XMIT_DISCARDS, "it was not dropped" },
 	[DROP_PORT_NOT_ACTIVE] = { COUNTER_XMIT_DISCARDS, "the sending port is not active" },
 	[DROP_PEER_NOT_ACTIVE] = { COUNTER_RCV_ERRORS, "the receiving port is not active" },
-	[DROP_NO_ROUTE] = { COUNTER_RCV_SWITCH_RELAY_ERRORS, "the switch has no route for the LID" },
+	[DROP_NO_ROUTE] = { COUNTER_RCV_SWITCH_RELAY_ERRORS,
+			    "the switch has no route for the LID" },
 	[DROP_SAME_PORT] = { COUNTER_RCV_SWITCH_RELAY_ERRORS,
 			     "the switch routes the LID back where it came from" },
 	[DROP_NO_LANE] = { COUNTER_RCV_SWITCH_RELAY_ERRORS,
@@ -170,10 +171,12 @@ uint32_t forward_multicast(struct subnet_port *in, const struct forward_header *
 	if (hops[0].drop)
 		return 1;
 	for (uint32_t first = 0; first <= node->port_count; first += PORTS_PER_MASK) {
-		unsigned int mask = switch_multicast_mask(node, header->dlid, first / PORTS_PER_MASK);
+		unsigned int mask =
+			switch_multicast_mask(node, header->dlid, first / PORTS_PER_MASK);
 
 		for (is_listed |= mask != 0; mask; mask &= mask - 1) {
-			struct subnet_port *out = &node->ports[first + (uint32_t)__builtin_ctz(mask)];
+			struct subnet_port *out =
+				&node->ports[first + (uint32_t)__builtin_ctz(mask)];
 
 			if (out != in)
 				hops[count++] = leave((struct hop){ .in = in, .out = out }, header);

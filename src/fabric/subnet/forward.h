@@ -62,9 +62,9 @@ struct walk {
 	struct subnet_port *entered; /* where it came into that node: differs on a switch */
 	enum drop_reason drop;
 	struct subnet_port *dropped_at;
-	uint32_t links;	 /* how many it crossed; 0 for a port's own LID */
-	uint8_t mtu;	 /* enum ibv_mtu: the least on those */
-	bool adaptive;	 /* at some hop */
+	uint32_t links; /* how many it crossed; 0 for a port's own LID */
+	uint8_t mtu;	/* enum ibv_mtu: the least on those */
+	bool adaptive;	/* at some hop */
 };
 
 typedef void hop_visitor(void *context, const struct hop *hop);

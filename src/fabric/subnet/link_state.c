@@ -125,7 +125,8 @@ static void try_training(struct subnet_port *port)
 
 bool subnet_port_may_enter(const struct subnet_port *port, enum ibv_port_state state)
 {
-	return state == IBV_PORT_DOWN || (state == IBV_PORT_ARMED && port->state == IBV_PORT_INIT) ||
+	return state == IBV_PORT_DOWN ||
+	       (state == IBV_PORT_ARMED && port->state == IBV_PORT_INIT) ||
 	       (state == IBV_PORT_ACTIVE && port->state == IBV_PORT_ARMED);
 }
 

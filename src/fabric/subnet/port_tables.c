@@ -17,8 +17,14 @@ struct port_tables {
 static const struct port_tables defaults = {
 	.pkeys = { PKEY_DEFAULT },
 	.pkey_end = 1,
-	.arbitration[ARBITRATION_LOW] = { { 0, 4 }, { 1, 4 }, { 2, 4 }, { 3, 4 },
-					  { 4, 4 }, { 5, 4 }, { 6, 4 }, { 7, 4 } },
+	.arbitration[ARBITRATION_LOW] = { { 0, 4 },
+					  { 1, 4 },
+					  { 2, 4 },
+					  { 3, 4 },
+					  { 4, 4 },
+					  { 5, 4 },
+					  { 6, 4 },
+					  { 7, 4 } },
 };
 
 static const struct port_tables *tables_of(const struct subnet_port *port)
@@ -117,8 +123,8 @@ int port_write_pkeys(struct subnet_port *port, uint32_t block, const uint16_t pk
 	if (!has_pkey_block(port, block))
 		return -EINVAL;
 
-	const int replaced = replace(port, &tables_of(port)->pkeys[(size_t)block * PKEY_BLOCK], pkeys,
-				     PKEY_BLOCK * sizeof(*pkeys));
+	const int replaced = replace(port, &tables_of(port)->pkeys[(size_t)block * PKEY_BLOCK],
+				     pkeys, PKEY_BLOCK * sizeof(*pkeys));
 
 	if (replaced > 0) {
 		struct port_tables *tables = port->tables;

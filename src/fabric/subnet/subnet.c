@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 
-#define OPERATIONAL_VLS_8 4
 #define SUBNET_TIMEOUT_AT_START 18
 
 static uint32_t first_capabilities(const struct subnet_port *port)
@@ -15,9 +14,9 @@ static uint32_t first_capabilities(const struct subnet_port *port)
 	const uint32_t common = IBV_PORT_TRAP_SUP | IBV_PORT_SL_MAP_SUP | IBV_PORT_LED_INFO_SUP |
 				IBV_PORT_SYS_IMAGE_GUID_SUP | IBV_PORT_CAP_MASK_NOTICE_SUP;
 
-	return port->node->kind == NODE_SWITCH
-		       ? common
-		       : common | IBV_PORT_AUTO_MIGR_SUP | IBV_PORT_CM_SUP | IBV_PORT_CLIENT_REG_SUP;
+	return port->node->kind == NODE_SWITCH ? common
+					       : common | IBV_PORT_AUTO_MIGR_SUP | IBV_PORT_CM_SUP |
+							 IBV_PORT_CLIENT_REG_SUP;
 }
 
 static void start_port(struct subnet_node *node, uint8_t number)
@@ -34,7 +33,7 @@ static void start_port(struct subnet_node *node, uint8_t number)
 		.gid_prefix = GID_DEFAULT_PREFIX,
 		.subnet_timeout = SUBNET_TIMEOUT_AT_START,
 		.neighbor_mtu = IBV_MTU_4096,
-		.operational_vls = OPERATIONAL_VLS_8,
+		.operational_vls = VL_CODE_FOR_8,
 	};
 	if (facts->peer_node != NO_NODE)
 		port->peer = &subnet->ports[subnet->topology.nodes[facts->peer_node].first_port +
@@ -85,7 +84,8 @@ struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
 		.topology = *topology,
 		.forwarding = forwarding,
 		.nodes = calloc(topology->node_count + SUBNET_SPARE_HOSTS, sizeof(*subnet->nodes)),
-		.ports = calloc(topology->port_count + 2 * SUBNET_SPARE_HOSTS, sizeof(*subnet->ports)),
+		.ports = calloc(topology->port_count + 2 * SUBNET_SPARE_HOSTS,
+				sizeof(*subnet->ports)),
 	};
 	*topology = (struct topology){ 0 };
 

@@ -11,6 +11,7 @@ struct fabric;
 #define LID_MULTICAST_FIRST 0xc000
 #define LID_PERMISSIVE 0xffff
 #define DATA_VLS 8
+#define VL_CODE_FOR_8 4 /* as VLCap and OperationalVLs say it */
 #define MANAGEMENT_VL 15
 #define SUBNET_SPARE_HOSTS TOPOLOGY_MAX_PORTS /* room for hosts of one port that come later */
 
@@ -50,7 +51,7 @@ struct subnet_port {
 
 struct subnet_node {
 	struct subnet *subnet;
-	uint32_t index; /* also in the topology */
+	uint32_t index;	      /* also in the topology */
 	uint32_t host_number; /* which gives its address */
 	enum node_kind kind;
 	uint8_t port_count;
@@ -67,8 +68,8 @@ struct subnet {
 	struct subnet_port *ports; /* laid out as the topology's */
 	uint32_t switch_count;
 	struct port_counters lost_counts; /* for ports that got no memory */
-	/* The subnet agent may set this. It hears of each port whose link has just gone down or come
-	 * up, after both ends have changed, and after a switch has set its PortStateChange. */
+	/* The subnet agent may set this. It hears of each port whose link has just gone down or
+	 * come up, after both ends have changed, and after a switch has set its PortStateChange. */
 	void (*link_changed)(struct subnet_port *port);
 };
 

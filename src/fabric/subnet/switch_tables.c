@@ -97,7 +97,8 @@ bool switch_read_linear(const struct subnet_node *node, uint32_t block, uint8_t 
 int switch_write_linear(struct subnet_node *node, uint32_t block, const uint8_t ports[LINEAR_BLOCK])
 {
 	struct switch_tables *tables = node->tables;
-	const size_t blocks_in_use = MIN(tables->linear_top, LINEAR_CAPACITY - 1) / LINEAR_BLOCK + 1;
+	const size_t blocks_in_use =
+		MIN(tables->linear_top, LINEAR_CAPACITY - 1) / LINEAR_BLOCK + 1;
 	uint8_t inverted[LINEAR_BLOCK];
 
 	if (!has_linear_block(node, block))
@@ -189,7 +190,8 @@ static uint32_t mask_positions(const struct subnet_node *node)
 
 static bool has_multicast_block(const struct subnet_node *node, uint32_t block, uint32_t position)
 {
-	return block <= (MULTICAST_CAPACITY - 1) / MULTICAST_BLOCK && position < mask_positions(node);
+	return block <= (MULTICAST_CAPACITY - 1) / MULTICAST_BLOCK &&
+	       position < mask_positions(node);
 }
 
 bool switch_read_multicast(const struct subnet_node *node, uint32_t block, uint32_t position,
@@ -210,7 +212,8 @@ int switch_write_multicast(struct subnet_node *node, uint32_t block, uint32_t po
 	if (!has_multicast_block(node, block, position))
 		return -EINVAL;
 
-	const uint32_t ports = MIN(node->port_count + 1U - position * PORTS_PER_MASK, PORTS_PER_MASK);
+	const uint32_t ports =
+		MIN(node->port_count + 1U - position * PORTS_PER_MASK, PORTS_PER_MASK);
 
 	for (size_t i = 0; i < MULTICAST_BLOCK; i++)
 		kept[i] = (uint16_t)(masks[i] & ((1U << ports) - 1));

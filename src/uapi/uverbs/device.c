@@ -109,7 +109,7 @@ struct ib_uverbs_query_port_resp uverbs_describe_port(const struct port *port)
 		.max_mtu = (uint8_t)port->max_mtu,
 		.active_mtu = (uint8_t)port->active_mtu,
 		.lmc = port->lmc,
-		.max_vl_num = 1,
+		.max_vl_num = port_is_roce(port) ? 1 : VL_CODE_FOR_8,
 		.sm_sl = port->sm_sl,
 		.subnet_timeout = port->subnet_timeout,
 		.active_width = port->active_width,

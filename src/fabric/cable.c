@@ -1,0 +1,98 @@
+#include "fabric/cable.h"
+
+#include "fabric/subnet/link_state.h"
+#include "hca/control/registry.h"
+#include "topology/lookup.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define NAME_TEXT_MAX 256
+
+static int find_node(const struct fabric *fabric, const char *name, struct port_name *found,
+		     struct error *err)
+{
+	*found = (struct port_name){ 0 };
+	if (fabric->subnet) {
+		const int index = topology_lookup(&fabric->subnet->topology, name, err);
+
+		if (index < 0)
+			return index;
+		found->place = &fabric->subnet->nodes[index];
+		found->port_count = found->place->port_count;
+		return 0;
+	}
+	found->node = fabric_find_node(fabric, name);
+	if (!found->node)
+		return fail(err, ENOENT,
+			    "the fabric has no node \"%.100s\"; `verbfab nodes` lists them", name);
+	found->port_count = found->node->devices[0]->hca->port_count;
+	return 0;
+}
+
+static int find_numbered(const struct fabric *fabric, const char *text, const char *colon,
+			 struct port_name *found, struct error *err)
+{
+	char name[NAME_TEXT_MAX];
+
+	(void)snprintf(name, sizeof(name), "%.*s", (int)(colon - text), text);
+
+	const int status = find_node(fabric, name, found, err);
+
+	if (status)
+		return status;
+
+	const char *digits = colon + 1;
+	const unsigned long number = strtoul(digits, NULL, 10);
+	const unsigned int first = found->place && found->place->kind == NODE_SWITCH ? 0 : 1;
+
+	if (!*digits || digits[strspn(digits, "0123456789")] || number < first ||
+	    number > found->port_count)
+		return fail(err, EINVAL, "node \"%s\" has no port \"%.20s\"; give 1 to %u", name,
+			    digits, found->port_count);
+	found->has_number = true;
+	found->number = (uint8_t)number;
+	return 0;
+}
+
+/* GUIDs and descriptions have colons too, so the whole text is tried first. */
+int fabric_find_port(const struct fabric *fabric, const char *text, struct port_name *found,
+		     struct error *err)
+{
+	const char *colon = strrchr(text, ':');
+	int status = find_node(fabric, text, found, err);
+
+	if (status == -ENOENT && colon)
+		status = find_numbered(fabric, text, colon, found, err);
+	if (status && err)
+		err->code = EINVAL;
+	return status ? -EINVAL : 0;
+}
+
+bool cable_exists(const struct port_name *name, uint8_t number)
+{
+	return !name->place || name->place->ports[number].peer;
+}
+
+static void plug_roce(struct device *device, uint8_t number, bool plugged)
+{
+	struct port *port = hca_port(device->hca, number);
+
+	if (plugged == (port->state == IBV_PORT_ACTIVE))
+		return;
+	port->state = plugged ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	port->phys_state = plugged ? PORT_PHYS_LINK_UP : PORT_PHYS_POLLING;
+	device_port_counters(device, number)->values[COUNTER_LINK_DOWNED] += !plugged;
+	registry_reroute(device->registry);
+	node_note_carrier(device->node);
+	device_raise_event(device, plugged ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, number);
+}
+
+void cable_plug(const struct port_name *name, uint8_t number, bool plugged)
+{
+	if (name->place)
+		subnet_port_plug(&name->place->ports[number], plugged);
+	else
+		plug_roce(name->node->devices[0], number, plugged);
+}

@@ -1,0 +1,21 @@
+/* fabric/cable.h: pulls a port's cable and puts it back, on RoCE and on InfiniBand. */
+#pragma once
+
+#include "fabric/fabric.h"
+
+/* What NODE or NODE:PORT means. Exactly one of `place` and `node` is set. */
+struct port_name {
+	struct subnet_node *place; /* on InfiniBand */
+	struct node *node;	   /* on RoCE */
+	uint8_t port_count;
+	bool has_number;
+	uint8_t number; /* 0 is a switch's own port */
+};
+
+/* Adds no node. Returns 0 or -EINVAL. */
+int fabric_find_port(const struct fabric *fabric, const char *text, struct port_name *found,
+		     struct error *err);
+
+bool cable_exists(const struct port_name *name, uint8_t number);
+/* For a port that has a cable. Programs at both ends get their events. */
+void cable_plug(const struct port_name *name, uint8_t number, bool plugged);
