@@ -11,9 +11,6 @@
 
 #include <errno.h>
 
-__attribute__((weak)) void link_transmit_from(struct link *link, struct subnet_port *from,
-					      const struct packet *packet);
-
 static bool is_directed(const struct packet *packet)
 {
 	return packet->dest_qpn == SMI_QPN && packet->payload_bytes >= MAD_SIZE &&
@@ -24,8 +21,6 @@ static bool is_directed(const struct packet *packet)
 /* On the packet path, a datagram of QP1 must not overtake the data that waits in the switches. */
 static bool needs_link(const struct fabric *fabric, const struct packet *packet)
 {
-	if (!link_transmit_from)
-		return false;
 	if (capture_is_active(fabric->capture) || faults_at_work(fabric->faults))
 		return true;
 	return packet->source_qpn == GSI_QPN &&

@@ -1,7 +1,7 @@
 #include "fabric/switching/landing.h"
 
 #include "fabric/arrival.h"
-#include "fabric/gsi.h"
+#include "fabric/mad/carrier.h"
 #include "fabric/subnet/subnet.h"
 
 #include <stdlib.h>
@@ -45,7 +45,7 @@ void landing_deliver(struct subnet_port *in, struct list *frames)
 		if (packet->corrupted && !arrival_passes_crc(packet))
 			count_damage(subnet_end_port(in));
 		else if (packet->dest_qpn <= GSI_QPN)
-			gsi_receive(in->node->device, in->number, packet);
+			mad_receive_packet(mad_port_of_subnet(in), packet->entry_port, packet);
 		else if (!has_foreign_gid(subnet_end_port(in), &packet->network))
 			run[count++] = *packet;
 		if (count == RUN_PACKETS) {
