@@ -1,4 +1,4 @@
-"""Data through the switches of an InfiniBand fabric: alternate paths, captures, faults and lanes."""
+"""Data through the switches of an InfiniBand fabric: alternate paths, captures and faults."""
 
 import contextlib
 import unittest
@@ -44,7 +44,7 @@ class Migration(unittest.TestCase):
         for end in self.ends:
             end.wait_for_output("\n")
         addresses = [end.output() for end in self.ends]
-        for end, address in zip(self.ends, reversed(addresses)):
+        for end, address in zip(self.ends, reversed(addresses), strict=True):
             end.stdin.write(address.encode())
             end.wait_for_output("on port 1")
         for end in self.ends:
@@ -90,7 +90,7 @@ class Packets(unittest.TestCase):
         command = ["tshark", "-n", "-r", file, "--disable-protocol", "rpcordma", "-T", "fields"]
         listing = support.run(*command, *(f"-e{name}" for name in fields)).check().stdout
         rows = [line.split("\t") for line in listing.splitlines()]
-        opcodes, next_headers, lanes, crcs, malformed = map(set, zip(*rows))
+        opcodes, next_headers, lanes, crcs, malformed = map(set, zip(*rows, strict=True))
         self.assertEqual(malformed, {""})
         self.assertNotIn("", crcs)
         self.assertLessEqual({0, 2, 17, 32, 34, 100}, set(map(int, opcodes)))
