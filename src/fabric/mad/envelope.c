@@ -95,7 +95,7 @@ static int address_on_subnet(const struct subnet_port *from, const struct mad_ad
 }
 
 int mad_wrap(struct mad_port from, const struct mad_address *to, struct bytes mad,
-		  struct packet *packet)
+	     struct packet *packet)
 {
 	const bool is_smp = mad_class_is_subnet(field_get8(mad, MAD_CLASS));
 
@@ -154,7 +154,7 @@ static int match_pkey(struct mad_port at, uint16_t pkey)
 }
 
 bool mad_unwrap(struct mad_port at, uint8_t entry_port, const struct packet *packet,
-		   struct mad_datagram *datagram)
+		struct mad_datagram *datagram)
 {
 	const struct bytes mad = { packet->payload, packet->payload_bytes };
 	const bool is_smp = packet->dest_qpn == SMI_QPN;

@@ -6,7 +6,7 @@
 
 /* The packet borrows `mad`. Returns as mad_send. */
 int mad_wrap(struct mad_port from, const struct mad_address *to, struct bytes mad,
-		  struct packet *packet);
+	     struct packet *packet);
 /* Makes the checks of QP0 or QP1. False for a packet that fails one, which is counted. */
 bool mad_unwrap(struct mad_port at, uint8_t entry_port, const struct packet *packet,
-		   struct mad_datagram *datagram);
+		struct mad_datagram *datagram);
