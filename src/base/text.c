@@ -163,9 +163,8 @@ int text_read(struct text *text, const char *path, size_t max_bytes, struct erro
 		     strerror(-result));
 	else if (!decode(text))
 		result = fail(err, EILSEQ,
-			      "%s is not a text file; unpack it if it is compressed, or save it as "
-			      "plain text",
-			      path);
+			      "%s is not a text file, for it has NUL bytes or a broken encoding; "
+"unpack it if it is compressed, or save it as plain text", path);
 	if (result)
 		text_release(text);
 	return result;

@@ -182,7 +182,7 @@ static char *find_closing_quote(char *description)
 
 	for (char *quote = description; (quote = strchr(quote, '"')); quote++) {
 		last = quote;
-		if (starts_facts(quote + 1))
+		if (!scan_is_letter(quote[1]) && starts_facts(quote + 1))
 			before_facts = quote;
 	}
 	return before_facts ? before_facts : last;
