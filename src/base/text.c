@@ -164,7 +164,8 @@ int text_read(struct text *text, const char *path, size_t max_bytes, struct erro
 	else if (!decode(text))
 		result = fail(err, EILSEQ,
 			      "%s is not a text file, for it has NUL bytes or a broken encoding; "
-"unpack it if it is compressed, or save it as plain text", path);
+			      "unpack it if it is compressed, or save it as plain text",
+			      path);
 	if (result)
 		text_release(text);
 	return result;

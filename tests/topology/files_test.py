@@ -120,11 +120,11 @@ class Files(unittest.TestCase):
 
     def test_contradictions_are_refused_with_line_cause_and_remedy(self):
         for content, line, cause in (
-            (CLEAN.replace("[2]\t\"H", "[1]\t\"H"), 11, "cabled twice.* line 10"),
+            (CLEAN.replace('[2]\t"H', '[1]\t"H'), 11, "cabled twice.* line 10"),
             (CLEAN.replace('a1"[8]', 'a1"[7]'), 35, "cabled twice.* line 13"),
             (CLEAN.replace("caguid=0xd0", "caguid=0xb0"), 34, "duplicate GUID.* line 19"),
             (CLEAN.replace("(d1)", "(b5)"), 34, "duplicate GUID.* line 19"),
-            (CLEAN.replace("[1](d1) \t\"", "[1](d2) \t\""), 35, "GUID d2 here, but d1"),
+            (CLEAN.replace('[1](d1) \t"', '[1](d2) \t"'), 35, "GUID d2 here, but d1"),
             (CLEAN + CLEAN, 44, "duplicate GUID"),
             (CLEAN.replace("Switch\t8", "Switch\t7"), 13, "ports 1 to 7"),
             (CLEAN.replace("Switch\t8", "Switch\t256"), 9, "256 ports"),
