@@ -116,7 +116,7 @@ static int read_lines(struct reader *reader, struct sources *sources)
 		char *line = text_next_line(&source->text);
 
 		reader->place = (struct place){ source->path, MAX(source->text.line, 1) };
-		reader->line_is_open = source->text.line_is_open;
+		reader->line_is_open = line && source->text.line_is_open;
 		if (line) {
 			result = read_line(reader, sources, line);
 		} else {

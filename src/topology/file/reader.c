@@ -30,7 +30,9 @@ int reader_fail(struct reader *reader, struct place place, const char *format, .
 	va_start(arguments, format);
 	describe(&message, place, format, arguments);
 	va_end(arguments);
-	return fail(reader->err, EINVAL, "%s", message.text);
+	return fail(reader->err, EINVAL, "%s%s", message.text,
+		    reader->line_is_open ? " (the file ends within this line, so it may be cut off)"
+					 : "");
 }
 
 void reader_warn(struct reader *reader, struct place place, const char *format, ...)
@@ -46,6 +48,7 @@ void reader_warn(struct reader *reader, struct place place, const char *format, 
 
 int reader_fail_cut_off(struct reader *reader, struct place place)
 {
+	reader->line_is_open = false; /* it needs no further hint */
 	return reader_fail(reader, place,
 			   "the file is cut off in the middle of a node's record; "
 			   "copy it again, or run ibnetdiscover again");
@@ -53,8 +56,7 @@ int reader_fail_cut_off(struct reader *reader, struct place place)
 
 int reader_fail_syntax(struct reader *reader, const char *what, const char *example)
 {
-	return reader_fail(reader, reader->place, "cannot read this %s%s; write it like: %s", what,
-			   reader->line_is_open ? ", and the file may be cut off here" : "",
+	return reader_fail(reader, reader->place, "cannot read this %s; write it like: %s", what,
 			   example);
 }
 

@@ -127,10 +127,11 @@ static int start_record(struct reader *reader, struct topology_node *node, char 
 	return 1;
 }
 
-/* Whether all links so far came with speeds, as from ibnetdiscover, which ends every line. */
+/* Whether the file so far looks like the output of ibnetdiscover, which ends every line. */
 static bool is_dump(const struct reader *reader)
 {
-	return reader->claim_count && reader->claims_with_speed == reader->claim_count;
+	return reader->claim_count ? reader->claims_with_speed == reader->claim_count
+				   : reader->settings.awaits_node.line != 0;
 }
 
 int record_read_node(struct reader *reader, char *line)
