@@ -95,12 +95,12 @@ static int take_lmc(struct reader *reader, uint64_t number, uint8_t *lmc)
 
 static uint8_t find_speed(const char *name, size_t length)
 {
-	for (uint8_t speed = 0; speed < LINK_SPEEDS; speed++) {
+	for (enum link_speed speed = 0; speed < LINK_SPEEDS; speed++) {
 		const char *known = link_speed_name(speed);
 
 		if ((*known | 0x20) == (*name | 0x20) && strlen(known) == length &&
 		    strncasecmp(known, name, length) == 0)
-			return speed;
+			return (uint8_t)speed;
 	}
 	return RATE_UNKNOWN;
 }
