@@ -170,6 +170,8 @@ static void store_attributes(struct device *device, struct qp *qp, const struct 
 		qp->receiver.psn = attr->rq_psn & PSN_MASK;
 	if (mask & IBV_QP_AV)
 		path_set(device, &qp->path, &attr->ah_attr);
+	else if (mask & (IBV_QP_PKEY_INDEX | IBV_QP_PATH_MTU) && qp->path.address.port_num)
+		path_set(device, &qp->path, &qp->path.address); /* switches look at both */
 }
 
 static void discard_requests(struct view *view, struct queue *queue)
