@@ -9,6 +9,7 @@
 #include "service/service.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 
 struct call {
@@ -132,7 +133,10 @@ static int handle_status(struct call *call)
 
 static int handle_nodes(struct call *call)
 {
-	return reply(call, describe_nodes(call->service->fabric));
+	reply(call, describe_nodes(call->service->fabric));
+	/* The list of a large fabric takes several times the memory of the fabric itself. */
+	malloc_trim(0);
+	return 0;
 }
 
 static int reply_with_dump(struct call *call, bool as_text)
