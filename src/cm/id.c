@@ -1,6 +1,7 @@
 #include "cm/id.h"
 
 #include "cm/id_port.h"
+#include "cm/ipoib.h"
 #include "hca/control/registry.h"
 #include "hca/qp.h"
 
@@ -26,6 +27,7 @@ struct cma *cma_create(struct fabric *fabric)
 			     .last_psn = start };
 	pool_init(&cma->ids, 0, CMA_MAX_OBJECTS);
 	pool_init(&cma->memberships, 0, CMA_MAX_OBJECTS);
+	list_init(&cma->sa_clients);
 	fabric->cma = cma;
 	return cma;
 }
@@ -33,6 +35,7 @@ struct cma *cma_create(struct fabric *fabric)
 void cma_destroy(struct cma *cma)
 {
 	cma->fabric->cma = NULL;
+	sa_clients_destroy(&cma->sa_clients);
 	pool_destroy(&cma->memberships);
 	pool_destroy(&cma->ids);
 	free(cma);
@@ -65,6 +68,8 @@ int cm_id_init(struct cm_id *id, const struct cm_id_ops *ops, struct node *node,
 void cm_id_release(struct cm_id *id)
 {
 	timer_cancel(id->cma->timers, &id->query);
+	sa_query_cancel(&id->path_query);
+	sa_join_leave(&id->broadcast);
 	if (id->connection)
 		cm_connection_destroy(id->connection);
 	cm_id_unbind(id);
@@ -97,6 +102,24 @@ int cm_id_set_ack_timeout(struct cm_id *id, uint8_t timeout)
 	return 0;
 }
 
+void cm_id_set_place(struct cm_id *id, const struct cm_place *place)
+{
+	id->place = *place;
+	if (id->source.family != AF_IB || !id->source.ib.sib_pkey)
+		id->path.pkey = ipoib_pkey(cm_id_port(id));
+}
+
+uint32_t cm_id_qkey(const struct cm_id *id)
+{
+	if (id->qkey)
+		return id->qkey;
+	if (id->port_space != RDMA_PS_IPOIB || port_is_roce(cm_id_port(id)))
+		return CM_ID_DEFAULT_QKEY;
+	return id->broadcast.is_granted
+		       ? field_get32(sa_member_bytes(&id->broadcast.record), SA_MEMBER_QKEY)
+		       : IPOIB_USUAL_QKEY;
+}
+
 uint64_t cm_id_service(const struct cm_id *id, const union cm_address *address)
 {
 	return address->family == AF_IB ? be64toh(address->ib.sib_sid)
@@ -105,7 +128,7 @@ uint64_t cm_id_service(const struct cm_id *id, const union cm_address *address)
 
 static int unconnected_attributes(struct cm_id *id, struct ibv_qp_attr *attributes, int *mask)
 {
-	const struct port *port = hca_port(id->place.device->hca, id->place.port);
+	const struct port *port = cm_id_port(id);
 	uint16_t index = 0;
 
 	while (index < port->pkey_count && (port->pkeys[index] ^ id->path.pkey) & ~PKEY_FULL_MEMBER)
@@ -116,7 +139,7 @@ static int unconnected_attributes(struct cm_id *id, struct ibv_qp_attr *attribut
 	attributes->port_num = port->number;
 	*mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 	if (id->qp_type == IBV_QPT_UD) {
-		id->qkey = id->qkey ?: CM_ID_DEFAULT_QKEY;
+		id->qkey = cm_id_qkey(id);
 		attributes->qkey = id->qkey;
 	}
 	*mask |= id->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;

@@ -5,6 +5,7 @@
 
 #include "cm/address.h"
 #include "cm/connection.h"
+#include "cm/sa/group.h"
 
 #include <rdma/rdma_user_cm.h>
 
@@ -52,6 +53,7 @@ struct cma {
 	struct pool ids;	 /* of struct cm_id */
 	struct pool memberships; /* of struct cm_membership */
 	void *bindings;		 /* ports in use, in a tsearch tree */
+	struct list sa_clients;
 	uint32_t next_port;
 	uint32_t last_psn;
 };
@@ -84,6 +86,8 @@ struct cm_id {
 	struct list memberships;
 	struct timer query;
 	int query_status;
+	struct sa_query path_query;
+	struct sa_join broadcast; /* in the IPoIB port space, for its Q_Key */
 };
 
 /* An identifier's place in a multicast group. Embed it too. */
@@ -93,7 +97,8 @@ struct cm_membership {
 	uint32_t number;
 	union ibv_gid mgid;
 	bool send_only;
-	struct timer query;
+	struct timer query; /* on RoCE */
+	struct sa_join broadcast, join; /* on InfiniBand */
 };
 
 struct cm_id_event {
@@ -133,6 +138,16 @@ int cm_id_set_reuse_address(struct cm_id *id, bool reuse);
 int cm_id_set_one_family(struct cm_id *id, bool only);
 int cm_id_set_ack_timeout(struct cm_id *id, uint8_t timeout);
 
+/* For one that has a place. */
+static inline const struct port *cm_id_port(const struct cm_id *id)
+{
+	return hca_port(id->place.device->hca, id->place.port);
+}
+
+/* Attaches it there, in the partition that its source address implies. */
+void cm_id_set_place(struct cm_id *id, const struct cm_place *place);
+/* The Q_Key that it has, or else its port space's. */
+uint32_t cm_id_qkey(const struct cm_id *id);
 /* Of an address of this identifier (IBA A11.2). */
 uint64_t cm_id_service(const struct cm_id *id, const union cm_address *address);
 /* The attributes, and their IBV_QP_* mask, that move its queue pair to `state`. */

@@ -18,7 +18,7 @@ static int adopt_qkey(struct cm_id *id, uint32_t qkey)
 {
 	if (qkey && id->qkey && qkey != id->qkey)
 		return -EINVAL;
-	id->qkey = qkey ?: id->qkey ?: CM_ID_DEFAULT_QKEY;
+	id->qkey = qkey ?: cm_id_qkey(id);
 	return 0;
 }
 
@@ -167,8 +167,8 @@ static void on_request(void *owner, struct cm_connection *connection, const stru
 
 	read_arrival(cause, &arrival);
 
-	struct cm_id *listener =
-		cm_binding_listener(owner, &arrival.destination, &arrival.place.gid);
+	const union ibv_gid own = cm_place_ip(&arrival.place, arrival.destination.family);
+	struct cm_id *listener = cm_binding_listener(owner, &arrival.destination, &own);
 
 	if (!listener || (listener->qp_type && listener->qp_type != arrival.qp_type)) {
 		cm_connection_destroy(connection);

@@ -174,7 +174,7 @@ int cm_id_bind(struct cm_id *id, const union cm_address *address)
 	if (address->family == AF_IB && address->ib.sib_pkey)
 		id->path.pkey = ntohs(address->ib.sib_pkey);
 	if (leads_back(id, address, &place))
-		id->place = place;
+		cm_id_set_place(id, &place);
 	id->state = CM_ID_ADDR_BOUND;
 	return 0;
 }

@@ -32,7 +32,7 @@
 DEFINE_RECORD(SA_PATH, SA_PATH_SIZE);
 
 /* Bit numbers of a member's join state. */
-enum sa_join {
+enum sa_join_kind {
 	SA_JOIN_FULL,
 	SA_JOIN_NON_MEMBER,
 	SA_JOIN_SEND_ONLY,

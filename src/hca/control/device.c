@@ -105,6 +105,7 @@ struct device *device_create(struct registry *registry, const struct device_iden
 	buddy_init(&device->translations, HCA_TRANSLATION_ORDER);
 	buddy_init(&device->responder, HCA_RESPONDER_ORDER);
 	list_init(&device->contexts);
+	list_init(&device->watchers);
 	device->counters = counters;
 	devices[registry->device_count++] = device;
 	return device;
@@ -124,4 +125,6 @@ void device_raise_event(struct device *device, enum ibv_event_type type, uint8_t
 {
 	list_for_each(context, &device->contexts, struct ucontext, link)
 		ucontext_send_event(context, type, port);
+	list_for_each(watcher, &device->watchers, struct device_watcher, link)
+		watcher->notice(watcher, type, port);
 }

@@ -17,6 +17,12 @@ struct device_identity {
 	uint8_t port_count;
 };
 
+/* Hears of a device's events inside the service. */
+struct device_watcher {
+	struct list link;
+	void (*notice)(struct device_watcher *watcher, enum ibv_event_type type, uint8_t port);
+};
+
 struct device {
 	struct registry *registry;
 	struct node *node; /* the fabric sets it */
@@ -26,6 +32,7 @@ struct device {
 	struct buddy translations;	   /* in pages */
 	struct buddy responder;		   /* in units of HCA_RESPONDER_UNIT entries */
 	struct list contexts;		   /* of struct ucontext */
+	struct list watchers; /* of struct device_watcher */
 	void *groups;			   /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
 	bool has_sent_datagrams;	/* that their address handles' trails do not have yet */
@@ -40,5 +47,5 @@ void device_destroy(struct device *device);
 /* "qp", "cq" and so on. */
 const char *resource_kind_name(enum resource_kind kind);
 
-/* Tells every open context. `port` is 0 for an event of the whole device. */
+/* Tells every open context and watcher. `port` is 0 for an event of the whole device. */
 void device_raise_event(struct device *device, enum ibv_event_type type, uint8_t port);

@@ -1,12 +1,12 @@
 #include "uapi/ucma/marshal.h"
 
+#include "cm/id_administrator.h"
+
 #include <assert.h>
 #include <infiniband/sa.h>
 
 #define PATH_FLAGS (IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL)
-#define SELECTOR_EXACTLY 2
 #define SELECTOR_SHIFT 6
-#define SELECTED_MASK 0x3f
 #define PATH_REVERSIBLE 0x80
 #define QPN_MASK 0xffffffU
 
@@ -98,7 +98,7 @@ static void marshal_user_path(const struct cm_path *path, struct ib_user_path_re
 	out->sl = path->sl;
 	out->rate = path->rate;
 	out->packet_life_time = path->packet_life_time;
-	out->mtu_selector = out->rate_selector = out->packet_life_time_selector = SELECTOR_EXACTLY;
+	out->mtu_selector = out->rate_selector = out->packet_life_time_selector = SA_SELECTOR_EXACTLY;
 }
 
 void marshal_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *out)
@@ -152,7 +152,7 @@ void marshal_addresses(const struct cm_id *id, bool as_gids, struct rdma_ucm_que
 
 static uint8_t exactly(uint32_t value)
 {
-	return (uint8_t)(SELECTOR_EXACTLY << SELECTOR_SHIFT | value);
+	return (uint8_t)(SA_SELECTOR_EXACTLY << SELECTOR_SHIFT | value);
 }
 
 void marshal_path(const struct cm_id *id, struct ib_path_rec_data *out)
@@ -182,23 +182,7 @@ void marshal_path(const struct cm_id *id, struct ib_path_rec_data *out)
 
 bool unmarshal_path(const struct ib_path_rec_data *record, struct cm_path *path)
 {
-	struct ibv_path_record given;
-
-	memcpy(&given, record->path_rec, sizeof(given));
-	*path = (struct cm_path){
-		.sgid = given.sgid,
-		.dgid = given.dgid,
-		.slid = ntohs(given.slid),
-		.dlid = ntohs(given.dlid),
-		.flow_label = ntohl(given.flowlabel_hoplimit) >> 8 & 0xfffff,
-		.pkey = ntohs(given.pkey),
-		.hop_limit = (uint8_t)ntohl(given.flowlabel_hoplimit),
-		.traffic_class = given.tclass,
-		.sl = ntohs(given.qosclass_sl) & 0xf,
-		.rate = given.rate & SELECTED_MASK,
-		.mtu = given.mtu & SELECTED_MASK,
-		.packet_life_time = given.packetlifetime & SELECTED_MASK,
-	};
+	*path = cm_path_of_record((struct bytes){ (const uint8_t *)record->path_rec, sizeof(record->path_rec) });
 	return record->flags == PATH_FLAGS;
 }
 
