@@ -1,6 +1,7 @@
 #include "cm/address.h"
 
 #include "base/netdev.h"
+#include "fabric/interface.h"
 #include "fabric/wire.h"
 
 #include <ifaddrs.h>
@@ -97,10 +98,13 @@ static bool place_of_gid(const struct node *node, const union ibv_gid *gid, stru
 		const struct hca *hca = node->devices[i]->hca;
 
 		for (uint8_t index = 0; index < hca->port_count; index++) {
-			if (port_gid_find(&hca->ports[index], gid) < 0)
+			const struct port *port = &hca->ports[index];
+			const union ibv_gid link_local = ipoib_link_local(port);
+			const bool is_ipoib = !port_is_roce(port) && gid_equal(gid, &link_local);
+
+			if (!is_ipoib && port_gid_find(port, gid) < 0)
 				continue;
-			*place = (struct cm_place){ node->devices[i], hca->ports[index].number,
-						    *gid };
+			*place = (struct cm_place){ node->devices[i], port->number, is_ipoib ? port->gids[0].gid : *gid };
 			return true;
 		}
 	}
@@ -112,7 +116,7 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
 	if (!node->device_count)
 		return false;
 
-	const struct port *port = &node->devices[0]->hca->ports[0];
+	const struct port *port = node->place ? node_ipoib_port(node) : &node->devices[0]->hca->ports[0];
 
 	*place = (struct cm_place){ node->devices[0], port->number, port->gids[0].gid };
 	if (!port_is_roce(port))
@@ -124,6 +128,15 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
 	if (family == gid_ip_family(&known))
 		return place_of_gid(node, &known, place);
 	return family != AF_INET || place_of_gid(node, &loopback, place);
+}
+
+union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family)
+{
+	const struct port *port = hca_port(place->device->hca, place->port);
+
+	if (family == AF_INET && !gid_is_ipv4(&place->gid))
+		return gid_from_ipv4(place->device->node->address);
+	return family == AF_INET6 && !port_is_roce(port) ? ipoib_link_local(port) : place->gid;
 }
 
 static bool host_has(const union cm_address *address)

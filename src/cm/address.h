@@ -36,6 +36,8 @@ bool cm_address_same_host(const union cm_address *a, const union cm_address *b);
 
 /* The place from which `node` speaks a family. False if it has none. */
 bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_place *place);
+/* The IP address that a place has in a family, in the form of a GID. */
+union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family);
 /* Where a destination leads: a node's address to that node, and any other of the host's to the
  * default node. False if it is neither. */
 bool cm_place_of_address(const struct fabric *fabric, const union cm_address *address,

@@ -80,8 +80,11 @@ static int find_ends(struct cm_id *id)
 {
 	struct cm_place target = { .gid = cm_address_gid(&id->destination) };
 	const bool is_remote = cm_address_is_remote(id->cma->fabric, &id->destination);
+	/* Only the administrator can tell whether a subnet has a GID. */
+	const bool is_taken_as_given = is_remote || gid_is_multicast(&target.gid) ||
+		(id->node->place && id->destination.family == AF_IB && !cm_address_is_any(&id->destination));
 
-	if (!is_remote && !gid_is_multicast(&target.gid) &&
+	if (!is_taken_as_given &&
 	    !cm_place_of_address(id->cma->fabric, &id->destination, &target))
 		return id->destination.family == AF_IB ? -ENODEV : -ETIMEDOUT;
 	if (!id->place.device) {

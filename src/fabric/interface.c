@@ -3,6 +3,9 @@
 #define ETHERNET_MTU 1500
 /* Room for the RoCEv2 headers. It makes the usual 4200 of the largest payload. */
 #define HEADER_ROOM 104
+/* What a broadcast group of 2,048 bytes leaves after IPoIB's header. */
+#define IPOIB_MTU 2044
+#define UNIVERSAL_BIT (UINT64_C(2) << 56)
 #define NODE_PREFIX_LENGTH 16
 #define LOOPBACK_PREFIX_LENGTH 8
 #define IPV6_PREFIX_LENGTH 64
@@ -48,9 +51,33 @@ static void add_port(struct netdev *netdev, const struct port *port)
 
 	netdev->mtu = MAX(netdev->mtu, payload_bytes + HEADER_ROOM);
 	netdev->has_carrier |= port->state == IBV_PORT_ACTIVE;
-	for (uint32_t i = 0; port_is_roce(port) && i < port->gid_count; i++)
+	for (uint32_t i = 0; i < port->gid_count; i++)
 		if (port_gid_query(port, i, &entry) == 0 && !is_on_host_interface(port, i))
 			add_address(netdev, &entry.gid);
+}
+
+const struct port *node_ipoib_port(const struct node *node)
+{
+	const struct hca *hca = node->devices[0]->hca;
+
+	for (uint32_t i = 0; i < hca->port_count; i++)
+		if (hca->ports[i].state == IBV_PORT_ACTIVE)
+			return &hca->ports[i];
+	return &hca->ports[0];
+}
+
+union ibv_gid ipoib_link_local(const struct port *port)
+{
+	return gid_from_guid(GID_DEFAULT_PREFIX, port->guid | UNIVERSAL_BIT);
+}
+
+static void describe_ipoib(const struct port *port, struct netdev *netdev)
+{
+	const union ibv_gid link_local = ipoib_link_local(port);
+
+	netdev->mtu = IPOIB_MTU;
+	netdev->has_carrier = port->state == IBV_PORT_ACTIVE;
+	add_address(netdev, &link_local);
 }
 
 void node_describe_interface(const struct node *node, struct netdev *netdev)
@@ -64,6 +91,10 @@ void node_describe_interface(const struct node *node, struct netdev *netdev)
 		add_address(netdev, &known);
 	else
 		add_address(netdev, &own);
+	if (node->place) {
+		describe_ipoib(node_ipoib_port(node), netdev);
+		return;
+	}
 	for (uint32_t index = 0; index < node->device_count; index++) {
 		const struct hca *hca = node->devices[index]->hca;
 

@@ -6,3 +6,8 @@
 
 /* As in Linux, each GID of a RoCE port is an address of the interface. */
 void node_describe_interface(const struct node *node, struct netdev *netdev);
+
+/* InfiniBand: the port that IP runs over, which is the first that is active, or else the first. */
+const struct port *node_ipoib_port(const struct node *node);
+/* The interface's link-local IPv6 address (RFC 4391, 8). */
+union ibv_gid ipoib_link_local(const struct port *port);
