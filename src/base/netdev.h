@@ -10,7 +10,8 @@
 /* The kernel counts its own up from 1, so it does not come this far. */
 #define NETDEV_INDEX 0xfab000
 #define NETDEV_QUEUE_LENGTH 1000
-#define NETDEV_MAC_BYTES 6
+/* IPoIB's: flags, a queue pair and a GID. */
+#define NETDEV_LINK_ADDRESS_MAX 20
 #define NETDEV_MAX_ADDRESSES 64
 
 /* In a node's root, where no program sees it. It holds one struct netdev. */
@@ -24,7 +25,9 @@ struct netdev_address {
 
 struct netdev {
 	uint32_t mtu;
-	uint8_t mac[NETDEV_MAC_BYTES];
+	uint16_t link_type; /* ARPHRD_ETHER or ARPHRD_INFINIBAND */
+	uint8_t link_address_size;
+	uint8_t link_address[NETDEV_LINK_ADDRESS_MAX], link_broadcast[NETDEV_LINK_ADDRESS_MAX];
 	bool has_carrier;
 	uint8_t address_count;
 	struct netdev_address addresses[NETDEV_MAX_ADDRESSES]; /* the node's own IPv4 one first */

@@ -104,7 +104,8 @@ static bool place_of_gid(const struct node *node, const union ibv_gid *gid, stru
 
 			if (!is_ipoib && port_gid_find(port, gid) < 0)
 				continue;
-			*place = (struct cm_place){ node->devices[i], port->number, is_ipoib ? port->gids[0].gid : *gid };
+			*place = (struct cm_place){ node->devices[i], port->number,
+						    is_ipoib ? port->gids[0].gid : *gid };
 			return true;
 		}
 	}
@@ -116,7 +117,8 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
 	if (!node->device_count)
 		return false;
 
-	const struct port *port = node->place ? node_ipoib_port(node) : &node->devices[0]->hca->ports[0];
+	const struct port *port =
+		node->place ? node_ipoib_port(node) : &node->devices[0]->hca->ports[0];
 
 	*place = (struct cm_place){ node->devices[0], port->number, port->gids[0].gid };
 	if (!port_is_roce(port))

@@ -97,7 +97,7 @@ struct cm_membership {
 	uint32_t number;
 	union ibv_gid mgid;
 	bool send_only;
-	struct timer query; /* on RoCE */
+	struct timer query;		/* on RoCE */
 	struct sa_join broadcast, join; /* on InfiniBand */
 };
 

@@ -82,15 +82,16 @@ static int find_ends(struct cm_id *id)
 	const bool is_remote = cm_address_is_remote(id->cma->fabric, &id->destination);
 	/* Only the administrator can tell whether a subnet has a GID. */
 	const bool is_taken_as_given = is_remote || gid_is_multicast(&target.gid) ||
-		(id->node->place && id->destination.family == AF_IB && !cm_address_is_any(&id->destination));
+				       (id->node->place && id->destination.family == AF_IB &&
+					!cm_address_is_any(&id->destination));
 
-	if (!is_taken_as_given &&
-	    !cm_place_of_address(id->cma->fabric, &id->destination, &target))
+	if (!is_taken_as_given && !cm_place_of_address(id->cma->fabric, &id->destination, &target))
 		return id->destination.family == AF_IB ? -ENODEV : -ETIMEDOUT;
 	if (!id->place.device) {
 		struct cm_place own;
 
-		if (!cm_place_of_node(id->node, gid_is_ipv4(&target.gid) ? AF_INET : id->source.family, &own))
+		if (!cm_place_of_node(id->node,
+				      gid_is_ipv4(&target.gid) ? AF_INET : id->source.family, &own))
 			return -ENODEV;
 		cm_id_set_place(id, &own);
 	}
@@ -165,7 +166,8 @@ static void answer_path(struct sa_query *query, int status, struct bytes record)
 
 	if (status) {
 		id->state = CM_ID_ADDR_RESOLVED;
-		id->ops->report(id, &(struct cm_id_event){ CM_ID_EVENT_ROUTE_ERROR, .status = status });
+		id->ops->report(id,
+				&(struct cm_id_event){ CM_ID_EVENT_ROUTE_ERROR, .status = status });
 		return;
 	}
 	id->path = cm_path_of_record(record);
@@ -235,7 +237,8 @@ static void report_join(struct cm_membership *membership, int status, const stru
 				     .offer.qpn = MULTICAST_QPN,
 				     .qkey = id->qkey };
 
-	event.status = status ?: cm_path_address(id->place.device, id->place.port, path, &event.address);
+	event.status =
+		status ?: cm_path_address(id->place.device, id->place.port, path, &event.address);
 	event.type = event.status ? CM_ID_EVENT_MULTICAST_ERROR : CM_ID_EVENT_MULTICAST_JOIN;
 	id->ops->report(id, &event);
 }
@@ -273,7 +276,8 @@ static int start_join(struct cm_membership *membership, const union cm_address *
 	struct cm_id *id = membership->id;
 
 	if (!port_is_roce(cm_id_port(id))) {
-		membership->mgid = ipoib_group_mgid(group, id->path.pkey, id->port_space == RDMA_PS_UDP);
+		membership->mgid =
+			ipoib_group_mgid(group, id->path.pkey, id->port_space == RDMA_PS_UDP);
 		return cm_id_join_broadcast(id, &membership->broadcast, continue_join);
 	}
 	if (cm_address_is_wildcard(group))

@@ -1,23 +1,8 @@
 #include "cm/ipoib.h"
 
-#define LINK_LOCAL_GROUP UINT64_C(0xff12)
-#define SIGNATURE_IPV4 0x401b
-#define SIGNATURE_IPV6 0x601b
 #define IPV4_GROUP_MASK 0x0fffffff
 /* Linux's mark for rdma_cm's groups, in the signature's low byte. */
 #define UDP_SPACE_MARK 0x01
-
-static union ibv_gid make_mgid(uint64_t signature, uint16_t pkey, uint64_t low)
-{
-	const uint64_t partition = pkey | PKEY_FULL_MEMBER;
-
-	return gid_from_guid(LINK_LOCAL_GROUP << 48 | signature << 32 | partition << 16, low);
-}
-
-union ibv_gid ipoib_broadcast_mgid(uint16_t pkey)
-{
-	return make_mgid(SIGNATURE_IPV4, pkey, UINT32_MAX);
-}
 
 /* IBA 15.2.5.17.2: any scope, and the signature 0xa01b. */
 static bool was_chosen_by_administrator(const union ibv_gid *gid)
@@ -36,9 +21,9 @@ union ibv_gid ipoib_group_mgid(const union cm_address *group, uint16_t pkey, boo
 	if (group->family == AF_IB || was_chosen_by_administrator(&given))
 		return given;
 	if (group->family == AF_INET) {
-		mgid = make_mgid(SIGNATURE_IPV4, pkey, low & IPV4_GROUP_MASK);
+		mgid = ipoib_mgid(IPOIB_SIGNATURE_IPV4, pkey, low & IPV4_GROUP_MASK);
 	} else {
-		mgid = make_mgid(SIGNATURE_IPV6, pkey, low);
+		mgid = ipoib_mgid(IPOIB_SIGNATURE_IPV6, pkey, low);
 		memcpy(&mgid.raw[6], &given.raw[6], 2); /* the group's ID has 80 bits */
 	}
 	if (is_udp_space)

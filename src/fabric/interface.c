@@ -1,10 +1,15 @@
 #include "fabric/interface.h"
 
+#include <net/if_arp.h>
+
 #define ETHERNET_MTU 1500
 /* Room for the RoCEv2 headers. It makes the usual 4200 of the largest payload. */
 #define HEADER_ROOM 104
 /* What a broadcast group of 2,048 bytes leaves after IPoIB's header. */
 #define IPOIB_MTU 2044
+#define IPOIB_QPN 0x48 /* only ever shown */
+#define MULTICAST_QPN 0xffffff
+#define LINK_LOCAL_GROUP UINT64_C(0xff12)
 #define UNIVERSAL_BIT (UINT64_C(2) << 56)
 #define NODE_PREFIX_LENGTH 16
 #define LOOPBACK_PREFIX_LENGTH 8
@@ -71,10 +76,36 @@ union ibv_gid ipoib_link_local(const struct port *port)
 	return gid_from_guid(GID_DEFAULT_PREFIX, port->guid | UNIVERSAL_BIT);
 }
 
+union ibv_gid ipoib_mgid(enum ipoib_signature signature, uint16_t pkey, uint64_t group)
+{
+	const uint64_t partition = pkey | PKEY_FULL_MEMBER;
+
+	return gid_from_guid(LINK_LOCAL_GROUP << 48 | (uint64_t)signature << 32 | partition << 16,
+			     group);
+}
+
+union ibv_gid ipoib_broadcast_mgid(uint16_t pkey)
+{
+	return ipoib_mgid(IPOIB_SIGNATURE_IPV4, pkey, UINT32_MAX);
+}
+
+static void write_ipoib_address(uint8_t *address, uint32_t qpn, union ibv_gid gid)
+{
+	const uint32_t head = htobe32(qpn);
+
+	memcpy(address, &head, sizeof(head));
+	memcpy(address + sizeof(head), &gid, sizeof(gid));
+}
+
 static void describe_ipoib(const struct port *port, struct netdev *netdev)
 {
 	const union ibv_gid link_local = ipoib_link_local(port);
 
+	netdev->link_type = ARPHRD_INFINIBAND;
+	netdev->link_address_size = NETDEV_LINK_ADDRESS_MAX;
+	write_ipoib_address(netdev->link_address, IPOIB_QPN, port->gids[0].gid);
+	write_ipoib_address(netdev->link_broadcast, MULTICAST_QPN,
+			    ipoib_broadcast_mgid(ipoib_pkey(port)));
 	netdev->mtu = IPOIB_MTU;
 	netdev->has_carrier = port->state == IBV_PORT_ACTIVE;
 	add_address(netdev, &link_local);
@@ -85,8 +116,11 @@ void node_describe_interface(const struct node *node, struct netdev *netdev)
 	const union ibv_gid known = node_public_gid(node);
 	const union ibv_gid own = gid_from_ipv4(node->address);
 
-	*netdev = (struct netdev){ .mtu = ETHERNET_MTU };
-	memcpy(netdev->mac, node->mac, sizeof(netdev->mac));
+	*netdev = (struct netdev){ .mtu = ETHERNET_MTU,
+				   .link_type = ARPHRD_ETHER,
+				   .link_address_size = sizeof(node->mac) };
+	memcpy(netdev->link_address, node->mac, sizeof(node->mac));
+	memset(netdev->link_broadcast, 0xff, sizeof(node->mac));
 	if (gid_is_ipv4(&known) && strcmp(node->interface, NETDEV_NAME) == 0)
 		add_address(netdev, &known);
 	else

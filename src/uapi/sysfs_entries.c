@@ -100,18 +100,42 @@ static void show_description(const struct sysfs_subject *subject, struct sysfs_t
 		sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
 }
 
-static void show_mac(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	for (size_t i = 0; i < sizeof(subject->node->mac); i++)
-		sysfs_print(out, "%s%02x", i ? ":" : "", subject->node->mac[i]);
-}
-
 static struct netdev interface_of(const struct sysfs_subject *subject)
 {
 	struct netdev netdev;
 
 	node_describe_interface(subject->node, &netdev);
 	return netdev;
+}
+
+static void print_link_address(struct sysfs_text *out, const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		sysfs_print(out, "%s%02x", i ? ":" : "", bytes[i]);
+}
+
+static void show_link_address(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	print_link_address(out, netdev.link_address, netdev.link_address_size);
+}
+
+static void show_link_broadcast(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	print_link_address(out, netdev.link_broadcast, netdev.link_address_size);
+}
+
+static void show_link_address_size(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", interface_of(subject).link_address_size);
+}
+
+static void show_link_type(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", interface_of(subject).link_type);
 }
 
 static void show_interface_record(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -337,9 +361,9 @@ static const struct sysfs_entry pci_entries[] = {
 };
 
 static const struct sysfs_entry interface_entries[] = {
-	{ "address", .show = show_mac },
-	{ "addr_len", .text = "6" },
-	{ "broadcast", .text = "ff:ff:ff:ff:ff:ff" },
+	{ "address", .show = show_link_address },
+	{ "addr_len", .show = show_link_address_size },
+	{ "broadcast", .show = show_link_broadcast },
 	{ "carrier", .show = show_carrier },
 	{ "dev_id", .text = "0x0" },
 	{ "dev_port", .text = "0" },
@@ -351,7 +375,7 @@ static const struct sysfs_entry interface_entries[] = {
 	{ "operstate", .show = show_operstate },
 	{ "speed", .text = "-1" },
 	{ "tx_queue_len", .show = show_queue_length },
-	{ "type", .text = "1" },
+	{ "type", .show = show_link_type },
 	{ "uevent", .text = "INTERFACE={interface}" },
 	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
 	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/net" },

@@ -22,7 +22,8 @@ int cm_path_address(const struct device *device, uint8_t port_number, const stru
 		return -EADDRNOTAVAIL;
 	*address = (struct ibv_ah_attr){ .sl = path->sl,
 					 .static_rate = path->rate,
-					 .is_global = port_is_roce(port) || path->hop_limit > 1 || gid_is_multicast(&path->dgid),
+					 .is_global = port_is_roce(port) || path->hop_limit > 1 ||
+						      gid_is_multicast(&path->dgid),
 					 .port_num = port_number };
 	if (!port_is_roce(port)) {
 		address->dlid = (uint16_t)path->dlid;

@@ -55,7 +55,8 @@ struct sa_client *sa_client_of(struct list *clients, struct device *device, uint
 			return container_of(watcher, struct sa_client, watcher);
 
 	struct sa_client *client = malloc(sizeof(*client));
-	const struct mad_registration responses = { GSI_QPN, .client = &callbacks, .owner = client };
+	const struct mad_registration responses = { GSI_QPN, .client = &callbacks,
+						    .owner = client };
 
 	if (!client)
 		return NULL;

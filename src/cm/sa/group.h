@@ -12,7 +12,8 @@ struct sa_member_record {
 struct sa_join;
 
 /* Called from the loop: with 0 once the port has joined, and with -errno if that fails or the
- * membership is lost later (-ENETRESET), which ends the join. It may start joins, but leave none. */
+ * membership is lost later (-ENETRESET), which ends the join. It may start joins, but leave none.
+ */
 typedef void sa_join_handler(struct sa_join *join, int status);
 
 /* One user's part in a group. Embed it, zeroed. */

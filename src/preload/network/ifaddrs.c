@@ -53,16 +53,26 @@ static void copy_entry(struct entry *to, const struct ifaddrs *from)
 	};
 }
 
+/* As in the C library, the address may run past the end of a struct sockaddr_ll. */
+static struct sockaddr_storage link_address(const struct netdev *netdev, const uint8_t *bytes)
+{
+	const struct sockaddr_ll head = { .sll_family = AF_PACKET,
+					  .sll_ifindex = NETDEV_INDEX,
+					  .sll_hatype = netdev->link_type,
+					  .sll_halen = netdev->link_address_size };
+	struct sockaddr_storage whole = { 0 };
+
+	memcpy(&whole, &head, sizeof(head));
+	memcpy((uint8_t *)&whole + offsetof(struct sockaddr_ll, sll_addr), bytes,
+	       NETDEV_LINK_ADDRESS_MAX);
+	return whole;
+}
+
 static void describe_link(struct entry *entry, const struct netdev *netdev)
 {
-	struct sockaddr_ll address = { .sll_family = AF_PACKET,
-				       .sll_ifindex = NETDEV_INDEX,
-				       .sll_hatype = ARPHRD_ETHER,
-				       .sll_halen = NETDEV_MAC_BYTES };
-	struct sockaddr_ll broadcast = address;
+	struct sockaddr_storage address = link_address(netdev, netdev->link_address);
+	struct sockaddr_storage broadcast = link_address(netdev, netdev->link_broadcast);
 
-	memcpy(address.sll_addr, netdev->mac, NETDEV_MAC_BYTES);
-	memset(broadcast.sll_addr, 0xff, NETDEV_MAC_BYTES);
 	copy_entry(entry, &(struct ifaddrs){ .ifa_name = (char[]){ NETDEV_NAME },
 					     .ifa_flags = interface_flags(netdev),
 					     .ifa_addr = (struct sockaddr *)&address,

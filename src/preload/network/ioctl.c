@@ -43,9 +43,9 @@ static int list_addresses(int fd, struct ifconf *list)
 
 static struct sockaddr hardware_address(const struct netdev *netdev)
 {
-	struct sockaddr address = { .sa_family = ARPHRD_ETHER };
+	struct sockaddr address = { .sa_family = netdev->link_type };
 
-	memcpy(address.sa_data, netdev->mac, sizeof(netdev->mac));
+	memcpy(address.sa_data, netdev->link_address, sizeof(address.sa_data));
 	return address;
 }
 

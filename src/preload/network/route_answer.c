@@ -97,7 +97,7 @@ static bool wants_family(const struct answer *answer, const struct netdev_addres
 static void describe_link(struct answer *answer)
 {
 	const struct netdev *netdev = &answer->netdev;
-	const struct ifinfomsg link = { .ifi_type = ARPHRD_ETHER,
+	const struct ifinfomsg link = { .ifi_type = netdev->link_type,
 					.ifi_index = NETDEV_INDEX,
 					.ifi_flags = interface_flags(netdev) };
 
@@ -110,8 +110,8 @@ static void describe_link(struct answer *answer)
 	put_u32(answer, IFLA_GROUP, 0);
 	put_u8(answer, IFLA_CARRIER, netdev->has_carrier);
 	put(answer, IFLA_QDISC, "noqueue", sizeof("noqueue"));
-	put(answer, IFLA_ADDRESS, netdev->mac, sizeof(netdev->mac));
-	put(answer, IFLA_BROADCAST, "\xff\xff\xff\xff\xff\xff", NETDEV_MAC_BYTES);
+	put(answer, IFLA_ADDRESS, netdev->link_address, netdev->link_address_size);
+	put(answer, IFLA_BROADCAST, netdev->link_broadcast, netdev->link_address_size);
 	put(answer, IFLA_STATS, &(struct rtnl_link_stats){ 0 }, sizeof(struct rtnl_link_stats));
 }
 
@@ -190,7 +190,7 @@ static bool describe_neighbour(const struct netdev *peer, void *context)
 			continue;
 		begin(answer, RTM_NEWNEIGH, &neighbour, sizeof(neighbour));
 		put_address(answer, NDA_DST, *address);
-		put(answer, NDA_LLADDR, peer->mac, sizeof(peer->mac));
+		put(answer, NDA_LLADDR, peer->link_address, peer->link_address_size);
 	}
 	return false;
 }

@@ -98,7 +98,8 @@ static void marshal_user_path(const struct cm_path *path, struct ib_user_path_re
 	out->sl = path->sl;
 	out->rate = path->rate;
 	out->packet_life_time = path->packet_life_time;
-	out->mtu_selector = out->rate_selector = out->packet_life_time_selector = SA_SELECTOR_EXACTLY;
+	out->mtu_selector = out->rate_selector = out->packet_life_time_selector =
+		SA_SELECTOR_EXACTLY;
 }
 
 void marshal_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *out)
@@ -182,7 +183,8 @@ void marshal_path(const struct cm_id *id, struct ib_path_rec_data *out)
 
 bool unmarshal_path(const struct ib_path_rec_data *record, struct cm_path *path)
 {
-	*path = cm_path_of_record((struct bytes){ (const uint8_t *)record->path_rec, sizeof(record->path_rec) });
+	*path = cm_path_of_record(
+		(struct bytes){ (const uint8_t *)record->path_rec, sizeof(record->path_rec) });
 	return record->flags == PATH_FLAGS;
 }
 
