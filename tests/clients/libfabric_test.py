@@ -5,6 +5,7 @@ import re
 import support
 from support.middleware import MIB, MiddlewareCase
 from support.process import run_pair
+from support.subnet import OnSubnet
 
 ITERATIONS = 10
 
@@ -53,6 +54,16 @@ class LibfabricWithSharedMemory(Libfabric):
 
 @support.sample("test_reliable_datagram_endpoints")
 class LibfabricOnPackets(Libfabric):
+    fabric_options = support.PACKET_PATH
+
+
+@support.sample("test_connected_endpoints")
+class LibfabricOnInfiniBand(OnSubnet, Libfabric):
+    pass
+
+
+@support.long
+class LibfabricOnInfiniBandPackets(OnSubnet, Libfabric):
     fabric_options = support.PACKET_PATH
 
 

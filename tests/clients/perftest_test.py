@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import support
 from support.perftest import run_perftest
+from support.subnet import OnSubnet
 
 VERBS = ("send", "write", "read", "atomic")
 ALL_SIZES = [2**power for power in range(1, 24)]
@@ -114,6 +115,16 @@ class LossyLinks(PerftestCase, support.FabricTestCase):
     @support.long
     def test_bandwidth_in_both_directions(self):
         self.complete("bw", "-b")
+
+
+@support.sample("test_bandwidth")
+class InfiniBand(OnSubnet, DefaultMemory):
+    pass
+
+
+@support.long
+class InfiniBandPackets(OnSubnet, DefaultMemory):
+    fabric_options = support.PACKET_PATH
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The stock ibv_*_pingpong programs exchange checked messages."""
 
 import support
+from support.subnet import OnSubnet
 
 TRANSPORTS = ("rc", "uc", "ud", "srq")
 # Over the receive depth, so that both sides post receives again.
@@ -14,10 +15,12 @@ class DefaultMemory(support.FabricTestCase):
         support.require(*(f"ibv_{transport}_pingpong" for transport in TRANSPORTS))
         super().setUpClass()
 
-    def exchange(self, transport, *flags, size=2048, gid=1, nodes=("a", "b")):
+    def exchange(self, transport, *flags, size=2048, gid=None, nodes=("a", "b")):
         with self.subTest(transport):
             port = support.free_port()
-            server = [f"ibv_{transport}_pingpong", "-g", gid, "-p", port, "-s", size, *flags]
+            server = [f"ibv_{transport}_pingpong", "-p", port, "-s", size, *flags]
+            gid = self.fabric.gid_index if gid is None else gid
+            server += [] if gid is None else ["-g", gid]
             server += ["-n", ITERATIONS, "-r", RECEIVE_DEPTH]
             for side in self.fabric.run_pair(server, [*server, "127.0.0.1"], port, nodes):
                 self.assertIn(f"\n{2 * size * ITERATIONS} bytes in ", side.stdout)
@@ -62,6 +65,16 @@ class Packets(DefaultMemory):
 @support.long
 class PacketsWithSharedMemory(DefaultMemory):
     fabric_options = (*support.PACKET_PATH, "--share-memory")
+
+
+@support.sample("test_data_arrives_intact", "test_link_local_addresses")
+class InfiniBand(OnSubnet, DefaultMemory):
+    pass
+
+
+@support.long
+class InfiniBandPackets(OnSubnet, DefaultMemory):
+    fabric_options = support.PACKET_PATH
 
 
 if __name__ == "__main__":

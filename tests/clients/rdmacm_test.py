@@ -8,6 +8,7 @@ import signal
 import support
 from support.perftest import parse_report
 from support.rdma_cm import node_address, run_cm_pair, run_cmtime, serving
+from support.subnet import OnSubnet
 
 GROUP = "239.1.2.3"
 
@@ -18,6 +19,10 @@ class RdmaCmCase(support.FabricTestCase):
         support.require("rping", "rdma", "ip")
         super().setUpClass()
         cls.address = node_address(cls.fabric, "a")
+
+    def link_local_address(self):
+        shown = self.fabric.run("ip", "-j", "-6", "addr", "show", "vfab0", node="a").check().stdout
+        return json.loads(shown)[0]["addr_info"][0]["local"]
 
     def pair(self, server, client, nodes=("a", "b")):
         return run_cm_pair(self.fabric, server, client, nodes)
@@ -46,8 +51,7 @@ class Addresses(RdmaCmCase):
             self.ping(address, address, (None, "b"))
 
     def test_link_local_address(self):
-        gid = "/sys/class/infiniband/rxe0/ports/1/gids/0"
-        address = self.fabric.run("cat", gid, node="a").check().stdout.strip() + "%vfab0"
+        address = self.link_local_address() + "%vfab0"
         self.ping(address, address)
 
     def test_each_node_has_its_own_ports(self):
@@ -65,7 +69,8 @@ class StockPrograms(RdmaCmCase):
                 self.assertIn("data transfers complete", side.stdout)
 
     def test_ucmatose_by_gid(self):
-        gid = f"::ffff:{self.address}"
+        path = f"/sys/class/infiniband/rxe0/ports/1/gids/{self.fabric.gid_index or 0}"
+        gid = self.fabric.run("cat", path, node="a").check().stdout.strip()
         common = ["ucmatose", "-f", "gid", "-P", "ib"]
         with self.fabric.start(*common, "-b", gid, node="a") as server:
             # `rdma` does not list AF_IB listeners, so the client tries until it is not refused.
@@ -167,6 +172,21 @@ class StockProgramsOnPackets(StockPrograms):
 @support.long
 class AddressesOnPackets(Addresses):
     fabric_options = support.PACKET_PATH
+
+
+@support.sample("test_ucmatose_by_gid", "test_udaddy", "test_mckey")
+class StockProgramsOnInfiniBand(OnSubnet, StockPrograms):
+    pass
+
+
+@support.long
+class StockProgramsOnInfiniBandPackets(OnSubnet, StockPrograms):
+    fabric_options = support.PACKET_PATH
+
+
+@support.sample("test_a_nodes_address_reaches_its_listener_on_any_local_address", "test_link_local_address")
+class AddressesOnInfiniBand(OnSubnet, Addresses):
+    pass
 
 
 if __name__ == "__main__":

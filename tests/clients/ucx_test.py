@@ -2,6 +2,7 @@
 
 import support
 from support.middleware import MIB, MiddlewareCase, run_ucx_perftest, ucx_settings
+from support.subnet import OnSubnet
 
 ITERATIONS = 10
 
@@ -61,6 +62,16 @@ class UcxWithSharedMemory(Ucx):
 
 @support.sample("test_tagged_messages")
 class UcxOnPackets(Ucx):
+    fabric_options = support.PACKET_PATH
+
+
+@support.sample("test_tagged_messages")
+class UcxOnInfiniBand(OnSubnet, Ucx):
+    pass
+
+
+@support.long
+class UcxOnInfiniBandPackets(OnSubnet, Ucx):
     fabric_options = support.PACKET_PATH
 
 

@@ -24,6 +24,9 @@ def run_private(*command: Word, options: Sequence[Word] = (), **how: Any) -> Res
 class Fabric:
     """A fabric that lasts for a `with` block. The arguments are fabric options."""
 
+    # The GID to address peers by, or None where LIDs are enough.
+    gid_index: int | None = 1
+
     def __init__(self, *options: Word) -> None:
         self.name = f"test-{secrets.token_hex(4)}"
         self._options = options
@@ -41,9 +44,13 @@ class Fabric:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    def node_name(self, node: str) -> str:
+        """The fabric's own name for what a test calls a node."""
+        return node
+
     def command(self, *command: Word, node: str | None = None) -> list[Word]:
         """The command line that runs a command on this fabric."""
-        place = ["--fabric", self.name, *(["--node", node] if node else [])]
+        place = ["--fabric", self.name, *(["--node", self.node_name(node)] if node else [])]
         return [product(), "run", *place, *self._options, "--", *command]
 
     def start(self, *command: Word, node: str | None = None, **how: Any) -> Process:

@@ -22,6 +22,7 @@ OPTIONS_VARIABLE = "VERBFAB_TEST_OPTIONS"
 def describe_node(fabric: Fabric, name: str) -> Any:
     """What `verbfab nodes` says of a node, which is added if need be."""
     fabric.run("true", node=name).check()
+    name = fabric.node_name(name)
     return next(node for node in fabric.query("nodes")["nodes"] if node["name"] == name)
 
 

@@ -6,8 +6,6 @@ from .fabric import Fabric
 from .network import free_port
 from .process import CommandFailed, Result, Word
 
-IPV4_GID_INDEX = 1
-
 
 @dataclass(frozen=True)
 class Row:
@@ -46,7 +44,8 @@ def run_perftest(
 ) -> list[Row]:
     """The client's report. The prefixes go before the server's and the client's command."""
     port = free_port()
-    common = [*command, "-x", IPV4_GID_INDEX, "-F", "-p", port]
+    gid: list[Word] = [] if fabric.gid_index is None else ["-x", fabric.gid_index]
+    common = [*command, *gid, "-F", "-p", port]
     server, client = [*prefixes[0], *common], [*prefixes[1], *common, "127.0.0.1"]
     _, result = fabric.run_pair(server, client, port, nodes)
     return parse_report(result)

@@ -41,8 +41,12 @@ class FabricTestCase(unittest.TestCase):
     fabric: Fabric
 
     @classmethod
+    def make_fabric(cls) -> Fabric:
+        return Fabric(*cls.fabric_options)
+
+    @classmethod
     def setUpClass(cls) -> None:
-        cls.fabric = Fabric(*cls.fabric_options).__enter__()
+        cls.fabric = cls.make_fabric().__enter__()
         cls.addClassCleanup(cls.fabric.__exit__)
 
 

@@ -5,6 +5,7 @@ with Subnet("ring:3", OpenSM(engine="updn")) as subnet:
 """
 
 import contextlib
+import functools
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,11 @@ from typing import Protocol, Self
 
 from .fabric import Fabric
 from .process import CommandFailed, Process, Word
+from .runner import FabricTestCase
 from .workspace import scratch_dir, unpacked
+
+# Places in the list of hosts. In a generated shape, "a" is far from "b" and from the first host.
+HOST_ALIASES = {"a": -1, "b": 1, "c": 2, "d": -2}
 
 
 class Manager(Protocol):
@@ -82,13 +87,16 @@ class OpenSM:
 class Subnet(Fabric):
     """A fabric of a shape or a topology file, with its ports active for a `with` block.
 
-    `manager` is then what the manager's `manage` gave.
+    `manager` is then what the manager's `manage` gave. Nodes "a" to "d" stand for hosts.
     """
+
+    gid_index = None
 
     def __init__(self, topology: str | Path, manager: Manager = OpenSM(), *options: Word) -> None:
         if isinstance(topology, Path):  # the unprivileged user may not reach it where it is
             topology = Path(shutil.copy(topology, scratch_dir()))
         super().__init__("--topology", topology, *manager.fabric_options(), *options)
+        self.topology = topology
         self._manager = manager
 
     def __enter__(self) -> Self:
@@ -99,3 +107,29 @@ class Subnet(Fabric):
             self._cleanup.close()
             raise
         return self
+
+    @functools.cached_property
+    def hosts(self) -> list[str]:
+        """The adapters' names, in the topology's order."""
+        nodes = self.query("nodes")["nodes"]
+        return [node["name"] for node in nodes if node.get("kind", "adapter") == "adapter"]
+
+    def node_name(self, node: str) -> str:
+        return self.hosts[HOST_ALIASES[node] % len(self.hosts)] if node in HOST_ALIASES else node
+
+    def read_port(self, node: str, name: str, port: int = 1) -> str:
+        """A file of the port's folder in sysfs."""
+        path = f"/sys/class/infiniband/rxe0/ports/{port}/{name}"
+        return self.run("cat", path, node=node).check().stdout.strip()
+
+
+class OnSubnet(FabricTestCase):
+    """As the first base of a test case, this runs its tests across five switches."""
+
+    topology: str | Path = "fat-tree:4,3"
+    manager: Manager = OpenSM()
+    fabric: Subnet
+
+    @classmethod
+    def make_fabric(cls) -> Fabric:
+        return Subnet(cls.topology, cls.manager, *cls.fabric_options)
