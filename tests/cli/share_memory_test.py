@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import support
-from support.perftest import IPV4_GID_INDEX
 
 GIBIBYTE_CASE = "cap_counts_all_regions"
 
@@ -41,7 +40,7 @@ class ShareMemoryTest(support.FabricTestCase):
         support.require("ib_write_lat")
         port = support.free_port()
         command = ["sh", "-c", 'echo $$; exec "$@"', "sh", "ib_write_lat", "-s", 2, "-D", 600]
-        command += ["-F", "-x", IPV4_GID_INDEX, "-p", port]
+        command += ["-F", "-x", support.Fabric.gid_index, "-p", port]
         with self.fabric.start(*command, node="a") as server:
             server.wait_for(lambda: support.is_listening(port), "the server")
             with self.fabric.start(*command, "127.0.0.1", node="b") as client:
