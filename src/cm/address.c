@@ -168,7 +168,7 @@ static union cm_address unmapped(const union cm_address *address)
 	return gid_is_ipv4(&gid) ? cm_address_from_gid(AF_INET, &gid) : *address;
 }
 
-bool cm_place_of_address(const struct fabric *fabric, const union cm_address *address,
+bool cm_place_of_address(struct fabric *fabric, const union cm_address *address,
 			 struct cm_place *place)
 {
 	const union cm_address plain = unmapped(address);
@@ -176,14 +176,16 @@ bool cm_place_of_address(const struct fabric *fabric, const union cm_address *ad
 
 	if (cm_address_is_any(address))
 		return cm_place_of_node(fabric->nodes[0], plain.family, place);
-	for (uint32_t index = 0; index < fabric->node_count; index++) {
-		const struct node *node = fabric->nodes[index];
 
-		if (plain.family == AF_INET && plain.in.sin_addr.s_addr == node->address.s_addr)
-			return cm_place_of_node(node, AF_INET, place);
-		if (place_of_gid(node, &gid, place))
+	const struct node *owner = plain.family == AF_INET
+					   ? fabric_node_with_address(fabric, plain.in.sin_addr)
+					   : NULL;
+
+	if (owner)
+		return cm_place_of_node(owner, AF_INET, place);
+	for (uint32_t index = 0; index < fabric->node_count; index++)
+		if (place_of_gid(fabric->nodes[index], &gid, place))
 			return true;
-	}
 	return host_has(&plain) && cm_place_of_node(fabric->nodes[0], plain.family, place);
 }
 

@@ -40,7 +40,7 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
 union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family);
 /* Where a destination leads: a node's address to that node, and any other of the host's to the
  * default node. False if it is neither. */
-bool cm_place_of_address(const struct fabric *fabric, const union cm_address *address,
+bool cm_place_of_address(struct fabric *fabric, const union cm_address *address,
 			 struct cm_place *place);
 /* Whether a destination lies beyond the wire, reachable or not. Ask this first. */
 bool cm_address_is_remote(const struct fabric *fabric, const union cm_address *address);

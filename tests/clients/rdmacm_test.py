@@ -184,7 +184,9 @@ class StockProgramsOnInfiniBandPackets(OnSubnet, StockPrograms):
     fabric_options = support.PACKET_PATH
 
 
-@support.sample("test_a_nodes_address_reaches_its_listener_on_any_local_address", "test_link_local_address")
+@support.sample(
+    "test_a_nodes_address_reaches_its_listener_on_any_local_address", "test_link_local_address"
+)
 class AddressesOnInfiniBand(OnSubnet, Addresses):
     pass
 
