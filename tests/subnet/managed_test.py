@@ -86,10 +86,12 @@ class Served(OnSubnet):
         }
         for record, count in counts.items():
             with self.subTest(record):
-                self.assertEqual(saquery(self.fabric, "--smkey", 1, record).count(" dump"), count)
-        for record in ("SL2VL", "PKTR", "VLAR", "LFTR", "GIR", "MCMR"):
+                shown = saquery(self.fabric, "--smkey", 1, record)
+                self.assertEqual(shown.count(f"{record} dump"), count)
+        for record in ("SL2VL", "PKTR", "VLAR", "LFTR", "GIR"):
             with self.subTest(record):
                 self.assertIn(" dump", saquery(self.fabric, "--smkey", 1, record))
+        self.assertIn("ff12:401b:ffff::ffff:ffff", saquery(self.fabric, "MCMR"))
 
     def test_the_interface_is_that_of_ipoib(self):
         shown = self.fabric.run("ip", "-j", "addr", "show", "vfab0", node="a").check().stdout
