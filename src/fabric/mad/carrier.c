@@ -50,8 +50,11 @@ static void arrive(struct subnet_port *entered, const struct packet *packet)
 	if (!mad_unwrap(at, entered->number, packet, &datagram) ||
 	    inbox_add(&at.fabric->mad->inbox, &datagram))
 		return;
-	if (packet->dest_qpn == SMI_QPN)
-		subnet_port_counters(at.subnet_port)->values[COUNTER_VL15_DROPPED]++;
+
+	const enum port_counter overflow =
+		packet->dest_qpn == SMI_QPN ? COUNTER_VL15_DROPPED : COUNTER_QP1_DROPPED;
+
+	subnet_port_counters(at.subnet_port)->values[overflow]++;
 }
 
 /* These two return the port by which it comes into the next node that must look at it, or NULL if
