@@ -217,6 +217,7 @@ static struct qp *connect_qp(struct ucontext *context, const struct device *to, 
 	struct qp *qp = resource_entry(&record->resource, &context->device->hca->qps);
 	const struct ibv_ah_attr vector = vector_to(to);
 
+	record->qp = qp;
 	qp->type = IBV_QPT_RC;
 	qp->number = record->resource.number;
 	qp->attr.dest_qp_num = peer;
