@@ -139,9 +139,9 @@ static int set_up(UNUSED void **state)
 	mad_set_handler(fabric, MAD_CLASS_SUBNET, NULL, NULL);
 	mad_set_handler(fabric, MAD_CLASS_SUBNET_DIRECTED, NULL, NULL);
 	near = &fabric->subnet->nodes[0].ports[1];
-	for (uint32_t host = 1; (far = &fabric->subnet->nodes[host].ports[1]); host++)
-		if (far->peer->node != near->peer->node)
-			break;
+	far = near;
+	for (uint32_t host = 1; far->peer->node == near->peer->node; host++)
+		far = &fabric->subnet->nodes[host].ports[1];
 	for (bridge = near->peer->node->ports;
 	     !bridge->peer || bridge->peer->node != far->peer->node;)
 		bridge++;
