@@ -62,8 +62,14 @@ void resource_listen(struct resource *resource, struct attention *attention, uin
 
 void resource_schedule(struct resource *resource)
 {
-	if (resource->attention)
-		timer_arm_after(&resource_registry(resource)->loop->timers, &resource->work, 0);
+	if (!resource->attention)
+		return;
+
+	struct timers *timers = &resource_registry(resource)->loop->timers;
+
+	/* Arming it again would put it off by a turn, for as long as packets keep coming. */
+	if (!timer_armed(&resource->work) || resource->work.due_ns > timers->now_ns)
+		timer_arm_after(timers, &resource->work, 0);
 }
 
 void ucontext_schedule_all(struct ucontext *context)
