@@ -98,7 +98,7 @@ static int find_ends(struct cm_id *id)
 	if (is_remote && !can_cross_wire(id, &target.gid))
 		return -ENETUNREACH;
 	if (cm_address_is_wildcard(&id->source))
-		choose_source(id, target.device == id->place.device);
+		choose_source(id, target.device && target.device == id->place.device);
 	id->path.sgid = id->place.gid;
 	id->path.dgid = target.gid;
 	return check_neighbor(id, &target);

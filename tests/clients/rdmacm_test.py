@@ -117,7 +117,7 @@ class StockPrograms(RdmaCmCase):
         self.assertEqual((folder / "copy").read_bytes(), data)
 
     def test_cmtime(self):
-        with support.Fabric() as fabric:
+        with self.make_fabric() as fabric:
             self.assertGreater(run_cmtime(fabric, 200)["connect"], 0)
 
     def test_perftest(self):

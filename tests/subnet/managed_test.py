@@ -131,8 +131,8 @@ class Groups(unittest.TestCase):
             r"PortGid\.+\S*:(\w+)", records
         )
 
-    def join(self, subnet):
-        return subnet.start("stdbuf", "-oL", "mckey", "-m", GROUP, node="b")
+    def join(self, subnet, *flags):
+        return subnet.start("stdbuf", "-oL", "mckey", "-m", GROUP, *flags, node="b")
 
     def test_a_port_is_a_member_from_its_first_join_to_its_last_leave(self):
         with Subnet("ring:3") as subnet, self.join(subnet) as first, self.join(subnet) as second:
@@ -142,6 +142,12 @@ class Groups(unittest.TestCase):
             self.assertTrue(self.has_member(subnet, "b"))
             second.kill()
             support.wait_until(lambda: not self.has_member(subnet, "b"), "the port to leave")
+
+    def test_the_ipoib_port_space_has_the_broadcast_groups_q_key(self):
+        manager = OpenSM(partitions="Default=0x7fff, ipoib, Q_Key=0x1234 : ALL=full;\n")
+        with Subnet("ring:3", manager) as subnet, self.join(subnet, "-p", 2) as member:
+            member.wait_for_output("joined dgid: ff12:401b:ffff::f01:203")
+            self.assertIn("0x1234", saquery(subnet, "--mgid", "ff12:401b:ffff::f01:203", "MCMR"))
 
     def test_a_new_manager_learns_of_the_members(self):
         with Subnet("ring:3") as subnet, self.join(subnet) as member:

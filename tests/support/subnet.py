@@ -84,6 +84,9 @@ class OpenSM:
                 running.kill()
 
 
+DEFAULT_MANAGER: Manager = OpenSM()
+
+
 class Subnet(Fabric):
     """A fabric of a shape or a topology file, with its ports active for a `with` block.
 
@@ -92,7 +95,9 @@ class Subnet(Fabric):
 
     gid_index = None
 
-    def __init__(self, topology: str | Path, manager: Manager = OpenSM(), *options: Word) -> None:
+    def __init__(
+        self, topology: str | Path, manager: Manager = DEFAULT_MANAGER, *options: Word
+    ) -> None:
         if isinstance(topology, Path):  # the unprivileged user may not reach it where it is
             topology = Path(shutil.copy(topology, scratch_dir()))
         super().__init__("--topology", topology, *manager.fabric_options(), *options)
@@ -127,7 +132,7 @@ class OnSubnet(FabricTestCase):
     """As the first base of a test case, this runs its tests across five switches."""
 
     topology: str | Path = "fat-tree:4,3"
-    manager: Manager = OpenSM()
+    manager: Manager = DEFAULT_MANAGER
     fabric: Subnet
 
     @classmethod
