@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from .workspace import IS_ROOT, NOBODY, home
 
@@ -100,7 +100,7 @@ class Process:
         assert self._child.stdin is not None
         self.stdin = self._child.stdin
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -35,7 +35,7 @@ class RunningOpenSM(Process):
         self.folder = scratch_dir()
         self._log = self.folder / "opensm.log"
         flush_log = "-d2"
-        command = [unpacked() / "usr/sbin/opensm", flush_log, "-f", self._log, *options]
+        command: list[Word] = [unpacked() / "usr/sbin/opensm", flush_log, "-f", self._log, *options]
         super().__init__(
             *fabric.command(*command, node=node),
             env={"OSM_TMP_DIR": str(self.folder), "OSM_CACHE_DIR": str(self.folder)},
@@ -70,7 +70,7 @@ class OpenSM:
         (folder / "opensm.conf").write_text(self.settings)
         if self.partitions:
             (folder / "partitions.conf").write_text(self.partitions)
-        files = ["-F", folder / "opensm.conf", "-P", folder / "partitions.conf"]
+        files: list[Word] = ["-F", folder / "opensm.conf", "-P", folder / "partitions.conf"]
         return RunningOpenSM(fabric, *files, "-R", self.engine, *self.options, node=self.node)
 
     @contextlib.contextmanager
