@@ -35,14 +35,6 @@ enum port_capability2 {
 	PORT_CAP2_XDR = 1 << 12,
 };
 
-enum link_width_code {
-	WIDTH_CODE_1X = 1,
-	WIDTH_CODE_4X = 2,
-	WIDTH_CODE_8X = 4,
-	WIDTH_CODE_12X = 8,
-	WIDTH_CODE_2X = 16,
-};
-
 /* In a Set, 0 leaves an "enabled" field as it is, and all ones enables all that is supported. */
 enum {
 	EXTENDED_SPEEDS_OFF = 30,

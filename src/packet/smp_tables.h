@@ -63,3 +63,17 @@ FIELD_INLINE struct field smp_entry_field(const struct layout *entry, uint32_t i
 	field.offset += index * 8 * (uint32_t)entry->size;
 	return field;
 }
+
+/* A whole block of P_Keys or of multicast masks. */
+static inline void smp_block_get16(struct bytes block, uint16_t entries[SMP_DATA_SIZE / 2])
+{
+	for (uint32_t index = 0; index < SMP_DATA_SIZE / 2; index++)
+		entries[index] = field_get16(block, smp_entry(index, 16));
+}
+
+static inline void smp_block_set16(struct writable_bytes block,
+				   const uint16_t entries[SMP_DATA_SIZE / 2])
+{
+	for (uint32_t index = 0; index < SMP_DATA_SIZE / 2; index++)
+		field_set(block, smp_entry(index, 16), entries[index]);
+}

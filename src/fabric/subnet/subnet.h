@@ -67,6 +67,7 @@ struct subnet {
 	struct subnet_node *nodes;
 	struct subnet_port *ports; /* laid out as the topology's */
 	uint32_t switch_count;
+	struct sma *sma; /* the subnet agent sets it */
 	struct port_counters lost_counts; /* for ports that got no memory */
 	/* The subnet agent may set this. It hears of each port whose link has just gone down or
 	 * come up, after both ends have changed, and after a switch has set its PortStateChange. */

@@ -1,0 +1,36 @@
+/* fabric/agents/sma.h: the subnet management agent of every node (IBA 14), as the rest of the
+ * service sees it. It answers SMPs by itself; these calls tell it what happens elsewhere. */
+#pragma once
+
+#include "base/timer.h"
+#include "fabric/subnet/subnet.h"
+#include "packet/smp_notice.h"
+
+/* What is known of a packet with a wrong key. */
+struct key_violation {
+	uint32_t key;
+	uint32_t slid, dlid;
+	uint32_t source_qp, destination_qp;
+	uint8_t sl;
+};
+
+/* Sets subnet->sma. Returns 0 or -ENOMEM. */
+int sma_start(struct subnet *subnet, struct timers *timers);
+/* Before the subnet is destroyed. Harmless if it did not start. */
+void sma_stop(struct subnet *subnet);
+
+/* A manager has started or ended on an end port: IsSM, and trap 144. */
+void sma_set_is_sm(struct subnet_port *port, bool is_sm);
+/* With trap 144. */
+void sma_set_description(struct subnet_node *node, const char *description);
+/* With trap 145. */
+void sma_set_system_guid(struct subnet_node *node, uint64_t guid);
+
+/* `errors` more errors of the kind that trap 129, 130 or 131 reports have come together at a port.
+ * Raises the trap if they reach the port's threshold. */
+void sma_port_errors(struct subnet_port *port, enum trap_number trap, uint64_t errors);
+
+/* Each counts the violation in PortInfo and raises its trap: 257, or 259 at a switch's external
+ * port; and 258. */
+void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violation);
+void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violation);

@@ -1,0 +1,121 @@
+/* What happens to a node, as the changes and traps that its manager sees. */
+#include "fabric/agents/sma/speeds.h"
+#include "fabric/agents/sma/traps.h"
+#include "packet/smp_port.h"
+
+#include <stdio.h>
+
+#define CHANGE_NODE_DESCRIPTION 0x0001
+#define SWITCH_NOTICE_WITHOUT_GIDS 0xfc00
+
+/* `other_changes` are those beyond the capability masks. */
+static void report_change(struct subnet_port *port, uint16_t other_changes)
+{
+	const struct writable_bytes notice = trap_raise(port, TRAP_CAPABILITIES);
+
+	field_set(notice, NOTICE_CHANGE_LID, port->lid);
+	field_set(notice, NOTICE_CHANGE_OTHER, other_changes != 0);
+	field_set(notice, NOTICE_CHANGE_CAPABILITIES, port->capabilities);
+	field_set(notice, NOTICE_CHANGE_FLAGS, other_changes);
+	field_set(notice, NOTICE_CHANGE_CAPABILITIES2, port_capabilities2(port));
+}
+
+void sma_set_is_sm(struct subnet_port *port, bool is_sm)
+{
+	if (is_sm == !!(port->capabilities & PORT_CAP_IS_SM))
+		return;
+	port->capabilities ^= PORT_CAP_IS_SM;
+	subnet_port_changed(port);
+	report_change(port, 0);
+}
+
+void sma_set_description(struct subnet_node *node, const char *description)
+{
+	struct topology_node *facts = &node->subnet->topology.nodes[node->index];
+
+	snprintf(facts->description, sizeof(facts->description), "%s", description);
+	for (struct subnet_port *port = first_end_port(node); port <= last_end_port(node); port++)
+		report_change(port, CHANGE_NODE_DESCRIPTION);
+}
+
+void sma_set_system_guid(struct subnet_node *node, uint64_t guid)
+{
+	node->subnet->topology.nodes[node->index].system_guid = guid;
+	for (struct subnet_port *port = first_end_port(node); port <= last_end_port(node); port++) {
+		const struct writable_bytes notice = trap_raise(port, TRAP_SYSTEM_GUID);
+
+		field_set(notice, NOTICE_SYSTEM_LID, port->lid);
+		field_set(notice, NOTICE_SYSTEM_GUID, guid);
+	}
+}
+
+static uint8_t error_threshold(const struct subnet_port *port, enum trap_number trap)
+{
+	if (trap == TRAP_LINK_INTEGRITY)
+		return management_of(port)->physical_error_limit;
+	return trap == TRAP_BUFFER_OVERRUN ? management_of(port)->overrun_limit : 1;
+}
+
+void sma_port_errors(struct subnet_port *port, enum trap_number trap, uint64_t errors)
+{
+	if (!errors || errors < error_threshold(port, trap))
+		return;
+
+	const struct writable_bytes notice = trap_raise(port, trap);
+
+	field_set(notice, NOTICE_PORT_LID, subnet_end_port(port)->lid);
+	field_set(notice, NOTICE_PORT_NUMBER, port->number);
+}
+
+static void report_key(struct subnet_port *port, enum trap_number trap,
+		       const struct key_violation *violation)
+{
+	const struct writable_bytes notice = trap_raise(port, trap);
+
+	field_set(notice, NOTICE_KEY_SLID, violation->slid);
+	field_set(notice, NOTICE_KEY_DLID, violation->dlid);
+	field_set(notice, NOTICE_KEY_VALUE, violation->key);
+	field_set(notice, NOTICE_KEY_SL, violation->sl);
+	field_set(notice, NOTICE_KEY_SOURCE_QP, violation->source_qp);
+	field_set(notice, NOTICE_KEY_DESTINATION_QP, violation->destination_qp);
+}
+
+static void report_switch_pkey(struct subnet_port *port, const struct key_violation *violation)
+{
+	const struct writable_bytes notice = trap_raise(port, TRAP_SWITCH_BAD_P_KEY);
+
+	field_set(notice, NOTICE_SWITCH_VALID, SWITCH_NOTICE_WITHOUT_GIDS);
+	field_set(notice, NOTICE_SWITCH_SLID, violation->slid);
+	field_set(notice, NOTICE_SWITCH_DLID, violation->dlid);
+	field_set(notice, NOTICE_SWITCH_P_KEY, violation->key);
+	field_set(notice, NOTICE_SWITCH_SL, violation->sl);
+	field_set(notice, NOTICE_SWITCH_SOURCE_QP, violation->source_qp);
+	field_set(notice, NOTICE_SWITCH_DESTINATION_QP, violation->destination_qp);
+	field_set(notice, NOTICE_SWITCH_LID, subnet_end_port(port)->lid);
+	field_set(notice, NOTICE_SWITCH_PORT, port->number);
+}
+
+void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violation)
+{
+	struct port *shared = shared_port_of(port);
+
+	if (shared)
+		atomic_fetch_add(&shared->bad_pkeys, 1);
+	else if (management_for_writing(port))
+		count_violation(&port->agent->p_key_violations);
+	if (subnet_port_is_end(port))
+		report_key(port, TRAP_BAD_P_KEY, violation);
+	else
+		report_switch_pkey(port, violation);
+}
+
+void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violation)
+{
+	struct port *shared = shared_port_of(port);
+
+	if (shared)
+		atomic_fetch_add(&shared->bad_qkeys, 1);
+	else if (management_for_writing(port))
+		count_violation(&port->agent->q_key_violations);
+	report_key(port, TRAP_BAD_Q_KEY, violation);
+}
