@@ -1,6 +1,7 @@
 #include "fabric/fabric.h"
 
 #include "adapter/adapter.h"
+#include "fabric/agents/sma.h"
 #include "fabric/capture.h"
 #include "fabric/gsi.h"
 #include "fabric/link.h"
@@ -54,9 +55,10 @@ static bool make_subnet(struct fabric *fabric, struct error *err)
 		log_warning("%u more warnings; `verbfab topo check` shows them",
 			    warnings.count - warnings.limit);
 	fabric->subnet = subnet_create(fabric, &topology, options->forwarding);
-	if (!fabric->subnet)
-		fail(err, ENOMEM, "out of memory for the subnet");
-	return fabric->subnet != NULL;
+	if (fabric->subnet && !sma_start(fabric->subnet, &fabric->registry->loop->timers))
+		return true;
+	fail(err, ENOMEM, "out of memory for the subnet");
+	return false;
 }
 
 struct fabric *fabric_create(struct loop *loop, const struct fabric_options *options,
@@ -93,6 +95,8 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 
 void fabric_destroy(struct fabric *fabric)
 {
+	if (fabric->subnet)
+		sma_stop(fabric->subnet);
 	for (uint32_t index = 0; index < fabric->node_count; index++) {
 		struct node *node = fabric->nodes[index];
 

@@ -3,20 +3,8 @@
 #include "fabric/agents/sma/attributes.h"
 #include "fabric/agents/sma/m_key.h"
 #include "fabric/agents/sma/traps.h"
-#include "packet/smp_port.h"
 
 #include <stdlib.h>
-
-enum {
-	COMMON_CAPABILITIES = PORT_CAP_NOTICE | PORT_CAP_TRAP | PORT_CAP_SL_MAPPING |
-			      PORT_CAP_LED_INFO | PORT_CAP_SYSTEM_GUID | PORT_CAP_EXTENDED_SPEEDS |
-			      PORT_CAP_MASK2 | PORT_CAP_DR_NOTICE | PORT_CAP_MASK_NOTICE |
-			      PORT_CAP_LOCAL_CHANGES_NOTICE,
-	SWITCH_CAPABILITIES =
-		COMMON_CAPABILITIES | PORT_CAP_SWITCH_PKEY_TRAP | PORT_CAP_MULTICAST_TOP,
-	ADAPTER_CAPABILITIES = COMMON_CAPABILITIES | PORT_CAP_AUTOMATIC_MIGRATION | PORT_CAP_CM |
-			       PORT_CAP_CLIENT_REREGISTER,
-};
 
 static enum mad_status check_header(struct bytes smp)
 {
@@ -90,16 +78,6 @@ static void set_handlers(struct subnet *subnet, mad_handler *handler)
 	mad_set_handler(subnet->fabric, MAD_CLASS_SUBNET_DIRECTED, handler, NULL);
 }
 
-static void advertise(struct subnet_node *node)
-{
-	for (struct subnet_port *port = first_end_port(node); port <= last_end_port(node); port++) {
-		port->capabilities =
-			node->kind == NODE_SWITCH ? SWITCH_CAPABILITIES : ADAPTER_CAPABILITIES;
-		if (node->device)
-			subnet_port_changed(port);
-	}
-}
-
 int sma_start(struct subnet *subnet, struct timers *timers)
 {
 	struct sma *sma = calloc(1, sizeof(*sma));
@@ -110,8 +88,6 @@ int sma_start(struct subnet *subnet, struct timers *timers)
 	list_init(&sma->traps);
 	subnet->sma = sma;
 	subnet->link_changed = link_changed;
-	for (uint32_t index = 0; index < subnet->topology.node_count; index++)
-		advertise(&subnet->nodes[index]);
 	set_handlers(subnet, receive);
 	return 0;
 }

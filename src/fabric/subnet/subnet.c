@@ -4,20 +4,22 @@
 #include "fabric/subnet/link_state.h"
 #include "fabric/subnet/switch_tables.h"
 #include "hca/control/registry.h"
+#include "packet/smp_port.h"
 
 #include <stdlib.h>
 
 #define SUBNET_TIMEOUT_AT_START 18
 
-static uint32_t first_capabilities(const struct subnet_port *port)
-{
-	const uint32_t common = IBV_PORT_TRAP_SUP | IBV_PORT_SL_MAP_SUP | IBV_PORT_LED_INFO_SUP |
-				IBV_PORT_SYS_IMAGE_GUID_SUP | IBV_PORT_CAP_MASK_NOTICE_SUP;
-
-	return port->node->kind == NODE_SWITCH ? common
-					       : common | IBV_PORT_AUTO_MIGR_SUP | IBV_PORT_CM_SUP |
-							 IBV_PORT_CLIENT_REG_SUP;
-}
+enum {
+	COMMON_CAPABILITIES = PORT_CAP_NOTICE | PORT_CAP_TRAP | PORT_CAP_SL_MAPPING |
+			      PORT_CAP_LED_INFO | PORT_CAP_SYSTEM_GUID | PORT_CAP_EXTENDED_SPEEDS |
+			      PORT_CAP_MASK2 | PORT_CAP_DR_NOTICE | PORT_CAP_MASK_NOTICE |
+			      PORT_CAP_LOCAL_CHANGES_NOTICE,
+	SWITCH_CAPABILITIES =
+		COMMON_CAPABILITIES | PORT_CAP_SWITCH_PKEY_TRAP | PORT_CAP_MULTICAST_TOP,
+	ADAPTER_CAPABILITIES = COMMON_CAPABILITIES | PORT_CAP_AUTOMATIC_MIGRATION | PORT_CAP_CM |
+			       PORT_CAP_CLIENT_REREGISTER,
+};
 
 static void start_port(struct subnet_node *node, uint8_t number)
 {
@@ -39,7 +41,8 @@ static void start_port(struct subnet_node *node, uint8_t number)
 		port->peer = &subnet->ports[subnet->topology.nodes[facts->peer_node].first_port +
 					    facts->peer_port];
 	if (subnet_port_is_end(port))
-		port->capabilities = first_capabilities(port);
+		port->capabilities =
+			node->kind == NODE_SWITCH ? SWITCH_CAPABILITIES : ADAPTER_CAPABILITIES;
 	subnet_port_power_on(port);
 }
 
