@@ -32,6 +32,15 @@ static uint32_t transmit_for_registry(void *owner, struct device *from, uint8_t 
 	return link_transmit(fabric->link, from, port, packets, count);
 }
 
+static void report_violation(struct device *device, uint8_t number, enum packet_key kind,
+			     const struct key_violation *violation)
+{
+	struct subnet_port *port = subnet_port_of(device, number);
+
+	if (port)
+		sma_report_violation(port, kind, violation);
+}
+
 static bool open_wire(struct fabric *fabric, struct loop *loop, struct error *err)
 {
 	if (!wire_address_is_set(&fabric->options.wire))
@@ -67,7 +76,8 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 	struct fabric *fabric = calloc(1, sizeof(*fabric));
 	const struct registry_hooks hooks = {
 		fabric,		  adapter_formats,	 route_for_registry,
-		engine_attend_qp, transmit_for_registry, fabric_lay_trail
+		engine_attend_qp, transmit_for_registry, fabric_lay_trail,
+		report_violation
 	};
 
 	if (fabric)

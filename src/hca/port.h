@@ -34,6 +34,27 @@ enum port_incident {
 	PORT_INCIDENTS
 };
 
+enum packet_key {
+	PARTITION_KEY,
+	QUEUE_KEY,
+	PACKET_KEYS,
+};
+
+/* What is known of a packet with a wrong key. */
+struct key_violation {
+	uint32_t key;
+	uint32_t slid, dlid;
+	uint32_t source_qp, destination_qp;
+	uint8_t sl;
+};
+
+/* A poster writes `packet` and then sets `waiting`; the service copies it and then clears that.
+ * Posters that race may mix their packets' fields, which only a trap shows. */
+struct violation_report {
+	_Atomic bool waiting;
+	struct key_violation packet;
+};
+
 struct gid_entry {
 	union ibv_gid gid; /* all zero while the entry is empty */
 	enum ibv_gid_type type;
@@ -57,6 +78,7 @@ struct port {
 	struct gid_entry gids[HCA_GIDS];
 	uint16_t pkeys[HCA_PKEYS];
 	_Atomic uint64_t incidents[PORT_INCIDENTS]; /* any poster raises these too */
+	struct violation_report violations[PACKET_KEYS];
 };
 
 static inline bool port_is_roce(const struct port *port)

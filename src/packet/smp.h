@@ -8,8 +8,6 @@ enum {
 	SMP_CLASS_VERSION = 1,
 	SMP_DATA_OFFSET = 64,
 	SMP_DATA_SIZE = 64,
-	SMP_MAX_HOPS = 63,
-	SMP_PERMISSIVE_LID = 0xffff,
 };
 
 enum smp_attribute {
@@ -36,19 +34,6 @@ enum smp_attribute {
 
 #define SMP_FIELDS(X) X(SMP_M_KEY, 24, 0, 64, HEX)
 DEFINE_LAYOUT(SMP, MAD_SIZE);
-
-/* With a directed route. Entry 0 of each path is not used. */
-#define SMP_DR_FIELDS(X)                                                                           \
-	X(SMP_DR_RETURNING, 4, 0, 1, DECIMAL)                                                      \
-	X(SMP_DR_STATUS, 4, 1, 15, HEX)                                                            \
-	X(SMP_DR_HOP_POINTER, 6, 0, 8, DECIMAL)                                                    \
-	X(SMP_DR_HOP_COUNT, 7, 0, 8, DECIMAL)                                                      \
-	X(SMP_DR_M_KEY, 24, 0, 64, HEX)                                                            \
-	X(SMP_DR_SLID, 32, 0, 16, DECIMAL)                                                         \
-	X(SMP_DR_DLID, 34, 0, 16, DECIMAL)                                                         \
-	X(SMP_DR_INITIAL_PATH, 128, 0, 512, BYTES)                                                 \
-	X(SMP_DR_RETURN_PATH, 192, 0, 512, BYTES)
-DEFINE_LAYOUT(SMP_DR, MAD_SIZE);
 
 /* `smp` holds MAD_SIZE bytes. */
 static inline struct bytes smp_data(const uint8_t *smp)

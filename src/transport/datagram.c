@@ -86,11 +86,12 @@ static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 	struct view *view = worker->view;
 	/* The buffer always has room for a GRH; without one, those bytes are left alone. */
 	const uint32_t skipped = datagram->has_grh ? 0 : GRH_BYTES;
+	const struct packet_source source = { datagram->slid, datagram->source_qpn, datagram->sl };
 
-	if (qp->type != IBV_QPT_UD || !responder_admits(view, qp, port, datagram->pkey))
+	if (qp->type != IBV_QPT_UD || !responder_admits(view, qp, port, datagram->pkey, source))
 		return ANSWER_NONE;
 	if (datagram->qkey != qp->attr.qkey) {
-		atomic_fetch_add(&qp_port(view, qp)->bad_qkeys, 1);
+		violation_record(view, qp, QUEUE_KEY, datagram->qkey, source);
 		return ANSWER_NONE;
 	}
 

@@ -110,8 +110,11 @@ static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, 
 	struct view *view = worker->view;
 	struct attempt *attempt = &qp->sender.attempt;
 	const bool reliable = qp->type == IBV_QPT_RC;
+	const struct packet_source source = { qp_port(view, qp)->lid, qp->number,
+					      qp->path.address.sl };
 
-	if (peer->type != qp->type || !responder_admits(view, peer, port, qp_pkey(view, qp)) ||
+	if (peer->type != qp->type ||
+	    !responder_admits(view, peer, port, qp_pkey(view, qp), source) ||
 	    !expects_sender(view, peer, qp))
 		return ANSWER_NONE;
 

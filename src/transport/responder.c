@@ -2,7 +2,8 @@
 
 #include "transport/operation.h"
 
-bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t pkey)
+bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t pkey,
+		      struct packet_source source)
 {
 	const enum ibv_qp_state state = qp_state(qp);
 
@@ -10,7 +11,7 @@ bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t p
 		return false;
 	if (likely(pkeys_match(pkey, qp_pkey(view, qp))))
 		return true;
-	atomic_fetch_add(&qp_port(view, qp)->bad_pkeys, 1);
+	violation_record(view, qp, PARTITION_KEY, pkey, source);
 	return false;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "hca/qp.h"
+#include "hca/violation.h"
 
 enum answer {
 	ANSWER_ACK,
@@ -30,7 +31,8 @@ struct inbound {
 };
 
 /* Whether the state lets it receive, and the packet's port and partition are its own. */
-bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t pkey);
+bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t pkey,
+		      struct packet_source source);
 
 /* A refusal takes all its consequences: state, completion or event. */
 enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbound *inbound);

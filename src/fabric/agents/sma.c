@@ -10,8 +10,7 @@ static enum mad_status check_header(struct bytes smp)
 {
 	const uint8_t method = field_get8(smp, MAD_METHOD);
 
-	if (field_get8(smp, MAD_BASE_VERSION) != MAD_BASE_VERSION_IB ||
-	    field_get8(smp, MAD_CLASS_VERSION) != SMP_CLASS_VERSION)
+	if (field_get8(smp, MAD_CLASS_VERSION) != SMP_CLASS_VERSION)
 		return MAD_STATUS_BAD_VERSION;
 	return method == MAD_METHOD_GET || method == MAD_METHOD_SET ? MAD_STATUS_OK
 								    : MAD_STATUS_BAD_METHOD;

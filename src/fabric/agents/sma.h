@@ -4,15 +4,8 @@
 
 #include "base/timer.h"
 #include "fabric/subnet/subnet.h"
+#include "hca/port.h"
 #include "packet/smp_notice.h"
-
-/* What is known of a packet with a wrong key. */
-struct key_violation {
-	uint32_t key;
-	uint32_t slid, dlid;
-	uint32_t source_qp, destination_qp;
-	uint8_t sl;
-};
 
 /* Sets subnet->sma. Returns 0 or -ENOMEM. */
 int sma_start(struct subnet *subnet, struct timers *timers);
@@ -34,3 +27,6 @@ void sma_port_errors(struct subnet_port *port, enum trap_number trap, uint64_t e
  * port; and 258. */
 void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violation);
 void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violation);
+/* Only the trap, for a violation that a poster has counted. */
+void sma_report_violation(struct subnet_port *port, enum packet_key kind,
+			  const struct key_violation *violation);

@@ -1,6 +1,7 @@
 #include "hca/control/registry.h"
 
 #include "hca/control/resource.h"
+#include "hca/violation.h"
 #include "hca/worker.h"
 
 #include <errno.h>
@@ -111,11 +112,33 @@ uint32_t registry_export(struct registry *registry, struct message_fds *fds, int
 	return entry->id;
 }
 
+static void pass_on_violations(struct device *device, struct port *port)
+{
+	const struct registry_hooks *hooks = &device->registry->hooks;
+
+	for (enum packet_key kind = 0; port && hooks->key_violated && kind < PACKET_KEYS; kind++) {
+		struct violation_report *report = &port->violations[kind];
+
+		if (!atomic_load(&report->waiting))
+			continue;
+
+		const struct key_violation violation = report->packet;
+
+		atomic_store(&report->waiting, false);
+		hooks->key_violated(device, port->number, kind, &violation);
+	}
+}
+
 static void attend_to_everything(struct registry *registry)
 {
-	for (uint32_t index = 0; index < registry->device_count; index++)
-		list_for_each(context, &registry->devices[index]->contexts, struct ucontext, link)
+	for (uint32_t index = 0; index < registry->device_count; index++) {
+		struct device *device = registry->devices[index];
+
+		list_for_each(context, &device->contexts, struct ucontext, link)
 			ucontext_schedule_all(context);
+		for (uint32_t number = 1; number <= device->identity.port_count; number++)
+			pass_on_violations(device, hca_port(device->hca, number));
+	}
 }
 
 void registry_withdraw(struct registry *registry, uint32_t id)
@@ -142,11 +165,17 @@ void registry_notice(struct registry *registry, const struct notice *notice)
 
 	if (atomic_load(lost) && atomic_exchange(lost, false))
 		attend_to_everything(registry);
-	if (notice->device >= registry->device_count || notice->kind >= RESOURCE_KINDS)
+	if (notice->device >= registry->device_count)
 		return;
 
-	struct resource *resource =
-		pool_find(&registry->devices[notice->device]->pools[notice->kind], notice->number);
+	struct device *device = registry->devices[notice->device];
+
+	if (notice->kind == NOTICE_OF_VIOLATION)
+		pass_on_violations(device, hca_port(device->hca, notice->number));
+	if (notice->kind >= RESOURCE_KINDS)
+		return;
+
+	struct resource *resource = pool_find(&device->pools[notice->kind], notice->number);
 
 	if (resource)
 		resource_schedule(resource);

@@ -22,6 +22,9 @@ struct registry_hooks {
 			     const struct packet *packets, uint32_t count);
 	/* For a direct route. It may be NULL, and give NULL. */
 	struct trail *(*lay_trail)(const struct device *from, const struct path *path);
+	/* A poster has counted a wrong key at an InfiniBand port. May be NULL. */
+	void (*key_violated)(struct device *device, uint8_t port, enum packet_key kind,
+			     const struct key_violation *violation);
 };
 
 struct registry {

@@ -25,8 +25,11 @@ static bool from_peer(const struct qp *qp, const struct network_header *network)
 
 static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct packet *packet)
 {
+	const struct packet_source source = { packet->network.slid, packet->source_qpn,
+					      packet->network.sl };
+
 	return opcode_transport(packet->opcode) == flow_transport(qp) &&
-	       responder_admits(view, qp, port, packet->pkey) &&
+	       responder_admits(view, qp, port, packet->pkey, source) &&
 	       (qp->type == IBV_QPT_UD || from_peer(qp, &packet->network));
 }
 

@@ -67,10 +67,11 @@ void sma_port_errors(struct subnet_port *port, enum trap_number trap, uint64_t e
 	field_set(notice, NOTICE_PORT_NUMBER, port->number);
 }
 
-static void report_key(struct subnet_port *port, enum trap_number trap,
-		       const struct key_violation *violation)
+void sma_report_violation(struct subnet_port *port, enum packet_key kind,
+			  const struct key_violation *violation)
 {
-	const struct writable_bytes notice = trap_raise(port, trap);
+	const struct writable_bytes notice =
+		trap_raise(port, kind == PARTITION_KEY ? TRAP_BAD_P_KEY : TRAP_BAD_Q_KEY);
 
 	field_set(notice, NOTICE_KEY_SLID, violation->slid);
 	field_set(notice, NOTICE_KEY_DLID, violation->dlid);
@@ -104,7 +105,7 @@ void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violatio
 	else if (management_for_writing(port))
 		count_violation(&port->agent->p_key_violations);
 	if (subnet_port_is_end(port))
-		report_key(port, TRAP_BAD_P_KEY, violation);
+		sma_report_violation(port, PARTITION_KEY, violation);
 	else
 		report_switch_pkey(port, violation);
 }
@@ -117,5 +118,5 @@ void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violatio
 		atomic_fetch_add(&shared->bad_qkeys, 1);
 	else if (management_for_writing(port))
 		count_violation(&port->agent->q_key_violations);
-	report_key(port, TRAP_BAD_Q_KEY, violation);
+	sma_report_violation(port, QUEUE_KEY, violation);
 }

@@ -1,6 +1,7 @@
 #include "fabric/agents/sma/m_key.h"
 
 #include "fabric/agents/sma/traps.h"
+#include "packet/directed.h"
 
 /* What a Get with the wrong key gets. From level 2, nothing. */
 enum {
@@ -10,12 +11,12 @@ enum {
 
 static void describe_return_path(struct writable_bytes notice, struct bytes smp)
 {
-	const uint8_t hops = field_get8(smp, SMP_DR_HOP_COUNT);
+	const uint8_t hops = field_get8(smp, DIRECTED_HOP_COUNT);
 	const size_t room = NOTICE_M_KEY_RETURN_PATH.width / 8;
-	const struct bytes path = bytes_after(field_bytes(smp, SMP_DR_RETURN_PATH), 1);
+	const struct bytes path = bytes_after(field_bytes(smp, DIRECTED_RETURN_PATH), 1);
 
 	field_set(notice, NOTICE_M_KEY_DIRECTED, true);
-	field_set(notice, NOTICE_M_KEY_DR_SLID, field_get(smp, SMP_DR_SLID));
+	field_set(notice, NOTICE_M_KEY_DR_SLID, field_get(smp, DIRECTED_SLID));
 	field_set(notice, NOTICE_M_KEY_TRUNCATED, hops > room);
 	field_set(notice, NOTICE_M_KEY_HOP_COUNT, MIN(hops, room));
 	field_set_bytes(notice, NOTICE_M_KEY_RETURN_PATH, path.data, MIN(hops, room));
