@@ -3,8 +3,9 @@
 #pragma once
 
 #include "base/timer.h"
-#include "fabric/subnet/subnet.h"
+#include "fabric/subnet/forward.h"
 #include "hca/port.h"
+#include "packet/packet.h"
 #include "packet/smp_notice.h"
 
 /* Sets subnet->sma. Returns 0 or -ENOMEM. */
@@ -27,6 +28,8 @@ void sma_port_errors(struct subnet_port *port, enum trap_number trap, uint64_t e
  * port; and 258. */
 void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violation);
 void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violation);
+/* Counts a packet that forwarding has dropped, and reports it if its partition was the reason. */
+void sma_count_drop(struct subnet_port *port, enum drop_reason reason, const struct packet *packet);
 /* Only the trap, for a violation that a poster has counted. */
 void sma_report_violation(struct subnet_port *port, enum packet_key kind,
 			  const struct key_violation *violation);

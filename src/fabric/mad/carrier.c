@@ -1,5 +1,6 @@
 #include "fabric/mad/carrier.h"
 
+#include "fabric/agents/sma.h"
 #include "fabric/arrival.h"
 #include "fabric/capture.h"
 #include "fabric/fault/faults.h"
@@ -78,7 +79,7 @@ static struct subnet_port *go_by_lid(struct subnet_port *source, struct packet *
 	const struct walk walk = forward_walk(source, &header, count_hop, packet);
 
 	if (walk.drop)
-		forward_count_drop(walk.dropped_at, walk.drop, 1);
+		sma_count_drop(walk.dropped_at, walk.drop, packet);
 	return walk.drop ? NULL : walk.entered;
 }
 

@@ -1,5 +1,6 @@
 #include "fabric/switching/switching.h"
 
+#include "fabric/agents/sma.h"
 #include "fabric/arrival.h"
 #include "fabric/capture.h"
 #include "fabric/packet_queue.h"
@@ -56,7 +57,7 @@ static void follow(struct switching *switching, struct frame *frame, const struc
 {
 	for (const struct hop *hop = hops; hop < hops + hop_count; hop++) {
 		if (hop->drop) {
-			forward_count_drop(hop->dropped_at, hop->drop, 1);
+			sma_count_drop(hop->dropped_at, hop->drop, &frame->packet);
 		} else if (hop + 1 < hops + hop_count) {
 			enqueue(switching, hop->out, lane_for(hop),
 				frame_create(&frame->packet, frame->switches));

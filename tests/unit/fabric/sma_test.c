@@ -301,7 +301,7 @@ static void each_event_raises_its_trap(UNUSED void **state)
 	sma_set_system_guid(hub, 77);
 	expect_trap(TRAP_SYSTEM_GUID);
 	CHECK_TRAP(NOTICE_SYSTEM_GUID, 77);
-	sma_bad_pkey(&hub->ports[2], &(struct key_violation){ .key = KEY });
+	sma_count_drop(&hub->ports[2], DROP_PARTITION_INBOUND, &(struct packet){ .pkey = KEY });
 	expect_trap(TRAP_SWITCH_BAD_P_KEY);
 	CHECK_TRAP(NOTICE_SWITCH_P_KEY, KEY);
 }

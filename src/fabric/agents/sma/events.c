@@ -96,6 +96,16 @@ static void report_switch_pkey(struct subnet_port *port, const struct key_violat
 	field_set(notice, NOTICE_SWITCH_PORT, port->number);
 }
 
+static struct key_violation violation_of(const struct packet *packet, uint32_t key)
+{
+	return (struct key_violation){ .key = key,
+				       .slid = packet->network.slid,
+				       .dlid = packet->network.dlid,
+				       .source_qp = packet->source_qpn,
+				       .destination_qp = packet->dest_qpn,
+				       .sl = packet->network.sl };
+}
+
 void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violation)
 {
 	struct port *shared = shared_port_of(port);
@@ -119,4 +129,16 @@ void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violatio
 	else if (management_for_writing(port))
 		count_violation(&port->agent->q_key_violations);
 	sma_report_violation(port, QUEUE_KEY, violation);
+}
+
+void sma_count_drop(struct subnet_port *port, enum drop_reason reason, const struct packet *packet)
+{
+	forward_count_drop(port, reason, 1);
+	if (!sma_of(port) ||
+	    (reason != DROP_PARTITION_INBOUND && reason != DROP_PARTITION_OUTBOUND))
+		return;
+
+	const struct key_violation violation = violation_of(packet, packet->pkey);
+
+	sma_bad_pkey(port, &violation);
 }
