@@ -27,6 +27,8 @@ struct file {
 /* Each returns as the system call would, but with -errno. Without one, the call goes to the real
  * descriptor. */
 struct file_ops {
+	/* Finishes the opening of a device file. */
+	int (*open)(struct file *file, int fd, int flags);
 	ssize_t (*read)(struct file *file, int fd, void *data, size_t length);
 	ssize_t (*write)(struct file *file, int fd, const void *data, size_t length);
 	int (*ioctl)(struct file *file, int fd, unsigned long request, void *argument);

@@ -7,10 +7,12 @@
 #include "preload/rdma_cm.h"
 #include "preload/rdma_netlink.h"
 #include "preload/settings.h"
+#include "preload/umad.h"
 #include "preload/verbs.h"
 #include "uapi/call.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 static const struct {
@@ -20,6 +22,8 @@ static const struct {
 	{ "netlink", &rdma_netlink_file_ops },
 	{ "uverbs", &verbs_file_ops },
 	{ "rdma_cm", &rdma_cm_file_ops },
+	{ "umad", &umad_file_ops },
+	{ "issm", &issm_file_ops },
 };
 
 static const struct file_ops *ops_for(const char *name)
@@ -28,6 +32,26 @@ static const struct file_ops *ops_for(const char *name)
 		if (strncmp(name, kinds[i].prefix, strlen(kinds[i].prefix)) == 0)
 			return kinds[i].ops;
 	return NULL;
+}
+
+static void abandon(void *fd)
+{
+	struct file *file = descriptor_take(*(int *)fd);
+
+	sys_close(*(int *)fd);
+	file_put(file);
+}
+
+/* The kind's own step may wait, and the thread may be cancelled there. */
+static int finish_opening(int fd, int flags)
+{
+	struct file *file = descriptor_find(fd);
+	int status;
+
+	pthread_cleanup_push(abandon, &fd);
+	status = file->ops->open(file, fd, flags);
+	pthread_cleanup_pop(status != 0);
+	return status ?: fd;
 }
 
 static int open_file(const char *name, dev_t number, int flags)
@@ -60,7 +84,7 @@ static int open_file(const char *name, dev_t number, int flags)
 		sys_fcntl(fd, F_SETFD, 0);
 	if (flags & O_NONBLOCK)
 		sys_fcntl(fd, F_SETFL, O_NONBLOCK);
-	return fd;
+	return model.ops->open ? finish_opening(fd, flags) : fd;
 }
 
 int device_open(const char *name, dev_t number, int flags)

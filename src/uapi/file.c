@@ -2,12 +2,13 @@
 
 #include "uapi/netlink/netlink.h"
 #include "uapi/ucma/ucma.h"
+#include "uapi/umad/umad.h"
 #include "uapi/uverbs/uverbs.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-static const struct ufile_ops *const kinds[] = { &uverbs_ops, &netlink_ops, &ucma_ops };
+static const struct ufile_ops *const kinds[] = { &uverbs_ops, &netlink_ops, &ucma_ops, &umad_ops, &issm_ops };
 
 int ufile_open(struct node *node, const char *name, uint32_t id, struct ufile **opened)
 {

@@ -2,6 +2,7 @@
 
 #include "fabric/interface.h"
 #include "uapi/sysfs_names.h"
+#include "uapi/umad/units.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -19,6 +20,9 @@
 #define SLOT_DIR SYSFS_PCI_DIR "/{slot}"
 #define SLOT_FROM_SYS "devices/pci" PCI_BUS "/{slot}"
 #define VERBS_NUMBER INFINIBAND_MAJOR ":{minor}"
+#define UMAD_NUMBER INFINIBAND_MAJOR ":{umad_minor}"
+#define ISSM_NUMBER INFINIBAND_MAJOR ":{issm_minor}"
+#define MAD_FROM_SYS SLOT_FROM_SYS "/infiniband_mad"
 
 void sysfs_print(struct sysfs_text *out, const char *format, ...)
 {
@@ -30,6 +34,11 @@ void sysfs_print(struct sysfs_text *out, const char *format, ...)
 	va_end(arguments);
 	if (length > 0)
 		out->length += MIN((size_t)length, room - 1);
+}
+
+static uint32_t unit_of(const struct sysfs_subject *subject)
+{
+	return umad_unit(subject->node, subject->device_index, subject->port);
 }
 
 static void print_variable(const struct sysfs_subject *subject, const char *name,
@@ -45,6 +54,12 @@ static void print_variable(const struct sysfs_subject *subject, const char *name
 		sysfs_print(out, PCI_BUS ":%02x.0", subject->device_index + 1);
 	else if (has_prefix(name, "{port}"))
 		sysfs_print(out, "%u", subject->port->number);
+	else if (has_prefix(name, "{unit}"))
+		sysfs_print(out, "%u", unit_of(subject));
+	else if (has_prefix(name, "{umad_minor}"))
+		sysfs_print(out, "%u", UMAD_FIRST_MINOR + unit_of(subject));
+	else if (has_prefix(name, "{issm_minor}"))
+		sysfs_print(out, "%u", ISSM_FIRST_MINOR + unit_of(subject));
 	else if (has_prefix(name, "{interface}"))
 		sysfs_print(out, NETDEV_NAME);
 	else if (has_prefix(name, "{parent}"))
@@ -312,6 +327,7 @@ static uint32_t pkey_rows(const struct port *port)
 
 static const struct sysfs_entry node_entries[] = {
 	{ "class/infiniband_verbs/abi_version", .text = "6" },
+	{ "class/infiniband_mad/abi_version", .text = "5" },
 	{ "class/pci_bus/" PCI_BUS, SYSFS_LINK,
 	  .text = "../../devices/pci" PCI_BUS "/pci_bus/" PCI_BUS },
 	{ "devices/pci" PCI_BUS "/pci_bus/" PCI_BUS "/cpuaffinity", .show = show_cpu_mask },
@@ -433,6 +449,29 @@ static const struct sysfs_entry port_entries[] = {
 	{ 0 },
 };
 
+#define MAD_DEVICE_ENTRIES(name, minor) \
+	{ name "/dev", .text = INFINIBAND_MAJOR ":" minor }, { name "/ibdev", .text = "{device}" }, \
+	{ name "/port", .text = "{port}" }, \
+	{ name "/uevent", .text = "MAJOR=" INFINIBAND_MAJOR "\nMINOR=" minor "\nDEVNAME=infiniband/" name }, \
+	{ name "/device", SYSFS_LINK, .text = "../../../{slot}" }, \
+	{ name "/subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband_mad" }
+
+static const struct sysfs_entry mad_entries[] = {
+	MAD_DEVICE_ENTRIES("umad{unit}", "{umad_minor}"),
+	MAD_DEVICE_ENTRIES("issm{unit}", "{issm_minor}"),
+	{ 0 },
+};
+
+static const struct sysfs_entry ways_to_mad_devices[] = {
+	{ "dev/infiniband/umad{unit}", SYSFS_DEVICE, .text = UMAD_NUMBER },
+	{ "dev/infiniband/issm{unit}", SYSFS_DEVICE, .text = ISSM_NUMBER },
+	{ "sys/class/infiniband_mad/umad{unit}", SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/umad{unit}" },
+	{ "sys/class/infiniband_mad/issm{unit}", SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/issm{unit}" },
+	{ "sys/dev/char/" UMAD_NUMBER, SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/umad{unit}" },
+	{ "sys/dev/char/" ISSM_NUMBER, SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/issm{unit}" },
+	{ 0 },
+};
+
 /* A device is complete before the links that lead to it appear. */
 const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_NODE, "/sys", node_entries },
@@ -443,6 +482,8 @@ const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband/{device}", adapter_entries },
 	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband/{device}/ports/{port}", port_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband_verbs/{verbs}", verbs_entries },
+	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband_mad", mad_entries },
+	{ SYSFS_PER_PORT, "", ways_to_mad_devices },
 	{ SYSFS_PER_DEVICE, DEVICE_DIR, device_nodes },
 	{ SYSFS_PER_DEVICE, "/sys", ways_to_device },
 	{ 0 },

@@ -55,7 +55,7 @@ struct sysfs_group {
 /* Up to one with no directory. */
 extern const struct sysfs_group sysfs_groups[];
 
-/* Appends `pattern`, with {device}, {verbs}, {minor}, {slot}, {port} and {interface} filled in. */
+/* Appends `pattern`, with variables such as {device}, {slot} and {port} filled in. */
 void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, struct sysfs_text *out);
 
 /* Appends a file's content or a link's target. */

@@ -7,6 +7,8 @@
 #define DEVICE_DIR "/dev/infiniband"
 #define SYSFS_CLASS_DIR "/sys/class/infiniband"
 #define INFINIBAND_MAJOR "231"
+#define UMAD_FIRST_MINOR 0
+#define ISSM_FIRST_MINOR 64
 #define UVERBS_FIRST_MINOR 192
 /* Linux gives it any free minor of the misc driver. Ours must hide none of the host's. */
 #define RDMA_CM_MAJOR "10"

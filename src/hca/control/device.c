@@ -106,6 +106,7 @@ struct device *device_create(struct registry *registry, const struct device_iden
 	buddy_init(&device->responder, HCA_RESPONDER_ORDER);
 	list_init(&device->contexts);
 	list_init(&device->watchers);
+	list_init(&device->issm_claims);
 	device->counters = counters;
 	devices[registry->device_count++] = device;
 	return device;

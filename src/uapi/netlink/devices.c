@@ -2,9 +2,11 @@
 #include "uapi/capabilities.h"
 #include "uapi/netlink/query.h"
 #include "uapi/sysfs_names.h"
+#include "uapi/umad/units.h"
 
 #include <errno.h>
 #include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/ib_user_mad.h>
 #include <rdma/rdma_user_cm.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -114,6 +116,23 @@ static void put_uverbs(struct nlmsghdr *message, const struct query *query)
 	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, drivers[kind].id);
 }
 
+static int put_mad_device(struct nlmsghdr *message, const struct query *query, const char *kind,
+			  uint32_t first_minor)
+{
+	char name[IBV_SYSFS_NAME_MAX];
+
+	if (!query->port)
+		return -EINVAL;
+
+	const uint32_t unit = umad_unit(query->node, query->device_index,
+					hca_port(query->device->hca, query->port));
+
+	(void)snprintf(name, sizeof(name), "%s%u", kind, unit);
+	put_chardev(message, name, makedev(number_in(INFINIBAND_MAJOR), first_minor + unit),
+		    IB_USER_MAD_ABI_VERSION);
+	return 0;
+}
+
 int nldev_get_chardev(struct query *query)
 {
 	const struct nlattr *type = query->attributes[RDMA_NLDEV_ATTR_CHARDEV_TYPE];
@@ -130,6 +149,10 @@ int nldev_get_chardev(struct query *query)
 		put_uverbs(message, query);
 		return query->port ? -EINVAL : 0;
 	}
+	if (query->device && strcmp(mnl_attr_get_str(type), "umad") == 0)
+		return put_mad_device(message, query, "umad", UMAD_FIRST_MINOR);
+	if (query->device && strcmp(mnl_attr_get_str(type), "issm") == 0)
+		return put_mad_device(message, query, "issm", ISSM_FIRST_MINOR);
 	if (!query->device && strcmp(mnl_attr_get_str(type), "rdma_cm") == 0) {
 		put_chardev(message, "rdma_cm",
 			    makedev(number_in(RDMA_CM_MAJOR), number_in(RDMA_CM_MINOR)),

@@ -1,0 +1,186 @@
+#include "preload/umad.h"
+
+#include "base/sys.h"
+#include "preload/device.h"
+#include "preload/quiet.h"
+#include "preload/umad_shortcut.h"
+#include "preload/waiting.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+static int ask(struct file *file, struct umad_command command, const void *data, size_t length)
+{
+	return device_write(file, (struct iovec){ &command, sizeof(command) },
+			    (struct iovec){ (void *)data, length }, COMMAND_CHANGE);
+}
+
+static int learn_terms(struct file *file)
+{
+	static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
+	struct umad_terms terms;
+
+	pthread_mutex_lock(&in_order);
+
+	const int status = ask(
+		file, (struct umad_command){ UMAD_GET_TERMS, .address = (uintptr_t)&terms }, NULL, 0);
+
+	if (!status)
+		shortcut_set_terms(file->state, &terms);
+	pthread_mutex_unlock(&in_order);
+	return status;
+}
+
+static int control(struct file *file, int fd UNUSED, unsigned long request, void *argument)
+{
+	static const struct {
+		uint32_t request;
+		enum umad_operation operation;
+		size_t bytes;
+	} known[] = {
+		{ IB_USER_MAD_REGISTER_AGENT, UMAD_REGISTER, sizeof(struct ib_user_mad_reg_req) },
+		{ IB_USER_MAD_REGISTER_AGENT2, UMAD_REGISTER2, sizeof(struct ib_user_mad_reg_req2) },
+		{ IB_USER_MAD_UNREGISTER_AGENT, UMAD_UNREGISTER, sizeof(uint32_t) },
+		{ IB_USER_MAD_ENABLE_PKEY, UMAD_ENABLE_PKEY, 0 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+		const struct umad_command command = { known[i].operation,
+						      .address = (uintptr_t)argument };
+
+		if (known[i].request == (uint32_t)request)
+			return ask(file, command, argument, known[i].bytes) ?: learn_terms(file);
+	}
+	return -ENOTTY;
+}
+
+/* The device never refuses a write for want of room, even with O_NONBLOCK. */
+static int send_record(int fd, const void *data, size_t length)
+{
+	for (;;) {
+		QUIET_BEGIN();
+		const long sent =
+			syscall(SYS_sendto, fd, data, length, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+		QUIET_END();
+
+		if (sent >= 0)
+			return 0;
+		if (errno != EAGAIN)
+			return errno == EPIPE || errno == ECONNRESET ? -EIO : -errno;
+		if (syscall(SYS_ppoll, &(struct pollfd){ .fd = fd, .events = POLLOUT }, 1,
+			    &(struct timespec){ .tv_sec = COMMAND_CHANGE }, NULL, 0) == 0)
+			return -ETIMEDOUT;
+	}
+}
+
+static int write_pieces(struct file *file, const uint8_t *data, size_t length)
+{
+	struct umad_command command = { UMAD_WRITE_PIECE, (uint32_t)gettid(), .length = length };
+	int status;
+
+	do {
+		status = ask(file, command, data + command.offset,
+			     MIN(length - command.offset, UMAD_PIECE_BYTES));
+		command.offset += UMAD_PIECE_BYTES;
+	} while (!status && command.offset < length);
+	return status;
+}
+
+static ssize_t write_message(struct file *file, int fd, const void *data, size_t length)
+{
+	const int status = data && shortcut_admits(file->state, (struct bytes){ data, length })
+				   ? send_record(fd, data, length)
+				   : write_pieces(file, data, length);
+
+	return status ?: (ssize_t)length;
+}
+
+/* Gives the record's whole length. A cancellation point, as a read is. */
+static ssize_t receive_record(int fd, void *data, size_t room, int flags)
+{
+	const ssize_t length = recv(fd, data, room, flags | MSG_TRUNC);
+
+	if (length > 0)
+		return length;
+	return length < 0 && errno != ECONNRESET ? -errno : -EIO;
+}
+
+/* With too little room, the program has the first segment and the length to come back with. */
+static ssize_t read_pieces(struct file *file, void *data, size_t room, size_t length)
+{
+	struct umad_command command = { UMAD_READ_PIECE, .address = (uintptr_t)data,
+					.length = room };
+	int status = 0;
+
+	for (; !status && command.offset < length; command.offset += UMAD_PIECE_BYTES)
+		status = ask(file, command, NULL, 0);
+	return status ?: (ssize_t)length;
+}
+
+static ssize_t read_message(struct file *file, int fd, void *data, size_t room)
+{
+	const size_t header_bytes = shortcut_header_bytes(file->state);
+	struct ib_user_mad_hdr_old header;
+
+	if (room < header_bytes)
+		return -EINVAL;
+	/* A record that does not fit must stay. */
+	if (room < header_bytes + MAD_SIZE) {
+		const ssize_t next = receive_record(fd, NULL, 0, MSG_PEEK);
+
+		if (next < 0 || (size_t)next > room)
+			return next < 0 ? next : -EINVAL;
+	}
+
+	const ssize_t length = receive_record(fd, data, room, 0);
+
+	if (length < 0 || (size_t)length > room)
+		return length < 0 ? length : -EINVAL;
+	memcpy(&header, data, sizeof(header));
+	if (header.status || header.length <= length)
+		return length;
+	return read_pieces(file, data, room, header.length);
+}
+
+static int open_umad(struct file *file, int fd UNUSED, int flags UNUSED)
+{
+	file->state = shortcut_create();
+	return file->state ? 0 : -ENOMEM;
+}
+
+static void release_umad(struct file *file)
+{
+	shortcut_destroy(file->state);
+	device_release(file);
+}
+
+const struct file_ops umad_file_ops = { .open = open_umad,
+					.read = read_message,
+					.write = write_message,
+					.ioctl = control,
+					.release = release_umad };
+
+static ssize_t take_turn(struct file *file UNUSED, void *argument UNUSED)
+{
+	return 0;
+}
+
+static int open_issm(struct file *file, int fd, int flags)
+{
+	const bool waits = !(flags & O_NONBLOCK);
+	const int status =
+		ask(file, (struct umad_command){ .operation = waits ? ISSM_QUEUE : ISSM_TRY }, NULL, 0);
+
+	return status == -EAGAIN && waits ? (int)take_when_ready(file, fd, take_turn, NULL) : status;
+}
+
+static ssize_t refuse_write(struct file *file UNUSED, int fd UNUSED, const void *data UNUSED,
+			    size_t length UNUSED)
+{
+	return -EINVAL;
+}
+
+const struct file_ops issm_file_ops = { .open = open_issm,
+					.read = device_refuse_read,
+					.write = refuse_write,
+					.release = device_release };
