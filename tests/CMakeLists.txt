@@ -5,6 +5,7 @@
 #   programs/NAME.c          a verbs program for those scripts, built as tests/programs/NAME
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 find_library(IBVERBS_LIBRARY ibverbs REQUIRED)
+find_library(IBUMAD_LIBRARY ibumad REQUIRED)
 find_library(RDMACM_LIBRARY rdmacm REQUIRED)
 # The system's interpreter is the one that sees the distribution's Python packages.
 find_program(VERBFAB_PYTHON python3 HINTS /usr/bin REQUIRED)
@@ -43,7 +44,8 @@ function(add_verbs_program prefix source target_variable)
   set(target ${prefix}.${name})
   add_executable(${target} ${source})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY programs)
-  target_link_libraries(${target} PRIVATE ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY} Threads::Threads)
+  target_link_libraries(${target} PRIVATE
+                        ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY} ${IBUMAD_LIBRARY} Threads::Threads)
   set(${target_variable} ${target} PARENT_SCOPE)
 endfunction()
 

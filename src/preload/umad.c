@@ -22,8 +22,9 @@ static int learn_terms(struct file *file)
 
 	pthread_mutex_lock(&in_order);
 
-	const int status = ask(
-		file, (struct umad_command){ UMAD_GET_TERMS, .address = (uintptr_t)&terms }, NULL, 0);
+	const int status =
+		ask(file, (struct umad_command){ UMAD_GET_TERMS, .address = (uintptr_t)&terms },
+		    NULL, 0);
 
 	if (!status)
 		shortcut_set_terms(file->state, &terms);
@@ -39,7 +40,8 @@ static int control(struct file *file, int fd UNUSED, unsigned long request, void
 		size_t bytes;
 	} known[] = {
 		{ IB_USER_MAD_REGISTER_AGENT, UMAD_REGISTER, sizeof(struct ib_user_mad_reg_req) },
-		{ IB_USER_MAD_REGISTER_AGENT2, UMAD_REGISTER2, sizeof(struct ib_user_mad_reg_req2) },
+		{ IB_USER_MAD_REGISTER_AGENT2, UMAD_REGISTER2,
+		  sizeof(struct ib_user_mad_reg_req2) },
 		{ IB_USER_MAD_UNREGISTER_AGENT, UMAD_UNREGISTER, sizeof(uint32_t) },
 		{ IB_USER_MAD_ENABLE_PKEY, UMAD_ENABLE_PKEY, 0 },
 	};
@@ -168,10 +170,11 @@ static ssize_t take_turn(struct file *file UNUSED, void *argument UNUSED)
 static int open_issm(struct file *file, int fd, int flags)
 {
 	const bool waits = !(flags & O_NONBLOCK);
-	const int status =
-		ask(file, (struct umad_command){ .operation = waits ? ISSM_QUEUE : ISSM_TRY }, NULL, 0);
+	const int status = ask(
+		file, (struct umad_command){ .operation = waits ? ISSM_QUEUE : ISSM_TRY }, NULL, 0);
 
-	return status == -EAGAIN && waits ? (int)take_when_ready(file, fd, take_turn, NULL) : status;
+	return status == -EAGAIN && waits ? (int)take_when_ready(file, fd, take_turn, NULL)
+					  : status;
 }
 
 static ssize_t refuse_write(struct file *file UNUSED, int fd UNUSED, const void *data UNUSED,

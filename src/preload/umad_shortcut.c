@@ -99,5 +99,5 @@ bool shortcut_admits(struct shortcut *shortcut, struct bytes written)
 		return false;
 	if (class == MAD_CLASS_SUBNET_DIRECTED)
 		return is_plain_route(shortcut, mad);
-	return header.lid && !(mad_class_has_rmpp(class) && field_get8(mad, RMPP_ACTIVE));
+	return header.lid && !rmpp_is_active(mad);
 }

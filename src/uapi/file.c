@@ -8,7 +8,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static const struct ufile_ops *const kinds[] = { &uverbs_ops, &netlink_ops, &ucma_ops, &umad_ops, &issm_ops };
+static const struct ufile_ops *const kinds[] = { &uverbs_ops, &netlink_ops, &ucma_ops, &umad_ops,
+						 &issm_ops };
 
 int ufile_open(struct node *node, const char *name, uint32_t id, struct ufile **opened)
 {

@@ -449,12 +449,15 @@ static const struct sysfs_entry port_entries[] = {
 	{ 0 },
 };
 
-#define MAD_DEVICE_ENTRIES(name, minor) \
-	{ name "/dev", .text = INFINIBAND_MAJOR ":" minor }, { name "/ibdev", .text = "{device}" }, \
-	{ name "/port", .text = "{port}" }, \
-	{ name "/uevent", .text = "MAJOR=" INFINIBAND_MAJOR "\nMINOR=" minor "\nDEVNAME=infiniband/" name }, \
-	{ name "/device", SYSFS_LINK, .text = "../../../{slot}" }, \
-	{ name "/subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband_mad" }
+#define MAD_DEVICE_ENTRIES(name, minor)                                                            \
+	{ name "/dev", .text = INFINIBAND_MAJOR ":" minor },                                       \
+		{ name "/ibdev", .text = "{device}" }, { name "/port", .text = "{port}" },         \
+		{ name "/uevent", .text = "MAJOR=" INFINIBAND_MAJOR "\nMINOR=" minor               \
+					  "\nDEVNAME=infiniband/" name },                          \
+		{ name "/device", SYSFS_LINK, .text = "../../../{slot}" },                         \
+	{                                                                                          \
+		name "/subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband_mad"       \
+	}
 
 static const struct sysfs_entry mad_entries[] = {
 	MAD_DEVICE_ENTRIES("umad{unit}", "{umad_minor}"),
@@ -465,8 +468,10 @@ static const struct sysfs_entry mad_entries[] = {
 static const struct sysfs_entry ways_to_mad_devices[] = {
 	{ "dev/infiniband/umad{unit}", SYSFS_DEVICE, .text = UMAD_NUMBER },
 	{ "dev/infiniband/issm{unit}", SYSFS_DEVICE, .text = ISSM_NUMBER },
-	{ "sys/class/infiniband_mad/umad{unit}", SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/umad{unit}" },
-	{ "sys/class/infiniband_mad/issm{unit}", SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/issm{unit}" },
+	{ "sys/class/infiniband_mad/umad{unit}", SYSFS_LINK,
+	  .text = "../../" MAD_FROM_SYS "/umad{unit}" },
+	{ "sys/class/infiniband_mad/issm{unit}", SYSFS_LINK,
+	  .text = "../../" MAD_FROM_SYS "/issm{unit}" },
 	{ "sys/dev/char/" UMAD_NUMBER, SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/umad{unit}" },
 	{ "sys/dev/char/" ISSM_NUMBER, SYSFS_LINK, .text = "../../" MAD_FROM_SYS "/issm{unit}" },
 	{ 0 },

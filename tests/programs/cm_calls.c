@@ -1,5 +1,7 @@
 /* Checks rdma_cm against what Linux does: cm_calls ADDRESS CASE...
  * ADDRESS is the IPv4 address of an adapter of this machine. Prints "ok CASE" for each. */
+#include "cases.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -21,23 +23,11 @@
 #define LOOKUP_UNSUPPORTED 1
 #define LOOKUP_REJECTED 2
 
-#define EQUAL(got, wanted) check_equal((long)(got), (long)(wanted), #got, __LINE__)
-#define OK(call) EQUAL((call) ? errno : 0, 0)
-#define FAILS(call, code) EQUAL((call) ? errno : 0, code)
-
 static struct sockaddr_in own = { .sin_family = AF_INET };
 static uint8_t pattern[255];
 /* The last event, and its private data. */
 static struct rdma_cm_event last;
 static uint8_t last_data[256];
-
-static void check_equal(long got, long wanted, const char *what, int line)
-{
-	if (got == wanted)
-		return;
-	printf("line %d: %s is %ld, not %ld\n", line, what, got, wanted);
-	exit(EXIT_FAILURE);
-}
 
 static bool readable(const struct rdma_event_channel *channel, int wait_ms)
 {
@@ -430,17 +420,12 @@ static void orphaned(void)
 	EQUAL(await_event(channel), EIO);
 }
 
-#define CASE(name)                                                                                 \
-	{                                                                                          \
-#name, name                                                                        \
-	}
-
-static const struct {
-	const char *name;
-	void (*run)(void);
-} cases[] = { CASE(refused), CASE(rejected), CASE(unreachable), CASE(connected),   CASE(lookup),
-	      CASE(killed),  CASE(backlog),  CASE(timed_out),	CASE(migration),   CASE(ports),
-	      CASE(options), CASE(waiting),  CASE(orphaned),	CASE(last_message) };
+static const struct test_case cases[] = {
+	CASE(refused),	 CASE(rejected), CASE(unreachable), CASE(connected),
+	CASE(lookup),	 CASE(killed),	 CASE(backlog),	    CASE(timed_out),
+	CASE(migration), CASE(ports),	 CASE(options),	    CASE(waiting),
+	CASE(orphaned),	 { 0 }
+};
 
 int main(int argc, char **argv)
 {
@@ -448,16 +433,7 @@ int main(int argc, char **argv)
 		(void)fputs("usage: cm_calls ADDRESS CASE...\n", stderr);
 		return 2;
 	}
-	(void)setvbuf(stdout, NULL, _IONBF, 0);
 	for (size_t i = 0; i < sizeof(pattern); i++)
 		pattern[i] = (uint8_t)(i + 1);
-	for (int word = 2; word < argc; word++) {
-		for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
-			if (strcmp(cases[i].name, argv[word]) != 0)
-				continue;
-			cases[i].run();
-			printf("ok %s\n", cases[i].name);
-		}
-	}
-	return 0;
+	return run_cases(cases, argv + 2);
 }

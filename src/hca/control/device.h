@@ -34,6 +34,7 @@ struct device {
 	struct list contexts;		   /* of struct ucontext */
 	struct list watchers;		   /* of struct device_watcher */
 	struct list issm_claims; /* of open files; the first for each port holds it */
+	struct list issm_claims;	   /* of open files; the first for each port holds it */
 	void *groups;			   /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
 	bool has_sent_datagrams;	/* that their address handles' trails do not have yet */

@@ -32,7 +32,8 @@ static void set_is_sm(const struct issm_file *file, bool is_sm)
 	struct subnet_port *port = subnet_port_of(file->file.device, file->port->number);
 	uint32_t *capabilities = port ? &port->capabilities : &file->port->cap_flags;
 
-	*capabilities = is_sm ? *capabilities | IBV_PORT_SM : *capabilities & ~(uint32_t)IBV_PORT_SM;
+	*capabilities =
+		is_sm ? *capabilities | IBV_PORT_SM : *capabilities & ~(uint32_t)IBV_PORT_SM;
 	if (port)
 		subnet_port_changed(port);
 }

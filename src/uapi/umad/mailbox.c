@@ -103,7 +103,8 @@ static bool receive_batch(struct mailbox *mailbox)
 		if (!messages[i].msg_len)
 			return false;
 		if (!(messages[i].msg_hdr.msg_flags & MSG_TRUNC))
-			mailbox->written(mailbox, (struct bytes){ records[i], messages[i].msg_len });
+			mailbox->written(mailbox,
+					 (struct bytes){ records[i], messages[i].msg_len });
 	}
 	return count == BATCH;
 }
@@ -138,9 +139,10 @@ int mailbox_open(struct mailbox *mailbox, struct loop *loop,
 		return -errno;
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
 		setsockopt(ends[i], SOL_SOCKET, SO_SNDBUF, &(int){ SOCKET_BYTES }, sizeof(int));
-	*mailbox = (struct mailbox){
-		.loop = loop, .watch = { ends[0], socket_ready }, .written = written, .watching = true
-	};
+	*mailbox = (struct mailbox){ .loop = loop,
+				     .watch = { ends[0], socket_ready },
+				     .written = written,
+				     .watching = true };
 	list_init(&mailbox->waiting);
 	timer_init(&mailbox->flush, flush_due);
 

@@ -1,11 +1,9 @@
 /* Turns what a program writes into requests, and what its agents get into what it reads. */
+#include "packet/rmpp.h"
 #include "uapi/umad/umad_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
-
-/* The common header and RMPP's. */
-#define WRITE_MIN_BYTES 36
 
 struct upload {
 	struct list link;
@@ -37,7 +35,8 @@ static struct ib_user_mad_hdr header_for(const struct umad_slot *slot,
 					 const struct mad_address *address, size_t mad_bytes)
 {
 	struct ib_user_mad_hdr header = { .id = (uint32_t)(slot - slot->file->slots),
-					  .length = (uint32_t)(slot->file->header_bytes + mad_bytes),
+					  .length =
+						  (uint32_t)(slot->file->header_bytes + mad_bytes),
 					  .qpn = htobe32(address->qpn),
 					  .lid = htobe16((uint16_t)address->lid),
 					  .sl = address->sl,
@@ -93,7 +92,7 @@ int umad_send(struct umad_file *file, struct bytes written)
 {
 	struct ib_user_mad_hdr header = { 0 };
 
-	if (written.length < (size_t)file->header_bytes + WRITE_MIN_BYTES)
+	if (written.length < (size_t)file->header_bytes + RMPP_HEADERS_SIZE)
 		return -EINVAL;
 	memcpy(&header, written.data, file->header_bytes);
 	if (header.id >= UMAD_MAX_AGENTS || !file->slots[header.id].agent)
@@ -103,7 +102,8 @@ int umad_send(struct umad_file *file, struct bytes written)
 					     .mad = bytes_after(written, file->header_bytes),
 					     .timeout_ms = header.timeout_ms,
 					     .retries = header.retries,
-					     .context = (uint64_t)header.qkey << 32 | header.length };
+					     .context =
+						     (uint64_t)header.qkey << 32 | header.length };
 
 	return mad_agent_send(file->slots[header.id].agent, &request);
 }

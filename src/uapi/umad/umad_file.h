@@ -15,7 +15,7 @@ struct umad_file {
 	struct ufile file;
 	const struct port *port;
 	struct mailbox mailbox;
-	struct list uploads;  /* long writes that are still arriving */
+	struct list uploads;   /* long writes that are still arriving */
 	uint16_t header_bytes; /* the old form has no P_Key index */
 	bool header_settled;
 	struct umad_slot slots[UMAD_MAX_AGENTS];
