@@ -70,11 +70,11 @@ class Linear(TwoSwitches):
     def test_a_port_group_spreads_the_lids_of_the_mask(self):
         flows = ("-q", 32)
         self.addCleanup(self.fabric.smp, "left", LID_MASK, 0, bytes(64))
-        self.fabric.smp("left", PORT_GROUPS, 0, bytes((0, 7, 7, 7)))
+        self.fabric.smp("left", PORT_GROUPS, 0, bytes((0, 0, 7, 7, 7)))
         self.assertEqual(self.ports_that_carry(*flows), [2])
         self.fabric.smp("left", LID_MASK, 0, bytes((0x80 >> LIDS["b"],)))
         self.assertEqual(self.ports_that_carry(*flows), [2, 3, 4])
-        self.fabric.smp("left", PORT_GROUPS, 0, bytes((0, 7, 0, 7)))
+        self.fabric.smp("left", PORT_GROUPS, 0, bytes((0, 0, 7, 0, 7)))
         self.assertEqual(self.ports_that_carry(*flows), [2, 4])
 
 
