@@ -33,7 +33,6 @@ struct device {
 	struct buddy responder;		   /* in units of HCA_RESPONDER_UNIT entries */
 	struct list contexts;		   /* of struct ucontext */
 	struct list watchers;		   /* of struct device_watcher */
-	struct list issm_claims; /* of open files; the first for each port holds it */
 	struct list issm_claims;	   /* of open files; the first for each port holds it */
 	void *groups;			   /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
