@@ -190,7 +190,11 @@ static void agents(void)
 	EQUAL(umad_register2(client.fd, &wanted, &id), 0);
 	wanted.flags = UINT32_MAX;
 	EQUAL(umad_register2(client.fd, &wanted, &id), EINVAL);
-	EQUAL(wanted.flags, UMAD_USER_RMPP);
+	/* The library hides which flags the device knows. They come back in the fourth word. */
+	uint32_t request[10] = { [1] = 1, [3] = UINT32_MAX };
+
+	FAILS(ioctl(client.fd, _IOWR(IB_IOCTL_MAGIC, 4, uint32_t[10]), request), EINVAL);
+	EQUAL(request[3], UMAD_USER_RMPP);
 	for (int next = 1; next < UMAD_CA_MAX_AGENTS; next++)
 		EQUAL(umad_register(client.fd, UMAD_CLASS_PERF_MGMT, 1, 0, NULL), next);
 	FAILS(umad_register(client.fd, UMAD_CLASS_PERF_MGMT, 1, 0, NULL) < 0, ENOMEM);
