@@ -82,25 +82,17 @@ class Tools(unittest.TestCase):
         self.assertIn(f"LID start {self.lid:#x} end {self.lid:#x}", own)
         self.assertEqual(self.output("ibaddr", self.lid), own)
 
-    def ask_server(self, tool, *question):
+    def expect_answer(self, wanted, tool, *question):
         """A server prints nothing once it is ready, so ask until it answers."""
-        answers = []
-
-        def answered():
-            answers.append(self.subnet.run(tool, "-t", 100, *question))
-            return answers[-1].returncode == 0
-
         with self.subnet.start(tool, "-S", node=self.far) as server:
-            server.wait_for(answered, "an answer")
-        return answers[-1].stdout
+            command = [tool, "-t", 100, *question]
+            server.wait_for(lambda: wanted in self.subnet.run(*command).stdout, repr(wanted))
 
     def test_ibping(self):
-        self.assertIn(
-            "3 received, 0% packet loss", self.ask_server("ibping", "-f", "-c3", self.lid)
-        )
+        self.expect_answer("3 received, 0% packet loss", "ibping", "-f", "-c3", self.lid)
 
     def test_ibsysstat(self):
-        self.assertIn("cpu 0: model", self.ask_server("ibsysstat", self.lid, "cpu"))
+        self.expect_answer("cpu 0: model", "ibsysstat", self.lid, "cpu")
 
     def test_fifty_clients_on_many_nodes(self):
         calls = support.program("umad_calls")
