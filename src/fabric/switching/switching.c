@@ -117,13 +117,21 @@ static void land(struct switching *switching, struct lane *lane,
 static uint32_t decide(struct subnet_port *in, const struct frame *frame,
 		       const struct forward_header *header, struct hop *hops)
 {
-	if (frame->switches >= forward_hop_limit(in->node->subnet))
-		hops[0] = (struct hop){ .in = in, .drop = DROP_LOOP, .dropped_at = in };
-	else if (lid_is_multicast(header->dlid))
-		return forward_multicast(in, header, hops);
+	const bool is_looping = frame->switches >= forward_hop_limit(in->node->subnet);
+	uint32_t hop_count = 1;
+
+	if (lid_is_multicast(header->dlid))
+		hop_count = forward_multicast(in, header, hops);
 	else
 		hops[0] = forward_step(in, header);
-	return 1;
+	/* A discard counts at the port that was to send, as in forward_walk. */
+	for (struct hop *hop = hops; is_looping && hop < hops + hop_count; hop++) {
+		if (!hop->drop) {
+			hop->drop = DROP_LOOP;
+			hop->dropped_at = hop->out;
+		}
+	}
+	return hop_count;
 }
 
 /* The far end is a switch. The frame stays if a lane there has no room. */
