@@ -1,4 +1,5 @@
 /* A port shows IsSM while a program holds its issm device, which one file at a time can. */
+#include "fabric/agents/sma.h"
 #include "fabric/subnet/subnet.h"
 #include "uapi/readiness.h"
 #include "uapi/umad/abi.h"
@@ -30,12 +31,13 @@ static struct issm_file *holder_of(const struct device *device, const struct por
 static void set_is_sm(const struct issm_file *file, bool is_sm)
 {
 	struct subnet_port *port = subnet_port_of(file->file.device, file->port->number);
-	uint32_t *capabilities = port ? &port->capabilities : &file->port->cap_flags;
 
-	*capabilities =
-		is_sm ? *capabilities | IBV_PORT_SM : *capabilities & ~(uint32_t)IBV_PORT_SM;
 	if (port)
-		subnet_port_changed(port);
+		sma_set_is_sm(port, is_sm);
+	else if (is_sm)
+		file->port->cap_flags |= IBV_PORT_SM;
+	else
+		file->port->cap_flags &= ~(uint32_t)IBV_PORT_SM;
 }
 
 static int claim(struct ufile *ufile, struct call *call)
