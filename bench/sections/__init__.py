@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..figures import Figure
 from ..sampling import Sampler
-from . import connections, footprint, machine, middleware, scale, transfers, wire
+from . import connections, footprint, machine, middleware, scale, subnets, transfers, wire
 
 SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "machine": machine.limits,
@@ -16,6 +16,9 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "wire": wire.wire,
     "scale": scale.operation_cost,
     "connections": connections.connection_cost,
+    "switches": subnets.switches,
+    "lids": subnets.lid_space,
+    "ibsim": subnets.beside_ibsim,
     "startup": footprint.startup,
     "idle": footprint.idle,
 }

@@ -42,7 +42,7 @@ struct command {
 
 extern const struct command command_run, command_up, command_down, command_status, command_nodes,
 	command_fault;
-extern const struct command command_topo, command_link, command_decode;
+extern const struct command command_topo, command_link, command_counter, command_decode;
 
 /* Ends with NULL. */
 extern const struct command *const command_table[];

@@ -1,5 +1,7 @@
 #include "cli/output.h"
 
+#include "cli/connection.h"
+
 #include <stdio.h>
 
 void output_print(const struct arguments *arguments, json_t *result,
@@ -12,6 +14,22 @@ void output_print(const struct arguments *arguments, json_t *result,
 		print_text(result);
 	}
 	json_decref(result);
+}
+
+int output_call(const struct arguments *arguments, const char *command, json_t *request,
+		void (*print_text)(json_t *result), struct error *err)
+{
+	struct connection connection;
+	json_t *result;
+	int status = connection_init(&connection, arguments, err);
+
+	if (status == 0)
+		status = connection_call(&connection, command, json_incref(request), &result, err);
+	json_decref(request);
+	connection_close(&connection);
+	if (status == 0)
+		output_print(arguments, result, print_text);
+	return status;
 }
 
 const char *output_text(const json_t *object, const char *key)

@@ -6,6 +6,10 @@
 /* Prints `result` as JSON if that was asked for, else with `print_text`, and releases it. */
 void output_print(const struct arguments *arguments, json_t *result,
 		  void (*print_text)(json_t *result));
+/* Sends a command to a running fabric, and prints the reply in that way. It takes over `request`.
+ */
+int output_call(const struct arguments *arguments, const char *command, json_t *request,
+		void (*print_text)(json_t *result), struct error *err);
 
 /* A member of an object, or "-" or 0 if it is missing. */
 const char *output_text(const json_t *object, const char *key);

@@ -1,6 +1,7 @@
 #include "fabric/fabric.h"
 
 #include "adapter/adapter.h"
+#include "fabric/agents/performance.h"
 #include "fabric/agents/sma.h"
 #include "fabric/capture.h"
 #include "fabric/gsi.h"
@@ -63,6 +64,7 @@ static bool make_subnet(struct fabric *fabric, struct error *err)
 	if (warnings.count > warnings.limit)
 		log_warning("%u more warnings; `verbfab topo check` shows them",
 			    warnings.count - warnings.limit);
+	performance_agent_start(fabric);
 	fabric->subnet = subnet_create(fabric, &topology, options->forwarding);
 	if (fabric->subnet && !sma_start(fabric->subnet, &fabric->registry->loop->timers))
 		return true;

@@ -2,6 +2,7 @@
 
 #include "fabric/capture.h"
 #include "service/control_protocol.h"
+#include "service/counter_control.h"
 #include "service/describe.h"
 #include "service/dump.h"
 #include "service/link_control.h"
@@ -170,6 +171,13 @@ static int handle_link(struct call *call)
 	return links ? reply(call, links) : -call->err.code;
 }
 
+static int handle_counter_set(struct call *call)
+{
+	json_t *counter = counter_control_set(call->service->fabric, call->request, &call->err);
+
+	return counter ? reply(call, counter) : -call->err.code;
+}
+
 static int handle_fault_add(struct call *call)
 {
 	const char *text = json_string_value(json_object_get(call->request, "rule"));
@@ -198,6 +206,7 @@ static const struct control_command commands[] = {
 	{ "up", .handle = handle_up },
 	{ "capture", .handle = handle_capture },
 	{ "down", .handle = handle_down, .takes_any_version = true },
+	{ "counter_set", .handle = handle_counter_set },
 	{ "fault_add", .handle = handle_fault_add },
 	{ "fault_list", .handle = handle_fault_list },
 	{ "fault_clear", .handle = handle_fault_clear },

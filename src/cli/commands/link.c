@@ -1,5 +1,4 @@
 /* cli/commands/link.c: pulls cables out of a running fabric, and puts them back. */
-#include "cli/connection.h"
 #include "cli/output.h"
 
 #include <errno.h>
@@ -39,21 +38,10 @@ static int set_link(const struct arguments *arguments, struct error *err)
 			    command_link.example);
 
 	json_t *request = json_pack("{ss sb}", "port", words[1], "up", up);
-	struct connection connection;
-	json_t *result;
 
 	if (!request)
 		return fail(err, EINVAL, "the node's name is not UTF-8; give its GUID");
-
-	int status = connection_init(&connection, arguments, err);
-
-	if (status == 0)
-		status = connection_call(&connection, "link", json_incref(request), &result, err);
-	json_decref(request);
-	connection_close(&connection);
-	if (status == 0)
-		output_print(arguments, result, print_text);
-	return status;
+	return output_call(arguments, "link", request, print_text, err);
 }
 
 const struct command command_link = {
