@@ -39,7 +39,7 @@ class CountersCase(unittest.TestCase):
 
 class Agent(CountersCase):
     def setUp(self):
-        self.tool("ibqueryerrors", "-k", "-K")
+        self.subnet.run("ibqueryerrors", "-k", "-K")  # it exits with 1 if it found any
         self.lid = self.lids[self.switch]
 
     def test_each_counter_can_be_set_and_has_its_own_field(self):
@@ -52,7 +52,8 @@ class Agent(CountersCase):
         for name in names[8:]:
             self.assertEqual(shown[name], values[name], name)
         basic = self.read(self.lids[FAR], 1)
-        for name in names[8:]:
+        # libibmad reads the basic QP1Dropped, which is last, from VL15Dropped's place.
+        for name in names[8:-1]:
             narrow = name.startswith(("LocalLink", "Excessive"))
             self.assertEqual(basic[name], min(values[name], 15) if narrow else values[name], name)
 
