@@ -1,5 +1,6 @@
 #include "fabric/mad/envelope.h"
 
+#include "fabric/agents/sma.h"
 #include "fabric/mad/layer.h"
 #include "fabric/subnet/port_tables.h"
 #include "hca/control/address.h"
@@ -136,15 +137,31 @@ static struct mad_address reply_address(struct mad_port at, const struct packet 
 	return address;
 }
 
-/* The port of the device, which keeps the counts of violations. NULL if there can be none. */
-RARE static struct port *counting_port(struct mad_port at)
+RARE static void count_malformed(struct mad_port at)
 {
+	const struct device *device = at.subnet_port ? at.subnet_port->node->device : at.device;
+	const uint8_t number = at.subnet_port ? subnet_device_port(at.subnet_port) : at.number;
+
+	if (device)
+		atomic_fetch_add(&hca_port(device->hca, number)->incidents[INCIDENT_MALFORMED], 1);
+}
+
+RARE static void report_bad_key(struct mad_port at, const struct packet *packet, bool is_pkey)
+{
+	const struct key_violation violation = { .key = is_pkey ? packet->pkey : packet->qkey,
+						 .slid = packet->network.slid,
+						 .dlid = packet->network.dlid,
+						 .source_qp = packet->source_qpn,
+						 .destination_qp = packet->dest_qpn,
+						 .sl = packet->network.sl };
+
 	if (!at.subnet_port)
-		return roce_port(at);
-
-	const struct device *device = subnet_node_device(at.subnet_port->node);
-
-	return device ? hca_port(device->hca, subnet_device_port(at.subnet_port)) : NULL;
+		atomic_fetch_add(is_pkey ? &roce_port(at)->bad_pkeys : &roce_port(at)->bad_qkeys,
+				 1);
+	else if (is_pkey)
+		sma_bad_pkey(at.subnet_port, &violation);
+	else
+		sma_bad_qkey(at.subnet_port, &violation);
 }
 
 static int match_pkey(struct mad_port at, uint16_t pkey)
@@ -170,12 +187,9 @@ bool mad_unwrap(struct mad_port at, uint8_t entry_port, const struct packet *pac
 						   { mad.data, MAD_SIZE } };
 		return true;
 	}
-
-	struct port *port = counting_port(at);
-
-	if (port && !is_well_formed)
-		atomic_fetch_add(&port->incidents[INCIDENT_MALFORMED], 1);
-	else if (port)
-		atomic_fetch_add(pkey_index < 0 ? &port->bad_pkeys : &port->bad_qkeys, 1);
+	if (is_well_formed)
+		report_bad_key(at, packet, pkey_index < 0);
+	else
+		count_malformed(at);
 	return false;
 }

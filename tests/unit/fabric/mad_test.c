@@ -301,6 +301,8 @@ static void a_method_has_one_taker_on_each_port(UNUSED void **state)
 
 static void a_wrong_q_key_is_counted(UNUSED void **state)
 {
+	const struct device *device = subnet_node_device(far->node);
+
 	activate();
 	join_both(VENDOR_CLASS, far);
 	mad_send(mad_port_of_subnet(near),
@@ -308,7 +310,7 @@ static void a_wrong_q_key_is_counted(UNUSED void **state)
 		 (struct bytes){ message, MAD_SIZE });
 	wait_ms(1);
 	assert_int_equal(server.received, 0);
-	assert_int_equal(subnet_node_device(far->node)->hca->ports[0].bad_qkeys, 1);
+	assert_int_equal(device->hca->ports[0].bad_qkeys, 1);
 }
 
 static void prepare_rmpp(void)
