@@ -47,7 +47,7 @@ class ByHand(Fabric):
 
     def smp(self, node: str, attribute: int, modifier: int, data: bytes = b"") -> bytearray:
         """Get an attribute, or set it if there is data."""
-        words = [PATHS[node], attribute, modifier, *([data.hex()] if data else [])]
+        words: list[Word] = [PATHS[node], attribute, modifier, *([data.hex()] if data else [])]
         return bytearray.fromhex(self.run(program("send_smp"), *words, node="a").check().stdout)
 
     def _activate(self) -> None:
