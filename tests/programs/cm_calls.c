@@ -420,12 +420,11 @@ static void orphaned(void)
 	EQUAL(await_event(channel), EIO);
 }
 
-static const struct test_case cases[] = {
-	CASE(refused),	 CASE(rejected), CASE(unreachable), CASE(connected),
-	CASE(lookup),	 CASE(killed),	 CASE(backlog),	    CASE(timed_out),
-	CASE(migration), CASE(ports),	 CASE(options),	    CASE(waiting),
-	CASE(orphaned),	 { 0 }
-};
+static const struct test_case cases[] = { CASE(refused),   CASE(rejected),     CASE(unreachable),
+					  CASE(connected), CASE(lookup),       CASE(killed),
+					  CASE(backlog),   CASE(timed_out),    CASE(migration),
+					  CASE(ports),	   CASE(options),      CASE(waiting),
+					  CASE(orphaned),  CASE(last_message), { 0 } };
 
 int main(int argc, char **argv)
 {

@@ -18,6 +18,7 @@
 
 struct fixture {
 	char root[PATH_MAX];
+	struct fabric fabric;
 	struct node node;
 	struct device devices[2];
 	struct port *port; /* the one at PORT */
@@ -51,6 +52,7 @@ static int set_up(void **state)
 	assert_non_null(f);
 	*state = f;
 	*f = (struct fixture){ .root = P_tmpdir "/verbfab-sysfs-XXXXXX", .node.interface = "if0" };
+	f->node.fabric = &f->fabric;
 	assert_non_null(mkdtemp(f->root));
 	add_device(f);
 	add_device(f);
