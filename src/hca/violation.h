@@ -13,5 +13,5 @@ struct packet_source {
 };
 
 /* `qp` is the one that refused it. */
-RARE void violation_record(struct view *view, const struct qp *qp, enum packet_key kind, uint32_t key,
-			   struct packet_source source);
+RARE void violation_record(struct view *view, const struct qp *qp, enum packet_key kind,
+			   uint32_t key, struct packet_source source);

@@ -233,8 +233,8 @@ static void every_speed_has_its_code(UNUSED void **state)
 						       { 4 },	 { 4, 1 }, { 4, 2 },
 						       { 4, 4 }, { 4, 8 }, { 4, 8, 1 } };
 
-	for (uint8_t speed = 0; speed < LINK_SPEEDS; speed++) {
-		host->speed = speed;
+	for (enum link_speed speed = 0; speed < LINK_SPEEDS; speed++) {
+		host->speed = (uint8_t)speed;
 		assert_int_equal(GET(HOST, PORT_INFO, 1), 0);
 		CHECK_FIELD(PORT_INFO_SPEED_ACTIVE, codes[speed][0]);
 		CHECK_FIELD(PORT_INFO_SPEED_EXT_ACTIVE, codes[speed][1]);
