@@ -1,0 +1,121 @@
+/* sm/model.h: what the manager knows of its subnet.
+ * Nodes are never removed, so indexes hold between sweeps. What is out of reach loses its cables
+ * and its PRESENT flag, and keeps its LID for its return. Arrays move when discovery adds a node.
+ */
+#pragma once
+
+#include "packet/directed.h"
+#include "packet/smp_node.h"
+#include "packet/smp_port.h"
+#include "routing/routes.h"
+
+enum model_flag {
+	MODEL_PRESENT = 1 << 0, /* within reach, and its `info` has been read */
+	/* New, back, or reset, so that nothing written to it earlier can be relied on. It lasts
+	 * until a sweep ends without a failure. */
+	MODEL_FRESH = 1 << 1,
+	/* Discovery's own. */
+	MODEL_TO_READ = 1 << 2,
+	MODEL_TO_PROBE = 1 << 3,
+	MODEL_TO_DESCRIBE = 1 << 4,
+	MODEL_TO_ACKNOWLEDGE = 1 << 5,
+	MODEL_QUEUED = 1 << 6,
+	MODEL_KNOWN = 1 << 7, /* its `info` has been read at some time */
+};
+
+struct model_port {
+	uint8_t info[SMP_DATA_SIZE]; /* the last PortInfo that it gave */
+	uint8_t flags;		     /* enum model_flag */
+};
+
+struct model_node {
+	uint8_t info[40];	 /* NodeInfo, as one of its ports gave it */
+	uint8_t switch_info[20]; /* the last that it gave */
+	uint8_t flags;		 /* enum model_flag */
+	uint8_t entry_port;	 /* a switch's port towards the manager */
+	uint8_t hops;		 /* from the manager to a switch */
+	uint32_t next_queued;	 /* discovery's own */
+};
+
+struct model {
+	struct topology topology; /* with the LIDs that the manager assigned */
+	struct model_node *nodes; /* beside topology.nodes */
+	struct model_port *ports; /* beside topology.ports */
+	uint32_t node_capacity, port_capacity;
+	struct port_ref home; /* the manager's own port; port 0 on a switch */
+
+	struct port_ref *by_lid; /* lid_limit entries, with NO_NODE for a free LID */
+	uint32_t lid_limit;	 /* above every LID in use */
+
+	struct routes routes; /* empty before the first routing */
+	uint8_t *unwritten;   /* for each block of routes.ports: the switch does not have it yet */
+	uint64_t generation;  /* rises whenever a node, a cable or a LID changes */
+};
+
+void model_destroy(struct model *model);
+/* As topology_add_node. */
+int model_add_node(struct model *model, const struct topology_node *node, struct error *err);
+
+static inline struct model_port *model_port(const struct model *model, struct port_ref port)
+{
+	return &model->ports[model->topology.nodes[port.node].first_port + port.port];
+}
+
+static inline struct bytes model_port_info(const struct model *model, struct port_ref port)
+{
+	return (struct bytes){ model_port(model, port)->info, SMP_DATA_SIZE };
+}
+
+static inline struct bytes model_node_info(const struct model *model, uint32_t node)
+{
+	return (struct bytes){ model->nodes[node].info, sizeof(model->nodes->info) };
+}
+
+static inline struct bytes model_switch_info(const struct model *model, uint32_t node)
+{
+	return (struct bytes){ model->nodes[node].switch_info, sizeof(model->nodes->switch_info) };
+}
+
+static inline bool model_is_switch(const struct model *model, uint32_t node)
+{
+	return model->topology.nodes[node].kind == NODE_SWITCH;
+}
+
+/* Whether it is a kind of port that has a LID: a switch's port 0, or any other node's port. */
+static inline bool model_is_end_port(const struct model *model, struct port_ref port)
+{
+	return model_is_switch(model, port.node) == (port.port == 0);
+}
+
+static inline bool model_port_present(const struct model *model, struct port_ref port)
+{
+	return model_port(model, port)->flags & MODEL_PRESENT;
+}
+
+/* The base LID of an end port, or that of its switch. */
+static inline uint32_t model_lid(const struct model *model, struct port_ref port)
+{
+	return topology_port(&model->topology, port.node,
+			     model_is_switch(model, port.node) ? 0 : port.port)
+		->lid;
+}
+
+/* Its node is NO_NODE without a cable. */
+static inline struct port_ref model_peer(const struct model *model, struct port_ref port)
+{
+	const struct topology_port *end = topology_port(&model->topology, port.node, port.port);
+
+	return (struct port_ref){ end->peer_node, end->peer_port };
+}
+
+/* The present end port with that LID, or that port GUID. Its node is NO_NODE if there is none. */
+struct port_ref model_find_lid(const struct model *model, uint32_t lid);
+struct port_ref model_find_port_guid(const struct model *model, uint64_t guid);
+
+/* Moves `port` to the first present port at or after it. False if none is left:
+ * for (struct port_ref port = { 0 }; model_seek_port(model, &port); port.port++) */
+bool model_seek_port(const struct model *model, struct port_ref *port);
+
+/* Fills `path` from index 1, as a directed SMP has it. Returns the hops, or -EHOSTUNREACH. */
+int model_directed_route(const struct model *model, struct port_ref port,
+			 uint8_t path[DIRECTED_HOPS_MAX + 1]);
