@@ -1,10 +1,13 @@
 """Port counters follow real traffic, and the stock tools read and reset them."""
 
+import os
 import re
+import signal
 import unittest
 
 import support
-from support.network import free_port
+from support.network import free_port, is_listening
+from support.process import wait_until
 from support.subnet import OpenSM, Subnet
 
 NEAR, FAR = "host-0", "host-2"
@@ -32,6 +35,14 @@ class CountersCase(unittest.TestCase):
     def read(self, *arguments):
         lines = re.findall(r"^(\w+):\.+(\d+)$", self.tool("perfquery", *arguments), re.MULTILINE)
         return {name: int(value) for name, value in lines}
+
+    def route(self, source, target):
+        """The ports that send, and those that receive."""
+        trace = self.tool("ibtracert", self.lids[source], self.lids[target])
+        hops = re.findall(r"^\[(\d+)\] -> .*\[(\d+)\] lid (\d+)", trace, re.MULTILINE)
+        lids = [self.lids[source], *(int(lid) for _, _, lid in hops)]
+        senders = {(lid, int(hop[0])) for lid, hop in zip(lids, hops, strict=False)}
+        return senders, {(int(lid), int(port)) for _, port, lid in hops}
 
     def set(self, port, name, value):
         return self.subnet.query("counter", "set", port, name, str(value))
@@ -111,14 +122,6 @@ class Agent(CountersCase):
 
 
 class Direct(CountersCase):
-    def route(self, source, target):
-        """The ports that send, and those that receive."""
-        trace = self.tool("ibtracert", self.lids[source], self.lids[target])
-        hops = re.findall(r"^\[(\d+)\] -> .*\[(\d+)\] lid (\d+)", trace, re.MULTILINE)
-        lids = [self.lids[source], *(int(lid) for _, _, lid in hops)]
-        senders = {(lid, int(hop[0])) for lid, hop in zip(lids, hops, strict=False)}
-        return senders, {(int(lid), int(port)) for _, port, lid in hops}
-
     def exchange(self, program):
         self.tool("ibqueryerrors", "-K")
         port = free_port()
@@ -144,6 +147,31 @@ class Direct(CountersCase):
 
 class Packets(Direct):
     options = ("--path", "packet")
+
+
+class Rerouted(CountersCase):
+    def test_traffic_stays_on_the_route_that_it_took(self):
+        sent = "/sys/class/infiniband/rxe0/ports/1/counters/port_xmit_data"
+        senders = self.route(NEAR, FAR)[0]
+        switch = self.lids["ring-0"]
+        (old,) = (port for lid, port in senders if lid == switch)
+        (new,) = {2, 3} - {old}
+        port = free_port()
+        command = ["ibv_rc_pingpong", "-e", "-p", port, "-n", 10**9, "-s", 2**16]
+        with self.subnet.start(*command, node=FAR) as server:
+            server.wait_for(lambda: is_listening(port), "the server")
+            with self.subnet.start(*command, "127.0.0.1", node=NEAR) as client:
+                wait_until(lambda: int(self.tool("cat", sent, node=NEAR)) > 10 * WORDS, "traffic")
+                for process in server, client:
+                    os.killpg(process.pid, signal.SIGSTOP)
+                self.subnet.query("link", "down", f"ring-0:{old}")
+                self.subnet.manager.wait_for_log("SUBNET UP", 2)
+                total = int(self.tool("cat", sent, node=NEAR))
+                words = [self.read("-x", switch, out)["PortXmitData"] for out in (old, new)]
+                for process in server, client:
+                    process.kill()
+        self.assertAlmostEqual(words[0], total, delta=WORDS)
+        self.assertLess(words[1], WORDS)
 
 
 if __name__ == "__main__":
