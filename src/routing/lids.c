@@ -1,0 +1,75 @@
+#include "routing/lids.h"
+
+#include <errno.h>
+
+#define MAX_LMC 7
+
+struct lid_space {
+	uint8_t taken[TOPOLOGY_MAX_LID + 1];
+	uint32_t next[MAX_LMC + 1]; /* by LMC: no lower range is free */
+};
+
+static bool take(struct lid_space *space, uint32_t lid, uint8_t lmc)
+{
+	const uint32_t count = 1U << lmc;
+
+	if (!lid || lid % count || lid > TOPOLOGY_MAX_LID + 1 - count ||
+	    memchr(&space->taken[lid], true, count))
+		return false;
+	memset(&space->taken[lid], true, count);
+	return true;
+}
+
+static bool keep(struct lid_space *space, struct topology_port *port, uint8_t lmc)
+{
+	if (port->lmc < lmc || port->lmc > MAX_LMC || !take(space, port->lid, port->lmc))
+		port->lid = 0;
+	return true;
+}
+
+static bool give(struct lid_space *space, struct topology_port *port, uint8_t lmc)
+{
+	for (uint32_t *next = &space->next[lmc]; !port->lid; *next += 1U << lmc) {
+		if (*next > TOPOLOGY_MAX_LID)
+			return false;
+		if (take(space, *next, lmc)) {
+			port->lid = *next;
+			port->lmc = lmc;
+		}
+	}
+	return true;
+}
+
+static bool visit_ports(struct topology *topology, struct lid_space *space, uint8_t lmc,
+			bool (*visit)(struct lid_space *, struct topology_port *, uint8_t))
+{
+	for (uint32_t node = 0; node < topology->node_count; node++) {
+		struct topology_port *ports = topology_port(topology, node, 0);
+
+		if (topology->nodes[node].kind == NODE_SWITCH) {
+			if (!visit(space, ports, 0))
+				return false;
+			continue;
+		}
+		for (uint32_t i = 1; i <= topology->nodes[node].port_count; i++)
+			if ((ports[i].lid || ports[i].peer_node != NO_NODE) &&
+			    !visit(space, &ports[i], lmc))
+				return false;
+	}
+	return true;
+}
+
+int lids_assign(struct topology *topology, uint8_t lmc, struct error *err)
+{
+	struct lid_space space = { 0 };
+
+	if (lmc > MAX_LMC)
+		return fail(err, EINVAL, "an LMC of %u is too high; choose 0 to %u", lmc, MAX_LMC);
+	visit_ports(topology, &space, lmc, keep);
+	if (!visit_ports(topology, &space, lmc, give))
+		return fail(err, ENOSPC,
+			    "with an LMC of %u the ports need more than the %u unicast LIDs; "
+			    "choose a lower LMC or a smaller fabric",
+			    lmc, TOPOLOGY_MAX_LID);
+	return 0;
+}
