@@ -1,0 +1,15 @@
+/* sm/sa/reach.h: what a port, or the way between two ports, can carry. */
+#pragma once
+
+#include "sm/sm.h"
+
+struct sa_reach {
+	uint8_t mtu;   /* PortInfo's code */
+	uint32_t mbps; /* as packet/sa_rate.h counts */
+	uint16_t sls;  /* a bit for each SL that has a lane all the way */
+};
+
+uint32_t sa_port_mbps(const struct model *model, struct port_ref port);
+
+/* Follows the forwarding tables from an end port to a LID. False if they do not lead there. */
+bool sa_follow(const struct sm *sm, struct port_ref from, uint32_t lid, struct sa_reach *reach);
