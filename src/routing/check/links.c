@@ -1,0 +1,84 @@
+#include "routing/check/links.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static uint32_t switch_behind(const struct routes *routes, const struct topology_port *port)
+{
+	return port->peer_node == NO_NODE ? NO_NODE : routes->switch_of_node[port->peer_node];
+}
+
+int links_init(struct links *links, const struct topology *topology, const struct routes *routes)
+{
+	*links = (struct links){
+		.topology = topology,
+		.routes = routes,
+		.first = calloc(routes->switch_count + 1, sizeof(*links->first)),
+		.peer = calloc(topology->port_count + 1, sizeof(*links->peer)),
+	};
+	if (!links->first || !links->peer)
+		return -ENOMEM;
+	for (uint32_t s = 0; s < routes->switch_count; s++) {
+		const uint32_t node = routes->node_of_switch[s];
+		const uint32_t port_count = topology->nodes[node].port_count;
+
+		links->peer[links->count++] = NO_NODE;
+		for (uint32_t port = 1; port <= port_count; port++)
+			links->peer[links->count++] =
+				switch_behind(routes, topology_port(topology, node, port));
+		links->first[s + 1] = links->count;
+		links->most_ports = MAX(links->most_ports, port_count);
+	}
+	return 0;
+}
+
+void links_destroy(struct links *links)
+{
+	free(links->first);
+	free(links->peer);
+}
+
+struct port_ref links_port(const struct links *links, uint32_t link)
+{
+	uint32_t low = 0, high = links->routes->switch_count;
+
+	while (high - low > 1) {
+		const uint32_t middle = (low + high) / 2;
+
+		if (links->first[middle] <= link)
+			low = middle;
+		else
+			high = middle;
+	}
+	return (struct port_ref){ links->routes->node_of_switch[low],
+				  (uint8_t)(link - links->first[low]) };
+}
+
+struct end_port *links_end_ports(const struct links *links, uint32_t *count)
+{
+	const struct topology *topology = links->topology;
+	struct end_port *ends = calloc(topology->port_count + 1, sizeof(*ends));
+
+	*count = 0;
+	for (uint32_t node = 0; ends && node < topology->node_count; node++) {
+		const bool is_host = topology->nodes[node].kind != NODE_SWITCH;
+		const uint32_t last = is_host ? topology->nodes[node].port_count : 0;
+
+		for (uint32_t number = is_host; number <= last; number++) {
+			const struct topology_port *port = topology_port(topology, node, number);
+
+			if (!port->lid)
+				continue;
+			ends[(*count)++] = (struct end_port){
+				.port = { node, (uint8_t)number },
+				.lid = port->lid,
+				.lid_count = 1U << port->lmc,
+				.last_switch = is_host ? switch_behind(links->routes, port)
+						       : links->routes->switch_of_node[node],
+				.last_port = is_host ? port->peer_port : 0,
+				.is_host = is_host,
+			};
+		}
+	}
+	return ends;
+}

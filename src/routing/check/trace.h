@@ -1,0 +1,8 @@
+/* routing/check/trace.h: follows one route to its end. */
+#pragma once
+
+#include "routing/check.h"
+
+/* Fills `end` and `where` from the other members. */
+void route_trace(struct lost_route *route, const struct topology *topology,
+		 const struct routes *routes);
