@@ -37,6 +37,9 @@ int routing_init(struct routing *routing, const struct topology *topology,
 		 const struct engine *engine, struct error *err);
 void routing_destroy(struct routing *routing);
 
+/* Fills `err` and returns -ENOMEM. */
+int routing_out_of_memory(struct error *err);
+
 /* Sets `rank` from `order`. */
 void routing_rank(struct routing *routing);
 
