@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "routing/paths.h"
+#include "routing/ways.h"
 
 /* Above this effort, switches take their choices in turn instead of weighing whole paths. */
 #define MAX_WEIGHING_EFFORT 100000000
@@ -17,7 +17,7 @@ struct junction {
 
 struct spread {
 	struct routing *routing;
-	struct paths paths;
+	struct ways ways;
 	bool weighing;
 	struct junction *at; /* by switch */
 	int64_t *load;	     /* by link: the routes between hosts */
@@ -37,15 +37,15 @@ static uint8_t *entry(const struct spread *spread, uint32_t from, uint32_t lid)
 
 static void choose_lightest_paths(struct spread *spread)
 {
-	const struct paths *paths = &spread->paths;
+	const struct ways *ways = &spread->ways;
 	const struct graph_link *links = spread->routing->graph.links;
 
-	spread->at[paths->nearest[0]].cost = 0;
-	for (uint32_t i = 1; i < paths->count; i++) {
-		const uint32_t from = paths->nearest[i], *choices = paths_choices(paths, from);
+	spread->at[ways->nearest[0]].cost = 0;
+	for (uint32_t i = 1; i < ways->count; i++) {
+		const uint32_t from = ways->nearest[i], *choices = ways_choices(ways, from);
 		struct junction *here = &spread->at[from];
 
-		for (uint32_t k = 0; k < paths->at[from].choice_count; k++) {
+		for (uint32_t k = 0; k < ways->at[from].choice_count; k++) {
 			const float load = (float)spread->load[choices[k]];
 			const float cost = load * load + spread->at[links[choices[k]].peer].cost;
 
@@ -59,11 +59,11 @@ static void choose_lightest_paths(struct spread *spread)
 
 static void recall_choices(struct spread *spread, uint32_t lid)
 {
-	const struct paths *paths = &spread->paths;
+	const struct ways *ways = &spread->ways;
 	const struct graph_link *links = spread->routing->graph.links;
 
-	for (uint32_t i = 1; i < paths->count; i++) {
-		const uint32_t from = paths->nearest[i], *choices = paths_choices(paths, from);
+	for (uint32_t i = 1; i < ways->count; i++) {
+		const uint32_t from = ways->nearest[i], *choices = ways_choices(ways, from);
 		uint32_t k = 0;
 
 		while (links[choices[k]].port != *entry(spread, from, lid))
@@ -95,17 +95,17 @@ static uint32_t take_choice(struct junction *here, uint32_t count, enum move mov
 /* `weight` is what each host's route adds to the load. */
 static void carry(struct spread *spread, uint32_t lid, enum move move, int weight)
 {
-	const struct paths *paths = &spread->paths;
+	const struct ways *ways = &spread->ways;
 	const struct graph *graph = &spread->routing->graph;
 
-	for (uint32_t i = paths->count - 1; i > 0; i--) {
-		const uint32_t from = paths->nearest[i];
+	for (uint32_t i = ways->count - 1; i > 0; i--) {
+		const uint32_t from = ways->nearest[i];
 		struct junction *here = &spread->at[from];
 
 		here->flow += weight ? graph->hosts[from] : 0;
 
-		const uint32_t choice = take_choice(here, paths->at[from].choice_count, move);
-		const uint32_t link = paths_choices(paths, from)[choice];
+		const uint32_t choice = take_choice(here, ways->at[from].choice_count, move);
+		const uint32_t link = ways_choices(ways, from)[choice];
 
 		*entry(spread, from, lid) = graph->links[link].port;
 		if (here->flow) {
@@ -114,7 +114,7 @@ static void carry(struct spread *spread, uint32_t lid, enum move move, int weigh
 			here->flow = 0;
 		}
 	}
-	spread->at[paths->nearest[0]].flow = 0;
+	spread->at[ways->nearest[0]].flow = 0;
 }
 
 static void route_end(struct spread *spread, const struct graph_end *end, bool again)
@@ -131,7 +131,7 @@ static void route_end(struct spread *spread, const struct graph_end *end, bool a
 	carry(spread, end->lid, spread->weighing ? LAY_CHOSEN : LAY_IN_TURN, weight);
 	for (uint32_t i = 1; i < lids; i++)
 		carry(spread, end->lid + i, LAY_BESIDE, weight);
-	memset(entry(spread, spread->paths.nearest[0], end->lid), end->port, lids);
+	memset(entry(spread, spread->ways.nearest[0], end->lid), end->port, lids);
 }
 
 static void run_pass(struct spread *spread, bool again)
@@ -141,7 +141,7 @@ static void run_pass(struct spread *spread, bool again)
 	for (uint32_t target = 0; target < graph->switch_count; target++) {
 		if (again && !graph->hosts[target])
 			continue;
-		paths_aim(&spread->paths, target);
+		ways_aim(&spread->ways, target);
 		for_each_end(end, graph, target) route_end(spread, &graph->ends[end], again);
 	}
 }
@@ -168,13 +168,13 @@ int spread_routes(struct routing *routing, bool ordered, uint32_t passes, double
 		.at = calloc(routing->graph.switch_count + 1, sizeof(*spread.at)),
 		.load = calloc(routing->graph.link_count + 1, sizeof(*spread.load)),
 	};
-	const bool ready = !paths_init(&spread.paths, routing, ordered) && spread.at && spread.load;
+	const bool ready = !ways_init(&spread.ways, routing, ordered) && spread.at && spread.load;
 
 	for (uint32_t pass = 0; ready && pass < (spread.weighing ? passes : 1); pass++)
 		run_pass(&spread, pass > 0);
 	if (ready && strain)
 		*strain = measure_strain(&spread);
-	paths_destroy(&spread.paths);
+	ways_destroy(&spread.ways);
 	free(spread.load);
 	free(spread.at);
 	return ready ? 0 : -ENOMEM;

@@ -1,4 +1,4 @@
-/* routing/paths.h: the links by which each switch may head for one target switch. */
+/* routing/ways.h: the links by which each switch may head for one target switch. */
 #pragma once
 
 #include "routing/engine.h"
@@ -10,7 +10,7 @@ struct waypoint {
 	bool entered_downward; /* so it must go on down */
 };
 
-struct paths {
+struct ways {
 	const struct routing *routing;
 	bool ordered; /* keep to the routing's order, or else take any shortest path */
 	uint32_t count;
@@ -21,13 +21,13 @@ struct paths {
 };
 
 /* Returns 0 or -ENOMEM. Destroy it in either case. */
-int paths_init(struct paths *paths, const struct routing *routing, bool ordered);
-void paths_destroy(struct paths *paths);
+int ways_init(struct ways *ways, const struct routing *routing, bool ordered);
+void ways_destroy(struct ways *ways);
 
 /* Takes time in proportion to the links. Each choice leads one hop nearer. */
-void paths_aim(struct paths *paths, uint32_t target);
+void ways_aim(struct ways *ways, uint32_t target);
 
-static inline uint32_t *paths_choices(const struct paths *paths, uint32_t from)
+static inline uint32_t *ways_choices(const struct ways *ways, uint32_t from)
 {
-	return paths->choices + paths->routing->graph.first_link[from];
+	return ways->choices + ways->routing->graph.first_link[from];
 }
