@@ -1,46 +1,25 @@
 """Large InfiniBand fabrics beside ibsim, and what switches cost the direct path."""
 
-import os
 import re
-import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import support
 from support.network import free_port
 from support.perftest import Row, parse_report
-from support.process import Environment, Process, Word, wait_until
+from support.process import Word
 from support.subnet import Subnet
-from support.workspace import scratch_dir, unpacked
 
 from ..figures import Figure, Peer, Target
+from ..ibsim import SHAPE, bring_up_s, dumped, saved, simulated, unmanaged
 from ..sampling import Sampler
 from ..tools import pinning, timed_row
 
-SHAPE = os.environ.get("BENCH_SHAPE", "fat-tree:36,3")
 # Their nodes need a quarter of the 49,151 unicast LIDs, and all but 109.
 QUARTER, FULL = "fat-tree:62,3,11", "fat-tree:62,3,47"
 NODES = {QUARTER: 12_214, FULL: 49_042}
-IBSIM_LIMITS: list[Word] = ["-N", 14_000, "-S", 1_700, "-P", 80_000]
-PATIENCE_S = 1_200
 LATENCY_ITERATIONS = 20_000
 BACK_TO_BACK = 'Hca 1 "host-0"\n[1] "host-15"[1]\n\nHca 1 "host-15"\n[1] "host-0"[1]\n'
-
-
-def _fabric(topology: Word) -> support.Fabric:
-    return support.Fabric("--topology", topology, "--sm", "none")
-
-
-def _saved(text: str) -> Path:
-    file = scratch_dir() / "fabric.topo"
-    file.write_text(text)
-    return file
-
-
-def _dumped(shape: str) -> Path:
-    with _fabric(shape) as fabric:
-        return _saved(support.verbfab("topo", "dump", "--fabric", fabric.name).check().stdout)
 
 
 def _peak_mb(pid: int) -> float:
@@ -49,52 +28,23 @@ def _peak_mb(pid: int) -> float:
     return int(peak[1]) * 1024 / 1e6
 
 
-def _bring_up_s(prefix: list[Word], env: Environment) -> float:
-    folder = scratch_dir()
-    log = folder / "opensm.log"
-    command = [*prefix, unpacked() / "usr/sbin/opensm", "-o", "-n", 64, "-d2", "-f", log]
-    folders = {"OSM_TMP_DIR": str(folder), "OSM_CACHE_DIR": str(folder)}
-    start = time.perf_counter()
-    with Process(*command, env={**env, **folders}) as opensm:
-        # Its end is no measure: it sleeps for seconds first.
-        wait_until(
-            lambda: opensm.has_ended() or (log.exists() and b"SUBNET UP" in log.read_bytes()),
-            "OpenSM's bring-up",
-            PATIENCE_S,
-        )
-        elapsed = time.perf_counter() - start
-        result = opensm.kill()
-    if not log.exists() or b"SUBNET UP" not in log.read_bytes():
-        raise support.CommandFailed(f"OpenSM did not bring the subnet up\n{result}")
-    return elapsed
-
-
 def _verbfab(file: Path, *, managed: bool) -> dict[str, float]:
     start = time.perf_counter()
-    with _fabric(file) as fabric:
+    with unmanaged(file) as fabric:
         values = {"load": time.perf_counter() - start}
         if managed:
-            values["up"] = _bring_up_s(fabric.command(), {})
+            values["up"] = bring_up_s(fabric.command(), {})
         return {**values, "memory": _peak_mb(fabric.query("status")["pid"])}
 
 
 def _ibsim(file: Path) -> dict[str, float]:
-    env = {"IBSIM_SOCKNAME": f"bench-{secrets.token_hex(4)}"}
-    preload = str(next(Path("/usr/lib").glob("*/umad2sim/libumad2sim.so")))
-    start = time.perf_counter()
-    with Process("stdbuf", "-oL", "ibsim", "-s", "-n", *IBSIM_LIMITS, file, env=env) as ibsim:
-        wait_until(
-            lambda: ibsim.has_ended() or "simulator ready" in ibsim.output(), "ibsim", PATIENCE_S
-        )
-        load = time.perf_counter() - start
-        if ibsim.has_ended():
-            raise support.CommandFailed(str(ibsim.wait()))
-        up = _bring_up_s([], {**env, "LD_PRELOAD": preload})
-        return {"ibsim load": load, "ibsim up": up, "ibsim memory": _peak_mb(ibsim.pid)}
+    with simulated(file) as ibsim:
+        up = bring_up_s([], ibsim.env)
+        return {"ibsim load": ibsim.load_s, "ibsim up": up, "ibsim memory": _peak_mb(ibsim.pid)}
 
 
 def beside_ibsim(sampler: Sampler) -> Iterator[Figure]:
-    file = _dumped(SHAPE)
+    file = dumped(SHAPE)
     values = sampler.medians(lambda: {**_verbfab(file, managed=True), **_ibsim(file)})
     for key, name, unit, bound in [
         ("load", f"loading a file of {SHAPE}", "s", 0.1),
@@ -106,7 +56,7 @@ def beside_ibsim(sampler: Sampler) -> Iterator[Figure]:
 
 
 def lid_space(sampler: Sampler) -> Iterator[Figure]:
-    files = {shape: _dumped(shape) for shape in NODES}
+    files = {shape: dumped(shape) for shape in NODES}
     values = sampler.medians(
         lambda: {
             (shape, key): value / NODES[shape] * 1e6
@@ -133,7 +83,7 @@ def _write_latency_us(subnet: Subnet) -> float:
 
 
 def switches(sampler: Sampler) -> Iterator[Figure]:
-    with Subnet("fat-tree:4,3") as tree, Subnet(_saved(BACK_TO_BACK)) as cable:
+    with Subnet("fat-tree:4,3") as tree, Subnet(saved(BACK_TO_BACK)) as cable:
         values = sampler.medians(
             lambda: {"five": _write_latency_us(tree), "none": _write_latency_us(cable)}
         )
