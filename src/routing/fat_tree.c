@@ -311,14 +311,14 @@ static void release(struct router *router)
 	free(router->senders);
 	free(router->loads);
 	trunks_destroy(&router->trunks);
-	tree_destroy(&router->tree);
+	tree_release(&router->tree);
 }
 
 int fat_tree_route(struct routing *routing, struct error *err)
 {
 	struct routes *routes = &routing->routes;
 	struct router router = { .routes = routes, .graph = &routing->graph };
-	int result = tree_init(&router.tree, router.graph);
+	int result = tree_recognise(&router.tree, router.graph);
 
 	if (result == 0)
 		result = trunks_init(&router.trunks, &router.tree, router.graph, routes);

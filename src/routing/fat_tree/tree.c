@@ -235,7 +235,7 @@ static bool recognise(struct tree *tree, uint32_t *scratch)
 	return true;
 }
 
-int tree_init(struct tree *tree, const struct graph *graph)
+int tree_recognise(struct tree *tree, const struct graph *graph)
 {
 	const uint32_t count = graph->switch_count;
 	uint32_t *scratch = calloc(count + 1, sizeof(*scratch));
@@ -257,7 +257,7 @@ int tree_init(struct tree *tree, const struct graph *graph)
 	return result;
 }
 
-void tree_destroy(struct tree *tree)
+void tree_release(struct tree *tree)
 {
 	free(tree->by_rank);
 	free(tree->by_level);

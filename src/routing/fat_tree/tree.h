@@ -42,6 +42,6 @@ static inline const struct tree_switch *tree_peer(const struct tree *tree, uint3
 	return &tree->switches[tree->links[link].peer];
 }
 
-/* Returns 0, -ENOMEM, or -ENOTSUP if the graph is no tree. Destroy it either way. */
-int tree_init(struct tree *tree, const struct graph *graph);
-void tree_destroy(struct tree *tree);
+/* Returns 0, -ENOMEM, or -ENOTSUP if the graph is no tree. Release it either way. */
+int tree_recognise(struct tree *tree, const struct graph *graph);
+void tree_release(struct tree *tree);
