@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include "cli/topology_source.h"
+#include "routing/engine.h"
 #include "service/options.h"
 
 #include <errno.h>
@@ -28,6 +29,13 @@ static const struct plain_option plain_options[] = {
 	  FIELD(node) },
 	{ "capture", "FILE", "write the fabric's packets to this pcap file", TAKES_FABRIC_OPTIONS,
 	  FIELD(capture) },
+	{ "engine", "NAME", "route with " ENGINE_NAMES, TAKES_ROUTE_OPTIONS, FIELD(engine) },
+	{ "without", "NODE[:PORT]", "let this node or cable fail; may be repeated",
+	  TAKES_ROUTE_OPTIONS, FIELD(without) },
+	{ "dump", "DIR", "write the tables there, in OpenSM's files", TAKES_ROUTE_OPTIONS,
+	  FIELD(dump) },
+	{ "tables", "DIR", "check the tables that OpenSM dumped there", TAKES_ROUTE_OPTIONS,
+	  FIELD(tables) },
 	{ "json", NULL, "print the result as JSON", TAKES_JSON, FIELD(wants_json) },
 	{ "help", NULL, "print this help", 0, FIELD(wants_help) },
 };
@@ -75,10 +83,15 @@ static int take_plain_option(struct parser *parser, const struct plain_option *o
 {
 	void *field = (char *)arguments + option->field;
 
-	if (option->argument)
+	if (option->field == FIELD(without)) {
+		if (!arguments->without)
+			arguments->without = json_array();
+		json_array_append_new(arguments->without, json_string(parser->value));
+	} else if (option->argument) {
 		*(const char **)field = parser->value;
-	else
+	} else {
 		*(bool *)field = true;
+	}
 	return 0;
 }
 
@@ -185,6 +198,7 @@ int arguments_parse(const struct command *command, char **words, struct argument
 
 void arguments_release(struct arguments *arguments)
 {
+	json_decref(arguments->without);
 	json_decref(arguments->fabric_options);
 }
 
@@ -193,7 +207,7 @@ static void print_option(const char *name, const char *argument, const char *hel
 	char form[2 * OPTION_NAME_MAX];
 
 	(void)snprintf(form, sizeof(form), "--%s %s", name, argument ? argument : "");
-	printf("  %-18s %s\n", form, help);
+	printf("  %-21s %s\n", form, help);
 }
 
 void arguments_print_options(uint32_t takes)

@@ -19,12 +19,15 @@ enum command_takes {
 	TAKES_WORDS = 1 << 6, /* operands, with options anywhere among them */
 	TAKES_FABRIC_OPTIONS = 1 << 4,
 	TAKES_PROGRAM = 1 << 5, /* the first word that is no option ends the options */
-	TAKES_FILE = 1 << 8,	/* one word, before or after the options */
+	TAKES_ROUTE_OPTIONS = 1 << 12,
+	TAKES_FILE = 1 << 8, /* one word, before or after the options */
 };
 
 /* One command line, parsed. */
 struct arguments {
 	const char *fabric, *node, *file, *capture; /* NULL if not given */
+	const char *engine, *dump, *tables;
+	json_t *without; /* a list of strings, or NULL */
 	bool is_private, wants_json, wants_help;
 	json_t *fabric_options; /* as service/options.h has them */
 	char **operands;	/* ends with NULL */
@@ -42,7 +45,8 @@ struct command {
 
 extern const struct command command_run, command_up, command_down, command_status, command_nodes,
 	command_fault;
-extern const struct command command_topo, command_link, command_counter, command_decode;
+extern const struct command command_topo, command_link, command_counter, command_route,
+	command_decode;
 
 /* Ends with NULL. */
 extern const struct command *const command_table[];

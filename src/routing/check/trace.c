@@ -17,19 +17,20 @@ static bool cross(struct lost_route *route, const struct topology *topology)
 }
 
 static enum route_end follow(struct lost_route *route, const struct topology *topology,
-			     const struct routes *routes)
+			     const struct routes *routes, uint32_t *cables)
 {
 	struct port_ref *at = &route->where;
 
 	if (at->port && !cross(route, topology))
 		return END_NO_CABLE;
-	for (uint32_t hops = 0; routes->switch_of_node[at->node] != NO_NODE; hops++) {
+	for (*cables = route->source.port != 0; routes->switch_of_node[at->node] != NO_NODE;
+	     ++*cables) {
 		at->port = routes_port(routes, routes->switch_of_node[at->node], route->lid);
 		if (at->port == ROUTE_NONE)
 			return END_NO_ENTRY;
 		if (at->port == 0)
 			break;
-		if (hops == routes->switch_count)
+		if (*cables > routes->switch_count)
 			return END_CIRCLES;
 		if (!cross(route, topology))
 			return END_NO_CABLE;
@@ -39,9 +40,12 @@ static enum route_end follow(struct lost_route *route, const struct topology *to
 		       : END_WRONG_PORT;
 }
 
-void route_trace(struct lost_route *route, const struct topology *topology,
-		 const struct routes *routes)
+uint32_t route_trace(struct lost_route *route, const struct topology *topology,
+		     const struct routes *routes)
 {
+	uint32_t cables = 0;
+
 	route->where = route->source;
-	route->end = follow(route, topology, routes);
+	route->end = follow(route, topology, routes, &cables);
+	return cables;
 }

@@ -3,6 +3,6 @@
 
 #include "routing/check.h"
 
-/* Fills `end` and `where` from the other members. */
-void route_trace(struct lost_route *route, const struct topology *topology,
-		 const struct routes *routes);
+/* Fills `end` and `where` from the other members. Returns the cables that it crossed. */
+uint32_t route_trace(struct lost_route *route, const struct topology *topology,
+		     const struct routes *routes);

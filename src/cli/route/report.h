@@ -1,0 +1,13 @@
+/* cli/route/report.h: what the checker found, as JSON and as text. */
+#pragma once
+
+#include "routing/check.h"
+
+#include <jansson.h>
+
+json_t *report_port(const struct topology *topology, struct port_ref port);
+
+void report_add_check(json_t *report, const struct topology *topology,
+		      const struct route_check *check, const struct congestion *congestion);
+
+void report_print(json_t *report);
