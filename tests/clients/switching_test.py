@@ -8,11 +8,11 @@ from support.subnet import OpenSM, Subnet
 
 # Two hosts with two ports each.
 DUAL_PORT = """
-Hca 2 "a"
+Hca 2 "near"
 [1] "s"[1]
 [2] "s"[2]
 
-Hca 2 "b"
+Hca 2 "far"
 [1] "s"[3]
 [2] "s"[4]
 
@@ -20,10 +20,10 @@ Hca 1 "manager"
 [1] "s"[5]
 
 Switch 8 "s"
-[1] "a"[1]
-[2] "a"[2]
-[3] "b"[1]
-[4] "b"[2]
+[1] "near"[1]
+[2] "near"[2]
+[3] "far"[1]
+[4] "far"[2]
 [5] "manager"[1]
 """
 
@@ -39,7 +39,7 @@ class Migration(unittest.TestCase):
         self.subnet = stack.enter_context(Subnet(topology, OpenSM(node="manager"), *self.options))
         self.ends = [
             stack.enter_context(self.subnet.start(support.program("migrate_path"), role, node=node))
-            for role, node in (("receiver", "b"), ("sender", "a"))
+            for role, node in (("receiver", "far"), ("sender", "near"))
         ]
         for end in self.ends:
             end.wait_for_output("\n")
@@ -58,7 +58,7 @@ class Migration(unittest.TestCase):
             self.assertNotIn("failed", end.wait().check().stdout)
 
     def test_a_transfer_survives_its_link(self):
-        support.verbfab("link", "down", "b:1", "--fabric", self.subnet.name).check()
+        support.verbfab("link", "down", "far:1", "--fabric", self.subnet.name).check()
         self.expect_migration()
 
     def test_the_peer_follows_a_request(self):
