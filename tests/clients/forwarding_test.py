@@ -97,10 +97,12 @@ class Random(TwoSwitches):
         self.assertEqual(self.ports_that_carry(), [3])
 
 
+@support.sample("test_a_wrong_entry_breaks_traffic_until_it_is_mended")
 class LinearOnPackets(Linear):
     options = support.PACKET_PATH
 
 
+@support.long
 class RandomOnPackets(Random):
     options = (*Random.options, *support.PACKET_PATH)
 
