@@ -6,7 +6,6 @@ import support
 from support.middleware import MiddlewareCase
 
 LEAST_BYTES = 1024
-ATTEMPTS = 5
 
 
 class Qperf(MiddlewareCase):
@@ -19,19 +18,9 @@ class Qperf(MiddlewareCase):
         client = [*server, "-cm1", "-t", 1, "-uu", self.address("a"), *tests, "quit"]
         return self.fabric.run_pair(server, client, port)[1]
 
-    def run_until_accepted(self, tests):
-        """The server names its port before it listens, so a busy machine lets the client win."""
-        for _ in range(ATTEMPTS - 1):
-            try:
-                return self.run_client(tests)
-            except support.CommandFailed as failure:
-                if "Event rejected" not in str(failure):
-                    raise
-        return self.run_client(tests)
-
     def complete(self, *tests):
         with self.expect_traffic({"a": LEAST_BYTES}):
-            result = self.run_until_accepted(tests)
+            result = self.run_client(tests)
         figures = dict(re.findall(r"^(\w+):\n +\w+ += +([\d,.]+) ", result.stdout, re.MULTILINE))
         self.assertEqual(tuple(figures), tests, result)
         self.assertNotIn("0", figures.values(), result)

@@ -140,6 +140,9 @@ class Calls(RdmaCmCase):
     def test_a_disconnection_waits_behind_an_unpolled_message(self):
         self.check("last_message")
 
+    def test_a_request_may_come_just_before_its_listener(self):
+        self.check("early")
+
     def test_parameters_and_private_data(self):
         self.check("connected", "lookup")
 

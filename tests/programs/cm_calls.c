@@ -122,6 +122,15 @@ static void refused(void)
 	expect(calling(bound(RDMA_PS_UDP)), RDMA_CM_EVENT_UNREACHABLE, LOOKUP_UNSUPPORTED);
 }
 
+static void early(void)
+{
+	struct rdma_cm_id *server = bound(RDMA_PS_TCP);
+
+	calling(server);
+	OK(rdma_listen(server, 0));
+	expect(server, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+}
+
 static void rejected(void)
 {
 	struct rdma_cm_id *server = listening(RDMA_PS_TCP, 0);
@@ -420,11 +429,12 @@ static void orphaned(void)
 	EQUAL(await_event(channel), EIO);
 }
 
-static const struct test_case cases[] = { CASE(refused),   CASE(rejected),     CASE(unreachable),
-					  CASE(connected), CASE(lookup),       CASE(killed),
-					  CASE(backlog),   CASE(timed_out),    CASE(migration),
-					  CASE(ports),	   CASE(options),      CASE(waiting),
-					  CASE(orphaned),  CASE(last_message), { 0 } };
+static const struct test_case cases[] = {
+	CASE(refused),	 CASE(rejected),     CASE(unreachable), CASE(connected),
+	CASE(lookup),	 CASE(killed),	     CASE(backlog),	CASE(timed_out),
+	CASE(migration), CASE(ports),	     CASE(options),	CASE(waiting),
+	CASE(orphaned),	 CASE(last_message), CASE(early),	{ 0 }
+};
 
 int main(int argc, char **argv)
 {

@@ -9,12 +9,18 @@
 
 #define CM_NO_DATA ((struct cm_private_data){ NULL, 0 })
 
+/* How long a message waits for a program that may only be waiting for a core. */
+#define CM_PATIENCE_NS (250 * NS_PER_MS)
+
 struct cm {
 	struct fabric *fabric;
 	struct timers *timers;
 	struct cm_index index;
 	struct list connections;
 	uint32_t last_id, last_transaction;
+	struct list early_requests;
+	uint32_t early_count;
+	bool last_offer; /* the request being received has had its wait */
 };
 
 struct cm_listener {
@@ -90,6 +96,13 @@ void cm_answer_rej(const struct gsi_datagram *datagram, enum cm_subject subject,
 		   enum cm_reject_reason reason);
 void cm_answer_drep(const struct gsi_datagram *datagram);
 void cm_answer_sidr_rep(const struct gsi_datagram *datagram, enum cm_sidr_status status);
+
+/* early.c */
+
+/* For a request that has no listener. True if it will be received once more. */
+bool cm_keep_early(struct cm *cm, const struct gsi_datagram *datagram, uint64_t service_id);
+void cm_wake_early(struct cm *cm, const struct node *node, uint64_t service_id);
+void cm_drop_early(struct cm *cm);
 
 /* receive.c */
 

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define DREQ_HOLD_NS (250 * NS_PER_MS)
 #define DREQ_HOLD_STEP_NS (1 * NS_PER_MS)
 
 struct cm *cm_create(struct fabric *fabric)
@@ -19,6 +18,7 @@ struct cm *cm_create(struct fabric *fabric)
 	/* A peer may remember the IDs of an earlier fabric. */
 	cm->last_id = (uint32_t)cm->timers->now_ns;
 	list_init(&cm->connections);
+	list_init(&cm->early_requests);
 	gsi_set_handler(fabric->gsi, MAD_CLASS_CM, cm_receive, cm);
 	fabric->cm = cm;
 	return cm;
@@ -43,6 +43,7 @@ void cm_destroy(struct cm *cm)
 {
 	list_for_each(connection, &cm->connections, struct cm_connection, link)
 		cm_connection_ignore(connection);
+	cm_drop_early(cm);
 	gsi_set_handler(cm->fabric->gsi, MAD_CLASS_CM, NULL, NULL);
 	cm->fabric->cm = NULL;
 	free(cm);
@@ -64,6 +65,7 @@ int cm_listen(struct cm *cm, const struct node *node, uint64_t service_id, cm_ha
 		free(listener);
 		return status == -EEXIST ? -EADDRINUSE : status;
 	}
+	cm_wake_early(cm, node, service_id);
 	*created = listener;
 	return 0;
 }
@@ -140,7 +142,7 @@ bool cm_hold_dreq(struct cm_connection *connection)
 		/* The timer is about to report that the connection is established. */
 		if (timer_armed(&connection->timer))
 			return false;
-		connection->dreq_held_until_ns = timers->now_ns + DREQ_HOLD_NS;
+		connection->dreq_held_until_ns = timers->now_ns + CM_PATIENCE_NS;
 	}
 	if (timers->now_ns >= connection->dreq_held_until_ns)
 		return false;

@@ -196,6 +196,8 @@ static void receive_req(struct arrival *in)
 
 	const struct cm_listener *listener = find_listener(in, request->service_id);
 
+	if (!listener && cm_keep_early(in->cm, in->datagram, request->service_id))
+		return;
 	if (!listener)
 		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_SERVICE_ID);
 	else if (!request->qp_type)
@@ -315,7 +317,8 @@ static void receive_sidr_req(struct arrival *in)
 	const struct cm_listener *listener = find_listener(in, lookup.service_id);
 
 	if (!listener) {
-		cm_answer_sidr_rep(datagram, CM_SIDR_UNSUPPORTED);
+		if (!cm_keep_early(in->cm, datagram, lookup.service_id))
+			cm_answer_sidr_rep(datagram, CM_SIDR_UNSUPPORTED);
 		return;
 	}
 
