@@ -10,7 +10,9 @@ struct sa_query {
 	const struct sa_kind *kind;
 	const struct sm_address *from;
 	struct port_ref requester; /* a present end port */
+	struct bytes mad;	   /* the whole request */
 	uint8_t method;
+	uint32_t modifier;
 	bool trusted;	     /* it came with the SM_Key */
 	uint64_t mask;	     /* the component mask */
 	struct bytes record; /* the request's, of the layout's size */
@@ -24,8 +26,11 @@ struct sa_query {
 	uint16_t overflow;
 };
 
+/* From a handler that has copied the query, and will call sa_answer itself. */
+#define SA_STATUS_LATER UINT16_MAX
+
 /* Returns 0, an enum sa_status or an enum mad_status. The records of a failed query are dropped. */
-typedef uint16_t sa_handler(struct sa_query *query);
+typedef uint16_t sa_server(struct sa_query *query);
 
 struct sa_kind {
 	uint16_t attribute;
@@ -36,11 +41,17 @@ struct sa_kind {
 	size_t inner_count, inner_offset;
 	/* Each may be NULL. `find` serves Get and GetTable, and leaves it to the dispatch to refuse
 	 * a Get with no record or several. `set` and `remove` add the one record to answer with. */
-	sa_handler *find, *set, *remove;
+	sa_server *find, *set, *remove;
 };
 
 /* Takes a request of the administration class, and answers it. Only a master answers. */
 void sa_receive(struct sm *sm, const struct sm_address *from, struct bytes mad);
+
+/* Sends the reply, and frees its records. */
+void sa_answer(struct sa_query *query, uint16_t status);
+
+/* The bit of the component mask for one of `inner`. */
+uint64_t sa_inner_component(const struct sa_kind *kind, const struct field *field);
 
 static inline bool sa_has(const struct sa_query *query, uint64_t components)
 {
