@@ -146,6 +146,8 @@ static uint32_t rank_ancestors(struct tree *tree, uint32_t first, uint32_t count
 	for (uint32_t next = count - 1; next < count; next++) {
 		const struct tree_switch *at = &tree->switches[tree->by_rank[next]];
 
+		if (!at->uplinks)
+			continue;
 		for_each_tree_link(link, at) {
 			struct tree_switch *peer = &tree->switches[tree->links[link].peer];
 
