@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "routing/fat_tree.h"
+#include "routing/repair/history.h"
 #include "routing/updown.h"
 
 static int route_with_first_that_suits(struct routing *routing, struct error *err);
@@ -73,7 +74,7 @@ int routing_init(struct routing *routing, const struct topology *topology,
 
 void routing_destroy(struct routing *routing)
 {
-	free(routing->history);
+	repair_history_destroy(routing->history);
 	free(routing->rank);
 	free(routing->order);
 	graph_destroy(&routing->graph);

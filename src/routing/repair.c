@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "routing/repair/damage.h"
+#include "routing/repair/history.h"
+
 static int changes_init(struct route_changes *changes, const struct routes *routes)
 {
 	*changes =
@@ -49,31 +52,191 @@ static void compare_tables(struct route_changes *changes, const struct routes *o
 	}
 }
 
-static int route_afresh(struct routing *routing, const struct topology *topology,
-			struct route_changes *changes, struct error *err)
+struct repair {
+	struct routing *routing;
+	const struct topology *topology;
+	struct graph previous; /* as of the last repair */
+	struct journal undone; /* of taking earlier repairs back */
+	size_t first_entry;    /* this repair's, in the history's journal */
+	struct routing fresh;  /* the engine's answer, once it has been asked */
+};
+
+static int run_engine(struct repair *repair)
 {
-	struct routing fresh;
-	int result = routing_init(&fresh, topology, routing->asked, err);
+	if (repair->fresh.engine)
+		return 0;
+
+	const int result = routing_init(&repair->fresh, repair->topology, repair->routing->asked, NULL);
 
 	/* A running fabric that no longer suits its engine must still be routed. */
-	if (result == -ENOTSUP)
-		result = routing_init(&fresh, topology, NULL, err);
+	return result == -ENOTSUP ? routing_init(&repair->fresh, repair->topology, NULL, NULL) : result;
+}
+
+/* Also renews the map from nodes to switches, as hosts may have come. */
+static int match_switches(struct routes *routes, const struct topology *topology)
+{
+	uint32_t count = 0;
+
+	for (uint32_t node = 0; node < topology->node_count; node++)
+		if (topology->nodes[node].kind == NODE_SWITCH &&
+		    (count == routes->switch_count || routes->node_of_switch[count++] != node))
+			return -E2BIG;
+	if (count != routes->switch_count)
+		return -E2BIG;
+
+	uint32_t *map = reallocarray(routes->switch_of_node, topology->node_count + 1, sizeof(*map));
+
+	if (!map)
+		return -ENOMEM;
+	routes->switch_of_node = memset(map, 0xff, topology->node_count * sizeof(*map));
+	for (uint32_t i = 0; i < count; i++)
+		map[routes->node_of_switch[i]] = i;
+	return 0;
+}
+
+static void take_order(struct routing *routing, const uint32_t *order)
+{
+	memcpy(routing->order, order, routing->routes.switch_count * sizeof(*order));
+	routing_rank(routing);
+}
+
+static int start_history(struct routing *routing)
+{
+	const size_t order_bytes = routing->routes.switch_count * sizeof(*routing->order);
+
+	routing->history = calloc(1, sizeof(*routing->history) + order_bytes);
+	if (!routing->history)
+		return -ENOMEM;
+	memcpy(routing->history->order, routing->order, order_bytes);
+	routing->history->graph = routing->graph;
+	routing->graph = (struct graph){ 0 };
+	return 0;
+}
+
+static int restore_engines_routes(struct repair *repair)
+{
+	struct routing *routing = repair->routing;
+	struct journal *journal = &routing->history->journal;
+
+	take_order(routing, routing->history->order);
+	for (repair->first_entry = 0; journal->count; journal->count--) {
+		const struct journal_entry *entry = &journal->entries[journal->count - 1];
+
+		if (journal_write(&repair->undone, &routing->routes, entry->cell, entry->port))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* When the order is of no more use, the engine gives a new one, and the routes that fit it stay. */
+static int mend_since(struct repair *repair, const struct graph *before)
+{
+	struct routing *routing = repair->routing;
+	const bool reordered = !damage_spared_order(routing);
+
+	if (reordered) {
+		if (run_engine(repair))
+			return -ENOMEM;
+		if (repair->fresh.engine != routing->engine)
+			return -E2BIG;
+		take_order(routing, repair->fresh.order);
+	}
+	return damage_mend(routing, before, reordered, &routing->history->journal);
+}
+
+/* Returns 0, -ENOMEM, or -E2BIG for a change that is the engine's to handle. */
+static int mend(struct repair *repair)
+{
+	struct routing *routing = repair->routing;
+	const bool is_first = !routing->history;
+
+	if (is_first && start_history(routing))
+		return -ENOMEM;
+	repair->first_entry = routing->history->journal.count;
+	repair->previous = routing->graph;
+	if (graph_init(&routing->graph, repair->topology))
+		return -ENOMEM;
+
+	const struct graph *original = &routing->history->graph;
+	const int result = match_switches(&routing->routes, repair->topology);
+
 	if (result)
 		return result;
-	if (changes_init(changes, &fresh.routes)) {
-		routing_destroy(&fresh);
-		return routing_out_of_memory(err);
+	if (!is_first && !damage_has_other_links(&routing->graph, &repair->previous))
+		return mend_since(repair, &repair->previous);
+	if (damage_has_other_links(&routing->graph, original))
+		return -E2BIG;
+	return restore_engines_routes(repair) ? -ENOMEM : mend_since(repair, original);
+}
+
+/* Takes this repair back. With `redo`, which has room for it, records how to make it again. */
+static void take_back(struct repair *repair, struct journal *redo)
+{
+	const struct journal *journals[] = { &repair->routing->history->journal, &repair->undone };
+	const size_t firsts[] = { repair->first_entry, 0 };
+	uint8_t *ports = repair->routing->routes.ports;
+
+	for (size_t k = 0; redo && k < ARRAY_SIZE(journals); k++)
+		for (size_t i = firsts[k]; i < journals[k]->count; i++) {
+			const uint32_t cell = journals[k]->entries[i].cell;
+
+			redo->entries[redo->count++] = (struct journal_entry){ cell, ports[cell] };
+		}
+	for (size_t k = 0; k < ARRAY_SIZE(journals); k++)
+		for (size_t i = journals[k]->count; i-- > firsts[k];)
+			ports[journals[k]->entries[i].cell] = journals[k]->entries[i].port;
+}
+
+/* An entry that was restored and then mended as before has not changed. */
+static int report_mended(struct repair *repair, struct route_changes *changes)
+{
+	struct routes *routes = &repair->routing->routes;
+	const size_t count = repair->routing->history->journal.count - repair->first_entry +
+			     repair->undone.count;
+	struct journal redo = { .entries = calloc(count + 1, sizeof(*redo.entries)) };
+	const int result = redo.entries ? changes_init(changes, routes) : -ENOMEM;
+
+	if (!result)
+		take_back(repair, &redo);
+	for (size_t i = 0; i < redo.count; i++) {
+		const struct journal_entry *entry = &redo.entries[i];
+
+		if (routes->ports[entry->cell] != entry->port)
+			mark_block(changes, entry->cell / ROUTE_BLOCK_LIDS);
+		routes->ports[entry->cell] = entry->port;
 	}
-	compare_tables(changes, &routing->routes, &fresh.routes);
+	journal_destroy(&redo);
+	return result;
+}
+
+static int route_afresh(struct repair *repair, struct route_changes *changes)
+{
+	struct routing *routing = repair->routing;
+
+	if (run_engine(repair) || changes_init(changes, &repair->fresh.routes))
+		return -ENOMEM;
+	take_back(repair, NULL);
+	compare_tables(changes, &routing->routes, &repair->fresh.routes);
 	changes->rerouted = true;
-	fresh.asked = routing->asked;
+	repair->fresh.asked = routing->asked;
 	routing_destroy(routing);
-	*routing = fresh;
+	*routing = repair->fresh;
+	repair->fresh = (struct routing){ 0 };
 	return 0;
 }
 
 int routing_repair(struct routing *routing, const struct topology *topology,
 		   struct route_changes *changes, struct error *err)
 {
-	return route_afresh(routing, topology, changes, err);
+	struct repair repair = { .routing = routing, .topology = topology };
+	int result = mend(&repair);
+
+	if (result == -E2BIG)
+		result = route_afresh(&repair, changes);
+	else if (!result)
+		result = report_mended(&repair, changes);
+	routing_destroy(&repair.fresh);
+	journal_destroy(&repair.undone);
+	graph_destroy(&repair.previous);
+	return result ? routing_out_of_memory(err) : 0;
 }
