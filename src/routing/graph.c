@@ -126,8 +126,7 @@ uint32_t graph_search(const struct graph *graph, uint32_t start, uint32_t *hops,
 	for (uint32_t next = 0; next < count; next++) {
 		const uint32_t from = visited[next];
 
-		for_each_link(link, graph, from)
-		{
+		for_each_link(link, graph, from) {
 			const uint32_t peer = graph->links[link].peer;
 
 			if (hops[peer] == GRAPH_FAR) {

@@ -20,8 +20,7 @@ static void choose_parent(const struct routing *routing, struct branch *branches
 	struct branch *here = &branches[from];
 	uint64_t least = UINT64_MAX;
 
-	for_each_link(index, graph, from)
-	{
+	for_each_link(index, graph, from) {
 		const struct graph_link *link = &graph->links[index];
 
 		if (routing->rank[link->peer] > routing->rank[from])

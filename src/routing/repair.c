@@ -66,10 +66,12 @@ static int run_engine(struct repair *repair)
 	if (repair->fresh.engine)
 		return 0;
 
-	const int result = routing_init(&repair->fresh, repair->topology, repair->routing->asked, NULL);
+	const int result =
+		routing_init(&repair->fresh, repair->topology, repair->routing->asked, NULL);
 
 	/* A running fabric that no longer suits its engine must still be routed. */
-	return result == -ENOTSUP ? routing_init(&repair->fresh, repair->topology, NULL, NULL) : result;
+	return result == -ENOTSUP ? routing_init(&repair->fresh, repair->topology, NULL, NULL)
+				  : result;
 }
 
 /* Also renews the map from nodes to switches, as hosts may have come. */
@@ -84,7 +86,8 @@ static int match_switches(struct routes *routes, const struct topology *topology
 	if (count != routes->switch_count)
 		return -E2BIG;
 
-	uint32_t *map = reallocarray(routes->switch_of_node, topology->node_count + 1, sizeof(*map));
+	uint32_t *map =
+		reallocarray(routes->switch_of_node, topology->node_count + 1, sizeof(*map));
 
 	if (!map)
 		return -ENOMEM;

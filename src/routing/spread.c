@@ -142,7 +142,8 @@ static void run_pass(struct spread *spread, bool again)
 		if (again && !graph->hosts[target])
 			continue;
 		ways_aim(&spread->ways, target);
-		for_each_end(end, graph, target) route_end(spread, &graph->ends[end], again);
+		for_each_end(end, graph, target)
+			route_end(spread, &graph->ends[end], again);
 	}
 }
 

@@ -31,7 +31,8 @@ static void regrow_part(const struct graph *graph, uint32_t *part, uint32_t coun
 	for (uint32_t placed = 1; placed < count; placed++) {
 		uint32_t best = placed;
 
-		for_each_link(link, graph, part[placed - 1]) links_up[graph->links[link].peer]++;
+		for_each_link(link, graph, part[placed - 1])
+			links_up[graph->links[link].peer]++;
 		for (uint32_t i = placed + 1; i < count; i++)
 			if (links_up[part[i]] > links_up[part[best]])
 				best = i;
@@ -55,8 +56,7 @@ static uint32_t find_busiest_leaf(const struct graph *graph, uint32_t part)
 
 		if (graph->part[i] != part)
 			continue;
-		for_each_link(link, graph, i)
-		{
+		for_each_link(link, graph, i) {
 			const uint32_t peer = graph->links[link].peer;
 
 			score += graph->first_link[peer + 1] - graph->first_link[peer];

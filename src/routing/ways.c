@@ -40,8 +40,7 @@ static void climb_from(struct ways *ways, uint32_t target)
 	for (uint32_t next = 0; next < count; next++) {
 		const uint32_t from = queue[next];
 
-		for_each_link(link, graph, from)
-		{
+		for_each_link(link, graph, from) {
 			const uint32_t peer = graph->links[link].peer;
 
 			if (ways->at[peer].down_hops == GRAPH_FAR &&
@@ -61,8 +60,7 @@ static void offer_up_links(struct ways *ways, uint32_t from)
 	uint32_t *choices = ways_choices(ways, from);
 	uint32_t count = 0, least = ways->at[from].down_hops - 1;
 
-	for_each_link(link, graph, from)
-	{
+	for_each_link(link, graph, from) {
 		const uint32_t peer = graph->links[link].peer, hops = ways->at[peer].hops;
 
 		if (hops > least || rank[peer] > own_rank)
@@ -82,8 +80,7 @@ static void offer_down_links(struct ways *ways, uint32_t from)
 	const uint32_t *rank = ways->routing->rank;
 	struct waypoint *here = &ways->at[from];
 
-	for_each_link(link, graph, from)
-	{
+	for_each_link(link, graph, from) {
 		const uint32_t peer = graph->links[link].peer;
 
 		if (ways->at[peer].down_hops == here->hops - 1 &&

@@ -95,7 +95,8 @@ static bool find_homes(struct damage *damage, const struct graph *graph, bool no
 
 				struct column *column = &damage->columns[place];
 
-				*(now ? &column->now : &column->before) = (struct home){ at, end->port };
+				*(now ? &column->now : &column->before) =
+					(struct home){ at, end->port };
 			}
 		}
 	return true;
@@ -105,7 +106,8 @@ static void add_wound(struct damage *damage, uint32_t at, uint32_t column)
 {
 	if (damage->wound_count == damage->limit)
 		return;
-	damage->wounds[damage->wound_count] = (struct wound){ at, damage->columns[column].first_wound };
+	damage->wounds[damage->wound_count] =
+		(struct wound){ at, damage->columns[column].first_wound };
 	damage->columns[column].first_wound = damage->wound_count++;
 }
 
@@ -154,7 +156,8 @@ static void find_forbidden_turns(struct damage *damage, uint32_t at)
 static int mend_column(const struct damage *damage, struct detour *detour, uint32_t index)
 {
 	const struct column *column = &damage->columns[index];
-	const bool moved = column->now.at != column->before.at || column->now.port != column->before.port;
+	const bool moved =
+		column->now.at != column->before.at || column->now.port != column->before.port;
 
 	if (!moved && column->first_wound == NO_WOUND)
 		return 0;
@@ -189,7 +192,8 @@ static int survey(struct damage *damage, const struct graph *before, bool reorde
 	if (!find_homes(damage, before, false) || !find_homes(damage, &routing->graph, true))
 		return -E2BIG;
 	find_lost_links(damage, before);
-	for (uint32_t at = 0; reordered && routing->engine->loop_free && at < before->switch_count; at++)
+	for (uint32_t at = 0; reordered && routing->engine->loop_free && at < before->switch_count;
+	     at++)
 		find_forbidden_turns(damage, at);
 	return damage->wound_count < damage->limit ? 0 : -E2BIG;
 }

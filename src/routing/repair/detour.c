@@ -150,8 +150,9 @@ static bool find_ways_down(struct detour *detour)
 
 		for_each_link(link, graph, from) {
 			const uint32_t peer = graph->links[link].peer;
-			const uint32_t hops = leads_down(detour, from, peer) ?
-						      hops_through(detour, from, peer) : NO_WAY;
+			const uint32_t hops = leads_down(detour, from, peer)
+						      ? hops_through(detour, from, peer)
+						      : NO_WAY;
 
 			if (hops < detour->spots[from].down_hops) {
 				detour->spots[from].down_hops = hops;
@@ -223,7 +224,8 @@ static int write_entry(struct detour *detour, uint32_t at, uint8_t port)
 {
 	struct routes *routes = &detour->routing->routes;
 
-	return journal_write(detour->journal, routes, at * routes->lid_count + detour->column, port);
+	return journal_write(detour->journal, routes, at * routes->lid_count + detour->column,
+			     port);
 }
 
 int detour_finish(struct detour *detour)
