@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #define BROADCAST_MLID 0xc000
+#define READABLE_PORTS 64
 
 struct dump {
 	const struct topology *topology;
@@ -84,12 +85,24 @@ static void write_unicast(FILE *file, struct dump *dump)
 	}
 }
 
+/* ibdmchk refuses a multicast port above 63. A subnet without groups is just as valid. */
+static bool broadcast_is_readable(const struct dump *dump)
+{
+	for (uint32_t s = 0; s < dump->routing->routes.switch_count; s++)
+		for (uint8_t port = READABLE_PORTS; port <= TOPOLOGY_MAX_PORTS; port++)
+			if (port_set_has(&dump->broadcast[s], port))
+				return false;
+	return true;
+}
+
 static void write_multicast(FILE *file, struct dump *dump)
 {
+	if (!broadcast_is_readable(dump))
+		return;
 	for (uint32_t s = 0; s < dump->routing->routes.switch_count; s++) {
 		bool has_ports = false;
 
-		for (uint8_t port = 0; port <= TOPOLOGY_MAX_PORTS; port++) {
+		for (uint8_t port = 0; port < READABLE_PORTS; port++) {
 			if (!port_set_has(&dump->broadcast[s], port))
 				continue;
 			if (!has_ports)
