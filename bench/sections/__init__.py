@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..figures import Figure
 from ..sampling import Sampler
-from . import connections, footprint, machine, middleware, scale, subnets, transfers, wire
+from . import connections, footprint, machine, middleware, routing, scale, subnets, transfers, wire
 
 SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "machine": machine.limits,
@@ -19,6 +19,8 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "switches": subnets.switches,
     "lids": subnets.lid_space,
     "ibsim": subnets.beside_ibsim,
+    "routing": routing.speed,
+    "balance": routing.balance,
     "startup": footprint.startup,
     "idle": footprint.idle,
 }
