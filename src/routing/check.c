@@ -67,15 +67,10 @@ static void count_lost(struct checker *checker, const struct branch *branch, uin
 /* A host without a switch reaches only the host at the other end of its cable. */
 static void count_loose_hosts(struct checker *checker, const struct end_port *to)
 {
-	const struct topology *topology = checker->links.topology;
 	uint32_t lost = checker->loose_hosts;
 
 	if (to->last_switch == NO_NODE) {
-		const struct topology_port *port =
-			topology_port(topology, to->port.node, to->port.port);
-		const bool has_partner =
-			port->peer_node != NO_NODE &&
-			topology_port(topology, port->peer_node, port->peer_port)->lid;
+		const bool has_partner = links_partner_lid(&checker->links, to) != 0;
 
 		lost -= 1U + has_partner;
 		checker->check->lengths[1] += has_partner;
@@ -120,9 +115,11 @@ static void count_tree(struct checker *checker, const uint8_t *ports, const stru
 	}
 }
 
-static void check_lid(struct checker *checker, const uint8_t *ports, const struct end_port *to,
-		      uint32_t lid)
+static void check_lid(struct checker *checker, size_t place)
 {
+	const uint8_t *ports = &checker->columns[place * checker->links.routes->switch_count];
+	const struct end_port *to = checker->batch_ends[place];
+	const uint32_t lid = checker->batch_lids[place];
 	const uint32_t hosts = checker->check->hosts, switches = checker->end_count - hosts;
 	struct reach *of_hosts = reach_of(checker, true, to->is_host);
 	struct reach *of_switches = reach_of(checker, false, to->is_host);
@@ -135,6 +132,7 @@ static void check_lid(struct checker *checker, const uint8_t *ports, const struc
 		tree_measure(&checker->tree, to->last_switch);
 	tree_follow(&checker->tree, ports, to);
 	count_tree(checker, ports, to);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): checker_destroy frees `columns`. */
 	count_loose_hosts(checker, to);
 	if (of_hosts->unreachable > lost_of_hosts)
 		keep_example(checker, true, to, lid);
@@ -152,8 +150,7 @@ static void check_batch(struct checker *checker)
 			checker->columns[i * height + s] =
 				routes_port(routes, s, checker->batch_lids[i]);
 	for (uint32_t i = 0; i < checker->batch_count; i++)
-		check_lid(checker, &checker->columns[i * height], checker->batch_ends[i],
-			  checker->batch_lids[i]);
+		check_lid(checker, i);
 	checker->batch_count = 0;
 }
 

@@ -115,6 +115,15 @@ class Failures(unittest.TestCase):
         self.assertGreater(differing, 0)
         self.assertEqual(report["repair"]["entries"], differing)
 
+    def test_two_hosts_need_only_their_cable(self):
+        path = scratch_dir() / "pair.topo"
+        path.write_text('Ca 1 "A"\n[1] "B"[1]\n\nCa 1 "B"\n[1] "A"[1]\n')
+        report = route(path)
+        self.assertEqual(report["lengths"], [{"cables": 1, "routes": 2}])
+        self.assertEqual(report["congestion"]["mean"], 1)
+        report = route(path, "--without", "A:1", status=BAD_ROUTES)
+        self.assertEqual(report["reach"]["hosts"]["unreachable"], 2)
+
     def test_mistakes(self):
         for words, message in [
             ("", "takes one file or shape"),

@@ -90,9 +90,9 @@ static bool take_kind(char **rest, struct topology_node *node)
 	if (!brace)
 		return false;
 	*rest = skip_blanks(brace + 1);
-	for (uint8_t kind = NODE_ADAPTER; kind <= NODE_ROUTER; kind++)
+	for (int kind = NODE_ADAPTER; kind <= NODE_ROUTER; kind++)
 		if (strncasecmp(*rest, kind_names[kind], 2) == 0)
-			node->kind = kind;
+			node->kind = (uint8_t)kind;
 	return node->kind;
 }
 

@@ -52,12 +52,15 @@ static void shuffle(struct traffic *traffic)
 	}
 }
 
-static bool walk(struct traffic *traffic, struct flow *flow, uint32_t at)
+static bool walk(struct traffic *traffic, struct flow *flow, const struct end_port *from)
 {
 	const struct links *links = &traffic->links;
 	const struct end_port *to = &traffic->hosts[flow->destination];
 
-	for (flow->step_count = 0; at != NO_NODE && flow->step_count < MOST_HOPS;) {
+	flow->step_count = 0;
+	if (from->last_switch == NO_NODE)
+		return links_partner_lid(links, from) == to->lid;
+	for (uint32_t at = from->last_switch; at != NO_NODE && flow->step_count < MOST_HOPS;) {
 		const uint8_t port = routes_port(links->routes, at, to->lid);
 		const uint32_t link = links_find(links, at, port);
 
@@ -78,7 +81,7 @@ static void send_flows(struct traffic *traffic)
 		struct flow *flow = &traffic->flows[i];
 
 		flow->first_step = used;
-		flow->arrives = walk(traffic, flow, traffic->hosts[i].last_switch);
+		flow->arrives = walk(traffic, flow, &traffic->hosts[i]);
 		if (flow->arrives)
 			used += flow->step_count;
 	}

@@ -82,3 +82,13 @@ struct end_port *links_end_ports(const struct links *links, uint32_t *count)
 	}
 	return ends;
 }
+
+uint32_t links_partner_lid(const struct links *links, const struct end_port *host)
+{
+	const struct topology_port *port =
+		topology_port(links->topology, host->port.node, host->port.port);
+
+	if (port->peer_node == NO_NODE)
+		return 0;
+	return topology_port(links->topology, port->peer_node, port->peer_port)->lid;
+}

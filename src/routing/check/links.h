@@ -36,3 +36,6 @@ struct end_port {
 
 /* Lists them in the topology's order. The caller frees the result; NULL if memory ran out. */
 struct end_port *links_end_ports(const struct links *links, uint32_t *count);
+
+/* The LID of the host at the other end of a host's cable, or 0. */
+uint32_t links_partner_lid(const struct links *links, const struct end_port *host);
