@@ -172,8 +172,7 @@ static void deliver(const struct router *router, uint32_t target)
 {
 	uint8_t *entries = routes_row(router->routes, target);
 
-	for_each_end(i, router->graph, target)
-	{
+	for_each_end(i, router->graph, target) {
 		const struct graph_end *end = &router->graph->ends[i];
 
 		memset(&entries[end->lid - router->routes->first_lid], end->port, 1U << end->lmc);
@@ -206,10 +205,9 @@ static void study_target(struct filling *filling, uint32_t bit)
 	const uint32_t *first = &router->trunks.first[router->first + bit];
 	bool is_one_run = first[0] < first[1];
 
-	for_each_end(i, router->graph,
-		     router->tree.by_level[router->first + bit]) if (router->graph->ends[i].port ==
-								     0) filling->own_ends[bit] =
-		router->graph->ends[i];
+	for_each_end(i, router->graph, router->tree.by_level[router->first + bit])
+		if (router->graph->ends[i].port == 0)
+			filling->own_ends[bit] = router->graph->ends[i];
 	for (uint32_t i = first[0] + 1; i < first[1]; i++)
 		is_one_run &= destinations[i].column == destinations[i - 1].column + 1;
 	filling->in_one_run |= (uint64_t)is_one_run << bit;

@@ -26,9 +26,10 @@ static void read_switch(struct tree *tree, const struct graph *graph, uint32_t i
 	at->hosts = graph->hosts[index];
 	at->first_link = graph->first_link[index];
 	at->end_link = graph->first_link[index + 1];
-	for_each_link(i, graph, index) insert_link(
-		tree, at,
-		(struct tree_link){ .peer = graph->links[i].peer, .port = graph->links[i].port });
+	for_each_link(i, graph, index)
+		insert_link(tree, at,
+			    (struct tree_link){ .peer = graph->links[i].peer,
+						.port = graph->links[i].port });
 }
 
 /* Parallel cables are alike, so the nth one way is paired with the nth back. */

@@ -35,7 +35,7 @@ struct tree {
 };
 
 #define for_each_tree_link(link, at)                                                               \
-	for (uint32_t link = (at)->first_link; link < (at)->end_link; link++)
+	for (uint32_t link = (at)->first_link; (link) < (at)->end_link; (link)++)
 
 static inline const struct tree_switch *tree_peer(const struct tree *tree, uint32_t link)
 {

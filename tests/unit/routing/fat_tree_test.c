@@ -202,7 +202,7 @@ static void irregular_trees_are_complete_and_free_of_credit_loops(UNUSED void **
 			plan.cables[level] = 1 + random_below(2);
 		}
 		build(&topology, &plan);
-		if (round % 5 == 0)
+		if (round % 5 == 0 && topology.nodes)
 			cable(&topology, 0, 1);
 		routed += route(&topology, round % 7 == 0).result == 0;
 	}
