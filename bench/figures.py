@@ -52,7 +52,8 @@ def _cells(figure: Figure) -> list[str]:
     peer, target = figure.peer, figure.target
     cells = [figure.name, _amount(figure.value, figure.unit), "", "", "", "", ""]
     if peer:
-        cells[2:5] = peer.name, _amount(peer.value, figure.unit), f"{figure.ratio:.2f} x"
+        style = ".2f" if figure.value >= peer.value / 10 else ".2g"
+        cells[2:5] = peer.name, _amount(peer.value, figure.unit), f"{figure.ratio:{style}} x"
     if target:
         cells[5] = f"{target.relation} {_amount(target.bound, 'x' if peer else figure.unit)}"
         cells[6] = "met" if figure.is_met else "MISSED"
