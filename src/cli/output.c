@@ -44,10 +44,13 @@ long long output_number(const json_t *object, const char *key)
 	return json_integer_value(json_object_get(object, key));
 }
 
-void output_mention_seed(json_t *reply)
+void output_give_notices(json_t *reply)
 {
 	const long long seed = output_number(reply, "random_seed");
 
+	if (json_object_get(reply, "warning"))
+		log_warning("%s", output_text(reply, "warning"));
+	json_object_del(reply, "warning");
 	if (json_object_del(reply, "random_seed") == 0)
 		log_warning("fault rules use seed %lld; repeat their choices with --seed %lld",
 			    seed, seed);

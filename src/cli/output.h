@@ -15,5 +15,6 @@ int output_call(const struct arguments *arguments, const char *command, json_t *
 const char *output_text(const json_t *object, const char *key);
 long long output_number(const json_t *object, const char *key);
 
-/* Says on stderr which seed fault rules were given, if the reply has that, and takes it out. */
-void output_mention_seed(json_t *reply);
+/* Says on stderr what a reply has of a warning and of the seed of fault rules, and takes both out.
+ */
+void output_give_notices(json_t *reply);

@@ -49,6 +49,8 @@ struct fabric_options {
 	enum link_layer link_layer;
 	enum manager manager;
 	enum forwarding forwarding;
+	const char *engine; /* the manager's; NULL lets the topology choose */
+	uint8_t lmc;
 	char topology[PATH_MAX]; /* a shape or an absolute path; empty without one */
 };
 
@@ -78,6 +80,7 @@ struct fabric {
 	struct subnet *subnet; /* NULL on RoCE */
 	struct wire *wire;     /* NULL without --wire */
 	struct cm *cm;	       /* the layer above sets it */
+	struct builtin *sm;    /* and this, unless the subnet has no manager of the service's */
 	struct cma *cma;       /* and this */
 	/* The service sets these, to hear that a port became active or stopped being so. */
 	void (*carrier_changed)(void *owner, const struct node *node);

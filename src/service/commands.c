@@ -6,8 +6,10 @@
 #include "service/describe.h"
 #include "service/dump.h"
 #include "service/link_control.h"
+#include "service/manager_control.h"
 #include "service/options.h"
 #include "service/service.h"
+#include "sm/builtin.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -67,14 +69,24 @@ static int handle_join(struct call *call)
 	if (check_options(call))
 		return -call->err.code;
 
+	struct fabric *fabric = call->service->fabric;
+	const uint32_t known = fabric->node_count;
 	const struct node *node = choose_node(call);
 
-	if (!node || service_publish_node(call->service, node, &call->err))
+	if (!node)
+		return -call->err.code;
+	if (fabric->node_count > known && !fabric->options.topology[0])
+		builtin_sweep(fabric->sm);
+	if (manager_control_defer(call->service, call->client, call->request))
+		return 0;
+	if (service_publish_node(call->service, node, &call->err))
 		return -call->err.code;
 	if (take_faults(call, call->client->is_founder ? NULL : call->client))
 		return -call->err.code;
 	call->client->holds_fabric = true;
-	return reply_with_seed(call, json_pack("{sI}", "node_index", (json_int_t)node->index));
+	return reply_with_seed(
+		call, manager_control_warn(call->service, json_pack("{sI}", "node_index",
+								    (json_int_t)node->index)));
 }
 
 static int handle_leave(struct call *call)
@@ -89,11 +101,16 @@ static int handle_up(struct call *call)
 		return fail(&call->err, EINVAL,
 			    "a private fabric ends with its command and cannot be kept up; "
 			    "name another with --fabric");
-	if (check_options(call) || take_faults(call, NULL))
+	if (check_options(call))
+		return -call->err.code;
+	if (manager_control_defer(call->service, call->client, call->request))
+		return 0;
+	if (take_faults(call, NULL))
 		return -call->err.code;
 	call->service->lifetime = LIFETIME_PERSISTENT;
 	call->client->holds_fabric = false;
-	return reply_with_seed(call, describe_service(call->service));
+	return reply_with_seed(
+		call, manager_control_warn(call->service, describe_service(call->service)));
 }
 
 static int handle_capture(struct call *call)

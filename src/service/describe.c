@@ -3,6 +3,7 @@
 #include "base/netdev.h"
 #include "fabric/capture.h"
 #include "service/directory.h"
+#include "service/manager_control.h"
 #include "service/options.h"
 
 #include <arpa/inet.h>
@@ -222,6 +223,8 @@ json_t *describe_service(const struct service *service)
 	json_object_set_new(status, "programs", json_integer(programs_count(service->programs)));
 	if (service->fabric->subnet)
 		json_object_set_new(status, "subnet", describe_subnet(service->fabric->subnet));
+	if (service->fabric->sm)
+		json_object_set_new(status, "manager", manager_control_describe(service->fabric));
 	json_object_set_new(status, "nodes", list_nodes(service->fabric, true));
 	return status;
 }

@@ -2,6 +2,7 @@
 
 #include "fabric/fault/rule.h"
 #include "fabric/fault/values.h"
+#include "routing/engine.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -91,7 +92,7 @@ static json_t *describe_topology(const struct fabric_options *options)
 	return options->topology[0] ? json_string(options->topology) : json_null();
 }
 
-static bool wants_builtin_manager(const struct fabric_options *options)
+bool fabric_options_use_builtin_manager(const struct fabric_options *options)
 {
 	return options->manager == MANAGER_BUILTIN ||
 	       (options->manager == MANAGER_DEFAULT && fabric_options_use_infiniband(options));
@@ -132,7 +133,8 @@ static int parse_manager(struct fabric_options *options, const char *text, struc
 static json_t *describe_manager(const struct fabric_options *options)
 {
 	return json_string(
-		manager_names[wants_builtin_manager(options) ? MANAGER_BUILTIN : MANAGER_NONE]);
+		manager_names[fabric_options_use_builtin_manager(options) ? MANAGER_BUILTIN
+									  : MANAGER_NONE]);
 }
 
 static const char *const forwarding_names[] = {
@@ -153,6 +155,32 @@ static json_t *describe_forwarding(const struct fabric_options *options)
 	return json_string(forwarding_names[options->forwarding]);
 }
 
+static int parse_engine(struct fabric_options *options, const char *text, struct error *err)
+{
+	const struct engine *engine = engine_find(text, err);
+
+	options->engine = engine && engine != engine_find(NULL, NULL) ? engine->name : NULL;
+	return engine ? 0 : -EINVAL;
+}
+
+static json_t *describe_engine(const struct fabric_options *options)
+{
+	return json_string(engine_find(options->engine, NULL)->name);
+}
+
+static int parse_lmc(struct fabric_options *options, const char *text, struct error *err)
+{
+	if (text[0] < '0' || text[0] > '7' || text[1])
+		return fail(err, EINVAL, "--lmc cannot be \"%.100s\"; give 0 to 7", text);
+	options->lmc = (uint8_t)(text[0] - '0');
+	return 0;
+}
+
+static json_t *describe_lmc(const struct fabric_options *options)
+{
+	return json_integer(options->lmc);
+}
+
 const struct fabric_option fabric_option_table[] = {
 	{ TOPOLOGY_OPTION, "FILE", "be this InfiniBand fabric: a file, or a shape such as ring:4",
 	  "topology", parse_topology, describe_topology },
@@ -160,6 +188,9 @@ const struct fabric_option fabric_option_table[] = {
 	  "link_layer", parse_link_layer, describe_link_layer },
 	{ "sm", "WHICH", "the subnet manager: builtin, or none to run your own", "sm",
 	  parse_manager, describe_manager },
+	{ "engine", "NAME", "how the manager routes: " ENGINE_NAMES, "engine", parse_engine,
+	  describe_engine },
+	{ "lmc", "N", "give each adapter's port 2^N LIDs", "lmc", parse_lmc, describe_lmc },
 	{ "forwarding", "TABLE", "the switches' unicast table: linear or random", "forwarding",
 	  parse_forwarding, describe_forwarding },
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
@@ -220,16 +251,17 @@ static int check_roce(const struct fabric_options *options, struct error *err)
 
 int fabric_options_check_new(const struct fabric_options *options, struct error *err)
 {
+	if ((options->engine || options->lmc) && !fabric_options_use_builtin_manager(options))
+		return fail(err, EINVAL,
+			    "--%s is for the built-in subnet manager, which needs --topology or "
+			    "--link-layer ib, and no --sm none; change those, or leave it out",
+			    options->engine ? "engine" : "lmc");
 	if (!fabric_options_use_infiniband(options))
 		return check_roce(options, err);
 	if (wire_address_is_set(&options->wire))
 		return fail(err, EINVAL,
 			    "--wire speaks RoCEv2, which an InfiniBand fabric cannot; leave out "
 			    "--wire, or --topology and --link-layer");
-	if (wants_builtin_manager(options))
-		return fail(err, EINVAL,
-			    "the built-in subnet manager is not there yet; give --sm none, and run "
-			    "one on the fabric, as in `verbfab run -- opensm`");
 	return 0;
 }
 

@@ -25,6 +25,8 @@ extern const struct fabric_option fabric_option_table[];
 
 const struct fabric_option *fabric_option_find(const char *name);
 
+bool fabric_options_use_builtin_manager(const struct fabric_options *options);
+
 int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err);
 /* Fails if no fabric can start with these together. */
 int fabric_options_check_new(const struct fabric_options *options, struct error *err);

@@ -6,8 +6,10 @@
 #include "service/control_protocol.h"
 #include "service/directory.h"
 #include "service/environment.h"
+#include "service/manager_control.h"
 #include "service/options.h"
 #include "service/scheduling.h"
+#include "sm/builtin.h"
 #include "uapi/sysfs.h"
 
 #include <errno.h>
@@ -247,11 +249,12 @@ static int run_in_loop(struct service *service, const char *options, struct erro
 	if (status)
 		return status;
 	fault_control_init(&service->faults, service->fabric);
-	status = listen_to_programs(service, err);
+	status = manager_control_start(service, err) ?: listen_to_programs(service, err);
 	if (status == 0) {
 		status = serve(service, err);
 		programs_destroy(service->programs);
 	}
+	builtin_stop(service->fabric);
 	fault_control_destroy(&service->faults);
 	cma_destroy(service->fabric->cma);
 	cm_destroy(service->fabric->cm);

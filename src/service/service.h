@@ -20,7 +20,7 @@ struct service {
 	struct control control;
 	struct fault_control faults;
 	struct watch signals;
-	struct timer review;
+	struct timer review, manager_ready;
 	bool *is_published; /* by node index */
 	uint32_t published_capacity;
 };

@@ -9,29 +9,39 @@
 #include "packet/smp_port.h"
 #include "routing/routes.h"
 
+#include <infiniband/verbs.h>
+
 enum model_flag {
 	MODEL_PRESENT = 1 << 0, /* within reach, and its `info` has been read */
 	/* New, back, or reset, so that nothing written to it earlier can be relied on. It lasts
-	 * until a sweep ends without a failure. */
+	 * until a sweep ends without a failure at its node. */
 	MODEL_FRESH = 1 << 1,
-	/* Discovery's own. */
-	MODEL_TO_READ = 1 << 2,
-	MODEL_TO_PROBE = 1 << 3,
-	MODEL_TO_DESCRIBE = 1 << 4,
-	MODEL_TO_ACKNOWLEDGE = 1 << 5,
-	MODEL_QUEUED = 1 << 6,
-	MODEL_KNOWN = 1 << 7, /* its `info` has been read at some time */
+	MODEL_KNOWN = 1 << 2,	/* a port's `info` has been read at some time */
+	MODEL_TO_SET = 1 << 3,	/* a port's settings have not been checked since it was read */
+	MODEL_TO_FILL = 1 << 4, /* what a switch's forwarding table holds is unknown */
+	/* Of a node, in this sweep. */
+	MODEL_FAILED = 1 << 5,
+	MODEL_MUTE = 1 << 6, /* it has timed out, so nothing more is sent to it or through it */
+	/* What discovery is to ask for. */
+	MODEL_TO_READ = 1 << 7,	    /* PortInfo, or of a node SwitchInfo */
+	MODEL_TO_PROBE = 1 << 8,    /* the NodeInfo of whatever is behind a port */
+	MODEL_TO_IDENTIFY = 1 << 9, /* a port's own NodeInfo */
+	MODEL_TO_DESCRIBE = 1 << 10,
+	MODEL_TO_ACKNOWLEDGE = 1 << 11, /* a switch's PortStateChange */
+	MODEL_TO_RETRY = 1 << 12,	/* a port is to be read in the next sweep */
+	MODEL_FOLLOWED = 1 << 13,	/* a port's cable has been confirmed in this sweep */
+	MODEL_QUEUED = 1 << 14,
 };
 
 struct model_port {
 	uint8_t info[SMP_DATA_SIZE]; /* the last PortInfo that it gave */
-	uint8_t flags;		     /* enum model_flag */
+	uint16_t flags;		     /* enum model_flag */
 };
 
 struct model_node {
 	uint8_t info[40];	 /* NodeInfo, as one of its ports gave it */
 	uint8_t switch_info[20]; /* the last that it gave */
-	uint8_t flags;		 /* enum model_flag */
+	uint16_t flags;		 /* enum model_flag */
 	uint8_t entry_port;	 /* a switch's port towards the manager */
 	uint8_t hops;		 /* from the manager to a switch */
 	uint32_t next_queued;	 /* discovery's own */
@@ -44,14 +54,20 @@ struct model {
 	uint32_t node_capacity, port_capacity;
 	struct port_ref home; /* the manager's own port; port 0 on a switch */
 
-	struct port_ref *by_lid; /* lid_limit entries, with NO_NODE for a free LID */
+	struct port_ref *by_lid; /* below lid_limit, with NO_NODE for a free LID */
+	uint32_t *by_port_guid;	 /* a hash table of base LIDs */
 	uint32_t lid_limit;	 /* above every LID in use */
 
-	struct routes routes; /* empty before the first routing */
+	struct routes routes; /* those of sm->routing; empty before the first routing */
 	uint8_t *unwritten;   /* for each block of routes.ports: the switch does not have it yet */
 	uint64_t generation;  /* rises whenever a node, a cable or a LID changes */
 };
 
+/* Fills `err`, and returns -ENOMEM. */
+int sm_out_of_memory(struct error *err);
+
+/* Returns 0 or -ENOMEM. */
+int model_init(struct model *model);
 void model_destroy(struct model *model);
 /* As topology_add_node. */
 int model_add_node(struct model *model, const struct topology_node *node, struct error *err);
@@ -108,6 +124,10 @@ static inline struct port_ref model_peer(const struct model *model, struct port_
 	return (struct port_ref){ end->peer_node, end->peer_port };
 }
 
+/* Gives an end port these LIDs, which must be free. */
+void model_give_lids(struct model *model, struct port_ref port, uint32_t lid, uint8_t lmc);
+void model_forget_lids(struct model *model);
+
 /* The present end port with that LID, or that port GUID. Its node is NO_NODE if there is none. */
 struct port_ref model_find_lid(const struct model *model, uint32_t lid);
 struct port_ref model_find_port_guid(const struct model *model, uint64_t guid);
@@ -116,6 +136,18 @@ struct port_ref model_find_port_guid(const struct model *model, uint64_t guid);
  * for (struct port_ref port = { 0 }; model_seek_port(model, &port); port.port++) */
 bool model_seek_port(const struct model *model, struct port_ref *port);
 
+static inline uint8_t model_port_state(const struct model *model, struct port_ref port)
+{
+	return field_get8(model_port_info(model, port), PORT_INFO_STATE);
+}
+
+static inline bool port_ref_equal(struct port_ref a, struct port_ref b)
+{
+	return a.node == b.node && a.port == b.port;
+}
+
+/* Whether the directed route to `port` leads to or through that switch. */
+bool model_route_passes(const struct model *model, struct port_ref port, uint32_t node);
 /* Fills `path` from index 1, as a directed SMP has it. Returns the hops, or -EHOSTUNREACH. */
 int model_directed_route(const struct model *model, struct port_ref port,
 			 uint8_t path[DIRECTED_HOPS_MAX + 1]);

@@ -67,6 +67,9 @@ void sm_job_start(struct sm *sm, struct sm_job *job);
 /* Forgets it and its requests, without callbacks. Harmless if it is not running. */
 void sm_job_cancel(struct sm *sm, struct sm_job *job);
 
+/* Sends again, soon, what is on its way to or through a switch whose route is about to change. */
+void sm_requests_redirect(struct sm_requests *requests, uint32_t node);
+
 /* Takes a GetResp of either subnet class. */
 void sm_requests_receive(struct sm_requests *requests, struct bytes smp);
 

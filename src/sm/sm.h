@@ -1,6 +1,7 @@
 /* sm/sm.h: a subnet manager. It sees its subnet through one port, and time through `timers`. */
 #pragma once
 
+#include "routing/engine.h"
 #include "sm/model.h"
 #include "sm/requests.h"
 
@@ -14,7 +15,7 @@ struct sm_options {
 	uint32_t first_lid;
 	uint64_t prefix;
 	uint64_t sm_key;
-	uint32_t timeout_ms, retries; /* of one SMP */
+	uint32_t timeout_ms, retries; /* of one SMP; each retry waits twice as long */
 	uint64_t light_sweep_ns;      /* between light sweeps; 0 for none */
 	/* The LID for a port that has none yet, or 0. May be NULL. */
 	uint32_t (*preferred_lid)(void *owner, uint64_t node_guid, uint8_t port);
@@ -53,7 +54,8 @@ struct sm {
 	struct error trouble;
 	struct sm_sweep *sweep;
 	struct sm_discovery *discovery;
-	struct sm_routing *routing;
+	struct routing routing;	    /* its engine is NULL before the first routing */
+	uint64_t routed_generation; /* of the model */
 
 	/* Each is made and destroyed by a row of the table of parts in sm.c. */
 	struct sm_election *election;

@@ -75,7 +75,7 @@ static int perform(const struct subcommand *subcommand, const struct arguments *
 	connection_close(&connection);
 	if (status)
 		return status;
-	output_mention_seed(result);
+	output_give_notices(result);
 	output_print(arguments, result, subcommand->print_text);
 	return 0;
 }

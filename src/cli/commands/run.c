@@ -28,7 +28,7 @@ static int join(struct connection *connection, const struct arguments *arguments
 	if (status == 0)
 		status = variables_set(connection->path,
 				       (uint32_t)output_number(reply, "node_index"), err);
-	output_mention_seed(reply);
+	output_give_notices(reply);
 	json_decref(reply);
 	return status;
 }

@@ -50,6 +50,21 @@ static void print_subnet(const json_t *subnet)
 	       output_number(subnet, "links_active"));
 }
 
+static void print_manager(const json_t *manager)
+{
+	const json_t *last = json_object_get(manager, "last_sweep");
+	const char *trouble = json_string_value(json_object_get(manager, "trouble"));
+
+	printf("manager    %s at LID %lld, engine %s; %lld sweeps, %lld datagrams, %lld "
+	       "unanswered\n",
+	       output_text(manager, "state"), output_number(manager, "lid"),
+	       output_text(manager, "engine"), output_number(manager, "sweeps"),
+	       output_number(manager, "datagrams"), output_number(manager, "timeouts"));
+	printf("last sweep %lld datagrams in %.3f s%s%s\n", output_number(last, "datagrams"),
+	       json_number_value(json_object_get(last, "seconds")), trouble ? "; " : "",
+	       trouble ? trouble : "");
+}
+
 static void print_device(const json_t *device)
 {
 	const char *name;
@@ -86,6 +101,8 @@ static void print_text(json_t *status)
 	print_options(json_object_get(status, "options"));
 	if (json_object_get(status, "subnet"))
 		print_subnet(json_object_get(status, "subnet"));
+	if (json_object_get(status, "manager"))
+		print_manager(json_object_get(status, "manager"));
 	print_captures(json_object_get(status, "captures"));
 	printf("runs       %lld\n", output_number(status, "runs"));
 	printf("programs   %lld\n", output_number(status, "programs"));

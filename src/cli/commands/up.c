@@ -29,7 +29,7 @@ static int up(const struct arguments *arguments, struct error *err)
 		json_decref(result);
 		return status;
 	}
-	output_mention_seed(result);
+	output_give_notices(result);
 	output_print(arguments, result, print_text);
 	return 0;
 }

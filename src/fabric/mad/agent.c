@@ -23,9 +23,12 @@ static struct list *neighbours(struct mad_port port)
 	return &port.fabric->mad->agents_by_port[mad_bucket(key)];
 }
 
-/* An agent that takes any of the requests that `wanted` names. */
+/* An agent that takes any of the requests that `wanted` names; if it can, one that does not give
+ * way. */
 static struct mad_agent *find_taker(struct mad_port port, const struct mad_registration *wanted)
 {
+	struct mad_agent *taker = NULL;
+
 	list_for_each(agent, neighbours(port), struct mad_agent, link) {
 		const struct mad_registration *has = &agent->registration;
 
@@ -34,10 +37,10 @@ static struct mad_agent *find_taker(struct mad_port port, const struct mad_regis
 		    (!mad_class_has_oui(has->class) || has->oui == wanted->oui) &&
 		    (has->methods[0] & wanted->methods[0] ||
 		     has->methods[1] & wanted->methods[1]) &&
-		    same_port(agent->port, port))
-			return agent;
+		    same_port(agent->port, port) && (!taker || !has->gives_way))
+			taker = agent;
 	}
-	return NULL;
+	return taker;
 }
 
 static bool is_valid(const struct mad_registration *wish)
@@ -60,7 +63,10 @@ int mad_agent_register(struct mad_port port, const struct mad_registration *regi
 {
 	if (registration->qpn == SMI_QPN && !port.subnet_port)
 		return -EPROTONOSUPPORT;
-	if (!is_valid(registration) || find_taker(port, registration))
+
+	const struct mad_agent *rival = find_taker(port, registration);
+
+	if (!is_valid(registration) || (rival && !rival->registration.gives_way))
 		return -EINVAL;
 
 	struct mad_agent *agent = malloc(sizeof(*agent));

@@ -36,6 +36,7 @@ struct mad_registration {
 	uint8_t class_version;
 	uint8_t rmpp_version; /* 0 or 1 */
 	bool does_own_rmpp;   /* segments, ACKs and aborts pass through */
+	bool gives_way;	      /* another agent may register for its methods, and then gets them */
 	uint32_t oui;	      /* for classes 0x30 to 0x4f */
 	uint64_t methods[2];  /* the requests that it takes: bit N % 64 of word N / 64 */
 	const struct mad_client *client;

@@ -1,6 +1,7 @@
 /* A port shows IsSM while a program holds its issm device, which one file at a time can. */
 #include "fabric/agents/sma.h"
 #include "fabric/subnet/subnet.h"
+#include "sm/builtin.h"
 #include "uapi/readiness.h"
 #include "uapi/umad/abi.h"
 #include "uapi/umad/umad.h"
@@ -32,12 +33,14 @@ static void set_is_sm(const struct issm_file *file, bool is_sm)
 {
 	struct subnet_port *port = subnet_port_of(file->file.device, file->port->number);
 
-	if (port)
+	if (port) {
 		sma_set_is_sm(port, is_sm);
-	else if (is_sm)
+		builtin_note_claim(port->node->subnet->fabric->sm, port, is_sm);
+	} else if (is_sm) {
 		file->port->cap_flags |= IBV_PORT_SM;
-	else
+	} else {
 		file->port->cap_flags &= ~(uint32_t)IBV_PORT_SM;
+	}
 }
 
 static int claim(struct ufile *ufile, struct call *call)

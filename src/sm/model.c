@@ -1,0 +1,168 @@
+#include "sm/model.h"
+
+#include "base/hash.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define GUID_SLOTS (UINT32_C(1) << 17) /* over twice the unicast LIDs */
+
+static const struct port_ref NO_PORT = { .node = NO_NODE };
+
+int sm_out_of_memory(struct error *err)
+{
+	return fail(err, ENOMEM, "the subnet manager has run out of memory");
+}
+
+int model_init(struct model *model)
+{
+	*model = (struct model){
+		.home = NO_PORT,
+		.by_lid = calloc(TOPOLOGY_MAX_LID + 1, sizeof(*model->by_lid)),
+		.by_port_guid = calloc(GUID_SLOTS, sizeof(*model->by_port_guid)),
+	};
+	return model->by_lid && model->by_port_guid ? 0 : -ENOMEM;
+}
+
+void model_destroy(struct model *model)
+{
+	topology_destroy(&model->topology);
+	free(model->by_port_guid);
+	free(model->by_lid);
+	free(model->ports);
+	free(model->nodes);
+}
+
+/* Returns the array, moved if need be, or NULL. */
+static void *reserve(void *array, uint32_t *capacity, uint32_t needed, size_t entry_bytes)
+{
+	if (needed <= *capacity)
+		return array;
+	array = reallocarray(array, 2 * (size_t)needed, entry_bytes);
+	if (array)
+		*capacity = 2 * needed;
+	return array;
+}
+
+int model_add_node(struct model *model, const struct topology_node *node, struct error *err)
+{
+	const uint32_t first_port = model->topology.port_count, ports = node->port_count + 1U;
+	struct model_node *all_nodes = reserve(model->nodes, &model->node_capacity,
+					       model->topology.node_count + 1, sizeof(*all_nodes));
+	struct model_port *all_ports = reserve(model->ports, &model->port_capacity,
+					       first_port + ports, sizeof(*all_ports));
+
+	model->nodes = all_nodes ?: model->nodes;
+	model->ports = all_ports ?: model->ports;
+	if (!all_nodes || !all_ports)
+		return sm_out_of_memory(err);
+
+	const int index = topology_add_node(&model->topology, node, err);
+
+	if (index >= 0) {
+		all_nodes[index] = (struct model_node){ 0 };
+		memset(all_ports + first_port, 0, ports * sizeof(*all_ports));
+		model->generation++;
+	}
+	return index;
+}
+
+static uint32_t *guid_slot(const struct model *model, uint64_t guid)
+{
+	for (uint64_t at = hash_add(0, guid);; at++) {
+		uint32_t *slot = &model->by_port_guid[at % GUID_SLOTS];
+		const struct port_ref port = model->by_lid[*slot];
+
+		if (!*slot || topology_port(&model->topology, port.node, port.port)->guid == guid)
+			return slot;
+	}
+}
+
+void model_give_lids(struct model *model, struct port_ref port, uint32_t lid, uint8_t lmc)
+{
+	struct topology_port *facts = topology_port(&model->topology, port.node, port.port);
+	const uint32_t end = lid + (1U << lmc);
+
+	facts->lid = lid;
+	facts->lmc = lmc;
+	while (model->lid_limit < end)
+		model->by_lid[model->lid_limit++] = NO_PORT;
+	for (uint32_t each = lid; each < end; each++)
+		model->by_lid[each] = port;
+	*guid_slot(model, facts->guid) = lid;
+	model->generation++;
+}
+
+void model_forget_lids(struct model *model)
+{
+	for (uint32_t index = 0; index < model->topology.port_count; index++)
+		model->topology.ports[index].lid = 0;
+	if (model->lid_limit)
+		memset(model->by_port_guid, 0, GUID_SLOTS * sizeof(*model->by_port_guid));
+	model->lid_limit = 0;
+	model->generation++;
+}
+
+struct port_ref model_find_lid(const struct model *model, uint32_t lid)
+{
+	const struct port_ref port = lid < model->lid_limit ? model->by_lid[lid] : NO_PORT;
+
+	return port.node != NO_NODE && model_port_present(model, port) ? port : NO_PORT;
+}
+
+struct port_ref model_find_port_guid(const struct model *model, uint64_t guid)
+{
+	return model_find_lid(model, *guid_slot(model, guid));
+}
+
+bool model_seek_port(const struct model *model, struct port_ref *port)
+{
+	for (; port->node < model->topology.node_count; port->node++, port->port = 0) {
+		const struct topology_node *node = &model->topology.nodes[port->node];
+
+		for (; port->port <= node->port_count; port->port++)
+			if (model->ports[node->first_port + port->port].flags & MODEL_PRESENT)
+				return true;
+	}
+	return false;
+}
+
+static bool is_home(const struct model *model, struct port_ref port)
+{
+	return port.node == model->home.node &&
+	       (port.port == model->home.port || model_is_switch(model, port.node));
+}
+
+/* The port by which a directed SMP leaves the node before. */
+static struct port_ref step_back(const struct model *model, struct port_ref port)
+{
+	if (model_is_switch(model, port.node))
+		port.port = model->nodes[port.node].entry_port;
+	return model_peer(model, port);
+}
+
+bool model_route_passes(const struct model *model, struct port_ref port, uint32_t node)
+{
+	while (port.node != node && port.node != NO_NODE && !is_home(model, port))
+		port = step_back(model, port);
+	return port.node == node;
+}
+
+int model_directed_route(const struct model *model, struct port_ref port,
+			 uint8_t path[DIRECTED_HOPS_MAX + 1])
+{
+	uint8_t backwards[DIRECTED_HOPS_MAX];
+	int hops = 0;
+
+	while (!is_home(model, port)) {
+		if (hops == DIRECTED_HOPS_MAX || model->nodes[port.node].flags & MODEL_MUTE)
+			return -EHOSTUNREACH;
+		port = step_back(model, port);
+		if (port.node == NO_NODE)
+			return -EHOSTUNREACH;
+		backwards[hops++] = port.port;
+	}
+	for (int hop = 1; hop <= hops; hop++)
+		path[hop] = backwards[hops - hop];
+	return hops;
+}

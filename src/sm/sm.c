@@ -1,0 +1,91 @@
+#include "sm/sm.h"
+
+#include "sm/discovery.h"
+#include "sm/forwarding.h"
+#include "sm/sweep.h"
+#include "sm/traps.h"
+
+#include <stdlib.h>
+
+/* Made in this order, and destroyed in the reverse. One that fails is not destroyed. */
+static const struct {
+	int (*create)(struct sm *sm, struct error *err);
+	void (*destroy)(struct sm *sm);
+} parts[] = {
+	{ sweep_create, sweep_destroy },
+	{ discovery_create, discovery_destroy },
+	{ forwarding_create, forwarding_destroy },
+};
+
+struct sm_options sm_default_options(void)
+{
+	return (struct sm_options){
+		.first_lid = 1,
+		.prefix = SM_DEFAULT_PREFIX,
+		.timeout_ms = 100,
+		.retries = 3,
+		.light_sweep_ns = 10 * NS_PER_S,
+	};
+}
+
+static void destroy(struct sm *sm, size_t part_count)
+{
+	while (part_count--)
+		parts[part_count].destroy(sm);
+	sm_requests_destroy(sm->requests);
+	model_destroy(&sm->model);
+	free(sm);
+}
+
+int sm_create(struct sm **created, const struct sm_options *options, struct sm_port *port,
+	      struct timers *timers, struct error *err)
+{
+	struct sm *sm = malloc(sizeof(*sm));
+
+	if (!sm)
+		return sm_out_of_memory(err);
+	*sm = (struct sm){
+		.options = *options, .port = port, .timers = timers, .state = SM_STATE_MASTER
+	};
+	sm->requests = sm_requests_create(sm);
+	if (model_init(&sm->model) || !sm->requests) {
+		destroy(sm, 0);
+		return sm_out_of_memory(err);
+	}
+	for (size_t row = 0; row < ARRAY_SIZE(parts); row++) {
+		const int status = parts[row].create(sm, err);
+
+		if (status) {
+			destroy(sm, row);
+			return status;
+		}
+	}
+	*created = sm;
+	return 0;
+}
+
+void sm_destroy(struct sm *sm)
+{
+	if (sm)
+		destroy(sm, ARRAY_SIZE(parts));
+}
+
+static void receive_smp(struct sm *sm, const struct sm_address *from, struct bytes smp)
+{
+	const uint8_t method = field_get8(smp, MAD_METHOD);
+
+	if (smp.length < MAD_SIZE)
+		return;
+	if (method == MAD_METHOD_GET_RESPONSE)
+		sm_requests_receive(sm->requests, smp);
+	else if (method == MAD_METHOD_TRAP)
+		traps_receive(sm, from, smp);
+}
+
+void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
+{
+	const uint8_t class = field_get8(mad, MAD_CLASS);
+
+	if (class == MAD_CLASS_SUBNET || class == MAD_CLASS_SUBNET_DIRECTED)
+		receive_smp(sm, from, mad);
+}

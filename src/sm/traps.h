@@ -1,0 +1,7 @@
+/* sm/traps.h: silences each trap, and has what it points at read again. */
+#pragma once
+
+#include "sm/sm.h"
+
+/* `smp` holds MAD_SIZE bytes. */
+void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes smp);
