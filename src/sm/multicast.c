@@ -3,7 +3,6 @@
 #include "base/list.h"
 #include "routing/multicast.h"
 #include "sm/multicast_table.h"
-#include "sm/routing.h"
 #include "sm/sa/groups.h"
 
 #include <errno.h>
@@ -69,7 +68,7 @@ static int make_tree(const struct sm *sm, uint32_t index, struct port_set *sets)
 	for (uint32_t at = 0; at < group->member_count; at++)
 		ports[at] = group->members[at].port;
 
-	const int status = multicast_tree(sm_routing(sm), &sm->model.topology, MLID_FIRST + index, ports,
+	const int status = multicast_tree(&sm->routing, &sm->model.topology, MLID_FIRST + index, ports,
 					  group->member_count, sets);
 
 	spare_senders(sm, group, sets);
@@ -188,7 +187,7 @@ static bool next_block(const struct multicast_table *table, struct sm_cursor *cu
 
 		if (!table->blocks[at].unwritten)
 			continue;
-		request->attribute = SMP_ATTRIBUTE_MULTICAST_TABLE;
+		request->attribute = SMP_ATTRIBUTE_MULTICAST_FORWARDING;
 		request->modifier = at % table->positions << POSITION_SHIFT | at / table->positions;
 		request->context = at;
 		smp_block_set16(sm_request_data(request), table->blocks[at].masks);
