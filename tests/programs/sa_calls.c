@@ -7,6 +7,7 @@
 #include <infiniband/umad_sa.h>
 #include <infiniband/umad_sa_mcm.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <unistd.h>
 
 #define PATIENCE_MS 30000
