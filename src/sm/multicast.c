@@ -30,7 +30,7 @@ struct sm_multicast {
 	struct multicast_table **tables; /* by node */
 	uint32_t node_count;
 	uint64_t stale[(MLID_COUNT + 63) / 64]; /* groups whose trees are to be made again */
-	uint64_t generation; /* the model's, at the last sweep */
+	uint64_t generation;			/* the model's, at the last sweep */
 	/* Changes to groups: those made, those in `tables`, and those sent to the switches. */
 	uint64_t changes, planned, written;
 	struct list held;
@@ -68,8 +68,8 @@ static int make_tree(const struct sm *sm, uint32_t index, struct port_set *sets)
 	for (uint32_t at = 0; at < group->member_count; at++)
 		ports[at] = group->members[at].port;
 
-	const int status = multicast_tree(&sm->routing, &sm->model.topology, MLID_FIRST + index, ports,
-					  group->member_count, sets);
+	const int status = multicast_tree(&sm->routing, &sm->model.topology, MLID_FIRST + index,
+					  ports, group->member_count, sets);
 
 	spare_senders(sm, group, sets);
 	free(ports);
@@ -84,9 +84,11 @@ static int plan_group(struct sm *sm, uint32_t index, struct port_set *sets)
 	for (uint32_t at = 0; !status && at < routes->switch_count; at++) {
 		const uint32_t node = routes->node_of_switch[at];
 
-		if (index < field_get(model_switch_info(&sm->model, node), SWITCH_INFO_MULTICAST_CAP))
+		if (index <
+		    field_get(model_switch_info(&sm->model, node), SWITCH_INFO_MULTICAST_CAP))
 			status = multicast_table_set(&sm->multicast->tables[node],
-						     sm->model.topology.nodes[node].port_count, index, &sets[at]);
+						     sm->model.topology.nodes[node].port_count,
+						     index, &sets[at]);
 	}
 	return status;
 }
@@ -169,7 +171,8 @@ static bool raise_top(const struct model *model, const struct multicast_table *t
 				     field_get32(info, SWITCH_INFO_MULTICAST_CAP));
 	const uint32_t top = MLID_FIRST + MIN(entries, MLID_COUNT) - 1;
 
-	if (!(field_get(model_port_info(model, request->to), PORT_INFO_CAPABILITIES) & PORT_CAP_MULTICAST_TOP) ||
+	if (!(field_get(model_port_info(model, request->to), PORT_INFO_CAPABILITIES) &
+	      PORT_CAP_MULTICAST_TOP) ||
 	    field_get(info, SWITCH_INFO_MULTICAST_TOP) >= top)
 		return false;
 	request->attribute = SMP_ATTRIBUTE_SWITCH_INFO;
@@ -202,7 +205,8 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 	     *cursor = (struct sm_cursor){ .port.node = cursor->port.node + 1 }) {
 		const struct multicast_table *table = sm->multicast->tables[cursor->port.node];
 
-		if (!table || cursor->step == STEP_DONE || !model_port_present(&sm->model, cursor->port))
+		if (!table || cursor->step == STEP_DONE ||
+		    !model_port_present(&sm->model, cursor->port))
 			continue;
 		request->to = cursor->port;
 		request->method = MAD_METHOD_SET;
@@ -227,7 +231,8 @@ static void answer(struct sm *sm, const struct sm_request *request, struct bytes
 }
 
 /* The block stays unwritten, and a sweep finds out what became of its switch. */
-static bool fail_outside_sweep(struct sm *sm, const struct sm_request *request UNUSED, int status UNUSED)
+static bool fail_outside_sweep(struct sm *sm, const struct sm_request *request UNUSED,
+			       int status UNUSED)
 {
 	sm_sweep_soon(sm, SM_SWEEP_LIGHT);
 	return true;
@@ -268,7 +273,8 @@ static bool begin_outside_sweep(struct sm *sm)
 	return may_plan(sm) && plan(sm);
 }
 
-static const struct sm_stage change_stage = { "multicast", begin_outside_sweep, next, answer, fail_outside_sweep, end };
+static const struct sm_stage change_stage = { "multicast", begin_outside_sweep, next,
+					      answer,	   fail_outside_sweep,	end };
 
 static void catch_up(struct timer *timer)
 {
@@ -301,7 +307,9 @@ uint16_t multicast_answer_when_written(struct sa_query *query)
 
 	if (!held)
 		return 0;
-	*held = (struct held_answer){ .change = multicast->changes, .query = *query, .from = *query->from };
+	*held = (struct held_answer){ .change = multicast->changes,
+				      .query = *query,
+				      .from = *query->from };
 	memcpy(held->mad, query->mad.data, MAD_SIZE);
 	held->query.from = &held->from;
 	held->query.mad.data = held->mad;

@@ -39,8 +39,9 @@ int multicast_table_set(struct multicast_table **table, uint8_t port_count, uint
 	for (uint32_t position = 0; position < positions; position++) {
 		struct multicast_block *block = &(*table)->blocks[first + position];
 		uint16_t *kept = &block->masks[index % SMP_MULTICAST_MASKS];
-		const uint16_t mask = (uint16_t)(ports->words[position / MASKS_PER_WORD] >>
-						 position % MASKS_PER_WORD * SMP_MULTICAST_MASK_PORTS);
+		const uint16_t mask =
+			(uint16_t)(ports->words[position / MASKS_PER_WORD] >>
+				   position % MASKS_PER_WORD * SMP_MULTICAST_MASK_PORTS);
 
 		block->unwritten |= !is_used || *kept != mask;
 		block->used = true;

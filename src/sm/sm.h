@@ -62,6 +62,9 @@ struct sm {
 	struct sm_policy *policy;
 	struct sm_administrator *administrator;
 	struct sm_groups *groups;
+	struct sm_multicast *multicast;
+	struct sm_services *services;
+	struct sm_subscriptions *subscriptions;
 };
 
 struct sm_options sm_default_options(void);

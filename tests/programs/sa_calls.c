@@ -17,8 +17,13 @@
 #define SERVICE_LEASE 0x10
 #define SERVICE_KEY 0x20
 #define SERVICE_NAME 0x40
-#define MEMBERSHIP (UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID | UMAD_SA_MCM_COMP_MASK_JOIN_STATE)
-#define CREATION (MEMBERSHIP | UMAD_SA_MCM_COMP_MASK_QKEY | UMAD_SA_MCM_COMP_MASK_PKEY | UMAD_SA_MCM_COMP_MASK_SL | UMAD_SA_MCM_COMP_MASK_FLOW_LABEL | UMAD_SA_MCM_COMP_MASK_TCLASS)
+#define MEMBERSHIP                                                                                 \
+	(UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID |                             \
+	 UMAD_SA_MCM_COMP_MASK_JOIN_STATE)
+#define CREATION                                                                                   \
+	(MEMBERSHIP | UMAD_SA_MCM_COMP_MASK_QKEY | UMAD_SA_MCM_COMP_MASK_PKEY |                    \
+	 UMAD_SA_MCM_COMP_MASK_SL | UMAD_SA_MCM_COMP_MASK_FLOW_LABEL |                             \
+	 UMAD_SA_MCM_COMP_MASK_TCLASS)
 #define MTU (UMAD_SA_MCM_COMP_MASK_MTU | UMAD_SA_MCM_COMP_MASK_MTU_SEL)
 #define RATE (UMAD_SA_MCM_COMP_MASK_RATE | UMAD_SA_MCM_COMP_MASK_RATE_SEL)
 #define INVALID UMAD_SA_STATUS_REQ_INVALID
@@ -84,7 +89,8 @@ static struct channel open_channel(uint64_t methods)
 static void send_to_manager(struct channel *channel, int timeout_ms)
 {
 	umad_set_addr(channel->message, (int)port.sm_lid, 1, 0, (int)UMAD_QKEY);
-	OK(umad_send(channel->fd, (int)channel->agent, channel->message, sizeof(*channel->mad), timeout_ms, 0));
+	OK(umad_send(channel->fd, (int)channel->agent, channel->message, sizeof(*channel->mad),
+		     timeout_ms, 0));
 }
 
 static bool receive(struct channel *channel, int timeout_ms)
@@ -212,7 +218,8 @@ static void unfit_joins(void)
 
 static struct service service(uint64_t id, uint32_t lease_s)
 {
-	struct service record = { htobe64(id), .pkey = 0xffff, .lease = htobe32(lease_s), .name = "printer" };
+	struct service record = { htobe64(id), .pkey = 0xffff, .lease = htobe32(lease_s),
+				  .name = "printer" };
 
 	memcpy(record.gid, own_gid, sizeof(own_gid));
 	return record;
@@ -227,7 +234,8 @@ static void services(void)
 {
 	EQUAL(ask_service(UMAD_METHOD_SET, SERVICE_IDENTITY | SERVICE_NAME, service(7, 0)), 0);
 	EQUAL(ask_service(UMAD_METHOD_GET, SERVICE_NAME, service(0, 0)), 0);
-	EQUAL(memcmp(asking.mad->data + offsetof(struct service, gid), own_gid, sizeof(own_gid)), 0);
+	EQUAL(memcmp(asking.mad->data + offsetof(struct service, gid), own_gid, sizeof(own_gid)),
+	      0);
 	EQUAL(ask_service(UMAD_SA_METHOD_DELETE, SERVICE_IDENTITY, service(7, 0)), 0);
 	EQUAL(ask_service(UMAD_METHOD_GET, SERVICE_NAME, service(0, 0)), MISSING);
 	EQUAL(ask_service(UMAD_SA_METHOD_DELETE, SERVICE_IDENTITY, service(7, 0)), MISSING);
@@ -326,13 +334,18 @@ static void watch(void)
 		char gid[INET6_ADDRSTRLEN];
 
 		answer_report();
-		printf("trap %u %s\n", be16toh(notice.trap), inet_ntop(AF_INET6, notice.gid, gid, sizeof(gid)));
+		printf("trap %u %s\n", be16toh(notice.trap),
+		       inet_ntop(AF_INET6, notice.gid, gid, sizeof(gid)));
 	}
 }
 
 int main(int argc, char **argv)
 {
-	static const struct test_case cases[] = { CASE(join_states), CASE(chosen_mgid), CASE(unfit_joins), CASE(services), CASE(service_key), CASE(lease), CASE(reports), CASE(watch), { NULL, NULL } };
+	static const struct test_case cases[] = { CASE(join_states), CASE(chosen_mgid),
+						  CASE(unfit_joins), CASE(services),
+						  CASE(service_key), CASE(lease),
+						  CASE(reports),     CASE(watch),
+						  { NULL, NULL } };
 
 	(void)argc;
 	EQUAL(umad_get_port(NULL, 0, &port), 0);

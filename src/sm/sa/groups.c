@@ -13,11 +13,11 @@
 /* An MGID that the administrator chooses (IBA 15.2.5.17.2). */
 #define CHOSEN_HEAD_TRANSIENT 0xff1
 #define CHOSEN_SIGNATURE_VALUE 0xa01b
-#define CHOSEN_FIELDS(X) \
-	X(CHOSEN_HEAD, 0, 0, 12, HEX) \
-	X(CHOSEN_SCOPE, 1, 4, 4, HEX) \
-	X(CHOSEN_SIGNATURE, 2, 0, 16, HEX) \
-	X(CHOSEN_PREFIX, 4, 0, 64, HEX) \
+#define CHOSEN_FIELDS(X)                                                                           \
+	X(CHOSEN_HEAD, 0, 0, 12, HEX)                                                              \
+	X(CHOSEN_SCOPE, 1, 4, 4, HEX)                                                              \
+	X(CHOSEN_SIGNATURE, 2, 0, 16, HEX)                                                         \
+	X(CHOSEN_PREFIX, 4, 0, 64, HEX)                                                            \
 	X(CHOSEN_NUMBER, 12, 0, 32, HEX)
 DEFINE_LAYOUT(CHOSEN, 16);
 
@@ -257,7 +257,10 @@ int groups_create(struct sm *sm, struct error *err)
 		return fail(err, ENOMEM, "no memory for the multicast groups");
 	for (size_t at = 0; at < count; at++)
 		if (!add_permanent(sm, &wanted[at]))
-			return fail(err, ENOSPC, "no room for the partitions' %zu multicast groups; define fewer", count);
+			return fail(
+				err, ENOSPC,
+				"no room for the partitions' %zu multicast groups; define fewer",
+				count);
 	return 0;
 }
 

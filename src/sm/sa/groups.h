@@ -26,7 +26,7 @@ struct group {
 };
 
 struct sm_groups {
-	uint32_t limit;		/* above every index that has been in use */
+	uint32_t limit;		 /* above every index that has been in use */
 	struct group **by_index; /* by MLID less MLID_FIRST; NULL for a free one */
 };
 

@@ -8,16 +8,15 @@
 
 #define MTU_CODE_LARGEST 5
 
-#define MEMBERSHIP \
-	(SA_COMPONENT(SA_MEMBER_PORT_GID) | SA_COMPONENT(SA_MEMBER_JOIN_STATE))
+#define MEMBERSHIP (SA_COMPONENT(SA_MEMBER_PORT_GID) | SA_COMPONENT(SA_MEMBER_JOIN_STATE))
 /* IBA o15-0.2.2 */
-#define TO_CREATE \
-	(SA_COMPONENT(SA_MEMBER_QKEY) | SA_COMPONENT(SA_MEMBER_PKEY) | \
-	 SA_COMPONENT(SA_MEMBER_SL) | SA_COMPONENT(SA_MEMBER_FLOW_LABEL) | \
+#define TO_CREATE                                                                                  \
+	(SA_COMPONENT(SA_MEMBER_QKEY) | SA_COMPONENT(SA_MEMBER_PKEY) |                             \
+	 SA_COMPONENT(SA_MEMBER_SL) | SA_COMPONENT(SA_MEMBER_FLOW_LABEL) |                         \
 	 SA_COMPONENT(SA_MEMBER_TRAFFIC_CLASS))
 /* Those of a group that a request must simply equal. */
-#define PLAIN \
-	((TO_CREATE & ~SA_COMPONENT(SA_MEMBER_PKEY)) | SA_COMPONENT(SA_MEMBER_HOP_LIMIT) | \
+#define PLAIN                                                                                      \
+	((TO_CREATE & ~SA_COMPONENT(SA_MEMBER_PKEY)) | SA_COMPONENT(SA_MEMBER_HOP_LIMIT) |         \
 	 SA_COMPONENT(SA_MEMBER_SCOPE))
 
 /* A value that comes with a selector. */
@@ -37,8 +36,10 @@ static uint32_t life_time_size(uint8_t code)
 	return code + 1U;
 }
 
-#define MEASURE(name, size) \
-	{ &name##_SELECTOR, &(name), SA_COMPONENT(name##_SELECTOR), SA_COMPONENT(name), size }
+#define MEASURE(name, size)                                                                        \
+	{                                                                                          \
+		&name##_SELECTOR, &(name), SA_COMPONENT(name##_SELECTOR), SA_COMPONENT(name), size \
+	}
 
 static const struct measure MTU = MEASURE(SA_MEMBER_MTU, mtu_size);
 static const struct measure RATE = MEASURE(SA_MEMBER_RATE, sa_rate_mbps);
@@ -106,7 +107,8 @@ static bool suits(struct sa_query *query, const struct group *group)
 
 static struct sa_reach reach_of(const struct model *model, struct port_ref port)
 {
-	return (struct sa_reach){ .mtu = field_get8(model_port_info(model, port), PORT_INFO_MTU_CAP),
+	return (struct sa_reach){ .mtu = field_get8(model_port_info(model, port),
+						    PORT_INFO_MTU_CAP),
 				  .mbps = sa_port_mbps(model, port) };
 }
 
@@ -158,7 +160,10 @@ static uint8_t scope_of_new_group(const struct sa_query *query)
 
 static uint16_t create(struct sa_query *query, struct group_member first, struct group **group)
 {
-	static const struct field *const copied[] = { &SA_MEMBER_QKEY, &SA_MEMBER_MLID, &SA_MEMBER_TRAFFIC_CLASS, &SA_MEMBER_PKEY, &SA_MEMBER_SL, &SA_MEMBER_FLOW_LABEL };
+	static const struct field *const copied[] = {
+		&SA_MEMBER_QKEY, &SA_MEMBER_MLID, &SA_MEMBER_TRAFFIC_CLASS,
+		&SA_MEMBER_PKEY, &SA_MEMBER_SL,	  &SA_MEMBER_FLOW_LABEL
+	};
 	const struct bytes mgid = asked_mgid(query);
 	uint8_t data[SA_MEMBER_SIZE] = { 0 };
 	const struct writable_bytes record = { data, sizeof(data) };
@@ -174,12 +179,14 @@ static uint16_t create(struct sa_query *query, struct group_member first, struct
 	for (size_t at = 0; at < ARRAY_SIZE(copied); at++)
 		field_set(record, *copied[at], field_get(query->record, *copied[at]));
 	if (sa_has(query, SA_COMPONENT(SA_MEMBER_HOP_LIMIT)))
-		field_set(record, SA_MEMBER_HOP_LIMIT, field_get(query->record, SA_MEMBER_HOP_LIMIT));
+		field_set(record, SA_MEMBER_HOP_LIMIT,
+			  field_get(query->record, SA_MEMBER_HOP_LIMIT));
 	field_set(record, SA_MEMBER_SCOPE, scope_of_new_group(query));
 
 	const struct sa_reach common = common_reach(&query->sm->model, first.port);
 
-	if (!choose(query, &MTU, common.mtu, record) || !choose(query, &RATE, common.mbps, record) ||
+	if (!choose(query, &MTU, common.mtu, record) ||
+	    !choose(query, &RATE, common.mbps, record) ||
 	    !choose(query, &LIFE_TIME, life_time_size(GROUP_LIFE_TIME), record) ||
 	    !may_join(query->sm, first.port, (struct bytes){ data, sizeof(data) }))
 		return SA_STATUS_REQUEST_INVALID;
@@ -292,7 +299,8 @@ static bool offer_group(struct sa_query *query, const struct group *group)
 {
 	if (sa_has(query, SA_COMPONENT(SA_MEMBER_PORT_GID))) {
 		const struct group_member *member = group_member(
-			group, sa_port_of_gid(query->sm, field_bytes(query->record, SA_MEMBER_PORT_GID)));
+			group,
+			sa_port_of_gid(query->sm, field_bytes(query->record, SA_MEMBER_PORT_GID)));
 
 		return !member || !member_matches(query, member) ||
 		       add_record(query, group, query->trusted ? member : NULL);
@@ -316,7 +324,7 @@ static uint16_t find(struct sa_query *query)
 
 		if (group && suits(query, group) &&
 		    policy_port_pkey(query->sm, query->requester,
-				    field_get16(group_record(group), SA_MEMBER_PKEY)) &&
+				     field_get16(group_record(group), SA_MEMBER_PKEY)) &&
 		    !offer_group(query, group))
 			break;
 	}

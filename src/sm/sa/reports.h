@@ -9,7 +9,7 @@
 struct reports {
 	struct sm *sm;
 	struct sm_address to;
-	uint32_t *last_id; /* shared by all subscribers */
+	uint32_t *last_id;   /* shared by all subscribers */
 	struct list waiting; /* the first is under way */
 	uint32_t count, id, tries;
 	struct timer timer;

@@ -132,7 +132,8 @@ static uint16_t read_request(struct sa_query *query, uint8_t *data, struct servi
 
 	const struct bytes key = field_bytes(record_of(*service), SA_SERVICE_KEY);
 
-	return bytes_are_zero(key) || memcmp(key.data, field_writable(record, SA_SERVICE_KEY).data, key.length) == 0
+	return bytes_are_zero(key) || memcmp(key.data, field_writable(record, SA_SERVICE_KEY).data,
+					     key.length) == 0
 		       ? 0
 		       : SA_STATUS_REQUEST_INVALID;
 }
@@ -190,7 +191,8 @@ void services_add_own(struct sm *sm)
 	sa_write_gid(sm, sm->model.home, field_writable(record, SA_SERVICE_GID));
 	field_set(record, SA_SERVICE_PKEY, POLICY_DEFAULT_PARTITION | POLICY_FULL_MEMBER);
 	field_set(record, SA_SERVICE_LEASE, SA_LEASE_FOREVER);
-	field_set_bytes(record, SA_SERVICE_NAME, MANAGER_SERVICE_NAME, strlen(MANAGER_SERVICE_NAME));
+	field_set_bytes(record, SA_SERVICE_NAME, MANAGER_SERVICE_NAME,
+			strlen(MANAGER_SERVICE_NAME));
 	if (!store(sm, look_up(sm, data), data))
 		sm_trouble(sm, ENOMEM, "no room for the manager's service record");
 }

@@ -88,7 +88,8 @@ static void publish(struct sm *sm, const uint8_t notice[NOTICE_SIZE], struct por
 			reports_add(&subscription->reports, notice);
 }
 
-static void announce(struct sm *sm, enum trap_number trap, struct bytes gid, struct port_ref subject)
+static void announce(struct sm *sm, enum trap_number trap, struct bytes gid,
+		     struct port_ref subject)
 {
 	uint8_t data[NOTICE_SIZE] = { 0 };
 	const struct writable_bytes notice = { data, sizeof(data) };
@@ -119,7 +120,9 @@ void subscriptions_forward(struct sm *sm, struct bytes notice)
 	if (issuer.node == NO_NODE)
 		return;
 	memcpy(data, notice.data, MIN(notice.length, (size_t)SMP_DATA_SIZE));
-	sa_write_gid(sm, issuer, field_writable((struct writable_bytes){ data, sizeof(data) }, NOTICE_ISSUER_GID));
+	sa_write_gid(
+		sm, issuer,
+		field_writable((struct writable_bytes){ data, sizeof(data) }, NOTICE_ISSUER_GID));
 	publish(sm, data, issuer);
 }
 
@@ -152,7 +155,8 @@ void subscriptions_review(struct sm *sm)
 		if (!model_port_present(&sm->model, subscription->port))
 			drop(sm, subscription);
 	if (subscriptions->port_count < topology->port_count) {
-		bool *grown = reallocarray(subscriptions->in_service, topology->port_count, sizeof(bool));
+		bool *grown =
+			reallocarray(subscriptions->in_service, topology->port_count, sizeof(bool));
 
 		if (!grown) {
 			sm_trouble(sm, ENOMEM, "no memory to tell subscribers of new ports");
@@ -174,14 +178,17 @@ void subscriptions_review(struct sm *sm)
 
 static bool is_same(const struct subscription *subscription, const struct sa_query *query)
 {
-	static const struct field *const naming[] = { &INFORM_FIRST_LID, &INFORM_LAST_LID, &INFORM_IS_GENERIC, &INFORM_TYPE, &INFORM_TRAP_NUMBER, &INFORM_PRODUCER };
+	static const struct field *const naming[] = { &INFORM_FIRST_LID,   &INFORM_LAST_LID,
+						      &INFORM_IS_GENERIC,  &INFORM_TYPE,
+						      &INFORM_TRAP_NUMBER, &INFORM_PRODUCER };
 
 	if (!same_port(subscription->port, query->requester) ||
 	    subscription->reports.to.qpn != query->from->qpn ||
 	    memcmp(subscription->inform, query->record.data, GID_BYTES) != 0)
 		return false;
 	for (size_t at = 0; at < ARRAY_SIZE(naming); at++)
-		if (field_get(inform_of(subscription), *naming[at]) != field_get(query->record, *naming[at]))
+		if (field_get(inform_of(subscription), *naming[at]) !=
+		    field_get(query->record, *naming[at]))
 			return false;
 	return true;
 }
@@ -254,9 +261,11 @@ static uint16_t find(struct sa_query *query)
 	list_for_each(subscription, &query->sm->subscriptions->all, struct subscription, link) {
 		uint8_t data[SA_SUBSCRIBER_SIZE] = { 0 };
 		const struct writable_bytes record = { data, sizeof(data) };
-		const struct writable_bytes inform = { data + SA_SUBSCRIBER_INFORM_OFFSET, INFORM_SIZE };
+		const struct writable_bytes inform = { data + SA_SUBSCRIBER_INFORM_OFFSET,
+						       INFORM_SIZE };
 
-		sa_write_gid(query->sm, subscription->port, field_writable(record, SA_SUBSCRIBER_GID));
+		sa_write_gid(query->sm, subscription->port,
+			     field_writable(record, SA_SUBSCRIBER_GID));
 		field_set(record, SA_SUBSCRIBER_ENUM, subscription->number);
 		memcpy(inform.data, subscription->inform, INFORM_SIZE);
 		if (!query->trusted)
