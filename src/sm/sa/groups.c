@@ -142,7 +142,7 @@ void group_release(struct sm *sm, struct group *group)
 	free_group(group);
 }
 
-struct group_member *group_member(const struct group *group, struct port_ref port)
+struct group_member *group_find_member(const struct group *group, struct port_ref port)
 {
 	for (uint32_t at = 0; at < group->member_count; at++)
 		if (same_port(group->members[at].port, port))
@@ -168,7 +168,7 @@ static struct group_member *add_member(struct group *group, struct group_member 
 
 struct group_member *group_join(struct sm *sm, struct group *group, struct group_member joining)
 {
-	struct group_member *member = group_member(group, joining.port);
+	struct group_member *member = group_find_member(group, joining.port);
 
 	if (!member)
 		member = add_member(group, joining);

@@ -46,7 +46,7 @@ struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE]);
 /* Removes it, unless it is permanent or has a full member. */
 void group_release(struct sm *sm, struct group *group);
 
-struct group_member *group_member(const struct group *group, struct port_ref port);
+struct group_member *group_find_member(const struct group *group, struct port_ref port);
 /* Adds to the port's join state. NULL without memory. */
 struct group_member *group_join(struct sm *sm, struct group *group, struct group_member joining);
 /* Takes from its join state. The group's last member takes the place of one that has none left. */

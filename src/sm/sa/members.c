@@ -246,7 +246,7 @@ static uint16_t join(struct sa_query *query)
 	if (status)
 		return status;
 
-	const struct group_member *member = group_member(group, asked.port);
+	const struct group_member *member = group_find_member(group, asked.port);
 
 	if (member && !may_change(member, asked))
 		return SA_STATUS_REQUEST_INVALID;
@@ -268,7 +268,7 @@ static uint16_t leave(struct sa_query *query)
 	if (status)
 		return status;
 
-	struct group_member *member = group ? group_member(group, asked.port) : NULL;
+	struct group_member *member = group ? group_find_member(group, asked.port) : NULL;
 
 	if (!member || !(member->state & asked.state) || !may_change(member, asked))
 		return SA_STATUS_REQUEST_INVALID;
@@ -298,7 +298,7 @@ static bool member_matches(const struct sa_query *query, const struct group_memb
 static bool offer_group(struct sa_query *query, const struct group *group)
 {
 	if (sa_has(query, SA_COMPONENT(SA_MEMBER_PORT_GID))) {
-		const struct group_member *member = group_member(
+		const struct group_member *member = group_find_member(
 			group,
 			sa_port_of_gid(query->sm, field_bytes(query->record, SA_MEMBER_PORT_GID)));
 
