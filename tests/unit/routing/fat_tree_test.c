@@ -1,7 +1,6 @@
 /* The fat-tree engine on whole, degraded and irregular trees, judged by the checker of tables. */
 #include "base/util.h"
-#include "routing/check.h"
-#include "routing/engine.h"
+#include "fabrics.h"
 #include "routing/lids.h"
 #include "topology/shape.h"
 
@@ -114,17 +113,13 @@ static struct outcome route(struct topology *topology, uint8_t lmc)
 	struct routing routing;
 	struct route_check check;
 	struct outcome outcome = { 0 };
-	bool is_connected = true;
 
 	assert_int_equal(lids_assign(topology, lmc, NULL), 0);
 	outcome.result = routing_init(&routing, topology, engine_find("fat-tree", NULL), NULL);
 	if (outcome.result == 0) {
 		assert_order_has_one_top_for_each_part(&routing);
 		assert_int_equal(route_check_run(&check, topology, &routing.routes), 0);
-		for (uint32_t i = 0; i < routing.graph.switch_count; i++)
-			is_connected &= routing.graph.part[i] == 0;
-		for (int class = 0; is_connected && class < ROUTE_CLASSES; class ++)
-			assert_int_equal(check.reach[class].unreachable, 0);
+		assert_sound(&routing, topology);
 		assert_int_equal(check.management_loop.length, 0);
 		outcome.most_routes = check.busiest[0].routes;
 		outcome.longer_than_shortest = check.longer_than_shortest;
@@ -172,11 +167,7 @@ static void a_lost_link_is_made_up_for_by_all_the_others(UNUSED void **state)
 	struct topology topology = { 0 };
 
 	assert_int_equal(shape_generate(&topology, "fat-tree:20,3", NULL), 0);
-
-	struct topology_port *uplink = topology_port(&topology, 2000, 11);
-
-	topology_port(&topology, uplink->peer_node, uplink->peer_port)->peer_node = NO_NODE;
-	uplink->peer_node = NO_NODE;
+	cut_cable(&topology, (struct port_ref){ .node = 2000, .port = 11 }); /* a leaf's uplink */
 
 	const struct outcome outcome = route(&topology, 0);
 
