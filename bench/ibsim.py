@@ -1,11 +1,9 @@
 """Topology files, and the peers that large subnets are measured against: ibsim and OpenSM."""
 
 import os
-import secrets
+import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 import support
@@ -13,7 +11,6 @@ from support.process import Environment, Process, Word, wait_until
 from support.workspace import scratch_dir, unpacked
 
 SHAPE = os.environ.get("BENCH_SHAPE", "fat-tree:36,3")
-IBSIM_LIMITS: list[Word] = ["-N", 14_000, "-S", 1_700, "-P", 80_000]
 PATIENCE_S = 1_200
 
 
@@ -32,46 +29,42 @@ def dumped(shape: str) -> Path:
         return saved(support.verbfab("topo", "dump", "--fabric", fabric.name).check().stdout)
 
 
+def peak_mb(pid: int) -> float:
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert peak
+    return int(peak[1]) * 1024 / 1e6
+
+
+class OpenSM(Process):
+    """It leaves opensm.log and any dumps in `folder`."""
+
+    def __init__(
+        self, prefix: list[Word], env: Environment, *options: Word, folder: Path | None = None
+    ) -> None:
+        folder = folder or scratch_dir()
+        self._log = folder / "opensm.log"
+        command = [*prefix, unpacked() / "usr/sbin/opensm", "-n", 64, "-d2", "-f", self._log]
+        folders = {"OSM_TMP_DIR": str(folder), "OSM_CACHE_DIR": str(folder)}
+        super().__init__(*command, *options, env={**env, **folders})
+
+    def _times_up(self) -> int:
+        return self._log.read_bytes().count(b"SUBNET UP") if self._log.exists() else 0
+
+    def next_sweep_s(self, cause: Callable[[], object] = lambda: None) -> float:
+        """The time until it next brings the subnet up."""
+        before, start = self._times_up(), time.perf_counter()
+        cause()
+        wait_until(lambda: self.has_ended() or self._times_up() > before, "OpenSM", PATIENCE_S)
+        if self._times_up() == before:
+            raise support.CommandFailed(f"OpenSM did not bring the subnet up\n{self.kill()}")
+        return time.perf_counter() - start
+
+
 def bring_up_s(
     prefix: list[Word], env: Environment, *options: Word, folder: Path | None = None
 ) -> float:
-    """OpenSM's time to bring the subnet up. It leaves opensm.log and any dumps in `folder`."""
-    folder = folder or scratch_dir()
-    log = folder / "opensm.log"
-    command = [*prefix, unpacked() / "usr/sbin/opensm", "-o", "-n", 64, "-d2", "-f", log]
-    folders = {"OSM_TMP_DIR": str(folder), "OSM_CACHE_DIR": str(folder)}
-    start = time.perf_counter()
-    with Process(*command, *options, env={**env, **folders}) as opensm:
+    with OpenSM(prefix, env, "-o", *options, folder=folder) as opensm:
+        elapsed = opensm.next_sweep_s()
         # Its end is no measure: it sleeps for seconds first.
-        wait_until(
-            lambda: opensm.has_ended() or (log.exists() and b"SUBNET UP" in log.read_bytes()),
-            "OpenSM's bring-up",
-            PATIENCE_S,
-        )
-        elapsed = time.perf_counter() - start
-        result = opensm.kill()
-    if not log.exists() or b"SUBNET UP" not in log.read_bytes():
-        raise support.CommandFailed(f"OpenSM did not bring the subnet up\n{result}")
+        opensm.kill()
     return elapsed
-
-
-@dataclass(frozen=True)
-class Ibsim:
-    pid: int
-    load_s: float
-    env: Environment  # attaches a libibumad client
-
-
-@contextmanager
-def simulated(file: Path) -> Iterator[Ibsim]:
-    env = {"IBSIM_SOCKNAME": f"bench-{secrets.token_hex(4)}"}
-    preload = str(next(Path("/usr/lib").glob("*/umad2sim/libumad2sim.so")))
-    start = time.perf_counter()
-    with Process("stdbuf", "-oL", "ibsim", "-s", "-n", *IBSIM_LIMITS, file, env=env) as ibsim:
-        wait_until(
-            lambda: ibsim.has_ended() or "simulator ready" in ibsim.output(), "ibsim", PATIENCE_S
-        )
-        load_s = time.perf_counter() - start
-        if ibsim.has_ended():
-            raise support.CommandFailed(str(ibsim.wait()))
-        yield Ibsim(ibsim.pid, load_s, {**env, "LD_PRELOAD": preload})

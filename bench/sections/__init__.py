@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterable
 
 from ..figures import Figure
 from ..sampling import Sampler
-from . import connections, footprint, machine, middleware, routing, scale, subnets, transfers, wire
+from . import (
+    connections,
+    footprint,
+    machine,
+    manager,
+    middleware,
+    routing,
+    scale,
+    subnets,
+    transfers,
+    wire,
+)
 
 SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "machine": machine.limits,
@@ -18,7 +29,8 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "connections": connections.connection_cost,
     "switches": subnets.switches,
     "lids": subnets.lid_space,
-    "ibsim": subnets.beside_ibsim,
+    "ibsim": manager.beside_ibsim,
+    "largest": manager.largest,
     "routing": routing.speed,
     "balance": routing.balance,
     "startup": footprint.startup,

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import support
+from support.ibsim import simulated
 from support.process import Word
 from support.workspace import SOURCE, scratch_dir
 
 from ..figures import Figure, Peer, Target
-from ..ibsim import PATIENCE_S, SHAPE, bring_up_s, dumped, saved, simulated
+from ..ibsim import PATIENCE_S, SHAPE, bring_up_s, dumped, saved
 from ..sampling import Sampler
 
 Report = dict[str, Any]

@@ -1,6 +1,5 @@
-"""Large InfiniBand fabrics beside ibsim, and what switches cost the direct path."""
+"""Fabrics that fill the LID space, and what switches cost the direct path."""
 
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from support.process import Word
 from support.subnet import Subnet
 
 from ..figures import Figure, Peer, Target
-from ..ibsim import SHAPE, bring_up_s, dumped, saved, simulated, unmanaged
+from ..ibsim import dumped, peak_mb, saved, unmanaged
 from ..sampling import Sampler
 from ..tools import pinning, timed_row
 
@@ -22,37 +21,11 @@ LATENCY_ITERATIONS = 20_000
 BACK_TO_BACK = 'Hca 1 "host-0"\n[1] "host-15"[1]\n\nHca 1 "host-15"\n[1] "host-0"[1]\n'
 
 
-def _peak_mb(pid: int) -> float:
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert peak
-    return int(peak[1]) * 1024 / 1e6
-
-
-def _verbfab(file: Path, *, managed: bool) -> dict[str, float]:
+def _load(file: Path) -> dict[str, float]:
     start = time.perf_counter()
     with unmanaged(file) as fabric:
-        values = {"load": time.perf_counter() - start}
-        if managed:
-            values["up"] = bring_up_s(fabric.command(), {})
-        return {**values, "memory": _peak_mb(fabric.query("status")["pid"])}
-
-
-def _ibsim(file: Path) -> dict[str, float]:
-    with simulated(file) as ibsim:
-        up = bring_up_s([], ibsim.env)
-        return {"ibsim load": ibsim.load_s, "ibsim up": up, "ibsim memory": _peak_mb(ibsim.pid)}
-
-
-def beside_ibsim(sampler: Sampler) -> Iterator[Figure]:
-    file = dumped(SHAPE)
-    values = sampler.medians(lambda: {**_verbfab(file, managed=True), **_ibsim(file)})
-    for key, name, unit, bound in [
-        ("load", f"loading a file of {SHAPE}", "s", 0.1),
-        ("up", "OpenSM's bring-up", "s", 1),
-        ("memory", "peak memory, with the tables full", "MB", 1),
-    ]:
-        peer = Peer("ibsim", values[f"ibsim {key}"])
-        yield Figure(name, values[key], unit, peer, Target("<=", bound))
+        load_s = time.perf_counter() - start
+        return {"load": load_s, "memory": peak_mb(fabric.query("status")["pid"])}
 
 
 def lid_space(sampler: Sampler) -> Iterator[Figure]:
@@ -61,7 +34,7 @@ def lid_space(sampler: Sampler) -> Iterator[Figure]:
         lambda: {
             (shape, key): value / NODES[shape] * 1e6
             for shape, file in files.items()
-            for key, value in _verbfab(file, managed=False).items()
+            for key, value in _load(file).items()
         }
     )
     for key, name, unit in [("load", "loading", "us"), ("memory", "peak memory", "bytes")]:

@@ -20,6 +20,8 @@ enum command_takes {
 	TAKES_FABRIC_OPTIONS = 1 << 4,
 	TAKES_PROGRAM = 1 << 5, /* the first word that is no option ends the options */
 	TAKES_ROUTE_OPTIONS = 1 << 12,
+	TAKES_ENGINE = 1 << 13,
+	TAKES_MANAGER = 1 << 14,
 	TAKES_FILE = 1 << 8, /* one word, before or after the options */
 };
 
@@ -27,8 +29,9 @@ enum command_takes {
 struct arguments {
 	const char *fabric, *node, *file, *capture; /* NULL if not given */
 	const char *engine, *dump, *tables;
+	const char *adapter, *port, *priority;
 	json_t *without; /* a list of strings, or NULL */
-	bool is_private, wants_json, wants_help;
+	bool is_private, wants_json, wants_help, once;
 	json_t *fabric_options; /* as service/options.h has them */
 	char **operands;	/* ends with NULL */
 };
@@ -45,7 +48,7 @@ struct command {
 
 extern const struct command command_run, command_up, command_down, command_status, command_nodes,
 	command_fault;
-extern const struct command command_topo, command_link, command_counter, command_route,
+extern const struct command command_topo, command_link, command_counter, command_route, command_sm,
 	command_decode;
 
 /* Ends with NULL. */

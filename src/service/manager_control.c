@@ -3,13 +3,7 @@
 #include "service/describe.h"
 #include "service/options.h"
 #include "sm/builtin.h"
-
-static const char *const STATE_NAMES[] = {
-	[SM_STATE_INACTIVE] = "inactive",
-	[SM_STATE_DISCOVERING] = "discovering",
-	[SM_STATE_STANDBY] = "standby",
-	[SM_STATE_MASTER] = "master",
-};
+#include "sm/election_states.h"
 
 static void drop_request(struct control_client *client)
 {
@@ -108,8 +102,8 @@ json_t *manager_control_describe(const struct fabric *fabric)
 	const struct sm_statistics *counts = &sm->statistics;
 	const char *trouble = builtin_trouble(fabric->sm);
 
-	return json_pack("{ss sb sI ss? sI sI sI sI s{sI sf} so?}", "state", STATE_NAMES[sm->state],
-			 "sweeping", !sm_is_settled(sm), "lid",
+	return json_pack("{ss sb sI ss? sI sI sI sI s{sI sf} so?}", "state",
+			 election_state_name(sm->state), "sweeping", !sm_is_settled(sm), "lid",
 			 (json_int_t)(sm->model.home.node == NO_NODE
 					      ? 0
 					      : model_lid(&sm->model, sm->model.home)),

@@ -4,6 +4,7 @@
 #include "fabric/mad/agent.h"
 #include "packet/sa.h"
 #include "routing/lids.h"
+#include "sm/election.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -131,11 +132,7 @@ void builtin_note_claim(struct builtin *builtin, struct subnet_port *port, bool 
 	if (!builtin || port != builtin->home)
 		return;
 	builtin->is_aside = claimed;
-	builtin->sm->state = claimed ? SM_STATE_INACTIVE : SM_STATE_MASTER;
-	if (claimed)
-		sm_sweep_stop(builtin->sm);
-	else
-		sm_sweep_soon(builtin->sm, SM_SWEEP_ANEW);
+	election_stand_aside(builtin->sm, claimed);
 	sma_set_is_sm(port, true);
 }
 

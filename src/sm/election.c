@@ -1,7 +1,6 @@
 /* sm/election.c: the manager's own state, and its answers to SMInfo. */
 #include "sm/election_private.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -200,7 +199,7 @@ int election_create(struct sm *sm, struct error *err)
 	struct sm_election *election = calloc(1, sizeof(*election));
 
 	if (!election)
-		return fail(err, ENOMEM, "there is no memory for the subnet manager");
+		return sm_out_of_memory(err);
 	election->sm = sm;
 	election->acknowledgement.stage = &acknowledgement_stage;
 	election_round_init(election);

@@ -9,7 +9,7 @@ static bool is_other_manager(const struct model *model, struct port_ref port)
 {
 	return model_is_end_port(model, port) &&
 	       field_get(model_port_info(model, port), PORT_INFO_CAPABILITIES) & PORT_CAP_IS_SM &&
-	       (port.node != model->home.node || port.port != model->home.port);
+	       !port_ref_equal(port, model->home);
 }
 
 static bool is_trusted(const struct sm *sm, const struct election_peer *peer)
@@ -60,7 +60,7 @@ static bool begin(struct sm *sm)
 {
 	sm->election->round = (struct election_round){ 0 };
 	sm->election->peer_count = 0;
-	return true;
+	return sm->model.home.node != NO_NODE;
 }
 
 static bool offer_handover(struct sm *sm, struct sm_request *request)

@@ -1,6 +1,7 @@
 #include "sm/sm.h"
 
 #include "sm/discovery.h"
+#include "sm/election.h"
 #include "sm/forwarding.h"
 #include "sm/sweep.h"
 #include "sm/traps.h"
@@ -14,6 +15,7 @@ static const struct {
 } parts[] = {
 	{ sweep_create, sweep_destroy },
 	{ discovery_create, discovery_destroy },
+	{ election_create, election_destroy },
 	{ forwarding_create, forwarding_destroy },
 };
 
@@ -22,6 +24,7 @@ struct sm_options sm_default_options(void)
 	return (struct sm_options){
 		.first_lid = 1,
 		.prefix = SM_DEFAULT_PREFIX,
+		.sm_key = 1, /* OpenSM's, which ignores a manager with another */
 		.timeout_ms = 100,
 		.retries = 3,
 		.light_sweep_ns = 10 * NS_PER_S,
@@ -44,9 +47,7 @@ int sm_create(struct sm **created, const struct sm_options *options, struct sm_p
 
 	if (!sm)
 		return sm_out_of_memory(err);
-	*sm = (struct sm){
-		.options = *options, .port = port, .timers = timers, .state = SM_STATE_MASTER
-	};
+	*sm = (struct sm){ .options = *options, .port = port, .timers = timers };
 	sm->requests = sm_requests_create(sm);
 	if (model_init(&sm->model) || !sm->requests) {
 		destroy(sm, 0);
@@ -80,6 +81,8 @@ static void receive_smp(struct sm *sm, const struct sm_address *from, struct byt
 		sm_requests_receive(sm->requests, smp);
 	else if (method == MAD_METHOD_TRAP)
 		traps_receive(sm, from, smp);
+	else if (field_get16(smp, MAD_ATTRIBUTE) == SMP_ATTRIBUTE_SM_INFO)
+		election_receive(sm, from, smp);
 }
 
 void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)

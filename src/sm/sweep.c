@@ -1,6 +1,7 @@
 #include "sm/sweep.h"
 
 #include "sm/discovery.h"
+#include "sm/election.h"
 #include "sm/forwarding.h"
 #include "sm/lids.h"
 #include "sm/port_settings.h"
@@ -19,6 +20,7 @@ static const struct {
 	bool needs_no_mastery;
 } stages[] = {
 	{ .stage = &discovery_stage, .needs_no_mastery = true },
+	{ .stage = &election_stage, .needs_no_mastery = true },
 	{ .stage = &lids_stage },
 	{ .stage = &port_settings_stage },
 	{ .stage = &routing_stage },

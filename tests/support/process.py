@@ -136,13 +136,13 @@ class Process:
     def stop(self) -> Result:
         """End it and its children, first giving it a chance to clean up."""
         if not self.has_ended():
-            self._signal_group(signal.SIGTERM)
+            self.signal_group(signal.SIGTERM)
             self._ends_within(GRACE_S)
         return self.kill()
 
     def kill(self) -> Result:
         """End it and its children at once."""
-        self._signal_group(signal.SIGKILL)
+        self.signal_group(signal.SIGKILL)
         return self._result()
 
     def _ends_within(self, timeout: float) -> bool:
@@ -152,7 +152,7 @@ class Process:
                 select.select([handle], [], [], timeout)
         return self.has_ended()
 
-    def _signal_group(self, number: int) -> None:
+    def signal_group(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, number)
 

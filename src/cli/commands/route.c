@@ -167,6 +167,6 @@ const struct command command_route = {
 		 "[--tables DIR] [--json]",
 	.summary = "Route a topology offline, and check the tables.",
 	.example = "verbfab route fat-tree:8,2",
-	.takes = TAKES_JSON | TAKES_WORDS | TAKES_ROUTE_OPTIONS,
+	.takes = TAKES_JSON | TAKES_WORDS | TAKES_ENGINE | TAKES_ROUTE_OPTIONS,
 	.run = route,
 };

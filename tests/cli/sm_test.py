@@ -1,0 +1,77 @@
+"""`verbfab sm` brings a subnet up, on verbfab and on ibsim, and refuses what it should."""
+
+import json
+import unittest
+
+import support
+from support.ibsim import simulated
+
+SHAPE = "fat-tree:4,3"
+HOSTS, SWITCHES, LINKS = 16, 20, 48
+UNMANAGED = ["--topology", SHAPE, "--sm", "none"]
+
+
+class Once(unittest.TestCase):
+    def check_up(self, result, links):
+        report = json.loads(result.check().stdout)
+        found = [report[key] for key in ("state", "adapter_ports", "switches")]
+        self.assertEqual(found, ["master", HOSTS, SWITCHES])
+        self.assertEqual(links().check().stdout.count("Active/"), 2 * LINKS)
+
+    def test_on_verbfab(self):
+        support.require("iblinkinfo")
+        with support.Fabric(*UNMANAGED) as fabric:
+            result = fabric.run(support.product(), "sm", "--once", "--json", "--engine", "up-down")
+            self.check_up(result, lambda: fabric.run("iblinkinfo"))
+
+    def test_on_ibsim(self):
+        support.require("ibsim", "iblinkinfo", "ibtracert")
+        file = support.scratch_dir() / "fabric.topo"
+        with support.Fabric(*UNMANAGED) as fabric:
+            dump = support.verbfab("topo", "dump", "--fabric", fabric.name).check().stdout
+        file.write_text(dump)
+        for kind, port in (("Ca", 1), ("Switch", 0)):
+            with self.subTest(kind), simulated(file) as ibsim:
+                home = next(line for line in dump.split("\n") if line.startswith(kind))
+                env = {**ibsim.env, "SIM_HOST": home.split('"')[1]}
+                place = ["--adapter", "ibsim0", "--port", port]
+                result = support.verbfab("sm", "--once", "--json", *place, env=env)
+                self.check_up(result, lambda: support.run("iblinkinfo", env=env))
+                support.run("ibtracert", 1, HOSTS + SWITCHES, env=env).check()
+
+
+class Refusals(unittest.TestCase):
+    def check(self, result, status, text):
+        self.assertEqual((result.returncode, result.stdout), (status, ""), result)
+        self.assertIn(text, result.stderr)
+
+    def test_outside_a_fabric_the_port_must_be_named(self):
+        # On a simulator, so that no real fabric would suffer if this guard broke.
+        support.require("ibsim")
+        file = support.scratch_dir() / "pair.topo"
+        file.write_text('Hca 1 "a"\n[1] "b"[1]\n\nHca 1 "b"\n[1] "a"[1]\n')
+        with simulated(file) as ibsim:
+            env = {**ibsim.env, "VERBFAB_DIR": str(support.scratch_dir())}
+            for options in ([], ["--adapter", "ibsim0"], ["--port", 1]):
+                refused = support.verbfab("sm", "--once", *options, env=env)
+                self.check(refused, 2, "would reconfigure a real fabric")
+
+    def test_bad_values(self):
+        with support.Fabric(*UNMANAGED) as fabric:
+            for options, status, text in (
+                (["--priority", 16], 2, "from 0 to 15"),
+                (["--port", "1x"], 2, "--port cannot be"),
+                (["--engine", "best"], 2, "minhop"),
+                (["--adapter", "none0"], 1, "has no such port"),
+                (["--port", 0], 1, "has no port 0"),
+                (["--port", 7], 1, "has no such port"),
+            ):
+                with self.subTest(options):
+                    self.check(fabric.run(support.product(), "sm", *options), status, text)
+
+    def test_roce_has_no_manager(self):
+        self.check(support.run_private(support.product(), "sm"), 1, "--topology")
+
+
+if __name__ == "__main__":
+    support.main()
