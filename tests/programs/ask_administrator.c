@@ -11,12 +11,14 @@
 int main(int argc, char **argv)
 {
 	if (argc < 5) {
-		(void)fputs("usage: ask_administrator METHOD ATTRIBUTE MASK RECORD [TIMES]\n", stderr);
+		(void)fputs("usage: ask_administrator METHOD ATTRIBUTE MASK RECORD [TIMES]\n",
+			    stderr);
 		return 2;
 	}
 
 	const int fd = umad_open_port(NULL, 0);
-	const int agent = umad_register(fd, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_RMPP_VERSION, NULL);
+	const int agent = umad_register(fd, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION,
+					UMAD_RMPP_VERSION, NULL);
 	void *request = calloc(1, umad_size() + sizeof(struct umad_sa_packet));
 	void *reply = calloc(1, umad_size() + REPLY_MAX);
 	struct umad_sa_packet *query = umad_get_mad(request);
@@ -25,11 +27,14 @@ int main(int argc, char **argv)
 	umad_port_t port;
 	int length = 0;
 
-	query->mad_hdr = (struct umad_hdr){ UMAD_BASE_VERSION, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION,
-		(uint8_t)strtoul(argv[1], NULL, 0), .attr_id = htobe16((uint16_t)strtoul(argv[2], NULL, 0)) };
+	query->mad_hdr =
+		(struct umad_hdr){ UMAD_BASE_VERSION, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION,
+				   (uint8_t)strtoul(argv[1], NULL, 0),
+				   .attr_id = htobe16((uint16_t)strtoul(argv[2], NULL, 0)) };
 	query->comp_mask = htobe64(strtoull(argv[3], NULL, 0));
 	for (size_t i = 0; i < sizeof(query->data) && 2 * i < digits; i++)
-		query->data[i] = (uint8_t)strtoul((char[]){ argv[4][2 * i], argv[4][2 * i + 1], 0 }, NULL, 16);
+		query->data[i] = (uint8_t)strtoul((char[]){ argv[4][2 * i], argv[4][2 * i + 1], 0 },
+						  NULL, 16);
 	OK(umad_get_port(NULL, 0, &port));
 	umad_set_addr(request, (int)port.sm_lid, 1, 0, (int)UMAD_QKEY);
 	umad_release_port(&port);

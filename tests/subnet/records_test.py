@@ -218,7 +218,9 @@ class OwnAnswers(support.FabricTestCase):
 
     def test_a_path_carries_what_was_asked_for(self):
         options = "--service_id 0x106 --tclass 8 --qos_class 3"
-        answer = saquery(self.fabric, "PR --slid {a} --dlid {b} ".format(**addresses(self.fabric)) + options)
+        answer = saquery(
+            self.fabric, "PR --slid {a} --dlid {b} ".format(**addresses(self.fabric)) + options
+        )
         for field in (r"service_id\.+0x0+106", r"tclass\.+0x8", r"qos_class\.+0x3"):
             self.assertRegex(answer, field)
 

@@ -1,6 +1,7 @@
 /* sm/sa/nodes.c: the records of nodes, ports, switches, cables and managers. */
 #include "packet/sa_subnet.h"
 #include "sm/election.h"
+#include "sm/sa/identity.h"
 #include "sm/sa/kinds.h"
 #include "sm/sa/reach.h"
 #include "sm/sa/visit.h"
@@ -219,7 +220,7 @@ static bool offer_manager(struct sa_query *query, struct port_ref port)
 			index < count ? peers[index] : election_self(query->sm);
 		uint8_t record[SA_MANAGER_SIZE] = { 0 };
 
-		if (manager.port.node != port.node || manager.port.port != port.port)
+		if (!same_port(manager.port, port))
 			continue;
 		if (!query->trusted)
 			manager.key = 0;

@@ -1,12 +1,10 @@
 /* sm/sa/paths.c: path records (IBA 15.2.5.16). */
 #include "packet/sa_rate.h"
 #include "packet/sa_records.h"
-#include "sm/policy.h"
+#include "sm/sa/identity.h"
 #include "sm/sa/kinds.h"
 #include "sm/sa/reach.h"
 #include "sm/sa/visit.h"
-
-#include <endian.h>
 
 /* How many pairs of LIDs one query may try, so that it cannot hold up the manager for long. */
 #define PAIRS_MAX (1 << 19)
@@ -25,10 +23,6 @@
 enum preference {
 	PREFERENCE_DISJOINT = 0, /* it shares no LID with an earlier path of the same ports */
 	PREFERENCE_OVERLAPPING = 2,
-};
-
-struct gid {
-	uint64_t prefix, guid; /* big-endian */
 };
 
 /* The source or the destination. */
@@ -55,21 +49,16 @@ static bool is_named(const struct end *end)
 static uint16_t resolve(const struct sa_query *query, struct end *end)
 {
 	const struct model *model = &query->sm->model;
-	struct gid gid;
 
 	if (end->by_lid)
 		end->port = model_find_lid(model, field_get32(query->record, *end->lid_field));
 	if (!end->by_gid || (end->by_lid && end->port.node == NO_NODE))
 		return 0;
-	field_get_bytes(query->record, *end->gid_field, &gid, sizeof(gid));
 
-	const uint64_t prefix = be64toh(gid.prefix);
-	struct port_ref port = { NO_NODE, 0 };
+	const struct port_ref port =
+		sa_port_of_gid(query->sm, field_bytes(query->record, *end->gid_field));
 
-	if (prefix == SM_DEFAULT_PREFIX || prefix == query->sm->options.prefix)
-		port = model_find_port_guid(model, be64toh(gid.guid));
-	if (end->by_lid && port.node != NO_NODE &&
-	    model_lid(model, port) != model_lid(model, end->port))
+	if (end->by_lid && port.node != NO_NODE && !same_port(port, end->port))
 		return SA_STATUS_REQUEST_INVALID;
 	end->port = port;
 	return 0;
@@ -143,8 +132,7 @@ static bool choose_life_time(const struct search *search, struct writable_bytes 
 {
 	const struct sa_query *query = search->query;
 	const struct model *model = &query->sm->model;
-	const bool loopback =
-		model_lid(model, search->source.port) == model_lid(model, search->target.port);
+	const bool loopback = same_port(search->source.port, search->target.port);
 	uint32_t life = loopback ? 0
 				 : field_get32(model_port_info(model, model->home),
 					       PORT_INFO_SUBNET_TIMEOUT);
@@ -161,12 +149,7 @@ static bool choose_life_time(const struct search *search, struct writable_bytes 
 static void write_end(const struct sm *sm, const struct end *end, uint32_t lid,
 		      struct writable_bytes to)
 {
-	const struct gid gid = {
-		htobe64(sm->options.prefix),
-		htobe64(topology_port(&sm->model.topology, end->port.node, end->port.port)->guid),
-	};
-
-	field_set_bytes(to, *end->gid_field, &gid, sizeof(gid));
+	sa_write_gid(sm, end->port, field_writable(to, *end->gid_field));
 	field_set(to, *end->lid_field, lid);
 }
 
@@ -327,6 +310,11 @@ static uint16_t find_paths(struct sa_query *query)
 	if (sa_has(query, SA_COMPONENT(SA_PATH_RAW_TRAFFIC)) &&
 	    field_get(query->record, SA_PATH_RAW_TRAFFIC))
 		return 0;
+	if (search.target.by_gid &&
+	    field_bytes(query->record, SA_PATH_DGID).data[0] == MULTICAST_GID_HEAD) {
+		sa_offer_group_path(query, is_named(&search.source) ? &search.source.port : NULL);
+		return 0;
+	}
 	if (asks_too_much(&search))
 		return SA_STATUS_NO_RESOURCES;
 	find_between_ends(&search);

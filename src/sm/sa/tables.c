@@ -1,12 +1,11 @@
 /* sm/sa/tables.c: the records of the nodes' tables. */
 #include "packet/sa_subnet.h"
 #include "packet/smp_tables.h"
+#include "sm/sa/groups.h"
 #include "sm/sa/kinds.h"
 #include "sm/sa/reach.h"
 #include "sm/sa/reading.h"
 #include "sm/sa/visit.h"
-
-#define FIRST_MULTICAST_LID 0xc000
 
 /* A read, and the header of its SMP, in which the parts of the modifier are set. */
 struct draft {
@@ -90,9 +89,9 @@ static uint32_t multicast_entries(const struct sa_query *query, struct port_ref 
 {
 	const uint32_t top = switch_field(query, port, SWITCH_INFO_MULTICAST_TOP);
 
-	if (top < FIRST_MULTICAST_LID - 1)
+	if (top < MLID_FIRST - 1)
 		return switch_field(query, port, SWITCH_INFO_MULTICAST_CAP);
-	return top + 1 - FIRST_MULTICAST_LID;
+	return top + 1 - MLID_FIRST;
 }
 
 static bool read_multicast(struct sa_query *query, struct port_ref port)

@@ -1,6 +1,6 @@
 #include "sm/sa/visit.h"
 
-#include "sm/policy.h"
+#include "sm/sa/identity.h"
 
 #define LID_COMPONENT UINT64_C(1)
 
@@ -18,8 +18,7 @@ bool sa_may_see(const struct sa_query *query, struct port_ref port)
 		return false;
 	if (model_is_switch(model, port.node))
 		port.port = 0;
-	return model_lid(model, port) == model_lid(model, query->requester) ||
-	       policy_shared_pkey(query->sm, query->requester, port);
+	return sa_ports_meet(query->sm, query->requester, port);
 }
 
 bool sa_next_end_port(const struct model *model, uint32_t *lid, struct port_ref *port)
