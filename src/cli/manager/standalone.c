@@ -24,7 +24,7 @@ struct run {
 	uint64_t standby_ns; /* when it last was no standby */
 	bool is_up;	     /* the last sweep was a master's, and complete */
 	uint32_t failed_sweeps;
-	uint64_t seen_timeouts;
+	uint64_t seen_timeouts, timeouts_at_sweep;
 	enum sm_state reported_state;
 	uint64_t reported_generation;
 	struct error reported_trouble;
@@ -72,11 +72,21 @@ static void report(struct run *run)
 	run->standalone->report(description);
 }
 
+static void widen_window_after_calm(struct run *run)
+{
+	struct sm_port *port = umad_sm_port_base(run->port);
+
+	if (run->sm->statistics.timeouts == run->timeouts_at_sweep)
+		port->window = MIN(port->window * 2, UMAD_SM_WINDOW);
+	run->timeouts_at_sweep = run->sm->statistics.timeouts;
+}
+
 static void swept(void *owner)
 {
 	struct run *run = owner;
 	const struct error *trouble = &run->sm->trouble;
 
+	widen_window_after_calm(run);
 	run->is_up = run->sm->state == SM_STATE_MASTER && !trouble->code;
 	run->failed_sweeps = trouble->code ? run->failed_sweeps + 1 : 0;
 	if (run->standalone->once)

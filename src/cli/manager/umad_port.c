@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #define LIBRARY "libibumad.so.3"
-#define WINDOW 64
 #define RMPP_RETRIES 3
 /* Timers get their turn after so many. */
 #define DELIVERIES_MAX 256
@@ -173,17 +172,17 @@ int umad_sm_port_deliver(struct umad_sm_port *port, struct sm *sm, struct error 
 	return 0;
 }
 
-static int load_library(struct umad_sm_port *port, struct error *err)
+/* The library is never unloaded. */
+static bool load_library(struct umad_sm_port *port)
 {
-	/* It is never unloaded. */
 	void *library = dlopen(LIBRARY, RTLD_NOW);
 	bool is_whole = library;
 
-#define FIND(name) is_whole = is_whole && (port->name = (typeof(name) *)dlsym(library, #name));
+#define FIND(name)                                                                                 \
+	port->name = is_whole ? (typeof(name) *)dlsym(library, #name) : NULL;                      \
+	is_whole = port->name;
 	FUNCTIONS(FIND)
-	return is_whole ? 0
-			: fail(err, ENOENT, "cannot load " LIBRARY ": %s; install libibumad3",
-			       dlerror());
+	return is_whole;
 }
 
 static int find_port(struct umad_sm_port *port, const char *adapter, int number, struct error *err)
@@ -256,27 +255,35 @@ static int claim_port(struct umad_sm_port *port, struct error *err)
 		    port->number, port->adapter, strerror(errno));
 }
 
+static int set_up(struct umad_sm_port *port, const char *adapter, int number, struct error *err)
+{
+	if (!reserve(&port->in, MAD_SIZE))
+		return sm_out_of_memory(err);
+	if (!load_library(port))
+		return fail(err, ENOENT, "cannot load " LIBRARY ": %s; install libibumad3",
+			    dlerror());
+
+	int status = find_port(port, adapter, number, err);
+
+	if (status == 0)
+		status = register_agents(port, err);
+	return status ? status : claim_port(port, err);
+}
+
 int umad_sm_port_open(struct umad_sm_port **result, const char *adapter, int number,
 		      struct error *err)
 {
 	struct umad_sm_port *port = malloc(sizeof(*port));
 
 	*result = NULL;
-	if (port)
-		*port = (struct umad_sm_port){ .base = { send_mad, WINDOW },
-					       .fd = -1,
-					       .issm_fd = -1 };
+	if (!port)
+		return sm_out_of_memory(err);
+	*port = (struct umad_sm_port){ .base = { send_mad, UMAD_SM_WINDOW },
+				       .fd = -1,
+				       .issm_fd = -1 };
 
-	int status = port && reserve(&port->in, MAD_SIZE)
-			     ? load_library(port, err)
-			     : fail(err, ENOMEM, "there is no memory for the manager's port");
+	const int status = set_up(port, adapter, number, err);
 
-	if (status == 0)
-		status = find_port(port, adapter, number, err);
-	if (status == 0)
-		status = register_agents(port, err);
-	if (status == 0)
-		status = claim_port(port, err);
 	if (status == 0)
 		*result = port;
 	else

@@ -4,6 +4,8 @@
 
 #include "sm/sm.h"
 
+#define UMAD_SM_WINDOW 64
+
 struct umad_sm_port;
 
 /* Takes the first InfiniBand port if `adapter` is NULL, and the adapter's first if `number` is
