@@ -16,13 +16,13 @@ class Once(unittest.TestCase):
         report = json.loads(result.check().stdout)
         found = [report[key] for key in ("state", "adapter_ports", "switches")]
         self.assertEqual(found, ["master", HOSTS, SWITCHES])
-        self.assertEqual(links().check().stdout.count("Active/"), 2 * LINKS)
+        self.assertEqual(links.check().stdout.count("Active/"), 2 * LINKS)
 
     def test_on_verbfab(self):
         support.require("iblinkinfo")
         with support.Fabric(*UNMANAGED) as fabric:
             result = fabric.run(support.product(), "sm", "--once", "--json", "--engine", "up-down")
-            self.check_up(result, lambda: fabric.run("iblinkinfo"))
+            self.check_up(result, fabric.run("iblinkinfo"))
 
     def test_on_ibsim(self):
         support.require("ibsim", "iblinkinfo", "ibtracert")
@@ -36,7 +36,7 @@ class Once(unittest.TestCase):
                 env = {**ibsim.env, "SIM_HOST": home.split('"')[1]}
                 place = ["--adapter", "ibsim0", "--port", port]
                 result = support.verbfab("sm", "--once", "--json", *place, env=env)
-                self.check_up(result, lambda: support.run("iblinkinfo", env=env))
+                self.check_up(result, support.run("iblinkinfo", env=env))
                 support.run("ibtracert", 1, HOSTS + SWITCHES, env=env).check()
 
 
