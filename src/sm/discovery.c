@@ -7,10 +7,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Nothing else is asked until the manager's own link is known to be up. While it is down the model
+ * stays as it is, since the subnet goes on without its manager. */
+enum home_state {
+	HOME_TO_ASK,
+	HOME_NOT_UP,
+	HOME_UP,
+};
+
 struct sm_discovery {
 	uint32_t first, last; /* the queue of nodes that have flags */
 	uint32_t current;     /* the node that the cursor is in */
-	bool asks_for_home;
+	enum home_state home;
 };
 
 /* A flag, and the request that it stands for. A request's context is its flag. */
@@ -97,12 +105,10 @@ static bool begin(struct sm *sm)
 		*flags &= (uint16_t) ~(MODEL_TO_RETRY | MODEL_FOLLOWED);
 	}
 	sm->discovery->current = NO_NODE;
-	sm->discovery->asks_for_home = model->home.node == NO_NODE;
+	sm->discovery->home = HOME_TO_ASK;
 	for (uint32_t node = 0; node < model->topology.node_count; node++)
 		if (model->nodes[node].flags & MODEL_PRESENT)
 			mark_for_sweep(sm, node);
-	if (model->home.node != NO_NODE && sm->sweeping >= SM_SWEEP_LIGHT)
-		mark_port(sm, model->home, MODEL_TO_READ);
 	return true;
 }
 
@@ -170,12 +176,16 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 	struct sm_discovery *discovery = sm->discovery;
 
 	request->method = MAD_METHOD_GET;
-	if (discovery->asks_for_home) {
-		discovery->asks_for_home = false;
-		request->to.node = NO_NODE;
-		request->attribute = SMP_ATTRIBUTE_NODE_INFO;
+	if (discovery->home == HOME_TO_ASK) {
+		discovery->home = HOME_NOT_UP;
+		request->to = sm->model.home;
+		request->modifier = request->to.port;
+		request->attribute = request->to.node == NO_NODE ? SMP_ATTRIBUTE_NODE_INFO
+								 : SMP_ATTRIBUTE_PORT_INFO;
 		return true;
 	}
+	if (discovery->home == HOME_NOT_UP)
+		return false;
 	while (discovery->current == NO_NODE ||
 	       !next_of_node(&sm->model, discovery->current, cursor, request)) {
 		discovery->current = dequeue(sm);
@@ -231,6 +241,8 @@ static void found_home(struct sm *sm, struct bytes node_info)
 		(struct port_ref){ node,
 				   identity.node.kind == NODE_SWITCH ? 0 : identity.entry_port };
 	welcome(sm, sm->model.home, node_info);
+	model_port(&sm->model, sm->model.home)->flags = 0;
+	sm->discovery->home = HOME_TO_ASK;
 }
 
 /* Either two nodes share a GUID, or a cable has moved, which reading its old place will show. */
@@ -304,7 +316,9 @@ static void read_port(struct sm *sm, struct port_ref port, struct bytes port_inf
 
 	model_keep_port_info(model, port, port_info);
 	*flags |= MODEL_PRESENT | MODEL_KNOWN | MODEL_TO_SET | (is_new ? MODEL_FRESH : 0);
-	if (!leads_on)
+	if (port_ref_equal(port, model->home))
+		sm->discovery->home = state > IBV_PORT_DOWN || !port.port ? HOME_UP : HOME_NOT_UP;
+	if (!leads_on || sm->discovery->home != HOME_UP)
 		return;
 	if (state <= IBV_PORT_DOWN)
 		cabling_cut(sm, port);
@@ -386,7 +400,7 @@ static bool failed(struct sm *sm, const struct sm_request *request, int status U
 
 static bool end(struct sm *sm)
 {
-	return sm->model.home.node != NO_NODE && model_port_present(&sm->model, sm->model.home);
+	return sm->discovery->home == HOME_UP;
 }
 
 const struct sm_stage discovery_stage = { .name = "discovery",

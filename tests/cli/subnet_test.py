@@ -28,8 +28,10 @@ class Options(SandboxTest):
 
     def test_mistakes_start_nothing(self):
         for words, expected in (
-            (("--topology", "ring:3"), "give --sm none"),
-            (("--link-layer", "ib", "--sm", "builtin"), "not there yet"),
+            (("--sm", "builtin"), "is for InfiniBand"),
+            ((*RING, "--lmc", "1"), "is for the built-in subnet manager"),
+            (("--topology", "ring:3", "--lmc", "8"), "give 0 to 7"),
+            (("--topology", "ring:3", "--engine", "fastest"), "minhop"),
             ((*RING, "--link-layer", "roce"), "leave out --link-layer roce"),
             ((*RING, "--wire", "127.0.0.1"), "--wire speaks RoCEv2"),
             ((*RING, "--node", "stranger"), 'no node "stranger"'),

@@ -84,6 +84,17 @@ class OpenSM:
                 running.kill()
 
 
+@dataclass(frozen=True)
+class Builtin:
+    """The manager inside the service, which is done before any program starts."""
+
+    def fabric_options(self) -> Sequence[Word]:
+        return ()
+
+    def manage(self, fabric: Fabric) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext(fabric)
+
+
 DEFAULT_MANAGER: Manager = OpenSM()
 
 
