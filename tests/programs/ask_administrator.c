@@ -4,6 +4,7 @@
 
 #include <infiniband/umad.h>
 #include <infiniband/umad_sa.h>
+#include <stddef.h>
 
 #define PATIENCE_MS 30000
 #define REPLY_MAX (1 << 20)
