@@ -39,8 +39,6 @@ static const struct plain_option plain_options[] = {
 	{ "once", NULL, "bring the subnet up, and end", TAKES_MANAGER, FIELD(once) },
 	{ "adapter", "NAME", "manage the subnet from this adapter", TAKES_MANAGER, FIELD(adapter) },
 	{ "port", "N", "and from this port of it", TAKES_MANAGER, FIELD(port) },
-	{ "priority", "N", "0 to 15; of several managers, the highest is the master", TAKES_MANAGER,
-	  FIELD(priority) },
 	{ "json", NULL, "print the result as JSON", TAKES_JSON, FIELD(wants_json) },
 	{ "help", NULL, "print this help", 0, FIELD(wants_help) },
 };
@@ -104,6 +102,7 @@ static int take_fabric_option(struct parser *parser, const struct fabric_option 
 			      struct arguments *arguments)
 {
 	const char *text = parser->value ? parser->value : "";
+	const enum policy_option_id id = policy_option_find(option->name);
 	struct fabric_options trial = { 0 };
 	char source[PATH_MAX];
 
@@ -112,9 +111,28 @@ static int take_fabric_option(struct parser *parser, const struct fabric_option 
 			return -parser->err->code;
 		text = source;
 	}
-	json_array_append_new(arguments->fabric_options, json_pack("[ss]", option->name, text));
+	if (id < POLICY_OPTIONS && policy_option_is_file(id)) {
+		if (file_source_resolve(text, source, parser->err))
+			return -parser->err->code;
+		text = source;
+	}
+
+	json_t *pair = json_pack("[ss]", option->name, text);
+
+	if (json_array_append_new(arguments->fabric_options, pair))
+		return fail(parser->err, EINVAL, "the value of --%s is not UTF-8; give another",
+			    option->name);
+	if (id < POLICY_OPTIONS)
+		arguments->policy.given[id] = json_string_value(json_array_get(pair, 1));
 	/* A bad value is refused before a service starts. */
 	return option->parse(&trial, text, parser->err);
+}
+
+/* `verbfab sm` takes those of the fabric options that are the manager's. */
+static bool takes_fabric_option(uint32_t takes, const char *name)
+{
+	return takes & TAKES_FABRIC_OPTIONS ||
+	       (takes & TAKES_MANAGER && policy_option_find(name) < POLICY_OPTIONS);
 }
 
 /* Not getopt_long: an abbreviation that it accepts today would break with the next option. */
@@ -129,7 +147,7 @@ static int take_option(struct parser *parser, const char *word, struct arguments
 
 	const struct plain_option *plain = find_plain_option(parser->name, takes);
 	const struct fabric_option *shared =
-		takes & TAKES_FABRIC_OPTIONS ? fabric_option_find(parser->name) : NULL;
+		takes_fabric_option(takes, parser->name) ? fabric_option_find(parser->name) : NULL;
 
 	if (!plain && !shared)
 		return fail(parser->err, EINVAL, "`%s` has no option %s; see `verbfab %s --help`",
@@ -193,6 +211,8 @@ int arguments_parse(const struct command *command, char **words, struct argument
 	arguments->operands = parser.next;
 	if (command->takes & TAKES_WORDS && take_words(&parser, arguments))
 		return -EINVAL;
+	if (policy_options_check(&arguments->policy, err))
+		return -(err->code = EINVAL);
 	if (*parser.next && !(command->takes & TAKES_PROGRAM))
 		return fail(err, EINVAL, "`%s` does not take \"%s\"; write `verbfab %s %s`",
 			    command->name, *parser.next, command->name, command->usage);
@@ -224,9 +244,9 @@ void arguments_print_options(uint32_t takes)
 		if (!(option->needs & ~takes))
 			print_option(option->name, option->argument, option->help);
 	}
-	if (!(takes & TAKES_FABRIC_OPTIONS))
-		return;
-	puts("\nFabric options, fixed when a fabric starts:");
+	if (takes & TAKES_FABRIC_OPTIONS)
+		puts("\nFabric options, fixed when a fabric starts:");
 	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
-		print_option(option->name, option->argument, option->help);
+		if (takes_fabric_option(takes, option->name))
+			print_option(option->name, option->argument, option->help);
 }

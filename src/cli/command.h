@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "sm/policy/options.h"
 
 #include <jansson.h>
 
@@ -29,11 +30,12 @@ enum command_takes {
 struct arguments {
 	const char *fabric, *node, *file, *capture; /* NULL if not given */
 	const char *engine, *dump, *tables;
-	const char *adapter, *port, *priority;
+	const char *adapter, *port;
 	json_t *without; /* a list of strings, or NULL */
 	bool is_private, wants_json, wants_help, once;
-	json_t *fabric_options; /* as service/options.h has them */
-	char **operands;	/* ends with NULL */
+	json_t *fabric_options;	      /* as service/options.h has them */
+	struct policy_options policy; /* those of them that are the subnet manager's */
+	char **operands;	      /* ends with NULL */
 };
 
 struct command {

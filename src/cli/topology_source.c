@@ -28,10 +28,9 @@ static int lend_copy(const char *given, char source[PATH_MAX], struct error *err
 {
 	const int stream = open(given, O_RDONLY | O_CLOEXEC);
 	const int copy = stream < 0 ? -1 : memfd_create("topology", MFD_CLOEXEC);
-	const int status =
-		copy >= 0 && copy_stream(stream, copy)
-			? 0
-			: fail(err, EINVAL, "cannot read %s: %m; give a topology file", given);
+	const int status = copy >= 0 && copy_stream(stream, copy)
+				   ? 0
+				   : fail(err, EINVAL, "cannot read %s: %m; give a file", given);
 
 	if (stream >= 0)
 		close(stream);
@@ -49,13 +48,17 @@ static int check_shape(const char *given, char source[PATH_MAX], struct error *e
 	return status;
 }
 
-int topology_source_resolve(const char *given, char source[PATH_MAX], struct error *err)
+int file_source_resolve(const char *given, char source[PATH_MAX], struct error *err)
 {
 	struct stat facts;
 
-	if (stat(given, &facts))
-		return check_shape(given, source, err);
-	if (!S_ISFIFO(facts.st_mode) && realpath(given, source))
+	if (!stat(given, &facts) && !S_ISFIFO(facts.st_mode) && realpath(given, source))
 		return 0;
 	return lend_copy(given, source, err);
+}
+
+int topology_source_resolve(const char *given, char source[PATH_MAX], struct error *err)
+{
+	return access(given, F_OK) ? check_shape(given, source, err)
+				   : file_source_resolve(given, source, err);
 }

@@ -40,6 +40,8 @@ enum manager {
 };
 
 /* What is fixed when a fabric starts. */
+#define MANAGER_OPTIONS 7
+
 struct fabric_options {
 	bool share_memory;
 	enum data_path path;
@@ -50,7 +52,7 @@ struct fabric_options {
 	enum manager manager;
 	enum forwarding forwarding;
 	const char *engine; /* the manager's; NULL lets the topology choose */
-	uint8_t lmc;
+	char manager_texts[MANAGER_OPTIONS][PATH_MAX]; /* sm/policy/options.h; empty if not given */
 	char topology[PATH_MAX]; /* a shape or an absolute path; empty without one */
 };
 

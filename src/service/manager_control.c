@@ -43,7 +43,9 @@ int manager_control_start(struct service *service, struct error *err)
 	if (!fabric_options_use_builtin_manager(given))
 		return 0;
 	options.engine = given->engine;
-	options.lmc = given->lmc;
+	for (enum policy_option_id id = 0; id < POLICY_OPTIONS; id++)
+		if (given->manager_texts[id][0])
+			options.policy.given[id] = given->manager_texts[id];
 	timer_init(&service->manager_ready, resume);
 	return builtin_start(service->fabric, &options, resume_soon, service, err);
 }

@@ -3,9 +3,11 @@
 #include "fabric/fault/rule.h"
 #include "fabric/fault/values.h"
 #include "routing/engine.h"
+#include "sm/policy/options.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int parse_share_memory(struct fabric_options *options, const char *text UNUSED,
@@ -168,18 +170,50 @@ static json_t *describe_engine(const struct fabric_options *options)
 	return json_string(engine_find(options->engine, NULL)->name);
 }
 
-static int parse_lmc(struct fabric_options *options, const char *text, struct error *err)
+static_assert(MANAGER_OPTIONS == POLICY_OPTIONS, "a fabric keeps each of the manager's options");
+
+/* The manager reads the values. */
+static int keep_for_manager(char kept[PATH_MAX], const char *option, const char *text,
+			    struct error *err)
 {
-	if (text[0] < '0' || text[0] > '7' || text[1])
-		return fail(err, EINVAL, "--lmc cannot be \"%.100s\"; give 0 to 7", text);
-	options->lmc = (uint8_t)(text[0] - '0');
+	if (!*text || strlen(text) >= PATH_MAX)
+		return fail(err, EINVAL, "the value of --%s is empty or too long; give another",
+			    option);
+	(void)snprintf(kept, PATH_MAX, "%s", text);
 	return 0;
 }
 
-static json_t *describe_lmc(const struct fabric_options *options)
+/* Numbers are spelled one way, so that equal ones do not contradict each other. */
+static json_t *describe_for_manager(enum policy_option_id id, const char *argument,
+				    const char *text)
 {
-	return json_integer(options->lmc);
+	if (!argument)
+		return json_boolean(*text);
+	if (!*text)
+		return json_null();
+	if (policy_option_is_file(id))
+		return json_string(text);
+
+	const unsigned long long number = strtoull(text, NULL, 0);
+
+	return strcmp(argument, "KEY") == 0 ? json_sprintf("0x%016llx", number)
+					    : json_integer((json_int_t)number);
 }
+
+#define MANAGER_FUNCTIONS(id, name, argument, key, help)                                           \
+	static int parse_##id(struct fabric_options *options, const char *text, struct error *err) \
+	{                                                                                          \
+		return keep_for_manager(options->manager_texts[id], name,                          \
+					(argument) == NULL ? "on" : text, err);                    \
+	}                                                                                          \
+	static json_t *describe_##id(const struct fabric_options *options)                         \
+	{                                                                                          \
+		return describe_for_manager(id, argument, options->manager_texts[id]);             \
+	}
+#define MANAGER_ROW(id, name, argument, key, help)                                                 \
+	{ name, argument, help, key, parse_##id, describe_##id },
+
+POLICY_OPTION_ROWS(MANAGER_FUNCTIONS)
 
 const struct fabric_option fabric_option_table[] = {
 	{ TOPOLOGY_OPTION, "FILE", "be this InfiniBand fabric: a file, or a shape such as ring:4",
@@ -190,7 +224,6 @@ const struct fabric_option fabric_option_table[] = {
 	  parse_manager, describe_manager },
 	{ "engine", "NAME", "how the manager routes: " ENGINE_NAMES, "engine", parse_engine,
 	  describe_engine },
-	{ "lmc", "N", "give each adapter's port 2^N LIDs", "lmc", parse_lmc, describe_lmc },
 	{ "forwarding", "TABLE", "the switches' unicast table: linear or random", "forwarding",
 	  parse_forwarding, describe_forwarding },
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
@@ -202,7 +235,7 @@ const struct fabric_option fabric_option_table[] = {
 	{ "fault", "RULE", "harm packets, as in 'drop rate=2%'; may be repeated, or come later",
 	  NULL, parse_fault, NULL },
 	{ "seed", "N", "fix the choices that fault rules make", "seed", parse_seed, describe_seed },
-	{ 0 },
+	POLICY_OPTION_ROWS(MANAGER_ROW){ 0 },
 };
 
 const struct fabric_option *fabric_option_find(const char *name)
@@ -249,13 +282,25 @@ static int check_roce(const struct fabric_options *options, struct error *err)
 	return 0;
 }
 
+/* The name of an option that was given for the built-in manager, or NULL. */
+static const char *manager_option_given(const struct fabric_options *options)
+{
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++) {
+		const enum policy_option_id id = policy_option_find(option->name);
+
+		if (id < POLICY_OPTIONS && options->manager_texts[id][0])
+			return option->name;
+	}
+	return options->engine ? "engine" : NULL;
+}
+
 int fabric_options_check_new(const struct fabric_options *options, struct error *err)
 {
-	if ((options->engine || options->lmc) && !fabric_options_use_builtin_manager(options))
+	if (manager_option_given(options) && !fabric_options_use_builtin_manager(options))
 		return fail(err, EINVAL,
 			    "--%s is for the built-in subnet manager, which needs --topology or "
 			    "--link-layer ib, and no --sm none; change those, or leave it out",
-			    options->engine ? "engine" : "lmc");
+			    manager_option_given(options));
 	if (!fabric_options_use_infiniband(options))
 		return check_roce(options, err);
 	if (wire_address_is_set(&options->wire))

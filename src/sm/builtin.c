@@ -183,9 +183,10 @@ static int create_manager(struct builtin *builtin, struct sm_options options, st
 	options.preferred_lid = topology_lid;
 	options.swept = swept;
 	options.owner = builtin;
-	return lids_assign(&subnet->topology, options.lmc, err) ?: open_port(builtin, err) ?:
+	/* Only the manager knows its LMC, which may come from a file. */
+	return open_port(builtin, err) ?:
 		sm_create(&builtin->sm, &options, &builtin->port,
-			  &subnet->fabric->registry->loop->timers, err);
+			  &subnet->fabric->registry->loop->timers, err) ?: lids_assign(&subnet->topology, builtin->sm->options.lmc, err);
 }
 
 int builtin_start(struct fabric *fabric, const struct sm_options *options,

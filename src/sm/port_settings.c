@@ -1,6 +1,7 @@
 #include "sm/port_settings.h"
 
 #include "sm/attributes.h"
+#include "sm/policy.h"
 
 /* The three times are 4.096 us << N. */
 #define SUBNET_TIMEOUT 18
@@ -74,6 +75,7 @@ static void choose_settings(const struct sm *sm, struct port_ref port, struct sm
 		choose_addresses(sm, port, wish);
 	if (has_link(&sm->model, port))
 		choose_link(&sm->model, port, wish);
+	policy_port_settings(sm, port, wish);
 }
 
 /* Zeros leave the physical link as it is. `state` may be IBV_PORT_NOP. */

@@ -3,6 +3,7 @@
 #include "sm/discovery.h"
 #include "sm/election.h"
 #include "sm/forwarding.h"
+#include "sm/policy.h"
 #include "sm/sweep.h"
 #include "sm/traps.h"
 
@@ -13,6 +14,7 @@ static const struct {
 	int (*create)(struct sm *sm, struct error *err);
 	void (*destroy)(struct sm *sm);
 } parts[] = {
+	{ policy_create, policy_destroy },
 	{ sweep_create, sweep_destroy },
 	{ discovery_create, discovery_destroy },
 	{ election_create, election_destroy },

@@ -3,6 +3,7 @@
 
 #include "routing/engine.h"
 #include "sm/model.h"
+#include "sm/policy/options.h"
 #include "sm/requests.h"
 
 #define SM_DEFAULT_PREFIX UINT64_C(0xfe80000000000000)
@@ -17,6 +18,7 @@ struct sm_options {
 	uint64_t sm_key;
 	uint32_t timeout_ms, retries; /* of one SMP; each retry waits twice as long */
 	uint64_t light_sweep_ns;      /* between light sweeps; 0 for none */
+	struct policy_options policy; /* they override the fields above */
 	/* The LID for a port that has none yet, or 0. May be NULL. */
 	uint32_t (*preferred_lid)(void *owner, uint64_t node_guid, uint8_t port);
 	/* After every sweep, even one that failed or ended early. May be NULL. */

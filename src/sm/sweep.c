@@ -4,6 +4,7 @@
 #include "sm/election.h"
 #include "sm/forwarding.h"
 #include "sm/lids.h"
+#include "sm/policy.h"
 #include "sm/port_settings.h"
 
 #include <errno.h>
@@ -23,8 +24,13 @@ static const struct {
 	{ .stage = &election_stage, .needs_no_mastery = true },
 	{ .stage = &lids_stage },
 	{ .stage = &port_settings_stage },
+	{ .stage = &policy_read_pkeys_stage },
+	{ .stage = &policy_pkeys_stage },
+	{ .stage = &policy_qos_stage },
 	{ .stage = &routing_stage },
 	{ .stage = &linear_tables_stage },
+	{ .stage = &policy_random_tables_stage },
+	{ .stage = &policy_port_groups_stage },
 	{ .stage = &activation_stage },
 };
 

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PRIORITY_MAX 15
 #define PORT_NUMBER_MAX 254
 
 static void print_text(json_t *manager)
@@ -76,7 +75,6 @@ static bool is_on_verbfab(void)
 static int manage(const struct arguments *arguments, struct error *err)
 {
 	struct sm_options options = sm_default_options();
-	int priority = options.priority;
 	struct standalone standalone = {
 		.adapter = arguments->adapter,
 		.port = -1,
@@ -85,7 +83,6 @@ static int manage(const struct arguments *arguments, struct error *err)
 	};
 
 	if (parse_number("port", arguments->port, PORT_NUMBER_MAX, &standalone.port, err) ||
-	    parse_number("priority", arguments->priority, PRIORITY_MAX, &priority, err) ||
 	    !engine_find(arguments->engine, err))
 		return -EINVAL;
 	if (!is_on_verbfab() && (!arguments->adapter || !arguments->port))
@@ -93,7 +90,7 @@ static int manage(const struct arguments *arguments, struct error *err)
 			err, EINVAL,
 			"outside `verbfab run`, `sm` would reconfigure a real fabric; name the "
 			"port with --adapter NAME --port N, or write `verbfab run -- verbfab sm`");
-	options.priority = (uint8_t)priority;
+	options.policy = arguments->policy;
 	if (arguments->engine)
 		options.engine = arguments->engine;
 	return standalone_run(&standalone, options, err);
