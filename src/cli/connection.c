@@ -270,8 +270,14 @@ int connection_call(struct connection *connection, const char *command, json_t *
 int connection_call_or_start(struct connection *connection, const char *command, json_t *request,
 			     json_t **result, struct error *err)
 {
-	const int status = call(connection, command, request, connection->may_start, result, err);
+	int status =
+		call(connection, command, json_incref(request), connection->may_start, result, err);
 
+	while (status == 0 && json_object_get(*result, CONTROL_ASK_AGAIN)) {
+		json_decref(*result);
+		status = connection_call(connection, command, json_incref(request), result, err);
+	}
+	json_decref(request);
 	/* What the service said of its topology comes before anything that a program prints. */
 	if (connection->is_founder && connection->log >= 0)
 		relay_log(connection->log);

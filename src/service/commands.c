@@ -77,7 +77,7 @@ static int handle_join(struct call *call)
 		return -call->err.code;
 	if (fabric->node_count > known && !fabric->options.topology[0])
 		builtin_sweep(fabric->sm);
-	if (manager_control_defer(call->service, call->client, call->request))
+	if (manager_control_defer(call->service, call->client))
 		return 0;
 	if (service_publish_node(call->service, node, &call->err))
 		return -call->err.code;
@@ -103,7 +103,7 @@ static int handle_up(struct call *call)
 			    "name another with --fabric");
 	if (check_options(call))
 		return -call->err.code;
-	if (manager_control_defer(call->service, call->client, call->request))
+	if (manager_control_defer(call->service, call->client))
 		return 0;
 	if (take_faults(call, NULL))
 		return -call->err.code;

@@ -9,6 +9,8 @@
 /* Raise the number when a request or a reply changes its meaning. */
 #define CONTROL_VERSION VERBFAB_VERSION " (protocol 1)"
 #define CONTROL_REQUEST_MAX (1 << 20)
+/* A result of "join" or "up" with this member means that the subnet is still coming up. */
+#define CONTROL_ASK_AGAIN "ask_again"
 
 /* Inside the fabric's directory. */
 #define CONTROL_SOCKET "control.sock"

@@ -1,30 +1,23 @@
 #include "service/manager_control.h"
 
+#include "service/control_protocol.h"
 #include "service/describe.h"
 #include "service/options.h"
 #include "sm/builtin.h"
 #include "sm/election_states.h"
 
-static void drop_request(struct control_client *client)
-{
-	json_decref(client->pending);
-	client->pending = NULL;
-	client->cancel = NULL;
-}
+/* A large fabric may take longer to come up than a client waits for one reply. */
+#define SIGN_OF_LIFE_NS (100 * NS_PER_MS)
 
 static void resume(struct timer *timer)
 {
 	struct service *service = container_of(timer, struct service, manager_ready);
 
 	list_for_each(client, &service->control.clients, struct control_client, link) {
-		if (client->cancel != drop_request)
+		if (client->pending != timer)
 			continue;
-
-		json_t *request = json_incref(client->pending);
-
-		drop_request(client);
-		service->control.request(client, request);
-		json_decref(request);
+		client->pending = NULL;
+		control_reply(client, json_pack("{sb}", CONTROL_ASK_AGAIN, true));
 	}
 }
 
@@ -50,14 +43,15 @@ int manager_control_start(struct service *service, struct error *err)
 	return builtin_start(service->fabric, &options, resume_soon, service, err);
 }
 
-bool manager_control_defer(struct service *service, struct control_client *client, json_t *request)
+bool manager_control_defer(struct service *service, struct control_client *client)
 {
 	struct builtin *builtin = service->fabric->sm;
 
 	if (!builtin || builtin_is_ready(builtin))
 		return false;
-	client->pending = json_incref(request);
-	client->cancel = drop_request;
+	client->pending = &service->manager_ready;
+	if (!timer_armed(&service->manager_ready))
+		timer_arm_after(&service->loop.timers, &service->manager_ready, SIGN_OF_LIFE_NS);
 	return true;
 }
 

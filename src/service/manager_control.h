@@ -7,8 +7,8 @@
 /* Does nothing on a fabric without that manager. Returns 0 or -errno. */
 int manager_control_start(struct service *service, struct error *err);
 
-/* True if the manager is at work. The request is then dispatched again when it is done. */
-bool manager_control_defer(struct service *service, struct control_client *client, json_t *request);
+/* True if the manager is at work. The client is then told, later, to ask again. */
+bool manager_control_defer(struct service *service, struct control_client *client);
 
 /* Adds a "warning" to a reply if some ports could not be brought up. Returns `reply`. */
 json_t *manager_control_warn(const struct service *service, json_t *reply);

@@ -139,19 +139,19 @@ void builtin_note_claim(struct builtin *builtin, struct subnet_port *port, bool 
 /* The first cabled port of an adapter, or else a switch, or else any port at all. */
 static struct subnet_port *choose_home(struct subnet *subnet)
 {
-	struct subnet_port *fallback = NULL;
+	struct subnet_node *fallback = subnet->nodes;
 
 	for (uint32_t index = 0; index < subnet->topology.node_count; index++) {
 		struct subnet_node *node = &subnet->nodes[index];
 
-		if (node->kind == NODE_SWITCH && !fallback)
-			fallback = &node->ports[0];
+		if (node->kind == NODE_SWITCH && fallback->kind != NODE_SWITCH)
+			fallback = node;
 		for (uint32_t number = 1; node->kind == NODE_ADAPTER && number <= node->port_count;
 		     number++)
 			if (node->ports[number].peer)
 				return &node->ports[number];
 	}
-	return fallback ?: &subnet->nodes[0].ports[1];
+	return &fallback->ports[fallback->kind == NODE_SWITCH ? 0 : 1];
 }
 
 static int open_port(struct builtin *builtin, struct error *err)

@@ -1,5 +1,6 @@
 """The manager inside the service brings fabrics up, and keeps them up as their links change."""
 
+import json
 import re
 import time
 import unittest
@@ -78,6 +79,12 @@ class BringUp(ManagerTest):
             for node in "abc":
                 state = fabric.run("cat", "/sys/class/infiniband/rxe0/ports/1/state", node=node)
                 self.assertEqual(state.check().stdout, "4: ACTIVE\n")
+
+    def test_a_program_waits_for_thousands_of_hosts(self):
+        big = ("--topology", "fat-tree:36,3,18")
+        status = support.run_private(support.product(), "status", "--json", options=big).check()
+        subnet = json.loads(status.stdout)["subnet"]
+        self.assertEqual(subnet["links_active"], subnet["links"])
 
     def test_nodes_beyond_the_longest_directed_route_are_reported(self):
         result = support.run_private("true", options=("--topology", "ring:140")).check()
