@@ -1,4 +1,4 @@
-"""The administrator's records, held against OpenSM's on the same fabric and against the nodes."""
+"""The administrator's records, held against OpenSM's on the same fabric."""
 
 import re
 import unittest
@@ -10,18 +10,19 @@ from support.workspace import program, scratch_dir
 
 GET, SET, GET_TABLE = 0x01, 0x02, 0x12
 NODE, PORT, RANDOM, PATH = 0x11, 0x12, 0x16, 0x35
-BAD_METHOD, BAD_ATTRIBUTE, NO_RECORDS, TOO_MANY = 0x0008, 0x000C, 0x0300, 0x0400
+BAD_ATTRIBUTE, NO_RECORDS, TOO_MANY = 0x000C, 0x0300, 0x0400
 M_KEY = 0x1234ABCD
+SAQUERY = "saquery -t 20000"
 TRUSTED = "--smkey 1"
 
 # Each host has one way to each other, so that any engine gives the same paths.
 TOPOLOGY = """
-Switch 4 "left"
+Switch 3 "left"
 [1] "a"[1]	# 4xEDR
 [2] "b"[1]	# 4xFDR
 [3] "right"[3]	# 4xQDR
 
-Switch 4 "right"
+Switch 3 "right"
 [1] "c"[1]	# 4xEDR
 [2] "c"[2]	# 1xDDR
 [3] "left"[3]	# 4xQDR
@@ -42,7 +43,6 @@ blue=0x10, sl=2 : {b}=full, {c}=limited;
 """
 SETTINGS = """
 qos TRUE
-qos_max_vls 4
 qos_high_limit 4
 qos_sl2vl 0,1,2,3,0,1,2,15,0,1,2,3,0,1,2,3
 qos_vlarb_low 0:8,1:4,2:2,3:1
@@ -69,6 +69,7 @@ LR {left}/3 {right}/3
 LR {left} {b}
 LR {left} {c}
 LFTR
+MFTR {left}/1/0
 LFTR {right}/0
 LFTR {right}/7
 GIR {b}/0
@@ -99,7 +100,7 @@ PR --slid {a} --dgid ff12:401b:ffff::ffff:ffff
 """.strip().splitlines()
 SELECTIONS = {
     "mtu": (0x03, 0x05, 0x43, 0x41, 0x84, 0x87, 0xC1),
-    "rate": (0x07, 0x10, 0x47, 0x42, 0x8C, 0x83, 0xBF, 0xC2),
+    "rate": (0x07, 0x10, 0x43, 0x42, 0x8C, 0x83, 0xBF, 0xC2),
     "pkt_lifetime": (0x05, 0x20, 0x45, 0x85, 0xA0, 0xC1),
 }
 QUERIES += [
@@ -112,7 +113,7 @@ INCIDENTAL = re.compile(r"\s*(ActCount|LocalPort|LifeTimeValue\S*|MulticastFDBTo
 
 
 def setUpModule():
-    support.require("saquery", "smpquery", "ibroute")
+    support.require("saquery")
 
 
 def saved(text):
@@ -128,7 +129,7 @@ def records(text):
 
 
 def saquery(fabric, line, node="a"):
-    result = fabric.run("sh", "-c", f"saquery -t 20000 {line} 2>&1; true", node=node)
+    result = fabric.run("sh", "-c", f"{SAQUERY} {line} 2>&1; true", node=node)
     return result.check().stdout
 
 
@@ -147,31 +148,41 @@ def addresses(fabric):
 class AsOpenSM(unittest.TestCase):
     maxDiff = None
 
-    def answers(self, fabric, names):
-        return {
-            (line, node): records(saquery(fabric, line.format(**names), node))
-            for line, node in [*((line, "a") for line in QUERIES), ("NR", "c"), ("-p", "b")]
-        }
+    def answers(self, fabric, names, queries):
+        found = {}
+        for node, lines in (("a", queries), ("b", ["NR", "-p"]), ("c", ["NR"])):
+            script = "; echo @; ".join(f"{SAQUERY} {line.format(**names)} 2>&1" for line in lines)
+            output = fabric.run("sh", "-c", script, node=node).stdout
+            for line, text in zip(lines, output.split("@\n"), strict=True):
+                found[line, node] = records(text)
+        return found
 
-    def test_every_query_has_the_same_answer(self):
-        topology = saved(TOPOLOGY)
-        with Fabric("--topology", topology) as plain:
-            guids = addresses(plain)
-        partitions = PARTITIONS.format(b=guids["b_guid"], c=guids["c_guid"])
-        policy = ["--partitions", saved(partitions), "--sm-config", saved(SETTINGS), "--lmc", 1]
-
-        with Fabric("--topology", topology, *policy) as fabric:
+    def compare(self, options, other, left_out):
+        queries = [line for line in QUERIES if not line.startswith(left_out)]
+        with Fabric("--topology", saved(TOPOLOGY), *options) as fabric:
             names = addresses(fabric)
-            ours = self.answers(fabric, names)
-            other = OpenSM("minhop", partitions, SETTINGS, ("--lmc", 1), node="a")
+            ours = self.answers(fabric, names, queries)
             with other.manage(fabric):
                 self.assertEqual(addresses(fabric), names)
-                theirs = self.answers(fabric, names)
+                theirs = self.answers(fabric, names, queries)
 
         self.assertEqual(len(ours["NR", "a"]), 6)
         for query, answer in ours.items():
             with self.subTest(query):
                 self.assertEqual("\n".join(answer), "\n".join(theirs[query]))
+
+    def test_by_default(self):
+        # OpenSM shows zeros for the tables that it has not written.
+        self.compare([], OpenSM(node="a"), left_out=("SL2VL", "VLAR"))
+
+    def test_with_partitions_lanes_and_lmc(self):
+        with Fabric("--topology", saved(TOPOLOGY)) as plain:
+            names = addresses(plain)
+        partitions = PARTITIONS.format(b=names["b_guid"], c=names["c_guid"])
+        options = ["--partitions", saved(partitions), "--sm-config", saved(SETTINGS), "--lmc", 1]
+        other = OpenSM("minhop", partitions, SETTINGS, ("--lmc", 1), node="a")
+        # OpenSM hides a limited member's cable, and with LMC those of a switch with an odd LID.
+        self.compare(options, other, left_out=("LR",))
 
 
 class OwnAnswers(support.FabricTestCase):
