@@ -108,8 +108,10 @@ QUERIES += [
     for name, values in SELECTIONS.items()
     for value in values
 ]
-# These tell how often a manager has asked, or from which side.
-INCIDENTAL = re.compile(r"\s*(ActCount|LocalPort|LifeTimeValue\S*|MulticastFDBTop|CapMask)\W.*")
+# These tell how often a manager has asked, from which side, or what it chose to set.
+INCIDENTAL = re.compile(
+    r"\s*(ActCount|LocalPort|LifeTimeValue\S*|MulticastFDBTop|CapMask|PartEnforce\w*)\W.*"
+)
 
 
 def setUpModule():
