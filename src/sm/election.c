@@ -1,5 +1,6 @@
 /* sm/election.c: the manager's own state, and its answers to SMInfo. */
 #include "sm/election_private.h"
+#include "sm/sa/upkeep.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,8 @@ bool election_move(struct sm *sm, enum election_event event)
 	if (!election_step(&sm->state, event))
 		return false;
 	election_standby_stop(sm->election);
+	if (sm->state != SM_STATE_MASTER)
+		sa_forget_clients(sm);
 	if (sm->state == SM_STATE_STANDBY)
 		election_standby_start(sm->election);
 	/* Another master may have changed anything. A win comes within such a sweep. */
@@ -102,6 +105,7 @@ void election_stand_aside(struct sm *sm, bool aside)
 	sm_job_cancel(sm, &election->acknowledgement);
 	sm_sweep_stop(sm);
 	sm->state = aside ? SM_STATE_INACTIVE : SM_STATE_DISCOVERING;
+	sa_forget_clients(sm);
 	if (!aside)
 		sm_sweep_soon(sm, SM_SWEEP_ANEW);
 }

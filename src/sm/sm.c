@@ -6,6 +6,10 @@
 #include "sm/policy.h"
 #include "sm/sweep.h"
 #include "sm/traps.h"
+#include "sm/multicast.h"
+#include "sm/sa/groups.h"
+#include "sm/sa/services.h"
+#include "sm/sa/subscriptions.h"
 
 #include <stdlib.h>
 
@@ -19,6 +23,10 @@ static const struct {
 	{ discovery_create, discovery_destroy },
 	{ election_create, election_destroy },
 	{ forwarding_create, forwarding_destroy },
+	{ subscriptions_create, subscriptions_destroy },
+	{ services_create, services_destroy },
+	{ groups_create, groups_destroy },
+	{ multicast_create, multicast_destroy },
 };
 
 struct sm_options sm_default_options(void)

@@ -6,6 +6,8 @@
 #include "sm/lids.h"
 #include "sm/policy.h"
 #include "sm/port_settings.h"
+#include "sm/multicast.h"
+#include "sm/sa/upkeep.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -31,7 +33,9 @@ static const struct {
 	{ .stage = &linear_tables_stage },
 	{ .stage = &policy_random_tables_stage },
 	{ .stage = &policy_port_groups_stage },
+	{ .stage = &multicast_stage },
 	{ .stage = &activation_stage },
+	{ .stage = &sa_notify_stage },
 };
 
 struct sm_sweep {

@@ -1,6 +1,7 @@
 #include "sm/traps.h"
 
 #include "packet/smp_notice.h"
+#include "sm/sa/subscriptions.h"
 
 static void repress(struct sm *sm, const struct sm_address *to, struct bytes trap)
 {
@@ -46,6 +47,7 @@ void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes sm
 		return;
 	sm->statistics.traps++;
 	repress(sm, from, smp);
+	subscriptions_forward(sm, notice);
 	if (field_get(notice, NOTICE_IS_GENERIC) &&
 	    (sm->state == SM_STATE_MASTER || sm->state == SM_STATE_DISCOVERING))
 		sm_sweep_soon(sm,

@@ -2,6 +2,9 @@
 
 #include "packet/rmpp.h"
 #include "sm/sa/kinds.h"
+#include "sm/sa/members.h"
+#include "sm/sa/services.h"
+#include "sm/sa/subscriptions.h"
 
 #include <stdlib.h>
 
@@ -12,6 +15,7 @@ static const struct sa_kind *const kinds[] = {
 	&sa_path_kind, &sa_class_kind,	  &sa_node_kind,	&sa_port_kind,	    &sa_switch_kind,
 	&sa_link_kind, &sa_linear_kind,	  &sa_random_kind,	&sa_multicast_kind, &sa_pkey_kind,
 	&sa_guid_kind, &sa_sl_to_vl_kind, &sa_arbitration_kind, &sa_manager_kind,
+	&sa_member_kind, &sa_service_kind, &sa_inform_kind, &sa_subscriber_kind,
 };
 
 uint64_t sa_inner_component(const struct sa_kind *kind, const struct field *field)
@@ -197,6 +201,8 @@ void sa_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
 		.compared = field_get(mad, SA_COMPONENT_MASK),
 	};
 
+	if (query.method == MAD_METHOD_REPORT_RESPONSE)
+		subscriptions_receive(sm, mad);
 	if (sm->state != SM_STATE_MASTER || mad.length < SA_HEADER_SIZE || mad_is_response(mad))
 		return;
 	/* A wrong key gets no answer (IBA 15.4.1). A port that is not known yet will ask again. */
