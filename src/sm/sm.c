@@ -4,6 +4,7 @@
 #include "sm/election.h"
 #include "sm/forwarding.h"
 #include "sm/policy.h"
+#include "sm/sa/reading.h"
 #include "sm/sweep.h"
 #include "sm/traps.h"
 #include "sm/multicast.h"
@@ -22,6 +23,7 @@ static const struct {
 	{ sweep_create, sweep_destroy },
 	{ discovery_create, discovery_destroy },
 	{ election_create, election_destroy },
+	{ sa_create, sa_destroy },
 	{ forwarding_create, forwarding_destroy },
 	{ subscriptions_create, subscriptions_destroy },
 	{ services_create, services_destroy },
@@ -101,4 +103,6 @@ void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
 
 	if (class == MAD_CLASS_SUBNET || class == MAD_CLASS_SUBNET_DIRECTED)
 		receive_smp(sm, from, mad);
+	else if (class == MAD_CLASS_SUBNET_ADMINISTRATION)
+		sa_receive(sm, from, mad);
 }

@@ -24,7 +24,8 @@ static const struct {
 
 void sa_offer_group_path(struct sa_query *query, const struct port_ref *source)
 {
-	const struct group *group = group_find(query->sm, field_bytes(query->record, SA_PATH_DGID));
+	const struct group *group =
+		sa_group_find(query->sm, field_bytes(query->record, SA_PATH_DGID));
 	uint8_t record[SA_PATH_SIZE];
 	const struct writable_bytes to = { record, sizeof(record) };
 

@@ -31,7 +31,7 @@ static struct bytes mgid_of(const struct group *group)
 	return field_bytes(group_record(group), SA_MEMBER_MGID);
 }
 
-struct group *group_find(const struct sm *sm, struct bytes mgid)
+struct group *sa_group_find(const struct sm *sm, struct bytes mgid)
 {
 	for (uint32_t index = 0; index < sm->groups->limit; index++) {
 		struct group *group = sm->groups->by_index[index];
@@ -96,7 +96,7 @@ static void choose_mgid(const struct sm *sm, struct group *group)
 	field_set(mgid, CHOSEN_PREFIX, sm->options.prefix);
 	do
 		field_set(mgid, CHOSEN_NUMBER, number++);
-	while (group_find(sm, mgid_of(group)));
+	while (sa_group_find(sm, mgid_of(group)));
 }
 
 struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE])
@@ -224,7 +224,7 @@ static bool add_permanent(struct sm *sm, const struct policy_group *wanted)
 	uint8_t data[SA_MEMBER_SIZE] = { 0 };
 	const struct writable_bytes record = { data, sizeof(data) };
 
-	if (group_find(sm, (struct bytes){ wanted->mgid, GID_BYTES }))
+	if (sa_group_find(sm, (struct bytes){ wanted->mgid, GID_BYTES }))
 		return true;
 	field_set_bytes(record, SA_MEMBER_MGID, wanted->mgid, GID_BYTES);
 	field_set(record, SA_MEMBER_QKEY, wanted->qkey);

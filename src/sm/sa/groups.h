@@ -39,7 +39,7 @@ static inline struct bytes group_record(const struct group *group)
 	return (struct bytes){ group->record, SA_MEMBER_SIZE };
 }
 
-struct group *group_find(const struct sm *sm, struct bytes mgid);
+struct group *sa_group_find(const struct sm *sm, struct bytes mgid);
 /* It gets the record's MLID if that is free, so that groups outlive a change of master, and an MGID
  * if the record has none. NULL without a free MLID or memory. */
 struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE]);

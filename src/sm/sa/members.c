@@ -232,7 +232,7 @@ static bool may_change(const struct group_member *member, struct group_member as
 
 static uint16_t join(struct sa_query *query)
 {
-	struct group *group = group_find(query->sm, asked_mgid(query));
+	struct group *group = sa_group_find(query->sm, asked_mgid(query));
 	struct group_member asked;
 	uint16_t status = read_member(query, &asked);
 
@@ -261,7 +261,7 @@ static uint16_t join(struct sa_query *query)
 
 static uint16_t leave(struct sa_query *query)
 {
-	struct group *group = group_find(query->sm, asked_mgid(query));
+	struct group *group = sa_group_find(query->sm, asked_mgid(query));
 	struct group_member asked;
 	const uint16_t status = read_member(query, &asked);
 
