@@ -3,14 +3,14 @@
 #include "sm/discovery.h"
 #include "sm/election.h"
 #include "sm/forwarding.h"
-#include "sm/policy.h"
-#include "sm/sa/reading.h"
-#include "sm/sweep.h"
-#include "sm/traps.h"
 #include "sm/multicast.h"
+#include "sm/policy.h"
 #include "sm/sa/groups.h"
+#include "sm/sa/reading.h"
 #include "sm/sa/services.h"
 #include "sm/sa/subscriptions.h"
+#include "sm/sweep.h"
+#include "sm/traps.h"
 
 #include <stdlib.h>
 

@@ -4,9 +4,9 @@
 #include "sm/election.h"
 #include "sm/forwarding.h"
 #include "sm/lids.h"
+#include "sm/multicast.h"
 #include "sm/policy.h"
 #include "sm/port_settings.h"
-#include "sm/multicast.h"
 #include "sm/sa/upkeep.h"
 
 #include <errno.h>

@@ -12,10 +12,11 @@
 #define REPLY_BYTES_MAX (32 << 20)
 
 static const struct sa_kind *const kinds[] = {
-	&sa_path_kind, &sa_class_kind,	  &sa_node_kind,	&sa_port_kind,	    &sa_switch_kind,
-	&sa_link_kind, &sa_linear_kind,	  &sa_random_kind,	&sa_multicast_kind, &sa_pkey_kind,
-	&sa_guid_kind, &sa_sl_to_vl_kind, &sa_arbitration_kind, &sa_manager_kind,
-	&sa_member_kind, &sa_service_kind, &sa_inform_kind, &sa_subscriber_kind,
+	&sa_path_kind,	      &sa_class_kind,	   &sa_node_kind,   &sa_port_kind,
+	&sa_switch_kind,      &sa_link_kind,	   &sa_linear_kind, &sa_random_kind,
+	&sa_multicast_kind,   &sa_pkey_kind,	   &sa_guid_kind,   &sa_sl_to_vl_kind,
+	&sa_arbitration_kind, &sa_manager_kind,	   &sa_member_kind, &sa_service_kind,
+	&sa_inform_kind,      &sa_subscriber_kind,
 };
 
 uint64_t sa_inner_component(const struct sa_kind *kind, const struct field *field)
