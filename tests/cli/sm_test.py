@@ -1,6 +1,7 @@
 """`verbfab sm` brings a subnet up, on verbfab and on ibsim, and refuses what it should."""
 
 import json
+import signal
 import unittest
 
 import support
@@ -38,6 +39,19 @@ class Once(unittest.TestCase):
                 result = support.verbfab("sm", "--once", "--json", *place, env=env)
                 self.check_up(result, support.run("iblinkinfo", env=env))
                 support.run("ibtracert", 1, HOSTS + SWITCHES, env=env).check()
+
+
+class Serving(unittest.TestCase):
+    def test_it_answers_queries_mends_the_subnet_and_ends_on_a_signal(self):
+        support.require("saquery")
+        with support.Fabric(*UNMANAGED) as fabric, fabric.start(support.product(), "sm") as manager:
+            manager.wait_for_output(f"{SWITCHES} switches and {HOSTS} adapter ports")
+            records = fabric.run("saquery", "LR", node="host-15").check().stdout
+            self.assertEqual(records.count("LinkRecord"), 2 * LINKS)
+            support.verbfab("link", "down", "host-9", "--fabric", fabric.name).check()
+            manager.wait_for_output(f"{HOSTS - 1} adapter ports")
+            manager.send_signal(signal.SIGTERM)
+            self.assertEqual(manager.wait().check().stderr, "")
 
 
 class Refusals(unittest.TestCase):

@@ -107,6 +107,7 @@ class Election(unittest.TestCase):
             high.kill()
             self.wait_for_master("c", 1)
 
+    @support.long
     def test_a_stopped_master_is_replaced_and_returns(self):
         self.start_subnet()
         high = self.ours("d", "--priority", 9)
@@ -170,6 +171,14 @@ class Election(unittest.TestCase):
         self.assertEqual(command(DISCOVER), DISCOVERING)
         self.wait_for_state(standby, "standby")
         self.assertEqual(self.sminfo(lid)["state"], STANDBY)
+
+    def test_a_manager_with_another_key_is_not_handed_the_subnet(self):
+        self.start_subnet("builtin")
+        command = [support.product(), "sm", "--once", "--priority", 9]
+        refused = self.subnet.run(*command, "--sm-key", 7, node="c")
+        self.assertEqual(refused.returncode, 1)
+        self.assertIn("SM_Key", refused.stderr)
+        self.subnet.run(*command, node="c").check()
 
     def test_once_does_not_fight_a_better_master(self):
         self.start_subnet()
