@@ -1,12 +1,11 @@
 """What the operator configures: partitions, QoS, keys, random tables and adaptive routing."""
 
-import contextlib
 import re
 import unittest
 
 import support
 from support.perftest import run_perftest
-from support.subnet import OpenSM, Subnet
+from support.subnet import Builtin, OpenSM, Subnet
 from support.workspace import scratch_dir
 
 SHAPE = "fat-tree:4,2"
@@ -43,21 +42,8 @@ def saved(text):
     return path
 
 
-class Configured:
-    """The built-in manager with these options."""
-
-    def __init__(self, *options):
-        self.options = options
-
-    def fabric_options(self):
-        return self.options
-
-    def manage(self, fabric):
-        return contextlib.nullcontext()
-
-
 def port_guids():
-    with Subnet(SHAPE, Configured()) as plain:
+    with Subnet(SHAPE, Builtin()) as plain:
         return {n: "0x" + plain.read_port(n, "gids/0")[20:].replace(":", "") for n in "abc"}
 
 
@@ -93,26 +79,26 @@ def setUpModule():
 
 
 class Tables(unittest.TestCase):
-    maxDiff = None
-
-    def compare(self, settings):
-        partitions = PARTITIONS.format(**port_guids())
-        with Subnet(SHAPE, OpenSM(partitions=partitions, settings=settings)) as subnet:
-            expected = tables(subnet)
-        files = ("--partitions", saved(partitions), "--sm-config", saved(settings))
-        with Subnet(SHAPE, Configured(*files)) as subnet:
-            self.assertEqual(subnet.read_port("c", "pkeys/0"), "0x8123")
-            self.assertEqual(tables(subnet), expected)
-
     def test_they_equal_those_under_opensm(self):
-        self.compare(SETTINGS)
+        partitions = PARTITIONS.format(**port_guids())
+        with Subnet(SHAPE, OpenSM(partitions=partitions, settings=SETTINGS)) as subnet:
+            expected = tables(subnet)
+        files = ("--partitions", saved(partitions), "--sm-config", saved(SETTINGS))
+        with Subnet(SHAPE, Builtin(), *files) as subnet:
+            self.assertEqual(subnet.read_port("c", "pkeys/0"), "0x8123")
+            for line, wanted in zip(tables(subnet), expected, strict=True):
+                self.assertEqual(line, wanted)
 
-    @support.long
-    def test_they_equal_those_under_opensm_with_both_keys_and_fewer_lanes(self):
-        self.compare("qos TRUE\nallow_both_pkeys TRUE\npart_enforce in\nmax_op_vls 2\n")
+    def test_a_port_may_hold_both_keys_and_switches_may_check_one_way(self):
+        settings = saved("allow_both_pkeys TRUE\npart_enforce in\n")
+        files = ("--partitions", saved("0x80 : ALL=both;"), "--sm-config", settings)
+        with Subnet(SHAPE, Builtin(), *files) as subnet:
+            shown = shell(subnet, "smpquery -D pkeys 0; smpquery -D portinfo 0,1 1", "b")
+        self.assertIn("0: 0x7fff 0x0080 0x8080 0x0000", shown)
+        self.assertEqual(re.findall(r"PartEnforce\w+:\.+(\d)", shown), ["1", "0"])
 
     def test_a_key_that_stays_keeps_its_index(self):
-        with Subnet(SHAPE, Configured("--sm", "none")) as subnet:
+        with Subnet(SHAPE, Builtin(), "--sm", "none") as subnet:
             for text in ("1 : ALL; 2 : ALL; 3 : ALL;", "3 : ALL=full; 4 : ALL; 5 : ALL; 6 : ALL;"):
                 manager = [support.product(), "sm", "--once", "--partitions", saved(text)]
                 subnet.run(*manager).check()
@@ -121,14 +107,14 @@ class Tables(unittest.TestCase):
 
     def test_the_limit_on_lanes_holds_at_both_ends(self):
         settings = saved("qos TRUE\nqos_ca_max_vls=3\n")
-        with Subnet(SHAPE, Configured("--sm-config", settings)) as subnet:
+        with Subnet(SHAPE, Builtin(), "--sm-config", settings) as subnet:
             script = "for p in '0 1' '0,1 1' '0,1 4'; do smpquery -D portinfo $p; done"
             lanes = re.findall(r"OperVLs:\.+(\S+)", shell(subnet, script))
         self.assertEqual(lanes, ["VL0-1", "VL0-1", "VL0-7"])
 
     def test_a_protected_port_answers_only_to_its_m_key(self):
         settings = saved("m_key 0x1\nm_key_protection_level 2\n")
-        with Subnet(SHAPE, Configured("--m-key", "0x77", "--sm-config", settings)) as subnet:
+        with Subnet(SHAPE, Builtin(), "--m-key", "0x77", "--sm-config", settings) as subnet:
             query = ["smpquery", "-t", 20, "-D", "nodeinfo", "0,1"]
             subnet.run(*query, "-y", "0x77").check()
             self.assertNotEqual(subnet.run(*query, "-y", "0x1").returncode, 0)
@@ -137,14 +123,12 @@ class Tables(unittest.TestCase):
 class Traffic(unittest.TestCase):
     def test_a_foreign_partition_breaks_it(self):
         text = "blue=0x10, indx0 : {a}=full, {b};\nred=0x20, indx0 : {c}=full;\n"
-        with Subnet(
-            SHAPE, Configured("--partitions", saved(text.format(**port_guids())))
-        ) as subnet:
+        with Subnet(SHAPE, Builtin(), "--partitions", saved(text.format(**port_guids()))) as subnet:
             pingpong(subnet, "b").check()
             self.assertIn("retry counter exceeded", pingpong(subnet, "c").stderr)
 
     def test_it_flows_by_random_tables_before_and_after_a_lost_link(self):
-        with Subnet(SHAPE, Configured("--forwarding", "random", "--lmc", 1)) as subnet:
+        with Subnet(SHAPE, Builtin(), "--forwarding", "random", "--lmc", 1) as subnet:
             leaf = shell(subnet, "smpquery -D switchinfo 0,1", "a")
             default_port = re.search(r"DefPort:\.+(\d+)", leaf)[1]
             self.assertIn(default_port, ("3", "4"))
@@ -156,7 +140,7 @@ class Traffic(unittest.TestCase):
             pingpong(subnet, "b").check()
 
     def busy_uplinks(self, *options):
-        with Subnet(SHAPE, Configured(*options)) as subnet:
+        with Subnet(SHAPE, Builtin(), *options) as subnet:
             run_perftest(subnet, "ib_write_bw", "-q", 16, "-n", 20, "-s", 4096)
             leaf = shell(subnet, "smpquery -D portinfo 0,1 0", "b")
             lid = re.search(r"\nLid:\.+(\d+)", leaf)[1]

@@ -304,6 +304,9 @@ int partition_file_read(struct policy_config *config, struct policy_source *sour
 		status = read_line(&reader, line);
 	if (status)
 		return status;
+	if (reader.rule_count == 1)
+		source_warn(source, "the file names no port, so hosts can reach only the manager; "
+				    "add `Default=0x7fff, ipoib : ALL=full ;`");
 	/* Whatever the file says: limited members could not reach the administrator otherwise. */
 	config->partitions[0].self = (struct member_rule){ UINT32_MAX, MEMBER_FULL, false };
 	for (size_t i = 0; i < config->partition_count; i++)

@@ -169,7 +169,7 @@ static void replace_keys(struct pkey_table *table, const uint16_t *keys)
 {
 	for (size_t block = 0; block < block_count(table); block++)
 		if (memcmp(&table->keys[block * SMP_PKEYS], &keys[block * SMP_PKEYS],
-			   SMP_DATA_SIZE))
+			   SMP_DATA_SIZE) != 0)
 			table->unwritten |= UINT64_C(1) << block;
 	memcpy(table->keys, keys, (size_t)block_count(table) * SMP_DATA_SIZE);
 }
@@ -220,7 +220,8 @@ static void plan_guard(const struct sm *sm, struct port_ref port, const struct p
 					   .capacity = MIN(guarded->capacity, table->capacity) },
 		     UINT16_MAX, table->keys);
 	fill_free_indexes(&list, table->keys);
-	table->unwritten = UINT64_MAX >> (BLOCKS_MAX - block_count(table));
+	for (uint32_t block = 0; block < block_count(table); block++)
+		table->unwritten |= UINT64_C(1) << block;
 }
 
 static bool needs_plan(const struct sm *sm, struct port_ref port)

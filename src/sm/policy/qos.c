@@ -34,7 +34,7 @@ static uint8_t vl_code_limit(const struct sm *sm, struct port_ref port)
 void qos_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info)
 {
 	const struct qos_settings *qos = settings_of(sm, port);
-	uint8_t limit = sm->policy->config.max_vl_code;
+	uint8_t limit = port.port ? sm->policy->config.max_vl_code : 0; /* it is for cables */
 
 	if (!qos && !limit)
 		return;

@@ -54,7 +54,7 @@ int settings_set_number(struct policy_config *config, struct sm_options *manager
 			*numbers[i].byte = (uint8_t)value;
 		else if (numbers[i].half)
 			*numbers[i].half = (uint16_t)value;
-		else
+		else if (numbers[i].whole)
 			*numbers[i].whole = value;
 	}
 	return 0;
