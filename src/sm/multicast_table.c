@@ -9,7 +9,7 @@ static int grow(struct multicast_table **table, uint32_t positions, uint32_t cou
 {
 	const uint32_t had = *table ? (*table)->count : 0;
 
-	if (count <= had)
+	if (*table && count <= had)
 		return 0;
 
 	struct multicast_table *grown =

@@ -15,7 +15,7 @@ red=0x20 : ALL=full;
 
 
 def setUpModule():
-    support.require("saquery", "mckey", "ibroute")
+    support.require("saquery", "mckey", "ibroute", "ibportstate", "smpquery")
 
 
 def saquery(subnet, *arguments):
@@ -72,9 +72,40 @@ class Changes(unittest.TestCase):
             watcher.wait_for_output(f"trap 64 {gid}")
 
 
+class Trees(unittest.TestCase):
+    def test_datagrams_reach_a_distant_member_after_a_link_of_its_tree_is_lost(self):
+        with Subnet("fat-tree:4,3", Builtin()) as subnet, mckey(subnet, "a") as receiver:
+            receiver.wait_for_output("joined dgid")
+            # It sends three seconds after it has joined.
+            with mckey(subnet, "b", "-s", "-o") as sender:
+                sender.wait_for_output("joined dgid")
+                lid = subnet.run("smpquery", "-D", "portinfo", "0,1", 0, node="a").check().stdout
+                leaf = re.search(r"^Lid:\.+(\d+)", lid, re.MULTILINE)[1]
+                before = self.ports_of_group(subnet, leaf)
+                uplink = self.uplink(subnet, before)
+                subnet.run("ibportstate", "-D", "0,1", uplink, "disable", node="a").check()
+                support.wait_until(
+                    lambda: len(self.ports_of_group(subnet, leaf) - before) == 1, "a new branch"
+                )
+                sender.wait().check()
+            self.assertIn("data transfers complete", receiver.wait().check().stdout)
+
+    def ports_of_group(self, subnet, lid):
+        shown = subnet.run("ibroute", "-M", lid, "0xc001", "0xc001", node="a").check().stdout
+        header, row = re.search(r"^( +Ports:.*)\n.*\n(0xc001.*)", shown, re.MULTILINE).groups()
+        return {int(header[mark.start()]) for mark in re.finditer(r"(?<= )x", row)}
+
+    def uplink(self, subnet, ports):
+        info = subnet.run("smpquery", "-D", "nodeinfo", "0,1", node="a").check().stdout
+        (port,) = ports - {int(re.search(r"LocalPort:\.+(\d+)", info)[1])}
+        return port
+
+
 class BesideOpenSM(unittest.TestCase):
-    def groups(self, manager):
-        with Subnet("ring:3", manager) as subnet, mckey(subnet, "b") as member:
+    maxDiff = None
+
+    def groups(self, manager, *options):
+        with Subnet("ring:3", manager, *options) as subnet, mckey(subnet, "b") as member:
             member.wait_for_output("joined dgid")
             return [
                 sorted(saquery(subnet, *arguments).split("MCMember"))
@@ -82,8 +113,13 @@ class BesideOpenSM(unittest.TestCase):
             ]
 
     def test_groups_and_members_are_shown_alike(self):
-        self.maxDiff = None
         self.assertEqual(self.groups(Builtin()), self.groups(OpenSM()))
+
+    def test_the_partitions_have_the_same_broadcast_groups(self):
+        file = support.scratch_dir() / "partitions.conf"
+        file.write_text(PARTITIONS)
+        ours = self.groups(Builtin(), "--partitions", file)
+        self.assertEqual(ours, self.groups(OpenSM(partitions=PARTITIONS)))
 
 
 if __name__ == "__main__":

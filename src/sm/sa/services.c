@@ -37,20 +37,20 @@ static void drop(struct sm_services *services, struct service *service)
 	free(service);
 }
 
-/* Nobody sees a lease end but by asking, so no timer is needed. */
-static void drop_expired(struct sm *sm)
+static bool has_expired(const struct sm *sm, const struct service *service)
 {
-	list_for_each(service, &sm->services->all, struct service, link)
-		if (service->ends_ns <= sm->timers->now_ns)
-			drop(sm->services, service);
+	return service->ends_ns <= sm->timers->now_ns;
 }
 
+/* It drops the expired ones that it passes, so leases need no timer. */
 static struct service *look_up(struct sm *sm, const uint8_t *record)
 {
-	drop_expired(sm);
-	list_for_each(service, &sm->services->all, struct service, link)
-		if (memcmp(service->record, record, IDENTITY_BYTES) == 0)
+	list_for_each(service, &sm->services->all, struct service, link) {
+		if (has_expired(sm, service))
+			drop(sm->services, service);
+		else if (memcmp(service->record, record, IDENTITY_BYTES) == 0)
 			return service;
+	}
 	return NULL;
 }
 
@@ -100,9 +100,8 @@ static bool is_visible(const struct sm *sm, struct port_ref port, struct bytes r
 
 static uint16_t find(struct sa_query *query)
 {
-	drop_expired(query->sm);
 	list_for_each(service, &query->sm->services->all, struct service, link)
-		if (is_visible(query->sm, query->requester, record_of(service)) &&
+		if (!has_expired(query->sm, service) && is_visible(query->sm, query->requester, record_of(service)) &&
 		    !offer(query, service))
 			break;
 	return 0;
