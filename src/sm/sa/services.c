@@ -101,7 +101,8 @@ static bool is_visible(const struct sm *sm, struct port_ref port, struct bytes r
 static uint16_t find(struct sa_query *query)
 {
 	list_for_each(service, &query->sm->services->all, struct service, link)
-		if (!has_expired(query->sm, service) && is_visible(query->sm, query->requester, record_of(service)) &&
+		if (!has_expired(query->sm, service) &&
+		    is_visible(query->sm, query->requester, record_of(service)) &&
 		    !offer(query, service))
 			break;
 	return 0;
