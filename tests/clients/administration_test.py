@@ -13,7 +13,7 @@ class Administration(unittest.TestCase):
         support.require("saquery", "sminfo")
 
     def test_a_table_of_many_windows_comes_whole(self):
-        with Subnet(support.require_shared("topologies/dgx-ndr-2025.topo")) as subnet:
+        with Subnet(support.require_shared("topologies/dgx-ndr-2025.topo"), OpenSM()) as subnet:
             records = subnet.run("saquery", "-t", 10000, "NR").check().stdout
         self.assertEqual(records.count("NodeRecord dump"), 622)
 

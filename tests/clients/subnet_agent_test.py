@@ -6,7 +6,7 @@ import unittest
 from support.fabric import verbfab
 from support.process import wait_until
 from support.runner import main, require, require_shared
-from support.subnet import OpenSM, Subnet
+from support.subnet import Builtin, Manager, OpenSM, Subnet
 
 NODE = re.compile(r'(?:Switch|Ca|Rt)\s+\d+\s+"\w-(\w+)"')
 CABLE = re.compile(r'\[(\d+)\][^"]*"\w-(\w+)"\[(\d+)\].*\b(\d+x\w+)')
@@ -34,8 +34,10 @@ def setUpModule():
 class Ring(unittest.TestCase):
     """Port 1 of each switch has a host, and the other two make the ring."""
 
+    manager: Manager = Builtin()
+
     def setUp(self):
-        self.subnet = self.enterContext(Subnet("ring:3"))
+        self.subnet = self.enterContext(Subnet("ring:3", self.manager))
 
     def output(self, *command):
         return self.subnet.run(*command).check().stdout
@@ -65,15 +67,18 @@ class Ring(unittest.TestCase):
         self.output(*command, "enable")
         self.wait_for_state("Active")
 
-    def test_opensm_reroutes_on_a_trap(self):
+    def test_the_manager_reroutes_on_a_trap(self):
         own, far = self.port("0", "1")["Lid"], self.port("0,1,2,1", "1")["Lid"]
         verbfab("link", "down", "--fabric", self.subnet.name, "ring-0:2").check()
-        self.subnet.manager.wait_for_log("num:128")
         wait_until(
             lambda: self.subnet.run("ibtracert", own, far).stdout.count("-> switch") == 3,
             "the long way round",
             timeout=8,  # OpenSM sweeps by itself after 10 s
         )
+
+
+class RingUnderOpenSM(Ring):
+    manager = OpenSM()
 
 
 class Settings(unittest.TestCase):

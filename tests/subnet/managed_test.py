@@ -150,7 +150,7 @@ class Groups(unittest.TestCase):
             self.assertIn("0x1234", saquery(subnet, "--mgid", "ff12:401b:ffff::f01:203", "MCMR"))
 
     def test_a_new_manager_learns_of_the_members(self):
-        with Subnet("ring:3") as subnet, self.join(subnet) as member:
+        with Subnet("ring:3", OpenSM()) as subnet, self.join(subnet) as member:
             member.wait_for_output("joined dgid")
             subnet.manager.kill()
             with OpenSM(node="a").manage(subnet):

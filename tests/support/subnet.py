@@ -1,7 +1,9 @@
 """InfiniBand fabrics whose subnet manager has brought them up.
 
-with Subnet("ring:3", OpenSM(engine="updn")) as subnet:
+with Subnet("ring:3") as subnet:
     subnet.run("ibstat").check()
+
+The manager is the built-in one, unless another such as OpenSM(engine="updn") is given.
 """
 
 import contextlib
@@ -95,7 +97,7 @@ class Builtin:
         return contextlib.nullcontext(fabric)
 
 
-DEFAULT_MANAGER: Manager = OpenSM()
+DEFAULT_MANAGER: Manager = Builtin()
 
 
 class Subnet(Fabric):
