@@ -1,6 +1,7 @@
 /* hca/root.h: what lies at the start of a fabric's shared memory. */
 #pragma once
 
+#include "hca/explain_log.h"
 #include "hca/hca.h"
 
 #include <stdalign.h>
@@ -44,6 +45,7 @@ struct root {
 	struct actor actors[ROOT_MAX_ACTORS];
 	struct export_entry exports[ROOT_MAX_EXPORTS];
 	_Atomic shm_ref devices[ROOT_MAX_DEVICES];
+	struct explain_log log;
 };
 
 static inline uint32_t export_index(uint32_t id)

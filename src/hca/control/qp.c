@@ -77,6 +77,7 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 	count_users(record, 1);
 	qp->type = request->type;
 	qp->context = pd->context->id;
+	qp->pid = pd->context->pid;
 	qp->hca = arena_ref(arena, device->hca);
 	qp->send_cq = arena_ref(arena, request->send_cq->cq);
 	qp->recv_cq = arena_ref(arena, request->recv_cq->cq);
