@@ -91,9 +91,12 @@ static uint32_t broken_switch(const struct detour *detour, uint32_t index)
 	return detour->routing->order[detour->broken[index]];
 }
 
+/* A route that comes up to a broken switch stays allowed however it goes on. It may get longer,
+ * which matters only if it leads to a host. */
 static void break_senders(struct detour *detour)
 {
 	const struct graph *graph = &detour->routing->graph;
+	const bool to_host = detour->home.port != 0;
 
 	for (uint32_t i = 0; i < detour->broken_count; i++) {
 		const uint32_t at = broken_switch(detour, i);
@@ -102,6 +105,7 @@ static void break_senders(struct detour *detour)
 			const struct graph_link *link = &graph->links[index];
 
 			if (!is_known(detour, link->peer) &&
+			    (to_host || leads_down(detour, link->peer, at)) &&
 			    old_port(detour, link->peer) == link->peer_port)
 				detour_break(detour, link->peer);
 		}
@@ -130,13 +134,27 @@ static void measure(struct detour *detour, uint32_t at)
 	}
 }
 
+static bool goes_up(const struct detour *detour, uint32_t at)
+{
+	const struct graph_link *link =
+		graph_link_at(&detour->routing->graph, at, old_port(detour, at));
+
+	return link && !leads_down(detour, at, link->peer);
+}
+
 static uint32_t hops_through(struct detour *detour, uint32_t from, uint32_t peer)
 {
 	const struct spot *next = &detour->spots[peer];
+	const bool down = leads_down(detour, from, peer);
 
-	if (!is_known(detour, peer))
+	if (!is_known(detour, peer)) {
+		/* It is too early to measure: the route may pass switches that have yet to choose.
+		 */
+		if (down && goes_up(detour, peer))
+			return 1 + NO_WAY;
 		measure(detour, peer);
-	return 1 + (leads_down(detour, from, peer) ? next->down_hops : next->hops);
+	}
+	return 1 + (down ? next->down_hops : next->hops);
 }
 
 /* From the bottom up. Returns whether any way got shorter. */
