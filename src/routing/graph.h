@@ -30,10 +30,11 @@ struct graph {
 
 /* The loop's variable is an index into `links` or `ends`. */
 #define for_each_link(index, graph, from)                                                          \
-	for (uint32_t index = (graph)->first_link[from]; index < (graph)->first_link[(from) + 1];  \
-	     index++)
+	for (uint32_t index = (graph)->first_link[from];                                           \
+	     (index) < (graph)->first_link[(from) + 1]; (index)++)
 #define for_each_end(index, graph, at)                                                             \
-	for (uint32_t index = (graph)->first_end[at]; index < (graph)->first_end[(at) + 1]; index++)
+	for (uint32_t index = (graph)->first_end[at]; (index) < (graph)->first_end[(at) + 1];      \
+	     (index)++)
 
 /* Returns 0 or -ENOMEM. */
 int graph_init(struct graph *graph, const struct topology *topology);

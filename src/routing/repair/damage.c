@@ -207,7 +207,7 @@ int damage_mend(struct routing *routing, const struct graph *before, bool reorde
 	struct damage damage = {
 		.routing = routing,
 		.columns = calloc(routes->lid_count + 1, sizeof(struct column)),
-		.wounds = malloc(limit * sizeof(struct wound)),
+		.wounds = calloc(limit, sizeof(struct wound)),
 		.limit = limit,
 	};
 	int result = damage.columns && damage.wounds ? survey(&damage, before, reordered) : -ENOMEM;

@@ -47,6 +47,8 @@ static bool join(struct topology *topology, uint32_t a, uint32_t b)
 void make_random_graph(struct topology *topology, uint32_t switches, uint8_t lmc)
 {
 	*topology = (struct topology){ 0 };
+	if (!switches)
+		return;
 	for (uint32_t i = 0; i < switches; i++) {
 		add_node(topology, NODE_SWITCH, RANDOM_PORTS);
 		while (i && !join(topology, i, random_below(i)))

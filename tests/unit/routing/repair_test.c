@@ -164,7 +164,7 @@ static void any_switch_may_go_and_come_back(UNUSED void **state)
 	make_shape(&topology, "fat-tree:4,3", 0);
 	route_with(&routing, &topology, "fat-tree");
 	for (uint32_t at = 0; at < routing.graph.switch_count; at++) {
-		for (uint8_t i = 0; i < ARRAY_SIZE(cables); i++)
+		for (uint8_t i = 0; i < (uint8_t)ARRAY_SIZE(cables); i++)
 			cables[i] =
 				cut(&topology,
 				    (struct port_ref){ routing.routes.node_of_switch[at], i + 1 });
