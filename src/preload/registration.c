@@ -47,6 +47,8 @@ int registration_add(struct file *file, const void *command, size_t length)
 	if (pinned)
 		extra.pin_status = region_check(request.start, request.length,
 						request.access_flags & ACCESS_WRITES);
+	if (extra.pin_status && !region_check(request.start, request.length, false))
+		extra.pin_status = -EACCES;
 	if (attachment.shares_memory && !extra.pin_status) {
 		if (shares_of(file))
 			share = pinned ? share_region(request.start, request.length, &extra.shared)

@@ -1,5 +1,7 @@
 #include "hca/control/address.h"
 
+#include "hca/control/refusal.h"
+
 #include <errno.h>
 
 int address_check(struct device *device, const struct ibv_ah_attr *address)
@@ -8,21 +10,35 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 	struct gid_entry source;
 
 	if (!port)
-		return -EINVAL;
+		return check_range(device, "the address's port_num", address->port_num, 1,
+				   device->identity.port_count);
 	if (!address->is_global)
-		return port_is_roce(port) ? -EINVAL : 0;
+		return port_is_roce(port) ? decline(device, EINVAL,
+						    "is_global is 0, but RoCE has no LIDs; set "
+						    "is_global, grh.dgid and grh.sgid_index")
+					  : 0;
 
-	const int status = port_gid_query(port, address->grh.sgid_index, &source);
+	const uint8_t index = address->grh.sgid_index;
+	const int status = check_range(device, "grh.sgid_index", index, 0, port->gid_count - 1U)
+				   ?: port_gid_query(port, index, &source);
 
+	if (status == -ENODATA)
+		return decline(device, ENODATA,
+			       "grh.sgid_index %u is an empty entry of port %u's GID table; choose "
+			       "one that `ibv_devinfo -v` shows",
+			       index, address->port_num);
 	if (status || !port_is_roce(port))
 		return status;
 	if (!address->grh.dgid.global.interface_id && !address->grh.dgid.global.subnet_prefix)
-		return -EINVAL;
+		return decline(device, EINVAL, "grh.dgid is zero; set it to the peer's GID");
 	/* RoCEv2 cannot send from one IP version to the other. */
-	return gid_is_ipv4(&source.gid) == gid_is_ipv4(&address->grh.dgid) ||
-			       address->grh.dgid.raw[0] == 0xff
-		       ? 0
-		       : -EINVAL;
+	if (gid_is_ipv4(&source.gid) != gid_is_ipv4(&address->grh.dgid) &&
+	    address->grh.dgid.raw[0] != 0xff)
+		return decline(device, EINVAL,
+			       "the GID at grh.sgid_index %u and grh.dgid are of different IP "
+			       "versions; use the same kind of GID at both ends",
+			       index);
+	return 0;
 }
 
 void path_set(struct device *device, struct path *path, const struct ibv_ah_attr *address)

@@ -1,5 +1,7 @@
 #include "hca/control/group.h"
 
+#include "hca/control/refusal.h"
+
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
@@ -55,10 +57,15 @@ int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t li
 	struct group *group = group_find(device, gid);
 
 	if (record->qp->type != IBV_QPT_UD || !gid_is_multicast(gid))
-		return -EINVAL;
+		return decline(device, EINVAL,
+			       "only a UD queue pair can attach, and only to a GID that begins "
+			       "with ff; check both");
 	if (!port_is_roce(&device->hca->ports[0]) &&
 	    (lid < MULTICAST_LID_FIRST || lid == PERMISSIVE_LID))
-		return -EINVAL;
+		return decline(
+			device, EINVAL,
+			"LID %#x is not a multicast LID; use the group's, from 0xc000 to 0xfffe",
+			lid);
 	if (find_membership(record, gid))
 		return 0;
 
@@ -102,7 +109,9 @@ int group_detach(struct qp_record *record, const union ibv_gid *gid)
 	struct membership *membership = find_membership(record, gid);
 
 	if (!membership)
-		return -EINVAL;
+		return decline(record->resource.context->device, EINVAL,
+			       "the queue pair is not attached to that group; pass the GID that "
+			       "ibv_attach_mcast got");
 	leave(record, membership);
 	return 0;
 }

@@ -1,21 +1,25 @@
 #include "hca/control/qp.h"
 
+#include "hca/control/refusal.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
 #define PAUSE_NS (20 * NS_PER_MS)
 #define QPN_GENERATIONS (UINT32_C(1) << (24 - QPN_INDEX_BITS))
 
-static int check_request(const struct qp_request *request)
+static int check_request(const struct device *device, const struct qp_request *request)
 {
 	const struct ibv_qp_cap *cap = &request->cap;
 
-	if (cap->max_send_wr > HCA_MAX_WR || cap->max_send_sge > HCA_MAX_SGE ||
-	    cap->max_inline_data > HCA_MAX_INLINE)
+	if (check_range(device, "max_send_wr", cap->max_send_wr, 0, HCA_MAX_WR) ||
+	    check_range(device, "max_send_sge", cap->max_send_sge, 0, HCA_MAX_SGE))
 		return -EINVAL;
-	if (!request->srq && (cap->max_recv_wr > HCA_MAX_WR || cap->max_recv_sge > HCA_MAX_SGE))
+	if (!request->srq &&
+	    (check_range(device, "max_recv_wr", cap->max_recv_wr, 0, HCA_MAX_WR) ||
+	     check_range(device, "max_recv_sge", cap->max_recv_sge, 0, HCA_MAX_SGE)))
 		return -EINVAL;
-	return 0;
+	return cap->max_inline_data > HCA_MAX_INLINE ? decline_probe(device, EINVAL) : 0;
 }
 
 /* The provider maps the receive ring first; see heap_alloc_ring for why the order matters. */
@@ -53,7 +57,7 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 {
 	struct device *device = pd->context->device;
 	const struct arena *arena = &device->registry->view.arena;
-	const int status = check_request(request);
+	const int status = check_request(device, request);
 
 	if (status)
 		return status;

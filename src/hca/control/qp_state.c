@@ -2,6 +2,8 @@
 
 #include "hca/control/address.h"
 #include "hca/control/migration.h"
+#include "hca/control/qp_names.h"
+#include "hca/control/refusal.h"
 
 #include <errno.h>
 
@@ -68,22 +70,39 @@ static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
 	},
 };
 
-static bool transition_allowed(const struct qp *qp, enum ibv_qp_state from, enum ibv_qp_state to,
-			       uint32_t mask)
+static int check_mask(const struct device *device, enum ibv_qp_state from, enum ibv_qp_state to,
+		      uint32_t missing, uint32_t surplus)
+{
+	if (!missing && !surplus)
+		return 0;
+	return decline(device, EINVAL,
+		       "from %s to %s, this type of queue pair %s%s%s%s%s; correct attr_mask",
+		       qp_state_word(from), qp_state_word(to),
+		       missing ? "requires the missing " : "", qp_attribute_names(missing).text,
+		       missing && surplus ? " and " : "", surplus ? "is not allowed " : "",
+		       qp_attribute_names(surplus).text);
+}
+
+static int check_transition(const struct device *device, const struct qp *qp, enum ibv_qp_state to,
+			    uint32_t mask)
 {
 	const int service = qp->type == IBV_QPT_RC ? RC : qp->type == IBV_QPT_UC ? UC : UD;
+	const enum ibv_qp_state from = qp_state(qp);
 
-	if (to > IBV_QPS_ERR)
-		return false;
 	mask &= ~(uint32_t)IBV_QP_STATE;
-	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
-		return !mask && (from != IBV_QPS_RESET || to == IBV_QPS_RESET);
+	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
+		return check_mask(device, from, to, 0, mask);
+	if (to > IBV_QPS_ERR || !transitions[from][to].allowed)
+		return decline(device, EINVAL,
+			       "a queue pair cannot go from %s to %s; the order is RESET, INIT, "
+			       "RTR, RTS, and from ERR back to RESET",
+			       qp_state_word(from), qp_state_word(to));
 
 	const struct transition *transition = &transitions[from][to];
 	const uint32_t required = transition->required[service];
 
-	return transition->allowed && (mask & required) == required &&
-	       !(mask & ~(required | transition->optional[service]));
+	return check_mask(device, from, to, required & ~mask,
+			  mask & ~(required | transition->optional[service]));
 }
 
 /* Only an alternate path can be armed, and only an armed one taken. */
@@ -95,6 +114,47 @@ static bool may_enter_migration_state(const struct qp *qp, const struct ibv_qp_a
 	return mask & IBV_QP_ALT_PATH || qp->attr.alt_port_num;
 }
 
+static int check_ranges(const struct device *device, const struct port *port,
+			const struct ibv_qp_attr *attr, uint32_t mask)
+{
+	const struct {
+		uint32_t bit;
+		const char *name;
+		uint32_t value, least, most;
+	} ranges[] = {
+		{ IBV_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, port->pkey_count - 1U },
+		{ IBV_QP_PATH_MTU, "path_mtu (an enum ibv_mtu)", attr->path_mtu, IBV_MTU_256,
+		  port->max_mtu },
+		{ IBV_QP_TIMEOUT, "timeout", attr->timeout, 0, 31 },
+		{ IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0,
+		  HCA_MAX_READ_DEPTH },
+		{ IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
+		  HCA_MAX_READ_DEPTH },
+		{ IBV_QP_PATH_MIG_STATE, "path_mig_state", attr->path_mig_state, 0, IBV_MIG_ARMED },
+		{ IBV_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 0, 31 },
+	};
+	int status = 0;
+
+	for (size_t i = 0; !status && i < ARRAY_SIZE(ranges); i++)
+		if (mask & ranges[i].bit)
+			status = check_range(device, ranges[i].name, ranges[i].value,
+					     ranges[i].least, ranges[i].most);
+	return status;
+}
+
+static int check_alternate(struct device *device, const struct ibv_qp_attr *attr)
+{
+	if (attr->alt_port_num != attr->alt_ah_attr.port_num)
+		return decline(
+			device, EINVAL,
+			"alt_port_num is %u, but alt_ah_attr.port_num is %u; make them equal",
+			attr->alt_port_num, attr->alt_ah_attr.port_num);
+	if (address_check(device, &attr->alt_ah_attr))
+		return -EINVAL;
+	return check_range(device, "alt_pkey_index", attr->alt_pkey_index, 0,
+			   hca_port(device->hca, attr->alt_port_num)->pkey_count - 1U);
+}
+
 static int check_values(struct device *device, const struct qp *qp, const struct ibv_qp_attr *attr,
 			uint32_t mask)
 {
@@ -103,22 +163,21 @@ static int check_values(struct device *device, const struct qp *qp, const struct
 
 	if (!(mask & ~(uint32_t)IBV_QP_STATE))
 		return 0;
-	if (!port || (mask & IBV_QP_PKEY_INDEX && attr->pkey_index >= port->pkey_count) ||
-	    (mask & IBV_QP_PATH_MTU &&
-	     (attr->path_mtu < IBV_MTU_256 || attr->path_mtu > port->max_mtu)) ||
-	    (mask & IBV_QP_TIMEOUT && attr->timeout > 31) ||
-	    (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > HCA_MAX_READ_DEPTH) ||
-	    (mask & IBV_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > HCA_MAX_READ_DEPTH) ||
-	    (mask & IBV_QP_PATH_MIG_STATE && attr->path_mig_state > IBV_MIG_ARMED) ||
-	    (mask & IBV_QP_AV && attr->ah_attr.port_num != port_number))
+	if (!port)
+		return check_port(device, port_number);
+	if (check_ranges(device, port, attr, mask))
 		return -EINVAL;
+	if (mask & IBV_QP_AV && attr->ah_attr.port_num != port_number)
+		return decline(
+			device, EINVAL,
+			"ah_attr.port_num is %u, but the queue pair is on port %u; make them equal",
+			attr->ah_attr.port_num, port_number);
 	if (mask & IBV_QP_PATH_MIG_STATE && !port_is_roce(port) &&
 	    !may_enter_migration_state(qp, attr, mask))
-		return -EINVAL;
-	if (mask & IBV_QP_ALT_PATH &&
-	    (attr->alt_port_num != attr->alt_ah_attr.port_num || attr->alt_timeout > 31 ||
-	     address_check(device, &attr->alt_ah_attr) ||
-	     attr->alt_pkey_index >= hca_port(device->hca, attr->alt_port_num)->pkey_count))
+		return decline(device, EINVAL,
+			       "path_mig_state cannot be entered; load a path with "
+			       "IBV_QP_ALT_PATH, and migrate only once it is armed");
+	if (mask & IBV_QP_ALT_PATH && check_alternate(device, attr))
 		return -EINVAL;
 	return mask & IBV_QP_AV ? address_check(device, &attr->ah_attr) : 0;
 }
@@ -212,11 +271,13 @@ static int modify_seized(struct qp_record *record, const struct ibv_qp_attr *att
 	const enum ibv_qp_state from = qp_state(qp);
 	const enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
 
-	if (!transition_allowed(qp, from, to, mask) ||
-	    (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != from))
-		return -EINVAL;
+	if (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != from)
+		return decline(device, EINVAL,
+			       "cur_qp_state says %s, but it is in %s; leave out IBV_QP_CUR_STATE",
+			       qp_state_word(attr->cur_qp_state), qp_state_word(from));
 
-	const int status = check_values(device, qp, attr, mask);
+	const int status =
+		check_transition(device, qp, to, mask) ?: check_values(device, qp, attr, mask);
 
 	if (status)
 		return status;

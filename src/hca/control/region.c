@@ -1,5 +1,7 @@
 #include "hca/control/region.h"
 
+#include "hca/control/refusal.h"
+
 #include <errno.h>
 #include <unistd.h>
 
@@ -10,30 +12,38 @@
 /* The two kinds of flush that newer headers name. */
 #define ACCESS_UNSUPPORTED (1U << 8 | 1U << 9)
 
-static int check_request(const struct region_request *request)
+static int check_request(const struct device *device, const struct region_request *request)
 {
 	const uint64_t page_bytes = (uint64_t)getpagesize();
 	const uint32_t access = request->access & ~(uint32_t)IB_UVERBS_ACCESS_OPTIONAL_RANGE;
 
-	if ((request->address ^ request->iova) % page_bytes ||
-	    access & ~(ACCESS_KNOWN | ACCESS_UNSUPPORTED))
-		return -EINVAL;
+	if ((request->address ^ request->iova) % page_bytes)
+		return decline(device, EINVAL,
+			       "the address and the iova lie at different offsets in their pages; "
+			       "align them alike");
+	if (access & ~(ACCESS_KNOWN | ACCESS_UNSUPPORTED))
+		return decline(
+			device, EINVAL,
+			"the access flags have the unknown bits %#x; pass only IBV_ACCESS_* flags",
+			access & ~(ACCESS_KNOWN | ACCESS_UNSUPPORTED));
 	/* C10-3 */
 	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
 	    !(access & IBV_ACCESS_LOCAL_WRITE))
-		return -EINVAL;
+		return decline(device, EINVAL,
+			       "IBV_ACCESS_REMOTE_WRITE and IBV_ACCESS_REMOTE_ATOMIC need "
+			       "IBV_ACCESS_LOCAL_WRITE; add it to the access flags");
 	if (access & ACCESS_UNSUPPORTED)
 		return -EOPNOTSUPP;
 	/* An implicit region is the whole address space. */
 	if (access & IBV_ACCESS_ON_DEMAND && request->length == UINT64_MAX)
 		return request->address || request->iova ? -EINVAL : 0;
-	if (request->length > HCA_MAX_REGION ||
+	if (check_range(device, "the length", request->length, 0, HCA_MAX_REGION) ||
 	    request->address > UINT64_MAX - request->length - page_bytes ||
 	    request->iova > UINT64_MAX - request->length)
 		return -EINVAL;
 	/* The kernel refuses a region that touches no page. */
 	if (!request->length && !(request->address % page_bytes))
-		return -EINVAL;
+		return decline(device, EINVAL, "the length is 0; register at least one byte");
 	if (request->shared->count > SHARED_RUNS_MAX)
 		return -EINVAL;
 	for (uint32_t i = 0; i < request->shared->count; i++) {
@@ -43,7 +53,14 @@ static int check_request(const struct region_request *request)
 		    (run->address | run->length | run->offset) % page_bytes)
 			return -EINVAL;
 	}
-	return request->pin_status;
+	if (!request->pin_status)
+		return 0;
+	return decline(device, EFAULT, "part of the %ju bytes at %#jx is %s",
+		       (uintmax_t)request->length, (uintmax_t)request->address,
+		       request->read_only
+			       ? "read-only, but the access flags allow writing; drop those flags, "
+				 "or make the memory writable"
+			       : "not mapped or not readable; check the address and the length");
 }
 
 /* The largest page that the region fills, and that is everywhere all shared or all not. */
@@ -126,7 +143,7 @@ static struct key_record *create_key(struct resource *pd, enum resource_kind kin
 int region_register(struct resource *pd, const struct region_request *request,
 		    struct key_record **created)
 {
-	const int status = check_request(request);
+	const int status = check_request(pd->context->device, request);
 
 	if (status)
 		return status;
@@ -171,7 +188,10 @@ int region_release(struct key_record *region)
 	/* A bind may have been under way. */
 	if (!was_free || has_window(region)) {
 		atomic_store(&entry->valid_key, entry->key);
-		return -EBUSY;
+		return decline(region->resource.context->device, EBUSY,
+			       "a memory window is still bound to the region with key %#x; "
+			       "invalidate or deallocate it first",
+			       entry->key);
 	}
 	entry->kind = KEY_FREE;
 	if (!entry->range.on_demand)

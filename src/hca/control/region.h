@@ -15,6 +15,7 @@ struct region_request {
 	uint32_t access;
 	uint32_t process; /* whose memory it is */
 	int pin_status;	  /* what that process found when it checked its mappings */
+	bool read_only;	  /* that is why it cannot be pinned */
 	const struct shared_runs *shared;
 };
 

@@ -3,6 +3,7 @@
  * has met a poster at work, and is to be called again a little later. */
 #pragma once
 
+#include "base/error.h"
 #include "base/loop.h"
 #include "hca/control/device.h"
 #include "hca/control/heap.h"
@@ -37,6 +38,7 @@ struct registry {
 	uint32_t device_count;
 	struct device **devices;
 	uint32_t polled_qps;
+	struct error refusal; /* of the command in hand; see refusal.h */
 };
 
 /* NULL, with errno set, on failure. */

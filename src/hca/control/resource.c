@@ -1,5 +1,7 @@
 #include "hca/control/resource.h"
 
+#include "hca/control/refusal.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>
@@ -14,6 +16,14 @@ void *resource_create(struct ucontext *context, enum resource_kind kind, size_t 
 	struct resource *resource = calloc(1, bytes);
 
 	if (!resource || !pool_add(&context->device->pools[kind], resource, &resource->number)) {
+		const struct bitmap *numbers = &context->device->pools[kind].numbers;
+
+		if (numbers->used >= numbers->count)
+			decline(context->device, ENOMEM,
+				"this would be %s number %u on the device, whose max_%s is %u; "
+				"destroy some first",
+				resource_kind_name(kind), numbers->used + 1,
+				resource_kind_name(kind), numbers->count);
 		free(resource);
 		return NULL;
 	}
@@ -142,7 +152,10 @@ int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t 
 	if (!ring)
 		return -EINPROGRESS;
 	if (queue_count(view, queue, ring) > entries) {
-		status = -EINVAL;
+		status = decline(device, EINVAL,
+				 "%u entries wait in the queue, more than the new size of %u; ask "
+				 "for more, or empty it first",
+				 queue_count(view, queue, ring), entries);
 	} else if (!queue_create(device, &resized)) {
 		status = -ENOMEM;
 	} else {

@@ -1,5 +1,7 @@
 #include "hca/control/srq.h"
 
+#include "hca/control/refusal.h"
+
 #include <errno.h>
 
 static void attend(struct timer *timer)
@@ -13,7 +15,8 @@ int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t us
 {
 	struct device *device = pd->context->device;
 
-	if (!attr->max_wr || attr->max_wr > HCA_MAX_WR || attr->max_sge > HCA_MAX_SGE)
+	if (check_range(device, "max_wr", attr->max_wr, 1, HCA_MAX_WR) ||
+	    check_range(device, "max_sge", attr->max_sge, 0, HCA_MAX_SGE))
 		return -EINVAL;
 
 	struct srq_record *record = resource_create(pd->context, RESOURCE_SRQ, sizeof(*record), pd);
@@ -38,16 +41,18 @@ int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t us
 
 int srq_modify(struct srq_record *record, const struct ibv_srq_attr *attr, uint32_t mask)
 {
+	struct device *device = record->resource.context->device;
 	struct srq *srq = record->srq;
 	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? attr->max_wr : srq->guarded.queue.mask;
 	const uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
 	int status = 0;
 
-	if (mask & ~(uint32_t)(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT) || !max_wr || max_wr > HCA_MAX_WR ||
-	    limit > max_wr)
+	if (mask & ~(uint32_t)(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT) ||
+	    check_range(device, "max_wr", max_wr, 1, HCA_MAX_WR) ||
+	    check_range(device, "srq_limit", limit, 0, max_wr))
 		return -EINVAL;
 	if (mask & IBV_SRQ_MAX_WR)
-		status = queue_resize(record->resource.context->device, &srq->guarded, max_wr);
+		status = queue_resize(device, &srq->guarded, max_wr);
 	if (!status && mask & IBV_SRQ_LIMIT)
 		srq->limit = limit;
 	return status;

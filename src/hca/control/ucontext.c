@@ -6,6 +6,7 @@
 #include "hca/control/qp.h"
 #include "hca/control/region.h"
 #include "hca/control/srq.h"
+#include "hca/control/users.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -57,7 +58,7 @@ static int release(struct resource *resource, struct events_read *events)
 
 int resource_destroy(struct resource *resource, struct events_read *events)
 {
-	const int status = resource->users ? -EBUSY : release(resource, events);
+	const int status = resource->users ? decline_busy(resource) : release(resource, events);
 
 	if (status)
 		return status;

@@ -2,6 +2,7 @@
 
 #include "cm/id_resolve.h"
 #include "uapi/ucma/marshal.h"
+#include "uapi/ucma/reasons.h"
 
 #include <stdlib.h>
 
@@ -65,6 +66,7 @@ static bool report(struct cm_id *cm_id, const struct cm_id_event *cause)
 	/* What befalls a request before it is accepted shows when the accept fails. */
 	if (!id->handle)
 		return true;
+	ucma_explain_event(id, cause);
 	marshal_event(cause, (cause->child ?: cm_id)->qp_type, &response);
 
 	struct event *event = event_create(id, &response);

@@ -1,6 +1,8 @@
 #include "uapi/ucma/ucma.h"
 
+#include "uapi/failure.h"
 #include "uapi/ucma/command.h"
+#include "uapi/ucma/reasons.h"
 
 #include <errno.h>
 
@@ -93,10 +95,8 @@ static int find_subject(struct ucma_command *command, const struct rule *rule)
 		return -ENOENT;
 	if (rule->subject != SUBJECT_ANY_ID && id->channel != command->channel)
 		return -EINVAL;
-	if (rule->subject == SUBJECT_PLACED_ID && !found->place.device)
-		return -EINVAL;
 	command->id = id;
-	return 0;
+	return rule->subject == SUBJECT_PLACED_ID && !found->place.device ? -EINVAL : 0;
 }
 
 static int write_command(struct ufile *file, struct call *call)
@@ -123,9 +123,17 @@ static int write_command(struct ufile *file, struct call *call)
 	memcpy(&command.in, (const char *)call->in + sizeof(header),
 	       MIN(header.in, sizeof(command.in)));
 
-	const int status = rule->subject == SUBJECT_NONE ? 0 : find_subject(&command, rule);
+	failure_forget(file);
 
-	return status ?: rule->handle(&command);
+	const int status = (rule->subject == SUBJECT_NONE ? 0 : find_subject(&command, rule))
+				   ?: rule->handle(&command);
+
+	/* An identifier is gone even if the answer to its destruction could not be given. */
+	if (header.cmd == RDMA_USER_CM_CMD_DESTROY_ID)
+		command.id = NULL;
+	if (status && status != -EAGAIN)
+		ucma_explain_failure(&command, header.cmd, status);
+	return status;
 }
 
 static int open_channel(struct ufile *file, uint32_t unit UNUSED)

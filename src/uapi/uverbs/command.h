@@ -23,6 +23,7 @@ struct command {
 	struct ucontext *context;
 	struct call *call;
 	bool extended;
+	uint32_t qpn;	/* for the explanation of a failure; may be 0 */
 	const void *in; /* aligned, and padded with zeros to the size of the handler's structure */
 	const void *driver_in;
 	size_t driver_in_bytes;

@@ -1,4 +1,5 @@
 /* The commands that open and describe a device. */
+#include "hca/control/refusal.h"
 #include "uapi/capabilities.h"
 #include "uapi/uverbs/command.h"
 
@@ -126,7 +127,7 @@ int uverbs_query_port(struct command *command)
 	const struct port *port = hca_port(command->context->device->hca, in->port_num);
 
 	if (!port)
-		return -EINVAL;
+		return check_port(command->context->device, in->port_num);
 
 	const struct ib_uverbs_query_port_resp response = uverbs_describe_port(port);
 

@@ -42,6 +42,7 @@ int uverbs_reg_mr(struct command *command)
 						.access = in->access_flags,
 						.process = command->call->process,
 						.pin_status = extra.pin_status ? -EFAULT : 0,
+						.read_only = extra.pin_status == -EACCES,
 						.shared = &extra.shared };
 	const int status = region_register(pd, &request, &region);
 

@@ -1,5 +1,6 @@
 #include "uapi/uverbs/methods.h"
 
+#include "hca/control/refusal.h"
 #include "hca/control/region.h"
 #include "uapi/uverbs/attributes.h"
 #include "uapi/uverbs/extra.h"
@@ -93,7 +94,8 @@ static int query_port(struct invocation *in)
 	const struct port *port = port_of(in, UVERBS_ATTR_QUERY_PORT_PORT_NUM);
 
 	if (!port)
-		return -EINVAL;
+		return check_port(in->command.context->device,
+				  number_of(in, UVERBS_ATTR_QUERY_PORT_PORT_NUM));
 
 	const struct ib_uverbs_query_port_resp_ex response = { .legacy_resp =
 								       uverbs_describe_port(port) };
@@ -120,10 +122,15 @@ static int query_gid_entry(struct invocation *in)
 {
 	const struct port *port = port_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_PORT);
 	struct ib_uverbs_gid_entry entry;
+	const struct device *device = in->command.context->device;
+	const uint64_t index = number_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
 
-	if (!port || number_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS))
+	if (!port)
+		return check_port(device, number_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_PORT));
+	if (number_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS) ||
+	    check_range(device, "the GID index", index, 0, port->gid_count - 1U))
 		return -EINVAL;
-	return describe_gid(port, number_of(in, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX), &entry)
+	return describe_gid(port, index, &entry)
 		       ?: put_structure(in, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, &entry,
 					sizeof(entry));
 }
@@ -242,22 +249,26 @@ static const struct method {
 	uint16_t object, id;
 	int (*run)(struct invocation *in);
 	uint32_t attributes, optional;
+	const char *name;
 } methods[] = {
-	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES, list_handles, FIRST_ATTRIBUTES(3), 0 },
-	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, query_port, FIRST_ATTRIBUTES(2), 0 },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES, list_handles, FIRST_ATTRIBUTES(3), 0,
+	  "a listing of handles" },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, query_port, FIRST_ATTRIBUTES(2), 0,
+	  "ibv_query_port" },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, get_context, FIRST_ATTRIBUTES(2),
-	  FIRST_ATTRIBUTES(2) },
+	  FIRST_ATTRIBUTES(2), "ibv_open_device" },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, query_context, FIRST_ATTRIBUTES(2),
-	  FIRST_ATTRIBUTES(2) },
+	  FIRST_ATTRIBUTES(2), "ibv_import_device" },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, query_gid_table, FIRST_ATTRIBUTES(4),
-	  ATTRIBUTE(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS) },
+	  ATTRIBUTE(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS), "ibv_query_gid_table" },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, query_gid_entry, FIRST_ATTRIBUTES(4),
-	  0 },
+	  0, "ibv_query_gid" },
 	{ UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, allocate_events,
-	  FIRST_ATTRIBUTES(1), 0 },
+	  FIRST_ATTRIBUTES(1), 0, "ibv_open_device" },
 	{ UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, query_region, FIRST_ATTRIBUTES(5),
-	  ATTRIBUTE(UVERBS_ATTR_QUERY_MR_RESP_IOVA) },
-	{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, unsupported, UINT32_MAX, UINT32_MAX },
+	  ATTRIBUTE(UVERBS_ATTR_QUERY_MR_RESP_IOVA), "ibv_import_mr" },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, unsupported, UINT32_MAX, UINT32_MAX,
+	  "ibv_reg_dmabuf_mr" },
 };
 
 static const struct method *find_method(const struct ib_uverbs_ioctl_hdr *header)
@@ -282,7 +293,7 @@ static int find_driver_part(struct invocation *in, size_t trailing_bytes)
 	return attribute_is_inline(input) || input->len == trailing_bytes ? 0 : -EINVAL;
 }
 
-int methods_execute(struct uverbs_file *file, struct call *call)
+int methods_execute(struct uverbs_file *file, struct call *call, const char **name)
 {
 	const struct ioctl_extra *extra = call->extra;
 	const struct ib_uverbs_ioctl_hdr *header = (const void *)(extra + 1);
@@ -298,6 +309,7 @@ int methods_execute(struct uverbs_file *file, struct call *call)
 
 	if (!method)
 		return -EPROTONOSUPPORT;
+	*name = method->name;
 
 	int status = attributes_check(header, method->attributes,
 				      method->attributes & ~method->optional);
@@ -306,5 +318,8 @@ int methods_execute(struct uverbs_file *file, struct call *call)
 		status = find_driver_part(&in, call->extra_bytes - sizeof(*extra) - header->length);
 	if (!status && !file->context != (method->run == get_context))
 		status = -EINVAL;
-	return status ?: method->run(&in);
+	if (!status)
+		status = method->run(&in);
+	/* Programs walk the GID table to find its entries. */
+	return status == -ENODATA ? decline_probe(file->file.device, ENODATA) : status;
 }

@@ -4,4 +4,4 @@
 #include "uapi/uverbs/command.h"
 
 /* The call is as uapi/uverbs/extra.h describes. Returns 0 or -errno. */
-int methods_execute(struct uverbs_file *file, struct call *call);
+int methods_execute(struct uverbs_file *file, struct call *call, const char **name);

@@ -111,6 +111,7 @@ int uverbs_modify_qp(struct command *command)
 					  .ah_attr = address_from_dest(&in->dest),
 					  .alt_ah_attr = address_from_dest(&in->alt_dest) };
 
+	command->qpn = record ? record->qp->number : 0;
 	if (in->attr_mask >= IBV_QP_DEST_QPN << 1)
 		return -EOPNOTSUPP;
 	return record ? qp_modify(record, &attr, in->attr_mask) : -EINVAL;

@@ -1,4 +1,5 @@
 /* The commands for completion queues, their channels, and shared receive queues. */
+#include "hca/control/refusal.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>
@@ -19,7 +20,9 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 	struct channel *channel = NULL;
 	struct cq_record *record;
 
-	if (in->comp_mask || in->reserved || in->comp_vector >= HCA_COMP_VECTORS)
+	if (in->comp_mask || in->reserved ||
+	    check_range(command->context->device, "comp_vector", in->comp_vector, 0,
+			HCA_COMP_VECTORS - 1))
 		return -EINVAL;
 	if (in->flags)
 		return -EOPNOTSUPP;

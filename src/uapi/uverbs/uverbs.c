@@ -1,6 +1,7 @@
 #include "uapi/uverbs/uverbs.h"
 
 #include "hca/control/cq.h"
+#include "uapi/failure.h"
 #include "uapi/uverbs/command.h"
 #include "uapi/uverbs/methods.h"
 
@@ -11,6 +12,7 @@
 #define COMMAND_MAX_BYTES 256
 
 struct handler {
+	const char *name;
 	int (*run)(struct command *command);
 	size_t in_bytes;  /* the least */
 	size_t out_bytes; /* the least; 0 for a command without a response */
@@ -18,12 +20,12 @@ struct handler {
 
 #define ASKS(name)                                                                                 \
 	{                                                                                          \
-		uverbs_##name, sizeof(struct ib_uverbs_##name),                                    \
+		"ibv_" #name, uverbs_##name, sizeof(struct ib_uverbs_##name),                      \
 			sizeof(struct ib_uverbs_##name##_resp)                                     \
 	}
 #define TELLS(name)                                                                                \
 	{                                                                                          \
-		uverbs_##name, sizeof(struct ib_uverbs_##name), 0                                  \
+		"ibv_" #name, uverbs_##name, sizeof(struct ib_uverbs_##name), 0                    \
 	}
 
 /* Posting, polling and arming never get here: they happen inside the program. */
@@ -53,20 +55,20 @@ static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_MODIFY_SRQ] = TELLS(modify_srq),
 	[IB_USER_VERBS_CMD_QUERY_SRQ] = ASKS(query_srq),
 	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ASKS(destroy_srq),
-	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { uverbs_create_xsrq,
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { "ibv_create_srq_ex", uverbs_create_xsrq,
 					    sizeof(struct ib_uverbs_create_xsrq),
 					    sizeof(struct ib_uverbs_create_srq_resp) },
 };
 
 static const struct handler extended_handlers[] = {
-	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { uverbs_query_device,
+	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { "ibv_query_device_ex", uverbs_query_device,
 						sizeof(struct ib_uverbs_ex_query_device),
 						offsetof(struct ib_uverbs_ex_query_device_resp,
 							 odp_caps) },
-	[IB_USER_VERBS_EX_CMD_CREATE_CQ] = { uverbs_create_cq_ex,
+	[IB_USER_VERBS_EX_CMD_CREATE_CQ] = { "ibv_create_cq_ex", uverbs_create_cq_ex,
 					     offsetof(struct ib_uverbs_ex_create_cq, flags),
 					     sizeof(struct ib_uverbs_ex_create_cq_resp) },
-	[IB_USER_VERBS_EX_CMD_CREATE_QP] = { uverbs_create_qp,
+	[IB_USER_VERBS_EX_CMD_CREATE_QP] = { "ibv_create_qp_ex", uverbs_create_qp,
 					     offsetof(struct ib_uverbs_ex_create_qp, create_flags),
 					     sizeof(struct ib_uverbs_ex_create_qp_resp) },
 	[IB_USER_VERBS_EX_CMD_MODIFY_QP] = TELLS(modify_qp),
@@ -156,13 +158,40 @@ static const struct handler *find_handler(uint32_t word)
 	return handler->run ? handler : NULL;
 }
 
-static int write_command(struct ufile *ufile, struct call *call)
+static int run_handler(struct command *command, const struct handler *handler)
 {
-	struct uverbs_file *file = container_of(ufile, struct uverbs_file, file);
+	const struct ib_uverbs_cmd_hdr *header = command->call->in;
+	const ssize_t bytes = command->extended ? split_extended(command, handler, header)
+						: split_plain(command, handler, header);
+
+	if (bytes < 0)
+		return (int)bytes;
+	if (bytes > COMMAND_MAX_BYTES)
+		return -EOPNOTSUPP;
+	if (handler->out_bytes && !command->out.address)
+		return -EFAULT;
+	if (!command->context != (handler->run == uverbs_get_context))
+		return -EINVAL;
+
+	uint64_t padded[COMMAND_MAX_BYTES / sizeof(uint64_t)] = { 0 };
+
+	command->driver_in = (const uint8_t *)command->in + bytes;
+	command->driver_out.address = command->out.address + command->out.bytes;
+	command->in = memcpy(padded, command->in, (size_t)bytes);
+
+	const int status = handler->run(command);
+
+	command->in = NULL;
+	return status;
+}
+
+/* Leaves the name of the call in `failed`. */
+static int dispatch(struct uverbs_file *file, struct call *call, struct failed_call *failed)
+{
 	const struct ib_uverbs_cmd_hdr *header = call->in;
 
 	if (!call->in_bytes)
-		return methods_execute(file, call);
+		return methods_execute(file, call, &failed->name);
 	if (call->in_bytes < sizeof(*header) ||
 	    header->command & ~(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK))
 		return -EINVAL;
@@ -172,26 +201,26 @@ static int write_command(struct ufile *ufile, struct call *call)
 				   .context = file->context,
 				   .call = call,
 				   .extended = header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED };
-	uint64_t padded[COMMAND_MAX_BYTES / sizeof(uint64_t)] = { 0 };
 
 	if (!handler)
 		return -EOPNOTSUPP;
 
-	const ssize_t bytes = command.extended ? split_extended(&command, handler, header)
-					       : split_plain(&command, handler, header);
+	const int status = run_handler(&command, handler);
 
-	if (bytes < 0)
-		return (int)bytes;
-	if ((size_t)bytes > sizeof(padded))
-		return -EOPNOTSUPP;
-	if (handler->out_bytes && !command.out.address)
-		return -EFAULT;
-	if (!file->context != (handler->run == uverbs_get_context))
-		return -EINVAL;
-	command.driver_in = (const uint8_t *)command.in + bytes;
-	command.driver_out.address = command.out.address + command.out.bytes;
-	command.in = memcpy(padded, command.in, (size_t)bytes);
-	return handler->run(&command);
+	failed->name = handler->name;
+	failed->qpn = command.qpn;
+	return status;
+}
+
+static int write_command(struct ufile *file, struct call *call)
+{
+	struct failed_call failed = { .name = "a verbs command", .pid = call->pid };
+
+	failure_forget(file);
+	failed.status = dispatch(container_of(file, struct uverbs_file, file), call, &failed);
+	if (failed.status)
+		failure_explain(file, &failed);
+	return failed.status;
 }
 
 static int open_file(struct ufile *file, uint32_t unit)
