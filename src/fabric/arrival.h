@@ -10,16 +10,6 @@ void arrival_deliver(struct fabric *fabric, const struct packet *packets, uint32
 RARE bool arrival_passes_crc(const struct packet *packet);
 void arrival_hand_to_transport(struct endpoint at, const struct packet *packets, uint32_t count);
 
-/* As ports count it: from the link header to the ICRC. */
-static inline struct traffic packet_traffic(const struct packet *packet)
-{
-	const enum framing framing = packet->network.framing;
-
-	return (struct traffic){ 1, (framing_is_roce(framing) ? ETHERNET_BYTES : 0) +
-					    framing_bytes(framing) +
-					    packet_transport_bytes(packet) };
-}
-
 static inline enum cast packet_cast(const struct packet *packet)
 {
 	return gid_is_multicast(&packet->network.dgid) ? MULTICAST : UNICAST;

@@ -42,6 +42,26 @@ void qp_count_incident(struct view *view, const struct qp *qp, enum port_inciden
 	atomic_fetch_add(&qp_port(view, qp)->incidents[incident], 1);
 }
 
+void qp_count_retransmission(struct view *view, struct qp *qp)
+{
+	qp->retransmissions++;
+	qp_count_incident(view, qp, INCIDENT_RETRANSMISSION);
+}
+
+RARE static void count_error(struct view *view, struct qp *qp)
+{
+	qp->errors++;
+	if (qp->attr.port_num)
+		qp_count_incident(view, qp, INCIDENT_QP_ERROR);
+}
+
+/* A flush only follows from an error. */
+RARE static void count_failure(struct view *view, struct qp *qp, enum ibv_wc_status status)
+{
+	if (status != IBV_WC_WR_FLUSH_ERR)
+		count_error(view, qp);
+}
+
 bool qp_fail(struct view *view, struct qp *qp)
 {
 	if (atomic_exchange(&qp->state, IBV_QPS_ERR) == IBV_QPS_ERR)
@@ -52,8 +72,10 @@ bool qp_fail(struct view *view, struct qp *qp)
 
 void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type event)
 {
-	if (atomic_exchange(&qp->state, IBV_QPS_ERR) != IBV_QPS_ERR)
-		attention_raise_event(view, &qp->attention, event);
+	if (atomic_exchange(&qp->state, IBV_QPS_ERR) == IBV_QPS_ERR)
+		return;
+	count_error(view, qp);
+	attention_raise_event(view, &qp->attention, event);
 }
 
 static inline bool settle(struct view *view, struct qp *qp, shm_ref cq,
@@ -82,10 +104,11 @@ bool receiver_settle(struct view *view, struct qp *qp)
 }
 
 /* On the unreliable services a failed send stops only the send queue (C10-39). */
-static void sender_fail(struct view *view, struct qp *qp)
+static void sender_fail(struct view *view, struct qp *qp, enum ibv_wc_status status)
 {
 	enum ibv_qp_state state = qp_state(qp);
 
+	count_failure(view, qp, status);
 	if (qp->type == IBV_QPT_RC)
 		qp_fail(view, qp);
 	else if (state != IBV_QPS_ERR)
@@ -101,7 +124,7 @@ void sender_complete(struct view *view, struct qp *qp, void *ring,
 	queue_advance(view, &sender->queue, ring);
 	sender->attempt = (struct attempt){ 0 };
 	if (unlikely(status != IBV_WC_SUCCESS))
-		sender_fail(view, qp);
+		sender_fail(view, qp, status);
 	else if (!request->signaled && !qp->signal_all)
 		return;
 	sender->pending.wc = (struct ibv_wc){
@@ -162,8 +185,10 @@ void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc
 	pending->wc.wr_id = qp->receiver.request.wr_id;
 	pending->wc.qp_num = qp->number;
 	pending->solicited = solicited;
-	if (unlikely(wc->status != IBV_WC_SUCCESS))
+	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
+		count_failure(view, qp, wc->status);
 		qp_fail(view, qp);
+	}
 	stage_set(&pending->stage, PHASE_COMPLETED);
 	receiver_settle(view, qp);
 }

@@ -73,6 +73,7 @@ struct qp {
 	struct qp_sender sender;
 	struct qp_receiver receiver;
 	struct srq own_queue;
+	_Atomic uint64_t errors, retransmissions; /* any poster raises these */
 };
 
 static inline uint32_t qpn_index(uint32_t qpn)
@@ -126,6 +127,8 @@ static inline void qp_will_count(struct view *view, struct qp *qp)
 }
 
 RARE void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident);
+/* For a request packet, or on the direct path for a whole request. */
+RARE void qp_count_retransmission(struct view *view, struct qp *qp);
 
 bool qp_paused(const struct view *view, const struct qp *qp);
 

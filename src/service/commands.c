@@ -9,6 +9,7 @@
 #include "service/manager_control.h"
 #include "service/options.h"
 #include "service/service.h"
+#include "service/traffic.h"
 #include "sm/builtin.h"
 
 #include <errno.h>
@@ -157,6 +158,13 @@ static int handle_nodes(struct call *call)
 	return 0;
 }
 
+static int handle_traffic(struct call *call)
+{
+	reply(call, describe_traffic(call->service, call->request));
+	malloc_trim(0);
+	return 0;
+}
+
 static int reply_with_dump(struct call *call, bool as_text)
 {
 	const struct subnet *subnet = call->service->fabric->subnet;
@@ -229,6 +237,7 @@ static const struct control_command commands[] = {
 	{ "fault_clear", .handle = handle_fault_clear },
 	{ "link", .handle = handle_link },
 	{ "status", .handle = handle_status },
+	{ "traffic", .handle = handle_traffic },
 	{ "nodes", .handle = handle_nodes },
 	{ "topology_text", .handle = handle_topology_text },
 	{ "topology_nodes", .handle = handle_topology_nodes },

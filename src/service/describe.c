@@ -23,6 +23,23 @@ static const char *const lifetime_names[] = {
 	[LIFETIME_PRIVATE] = "private",
 };
 
+static const char *const state_names[] = {
+	[IBV_PORT_DOWN] = "down",
+	[IBV_PORT_INIT] = "init",
+	[IBV_PORT_ARMED] = "armed",
+	[IBV_PORT_ACTIVE] = "active",
+};
+
+const char *describe_port_state(enum ibv_port_state state)
+{
+	return state_names[state];
+}
+
+const char *describe_node_kind(enum node_kind kind)
+{
+	return kind_names[kind];
+}
+
 json_t *describe_text(const char *text)
 {
 	json_t *string = json_string(text);

@@ -5,13 +5,6 @@
 
 #include <errno.h>
 
-static const char *const state_names[] = {
-	[IBV_PORT_DOWN] = "down",
-	[IBV_PORT_INIT] = "init",
-	[IBV_PORT_ARMED] = "armed",
-	[IBV_PORT_ACTIVE] = "active",
-};
-
 static const char *const phys_state_names[] = {
 	[PORT_PHYS_POLLING] = "polling",
 	[PORT_PHYS_DISABLED] = "disabled",
@@ -22,7 +15,8 @@ static json_t *describe_end(const char *node, uint8_t number, enum ibv_port_stat
 			    enum port_phys_state phys_state)
 {
 	return json_pack("{so si ss ss}", "node", describe_text(node), "port", number, "state",
-			 state_names[state], "physical_state", phys_state_names[phys_state]);
+			 describe_port_state(state), "physical_state",
+			 phys_state_names[phys_state]);
 }
 
 static json_t *describe_subnet_end(const struct subnet_port *port)

@@ -1,7 +1,7 @@
 #include "transport/multicast.h"
 
 #include "hca/control/group.h"
-#include "hca/control/registry.h"
+#include "hca/control/qp.h"
 
 static struct traffic on_link(const struct port *port, const struct datagram *datagram)
 {
@@ -11,9 +11,12 @@ static struct traffic on_link(const struct port *port, const struct datagram *da
 void multicast_count_sent(struct view *view, const struct qp *qp, const struct datagram *datagram)
 {
 	const struct device *device = registry_of(view)->devices[qp_hca(view, qp)->index];
+	const struct traffic traffic = on_link(qp_port(view, qp), datagram);
+	struct qp_record *record = qp_record_find(device, qp->number);
 
-	port_count_sent(device_port_counters(device, qp->attr.port_num),
-			on_link(qp_port(view, qp), datagram), MULTICAST);
+	port_count_sent(device_port_counters(device, qp->attr.port_num), traffic, MULTICAST);
+	if (record)
+		traffic_add(&record->summary.usage.sent, 1, traffic.bytes);
 }
 
 /* One packet reaches a port, however many members are behind it. */
@@ -21,7 +24,10 @@ static void count_received(const struct device *device, const struct group *memb
 			   uint32_t member, const struct datagram *datagram)
 {
 	const struct port *port = hca_port(device->hca, members->qps[member]->attr.port_num);
+	struct qp_record *record = qp_record_find(device, members->qps[member]->number);
 
+	if (port && record)
+		traffic_add(&record->summary.usage.received, 1, on_link(port, datagram).bytes);
 	for (uint32_t i = 0; port && i < member; i++)
 		if (members->qps[i]->attr.port_num == port->number)
 			return;

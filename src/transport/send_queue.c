@@ -40,13 +40,16 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 	if (unlikely(answer == ANSWER_NONE && !attempt->retries_spent)) {
 		/* The last try, too, fails only when its time is up. */
 		attempt->retries_spent = attempt->retries++ == qp->attr.retry_cnt;
-		if (!attempt->retries_spent && qp->attr.timeout)
+		if (!attempt->retries_spent && qp->attr.timeout) {
 			qp_count_incident(worker->view, qp, INCIDENT_RETRY);
+			qp_count_retransmission(worker->view, qp);
+		}
 		return wait_for(attempt, ack_timeout_ns(qp->attr.timeout));
 	}
 	if (unlikely(answer == ANSWER_NOT_READY) && (qp->attr.rnr_retry == RNR_RETRY_FOREVER ||
 						     attempt->rnr_retries++ < qp->attr.rnr_retry)) {
 		attempt->retries = 0;
+		qp_count_retransmission(worker->view, qp);
 		return wait_for(attempt, responder_delay_ns(worker->view, qp));
 	}
 	if (unlikely(answer == ANSWER_NONE) && migration_is_armed(worker->view, qp))

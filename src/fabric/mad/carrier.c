@@ -33,8 +33,8 @@ static void count_cable(struct subnet_port *out, const struct packet *packet)
 {
 	const struct traffic traffic = packet_traffic(packet);
 
-	port_count_sent(subnet_port_counters(out), traffic, UNICAST);
-	port_count_received(subnet_port_counters(out->peer), traffic, UNICAST);
+	port_count_sent(subnet_port_counters(out), traffic, MANAGEMENT);
+	port_count_received(subnet_port_counters(out->peer), traffic, MANAGEMENT);
 }
 
 static void count_hop(void *packet, const struct hop *hop)

@@ -6,6 +6,7 @@
 #include "fabric/packet_queue.h"
 #include "fabric/switching/header.h"
 #include "fabric/switching/landing.h"
+#include "hca/qp.h"
 
 #include <stdlib.h>
 
@@ -82,7 +83,8 @@ static struct frame *cross(struct lane *lane)
 	struct frame *frame = lane_pop(lane);
 	struct subnet_port *out = lane->queues->port;
 	const struct traffic traffic = packet_traffic(&frame->packet);
-	const enum cast cast = lid_is_multicast(frame->packet.network.dlid) ? MULTICAST : UNICAST;
+	const enum cast unicast = frame->packet.dest_qpn <= GSI_QPN ? MANAGEMENT : UNICAST;
+	const enum cast cast = lid_is_multicast(frame->packet.network.dlid) ? MULTICAST : unicast;
 
 	if (lane_index(lane) < DATA_VLS)
 		arbiter_charge(&lane->queues->arbiter, (uint32_t)traffic.bytes);

@@ -9,6 +9,7 @@
 
 void port_count_sent(struct port_counters *counters, struct traffic traffic, enum cast cast)
 {
+	counters->has_carried_data |= traffic.packets && cast != MANAGEMENT;
 	counters->values[COUNTER_XMIT_BYTES] += traffic.bytes;
 	counters->values[COUNTER_XMIT_PACKETS] += traffic.packets;
 	counters->values[cast == MULTICAST ? COUNTER_MULTICAST_XMIT_PACKETS
@@ -17,6 +18,7 @@ void port_count_sent(struct port_counters *counters, struct traffic traffic, enu
 
 void port_count_received(struct port_counters *counters, struct traffic traffic, enum cast cast)
 {
+	counters->has_carried_data |= traffic.packets && cast != MANAGEMENT;
 	counters->values[COUNTER_RCV_BYTES] += traffic.bytes;
 	counters->values[COUNTER_RCV_PACKETS] += traffic.packets;
 	counters->values[cast == MULTICAST ? COUNTER_MULTICAST_RCV_PACKETS
@@ -71,6 +73,7 @@ static bool fold(struct qp_record *record)
 		take_news(&record->counted.received, &qp->sender.counters.received,
 			  &qp->receiver.counters.received, header_bytes);
 
+	usage_add(&record->summary.usage, &(struct usage){ .sent = sent, .received = received });
 	port_count_sent(counters, sent, UNICAST);
 	port_count_received(counters, received, UNICAST);
 	if (qp->type != IBV_QPT_UD)

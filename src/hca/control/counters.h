@@ -43,6 +43,7 @@ enum port_counter {
 /* Bytes run from the link header to the ICRC. Narrower counters and units are the reader's job. */
 struct port_counters {
 	uint64_t values[PORT_COUNTERS];
+	bool has_carried_data; /* management datagrams reach every port, so they do not count */
 };
 
 /* Readers give data in words of four bytes. */
@@ -53,7 +54,8 @@ static inline uint64_t port_counter_unit(enum port_counter counter)
 
 enum cast {
 	UNICAST,
-	MULTICAST
+	MULTICAST,
+	MANAGEMENT, /* unicast, to QP0 or QP1 */
 };
 
 void port_count_sent(struct port_counters *counters, struct traffic traffic, enum cast cast);

@@ -80,6 +80,8 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 	list_init(&record->memberships);
 	count_users(record, 1);
 	qp->type = request->type;
+	qp->errors = 0;
+	qp->retransmissions = 0;
 	qp->context = pd->context->id;
 	qp->pid = pd->context->pid;
 	qp->hca = arena_ref(arena, device->hca);
@@ -190,6 +192,7 @@ void qp_reset(struct qp_record *record)
 	struct qp *qp = record->qp;
 
 	qp_update_counters(record);
+	qp_summarize(record);
 	free(record->trail);
 	record->trail = NULL;
 	qp_set_active(resource_view(&record->resource), qp, false);
@@ -220,6 +223,7 @@ int qp_release(struct qp_record *record)
 	qp_catch_up(record);
 	if (!qp_seize(record))
 		return -EINPROGRESS;
+	qp_note_end(record);
 	atomic_store(&qp->number, 0);
 	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;
 	qp_reset(record);

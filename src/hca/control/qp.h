@@ -22,8 +22,9 @@ struct qp_record {
 	uint64_t backoff_ns;
 	struct traffic_counters counted; /* by its port so far, of both sides together */
 	struct trail *trail;		 /* of its path; may be NULL */
-	uint64_t retransmissions;	 /* request packets */
-	struct qp_extension *extension;	 /* may be NULL */
+	struct qp_summary summary;
+	uint64_t activity_seen;		/* by the last snapshot of traffic */
+	struct qp_extension *extension; /* may be NULL */
 };
 
 struct qp_request {

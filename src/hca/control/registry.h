@@ -7,6 +7,7 @@
 #include "base/loop.h"
 #include "hca/control/device.h"
 #include "hca/control/heap.h"
+#include "hca/control/usage.h"
 #include "hca/path.h"
 #include "packet/packet.h"
 
@@ -38,6 +39,7 @@ struct registry {
 	uint32_t device_count;
 	struct device **devices;
 	uint32_t polled_qps;
+	struct ended_qps ended_qps;
 	struct error refusal; /* of the command in hand; see refusal.h */
 };
 

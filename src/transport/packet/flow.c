@@ -71,7 +71,9 @@ struct packet flow_blank_packet(const struct flow *flow, const struct path *path
 uint32_t flow_transmit(const struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	const struct registry_hooks *hooks = &registry_of(flow->view)->hooks;
+	const uint32_t taken = hooks->transmit(hooks->owner, flow->record->resource.context->device,
+					       flow->qp->attr.port_num, packets, count);
 
-	return hooks->transmit(hooks->owner, flow->record->resource.context->device,
-			       flow->qp->attr.port_num, packets, count);
+	traffic_add_packets(&flow->record->summary.usage.sent, packets, taken);
+	return taken;
 }

@@ -148,8 +148,10 @@ static void take_multicast(struct worker *worker, const struct device *device, u
 					    ? flow_get(qp_record_find(device, qp->number))
 					    : NULL;
 
-		if (flow)
-			take_run(worker, flow, packet, 1);
+		if (!flow)
+			continue;
+		traffic_add_packets(&flow->record->summary.usage.received, packet, 1);
+		take_run(worker, flow, packet, 1);
 	}
 }
 
@@ -178,6 +180,7 @@ uint32_t packet_path_receive(struct device *device, uint8_t port, const struct p
 		while (packets + run < end && alike(packets, packets + run) &&
 		       admits(view, record->qp, port, packets + run))
 			run++;
+		traffic_add_packets(&record->summary.usage.received, packets, run);
 
 		struct flow *flow = flow_get(record);
 

@@ -68,7 +68,7 @@ static bool transmit(struct flow *flow, const struct burst *burst)
 	if (!taken)
 		return false;
 	for (uint64_t i = 0, psn = out->next.psn; i < taken && psn < out->fresh_psn; i++) {
-		flow->record->retransmissions++;
+		qp_count_retransmission(flow->view, flow->qp);
 		psn = burst->after[i].psn;
 	}
 	if (burst->after[taken - 1].psn > out->fresh_psn) {
