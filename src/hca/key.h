@@ -47,6 +47,8 @@ struct key_entry {
 	struct lock lock;	 /* a window: held to bind or invalidate it */
 	shm_ref region;		 /* a window: what it is bound to */
 	uint32_t qpn;		 /* a window of type 2: the only queue pair that may use it */
+	/* A region: addresses that its process has unmapped since, as far as --check has seen. */
+	_Atomic uint64_t unmapped_start, unmapped_end;
 };
 
 enum key_fault {

@@ -5,6 +5,7 @@
 
 #include "hca/cq.h"
 #include "hca/path.h"
+#include "hca/send_watch.h"
 #include "hca/srq.h"
 #include "hca/traffic.h"
 
@@ -62,6 +63,7 @@ struct qp {
 	shm_ref hca, send_cq, recv_cq;
 	shm_ref srq; /* a shared one, or `own_queue` */
 	bool shares_queue, signal_all;
+	bool checked;	     /* its program runs under --check */
 	_Atomic bool active; /* its bit in the adapter's `active_qps` is set */
 	struct path path;
 	/* The states, the PSNs and the primary address are not kept in here. */
@@ -73,6 +75,8 @@ struct qp {
 	struct qp_sender sender;
 	struct qp_receiver receiver;
 	struct srq own_queue;
+	struct send_watch watch;
+	uint64_t user_handle;
 	_Atomic uint64_t errors, retransmissions; /* any poster raises these */
 };
 

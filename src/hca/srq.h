@@ -8,6 +8,7 @@ struct srq {
 	_Atomic uint32_t limit; /* 0 while not armed */
 	uint32_t pd;
 	struct attention attention;
+	uint64_t user_handle;
 };
 
 enum claim_result {

@@ -3,8 +3,10 @@
 #include "hca/key.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
+#include "preload/mistakes.h"
 #include "preload/region.h"
 #include "preload/share/share.h"
+#include "preload/unmapping.h"
 #include "uapi/uverbs/extra.h"
 
 #include <errno.h>
@@ -58,11 +60,14 @@ int registration_add(struct file *file, const void *command, size_t length)
 	}
 	status = device_write(file, (struct iovec){ (void *)command, length },
 			      (struct iovec){ &extra, sizeof(extra) }, COMMAND_CHANGE);
-	if (share && !status) {
-		const struct ib_uverbs_reg_mr_resp *response = (const void *)request.response;
 
+	const struct ib_uverbs_reg_mr_resp *response = (const void *)request.response;
+
+	if (share && !status)
 		share = atomic_exchange(&shares_of(file)[response->mr_handle], share);
-	}
+	if (!status && pinned && mistakes_are_checked())
+		unmapping_watch(key_find(&attachment.view, view_hca(&attachment.view, file->device),
+					 response->lkey));
 	share_release(share);
 	return status;
 }

@@ -2,9 +2,11 @@
 
 #include "preload/attachment.h"
 #include "preload/device.h"
+#include "preload/mistakes.h"
 #include "preload/quiet.h"
 #include "preload/registration.h"
 #include "preload/verbs_ioctl.h"
+#include "transport/inspection.h"
 #include "transport/send_queue.h"
 #include "uapi/uverbs/extra.h"
 
@@ -27,14 +29,20 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 	struct qp *qp =
 		table_find(&view->arena, &view_hca(view, file->device)->qps, post.qp_handle);
 
-	if (unlikely(!qp || !qp->number || qp->context != file->id || post.wr_count))
+	if (unlikely(!qp || !qp->number || qp->context != file->id || post.wr_count)) {
+		explain_refused_post(file, NULL);
 		return -EINVAL;
+	}
 
 	int status = attach();
 
 	if (likely(!status)) {
 		QUIET_BEGIN();
+		if (unlikely(qp->checked))
+			inspect_posted(view, qp);
 		status = send_queue_ring(view, qp);
+		if (unlikely(status == -EINVAL))
+			explain_refused_post(file, qp);
 		QUIET_END();
 	}
 	return status;
@@ -49,8 +57,10 @@ int verbs_arm(const struct file *file, const void *body)
 
 	struct cq *cq = cq_find(view, view_hca(view, file->device), request.cq_handle);
 
-	if (!cq || cq->context != file->id)
+	if (!cq || cq->context != file->id) {
+		explain_refused_arming(file);
 		return -EINVAL;
+	}
 	cq_arm(cq, request.solicited_only);
 	return 0;
 }
@@ -64,7 +74,6 @@ static enum command_class class_of(uint32_t command)
 	case IB_USER_VERBS_CMD_QUERY_SRQ:
 		return COMMAND_QUERY;
 	case IB_USER_VERBS_CMD_DEALLOC_MW:
-	case IB_USER_VERBS_CMD_DESTROY_QP:
 	case IB_USER_VERBS_CMD_MODIFY_QP:
 		return COMMAND_TEARDOWN;
 	default:
@@ -110,6 +119,12 @@ static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 		return registration_add(file, command, length);
 	case IB_USER_VERBS_CMD_DEREG_MR:
 		return registration_remove(file, command, length);
+	case IB_USER_VERBS_CMD_DESTROY_CQ:
+		return destroy_event_source(file, RESOURCE_CQ, command, length);
+	case IB_USER_VERBS_CMD_DESTROY_QP:
+		return destroy_event_source(file, RESOURCE_QP, command, length);
+	case IB_USER_VERBS_CMD_DESTROY_SRQ:
+		return destroy_event_source(file, RESOURCE_SRQ, command, length);
 	case IB_USER_VERBS_CMD_CREATE_CQ:
 		return create_cq(file, number, command, length,
 				 HEADER_BYTES + offsetof(struct ib_uverbs_create_cq, comp_channel));

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "hca/control/migration.h"
 #include "transport/direct.h"
+#include "transport/inspection.h"
 #include "transport/operation.h"
 
 #include <errno.h>
@@ -88,8 +89,12 @@ static enum progress run_head(struct worker *worker, struct qp *qp, void *ring)
 	struct send_request request;
 	enum ibv_wc_status status;
 
-	if (unlikely(attempt->not_before_ns) && clock_now_ns() < attempt->not_before_ns)
-		return PROGRESS_WAITING;
+	if (unlikely(attempt->not_before_ns)) {
+		if (clock_now_ns() < attempt->not_before_ns)
+			return PROGRESS_WAITING;
+		if (qp->watch.holding)
+			inspect_held(worker, qp, ring);
+	}
 	attempt->started = true;
 	queue_format(worker->view, queue)
 		->read_send(queue, ring, queue_cursor(queue), qp->type == IBV_QPT_UD, &request);

@@ -1,6 +1,7 @@
 #include "hca/control/qp.h"
 
 #include "hca/control/refusal.h"
+#include "hca/explain.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -90,6 +91,9 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 	qp->srq = arena_ref(arena, request->srq ? request->srq->srq : &qp->own_queue);
 	qp->shares_queue = request->srq != NULL;
 	qp->signal_all = request->signal_all;
+	qp->checked = explain_is_checked(&device->registry->view, pd->context->pid);
+	qp->watch = (struct send_watch){ 0 };
+	qp->user_handle = request->user_handle;
 	resource_listen(&record->resource, &qp->attention, request->user_handle,
 			device->registry->hooks.qp_work);
 	atomic_store(&qp->number, qp->generation << QPN_INDEX_BITS | record->resource.number);
@@ -115,11 +119,24 @@ struct ibv_qp_cap qp_capabilities(const struct qp *qp)
 				    .max_recv_sge = recv->max_sge };
 }
 
+/* Without --check, a request that is held for inspection would have left by now. */
+static bool end_hold(struct qp_record *record)
+{
+	struct qp *qp = record->qp;
+
+	if (!qp->watch.holding || !qp_seize(record))
+		return false;
+	if (qp->watch.holding)
+		qp->sender.attempt.not_before_ns = 1;
+	qp_let_go(record);
+	return true;
+}
+
 void qp_catch_up(struct qp_record *record)
 {
 	struct timers *timers = &resource_registry(&record->resource)->loop->timers;
 	struct timer *work = &record->resource.work;
-	const bool due = timer_armed(work) && work->due_ns <= timers->now_ns;
+	const bool due = end_hold(record) || (timer_armed(work) && work->due_ns <= timers->now_ns);
 
 	if (qp_state(record->qp) == IBV_QPS_RTS &&
 	    (due || atomic_load(&record->qp->attention.bits) & ATTENTION_NOTIFIED)) {
@@ -206,6 +223,8 @@ void qp_reset(struct qp_record *record)
 	record->extension = NULL;
 	atomic_store(&qp->sender.owner, OWNER_POSTERS);
 	qp->sender.psn = 0;
+	qp->watch.holding = false;
+	qp->watch.unsignalled = 0;
 	qp->sender.attempt = (struct attempt){ 0 };
 	qp->receiver.psn = 0;
 	qp->receiver.msn = 0;

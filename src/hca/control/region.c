@@ -159,6 +159,8 @@ int region_register(struct resource *pd, const struct region_request *request,
 	region->entry->kind = KEY_REGION;
 	region->entry->access = request->access;
 	region->entry->ever_bound = false;
+	region->entry->unmapped_start = 0;
+	region->entry->unmapped_end = 0;
 	atomic_store(&region->entry->valid_key, region->entry->key);
 	*created = region;
 	return 0;

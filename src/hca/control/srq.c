@@ -34,6 +34,7 @@ int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t us
 		return -ENOMEM;
 	}
 	record->srq = srq;
+	srq->user_handle = user_handle;
 	resource_listen(&record->resource, &srq->attention, user_handle, attend);
 	*created = record;
 	return 0;

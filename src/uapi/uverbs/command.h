@@ -10,6 +10,7 @@ struct uverbs_file {
 	struct ufile file;
 	struct ucontext *context; /* NULL until the first command */
 	int events_fd;		  /* the context's, until the program takes it; else -1 */
+	bool closing;		  /* that may take several tries */
 };
 
 /* Some of a program's memory, for a response. */

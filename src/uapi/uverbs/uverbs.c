@@ -1,6 +1,7 @@
 #include "uapi/uverbs/uverbs.h"
 
 #include "hca/control/cq.h"
+#include "hca/control/users.h"
 #include "uapi/failure.h"
 #include "uapi/uverbs/command.h"
 #include "uapi/uverbs/methods.h"
@@ -251,6 +252,9 @@ static int close_file(struct ufile *ufile)
 	if (file->events_fd >= 0)
 		close(file->events_fd);
 	file->events_fd = -1;
+	if (file->context && !file->closing)
+		warn_of_leftovers(file->context);
+	file->closing = true;
 	return file->context ? ucontext_close(file->context) : 0;
 }
 

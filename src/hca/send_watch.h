@@ -1,0 +1,16 @@
+/* hca/send_watch.h: what --check remembers of a send queue. The sender's lock covers it. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct send_watch {
+	uint32_t inspected;   /* the ring index up to which requests have been looked at */
+	uint32_t unsignalled; /* requests since the last signalled one */
+	uint32_t candidates;  /* sends that could have been held */
+	uint8_t warned;	      /* a bit for each mistake, which is reported once */
+	bool holding;	      /* the request at the head waits, and `digest` is of its data */
+	_Atomic bool missed;  /* a doorbell found the lock busy, so the ring may have lapped us */
+	uint64_t digest;
+};

@@ -1,0 +1,124 @@
+#include "preload/mistakes.h"
+
+#include "base/clock.h"
+#include "hca/control/qp_names.h"
+#include "hca/explain.h"
+#include "preload/attachment.h"
+#include "preload/device.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* Another thread may be about to acknowledge, which is what libibverbs waits for. */
+#define PATIENCE_MS 300
+
+static int32_t own_pid(void)
+{
+	return attachment.view.root->exports[export_index(attachment.view.self)].pid;
+}
+
+static struct explain_subject subject(const struct file *file, uint32_t qpn)
+{
+	return (struct explain_subject){ view_hca(&attachment.view, file->device), own_pid(), qpn };
+}
+
+bool mistakes_are_checked(void)
+{
+	return explain_is_checked(&attachment.view, own_pid());
+}
+
+void explain_refused_post(const struct file *file, const struct qp *qp)
+{
+	if (qp)
+		explain(&attachment.view, EXPLAIN_ERROR, subject(file, qp->number),
+			"ibv_post_send failed with EINVAL: the queue pair is in %s, and sends need "
+			"RTS; move it there with ibv_modify_qp first",
+			qp_state_word(qp_state(qp)));
+	else
+		explain(&attachment.view, EXPLAIN_ERROR, subject(file, 0),
+			"ibv_post_send failed with EINVAL: the queue pair is destroyed or belongs "
+			"to another context; check its lifetime");
+}
+
+void explain_refused_arming(const struct file *file)
+{
+	explain(&attachment.view, EXPLAIN_ERROR, subject(file, 0),
+		"ibv_req_notify_cq failed with EINVAL: the CQ is destroyed or belongs to another "
+		"context; check its lifetime");
+}
+
+/* libibverbs gives the address of its object as the handle for events. 0 if there is none. */
+static uint64_t find_object(const struct file *file, enum resource_kind kind, uint32_t handle)
+{
+	struct view *view = &attachment.view;
+	struct hca *hca = view_hca(view, file->device);
+
+	if (kind == RESOURCE_CQ) {
+		const struct cq *cq = cq_find(view, hca, handle);
+
+		return cq ? cq->user_handle : 0;
+	}
+	if (kind == RESOURCE_QP) {
+		const struct qp *qp = table_find(&view->arena, &hca->qps, handle);
+
+		return qp ? qp->user_handle : 0;
+	}
+
+	const struct srq *srq = table_find(&view->arena, &hca->srqs, handle);
+
+	return srq ? srq->user_handle : 0;
+}
+
+/* A program without libibverbs may give any handle, so the kernel reads the count for us. */
+static void await_acknowledgements(const struct file *file, uint64_t count_at, uint32_t reported,
+				   const char *remedy)
+{
+	uint32_t acknowledged = 0;
+	const struct iovec to = { &acknowledged, sizeof(acknowledged) };
+	const struct iovec from = { (void *)count_at, sizeof(acknowledged) };
+
+	for (uint32_t waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms++) {
+		if (!reported || process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 ||
+		    acknowledged >= reported)
+			return;
+		nanosleep(&(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
+	}
+	explain(&attachment.view, EXPLAIN_WARNING, subject(file, 0),
+		"%u of the %u events of the object being destroyed were never acknowledged, so the "
+		"call will wait for ever; call %s for every event",
+		reported - acknowledged, reported, remedy);
+}
+
+int destroy_event_source(struct file *file, enum resource_kind kind, const void *command,
+			 size_t length)
+{
+	static const size_t acknowledged_at[RESOURCE_KINDS] = {
+		[RESOURCE_CQ] = offsetof(struct ibv_cq, async_events_completed),
+		[RESOURCE_QP] = offsetof(struct ibv_qp, events_completed),
+		[RESOURCE_SRQ] = offsetof(struct ibv_srq, events_completed),
+	};
+	struct ib_uverbs_destroy_cq request = { 0 }; /* the three have one layout */
+	uint64_t object = 0;
+
+	if (length >= sizeof(struct ib_uverbs_cmd_hdr) + sizeof(request) && !attach()) {
+		memcpy(&request, (const struct ib_uverbs_cmd_hdr *)command + 1, sizeof(request));
+		object = mistakes_are_checked() ? find_object(file, kind, request.cq_handle) : 0;
+	}
+
+	const int status =
+		device_write(file, (struct iovec){ (void *)command, length }, (struct iovec){ 0 },
+			     kind == RESOURCE_QP ? COMMAND_TEARDOWN : COMMAND_CHANGE);
+	const uint32_t *reported = (const uint32_t *)request.response;
+
+	if (status || !object)
+		return status;
+	/* A CQ's response has its completion events first. */
+	if (kind == RESOURCE_CQ)
+		await_acknowledgements(file,
+				       object + offsetof(struct ibv_cq, comp_events_completed),
+				       *reported++, "ibv_ack_cq_events");
+	await_acknowledgements(file, object + acknowledged_at[kind], *reported,
+			       "ibv_ack_async_event");
+	return 0;
+}
