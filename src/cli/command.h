@@ -23,6 +23,8 @@ enum command_takes {
 	TAKES_ROUTE_OPTIONS = 1 << 12,
 	TAKES_ENGINE = 1 << 13,
 	TAKES_MANAGER = 1 << 14,
+	TAKES_FORMAT = 1 << 24,
+	TAKES_REPORT = 1 << 25,
 	TAKES_FILE = 1 << 8, /* one word, before or after the options */
 };
 
@@ -31,6 +33,7 @@ struct arguments {
 	const char *fabric, *node, *file, *capture; /* NULL if not given */
 	const char *engine, *dump, *tables;
 	const char *adapter, *port;
+	const char *format, *report;
 	json_t *without; /* a list of strings, or NULL */
 	bool is_private, wants_json, wants_help, once;
 	json_t *fabric_options;	      /* as service/options.h has them */
@@ -52,6 +55,7 @@ extern const struct command command_run, command_up, command_down, command_statu
 	command_fault;
 extern const struct command command_topo, command_link, command_counter, command_route, command_sm,
 	command_decode;
+extern const struct command command_report;
 
 /* Ends with NULL. */
 extern const struct command *const command_table[];

@@ -5,11 +5,13 @@
 #include "cli/program/child.h"
 #include "cli/program/inspect.h"
 #include "cli/program/variables.h"
+#include "cli/report/report.h"
 #include "service/directory.h"
 #include "service/environment.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 static json_t *parent_node(const struct connection *connection)
 {
@@ -48,7 +50,8 @@ static int leave(struct connection *connection, struct error *err)
 	return status;
 }
 
-static int run_program(struct connection *connection, char **words, int *ending, struct error *err)
+static int run_program(struct connection *connection, struct report_file *report, char **words,
+		       int *ending, struct error *err)
 {
 	char path[PATH_MAX];
 	struct error trouble;
@@ -59,6 +62,11 @@ static int run_program(struct connection *connection, char **words, int *ending,
 
 	const int status = child_run(words, exists ? path : NULL, ending, err);
 
+	if (report->path && report_write(report, connection, false, &trouble)) {
+		log_warning("%s", trouble.text);
+		if (*ending == 0)
+			*ending = W_EXITCODE(EXIT_FAILURE, 0);
+	}
 	if (leave(connection, &trouble))
 		log_warning("%s", trouble.text);
 	return status;
@@ -67,6 +75,7 @@ static int run_program(struct connection *connection, char **words, int *ending,
 static int run(const struct arguments *arguments, struct error *err)
 {
 	struct connection connection;
+	struct report_file report = { .fd = -1 };
 	int ending = 0;
 
 	if (!arguments->operands[0])
@@ -75,15 +84,18 @@ static int run(const struct arguments *arguments, struct error *err)
 	int status = connection_init(&connection, arguments, err);
 
 	if (status == 0)
+		status = report_file_open(&report, arguments->report, err);
+	if (status == 0)
 		status = capture_option_open(&connection, arguments, err);
 	if (status == 0)
 		status = join(&connection, arguments, err);
 	if (status == 0)
 		status = capture_option_start(&connection, arguments, err);
 	if (status == 0)
-		status = run_program(&connection, arguments->operands, &ending, err);
+		status = run_program(&connection, &report, arguments->operands, &ending, err);
 	else if (connection.is_founder && status != -ETIMEDOUT)
 		leave(&connection, NULL);
+	report_file_close(&report);
 	connection_close(&connection);
 	return status ? status : child_mirror_ending(ending);
 }
@@ -93,6 +105,7 @@ const struct command command_run = {
 	.usage = "[--fabric NAME | --private] [--node NAME] [FABRIC OPTIONS] -- COMMAND...",
 	.summary = "Run a program on a fabric, starting the fabric if need be.",
 	.example = "verbfab run --node a -- ibv_devinfo",
-	.takes = TAKES_FABRIC | TAKES_PRIVATE | TAKES_NODE | TAKES_FABRIC_OPTIONS | TAKES_PROGRAM,
+	.takes = TAKES_FABRIC | TAKES_PRIVATE | TAKES_NODE | TAKES_FABRIC_OPTIONS | TAKES_REPORT |
+		 TAKES_PROGRAM,
 	.run = run,
 };

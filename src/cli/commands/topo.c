@@ -1,5 +1,6 @@
-/* cli/commands/topo.c: checks a topology, and writes that of a running fabric. */
+/* cli/commands/topo.c: checks or draws a topology, and writes that of a running fabric. */
 #include "cli/connection.h"
+#include "cli/draw/command.h"
 #include "cli/output.h"
 #include "topology/check.h"
 #include "topology/load.h"
@@ -99,20 +100,24 @@ static int topo(const struct arguments *arguments, struct error *err)
 	const char *name = arguments->operands[0];
 
 	if (!name)
-		return fail(err, EINVAL, "`topo` needs check or dump, as in `%s`",
+		return fail(err, EINVAL, "`topo` needs check, draw or dump, as in `%s`",
 			    command_topo.example);
+	if (strcmp(name, "draw") == 0)
+		return draw_topology(arguments, err);
+	if (arguments->format)
+		return fail(err, EINVAL, "only `topo draw` takes --format; leave it out");
 	if (strcmp(name, "check") == 0)
 		return check(arguments, err);
 	if (strcmp(name, "dump") == 0)
 		return dump(arguments, err);
-	return fail(err, EINVAL, "`topo` cannot \"%.100s\"; give check or dump", name);
+	return fail(err, EINVAL, "`topo` cannot \"%.100s\"; give check, draw or dump", name);
 }
 
 const struct command command_topo = {
 	.name = "topo",
-	.usage = "check FILE|SHAPE | dump [--fabric NAME] [--json]",
-	.summary = "Check a topology, or write the running fabric's as a file.",
+	.usage = "check FILE|SHAPE | draw [FILE|SHAPE] | dump [--fabric NAME] [--json]",
+	.summary = "Check or draw a topology, or write the running fabric's as a file.",
 	.example = "verbfab topo check fat-tree:8,2",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_WORDS,
+	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_WORDS | TAKES_FORMAT,
 	.run = topo,
 };

@@ -1,0 +1,266 @@
+#include "cli/report/page.h"
+
+#include "cli/draw/formats.h"
+#include "cli/draw/markup.h"
+#include "cli/draw/network.h"
+#include "cli/output.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#define LINKS_SHOWN 100
+
+static const char head[] =
+	"<!DOCTYPE html>\n<html lang='en'><meta charset='utf-8'>\n"
+	"<meta http-equiv='Content-Security-Policy' "
+	"content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\n"
+	"<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
+	"<link rel='icon' href='data:,'><title>verbfab report</title>\n<style>\n"
+	"body{font:14px/1.45 system-ui,sans-serif;color:#17212f;background:#f3f5f8;"
+	"max-width:1400px;margin:0 auto;padding:16px 24px}\n"
+	"h1{font-size:22px}h2{font-size:16px;margin:0 0 10px}p{color:#556274;margin:8px 0 0}\n"
+	"section{background:#fff;border:1px solid #dde3ea;border-radius:10px;padding:16px 20px;"
+	"margin:16px 0}\n"
+	".fabric{display:block;margin:auto;max-width:100%;height:auto}\n"
+	".rows{max-height:420px;overflow:auto}table{border-collapse:collapse;width:100%}\n"
+	"th{position:sticky;top:0;background:#fff;color:#556274;font-size:12px}\n"
+	"td,th{text-align:left;vertical-align:top;padding:5px 12px 5px 0;"
+	"border-bottom:1px solid #e8ecf1}\n"
+	".bad,.error,.down{color:#dc1c4b}.warning{color:#a66a00}.fault{color:#6d43c9}\n"
+	".bar{height:10px;margin-top:5px;border-radius:3px;background:#ea7c1c;min-width:1px}\n"
+	".lanes{margin-bottom:12px}.lanes text{font-size:12px;fill:currentColor}"
+	".lanes circle{fill:currentColor;opacity:.7}.lanes line{stroke:#dde3ea}\n"
+	"tr:target{background:#fff6d9}\n</style>\n";
+
+static void open_table(const char *headings, FILE *out)
+{
+	fprintf(out, "<div class='rows'><table><thead><tr><th>%s<tbody>\n", headings);
+}
+
+static void close_table(FILE *out)
+{
+	fputs("</table></div>\n", out);
+}
+
+static void text_cell(const json_t *row, const char *key, FILE *out)
+{
+	fputs("<td>", out);
+	markup_text(out, output_text(row, key));
+}
+
+/* Such as "leaf-1 port 3". */
+static void place_cell(const json_t *row, const char *node, const char *word, const char *key,
+		       FILE *out)
+{
+	text_cell(row, node, out);
+	if (output_number(row, key))
+		fprintf(out, " %s %lld", word, output_number(row, key));
+}
+
+static void bytes_cell(long long bytes, FILE *out)
+{
+	static const char *const units[] = { "B", "kB", "MB", "GB", "TB", "PB", "EB" };
+	double value = (double)bytes;
+	size_t unit = 0;
+
+	for (; value >= 1000; unit++)
+		value /= 1000;
+	fprintf(out, "<td title='%lld bytes'>%.*f&nbsp;%s", bytes, unit > 0, value, units[unit]);
+}
+
+#define COUNT_HEADINGS "<th>Sent<th>Received<th>Errors<th>Retransmissions"
+
+static void count_cells(const json_t *row, FILE *out)
+{
+	const long long errors = output_number(row, "errors");
+
+	bytes_cell(output_number(row, "sent_bytes"), out);
+	bytes_cell(output_number(row, "received_bytes"), out);
+	fprintf(out, "<td%s>%lld<td>%lld", errors ? " class='bad'" : "", errors,
+		output_number(row, "retransmissions"));
+}
+
+static bool is_down(const json_t *link)
+{
+	return strcmp(output_text(link, "state"), "down") == 0;
+}
+
+/* Links in trouble come first, then the busiest. */
+static uint64_t link_rank(const json_t *link)
+{
+	return network_link_load(link) | (uint64_t)(is_down(link) || output_number(link, "errors"))
+						 << 63;
+}
+
+static int compare_links(const void *left, const void *right)
+{
+	const uint64_t a = link_rank(*(json_t *const *)left),
+		       b = link_rank(*(json_t *const *)right);
+
+	return (a < b) - (a > b);
+}
+
+static void write_links(json_t *links, uint64_t peak_load, FILE *out)
+{
+	json_t *best[LINKS_SHOWN + 1], *link;
+	size_t index, count = 0;
+
+	json_array_foreach(links, index, link) {
+		if (!link_rank(link) ||
+		    (count == LINKS_SHOWN && link_rank(link) <= link_rank(best[count - 1])))
+			continue;
+		best[count] = link;
+		qsort(best, count + 1, sizeof(json_t *), compare_links);
+		count = MIN(count + 1, LINKS_SHOWN);
+	}
+	fputs("<section id='links'><h2>Link load</h2>\n", out);
+	if (count)
+		open_table("From<th>To<th>State" COUNT_HEADINGS "<th style='width:16%'>Load", out);
+	for (size_t i = 0; i < count; i++) {
+		fputs("<tr>", out);
+		place_cell(best[i], "node", "port", "port", out);
+		place_cell(best[i], "peer_node", "port", "peer_port", out);
+		fputs(is_down(best[i]) ? "<td class='down'>down" : "<td>up", out);
+		count_cells(best[i], out);
+		fprintf(out, "<td><div class='bar' style='width:%.0f%%'></div>\n",
+			100.0 * (double)network_link_load(best[i]) / (double)MAX(peak_load, 1));
+	}
+	if (count)
+		close_table(out);
+	fprintf(out,
+		"<p>%zu of %zu links: those that are down or had errors, then the busiest. "
+		"Idle ones are left out.</p></section>\n",
+		count, json_array_size(links));
+}
+
+static void write_qp_rows(json_t *qps, FILE *out)
+{
+	json_t *qp;
+	size_t index;
+
+	json_array_foreach(qps, index, qp) {
+		fputs("<tr>", out);
+		place_cell(qp, "node", "QP", "qpn", out);
+		fprintf(out, "<td>%lld", output_number(qp, "pid"));
+		text_cell(qp, "type", out);
+		text_cell(qp, "state", out);
+		fputs(json_object_get(qp, "ended") ? ", destroyed" : "", out);
+		place_cell(qp, "peer_node", "QP", "peer_qpn", out);
+		count_cells(qp, out);
+		fputc('\n', out);
+	}
+}
+
+static void write_qps(json_t *facts, FILE *out)
+{
+	json_t *live = json_object_get(facts, "qps"), *ended = json_object_get(facts, "ended_qps");
+	const long long left_out =
+		output_number(facts, "qps_left_out") + output_number(facts, "ended_qps_left_out");
+
+	fputs("<section id='qps'><h2>Queue pairs</h2>\n", out);
+	if (json_array_size(live) + json_array_size(ended)) {
+		open_table("Queue pair<th>Process<th>Type<th>State<th>Peer" COUNT_HEADINGS, out);
+		write_qp_rows(live, out);
+		write_qp_rows(ended, out);
+		close_table(out);
+	} else {
+		fputs("<p>No queue pair exists, and none has had traffic.</p>", out);
+	}
+	if (left_out)
+		fprintf(out, "<p>%lld more are left out.</p>", left_out);
+	fputs("</section>\n", out);
+}
+
+static double time_of(const json_t *entry)
+{
+	return json_number_value(json_object_get(entry, "time"));
+}
+
+static void write_time(const json_t *entry, FILE *out)
+{
+	const time_t seconds = (time_t)time_of(entry);
+	struct tm local = { 0 };
+
+	localtime_r(&seconds, &local);
+	fprintf(out, "%02d:%02d:%02d.%03d", local.tm_hour, local.tm_min, local.tm_sec,
+		(int)((time_of(entry) - (double)seconds) * 1000));
+}
+
+/* A lane for each kind, with a mark for each entry that leads to its row. */
+static void write_lanes(json_t *log, FILE *out)
+{
+	static const char *const kinds[] = { "fault", "error", "warning" };
+	const json_t *first = json_array_get(log, 0), *entry;
+	const json_t *last = json_array_get(log, json_array_size(log) - 1);
+	const double span = MAX(time_of(last) - time_of(first), 1e-3);
+	size_t index;
+
+	fputs("<svg class='lanes' width='100%' height='96' aria-label='Timeline'>\n", out);
+	for (size_t lane = 0; lane < ARRAY_SIZE(kinds); lane++) {
+		fprintf(out,
+			"<g class='%s' transform='translate(0 %zu)'><text y='4'>%ss</text>"
+			"<line x1='8%%' x2='98%%'/>\n",
+			kinds[lane], 12 + 24 * lane, kinds[lane]);
+		json_array_foreach(log, index, entry)
+			if (strcmp(output_text(entry, "kind"), kinds[lane]) == 0)
+				fprintf(out, "<a href='#e%zu'><circle cx='%.2f%%' r='6'/></a>\n",
+					index, 8 + 90 * (time_of(entry) - time_of(first)) / span);
+		fputs("</g>\n", out);
+	}
+	fputs("<text x='8%' y='88'>", out);
+	write_time(first, out);
+	fprintf(out, "</text><text x='98%%' y='88' text-anchor='end'>+%.3f s</text></svg>\n", span);
+}
+
+static void write_timeline(json_t *log, FILE *out)
+{
+	json_t *entry;
+	size_t index;
+
+	fputs("<section id='timeline'><h2>Faults and errors</h2>\n", out);
+	if (!json_array_size(log)) {
+		fputs("<p>No fault fired, and nothing failed.</p></section>\n", out);
+		return;
+	}
+	write_lanes(log, out);
+	open_table("Time<th>Kind<th>Where<th>Process<th>What happened", out);
+	json_array_foreach(log, index, entry) {
+		fprintf(out, "<tr id='e%zu'><td>", index);
+		write_time(entry, out);
+		fputs("<td class='", out);
+		markup_text(out, output_text(entry, "kind"));
+		fputs("'>", out);
+		markup_text(out, output_text(entry, "kind"));
+		place_cell(entry, "node", "QP", "qpn", out);
+		fprintf(out, "<td>%.0lld", output_number(entry, "pid"));
+		text_cell(entry, "text", out);
+		fputc('\n', out);
+	}
+	close_table(out);
+	fputs("</section>\n", out);
+}
+
+int page_write(json_t *facts, FILE *out, struct error *err)
+{
+	json_t *network = network_of_traffic(facts);
+	struct drawing drawing;
+	const int status = drawing_init(&drawing, network, err);
+
+	if (status == 0) {
+		fprintf(out, "%s<h1>Fabric ", head);
+		markup_text(out, output_text(facts, "fabric"));
+		fputs("</h1>\n<section id='topology'><h2>Topology</h2>\n", out);
+		drawing_write_svg(&drawing, out);
+		fputs("<p>Grey is idle, yellow to brown is light to heavy load, and dashed red is "
+		      "down. A box's border shows the cables within it. Point at either for more."
+		      "</p></section>\n",
+		      out);
+		write_timeline(json_object_get(facts, "log"), out);
+		write_links(json_object_get(network, "links"), drawing.peak_load, out);
+		write_qps(facts, out);
+		fputs("</html>\n", out);
+	}
+	drawing_destroy(&drawing);
+	json_decref(network);
+	return status;
+}

@@ -1,0 +1,95 @@
+#include "cli/report/report.h"
+
+#include "cli/report/page.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define QPS_SHOWN 1000
+
+int report_file_open(struct report_file *file, const char *path, struct error *err)
+{
+	const int flags = O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC;
+
+	*file = (struct report_file){ .path = path, .fd = -1 };
+	if (!path)
+		return 0;
+	file->fd = open(path, flags | O_EXCL, DEFFILEMODE);
+	file->is_new = file->fd >= 0;
+	if (file->fd < 0 && errno == EEXIST)
+		file->fd = open(path, flags, DEFFILEMODE);
+	if (file->fd < 0)
+		return fail(err, EINVAL,
+			    "cannot write the report to %s: %m; give a file that you can write",
+			    path);
+	return 0;
+}
+
+void report_file_close(struct report_file *file)
+{
+	if (file->is_new)
+		unlink(file->path);
+	if (file->fd >= 0)
+		close(file->fd);
+}
+
+static int gather(struct connection *connection, json_t **facts, struct error *err)
+{
+	json_t *log;
+	int status = connection_call(connection, "traffic",
+				     json_pack("{sb si}", "ended", true, "max_qps", QPS_SHOWN),
+				     facts, err);
+
+	if (status == 0)
+		status = connection_call(connection, "log", NULL, &log, err);
+	if (status)
+		return status;
+	json_object_set(*facts, "log", json_object_get(log, "entries"));
+	json_decref(log);
+	return 0;
+}
+
+static int print(json_t *facts, bool as_json, FILE *out, struct error *err)
+{
+	if (!as_json)
+		return page_write(facts, out, err);
+	json_dumpf(facts, out, JSON_INDENT(2));
+	fputc('\n', out);
+	return 0;
+}
+
+static int cannot_save(const struct report_file *file, struct error *err)
+{
+	return fail(err, EIO, "cannot write the report to %s: %m", file->path);
+}
+
+static int save(struct report_file *file, json_t *facts, bool as_json, struct error *err)
+{
+	/* A pipe or a terminal cannot be truncated, and need not be. */
+	FILE *out = ftruncate(file->fd, 0) && errno != EINVAL ? NULL : fdopen(file->fd, "w");
+
+	if (!out)
+		return cannot_save(file, err);
+	file->fd = -1;
+	file->is_new = false;
+
+	const int status = print(facts, as_json, out, err);
+	const bool has_failed = ferror(out);
+
+	return fclose(out) || has_failed ? cannot_save(file, err) : status;
+}
+
+int report_write(struct report_file *file, struct connection *connection, bool as_json,
+		 struct error *err)
+{
+	json_t *facts;
+	int status = gather(connection, &facts, err);
+
+	if (status == 0)
+		status = file->path ? save(file, facts, as_json, err)
+				    : print(facts, as_json, stdout, err);
+	json_decref(facts);
+	return status;
+}
