@@ -43,6 +43,11 @@ static const struct plain_option plain_options[] = {
 	{ "once", NULL, "bring the subnet up, and end", TAKES_MANAGER, FIELD(once) },
 	{ "adapter", "NAME", "manage the subnet from this adapter", TAKES_MANAGER, FIELD(adapter) },
 	{ "port", "N", "and from this port of it", TAKES_MANAGER, FIELD(port) },
+	{ "interval", "TIME", "take a sample this often; by default every second", TAKES_SAMPLING,
+	  FIELD(interval) },
+	{ "count", "N", "end after this many samples", TAKES_SAMPLING, FIELD(count) },
+	{ "prometheus", NULL, "print metrics for Prometheus", TAKES_PROMETHEUS,
+	  FIELD(wants_prometheus) },
 	{ "json", NULL, "print the result as JSON", TAKES_JSON, FIELD(wants_json) },
 	{ "help", NULL, "print this help", 0, FIELD(wants_help) },
 };

@@ -25,6 +25,8 @@ enum command_takes {
 	TAKES_MANAGER = 1 << 14,
 	TAKES_FORMAT = 1 << 24,
 	TAKES_REPORT = 1 << 25,
+	TAKES_SAMPLING = 1 << 20,
+	TAKES_PROMETHEUS = 1 << 21,
 	TAKES_FILE = 1 << 8, /* one word, before or after the options */
 };
 
@@ -34,6 +36,8 @@ struct arguments {
 	const char *engine, *dump, *tables;
 	const char *adapter, *port;
 	const char *format, *report;
+	const char *interval, *count;
+	bool wants_prometheus;
 	json_t *without; /* a list of strings, or NULL */
 	bool is_private, wants_json, wants_help, once;
 	json_t *fabric_options;	      /* as service/options.h has them */
@@ -56,6 +60,7 @@ extern const struct command command_run, command_up, command_down, command_statu
 extern const struct command command_topo, command_link, command_counter, command_route, command_sm,
 	command_decode;
 extern const struct command command_report;
+extern const struct command command_top;
 
 /* Ends with NULL. */
 extern const struct command *const command_table[];

@@ -1,6 +1,7 @@
 /* cli/commands/status.c: shows a fabric's service, options and use of resources. */
 #include "cli/connection.h"
 #include "cli/output.h"
+#include "cli/prometheus.h"
 
 #include <stdio.h>
 
@@ -112,6 +113,9 @@ static void print_text(json_t *status)
 
 static int show_status(const struct arguments *arguments, struct error *err)
 {
+	if (arguments->wants_prometheus)
+		return prometheus_print(arguments, err);
+
 	json_t *result;
 	const int status = connection_query(arguments, "status", &result, err);
 
@@ -122,9 +126,9 @@ static int show_status(const struct arguments *arguments, struct error *err)
 
 const struct command command_status = {
 	.name = "status",
-	.usage = "[--fabric NAME] [--json]",
+	.usage = "[--fabric NAME] [--json | --prometheus]",
 	.summary = "Show a fabric's options, and each node's use of its resources.",
 	.example = "verbfab status --json",
-	.takes = TAKES_FABRIC | TAKES_JSON,
+	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_PROMETHEUS,
 	.run = show_status,
 };
