@@ -15,36 +15,65 @@
 
 struct section {
 	const char *list, *word, *title;
-	void (*label)(const json_t *row, char *text);
+	void (*label)(const json_t *row, const json_t *aliases, char *text);
 };
 
-static void label_node(const json_t *row, char *text)
+/* Descriptions by name, for the screen: a subnet's names are mostly GUIDs, which say little. */
+static json_t *find_aliases(const json_t *nodes)
 {
-	(void)snprintf(text, TEXT_BYTES, "%s", output_text(row, "name"));
+	json_t *aliases = json_object(), *owners = json_object(), *node;
+	size_t index;
+
+	json_array_foreach(nodes, index, node) {
+		json_t *description = json_object_get(node, "description");
+		const char *text = output_text(node, "description");
+		const json_t *rival = json_object_get(owners, text);
+
+		if (rival) {
+			json_object_del(aliases, output_text(rival, "name"));
+		} else if (json_string_length(description)) {
+			json_object_set(owners, text, node);
+			json_object_set(aliases, output_text(node, "name"), description);
+		}
+	}
+	json_decref(owners);
+	return aliases;
 }
 
-static void label_port(const json_t *row, char *text)
+static const char *name_of(const json_t *row, const char *key, const json_t *aliases)
+{
+	const char *name = output_text(row, key);
+
+	return json_object_get(aliases, name) ? output_text(aliases, name) : name;
+}
+
+static void label_node(const json_t *row, const json_t *aliases, char *text)
+{
+	(void)snprintf(text, TEXT_BYTES, "%s", name_of(row, "name", aliases));
+}
+
+static void label_port(const json_t *row, const json_t *aliases, char *text)
 {
 	if (json_object_get(row, "device"))
-		(void)snprintf(text, TEXT_BYTES, "%s/%s:%lld", output_text(row, "node"),
+		(void)snprintf(text, TEXT_BYTES, "%s/%s:%lld", name_of(row, "node", aliases),
 			       output_text(row, "device"), output_number(row, "port"));
 	else if (json_object_get(row, "peer_node"))
-		(void)snprintf(text, TEXT_BYTES, "%s:%lld > %s:%lld", output_text(row, "node"),
-			       output_number(row, "port"), output_text(row, "peer_node"),
+		(void)snprintf(text, TEXT_BYTES, "%s:%lld > %s:%lld", name_of(row, "node", aliases),
+			       output_number(row, "port"), name_of(row, "peer_node", aliases),
 			       output_number(row, "peer_port"));
 	else
-		(void)snprintf(text, TEXT_BYTES, "%s:%lld", output_text(row, "node"),
+		(void)snprintf(text, TEXT_BYTES, "%s:%lld", name_of(row, "node", aliases),
 			       output_number(row, "port"));
 }
 
-static void label_qp(const json_t *row, char *text)
+static void label_qp(const json_t *row, const json_t *aliases, char *text)
 {
 	char peer[TEXT_BYTES / 2] = "";
 
 	if (json_object_get(row, "peer_qpn"))
-		(void)snprintf(peer, sizeof(peer), " > %s/%lld", output_text(row, "peer_node"),
+		(void)snprintf(peer, sizeof(peer), " > %s/%lld", name_of(row, "peer_node", aliases),
 			       output_number(row, "peer_qpn"));
-	(void)snprintf(text, TEXT_BYTES, "%s/%lld%s %s pid %lld", output_text(row, "node"),
+	(void)snprintf(text, TEXT_BYTES, "%s/%lld%s %s pid %lld", name_of(row, "node", aliases),
 		       output_number(row, "qpn"), peer, output_text(row, "type"),
 		       output_number(row, "pid"));
 }
@@ -83,7 +112,7 @@ static void print_line(const json_t *row, const struct section *section)
 {
 	char label[TEXT_BYTES];
 
-	section->label(row, label);
+	section->label(row, NULL, label);
 	printf("%s ", section->word);
 	print_fitting(label, SIZE_MAX);
 	if (json_object_get(row, "state"))
@@ -129,13 +158,14 @@ static void draw_line(const char *label, const char *figures, size_t columns)
 	print_fitting(figures, columns - room);
 }
 
-static void draw_row(const json_t *row, const struct section *section, size_t columns)
+static void draw_row(const json_t *row, const json_t *aliases, const struct section *section,
+		     size_t columns)
 {
 	char label[TEXT_BYTES], figures[TEXT_BYTES], amounts[5][AMOUNT_BYTES];
 	const double packets =
 		rate_of(row, "sent_packets_per_s") + rate_of(row, "received_packets_per_s");
 
-	section->label(row, label);
+	section->label(row, aliases, label);
 	(void)snprintf(figures, sizeof(figures), FIGURES, output_text(row, "state"),
 		       format_amount(amounts[0], rate_of(row, "sent_bytes_per_s"), "B"),
 		       format_amount(amounts[1], rate_of(row, "received_bytes_per_s"), "B"),
@@ -149,6 +179,7 @@ static void draw_section(const json_t *sample, const struct section *section, si
 			 size_t columns)
 {
 	const json_t *rows = json_object_get(sample, section->list);
+	json_t *aliases = find_aliases(json_object_get(sample, "nodes"));
 	char title[TEXT_BYTES], heads[TEXT_BYTES];
 
 	(void)snprintf(title, sizeof(title), "%s_left_out", section->list);
@@ -162,7 +193,8 @@ static void draw_section(const json_t *sample, const struct section *section, si
 	draw_line(shown < all ? title : section->title, heads, columns);
 	printf("\033[m");
 	for (size_t i = 0; i < shown; i++)
-		draw_row(json_array_get(rows, i), section, columns);
+		draw_row(json_array_get(rows, i), aliases, section, columns);
+	json_decref(aliases);
 }
 
 void table_draw(const json_t *sample, size_t columns, size_t lines)
