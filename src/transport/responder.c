@@ -55,6 +55,10 @@ enum answer responder_scatter(struct worker *worker, struct qp *qp, const struct
 	const struct recv_request *request = &qp->receiver.request;
 	const struct srq *srq = arena_at(&view->arena, qp->srq);
 	struct key_user user = qp_key_user(view, qp, IBV_ACCESS_LOCAL_WRITE);
+	/* A receive is announced by its completion, and a tail of its own would double the cost of
+	 * a short one. */
+	const enum copy_order order =
+		offset + length <= CACHE_LINE ? COPY_ANY_ORDER : COPY_TAIL_LAST;
 	enum answer answer = ANSWER_ACCESS_ERROR;
 	struct spans buffer;
 
@@ -65,7 +69,7 @@ enum answer responder_scatter(struct worker *worker, struct qp *qp, const struct
 	user.pd = srq->pd;
 	buffer.count = 0;
 	if (likely(key_gather(worker, &user, request->sges, offset, length, &buffer) == KEY_OK))
-		answer = answer_for_copy(memory_copy(view, &buffer, data, length, COPY_TAIL_LAST),
+		answer = answer_for_copy(memory_copy(view, &buffer, data, length, order),
 					 COPY_TARGET_FAULT);
 	if (unlikely(answer == ANSWER_ACCESS_ERROR))
 		return fail_receive(view, qp, IBV_WC_LOC_PROT_ERR, ANSWER_OPERATION_ERROR);
