@@ -88,6 +88,11 @@ static uint32_t program_index(const struct queue *queue, void *ring)
 				    memory_order_acquire);
 }
 
+static void withdraw(const struct queue *queue, void *ring)
+{
+	atomic_store_explicit(producer(ring), queue->seen, memory_order_release);
+}
+
 static void publish_cursor(const struct queue *queue, void *ring)
 {
 	atomic_store_explicit(queue->role == QUEUE_COMPLETION ? producer(ring) : consumer(ring),
@@ -189,6 +194,7 @@ const struct queue_format rxe_format = {
 	.initialize = initialize,
 	.move = move,
 	.program_index = program_index,
+	.withdraw = withdraw,
 	.publish_cursor = publish_cursor,
 	.read_send = read_send,
 	.read_recv = read_recv,

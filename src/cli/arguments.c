@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include "cli/rules.h"
 #include "cli/topology_source.h"
 #include "routing/engine.h"
 #include "service/options.h"
@@ -33,6 +34,9 @@ static const struct plain_option plain_options[] = {
 	  TAKES_REPORT, FIELD(report) },
 	{ "format", "svg|dot", "draw as SVG, the default, or for Graphviz", TAKES_FORMAT,
 	  FIELD(format) },
+	{ "faults", "FILE", "take fault rules from this file, one on each line",
+	  TAKES_FABRIC_OPTIONS, FIELD(faults) },
+	{ "timeout", "TIME", "count a run as hung after this long", TAKES_TIMEOUT, FIELD(timeout) },
 	{ "engine", "NAME", "route with " ENGINE_NAMES, TAKES_ENGINE, FIELD(engine) },
 	{ "without", "NODE[:PORT]", "let this node or cable fail; may be repeated",
 	  TAKES_ROUTE_OPTIONS, FIELD(without) },
@@ -95,6 +99,8 @@ static int take_plain_option(struct parser *parser, const struct plain_option *o
 {
 	void *field = (char *)arguments + option->field;
 
+	if (option->field == FIELD(faults))
+		return rules_read_file(parser->value, arguments->fabric_options, parser->err);
 	if (option->field == FIELD(without)) {
 		if (!arguments->without)
 			arguments->without = json_array();

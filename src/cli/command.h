@@ -27,6 +27,7 @@ enum command_takes {
 	TAKES_REPORT = 1 << 25,
 	TAKES_SAMPLING = 1 << 20,
 	TAKES_PROMETHEUS = 1 << 21,
+	TAKES_TIMEOUT = 1 << 17,
 	TAKES_FILE = 1 << 8, /* one word, before or after the options */
 };
 
@@ -38,6 +39,7 @@ struct arguments {
 	const char *format, *report;
 	const char *interval, *count;
 	bool wants_prometheus;
+	const char *faults, *timeout;
 	json_t *without; /* a list of strings, or NULL */
 	bool is_private, wants_json, wants_help, once;
 	json_t *fabric_options;	      /* as service/options.h has them */
@@ -61,6 +63,7 @@ extern const struct command command_topo, command_link, command_counter, command
 	command_decode;
 extern const struct command command_report;
 extern const struct command command_top;
+extern const struct command command_sweep;
 
 /* Ends with NULL. */
 extern const struct command *const command_table[];

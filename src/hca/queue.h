@@ -23,6 +23,7 @@ struct queue {
 	uint16_t max_inline;
 	uint8_t max_sge;
 	uint8_t slot_order;
+	bool is_gated; /* while posts can fail, only a doorbell that succeeds moves `seen` */
 };
 
 struct queue_format {
@@ -33,6 +34,8 @@ struct queue_format {
 	/* Copies what is waiting into a new ring that is large enough, and sets its indexes. */
 	void (*move)(struct queue *to, void *to_ring, const struct queue *from, void *from_ring);
 	uint32_t (*program_index)(const struct queue *queue, void *ring);
+	/* Takes back the requests after `seen`. */
+	void (*withdraw)(const struct queue *queue, void *ring);
 	void (*publish_cursor)(const struct queue *queue, void *ring);
 	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
 			  struct send_request *request);
@@ -54,7 +57,8 @@ static inline uint32_t queue_cursor(const struct queue *queue)
 /* Looks at the program's index, and returns how many entries are in the ring. */
 static inline uint32_t queue_count(const struct view *view, struct queue *queue, void *ring)
 {
-	queue->seen = queue_format(view, queue)->program_index(queue, ring) & queue->mask;
+	if (likely(!queue->is_gated) || !call_is_judged(view->root, JUDGED_POST_SEND))
+		queue->seen = queue_format(view, queue)->program_index(queue, ring) & queue->mask;
 	return (queue->role == QUEUE_COMPLETION ? queue_cursor(queue) - queue->seen
 						: queue->seen - queue_cursor(queue)) &
 	       queue->mask;

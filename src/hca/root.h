@@ -32,6 +32,13 @@ struct actor {
 	_Atomic shm_ref keys[ACTOR_MAX_KEYS];	      /* entries in use, up to the first 0 */
 };
 
+/* Calls that a program executes itself, and that a fault rule names. */
+enum judged_call {
+	JUDGED_POST_SEND = 1 << 0,
+	JUDGED_ARMING = 1 << 1,
+	JUDGED_ADVICE = 1 << 2,
+};
+
 struct root {
 	/* The service raises it with every change that could alter a route. Never 0. */
 	_Atomic uint32_t generation;
@@ -39,6 +46,8 @@ struct root {
 	_Atomic uint32_t actor_end;
 	/* A poster could not send a notice, so the service must look at everything. */
 	_Atomic bool notices_lost;
+	/* Those that programs must ask the service about first. */
+	_Atomic uint8_t judged_calls;
 	struct {
 		alignas(CACHE_LINE) struct lock lock;
 	} atomic_stripes[ROOT_ATOMIC_STRIPES];
@@ -47,6 +56,11 @@ struct root {
 	_Atomic shm_ref devices[ROOT_MAX_DEVICES];
 	struct explain_log log;
 };
+
+static inline bool call_is_judged(const struct root *root, enum judged_call call)
+{
+	return unlikely(atomic_load_explicit(&root->judged_calls, memory_order_relaxed) & call);
+}
 
 static inline uint32_t export_index(uint32_t id)
 {

@@ -16,6 +16,29 @@
 #define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | (command))
 #define HEADER_BYTES sizeof(struct ib_uverbs_cmd_hdr)
 
+/* Returns the error of a fault rule, or 0. `body` is that of a `write` command. */
+static RARE int ask_service(const struct file *file, uint32_t number, const void *body,
+			    size_t bytes)
+{
+	uint8_t command[HEADER_BYTES + sizeof(struct ib_uverbs_post_send)] = { 0 };
+
+	memcpy(command, &number, sizeof(number));
+	memcpy(command + HEADER_BYTES, body, bytes);
+	return device_write((struct file *)file, (struct iovec){ command, sizeof(command) },
+			    (struct iovec){ 0 }, COMMAND_QUERY);
+}
+
+static RARE int judge_post(const struct file *file, struct qp *qp, const uint8_t *body)
+{
+	const int status = ask_service(file, IB_USER_VERBS_CMD_POST_SEND, body,
+				       sizeof(struct ib_uverbs_post_send));
+
+	QUIET_BEGIN();
+	send_queue_admit(&attachment.view, qp, status == 0);
+	QUIET_END();
+	return status;
+}
+
 /* The rxe provider's doorbell is a post of no requests. */
 static int ring_doorbell(const struct file *file, const uint8_t *command, size_t length)
 {
@@ -36,6 +59,8 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 
 	int status = attach();
 
+	if (call_is_judged(view->root, JUDGED_POST_SEND) && !status)
+		status = judge_post(file, qp, command + HEADER_BYTES);
 	if (likely(!status)) {
 		QUIET_BEGIN();
 		if (unlikely(qp->checked))
@@ -61,8 +86,15 @@ int verbs_arm(const struct file *file, const void *body)
 		explain_refused_arming(file);
 		return -EINVAL;
 	}
-	cq_arm(cq, request.solicited_only);
-	return 0;
+
+	const int status =
+		call_is_judged(view->root, JUDGED_ARMING)
+			? ask_service(file, IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, body, sizeof(request))
+			: 0;
+
+	if (likely(!status))
+		cq_arm(cq, request.solicited_only);
+	return status;
 }
 
 static enum command_class class_of(uint32_t command)

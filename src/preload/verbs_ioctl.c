@@ -1,6 +1,7 @@
 #include "preload/verbs_ioctl.h"
 
 #include "preload/advice.h"
+#include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/verbs.h"
 #include "uapi/uverbs/attributes.h"
@@ -159,6 +160,8 @@ int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument
 		return is_arming(header) ? verbs_arm(file, attribute_bytes(&header->attrs[1]))
 					 : invoke_write(file, fd, header);
 	if (header->object_id == UVERBS_OBJECT_MR && header->method_id == UVERBS_METHOD_ADVISE_MR)
-		return advice_follow(file, header);
+		return (call_is_judged(attachment.view.root, JUDGED_ADVICE) ? pass_on(file, header)
+									    : 0)
+			       ?: advice_follow(file, header);
 	return may_be_served(header) ? pass_on(file, header) : -EPROTONOSUPPORT;
 }

@@ -1,6 +1,7 @@
 #include "service/requests.h"
 
 #include "hca/control/registry.h"
+#include "uapi/failing.h"
 
 #include <errno.h>
 
@@ -137,7 +138,7 @@ static int write_file(struct request_server *server, struct exchange *exchange)
 			     .extra = (const uint8_t *)payload(exchange) + written,
 			     .extra_bytes = request->argument,
 			     .out = exchange->reply_payload };
-	const int status = file->ops->write(file, &call);
+	const int status = failing_write(file, &call);
 
 	exchange->reply_bytes = call.out_bytes;
 	exchange->reply = (struct reply){ .value = call.fd_id,

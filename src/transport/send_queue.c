@@ -238,3 +238,27 @@ __attribute__((flatten)) int send_queue_ring(struct view *view, struct qp *qp)
 	worker_end(&worker);
 	return status;
 }
+
+void send_queue_admit(struct view *view, struct qp *qp, bool accepts)
+{
+	struct queue *queue = &qp->sender.queue;
+	void *ring = arena_ring(&view->arena, queue->offset);
+	const uint64_t deadline_ns = clock_now_ns() + NS_PER_S;
+	enum lock_result lock;
+
+	while ((lock = lock_take(view, &qp->sender.lock)) == LOCK_BUSY &&
+	       clock_now_ns() < deadline_ns)
+		sched_yield();
+	queue->is_gated = false;
+	if (lock == LOCK_BUSY)
+		return;
+	if (lock == LOCK_INHERITED)
+		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+	if (ring && accepts)
+		queue_count(view, queue, ring);
+	else if (ring)
+		queue_format(view, queue)->withdraw(queue, ring);
+	queue->is_gated = true;
+	if (lock_release_asked(&qp->sender.lock))
+		attention_request(view, &qp->attention);
+}

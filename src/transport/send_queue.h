@@ -17,3 +17,6 @@ enum progress send_queue_run(struct worker *worker, struct qp *qp, uint32_t budg
 /* The doorbell. It never waits: what cannot be done now is left to the service. Returns 0, or
  * -EINVAL, with the requests discarded, in a state that takes none. */
 int send_queue_ring(struct view *view, struct qp *qp);
+/* Before the doorbell, while posts can fail: accepts the requests that are new, or discards them.
+ */
+RARE void send_queue_admit(struct view *view, struct qp *qp, bool accepts);

@@ -5,11 +5,20 @@
 #include "fabric/fabric.h"
 #include "uapi/call.h"
 
+/* What uapi/failing keeps of a file's earlier commands. */
+struct failing_state {
+	uint64_t unfinished; /* a bit for each verb that is in progress */
+	uint32_t verb, form;
+	int status;
+	bool is_probe;
+};
+
 struct ufile {
 	const struct ufile_ops *ops;
 	struct node *node;
 	struct device *device; /* NULL for a file that serves the whole node */
 	uint32_t id;	       /* never 0 */
+	struct failing_state failing;
 };
 
 struct ufile_ops {

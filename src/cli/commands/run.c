@@ -6,6 +6,7 @@
 #include "cli/program/inspect.h"
 #include "cli/program/variables.h"
 #include "cli/report/report.h"
+#include "cli/rules.h"
 #include "service/directory.h"
 #include "service/environment.h"
 
@@ -67,6 +68,7 @@ static int run_program(struct connection *connection, struct report_file *report
 		if (*ending == 0)
 			*ending = W_EXITCODE(EXIT_FAILURE, 0);
 	}
+	rules_report_unfired(connection);
 	if (leave(connection, &trouble))
 		log_warning("%s", trouble.text);
 	return status;

@@ -1,6 +1,9 @@
 #include "fabric/fault/rule.h"
 
 #define DEFAULT_YIELD_NS NS_PER_MS
+#define CALL_KEYS (KEY_BIT(KEY_VERB) | KEY_BIT(KEY_ERRNO))
+#define CALL_SELECTORS                                                                             \
+	(SELECTOR_KEYS & ~(KEY_BIT(KEY_FROM) | KEY_BIT(KEY_TO) | KEY_BIT(KEY_OPCODE)))
 
 static void drop(const struct rule *rule UNUSED, struct fate *fate)
 {
@@ -33,5 +36,6 @@ const struct rule_action rule_actions[] = {
 	{ "reorder", SELECTOR_KEYS | KEY_BIT(KEY_TIME), 0, reorder },
 	{ "duplicate", SELECTOR_KEYS, 0, duplicate },
 	{ "corrupt", SELECTOR_KEYS, 0, corrupt },
+	{ .name = "fail", .takes = CALL_SELECTORS | CALL_KEYS, .needs = CALL_KEYS },
 	{ 0 },
 };

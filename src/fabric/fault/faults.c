@@ -19,6 +19,7 @@ static void enter_state(struct fault *fault, enum fault_state state)
 	const bool is_active = state == FAULT_ACTIVE;
 
 	fault->state = state;
+	faults_announce_calls(faults);
 	timer_cancel(faults->holding.timers, &fault->next_state);
 	if (is_active && rule_has(&fault->rule, KEY_FOR))
 		timer_arm_after(faults->holding.timers, &fault->next_state, fault->rule.for_ns);
@@ -68,6 +69,7 @@ struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_
 	timer_init(&fault->next_state, time_has_come);
 	list_append(&faults->all, &fault->link);
 	faults->count++;
+	faults_announce_calls(faults);
 	if (rule->after_ns)
 		timer_arm_after(faults->holding.timers, &fault->next_state, rule->after_ns);
 	else
@@ -102,6 +104,7 @@ void faults_clear(struct faults *faults)
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
 	faults->active_count = 0;
+	faults_announce_calls(faults);
 	holding_release_all(&faults->holding);
 	faults->holding.outlet.changed(faults->holding.outlet.owner);
 }
@@ -131,13 +134,25 @@ static bool fires(struct fault *fault, const struct flow *flow)
 	return count && rule_chooses(&fault->rule, count->salt, ++count->packets);
 }
 
+bool fault_fires_in(struct fault *fault, const struct flow_key *key, uint64_t identity)
+{
+	const struct flow flow = { .key = *key };
+	struct flow_count *count = count_of(fault, &flow);
+	const bool chosen = count && rule_chooses(&fault->rule, hash_add(count->salt, identity),
+						  ++count->packets);
+
+	fault->matched++;
+	fault->fired += chosen;
+	return chosen;
+}
+
 void faults_apply(struct faults *faults, const struct packet *packet)
 {
 	const struct flow flow = flow_of_packet(faults->fabric, packet);
 	struct fate fate = { 0 };
 
 	list_for_each(fault, &faults->all, struct fault, link) {
-		if (fault->state != FAULT_ACTIVE ||
+		if (fault->state != FAULT_ACTIVE || !fault->rule.action->strike ||
 		    !rule_selects(&fault->rule, &flow, packet->opcode))
 			continue;
 		fault->matched++;
@@ -153,7 +168,7 @@ bool faults_could_touch(const struct faults *faults, struct flow_end a, struct f
 			enum opcode_transport transport)
 {
 	list_for_each(fault, &faults->all, struct fault, link)
-		if (fault->state == FAULT_ACTIVE &&
+		if (fault->state == FAULT_ACTIVE && fault->rule.action->strike &&
 		    rule_could_select(&fault->rule, a, b, transport))
 			return true;
 	return false;

@@ -4,6 +4,7 @@
 #include "fabric/fault/holding.h"
 
 #define FAULTS_MAX 1024
+#define FAULTS_PROBERS 1024
 
 enum fault_state {
 	FAULT_WAITING, /* for `after` */
@@ -30,6 +31,7 @@ struct faults {
 	struct list all; /* oldest first */
 	uint32_t count, active_count, last_id;
 	struct holding holding;
+	uint32_t probers[FAULTS_PROBERS]; /* recent processes that have made an rdma_cm id */
 };
 
 void faults_init(struct faults *faults, struct fabric *fabric, const struct fault_outlet *outlet);
@@ -43,6 +45,9 @@ void fault_end(struct fault *fault);
 void fault_remove(struct fault *fault);
 /* Removes them all, and lets the packets go that they held. */
 void faults_clear(struct faults *faults);
+
+/* Counts one more match in the flow with that key and identity. Returns whether the rule fires. */
+bool fault_fires_in(struct fault *fault, const struct flow_key *key, uint64_t identity);
 
 /* While false, packets need not pass through faults_apply. */
 static inline bool faults_at_work(const struct faults *faults)

@@ -24,6 +24,8 @@ static const struct key {
 	[KEY_AFTER] = { "after", "2s", value_parse_offset, FIELD(after_ns) },
 	[KEY_FOR] = { "for", "500ms", value_parse_duration, FIELD(for_ns) },
 	[KEY_TIME] = { "time", "2ms", value_parse_duration, FIELD(time_ns) },
+	[KEY_VERB] = { "verb", "reg_mr", value_parse_verb, FIELD(verb) },
+	[KEY_ERRNO] = { "errno", "ENOMEM", value_parse_errno, FIELD(error_code) },
 };
 
 static int take_action(struct rule *rule, const char *word, struct error *err)
@@ -117,7 +119,7 @@ int rule_parse(const char *text, struct rule *rule, struct error *err)
 		return fail(err, EINVAL, "a fault rule has at most %d characters; shorten it",
 			    RULE_TEXT_MAX);
 	memcpy(words, rule->text, sizeof(words));
-	if (take_words(rule, words, &cause))
+	if (take_words(rule, words, &cause) || rule_check_call(rule, &cause))
 		return fail(err, EINVAL, "fault rule \"%.100s\": %s", rule->text, cause.text);
 	return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fabric/fabric.h"
+#include "fabric/fault/calls.h"
 #include "packet/opcode.h"
 
 #define RULE_TEXT_MAX 400
@@ -18,6 +19,8 @@ enum rule_key {
 	KEY_AFTER,
 	KEY_FOR,
 	KEY_TIME,
+	KEY_VERB,
+	KEY_ERRNO,
 	RULE_KEYS
 };
 
@@ -37,6 +40,8 @@ struct rule {
 	struct opcode_set opcodes;
 	uint64_t rate; /* out of RULE_CERTAIN */
 	uint64_t after_ns, for_ns, time_ns;
+	enum verb verb;
+	int error_code;
 };
 
 /* What all the rules that fired for a packet do to it. */

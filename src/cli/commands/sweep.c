@@ -1,0 +1,334 @@
+/* cli/commands/sweep.c: fails each kind of call that a command makes, and lists what that broke. */
+#include "base/clock.h"
+#include "cli/connection.h"
+#include "cli/output.h"
+#include "cli/program/trial.h"
+#include "fabric/fault/calls.h"
+#include "service/directory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LEAST_TIMEOUT_NS (5 * NS_PER_S)
+#define TIMEOUT_IN_CLEAN_RUNS 5
+#define SHELL_SIGNAL_BASE 128
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%"
+
+struct sweep {
+	const struct arguments *arguments;
+	json_t *options; /* the user's, with a seed if their rules need one */
+	uint64_t timeout_ns;
+	bool made[VERB_COUNT];
+};
+
+static void add_word(json_t *words, const char *word)
+{
+	json_array_append_new(words, json_string_nocheck(word));
+}
+
+/* The `run` on that fabric, or on a private one. */
+static json_t *run_words(const struct sweep *sweep, const char *fabric, const json_t *options)
+{
+	json_t *words = json_pack("[sss]", "verbfab", "run", fabric ? "--fabric" : "--private");
+
+	if (fabric)
+		add_word(words, fabric);
+	if (sweep->arguments->node)
+		json_array_append_new(words, json_sprintf("--node=%s", sweep->arguments->node));
+	for (size_t i = 0; i < json_array_size(options); i++) {
+		const char *name = "", *text = "";
+
+		json_unpack(json_array_get(options, i), "[ss]", &name, &text);
+		json_array_append_new(words, json_sprintf("--%s", name));
+		if (*text)
+			add_word(words, text);
+	}
+	add_word(words, "--");
+	for (char **word = sweep->arguments->operands; *word; word++)
+		add_word(words, *word);
+	return words;
+}
+
+static void put_quoted(FILE *line, const char *word)
+{
+	const char *quote = *word && !word[strspn(word, PLAIN_CHARACTERS)] ? "" : "'";
+
+	(void)fputs(quote, line);
+	for (; *word; word++)
+		(void)(*word == '\'' ? fputs("'\\''", line) : fputc(*word, line));
+	(void)fputs(quote, line);
+}
+
+/* Takes over `words`. */
+static json_t *shell_line(json_t *words)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *line = open_memstream(&text, &length);
+
+	for (size_t i = 0; line && i < json_array_size(words); i++) {
+		(void)fputs(i ? " " : "", line);
+		put_quoted(line, json_string_value(json_array_get(words, i)));
+	}
+
+	json_t *result = line && fclose(line) == 0 ? json_string_nocheck(text) : NULL;
+
+	free(text);
+	json_decref(words);
+	return result;
+}
+
+static int try_on(const struct sweep *sweep, const struct connection *fabric, struct trial *trial,
+		  struct error *err)
+{
+	json_t *words = run_words(sweep, directory_fabric_name(fabric->path), NULL);
+	int status;
+
+	trial->words = calloc(json_array_size(words) + 1, sizeof(char *));
+	trial->timeout_ns = sweep->timeout_ns;
+	trial->spared = fabric->service_child;
+	for (size_t i = 0; trial->words && i < json_array_size(words); i++)
+		trial->words[i] = (char *)json_string_value(json_array_get(words, i));
+	status = trial->words ? trial_run(trial, err) : fail(err, ENOMEM, "out of memory");
+	free(trial->words);
+	json_decref(words);
+	return status;
+}
+
+/* We hold the fabric, so that its rules' counts outlive the command. */
+static int try_with(const struct sweep *sweep, json_t *options, struct trial *trial,
+		    json_t **listing, struct error *err)
+{
+	const struct arguments private = { .is_private = true, .fabric_options = options };
+	struct connection fabric;
+	json_t *reply = NULL;
+	int status = connection_init(&fabric, &private, err);
+
+	if (status == 0)
+		status = connection_call_or_start(
+			&fabric, "join",
+			json_pack("{sO ss*}", "options", options, "node", sweep->arguments->node),
+			&reply, err);
+	if (status == 0)
+		status = try_on(sweep, &fabric, trial, err);
+	if (status == 0 && listing)
+		status = connection_call(&fabric, "fault_list", NULL, listing, err);
+	connection_close(&fabric);
+	json_decref(reply);
+	return status;
+}
+
+static json_t *rule_for(enum verb verb, const char *selectors)
+{
+	return json_sprintf("fail verb=%s errno=%s%s", verb_table[verb].name,
+			    verb_table[verb].usual_errno, selectors);
+}
+
+static void note_calls(struct sweep *sweep, const json_t *listing)
+{
+	const json_t *rules = json_object_get(listing, "rules");
+
+	for (enum verb verb = VERB_NONE + 1; verb < VERB_COUNT; verb++)
+		sweep->made[verb] = output_number(json_array_get(rules, verb - 1), "matched") > 0;
+	if (json_array_size(rules) >= VERB_COUNT)
+		json_array_append_new(
+			sweep->options,
+			json_pack("[so]", "seed",
+				  json_sprintf("%lld", output_number(listing, "seed"))));
+}
+
+static int refuse_unclean(const struct trial *trial, struct error *err)
+{
+	char text[BUFSIZ];
+	ssize_t length;
+
+	for (off_t at = 0; (length = pread(trial->output, text, sizeof(text), at)) > 0;
+	     at += length)
+		(void)fwrite(text, 1, (size_t)length, stderr);
+	return fail(err, ECANCELED,
+		    "the command %s even when no call fails; make it pass under `verbfab run "
+		    "--private` first",
+		    trial->hung ? "outlasts --timeout" : "fails");
+}
+
+/* Rules that never fire count the calls. */
+static int run_cleanly(struct sweep *sweep, struct error *err)
+{
+	struct trial trial = { .output = memfd_create("output", MFD_CLOEXEC) };
+	json_t *options = json_array(), *listing = NULL;
+	const uint64_t start_ns = clock_now_ns();
+
+	for (enum verb verb = VERB_NONE + 1; verb < VERB_COUNT; verb++)
+		json_array_append_new(options,
+				      json_pack("[so]", "fault", rule_for(verb, " rate=0")));
+	json_array_extend(options, sweep->options);
+
+	int status = try_with(sweep, options, &trial, &listing, err);
+
+	if (status == 0 && (trial.hung || trial.ending))
+		status = refuse_unclean(&trial, err);
+	note_calls(sweep, listing);
+	if (sweep->timeout_ns == TIME_NEVER)
+		sweep->timeout_ns =
+			LEAST_TIMEOUT_NS + TIMEOUT_IN_CLEAN_RUNS * (clock_now_ns() - start_ns);
+	close(trial.output);
+	json_decref(listing);
+	json_decref(options);
+	return status;
+}
+
+/* Or 0. A script tells of its child's crash in its status. */
+static int crash_signal(int ending)
+{
+	if (WIFSIGNALED(ending))
+		return WTERMSIG(ending);
+
+	const int number = WEXITSTATUS(ending) - SHELL_SIGNAL_BASE;
+	const bool is_crash = number == SIGSEGV || number == SIGABRT || number == SIGBUS ||
+			      number == SIGILL || number == SIGFPE || number == SIGTRAP;
+
+	return is_crash ? number : 0;
+}
+
+static json_t *describe_ending(const struct trial *trial)
+{
+	const int number = crash_signal(trial->ending);
+
+	if (trial->hung)
+		return json_pack("{ss}", "outcome", "hung");
+	if (number)
+		return json_pack("{ss so}", "outcome", "crashed", "signal",
+				 json_sprintf("SIG%s", sigabbrev_np(number) ?: "RT"));
+	return json_pack("{ss si}", "outcome", trial->ending ? "failed" : "passed", "status",
+			 WEXITSTATUS(trial->ending));
+}
+
+static int run_failing(const struct sweep *sweep, enum verb verb, json_t *runs, struct error *err)
+{
+	struct trial trial = { .output = open("/dev/null", O_WRONLY | O_CLOEXEC) };
+	json_t *options = json_copy(sweep->options), *rule = rule_for(verb, "");
+
+	json_array_append_new(options, json_pack("[sO]", "fault", rule));
+
+	const int status = try_with(sweep, options, &trial, NULL, err);
+	json_t *run = json_pack("{ss so so}", "verb", verb_table[verb].name, "rule", rule,
+				"command", shell_line(run_words(sweep, NULL, options)));
+
+	json_object_update_new(run, describe_ending(&trial));
+	json_array_append_new(runs, run);
+	close(trial.output);
+	json_decref(options);
+	return status;
+}
+
+static void show_progress(const char *what, const char *call)
+{
+	if (isatty(STDERR_FILENO))
+		(void)fprintf(stderr, "\r\033[K%s%s", what, call);
+}
+
+static bool ended_as(const json_t *run, const char *outcome)
+{
+	return strcmp(output_text(run, "outcome"), outcome) == 0;
+}
+
+static json_int_t count_runs(const json_t *runs, const char *outcome)
+{
+	json_int_t count = 0;
+
+	for (size_t i = 0; i < json_array_size(runs); i++)
+		count += ended_as(json_array_get(runs, i), outcome);
+	return count;
+}
+
+static void print_sweep(json_t *result)
+{
+	json_t *runs = json_object_get(result, "runs"), *run;
+	size_t i;
+
+	json_array_foreach(runs, i, run) {
+		if (ended_as(run, "crashed"))
+			printf("crashed with %s", output_text(run, "signal"));
+		else if (ended_as(run, "hung"))
+			printf("hung");
+		else
+			continue;
+		printf(" when %s failed:\n  %s\n", output_text(run, "verb"),
+		       output_text(run, "command"));
+	}
+	printf("kinds of call: %zu, crashed: %lld, hung: %lld\n", json_array_size(runs),
+	       output_number(result, "crashed"), output_number(result, "hung"));
+}
+
+static int run_all(struct sweep *sweep, json_t *runs, struct error *err)
+{
+	show_progress("running with no call failing", "");
+
+	int status = run_cleanly(sweep, err);
+
+	for (enum verb verb = VERB_NONE + 1; status == 0 && verb < VERB_COUNT; verb++) {
+		if (!sweep->made[verb])
+			continue;
+		show_progress("running with a failing ", verb_table[verb].name);
+		status = run_failing(sweep, verb, runs, err);
+	}
+	show_progress("", "");
+	if (status == 0 && !json_array_size(runs))
+		log_warning("the command made no call that can fail, so nothing was tested");
+	return status;
+}
+
+static int read_timeout(const char *text, uint64_t *timeout_ns, struct error *err)
+{
+	char spelled[64];
+	struct error cause;
+
+	(void)snprintf(spelled, sizeof(spelled), "%s%s", text,
+		       text[strspn(text, "0123456789.")] ? "" : "s");
+	if (value_parse_duration(spelled, timeout_ns, &cause))
+		return fail(err, EINVAL, "--timeout cannot be \"%.60s\"; %s", text, cause.text);
+	return 0;
+}
+
+static int run(const struct arguments *arguments, struct error *err)
+{
+	struct sweep sweep = { arguments, arguments->fabric_options, .timeout_ns = TIME_NEVER };
+
+	if (!arguments->operands[0])
+		return fail(err, EINVAL, "`sweep` needs a command, as in `%s`",
+			    command_sweep.example);
+	if (arguments->capture)
+		return fail(
+			err, EINVAL,
+			"`sweep` makes many fabrics; add --capture to a command that it prints");
+	if (arguments->timeout && read_timeout(arguments->timeout, &sweep.timeout_ns, err))
+		return -EINVAL;
+
+	json_t *runs = json_array();
+	const int status = run_all(&sweep, runs, err);
+	const json_int_t crashed = count_runs(runs, "crashed"), hung = count_runs(runs, "hung");
+
+	if (status == 0)
+		output_print(
+			arguments,
+			json_pack("{sI sI sO}", "crashed", crashed, "hung", hung, "runs", runs),
+			print_sweep);
+	json_decref(runs);
+	return status ?: crashed || hung ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command command_sweep = {
+	.name = "sweep",
+	.usage = "[--node NAME] [FABRIC OPTIONS] [--timeout TIME] [--json] -- COMMAND...",
+	.summary = "Fail each kind of call that a program makes, and list crashes and hangs.",
+	.example = "verbfab sweep -- ./my-test",
+	.takes = TAKES_NODE | TAKES_JSON | TAKES_TIMEOUT | TAKES_FABRIC_OPTIONS | TAKES_PROGRAM,
+	.run = run,
+};

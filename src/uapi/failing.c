@@ -1,0 +1,207 @@
+#include "uapi/failing.h"
+
+#include "fabric/fault/faults.h"
+#include "hca/control/qp.h"
+#include "uapi/ucma/abi.h"
+#include "uapi/ucma/ucma.h"
+#include "uapi/uverbs/attributes.h"
+#include "uapi/uverbs/extra.h"
+#include "uapi/uverbs/uverbs.h"
+
+#include <errno.h>
+#include <rdma/ib_user_verbs.h>
+
+#define FORM_METHOD UINT32_MAX
+#define WRITE(command, name) [IB_USER_VERBS_CMD_##command] = { VERB_##name }
+#define ON_QP(command, name)                                                                       \
+	[IB_USER_VERBS_CMD_##                                                                      \
+		command] = { VERB_##name, true, offsetof(struct ib_uverbs_##name, qp_handle) }
+#define CM(command, name) [RDMA_USER_CM_CMD_##command] = VERB_##name
+
+/* An extended command has the number of its plain form. */
+static const struct {
+	enum verb verb;
+	bool has_qp;
+	size_t qp_at;
+} writes[] = {
+	WRITE(GET_CONTEXT, open_device),
+	WRITE(QUERY_DEVICE, query_device),
+	WRITE(QUERY_PORT, query_port),
+	WRITE(ALLOC_PD, alloc_pd),
+	WRITE(DEALLOC_PD, dealloc_pd),
+	WRITE(CREATE_AH, create_ah),
+	WRITE(DESTROY_AH, destroy_ah),
+	WRITE(REG_MR, reg_mr),
+	WRITE(REREG_MR, rereg_mr),
+	WRITE(DEREG_MR, dereg_mr),
+	WRITE(ALLOC_MW, alloc_mw),
+	WRITE(DEALLOC_MW, dealloc_mw),
+	WRITE(CREATE_COMP_CHANNEL, create_comp_channel),
+	WRITE(CREATE_CQ, create_cq),
+	WRITE(RESIZE_CQ, resize_cq),
+	WRITE(DESTROY_CQ, destroy_cq),
+	WRITE(REQ_NOTIFY_CQ, req_notify_cq),
+	WRITE(CREATE_QP, create_qp),
+	ON_QP(QUERY_QP, query_qp),
+	ON_QP(MODIFY_QP, modify_qp),
+	ON_QP(DESTROY_QP, destroy_qp),
+	ON_QP(POST_SEND, post_send),
+	ON_QP(ATTACH_MCAST, attach_mcast),
+	ON_QP(DETACH_MCAST, detach_mcast),
+	WRITE(CREATE_SRQ, create_srq),
+	WRITE(CREATE_XSRQ, create_srq),
+	WRITE(MODIFY_SRQ, modify_srq),
+	WRITE(QUERY_SRQ, query_srq),
+	WRITE(DESTROY_SRQ, destroy_srq),
+};
+
+static const struct {
+	uint16_t object, id;
+	enum verb verb;
+} methods[] = {
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, VERB_open_device },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, VERB_query_port },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, VERB_query_gid },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, VERB_query_gid_table },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, VERB_reg_dmabuf_mr },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, VERB_advise_mr },
+};
+
+static const enum verb cm_commands[UCMA_COMMANDS] = {
+	CM(CREATE_ID, create_id),
+	CM(DESTROY_ID, destroy_id),
+	CM(BIND_IP, bind_addr),
+	CM(BIND, bind_addr),
+	CM(RESOLVE_IP, resolve_addr),
+	CM(RESOLVE_ADDR, resolve_addr),
+	CM(RESOLVE_ROUTE, resolve_route),
+	CM(QUERY_ROUTE, query_route),
+	CM(QUERY, query_route),
+	CM(CONNECT, connect),
+	CM(LISTEN, listen),
+	CM(ACCEPT, accept),
+	CM(REJECT, reject),
+	CM(DISCONNECT, disconnect),
+	CM(INIT_QP_ATTR, init_qp_attr),
+	CM(GET_EVENT, get_cm_event),
+	CM(SET_OPTION, set_option),
+	CM(NOTIFY, notify),
+	CM(JOIN_IP_MCAST, join_multicast),
+	CM(JOIN_MCAST, join_multicast),
+	CM(LEAVE_MCAST, leave_multicast),
+	CM(MIGRATE_ID, migrate_id),
+	[UCMA_CMD_WRITE_EVENT] = VERB_write_cm_event,
+};
+
+/* Past the end, 0. */
+static uint32_t word_at(const struct call *call, size_t offset)
+{
+	uint32_t word = 0;
+
+	if (offset + sizeof(word) <= call->in_bytes)
+		memcpy(&word, (const uint8_t *)call->in + offset, sizeof(word));
+	return word;
+}
+
+static enum verb verb_of_method(const struct call *call)
+{
+	const struct ib_uverbs_ioctl_hdr *header =
+		(const void *)((const struct ioctl_extra *)call->extra + 1);
+
+	if (call->extra_bytes < sizeof(struct ioctl_extra) + sizeof(*header))
+		return VERB_NONE;
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+		if (methods[i].object == header->object_id && methods[i].id == header->method_id)
+			return methods[i].verb;
+	return VERB_NONE;
+}
+
+static void name_write(const struct call *call, struct verb_call *named)
+{
+	const uint32_t number = word_at(call, 0) & IB_USER_VERBS_CMD_COMMAND_MASK;
+	size_t headers = sizeof(struct ib_uverbs_cmd_hdr);
+
+	if (number >= ARRAY_SIZE(writes))
+		return;
+	named->verb = writes[number].verb;
+	if (!writes[number].has_qp)
+		return;
+	if (word_at(call, 0) & IB_USER_VERBS_CMD_FLAG_EXTENDED)
+		headers += sizeof(struct ib_uverbs_ex_cmd_hdr);
+
+	const struct qp_record *record = pool_find(&named->device->pools[RESOURCE_QP],
+						   word_at(call, headers + writes[number].qp_at));
+
+	named->qpn = record ? atomic_load(&record->qp->number) : 0;
+}
+
+/* librdmacm begins by binding an id of RDMA_PS_IB on a channel of its own, and hides the outcome.
+ */
+static bool is_probe(struct ufile *file, const struct call *call)
+{
+	uint32_t *prober = &file->node->fabric->faults->probers[call->process % FAULTS_PROBERS];
+	const uint32_t space = word_at(call, sizeof(struct rdma_ucm_cmd_hdr) +
+						     offsetof(struct rdma_ucm_create_id, ps));
+
+	if (word_at(call, 0) == RDMA_USER_CM_CMD_CREATE_ID) {
+		file->failing.is_probe = *prober != call->process && (uint16_t)space == RDMA_PS_IB;
+		*prober = call->process;
+	}
+	return file->failing.is_probe;
+}
+
+static struct verb_call name_call(struct ufile *file, const struct call *call)
+{
+	struct verb_call named = { .device = file->device,
+				   .node = file->node,
+				   .process = call->process,
+				   .pid = call->pid };
+
+	if (file->ops == &ucma_ops && word_at(call, 0) < UCMA_COMMANDS && !is_probe(file, call))
+		named.verb = cm_commands[word_at(call, 0)];
+	else if (file->ops == &uverbs_ops && call->in_bytes)
+		name_write(call, &named);
+	else if (file->ops == &uverbs_ops)
+		named.verb = verb_of_method(call);
+	return named;
+}
+
+static bool makes_libibverbs_fall_back(int status)
+{
+	return status == -EPROTONOSUPPORT || status == -ENOTTY || status == -EOPNOTSUPP ||
+	       status == -ENOSYS;
+}
+
+/* An older form of a command that has just failed is still the same call. */
+static int judge(struct ufile *file, const struct call *call, const struct verb_call *named)
+{
+	struct failing_state *last = &file->failing;
+	const uint32_t form = call->in_bytes ? word_at(call, 0) : FORM_METHOD;
+
+	if (last->verb != named->verb || form >= last->form ||
+	    !makes_libibverbs_fall_back(last->status))
+		last->status = faults_judge_call(file->node->fabric->faults, named);
+	last->verb = named->verb;
+	last->form = form;
+	return last->status;
+}
+
+int failing_write(struct ufile *file, struct call *call)
+{
+	const struct verb_call named = name_call(file, call);
+	const uint64_t unfinished = UINT64_C(1) << named.verb;
+	const bool is_new = named.verb != VERB_NONE && !(file->failing.unfinished & unfinished);
+	int status = is_new ? judge(file, call, &named) : 0;
+
+	/* The program only asks about these, and executes them itself. */
+	if (status || named.verb == VERB_post_send || named.verb == VERB_req_notify_cq ||
+	    named.verb == VERB_advise_mr)
+		return status;
+	status = file->ops->write(file, call);
+	file->failing.unfinished &= ~unfinished;
+	if (status == -EINPROGRESS)
+		file->failing.unfinished |= unfinished;
+	return status;
+}
+
+static_assert(VERB_COUNT <= 64, "each call has a bit in `unfinished`");
