@@ -1,6 +1,7 @@
 #include "uapi/uverbs/uverbs.h"
 
 #include "hca/control/cq.h"
+#include "hca/control/refusal.h"
 #include "hca/control/users.h"
 #include "uapi/failure.h"
 #include "uapi/uverbs/command.h"
@@ -165,6 +166,10 @@ static int run_handler(struct command *command, const struct handler *handler)
 	const ssize_t bytes = command->extended ? split_extended(command, handler, header)
 						: split_plain(command, handler, header);
 
+	/* libibverbs finds out whether the ioctl works with a query that has no room for an answer.
+	 */
+	if (bytes == -ENOSPC && handler->run == uverbs_query_device)
+		return decline_probe(command->file->file.device, ENOSPC);
 	if (bytes < 0)
 		return (int)bytes;
 	if (bytes > COMMAND_MAX_BYTES)
