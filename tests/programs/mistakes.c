@@ -220,9 +220,13 @@ static struct rdma_cm_id *create_id(void)
 	return id;
 }
 
-static void early_route(void)
+static void bound_twice(void)
 {
-	FAILS(rdma_resolve_route(create_id(), 1000), EINVAL);
+	struct sockaddr_in address = { .sin_family = AF_INET };
+	struct rdma_cm_id *id = create_id();
+
+	OK(rdma_bind_addr(id, (struct sockaddr *)&address));
+	FAILS(rdma_bind_addr(id, (struct sockaddr *)&address), EINVAL);
 }
 
 static void no_listener(void)
@@ -256,7 +260,7 @@ int main(int argc, char **argv)
 		CASE(small_cq),
 		CASE(unacknowledged),
 		CASE(leftovers),
-		CASE(early_route),
+		CASE(bound_twice),
 		CASE(no_listener),
 		{ 0 },
 	};
