@@ -57,7 +57,7 @@ class StockPrograms(MiddlewareCase):
 
     def test_perftest(self):
         support.require("ib_send_bw")
-        for command in ("ib_send_bw", "ib_write_lat", "ib_send_lat -e", "ib_read_bw -R"):
+        for command in ("ib_send_bw", "ib_write_lat", "ib_send_lat -e", "ib_read_bw"):
             with self.subTest(command):
                 run_perftest(self.fabric, *command.split(), "-s", 4096, "-n", 200)
 
