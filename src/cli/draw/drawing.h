@@ -36,7 +36,7 @@ struct drawing {
 	uint32_t box_count, line_count;
 	uint32_t switches, hosts, cables; /* of the whole network */
 	uint64_t peak_load;
-	bool is_tree;
+	bool is_tree, is_grid;
 	uint32_t top_level, pod_count;
 	double width, height;
 };

@@ -101,6 +101,7 @@ static void place_grid(struct drawing *drawing, uint32_t columns)
 		drawing->height = 2 * MARGIN + (row + 1) * down;
 	}
 	drawing->width = 2 * MARGIN + columns * across;
+	drawing->is_grid = true;
 }
 
 /* Follows the cables of a ring, whatever order its file has. Other networks keep their order. */

@@ -76,9 +76,9 @@ static void write_mesh_path(const struct drawing *drawing, const struct box *a, 
 
 		x += (centre_x - x) * pull;
 		y += (centre_y - y) * pull;
-	} else if (fabs(ay - by) < 1 && fabs(ax - bx) > 2 * BOX_WIDTH) {
+	} else if (drawing->is_grid && fabs(ay - by) < 1 && fabs(ax - bx) > 2 * BOX_WIDTH) {
 		y -= 2 * BOX_HEIGHT;
-	} else if (fabs(ax - bx) < 1 && fabs(ay - by) > 3 * BOX_HEIGHT) {
+	} else if (drawing->is_grid && fabs(ax - bx) < 1 && fabs(ay - by) > 3 * BOX_HEIGHT) {
 		x -= 1.25 * BOX_WIDTH;
 	}
 	fprintf(out, "M%.0f %.0fQ%.0f %.0f %.0f %.0f", ax, ay, x, y, bx, by);
