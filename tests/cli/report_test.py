@@ -69,7 +69,8 @@ class Views(SandboxTest):
         self.up("--topology", "ring:4")
         self.verbfab("link", "down", "ring-0:2").check()
         self.assertEqual(sum(line["down"] for line in self.query("topo", "draw")["lines"]), 1)
-        self.assertIn("1 of 8 links", section(self.verbfab("report").check().stdout, "links"))
+        links = section(self.verbfab("report").check().stdout, "links")
+        self.assertRegex(links, r"<tbody>\n<tr><td>ring-0 .* port 2<td>ring-1 .*>down<")
 
     def test_the_page_has_queue_pairs_that_are_gone(self):
         page = self.report("--", "sh", "-c", PINGPONG, support.product(), str(free_port()))
@@ -84,6 +85,7 @@ class Views(SandboxTest):
         self.assert_fails(self.verbfab("report", self.page), 1, "not running")
         self.assertFalse(self.page.exists())
         self.page.write_text("old")
+        self.page.chmod(0o666)
         self.assert_fails(self.verbfab("report", self.page), 1, "not running")
         self.assertEqual(self.page.read_text(), "old")
 

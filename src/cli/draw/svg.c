@@ -19,15 +19,21 @@ static const char style[] =
 	".fabric g .heavy{stroke:#a8420b;stroke-opacity:1}"
 	".fabric g .down{stroke:#dc1c4b;stroke-opacity:1;stroke-dasharray:6 4}</style>\n";
 
+/* The subnet manager's datagrams cross every cable, and would hide the programs' traffic. */
+static bool is_idle(const struct drawing *drawing, const struct cables *cables)
+{
+	return cables->load <= drawing->peak_load / 20 && !cables->down;
+}
+
 static const char *load_class(const struct drawing *drawing, const struct cables *cables)
 {
 	if (cables->down)
 		return "down";
-	if (!cables->load)
+	if (is_idle(drawing, cables))
 		return "idle";
 	if (cables->load > drawing->peak_load / 2)
 		return "heavy";
-	return cables->load > drawing->peak_load / 10 ? "medium" : "light";
+	return cables->load > drawing->peak_load / 5 ? "medium" : "light";
 }
 
 static void write_cables(const struct cables *cables, FILE *out)
@@ -84,17 +90,12 @@ static void write_mesh_path(const struct drawing *drawing, const struct box *a, 
 	fprintf(out, "M%.0f %.0fQ%.0f %.0f %.0f %.0f", ax, ay, x, y, bx, by);
 }
 
-static bool is_idle(const struct cables *cables)
-{
-	return !cables->load && !cables->down;
-}
-
 static void write_line(const struct drawing *drawing, const struct line *line, FILE *out)
 {
 	const struct box *a = &drawing->boxes[line->from], *b = &drawing->boxes[line->to];
 
 	fprintf(out, "<path class='%s' stroke-width='%.1f' d='", load_class(drawing, &line->cables),
-		1 + log2(line->cables.count) / 3 + !is_idle(&line->cables));
+		1 + log2(line->cables.count) / 3 + !is_idle(drawing, &line->cables));
 	if (drawing->is_tree)
 		write_tree_path(a, b, out);
 	else
@@ -119,7 +120,7 @@ static void write_box(const struct drawing *drawing, const struct box *box, FILE
 		"</title><rect class='%s %s' stroke-width='%d' x='%g' y='%g' width='%g' "
 		"height='%g' rx='6'/><text y='-2'>",
 		box->switches ? "switch" : "host", load_class(drawing, &box->inner),
-		is_idle(&box->inner) ? 1 : 3, -BOX_WIDTH / 2, -BOX_HEIGHT / 2, BOX_WIDTH,
+		is_idle(drawing, &box->inner) ? 1 : 3, -BOX_WIDTH / 2, -BOX_HEIGHT / 2, BOX_WIDTH,
 		BOX_HEIGHT);
 	markup_short_text(out, box->label, LABEL_CHARACTERS - (box->switches > 1 ? 2 : 0));
 	fprintf(out, "%s</text><text class='detail' y='11'>%s</text></g>\n",
@@ -160,7 +161,7 @@ void drawing_write_svg(const struct drawing *drawing, FILE *out)
 	/* Lines with something to show lie on top. */
 	for (int idle = 1; idle >= 0; idle--)
 		for (uint32_t i = 0; i < drawing->line_count; i++)
-			if (is_idle(&drawing->lines[i].cables) == idle)
+			if (is_idle(drawing, &drawing->lines[i].cables) == idle)
 				write_line(drawing, &drawing->lines[i], out);
 	fputs("</g>\n", out);
 	for (uint32_t i = 0; i < drawing->box_count; i++)

@@ -240,6 +240,28 @@ static void write_timeline(json_t *log, FILE *out)
 	fputs("</section>\n", out);
 }
 
+/* A subnet's names are mostly GUIDs, while the drawing shows descriptions. */
+static void describe_nodes_in_rows(json_t *facts)
+{
+	static const char *const tables[] = { "links", "qps", "ended_qps", "log" };
+	static const char *const keys[] = { "node", "peer_node" };
+	json_t *labels = json_object(), *row;
+	size_t index;
+
+	json_array_foreach(json_object_get(facts, "nodes"), index, row)
+		if (json_string_length(json_object_get(row, "description")))
+			json_object_set_new(labels, output_text(row, "name"),
+					    json_sprintf("%s (%s)", output_text(row, "description"),
+							 output_text(row, "name")));
+	for (size_t table = 0; table < ARRAY_SIZE(tables); table++)
+		json_array_foreach(json_object_get(facts, tables[table]), index, row)
+			for (size_t key = 0; key < ARRAY_SIZE(keys); key++)
+				json_object_set(
+					row, keys[key],
+					json_object_get(labels, output_text(row, keys[key])));
+	json_decref(labels);
+}
+
 int page_write(json_t *facts, FILE *out, struct error *err)
 {
 	json_t *network = network_of_traffic(facts);
@@ -251,10 +273,12 @@ int page_write(json_t *facts, FILE *out, struct error *err)
 		markup_text(out, output_text(facts, "fabric"));
 		fputs("</h1>\n<section id='topology'><h2>Topology</h2>\n", out);
 		drawing_write_svg(&drawing, out);
-		fputs("<p>Grey is idle, yellow to brown is light to heavy load, and dashed red is "
+		fputs("<p>Grey is under 5% of the busiest cable's load, yellow to brown is more, "
+		      "and dashed red is "
 		      "down. A box's border shows the cables within it. Point at either for more."
 		      "</p></section>\n",
 		      out);
+		describe_nodes_in_rows(facts);
 		write_timeline(json_object_get(facts, "log"), out);
 		write_links(json_object_get(network, "links"), drawing.peak_load, out);
 		write_qps(facts, out);
