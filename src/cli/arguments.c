@@ -28,6 +28,8 @@ static const struct plain_option plain_options[] = {
 	  FIELD(is_private) },
 	{ "node", "NAME", "run on this node, which is added unless there is a topology", TAKES_NODE,
 	  FIELD(node) },
+	{ "check", NULL, "explain errors on stderr; with =strict, they fail the run", TAKES_CHECK,
+	  FIELD(check) },
 	{ "capture", "FILE", "write the fabric's packets to this pcap file", TAKES_FABRIC_OPTIONS,
 	  FIELD(capture) },
 	{ "report", "FILE", "write an HTML page about the fabric when the command ends",
@@ -113,6 +115,17 @@ static int take_plain_option(struct parser *parser, const struct plain_option *o
 	return 0;
 }
 
+/* Its value is optional, so only an equals sign can give it. */
+static int take_check(struct parser *parser, struct arguments *arguments)
+{
+	if (parser->value && strcmp(parser->value, "strict") != 0)
+		return fail(parser->err, EINVAL,
+			    "--check has no mode \"%s\"; write --check or --check=strict",
+			    parser->value);
+	arguments->check = parser->value ? CHECK_STRICT : MAX(arguments->check, CHECK_ON);
+	return 0;
+}
+
 static int take_fabric_option(struct parser *parser, const struct fabric_option *option,
 			      struct arguments *arguments)
 {
@@ -167,6 +180,8 @@ static int take_option(struct parser *parser, const char *word, struct arguments
 	if (!plain && !shared)
 		return fail(parser->err, EINVAL, "`%s` has no option %s; see `verbfab %s --help`",
 			    parser->command->name, word, parser->command->name);
+	if (plain && plain->field == FIELD(check))
+		return take_check(parser, arguments);
 	if (take_value(parser, plain ? plain->argument : shared->argument))
 		return -EINVAL;
 	return plain ? take_plain_option(parser, plain, arguments)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "cli/program/check.h"
 #include "sm/policy/options.h"
 
 #include <jansson.h>
@@ -22,6 +23,7 @@ enum command_takes {
 	TAKES_PROGRAM = 1 << 5, /* the first word that is no option ends the options */
 	TAKES_ROUTE_OPTIONS = 1 << 12,
 	TAKES_ENGINE = 1 << 13,
+	TAKES_CHECK = 1 << 23,
 	TAKES_MANAGER = 1 << 14,
 	TAKES_FORMAT = 1 << 24,
 	TAKES_REPORT = 1 << 25,
@@ -40,6 +42,7 @@ struct arguments {
 	const char *interval, *count;
 	bool wants_prometheus;
 	const char *faults, *timeout;
+	enum check_mode check;
 	json_t *without; /* a list of strings, or NULL */
 	bool is_private, wants_json, wants_help, once;
 	json_t *fabric_options;	      /* as service/options.h has them */
@@ -59,6 +62,7 @@ struct command {
 
 extern const struct command command_run, command_up, command_down, command_status, command_nodes,
 	command_fault;
+extern const struct command command_log;
 extern const struct command command_topo, command_link, command_counter, command_route, command_sm,
 	command_decode;
 extern const struct command command_report;

@@ -8,6 +8,7 @@
 #include "fabric/link.h"
 #include "fabric/mad/layer.h"
 #include "fabric/route.h"
+#include "fabric/route_report.h"
 #include "fabric/subnet/star.h"
 #include "fabric/wire.h"
 #include "hca/control/registry.h"
@@ -79,7 +80,7 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 	const struct registry_hooks hooks = {
 		fabric,		  adapter_formats,	 route_for_registry,
 		engine_attend_qp, transmit_for_registry, fabric_lay_trail,
-		report_violation
+		report_violation, fabric_report_route
 	};
 
 	if (fabric)

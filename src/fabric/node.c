@@ -148,6 +148,8 @@ struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_
 	(void)snprintf(node->name, sizeof(node->name), "%s", name);
 	make_mac(node->mac, host_number);
 	device->node = node;
+	(void)snprintf(device->hca->label, sizeof(device->hca->label), "node %s %s", node->name,
+		       device->identity.name);
 	nodes[fabric->node_count++] = node;
 	return node;
 }

@@ -1,6 +1,8 @@
 #include "hca/cq.h"
 
 #include "base/sys.h"
+#include "hca/explain.h"
+#include "hca/qp.h"
 
 struct cq_event cq_make_event(const struct view *view, const struct cq *cq)
 {
@@ -57,6 +59,19 @@ static void unlock_and_notify(struct view *view, struct cq *cq, bool notify)
 		send_event(view, cq);
 }
 
+static RARE void report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
+{
+	struct hca *hca = view_hca(view, cq->attention.notice.device);
+	const struct qp *qp = qp_find(view, hca, qpn);
+
+	explain(view, EXPLAIN_ERROR, (struct explain_subject){ hca, qp ? qp->pid : 0, qpn },
+		"CQ overrun (IBV_EVENT_CQ_ERR): a completion found all %u entries of CQ %u "
+		"unpolled, "
+		"so it is lost and the queue pair fails; poll sooner, or create a larger CQ",
+		cq->guarded.queue.mask, cq->attention.notice.number);
+	attention_raise_event(view, &cq->attention, IBV_EVENT_CQ_ERR);
+}
+
 enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending)
 {
 	struct queue *queue = &cq->guarded.queue;
@@ -77,7 +92,7 @@ enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completio
 		guarded_queue_advance(view, &cq->guarded, ring, &pending->stage, PHASE_IDLE);
 	} else {
 		if (!cq->overrun)
-			attention_raise_event(view, &cq->attention, IBV_EVENT_CQ_ERR);
+			report_overrun(view, cq, pending->wc.qp_num);
 		cq->overrun = true;
 		stage_set(&pending->stage, PHASE_IDLE);
 		result = CQ_OVERRUN;

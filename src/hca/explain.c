@@ -1,10 +1,20 @@
 #include "hca/explain.h"
 
 #include "base/clock.h"
+#include "base/sys.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#define SUBJECT_BYTES 256
+#define STDERR_PATIENCE_MS 1000
+
+enum {
+	LISTENER_STDERR,
+	LISTENER_TALLY
+};
 
 const char *explain_kind_name(enum explain_kind kind)
 {
@@ -12,6 +22,7 @@ const char *explain_kind_name(enum explain_kind kind)
 		[EXPLAIN_ERROR] = "error",
 		[EXPLAIN_WARNING] = "warning",
 		[EXPLAIN_FAULT] = "fault",
+		[EXPLAIN_NOTE] = "note",
 	};
 
 	return names[kind];
@@ -51,6 +62,48 @@ static void replace_controls(char *text)
 			*text = '?';
 }
 
+/* The service never waits for a full pipe, and nobody writes to a broken one. */
+static bool takes_line(const struct view *view, int fd)
+{
+	struct pollfd waiting = { .fd = fd, .events = POLLOUT };
+	struct timespec patience =
+		timespec_from_ns(view->is_service ? 0 : STDERR_PATIENCE_MS * NS_PER_MS);
+
+	return syscall(SYS_ppoll, &waiting, 1, &patience, NULL, 0) == 1 &&
+	       waiting.revents == POLLOUT;
+}
+
+static void print(int fd, const struct hca *hca, const struct explanation *entry)
+{
+	char line[SUBJECT_BYTES + EXPLAIN_TEXT_BYTES], qp[SUBJECT_BYTES / 4] = "";
+
+	if (entry->qpn)
+		(void)snprintf(qp, sizeof(qp), ", QP %u (0x%x)", entry->qpn, entry->qpn);
+
+	const int length = snprintf(line, sizeof(line), "verbfab: %s: %s%spid %d%s: %s\n",
+				    explain_kind_name(entry->kind), hca ? hca->label : "",
+				    hca ? ", " : "", entry->pid, qp, entry->text);
+
+	sys_write(fd, line, MIN((size_t)length, sizeof(line) - 1));
+}
+
+/* The descriptors are borrowed each time, so that no peer keeps a dead program's pipe open. */
+static void deliver(struct view *view, const struct hca *hca, const struct explanation *entry)
+{
+	const struct explain_listener *listener = find_listener(view, entry->pid);
+	struct message_fds fds;
+
+	if (!listener || entry->kind == EXPLAIN_NOTE ||
+	    view->ops->fetch(view, listener->export, &fds))
+		return;
+	if (fds.count > LISTENER_TALLY && entry->kind != EXPLAIN_FAULT)
+		sys_write(fds.fd[LISTENER_TALLY], "!", 1);
+	if (takes_line(view, fds.fd[LISTENER_STDERR]))
+		print(fds.fd[LISTENER_STDERR], hca, entry);
+	while (fds.count)
+		view->ops->close(fds.fd[--fds.count]);
+}
+
 void explain(struct view *view, enum explain_kind kind, struct explain_subject subject,
 	     const char *format, ...)
 {
@@ -65,10 +118,11 @@ void explain(struct view *view, enum explain_kind kind, struct explain_subject s
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(entry.text, sizeof(entry.text), format, arguments);
+	(void)vsnprintf(entry.text, sizeof(entry.text), format, arguments);
 	va_end(arguments);
 	replace_controls(entry.text);
 	append(&view->root->log, &entry);
+	deliver(view, subject.hca, &entry);
 	errno = saved_errno;
 }
 

@@ -25,5 +25,5 @@ uint64_t explain_end(const struct view *view);
 /* False if the entry is overwritten or unfinished. */
 bool explain_read(const struct view *view, uint64_t number, struct explanation *entry);
 
-/* "error", "warning" or "fault". */
+/* "error", "warning", "fault" or "note". */
 const char *explain_kind_name(enum explain_kind kind);

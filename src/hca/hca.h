@@ -4,6 +4,7 @@
 #include "hca/port.h"
 #include "hca/table.h"
 
+#define HCA_LABEL_BYTES 144
 #define HCA_QP_SLOTS (HCA_RESERVED_QPNS + HCA_MAX_QP)
 
 enum adapter_kind {
@@ -33,6 +34,7 @@ struct hca {
 	struct table responder;	   /* saved reads and atomics */
 	/* By index: the queue pairs that may have counted what their port has not. */
 	_Atomic uint64_t active_qps[(HCA_QP_SLOTS + 63) / 64];
+	char label[HCA_LABEL_BYTES]; /* its node and its name, for explanations */
 	struct port ports[];
 };
 

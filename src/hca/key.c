@@ -1,9 +1,7 @@
 #include "hca/key.h"
 
-#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
-
-static enum key_fault check_held(const struct key_entry *entry, const struct key_user *user,
-				 uint32_t key, uint64_t iova, uint64_t length)
+inline enum key_fault key_judge(const struct key_entry *entry, const struct key_user *user,
+				uint32_t key, uint64_t iova, uint64_t length)
 {
 	const struct key_range *range = &entry->range;
 
@@ -34,7 +32,7 @@ enum key_fault key_check(struct worker *worker, const struct key_user *user, uin
 		return KEY_UNKNOWN;
 	worker_hold_key(worker, arena_ref(&worker->view->arena, entry));
 
-	const enum key_fault fault = check_held(entry, user, key, iova, length);
+	const enum key_fault fault = key_judge(entry, user, key, iova, length);
 
 	/* If the window is invalidated under us, the region's translations must still stay. */
 	if (fault == KEY_OK && entry->kind != KEY_REGION)

@@ -35,6 +35,14 @@ struct key_range {
 	bool on_demand; /* it has no translations: every page is reached by its address */
 };
 
+#define KEY_HISTORY 2
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+struct retired_key {
+	uint32_t key;
+	int32_t pid;
+};
+
 /* The other fields change only while `valid_key` is 0 and no worker holds the entry. */
 struct key_entry {
 	alignas(CACHE_LINE) _Atomic uint32_t valid_key;
@@ -47,6 +55,8 @@ struct key_entry {
 	struct lock lock;	 /* a window: held to bind or invalidate it */
 	shm_ref region;		 /* a window: what it is bound to */
 	uint32_t qpn;		 /* a window of type 2: the only queue pair that may use it */
+	int32_t pid;		 /* of its owner */
+	struct retired_key retired[KEY_HISTORY]; /* the entry's last keys, by their low bits */
 	/* A region: addresses that its process has unmapped since, as far as --check has seen. */
 	_Atomic uint64_t unmapped_start, unmapped_end;
 };
@@ -72,6 +82,10 @@ static inline struct key_entry *key_find(struct view *view, struct hca *hca, uin
 {
 	return table_find(&view->arena, &hca->keys, key >> KEY_TAG_BITS);
 }
+
+/* Without holding the entry, the verdict may be stale. */
+enum key_fault key_judge(const struct key_entry *entry, const struct key_user *user, uint32_t key,
+			 uint64_t iova, uint64_t length);
 
 /* On KEY_OK, `*found` stays valid until the worker drops its keys. */
 enum key_fault key_check(struct worker *worker, const struct key_user *user, uint32_t key,

@@ -68,9 +68,10 @@ struct qp {
 	struct path path;
 	/* The states, the PSNs and the primary address are not kept in here. */
 	struct ibv_qp_attr attr;
-	int32_t pid;		  /* of the process that opened its context */
-	uint32_t generation;	  /* for the next number */
-	uint32_t responder_start; /* its extent of the adapter's responder table */
+	int32_t pid;		    /* of the process that opened its context */
+	_Atomic uint32_t diagnosed; /* enum diagnosed */
+	uint32_t generation;	    /* for the next number */
+	uint32_t responder_start;   /* its extent of the adapter's responder table */
 	struct attention attention;
 	struct qp_sender sender;
 	struct qp_receiver receiver;

@@ -170,6 +170,26 @@ static void explain(int status)
 			    "and the user who started it");
 }
 
+/* Lends the service our stderr, and the file that counts a strict run's findings. */
+static void ask_for_explanations(int socket, const char *check)
+{
+	const bool stderr_was_open = sys_fcntl(STDERR_FILENO, F_GETFD, 0) >= 0;
+	const int tally = check[0] == '/' ? sys_open(check, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+	/* With stderr closed, findings must still count. */
+	const int nowhere = stderr_was_open ? -1 : sys_open("/dev/null", O_WRONLY | O_CLOEXEC);
+	struct rpc rpc = { .request = { .kind = REQUEST_LISTEN },
+			   .class = COMMAND_QUERY,
+			   .fds = { 1U + (tally >= 0),
+				    { nowhere < 0 ? STDERR_FILENO : nowhere, tally } } };
+
+	if (rpc_exchange(socket, &rpc))
+		log_warning("--check cannot reach this process; read `verbfab log` instead");
+	if (tally >= 0)
+		sys_close(tally);
+	if (nowhere >= 0)
+		sys_close(nowhere);
+}
+
 static int attach_locked(void)
 {
 	const int socket = rpc_dial();
@@ -184,6 +204,8 @@ static int attach_locked(void)
 		explain(status);
 		return status;
 	}
+	if (settings_get()->check)
+		ask_for_explanations(socket, settings_get()->check);
 	lifeline = socket;
 	atomic_store(&attachment.attached, true);
 	return 0;

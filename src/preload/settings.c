@@ -14,6 +14,7 @@
 
 static char fabric_dir[PATH_MAX];
 static char node_root[PATH_MAX];
+static char check[PATH_MAX];
 static struct settings settings = { .fabric_dir = fabric_dir, .node_root = node_root };
 static const struct settings *_Atomic current;
 
@@ -30,6 +31,7 @@ static bool read_environment(void)
 {
 	const char *dir = getenv(ENV_FABRIC_DIR);
 	const char *index = getenv(ENV_NODE_INDEX);
+	const char *checking = getenv(ENV_CHECK);
 
 	if (!dir || dir[0] != '/' || (index && !parse_index(index, &settings.node_index)))
 		return false;
@@ -37,6 +39,8 @@ static bool read_environment(void)
 		node_root, sizeof(node_root), "%s/" NODE_ROOT_FORMAT, dir, settings.node_index);
 	if (settings.node_root_length >= sizeof(node_root))
 		return false;
+	if (checking && *checking && snprintf(check, sizeof(check), "%s", checking) > 0)
+		settings.check = check;
 	memcpy(fabric_dir, dir, strlen(dir) + 1);
 	return true;
 }

@@ -9,6 +9,7 @@ struct settings {
 	uint32_t node_index;
 	const char *node_root; /* holds the node's sys/ and dev/; no slash at the end */
 	size_t node_root_length;
+	const char *check; /* the value of ENV_CHECK, or NULL */
 };
 
 /* NULL outside a fabric. The environment is read once, when the library loads or at an earlier

@@ -6,6 +6,7 @@
 #include "service/describe.h"
 #include "service/dump.h"
 #include "service/link_control.h"
+#include "service/log_control.h"
 #include "service/manager_control.h"
 #include "service/options.h"
 #include "service/service.h"
@@ -150,6 +151,11 @@ static int handle_status(struct call *call)
 	return reply(call, describe_service(call->service));
 }
 
+static int handle_log(struct call *call)
+{
+	return reply(call, log_control_describe(call->service->fabric->registry));
+}
+
 static int handle_nodes(struct call *call)
 {
 	reply(call, describe_nodes(call->service->fabric));
@@ -236,6 +242,7 @@ static const struct control_command commands[] = {
 	{ "fault_list", .handle = handle_fault_list },
 	{ "fault_clear", .handle = handle_fault_clear },
 	{ "link", .handle = handle_link },
+	{ "log", .handle = handle_log },
 	{ "status", .handle = handle_status },
 	{ "traffic", .handle = handle_traffic },
 	{ "nodes", .handle = handle_nodes },

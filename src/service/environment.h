@@ -5,6 +5,8 @@
 #define ENV_FABRIC_DIR "VERBFAB_DIR"
 /* The index of the program's node, in decimal. */
 #define ENV_NODE_INDEX "VERBFAB_NODE_INDEX"
+/* Set under --check. If it is an absolute path, that file grows by a byte for each finding. */
+#define ENV_CHECK "VERBFAB_CHECK"
 
 /* Inside the fabric's directory. */
 #define PROGRAM_SOCKET "programs.sock"

@@ -31,6 +31,8 @@ enum request_kind {
 	REQUEST_FORGET_FD,
 	/* target: a file. If its last holder has let go, the reply waits until it is gone. */
 	REQUEST_CLOSED,
+	/* After ATTACH, with the descriptors of struct explain_listener. */
+	REQUEST_LISTEN,
 	REQUEST_KINDS,
 };
 

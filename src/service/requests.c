@@ -69,10 +69,19 @@ static int attach(struct request_server *server, struct exchange *exchange)
 
 void process_detach(struct request_server *server, struct process *process)
 {
+	listening_stop(&process->listening, server->fabric->registry);
 	registry_withdraw(server->fabric->registry, process->id);
 	message_fds_close(&process->fds);
 	process->node->program_count--;
 	server->process_count--;
+}
+
+static int listen_to_log(struct request_server *server, struct exchange *exchange)
+{
+	if (!exchange->process->id)
+		return -EINVAL;
+	return listening_start(&exchange->process->listening, server->fabric->registry,
+			       exchange->pid, &exchange->received);
 }
 
 static int notice(struct request_server *server, struct exchange *exchange)
@@ -164,9 +173,11 @@ static int closed(struct request_server *server, struct exchange *exchange)
 }
 
 static int (*const handlers[REQUEST_KINDS])(struct request_server *, struct exchange *) = {
-	[REQUEST_HELLO] = hello,      [REQUEST_ATTACH] = attach,       [REQUEST_NOTICE] = notice,
-	[REQUEST_FETCH] = fetch,      [REQUEST_REFRESH] = refresh,     [REQUEST_OPEN] = open_file,
-	[REQUEST_WRITE] = write_file, [REQUEST_FORGET_FD] = forget_fd, [REQUEST_CLOSED] = closed,
+	[REQUEST_HELLO] = hello,      [REQUEST_ATTACH] = attach,
+	[REQUEST_NOTICE] = notice,    [REQUEST_FETCH] = fetch,
+	[REQUEST_REFRESH] = refresh,  [REQUEST_OPEN] = open_file,
+	[REQUEST_WRITE] = write_file, [REQUEST_FORGET_FD] = forget_fd,
+	[REQUEST_CLOSED] = closed,    [REQUEST_LISTEN] = listen_to_log,
 };
 
 int request_serve(struct request_server *server, struct exchange *exchange)

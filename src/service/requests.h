@@ -1,6 +1,7 @@
 /* service/requests.h: carries out the requests of service/protocol.h. */
 #pragma once
 
+#include "service/log_control.h"
 #include "service/open_files.h"
 #include "service/programs.h"
 #include "service/protocol.h"
@@ -10,6 +11,7 @@ struct process {
 	uint32_t id; /* 0 before that */
 	struct node *node;
 	struct message_fds fds;
+	struct listening listening;
 };
 
 struct request_server {

@@ -1,6 +1,7 @@
 #include "transport/datagram.h"
 
 #include "hca/framing.h"
+#include "transport/diagnosis/diagnosis.h"
 
 #define BTH_DETH_ICRC_BYTES (BTH_BYTES + DETH_BYTES + ICRC_BYTES)
 
@@ -10,7 +11,7 @@ enum {
 	ROCE_HEADER_IPV4 = 2
 };
 
-struct path *datagram_find_path(struct view *view, const struct qp *qp,
+struct path *datagram_find_path(struct view *view, struct qp *qp,
 				const struct send_request *request, enum ibv_wc_status *status)
 {
 	struct ah *ah = table_find(&view->arena, &qp_hca(view, qp)->ahs, request->datagram.ah);
@@ -21,8 +22,10 @@ struct path *datagram_find_path(struct view *view, const struct qp *qp,
 		return NULL;
 	/* C10-93.1.1: one that is too long is neither sent nor an error. */
 	*status = IBV_WC_SUCCESS;
-	return likely(request->length <= mtu_bytes(qp_port(view, qp)->active_mtu)) ? &ah->path
-										   : NULL;
+	if (likely(request->length <= mtu_bytes(qp_port(view, qp)->active_mtu)))
+		return &ah->path;
+	diagnose_long_datagram(view, qp, request->length);
+	return NULL;
 }
 
 void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,
@@ -88,9 +91,12 @@ static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 	const uint32_t skipped = datagram->has_grh ? 0 : GRH_BYTES;
 	const struct packet_source source = { datagram->slid, datagram->source_qpn, datagram->sl };
 
-	if (qp->type != IBV_QPT_UD || !responder_admits(view, qp, port, datagram->pkey, source))
+	if (qp->type != IBV_QPT_UD || !responder_admits(view, qp, port, datagram->pkey, source)) {
+		diagnose_packet_keys(view, qp, datagram);
 		return ANSWER_NONE;
+	}
 	if (datagram->qkey != qp->attr.qkey) {
+		diagnose_packet_keys(view, qp, datagram);
 		violation_record(view, qp, QUEUE_KEY, datagram->qkey, source);
 		return ANSWER_NONE;
 	}
@@ -101,6 +107,8 @@ static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 	if (claim == CLAIM_DONE)
 		answer = responder_scatter(worker, qp, &datagram->data, skipped,
 					   GRH_BYTES - skipped + datagram->length);
+	else if (claim == CLAIM_EMPTY)
+		diagnose_no_receive(view, qp, datagram);
 	if (answer == ANSWER_ACK)
 		complete(view, qp, datagram);
 	if (answer != ANSWER_BUSY && !datagram->counted) {

@@ -19,7 +19,7 @@ struct datagram {
 };
 
 /* Where a request goes. NULL if it ends with `status`, and nothing is sent. */
-struct path *datagram_find_path(struct view *view, const struct qp *qp,
+struct path *datagram_find_path(struct view *view, struct qp *qp,
 				const struct send_request *request, enum ibv_wc_status *status);
 
 static inline uint32_t datagram_qkey(const struct qp *qp, const struct send_request *request)

@@ -1,6 +1,7 @@
 #include "transport/direct.h"
 
 #include "transport/datagram.h"
+#include "transport/diagnosis/diagnosis.h"
 #include "transport/multicast.h"
 #include "transport/operation.h"
 
@@ -210,8 +211,13 @@ enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 	if (unlikely(answer > ANSWER_NONE))
 		return answer;
 	traffic_add(&qp->sender.counters.sent, sent.packets, sent.bytes);
-	if (qp->type == IBV_QPT_UC)
+	if (qp->type == IBV_QPT_UC) {
+		if (answer == ANSWER_NONE)
+			diagnose_first_unreliable(worker->view, qp);
+		else
+			diagnosed_first(qp, DIAGNOSED_CONNECTION);
 		answer = ANSWER_ACK;
+	}
 	if (answer == ANSWER_ACK)
 		qp->sender.psn = (qp->sender.psn + packets) & PSN_MASK;
 	return answer;

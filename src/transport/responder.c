@@ -1,5 +1,6 @@
 #include "transport/responder.h"
 
+#include "transport/diagnosis/diagnosis.h"
 #include "transport/operation.h"
 
 bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t pkey,
@@ -16,18 +17,20 @@ bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t p
 }
 
 static enum answer fail_receive(struct view *view, struct qp *qp, enum ibv_wc_status status,
-				enum answer answer)
+				uint64_t bytes, enum answer answer)
 {
 	const struct ibv_wc wc = { .status = status, .opcode = IBV_WC_RECV };
 
+	diagnose_receive(view, qp, status, bytes);
 	receiver_complete(view, qp, &wc, false);
 	return answer;
 }
 
 /* A bad request ends a reliable connection (class C); UC only drops it (class D). */
-static enum answer refuse(struct view *view, struct qp *qp, enum answer answer,
-			  enum ibv_event_type event)
+static enum answer refuse(struct view *view, struct qp *qp, const struct inbound *inbound,
+			  enum answer answer, enum ibv_event_type event)
 {
+	diagnose_refusal(view, qp, inbound);
 	if (qp->type == IBV_QPT_RC)
 		qp_fail_with_event(view, qp, event);
 	return answer;
@@ -60,19 +63,20 @@ enum answer responder_scatter(struct worker *worker, struct qp *qp, const struct
 	const enum copy_order order =
 		offset + length <= CACHE_LINE ? COPY_ANY_ORDER : COPY_TAIL_LAST;
 	enum answer answer = ANSWER_ACCESS_ERROR;
+	const uint64_t end = (uint64_t)offset + length;
 	struct spans buffer;
 
 	if (unlikely(request->malformed))
-		return fail_receive(view, qp, IBV_WC_LOC_QP_OP_ERR, ANSWER_OPERATION_ERROR);
-	if (unlikely((uint64_t)offset + length > request->length))
-		return fail_receive(view, qp, IBV_WC_LOC_LEN_ERR, ANSWER_INVALID_REQUEST);
+		return fail_receive(view, qp, IBV_WC_LOC_QP_OP_ERR, end, ANSWER_OPERATION_ERROR);
+	if (unlikely(end > request->length))
+		return fail_receive(view, qp, IBV_WC_LOC_LEN_ERR, end, ANSWER_INVALID_REQUEST);
 	user.pd = srq->pd;
 	buffer.count = 0;
 	if (likely(key_gather(worker, &user, request->sges, offset, length, &buffer) == KEY_OK))
 		answer = answer_for_copy(memory_copy(view, &buffer, data, length, order),
 					 COPY_TARGET_FAULT);
 	if (unlikely(answer == ANSWER_ACCESS_ERROR))
-		return fail_receive(view, qp, IBV_WC_LOC_PROT_ERR, ANSWER_OPERATION_ERROR);
+		return fail_receive(view, qp, IBV_WC_LOC_PROT_ERR, end, ANSWER_OPERATION_ERROR);
 	return answer;
 }
 
@@ -84,7 +88,11 @@ static enum answer claim_receive(struct view *view, struct qp *qp)
 		[CLAIM_BUSY] = ANSWER_BUSY,
 	};
 
-	return answers[receiver_claim(view, qp)];
+	const enum claim_result claim = receiver_claim(view, qp);
+
+	if (unlikely(claim == CLAIM_EMPTY) && qp->type == IBV_QPT_UC)
+		diagnose_no_receive(view, qp, NULL);
+	return answers[claim];
 }
 
 static enum answer finish_receive(struct view *view, struct qp *qp, const struct inbound *inbound)
@@ -104,7 +112,8 @@ static enum answer finish_receive(struct view *view, struct qp *qp, const struct
 		const struct key_user user = qp_key_user(view, qp, 0);
 
 		if (!window_invalidate_remote(view, &user, remote->immediate))
-			return fail_receive(view, qp, IBV_WC_LOC_ACCESS_ERR, ANSWER_ACCESS_ERROR);
+			return fail_receive(view, qp, IBV_WC_LOC_ACCESS_ERR, wc.byte_len,
+					    ANSWER_ACCESS_ERROR);
 		wc.wc_flags = IBV_WC_WITH_INV;
 		wc.invalidated_rkey = remote->immediate;
 	} else if (remote->operation != OP_SEND) {
@@ -212,10 +221,10 @@ static enum answer execute_one_sided(struct worker *worker, struct qp *qp, struc
 	struct spans target;
 
 	if (unlikely(rules->remote_access & ~qp->attr.qp_access_flags))
-		return refuse(view, qp, ANSWER_INVALID_REQUEST, IBV_EVENT_QP_REQ_ERR);
+		return refuse(view, qp, inbound, ANSWER_INVALID_REQUEST, IBV_EVENT_QP_REQ_ERR);
 	if (unlikely((rules->fetches && !qp->attr.max_dest_rd_atomic) ||
 		     (rules->eight_bytes && inbound->remote->iova % 8)))
-		return refuse(view, qp, ANSWER_INVALID_REQUEST, IBV_EVENT_QP_ACCESS_ERR);
+		return refuse(view, qp, inbound, ANSWER_INVALID_REQUEST, IBV_EVENT_QP_ACCESS_ERR);
 
 	enum answer answer = ANSWER_ACCESS_ERROR;
 
@@ -225,7 +234,7 @@ static enum answer execute_one_sided(struct worker *worker, struct qp *qp, struc
 			answer = access_memory(view, &target, inbound);
 	}
 	if (unlikely(answer == ANSWER_ACCESS_ERROR) && !inbound->repeated)
-		return refuse(view, qp, answer, IBV_EVENT_QP_ACCESS_ERR);
+		return refuse(view, qp, inbound, answer, IBV_EVENT_QP_ACCESS_ERR);
 	return answer == ANSWER_ACK && takes_receive ? finish_receive(view, qp, inbound) : answer;
 }
 
@@ -239,7 +248,8 @@ enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbou
 		attention_raise_event(worker->view, &qp->attention, IBV_EVENT_COMM_EST);
 	}
 	if (unlikely(inbound->malformed))
-		return refuse(worker->view, qp, ANSWER_INVALID_REQUEST, IBV_EVENT_QP_REQ_ERR);
+		return refuse(worker->view, qp, inbound, ANSWER_INVALID_REQUEST,
+			      IBV_EVENT_QP_REQ_ERR);
 	if (operation_rules[inbound->remote->operation].remote_access)
 		answer = execute_one_sided(worker, qp, inbound);
 	else

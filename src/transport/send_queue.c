@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "hca/control/migration.h"
+#include "transport/diagnosis/diagnosis.h"
 #include "transport/direct.h"
 #include "transport/inspection.h"
 #include "transport/operation.h"
@@ -56,6 +57,9 @@ static enum progress try_connected(struct worker *worker, struct qp *qp,
 	if (unlikely(answer == ANSWER_NONE) && migration_is_armed(worker->view, qp))
 		return migration_switch_sender(worker->view, qp) ? wait_for(attempt, 0)
 								 : PROGRESS_BLOCKED;
+	/* Only the service can say where a route ends. */
+	if (unlikely(answer == ANSWER_NONE) && !worker->view->is_service)
+		return PROGRESS_BLOCKED;
 	if (unlikely(answer == ANSWER_NONE || answer == ANSWER_NOT_READY))
 		qp_count_incident(worker->view, qp,
 				  answer == ANSWER_NONE ? INCIDENT_RETRIES_EXCEEDED
@@ -102,6 +106,8 @@ static enum progress run_head(struct worker *worker, struct qp *qp, void *ring)
 	const enum progress progress = try_request(worker, qp, &request, &status);
 
 	worker_drop_keys(worker, 0);
+	if (unlikely(progress == PROGRESS_MORE && status != IBV_WC_SUCCESS))
+		diagnose_send(worker->view, qp, &request, status, qp->sender.psn);
 	if (likely(progress == PROGRESS_MORE))
 		sender_complete(worker->view, qp, ring, &request, status);
 	return progress;

@@ -51,8 +51,8 @@ static int leave(struct connection *connection, struct error *err)
 	return status;
 }
 
-static int run_program(struct connection *connection, struct report_file *report, char **words,
-		       int *ending, struct error *err)
+static int run_program(struct connection *connection, struct report_file *report,
+		       const struct check *check, char **words, int *ending, struct error *err)
 {
 	char path[PATH_MAX];
 	struct error trouble;
@@ -69,6 +69,7 @@ static int run_program(struct connection *connection, struct report_file *report
 			*ending = W_EXITCODE(EXIT_FAILURE, 0);
 	}
 	rules_report_unfired(connection);
+	check_unlink(check);
 	if (leave(connection, &trouble))
 		log_warning("%s", trouble.text);
 	return status;
@@ -78,6 +79,7 @@ static int run(const struct arguments *arguments, struct error *err)
 {
 	struct connection connection;
 	struct report_file report = { .fd = -1 };
+	struct check check = { 0 };
 	int ending = 0;
 
 	if (!arguments->operands[0])
@@ -94,20 +96,24 @@ static int run(const struct arguments *arguments, struct error *err)
 	if (status == 0)
 		status = capture_option_start(&connection, arguments, err);
 	if (status == 0)
-		status = run_program(&connection, &report, arguments->operands, &ending, err);
+		status = check_begin(&check, arguments->check, connection.path, err);
+	if (status == 0)
+		status = run_program(&connection, &report, &check, arguments->operands, &ending,
+				     err);
 	else if (connection.is_founder && status != -ETIMEDOUT)
 		leave(&connection, NULL);
 	report_file_close(&report);
 	connection_close(&connection);
-	return status ? status : child_mirror_ending(ending);
+	return check_end(&check, status ? status : child_mirror_ending(ending));
 }
 
 const struct command command_run = {
 	.name = "run",
-	.usage = "[--fabric NAME | --private] [--node NAME] [FABRIC OPTIONS] -- COMMAND...",
+	.usage = "[--fabric NAME | --private] [--node NAME] [--check[=strict]] [FABRIC OPTIONS] -- "
+		 "COMMAND...",
 	.summary = "Run a program on a fabric, starting the fabric if need be.",
 	.example = "verbfab run --node a -- ibv_devinfo",
-	.takes = TAKES_FABRIC | TAKES_PRIVATE | TAKES_NODE | TAKES_FABRIC_OPTIONS | TAKES_REPORT |
-		 TAKES_PROGRAM,
+	.takes = TAKES_FABRIC | TAKES_PRIVATE | TAKES_NODE | TAKES_CHECK | TAKES_FABRIC_OPTIONS |
+		 TAKES_REPORT | TAKES_PROGRAM,
 	.run = run,
 };

@@ -84,6 +84,7 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 	qp->errors = 0;
 	qp->retransmissions = 0;
 	qp->context = pd->context->id;
+	qp->diagnosed = 0;
 	qp->pid = pd->context->pid;
 	qp->hca = arena_ref(arena, device->hca);
 	qp->send_cq = arena_ref(arena, request->send_cq->cq);

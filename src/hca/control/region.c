@@ -123,6 +123,12 @@ static bool translate(struct key_record *region, const struct region_request *re
 	return true;
 }
 
+static void free_key(struct key_entry *entry)
+{
+	entry->kind = KEY_FREE;
+	entry->retired[entry->key % KEY_HISTORY] = (struct retired_key){ entry->key, entry->pid };
+}
+
 static struct key_record *create_key(struct resource *pd, enum resource_kind kind)
 {
 	struct key_record *record = resource_create(pd->context, kind, sizeof(*record), pd);
@@ -136,6 +142,7 @@ static struct key_record *create_key(struct resource *pd, enum resource_kind kin
 	}
 	record->entry->key =
 		record->resource.number << KEY_TAG_BITS | ((record->entry->key + 1) & KEY_TAG_MASK);
+	record->entry->pid = pd->context->pid;
 	record->entry->pd = pd->number;
 	return record;
 }
@@ -195,7 +202,7 @@ int region_release(struct key_record *region)
 			       "invalidate or deallocate it first",
 			       entry->key);
 	}
-	entry->kind = KEY_FREE;
+	free_key(entry);
 	if (!entry->range.on_demand)
 		buddy_free(&region->resource.context->device->translations, region->extent_order,
 			   entry->range.translation);
@@ -224,7 +231,7 @@ int window_release(struct key_record *window)
 	const bool retired = key_retire(view, entry);
 
 	if (retired)
-		entry->kind = KEY_FREE;
+		free_key(entry);
 	lock_release(&entry->lock);
 	return retired ? 0 : -EINPROGRESS;
 }

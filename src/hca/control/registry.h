@@ -11,6 +11,17 @@
 #include "hca/path.h"
 #include "packet/packet.h"
 
+struct qp;
+
+/* Where a connected queue pair's packets end. */
+struct route_report {
+	struct hca *hca; /* NULL unless they reach an adapter of this fabric */
+	uint8_t port;
+	bool is_misaddressed; /* no port in use has that address */
+	char end[256];	      /* where they are lost, and why; or empty */
+	const char *rule;     /* a fault rule that may have lost some; or NULL */
+};
+
 /* What the layers above do for this one. */
 struct registry_hooks {
 	void *owner;
@@ -27,6 +38,9 @@ struct registry_hooks {
 	/* A poster has counted a wrong key at an InfiniBand port. May be NULL. */
 	void (*key_violated)(struct device *device, uint8_t port, enum packet_key kind,
 			     const struct key_violation *violation);
+	/* Fills in a zeroed report. May be NULL. */
+	void (*report_route)(const struct device *from, const struct qp *qp,
+			     struct route_report *report);
 };
 
 struct registry {

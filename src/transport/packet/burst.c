@@ -244,7 +244,7 @@ static enum burst_end add_connected(struct filler *filler)
 static enum burst_end add_datagram(struct filler *filler)
 {
 	struct view *view = filler->flow->view;
-	const struct qp *qp = filler->flow->qp;
+	struct qp *qp = filler->flow->qp;
 	const struct send_request *request = &filler->request;
 	enum ibv_wc_status status;
 	struct path *path = datagram_find_path(view, qp, request, &status);

@@ -1,6 +1,7 @@
 #include "transport/packet/completer.h"
 
 #include "hca/control/migration.h"
+#include "transport/diagnosis/diagnosis.h"
 #include "transport/operation.h"
 #include "transport/packet/burst.h"
 #include "transport/requester.h"
@@ -69,6 +70,8 @@ static void retire(struct flow *flow, void *ring, const struct send_request *req
 	}
 	if (out->credits != CREDITS_UNLIMITED)
 		out->credits -= MIN(out->credits, rules->takes_receive);
+	if (flow->qp->type == IBV_QPT_UC)
+		diagnose_first_unreliable(flow->view, flow->qp);
 	sender_complete(flow->view, flow->qp, ring, request, IBV_WC_SUCCESS);
 }
 
@@ -76,6 +79,9 @@ void completer_end_unsent(struct flow *flow, void *ring, const struct send_reque
 			  enum ibv_wc_status status)
 {
 	stop_timers(&flow->outbound);
+	if (status != IBV_WC_SUCCESS)
+		diagnose_send(flow->view, flow->qp, request, status,
+			      (uint32_t)flow->outbound.acked_psn & flow->psn_mask);
 	sender_complete(flow->view, flow->qp, ring, request, status);
 }
 

@@ -1,0 +1,50 @@
+/* cli/commands/log.c: prints a fabric's recent explanations. */
+#include "cli/output.h"
+
+#include <stdio.h>
+#include <time.h>
+
+static void print_entry(const json_t *entry)
+{
+	const double seconds = json_number_value(json_object_get(entry, "time"));
+	const time_t whole = (time_t)seconds;
+	char clock[sizeof("00:00:00")];
+	struct tm parts;
+
+	(void)strftime(clock, sizeof(clock), "%T", localtime_r(&whole, &parts));
+	printf("%s.%03d %s:", clock, (int)((seconds - (double)whole) * 1000),
+	       output_text(entry, "kind"));
+	if (json_is_string(json_object_get(entry, "node")))
+		printf(" node %s %s:", output_text(entry, "node"), output_text(entry, "device"));
+	if (output_number(entry, "pid"))
+		printf(" pid %lld:", output_number(entry, "pid"));
+	if (output_number(entry, "qpn"))
+		printf(" QP %lld:", output_number(entry, "qpn"));
+	printf(" %s\n", output_text(entry, "text"));
+}
+
+static void print_text(json_t *result)
+{
+	size_t index;
+	json_t *entry;
+
+	if (output_number(result, "lost"))
+		log_warning("the log has dropped %lld older entries",
+			    output_number(result, "lost"));
+	json_array_foreach(json_object_get(result, "entries"), index, entry)
+		print_entry(entry);
+}
+
+static int show_log(const struct arguments *arguments, struct error *err)
+{
+	return output_call(arguments, "log", NULL, print_text, err);
+}
+
+const struct command command_log = {
+	.name = "log",
+	.usage = "[--fabric NAME] [--json]",
+	.summary = "Show a fabric's recent errors, warnings and faults, with their causes.",
+	.example = "verbfab log --fabric lab",
+	.takes = TAKES_FABRIC | TAKES_JSON,
+	.run = show_log,
+};
