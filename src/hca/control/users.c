@@ -80,8 +80,8 @@ void warn_of_leftovers(const struct ucontext *context)
 {
 	bool any = false;
 
-	/* librdmacm keeps a protection domain of its own, which a program cannot free. */
-	for (int kind = 0; kind < RESOURCE_PD; kind++)
+	/* Stock code leaves these by themselves: librdmacm a protection domain, perftest a CQ. */
+	for (int kind = 0; kind < RESOURCE_CQ; kind++)
 		any |= !list_empty(&context->resources[kind]);
 	if (any)
 		explain(&context->device->registry->view, EXPLAIN_WARNING,
