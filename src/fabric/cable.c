@@ -2,6 +2,7 @@
 
 #include "fabric/subnet/link_state.h"
 #include "hca/control/registry.h"
+#include "hca/explain.h"
 #include "topology/lookup.h"
 
 #include <errno.h>
@@ -9,6 +10,8 @@
 #include <stdlib.h>
 
 #define NAME_TEXT_MAX 256
+#define LOG_BURST 64
+#define LOG_INTERVAL_NS (250 * NS_PER_MS)
 
 static int find_node(const struct fabric *fabric, const char *name, struct port_name *found,
 		     struct error *err)
@@ -89,10 +92,61 @@ static void plug_roce(struct device *device, uint8_t number, bool plugged)
 	device_raise_event(device, plugged ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, number);
 }
 
-void cable_plug(const struct port_name *name, uint8_t number, bool plugged)
+static struct cable_holds *holds_of(const struct port_name *name, uint8_t number)
 {
+	if (!name->place)
+		return &hca_port(name->node->devices[0]->hca, number)->holds;
+
+	struct subnet_port *port = &name->place->ports[number];
+
+	return port < port->peer ? &port->holds : &port->peer->holds;
+}
+
+/* A fast flap must not push everything else out of the log. */
+static void log_change(const struct port_name *name, uint8_t number, bool plugged)
+{
+	struct fabric *fabric = name->place ? name->place->subnet->fabric : name->node->fabric;
+	const struct device *device = name->place ? name->place->device : name->node->devices[0];
+	const uint64_t now_ns = clock_now_ns();
+
+	if (fabric->link_log_until_ns > now_ns + LOG_BURST * LOG_INTERVAL_NS)
+		return;
+	fabric->link_log_until_ns = MAX(fabric->link_log_until_ns, now_ns) + LOG_INTERVAL_NS;
+	explain(&fabric->registry->view, EXPLAIN_FAULT,
+		(struct explain_subject){ .hca = device ? device->hca : NULL },
+		"the link at port %u of %s went %s", number,
+		name->place ? subnet_node_name(name->place) : name->node->name,
+		plugged ? "up" : "down");
+}
+
+static bool lets_in(struct cable_holds holds)
+{
+	return !holds.by_hand && !holds.by_rules;
+}
+
+static void set_holds(const struct port_name *name, uint8_t number, struct cable_holds wanted)
+{
+	struct cable_holds *holds = holds_of(name, number);
+	const bool plugged = lets_in(wanted);
+
+	if (plugged != lets_in(*holds))
+		log_change(name, number, plugged);
+	*holds = wanted;
 	if (name->place)
 		subnet_port_plug(&name->place->ports[number], plugged);
 	else
 		plug_roce(name->node->devices[0], number, plugged);
+}
+
+void cable_plug(const struct port_name *name, uint8_t number, bool plugged)
+{
+	set_holds(name, number, (struct cable_holds){ !plugged, holds_of(name, number)->by_rules });
+}
+
+void cable_cut(const struct port_name *name, uint8_t number, bool is_cut)
+{
+	struct cable_holds holds = *holds_of(name, number);
+
+	holds.by_rules = (uint16_t)(holds.by_rules + (is_cut ? 1 : -1));
+	set_holds(name, number, holds);
 }

@@ -19,3 +19,5 @@ int fabric_find_port(const struct fabric *fabric, const char *text, struct port_
 bool cable_exists(const struct port_name *name, uint8_t number);
 /* For a port that has a cable. Programs at both ends get their events. */
 void cable_plug(const struct port_name *name, uint8_t number, bool plugged);
+/* The same for a fault rule. The cable is back in when every cut is mended and it is plugged. */
+void cable_cut(const struct port_name *name, uint8_t number, bool is_cut);

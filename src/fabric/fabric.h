@@ -87,6 +87,7 @@ struct fabric {
 	/* The service sets these, to hear that a port became active or stopped being so. */
 	void (*carrier_changed)(void *owner, const struct node *node);
 	void *owner;
+	uint64_t link_log_until_ns; /* cable.c paces its entries in the log by this */
 	uint32_t node_count;
 	struct node **nodes; /* the default node first; of a topology, only those in use */
 };

@@ -2,6 +2,7 @@
 
 #include "fabric/arrival.h"
 #include "fabric/capture.h"
+#include "fabric/fault/cap.h"
 #include "fabric/fault/faults.h"
 #include "fabric/packet_queue.h"
 #include "fabric/route.h"
@@ -135,6 +136,8 @@ static uint32_t send_run(struct link *link, const struct packet *packets, uint32
 		return taken;
 	}
 	for (; taken < count && !(may_refuse && queue && packet_queue_full(queue)); taken++) {
+		if (has_faults && may_refuse && caps_hold_back(&link->faults, &packets[taken]))
+			break;
 		if (has_faults)
 			faults_apply(&link->faults, &packets[taken]);
 		else
@@ -150,7 +153,8 @@ static uint32_t send_on_subnet(struct link *link, struct subnet_port *from,
 		struct packet packet = packets[taken];
 
 		packet.origin = (uint32_t)(from - link->fabric->subnet->ports);
-		if (may_refuse && !switching_has_room(&link->switching, &packet))
+		if (may_refuse && (!switching_has_room(&link->switching, &packet) ||
+				   caps_hold_back(&link->faults, &packet)))
 			return taken;
 		if (faults_at_work(&link->faults))
 			faults_apply(&link->faults, &packet);

@@ -1,6 +1,7 @@
 /* fabric/node.c: makes a fabric's nodes, and finds the one that a name means. */
 #include "base/netdev.h"
 #include "fabric/fabric.h"
+#include "fabric/fault/outage.h"
 #include "fabric/subnet/star.h"
 #include "fabric/wire.h"
 #include "hca/control/registry.h"
@@ -191,6 +192,13 @@ static struct node *node_at(struct subnet_node *place, struct error *err)
 	return device ? device->node : no_room(subnet_node_name(place), err);
 }
 
+static struct node *add_host(struct subnet *subnet, const char *name, struct error *err)
+{
+	struct subnet_node *place = star_add_host(subnet, name, err);
+
+	return place ? node_at(place, err) : NULL;
+}
+
 int node_check_name(const char *name, struct error *err)
 {
 	static const char allowed[] =
@@ -227,12 +235,13 @@ struct node *fabric_add_node(struct fabric *fabric, const char *name, struct err
 {
 	if (check_new_name(fabric, name, err))
 		return NULL;
-	if (!fabric->subnet)
-		return add_roce_node(fabric, name, err);
 
-	struct subnet_node *place = star_add_host(fabric->subnet, name, err);
+	struct node *node = fabric->subnet ? add_host(fabric->subnet, name, err)
+					   : add_roce_node(fabric, name, err);
 
-	return place ? node_at(place, err) : NULL;
+	if (node && fabric->faults)
+		outages_review(fabric->faults);
+	return node;
 }
 
 struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)

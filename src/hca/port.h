@@ -62,6 +62,12 @@ struct gid_entry {
 	enum ibv_gid_type type;
 };
 
+/* What keeps a cable out. */
+struct cable_holds {
+	bool by_hand; /* `verbfab link down` */
+	uint16_t by_rules;
+};
+
 struct port {
 	uint8_t number;
 	uint8_t link_layer; /* IBV_LINK_LAYER_* */
@@ -69,6 +75,7 @@ struct port {
 	uint8_t active_width, active_speed; /* as ibv_query_port gives them */
 	enum ibv_port_state state;
 	enum port_phys_state phys_state;
+	struct cable_holds holds; /* on RoCE */
 	enum ibv_mtu max_mtu, active_mtu;
 	uint32_t lid, sm_lid;
 	uint32_t cap_flags;

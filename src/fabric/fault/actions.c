@@ -1,9 +1,16 @@
+#include "fabric/fault/cap.h"
+#include "fabric/fault/outage.h"
 #include "fabric/fault/rule.h"
 
 #define DEFAULT_YIELD_NS NS_PER_MS
 #define CALL_KEYS (KEY_BIT(KEY_VERB) | KEY_BIT(KEY_ERRNO))
 #define CALL_SELECTORS                                                                             \
 	(SELECTOR_KEYS & ~(KEY_BIT(KEY_FROM) | KEY_BIT(KEY_TO) | KEY_BIT(KEY_OPCODE)))
+#define PACKET_SELECTORS (SELECTOR_KEYS | DATAGRAM_KEYS)
+#define CHOICE_KEYS (KEY_BIT(KEY_NTH) | KEY_BIT(KEY_RATE))
+#define OUTAGE_KEYS (KEY_BIT(KEY_NODE) | KEY_BIT(KEY_PORT) | KEY_BIT(KEY_AFTER) | KEY_BIT(KEY_FOR))
+#define PHASE_KEYS (KEY_BIT(KEY_DOWN) | KEY_BIT(KEY_UP))
+#define OUTAGE_HOOKS .check_place = outage_check, .begin = outage_begin, .end = outage_end
 
 static void drop(const struct rule *rule UNUSED, struct fate *fate)
 {
@@ -30,12 +37,35 @@ static void corrupt(const struct rule *rule UNUSED, struct fate *fate)
 	fate->corrupted = true;
 }
 
+/* For an action that must see packets, but does them no harm. */
+static void spare(const struct rule *rule UNUSED, struct fate *fate UNUSED)
+{
+}
+
 const struct rule_action rule_actions[] = {
-	{ "drop", SELECTOR_KEYS, 0, drop },
-	{ "delay", SELECTOR_KEYS | KEY_BIT(KEY_TIME), KEY_BIT(KEY_TIME), delay },
-	{ "reorder", SELECTOR_KEYS | KEY_BIT(KEY_TIME), 0, reorder },
-	{ "duplicate", SELECTOR_KEYS, 0, duplicate },
-	{ "corrupt", SELECTOR_KEYS, 0, corrupt },
+	{ .name = "drop", .takes = PACKET_SELECTORS, .strike = drop },
+	{ .name = "delay",
+	  .takes = PACKET_SELECTORS | KEY_BIT(KEY_TIME),
+	  .needs = KEY_BIT(KEY_TIME),
+	  .strike = delay },
+	{ .name = "reorder", .takes = PACKET_SELECTORS | KEY_BIT(KEY_TIME), .strike = reorder },
+	{ .name = "duplicate", .takes = PACKET_SELECTORS, .strike = duplicate },
+	{ .name = "corrupt", .takes = PACKET_SELECTORS, .strike = corrupt },
+	{ .name = "partition",
+	  .takes = PACKET_SELECTORS & ~KEY_BIT(KEY_NODE),
+	  .needs = KEY_BIT(KEY_FROM) | KEY_BIT(KEY_TO),
+	  .strike = drop },
+	{ .name = "cap",
+	  .takes = (SELECTOR_KEYS & ~CHOICE_KEYS) | KEY_BIT(KEY_BANDWIDTH),
+	  .needs = KEY_BIT(KEY_BANDWIDTH),
+	  .strike = spare,
+	  .end = cap_end,
+	  .charge = cap_charge },
+	{ .name = "flap",
+	  .takes = OUTAGE_KEYS | PHASE_KEYS | CHOICE_KEYS,
+	  .needs = KEY_BIT(KEY_NODE) | PHASE_KEYS,
+	  OUTAGE_HOOKS },
+	{ .name = "dead", .takes = OUTAGE_KEYS, .needs = KEY_BIT(KEY_NODE), OUTAGE_HOOKS },
 	{ .name = "fail", .takes = CALL_SELECTORS | CALL_KEYS, .needs = CALL_KEYS },
 	{ 0 },
 };

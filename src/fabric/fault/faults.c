@@ -2,8 +2,12 @@
 
 #include "base/hash.h"
 #include "fabric/fault/match.h"
+#include "hca/control/registry.h"
+#include "hca/explain.h"
+#include "topology/lookup.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -11,6 +15,16 @@ struct flow_count {
 	struct flow_key key;
 	uint64_t salt, packets;
 };
+
+static void tell_action(struct fault *fault, bool is_active)
+{
+	const struct rule_action *action = fault->rule.action;
+
+	if (is_active && action->begin)
+		action->begin(fault);
+	if (!is_active && action->end)
+		action->end(fault);
+}
 
 static void enter_state(struct fault *fault, enum fault_state state)
 {
@@ -27,6 +41,7 @@ static void enter_state(struct fault *fault, enum fault_state state)
 		return;
 	faults->active_count = is_active ? faults->active_count + 1 : faults->active_count - 1;
 	faults->holding.outlet.changed(faults->holding.outlet.owner);
+	tell_action(fault, is_active);
 }
 
 static void time_has_come(struct timer *timer)
@@ -49,9 +64,27 @@ static uint64_t choose_salt(const struct faults *faults, const struct rule *rule
 	return hash_add(hash_add_text(hash_add(0, seed), rule->text), copies);
 }
 
+/* Selectors know nodes by their devices, which a topology's nodes get only when needed. */
+static void reach_named_nodes(struct subnet *subnet, const struct rule *rule)
+{
+	const char *const names[] = { rule->node, rule->from, rule->to };
+
+	for (size_t i = 0; subnet && rule->action->strike && i < ARRAY_SIZE(names); i++) {
+		const int index =
+			*names[i] ? topology_lookup(&subnet->topology, names[i], NULL) : -ENOENT;
+
+		if (index >= 0)
+			subnet_node_device(&subnet->nodes[index]);
+	}
+}
+
 struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_t seed,
 			 struct error *err)
 {
+	if (rule->action->check_place && rule->action->check_place(faults->fabric, rule, err))
+		return NULL;
+	reach_named_nodes(faults->fabric->subnet, rule);
+
 	struct fault *fault = faults->count < FAULTS_MAX ? malloc(sizeof(*fault)) : NULL;
 
 	if (!fault) {
@@ -87,6 +120,8 @@ void fault_end(struct fault *fault)
 static void release(struct fault *fault)
 {
 	timer_cancel(fault->faults->holding.timers, &fault->next_state);
+	timer_cancel(fault->faults->holding.timers, &fault->outage.next_phase);
+	tdestroy(fault->bookings, free);
 	tdestroy(fault->flows, free);
 	list_remove(&fault->link);
 	fault->faults->count--;
@@ -101,6 +136,9 @@ void fault_remove(struct fault *fault)
 
 void faults_clear(struct faults *faults)
 {
+	list_for_each(fault, &faults->all, struct fault, link)
+		if (fault->state == FAULT_ACTIVE)
+			tell_action(fault, false);
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
 	faults->active_count = 0;
@@ -146,6 +184,20 @@ bool fault_fires_in(struct fault *fault, const struct flow_key *key, uint64_t id
 	return chosen;
 }
 
+void fault_log_firing(struct fault *fault, const struct flow *flow)
+{
+	const uint64_t now_ns = clock_now_ns();
+	struct explain_subject subject = { 0 };
+
+	if (now_ns < fault->quiet_until_ns)
+		return;
+	fault->quiet_until_ns = now_ns + NS_PER_S;
+	if (flow && flow->sender)
+		subject = (struct explain_subject){ flow->sender->hca, 0, flow->from.qpn };
+	explain(&fault->faults->fabric->registry->view, EXPLAIN_FAULT, subject,
+		"the fault rule \"%s\" fired (%" PRIu64 " so far)", fault->rule.text, fault->fired);
+}
+
 void faults_apply(struct faults *faults, const struct packet *packet)
 {
 	const struct flow flow = flow_of_packet(faults->fabric, packet);
@@ -153,12 +205,16 @@ void faults_apply(struct faults *faults, const struct packet *packet)
 
 	list_for_each(fault, &faults->all, struct fault, link) {
 		if (fault->state != FAULT_ACTIVE || !fault->rule.action->strike ||
-		    !rule_selects(&fault->rule, &flow, packet->opcode))
+		    !rule_selects(&fault->rule, &flow, packet->opcode) ||
+		    !rule_selects_contents(&fault->rule, packet))
 			continue;
 		fault->matched++;
 		if (fires(fault, &flow)) {
 			fault->fired++;
 			fault->rule.action->strike(&fault->rule, &fate);
+			if (fault->rule.action->charge)
+				fault->rule.action->charge(fault, &flow, packet);
+			fault_log_firing(fault, &flow);
 		}
 	}
 	holding_carry_out(&faults->holding, &flow.key, packet, fate);

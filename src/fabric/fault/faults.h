@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fabric/fault/holding.h"
+#include "fabric/fault/outage.h"
 
 #define FAULTS_MAX 1024
 #define FAULTS_PROBERS 1024
@@ -23,7 +24,10 @@ struct fault {
 	uint32_t lenders;
 	struct timer next_state;
 	uint64_t matched, fired;
-	void *flows; /* each one's count, in a tsearch tree */
+	void *flows;	/* each one's count, in a tsearch tree */
+	void *bookings; /* a cap's, likewise */
+	struct outage outage;
+	uint64_t quiet_until_ns; /* in the log */
 };
 
 struct faults {
@@ -48,6 +52,8 @@ void faults_clear(struct faults *faults);
 
 /* Counts one more match in the flow with that key and identity. Returns whether the rule fires. */
 bool fault_fires_in(struct fault *fault, const struct flow_key *key, uint64_t identity);
+/* Logs that the rule has fired, at most once a second. `flow` may be NULL. */
+void fault_log_firing(struct fault *fault, const struct flow *flow);
 
 /* While false, packets need not pass through faults_apply. */
 static inline bool faults_at_work(const struct faults *faults)

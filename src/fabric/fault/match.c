@@ -47,7 +47,8 @@ static bool selects_transport(const struct rule *rule, enum opcode_transport tra
 bool rule_could_select(const struct rule *rule, struct flow_end a, struct flow_end b,
 		       enum opcode_transport transport)
 {
-	return (selects_nodes(rule, a, b) || selects_nodes(rule, b, a)) &&
+	return !rule_is_for_datagrams(rule) &&
+	       (selects_nodes(rule, a, b) || selects_nodes(rule, b, a)) &&
 	       selects_qp(rule, a, b, rule->qpn != GSI_QPN) && selects_transport(rule, transport);
 }
 

@@ -1,5 +1,7 @@
 #include "fabric/fault/rule.h"
 
+#include "fabric/fault/cap.h"
+#include "fabric/fault/outage.h"
 #include "fabric/fault/values.h"
 
 #include <errno.h>
@@ -26,6 +28,12 @@ static const struct key {
 	[KEY_TIME] = { "time", "2ms", value_parse_duration, FIELD(time_ns) },
 	[KEY_VERB] = { "verb", "reg_mr", value_parse_verb, FIELD(verb) },
 	[KEY_ERRNO] = { "errno", "ENOMEM", value_parse_errno, FIELD(error_code) },
+	[KEY_CLASS] = { "class", "cm", value_parse_classes, FIELD(classes) },
+	[KEY_ATTRIBUTE] = { "attribute", "REP", value_parse_attributes, FIELD(attributes) },
+	[KEY_PORT] = { "port", "1", value_parse_port, FIELD(port) },
+	[KEY_DOWN] = { "down", "100ms", value_parse_duration, FIELD(down_ns) },
+	[KEY_UP] = { "up", "2s", value_parse_duration, FIELD(up_ns) },
+	[KEY_BANDWIDTH] = { "bandwidth", "1Gbit", value_parse_bandwidth, FIELD(bits_per_s) },
 };
 
 static int take_action(struct rule *rule, const char *word, struct error *err)

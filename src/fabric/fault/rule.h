@@ -3,6 +3,7 @@
 
 #include "fabric/fabric.h"
 #include "fabric/fault/calls.h"
+#include "fabric/fault/datagrams.h"
 #include "packet/opcode.h"
 
 #define RULE_TEXT_MAX 400
@@ -21,11 +22,21 @@ enum rule_key {
 	KEY_TIME,
 	KEY_VERB,
 	KEY_ERRNO,
+	KEY_CLASS,
+	KEY_ATTRIBUTE,
+	KEY_PORT,
+	KEY_DOWN,
+	KEY_UP,
+	KEY_BANDWIDTH,
 	RULE_KEYS
 };
 
 #define KEY_BIT(key) (UINT32_C(1) << (key))
 #define SELECTOR_KEYS (KEY_BIT(KEY_TIME) - 1)
+#define DATAGRAM_KEYS (KEY_BIT(KEY_CLASS) | KEY_BIT(KEY_ATTRIBUTE))
+
+struct fault;
+struct flow;
 
 struct opcode_set {
 	bool has[OPCODE_COUNT];
@@ -38,6 +49,10 @@ struct rule {
 	char node[NODE_NAME_MAX + 1], from[NODE_NAME_MAX + 1], to[NODE_NAME_MAX + 1];
 	uint64_t qpn, nth;
 	struct opcode_set opcodes;
+	struct class_set classes;
+	struct attribute_choice attributes;
+	uint8_t port; /* 0 is all */
+	uint64_t down_ns, up_ns, bits_per_s;
 	uint64_t rate; /* out of RULE_CERTAIN */
 	uint64_t after_ns, for_ns, time_ns;
 	enum verb verb;
@@ -56,6 +71,11 @@ struct rule_action {
 	const char *name;
 	uint32_t takes, needs; /* KEY_BITs */
 	void (*strike)(const struct rule *rule, struct fate *fate);
+	/* These may be NULL. `begin` and `end` bracket the time that the rule is in force. */
+	int (*check_place)(const struct fabric *fabric, const struct rule *rule, struct error *err);
+	void (*begin)(struct fault *fault);
+	void (*end)(struct fault *fault);
+	void (*charge)(struct fault *fault, const struct flow *flow, const struct packet *packet);
 };
 
 /* Ends with a row that has no name. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "hca/control/counters.h"
+#include "hca/port.h"
 #include "topology/topology.h"
 
 struct device;
@@ -29,12 +30,13 @@ struct subnet_port {
 	uint32_t lid, sm_lid;	  /* of an end port */
 	uint64_t gid_prefix;
 	uint8_t number;
-	uint8_t state;		 /* enum ibv_port_state */
-	uint8_t phys_state;	 /* enum port_phys_state */
-	bool unplugged;		 /* by `verbfab link down` */
-	uint8_t lanes, speed;	 /* active: a count, and an enum link_speed */
-	uint16_t speeds_enabled; /* 1 << enum link_speed */
-	uint8_t widths_enabled;	 /* enum link_width, which are PortInfo's bits */
+	uint8_t state;		  /* enum ibv_port_state */
+	uint8_t phys_state;	  /* enum port_phys_state */
+	bool unplugged;		  /* as `holds` decide */
+	struct cable_holds holds; /* kept at the end that comes first in `ports` */
+	uint8_t lanes, speed;	  /* active: a count, and an enum link_speed */
+	uint16_t speeds_enabled;  /* 1 << enum link_speed */
+	uint8_t widths_enabled;	  /* enum link_width, which are PortInfo's bits */
 	uint8_t lmc, sm_sl, subnet_timeout;
 	uint8_t neighbor_mtu;	 /* enum ibv_mtu */
 	uint8_t operational_vls; /* PortInfo's code: 1 to 4 for 1, 2, 4 and 8 lanes */
@@ -67,7 +69,7 @@ struct subnet {
 	struct subnet_node *nodes;
 	struct subnet_port *ports; /* laid out as the topology's */
 	uint32_t switch_count;
-	struct sma *sma; /* the subnet agent sets it */
+	struct sma *sma;		  /* the subnet agent sets it */
 	struct port_counters lost_counts; /* for ports that got no memory */
 	/* The subnet agent may set this. It hears of each port whose link has just gone down or
 	 * come up, after both ends have changed, and after a switch has set its PortStateChange. */
