@@ -25,7 +25,7 @@ MISTAKES = {
     "depth": ["max_dest_rd_atomic is 0"],
     "state": ["in state INIT"],
     "gone": ["has no QP"],
-    "overrun": ["CQ overrun"],
+    "overrun": ["may overrun", "CQ overrun"],
     "uc_rnr": ["silence.* no receive posted"],
     "uc_rkey": ["silence.* rkey 0x123456"],
     "ud_rnr": ["silence.* no receive posted"],

@@ -1,5 +1,5 @@
-/* programs/bad_requests.c: makes one mistake between two queue pairs, and says on stderr when it has
- * seen the completion. */
+/* programs/bad_requests.c: makes one mistake between two queue pairs, and says on stderr when it
+ * has seen the completion. */
 #include "cases.h"
 
 #include <infiniband/verbs.h>
@@ -11,6 +11,18 @@
 
 static const char *mistake;
 static char memory[2 * BYTES];
+static struct ibv_mr *regions[2];
+static struct ibv_ah *ah;
+
+static struct ibv_mr *register_memory(struct ibv_pd *pd, void *start, size_t length,
+				      unsigned int access)
+{
+	struct ibv_mr **slot = regions;
+
+	while (*slot)
+		slot++;
+	return *slot = ibv_reg_mr(pd, start, length, access);
+}
 
 static int is(const char *name)
 {
@@ -85,13 +97,15 @@ static struct ibv_qp *make_qp(struct ibv_pd *pd)
 
 static uint32_t target_key(struct ibv_pd *pd)
 {
-	struct ibv_mr *mr = ibv_reg_mr(is("pd") ? ibv_alloc_pd(pd->context) : pd, memory, BYTES,
-				       is("right") ? IBV_ACCESS_LOCAL_WRITE : ALL_RIGHTS);
+	struct ibv_mr *mr =
+		register_memory(is("pd") ? ibv_alloc_pd(pd->context) : pd, memory, BYTES,
+				is("right") ? IBV_ACCESS_LOCAL_WRITE : ALL_RIGHTS);
 	const uint32_t key = mr->rkey;
 
 	if (is("deregistered")) {
 		OK(ibv_dereg_mr(mr));
-		OK(!ibv_reg_mr(pd, memory, BYTES, ALL_RIGHTS));
+		regions[1] = NULL;
+		OK(!register_memory(pd, memory, BYTES, ALL_RIGHTS));
 	}
 	return is("rkey") || is("uc_rkey") ? 0x123456 : key;
 }
@@ -99,7 +113,7 @@ static uint32_t target_key(struct ibv_pd *pd)
 static void post(struct ibv_qp *qp, struct ibv_qp *peer)
 {
 	const int ud = qp->qp_type == IBV_QPT_UD;
-	const struct ibv_mr *mr = ibv_reg_mr(qp->pd, memory, sizeof(memory), ALL_RIGHTS);
+	const struct ibv_mr *mr = register_memory(qp->pd, memory, sizeof(memory), ALL_RIGHTS);
 	struct ibv_sge small = { (uintptr_t)memory, 100, mr->lkey };
 	struct ibv_sge sge = { (uintptr_t)memory,
 			       is("bounds")    ? BYTES + 1
@@ -119,7 +133,7 @@ static void post(struct ibv_qp *qp, struct ibv_qp *peer)
 	};
 
 	if (ud) {
-		wr.wr.ud.ah = ibv_create_ah(qp->pd, &address);
+		wr.wr.ud.ah = ah = ibv_create_ah(qp->pd, &address);
 		wr.wr.ud.remote_qpn = peer->qp_num;
 		wr.wr.ud.remote_qkey = is("ud_qkey") ? 0x22 : QKEY;
 	}
@@ -132,6 +146,19 @@ static void post(struct ibv_qp *qp, struct ibv_qp *peer)
 		OK(ibv_post_send(qp, &wr, &bad));
 }
 
+/* What is left at exit would be a finding of its own. */
+static void release(struct ibv_pd *pd, struct ibv_qp *qp, struct ibv_qp *peer,
+		    struct ibv_cq *peer_cq)
+{
+	struct ibv_pd *target_pd = regions[1]->pd;
+	struct ibv_cq *cq = qp->send_cq;
+
+	OK(ibv_destroy_qp(qp) || (peer && ibv_destroy_qp(peer)) || (ah && ibv_destroy_ah(ah)));
+	OK(ibv_destroy_cq(cq) || ibv_destroy_cq(peer_cq));
+	OK(ibv_dereg_mr(regions[0]) || ibv_dereg_mr(regions[1]));
+	OK(ibv_dealloc_pd(pd) || (target_pd != pd && ibv_dealloc_pd(target_pd)));
+}
+
 int main(int count, char **words)
 {
 	struct ibv_pd *pd = ibv_alloc_pd(ibv_open_device(ibv_get_device_list(NULL)[0]));
@@ -141,19 +168,21 @@ int main(int count, char **words)
 	mistake = words[count - 1];
 
 	struct ibv_qp *qp = make_qp(pd), *peer = make_qp(pd);
+	struct ibv_cq *peer_cq = peer->send_cq;
 
 	connect_qp(qp, peer->qp_num, 0);
 	connect_qp(peer, qp->qp_num, 1);
 	post(qp, peer);
-	if (is("overrun"))
+	if (is("overrun")) {
 		OK(ibv_get_async_event(pd->context, &event));
-	else
-		while (!ibv_poll_cq(qp->send_cq, 1, &wc))
-			usleep(200);
+		ibv_ack_async_event(&event);
+	}
+	while (!is("overrun") && !ibv_poll_cq(qp->send_cq, 1, &wc))
+		usleep(200);
 	/* An unreliable send completes before its packet arrives. */
 	if (qp->qp_type != IBV_QPT_RC)
 		usleep(100 * 1000);
 	(void)fprintf(stderr, "seen %d\n", wc.status);
-	/* As if killed, so that what it leaves is no finding. */
-	_exit(0);
+	release(pd, qp, is("gone") ? NULL : peer, peer_cq);
+	return 0;
 }
