@@ -1,7 +1,9 @@
 #include "cm/id.h"
 
+#include "cm/id_fault.h"
 #include "cm/id_port.h"
 #include "cm/ipoib.h"
+#include "fabric/fault/faults.h"
 #include "hca/control/registry.h"
 #include "hca/qp.h"
 
@@ -29,6 +31,7 @@ struct cma *cma_create(struct fabric *fabric)
 	pool_init(&cma->memberships, 0, CMA_MAX_OBJECTS);
 	list_init(&cma->sa_clients);
 	fabric->cma = cma;
+	fabric->faults->events.search_cm = cm_fault_search;
 	return cma;
 }
 
@@ -105,6 +108,7 @@ int cm_id_set_ack_timeout(struct cm_id *id, uint8_t timeout)
 void cm_id_set_place(struct cm_id *id, const struct cm_place *place)
 {
 	id->place = *place;
+	fault_events_search_soon(id->cma->fabric->faults);
 	if (id->source.family != AF_IB || !id->source.ib.sib_pkey)
 		id->path.pkey = ipoib_pkey(cm_id_port(id));
 }

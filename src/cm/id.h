@@ -22,6 +22,7 @@ enum cm_id_state {
 	CM_ID_DISCONNECT,
 	CM_ID_ADDR_BOUND,
 	CM_ID_LISTEN,
+	CM_ID_DEVICE_REMOVAL,
 };
 
 /* Numbered as librdmacm's, whose header cannot be included beside the kernel's. */
@@ -71,7 +72,7 @@ struct cm_id {
 	union cm_address source, destination;
 	struct cm_place place;
 	struct cm_path path; /* its dgid is known once the address is resolved */
-	bool has_path;
+	bool has_path, is_established;
 	uint32_t starting_psn; /* the first that its queue pair expects */
 	uint32_t qpn, qkey;    /* 0 until they are known */
 

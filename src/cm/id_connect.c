@@ -1,5 +1,6 @@
 #include "cm/id_connect.h"
 
+#include "cm/id_fault.h"
 #include "cm/id_port.h"
 #include "cm/ip_header.h"
 
@@ -57,6 +58,7 @@ static bool translate(struct cm_id *id, const struct cm_event *cause, struct cm_
 		return true;
 	case CM_EVENT_RTU_RECEIVED:
 	case CM_EVENT_USER_ESTABLISHED:
+		cm_fault_note_established(id);
 		*event = (struct cm_id_event){ .type = CM_ID_EVENT_ESTABLISHED };
 		return true;
 	case CM_EVENT_REJ_RECEIVED:
@@ -260,8 +262,11 @@ int cm_id_connect(struct cm_id *id, const struct cm_id_parameters *parameters)
 	if (!id->connection)
 		return -ENOMEM;
 
-	const int status = send_request(
-		id, parameters, (struct cm_private_data){ data, header_bytes + given->length });
+	const int status = cm_fault_stops_request(id)
+				   ? 0
+				   : send_request(id, parameters,
+						  (struct cm_private_data){
+							  data, header_bytes + given->length });
 
 	if (status) {
 		cm_connection_destroy(id->connection);
@@ -289,8 +294,10 @@ static int send_acceptance(struct cm_id *id, const struct cm_id_parameters *para
 {
 	if (id->qp_type == IBV_QPT_UD)
 		return answer_lookup(id, parameters ?: &(struct cm_id_parameters){ 0 });
-	if (!parameters)
+	if (!parameters) {
+		cm_fault_note_established(id);
 		return cm_send_rtu(id->connection, no_data);
+	}
 
 	const struct cm_offer offer = make_offer(id, parameters);
 

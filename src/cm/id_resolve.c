@@ -1,6 +1,7 @@
 #include "cm/id_resolve.h"
 
 #include "cm/id_administrator.h"
+#include "cm/id_fault.h"
 #include "cm/id_port.h"
 #include "cm/ipoib.h"
 #include "fabric/wire.h"
@@ -23,6 +24,10 @@ static void start_query(struct cm_id *id, enum cm_id_state state, void (*answer)
 static void answer_address(struct timer *timer)
 {
 	struct cm_id *id = container_of(timer, struct cm_id, query);
+
+	if (!id->query_status && cm_fault_replaces(id, CM_FAULT_ADDR_ERROR))
+		id->query_status = -EHOSTUNREACH;
+
 	const struct cm_id_event event = { .type = id->query_status ? CM_ID_EVENT_ADDR_ERROR
 								    : CM_ID_EVENT_ADDR_RESOLVED,
 					   .status = id->query_status };
@@ -151,10 +156,20 @@ int cm_id_resolve_address(struct cm_id *id, const union cm_address *source,
 	return 0;
 }
 
+static void fail_route(struct cm_id *id, int status)
+{
+	id->state = CM_ID_ADDR_RESOLVED;
+	id->ops->report(id, &(struct cm_id_event){ CM_ID_EVENT_ROUTE_ERROR, .status = status });
+}
+
 static void answer_route(struct timer *timer)
 {
 	struct cm_id *id = container_of(timer, struct cm_id, query);
 
+	if (cm_fault_replaces(id, CM_FAULT_ROUTE_ERROR)) {
+		fail_route(id, -ETIMEDOUT);
+		return;
+	}
 	id->state = CM_ID_ROUTE_RESOLVED;
 	id->has_path = true;
 	id->ops->report(id, &(struct cm_id_event){ .type = CM_ID_EVENT_ROUTE_RESOLVED });
@@ -165,9 +180,7 @@ static void answer_path(struct sa_query *query, int status, struct bytes record)
 	struct cm_id *id = container_of(query, struct cm_id, path_query);
 
 	if (status) {
-		id->state = CM_ID_ADDR_RESOLVED;
-		id->ops->report(id,
-				&(struct cm_id_event){ CM_ID_EVENT_ROUTE_ERROR, .status = status });
+		fail_route(id, status);
 		return;
 	}
 	id->path = cm_path_of_record(record);
@@ -237,6 +250,8 @@ static void report_join(struct cm_membership *membership, int status, const stru
 				     .offer.qpn = MULTICAST_QPN,
 				     .qkey = id->qkey };
 
+	if (!status && cm_fault_replaces(id, CM_FAULT_MULTICAST_ERROR))
+		status = -ETIMEDOUT;
 	event.status =
 		status ?: cm_path_address(id->place.device, id->place.port, path, &event.address);
 	event.type = event.status ? CM_ID_EVENT_MULTICAST_ERROR : CM_ID_EVENT_MULTICAST_JOIN;

@@ -3,6 +3,7 @@
  * to change the attributes. Functions named for a side need that side's lock. */
 #pragma once
 
+#include "base/timer.h"
 #include "hca/cq.h"
 #include "hca/path.h"
 #include "hca/send_watch.h"
@@ -136,6 +137,12 @@ RARE void qp_count_incident(struct view *view, const struct qp *qp, enum port_in
 RARE void qp_count_retransmission(struct view *view, struct qp *qp);
 
 bool qp_paused(const struct view *view, const struct qp *qp);
+
+/* Paused for good: see hca/control/screen.h. */
+static inline bool qp_is_screened(const struct qp *qp)
+{
+	return atomic_load_explicit(&qp->paused_until_ns, memory_order_relaxed) == TIME_NEVER;
+}
 
 /* Moves to the error state and has the service flush. False if it was there already. */
 RARE bool qp_fail(struct view *view, struct qp *qp);

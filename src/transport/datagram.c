@@ -109,6 +109,8 @@ static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 					   GRH_BYTES - skipped + datagram->length);
 	else if (claim == CLAIM_EMPTY)
 		diagnose_no_receive(view, qp, datagram);
+	if (answer == ANSWER_ACK && unlikely(qp_is_screened(qp)))
+		answer = responder_screen(view, qp);
 	if (answer == ANSWER_ACK)
 		complete(view, qp, datagram);
 	if (answer != ANSWER_BUSY && !datagram->counted) {

@@ -67,8 +67,11 @@ void engine_attend_qp(struct timer *timer)
 	if (resource_report_events(&record->resource))
 		record->backoff_ns = 0;
 
+	record->held_until_ns = TIME_NEVER;
+
 	const uint64_t packets_due_ns = packet_path_attend(record);
 	const enum progress progress = run(record, &not_before_ns);
+	const uint64_t due_ns = MIN(packets_due_ns, record->held_until_ns);
 	const bool settled = settle_receiver(&registry->view, qp);
 
 	/* Receives have no doorbell, and those posted in the error state must flush too. */
@@ -84,6 +87,6 @@ void engine_attend_qp(struct timer *timer)
 	else if (record->polled)
 		back_off(registry, record,
 			 MAX(POLL_BACKOFF_NS, registry->polled_qps * POLL_SPACING_NS));
-	if (packets_due_ns < (timer_armed(timer) ? timer->due_ns : TIME_NEVER))
-		timer_arm(&registry->loop->timers, timer, packets_due_ns);
+	if (due_ns < (timer_armed(timer) ? timer->due_ns : TIME_NEVER))
+		timer_arm(&registry->loop->timers, timer, due_ns);
 }

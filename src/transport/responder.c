@@ -2,6 +2,7 @@
 
 #include "transport/diagnosis/diagnosis.h"
 #include "transport/operation.h"
+#include "transport/screen.h"
 
 bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t pkey,
 		      struct packet_source source)
@@ -95,6 +96,26 @@ static enum answer claim_receive(struct view *view, struct qp *qp)
 	return answers[claim];
 }
 
+enum answer responder_screen(struct view *view, struct qp *qp)
+{
+	const struct ibv_wc wc = { .status = screen_receive(view, qp), .opcode = IBV_WC_RECV };
+
+	if (wc.status == IBV_WC_SUCCESS)
+		return ANSWER_ACK;
+	receiver_complete(view, qp, &wc, false);
+	switch (wc.status) {
+	case IBV_WC_LOC_LEN_ERR:
+	case IBV_WC_REM_INV_REQ_ERR:
+		return ANSWER_INVALID_REQUEST;
+	case IBV_WC_LOC_ACCESS_ERR:
+		return ANSWER_ACCESS_ERROR;
+	case IBV_WC_WR_FLUSH_ERR:
+		return ANSWER_NONE;
+	default:
+		return ANSWER_OPERATION_ERROR;
+	}
+}
+
 static enum answer finish_receive(struct view *view, struct qp *qp, const struct inbound *inbound)
 {
 	const struct remote_operation *remote = inbound->remote;
@@ -108,6 +129,12 @@ static enum answer finish_receive(struct view *view, struct qp *qp, const struct
 		.sl = qp->path.address.sl,
 	};
 
+	if (unlikely(qp_is_screened(qp))) {
+		const enum answer answer = responder_screen(view, qp);
+
+		if (answer != ANSWER_ACK)
+			return answer;
+	}
 	if (remote->operation == OP_SEND_INV) {
 		const struct key_user user = qp_key_user(view, qp, 0);
 

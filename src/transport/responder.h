@@ -40,3 +40,6 @@ enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbou
 /* Copies into the claimed receive, from `offset` on. A failure completes that receive. */
 enum answer responder_scatter(struct worker *worker, struct qp *qp, const struct spans *data,
 			      uint32_t offset, uint32_t length);
+
+/* For a screened queue pair: fails the claimed receive if that is its outcome, or else acks. */
+RARE enum answer responder_screen(struct view *view, struct qp *qp);

@@ -6,6 +6,7 @@
 #include "transport/direct.h"
 #include "transport/inspection.h"
 #include "transport/operation.h"
+#include "transport/screen.h"
 
 #include <errno.h>
 
@@ -93,6 +94,11 @@ static enum progress run_head(struct worker *worker, struct qp *qp, void *ring)
 	struct send_request request;
 	enum ibv_wc_status status;
 
+	if (unlikely(qp_is_screened(qp))) {
+		screen_note_posted(worker->view, qp, ring);
+		if (!attempt->started && !screen_passes(worker->view, qp, ring, 0))
+			return screen_stop_head(worker->view, qp, ring);
+	}
 	if (unlikely(attempt->not_before_ns)) {
 		if (clock_now_ns() < attempt->not_before_ns)
 			return PROGRESS_WAITING;
@@ -117,6 +123,7 @@ static enum progress flush(struct view *view, struct qp *qp, enum ibv_qp_state s
 {
 	bool done = sender_flush(view, qp);
 
+	screen_flush(view, qp);
 	if (state == IBV_QPS_ERR) {
 		if (receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
 			return PROGRESS_BLOCKED;

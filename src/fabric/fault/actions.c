@@ -67,5 +67,10 @@ const struct rule_action rule_actions[] = {
 	  OUTAGE_HOOKS },
 	{ .name = "dead", .takes = OUTAGE_KEYS, .needs = KEY_BIT(KEY_NODE), OUTAGE_HOOKS },
 	{ .name = "fail", .takes = CALL_SELECTORS | CALL_KEYS, .needs = CALL_KEYS },
+	{ "complete", SELECTOR_KEYS | KEY_BIT(KEY_STATUS), KEY_BIT(KEY_STATUS),
+	  .target = TARGET_COMPLETION },
+	{ "late", SELECTOR_KEYS | KEY_BIT(KEY_TIME), .target = TARGET_POSTING },
+	{ "event", (SELECTOR_KEYS & ~KEY_BIT(KEY_OPCODE)) | KEY_BIT(KEY_TYPE), KEY_BIT(KEY_TYPE),
+	  .target = TARGET_EVENT },
 	{ 0 },
 };

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "fabric/fault/match.h"
+#include "fabric/fault/requests.h"
 #include "hca/control/registry.h"
 #include "hca/explain.h"
 #include "topology/lookup.h"
@@ -26,6 +27,13 @@ static void tell_action(struct fault *fault, bool is_active)
 		action->end(fault);
 }
 
+static void announce_change(struct faults *faults)
+{
+	faults->holding.outlet.changed(faults->holding.outlet.owner);
+	fault_requests_review(faults);
+	fault_events_search_soon(faults);
+}
+
 static void enter_state(struct fault *fault, enum fault_state state)
 {
 	struct faults *faults = fault->faults;
@@ -40,7 +48,7 @@ static void enter_state(struct fault *fault, enum fault_state state)
 	if (is_active == was_active)
 		return;
 	faults->active_count = is_active ? faults->active_count + 1 : faults->active_count - 1;
-	faults->holding.outlet.changed(faults->holding.outlet.owner);
+	announce_change(faults);
 	tell_action(fault, is_active);
 }
 
@@ -144,7 +152,7 @@ void faults_clear(struct faults *faults)
 	faults->active_count = 0;
 	faults_announce_calls(faults);
 	holding_release_all(&faults->holding);
-	faults->holding.outlet.changed(faults->holding.outlet.owner);
+	announce_change(faults);
 }
 
 /* NULL when memory runs out. */
@@ -162,7 +170,7 @@ static struct flow_count *count_of(struct fault *fault, const struct flow *flow)
 	return NULL;
 }
 
-static bool fires(struct fault *fault, const struct flow *flow)
+static bool chooses(struct fault *fault, const struct flow *flow)
 {
 	if (!rule_has(&fault->rule, KEY_NTH) && !rule_has(&fault->rule, KEY_RATE))
 		return true;
@@ -208,9 +216,7 @@ void faults_apply(struct faults *faults, const struct packet *packet)
 		    !rule_selects(&fault->rule, &flow, packet->opcode) ||
 		    !rule_selects_contents(&fault->rule, packet))
 			continue;
-		fault->matched++;
-		if (fires(fault, &flow)) {
-			fault->fired++;
+		if (fault_fires(fault, &flow)) {
 			fault->rule.action->strike(&fault->rule, &fate);
 			if (fault->rule.action->charge)
 				fault->rule.action->charge(fault, &flow, packet);
@@ -218,6 +224,15 @@ void faults_apply(struct faults *faults, const struct packet *packet)
 		}
 	}
 	holding_carry_out(&faults->holding, &flow.key, packet, fate);
+}
+
+bool fault_fires(struct fault *fault, const struct flow *flow)
+{
+	const bool chosen = chooses(fault, flow);
+
+	fault->matched++;
+	fault->fired += chosen;
+	return chosen;
 }
 
 bool faults_could_touch(const struct faults *faults, struct flow_end a, struct flow_end b,
@@ -235,11 +250,16 @@ void faults_init(struct faults *faults, struct fabric *fabric, const struct faul
 	*faults = (struct faults){ .fabric = fabric };
 	list_init(&faults->all);
 	holding_init(&faults->holding, &fabric->registry->loop->timers, outlet);
+	fault_events_init(faults);
 }
 
 void faults_destroy(struct faults *faults)
 {
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
+	faults->active_count = 0;
+	faults->fabric->registry->screen_hooks = NULL;
+	faults->fabric->registry->device_is_used = NULL;
+	timer_cancel(faults->holding.timers, &faults->events.search);
 	holding_destroy(&faults->holding);
 }

@@ -1,6 +1,7 @@
 /* fabric/fault/faults.h: the rules that a fabric has, when each is in force, and what each did. */
 #pragma once
 
+#include "fabric/fault/events.h"
 #include "fabric/fault/holding.h"
 #include "fabric/fault/outage.h"
 
@@ -36,6 +37,7 @@ struct faults {
 	uint32_t count, active_count, last_id;
 	struct holding holding;
 	uint32_t probers[FAULTS_PROBERS]; /* recent processes that have made an rdma_cm id */
+	struct fault_events events;
 };
 
 void faults_init(struct faults *faults, struct fabric *fabric, const struct fault_outlet *outlet);
@@ -54,6 +56,8 @@ void faults_clear(struct faults *faults);
 bool fault_fires_in(struct fault *fault, const struct flow_key *key, uint64_t identity);
 /* Logs that the rule has fired, at most once a second. `flow` may be NULL. */
 void fault_log_firing(struct fault *fault, const struct flow *flow);
+/* Counts one more of the flow that the rule selects. Returns whether it fires for that one. */
+bool fault_fires(struct fault *fault, const struct flow *flow);
 
 /* While false, packets need not pass through faults_apply. */
 static inline bool faults_at_work(const struct faults *faults)

@@ -60,6 +60,17 @@ struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 	};
 }
 
+struct flow_end flow_peer_of(const struct device *device, struct qp *qp)
+{
+	if (qp->type == IBV_QPT_UD || !qp->path.address.port_num)
+		return (struct flow_end){ 0 };
+
+	const struct route route = path_route(&device->registry->view, device->hca, &qp->path);
+
+	return (struct flow_end){ route.port ? device->registry->devices[route.device]->node : NULL,
+				  qp->attr.dest_qp_num };
+}
+
 static uint64_t add_end(uint64_t hash, const struct device *device, uint32_t qpn)
 {
 	const struct qp_record *record = find_qp(device, qpn);

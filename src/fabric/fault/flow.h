@@ -23,6 +23,10 @@ struct flow {
 	const struct device *sender, *receiver; /* NULL like the nodes */
 };
 
+struct qp;
+
+/* The other end of a connection. */
+struct flow_end flow_peer_of(const struct device *device, struct qp *qp);
 struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet);
 /* The same in every run of the same programs: it comes from the nodes' names and from the order in
  * which each program made its queue pairs, not from their numbers or addresses. */

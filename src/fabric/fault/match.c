@@ -36,6 +36,13 @@ bool rule_selects(const struct rule *rule, const struct flow *flow, uint8_t opco
 	       selects_qp(rule, flow->from, flow->to, false);
 }
 
+bool rule_selects_owner(const struct rule *rule, struct flow_end own, struct flow_end from,
+			struct flow_end to)
+{
+	return (!rule_has(rule, KEY_NODE) || is_at(own, rule->node)) &&
+	       selects_nodes(rule, from, to) && selects_qp(rule, own, own, false);
+}
+
 static bool selects_transport(const struct rule *rule, enum opcode_transport transport)
 {
 	for (uint32_t opcode = 0; opcode < OPCODE_COUNT; opcode++)

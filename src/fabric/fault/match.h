@@ -6,6 +6,9 @@
 
 /* By node, from, to, qp and opcode. */
 bool rule_selects(const struct rule *rule, const struct flow *flow, uint8_t opcode);
+/* For what happens at one queue pair, `own`: node and qp must name that end. */
+bool rule_selects_owner(const struct rule *rule, struct flow_end own, struct flow_end from,
+			struct flow_end to);
 /* Whether it could select any packet of that transport between these ends, in either direction. */
 bool rule_could_select(const struct rule *rule, struct flow_end a, struct flow_end b,
 		       enum opcode_transport transport);

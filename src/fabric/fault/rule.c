@@ -1,7 +1,9 @@
 #include "fabric/fault/rule.h"
 
 #include "fabric/fault/cap.h"
+#include "fabric/fault/events.h"
 #include "fabric/fault/outage.h"
+#include "fabric/fault/requests.h"
 #include "fabric/fault/values.h"
 
 #include <errno.h>
@@ -34,6 +36,8 @@ static const struct key {
 	[KEY_DOWN] = { "down", "100ms", value_parse_duration, FIELD(down_ns) },
 	[KEY_UP] = { "up", "2s", value_parse_duration, FIELD(up_ns) },
 	[KEY_BANDWIDTH] = { "bandwidth", "1Gbit", value_parse_bandwidth, FIELD(bits_per_s) },
+	[KEY_STATUS] = { "status", "RETRY_EXC_ERR", value_parse_status, FIELD(status) },
+	[KEY_TYPE] = { "type", "QP_FATAL", value_parse_event, FIELD(event) },
 };
 
 static int take_action(struct rule *rule, const char *word, struct error *err)
@@ -97,6 +101,11 @@ static int take_words(struct rule *rule, char *words, struct error *err)
 		if (rule->action->needs & ~rule->given & KEY_BIT(key))
 			return fail(err, EINVAL, "%s needs \"%s\", as in %s=%s", rule->action->name,
 				    keys[key].name, keys[key].name, keys[key].example);
+	if (rule->opcodes.receive && rule->action->target != TARGET_COMPLETION)
+		return fail(err, EINVAL, "only complete can pick a receive; give opcode=send");
+	if ((rule->opcodes.bind || rule->opcodes.invalidate) && rule->action->strike)
+		return fail(err, EINVAL,
+			    "bind_mw and local_inv send no packet; use complete or late");
 	return 0;
 }
 

@@ -28,6 +28,8 @@ enum rule_key {
 	KEY_DOWN,
 	KEY_UP,
 	KEY_BANDWIDTH,
+	KEY_STATUS,
+	KEY_TYPE,
 	RULE_KEYS
 };
 
@@ -40,6 +42,7 @@ struct flow;
 
 struct opcode_set {
 	bool has[OPCODE_COUNT];
+	bool receive, bind, invalidate; /* work requests that send nothing */
 };
 
 struct rule {
@@ -57,6 +60,8 @@ struct rule {
 	uint64_t after_ns, for_ns, time_ns;
 	enum verb verb;
 	int error_code;
+	enum ibv_wc_status status;
+	const struct event_kind *event;
 };
 
 /* What all the rules that fired for a packet do to it. */
@@ -65,6 +70,14 @@ struct fate {
 	uint32_t duplicates;
 	uint64_t delay_ns;
 	uint64_t yield_ns; /* how long it waits for its flow's next packet to overtake it */
+};
+
+/* What an action without a `strike` works on, if it is one of these. */
+enum rule_target {
+	TARGET_OTHER,
+	TARGET_POSTING,
+	TARGET_COMPLETION,
+	TARGET_EVENT,
 };
 
 struct rule_action {
@@ -76,6 +89,7 @@ struct rule_action {
 	void (*begin)(struct fault *fault);
 	void (*end)(struct fault *fault);
 	void (*charge)(struct fault *fault, const struct flow *flow, const struct packet *packet);
+	enum rule_target target;
 };
 
 /* Ends with a row that has no name. */

@@ -41,6 +41,11 @@ static const struct {
 	{ "atomic_ack", KIND(ATOMIC_ACK) },
 };
 
+const char *word_without(const char *word, const char *prefix)
+{
+	return strncasecmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : word;
+}
+
 void word_list_add(char *list, size_t size, const char *word)
 {
 	const size_t used = strlen(list);
@@ -158,6 +163,12 @@ static bool add_opcodes(struct opcode_set *set, const char *name)
 {
 	bool found = false;
 
+	if (strcasecmp(name, "recv") == 0 || strcasecmp(name, "receive") == 0)
+		found = set->receive = true;
+	else if (strcasecmp(name, "bind_mw") == 0)
+		found = set->bind = true;
+	else if (strcasecmp(name, "local_inv") == 0)
+		found = set->invalidate = true;
 	for (size_t opcode = 0; opcode < OPCODE_COUNT; opcode++) {
 		if (OPCODES[opcode].name && opcode_is_called(&OPCODES[opcode], name)) {
 			set->has[opcode] = true;
@@ -180,6 +191,8 @@ int value_parse_opcodes(const char *text, void *value, struct error *err)
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(opcode_families); i++)
 		word_list_add(valid, sizeof(valid), opcode_families[i].name);
-	return fail(err, EINVAL, "the opcodes are %s, and full names such as %s", valid,
-		    OPCODES[OPCODE_RC | OPCODE_SEND_FIRST].name);
+	return fail(err, EINVAL,
+		    "the opcodes are %s, and full names such as %s; complete also takes recv, "
+		    "bind_mw and local_inv",
+		    valid, OPCODES[OPCODE_RC | OPCODE_SEND_FIRST].name);
 }

@@ -15,3 +15,5 @@ value_parser value_parse_opcodes;
 
 /* Appends to a list with commas, which begins as "". */
 void word_list_add(char *list, size_t size, const char *word);
+/* The word without that prefix, in either case, if it has it. */
+const char *word_without(const char *word, const char *prefix);

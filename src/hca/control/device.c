@@ -129,3 +129,9 @@ void device_raise_event(struct device *device, enum ibv_event_type type, uint8_t
 	list_for_each(watcher, &device->watchers, struct device_watcher, link)
 		watcher->notice(watcher, type, port);
 }
+
+void device_note_use(struct device *device)
+{
+	if (device->registry->device_is_used)
+		device->registry->device_is_used(device);
+}

@@ -50,3 +50,5 @@ const char *resource_kind_name(enum resource_kind kind);
 
 /* Tells every open context and watcher. `port` is 0 for an event of the whole device. */
 void device_raise_event(struct device *device, enum ibv_event_type type, uint8_t port);
+/* It has been opened, or one of its queue pairs has changed. */
+void device_note_use(struct device *device);

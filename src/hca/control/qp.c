@@ -153,18 +153,22 @@ bool qp_seize(struct qp_record *record)
 
 	if (lock_take(view, &qp->sender.lock) != LOCK_BUSY) {
 		if (lock_take(view, &qp->receiver.lock) != LOCK_BUSY) {
-			atomic_store(&qp->paused_until_ns, 0);
+			if (!qp_is_screened(qp))
+				atomic_store(&qp->paused_until_ns, 0);
 			return true;
 		}
 		if (lock_release_asked(&qp->sender.lock))
 			resource_schedule(&record->resource);
 	}
-	atomic_store(&qp->paused_until_ns, clock_now_ns() + PAUSE_NS);
+	if (!qp_is_screened(qp))
+		atomic_store(&qp->paused_until_ns, clock_now_ns() + PAUSE_NS);
 	return false;
 }
 
 void qp_let_go(struct qp_record *record)
 {
+	screen_review(record);
+	device_note_use(record->resource.context->device);
 	lock_release(&record->qp->receiver.lock);
 	if (lock_release_asked(&record->qp->sender.lock))
 		resource_schedule(&record->resource);
@@ -211,6 +215,7 @@ void qp_reset(struct qp_record *record)
 
 	qp_update_counters(record);
 	qp_summarize(record);
+	screen_forget(record);
 	free(record->trail);
 	record->trail = NULL;
 	qp_set_active(resource_view(&record->resource), qp, false);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hca/control/cq.h"
+#include "hca/control/screen.h"
 #include "hca/control/srq.h"
 #include "hca/qp.h"
 
@@ -20,6 +21,8 @@ struct qp_record {
 	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
 	bool polled;		 /* for receives that are posted in the error state */
 	uint64_t backoff_ns;
+	struct screen *screen;		 /* may be NULL */
+	uint64_t held_until_ns;		 /* of the request that the screen has just held */
 	struct traffic_counters counted; /* by its port so far, of both sides together */
 	struct trail *trail;		 /* of its path; may be NULL */
 	struct qp_summary summary;

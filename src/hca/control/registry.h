@@ -53,6 +53,8 @@ struct registry {
 	uint32_t device_count;
 	struct device **devices;
 	uint32_t polled_qps;
+	const struct screen_hooks *screen_hooks;       /* may be NULL */
+	void (*device_is_used)(struct device *device); /* may be NULL */
 	struct ended_qps ended_qps;
 	struct error refusal; /* of the command in hand; see refusal.h */
 };

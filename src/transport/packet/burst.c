@@ -3,6 +3,7 @@
 #include "transport/datagram.h"
 #include "transport/operation.h"
 #include "transport/requester.h"
+#include "transport/screen.h"
 
 #include <arpa/inet.h>
 
@@ -34,7 +35,7 @@ static const struct opcode_choice opcode_choices[OPERATIONS] = {
 	[OP_ATOMIC_WRITE] = { OPCODE_ATOMIC_WRITE },
 };
 
-static uint8_t opcode_for(const struct qp *qp, enum operation operation, bool first, bool last)
+uint8_t burst_opcode(const struct qp *qp, enum operation operation, bool first, bool last)
 {
 	const struct opcode_choice *choice = &opcode_choices[operation];
 	const enum opcode_transport transport = flow_transport(qp);
@@ -80,7 +81,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 	struct packet *packet = &burst->packets[burst->count];
 
 	*packet = *blank;
-	packet->opcode = opcode_for(qp, remote->operation, first, last);
+	packet->opcode = burst_opcode(qp, remote->operation, first, last);
 	packet->psn = (uint32_t)cursor->psn & filler->flow->psn_mask;
 	packet->solicited = last && rules->takes_receive && remote->solicited;
 	packet->ack_request = last && qp->type == IBV_QPT_RC;
@@ -223,7 +224,7 @@ static enum burst_end add_connected(struct filler *filler)
 	uint32_t allowed = UINT32_MAX;
 
 	/* The first can only be a request that the program has changed since it was started. */
-	if (index >= psns || !OPCODES[opcode_for(qp, operation, true, true)].name)
+	if (index >= psns || !OPCODES[burst_opcode(qp, operation, true, true)].name)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
 	if (qp->type == IBV_QPT_RC) {
 		if (in_flight >= out->window.packets || (filler->request.fence && cursor->fetches))
@@ -298,6 +299,10 @@ enum burst_end burst_fill(struct burst *burst, struct worker *worker, const stru
 
 		if (cursor->position >= posted)
 			return BURST_EMPTY;
+		/* One that must fail does so at the head, once the queue is handed back. */
+		if (unlikely(qp_is_screened(flow->qp)) && !started && may_start &&
+		    !screen_passes(flow->view, flow->qp, ring, cursor->position))
+			return BURST_WAITING;
 		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
 	}
 	return end;

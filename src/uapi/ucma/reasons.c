@@ -58,6 +58,7 @@ static const char *const states[] = {
 	[CM_ID_DISCONNECT] = "disconnected",
 	[CM_ID_ADDR_BOUND] = "bound",
 	[CM_ID_LISTEN] = "listening",
+	[CM_ID_DEVICE_REMOVAL] = "without its device, which was removed",
 };
 
 struct address_text {

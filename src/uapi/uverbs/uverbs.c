@@ -160,6 +160,20 @@ static const struct handler *find_handler(uint32_t word)
 	return handler->run ? handler : NULL;
 }
 
+static bool serves_lost_context(const struct handler *handler)
+{
+	static int (*const cleaners[])(struct command *) = {
+		uverbs_dealloc_pd,  uverbs_destroy_ah,	 uverbs_dereg_mr,
+		uverbs_dealloc_mw,  uverbs_destroy_cq,	 uverbs_destroy_qp,
+		uverbs_destroy_srq, uverbs_detach_mcast, uverbs_query_qp,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cleaners); i++)
+		if (handler->run == cleaners[i])
+			return true;
+	return false;
+}
+
 static int run_handler(struct command *command, const struct handler *handler)
 {
 	const struct ib_uverbs_cmd_hdr *header = command->call->in;
@@ -178,6 +192,9 @@ static int run_handler(struct command *command, const struct handler *handler)
 		return -EFAULT;
 	if (!command->context != (handler->run == uverbs_get_context))
 		return -EINVAL;
+	if (command->context && command->context->is_lost && !serves_lost_context(handler))
+		return decline(command->context->device, EIO,
+			       "the device has had a fatal error; close it and open it again");
 
 	uint64_t padded[COMMAND_MAX_BYTES / sizeof(uint64_t)] = { 0 };
 

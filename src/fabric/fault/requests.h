@@ -1,0 +1,12 @@
+/* fabric/fault/requests.h: the actions on work requests, `complete` and `late`. */
+#pragma once
+
+#include "fabric/fault/values.h"
+
+struct faults;
+
+/* Into an enum ibv_wc_status. */
+value_parser value_parse_status;
+
+/* Rules have come into force or ended: chooses the queue pairs to screen. */
+void fault_requests_review(struct faults *faults);

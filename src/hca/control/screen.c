@@ -1,0 +1,27 @@
+#include "hca/control/screen.h"
+
+#include "hca/control/qp.h"
+
+#include <stdlib.h>
+
+void screen_forget(struct qp_record *record)
+{
+	free(record->screen);
+	record->screen = NULL;
+}
+
+void screen_review(struct qp_record *record)
+{
+	const struct screen_hooks *hooks = resource_registry(&record->resource)->screen_hooks;
+	struct qp *qp = record->qp;
+
+	if (hooks && qp->number && hooks->wants(record)) {
+		atomic_store(&qp->paused_until_ns, TIME_NEVER);
+		return;
+	}
+	if (qp_is_screened(qp))
+		atomic_store(&qp->paused_until_ns, 0);
+	if (record->screen)
+		resource_schedule(&record->resource);
+	screen_forget(record);
+}

@@ -1,0 +1,171 @@
+#include "transport/screen.h"
+
+#include "base/clock.h"
+#include "transport/operation.h"
+#include "transport/packet/burst.h"
+
+#include <stdlib.h>
+
+/* What a responder does when it sends the NAK behind a status. */
+static const struct nak_effect {
+	enum ibv_wc_status status;
+	enum ibv_wc_status receive_status; /* if a send had taken a receive */
+	enum ibv_event_type event;	   /* otherwise */
+} refusals[] = {
+	{ IBV_WC_REM_INV_REQ_ERR, IBV_WC_LOC_LEN_ERR, IBV_EVENT_QP_REQ_ERR },
+	{ IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS, IBV_EVENT_QP_ACCESS_ERR },
+	{ IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR, IBV_EVENT_QP_FATAL },
+};
+
+/* NULL in a program, which may have begun just before the screen went up. */
+static struct qp_record *record_of(struct view *view, const struct qp *qp)
+{
+	return view->is_service
+		       ? qp_record_find(registry_of(view)->devices[qp_hca(view, qp)->index],
+					qp->number)
+		       : NULL;
+}
+
+static void read_request(struct view *view, const struct qp *qp, void *ring, uint32_t index,
+			 struct send_request *request)
+{
+	const struct queue *queue = &qp->sender.queue;
+
+	queue_format(view, queue)->read_send(queue, ring, index, qp->type == IBV_QPT_UD, request);
+}
+
+void screen_note_posted(struct view *view, struct qp *qp, void *ring)
+{
+	struct qp_record *record = record_of(view, qp);
+	struct queue *queue = &qp->sender.queue;
+
+	if (record && !record->screen)
+		record->screen =
+			calloc(1, sizeof(struct screen) + ((size_t)queue->mask + 1) *
+								  sizeof(struct screened_request));
+	if (!record || !record->screen)
+		return;
+
+	struct screen *screen = record->screen;
+	const uint32_t posted = queue_count(view, queue, ring);
+	const uint64_t now_ns = clock_now_ns();
+
+	screen->count -= MIN(screen->count, (queue_cursor(queue) - screen->first) & queue->mask);
+	screen->first = queue_cursor(queue);
+	for (; screen->count < posted; screen->count++) {
+		const uint32_t index = (screen->first + screen->count) & queue->mask;
+		struct send_request request;
+
+		read_request(view, qp, ring, index, &request);
+		screen->slots[index] = (struct screened_request){
+			.not_before_ns =
+				now_ns + registry_of(view)->screen_hooks->hold_ns(record, &request)
+		};
+	}
+}
+
+bool screen_passes(struct view *view, struct qp *qp, void *ring, uint32_t position)
+{
+	struct qp_record *record = record_of(view, qp);
+
+	screen_note_posted(view, qp, ring);
+	if (!record || !record->screen)
+		return true;
+
+	const uint32_t index = (record->screen->first + position) & qp->sender.queue.mask;
+	struct screened_request *slot = &record->screen->slots[index];
+	struct send_request request;
+
+	if (clock_now_ns() < slot->not_before_ns) {
+		record->held_until_ns = slot->not_before_ns;
+		return false;
+	}
+	if (!slot->has_outcome) {
+		read_request(view, qp, ring, index, &request);
+		slot->outcome = registry_of(view)->screen_hooks->outcome(record, &request);
+		slot->has_outcome = true;
+	}
+	return slot->outcome == IBV_WC_SUCCESS;
+}
+
+static void refuse(struct view *view, struct qp *peer, const struct send_request *request,
+		   const struct nak_effect *refusal)
+{
+	const struct operation_rules *rules = &operation_rules[request->remote.operation];
+	const struct ibv_wc wc = { .status = refusal->receive_status, .opcode = IBV_WC_RECV };
+
+	if (qp_state(peer) < IBV_QPS_RTR || qp_state(peer) == IBV_QPS_ERR)
+		return;
+	if (wc.status && rules->takes_receive && !rules->remote_access &&
+	    receiver_claim(view, peer) == CLAIM_DONE)
+		receiver_complete(view, peer, &wc, false);
+	else
+		qp_fail_with_event(view, peer, refusal->event);
+}
+
+/* False if the peer is busy. */
+static bool involve_peer(struct view *view, struct qp_record *record,
+			 const struct send_request *request, enum ibv_wc_status status)
+{
+	const struct nak_effect *refusal = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++)
+		if (refusals[i].status == status)
+			refusal = &refusals[i];
+
+	const struct flow *flow =
+		refusal && record->qp->type == IBV_QPT_RC ? flow_get(record) : NULL;
+	const struct qp_record *peer = flow ? flow_local_peer(flow) : NULL;
+
+	if (!peer || peer->qp->attr.dest_qp_num != record->qp->number)
+		return true;
+	if (receiver_lock(view, peer->qp, peer->qp->number) != RECEIVER_LOCKED)
+		return false;
+	refuse(view, peer->qp, request, refusal);
+	lock_release(&peer->qp->receiver.lock);
+	return true;
+}
+
+enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
+{
+	struct qp_record *record = record_of(view, qp);
+	const uint32_t index = queue_cursor(&qp->sender.queue);
+	const enum ibv_wc_status status = record->screen->slots[index].outcome;
+	struct send_request request;
+
+	if (status == IBV_WC_SUCCESS)
+		return PROGRESS_IDLE;
+	read_request(view, qp, ring, index, &request);
+	if (!involve_peer(view, record, &request, status))
+		return PROGRESS_BLOCKED;
+	if (status == IBV_WC_RETRY_EXC_ERR)
+		qp_count_incident(view, qp, INCIDENT_RETRIES_EXCEEDED);
+	else if (status == IBV_WC_RNR_RETRY_EXC_ERR)
+		qp_count_incident(view, qp, INCIDENT_RNR_RETRIES_EXCEEDED);
+	else if (status == IBV_WC_WR_FLUSH_ERR)
+		qp_fail(view, qp);
+	else if (status == IBV_WC_FATAL_ERR)
+		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+	sender_complete(view, qp, ring, &request, status);
+	return PROGRESS_MORE;
+}
+
+void screen_flush(struct view *view, struct qp *qp)
+{
+	struct qp_record *record = record_of(view, qp);
+
+	if (record)
+		screen_forget(record);
+}
+
+enum ibv_wc_status screen_receive(struct view *view, struct qp *qp)
+{
+	const struct qp_record *record = record_of(view, qp);
+
+	return record ? registry_of(view)->screen_hooks->outcome(record, NULL) : IBV_WC_SUCCESS;
+}
+
+uint8_t screen_opcode(const struct qp *qp, enum operation operation)
+{
+	return burst_opcode(qp, operation, true, true);
+}

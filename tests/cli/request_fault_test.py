@@ -1,0 +1,95 @@
+"""The rules complete, late and event have the consequences that hardware has."""
+
+import time
+
+import support
+from support.rdma_cm import node_address, serving
+
+OK, LOC_LEN, LOC_PROT, FLUSH, REM_INV_REQ, REM_ACCESS, REM_OP, RETRY = 0, 1, 4, 5, 9, 10, 11, 12
+CQ_ERR, QP_FATAL, QP_ACCESS_ERR, SQ_DRAINED, GID_CHANGE = 0, 1, 3, 5, 18
+RTS, SQD, ERR = 3, 4, 6
+
+
+class RuleCase(support.FabricTestCase):
+    def rules(self, *rules):
+        self.fabric.query("fault", "clear")
+        for rule in rules:
+            self.fabric.query("fault", "add", rule)
+
+
+class Requests(RuleCase):
+    beside = ()
+
+    def probe(self, rule, how, count):
+        self.rules(*self.beside, rule)
+        lines = self.fabric.run(support.program("fault_probe"), how, count).check().stdout
+        return {
+            words[0]: [int(w) for w in words[1:]] for words in map(str.split, lines.splitlines())
+        }
+
+    def expect(self, rule, how, count, **expected):
+        found = self.probe(rule, how, count)
+        self.assertEqual({key: found[key] for key in expected}, expected, rule)
+
+    def test_a_local_error_flushes_the_rest_and_spares_the_peer(self):
+        rule = "complete status=RETRY_EXC_ERR opcode=write nth=3"
+        self.expect(rule, "write", 4, sends=[OK, OK, RETRY, FLUSH], states=[ERR, RTS], events=[])
+
+    def test_a_remote_error_fails_the_peer(self):
+        rule = "complete status=IBV_WC_REM_ACCESS_ERR"
+        self.expect(rule, "write", 1, sends=[REM_ACCESS], events=[QP_ACCESS_ERR], arrived=[0])
+        rule = "complete status=rem_inv_req_err"
+        self.expect(rule, "send", 2, sends=[REM_INV_REQ, FLUSH], receives=[LOC_LEN, FLUSH])
+
+    def test_a_failed_receive_fails_its_sender(self):
+        rule = "complete status=LOC_PROT_ERR opcode=recv nth=2"
+        self.expect(rule, "send", 3, sends=[OK, REM_OP, FLUSH], receives=[OK, LOC_PROT, FLUSH])
+
+    def test_late_requests_wait_side_by_side_and_read_their_buffers_last(self):
+        start = time.monotonic()
+        self.expect("late time=400ms", "write", 60, sends=[OK] * 60, arrived=[2])
+        self.assertTrue(0.4 < time.monotonic() - start < 12)
+        self.expect("late", "inline", 1, sends=[OK], arrived=[1])
+
+
+class RequestsAsPackets(Requests):
+    beside = ("drop rate=0",)
+
+
+class Events(RuleCase):
+    def test_events_wait_for_something_to_hit(self):
+        for name, events, states in (
+            ("QP_FATAL nth=2", [QP_FATAL], [ERR, RTS]),
+            ("CQ_ERR", [CQ_ERR, QP_FATAL], [RTS, ERR]),
+            ("SQ_DRAINED", [SQ_DRAINED], [RTS, SQD]),
+            ("GID_CHANGE", [GID_CHANGE], [RTS, RTS]),
+        ):
+            with self.subTest(name):
+                self.rules(f"event type={name}")
+                shown = self.fabric.run(support.program("fault_probe"), "write", 0).check().stdout
+                self.assertIn(f"events {' '.join(map(str, events))}\n", shown)
+                self.assertIn(f"states {states[0]} {states[1]}\n", shown)
+
+    def test_a_dead_device_can_be_opened_again(self):
+        self.rules("event type=DEVICE_FATAL")
+        self.assertNotEqual(
+            self.fabric.run(support.program("fault_probe"), "write", 1).returncode, 0
+        )
+        self.fabric.run(support.program("fault_probe"), "write", 1).check()
+
+    def test_rping_hears_the_events_of_rdma_cm(self):
+        address = node_address(self.fabric, "a")
+        for name in ("ADDR_ERROR", "ROUTE_ERROR", "UNREACHABLE", "REJECTED", "DISCONNECTED"):
+            with self.subTest(name), serving(self.fabric, "rping", "-s", node="a"):
+                self.rules(f"event type={name} node={self.fabric.node_name('b')}")
+                command = ("rping", "-c", "-d", "-a", address)
+                with self.fabric.start(*command, node="b") as client:
+                    support.wait_until(lambda: "ended" in self.listing(), "the rule fired")
+                    self.assertIn(f"RDMA_CM_EVENT_{name}", str(client.wait(10)))
+
+    def listing(self):
+        return str(self.fabric.query("fault", "list"))
+
+
+if __name__ == "__main__":
+    support.main()
