@@ -37,9 +37,9 @@ static void corrupt(const struct rule *rule UNUSED, struct fate *fate)
 	fate->corrupted = true;
 }
 
-/* For an action that must see packets, but does them no harm. */
-static void spare(const struct rule *rule UNUSED, struct fate *fate UNUSED)
+static void pace(const struct rule *rule UNUSED, struct fate *fate)
 {
+	fate->paced = true;
 }
 
 const struct rule_action rule_actions[] = {
@@ -58,7 +58,7 @@ const struct rule_action rule_actions[] = {
 	{ .name = "cap",
 	  .takes = (SELECTOR_KEYS & ~CHOICE_KEYS) | KEY_BIT(KEY_BANDWIDTH),
 	  .needs = KEY_BIT(KEY_BANDWIDTH),
-	  .strike = spare,
+	  .strike = pace,
 	  .end = cap_end,
 	  .charge = cap_charge },
 	{ .name = "flap",

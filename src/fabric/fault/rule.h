@@ -66,7 +66,7 @@ struct rule {
 
 /* What all the rules that fired for a packet do to it. */
 struct fate {
-	bool dropped, corrupted;
+	bool dropped, corrupted, paced;
 	uint32_t duplicates;
 	uint64_t delay_ns;
 	uint64_t yield_ns; /* how long it waits for its flow's next packet to overtake it */
