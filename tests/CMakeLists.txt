@@ -54,6 +54,9 @@ foreach(source IN LISTS sources)
   add_verbs_program(program ${source} target)
 endforeach()
 
+# The tutorial's test builds its own copies. This one meets the compiler's warnings and the linter.
+add_verbs_program(example ${PROJECT_SOURCE_DIR}/examples/greetings.c target)
+
 add_subdirectory(mpi)
 
 file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)

@@ -1,0 +1,48 @@
+"""The tutorial's commands print what it shows, and its changes fix the example."""
+
+import re
+import shlex
+import unittest
+from pathlib import Path
+
+from sandbox import compile_program
+
+import support
+
+ROOT = Path(__file__).resolve().parents[2]
+STATUSES = [1, 1, 0, 0, 0, 1, 1, 0, 0]
+
+
+def side_of(diff, marks):
+    return "".join(line[1:] for line in diff.splitlines(keepends=True) if line[0] in marks)
+
+
+class Tutorial(unittest.TestCase):
+    def follow(self, step, program):
+        """Runs a command. In the lines shown below it, "..." stands for any text."""
+        command, *shown = step.splitlines()
+        words = [program if word == "./greetings" else word for word in shlex.split(command)]
+        result = support.verbfab(*words[1:])
+        for line in shown:
+            pattern = ".*".join(re.escape(part.strip()) for part in line.split("..."))
+            self.assertRegex(result.stdout + result.stderr, pattern, command)
+        return result.returncode
+
+    def test_three_bugs_are_found_and_fixed(self):
+        support.require("gcc")
+        page = (ROOT / "docs/tutorial.md").read_text()
+        source = (ROOT / "examples/greetings.c").read_text()
+        program = compile_program(source, "-libverbs")
+        statuses = []
+        for kind, block in re.findall(r"```(console|diff)\n(.*?)```", page, re.DOTALL):
+            if kind == "console":
+                statuses += [self.follow(step, program) for step in block.split("$ ")[1:]]
+                continue
+            self.assertEqual(source.count(side_of(block, " -")), 1, block)
+            source = source.replace(side_of(block, " -"), side_of(block, " +"))
+            program = compile_program(source, "-libverbs")
+        self.assertEqual(statuses, STATUSES)
+
+
+if __name__ == "__main__":
+    support.main()
