@@ -60,6 +60,7 @@ struct command {
 	int (*run)(const struct arguments *arguments, struct error *err);
 };
 
+extern const struct command command_gid;
 extern const struct command command_run, command_up, command_down, command_status, command_nodes,
 	command_fault;
 extern const struct command command_log;

@@ -132,6 +132,49 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
 	return family != AF_INET || place_of_gid(node, &loopback, place);
 }
 
+/* How well an entry serves to speak to another; 0 if it cannot. */
+static int fitness(const struct gid_entry *own, const struct gid_entry *other, bool is_same_rail)
+{
+	const bool is_ipv4 = gid_is_ipv4(&own->gid);
+
+	if (gid_plane(own) != gid_plane(other) || is_ipv4 != gid_is_ipv4(&other->gid))
+		return 0;
+
+	const size_t network_bytes = is_ipv4 ? sizeof(own->gid) - 2 : sizeof(own->gid) / 2;
+
+	return 1 + is_same_rail + 2 * (memcmp(&own->gid, &other->gid, network_bytes) == 0) +
+	       4 * (own == other);
+}
+
+bool cm_place_facing(const struct node *node, const struct cm_place *target, struct cm_place *place)
+{
+	if (!target->device || node->place || node->fabric->wire)
+		return false;
+
+	const struct port *far = hca_port(target->device->hca, target->port);
+	const int far_index = port_gid_find(far, &target->gid);
+	int best = 0;
+
+	for (uint32_t i = 0; far_index >= 0 && i < node->device_count; i++) {
+		const struct hca *hca = node->devices[i]->hca;
+
+		for (const struct port *port = hca->ports; port < hca->ports + hca->port_count;
+		     port++)
+			for (const struct gid_entry *own = port->gids;
+			     own < port->gids + port->gid_count; own++) {
+				const int fit = fitness(own, &far->gids[far_index],
+							port->rail == far->rail);
+
+				if (!own->gid.global.interface_id || fit <= best)
+					continue;
+				best = fit;
+				*place = (struct cm_place){ node->devices[i], port->number,
+							    own->gid };
+			}
+	}
+	return best > 0;
+}
+
 union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family)
 {
 	const struct port *port = hca_port(place->device->hca, place->port);
@@ -181,7 +224,7 @@ bool cm_place_of_address(struct fabric *fabric, const union cm_address *address,
 					   ? fabric_node_with_address(fabric, plain.in.sin_addr)
 					   : NULL;
 
-	if (owner)
+	if (owner && (owner->place || node_has_wire(owner)))
 		return cm_place_of_node(owner, AF_INET, place);
 	for (uint32_t index = 0; index < fabric->node_count; index++)
 		if (place_of_gid(fabric->nodes[index], &gid, place))

@@ -36,6 +36,9 @@ bool cm_address_same_host(const union cm_address *a, const union cm_address *b);
 
 /* The place from which `node` speaks a family. False if it has none. */
 bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_place *place);
+/* RoCE: the place from which `node` speaks to `target`: on its VLAN, and on its rail if it can. */
+bool cm_place_facing(const struct node *node, const struct cm_place *target,
+		     struct cm_place *place);
 /* The IP address that a place has in a family, in the form of a GID. */
 union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family);
 /* Where a destination leads: a node's address to that node, and any other of the host's to the

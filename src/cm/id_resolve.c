@@ -95,7 +95,8 @@ static int find_ends(struct cm_id *id)
 	if (!id->place.device) {
 		struct cm_place own;
 
-		if (!cm_place_of_node(id->node,
+		if (!cm_place_facing(id->node, &target, &own) &&
+		    !cm_place_of_node(id->node,
 				      gid_is_ipv4(&target.gid) ? AF_INET : id->source.family, &own))
 			return -ENODEV;
 		cm_id_set_place(id, &own);

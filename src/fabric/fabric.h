@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 #include "base/loop.h"
+#include "base/netdev.h"
 #include "fabric/gid_index.h"
+#include "fabric/machine.h"
 #include "fabric/subnet/subnet.h"
 #include "fabric/wire/address.h"
 #include "hca/control/device.h"
@@ -14,13 +16,15 @@
 #define NODE_NAME_MAX 64
 #define NODE_MAX_DEVICES 16
 #define NODE_DEFAULT_NAME "default"
-#define NODE_DEVICE_NAME "rxe0"
 #define NODE_VENDOR_ID 0xffffff /* rxe's */
 #define NODES_PER_NETWORK 254
 #define NODE_ADDRESSES (256 * NODES_PER_NETWORK)
 #define NODE_PUBLIC_GID_INDEX 1
 #define NODE_NETWORK UINT32_C(0x7f010000) /* 127.1.0.0 */
 #define NODE_NETWORK_MASK UINT32_C(0xffff0000)
+/* From 127.128.0.0: a network for each further port, and then one for each port's VLAN. */
+#define RAIL_NETWORKS UINT32_C(0x7f800000)
+#define RAIL_NETWORKS_MASK UINT32_C(0xffe00000)
 
 enum data_path {
 	PATH_DIRECT, /* unless something needs packets */
@@ -48,6 +52,7 @@ struct fabric_options {
 	bool has_seed;
 	uint64_t seed;
 	struct wire_address wire;
+	struct machine machine;
 	enum link_layer link_layer;
 	enum manager manager;
 	enum forwarding forwarding;
@@ -63,8 +68,10 @@ struct node {
 	char name[NODE_NAME_MAX + 1];
 	char interface[IF_NAMESIZE]; /* that its RoCE ports belong to */
 	uint8_t mac[6];
-	struct in_addr address; /* on the loopback network */
-	uint32_t device_count;	/* uverbsN is devices[N] */
+	uint8_t link_count;
+	uint16_t links[NETDEV_MAX_LINKS]; /* its interfaces, as base/netdev.h numbers them */
+	struct in_addr address;		  /* on the loopback network */
+	uint32_t device_count;		  /* uverbsN is devices[N] */
 	struct device *devices[NODE_MAX_DEVICES];
 	uint32_t program_count;	   /* processes that have opened a device */
 	struct subnet_node *place; /* in the subnet; NULL on RoCE */
@@ -123,8 +130,10 @@ static inline bool fabric_options_use_infiniband(const struct fabric_options *op
 
 static inline bool gid_is_of_nodes(const union ibv_gid *gid)
 {
-	return gid_is_ipv4(gid) &&
-	       (be64toh(gid->global.interface_id) & NODE_NETWORK_MASK) == NODE_NETWORK;
+	const uint64_t address = be64toh(gid->global.interface_id);
+
+	return gid_is_ipv4(gid) && ((address & NODE_NETWORK_MASK) == NODE_NETWORK ||
+				    (address & RAIL_NETWORKS_MASK) == RAIL_NETWORKS);
 }
 
 static inline void node_note_carrier(const struct node *node)

@@ -17,7 +17,7 @@
 
 static struct netdev_address address_of_gid(const union ibv_gid *gid)
 {
-	struct netdev_address address = { AF_INET6, IPV6_PREFIX_LENGTH, { 0 } };
+	struct netdev_address address = { AF_INET6, IPV6_PREFIX_LENGTH, { 0 }, 0 };
 
 	if (!gid_is_ipv4(gid)) {
 		memcpy(address.bytes, gid->raw, sizeof(gid->raw));
@@ -32,10 +32,11 @@ static struct netdev_address address_of_gid(const union ibv_gid *gid)
 	return address;
 }
 
-static void add_address(struct netdev *netdev, const union ibv_gid *gid)
+static void add_address(struct netdev *netdev, const union ibv_gid *gid, uint16_t link)
 {
-	const struct netdev_address address = address_of_gid(gid);
+	struct netdev_address address = address_of_gid(gid);
 
+	address.link = link;
 	for (uint32_t i = 0; i < netdev->address_count; i++)
 		if (memcmp(&netdev->addresses[i], &address, sizeof(address)) == 0)
 			return;
@@ -46,7 +47,8 @@ static void add_address(struct netdev *netdev, const union ibv_gid *gid)
 /* Programs would be confused to find a wire's address on two interfaces. */
 static bool is_on_host_interface(const struct port *port, uint32_t gid_index)
 {
-	return gid_index == NODE_PUBLIC_GID_INDEX && port->interface_index != NETDEV_INDEX;
+	return gid_index == NODE_PUBLIC_GID_INDEX &&
+	       port->interface_index != netdev_index(netdev_link(port->rail, 0));
 }
 
 static void add_port(struct netdev *netdev, const struct port *port)
@@ -55,10 +57,10 @@ static void add_port(struct netdev *netdev, const struct port *port)
 	struct gid_entry entry;
 
 	netdev->mtu = MAX(netdev->mtu, payload_bytes + HEADER_ROOM);
-	netdev->has_carrier |= port->state == IBV_PORT_ACTIVE;
+	netdev->carriers |= (uint16_t)((port->state == IBV_PORT_ACTIVE) << port->rail);
 	for (uint32_t i = 0; i < port->gid_count; i++)
 		if (port_gid_query(port, i, &entry) == 0 && !is_on_host_interface(port, i))
-			add_address(netdev, &entry.gid);
+			add_address(netdev, &entry.gid, netdev_link(port->rail, entry.vlan));
 }
 
 const struct port *node_ipoib_port(const struct node *node)
@@ -107,8 +109,8 @@ static void describe_ipoib(const struct port *port, struct netdev *netdev)
 	write_ipoib_address(netdev->link_broadcast, MULTICAST_QPN,
 			    ipoib_broadcast_mgid(ipoib_pkey(port)));
 	netdev->mtu = IPOIB_MTU;
-	netdev->has_carrier = port->state == IBV_PORT_ACTIVE;
-	add_address(netdev, &link_local);
+	netdev->carriers = port->state == IBV_PORT_ACTIVE;
+	add_address(netdev, &link_local, 0);
 }
 
 void node_describe_interface(const struct node *node, struct netdev *netdev)
@@ -120,11 +122,14 @@ void node_describe_interface(const struct node *node, struct netdev *netdev)
 				   .link_type = ARPHRD_ETHER,
 				   .link_address_size = sizeof(node->mac) };
 	memcpy(netdev->link_address, node->mac, sizeof(node->mac));
+	netdev->link_count = node->link_count;
+	memcpy(netdev->links, node->links, sizeof(node->links));
 	memset(netdev->link_broadcast, 0xff, sizeof(node->mac));
-	if (gid_is_ipv4(&known) && strcmp(node->interface, NETDEV_NAME) == 0)
-		add_address(netdev, &known);
-	else
-		add_address(netdev, &own);
+	if (node_has_wire(node) && gid_is_ipv4(&known) && strcmp(node->interface, NETDEV_NAME) == 0)
+		add_address(netdev, &known, 0);
+	else if (node->place || node_has_wire(node) ||
+		 port_gid_find(&node->devices[0]->hca->ports[0], &own) >= 0)
+		add_address(netdev, &own, 0);
 	if (node->place) {
 		describe_ipoib(node_ipoib_port(node), netdev);
 		return;

@@ -69,8 +69,11 @@ static void take_turn(struct timer *timer)
 static struct packet_queue *queue_for(struct link *link, const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;
+	const struct endpoint to = fabric_locate(link->fabric, &network->dgid);
 
-	if (packet_cast(packet) == MULTICAST || fabric_locate(link->fabric, &network->dgid).device)
+	if (to.device)
+		return endpoint_takes(to, &network->dgid, network->plane) ? &link->local : NULL;
+	if (packet_cast(packet) == MULTICAST)
 		return &link->local;
 	return wire_reaches(link->fabric->wire, &network->sgid, &network->dgid) ? &link->outbound
 										: NULL;

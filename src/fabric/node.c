@@ -2,6 +2,7 @@
 #include "base/netdev.h"
 #include "fabric/fabric.h"
 #include "fabric/fault/outage.h"
+#include "fabric/gid_table.h"
 #include "fabric/subnet/star.h"
 #include "fabric/wire.h"
 #include "hca/control/registry.h"
@@ -68,29 +69,35 @@ static uint64_t guid_from_mac(const uint8_t mac[6])
 	return be64toh(guid);
 }
 
-static void start_roce_port(struct port *port, const struct node *node, uint64_t guid)
+static uint64_t guid_of_rail(const uint8_t node_mac[6], uint8_t rail)
+{
+	uint8_t mac[6];
+
+	memcpy(mac, node_mac, sizeof(mac));
+	mac[NETDEV_RAIL_BYTE] += rail;
+	return guid_from_mac(mac);
+}
+
+static void start_roce_port(struct port *port, struct node *node, uint8_t rail)
 {
 	*port = (struct port){
 		.number = port->number,
+		.rail = rail,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 		.state = IBV_PORT_ACTIVE,
 		.phys_state = PORT_PHYS_LINK_UP,
 		.active_width = WIDTH_4X,
 		.active_speed = VERBS_SPEED_EDR,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = IBV_MTU_4096,
+		.active_mtu = machine_mtu(&node->fabric->options.machine),
 		.cap_flags = IBV_PORT_CM_SUP | PORT_CAP_IP_BASED_GIDS,
-		.guid = guid,
-		.interface_index = NETDEV_INDEX,
+		.guid = guid_of_rail(node->mac, rail),
+		.interface_index = netdev_index(netdev_link(rail, 0)),
 		.gid_count = HCA_GIDS,
 		.pkey_count = 1,
 		.pkeys = { PKEY_DEFAULT },
 	};
-	port_gid_update(port, 0,
-			&(struct gid_entry){ gid_from_guid(GID_DEFAULT_PREFIX, guid),
-					     IBV_GID_TYPE_ROCE_V2 });
-	port_gid_update(port, NODE_PUBLIC_GID_INDEX,
-			&(struct gid_entry){ node_public_gid(node), IBV_GID_TYPE_ROCE_V2 });
+	gid_table_fill(node, port);
 }
 
 /* As rxe does, the port belongs to the interface that carries its packets, so programs find the
@@ -98,9 +105,9 @@ static void start_roce_port(struct port *port, const struct node *node, uint64_t
 static void attach_to_wire(struct port *port, struct node *node)
 {
 	const struct wire_interface *interface = wire_interface(node->fabric->wire);
-	const struct gid_entry loopback = { gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2 };
+	const struct gid_entry loopback = { gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2, 0 };
 
-	port->active_mtu = interface->mtu;
+	port->active_mtu = MIN(port->active_mtu, interface->mtu);
 	if (!gid_is_ipv4(&node->fabric->options.wire.gid))
 		port_gid_update(port, NODE_PUBLIC_GID_INDEX + 1, &loopback);
 	if (interface->is_loopback)
@@ -143,6 +150,7 @@ struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_
 	*node = (struct node){ .fabric = fabric,
 			       .index = fabric->node_count,
 			       .interface = NETDEV_NAME,
+			       .link_count = 1,
 			       .address = node_address_of(host_number),
 			       .device_count = 1,
 			       .devices = { device } };
@@ -161,24 +169,60 @@ static struct node *no_room(const char *name, struct error *err)
 	return NULL;
 }
 
-static struct node *add_roce_node(struct fabric *fabric, const char *name, struct error *err)
+static struct device_identity roce_identity(const struct machine *machine, uint32_t host_number,
+					    uint32_t index)
 {
 	uint8_t mac[6];
 
-	make_mac(mac, fabric->node_count);
+	make_mac(mac, host_number);
 
-	const uint64_t guid = guid_from_mac(mac);
-	const struct device_identity identity = { .name = NODE_DEVICE_NAME,
-						  .kind = ADAPTER_RXE,
-						  .guid = guid,
-						  .system_guid = guid,
-						  .vendor_id = NODE_VENDOR_ID,
-						  .port_count = 1 };
-	struct node *node = node_create(fabric, name, fabric->node_count, &identity);
+	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
+	struct device_identity identity = { .kind = ADAPTER_RXE,
+					    .guid = guid,
+					    .system_guid = guid,
+					    .vendor_id = NODE_VENDOR_ID,
+					    .port_count = machine_ports(machine),
+					    .limits = machine->limits };
+
+	machine_name_device(machine, index, identity.name);
+	return identity;
+}
+
+/* A node that finds no room for all of its devices keeps those that it has. */
+static void add_further_devices(struct node *node)
+{
+	const struct machine *machine = &node->fabric->options.machine;
+
+	while (node->device_count < machine_devices(machine)) {
+		const struct device_identity identity =
+			roce_identity(machine, node->index, node->device_count);
+		struct device *device = device_create(node->fabric->registry, &identity);
+
+		if (!device) {
+			log_warning("node %s has room for only %u devices", node->name,
+				    node->device_count);
+			return;
+		}
+		device->node = node;
+		node->devices[node->device_count++] = device;
+	}
+}
+
+static struct node *add_roce_node(struct fabric *fabric, const char *name, struct error *err)
+{
+	const struct machine *machine = &fabric->options.machine;
+	const struct device_identity identity = roce_identity(machine, fabric->node_count, 0);
+	const bool fits =
+		fabric->registry->device_count + machine_devices(machine) <= ROOT_MAX_DEVICES;
+	struct node *node = fits ? node_create(fabric, name, fabric->node_count, &identity) : NULL;
+	uint8_t rail = 0;
 
 	if (!node)
 		return no_room(name, err);
-	start_roce_port(&node->devices[0]->hca->ports[0], node, guid);
+	add_further_devices(node);
+	for (uint32_t index = 0; index < node->device_count; index++)
+		for (uint32_t i = 0; i < identity.port_count; i++)
+			start_roce_port(&node->devices[index]->hca->ports[i], node, rail++);
 	if (node_has_wire(node))
 		attach_to_wire(&node->devices[0]->hca->ports[0], node);
 	registry_reroute(fabric->registry);

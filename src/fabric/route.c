@@ -120,7 +120,11 @@ struct route fabric_route(struct fabric *fabric, const struct device *from, cons
 	const struct endpoint to = fabric_locate(fabric, target);
 	struct route route = { .device = to.device ? to.device->hca->index : 0, .port = to.port };
 
-	if (needs_packets(fabric, from, path, to.device))
+	/* The source GID may have been deleted. */
+	if (!gid_equal(&source->gids[path->address.grh.sgid_index].gid, &path->sgid) ||
+	    (to.device && !endpoint_takes(to, target, path->plane)))
+		route.verdict = VERDICT_LOST;
+	else if (needs_packets(fabric, from, path, to.device))
 		route.verdict = VERDICT_PACKET;
 	else if (to.device)
 		route.verdict = VERDICT_DIRECT;

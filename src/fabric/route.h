@@ -4,6 +4,11 @@
 #include "fabric/fabric.h"
 #include "hca/path.h"
 
+static inline bool endpoint_takes(struct endpoint at, const union ibv_gid *gid, uint16_t plane)
+{
+	return port_gid_find_in(hca_port(at.device->hca, at.port), gid, plane) >= 0;
+}
+
 /* The active port that has this GID. */
 static inline struct endpoint fabric_locate(struct fabric *fabric, const union ibv_gid *gid)
 {

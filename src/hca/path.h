@@ -22,6 +22,7 @@ struct path {
 	alignas(8) _Atomic struct route route; /* the service writes */
 	struct ibv_ah_attr address;
 	union ibv_gid sgid;
+	uint16_t plane; /* of that GID */
 };
 
 struct ah {

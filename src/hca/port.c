@@ -36,14 +36,27 @@ int port_gid_clear(struct port *port, uint32_t index)
 	return 0;
 }
 
-int port_gid_find(const struct port *port, const union ibv_gid *gid)
+int port_gid_find_in(const struct port *port, const union ibv_gid *gid, uint16_t plane)
 {
-	if (!gid->global.interface_id)
-		return -ENOENT;
-	for (int index = 0; index < port->gid_count; index++)
-		if (gid_equal(&port->gids[index].gid, gid))
+	for (int index = 0; gid->global.interface_id && index < port->gid_count; index++)
+		if (gid_equal(&port->gids[index].gid, gid) &&
+		    gid_plane(&port->gids[index]) == plane)
 			return index;
 	return -ENOENT;
+}
+
+int port_gid_find(const struct port *port, const union ibv_gid *gid)
+{
+	int found = -ENOENT;
+
+	for (int index = 0; gid->global.interface_id && index < port->gid_count; index++) {
+		if (!gid_equal(&port->gids[index].gid, gid))
+			continue;
+		if (port->gids[index].type != IBV_GID_TYPE_ROCE_V1)
+			return index;
+		found = index;
+	}
+	return found;
 }
 
 int pkey_table_match(const uint16_t *table, uint16_t count, uint16_t pkey)

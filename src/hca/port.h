@@ -60,6 +60,7 @@ struct violation_report {
 struct gid_entry {
 	union ibv_gid gid; /* all zero while the entry is empty */
 	enum ibv_gid_type type;
+	uint16_t vlan; /* 0 for none */
 };
 
 /* What keeps a cable out. */
@@ -68,8 +69,17 @@ struct cable_holds {
 	uint16_t by_rules;
 };
 
+#define PLANE_ROCE_V1 0x8000
+
+/* An entry's VLAN and RoCE version in one number. Only entries of one plane reach each other. */
+static inline uint16_t gid_plane(const struct gid_entry *entry)
+{
+	return entry->vlan | (entry->type == IBV_GID_TYPE_ROCE_V1 ? PLANE_ROCE_V1 : 0);
+}
+
 struct port {
 	uint8_t number;
+	uint8_t rail;	    /* RoCE: its place among all the ports of its node */
 	uint8_t link_layer; /* IBV_LINK_LAYER_* */
 	uint8_t lmc, sm_sl, subnet_timeout;
 	uint8_t active_width, active_speed; /* as ibv_query_port gives them */
@@ -136,7 +146,8 @@ int port_gid_update(struct port *port, uint32_t index, const struct gid_entry *e
 int port_gid_query(const struct port *port, uint32_t index, struct gid_entry *entry);
 int port_gid_clear(struct port *port, uint32_t index);
 
-/* The index that holds `gid`, or -ENOENT. */
+/* The index that holds `gid`, or -ENOENT. Without a plane, RoCE v2 goes before v1. */
+int port_gid_find_in(const struct port *port, const union ibv_gid *gid, uint16_t plane);
 int port_gid_find(const struct port *port, const union ibv_gid *gid);
 /* The index of a P_Key that matches `pkey`, a full member's if there is one, or -ENOENT. */
 int pkey_table_match(const uint16_t *table, uint16_t count, uint16_t pkey);

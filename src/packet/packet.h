@@ -24,6 +24,7 @@ struct network_header {
 	uint16_t udp_source_port, ip_identification; /* RoCE */
 	uint16_t udp_checksum;			     /* RoCE; 0 is none */
 	bool ip_may_fragment;			     /* against RoCE's rules */
+	uint16_t plane;				     /* RoCE, inside a fabric: see gid_plane */
 	uint32_t slid, dlid;			     /* InfiniBand */
 	uint8_t sl, vl;
 };

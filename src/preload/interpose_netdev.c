@@ -12,15 +12,19 @@
 
 INTERPOSE unsigned int if_nametoindex(const char *name)
 {
-	if (settings_get() && interface_is_named(name))
-		return NETDEV_INDEX;
+	uint16_t link;
+
+	if (settings_get() && interface_is_named(name, &link))
+		return netdev_index(link);
 	return NEXT(if_nametoindex)(name);
 }
 
 INTERPOSE char *if_indextoname(unsigned int index, char name[IF_NAMESIZE])
 {
-	if (index == NETDEV_INDEX && settings_get())
-		return memcpy(name, NETDEV_NAME, sizeof(NETDEV_NAME));
+	uint16_t link;
+
+	if (interface_has_index(index, &link) && settings_get())
+		return netdev_name(link, name);
 	return NEXT(if_indextoname)(index, name);
 }
 
@@ -29,24 +33,29 @@ INTERPOSE struct if_nameindex *if_nameindex(void)
 {
 	struct if_nameindex *host = NEXT(if_nameindex)();
 	size_t count = 0;
+	struct netdev netdev;
 
-	if (!host || !settings_get())
+	if (!host || !interface_read(&netdev))
 		return host;
 	while (host[count].if_index)
 		count++;
 
-	char *name = strdup(NETDEV_NAME);
-	struct if_nameindex *all = name ? reallocarray(host, count + 2, sizeof(*all)) : NULL;
+	struct if_nameindex *all = reallocarray(host, count + netdev.link_count + 1, sizeof(*all));
+	bool is_whole = all != NULL;
 
-	if (!all) {
-		free(name);
-		if_freenameindex(host);
-		errno = ENOBUFS;
-		return NULL;
+	for (uint32_t i = 0; is_whole && i < netdev.link_count; i++) {
+		char *name = strdup(netdev_name(netdev.links[i], (char[IF_NAMESIZE]){ 0 }));
+
+		is_whole = name != NULL;
+		if (name)
+			all[count++] = (struct if_nameindex){ netdev_index(netdev.links[i]), name };
+		all[count] = (struct if_nameindex){ 0 };
 	}
-	all[count] = (struct if_nameindex){ NETDEV_INDEX, name };
-	all[count + 1] = (struct if_nameindex){ 0 };
-	return all;
+	if (is_whole)
+		return all;
+	if_freenameindex(all ? all : host);
+	errno = ENOBUFS;
+	return NULL;
 }
 
 INTERPOSE int getifaddrs(struct ifaddrs **list)
@@ -70,11 +79,12 @@ INTERPOSE int getaddrinfo(const char *host, const char *service, const struct ad
 {
 	const char *scope = host ? strchr(host, '%') : NULL;
 	char numeric[INET6_ADDRSTRLEN + sizeof("%4294967295")];
+	uint16_t link;
 
-	if (scope && scope - host < INET6_ADDRSTRLEN && interface_is_named(scope + 1) &&
+	if (scope && scope - host < INET6_ADDRSTRLEN && interface_is_named(scope + 1, &link) &&
 	    settings_get()) {
-		(void)snprintf(numeric, sizeof(numeric), "%.*s%%%d", (int)(scope - host), host,
-			       NETDEV_INDEX);
+		(void)snprintf(numeric, sizeof(numeric), "%.*s%%%u", (int)(scope - host), host,
+			       netdev_index(link));
 		host = numeric;
 	}
 	return NEXT(getaddrinfo)(host, service, hints, results);

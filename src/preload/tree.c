@@ -24,7 +24,7 @@ static const struct graft {
 } grafts[] = {
 	{ "/sys/class", "infiniband", .is_prefix = true, .listed = true },
 	{ "/sys/class/misc", "rdma_cm", .listed = true },
-	{ "/sys/class/net", NETDEV_NAME, .listed = true },
+	{ "/sys/class/net", NETDEV_STEM, .is_prefix = true, .listed = true },
 	{ "/dev", "infiniband", .listed = true },
 	{ "/sys/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
 	{ "/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
@@ -55,7 +55,7 @@ static bool starts_with_our_name(const char *component)
 	case 'f':
 		return has_prefix(component, PCI_BUS);
 	case 'v':
-		return has_prefix(component, NETDEV_NAME);
+		return has_prefix(component, NETDEV_STEM);
 	case '2':
 		return has_prefix(component, INFINIBAND_MAJOR ":");
 	default:

@@ -5,6 +5,7 @@
 #include "service/counter_control.h"
 #include "service/describe.h"
 #include "service/dump.h"
+#include "service/gid_control.h"
 #include "service/link_control.h"
 #include "service/log_control.h"
 #include "service/manager_control.h"
@@ -202,6 +203,13 @@ static int handle_link(struct call *call)
 	return links ? reply(call, links) : -call->err.code;
 }
 
+static int handle_gid(struct call *call)
+{
+	json_t *gids = gid_control(call->service->fabric, call->request, &call->err);
+
+	return gids ? reply(call, gids) : -call->err.code;
+}
+
 static int handle_counter_set(struct call *call)
 {
 	json_t *counter = counter_control_set(call->service->fabric, call->request, &call->err);
@@ -243,6 +251,7 @@ static const struct control_command commands[] = {
 	{ "fault_clear", .handle = handle_fault_clear },
 	{ "link", .handle = handle_link },
 	{ "log", .handle = handle_log },
+	{ "gid", .handle = handle_gid },
 	{ "status", .handle = handle_status },
 	{ "traffic", .handle = handle_traffic },
 	{ "nodes", .handle = handle_nodes },

@@ -75,7 +75,7 @@ static json_t *describe_resources(const struct device *device)
 				    describe_use(numbers->used, numbers->count));
 	}
 	json_object_set_new(resources, "multicast_groups",
-			    describe_use(device->group_count, HCA_MAX_GROUPS));
+			    describe_use(device->group_count, device_limit(device, LIMIT_GROUPS)));
 	json_object_set_new(resources, "translation_pages",
 			    describe_extents(&device->translations, 1));
 	json_object_set_new(resources, "responder_entries",
@@ -154,7 +154,8 @@ static json_t *describe_idle_node(const struct subnet_node *place)
 	return json_pack("{so so ss ss si s[{ss so}]}", "name",
 			 describe_text(subnet_node_name(place)), "guid", describe_guid(guid),
 			 "address", inet_ntop(AF_INET, &address, text, sizeof(text)), "interface",
-			 NETDEV_NAME, "programs", 0, "devices", "name", NODE_DEVICE_NAME, "guid",
+			 NETDEV_NAME, "programs", 0, "devices", "name",
+			 machine_first_name(&place->subnet->fabric->options.machine), "guid",
 			 describe_guid(guid));
 }
 

@@ -3,6 +3,7 @@
 #include "fabric/fault/rule.h"
 #include "fabric/fault/values.h"
 #include "routing/engine.h"
+#include "service/machine_options.h"
 #include "sm/policy/options.h"
 
 #include <errno.h>
@@ -235,7 +236,7 @@ const struct fabric_option fabric_option_table[] = {
 	{ "fault", "RULE", "harm packets, as in 'drop rate=2%'; may be repeated, or come later",
 	  NULL, parse_fault, NULL },
 	{ "seed", "N", "fix the choices that fault rules make", "seed", parse_seed, describe_seed },
-	POLICY_OPTION_ROWS(MANAGER_ROW){ 0 },
+	MACHINE_OPTION_ROWS(MACHINE_ROW) POLICY_OPTION_ROWS(MANAGER_ROW){ 0 },
 };
 
 const struct fabric_option *fabric_option_find(const char *name)
@@ -301,6 +302,8 @@ int fabric_options_check_new(const struct fabric_options *options, struct error 
 			    "--%s is for the built-in subnet manager, which needs --topology or "
 			    "--link-layer ib, and no --sm none; change those, or leave it out",
 			    manager_option_given(options));
+	if (machine_options_check(options, err))
+		return -EINVAL;
 	if (!fabric_options_use_infiniband(options))
 		return check_roce(options, err);
 	if (wire_address_is_set(&options->wire))

@@ -51,9 +51,10 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 		return;
 	datagram->wire_bytes += network_header_bytes(port, &path->sgid);
 
-	const struct network_header network =
-		port_network_header(port, &path->address, &path->sgid);
+	struct network_header network = port_network_header(port, &path->address, &path->sgid);
 
+	if (path->plane & PLANE_ROCE_V1)
+		network.framing = FRAMING_IB_GLOBAL;
 	network_encode_grh(&network, payload, datagram->grh);
 	spans_add_own(&datagram->data, datagram->grh, GRH_BYTES);
 }

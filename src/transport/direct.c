@@ -15,7 +15,8 @@ static bool expects_sender(struct view *view, const struct qp *peer, const struc
 	if (!port_is_roce(port) && theirs->dlid != (port->lid | ours->src_path_bits))
 		return false;
 	return !ours->is_global || !theirs->is_global ||
-	       (gid_equal(&theirs->grh.dgid, &qp->path.sgid) &&
+	       (peer->path.plane == qp->path.plane &&
+		gid_equal(&theirs->grh.dgid, &qp->path.sgid) &&
 		gid_equal(&peer->path.sgid, &ours->grh.dgid));
 }
 

@@ -180,10 +180,29 @@ static int publish_for_device(struct writer *writer, const struct sysfs_group *g
 	return result;
 }
 
+static int publish_for_interfaces(struct writer *writer, const struct sysfs_group *group)
+{
+	const struct node *node = writer->subject.node;
+	const uint32_t ports = node->devices[0]->hca->port_count;
+	int result = 0;
+
+	for (uint32_t i = 0; result == 0 && i < node->link_count; i++) {
+		const uint32_t rail = netdev_rail(node->links[i]);
+
+		select_device(&writer->subject, rail / ports);
+		writer->subject.port = &writer->subject.device->hca->ports[rail % ports];
+		writer->subject.link = node->links[i];
+		result = write_group(writer, group);
+	}
+	return result;
+}
+
 static int publish_group(struct writer *writer, const struct sysfs_group *group)
 {
 	int result = 0;
 
+	if (group->scope == SYSFS_PER_INTERFACE)
+		return publish_for_interfaces(writer, group);
 	if (group->scope == SYSFS_PER_NODE)
 		return write_group(writer, group);
 	for (uint32_t i = 0; result == 0 && i < writer->subject.node->device_count; i++) {

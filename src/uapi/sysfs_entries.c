@@ -1,5 +1,6 @@
 #include "uapi/sysfs_entries.h"
 
+#include "fabric/gid_table.h"
 #include "fabric/interface.h"
 #include "uapi/sysfs_names.h"
 #include "uapi/umad/units.h"
@@ -61,9 +62,16 @@ static void print_variable(const struct sysfs_subject *subject, const char *name
 	else if (has_prefix(name, "{issm_minor}"))
 		sysfs_print(out, "%u", ISSM_FIRST_MINOR + unit_of(subject));
 	else if (has_prefix(name, "{interface}"))
-		sysfs_print(out, NETDEV_NAME);
+		sysfs_print(out, "%s", netdev_name(subject->link, (char[IF_NAMESIZE]){ 0 }));
+	else if (has_prefix(name, "{port_from_0}"))
+		sysfs_print(out, "%d", subject->port->number - 1);
 	else if (has_prefix(name, "{parent}"))
-		sysfs_print(out, "%s", subject->node->interface);
+		sysfs_print(
+			out, "%s",
+			subject->device_index
+				? netdev_name(netdev_link(subject->device->hca->ports[0].rail, 0),
+					      (char[IF_NAMESIZE]){ 0 })
+				: subject->node->interface);
 }
 
 void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, struct sysfs_text *out)
@@ -133,7 +141,10 @@ static void show_link_address(const struct sysfs_subject *subject, struct sysfs_
 {
 	const struct netdev netdev = interface_of(subject);
 
-	print_link_address(out, netdev.link_address, netdev.link_address_size);
+	print_link_address(out,
+			   netdev_link_address(&netdev, subject->link,
+					       (uint8_t[NETDEV_LINK_ADDRESS_MAX]){ 0 }),
+			   netdev.link_address_size);
 }
 
 static void show_link_broadcast(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -162,9 +173,14 @@ static void show_interface_record(const struct sysfs_subject *subject, struct sy
 	out->length = sizeof(netdev);
 }
 
-static void show_interface_index(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+static void show_interface_index(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "%d", NETDEV_INDEX);
+	sysfs_print(out, "%u", netdev_index(subject->link));
+}
+
+static void show_parent_index(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", netdev_parent_index(subject->link));
 }
 
 static void show_queue_length(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -177,14 +193,21 @@ static void show_interface_mtu(const struct sysfs_subject *subject, struct sysfs
 	sysfs_print(out, "%u", interface_of(subject).mtu);
 }
 
+static bool has_carrier(const struct sysfs_subject *subject)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	return netdev_has_carrier(&netdev, subject->link);
+}
+
 static void show_carrier(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "%d", interface_of(subject).has_carrier);
+	sysfs_print(out, "%d", has_carrier(subject));
 }
 
 static void show_operstate(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "%s", interface_of(subject).has_carrier ? "up" : "down");
+	sysfs_print(out, "%s", has_carrier(subject) ? "up" : "down");
 }
 
 /* Every processor is local. The highest word comes first, with only the digits that it needs. */
@@ -306,8 +329,13 @@ static void show_gid_interface(const struct sysfs_subject *subject, struct sysfs
 {
 	struct gid_entry entry;
 
-	if (port_is_roce(subject->port) && port_gid_query(subject->port, subject->row, &entry) == 0)
-		sysfs_print(out, "%s", subject->node->interface);
+	if (port_is_roce(subject->port) &&
+	    port_gid_query(subject->port, subject->row, &entry) == 0) {
+		char name[IF_NAMESIZE];
+
+		gid_interface_name(subject->node, subject->port, &entry, name);
+		sysfs_print(out, "%s", name);
+	}
 }
 
 static void show_pkey(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -382,11 +410,11 @@ static const struct sysfs_entry interface_entries[] = {
 	{ "broadcast", .show = show_link_broadcast },
 	{ "carrier", .show = show_carrier },
 	{ "dev_id", .text = "0x0" },
-	{ "dev_port", .text = "0" },
+	{ "dev_port", .text = "{port_from_0}" },
 	{ "duplex", .text = "unknown" },
 	{ "flags", .text = "0x1003" },
 	{ "ifindex", .show = show_interface_index },
-	{ "iflink", .show = show_interface_index },
+	{ "iflink", .show = show_parent_index },
 	{ "mtu", .show = show_interface_mtu },
 	{ "operstate", .show = show_operstate },
 	{ "speed", .text = "-1" },
@@ -398,10 +426,9 @@ static const struct sysfs_entry interface_entries[] = {
 	{ 0 },
 };
 
-/* The interface belongs to the first adapter. */
 static const struct sysfs_entry ways_to_interface[] = {
 	{ "sys/class/net/{interface}", SYSFS_LINK,
-	  .text = "../../devices/pci" PCI_BUS "/" PCI_BUS ":01.0/net/{interface}" },
+	  .text = "../../" SLOT_FROM_SYS "/net/{interface}" },
 	{ NETDEV_FILE, SYSFS_RECORD, .show = show_interface_record },
 	{ 0 },
 };
@@ -482,8 +509,8 @@ const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_NODE, "/sys", node_entries },
 	{ SYSFS_PER_NODE, "", rdma_cm_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR, pci_entries },
-	{ SYSFS_PER_DEVICE, SLOT_DIR "/net/{interface}", interface_entries },
-	{ SYSFS_PER_NODE, "", ways_to_interface },
+	{ SYSFS_PER_INTERFACE, SLOT_DIR "/net/{interface}", interface_entries },
+	{ SYSFS_PER_INTERFACE, "", ways_to_interface },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband/{device}", adapter_entries },
 	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband/{device}/ports/{port}", port_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband_verbs/{verbs}", verbs_entries },

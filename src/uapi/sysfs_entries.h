@@ -13,7 +13,8 @@ struct sysfs_subject {
 	const struct device *device;
 	uint32_t device_index;
 	const struct port *port;
-	uint32_t row; /* of a table */
+	uint16_t link; /* of a network interface */
+	uint32_t row;  /* of a table */
 };
 
 struct sysfs_text {
@@ -42,7 +43,8 @@ struct sysfs_entry {
 enum sysfs_scope {
 	SYSFS_PER_NODE,
 	SYSFS_PER_DEVICE,
-	SYSFS_PER_PORT
+	SYSFS_PER_PORT,
+	SYSFS_PER_INTERFACE,
 };
 
 /* Only the files of ports change while a fabric runs. */

@@ -20,7 +20,7 @@ static bool mirror_gids(struct port *mirror, const struct subnet_port *port)
 		const union ibv_gid gid = gid_from_guid(guid ? port->gid_prefix : 0, guid);
 
 		changed |= !gid_equal(&mirror->gids[index].gid, &gid);
-		mirror->gids[index] = (struct gid_entry){ gid, IBV_GID_TYPE_IB };
+		mirror->gids[index] = (struct gid_entry){ gid, IBV_GID_TYPE_IB, 0 };
 	}
 	return changed;
 }
@@ -110,7 +110,7 @@ static void start_mirror(struct device *device, uint8_t number)
 	struct port *mirror = hca_port(device->hca, number);
 
 	mirror->link_layer = IBV_LINK_LAYER_INFINIBAND;
-	mirror->max_mtu = IBV_MTU_4096;
+	mirror->max_mtu = machine_mtu(&device->node->fabric->options.machine);
 	mirror->guid = subnet_port_guid(port, 0);
 	mirror->gid_count = GUID_CAPACITY;
 	mirror->pkey_count = END_PORT_PKEYS;
@@ -134,8 +134,9 @@ struct device *subnet_node_device(struct subnet_node *node)
 		return node->device;
 
 	const struct topology_node *facts = subnet_node_facts(node);
-	const struct device_identity identity = {
-		.name = NODE_DEVICE_NAME,
+	const struct machine *machine = &node->subnet->fabric->options.machine;
+	struct device_identity identity = {
+		.limits = machine->limits,
 		.kind = ADAPTER_RXE,
 		.guid = facts->guid,
 		.system_guid = facts->system_guid,
@@ -143,6 +144,9 @@ struct device *subnet_node_device(struct subnet_node *node)
 		.part_id = facts->device_id,
 		.port_count = node->kind == NODE_SWITCH ? 1 : node->port_count,
 	};
+
+	machine_name_device(machine, 0, identity.name);
+
 	struct node *host = node_create(node->subnet->fabric, subnet_node_name(node),
 					node->host_number, &identity);
 

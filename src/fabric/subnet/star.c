@@ -49,7 +49,8 @@ struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struc
 		return NULL;
 	}
 	(void)snprintf(own_name, sizeof(own_name), "%s", name);
-	(void)snprintf(host.description, sizeof(host.description), "%s " NODE_DEVICE_NAME, name);
+	(void)snprintf(host.description, sizeof(host.description), "%s %s", name,
+		       machine_first_name(&subnet->fabric->options.machine));
 	if (topology_add_node(&subnet->topology, &host, err) < 0)
 		return NULL;
 	topology_connect(&subnet->topology, (struct port_ref){ 0, (uint8_t)index },

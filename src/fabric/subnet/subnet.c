@@ -21,6 +21,11 @@ enum {
 			       PORT_CAP_CLIENT_REREGISTER,
 };
 
+enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet)
+{
+	return subnet->fabric ? machine_mtu(&subnet->fabric->options.machine) : IBV_MTU_4096;
+}
+
 static void start_port(struct subnet_node *node, uint8_t number)
 {
 	const struct subnet *subnet = node->subnet;
@@ -34,7 +39,7 @@ static void start_port(struct subnet_node *node, uint8_t number)
 		.lmc = facts->lmc,
 		.gid_prefix = GID_DEFAULT_PREFIX,
 		.subnet_timeout = SUBNET_TIMEOUT_AT_START,
-		.neighbor_mtu = IBV_MTU_4096,
+		.neighbor_mtu = (uint8_t)subnet_mtu_cap(subnet),
 		.operational_vls = VL_CODE_FOR_8,
 	};
 	if (facts->peer_node != NO_NODE)

@@ -143,3 +143,6 @@ static inline uint8_t subnet_port_vl_count(const struct subnet_port *port)
 {
 	return (uint8_t)(1U << (port->operational_vls - 1));
 }
+
+/* The largest MTU of every port. */
+enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet);

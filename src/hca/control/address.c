@@ -32,7 +32,8 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 	if (!address->grh.dgid.global.interface_id && !address->grh.dgid.global.subnet_prefix)
 		return decline(device, EINVAL, "grh.dgid is zero; set it to the peer's GID");
 	/* RoCEv2 cannot send from one IP version to the other. */
-	if (gid_is_ipv4(&source.gid) != gid_is_ipv4(&address->grh.dgid) &&
+	if (source.type == IBV_GID_TYPE_ROCE_V2 &&
+	    gid_is_ipv4(&source.gid) != gid_is_ipv4(&address->grh.dgid) &&
 	    address->grh.dgid.raw[0] != 0xff)
 		return decline(device, EINVAL,
 			       "the GID at grh.sgid_index %u and grh.dgid are of different IP "
@@ -45,9 +46,12 @@ void path_set(struct device *device, struct path *path, const struct ibv_ah_attr
 {
 	const struct port *port = hca_port(device->hca, address->port_num);
 	struct view *view = &device->registry->view;
+	const struct gid_entry *source =
+		&port->gids[address->is_global ? address->grh.sgid_index : 0];
 
 	path->address = *address;
-	path->sgid = port->gids[address->is_global ? address->grh.sgid_index : 0].gid;
+	path->sgid = source->gid;
+	path->plane = gid_plane(source);
 	view->ops->resolve(view, device->hca, path);
 }
 

@@ -77,7 +77,8 @@ static void attend(struct timer *timer)
 int cq_create(struct ucontext *context, uint32_t entries, struct channel *channel,
 	      uint64_t user_handle, struct cq_record **created)
 {
-	if (check_range(context->device, "cqe", entries, 1, HCA_MAX_CQE))
+	if (check_range(context->device, "cqe", entries, 1,
+			device_limit(context->device, LIMIT_CQE)))
 		return -EINVAL;
 
 	struct cq_record *record = resource_create(context, RESOURCE_CQ, sizeof(*record), NULL);
@@ -108,7 +109,8 @@ int cq_create(struct ucontext *context, uint32_t entries, struct channel *channe
 
 int cq_resize(struct cq_record *record, uint32_t entries)
 {
-	if (check_range(record->resource.context->device, "cqe", entries, 1, HCA_MAX_CQE))
+	if (check_range(record->resource.context->device, "cqe", entries, 1,
+			device_limit(record->resource.context->device, LIMIT_CQE)))
 		return -EINVAL;
 	list_for_each(sender, &record->resource.context->resources[RESOURCE_QP], struct qp_record,
 		      resource.link)

@@ -101,7 +101,7 @@ struct device *device_create(struct registry *registry, const struct device_iden
 	}
 	*device = (struct device){ .registry = registry, .hca = hca, .identity = *identity };
 	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
-		pool_init(&device->pools[kind], kinds[kind].first, kinds[kind].count);
+		pool_init(&device->pools[kind], kinds[kind].first, device_limit(device, kind));
 	buddy_init(&device->translations, HCA_TRANSLATION_ORDER);
 	buddy_init(&device->responder, HCA_RESPONDER_ORDER);
 	list_init(&device->contexts);

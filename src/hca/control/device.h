@@ -5,7 +5,7 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "hca/control/counters.h"
-#include "hca/hca.h"
+#include "hca/control/limit.h"
 
 struct registry;
 
@@ -15,6 +15,7 @@ struct device_identity {
 	uint64_t guid, system_guid;
 	uint32_t vendor_id, part_id, hardware_version;
 	uint8_t port_count;
+	struct limits limits;
 };
 
 /* Hears of a device's events inside the service. */
@@ -39,6 +40,12 @@ struct device {
 	bool has_sent_datagrams;	/* that their address handles' trails do not have yet */
 	struct port_counters *counters; /* one for each port */
 };
+
+/* For any but LIMIT_REGION_BYTES. */
+static inline uint32_t device_limit(const struct device *device, int which)
+{
+	return (uint32_t)limit_value(&device->identity.limits, which);
+}
 
 /* Its ports start zeroed, but for their numbers. NULL when memory runs out. */
 struct device *device_create(struct registry *registry, const struct device_identity *identity);

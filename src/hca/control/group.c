@@ -29,7 +29,9 @@ struct group *group_find(const struct device *device, const union ibv_gid *gid)
 
 static struct group *create_group(struct device *device, const union ibv_gid *gid)
 {
-	struct group *group = device->group_count < HCA_MAX_GROUPS ? malloc(sizeof(*group)) : NULL;
+	struct group *group = device->group_count < device_limit(device, LIMIT_GROUPS)
+				      ? malloc(sizeof(*group))
+				      : NULL;
 
 	if (!group)
 		return NULL;
@@ -73,7 +75,7 @@ int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t li
 
 	if (membership && !group)
 		group = create_group(device, gid);
-	if (!membership || !group || group->count == HCA_MAX_GROUP_MEMBERS) {
+	if (!membership || !group || group->count == device_limit(device, LIMIT_GROUP_MEMBERS)) {
 		free(membership);
 		return -ENOMEM;
 	}

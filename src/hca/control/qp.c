@@ -13,14 +13,19 @@ static int check_request(const struct device *device, const struct qp_request *r
 {
 	const struct ibv_qp_cap *cap = &request->cap;
 
-	if (check_range(device, "max_send_wr", cap->max_send_wr, 0, HCA_MAX_WR) ||
-	    check_range(device, "max_send_sge", cap->max_send_sge, 0, HCA_MAX_SGE))
+	if (check_range(device, "max_send_wr", cap->max_send_wr, 0,
+			device_limit(device, LIMIT_QP_WR)) ||
+	    check_range(device, "max_send_sge", cap->max_send_sge, 0,
+			device_limit(device, LIMIT_SGE)))
 		return -EINVAL;
-	if (!request->srq &&
-	    (check_range(device, "max_recv_wr", cap->max_recv_wr, 0, HCA_MAX_WR) ||
-	     check_range(device, "max_recv_sge", cap->max_recv_sge, 0, HCA_MAX_SGE)))
+	if (!request->srq && (check_range(device, "max_recv_wr", cap->max_recv_wr, 0,
+					  device_limit(device, LIMIT_QP_WR)) ||
+			      check_range(device, "max_recv_sge", cap->max_recv_sge, 0,
+					  device_limit(device, LIMIT_SGE))))
 		return -EINVAL;
-	return cap->max_inline_data > HCA_MAX_INLINE ? decline_probe(device, EINVAL) : 0;
+	return cap->max_inline_data > device_limit(device, LIMIT_INLINE)
+		       ? decline_probe(device, EINVAL)
+		       : 0;
 }
 
 /* The provider maps the receive ring first; see heap_alloc_ring for why the order matters. */

@@ -54,10 +54,11 @@ static void copy_entry(struct entry *to, const struct ifaddrs *from)
 }
 
 /* As in the C library, the address may run past the end of a struct sockaddr_ll. */
-static struct sockaddr_storage link_address(const struct netdev *netdev, const uint8_t *bytes)
+static struct sockaddr_storage link_address(const struct netdev *netdev, uint16_t link,
+					    const uint8_t *bytes)
 {
 	const struct sockaddr_ll head = { .sll_family = AF_PACKET,
-					  .sll_ifindex = NETDEV_INDEX,
+					  .sll_ifindex = (int)netdev_index(link),
 					  .sll_hatype = netdev->link_type,
 					  .sll_halen = netdev->link_address_size };
 	struct sockaddr_storage whole = { 0 };
@@ -68,16 +69,19 @@ static struct sockaddr_storage link_address(const struct netdev *netdev, const u
 	return whole;
 }
 
-static void describe_link(struct entry *entry, const struct netdev *netdev)
+static void describe_link(struct entry *entry, const struct netdev *netdev, uint16_t link)
 {
-	struct sockaddr_storage address = link_address(netdev, netdev->link_address);
-	struct sockaddr_storage broadcast = link_address(netdev, netdev->link_broadcast);
+	struct sockaddr_storage address = link_address(
+		netdev, link,
+		netdev_link_address(netdev, link, (uint8_t[NETDEV_LINK_ADDRESS_MAX]){ 0 }));
+	struct sockaddr_storage broadcast = link_address(netdev, link, netdev->link_broadcast);
 
-	copy_entry(entry, &(struct ifaddrs){ .ifa_name = (char[]){ NETDEV_NAME },
-					     .ifa_flags = interface_flags(netdev),
-					     .ifa_addr = (struct sockaddr *)&address,
-					     .ifa_broadaddr = (struct sockaddr *)&broadcast,
-					     .ifa_data = &(struct rtnl_link_stats){ 0 } });
+	copy_entry(entry,
+		   &(struct ifaddrs){ .ifa_name = netdev_name(link, (char[IF_NAMESIZE]){ 0 }),
+				      .ifa_flags = interface_flags(netdev, link),
+				      .ifa_addr = (struct sockaddr *)&address,
+				      .ifa_broadaddr = (struct sockaddr *)&broadcast,
+				      .ifa_data = &(struct rtnl_link_stats){ 0 } });
 }
 
 static struct sockaddr *store(struct sockaddr_storage *storage, struct netdev_address address)
@@ -89,8 +93,9 @@ static struct sockaddr *store(struct sockaddr_storage *storage, struct netdev_ad
 static void describe_address(struct entry *entry, const struct netdev *netdev,
 			     const struct netdev_address *address)
 {
-	copy_entry(entry, &(struct ifaddrs){ .ifa_name = (char[]){ NETDEV_NAME },
-					     .ifa_flags = interface_flags(netdev) });
+	copy_entry(entry, &(struct ifaddrs){
+				  .ifa_name = netdev_name(address->link, (char[IF_NAMESIZE]){ 0 }),
+				  .ifa_flags = interface_flags(netdev, address->link) });
 	entry->public.ifa_addr = store(&entry->address, *address);
 	entry->public.ifa_netmask = store(&entry->netmask, address_netmask(address));
 	if (address->family == AF_INET)
@@ -99,7 +104,7 @@ static void describe_address(struct entry *entry, const struct netdev *netdev,
 
 struct ifaddrs *ifaddrs_extend(const struct ifaddrs *host, const struct netdev *netdev)
 {
-	size_t count = 1 + (size_t)netdev->address_count;
+	size_t count = netdev->link_count + (size_t)netdev->address_count;
 
 	for (const struct ifaddrs *from = host; from; from = from->ifa_next)
 		count++;
@@ -111,7 +116,8 @@ struct ifaddrs *ifaddrs_extend(const struct ifaddrs *host, const struct netdev *
 		return NULL;
 	for (const struct ifaddrs *from = host; from; from = from->ifa_next)
 		copy_entry(next++, from);
-	describe_link(next++, netdev);
+	for (uint32_t i = 0; i < netdev->link_count; i++)
+		describe_link(next++, netdev, netdev->links[i]);
 	for (uint32_t i = 0; i < netdev->address_count; i++)
 		describe_address(next++, netdev, &netdev->addresses[i]);
 	entries[count - 1].public.ifa_next = NULL;

@@ -1,6 +1,7 @@
 #include "preload/network/interface.h"
 
 #include "base/sys.h"
+#include "base/util.h"
 #include "preload/next.h"
 #include "preload/settings.h"
 #include "service/environment.h"
@@ -12,9 +13,32 @@
 /* IFF_LOWER_UP, whose header clashes with <net/if.h>. */
 #define FLAG_LOWER_UP (UINT32_C(1) << 16)
 
-bool interface_is_named(const char *name)
+/* The first interface is known without the record, so also once the fabric has ended. */
+bool interface_is_named(const char *name, uint16_t *link)
 {
-	return strncmp(name, NETDEV_NAME, IF_NAMESIZE) == 0;
+	struct netdev netdev;
+	char own[IF_NAMESIZE];
+
+	*link = 0;
+	if (strncmp(name, NETDEV_NAME, IF_NAMESIZE) == 0)
+		return true;
+	if (!has_prefix(name, NETDEV_STEM) || !interface_read(&netdev))
+		return false;
+	for (uint32_t i = 0; i < netdev.link_count; i++) {
+		*link = netdev.links[i];
+		if (strncmp(name, netdev_name(*link, own), IF_NAMESIZE) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool interface_has_index(uint32_t index, uint16_t *link)
+{
+	struct netdev netdev;
+
+	*link = (uint16_t)(index - NETDEV_INDEX);
+	return netdev_index_is_ours(index) &&
+	       (!*link || (interface_read(&netdev) && netdev_has_link(&netdev, *link)));
 }
 
 static bool kernel_has_ipv6(void)
@@ -52,7 +76,8 @@ static bool read_record(int dirfd, const char *root, struct netdev *netdev)
 	const bool is_whole = sys_read(fd, netdev, sizeof(*netdev)) == sizeof(*netdev);
 
 	sys_close(fd);
-	return is_whole && netdev->address_count && netdev->address_count <= NETDEV_MAX_ADDRESSES;
+	return is_whole && netdev->link_count <= NETDEV_MAX_LINKS &&
+	       netdev->address_count <= NETDEV_MAX_ADDRESSES;
 }
 
 bool interface_read(struct netdev *netdev)
@@ -133,10 +158,10 @@ const struct netdev_address *interface_source_for(const struct netdev *netdev,
 	return NULL;
 }
 
-uint32_t interface_flags(const struct netdev *netdev)
+uint32_t interface_flags(const struct netdev *netdev, uint16_t link)
 {
 	return IFF_UP | IFF_BROADCAST | IFF_MULTICAST |
-	       (netdev->has_carrier ? IFF_RUNNING | FLAG_LOWER_UP : 0);
+	       (netdev_has_carrier(netdev, link) ? IFF_RUNNING | FLAG_LOWER_UP : 0);
 }
 
 bool address_equal(const struct netdev_address *a, const struct netdev_address *b)
@@ -152,7 +177,9 @@ bool address_is_link_local(const struct netdev_address *address)
 
 struct netdev_address address_netmask(const struct netdev_address *address)
 {
-	struct netdev_address mask = { address->family, address->prefix_length, { 0 } };
+	struct netdev_address mask = {
+		address->family, address->prefix_length, { 0 }, address->link
+	};
 
 	for (uint32_t bit = 0; bit < MIN(address->prefix_length, 8 * sizeof(mask.bytes)); bit++)
 		mask.bytes[bit / 8] |= (uint8_t)(0x80 >> bit % 8);
@@ -189,7 +216,7 @@ void address_to_socket(const struct netdev_address *address, void *socket_addres
 
 	struct sockaddr_in6 ipv6 = {
 		.sin6_family = AF_INET6,
-		.sin6_scope_id = address_is_link_local(address) ? NETDEV_INDEX : 0,
+		.sin6_scope_id = address_is_link_local(address) ? netdev_index(address->link) : 0,
 	};
 
 	memcpy(&ipv6.sin6_addr, address->bytes, sizeof(ipv6.sin6_addr));

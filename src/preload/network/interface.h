@@ -7,7 +7,9 @@
 #include <net/if.h>
 
 /* Compares at most IF_NAMESIZE bytes, so `name` need not be terminated. */
-bool interface_is_named(const char *name);
+bool interface_is_named(const char *name, uint16_t *link);
+/* Whether the node has an interface with this index. */
+bool interface_has_index(uint32_t index, uint16_t *link);
 
 /* False outside a fabric, and once it has ended. Leaves out IPv6 where the kernel has none. */
 bool interface_read(struct netdev *netdev);
@@ -23,7 +25,7 @@ bool interface_find_owner(const struct netdev_address *address, struct netdev *o
 const struct netdev_address *interface_source_for(const struct netdev *netdev,
 						  const struct netdev_address *target);
 
-uint32_t interface_flags(const struct netdev *netdev);
+uint32_t interface_flags(const struct netdev *netdev, uint16_t link);
 
 /* The prefix length of `b` does not count. */
 bool address_equal(const struct netdev_address *a, const struct netdev_address *b);

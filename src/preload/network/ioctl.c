@@ -15,8 +15,9 @@ static int ask_kernel(int fd, unsigned long request, void *argument)
 static void append_addresses(struct ifconf *list, int room, const struct netdev *netdev)
 {
 	for (uint32_t i = 0; i < netdev->address_count; i++) {
-		struct ifreq entry = { .ifr_name = NETDEV_NAME };
+		struct ifreq entry = { 0 };
 
+		netdev_name(netdev->addresses[i].link, entry.ifr_name);
 		if (netdev->addresses[i].family != AF_INET)
 			continue;
 		/* Without a buffer, the caller asks for the size. */
@@ -41,15 +42,17 @@ static int list_addresses(int fd, struct ifconf *list)
 	return result;
 }
 
-static struct sockaddr hardware_address(const struct netdev *netdev)
+static struct sockaddr hardware_address(const struct netdev *netdev, uint16_t link)
 {
 	struct sockaddr address = { .sa_family = netdev->link_type };
 
-	memcpy(address.sa_data, netdev->link_address, sizeof(address.sa_data));
+	memcpy(address.sa_data,
+	       netdev_link_address(netdev, link, (uint8_t[NETDEV_LINK_ADDRESS_MAX]){ 0 }),
+	       sizeof(address.sa_data));
 	return address;
 }
 
-static int find_neighbour(struct arpreq *request)
+static int find_neighbour(struct arpreq *request, uint16_t link)
 {
 	const struct sockaddr_in *wanted = (const struct sockaddr_in *)&request->arp_pa;
 	struct netdev_address address = { .family = AF_INET };
@@ -58,7 +61,7 @@ static int find_neighbour(struct arpreq *request)
 	memcpy(address.bytes, &wanted->sin_addr, sizeof(wanted->sin_addr));
 	if (!interface_find_owner(&address, &owner))
 		return -ENXIO;
-	request->arp_ha = hardware_address(&owner);
+	request->arp_ha = hardware_address(&owner, link);
 	request->arp_flags = ATF_COM;
 	return 0;
 }
@@ -69,30 +72,45 @@ static int put_address(struct ifreq *answer, struct netdev_address address)
 	return 0;
 }
 
-static int describe(const struct netdev *netdev, unsigned long request, struct ifreq *answer)
+static int describe_address(const struct netdev *netdev, uint16_t link, unsigned long request,
+			    struct ifreq *answer)
+{
+	for (uint32_t i = 0; i < netdev->address_count; i++) {
+		const struct netdev_address *address = &netdev->addresses[i];
+
+		if (address->family != AF_INET || address->link != link)
+			continue;
+		if (request == SIOCGIFNETMASK)
+			return put_address(answer, address_netmask(address));
+		return put_address(answer, request == SIOCGIFBRDADDR ? address_broadcast(address)
+								     : *address);
+	}
+	return -EADDRNOTAVAIL;
+}
+
+static int describe(const struct netdev *netdev, uint16_t link, unsigned long request,
+		    struct ifreq *answer)
 {
 	switch (request) {
 	case SIOCGIFADDR:
 	case SIOCGIFDSTADDR:
-		return put_address(answer, netdev->addresses[0]);
 	case SIOCGIFNETMASK:
-		return put_address(answer, address_netmask(&netdev->addresses[0]));
 	case SIOCGIFBRDADDR:
-		return put_address(answer, address_broadcast(&netdev->addresses[0]));
+		return describe_address(netdev, link, request, answer);
 	case SIOCGIFNAME:
-		memcpy(answer->ifr_name, NETDEV_NAME, sizeof(NETDEV_NAME));
+		netdev_name(link, answer->ifr_name);
 		return 0;
 	case SIOCGIFINDEX:
-		answer->ifr_ifindex = NETDEV_INDEX;
+		answer->ifr_ifindex = (int)netdev_index(link);
 		return 0;
 	case SIOCGIFFLAGS:
-		answer->ifr_flags = (short)interface_flags(netdev);
+		answer->ifr_flags = (short)interface_flags(netdev, link);
 		return 0;
 	case SIOCGIFMTU:
 		answer->ifr_mtu = (int)netdev->mtu;
 		return 0;
 	case SIOCGIFHWADDR:
-		answer->ifr_hwaddr = hardware_address(netdev);
+		answer->ifr_hwaddr = hardware_address(netdev, link);
 		return 0;
 	case SIOCGIFTXQLEN:
 		answer->ifr_qlen = NETDEV_QUEUE_LENGTH;
@@ -109,14 +127,14 @@ static int describe(const struct netdev *netdev, unsigned long request, struct i
 	}
 }
 
-static bool names_our_interface(unsigned long request, const struct ifreq *question)
+static bool names_our_interface(unsigned long request, const struct ifreq *question, uint16_t *link)
 {
 	if (request == SIOCGIFNAME)
-		return question->ifr_ifindex == NETDEV_INDEX;
+		return interface_has_index((uint32_t)question->ifr_ifindex, link);
 	if (request == SIOCGARP)
-		return interface_is_named(((const struct arpreq *)question)->arp_dev);
+		return interface_is_named(((const struct arpreq *)question)->arp_dev, link);
 	return ((request >= SIOCGIFFLAGS && request <= SIOCSMIIREG) || request == SIOCGIFMAP) &&
-	       interface_is_named(question->ifr_name);
+	       interface_is_named(question->ifr_name, link);
 }
 
 int network_ioctl(int fd, unsigned long request, void *argument)
@@ -127,10 +145,11 @@ int network_ioctl(int fd, unsigned long request, void *argument)
 	/* To say ENODEV, the kernel has checked the descriptor and read the argument. */
 	const int result = ask_kernel(fd, request, argument);
 	struct netdev netdev;
+	uint16_t link;
 
-	if (result != -ENODEV || !argument || !names_our_interface(request, argument) ||
+	if (result != -ENODEV || !argument || !names_our_interface(request, argument, &link) ||
 	    !interface_read(&netdev))
 		return result;
-	return request == SIOCGARP ? find_neighbour(argument)
-				   : describe(&netdev, request, argument);
+	return request == SIOCGARP ? find_neighbour(argument, link)
+				   : describe(&netdev, link, request, argument);
 }

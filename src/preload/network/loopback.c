@@ -25,14 +25,15 @@ struct sockaddr_in6 loopback_address(int fd, const struct sockaddr *scoped)
 static bool names_interface(int option, const void *value, socklen_t length)
 {
 	char name[IF_NAMESIZE] = "";
+	uint16_t link;
 
 	if (!value || !settings_get())
 		return false;
 	if (option == SO_BINDTOIFINDEX)
 		return length >= sizeof(int) &&
-		       memcmp(value, &(int){ NETDEV_INDEX }, sizeof(int)) == 0;
+		       interface_has_index(*(const uint32_t *)value, &link);
 	memcpy(name, value, MIN(length, sizeof(name) - 1));
-	return interface_is_named(name);
+	return interface_is_named(name, &link);
 }
 
 int loopback_bind_device(int fd, int option, const void *value, socklen_t length)

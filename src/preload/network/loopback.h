@@ -7,7 +7,7 @@
 static inline bool is_scoped_to_interface(const struct sockaddr *address, socklen_t length)
 {
 	return length >= sizeof(struct sockaddr_in6) && address && address->sa_family == AF_INET6 &&
-	       ((const struct sockaddr_in6 *)address)->sin6_scope_id == NETDEV_INDEX;
+	       netdev_index_is_ours(((const struct sockaddr_in6 *)address)->sin6_scope_id);
 }
 
 /* A node's link-local address becomes its IPv4 one, mapped, and `fd` is allowed to use that. Any

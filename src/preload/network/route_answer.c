@@ -94,23 +94,40 @@ static bool wants_family(const struct answer *answer, const struct netdev_addres
 	return family == AF_UNSPEC || family == address->family;
 }
 
-static void describe_link(struct answer *answer)
+static bool wants_link(const struct answer *answer, uint16_t link)
+{
+	return !answer->question->index || answer->question->index == netdev_index(link);
+}
+
+static void put_name(struct answer *answer, uint16_t type, uint16_t link)
+{
+	char name[IF_NAMESIZE];
+
+	put(answer, type, name, (uint16_t)(strlen(netdev_name(link, name)) + 1));
+}
+
+static void describe_link(struct answer *answer, uint16_t number)
 {
 	const struct netdev *netdev = &answer->netdev;
 	const struct ifinfomsg link = { .ifi_type = netdev->link_type,
-					.ifi_index = NETDEV_INDEX,
-					.ifi_flags = interface_flags(netdev) };
+					.ifi_index = (int)netdev_index(number),
+					.ifi_flags = interface_flags(netdev, number) };
 
 	begin(answer, RTM_NEWLINK, &link, sizeof(link));
-	put(answer, IFLA_IFNAME, NETDEV_NAME, sizeof(NETDEV_NAME));
+	put_name(answer, IFLA_IFNAME, number);
+	if (netdev_parent_index(number) != netdev_index(number))
+		put_u32(answer, IFLA_LINK, netdev_parent_index(number));
 	put_u32(answer, IFLA_TXQLEN, NETDEV_QUEUE_LENGTH);
-	put_u8(answer, IFLA_OPERSTATE, netdev->has_carrier ? OPERATION_UP : OPERATION_DOWN);
+	put_u8(answer, IFLA_OPERSTATE,
+	       netdev_has_carrier(netdev, number) ? OPERATION_UP : OPERATION_DOWN);
 	put_u8(answer, IFLA_LINKMODE, 0);
 	put_u32(answer, IFLA_MTU, netdev->mtu);
 	put_u32(answer, IFLA_GROUP, 0);
-	put_u8(answer, IFLA_CARRIER, netdev->has_carrier);
+	put_u8(answer, IFLA_CARRIER, netdev_has_carrier(netdev, number));
 	put(answer, IFLA_QDISC, "noqueue", sizeof("noqueue"));
-	put(answer, IFLA_ADDRESS, netdev->link_address, netdev->link_address_size);
+	put(answer, IFLA_ADDRESS,
+	    netdev_link_address(netdev, number, (uint8_t[NETDEV_LINK_ADDRESS_MAX]){ 0 }),
+	    netdev->link_address_size);
 	put(answer, IFLA_BROADCAST, netdev->link_broadcast, netdev->link_address_size);
 	put(answer, IFLA_STATS, &(struct rtnl_link_stats){ 0 }, sizeof(struct rtnl_link_stats));
 }
@@ -123,7 +140,7 @@ static void describe_address(struct answer *answer, const struct netdev_address 
 		.ifa_prefixlen = address->prefix_length,
 		.ifa_flags = IFA_F_PERMANENT,
 		.ifa_scope = address_is_link_local(address) ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
-		.ifa_index = NETDEV_INDEX,
+		.ifa_index = netdev_index(address->link),
 	};
 
 	begin(answer, RTM_NEWADDR, &header, sizeof(header));
@@ -131,7 +148,7 @@ static void describe_address(struct answer *answer, const struct netdev_address 
 	if (address->family == AF_INET) {
 		put_address(answer, IFA_LOCAL, *address);
 		put_address(answer, IFA_BROADCAST, address_broadcast(address));
-		put(answer, IFA_LABEL, NETDEV_NAME, sizeof(NETDEV_NAME));
+		put_name(answer, IFA_LABEL, address->link);
 	}
 	put(answer, IFA_CACHEINFO, &lifetimes, sizeof(lifetimes));
 }
@@ -147,7 +164,7 @@ static void describe_route(struct answer *answer, struct rtmsg route, struct net
 	put_u32(answer, RTA_TABLE, RT_TABLE_MAIN);
 	put_address(answer, RTA_DST, target);
 	put_address(answer, RTA_PREFSRC, *source);
-	put_u32(answer, RTA_OIF, NETDEV_INDEX);
+	put_u32(answer, RTA_OIF, netdev_index(source->link));
 }
 
 static void describe_subnet(struct answer *answer, const struct netdev_address *address)
@@ -179,18 +196,22 @@ static bool describe_neighbour(const struct netdev *peer, void *context)
 	for (uint32_t i = 0; i < peer->address_count; i++) {
 		const struct netdev_address *address = &peer->addresses[i];
 		const struct ndmsg neighbour = { .ndm_family = address->family,
-						 .ndm_ifindex = NETDEV_INDEX,
+						 .ndm_ifindex = (int)netdev_index(address->link),
 						 .ndm_state = NUD_REACHABLE,
 						 .ndm_type = RTN_UNICAST };
 
 		if (route_question_is_dump(answer->question)
 			    ? !wants_family(answer, address) ||
+				      !wants_link(answer, address->link) ||
 				      !interface_source_for(&answer->netdev, address)
 			    : !address_equal(address, &answer->question->target))
 			continue;
 		begin(answer, RTM_NEWNEIGH, &neighbour, sizeof(neighbour));
 		put_address(answer, NDA_DST, *address);
-		put(answer, NDA_LLADDR, peer->link_address, peer->link_address_size);
+		put(answer, NDA_LLADDR,
+		    netdev_link_address(peer, address->link,
+					(uint8_t[NETDEV_LINK_ADDRESS_MAX]){ 0 }),
+		    peer->link_address_size);
 	}
 	return false;
 }
@@ -200,8 +221,16 @@ static void describe_each(struct answer *answer,
 					   const struct netdev_address *address))
 {
 	for (uint32_t i = 0; i < answer->netdev.address_count; i++)
-		if (wants_family(answer, &answer->netdev.addresses[i]))
+		if (wants_family(answer, &answer->netdev.addresses[i]) &&
+		    wants_link(answer, answer->netdev.addresses[i].link))
 			describe(answer, &answer->netdev.addresses[i]);
+}
+
+static void describe_links(struct answer *answer)
+{
+	for (uint32_t i = 0; i < answer->netdev.link_count; i++)
+		if (wants_link(answer, answer->netdev.links[i]))
+			describe_link(answer, answer->netdev.links[i]);
 }
 
 static void describe_subject(struct answer *answer)
@@ -209,7 +238,7 @@ static void describe_subject(struct answer *answer)
 	const uint16_t type = answer->question->header.nlmsg_type;
 
 	if (type == RTM_GETLINK)
-		describe_link(answer);
+		describe_links(answer);
 	else if (type == RTM_GETADDR)
 		describe_each(answer, describe_address);
 	else if (type == RTM_GETNEIGH)

@@ -39,15 +39,22 @@ static uint32_t read_number(const struct nlmsghdr *request, size_t header_size, 
 	return fallback;
 }
 
-static bool admits_our_index(uint32_t filter)
+static bool names_ours(uint32_t index, struct route_question *question)
 {
-	return filter == 0 || filter == NETDEV_INDEX;
+	question->index = index;
+	return interface_has_index(index, &(uint16_t){ 0 });
 }
 
-static bool asks_for_link(const struct nlmsghdr *request, const struct route_question *question)
+static bool admits_our_index(uint32_t filter, struct route_question *question)
+{
+	return filter == 0 || names_ours(filter, question);
+}
+
+static bool asks_for_link(const struct nlmsghdr *request, struct route_question *question)
 {
 	struct ifinfomsg link;
 	char name[IF_NAMESIZE] = "";
+	uint16_t named;
 
 	read_header(request, &link, sizeof(link));
 	if (route_question_is_dump(question))
@@ -56,18 +63,17 @@ static bool asks_for_link(const struct nlmsghdr *request, const struct route_que
 		       !read_attribute(request, sizeof(link), IFLA_LINKINFO, name, 0) &&
 		       !read_attribute(request, sizeof(link), IFLA_TARGET_NETNSID, name, 0);
 	if (link.ifi_index)
-		return link.ifi_index == NETDEV_INDEX;
+		return names_ours((uint32_t)link.ifi_index, question);
 	read_attribute(request, sizeof(link), IFLA_IFNAME, name, sizeof(name));
-	return interface_is_named(name);
+	return interface_is_named(name, &named) && names_ours(netdev_index(named), question);
 }
 
-static bool asks_for_addresses(const struct nlmsghdr *request,
-			       const struct route_question *question)
+static bool asks_for_addresses(const struct nlmsghdr *request, struct route_question *question)
 {
 	struct ifaddrmsg address;
 
 	read_header(request, &address, sizeof(address));
-	return route_question_is_dump(question) && admits_our_index(address.ifa_index);
+	return route_question_is_dump(question) && admits_our_index(address.ifa_index, question);
 }
 
 static bool read_target(const struct nlmsghdr *request, size_t header_size, uint16_t type,
@@ -87,13 +93,13 @@ static bool asks_for_route(const struct nlmsghdr *request, struct route_question
 	const uint32_t table = read_number(request, sizeof(route), RTA_TABLE, route.rtm_table);
 
 	if (route_question_is_dump(question))
-		return admits_our_index(index) && !(route.rtm_flags & RTM_F_CLONED) &&
+		return admits_our_index(index, question) && !(route.rtm_flags & RTM_F_CLONED) &&
 		       (table == RT_TABLE_UNSPEC || table == RT_TABLE_MAIN);
 	if (!read_target(request, sizeof(route), RTA_DST, question))
 		return false;
 	/* Any other network may be the host's as well, so the request must name the interface. */
-	return index == NETDEV_INDEX || (!index && route.rtm_family == AF_INET &&
-					 question->target.bytes[0] == IN_LOOPBACKNET);
+	return names_ours(index, question) || (!index && route.rtm_family == AF_INET &&
+					       question->target.bytes[0] == IN_LOOPBACKNET);
 }
 
 static bool asks_for_neighbour(const struct nlmsghdr *request, struct route_question *question)
@@ -109,8 +115,9 @@ static bool asks_for_neighbour(const struct nlmsghdr *request, struct route_ques
 	    read_number(request, sizeof(neighbour), NDA_MASTER, 0))
 		return false;
 	if (route_question_is_dump(question))
-		return admits_our_index(index);
-	return index == NETDEV_INDEX && read_target(request, sizeof(neighbour), NDA_DST, question);
+		return admits_our_index(index, question);
+	return names_ours(index, question) &&
+	       read_target(request, sizeof(neighbour), NDA_DST, question);
 }
 
 bool route_question_parse(const struct nlmsghdr *request, struct route_question *question)

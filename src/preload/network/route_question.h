@@ -7,6 +7,7 @@
 
 struct route_question {
 	struct nlmsghdr header;
+	uint32_t index; /* of the one interface that it asks about, or 0 */
 	/* Its family is the request's, and may be AF_UNSPEC. A dump has no bytes here. */
 	struct netdev_address target;
 };

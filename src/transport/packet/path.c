@@ -19,7 +19,7 @@ static bool from_peer(const struct qp *qp, const struct network_header *network)
 	if (!framing_is_roce(network->framing) && network->slid != peer->dlid)
 		return false;
 	return network->framing == FRAMING_IB_LOCAL || !peer->is_global ||
-	       (gid_equal(&network->sgid, &peer->grh.dgid) &&
+	       (network->plane == qp->path.plane && gid_equal(&network->sgid, &peer->grh.dgid) &&
 		gid_equal(&network->dgid, &qp->path.sgid));
 }
 

@@ -113,7 +113,7 @@ static int describe_gid(const struct port *port, uint64_t index, struct ib_uverb
 	*out = (struct ib_uverbs_gid_entry){ .gid_index = (uint32_t)index,
 					     .port_num = port->number,
 					     .gid_type = entry.type,
-					     .netdev_ifindex = port->interface_index };
+					     .netdev_ifindex = port->interface_index + entry.vlan };
 	memcpy(out->gid, &entry.gid, sizeof(out->gid));
 	return 0;
 }

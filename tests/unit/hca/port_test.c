@@ -8,7 +8,8 @@
 
 static struct gid_entry link_local(uint64_t guid)
 {
-	return (struct gid_entry){ gid_from_guid(GID_DEFAULT_PREFIX, guid), IBV_GID_TYPE_ROCE_V2 };
+	return (struct gid_entry){ gid_from_guid(GID_DEFAULT_PREFIX, guid), IBV_GID_TYPE_ROCE_V2,
+				   0 };
 }
 
 static void entries_are_updated_queried_and_cleared(void **state)

@@ -56,7 +56,7 @@ enum mad_status port_info_get(const struct smp_call *call, struct writable_bytes
 	field_set(data, PORT_INFO_STATE, port->state);
 	field_set(data, PORT_INFO_PHYS_STATE, port->phys_state);
 	field_set(data, PORT_INFO_LINK_DOWN_DEFAULT, state->link_down_default);
-	field_set(data, PORT_INFO_MTU_CAP, IBV_MTU_4096);
+	field_set(data, PORT_INFO_MTU_CAP, subnet_mtu_cap(port->node->subnet));
 	field_set(data, PORT_INFO_NEIGHBOR_MTU, port->neighbor_mtu);
 	field_set(data, PORT_INFO_VL_CAP, VL_CAP_CODE);
 	field_set(data, PORT_INFO_OPERATIONAL_VLS, port->operational_vls);
@@ -101,7 +101,7 @@ static bool link_settings_are_valid(const struct subnet_port *port, struct bytes
 {
 	const uint8_t mtu = field_get8(data, PORT_INFO_NEIGHBOR_MTU);
 
-	return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 &&
+	return mtu >= IBV_MTU_256 && mtu <= subnet_mtu_cap(port->node->subnet) &&
 	       field_get8(data, PORT_INFO_OPERATIONAL_VLS) <= VL_CAP_CODE &&
 	       states_are_valid(port, data);
 }

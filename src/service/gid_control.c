@@ -1,0 +1,209 @@
+#include "service/gid_control.h"
+
+#include "fabric/cable.h"
+#include "fabric/gid_table.h"
+#include "service/describe.h"
+#include "service/machine_options.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+
+/* A text is NULL if the request leaves it open. */
+struct selection {
+	const char *device, *port, *index, *address, *type, *vlan;
+	struct gid_entry entry; /* what the last three say */
+	struct node *node;
+	json_t *results;
+};
+
+static const char *const type_names[] = {
+	[IBV_GID_TYPE_IB] = "ib", [IBV_GID_TYPE_ROCE_V1] = "v1", [IBV_GID_TYPE_ROCE_V2] = "v2"
+};
+
+static const char *text_of(const json_t *request, const char *key)
+{
+	return json_string_value(json_object_get(request, key));
+}
+
+static int parse_entry(struct selection *wanted, struct error *err)
+{
+	struct gid_entry *entry = &wanted->entry;
+	struct in_addr ipv4;
+
+	if (wanted->address && inet_pton(AF_INET, wanted->address, &ipv4) == 1)
+		entry->gid = gid_from_ipv4(ipv4);
+	else if (wanted->address && inet_pton(AF_INET6, wanted->address, &entry->gid) != 1)
+		return fail(err, EINVAL, "\"%.60s\" is no address; give one as 10.0.0.5 or fd00::5",
+			    wanted->address);
+	entry->type = wanted->type && strcmp(wanted->type, "v1") == 0 ? IBV_GID_TYPE_ROCE_V1
+								      : IBV_GID_TYPE_ROCE_V2;
+	if (wanted->type && strcmp(wanted->type, type_names[entry->type]) != 0)
+		return fail(err, EINVAL, "type cannot be \"%.20s\"; give v1 or v2", wanted->type);
+	return wanted->vlan ? machine_parse_vlan(wanted->vlan, &entry->vlan, err) : 0;
+}
+
+static int find_node(struct fabric *fabric, const char *name, struct node **node, struct error *err)
+{
+	struct port_name found;
+
+	*node = fabric->nodes[0];
+	if (!name)
+		return 0;
+	if (fabric_find_port(fabric, name, &found, err))
+		return -EINVAL;
+	if (found.has_number)
+		return fail(err, EINVAL, "--node takes no port; add port=%u", found.number);
+	*node = found.node ?: fabric_reach_node(fabric, name, err);
+	return *node ? 0 : -EINVAL;
+}
+
+static bool admits_number(const char *text, uint32_t number)
+{
+	char digits[sizeof("4294967295")];
+
+	(void)snprintf(digits, sizeof(digits), "%u", number);
+	return !text || strcmp(text, digits) == 0;
+}
+
+static bool admits_entry(const struct selection *wanted, const struct port *port, uint32_t index)
+{
+	struct gid_entry entry;
+
+	return port_gid_query(port, index, &entry) == 0 && admits_number(wanted->index, index) &&
+	       (!wanted->address || gid_equal(&entry.gid, &wanted->entry.gid)) &&
+	       (!wanted->type || entry.type == wanted->entry.type) &&
+	       (!wanted->vlan || entry.vlan == wanted->entry.vlan);
+}
+
+static void report(struct selection *wanted, const struct device *device, const struct port *port,
+		   uint32_t index)
+{
+	const struct gid_entry *entry = &port->gids[index];
+	char gid[INET6_ADDRSTRLEN], interface[IF_NAMESIZE];
+
+	gid_interface_name(wanted->node, port, entry, interface);
+	json_array_append_new(wanted->results,
+			      json_pack("{ss si si ss ss so ss?}", "device", device->identity.name,
+					"port", port->number, "index", index, "gid",
+					inet_ntop(AF_INET6, &entry->gid, gid, sizeof(gid)), "type",
+					type_names[entry->type], "vlan",
+					entry->vlan ? json_integer(entry->vlan) : json_null(),
+					"interface", port_is_roce(port) ? interface : NULL));
+}
+
+static int check_addable(const struct selection *wanted, const struct port *port, struct error *err)
+{
+	const struct registry *registry = wanted->node->fabric->registry;
+	const union ibv_gid *gid = &wanted->entry.gid;
+	const bool is_zero = gid_is_ipv4(gid) ? !gid->raw[12] : !gid->global.interface_id;
+
+	if (!wanted->address || wanted->index || is_zero || gid_is_multicast(gid))
+		return fail(err, EINVAL, "`gid add` needs one host's address, and takes no index");
+	for (uint32_t i = 0; i < registry->device_count; i++) {
+		const struct device *device = registry->devices[i];
+
+		for (uint32_t number = 1; number <= device->hca->port_count; number++) {
+			const struct port *other = hca_port(device->hca, number);
+
+			if ((other == port ? port_gid_find_in(port, gid, gid_plane(&wanted->entry))
+					   : port_gid_find(other, gid)) >= 0)
+				return fail(err, EINVAL,
+					    "port %u of %s on node %s already has %s; delete it "
+					    "there, or give another address",
+					    number, device->identity.name, device->node->name,
+					    wanted->address);
+		}
+	}
+	return 0;
+}
+
+static int add(struct selection *wanted, struct device *device, struct port *port,
+	       struct error *err)
+{
+	struct gid_entry entries[2] = { wanted->entry, wanted->entry };
+	const bool is_pair = !wanted->type && wanted->node->fabric->options.machine.gids.pairs;
+	int indexes[2];
+
+	entries[0].type = IBV_GID_TYPE_ROCE_V1;
+	if (check_addable(wanted, port, err))
+		return -EINVAL;
+
+	const int first =
+		is_pair && port_gid_find_in(port, &entries[0].gid, gid_plane(entries)) < 0 ? 0 : 1;
+
+	for (int i = first; i < 2; i++) {
+		indexes[i] = gid_table_add(device, port, &entries[i]);
+		if (indexes[i] < 0 && i > first)
+			gid_table_delete(device, port, (uint32_t)indexes[first]);
+		if (indexes[i] < 0)
+			return fail(err, ENOSPC,
+				    "there is no room for another GID; delete one, and end the "
+				    "programs that use it");
+		report(wanted, device, port, (uint32_t)indexes[i]);
+	}
+	return 0;
+}
+
+static void list(struct selection *wanted, struct device *device, struct port *port, bool deletes)
+{
+	for (uint32_t index = 0; index < port->gid_count; index++) {
+		if (!admits_entry(wanted, port, index))
+			continue;
+		report(wanted, device, port, index);
+		if (deletes)
+			gid_table_delete(device, port, index);
+	}
+}
+
+static int act(struct selection *wanted, const char *action, struct error *err)
+{
+	const struct node *node = wanted->node;
+	const bool adds = strcmp(action, "add") == 0, deletes = strcmp(action, "del") == 0;
+	bool has_port = false;
+
+	if ((adds || deletes) && (node->place || node_has_wire(node)))
+		return fail(err, EINVAL, "%s gives this node its GIDs; only `gid list` works here",
+			    node->place ? "the subnet manager" : "--wire");
+	if (deletes && !wanted->address && !wanted->index)
+		return fail(err, EINVAL, "`gid del` needs an address or index=N");
+	for (uint32_t i = 0; i < node->device_count; i++) {
+		struct device *device = node->devices[i];
+
+		for (uint32_t number = 1; number <= device->hca->port_count; number++) {
+			/* Each table has that index, so it means the first port's. */
+			if ((wanted->device &&
+			     strcmp(wanted->device, device->identity.name) != 0) ||
+			    !admits_number(wanted->port, number) || (has_port && wanted->index))
+				continue;
+			if (adds)
+				return add(wanted, device, hca_port(device->hca, number), err);
+			list(wanted, device, hca_port(device->hca, number), deletes);
+			has_port = true;
+		}
+	}
+	if (!has_port || (deletes && !json_array_size(wanted->results)))
+		return fail(err, EINVAL, "node %s has no such %s; `verbfab gid list` shows its own",
+			    node->name, has_port ? "GID" : "device or port");
+	return 0;
+}
+
+json_t *gid_control(struct fabric *fabric, const json_t *request, struct error *err)
+{
+	struct selection wanted = { .device = text_of(request, "device"),
+				    .port = text_of(request, "port"),
+				    .index = text_of(request, "index"),
+				    .address = text_of(request, "address"),
+				    .type = text_of(request, "type"),
+				    .vlan = text_of(request, "vlan"),
+				    .results = json_array() };
+
+	if (parse_entry(&wanted, err) ||
+	    find_node(fabric, text_of(request, "node"), &wanted.node, err) ||
+	    act(&wanted, text_of(request, "action") ?: "list", err)) {
+		json_decref(wanted.results);
+		return NULL;
+	}
+	return json_pack("{so so}", "node", describe_text(wanted.node->name), "gids",
+			 wanted.results);
+}

@@ -1,0 +1,42 @@
+"""Stock tools on nodes with several adapters, lowered limits and unusual GID tables."""
+
+import unittest
+
+import support
+
+LAYOUT = ("--devices", "2", "--ports", "2", "--device-name", "mlx5_0", "--gids", "pairs,vlan=100")
+
+
+class Machines(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        support.require("ibv_devinfo", "ibv_rc_pingpong")
+
+    def test_devinfo_shows_the_fittings(self):
+        options = (*LAYOUT, "--mtu", "1024", "--limit", "max_qp=64")
+        shown = support.run_private("ibv_devinfo", "-v", options=options).check().stdout
+        self.assertRegex(shown, r"hca_id:\s+mlx5_1")
+        self.assertRegex(shown, r"max_qp:\s+64\n")
+        self.assertRegex(shown, r"active_mtu:\s+1024")
+        self.assertRegex(shown, r"GID\[\s+3\]:\s+::ffff:127\.131\.0\.1, RoCE v2")
+
+    def test_a_limit_is_enforced(self):
+        result = support.run_private("ibv_rc_pingpong", options=("--limit", "max_qp_wr=64"))
+        self.assertIn("Couldn't create QP", result.stderr)
+
+    def test_mistakes_are_refused(self):
+        for options in (("--limit", "max_qp=65537"), ("--devices", "2", "--link-layer", "ib")):
+            self.assertIn(options[0], support.run_private("true", options=options).stderr)
+
+    def test_a_gid_comes_and_goes(self):
+        with support.Fabric(*LAYOUT) as fabric:
+            added = fabric.query("gid", "add", "10.0.0.5", "vlan=7")["gids"]
+            self.assertEqual([(e["index"], e["type"]) for e in added], [(8, "v1"), (9, "v2")])
+            name = fabric.run("cat", "/sys/class/infiniband/mlx5_0/ports/1/gid_attrs/ndevs/9")
+            self.assertEqual(name.stdout, "vfab0.7\n")
+            self.assertEqual(fabric.query("gid", "del", "10.0.0.5")["gids"], added)
+            self.assertEqual(fabric.query("gid", "list", "vlan=7")["gids"], [])
+
+
+if __name__ == "__main__":
+    support.main()
