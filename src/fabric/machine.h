@@ -1,6 +1,7 @@
 /* fabric/machine.h: what each node of a fabric is fitted with. All zero is the default. */
 #pragma once
 
+#include "adapter/model.h"
 #include "hca/control/limit.h"
 
 #define MACHINE_MAX_PORTS 16 /* over all devices */
@@ -14,6 +15,7 @@ struct gid_layout {
 };
 
 struct machine {
+	enum adapter_kind adapter;
 	uint8_t devices, ports;
 	char device_name[MACHINE_NAME_MAX + 1]; /* of the first */
 	enum ibv_mtu mtu;
@@ -38,7 +40,8 @@ static inline enum ibv_mtu machine_mtu(const struct machine *machine)
 
 static inline const char *machine_first_name(const struct machine *machine)
 {
-	return machine->device_name[0] ? machine->device_name : "rxe0";
+	return machine->device_name[0] ? machine->device_name
+				       : adapter_models[machine->adapter].device_name;
 }
 
 /* Counts up the number that ends the first device's name. */

@@ -177,10 +177,13 @@ static struct device_identity roce_identity(const struct machine *machine, uint3
 	make_mac(mac, host_number);
 
 	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
-	struct device_identity identity = { .kind = ADAPTER_RXE,
+	const struct adapter_model *model = &adapter_models[machine->adapter];
+	struct device_identity identity = { .kind = machine->adapter,
 					    .guid = guid,
 					    .system_guid = guid,
-					    .vendor_id = NODE_VENDOR_ID,
+					    .vendor_id = model->vendor_id,
+					    .part_id = model->part_id,
+					    .hardware_version = model->hardware_version,
 					    .port_count = machine_ports(machine),
 					    .limits = machine->limits };
 
@@ -189,10 +192,8 @@ static struct device_identity roce_identity(const struct machine *machine, uint3
 }
 
 /* A node that finds no room for all of its devices keeps those that it has. */
-static void add_further_devices(struct node *node)
+static void add_further_devices(struct node *node, const struct machine *machine)
 {
-	const struct machine *machine = &node->fabric->options.machine;
-
 	while (node->device_count < machine_devices(machine)) {
 		const struct device_identity identity =
 			roce_identity(machine, node->index, node->device_count);
@@ -208,9 +209,9 @@ static void add_further_devices(struct node *node)
 	}
 }
 
-static struct node *add_roce_node(struct fabric *fabric, const char *name, struct error *err)
+static struct node *add_roce_node(struct fabric *fabric, const char *name,
+				  const struct machine *machine, struct error *err)
 {
-	const struct machine *machine = &fabric->options.machine;
 	const struct device_identity identity = roce_identity(machine, fabric->node_count, 0);
 	const bool fits =
 		fabric->registry->device_count + machine_devices(machine) <= ROOT_MAX_DEVICES;
@@ -219,7 +220,7 @@ static struct node *add_roce_node(struct fabric *fabric, const char *name, struc
 
 	if (!node)
 		return no_room(name, err);
-	add_further_devices(node);
+	add_further_devices(node, machine);
 	for (uint32_t index = 0; index < node->device_count; index++)
 		for (uint32_t i = 0; i < identity.port_count; i++)
 			start_roce_port(&node->devices[index]->hca->ports[i], node, rail++);
@@ -280,12 +281,23 @@ struct node *fabric_add_node(struct fabric *fabric, const char *name, struct err
 	if (check_new_name(fabric, name, err))
 		return NULL;
 
-	struct node *node = fabric->subnet ? add_host(fabric->subnet, name, err)
-					   : add_roce_node(fabric, name, err);
+	struct node *node = fabric->subnet
+				    ? add_host(fabric->subnet, name, err)
+				    : add_roce_node(fabric, name, &fabric->options.machine, err);
 
 	if (node && fabric->faults)
 		outages_review(fabric->faults);
 	return node;
+}
+
+struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
+				  enum adapter_kind adapter, struct error *err)
+{
+	struct machine machine = fabric->options.machine;
+
+	machine.adapter = adapter;
+	return check_new_name(fabric, name, err) ? NULL
+						 : add_roce_node(fabric, name, &machine, err);
 }
 
 struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)

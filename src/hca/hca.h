@@ -9,6 +9,8 @@
 
 enum adapter_kind {
 	ADAPTER_RXE,
+	ADAPTER_HNS,
+	ADAPTER_USNIC,
 	ADAPTER_KINDS
 };
 

@@ -8,6 +8,7 @@
 #include "service/gid_control.h"
 #include "service/link_control.h"
 #include "service/log_control.h"
+#include "service/machine_options.h"
 #include "service/manager_control.h"
 #include "service/options.h"
 #include "service/service.h"
@@ -56,15 +57,39 @@ static int reply_with_seed(struct call *call, json_t *result)
 	return reply(call, fault_control_tell_seed(&call->service->faults, result));
 }
 
+static struct node *reach_node_with(struct fabric *fabric, const char *name, const char *adapter,
+				    struct error *err)
+{
+	struct fabric_options wanted = fabric->options;
+
+	if (machine_parse_adapter(&wanted, adapter, err) || machine_options_check(&wanted, err))
+		return NULL;
+	if (fabric->subnet)
+		return fabric_reach_node(fabric, name, err);
+
+	struct node *node = fabric_find_node(fabric, name);
+
+	if (!node)
+		return fabric_add_node_with(fabric, name, wanted.machine.adapter, err);
+	if (node->devices[0]->identity.kind == wanted.machine.adapter)
+		return node;
+	fail(err, EINVAL,
+	     "node %s already has the adapter %s; leave out --adapter, or name a new node",
+	     node->name, adapter_model_of(node->devices[0]->hca)->name);
+	return NULL;
+}
+
 static struct node *choose_node(struct call *call)
 {
 	struct fabric *fabric = call->service->fabric;
 	const char *name = json_string_value(json_object_get(call->request, "node"));
+	const char *adapter = json_string_value(json_object_get(call->request, "adapter"));
 	const json_int_t parent = json_integer_value(json_object_get(call->request, "parent_node"));
 
 	if (!name)
 		return fabric->nodes[parent > 0 && parent < fabric->node_count ? parent : 0];
-	return fabric_reach_node(fabric, name, &call->err);
+	return adapter ? reach_node_with(fabric, name, adapter, &call->err)
+		       : fabric_reach_node(fabric, name, &call->err);
 }
 
 static int handle_join(struct call *call)

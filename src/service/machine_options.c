@@ -25,6 +25,27 @@ static int parse_amount(const char *option, const char *text, uint8_t *amount, s
 			      MACHINE_MAX_PORTS);
 }
 
+int machine_parse_adapter(struct fabric_options *options, const char *text, struct error *err)
+{
+	char names[LIST_MAX] = "";
+
+	for (enum adapter_kind kind = 0; kind < ADAPTER_KINDS; kind++) {
+		if (!adapter_models[kind].name)
+			continue;
+		word_list_add(names, sizeof(names), adapter_models[kind].name);
+		if (strcmp(text, adapter_models[kind].name) == 0) {
+			options->machine.adapter = kind;
+			return 0;
+		}
+	}
+	return fail(err, EINVAL, "--adapter cannot be \"%.40s\"; give one of %s", text, names);
+}
+
+json_t *machine_describe_adapter(const struct fabric_options *options)
+{
+	return json_string(adapter_models[options->machine.adapter].name);
+}
+
 int machine_parse_devices(struct fabric_options *options, const char *text, struct error *err)
 {
 	return parse_amount("devices", text, &options->machine.devices, err);
@@ -195,6 +216,12 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 	const struct machine *machine = &options->machine;
 	const char *option = local_roce_option(machine);
 
+	if (!adapter_models[machine->adapter].has_infiniband &&
+	    fabric_options_use_infiniband(options))
+		return fail(err, EINVAL,
+			    "--adapter %s is for Ethernet, but the fabric is InfiniBand; leave it "
+			    "out, or use a fabric without --topology and --link-layer ib",
+			    adapter_models[machine->adapter].name);
 	if (machine_devices(machine) * machine_ports(machine) > MACHINE_MAX_PORTS)
 		return fail(err, EINVAL,
 			    "a node has at most %d ports in all; lower --devices or --ports",

@@ -5,7 +5,11 @@
 
 #include <jansson.h>
 
+#define ADAPTER_OPTION "adapter"
+
 #define MACHINE_OPTION_ROWS(ROW)                                                                   \
+	ROW(adapter, ADAPTER_OPTION, "KIND",                                                       \
+	    "rxe, hns or usnic; with --node, for that node alone")                                 \
 	ROW(devices, "devices", "N", "adapters in each node")                                      \
 	ROW(ports, "ports", "N", "ports on each adapter")                                          \
 	ROW(device_name, "device-name", "NAME", "the first adapter's name, such as mlx5_0")        \

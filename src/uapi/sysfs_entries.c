@@ -1,5 +1,6 @@
 #include "uapi/sysfs_entries.h"
 
+#include "adapter/model.h"
 #include "fabric/gid_table.h"
 #include "fabric/interface.h"
 #include "uapi/sysfs_names.h"
@@ -12,11 +13,6 @@
 #include <sys/sysinfo.h>
 
 #define CPUS_PER_WORD 32
-
-/* No provider claims this PCI vendor, so libibverbs picks one by the device's name. */
-#define PCI_VENDOR "FAB0"
-#define PCI_VENDOR_TEXT "0xfab0"
-#define PCI_DEVICE "0001"
 
 #define SLOT_DIR SYSFS_PCI_DIR "/{slot}"
 #define SLOT_FROM_SYS "devices/pci" PCI_BUS "/{slot}"
@@ -103,6 +99,61 @@ static void print_guid(struct sysfs_text *out, uint64_t guid)
 {
 	sysfs_print(out, "%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48), (uint16_t)(guid >> 32),
 		    (uint16_t)(guid >> 16), (uint16_t)guid);
+}
+
+static const struct adapter_model *model_of(const struct sysfs_subject *subject)
+{
+	return adapter_model_of(subject->device->hca);
+}
+
+static void show_pci_vendor(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%04x", model_of(subject)->pci_vendor);
+}
+
+static void show_pci_device(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%04x", model_of(subject)->pci_device);
+}
+
+static void show_pci_revision(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%02x", model_of(subject)->pci_revision);
+}
+
+static void show_pci_class(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%06x", model_of(subject)->pci_class);
+}
+
+static void show_modalias(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct adapter_model *model = model_of(subject);
+
+	sysfs_print(out, "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00", model->pci_vendor,
+		    model->pci_device, model->pci_vendor, model->pci_device, model->pci_class >> 16,
+		    model->pci_class >> 8 & 0xff);
+}
+
+static void show_pci_event(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct adapter_model *model = model_of(subject);
+
+	sysfs_print(out, "PCI_CLASS=%X\nPCI_ID=%04X:%04X\n", model->pci_class, model->pci_vendor,
+		    model->pci_device);
+	sysfs_expand(subject, "PCI_SLOT_NAME={slot}", out);
+}
+
+static void show_driver_version(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", model_of(subject)->abi_version);
+}
+
+static void show_node_type(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const enum ibv_node_type type = model_of(subject)->node_type;
+
+	sysfs_print(out, "%d: %s", type, type == IBV_NODE_USNIC_UDP ? "usNIC UDP" : "CA");
 }
 
 static void show_node_guid(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -388,15 +439,14 @@ static const struct sysfs_entry device_nodes[] = {
 };
 
 static const struct sysfs_entry pci_entries[] = {
-	{ "vendor", .text = PCI_VENDOR_TEXT },
-	{ "device", .text = "0x" PCI_DEVICE },
-	{ "subsystem_vendor", .text = PCI_VENDOR_TEXT },
-	{ "subsystem_device", .text = "0x" PCI_DEVICE },
-	{ "class", .text = "0x028000" },
-	{ "modalias", .text = "pci:v0000" PCI_VENDOR "d0000" PCI_DEVICE "sv0000" PCI_VENDOR
-			      "sd0000" PCI_DEVICE "bc02sc80i00" },
-	{ "uevent",
-	  .text = "PCI_CLASS=28000\nPCI_ID=" PCI_VENDOR ":" PCI_DEVICE "\nPCI_SLOT_NAME={slot}" },
+	{ "vendor", .show = show_pci_vendor },
+	{ "device", .show = show_pci_device },
+	{ "subsystem_vendor", .show = show_pci_vendor },
+	{ "subsystem_device", .show = show_pci_device },
+	{ "revision", .show = show_pci_revision },
+	{ "class", .show = show_pci_class },
+	{ "modalias", .show = show_modalias },
+	{ "uevent", .show = show_pci_event },
 	{ "numa_node", .text = "-1" },
 	{ "local_cpus", .show = show_cpu_mask },
 	{ "local_cpulist", .show = show_cpu_list },
@@ -434,7 +484,7 @@ static const struct sysfs_entry ways_to_interface[] = {
 };
 
 static const struct sysfs_entry verbs_entries[] = {
-	{ "abi_version", .text = "2" },
+	{ "abi_version", .show = show_driver_version },
 	{ "dev", .text = VERBS_NUMBER },
 	{ "ibdev", .text = "{device}" },
 	{ "uevent", .text = "MAJOR=" INFINIBAND_MAJOR
@@ -445,7 +495,7 @@ static const struct sysfs_entry verbs_entries[] = {
 };
 
 static const struct sysfs_entry adapter_entries[] = {
-	{ "node_type", .text = "1: CA" },
+	{ "node_type", .show = show_node_type },
 	{ "node_guid", .show = show_node_guid },
 	{ "sys_image_guid", .show = show_system_guid },
 	{ "node_desc", .show = show_description },

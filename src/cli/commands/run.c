@@ -9,6 +9,7 @@
 #include "cli/rules.h"
 #include "service/directory.h"
 #include "service/environment.h"
+#include "service/machine_options.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,10 +22,28 @@ static json_t *parent_node(const struct connection *connection)
 	return connection->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
 }
 
+/* With --node, --adapter is that node's and not the fabric's: takes it out of `options`. */
+static json_t *take_node_adapter(json_t *options)
+{
+	json_t *adapter = NULL;
+
+	for (size_t i = json_array_size(options); i-- > 0;) {
+		const json_t *option = json_array_get(options, i);
+
+		if (strcmp(json_string_value(json_array_get(option, 0)), ADAPTER_OPTION) != 0)
+			continue;
+		adapter = adapter ?: json_incref(json_array_get(option, 1));
+		json_array_remove(options, i);
+	}
+	return adapter;
+}
+
 static int join(struct connection *connection, const struct arguments *arguments, struct error *err)
 {
-	json_t *request = json_pack("{sO ss* so*}", "options", arguments->fabric_options, "node",
-				    arguments->node, "parent_node", parent_node(connection));
+	json_t *adapter = arguments->node ? take_node_adapter(arguments->fabric_options) : NULL;
+	json_t *request = json_pack("{sO ss* so* so*}", "options", arguments->fabric_options,
+				    "node", arguments->node, "adapter", adapter, "parent_node",
+				    parent_node(connection));
 	json_t *reply;
 	int status = connection_call_or_start(connection, "join", request, &reply, err);
 

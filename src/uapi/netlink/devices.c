@@ -12,13 +12,6 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
-static const struct {
-	enum rdma_driver_id id;
-	uint64_t abi_version;
-} drivers[ADAPTER_KINDS] = {
-	[ADAPTER_RXE] = { RDMA_DRIVER_RXE, 2 },
-};
-
 static int describe_device(const struct query *query)
 {
 	const struct device *device = query->device;
@@ -27,11 +20,11 @@ static int describe_device(const struct query *query)
 	if (!message)
 		return -ENOMEM;
 	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_PORT_INDEX, device->hca->port_count);
-	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS,
-			 device_capabilities(device->hca) | DEVICE_ATOMIC_WRITE);
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS, device_capabilities(device->hca));
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_NODE_GUID, device->identity.guid);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device->identity.system_guid);
-	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, IBV_NODE_CA);
+	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_NODE_TYPE,
+			(uint8_t)adapter_model_of(device->hca)->node_type);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_DIM, 0);
 	mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_DEV_PROTOCOL,
 			  port_is_roce(&device->hca->ports[0]) ? "roce" : "ib");
@@ -115,8 +108,8 @@ static void put_uverbs(struct nlmsghdr *message, const struct query *query)
 	(void)snprintf(name, sizeof(name), "uverbs%u", query->device_index);
 	put_chardev(message, name,
 		    makedev(number_in(INFINIBAND_MAJOR), UVERBS_FIRST_MINOR + query->device_index),
-		    drivers[kind].abi_version);
-	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, drivers[kind].id);
+		    adapter_models[kind].abi_version);
+	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, adapter_models[kind].driver_id);
 }
 
 static int put_mad_device(struct nlmsghdr *message, const struct query *query, const char *kind,

@@ -1,7 +1,7 @@
 /* The commands that open and describe a device. */
 #include "hca/control/refusal.h"
 #include "uapi/capabilities.h"
-#include "uapi/uverbs/command.h"
+#include "uapi/uverbs/driver.h"
 
 #include <errno.h>
 
@@ -14,7 +14,8 @@ int uverbs_open_context(struct command *command)
 	if (fd < 0)
 		return fd;
 	file->events_fd = fd;
-	return 0;
+	command->context = file->context;
+	return DRIVER_CALL(command, context);
 }
 
 int uverbs_give_events(struct command *command, uint64_t address)
@@ -50,7 +51,7 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 		.hw_ver = identity->hardware_version,
 		.max_qp = device->pools[RESOURCE_QP].numbers.count,
 		.max_qp_wr = device_limit(device, LIMIT_QP_WR),
-		.device_cap_flags = device_capabilities(device->hca),
+		.device_cap_flags = (uint32_t)device_capabilities(device->hca),
 		.max_sge = device_limit(device, LIMIT_SGE),
 		.max_sge_rd = device_limit(device, LIMIT_SGE),
 		.max_cq = device->pools[RESOURCE_CQ].numbers.count,
@@ -76,19 +77,28 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 	};
 }
 
+static struct ib_uverbs_odp_caps describe_paging(const struct hca *hca)
+{
+	if (!adapter_model_of(hca)->pages_on_demand)
+		return (struct ib_uverbs_odp_caps){ 0 };
+	return (struct ib_uverbs_odp_caps){
+		.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+		.per_transport_caps = { .rc_odp_caps = ON_DEMAND_RELIABLE,
+					.uc_odp_caps = ON_DEMAND_UNRELIABLE,
+					.ud_odp_caps = ON_DEMAND_DATAGRAM },
+	};
+}
+
 /* The plain response is the start of the extended one. */
 int uverbs_query_device(struct command *command)
 {
 	const struct ib_uverbs_ex_query_device *in = command->in;
+	const struct hca *hca = command->context->device->hca;
 	const struct ib_uverbs_ex_query_device_resp response = {
 		.base = describe(command->context->device),
 		.response_length = command_response_length(command, sizeof(response)),
-		.odp_caps = { .general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
-			      .per_transport_caps = { .rc_odp_caps = ON_DEMAND_RELIABLE,
-						      .uc_odp_caps = ON_DEMAND_UNRELIABLE,
-						      .ud_odp_caps = ON_DEMAND_DATAGRAM } },
-		.device_cap_flags_ex =
-			device_capabilities(command->context->device->hca) | DEVICE_ATOMIC_WRITE,
+		.odp_caps = describe_paging(hca),
+		.device_cap_flags_ex = device_capabilities(hca),
 	};
 
 	if (command->extended && (in->comp_mask || in->reserved))

@@ -2,53 +2,22 @@
 
 #include <errno.h>
 
-#include <rdma/rdma_user_rxe.h>
+static const struct uverbs_driver *const drivers[ADAPTER_KINDS] = {
+	[ADAPTER_RXE] = &rxe_driver,
+	[ADAPTER_HNS] = &hns_driver,
+};
 
-/* The command descriptor is the fabric's memory, so the provider maps a ring at its own offset. */
-static struct mminfo mapping_of(const struct queue *queue)
+const struct uverbs_driver *driver_of(const struct command *command)
 {
-	return (struct mminfo){ .offset = queue->offset, .size = queue->bytes };
+	return drivers[command->file->file.device->identity.kind];
 }
 
-int driver_respond_cq(struct command *command, const struct cq_record *record)
+int driver_read(const struct command *command, void *input, size_t bytes, size_t least)
 {
-	const struct rxe_create_cq_resp response = { mapping_of(&record->cq->guarded.queue) };
-
-	return command_respond_driver(command, &response, sizeof(response));
-}
-
-int driver_respond_srq(struct command *command, const struct srq_record *record)
-{
-	const struct rxe_create_srq_resp response = { .mi = mapping_of(&record->srq->guarded.queue),
-						      .srq_num = record->resource.number };
-
-	return command_respond_driver(command, &response, sizeof(response));
-}
-
-int driver_respond_srq_resized(struct command *command, const struct srq_record *record)
-{
-	const struct mminfo mapping = mapping_of(&record->srq->guarded.queue);
-	struct rxe_modify_srq_cmd request;
-
-	if (command->driver_in_bytes < sizeof(request))
+	if (command->driver_in_bytes < least)
 		return -EINVAL;
-	memcpy(&request, command->driver_in, sizeof(request));
-	return call_put(command->call, request.mmap_info_addr, &mapping, sizeof(mapping));
-}
-
-int driver_respond_qp(struct command *command, const struct qp_record *record)
-{
-	const struct rxe_create_qp_resp response = {
-		.rq_mi = mapping_of(&record->qp->own_queue.guarded.queue),
-		.sq_mi = mapping_of(&record->qp->sender.queue),
-	};
-
-	return command_respond_driver(command, &response, sizeof(response));
-}
-
-int driver_respond_ah(struct command *command, const struct resource *ah)
-{
-	const struct rxe_create_ah_resp response = { .ah_num = ah->number };
-
-	return command_respond_driver(command, &response, sizeof(response));
+	memset(input, 0, bytes);
+	if (command->driver_in_bytes)
+		memcpy(input, command->driver_in, MIN(bytes, command->driver_in_bytes));
+	return 0;
 }

@@ -1,12 +1,28 @@
-/* uapi/uverbs/driver.h: the part of each response that is for the adapter's provider. */
+/* uapi/uverbs/driver.h: the part of each command and response that is for the adapter's provider.
+ */
 #pragma once
 
 #include "hca/control/qp.h"
 #include "uapi/uverbs/command.h"
 
-/* Also after a resize. */
-int driver_respond_cq(struct command *command, const struct cq_record *record);
-int driver_respond_srq(struct command *command, const struct srq_record *record);
-int driver_respond_srq_resized(struct command *command, const struct srq_record *record);
-int driver_respond_qp(struct command *command, const struct qp_record *record);
-int driver_respond_ah(struct command *command, const struct resource *ah);
+/* Each adds its part to a command that has succeeded. A hook that is NULL has nothing to add. */
+struct uverbs_driver {
+	int (*context)(struct command *command);
+	int (*pd)(struct command *command, const struct resource *pd);
+	int (*cq)(struct command *command, const struct cq_record *record); /* also once resized */
+	int (*srq)(struct command *command, const struct srq_record *record);
+	int (*srq_resized)(struct command *command, const struct srq_record *record);
+	int (*qp)(struct command *command, const struct qp_record *record);
+	int (*ah)(struct command *command, const struct resource *ah);
+};
+
+extern const struct uverbs_driver rxe_driver, hns_driver;
+
+const struct uverbs_driver *driver_of(const struct command *command);
+
+#define DRIVER_CALL(command, hook, ...)                                                            \
+	(driver_of(command)->hook ? driver_of(command)->hook(command, ##__VA_ARGS__) : 0)
+
+/* Reads the provider's input, of which an older one sends less: the rest is zero. Returns -EINVAL
+ * if there are fewer than `least` bytes. */
+int driver_read(const struct command *command, void *input, size_t bytes, size_t least);

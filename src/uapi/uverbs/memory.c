@@ -1,6 +1,6 @@
 /* The commands for protection domains, regions and windows. */
 #include "hca/control/region.h"
-#include "uapi/uverbs/command.h"
+#include "uapi/uverbs/driver.h"
 #include "uapi/uverbs/extra.h"
 
 #include <errno.h>
@@ -15,7 +15,8 @@ int uverbs_alloc_pd(struct command *command)
 
 	const struct ib_uverbs_alloc_pd_resp response = { .pd_handle = pd->number };
 
-	return command_respond(command, &response, sizeof(response));
+	return command_respond(command, &response, sizeof(response))
+		       ?: DRIVER_CALL(command, pd, pd);
 }
 
 int uverbs_dealloc_pd(struct command *command)

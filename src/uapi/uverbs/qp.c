@@ -1,4 +1,5 @@
 /* The commands for queue pairs, address handles and multicast groups. */
+#include "adapter/model.h"
 #include "hca/control/address.h"
 #include "hca/control/group.h"
 #include "hca/control/qp_state.h"
@@ -26,8 +27,7 @@ int uverbs_create_qp(struct command *command)
 	struct qp_record *record;
 
 	if (in->comp_mask || in->create_flags ||
-	    (request.type != IBV_QPT_RC && request.type != IBV_QPT_UC &&
-	     request.type != IBV_QPT_UD))
+	    !adapter_has_qp_type(context->device->hca, request.type))
 		return -EOPNOTSUPP;
 	if (!pd || !request.send_cq || !request.recv_cq || (in->is_srq && !request.srq))
 		return -EINVAL;
@@ -50,7 +50,7 @@ int uverbs_create_qp(struct command *command)
 	};
 
 	return command_respond(command, &response, sizeof(response))
-		       ?: driver_respond_qp(command, record);
+		       ?: DRIVER_CALL(command, qp, record);
 }
 
 static struct ibv_ah_attr address_from_dest(const struct ib_uverbs_qp_dest *dest)
@@ -181,7 +181,7 @@ int uverbs_create_ah(struct command *command)
 	const struct ib_uverbs_create_ah_resp response = { .ah_handle = ah->number };
 
 	return command_respond(command, &response, sizeof(response))
-		       ?: driver_respond_ah(command, ah);
+		       ?: DRIVER_CALL(command, ah, ah);
 }
 
 int uverbs_destroy_ah(struct command *command)

@@ -44,7 +44,7 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 	};
 
 	return command_respond(command, &response, sizeof(response))
-		       ?: driver_respond_cq(command, record);
+		       ?: DRIVER_CALL(command, cq, record);
 }
 
 int uverbs_create_cq(struct command *command)
@@ -75,7 +75,7 @@ int uverbs_resize_cq(struct command *command)
 	const struct ib_uverbs_resize_cq_resp response = { .cqe = record->cq->guarded.queue.mask };
 
 	return command_respond(command, &response, sizeof(response))
-		       ?: driver_respond_cq(command, record);
+		       ?: DRIVER_CALL(command, cq, record);
 }
 
 int uverbs_destroy_cq(struct command *command)
@@ -107,7 +107,7 @@ static int create_srq(struct command *command, uint32_t pd_handle, const struct 
 							    .max_sge = queue->max_sge };
 
 	return command_respond(command, &response, sizeof(response))
-		       ?: driver_respond_srq(command, record);
+		       ?: DRIVER_CALL(command, srq, record);
 }
 
 int uverbs_create_srq(struct command *command)
@@ -137,7 +137,7 @@ int uverbs_modify_srq(struct command *command)
 
 	if (status || !(in->attr_mask & IBV_SRQ_MAX_WR))
 		return status;
-	return driver_respond_srq_resized(command, record);
+	return DRIVER_CALL(command, srq_resized, record);
 }
 
 int uverbs_query_srq(struct command *command)
