@@ -112,7 +112,8 @@ static void each_device_has_its_own_numbers(void **state)
 static void an_infiniband_port_reads_as_the_kernels_does(void **state)
 {
 	struct fixture *f = *state;
-	struct gid_entry entry = { gid_from_guid(GID_DEFAULT_PREFIX, 0x1a2b), IBV_GID_TYPE_IB };
+	struct gid_entry entry = { .gid = gid_from_guid(GID_DEFAULT_PREFIX, 0x1a2b),
+				   .type = IBV_GID_TYPE_IB };
 
 	f->port->lid = 0x2a;
 	f->port->phys_state = PORT_PHYS_POLLING;
