@@ -33,52 +33,96 @@ static _Atomic(struct share *) *shares_of(struct file *file)
 	return atomic_load(state);
 }
 
-int registration_add(struct file *file, const void *command, size_t length)
+static struct key_entry *entry_of(const struct file *file, uint32_t handle)
 {
-	struct ib_uverbs_reg_mr request;
+	struct view *view = &attachment.view;
+
+	return handle < KEY_FIRST_WINDOW
+		       ? key_find(view, view_hca(view, file->device), handle << KEY_TAG_BITS)
+		       : NULL;
+}
+
+/* Sends a command that makes a region what `request` says. `*handle` is read once it succeeds. */
+static int submit(struct file *file, struct iovec command, const struct ib_uverbs_reg_mr *request,
+		  const uint32_t *handle, enum command_class class)
+{
+	const bool pinned = !(request->access_flags & IBV_ACCESS_ON_DEMAND);
 	struct region_extra extra = { 0 };
 	struct share *share = NULL;
-	int status = attach();
-
-	if (status || length < sizeof(struct ib_uverbs_cmd_hdr) + sizeof(request))
-		return status ?: -ENOSPC;
-	memcpy(&request, (const struct ib_uverbs_cmd_hdr *)command + 1, sizeof(request));
-
-	const bool pinned = !(request.access_flags & IBV_ACCESS_ON_DEMAND);
 
 	if (pinned)
-		extra.pin_status = region_check(request.start, request.length,
-						request.access_flags & ACCESS_WRITES);
-	if (extra.pin_status && !region_check(request.start, request.length, false))
+		extra.pin_status = region_check(request->start, request->length,
+						request->access_flags & ACCESS_WRITES);
+	if (extra.pin_status && !region_check(request->start, request->length, false))
 		extra.pin_status = -EACCES;
 	if (attachment.shares_memory && !extra.pin_status) {
 		if (shares_of(file))
-			share = pinned ? share_region(request.start, request.length, &extra.shared)
-				       : share_hold(request.start, request.length);
+			share = pinned ? share_region(request->start, request->length,
+						      &extra.shared)
+				       : share_hold(request->start, request->length);
 		if (!share)
 			return -ENOMEM;
 	}
-	status = device_write(file, (struct iovec){ (void *)command, length },
-			      (struct iovec){ &extra, sizeof(extra) }, COMMAND_CHANGE);
 
-	const struct ib_uverbs_reg_mr_resp *response = (const void *)request.response;
+	const int status =
+		device_write(file, command, (struct iovec){ &extra, sizeof(extra) }, class);
 
 	if (share && !status)
-		share = atomic_exchange(&shares_of(file)[response->mr_handle], share);
+		share = atomic_exchange(&shares_of(file)[*handle], share);
 	if (!status && pinned && mistakes_are_checked())
-		unmapping_watch(key_find(&attachment.view, view_hca(&attachment.view, file->device),
-					 response->lkey));
+		unmapping_watch(entry_of(file, *handle));
 	share_release(share);
 	return status;
+}
+
+static int read_body(void *body, size_t bytes, const void *command, size_t length)
+{
+	if (length < sizeof(struct ib_uverbs_cmd_hdr) + bytes)
+		return -ENOSPC;
+	memcpy(body, (const struct ib_uverbs_cmd_hdr *)command + 1, bytes);
+	return 0;
+}
+
+int registration_add(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_reg_mr request;
+	const int status = attach() ?: read_body(&request, sizeof(request), command, length);
+
+	if (status)
+		return status;
+
+	const uint64_t handle_at =
+		request.response + offsetof(struct ib_uverbs_reg_mr_resp, mr_handle);
+
+	return submit(file, (struct iovec){ (void *)command, length }, &request,
+		      (const uint32_t *)handle_at, COMMAND_CHANGE);
+}
+
+int registration_change(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_rereg_mr change;
+	const int status = attach() ?: read_body(&change, sizeof(change), command, length);
+
+	if (status)
+		return status;
+
+	const struct key_entry *entry = entry_of(file, change.mr_handle);
+
+	if (!entry)
+		return -EINVAL;
+
+	const struct ib_uverbs_reg_mr request = region_after_change(entry, &change);
+
+	return submit(file, (struct iovec){ (void *)command, length }, &request, &change.mr_handle,
+		      COMMAND_TEARDOWN);
 }
 
 int registration_remove(struct file *file, const void *command, size_t length)
 {
 	struct ib_uverbs_dereg_mr request;
 
-	if (length < sizeof(struct ib_uverbs_cmd_hdr) + sizeof(request))
+	if (read_body(&request, sizeof(request), command, length))
 		return -ENOSPC;
-	memcpy(&request, (const struct ib_uverbs_cmd_hdr *)command + 1, sizeof(request));
 
 	/* Taken first: once the command is through, another thread may get this handle. */
 	_Atomic(struct share *) *slot = file->state && request.mr_handle < KEY_FIRST_WINDOW

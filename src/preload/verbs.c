@@ -149,6 +149,8 @@ static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 		return verbs_arm(file, (const uint8_t *)command + HEADER_BYTES);
 	case IB_USER_VERBS_CMD_REG_MR:
 		return registration_add(file, command, length);
+	case IB_USER_VERBS_CMD_REREG_MR:
+		return registration_change(file, command, length);
 	case IB_USER_VERBS_CMD_DEREG_MR:
 		return registration_remove(file, command, length);
 	case IB_USER_VERBS_CMD_DESTROY_CQ:

@@ -148,6 +148,16 @@ static struct key_record *create_key(struct resource *pd, enum resource_kind kin
 	return record;
 }
 
+static void publish(struct key_entry *entry, uint32_t access)
+{
+	entry->kind = KEY_REGION;
+	entry->access = access;
+	entry->ever_bound = false;
+	entry->unmapped_start = 0;
+	entry->unmapped_end = 0;
+	atomic_store(&entry->valid_key, entry->key);
+}
+
 int region_register(struct resource *pd, const struct region_request *request,
 		    struct key_record **created)
 {
@@ -164,12 +174,7 @@ int region_register(struct resource *pd, const struct region_request *request,
 		resource_free(&region->resource);
 		return -ENOMEM;
 	}
-	region->entry->kind = KEY_REGION;
-	region->entry->access = request->access;
-	region->entry->ever_bound = false;
-	region->entry->unmapped_start = 0;
-	region->entry->unmapped_end = 0;
-	atomic_store(&region->entry->valid_key, region->entry->key);
+	publish(region->entry, request->access);
 	*created = region;
 	return 0;
 }
@@ -188,7 +193,8 @@ static bool has_window(const struct key_record *region)
 	return false;
 }
 
-int region_release(struct key_record *region)
+/* Once this has returned 0, nobody uses the region. */
+static int withdraw(struct key_record *region)
 {
 	struct key_entry *entry = region->entry;
 	const bool was_free = !has_window(region);
@@ -203,10 +209,48 @@ int region_release(struct key_record *region)
 			       "invalidate or deallocate it first",
 			       entry->key);
 	}
-	free_key(entry);
-	if (!entry->range.on_demand)
+	return 0;
+}
+
+static void free_translations(const struct key_record *region)
+{
+	if (!region->entry->range.on_demand)
 		buddy_free(&region->resource.context->device->translations, region->extent_order,
-			   entry->range.translation);
+			   region->entry->range.translation);
+}
+
+int region_change(struct key_record *region, struct resource *pd,
+		  const struct region_request *request)
+{
+	struct key_entry *entry = region->entry;
+	struct key_entry draft = { 0 };
+	struct key_record changed = { .resource.context = pd->context, .entry = &draft };
+	int status = check_request(pd->context->device, request);
+
+	if (status || !translate(&changed, request))
+		return status ?: -ENOMEM;
+	status = withdraw(region);
+	free_translations(status ? &changed : region);
+	if (status)
+		return status;
+	region->resource.pd->users--;
+	pd->users++;
+	region->resource.pd = pd;
+	region->extent_order = changed.extent_order;
+	entry->pd = pd->number;
+	entry->range = draft.range;
+	publish(entry, request->access);
+	return 0;
+}
+
+int region_release(struct key_record *region)
+{
+	const int status = withdraw(region);
+
+	if (status)
+		return status;
+	free_key(region->entry);
+	free_translations(region);
 	return 0;
 }
 

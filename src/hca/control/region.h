@@ -21,6 +21,9 @@ struct region_request {
 
 int region_register(struct resource *pd, const struct region_request *request,
 		    struct key_record **created);
+/* Gives it another PD, range and access under the same key. A failure leaves it as it was. */
+int region_change(struct key_record *region, struct resource *pd,
+		  const struct region_request *request);
 int region_release(struct key_record *region);
 
 int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created);

@@ -58,6 +58,7 @@ int uverbs_query_port(struct command *command);
 int uverbs_alloc_pd(struct command *command);
 int uverbs_dealloc_pd(struct command *command);
 int uverbs_reg_mr(struct command *command);
+int uverbs_rereg_mr(struct command *command);
 int uverbs_dereg_mr(struct command *command);
 int uverbs_alloc_mw(struct command *command);
 int uverbs_dealloc_mw(struct command *command);

@@ -1,15 +1,33 @@
 /* uapi/uverbs/extra.h: what a program's library adds to the commands that it passes on. */
 #pragma once
 
+#include "hca/key.h"
 #include "hca/page_file.h"
 
+#include <rdma/ib_user_verbs.h>
 #include <stdint.h>
 
-/* With IB_USER_VERBS_CMD_REG_MR. */
+/* With IB_USER_VERBS_CMD_REG_MR, and with REREG_MR for the region as it will be. */
 struct region_extra {
 	int64_t pin_status; /* 0, or the kernel's error for memory that it could not pin */
 	struct shared_runs shared;
 };
+
+static inline struct ib_uverbs_reg_mr region_after_change(const struct key_entry *entry,
+							  const struct ib_uverbs_rereg_mr *change)
+{
+	const struct key_range *range = &entry->range;
+	const bool moves = change->flags & IBV_REREG_MR_CHANGE_TRANSLATION;
+	const uint64_t iova = entry->access & IBV_ACCESS_ZERO_BASED ? range->address : range->iova;
+
+	return (struct ib_uverbs_reg_mr){
+		.start = moves ? change->start : range->address,
+		.length = moves ? change->length : range->length,
+		.hca_va = moves ? change->hca_va : iova,
+		.access_flags = change->flags & IBV_REREG_MR_CHANGE_ACCESS ? change->access_flags
+									   : entry->access,
+	};
+}
 
 /* When a CQ is made, the library replaces the channel's descriptor by its id, or by this. */
 #define CHANNEL_ID_BAD 0

@@ -1,4 +1,6 @@
 /* The commands for protection domains, regions and windows. */
+#include "adapter/model.h"
+#include "hca/control/refusal.h"
 #include "hca/control/region.h"
 #include "uapi/uverbs/driver.h"
 #include "uapi/uverbs/extra.h"
@@ -26,26 +28,40 @@ int uverbs_dealloc_pd(struct command *command)
 	return command_destroy(command, RESOURCE_PD, in->pd_handle, NULL);
 }
 
+/* `request` points into `extra` afterwards. */
+static int read_request(const struct command *command, const struct ib_uverbs_reg_mr *in,
+			struct region_extra *extra, struct region_request *request)
+{
+	const struct device *device = command->context->device;
+
+	if (command->call->extra_bytes != sizeof(*extra))
+		return -EINVAL;
+	if (in->access_flags & IBV_ACCESS_ON_DEMAND &&
+	    !adapter_model_of(device->hca)->pages_on_demand)
+		return decline(
+			device, EOPNOTSUPP,
+			"this adapter has no on-demand paging; leave out IBV_ACCESS_ON_DEMAND");
+	memcpy(extra, command->call->extra, sizeof(*extra));
+	*request = (struct region_request){ .address = in->start,
+					    .length = in->length,
+					    .iova = in->hca_va,
+					    .access = in->access_flags,
+					    .process = command->call->process,
+					    .pin_status = extra->pin_status ? -EFAULT : 0,
+					    .read_only = extra->pin_status == -EACCES,
+					    .shared = &extra->shared };
+	return 0;
+}
+
 int uverbs_reg_mr(struct command *command)
 {
 	const struct ib_uverbs_reg_mr *in = command->in;
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, in->pd_handle);
 	struct region_extra extra;
+	struct region_request request;
 	struct key_record *region;
-
-	if (!pd || command->call->extra_bytes != sizeof(extra))
-		return -EINVAL;
-	memcpy(&extra, command->call->extra, sizeof(extra));
-
-	const struct region_request request = { .address = in->start,
-						.length = in->length,
-						.iova = in->hca_va,
-						.access = in->access_flags,
-						.process = command->call->process,
-						.pin_status = extra.pin_status ? -EFAULT : 0,
-						.read_only = extra.pin_status == -EACCES,
-						.shared = &extra.shared };
-	const int status = region_register(pd, &request, &region);
+	const int status = (pd ? read_request(command, in, &extra, &request) : -EINVAL)
+				   ?: region_register(pd, &request, &region);
 
 	if (status)
 		return status;
@@ -55,6 +71,27 @@ int uverbs_reg_mr(struct command *command)
 							.rkey = region->entry->key };
 
 	return command_respond(command, &response, sizeof(response));
+}
+
+int uverbs_rereg_mr(struct command *command)
+{
+	const struct ib_uverbs_rereg_mr *in = command->in;
+	struct key_record *region = resource_find(command->context, RESOURCE_MR, in->mr_handle);
+
+	if (!region || !in->flags || in->flags & ~(uint32_t)IBV_REREG_MR_FLAGS_SUPPORTED)
+		return -EINVAL;
+
+	struct resource *pd = in->flags & IBV_REREG_MR_CHANGE_PD
+				      ? resource_find(command->context, RESOURCE_PD, in->pd_handle)
+				      : region->resource.pd;
+	const struct ib_uverbs_reg_mr whole = region_after_change(region->entry, in);
+	const struct ib_uverbs_rereg_mr_resp response = { region->entry->key, region->entry->key };
+	struct region_extra extra;
+	struct region_request request;
+	const int status = (pd ? read_request(command, &whole, &extra, &request) : -EINVAL)
+				   ?: region_change(region, pd, &request);
+
+	return status ?: command_respond(command, &response, sizeof(response));
 }
 
 int uverbs_dereg_mr(struct command *command)

@@ -40,6 +40,7 @@ static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_CREATE_AH] = ASKS(create_ah),
 	[IB_USER_VERBS_CMD_DESTROY_AH] = TELLS(destroy_ah),
 	[IB_USER_VERBS_CMD_REG_MR] = ASKS(reg_mr),
+	[IB_USER_VERBS_CMD_REREG_MR] = ASKS(rereg_mr),
 	[IB_USER_VERBS_CMD_DEREG_MR] = TELLS(dereg_mr),
 	[IB_USER_VERBS_CMD_ALLOC_MW] = ASKS(alloc_mw),
 	[IB_USER_VERBS_CMD_DEALLOC_MW] = TELLS(dealloc_mw),
