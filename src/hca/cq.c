@@ -19,8 +19,10 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 	while (word >> 32 == event->serial)
 		if (atomic_compare_exchange_weak(&cq->events_read, &word,
 						 (word & ~(uint64_t)UINT32_MAX) |
-							 (uint32_t)(word + 1)))
+							 (uint32_t)(word + 1))) {
+			cq_assume_armed(cq);
 			return true;
+		}
 	return false;
 }
 
@@ -111,6 +113,12 @@ void cq_arm(struct cq *cq, bool solicited_only)
 	else
 		atomic_store(&cq->arming, CQ_ARMED_ANY);
 	atomic_thread_fence(memory_order_seq_cst);
+}
+
+void cq_assume_armed(struct cq *cq)
+{
+	if (cq->guarded.queue.kind == ADAPTER_HNS)
+		cq_arm(cq, false);
 }
 
 bool cq_repair(struct view *view, struct cq *cq)

@@ -47,6 +47,9 @@ enum cq_result {
 /* Takes `pending` from PHASE_COMPLETED to PHASE_IDLE, unless the CQ is busy. */
 enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending);
 void cq_arm(struct cq *cq, bool solicited_only);
+/* For a CQ that is new, or whose event has just been read. From then on an hns program may arm it
+ * unseen. Before, its arming would repeat a sequence number, which the card ignores too. */
+void cq_assume_armed(struct cq *cq);
 
 struct cq_event cq_make_event(const struct view *view, const struct cq *cq);
 /* Counts an event as read. False if its CQ has been destroyed, so that it must be dropped. */

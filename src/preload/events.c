@@ -3,6 +3,7 @@
 #include "hca/cq.h"
 #include "preload/attachment.h"
 #include "preload/next.h"
+#include "preload/poller.h"
 #include "preload/rpc.h"
 
 #include <rdma/ib_user_verbs.h>
@@ -49,12 +50,14 @@ static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, siz
 
 	if (length < sizeof(struct ib_uverbs_comp_event_desc))
 		return -EINVAL;
+	poller_catch_up();
 	do {
 		const ssize_t got = read_event(fd, &event, sizeof(event));
 
 		if (got < 0)
 			return got;
 	} while (!cq_accept_event(&attachment.view, &event));
+	poller_expect_work();
 	memcpy(data, &event.user_handle, sizeof(event.user_handle));
 	return sizeof(struct ib_uverbs_comp_event_desc);
 }

@@ -2,7 +2,9 @@
 
 #include "preload/attachment.h"
 #include "preload/device.h"
+#include "preload/hns.h"
 #include "preload/mistakes.h"
+#include "preload/poller.h"
 #include "preload/quiet.h"
 #include "preload/registration.h"
 #include "preload/verbs_ioctl.h"
@@ -171,6 +173,18 @@ static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 	}
 }
 
+/* A command must not overtake a post that the polling thread has yet to see. */
+static int execute_in_order(struct file *file, uint32_t number, const void *command, size_t length)
+{
+	poller_catch_up();
+
+	const int status = execute(file, number, command, length);
+
+	if (status || view_hca(&attachment.view, file->device)->kind != ADAPTER_HNS)
+		return status;
+	return hns_after_command(file, command, length);
+}
+
 static ssize_t write_command(struct file *file, int fd UNUSED, const void *data, size_t length)
 {
 	uint32_t number;
@@ -181,13 +195,14 @@ static ssize_t write_command(struct file *file, int fd UNUSED, const void *data,
 
 	const int status = likely(number == IB_USER_VERBS_CMD_POST_SEND)
 				   ? ring_doorbell(file, data, length)
-				   : execute(file, number, data, length);
+				   : execute_in_order(file, number, data, length);
 
 	return status ?: (ssize_t)length;
 }
 
 static void release(struct file *file)
 {
+	poller_forget_file(file);
 	device_release(file);
 	registrations_release(file);
 }

@@ -1,5 +1,6 @@
 #include "service/service.h"
 
+#include "base/scheduling.h"
 #include "cm/id.h"
 #include "fabric/capture.h"
 #include "service/commands.h"
@@ -8,7 +9,6 @@
 #include "service/environment.h"
 #include "service/manager_control.h"
 #include "service/options.h"
-#include "service/scheduling.h"
 #include "sm/builtin.h"
 #include "uapi/sysfs.h"
 

@@ -97,6 +97,7 @@ int cq_create(struct ucontext *context, uint32_t entries, struct channel *channe
 			resource_free(&record->resource);
 		return -ENOMEM;
 	}
+	cq_assume_armed(cq);
 	record->cq = cq;
 	record->channel = channel;
 	if (channel)

@@ -1,4 +1,4 @@
-/* service/scheduling.h: lets the service take a processor from programs that spin. */
+/* base/scheduling.h: lets a thread take a processor from programs that spin. */
 #pragma once
 
 /* Needs no privilege, and changes neither the policy nor the share of processor time. */

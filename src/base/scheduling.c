@@ -1,4 +1,4 @@
-#include "service/scheduling.h"
+#include "base/scheduling.h"
 
 /* These clash with libc's <sched.h>, which is why this file stands alone. */
 #include <linux/sched.h>

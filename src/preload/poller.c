@@ -1,0 +1,194 @@
+#include "preload/poller.h"
+
+#include "base/backoff.h"
+#include "base/scheduling.h"
+#include "preload/attachment.h"
+#include "preload/doorbells.h"
+#include "preload/quiet.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Two programs and the thread of each. */
+#define CORES_FOR_SPINNING 4
+/* A shorter sleep ends about as soon as a wake-up would end it. */
+#define WORTH_WAKING_NS (30 * NS_PER_US)
+
+static struct {
+	pthread_mutex_t mutex; /* covers the set, and is held while a doorbell rings */
+	struct doorbells set;
+	_Atomic bool running;
+	_Atomic uint32_t waiters;  /* for the mutex, which the thread leaves to them */
+	_Atomic uint32_t expected; /* a futex: 1 ends the back-off */
+	_Atomic bool dozing;
+} poller = { .mutex = PTHREAD_MUTEX_INITIALIZER };
+
+static void lock(void)
+{
+	poller.waiters++;
+	pthread_mutex_lock(&poller.mutex);
+	poller.waiters--;
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&poller.mutex);
+}
+
+static bool ring_changed(void)
+{
+	QUIET_BEGIN();
+
+	const bool rang = doorbells_ring_changed(&poller.set);
+
+	QUIET_END();
+	return rang;
+}
+
+static void doze(uint64_t delay_ns)
+{
+	const struct timespec delay = timespec_from_ns(delay_ns);
+
+	poller.dozing = delay_ns > WORTH_WAKING_NS;
+	syscall(SYS_futex, &poller.expected, FUTEX_WAIT_PRIVATE, 0, &delay);
+	poller.dozing = false;
+}
+
+static bool has_spare_cores(void)
+{
+	cpu_set_t allowed;
+
+	return !sched_getaffinity(0, sizeof(allowed), &allowed) &&
+	       CPU_COUNT(&allowed) >= CORES_FOR_SPINNING;
+}
+
+/* It ends with the last doorbell, so that it keeps no process alive. */
+static void *poll_doorbells(void *unused UNUSED)
+{
+	struct backoff backoff = { clock_now_ns(), has_spare_cores() };
+
+	prctl(PR_SET_NAME, "verbfab-poller");
+	prctl(PR_SET_TIMERSLACK, 1);
+	scheduling_ask_for_prompt_wakeups();
+	for (;;) {
+		while (poller.waiters)
+			doze(BACKOFF_SHORTEST_NS);
+		pthread_mutex_lock(&poller.mutex);
+		if (!poller.set.count)
+			break;
+
+		const bool expected = poller.expected && atomic_exchange(&poller.expected, 0);
+		const bool rang = ring_changed();
+
+		unlock();
+
+		const uint64_t delay_ns =
+			backoff_delay_ns(&backoff, rang || expected, clock_now_ns());
+
+		if (delay_ns)
+			doze(delay_ns);
+	}
+	poller.running = false;
+	unlock();
+	return NULL;
+}
+
+/* The child's rings are copies, which the adapter knows nothing of. */
+static void after_fork_in_child(void)
+{
+	doorbells_clear(&poller.set);
+	poller.running = false;
+	poller.waiters = 0;
+	unlock();
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(lock, unlock, after_fork_in_child);
+}
+
+static int start_thread(void)
+{
+	sigset_t all, before;
+	pthread_t thread;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	const int error = pthread_create(&thread, NULL, poll_doorbells, NULL);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!error)
+		pthread_detach(thread);
+	poller.running = !error;
+	return -error;
+}
+
+int poller_watch(const uint32_t *word, const struct doorbell *doorbell)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_forks);
+	lock();
+
+	const int status =
+		(poller.running ? 0 : start_thread()) ?: doorbells_add(&poller.set, word, doorbell);
+
+	unlock();
+	return status;
+}
+
+static void catch_up_and_forget(const struct file *file, const uint32_t *handle)
+{
+	if (likely(!poller.running))
+		return;
+	lock();
+	ring_changed();
+	if (file)
+		doorbells_remove(&poller.set, file, handle);
+	unlock();
+}
+
+void poller_forget(const struct file *file, uint32_t handle)
+{
+	catch_up_and_forget(file, &handle);
+}
+
+void poller_forget_file(const struct file *file)
+{
+	catch_up_and_forget(file, NULL);
+}
+
+void poller_catch_up(void)
+{
+	catch_up_and_forget(NULL, NULL);
+}
+
+void poller_expect_work(void)
+{
+	if (poller.running && poller.dozing && !atomic_exchange(&poller.expected, 1))
+		syscall(SYS_futex, &poller.expected, FUTEX_WAKE_PRIVATE, 1);
+}
+
+/* What was posted still leaves, and the thread does not die in the middle of a request. The wait
+ * is bounded because a signal handler may call exit while its own thread holds the mutex. */
+static __attribute__((destructor)) void finish_at_exit(void)
+{
+	if (!poller.running || getpid() != attachment.pid)
+		return;
+
+	const struct timespec deadline = timespec_from_ns(clock_now_ns() + NS_PER_S);
+
+	poller.waiters++;
+	if (!pthread_mutex_clocklock(&poller.mutex, CLOCK_MONOTONIC, &deadline)) {
+		ring_changed();
+		doorbells_clear(&poller.set);
+		unlock();
+	}
+	poller.waiters--;
+}
