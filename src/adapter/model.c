@@ -42,6 +42,7 @@ const struct adapter_model adapter_models[ADAPTER_KINDS] = {
 		.hardware_version = 0x130, /* by which the provider knows a HIP09 */
 		.node_type = IBV_NODE_CA,
 		.capabilities = COMMON_CAPABILITIES,
+		.least_ring = 64,
 		.qp_types = QP_TYPE(RC) | QP_TYPE(UD),
 	},
 };

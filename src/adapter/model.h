@@ -19,6 +19,8 @@ struct adapter_model {
 	enum ibv_node_type node_type;
 	uint64_t capabilities; /* enum ibv_device_cap_flags, and the extended flags above them */
 	uint32_t qp_types;     /* a bit for each enum ibv_qp_type */
+	uint32_t least_ring; /* unless 0, the provider rounds sizes up to this, and to a power of 2
+			      */
 	bool pages_on_demand;
 	bool has_infiniband; /* besides Ethernet */
 };

@@ -6,6 +6,28 @@
 
 #define COUNTED_DIGITS 9
 
+static void round_limit(struct limits *limits, int which, uint64_t least)
+{
+	const uint64_t power = UINT64_C(1) << (log2_ceil(limit_value(limits, which) + 1) - 1);
+
+	limits->lowered[which] = MAX(power, least);
+}
+
+struct limits machine_limits(const struct machine *machine)
+{
+	const uint32_t least = adapter_models[machine->adapter].least_ring;
+	struct limits limits = machine->limits;
+
+	if (least) {
+		round_limit(&limits, LIMIT_QP_WR, least);
+		round_limit(&limits, LIMIT_CQE, least);
+		round_limit(&limits, LIMIT_SRQ_WR, 1);
+		round_limit(&limits, LIMIT_SGE, 1);
+		round_limit(&limits, LIMIT_SRQ_SGE, 1);
+	}
+	return limits;
+}
+
 void machine_name_device(const struct machine *machine, uint32_t index,
 			 char name[IBV_SYSFS_NAME_MAX])
 {

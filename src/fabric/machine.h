@@ -44,6 +44,9 @@ static inline const char *machine_first_name(const struct machine *machine)
 				       : adapter_models[machine->adapter].device_name;
 }
 
+/* Those that were given, made to suit the adapter. */
+struct limits machine_limits(const struct machine *machine);
+
 /* Counts up the number that ends the first device's name. */
 void machine_name_device(const struct machine *machine, uint32_t index,
 			 char name[IBV_SYSFS_NAME_MAX]);

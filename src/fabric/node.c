@@ -185,7 +185,7 @@ static struct device_identity roce_identity(const struct machine *machine, uint3
 					    .part_id = model->part_id,
 					    .hardware_version = model->hardware_version,
 					    .port_count = machine_ports(machine),
-					    .limits = machine->limits };
+					    .limits = machine_limits(machine) };
 
 	machine_name_device(machine, index, identity.name);
 	return identity;

@@ -24,6 +24,13 @@ struct file {
 	void *state; /* the kind's own */
 };
 
+struct map_request {
+	void *address;
+	size_t length;
+	int protection, flags, fd;
+	uint64_t offset;
+};
+
 /* Each returns as the system call would, but with -errno. Without one, the call goes to the real
  * descriptor. */
 struct file_ops {
@@ -32,6 +39,8 @@ struct file_ops {
 	ssize_t (*read)(struct file *file, int fd, void *data, size_t length);
 	ssize_t (*write)(struct file *file, int fd, const void *data, size_t length);
 	int (*ioctl)(struct file *file, int fd, unsigned long request, void *argument);
+	/* This one returns as libc does. */
+	void *(*mmap)(struct file *file, const struct map_request *request);
 	/* These two also serve send, sendto, recv and recvfrom. */
 	ssize_t (*sendmsg)(struct file *file, int fd, const struct msghdr *message, int flags);
 	ssize_t (*recvmsg)(struct file *file, int fd, struct msghdr *message, int flags);

@@ -1,5 +1,6 @@
 #include "preload/verbs.h"
 
+#include "base/sys.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/hns.h"
@@ -200,6 +201,22 @@ static ssize_t write_command(struct file *file, int fd UNUSED, const void *data,
 	return status ?: (ssize_t)length;
 }
 
+/* The descriptor is the fabric's memory, where rxe's rings lie. An hns context has a doorbell page
+ * of its own instead. */
+static void *map_device(struct file *file, const struct map_request *map)
+{
+	const enum adapter_kind kind = view_hca(&attachment.view, file->device)->kind;
+
+	if (kind != ADAPTER_HNS)
+		return sys_mmap(map->address, map->length, map->protection, map->flags, map->fd,
+				map->offset);
+	if (!map->offset && map->length <= (size_t)getpagesize())
+		return sys_mmap(map->address, map->length, map->protection,
+				map->flags | MAP_ANONYMOUS, -1, 0);
+	errno = EINVAL;
+	return MAP_FAILED;
+}
+
 static void release(struct file *file)
 {
 	poller_forget_file(file);
@@ -208,5 +225,9 @@ static void release(struct file *file)
 }
 
 const struct file_ops verbs_file_ops = {
-	.read = device_refuse_read, .write = write_command, .ioctl = verbs_ioctl, .release = release
+	.read = device_refuse_read,
+	.write = write_command,
+	.ioctl = verbs_ioctl,
+	.mmap = map_device,
+	.release = release,
 };
