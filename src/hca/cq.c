@@ -29,7 +29,9 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 static __attribute__((noinline)) void send_event(struct view *view, struct cq *cq)
 {
 	const struct cq_event event = cq_make_event(view, cq);
-	struct lease *channel = view->is_service ? NULL : lease_get(view, cq->channel);
+	/* On hns it passes through the event queue, which the service keeps. */
+	const bool by_service = view->is_service || cq->guarded.queue.kind == ADAPTER_HNS;
+	struct lease *channel = by_service ? NULL : lease_get(view, cq->channel);
 	uint32_t self = view->self;
 
 	if (!channel || sys_write(channel->fds.fd[LEASE_PIPE], &event, sizeof(event)) < 0) {

@@ -60,18 +60,35 @@ void channel_close(struct channel *channel)
 	free(channel);
 }
 
+void cq_tell_channel(struct cq_record *record)
+{
+	const struct cq_event event = cq_make_event(resource_view(&record->resource), record->cq);
+
+	event_pipe_push(&record->channel->pipe, &event);
+}
+
+static void report_completion(struct cq_record *record)
+{
+	const struct event_entry entry = { .type = EVENT_ENTRY_COMPLETION,
+					   .element = record->resource.number };
+
+	if (record->cq->guarded.queue.kind == ADAPTER_HNS)
+		event_queue_produce(record->resource.context, entry);
+	else
+		cq_tell_channel(record);
+}
+
 static void attend(struct timer *timer)
 {
 	struct cq_record *record = container_of(timer, struct cq_record, resource.work);
 	struct registry *registry = resource_registry(&record->resource);
-	const struct cq_event event = cq_make_event(&registry->view, record->cq);
 
 	if (!cq_repair(&registry->view, record->cq))
 		timer_arm_after(&registry->loop->timers, timer, REPAIR_RETRY_NS);
 	resource_report_events(&record->resource);
 	for (uint32_t owed = atomic_exchange(&record->cq->events_for_service, 0);
 	     owed && record->channel; owed--)
-		event_pipe_push(&record->channel->pipe, &event);
+		report_completion(record);
 }
 
 int cq_create(struct ucontext *context, uint32_t entries, struct channel *channel,
@@ -127,6 +144,7 @@ uint32_t cq_release(struct cq_record *record)
 	const uint64_t next_serial = (atomic_load(&cq->events_read) | UINT32_MAX) + 1;
 	const uint32_t events_read = (uint32_t)atomic_exchange(&cq->events_read, next_serial);
 
+	event_queue_consume(record->resource.context);
 	atomic_store(&cq->context, 0);
 	queue_destroy(record->resource.context->device, &cq->guarded.queue);
 	if (record->channel) {

@@ -33,3 +33,5 @@ int cq_resize(struct cq_record *record, uint32_t entries);
 bool cq_has_unpolled(const struct cq_record *record);
 /* Returns how many completion events the program has read. */
 uint32_t cq_release(struct cq_record *record);
+/* Gives a completion event to the channel that it must have. */
+void cq_tell_channel(struct cq_record *record);

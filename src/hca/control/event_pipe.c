@@ -9,7 +9,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define BACKLOG_MAX (UINT32_C(1) << 20)
 #define RECORDS_PER_WRITE (PIPE_BUF / sizeof(struct event_record)) /* all or nothing */
 
 static void write_backlog(struct event_pipe *pipe)
@@ -85,7 +84,7 @@ static bool reserve(struct event_pipe *pipe, uint32_t more)
 
 bool event_pipe_push(struct event_pipe *pipe, const void *event)
 {
-	if (pipe->backlog_count >= BACKLOG_MAX || !reserve(pipe, 1))
+	if (pipe->backlog_count >= EVENT_BACKLOG_MAX || !reserve(pipe, 1))
 		return false;
 	memcpy(&pipe->backlog[pipe->backlog_count++], event, sizeof(*pipe->backlog));
 	if (pipe->backlog_count == 1)

@@ -3,6 +3,8 @@
 
 #include "base/loop.h"
 
+#define EVENT_BACKLOG_MAX (UINT32_C(1) << 20)
+
 /* Both kinds of event have this size, and begin with the program's handle for their object. */
 struct event_record {
 	uint64_t user_handle;

@@ -95,7 +95,13 @@ bool ucontext_send_event(struct ucontext *context, enum ibv_event_type type, uin
 {
 	const struct ib_uverbs_async_event_desc event = { .element = element, .event_type = type };
 
-	return event_pipe_push(&context->events, &event);
+	if (context->device->identity.kind != ADAPTER_HNS)
+		return event_pipe_push(&context->events, &event);
+	if (context->events.backlog_count + EVENT_QUEUE_DEPTH >= EVENT_BACKLOG_MAX)
+		return false;
+	event_queue_produce(context,
+			    (struct event_entry){ EVENT_ENTRY_ASYNCHRONOUS, type, element });
+	return true;
 }
 
 bool resource_report_events(struct resource *resource)
@@ -111,6 +117,7 @@ bool resource_report_events(struct resource *resource)
 
 uint32_t resource_withdraw_events(struct resource *resource)
 {
+	event_queue_consume(resource->context);
 	if (resource->events_sent)
 		resource->events_sent -=
 			event_pipe_purge(&resource->context->events, resource->user_handle);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hca/control/event_pipe.h"
+#include "hca/control/event_queue.h"
 #include "hca/control/registry.h"
 #include "hca/queue.h"
 
@@ -16,6 +17,7 @@ struct ucontext {
 	struct list resources[RESOURCE_KINDS];
 	struct list channels;
 	struct event_pipe events;
+	struct event_queue event_queue; /* on hns */
 };
 
 /* The first member of each kind's record. A PD has nothing more. */

@@ -89,6 +89,7 @@ int ucontext_close(struct ucontext *context)
 			return -EINPROGRESS;
 	list_for_each(channel, &context->channels, struct channel, link)
 		channel_close(channel);
+	event_queue_consume(context);
 	event_pipe_close(&context->events);
 	list_remove(&context->link);
 	free(context);
