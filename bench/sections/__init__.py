@@ -7,6 +7,7 @@ from ..sampling import Sampler
 from . import (
     connections,
     footprint,
+    hns,
     machine,
     manager,
     middleware,
@@ -24,6 +25,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "verbs": transfers.other_latencies,
     "rate": transfers.message_rate,
     "ucx": middleware.ucx,
+    "hns": hns.figures,
     "wire": wire.wire,
     "scale": scale.operation_cost,
     "connections": connections.connection_cost,

@@ -32,6 +32,14 @@ def _cpu_ms(process: Path) -> float:
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
 
 
+def idle_ms_per_s(*processes: Path) -> float:
+    """The processor time of directories of /proc, once they have settled."""
+    time.sleep(SETTLE_S)
+    before = sum(map(_cpu_ms, processes))
+    time.sleep(IDLE_S)
+    return (sum(map(_cpu_ms, processes)) - before) / IDLE_S
+
+
 def _resident_mb(process: Path) -> float:
     resident = re.search(r"^Rss:\s*(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE)
     assert resident
@@ -42,10 +50,7 @@ def _idle() -> dict[str, float]:
     with support.Fabric() as fabric:
         fabric.run("ibv_devinfo").check()
         service = Path("/proc", str(fabric.query("status")["pid"]))
-        time.sleep(SETTLE_S)
-        before = _cpu_ms(service)
-        time.sleep(IDLE_S)
-        return {"cpu": (_cpu_ms(service) - before) / IDLE_S, "memory": _resident_mb(service)}
+        return {"cpu": idle_ms_per_s(service), "memory": _resident_mb(service)}
 
 
 def idle(sampler: Sampler) -> Iterator[Figure]:

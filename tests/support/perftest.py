@@ -16,6 +16,7 @@ class Row:
     median_latency_us: float = 0.0
     mib_per_s: float = 0.0
     million_messages_per_s: float = 0.0
+    mean_latency_us: float = 0.0
 
 
 def parse_report(result: Result) -> list[Row]:
@@ -27,7 +28,8 @@ def parse_report(result: Result) -> list[Row]:
             continue
         size, iterations = int(fields[0]), int(fields[1])
         if "t_typical" in heading:
-            rows.append(Row(size, iterations, median_latency_us=float(fields[4])))
+            median, mean = float(fields[4]), float(fields[5])
+            rows.append(Row(size, iterations, median_latency_us=median, mean_latency_us=mean))
         else:
             bandwidth, rate = float(fields[3]), float(fields[4])
             rows.append(Row(size, iterations, mib_per_s=bandwidth, million_messages_per_s=rate))
