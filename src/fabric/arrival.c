@@ -1,5 +1,6 @@
 #include "fabric/arrival.h"
 
+#include "fabric/frames.h"
 #include "fabric/mad/carrier.h"
 #include "fabric/packet_queue.h"
 #include "fabric/route.h"
@@ -39,17 +40,20 @@ static void reach_port(struct endpoint at, const struct packet *packets, uint32_
 
 	for (uint32_t i = 0; i < count; i++) {
 		const struct packet *packet = &packets[i];
-		const bool damaged = packet->corrupted && !arrival_passes_crc(packet);
+		const bool is_plain = packet_is_plain(packet);
+		const bool damaged = packet->corrupted && (is_plain || !arrival_passes_crc(packet));
 
 		if (!damaged)
 			port_count_received(counters, packet_traffic(packet), cast);
-		if (likely(!damaged && packet->dest_qpn != GSI_QPN))
+		if (likely(!damaged && !is_plain && packet->dest_qpn != GSI_QPN))
 			continue;
 		arrival_hand_to_transport(at, packets + start, i - start);
 		start = i + 1;
 		if (damaged) {
 			counters->values[COUNTER_RCV_ERRORS]++;
 			count_incidents(at, INCIDENT_BAD_CRC, 1);
+		} else if (is_plain) {
+			frames_deliver(at.device, packet);
 		} else {
 			mad_receive_packet(mad_port_of_device(at.device, at.port), at.port, packet);
 		}

@@ -1,11 +1,10 @@
 #include "fabric/capture_record.h"
 
 #include "base/clock.h"
-#include "hca/port.h"
+#include "fabric/ethernet.h"
 #include "packet/codec.h"
 #include "packet/headers.h"
 
-#include <net/ethernet.h>
 #include <pcap/pcap.h>
 
 #define PCAP_MAGIC UINT32_C(0xa1b2c3d4)
@@ -45,45 +44,13 @@ size_t capture_record_preamble(enum capture_format format, uint8_t *to)
 	return sizeof(header);
 }
 
-/* No frame is ever sent, so a MAC address follows from the GID: a group's as IP maps it, and a
- * node's as its interface has it. */
-static uint64_t mac_of_gid(const union ibv_gid *gid)
-{
-	const uint64_t id = be64toh(gid->global.interface_id);
-
-	if (gid_is_multicast(gid))
-		return gid_is_ipv4(gid) ? 0x01005e000000 | (id & 0x7fffff)
-					: 0x333300000000 | (id & 0xffffffff);
-	if ((id >> 24 & 0xffff) == 0xfffe) /* modified EUI-64 */
-		return (id >> 40 ^ 0x020000) << 24 | (id & 0xffffff);
-	return 0x067666000000 | (id & 0xffffff);
-}
-
-static size_t write_ethernet(const struct packet *packet, uint8_t *to)
-{
-	const enum framing framing = packet->network.framing;
-	const struct writable_bytes ethernet = { to, ETHERNET_BYTES };
-	const struct writable_bytes ip = { to + ETHERNET_BYTES, packet_bytes(packet) };
-
-	field_set(ethernet, ETHERNET_DESTINATION, mac_of_gid(&packet->network.dgid));
-	field_set(ethernet, ETHERNET_SOURCE, mac_of_gid(&packet->network.sgid));
-	field_set(ethernet, ETHERNET_TYPE,
-		  framing == FRAMING_ROCE_IPV4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
-	packet_encode(packet, ip);
-	/* Wireshark takes IPv6 without a UDP checksum for an error. */
-	if (framing == FRAMING_ROCE_IPV6 && !packet->network.udp_checksum)
-		field_set((struct writable_bytes){ ip.data + IPV6_BYTES, UDP_BYTES }, UDP_CHECKSUM,
-			  network_udp_checksum(framing, (struct bytes){ ip.data, ip.length }));
-	return ethernet.length + ip.length;
-}
-
 static size_t write_erf(const struct packet *packet, struct timespec time, uint8_t *to)
 {
 	const bool roce = framing_is_roce(packet->network.framing);
 	const size_t size = ERF_LAYOUT.size + (roce ? ERF_ETHERNET_PAD : 0);
 	const struct writable_bytes header = { memset(to, 0, size), size };
 	const size_t length =
-		roce ? write_ethernet(packet, to + size)
+		roce ? ethernet_encode(packet, to + size)
 		     : packet_encode(packet,
 				     (struct writable_bytes){ to + size, PACKET_BYTES_MAX });
 	const uint64_t fraction = ((uint64_t)time.tv_nsec << 32) / NS_PER_S;
@@ -106,7 +73,7 @@ size_t capture_record_packet(enum capture_format format, const struct packet *pa
 		return 0;
 
 	const uint32_t length = (uint32_t)(format == CAPTURE_ERF ? write_erf(packet, time, frame)
-								 : write_ethernet(packet, frame));
+								 : ethernet_encode(packet, frame));
 	const struct record_header header = { (uint32_t)time.tv_sec,
 					      (uint32_t)((uint64_t)time.tv_nsec / NS_PER_US),
 					      length, length };

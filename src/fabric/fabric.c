@@ -4,6 +4,7 @@
 #include "fabric/agents/performance.h"
 #include "fabric/agents/sma.h"
 #include "fabric/capture.h"
+#include "fabric/frames.h"
 #include "fabric/gsi.h"
 #include "fabric/link.h"
 #include "fabric/mad/layer.h"
@@ -78,9 +79,16 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 {
 	struct fabric *fabric = calloc(1, sizeof(*fabric));
 	const struct registry_hooks hooks = {
-		fabric,		  adapter_formats,	 route_for_registry,
-		engine_attend_qp, transmit_for_registry, fabric_lay_trail,
-		report_violation, fabric_report_route
+		.owner = fabric,
+		.formats = adapter_formats,
+		.route = route_for_registry,
+		.qp_work = engine_attend_qp,
+		.transmit = transmit_for_registry,
+		.transmit_frame = frames_transmit,
+		.lay_trail = fabric_lay_trail,
+		.key_violated = report_violation,
+		.report_route = fabric_report_route,
+		.claim_udp_port = frames_claim_port,
 	};
 
 	if (fabric)

@@ -9,14 +9,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct wire {
-	struct fabric *fabric;
-	struct loop *loop;
+struct wire_port {
+	struct wire *wire;
+	struct list link;
+	uint16_t number;
 	struct watch socket;
-	struct wire_interface interface;
 	struct wire_sender *sender;
 	struct wire_receiver *receiver;
 	bool is_full;
+};
+
+struct wire {
+	struct fabric *fabric;
+	struct loop *loop;
+	struct wire_interface interface;
+	struct list ports; /* RoCE's first */
 };
 
 static struct device *own_device(const struct wire *wire)
@@ -24,10 +31,10 @@ static struct device *own_device(const struct wire *wire)
 	return wire->fabric->nodes[0]->devices[0];
 }
 
-static void set_full(struct wire *wire, bool is_full)
+static void set_full(struct wire_port *port, bool is_full)
 {
-	wire->is_full = is_full;
-	loop_change(wire->loop, &wire->socket, EPOLLIN | (is_full ? EPOLLOUT : 0));
+	port->is_full = is_full;
+	loop_change(port->wire->loop, &port->socket, EPOLLIN | (is_full ? EPOLLOUT : 0));
 }
 
 static void deliver(void *owner, const struct packet *packets, uint32_t count)
@@ -50,32 +57,73 @@ static void count_drops(struct device *device, const struct wire_drops *drops)
 
 static void socket_ready(struct watch *watch, uint32_t events)
 {
-	struct wire *wire = container_of(watch, struct wire, socket);
+	struct wire_port *port = container_of(watch, struct wire_port, socket);
 	struct wire_drops drops = { 0 };
 
 	if (events & EPOLLOUT) {
-		set_full(wire, false);
-		link_resume(wire->fabric->link);
+		set_full(port, false);
+		link_resume(port->wire->fabric->link);
 	}
-	wire_receiver_poll(wire->receiver, &drops);
-	count_drops(own_device(wire), &drops);
+	wire_receiver_poll(port->receiver, &drops);
+	count_drops(own_device(port->wire), &drops);
 }
 
-static int start(struct wire *wire, struct error *err)
+static struct wire_port *find_port(const struct wire *wire, uint16_t number)
+{
+	list_for_each(port, &wire->ports, struct wire_port, link)
+		if (port->number == number)
+			return port;
+	return NULL;
+}
+
+static void close_port(struct wire_port *port)
+{
+	loop_remove(port->wire->loop, &port->socket);
+	close(port->socket.fd);
+	list_remove(&port->link);
+	free(port->receiver);
+	free(port->sender);
+	free(port);
+}
+
+int wire_open_port(struct wire *wire, uint16_t number, struct error *err)
 {
 	const struct wire_address *address = &wire->fabric->options.wire;
-	const int status = wire_find_interface(address, &wire->interface, err);
+	const int fd = wire_socket_open(address, number, err);
 
-	if (status)
-		return status;
-	wire->socket.fd = wire_socket_open(address, err);
-	if (wire->socket.fd < 0)
-		return wire->socket.fd;
-	wire->sender = wire_sender_create(wire->socket.fd, address);
-	wire->receiver = wire_receiver_create(wire->socket.fd, &address->gid, deliver, wire);
-	if (!wire->sender || !wire->receiver || loop_add(wire->loop, &wire->socket, EPOLLIN))
+	if (fd < 0)
+		return fd;
+
+	struct wire_port *port = malloc(sizeof(*port));
+
+	if (!port) {
+		close(fd);
 		return fail(err, ENOMEM, "out of memory for the wire");
-	return 0;
+	}
+	*port = (struct wire_port){
+		.wire = wire,
+		.number = number,
+		.socket = { fd, socket_ready },
+		.sender = wire_sender_create(fd, address),
+		.receiver = wire_receiver_create(fd, &address->gid, number, deliver, wire),
+	};
+	list_append(&wire->ports, &port->link);
+	if (port->sender && port->receiver && loop_add(wire->loop, &port->socket, EPOLLIN) == 0)
+		return 0;
+	close_port(port);
+	return fail(err, ENOMEM, "out of memory for the wire");
+}
+
+void wire_close_port(struct wire *wire, uint16_t number)
+{
+	struct wire_port *port = find_port(wire, number);
+
+	if (!port)
+		return;
+	/* The link would wait for ever for this socket to have room. */
+	if (port->is_full)
+		link_resume(wire->fabric->link);
+	close_port(port);
 }
 
 struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error *err)
@@ -86,8 +134,10 @@ struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error 
 		fail(err, ENOMEM, "out of memory for the wire");
 		return NULL;
 	}
-	*wire = (struct wire){ .fabric = fabric, .loop = loop, .socket = { -1, socket_ready } };
-	if (start(wire, err) == 0)
+	*wire = (struct wire){ .fabric = fabric, .loop = loop };
+	list_init(&wire->ports);
+	if (wire_find_interface(&fabric->options.wire, &wire->interface, err) == 0 &&
+	    wire_open_port(wire, ROCE_UDP_PORT, err) == 0)
 		return wire;
 	wire_destroy(wire);
 	return NULL;
@@ -95,12 +145,8 @@ struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error 
 
 void wire_destroy(struct wire *wire)
 {
-	if (wire->socket.fd >= 0) {
-		loop_remove(wire->loop, &wire->socket);
-		close(wire->socket.fd);
-	}
-	free(wire->receiver);
-	free(wire->sender);
+	list_for_each(port, &wire->ports, struct wire_port, link)
+		close_port(port);
 	free(wire);
 }
 
@@ -115,17 +161,45 @@ bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const unio
 	       gid_is_ipv4(sgid) == gid_is_ipv4(dgid) && !gid_is_multicast(dgid);
 }
 
-uint32_t wire_send(struct wire *wire, const struct packet *packets, uint32_t count)
+/* NULL if its port has been closed since. */
+static struct wire_port *port_of(const struct wire *wire, const struct packet *packet)
 {
-	uint64_t *counters = device_port_counters(own_device(wire), 1)->values;
+	return find_port(wire,
+			 packet_is_plain(packet) ? packet->network.udp_source_port : ROCE_UDP_PORT);
+}
 
-	if (wire->is_full)
+/* The packets are all RoCE's, or there is one. */
+static uint32_t send_run(struct wire *wire, const struct packet *packets, uint32_t count)
+{
+	uint64_t *discards =
+		&device_port_counters(own_device(wire), 1)->values[COUNTER_XMIT_DISCARDS];
+	struct wire_port *port = port_of(wire, packets);
+
+	/* A socket cannot send a wrong checksum, and the peer would drop it anyway. */
+	if (!port || (packet_is_plain(packets) && packets->corrupted)) {
+		*discards += count;
+		return count;
+	}
+	if (port->is_full)
 		return 0;
 
-	const uint32_t taken =
-		wire_sender_send(wire->sender, packets, count, &counters[COUNTER_XMIT_DISCARDS]);
+	const uint32_t taken = wire_sender_send(port->sender, packets, count, discards);
 
 	if (taken < count)
-		set_full(wire, true);
+		set_full(port, true);
+	return taken;
+}
+
+uint32_t wire_send(struct wire *wire, const struct packet *packets, uint32_t count)
+{
+	uint32_t taken = 0;
+
+	for (uint32_t end = 0; taken == end && taken < count;) {
+		const bool is_plain = packet_is_plain(&packets[end++]);
+
+		while (!is_plain && end < count && !packet_is_plain(&packets[end]))
+			end++;
+		taken += send_run(wire, packets + taken, end - taken);
+	}
 	return taken;
 }

@@ -1,4 +1,5 @@
-/* fabric/wire.h: RoCEv2 between the default node and other machines, over a UDP socket. */
+/* fabric/wire.h: RoCEv2 between the default node and other machines, over a UDP socket.
+ * Plain datagrams have a socket for each port. */
 #pragma once
 
 #include "base/loop.h"
@@ -20,6 +21,10 @@ struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error 
 void wire_destroy(struct wire *wire);
 
 const struct wire_interface *wire_interface(const struct wire *wire);
+
+/* For plain datagrams. Returns 0 or -errno. */
+int wire_open_port(struct wire *wire, uint16_t port, struct error *err);
+void wire_close_port(struct wire *wire, uint16_t port);
 
 /* Whether packets between these GIDs can cross the wire. Ask only about a destination that no
  * local port has. False if `wire` is NULL. */

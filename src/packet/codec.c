@@ -69,9 +69,14 @@ void packet_encode_parts(const struct packet *packet, struct packet_parts *parts
 
 	assert(OPCODES[packet->opcode].name);
 	parts->network_bytes = (uint8_t)framing_bytes(framing);
+	network_encode(&packet->network, packet_transport_bytes(packet), parts->headers);
+	if (packet_is_plain(packet)) {
+		parts->header_bytes = parts->network_bytes;
+		parts->trailer_bytes = 0;
+		return;
+	}
 	parts->header_bytes = parts->network_bytes + OPCODES[packet->opcode].header_bytes;
 	parts->trailer_bytes = (uint8_t)pad_bytes(packet);
-	network_encode(&packet->network, packet_transport_bytes(packet), parts->headers);
 	encode_transport(packet, parts->headers + parts->network_bytes);
 	memset(parts->trailer, 0, sizeof(parts->trailer));
 
@@ -147,6 +152,15 @@ enum packet_error packet_decode_transport(struct bytes from, struct packet *pack
 		return PACKET_CUT_EXTENDED_HEADER;
 	decode_extended_headers(header, packet);
 	return find_payload(from, packet);
+}
+
+enum packet_error packet_decode_plain(struct bytes from, struct packet *packet)
+{
+	*packet = (struct packet){ .network = packet->network,
+				   .opcode = OPCODE_UD | OPCODE_SEND_ONLY,
+				   .payload = from.data,
+				   .payload_bytes = (uint32_t)from.length };
+	return from.length > PACKET_PAYLOAD_MAX ? PACKET_OVERSIZED : PACKET_OK;
 }
 
 enum packet_error packet_decode_ip(struct bytes from, struct packet *packet)

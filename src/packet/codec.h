@@ -18,6 +18,8 @@ struct packet_parts {
 /* From the BTH to the end of the ICRC: on RoCE, the UDP payload. */
 static inline uint32_t packet_transport_bytes(const struct packet *packet)
 {
+	if (packet_is_plain(packet))
+		return packet->payload_bytes;
 	return OPCODES[packet->opcode].header_bytes + (uint32_t)align_up(packet->payload_bytes, 4) +
 	       ICRC_BYTES;
 }
@@ -41,3 +43,5 @@ enum packet_error packet_decode_ip(struct bytes from, struct packet *packet);
 enum packet_error packet_decode_ib(struct bytes from, struct packet *packet);
 /* Exactly from the BTH to the end of the ICRC. Sets all but `packet->network`. */
 enum packet_error packet_decode_transport(struct bytes from, struct packet *packet);
+/* Likewise for the payload of a plain datagram. Its opcode is that of a datagram's send. */
+enum packet_error packet_decode_plain(struct bytes from, struct packet *packet);

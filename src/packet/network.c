@@ -12,6 +12,8 @@ static uint64_t sum_words(struct bytes bytes)
 
 	for (size_t i = 0; i + 1 < bytes.length; i += 2)
 		sum += (uint32_t)bytes.data[i] << 8 | bytes.data[i + 1];
+	if (bytes.length % 2)
+		sum += (uint32_t)bytes.data[bytes.length - 1] << 8;
 	return sum;
 }
 
@@ -76,7 +78,8 @@ static void encode_udp(const struct network_header *network, uint32_t transport_
 	const struct writable_bytes udp = { memset(to, 0, UDP_BYTES), UDP_BYTES };
 
 	field_set(udp, UDP_SOURCE_PORT, network->udp_source_port);
-	field_set(udp, UDP_DESTINATION_PORT, ROCE_UDP_PORT);
+	field_set(udp, UDP_DESTINATION_PORT,
+		  network->plain_port ? network->plain_port : ROCE_UDP_PORT);
 	field_set(udp, UDP_LENGTH, UDP_BYTES + transport_bytes);
 	field_set(udp, UDP_CHECKSUM, network->udp_checksum);
 }
@@ -156,16 +159,20 @@ static enum packet_error find_transport(struct bytes from, enum framing framing,
 	return PACKET_OK;
 }
 
-static enum packet_error decode_udp(struct bytes udp, struct network_header *network)
+static enum packet_error decode_udp(struct bytes udp, bool is_plain, struct network_header *network)
 {
 	if (udp.length < UDP_BYTES)
 		return PACKET_CUT_NETWORK_HEADER;
 	network->udp_source_port = field_get16(udp, UDP_SOURCE_PORT);
 	network->udp_checksum = field_get16(udp, UDP_CHECKSUM);
+	if (is_plain) {
+		network->plain_port = field_get16(udp, UDP_DESTINATION_PORT);
+		return network->plain_port ? PACKET_OK : PACKET_FOREIGN;
+	}
 	return field_get(udp, UDP_DESTINATION_PORT) == ROCE_UDP_PORT ? PACKET_OK : PACKET_FOREIGN;
 }
 
-static enum packet_error decode_ipv4(struct bytes ip, struct network_header *network,
+static enum packet_error decode_ipv4(struct bytes ip, bool is_plain, struct network_header *network,
 				     struct bytes *transport)
 {
 	const size_t header_bytes = 4 * field_get(ip, IPV4_HEADER_WORDS);
@@ -187,7 +194,7 @@ static enum packet_error decode_ipv4(struct bytes ip, struct network_header *net
 	network->sgid = gid_of_ipv4(ip, IPV4_SOURCE);
 	network->dgid = gid_of_ipv4(ip, IPV4_DESTINATION);
 
-	const enum packet_error error = decode_udp(udp, network);
+	const enum packet_error error = decode_udp(udp, is_plain, network);
 
 	if (error)
 		return error;
@@ -213,7 +220,7 @@ static enum packet_error decode_ipv6(struct bytes ip, struct network_header *net
 	network->framing = FRAMING_ROCE_IPV6;
 	decode_grh(ip, network);
 
-	const enum packet_error error = decode_udp(udp, network);
+	const enum packet_error error = decode_udp(udp, false, network);
 
 	if (error)
 		return error;
@@ -228,12 +235,20 @@ enum packet_error network_decode_ip(struct bytes from, struct network_header *ne
 	*network = (struct network_header){ 0 };
 	switch (field_get(from, IPV4_VERSION)) {
 	case 4:
-		return decode_ipv4(from, network, transport);
+		return decode_ipv4(from, false, network, transport);
 	case 6:
 		return decode_ipv6(from, network, transport);
 	default:
 		return from.length ? PACKET_BAD_NETWORK_VERSION : PACKET_CUT_NETWORK_HEADER;
 	}
+}
+
+enum packet_error network_decode_plain(struct bytes from, struct network_header *network,
+				       struct bytes *payload)
+{
+	*network = (struct network_header){ 0 };
+	return field_get(from, IPV4_VERSION) == 4 ? decode_ipv4(from, true, network, payload)
+						  : PACKET_BAD_NETWORK_VERSION;
 }
 
 enum packet_error network_decode_ib(struct bytes from, struct network_header *network,

@@ -35,3 +35,6 @@ enum packet_error network_decode_ip(struct bytes from, struct network_header *ne
 				    struct bytes *transport);
 enum packet_error network_decode_ib(struct bytes from, struct network_header *network,
 				    struct bytes *transport);
+/* Any UDP datagram over IPv4. */
+enum packet_error network_decode_plain(struct bytes from, struct network_header *network,
+				       struct bytes *payload);

@@ -23,6 +23,7 @@ struct network_header {
 	uint8_t traffic_class, hop_limit;
 	uint16_t udp_source_port, ip_identification; /* RoCE */
 	uint16_t udp_checksum;			     /* RoCE; 0 is none */
+	uint16_t plain_port;			     /* a plain datagram's destination, else 0 */
 	bool ip_may_fragment;			     /* against RoCE's rules */
 	uint16_t plane;				     /* RoCE, inside a fabric: see gid_plane */
 	uint32_t slid, dlid;			     /* InfiniBand */
@@ -63,3 +64,9 @@ struct packet {
 	const uint8_t *payload;
 	uint32_t payload_bytes;
 };
+
+/* A UDP datagram over IPv4 that is all payload, with no transport header and no ICRC. */
+static inline bool packet_is_plain(const struct packet *packet)
+{
+	return packet->network.plain_port;
+}

@@ -131,7 +131,8 @@ bool rule_selects_contents(const struct rule *rule, const struct packet *packet)
 {
 	if (!rule_is_for_datagrams(rule))
 		return true;
-	if (packet->dest_qpn > GSI_QPN || packet->payload_bytes < MAD_HEADER_SIZE)
+	if (packet_is_plain(packet) || packet->dest_qpn > GSI_QPN ||
+	    packet->payload_bytes < MAD_HEADER_SIZE)
 		return false;
 
 	const struct bytes mad = { packet->payload, packet->payload_bytes };

@@ -25,6 +25,7 @@ struct slot {
 struct wire_receiver {
 	int fd;
 	union ibv_gid own;
+	uint16_t plain_port;
 	wire_delivery *deliver;
 	void *owner;
 	uint32_t overflows; /* the socket's count, as last seen */
@@ -53,8 +54,8 @@ static void offer_slot(struct wire_receiver *receiver, int index)
 							     .msg_controllen = CONTROL_BYTES };
 }
 
-struct wire_receiver *wire_receiver_create(int fd, const union ibv_gid *own, wire_delivery *deliver,
-					   void *owner)
+struct wire_receiver *wire_receiver_create(int fd, const union ibv_gid *own, uint16_t port,
+					   wire_delivery *deliver, void *owner)
 {
 	struct wire_receiver *receiver = calloc(1, sizeof(*receiver));
 
@@ -62,6 +63,7 @@ struct wire_receiver *wire_receiver_create(int fd, const union ibv_gid *own, wir
 		return NULL;
 	receiver->fd = fd;
 	receiver->own = *own;
+	receiver->plain_port = port == ROCE_UDP_PORT ? 0 : port;
 	receiver->deliver = deliver;
 	receiver->owner = owner;
 	for (int index = 0; index < BATCH_MESSAGES; index++)
@@ -101,6 +103,7 @@ static struct envelope read_envelope(const struct wire_receiver *receiver, struc
 								    : FRAMING_ROCE_IPV6,
 			     .sgid = gid_from_socket(source),
 			     .dgid = receiver->own,
+			     .plain_port = receiver->plain_port,
 			     /* Both versions of IP keep it in the same place. */
 			     .udp_source_port = ntohs(source->in.sin_port) },
 		.segment_bytes = message->msg_len,
@@ -126,10 +129,11 @@ static void take_datagram(struct wire_receiver *receiver, struct network_header 
 {
 	struct packet *packet = &receiver->packets[receiver->packet_count];
 
-	if (packet_decode_transport(datagram, packet) ||
+	if ((receiver->plain_port ? packet_decode_plain : packet_decode_transport)(datagram,
+										   packet) ||
 	    packet->payload_bytes > PAYLOAD_BYTES_MAX) {
 		drops->malformed++;
-	} else if (!icrc_matches_datagram(network, datagram)) {
+	} else if (!receiver->plain_port && !icrc_matches_datagram(network, datagram)) {
 		drops->bad_crc++;
 	} else {
 		packet->network = *network;

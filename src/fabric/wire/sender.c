@@ -160,14 +160,17 @@ static uint32_t add_run(struct wire_sender *sender, const struct packet *packets
 {
 	const struct network_header *network = &packets->network;
 	const struct wire_address peer = { network->dgid, sender->scope };
+	const uint16_t port = network->plain_port ? network->plain_port : ROCE_UDP_PORT;
 	struct msghdr *message = &sender->messages[sender->run_count].msg_hdr;
 	struct run *run = &sender->runs[sender->run_count++];
 
-	run->packet_count = features & FEATURE_SEGMENTS ? run_length(packets, count) : 1;
+	run->packet_count = features & FEATURE_SEGMENTS && !network->plain_port
+				    ? run_length(packets, count)
+				    : 1;
 	run->features = 0;
 	*message = (struct msghdr){
 		.msg_name = &run->target,
-		.msg_namelen = wire_address_to_socket(&peer, ROCE_UDP_PORT, &run->target),
+		.msg_namelen = wire_address_to_socket(&peer, port, &run->target),
 		.msg_iov = &sender->pieces[sender->piece_count],
 		.msg_control = run->control,
 	};

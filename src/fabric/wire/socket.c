@@ -36,42 +36,48 @@ static const struct setting settings[] = {
 	{ AF_INET6, SOL_UDP, UDP_NO_CHECK6_RX, 1 },
 };
 
-static int cannot_listen(const struct wire_address *address, int code, struct error *err)
+static int cannot_listen(const struct wire_address *address, uint16_t port, int code,
+			 struct error *err)
 {
 	char text[WIRE_ADDRESS_TEXT_SIZE];
 
 	wire_address_format(address, text);
-	if (code == EADDRINUSE)
+	if (code == EADDRINUSE && port == ROCE_UDP_PORT)
 		return fail(err, code,
 			    "UDP port %d of %s is in use, by another fabric or by the kernel's "
 			    "rxe; join that fabric with --fabric, give --wire another address, or "
 			    "remove rxe with `rdma link delete` and `rmmod rdma_rxe`",
 			    ROCE_UDP_PORT, text);
-	return fail(err, code, "cannot listen on UDP port %d of %s: %s%s", ROCE_UDP_PORT, text,
+	return fail(err, code, "cannot listen on UDP port %d of %s: %s%s", port, text,
 		    strerror(code),
 		    code == EADDRNOTAVAIL
 			    ? "; bring its interface up, and wait while `ip address` says tentative"
 			    : "");
 }
 
-int wire_socket_open(const struct wire_address *address, struct error *err)
+static void configure(int fd, sa_family_t family)
+{
+	for (const struct setting *at = settings; at < settings + ARRAY_SIZE(settings); at++)
+		if (at->family == AF_UNSPEC || at->family == family)
+			(void)setsockopt(fd, at->level, at->name, &at->value, sizeof(at->value));
+}
+
+int wire_socket_open(const struct wire_address *address, uint16_t port, struct error *err)
 {
 	const sa_family_t family = gid_ip_family(&address->gid);
 	const int fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	union ip_socket_address own;
 
 	if (fd < 0)
-		return cannot_listen(address, errno, err);
-	for (const struct setting *at = settings; at < settings + ARRAY_SIZE(settings); at++)
-		if (at->family == AF_UNSPEC || at->family == family)
-			(void)setsockopt(fd, at->level, at->name, &at->value, sizeof(at->value));
-	if (bind(fd, &own.any, wire_address_to_socket(address, ROCE_UDP_PORT, &own)) == 0)
+		return cannot_listen(address, port, errno, err);
+	configure(fd, family);
+	if (bind(fd, &own.any, wire_address_to_socket(address, port, &own)) == 0)
 		return fd;
 
 	const int code = errno;
 
 	close(fd);
-	return cannot_listen(address, code, err);
+	return cannot_listen(address, port, code, err);
 }
 
 bool wire_socket_can_segment(int fd)

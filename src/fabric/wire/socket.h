@@ -4,6 +4,6 @@
 #include "fabric/wire/address.h"
 
 /* Returns a descriptor that never blocks, or -errno. */
-int wire_socket_open(const struct wire_address *address, struct error *err);
+int wire_socket_open(const struct wire_address *address, uint16_t port, struct error *err);
 /* Whether the kernel knows UDP_SEGMENT. The interface may still refuse it. */
 bool wire_socket_can_segment(int fd);

@@ -33,6 +33,9 @@ struct registry_hooks {
 	 * delivers nothing from inside the call. */
 	uint32_t (*transmit)(void *owner, struct device *from, uint8_t port,
 			     const struct packet *packets, uint32_t count);
+	/* The same for one Ethernet frame of a usNIC, which it may change. False while it is full.
+	 */
+	bool (*transmit_frame)(void *owner, struct device *from, uint8_t *frame, uint32_t length);
 	/* For a direct route. It may be NULL, and give NULL. */
 	struct trail *(*lay_trail)(const struct device *from, const struct path *path);
 	/* A poster has counted a wrong key at an InfiniBand port. May be NULL. */
@@ -41,6 +44,9 @@ struct registry_hooks {
 	/* Fills in a zeroed report. May be NULL. */
 	void (*report_route)(const struct device *from, const struct qp *qp,
 			     struct route_report *report);
+	/* A usNIC takes a UDP port, or gives it up. Returns 0 or -errno. */
+	int (*claim_udp_port)(void *owner, const struct device *device, uint16_t port,
+			      bool claimed);
 };
 
 struct registry {
