@@ -1,7 +1,9 @@
 #include "adapter/adapter.h"
 
+#include "adapter/hns.h"
 #include "adapter/rxe.h"
 
 const struct queue_format *const adapter_formats[ADAPTER_KINDS] = {
 	[ADAPTER_RXE] = &rxe_format,
+	[ADAPTER_HNS] = &hns_format,
 };

@@ -173,7 +173,7 @@ static void read_send(const struct queue *queue, void *ring, uint32_t index, boo
 	read_data(queue, wqe, request);
 }
 
-static void read_recv(const struct queue *queue, void *ring, struct recv_request *request)
+static bool read_recv(const struct queue *queue, void *ring, struct recv_request *request)
 {
 	const struct rxe_recv_wqe *wqe = slot(queue, ring, queue_cursor(queue));
 	const uint32_t sge_count = read_once(&wqe->dma.num_sge);
@@ -182,11 +182,13 @@ static void read_recv(const struct queue *queue, void *ring, struct recv_request
 	request->malformed = sge_count > queue->max_sge;
 	request->length =
 		request->malformed ? 0 : copy_sges(request->sges, wqe->dma.sge, sge_count);
+	return true;
 }
 
-static void write_completion(const struct queue *queue, void *ring, const struct ibv_wc *wc)
+static bool write_completion(const struct queue *queue, void *ring, const struct ibv_wc *wc)
 {
 	memcpy(slot(queue, ring, queue_cursor(queue)), wc, sizeof(*wc));
+	return true;
 }
 
 const struct queue_format rxe_format = {

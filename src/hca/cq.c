@@ -72,7 +72,7 @@ static RARE void report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
 		"CQ overrun (IBV_EVENT_CQ_ERR): a completion found all %u entries of CQ %u "
 		"unpolled, "
 		"so it is lost and the queue pair fails; poll sooner, or create a larger CQ",
-		cq->guarded.queue.mask, cq->attention.notice.number);
+		cq->guarded.queue.capacity, cq->attention.notice.number);
 	attention_raise_event(view, &cq->attention, IBV_EVENT_CQ_ERR);
 }
 
@@ -92,8 +92,11 @@ enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completio
 	if (unlikely(stage_phase(&pending->stage) != PHASE_COMPLETED)) {
 		/* The dead holder had added it. */
 	} else if (likely(!cq->overrun && queue_has_room(view, queue, ring))) {
-		queue_format(view, queue)->write_completion(queue, ring, &pending->wc);
-		guarded_queue_advance(view, &cq->guarded, ring, &pending->stage, PHASE_IDLE);
+		if (likely(queue_format(view, queue)->write_completion(queue, ring, &pending->wc)))
+			guarded_queue_advance(view, &cq->guarded, ring, &pending->stage,
+					      PHASE_IDLE);
+		else
+			result = CQ_BUSY;
 	} else {
 		if (!cq->overrun)
 			report_overrun(view, cq, pending->wc.qp_num);
@@ -103,6 +106,28 @@ enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completio
 	}
 	unlock_and_notify(view, cq, result == CQ_ADDED && disarm(view, cq, solicited));
 	return result;
+}
+
+void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn)
+{
+	struct queue *queue = &cq->guarded.queue;
+	const struct queue_format *format = queue_format(view, queue);
+	void *ring = NULL;
+
+	if (!format->count_completions)
+		return;
+	for (uint32_t tries = 1000; tries; tries--) {
+		ring = guarded_queue_lock(view, &cq->guarded, NULL);
+		if (ring)
+			break;
+		sched_yield();
+	}
+	if (!ring)
+		return;
+	if (queue_count(view, queue, ring))
+		queue->seen =
+			(queue->seen + format->count_completions(queue, ring, qpn)) & queue->mask;
+	lock_release(&cq->guarded.lock);
 }
 
 void cq_arm(struct cq *cq, bool solicited_only)

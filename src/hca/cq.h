@@ -46,6 +46,8 @@ enum cq_result {
 
 /* Takes `pending` from PHASE_COMPLETED to PHASE_IDLE, unless the CQ is busy. */
 enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending);
+/* Counts as polled the entries that the provider is about to drop with their queue pair. */
+RARE void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn);
 void cq_arm(struct cq *cq, bool solicited_only);
 /* For a CQ that is new, or whose event has just been read. From then on an hns program may arm it
  * unseen. Before, its arming would repeat a sequence number, which the card ignores too. */

@@ -141,7 +141,7 @@ void sender_complete(struct view *view, struct qp *qp, void *ring,
 bool sender_flush(struct view *view, struct qp *qp)
 {
 	struct queue *queue = &qp->sender.queue;
-	void *ring = arena_ring(&view->arena, queue->offset);
+	void *ring = queue_ring(view, queue);
 	struct send_request request;
 
 	for (uint32_t left = queue->mask + 1; ring && left && sender_settle(view, qp); left--) {
@@ -186,6 +186,7 @@ void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc
 	pending->wc.qp_num = qp->number;
 	pending->solicited = solicited;
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
+		pending->wc.opcode |= IBV_WC_RECV;
 		count_failure(view, qp, wc->status);
 		qp_fail(view, qp);
 	}

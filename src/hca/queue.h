@@ -12,10 +12,21 @@ enum queue_role {
 	QUEUE_COMPLETION
 };
 
+/* A ring that the program made in its private memory. The addresses are the program's. */
+struct ring_place {
+	uint64_t entries;
+	uint64_t doorbell;  /* the record of the program's index; 0 for an SRQ that keeps none */
+	uint64_t extension; /* a send queue's further scatter entries, or an SRQ's index queue */
+	uint32_t extension_count; /* of those scatter entries */
+	uint32_t process;	  /* its export id; 0 for a ring in the arena */
+	uint8_t completion_bytes; /* of a CQ's entry */
+};
+
 struct queue {
-	uint64_t offset; /* in the arena */
+	uint64_t offset; /* in the arena; 0 for a private ring */
 	uint32_t bytes;
-	uint32_t mask;		 /* of an index; also how many entries fit */
+	uint32_t mask;		 /* of an index */
+	uint32_t capacity;	 /* how many entries fit; at most `mask` */
 	_Atomic uint32_t cursor; /* our index */
 	uint32_t seen;		 /* the program's, when we last looked */
 	enum adapter_kind kind;
@@ -24,11 +35,13 @@ struct queue {
 	uint8_t max_sge;
 	uint8_t slot_order;
 	bool is_gated; /* while posts can fail, only a doorbell that succeeds moves `seen` */
+	struct ring_place place;
 };
 
+/* Each `ring` is what queue_ring returned. */
 struct queue_format {
 	/* Given the role and the least `mask`, `max_sge` and `max_inline`, sets what they will be,
-	 * and `slot_order` and `bytes`. */
+	 * and `slot_order` and `bytes`; and `capacity`, if that is not `mask`. */
 	void (*shape)(struct queue *queue);
 	void (*initialize)(const struct queue *queue, void *ring);
 	/* Copies what is waiting into a new ring that is large enough, and sets its indexes. */
@@ -39,14 +52,35 @@ struct queue_format {
 	void (*publish_cursor)(const struct queue *queue, void *ring);
 	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
 			  struct send_request *request);
-	void (*read_recv)(const struct queue *queue, void *ring, struct recv_request *request);
-	void (*write_completion)(const struct queue *queue, void *ring, const struct ibv_wc *wc);
+	/* These two return false if the ring cannot be reached just now. */
+	bool (*read_recv)(const struct queue *queue, void *ring, struct recv_request *request);
+	bool (*write_completion)(const struct queue *queue, void *ring, const struct ibv_wc *wc);
+	/* Only for a provider that starts again at index 0 when its queue pair is reset. */
+	void (*restart)(const struct queue *queue, void *ring);
+	/* Only for a provider that drops a queue pair's completions, when it is reset or destroyed,
+	 * without recording its new index: how many of them are waiting. */
+	uint32_t (*count_completions)(const struct queue *queue, void *ring, uint32_t qpn);
 };
 
 static inline const struct queue_format *queue_format(const struct view *view,
 						      const struct queue *queue)
 {
 	return view->formats[queue->kind];
+}
+
+static inline bool queue_exists(const struct queue *queue)
+{
+	return queue->offset || queue->place.process;
+}
+
+void *queue_private_ring(struct view *view, const struct queue *queue);
+
+/* A ring in the arena is its address here. A private one has none, and stands for the view that
+ * reaches it: see hca/private_ring.h. NULL if it cannot be reached just now. */
+static inline void *queue_ring(struct view *view, const struct queue *queue)
+{
+	return likely(queue->offset) ? arena_ring(&view->arena, queue->offset)
+				     : queue_private_ring(view, queue);
 }
 
 static inline uint32_t queue_cursor(const struct queue *queue)
@@ -72,8 +106,8 @@ static inline bool queue_has_request(const struct view *view, struct queue *queu
 
 static inline bool queue_has_room(const struct view *view, struct queue *queue, void *ring)
 {
-	return ((queue_cursor(queue) + 1) & queue->mask) != queue->seen ||
-	       queue_count(view, queue, ring) < queue->mask;
+	return ((queue_cursor(queue) - queue->seen) & queue->mask) < queue->capacity ||
+	       queue_count(view, queue, ring) < queue->capacity;
 }
 
 static inline void queue_advance(const struct view *view, struct queue *queue, void *ring)
@@ -85,6 +119,9 @@ static inline void queue_advance(const struct view *view, struct queue *queue, v
 
 /* Forgets the requests that are waiting. */
 RARE void queue_discard(const struct view *view, struct queue *queue, void *ring);
+
+/* The same when the queue pair is reset. */
+RARE void queue_reset(struct view *view, struct queue *queue);
 
 /* Where one side of a queue pair stands with its current request. Every change gives the word a
  * new value, so that a late repair cannot take effect twice. */

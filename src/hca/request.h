@@ -1,6 +1,7 @@
 /* hca/request.h: work requests in one form, whatever the adapter's queue format. */
 #pragma once
 
+#include "hca/address_vector.h"
 #include "hca/limits.h"
 #include "hca/window.h"
 
@@ -38,6 +39,7 @@ struct send_request {
 	union {
 		struct {
 			uint32_t ah, qpn, qkey;
+			struct address_vector vector; /* with AH_IN_REQUEST */
 		} datagram;
 		struct window_bind bind;
 	};

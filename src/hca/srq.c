@@ -10,7 +10,10 @@ enum claim_result srq_claim(struct view *view, struct srq *srq, struct stage *st
 		return CLAIM_BUSY;
 	/* A dead holder may have claimed one for us already. */
 	if (stage_phase(stage) == PHASE_IDLE && queue_has_request(view, queue, ring)) {
-		queue_format(view, queue)->read_recv(queue, ring, request);
+		if (unlikely(!queue_format(view, queue)->read_recv(queue, ring, request))) {
+			lock_release(&srq->guarded.lock);
+			return CLAIM_BUSY;
+		}
 		guarded_queue_advance(view, &srq->guarded, ring, stage, PHASE_CLAIMED);
 		if (srq->limit && queue_count(view, queue, ring) < srq->limit) {
 			srq->limit = 0;

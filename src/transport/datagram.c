@@ -11,14 +11,25 @@ enum {
 	ROCE_HEADER_IPV4 = 2
 };
 
+static struct ah *find_handle(struct view *view, struct qp *qp, const struct send_request *request)
+{
+	struct hca *hca = qp_hca(view, qp);
+
+	if (unlikely(request->datagram.ah == AH_IN_REQUEST && qp->sender.queue.place.process))
+		return address_vector_find(view, hca, qp->attr.port_num, &request->datagram.vector);
+
+	struct ah *ah = table_find(&view->arena, &hca->ahs, request->datagram.ah);
+
+	return ah && atomic_load(&ah->valid) && ah->pd == qp->pd ? ah : NULL;
+}
+
 struct path *datagram_find_path(struct view *view, struct qp *qp,
 				const struct send_request *request, enum ibv_wc_status *status)
 {
-	struct ah *ah = table_find(&view->arena, &qp_hca(view, qp)->ahs, request->datagram.ah);
+	struct ah *ah = find_handle(view, qp, request);
 
 	*status = IBV_WC_LOC_QP_OP_ERR;
-	if (unlikely(!ah || !atomic_load(&ah->valid) || ah->pd != qp->pd ||
-		     ah->path.address.port_num != qp->attr.port_num))
+	if (unlikely(!ah || ah->path.address.port_num != qp->attr.port_num))
 		return NULL;
 	/* C10-93.1.1: one that is too long is neither sent nor an error. */
 	*status = IBV_WC_SUCCESS;

@@ -158,29 +158,30 @@ static void check_keys(struct view *view, struct qp *qp, struct send_request *re
 static void check_signalling(struct view *view, struct qp *qp, const struct send_request *request)
 {
 	qp->watch.unsignalled = request->signaled || qp->signal_all ? 0 : qp->watch.unsignalled + 1;
-	if (qp->watch.unsignalled >= qp->sender.queue.mask)
+	if (qp->watch.unsignalled >= qp->sender.queue.capacity)
 		WARN_ONCE(
 			view, qp, NOTHING_SIGNALLED,
 			"the send queue of %u is filled with no signalled request, so on hardware "
 			"it stays full; set IBV_SEND_SIGNALED at least once in that many, and poll",
-			qp->sender.queue.mask);
+			qp->sender.queue.capacity);
 }
 
 static void check_cq_room(struct view *view, struct qp *qp, void *ring, uint32_t waiting)
 {
 	const struct cq *cq = arena_at(&view->arena, qp->send_cq);
 	const struct queue *queue = &cq->guarded.queue;
-	void *completions = arena_ring(&view->arena, queue->offset);
+	void *completions = queue_ring(view, queue);
 
 	if (!completions)
 		return;
 
 	/* Without the CQ's lock: the cursor comes first, so a race can only lower the count, or
 	 * wrap it, which the second look at the cursor shows. */
-	const uint32_t room = queue->mask;
+	const uint32_t room = queue->capacity;
 	const uint32_t cursor = queue_cursor(queue);
 	uint32_t outstanding =
-		(cursor - queue_format(view, queue)->program_index(queue, completions)) & room;
+		(cursor - queue_format(view, queue)->program_index(queue, completions)) &
+		queue->mask;
 	struct send_request request;
 
 	if (cursor != queue_cursor(queue))
@@ -228,7 +229,7 @@ static void inspect_ring(struct worker *worker, struct qp *qp, void *ring)
 
 void inspect_posted(struct view *view, struct qp *qp)
 {
-	void *ring = arena_ring(&view->arena, qp->sender.queue.offset);
+	void *ring = queue_ring(view, &qp->sender.queue);
 	struct worker worker;
 
 	if (!ring || !worker_begin(&worker, view)) {

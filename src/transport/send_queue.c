@@ -142,7 +142,7 @@ enum progress send_queue_run(struct worker *worker, struct qp *qp, uint32_t budg
 {
 	struct view *view = worker->view;
 	struct qp_sender *sender = &qp->sender;
-	void *ring = arena_ring(&view->arena, sender->queue.offset);
+	void *ring = queue_ring(view, &sender->queue);
 	enum progress progress = PROGRESS_MORE;
 
 	if (unlikely(owner_of(qp) != OWNER_POSTERS))
@@ -176,7 +176,7 @@ static int ring_locked(struct worker *worker, struct qp *qp)
 	const uint64_t not_before_ns = sender->attempt.not_before_ns;
 
 	if (unlikely(qp_state(qp) < IBV_QPS_RTS)) {
-		void *ring = arena_ring(&worker->view->arena, sender->queue.offset);
+		void *ring = queue_ring(worker->view, &sender->queue);
 
 		if (ring)
 			queue_discard(worker->view, &sender->queue, ring);
@@ -255,7 +255,7 @@ __attribute__((flatten)) int send_queue_ring(struct view *view, struct qp *qp)
 void send_queue_admit(struct view *view, struct qp *qp, bool accepts)
 {
 	struct queue *queue = &qp->sender.queue;
-	void *ring = arena_ring(&view->arena, queue->offset);
+	void *ring = queue_ring(view, queue);
 	const uint64_t deadline_ns = clock_now_ns() + NS_PER_S;
 	enum lock_result lock;
 

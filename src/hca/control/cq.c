@@ -92,7 +92,7 @@ static void attend(struct timer *timer)
 }
 
 int cq_create(struct ucontext *context, uint32_t entries, struct channel *channel,
-	      uint64_t user_handle, struct cq_record **created)
+	      uint64_t user_handle, const struct ring_place *place, struct cq_record **created)
 {
 	if (check_range(context->device, "cqe", entries, 1,
 			device_limit(context->device, LIMIT_CQE)))
@@ -109,6 +109,8 @@ int cq_create(struct ucontext *context, uint32_t entries, struct channel *channe
 			.user_handle = user_handle,
 			.events_read = cq->events_read,
 		};
+	if (cq && place)
+		cq->guarded.queue.place = *place;
 	if (!cq || !queue_create(context->device, &cq->guarded.queue)) {
 		if (record)
 			resource_free(&record->resource);
@@ -159,7 +161,7 @@ bool cq_has_unpolled(const struct cq_record *record)
 {
 	struct view *view = resource_view(&record->resource);
 	const struct queue *queue = &record->cq->guarded.queue;
-	void *ring = arena_ring(&view->arena, queue->offset);
+	void *ring = queue_ring(view, queue);
 
 	return ring && (queue_format(view, queue)->program_index(queue, ring) & queue->mask) !=
 			       queue_cursor(queue);

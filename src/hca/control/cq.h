@@ -28,7 +28,7 @@ void channel_close(struct channel *channel);
 
 /* `channel` may be NULL. */
 int cq_create(struct ucontext *context, uint32_t entries, struct channel *channel,
-	      uint64_t user_handle, struct cq_record **created);
+	      uint64_t user_handle, const struct ring_place *place, struct cq_record **created);
 int cq_resize(struct cq_record *record, uint32_t entries);
 bool cq_has_unpolled(const struct cq_record *record);
 /* Returns how many completion events the program has read. */

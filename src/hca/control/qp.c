@@ -35,10 +35,12 @@ static bool create_queues(struct device *device, struct qp *qp, const struct qp_
 
 	qp->own_queue = (struct srq){ .guarded.queue.role = QUEUE_RECV, .pd = qp->pd };
 	qp->sender.queue = (struct queue){ .role = QUEUE_SEND,
+					   .place = request->send_place,
 					   .mask = request->cap.max_send_wr,
 					   .max_sge = (uint8_t)request->cap.max_send_sge,
 					   .max_inline = (uint16_t)request->cap.max_inline_data };
 	if (!request->srq) {
+		recv->place = request->recv_place;
 		recv->mask = request->cap.max_recv_wr;
 		recv->max_sge = (uint8_t)request->cap.max_recv_sge;
 		if (!queue_create(device, recv))
@@ -118,10 +120,10 @@ struct ibv_qp_cap qp_capabilities(const struct qp *qp)
 {
 	const struct queue *recv = &qp->own_queue.guarded.queue;
 
-	return (struct ibv_qp_cap){ .max_send_wr = qp->sender.queue.mask,
+	return (struct ibv_qp_cap){ .max_send_wr = qp->sender.queue.capacity,
 				    .max_send_sge = qp->sender.queue.max_sge,
 				    .max_inline_data = qp->sender.queue.max_inline,
-				    .max_recv_wr = recv->mask,
+				    .max_recv_wr = recv->capacity,
 				    .max_recv_sge = recv->max_sge };
 }
 
@@ -245,6 +247,16 @@ void qp_reset(struct qp_record *record)
 	stage_set(&qp->receiver.pending.stage, PHASE_IDLE);
 }
 
+void qp_forget_completions(struct qp_record *record)
+{
+	struct view *view = resource_view(&record->resource);
+
+	if (record->send_cq)
+		cq_forget_qp(view, record->send_cq->cq, record->qp->number);
+	if (record->recv_cq && record->recv_cq != record->send_cq)
+		cq_forget_qp(view, record->recv_cq->cq, record->qp->number);
+}
+
 int qp_release(struct qp_record *record)
 {
 	struct device *device = record->resource.context->device;
@@ -254,6 +266,7 @@ int qp_release(struct qp_record *record)
 	if (!qp_seize(record))
 		return -EINPROGRESS;
 	qp_note_end(record);
+	qp_forget_completions(record);
 	atomic_store(&qp->number, 0);
 	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;
 	qp_reset(record);

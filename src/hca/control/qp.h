@@ -35,6 +35,7 @@ struct qp_request {
 	struct cq_record *send_cq, *recv_cq;
 	struct srq_record *srq; /* may be NULL */
 	struct ibv_qp_cap cap;
+	struct ring_place send_place, recv_place; /* of private rings */
 	bool signal_all;
 	uint64_t user_handle;
 };
@@ -53,6 +54,8 @@ bool qp_seize(struct qp_record *record);
 void qp_let_go(struct qp_record *record);
 /* Returns a seized queue pair to how it was made, but for its rings. */
 void qp_reset(struct qp_record *record);
+/* For a reset or a destruction, after which some providers drop its completions. */
+void qp_forget_completions(struct qp_record *record);
 
 /* Gives it responder resources for `depth` reads and atomics, in place of those it has. */
 bool qp_set_responder_depth(struct qp_record *record, uint8_t depth);

@@ -233,12 +233,6 @@ static void store_attributes(struct device *device, struct qp *qp, const struct 
 		path_set(device, &qp->path, &qp->path.address); /* switches look at both */
 }
 
-static void discard_requests(struct view *view, struct queue *queue)
-{
-	if (queue->offset)
-		queue_discard(view, queue, arena_ring(&view->arena, queue->offset));
-}
-
 static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool notify_drained)
 {
 	struct view *view = resource_view(&record->resource);
@@ -247,8 +241,9 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 
 	if (to == IBV_QPS_RESET) {
 		qp_reset(record);
-		discard_requests(view, &qp->sender.queue);
-		discard_requests(view, &qp->own_queue.guarded.queue);
+		qp_forget_completions(record);
+		queue_reset(view, &qp->sender.queue);
+		queue_reset(view, &qp->own_queue.guarded.queue);
 	} else if (to == IBV_QPS_ERR) {
 		/* So that the program finds the completions as soon as its call returns. */
 		sender_flush(view, qp);

@@ -131,6 +131,11 @@ bool queue_create(struct device *device, struct queue *queue)
 	queue->kind = device->identity.kind;
 	queue->mask = MAX(queue->mask, 1U);
 	queue_format(&registry->view, queue)->shape(queue);
+	queue->capacity = queue->capacity ?: queue->mask;
+	if (queue->place.process) {
+		queue_format(&registry->view, queue)->initialize(queue, &registry->view);
+		return true;
+	}
 
 	void *ring = heap_alloc_ring(&registry->heap, queue->bytes, &queue->offset);
 
@@ -146,6 +151,7 @@ void queue_destroy(struct device *device, struct queue *queue)
 	if (queue->offset)
 		heap_free_ring(&device->registry->heap, queue->bytes, queue->offset);
 	queue->offset = 0;
+	queue->place.process = 0;
 }
 
 int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t entries)
@@ -153,6 +159,11 @@ int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t 
 	struct view *view = &device->registry->view;
 	struct queue *queue = &guarded->queue;
 	struct queue resized = { .role = queue->role, .mask = entries, .max_sge = queue->max_sge };
+
+	if (queue->place.process)
+		return decline(device, EOPNOTSUPP,
+			       "this adapter cannot resize a queue; create a larger one");
+
 	void *ring = guarded_queue_lock(view, guarded, NULL);
 	int status = 0;
 

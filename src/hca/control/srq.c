@@ -11,7 +11,7 @@ static void attend(struct timer *timer)
 
 /* The limit is armed only by srq_modify (o11-5.2.1). */
 int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t user_handle,
-	       struct srq_record **created)
+	       const struct ring_place *place, struct srq_record **created)
 {
 	struct device *device = pd->context->device;
 
@@ -28,6 +28,8 @@ int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t us
 							.max_sge =
 								(uint8_t)MAX(attr->max_sge, 1U) },
 				     .pd = pd->number };
+	if (srq && place)
+		srq->guarded.queue.place = *place;
 	if (!srq || !queue_create(device, &srq->guarded.queue)) {
 		if (record)
 			resource_free(&record->resource);
@@ -44,7 +46,7 @@ int srq_modify(struct srq_record *record, const struct ibv_srq_attr *attr, uint3
 {
 	struct device *device = record->resource.context->device;
 	struct srq *srq = record->srq;
-	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? attr->max_wr : srq->guarded.queue.mask;
+	const uint32_t max_wr = mask & IBV_SRQ_MAX_WR ? attr->max_wr : srq->guarded.queue.capacity;
 	const uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
 	int status = 0;
 

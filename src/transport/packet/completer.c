@@ -327,7 +327,7 @@ static uint32_t take_response(struct worker *worker, struct flow *flow, void *ri
 uint32_t completer_receive(struct worker *worker, struct flow *flow, const struct packet *packets,
 			   uint32_t count)
 {
-	void *ring = arena_ring(&flow->view->arena, flow->qp->sender.queue.offset);
+	void *ring = queue_ring(flow->view, &flow->qp->sender.queue);
 	uint32_t done = 0;
 
 	for (uint32_t run = 1; ring && run && done < count; done += run) {

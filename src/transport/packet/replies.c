@@ -162,7 +162,7 @@ static uint8_t credit_syndrome(const struct flow *flow)
 {
 	struct qp *qp = flow->qp;
 	struct queue *queue = &qp->own_queue.guarded.queue;
-	void *ring = qp->shares_queue ? NULL : arena_ring(&flow->view->arena, queue->offset);
+	void *ring = qp->shares_queue ? NULL : queue_ring(flow->view, queue);
 
 	if (!ring)
 		return SYNDROME_ACK | CREDIT_CODE_INVALID;

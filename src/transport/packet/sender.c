@@ -168,7 +168,7 @@ enum progress packet_sender_run(struct worker *worker, struct qp_record *record,
 {
 	struct qp_sender *sender = &record->qp->sender;
 	struct flow *flow = flow_get(record);
-	void *ring = arena_ring(&worker->view->arena, sender->queue.offset);
+	void *ring = queue_ring(worker->view, &sender->queue);
 	enum progress progress = PROGRESS_MORE;
 
 	if (!flow || !ring)

@@ -27,7 +27,7 @@ static void list_cq(struct listing *listing, const struct resource *resource)
 
 	if (!entry)
 		return;
-	mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_CQE, cq->guarded.queue.mask);
+	mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_CQE, cq->guarded.queue.capacity);
 	mnl_attr_put_u64(entry, RDMA_NLDEV_ATTR_RES_USECNT, resource->users);
 	mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_DEV_DIM, 0);
 	mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_CTXN, resource->context->id);

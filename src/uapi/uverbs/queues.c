@@ -32,14 +32,15 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 			return -EBADF;
 	}
 
-	const int status = cq_create(command->context, in->cqe, channel, in->user_handle, &record);
+	const int status =
+		cq_create(command->context, in->cqe, channel, in->user_handle, NULL, &record);
 
 	if (status)
 		return status;
 
 	const struct ib_uverbs_ex_create_cq_resp response = {
 		.base = { .cq_handle = record->resource.number,
-			  .cqe = record->cq->guarded.queue.mask },
+			  .cqe = record->cq->guarded.queue.capacity },
 		.response_length = command_response_length(command, sizeof(response)),
 	};
 
@@ -72,7 +73,9 @@ int uverbs_resize_cq(struct command *command)
 	if (status)
 		return status;
 
-	const struct ib_uverbs_resize_cq_resp response = { .cqe = record->cq->guarded.queue.mask };
+	const struct ib_uverbs_resize_cq_resp response = {
+		.cqe = record->cq->guarded.queue.capacity
+	};
 
 	return command_respond(command, &response, sizeof(response))
 		       ?: DRIVER_CALL(command, cq, record);
@@ -96,14 +99,14 @@ static int create_srq(struct command *command, uint32_t pd_handle, const struct 
 {
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, pd_handle);
 	struct srq_record *record;
-	const int status = pd ? srq_create(pd, attr, user_handle, &record) : -EINVAL;
+	const int status = pd ? srq_create(pd, attr, user_handle, NULL, &record) : -EINVAL;
 
 	if (status)
 		return status;
 
 	const struct queue *queue = &record->srq->guarded.queue;
 	const struct ib_uverbs_create_srq_resp response = { .srq_handle = record->resource.number,
-							    .max_wr = queue->mask,
+							    .max_wr = queue->capacity,
 							    .max_sge = queue->max_sge };
 
 	return command_respond(command, &response, sizeof(response))
@@ -150,7 +153,7 @@ int uverbs_query_srq(struct command *command)
 		return -EINVAL;
 
 	const struct ib_uverbs_query_srq_resp response = {
-		.max_wr = record->srq->guarded.queue.mask,
+		.max_wr = record->srq->guarded.queue.capacity,
 		.max_sge = record->srq->guarded.queue.max_sge,
 		.srq_limit = record->srq->limit,
 	};

@@ -42,8 +42,8 @@ void end_open(struct end *end, uint32_t node, const struct end_setup *setup, uin
 	assert_true(end->events_fd >= 0);
 	end->pd = resource_create(end->context, RESOURCE_PD, sizeof(*end->pd), NULL);
 	register_memory(end);
-	assert_int_equal(cq_create(end->context, CQ_ENTRIES, NULL, 0, &request.send_cq), 0);
-	assert_int_equal(cq_create(end->context, CQ_ENTRIES, NULL, 0, &request.recv_cq), 0);
+	assert_int_equal(cq_create(end->context, CQ_ENTRIES, NULL, 0, NULL, &request.send_cq), 0);
+	assert_int_equal(cq_create(end->context, CQ_ENTRIES, NULL, 0, NULL, &request.recv_cq), 0);
 	assert_int_equal(qp_create(end->pd, &request, &end->record), 0);
 	end->qp = end->record->qp;
 }
