@@ -10,6 +10,7 @@
 #define PCI_CLASS_OTHER_NETWORK 0x028000
 #define HUAWEI 0x19e5
 #define HNS_100G_RDMA 0xa226
+#define HNS_VIRTUAL_RDMA 0xa22f
 
 const struct adapter_model adapter_models[ADAPTER_KINDS] = {
 	[ADAPTER_RXE] = {
@@ -35,10 +36,13 @@ const struct adapter_model adapter_models[ADAPTER_KINDS] = {
 		.abi_version = 1,
 		.pci_vendor = HUAWEI,
 		.pci_device = HNS_100G_RDMA,
+		.pci_virtual_device = HNS_VIRTUAL_RDMA,
 		.pci_revision = 0x30, /* HIP09 */
 		.pci_class = PCI_CLASS_ETHERNET,
 		.vendor_id = HUAWEI,
 		.part_id = HNS_100G_RDMA,
+		.event_queues = 32,
+		.service_levels = 8,
 		.hardware_version = 0x130, /* by which the provider knows a HIP09 */
 		.node_type = IBV_NODE_CA,
 		.capabilities = COMMON_CAPABILITIES,

@@ -13,6 +13,7 @@ struct adapter_model {
 	enum rdma_driver_id driver_id;
 	uint32_t abi_version; /* of the driver's data */
 	uint16_t pci_vendor, pci_device;
+	uint16_t pci_virtual_device; /* 0 if it has no virtual functions */
 	uint8_t pci_revision;
 	uint32_t pci_class;
 	uint32_t vendor_id, part_id, hardware_version;
@@ -21,6 +22,7 @@ struct adapter_model {
 	uint32_t qp_types;     /* a bit for each enum ibv_qp_type */
 	uint32_t least_ring; /* unless 0, the provider rounds sizes up to this, and to a power of 2
 			      */
+	uint8_t event_queues, service_levels; /* as in struct device_identity */
 	bool pages_on_demand;
 	bool has_infiniband; /* besides Ethernet */
 };

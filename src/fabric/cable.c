@@ -13,6 +13,19 @@
 #define LOG_BURST 64
 #define LOG_INTERVAL_NS (250 * NS_PER_MS)
 
+static uint32_t functions_per_adapter(const struct node *node)
+{
+	return node->devices[0]->identity.function.virtual_count + 1U;
+}
+
+struct cable_end cable_end_of(const struct node *node, uint8_t number)
+{
+	const uint32_t ports = node->devices[0]->hca->port_count;
+	const uint32_t first = (number - 1U) / ports * functions_per_adapter(node);
+
+	return (struct cable_end){ &node->devices[first], (uint8_t)((number - 1U) % ports + 1) };
+}
+
 static int find_node(const struct fabric *fabric, const char *name, struct port_name *found,
 		     struct error *err)
 {
@@ -30,7 +43,9 @@ static int find_node(const struct fabric *fabric, const char *name, struct port_
 	if (!found->node)
 		return fail(err, ENOENT,
 			    "the fabric has no node \"%.100s\"; `verbfab nodes` lists them", name);
-	found->port_count = found->node->devices[0]->hca->port_count;
+	found->port_count =
+		(uint8_t)(found->node->device_count / functions_per_adapter(found->node) *
+			  found->node->devices[0]->hca->port_count);
 	return 0;
 }
 
@@ -92,10 +107,21 @@ static void plug_roce(struct device *device, uint8_t number, bool plugged)
 	device_raise_event(device, plugged ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, number);
 }
 
+static void plug_functions(const struct node *node, uint8_t number, bool plugged)
+{
+	const struct cable_end end = cable_end_of(node, number);
+
+	for (uint32_t i = 0; i < functions_per_adapter(node); i++)
+		plug_roce(end.functions[i], end.port, plugged);
+}
+
 static struct cable_holds *holds_of(const struct port_name *name, uint8_t number)
 {
-	if (!name->place)
-		return &hca_port(name->node->devices[0]->hca, number)->holds;
+	if (!name->place) {
+		const struct cable_end end = cable_end_of(name->node, number);
+
+		return &hca_port(end.functions[0]->hca, end.port)->holds;
+	}
 
 	struct subnet_port *port = &name->place->ports[number];
 
@@ -106,7 +132,8 @@ static struct cable_holds *holds_of(const struct port_name *name, uint8_t number
 static void log_change(const struct port_name *name, uint8_t number, bool plugged)
 {
 	struct fabric *fabric = name->place ? name->place->subnet->fabric : name->node->fabric;
-	const struct device *device = name->place ? name->place->device : name->node->devices[0];
+	const struct device *device =
+		name->place ? name->place->device : cable_end_of(name->node, number).functions[0];
 	const uint64_t now_ns = clock_now_ns();
 
 	if (fabric->link_log_until_ns > now_ns + LOG_BURST * LOG_INTERVAL_NS)
@@ -135,7 +162,7 @@ static void set_holds(const struct port_name *name, uint8_t number, struct cable
 	if (name->place)
 		subnet_port_plug(&name->place->ports[number], plugged);
 	else
-		plug_roce(name->node->devices[0], number, plugged);
+		plug_functions(name->node, number, plugged);
 }
 
 void cable_plug(const struct port_name *name, uint8_t number, bool plugged)

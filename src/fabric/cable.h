@@ -12,6 +12,14 @@ struct port_name {
 	uint8_t number; /* 0 is a switch's own port */
 };
 
+/* On RoCE, a node's cables are numbered through its adapters. */
+struct cable_end {
+	struct device *const *functions; /* the physical one first; they share the cable */
+	uint8_t port;
+};
+
+struct cable_end cable_end_of(const struct node *node, uint8_t number);
+
 /* Adds no node. Returns 0 or -EINVAL. */
 int fabric_find_port(const struct fabric *fabric, const char *text, struct port_name *found,
 		     struct error *err);

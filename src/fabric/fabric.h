@@ -115,9 +115,9 @@ struct node *fabric_reach_node(struct fabric *fabric, const char *name, struct e
 struct node *fabric_node_with_address(struct fabric *fabric, struct in_addr address);
 /* For a fabric without a topology. NULL, with the cause, for a bad name or a full fabric. */
 struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err);
-/* The same, with adapters of another kind than the fabric's. For RoCE. */
+/* The same, fitted otherwise than the fabric's nodes. For RoCE. */
 struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
-				  enum adapter_kind adapter, struct error *err);
+				  const struct machine *machine, struct error *err);
 /* With a topology, that is its first adapter. */
 struct node *fabric_add_default_node(struct fabric *fabric, struct error *err);
 /* With one device, whose ports are left to the caller. NULL if there is no room. */

@@ -43,6 +43,13 @@ static void note_link(struct node *node, uint16_t link)
 		node->links[node->link_count++] = link;
 }
 
+uint32_t gid_layout_entries(const struct gid_layout *layout)
+{
+	const uint32_t addresses = 2U + layout->ipv6_first + (layout->vlan ? 2 : 0);
+
+	return (layout->holes ? 2 * addresses - 1 : addresses) * (layout->pairs ? 2 : 1);
+}
+
 void gid_table_fill(struct node *node, struct port *port)
 {
 	const struct gid_layout *layout = &node->fabric->options.machine.gids;

@@ -3,6 +3,9 @@
 
 #include "fabric/fabric.h"
 
+/* How long a table must be for its first contents. */
+uint32_t gid_layout_entries(const struct gid_layout *layout);
+
 /* The first contents, as the fabric's layout has them. */
 void gid_table_fill(struct node *node, struct port *port);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "adapter/model.h"
-#include "hca/control/limit.h"
+#include "hca/control/function.h"
 
 #define MACHINE_MAX_PORTS 16 /* over all devices */
 #define MACHINE_NAME_MAX 32
@@ -17,15 +17,30 @@ struct gid_layout {
 struct machine {
 	enum adapter_kind adapter;
 	uint8_t devices, ports;
+	uint8_t functions; /* virtual ones, of each adapter that can have them */
 	char device_name[MACHINE_NAME_MAX + 1]; /* of the first */
 	enum ibv_mtu mtu;
 	struct limits limits;
 	struct gid_layout gids;
 };
 
-static inline uint32_t machine_devices(const struct machine *machine)
+static inline uint32_t machine_adapters(const struct machine *machine)
 {
 	return machine->devices ?: 1;
+}
+
+/* Each physical function is followed by its virtual ones. */
+static inline struct function machine_function(const struct machine *machine, uint32_t index)
+{
+	const uint8_t count =
+		adapter_models[machine->adapter].pci_virtual_device ? machine->functions : 0;
+
+	return (struct function){ (uint8_t)(index % (count + 1U)), count };
+}
+
+static inline uint32_t machine_devices(const struct machine *machine)
+{
+	return machine_adapters(machine) * (machine_function(machine, 0).virtual_count + 1U);
 }
 
 static inline uint8_t machine_ports(const struct machine *machine)

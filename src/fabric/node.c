@@ -78,8 +78,10 @@ static uint64_t guid_of_rail(const uint8_t node_mac[6], uint8_t rail)
 	return guid_from_mac(mac);
 }
 
-static void start_roce_port(struct port *port, struct node *node, uint8_t rail)
+static void start_roce_port(const struct device *device, struct port *port, uint8_t rail)
 {
+	struct node *node = device->node;
+
 	*port = (struct port){
 		.number = port->number,
 		.rail = rail,
@@ -93,7 +95,7 @@ static void start_roce_port(struct port *port, struct node *node, uint8_t rail)
 		.cap_flags = IBV_PORT_CM_SUP | PORT_CAP_IP_BASED_GIDS,
 		.guid = guid_of_rail(node->mac, rail),
 		.interface_index = netdev_index(netdev_link(rail, 0)),
-		.gid_count = HCA_GIDS,
+		.gid_count = (uint8_t)function_share(device->identity.function, HCA_GIDS),
 		.pkey_count = 1,
 		.pkeys = { PKEY_DEFAULT },
 	};
@@ -130,6 +132,14 @@ static void make_mac(uint8_t mac[6], uint32_t host_number)
 	memcpy(mac, (uint8_t[]){ 0x06, 'v', 'f', 1, (uint8_t)(address >> 8), (uint8_t)address }, 6);
 }
 
+static void add_device(struct node *node, struct device *device)
+{
+	device->node = node;
+	(void)snprintf(device->hca->label, sizeof(device->hca->label), "node %s %s", node->name,
+		       device->identity.name);
+	node->devices[node->device_count++] = device;
+}
+
 struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_number,
 			 const struct device_identity *identity)
 {
@@ -151,14 +161,10 @@ struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_
 			       .index = fabric->node_count,
 			       .interface = NETDEV_NAME,
 			       .link_count = 1,
-			       .address = node_address_of(host_number),
-			       .device_count = 1,
-			       .devices = { device } };
+			       .address = node_address_of(host_number) };
 	(void)snprintf(node->name, sizeof(node->name), "%s", name);
 	make_mac(node->mac, host_number);
-	device->node = node;
-	(void)snprintf(device->hca->label, sizeof(device->hca->label), "node %s %s", node->name,
-		       device->identity.name);
+	add_device(node, device);
 	nodes[fabric->node_count++] = node;
 	return node;
 }
@@ -178,13 +184,18 @@ static struct device_identity roce_identity(const struct machine *machine, uint3
 
 	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
 	const struct adapter_model *model = &adapter_models[machine->adapter];
+	const struct function function = machine_function(machine, index);
 	struct device_identity identity = { .kind = machine->adapter,
 					    .guid = guid,
 					    .system_guid = guid,
 					    .vendor_id = model->vendor_id,
-					    .part_id = model->part_id,
+					    .part_id = function.number ? model->pci_virtual_device
+								       : model->part_id,
 					    .hardware_version = model->hardware_version,
 					    .port_count = machine_ports(machine),
+					    .function = function,
+					    .event_queues = model->event_queues,
+					    .service_levels = model->service_levels,
 					    .limits = machine_limits(machine) };
 
 	machine_name_device(machine, index, identity.name);
@@ -204,8 +215,7 @@ static void add_further_devices(struct node *node, const struct machine *machine
 				    node->device_count);
 			return;
 		}
-		device->node = node;
-		node->devices[node->device_count++] = device;
+		add_device(node, device);
 	}
 }
 
@@ -223,7 +233,8 @@ static struct node *add_roce_node(struct fabric *fabric, const char *name,
 	add_further_devices(node, machine);
 	for (uint32_t index = 0; index < node->device_count; index++)
 		for (uint32_t i = 0; i < identity.port_count; i++)
-			start_roce_port(&node->devices[index]->hca->ports[i], node, rail++);
+			start_roce_port(node->devices[index], &node->devices[index]->hca->ports[i],
+					rail++);
 	if (node_has_wire(node))
 		attach_to_wire(&node->devices[0]->hca->ports[0], node);
 	registry_reroute(fabric->registry);
@@ -291,13 +302,9 @@ struct node *fabric_add_node(struct fabric *fabric, const char *name, struct err
 }
 
 struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
-				  enum adapter_kind adapter, struct error *err)
+				  const struct machine *machine, struct error *err)
 {
-	struct machine machine = fabric->options.machine;
-
-	machine.adapter = adapter;
-	return check_new_name(fabric, name, err) ? NULL
-						 : add_roce_node(fabric, name, &machine, err);
+	return check_new_name(fabric, name, err) ? NULL : add_roce_node(fabric, name, machine, err);
 }
 
 struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)

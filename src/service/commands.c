@@ -58,11 +58,16 @@ static int reply_with_seed(struct call *call, json_t *result)
 }
 
 static struct node *reach_node_with(struct fabric *fabric, const char *name, const char *adapter,
-				    struct error *err)
+				    const char *functions, struct error *err)
 {
 	struct fabric_options wanted = fabric->options;
 
-	if (machine_parse_adapter(&wanted, adapter, err) || machine_options_check(&wanted, err))
+	if (machine_parse_adapter(&wanted, adapter, err))
+		return NULL;
+	if (wanted.machine.adapter != fabric->options.machine.adapter)
+		wanted.machine.functions = 0;
+	if ((functions && machine_parse_functions(&wanted, functions, err)) ||
+	    machine_options_check(&wanted, err))
 		return NULL;
 	if (fabric->subnet)
 		return fabric_reach_node(fabric, name, err);
@@ -70,12 +75,17 @@ static struct node *reach_node_with(struct fabric *fabric, const char *name, con
 	struct node *node = fabric_find_node(fabric, name);
 
 	if (!node)
-		return fabric_add_node_with(fabric, name, wanted.machine.adapter, err);
-	if (node->devices[0]->identity.kind == wanted.machine.adapter)
+		return fabric_add_node_with(fabric, name, &wanted.machine, err);
+
+	const struct device_identity *has = &node->devices[0]->identity;
+
+	if (has->kind == wanted.machine.adapter &&
+	    (!functions || has->function.virtual_count == wanted.machine.functions))
 		return node;
 	fail(err, EINVAL,
-	     "node %s already has the adapter %s; leave out --adapter, or name a new node",
-	     node->name, adapter_model_of(node->devices[0]->hca)->name);
+	     "node %s already has the adapter %s, with %u virtual functions; leave out --adapter "
+	     "and --functions, or name a new node",
+	     node->name, adapter_models[has->kind].name, has->function.virtual_count);
 	return NULL;
 }
 
@@ -84,11 +94,12 @@ static struct node *choose_node(struct call *call)
 	struct fabric *fabric = call->service->fabric;
 	const char *name = json_string_value(json_object_get(call->request, "node"));
 	const char *adapter = json_string_value(json_object_get(call->request, "adapter"));
+	const char *functions = json_string_value(json_object_get(call->request, "functions"));
 	const json_int_t parent = json_integer_value(json_object_get(call->request, "parent_node"));
 
 	if (!name)
 		return fabric->nodes[parent > 0 && parent < fabric->node_count ? parent : 0];
-	return adapter ? reach_node_with(fabric, name, adapter, &call->err)
+	return adapter ? reach_node_with(fabric, name, adapter, functions, &call->err)
 		       : fabric_reach_node(fabric, name, &call->err);
 }
 

@@ -48,13 +48,18 @@ static void report_rise(struct subnet_port *port, enum port_counter counter, uin
 		sma_port_errors(port, TRAP_BUFFER_OVERRUN, rise);
 }
 
+static struct port_counters *roce_counters(const struct port_name *name)
+{
+	const struct cable_end end = cable_end_of(name->node, name->number);
+
+	return device_port_counters(end.functions[0], end.port);
+}
+
 static json_t *set_counter(const struct port_name *name, enum port_counter counter,
 			   json_int_t value)
 {
 	struct subnet_port *port = name->place ? &name->place->ports[name->number] : NULL;
-	struct port_counters *counters =
-		port ? subnet_port_counters(port)
-		     : device_port_counters(name->node->devices[0], name->number);
+	struct port_counters *counters = port ? subnet_port_counters(port) : roce_counters(name);
 	const uint64_t unit = port_counter_unit(counter);
 	const uint64_t previous = counters->values[counter] / unit;
 

@@ -2,6 +2,7 @@
 
 #include "base/netdev.h"
 #include "fabric/capture.h"
+#include "hca/control/cq.h"
 #include "service/directory.h"
 #include "service/manager_control.h"
 #include "service/options.h"
@@ -64,6 +65,36 @@ static json_t *describe_extents(const struct buddy *buddy, json_int_t unit)
 	return describe_use(buddy->used * unit, unit << buddy->order);
 }
 
+static uint32_t count_event_queues(const struct device *device)
+{
+	uint64_t in_use = 0;
+
+	list_for_each(context, &device->contexts, struct ucontext, link)
+		list_for_each(cq, &context->resources[RESOURCE_CQ], struct cq_record, resource.link)
+			in_use |= UINT64_C(1) << cq->comp_vector;
+	return (uint32_t)__builtin_popcountll(in_use);
+}
+
+/* The further tables that an adapter divides among its functions. Each port has one MAC. */
+static json_t *describe_shares(const struct device *device)
+{
+	const struct hca *hca = device->hca;
+	json_int_t gids = 0, gid_room = 0;
+	struct gid_entry entry;
+
+	for (const struct port *port = hca->ports; port < hca->ports + hca->port_count; port++) {
+		gid_room += port->gid_count;
+		for (uint32_t index = 0; index < port->gid_count; index++)
+			gids += port_gid_query(port, index, &entry) == 0;
+	}
+	return json_pack("{so so so}", "event_queues",
+			 describe_use(count_event_queues(device), device_comp_vectors(device)),
+			 "source_macs",
+			 describe_use(hca->port_count,
+				      function_share(device->identity.function, MACHINE_MAX_PORTS)),
+			 "gids", describe_use(gids, gid_room));
+}
+
 static json_t *describe_resources(const struct device *device)
 {
 	json_t *resources = json_object();
@@ -80,6 +111,8 @@ static json_t *describe_resources(const struct device *device)
 			    describe_extents(&device->translations, 1));
 	json_object_set_new(resources, "responder_entries",
 			    describe_extents(&device->responder, HCA_RESPONDER_UNIT));
+	if (adapter_model_of(device->hca)->pci_virtual_device)
+		json_object_update_new(resources, describe_shares(device));
 	return resources;
 }
 
@@ -110,10 +143,25 @@ static json_t *describe_drops(const struct device *device)
 			 undeliverable);
 }
 
+/* NULL unless the adapter is divided. */
+static json_t *describe_function(const struct device *device)
+{
+	const struct function function = device->identity.function;
+	const uint32_t index = node_device_index(device->node, device);
+	const struct device *physical = device->node->devices[index - function.number];
+
+	if (!function.virtual_count)
+		return NULL;
+	return json_pack("{si ss si}", "number", function.number, "physical",
+			 physical->identity.name, "service_levels",
+			 device->identity.service_levels);
+}
+
 static json_t *describe_device(const struct device *device, bool with_resources)
 {
-	return json_pack("{ss so so* so*}", "name", device->identity.name, "guid",
-			 describe_guid(device->identity.guid), "resources",
+	return json_pack("{ss so so* so* so*}", "name", device->identity.name, "guid",
+			 describe_guid(device->identity.guid), "function",
+			 describe_function(device), "resources",
 			 with_resources ? describe_resources(device) : NULL, "dropped",
 			 with_resources ? describe_drops(device) : NULL);
 }

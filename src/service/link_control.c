@@ -28,7 +28,8 @@ static json_t *describe_subnet_end(const struct subnet_port *port)
 static json_t *describe_link(const struct port_name *name, uint8_t number)
 {
 	if (!name->place) {
-		const struct port *port = hca_port(name->node->devices[0]->hca, number);
+		const struct cable_end end = cable_end_of(name->node, number);
+		const struct port *port = hca_port(end.functions[0]->hca, end.port);
 
 		return describe_end(name->node->name, number, port->state, port->phys_state);
 	}

@@ -1,6 +1,7 @@
 #include "service/machine_options.h"
 
 #include "fabric/fault/values.h"
+#include "fabric/gid_table.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -53,7 +54,21 @@ int machine_parse_devices(struct fabric_options *options, const char *text, stru
 
 json_t *machine_describe_devices(const struct fabric_options *options)
 {
-	return json_integer(machine_devices(&options->machine));
+	return json_integer(machine_adapters(&options->machine));
+}
+
+int machine_parse_functions(struct fabric_options *options, const char *text, struct error *err)
+{
+	options->machine.functions = (uint8_t)number_up_to(text, MACHINE_MAX_PORTS - 1);
+	if (options->machine.functions || strcmp(text, "0") == 0)
+		return 0;
+	return fail(err, EINVAL, "--functions cannot be \"%.40s\"; give 0 to %d", text,
+		    MACHINE_MAX_PORTS - 1);
+}
+
+json_t *machine_describe_functions(const struct fabric_options *options)
+{
+	return json_integer(options->machine.functions);
 }
 
 int machine_parse_ports(struct fabric_options *options, const char *text, struct error *err)
@@ -206,9 +221,37 @@ static const char *local_roce_option(const struct machine *machine)
 
 	if (machine->devices > 1)
 		return "devices";
+	if (machine->functions)
+		return "functions";
 	if (machine->ports > 1)
 		return "ports";
 	return gids->pairs || gids->ipv6_first || gids->holes || gids->vlan ? "gids" : NULL;
+}
+
+static int check_functions(const struct machine *machine, struct error *err)
+{
+	const struct function last = { machine->functions, machine->functions };
+	const uint32_t gids = function_share(last, HCA_GIDS);
+
+	if (machine->functions && !adapter_models[machine->adapter].pci_virtual_device)
+		return fail(err, EINVAL,
+			    "the %s adapter has no virtual functions; give --adapter hns, or use "
+			    "--devices in place of --functions",
+			    adapter_models[machine->adapter].name);
+	for (int which = 0; which < LIMITS; which++)
+		if (functions_divide(which) &&
+		    !function_share(last, (uint32_t)limit_value(&machine->limits, which)))
+			return fail(
+				err, EINVAL,
+				"--limit %s is divided among %d functions, and leaves some with "
+				"none; raise it, or lower --functions",
+				limit_table[which].name, machine->functions + 1);
+	if (gid_layout_entries(&machine->gids) > gids)
+		return fail(err, EINVAL,
+			    "--gids needs %u entries, but a function's share of the table is %u; "
+			    "ask for less, or lower --functions",
+			    gid_layout_entries(&machine->gids), gids);
+	return 0;
 }
 
 int machine_options_check(const struct fabric_options *options, struct error *err)
@@ -224,7 +267,8 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 			    adapter_models[machine->adapter].name);
 	if (machine_devices(machine) * machine_ports(machine) > MACHINE_MAX_PORTS)
 		return fail(err, EINVAL,
-			    "a node has at most %d ports in all; lower --devices or --ports",
+			    "a node has at most %d ports in all; lower --devices, --functions or "
+			    "--ports",
 			    MACHINE_MAX_PORTS);
 	if (option && wire_address_is_set(&options->wire))
 		return fail(err, EINVAL,
@@ -236,5 +280,5 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 			"--%s is for RoCE: on InfiniBand the topology gives adapters and ports, "
 			"and the manager GIDs; leave it out, or --topology and --link-layer",
 			option);
-	return 0;
+	return check_functions(machine, err);
 }

@@ -6,11 +6,13 @@
 #include <jansson.h>
 
 #define ADAPTER_OPTION "adapter"
+#define FUNCTIONS_OPTION "functions"
 
 #define MACHINE_OPTION_ROWS(ROW)                                                                   \
 	ROW(adapter, ADAPTER_OPTION, "KIND",                                                       \
 	    "rxe, hns or usnic; with --node, for that node alone")                                 \
 	ROW(devices, "devices", "N", "adapters in each node")                                      \
+	ROW(functions, FUNCTIONS_OPTION, "N", "virtual functions of each hns adapter")             \
 	ROW(ports, "ports", "N", "ports on each adapter")                                          \
 	ROW(device_name, "device-name", "NAME", "the first adapter's name, such as mlx5_0")        \
 	ROW(mtu, "mtu", "BYTES", "the ports' active MTU, from 256 to 4096")                        \

@@ -1,5 +1,6 @@
 #include "uapi/sysfs.h"
 
+#include "adapter/model.h"
 #include "uapi/sysfs_entries.h"
 #include "uapi/sysfs_names.h"
 
@@ -166,13 +167,24 @@ static void select_device(struct sysfs_subject *subject, uint32_t index)
 	subject->device = subject->node->devices[index];
 }
 
+static bool is_in_scope(const struct device *device, enum sysfs_scope scope)
+{
+	const bool is_virtual = device->identity.function.number;
+
+	if (scope == SYSFS_PER_PHYSICAL_FUNCTION)
+		return !is_virtual && adapter_model_of(device->hca)->pci_virtual_device;
+	return scope != SYSFS_PER_VIRTUAL_FUNCTION || is_virtual;
+}
+
 static int publish_for_device(struct writer *writer, const struct sysfs_group *group)
 {
 	const struct hca *hca = writer->subject.device->hca;
 	int result = 0;
 
-	if (group->scope == SYSFS_PER_DEVICE)
-		return write_group(writer, group);
+	if (group->scope != SYSFS_PER_PORT)
+		return is_in_scope(writer->subject.device, group->scope)
+			       ? write_group(writer, group)
+			       : 0;
 	for (uint32_t i = 0; result == 0 && i < hca->port_count; i++) {
 		writer->subject.port = &hca->ports[i];
 		result = write_group(writer, group);

@@ -13,6 +13,7 @@
 #include <sys/sysinfo.h>
 
 #define CPUS_PER_WORD 32
+#define FUNCTIONS_PER_SLOT 8
 
 #define SLOT_DIR SYSFS_PCI_DIR "/{slot}"
 #define SLOT_FROM_SYS "devices/pci" PCI_BUS "/{slot}"
@@ -38,6 +39,18 @@ static uint32_t unit_of(const struct sysfs_subject *subject)
 	return umad_unit(subject->node, subject->device_index, subject->port);
 }
 
+/* Of one function of the subject's adapter. Those past the eighth run on into the next slot. */
+static void print_slot(const struct sysfs_subject *subject, uint32_t function,
+		       struct sysfs_text *out)
+{
+	const uint32_t virtual_count = subject->device->identity.function.virtual_count;
+	const uint32_t adapter = subject->device_index / (virtual_count + 1);
+	const uint32_t first_slot = 1 + adapter * (virtual_count / FUNCTIONS_PER_SLOT + 1);
+
+	sysfs_print(out, PCI_BUS ":%02x.%u", first_slot + function / FUNCTIONS_PER_SLOT,
+		    function % FUNCTIONS_PER_SLOT);
+}
+
 static void print_variable(const struct sysfs_subject *subject, const char *name,
 			   struct sysfs_text *out)
 {
@@ -48,7 +61,11 @@ static void print_variable(const struct sysfs_subject *subject, const char *name
 	else if (has_prefix(name, "{minor}"))
 		sysfs_print(out, "%u", UVERBS_FIRST_MINOR + subject->device_index);
 	else if (has_prefix(name, "{slot}"))
-		sysfs_print(out, PCI_BUS ":%02x.0", subject->device_index + 1);
+		print_slot(subject, subject->device->identity.function.number, out);
+	else if (has_prefix(name, "{physical_slot}"))
+		print_slot(subject, 0, out);
+	else if (has_prefix(name, "{virtual_from_0}"))
+		sysfs_print(out, "%d", subject->device->identity.function.number - 1);
 	else if (has_prefix(name, "{port}"))
 		sysfs_print(out, "%u", subject->port->number);
 	else if (has_prefix(name, "{unit}"))
@@ -106,6 +123,27 @@ static const struct adapter_model *model_of(const struct sysfs_subject *subject)
 	return adapter_model_of(subject->device->hca);
 }
 
+static uint16_t pci_device_of(const struct sysfs_subject *subject)
+{
+	return subject->device->identity.function.number ? model_of(subject)->pci_virtual_device
+							 : model_of(subject)->pci_device;
+}
+
+static void show_virtual_count(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", subject->device->identity.function.virtual_count);
+}
+
+static void show_most_functions(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", MACHINE_MAX_PORTS - 1);
+}
+
+static void show_virtual_device(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%x", model_of(subject)->pci_virtual_device);
+}
+
 static void show_pci_vendor(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
 	sysfs_print(out, "0x%04x", model_of(subject)->pci_vendor);
@@ -113,7 +151,7 @@ static void show_pci_vendor(const struct sysfs_subject *subject, struct sysfs_te
 
 static void show_pci_device(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "0x%04x", model_of(subject)->pci_device);
+	sysfs_print(out, "0x%04x", pci_device_of(subject));
 }
 
 static void show_pci_revision(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -131,8 +169,8 @@ static void show_modalias(const struct sysfs_subject *subject, struct sysfs_text
 	const struct adapter_model *model = model_of(subject);
 
 	sysfs_print(out, "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00", model->pci_vendor,
-		    model->pci_device, model->pci_vendor, model->pci_device, model->pci_class >> 16,
-		    model->pci_class >> 8 & 0xff);
+		    pci_device_of(subject), model->pci_vendor, model->pci_device,
+		    model->pci_class >> 16, model->pci_class >> 8 & 0xff);
 }
 
 static void show_pci_event(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -140,7 +178,7 @@ static void show_pci_event(const struct sysfs_subject *subject, struct sysfs_tex
 	const struct adapter_model *model = model_of(subject);
 
 	sysfs_print(out, "PCI_CLASS=%X\nPCI_ID=%04X:%04X\n", model->pci_class, model->pci_vendor,
-		    model->pci_device);
+		    pci_device_of(subject));
 	sysfs_expand(subject, "PCI_SLOT_NAME={slot}", out);
 }
 
@@ -454,6 +492,21 @@ static const struct sysfs_entry pci_entries[] = {
 	{ 0 },
 };
 
+static const struct sysfs_entry physical_function_entries[] = {
+	{ "sriov_numvfs", .show = show_virtual_count },
+	{ "sriov_totalvfs", .show = show_most_functions },
+	{ "sriov_vf_device", .show = show_virtual_device },
+	{ "sriov_offset", .text = "1" },
+	{ "sriov_stride", .text = "1" },
+	{ 0 },
+};
+
+static const struct sysfs_entry ways_between_functions[] = {
+	{ "{slot}/physfn", SYSFS_LINK, .text = "../{physical_slot}" },
+	{ "{physical_slot}/virtfn{virtual_from_0}", SYSFS_LINK, .text = "../{slot}" },
+	{ 0 },
+};
+
 static const struct sysfs_entry interface_entries[] = {
 	{ "address", .show = show_link_address },
 	{ "addr_len", .show = show_link_address_size },
@@ -559,6 +612,8 @@ const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_NODE, "/sys", node_entries },
 	{ SYSFS_PER_NODE, "", rdma_cm_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR, pci_entries },
+	{ SYSFS_PER_PHYSICAL_FUNCTION, SLOT_DIR, physical_function_entries },
+	{ SYSFS_PER_VIRTUAL_FUNCTION, SYSFS_PCI_DIR, ways_between_functions },
 	{ SYSFS_PER_INTERFACE, SLOT_DIR "/net/{interface}", interface_entries },
 	{ SYSFS_PER_INTERFACE, "", ways_to_interface },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband/{device}", adapter_entries },

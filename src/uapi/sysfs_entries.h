@@ -43,6 +43,8 @@ struct sysfs_entry {
 enum sysfs_scope {
 	SYSFS_PER_NODE,
 	SYSFS_PER_DEVICE,
+	SYSFS_PER_PHYSICAL_FUNCTION, /* of an adapter that can have virtual ones */
+	SYSFS_PER_VIRTUAL_FUNCTION,
 	SYSFS_PER_PORT,
 	SYSFS_PER_INTERFACE,
 };

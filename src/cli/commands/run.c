@@ -22,28 +22,31 @@ static json_t *parent_node(const struct connection *connection)
 	return connection->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
 }
 
-/* With --node, --adapter is that node's and not the fabric's: takes it out of `options`. */
-static json_t *take_node_adapter(json_t *options)
+/* Removes it from the fabric's options, and returns its last value or NULL. */
+static json_t *take_option(json_t *options, const char *name)
 {
-	json_t *adapter = NULL;
+	json_t *value = NULL;
 
 	for (size_t i = json_array_size(options); i-- > 0;) {
 		const json_t *option = json_array_get(options, i);
 
-		if (strcmp(json_string_value(json_array_get(option, 0)), ADAPTER_OPTION) != 0)
+		if (strcmp(json_string_value(json_array_get(option, 0)), name) != 0)
 			continue;
-		adapter = adapter ?: json_incref(json_array_get(option, 1));
+		value = value ?: json_incref(json_array_get(option, 1));
 		json_array_remove(options, i);
 	}
-	return adapter;
+	return value;
 }
 
 static int join(struct connection *connection, const struct arguments *arguments, struct error *err)
 {
-	json_t *adapter = arguments->node ? take_node_adapter(arguments->fabric_options) : NULL;
-	json_t *request = json_pack("{sO ss* so* so*}", "options", arguments->fabric_options,
-				    "node", arguments->node, "adapter", adapter, "parent_node",
-				    parent_node(connection));
+	/* With --node, --adapter and its --functions are that node's and not the fabric's. */
+	json_t *options = arguments->fabric_options;
+	json_t *adapter = arguments->node ? take_option(options, ADAPTER_OPTION) : NULL;
+	json_t *functions = adapter ? take_option(options, FUNCTIONS_OPTION) : NULL;
+	json_t *request = json_pack("{sO ss* so* so* so*}", "options", options, "node",
+				    arguments->node, "adapter", adapter, "functions", functions,
+				    "parent_node", parent_node(connection));
 	json_t *reply;
 	int status = connection_call_or_start(connection, "join", request, &reply, err);
 

@@ -66,6 +66,16 @@ static void print_manager(const json_t *manager)
 	       trouble ? trouble : "");
 }
 
+static void print_function(const json_t *function)
+{
+	if (output_number(function, "number"))
+		printf("    virtual function %lld of %s", output_number(function, "number"),
+		       output_text(function, "physical"));
+	else
+		printf("    physical function");
+	printf(", %lld service levels\n", output_number(function, "service_levels"));
+}
+
 static void print_device(const json_t *device)
 {
 	const char *name;
@@ -75,6 +85,8 @@ static void print_device(const json_t *device)
 	json_object_foreach(json_object_get(device, "resources"), name, use)
 		printf("    %-18s %10lld %10lld\n", name, output_number(use, "used"),
 		       output_number(use, "limit"));
+	if (json_object_get(device, "function"))
+		print_function(json_object_get(device, "function"));
 	print_drops(json_object_get(device, "dropped"));
 }
 

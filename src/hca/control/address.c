@@ -12,6 +12,9 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 	if (!port)
 		return check_range(device, "the address's port_num", address->port_num, 1,
 				   device->identity.port_count);
+	if (device->identity.service_levels &&
+	    check_range(device, "sl", address->sl, 0, device->identity.service_levels - 1U))
+		return -EINVAL;
 	if (!address->is_global)
 		return port_is_roce(port) ? decline(device, EINVAL,
 						    "is_global is 0, but RoCE has no LIDs; set "

@@ -18,6 +18,7 @@ struct cq_record {
 	struct resource resource;
 	struct cq *cq;
 	struct channel *channel;
+	uint32_t comp_vector;
 };
 
 /* Returns the program's end, or -errno. */

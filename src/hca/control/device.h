@@ -5,7 +5,7 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "hca/control/counters.h"
-#include "hca/control/limit.h"
+#include "hca/control/function.h"
 
 struct registry;
 
@@ -15,7 +15,10 @@ struct device_identity {
 	uint64_t guid, system_guid;
 	uint32_t vendor_id, part_id, hardware_version;
 	uint8_t port_count;
-	struct limits limits;
+	struct function function;
+	uint8_t event_queues;	/* of the whole adapter; 0 for HCA_COMP_VECTORS */
+	uint8_t service_levels; /* 0 for all that a packet can name */
+	struct limits limits;	/* of the whole adapter */
 };
 
 /* Hears of a device's events inside the service. */
@@ -44,7 +47,16 @@ struct device {
 /* For any but LIMIT_REGION_BYTES. */
 static inline uint32_t device_limit(const struct device *device, int which)
 {
-	return (uint32_t)limit_value(&device->identity.limits, which);
+	const uint32_t whole = (uint32_t)limit_value(&device->identity.limits, which);
+
+	return functions_divide(which) ? function_share(device->identity.function, whole) : whole;
+}
+
+/* Each has an event queue of its own. */
+static inline uint32_t device_comp_vectors(const struct device *device)
+{
+	return function_share(device->identity.function,
+			      device->identity.event_queues ?: HCA_COMP_VECTORS);
 }
 
 /* Its ports start zeroed, but for their numbers. NULL when memory runs out. */

@@ -29,7 +29,9 @@ int uverbs_give_events(struct command *command, uint64_t address)
 
 int uverbs_get_context(struct command *command)
 {
-	const struct ib_uverbs_get_context_resp response = { .num_comp_vectors = HCA_COMP_VECTORS };
+	const struct ib_uverbs_get_context_resp response = {
+		.num_comp_vectors = device_comp_vectors(command->file->file.device)
+	};
 	const uint64_t fd_address =
 		command->out.address + offsetof(struct ib_uverbs_get_context_resp, async_fd);
 	const int status = uverbs_open_context(command) ?: uverbs_give_events(command, fd_address);

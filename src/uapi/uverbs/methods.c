@@ -65,7 +65,7 @@ static const struct port *port_of(const struct invocation *in, uint16_t id)
 /* GET_CONTEXT numbers its attributes the same way. */
 static int query_context(struct invocation *in)
 {
-	const uint32_t vectors = HCA_COMP_VECTORS;
+	const uint32_t vectors = device_comp_vectors(in->command.file->file.device);
 	const uint64_t support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 
 	return put(in, UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, &vectors, sizeof(vectors))

@@ -22,7 +22,7 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 
 	if (in->comp_mask || in->reserved ||
 	    check_range(command->context->device, "comp_vector", in->comp_vector, 0,
-			HCA_COMP_VECTORS - 1))
+			device_comp_vectors(command->context->device) - 1))
 		return -EINVAL;
 	if (in->flags)
 		return -EOPNOTSUPP;
@@ -37,6 +37,7 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 
 	if (status)
 		return status;
+	record->comp_vector = in->comp_vector;
 
 	const struct ib_uverbs_ex_create_cq_resp response = {
 		.base = { .cq_handle = record->resource.number,
