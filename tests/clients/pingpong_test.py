@@ -10,6 +10,8 @@ RECEIVE_DEPTH = 32
 
 
 class DefaultMemory(support.FabricTestCase):
+    transports = TRANSPORTS
+
     @classmethod
     def setUpClass(cls):
         support.require(*(f"ibv_{transport}_pingpong" for transport in TRANSPORTS))
@@ -29,24 +31,23 @@ class DefaultMemory(support.FabricTestCase):
                 self.assertEqual(side.stderr, "")
 
     def test_polling(self):
-        for transport in TRANSPORTS:
+        for transport in self.transports:
             self.exchange(transport)
 
     def test_sleeping_on_completion_events(self):
-        for transport in TRANSPORTS:
+        for transport in self.transports:
             self.exchange(transport, "-e")
 
     def test_data_arrives_intact(self):
-        self.exchange("ud", "-c", size=4096)
-        for transport in ("rc", "uc", "srq"):
-            self.exchange(transport, "-c", size=65536)
+        for transport in self.transports:
+            self.exchange(transport, "-c", size=4096 if transport == "ud" else 65536)
 
     def test_both_ends_on_the_default_node(self):
-        for transport in TRANSPORTS:
+        for transport in self.transports:
             self.exchange(transport, "-e", nodes=(None, None))
 
     def test_link_local_addresses(self):
-        for transport in TRANSPORTS:
+        for transport in self.transports:
             self.exchange(transport, "-e", gid=0)
 
     def test_work_request_calls(self):

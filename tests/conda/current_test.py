@@ -35,8 +35,10 @@ def setUpModule():
 
 
 class RdmaCore(MiddlewareCase):
+    transports = ("rc", "uc", "ud", "srq")
+
     def test_checked_messages(self):
-        for transport in ("rc", "uc", "ud", "srq"):
+        for transport in self.transports:
             port = support.free_port()
             server = [conda() / f"bin/ibv_{transport}_pingpong", "-g", 1, "-p", port]
             server += ["-c", "-e", "-s", 4096, "-n", 100]
@@ -49,6 +51,11 @@ class RdmaCore(MiddlewareCase):
         command += ["-a", self.address("a")]
         with self.expect_traffic({"a": 4096 * 10}):
             run_cm_pair(self.fabric, [*command, "-s"], [*command, "-c"])
+
+
+class RdmaCoreOnHns(RdmaCore):
+    fabric_options = ("--adapter", "hns")
+    transports = ("rc", "ud", "srq")
 
 
 class Ucx(ucx_test.Ucx):

@@ -10,6 +10,7 @@ struct uverbs_file {
 	struct ufile file;
 	struct ucontext *context; /* NULL until the first command */
 	int events_fd;		  /* the context's, until the program takes it; else -1 */
+	uint32_t driver_flags;	  /* what the driver has granted the context */
 	bool closing;		  /* that may take several tries */
 };
 

@@ -5,8 +5,13 @@
 #include "hca/control/qp.h"
 #include "uapi/uverbs/command.h"
 
-/* Each adds its part to a command that has succeeded. A hook that is NULL has nothing to add. */
+/* A hook that is NULL has nothing to do. */
 struct uverbs_driver {
+	/* These read where the program has put the rings of what it is about to create. */
+	int (*place_cq)(struct command *command, struct ring_place *place);
+	int (*place_srq)(struct command *command, struct ring_place *place);
+	int (*place_qp)(struct command *command, struct qp_request *request);
+	/* These add their part to a command that has succeeded. */
 	int (*context)(struct command *command);
 	int (*pd)(struct command *command, const struct resource *pd);
 	int (*cq)(struct command *command, const struct cq_record *record); /* also once resized */

@@ -14,7 +14,7 @@ int uverbs_create_qp(struct command *command)
 		command->extended ? command->in : (const void *)((const uint64_t *)command->in + 1);
 	const struct ucontext *context = command->context;
 	struct resource *pd = resource_find(context, RESOURCE_PD, in->pd_handle);
-	const struct qp_request request = {
+	struct qp_request request = {
 		.type = in->qp_type,
 		.send_cq = resource_find(context, RESOURCE_CQ, in->send_cq_handle),
 		.recv_cq = resource_find(context, RESOURCE_CQ, in->recv_cq_handle),
@@ -32,7 +32,8 @@ int uverbs_create_qp(struct command *command)
 	if (!pd || !request.send_cq || !request.recv_cq || (in->is_srq && !request.srq))
 		return -EINVAL;
 
-	const int status = qp_create(pd, &request, &record);
+	const int status =
+		DRIVER_CALL(command, place_qp, &request) ?: qp_create(pd, &request, &record);
 
 	if (status)
 		return status;

@@ -32,8 +32,10 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 			return -EBADF;
 	}
 
-	const int status =
-		cq_create(command->context, in->cqe, channel, in->user_handle, NULL, &record);
+	struct ring_place place = { 0 };
+	const int status = DRIVER_CALL(command, place_cq, &place)
+				   ?: cq_create(command->context, in->cqe, channel, in->user_handle,
+						&place, &record);
 
 	if (status)
 		return status;
@@ -100,7 +102,9 @@ static int create_srq(struct command *command, uint32_t pd_handle, const struct 
 {
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, pd_handle);
 	struct srq_record *record;
-	const int status = pd ? srq_create(pd, attr, user_handle, NULL, &record) : -EINVAL;
+	struct ring_place place = { 0 };
+	const int status = (pd ? DRIVER_CALL(command, place_srq, &place) : -EINVAL)
+				   ?: srq_create(pd, attr, user_handle, &place, &record);
 
 	if (status)
 		return status;

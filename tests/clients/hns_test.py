@@ -1,0 +1,84 @@
+"""The stock clients run on rdma-core's hns provider, also against an rxe node."""
+
+import unittest
+
+import support
+from clients import libfabric_test, perftest_test, pingpong_test, ucx_test
+from support.middleware import describe_node
+from support.perftest import parse_report
+from support.rdma_cm import run_cm_pair
+
+HNS = ("--adapter", "hns")
+
+
+class Device(unittest.TestCase):
+    def setUp(self):
+        support.require("ibv_devinfo")
+
+    def test_it_is_a_hip09(self):
+        shown = support.run_private("ibv_devinfo", "-v", options=HNS).check().stdout
+        for line in (r"hca_id:\s+hns_0", r"vendor_id:\s+0x19e5", r"hw_ver:\s+0x130"):
+            self.assertRegex(shown, line)
+        self.assertRegex(shown, r"GID\[\s+1\]:\s+::ffff:127\.1\.0\.1, RoCE v2")
+
+    def test_a_limit_is_a_size_that_the_provider_can_ask_for(self):
+        options = (*HNS, "--limit", "max_cqe=1000")
+        shown = support.run_private("ibv_devinfo", "-v", options=options).check().stdout
+        self.assertRegex(shown, r"max_cqe:\s+512\n")
+
+    def test_mistakes_are_refused(self):
+        for options in (("--adapter", "mlx5"), (*HNS, "--link-layer", "ib")):
+            self.assertIn("--adapter", support.run_private("true", options=options).stderr)
+
+
+@support.sample("test_data_arrives_intact", "test_sleeping_on_completion_events")
+class Pingpong(pingpong_test.DefaultMemory):
+    fabric_options = HNS
+    transports = ("rc", "ud", "srq")
+
+
+@support.long
+class PingpongOnPackets(Pingpong):
+    fabric_options = (*HNS, *support.PACKET_PATH)
+
+
+@support.sample("test_data_arrives_intact")
+class PingpongWithRxe(pingpong_test.DefaultMemory):
+    transports = Pingpong.transports
+
+    def on_node_a(self, adapter):
+        place = ("--fabric", self.fabric.name, "--node", "a")
+        return support.verbfab("run", *place, "--adapter", adapter, "--", "ibv_devices")
+
+    def setUp(self):
+        self.assertIn("hns_0", self.on_node_a("hns").check().stdout)
+
+    def test_a_node_keeps_its_adapter(self):
+        self.assertIn("already has the adapter hns", self.on_node_a("rxe").stderr)
+        self.assertIn("rxe0", self.fabric.run("ibv_devices", node="b").stdout)
+
+
+@support.sample("test_bandwidth", "test_connection_manager")
+class Perftest(perftest_test.DefaultMemory):
+    fabric_options = HNS
+    test_unreliable_connection = None
+
+    def test_connection_manager(self):
+        address = describe_node(self.fabric, "a")["address"]
+        common = ["ib_write_bw", "-R", "-F", "-n", 100, "-p", support.free_port()]
+        _, client = run_cm_pair(self.fabric, common, [*common, address])
+        self.assertEqual(parse_report(client)[0].iterations, 100)
+
+
+@support.sample("test_tagged_messages")
+class Ucx(ucx_test.Ucx):
+    fabric_options = HNS
+
+
+@support.sample("test_connected_endpoints")
+class Libfabric(libfabric_test.Libfabric):
+    fabric_options = HNS
+
+
+if __name__ == "__main__":
+    support.main()
