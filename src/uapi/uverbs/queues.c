@@ -15,6 +15,12 @@ int uverbs_create_comp_channel(struct command *command)
 	return 0;
 }
 
+/* The hns provider masks its index with this number, so it is one short, as with Linux. */
+static uint32_t reported_size(const struct queue *queue)
+{
+	return queue->capacity - (queue->kind == ADAPTER_HNS);
+}
+
 static int create_cq(struct command *command, const struct ib_uverbs_ex_create_cq *in)
 {
 	struct channel *channel = NULL;
@@ -43,7 +49,7 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 
 	const struct ib_uverbs_ex_create_cq_resp response = {
 		.base = { .cq_handle = record->resource.number,
-			  .cqe = record->cq->guarded.queue.capacity },
+			  .cqe = reported_size(&record->cq->guarded.queue) },
 		.response_length = command_response_length(command, sizeof(response)),
 	};
 
