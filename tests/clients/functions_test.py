@@ -11,7 +11,7 @@ DIVIDED = ("--adapter", "hns", "--functions", "2")
 class Functions(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        support.require("ibv_devinfo")
+        support.require("ibv_devinfo", "ibv_rc_pingpong")
 
     def test_sysfs_relates_the_functions(self):
         script = """cd /sys/class/infiniband
@@ -36,6 +36,28 @@ class Functions(unittest.TestCase):
         for field, table in fields.items():
             reported = sorted(map(int, re.findall(rf"\s{field}:\s+(\d+)", shown)))
             self.assertEqual(reported, sorted(d["resources"][table]["limit"] for d in devices))
+
+    def test_each_function_gets_its_share_while_the_others_are_full(self):
+        options = (*DIVIDED, "--limit", "max_cq=7,max_mr=9,max_srq=3,max_qp=14")
+        shown = support.run_private(support.program("use_up_shares"), options=options).check()
+        self.assertCountEqual(
+            shown.stdout.splitlines(),
+            [
+                "hns_0 vectors=12 levels=8 cq=3 mr=3 srq=1 qp=6",
+                "hns_1 vectors=10 levels=8 cq=2 mr=3 srq=1 qp=4",
+                "hns_2 vectors=10 levels=8 cq=2 mr=3 srq=1 qp=4",
+            ],
+        )
+
+    def test_functions_talk_to_each_other(self):
+        with support.Fabric(*DIVIDED) as fabric:
+            for device, node in (("hns_0", "a"), ("hns_2", "a"), ("hns_1", "b")):
+                port = support.free_port()
+                common = ["ibv_rc_pingpong", "-p", port, "-g", 1, "-n", 10, "-c", "-d"]
+                client = [*common, device, "127.0.0.1"]
+                for side in fabric.run_pair([*common, "hns_1"], client, port, ("a", node)):
+                    self.assertIn("10 iters in", side.stdout)
+                    self.assertNotIn("invalid data", side.stdout)
 
     def test_a_full_gid_table_is_one_functions_own(self):
         with support.Fabric("--adapter", "hns", "--functions", "9") as fabric:
