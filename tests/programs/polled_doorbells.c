@@ -1,0 +1,174 @@
+/* What must hold although doorbells are polled: polled_doorbells CASE...
+ * Datagram queue pairs, each with its own CQ on one channel, send to the first. */
+#include "cases.h"
+
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define QUEUE_PAIRS 70 /* their doorbells fill more than one block of the scan */
+#define QKEY 7
+
+static struct ibv_comp_channel *channel;
+static struct ibv_qp *qps[QUEUE_PAIRS];
+static struct ibv_mr *region;
+static struct ibv_ah *address;
+
+static void enter(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
+{
+	struct ibv_qp_attr attr = { .qp_state = state, .port_num = 1, .qkey = QKEY };
+
+	OK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | mask));
+}
+
+static void make_ready(struct ibv_qp *qp)
+{
+	enter(qp, IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY);
+	enter(qp, IBV_QPS_RTR, 0);
+	enter(qp, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+}
+
+static void set_up(void)
+{
+	static char buffer[64];
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = ibv_open_device(devices[0]);
+	struct ibv_pd *pd = ibv_alloc_pd(context);
+	struct ibv_ah_attr self = { .is_global = 1, .port_num = 1, .grh.sgid_index = 1 };
+
+	ibv_free_device_list(devices);
+	OK(ibv_query_gid(context, 1, 1, &self.grh.dgid));
+	OK(!(address = ibv_create_ah(pd, &self)));
+	OK(!(region = ibv_reg_mr(pd, buffer, sizeof(buffer), IBV_ACCESS_LOCAL_WRITE)));
+	OK(!(channel = ibv_create_comp_channel(context)));
+	for (int i = 0; i < QUEUE_PAIRS; i++) {
+		struct ibv_cq *cq = ibv_create_cq(context, 8, NULL, channel, 0);
+		struct ibv_qp_init_attr init = { .send_cq = cq,
+						 .recv_cq = cq,
+						 .cap = { 4, 4, 1, 1, 0 },
+						 .qp_type = IBV_QPT_UD };
+
+		OK(!(qps[i] = ibv_create_qp(pd, &init)));
+		make_ready(qps[i]);
+	}
+}
+
+static void post_send(struct ibv_qp *qp)
+{
+	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_SEND,
+					.send_flags = IBV_SEND_SIGNALED,
+					.wr.ud = { address, qps[0]->qp_num, QKEY } };
+
+	OK(ibv_post_send(qp, &wr, &bad));
+}
+
+static void post_receive(void)
+{
+	struct ibv_sge sge = { (uintptr_t)region->addr, (uint32_t)region->length, region->lkey };
+	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = 1 };
+
+	OK(ibv_post_recv(qps[0], &wr, &bad));
+}
+
+static void await_success(struct ibv_qp *qp)
+{
+	struct ibv_wc wc;
+
+	while (!ibv_poll_cq(qp->send_cq, 1, &wc))
+		usleep(100);
+	EQUAL(wc.status, IBV_WC_SUCCESS);
+}
+
+/* Each arming and each post overwrites the register that the one before wrote. */
+static void no_event_is_lost(void)
+{
+	for (int round = 0; round < 20; round++) {
+		for (int i = 1; i < QUEUE_PAIRS; i++)
+			OK(ibv_req_notify_cq(qps[i]->send_cq, 0));
+		for (int i = 1; i < QUEUE_PAIRS; i++)
+			post_send(qps[i]);
+		for (int i = 1; i < QUEUE_PAIRS; i++) {
+			struct ibv_cq *cq;
+			void *unused;
+
+			EQUAL(poll(&(struct pollfd){ channel->fd, POLLIN, 0 }, 1, 20000), 1);
+			OK(ibv_get_cq_event(channel, &cq, &unused));
+			ibv_ack_cq_events(cq, 1);
+			EQUAL(ibv_poll_cq(cq, 1, &(struct ibv_wc){ 0 }), 1);
+		}
+		EQUAL(poll(&(struct pollfd){ channel->fd, POLLIN, 0 }, 1, 0), 0);
+	}
+}
+
+/* Every round stores the same value in the record doorbell. */
+static void commands_follow_posts(void)
+{
+	for (int round = 0; round < 5; round++) {
+		enter(qps[1], IBV_QPS_RESET, 0);
+		make_ready(qps[1]);
+		post_receive();
+		usleep(20000);
+		post_send(qps[1]);
+		enter(qps[1], IBV_QPS_ERR, 0);
+		await_success(qps[1]);
+		await_success(qps[0]);
+	}
+}
+
+static void a_child_leaves_the_queues_alone(void)
+{
+	const pid_t child = fork();
+	int status;
+
+	if (!child) {
+		set_up();
+		post_send(qps[2]);
+		await_success(qps[2]);
+		exit(0);
+	}
+	EQUAL(waitpid(child, &status, 0), child);
+	EQUAL(status, 0);
+	post_send(qps[2]);
+	await_success(qps[2]);
+}
+
+/* A thread that took it would end the process. */
+static void signals_stay_with_the_program(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR1);
+	OK(sigprocmask(SIG_BLOCK, &set, NULL));
+	OK(kill(getpid(), SIGUSR1));
+	usleep(20000);
+	EQUAL(sigwaitinfo(&set, NULL), SIGUSR1);
+}
+
+/* Events that were never read need no acknowledgement. */
+static void unread_events_do_not_delay_destruction(void)
+{
+	for (int i = QUEUE_PAIRS; i--;) {
+		struct ibv_cq *cq = qps[i]->send_cq;
+
+		post_send(qps[i]);
+		OK(ibv_destroy_qp(qps[i]));
+		OK(ibv_destroy_cq(cq));
+	}
+	EQUAL(poll(&(struct pollfd){ channel->fd, POLLIN, 0 }, 1, 0), 0);
+}
+
+int main(int argc __attribute__((unused)), char **argv)
+{
+	static const struct test_case cases[] = { CASE(no_event_is_lost),
+						  CASE(commands_follow_posts),
+						  CASE(a_child_leaves_the_queues_alone),
+						  CASE(signals_stay_with_the_program),
+						  CASE(unread_events_do_not_delay_destruction),
+						  { 0 } };
+
+	set_up();
+	return run_cases(cases, argv + 1);
+}
