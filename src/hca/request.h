@@ -27,6 +27,7 @@ struct remote_operation {
 	bool solicited;
 	uint32_t immediate; /* in network order; or the key to invalidate, in host order */
 	uint32_t rkey;
+	uint32_t xrc_srq; /* on XRC: the number of the SRQ that it is for */
 	uint64_t iova;
 	uint64_t compare, operand;
 };
