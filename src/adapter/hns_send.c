@@ -177,6 +177,7 @@ void hns_read_send(const struct queue *queue, void *ring, uint32_t index, bool d
 		read_address(&entry.datagram, request);
 	} else {
 		request->remote.rkey = entry.connected.rkey;
+		request->remote.xrc_srq = entry.srqn;
 		request->remote.iova =
 			(uint64_t)entry.connected.iova_high << 32 | entry.connected.iova_low;
 	}

@@ -45,8 +45,8 @@ const struct adapter_model adapter_models[ADAPTER_KINDS] = {
 		.service_levels = 8,
 		.hardware_version = 0x130, /* by which the provider knows a HIP09 */
 		.node_type = IBV_NODE_CA,
-		.capabilities = COMMON_CAPABILITIES,
+		.capabilities = COMMON_CAPABILITIES | IBV_DEVICE_XRC,
+		.qp_types = QP_TYPE(RC) | QP_TYPE(UD) | QP_TYPE(XRC_SEND) | QP_TYPE(XRC_RECV),
 		.least_ring = 64,
-		.qp_types = QP_TYPE(RC) | QP_TYPE(UD),
 	},
 };

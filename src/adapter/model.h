@@ -38,3 +38,8 @@ static inline bool adapter_has_qp_type(const struct hca *hca, uint32_t type)
 {
 	return type < 32 && adapter_model_of(hca)->qp_types & UINT32_C(1) << type;
 }
+
+static inline bool adapter_has_xrc(const struct hca *hca)
+{
+	return adapter_model_of(hca)->capabilities & IBV_DEVICE_XRC;
+}

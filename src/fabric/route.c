@@ -28,8 +28,7 @@ static bool meets_faults(const struct fabric *fabric, const struct device *from,
 
 	if (!qp)
 		return faults_could_touch(fabric->faults, near, far, OPCODE_UD);
-	return faults_could_touch(fabric->faults, near, far,
-				  qp->type == IBV_QPT_UC ? OPCODE_UC : OPCODE_RC);
+	return faults_could_touch(fabric->faults, near, far, qp_transport(qp));
 }
 
 static bool needs_packets(const struct fabric *fabric, const struct device *from,

@@ -78,8 +78,7 @@ static const char *rule_that_struck(const struct device *from, const struct qp *
 			continue;
 		fault->rule.action->strike(&fault->rule, &fate);
 		if ((fate.dropped || fate.corrupted || fate.delay_ns) &&
-		    rule_could_select(&fault->rule, near, far,
-				      qp->type == IBV_QPT_UC ? OPCODE_UC : OPCODE_RC))
+		    rule_could_select(&fault->rule, near, far, qp_transport(qp)))
 			return fault->rule.text;
 	}
 	return NULL;

@@ -140,6 +140,9 @@ void sender_complete(struct view *view, struct qp *qp, void *ring,
 
 bool sender_flush(struct view *view, struct qp *qp)
 {
+	if (qp->xrc == XRC_TARGET)
+		return true;
+
 	struct queue *queue = &qp->sender.queue;
 	void *ring = queue_ring(view, queue);
 	struct send_request request;
@@ -185,6 +188,10 @@ void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc
 	pending->wc.wr_id = qp->receiver.request.wr_id;
 	pending->wc.qp_num = qp->number;
 	pending->solicited = solicited;
+	/* A provider needs to know which SRQ's request has completed. */
+	if (unlikely(qp->xrc))
+		pending->wc.src_qp =
+			((struct srq *)arena_at(&view->arena, qp->srq))->attention.notice.number;
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
 		pending->wc.opcode |= IBV_WC_RECV;
 		count_failure(view, qp, wc->status);
@@ -199,6 +206,8 @@ static enum claim_result claim_to_flush(struct view *view, struct qp *qp)
 {
 	struct srq *srq = arena_at(&view->arena, qp->srq);
 
+	if (!qp->srq)
+		return CLAIM_EMPTY;
 	if (!qp->shares_queue)
 		return receiver_claim(view, qp);
 	/* Taking the lock brings to light a request that a killed poster had claimed. */

@@ -9,6 +9,7 @@
 #include "hca/send_watch.h"
 #include "hca/srq.h"
 #include "hca/traffic.h"
+#include "packet/opcode.h"
 
 #define QPN_INDEX_BITS 17 /* the bits above them change when an entry is used again */
 #define QPN_MASK UINT32_C(0xffffff)
@@ -32,6 +33,13 @@ enum queue_owner {
 	OWNER_POSTERS,
 	OWNER_SERVICE,		/* it goes by packets, so a doorbell only sends a notice */
 	OWNER_SERVICE_WATCHING, /* not even that: the service will look at the ring again */
+};
+
+/* XRC is RC in one direction, with each request naming an SRQ. So both ends have the type of RC. */
+enum __attribute__((packed)) xrc_role {
+	XRC_NONE,
+	XRC_INITIATOR, /* it has no receive queue */
+	XRC_TARGET,    /* it has no queues: its `pd`, `srq` and `recv_cq` follow the requests */
 };
 
 struct qp_sender {
@@ -64,6 +72,7 @@ struct qp {
 	shm_ref hca, send_cq, recv_cq;
 	shm_ref srq; /* a shared one, or `own_queue` */
 	bool shares_queue, signal_all;
+	enum xrc_role xrc;
 	bool checked;	     /* its program runs under --check */
 	_Atomic bool active; /* its bit in the adapter's `active_qps` is set */
 	struct path path;
@@ -78,6 +87,7 @@ struct qp {
 	struct qp_receiver receiver;
 	struct srq own_queue;
 	struct send_watch watch;
+	uint32_t xrc_domain; /* of a target, or else 0 */
 	uint64_t user_handle;
 	_Atomic uint64_t errors, retransmissions; /* any poster raises these */
 };
@@ -104,6 +114,34 @@ static inline struct hca *qp_hca(struct view *view, const struct qp *qp)
 static inline enum ibv_qp_state qp_state(const struct qp *qp)
 {
 	return atomic_load_explicit(&qp->state, memory_order_acquire);
+}
+
+/* As its program made it. */
+static inline enum ibv_qp_type qp_verbs_type(const struct qp *qp)
+{
+	return !qp->xrc ? qp->type : qp->xrc == XRC_TARGET ? IBV_QPT_XRC_RECV : IBV_QPT_XRC_SEND;
+}
+
+/* Whether `peer` is of the type that takes the requests of `qp`. */
+static inline bool qp_can_serve(const struct qp *peer, const struct qp *qp)
+{
+	return peer->type == qp->type && peer->xrc == (qp->xrc ? XRC_TARGET : XRC_NONE);
+}
+
+static inline enum opcode_transport qp_transport(const struct qp *qp)
+{
+	if (qp->xrc)
+		return OPCODE_XRC;
+	return qp->type == IBV_QPT_RC ? OPCODE_RC : qp->type == IBV_QPT_UC ? OPCODE_UC : OPCODE_UD;
+}
+
+/* The SRQ of that number, if it is in the target's domain. It stays while the receiver is locked.
+ */
+static inline struct srq *target_find_srq(struct view *view, const struct qp *qp, uint32_t number)
+{
+	struct srq *srq = table_find(&view->arena, &qp_hca(view, qp)->srqs, number);
+
+	return srq && atomic_load(&srq->xrc_domain) == qp->xrc_domain ? srq : NULL;
 }
 
 /* From INIT on. */

@@ -7,6 +7,8 @@ struct srq {
 	alignas(CACHE_LINE) struct guarded_queue guarded;
 	_Atomic uint32_t limit; /* 0 while not armed */
 	uint32_t pd;
+	_Atomic uint32_t xrc_domain; /* 0 unless XRC targets may deliver to it */
+	shm_ref cq;		     /* for what they deliver */
 	struct attention attention;
 	uint64_t user_handle;
 };

@@ -15,6 +15,7 @@
 
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>
+#include <sys/stat.h>
 
 #define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | (command))
 #define HEADER_BYTES sizeof(struct ib_uverbs_cmd_hdr)
@@ -142,6 +143,23 @@ static int create_cq(struct file *file, uint32_t number, const void *command, si
 	return pass_on(file, number, copy, length);
 }
 
+static int open_xrcd(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_open_xrcd request;
+	struct stat status = { 0 };
+
+	if (length < HEADER_BYTES + sizeof(request))
+		return -ENOSPC;
+	memcpy(&request, (const uint8_t *)command + HEADER_BYTES, sizeof(request));
+	if ((int)request.fd != -1 && fstat((int)request.fd, &status))
+		return -errno;
+
+	struct file_extra extra = { status.st_dev, status.st_ino };
+
+	return device_write(file, (struct iovec){ (void *)command, length },
+			    (struct iovec){ &extra, sizeof(extra) }, COMMAND_CHANGE);
+}
+
 static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 					     const void *command, size_t length)
 {
@@ -156,6 +174,8 @@ static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 		return registration_change(file, command, length);
 	case IB_USER_VERBS_CMD_DEREG_MR:
 		return registration_remove(file, command, length);
+	case IB_USER_VERBS_CMD_OPEN_XRCD:
+		return open_xrcd(file, command, length);
 	case IB_USER_VERBS_CMD_DESTROY_CQ:
 		return destroy_event_source(file, RESOURCE_CQ, command, length);
 	case IB_USER_VERBS_CMD_DESTROY_QP:

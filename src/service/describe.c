@@ -1,5 +1,6 @@
 #include "service/describe.h"
 
+#include "adapter/model.h"
 #include "base/netdev.h"
 #include "fabric/capture.h"
 #include "hca/control/cq.h"
@@ -105,6 +106,10 @@ static json_t *describe_resources(const struct device *device)
 		json_object_set_new(resources, resource_kind_name((enum resource_kind)kind),
 				    describe_use(numbers->used, numbers->count));
 	}
+	if (adapter_has_xrc(device->hca))
+		json_object_set_new(resources, "xrcd",
+				    describe_use(device->xrc_domains.numbers.used,
+						 device->xrc_domains.numbers.count));
 	json_object_set_new(resources, "multicast_groups",
 			    describe_use(device->group_count, device_limit(device, LIMIT_GROUPS)));
 	json_object_set_new(resources, "translation_pages",

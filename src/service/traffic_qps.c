@@ -19,6 +19,8 @@ static const char *state_name(enum ibv_qp_state state)
 
 static const char *type_name(enum ibv_qp_type type)
 {
+	if (type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV)
+		return "XRC";
 	return type == IBV_QPT_RC ? "RC" : type == IBV_QPT_UC ? "UC" : "UD";
 }
 

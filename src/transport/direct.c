@@ -41,12 +41,16 @@ static bool breaks_mtu(const struct qp *peer, const struct qp *qp, uint32_t leng
 	       length > mtu_bytes(MIN(peer->attr.path_mtu, qp->attr.path_mtu));
 }
 
-static struct traffic request_traffic(const struct operation_rules *rules, uint32_t packets,
-				      uint32_t length)
+static struct traffic request_traffic(const struct qp *qp, const struct operation_rules *rules,
+				      uint32_t packets, uint32_t length)
 {
-	if (rules->fetches)
-		return (struct traffic){ 1, rules->header_bytes };
-	return (struct traffic){ packets, rules->header_bytes + align_up(length, 4) };
+	struct traffic traffic = { 1, rules->header_bytes };
+
+	if (!rules->fetches)
+		traffic = (struct traffic){ packets, rules->header_bytes + align_up(length, 4) };
+	if (unlikely(qp->xrc))
+		traffic.bytes += traffic.packets * XRCETH_BYTES;
+	return traffic;
 }
 
 /* The requester counts what it sends by itself, since that may never arrive. */
@@ -55,7 +59,7 @@ static void count_exchange(struct view *view, struct qp *peer, struct qp *qp,
 {
 	const struct operation_rules *rules = &operation_rules[inbound->remote->operation];
 	const uint32_t packets = packet_count(inbound->length, qp->attr.path_mtu);
-	const struct traffic out = request_traffic(rules, packets, inbound->length);
+	const struct traffic out = request_traffic(qp, rules, packets, inbound->length);
 	struct traffic back = { 1, AETH_BYTES };
 
 	qp_will_count(view, peer);
@@ -115,7 +119,7 @@ static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, 
 	const struct packet_source source = { qp_port(view, qp)->lid, qp->number,
 					      qp->path.address.sl };
 
-	if (peer->type != qp->type ||
+	if (!qp_can_serve(peer, qp) ||
 	    !responder_admits(view, peer, port, qp_pkey(view, qp), source) ||
 	    !expects_sender(view, peer, qp))
 		return ANSWER_NONE;
@@ -190,7 +194,7 @@ enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 	const struct operation_rules *rules = &operation_rules[request->remote.operation];
 	const uint32_t length = (uint32_t)request->length;
 	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
-	const struct traffic sent = request_traffic(rules, packets, length);
+	const struct traffic sent = request_traffic(qp, rules, packets, length);
 	struct spans data;
 	struct inbound inbound = {
 		.remote = &request->remote,

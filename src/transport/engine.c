@@ -3,6 +3,7 @@
 #include "hca/control/qp.h"
 #include "transport/packet/path.h"
 #include "transport/packet/sender.h"
+#include "transport/requester.h"
 
 /* Small, so that a program that keeps posting soon takes its queue back. */
 #define SERVICE_BUDGET 16
@@ -20,12 +21,28 @@ bool engine_lock_sender(struct view *view, struct qp *qp)
 	return lock != LOCK_BUSY;
 }
 
+/* Having no send queue, it has only its changes of state to finish. */
+static enum progress run_target(struct view *view, struct qp *qp)
+{
+	if (receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
+		return PROGRESS_BLOCKED;
+	if (qp_state(qp) == IBV_QPS_SQD)
+		requester_drained(view, qp);
+
+	const bool done = qp_state(qp) != IBV_QPS_ERR || receiver_flush(view, qp);
+
+	lock_release(&qp->receiver.lock);
+	return done ? PROGRESS_IDLE : PROGRESS_BLOCKED;
+}
+
 static enum progress run(struct qp_record *record, uint64_t *not_before_ns)
 {
 	struct view *view = resource_view(&record->resource);
 	struct qp *qp = record->qp;
 	struct worker worker;
 
+	if (qp->xrc == XRC_TARGET)
+		return run_target(view, qp);
 	if (!engine_lock_sender(view, qp))
 		return PROGRESS_BLOCKED;
 	worker_begin(&worker, view);
@@ -75,7 +92,7 @@ void engine_attend_qp(struct timer *timer)
 	const bool settled = settle_receiver(&registry->view, qp);
 
 	/* Receives have no doorbell, and those posted in the error state must flush too. */
-	qp_record_set_polled(record, qp_state(qp) == IBV_QPS_ERR && !qp->shares_queue);
+	qp_record_set_polled(record, qp_state(qp) == IBV_QPS_ERR && !qp->shares_queue && !qp->xrc);
 	if (received != queue_cursor(&qp->own_queue.guarded.queue))
 		record->backoff_ns = 0;
 	if (progress == PROGRESS_MORE || timer_armed(timer))

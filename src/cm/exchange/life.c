@@ -136,7 +136,8 @@ bool cm_hold_dreq(struct cm_connection *connection)
 	const struct qp_record *record = qp_record_find(connection->device, connection->local.qpn);
 
 	if (connection->state != CM_ESTABLISHED || !connection->handler || !record ||
-	    qp_state(record->qp) != IBV_QPS_RTS || !cq_has_unpolled(record->recv_cq))
+	    qp_state(record->qp) != IBV_QPS_RTS || !record->recv_cq ||
+	    !cq_has_unpolled(record->recv_cq))
 		return false;
 	if (!connection->dreq_held_until_ns) {
 		/* The timer is about to report that the connection is established. */

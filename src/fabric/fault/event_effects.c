@@ -46,7 +46,7 @@ static void break_queue(struct resource *queue, enum ibv_event_type type)
 	{
 		const struct qp_record *record = as_qp(entry);
 
-		if (qp_state(record->qp) != IBV_QPS_RESET &&
+		if (qp_state(record->qp) != IBV_QPS_RESET && record->send_cq &&
 		    (&record->send_cq->resource == queue || &record->recv_cq->resource == queue ||
 		     (record->srq && &record->srq->resource == queue)))
 			qp_fail_with_event(view, record->qp, IBV_EVENT_QP_FATAL);
@@ -103,7 +103,7 @@ static bool is_at_work(const struct qp *qp)
 
 static bool can_hit(const struct qp_record *record, const struct event_kind *kind)
 {
-	if (!is_at_work(record->qp))
+	if (!is_at_work(record->qp) || (kind->scope == EVENT_OF_CQ && !record->send_cq))
 		return false;
 	if (kind->scope == EVENT_OF_SRQ || kind->type == IBV_EVENT_QP_LAST_WQE_REACHED)
 		return record->srq;

@@ -86,7 +86,9 @@ void holding_carry_out(struct holding *holding, const struct flow_key *flow,
 
 	struck.corrupted |= fate.corrupted;
 	/* A slow message must be acknowledged on its way, or its sender would time out. */
-	struck.ack_request |= fate.paced && opcode_transport(packet->opcode) == OPCODE_RC &&
+	struck.ack_request |= fate.paced &&
+			      (opcode_transport(packet->opcode) == OPCODE_RC ||
+			       opcode_transport(packet->opcode) == OPCODE_XRC) &&
 			      !opcode_is_response(packet->opcode);
 	/* If both yielded, they would keep their order. */
 	if (overtaken)

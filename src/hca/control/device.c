@@ -7,6 +7,7 @@
 
 #define CONTEXT_LEAF_ORDER 8
 #define EXTENT_LEAF_ORDER 13
+#define XRC_HANDLES (1U << 20) /* they start here too, clear of the handles of queue pairs */
 
 static const struct {
 	const char *name;
@@ -106,6 +107,9 @@ struct device *device_create(struct registry *registry, const struct device_iden
 	buddy_init(&device->responder, HCA_RESPONDER_ORDER);
 	list_init(&device->contexts);
 	list_init(&device->watchers);
+	pool_init(&device->xrc_domains, 1, HCA_MAX_XRCD);
+	pool_init(&device->xrc_handles, XRC_HANDLES, XRC_HANDLES);
+	list_init(&device->shared_domains);
 	list_init(&device->issm_claims);
 	device->counters = counters;
 	devices[registry->device_count++] = device;
@@ -118,6 +122,8 @@ void device_destroy(struct device *device)
 	buddy_destroy(&device->translations);
 	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
 		pool_destroy(&device->pools[kind]);
+	pool_destroy(&device->xrc_domains);
+	pool_destroy(&device->xrc_handles);
 	free(device->counters);
 	free(device);
 }

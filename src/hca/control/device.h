@@ -37,8 +37,10 @@ struct device {
 	struct buddy responder;		   /* in units of HCA_RESPONDER_UNIT entries */
 	struct list contexts;		   /* of struct ucontext */
 	struct list watchers;		   /* of struct device_watcher */
-	struct list issm_claims;	   /* of open files; the first for each port holds it */
-	void *groups;			   /* multicast groups, in a tsearch tree */
+	struct pool xrc_domains, xrc_handles;
+	struct list shared_domains; /* the XRC domains that have a file */
+	struct list issm_claims;    /* of open files; the first for each port holds it */
+	void *groups;		    /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
 	bool has_sent_datagrams;	/* that their address handles' trails do not have yet */
 	struct port_counters *counters; /* one for each port */

@@ -39,7 +39,7 @@ static bool create_queues(struct device *device, struct qp *qp, const struct qp_
 					   .mask = request->cap.max_send_wr,
 					   .max_sge = (uint8_t)request->cap.max_send_sge,
 					   .max_inline = (uint16_t)request->cap.max_inline_data };
-	if (!request->srq) {
+	if (!request->srq && request->type != IBV_QPT_XRC_SEND) {
 		recv->place = request->recv_place;
 		recv->mask = request->cap.max_recv_wr;
 		recv->max_sge = (uint8_t)request->cap.max_recv_sge;
@@ -54,6 +54,8 @@ static bool create_queues(struct device *device, struct qp *qp, const struct qp_
 
 static void count_users(struct qp_record *record, int change)
 {
+	if (!record->send_cq)
+		return;
 	record->send_cq->resource.users += (uint32_t)change;
 	record->recv_cq->resource.users += (uint32_t)change;
 	if (record->srq)
@@ -61,6 +63,27 @@ static void count_users(struct qp_record *record, int change)
 }
 
 /* A poster with a stale number may be holding a lock of this entry, so those are left alone. */
+static void bring_to_life(struct qp_record *record, struct qp *qp, uint64_t user_handle)
+{
+	struct ucontext *context = record->resource.context;
+	struct registry *registry = context->device->registry;
+
+	record->qp = qp;
+	record->ordinal = ++context->qps_made;
+	list_init(&record->memberships);
+	qp->errors = 0;
+	qp->retransmissions = 0;
+	qp->context = context->id;
+	qp->diagnosed = 0;
+	qp->pid = context->pid;
+	qp->hca = arena_ref(&registry->view.arena, context->device->hca);
+	qp->checked = explain_is_checked(&registry->view, context->pid);
+	qp->watch = (struct send_watch){ 0 };
+	qp->user_handle = user_handle;
+	resource_listen(&record->resource, &qp->attention, user_handle, registry->hooks.qp_work);
+	atomic_store(&qp->number, qp->generation << QPN_INDEX_BITS | record->resource.number);
+}
+
 int qp_create(struct resource *pd, const struct qp_request *request, struct qp_record **created)
 {
 	struct device *device = pd->context->device;
@@ -80,31 +103,43 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 			resource_free(&record->resource);
 		return -ENOMEM;
 	}
-	record->qp = qp;
-	record->ordinal = ++pd->context->qps_made;
 	record->send_cq = request->send_cq;
 	record->recv_cq = request->recv_cq;
 	record->srq = request->srq;
-	list_init(&record->memberships);
 	count_users(record, 1);
-	qp->type = request->type;
-	qp->errors = 0;
-	qp->retransmissions = 0;
-	qp->context = pd->context->id;
-	qp->diagnosed = 0;
-	qp->pid = pd->context->pid;
-	qp->hca = arena_ref(arena, device->hca);
+	qp->xrc = request->type == IBV_QPT_XRC_SEND ? XRC_INITIATOR : XRC_NONE;
+	qp->xrc_domain = 0;
+	qp->type = qp->xrc ? IBV_QPT_RC : request->type;
 	qp->send_cq = arena_ref(arena, request->send_cq->cq);
 	qp->recv_cq = arena_ref(arena, request->recv_cq->cq);
-	qp->srq = arena_ref(arena, request->srq ? request->srq->srq : &qp->own_queue);
+	qp->srq = qp->xrc ? 0 : arena_ref(arena, request->srq ? request->srq->srq : &qp->own_queue);
 	qp->shares_queue = request->srq != NULL;
 	qp->signal_all = request->signal_all;
-	qp->checked = explain_is_checked(&device->registry->view, pd->context->pid);
-	qp->watch = (struct send_watch){ 0 };
-	qp->user_handle = request->user_handle;
-	resource_listen(&record->resource, &qp->attention, request->user_handle,
-			device->registry->hooks.qp_work);
-	atomic_store(&qp->number, qp->generation << QPN_INDEX_BITS | record->resource.number);
+	bring_to_life(record, qp, request->user_handle);
+	*created = record;
+	return 0;
+}
+
+int qp_create_target(struct ucontext *context, uint32_t xrc_domain, struct qp_record **created)
+{
+	struct qp_record *record = resource_create(context, RESOURCE_QP, sizeof(*record), NULL);
+	struct qp *qp =
+		record ? resource_entry(&record->resource, &context->device->hca->qps) : NULL;
+
+	if (!qp) {
+		if (record)
+			resource_free(&record->resource);
+		return -ENOMEM;
+	}
+	qp->type = IBV_QPT_RC;
+	qp->xrc = XRC_TARGET;
+	qp->xrc_domain = xrc_domain;
+	qp->pd = qp->send_cq = qp->recv_cq = qp->srq = 0;
+	qp->own_queue = (struct srq){ .guarded.queue.role = QUEUE_RECV };
+	qp->sender.queue = (struct queue){ .role = QUEUE_SEND };
+	qp->shares_queue = true;
+	qp->signal_all = false;
+	bring_to_life(record, qp, 0);
 	*created = record;
 	return 0;
 }

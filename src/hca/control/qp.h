@@ -14,9 +14,10 @@ struct qp_extension {
 struct qp_record {
 	struct resource resource;
 	struct qp *qp;
-	struct cq_record *send_cq, *recv_cq;
+	struct cq_record *send_cq, *recv_cq; /* NULL in an XRC target */
 	struct srq_record *srq;
 	struct list memberships;
+	struct list domain_link; /* of an XRC target */
 	uint32_t ordinal;	 /* among those that its context has made, from 1 */
 	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
 	bool polled;		 /* for receives that are posted in the error state */
@@ -41,6 +42,7 @@ struct qp_request {
 };
 
 int qp_create(struct resource *pd, const struct qp_request *request, struct qp_record **created);
+int qp_create_target(struct ucontext *context, uint32_t xrc_domain, struct qp_record **created);
 /* NULL if the adapter has none of that number. */
 struct qp_record *qp_record_find(const struct device *device, uint32_t qpn);
 struct ibv_qp_cap qp_capabilities(const struct qp *qp);

@@ -83,6 +83,18 @@ static int check_mask(const struct device *device, enum ibv_qp_state from, enum 
 		       qp_attribute_names(surplus).text);
 }
 
+/* An end of XRC has RC's table less the attributes of the side that it lacks. As in Linux, a
+ * program may give those all the same. */
+static uint32_t ignored_attributes(const struct qp *qp)
+{
+	static const uint32_t ignored[] = {
+		[XRC_INITIATOR] = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+		[XRC_TARGET] = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY,
+	};
+
+	return ignored[qp->xrc];
+}
+
 static int check_transition(const struct device *device, const struct qp *qp, enum ibv_qp_state to,
 			    uint32_t mask)
 {
@@ -99,7 +111,7 @@ static int check_transition(const struct device *device, const struct qp *qp, en
 			       qp_state_word(from), qp_state_word(to));
 
 	const struct transition *transition = &transitions[from][to];
-	const uint32_t required = transition->required[service];
+	const uint32_t required = transition->required[service] & ~ignored_attributes(qp);
 
 	return check_mask(device, from, to, required & ~mask,
 			  mask & ~(required | transition->optional[service]));
@@ -302,7 +314,7 @@ int qp_modify(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t
 	if (!qp_seize(record))
 		return -EINPROGRESS;
 
-	const int status = modify_seized(record, attr, mask);
+	const int status = modify_seized(record, attr, mask & ~ignored_attributes(record->qp));
 
 	qp_let_go(record);
 	return status;

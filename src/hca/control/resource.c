@@ -29,6 +29,7 @@ void *resource_create(struct ucontext *context, enum resource_kind kind, size_t 
 	}
 	resource->context = context;
 	resource->kind = kind;
+	list_init(&resource->openers);
 	resource->pd = pd;
 	if (pd)
 		pd->users++;
@@ -104,14 +105,22 @@ bool ucontext_send_event(struct ucontext *context, enum ibv_event_type type, uin
 	return true;
 }
 
+static void report_event(struct resource *resource, enum ibv_event_type type)
+{
+	if (list_empty(&resource->openers))
+		resource->events_sent +=
+			ucontext_send_event(resource->context, type, resource->user_handle);
+	list_for_each(opener, &resource->openers, struct opener, link)
+		opener->events_sent +=
+			ucontext_send_event(opener->context, type, opener->user_handle);
+}
+
 bool resource_report_events(struct resource *resource)
 {
 	const uint32_t bits = atomic_exchange(&resource->attention->bits, 0);
 
 	for (uint32_t events = bits & ~ATTENTION_NOTIFIED; events; events &= events - 1)
-		resource->events_sent += ucontext_send_event(
-			resource->context, (enum ibv_event_type)__builtin_ctz(events),
-			resource->user_handle);
+		report_event(resource, (enum ibv_event_type)__builtin_ctz(events));
 	return bits != 0;
 }
 

@@ -16,8 +16,17 @@ struct ucontext {
 	struct list link;
 	struct list resources[RESOURCE_KINDS];
 	struct list channels;
+	struct list xrc_handles;
 	struct event_pipe events;
 	struct event_queue event_queue; /* on hns */
+};
+
+/* One of those who share a resource, and each get its events. */
+struct opener {
+	struct ucontext *context;
+	uint64_t user_handle;
+	uint32_t events_sent;
+	struct list link;
 };
 
 /* The first member of each kind's record. A PD has nothing more. */
@@ -33,6 +42,7 @@ struct resource {
 	struct timer work;
 	uint64_t user_handle;
 	uint32_t events_sent;
+	struct list openers; /* empty unless it is shared */
 };
 
 /* How many events of a destroyed resource the program had read, and so must acknowledge. */

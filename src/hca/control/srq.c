@@ -1,6 +1,7 @@
 #include "hca/control/srq.h"
 
 #include "hca/control/refusal.h"
+#include "hca/control/xrc.h"
 
 #include <errno.h>
 
@@ -62,7 +63,10 @@ int srq_modify(struct srq_record *record, const struct ibv_srq_attr *attr, uint3
 	return status;
 }
 
-void srq_release(struct srq_record *record)
+int srq_release(struct srq_record *record)
 {
+	if (record->domain && xrc_detach_srq(record))
+		return -EINPROGRESS;
 	queue_destroy(record->resource.context->device, &record->srq->guarded.queue);
+	return 0;
 }

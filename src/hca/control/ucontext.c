@@ -7,6 +7,7 @@
 #include "hca/control/region.h"
 #include "hca/control/srq.h"
 #include "hca/control/users.h"
+#include "hca/control/xrc.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,6 +28,7 @@ int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct uconte
 	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
 		list_init(&context->resources[kind]);
 	list_init(&context->channels);
+	list_init(&context->xrc_handles);
 	list_append(&device->contexts, &context->link);
 	device_note_use(device);
 	*opened = context;
@@ -47,8 +49,7 @@ static int release(struct resource *resource, struct events_read *events)
 	case RESOURCE_MR:
 		return region_release((struct key_record *)resource);
 	case RESOURCE_SRQ:
-		srq_release((struct srq_record *)resource);
-		return 0;
+		return srq_release((struct srq_record *)resource);
 	case RESOURCE_CQ:
 		events->completion = cq_release((struct cq_record *)resource);
 		return 0;
@@ -84,9 +85,12 @@ static int destroy_all(struct list *resources)
 
 int ucontext_close(struct ucontext *context)
 {
+	if (xrc_close_targets(context))
+		return -EINPROGRESS;
 	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
 		if (destroy_all(&context->resources[kind]))
 			return -EINPROGRESS;
+	xrc_close_domains(context);
 	list_for_each(channel, &context->channels, struct channel, link)
 		channel_close(channel);
 	event_queue_consume(context);

@@ -30,7 +30,7 @@ void qp_summarize(struct qp_record *record)
 	summary->device = record->resource.context->device;
 	summary->qpn = qp->number;
 	summary->pid = record->resource.context->pid;
-	summary->type = qp->type;
+	summary->type = qp_verbs_type(qp);
 	summary->state = qp_state(qp);
 	summary->usage.errors = qp->errors;
 	summary->usage.retransmissions = qp->retransmissions;

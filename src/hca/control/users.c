@@ -15,6 +15,8 @@ struct census {
 
 static bool uses(const struct resource *user, const struct resource *used)
 {
+	if (user->kind == RESOURCE_SRQ && used->kind == RESOURCE_CQ)
+		return (const void *)((const struct srq_record *)user)->cq == used;
 	if (user->kind != RESOURCE_QP || used->kind == RESOURCE_PD)
 		return user->pd == used;
 

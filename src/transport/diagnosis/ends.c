@@ -73,7 +73,7 @@ static bool addresses_differ(struct cause *cause, struct view *view, const struc
 static bool settings_differ(struct cause *cause, struct view *view, const struct qp *qp,
 			    const struct qp *peer, uint8_t port)
 {
-	if (peer->type != qp->type)
+	if (!qp_can_serve(peer, qp))
 		return cause_set(
 			cause,
 			"QP %u of pid %d is of another transport type; check the QP number "

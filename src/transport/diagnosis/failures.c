@@ -196,6 +196,11 @@ static bool cause_of_refusal(struct cause *cause, struct view *view, const struc
 			"its packets have the wrong order, or the wrong size for an MTU of "
 			"%u; give both ends the same path_mtu",
 			mtu_bytes(qp->attr.path_mtu));
+	if (qp->xrc && !target_find_srq(view, qp, remote->xrc_srq))
+		return cause_set(cause,
+				 "the receiver's XRC domain has no SRQ %u; set remote_srqn to what "
+				 "ibv_get_srq_num gives for an SRQ of that domain",
+				 remote->xrc_srq);
 	if (rules->remote_access & ~qp->attr.qp_access_flags)
 		return cause_set(cause,
 				 "the responding queue pair lacks the access right %s; add it to "

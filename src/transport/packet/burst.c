@@ -38,7 +38,7 @@ static const struct opcode_choice opcode_choices[OPERATIONS] = {
 uint8_t burst_opcode(const struct qp *qp, enum operation operation, bool first, bool last)
 {
 	const struct opcode_choice *choice = &opcode_choices[operation];
-	const enum opcode_transport transport = flow_transport(qp);
+	const enum opcode_transport transport = qp_transport(qp);
 
 	if (first)
 		return (uint8_t)(transport | (last ? choice->only : choice->first));
@@ -89,6 +89,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 		remote->operation == OP_SEND_INV ? remote->immediate : ntohl(remote->immediate);
 	packet->iova = remote->iova;
 	packet->rkey = remote->rkey;
+	packet->xrc_srq = qp->xrc ? remote->xrc_srq : 0;
 	packet->dma_length = (uint32_t)filler->request.length;
 	cursor->psn += psns;
 	if (last) {

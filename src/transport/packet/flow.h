@@ -87,11 +87,6 @@ static inline uint64_t flow_now_ns(const struct flow *flow)
 	return registry_of(flow->view)->loop->timers.now_ns;
 }
 
-static inline enum opcode_transport flow_transport(const struct qp *qp)
-{
-	return qp->type == IBV_QPT_RC ? OPCODE_RC : qp->type == IBV_QPT_UC ? OPCODE_UC : OPCODE_UD;
-}
-
 static inline bool flow_is_sending(const struct flow *flow)
 {
 	const enum ibv_qp_state state = qp_state(flow->qp);

@@ -28,7 +28,9 @@ static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct 
 	const struct packet_source source = { packet->network.slid, packet->source_qpn,
 					      packet->network.sl };
 
-	return opcode_transport(packet->opcode) == flow_transport(qp) &&
+	if (qp->xrc && opcode_is_response(packet->opcode) != (qp->xrc == XRC_INITIATOR))
+		return false;
+	return opcode_transport(packet->opcode) == qp_transport(qp) &&
 	       responder_admits(view, qp, port, packet->pkey, source) &&
 	       (qp->type == IBV_QPT_UD || from_peer(qp, &packet->network));
 }
@@ -39,7 +41,7 @@ static RARE bool follow_migration(struct qp_record *record, uint8_t port,
 {
 	struct flow *flow = flow_of(record);
 
-	if (opcode_transport(packet->opcode) != flow_transport(record->qp))
+	if (opcode_transport(packet->opcode) != qp_transport(record->qp))
 		return false;
 	if (migration_follow(record, port, packet) && flow)
 		flow->outbound.retries = 0;

@@ -40,6 +40,7 @@ static struct remote_operation remote_of(const struct packet *packet)
 		.immediate = opcode_has(packet->opcode, HAS_IETH) ? packet->immediate
 								  : htonl(packet->immediate),
 		.compare = packet->compare,
+		.xrc_srq = packet->xrc_srq,
 		.operand = packet->swap_add,
 	};
 }
@@ -93,6 +94,7 @@ static uint32_t collect(const struct flow *flow, const struct partial_message *m
 		/* A write's last packet alone may get an RNR NAK. */
 		if (operation == OP_INVALID || info->kind != message->kind ||
 		    (run && (info->first || operation == OP_WRITE_IMM)) ||
+		    (flow->qp->xrc && packet->xrc_srq != packets->xrc_srq) ||
 		    packet->psn != ((packets->psn + run) & flow->psn_mask) ||
 		    !length_fits(message, packet, message->offset + *length, mtu))
 			break;

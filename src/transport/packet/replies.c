@@ -18,7 +18,7 @@ struct saved_request {
 		uint64_t original; /* what an atomic found */
 	};
 	uint32_t rkey, length;
-	uint32_t psn;
+	uint32_t psn, xrc_srq;
 	uint32_t msn : 24, is_read : 1, is_repeated : 1;
 	uint32_t first, next; /* packets: where the present response began, and where it is */
 };
@@ -96,6 +96,7 @@ void replies_save(struct flow *flow, const struct packet *request, uint64_t orig
 		.rkey = request->rkey,
 		.length = is_read ? request->dma_length : 0,
 		.psn = request->psn,
+		.xrc_srq = request->xrc_srq,
 		.msn = flow->qp->receiver.msn & PSN_MASK,
 		.is_read = is_read,
 	};
@@ -184,7 +185,7 @@ static bool send_original(struct flow *flow, struct saved_request *saved)
 {
 	struct packet packet = blank_response(flow, saved);
 
-	packet.opcode = OPCODE_RC | OPCODE_ATOMIC_ACK;
+	packet.opcode = (uint8_t)(qp_transport(flow->qp) | OPCODE_ATOMIC_ACK);
 	packet.psn = saved->psn;
 	packet.original = saved->original;
 	saved->next = flow_transmit(flow, &packet, 1);
@@ -214,7 +215,7 @@ static enum answer load(struct worker *worker, struct flow *flow, const struct s
 			uint32_t offset, uint32_t length, uint8_t *payloads)
 {
 	const struct remote_operation remote = { OP_READ, .rkey = saved->rkey,
-						 .iova = saved->iova };
+						 .xrc_srq = saved->xrc_srq, .iova = saved->iova };
 	struct spans data;
 	struct inbound inbound = { .remote = &remote,
 				   .total = saved->length,
@@ -248,7 +249,9 @@ static bool send_data(struct worker *worker, struct flow *flow, struct saved_req
 	}
 	for (uint32_t i = 0, index = saved->next; i < count; i++, index++) {
 		packets[i] = i ? packets[0] : blank_response(flow, saved);
-		packets[i].opcode = response_opcode(index == saved->first, index + 1 == total);
+		packets[i].opcode =
+			(uint8_t)(qp_transport(flow->qp) |
+				  response_opcode(index == saved->first, index + 1 == total));
 		packets[i].psn = (saved->psn + index) & flow->psn_mask;
 		packets[i].payload = payloads + (size_t)i * mtu;
 		packets[i].payload_bytes = MIN(mtu, length - i * mtu);
@@ -266,7 +269,7 @@ static bool send_acknowledgement(struct flow *flow)
 	struct replies *replies = &flow->replies;
 	struct packet packet = flow_blank_packet(flow, &flow->qp->path);
 
-	packet.opcode = replies->opcode;
+	packet.opcode = (uint8_t)(qp_transport(flow->qp) | replies->opcode);
 	packet.psn = replies->psn;
 	packet.msn = flow->qp->receiver.msn;
 	packet.syndrome =

@@ -42,8 +42,9 @@ static void list_qp(struct listing *listing, const struct resource *resource)
 
 	if (!entry)
 		return;
-	mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_PDN, resource->pd->number);
-	mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_RES_TYPE, (uint8_t)qp->type);
+	if (resource->pd)
+		mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_PDN, resource->pd->number);
+	mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_RES_TYPE, (uint8_t)qp_verbs_type(qp));
 	mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_RES_STATE, (uint8_t)qp_state(qp));
 	mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_SQ_PSN, qp->sender.psn);
 	if (qp->type != IBV_QPT_UD) {
@@ -115,12 +116,15 @@ static void put_users(struct nlmsghdr *entry, const struct resource *srq)
 
 static void list_srq(struct listing *listing, const struct resource *resource)
 {
+	const struct cq_record *cq = ((const struct srq_record *)resource)->cq;
 	struct nlmsghdr *entry =
 		listing_draft(listing, resource->number, 0, resource->context->pid);
 
 	if (!entry)
 		return;
-	mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_RES_TYPE, IBV_SRQT_BASIC);
+	mnl_attr_put_u8(entry, RDMA_NLDEV_ATTR_RES_TYPE, cq ? IBV_SRQT_XRC : IBV_SRQT_BASIC);
+	if (cq)
+		mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_CQN, cq->resource.number);
 	mnl_attr_put_u32(entry, RDMA_NLDEV_ATTR_RES_PDN, resource->pd->number);
 	put_users(entry, resource);
 	listing_commit(listing);

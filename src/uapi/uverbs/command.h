@@ -85,3 +85,9 @@ int uverbs_create_ah(struct command *command);
 int uverbs_destroy_ah(struct command *command);
 int uverbs_attach_mcast(struct command *command);
 int uverbs_detach_mcast(struct command *command);
+
+/* xrc.c */
+int uverbs_open_xrcd(struct command *command);
+int uverbs_close_xrcd(struct command *command);
+int uverbs_create_target(struct command *command, const struct ib_uverbs_ex_create_qp *in);
+int uverbs_open_qp(struct command *command);

@@ -29,6 +29,11 @@ static inline struct ib_uverbs_reg_mr region_after_change(const struct key_entry
 	};
 }
 
+/* With IB_USER_VERBS_CMD_OPEN_XRCD: which file the descriptor is. */
+struct file_extra {
+	uint64_t device, inode;
+};
+
 /* When a CQ is made, the library replaces the channel's descriptor by its id, or by this. */
 #define CHANNEL_ID_BAD 0
 

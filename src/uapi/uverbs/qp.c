@@ -3,9 +3,17 @@
 #include "hca/control/address.h"
 #include "hca/control/group.h"
 #include "hca/control/qp_state.h"
+#include "hca/control/xrc.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>
+
+static struct qp_record *find_qp(const struct ucontext *context, uint32_t handle)
+{
+	const struct xrc_handle *shared = xrc_find_target(context, handle);
+
+	return shared ? shared->target : resource_find(context, RESOURCE_QP, handle);
+}
 
 int uverbs_create_qp(struct command *command)
 {
@@ -13,12 +21,16 @@ int uverbs_create_qp(struct command *command)
 	const struct ib_uverbs_ex_create_qp *in =
 		command->extended ? command->in : (const void *)((const uint64_t *)command->in + 1);
 	const struct ucontext *context = command->context;
+	const bool only_sends = in->qp_type == IBV_QPT_XRC_SEND;
 	struct resource *pd = resource_find(context, RESOURCE_PD, in->pd_handle);
 	struct qp_request request = {
 		.type = in->qp_type,
 		.send_cq = resource_find(context, RESOURCE_CQ, in->send_cq_handle),
-		.recv_cq = resource_find(context, RESOURCE_CQ, in->recv_cq_handle),
-		.srq = in->is_srq ? resource_find(context, RESOURCE_SRQ, in->srq_handle) : NULL,
+		.recv_cq = resource_find(context, RESOURCE_CQ,
+					 only_sends ? in->send_cq_handle : in->recv_cq_handle),
+		.srq = in->is_srq && !only_sends
+			       ? resource_find(context, RESOURCE_SRQ, in->srq_handle)
+			       : NULL,
 		.cap = { in->max_send_wr, in->max_recv_wr, in->max_send_sge, in->max_recv_sge,
 			 in->max_inline_data },
 		.signal_all = in->sq_sig_all,
@@ -29,7 +41,10 @@ int uverbs_create_qp(struct command *command)
 	if (in->comp_mask || in->create_flags ||
 	    !adapter_has_qp_type(context->device->hca, request.type))
 		return -EOPNOTSUPP;
-	if (!pd || !request.send_cq || !request.recv_cq || (in->is_srq && !request.srq))
+	if (request.type == IBV_QPT_XRC_RECV)
+		return uverbs_create_target(command, in);
+	if (!pd || !request.send_cq || !request.recv_cq ||
+	    (in->is_srq && !only_sends && !request.srq) || (request.srq && request.srq->domain))
 		return -EINVAL;
 
 	const int status =
@@ -106,7 +121,7 @@ static struct ib_uverbs_qp_dest dest_from_address(const struct ibv_ah_attr *addr
 int uverbs_modify_qp(struct command *command)
 {
 	const struct ib_uverbs_modify_qp *in = command->in;
-	struct qp_record *record = resource_find(command->context, RESOURCE_QP, in->qp_handle);
+	struct qp_record *record = find_qp(command->context, in->qp_handle);
 	const struct ibv_qp_attr attr = { COMMON_ATTRIBUTES(in),
 					  .en_sqd_async_notify = in->en_sqd_async_notify,
 					  .ah_attr = address_from_dest(&in->dest),
@@ -121,8 +136,7 @@ int uverbs_modify_qp(struct command *command)
 int uverbs_query_qp(struct command *command)
 {
 	const struct ib_uverbs_query_qp *in = command->in;
-	const struct qp_record *record =
-		resource_find(command->context, RESOURCE_QP, in->qp_handle);
+	const struct qp_record *record = find_qp(command->context, in->qp_handle);
 
 	if (!record)
 		return -EINVAL;
@@ -148,7 +162,9 @@ int uverbs_destroy_qp(struct command *command)
 {
 	const struct ib_uverbs_destroy_qp *in = command->in;
 	struct events_read events = { 0 };
-	const int status = command_destroy(command, RESOURCE_QP, in->qp_handle, &events);
+	struct xrc_handle *shared = xrc_find_target(command->context, in->qp_handle);
+	const int status = shared ? xrc_close(shared, &events)
+				  : command_destroy(command, RESOURCE_QP, in->qp_handle, &events);
 	const struct ib_uverbs_destroy_qp_resp response = { events.asynchronous };
 
 	return status ?: command_respond(command, &response, sizeof(response));
@@ -196,7 +212,7 @@ int uverbs_destroy_ah(struct command *command)
 static int change_membership(struct command *command, bool attach)
 {
 	const struct ib_uverbs_attach_mcast *in = command->in;
-	struct qp_record *record = resource_find(command->context, RESOURCE_QP, in->qp_handle);
+	struct qp_record *record = find_qp(command->context, in->qp_handle);
 	union ibv_gid gid;
 
 	memcpy(gid.raw, in->gid, sizeof(gid.raw));

@@ -1,5 +1,7 @@
 /* The commands for completion queues, their channels, and shared receive queues. */
+#include "adapter/model.h"
 #include "hca/control/refusal.h"
+#include "hca/control/xrc.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>
@@ -103,8 +105,9 @@ int uverbs_destroy_cq(struct command *command)
 	return status ?: command_respond(command, &response, sizeof(response));
 }
 
+/* `domain` and `cq` are NULL unless it is for XRC. */
 static int create_srq(struct command *command, uint32_t pd_handle, const struct ibv_srq_attr *attr,
-		      uint64_t user_handle)
+		      uint64_t user_handle, struct xrc_handle *domain, struct cq_record *cq)
 {
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, pd_handle);
 	struct srq_record *record;
@@ -114,11 +117,15 @@ static int create_srq(struct command *command, uint32_t pd_handle, const struct 
 
 	if (status)
 		return status;
+	if (domain)
+		xrc_attach_srq(record, domain, cq);
 
 	const struct queue *queue = &record->srq->guarded.queue;
 	const struct ib_uverbs_create_srq_resp response = { .srq_handle = record->resource.number,
 							    .max_wr = queue->capacity,
-							    .max_sge = queue->max_sge };
+							    .max_sge = queue->max_sge,
+							    .srqn = domain ? record->resource.number
+									   : 0 };
 
 	return command_respond(command, &response, sizeof(response))
 		       ?: DRIVER_CALL(command, srq, record);
@@ -129,17 +136,22 @@ int uverbs_create_srq(struct command *command)
 	const struct ib_uverbs_create_srq *in = command->in;
 	const struct ibv_srq_attr attr = { .max_wr = in->max_wr, .max_sge = in->max_sge };
 
-	return create_srq(command, in->pd_handle, &attr, in->user_handle);
+	return create_srq(command, in->pd_handle, &attr, in->user_handle, NULL, NULL);
 }
 
 int uverbs_create_xsrq(struct command *command)
 {
 	const struct ib_uverbs_create_xsrq *in = command->in;
 	const struct ibv_srq_attr attr = { .max_wr = in->max_wr, .max_sge = in->max_sge };
+	struct xrc_handle *domain = xrc_find_domain(command->context, in->xrcd_handle);
+	struct cq_record *cq = resource_find(command->context, RESOURCE_CQ, in->cq_handle);
 
-	if (in->srq_type != IB_UVERBS_SRQT_BASIC)
+	if (in->srq_type == IB_UVERBS_SRQT_BASIC)
+		return create_srq(command, in->pd_handle, &attr, in->user_handle, NULL, NULL);
+	if (in->srq_type != IB_UVERBS_SRQT_XRC || !adapter_has_xrc(command->context->device->hca))
 		return -EOPNOTSUPP;
-	return create_srq(command, in->pd_handle, &attr, in->user_handle);
+	return domain && cq ? create_srq(command, in->pd_handle, &attr, in->user_handle, domain, cq)
+			    : -EINVAL;
 }
 
 int uverbs_modify_srq(struct command *command)

@@ -58,6 +58,11 @@ static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_MODIFY_SRQ] = TELLS(modify_srq),
 	[IB_USER_VERBS_CMD_QUERY_SRQ] = ASKS(query_srq),
 	[IB_USER_VERBS_CMD_DESTROY_SRQ] = ASKS(destroy_srq),
+	[IB_USER_VERBS_CMD_OPEN_XRCD] = ASKS(open_xrcd),
+	[IB_USER_VERBS_CMD_CLOSE_XRCD] = TELLS(close_xrcd),
+	[IB_USER_VERBS_CMD_OPEN_QP] = { "ibv_open_qp", uverbs_open_qp,
+					sizeof(struct ib_uverbs_open_qp),
+					sizeof(struct ib_uverbs_create_qp_resp) },
 	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { "ibv_create_srq_ex", uverbs_create_xsrq,
 					    sizeof(struct ib_uverbs_create_xsrq),
 					    sizeof(struct ib_uverbs_create_srq_resp) },
@@ -164,9 +169,9 @@ static const struct handler *find_handler(uint32_t word)
 static bool serves_lost_context(const struct handler *handler)
 {
 	static int (*const cleaners[])(struct command *) = {
-		uverbs_dealloc_pd,  uverbs_destroy_ah,	 uverbs_dereg_mr,
-		uverbs_dealloc_mw,  uverbs_destroy_cq,	 uverbs_destroy_qp,
-		uverbs_destroy_srq, uverbs_detach_mcast, uverbs_query_qp,
+		uverbs_dealloc_pd, uverbs_destroy_ah, uverbs_dereg_mr,	  uverbs_dealloc_mw,
+		uverbs_destroy_cq, uverbs_destroy_qp, uverbs_destroy_srq, uverbs_detach_mcast,
+		uverbs_query_qp,   uverbs_close_xrcd,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cleaners); i++)
