@@ -29,6 +29,7 @@ add_conformance_test(packet FABRIC --path packet)
 add_conformance_test(packet_share_memory FABRIC --path packet --share-memory)
 add_conformance_test(lossy FABRIC --fault "drop rate=0.02" --seed 1
                      SUITE --lossy integrity. rdma. atomic. ordering. send.)
+add_conformance_test(xrc_packet FABRIC --adapter hns --path packet SUITE xrc.)
 add_conformance_test(limits SUITE --large limit.max_qp_ limit.deepest_)
 add_conformance_test(large LONG SUITE --large)
 add_conformance_test(large_share_memory LONG FABRIC --share-memory SUITE --large)
