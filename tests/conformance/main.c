@@ -1,7 +1,7 @@
 /* The suite's command line: choose a port and cases, run them, and count the outcomes. */
+#include "departures.h"
 #include "harness/check.h"
 #include "harness/runner.h"
-#include "soft_roce.h"
 
 #include <err.h>
 #include <fnmatch.h>
@@ -31,6 +31,7 @@ static const char USAGE[] =
 	"      --large          run the slow cases instead: resource limits, 2 GiB messages\n"
 	"      --lossy          for a link that loses packets: RC alone, with quick retries\n"
 	"      --soft-roce      skip the cases where Linux's rxe departs from the specification\n"
+	"      --hns            skip the cases that the hns provider on verbfab cannot meet\n"
 	"      --timeout SECS   fail a case after this long (default 60; 600 with --large)\n"
 	"\n"
 	"Exit status: 0 if no case failed, 1 if one did, 2 for a mistake in the call.\n";
@@ -44,6 +45,7 @@ static const struct option OPTIONS[] = {
 	{ "large", no_argument, NULL, 'L' },
 	{ "lossy", no_argument, NULL, 'R' },
 	{ "soft-roce", no_argument, NULL, 'S' },
+	{ "hns", no_argument, NULL, 'H' },
 	{ "timeout", required_argument, NULL, 'T' },
 	{ "help", no_argument, NULL, 'h' },
 	{ NULL, 0, NULL, 0 },
@@ -52,7 +54,9 @@ static const struct option OPTIONS[] = {
 struct options {
 	const char *device_name;
 	struct target target;
-	bool list, quiet, large, soft_roce;
+	bool list, quiet, large;
+	const char *(*departure)(const char *case_name);
+	const char *departing; /* the device, as a reason begins */
 	int limit_s;
 	char **patterns;
 };
@@ -93,7 +97,12 @@ static void apply_option(struct options *options, int letter)
 		options->target.lossy = true;
 		break;
 	case 'S':
-		options->soft_roce = true;
+		options->departure = soft_roce_departure;
+		options->departing = "Soft-RoCE ";
+		break;
+	case 'H':
+		options->departure = hns_departure;
+		options->departing = "hns ";
 		break;
 	case 'T':
 		options->limit_s = parse_number("--timeout", 1, DAY_S);
@@ -170,14 +179,14 @@ static void check_target(const struct options *options)
 static enum outcome run_case(const struct options *options, const struct test_case *test)
 {
 	static const char *const LABELS[OUTCOMES] = { "pass", "FAIL", "skip" };
-	const char *departure = options->soft_roce ? soft_roce_departure(test->name) : NULL;
+	const char *departure = options->departure ? options->departure(test->name) : NULL;
 	struct result result = { SKIPPED, departure };
 
 	if (!departure)
 		result = runner_run(test, &options->target, options->limit_s);
 	if (result.outcome != PASSED)
 		printf("%s %s: %s%s\n", LABELS[result.outcome], test->name,
-		       departure ? "Soft-RoCE " : "", result.reason);
+		       departure ? options->departing : "", result.reason);
 	else if (!options->quiet)
 		printf("%s %s\n", LABELS[PASSED], test->name);
 	fflush(stdout);

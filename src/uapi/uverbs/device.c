@@ -39,6 +39,12 @@ int uverbs_get_context(struct command *command)
 	return status ?: command_respond(command, &response, sizeof(response));
 }
 
+/* The hns provider has no call to attach a queue pair to a group. */
+static uint32_t offered_groups(const struct device *device)
+{
+	return device->identity.kind == ADAPTER_HNS ? 0 : device_limit(device, LIMIT_GROUPS);
+}
+
 static struct ib_uverbs_query_device_resp describe(const struct device *device)
 {
 	const struct device_identity *identity = &device->identity;
@@ -65,10 +71,10 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 		.max_qp_init_rd_atom = device_limit(device, LIMIT_REQUESTER_DEPTH),
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_mw = device->pools[RESOURCE_MW].numbers.count,
-		.max_mcast_grp = device_limit(device, LIMIT_GROUPS),
+		.max_mcast_grp = offered_groups(device),
 		.max_mcast_qp_attach = device_limit(device, LIMIT_GROUP_MEMBERS),
-		.max_total_mcast_qp_attach = device_limit(device, LIMIT_GROUPS) *
-					     device_limit(device, LIMIT_GROUP_MEMBERS),
+		.max_total_mcast_qp_attach =
+			offered_groups(device) * device_limit(device, LIMIT_GROUP_MEMBERS),
 		.max_ah = device->pools[RESOURCE_AH].numbers.count,
 		.max_srq = device->pools[RESOURCE_SRQ].numbers.count,
 		.max_srq_wr = device_limit(device, LIMIT_SRQ_WR),

@@ -1,4 +1,4 @@
-#include "soft_roce.h"
+#include "departures.h"
 
 #include "harness/check.h"
 
@@ -8,7 +8,7 @@
 static const struct departure {
 	const char *behaviour;
 	const char *cases[8]; /* patterns, ended by NULL */
-} DEPARTURES[] = {
+} SOFT_ROCE[] = {
 	{ "gives \"local QP operation error\" for a wrong lkey",
 	  { "flush.local_failure_*", "local_error.wrong_lkey_*", "local_error.lkey_zero_*",
 	    "local_error.source_in_another_pd_*", "mr.lkey_stays_stale_*",
@@ -45,11 +45,29 @@ static const struct departure {
 	  { "rdma.write_can_be_inline/*/wr", "send.inline_data_needs_no_region/*/wr" } },
 };
 
+static const struct departure HNS[] = {
+	{ "may give an event unasked, as its arming cannot be seen",
+	  { "channel.each_arming_gives_one_event/*", "channel.solicited_arming_waits_*" } },
+	{ "has no way to ask for a zero-based window", { "mw.zero_based_*" } },
+	{ "moves a queue pair to the error state when it polls a failure", { "qp_drain.sqe_*" } },
+	{ "leaves a stopped program's last posts unseen", { "process.*_its_sender_is_stopped" } },
+};
+
+static const char *find(const struct departure *table, size_t count, const char *case_name)
+{
+	for (size_t i = 0; i < count; i++)
+		for (const char *const *pattern = table[i].cases; *pattern; pattern++)
+			if (fnmatch(*pattern, case_name, 0) == 0)
+				return table[i].behaviour;
+	return NULL;
+}
+
 const char *soft_roce_departure(const char *case_name)
 {
-	for (size_t i = 0; i < COUNT(DEPARTURES); i++)
-		for (const char *const *pattern = DEPARTURES[i].cases; *pattern; pattern++)
-			if (fnmatch(*pattern, case_name, 0) == 0)
-				return DEPARTURES[i].behaviour;
-	return NULL;
+	return find(SOFT_ROCE, COUNT(SOFT_ROCE), case_name);
+}
+
+const char *hns_departure(const char *case_name)
+{
+	return find(HNS, COUNT(HNS), case_name);
 }
