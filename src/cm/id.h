@@ -104,7 +104,8 @@ struct cm_membership {
 
 struct cm_id_event {
 	enum cm_id_event_type type;
-	int status; /* -errno, or the reason of a REJ, or the status of a SIDR_REP */
+	int status;	  /* -errno, or the reason of a REJ, or the status of a SIDR_REP */
+	bool is_injected; /* by a fault rule */
 	struct cm_private_data private_data;
 	struct cm_offer offer;		  /* of the peer; for UD, only its qpn and ECE */
 	uint8_t retry_count;		  /* CONNECT_REQUEST */

@@ -36,8 +36,10 @@ bool cm_fault_replaces(const struct cm_id *id, enum cm_fault type)
 static void end_attempt(struct timer *timer)
 {
 	struct cm_id *id = container_of(timer, struct cm_id, query);
+	struct cm_id_event event = attempt_ends[id->query_status].event;
 
-	id->ops->report(id, &attempt_ends[id->query_status].event);
+	event.is_injected = true;
+	id->ops->report(id, &event);
 }
 
 bool cm_fault_stops_request(struct cm_id *id)
@@ -88,9 +90,9 @@ static void lose_groups(struct cm_id *id)
 {
 	list_for_each(membership, &id->memberships, struct cm_membership, link) {
 		sa_join_leave(&membership->join);
-		id->ops->report(id, &(struct cm_id_event){ CM_ID_EVENT_MULTICAST_ERROR,
-							   .status = -ENETRESET,
-							   .membership = membership });
+		id->ops->report(id, &(struct cm_id_event){
+					    CM_ID_EVENT_MULTICAST_ERROR, .status = -ENETRESET,
+					    .is_injected = true, .membership = membership });
 	}
 }
 

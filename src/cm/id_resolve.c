@@ -24,13 +24,15 @@ static void start_query(struct cm_id *id, enum cm_id_state state, void (*answer)
 static void answer_address(struct timer *timer)
 {
 	struct cm_id *id = container_of(timer, struct cm_id, query);
+	const bool is_injected = !id->query_status && cm_fault_replaces(id, CM_FAULT_ADDR_ERROR);
 
-	if (!id->query_status && cm_fault_replaces(id, CM_FAULT_ADDR_ERROR))
+	if (is_injected)
 		id->query_status = -EHOSTUNREACH;
 
 	const struct cm_id_event event = { .type = id->query_status ? CM_ID_EVENT_ADDR_ERROR
 								    : CM_ID_EVENT_ADDR_RESOLVED,
-					   .status = id->query_status };
+					   .status = id->query_status,
+					   .is_injected = is_injected };
 
 	id->state = id->query_status ? CM_ID_ADDR_BOUND : CM_ID_ADDR_RESOLVED;
 	id->ops->report(id, &event);
@@ -157,10 +159,11 @@ int cm_id_resolve_address(struct cm_id *id, const union cm_address *source,
 	return 0;
 }
 
-static void fail_route(struct cm_id *id, int status)
+static void fail_route(struct cm_id *id, int status, bool is_injected)
 {
 	id->state = CM_ID_ADDR_RESOLVED;
-	id->ops->report(id, &(struct cm_id_event){ CM_ID_EVENT_ROUTE_ERROR, .status = status });
+	id->ops->report(id, &(struct cm_id_event){ CM_ID_EVENT_ROUTE_ERROR, .status = status,
+						   .is_injected = is_injected });
 }
 
 static void answer_route(struct timer *timer)
@@ -168,7 +171,7 @@ static void answer_route(struct timer *timer)
 	struct cm_id *id = container_of(timer, struct cm_id, query);
 
 	if (cm_fault_replaces(id, CM_FAULT_ROUTE_ERROR)) {
-		fail_route(id, -ETIMEDOUT);
+		fail_route(id, -ETIMEDOUT, true);
 		return;
 	}
 	id->state = CM_ID_ROUTE_RESOLVED;
@@ -181,7 +184,7 @@ static void answer_path(struct sa_query *query, int status, struct bytes record)
 	struct cm_id *id = container_of(query, struct cm_id, path_query);
 
 	if (status) {
-		fail_route(id, status);
+		fail_route(id, status, false);
 		return;
 	}
 	id->path = cm_path_of_record(record);
@@ -251,7 +254,8 @@ static void report_join(struct cm_membership *membership, int status, const stru
 				     .offer.qpn = MULTICAST_QPN,
 				     .qkey = id->qkey };
 
-	if (!status && cm_fault_replaces(id, CM_FAULT_MULTICAST_ERROR))
+	event.is_injected = !status && cm_fault_replaces(id, CM_FAULT_MULTICAST_ERROR);
+	if (event.is_injected)
 		status = -ETIMEDOUT;
 	event.status =
 		status ?: cm_path_address(id->place.device, id->place.port, path, &event.address);

@@ -3,7 +3,9 @@
 #include "fabric/interface.h"
 #include "hca/control/address.h"
 #include "hca/control/qp.h"
+#include "hca/explain.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 
 #define UNIQUE_LOCAL_PREFIX UINT64_C(0xfd00fab000000000)
@@ -120,6 +122,13 @@ int gid_table_add(struct device *device, struct port *port, const struct gid_ent
 
 void gid_table_delete(struct device *device, struct port *port, uint32_t index)
 {
+	char text[INET6_ADDRSTRLEN];
+
+	explain(&device->registry->view, EXPLAIN_FAULT,
+		(struct explain_subject){ .hca = device->hca },
+		"the GID %s, at index %u of port %u, was deleted",
+		inet_ntop(AF_INET6, &port->gids[index].gid, text, sizeof(text)), index,
+		port->number);
 	port_gid_clear(port, index);
 	announce(device, port);
 }

@@ -5,7 +5,7 @@
 #include "fabric/route.h"
 #include "fabric/subnet/forward.h"
 #include "fabric/wire.h"
-#include "hca/qp.h"
+#include "hca/control/qp.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -84,6 +84,38 @@ static const char *rule_that_struck(const struct device *from, const struct qp *
 	return NULL;
 }
 
+/* A GID that no port has was deleted if the peer still sends from it. */
+static bool peer_lost_gid(const struct registry *registry, const struct qp *qp)
+{
+	for (uint32_t index = 0; index < registry->device_count; index++) {
+		const struct qp_record *peer =
+			qp_record_find(registry->devices[index], qp->attr.dest_qp_num);
+
+		if (peer && gid_equal(&peer->qp->path.sgid, &qp->path.address.grh.dgid))
+			return true;
+	}
+	return false;
+}
+
+static void review_gids(const struct device *from, const struct qp *qp, struct endpoint to,
+			struct route_report *report)
+{
+	const struct ibv_global_route *grh = &qp->path.address.grh;
+	const struct port *source = hca_port(from->hca, qp->path.address.port_num);
+
+	if (!gid_equal(&source->gids[grh->sgid_index].gid, &qp->path.sgid)) {
+		say_unknown_gid(report, "this end's port no longer has", &qp->path.sgid);
+		report->is_misaddressed = false;
+	} else if (report->is_misaddressed && peer_lost_gid(from->registry, qp)) {
+		say_unknown_gid(report, "the peer's port no longer has", &grh->dgid);
+		report->is_misaddressed = false;
+	} else if (to.device && !endpoint_takes(to, &grh->dgid, qp->path.plane)) {
+		say_unknown_gid(report, "no entry of this end's RoCE version and VLAN has",
+				&grh->dgid);
+		report->is_misaddressed = true;
+	}
+}
+
 void fabric_report_route(const struct device *from, const struct qp *qp,
 			 struct route_report *report)
 {
@@ -102,6 +134,8 @@ void fabric_report_route(const struct device *from, const struct qp *qp,
 	    !wire_reaches(fabric->wire, &qp->path.sgid, &address->grh.dgid))
 		say_unknown_gid(report, "no active port has", &address->grh.dgid);
 	report->is_misaddressed = !to.device && !any_port_has(from->registry, source, address);
+	if (port_is_roce(source))
+		review_gids(from, qp, to, report);
 	report->hca = to.device ? to.device->hca : NULL;
 	report->port = to.port;
 	report->rule = rule_that_struck(from, qp, to.device);

@@ -7,8 +7,9 @@
 struct failed_call {
 	const char *name; /* of the library's function */
 	int32_t pid;
-	uint32_t qpn; /* or 0 */
-	int status;   /* -errno */
+	uint32_t qpn;	  /* or 0 */
+	int status;	  /* -errno */
+	bool is_injected; /* it follows from a fault rule */
 };
 
 /* Comes before each command, so that none is given an earlier one's reason. */

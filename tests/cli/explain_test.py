@@ -72,6 +72,31 @@ class Explanations(unittest.TestCase):
         result = make("injected", "--check=strict", "--fault", "drop")
         self.assert_explained(result, ["injected fault `drop`"], status=0)
 
+    def test_the_sender_to_a_receive_that_a_rule_fails_has_no_finding(self):
+        for path in ("direct", "packet"):
+            rule = ("--fault", "complete status=LOC_PROT_ERR opcode=recv")
+            result = make("injected_send", "--check=strict", "--path", path, *rule)
+            self.assert_explained(result, ["REM_OP_ERR.* injected fault struck the peer"], 0)
+
+    def test_ends_whose_gids_differ_in_kind(self):
+        for mistake, layout, pattern in (
+            ("gid_type", "pairs", "this end uses RoCE v1 and the peer RoCE v2"),
+            ("vlan", "vlan=100", "this end's GID has 0 and the peer's 100"),
+        ):
+            for path in ("direct", "packet"):
+                result = make(mistake, "--check=strict", "--gids", layout, "--path", path)
+                self.assert_explained(result, [pattern])
+
+    def test_a_deleted_gid_is_announced_and_cuts_its_users_off(self):
+        for path in ("direct", "packet"):
+            with (
+                Fabric("--check=strict", "--path", path) as fabric,
+                fabric.start(program("bad_requests"), "gid_deleted") as user,
+            ):
+                user.wait_for_output("connected")
+                fabric.query("gid", "del", "index=0")
+                self.assert_explained(user.wait(), ["RETRY_EXC.* no longer has the GID"], 0)
+
     def test_the_log_needs_no_check(self):
         with Fabric() as fabric:
             result = fabric.run(program("bad_requests"), "bounds", node="a").check()

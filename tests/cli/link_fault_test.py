@@ -101,6 +101,13 @@ class OnInfiniBand(OnRoce):
     def make_fabric(self):
         return Subnet("fat-tree:4,2")
 
+    def test_a_class_of_management_datagrams_is_lost(self):
+        for name, *command in (("sa", "saquery"), ("smp", "smpquery", "-D", "nodeinfo", "0,1")):
+            self.fabric.run(*command, node="a").check()
+            self.add(f"drop class={name}")
+            self.assertNotEqual(self.fabric.run(*command, "-t", 50, node="a").returncode, 0)
+            self.assertTrue(self.fabric.query("fault", "clear")["rules"][0]["fired"])
+
     def test_the_manager_routes_around_a_dead_switch(self):
         nodes = self.fabric.query("nodes")["nodes"]
         self.add("dead node=" + [n["name"] for n in nodes if n["kind"] == "switch"][-1])

@@ -76,6 +76,17 @@ class Events(RuleCase):
             self.fabric.run(support.program("fault_probe"), "write", 1).returncode, 0
         )
         self.fabric.run(support.program("fault_probe"), "write", 1).check()
+        self.assert_no_finding("failed with EIO")
+
+    def assert_no_finding(self, text):
+        entries = self.fabric.query("log")["entries"]
+        self.assertEqual({entry["kind"] for entry in entries if text in entry["text"]}, {"fault"})
+
+    def test_clearing_puts_a_pulled_cable_back(self):
+        self.rules("event type=PORT_ERR")
+        support.wait_until(lambda: "PORT_DOWN" in self.fabric.run("ibv_devinfo").stdout, "it fell")
+        self.rules()
+        self.assertIn("PORT_ACTIVE", self.fabric.run("ibv_devinfo").stdout)
 
     def test_rping_hears_the_events_of_rdma_cm(self):
         address = node_address(self.fabric, "a")
@@ -86,6 +97,7 @@ class Events(RuleCase):
                 with self.fabric.start(*command, node="b") as client:
                     support.wait_until(lambda: "ended" in self.listing(), "the rule fired")
                     self.assertIn(f"RDMA_CM_EVENT_{name}", str(client.wait(10)))
+                self.assert_no_finding(name)
 
     def listing(self):
         return str(self.fabric.query("fault", "list"))

@@ -30,7 +30,7 @@ class Options(SandboxTest):
         for words, expected in (
             (("--sm", "builtin"), "is for InfiniBand"),
             ((*RING, "--lmc", "1"), "is for the built-in subnet manager"),
-            (("--topology", "ring:3", "--lmc", "8"), "give 0 to 7"),
+            (("--topology", "ring:3", "--lmc", "8"), "from 0 to 7"),
             (("--topology", "ring:3", "--engine", "fastest"), "minhop"),
             ((*RING, "--link-layer", "roce"), "leave out --link-layer roce"),
             ((*RING, "--wire", "127.0.0.1"), "--wire speaks RoCEv2"),

@@ -3,6 +3,7 @@
 import unittest
 
 import support
+from support.rdma_cm import run_cm_pair
 
 LAYOUT = ("--devices", "2", "--ports", "2", "--device-name", "mlx5_0", "--gids", "pairs,vlan=100")
 
@@ -23,6 +24,23 @@ class Machines(unittest.TestCase):
     def test_a_limit_is_enforced(self):
         result = support.run_private("ibv_rc_pingpong", options=("--limit", "max_qp_wr=64"))
         self.assertIn("Couldn't create QP", result.stderr)
+
+    def test_one_resource_too_many_is_refused(self):
+        for limit in ("max_qp", "max_cq", "max_mr"):
+            options = ("--check", "--limit", f"{limit}=1")
+            result = support.run_private(support.program("bad_requests"), "none", options=options)
+            self.assertRegex(result.stderr, f"ENOMEM.* {limit} is 1")
+
+    def test_rping_finds_each_routable_gid_of_an_unusual_table(self):
+        options = ("--gids", "pairs,holes,ipv6-first", "--devices", "2", "--path", "packet")
+        with support.Fabric(*options) as fabric:
+            fabric.run("true", node="a").check()
+            gids = {entry["gid"] for entry in fabric.query("gid", "list", "--node", "a")["gids"]}
+            addresses = [gid.removeprefix("::ffff:") for gid in gids if not gid.startswith("fe80")]
+            self.assertEqual(len(addresses), 4)
+            for address in sorted(addresses):
+                rping = ("rping", "-C", 3, "-a", address)
+                run_cm_pair(fabric, (*rping, "-s"), (*rping, "-c"))
 
     def test_mistakes_are_refused(self):
         for options in (("--limit", "max_qp=65537"), ("--devices", "2", "--link-layer", "ib")):

@@ -29,15 +29,32 @@ static int is(const char *name)
 	return strcmp(mistake, name) == 0;
 }
 
-static struct ibv_ah_attr own_address(struct ibv_context *context)
+static struct ibv_ah_attr own_address(struct ibv_context *context, int index)
 {
 	struct ibv_ah_attr address = { .is_global = 1, .grh.hop_limit = 1, .port_num = 1 };
 	struct ibv_port_attr port;
 
 	OK(ibv_query_port(context, 1, &port));
-	OK(ibv_query_gid(context, 1, 0, &address.grh.dgid));
+	OK(ibv_query_gid(context, 1, index, &address.grh.dgid));
 	address.dlid = port.lid;
 	return address;
+}
+
+/* For tables with `pairs` or with a VLAN, whose first entries differ only in that. */
+static int gid_index(int wrong)
+{
+	return wrong ? is("gid_type") + 2 * is("vlan") : 0;
+}
+
+/* The test deletes the GID meanwhile. */
+static void await_gid_change(struct ibv_context *context)
+{
+	struct ibv_async_event event;
+
+	OK(puts("connected") < 0 || fflush(stdout));
+	OK(ibv_get_async_event(context, &event));
+	EQUAL(event.event_type, IBV_EVENT_GID_CHANGE);
+	ibv_ack_async_event(&event);
 }
 
 /* `wrong` marks the end that makes the mistake. */
@@ -58,9 +75,10 @@ static void connect_qp(struct ibv_qp *qp, uint32_t peer, int wrong)
 		.min_rnr_timer = 1,
 		.timeout = is("none") ? 18 : 12,
 		.retry_cnt = 3,
-		.ah_attr = own_address(qp->context),
+		.ah_attr = own_address(qp->context, gid_index(!wrong)),
 	};
 
+	attr.ah_attr.grh.sgid_index = (uint8_t)gid_index(wrong);
 	attr.ah_attr.grh.dgid.raw[15] ^= !wrong && is("gid") ? 0x55 : 0;
 	attr.ah_attr.dlid = !wrong && is("lid") ? 999 : attr.ah_attr.dlid;
 	OK(ibv_modify_qp(qp, &attr,
@@ -116,18 +134,20 @@ static void post(struct ibv_qp *qp, struct ibv_qp *peer)
 	const struct ibv_mr *mr = register_memory(qp->pd, memory, sizeof(memory), ALL_RIGHTS);
 	struct ibv_sge small = { (uintptr_t)memory, 100, mr->lkey };
 	struct ibv_sge sge = { (uintptr_t)memory,
-			       is("bounds")    ? BYTES + 1
-			       : is("ud_long") ? 2 * BYTES
-					       : 1000,
+			       is("bounds")	     ? BYTES + 1
+			       : is("injected_send") ? 1
+			       : is("ud_long")	     ? 2 * BYTES
+						     : 1000,
 			       is("lkey") ? 0x654321 : mr->lkey };
 	struct ibv_recv_wr receive = { .sg_list = &small, .num_sge = 1 }, *bad_receive;
-	struct ibv_ah_attr address = own_address(qp->context);
+	struct ibv_ah_attr address = own_address(qp->context, 0);
 	struct ibv_send_wr *bad, wr = {
 		.sg_list = &sge,
 		.num_sge = 1,
-		.opcode = is("depth")					? IBV_WR_RDMA_READ
-			  : ud || is("short") || strstr(mistake, "rnr") ? IBV_WR_SEND
-									: IBV_WR_RDMA_WRITE,
+		.opcode = is("depth") ? IBV_WR_RDMA_READ
+			  : ud || is("short") || is("injected_send") || strstr(mistake, "rnr")
+				  ? IBV_WR_SEND
+				  : IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,
 		.wr.rdma = { (uintptr_t)memory, target_key(qp->pd) },
 	};
@@ -137,7 +157,7 @@ static void post(struct ibv_qp *qp, struct ibv_qp *peer)
 		wr.wr.ud.remote_qpn = peer->qp_num;
 		wr.wr.ud.remote_qkey = is("ud_qkey") ? 0x22 : QKEY;
 	}
-	if (is("short"))
+	if (is("short") || is("injected_send"))
 		OK(ibv_post_recv(peer, &receive, &bad_receive));
 	if (is("gone"))
 		OK(ibv_destroy_qp(peer));
@@ -172,6 +192,8 @@ int main(int count, char **words)
 
 	connect_qp(qp, peer->qp_num, 0);
 	connect_qp(peer, qp->qp_num, 1);
+	if (is("gid_deleted"))
+		await_gid_change(pd->context);
 	post(qp, peer);
 	if (is("overrun")) {
 		OK(ibv_get_async_event(pd->context, &event));

@@ -106,7 +106,7 @@ int faults_judge_call(struct faults *faults, const struct verb_call *call)
 		if (fault->state != FAULT_ACTIVE || fault->rule.verb != call->verb ||
 		    !rule_selects(&fault->rule, &flow, 0))
 			continue;
-		if (fault_fires_in(fault, &flow.key, hash_add_text(0, call->node->name)) && !first)
+		if (fault_fires(fault, &flow) && !first)
 			first = &fault->rule;
 	}
 	if (!first)

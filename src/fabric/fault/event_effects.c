@@ -3,8 +3,16 @@
 #include "fabric/cable.h"
 #include "hca/control/migration.h"
 
+#include <stdlib.h>
+
 #define for_each_qp(entry, context)                                                                \
 	list_for_each(entry, &(context)->resources[RESOURCE_QP], struct resource, link)
+
+struct pulled_cable {
+	struct pulled_cable *next;
+	struct port_name name;
+	uint8_t number;
+};
 
 static struct qp_record *as_qp(struct resource *resource)
 {
@@ -22,17 +30,44 @@ void event_kill_device(struct device *device)
 	}
 }
 
-static void hit_port(struct device *device, uint8_t number, enum ibv_event_type type)
+static void note_pulled(struct fault *fault, const struct port_name *name, uint8_t number)
+{
+	struct pulled_cable *cable = malloc(sizeof(*cable));
+
+	if (!cable)
+		return;
+	*cable = (struct pulled_cable){ fault->pulled, *name, number };
+	fault->pulled = cable;
+}
+
+void event_release_cables(struct fault *fault, bool puts_back)
+{
+	while (fault->pulled) {
+		struct pulled_cable *cable = fault->pulled;
+
+		fault->pulled = cable->next;
+		if (puts_back)
+			cable_plug(&cable->name, cable->number, true);
+		free(cable);
+	}
+}
+
+/* Only a node's first adapter has cables to pull. */
+static void hit_port(struct fault *fault, struct device *device, uint8_t number,
+		     enum ibv_event_type type)
 {
 	struct node *node = device->node;
 	const struct port_name name = { .place = node->place, .node = node->place ? NULL : node };
 	const bool is_active = hca_port(device->hca, number)->state == IBV_PORT_ACTIVE;
 
-	if (type == (is_active ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE) &&
-	    cable_exists(&name, number))
-		cable_plug(&name, number, !is_active);
-	else
+	if (type != (is_active ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE) ||
+	    device != node->devices[0] || !cable_exists(&name, number)) {
 		device_raise_event(device, type, number);
+		return;
+	}
+	cable_plug(&name, number, !is_active);
+	if (is_active)
+		note_pulled(fault, &name, number);
 }
 
 /* A CQ or SRQ that breaks takes the queue pairs that use it along (C11-38, C11-41). */
@@ -171,7 +206,8 @@ static void search_whole(struct fault *fault, struct device *device)
 	}
 	for (target.number = 1; target.number <= device->hca->port_count; target.number++)
 		if (fault_event_hits(fault, &target))
-			hit_port(device, (uint8_t)target.number, (enum ibv_event_type)kind->type);
+			hit_port(fault, device, (uint8_t)target.number,
+				 (enum ibv_event_type)kind->type);
 }
 
 void event_search_device(struct fault *fault, struct device *device)

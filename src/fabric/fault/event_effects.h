@@ -7,3 +7,5 @@
 void event_search_device(struct fault *fault, struct device *device);
 /* Every open context of the device is lost, and its queue pairs fail. */
 void event_kill_device(struct device *device);
+/* Forgets the cables that the rule has pulled. */
+void event_release_cables(struct fault *fault, bool puts_back);

@@ -1,6 +1,7 @@
 #include "fabric/fault/faults.h"
 
 #include "base/hash.h"
+#include "fabric/fault/event_effects.h"
 #include "fabric/fault/match.h"
 #include "fabric/fault/requests.h"
 #include "hca/control/registry.h"
@@ -129,6 +130,7 @@ static void release(struct fault *fault)
 {
 	timer_cancel(fault->faults->holding.timers, &fault->next_state);
 	timer_cancel(fault->faults->holding.timers, &fault->outage.next_phase);
+	event_release_cables(fault, false);
 	tdestroy(fault->bookings, free);
 	tdestroy(fault->flows, free);
 	list_remove(&fault->link);
@@ -139,14 +141,17 @@ static void release(struct fault *fault)
 void fault_remove(struct fault *fault)
 {
 	fault_end(fault);
+	event_release_cables(fault, true);
 	release(fault);
 }
 
 void faults_clear(struct faults *faults)
 {
-	list_for_each(fault, &faults->all, struct fault, link)
+	list_for_each(fault, &faults->all, struct fault, link) {
 		if (fault->state == FAULT_ACTIVE)
 			tell_action(fault, false);
+		event_release_cables(fault, true);
+	}
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
 	faults->active_count = 0;
@@ -178,18 +183,6 @@ static bool chooses(struct fault *fault, const struct flow *flow)
 	struct flow_count *count = count_of(fault, flow);
 
 	return count && rule_chooses(&fault->rule, count->salt, ++count->packets);
-}
-
-bool fault_fires_in(struct fault *fault, const struct flow_key *key, uint64_t identity)
-{
-	const struct flow flow = { .key = *key };
-	struct flow_count *count = count_of(fault, &flow);
-	const bool chosen = count && rule_chooses(&fault->rule, hash_add(count->salt, identity),
-						  ++count->packets);
-
-	fault->matched++;
-	fault->fired += chosen;
-	return chosen;
 }
 
 void fault_log_firing(struct fault *fault, const struct flow *flow)

@@ -28,7 +28,8 @@ struct fault {
 	void *flows;	/* each one's count, in a tsearch tree */
 	void *bookings; /* a cap's, likewise */
 	struct outage outage;
-	uint64_t quiet_until_ns; /* in the log */
+	struct pulled_cable *pulled; /* by an `event` */
+	uint64_t quiet_until_ns;     /* in the log */
 };
 
 struct faults {
@@ -52,8 +53,6 @@ void fault_remove(struct fault *fault);
 /* Removes them all, and lets the packets go that they held. */
 void faults_clear(struct faults *faults);
 
-/* Counts one more match in the flow with that key and identity. Returns whether the rule fires. */
-bool fault_fires_in(struct fault *fault, const struct flow_key *key, uint64_t identity);
 /* Logs that the rule has fired, at most once a second. `flow` may be NULL. */
 void fault_log_firing(struct fault *fault, const struct flow *flow);
 /* Counts one more of the flow that the rule selects. Returns whether it fires for that one. */

@@ -83,6 +83,9 @@ uint64_t flow_identity(const struct flow *flow)
 {
 	const struct flow_key *key = &flow->key;
 
+	/* Calls have a node, and no devices. */
+	if (!flow->sender && !flow->receiver && flow->from.node)
+		return hash_add_text(0, flow->from.node->name);
 	return add_end(add_end(key->is_response, flow->sender, key->source_qpn), flow->receiver,
 		       key->dest_qpn);
 }

@@ -25,6 +25,9 @@ bool cause_of_partition(struct cause *cause, uint16_t sent, uint16_t expected);
  * can follow a route that is not direct. */
 bool cause_of_silence(struct cause *cause, struct view *view, struct qp *qp, uint32_t psn);
 
+/* A fault rule has struck the peer, which may be gone by now. */
+bool cause_of_struck_peer(struct cause *cause, struct view *view, struct qp *qp);
+
 /* The queue pair at the other end, if it is on this fabric. */
 struct qp *peer_of(struct view *view, struct qp *qp);
 

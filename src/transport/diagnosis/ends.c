@@ -51,6 +51,20 @@ static bool gids_differ(struct cause *cause, const union ibv_gid *has, const uni
 			 inet_ntop(AF_INET6, named, texts[1], sizeof(texts[1])));
 }
 
+static bool planes_differ(struct cause *cause, uint16_t ours, uint16_t theirs)
+{
+	if ((ours ^ theirs) & PLANE_ROCE_V1)
+		return cause_set(cause,
+				 "the ends disagree on the GID type: this end uses RoCE v%d and "
+				 "the peer RoCE v%d; choose an sgid_index of one type at both ends",
+				 ours & PLANE_ROCE_V1 ? 1 : 2, theirs & PLANE_ROCE_V1 ? 1 : 2);
+	return ours != theirs &&
+	       cause_set(cause,
+			 "the ends disagree on the VLAN: this end's GID has %d and the peer's %d, "
+			 "where 0 is none; choose an sgid_index of one VLAN at both ends",
+			 ours & ~PLANE_ROCE_V1, theirs & ~PLANE_ROCE_V1);
+}
+
 static bool addresses_differ(struct cause *cause, struct view *view, const struct qp *qp,
 			     const struct qp *peer)
 {
@@ -65,7 +79,8 @@ static bool addresses_differ(struct cause *cause, struct view *view, const struc
 			"%u; correct its ah_attr.dlid",
 			peer->pid, theirs->dlid, lid);
 	return ours->is_global && theirs->is_global &&
-	       (gids_differ(cause, &qp->path.sgid, &theirs->grh.dgid, "this end") ||
+	       (planes_differ(cause, qp->path.plane, peer->path.plane) ||
+		gids_differ(cause, &qp->path.sgid, &theirs->grh.dgid, "this end") ||
 		gids_differ(cause, &peer->path.sgid, &ours->grh.dgid, "the peer"));
 }
 
@@ -105,6 +120,24 @@ static bool logged_fault(struct view *view, const struct qp *qp, struct explanat
 				     (!entry->qpn || entry->qpn == qp->number)
 			: !entry->pid))
 			return true;
+	return false;
+}
+
+bool cause_of_struck_peer(struct cause *cause, struct view *view, struct qp *qp)
+{
+	struct route_report out;
+	struct explanation entry;
+
+	follow(view, qp, &out);
+	for (uint64_t number = explain_end(view); out.hca && number-- > explain_first(view);) {
+		if (!explain_read(view, number, &entry) || entry.kind != EXPLAIN_FAULT ||
+		    !entry.pid || entry.device != out.hca->index ||
+		    entry.qpn != qp->attr.dest_qp_num)
+			continue;
+		cause->injected = true;
+		return cause_set(cause, "an injected fault struck the peer, QP %u of pid %d: %s",
+				 entry.qpn, entry.pid, entry.text);
+	}
 	return false;
 }
 
@@ -165,12 +198,13 @@ bool cause_of_silence(struct cause *cause, struct view *view, struct qp *qp, uin
 	struct qp *peer = qp_find(view, out.hca, qp->attr.dest_qp_num);
 
 	if (!peer)
-		return rule_struck(cause, &out) ||
+		return rule_struck(cause, &out) || cause_of_struck_peer(cause, view, qp) ||
 		       cause_set(cause,
 				 "%s has no QP %u: the QP number in dest_qp_num is wrong, or the "
 				 "peer is gone; correct it, or keep the peer until this completes",
 				 out.hca->label, qp->attr.dest_qp_num);
-	if (settings_differ(cause, view, qp, peer, out.port) || rule_struck(cause, &out) ||
+	if (settings_differ(cause, view, qp, peer, out.port) ||
+	    route_ends(cause, view, &out, "to the peer") || rule_struck(cause, &out) ||
 	    not_receiving(cause, view, peer))
 		return true;
 	if (qp->type != IBV_QPT_RC)

@@ -38,7 +38,8 @@ static bool find_reason(struct cause *cause, struct view *view, struct qp *qp)
 					 qp_hca(view, peer)->label, refusal->pid, refusal->qpn,
 					 EXPLAIN_CAUSE_BYTES - 1, refusal->text);
 	}
-	return cause_set(cause, "the peer refused it, and is gone or on another fabric; look for "
+	return cause_of_struck_peer(cause, view, qp) ||
+	       cause_set(cause, "the peer refused it, and is gone or on another fabric; look for "
 				"the reason at that end");
 }
 

@@ -133,11 +133,12 @@ static void find_reason(const struct ucma_command *command, uint32_t number, int
 void ucma_explain_failure(const struct ucma_command *command, uint32_t number, int status)
 {
 	const struct ufile *file = &command->channel->file;
+	const bool is_removed = command->id && command->id->id.state == CM_ID_DEVICE_REMOVAL;
 
 	find_reason(command, number, -status, failure_reason(file));
 	failure_explain(file, &(struct failed_call){
 				      calls[number].name ?: "an rdma_cm call", command->call->pid,
-				      command->id ? command->id->id.qpn : 0, status });
+				      command->id ? command->id->id.qpn : 0, status, is_removed });
 }
 
 static const char *rejection_reason(int status)
@@ -182,7 +183,8 @@ void ucma_explain_event(const struct user_id *user, const struct cm_id_event *ev
 	};
 	const struct cm_id *id = &user->id;
 
-	if (event->type >= ARRAY_SIZE(errors) || !errors[event->type].name)
+	/* A rule has explained its own event. */
+	if (event->type >= ARRAY_SIZE(errors) || !errors[event->type].name || event->is_injected)
 		return;
 
 	const struct device *device = id->place.device ?: id->node->devices[0];

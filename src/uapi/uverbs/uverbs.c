@@ -238,6 +238,7 @@ static int dispatch(struct uverbs_file *file, struct call *call, struct failed_c
 
 	failed->name = handler->name;
 	failed->qpn = command.qpn;
+	failed->is_injected = status == -EIO && file->context && file->context->is_lost;
 	return status;
 }
 
