@@ -8,6 +8,9 @@
 
 #define PCI_CLASS_ETHERNET 0x020000
 #define PCI_CLASS_OTHER_NETWORK 0x028000
+#define CISCO 0x1137
+#define CISCO_VIC_ETHERNET 0x0043
+#define CISCO_USNIC 0x00cf
 #define HUAWEI 0x19e5
 #define HNS_100G_RDMA 0xa226
 #define HNS_VIRTUAL_RDMA 0xa22f
@@ -48,5 +51,20 @@ const struct adapter_model adapter_models[ADAPTER_KINDS] = {
 		.capabilities = COMMON_CAPABILITIES | IBV_DEVICE_XRC,
 		.qp_types = QP_TYPE(RC) | QP_TYPE(UD) | QP_TYPE(XRC_SEND) | QP_TYPE(XRC_RECV),
 		.least_ring = 64,
+	},
+	[ADAPTER_USNIC] = {
+		.name = "usnic",
+		.device_name = "usnic_0",
+		.driver_id = RDMA_DRIVER_USNIC,
+		.abi_version = 4,
+		.pci_vendor = CISCO,
+		.pci_device = CISCO_VIC_ETHERNET,
+		.pci_class = PCI_CLASS_ETHERNET,
+		.vendor_id = CISCO,
+		.part_id = CISCO_USNIC,
+		.hardware_version = 0x24a, /* by which the provider knows a VIC 1495 */
+		.node_type = IBV_NODE_USNIC_UDP,
+		.capabilities = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID,
+		.qp_types = QP_TYPE(UD),
 	},
 };

@@ -1,5 +1,6 @@
 #include "fabric/frames.h"
 
+#include "adapter/usnic/function.h"
 #include "fabric/ethernet.h"
 #include "fabric/link.h"
 #include "fabric/route.h"
@@ -66,7 +67,10 @@ bool frames_transmit(void *owner, struct device *from, uint8_t *frame, uint32_t 
 	return link_transmit(fabric->link, from, 1, &packet, 1);
 }
 
-void frames_deliver(struct device *device, const struct packet *packet UNUSED)
+void frames_deliver(struct device *device, const struct packet *packet)
 {
-	atomic_fetch_add(&hca_port(device->hca, 1)->incidents[INCIDENT_UNKNOWN_QP], 1);
+	uint8_t frame[ETHERNET_BYTES + PACKET_BYTES_MAX];
+	const size_t length = ethernet_encode(packet, frame);
+
+	usnic_receive(device, packet->network.plain_port, frame, (uint32_t)length);
 }

@@ -8,6 +8,7 @@
 #include "preload/poller.h"
 #include "preload/quiet.h"
 #include "preload/registration.h"
+#include "preload/usnic.h"
 #include "preload/verbs_ioctl.h"
 #include "transport/inspection.h"
 #include "transport/send_queue.h"
@@ -163,6 +164,12 @@ static int open_xrcd(struct file *file, const void *command, size_t length)
 static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 					     const void *command, size_t length)
 {
+	if (view_hca(&attachment.view, file->device)->kind == ADAPTER_USNIC) {
+		if (number == IB_USER_VERBS_CMD_CREATE_QP)
+			return usnic_create_qp(file, command, length);
+		if (number == IB_USER_VERBS_CMD_DESTROY_CQ)
+			return usnic_destroy_cq(file, command, length);
+	}
 	switch (number) {
 	case IB_USER_VERBS_CMD_REQ_NOTIFY_CQ:
 		if (length < HEADER_BYTES + sizeof(struct ib_uverbs_req_notify_cq))

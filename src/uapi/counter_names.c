@@ -40,6 +40,7 @@ static const struct named_counter driver[] = {
 	{ "rcvd_malformed", READ_INCIDENT, INCIDENT_MALFORMED, 0 },
 	{ "rcvd_icrc_err", READ_INCIDENT, INCIDENT_BAD_CRC, 0 },
 	{ "rcvd_unknown_qp", READ_INCIDENT, INCIDENT_UNKNOWN_QP, 0 },
+	{ "out_of_buffer", READ_INCIDENT, INCIDENT_NO_BUFFER, 0 },
 };
 
 const struct counter_set standard_counters = { standard, ARRAY_SIZE(standard) };

@@ -171,6 +171,8 @@ static bool is_in_scope(const struct device *device, enum sysfs_scope scope)
 {
 	const bool is_virtual = device->identity.function.number;
 
+	if (scope == SYSFS_PER_USNIC)
+		return device->identity.kind == ADAPTER_USNIC;
 	if (scope == SYSFS_PER_PHYSICAL_FUNCTION)
 		return !is_virtual && adapter_model_of(device->hca)->pci_virtual_device;
 	return scope != SYSFS_PER_VIRTUAL_FUNCTION || is_virtual;

@@ -1,6 +1,7 @@
 #include "uapi/sysfs_entries.h"
 
 #include "adapter/model.h"
+#include "adapter/usnic/layout.h"
 #include "fabric/gid_table.h"
 #include "fabric/interface.h"
 #include "uapi/sysfs_names.h"
@@ -442,6 +443,22 @@ static uint32_t pkey_rows(const struct port *port)
 	return port->pkey_count;
 }
 
+static void show_usnic_functions(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u",
+		    MAX(device_limit(subject->device, RESOURCE_QP) / USNIC_QPS_PER_FUNCTION, 1U));
+}
+
+static void show_usnic_qps(const struct sysfs_subject *subject UNUSED, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", USNIC_QPS_PER_FUNCTION);
+}
+
+static void show_usnic_cqs(const struct sysfs_subject *subject UNUSED, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", USNIC_CQS_PER_FUNCTION);
+}
+
 static const struct sysfs_entry node_entries[] = {
 	{ "class/infiniband_verbs/abi_version", .text = "6" },
 	{ "class/infiniband_mad/abi_version", .text = "5" },
@@ -560,6 +577,14 @@ static const struct sysfs_entry adapter_entries[] = {
 	{ 0 },
 };
 
+static const struct sysfs_entry usnic_entries[] = {
+	{ "iface", .text = "{parent}" },
+	{ "max_vf", .show = show_usnic_functions },
+	{ "qp_per_vf", .show = show_usnic_qps },
+	{ "cq_per_vf", .show = show_usnic_cqs },
+	{ 0 },
+};
+
 static const struct sysfs_entry port_entries[] = {
 	{ "state", .show = show_state },
 	{ "phys_state", .show = show_phys_state },
@@ -617,6 +642,7 @@ const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_INTERFACE, SLOT_DIR "/net/{interface}", interface_entries },
 	{ SYSFS_PER_INTERFACE, "", ways_to_interface },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband/{device}", adapter_entries },
+	{ SYSFS_PER_USNIC, SLOT_DIR "/infiniband/{device}", usnic_entries },
 	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband/{device}/ports/{port}", port_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband_verbs/{verbs}", verbs_entries },
 	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband_mad", mad_entries },

@@ -45,6 +45,7 @@ enum sysfs_scope {
 	SYSFS_PER_DEVICE,
 	SYSFS_PER_PHYSICAL_FUNCTION, /* of an adapter that can have virtual ones */
 	SYSFS_PER_VIRTUAL_FUNCTION,
+	SYSFS_PER_USNIC, /* a device of that kind */
 	SYSFS_PER_PORT,
 	SYSFS_PER_INTERFACE,
 };

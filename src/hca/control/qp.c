@@ -300,6 +300,8 @@ int qp_release(struct qp_record *record)
 	qp_catch_up(record);
 	if (!qp_seize(record))
 		return -EINPROGRESS;
+	if (record->endpoint)
+		record->endpoint->destroy(record->endpoint);
 	qp_note_end(record);
 	qp_forget_completions(record);
 	atomic_store(&qp->number, 0);

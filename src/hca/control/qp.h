@@ -29,6 +29,7 @@ struct qp_record {
 	struct qp_summary summary;
 	uint64_t activity_seen;		/* by the last snapshot of traffic */
 	struct qp_extension *extension; /* may be NULL */
+	struct qp_extension *endpoint;	/* a usNIC's, which outlasts a reset; or NULL */
 };
 
 struct qp_request {

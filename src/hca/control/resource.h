@@ -6,6 +6,11 @@
 #include "hca/control/registry.h"
 #include "hca/queue.h"
 
+/* What a kind of adapter keeps for a context. It ends after the context's resources. */
+struct context_extension {
+	void (*destroy)(struct context_extension *extension);
+};
+
 /* One open device of one program. */
 struct ucontext {
 	struct device *device;
@@ -18,7 +23,8 @@ struct ucontext {
 	struct list channels;
 	struct list xrc_handles;
 	struct event_pipe events;
-	struct event_queue event_queue; /* on hns */
+	struct event_queue event_queue;	     /* on hns */
+	struct context_extension *extension; /* may be NULL */
 };
 
 /* One of those who share a resource, and each get its events. */

@@ -94,6 +94,8 @@ int ucontext_close(struct ucontext *context)
 	list_for_each(channel, &context->channels, struct channel, link)
 		channel_close(channel);
 	event_queue_consume(context);
+	if (context->extension)
+		context->extension->destroy(context->extension);
 	event_pipe_close(&context->events);
 	list_remove(&context->link);
 	free(context);

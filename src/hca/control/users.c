@@ -82,8 +82,11 @@ void warn_of_leftovers(const struct ucontext *context)
 {
 	bool any = false;
 
-	/* Stock code leaves these by themselves: librdmacm a protection domain, perftest a CQ. */
-	for (int kind = 0; kind < RESOURCE_CQ; kind++)
+	/* Stock code leaves these by themselves: librdmacm a protection domain, perftest a CQ, and
+	 * the usnic provider the region for its headers. */
+	const int end = context->device->identity.kind == ADAPTER_USNIC ? RESOURCE_MR : RESOURCE_CQ;
+
+	for (int kind = 0; kind < end; kind++)
 		any |= !list_empty(&context->resources[kind]);
 	if (any)
 		explain(&context->device->registry->view, EXPLAIN_WARNING,

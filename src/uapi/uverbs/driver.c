@@ -5,6 +5,7 @@
 static const struct uverbs_driver *const drivers[ADAPTER_KINDS] = {
 	[ADAPTER_RXE] = &rxe_driver,
 	[ADAPTER_HNS] = &hns_driver,
+	[ADAPTER_USNIC] = &usnic_driver,
 };
 
 const struct uverbs_driver *driver_of(const struct command *command)

@@ -19,9 +19,11 @@ struct uverbs_driver {
 	int (*srq_resized)(struct command *command, const struct srq_record *record);
 	int (*qp)(struct command *command, const struct qp_record *record);
 	int (*ah)(struct command *command, const struct resource *ah);
+	/* Before a change of state: sets what the provider leaves out, and returns its mask. */
+	uint32_t (*imply_attributes)(const struct qp_record *record, struct ibv_qp_attr *attr);
 };
 
-extern const struct uverbs_driver rxe_driver, hns_driver;
+extern const struct uverbs_driver rxe_driver, hns_driver, usnic_driver;
 
 const struct uverbs_driver *driver_of(const struct command *command);
 

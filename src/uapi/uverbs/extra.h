@@ -37,6 +37,13 @@ struct file_extra {
 /* When a CQ is made, the library replaces the channel's descriptor by its id, or by this. */
 #define CHANNEL_ID_BAD 0
 
+/* The usnic provider's input for a queue pair. The library replaces the socket's descriptor by its
+ * UDP port, or by 0. */
+struct usnic_qp_input {
+	uint32_t transport;
+	uint32_t socket;
+};
+
 /* An ioctl is passed on as an empty write with this as its extra: then come the ioctl's header and
  * attributes, and then the provider's input if that is too long to be inline. */
 struct ioctl_extra {

@@ -122,15 +122,18 @@ int uverbs_modify_qp(struct command *command)
 {
 	const struct ib_uverbs_modify_qp *in = command->in;
 	struct qp_record *record = find_qp(command->context, in->qp_handle);
-	const struct ibv_qp_attr attr = { COMMON_ATTRIBUTES(in),
-					  .en_sqd_async_notify = in->en_sqd_async_notify,
-					  .ah_attr = address_from_dest(&in->dest),
-					  .alt_ah_attr = address_from_dest(&in->alt_dest) };
+	uint32_t mask = in->attr_mask;
+	struct ibv_qp_attr attr = { COMMON_ATTRIBUTES(in),
+				    .en_sqd_async_notify = in->en_sqd_async_notify,
+				    .ah_attr = address_from_dest(&in->dest),
+				    .alt_ah_attr = address_from_dest(&in->alt_dest) };
 
 	command->qpn = record ? record->qp->number : 0;
 	if (in->attr_mask >= IBV_QP_DEST_QPN << 1)
 		return -EOPNOTSUPP;
-	return record ? qp_modify(record, &attr, in->attr_mask) : -EINVAL;
+	if (record && driver_of(command)->imply_attributes)
+		mask |= driver_of(command)->imply_attributes(record, &attr);
+	return record ? qp_modify(record, &attr, mask) : -EINVAL;
 }
 
 int uverbs_query_qp(struct command *command)
