@@ -71,6 +71,14 @@ def skip_messages(log: str) -> dict[str, str | None]:
     return messages
 
 
+def run_suite(fabric, device, gid_index):
+    support.require("ip")
+    command = [sys.executable, unpack_suite() / "run_tests.py", "-v"]
+    command += ["--dev", device, "--gid", gid_index]
+    packages = support.unpacked() / "usr/lib/python3/dist-packages"
+    return fabric.run(*command, env={"PYTHONPATH": str(packages)}, timeout=300)
+
+
 class DefaultAdapter(support.FabricTestCase):
     """A subclass runs the suite with other fabric options, another device or other skips."""
 
@@ -86,13 +94,7 @@ class DefaultAdapter(support.FabricTestCase):
         return None
 
     def test_none_fails_and_each_skip_has_its_reason(self):
-        support.require("ip")
-        command = [sys.executable, unpack_suite() / "run_tests.py", "-v"]
-        command += ["--dev", self.device, "--gid", self.gid_index]
-        packages = support.unpacked() / "usr/lib/python3/dist-packages"
-        log = (
-            self.fabric.run(*command, env={"PYTHONPATH": str(packages)}, timeout=300).check().stderr
-        )
+        log = run_suite(self.fabric, self.device, self.gid_index).check().stderr
         messages = skip_messages(log)
 
         self.assertIn(f"\nRan {len(messages)} tests in ", log)
@@ -112,6 +114,20 @@ class SharedMemory(DefaultAdapter):
 @support.long
 class Packets(DefaultAdapter):
     fabric_options = support.PACKET_PATH
+
+
+@support.long
+class Hns(support.FabricTestCase):
+    fabric_options = ("--adapter", "hns")
+
+    def test_only_binds_that_the_provider_itself_refuses_fail(self):
+        log = run_suite(self.fabric, "hns_0", 1).stderr
+        failed = set(re.findall(r"^(?:ERROR|FAIL): test_(\w+)", log, flags=re.MULTILINE))
+        self.assertLessEqual(failed, {"mw_type1", "invalidate_mw_type1"}, log)
+        self.assertEqual(log.count("Failed to Bind MW. Errno: 22"), len(failed))
+        passed = [test for test, skipped in skip_messages(log).items() if not skipped]
+        self.assertGreaterEqual(len(passed), 80)
+        self.assertTrue(fnmatch.filter(passed, "mr.mr_rereg_*"))
 
 
 if __name__ == "__main__":
