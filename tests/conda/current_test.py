@@ -13,6 +13,7 @@ from pathlib import Path
 import support
 from clients import libfabric_test, ucx_test
 from support.middleware import MIB, MiddlewareCase
+from support.process import run_pair
 from support.rdma_cm import run_cm_pair
 
 PACKAGES = ("rdma-core", "ucx", "libfabric", "valkey-server")
@@ -75,6 +76,39 @@ class Libfabric(libfabric_test.Libfabric):
         loaded = support.run("ldd", shutil.which("fi_pingpong"), env=self.environment).check()
         for library in ("libfabric", "libibverbs", "librdmacm"):
             self.assertIn(f"{library}.so.1 => {conda()}/", loaded.stdout)
+
+
+class Usnic(MiddlewareCase):
+    fabric_options = ("--adapter", "usnic")
+    iterations = 20
+
+    def setUp(self):
+        support.require("fi_info", "fi_pingpong")
+        self.environment = {"LD_LIBRARY_PATH": str(conda() / "lib")}
+
+    def test_the_provider_offers_the_device_at_the_nodes_address(self):
+        command = ["fi_info", "-p", "usnic", "-t", "FI_EP_DGRAM", "-v"]
+        result = self.fabric.run(*command, node="a", env=self.environment).check()
+        self.assertIn("name: usnic_0", result.stdout)
+        self.assertIn(f"src_addr: fi_sockaddr_in://{self.address('a')}:", result.stdout)
+
+    def test_checked_messages_leave_no_finding(self):
+        server, client = self.on_nodes()
+        for size in (1, 4096):
+            port = support.free_port()
+            command = ["fi_pingpong", "-p", "usnic", "-c", "-S", size, "-I", self.iterations]
+            traffic = dict.fromkeys("ab", size * self.iterations)
+            with self.subTest(size), self.expect_traffic(traffic):
+                sides = run_pair(
+                    [*server, *command, "-B", port],
+                    [*client, *command, "-P", port, self.address("a")],
+                    lambda port=port: support.is_listening(port),
+                    env=self.environment,
+                )
+                for side in sides:
+                    self.assertIn(f"={self.iterations} ", side.stdout.splitlines()[-1])
+        log = self.fabric.query("log")["entries"]
+        self.assertEqual([entry for entry in log if entry["kind"] != "note"], [])
 
 
 class Valkey(MiddlewareCase):
