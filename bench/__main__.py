@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import sys
+from unittest import SkipTest
 
 from support import CommandFailed
 
@@ -50,6 +51,9 @@ def main() -> int:
     for name in arguments.sections or SECTIONS:
         try:
             results[name] = list(SECTIONS[name](sampler))
+        except SkipTest as reason:
+            print(f"bench: the section {name} is skipped: {reason}", file=sys.stderr)
+            continue
         except CommandFailed as failure:
             print(f"bench: the section {name} failed: {failure}", file=sys.stderr)
             has_failed = True

@@ -7,6 +7,7 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 find_library(IBVERBS_LIBRARY ibverbs REQUIRED)
 find_library(IBUMAD_LIBRARY ibumad REQUIRED)
 find_library(RDMACM_LIBRARY rdmacm REQUIRED)
+find_library(FABRIC_LIBRARY fabric REQUIRED)
 # The system's interpreter is the one that sees the distribution's Python packages.
 find_program(VERBFAB_PYTHON python3 HINTS /usr/bin REQUIRED)
 
@@ -46,6 +47,9 @@ function(add_verbs_program prefix source target_variable)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY programs)
   target_link_libraries(${target} PRIVATE
                         ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY} ${IBUMAD_LIBRARY} Threads::Threads)
+  if(name MATCHES "^datagram")
+    target_link_libraries(${target} PRIVATE ${FABRIC_LIBRARY})
+  endif()
   set(${target_variable} ${target} PARENT_SCOPE)
 endfunction()
 

@@ -15,6 +15,7 @@ from . import (
     scale,
     subnets,
     transfers,
+    usnic,
     wire,
 )
 
@@ -27,6 +28,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "ucx": middleware.ucx,
     "hns": hns.figures,
     "wire": wire.wire,
+    "usnic": usnic.beside_udp,
     "scale": scale.operation_cost,
     "connections": connections.connection_cost,
     "switches": subnets.switches,

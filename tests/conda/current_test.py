@@ -3,15 +3,13 @@
 VERBFAB_TEST_VALKEY names a folder with another build of Valkey's programs.
 """
 
-import functools
 import os
 import shutil
-import subprocess
-import unittest
 from pathlib import Path
 
 import support
 from clients import libfabric_test, ucx_test
+from support.conda import conda_environment, require_conda_tests
 from support.middleware import MIB, MiddlewareCase
 from support.process import run_pair
 from support.rdma_cm import run_cm_pair
@@ -19,16 +17,9 @@ from support.rdma_cm import run_cm_pair
 PACKAGES = ("rdma-core", "ucx", "libfabric", "valkey-server")
 
 
-@functools.cache
 def conda():
-    """A new environment, where the tests' unprivileged user can reach it."""
-    if not os.environ.get("VERBFAB_CONDA_TESTS"):
-        raise unittest.SkipTest("left to `make test-conda`")
-    support.require("micromamba")
-    folder = support.scratch_dir() / "conda"
-    create = ["micromamba", "create", "--quiet", "--yes", "--override-channels"]
-    subprocess.run([*create, "--channel", "conda-forge", "--prefix", folder, *PACKAGES], check=True)
-    return folder
+    require_conda_tests()
+    return conda_environment(*PACKAGES)
 
 
 def setUpModule():

@@ -1,0 +1,30 @@
+"""Programs and libraries from conda-forge."""
+
+import functools
+import os
+import subprocess
+import unittest
+from pathlib import Path
+
+from .runner import require
+from .workspace import scratch_dir
+
+
+def require_conda_tests() -> None:
+    if not os.environ.get("VERBFAB_CONDA_TESTS"):
+        raise unittest.SkipTest("left to `make test-conda`")
+    require("micromamba")
+
+
+@functools.cache
+def conda_environment(*packages: str) -> Path:
+    """A new environment, where the tests' unprivileged user can reach it."""
+    require("micromamba")
+    folder = scratch_dir() / "conda"
+    create = ["micromamba", "create", "--quiet", "--yes", "--override-channels"]
+    subprocess.run(
+        [*create, "--channel", "conda-forge", "--prefix", str(folder), *packages],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    return folder
