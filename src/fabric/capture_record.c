@@ -68,7 +68,7 @@ size_t capture_record_packet(enum capture_format format, const struct packet *pa
 {
 	uint8_t *const frame = to + sizeof(struct record_header);
 
-	assert(packet->payload_bytes <= PACKET_PAYLOAD_MAX);
+	assert(packet_bytes(packet) <= PACKET_BYTES_MAX);
 	if (format == CAPTURE_ETHERNET && !framing_is_roce(packet->network.framing))
 		return 0;
 

@@ -5,7 +5,7 @@
 #include "packet/packet.h"
 
 #define QUEUE_PACKETS 256
-#define QUEUE_PAYLOAD_BYTES 4096
+#define QUEUE_PAYLOAD_BYTES 4224 /* PLAIN_PAYLOAD_MAX, in whole cache lines */
 #define QUEUE_OVERFLOW_PACKETS 65536
 
 struct packet_queue {

@@ -160,7 +160,7 @@ enum packet_error packet_decode_plain(struct bytes from, struct packet *packet)
 				   .opcode = OPCODE_UD | OPCODE_SEND_ONLY,
 				   .payload = from.data,
 				   .payload_bytes = (uint32_t)from.length };
-	return from.length > PACKET_PAYLOAD_MAX ? PACKET_OVERSIZED : PACKET_OK;
+	return from.length > PLAIN_PAYLOAD_MAX ? PACKET_OVERSIZED : PACKET_OK;
 }
 
 enum packet_error packet_decode_ip(struct bytes from, struct packet *packet)

@@ -42,6 +42,8 @@ int usnic_create_qp(struct file *file, const void *command, size_t length)
 	header.in_words = sizeof(copy) / sizeof(uint32_t);
 	/* The program makes the rings, and says their sizes in the registers. */
 	body.max_send_wr = body.max_recv_wr = body.max_inline_data = 0;
+	/* With --wire, the service binds the same address and port. */
+	(void)setsockopt((int)input.socket, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	input.socket = udp_port_of((int)input.socket);
 	memcpy(copy, &header, sizeof(header));
 	memcpy(body_at, &body, sizeof(body));

@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#define BUFFER_BYTES 2048
+#define BUFFER_BYTES 4200
 #define PATIENCE_S 20
 
 struct endpoint {

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-#define PIECES 4
-#define PIECE_BYTES ((size_t)300)
-#define PIECE_STRIDE 400
+#define PIECES 3
+#define PIECE_BYTES ((size_t)400)
+#define PIECE_STRIDE 500
 #define UNTOUCHED 0xff
 
 static struct endpoint sender, receiver;
@@ -73,10 +73,17 @@ static void scatter_one(size_t message, size_t length)
 
 static void scatter(void)
 {
-	const size_t lengths[] = { 18, 299, 300, 301, 600, 1199, 1200, 19 };
+	const size_t lengths[] = { 18, 399, 400, 401, 800, 1199, 1200, 19 };
 
 	for (size_t i = 0; i < sizeof(lengths) / sizeof(*lengths); i++)
 		scatter_one(i + 1, lengths[i]);
+}
+
+static void sizes(void)
+{
+	pass_one(1, 0);
+	pass_one(2, 1);
+	pass_one(3, receiver.info->ep_attr->max_msg_size);
 }
 
 /* The calls that wrap these two are deprecated, but nothing else tells a provider's credits. */
@@ -90,12 +97,13 @@ static ssize_t send_credits(void)
 	return sender.ep->ops->tx_size_left(sender.ep);
 }
 
-/* Five descriptors to a receive, so some of them straddle the ring's end. */
+/* The first receive takes fewer descriptors, so a later one straddles the ring's end. */
 static void wrap(void)
 {
 	const size_t count =
 		(size_t)(PIECES + 1) * (size_t)send_credits() + 2 * (size_t)receive_credits();
 
+	pass_one(0, 100);
 	for (size_t message = 1; message <= count; message++)
 		scatter_one(message, 18 + message * 37 % (PIECES * PIECE_BYTES - 18));
 }
@@ -193,9 +201,9 @@ static void converse(void)
 
 int main(int argc, char **argv)
 {
-	static const struct test_case cases[] = { CASE(scatter), CASE(wrap),	   CASE(credits),
-						  CASE(drop),	 CASE(truncation), CASE(converse),
-						  { 0 } };
+	static const struct test_case cases[] = { CASE(scatter),  CASE(sizes), CASE(wrap),
+						  CASE(credits),  CASE(drop),  CASE(truncation),
+						  CASE(converse), { 0 } };
 
 	EQUAL(argc, 2);
 	endpoint_open(&sender, "usnic", NULL);

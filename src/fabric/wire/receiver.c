@@ -12,7 +12,6 @@
 #define BATCH_MESSAGES 8
 #define BURST_PACKETS 128
 #define CONTROL_BYTES (5 * CMSG_SPACE(sizeof(int)))
-#define PAYLOAD_BYTES_MAX 4096
 
 /* One datagram, or several of one size that the kernel has joined. */
 struct slot {
@@ -130,8 +129,7 @@ static void take_datagram(struct wire_receiver *receiver, struct network_header 
 	struct packet *packet = &receiver->packets[receiver->packet_count];
 
 	if ((receiver->plain_port ? packet_decode_plain : packet_decode_transport)(datagram,
-										   packet) ||
-	    packet->payload_bytes > PAYLOAD_BYTES_MAX) {
+										   packet)) {
 		drops->malformed++;
 	} else if (!receiver->plain_port && !icrc_matches_datagram(network, datagram)) {
 		drops->bad_crc++;

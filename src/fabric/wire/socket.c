@@ -62,6 +62,11 @@ static void configure(int fd, sa_family_t family)
 			(void)setsockopt(fd, at->level, at->name, &at->value, sizeof(at->value));
 }
 
+static void allow_sharing(int fd, bool allowed)
+{
+	(void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ allowed }, sizeof(int));
+}
+
 int wire_socket_open(const struct wire_address *address, uint16_t port, struct error *err)
 {
 	const sa_family_t family = gid_ip_family(&address->gid);
@@ -71,8 +76,13 @@ int wire_socket_open(const struct wire_address *address, uint16_t port, struct e
 	if (fd < 0)
 		return cannot_listen(address, port, errno, err);
 	configure(fd, family);
-	if (bind(fd, &own.any, wire_address_to_socket(address, port, &own)) == 0)
+	/* A usNIC program's own socket reserves the port, and lets us in. The later one receives.
+	 */
+	allow_sharing(fd, port != ROCE_UDP_PORT);
+	if (bind(fd, &own.any, wire_address_to_socket(address, port, &own)) == 0) {
+		allow_sharing(fd, false);
 		return fd;
+	}
 
 	const int code = errno;
 
