@@ -52,14 +52,25 @@ static struct sockaddr hardware_address(const struct netdev *netdev, uint16_t li
 	return address;
 }
 
-static int find_neighbour(struct arpreq *request, uint16_t link)
+/* In 127.0.0.0/8, but not in the nodes' 127.1.0.0/16. */
+static bool is_of_loopback_wire(const struct netdev_address *address)
+{
+	return address->family == AF_INET && address->bytes[0] == IN_LOOPBACKNET &&
+	       address->bytes[1] != 1;
+}
+
+static int find_neighbour(const struct netdev *own, struct arpreq *request, uint16_t link)
 {
 	const struct sockaddr_in *wanted = (const struct sockaddr_in *)&request->arp_pa;
 	struct netdev_address address = { .family = AF_INET };
 	struct netdev owner;
 
 	memcpy(address.bytes, &wanted->sin_addr, sizeof(wanted->sin_addr));
-	if (!interface_find_owner(&address, &owner))
+	/* A wire on the loopback network stands in for its peers, which have no hardware address.
+	 */
+	if (is_of_loopback_wire(&own->addresses[0]) && is_of_loopback_wire(&address))
+		owner = *own;
+	else if (!interface_find_owner(&address, &owner))
 		return -ENXIO;
 	request->arp_ha = hardware_address(&owner, link);
 	request->arp_flags = ATF_COM;
@@ -150,6 +161,6 @@ int network_ioctl(int fd, unsigned long request, void *argument)
 	if (result != -ENODEV || !argument || !names_our_interface(request, argument, &link) ||
 	    !interface_read(&netdev))
 		return result;
-	return request == SIOCGARP ? find_neighbour(argument, link)
+	return request == SIOCGARP ? find_neighbour(&netdev, argument, link)
 				   : describe(&netdev, link, request, argument);
 }
