@@ -111,6 +111,7 @@ void subnet_destroy(struct subnet *subnet)
 {
 	for (uint32_t i = 0; subnet->ports && i < subnet->topology.port_count; i++) {
 		free(subnet->ports[i].tables);
+		free(subnet->ports[i].channels);
 		free(subnet->ports[i].counters);
 		free(subnet->ports[i].agent);
 		free(subnet->ports[i].queues);

@@ -46,6 +46,7 @@ struct subnet_port {
 	/* These stay NULL, which means the defaults, until they are first needed. The subnet frees
 	 * each with free(). */
 	struct port_tables *tables;	/* port_tables.h */
+	struct channel_row *channels;	/* channels.h */
 	struct port_counters *counters; /* see subnet_port_counters */
 	struct port_management *agent;	/* the rest of PortInfo, M_Key, traps: the SMA's own */
 	struct port_queues *queues;	/* packets that wait to leave: the packet path's own */
