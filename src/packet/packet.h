@@ -16,6 +16,15 @@ enum framing {
 	FRAMING_IB_GLOBAL,
 };
 
+/* What Omni-Path puts in place of the LRH of either InfiniBand framing. */
+enum opa_header {
+	OPA_HEADER_NONE,
+	OPA_HEADER_8B,
+	OPA_HEADER_9B,
+	OPA_HEADER_10B,
+	OPA_HEADER_16B,
+};
+
 struct network_header {
 	enum framing framing;
 	union ibv_gid sgid, dgid;
@@ -28,6 +37,10 @@ struct network_header {
 	uint16_t plane;				     /* RoCE, inside a fabric: see gid_plane */
 	uint32_t slid, dlid;			     /* InfiniBand */
 	uint8_t sl, vl;
+	/* Omni-Path. Only 9B carries the SL; 10B has 8 bits of entropy, and 16B all and the age. */
+	enum opa_header opa_header;
+	uint8_t sc, routing_control, age;
+	uint16_t entropy;
 };
 
 struct packet {
