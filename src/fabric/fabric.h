@@ -35,6 +35,7 @@ enum link_layer {
 	LINK_LAYER_DEFAULT, /* InfiniBand with a topology, else RoCE */
 	LINK_LAYER_ROCE,
 	LINK_LAYER_INFINIBAND,
+	LINK_LAYER_OPA,
 };
 
 enum manager {
@@ -54,6 +55,7 @@ struct fabric_options {
 	struct wire_address wire;
 	struct machine machine;
 	enum link_layer link_layer;
+	struct opa_options opa;
 	enum manager manager;
 	enum forwarding forwarding;
 	const char *engine; /* the manager's; NULL lets the topology choose */
@@ -125,9 +127,11 @@ struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_
 			 const struct device_identity *identity);
 struct in_addr node_address_of(uint32_t host_number);
 
+/* Omni-Path counts too: it has the same subnet. */
 static inline bool fabric_options_use_infiniband(const struct fabric_options *options)
 {
 	return options->link_layer == LINK_LAYER_INFINIBAND ||
+	       options->link_layer == LINK_LAYER_OPA ||
 	       (options->link_layer == LINK_LAYER_DEFAULT && options->topology[0]);
 }
 

@@ -48,10 +48,10 @@ static struct forward_header header_for(struct subnet_port *source, const struct
 					const struct qp *qp)
 {
 	return (struct forward_header){
-		.dlid = path->address.dlid,
+		.dlid = path->dlid,
 		.sl = path->address.sl,
 		.pkey = subnet_port_pkey(source, qp ? qp->attr.pkey_index : 0),
-		.payload_bytes = mtu_bytes(qp ? qp->attr.path_mtu : source->neighbor_mtu),
+		.payload_bytes = mtu_bytes(qp ? qp->attr.path_mtu : subnet_port_verbs_mtu(source)),
 	};
 }
 
@@ -87,7 +87,7 @@ static struct route route_in_subnet(const struct fabric *fabric, const struct de
 				    const struct path *path)
 {
 	struct subnet_port *source = subnet_port_of(from, path->address.port_num);
-	struct subnet_port *end = lid_is_multicast(path->address.dlid)
+	struct subnet_port *end = subnet_lid_is_multicast(fabric->subnet, path->dlid)
 					  ? NULL
 					  : sure_end(source, path, owner_of(from, path));
 	const struct device *to = end ? subnet_node_device(end->node) : NULL;

@@ -28,9 +28,10 @@ static bool any_port_has(struct registry *registry, const struct port *source,
 
 		for (const struct port *port = hca->ports; port < hca->ports + hca->port_count;
 		     port++)
-			if (port_is_roce(source) ? port_gid_find(port, &address->grh.dgid) >= 0
-						 : port->lid >> port->lmc ==
-							   (uint32_t)address->dlid >> port->lmc)
+			if (port_is_roce(source)
+				    ? port_gid_find(port, &address->grh.dgid) >= 0
+				    : port->lid >> port->lmc ==
+					      port_address_lid(source, address) >> port->lmc)
 				return true;
 	}
 	return false;
@@ -40,7 +41,7 @@ static struct endpoint walk_subnet(const struct device *from, const struct qp *q
 				   struct route_report *report)
 {
 	const struct ibv_ah_attr *address = &qp->path.address;
-	const struct forward_header header = { .dlid = address->dlid,
+	const struct forward_header header = { .dlid = qp->path.dlid,
 					       .sl = address->sl,
 					       .pkey = qp_pkey(&from->registry->view, qp),
 					       .payload_bytes = mtu_bytes(qp->attr.path_mtu) };
@@ -50,7 +51,7 @@ static struct endpoint walk_subnet(const struct device *from, const struct qp *q
 	if (!walk.arrived) {
 		SAY(report,
 		    "packets for LID %u stop at port %u of \"%s\", after %u links, because %s",
-		    address->dlid, walk.dropped_at->number, subnet_node_name(walk.dropped_at->node),
+		    qp->path.dlid, walk.dropped_at->number, subnet_node_name(walk.dropped_at->node),
 		    walk.links, drop_reason_text(walk.drop));
 		return (struct endpoint){ 0 };
 	}

@@ -27,7 +27,7 @@ static inline struct network_header port_network_header(const struct port *port,
 		.traffic_class = address->grh.traffic_class,
 		.hop_limit = address->grh.hop_limit,
 		.slid = port->lid | address->src_path_bits,
-		.dlid = address->dlid,
+		.dlid = port_address_lid(port, address),
 		.sl = address->sl,
 	};
 }

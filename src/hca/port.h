@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "hca/limits.h"
+#include "packet/lid.h"
 
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
@@ -11,7 +12,21 @@
 
 #define GID_DEFAULT_PREFIX UINT64_C(0xfe80000000000000)
 #define PKEY_DEFAULT 0xffff
+#define PKEY_DEFAULT_LIMITED 0x7fff
 #define PKEY_FULL_MEMBER 0x8000
+
+/* Omni-Path's links go on where enum ibv_mtu ends. */
+#define LINK_MTU_8192 6
+#define LINK_MTU_10240 7
+
+/* The header that Omni-Path ports send. */
+enum opa_header {
+	OPA_HEADER_AUTO, /* 9B while both LIDs fit it, else 16B */
+	OPA_HEADER_8B,
+	OPA_HEADER_9B,
+	OPA_HEADER_10B,
+	OPA_HEADER_16B,
+};
 
 enum port_phys_state {
 	PORT_PHYS_POLLING = 2,
@@ -82,6 +97,8 @@ struct port {
 	uint8_t number;
 	uint8_t rail;	    /* RoCE: its place among all the ports of its node */
 	uint8_t link_layer; /* IBV_LINK_LAYER_* */
+	bool is_opa;	    /* which verbs show as InfiniBand */
+	uint8_t opa_header; /* enum opa_header */
 	uint8_t lmc, sm_sl, subnet_timeout;
 	uint8_t active_width, active_speed; /* as ibv_query_port gives them */
 	enum ibv_port_state state;
@@ -114,6 +131,26 @@ static inline uint8_t port_path_bits(const struct port *port, uint32_t lid)
 static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128U << mtu;
+}
+
+static inline uint32_t link_mtu_bytes(uint8_t mtu)
+{
+	return mtu == LINK_MTU_10240 ? 10240 : mtu_bytes((enum ibv_mtu)mtu);
+}
+
+/* The LID that an address names: a wide one on Omni-Path. */
+static inline uint32_t port_address_lid(const struct port *port, const struct ibv_ah_attr *address)
+{
+	if (!port->is_opa)
+		return address->dlid;
+	return (address->is_global ? opa_gid_lid(&address->grh.dgid) : 0)
+		       ?: lid_widen(address->dlid);
+}
+
+/* A LID as verbs show it. */
+static inline uint16_t port_verbs_lid(const struct port *port, uint32_t lid)
+{
+	return port->is_opa ? lid_narrow(lid) : (uint16_t)lid;
 }
 
 static inline bool gid_equal(const union ibv_gid *a, const union ibv_gid *b)

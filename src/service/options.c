@@ -23,15 +23,23 @@ static json_t *describe_share_memory(const struct fabric_options *options)
 	return json_boolean(options->share_memory);
 }
 
-/* The index of `text` among `names`, of which the last two are the choices; or -EINVAL. */
+/* The index of `text` among `names`, of which the first may be NULL; or -EINVAL. */
 static int choose(const char *option, const char *const *names, int count, const char *text,
 		  struct error *err)
 {
-	for (int i = count - 2; i < count; i++)
+	char others[64] = "";
+
+	for (int i = !names[0]; i < count; i++) {
+		const size_t used = strlen(others);
+
 		if (strcmp(text, names[i]) == 0)
 			return i;
-	return fail(err, EINVAL, "--%s cannot be \"%.100s\"; give %s or %s", option, text,
-		    names[count - 2], names[count - 1]);
+		if (i < count - 1)
+			(void)snprintf(others + used, sizeof(others) - used, "%s%s",
+				       used ? ", " : "", names[i]);
+	}
+	return fail(err, EINVAL, "--%s cannot be \"%.100s\"; give %s or %s", option, text, others,
+		    names[count - 1]);
 }
 
 static const char *const path_names[] = { [PATH_DIRECT] = "direct", [PATH_PACKET] = "packet" };
@@ -102,7 +110,7 @@ bool fabric_options_use_builtin_manager(const struct fabric_options *options)
 }
 
 static const char *const link_layer_names[] = {
-	[LINK_LAYER_ROCE] = "roce", [LINK_LAYER_INFINIBAND] = "ib"
+	[LINK_LAYER_ROCE] = "roce", [LINK_LAYER_INFINIBAND] = "ib", [LINK_LAYER_OPA] = "opa"
 };
 
 static int parse_link_layer(struct fabric_options *options, const char *text, struct error *err)
@@ -116,9 +124,52 @@ static int parse_link_layer(struct fabric_options *options, const char *text, st
 
 static json_t *describe_link_layer(const struct fabric_options *options)
 {
-	return json_string(
-		link_layer_names[fabric_options_use_infiniband(options) ? LINK_LAYER_INFINIBAND
-									: LINK_LAYER_ROCE]);
+	const enum link_layer implied =
+		options->topology[0] ? LINK_LAYER_INFINIBAND : LINK_LAYER_ROCE;
+
+	return json_string(link_layer_names[options->link_layer ?: implied]);
+}
+
+static const char *const opa_header_names[] = { [OPA_HEADER_8B] = "8b",
+						[OPA_HEADER_9B] = "9b",
+						[OPA_HEADER_10B] = "10b",
+						[OPA_HEADER_16B] = "16b" };
+
+static int parse_opa_header(struct fabric_options *options, const char *text, struct error *err)
+{
+	const int chosen =
+		choose("opa-header", opa_header_names, ARRAY_SIZE(opa_header_names), text, err);
+
+	options->opa.header = (enum opa_header)MAX(chosen, 0);
+	return MIN(chosen, 0);
+}
+
+static json_t *describe_opa_header(const struct fabric_options *options)
+{
+	return options->opa.header ? json_string(opa_header_names[options->opa.header])
+				   : json_null();
+}
+
+static int parse_first_lid(struct fabric_options *options, const char *text, struct error *err)
+{
+	const uint32_t last = opa_header_last_lid(OPA_HEADER_16B);
+	char *end;
+	const unsigned long long lid = strtoull(text, &end, strpbrk(text, "xX") ? 16 : 10);
+
+	if (*end || !lid || lid > last)
+		return fail(err, EINVAL,
+			    "--first-lid cannot be \"%.100s\"; give a unicast LID of 24 bits, from "
+			    "1 to %#x",
+			    text, last);
+	options->opa.first_lid = (uint32_t)lid;
+	return 0;
+}
+
+static json_t *describe_first_lid(const struct fabric_options *options)
+{
+	return options->link_layer == LINK_LAYER_OPA || options->opa.first_lid
+		       ? json_integer(options->opa.first_lid ?: 1)
+		       : json_null();
 }
 
 static const char *const manager_names[] = {
@@ -219,8 +270,12 @@ POLICY_OPTION_ROWS(MANAGER_FUNCTIONS)
 const struct fabric_option fabric_option_table[] = {
 	{ TOPOLOGY_OPTION, "FILE", "be this InfiniBand fabric: a file, or a shape such as ring:4",
 	  "topology", parse_topology, describe_topology },
-	{ "link-layer", "KIND", "roce, or ib for InfiniBand, on one switch without --topology",
-	  "link_layer", parse_link_layer, describe_link_layer },
+	{ "link-layer", "KIND", "roce, ib (InfiniBand) or opa (Omni-Path)", "link_layer",
+	  parse_link_layer, describe_link_layer },
+	{ "opa-header", "KIND", "force one Omni-Path header: 8b, 9b, 10b or 16b", "opa_header",
+	  parse_opa_header, describe_opa_header },
+	{ "first-lid", "LID", "where the manager starts to give out Omni-Path LIDs", "first_lid",
+	  parse_first_lid, describe_first_lid },
 	{ "sm", "WHICH", "the subnet manager: builtin, or none to run your own", "sm",
 	  parse_manager, describe_manager },
 	{ "engine", "NAME", "how the manager routes: " ENGINE_NAMES, "engine", parse_engine,
@@ -283,6 +338,26 @@ static int check_roce(const struct fabric_options *options, struct error *err)
 	return 0;
 }
 
+static int check_opa(const struct fabric_options *options, struct error *err)
+{
+	const struct opa_options *opa = &options->opa;
+	const uint32_t last = opa_header_last_lid(opa->header);
+
+	if (options->link_layer != LINK_LAYER_OPA && (opa->header || opa->first_lid))
+		return fail(err, EINVAL,
+			    "--%s is for Omni-Path; give --link-layer opa, or leave it out",
+			    opa->header ? "opa-header" : "first-lid");
+	if (opa->first_lid > last)
+		return fail(err, EINVAL,
+			    "LID %#x does not fit the %s header, whose unicast LIDs end at %#x; "
+			    "lower --first-lid, or use --opa-header 16b",
+			    opa->first_lid, opa_header_names[opa->header], last);
+	if (options->link_layer == LINK_LAYER_OPA && options->forwarding != FORWARDING_LINEAR)
+		return fail(err, EINVAL,
+			    "Omni-Path switches have no random table; leave out --forwarding");
+	return 0;
+}
+
 /* The name of an option that was given for the built-in manager, or NULL. */
 static const char *manager_option_given(const struct fabric_options *options)
 {
@@ -302,7 +377,7 @@ int fabric_options_check_new(const struct fabric_options *options, struct error 
 			    "--%s is for the built-in subnet manager, which needs --topology or "
 			    "--link-layer ib, and no --sm none; change those, or leave it out",
 			    manager_option_given(options));
-	if (machine_options_check(options, err))
+	if (check_opa(options, err) || machine_options_check(options, err))
 		return -EINVAL;
 	if (!fabric_options_use_infiniband(options))
 		return check_roce(options, err);

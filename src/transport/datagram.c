@@ -50,8 +50,8 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 	datagram->source_qpn = qp->number;
 	datagram->qkey = datagram_qkey(qp, request);
 	datagram->pkey = qp_pkey(view, qp);
-	datagram->slid = (uint16_t)(port->lid | path->address.src_path_bits);
-	datagram->dlid = path->address.dlid;
+	datagram->slid = port->lid | path->address.src_path_bits;
+	datagram->dlid = path->dlid;
 	datagram->sl = path->address.sl;
 	datagram->has_grh = path->address.is_global;
 	datagram->length = (uint32_t)request->length;
@@ -85,7 +85,7 @@ static void complete(struct view *view, struct qp *qp, const struct datagram *da
 		wc.sl = datagram->grh[0] >> 4 == 6 ? ROCE_HEADER_IPV6 : ROCE_HEADER_IPV4;
 	} else {
 		wc.sl = datagram->sl;
-		wc.slid = datagram->slid;
+		wc.slid = port_verbs_lid(port, datagram->slid);
 		wc.dlid_path_bits = port_path_bits(port, datagram->dlid);
 	}
 	if (datagram->remote->operation == OP_SEND_IMM) {

@@ -8,7 +8,8 @@
 struct datagram {
 	const struct remote_operation *remote;
 	uint32_t source_qpn, qkey;
-	uint16_t pkey, slid, dlid;
+	uint32_t slid, dlid;
+	uint16_t pkey;
 	uint8_t sl;
 	bool counted;	     /* at the port, by the service: multicast, and packets */
 	uint32_t wire_bytes; /* of the packet, without its link header */

@@ -12,7 +12,7 @@ static bool expects_sender(struct view *view, const struct qp *peer, const struc
 	const struct ibv_ah_attr *ours = &qp->path.address;
 	const struct port *port = qp_port(view, qp);
 
-	if (!port_is_roce(port) && theirs->dlid != (port->lid | ours->src_path_bits))
+	if (!port_is_roce(port) && peer->path.dlid != (port->lid | ours->src_path_bits))
 		return false;
 	return !ours->is_global || !theirs->is_global ||
 	       (peer->path.plane == qp->path.plane &&

@@ -125,7 +125,7 @@ static enum answer finish_receive(struct view *view, struct qp *qp, const struct
 		.byte_len = inbound->offset + inbound->length,
 		.src_qp = qp->attr.dest_qp_num,
 		.pkey_index = qp->attr.pkey_index,
-		.slid = qp->path.address.dlid,
+		.slid = port_verbs_lid(qp_port(view, qp), qp->path.dlid),
 		.sl = qp->path.address.sl,
 	};
 

@@ -11,12 +11,28 @@ static uint8_t verbs_speed(enum link_speed speed)
 	return (uint8_t)(1U << MIN(speed, SPEED_NDR));
 }
 
+static uint64_t shown_guid(const struct subnet_port *port, uint32_t index)
+{
+	if (index == OPA_LID_GID_INDEX && subnet_is_opa(port->node->subnet))
+		return port->lid ? opa_lid_guid(port->lid) : 0;
+	return subnet_port_guid(port, index);
+}
+
+/* An 8B header's length field has no room for 1,024 bytes. */
+enum ibv_mtu subnet_port_verbs_mtu(const struct subnet_port *port)
+{
+	const uint8_t most =
+		port->node->subnet->opa.header == OPA_HEADER_8B ? IBV_MTU_512 : IBV_MTU_4096;
+
+	return (enum ibv_mtu)MIN(port->neighbor_mtu, most);
+}
+
 static bool mirror_gids(struct port *mirror, const struct subnet_port *port)
 {
 	bool changed = false;
 
 	for (uint32_t index = 0; index < GUID_CAPACITY; index++) {
-		const uint64_t guid = subnet_port_guid(port, index);
+		const uint64_t guid = shown_guid(port, index);
 		const union ibv_gid gid = gid_from_guid(guid ? port->gid_prefix : 0, guid);
 
 		changed |= !gid_equal(&mirror->gids[index].gid, &gid);
@@ -59,7 +75,7 @@ static uint32_t mirror_port(struct port *mirror, const struct subnet_port *port)
 	mirror->subnet_timeout = port->subnet_timeout;
 	mirror->active_width = (uint8_t)link_width_of(port->lanes);
 	mirror->active_speed = verbs_speed(port->speed);
-	mirror->active_mtu = port->neighbor_mtu;
+	mirror->active_mtu = subnet_port_verbs_mtu(port);
 	mirror->cap_flags = port->capabilities;
 	mirror->phys_state = port->phys_state;
 	mirror->state = port->state;
@@ -110,6 +126,8 @@ static void start_mirror(struct device *device, uint8_t number)
 	struct port *mirror = hca_port(device->hca, number);
 
 	mirror->link_layer = IBV_LINK_LAYER_INFINIBAND;
+	mirror->is_opa = subnet_is_opa(port->node->subnet);
+	mirror->opa_header = (uint8_t)port->node->subnet->opa.header;
 	mirror->max_mtu = machine_mtu(&device->node->fabric->options.machine);
 	mirror->guid = subnet_port_guid(port, 0);
 	mirror->gid_count = GUID_CAPACITY;

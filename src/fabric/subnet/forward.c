@@ -83,7 +83,7 @@ static struct hop leave(struct hop hop, const struct forward_header *header)
 		return dropped(hop, DROP_NO_LANE, hop.in ? hop.in : out);
 	if (out->enforces_outbound && !subnet_port_admits(out, header->pkey, false))
 		return dropped(hop, DROP_PARTITION_OUTBOUND, out);
-	if (header->payload_bytes > mtu_bytes(out->neighbor_mtu))
+	if (header->payload_bytes > link_mtu_bytes(out->neighbor_mtu))
 		return dropped(hop, DROP_TOO_LONG, out);
 	return carries(out->peer, header) ? hop : dropped(hop, DROP_PEER_NOT_ACTIVE, out->peer);
 }
@@ -189,7 +189,8 @@ uint32_t forward_multicast(struct subnet_port *in, const struct forward_header *
 
 enum drop_reason forward_accept(const struct subnet_port *end, const struct forward_header *header)
 {
-	return header->dlid >= LID_MULTICAST_FIRST || subnet_port_has_lid(end, header->dlid)
+	return !subnet_lid_is_unicast(end->node->subnet, header->dlid) ||
+			       subnet_port_has_lid(end, header->dlid)
 		       ? DROP_NONE
 		       : DROP_WRONG_LID;
 }

@@ -14,22 +14,34 @@ struct port_tables {
 };
 
 /* Lanes share a link equally until a manager says otherwise. */
+#define EQUAL_SHARES                                                                               \
+	{                                                                                          \
+		{ 0, 4 }, { 1, 4 }, { 2, 4 }, { 3, 4 }, { 4, 4 }, { 5, 4 }, { 6, 4 },              \
+		{                                                                                  \
+			7, 4                                                                       \
+		}                                                                                  \
+	}
+
 static const struct port_tables defaults = {
 	.pkeys = { PKEY_DEFAULT },
 	.pkey_end = 1,
-	.arbitration[ARBITRATION_LOW] = { { 0, 4 },
-					  { 1, 4 },
-					  { 2, 4 },
-					  { 3, 4 },
-					  { 4, 4 },
-					  { 5, 4 },
-					  { 6, 4 },
-					  { 7, 4 } },
+	.arbitration[ARBITRATION_LOW] = EQUAL_SHARES,
 };
+
+static const struct port_tables opa_defaults = {
+	.pkeys = { PKEY_DEFAULT, PKEY_DEFAULT_LIMITED },
+	.pkey_end = 2,
+	.arbitration[ARBITRATION_LOW] = EQUAL_SHARES,
+};
+
+static const struct port_tables *defaults_of(const struct subnet_port *port)
+{
+	return subnet_is_opa(port->node->subnet) ? &opa_defaults : &defaults;
+}
 
 static const struct port_tables *tables_of(const struct subnet_port *port)
 {
-	return port->tables ? port->tables : &defaults;
+	return port->tables ? port->tables : defaults_of(port);
 }
 
 static size_t map_index(const struct subnet_port *out, uint8_t in_port)
@@ -46,7 +58,7 @@ static bool own_tables(struct subnet_port *port)
 	port->tables = malloc(sizeof(defaults) + maps * sizeof(uint64_t));
 	if (!port->tables)
 		return false;
-	*port->tables = defaults;
+	*port->tables = *defaults_of(port);
 	for (size_t i = 0; i < maps; i++)
 		port->tables->sl_to_vl[i] = DEFAULT_SL_TO_VL;
 	return true;

@@ -23,6 +23,8 @@ enum {
 
 enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet)
 {
+	if (subnet->is_opa && !(subnet->fabric && subnet->fabric->options.machine.mtu))
+		return (enum ibv_mtu)LINK_MTU_10240;
 	return subnet->fabric ? machine_mtu(&subnet->fabric->options.machine) : IBV_MTU_4096;
 }
 
@@ -35,7 +37,7 @@ static void start_port(struct subnet_node *node, uint8_t number)
 	*port = (struct subnet_port){
 		.node = node,
 		.number = number,
-		.lid = facts->lid,
+		.lid = subnet->opa.first_lid ? 0 : facts->lid,
 		.lmc = facts->lmc,
 		.gid_prefix = GID_DEFAULT_PREFIX,
 		.subnet_timeout = SUBNET_TIMEOUT_AT_START,
@@ -91,6 +93,8 @@ struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
 		.fabric = fabric,
 		.topology = *topology,
 		.forwarding = forwarding,
+		.is_opa = fabric && fabric->options.link_layer == LINK_LAYER_OPA,
+		.opa = fabric ? fabric->options.opa : (struct opa_options){ 0 },
 		.nodes = calloc(topology->node_count + SUBNET_SPARE_HOSTS, sizeof(*subnet->nodes)),
 		.ports = calloc(topology->port_count + 2 * SUBNET_SPARE_HOSTS,
 				sizeof(*subnet->ports)),

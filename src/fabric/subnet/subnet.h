@@ -9,8 +9,6 @@
 struct device;
 struct fabric;
 
-#define LID_MULTICAST_FIRST 0xc000
-#define LID_PERMISSIVE 0xffff
 #define DATA_VLS 8
 #define VL_CODE_FOR_8 4 /* as VLCap and OperationalVLs say it */
 #define MANAGEMENT_VL 15
@@ -20,6 +18,11 @@ struct fabric;
 enum forwarding {
 	FORWARDING_LINEAR,
 	FORWARDING_RANDOM,
+};
+
+struct opa_options {
+	enum opa_header header;
+	uint32_t first_lid; /* that the manager gives out; 0 if not given */
 };
 
 /* Read any field. link_state.h changes the states, width and speed. After writing another field,
@@ -38,7 +41,7 @@ struct subnet_port {
 	uint16_t speeds_enabled;  /* 1 << enum link_speed */
 	uint8_t widths_enabled;	  /* enum link_width, which are PortInfo's bits */
 	uint8_t lmc, sm_sl, subnet_timeout;
-	uint8_t neighbor_mtu;	 /* enum ibv_mtu */
+	uint8_t neighbor_mtu;	 /* enum ibv_mtu, or LINK_MTU_* */
 	uint8_t operational_vls; /* PortInfo's code: 1 to 4 for 1, 2, 4 and 8 lanes */
 	uint8_t vl_high_limit;
 	bool enforces_inbound, enforces_outbound; /* partitions, on a switch */
@@ -67,6 +70,8 @@ struct subnet {
 	struct fabric *fabric;
 	struct topology topology;
 	enum forwarding forwarding;
+	bool is_opa;
+	struct opa_options opa;
 	struct subnet_node *nodes;
 	struct subnet_port *ports; /* laid out as the topology's */
 	uint32_t switch_count;
@@ -102,9 +107,38 @@ struct subnet_port *subnet_port_of(const struct device *device, uint8_t number);
  * what is counted is lost. */
 struct port_counters *subnet_port_counters(struct subnet_port *port);
 
-static inline bool lid_is_multicast(uint32_t lid)
+static inline bool subnet_is_opa(const struct subnet *subnet)
 {
-	return lid >= LID_MULTICAST_FIRST && lid < LID_PERMISSIVE;
+	return subnet->is_opa;
+}
+
+/* The highest unicast LID that a header can carry. */
+static inline uint32_t opa_header_last_lid(enum opa_header header)
+{
+	if (header == OPA_HEADER_8B || header == OPA_HEADER_10B)
+		return LID_20_BIT_MULTICAST_FIRST - 1;
+	return (header == OPA_HEADER_9B ? LID_MULTICAST_FIRST : LID_WIDE_MULTICAST_FIRST) - 1;
+}
+
+/* The highest LID that a port may have. */
+static inline uint32_t subnet_last_lid(const struct subnet *subnet)
+{
+	return subnet->is_opa ? opa_header_last_lid(subnet->opa.header) : LID_MULTICAST_FIRST - 1;
+}
+
+static inline bool subnet_lid_is_unicast(const struct subnet *subnet, uint32_t lid)
+{
+	return lid < (subnet->is_opa ? LID_WIDE_MULTICAST_FIRST : LID_MULTICAST_FIRST);
+}
+
+static inline bool subnet_lid_is_permissive(const struct subnet *subnet, uint32_t lid)
+{
+	return lid == (subnet->is_opa ? LID_WIDE_PERMISSIVE : LID_PERMISSIVE);
+}
+
+static inline bool subnet_lid_is_multicast(const struct subnet *subnet, uint32_t lid)
+{
+	return !subnet_lid_is_unicast(subnet, lid) && !subnet_lid_is_permissive(subnet, lid);
 }
 
 static inline const struct topology_node *subnet_node_facts(const struct subnet_node *node)
@@ -145,5 +179,7 @@ static inline uint8_t subnet_port_vl_count(const struct subnet_port *port)
 	return (uint8_t)(1U << (port->operational_vls - 1));
 }
 
-/* The largest MTU of every port. */
+/* The largest MTU of every link: on Omni-Path, it may be a LINK_MTU_*. */
 enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet);
+/* The active MTU that programs see. */
+enum ibv_mtu subnet_port_verbs_mtu(const struct subnet_port *port);

@@ -81,16 +81,43 @@ static void invert_ports(uint8_t to[LINEAR_BLOCK], const uint8_t from[LINEAR_BLO
 
 static bool has_linear_block(const struct subnet_node *node, uint32_t block)
 {
-	return node->subnet->forwarding == FORWARDING_LINEAR &&
-	       block < LINEAR_CAPACITY / LINEAR_BLOCK;
+	const uint32_t capacity =
+		subnet_is_opa(node->subnet) ? WIDE_LINEAR_CAPACITY : LINEAR_CAPACITY;
+
+	return node->subnet->forwarding == FORWARDING_LINEAR && block < capacity / LINEAR_BLOCK;
+}
+
+/* A block before the first wraps round, to a place far past the end. */
+static uint32_t linear_place(const struct switch_tables *tables, uint32_t block)
+{
+	return block - tables->linear_first_block;
 }
 
 bool switch_read_linear(const struct subnet_node *node, uint32_t block, uint8_t ports[LINEAR_BLOCK])
 {
 	if (!has_linear_block(node, block))
 		return false;
-	table_read(&node->tables->linear, block, ports, LINEAR_BLOCK);
+	table_read(&node->tables->linear, linear_place(node->tables, block), ports, LINEAR_BLOCK);
 	invert_ports(ports, ports);
+	return true;
+}
+
+/* Lets the table start no later than `block`. */
+static bool linear_reach_back(struct switch_tables *tables, uint32_t block)
+{
+	const size_t length = tables->linear.length;
+
+	if (length && block >= tables->linear_first_block)
+		return true;
+	if (length) {
+		const size_t shift = (size_t)(tables->linear_first_block - block) * LINEAR_BLOCK;
+
+		if (!table_reserve(&tables->linear, length + shift))
+			return false;
+		memmove(tables->linear.bytes + shift, tables->linear.bytes, length);
+		memset(tables->linear.bytes, 0, shift);
+	}
+	tables->linear_first_block = block;
 	return true;
 }
 
@@ -99,14 +126,19 @@ int switch_write_linear(struct subnet_node *node, uint32_t block, const uint8_t 
 	struct switch_tables *tables = node->tables;
 	const size_t blocks_in_use =
 		MIN(tables->linear_top, LINEAR_CAPACITY - 1) / LINEAR_BLOCK + 1;
-	uint8_t inverted[LINEAR_BLOCK];
+	uint8_t inverted[LINEAR_BLOCK], present[LINEAR_BLOCK];
 
-	if (!has_linear_block(node, block))
+	if (!switch_read_linear(node, block, present))
 		return -EINVAL;
-	if (!table_reserve(&tables->linear, blocks_in_use * LINEAR_BLOCK))
+	if (memcmp(present, ports, LINEAR_BLOCK) == 0)
+		return 0;
+	if (subnet_is_opa(node->subnet)
+		    ? !linear_reach_back(tables, block)
+		    : !table_reserve(&tables->linear, blocks_in_use * LINEAR_BLOCK))
 		return -ENOMEM;
 	invert_ports(inverted, ports);
-	return table_write(node, &tables->linear, block, inverted, LINEAR_BLOCK);
+	return table_write(node, &tables->linear, linear_place(tables, block), inverted,
+			   LINEAR_BLOCK);
 }
 
 static bool has_random_block(const struct subnet_node *node, uint32_t block)
@@ -175,11 +207,13 @@ static uint8_t random_port(struct switch_tables *tables, uint32_t lid)
 
 uint8_t switch_unicast_port(const struct subnet_node *node, uint32_t lid)
 {
-	if (!lid || lid >= LID_MULTICAST_FIRST)
+	const uint32_t place = lid - node->tables->linear_first_block * LINEAR_BLOCK;
+
+	if (!lid || !subnet_lid_is_unicast(node->subnet, lid))
 		return NO_PORT;
 	if (node->subnet->forwarding == FORWARDING_RANDOM)
 		return random_port(node->tables, lid);
-	return lid <= node->tables->linear_top ? (uint8_t)~table_byte(&node->tables->linear, lid)
+	return lid <= node->tables->linear_top ? (uint8_t)~table_byte(&node->tables->linear, place)
 					       : NO_PORT;
 }
 
@@ -224,10 +258,11 @@ int switch_write_multicast(struct subnet_node *node, uint32_t block, uint32_t po
 uint16_t switch_multicast_mask(const struct subnet_node *node, uint32_t lid, uint32_t position)
 {
 	const uint32_t top = node->tables->multicast_top;
-	const uint32_t entry = lid - LID_MULTICAST_FIRST;
+	const uint32_t group = subnet_is_opa(node->subnet) ? lid_narrow(lid) : lid;
+	const uint32_t entry = group - LID_MULTICAST_FIRST;
 	uint16_t masks[MULTICAST_BLOCK];
 
-	if (!lid_is_multicast(lid) || (top && lid > top) ||
+	if (!lid_is_multicast(group) || (top && group > top) ||
 	    !switch_read_multicast(node, entry / MULTICAST_BLOCK, position, masks))
 		return 0;
 	return masks[entry % MULTICAST_BLOCK];

@@ -8,6 +8,7 @@
 
 #define NO_PORT 0xff
 #define LINEAR_CAPACITY 49152
+#define WIDE_LINEAR_CAPACITY LID_WIDE_MULTICAST_FIRST
 #define LINEAR_BLOCK 64
 #define RANDOM_CAPACITY 49152
 #define RANDOM_BLOCK 16
@@ -40,6 +41,7 @@ struct switch_tables {
 	bool port_state_change;
 	/* The rest belongs to switch_tables.c. */
 	struct growing_table linear, random, random_by_lid, multicast, groups, lid_mask;
+	uint32_t linear_first_block; /* where `linear` starts: wide LIDs may lie far from 0 */
 	bool random_by_lid_is_stale;
 };
 
@@ -77,6 +79,7 @@ int switch_write_lid_mask(struct subnet_node *node, uint32_t block,
 
 /* What forwarding asks. The first gives NO_PORT, or any number that a manager wrote. */
 uint8_t switch_unicast_port(const struct subnet_node *node, uint32_t lid);
+/* `lid` is wide on Omni-Path; the table and its top count from 0xc000 all the same. */
 uint16_t switch_multicast_mask(const struct subnet_node *node, uint32_t lid, uint32_t position);
 uint8_t switch_port_group(const struct subnet_node *node, uint8_t port);
 bool switch_lid_is_adaptive(const struct subnet_node *node, uint32_t lid);

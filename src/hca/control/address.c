@@ -53,6 +53,7 @@ void path_set(struct device *device, struct path *path, const struct ibv_ah_attr
 		&port->gids[address->is_global ? address->grh.sgid_index : 0];
 
 	path->address = *address;
+	path->dlid = port_address_lid(port, address);
 	path->sgid = source->gid;
 	path->plane = gid_plane(source);
 	view->ops->resolve(view, device->hca, path);

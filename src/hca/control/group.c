@@ -6,9 +6,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-#define MULTICAST_LID_FIRST 0xc000
-#define PERMISSIVE_LID 0xffff
-
 struct membership {
 	struct list link;
 	struct group *group;
@@ -62,8 +59,7 @@ int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t li
 		return decline(device, EINVAL,
 			       "only a UD queue pair can attach, and only to a GID that begins "
 			       "with ff; check both");
-	if (!port_is_roce(&device->hca->ports[0]) &&
-	    (lid < MULTICAST_LID_FIRST || lid == PERMISSIVE_LID))
+	if (!port_is_roce(&device->hca->ports[0]) && !lid_is_multicast(lid))
 		return decline(
 			device, EINVAL,
 			"LID %#x is not a multicast LID; use the group's, from 0xc000 to 0xfffe",

@@ -38,7 +38,8 @@ static bool came_by_alternate(struct hca *hca, const struct qp *qp, uint8_t numb
 	const struct network_header *network = &packet->network;
 	const struct port *port = hca_port(hca, number);
 
-	return number == qp->attr.alt_port_num && network->slid == alternate->dlid &&
+	return number == qp->attr.alt_port_num &&
+	       network->slid == port_address_lid(port, alternate) &&
 	       port_path_bits(port, network->dlid) ==
 		       port_path_bits(port, alternate->src_path_bits) &&
 	       pkeys_match(packet->pkey, port->pkeys[qp->attr.alt_pkey_index]) &&
@@ -56,7 +57,7 @@ bool migration_follow(struct qp_record *record, uint8_t port, const struct packe
 	    port_is_roce(qp_port(view, qp)))
 		return false;
 	if (qp->attr.path_mig_state == IBV_MIG_REARM && !packet->migrated &&
-	    packet->network.slid == qp->path.address.dlid) {
+	    packet->network.slid == qp->path.dlid) {
 		qp->attr.path_mig_state = IBV_MIG_ARMED;
 		registry_reroute(device->registry);
 	}

@@ -34,7 +34,7 @@ static bool is_for_group(const struct datagram *datagram)
 static bool came_from(const struct datagram *datagram, const struct port *port)
 {
 	if (!port_is_roce(port))
-		return port->lid >> port->lmc == (uint32_t)datagram->slid >> port->lmc;
+		return port->lid >> port->lmc == datagram->slid >> port->lmc;
 
 	const union ibv_gid source = grh_address(datagram, false);
 

@@ -72,12 +72,12 @@ static bool addresses_differ(struct cause *cause, struct view *view, const struc
 	const struct port *port = qp_port(view, qp);
 	const uint32_t lid = port->lid | ours->src_path_bits;
 
-	if (!port_is_roce(port) && theirs->dlid != lid)
+	if (!port_is_roce(port) && port_address_lid(port, theirs) != lid)
 		return cause_set(
 			cause,
 			"the peer, of pid %d, is connected to LID %u, but this end has LID "
 			"%u; correct its ah_attr.dlid",
-			peer->pid, theirs->dlid, lid);
+			peer->pid, port_address_lid(port, theirs), lid);
 	return ours->is_global && theirs->is_global &&
 	       (planes_differ(cause, qp->path.plane, peer->path.plane) ||
 		gids_differ(cause, &qp->path.sgid, &theirs->grh.dgid, "this end") ||

@@ -16,7 +16,7 @@ static bool from_peer(const struct qp *qp, const struct network_header *network)
 {
 	const struct ibv_ah_attr *peer = &qp->path.address;
 
-	if (!framing_is_roce(network->framing) && network->slid != peer->dlid)
+	if (!framing_is_roce(network->framing) && network->slid != qp->path.dlid)
 		return false;
 	return network->framing == FRAMING_IB_LOCAL || !peer->is_global ||
 	       (network->plane == qp->path.plane && gid_equal(&network->sgid, &peer->grh.dgid) &&
