@@ -1,14 +1,15 @@
 #include "fabric/agents/performance.h"
 
+#include "fabric/agents/opa_performance.h"
 #include "fabric/mad/port.h"
 #include "fabric/subnet/subnet.h"
 #include "hca/control/registry.h"
 #include "packet/class_port_info.h"
+#include "packet/opa_mad.h"
 #include "packet/perf.h"
 
 #include <string.h>
 
-#define RESPONSE_TIME 18 /* 4.096 us times 2 to this power: about a second */
 #define SELECT2(bit) (16 + (bit))
 
 struct counter_field {
@@ -97,8 +98,7 @@ static struct port_range select_ports(struct subnet_port *asked, uint8_t number)
 	return (struct port_range){ number ? &node->ports[number] : asked, 1 };
 }
 
-/* Reading makes no counters for a port that has never counted. */
-static uint64_t *counter_if_kept(struct subnet_port *port, enum port_counter counter)
+uint64_t *performance_counter(struct subnet_port *port, enum port_counter counter)
 {
 	return port->counters || port->node->device ? &subnet_port_counters(port)->values[counter]
 						    : NULL;
@@ -111,7 +111,7 @@ static uint64_t sum(struct port_range ports, const struct counter_field *row)
 	uint64_t total = 0;
 
 	for (uint32_t i = 0; i < ports.count; i++) {
-		const uint64_t *value = counter_if_kept(&ports.first[i], row->counter);
+		const uint64_t *value = performance_counter(&ports.first[i], row->counter);
 
 		if (value)
 			total += MIN(*value / port_counter_unit(row->counter), most - total);
@@ -122,7 +122,7 @@ static uint64_t sum(struct port_range ports, const struct counter_field *row)
 static void reset(struct port_range ports, enum port_counter counter)
 {
 	for (uint32_t i = 0; i < ports.count; i++) {
-		uint64_t *value = counter_if_kept(&ports.first[i], counter);
+		uint64_t *value = performance_counter(&ports.first[i], counter);
 
 		if (value)
 			*value = 0;
@@ -165,7 +165,7 @@ static enum mad_status describe_class(struct writable_bytes to)
 		  PERF_CAN_SELECT_ALL_PORTS | PERF_HAS_EXTENDED_WIDTH | PERF_HAS_XMIT_WAIT |
 			  PERF_HAS_QP1_DROPPED);
 	field_set(to, CLASS_PORT_INFO_CAPABILITIES2, PERF_HAS_ADDITIONAL_EXTENDED);
-	field_set(to, CLASS_PORT_INFO_RESPONSE_TIME, RESPONSE_TIME);
+	field_set(to, CLASS_PORT_INFO_RESPONSE_TIME, PERFORMANCE_RESPONSE_TIME);
 	return MAD_STATUS_OK;
 }
 
@@ -199,6 +199,10 @@ static bool handle(void *owner, const struct mad_datagram *request)
 	(void)owner;
 	if (!request->port.subnet_port || (method != MAD_METHOD_GET && method != MAD_METHOD_SET))
 		return false;
+	if (mad_is_opa(request->mad)) {
+		opa_performance_answer(request);
+		return true;
+	}
 	memcpy(response, request->mad.data, MAD_HEADER_SIZE);
 	mad_reply(request, (struct writable_bytes){ response, MAD_SIZE }, answer(request, data));
 	return true;

@@ -3,6 +3,12 @@
 #pragma once
 
 #include "fabric/fabric.h"
+#include "fabric/subnet/subnet.h"
+
+#define PERFORMANCE_RESPONSE_TIME 18 /* 4.096 us times 2 to this power: about a second */
 
 /* It keeps no state, so nothing stops it. */
 void performance_agent_start(struct fabric *fabric);
+
+/* NULL for a port that has never counted, so that reading makes no counters. */
+uint64_t *performance_counter(struct subnet_port *port, enum port_counter counter);

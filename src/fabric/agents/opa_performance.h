@@ -1,0 +1,8 @@
+/* fabric/agents/opa_performance.h: the performance agent's answers in Omni-Path's class version,
+ * from the same counts as InfiniBand's. */
+#pragma once
+
+#include "fabric/mad/port.h"
+
+/* Replies to a Get or a Set of base version 0x80. */
+void opa_performance_answer(const struct mad_datagram *request);
