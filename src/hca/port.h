@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "hca/limits.h"
 #include "packet/lid.h"
+#include "packet/packet.h"
 
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
@@ -18,15 +19,6 @@
 /* Omni-Path's links go on where enum ibv_mtu ends. */
 #define LINK_MTU_8192 6
 #define LINK_MTU_10240 7
-
-/* The header that Omni-Path ports send. */
-enum opa_header {
-	OPA_HEADER_AUTO, /* 9B while both LIDs fit it, else 16B */
-	OPA_HEADER_8B,
-	OPA_HEADER_9B,
-	OPA_HEADER_10B,
-	OPA_HEADER_16B,
-};
 
 enum port_phys_state {
 	PORT_PHYS_POLLING = 2,
@@ -98,7 +90,7 @@ struct port {
 	uint8_t rail;	    /* RoCE: its place among all the ports of its node */
 	uint8_t link_layer; /* IBV_LINK_LAYER_* */
 	bool is_opa;	    /* which verbs show as InfiniBand */
-	uint8_t opa_header; /* enum opa_header */
+	uint8_t opa_header; /* enum opa_header: the one that is forced, if any */
 	uint8_t lmc, sm_sl, subnet_timeout;
 	uint8_t active_width, active_speed; /* as ibv_query_port gives them */
 	enum ibv_port_state state;
