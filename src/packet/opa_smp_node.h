@@ -21,6 +21,8 @@ enum opa_attribute {
 };
 
 #define OPA_ROUTING_LINEAR 1
+/* LIDs whose top four bits are ones are multicast. */
+#define OPA_MULTICAST_MASK_BITS 4
 
 #define OPA_NODE_INFO_FIELDS(X)                                                                    \
 	X(OPA_NODE_INFO_BASE_VERSION, 0, 0, 8, HEX)                                                \

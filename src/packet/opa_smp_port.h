@@ -4,6 +4,8 @@
 
 #include "packet/smp.h"
 
+#define OPA_PORT_INFO_SIZE 242
+
 enum opa_link_speed {
 	OPA_SPEED_12_5G = 1 << 0,
 	OPA_SPEED_25G = 1 << 1,
@@ -90,7 +92,7 @@ enum opa_port_type {
 	X(OPA_PORT_INFO_MTU_CAP, 237, 4, 4, DECIMAL)                                               \
 	X(OPA_PORT_INFO_RESPONSE_TIME, 238, 3, 5, DECIMAL)                                         \
 	X(OPA_PORT_INFO_LOCAL_PORT, 239, 0, 8, DECIMAL)
-DEFINE_LAYOUT(OPA_PORT_INFO, 242);
+DEFINE_LAYOUT(OPA_PORT_INFO, OPA_PORT_INFO_SIZE);
 
 /* STATES is the same word as in PortInfo. */
 #define OPA_PORT_STATE_FIELDS(X)                                                                   \

@@ -2,7 +2,9 @@
 
 #include "fabric/agents/sma/attributes.h"
 #include "fabric/agents/sma/m_key.h"
+#include "fabric/agents/sma/opa/attributes.h"
 #include "fabric/agents/sma/traps.h"
+#include "packet/opa_mad.h"
 
 #include <stdlib.h>
 
@@ -10,7 +12,8 @@ static enum mad_status check_header(struct bytes smp)
 {
 	const uint8_t method = field_get8(smp, MAD_METHOD);
 
-	if (field_get8(smp, MAD_CLASS_VERSION) != SMP_CLASS_VERSION)
+	if (field_get8(smp, MAD_CLASS_VERSION) !=
+	    (mad_is_opa(smp) ? OPA_CLASS_VERSION : SMP_CLASS_VERSION))
 		return MAD_STATUS_BAD_VERSION;
 	return method == MAD_METHOD_GET || method == MAD_METHOD_SET ? MAD_STATUS_OK
 								    : MAD_STATUS_BAD_METHOD;
@@ -39,6 +42,19 @@ static void answer(const struct mad_datagram *request, enum mad_status status)
 	mad_reply(request, (struct writable_bytes){ response, sizeof(response) }, (uint16_t)status);
 }
 
+static void answer_opa(const struct mad_datagram *request, enum mad_status status)
+{
+	const size_t offset = opa_smp_data_offset(request->mad);
+	uint8_t response[OPA_MAD_SIZE] = { 0 };
+	struct writable_bytes data = { response + offset, status ? 0 : sizeof(response) - offset };
+
+	memcpy(response, request->mad.data, MIN(offset, request->mad.length));
+	if (status == MAD_STATUS_OK)
+		status = opa_attribute_serve(request, &data);
+	mad_reply(request, (struct writable_bytes){ response, offset + data.length },
+		  (uint16_t)status);
+}
+
 static bool receive(void *owner UNUSED, const struct mad_datagram *request)
 {
 	const uint8_t method = field_get8(request->mad, MAD_METHOD);
@@ -59,7 +75,10 @@ static bool receive(void *owner UNUSED, const struct mad_datagram *request)
 	if (status == MAD_STATUS_OK &&
 	    field_get16(request->mad, MAD_ATTRIBUTE) == SMP_ATTRIBUTE_SM_INFO)
 		return false;
-	answer(request, status);
+	if (mad_is_opa(request->mad))
+		answer_opa(request, status);
+	else
+		answer(request, status);
 	return true;
 }
 

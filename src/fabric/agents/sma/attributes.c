@@ -107,6 +107,8 @@ enum mad_status attribute_serve(const struct mad_datagram *request, struct writa
 	if (number > call.node->port_count)
 		return MAD_STATUS_BAD_VALUE;
 	call.port = &call.node->ports[number];
+	if (attribute->subject == OF_PORT_IN_HIGH_HALF)
+		call.modifier = field_get32(request->mad, SMP_MODIFIER_PKEY_BLOCK);
 
 	const enum mad_status written =
 		is_set ? attribute->set(&call, smp_data(request->mad.data)) : MAD_STATUS_OK;

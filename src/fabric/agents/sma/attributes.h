@@ -3,6 +3,7 @@
 
 #include "fabric/agents/sma/state.h"
 #include "fabric/mad/port.h"
+#include "fabric/subnet/port_tables.h"
 
 #include <errno.h>
 
@@ -12,6 +13,7 @@ struct smp_call {
 	struct subnet_port *end_port; /* that took the request */
 	struct subnet_port *port;     /* that the modifier names, or else the end port */
 	uint32_t modifier;
+	uint32_t selector; /* on Omni-Path: the position, section or other part of the modifier */
 };
 
 /* `data` starts as zeros. The response to a Set is what the getter then gives. */
@@ -25,6 +27,9 @@ smp_setter led_info_set;
 /* port_info.c */
 smp_getter port_info_get;
 smp_setter port_info_set;
+/* A Set with LIDs that the caller has checked, in place of those in `data`. */
+enum mad_status port_info_write(const struct smp_call *call, struct bytes data, uint32_t lid,
+				uint32_t sm_lid);
 
 /* speeds.c */
 smp_getter port_extended_get, mellanox_port_get;
@@ -33,10 +38,17 @@ smp_setter port_extended_set, mellanox_port_set;
 /* port_tables.c */
 smp_getter guid_info_get, pkey_table_get, sl_to_vl_get, arbitration_get;
 smp_setter guid_info_set, pkey_table_set, sl_to_vl_set, arbitration_set;
+void arbitration_read(const struct subnet_port *port, enum arbitration_priority priority,
+		      struct writable_bytes data);
+enum mad_status arbitration_write(struct subnet_port *port, enum arbitration_priority priority,
+				  struct bytes data);
 
 /* switch.c */
 smp_getter switch_info_get, linear_get, random_get, multicast_get, port_groups_get, lid_mask_get;
 smp_setter switch_info_set, linear_set, random_set, multicast_set, port_groups_set, lid_mask_set;
+/* A Set with a top that the caller has checked, in place of that in `data`. */
+enum mad_status switch_info_write(const struct smp_call *call, struct bytes data,
+				  uint32_t linear_top);
 
 /* traps.c */
 smp_getter notice_get;

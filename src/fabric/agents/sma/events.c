@@ -75,6 +75,8 @@ void sma_report_violation(struct subnet_port *port, enum packet_key kind,
 
 	field_set(notice, NOTICE_KEY_SLID, violation->slid);
 	field_set(notice, NOTICE_KEY_DLID, violation->dlid);
+	field_set(notice, WIDE_NOTICE_SLID, violation->slid);
+	field_set(notice, WIDE_NOTICE_DLID, violation->dlid);
 	field_set(notice, NOTICE_KEY_VALUE, violation->key);
 	field_set(notice, NOTICE_KEY_SL, violation->sl);
 	field_set(notice, NOTICE_KEY_SOURCE_QP, violation->source_qp);
@@ -88,6 +90,8 @@ static void report_switch_pkey(struct subnet_port *port, const struct key_violat
 	field_set(notice, NOTICE_SWITCH_VALID, SWITCH_NOTICE_WITHOUT_GIDS);
 	field_set(notice, NOTICE_SWITCH_SLID, violation->slid);
 	field_set(notice, NOTICE_SWITCH_DLID, violation->dlid);
+	field_set(notice, WIDE_NOTICE_SLID, violation->slid);
+	field_set(notice, WIDE_NOTICE_DLID, violation->dlid);
 	field_set(notice, NOTICE_SWITCH_P_KEY, violation->key);
 	field_set(notice, NOTICE_SWITCH_SL, violation->sl);
 	field_set(notice, NOTICE_SWITCH_SOURCE_QP, violation->source_qp);

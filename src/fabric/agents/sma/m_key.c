@@ -33,6 +33,7 @@ static RARE void refuse(struct subnet_port *port, const struct mad_datagram *req
 		state->lease_ends_ns = now_ns + state->m_key_lease_s * NS_PER_S;
 
 	field_set(notice, NOTICE_M_KEY_LID, request->sender.lid);
+	field_set(notice, WIDE_NOTICE_SLID, request->sender.lid);
 	field_set(notice, NOTICE_M_KEY_METHOD, field_get(request->mad, MAD_METHOD));
 	field_set(notice, NOTICE_M_KEY_ATTRIBUTE, field_get(request->mad, MAD_ATTRIBUTE));
 	field_set(notice, NOTICE_M_KEY_MODIFIER, field_get(request->mad, MAD_MODIFIER));

@@ -106,7 +106,7 @@ static bool link_settings_are_valid(const struct subnet_port *port, struct bytes
 	       states_are_valid(port, data);
 }
 
-static void set_end_port(struct subnet_port *port, struct bytes data)
+static void set_end_port(struct subnet_port *port, struct bytes data, uint32_t lid, uint32_t sm_lid)
 {
 	struct port_management *state = port->agent;
 
@@ -115,9 +115,9 @@ static void set_end_port(struct subnet_port *port, struct bytes data)
 	state->m_key_level = field_get8(data, PORT_INFO_M_KEY_LEVEL);
 	state->init_type_reply = field_get8(data, PORT_INFO_INIT_TYPE_REPLY);
 	port->gid_prefix = field_get(data, PORT_INFO_GID_PREFIX);
-	port->lid = field_get32(data, PORT_INFO_LID);
+	port->lid = lid;
 	port->lmc = has_link_settings(port) ? field_get8(data, PORT_INFO_LMC) : 0;
-	port->sm_lid = field_get32(data, PORT_INFO_SM_LID);
+	port->sm_lid = sm_lid;
 	port->sm_sl = field_get8(data, PORT_INFO_SM_SL);
 	port->subnet_timeout = field_get8(data, PORT_INFO_SUBNET_TIMEOUT);
 }
@@ -176,22 +176,21 @@ static void change_states(struct subnet_port *port, struct bytes data)
 		subnet_port_enter(port, state);
 }
 
-enum mad_status port_info_set(const struct smp_call *call, struct bytes data)
+enum mad_status port_info_write(const struct smp_call *call, struct bytes data, uint32_t lid,
+				uint32_t sm_lid)
 {
 	struct subnet_port *port = call->port;
 	const bool is_end = subnet_port_is_end(port);
 	const bool has_link = has_link_settings(port);
 	struct link_choice choice = { 0 };
 
-	if (is_end && !addresses_are_valid(data))
-		return MAD_STATUS_BAD_VALUE;
 	if (has_link && !(link_settings_are_valid(port, data) && link_choose(call, data, &choice)))
 		return MAD_STATUS_BAD_VALUE;
 	if (!management_for_writing(port))
 		return MAD_STATUS_BUSY;
 
 	if (is_end)
-		set_end_port(port, data);
+		set_end_port(port, data, lid, sm_lid);
 	if (has_link)
 		set_link(port, data, choice);
 	clear_violations(port, data);
@@ -202,4 +201,12 @@ enum mad_status port_info_set(const struct smp_call *call, struct bytes data)
 	    field_get(data, PORT_INFO_CLIENT_REREGISTER))
 		subnet_port_ask_reregister(port);
 	return MAD_STATUS_OK;
+}
+
+enum mad_status port_info_set(const struct smp_call *call, struct bytes data)
+{
+	if (subnet_port_is_end(call->port) && !addresses_are_valid(data))
+		return MAD_STATUS_BAD_VALUE;
+	return port_info_write(call, data, field_get32(data, PORT_INFO_LID),
+			       field_get32(data, PORT_INFO_SM_LID));
 }

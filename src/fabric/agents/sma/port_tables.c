@@ -24,16 +24,12 @@ enum mad_status guid_info_set(const struct smp_call *call, struct bytes data)
 	return status_of_write(port_write_guids(call->port, call->modifier, guids));
 }
 
-static uint32_t pkey_block(const struct smp_call *call)
-{
-	return field_get32(call->request->mad, SMP_MODIFIER_PKEY_BLOCK);
-}
-
+/* The call has the block alone as its modifier. */
 enum mad_status pkey_table_get(const struct smp_call *call, struct writable_bytes data)
 {
 	uint16_t pkeys[SMP_PKEYS];
 
-	if (!port_read_pkeys(call->port, pkey_block(call), pkeys))
+	if (!port_read_pkeys(call->port, call->modifier, pkeys))
 		return MAD_STATUS_BAD_VALUE;
 	smp_block_set16(data, pkeys);
 	return MAD_STATUS_OK;
@@ -44,7 +40,7 @@ enum mad_status pkey_table_set(const struct smp_call *call, struct bytes data)
 	uint16_t pkeys[SMP_PKEYS];
 
 	smp_block_get16(data, pkeys);
-	return status_of_write(port_write_pkeys(call->port, pkey_block(call), pkeys));
+	return status_of_write(port_write_pkeys(call->port, call->modifier, pkeys));
 }
 
 struct port_range {
@@ -104,35 +100,47 @@ static struct field arbitration_field(uint32_t index, struct field field)
 	return smp_entry_field(&ARBITRATION_ENTRY_LAYOUT, index, field);
 }
 
-enum mad_status arbitration_get(const struct smp_call *call, struct writable_bytes data)
+void arbitration_read(const struct subnet_port *port, enum arbitration_priority priority,
+		      struct writable_bytes data)
 {
-	enum arbitration_priority priority;
-
-	if (!arbitration_table(call, &priority))
-		return MAD_STATUS_BAD_VALUE;
-
-	const struct arbitration_entry *entries = port_arbitration(call->port, priority);
+	const struct arbitration_entry *entries = port_arbitration(port, priority);
 
 	for (uint32_t index = 0; index < ARBITRATION_CAPACITY; index++) {
 		field_set(data, arbitration_field(index, ARBITRATION_ENTRY_VL), entries[index].vl);
 		field_set(data, arbitration_field(index, ARBITRATION_ENTRY_WEIGHT),
 			  entries[index].weight);
 	}
-	return MAD_STATUS_OK;
 }
 
-enum mad_status arbitration_set(const struct smp_call *call, struct bytes data)
+enum mad_status arbitration_write(struct subnet_port *port, enum arbitration_priority priority,
+				  struct bytes data)
 {
 	struct arbitration_entry entries[ARBITRATION_CAPACITY];
-	enum arbitration_priority priority;
 
-	if (!arbitration_table(call, &priority))
-		return MAD_STATUS_BAD_VALUE;
 	for (uint32_t index = 0; index < ARBITRATION_CAPACITY; index++) {
 		entries[index].vl =
 			field_get8(data, arbitration_field(index, ARBITRATION_ENTRY_VL));
 		entries[index].weight =
 			field_get8(data, arbitration_field(index, ARBITRATION_ENTRY_WEIGHT));
 	}
-	return status_of_write(port_write_arbitration(call->port, priority, entries));
+	return status_of_write(port_write_arbitration(port, priority, entries));
+}
+
+enum mad_status arbitration_get(const struct smp_call *call, struct writable_bytes data)
+{
+	enum arbitration_priority priority;
+
+	if (!arbitration_table(call, &priority))
+		return MAD_STATUS_BAD_VALUE;
+	arbitration_read(call->port, priority, data);
+	return MAD_STATUS_OK;
+}
+
+enum mad_status arbitration_set(const struct smp_call *call, struct bytes data)
+{
+	enum arbitration_priority priority;
+
+	if (!arbitration_table(call, &priority))
+		return MAD_STATUS_BAD_VALUE;
+	return arbitration_write(call->port, priority, data);
 }

@@ -46,14 +46,13 @@ static bool multicast_top_is_valid(uint32_t top)
 	return top == 0 || top == LID_MULTICAST_FIRST - 1 || lid_is_multicast(top);
 }
 
-enum mad_status switch_info_set(const struct smp_call *call, struct bytes data)
+enum mad_status switch_info_write(const struct smp_call *call, struct bytes data,
+				  uint32_t linear_top)
 {
 	struct switch_tables *tables = call->node->tables;
-	const uint32_t linear_top = is_linear(call) ? field_get32(data, SWITCH_INFO_LINEAR_TOP) : 0;
 	const uint32_t multicast_top = field_get32(data, SWITCH_INFO_MULTICAST_TOP);
 
-	if (call->modifier || linear_top >= LINEAR_CAPACITY ||
-	    !multicast_top_is_valid(multicast_top))
+	if (call->modifier || !multicast_top_is_valid(multicast_top))
 		return MAD_STATUS_BAD_VALUE;
 	tables->linear_top = linear_top;
 	tables->multicast_top = multicast_top;
@@ -67,6 +66,13 @@ enum mad_status switch_info_set(const struct smp_call *call, struct bytes data)
 		tables->port_state_change = false;
 	switch_changed(call->node);
 	return MAD_STATUS_OK;
+}
+
+enum mad_status switch_info_set(const struct smp_call *call, struct bytes data)
+{
+	const uint32_t top = is_linear(call) ? field_get32(data, SWITCH_INFO_LINEAR_TOP) : 0;
+
+	return top < LINEAR_CAPACITY ? switch_info_write(call, data, top) : MAD_STATUS_BAD_VALUE;
 }
 
 enum mad_status linear_get(const struct smp_call *call, struct writable_bytes data)

@@ -1,6 +1,8 @@
 #include "fabric/agents/sma/traps.h"
 
-#include "fabric/agents/sma/attributes.h"
+#include "fabric/agents/sma/opa/attributes.h"
+#include "packet/opa_mad.h"
+#include "packet/opa_smp_node.h"
 
 #include <stdlib.h>
 
@@ -16,7 +18,7 @@ struct trap {
 	enum trap_number number;
 	uint64_t transaction;
 	bool repressed; /* it stays until its timer expires, to space out the next of its kind */
-	uint8_t notice[SMP_DATA_SIZE];
+	uint8_t notice[WIDE_NOTICE_SIZE];
 };
 
 static enum notice_type type_of(enum trap_number number)
@@ -46,18 +48,24 @@ static void trap_free(struct trap *trap)
 
 static void trap_send(const struct trap *trap, struct subnet_port *from)
 {
-	uint8_t smp[MAD_SIZE] = { 0 };
+	const bool is_opa = subnet_is_opa(from->node->subnet);
+	const size_t length = is_opa ? OPA_SMP_LID_DATA_OFFSET + OPA_NOTICE_LAYOUT.size : MAD_SIZE;
+	uint8_t smp[OPA_MAD_SIZE] = { 0 };
 	const struct writable_bytes header = { smp, sizeof(smp) };
 	const struct mad_address manager = { .lid = from->sm_lid, .sl = from->sm_sl };
 
-	field_set(header, MAD_BASE_VERSION, MAD_BASE_VERSION_IB);
+	field_set(header, MAD_BASE_VERSION, is_opa ? MAD_BASE_VERSION_OPA : MAD_BASE_VERSION_IB);
 	field_set(header, MAD_CLASS, MAD_CLASS_SUBNET);
-	field_set(header, MAD_CLASS_VERSION, SMP_CLASS_VERSION);
+	field_set(header, MAD_CLASS_VERSION, is_opa ? OPA_CLASS_VERSION : SMP_CLASS_VERSION);
 	field_set(header, MAD_METHOD, MAD_METHOD_TRAP);
 	field_set(header, MAD_TRANSACTION_ID, trap->transaction);
 	field_set(header, MAD_ATTRIBUTE, SMP_ATTRIBUTE_NOTICE);
-	memcpy(smp_writable_data(smp).data, trap->notice, sizeof(trap->notice));
-	mad_send(mad_port_of_subnet(from), &manager, (struct bytes){ smp, sizeof(smp) });
+	if (is_opa)
+		opa_notice_translate((struct bytes){ trap->notice, sizeof(trap->notice) },
+				     from->lid, opa_smp_writable_data(smp));
+	else
+		memcpy(smp_writable_data(smp).data, trap->notice, SMP_DATA_SIZE);
+	mad_send(mad_port_of_subnet(from), &manager, (struct bytes){ smp, length });
 }
 
 static void trap_due(struct timer *timer)
@@ -159,7 +167,7 @@ enum mad_status notice_get(const struct smp_call *call, struct writable_bytes da
 	field_set(data, NOTICE_TYPE, NOTICE_EMPTY);
 	for (const struct trap *trap = state->traps; trap; trap = trap->next) {
 		if (!trap->repressed && count++ == 0)
-			memcpy(data.data, trap->notice, sizeof(trap->notice));
+			memcpy(data.data, trap->notice, SMP_DATA_SIZE);
 	}
 	field_set(data, NOTICE_TOGGLE, state->notice_toggle);
 	field_set(data, NOTICE_COUNT, count);
