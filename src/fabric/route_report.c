@@ -48,6 +48,11 @@ static struct endpoint walk_subnet(const struct device *from, const struct qp *q
 	const struct walk walk =
 		forward_walk(subnet_port_of(from, address->port_num), &header, NULL, NULL);
 
+	if (!walk.arrived && !qp->path.dlid && qp_port(&from->registry->view, qp)->is_opa) {
+		SAY(report, "the address names no LID; from 0xc000 up, a port shows LID 0, so set "
+			    "is_global and use the peer's GID 1");
+		return (struct endpoint){ 0 };
+	}
 	if (!walk.arrived) {
 		SAY(report,
 		    "packets for LID %u stop at port %u of \"%s\", after %u links, because %s",

@@ -367,17 +367,21 @@ static const char *manager_option_given(const struct fabric_options *options)
 		if (id < POLICY_OPTIONS && options->manager_texts[id][0])
 			return option->name;
 	}
+	if (options->opa.first_lid)
+		return "first-lid";
 	return options->engine ? "engine" : NULL;
 }
 
 int fabric_options_check_new(const struct fabric_options *options, struct error *err)
 {
+	if (check_opa(options, err))
+		return -EINVAL;
 	if (manager_option_given(options) && !fabric_options_use_builtin_manager(options))
 		return fail(err, EINVAL,
 			    "--%s is for the built-in subnet manager, which needs --topology or "
 			    "--link-layer ib, and no --sm none; change those, or leave it out",
 			    manager_option_given(options));
-	if (check_opa(options, err) || machine_options_check(options, err))
+	if (machine_options_check(options, err))
 		return -EINVAL;
 	if (!fabric_options_use_infiniband(options))
 		return check_roce(options, err);

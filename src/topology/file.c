@@ -6,6 +6,7 @@
 #include "topology/file/record.h"
 #include "topology/file/scan.h"
 #include "topology/file/setting.h"
+#include "topology/write.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -91,6 +92,8 @@ static int read_line(struct reader *reader, struct sources *sources, char *line)
 {
 	int result;
 
+	if (strncmp(line, WIDE_LIDS_REMARK, strlen(WIDE_LIDS_REMARK)) == 0)
+		reader->has_wide_lids = true;
 	if (scan_is_done(&line))
 		return 0;
 	if ((result = record_read_port(reader, line)) || (result = setting_read(reader, line)) ||

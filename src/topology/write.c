@@ -83,12 +83,22 @@ static void write_node(const struct topology *topology, uint32_t index, FILE *ou
 			write_port(topology, index, number, out);
 }
 
+static bool has_wide_lids(const struct topology *topology)
+{
+	for (uint32_t i = 0; i < topology->port_count; i++)
+		if (topology->ports[i].lid > TOPOLOGY_MAX_LID)
+			return true;
+	return false;
+}
+
 void topology_write(const struct topology *topology, FILE *out)
 {
 	const struct topology_counts counts = topology_count(topology);
 
 	fprintf(out, "#\n# Topology file: %u hosts, %u switches, %u links\n#\n", counts.adapters,
 		counts.switches, counts.links);
+	if (has_wide_lids(topology))
+		fputs(WIDE_LIDS_REMARK "\n", out);
 	for (uint32_t node = 0; node < topology->node_count; node++)
 		write_node(topology, node, out);
 }

@@ -5,4 +5,7 @@
 
 #include <stdio.h>
 
+/* A line of the files whose LIDs go past InfiniBand's. */
+#define WIDE_LIDS_REMARK "# Omni-Path LIDs, which --first-lid brings back"
+
 void topology_write(const struct topology *topology, FILE *out);

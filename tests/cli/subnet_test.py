@@ -36,7 +36,7 @@ class Options(SandboxTest):
             ((*RING, "--wire", "127.0.0.1"), "--wire speaks RoCEv2"),
             ((*RING, "--node", "stranger"), 'no node "stranger"'),
             (("--forwarding", "random"), "is for InfiniBand"),
-            (("--link-layer", "token-ring"), "give roce or ib"),
+            (("--link-layer", "token-ring"), "give roce, ib or opa"),
             (("--topology", "ring:x", "--sm", "none"), "ring:"),
         ):
             with self.subTest(words):

@@ -16,7 +16,7 @@ static void print_node(const json_t *node, int name_width, int address_width)
 		printf(ROW, name_width, output_text(node, "name"), output_text(device, "guid"),
 		       address_width, output_text(node, "address"), output_text(device, "name"));
 		if (json_object_get(node, "kind"))
-			printf("    %-7s  %5lld  %s", output_text(node, "kind"),
+			printf("    %-7s  %8lld  %s", output_text(node, "kind"),
 			       output_number(node, "lid"), output_text(node, "description"));
 		putchar('\n');
 	}
@@ -35,7 +35,7 @@ static void print_text(json_t *result)
 		address_width = MAX(address_width, strlen(output_text(node, "address")));
 	}
 	printf(ROW, (int)name_width, "NAME", "GUID", (int)address_width, "ADDRESS", "DEVICE");
-	puts(json_object_get(json_array_get(nodes, 0), "kind") ? "  KIND       LID  DESCRIPTION"
+	puts(json_object_get(json_array_get(nodes, 0), "kind") ? "  KIND          LID  DESCRIPTION"
 							       : "");
 	json_array_foreach(nodes, index, node)
 		print_node(node, (int)name_width, (int)address_width);

@@ -1,8 +1,23 @@
 #include "hca/control/address.h"
 
 #include "hca/control/refusal.h"
+#include "packet/opa_limits.h"
 
 #include <errno.h>
+
+static int check_lid_fits(struct device *device, const struct port *port,
+			  const struct ibv_ah_attr *address)
+{
+	const enum opa_header header = port->opa_header;
+	const uint32_t lid = opa_gid_lid(&address->grh.dgid);
+
+	if (!header || lid < opa_header_multicast_base(header))
+		return 0;
+	return decline(device, EINVAL,
+		       "grh.dgid names LID %#x, but unicast LIDs end at %#x with the %s header "
+		       "that --opa-header forces; use GID 1 of the peer's port",
+		       lid, opa_header_multicast_base(header) - 1, opa_header_name(header));
+}
 
 int address_check(struct device *device, const struct ibv_ah_attr *address)
 {
@@ -31,7 +46,7 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 			       "one that `ibv_devinfo -v` shows",
 			       index, address->port_num);
 	if (status || !port_is_roce(port))
-		return status;
+		return status ?: check_lid_fits(device, port, address);
 	if (!address->grh.dgid.global.interface_id && !address->grh.dgid.global.subnet_prefix)
 		return decline(device, EINVAL, "grh.dgid is zero; set it to the peer's GID");
 	/* RoCEv2 cannot send from one IP version to the other. */

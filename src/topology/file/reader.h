@@ -52,8 +52,9 @@ struct reader {
 	struct error *err;
 
 	struct place place;
-	bool line_is_open; /* the file ends without finishing this line */
-	bool is_grouped;   /* by chassis, where a switch may be listed twice */
+	bool line_is_open;  /* the file ends without finishing this line */
+	bool is_grouped;    /* by chassis, where a switch may be listed twice */
+	bool has_wide_lids; /* which are left to the manager */
 	struct settings settings;
 	uint32_t node; /* whose port lines may follow, or NO_NODE */
 

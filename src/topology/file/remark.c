@@ -69,6 +69,8 @@ static bool scan_named_number(char **at, const char *name, uint64_t *number)
 /* A port that no manager has configured shows 0 or the permissive LID. */
 static int take_lid(struct reader *reader, uint64_t number, uint16_t *lid)
 {
+	if (reader->has_wide_lids && number > TOPOLOGY_MAX_LID)
+		number = 0;
 	if (number > PERMISSIVE_LID)
 		return reader_fail(reader, reader->place,
 				   "LID %" PRIu64 " does not fit in 16 bits; give one up to %u, or "

@@ -6,6 +6,8 @@
 #include <net/if.h>
 #include <stdio.h>
 
+#define OPA_OUI 0x00066a
+
 static unsigned long port_file_number(const struct fixture *f, const char *name)
 {
 	char path[PATH_MAX];
@@ -76,7 +78,8 @@ TEST(port_attributes_are_consistent, ONCE)
 	CHECK_GE(f->port.gid_tbl_len, f->target.gid_index + 1);
 	CHECK_GE(f->port.pkey_tbl_len, 1);
 	CHECK(f->port.active_width && f->port.active_speed);
-	CHECK(f->roce || (f->port.lid > 0 && f->port.lid < FIRST_MULTICAST_LID));
+	CHECK(f->roce || f->port.lid < FIRST_MULTICAST_LID);
+	CHECK(f->roce || f->port.lid > 0 || be64toh(f->gid.global.interface_id) >> 40 == OPA_OUI);
 }
 
 TEST(ports_that_do_not_exist_are_refused, ONCE)
@@ -158,12 +161,18 @@ TEST(first_pkey_is_valid_and_can_be_looked_up, ONCE)
 	CHECK_EQ(ibv_get_pkey_index(f->a.context, f->target.port, pkey), 0);
 }
 
+/* Verbs have no room for Omni-Path's wide LIDs. */
+static unsigned long shown_lid(unsigned long lid)
+{
+	return lid < FIRST_MULTICAST_LID ? lid : 0;
+}
+
 TEST(sysfs_agrees_with_the_port_query, ONCE)
 {
 	CHECK_EQ(port_file_number(f, "state"), f->port.state);
 	CHECK_EQ(port_file_number(f, "phys_state"), f->port.phys_state);
-	CHECK_EQ(port_file_number(f, "lid"), f->port.lid);
-	CHECK_EQ(port_file_number(f, "sm_lid"), f->port.sm_lid);
+	CHECK_EQ(shown_lid(port_file_number(f, "lid")), f->port.lid);
+	CHECK_EQ(shown_lid(port_file_number(f, "sm_lid")), f->port.sm_lid);
 	CHECK_EQ(port_file_number(f, "lid_mask_count"), f->port.lmc);
 	CHECK_GE(port_file_number(f, "rate"), 1);
 }
