@@ -27,6 +27,23 @@ static struct gsi_address address_from(const struct mad_address *sender, uint8_t
 				     .pkey_index = sender->pkey_index };
 }
 
+/* A LID that the vector has no room for goes into its GID. */
+static struct gsi_address opa_address_from(const struct mad_datagram *datagram, uint8_t port)
+{
+	const uint32_t lid = datagram->sender.lid;
+	struct gsi_address address = address_from(&datagram->sender, port);
+	struct ibv_ah_attr *vector = &address.vector;
+
+	vector->dlid = lid_narrow(lid);
+	if (vector->dlid)
+		return address;
+	if (!vector->is_global)
+		vector->grh = (struct ibv_global_route){ .hop_limit = 1 };
+	vector->is_global = true;
+	vector->grh.dgid = gid_from_guid(datagram->port.subnet_port->gid_prefix, opa_lid_guid(lid));
+	return address;
+}
+
 static bool receive(void *owner, const struct mad_datagram *datagram)
 {
 	const struct receiver *receiver = owner;
@@ -40,17 +57,21 @@ static bool receive(void *owner, const struct mad_datagram *datagram)
 	const uint8_t port = at ? subnet_device_port(at) : datagram->port.number;
 
 	if (device)
-		receiver->handler(receiver->owner,
-				  &(struct gsi_datagram){ device, port,
-							  address_from(&datagram->sender, port),
-							  datagram->mad });
+		receiver->handler(
+			receiver->owner,
+			&(struct gsi_datagram){ device, port,
+						mad_port_is_opa(datagram->port)
+							? opa_address_from(datagram, port)
+							: address_from(&datagram->sender, port),
+						datagram->mad });
 	return true;
 }
 
 int gsi_send(struct device *device, uint8_t port, const struct gsi_address *address,
 	     const void *mad, size_t length)
 {
-	const struct mad_address to = { .lid = address->vector.dlid,
+	const struct mad_address to = { .lid = port_address_lid(hca_port(device->hca, port),
+								&address->vector),
 					.qpn = address->qpn,
 					.qkey = address->qkey,
 					.pkey_index = address->pkey_index,

@@ -1,7 +1,7 @@
 /* packet/directed.h: the route of a directed SMP, and what each node does with it (IBA 14.2.2). */
 #pragma once
 
-#include "packet/mad.h"
+#include "packet/opa_mad.h"
 
 enum {
 	DIRECTED_HOPS_MAX = 63,
@@ -44,5 +44,6 @@ struct directed_move {
 
 /* False if its way begins with a part that is routed by LID. */
 bool directed_starts_at_sender(struct bytes smp);
-/* Moves the hop pointer and records the return path. `smp` has MAD_SIZE bytes or more. */
+/* Moves the hop pointer and records the return path. `smp` has all of its route, laid out as its
+ * base version has it. */
 struct directed_move directed_step(struct writable_bytes smp, struct directed_place place);

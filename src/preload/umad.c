@@ -127,7 +127,7 @@ static ssize_t read_message(struct file *file, int fd, void *data, size_t room)
 	if (room < header_bytes)
 		return -EINVAL;
 	/* A record that does not fit must stay. */
-	if (room < header_bytes + MAD_SIZE) {
+	if (room < shortcut_record_bytes(file->state)) {
 		const ssize_t next = receive_record(fd, NULL, 0, MSG_PEEK);
 
 		if (next < 0 || (size_t)next > room)

@@ -13,7 +13,7 @@
 
 struct shortcut {
 	_Atomic uint32_t agents, subnet_agents;
-	_Atomic uint16_t header_bytes, pkey_count;
+	_Atomic uint16_t header_bytes, pkey_count, datagram_bytes;
 	_Atomic uint8_t port;
 	/* The highest transaction ID so far, among those with the same low bits. A request with a
 	 * higher one repeats none that is under way, even if threads send a little out of order. */
@@ -41,6 +41,7 @@ void shortcut_set_terms(struct shortcut *shortcut, const struct umad_terms *term
 {
 	shortcut->header_bytes = terms->header_bytes;
 	shortcut->pkey_count = terms->pkey_count;
+	shortcut->datagram_bytes = terms->datagram_bytes;
 	shortcut->port = terms->port;
 	shortcut->subnet_agents = terms->subnet_agents;
 	shortcut->agents = terms->needs_grh ? 0 : terms->agents;
@@ -49,6 +50,11 @@ void shortcut_set_terms(struct shortcut *shortcut, const struct umad_terms *term
 size_t shortcut_header_bytes(const struct shortcut *shortcut)
 {
 	return shortcut->header_bytes;
+}
+
+size_t shortcut_record_bytes(const struct shortcut *shortcut)
+{
+	return (size_t)shortcut->header_bytes + shortcut->datagram_bytes;
 }
 
 static bool is_new_transaction(struct shortcut *shortcut, uint32_t agent, struct bytes mad)
@@ -93,7 +99,7 @@ bool shortcut_admits(struct shortcut *shortcut, struct bytes written)
 
 	if (is_response ? header.timeout_ms : !is_new_transaction(shortcut, header.id, mad))
 		return false;
-	if (mad.length != MAD_SIZE || header.grh_present || header.sl > SL_MAX ||
+	if (mad.length != MAD_SIZE || mad_is_opa(mad) || header.grh_present || header.sl > SL_MAX ||
 	    header.pkey_index >= shortcut->pkey_count ||
 	    is_subnet != (shortcut->subnet_agents >> header.id & 1))
 		return false;

@@ -12,6 +12,8 @@ void shortcut_destroy(struct shortcut *shortcut);
 
 void shortcut_set_terms(struct shortcut *shortcut, const struct umad_terms *terms);
 size_t shortcut_header_bytes(const struct shortcut *shortcut);
+/* Of the longest record that a read may find. */
+size_t shortcut_record_bytes(const struct shortcut *shortcut);
 
 /* Must see every write. In doubt it says no, and the service judges. */
 bool shortcut_admits(struct shortcut *shortcut, struct bytes written);

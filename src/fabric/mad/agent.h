@@ -12,8 +12,8 @@ struct mad_agent;
 
 struct mad_request {
 	struct mad_address to;
-	/* A short one is padded with zeros. A long one needs RMPP's active flag, and has its
-	 * headers once, followed by all the data. */
+	/* A short one is padded with zeros, unless it is Omni-Path's. A long one needs RMPP's
+	 * active flag, and has its headers once, followed by all the data. */
 	struct bytes mad;
 	uint32_t timeout_ms; /* for each try; 0 if no response is awaited */
 	uint32_t retries;

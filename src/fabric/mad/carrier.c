@@ -14,9 +14,11 @@
 
 static bool is_directed(const struct packet *packet)
 {
-	return packet->dest_qpn == SMI_QPN && packet->payload_bytes >= MAD_SIZE &&
-	       field_get((struct bytes){ packet->payload, MAD_SIZE }, MAD_CLASS) ==
-		       MAD_CLASS_SUBNET_DIRECTED;
+	const struct bytes mad = { packet->payload, packet->payload_bytes };
+
+	return packet->dest_qpn == SMI_QPN &&
+	       field_get(mad, MAD_CLASS) == MAD_CLASS_SUBNET_DIRECTED &&
+	       mad.length >= (mad_is_opa(mad) ? OPA_SMP_DIRECTED_DATA_OFFSET : MAD_SIZE);
 }
 
 /* On the packet path, a datagram of QP1 must not overtake the data that waits in the switches. */
@@ -25,7 +27,8 @@ static bool needs_link(const struct fabric *fabric, const struct packet *packet)
 	if (capture_is_active(fabric->capture) || faults_at_work(fabric->faults))
 		return true;
 	return packet->source_qpn == GSI_QPN &&
-	       (packet->dest_qpn != GSI_QPN || lid_is_multicast(packet->network.dlid) ||
+	       (packet->dest_qpn != GSI_QPN ||
+		subnet_lid_is_multicast(fabric->subnet, packet->network.dlid) ||
 		fabric->options.path == PATH_PACKET);
 }
 
@@ -97,8 +100,8 @@ static struct subnet_port *go_by_cable(struct subnet_node *node, uint32_t number
 		forward_count_drop(out, DROP_PORT_NOT_ACTIVE, 1);
 		return NULL;
 	}
-	packet->network.slid = MAD_PERMISSIVE_LID;
-	packet->network.dlid = MAD_PERMISSIVE_LID;
+	packet->network.slid = mad_permissive_lid(out);
+	packet->network.dlid = mad_permissive_lid(out);
 	if (needs_link(fabric, packet)) {
 		link_transmit_from(fabric->link, out, packet);
 		return NULL;
@@ -145,7 +148,7 @@ static bool follow_route(struct subnet_port *at, enum directed_entry entry,
 
 static void enter_node(struct subnet_port *entered, const struct packet *packet)
 {
-	const bool by_cable = packet->network.dlid == MAD_PERMISSIVE_LID;
+	const bool by_cable = packet->network.dlid == mad_permissive_lid(entered);
 
 	if (is_directed(packet))
 		follow_route(entered, by_cable ? DIRECTED_CAME_BY_CABLE : DIRECTED_CAME_BY_LID,
@@ -167,7 +170,7 @@ void mad_receive_packet(struct mad_port at, uint8_t entry_port, const struct pac
 /* An SMP to the permissive LID is for the next node, whatever that is called. */
 static void send_on_subnet(struct subnet_port *source, struct packet *packet)
 {
-	const bool to_neighbor = packet->network.dlid == MAD_PERMISSIVE_LID &&
+	const bool to_neighbor = packet->network.dlid == mad_permissive_lid(source) &&
 				 packet->source_qpn == SMI_QPN && source->number;
 	struct subnet_port *entered = to_neighbor
 					      ? go_by_cable(source->node, source->number, packet)
@@ -180,18 +183,25 @@ static void send_on_subnet(struct subnet_port *source, struct packet *packet)
 int mad_send(struct mad_port from, const struct mad_address *to, struct bytes mad)
 {
 	struct packet packet;
-	const int status = mad.length < MAD_SIZE || mad.length > MAD_BYTES_MAX
-				   ? -EINVAL
-				   : mad_wrap(from, to, mad, &packet);
+	const int status =
+		mad.length < mad_length_min(from, mad) || mad.length > mad_length_max(from, mad)
+			? -EINVAL
+			: mad_wrap(from, to, mad, &packet);
 
 	if (status)
 		return status;
 	if (!from.subnet_port) {
 		link_transmit_one(from.fabric->link, from.device, from.number, &packet);
 	} else if (is_directed(&packet) && directed_starts_at_sender(mad)) {
-		packet.network.slid = MAD_PERMISSIVE_LID;
-		packet.network.dlid = MAD_PERMISSIVE_LID;
+		packet.network.slid = mad_permissive_lid(from.subnet_port);
+		packet.network.dlid = mad_permissive_lid(from.subnet_port);
 		return follow_route(from.subnet_port, DIRECTED_SENT_HERE, &packet) ? 0 : -EINVAL;
+	} else if (packet.source_qpn == GSI_QPN &&
+		   packet.network.dlid == mad_permissive_lid(from.subnet_port) &&
+		   mad_port_is_opa(from)) {
+		/* So that a port's counters can be read before it has a LID. */
+		packet.network.slid = mad_permissive_lid(from.subnet_port);
+		arrive(from.subnet_port, &packet);
 	} else {
 		send_on_subnet(from.subnet_port, &packet);
 	}

@@ -6,6 +6,7 @@
 #include "hca/control/address.h"
 #include "hca/framing.h"
 #include "hca/qp.h"
+#include "packet/directed.h"
 #include "packet/opcode.h"
 
 #include <errno.h>
@@ -24,6 +25,8 @@ static union ibv_gid subnet_gid(const struct subnet_port *port, uint32_t index)
 {
 	uint64_t guids[GUID_BLOCK];
 
+	if (index == OPA_LID_GID_INDEX && port->lid && subnet_is_opa(port->node->subnet))
+		return gid_from_guid(port->gid_prefix, opa_lid_guid(port->lid));
 	if (!port_read_guids(port, index / GUID_BLOCK, guids) || !guids[index % GUID_BLOCK])
 		return (union ibv_gid){ 0 };
 	return gid_from_guid(port->gid_prefix, guids[index % GUID_BLOCK]);
@@ -64,6 +67,15 @@ static int address_on_roce(struct mad_port from, const struct mad_address *to,
 	return 0;
 }
 
+/* On Omni-Path an SMP has one of the two management keys; elsewhere its key counts for nothing. */
+static uint16_t smp_pkey(const struct subnet_port *from, uint16_t index)
+{
+	return subnet_is_opa(from->node->subnet) &&
+			       subnet_port_pkey(from, index) == OPA_PKEY_LIMITED_MANAGEMENT
+		       ? OPA_PKEY_LIMITED_MANAGEMENT
+		       : PKEY_DEFAULT;
+}
+
 static int address_on_subnet(const struct subnet_port *from, const struct mad_address *to,
 			     struct packet *packet)
 {
@@ -71,10 +83,10 @@ static int address_on_subnet(const struct subnet_port *from, const struct mad_ad
 
 	network->framing = FRAMING_IB_LOCAL;
 	network->slid = from->lid | path_bits(from, to->path_bits);
-	network->dlid = to->lid;
+	network->dlid = to->lid == OPA_DIRECTED_PERMISSIVE_LID ? mad_permissive_lid(from) : to->lid;
 	if (packet->source_qpn == SMI_QPN) {
 		network->vl = MANAGEMENT_VL;
-		packet->pkey = PKEY_DEFAULT;
+		packet->pkey = smp_pkey(from, to->pkey_index);
 		packet->dest_qpn = SMI_QPN;
 		packet->qkey = 0;
 		return 0;
@@ -122,7 +134,7 @@ static struct mad_address reply_address(struct mad_port at, const struct packet 
 		.qkey = packet->qkey,
 		.pkey_index = pkey_index,
 		.sl = sent->sl,
-		.path_bits = at.subnet_port && sent->dlid != MAD_PERMISSIVE_LID
+		.path_bits = at.subnet_port && sent->dlid != mad_permissive_lid(at.subnet_port)
 				     ? path_bits(at.subnet_port, sent->dlid)
 				     : 0,
 		.is_global = sent->framing != FRAMING_IB_LOCAL,
@@ -170,21 +182,54 @@ static int match_pkey(struct mad_port at, uint16_t pkey)
 			      : port_pkey_match(roce_port(at), pkey);
 }
 
+static bool comes_from_here(struct mad_port at, const struct packet *packet)
+{
+	const struct bytes mad = { packet->payload, packet->payload_bytes };
+	const uint32_t lid = packet->network.slid;
+
+	if (field_get(mad, MAD_CLASS) == MAD_CLASS_SUBNET_DIRECTED &&
+	    field_get(mad, DIRECTED_HOP_COUNT))
+		return false;
+	if (lid == mad_permissive_lid(at.subnet_port))
+		return field_get(mad, MAD_CLASS) != MAD_CLASS_SUBNET;
+	return subnet_port_has_lid(at.subnet_port, lid);
+}
+
+/* A limited member of the management partition may ask its own node, and answer or alert any. */
+static int match_opa_pkey(struct mad_port at, const struct packet *packet)
+{
+	const struct bytes mad = { packet->payload, packet->payload_bytes };
+	const uint8_t method = field_get8(mad, MAD_METHOD);
+	const bool is_local =
+		packet->pkey == OPA_PKEY_LIMITED_MANAGEMENT && comes_from_here(at, packet);
+
+	if (packet->dest_qpn != SMI_QPN)
+		return match_pkey(at, is_local ? OPA_PKEY_FULL_MANAGEMENT : packet->pkey);
+	if (packet->pkey != OPA_PKEY_FULL_MANAGEMENT && !is_local &&
+	    (method == MAD_METHOD_GET || method == MAD_METHOD_SET))
+		return -1;
+	return MAX(match_pkey(at, OPA_PKEY_FULL_MANAGEMENT), 0);
+}
+
 bool mad_unwrap(struct mad_port at, uint8_t entry_port, const struct packet *packet,
 		struct mad_datagram *datagram)
 {
 	const struct bytes mad = { packet->payload, packet->payload_bytes };
 	const bool is_smp = packet->dest_qpn == SMI_QPN;
-	const bool is_well_formed = packet->opcode == MAD_OPCODE && mad.length >= MAD_SIZE &&
+	const bool is_well_formed = packet->opcode == MAD_OPCODE &&
+				    mad.length >= mad_length_min(at, mad) &&
 				    is_smp == mad_class_is_subnet(field_get8(mad, MAD_CLASS)) &&
 				    (!is_smp || (at.subnet_port && packet->source_qpn == SMI_QPN));
-	const int pkey_index = is_smp ? 0 : match_pkey(at, packet->pkey);
+	const int pkey_index = mad_port_is_opa(at) ? match_opa_pkey(at, packet)
+			       : is_smp		   ? 0
+						   : match_pkey(at, packet->pkey);
 
 	if (is_well_formed && pkey_index >= 0 && (is_smp || packet->qkey == GSI_QKEY)) {
 		*datagram = (struct mad_datagram){ at,
 						   entry_port,
 						   reply_address(at, packet, (uint16_t)pkey_index),
-						   { mad.data, MAD_SIZE } };
+						   { mad.data,
+						     MIN(mad.length, mad_length_max(at, mad)) } };
 		return true;
 	}
 	if (is_well_formed)

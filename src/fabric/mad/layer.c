@@ -23,6 +23,11 @@ struct mad_port mad_port_of_device(struct device *device, uint8_t number)
 		    : (struct mad_port){ device->node->fabric, NULL, device, number };
 }
 
+bool mad_port_is_opa(struct mad_port port)
+{
+	return port.subnet_port && subnet_is_opa(port.subnet_port->node->subnet);
+}
+
 void mad_set_handler(struct fabric *fabric, uint8_t class, mad_handler *handler, void *owner)
 {
 	fabric->mad->classes[class].handler = handler;
@@ -41,12 +46,13 @@ void mad_reply(const struct mad_datagram *request, struct writable_bytes respons
 static void refuse(const struct mad_datagram *request, enum mad_status status)
 {
 	const uint8_t method = field_get8(request->mad, MAD_METHOD);
-	uint8_t response[MAD_SIZE];
+	uint8_t response[MAD_BYTES_MAX];
+	const size_t length = request->mad.length;
 
 	if (method != MAD_METHOD_GET && method != MAD_METHOD_SET)
 		return;
-	memcpy(response, request->mad.data, sizeof(response));
-	mad_reply(request, (struct writable_bytes){ response, sizeof(response) }, status);
+	memcpy(response, request->mad.data, length);
+	mad_reply(request, (struct writable_bytes){ response, length }, status);
 }
 
 static bool offer_to_built_in(const struct mad_datagram *datagram)
@@ -59,12 +65,29 @@ static bool offer_to_built_in(const struct mad_datagram *datagram)
 	       layer->classes[class].handler(layer->classes[class].owner, datagram);
 }
 
-void mad_dispatch(const struct mad_datagram *datagram)
+static void offer(const struct mad_datagram *datagram)
 {
-	if (field_get(datagram->mad, MAD_BASE_VERSION) != MAD_BASE_VERSION_IB)
+	if (field_get(datagram->mad, MAD_BASE_VERSION) != MAD_BASE_VERSION_IB &&
+	    !mad_has_free_length(datagram->port, datagram->mad))
 		refuse(datagram, MAD_STATUS_BAD_VERSION);
 	else if (!offer_to_built_in(datagram) && !mad_offer_to_clients(datagram))
 		refuse(datagram, MAD_STATUS_BAD_ATTRIBUTE);
+}
+
+static void offer_padded(struct mad_datagram datagram)
+{
+	uint8_t padded[MAD_SIZE] = { 0 };
+
+	datagram.mad.data = memcpy(padded, datagram.mad.data, datagram.mad.length);
+	offer(&datagram);
+}
+
+void mad_dispatch(const struct mad_datagram *datagram)
+{
+	if (datagram->mad.length < MAD_SIZE)
+		offer_padded(*datagram);
+	else
+		offer(datagram);
 }
 
 struct mad_layer *mad_layer_create(struct fabric *fabric)

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "fabric/mad/agent.h"
 #include "fabric/mad/inbox.h"
+#include "fabric/subnet/subnet.h"
 
 #define MAD_BUCKETS 1024
 
@@ -34,6 +35,31 @@ struct mad_agent {
 struct mad_layer *mad_layer_create(struct fabric *fabric);
 /* Every client must have unregistered. */
 void mad_layer_destroy(struct mad_layer *layer);
+
+/* As packets have it. */
+static inline uint32_t mad_permissive_lid(const struct subnet_port *port)
+{
+	return subnet_is_opa(port->node->subnet) ? LID_WIDE_PERMISSIVE : LID_PERMISSIVE;
+}
+
+/* Only Omni-Path's own datagrams, on Omni-Path, have other lengths than MAD_SIZE. */
+static inline bool mad_has_free_length(struct mad_port port, struct bytes mad)
+{
+	return mad_is_opa(mad) && mad_port_is_opa(port);
+}
+
+static inline size_t mad_length_min(struct mad_port port, struct bytes mad)
+{
+	if (!mad_has_free_length(port, mad))
+		return MAD_SIZE;
+	return mad_class_is_subnet(field_get8(mad, MAD_CLASS)) ? opa_smp_data_offset(mad)
+							       : MAD_HEADER_SIZE;
+}
+
+static inline size_t mad_length_max(struct mad_port port, struct bytes mad)
+{
+	return mad_has_free_length(port, mad) ? OPA_MAD_SIZE : MAD_SIZE;
+}
 
 /* Gives a datagram that its port has accepted to whoever takes it. */
 void mad_dispatch(const struct mad_datagram *datagram);

@@ -4,13 +4,13 @@
 
 #include "fabric/fabric.h"
 #include "hca/qp.h"
-#include "packet/mad.h"
+#include "packet/opa_mad.h"
 
 #define SMI_QPN 0
 #define GSI_QKEY UINT32_C(0x80010000)
 #define MAD_PERMISSIVE_LID UINT32_C(0xffff)
 /* Of one datagram. */
-#define MAD_BYTES_MAX MAD_SIZE
+#define MAD_BYTES_MAX OPA_MAD_SIZE
 
 struct subnet_port;
 
@@ -25,6 +25,7 @@ struct mad_port {
 /* Any port of a switch gives its port 0. */
 struct mad_port mad_port_of_subnet(struct subnet_port *port);
 struct mad_port mad_port_of_device(struct device *device, uint8_t number);
+bool mad_port_is_opa(struct mad_port port);
 
 /* The far end, and how to get there. An SMP needs only `lid`, which is permissive for a route that
  * begins directed. */
@@ -40,7 +41,9 @@ struct mad_datagram {
 	struct mad_port port;	   /* where it arrived */
 	uint8_t entry_port;	   /* by which it came into the node: LocalPortNum */
 	struct mad_address sender; /* ready for a reply */
-	struct bytes mad;	   /* at least MAD_SIZE, and borrowed for the call */
+	/* Borrowed for the call. Omni-Path's may be shorter than MAD_SIZE; zeros follow up to that.
+	 */
+	struct bytes mad;
 };
 
 /* A built-in agent. It sees Gets, Sets, Sends, Traps and TrapRepresses before any client does, and

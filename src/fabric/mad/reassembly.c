@@ -77,15 +77,16 @@ static struct reassembly *create(struct mad_agent *agent, const struct mad_datag
 static enum rmpp_status append(struct reassembly *reassembly, struct bytes segment)
 {
 	const uint32_t offset = rmpp_data_offset(field_get8(segment, MAD_CLASS));
+	const uint32_t size = mad_size_limit(segment);
 	const uint32_t payload = field_get(segment, RMPP_LAST)
 					 ? field_get32(segment, RMPP_LENGTH_OR_WINDOW)
-					 : RMPP_PAYLOAD_SIZE;
+					 : size - RMPP_HEADERS_SIZE;
 	const uint32_t begin = reassembly->received ? offset : 0;
 
-	if (payload > RMPP_PAYLOAD_SIZE)
+	if (RMPP_HEADERS_SIZE + (size_t)payload > segment.length)
 		return RMPP_STATUS_BAD_LENGTH;
-	if (reassembly->length + MAD_SIZE > reassembly->capacity) {
-		const size_t capacity = MAX(2 * reassembly->capacity, MAD_SIZE);
+	if (reassembly->length + size > reassembly->capacity) {
+		const size_t capacity = MAX(2 * reassembly->capacity, reassembly->length + size);
 		uint8_t *grown = capacity <= MAD_MESSAGE_BYTES_MAX
 					 ? realloc(reassembly->message, capacity)
 					 : NULL;
@@ -95,7 +96,8 @@ static enum rmpp_status append(struct reassembly *reassembly, struct bytes segme
 		reassembly->message = grown;
 		reassembly->capacity = capacity;
 	}
-	memcpy(reassembly->message + reassembly->length, segment.data + begin, MAD_SIZE - begin);
+	memcpy(reassembly->message + reassembly->length, segment.data + begin,
+	       MAX(segment.length, MAD_SIZE) - begin);
 	reassembly->length += MAX(RMPP_HEADERS_SIZE + payload, offset) - begin;
 	reassembly->received++;
 	return RMPP_STATUS_NORMAL;

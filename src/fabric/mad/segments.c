@@ -22,13 +22,15 @@ static uint32_t data_offset(struct bytes mad)
 static int send_with(struct mad_port from, const struct mad_address *to, struct bytes model,
 		     struct header header, struct bytes data)
 {
-	uint8_t bytes[MAD_SIZE] = { 0 };
-	const struct writable_bytes mad = { bytes, sizeof(bytes) };
+	uint8_t bytes[MAD_BYTES_MAX];
 	const uint32_t offset = data_offset(model);
+	const size_t filled = MIN(offset + data.length, mad_length_max(from, model));
+	const struct writable_bytes mad = { bytes, MAX(filled, mad_length_min(from, model)) };
 
+	memset(bytes + filled, 0, mad.length - filled);
 	memcpy(bytes, model.data, offset);
 	if (data.length)
-		memcpy(bytes + offset, data.data, MIN(data.length, MAD_SIZE - offset));
+		memcpy(bytes + offset, data.data, filled - offset);
 	if (header.turns_round)
 		field_set(mad, MAD_METHOD, field_get(model, MAD_METHOD) ^ MAD_METHOD_RESPONSE_BIT);
 	field_set(mad, RMPP_VERSION, RMPP_VERSION_1);
@@ -39,7 +41,7 @@ static int send_with(struct mad_port from, const struct mad_address *to, struct 
 	field_set(mad, RMPP_STATUS, header.status);
 	field_set(mad, RMPP_SEGMENT, header.segment);
 	field_set(mad, RMPP_LENGTH_OR_WINDOW, header.length_or_window);
-	return mad_send(from, to, (struct bytes){ bytes, sizeof(bytes) });
+	return mad_send(from, to, (struct bytes){ bytes, mad.length });
 }
 
 static void answer(const struct mad_datagram *datagram, struct header header)
@@ -67,6 +69,13 @@ void segments_abort(const struct transaction *transaction, enum rmpp_status stat
 		  (struct bytes){ 0 });
 }
 
+static size_t data_per_segment(const struct transaction *transaction)
+{
+	const struct bytes message = transaction->request.mad;
+
+	return mad_length_max(transaction->agent->port, message) - data_offset(message);
+}
+
 void segments_prepare(struct transaction *transaction, size_t length)
 {
 	struct bytes *message = &transaction->request.mad;
@@ -74,7 +83,7 @@ void segments_prepare(struct transaction *transaction, size_t length)
 
 	message->length = MAX(length, offset);
 	transaction->segment_count =
-		(uint32_t)MAX(1, howmany(message->length - offset, MAD_SIZE - offset));
+		(uint32_t)MAX(1, howmany(message->length - offset, data_per_segment(transaction)));
 	transaction->window_last = 1;
 }
 
@@ -83,8 +92,8 @@ static int send_segment(const struct transaction *transaction, uint32_t segment)
 {
 	const struct bytes message = transaction->request.mad;
 	const uint32_t offset = data_offset(message);
-	const struct bytes rest =
-		bytes_after(message, offset + (size_t)(segment - 1) * (MAD_SIZE - offset));
+	const struct bytes rest = bytes_after(
+		message, offset + (size_t)(segment - 1) * data_per_segment(transaction));
 	const uint32_t segments_left = transaction->segment_count - segment + 1;
 	struct header header = { .type = RMPP_TYPE_DATA,
 				 .segment = segment,

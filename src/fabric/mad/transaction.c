@@ -145,7 +145,8 @@ static struct transaction *copy_request(struct mad_agent *agent, const struct ma
 		return NULL;
 	}
 	memcpy(copy, request->mad.data, length);
-	transaction->request.mad = (struct bytes){ copy, MAX(length, MAD_SIZE) };
+	transaction->request.mad =
+		(struct bytes){ copy, MAX(length, mad_length_min(agent->port, request->mad)) };
 	if (!mad_is_response(request->mad))
 		field_set((struct writable_bytes){ copy, length }, MAD_TRANSACTION_ID,
 			  (uint64_t)agent->number << 32 |
@@ -175,7 +176,8 @@ int mad_agent_send(struct mad_agent *agent, const struct mad_request *request)
 	const bool is_segmented = is_rmpp && mad_agent_leaves_rmpp_to_us(agent);
 
 	if (mad.length < MAD_HEADER_SIZE ||
-	    mad.length > (is_segmented ? MAD_MESSAGE_BYTES_MAX : MAD_BYTES_MAX) ||
+	    mad.length >
+		    (is_segmented ? MAD_MESSAGE_BYTES_MAX : mad_length_max(agent->port, mad)) ||
 	    mad_class_is_subnet(field_get8(mad, MAD_CLASS)) != (agent->registration.qpn == SMI_QPN))
 		return -EINVAL;
 

@@ -5,7 +5,7 @@
  * A write that might fail is a call too, so that the program gets the error. */
 #pragma once
 
-#include "packet/mad.h"
+#include "packet/opa_mad.h"
 
 #include <rdma/ib_user_mad.h>
 
@@ -44,6 +44,7 @@ struct umad_terms {
 	uint32_t agents; /* a bit for each that is registered */
 	uint32_t subnet_agents;
 	uint16_t header_bytes, pkey_count;
+	uint16_t datagram_bytes; /* the most that a record holds behind its header */
 	uint8_t port;
 	bool needs_grh;
 };

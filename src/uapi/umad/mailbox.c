@@ -174,7 +174,7 @@ void mailbox_post(struct mailbox *mailbox, struct bytes header, struct bytes mad
 	if (!parcel)
 		return;
 	parcel->length = length;
-	parcel->record_bytes = header.length + MIN(mad.length, MAD_SIZE);
+	parcel->record_bytes = header.length + MIN(mad.length, mad_size_limit(mad));
 	memcpy(parcel->bytes, header.data, header.length);
 	memcpy(parcel->bytes + header.length, mad.data, mad.length);
 	list_append(&mailbox->waiting, &parcel->link);

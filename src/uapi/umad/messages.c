@@ -12,7 +12,8 @@ struct upload {
 	uint8_t bytes[];
 };
 
-static struct mad_address address_in(const struct ib_user_mad_hdr *header)
+static struct mad_address address_in(const struct umad_file *file,
+				     const struct ib_user_mad_hdr *header)
 {
 	/* As in Linux, the header's Q_Key counts for nothing. */
 	struct mad_address address = { .lid = be16toh(header->lid),
@@ -28,6 +29,13 @@ static struct mad_address address_in(const struct ib_user_mad_hdr *header)
 						.traffic_class = header->traffic_class } };
 
 	memcpy(address.grh.dgid.raw, header->gid, sizeof(header->gid));
+	/* Such a GID only stands for a LID that the header has no room for. */
+	if (file->is_opa && address.is_global && opa_gid_lid(&address.grh.dgid)) {
+		address.lid = opa_gid_lid(&address.grh.dgid);
+		address.is_global = false;
+	} else if (file->is_opa) {
+		address.lid = lid_widen(be16toh(header->lid));
+	}
 	return address;
 }
 
@@ -50,6 +58,14 @@ static struct ib_user_mad_hdr header_for(const struct umad_slot *slot,
 		header.traffic_class = address->grh.traffic_class;
 		header.flow_label = htobe32(address->grh.flow_label);
 		memcpy(header.gid, address->grh.dgid.raw, sizeof(header.gid));
+	} else if (slot->file->is_opa && address->lid && !lid_narrow(address->lid)) {
+		const union ibv_gid gid =
+			gid_from_guid(be64toh(slot->file->port->gids[0].gid.global.subnet_prefix),
+				      opa_lid_guid(address->lid));
+
+		header.grh_present = true;
+		header.hop_limit = 1;
+		memcpy(header.gid, gid.raw, sizeof(header.gid));
 	}
 	return header;
 }
@@ -98,7 +114,7 @@ int umad_send(struct umad_file *file, struct bytes written)
 	if (header.id >= UMAD_MAX_AGENTS || !file->slots[header.id].agent)
 		return -EINVAL;
 
-	const struct mad_request request = { .to = address_in(&header),
+	const struct mad_request request = { .to = address_in(file, &header),
 					     .mad = bytes_after(written, file->header_bytes),
 					     .timeout_ms = header.timeout_ms,
 					     .retries = header.retries,

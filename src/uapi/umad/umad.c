@@ -120,6 +120,7 @@ static int give_terms(const struct umad_file *file, struct call *call, uint64_t 
 	memset(&terms, 0, sizeof(terms));
 	terms.header_bytes = file->header_bytes;
 	terms.pkey_count = file->port->pkey_count;
+	terms.datagram_bytes = file->is_opa ? OPA_MAD_SIZE : MAD_SIZE;
 	terms.port = file->port->number;
 	terms.needs_grh = port_is_roce(file->port);
 	for (uint32_t id = 0; id < UMAD_MAX_AGENTS; id++) {
@@ -175,6 +176,7 @@ static int open_umad(struct ufile *ufile, uint32_t unit)
 	if (!file->port)
 		return -ENXIO;
 	file->header_bytes = sizeof(struct ib_user_mad_hdr_old);
+	file->is_opa = mad_port_is_opa(mad_port_of_device(ufile->device, file->port->number));
 	list_init(&file->uploads);
 	return mailbox_open(&file->mailbox, ufile->node->fabric->registry->loop, written);
 }

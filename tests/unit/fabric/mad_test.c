@@ -2,6 +2,7 @@
 #include "fabric/fault/faults.h"
 #include "fabric/mad/agent.h"
 #include "fabric/subnet/link_state.h"
+#include "fabric/subnet/port_tables.h"
 #include "fabric/subnet/switch_tables.h"
 #include "packet/directed.h"
 #include "packet/rmpp.h"
@@ -129,12 +130,14 @@ static void activate(void)
 			subnet_port_enter(ports[i], state);
 }
 
-static int set_up(UNUSED void **state)
+static int set_up_on(enum link_layer link_layer)
 {
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(
-		&loop, &(struct fabric_options){ .topology = "ring:3", .manager = MANAGER_NONE },
-		NULL);
+	fabric = fabric_create(&loop,
+			       &(struct fabric_options){ .topology = "ring:3",
+							 .link_layer = link_layer,
+							 .manager = MANAGER_NONE },
+			       NULL);
 	assert_non_null(fabric);
 	mad_set_handler(fabric, MAD_CLASS_SUBNET, NULL, NULL);
 	mad_set_handler(fabric, MAD_CLASS_SUBNET_DIRECTED, NULL, NULL);
@@ -147,6 +150,16 @@ static int set_up(UNUSED void **state)
 		bridge++;
 	asker = server = (struct client){ 0 };
 	return 0;
+}
+
+static int set_up(UNUSED void **state)
+{
+	return set_up_on(LINK_LAYER_INFINIBAND);
+}
+
+static int set_up_opa(UNUSED void **state)
+{
+	return set_up_on(LINK_LAYER_OPA);
 }
 
 static int tear_down(UNUSED void **state)
@@ -385,6 +398,61 @@ static void a_client_may_do_rmpp_itself_and_abort(UNUSED void **state)
 	assert_int_equal(asker.failure, -ECONNABORTED);
 }
 
+static void direct_opa_to_far(void)
+{
+	const uint8_t path[] = { 0, 1, bridge->number, far->peer->number };
+
+	join_both(MAD_CLASS_SUBNET_DIRECTED, far);
+	memset(message + MAD_HEADER_SIZE, 0, MAD_DATA_SIZE);
+	field_set(MESSAGE, MAD_BASE_VERSION, MAD_BASE_VERSION_OPA);
+	field_set(MESSAGE, OPA_DIRECTED_SLID, OPA_DIRECTED_PERMISSIVE_LID);
+	field_set(MESSAGE, OPA_DIRECTED_DLID, OPA_DIRECTED_PERMISSIVE_LID);
+	field_set(MESSAGE, DIRECTED_HOP_COUNT, 3);
+	memcpy(field_writable(MESSAGE, OPA_DIRECTED_INITIAL_PATH).data, path, sizeof(path));
+}
+
+static void an_opa_smp_keeps_its_length(UNUSED void **state)
+{
+	static const size_t lengths[] = { OPA_SMP_DIRECTED_DATA_OFFSET, 264, OPA_MAD_SIZE };
+	const uint8_t way_back[] = { 0, near->peer->number, bridge->peer->number, 1 };
+
+	direct_opa_to_far();
+	for (uint32_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		assert_int_equal(ask(LID_WIDE_PERMISSIVE, lengths[i], 0), 0);
+		assert_int_equal(asker.received, i + 1);
+		assert_int_equal(asker.last.mad.length, lengths[i]);
+		assert_memory_equal(asker.message + 104, way_back, sizeof(way_back));
+	}
+	assert_int_equal(ask(LID_WIDE_PERMISSIVE, OPA_MAD_SIZE + 1, 0), -EINVAL);
+}
+
+static void a_limited_member_may_ask_only_its_own_node(UNUSED void **state)
+{
+	const struct mad_request limited = { .to = { .lid = LID_WIDE_PERMISSIVE, .pkey_index = 1 },
+					     .mad = { message, OPA_SMP_DIRECTED_DATA_OFFSET },
+					     .timeout_ms = TIMEOUT_MS };
+
+	direct_opa_to_far();
+	assert_int_equal(subnet_port_pkey(near, 1), OPA_PKEY_LIMITED_MANAGEMENT);
+	assert_int_equal(mad_agent_send(asker.agent, &limited), 0);
+	wait_ms(2 * TIMEOUT_MS);
+	assert_int_equal(asker.failure, -ETIMEDOUT);
+
+	field_set(MESSAGE, DIRECTED_HOP_COUNT, 0);
+	assert_int_equal(mad_agent_send(asker.agent, &limited), 0);
+	wait_ms(1);
+	assert_int_equal(asker.received, 1);
+}
+
+static void opa_rmpp_has_larger_segments(UNUSED void **state)
+{
+	prepare_rmpp();
+	field_set(MESSAGE, MAD_BASE_VERSION, MAD_BASE_VERSION_OPA);
+	echo_lengths();
+	assert_in_range(subnet_port_counters(near)->values[COUNTER_XMIT_PACKETS], 1, 100);
+}
+
+#define OPA_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_opa, tear_down)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -403,6 +471,9 @@ int main(void)
 		TEST(rmpp_carries_any_length_both_ways),
 		TEST(rmpp_survives_loss),
 		TEST(a_client_may_do_rmpp_itself_and_abort),
+		OPA_TEST(an_opa_smp_keeps_its_length),
+		OPA_TEST(a_limited_member_may_ask_only_its_own_node),
+		OPA_TEST(opa_rmpp_has_larger_segments),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
