@@ -5,18 +5,37 @@
 #define MAX_LMC 7
 
 struct lid_space {
-	uint8_t taken[TOPOLOGY_MAX_LID + 1];
+	struct lid_range range;
+	uint32_t base;
+	uint8_t taken[LID_SPAN];    /* from `base` on */
 	uint32_t next[MAX_LMC + 1]; /* by LMC: no lower range is free */
 };
+
+uint32_t lids_base(uint32_t first_lid)
+{
+	return (uint32_t)align_down(first_lid, 1U << MAX_LMC);
+}
+
+struct lid_range lid_range(uint32_t first, uint32_t last)
+{
+	return (struct lid_range){ MAX(first, 1), MIN(last, lids_base(first) + LID_SPAN - 1) };
+}
+
+bool lid_range_holds(struct lid_range range, uint32_t lid, uint8_t lmc)
+{
+	const uint32_t count = 1U << lmc, last = lid + count - 1;
+
+	return lid >= range.first && lid % count == 0 && last <= range.last;
+}
 
 static bool take(struct lid_space *space, uint32_t lid, uint8_t lmc)
 {
 	const uint32_t count = 1U << lmc;
 
-	if (!lid || lid % count || lid > TOPOLOGY_MAX_LID + 1 - count ||
-	    memchr(&space->taken[lid], true, count))
+	if (!lid_range_holds(space->range, lid, lmc) ||
+	    memchr(&space->taken[lid - space->base], true, count))
 		return false;
-	memset(&space->taken[lid], true, count);
+	memset(&space->taken[lid - space->base], true, count);
 	return true;
 }
 
@@ -30,10 +49,10 @@ static bool keep(struct lid_space *space, struct topology_port *port, uint8_t lm
 static bool give(struct lid_space *space, struct topology_port *port, uint8_t lmc)
 {
 	for (uint32_t *next = &space->next[lmc]; !port->lid; *next += 1U << lmc) {
-		if (*next > TOPOLOGY_MAX_LID)
+		if (space->base + *next > space->range.last)
 			return false;
-		if (take(space, *next, lmc)) {
-			port->lid = *next;
+		if (take(space, space->base + *next, lmc)) {
+			port->lid = space->base + *next;
 			port->lmc = lmc;
 		}
 	}
@@ -61,7 +80,13 @@ static bool visit_ports(struct topology *topology, struct lid_space *space, uint
 
 int lids_assign(struct topology *topology, uint8_t lmc, struct error *err)
 {
-	struct lid_space space = { 0 };
+	return lids_assign_within(topology, lid_range(1, TOPOLOGY_MAX_LID), lmc, err);
+}
+
+int lids_assign_within(struct topology *topology, struct lid_range range, uint8_t lmc,
+		       struct error *err)
+{
+	struct lid_space space = { .range = range, .base = lids_base(range.first) };
 
 	if (lmc > MAX_LMC)
 		return fail(err, EINVAL, "an LMC of %u is too high; choose 0 to %u", lmc, MAX_LMC);
@@ -69,7 +94,8 @@ int lids_assign(struct topology *topology, uint8_t lmc, struct error *err)
 	if (!visit_ports(topology, &space, lmc, give))
 		return fail(err, ENOSPC,
 			    "with an LMC of %u the ports need more than the %u unicast LIDs; "
-			    "choose a lower LMC or a smaller fabric",
-			    lmc, TOPOLOGY_MAX_LID);
+			    "choose a lower LMC%s or a smaller fabric",
+			    lmc, range.last - range.first + 1,
+			    range.first > 1 ? ", a lower first LID" : "");
 	return 0;
 }

@@ -355,7 +355,13 @@ static int check_opa(const struct fabric_options *options, struct error *err)
 	if (options->link_layer == LINK_LAYER_OPA && options->forwarding != FORWARDING_LINEAR)
 		return fail(err, EINVAL,
 			    "Omni-Path switches have no random table; leave out --forwarding");
-	return 0;
+
+	struct policy_options policy = { 0 };
+
+	for (enum policy_option_id id = 0; id < POLICY_OPTIONS; id++)
+		policy.given[id] =
+			options->manager_texts[id][0] ? options->manager_texts[id] : NULL;
+	return options->link_layer == LINK_LAYER_OPA ? policy_options_check_opa(&policy, err) : 0;
 }
 
 /* The name of an option that was given for the built-in manager, or NULL. */

@@ -2,6 +2,7 @@
 
 #include "fabric/agents/sma.h"
 #include "fabric/mad/agent.h"
+#include "packet/opa_mad.h"
 #include "packet/sa.h"
 #include "routing/lids.h"
 #include "sm/election.h"
@@ -162,6 +163,9 @@ static int open_port(struct builtin *builtin, struct error *err)
 	for (enum channel channel = 0; channel < CHANNELS; channel++) {
 		struct mad_registration registration = CHANNEL_REGISTRATIONS[channel];
 
+		if (mad_class_is_subnet(registration.class) &&
+		    subnet_is_opa(builtin->home->node->subnet))
+			registration.class_version = OPA_CLASS_VERSION;
 		registration.client = &client;
 		registration.owner = builtin;
 		registration.gives_way = true;
@@ -183,10 +187,13 @@ static int create_manager(struct builtin *builtin, struct sm_options options, st
 	options.preferred_lid = topology_lid;
 	options.swept = swept;
 	options.owner = builtin;
+	options.is_opa = subnet_is_opa(subnet);
+	options.first_lid = subnet->opa.first_lid ?: options.first_lid;
+	options.last_lid = subnet_last_lid(subnet);
 	/* Only the manager knows its LMC, which may come from a file. */
 	return open_port(builtin, err) ?:
 		sm_create(&builtin->sm, &options, &builtin->port,
-			  &subnet->fabric->registry->loop->timers, err) ?: lids_assign(&subnet->topology, builtin->sm->options.lmc, err);
+			  &subnet->fabric->registry->loop->timers, err) ?: lids_assign_within(&subnet->topology, lid_range(options.first_lid, options.last_lid), builtin->sm->options.lmc, err);
 }
 
 int builtin_start(struct fabric *fabric, const struct sm_options *options,

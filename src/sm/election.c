@@ -1,4 +1,5 @@
 /* sm/election.c: the manager's own state, and its answers to SMInfo. */
+#include "sm/dialect.h"
 #include "sm/election_private.h"
 #include "sm/sa/upkeep.h"
 
@@ -195,7 +196,7 @@ void election_receive(struct sm *sm, const struct sm_address *from, struct bytes
 	field_set(out, MAD_STATUS, status);
 	if (field_get8(smp, MAD_CLASS) == MAD_CLASS_SUBNET_DIRECTED)
 		field_set(out, DIRECTED_RETURNING, 1);
-	sm->port->send(sm->port, from, (struct bytes){ reply, sizeof(reply) }, 0);
+	sm_send_smp(sm, NULL, from, reply, 0);
 }
 
 int election_create(struct sm *sm, struct error *err)

@@ -3,6 +3,7 @@
 #include "packet/smp_tables.h"
 #include "routing/repair.h"
 #include "sm/attributes.h"
+#include "sm/dialect.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -136,8 +137,8 @@ static bool next_of_switch(struct sm *sm, struct sm_cursor *cursor, struct sm_re
 {
 	struct model *model = &sm->model;
 	const uint32_t node = cursor->port.node;
-	const struct bytes info = model_switch_info(model, node);
-	const uint32_t capacity = field_get32(info, SWITCH_INFO_LINEAR_CAP);
+	const struct sm_dialect *dialect = sm_dialect(sm);
+	const uint32_t capacity = model_switch_field(model, node, *dialect->linear_cap);
 	const uint32_t top = MIN(model->lid_limit, capacity) - 1;
 
 	if (!capacity || !model->lid_limit)
@@ -150,11 +151,11 @@ static bool next_of_switch(struct sm *sm, struct sm_cursor *cursor, struct sm_re
 		sm_trouble(sm, ENOSPC,
 			   "switch \"%s\" has room for %u LIDs, but %u are in use; lower --lmc",
 			   model->topology.nodes[node].description, capacity, model->lid_limit);
-	if (field_get(info, SWITCH_INFO_LINEAR_TOP) == top)
+	if (model_switch_field(model, node, *dialect->linear_top) == top)
 		return next_block(model, top, cursor, request);
 	request->attribute = SMP_ATTRIBUTE_SWITCH_INFO;
-	memcpy(request->data, info.data, info.length);
-	field_set(sm_request_data(request), SWITCH_INFO_LINEAR_TOP, top);
+	memcpy(request->data, model->nodes[node].switch_info, sizeof(model->nodes->switch_info));
+	field_set(sm_request_data(request), *dialect->linear_top, top);
 	field_set(sm_request_data(request), SWITCH_INFO_LIFE_TIME, SWITCH_LIFE_TIME);
 	return true;
 }

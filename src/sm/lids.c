@@ -1,5 +1,7 @@
 #include "sm/lids.h"
 
+#include "sm/dialect.h"
+
 #include <errno.h>
 
 /* Where a port's LID comes from. Each source serves all ports before the next is tried. */
@@ -10,14 +12,19 @@ enum source {
 	SOURCES,
 };
 
+static struct lid_range range_of(const struct sm *sm)
+{
+	return lid_range(sm->options.first_lid, sm->options.last_lid);
+}
+
 static bool is_free(const struct sm *sm, uint32_t lid, uint8_t lmc)
 {
 	const uint32_t count = 1U << lmc;
 
-	if (lid < sm->options.first_lid || lid % count || lid + count - 1 > TOPOLOGY_MAX_LID)
+	if (!lid_range_holds(range_of(sm), lid, lmc))
 		return false;
 	for (uint32_t each = lid; each < MIN(lid + count, sm->model.lid_limit); each++)
-		if (sm->model.by_lid[each].node != NO_NODE)
+		if (model_lid_holder(&sm->model, each).node != NO_NODE)
 			return false;
 	return true;
 }
@@ -25,9 +32,12 @@ static bool is_free(const struct sm *sm, uint32_t lid, uint8_t lmc)
 /* `*next` is where the last search for that many LIDs ended. Returns 0 if none are left. */
 static uint32_t lowest_free(const struct sm *sm, uint8_t lmc, uint32_t *next)
 {
-	while (*next <= TOPOLOGY_MAX_LID && !is_free(sm, *next, lmc))
+	const struct lid_range range = range_of(sm);
+
+	*next = MAX(*next, range.first);
+	while (*next <= range.last && !is_free(sm, *next, lmc))
 		++*next;
-	return *next <= TOPOLOGY_MAX_LID ? *next : 0;
+	return *next <= range.last ? *next : 0;
 }
 
 static uint32_t preferred(const struct sm *sm, struct port_ref port)
@@ -51,7 +61,7 @@ static uint32_t assign_from(struct sm *sm, enum source source)
 			continue;
 
 		const uint8_t lmc = port.port ? sm->options.lmc : 0;
-		uint32_t lid = field_get32(model_port_info(model, port), PORT_INFO_LID);
+		uint32_t lid = sm_dialect(sm)->held_lid(sm, port);
 
 		if (source == SOURCE_OWNER)
 			lid = preferred(sm, port);

@@ -14,11 +14,12 @@ int sm_out_of_memory(struct error *err)
 	return fail(err, ENOMEM, "the subnet manager has run out of memory");
 }
 
-int model_init(struct model *model)
+int model_init(struct model *model, uint32_t first_lid)
 {
 	*model = (struct model){
 		.home = NO_PORT,
-		.by_lid = calloc(TOPOLOGY_MAX_LID + 1, sizeof(*model->by_lid)),
+		.lid_base = lids_base(first_lid),
+		.by_lid = calloc(LID_SPAN, sizeof(*model->by_lid)),
 		.by_port_guid = calloc(GUID_SLOTS, sizeof(*model->by_port_guid)),
 	};
 	return model->by_lid && model->by_port_guid ? 0 : -ENOMEM;
@@ -67,11 +68,18 @@ int model_add_node(struct model *model, const struct topology_node *node, struct
 	return index;
 }
 
+struct port_ref model_lid_holder(const struct model *model, uint32_t lid)
+{
+	return lid >= model->lid_base && lid < model->lid_limit
+		       ? model->by_lid[lid - model->lid_base]
+		       : NO_PORT;
+}
+
 static uint32_t *guid_slot(const struct model *model, uint64_t guid)
 {
 	for (uint64_t at = hash_add(0, guid);; at++) {
 		uint32_t *slot = &model->by_port_guid[at % GUID_SLOTS];
-		const struct port_ref port = model->by_lid[*slot];
+		const struct port_ref port = model_lid_holder(model, *slot);
 
 		if (!*slot || topology_port(&model->topology, port.node, port.port)->guid == guid)
 			return slot;
@@ -85,10 +93,11 @@ void model_give_lids(struct model *model, struct port_ref port, uint32_t lid, ui
 
 	facts->lid = lid;
 	facts->lmc = lmc;
+	model->lid_limit = MAX(model->lid_limit, model->lid_base);
 	while (model->lid_limit < end)
-		model->by_lid[model->lid_limit++] = NO_PORT;
+		model->by_lid[model->lid_limit++ - model->lid_base] = NO_PORT;
 	for (uint32_t each = lid; each < end; each++)
-		model->by_lid[each] = port;
+		model->by_lid[each - model->lid_base] = port;
 	*guid_slot(model, facts->guid) = lid;
 	model->generation++;
 }
@@ -105,7 +114,7 @@ void model_forget_lids(struct model *model)
 
 struct port_ref model_find_lid(const struct model *model, uint32_t lid)
 {
-	const struct port_ref port = lid < model->lid_limit ? model->by_lid[lid] : NO_PORT;
+	const struct port_ref port = model_lid_holder(model, lid);
 
 	return port.node != NO_NODE && model_port_present(model, port) ? port : NO_PORT;
 }

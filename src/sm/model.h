@@ -7,6 +7,7 @@
 #include "packet/directed.h"
 #include "packet/smp_node.h"
 #include "packet/smp_port.h"
+#include "routing/lids.h"
 #include "routing/routes.h"
 
 #include <infiniband/verbs.h>
@@ -40,7 +41,7 @@ struct model_port {
 
 struct model_node {
 	uint8_t info[40];	 /* NodeInfo, as one of its ports gave it */
-	uint8_t switch_info[20]; /* the last that it gave */
+	uint8_t switch_info[28]; /* the last that it gave, and then the dialect's own */
 	uint16_t flags;		 /* enum model_flag */
 	uint8_t entry_port;	 /* a switch's port towards the manager */
 	uint8_t hops;		 /* from the manager to a switch */
@@ -54,8 +55,9 @@ struct model {
 	uint32_t node_capacity, port_capacity;
 	struct port_ref home; /* the manager's own port; port 0 on a switch */
 
-	struct port_ref *by_lid; /* below lid_limit, with NO_NODE for a free LID */
+	struct port_ref *by_lid; /* from lid_base to below lid_limit, with NO_NODE for a free LID */
 	uint32_t *by_port_guid;	 /* a hash table of base LIDs */
+	uint32_t lid_base;	 /* at or below every LID in use */
 	uint32_t lid_limit;	 /* above every LID in use */
 
 	struct routes routes; /* those of sm->routing; empty before the first routing */
@@ -67,7 +69,7 @@ struct model {
 int sm_out_of_memory(struct error *err);
 
 /* Returns 0 or -ENOMEM. */
-int model_init(struct model *model);
+int model_init(struct model *model, uint32_t first_lid);
 void model_destroy(struct model *model);
 /* As topology_add_node. */
 int model_add_node(struct model *model, const struct topology_node *node, struct error *err);
@@ -89,7 +91,16 @@ static inline struct bytes model_node_info(const struct model *model, uint32_t n
 
 static inline struct bytes model_switch_info(const struct model *model, uint32_t node)
 {
-	return (struct bytes){ model->nodes[node].switch_info, sizeof(model->nodes->switch_info) };
+	return (struct bytes){ model->nodes[node].switch_info, SWITCH_INFO_LAYOUT.size };
+}
+
+/* Of InfiniBand's fields or the dialect's. */
+static inline uint32_t model_switch_field(const struct model *model, uint32_t node,
+					  struct field field)
+{
+	return field_get32(
+		(struct bytes){ model->nodes[node].switch_info, sizeof(model->nodes->switch_info) },
+		field);
 }
 
 static inline bool model_is_switch(const struct model *model, uint32_t node)
@@ -124,6 +135,8 @@ static inline struct port_ref model_peer(const struct model *model, struct port_
 	return (struct port_ref){ end->peer_node, end->peer_port };
 }
 
+/* Whose it is, present or not. The node is NO_NODE for a free LID. */
+struct port_ref model_lid_holder(const struct model *model, uint32_t lid);
 /* Gives an end port these LIDs, which must be free. */
 void model_give_lids(struct model *model, struct port_ref port, uint32_t lid, uint8_t lmc);
 void model_forget_lids(struct model *model);

@@ -39,6 +39,11 @@ struct sm_multicast {
 	struct timer timer;
 };
 
+const struct multicast_table *multicast_wanted(const struct sm *sm, uint32_t node)
+{
+	return sm->multicast->tables[node];
+}
+
 /* A member that only sends needs the tree at its switch, but no copies. */
 static void spare_senders(const struct sm *sm, const struct group *group, struct port_set *sets)
 {
@@ -176,7 +181,7 @@ static bool raise_top(const struct model *model, const struct multicast_table *t
 	    field_get(info, SWITCH_INFO_MULTICAST_TOP) >= top)
 		return false;
 	request->attribute = SMP_ATTRIBUTE_SWITCH_INFO;
-	memcpy(request->data, info.data, info.length);
+	memcpy(request->data, info.data, sizeof(model->nodes->switch_info));
 	field_set(sm_request_data(request), SWITCH_INFO_PORT_STATE_CHANGE, 0);
 	field_set(sm_request_data(request), SWITCH_INFO_MULTICAST_TOP, top);
 	return true;

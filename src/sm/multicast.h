@@ -1,12 +1,16 @@
 /* sm/multicast.h: keeps the switches' multicast tables in step with the groups and the cables. */
 #pragma once
 
+#include "sm/multicast_table.h"
 #include "sm/sa/administrator.h"
 
 extern const struct sm_stage multicast_stage;
 
 int multicast_create(struct sm *sm, struct error *err);
 void multicast_destroy(struct sm *sm);
+
+/* For a switch that is being written to. The request's context is the index of its block. */
+const struct multicast_table *multicast_wanted(const struct sm *sm, uint32_t node);
 
 /* The group with this index has come, gone or changed its members. Its tree follows soon. */
 void multicast_group_changed(struct sm *sm, uint32_t index);

@@ -1,5 +1,6 @@
 #include "sm/requests.h"
 
+#include "sm/dialect.h"
 #include "sm/sm.h"
 #include "sm/sweep.h"
 
@@ -91,9 +92,9 @@ static int transmit(struct sm_requests *requests, struct slot *slot)
 		++requests->sequence * SM_WINDOW_MAX + (uint32_t)(slot - requests->slots);
 	slot->due_ns = sm->timers->now_ns + timeout_ms * NS_PER_MS;
 	slot->is_redirected = false;
-	field_set(header, MAD_BASE_VERSION, MAD_BASE_VERSION_IB);
+	field_set(header, MAD_BASE_VERSION, sm_dialect(sm)->base_version);
 	field_set(header, MAD_CLASS, request->lid ? MAD_CLASS_SUBNET : MAD_CLASS_SUBNET_DIRECTED);
-	field_set(header, MAD_CLASS_VERSION, SMP_CLASS_VERSION);
+	field_set(header, MAD_CLASS_VERSION, sm_dialect(sm)->class_version);
 	field_set(header, MAD_METHOD, request->method);
 	field_set(header, MAD_TRANSACTION_ID, slot->transaction);
 	field_set(header, MAD_ATTRIBUTE, request->attribute);
@@ -102,7 +103,7 @@ static int transmit(struct sm_requests *requests, struct slot *slot)
 	memcpy(smp_writable_data(smp).data, request->data, SMP_DATA_SIZE);
 	sm->statistics.datagrams++;
 	watch_deadline(requests, slot->due_ns);
-	sm->port->send(sm->port, &to, (struct bytes){ smp, sizeof(smp) }, timeout_ms);
+	sm_send_smp(sm, request, &to, smp, timeout_ms);
 	return 0;
 }
 
@@ -227,10 +228,14 @@ void sm_requests_receive(struct sm_requests *requests, struct bytes smp)
 	const uint32_t transaction = (uint32_t)field_get(smp, MAD_TRANSACTION_ID);
 	const uint16_t status = field_get16(smp, DIRECTED_STATUS);
 	struct slot *slot = &requests->slots[transaction % SM_WINDOW_MAX];
+	uint8_t room[MAD_SIZE];
 
 	/* One that is busy is asked again when its time is up. */
-	if (smp.length < MAD_SIZE || !slot->job || slot->transaction != transaction ||
+	if (!slot->job || slot->transaction != transaction ||
 	    field_get16(smp, MAD_ATTRIBUTE) != slot->request.attribute || status & MAD_STATUS_BUSY)
+		return;
+	smp = sm_dialect(requests->sm)->decode(requests->sm, &slot->request, smp, room);
+	if (smp.length < MAD_SIZE)
 		return;
 	if (status) {
 		give_up(requests, slot, status);

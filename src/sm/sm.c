@@ -1,9 +1,11 @@
 #include "sm/sm.h"
 
+#include "sm/dialect.h"
 #include "sm/discovery.h"
 #include "sm/election.h"
 #include "sm/forwarding.h"
 #include "sm/multicast.h"
+#include "sm/opa/dialect.h"
 #include "sm/policy.h"
 #include "sm/sa/groups.h"
 #include "sm/sa/reading.h"
@@ -19,6 +21,7 @@ static const struct {
 	int (*create)(struct sm *sm, struct error *err);
 	void (*destroy)(struct sm *sm);
 } parts[] = {
+	{ opa_dialect_create, opa_dialect_destroy },
 	{ policy_create, policy_destroy },
 	{ sweep_create, sweep_destroy },
 	{ discovery_create, discovery_destroy },
@@ -35,6 +38,7 @@ struct sm_options sm_default_options(void)
 {
 	return (struct sm_options){
 		.first_lid = 1,
+		.last_lid = TOPOLOGY_MAX_LID,
 		.prefix = SM_DEFAULT_PREFIX,
 		.sm_key = 1, /* OpenSM's, which ignores a manager with another */
 		.timeout_ms = 100,
@@ -61,7 +65,7 @@ int sm_create(struct sm **created, const struct sm_options *options, struct sm_p
 		return sm_out_of_memory(err);
 	*sm = (struct sm){ .options = *options, .port = port, .timers = timers };
 	sm->requests = sm_requests_create(sm);
-	if (model_init(&sm->model) || !sm->requests) {
+	if (model_init(&sm->model, options->first_lid) || !sm->requests) {
 		destroy(sm, 0);
 		return sm_out_of_memory(err);
 	}
@@ -86,15 +90,21 @@ void sm_destroy(struct sm *sm)
 static void receive_smp(struct sm *sm, const struct sm_address *from, struct bytes smp)
 {
 	const uint8_t method = field_get8(smp, MAD_METHOD);
+	uint8_t room[MAD_SIZE];
 
-	if (smp.length < MAD_SIZE)
-		return;
-	if (method == MAD_METHOD_GET_RESPONSE)
+	if (method == MAD_METHOD_GET_RESPONSE) {
 		sm_requests_receive(sm->requests, smp);
-	else if (method == MAD_METHOD_TRAP)
-		traps_receive(sm, from, smp);
+		return;
+	}
+
+	const struct bytes decoded = sm_dialect(sm)->decode(sm, NULL, smp, room);
+
+	if (decoded.length < MAD_SIZE)
+		return;
+	if (method == MAD_METHOD_TRAP)
+		traps_receive(sm, from, smp, smp_data(decoded.data));
 	else if (field_get16(smp, MAD_ATTRIBUTE) == SMP_ATTRIBUTE_SM_INFO)
-		election_receive(sm, from, smp);
+		election_receive(sm, from, decoded);
 }
 
 void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)

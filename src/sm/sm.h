@@ -13,7 +13,8 @@ struct sm_options {
 	const char *engine; /* NULL lets the topology choose */
 	uint8_t lmc;
 	uint8_t priority;
-	uint32_t first_lid;
+	bool is_opa;
+	uint32_t first_lid, last_lid; /* at most LID_SPAN of them are used */
 	uint64_t prefix;
 	uint64_t sm_key;
 	uint32_t timeout_ms, retries; /* of one SMP; each retry waits twice as long */
@@ -60,6 +61,7 @@ struct sm {
 	uint64_t routed_generation; /* of the model */
 
 	/* Each is made and destroyed by a row of the table of parts in sm.c. */
+	struct sm_opa *opa; /* NULL on InfiniBand */
 	struct sm_election *election;
 	struct sm_policy *policy;
 	struct sm_administrator *administrator;

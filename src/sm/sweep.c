@@ -5,6 +5,7 @@
 #include "sm/forwarding.h"
 #include "sm/lids.h"
 #include "sm/multicast.h"
+#include "sm/opa/mappings.h"
 #include "sm/policy.h"
 #include "sm/port_settings.h"
 #include "sm/sa/upkeep.h"
@@ -25,6 +26,7 @@ static const struct {
 	{ .stage = &discovery_stage, .needs_no_mastery = true },
 	{ .stage = &election_stage, .needs_no_mastery = true },
 	{ .stage = &lids_stage },
+	{ .stage = &opa_mappings_stage },
 	{ .stage = &port_settings_stage },
 	{ .stage = &policy_read_pkeys_stage },
 	{ .stage = &policy_pkeys_stage },

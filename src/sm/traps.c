@@ -1,17 +1,18 @@
 #include "sm/traps.h"
 
+#include "packet/opa_mad.h"
 #include "packet/smp_notice.h"
 #include "sm/sa/subscriptions.h"
 
 static void repress(struct sm *sm, const struct sm_address *to, struct bytes trap)
 {
-	uint8_t smp[MAD_SIZE];
-	const struct writable_bytes header = { smp, sizeof(smp) };
+	uint8_t smp[OPA_MAD_SIZE];
+	const struct writable_bytes header = { smp, MIN(trap.length, mad_size_limit(trap)) };
 
-	memcpy(smp, trap.data, sizeof(smp));
+	memcpy(smp, trap.data, header.length);
 	field_set(header, MAD_METHOD, MAD_METHOD_TRAP_REPRESS);
 	field_set(header, SMP_M_KEY, sm->m_key);
-	sm->port->send(sm->port, to, (struct bytes){ smp, sizeof(smp) }, 0);
+	sm->port->send(sm->port, to, (struct bytes){ smp, header.length }, 0);
 }
 
 /* Returns the sweep that is needed. */
@@ -39,10 +40,9 @@ static enum sm_sweep_kind mark_changes(struct model *model, struct bytes notice,
 	return SM_SWEEP_CHANGES;
 }
 
-void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes smp)
+void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes smp,
+		   struct bytes notice)
 {
-	const struct bytes notice = smp_data(smp.data);
-
 	if (field_get16(smp, MAD_ATTRIBUTE) != SMP_ATTRIBUTE_NOTICE)
 		return;
 	sm->statistics.traps++;

@@ -3,5 +3,6 @@
 
 #include "sm/sm.h"
 
-/* `smp` holds MAD_SIZE bytes. */
-void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes smp);
+/* `smp` is as it came, and `notice` is decoded. */
+void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes smp,
+		   struct bytes notice);

@@ -29,14 +29,16 @@ static bool is_fresh(const struct sm *sm, struct port_ref port)
 
 const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, size_t *count)
 {
-	static const uint16_t default_key = POLICY_DEFAULT_PARTITION | POLICY_FULL_MEMBER;
+	/* Omni-Path's tools look for the limited key as well. */
+	static const uint16_t default_keys[] = { POLICY_DEFAULT_PARTITION | POLICY_FULL_MEMBER,
+						 POLICY_DEFAULT_PARTITION };
 
 	if (port_index(sm, port) < sm->policy->pkey_table_count && table_of(sm, port)->keys) {
 		*count = table_of(sm, port)->capacity;
 		return table_of(sm, port)->keys;
 	}
-	*count = sm->policy->config.partition_count ? 0 : 1;
-	return &default_key;
+	*count = sm->policy->config.partition_count ? 0 : 1U + sm->options.is_opa;
+	return default_keys;
 }
 
 static uint16_t capacity_of(const struct model *model, struct port_ref port)

@@ -23,6 +23,7 @@ bool sa_may_see(const struct sa_query *query, struct port_ref port)
 
 bool sa_next_end_port(const struct model *model, uint32_t *lid, struct port_ref *port)
 {
+	*lid = MAX(*lid, model->lid_base);
 	while (*lid < model->lid_limit) {
 		const uint32_t tried = (*lid)++;
 
