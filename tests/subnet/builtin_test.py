@@ -6,6 +6,7 @@ import time
 import unittest
 
 import support
+from support.rdma_cm import node_address, run_cm_pair
 from support.subnet import Builtin, Subnet
 
 PAIR = 'Hca 1 "a"\n[1] "b"[1]\n\nHca 1 "b"\n[1] "a"[1]\n'
@@ -170,6 +171,59 @@ class Changes(ManagerTest):
 
     def test_packets_survive_the_loss_of_links_on_their_route(self):
         self.survive(*support.PACKET_PATH)
+
+
+class OmniPath(ManagerTest):
+    OPA = ("--link-layer", "opa")
+
+    def assert_paths_work(self, subnet):
+        """Resolving a route takes the administrator, and so the tables to and from it."""
+        address = node_address(subnet, "a")
+        ping = ["rping", "-C", 3, "-a", address, "-p", support.free_port()]
+        run_cm_pair(subnet, [*ping, "-s"], [*ping, "-c"])
+
+    def test_every_kind_of_fabric_comes_up_with_lids_from_the_first_on(self):
+        for topology in ("ring:3", "torus:3,3", "fat-tree:4,3", saved(PAIR)):
+            for first in (1, 0xBFFE, 0xFFFE, 0xEFFF00):
+                with (
+                    self.subTest(str(topology), first=first),
+                    managed(topology, *self.OPA, "--first-lid", first) as subnet,
+                ):
+                    status, given = subnet.query("status"), sorted(lids(subnet).values())
+                    self.assertEqual(status["subnet"]["links_active"], status["subnet"]["links"])
+                    self.assertEqual(status["manager"]["timeouts"], 0)
+                    self.assertFalse(status["manager"]["trouble"])
+                    self.assertEqual(given, list(range(first, first + len(given))))
+
+    def test_ports_get_both_management_keys(self):
+        with managed("ring:3", *self.OPA) as subnet:
+            keys = [subnet.read_port("a", f"pkeys/{index}") for index in range(2)]
+            self.assertEqual(keys, ["0xffff", "0x7fff"])
+
+    def test_a_trap_tells_of_a_lost_link_and_the_routes_avoid_it(self):
+        for first in (1, 0x123400):
+            with (
+                self.subTest(first=first),
+                managed("ring:4", *self.OPA, "--first-lid", first) as subnet,
+            ):
+                before = lids(subnet)
+                switch = next(name for name in before if name not in subnet.hosts)
+                for port in (1, 2):
+                    traps = manager(subnet)["traps"]
+                    self.cost(subnet, "down", f"{switch}:{port}", links_down=1)
+                    self.assertGreater(manager(subnet)["traps"], traps)
+                    self.assert_paths_work(subnet)
+                    self.cost(subnet, "up", f"{switch}:{port}")
+                self.assertEqual(lids(subnet), before)
+
+    def test_what_does_not_fit_is_refused(self):
+        for options, reason in (
+            (["--adaptive-routing"], "does not apply to Omni-Path"),
+            (["--topology", "ring:3", "--first-lid", 0xEFFFFF], "a lower first LID"),
+        ):
+            result = support.run_private("true", options=(*self.OPA, *options))
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(reason, result.stderr)
 
 
 def setUpModule():
