@@ -7,6 +7,7 @@
 #include "fabric/packet_queue.h"
 #include "fabric/route.h"
 #include "fabric/switching/header.h"
+#include "fabric/switching/omni_path.h"
 #include "fabric/switching/switching.h"
 #include "fabric/wire.h"
 
@@ -156,6 +157,8 @@ static uint32_t send_on_subnet(struct link *link, struct subnet_port *from,
 		struct packet packet = packets[taken];
 
 		packet.origin = (uint32_t)(from - link->fabric->subnet->ports);
+		if (subnet_is_opa(link->fabric->subnet))
+			packet_choose_opa_header(link->fabric->subnet, &packet);
 		if (may_refuse && (!switching_has_room(&link->switching, &packet) ||
 				   caps_hold_back(&link->faults, &packet)))
 			return taken;

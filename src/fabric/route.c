@@ -63,7 +63,7 @@ static struct subnet_port *sure_end(struct subnet_port *source, const struct pat
 	struct forward_header header = header_for(source, path, qp);
 	const struct walk walk = forward_walk(source, &header, NULL, NULL);
 
-	if (!walk.arrived || walk.adaptive)
+	if (!walk.arrived || walk.adaptive || walk.sl != header.sl)
 		return NULL;
 	/* An address handle serves queue pairs of any of the port's partitions. */
 	for (uint32_t index = 1; !qp && index < subnet_port_pkey_end(source); index++) {

@@ -3,6 +3,23 @@
 
 #include "hca/port.h"
 #include "packet/network.h"
+#include "packet/opa_limits.h"
+
+/* What an Omni-Path port sends between two LIDs. */
+static inline enum opa_header opa_header_between(enum opa_header forced, uint32_t slid,
+						 uint32_t dlid)
+{
+	if (forced)
+		return forced;
+	return (!slid || lid_narrow(slid)) && (!dlid || lid_narrow(dlid)) ? OPA_HEADER_9B
+									  : OPA_HEADER_16B;
+}
+
+static inline enum opa_header port_opa_header(const struct port *port, uint32_t dlid)
+{
+	return port->is_opa ? opa_header_between(port->opa_header, port->lid, dlid)
+			    : OPA_HEADER_NONE;
+}
 
 static inline enum framing port_global_framing(const struct port *port, const union ibv_gid *sgid)
 {
@@ -29,5 +46,6 @@ static inline struct network_header port_network_header(const struct port *port,
 		.slid = port->lid | address->src_path_bits,
 		.dlid = port_address_lid(port, address),
 		.sl = address->sl,
+		.opa_header = port_opa_header(port, port_address_lid(port, address)),
 	};
 }

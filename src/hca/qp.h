@@ -75,6 +75,7 @@ struct qp {
 	enum xrc_role xrc;
 	bool checked;	     /* its program runs under --check */
 	_Atomic bool active; /* its bit in the adapter's `active_qps` is set */
+	uint32_t psn_mask;   /* as wide as the header of its path allows */
 	struct path path;
 	/* The states, the PSNs and the primary address are not kept in here. */
 	struct ibv_qp_attr attr;

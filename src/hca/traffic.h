@@ -3,9 +3,22 @@
 
 #include "hca/framing.h"
 
-static inline uint32_t port_link_header_bytes(const struct port *port)
+/* The LRH, or what stands in its place. Counters leave out Omni-Path's padding to whole flits. */
+static inline uint32_t local_header_bytes(enum opa_header header)
 {
-	return port_is_roce(port) ? ETHERNET_BYTES : LRH_BYTES;
+	static const uint8_t bytes[] = { [OPA_HEADER_NONE] = LRH_BYTES,
+					 [OPA_HEADER_8B] = 8,
+					 [OPA_HEADER_9B] = 9,
+					 [OPA_HEADER_10B] = 10,
+					 [OPA_HEADER_16B] = 16 };
+
+	return bytes[header];
+}
+
+static inline uint32_t port_link_header_bytes(const struct port *port, uint32_t dlid)
+{
+	return port_is_roce(port) ? ETHERNET_BYTES
+				  : local_header_bytes(port_opa_header(port, dlid));
 }
 
 /* Of a packet with a global route. */

@@ -87,7 +87,8 @@ static RARE void count_refusal(struct view *view, struct qp *peer, struct qp *qp
 /* The half of the PSNs that lies behind the expected one is of duplicates (9.7.1). */
 static RARE void count_wrong_psn(struct view *view, const struct qp *peer, const struct qp *qp)
 {
-	const bool behind = ((qp->sender.psn - peer->receiver.psn) & PSN_MASK) > PSN_MASK / 2;
+	const bool behind =
+		((qp->sender.psn - peer->receiver.psn) & qp->psn_mask) > qp->psn_mask / 2;
 
 	qp_count_incident(view, peer,
 			  behind ? INCIDENT_DUPLICATE_REQUEST : INCIDENT_OUT_OF_SEQUENCE);
@@ -97,7 +98,7 @@ static void advance_responder(struct qp *peer, const struct qp *qp, uint32_t len
 {
 	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
 
-	peer->receiver.psn = (qp->sender.psn + packets) & PSN_MASK;
+	peer->receiver.psn = (qp->sender.psn + packets) & qp->psn_mask;
 	peer->receiver.msn = (peer->receiver.msn + 1) & PSN_MASK;
 }
 
@@ -224,7 +225,7 @@ enum answer direct_send_connected(struct worker *worker, struct qp *qp,
 		answer = ANSWER_ACK;
 	}
 	if (answer == ANSWER_ACK)
-		qp->sender.psn = (qp->sender.psn + packets) & PSN_MASK;
+		qp->sender.psn = (qp->sender.psn + packets) & qp->psn_mask;
 	return answer;
 }
 
@@ -291,6 +292,6 @@ direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_req
 		qp_will_count(view, qp);
 		traffic_add(&qp->sender.counters.sent, 1, datagram.wire_bytes);
 	}
-	qp->sender.psn = (qp->sender.psn + 1) & PSN_MASK;
+	qp->sender.psn = (qp->sender.psn + 1) & qp->psn_mask;
 	return ANSWER_ACK;
 }

@@ -5,7 +5,8 @@
 
 static struct traffic on_link(const struct port *port, const struct datagram *datagram)
 {
-	return (struct traffic){ 1, port_link_header_bytes(port) + datagram->wire_bytes };
+	return (struct traffic){ 1, port_link_header_bytes(port, datagram->dlid) +
+					    datagram->wire_bytes };
 }
 
 void multicast_count_sent(struct view *view, const struct qp *qp, const struct datagram *datagram)

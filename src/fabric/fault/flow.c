@@ -20,9 +20,9 @@ static const struct device *receiver_on_subnet(struct subnet *subnet, const stru
 	struct subnet_port *origin = packet_origin(subnet, packet);
 	const struct subnet_port *end = NULL;
 
-	if (header.dlid == LID_PERMISSIVE)
+	if (subnet_lid_is_permissive(subnet, header.dlid))
 		end = origin->peer;
-	else if (!lid_is_multicast(header.dlid))
+	else if (!subnet_lid_is_multicast(subnet, header.dlid))
 		end = forward_walk(origin, &header, NULL, NULL).arrived;
 	return end ? end->node->device : NULL;
 }

@@ -1,6 +1,7 @@
 #include "fabric/fault/holding.h"
 
 #include "fabric/packet_queue.h"
+#include "fabric/switching/omni_path.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -85,6 +86,7 @@ void holding_carry_out(struct holding *holding, const struct flow_key *flow,
 	struct packet struck = *packet;
 
 	struck.corrupted |= fate.corrupted;
+	struck.fecn |= fate.paced && packet_takes_mark(packet);
 	/* A slow message must be acknowledged on its way, or its sender would time out. */
 	struck.ack_request |= fate.paced &&
 			      (opcode_transport(packet->opcode) == OPCODE_RC ||

@@ -1,6 +1,7 @@
 #include "fabric/subnet/forward.h"
 
 #include "base/hash.h"
+#include "fabric/subnet/channels.h"
 #include "fabric/subnet/port_tables.h"
 #include "fabric/subnet/switch_tables.h"
 
@@ -58,8 +59,29 @@ static bool carries(const struct subnet_port *port, const struct forward_header 
 	return header->management ? port->state >= IBV_PORT_INIT : port->state == IBV_PORT_ACTIVE;
 }
 
+static uint8_t channel_for(const struct hop *hop, const struct forward_header *header)
+{
+	const struct subnet_port *from = hop->in ?: hop->out;
+	const uint8_t sc =
+		subnet_port_is_end(from)
+			? port_channel_map(from, MAP_SL_TO_SC)[header->sl % SERVICE_LEVELS]
+			: header->sc;
+
+	return hop->in && hop->out->number ? port_sc_to_sc(hop->out, hop->in->number)[sc] : sc;
+}
+
+uint8_t forward_arrival_sl(const struct subnet_port *end, const struct forward_header *header)
+{
+	if (!subnet_is_opa(end->node->subnet) || header->management)
+		return header->sl;
+	return port_channel_map(end, MAP_SC_TO_SL)[header->sc] % SERVICE_LEVELS;
+}
+
 static uint8_t lane_for(const struct hop *hop, uint8_t sl)
 {
+	if (subnet_is_opa(hop->out->node->subnet))
+		return port_channel_map(hop->out, MAP_SC_TO_VL_TRANSMIT)[hop->sc];
+
 	const uint64_t map = port_sl_to_vl(hop->out, hop->in ? hop->in->number : 0);
 
 	return map >> 4 * (SERVICE_LEVELS - 1 - sl % SERVICE_LEVELS) & 0xf;
@@ -74,8 +96,11 @@ static struct hop leave(struct hop hop, const struct forward_header *header)
 		return dropped(hop, DROP_PORT_NOT_ACTIVE, out);
 	if (header->management) {
 		hop.vl = MANAGEMENT_VL;
+		hop.sc = MANAGEMENT_SC;
 		return hop;
 	}
+	if (subnet_is_opa(out->node->subnet))
+		hop.sc = channel_for(&hop, header);
 	if (out->number == 0)
 		return hop;
 	hop.vl = lane_for(&hop, header->sl);
@@ -218,14 +243,15 @@ static struct hop next_hop(struct subnet_port *in, const struct forward_header *
 struct walk forward_walk(struct subnet_port *source, const struct forward_header *header,
 			 hop_visitor *visit, void *context)
 {
-	struct walk walk = { .mtu = IBV_MTU_4096 };
+	struct walk walk = { .mtu = IBV_MTU_4096, .sl = header->sl };
+	struct forward_header carried = *header;
 
 	if (subnet_port_has_lid(source, header->dlid) && carries(source, header)) {
 		walk.arrived = walk.entered = source;
 		return walk;
 	}
 	for (struct hop hop = forward_first(source, header);;
-	     hop = next_hop(hop.out->peer, header, ++walk.links)) {
+	     hop = next_hop(hop.out->peer, &carried, ++walk.links)) {
 		if (!hop.drop && hop.out && hop.out->number == 0)
 			hop = arrive(hop, hop.out, header);
 		if (visit)
@@ -236,9 +262,12 @@ struct walk forward_walk(struct subnet_port *source, const struct forward_header
 			walk.dropped_at = hop.dropped_at;
 			return walk;
 		}
+		if (hop.out)
+			carried.sc = hop.sc;
 		if (!hop.out || hop.out->number == 0) {
 			walk.entered = hop.in;
 			walk.arrived = subnet_end_port(hop.in);
+			walk.sl = forward_arrival_sl(walk.arrived, &carried);
 			return walk;
 		}
 		walk.mtu = MIN(walk.mtu, hop.out->neighbor_mtu);

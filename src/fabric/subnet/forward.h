@@ -11,6 +11,7 @@ struct forward_header {
 	uint32_t payload_bytes; /* held against each link's MTU */
 	uint16_t pkey;
 	uint8_t sl;
+	uint8_t sc;	 /* Omni-Path: the channel that it came in on; the first hop chooses it */
 	bool management; /* an SMP: on VL 15, past partitions, over any link that is up */
 };
 
@@ -34,6 +35,7 @@ struct hop {
 	struct subnet_port *in;	 /* NULL at an adapter that sends; port 0 at a switch that does */
 	struct subnet_port *out; /* port 0 for the switch itself; NULL if none was found */
 	uint8_t vl;
+	uint8_t sc;    /* Omni-Path: the channel that it leaves on */
 	bool adaptive; /* another flow may leave by another port */
 	enum drop_reason drop;
 	struct subnet_port *dropped_at; /* whose counter rises */
@@ -51,6 +53,9 @@ uint32_t forward_multicast(struct subnet_port *in, const struct forward_header *
  * queue pair to check. */
 enum drop_reason forward_accept(const struct subnet_port *end, const struct forward_header *header);
 
+/* The level that an end port makes of a packet that has reached it. */
+uint8_t forward_arrival_sl(const struct subnet_port *end, const struct forward_header *header);
+
 /* A packet that has passed more switches than there are is in a loop. */
 static inline uint32_t forward_hop_limit(const struct subnet *subnet)
 {
@@ -64,6 +69,7 @@ struct walk {
 	struct subnet_port *dropped_at;
 	uint32_t links; /* how many it crossed; 0 for a port's own LID */
 	uint8_t mtu;	/* enum ibv_mtu: the least on those */
+	uint8_t sl;	/* as the receiver sees it */
 	bool adaptive;	/* at some hop */
 };
 

@@ -6,7 +6,14 @@
 #include "fabric/subnet/forward.h"
 #include "packet/packet.h"
 
-/* All packets from one port to one queue pair are one flow, so they stay in order. */
+static inline bool packet_has_entropy(const struct packet *packet)
+{
+	return packet->network.opa_header == OPA_HEADER_10B ||
+	       packet->network.opa_header == OPA_HEADER_16B;
+}
+
+/* The packets of a flow stay in order. Without entropy, all from one port to one queue pair are
+ * one. */
 static inline struct forward_header packet_forward_header(const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;
@@ -14,10 +21,12 @@ static inline struct forward_header packet_forward_header(const struct packet *p
 	return (struct forward_header){
 		.dlid = network->dlid,
 		.flow = (uint32_t)hash_add(hash_add(network->slid, network->dlid),
-					   packet->dest_qpn),
+					   packet_has_entropy(packet) ? network->entropy
+								      : packet->dest_qpn),
 		.payload_bytes = packet->payload_bytes,
 		.pkey = packet->pkey,
 		.sl = network->sl,
+		.sc = network->sc,
 		.management = packet->dest_qpn == SMI_QPN && packet->source_qpn == SMI_QPN,
 	};
 }

@@ -3,6 +3,7 @@
 #include "fabric/arrival.h"
 #include "fabric/mad/carrier.h"
 #include "fabric/subnet/subnet.h"
+#include "fabric/switching/omni_path.h"
 
 #include <stdlib.h>
 
@@ -30,7 +31,7 @@ static bool has_foreign_gid(struct subnet_port *end, const struct network_header
 	const struct device *device = end->node->device;
 
 	return device && network->framing == FRAMING_IB_GLOBAL &&
-	       !lid_is_multicast(network->dlid) &&
+	       !subnet_lid_is_multicast(end->node->subnet, network->dlid) &&
 	       !port_takes_gid(hca_port(device->hca, subnet_device_port(end)), &network->dgid);
 }
 
@@ -42,6 +43,10 @@ void landing_deliver(struct subnet_port *in, struct list *frames)
 	list_for_each(frame, frames, struct frame, link) {
 		const struct packet *packet = &frame->packet;
 
+		if (unlikely(packet->fecn))
+			marks_answer(subnet_end_port(in), packet);
+		if (unlikely(packet->opcode == OPCODE_CNP))
+			continue;
 		if (packet->corrupted && !arrival_passes_crc(packet))
 			count_damage(subnet_end_port(in));
 		else if (packet->dest_qpn <= GSI_QPN)

@@ -4,8 +4,10 @@
 #include "fabric/arrival.h"
 #include "fabric/capture.h"
 #include "fabric/packet_queue.h"
+#include "fabric/subnet/channels.h"
 #include "fabric/switching/header.h"
 #include "fabric/switching/landing.h"
+#include "fabric/switching/omni_path.h"
 #include "hca/qp.h"
 
 #include <stdlib.h>
@@ -41,8 +43,8 @@ static void enqueue(struct switching *switching, struct subnet_port *out, uint8_
 		    struct frame *frame)
 {
 	struct lane *lane = frame ? lane_of(&switching->lists, out, index) : NULL;
-	const bool is_copy =
-		lane && frame->switches && lid_is_multicast(frame->packet.network.dlid);
+	const bool is_copy = lane && frame->switches &&
+			     subnet_lid_is_multicast(out->node->subnet, frame->packet.network.dlid);
 
 	if (lane && lane->count < (is_copy ? MULTICAST_LANE_PACKETS : QUEUE_OVERFLOW_PACKETS)) {
 		lane_push(lane, frame);
@@ -57,6 +59,7 @@ static void follow(struct switching *switching, struct frame *frame, const struc
 		   uint32_t hop_count)
 {
 	for (const struct hop *hop = hops; hop < hops + hop_count; hop++) {
+		frame->packet.network.sc = hop->sc;
 		if (hop->drop) {
 			sma_count_drop(hop->dropped_at, hop->drop, &frame->packet);
 		} else if (hop + 1 < hops + hop_count) {
@@ -84,7 +87,9 @@ static struct frame *cross(struct lane *lane)
 	struct subnet_port *out = lane->queues->port;
 	const struct traffic traffic = packet_traffic(&frame->packet);
 	const enum cast unicast = frame->packet.dest_qpn <= GSI_QPN ? MANAGEMENT : UNICAST;
-	const enum cast cast = lid_is_multicast(frame->packet.network.dlid) ? MULTICAST : unicast;
+	const enum cast cast =
+		subnet_lid_is_multicast(out->node->subnet, frame->packet.network.dlid) ? MULTICAST
+										       : unicast;
 
 	if (lane_index(lane) < DATA_VLS)
 		arbiter_charge(&lane->queues->arbiter, (uint32_t)traffic.bytes);
@@ -92,6 +97,8 @@ static struct frame *cross(struct lane *lane)
 	if (lane_index(lane) != LANE_INTERNAL) {
 		port_count_sent(subnet_port_counters(out), traffic, cast);
 		port_count_received(subnet_port_counters(out->peer), traffic, cast);
+		if (unlikely(frame->packet.fecn || frame->packet.becn))
+			marks_count(out, &frame->packet, !frame->switches);
 	}
 	return frame;
 }
@@ -101,16 +108,18 @@ static void land(struct switching *switching, struct lane *lane,
 {
 	struct subnet_port *in = far_end(lane);
 	struct frame *frame = cross(lane);
-	const enum drop_reason drop =
-		header->dlid >= LID_MULTICAST_FIRST || lane_index(lane) == LANE_INTERNAL
-			? DROP_NONE
-			: forward_accept(in, header);
+	const enum drop_reason drop = !subnet_lid_is_unicast(in->node->subnet, header->dlid) ||
+						      lane_index(lane) == LANE_INTERNAL
+					      ? DROP_NONE
+					      : forward_accept(in, header);
 
 	if (drop) {
 		forward_count_drop(in, drop, 1);
 		free(frame);
 		return;
 	}
+	if (lane_index(lane) != LANE_INTERNAL || frame->switches)
+		frame->packet.network.sl = forward_arrival_sl(subnet_end_port(in), header);
 	if (list_empty(&lane->landed))
 		list_append(&switching->landing, &lane->landing);
 	list_append(&lane->landed, &frame->link);
@@ -122,7 +131,7 @@ static uint32_t decide(struct subnet_port *in, const struct frame *frame,
 	const bool is_looping = frame->switches >= forward_hop_limit(in->node->subnet);
 	uint32_t hop_count = 1;
 
-	if (lid_is_multicast(header->dlid))
+	if (subnet_lid_is_multicast(in->node->subnet, header->dlid))
 		hop_count = forward_multicast(in, header, hops);
 	else
 		hops[0] = forward_step(in, header);
@@ -171,7 +180,8 @@ static void send_head(struct switching *switching, struct lane *lane)
 	if (!internal && out->state < (header.management ? IBV_PORT_INIT : IBV_PORT_ACTIVE)) {
 		forward_count_drop(out, DROP_PORT_NOT_ACTIVE, 1);
 		free(lane_pop(lane));
-	} else if (internal || header.dlid == LID_PERMISSIVE || subnet_port_is_end(out->peer)) {
+	} else if (internal || subnet_lid_is_permissive(out->node->subnet, header.dlid) ||
+		   subnet_port_is_end(out->peer)) {
 		if (!internal)
 			lane_head(lane)->packet.entry_port = out->peer->number;
 		land(switching, lane, &header);
@@ -273,8 +283,12 @@ void switching_drain(struct switching *switching)
 static uint8_t first_lane(struct subnet_port *origin, const struct forward_header *header,
 			  struct hop *hop)
 {
-	*hop = (struct hop){ .out = origin, .vl = header->management ? MANAGEMENT_VL : 0 };
-	if (header->dlid != LID_PERMISSIVE) {
+	*hop = (struct hop){ .out = origin, .vl = MANAGEMENT_VL, .sc = MANAGEMENT_SC };
+	if (!header->management)
+		*hop = (struct hop){ .out = origin,
+				     .sc = port_channel_map(
+					     origin, MAP_SL_TO_SC)[header->sl % SERVICE_LEVELS] };
+	if (!subnet_lid_is_permissive(origin->node->subnet, header->dlid)) {
 		if (subnet_port_has_lid(origin, header->dlid) &&
 		    (header->management || origin->state == IBV_PORT_ACTIVE))
 			return LANE_INTERNAL;
@@ -303,11 +317,13 @@ void switching_send(struct switching *switching, const struct packet *packet)
 	const uint8_t index = first_lane(origin, &header, &hop);
 
 	sent.network.vl = hop.vl;
+	sent.network.sc = hop.sc;
 	sent.entry_port = origin->number;
 	if (origin->state != IBV_PORT_DOWN)
 		capture_packets(switching->fabric->capture, &sent, 1);
 	/* No switch sends a packet back, so the adapter serves its own members. */
-	if (lid_is_multicast(header.dlid) && origin->state == IBV_PORT_ACTIVE)
+	if (subnet_lid_is_multicast(origin->node->subnet, header.dlid) &&
+	    origin->state == IBV_PORT_ACTIVE)
 		enqueue(switching, origin, LANE_INTERNAL, frame_create(&sent, 0));
 	if (index == NO_LANE)
 		forward_count_drop(hop.dropped_at, hop.drop, 1);

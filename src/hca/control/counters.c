@@ -33,7 +33,7 @@ struct port_counters *device_port_counters(const struct device *device, uint8_t 
 /* What posters leave out of each packet. */
 static uint32_t fixed_header_bytes(const struct port *port, const struct qp *qp)
 {
-	uint32_t bytes = port_link_header_bytes(port);
+	uint32_t bytes = port_link_header_bytes(port, qp->path.dlid);
 
 	if (qp->type == IBV_QPT_UD)
 		return bytes;
@@ -128,7 +128,13 @@ void ah_update_counters(struct ah_record *record)
 
 	if (!news.packets)
 		return;
-	news.bytes = atomic_exchange(&record->ah->sent_bytes, 0) + news.packets * LRH_BYTES;
+
+	const struct path *path = &record->ah->path;
+	const struct port *port =
+		hca_port(record->resource.context->device->hca, path->address.port_num);
+
+	news.bytes = atomic_exchange(&record->ah->sent_bytes, 0) +
+		     news.packets * port_link_header_bytes(port, path->dlid);
 	trail_count(record->trail, news);
 }
 

@@ -40,9 +40,18 @@ enum port_counter {
 	PORT_COUNTERS
 };
 
+/* Omni-Path's congestion marks. */
+enum mark_counter {
+	MARK_FECN_SET,
+	MARK_FECN_RECEIVED,
+	MARK_BECN_RECEIVED,
+	MARK_COUNTERS
+};
+
 /* Bytes run from the link header to the ICRC. Narrower counters and units are the reader's job. */
 struct port_counters {
 	uint64_t values[PORT_COUNTERS];
+	uint64_t marks[MARK_COUNTERS];
 	bool has_carried_data; /* management datagrams reach every port, so they do not count */
 };
 

@@ -270,6 +270,7 @@ void qp_reset(struct qp_record *record)
 		record->extension->destroy(record->extension);
 	record->extension = NULL;
 	atomic_store(&qp->sender.owner, OWNER_POSTERS);
+	qp->psn_mask = PSN_MASK;
 	qp->sender.psn = 0;
 	qp->watch.holding = false;
 	qp->watch.unsignalled = 0;

@@ -126,7 +126,7 @@ static bool may_enter_migration_state(const struct qp *qp, const struct ibv_qp_a
 	return mask & IBV_QP_ALT_PATH || qp->attr.alt_port_num;
 }
 
-static int check_ranges(const struct device *device, const struct port *port,
+static int check_ranges(struct device *device, const struct port *port,
 			const struct ibv_qp_attr *attr, uint32_t mask)
 {
 	const struct {
@@ -147,6 +147,11 @@ static int check_ranges(const struct device *device, const struct port *port,
 	};
 	int status = 0;
 
+	if (mask & IBV_QP_PATH_MTU && port->opa_header == OPA_HEADER_8B &&
+	    attr->path_mtu > IBV_MTU_512)
+		return decline(device, EINVAL,
+			       "path_mtu is above 512 bytes, which is the most that fits the 8B "
+			       "header; use the port's active_mtu");
 	for (size_t i = 0; !status && i < ARRAY_SIZE(ranges); i++)
 		if (mask & ranges[i].bit)
 			status = check_range(device, ranges[i].name, ranges[i].value,
@@ -223,6 +228,13 @@ static const struct {
 	FIELD(IBV_QP_ALT_PATH, alt_timeout),
 };
 
+static uint32_t psn_mask_of(const struct device *device, const struct qp *qp)
+{
+	const struct port *port = hca_port(device->hca, qp->attr.port_num);
+
+	return port ? opa_header_psn_mask(port_opa_header(port, qp->path.dlid)) : PSN_MASK;
+}
+
 static void store_attributes(struct device *device, struct qp *qp, const struct ibv_qp_attr *attr,
 			     uint32_t mask)
 {
@@ -235,14 +247,17 @@ static void store_attributes(struct device *device, struct qp *qp, const struct 
 	qp->attr.rnr_retry %= 8;
 	qp->attr.min_rnr_timer %= 32;
 	qp->attr.dest_qp_num &= QPN_MASK;
-	if (mask & IBV_QP_SQ_PSN)
-		qp->sender.psn = attr->sq_psn & PSN_MASK;
-	if (mask & IBV_QP_RQ_PSN)
-		qp->receiver.psn = attr->rq_psn & PSN_MASK;
 	if (mask & IBV_QP_AV)
 		path_set(device, &qp->path, &attr->ah_attr);
 	else if (mask & (IBV_QP_PKEY_INDEX | IBV_QP_PATH_MTU) && qp->path.address.port_num)
 		path_set(device, &qp->path, &qp->path.address); /* switches look at both */
+	/* The width is settled before packets flow, since the peer cannot follow a change. */
+	if (qp_state(qp) < IBV_QPS_RTR)
+		qp->psn_mask = psn_mask_of(device, qp);
+	if (mask & IBV_QP_SQ_PSN)
+		qp->sender.psn = attr->sq_psn & qp->psn_mask;
+	if (mask & IBV_QP_RQ_PSN)
+		qp->receiver.psn = attr->rq_psn & qp->psn_mask;
 }
 
 static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool notify_drained)

@@ -47,10 +47,12 @@ static inline bool usage_is_empty(const struct usage *usage)
 static inline struct traffic packet_traffic(const struct packet *packet)
 {
 	const enum framing framing = packet->network.framing;
+	const uint32_t headers = framing_is_roce(framing)
+					 ? ETHERNET_BYTES + framing_bytes(framing)
+					 : local_header_bytes(packet->network.opa_header) +
+						   (framing == FRAMING_IB_GLOBAL ? GRH_BYTES : 0);
 
-	return (struct traffic){ 1, (framing_is_roce(framing) ? ETHERNET_BYTES : 0) +
-					    framing_bytes(framing) +
-					    packet_transport_bytes(packet) };
+	return (struct traffic){ 1, headers + packet_transport_bytes(packet) };
 }
 
 static inline void traffic_add_packets(struct traffic *traffic, const struct packet *packets,

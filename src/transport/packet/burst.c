@@ -82,7 +82,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 
 	*packet = *blank;
 	packet->opcode = burst_opcode(qp, remote->operation, first, last);
-	packet->psn = (uint32_t)cursor->psn & filler->flow->psn_mask;
+	packet->psn = (uint32_t)cursor->psn & filler->flow->qp->psn_mask;
 	packet->solicited = last && rules->takes_receive && remote->solicited;
 	packet->ack_request = last && qp->type == IBV_QPT_RC;
 	packet->immediate =
@@ -238,7 +238,7 @@ static enum burst_end add_connected(struct filler *filler)
 	if (!operation_rules[operation].fetches)
 		return add_segments(filler, index, allowed);
 	/* At most half of all PSNs may be outstanding (9.7.1). */
-	if (in_flight + psns - index > filler->flow->psn_mask / 2 + 1)
+	if (in_flight + psns - index > filler->flow->qp->psn_mask / 2 + 1)
 		return BURST_WAITING;
 	return add_fetch(filler, index);
 }

@@ -81,7 +81,7 @@ void completer_end_unsent(struct flow *flow, void *ring, const struct send_reque
 	stop_timers(&flow->outbound);
 	if (status != IBV_WC_SUCCESS)
 		diagnose_send(flow->view, flow->qp, request, status,
-			      (uint32_t)flow->outbound.acked_psn & flow->psn_mask);
+			      (uint32_t)flow->outbound.acked_psn & flow->qp->psn_mask);
 	sender_complete(flow->view, flow->qp, ring, request, status);
 }
 
@@ -226,7 +226,7 @@ static uint32_t collect_data(const struct flow *flow, const struct packet *packe
 		const struct packet *packet = &packets[run];
 
 		if (OPCODES[packet->opcode].kind != PACKET_READ_RESPONSE ||
-		    packet->psn != ((packets->psn + run) & flow->psn_mask) ||
+		    packet->psn != ((packets->psn + run) & flow->qp->psn_mask) ||
 		    packet->payload_bytes != MIN(mtu, rest - *length))
 			break;
 		spans_append_own(data, packet->payload, packet->payload_bytes);
@@ -298,7 +298,8 @@ static uint32_t take_response(struct worker *worker, struct flow *flow, void *ri
 			      const struct packet *packets, uint32_t count)
 {
 	struct outbound *out = &flow->outbound;
-	const uint64_t psn = out->acked_psn + ((packets->psn - out->acked_psn) & flow->psn_mask);
+	const uint64_t psn =
+		out->acked_psn + ((packets->psn - out->acked_psn) & flow->qp->psn_mask);
 	const enum syndrome_kind kind = opcode_has(packets->opcode, HAS_AETH)
 						? syndrome_kind(packets->syndrome)
 						: SYNDROME_ACK;

@@ -28,8 +28,7 @@ struct flow *flow_get(struct qp_record *record)
 	*flow = (struct flow){ .extension.destroy = destroy,
 			       .record = record,
 			       .qp = record->qp,
-			       .view = resource_view(&record->resource),
-			       .psn_mask = PSN_MASK };
+			       .view = resource_view(&record->resource) };
 	record->extension = &flow->extension;
 	return flow;
 }
@@ -59,6 +58,7 @@ struct packet flow_blank_packet(const struct flow *flow, const struct path *path
 		.network =
 			port_network_header(qp_port(flow->view, qp), &path->address, &path->sgid),
 		.migrated = qp->attr.path_mig_state == IBV_MIG_MIGRATED,
+		.becn = flow->becn_due,
 		.pkey = qp_pkey(flow->view, qp),
 		.dest_qpn = qp->attr.dest_qp_num,
 		.source_qpn = qp->number,
@@ -68,12 +68,13 @@ struct packet flow_blank_packet(const struct flow *flow, const struct path *path
 	return packet;
 }
 
-uint32_t flow_transmit(const struct flow *flow, const struct packet *packets, uint32_t count)
+uint32_t flow_transmit(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	const struct registry_hooks *hooks = &registry_of(flow->view)->hooks;
 	const uint32_t taken = hooks->transmit(hooks->owner, flow->record->resource.context->device,
 					       flow->qp->attr.port_num, packets, count);
 
 	traffic_add_packets(&flow->record->summary.usage.sent, packets, taken);
+	flow->becn_due &= !taken || !packets->becn;
 	return taken;
 }

@@ -63,7 +63,6 @@ struct flow {
 	struct qp_record *record;
 	struct qp *qp;
 	struct view *view;
-	uint32_t psn_mask;
 	struct outbound outbound;
 	struct partial_message message;
 	struct replies replies;
@@ -71,6 +70,7 @@ struct flow {
 	uint32_t gap_psn;
 	struct backlog requests, responses;
 	bool receiver_busy; /* requests or replies wait for a lock */
+	bool becn_due;	    /* a request came with a congestion mark */
 	uint64_t backoff_ns;
 };
 
@@ -97,7 +97,7 @@ static inline bool flow_is_sending(const struct flow *flow)
 /* Whether `psn` lies in the half of the PSNs that is behind the expected one (9.7.1). */
 static inline bool flow_is_duplicate(const struct flow *flow, uint32_t psn)
 {
-	return ((psn - flow->qp->receiver.psn) & flow->psn_mask) > flow->psn_mask / 2;
+	return ((psn - flow->qp->receiver.psn) & flow->qp->psn_mask) > flow->qp->psn_mask / 2;
 }
 
 /* The queue pair at the other end, if it is on this fabric. */
@@ -106,4 +106,4 @@ struct qp_record *flow_local_peer(const struct flow *flow);
 /* The fields that all of the queue pair's packets along `path` have in common. */
 struct packet flow_blank_packet(const struct flow *flow, const struct path *path);
 /* Returns how many the link took. */
-uint32_t flow_transmit(const struct flow *flow, const struct packet *packets, uint32_t count);
+uint32_t flow_transmit(struct flow *flow, const struct packet *packets, uint32_t count);

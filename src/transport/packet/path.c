@@ -123,6 +123,10 @@ static void take_run(struct worker *worker, struct flow *flow, const struct pack
 		for (uint32_t i = done; i < count; i++)
 			backlog_add(&flow->responses, &packets[i]);
 	} else {
+		for (uint32_t i = 0; i < count; i++)
+			flow->becn_due |= unlikely(packets[i].fecn) &&
+					  packets[i].network.opa_header &&
+					  flow->qp->type == IBV_QPT_RC;
 		if (!flow->requests.count)
 			done = take_requests(worker, flow, packets, count);
 		for (uint32_t i = done; i < count; i++)

@@ -95,7 +95,7 @@ static uint32_t collect(const struct flow *flow, const struct partial_message *m
 		if (operation == OP_INVALID || info->kind != message->kind ||
 		    (run && (info->first || operation == OP_WRITE_IMM)) ||
 		    (flow->qp->xrc && packet->xrc_srq != packets->xrc_srq) ||
-		    packet->psn != ((packets->psn + run) & flow->psn_mask) ||
+		    packet->psn != ((packets->psn + run) & flow->qp->psn_mask) ||
 		    !length_fits(message, packet, message->offset + *length, mtu))
 			break;
 		spans_append_own(data, packet->payload, packet->payload_bytes);
@@ -148,7 +148,7 @@ static void advance(struct flow *flow, const struct partial_message *message,
 
 	if (message->kind == PACKET_READ_REQUEST)
 		run = packet_count(message->total, flow->qp->attr.path_mtu);
-	receiver->psn = (psn + run) & flow->psn_mask;
+	receiver->psn = (psn + run) & flow->qp->psn_mask;
 	receiver->msn = (receiver->msn + inbound->last) & PSN_MASK;
 	flow->gap_reported = false;
 	flow->message = *message;
@@ -264,8 +264,8 @@ static enum answer take_datagram(struct worker *worker, const struct qp *qp,
 				     .source_qpn = packet->source_qpn,
 				     .qkey = packet->qkey,
 				     .pkey = packet->pkey,
-				     .slid = (uint16_t)network->slid,
-				     .dlid = (uint16_t)network->dlid,
+				     .slid = network->slid,
+				     .dlid = network->dlid,
 				     .sl = network->sl,
 				     .counted = true,
 				     .has_grh = network->framing != FRAMING_IB_LOCAL,

@@ -31,7 +31,7 @@ static void set_acknowledgement(struct flow *flow, uint8_t opcode, uint32_t psn,
 
 	replies->acknowledgement_due = true;
 	replies->opcode = opcode;
-	replies->psn = psn & flow->psn_mask;
+	replies->psn = psn & flow->qp->psn_mask;
 	replies->syndrome = syndrome;
 }
 
@@ -125,7 +125,7 @@ static void repeat_response(struct flow *flow, const struct packet *request)
 	follow_extent(flow);
 	for (uint64_t age = 1; age <= MIN(replies->saved, replies->depth); age++) {
 		struct saved_request *saved = saved_at(flow, replies->saved - age);
-		const uint32_t index = (request->psn - saved->psn) & flow->psn_mask;
+		const uint32_t index = (request->psn - saved->psn) & flow->qp->psn_mask;
 
 		if (index >= response_packets(flow, saved))
 			continue;
@@ -252,7 +252,7 @@ static bool send_data(struct worker *worker, struct flow *flow, struct saved_req
 		packets[i].opcode =
 			(uint8_t)(qp_transport(flow->qp) |
 				  response_opcode(index == saved->first, index + 1 == total));
-		packets[i].psn = (saved->psn + index) & flow->psn_mask;
+		packets[i].psn = (saved->psn + index) & flow->qp->psn_mask;
 		packets[i].payload = payloads + (size_t)i * mtu;
 		packets[i].payload_bytes = MIN(mtu, length - i * mtu);
 	}

@@ -77,7 +77,7 @@ static bool transmit(struct flow *flow, const struct burst *burst)
 	}
 	out->next = burst->after[taken - 1];
 	out->last_sent_ns = flow_now_ns(flow);
-	flow->qp->sender.psn = (uint32_t)out->fresh_psn & flow->psn_mask;
+	flow->qp->sender.psn = (uint32_t)out->fresh_psn & flow->qp->psn_mask;
 	flow->record->backoff_ns = 0;
 	if (flow->qp->type == IBV_QPT_RC)
 		completer_start_timers(flow);

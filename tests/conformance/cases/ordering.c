@@ -107,7 +107,8 @@ TEST(write_does_not_pass_a_send_that_waits_for_a_receive, ONCE)
 
 TEST(sequence_numbers_wrap_around, CONNECTED)
 {
-	f->setup.psn = 0xfffffd;
+	/* The end of 31 bits. Adapters with 24 drop the rest. */
+	f->setup.psn = 0x7ffffffd;
 	pair_connect(f);
 	post_recv(&f->b, 1, 0, 8 * PAGE);
 	post_new(&f->a, IBV_WR_SEND, 2, 8 * PAGE);

@@ -41,9 +41,12 @@ void fixture_init(struct fixture *f, const struct target *target, enum ibv_qp_ty
 	CHECK_OK(ibv_query_device(f->a.context, &f->device));
 	CHECK_OK(ibv_query_port(f->a.context, target->port, &f->port));
 	f->roce = f->port.link_layer == IBV_LINK_LAYER_ETHERNET;
-	f->global = f->roce || target->gid_index != GID_INDEX_DEFAULT;
+	/* An Omni-Path port with a wide LID shows none, and has it in GID 1. */
+	const bool needs_gid = f->roce || !f->port.lid;
+
+	f->global = needs_gid || target->gid_index != GID_INDEX_DEFAULT;
 	if (target->gid_index == GID_INDEX_DEFAULT)
-		f->target.gid_index = f->roce ? 1 : 0;
+		f->target.gid_index = needs_gid ? 1 : 0;
 	CHECK_OK(ibv_query_gid(f->a.context, target->port, f->target.gid_index, &f->gid));
 	f->mtu_bytes = 128U << f->port.active_mtu;
 	f->setup.mtu = f->port.active_mtu;

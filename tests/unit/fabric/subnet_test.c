@@ -1,5 +1,6 @@
 /* A ring of three switches, each with one host, is programmed by hand and then walked. */
 #include "fabric/route.h"
+#include "fabric/subnet/channels.h"
 #include "fabric/subnet/forward.h"
 #include "fabric/subnet/link_state.h"
 #include "fabric/subnet/port_tables.h"
@@ -118,6 +119,25 @@ static void assert_dropped(struct walk result, enum drop_reason reason, struct s
 	assert_null(result.arrived);
 	assert_int_equal(result.drop, reason);
 	assert_ptr_equal(result.dropped_at, at);
+}
+
+static void omni_path_follows_the_channel_maps(UNUSED void **state)
+{
+	uint8_t map[SERVICE_CHANNELS] = { [2] = 9, [9] = MANAGEMENT_VL };
+
+	fabric->subnet->is_opa = true;
+	for (uint8_t sl = 0; sl < SERVICE_LEVELS; sl++) {
+		assert_ptr_equal(WALK(.sl = sl).arrived, host(1));
+		assert_int_equal(WALK(.sl = sl).sl, sl);
+	}
+	assert_int_equal(port_write_sc_to_sc(toward(0, 1), HOST_PORT, map), 0);
+	assert_int_equal(WALK(.sl = 2).sl, 9);
+	assert_int_equal(port_write_channel_map(host(1)->peer, MAP_SC_TO_VL_TRANSMIT, map), 0);
+	assert_dropped(WALK(.sl = 2), DROP_NO_LANE, toward(1, 0));
+	assert_int_equal(port_write_channel_map(host(0), MAP_SL_TO_SC, map), 0);
+	assert_ptr_equal(WALK(.sl = 3).arrived, host(1));
+	assert_dropped(WALK(.sl = 9), DROP_NO_LANE, host(0));
+	assert_int_equal(port_write_sc_to_sc(host(0), 1, map), -EINVAL);
 }
 
 static void packets_follow_the_linear_table(UNUSED void **state)
@@ -325,6 +345,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RING_TEST(packets_follow_the_linear_table),
+		RING_TEST(omni_path_follows_the_channel_maps),
 		RING_TEST(a_switch_takes_its_own_lid),
 		RING_TEST(a_loop_ends_in_a_counted_drop),
 		cmocka_unit_test_setup_teardown(the_random_table_has_ranges_and_a_default,

@@ -1,0 +1,121 @@
+"""Verbs programs cross an Omni-Path fabric with each of its headers."""
+
+import support
+from support.perftest import run_perftest
+from support.rdma_cm import node_address, run_cm_pair
+from support.subnet import OnSubnet
+
+OPA = ("--link-layer", "opa")
+ITERATIONS = 50
+# The cases that hold on a link which loses packets.
+LOSSY_CASES = ("--lossy", "integrity.", "rdma.", "atomic.", "ordering.", "send.")
+
+
+class Direct(OnSubnet):
+    topology = "ring:3"
+    fabric_options = OPA
+    mtu = 4096
+    has_wide_lids = False
+
+    def is_lossy(self):
+        return "--fault" in self.fabric_options
+
+    def conform(self, *cases):
+        suite = support.program("verbfab-conformance", "bin")
+        self.fabric.run(suite, "--quiet", *cases, timeout=280).check()
+
+    @support.long
+    def test_conformance(self):
+        self.conform(*(LOSSY_CASES if self.is_lossy() else ()))
+
+    def test_sequence_numbers_wrap(self):
+        self.conform(*(LOSSY_CASES[:1] if self.is_lossy() else ()), "ordering.sequence_numbers")
+
+    def test_pingpongs(self):
+        if self.has_wide_lids:
+            self.skipTest("the pingpongs refuse LID 0")
+        for transport in ("rc", "srq") if self.is_lossy() else ("rc", "srq", "uc", "ud"):
+            with self.subTest(transport):
+                support.require(program := f"ibv_{transport}_pingpong")
+                port = support.free_port()
+                size, mtu = (self.mtu, ()) if transport == "ud" else (16384, ("-m", self.mtu))
+                server = [program, "-p", port, "-s", size, *mtu, "-n", ITERATIONS, "-c", "-e"]
+                for side in self.fabric.run_pair(server, [*server, "127.0.0.1"], port):
+                    self.assertIn(f"\n{2 * size * ITERATIONS} bytes in ", side.stdout)
+                    self.assertNotIn("invalid data", side.stdout)
+
+    def test_perftest(self):
+        gid = ("-x", 1) if self.has_wide_lids else ()
+        for program in ("ib_write_bw", "ib_read_bw", "ib_send_bw"):
+            with self.subTest(program):
+                support.require(program)
+                rows = run_perftest(self.fabric, program, *gid, "-n", ITERATIONS, "-s", 8192)
+                self.assertEqual([row.iterations for row in rows], [ITERATIONS])
+
+    def test_rping(self):
+        support.require("rping")
+        common = ["rping", "-V", "-v", "-C", 5, "-S", 2000, "-a", node_address(self.fabric, "a")]
+        _, client = run_cm_pair(self.fabric, [*common, "-s"], [*common, "-c"])
+        self.assertEqual(client.stdout.count("ping data"), 5)
+
+
+@support.sample("test_pingpongs")
+class Header8B(Direct):
+    fabric_options = (*OPA, "--opa-header", "8b", *support.PACKET_PATH)
+    mtu = 512
+
+
+@support.sample("test_rping")
+class Header9B(Direct):
+    fabric_options = (*OPA, "--opa-header", "9b", *support.PACKET_PATH)
+
+
+@support.sample("test_rping")
+class Header10B(Direct):
+    fabric_options = (*OPA, "--opa-header", "10b", *support.PACKET_PATH)
+
+
+@support.sample("test_sequence_numbers_wrap")
+class Header16B(Direct):
+    fabric_options = (*OPA, "--opa-header", "16b", *support.PACKET_PATH)
+
+
+@support.sample("test_sequence_numbers_wrap")
+class WideLids(Direct):
+    fabric_options = (*OPA, "--first-lid", "100000")
+    has_wide_lids = True
+
+
+@support.sample("test_rping", "test_perftest")
+class WideLidsLossy(WideLids):
+    fabric_options = (*WideLids.fabric_options, *support.LOSSY_LINKS)
+
+
+@support.long
+class WideLidsOnPackets(WideLids):
+    fabric_options = (*WideLids.fabric_options, *support.PACKET_PATH)
+
+
+@support.long
+class Lossy8B(Direct):
+    fabric_options = (*Header8B.fabric_options, *support.LOSSY_LINKS)
+    mtu = Header8B.mtu
+
+
+@support.long
+class Lossy9B(Direct):
+    fabric_options = (*Header9B.fabric_options, *support.LOSSY_LINKS)
+
+
+@support.long
+class Lossy10B(Direct):
+    fabric_options = (*Header10B.fabric_options, *support.LOSSY_LINKS)
+
+
+@support.long
+class Lossy16B(Direct):
+    fabric_options = (*Header16B.fabric_options, *support.LOSSY_LINKS)
+
+
+if __name__ == "__main__":
+    support.main()
