@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <stdio.h>
 
+#define FIRST_MULTICAST_LID 0xc000
 #define OPA_OUI 0x00066a
 
 static unsigned long port_file_number(const struct fixture *f, const char *name)
@@ -66,8 +67,7 @@ TEST(extended_device_query_agrees_with_the_plain_one, ONCE)
 TEST(port_attributes_are_consistent, ONCE)
 {
 	enum {
-		LINK_UP = 5,
-		FIRST_MULTICAST_LID = 0xc000
+		LINK_UP = 5
 	};
 
 	CHECK_EQ(f->port.phys_state, LINK_UP);
