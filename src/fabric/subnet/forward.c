@@ -126,18 +126,18 @@ static struct hop enter(struct subnet_port *in, const struct forward_header *hea
 }
 
 /* Lets the flow choose among the active ports of the group that the table's port is in. */
-static void adapt(struct hop *hop, uint32_t flow)
+static void adapt(struct hop *hop, uint32_t lid, uint32_t flow)
 {
 	struct subnet_node *node = hop->out->node;
-	const uint8_t group = switch_port_group(node, hop->out->number);
+	const uint8_t routed = hop->out->number;
 	struct subnet_port *members[TOPOLOGY_MAX_PORTS];
 	uint32_t count = 0;
 
-	for (uint32_t number = 1; group && number <= node->port_count; number++) {
+	for (uint32_t number = 1; routed && number <= node->port_count; number++) {
 		struct subnet_port *port = &node->ports[number];
 
-		if (switch_port_group(node, port->number) == group && port != hop->in &&
-		    port->state == IBV_PORT_ACTIVE)
+		if (switch_port_is_alternative(node, lid, routed, port->number) &&
+		    port != hop->in && port->state == IBV_PORT_ACTIVE)
 			members[count++] = port;
 	}
 	/* With the switch in the hash, one choice does not settle the next. */
@@ -160,7 +160,7 @@ struct hop forward_step(struct subnet_port *in, const struct forward_header *hea
 		return dropped(hop, DROP_NO_ROUTE, in);
 	hop.out = &node->ports[number];
 	if (!header->management && switch_lid_is_adaptive(node, header->dlid))
-		adapt(&hop, header->flow);
+		adapt(&hop, header->dlid, header->flow);
 	return hop.out == in && number ? dropped(hop, DROP_SAME_PORT, in) : leave(hop, header);
 }
 

@@ -65,6 +65,8 @@ void switch_tables_release(struct switch_tables *tables)
 	free(tables->multicast.bytes);
 	free(tables->groups.bytes);
 	free(tables->lid_mask.bytes);
+	free(tables->port_sets.bytes);
+	free(tables->lid_sets.bytes);
 }
 
 void switch_changed(struct subnet_node *node)
@@ -285,7 +287,7 @@ int switch_write_port_groups(struct subnet_node *node, uint32_t block,
 	return table_write(node, &node->tables->groups, block, groups, PORT_GROUP_BLOCK);
 }
 
-uint8_t switch_port_group(const struct subnet_node *node, uint8_t port)
+static uint8_t port_group(const struct subnet_node *node, uint8_t port)
 {
 	return port ? table_byte(&node->tables->groups, port) : 0;
 }
@@ -307,8 +309,78 @@ int switch_write_lid_mask(struct subnet_node *node, uint32_t block,
 	return table_write(node, &node->tables->lid_mask, block, bits, LID_MASK_BLOCK_BYTES);
 }
 
+static uint32_t set_positions(const struct subnet_node *node)
+{
+	return (node->port_count - 1U) / PORTS_PER_SET_MASK + 1;
+}
+
+static bool has_set_block(const struct subnet_node *node, uint32_t block, uint32_t position)
+{
+	return block <= PORT_SETS / PORT_SET_BLOCK && position < set_positions(node);
+}
+
+bool switch_read_port_sets(const struct subnet_node *node, uint32_t block, uint32_t position,
+			   uint64_t masks[PORT_SET_BLOCK])
+{
+	if (!has_set_block(node, block, position))
+		return false;
+	table_read(&node->tables->port_sets, block * set_positions(node) + position, masks,
+		   PORT_SET_BLOCK * sizeof(*masks));
+	return true;
+}
+
+int switch_write_port_sets(struct subnet_node *node, uint32_t block, uint32_t position,
+			   const uint64_t masks[PORT_SET_BLOCK])
+{
+	if (!has_set_block(node, block, position))
+		return -EINVAL;
+	return table_write(node, &node->tables->port_sets, block * set_positions(node) + position,
+			   masks, PORT_SET_BLOCK * sizeof(*masks));
+}
+
+bool switch_read_lid_sets(const struct subnet_node *node, uint32_t block,
+			  uint8_t sets[LINEAR_BLOCK])
+{
+	if (block >= LINEAR_CAPACITY / LINEAR_BLOCK)
+		return false;
+	table_read(&node->tables->lid_sets, block, sets, LINEAR_BLOCK);
+	invert_ports(sets, sets);
+	return true;
+}
+
+int switch_write_lid_sets(struct subnet_node *node, uint32_t block,
+			  const uint8_t sets[LINEAR_BLOCK])
+{
+	uint8_t inverted[LINEAR_BLOCK];
+
+	if (block >= LINEAR_CAPACITY / LINEAR_BLOCK)
+		return -EINVAL;
+	invert_ports(inverted, sets);
+	return table_write(node, &node->tables->lid_sets, block, inverted, LINEAR_BLOCK);
+}
+
+static uint8_t lid_set(const struct subnet_node *node, uint32_t lid)
+{
+	return (uint8_t)~table_byte(&node->tables->lid_sets, lid);
+}
+
+bool switch_port_is_alternative(const struct subnet_node *node, uint32_t lid, uint8_t routed,
+				uint8_t port)
+{
+	const uint8_t set = lid_set(node, lid);
+	const uint32_t bit = port - 1U;
+	uint64_t masks[PORT_SET_BLOCK];
+
+	if (set == NO_PORT_SET)
+		return port_group(node, routed) &&
+		       port_group(node, routed) == port_group(node, port);
+	return switch_read_port_sets(node, set / PORT_SET_BLOCK, bit / PORTS_PER_SET_MASK, masks) &&
+	       masks[set % PORT_SET_BLOCK] >> bit % PORTS_PER_SET_MASK & 1;
+}
+
 bool switch_lid_is_adaptive(const struct subnet_node *node, uint32_t lid)
 {
 	return node->tables->adaptive_routing &&
-	       table_byte(&node->tables->lid_mask, lid / CHAR_BIT) & 0x80 >> lid % CHAR_BIT;
+	       (lid_set(node, lid) != NO_PORT_SET ||
+		table_byte(&node->tables->lid_mask, lid / CHAR_BIT) & 0x80 >> lid % CHAR_BIT);
 }

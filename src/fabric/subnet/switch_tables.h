@@ -17,6 +17,10 @@
 #define PORTS_PER_MASK 16
 #define PORT_GROUP_BLOCK 64
 #define LID_MASK_BLOCK_BYTES 64
+#define PORT_SETS 255 /* NO_PORT_SET is the number after the last */
+#define NO_PORT_SET 0xff
+#define PORT_SET_BLOCK 8
+#define PORTS_PER_SET_MASK 64
 
 struct random_entry {
 	uint16_t lid;
@@ -38,10 +42,12 @@ struct switch_tables {
 	uint8_t default_multicast_primary_port, default_multicast_other_port;
 	bool adaptive_routing; /* it starts on; the LID mask starts empty */
 	uint8_t life_time;
+	uint8_t port_set_top;
 	bool port_state_change;
 	/* The rest belongs to switch_tables.c. */
 	struct growing_table linear, random, random_by_lid, multicast, groups, lid_mask;
 	uint32_t linear_first_block; /* where `linear` starts: wide LIDs may lie far from 0 */
+	struct growing_table port_sets, lid_sets;
 	bool random_by_lid_is_stale;
 };
 
@@ -77,9 +83,23 @@ bool switch_read_lid_mask(const struct subnet_node *node, uint32_t block,
 int switch_write_lid_mask(struct subnet_node *node, uint32_t block,
 			  const uint8_t bits[LID_MASK_BLOCK_BYTES]);
 
+/* Omni-Path's port groups, which may overlap. Bit N of a mask is port
+ * `position` * PORTS_PER_SET_MASK + N + 1. */
+bool switch_read_port_sets(const struct subnet_node *node, uint32_t block, uint32_t position,
+			   uint64_t masks[PORT_SET_BLOCK]);
+int switch_write_port_sets(struct subnet_node *node, uint32_t block, uint32_t position,
+			   const uint64_t masks[PORT_SET_BLOCK]);
+/* The set that each LID below LINEAR_CAPACITY may leave by, or NO_PORT_SET. */
+bool switch_read_lid_sets(const struct subnet_node *node, uint32_t block,
+			  uint8_t sets[LINEAR_BLOCK]);
+int switch_write_lid_sets(struct subnet_node *node, uint32_t block,
+			  const uint8_t sets[LINEAR_BLOCK]);
+
 /* What forwarding asks. The first gives NO_PORT, or any number that a manager wrote. */
 uint8_t switch_unicast_port(const struct subnet_node *node, uint32_t lid);
 /* `lid` is wide on Omni-Path; the table and its top count from 0xc000 all the same. */
 uint16_t switch_multicast_mask(const struct subnet_node *node, uint32_t lid, uint32_t position);
-uint8_t switch_port_group(const struct subnet_node *node, uint8_t port);
 bool switch_lid_is_adaptive(const struct subnet_node *node, uint32_t lid);
+/* For an adaptive LID: whether `port` is among those that may stand in for the table's. */
+bool switch_port_is_alternative(const struct subnet_node *node, uint32_t lid, uint8_t routed,
+				uint8_t port);

@@ -31,6 +31,8 @@ static const struct addressing LIDS = { COUNTS_BLOCKS, NULL, PART(LINEAR_BLOCK),
 					PART(LINEAR_ALL) };
 static const struct addressing MASKS = { COUNTS_BLOCKS, NULL, PART(MULTICAST_BLOCK), PART(POSITION),
 					 PART(MULTICAST_ALL) };
+static const struct addressing GROUPS = { COUNTS_BLOCKS, NULL, PART(GROUP_BLOCK), PART(POSITION),
+					  PART(GROUP_ALL) };
 static const struct addressing CABLE = { COUNTS_NOTHING, PART(PORT), PART(CABLE_ADDRESS),
 					 PART(CABLE_LAST), NULL };
 static const struct addressing EGRESSES = { COUNTS_PORTS, PART(PORT), PART(INGRESS_PORT),
@@ -67,6 +69,9 @@ static const struct opa_row ROWS[] = {
 	[SMP_ATTRIBUTE_LED_INFO] = { opa_led_get, opa_led_set, &PORTS, 8, false, 0 },
 	[OPA_ATTRIBUTE_CABLE_INFO] = { opa_cable_get, NULL, &CABLE, OPA_CABLE_INFO_SIZE, false, 0 },
 	[OPA_ATTRIBUTE_PORT_STATE_INFO] = { opa_port_state_get, NULL, &PORTS, 8, false, 0 },
+	[OPA_ATTRIBUTE_PORT_GROUPS] = { opa_groups_get, opa_groups_set, &GROUPS, 64, true, 0 },
+	[OPA_ATTRIBUTE_PORT_GROUP_FORWARDING] = { opa_lid_groups_get, opa_lid_groups_set, &LIDS, 64,
+						  true, 0 },
 	[OPA_ATTRIBUTE_SL_TO_SC] = MAP(ONCE, MAP_SL_TO_SC),
 	[OPA_ATTRIBUTE_SC_TO_SL] = MAP(ONCE, MAP_SC_TO_SL),
 	[OPA_ATTRIBUTE_SC_TO_VL_RECEIVE] = MAP(PORTS, MAP_SC_TO_VL_RECEIVE),

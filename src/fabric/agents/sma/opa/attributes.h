@@ -18,8 +18,8 @@ smp_getter opa_map_get, opa_crossing_get;
 smp_setter opa_map_set, opa_crossing_set, opa_fan_set;
 
 /* tables.c */
-smp_getter opa_multicast_get, opa_arbitration_get;
-smp_setter opa_multicast_set, opa_arbitration_set;
+smp_getter opa_multicast_get, opa_arbitration_get, opa_groups_get, opa_lid_groups_get;
+smp_setter opa_multicast_set, opa_arbitration_set, opa_groups_set, opa_lid_groups_set;
 
 /* Writes the response to a Get or a Set into `data`, and cuts that to the length used. */
 enum mad_status opa_attribute_serve(const struct mad_datagram *request,

@@ -59,6 +59,11 @@ enum mad_status opa_switch_info_get(const struct smp_call *call, struct writable
 	if (tables->multicast_top)
 		field_set(data, OPA_SWITCH_INFO_MULTICAST_TOP,
 			  OPA_MULTICAST_TOP_BASE + tables->multicast_top - LID_MULTICAST_FIRST);
+	field_set(data, OPA_SWITCH_INFO_PORT_GROUP_FORWARDING_CAP, LINEAR_CAPACITY);
+	field_set(data, OPA_SWITCH_INFO_PORT_GROUP_CAP, PORT_SETS);
+	field_set(data, OPA_SWITCH_INFO_PORT_GROUP_TOP, tables->port_set_top);
+	field_set(data, OPA_SWITCH_INFO_ADAPTIVE_SUPPORTED, true);
+	field_set(data, OPA_SWITCH_INFO_ADAPTIVE_ENABLED, tables->adaptive_routing);
 	field_set(data, OPA_SWITCH_INFO_ROUTING_SUPPORTED, OPA_ROUTING_LINEAR);
 	field_set(data, OPA_SWITCH_INFO_ROUTING_ENABLED, OPA_ROUTING_LINEAR);
 	field_set(data, OPA_SWITCH_INFO_MULTICAST_MASK, OPA_MULTICAST_MASK_BITS);
@@ -78,7 +83,15 @@ enum mad_status opa_switch_info_set(const struct smp_call *call, struct bytes da
 	switch_info_get(call, image_writable(&image));
 	fields_from_opa(SWITCH_PAIRS, data, image_writable(&image));
 	field_set(image_writable(&image), SWITCH_INFO_MULTICAST_TOP, top);
-	return switch_info_write(call, image_bytes(&image), linear_top);
+
+	const enum mad_status status = switch_info_write(call, image_bytes(&image), linear_top);
+
+	if (status)
+		return status;
+	call->node->tables->port_set_top = field_get8(data, OPA_SWITCH_INFO_PORT_GROUP_TOP);
+	call->node->tables->adaptive_routing = field_get(data, OPA_SWITCH_INFO_ADAPTIVE_ENABLED);
+	switch_changed(call->node);
+	return MAD_STATUS_OK;
 }
 
 enum mad_status opa_led_get(const struct smp_call *call, struct writable_bytes data)

@@ -1,4 +1,4 @@
-/* Multicast forwarding and VL arbitration, which are kept in InfiniBand's blocks. */
+/* Multicast forwarding, port groups and VL arbitration. */
 #include "fabric/agents/sma/opa/attributes.h"
 #include "fabric/subnet/switch_tables.h"
 #include "packet/opa_smp_tables.h"
@@ -58,6 +58,37 @@ enum mad_status opa_multicast_set(const struct smp_call *call, struct bytes data
 						masks);
 	}
 	return status_of_write(result);
+}
+
+enum mad_status opa_groups_get(const struct smp_call *call, struct writable_bytes data)
+{
+	uint64_t masks[PORT_SET_BLOCK];
+
+	if (!switch_read_port_sets(call->node, call->modifier, call->selector, masks))
+		return MAD_STATUS_BAD_VALUE;
+	for (uint32_t entry = 0; entry < OPA_MASKS; entry++)
+		field_set(data, smp_entry(entry, OPA_MASK_PORTS), masks[entry]);
+	return MAD_STATUS_OK;
+}
+
+enum mad_status opa_groups_set(const struct smp_call *call, struct bytes data)
+{
+	uint64_t masks[PORT_SET_BLOCK];
+
+	for (uint32_t entry = 0; entry < OPA_MASKS; entry++)
+		masks[entry] = field_get(data, smp_entry(entry, OPA_MASK_PORTS));
+	return status_of_write(
+		switch_write_port_sets(call->node, call->modifier, call->selector, masks));
+}
+
+enum mad_status opa_lid_groups_get(const struct smp_call *call, struct writable_bytes data)
+{
+	return status_of_check(switch_read_lid_sets(call->node, call->modifier, data.data));
+}
+
+enum mad_status opa_lid_groups_set(const struct smp_call *call, struct bytes data)
+{
+	return status_of_write(switch_write_lid_sets(call->node, call->modifier, data.data));
 }
 
 /* No port preempts, so those two sections are empty. */
