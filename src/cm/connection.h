@@ -15,7 +15,7 @@ struct cm_listener;
 /* A path as the end that holds it sees it. */
 struct cm_path {
 	union ibv_gid sgid, dgid; /* sgid must be in the port's table */
-	uint32_t slid, dlid;	  /* ignored on RoCE */
+	uint32_t slid, dlid;	  /* ignored on RoCE; 0 where the GIDs carry wide ones */
 	uint32_t flow_label;
 	uint16_t pkey;
 	uint8_t hop_limit; /* above 1, or on RoCE, packets carry a GRH */

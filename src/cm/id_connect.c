@@ -106,6 +106,16 @@ struct arrival {
 	union cm_address source, destination; /* family 0 if it has no IP header */
 };
 
+/* Programs know an Omni-Path port by its first GID, not by the one that carries its LID. */
+static struct cm_place place_of_path(struct device *device, uint8_t number,
+				     const struct cm_path *path)
+{
+	const struct port *port = hca_port(device->hca, number);
+	const bool carries_lid = port->is_opa && opa_gid_lid(&path->sgid);
+
+	return (struct cm_place){ device, number, carries_lid ? port->gids[0].gid : path->sgid };
+}
+
 static void read_arrival(const struct cm_event *cause, struct arrival *arrival)
 {
 	const struct cm_request *request = &cause->request;
@@ -113,13 +123,11 @@ static void read_arrival(const struct cm_event *cause, struct arrival *arrival)
 
 	memset(arrival, 0, sizeof(*arrival));
 	if (cause->type == CM_EVENT_REQ_RECEIVED) {
-		arrival->place =
-			(struct cm_place){ request->device, request->port, request->path.sgid };
+		arrival->place = place_of_path(request->device, request->port, &request->path);
 		arrival->path = &request->path;
 		arrival->qp_type = request->qp_type;
 	} else {
-		arrival->place =
-			(struct cm_place){ lookup->device, lookup->port, lookup->path.sgid };
+		arrival->place = place_of_path(lookup->device, lookup->port, &lookup->path);
 		arrival->path = &lookup->path;
 		arrival->qp_type = IBV_QPT_UD;
 	}
@@ -135,7 +143,7 @@ static void address_child(struct cm_id *child, const struct cm_id *listener,
 	child->has_path = arrival->qp_type != IBV_QPT_UD;
 	if (listener->source.family == AF_IB) {
 		child->source = listener->source;
-		memcpy(&child->source.ib.sib_addr, &child->path.sgid, sizeof(union ibv_gid));
+		memcpy(&child->source.ib.sib_addr, &child->place.gid, sizeof(union ibv_gid));
 		child->destination = cm_address_from_gid(AF_IB, &child->path.dgid);
 		child->destination.ib.sib_pkey = child->source.ib.sib_pkey =
 			htons(child->path.pkey);

@@ -17,6 +17,7 @@ struct sm_options {
 	uint32_t first_lid, last_lid; /* at most LID_SPAN of them are used */
 	uint64_t prefix;
 	uint64_t sm_key;
+	uint8_t largest_mtu;	      /* enum ibv_mtu, of paths and groups; 0 for 4096 */
 	uint32_t timeout_ms, retries; /* of one SMP; each retry waits twice as long */
 	uint64_t light_sweep_ns;      /* between light sweeps; 0 for none */
 	struct policy_options policy; /* they override the fields above */

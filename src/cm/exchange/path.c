@@ -12,22 +12,42 @@ uint8_t cm_ack_timeout(uint8_t ack_delay, uint8_t packet_life_time)
 	return (uint8_t)MIN(longer + (shorter >= longer - 1), 31);
 }
 
+/* The LID that an Omni-Path GID carries in place of a LID field, or 0. */
+static uint32_t carried_lid(const struct port *port, const union ibv_gid *gid)
+{
+	return port->is_opa ? opa_gid_lid(gid) : 0;
+}
+
+static int source_index(const struct port *port, const struct cm_path *path)
+{
+	const uint32_t carried = carried_lid(port, &path->sgid);
+
+	if (carried)
+		return carried >> port->lmc == port->lid >> port->lmc ? OPA_LID_GID_INDEX : -ENOENT;
+	/* Only this GID tells a group's members where to answer. */
+	if (port->is_opa && port->lid >= LID_MULTICAST_FIRST && gid_is_multicast(&path->dgid))
+		return OPA_LID_GID_INDEX;
+	return port_gid_find(port, &path->sgid);
+}
+
 int cm_path_address(const struct device *device, uint8_t port_number, const struct cm_path *path,
 		    struct ibv_ah_attr *address)
 {
 	const struct port *port = hca_port(device->hca, port_number);
-	const int sgid_index = port ? port_gid_find(port, &path->sgid) : -ENOENT;
+	const int sgid_index = port ? source_index(port, path) : -ENOENT;
 
 	if (sgid_index < 0)
 		return -EADDRNOTAVAIL;
 	*address = (struct ibv_ah_attr){ .sl = path->sl,
 					 .static_rate = path->rate,
 					 .is_global = port_is_roce(port) || path->hop_limit > 1 ||
-						      gid_is_multicast(&path->dgid),
+						      gid_is_multicast(&path->dgid) ||
+						      carried_lid(port, &path->dgid),
 					 .port_num = port_number };
 	if (!port_is_roce(port)) {
 		address->dlid = (uint16_t)path->dlid;
-		address->src_path_bits = port_path_bits(port, path->slid);
+		address->src_path_bits =
+			port_path_bits(port, carried_lid(port, &path->sgid) ?: path->slid);
 	}
 	if (address->is_global)
 		address->grh = (struct ibv_global_route){ .dgid = path->dgid,
@@ -84,7 +104,7 @@ struct cm_path cm_path_of_datagram(const struct gsi_datagram *datagram)
 
 	return (struct cm_path){ .sgid = port->gids[sender->grh.sgid_index].gid,
 				 .dgid = sender->grh.dgid,
-				 .slid = port->lid | sender->src_path_bits,
+				 .slid = port_verbs_lid(port, port->lid | sender->src_path_bits),
 				 .dlid = sender->dlid,
 				 .pkey = port->pkeys[datagram->sender.pkey_index],
 				 .hop_limit = sender->grh.hop_limit,

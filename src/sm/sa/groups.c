@@ -3,6 +3,7 @@
 #include "packet/smp_notice.h"
 #include "sm/multicast.h"
 #include "sm/sa/identity.h"
+#include "sm/sa/reach.h"
 #include "sm/sa/subscriptions.h"
 
 #include <errno.h>
@@ -229,7 +230,7 @@ static bool add_permanent(struct sm *sm, const struct policy_group *wanted)
 	field_set_bytes(record, SA_MEMBER_MGID, wanted->mgid, GID_BYTES);
 	field_set(record, SA_MEMBER_QKEY, wanted->qkey);
 	field_set(record, SA_MEMBER_MTU_SELECTOR, SA_SELECTOR_EXACTLY);
-	field_set(record, SA_MEMBER_MTU, wanted->mtu);
+	field_set(record, SA_MEMBER_MTU, MIN(wanted->mtu, sa_largest_mtu(sm)));
 	field_set(record, SA_MEMBER_TRAFFIC_CLASS, wanted->traffic_class);
 	field_set(record, SA_MEMBER_PKEY, wanted->pkey);
 	field_set(record, SA_MEMBER_RATE_SELECTOR, SA_SELECTOR_EXACTLY);

@@ -185,7 +185,7 @@ static uint16_t create(struct sa_query *query, struct group_member first, struct
 
 	const struct sa_reach common = common_reach(&query->sm->model, first.port);
 
-	if (!choose(query, &MTU, common.mtu, record) ||
+	if (!choose(query, &MTU, MIN(common.mtu, sa_largest_mtu(query->sm)), record) ||
 	    !choose(query, &RATE, common.mbps, record) ||
 	    !choose(query, &LIFE_TIME, life_time_size(GROUP_LIFE_TIME), record) ||
 	    !may_join(query->sm, first.port, (struct bytes){ data, sizeof(data) }))

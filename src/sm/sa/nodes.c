@@ -197,10 +197,10 @@ static bool offer_link(struct sa_query *query, struct port_ref port)
 		if (wanted.node == NO_NODE || model_lid(model, wanted) != model_lid(model, peer))
 			return true;
 	}
-	field_set(to, SA_LINK_FROM_LID, model_lid(model, port));
+	field_set(to, SA_LINK_FROM_LID, sa_shown_lid(model_lid(model, port)));
 	field_set(to, SA_LINK_FROM_PORT, port.port);
 	field_set(to, SA_LINK_TO_PORT, peer.port);
-	field_set(to, SA_LINK_TO_LID, model_lid(model, peer));
+	field_set(to, SA_LINK_TO_LID, sa_shown_lid(model_lid(model, peer)));
 	return sa_offer(query, record);
 }
 

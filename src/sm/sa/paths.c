@@ -64,6 +64,15 @@ static uint16_t resolve(const struct sa_query *query, struct end *end)
 	return 0;
 }
 
+/* The one LID that the request names for an end, or 0. */
+static uint32_t named_lid(const struct sa_query *query, const struct end *end)
+{
+	if (end->by_lid)
+		return field_get32(query->record, *end->lid_field);
+	return end->by_gid ? sa_lid_of_gid(query->sm, field_bytes(query->record, *end->gid_field))
+			   : 0;
+}
+
 /* Moves to the next port that this end may be. `*lid` starts as 1. */
 static bool next_port(const struct sa_query *query, struct end *end, uint32_t *lid)
 {
@@ -76,9 +85,10 @@ static bool next_port(const struct sa_query *query, struct end *end, uint32_t *l
 
 	const struct topology_port *port =
 		topology_port(&model->topology, end->port.node, end->port.port);
+	const uint32_t named = named_lid(query, end);
 
-	end->first_lid = end->by_lid ? field_get32(query->record, *end->lid_field) : port->lid;
-	end->lid_count = end->by_lid ? 1 : UINT32_C(1) << port->lmc;
+	end->first_lid = named ?: port->lid;
+	end->lid_count = named ? 1 : UINT32_C(1) << port->lmc;
 	return true;
 }
 
@@ -150,7 +160,19 @@ static void write_end(const struct sm *sm, const struct end *end, uint32_t lid,
 		      struct writable_bytes to)
 {
 	sa_write_gid(sm, end->port, field_writable(to, *end->gid_field));
-	field_set(to, *end->lid_field, lid);
+	field_set(to, *end->lid_field, sa_shown_lid(lid));
+}
+
+/* As in Linux, one wide LID moves both into the GIDs, and a hop limit of 1 asks for a GRH. */
+static void write_wide_ends(const struct sm *sm, uint32_t slid, uint32_t dlid,
+			    struct writable_bytes to)
+{
+	sa_write_lid_gid(sm, slid, field_writable(to, SA_PATH_SGID));
+	sa_write_lid_gid(sm, dlid, field_writable(to, SA_PATH_DGID));
+	field_set(to, SA_PATH_SLID, 0);
+	field_set(to, SA_PATH_DLID, 0);
+	if (!field_get((struct bytes){ to.data, to.length }, SA_PATH_HOP_LIMIT))
+		field_set(to, SA_PATH_HOP_LIMIT, 1);
 }
 
 static void echo(const struct sa_query *query, struct writable_bytes to)
@@ -195,6 +217,8 @@ static bool make_path(const struct search *search, uint32_t slid, uint32_t dlid,
 	field_set(to, SA_PATH_PKEY, search->pkey);
 	field_set(to, SA_PATH_SL, sl);
 	echo(query, to);
+	if (!sa_shown_lid(slid) || !sa_shown_lid(dlid))
+		write_wide_ends(query->sm, slid, dlid, to);
 	return choose_mtu(query, there.mtu, to) && choose_rate(query, there.mbps, to) &&
 	       choose_life_time(search, to);
 }

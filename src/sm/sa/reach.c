@@ -95,7 +95,7 @@ bool sa_follow(const struct sm *sm, struct port_ref from, uint32_t lid, struct s
 	const struct port_ref target = model_find_lid(model, lid);
 	struct port_ref at = from;
 
-	*reach = (struct sa_reach){ UINT8_MAX, UINT32_MAX, ALL_SLS };
+	*reach = (struct sa_reach){ sa_largest_mtu(sm), UINT32_MAX, ALL_SLS };
 	for (uint32_t hops = 0; hops <= model->routes.switch_count + 1; hops++) {
 		const uint8_t input = at.port;
 

@@ -100,7 +100,7 @@ static void announce(struct sm *sm, enum trap_number trap, struct bytes gid,
 	field_set(notice, NOTICE_TYPE, NOTICE_SUBNET_MANAGEMENT);
 	field_set(notice, NOTICE_PRODUCER, NOTICE_PRODUCER_CLASS_MANAGER);
 	field_set(notice, NOTICE_TRAP_NUMBER, trap);
-	field_set(notice, NOTICE_ISSUER_LID, model_lid(&sm->model, sm->model.home));
+	field_set(notice, NOTICE_ISSUER_LID, sa_shown_lid(model_lid(&sm->model, sm->model.home)));
 	field_set_bytes(notice, NOTICE_GID_ADDRESS, gid.data, gid.length);
 	sa_write_gid(sm, sm->model.home, field_writable(notice, NOTICE_ISSUER_GID));
 	publish(sm, data, subject);

@@ -91,7 +91,7 @@ struct writable_bytes sa_describe(const struct sa_query *query, uint8_t *record,
 					     kind->layout->size - kind->inner_offset };
 
 	field_set((struct writable_bytes){ record, kind->layout->size }, *kind->layout->fields[0],
-		  model_lid(&query->sm->model, port));
+		  sa_shown_lid(model_lid(&query->sm->model, port)));
 	if (inner.length)
 		memcpy(rest.data, inner.data, MIN(inner.length, rest.length));
 	return rest;
