@@ -45,12 +45,13 @@ void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes sm
 {
 	if (field_get16(smp, MAD_ATTRIBUTE) != SMP_ATTRIBUTE_NOTICE)
 		return;
+
+	const uint32_t issuer = field_get32(notice, NOTICE_ISSUER_LID) ?: from->lid;
+
 	sm->statistics.traps++;
 	repress(sm, from, smp);
-	subscriptions_forward(sm, notice);
+	subscriptions_forward(sm, notice, issuer);
 	if (field_get(notice, NOTICE_IS_GENERIC) &&
 	    (sm->state == SM_STATE_MASTER || sm->state == SM_STATE_DISCOVERING))
-		sm_sweep_soon(sm,
-			      mark_changes(&sm->model, notice,
-					   field_get32(notice, NOTICE_ISSUER_LID) ?: from->lid));
+		sm_sweep_soon(sm, mark_changes(&sm->model, notice, issuer));
 }

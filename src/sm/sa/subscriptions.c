@@ -111,10 +111,9 @@ void subscriptions_announce(struct sm *sm, enum trap_number trap, struct bytes g
 	announce(sm, trap, gid, sm->model.home);
 }
 
-void subscriptions_forward(struct sm *sm, struct bytes notice)
+void subscriptions_forward(struct sm *sm, struct bytes notice, uint32_t issuer_lid)
 {
-	const struct port_ref issuer =
-		model_find_lid(&sm->model, field_get32(notice, NOTICE_ISSUER_LID));
+	const struct port_ref issuer = model_find_lid(&sm->model, issuer_lid);
 	uint8_t data[NOTICE_SIZE] = { 0 };
 
 	if (issuer.node == NO_NODE)

@@ -12,7 +12,7 @@ void subscriptions_destroy(struct sm *sm);
 /* Reports one of the manager's own traps, 64 to 67. */
 void subscriptions_announce(struct sm *sm, enum trap_number trap, struct bytes gid);
 /* Reports the notice of a trap that a device sent. */
-void subscriptions_forward(struct sm *sm, struct bytes notice);
+void subscriptions_forward(struct sm *sm, struct bytes notice, uint32_t issuer_lid);
 /* Takes a ReportResp. */
 void subscriptions_receive(struct sm *sm, struct bytes mad);
 
