@@ -13,13 +13,26 @@ OPA = ("--link-layer", "opa")
 class Connections:
     """What holds wherever the LIDs lie."""
 
-    mtu_code = 5
-
     @classmethod
     def setUpClass(cls):
         support.require("rping", "udaddy", "saquery", "rdma")
         super().setUpClass()
         cls.address = node_address(cls.fabric, "a")
+
+    def test_rping(self):
+        common = ["rping", "-V", "-C", 3, "-S", 9000, "-a", self.address]
+        _, client = run_cm_pair(self.fabric, [*common, "-s"], [*common, "-c", "-v"])
+        self.assertEqual(client.stdout.count("ping data"), 3)
+
+    def test_udaddy(self):
+        for side in run_cm_pair(self.fabric, ["udaddy"], ["udaddy", "-s", self.address]):
+            self.assertIn("data transfers complete", side.stdout)
+
+
+class Paths(Connections):
+    """saquery can only ask a manager whose LID has 16 bits."""
+
+    mtu_code = 5
 
     def gid(self, node, index):
         return self.fabric.read_port(node, f"gids/{index}")
@@ -45,22 +58,13 @@ class Connections:
                     carrier = f"fe80::6:6a00:{lid >> 16:x}:{lid & 0xFFFF:x}"
                     self.assertEqual(path[f"{end}gid"], carrier)
 
-    def test_rping(self):
-        common = ["rping", "-V", "-C", 3, "-S", 9000, "-a", self.address]
-        _, client = run_cm_pair(self.fabric, [*common, "-s"], [*common, "-c", "-v"])
-        self.assertEqual(client.stdout.count("ping data"), 3)
 
-    def test_udaddy(self):
-        for side in run_cm_pair(self.fabric, ["udaddy"], ["udaddy", "-s", self.address]):
-            self.assertIn("data transfers complete", side.stdout)
-
-
-class ShortestHeader(Connections, OnSubnet):
+class ShortestHeader(Paths, OnSubnet):
     fabric_options = (*OPA, "--opa-header", "8b")
     mtu_code = 2
 
 
-class OneWideEnd(Connections, OnSubnet):
+class OneWideEnd(Paths, OnSubnet):
     topology = "ring:3"
     fabric_options = (*OPA, "--first-lid", "0xbffe")
 
