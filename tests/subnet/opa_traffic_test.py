@@ -1,9 +1,11 @@
 """Verbs programs cross an Omni-Path fabric with each of its headers."""
 
+import unittest
+
 import support
 from support.perftest import run_perftest
 from support.rdma_cm import node_address, run_cm_pair
-from support.subnet import OnSubnet
+from support.subnet import Builtin, OnSubnet, Subnet
 
 OPA = ("--link-layer", "opa")
 ITERATIONS = 50
@@ -115,6 +117,46 @@ class Lossy10B(Direct):
 @support.long
 class Lossy16B(Direct):
     fabric_options = (*Header16B.fabric_options, *support.LOSSY_LINKS)
+
+
+class OnTheLink(unittest.TestCase):
+    def capture(self, options, act):
+        """The lines in which `verbfab decode` shows what `act` made the subnet carry."""
+        file = support.scratch_dir() / f"{self.id()}.pcapng"
+        with Subnet("ring:3", Builtin(), *OPA, "--capture", file, *options) as subnet:
+            act(subnet)
+        return support.verbfab("decode", file).check().stdout.splitlines()
+
+    def capture_pingpong(self, transport, *options):
+        support.require(program := f"ibv_{transport}_pingpong")
+        port = support.free_port()
+        server = [program, "-p", port, "-s", 256, "-n", 3, "-e"]
+        return self.capture(
+            options, lambda subnet: subnet.run_pair(server, [*server, "127.0.0.1"], port)
+        )
+
+    def test_a_capped_link_marks_data_and_the_receiver_answers(self):
+        for transport, answer in (("rc", "RC_ACK"), ("ud", "CNP")):
+            with self.subTest(transport):
+                lines = self.capture_pingpong(transport, "--fault", "cap bandwidth=50Mbit")
+                self.assertEqual(sum("SEND_ONLY" in line and "fecn=1" in line for line in lines), 6)
+                self.assertTrue(any(answer in line and "becn=1" in line for line in lines))
+
+    def test_a_free_link_marks_nothing(self):
+        text = "\n".join(self.capture_pingpong("rc"))
+        self.assertIn("RC_SEND_ONLY", text)
+        self.assertNotIn("ecn=1", text)
+
+    def test_only_16b_has_31_bits_of_psn(self):
+        suite = support.program("verbfab-conformance", "bin")
+        for header, last in (("9b", 2**24 - 1), ("16b", 2**31 - 1)):
+            with self.subTest(header):
+                lines = self.capture(
+                    ("--opa-header", header),
+                    lambda subnet: subnet.run(suite, "ordering.sequence_numbers").check(),
+                )
+                for psn in (last, 0):
+                    self.assertTrue(any("RC_SEND" in x and f"psn={psn} " in x for x in lines))
 
 
 if __name__ == "__main__":
