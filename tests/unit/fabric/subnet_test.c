@@ -304,6 +304,7 @@ static void a_route_is_direct_only_if_everything_arrives(UNUSED void **state)
 	struct path *path = &paths[32];
 
 	path->address = (struct ibv_ah_attr){ .dlid = 17, .port_num = 1 };
+	path->dlid = 17;
 	set_route(0, 17, toward(0, 1)->number);
 	set_route(1, 17, HOST_PORT);
 	assert_int_equal(fabric_route(fabric, from, path).verdict, VERDICT_PACKET);
