@@ -60,7 +60,7 @@ static bool receive(void *owner, const struct mad_datagram *datagram)
 		receiver->handler(
 			receiver->owner,
 			&(struct gsi_datagram){ device, port,
-						mad_port_is_opa(datagram->port)
+						at && mad_port_is_opa(datagram->port)
 							? opa_address_from(datagram, port)
 							: address_from(&datagram->sender, port),
 						datagram->mad });
