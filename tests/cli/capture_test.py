@@ -5,8 +5,9 @@ import struct
 import unittest
 from pathlib import Path
 
-import support
 from sandbox import SandboxTest
+
+import support
 from support.rdma_cm import node_address, run_cm_pair
 
 PREAMBLE_BYTES = 24
@@ -52,7 +53,7 @@ class Dissection(unittest.TestCase):
         command += ["-o", "udp.check_checksum:TRUE", "-o", "ip.check_checksum:TRUE"]
         listing = support.run(*command, *(f"-e{name}" for name in fields)).check().stdout
         rows = [line.split("\t") for line in listing.splitlines()]
-        opcodes, types, attributes, malformed, remarks = map(set, zip(*rows))
+        opcodes, types, attributes, malformed, remarks = map(set, zip(*rows, strict=True))
         # The pingpongs ask for a hop limit of 1.
         self.assertLessEqual(malformed | remarks, {"", '"Time To Live" only 1'})
         expected = {0, 1, 2, 10, 12, 13, 14, 15, 17, 18, 20, 32, 33, 34, 100}

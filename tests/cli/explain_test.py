@@ -48,7 +48,7 @@ class Explanations(unittest.TestCase):
         self.assertTrue(seen, result)
         self.assertEqual(len(messages), len(patterns), result)
         self.assertEqual(wanted.findall(after), [])
-        for message, pattern in zip(messages, patterns):
+        for message, pattern in zip(messages, patterns, strict=True):
             self.assertRegex(message, pattern)
         self.assertEqual(result.returncode, status, result)
 

@@ -5,7 +5,7 @@ import unittest
 import support
 from clients import libfabric_test, perftest_test, pingpong_test, ucx_test
 from support.middleware import describe_node
-from support.perftest import parse_report
+from support.perftest import parse_report, run_perftest
 from support.rdma_cm import run_cm_pair
 
 HNS = ("--adapter", "hns")
@@ -35,6 +35,24 @@ class Device(unittest.TestCase):
 class Pingpong(pingpong_test.DefaultMemory):
     fabric_options = HNS
     transports = ("rc", "ud", "srq")
+
+
+class Xrc(support.FabricTestCase):
+    fabric_options = HNS
+
+    def test_the_pingpong_polls_and_sleeps(self):
+        support.require("ibv_xsrq_pingpong")
+        for flags in ([], ["-e"]):
+            port = support.free_port()
+            server = ["ibv_xsrq_pingpong", "-g", 1, "-p", port, "-n", 20, *flags]
+            for side in self.fabric.run_pair(server, [*server, "127.0.0.1"], port):
+                self.assertIn("success", side.stdout)
+
+    @support.long
+    def test_perftest(self):
+        support.require("ib_write_bw")
+        rows = run_perftest(self.fabric, "ib_write_bw", "-c", "XRC", "-n", 100)
+        self.assertEqual(rows[0].iterations, 100)
 
 
 @support.long
