@@ -1,6 +1,7 @@
 """The stock clients run on rdma-core's hns provider, also against an rxe node."""
 
 import unittest
+from pathlib import Path
 
 import support
 from clients import libfabric_test, perftest_test, pingpong_test, ucx_test
@@ -39,6 +40,13 @@ class Pingpong(pingpong_test.DefaultMemory):
 
 class Xrc(support.FabricTestCase):
     fabric_options = HNS
+
+    def setUp(self):
+        """The programs leave their domains' files, which would stop another user's run."""
+        for name in ("xrc_domain", "xrc_domain_client", "xrc_domain_server"):
+            path = Path("/tmp", name)
+            if not path.exists():
+                self.addCleanup(path.unlink, missing_ok=True)
 
     def test_the_pingpong_polls_and_sleeps(self):
         support.require("ibv_xsrq_pingpong")
