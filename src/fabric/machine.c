@@ -8,7 +8,7 @@
 
 static void round_limit(struct limits *limits, int which, uint64_t least)
 {
-	const uint64_t power = UINT64_C(1) << (log2_ceil(limit_value(limits, which) + 1) - 1);
+	const uint64_t power = (UINT64_C(1) << log2_ceil(limit_value(limits, which) + 1)) / 2;
 
 	limits->lowered[which] = MAX(power, least);
 }

@@ -5,29 +5,61 @@
 #include "fabric/fault/values.h"
 
 /* Each with the errno that it most plausibly fails with. */
-#define VERBS_CALLS(X)                                                                             \
-	X(open_device, ENOMEM)                                                                     \
-	X(query_device, EIO)                                                                       \
-	X(query_port, EIO) X(query_gid, EIO) X(query_gid_table, EIO) X(alloc_pd, ENOMEM) X(        \
-		dealloc_pd, EBUSY) X(reg_mr, ENOMEM) X(reg_dmabuf_mr, ENOMEM) X(rereg_mr, ENOMEM)  \
-		X(advise_mr, ENOMEM) X(dereg_mr, EBUSY) X(alloc_mw, ENOMEM) X(                     \
-			dealloc_mw, EBUSY) X(create_ah, ENOMEM) X(destroy_ah, EBUSY)               \
-			X(create_comp_channel, EMFILE) X(create_cq, ENOMEM) X(resize_cq, ENOMEM)   \
-				X(req_notify_cq, EIO) X(destroy_cq, EBUSY) X(create_qp, ENOMEM) X( \
-					modify_qp, EINVAL) X(query_qp, EIO) X(post_send, ENOMEM)   \
-					X(destroy_qp, EBUSY) X(attach_mcast, ENOMEM)               \
-						X(detach_mcast, EINVAL) X(create_srq, ENOMEM)      \
-							X(modify_srq, EINVAL) X(query_srq, EIO)    \
-								X(destroy_srq, EBUSY)
-#define CM_CALLS(X)                                                                                \
-	X(create_id, ENOMEM)                                                                       \
-	X(bind_addr, EADDRINUSE)                                                                   \
-	X(resolve_addr, ENODEV) X(resolve_route, ENOMEM) X(query_route, EINVAL)                    \
-		X(listen, EADDRINUSE) X(connect, ENOMEM) X(accept, ENOMEM) X(reject, EINVAL)       \
-			X(disconnect, EINVAL) X(init_qp_attr, EINVAL) X(get_cm_event, EIO)         \
-				X(set_option, EINVAL) X(notify, EINVAL) X(join_multicast, ENOMEM)  \
-					X(leave_multicast, EINVAL) X(migrate_id, EINVAL)           \
-						X(write_cm_event, ENOMEM) X(destroy_id, EINVAL)
+/* clang-format off */
+#define VERBS_CALLS(X) \
+	X(open_device, ENOMEM) \
+	X(query_device, EIO) \
+	X(query_port, EIO) \
+	X(query_gid, EIO) \
+	X(query_gid_table, EIO) \
+	X(alloc_pd, ENOMEM) \
+	X(dealloc_pd, EBUSY) \
+	X(reg_mr, ENOMEM) \
+	X(reg_dmabuf_mr, ENOMEM) \
+	X(rereg_mr, ENOMEM) \
+	X(advise_mr, ENOMEM) \
+	X(dereg_mr, EBUSY) \
+	X(alloc_mw, ENOMEM) \
+	X(dealloc_mw, EBUSY) \
+	X(create_ah, ENOMEM) \
+	X(destroy_ah, EBUSY) \
+	X(create_comp_channel, EMFILE) \
+	X(create_cq, ENOMEM) \
+	X(resize_cq, ENOMEM) \
+	X(req_notify_cq, EIO) \
+	X(destroy_cq, EBUSY) \
+	X(create_qp, ENOMEM) \
+	X(modify_qp, EINVAL) \
+	X(query_qp, EIO) \
+	X(post_send, ENOMEM) \
+	X(destroy_qp, EBUSY) \
+	X(attach_mcast, ENOMEM) \
+	X(detach_mcast, EINVAL) \
+	X(create_srq, ENOMEM) \
+	X(modify_srq, EINVAL) \
+	X(query_srq, EIO) \
+	X(destroy_srq, EBUSY)
+#define CM_CALLS(X) \
+	X(create_id, ENOMEM) \
+	X(bind_addr, EADDRINUSE) \
+	X(resolve_addr, ENODEV) \
+	X(resolve_route, ENOMEM) \
+	X(query_route, EINVAL) \
+	X(listen, EADDRINUSE) \
+	X(connect, ENOMEM) \
+	X(accept, ENOMEM) \
+	X(reject, EINVAL) \
+	X(disconnect, EINVAL) \
+	X(init_qp_attr, EINVAL) \
+	X(get_cm_event, EIO) \
+	X(set_option, EINVAL) \
+	X(notify, EINVAL) \
+	X(join_multicast, ENOMEM) \
+	X(leave_multicast, EINVAL) \
+	X(migrate_id, EINVAL) \
+	X(write_cm_event, ENOMEM) \
+	X(destroy_id, EINVAL)
+/* clang-format on */
 
 #define VERB_ID(name, code) VERB_##name,
 enum verb {
