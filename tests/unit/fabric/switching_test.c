@@ -200,6 +200,62 @@ static void multicast_follows_the_tables(UNUSED void **state)
 		assert_int_equal(counter(host(i), COUNTER_MULTICAST_RCV_PACKETS), i ? 500 : 0);
 }
 
+static void send_empty(uint32_t slid, uint32_t source_qpn, uint32_t dest_qpn)
+{
+	const struct packet packet = {
+		.network = { .framing = FRAMING_IB_LOCAL, .slid = slid, .dlid = 2 },
+		.opcode = UD_SEND_ONLY,
+		.pkey = PKEY_DEFAULT,
+		.source_qpn = source_qpn,
+		.dest_qpn = dest_qpn,
+	};
+
+	link_transmit_from(fabric->link, host(0), &packet);
+	run_until_idle();
+}
+
+static uint64_t header_bytes(enum opa_header forced, uint32_t slid, uint32_t dest_qpn)
+{
+	const uint64_t before = counter(clockwise(0), COUNTER_XMIT_BYTES);
+
+	fabric->subnet->opa.header = forced;
+	send_empty(slid, 9, dest_qpn);
+	return counter(clockwise(0), COUNTER_XMIT_BYTES) - before - BTH_BYTES - DETH_BYTES -
+	       ICRC_BYTES;
+}
+
+static void omni_path_chooses_a_header_and_counts_it(UNUSED void **state)
+{
+	fabric->subnet->is_opa = true;
+	assert_int_equal(header_bytes(OPA_HEADER_NONE, 0xbfff, 17), 9);
+	assert_int_equal(header_bytes(OPA_HEADER_NONE, 0xc000, 17), 16);
+	assert_int_equal(header_bytes(OPA_HEADER_8B, 1, 17), 8);
+	assert_int_equal(header_bytes(OPA_HEADER_10B, 0xc000, 17), 10);
+	assert_int_equal(header_bytes(OPA_HEADER_16B, 1, 17), 16);
+	assert_int_equal(header_bytes(OPA_HEADER_8B, 1, 1), 9);
+	assert_int_equal(header_bytes(OPA_HEADER_10B, 0xc000, 1), 16);
+}
+
+static void entropy_spreads_flows_over_a_port_group(UNUSED void **state)
+{
+	const uint64_t both_ways[PORT_SET_BLOCK] = { 0x6 };
+	const uint8_t first_set[LINEAR_BLOCK] = { 0 };
+
+	fabric->subnet->is_opa = true;
+	fabric->subnet->opa.header = OPA_HEADER_16B;
+	assert_int_equal(switch_write_port_sets(switch_of(0), 0, 0, both_ways), 0);
+	assert_int_equal(switch_write_lid_sets(switch_of(0), 0, first_set), 0);
+	for (uint32_t i = 0; i < 64; i++)
+		send_empty(1, 9, 17);
+
+	const uint64_t of_one_flow = counter(clockwise(0), COUNTER_XMIT_PACKETS);
+
+	assert_true(of_one_flow == 0 || of_one_flow == 64);
+	for (uint32_t i = 0; i < 64; i++)
+		send_empty(1, 9 + i, 17);
+	assert_in_range(counter(clockwise(0), COUNTER_XMIT_PACKETS) - of_one_flow, 16, 48);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -212,6 +268,8 @@ int main(void)
 		TEST(a_loop_ends_in_a_counted_drop),
 		TEST(a_credit_deadlock_ends_in_counted_drops),
 		TEST(multicast_follows_the_tables),
+		TEST(omni_path_chooses_a_header_and_counts_it),
+		TEST(entropy_spreads_flows_over_a_port_group),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
