@@ -7,7 +7,7 @@ from pathlib import Path
 from support.network import free_port
 from support.perftest import Row, parse_report
 from support.process import Word
-from support.subnet import Subnet
+from support.subnet import DEFAULT_MANAGER, Subnet
 
 from ..figures import Figure, Peer, Target
 from ..ibsim import dumped, peak_mb, saved, unmanaged
@@ -56,9 +56,16 @@ def _write_latency_us(subnet: Subnet) -> float:
 
 
 def switches(sampler: Sampler) -> Iterator[Figure]:
-    with Subnet("fat-tree:4,3") as tree, Subnet(saved(BACK_TO_BACK)) as cable:
+    with (
+        Subnet("fat-tree:4,3") as tree,
+        Subnet(saved(BACK_TO_BACK)) as cable,
+        Subnet("fat-tree:4,3", DEFAULT_MANAGER, "--link-layer", "opa") as omni_path,
+    ):
+        subnets = {"five": tree, "none": cable, "opa": omni_path}
         values = sampler.medians(
-            lambda: {"five": _write_latency_us(tree), "none": _write_latency_us(cable)}
+            lambda: {name: _write_latency_us(subnet) for name, subnet in subnets.items()}
         )
     peer = Peer("no switch", values["none"])
     yield Figure("ib_write_lat across five switches", values["five"], "us", peer, Target("<=", 1.1))
+    peer = Peer("InfiniBand", values["five"])
+    yield Figure("ib_write_lat on Omni-Path", values["opa"], "us", peer, Target("<=", 1.1))
