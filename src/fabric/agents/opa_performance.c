@@ -9,7 +9,7 @@
 
 #define SELECTABLE_PORTS 256
 
-/* The counters that have no row stay 0. */
+/* Those that InfiniBand has too. Of the rest, only congestion marks are counted. */
 static const struct source {
 	bool is_counted;
 	enum port_counter counter;
@@ -58,8 +58,21 @@ static void echo(struct exchange *exchange, size_t size)
 
 static uint64_t *kept(struct subnet_port *port, enum opa_counter counter)
 {
-	return sources[counter].is_counted ? performance_counter(port, sources[counter].counter)
-					   : NULL;
+	struct port_counters *counters = performance_counters(port);
+
+	if (!counters)
+		return NULL;
+	switch (counter) {
+	case OPA_MARK_FECN:
+		return &counters->marks[MARK_FECN_SET];
+	case OPA_RCV_FECN:
+		return &counters->marks[MARK_FECN_RECEIVED];
+	case OPA_RCV_BECN:
+		return &counters->marks[MARK_BECN_RECEIVED];
+	default:
+		return sources[counter].is_counted ? &counters->values[sources[counter].counter]
+						   : NULL;
+	}
 }
 
 static uint64_t count(struct subnet_port *port, enum opa_counter counter)

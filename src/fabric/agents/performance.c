@@ -98,10 +98,16 @@ static struct port_range select_ports(struct subnet_port *asked, uint8_t number)
 	return (struct port_range){ number ? &node->ports[number] : asked, 1 };
 }
 
-uint64_t *performance_counter(struct subnet_port *port, enum port_counter counter)
+struct port_counters *performance_counters(struct subnet_port *port)
 {
-	return port->counters || port->node->device ? &subnet_port_counters(port)->values[counter]
-						    : NULL;
+	return port->counters || port->node->device ? subnet_port_counters(port) : NULL;
+}
+
+static uint64_t *counter_if_kept(struct subnet_port *port, enum port_counter counter)
+{
+	struct port_counters *counters = performance_counters(port);
+
+	return counters ? &counters->values[counter] : NULL;
 }
 
 /* A counter sticks at the most that its field holds. */
@@ -111,7 +117,7 @@ static uint64_t sum(struct port_range ports, const struct counter_field *row)
 	uint64_t total = 0;
 
 	for (uint32_t i = 0; i < ports.count; i++) {
-		const uint64_t *value = performance_counter(&ports.first[i], row->counter);
+		const uint64_t *value = counter_if_kept(&ports.first[i], row->counter);
 
 		if (value)
 			total += MIN(*value / port_counter_unit(row->counter), most - total);
@@ -122,7 +128,7 @@ static uint64_t sum(struct port_range ports, const struct counter_field *row)
 static void reset(struct port_range ports, enum port_counter counter)
 {
 	for (uint32_t i = 0; i < ports.count; i++) {
-		uint64_t *value = performance_counter(&ports.first[i], counter);
+		uint64_t *value = counter_if_kept(&ports.first[i], counter);
 
 		if (value)
 			*value = 0;

@@ -11,4 +11,4 @@
 void performance_agent_start(struct fabric *fabric);
 
 /* NULL for a port that has never counted, so that reading makes no counters. */
-uint64_t *performance_counter(struct subnet_port *port, enum port_counter counter);
+struct port_counters *performance_counters(struct subnet_port *port);
