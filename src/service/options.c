@@ -355,13 +355,17 @@ static int check_opa(const struct fabric_options *options, struct error *err)
 	if (options->link_layer == LINK_LAYER_OPA && options->forwarding != FORWARDING_LINEAR)
 		return fail(err, EINVAL,
 			    "Omni-Path switches have no random table; leave out --forwarding");
-
-	struct policy_options policy = { 0 };
-
-	for (enum policy_option_id id = 0; id < POLICY_OPTIONS; id++)
-		policy.given[id] =
-			options->manager_texts[id][0] ? options->manager_texts[id] : NULL;
-	return options->link_layer == LINK_LAYER_OPA ? policy_options_check_opa(&policy, err) : 0;
+	if (options->link_layer == LINK_LAYER_OPA && options->manager_texts[POLICY_SM_CONFIG][0])
+		return fail(err, EINVAL,
+			    "--sm-config does not apply to Omni-Path, since OpenSM's settings "
+			    "describe InfiniBand's lanes and tables; leave it out");
+	if (opa->first_lid >= LID_MULTICAST_FIRST &&
+	    options->manager_texts[POLICY_ADAPTIVE_ROUTING][0])
+		return fail(err, EINVAL,
+			    "switches have port groups only for LIDs below %#x; lower --first-lid, "
+			    "or leave out --adaptive-routing",
+			    LID_MULTICAST_FIRST);
+	return 0;
 }
 
 /* The name of an option that was given for the built-in manager, or NULL. */

@@ -14,6 +14,21 @@ int sm_out_of_memory(struct error *err)
 	return fail(err, ENOMEM, "the subnet manager has run out of memory");
 }
 
+void *sm_reach(void *array, uint32_t *count, uint32_t index, size_t size)
+{
+	if (index < *count)
+		return array;
+
+	const uint32_t wanted = index + index / 4 + 1;
+	char *grown = reallocarray(array, wanted, size);
+
+	if (grown) {
+		memset(grown + *count * size, 0, (wanted - *count) * size);
+		*count = wanted;
+	}
+	return grown;
+}
+
 int model_init(struct model *model, uint32_t first_lid)
 {
 	*model = (struct model){

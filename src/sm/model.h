@@ -67,6 +67,8 @@ struct model {
 
 /* Fills `err`, and returns -ENOMEM. */
 int sm_out_of_memory(struct error *err);
+/* Extends an array with zeros, so that it has `index`. NULL without memory. */
+void *sm_reach(void *array, uint32_t *count, uint32_t index, size_t size);
 
 /* Returns 0 or -ENOMEM. */
 int model_init(struct model *model, uint32_t first_lid);

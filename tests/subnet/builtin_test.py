@@ -218,7 +218,8 @@ class OmniPath(ManagerTest):
 
     def test_what_does_not_fit_is_refused(self):
         for options, reason in (
-            (["--adaptive-routing"], "does not apply to Omni-Path"),
+            (["--sm-config", saved("")], "does not apply to Omni-Path"),
+            (["--adaptive-routing", "--first-lid", 0xC000], "only for LIDs below"),
             (["--topology", "ring:3", "--first-lid", 0xEFFFFF], "a lower first LID"),
         ):
             result = support.run_private("true", options=(*self.OPA, *options))

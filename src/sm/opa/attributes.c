@@ -3,8 +3,6 @@
 #include "packet/smp_notice.h"
 #include "sm/sa/groups.h"
 
-#include <stdlib.h>
-
 #define MANAGEMENT_VL 15
 #define VL_CODE_15 5 /* InfiniBand's code for 15 data lanes; a lower one N means 2^(N-1) */
 
@@ -172,6 +170,12 @@ static size_t encode_switch(const struct sm *sm, uint32_t node, struct bytes in,
 
 	memcpy(out.data, sm->opa->switches[node].info, OPA_SWITCH_INFO_LAYOUT.size);
 	to_opa(SWITCH_SETTINGS, in, out);
+	if (sm->options.policy.given[POLICY_ADAPTIVE_ROUTING]) {
+		/* A group is numbered by its lowest port. */
+		field_set(out, OPA_SWITCH_INFO_PORT_GROUP_TOP,
+			  sm->model.topology.nodes[node].port_count);
+		field_set(out, OPA_SWITCH_INFO_ADAPTIVE_ENABLED, true);
+	}
 	if (top >= MLID_FIRST)
 		field_set(out, OPA_SWITCH_INFO_MULTICAST_TOP,
 			  OPA_MULTICAST_TOP_BASE + top - MLID_FIRST);
@@ -193,22 +197,6 @@ size_t opa_attribute_encode(const struct sm *sm, const struct sm_request *reques
 		return encode_switch(sm, request->to.node, in, out);
 	memcpy(out.data, in.data, in.length);
 	return in.length;
-}
-
-/* Returns the array with room for `index`, whose new entries are zeros, or NULL. */
-static void *cover(void *array, uint32_t *count, uint32_t index, size_t entry_bytes)
-{
-	if (index < *count)
-		return array;
-
-	const uint32_t wanted = index + index / 2 + 1;
-	uint8_t *grown = reallocarray(array, wanted, entry_bytes);
-
-	if (grown) {
-		memset(grown + *count * entry_bytes, 0, (wanted - *count) * entry_bytes);
-		*count = wanted;
-	}
-	return grown;
 }
 
 static uint32_t lane_code(uint32_t lanes)
@@ -237,7 +225,8 @@ static bool decode_port(struct sm *sm, const struct sm_request *request, struct 
 			struct writable_bytes out)
 {
 	const uint32_t index = port_index(sm, request->to);
-	struct opa_port *ports = cover(sm->opa->ports, &sm->opa->port_count, index, sizeof(*ports));
+	struct opa_port *ports =
+		sm_reach(sm->opa->ports, &sm->opa->port_count, index, sizeof(*ports));
 
 	sm->opa->ports = ports ?: sm->opa->ports;
 	if (!ports || in.length < OPA_PORT_INFO_LAYOUT.size)
@@ -262,7 +251,7 @@ static bool decode_switch(struct sm_opa *opa, uint32_t node, struct bytes in,
 			  struct writable_bytes out)
 {
 	struct opa_switch *switches =
-		cover(opa->switches, &opa->node_count, node, sizeof(*switches));
+		sm_reach(opa->switches, &opa->node_count, node, sizeof(*switches));
 	const uint32_t top = field_get32(in, OPA_SWITCH_INFO_MULTICAST_TOP);
 
 	opa->switches = switches ?: opa->switches;

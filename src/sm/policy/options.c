@@ -3,7 +3,6 @@
 #include "sm/policy/partition_file.h"
 #include "sm/policy/settings.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -81,21 +80,6 @@ void policy_config_release(struct policy_config *config)
 		free(config->partitions[i].members);
 	free(config->partitions);
 	free(config->groups);
-}
-
-int policy_options_check_opa(const struct policy_options *options, struct error *err)
-{
-	static const char *const reasons[POLICY_OPTIONS] = {
-		[POLICY_SM_CONFIG] = "OpenSM's settings describe InfiniBand's lanes and tables",
-		[POLICY_ADAPTIVE_ROUTING] = "the manager makes no port groups there",
-	};
-
-	for (enum policy_option_id id = 0; id < POLICY_OPTIONS; id++)
-		if (options->given[id] && reasons[id])
-			return fail(err, EINVAL,
-				    "--%s does not apply to Omni-Path: %s; leave it out",
-				    option_table[id].name, reasons[id]);
-	return 0;
 }
 
 int policy_options_check(const struct policy_options *options, struct error *err)

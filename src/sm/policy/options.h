@@ -35,5 +35,3 @@ enum policy_option_id policy_option_find(const char *name);
 bool policy_option_is_file(enum policy_option_id id);
 /* Reads the values and files as a manager would, and prints their warnings. Returns 0 or -errno. */
 int policy_options_check(const struct policy_options *options, struct error *err);
-/* Returns -EINVAL if one is given that the manager does not take on Omni-Path, or else 0. */
-int policy_options_check_opa(const struct policy_options *options, struct error *err);

@@ -1,6 +1,8 @@
 /* Adaptive routing. A port is in one group at most, and a switch may send a LID of its mask out
  * by any port in the group of the LID's own port. So a LID is in the mask only if that whole group
  * leads to it equally well. */
+#include "packet/opa_smp_node.h"
+#include "packet/opa_smp_tables.h"
 #include "routing/engine.h"
 #include "sm/policy/state.h"
 
@@ -10,6 +12,9 @@
 
 #define PORT_NUMBERS 256
 #define GROUP_BLOCKS (PORT_NUMBERS / SMP_PORT_GROUP_ENTRIES)
+#define OPA_BLOCKS_PER_POSITION (PORT_NUMBERS / OPA_MASKS)
+#define OPA_GROUP_BLOCKS (OPA_BLOCKS_PER_POSITION * PORT_NUMBERS / OPA_MASK_PORTS)
+#define OPA_NO_GROUP 0xff
 
 /* A group is numbered by its lowest port. */
 struct switch_plan {
@@ -162,11 +167,69 @@ static bool fill_request(const struct sm *sm, uint32_t node, uint32_t block,
 	       block * SMP_PORT_GROUP_ENTRIES <= sm->model.topology.nodes[node].port_count;
 }
 
+/* Omni-Path has a mask of ports for each group, in which bit 0 is port 1. */
+static bool fill_opa_groups(const struct switch_plan *own, uint32_t port_count, uint32_t block,
+			    struct sm_request *request)
+{
+	const uint32_t position = block / OPA_BLOCKS_PER_POSITION,
+		       number = block % OPA_BLOCKS_PER_POSITION;
+	const uint32_t first_port = position * OPA_MASK_PORTS + 1;
+	uint64_t masks[OPA_MASKS] = { 0 };
+
+	if (first_port > port_count || number * OPA_MASKS >= port_count)
+		return false;
+	for (uint32_t port = first_port; port < MIN(first_port + OPA_MASK_PORTS, port_count + 1);
+	     port++)
+		if (own->group_of[port] && own->group_of[port] / OPA_MASKS == number)
+			masks[own->group_of[port] % OPA_MASKS] |= UINT64_C(1)
+								  << (port - first_port);
+	for (uint32_t entry = 0; entry < OPA_MASKS; entry++)
+		field_set(sm_request_data(request), smp_entry(entry, OPA_MASK_PORTS), masks[entry]);
+	request->attribute = OPA_ATTRIBUTE_PORT_GROUPS;
+	request->modifier |= opa_modifier(OPA_MODIFIER_POSITION, position) |
+			     opa_modifier(OPA_MODIFIER_GROUP_BLOCK, number);
+	return true;
+}
+
+/* After the groups come the blocks that name each LID's group. */
+static bool fill_opa_request(const struct sm *sm, uint32_t node, uint32_t block,
+			     struct sm_request *request)
+{
+	const struct port_group_plan *plan = sm->policy->plan;
+	const struct routes *routes = &sm->model.routes;
+	const uint32_t index = routes->switch_of_node[node];
+
+	*request = (struct sm_request){ .to = { node, 0 },
+					.method = MAD_METHOD_SET,
+					.modifier = opa_modifier(OPA_MODIFIER_COUNT, 1),
+					.context = block };
+	if (block < OPA_GROUP_BLOCKS)
+		return fill_opa_groups(&plan->switches[index],
+				       sm->model.topology.nodes[node].port_count, block, request);
+
+	const uint32_t first = routes->first_lid + (block - OPA_GROUP_BLOCKS) * SMP_LINEAR_ENTRIES;
+
+	for (uint32_t lid = first; lid < first + SMP_LINEAR_ENTRIES; lid++)
+		request->data[lid - first] =
+			mask_of(plan, index)[lid / CHAR_BIT] & 0x80 >> lid % CHAR_BIT
+				? plan->switches[index].group_of[routes_port(routes, index, lid)]
+				: OPA_NO_GROUP;
+	request->attribute = OPA_ATTRIBUTE_PORT_GROUP_FORWARDING;
+	request->modifier |= opa_modifier(OPA_MODIFIER_LINEAR_BLOCK, first / SMP_LINEAR_ENTRIES);
+	return true;
+}
+
 static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
 {
+	const bool is_opa = sm->options.is_opa;
+	const uint32_t blocks =
+		is_opa ? OPA_GROUP_BLOCKS + sm->model.routes.lid_count / SMP_LINEAR_ENTRIES
+		       : GROUP_BLOCKS + sm->policy->plan->mask_blocks;
+
 	for (; seek_routed_switch(sm, cursor); cursor->port.node++, cursor->block = 0)
-		while (cursor->block < GROUP_BLOCKS + sm->policy->plan->mask_blocks)
-			if (fill_request(sm, cursor->port.node, cursor->block++, request) &&
+		while (cursor->block < blocks)
+			if ((is_opa ? fill_opa_request : fill_request)(sm, cursor->port.node,
+								       cursor->block++, request) &&
 			    written_must_send(&sm->policy->group_blocks, sm, request))
 				return true;
 	return false;

@@ -39,27 +39,11 @@ static uint64_t digest_of(const struct sm_request *request)
 	return digest | 1;
 }
 
-/* Extends an array with zeros, so that it has `index`. NULL without memory. */
-static void *reach(void *array, uint32_t *count, uint32_t index, size_t size)
-{
-	if (index < *count)
-		return array;
-
-	const uint32_t wanted = index + index / 4 + 1;
-	char *grown = reallocarray(array, wanted, size);
-
-	if (grown) {
-		memset(grown + *count * size, 0, (wanted - *count) * size);
-		*count = wanted;
-	}
-	return grown;
-}
-
 /* NULL without memory, which costs only a block that is sent again. */
 static uint64_t *slot_of(struct written_blocks *written, const struct sm_request *request)
 {
 	struct switch_digests *all =
-		reach(written->switches, &written->node_count, request->to.node, sizeof(*all));
+		sm_reach(written->switches, &written->node_count, request->to.node, sizeof(*all));
 
 	if (!all)
 		return NULL;
@@ -67,7 +51,7 @@ static uint64_t *slot_of(struct written_blocks *written, const struct sm_request
 
 	struct switch_digests *own = &all[request->to.node];
 	uint64_t *blocks =
-		reach(own->blocks, &own->count, (uint32_t)request->context, sizeof(*blocks));
+		sm_reach(own->blocks, &own->count, (uint32_t)request->context, sizeof(*blocks));
 
 	if (!blocks)
 		return NULL;
