@@ -208,13 +208,22 @@ class OmniPath(ManagerTest):
             ):
                 before = lids(subnet)
                 switch = next(name for name in before if name not in subnet.hosts)
-                for port in (1, 2):
+                for port in (2, 3):
                     traps = manager(subnet)["traps"]
                     self.cost(subnet, "down", f"{switch}:{port}", links_down=1)
                     self.assertGreater(manager(subnet)["traps"], traps)
                     self.assert_paths_work(subnet)
                     self.cost(subnet, "up", f"{switch}:{port}")
                 self.assertEqual(lids(subnet), before)
+
+    def test_keys_partitions_and_lmc_apply(self):
+        partitions = saved("Default=0x7fff, ipoib : ALL=full;\nblue=0x10 : ALL=full;\n")
+        options = ("--partitions", partitions, "--m-key", 7, "--lmc", 2, "--first-lid", 0x10001)
+        with managed("ring:3", *self.OPA, *options) as subnet:
+            self.assert_active(subnet)
+            keys = {subnet.read_port("a", f"pkeys/{index}") for index in range(3)}
+            self.assertEqual(keys, {"0xffff", "0x7fff", "0x8010"})
+            self.assertEqual(subnet.read_port("a", "lid_mask_count"), "2")
 
     def test_what_does_not_fit_is_refused(self):
         for options, reason in (

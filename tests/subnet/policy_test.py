@@ -151,6 +151,9 @@ class Traffic(unittest.TestCase):
         self.assertEqual(self.busy_uplinks(), 1)
         self.assertEqual(self.busy_uplinks("--adaptive-routing"), 2)
 
+    def test_adaptive_routing_spreads_it_on_omni_path(self):
+        self.assertEqual(self.busy_uplinks("--link-layer", "opa", "--adaptive-routing"), 2)
+
 
 class Mistakes(unittest.TestCase):
     def refusal(self, *options):

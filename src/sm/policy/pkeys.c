@@ -134,7 +134,9 @@ static void list_wanted_keys(const struct sm *sm, struct port_ref port, struct k
 		const uint16_t pkey = config->partitions[i].pkey;
 		const struct member_rule rule = rule_for(&sm->model, &config->partitions[i], port);
 
-		if (rule.membership & MEMBER_LIMITED)
+		/* Omni-Path's tools know a port of theirs by the limited management key. */
+		if (rule.membership & MEMBER_LIMITED ||
+		    (sm->options.is_opa && pkey == POLICY_DEFAULT_PARTITION))
 			list_add(list, pkey, capacity);
 		if (rule.membership & MEMBER_FULL)
 			list_add(list, pkey | POLICY_FULL_MEMBER, capacity);
