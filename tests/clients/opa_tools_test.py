@@ -103,9 +103,14 @@ class NarrowLids(WideLids):
         for kind in "slsc", "scsl", "scvlt", "scvlnt", "pstateinfo", "cableinfo":
             with self.subTest(kind):
                 self.assertTrue(self.sma(kind, "-l", self.lids[FAR]).strip())
-        for kind, *more in ["swinfo"], ["portgroup"], ["scsc", "-m", f"{port},{port}"]:
+        for kind, *more in ["swinfo"], ["scsc", "-m", f"{port},{port}"]:
             with self.subTest(kind):
                 self.assertTrue(self.sma(kind, "-l", lid, *more).strip())
+
+    def test_a_switch_starts_without_port_groups(self):
+        query = "-o", "portgroup", "-l", self.switch_of(FAR)[0]
+        result = self.subnet.run(self.folder / "opasmaquery", *query)
+        self.assertIn("No port groups defined", result.stderr)
 
     def test_an_error_counter_is_cleared_alone(self):
         for name, value in ("LinkDownedCounter", "7"), ("PortRcvErrors", "9"):
