@@ -18,6 +18,7 @@ struct record_header {
 enum {
 	ERF_TYPE_ETHERNET = 2,
 	ERF_TYPE_INFINIBAND = 21,
+	ERF_TYPE_OMNI_PATH = 29,
 	ERF_ETHERNET_PAD = 2,
 };
 
@@ -44,19 +45,36 @@ size_t capture_record_preamble(enum capture_format format, uint8_t *to)
 	return sizeof(header);
 }
 
+/* 9B as a host sees it, which is the form that Wireshark knows. */
+static size_t write_subnet_packet(const struct packet *packet, uint8_t *to)
+{
+	const size_t length =
+		packet_encode(packet, (struct writable_bytes){ to, PACKET_BYTES_MAX });
+
+	if (packet->network.opa_header != OPA_HEADER_9B)
+		return length;
+	memmove(to, to + OPA_9B_LINK_BYTES, length - OPA_9B_LINK_BYTES);
+	return length - OPA_9B_LINK_BYTES;
+}
+
+static uint8_t erf_type(const struct network_header *network)
+{
+	if (framing_is_roce(network->framing))
+		return ERF_TYPE_ETHERNET;
+	return network->opa_header ? ERF_TYPE_OMNI_PATH : ERF_TYPE_INFINIBAND;
+}
+
 static size_t write_erf(const struct packet *packet, struct timespec time, uint8_t *to)
 {
 	const bool roce = framing_is_roce(packet->network.framing);
 	const size_t size = ERF_LAYOUT.size + (roce ? ERF_ETHERNET_PAD : 0);
 	const struct writable_bytes header = { memset(to, 0, size), size };
 	const size_t length =
-		roce ? ethernet_encode(packet, to + size)
-		     : packet_encode(packet,
-				     (struct writable_bytes){ to + size, PACKET_BYTES_MAX });
+		roce ? ethernet_encode(packet, to + size) : write_subnet_packet(packet, to + size);
 	const uint64_t fraction = ((uint64_t)time.tv_nsec << 32) / NS_PER_S;
 
 	field_set(header, ERF_TIME, __builtin_bswap64((uint64_t)time.tv_sec << 32 | fraction));
-	field_set(header, ERF_TYPE, roce ? ERF_TYPE_ETHERNET : ERF_TYPE_INFINIBAND);
+	field_set(header, ERF_TYPE, erf_type(&packet->network));
 	field_set(header, ERF_VARYING_LENGTH, 1);
 	field_set(header, ERF_RECORD_LENGTH, size + length);
 	field_set(header, ERF_WIRE_LENGTH, length);

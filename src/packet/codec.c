@@ -2,6 +2,8 @@
 
 #include "packet/crc.h"
 #include "packet/headers.h"
+#include "packet/opa_headers.h"
+#include "packet/opa_network.h"
 
 /* Where each extended header's fields are in a `struct packet`, in the order of the wire. */
 #define EXTENDED_HEADERS(HEADER, FIELD)                                                            \
@@ -31,6 +33,14 @@
 	FIELD(BTH_ACK_REQUEST, ack_request)                                                        \
 	FIELD(BTH_PSN, psn)
 
+#define BTH_16B_MEMBERS(FIELD)                                                                     \
+	FIELD(BTH_16B_OPCODE, opcode)                                                              \
+	FIELD(BTH_16B_SOLICITED, solicited)                                                        \
+	FIELD(BTH_16B_MIGRATED, migrated)                                                          \
+	FIELD(BTH_16B_DEST_QPN, dest_qpn)                                                          \
+	FIELD(BTH_16B_ACK_REQUEST, ack_request)                                                    \
+	FIELD(BTH_16B_PSN, psn)
+
 /* These work on `packet`, and on a `header` that steps through the bytes. */
 #define STORE(field, member) field_set(header, field, packet->member);
 #define LOAD(field, member) packet->member = (typeof(packet->member))field_get(header, field);
@@ -43,16 +53,36 @@
 
 static uint32_t pad_bytes(const struct packet *packet)
 {
+	if (network_is_bypass(&packet->network))
+		return -packet_bypass_bytes(packet) % OPA_FLIT_BYTES;
 	return -packet->payload_bytes % 4;
+}
+
+static void encode_bth(const struct packet *packet, struct writable_bytes header)
+{
+	if (packet->network.opa_header == OPA_HEADER_16B) {
+		BTH_16B_MEMBERS(STORE)
+		field_set(header, BTH_16B_PAD, pad_bytes(packet));
+		return;
+	}
+	BTH_MEMBERS(STORE)
+	/* 8B and 10B have the marks in their own header, and the pad count in the tail. */
+	if (network_is_bypass(&packet->network))
+		header.data[BTH_VARIANT_BYTE] = 0;
+	else
+		field_set(header, BTH_PAD, pad_bytes(packet));
 }
 
 static void encode_transport(const struct packet *packet, uint8_t *to)
 {
-	struct writable_bytes header = { memset(to, 0, PACKET_HEADERS_MAX - NETWORK_BYTES_MAX),
-					 BTH_BYTES };
+	struct writable_bytes header = { memset(to, 0, TRANSPORT_HEADERS_MAX), BTH_BYTES };
 
-	BTH_MEMBERS(STORE)
-	field_set(header, BTH_PAD, pad_bytes(packet));
+	if (packet_has_fm_header(packet)) {
+		field_set(header, OPA_FM_DEST_QPN, packet->dest_qpn);
+		field_set(header, OPA_FM_SOURCE_QPN, packet->source_qpn);
+		return;
+	}
+	encode_bth(packet, header);
 	EXTENDED_HEADERS(IF_PRESENT, STORE)
 }
 
@@ -62,30 +92,59 @@ static void append_crc(struct packet_parts *parts, uint32_t crc, size_t size)
 		parts->trailer[parts->trailer_bytes++] = (uint8_t)(crc >> 8 * i);
 }
 
+static void encode_network(const struct packet *packet, uint8_t *to)
+{
+	const struct network_header *network = &packet->network;
+
+	if (!network->opa_header) {
+		network_encode(network, packet_transport_bytes(packet), to);
+		return;
+	}
+
+	const uint32_t length = packet_bytes(packet);
+
+	opa_network_encode(packet, length, to);
+	if (network->framing == FRAMING_IB_GLOBAL)
+		network_encode_grh(network, length - network_wire_bytes(network),
+				   to + opa_header_bytes(network->opa_header));
+}
+
+static void append_tail(struct packet_parts *parts, uint32_t pad)
+{
+	const struct writable_bytes tail = { &parts->trailer[parts->trailer_bytes++],
+					     OPA_TAIL_BYTES };
+
+	field_set(tail, OPA_TAIL_LT, OPA_LT_TAIL);
+	field_set(tail, OPA_TAIL_PAD, pad);
+}
+
 void packet_encode_parts(const struct packet *packet, struct packet_parts *parts)
 {
-	const enum framing framing = packet->network.framing;
+	const struct network_header *network = &packet->network;
 	const struct bytes payload = { packet->payload, packet->payload_bytes };
 
 	assert(OPCODES[packet->opcode].name);
-	parts->network_bytes = (uint8_t)framing_bytes(framing);
-	network_encode(&packet->network, packet_transport_bytes(packet), parts->headers);
+	parts->network_bytes = (uint8_t)network_wire_bytes(network);
+	encode_network(packet, parts->headers);
 	if (packet_is_plain(packet)) {
 		parts->header_bytes = parts->network_bytes;
 		parts->trailer_bytes = 0;
 		return;
 	}
-	parts->header_bytes = parts->network_bytes + OPCODES[packet->opcode].header_bytes;
+	parts->header_bytes =
+		(uint8_t)(parts->network_bytes + packet_transport_header_bytes(packet));
 	parts->trailer_bytes = (uint8_t)pad_bytes(packet);
 	encode_transport(packet, parts->headers + parts->network_bytes);
 	memset(parts->trailer, 0, sizeof(parts->trailer));
 
 	const struct bytes headers = { parts->headers, parts->header_bytes };
-	const uint32_t icrc = icrc_add(icrc_begin(framing, headers), payload);
+	const uint32_t icrc = icrc_add(icrc_begin_packet(network, headers), payload);
 
 	append_crc(parts, icrc_add(icrc, (struct bytes){ parts->trailer, parts->trailer_bytes }),
 		   ICRC_BYTES);
-	if (!framing_is_roce(framing)) {
+	if (network_is_bypass(network)) {
+		append_tail(parts, pad_bytes(packet));
+	} else if (!framing_is_roce(network->framing) && !network->opa_header) {
 		const uint16_t vcrc = vcrc_add(vcrc_add(0, headers), payload);
 
 		append_crc(parts,
@@ -112,19 +171,27 @@ size_t packet_encode(const struct packet *packet, struct writable_bytes to)
 	return packet_bytes(packet);
 }
 
-static enum packet_error find_payload(struct bytes from, struct packet *packet)
+/* What follows the pad, without any VCRC. */
+static size_t ending_bytes(const struct packet *packet)
 {
-	const size_t header_bytes = OPCODES[packet->opcode].header_bytes;
-	const size_t padded = from.length - header_bytes - ICRC_BYTES;
-	const size_t pad = field_get(from, BTH_PAD);
+	return ICRC_BYTES + (network_is_bypass(&packet->network) ? OPA_TAIL_BYTES : 0);
+}
 
-	if (padded % 4)
+enum packet_error packet_find_payload(struct bytes from, size_t header_bytes, struct packet *packet)
+{
+	const bool is_bypass = network_is_bypass(&packet->network);
+	const size_t padded = from.length - header_bytes - ending_bytes(packet);
+	const size_t pad =
+		is_bypass ? field_get(bytes_after(from, from.length - OPA_TAIL_BYTES), OPA_TAIL_PAD)
+			  : field_get(from, BTH_PAD);
+
+	if (!is_bypass && padded % 4)
 		return PACKET_UNALIGNED;
-	if (padded < pad)
+	if (padded < pad || pad >= OPA_FLIT_BYTES)
 		return PACKET_BAD_PAD;
-	if (padded && !opcode_has(packet->opcode, HAS_PAYLOAD))
+	if (padded > (is_bypass ? pad : 0) && !opcode_has(packet->opcode, HAS_PAYLOAD))
 		return PACKET_UNEXPECTED_PAYLOAD;
-	if (padded > PACKET_PAYLOAD_MAX)
+	if (padded - pad > (packet->network.opa_header ? OPA_PAYLOAD_MAX : PACKET_PAYLOAD_MAX))
 		return PACKET_OVERSIZED;
 	packet->payload = from.data + header_bytes;
 	packet->payload_bytes = (uint32_t)(padded - pad);
@@ -141,17 +208,21 @@ enum packet_error packet_decode_transport(struct bytes from, struct packet *pack
 	const struct bytes header = { from.data, BTH_BYTES };
 
 	*packet = (struct packet){ .network = packet->network };
-	if (from.length < BTH_BYTES + ICRC_BYTES)
+	if (from.length < BTH_BYTES + ending_bytes(packet))
 		return PACKET_CUT_BTH;
-	BTH_MEMBERS(LOAD)
+	if (packet->network.opa_header == OPA_HEADER_16B) {
+		BTH_16B_MEMBERS(LOAD)
+	} else {
+		BTH_MEMBERS(LOAD)
+	}
 	if (field_get(header, BTH_VERSION))
 		return PACKET_BAD_TRANSPORT_VERSION;
 	if (!OPCODES[packet->opcode].name)
 		return PACKET_BAD_OPCODE;
-	if (from.length - ICRC_BYTES < OPCODES[packet->opcode].header_bytes)
+	if (from.length - ending_bytes(packet) < OPCODES[packet->opcode].header_bytes)
 		return PACKET_CUT_EXTENDED_HEADER;
 	decode_extended_headers(header, packet);
-	return find_payload(from, packet);
+	return packet_find_payload(from, OPCODES[packet->opcode].header_bytes, packet);
 }
 
 enum packet_error packet_decode_plain(struct bytes from, struct packet *packet)

@@ -2,6 +2,7 @@
 
 #include "packet/codec.h"
 #include "packet/headers.h"
+#include "packet/opa_headers.h"
 
 #include <endian.h>
 #include <isa-l/crc.h>
@@ -101,6 +102,35 @@ uint32_t icrc_begin(enum framing framing, struct bytes headers)
 			bytes_after(headers, copied));
 }
 
+/* Which bits the hardware leaves out is not published. These are the ones that switches change. */
+static uint32_t icrc_begin_bypass(const struct network_header *network, struct bytes headers)
+{
+	uint8_t masked[OPA_16B_BYTES + GRH_BYTES];
+	const struct writable_bytes header = { masked, opa_header_bytes(network->opa_header) };
+	const size_t copied = network_wire_bytes(network);
+
+	assert(headers.length >= copied && copied <= sizeof(masked));
+	memcpy(masked, headers.data, copied);
+	field_set(header, OPA_8B_SC, ALL_ONES);
+	field_set(header, OPA_8B_FECN, ALL_ONES);
+	field_set(header, OPA_8B_LT, ALL_ONES);
+	if (network->opa_header == OPA_HEADER_16B)
+		field_set(header, OPA_16B_AGE, ALL_ONES);
+	if (network->framing == FRAMING_IB_GLOBAL)
+		mask_routed_fields(network->framing,
+				   (struct writable_bytes){ masked + header.length, GRH_BYTES });
+	return icrc_add(icrc_add(0, (struct bytes){ masked, copied }),
+			bytes_after(headers, copied));
+}
+
+uint32_t icrc_begin_packet(const struct network_header *network, struct bytes headers)
+{
+	if (network_is_bypass(network))
+		return icrc_begin_bypass(network, headers);
+	return icrc_begin(network->framing,
+			  bytes_after(headers, network->opa_header ? OPA_9B_LINK_BYTES : 0));
+}
+
 static uint32_t load_icrc(const uint8_t *from)
 {
 	uint32_t icrc;
@@ -111,11 +141,14 @@ static uint32_t load_icrc(const uint8_t *from)
 
 bool icrc_matches(struct bytes from, const struct packet *packet)
 {
-	const enum framing framing = packet->network.framing;
-	const size_t covered = framing_bytes(framing) + packet_transport_bytes(packet) - ICRC_BYTES;
+	const struct network_header *network = &packet->network;
+	const size_t end = network_is_bypass(network)
+				   ? packet_bytes(packet) - OPA_TAIL_BYTES
+				   : network_wire_bytes(network) + packet_transport_bytes(packet);
+	const size_t covered = end - ICRC_BYTES;
 
 	return from.length >= covered + ICRC_BYTES &&
-	       icrc_begin(framing, (struct bytes){ from.data, covered }) ==
+	       icrc_begin_packet(network, (struct bytes){ from.data, covered }) ==
 		       load_icrc(from.data + covered);
 }
 

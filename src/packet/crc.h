@@ -6,6 +6,8 @@
 
 /* `headers` begin with the IP header or the LRH, and reach at least to the end of the BTH. */
 uint32_t icrc_begin(enum framing framing, struct bytes headers);
+/* The same for the bytes that packet_encode() gives, on Omni-Path too. */
+uint32_t icrc_begin_packet(const struct network_header *network, struct bytes headers);
 uint32_t icrc_add(uint32_t icrc, struct bytes bytes);
 /* Begin with 0. Both CRCs travel with their low byte first. */
 uint16_t vcrc_add(uint16_t vcrc, struct bytes bytes);

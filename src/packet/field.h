@@ -1,4 +1,4 @@
-/* packet/field.h: wire formats as tables of named big-endian fields, reached with a bounds check.
+/* packet/field.h: wire formats as tables of named fields, reached with a bounds check.
  * With a constant field, an access compiles to one comparison and a few loads and shifts. */
 #pragma once
 
@@ -21,6 +21,9 @@ struct writable_bytes {
 enum field_kind {
 	/* Numbers of 1 to 64 bits. */
 	FIELD_DECIMAL,
+	FIELD_LITTLE_DECIMAL, /* little-endian, of up to 32 bits: bit 0 is the first byte's lowest
+			       */
+	FIELD_LITTLE_HEX,
 	FIELD_HEX,
 	/* Arrays of whole bytes. */
 	FIELD_GID,
@@ -90,12 +93,37 @@ FIELD_INLINE void bits_store(uint8_t *data, uint32_t offset, uint32_t width, uin
 		data[byte - 1] = (uint8_t)((data[byte - 1] & ~mask) | value);
 }
 
+FIELD_INLINE bool field_is_little(struct field field)
+{
+	return field.kind == FIELD_LITTLE_DECIMAL || field.kind == FIELD_LITTLE_HEX;
+}
+
+FIELD_INLINE uint64_t little_bits_load(const uint8_t *data, uint32_t offset, uint32_t width)
+{
+	uint64_t word = 0;
+
+	for (uint32_t byte = (offset + width + 7) / 8; byte > offset / 8; byte--)
+		word = word << 8 | data[byte - 1];
+	return word >> offset % 8 & ((UINT64_C(1) << width) - 1);
+}
+
+FIELD_INLINE void little_bits_store(uint8_t *data, uint32_t offset, uint32_t width, uint64_t value)
+{
+	uint64_t mask = ((UINT64_C(1) << width) - 1) << offset % 8;
+
+	value = value << offset % 8 & mask;
+	for (uint32_t byte = offset / 8; mask; byte++, mask >>= 8, value >>= 8)
+		data[byte] = (uint8_t)((data[byte] & ~mask) | value);
+}
+
 /* A field that does not fit reads as 0, so check a packet's length against its layout on entry. */
 FIELD_INLINE uint64_t field_get(struct bytes from, struct field field)
 {
 	assert(field.width <= 64);
 	if (!field_fits(field, from.length))
 		return 0;
+	if (field_is_little(field))
+		return little_bits_load(from.data, field.offset, MIN(field.width, 32));
 	if (field.width <= 32)
 		return bits_load(from.data, field.offset, field.width);
 	return bits_load(from.data, field.offset, field.width - 32) << 32 |
@@ -128,6 +156,10 @@ FIELD_INLINE bool field_set(struct writable_bytes to, struct field field, uint64
 	assert(field.width <= 64);
 	if (!field_fits(field, to.length))
 		return false;
+	if (field_is_little(field)) {
+		little_bits_store(to.data, field.offset, low, value);
+		return true;
+	}
 	if (field.width > low)
 		bits_store(to.data, field.offset, field.width - low, value >> low);
 	bits_store(to.data, field.offset + field.width - low, low, value);

@@ -280,3 +280,17 @@ enum packet_error network_decode_ib(struct bytes from, struct network_header *ne
 	}
 	return find_transport(from, network->framing, length, transport);
 }
+
+enum packet_error network_decode_grh(struct bytes from, struct network_header *network)
+{
+	if (from.length < GRH_BYTES)
+		return PACKET_CUT_NETWORK_HEADER;
+	if (field_get(from, GRH_VERSION) != 6)
+		return PACKET_BAD_NETWORK_VERSION;
+	decode_grh(from, network);
+	if (field_get(from, GRH_NEXT_HEADER) != GRH_NEXT_HEADER_IBA)
+		return PACKET_FOREIGN;
+	return from.length == GRH_BYTES + field_get(from, GRH_PAYLOAD_LENGTH)
+		       ? PACKET_OK
+		       : PACKET_BAD_NETWORK_LENGTH;
+}

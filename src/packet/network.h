@@ -20,6 +20,30 @@ static inline uint32_t framing_bytes(enum framing framing)
 	return framing == FRAMING_IB_LOCAL ? LRH_BYTES : NETWORK_BYTES_MAX;
 }
 
+/* It has one of Omni-Path's 8B, 10B and 16B headers, and so whole flits and a tail. */
+static inline bool network_is_bypass(const struct network_header *network)
+{
+	return network->opa_header && network->opa_header != OPA_HEADER_9B;
+}
+
+static inline uint32_t opa_header_bytes(enum opa_header header)
+{
+	if (header == OPA_HEADER_9B)
+		return OPA_9B_LINK_BYTES + LRH_BYTES;
+	if (header == OPA_HEADER_8B)
+		return OPA_8B_BYTES;
+	return header == OPA_HEADER_10B ? OPA_10B_BYTES : OPA_16B_BYTES;
+}
+
+/* As framing_bytes(), but with any Omni-Path header in place of the LRH. */
+static inline uint32_t network_wire_bytes(const struct network_header *network)
+{
+	const uint32_t bytes = framing_bytes(network->framing);
+
+	return network->opa_header ? bytes - LRH_BYTES + opa_header_bytes(network->opa_header)
+				   : bytes;
+}
+
 /* Writes framing_bytes(). */
 void network_encode(const struct network_header *network, uint32_t transport_bytes,
 		    uint8_t to[NETWORK_BYTES_MAX]);
@@ -35,6 +59,8 @@ enum packet_error network_decode_ip(struct bytes from, struct network_header *ne
 				    struct bytes *transport);
 enum packet_error network_decode_ib(struct bytes from, struct network_header *network,
 				    struct bytes *transport);
+/* `from` is a GRH and exactly what it carries. */
+enum packet_error network_decode_grh(struct bytes from, struct network_header *network);
 /* Any UDP datagram over IPv4. */
 enum packet_error network_decode_plain(struct bytes from, struct network_header *network,
 				       struct bytes *payload);

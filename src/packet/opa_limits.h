@@ -1,12 +1,10 @@
 /* packet/opa_limits.h: which LIDs, lengths and PSNs each of Omni-Path's headers can carry.
- * A packet holds its LIDs in their 32-bit form, where the multicast ones begin at
- * OPA_WIDE_MULTICAST; on the wire those take the top of the header's own range. */
+ * A packet holds wide LIDs; on the wire, the multicast ones take the top of the header's own range.
+ */
 #pragma once
 
+#include "packet/lid.h"
 #include "packet/packet.h"
-
-#define OPA_WIDE_MULTICAST UINT32_C(0xf0000000)
-#define OPA_WIDE_PERMISSIVE UINT32_MAX
 
 /* "16B", say. */
 const char *opa_header_name(enum opa_header header);
@@ -22,17 +20,17 @@ static inline uint32_t opa_header_lid_mask(enum opa_header header)
 static inline uint32_t opa_header_multicast_base(enum opa_header header)
 {
 	if (header == OPA_HEADER_9B)
-		return 0xc000;
-	return header == OPA_HEADER_16B ? 0xf00000 : 0xf0000;
+		return LID_MULTICAST_FIRST;
+	return header == OPA_HEADER_16B ? LID_WIDE_MULTICAST_FIRST : LID_20_BIT_MULTICAST_FIRST;
 }
 
 static inline bool opa_header_fits_lid(enum opa_header header, uint32_t lid)
 {
 	const uint32_t base = opa_header_multicast_base(header);
 
-	return lid < base || lid == OPA_WIDE_PERMISSIVE ||
-	       (lid >= OPA_WIDE_MULTICAST &&
-		lid - OPA_WIDE_MULTICAST < opa_header_lid_mask(header) - base);
+	return lid < base || lid == LID_WIDE_PERMISSIVE ||
+	       (lid >= LID_WIDE_MULTICAST_FIRST &&
+		lid - LID_WIDE_MULTICAST_FIRST < opa_header_lid_mask(header) - base);
 }
 
 /* Of a whole packet, as packet_bytes() counts it. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "packet/opa_mad.h"
+#include "packet/sizes.h"
 
 enum opa_perf_attribute {
 	OPA_PERF_PORT_STATUS = 0x0040,
@@ -19,7 +20,6 @@ enum opa_perf_status {
 
 enum {
 	OPA_CLASS_PORT_INFO_SIZE = 80,
-	OPA_FLIT_BYTES = 8,
 	OPA_PERF_PORT_COUNT_SHIFT = 24, /* in the attribute modifier */
 	OPA_PERF_ERROR_INFO_SIZE = 72,
 	OPA_LINK_QUALITY_EXCELLENT = 5,

@@ -90,9 +90,9 @@ def ethernet(packet: bytes, ethertype: int = IPV4, vlans: Iterable[tuple[int, in
     return bytes(12) + tags + struct.pack(">H", ethertype) + packet
 
 
-def erf(packet: bytes) -> bytes:
+def erf(packet: bytes, kind: int = 21) -> bytes:
     padded = packet + bytes(-len(packet) % 8)
-    return bytes(8) + struct.pack(">BBHHH", 21, 4, 16 + len(padded), 0, len(packet)) + padded
+    return bytes(8) + struct.pack(">BBHHH", kind, 4, 16 + len(padded), 0, len(packet)) + padded
 
 
 def pcap(

@@ -3,6 +3,7 @@
 #include "packet/cm_messages.h"
 #include "packet/codec.h"
 #include "packet/headers.h"
+#include "packet/opa_headers.h"
 
 #define LAST_MANAGEMENT_QPN 1
 
@@ -27,11 +28,16 @@ struct bytes dissection_header(const struct dissection *dissection, const struct
 }
 
 /* Returns what follows them. */
-static struct bytes list_transport_headers(struct header_list *list, struct bytes from)
+static struct bytes list_transport_headers(struct dissection *dissection, struct bytes from)
 {
+	const struct envelope *envelope = dissection->envelope;
 	const uint8_t opcode = field_get8(from, BTH_OPCODE);
+	struct header_list *list = &dissection->headers;
 
-	from = header_list_add(list, &BTH_LAYOUT, from);
+	if (envelope->is_management)
+		return header_list_add(list, &OPA_FM_LAYOUT, from);
+	from = header_list_add(
+		list, envelope->opa_header == OPA_HEADER_16B ? &BTH_16B_LAYOUT : &BTH_LAYOUT, from);
 	for (size_t i = 0; i < ARRAY_SIZE(extended_headers); i++)
 		if (opcode_has(opcode, extended_headers[i].bit))
 			from = header_list_add(list, extended_headers[i].layout, from);
@@ -60,13 +66,21 @@ static void list_mad_headers(struct dissection *dissection, struct bytes mad,
 		header_list_add(list, &CM_PATH_LAYOUT, field_bytes(body, CM_REQ_PRIMARY_PATH));
 }
 
+static enum packet_error decode_whole(struct dissection *dissection, struct bytes from)
+{
+	dissection->packet.network.opa_header = dissection->envelope->opa_header;
+	return dissection->envelope->is_management
+		       ? packet_decode_fm(from, &dissection->packet)
+		       : packet_decode_transport(from, &dissection->packet);
+}
+
 /* Zeros stand in for what the snap length cut off. */
 static enum packet_error decode_cut(struct dissection *dissection)
 {
 	const struct segment *segment = &dissection->segment;
 	const struct opcode_info *info = &OPCODES[field_get8(segment->captured, BTH_OPCODE)];
 	const size_t payload_bytes = segment->length - info->header_bytes - ICRC_BYTES;
-	uint8_t whole[PACKET_BYTES_MAX] = { 0 };
+	uint8_t whole[PACKET_HEADERS_MAX + OPA_PAYLOAD_MAX + PACKET_TRAILER_MAX] = { 0 };
 	size_t length = segment->length;
 
 	if (framing_is_roce(dissection->envelope->framing) && info->name &&
@@ -80,27 +94,33 @@ static enum packet_error decode_cut(struct dissection *dissection)
 	if (length > sizeof(whole))
 		return PACKET_OVERSIZED;
 	memcpy(whole, segment->captured.data, MIN(length, segment->captured.length));
-	return packet_decode_transport((struct bytes){ whole, length }, &dissection->packet);
+	if (dissection->envelope->opa_header == OPA_HEADER_16B &&
+	    !dissection->envelope->is_management && length)
+		whole[length - 1] = field_get8(segment->captured, BTH_16B_PAD); /* as in the tail */
+	return decode_whole(dissection, (struct bytes){ whole, length });
 }
 
 static void dissect_segment(struct dissection *dissection, struct mad_description *mad)
 {
 	const struct bytes captured = dissection->segment.captured;
-	const struct bytes payload = list_transport_headers(&dissection->headers, captured);
+	const struct bytes payload = list_transport_headers(dissection, captured);
 
 	if (dissection->error)
 		return;
 	dissection->is_cut = captured.length < dissection->segment.length ||
 			     !dissection->envelope->network.length;
 	if (!dissection->is_cut)
-		dissection->error = packet_decode_transport(captured, &dissection->packet);
+		dissection->error = decode_whole(dissection, captured);
 	else if (captured.length >= BTH_BYTES)
 		dissection->error = decode_cut(dissection);
 	else
 		return;
 	dissection->packet.payload = payload.data;
-	dissection->has_packet = !dissection->error &&
-				 captured.length >= OPCODES[dissection->packet.opcode].header_bytes;
+	dissection->has_packet =
+		!dissection->error &&
+		captured.length >= (dissection->envelope->is_management
+					    ? OPA_FM_BYTES
+					    : OPCODES[dissection->packet.opcode].header_bytes);
 	if (dissection->has_packet)
 		list_mad_headers(dissection, payload, mad);
 }

@@ -1,6 +1,10 @@
 #include "cli/decode/envelope.h"
 
+#include "packet/crc.h"
 #include "packet/headers.h"
+#include "packet/network.h"
+#include "packet/opa_headers.h"
+#include "packet/opa_network.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -142,6 +146,77 @@ static enum packet_error open_infiniband(const struct cargo *cargo, struct envel
 	return delimit(cargo, LRH_BYTES + (is_global ? GRH_BYTES : 0), end, envelope);
 }
 
+static bool opa_9b_is_whole(struct bytes all, const struct packet *packet)
+{
+	const enum framing framing = packet->network.framing;
+
+	return all.length >= framing_bytes(framing) + BTH_BYTES + ICRC_BYTES &&
+	       icrc_begin(framing, (struct bytes){ all.data, all.length - ICRC_BYTES }) ==
+		       little_bits_load(all.data + all.length - ICRC_BYTES, 0, 32);
+}
+
+static bool ends_with_tail(const struct cargo *cargo)
+{
+	const struct bytes last = bytes_after(cargo->captured, cargo->captured.length - 1);
+
+	return !cargo->missing && field_get(last, OPA_TAIL_LT) == OPA_LT_TAIL;
+}
+
+/* How well the bytes read as a packet with this header. */
+static int opa_likeness(const struct cargo *cargo, enum opa_header header)
+{
+	const struct bytes all = cargo->captured;
+	struct opa_outline outline;
+	struct packet packet;
+	const enum packet_error error = opa_network_decode(all, header, &packet, &outline);
+	const bool has_length = outline.length == all.length + cargo->missing;
+
+	if (header == OPA_HEADER_9B)
+		return 2 * has_length + !error +
+		       (has_length && !error && opa_9b_is_whole(all, &packet));
+	return 2 * has_length + !error;
+}
+
+/* A record does not say which header it has, and 9B has lost the byte that would. */
+static enum opa_header guess_opa_header(const struct cargo *cargo)
+{
+	const enum opa_header bypass = opa_bypass_header_of(cargo->captured);
+
+	if (!bypass)
+		return OPA_HEADER_9B;
+
+	const int lead = opa_likeness(cargo, bypass) - opa_likeness(cargo, OPA_HEADER_9B);
+
+	return lead > 0 || (!lead && ends_with_tail(cargo)) ? bypass : OPA_HEADER_9B;
+}
+
+static enum packet_error open_omni_path(const struct cargo *cargo, struct envelope *envelope)
+{
+	const enum opa_header header = guess_opa_header(cargo);
+	struct opa_outline outline;
+	struct packet packet;
+	const enum packet_error error =
+		opa_network_decode(cargo->captured, header, &packet, &outline);
+	const struct bytes grh =
+		header_list_add(&envelope->headers, outline.layout, cargo->captured);
+	const bool is_global = packet.network.framing == FRAMING_IB_GLOBAL;
+
+	envelope->protocol = "Omni-Path";
+	envelope->framing = packet.network.framing;
+	envelope->opa_header = header;
+	envelope->is_management = outline.is_management;
+	if (is_global) {
+		read_grh(grh, envelope);
+	} else {
+		envelope->source.lid = packet.network.slid;
+		envelope->destination.lid = packet.network.dlid;
+	}
+	if (error && error != PACKET_CUT_NETWORK_HEADER)
+		return error;
+	return delimit(cargo, outline.layout->size + (is_global ? GRH_BYTES : 0), outline.length,
+		       envelope);
+}
+
 enum packet_error envelope_open(const struct cargo *cargo, struct envelope *envelope)
 {
 	*envelope = (struct envelope){ .transport = { cargo->captured.data, 0 } };
@@ -154,6 +229,8 @@ enum packet_error envelope_open(const struct cargo *cargo, struct envelope *enve
 		return open_roce_v1(cargo, envelope);
 	case CARGO_INFINIBAND:
 		return open_infiniband(cargo, envelope);
+	case CARGO_OMNI_PATH:
+		return open_omni_path(cargo, envelope);
 	default:
 		return PACKET_FOREIGN;
 	}

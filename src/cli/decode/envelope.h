@@ -27,10 +27,13 @@ struct envelope {
 	const char *protocol;
 	enum framing framing;
 	bool has_lrh;
+	enum opa_header opa_header;
+	bool is_management; /* a fabric-management header is in place of the BTH */
 	struct address source, destination;
 	struct header_list headers;
-	struct bytes network;	/* all before the BTH, and after Ethernet's header */
-	struct bytes transport; /* what was captured from the BTH on, up to the ICRC's end */
+	struct bytes network; /* all before the BTH, and after Ethernet's header */
+	struct bytes
+		transport; /* what was captured from the BTH on, to the end of the ICRC or tail */
 	size_t transport_bytes; /* the same on the wire */
 	struct bytes vcrc;	/* empty if there is none */
 };

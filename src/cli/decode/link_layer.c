@@ -11,7 +11,10 @@ enum {
 	FILE_LINK_TYPE_RAW = 101,
 	ERF_TYPE_ETHERNET = 2,
 	ERF_TYPE_INFINIBAND = 21,
+	ERF_TYPE_OMNI_PATH_SNOOP = 28,
+	ERF_TYPE_OMNI_PATH = 29,
 	ERF_ETHERNET_PAD = 2,
+	SNOOP_HEADER_BYTES = 16,
 };
 
 #define COOKED_FIELDS(X) X(COOKED_TYPE, 14, 0, 16, HEX)
@@ -100,6 +103,10 @@ static enum cargo_kind unwrap_erf(struct cargo *cargo)
 	cargo->missing = length - cargo->captured.length;
 	if (type == ERF_TYPE_ETHERNET)
 		return unwrap_ethernet(cargo);
+	if (type == ERF_TYPE_OMNI_PATH_SNOOP)
+		cargo->captured = bytes_after(cargo->captured, SNOOP_HEADER_BYTES);
+	if (type == ERF_TYPE_OMNI_PATH_SNOOP || type == ERF_TYPE_OMNI_PATH)
+		return CARGO_OMNI_PATH;
 	return type == ERF_TYPE_INFINIBAND ? CARGO_INFINIBAND : CARGO_OTHER;
 }
 

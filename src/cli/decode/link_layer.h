@@ -11,6 +11,7 @@ enum cargo_kind {
 	CARGO_IP,
 	CARGO_ROCE_V1, /* from the GRH on */
 	CARGO_INFINIBAND,
+	CARGO_OMNI_PATH, /* any header; 9B without the link's byte */
 };
 
 /* What a link carried. Its padding and its frame check may follow. */

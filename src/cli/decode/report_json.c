@@ -2,6 +2,7 @@
  * Every string is verbfab's own or a number's, so none needs escaping. */
 #include "cli/decode/report.h"
 #include "cli/decode/words.h"
+#include "packet/opa_limits.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -76,6 +77,8 @@ static void print_origin(const struct dissection *dissection)
 		printf("%s%u", i ? "," : "", cargo->vlans[i]);
 	putchar(']');
 	print_text("protocol", dissection->envelope->protocol);
+	if (dissection->envelope->opa_header)
+		print_text("opa_header", opa_header_name(dissection->envelope->opa_header));
 	print_addresses(&dissection->envelope->source, &dissection->envelope->destination);
 }
 

@@ -4,6 +4,8 @@
 #include "cli/decode/words.h"
 #include "packet/headers.h"
 #include "packet/mad.h"
+#include "packet/opa_headers.h"
+#include "packet/opa_limits.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -32,28 +34,55 @@ static void print_fields(const struct header *header, const struct field *const 
 		print_field(header, *fields++);
 }
 
+static void print_flags(const struct header *header, const struct field *const *flags)
+{
+	for (; *flags; flags++)
+		if (field_get(header->captured, **flags))
+			print_field(header, *flags);
+}
+
 static void print_bth(const struct dissection *dissection)
 {
 	static const struct field *const always[] = { &BTH_DEST_QPN, &BTH_PSN, NULL };
 	static const struct field *const flags[] = { &BTH_SOLICITED, &BTH_ACK_REQUEST, &BTH_FECN,
-						     &BTH_BECN };
+						     &BTH_BECN, NULL };
+	static const struct field *const always_16b[] = { &BTH_16B_DEST_QPN, &BTH_16B_PSN, NULL };
+	static const struct field *const flags_16b[] = { &BTH_16B_SOLICITED, &BTH_16B_ACK_REQUEST,
+							 NULL };
+	static const struct field *const management[] = { &OPA_FM_DEST_QPN, &OPA_FM_SOURCE_QPN,
+							  NULL };
+	const bool is_16b = dissection->envelope->opa_header == OPA_HEADER_16B;
 	const struct header *bth = &dissection->headers.at[0];
 	const char *name = opcode_words(dissection);
 
 	if (name)
 		printf(" %s", name);
 	else
-		print_field(bth, &BTH_OPCODE);
-	print_fields(bth, always);
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-		if (field_get(bth->captured, *flags[i]))
-			print_field(bth, flags[i]);
+		print_field(bth, is_16b ? &BTH_16B_OPCODE : &BTH_OPCODE);
+	if (dissection->envelope->is_management) {
+		print_fields(bth, management);
+		return;
+	}
+	print_fields(bth, is_16b ? always_16b : always);
+	print_flags(bth, is_16b ? flags_16b : flags);
+}
+
+static void print_opa_header(const struct envelope *envelope)
+{
+	static const struct field *const marks[] = { &OPA_8B_FECN, &OPA_8B_BECN, NULL };
+
+	printf(" %s", opa_header_name(envelope->opa_header));
+	/* They lie at the same place in 10B and 16B. */
+	if (envelope->opa_header != OPA_HEADER_9B)
+		print_flags(&(struct header){ &OPA_8B_LAYOUT, envelope->network }, marks);
 }
 
 static void print_headers(const struct dissection *dissection)
 {
 	const struct mad_description *mad = dissection->mad;
 
+	if (dissection->envelope->opa_header)
+		print_opa_header(dissection->envelope);
 	if (dissection->headers.count)
 		print_bth(dissection);
 	if (mad) {

@@ -42,7 +42,7 @@ static uint32_t icrc_of_headers(const struct envelope *envelope, struct segment 
 	memcpy(ip.data, envelope->network.data, network_bytes);
 	memcpy(ip.data + network_bytes, segment.captured.data, BTH_BYTES);
 	/* RoCE v1 has ones in place of the LRH. */
-	if (!framing_is_roce(framing) && !envelope->has_lrh)
+	if (!framing_is_roce(framing) && !envelope->has_lrh && !envelope->opa_header)
 		return icrc_begin(framing, (struct bytes){ copy, LRH_BYTES + ip.length });
 	if (framing_is_roce(framing))
 		field_set(udp, UDP_LENGTH, UDP_BYTES + segment.length);
@@ -68,10 +68,25 @@ static bool icrc_holds(const struct envelope *envelope, struct segment segment,
 	return crc_equals(icrc_add(headers, rest), rest.data + rest.length, ICRC_BYTES);
 }
 
+static bool bypass_icrc_holds(const struct envelope *envelope, const struct network_header *network)
+{
+	const struct bytes covered = { envelope->network.data,
+				       envelope->network.length + envelope->transport_bytes -
+					       ICRC_BYTES - OPA_TAIL_BYTES };
+
+	return crc_equals(icrc_begin_packet(network, covered), covered.data + covered.length,
+			  ICRC_BYTES);
+}
+
 enum crc_verdict segment_check_icrc(const struct envelope *envelope, struct segment segment)
 {
+	const struct network_header network = { .framing = envelope->framing,
+						.opa_header = envelope->opa_header };
+
 	if (segment.captured.length < MAX(segment.length, SEGMENT_MIN))
 		return CRC_UNCHECKED;
+	if (network_is_bypass(&network))
+		return bypass_icrc_holds(envelope, &network) ? CRC_GOOD : CRC_BAD;
 	/* Segmentation counts the identification up. Receive offload also merges equal ones. */
 	if (icrc_holds(envelope, segment, segment.index) ||
 	    (segment.index && icrc_holds(envelope, segment, 0)))

@@ -18,6 +18,8 @@ const char *opcode_words(const struct dissection *dissection)
 {
 	const struct bytes bth = dissection->segment.captured;
 
+	if (dissection->envelope->is_management)
+		return OPCODES[OPCODE_UD | OPCODE_SEND_ONLY].name;
 	return bth.length ? OPCODES[field_get8(bth, BTH_OPCODE)].name : NULL;
 }
 
@@ -55,9 +57,11 @@ void print_field_value(struct bytes from, struct field field)
 
 	switch (field.kind) {
 	case FIELD_DECIMAL:
+	case FIELD_LITTLE_DECIMAL:
 		printf("%" PRIu64, field_get(from, field));
 		break;
 	case FIELD_HEX:
+	case FIELD_LITTLE_HEX:
 		printf("0x%0*" PRIx64, (int)howmany(field.width, 4), field_get(from, field));
 		break;
 	case FIELD_GID:
