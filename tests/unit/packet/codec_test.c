@@ -71,6 +71,7 @@ static struct packet random_packet(enum framing framing, uint8_t opcode, uint32_
 	packet.becn = random_below(2);
 	packet.corrupted = packet.network.ip_may_fragment = false;
 	packet.network.framing = framing;
+	packet.network.opa_header = OPA_HEADER_NONE;
 	packet.opcode = opcode;
 	packet.payload = payload;
 	packet.payload_bytes = opcode_has(opcode, HAS_PAYLOAD) ? payload_bytes : 0;
