@@ -44,8 +44,8 @@ static bool fill_pkeys(const struct sm *sm, struct port_ref port, struct sm_requ
 /* Each of verbs' 16 service levels has the channel of its number, but for the last. */
 static void fill_channels(enum step step, uint8_t map[OPA_MAP_SIZE])
 {
-	for (uint8_t index = 0; index < OPA_MAP_SIZE; index++)
-		map[index] = index;
+	for (uint32_t index = 0; index < OPA_MAP_SIZE; index++)
+		map[index] = (uint8_t)index;
 	if (step != STEP_SC_TO_SC) {
 		map[MANAGEMENT] = SPARE_CHANNEL;
 		map[SPARE_CHANNEL] = MANAGEMENT;
