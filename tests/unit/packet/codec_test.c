@@ -71,6 +71,7 @@ static struct packet random_packet(enum framing framing, uint8_t opcode, uint32_
 	packet.becn = random_below(2);
 	packet.corrupted = packet.network.ip_may_fragment = false;
 	packet.network.framing = framing;
+	packet.network.plain_port = 0;
 	packet.network.opa_header = OPA_HEADER_NONE;
 	packet.opcode = opcode;
 	packet.payload = payload;
