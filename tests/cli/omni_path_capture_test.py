@@ -28,7 +28,8 @@ class OmniPath(unittest.TestCase):
         support.require("tshark")
         fields = ("-eopa.bth.opcode", "-e_ws.malformed")
         listing = support.run("tshark", "-n", "-r", capture("9b"), "-Tfields", *fields).check()
-        opcodes, malformed = zip(*(line.split("\t") for line in listing.stdout.splitlines()))
+        rows = [line.split("\t") for line in listing.stdout.splitlines()]
+        opcodes, malformed = zip(*rows, strict=True)
         self.assertEqual(set(malformed), {""})
         self.assertLessEqual({0, 1, 2, 17}, {int(opcode, 0) for opcode in opcodes})
 
