@@ -9,6 +9,7 @@
 #   make bench [SECTIONS=..]  measure speed and memory beside their peers
 #   make lint [FILES=..]      run the linters; `make format` rewrites the layout
 #   make install              honours PREFIX and DESTDIR
+#   make package              build a .deb and a tarball into build/packages/
 #   make packages             install the Debian packages that the build needs
 #
 # LTO=OFF, WERROR=ON and SANITIZE=address,undefined stay in force for a BUILD folder once given.
@@ -31,7 +32,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .PHONY: all packages configure-tests test-programs test test-long unit-test demo bench lint format \
-	test-schedules test-conda install clean
+	test-schedules test-conda install package clean
 .NOTPARALLEL:
 
 all:
@@ -42,7 +43,7 @@ packages:
 	@scripts/install-packages build
 
 configure-tests:
-	@scripts/install-packages build demo test $(if $(wildcard $(RXE_VM)),vm)
+	@scripts/install-packages build demo package test $(if $(wildcard $(RXE_VM)),vm)
 	@$(CONFIGURE) -DVERBFAB_TESTS=ON
 
 test-programs: configure-tests
@@ -69,7 +70,7 @@ unit-test: configure-tests
 demo:
 	@scripts/install-packages build demo
 	@$(MAKE) all
-	@scripts/demo $(BUILD)/bin/verbfab
+	@$(BUILD)/bin/verbfab demo
 
 bench:
 	@scripts/install-packages build demo test bench
@@ -87,6 +88,12 @@ format:
 
 install: all
 	@cmake --install $(BUILD) --prefix $(PREFIX)
+
+# The folders in a package take their modes from the umask.
+package:
+	@scripts/install-packages build package
+	@$(MAKE) all
+	@umask 022 && cpack --config $(BUILD)/CPackConfig.cmake
 
 clean:
 	rm -rf $(BUILD)

@@ -55,3 +55,6 @@ if(type STREQUAL "STATIC_LIBRARY")
   set_target_properties(verbfab-preload PROPERTIES OPTIMISE_AT_LINK ON)
   add_product(verbfab-preload ${PRIVATE_DIR})
 endif()
+
+configure_file(scripts/demo ${PRIVATE_DIR}/verbfab-demo COPYONLY)
+install(PROGRAMS scripts/demo DESTINATION ${PRIVATE_DIR} RENAME verbfab-demo)

@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #define SERVICE_FILE "verbfab-service"
+#define DEMO_FILE "verbfab-demo"
 #define PRELOAD_FILE "libverbfab-preload.so"
 
 int installation_find(const char *file, char path[PATH_MAX], struct error *err);
