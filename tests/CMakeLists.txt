@@ -58,8 +58,9 @@ foreach(source IN LISTS sources)
   add_verbs_program(program ${source} target)
 endforeach()
 
-# The tutorial's test builds its own copies. This one meets the compiler's warnings and the linter.
+# Users build their own copies. These meet the compiler's warnings and the linter.
 add_verbs_program(example ${PROJECT_SOURCE_DIR}/examples/greetings.c target)
+add_verbs_program(example ${PROJECT_SOURCE_DIR}/examples/ctest/courier.c target)
 
 add_subdirectory(mpi)
 
