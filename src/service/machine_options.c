@@ -261,10 +261,11 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 
 	if (!adapter_models[machine->adapter].has_infiniband &&
 	    fabric_options_use_infiniband(options))
-		return fail(err, EINVAL,
-			    "--adapter %s is for Ethernet, but the fabric is InfiniBand; leave it "
-			    "out, or use a fabric without --topology and --link-layer ib",
-			    adapter_models[machine->adapter].name);
+		return fail(
+			err, EINVAL,
+			"--adapter %s is for Ethernet, but the fabric is InfiniBand or Omni-Path; "
+			"leave it out, or use a fabric without --topology and --link-layer",
+			adapter_models[machine->adapter].name);
 	if (machine_devices(machine) * machine_ports(machine) > MACHINE_MAX_PORTS)
 		return fail(err, EINVAL,
 			    "a node has at most %d ports in all; lower --devices, --functions or "

@@ -11,7 +11,7 @@ from .rdma_cm import has_listener
 
 def loopback_address() -> str:
     """A wire's port is fixed, so tests that run together keep apart by address."""
-    return "127." + ".".join(str(2 + secrets.randbelow(250)) for _ in range(3))
+    return "127.2." + ".".join(str(2 + secrets.randbelow(250)) for _ in range(2))
 
 
 class LoopbackFabric(Fabric):

@@ -61,10 +61,11 @@ static int check_unicast(const struct wire_address *address, const char *text, s
 			    "(`ip address` lists them)",
 			    text);
 	if (gid_is_of_nodes(gid))
-		return fail(err, EINVAL,
-			    "--wire %s lies in 127.1.0.0/16, which the nodes have; take another "
-			    "loopback address, such as 127.0.0.2",
-			    text);
+		return fail(
+			err, EINVAL,
+			"--wire %s lies in 127.1.0.0/16 or 127.128.0.0/11, which the nodes have; "
+			"take another loopback address, such as 127.0.0.2",
+			text);
 	return 0;
 }
 
