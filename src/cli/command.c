@@ -21,6 +21,7 @@ const struct command *const command_table[] = {
 	&command_decode,
 	&command_log,
 	&command_demo,
+	&command_doctor,
 	NULL,
 };
 
