@@ -63,8 +63,7 @@ struct command {
 extern const struct command command_gid;
 extern const struct command command_run, command_up, command_down, command_status, command_nodes,
 	command_fault;
-extern const struct command command_log, command_demo;
-extern const struct command command_log, command_doctor;
+extern const struct command command_log, command_demo, command_doctor;
 extern const struct command command_topo, command_link, command_counter, command_route, command_sm,
 	command_decode;
 extern const struct command command_report;
