@@ -83,6 +83,12 @@ static inline void *queue_ring(struct view *view, const struct queue *queue)
 				     : queue_private_ring(view, queue);
 }
 
+/* Whether a thread of the program watches its doorbell, and rings at each change. */
+static inline bool queue_is_polled(const struct queue *queue)
+{
+	return queue->kind == ADAPTER_HNS;
+}
+
 static inline uint32_t queue_cursor(const struct queue *queue)
 {
 	return atomic_load_explicit(&queue->cursor, memory_order_relaxed);

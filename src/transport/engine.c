@@ -7,6 +7,8 @@
 
 /* Small, so that a program that keeps posting soon takes its queue back. */
 #define SERVICE_BUDGET 16
+/* A polling thread copies once where we copy twice, but needs this long to find the queue free. */
+#define HAND_BACK_NS (200 * NS_PER_US)
 #define FIRST_BACKOFF_NS (20 * NS_PER_US)
 #define BLOCKED_BACKOFF_NS (10 * NS_PER_MS)
 #define POLL_BACKOFF_NS (20 * NS_PER_MS)
@@ -48,12 +50,18 @@ static enum progress run(struct qp_record *record, uint64_t *not_before_ns)
 	worker_begin(&worker, view);
 
 	enum progress progress = send_queue_run(&worker, qp, SERVICE_BUDGET);
+	const bool may_hand_back = progress == PROGRESS_MORE && queue_is_polled(&qp->sender.queue);
 
 	*not_before_ns = qp->sender.attempt.not_before_ns;
 	if (progress == PROGRESS_PACKETS)
 		progress = packet_sender_run(&worker, record, not_before_ns);
 	worker_end(&worker);
-	return lock_release_asked(&qp->sender.lock) ? PROGRESS_MORE : progress;
+	if (!lock_release_asked(&qp->sender.lock))
+		return progress;
+	if (!may_hand_back)
+		return PROGRESS_MORE;
+	*not_before_ns = clock_now_ns() + HAND_BACK_NS;
+	return PROGRESS_WAITING;
 }
 
 /* Delivers a receive's completion that found its CQ busy, or whose poster was killed. */

@@ -186,6 +186,11 @@ static int ring_locked(struct worker *worker, struct qp *qp)
 	/* The budget keeps other threads' posts from holding this one for ever. */
 	const enum progress progress = send_queue_run(worker, qp, sender->queue.mask + 2);
 
+	/* What is left was posted since, so a polled doorbell has changed and will ring again,
+	 * unless its 16 bits can have come full circle. */
+	if (unlikely(progress == PROGRESS_MORE) && queue_is_polled(&sender->queue) &&
+	    sender->queue.mask < INT16_MAX)
+		return 0;
 	/* The service already has a timer for a wait that has not changed. */
 	if (unlikely(progress != PROGRESS_IDLE) &&
 	    (progress != PROGRESS_WAITING || sender->attempt.not_before_ns != not_before_ns))
