@@ -1,55 +1,9 @@
 /* Holds known resources until its input ends: hold_resources REGIONS [OPERATION LENGTH]...
  * Its two RC queue pairs share an SRQ and are connected to each other. Each OPERATION, an
  * enum ibv_wr_opcode, is posted at the start and after each line of input. */
-#include <infiniband/verbs.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#define ACCESS                                                                                     \
-	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
-	 IBV_ACCESS_REMOTE_ATOMIC)
+#include "rc_connect.h"
 
 static uint64_t buffer[1024];
-
-static void need(int condition, const char *what)
-{
-	if (!condition) {
-		perror(what);
-		exit(1);
-	}
-}
-
-static void connect_to(struct ibv_qp *qp, const struct ibv_qp *peer)
-{
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
-				    .port_num = 1,
-				    .qp_access_flags = ACCESS,
-				    .path_mtu = IBV_MTU_1024,
-				    .dest_qp_num = peer->qp_num,
-				    .max_rd_atomic = 1,
-				    .max_dest_rd_atomic = 1,
-				    .min_rnr_timer = 1,
-				    .rnr_retry = 2,
-				    .ah_attr = { .is_global = 1,
-						 .port_num = 1,
-						 .grh = { .sgid_index = 1, .hop_limit = 1 } } };
-
-	need(!ibv_query_gid(qp->context, 1, 1, &attr.ah_attr.grh.dgid), "query_gid");
-	need(!ibv_modify_qp(qp, &attr,
-			    IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS),
-	     "INIT");
-	attr.qp_state = IBV_QPS_RTR;
-	need(!ibv_modify_qp(qp, &attr,
-			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				    IBV_QP_MIN_RNR_TIMER),
-	     "RTR");
-	attr.qp_state = IBV_QPS_RTS;
-	need(!ibv_modify_qp(qp, &attr,
-			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC),
-	     "RTS");
-}
 
 static enum ibv_wc_status execute(struct ibv_qp *qp, const struct ibv_mr *mr,
 				  enum ibv_wr_opcode opcode, uint32_t length)
@@ -99,8 +53,8 @@ int main(int argc, char **argv)
 	struct ibv_mr *mr = ibv_reg_mr(pd, buffer, sizeof(buffer), ACCESS);
 
 	need(first && second && mr, "create_qp");
-	connect_to(first, second);
-	connect_to(second, first);
+	connect_to(first, second->qp_num, 0, 2);
+	connect_to(second, first->qp_num, 0, 2);
 	for (long more = strtol(argv[1], NULL, 10) - 1; more > 0; more--)
 		need(ibv_reg_mr(pd, buffer, 8, 0) != NULL, "reg_mr");
 	setlinebuf(stdout);

@@ -1,0 +1,53 @@
+/* programs/rc_connect.h: connects RC queue pairs of one RoCE node. */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define ACCESS                                                                                     \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
+	 IBV_ACCESS_REMOTE_ATOMIC)
+
+static inline void need(int condition, const char *what)
+{
+	if (!condition) {
+		perror(what);
+		exit(1);
+	}
+}
+
+static inline void connect_to(struct ibv_qp *qp, uint32_t peer_qpn, uint8_t timeout,
+			      uint8_t rnr_retry)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = 1,
+				    .qp_access_flags = ACCESS,
+				    .path_mtu = IBV_MTU_1024,
+				    .dest_qp_num = peer_qpn,
+				    .max_rd_atomic = 1,
+				    .max_dest_rd_atomic = 1,
+				    .min_rnr_timer = 1,
+				    .rnr_retry = rnr_retry,
+				    .timeout = timeout,
+				    .retry_cnt = timeout ? 7 : 0,
+				    .ah_attr = { .is_global = 1,
+						 .port_num = 1,
+						 .grh = { .sgid_index = 1, .hop_limit = 1 } } };
+
+	need(!ibv_query_gid(qp->context, 1, 1, &attr.ah_attr.grh.dgid), "query_gid");
+	need(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS),
+	     "INIT");
+	attr.qp_state = IBV_QPS_RTR;
+	need(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+				    IBV_QP_MIN_RNR_TIMER),
+	     "RTR");
+	attr.qp_state = IBV_QPS_RTS;
+	need(!ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC),
+	     "RTS");
+}
