@@ -33,6 +33,22 @@ class LifetimeTest(SandboxTest):
             self.assertEqual(crowd.wait().check().stderr, "")
         self.assertEqual(self.fabrics(), [])
 
+    def test_fifty_private_fabrics_do_not_disturb_each_other(self):
+        write = (support.program("hold_resources"), 1, 0, 64)
+        crowd = [self.start("run", "--private", "--", *write) for _ in range(CROWD)]
+        for holder in crowd:
+            holder.wait_for_output("done")
+        statuses = [self.query("status", "--fabric", name) for name in self.fabrics()]
+        self.assertEqual(len({status["pid"] for status in statuses}), CROWD)
+        self.assertEqual({(status["runs"], status["programs"]) for status in statuses}, {(1, 1)})
+        for victim in crowd[::2]:
+            victim.kill()
+        for survivor in crowd[1::2]:
+            survivor.stdin.write(b"\n")
+            result = survivor.wait().check()
+            self.assertEqual((result.stdout.count("status 0\n"), result.stderr), (2, ""))
+        support.wait_until(lambda: not self.fabrics(), "every fabric to end")
+
     def test_a_run_that_meets_an_ending_fabric_starts_another(self):
         result = self.shell("""for lane in 1 2 3; do
             for i in $(seq 40); do "$V" run -- sh -c 'test -d "$VERBFAB_DIR" && echo ok'; done &
