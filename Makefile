@@ -6,6 +6,7 @@
 #   make test-long [TESTS=..] the same, with the tests that are marked as long
 #   make test-schedules       run the transport through 550,000 simulated schedules
 #   make test-conda           run conda-forge's current clients; needs micromamba
+#   make soak [SEED=N]        kill 10,000 programs under checked traffic
 #   make bench [SECTIONS=..]  measure speed and memory beside their peers
 #   make lint [FILES=..]      run the linters; `make format` rewrites the layout
 #   make install              honours PREFIX and DESTDIR
@@ -32,7 +33,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .PHONY: all packages configure-tests test-programs test test-long unit-test demo bench lint format \
-	test-schedules test-conda install package clean
+	test-schedules test-conda soak install package clean
 .NOTPARALLEL:
 
 all:
@@ -58,6 +59,11 @@ test-long: test
 test-schedules: configure-tests
 	@$(COMPILE) --target unit.transport.schedules
 	@VERBFAB_SCHEDULES=200000 $(BUILD)/tests/unit/unit.transport.schedules
+
+soak: configure-tests
+	@$(COMPILE) --target product program.soak
+	@VERBFAB_SOAK_KILLS=10000 VERBFAB_SOAK_SEED=$(or $(SEED),1) PYTHONPATH=tests \
+		$(PYTHON) tests/cli/soak_test.py -v
 
 # Verbose, so that the reason for a skip is seen.
 test-conda: test-programs
