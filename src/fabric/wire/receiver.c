@@ -1,5 +1,6 @@
 #include "fabric/wire/receiver.h"
 
+#include "fabric/wire/socket.h"
 #include "packet/codec.h"
 #include "packet/crc.h"
 
@@ -7,8 +8,6 @@
 #include <stdalign.h>
 #include <stdlib.h>
 /* After libc's headers, so that it adds only what they lack. */
-#include <linux/in6.h>
-
 #define BATCH_MESSAGES 8
 #define BURST_PACKETS 128
 #define CONTROL_BYTES (5 * CMSG_SPACE(sizeof(int)))

@@ -8,8 +8,6 @@
 #include <stdalign.h>
 #include <stdlib.h>
 /* After libc's headers, so that it adds only what they lack. */
-#include <linux/in6.h>
-
 /* Also the most segments that every kernel takes in one message. */
 #define BATCH_PACKETS 64
 #define MESSAGE_BYTES_MAX (UINT16_MAX - 40 - 8)

@@ -6,8 +6,6 @@
 #include <netinet/udp.h>
 #include <unistd.h>
 /* After libc's headers, so that it adds only what they lack. */
-#include <linux/in6.h>
-
 #define RECEIVE_BUFFER_BYTES (8 << 20)
 /* Less than an interface's queue holds, so the socket fills before that queue drops. */
 #define SEND_BUFFER_BYTES (1 << 20)
