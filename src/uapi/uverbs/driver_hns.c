@@ -33,15 +33,13 @@ static int respond_context(struct command *command)
 {
 	uint32_t asked;
 	const int status = driver_read(command, &asked, sizeof(asked), 0);
+	const uint64_t inline_limit = device_limit(command->context->device, LIMIT_INLINE);
 	const struct context_response response = {
 		.qp_table_size = UINT32_C(1) << QPN_INDEX_BITS,
 		.cqe_bytes = CQE_BYTES,
 		.srq_table_size = 2 * HCA_MAX_SRQ,
 		.config = asked & EXTENDED_INLINE,
-		.max_inline =
-			UINT32_C(1)
-			<< (log2_ceil(device_limit(command->context->device, LIMIT_INLINE) + 1) -
-			    1),
+		.max_inline = (UINT32_C(1) << log2_ceil(inline_limit + 1)) / 2,
 	};
 
 	command->file->driver_flags = response.config;

@@ -31,7 +31,7 @@ static uint32_t active_bit(struct speed_family family, const struct subnet_port 
 /* Reads an "enabled" field: 0 keeps, all ones takes all, and else a supported bit is needed. */
 static bool choose_bits(uint32_t asked, struct field field, uint32_t supported, uint32_t *enabled)
 {
-	if (asked == (1U << field.width) - 1)
+	if (asked == (UINT64_C(1) << field.width) - 1)
 		*enabled = supported;
 	else if (asked & supported)
 		*enabled = asked & supported;
