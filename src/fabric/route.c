@@ -8,9 +8,12 @@
 #include "fabric/wire.h"
 #include "hca/control/migration.h"
 
-/* NULL for an address handle's path. Both kinds lie inside the arena, so the probe is safe. */
+/* NULL for an address handle's path. */
 static const struct qp *owner_of(const struct device *device, const struct path *path)
 {
+	if (path->in_handle)
+		return NULL;
+
 	const struct qp *candidate = container_of(path, struct qp, path);
 
 	return qp_find(&device->registry->view, device->hca, atomic_load(&candidate->number)) ==

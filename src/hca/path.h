@@ -23,6 +23,7 @@ struct path {
 	struct ibv_ah_attr address;
 	union ibv_gid sgid;
 	uint16_t plane; /* of that GID */
+	bool in_handle; /* it is an address handle's, and not a queue pair's */
 	uint32_t dlid;	/* that the address names */
 };
 

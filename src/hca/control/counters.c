@@ -164,21 +164,26 @@ void registry_update_counters(const struct registry *registry)
 
 void path_set_trail(const struct device *device, const struct path *path, struct trail *trail)
 {
-	/* Both kinds of path lie inside the arena, so either probe is safe. */
-	const struct ah *ah = container_of(path, struct ah, path);
-	struct ah_record *handle = pool_find(&device->pools[RESOURCE_AH], ah->number);
-	struct qp_record *pair =
-		qp_record_find(device, container_of(path, struct qp, path)->number);
 	struct trail *old = trail;
 
-	if (pair && &pair->qp->path == path) {
-		fold(pair);
-		old = pair->trail;
-		pair->trail = trail;
-	} else if (handle && handle->ah == ah) {
-		ah_update_counters(handle);
-		old = handle->trail;
-		handle->trail = trail;
+	if (path->in_handle) {
+		const struct ah *ah = container_of(path, struct ah, path);
+		struct ah_record *handle = pool_find(&device->pools[RESOURCE_AH], ah->number);
+
+		if (handle && handle->ah == ah) {
+			ah_update_counters(handle);
+			old = handle->trail;
+			handle->trail = trail;
+		}
+	} else {
+		const struct qp *qp = container_of(path, struct qp, path);
+		struct qp_record *pair = qp_record_find(device, qp->number);
+
+		if (pair && pair->qp == qp) {
+			fold(pair);
+			old = pair->trail;
+			pair->trail = trail;
+		}
 	}
 	free(old);
 }

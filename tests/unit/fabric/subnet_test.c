@@ -299,9 +299,8 @@ static void a_link_trains_to_what_both_ends_enable(UNUSED void **state)
 static void a_route_is_direct_only_if_everything_arrives(UNUSED void **state)
 {
 	const struct device *from = subnet_node_device(host(0)->node);
-	/* Routes are asked only of paths that lie in a larger object. */
-	static struct path paths[64];
-	struct path *path = &paths[32];
+	struct ah handle = { .path.in_handle = true };
+	struct path *path = &handle.path;
 
 	path->address = (struct ibv_ah_attr){ .dlid = 17, .port_num = 1 };
 	path->dlid = 17;
