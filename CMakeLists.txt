@@ -4,6 +4,7 @@ project(verbfab VERSION 0.1.0 LANGUAGES C)
 option(VERBFAB_TESTS "Build the tests and the benchmark programs" OFF)
 option(VERBFAB_LTO "Optimise the service and the preloaded library at link time" ON)
 option(VERBFAB_WERROR "Treat compiler warnings as errors" OFF)
+option(VERBFAB_FUZZ "Build the fuzzers; needs clang" OFF)
 set(VERBFAB_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=, such as address,undefined")
 
 include(cmake/compiler.cmake)

@@ -7,6 +7,8 @@
 #   make test-schedules       run the transport through 550,000 simulated schedules
 #   make test-conda           run conda-forge's current clients; needs micromamba
 #   make soak [SEED=N]        kill 10,000 programs under checked traffic
+#   make fuzz [TARGETS=REGEX] [SECONDS=600]   run each fuzzer for that long
+#   make test-sanitized       run the unit tests, and each fuzzer briefly, under the sanitizers
 #   make bench [SECTIONS=..]  measure speed and memory beside their peers
 #   make lint [FILES=..]      run the linters; `make format` rewrites the layout
 #   make install              honours PREFIX and DESTDIR
@@ -27,11 +29,16 @@ MAKEFLAGS += --no-print-directory
 
 # CMake refuses to change the generator of a folder that it has configured.
 GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
-OPTIONS = $(foreach name,LTO WERROR SANITIZE,$(if $($(name)),-DVERBFAB_$(name)=$($(name))))
+OPTIONS = $(foreach name,LTO WERROR SANITIZE FUZZ,$(if $($(name)),-DVERBFAB_$(name)=$($(name))))
 CONFIGURE = cmake -S . -B $(BUILD) $(GENERATOR) $(OPTIONS) >/dev/null
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
+# One build by clang serves the sanitized unit tests and the fuzzers.
+SANITIZED = CC=clang $(MAKE) BUILD=$(BUILD)/fuzz SANITIZE=address,undefined FUZZ=ON
+SECONDS ?= 600
+
+.PHONY: fuzz test-sanitized test-fuzzers
 .PHONY: all packages configure-tests test-programs test test-long unit-test demo bench lint format \
 	test-schedules test-conda soak install package clean
 .NOTPARALLEL:
@@ -72,6 +79,19 @@ test-conda: test-programs
 unit-test: configure-tests
 	@$(COMPILE) --target unit-tests
 	@$(CTEST) -L unit $(if $(TESTS),-R '$(TESTS)')
+
+test-sanitized:
+	@scripts/install-packages fuzz
+	@$(SANITIZED) unit-test test-fuzzers
+
+fuzz:
+	@scripts/install-packages fuzz
+	@VERBFAB_FUZZ_SECONDS=$(SECONDS) $(SANITIZED) test-fuzzers
+
+# For a folder with FUZZ=ON.
+test-fuzzers: configure-tests
+	@$(COMPILE) --target fuzzers
+	@$(CTEST) -L fuzz $(if $(TARGETS),-R '$(TARGETS)')
 
 demo:
 	@scripts/install-packages build demo

@@ -28,6 +28,10 @@ if(VERBFAB_SANITIZE)
   add_link_options(-fsanitize=${VERBFAB_SANITIZE})
 endif()
 
+if(VERBFAB_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 # Fat objects also hold ordinary code, so only the targets that ask pay for link-time optimisation.
 check_c_compiler_flag("-Werror -flto=auto -ffat-lto-objects" HAVE_FAT_LTO)
 if(VERBFAB_LTO AND HAVE_FAT_LTO AND NOT VERBFAB_SANITIZE)

@@ -62,6 +62,7 @@ endforeach()
 add_verbs_program(example ${PROJECT_SOURCE_DIR}/examples/greetings.c target)
 add_verbs_program(example ${PROJECT_SOURCE_DIR}/examples/ctest/courier.c target)
 
+add_subdirectory(fuzz)
 add_subdirectory(mpi)
 
 file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
