@@ -3,7 +3,7 @@
 #include "base/sys.h"
 #include "preload/device.h"
 #include "preload/settings.h"
-#include "uapi/sysfs_names.h"
+#include "uapi/sysfs/names.h"
 
 #include <errno.h>
 #include <stdio.h>

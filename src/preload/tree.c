@@ -3,7 +3,7 @@
 #include "base/netdev.h"
 #include "preload/next.h"
 #include "preload/settings.h"
-#include "uapi/sysfs_names.h"
+#include "uapi/sysfs/names.h"
 
 #include <fcntl.h>
 #include <limits.h>

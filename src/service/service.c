@@ -10,7 +10,7 @@
 #include "service/manager_control.h"
 #include "service/options.h"
 #include "sm/builtin.h"
-#include "uapi/sysfs.h"
+#include "uapi/sysfs/tree.h"
 
 #include <errno.h>
 #include <signal.h>

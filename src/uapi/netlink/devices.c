@@ -1,7 +1,7 @@
 /* The requests that describe the system, its devices, their ports and their device files. */
 #include "uapi/capabilities.h"
 #include "uapi/netlink/query.h"
-#include "uapi/sysfs_names.h"
+#include "uapi/sysfs/names.h"
 #include "uapi/umad/units.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* uapi/sysfs.h: a node's part of /sys and /dev, kept as real files under a root directory. */
+/* uapi/sysfs/tree.h: a node's part of /sys and /dev, kept as real files under a root directory. */
 #pragma once
 
 #include "fabric/fabric.h"

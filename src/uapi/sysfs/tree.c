@@ -1,8 +1,8 @@
-#include "uapi/sysfs.h"
+#include "uapi/sysfs/tree.h"
 
 #include "adapter/model.h"
-#include "uapi/sysfs_entries.h"
-#include "uapi/sysfs_names.h"
+#include "uapi/sysfs/entries.h"
+#include "uapi/sysfs/names.h"
 
 #include <errno.h>
 #include <fcntl.h>

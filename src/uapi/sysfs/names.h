@@ -1,4 +1,4 @@
-/* uapi/sysfs_names.h: the names on which the tree's writer and the preloaded library agree.
+/* uapi/sysfs/names.h: the names on which the tree's writer and the preloaded library agree.
  *
  * A file in DEVICE_DIR stands for a character device, and holds "MAJOR:MINOR".
  * An empty file under /sys stands for an attribute whose read fails with EINVAL. */

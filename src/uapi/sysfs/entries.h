@@ -1,26 +1,8 @@
-/* uapi/sysfs_entries.h: which files a node's tree has, and what each one says. No I/O. */
+/* uapi/sysfs/entries.h: which files a node's tree has, and what each one says. No I/O. */
 #pragma once
 
-#include "fabric/fabric.h"
 #include "uapi/counter_names.h"
-
-/* Holds a mask of 8,192 processors. */
-#define SYSFS_TEXT_MAX 2560
-
-/* What a file describes. Fields narrower than its group's scope are unset. */
-struct sysfs_subject {
-	const struct node *node;
-	const struct device *device;
-	uint32_t device_index;
-	const struct port *port;
-	uint16_t link; /* of a network interface */
-	uint32_t row;  /* of a table */
-};
-
-struct sysfs_text {
-	size_t length;
-	char data[SYSFS_TEXT_MAX];
-};
+#include "uapi/sysfs/text.h"
 
 enum sysfs_kind {
 	SYSFS_FILE,
@@ -60,12 +42,6 @@ struct sysfs_group {
 /* Up to one with no directory. */
 extern const struct sysfs_group sysfs_groups[];
 
-/* Appends `pattern`, with variables such as {device}, {slot} and {port} filled in. */
-void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, struct sysfs_text *out);
-
 /* Appends a file's content or a link's target. */
 void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *entry,
 		struct sysfs_text *out);
-
-/* Appends as much as fits. */
-void sysfs_print(struct sysfs_text *out, const char *format, ...) PRINTF_LIKE(2, 3);
