@@ -31,7 +31,7 @@ static const uint8_t send_opcodes[] = {
 
 static uint32_t round_up_to_power(uint32_t count)
 {
-	return count > 1 ? UINT32_C(2) << (31 - __builtin_clz(count - 1)) : count;
+	return count ? (uint32_t)(UINT64_C(1) << log2_ceil(count)) : 0;
 }
 
 static uint64_t whole_pages(uint64_t bytes)

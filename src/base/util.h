@@ -35,6 +35,18 @@ static inline uint8_t log2_ceil(uint64_t value)
 	return value <= 1 ? 0 : (uint8_t)(64 - __builtin_clzll(value - 1));
 }
 
+/* The position of the highest bit that is set. `value` is not 0. */
+static inline uint8_t log2_floor(uint64_t value)
+{
+	return (uint8_t)(63 - __builtin_clzll(value));
+}
+
+/* The largest power of two that is at most `value`, or 0 for 0. */
+static inline uint64_t power_of_two_below(uint64_t value)
+{
+	return value ? UINT64_C(1) << log2_floor(value) : 0;
+}
+
 static inline bool has_prefix(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;

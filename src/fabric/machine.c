@@ -8,9 +8,7 @@
 
 static void round_limit(struct limits *limits, int which, uint64_t least)
 {
-	const uint64_t power = (UINT64_C(1) << log2_ceil(limit_value(limits, which) + 1)) / 2;
-
-	limits->lowered[which] = MAX(power, least);
+	limits->lowered[which] = MAX(power_of_two_below(limit_value(limits, which)), least);
 }
 
 struct limits machine_limits(const struct machine *machine)

@@ -2,23 +2,17 @@
 #pragma once
 
 #include "hca/framing.h"
+#include "packet/network.h"
 
-/* The LRH, or what stands in its place. Counters leave out Omni-Path's padding to whole flits. */
-static inline uint32_t local_header_bytes(enum opa_header header)
-{
-	static const uint8_t bytes[] = { [OPA_HEADER_NONE] = LRH_BYTES,
-					 [OPA_HEADER_8B] = 8,
-					 [OPA_HEADER_9B] = 9,
-					 [OPA_HEADER_10B] = 10,
-					 [OPA_HEADER_16B] = 16 };
-
-	return bytes[header];
-}
-
+/* Ethernet's, the LRH, or what stands in its place. Counters leave out Omni-Path's padding. */
 static inline uint32_t port_link_header_bytes(const struct port *port, uint32_t dlid)
 {
-	return port_is_roce(port) ? ETHERNET_BYTES
-				  : local_header_bytes(port_opa_header(port, dlid));
+	if (port_is_roce(port))
+		return ETHERNET_BYTES;
+
+	const enum opa_header header = port_opa_header(port, dlid);
+
+	return header ? opa_header_bytes(header) : LRH_BYTES;
 }
 
 /* Of a packet with a global route. */

@@ -16,12 +16,18 @@ static inline uint32_t opa_header_lid_mask(enum opa_header header)
 	return header == OPA_HEADER_16B ? 0xffffff : 0xfffff;
 }
 
-/* The first LID on the wire that is not a unicast one. */
+/* The first LID on the wire that is not a unicast one. No header in particular means the widest. */
 static inline uint32_t opa_header_multicast_base(enum opa_header header)
 {
 	if (header == OPA_HEADER_9B)
 		return LID_MULTICAST_FIRST;
-	return header == OPA_HEADER_16B ? LID_WIDE_MULTICAST_FIRST : LID_20_BIT_MULTICAST_FIRST;
+	return header == OPA_HEADER_8B || header == OPA_HEADER_10B ? LID_20_BIT_MULTICAST_FIRST
+								   : LID_WIDE_MULTICAST_FIRST;
+}
+
+static inline uint32_t opa_header_last_lid(enum opa_header header)
+{
+	return opa_header_multicast_base(header) - 1;
 }
 
 static inline bool opa_header_fits_lid(enum opa_header header, uint32_t lid)

@@ -46,7 +46,7 @@ static inline uint8_t credit_code(uint32_t credits)
 	if (credits >= credits_of_code(CREDIT_CODE_INVALID - 1))
 		return CREDIT_CODE_INVALID - 1;
 
-	const uint32_t top = 31 - (uint32_t)__builtin_clz(credits);
+	const uint32_t top = log2_floor(credits);
 
 	return (uint8_t)(2 * top + (credits >> (top - 1) & 1));
 }

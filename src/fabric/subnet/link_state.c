@@ -49,8 +49,7 @@ static bool negotiate(struct subnet_port *port, struct subnet_port *peer)
 		if (!(common & widths[i].width))
 			continue;
 		port->lanes = peer->lanes = widths[i].lanes;
-		port->speed = peer->speed =
-			(uint8_t)(sizeof(speeds) * CHAR_BIT - 1 - (size_t)__builtin_clz(speeds));
+		port->speed = peer->speed = log2_floor(speeds);
 		return true;
 	}
 	return false;

@@ -4,6 +4,7 @@
 
 #include "hca/control/counters.h"
 #include "hca/port.h"
+#include "packet/opa_limits.h"
 #include "topology/topology.h"
 
 struct device;
@@ -110,14 +111,6 @@ struct port_counters *subnet_port_counters(struct subnet_port *port);
 static inline bool subnet_is_opa(const struct subnet *subnet)
 {
 	return subnet->is_opa;
-}
-
-/* The highest unicast LID that a header can carry. */
-static inline uint32_t opa_header_last_lid(enum opa_header header)
-{
-	if (header == OPA_HEADER_8B || header == OPA_HEADER_10B)
-		return LID_20_BIT_MULTICAST_FIRST - 1;
-	return (header == OPA_HEADER_9B ? LID_MULTICAST_FIRST : LID_WIDE_MULTICAST_FIRST) - 1;
 }
 
 /* The highest LID that a port may have. */

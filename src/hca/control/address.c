@@ -11,12 +11,12 @@ static int check_lid_fits(struct device *device, const struct port *port,
 	const enum opa_header header = port->opa_header;
 	const uint32_t lid = opa_gid_lid(&address->grh.dgid);
 
-	if (!header || lid < opa_header_multicast_base(header))
+	if (!header || lid <= opa_header_last_lid(header))
 		return 0;
 	return decline(device, EINVAL,
 		       "grh.dgid names LID %#x, but unicast LIDs end at %#x with the %s header "
 		       "that --opa-header forces; use GID 1 of the peer's port",
-		       lid, opa_header_multicast_base(header) - 1, opa_header_name(header));
+		       lid, opa_header_last_lid(header), opa_header_name(header));
 }
 
 int address_check(struct device *device, const struct ibv_ah_attr *address)

@@ -46,11 +46,8 @@ static inline bool usage_is_empty(const struct usage *usage)
 
 static inline struct traffic packet_traffic(const struct packet *packet)
 {
-	const enum framing framing = packet->network.framing;
-	const uint32_t headers = framing_is_roce(framing)
-					 ? ETHERNET_BYTES + framing_bytes(framing)
-					 : local_header_bytes(packet->network.opa_header) +
-						   (framing == FRAMING_IB_GLOBAL ? GRH_BYTES : 0);
+	const uint32_t headers = (framing_is_roce(packet->network.framing) ? ETHERNET_BYTES : 0U) +
+				 network_wire_bytes(&packet->network);
 
 	return (struct traffic){ 1, headers + packet_transport_bytes(packet) };
 }

@@ -39,7 +39,7 @@ static int respond_context(struct command *command)
 		.cqe_bytes = CQE_BYTES,
 		.srq_table_size = 2 * HCA_MAX_SRQ,
 		.config = asked & EXTENDED_INLINE,
-		.max_inline = (UINT32_C(1) << log2_ceil(inline_limit + 1)) / 2,
+		.max_inline = (uint32_t)power_of_two_below(inline_limit),
 	};
 
 	command->file->driver_flags = response.config;

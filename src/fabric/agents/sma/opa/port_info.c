@@ -234,7 +234,7 @@ enum mad_status opa_port_info_set(const struct smp_call *call, struct bytes data
 	field_set(to, PORT_INFO_NEIGHBOR_MTU,
 		  field_get(data, OPA_PORT_INFO_NEIGHBOR_MTU) ?: call->port->neighbor_mtu);
 	/* Lanes come in powers of two, so the count is rounded down. */
-	field_set(to, PORT_INFO_OPERATIONAL_VLS, lanes ? (uint32_t)(32 - __builtin_clz(lanes)) : 0);
+	field_set(to, PORT_INFO_OPERATIONAL_VLS, lanes ? log2_floor(lanes) + 1U : 0);
 	return port_info_write(call, image_bytes(&image), field_get32(data, OPA_PORT_INFO_LID),
 			       field_get32(data, OPA_PORT_INFO_SM_LID));
 }
