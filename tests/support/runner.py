@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import unittest
 from collections.abc import Callable
@@ -66,6 +67,9 @@ def require_shared(relative: str) -> Path:
 
 
 def main() -> None:
+    # As with Ctrl-C, `with` blocks then end their processes, which have sessions of their own.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     result = unittest.main(exit=False).result
     if not result.wasSuccessful():
         sys.exit(1)

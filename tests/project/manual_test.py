@@ -1,0 +1,137 @@
+"""Every shell command that the manual shows works as it stands, and every link leads somewhere."""
+
+import re
+import shlex
+import shutil
+import unittest
+
+import support
+from support.namespace import namespace
+
+PAGES = [
+    support.SOURCE / "README.md",
+    support.SOURCE / "CONTRIBUTING.md",
+    *sorted((support.SOURCE / "docs").glob("*.md")),
+]
+TIMEOUT_S = 400
+
+# Commands that begin so are left out.
+ELSEWHERE = {
+    "make ": "the build's own tests run it",
+    "sudo ": "it changes the machine",
+    "cp examples/": "the tutorial has a test of its own",
+    "ibdmchk ": "it crashes as it exits, so the test of `route` runs it",
+    "tcpdump ": "it needs root",
+    "ibnetdiscover ": "it needs a real cluster",
+    "verbfab route --tables /var/log": "it needs a real cluster",
+    "verbfab run --wire 192.0.2.": "it needs two machines",
+    "verbfab run --node a -- valkey": "no package of Valkey has RDMA",
+    "sleep 1; verbfab run --node b -- valkey": "no package of Valkey has RDMA",
+    "verbfab run --node b -- valkey": "no package of Valkey has RDMA",
+    "verbfab run --private --adapter usnic": "Debian's libfabric lacks the provider",
+}
+# Commands that show a failure, and their status.
+FAILING = {
+    "verbfab run --private --check --fault 'fail verb=reg_mr": 1,
+    "verbfab route ring:5 --engine minhop": 3,
+}
+DISCOVERY = "verbfab run --private --topology fat-tree:4,2 -- ibnetdiscover >cluster.topo"
+# What a page takes for granted.
+GIVEN = {
+    "commands.md": "verbfab run --private --capture traffic.pcap -- ./my-test",
+    "counters.md": "verbfab up --topology fat-tree:4,2",
+    "faults.md": "verbfab up",
+    "route.md": DISCOVERY,
+    "topologies.md": DISCOVERY,
+    "watching.md": f"{DISCOVERY}; verbfab up --topology ring:3",
+}
+# The reader's own files. The manual's `sleep` gives a server time, which a busy machine lacks.
+FILES = {
+    "my-test": "#!/bin/sh\nrping -s -C 2 & sleep 1; rping -c -a 127.0.0.1 -C 2; wait\n",
+    "Makefile": "check:\n\t./my-test\n",
+    "bin/sleep": """#!/bin/sh
+listens() { "$@" rdma resource show cm_id | grep -q LISTEN; }
+until [ -n "$(ss -ltnH)" ] || listens verbfab run --node a -- || listens verbfab run --; do
+    /bin/sleep 0.05
+done
+""",
+}
+
+
+def blocks_of(page):
+    return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def as_run(command):
+    if command.startswith(tuple(ELSEWHERE)):
+        return ":"
+    for start, status in FAILING.items():
+        if command.startswith(start):
+            return f"status=0; eval {shlex.quote(command)} || status=$?; [ $status = {status} ]"
+    return command
+
+
+def readers_folder():
+    folder = support.scratch_dir()
+    (folder / "bin").mkdir()
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+    (folder / "my_test").symlink_to("my-test")
+    shutil.copy(support.program("mpi-check"), folder / "program")
+    return folder
+
+
+class Commands(unittest.TestCase):
+    def follow(self, page):
+        commands = "".join(blocks_of(page)).replace("\\\n", "").splitlines()
+        folder = readers_folder()
+        tools = support.unpacked() / "usr/sbin"
+        script = [
+            f"cd {folder}; export VERBFAB_RUNTIME_DIR=$PWD",
+            f"PATH=$PWD/bin:{support.product().parent}:$PATH:{tools}",
+            "trap 'verbfab down; verbfab down --fabric lab' EXIT; trap exit TERM",
+            GIVEN.get(page.name, ":"),
+            *map(as_run, commands),
+        ]
+        with self.subTest(page.name), namespace("reader") as machine:
+            shell = machine.command("bash", "-exo", "pipefail", "-c", "\n".join(script))
+            support.run(*shell, timeout=TIMEOUT_S).check()
+
+    def test_pages(self):
+        for page in PAGES:
+            if blocks_of(page) and page.name != "recipes.md":
+                self.follow(page)
+
+    @support.long
+    def test_recipes(self):
+        self.follow(support.SOURCE / "docs/recipes.md")
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+class References(unittest.TestCase):
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page)):
+                target = page.parent / path if path else page
+                with self.subTest(page.name, link=f"{path}#{anchor}"):
+                    self.assertTrue(target.exists())
+                    self.assertTrue(not anchor or anchor in anchors_of(target))
+
+    def test_named_files_exist(self):
+        for page in PAGES:
+            for path in re.findall(r"`((?:src|tests|scripts|cmake)/[a-z_/.-]+)`", prose_of(page)):
+                with self.subTest(page.name, path=path):
+                    self.assertTrue((support.SOURCE / path).exists())
+
+
+if __name__ == "__main__":
+    support.main()
