@@ -8,13 +8,9 @@
 #define RANDOM_BLOCK_BYTES (RANDOM_BLOCK * sizeof(struct random_entry))
 #define MULTICAST_BLOCK_BYTES (MULTICAST_BLOCK * sizeof(uint16_t))
 
-static bool table_reserve(struct growing_table *table, size_t length)
+/* `length` is more than it has. */
+static bool table_resize(struct growing_table *table, size_t length)
 {
-	if (length <= table->length)
-		return true;
-	/* Modest steps, since thousands of switches each keep what is left over. */
-	length = MAX(length, table->length + table->length / 4);
-
 	uint8_t *bytes = realloc(table->bytes, length);
 
 	if (!bytes)
@@ -22,6 +18,13 @@ static bool table_reserve(struct growing_table *table, size_t length)
 	memset(bytes + table->length, 0, length - table->length);
 	*table = (struct growing_table){ bytes, (uint32_t)length };
 	return true;
+}
+
+/* Modest steps, since thousands of switches each keep what is left over. */
+static bool table_reserve(struct growing_table *table, size_t length)
+{
+	return length <= table->length ||
+	       table_resize(table, MAX(length, table->length + table->length / 4));
 }
 
 static uint8_t table_byte(const struct growing_table *table, size_t offset)
@@ -104,22 +107,24 @@ bool switch_read_linear(const struct subnet_node *node, uint32_t block, uint8_t 
 	return true;
 }
 
-/* Lets the table start no later than `block`. */
+/* Lets the table start no later than `block`. It reaches back in steps that grow with it. */
 static bool linear_reach_back(struct switch_tables *tables, uint32_t block)
 {
-	const size_t length = tables->linear.length;
+	const uint32_t length = tables->linear.length, first = tables->linear_first_block;
 
-	if (length && block >= tables->linear_first_block)
+	if (!length)
+		tables->linear_first_block = block;
+	if (!length || block >= first)
 		return true;
-	if (length) {
-		const size_t shift = (size_t)(tables->linear_first_block - block) * LINEAR_BLOCK;
 
-		if (!table_reserve(&tables->linear, length + shift))
-			return false;
-		memmove(tables->linear.bytes + shift, tables->linear.bytes, length);
-		memset(tables->linear.bytes, 0, shift);
-	}
-	tables->linear_first_block = block;
+	const uint32_t blocks = MAX(first - block, MIN(first, length / LINEAR_BLOCK / 4));
+	const size_t shift = (size_t)blocks * LINEAR_BLOCK;
+
+	if (!table_resize(&tables->linear, length + shift))
+		return false;
+	memmove(tables->linear.bytes + shift, tables->linear.bytes, length);
+	memset(tables->linear.bytes, 0, shift);
+	tables->linear_first_block = first - blocks;
 	return true;
 }
 

@@ -339,6 +339,25 @@ static void a_late_device_mirrors_its_port(UNUSED void **state)
 	assert_int_equal(port->pkeys[1], 0x8005);
 }
 
+static void wide_blocks_may_be_written_from_the_top_down(UNUSED void **state)
+{
+	const uint32_t low = 0x8000, high = low + 500;
+	struct subnet_node *node = hub(0);
+	uint8_t ports[LINEAR_BLOCK];
+
+	fabric->subnet->is_opa = true;
+	fabric->subnet->forwarding = FORWARDING_LINEAR;
+	node->tables->linear_top = WIDE_LINEAR_CAPACITY - 1;
+	for (uint32_t block = high; block-- > low;) {
+		memset(ports, (int)(block % 3), sizeof(ports));
+		assert_int_equal(switch_write_linear(node, block, ports), 0);
+		assert_in_range(node->tables->linear.length, 1, 2 * (high - block) * LINEAR_BLOCK);
+	}
+	for (uint32_t block = low - 1; block <= high; block++)
+		assert_int_equal(switch_unicast_port(node, block * LINEAR_BLOCK + 5),
+				 block < low || block == high ? NO_PORT : block % 3);
+}
+
 #define RING_TEST(test) cmocka_unit_test_setup_teardown(test, set_up_linear, tear_down)
 
 int main(void)
@@ -349,6 +368,8 @@ int main(void)
 		RING_TEST(a_switch_takes_its_own_lid),
 		RING_TEST(a_loop_ends_in_a_counted_drop),
 		cmocka_unit_test_setup_teardown(the_random_table_has_ranges_and_a_default,
+						set_up_random, tear_down),
+		cmocka_unit_test_setup_teardown(wide_blocks_may_be_written_from_the_top_down,
 						set_up_random, tear_down),
 		RING_TEST(multicast_uses_the_table_or_else_the_default_ports),
 		RING_TEST(flows_spread_over_the_active_ports_of_a_group),
