@@ -50,6 +50,22 @@ DEFINE_LAYOUT(ARBITRATION_ENTRY, 2);
 	X(SMP_MODIFIER_MULTICAST_BLOCK, 22, 7, 9, DECIMAL)
 DEFINE_LAYOUT(SMP_MODIFIER, MAD_HEADER_SIZE);
 
+FIELD_INLINE uint32_t smp_modifier_shift(struct field part)
+{
+	return MAD_MODIFIER.offset + MAD_MODIFIER.width - part.offset - part.width;
+}
+
+FIELD_INLINE uint32_t smp_modifier_get(uint32_t modifier, struct field part)
+{
+	return (uint32_t)(modifier >> smp_modifier_shift(part) & ((UINT64_C(1) << part.width) - 1));
+}
+
+/* One part of a modifier, to be joined with the others by OR. `value` must fit. */
+FIELD_INLINE uint32_t smp_modifier(struct field part, uint32_t value)
+{
+	return value << smp_modifier_shift(part);
+}
+
 /* Entry `index` of a block of plain numbers that are `width` bits wide. */
 FIELD_INLINE struct field smp_entry(uint32_t index, uint32_t width)
 {

@@ -24,6 +24,10 @@ enum channel {
 	CHANNEL_DIRECTED,
 	CHANNEL_ROUTED,
 	CHANNEL_ADMINISTRATION,
+	/* On Omni-Path, beside the first two. Other managers and tools may still ask for SMInfo in
+	 * InfiniBand's format. */
+	CHANNEL_OPA_DIRECTED,
+	CHANNEL_OPA_ROUTED,
 	CHANNELS,
 };
 
@@ -39,6 +43,12 @@ static const struct mad_registration CHANNEL_REGISTRATIONS[CHANNELS] = {
 				     .class_version = SA_CLASS_VERSION,
 				     .rmpp_version = 1,
 				     .methods = { UINT64_MAX, UINT64_MAX } },
+	[CHANNEL_OPA_DIRECTED] = { .class = MAD_CLASS_SUBNET_DIRECTED,
+				   .class_version = OPA_CLASS_VERSION,
+				   .methods = { GET_AND_SET } },
+	[CHANNEL_OPA_ROUTED] = { .class = MAD_CLASS_SUBNET,
+				 .class_version = OPA_CLASS_VERSION,
+				 .methods = { GET_AND_SET | METHOD(MAD_METHOD_TRAP) } },
 };
 
 struct builtin {
@@ -163,9 +173,9 @@ static int open_port(struct builtin *builtin, struct error *err)
 	for (enum channel channel = 0; channel < CHANNELS; channel++) {
 		struct mad_registration registration = CHANNEL_REGISTRATIONS[channel];
 
-		if (mad_class_is_subnet(registration.class) &&
-		    subnet_is_opa(builtin->home->node->subnet))
-			registration.class_version = OPA_CLASS_VERSION;
+		if (registration.class_version == OPA_CLASS_VERSION &&
+		    !subnet_is_opa(builtin->home->node->subnet))
+			continue;
 		registration.client = &client;
 		registration.owner = builtin;
 		registration.gives_way = true;
@@ -191,10 +201,15 @@ static int create_manager(struct builtin *builtin, struct sm_options options, st
 	options.is_opa = subnet_is_opa(subnet);
 	options.first_lid = subnet->opa.first_lid ?: options.first_lid;
 	options.last_lid = subnet_last_lid(subnet);
+
+	const int status = sm_create(&builtin->sm, &options, &builtin->port,
+				     &subnet->fabric->registry->loop->timers, err);
+
+	if (status)
+		return status;
 	/* Only the manager knows its LMC, which may come from a file. */
-	return open_port(builtin, err) ?:
-		sm_create(&builtin->sm, &options, &builtin->port,
-			  &subnet->fabric->registry->loop->timers, err) ?: lids_assign_within(&subnet->topology, lid_range(options.first_lid, options.last_lid), builtin->sm->options.lmc, err);
+	return lids_assign_within(&subnet->topology, lid_range(options.first_lid, options.last_lid),
+				  builtin->sm->options.lmc, err);
 }
 
 int builtin_start(struct fabric *fabric, const struct sm_options *options,
@@ -210,7 +225,7 @@ int builtin_start(struct fabric *fabric, const struct sm_options *options,
 				     .owner = owner };
 	fabric->sm = builtin;
 
-	const int status = create_manager(builtin, *options, err);
+	const int status = open_port(builtin, err) ?: create_manager(builtin, *options, err);
 
 	if (status) {
 		builtin_stop(fabric);

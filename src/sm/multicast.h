@@ -9,7 +9,7 @@ extern const struct sm_stage multicast_stage;
 int multicast_create(struct sm *sm, struct error *err);
 void multicast_destroy(struct sm *sm);
 
-/* For a switch that is being written to. The request's context is the index of its block. */
+/* For a switch that is being written to. */
 const struct multicast_table *multicast_wanted(const struct sm *sm, uint32_t node);
 
 /* The group with this index has come, gone or changed its members. Its tree follows soon. */

@@ -1,5 +1,6 @@
 #include "sm/opa/attributes.h"
 
+#include "packet/opa_smp_tables.h"
 #include "packet/smp_notice.h"
 #include "sm/sa/groups.h"
 
@@ -77,7 +78,7 @@ static const struct twin PORT_SETTINGS[] = {
 static const struct twin PORT_FACTS[] = {
 	TWIN(PORT_INFO_LID),
 	TWIN(PORT_INFO_SM_LID),
-	TWIN(PORT_INFO_CAPABILITIES),
+
 	TWIN(PORT_INFO_LOCAL_PORT),
 	TWIN(PORT_INFO_RESPONSE_TIME),
 	TWIN(PORT_INFO_HOQ_LIFE),
@@ -240,10 +241,10 @@ static bool decode_port(struct sm *sm, const struct sm_request *request, struct 
 	from_opa(PORT_SETTINGS, in, out);
 	from_opa(PORT_FACTS, in, out);
 	decode_link(in, out);
-	/* Its switches always have a multicast top. */
-	if (!request->to.port)
-		field_set(out, PORT_INFO_CAPABILITIES,
-			  field_get(in, OPA_PORT_INFO_CAPABILITIES) | PORT_CAP_MULTICAST_TOP);
+	/* The speed shows as an extended one, and switches always have a multicast top. */
+	field_set(out, PORT_INFO_CAPABILITIES,
+		  field_get(in, OPA_PORT_INFO_CAPABILITIES) | PORT_CAP_EXTENDED_SPEEDS |
+			  (request->to.port ? 0 : PORT_CAP_MULTICAST_TOP));
 	return true;
 }
 
@@ -272,6 +273,19 @@ static bool decode_switch(struct sm_opa *opa, uint32_t node, struct bytes in,
 	field_set(out, SWITCH_INFO_INBOUND_ENFORCEMENT_CAP, true);
 	field_set(out, SWITCH_INFO_OUTBOUND_ENFORCEMENT_CAP, true);
 	return true;
+}
+
+/* Picks the 16 ports that were asked for out of each mask of 64. */
+static void decode_multicast(const struct sm_request *request, struct bytes in,
+			     struct writable_bytes out)
+{
+	const uint32_t position =
+		smp_modifier_get(request->modifier, SMP_MODIFIER_MULTICAST_POSITION);
+	const uint32_t shift = position * SMP_MULTICAST_MASK_PORTS % OPA_MASK_PORTS;
+
+	for (uint32_t group = 0; group < SMP_MULTICAST_MASKS; group++)
+		field_set(out, smp_entry(group, SMP_MULTICAST_MASK_PORTS),
+			  field_get(in, smp_entry(group, OPA_MASK_PORTS)) >> shift);
 }
 
 /* A LID that does not fit becomes 0, which leaves the sender's address to name the issuer. */
@@ -308,6 +322,10 @@ bool opa_attribute_decode(struct sm *sm, const struct sm_request *request, uint1
 	case SMP_ATTRIBUTE_NOTICE:
 		decode_notice(in, out);
 		return true;
+	case SMP_ATTRIBUTE_MULTICAST_FORWARDING:
+		if (request)
+			decode_multicast(request, in, out);
+		return request;
 	default:
 		memcpy(out.data, in.data, MIN(in.length, out.length));
 		return true;

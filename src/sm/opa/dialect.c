@@ -29,15 +29,25 @@ static uint32_t widen(uint32_t lid)
 
 /* One block of InfiniBand's holds the groups of several, but only a part of their ports. */
 static size_t encode_multicast(const struct sm *sm, const struct sm_request *request,
-			       struct writable_bytes header, struct writable_bytes out)
+			       struct bytes smp, struct writable_bytes header,
+			       struct writable_bytes out)
 {
+	const uint32_t block = field_get32(smp, SMP_MODIFIER_MULTICAST_BLOCK);
+	const uint32_t position =
+		field_get32(smp, SMP_MODIFIER_MULTICAST_POSITION) / POSITIONS_PER_MASK;
+	const uint32_t count = SMP_MULTICAST_MASKS / OPA_MASKS;
+
+	field_set(header, MAD_MODIFIER,
+		  opa_modifier(OPA_MODIFIER_COUNT, count) |
+			  opa_modifier(OPA_MODIFIER_POSITION, position) |
+			  opa_modifier(OPA_MODIFIER_MULTICAST_BLOCK, block * count));
+	if (request->method == MAD_METHOD_GET)
+		return 0;
+
 	const struct multicast_table *table = multicast_wanted(sm, request->to.node);
-	const uint32_t at = (uint32_t)request->context, block = at / table->positions;
-	const uint32_t position = at % table->positions / POSITIONS_PER_MASK;
 	const uint32_t first = position * POSITIONS_PER_MASK;
 	const struct multicast_block *parts = &table->blocks[block * table->positions + first];
 	const uint32_t part_count = MIN(table->positions - first, POSITIONS_PER_MASK);
-	const uint32_t count = SMP_MULTICAST_MASKS / OPA_MASKS;
 
 	for (uint32_t group = 0; group < SMP_MULTICAST_MASKS; group++) {
 		uint64_t mask = 0;
@@ -47,10 +57,6 @@ static size_t encode_multicast(const struct sm *sm, const struct sm_request *req
 				<< part * SMP_MULTICAST_MASK_PORTS;
 		field_set(out, smp_entry(group, OPA_MASK_PORTS), mask);
 	}
-	field_set(header, MAD_MODIFIER,
-		  opa_modifier(OPA_MODIFIER_COUNT, count) |
-			  opa_modifier(OPA_MODIFIER_POSITION, position) |
-			  opa_modifier(OPA_MODIFIER_MULTICAST_BLOCK, block * count));
 	return SMP_MULTICAST_MASKS * sizeof(uint64_t);
 }
 
@@ -86,7 +92,7 @@ static struct bytes encode(const struct sm *sm, const struct sm_request *request
 	const struct writable_bytes data = opa_smp_writable_data(room);
 	const size_t length =
 		attribute == SMP_ATTRIBUTE_MULTICAST_FORWARDING
-			? encode_multicast(sm, request, out, data)
+			? encode_multicast(sm, request, smp, out, data)
 			: opa_attribute_encode(sm, request, attribute, smp_data(smp.data), data);
 
 	return (struct bytes){ room, opa_smp_data_offset(smp) + length };

@@ -196,6 +196,9 @@ static uint16_t find_guids(struct sa_query *query)
 
 static uint16_t find_sl_to_vl(struct sa_query *query)
 {
+	/* Omni-Path has another table under that attribute's number. */
+	if (query->sm->options.is_opa)
+		return 0;
 	return sa_visit_ports(query, read_sl_to_vl) ?: sa_read_all(query);
 }
 
