@@ -20,10 +20,9 @@
 #define WALK_DESCRIPTORS 8
 
 /* Under `unshare -r` every user is 0, but /tmp is still shared with the others. */
-static unsigned long uid_outside_namespace(void)
+static unsigned long uid_outside_namespace(unsigned long uid, unsigned long if_unmapped)
 {
-	const unsigned long uid = geteuid();
-	unsigned long result = uid;
+	unsigned long result = if_unmapped;
 	FILE *map = fopen("/proc/self/uid_map", "re");
 	char line[128];
 
@@ -41,18 +40,29 @@ static unsigned long uid_outside_namespace(void)
 	return result;
 }
 
-/* TMPDIR and XDG_RUNTIME_DIR differ between two shells of one user, so they have no say. */
+/* TMPDIR may differ between two shells of one user, so it counts only where the system's folders
+ * are closed. /dev/shm may be tiny. */
 static const char *parent_of_home(void)
 {
-	static const char *const usual[] = { "/tmp", "/var/tmp", "/dev/shm" };
+	const char *const usual[] = { "/tmp", "/var/tmp", getenv("TMPDIR"), "/dev/shm" };
 	const char *chosen = getenv(ENV_RUNTIME_DIR);
 
 	if (chosen && *chosen)
 		return chosen;
 	for (size_t i = 0; i < ARRAY_SIZE(usual); i++)
-		if (access(usual[i], W_OK | X_OK) == 0)
+		if (usual[i] && access(usual[i], W_OK | X_OK) == 0)
 			return usual[i];
 	return usual[0];
+}
+
+/* The owner of a folder can put something else in the place of what is in it. Inside a user
+ * namespace, root is among the users that have no number. */
+static bool is_foreign(const char *path)
+{
+	struct stat info;
+
+	return stat(path, &info) == 0 && info.st_uid != geteuid() && info.st_uid != 0 &&
+	       uid_outside_namespace(info.st_uid, 0) != 0;
 }
 
 static int make_directory(const char *path, struct error *err)
@@ -85,7 +95,8 @@ int directory_open(const char *path, struct error *err)
 	if (fault) {
 		if (fd >= 0)
 			close(fd);
-		return fail(err, EPERM, "%s %s; remove it, or " ELSEWHERE, path, fault);
+		return fail(err, EPERM, "%s %s; %s, or " ELSEWHERE, path, fault,
+			    info.st_uid == geteuid() ? "remove it" : "have its owner remove it");
 	}
 	return fd >= 0 ? fd : fail(err, code, "cannot open %s: %s", path, strerror(code));
 }
@@ -97,9 +108,14 @@ int directory_find_home(char home[PATH_MAX], struct error *err)
 
 	if (!realpath(parent, absolute))
 		return fail(err, EINVAL, "cannot use %s: %s; " ELSEWHERE, parent, strerror(errno));
-	if (snprintf(home, PATH_MAX, "%s/verbfab-%lu", absolute, uid_outside_namespace()) >=
-	    PATH_MAX - PATH_RESERVE)
-		return fail(err, EINVAL, ENV_RUNTIME_DIR " is too long; choose a shorter path");
+	if (is_foreign(absolute))
+		return fail(
+			err, EPERM,
+			"%s belongs to another user, who could replace your fabrics; " ELSEWHERE,
+			absolute);
+	if (snprintf(home, PATH_MAX, "%s/verbfab-%lu", absolute,
+		     uid_outside_namespace(geteuid(), geteuid())) >= PATH_MAX - PATH_RESERVE)
+		return fail(err, EINVAL, "the path %.60s... is too long; " ELSEWHERE, absolute);
 
 	const int status = make_directory(home, err);
 
