@@ -60,3 +60,13 @@ void message_fds_close(struct message_fds *fds)
 	while (fds->count)
 		sys_close(fds->fd[--fds->count]);
 }
+
+pid_t message_own_peer(int socket)
+{
+	struct ucred peer;
+	socklen_t length = sizeof(peer);
+
+	if (syscall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &length))
+		return -errno;
+	return peer.uid == geteuid() ? peer.pid : -EPERM;
+}

@@ -22,3 +22,6 @@ ssize_t message_receive(int socket, const struct iovec *parts, size_t part_count
 			struct message_fds *fds);
 
 void message_fds_close(struct message_fds *fds);
+
+/* The pid at the other end, which is 0 in another namespace. -EPERM if it is another user's. */
+pid_t message_own_peer(int socket);

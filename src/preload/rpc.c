@@ -33,7 +33,10 @@ static int connect_within(int fd, int directory)
 	do
 		status = syscall(SYS_connect, fd, &address, sizeof(address));
 	while (status && errno == EINTR);
-	return !status ? 0 : errno == EAGAIN ? -ETIMEDOUT : -errno;
+	if (status)
+		return errno == EAGAIN ? -ETIMEDOUT : -errno;
+	/* The service gets our memory, and another user may have taken an ended fabric's path. */
+	return MIN(message_own_peer(fd), 0);
 }
 
 int rpc_dial(void)

@@ -160,10 +160,9 @@ static void connection_ready(struct watch *watch, uint32_t events)
 
 static bool connection_add(struct programs *programs, int fd)
 {
-	struct ucred peer;
-	socklen_t length = sizeof(peer);
+	const pid_t pid = message_own_peer(fd);
 
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.uid != geteuid())
+	if (pid < 0)
 		return false;
 
 	struct connection *connection = malloc(sizeof(*connection));
@@ -172,7 +171,7 @@ static bool connection_add(struct programs *programs, int fd)
 		return false;
 	*connection = (struct connection){ .programs = programs,
 					   .watch = { fd, connection_ready },
-					   .pid = peer.pid };
+					   .pid = pid };
 	timer_init(&connection->retry, retry);
 	if (loop_add(programs->loop, &connection->watch, EPOLLIN)) {
 		free(connection);
