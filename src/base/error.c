@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include "base/printable.h"
 #include "base/sys.h"
 
 #include <errno.h>
@@ -30,7 +31,7 @@ void log_warning(const char *format, ...)
 	va_start(args, format);
 	(void)vsnprintf(line + length, sizeof(line) - length, format, args);
 	va_end(args);
-	length = strlen(line);
+	length = strlen(make_printable(line));
 	line[length++] = '\n';
 	sys_write(STDERR_FILENO, line, length);
 	errno = saved_errno;

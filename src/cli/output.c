@@ -1,16 +1,37 @@
 #include "cli/output.h"
 
+#include "base/printable.h"
 #include "cli/connection.h"
 
-#include <stdio.h>
+#include <stdlib.h>
+
+void output_json(FILE *out, const json_t *value, size_t layout)
+{
+	json_dumpf(value, out, layout | JSON_ENSURE_ASCII);
+	fputc('\n', out);
+}
+
+static void make_strings_printable(json_t *value)
+{
+	const char *text = json_string_value(value);
+	char *copy = text && !is_printable(text) ? strdup(text) : NULL;
+
+	if (copy)
+		json_string_set(value, make_printable(copy));
+	free(copy);
+	for (size_t i = 0; i < json_array_size(value); i++)
+		make_strings_printable(json_array_get(value, i));
+	for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+		make_strings_printable(json_object_iter_value(at));
+}
 
 void output_print(const struct arguments *arguments, json_t *result,
 		  void (*print_text)(json_t *result))
 {
 	if (arguments->wants_json) {
-		json_dumpf(result, stdout, JSON_INDENT(2));
-		putchar('\n');
+		output_json(stdout, result, JSON_INDENT(2));
 	} else {
+		make_strings_printable(result);
 		print_text(result);
 	}
 	json_decref(result);

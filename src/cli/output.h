@@ -3,7 +3,12 @@
 
 #include "cli/command.h"
 
-/* Prints `result` as JSON if that was asked for, else with `print_text`, and releases it. */
+#include <stdio.h>
+
+/* Writes a value and a newline in ASCII, so that no name in it can steer a terminal. */
+void output_json(FILE *out, const json_t *value, size_t layout);
+/* Prints `result` as JSON if that was asked for, else with `print_text`, and releases it.
+ * `print_text` gets only printable strings. */
 void output_print(const struct arguments *arguments, json_t *result,
 		  void (*print_text)(json_t *result));
 /* Sends a command to a running fabric, and prints the reply in that way. It takes over `request`.

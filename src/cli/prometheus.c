@@ -1,5 +1,6 @@
 #include "cli/prometheus.h"
 
+#include "base/printable.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 
@@ -51,11 +52,14 @@ static const struct {
 
 static void print_escaped(const char *text)
 {
-	for (; *text; text++) {
+	for (struct character next; *text; text += next.length) {
+		next = character_at(text);
 		if (*text == '\\' || *text == '"' || *text == '\n')
 			printf("\\%c", *text == '\n' ? 'n' : *text);
-		else /* The format has no escape for other control characters. */
-			putchar((unsigned char)*text < ' ' || *text == '\x7f' ? '?' : *text);
+		else if (next.is_printable)
+			printf("%.*s", (int)next.length, text);
+		else /* The format has no escape for these. */
+			putchar('?');
 	}
 }
 

@@ -1,6 +1,7 @@
 #include "hca/explain.h"
 
 #include "base/clock.h"
+#include "base/printable.h"
 #include "base/sys.h"
 
 #include <errno.h>
@@ -54,14 +55,6 @@ static void append(struct explain_log *log, const struct explanation *entry)
 	atomic_store(&slot->stamp, number + 1);
 }
 
-/* Names that users chose must not steer a terminal or break the line. */
-static void replace_controls(char *text)
-{
-	for (; *text; text++)
-		if ((unsigned char)*text < ' ' || *text == '\x7f')
-			*text = '?';
-}
-
 /* The service never waits for a full pipe, and nobody writes to a broken one. */
 static bool takes_line(const struct view *view, int fd)
 {
@@ -79,12 +72,14 @@ static void print(int fd, const struct hca *hca, const struct explanation *entry
 
 	if (entry->qpn)
 		(void)snprintf(qp, sizeof(qp), ", QP %u (0x%x)", entry->qpn, entry->qpn);
+	(void)snprintf(line, sizeof(line), "verbfab: %s: %s%spid %d%s: %s",
+		       explain_kind_name(entry->kind), hca ? hca->label : "", hca ? ", " : "",
+		       entry->pid, qp, entry->text);
 
-	const int length = snprintf(line, sizeof(line), "verbfab: %s: %s%spid %d%s: %s\n",
-				    explain_kind_name(entry->kind), hca ? hca->label : "",
-				    hca ? ", " : "", entry->pid, qp, entry->text);
+	const size_t length = strlen(make_printable(line));
 
-	sys_write(fd, line, MIN((size_t)length, sizeof(line) - 1));
+	line[length] = '\n';
+	sys_write(fd, line, length + 1);
 }
 
 /* The descriptors are borrowed each time, so that no peer keeps a dead program's pipe open. */
@@ -120,7 +115,7 @@ void explain(struct view *view, enum explain_kind kind, struct explain_subject s
 	va_start(arguments, format);
 	(void)vsnprintf(entry.text, sizeof(entry.text), format, arguments);
 	va_end(arguments);
-	replace_controls(entry.text);
+	make_printable(entry.text);
 	append(&view->root->log, &entry);
 	deliver(view, subject.hca, &entry);
 	errno = saved_errno;

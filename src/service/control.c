@@ -1,5 +1,6 @@
 #include "service/control.h"
 
+#include "base/printable.h"
 #include "service/control_protocol.h"
 
 #include <errno.h>
@@ -53,10 +54,7 @@ static json_t *error_message(const struct error *err)
 	struct error plain = *err;
 
 	/* The text may quote any bytes, or be cut inside a character, and JSON must be UTF-8. */
-	for (char *c = plain.text; *c; c++)
-		if (*c < ' ' || *c > '~')
-			*c = '?';
-	return json_pack("{ss si}", "error", plain.text, "code", plain.code);
+	return json_pack("{ss si}", "error", make_printable(plain.text), "code", plain.code);
 }
 
 void control_refuse(int fd, const struct error *err)
@@ -224,12 +222,10 @@ struct control_client *control_adopt(struct control *control, int fd)
 static int accept_own_user(int listener)
 {
 	const int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	struct ucred peer;
-	socklen_t length = sizeof(peer);
 
 	if (fd < 0)
 		return -errno;
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.uid != geteuid()) {
+	if (message_own_peer(fd) < 0) {
 		close(fd);
 		return -EPERM;
 	}

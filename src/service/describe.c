@@ -2,6 +2,7 @@
 
 #include "adapter/model.h"
 #include "base/netdev.h"
+#include "base/printable.h"
 #include "fabric/capture.h"
 #include "hca/control/cq.h"
 #include "service/directory.h"
@@ -9,8 +10,8 @@
 #include "service/options.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static const char *const kind_names[] = {
@@ -45,15 +46,12 @@ const char *describe_node_kind(enum node_kind kind)
 json_t *describe_text(const char *text)
 {
 	json_t *string = json_string(text);
-	char plain[NODE_NAME_MAX + 1];
+	char *copy = string ? NULL : strdup(text);
 
-	if (string)
-		return string;
-	(void)snprintf(plain, sizeof(plain), "%s", text);
-	for (char *c = plain; *c; c++)
-		if (!isascii(*c))
-			*c = '?';
-	return json_string(plain);
+	if (copy)
+		string = json_string(make_utf8(copy));
+	free(copy);
+	return string;
 }
 
 static json_t *describe_use(json_int_t used, json_int_t limit)
@@ -285,8 +283,7 @@ json_t *describe_service(const struct service *service)
 			    json_string(directory_fabric_name(service->directory)));
 	json_object_set_new(status, "pid", json_integer(getpid()));
 	json_object_set_new(status, "version", json_string(VERBFAB_VERSION));
-	/* Left out if the path is not UTF-8. */
-	json_object_set_new(status, "directory", json_string(service->directory));
+	json_object_set_new(status, "directory", describe_text(service->directory));
 	json_object_set_new(status, "lifetime", json_string(lifetime_names[service->lifetime]));
 	json_object_set_new(status, "options", fabric_options_describe(&service->fabric->options));
 	json_object_set_new(status, "captures", list_captures(service->fabric));

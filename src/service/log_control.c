@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "fabric/fabric.h"
 #include "hca/explain.h"
+#include "service/describe.h"
 
 #include <errno.h>
 
@@ -40,18 +41,7 @@ void listening_stop(struct listening *listening, struct registry *registry)
 	listening->listener = NULL;
 }
 
-/* A name need not be UTF-8, and a text may have been cut inside a character. */
-static json_t *text_of(char *text)
-{
-	json_t *string = json_string(text);
-
-	for (char *at = text; !string && *at; at++)
-		if (*at & 0x80)
-			*at = '?';
-	return string ?: json_string(text);
-}
-
-static json_t *describe_entry(const struct registry *registry, struct explanation *entry)
+static json_t *describe_entry(const struct registry *registry, const struct explanation *entry)
 {
 	const struct device *device =
 		entry->device < registry->device_count ? registry->devices[entry->device] : NULL;
@@ -59,14 +49,14 @@ static json_t *describe_entry(const struct registry *registry, struct explanatio
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	return json_pack("{sf sf ss ss? ss? so? so? so}", "time",
+	return json_pack("{sf sf ss so? ss? so? so? so}", "time",
 			 (double)now.tv_sec + (double)now.tv_nsec / NS_PER_S - age_s, "age_s",
 			 age_s, "kind", explain_kind_name(entry->kind), "node",
-			 device && device->node ? device->node->name : NULL, "device",
-			 device ? device->identity.name : NULL, "pid",
+			 device && device->node ? describe_text(device->node->name) : NULL,
+			 "device", device ? device->identity.name : NULL, "pid",
 			 entry->pid ? json_integer(entry->pid) : NULL, "qpn",
 			 entry->qpn ? json_integer(entry->qpn) : NULL, "text",
-			 text_of(entry->text));
+			 describe_text(entry->text));
 }
 
 json_t *log_control_describe(struct registry *registry)

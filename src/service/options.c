@@ -3,6 +3,7 @@
 #include "fabric/fault/rule.h"
 #include "fabric/fault/values.h"
 #include "routing/engine.h"
+#include "service/describe.h"
 #include "service/machine_options.h"
 #include "sm/policy/options.h"
 
@@ -100,7 +101,7 @@ static int parse_topology(struct fabric_options *options, const char *text, stru
 
 static json_t *describe_topology(const struct fabric_options *options)
 {
-	return options->topology[0] ? json_string(options->topology) : json_null();
+	return options->topology[0] ? describe_text(options->topology) : json_null();
 }
 
 bool fabric_options_use_builtin_manager(const struct fabric_options *options)
@@ -244,7 +245,7 @@ static json_t *describe_for_manager(enum policy_option_id id, const char *argume
 	if (!*text)
 		return json_null();
 	if (policy_option_is_file(id))
-		return json_string(text);
+		return describe_text(text);
 
 	const unsigned long long number = strtoull(text, NULL, 0);
 

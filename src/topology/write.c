@@ -1,5 +1,6 @@
 #include "topology/write.h"
 
+#include "base/printable.h"
 #include "topology/check.h"
 #include "topology/speed.h"
 
@@ -17,7 +18,7 @@ static const struct {
 /* ibsim keeps # and @ in names for its modules. */
 static void write_name(const struct topology_node *node, FILE *out)
 {
-	if (node->name && !strpbrk(node->name, "#@"))
+	if (node->name && !strpbrk(node->name, "#@") && is_printable(node->name))
 		fprintf(out, "\"%s\"", node->name);
 	else
 		fprintf(out, "\"%c-%016" PRIx64 "\"", kinds[node->kind].letter, node->guid);
@@ -30,7 +31,7 @@ static void write_description(const struct topology_node *node, const char *unsa
 	memcpy(text, node->description, sizeof(text));
 	for (char *at = text; (at = strpbrk(at, unsafe));)
 		*at = ' ';
-	fprintf(out, "\"%s\"", text);
+	fprintf(out, "\"%s\"", make_printable(text));
 }
 
 static void write_port_number(const struct topology *topology, uint32_t node, uint32_t number,

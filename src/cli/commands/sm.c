@@ -37,8 +37,7 @@ static void print_text(json_t *manager)
 /* One line each, since they come as a stream. */
 static void print_json(json_t *manager)
 {
-	json_dumpf(manager, stdout, JSON_REAL_PRECISION(6));
-	putchar('\n');
+	output_json(stdout, manager, JSON_REAL_PRECISION(6));
 	(void)fflush(stdout);
 	json_decref(manager);
 }

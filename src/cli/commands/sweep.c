@@ -1,5 +1,6 @@
 /* cli/commands/sweep.c: fails each kind of call that a command makes, and lists what that broke. */
 #include "base/clock.h"
+#include "base/printable.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/program/trial.h"
@@ -56,6 +57,18 @@ static json_t *run_words(const struct sweep *sweep, const char *fabric, const js
 	return words;
 }
 
+/* Only this form can say any byte in printable ones. */
+static void put_escaped(FILE *line, const char *word)
+{
+	(void)fputs("$'", line);
+	for (; *word; word++)
+		if (strchr(PLAIN_CHARACTERS, *word))
+			(void)fputc(*word, line);
+		else
+			(void)fprintf(line, "\\%03o", (uint8_t)*word);
+	(void)fputc('\'', line);
+}
+
 static void put_quoted(FILE *line, const char *word)
 {
 	const char *quote = *word && !word[strspn(word, PLAIN_CHARACTERS)] ? "" : "'";
@@ -74,8 +87,10 @@ static json_t *shell_line(json_t *words)
 	FILE *line = open_memstream(&text, &length);
 
 	for (size_t i = 0; line && i < json_array_size(words); i++) {
+		const char *word = json_string_value(json_array_get(words, i));
+
 		(void)fputs(i ? " " : "", line);
-		put_quoted(line, json_string_value(json_array_get(words, i)));
+		(is_printable(word) ? put_quoted : put_escaped)(line, word);
 	}
 
 	json_t *result = line && fclose(line) == 0 ? json_string_nocheck(text) : NULL;

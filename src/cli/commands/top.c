@@ -1,6 +1,7 @@
 /* cli/commands/top.c: shows a fabric's rates, errors and retransmissions as they change. */
 #include "base/clock.h"
 #include "cli/connection.h"
+#include "cli/output.h"
 #include "cli/top/rates.h"
 #include "cli/top/screen.h"
 #include "cli/top/table.h"
@@ -69,8 +70,7 @@ static void show(const struct top *top)
 		screen_size(&columns, &lines);
 		table_draw(top->sample, columns, lines);
 	} else if (top->wants_json) {
-		json_dumpf(top->sample, stdout, JSON_COMPACT);
-		putchar('\n');
+		output_json(stdout, top->sample, JSON_COMPACT);
 	} else {
 		table_print_lines(top->sample);
 	}

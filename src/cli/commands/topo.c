@@ -2,6 +2,7 @@
 #include "cli/connection.h"
 #include "cli/draw/command.h"
 #include "cli/output.h"
+#include "service/describe.h"
 #include "topology/check.h"
 #include "topology/load.h"
 
@@ -19,7 +20,7 @@ static void note_problem(struct warnings *warnings, const char *text)
 {
 	log_warning("warning: %s", text);
 	json_array_append_new(container_of(warnings, struct problems, warnings)->list,
-			      json_string(text));
+			      describe_text(text));
 }
 
 static void print_count(const json_t *result, const char *key, const char *one, const char *many,
@@ -71,11 +72,6 @@ static int check(const struct arguments *arguments, struct error *err)
 	return status;
 }
 
-static void print_file(json_t *result)
-{
-	fputs(output_text(result, "text"), stdout);
-}
-
 static int dump(const struct arguments *arguments, struct error *err)
 {
 	json_t *result;
@@ -90,9 +86,14 @@ static int dump(const struct arguments *arguments, struct error *err)
 		arguments, arguments->wants_json ? "topology_nodes" : "topology_text", &result,
 		err);
 
-	if (status == 0)
-		output_print(arguments, result, print_file);
-	return status;
+	if (status)
+		return status;
+	if (arguments->wants_json)
+		output_json(stdout, result, JSON_INDENT(2));
+	else
+		fputs(output_text(result, "text"), stdout);
+	json_decref(result);
+	return 0;
 }
 
 static int topo(const struct arguments *arguments, struct error *err)

@@ -1,3 +1,4 @@
+#include "base/printable.h"
 #include "cli/doctor/checks.h"
 
 #include <stdarg.h>
@@ -12,7 +13,5 @@ void finding_set(struct finding *finding, const char *remedy, const char *format
 	va_end(values);
 	finding->remedy = remedy;
 	/* A path may hold anything, and the text goes to terminals and into JSON. */
-	for (char *next = finding->text; *next; next++)
-		if (*next < ' ' || *next > '~')
-			*next = '?';
+	make_printable(finding->text);
 }

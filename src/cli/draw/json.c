@@ -1,4 +1,5 @@
 #include "cli/draw/formats.h"
+#include "cli/output.h"
 
 #include <math.h>
 
@@ -24,7 +25,6 @@ void drawing_write_json(const struct drawing *drawing, FILE *out)
 						       line->to, "cables", line->cables.count,
 						       "down", line->cables.down));
 	}
-	json_dumpf(result, out, JSON_INDENT(2));
-	fputc('\n', out);
+	output_json(out, result, JSON_INDENT(2));
 	json_decref(result);
 }

@@ -1,28 +1,18 @@
 #include "cli/draw/markup.h"
 
+#include "base/printable.h"
 #include "base/util.h"
-
-static size_t character_length(const char *text)
-{
-	size_t length = 1;
-
-	while ((text[length] & 0xc0) == 0x80)
-		length++;
-	return length;
-}
 
 static void put_character(FILE *out, const char *text)
 {
-	const uint8_t first = (uint8_t)text[0];
+	const struct character character = character_at(text);
 
-	/* XML forbids U+FFFE and U+FFFF too. */
-	if (first < ' ' || first == 0x7f || (first == 0xc2 && (uint8_t)text[1] < 0xa0) ||
-	    has_prefix(text, "\xef\xbf\xbe") || has_prefix(text, "\xef\xbf\xbf"))
+	if (!character.is_printable)
 		fputs("&#65533;", out);
-	else if (strchr("<>&\"'", first))
-		fprintf(out, "&#%d;", first);
+	else if (strchr("<>&\"'", *text))
+		fprintf(out, "&#%d;", *text);
 	else
-		fwrite(text, 1, character_length(text), out);
+		fwrite(text, 1, character.length, out);
 }
 
 void markup_short_text(FILE *out, const char *text, size_t characters)
@@ -30,9 +20,9 @@ void markup_short_text(FILE *out, const char *text, size_t characters)
 	const size_t head = characters / 2;
 	size_t count = 0, index = 0;
 
-	for (const char *c = text; *c; c += character_length(c))
+	for (const char *c = text; *c; c += character_at(c).length)
 		count++;
-	for (const char *c = text; *c; c += character_length(c), index++)
+	for (const char *c = text; *c; c += character_at(c).length, index++)
 		if (count <= characters || index < head || count - index < characters - head)
 			put_character(out, c);
 		else if (index == head)

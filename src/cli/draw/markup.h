@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-/* UTF-8, for SVG, HTML and Graphviz's HTML labels. Control characters become U+FFFD. */
+/* For SVG, HTML and Graphviz's HTML labels. What is not printable becomes U+FFFD. */
 void markup_text(FILE *out, const char *text);
 /* The same, with an ellipsis for the middle of a text that has more than `characters`. */
 void markup_short_text(FILE *out, const char *text, size_t characters);

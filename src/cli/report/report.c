@@ -1,5 +1,6 @@
 #include "cli/report/report.h"
 
+#include "cli/output.h"
 #include "cli/report/page.h"
 
 #include <errno.h>
@@ -55,8 +56,7 @@ static int print(json_t *facts, bool as_json, FILE *out, struct error *err)
 {
 	if (!as_json)
 		return page_write(facts, out, err);
-	json_dumpf(facts, out, JSON_INDENT(2));
-	fputc('\n', out);
+	output_json(out, facts, JSON_INDENT(2));
 	return 0;
 }
 

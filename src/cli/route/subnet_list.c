@@ -1,5 +1,6 @@
 #include "cli/route/subnet_list.h"
 
+#include "base/printable.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -30,14 +31,16 @@ static void write_end(FILE *file, const struct topology *topology, struct port_r
 {
 	const struct topology_node *node = &topology->nodes[at.node];
 	const struct topology_port *port = port_with_lid(topology, at);
+	char description[sizeof(node->description)];
 
+	memcpy(description, node->description, sizeof(description));
 	fprintf(file,
 		"{ %s Ports:%02X SystemGUID:%016" PRIx64 " NodeGUID:%016" PRIx64
 		" PortGUID:%016" PRIx64 " VenID:%06X DevID:%04X Rev:00000000 {",
 		kind_names[node->kind], node->port_count, node->system_guid, node->guid, port->guid,
 		node->vendor_id, node->device_id);
 	/* The format has no way to quote a brace. */
-	for (const char *letter = node->description; *letter; letter++)
+	for (const char *letter = make_printable(description); *letter; letter++)
 		fputc(*letter == '{' ? '(' : *letter == '}' ? ')' : *letter, file);
 	fprintf(file, "} LID:%04X PN:%02X } ", port->lid, at.port);
 }

@@ -1,5 +1,6 @@
 #include "cli/top/table.h"
 
+#include "base/printable.h"
 #include "cli/output.h"
 #include "cli/top/rates.h"
 
@@ -93,7 +94,8 @@ static size_t print_fitting(const char *text, size_t columns)
 	while (*text) {
 		wchar_t character;
 		const size_t length = mbrtowc(&character, text, MB_LEN_MAX, &(mbstate_t){ 0 });
-		const int width = length <= MB_LEN_MAX ? wcwidth(character) : -1;
+		const bool shows = length <= MB_LEN_MAX && character_at(text).is_printable;
+		const int width = shows ? wcwidth(character) : -1;
 		const size_t needed = width < 0 ? 1 : (size_t)width;
 
 		if (used + needed > columns)
