@@ -9,6 +9,9 @@
 #   make soak [SEED=N]        kill 10,000 programs under checked traffic
 #   make fuzz [TARGETS=REGEX] [SECONDS=600]   run each fuzzer for that long
 #   make test-sanitized       run the unit tests, and each fuzzer briefly, under the sanitizers
+#   make test-threads         run the threaded tests under ThreadSanitizer
+#   make cross                build the product for AArch64 into build/aarch64/
+#   make test-cross           run the unit tests for AArch64 under QEMU
 #   make bench [SECTIONS=..]  measure speed and memory beside their peers
 #   make lint [FILES=..]      run the linters; `make format` rewrites the layout
 #   make install              honours PREFIX and DESTDIR
@@ -29,6 +32,8 @@ MAKEFLAGS += --no-print-directory
 
 # CMake refuses to change the generator of a folder that it has configured.
 GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+# A second build of the same sources is much quicker with it.
+CCACHE = $(if $(shell command -v ccache),-DCMAKE_C_COMPILER_LAUNCHER=ccache)
 OPTIONS = $(foreach name,LTO WERROR SANITIZE FUZZ,$(if $($(name)),-DVERBFAB_$(name)=$($(name))))
 CONFIGURE = cmake -S . -B $(BUILD) $(GENERATOR) $(OPTIONS) >/dev/null
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
@@ -40,7 +45,7 @@ SECONDS ?= 600
 
 .PHONY: fuzz test-sanitized test-fuzzers
 .PHONY: all packages configure-tests test-programs test test-long unit-test demo bench lint format \
-	test-schedules test-conda soak install package clean
+	test-schedules test-conda test-threads cross test-cross soak install package clean
 .NOTPARALLEL:
 
 all:
@@ -93,6 +98,30 @@ test-fuzzers: configure-tests
 	@$(COMPILE) --target fuzzers
 	@$(CTEST) -L fuzz $(if $(TARGETS),-R '$(TARGETS)')
 
+# Not optimised, which halves the time to build it.
+test-threads: private override BUILD := $(BUILD)/threads
+test-threads:
+	@scripts/install-packages build demo test
+	@$(CONFIGURE) $(CCACHE) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-g1 -DVERBFAB_SANITIZE=thread \
+		-DVERBFAB_TESTS=ON
+	@$(COMPILE) --target product program.threads
+	@$(CTEST) -R '^cli\.threads$$'
+
+# Not optimised, since it is there to be checked. To use it, build on an AArch64 machine.
+cross test-cross: private override BUILD := $(BUILD)/aarch64
+cross:
+	@scripts/install-packages build cross
+	@scripts/unpack-arm64 $(BUILD)/root
+	@$(CONFIGURE) $(CCACHE) -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
+		-DCMAKE_SYSROOT=$(abspath $(BUILD))/root -DCMAKE_BUILD_TYPE=None \
+		-DVERBFAB_LTO=OFF -DVERBFAB_WERROR=ON -DVERBFAB_TESTS=ON
+	@$(COMPILE) --target product
+
+test-cross: cross
+	@scripts/install-packages emulate
+	@$(COMPILE) --target unit-tests
+	@$(CTEST) $(if $(TESTS),-R '$(TESTS)')
+
 demo:
 	@scripts/install-packages build demo
 	@$(MAKE) all
@@ -113,7 +142,7 @@ format:
 	@scripts/lint --format $(FILES)
 
 install: all
-	@cmake --install $(BUILD) --prefix $(PREFIX)
+	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 # The folders in a package take their modes from the umask.
 package:

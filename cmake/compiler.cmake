@@ -32,6 +32,11 @@ if(VERBFAB_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+# GCC warns that ThreadSanitizer ignores fences. That can add a report, but never hide one.
+if(VERBFAB_SANITIZE MATCHES "thread" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-tsan)
+endif()
+
 # Fat objects also hold ordinary code, so only the targets that ask pay for link-time optimisation.
 check_c_compiler_flag("-Werror -flto=auto -ffat-lto-objects" HAVE_FAT_LTO)
 if(VERBFAB_LTO AND HAVE_FAT_LTO AND NOT VERBFAB_SANITIZE)

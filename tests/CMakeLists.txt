@@ -4,12 +4,6 @@
 #   FOLDER/NAME_test.py      a unittest script, run as FOLDER.NAME; exit status 77 means skipped
 #   programs/NAME.c          a verbs program for those scripts, built as tests/programs/NAME
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
-find_library(IBVERBS_LIBRARY ibverbs REQUIRED)
-find_library(IBUMAD_LIBRARY ibumad REQUIRED)
-find_library(RDMACM_LIBRARY rdmacm REQUIRED)
-find_library(FABRIC_LIBRARY fabric REQUIRED)
-# The system's interpreter is the one that sees the distribution's Python packages.
-find_program(VERBFAB_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 add_custom_target(unit-tests)
 
@@ -39,6 +33,18 @@ foreach(layer IN LISTS VERBFAB_LAYERS)
   endforeach()
 endforeach()
 
+# The other tests need stock clients, which are this machine's.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+find_library(IBVERBS_LIBRARY ibverbs REQUIRED)
+find_library(IBUMAD_LIBRARY ibumad REQUIRED)
+find_library(RDMACM_LIBRARY rdmacm REQUIRED)
+find_library(FABRIC_LIBRARY fabric REQUIRED)
+# The system's interpreter is the one that sees the distribution's Python packages.
+find_program(VERBFAB_PYTHON python3 HINTS /usr/bin REQUIRED)
+
 # A program that uses the stock libraries and nothing of verbfab's.
 function(add_verbs_program prefix source target_variable)
   get_filename_component(name ${source} NAME_WE)
@@ -57,6 +63,11 @@ file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
 foreach(source IN LISTS sources)
   add_verbs_program(program ${source} target)
 endforeach()
+
+if(NOT VERBFAB_SANITIZE)
+  target_compile_options(program.threads PRIVATE -fsanitize=thread)
+  target_link_options(program.threads PRIVATE -fsanitize=thread)
+endif()
 
 # Users build their own copies. These meet the compiler's warnings and the linter.
 add_verbs_program(example ${PROJECT_SOURCE_DIR}/examples/greetings.c target)

@@ -175,17 +175,27 @@ void poller_expect_work(void)
 		syscall(SYS_futex, &poller.expected, FUTEX_WAKE_PRIVATE, 1);
 }
 
+/* A program's ThreadSanitizer may not know pthread_mutex_clocklock, and would blame the unlock. */
+static bool lock_within(uint64_t patience_ns)
+{
+	const uint64_t deadline_ns = clock_now_ns() + patience_ns;
+
+	while (pthread_mutex_trylock(&poller.mutex)) {
+		if (clock_now_ns() >= deadline_ns)
+			return false;
+		sched_yield();
+	}
+	return true;
+}
+
 /* What was posted still leaves, and the thread does not die in the middle of a request. The wait
  * is bounded because a signal handler may call exit while its own thread holds the mutex. */
 static __attribute__((destructor)) void finish_at_exit(void)
 {
 	if (!poller.running || getpid() != attachment.pid)
 		return;
-
-	const struct timespec deadline = timespec_from_ns(clock_now_ns() + NS_PER_S);
-
 	poller.waiters++;
-	if (!pthread_mutex_clocklock(&poller.mutex, CLOCK_MONOTONIC, &deadline)) {
+	if (lock_within(NS_PER_S)) {
 		ring_changed();
 		doorbells_clear(&poller.set);
 		unlock();
