@@ -2,11 +2,14 @@
 
 #include "base/printable.h"
 #include "base/sys.h"
+#include "base/warning_hook.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+void (*log_before_warning)(void);
 
 int fail(struct error *err, int code, const char *format, ...)
 {
@@ -33,6 +36,8 @@ void log_warning(const char *format, ...)
 	va_end(args);
 	length = strlen(make_printable(line));
 	line[length++] = '\n';
+	if (log_before_warning)
+		log_before_warning();
 	sys_write(STDERR_FILENO, line, length);
 	errno = saved_errno;
 }

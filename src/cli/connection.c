@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/channel.h"
 #include "cli/launch.h"
+#include "cli/progress.h"
 #include "service/control_protocol.h"
 #include "service/directory.h"
 #include "service/environment.h"
@@ -238,15 +239,20 @@ static int call(struct connection *connection, const char *command, json_t *memb
 {
 	const uint64_t deadline_ns = clock_now_ns() + connection->timeout_ns;
 	json_t *request = json_pack("{ss ss}", "command", command, "version", CONTROL_VERSION);
+	const bool shows_progress = !progress_is_running();
 
 	*result = NULL;
 	json_object_update_new(request, members);
+	if (shows_progress)
+		progress_stage("waiting for the fabric's service");
 
 	const int status =
 		connection->socket >= 0
 			? channel_call(connection->socket, request, deadline_ns, result, err)
 			: first_call(connection, request, starts, deadline_ns, result, err);
 
+	if (shows_progress)
+		progress_end();
 	json_decref(request);
 	return status;
 }
@@ -256,9 +262,11 @@ static void relay_log(int log)
 	char text[4096];
 	ssize_t length;
 
-	while ((length = read(log, text, sizeof(text))) > 0)
+	while ((length = read(log, text, sizeof(text))) > 0) {
+		progress_erase();
 		if (write(STDERR_FILENO, text, (size_t)length) < 0)
 			break;
+	}
 }
 
 int connection_call(struct connection *connection, const char *command, json_t *request,
@@ -270,13 +278,22 @@ int connection_call(struct connection *connection, const char *command, json_t *
 int connection_call_or_start(struct connection *connection, const char *command, json_t *request,
 			     json_t **result, struct error *err)
 {
+	const bool shows_progress = !progress_is_running();
+
+	if (shows_progress)
+		progress_stage("waiting for the fabric to come up");
+
 	int status =
 		call(connection, command, json_incref(request), connection->may_start, result, err);
 
 	while (status == 0 && json_object_get(*result, CONTROL_ASK_AGAIN)) {
+		if (shows_progress)
+			progress_stage("waiting for the subnet manager");
 		json_decref(*result);
 		status = connection_call(connection, command, json_incref(request), result, err);
 	}
+	if (shows_progress)
+		progress_end();
 	json_decref(request);
 	/* What the service said of its topology comes before anything that a program prints. */
 	if (connection->is_founder && connection->log >= 0)

@@ -1,6 +1,7 @@
 /* cli/main.c: the entry point of the verbfab command. */
 #include "cli/arguments.h"
 #include "cli/help.h"
+#include "cli/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,6 +72,7 @@ int main(int argc, char **argv)
 
 	int status = dispatch(argv + (argc > 0), &err);
 
+	progress_end();
 	if (status >= 0 && (fflush(stdout) || ferror(stdout)))
 		status = fail(&err, EIO, "cannot write the output: %s", strerror(errno));
 	if (status >= 0)

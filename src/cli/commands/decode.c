@@ -1,9 +1,11 @@
 /* cli/commands/decode.c: prints the RDMA packets of a capture file, and sums them up. */
 #include "cli/command.h"
 #include "cli/decode/report.h"
+#include "cli/progress.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <unistd.h>
 
 #define EXIT_INCOMPLETE 3
 
@@ -49,14 +51,19 @@ static int decode_source(struct decoder *decoder, struct source *source, struct 
 	struct summary *summary = &decoder->summary;
 	struct record record;
 
+	/* Packets on a terminal show their own progress. */
+	if (!source->is_live && !isatty(STDOUT_FILENO))
+		progress_stage("decoding");
 	printf("%s", decoder->report->opening);
 	while ((summary->ending = source_next(source, &record, err)) == RECORD_READ) {
+		progress_count(source->offset, source->bytes);
 		take_record(decoder, &record);
 		if (decoder->is_out_of_memory)
 			return fail(err, ENOMEM, "out of memory; split the file with `editcap -c`");
 		if ((source->is_live && fflush(stdout)) || ferror(stdout))
 			return 0; /* main reports it */
 	}
+	progress_end();
 	decoder->report->print_summary(summary);
 	if (summary->ending == RECORD_END || fflush(stdout))
 		return 0;

@@ -1,6 +1,7 @@
 /* cli/commands/route.c: routes a topology without a fabric, or reads tables, and checks them. */
 #include "base/clock.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "cli/route/dump.h"
 #include "cli/route/failure.h"
 #include "cli/route/report.h"
@@ -105,14 +106,17 @@ static int make_tables(struct study *study, struct error *err)
 	struct warnings warnings = { print_warning, .limit = WARNINGS_SHOWN };
 	int status = 0;
 
+	progress_stage("reading the topology");
 	if (arguments->operands[0])
 		status = topology_load(&study->topology, arguments->operands[0], &warnings, err);
+	progress_stage(arguments->tables ? "reading the tables" : "routing");
 	if (status == 0)
 		status = arguments->tables ? tables_read(arguments->tables, &study->topology,
 							 &study->routing.routes, err)
 					   : run_engine(study, err);
 	if (status || !arguments->without)
 		return status;
+	progress_stage("repairing the routes");
 	status = failure_apply(&study->topology, arguments->without, err);
 	return status || arguments->tables ? status : repair(study, err);
 }
@@ -125,6 +129,7 @@ static int judge(struct study *study, struct error *err)
 	struct congestion congestion;
 	int status;
 
+	progress_stage("checking the routes");
 	if (route_check_run(&check, topology, routes) ||
 	    route_congestion(&congestion, topology, routes, PERMUTATION_SEED) ||
 	    json_object_set_new(study->report, "cut_off", failure_cut_off(topology))) {
@@ -151,8 +156,10 @@ static int route(const struct arguments *arguments, struct error *err)
 	struct study study = { .arguments = arguments, .report = json_object() };
 	int status = make_tables(&study, err);
 
-	if (status == 0 && arguments->dump)
+	if (status == 0 && arguments->dump) {
+		progress_stage("writing the tables");
 		status = dump_write(arguments->dump, &study.topology, &study.routing, err);
+	}
 	if (status == 0)
 		status = judge(&study, err);
 	json_decref(study.report);

@@ -4,6 +4,7 @@
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/program/trial.h"
+#include "cli/progress.h"
 #include "fabric/fault/calls.h"
 #include "service/directory.h"
 
@@ -164,6 +165,7 @@ static int refuse_unclean(const struct trial *trial, struct error *err)
 	char text[BUFSIZ];
 	ssize_t length;
 
+	progress_end();
 	for (off_t at = 0; (length = pread(trial->output, text, sizeof(text), at)) > 0;
 	     at += length)
 		(void)fwrite(text, 1, (size_t)length, stderr);
@@ -243,12 +245,6 @@ static int run_failing(const struct sweep *sweep, enum verb verb, json_t *runs, 
 	return status;
 }
 
-static void show_progress(const char *what, const char *call)
-{
-	if (isatty(STDERR_FILENO))
-		(void)fprintf(stderr, "\r\033[K%s%s", what, call);
-}
-
 static bool ended_as(const json_t *run, const char *outcome)
 {
 	return strcmp(output_text(run, "outcome"), outcome) == 0;
@@ -284,17 +280,16 @@ static void print_sweep(json_t *result)
 
 static int run_all(struct sweep *sweep, json_t *runs, struct error *err)
 {
-	show_progress("running with no call failing", "");
+	progress_stage("running with no call failing");
 
 	int status = run_cleanly(sweep, err);
 
 	for (enum verb verb = VERB_NONE + 1; status == 0 && verb < VERB_COUNT; verb++) {
 		if (!sweep->made[verb])
 			continue;
-		show_progress("running with a failing ", verb_table[verb].name);
+		progress_stage("running with a failing %s", verb_table[verb].name);
 		status = run_failing(sweep, verb, runs, err);
 	}
-	show_progress("", "");
 	if (status == 0 && !json_array_size(runs))
 		log_warning("the command made no call that can fail, so nothing was tested");
 	return status;

@@ -2,6 +2,7 @@
 #include "cli/connection.h"
 #include "cli/draw/command.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "service/describe.h"
 #include "topology/check.h"
 #include "topology/load.h"
@@ -47,6 +48,8 @@ static int check(const struct arguments *arguments, struct error *err)
 	if (!words[0] || words[1])
 		return fail(err, EINVAL, "`topo check` takes one file or shape, as in `%s`",
 			    command_topo.example);
+
+	progress_stage("checking the topology");
 
 	struct problems problems = { { note_problem, .limit = PROBLEMS_SHOWN }, json_array() };
 	struct topology topology;

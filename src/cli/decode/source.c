@@ -64,6 +64,7 @@ int source_open(struct source *source, const char *path, struct error *err)
 		return fail(err, EIO, "cannot open %s: %s; check the name and its permissions",
 			    path, strerror(errno));
 	source->is_live = fstat(fileno(source->file), &status) || !S_ISREG(status.st_mode);
+	source->bytes = source->is_live ? 0 : (uint64_t)status.st_size;
 	return read_header(source, err);
 }
 

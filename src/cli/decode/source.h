@@ -9,6 +9,7 @@ struct source {
 	struct pcap *pcap; /* NULL for pcapng */
 	struct pcapng pcapng;
 	bool is_live;		  /* no regular file, so the next record may be long in coming */
+	uint64_t bytes;		  /* of a regular file */
 	uint64_t records, offset; /* how far it has been read in whole records */
 };
 

@@ -3,6 +3,7 @@
 #include "cli/connection.h"
 #include "cli/draw/formats.h"
 #include "cli/draw/network.h"
+#include "cli/progress.h"
 #include "topology/load.h"
 
 #include <errno.h>
@@ -56,11 +57,14 @@ int draw_topology(const struct arguments *arguments, struct error *err)
 			return fail(err, EINVAL, "there is no format \"%.100s\"; give svg or dot",
 				    name);
 
+	progress_stage("drawing the topology");
+
 	int status =
 		source ? read_source(source, &network, err) : read_fabric(arguments, &network, err);
 
 	if (status == 0)
 		status = drawing_init(&drawing, network, err);
+	progress_end();
 	if (status == 0)
 		format->write(&drawing, stdout);
 	drawing_destroy(&drawing);

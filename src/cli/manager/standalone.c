@@ -1,6 +1,7 @@
 #include "cli/manager/standalone.h"
 
 #include "cli/manager/umad_port.h"
+#include "cli/progress.h"
 #include "sm/election.h"
 #include "sm/election_states.h"
 
@@ -69,6 +70,7 @@ static void report(struct run *run)
 	count_subnet(&sm->model, description);
 	run->reported_state = sm->state;
 	run->reported_generation = sm->model.generation;
+	progress_end();
 	run->standalone->report(description);
 }
 
@@ -181,6 +183,7 @@ int standalone_run(const struct standalone *standalone, struct sm_options option
 
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
+	progress_stage("bringing the subnet up");
 	options.swept = swept;
 	options.owner = &run;
 	run.timers.now_ns = clock_now_ns();

@@ -1,6 +1,7 @@
 #include "cli/report/report.h"
 
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "cli/report/page.h"
 
 #include <errno.h>
@@ -85,11 +86,17 @@ int report_write(struct report_file *file, struct connection *connection, bool a
 		 struct error *err)
 {
 	json_t *facts;
+
+	progress_stage("making the report");
+
 	int status = gather(connection, &facts, err);
 
+	if (isatty(file->path ? file->fd : STDOUT_FILENO))
+		progress_end();
 	if (status == 0)
 		status = file->path ? save(file, facts, as_json, err)
 				    : print(facts, as_json, stdout, err);
+	progress_end();
 	json_decref(facts);
 	return status;
 }
