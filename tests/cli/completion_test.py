@@ -1,6 +1,7 @@
 """What bash offers for a half-typed command."""
 
 import support
+from cli import reference
 from cli.sandbox import SandboxTest
 
 COMPLETE = """
@@ -11,8 +12,18 @@ echo "${COMPREPLY[@]}"
 
 
 class CompletionTest(SandboxTest):
-    def test_commands_options_actions_and_values_are_offered(self):
+    def offers(self, *words):
         script = (support.SOURCE / "share/completion.sh").read_text() + COMPLETE
+        result = self.shell(script, *words).check()
+        self.assertEqual(result.stderr, "")
+        return result.stdout.split()
+
+    def test_every_command_and_option_is_offered(self):
+        self.assertEqual(self.offers(""), ["--help", "--version", *reference.helps()])
+        for command, text in reference.helps().items():
+            self.assertEqual(self.offers(command, "--"), reference.flags(text))
+
+    def test_commands_options_actions_and_values_are_offered(self):
         for words, offers in {
             ("doc",): "doctor",
             ("help", "stat"): "status",
@@ -25,8 +36,7 @@ class CompletionTest(SandboxTest):
             ("nonsense", "--"): "",
         }.items():
             with self.subTest(words):
-                result = self.shell(script, *words).check()
-                self.assertEqual((result.stdout.strip(), result.stderr), (offers, ""))
+                self.assertEqual(self.offers(*words), offers.split())
 
 
 if __name__ == "__main__":

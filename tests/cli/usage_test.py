@@ -1,17 +1,17 @@
 """The help, the version, and mistakes in a call."""
 
 import support
+from cli import reference
 from cli.sandbox import SandboxTest
-
-COMMANDS = ("run", "up", "down", "status", "nodes", "decode")
 
 
 class UsageTest(SandboxTest):
     def test_help_has_an_example_for_each_command(self):
         overview = self.verbfab("--help").check().stdout
-        for command in COMMANDS:
-            self.assertIn(f"$ verbfab {command} ", overview)
-            self.assertIn(f"$ verbfab {command} ", self.verbfab(command, "--help").check().stdout)
+        for command, text in reference.helps().items():
+            example = text.partition("\nExample:\n")[2].strip()
+            self.assertRegex(example, rf"^\$ .*verbfab {command}\b")
+            self.assertIn(example, overview)
 
     def test_version_is_printed(self):
         self.assertRegex(self.verbfab("--version").check().stdout, r"^verbfab \d+\.\d+\.\d+\n$")
