@@ -8,6 +8,7 @@
 
 #define ROOT_MAX_DEVICES 65535
 #define ROOT_MAX_EXPORTS 65536
+#define SERVICE_EXPORT_ID 1
 #define ROOT_MAX_ACTORS 1024
 #define ROOT_ATOMIC_STRIPES 512
 #define ACTOR_MAX_KEYS (2 * HCA_MAX_SGE + 2)
@@ -23,7 +24,8 @@ struct export_entry {
 	_Atomic uint32_t id; /* 0 once the process or channel has gone */
 	uint32_t generation;
 	int32_t pid;
-	uint64_t guard; /* the address of a page that only this process has mapped */
+	int32_t service_fd; /* the first descriptor's number in the service, for its guardian */
+	uint64_t guard;	    /* the address of a page that only this process has mapped */
 };
 
 /* A thread while it executes work requests. That thread writes. */
@@ -44,6 +46,10 @@ struct root {
 	_Atomic uint32_t generation;
 	/* No actor at or above this index was ever used. */
 	_Atomic uint32_t actor_end;
+	/* The same for exports. */
+	uint32_t export_end;
+	/* The service has gone, and its guardian has failed every queue pair. */
+	_Atomic bool is_abandoned;
 	/* A poster could not send a notice, so the service must look at everything. */
 	_Atomic bool notices_lost;
 	/* Those that programs must ask the service about first. */

@@ -41,9 +41,13 @@ static void notify(struct view *view, const struct notice *notice)
 	struct request request = { .kind = REQUEST_NOTICE };
 	const struct iovec parts[] = { { &request, sizeof(request) },
 				       { (void *)notice, sizeof(*notice) } };
+	const int status = message_send(lifeline, parts, ARRAY_SIZE(parts), NULL);
 
-	if (!message_send(lifeline, parts, ARRAY_SIZE(parts), NULL))
+	if (!status)
 		return;
+	/* The guardian was killed with the service, so nothing will be flushed: let posts fail. */
+	if ((status == -EPIPE || status == -ECONNRESET) && !view->root->is_abandoned)
+		atomic_store(&view->root->judged_calls, JUDGED_POST_SEND | JUDGED_ARMING);
 	/* Either this second one gets through, or the service has yet to read an earlier one. */
 	atomic_store(&view->root->notices_lost, true);
 	message_send(lifeline, parts, ARRAY_SIZE(parts), NULL);
@@ -92,6 +96,7 @@ static int map_fabric(int socket)
 		fd_close_hidden(fd);
 		return status;
 	}
+	rpc_bind((uint32_t)rpc.reply.argument);
 	attachment.shares_memory = rpc.reply.value;
 	attachment.pid = getpid();
 	pthread_atfork(before_fork, after_fork, after_fork_in_child);

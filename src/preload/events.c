@@ -1,5 +1,6 @@
 #include "preload/events.h"
 
+#include "hca/control/event_pipe.h"
 #include "hca/cq.h"
 #include "preload/attachment.h"
 #include "preload/next.h"
@@ -9,12 +10,24 @@
 #include <rdma/ib_user_verbs.h>
 #include <unistd.h>
 
-/* Reads through libc, because programs cancel the threads that wait here. */
-static ssize_t read_event(int fd, void *event, size_t bytes)
+/* Reads through libc, because programs cancel the threads that wait here. A file's state says
+ * that its end has been read. */
+static ssize_t read_event(struct file *file, int fd, void *event)
 {
-	const ssize_t got = NEXT(read)(fd, event, bytes);
+	static const struct event_record end = { EVENT_END, EVENT_END };
 
-	return got < 0 ? -errno : got == 0 ? -EIO : got;
+	if (file->state)
+		return -EIO;
+
+	const ssize_t got = NEXT(read)(fd, event, sizeof(end));
+
+	if (got <= 0)
+		return got ? -errno : -EIO;
+	if (memcmp(event, &end, sizeof(end)) != 0)
+		return got;
+	if (descriptor_find(fd) == file)
+		file->state = file;
+	return -EIO;
 }
 
 static bool service_has_gone(uint32_t file_id)
@@ -22,7 +35,7 @@ static bool service_has_gone(uint32_t file_id)
 	struct rpc rpc = { .request = { .kind = REQUEST_CLOSED, .target = file_id },
 			   .class = COMMAND_TEARDOWN };
 
-	return rpc_call(&rpc) == -EIO;
+	return attachment.view.root->is_abandoned || rpc_call(&rpc) == -EIO;
 }
 
 static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t length)
@@ -33,7 +46,7 @@ static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t l
 		return -EINVAL;
 
 	const uint32_t file_id = file->id;
-	const ssize_t got = read_event(fd, data, sizeof(fatal));
+	const ssize_t got = read_event(file, fd, data);
 
 	/* The pipe ends when the service does, and `part` notes that we have said so. It also ends
 	 * when another thread closes the device, which is no fault, and which frees `file`. */
@@ -44,7 +57,7 @@ static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t l
 	return sizeof(fatal);
 }
 
-static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, size_t length)
+static ssize_t read_completion(struct file *file, int fd, void *data, size_t length)
 {
 	struct cq_event event;
 
@@ -52,7 +65,8 @@ static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, siz
 		return -EINVAL;
 	poller_catch_up();
 	do {
-		const ssize_t got = read_event(fd, &event, sizeof(event));
+		const ssize_t got =
+			descriptor_find(fd) == file ? read_event(file, fd, &event) : -EBADF;
 
 		if (got < 0)
 			return got;

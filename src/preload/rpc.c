@@ -19,6 +19,12 @@
 /* Connections that no call is using, each as its descriptor plus one. A call has one to itself,
  * so a slow command never holds up a doorbell that it may be waiting for. */
 static _Atomic int idle[8];
+static _Atomic uint32_t fabric_identity;
+
+void rpc_bind(uint32_t identity)
+{
+	fabric_identity = identity;
+}
 
 static int connect_within(int fd, int directory)
 {
@@ -90,6 +96,7 @@ static int converse(int socket, struct rpc *rpc)
 					  rpc->extra };
 	const struct iovec answer[] = { { &rpc->reply, sizeof(rpc->reply) }, rpc->reply_payload };
 
+	rpc->request.fabric = fabric_identity;
 	QUIET_BEGIN();
 	int status = message_send(socket, question, ARRAY_SIZE(question), &rpc->fds);
 	QUIET_END();

@@ -20,6 +20,9 @@ struct rpc {
 	struct iovec reply_payload; /* room for it; then its length */
 };
 
+/* From now on, a later fabric of the same name refuses our requests. */
+void rpc_bind(uint32_t identity);
+
 /* A new, hidden connection, or -errno. */
 int rpc_dial(void);
 

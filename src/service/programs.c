@@ -218,6 +218,7 @@ struct programs *programs_create(struct loop *loop, struct fabric *fabric, int l
 	programs->loop = loop;
 	programs->server.fabric = fabric;
 	programs->server.hooks = *hooks;
+	programs->server.identity = (uint32_t)clock_now_ns() | 1;
 	open_files_init(&programs->server.files, loop, file_closed);
 	timer_init(&programs->resume, resume_accepting);
 	list_init(&programs->connections);

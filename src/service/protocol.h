@@ -6,10 +6,11 @@
 #include <stdint.h>
 
 /* The two must come from one build, because they share the layout of every context. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 enum request_kind {
-	/* argument: PROTOCOL_VERSION. Reply: the fabric's memory; value: whether to share pages. */
+	/* argument: PROTOCOL_VERSION. Reply: the fabric's memory; value: whether to share pages;
+	 * argument: the fabric's identity. */
 	REQUEST_HELLO,
 	/* target: the node; argument: the guard page; with the descriptors of hca/lease.h.
 	 * Reply value: the process's id. */
@@ -40,7 +41,7 @@ struct request {
 	uint32_t kind;
 	uint32_t process;
 	uint32_t target;
-	uint32_t reserved;
+	uint32_t fabric; /* its identity, or 0 before HELLO */
 	uint64_t argument;
 };
 

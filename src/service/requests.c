@@ -37,6 +37,7 @@ static int hello(struct request_server *server, struct exchange *exchange)
 	if (exchange->request->argument != PROTOCOL_VERSION)
 		return -EPROTO;
 	exchange->reply.value = server->fabric->options.share_memory;
+	exchange->reply.argument = server->identity;
 	exchange->to_send = (struct message_fds){ 1, { server->fabric->registry->view.arena.fd } };
 	exchange->lent = true;
 	return 0;
@@ -54,12 +55,12 @@ static int attach(struct request_server *server, struct exchange *exchange)
 	/* The kernel drops descriptors that we have no room for. */
 	if (exchange->received.count != 1U + server->fabric->options.share_memory)
 		return -ENFILE;
+	process->fds = exchange->received;
 	process->id = registry_export(server->fabric->registry, &process->fds, exchange->pid,
 				      exchange->request->argument);
 	if (!process->id)
 		return -ENOMEM;
 	process->node = node;
-	process->fds = exchange->received;
 	exchange->received.count = 0;
 	node->program_count++;
 	server->process_count++;
@@ -183,6 +184,11 @@ static int (*const handlers[REQUEST_KINDS])(struct request_server *, struct exch
 int request_serve(struct request_server *server, struct exchange *exchange)
 {
 	const uint32_t kind = exchange->request->kind;
+
+	/* Its numbers are those of an earlier fabric of this name. */
+	if (exchange->request->fabric && exchange->request->fabric != server->identity)
+		return -EIO;
+
 	const int status = kind < REQUEST_KINDS ? handlers[kind](server, exchange) : -EPROTO;
 
 	/* To the program, a full table of ours is the system's. */

@@ -19,6 +19,7 @@ struct request_server {
 	struct programs_hooks hooks;
 	struct open_files files;
 	uint32_t process_count;
+	uint32_t identity; /* never 0 */
 };
 
 struct exchange {

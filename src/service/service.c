@@ -147,7 +147,13 @@ static void client_left(struct control_client *client)
 
 static void signal_arrived(struct watch *watch, uint32_t events UNUSED)
 {
-	container_of(watch, struct service, signals)->loop.stopping = true;
+	struct service *service = container_of(watch, struct service, signals);
+	struct signalfd_siginfo info;
+
+	if (read(watch->fd, &info, sizeof(info)) > 0 && info.ssi_signo == SIGCHLD)
+		guardian_review(&service->guardian);
+	else
+		service->loop.stopping = true;
 }
 
 static int watch_signals(struct service *service)
@@ -157,6 +163,7 @@ static int watch_signals(struct service *service)
 	(void)signal(SIGPIPE, SIG_IGN);
 	(void)signal(SIGXFSZ, SIG_IGN);
 	sigemptyset(&endings);
+	sigaddset(&endings, SIGCHLD);
 	sigaddset(&endings, SIGHUP);
 	sigaddset(&endings, SIGINT);
 	sigaddset(&endings, SIGTERM);
@@ -220,6 +227,17 @@ static int listen_to_programs(struct service *service, struct error *err)
 	return service->programs ? 0 : -err->code;
 }
 
+/* Destroying their queues would leave them waiting, so they get what a killed service gives. */
+static void leave_programs_to_guardian(struct service *service)
+{
+	guardian_review(&service->guardian);
+	if (!service->guardian.pid || !programs_count(service->programs))
+		return;
+	if (service->fabric->capture)
+		capture_destroy(service->fabric->capture);
+	guardian_take_over(&service->guardian, service->lifetime != LIFETIME_PRIVATE);
+}
+
 static int serve(struct service *service, struct error *err)
 {
 	service->control = (struct control){ .request = commands_dispatch, .left = client_left };
@@ -231,7 +249,10 @@ static int serve(struct service *service, struct error *err)
 	if (founder) {
 		founder->is_founder = true;
 		founder->holds_fabric = true;
+		guardian_set_memory(&service->guardian, service->fabric->registry->view.arena.fd);
 		loop_run(&service->loop);
+		leave_programs_to_guardian(service);
+		guardian_set_memory(&service->guardian, -1);
 	} else {
 		status = cannot_start(err, status ? status : -ENOMEM);
 	}
@@ -272,6 +293,7 @@ int service_run(const char *directory, const char *options)
 	struct error err = { EIO, "the service cannot start" };
 
 	raise_descriptor_limit();
+	guardian_start(&service.guardian, directory);
 	scheduling_ask_for_prompt_wakeups();
 	umask(S_IWGRP | S_IWOTH);
 	timer_init(&service.review, review_need);
@@ -285,6 +307,7 @@ int service_run(const char *directory, const char *options)
 		loop_destroy(&service.loop);
 	}
 	directory_remove(SERVICE_FD_DIRECTORY, directory);
+	guardian_dismiss(&service.guardian);
 	if (status)
 		control_refuse(SERVICE_FD_FOUNDER, &err);
 	return status ? EXIT_FAILURE : EXIT_SUCCESS;

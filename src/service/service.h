@@ -3,6 +3,7 @@
 
 #include "service/control.h"
 #include "service/fault_control.h"
+#include "service/guardian.h"
 #include "service/programs.h"
 
 enum service_lifetime {
@@ -19,6 +20,7 @@ struct service {
 	struct programs *programs;
 	struct control control;
 	struct fault_control faults;
+	struct guardian guardian;
 	struct watch signals;
 	struct timer review, manager_ready;
 	bool *is_published; /* by node index */

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import support
-from cli.sandbox import SandboxTest, process_state, wait_for_end
+from cli.sandbox import SandboxTest, guardian_of, process_state, wait_for_end
 
 CROWD = 50
 
@@ -115,12 +115,16 @@ class LifetimeTest(SandboxTest):
         self.assert_fails(self.verbfab("run", "--private", support.product(), "up"), 2, "private")
 
     def test_a_killed_private_run_leaves_nothing(self):
-        holder, program = self.hold("--private")
-        service = self.query("status", "--fabric", *self.fabrics())["pid"]
-        holder.send_signal(signal.SIGKILL)
-        wait_for_end(program)
-        wait_for_end(service)
-        self.assertEqual(self.fabrics(), [])
+        for kill, with_service in ((os.kill, False), (os.killpg, False), (os.killpg, True)):
+            holder, program = self.hold("--private")
+            service = self.query("status", "--fabric", *self.fabrics())["pid"]
+            guardian = guardian_of(service)
+            if with_service:
+                os.kill(service, signal.SIGKILL)
+            kill(holder.pid, signal.SIGKILL)
+            for pid in (program, service, guardian):
+                wait_for_end(pid)
+            self.assertEqual(self.fabrics(), [])
 
     def test_a_private_run_clears_up_after_its_stopped_or_killed_service(self):
         for number in (signal.SIGSTOP, signal.SIGKILL):
@@ -131,10 +135,9 @@ class LifetimeTest(SandboxTest):
             self.assertIsNone(process_state(service))
             self.assertEqual(self.fabrics(), [])
 
-    def test_what_killed_services_left_is_swept(self):
+    def test_what_services_killed_with_their_guardians_left_is_swept(self):
         for pid in (self.up()["pid"], self.up("--fabric", "other")["pid"]):
-            os.kill(pid, signal.SIGKILL)
-            wait_for_end(pid)
+            self.kill_with_guardian(pid)
         self.assertEqual(self.fabrics(), ["default", "other"])
         self.verbfab("run", "true").check()
         self.assertEqual(self.fabrics(), [])

@@ -28,6 +28,15 @@ def wait_for_end(pid: int) -> None:
     support.wait_until(lambda: process_state(pid) is None, f"the end of process {pid}")
 
 
+def guardian_of(service: int) -> int:
+    def running() -> list[int]:
+        children = Path(f"/proc/{service}/task/{service}/children").read_text().split()
+        return [pid for pid in map(int, children) if process_state(pid) == "S"]
+
+    support.wait_until(running, "the guardian to sleep")
+    return running()[0]
+
+
 def compile_program(source: str, *flags: str) -> Path:
     """Build C text into a new folder."""
     folder = support.scratch_dir()
@@ -83,6 +92,13 @@ class SandboxTest(unittest.TestCase):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)
+
+    def kill_with_guardian(self, service: int) -> None:
+        guardian = guardian_of(service)
+        with self.stopped(service):
+            for pid in (guardian, service):
+                os.kill(pid, signal.SIGKILL)
+                wait_for_end(pid)
 
     def assert_fails(self, result: Result, status: int, *phrases: str) -> None:
         self.assertEqual((result.returncode, result.stdout), (status, ""), result)

@@ -1,8 +1,11 @@
 #include "hca/control/event_pipe.h"
 
+#include "base/sys.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +13,8 @@
 #include <unistd.h>
 
 #define RECORDS_PER_WRITE (PIPE_BUF / sizeof(struct event_record)) /* all or nothing */
+/* Tells these pipes from the service's other descriptors. Without O_ASYNC it is never sent. */
+#define MARKING_SIGNAL SIGRTMAX
 
 static void write_backlog(struct event_pipe *pipe)
 {
@@ -51,8 +56,10 @@ int event_pipe_open(struct event_pipe *pipe, struct loop *loop)
 	const int status = pipe->watch.fd < 0 ? -errno : loop_add(loop, &pipe->watch, EPOLLONESHOT);
 
 	close(ends[1]);
-	if (!status)
+	if (!status) {
+		fcntl(pipe->watch.fd, F_SETSIG, MARKING_SIGNAL);
 		return ends[0];
+	}
 	if (pipe->watch.fd >= 0)
 		close(pipe->watch.fd);
 	close(ends[0]);
@@ -64,6 +71,20 @@ void event_pipe_close(struct event_pipe *pipe)
 	loop_remove(pipe->loop, &pipe->watch);
 	close(pipe->watch.fd);
 	free(pipe->backlog);
+}
+
+void event_pipe_end(int fd)
+{
+	/* Each thread that waits takes one, and those that are left keep the pipe readable. */
+	struct event_record ends[RECORDS_PER_WRITE];
+
+	if (fcntl(fd, F_GETSIG) != MARKING_SIGNAL)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
+		ends[i] = (struct event_record){ EVENT_END, EVENT_END };
+	if (write(fd, ends, sizeof(ends)) < 0 &&
+	    fcntl(fd, F_SETPIPE_SZ, 2 * fcntl(fd, F_GETPIPE_SZ)) > 0)
+		sys_write(fd, ends, sizeof(ends));
 }
 
 static bool reserve(struct event_pipe *pipe, uint32_t more)

@@ -11,6 +11,10 @@ struct event_record {
 	uint64_t detail;
 };
 
+/* In both fields of a record: the service has gone, and no event follows. Posters hold a channel's
+ * pipe open, so its reader would not see an end of file. */
+#define EVENT_END UINT64_MAX
+
 struct event_pipe {
 	struct loop *loop;
 	/* Open for reading too: so a writer never gets SIGPIPE, and we can take events back. */
@@ -22,6 +26,9 @@ struct event_pipe {
 /* Returns the program's end, or -errno. */
 int event_pipe_open(struct event_pipe *pipe, struct loop *loop);
 void event_pipe_close(struct event_pipe *pipe);
+
+/* For the guardian: writes EVENT_END, if `fd` is the service's end of such a pipe. */
+void event_pipe_end(int fd);
 
 /* False if the event is lost, because the program has left a million unread. */
 bool event_pipe_push(struct event_pipe *pipe, const void *event);

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SERVICE_EXPORT_ID 1
 #define EXPORT_GENERATIONS (UINT32_C(1) << 15)
 
 static int fetch(struct view *view, uint32_t id, struct message_fds *fds)
@@ -107,7 +106,9 @@ uint32_t registry_export(struct registry *registry, struct message_fds *fds, int
 
 	entry->generation = (entry->generation + 1) % EXPORT_GENERATIONS;
 	entry->pid = pid;
+	entry->service_fd = fds->fd[0];
 	entry->guard = guard;
+	registry->view.root->export_end = MAX(registry->view.root->export_end, index + 1);
 	atomic_store(&entry->id, entry->generation * ROOT_MAX_EXPORTS + index);
 	return entry->id;
 }
