@@ -79,24 +79,25 @@ static RARE void report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
 enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending)
 {
 	struct queue *queue = &cq->guarded.queue;
-	bool inherited;
-	void *ring = guarded_queue_lock(view, &cq->guarded, &inherited);
+	void *ring = guarded_queue_lock(view, &cq->guarded);
 	enum cq_result result = CQ_ADDED;
 
 	if (unlikely(!ring))
 		return CQ_BUSY;
 
-	/* The dead holder's entry may have deserved an event. */
-	const bool solicited = pending->solicited || pending->wc.status || inherited;
+	const bool solicited = pending->solicited || pending->wc.status;
 
 	if (unlikely(stage_phase(&pending->stage) != PHASE_COMPLETED)) {
 		/* The dead holder had added it. */
 	} else if (likely(!cq->overrun && queue_has_room(view, queue, ring))) {
-		if (likely(queue_format(view, queue)->write_completion(queue, ring, &pending->wc)))
-			guarded_queue_advance(view, &cq->guarded, ring, &pending->stage,
-					      PHASE_IDLE);
-		else
+		guarded_queue_intend(view, &cq->guarded, &pending->stage, PHASE_IDLE);
+		if (likely(queue_format(view, queue)
+				   ->write_completion(queue, ring, &pending->wc))) {
+			guarded_queue_advance(view, &cq->guarded, ring, &pending->stage);
+		} else {
+			guarded_queue_drop_intent(&cq->guarded);
 			result = CQ_BUSY;
+		}
 	} else {
 		if (!cq->overrun)
 			report_overrun(view, cq, pending->wc.qp_num);
@@ -117,7 +118,7 @@ void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn)
 	if (!format->count_completions)
 		return;
 	for (uint32_t tries = 1000; tries; tries--) {
-		ring = guarded_queue_lock(view, &cq->guarded, NULL);
+		ring = guarded_queue_lock(view, &cq->guarded);
 		if (ring)
 			break;
 		sched_yield();
@@ -150,14 +151,15 @@ void cq_assume_armed(struct cq *cq)
 
 bool cq_repair(struct view *view, struct cq *cq)
 {
-	bool inherited;
-
-	if (!guarded_queue_lock(view, &cq->guarded, &inherited))
+	if (!guarded_queue_lock(view, &cq->guarded))
 		return false;
 
+	/* The dead holder's entry may have deserved an event. */
+	const bool inherited = cq->guarded.was_inherited;
 	const uint32_t notifier = atomic_load(&cq->notifier);
 	const bool interrupted = notifier && !export_alive(view->root, notifier);
 
+	cq->guarded.was_inherited = false;
 	if (interrupted)
 		atomic_store(&cq->notifier, view->self);
 	unlock_and_notify(view, cq, (inherited && disarm(view, cq, true)) || interrupted);

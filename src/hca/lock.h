@@ -35,6 +35,14 @@ static inline void lock_release(struct lock *lock)
 	atomic_store_explicit(&lock->word, 0, memory_order_release);
 }
 
+/* For one who cannot finish what it has inherited: the next taker inherits in turn. */
+static inline void lock_abandon(struct lock *lock)
+{
+	const uint32_t never_alive = ROOT_MAX_EXPORTS;
+
+	atomic_store_explicit(&lock->word, never_alive, memory_order_release);
+}
+
 /* Does not wait: after LOCK_BUSY, the holder's lock_release_asked returns true. */
 static inline enum lock_result lock_take_or_ask(struct view *view, struct lock *lock)
 {

@@ -211,7 +211,7 @@ static enum claim_result claim_to_flush(struct view *view, struct qp *qp)
 	if (!qp->shares_queue)
 		return receiver_claim(view, qp);
 	/* Taking the lock brings to light a request that a killed poster had claimed. */
-	if (!guarded_queue_lock(view, &srq->guarded, NULL))
+	if (!guarded_queue_lock(view, &srq->guarded))
 		return CLAIM_BUSY;
 	lock_release(&srq->guarded.lock);
 	return stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED ? CLAIM_DONE : CLAIM_EMPTY;

@@ -168,10 +168,20 @@ struct guarded_queue {
 		_Atomic shm_ref stage;
 		uint32_t stage_word, cursor; /* as they were */
 		enum phase phase;	     /* as it will be */
+		_Atomic bool is_published;
 	} intent;
+	bool was_inherited; /* until cq_repair has seen to the dead holder's event */
 };
 
-/* Returns the ring, or NULL if the queue is busy. `inherited` may be NULL. */
-void *guarded_queue_lock(struct view *view, struct guarded_queue *guarded, bool *inherited);
+/* Returns the ring, or NULL if the queue is busy. */
+void *guarded_queue_lock(struct view *view, struct guarded_queue *guarded);
+/* Comes before anything that the program could see. One of the next two follows. */
+void guarded_queue_intend(struct view *view, struct guarded_queue *guarded, struct stage *stage,
+			  enum phase phase);
 void guarded_queue_advance(struct view *view, struct guarded_queue *guarded, void *ring,
-			   struct stage *stage, enum phase phase);
+			   struct stage *stage);
+
+static inline void guarded_queue_drop_intent(struct guarded_queue *guarded)
+{
+	atomic_store_explicit(&guarded->intent.stage, 0, memory_order_release);
+}

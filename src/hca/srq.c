@@ -4,7 +4,7 @@ enum claim_result srq_claim(struct view *view, struct srq *srq, struct stage *st
 			    struct recv_request *request)
 {
 	struct queue *queue = &srq->guarded.queue;
-	void *ring = guarded_queue_lock(view, &srq->guarded, NULL);
+	void *ring = guarded_queue_lock(view, &srq->guarded);
 
 	if (unlikely(!ring))
 		return CLAIM_BUSY;
@@ -14,7 +14,8 @@ enum claim_result srq_claim(struct view *view, struct srq *srq, struct stage *st
 			lock_release(&srq->guarded.lock);
 			return CLAIM_BUSY;
 		}
-		guarded_queue_advance(view, &srq->guarded, ring, stage, PHASE_CLAIMED);
+		guarded_queue_intend(view, &srq->guarded, stage, PHASE_CLAIMED);
+		guarded_queue_advance(view, &srq->guarded, ring, stage);
 		if (srq->limit && queue_count(view, queue, ring) < srq->limit) {
 			srq->limit = 0;
 			attention_raise_event(view, &srq->attention, IBV_EVENT_SRQ_LIMIT_REACHED);

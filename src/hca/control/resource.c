@@ -173,7 +173,7 @@ int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t 
 		return decline(device, EOPNOTSUPP,
 			       "this adapter cannot resize a queue; create a larger one");
 
-	void *ring = guarded_queue_lock(view, guarded, NULL);
+	void *ring = guarded_queue_lock(view, guarded);
 	int status = 0;
 
 	if (!ring)
