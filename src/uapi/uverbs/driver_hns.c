@@ -1,6 +1,7 @@
 /* What the hns provider tells and is told. */
 #include "adapter/hns.h"
 #include "adapter/hns_layout.h"
+#include "adapter/hns_stopped.h"
 #include "hca/control/refusal.h"
 #include "hca/private_ring.h"
 #include "uapi/uverbs/driver.h"
@@ -43,7 +44,7 @@ static int respond_context(struct command *command)
 	};
 
 	command->file->driver_flags = response.config;
-	return status ?: command_respond_driver(command, &response, sizeof(response));
+	return status ?: hns_watch_for_stops(command->context) ?: command_respond_driver(command, &response, sizeof(response));
 }
 
 static int respond_pd(struct command *command, const struct resource *pd)
