@@ -6,7 +6,7 @@
 #   make test-long [TESTS=..] the same, with the tests that are marked as long
 #   make test-schedules       run the transport through 550,000 simulated schedules
 #   make test-conda           run conda-forge's current clients; needs micromamba
-#   make soak [SEED=N]        kill 10,000 programs under checked traffic
+#   make soak [SEED=N]        kill 10,000 programs, or KILLS=N, under checked traffic
 #   make fuzz [TARGETS=REGEX] [SECONDS=600]   run each fuzzer for that long
 #   make test-sanitized       run the unit tests, and each fuzzer briefly, under the sanitizers
 #   make test-threads         run the threaded tests under ThreadSanitizer
@@ -72,10 +72,13 @@ test-schedules: configure-tests
 	@$(COMPILE) --target unit.transport.schedules
 	@VERBFAB_SCHEDULES=200000 $(BUILD)/tests/unit/unit.transport.schedules
 
+# usNIC needs conda-forge's libfabric, and is skipped without micromamba.
+soak: export VERBFAB_SOAK_KILLS := $(or $(KILLS),10000)
+soak: export VERBFAB_SOAK_SEED := $(or $(SEED),1)
 soak: configure-tests
-	@$(COMPILE) --target product program.soak
-	@VERBFAB_SOAK_KILLS=10000 VERBFAB_SOAK_SEED=$(or $(SEED),1) PYTHONPATH=tests \
-		$(PYTHON) tests/cli/soak_test.py -v
+	@$(COMPILE) --target product soak-programs
+	@VERBFAB_LONG_TESTS=1 VERBFAB_CONDA_TESTS=1 PYTHONPATH=tests $(PYTHON) -m unittest -v \
+		soak.chaos_test soak.steps_test soak.scribble_test
 
 # Verbose, so that the reason for a skip is seen.
 test-conda: test-programs

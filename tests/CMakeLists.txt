@@ -75,6 +75,7 @@ add_verbs_program(example ${PROJECT_SOURCE_DIR}/examples/ctest/courier.c target)
 
 add_subdirectory(fuzz)
 add_subdirectory(mpi)
+add_subdirectory(soak)
 
 file(GLOB scripts CONFIGURE_DEPENDS */*_test.py)
 foreach(script IN LISTS scripts)

@@ -1,4 +1,4 @@
-/* programs/rc_connect.h: connects RC queue pairs of one RoCE node. */
+/* programs/rc_connect.h: connects RC and UC queue pairs. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -17,9 +17,10 @@ static inline void need(int condition, const char *what)
 	}
 }
 
-static inline void connect_to(struct ibv_qp *qp, uint32_t peer_qpn, uint8_t timeout,
-			      uint8_t rnr_retry)
+static inline void connect_at(struct ibv_qp *qp, const struct ibv_ah_attr *address,
+			      uint32_t peer_qpn, uint8_t timeout, uint8_t rnr_retry)
 {
+	const int if_reliable = qp->qp_type == IBV_QPT_UC ? 0 : ~0;
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
 				    .port_num = 1,
 				    .qp_access_flags = ACCESS,
@@ -31,23 +32,33 @@ static inline void connect_to(struct ibv_qp *qp, uint32_t peer_qpn, uint8_t time
 				    .rnr_retry = rnr_retry,
 				    .timeout = timeout,
 				    .retry_cnt = timeout ? 7 : 0,
-				    .ah_attr = { .is_global = 1,
-						 .port_num = 1,
-						 .grh = { .sgid_index = 1, .hop_limit = 1 } } };
+				    .ah_attr = *address };
 
-	need(!ibv_query_gid(qp->context, 1, 1, &attr.ah_attr.grh.dgid), "query_gid");
 	need(!ibv_modify_qp(qp, &attr,
 			    IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS),
 	     "INIT");
 	attr.qp_state = IBV_QPS_RTR;
-	need(!ibv_modify_qp(qp, &attr,
-			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				    IBV_QP_MIN_RNR_TIMER),
+	need(!ibv_modify_qp(
+		     qp, &attr,
+		     IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+			     (if_reliable & (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))),
 	     "RTR");
 	attr.qp_state = IBV_QPS_RTS;
 	need(!ibv_modify_qp(qp, &attr,
-			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC),
+			    IBV_QP_STATE | IBV_QP_SQ_PSN |
+				    (if_reliable & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+						    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))),
 	     "RTS");
+}
+
+/* To a queue pair of the same RoCE node. */
+static inline void connect_to(struct ibv_qp *qp, uint32_t peer_qpn, uint8_t timeout,
+			      uint8_t rnr_retry)
+{
+	struct ibv_ah_attr address = { .is_global = 1,
+				       .port_num = 1,
+				       .grh = { .sgid_index = 1, .hop_limit = 1 } };
+
+	need(!ibv_query_gid(qp->context, 1, 1, &address.grh.dgid), "query_gid");
+	connect_at(qp, &address, peer_qpn, timeout, rnr_retry);
 }

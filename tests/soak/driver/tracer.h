@@ -1,0 +1,25 @@
+/* soak/driver/tracer.h: single-steps the thread that executes a victim's requests, from one change
+ * of shared state to the next. A change is a store to the fabric's memory, or a system call. */
+#pragma once
+
+#include "board.h"
+
+#define TRACER_MAX_PAGES 2048
+#define TRACER_REFUSED 77 /* the exit status where ptrace is not allowed */
+
+struct tracer {
+	pid_t thread;
+	uint8_t *memory; /* our mapping of the fabric's */
+	size_t memory_bytes, page_bytes;
+	uint32_t page_count;
+	uint64_t offsets[TRACER_MAX_PAGES]; /* of the pages that the victim has touched */
+	uint8_t *copies;
+};
+
+/* Halts the thread. */
+void tracer_attach(struct tracer *tracer, const struct actor *victim);
+/* Runs one instruction. True if it made a change. */
+bool tracer_step(struct tracer *tracer);
+/* Lets the thread run on. */
+void tracer_detach(const struct tracer *tracer);
+void tracer_free(const struct tracer *tracer);

@@ -1,0 +1,98 @@
+#include "scribble.h"
+
+#include <dlfcn.h>
+#include <rdma/ib_user_verbs.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MAX_MAPPINGS 32
+#define HEAD_WORDS 96 /* indexes and doorbells lie at the start of a mapping */
+#define TRIES_FOR_A_USED_WORD 64
+
+static struct mapping {
+	volatile uint32_t *words;
+	uint32_t count;
+} mappings[MAX_MAPPINGS];
+static uint32_t mapping_count;
+static bool is_noting;
+
+void scribble_note_mappings(bool wanted)
+{
+	is_noting = wanted;
+}
+
+/* The provider's calls come here first. */
+__attribute__((visibility("default"))) void *mmap(void *addr, size_t len, int prot, int flags,
+						  int fd, off_t offset)
+{
+	__typeof__(mmap) *next = (__typeof__(mmap) *)dlsym(RTLD_NEXT, "mmap");
+	void *memory = next(addr, len, prot, flags, fd, offset);
+
+	if (is_noting && memory != MAP_FAILED && prot & PROT_WRITE && mapping_count < MAX_MAPPINGS)
+		mappings[mapping_count++] = (struct mapping){ memory, (uint32_t)(len / 4) };
+	return memory;
+}
+
+/* Pure noise fails the first check that it meets, so most garbage is near to what was there. */
+static uint32_t spoil(uint32_t word)
+{
+	switch (draw(6)) {
+	case 0:
+		return word ^ 1U << draw(32);
+	case 1:
+		return word + draw(9) - 4;
+	case 2:
+		return draw(70);
+	case 3:
+		return UINT32_MAX >> draw(32);
+	case 4:
+		return word + 1;
+	default:
+		return draw(1 << 16) << 16 | draw(1 << 16);
+	}
+}
+
+static void scribble_once(void)
+{
+	const struct mapping *mapping = &mappings[draw(mapping_count)];
+	const uint32_t range = draw(2) ? HEAD_WORDS : mapping->count;
+	uint32_t at = draw(range), count = draw(200) ? 1 : draw(mapping->count - at);
+
+	for (int tries = count == 1 && draw(4) ? TRIES_FOR_A_USED_WORD : 0;
+	     tries && !mapping->words[at]; tries--)
+		at = draw(range);
+	for (; count; count--, at++)
+		mapping->words[at] = spoil(mapping->words[at]);
+}
+
+/* As the rxe provider does. On hns, the garbage itself rings. */
+static void ring_doorbell(const struct ibv_qp *qp)
+{
+	struct ib_uverbs_post_send_resp response;
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		uint64_t response;
+		uint32_t qp_handle, wr_count, sge_count, wqe_size;
+	} command = { { IB_USER_VERBS_CMD_POST_SEND, sizeof(command) / 4, sizeof(response) / 4 },
+		      (uintptr_t)&response,
+		      qp->handle,
+		      .wqe_size = sizeof(struct ib_uverbs_send_wr) };
+
+	(void)!write(qp->context->cmd_fd, &command, sizeof(command));
+}
+
+void scribble_for_ever(const struct end *end)
+{
+	EXPECT(mapping_count >= 4, "only %u mappings were seen", mapping_count);
+	for (;; end->own->barrage++) {
+		for (uint32_t left = 1 + draw(8); left; left--)
+			scribble_once();
+		if (end->unreliable) {
+			ring_doorbell(station.datagrams);
+			ring_doorbell(end->unreliable);
+			ring_doorbell(end->reliable);
+		}
+		if (!draw(8))
+			usleep(50);
+	}
+}
