@@ -265,25 +265,23 @@ static enum answer execute_one_sided(struct worker *worker, struct qp *qp, struc
 	return answer == ANSWER_ACK && takes_receive ? finish_receive(view, qp, inbound) : answer;
 }
 
-/* An XRC target takes on the SRQ that a request names, with its PD and CQ. A read that is served
- * again may come in the middle of a send, so only what takes a receive changes the queues. */
-static __attribute__((noinline)) enum answer follow_request(struct view *view, struct qp *qp,
-							    const struct inbound *inbound)
+/* A read that is served again may come in the middle of a send, so only what takes a receive
+ * changes the queues. */
+__attribute__((noinline)) bool responder_adopt_srq(struct view *view, struct qp *qp,
+						   const struct remote_operation *remote)
 {
-	const struct srq *srq = target_find_srq(view, qp, inbound->remote->xrc_srq);
-	const bool takes_receive = operation_rules[inbound->remote->operation].takes_receive;
+	const struct srq *srq = target_find_srq(view, qp, remote->xrc_srq);
+	const bool takes_receive = operation_rules[remote->operation].takes_receive;
 	const bool under_way = stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED;
 
-	if (!srq && inbound->repeated)
-		return ANSWER_NONE;
 	if (!srq || (takes_receive && under_way && qp->srq != arena_ref(&view->arena, srq)))
-		return refuse(view, qp, inbound, ANSWER_INVALID_REQUEST, IBV_EVENT_QP_ACCESS_ERR);
+		return false;
 	qp->pd = srq->pd;
 	if (takes_receive) {
 		qp->srq = arena_ref(&view->arena, srq);
 		qp->recv_cq = srq->cq;
 	}
-	return ANSWER_ACK;
+	return true;
 }
 
 enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbound *inbound)
@@ -298,11 +296,10 @@ enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbou
 	if (unlikely(inbound->malformed))
 		return refuse(worker->view, qp, inbound, ANSWER_INVALID_REQUEST,
 			      IBV_EVENT_QP_REQ_ERR);
-	if (unlikely(qp->xrc)) {
-		answer = follow_request(worker->view, qp, inbound);
-		if (answer != ANSWER_ACK)
-			return answer;
-	}
+	if (unlikely(qp->xrc) && !responder_adopt_srq(worker->view, qp, inbound->remote))
+		return inbound->repeated ? ANSWER_NONE
+					 : refuse(worker->view, qp, inbound, ANSWER_INVALID_REQUEST,
+						  IBV_EVENT_QP_ACCESS_ERR);
 	if (operation_rules[inbound->remote->operation].remote_access)
 		answer = execute_one_sided(worker, qp, inbound);
 	else

@@ -37,6 +37,8 @@ bool responder_admits(struct view *view, struct qp *qp, uint8_t port, uint16_t p
 /* A refusal takes all its consequences: state, completion or event. */
 enum answer responder_execute(struct worker *worker, struct qp *qp, struct inbound *inbound);
 
+/* An XRC target takes on the SRQ that a request names, with its PD and CQ. False if it cannot. */
+bool responder_adopt_srq(struct view *view, struct qp *qp, const struct remote_operation *remote);
 /* Copies into the claimed receive, from `offset` on. A failure completes that receive. */
 enum answer responder_scatter(struct worker *worker, struct qp *qp, const struct spans *data,
 			      uint32_t offset, uint32_t length);

@@ -97,6 +97,7 @@ static void refuse(struct view *view, struct qp *peer, const struct send_request
 	if (qp_state(peer) < IBV_QPS_RTR || qp_state(peer) == IBV_QPS_ERR)
 		return;
 	if (wc.status && rules->takes_receive && !rules->remote_access &&
+	    (!peer->xrc || responder_adopt_srq(view, peer, &request->remote)) &&
 	    receiver_claim(view, peer) == CLAIM_DONE)
 		receiver_complete(view, peer, &wc, false);
 	else

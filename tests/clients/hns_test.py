@@ -7,7 +7,7 @@ import support
 from clients import libfabric_test, perftest_test, pingpong_test, ucx_test
 from support.middleware import describe_node
 from support.perftest import parse_report, run_perftest
-from support.rdma_cm import run_cm_pair
+from support.rdma_cm import node_address, run_cm_pair, serving
 
 HNS = ("--adapter", "hns")
 
@@ -55,6 +55,24 @@ class Xrc(support.FabricTestCase):
             server = ["ibv_xsrq_pingpong", "-g", 1, "-p", port, "-n", 20, *flags]
             for side in self.fabric.run_pair(server, [*server, "127.0.0.1"], port):
                 self.assertIn("success", side.stdout)
+
+    def through_rdma_cm(self):
+        support.require("rdma_xserver", "rdma")
+        common = ["-c", "x", "-p", support.free_port()]
+        address = node_address(self.fabric, "a")
+        return ["rdma_xserver", *common], ["rdma_xclient", "-s", address, *common]
+
+    def test_rdma_cm_connects_it(self):
+        for side in run_cm_pair(self.fabric, *self.through_rdma_cm()):
+            self.assertIn("end 0", side.stdout)
+
+    def test_an_injected_refusal_ends_a_receive_of_the_srq(self):
+        server, client = self.through_rdma_cm()
+        self.fabric.query("fault", "add", "complete status=REM_INV_REQ_ERR")
+        self.addCleanup(self.fabric.query, "fault", "clear")
+        with serving(self.fabric, *server, node="a") as receiver:
+            self.fabric.run(*client, node="b")
+            self.assertIn("end 0", receiver.wait(20).stdout)
 
     @support.long
     def test_perftest(self):
