@@ -124,13 +124,10 @@ bool resource_report_events(struct resource *resource)
 	return bits != 0;
 }
 
-uint32_t resource_withdraw_events(struct resource *resource)
+uint32_t ucontext_withdraw_events(struct ucontext *context, uint64_t user_handle, uint32_t sent)
 {
-	event_queue_consume(resource->context);
-	if (resource->events_sent)
-		resource->events_sent -=
-			event_pipe_purge(&resource->context->events, resource->user_handle);
-	return resource->events_sent;
+	event_queue_consume(context);
+	return sent ? sent - event_pipe_purge(&context->events, user_handle) : 0;
 }
 
 bool queue_create(struct device *device, struct queue *queue)

@@ -85,8 +85,8 @@ void ucontext_schedule_all(struct ucontext *context);
 
 /* Passes waiting events on to the program. True if anyone had asked for attention. */
 bool resource_report_events(struct resource *resource);
-/* Takes back the unread events, and returns how many were read. */
-uint32_t resource_withdraw_events(struct resource *resource);
+/* Takes back those of an object's `sent` events that are unread, and returns how many were read. */
+uint32_t ucontext_withdraw_events(struct ucontext *context, uint64_t user_handle, uint32_t sent);
 bool ucontext_send_event(struct ucontext *context, enum ibv_event_type type, uint64_t element);
 
 /* Gives a queue its ring. Its role and least sizes are set; they become the real ones. */

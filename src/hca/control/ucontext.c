@@ -64,7 +64,8 @@ int resource_destroy(struct resource *resource, struct events_read *events)
 
 	if (status)
 		return status;
-	events->asynchronous = resource_withdraw_events(resource);
+	events->asynchronous = ucontext_withdraw_events(resource->context, resource->user_handle,
+							resource->events_sent);
 	resource_free(resource);
 	return 0;
 }

@@ -204,10 +204,8 @@ static int close_target(struct xrc_handle *handle, struct events_read *events)
 	} else {
 		pass_to_oldest_opener(target);
 	}
-	if (opener->events_sent)
-		events->asynchronous =
-			opener->events_sent -
-			event_pipe_purge(&opener->context->events, opener->user_handle);
+	events->asynchronous =
+		ucontext_withdraw_events(opener->context, opener->user_handle, opener->events_sent);
 	handle->parent->users--;
 	free_handle(handle);
 	return 0;

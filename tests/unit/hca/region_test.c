@@ -1,7 +1,6 @@
 /* The protection and translation tables: page sizes, stale and reserved keys, and their limits. */
 #include "hca/control/region.h"
-#include "hca/control/ucontext.h"
-#include "seeded.h"
+#include "one_device.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -9,41 +8,6 @@
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
 #define BASE (UINT64_C(1) << 44) /* nothing is copied, so nothing need be mapped there */
-
-static struct {
-	struct loop loop;
-	struct registry *registry;
-	struct device *device;
-	struct ucontext *context;
-	struct resource *pd;
-	int events_fd;
-} f;
-
-static int set_up(void **state)
-{
-	(void)state;
-	assert_int_equal(loop_init(&f.loop), 0);
-	f.registry = registry_create(&f.loop, &(struct registry_hooks){ 0 });
-	assert_non_null(f.registry);
-	f.device = device_create(f.registry, &(struct device_identity){ .port_count = 1 });
-	assert_non_null(f.device);
-	f.events_fd = ucontext_open(f.device, 1, getpid(), &f.context);
-	assert_true(f.events_fd >= 0);
-	f.pd = resource_create(f.context, RESOURCE_PD, sizeof(*f.pd), NULL);
-	assert_non_null(f.pd);
-	return 0;
-}
-
-static int tear_down(void **state)
-{
-	(void)state;
-	assert_int_equal(ucontext_close(f.context), 0);
-	close(f.events_fd);
-	device_destroy(f.device);
-	registry_destroy(f.registry);
-	loop_destroy(&f.loop);
-	return 0;
-}
 
 static int try_register(uint64_t address, uint64_t length, struct key_record **region)
 {
