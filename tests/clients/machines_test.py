@@ -25,6 +25,10 @@ class Machines(unittest.TestCase):
         result = support.run_private("ibv_rc_pingpong", options=("--limit", "max_qp_wr=64"))
         self.assertIn("Couldn't create QP", result.stderr)
 
+    def test_an_srq_of_the_largest_size_can_be_armed(self):
+        command = (support.program("fault_probe"), "shared", 0)
+        support.run_private(*command, options=("--limit", "max_srq_wr=64")).check()
+
     def test_one_resource_too_many_is_refused(self):
         for limit in ("max_qp", "max_cq", "max_mr"):
             options = ("--check", "--limit", f"{limit}=1")

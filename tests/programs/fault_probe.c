@@ -1,5 +1,6 @@
 /* Connects two queue pairs, posts signalled requests on the first, and prints what follows.
- * Usage: fault_probe send|write|inline COUNT. The buffer changes right after the posts. */
+ * Usage: fault_probe send|write|inline|shared COUNT. The buffer changes right after the posts.
+ * With `shared` it writes too, and the second queue pair has an SRQ whose limit is armed. */
 #include "cases.h"
 
 #include <infiniband/verbs.h>
@@ -11,9 +12,10 @@
 #define PATIENCE_S 10
 #define EVENT_WAIT_MS 50
 
-static struct ibv_qp *make_qp(struct ibv_pd *pd, struct ibv_cq *cq)
+static struct ibv_qp *make_qp(struct ibv_pd *pd, struct ibv_cq *cq, struct ibv_srq *srq)
 {
 	struct ibv_qp_init_attr init = { .send_cq = cq,
+					 .srq = srq,
 					 .recv_cq = cq,
 					 .cap = { DEPTH, DEPTH, 1, 1, 8 },
 					 .qp_type = IBV_QPT_RC };
@@ -26,6 +28,16 @@ static struct ibv_qp *make_qp(struct ibv_pd *pd, struct ibv_cq *cq)
 	OK(ibv_modify_qp(qp, &attr,
 			 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
 	return qp;
+}
+
+static struct ibv_srq *make_srq(struct ibv_pd *pd)
+{
+	struct ibv_srq *srq =
+		ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { DEPTH, 1, 0 } });
+
+	OK(!srq);
+	EQUAL(ibv_modify_srq(srq, &(struct ibv_srq_attr){ .srq_limit = 1 }, IBV_SRQ_LIMIT), 0);
+	return srq;
 }
 
 static void join(struct ibv_qp *qp, const struct ibv_qp *peer)
@@ -116,8 +128,9 @@ int main(int argc, char **argv)
 	const long count = strtol(argv[2], NULL, 10);
 	struct ibv_mr *mr = ibv_reg_mr(pd, (void *)bytes, sizeof(bytes),
 				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-	struct ibv_qp *from = make_qp(pd, ibv_create_cq(context, DEPTH, NULL, NULL, 0));
-	struct ibv_qp *to = make_qp(pd, ibv_create_cq(context, DEPTH, NULL, NULL, 0));
+	struct ibv_qp *from = make_qp(pd, ibv_create_cq(context, DEPTH, NULL, NULL, 0), NULL);
+	struct ibv_qp *to = make_qp(pd, ibv_create_cq(context, DEPTH, NULL, NULL, 0),
+				    strcmp(argv[1], "shared") ? NULL : make_srq(pd));
 
 	join(to, from);
 	join(from, to);

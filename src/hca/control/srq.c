@@ -52,8 +52,8 @@ int srq_modify(struct srq_record *record, const struct ibv_srq_attr *attr, uint3
 	int status = 0;
 
 	if (mask & ~(uint32_t)(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT) ||
-	    check_range(device, "max_wr", max_wr, 1,
-			device_limit(record->resource.context->device, LIMIT_SRQ_WR)) ||
+	    (mask & IBV_SRQ_MAX_WR &&
+	     check_range(device, "max_wr", max_wr, 1, device_limit(device, LIMIT_SRQ_WR))) ||
 	    check_range(device, "srq_limit", limit, 0, max_wr))
 		return -EINVAL;
 	if (mask & IBV_SRQ_MAX_WR)
