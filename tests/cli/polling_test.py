@@ -21,6 +21,12 @@ class Polling(unittest.TestCase):
                 result = support.run_private(program, case, options=["--adapter", "hns"])
                 self.assertEqual(result.check().stdout, f"ok {case}\n")
 
+    def test_check_does_not_take_old_requests_for_new_ones(self):
+        command = (support.program("polled_doorbells"), "a_reset_leaves_unsignalled_sends_behind")
+        result = support.run_private(*command, options=["--adapter", "hns", "--check"]).check()
+        self.assertIn("ok a_reset", result.stdout)
+        self.assertNotIn("no signalled request", result.stderr)
+
 
 if __name__ == "__main__":
     support.main()

@@ -55,13 +55,18 @@ static void set_up(void)
 	}
 }
 
-static void post_send(struct ibv_qp *qp)
+static void post_with(struct ibv_qp *qp, unsigned int flags)
 {
 	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_SEND,
-					.send_flags = IBV_SEND_SIGNALED,
+					.send_flags = flags,
 					.wr.ud = { address, qps[0]->qp_num, QKEY } };
 
 	OK(ibv_post_send(qp, &wr, &bad));
+}
+
+static void post_send(struct ibv_qp *qp)
+{
+	post_with(qp, IBV_SEND_SIGNALED);
 }
 
 static void post_receive(void)
@@ -117,6 +122,20 @@ static void commands_follow_posts(void)
 	}
 }
 
+/* The ring starts again, and what lies behind its new index was never posted. */
+static void a_reset_leaves_unsignalled_sends_behind(void)
+{
+	for (int sends = 2; sends; sends--) {
+		for (int i = 0; i < sends; i++) {
+			post_receive();
+			post_with(qps[1], 0);
+			await_success(qps[0]);
+		}
+		enter(qps[1], IBV_QPS_RESET, 0);
+		make_ready(qps[1]);
+	}
+}
+
 static void a_child_leaves_the_queues_alone(void)
 {
 	const pid_t child = fork();
@@ -164,6 +183,7 @@ int main(int argc __attribute__((unused)), char **argv)
 {
 	static const struct test_case cases[] = { CASE(no_event_is_lost),
 						  CASE(commands_follow_posts),
+						  CASE(a_reset_leaves_unsignalled_sends_behind),
 						  CASE(a_child_leaves_the_queues_alone),
 						  CASE(signals_stay_with_the_program),
 						  CASE(unread_events_do_not_delay_destruction),

@@ -271,6 +271,7 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 		qp_forget_completions(record);
 		queue_reset(view, &qp->sender.queue);
 		queue_reset(view, &qp->own_queue.guarded.queue);
+		qp->watch.inspected = qp->sender.queue.seen;
 	} else if (to == IBV_QPS_ERR) {
 		/* So that the program finds the completions as soon as its call returns. */
 		sender_flush(view, qp);
