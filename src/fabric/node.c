@@ -287,24 +287,23 @@ static int check_new_name(const struct fabric *fabric, const char *name, struct 
 	return 0;
 }
 
-struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err)
+struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
+				  const struct machine *machine, struct error *err)
 {
 	if (check_new_name(fabric, name, err))
 		return NULL;
 
-	struct node *node = fabric->subnet
-				    ? add_host(fabric->subnet, name, err)
-				    : add_roce_node(fabric, name, &fabric->options.machine, err);
+	struct node *node = fabric->subnet ? add_host(fabric->subnet, name, err)
+					   : add_roce_node(fabric, name, machine, err);
 
-	if (node && fabric->faults)
+	if (node)
 		outages_review(fabric->faults);
 	return node;
 }
 
-struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
-				  const struct machine *machine, struct error *err)
+struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err)
 {
-	return check_new_name(fabric, name, err) ? NULL : add_roce_node(fabric, name, machine, err);
+	return fabric_add_node_with(fabric, name, &fabric->options.machine, err);
 }
 
 struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)

@@ -27,14 +27,13 @@ static void count_received(const struct device *device, const struct group *memb
 	const struct port *port = hca_port(device->hca, members->qps[member]->attr.port_num);
 	struct qp_record *record = qp_record_find(device, members->qps[member]->number);
 
-	if (port && record)
+	if (record)
 		traffic_add(&record->summary.usage.received, 1, on_link(port, datagram).bytes);
-	for (uint32_t i = 0; port && i < member; i++)
+	for (uint32_t i = 0; i < member; i++)
 		if (members->qps[i]->attr.port_num == port->number)
 			return;
-	if (port)
-		port_count_received(device_port_counters(device, port->number),
-				    on_link(port, datagram), MULTICAST);
+	port_count_received(device_port_counters(device, port->number), on_link(port, datagram),
+			    MULTICAST);
 }
 
 enum answer multicast_deliver(struct worker *worker, const union ibv_gid *group,
@@ -49,8 +48,9 @@ enum answer multicast_deliver(struct worker *worker, const union ibv_gid *group,
 
 		for (uint32_t i = 0; members && i < members->count; i++) {
 			const struct qp *qp = members->qps[i];
+			const struct port *port = hca_port(device->hca, qp->attr.port_num);
 
-			if (position++ < *served)
+			if (!port || port->state != IBV_PORT_ACTIVE || position++ < *served)
 				continue;
 
 			const enum answer answer = datagram_deliver(

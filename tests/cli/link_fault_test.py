@@ -116,5 +116,28 @@ class OnInfiniBand(OnRoce):
         self.assertEqual(rules(self.fabric)[0]["fired"], 1)
 
 
+class DeadNodes(unittest.TestCase):
+    def test_a_rule_waits_for_a_node_with_its_own_adapter(self):
+        support.require("ibv_devinfo")
+        with support.Fabric("--fault", "dead node=late") as fabric:
+            place = ("--fabric", fabric.name, "--node", "late", "--adapter", "hns")
+            self.assertIn("PORT_DOWN", verbfab("run", *place, "--", "ibv_devinfo").check().stdout)
+
+    def test_multicast_does_not_reach_one(self):
+        support.require("mckey")
+        join = ("stdbuf", "-oL", "mckey", "-m", "239.1.2.3")
+        with (
+            support.Fabric() as fabric,
+            fabric.start(*join, node="a") as live,
+            fabric.start(*join, node="b") as dead,
+        ):
+            for member in (live, dead):
+                member.wait_for_output("joined dgid")
+            fabric.query("fault", "add", "dead node=b")
+            fabric.run(*join, "-s", "-o", node="c").check()
+            self.assertIn("data transfers complete", live.wait().stdout)
+            self.assertEqual(read_port(fabric, "b", "counters/multicast_rcv_packets"), "0")
+
+
 if __name__ == "__main__":
     support.main()
