@@ -151,7 +151,7 @@ void packet_encode_parts(const struct packet *packet, struct packet_parts *parts
 			   vcrc_add(vcrc, (struct bytes){ parts->trailer, parts->trailer_bytes }),
 			   VCRC_BYTES);
 	}
-	if (unlikely(packet->corrupted))
+	if (unlikely(packet->corrupted) && !packet->payload_bytes)
 		parts->trailer[pad_bytes(packet)] ^= 1;
 }
 
@@ -165,8 +165,11 @@ size_t packet_encode(const struct packet *packet, struct writable_bytes to)
 
 	uint8_t *end = mempcpy(to.data, parts.headers, parts.header_bytes);
 
-	if (packet->payload_bytes)
-		end = mempcpy(end, packet->payload, packet->payload_bytes);
+	if (packet->payload_bytes) {
+		memcpy(end, packet->payload, packet->payload_bytes);
+		*end ^= packet_damage(packet);
+		end += packet->payload_bytes;
+	}
 	memcpy(end, parts.trailer, parts.trailer_bytes);
 	return packet_bytes(packet);
 }

@@ -16,6 +16,12 @@ struct packet_parts {
 	uint8_t header_bytes, trailer_bytes;
 };
 
+/* The bits to flip in the payload's first byte, once the CRCs are made. */
+static inline uint8_t packet_damage(const struct packet *packet)
+{
+	return packet->corrupted && packet->payload_bytes && !packet_is_plain(packet);
+}
+
 /* As in Linux, 16B carries datagrams for queue pairs 0 and 1 behind the fabric-management header.
  */
 static inline bool packet_has_fm_header(const struct packet *packet)

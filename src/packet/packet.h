@@ -68,7 +68,8 @@ struct packet {
 	uint64_t original;
 	/* ImmDt or IETH */
 	uint32_t immediate;
-	/* Damaged on its way: it is encoded with a wrong ICRC. */
+	/* Damaged on its way: it is encoded with a wrong bit, in its payload or else in its ICRC.
+	 */
 	bool corrupted;
 	/* On a subnet: the index of the port that sent it, and where it came into the last node. */
 	uint8_t entry_port;

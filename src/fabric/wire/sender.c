@@ -39,7 +39,7 @@ struct wire_sender {
 	struct mmsghdr messages[BATCH_PACKETS];
 	struct run runs[BATCH_PACKETS];
 	struct iovec pieces[3 * BATCH_PACKETS];
-	uint8_t copied[BATCH_PACKETS * (sizeof(struct packet_parts) + COPIED_PAYLOAD_MAX)];
+	uint8_t copied[BATCH_PACKETS * (sizeof(struct packet_parts) + 1 + COPIED_PAYLOAD_MAX)];
 };
 
 struct wire_sender *wire_sender_create(int fd, const struct wire_address *address)
@@ -118,6 +118,12 @@ static void add_packet(struct wire_sender *sender, struct msghdr *message, struc
 	packet_encode_parts(&packet, &parts);
 	add_copy(sender, message, parts.headers + parts.network_bytes,
 		 (uint32_t)(parts.header_bytes - parts.network_bytes));
+	if (unlikely(packet_damage(&packet))) {
+		add_copy(sender, message, &(uint8_t){ *packet.payload ^ packet_damage(&packet) },
+			 1);
+		packet.payload++;
+		packet.payload_bytes--;
+	}
 	if (packet.payload_bytes <= COPIED_PAYLOAD_MAX)
 		add_copy(sender, message, packet.payload, packet.payload_bytes);
 	else

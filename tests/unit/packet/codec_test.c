@@ -235,6 +235,27 @@ static void the_identification_is_solved_and_a_flipped_bit_is_caught(void **stat
 	}
 }
 
+/* Solving for the identification must not explain the damage away, after any headers. */
+static void damage_lies_in_the_payload_and_is_caught(void **state UNUSED)
+{
+	for (uint32_t opcode = 0; opcode < OPCODE_COUNT; opcode++) {
+		if (!OPCODES[opcode].name)
+			continue;
+
+		struct packet packet = random_packet(FRAMING_ROCE_IPV4, (uint8_t)opcode, 64);
+		struct network_header network = packet.network;
+		const struct encoded sound = encode(&packet);
+
+		packet.corrupted = true;
+
+		struct encoded damaged = encode(&packet);
+
+		assert_false(socket_accepts(&network, view(&damaged)));
+		damaged.data[damaged.length - ICRC_BYTES - packet.payload_bytes] ^= 1;
+		assert_memory_equal(damaged.data, sound.data, sound.length);
+	}
+}
+
 static void the_icrc_leaves_out_what_changes_on_the_way(void **state UNUSED)
 {
 	for (enum framing framing = 0; framing <= FRAMING_IB_GLOBAL; framing++) {
@@ -322,6 +343,7 @@ int main(void)
 		cmocka_unit_test(extended_headers_come_in_their_order),
 		cmocka_unit_test(every_opcode_survives_every_framing),
 		cmocka_unit_test(the_identification_is_solved_and_a_flipped_bit_is_caught),
+		cmocka_unit_test(damage_lies_in_the_payload_and_is_caught),
 		cmocka_unit_test(the_icrc_leaves_out_what_changes_on_the_way),
 		cmocka_unit_test(each_flaw_has_its_reason),
 		cmocka_unit_test(credit_codes_never_promise_too_much),
