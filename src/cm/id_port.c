@@ -195,7 +195,7 @@ void cm_id_unbind(struct cm_id *id)
 		return;
 	id->binding = NULL;
 	list_remove(&id->binding_link);
-	if (id->state == CM_ID_LISTEN && !has_listener(binding)) {
+	if (binding->listener && !has_listener(binding)) {
 		cm_listener_destroy(binding->listener);
 		binding->listener = NULL;
 	}

@@ -26,6 +26,14 @@ struct cable_end cable_end_of(const struct node *node, uint8_t number)
 	return (struct cable_end){ &node->devices[first], (uint8_t)((number - 1U) % ports + 1) };
 }
 
+uint8_t cable_number_of(const struct device *device, uint8_t port)
+{
+	const struct node *node = device->node;
+	const uint32_t adapter = node_device_index(node, device) / functions_per_adapter(node);
+
+	return (uint8_t)(adapter * device->hca->port_count + port);
+}
+
 static int find_node(const struct fabric *fabric, const char *name, struct port_name *found,
 		     struct error *err)
 {

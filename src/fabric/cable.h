@@ -19,6 +19,8 @@ struct cable_end {
 };
 
 struct cable_end cable_end_of(const struct node *node, uint8_t number);
+/* The reverse, which on a subnet is the port's own number. */
+uint8_t cable_number_of(const struct device *device, uint8_t port);
 
 /* Adds no node. Returns 0 or -EINVAL. */
 int fabric_find_port(const struct fabric *fabric, const char *text, struct port_name *found,

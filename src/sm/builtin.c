@@ -1,6 +1,7 @@
 #include "sm/builtin.h"
 
 #include "fabric/agents/sma.h"
+#include "fabric/fault/faults.h"
 #include "fabric/mad/agent.h"
 #include "packet/opa_mad.h"
 #include "packet/sa.h"
@@ -138,6 +139,37 @@ static void link_changed(struct subnet_port *port)
 		builtin_sweep(builtin);
 }
 
+static uint32_t highest_lid(const struct subnet *subnet)
+{
+	uint32_t highest = 0;
+
+	for (uint32_t index = 0; index < subnet->topology.node_count; index++) {
+		const struct subnet_node *node = &subnet->nodes[index];
+
+		for (uint32_t number = 0; number <= node->port_count; number++)
+			highest = MAX(highest, node->ports[number].lid +
+						       (1U << node->ports[number].lmc) - 1);
+	}
+	return highest;
+}
+
+/* A sweep that starts anew keeps the LIDs that it finds. */
+static bool move_lid(struct subnet_port *port)
+{
+	const struct subnet *subnet = port->node->subnet;
+	struct sm *sm = subnet->fabric->sm->sm;
+	const uint32_t lid = (uint32_t)align_up(highest_lid(subnet) + 1, 1U << port->lmc);
+
+	if (sm->state != SM_STATE_MASTER || !port->lid ||
+	    !lid_range_holds(lid_range(sm->options.first_lid, sm->options.last_lid), lid,
+			     port->lmc))
+		return false;
+	port->lid = lid;
+	subnet_port_changed(port);
+	sm_sweep_soon(sm, SM_SWEEP_ANEW);
+	return true;
+}
+
 void builtin_note_claim(struct builtin *builtin, struct subnet_port *port, bool claimed)
 {
 	if (!builtin || port != builtin->home)
@@ -232,6 +264,7 @@ int builtin_start(struct fabric *fabric, const struct sm_options *options,
 		return status;
 	}
 	fabric->subnet->link_changed = link_changed;
+	fabric->faults->events.move_lid = move_lid;
 	sma_set_is_sm(builtin->home, true);
 	return 0;
 }
@@ -243,6 +276,7 @@ void builtin_stop(struct fabric *fabric)
 	if (!builtin)
 		return;
 	fabric->subnet->link_changed = builtin->tell_agent;
+	fabric->faults->events.move_lid = NULL;
 	fabric->sm = NULL;
 	sm_destroy(builtin->sm);
 	for (enum channel channel = 0; channel < CHANNELS; channel++)

@@ -3,10 +3,13 @@
 import time
 
 import support
+from support.perftest import run_perftest
 from support.rdma_cm import node_address, serving
+from support.subnet import OnSubnet
 
 OK, LOC_LEN, LOC_PROT, FLUSH, REM_INV_REQ, REM_ACCESS, REM_OP, RETRY = 0, 1, 4, 5, 9, 10, 11, 12
-CQ_ERR, QP_FATAL, QP_ACCESS_ERR, SQ_DRAINED, GID_CHANGE = 0, 1, 3, 5, 18
+CQ_ERR, QP_FATAL, QP_REQ_ERR, QP_ACCESS_ERR, COMM_EST, SQ_DRAINED = range(6)
+PATH_MIG_ERR, SRQ_ERR, SRQ_LIMIT, LAST_WQE, REREGISTER, GID_CHANGE = 7, 14, 15, 16, 17, 18
 RTS, SQD, ERR = 3, 4, 6
 
 
@@ -15,6 +18,15 @@ class RuleCase(support.FabricTestCase):
         self.fabric.query("fault", "clear")
         for rule in rules:
             self.fabric.query("fault", "add", rule)
+
+    def device(self, node):
+        return self.fabric.run("ibv_devinfo", "-v", node=node).check().stdout
+
+    def await_event(self, name, node):
+        with self.fabric.start("stdbuf", "-oL", "ibv_asyncwatch", node=node) as watcher:
+            watcher.wait_for_output("async event FD")
+            self.rules(f"event type={name} node={self.fabric.node_name(node)}")
+            watcher.wait_for_output(f"IBV_EVENT_{name}")
 
 
 class Requests(RuleCase):
@@ -63,10 +75,19 @@ class Events(RuleCase):
             ("CQ_ERR", [CQ_ERR, QP_FATAL], [RTS, ERR]),
             ("SQ_DRAINED", [SQ_DRAINED], [RTS, SQD]),
             ("GID_CHANGE", [GID_CHANGE], [RTS, RTS]),
+            ("CLIENT_REREGISTER", [REREGISTER], [RTS, RTS]),
+            ("QP_REQ_ERR nth=2", [QP_REQ_ERR], [ERR, RTS]),
+            ("QP_ACCESS_ERR nth=2", [QP_ACCESS_ERR], [ERR, RTS]),
+            ("COMM_EST nth=2", [COMM_EST], [RTS, RTS]),
+            ("PATH_MIG_ERR nth=2", [PATH_MIG_ERR], [RTS, RTS]),
+            ("QP_LAST_WQE_REACHED", [LAST_WQE], [RTS, ERR]),
+            ("SRQ_ERR", [SRQ_ERR, QP_FATAL, LAST_WQE], [RTS, ERR]),
+            ("SRQ_LIMIT_REACHED", [SRQ_LIMIT], [RTS, RTS]),
         ):
             with self.subTest(name):
                 self.rules(f"event type={name}")
-                shown = self.fabric.run(support.program("fault_probe"), "write", 0).check().stdout
+                how = "shared" if "SRQ" in name or "WQE" in name else "write"
+                shown = self.fabric.run(support.program("fault_probe"), how, 0).check().stdout
                 self.assertIn(f"events {' '.join(map(str, events))}\n", shown)
                 self.assertIn(f"states {states[0]} {states[1]}\n", shown)
 
@@ -88,9 +109,45 @@ class Events(RuleCase):
         self.rules()
         self.assertIn("PORT_ACTIVE", self.fabric.run("ibv_devinfo").stdout)
 
+    def test_the_port_events_move_the_cable(self):
+        self.fabric.run("true", node="cut").check()
+        self.fabric.query("link", "down", "cut")
+        self.await_event("PORT_ACTIVE", "cut")
+        self.assertIn("PORT_ACTIVE", self.device("cut"))
+
+    def test_the_cable_of_any_adapter_is_pulled(self):
+        with support.Fabric("--devices", 2, "--fault", "event type=PORT_ERR") as fabric:
+            second = ("ibv_devinfo", "-d", "rxe1")
+            support.wait_until(lambda: "PORT_DOWN" in fabric.run(*second).stdout, "it fell")
+
+    def test_an_address_comes_and_goes(self):
+        for count in (3, 2):
+            self.await_event("GID_CHANGE", "moved")
+            self.assertEqual(self.device("moved").count("GID["), count)
+
+    def cm_calls(self, case):
+        return (support.program("cm_calls"), node_address(self.fabric, "a"), case)
+
+    def test_an_identifier_hears_its_events(self):
+        for name, case in (
+            ("ADDR_CHANGE", "address_changed"),
+            ("MULTICAST_ERROR", "join_failed"),
+            ("TIMEWAIT_EXIT", "time_wait_ended"),
+        ):
+            with self.subTest(name):
+                self.rules(f"event type={name}")
+                self.assertIn("ok", self.fabric.run(*self.cm_calls(case), node="a").check().stdout)
+
+    def test_a_listener_whose_device_was_removed_frees_its_port(self):
+        with self.fabric.start(*self.cm_calls("device_removed"), node="a") as program:
+            program.wait_for_output("listening")
+            self.rules("event type=DEVICE_REMOVAL")
+            self.assertIn("ok device_removed", program.wait().stdout)
+
     def test_rping_hears_the_events_of_rdma_cm(self):
         address = node_address(self.fabric, "a")
-        for name in ("ADDR_ERROR", "ROUTE_ERROR", "UNREACHABLE", "REJECTED", "DISCONNECTED"):
+        attempts = ("UNREACHABLE", "REJECTED", "CONNECT_ERROR")
+        for name in ("ADDR_ERROR", "ROUTE_ERROR", *attempts, "DISCONNECTED"):
             with self.subTest(name), serving(self.fabric, "rping", "-s", node="a"):
                 self.rules(f"event type={name} node={self.fabric.node_name('b')}")
                 command = ("rping", "-c", "-d", "-a", address)
@@ -101,6 +158,29 @@ class Events(RuleCase):
 
     def listing(self):
         return str(self.fabric.query("fault", "list"))
+
+
+class EventsOnInfiniBand(OnSubnet, RuleCase):
+    def test_the_tables_change(self):
+        for name, entry in (
+            ("PKEY_CHANGE", "pkeys/31"),
+            ("GID_CHANGE", "gids/7"),
+            ("SM_CHANGE", "sm_sl"),
+        ):
+            with self.subTest(name):
+                before = self.fabric.read_port("b", entry)
+                self.await_event(name, "b")
+                self.assertNotEqual(self.fabric.read_port("b", entry), before)
+
+    def test_the_manager_routes_a_new_lid(self):
+        manager = self.fabric.hosts[0]
+        for node in ("b", manager):
+            before = self.fabric.read_port(node, "lid")
+            self.await_event("LID_CHANGE", node)
+            run_perftest(self.fabric, "ib_write_bw", "-n", 5)
+            self.assertNotEqual(self.fabric.read_port(node, "lid"), before)
+        known = self.fabric.read_port("b", "sm_lid")
+        self.assertEqual(known, self.fabric.read_port(manager, "lid"))
 
 
 if __name__ == "__main__":

@@ -50,6 +50,10 @@ class Migration(unittest.TestCase):
         for end in self.ends:
             end.wait_for_output("armed on port 1")
 
+    def test_a_rule_moves_an_armed_connection(self):
+        self.subnet.query("fault", "add", "event type=PATH_MIG node=near")
+        self.expect_migration()
+
     def expect_migration(self):
         for end in self.ends:
             end.wait_for_output("migrated on port 2")

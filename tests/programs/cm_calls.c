@@ -420,6 +420,53 @@ static void waiting(void)
 	EQUAL(await_event(channel), EAGAIN);
 }
 
+/* These four need the rule for their event. */
+static void device_removed(void)
+{
+	struct rdma_cm_id *server = listening(RDMA_PS_TCP, 0);
+
+	puts("listening");
+	expect(server, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
+	/* librdmacm keeps its lost context, which only a wildcard does without. */
+	own = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = rdma_get_src_port(server) };
+	OK(rdma_destroy_id(server));
+	listening(RDMA_PS_TCP, 0);
+}
+
+static void address_changed(void)
+{
+	expect(bound(RDMA_PS_TCP), RDMA_CM_EVENT_ADDR_CHANGE, 0);
+}
+
+static void join_failed(void)
+{
+	struct sockaddr_in group = { AF_INET, .sin_addr.s_addr = inet_addr("239.1.2.3") };
+	struct rdma_cm_id *id = bound(RDMA_PS_UDP);
+
+	OK(rdma_join_multicast(id, (struct sockaddr *)&group, NULL));
+	expect(id, RDMA_CM_EVENT_MULTICAST_ERROR, -ETIMEDOUT);
+}
+
+static void time_wait_ended(void)
+{
+	struct rdma_cm_id *server = listening(RDMA_PS_TCP, 0);
+	struct rdma_cm_id *client = routed_to(server);
+
+	OK(rdma_connect(client, offer(0)));
+
+	struct rdma_cm_id *child = expect(server, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+
+	OK(rdma_accept(child, offer(0)));
+	expect(client, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+	OK(rdma_establish(client));
+	expect(client, RDMA_CM_EVENT_DISCONNECTED, 0);
+	expect(child, RDMA_CM_EVENT_ESTABLISHED, 0);
+	expect(child, RDMA_CM_EVENT_DISCONNECTED, 0);
+	OK(rdma_disconnect(client));
+	OK(rdma_disconnect(child));
+	expect(client, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+}
+
 /* The test ends the fabric meanwhile. */
 static void orphaned(void)
 {
@@ -430,10 +477,11 @@ static void orphaned(void)
 }
 
 static const struct test_case cases[] = {
-	CASE(refused),	 CASE(rejected),     CASE(unreachable), CASE(connected),
-	CASE(lookup),	 CASE(killed),	     CASE(backlog),	CASE(timed_out),
-	CASE(migration), CASE(ports),	     CASE(options),	CASE(waiting),
-	CASE(orphaned),	 CASE(last_message), CASE(early),	{ 0 }
+	CASE(refused),	       CASE(rejected),	   CASE(unreachable),	  CASE(connected),
+	CASE(lookup),	       CASE(killed),	   CASE(backlog),	  CASE(timed_out),
+	CASE(migration),       CASE(ports),	   CASE(options),	  CASE(waiting),
+	CASE(orphaned),	       CASE(last_message), CASE(early),		  CASE(device_removed),
+	CASE(address_changed), CASE(join_failed),  CASE(time_wait_ended), { 0 }
 };
 
 int main(int argc, char **argv)

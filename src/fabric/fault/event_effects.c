@@ -1,6 +1,7 @@
 #include "fabric/fault/event_effects.h"
 
 #include "fabric/cable.h"
+#include "fabric/fault/port_change.h"
 #include "hca/control/migration.h"
 
 #include <stdlib.h>
@@ -52,22 +53,33 @@ void event_release_cables(struct fault *fault, bool puts_back)
 	}
 }
 
-/* Only a node's first adapter has cables to pull. */
-static void hit_port(struct fault *fault, struct device *device, uint8_t number,
-		     enum ibv_event_type type)
+/* False if the port is as the event says already, or has no cable. */
+static bool move_cable(struct fault *fault, struct device *device, uint8_t port, bool plugged)
 {
 	struct node *node = device->node;
 	const struct port_name name = { .place = node->place, .node = node->place ? NULL : node };
-	const bool is_active = hca_port(device->hca, number)->state == IBV_PORT_ACTIVE;
+	const uint8_t number = cable_number_of(device, port);
 
-	if (type != (is_active ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE) ||
-	    device != node->devices[0] || !cable_exists(&name, number)) {
-		device_raise_event(device, type, number);
-		return;
-	}
-	cable_plug(&name, number, !is_active);
-	if (is_active)
+	if (plugged == (hca_port(device->hca, port)->state == IBV_PORT_ACTIVE) ||
+	    !cable_exists(&name, number))
+		return false;
+	cable_plug(&name, number, plugged);
+	if (!plugged)
 		note_pulled(fault, &name, number);
+	return true;
+}
+
+/* A change raises its own event. */
+static void hit_port(struct fault *fault, struct device *device, uint8_t port,
+		     enum ibv_event_type type)
+{
+	const bool changed =
+		type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE
+			? move_cable(fault, device, port, type == IBV_EVENT_PORT_ACTIVE)
+			: port_change(device, port, type);
+
+	if (!changed)
+		device_raise_event(device, type, port);
 }
 
 /* A CQ or SRQ that breaks takes the queue pairs that use it along (C11-38, C11-41). */

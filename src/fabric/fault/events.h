@@ -7,6 +7,7 @@
 
 struct fault;
 struct faults;
+struct subnet_port;
 
 enum event_scope {
 	EVENT_OF_DEVICE,
@@ -47,6 +48,9 @@ struct fault_events {
 	struct timer search;
 	/* Offers a rule the identifiers of rdma_cm. */
 	void (*search_cm)(struct fault *fault);
+	/* Gives a port another LID, and has it routed. False if that cannot be done. May be NULL.
+	 */
+	bool (*move_lid)(struct subnet_port *port);
 };
 
 /* Into a const struct event_kind *. */
