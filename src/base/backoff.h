@@ -1,4 +1,4 @@
-/* base/backoff.h: how long a thread that polls memory may sleep before it looks again. */
+/* base/backoff.h: how long to wait before looking, or trying, again. */
 #pragma once
 
 #include "base/clock.h"
@@ -29,4 +29,10 @@ static inline uint64_t backoff_delay_ns(struct backoff *backoff, bool worked, ui
 	if (backoff->may_spin && silence_ns < BACKOFF_SPIN_NS)
 		return 0;
 	return MIN(BACKOFF_SHORTEST_NS + silence_ns / BACKOFF_DIVISOR, BACKOFF_LONGEST_NS);
+}
+
+/* The next of a series of waits that starts from 0. */
+static inline uint64_t backoff_double(uint64_t last_ns, uint64_t first_ns, uint64_t longest_ns)
+{
+	return MIN(MAX(2 * last_ns, first_ns), longest_ns);
 }

@@ -17,6 +17,12 @@ static inline uint64_t clock_now_ns(void)
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
+/* A delay of TIME_NEVER never ends. */
+static inline uint64_t time_after(uint64_t now_ns, uint64_t delay_ns)
+{
+	return delay_ns == TIME_NEVER ? TIME_NEVER : now_ns + delay_ns;
+}
+
 static inline struct timespec timespec_from_ns(uint64_t ns)
 {
 	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };

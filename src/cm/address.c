@@ -2,7 +2,6 @@
 
 #include "base/netdev.h"
 #include "fabric/interface.h"
-#include "fabric/wire.h"
 
 #include <ifaddrs.h>
 

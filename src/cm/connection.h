@@ -30,6 +30,8 @@ struct cm_private_data {
 	size_t length;
 };
 
+#define CM_NO_DATA ((struct cm_private_data){ NULL, 0 })
+
 /* What one end tells the other of its queue pair, in a REQ or a REP. As in Linux, an event has
  * responder_resources and initiator_depth swapped already, into the receiver's view. */
 struct cm_offer {

@@ -13,8 +13,6 @@
 
 #define MAX_RETRY_COUNT 7
 
-static const struct cm_private_data no_data;
-
 static int adopt_qkey(struct cm_id *id, uint32_t qkey)
 {
 	if (qkey && id->qkey && qkey != id->qkey)
@@ -304,7 +302,7 @@ static int send_acceptance(struct cm_id *id, const struct cm_id_parameters *para
 		return answer_lookup(id, parameters ?: &(struct cm_id_parameters){ 0 });
 	if (!parameters) {
 		cm_fault_note_established(id);
-		return cm_send_rtu(id->connection, no_data);
+		return cm_send_rtu(id->connection, CM_NO_DATA);
 	}
 
 	const struct cm_offer offer = make_offer(id, parameters);
@@ -320,7 +318,7 @@ int cm_id_accept(struct cm_id *id, const struct cm_id_parameters *parameters)
 	const int status = send_acceptance(id, parameters);
 
 	if (status)
-		cm_id_reject(id, CM_REJECT_CONSUMER, no_data);
+		cm_id_reject(id, CM_REJECT_CONSUMER, CM_NO_DATA);
 	return status;
 }
 
@@ -339,8 +337,8 @@ int cm_id_disconnect(struct cm_id *id)
 	if (!id->connection)
 		return -EINVAL;
 	/* The call starts a disconnection or answers the peer's, and is harmless otherwise. */
-	if (cm_send_dreq(id->connection, no_data))
-		cm_send_drep(id->connection, no_data);
+	if (cm_send_dreq(id->connection, CM_NO_DATA))
+		cm_send_drep(id->connection, CM_NO_DATA);
 	return 0;
 }
 

@@ -123,7 +123,7 @@ static void hit(struct cm_id *id, enum cm_fault type)
 	} else if (type == CM_FAULT_MULTICAST_ERROR) {
 		lose_groups(id);
 	} else {
-		cm_send_dreq(id->connection, (struct cm_private_data){ 0 });
+		cm_send_dreq(id->connection, CM_NO_DATA);
 		id->state = CM_ID_DISCONNECT;
 		report(id, CM_ID_EVENT_DISCONNECTED);
 	}

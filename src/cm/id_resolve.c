@@ -5,13 +5,12 @@
 #include "cm/id_port.h"
 #include "cm/ipoib.h"
 #include "fabric/wire.h"
+#include "hca/qp.h"
 
 #include <errno.h>
 
 #define ROCE_HOP_LIMIT 64
 #define ROCE_PACKET_LIFE_TIME 16
-#define FLOW_LABEL_MASK 0xfffffU
-#define MULTICAST_QPN 0xffffff
 
 static void start_query(struct cm_id *id, enum cm_id_state state, void (*answer)(struct timer *),
 			uint64_t delay_ns)
@@ -251,7 +250,7 @@ static void report_join(struct cm_membership *membership, int status, const stru
 {
 	struct cm_id *id = membership->id;
 	struct cm_id_event event = { .membership = membership,
-				     .offer.qpn = MULTICAST_QPN,
+				     .offer.qpn = QPN_MULTICAST,
 				     .qkey = id->qkey };
 
 	event.is_injected = !status && cm_fault_replaces(id, CM_FAULT_MULTICAST_ERROR);

@@ -1,5 +1,7 @@
 #include "fabric/interface.h"
 
+#include "hca/qp.h"
+
 #include <net/if_arp.h>
 
 #define ETHERNET_MTU 1500
@@ -8,7 +10,6 @@
 /* What a broadcast group of 2,048 bytes leaves after IPoIB's header. */
 #define IPOIB_MTU 2044
 #define IPOIB_QPN 0x48 /* only ever shown */
-#define MULTICAST_QPN 0xffffff
 #define LINK_LOCAL_GROUP UINT64_C(0xff12)
 #define UNIVERSAL_BIT (UINT64_C(2) << 56)
 #define NODE_PREFIX_LENGTH 16
@@ -53,10 +54,9 @@ static bool is_on_host_interface(const struct port *port, uint32_t gid_index)
 
 static void add_port(struct netdev *netdev, const struct port *port)
 {
-	const uint32_t payload_bytes = UINT32_C(128) << port->active_mtu;
 	struct gid_entry entry;
 
-	netdev->mtu = MAX(netdev->mtu, payload_bytes + HEADER_ROOM);
+	netdev->mtu = MAX(netdev->mtu, mtu_bytes(port->active_mtu) + HEADER_ROOM);
 	netdev->carriers |= (uint16_t)((port->state == IBV_PORT_ACTIVE) << port->rail);
 	for (uint32_t i = 0; i < port->gid_count; i++)
 		if (port_gid_query(port, i, &entry) == 0 && !is_on_host_interface(port, i))
@@ -106,7 +106,7 @@ static void describe_ipoib(const struct port *port, struct netdev *netdev)
 	netdev->link_type = ARPHRD_INFINIBAND;
 	netdev->link_address_size = NETDEV_LINK_ADDRESS_MAX;
 	write_ipoib_address(netdev->link_address, IPOIB_QPN, port->gids[0].gid);
-	write_ipoib_address(netdev->link_broadcast, MULTICAST_QPN,
+	write_ipoib_address(netdev->link_broadcast, QPN_MULTICAST,
 			    ipoib_broadcast_mgid(ipoib_pkey(port)));
 	netdev->mtu = IPOIB_MTU;
 	netdev->carriers = port->state == IBV_PORT_ACTIVE;

@@ -30,8 +30,7 @@ static bool any_port_has(struct registry *registry, const struct port *source,
 		     port++)
 			if (port_is_roce(source)
 				    ? port_gid_find(port, &address->grh.dgid) >= 0
-				    : port->lid >> port->lmc ==
-					      port_address_lid(source, address) >> port->lmc)
+				    : port_has_lid(port, port_address_lid(source, address)))
 				return true;
 	}
 	return false;

@@ -9,10 +9,9 @@ static bool matches(const struct ah *ah, const struct hca *hca, uint8_t port,
 
 	return address->port_num == port && grh->sgid_index == vector->sgid_index &&
 	       !memcmp(grh->dgid.raw, vector->dgid, sizeof(vector->dgid)) &&
-	       !memcmp(&ah->path.sgid, &hca->ports[port - 1].gids[grh->sgid_index].gid,
-		       sizeof(ah->path.sgid)) &&
+	       gid_equal(&ah->path.sgid, &hca->ports[port - 1].gids[grh->sgid_index].gid) &&
 	       grh->traffic_class >> class_shift == vector->traffic_class &&
-	       (grh->flow_label & 0xfffff) == vector->flow_label &&
+	       (grh->flow_label & FLOW_LABEL_MASK) == vector->flow_label &&
 	       grh->hop_limit == vector->hop_limit && address->sl == vector->service_level;
 }
 

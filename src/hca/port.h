@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define GID_DEFAULT_PREFIX UINT64_C(0xfe80000000000000)
+#define FLOW_LABEL_MASK UINT32_C(0xfffff)
 #define PKEY_DEFAULT 0xffff
 #define PKEY_DEFAULT_LIMITED 0x7fff
 #define PKEY_FULL_MEMBER 0x8000
@@ -118,6 +119,12 @@ static inline bool port_is_roce(const struct port *port)
 static inline uint8_t port_path_bits(const struct port *port, uint32_t lid)
 {
 	return (uint8_t)(lid & ((1U << port->lmc) - 1));
+}
+
+/* With any path bits. */
+static inline bool port_has_lid(const struct port *port, uint32_t lid)
+{
+	return lid >> port->lmc == port->lid >> port->lmc;
 }
 
 static inline uint32_t mtu_bytes(enum ibv_mtu mtu)

@@ -78,6 +78,21 @@ void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type ev
 	attention_raise_event(view, &qp->attention, event);
 }
 
+bool sender_lock(struct view *view, struct qp *qp)
+{
+	const enum lock_result lock = lock_take(view, &qp->sender.lock);
+
+	if (lock == LOCK_INHERITED && qp_state(qp) != IBV_QPS_RESET)
+		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+	return lock != LOCK_BUSY;
+}
+
+void sender_unlock(struct view *view, struct qp *qp)
+{
+	if (lock_release_asked(&qp->sender.lock))
+		attention_request(view, &qp->attention);
+}
+
 static inline bool settle(struct view *view, struct qp *qp, shm_ref cq,
 			  struct pending_completion *pending)
 {
@@ -150,8 +165,7 @@ bool sender_flush(struct view *view, struct qp *qp)
 	for (uint32_t left = queue->mask + 1; ring && left && sender_settle(view, qp); left--) {
 		if (!queue_has_request(view, queue, ring))
 			return true;
-		queue_format(view, queue)
-			->read_send(queue, ring, queue_cursor(queue), false, &request);
+		sender_read(view, qp, ring, queue_cursor(queue), &request);
 		sender_complete(view, qp, ring, &request, IBV_WC_WR_FLUSH_ERR);
 	}
 	return false;

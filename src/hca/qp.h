@@ -5,6 +5,7 @@
 
 #include "base/timer.h"
 #include "hca/cq.h"
+#include "hca/explain.h"
 #include "hca/path.h"
 #include "hca/send_watch.h"
 #include "hca/srq.h"
@@ -161,6 +162,17 @@ static inline struct key_user qp_key_user(struct view *view, const struct qp *qp
 	return (struct key_user){ qp_hca(view, qp), qp->pd, qp->number, access };
 }
 
+static inline struct explain_subject qp_subject(struct view *view, const struct qp *qp)
+{
+	return (struct explain_subject){ qp_hca(view, qp), qp->pid, qp->number };
+}
+
+/* Whether `psn` lies in the half of the PSNs that is behind the expected one (9.7.1). */
+static inline bool receiver_has_passed(const struct qp *qp, uint32_t psn)
+{
+	return ((psn - qp->receiver.psn) & qp->psn_mask) > qp->psn_mask / 2;
+}
+
 /* Setting it needs either lock, and clearing it both. */
 RARE void qp_set_active(struct view *view, struct qp *qp, bool active);
 
@@ -188,10 +200,25 @@ RARE bool qp_fail(struct view *view, struct qp *qp);
 /* The same, with an event for an error that no completion reports. */
 RARE void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type event);
 
+/* False if a poster holds the sender. A queue pair whose poster died holding it fails. */
+bool sender_lock(struct view *view, struct qp *qp);
+/* Leaves a doorbell that rang meanwhile to the service. */
+void sender_unlock(struct view *view, struct qp *qp);
+
 /* Each returns false while the CQ is too busy to take the side's last completion. Nothing else
  * may complete on that side until it has returned true. */
 bool sender_settle(struct view *view, struct qp *qp);
 bool receiver_settle(struct view *view, struct qp *qp);
+
+/* Copies out the request at that index of the ring, which wraps. */
+static inline void sender_read(const struct view *view, const struct qp *qp, void *ring,
+			       uint32_t index, struct send_request *request)
+{
+	const struct queue *queue = &qp->sender.queue;
+
+	queue_format(view, queue)
+		->read_send(queue, ring, index & queue->mask, qp->type == IBV_QPT_UD, request);
+}
 
 /* Takes the request at the head off the send queue. A failure changes the state. */
 void sender_complete(struct view *view, struct qp *qp, void *ring,

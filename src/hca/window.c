@@ -2,8 +2,6 @@
 
 #include "hca/lock.h"
 
-#define WINDOW_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
-
 static bool bind_allowed(const struct key_entry *window, const struct key_user *user,
 			 const struct window_bind *bind)
 {
@@ -18,12 +16,10 @@ static bool bind_allowed(const struct key_entry *window, const struct key_user *
 static enum window_result bind_locked(struct worker *worker, struct key_entry *window,
 				      const struct key_user *user, const struct window_bind *bind)
 {
-	const bool writable = bind->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
 	struct key_user binder = *user;
 	struct key_entry *region = NULL;
 
-	/* C10-73 and C10-74 */
-	binder.access = IBV_ACCESS_MW_BIND | (writable ? IBV_ACCESS_LOCAL_WRITE : 0);
+	binder.access = window_bind_needs(bind);
 	if (!bind_allowed(window, user, bind) ||
 	    (bind->length && key_check(worker, &binder, bind->region_key, bind->iova, bind->length,
 				       &region) != KEY_OK))
@@ -37,7 +33,7 @@ static enum window_result bind_locked(struct worker *worker, struct key_entry *w
 	region->ever_bound = true;
 	window->region = arena_ref(&worker->view->arena, region);
 	window->qpn = user->qpn;
-	window->access = bind->access & WINDOW_RIGHTS;
+	window->access = bind->access & ACCESS_REMOTE;
 	window->range = region->range;
 	window->range.address += bind->iova - region->range.iova;
 	window->range.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->iova;

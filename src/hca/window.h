@@ -15,6 +15,14 @@ enum window_result {
 	WINDOW_REFUSED,
 };
 
+/* What the region must allow (C10-73, C10-74). */
+static inline uint32_t window_bind_needs(const struct window_bind *bind)
+{
+	const bool writable = bind->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+
+	return IBV_ACCESS_MW_BIND | (writable ? IBV_ACCESS_LOCAL_WRITE : 0);
+}
+
 /* The worker must hold no key. */
 enum window_result window_bind(struct worker *worker, const struct key_user *user,
 			       const struct window_bind *bind);

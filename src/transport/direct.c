@@ -84,14 +84,11 @@ static RARE void count_refusal(struct view *view, struct qp *peer, struct qp *qp
 	}
 }
 
-/* The half of the PSNs that lies behind the expected one is of duplicates (9.7.1). */
 static RARE void count_wrong_psn(struct view *view, const struct qp *peer, const struct qp *qp)
 {
-	const bool behind =
-		((qp->sender.psn - peer->receiver.psn) & qp->psn_mask) > qp->psn_mask / 2;
-
 	qp_count_incident(view, peer,
-			  behind ? INCIDENT_DUPLICATE_REQUEST : INCIDENT_OUT_OF_SEQUENCE);
+			  receiver_has_passed(peer, qp->sender.psn) ? INCIDENT_DUPLICATE_REQUEST
+								    : INCIDENT_OUT_OF_SEQUENCE);
 }
 
 static void advance_responder(struct qp *peer, const struct qp *qp, uint32_t length)

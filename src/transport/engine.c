@@ -1,5 +1,6 @@
 #include "transport/engine.h"
 
+#include "base/backoff.h"
 #include "hca/control/qp.h"
 #include "transport/packet/path.h"
 #include "transport/packet/sender.h"
@@ -13,15 +14,6 @@
 #define BLOCKED_BACKOFF_NS (10 * NS_PER_MS)
 #define POLL_BACKOFF_NS (20 * NS_PER_MS)
 #define POLL_SPACING_NS (200 * NS_PER_US) /* between polls of all queue pairs together */
-
-bool engine_lock_sender(struct view *view, struct qp *qp)
-{
-	const enum lock_result lock = lock_take(view, &qp->sender.lock);
-
-	if (lock == LOCK_INHERITED && qp_state(qp) != IBV_QPS_RESET)
-		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
-	return lock != LOCK_BUSY;
-}
 
 /* Having no send queue, it has only its changes of state to finish. */
 static enum progress run_target(struct view *view, struct qp *qp)
@@ -45,7 +37,7 @@ static enum progress run(struct qp_record *record, uint64_t *not_before_ns)
 
 	if (qp->xrc == XRC_TARGET)
 		return run_target(view, qp);
-	if (!engine_lock_sender(view, qp))
+	if (!sender_lock(view, qp))
 		return PROGRESS_BLOCKED;
 	worker_begin(&worker, view);
 
@@ -77,7 +69,7 @@ static bool settle_receiver(struct view *view, struct qp *qp)
 
 static void back_off(struct registry *registry, struct qp_record *record, uint64_t limit_ns)
 {
-	record->backoff_ns = MIN(MAX(2 * record->backoff_ns, FIRST_BACKOFF_NS), limit_ns);
+	record->backoff_ns = backoff_double(record->backoff_ns, FIRST_BACKOFF_NS, limit_ns);
 	timer_arm_after(&registry->loop->timers, &record->resource.work, record->backoff_ns);
 }
 

@@ -7,6 +7,3 @@
 
 /* For registry.qp_work. */
 void engine_attend_qp(struct timer *timer);
-
-/* False if a poster holds it. A queue pair whose poster died holding it fails. */
-bool engine_lock_sender(struct view *view, struct qp *qp);

@@ -31,20 +31,8 @@ static bool is_new(struct qp *qp, enum mistake mistake)
 #define WARN_ONCE(view, qp, mistake, ...)                                                          \
 	do {                                                                                       \
 		if (is_new(qp, mistake))                                                           \
-			explain(view, EXPLAIN_WARNING,                                             \
-				(struct explain_subject){ qp_hca(view, qp), (qp)->pid,             \
-							  (qp)->number },                          \
-				__VA_ARGS__);                                                      \
+			explain(view, EXPLAIN_WARNING, qp_subject(view, qp), __VA_ARGS__);         \
 	} while (0)
-
-static void read_request(struct view *view, struct qp *qp, void *ring, uint32_t index,
-			 struct send_request *request)
-{
-	const struct queue *queue = &qp->sender.queue;
-
-	queue_format(view, queue)
-		->read_send(queue, ring, index & queue->mask, qp->type == IBV_QPT_UD, request);
-}
 
 static bool uses_local_keys(const struct qp *qp, struct send_request *request)
 {
@@ -89,7 +77,7 @@ static void consider_holding(struct worker *worker, struct qp *qp, void *ring)
 
 	if (qp->sender.owner != OWNER_POSTERS || attempt->started || attempt->not_before_ns)
 		return;
-	read_request(worker->view, qp, ring, queue_cursor(&qp->sender.queue), &request);
+	sender_read(worker->view, qp, ring, queue_cursor(&qp->sender.queue), &request);
 	if (!uses_local_keys(qp, &request) || !request.length ||
 	    operation_rules[request.remote.operation].fetches)
 		return;
@@ -107,7 +95,7 @@ void inspect_held(struct worker *worker, struct qp *qp, void *ring)
 	uint64_t digest;
 
 	qp->watch.holding = false;
-	read_request(worker->view, qp, ring, queue_cursor(&qp->sender.queue), &request);
+	sender_read(worker->view, qp, ring, queue_cursor(&qp->sender.queue), &request);
 	if (uses_local_keys(qp, &request) && digest_data(worker, qp, &request, &digest) &&
 	    digest != qp->watch.digest)
 		WARN_ONCE(worker->view, qp, BUFFER_CHANGED,
@@ -189,7 +177,7 @@ static void check_cq_room(struct view *view, struct qp *qp, void *ring, uint32_t
 	if (outstanding + waiting <= room)
 		return;
 	for (uint32_t i = 0; i < waiting; i++) {
-		read_request(view, qp, ring, queue_cursor(&qp->sender.queue) + i, &request);
+		sender_read(view, qp, ring, queue_cursor(&qp->sender.queue) + i, &request);
 		outstanding += request.signaled || qp->signal_all;
 	}
 	if (outstanding > room)
@@ -217,7 +205,7 @@ static void inspect_ring(struct worker *worker, struct qp *qp, void *ring)
 	}
 	for (; watch->inspected != queue->seen;
 	     watch->inspected = (watch->inspected + 1) & queue->mask) {
-		read_request(view, qp, ring, watch->inspected, &request);
+		sender_read(view, qp, ring, watch->inspected, &request);
 		check_signalling(view, qp, &request);
 		check_keys(view, qp, &request);
 	}
@@ -237,16 +225,11 @@ void inspect_posted(struct view *view, struct qp *qp)
 		return;
 	}
 
-	const enum lock_result lock = lock_take(view, &qp->sender.lock);
-
-	if (lock == LOCK_BUSY) {
-		qp->watch.missed = true;
-	} else {
-		if (lock == LOCK_INHERITED)
-			qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+	if (sender_lock(view, qp)) {
 		inspect_ring(&worker, qp, ring);
-		if (lock_release_asked(&qp->sender.lock))
-			attention_request(view, &qp->attention);
+		sender_unlock(view, qp);
+	} else {
+		qp->watch.missed = true;
 	}
 	worker_end(&worker);
 }

@@ -10,6 +10,11 @@ enum service_bits {
 	ON_UD = 1 << 2,
 };
 
+static inline enum service_bits service_of(enum ibv_qp_type type)
+{
+	return type == IBV_QPT_RC ? ON_RC : type == IBV_QPT_UC ? ON_UC : ON_UD;
+}
+
 struct operation_rules {
 	uint8_t services;	/* enum service_bits */
 	bool local;		/* nothing is sent */

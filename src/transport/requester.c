@@ -2,16 +2,11 @@
 
 #include "transport/operation.h"
 
-static enum service_bits service_of(const struct qp *qp)
-{
-	return qp->type == IBV_QPT_RC ? ON_RC : qp->type == IBV_QPT_UC ? ON_UC : ON_UD;
-}
-
 enum ibv_wc_status requester_check(const struct qp *qp, struct send_request *request)
 {
 	const struct operation_rules *rules = &operation_rules[request->remote.operation];
 
-	if (unlikely(!(rules->services & service_of(qp))))
+	if (unlikely(!(rules->services & service_of(qp->type))))
 		return IBV_WC_LOC_QP_OP_ERR;
 	if (rules->fetches && unlikely(request->is_inline || !qp->attr.max_rd_atomic))
 		return IBV_WC_LOC_QP_OP_ERR;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "transport/operation.h"
 #include "transport/packet/burst.h"
+#include "transport/responder.h"
 
 #include <stdlib.h>
 
@@ -20,18 +21,7 @@ static const struct nak_effect {
 /* NULL in a program, which may have begun just before the screen went up. */
 static struct qp_record *record_of(struct view *view, const struct qp *qp)
 {
-	return view->is_service
-		       ? qp_record_find(registry_of(view)->devices[qp_hca(view, qp)->index],
-					qp->number)
-		       : NULL;
-}
-
-static void read_request(struct view *view, const struct qp *qp, void *ring, uint32_t index,
-			 struct send_request *request)
-{
-	const struct queue *queue = &qp->sender.queue;
-
-	queue_format(view, queue)->read_send(queue, ring, index, qp->type == IBV_QPT_UD, request);
+	return view->is_service ? qp_record_of(view, qp) : NULL;
 }
 
 void screen_note_posted(struct view *view, struct qp *qp, void *ring)
@@ -56,7 +46,7 @@ void screen_note_posted(struct view *view, struct qp *qp, void *ring)
 		const uint32_t index = (screen->first + screen->count) & queue->mask;
 		struct send_request request;
 
-		read_request(view, qp, ring, index, &request);
+		sender_read(view, qp, ring, index, &request);
 		screen->slots[index] = (struct screened_request){
 			.not_before_ns =
 				now_ns + registry_of(view)->screen_hooks->hold_ns(record, &request)
@@ -81,7 +71,7 @@ bool screen_passes(struct view *view, struct qp *qp, void *ring, uint32_t positi
 		return false;
 	}
 	if (!slot->has_outcome) {
-		read_request(view, qp, ring, index, &request);
+		sender_read(view, qp, ring, index, &request);
 		slot->outcome = registry_of(view)->screen_hooks->outcome(record, &request);
 		slot->has_outcome = true;
 	}
@@ -136,7 +126,7 @@ enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
 
 	if (status == IBV_WC_SUCCESS)
 		return PROGRESS_IDLE;
-	read_request(view, qp, ring, index, &request);
+	sender_read(view, qp, ring, index, &request);
 	if (!involve_peer(view, record, &request, status))
 		return PROGRESS_BLOCKED;
 	if (status == IBV_WC_RETRY_EXC_ERR)

@@ -12,7 +12,7 @@
 
 static enum progress wait_for(struct attempt *attempt, uint64_t delay_ns)
 {
-	attempt->not_before_ns = delay_ns == TIME_NEVER ? TIME_NEVER : clock_now_ns() + delay_ns;
+	attempt->not_before_ns = time_after(clock_now_ns(), delay_ns);
 	return PROGRESS_WAITING;
 }
 
@@ -89,7 +89,6 @@ static enum progress try_request(struct worker *worker, struct qp *qp, struct se
 /* Each request ends before the next begins, so a fence has nothing to wait for. */
 static enum progress run_head(struct worker *worker, struct qp *qp, void *ring)
 {
-	struct queue *queue = &qp->sender.queue;
 	struct attempt *attempt = &qp->sender.attempt;
 	struct send_request request;
 	enum ibv_wc_status status;
@@ -106,8 +105,7 @@ static enum progress run_head(struct worker *worker, struct qp *qp, void *ring)
 			inspect_held(worker, qp, ring);
 	}
 	attempt->started = true;
-	queue_format(worker->view, queue)
-		->read_send(queue, ring, queue_cursor(queue), qp->type == IBV_QPT_UD, &request);
+	sender_read(worker->view, qp, ring, queue_cursor(&qp->sender.queue), &request);
 
 	const enum progress progress = try_request(worker, qp, &request, &status);
 
@@ -262,21 +260,17 @@ void send_queue_admit(struct view *view, struct qp *qp, bool accepts)
 	struct queue *queue = &qp->sender.queue;
 	void *ring = queue_ring(view, queue);
 	const uint64_t deadline_ns = clock_now_ns() + NS_PER_S;
-	enum lock_result lock;
+	bool is_locked;
 
-	while ((lock = lock_take(view, &qp->sender.lock)) == LOCK_BUSY &&
-	       clock_now_ns() < deadline_ns)
+	while (!(is_locked = sender_lock(view, qp)) && clock_now_ns() < deadline_ns)
 		sched_yield();
 	queue->is_gated = false;
-	if (lock == LOCK_BUSY)
+	if (!is_locked)
 		return;
-	if (lock == LOCK_INHERITED)
-		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
 	if (ring && accepts)
 		queue_count(view, queue, ring);
 	else if (ring)
 		queue_format(view, queue)->withdraw(queue, ring);
 	queue->is_gated = true;
-	if (lock_release_asked(&qp->sender.lock))
-		attention_request(view, &qp->attention);
+	sender_unlock(view, qp);
 }

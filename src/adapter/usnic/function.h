@@ -6,7 +6,6 @@
 
 #include "hca/control/qp.h"
 
-#define USNIC_HEADER_BYTES 42
 #define USNIC_FRAME_MAX 16383 /* what a descriptor's length can say */
 
 enum usnic_arrival {

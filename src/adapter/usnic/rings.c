@@ -9,14 +9,11 @@
 static void halt(struct usnic_rings *rings, struct usnic_ring *ring, const char *cause,
 		 uint64_t value)
 {
-	const struct resource *resource = &rings->record->resource;
-	const struct explain_subject subject = { resource->context->device->hca,
-						 resource->context->pid,
-						 rings->record->qp->number };
+	struct view *view = resource_view(&rings->record->resource);
 
 	ring->is_halted = true;
 	rings->record->qp->errors++;
-	explain(resource_view(resource), EXPLAIN_ERROR, subject,
+	explain(view, EXPLAIN_ERROR, qp_subject(view, rings->record->qp),
 		"the %s queue has stopped at descriptor %u: %s 0x%jx; correct that, and open a new "
 		"endpoint",
 		ring == &rings->send ? "send" : "receive", ring->cursor, cause, (uintmax_t)value);

@@ -7,8 +7,6 @@
 #include "fabric/gsi.h"
 #include "packet/cm_messages.h"
 
-#define CM_NO_DATA ((struct cm_private_data){ NULL, 0 })
-
 /* How long a message waits for a program that may only be waiting for a core. */
 #define CM_PATIENCE_NS (250 * NS_PER_MS)
 

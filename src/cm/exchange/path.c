@@ -23,7 +23,7 @@ static int source_index(const struct port *port, const struct cm_path *path)
 	const uint32_t carried = carried_lid(port, &path->sgid);
 
 	if (carried)
-		return carried >> port->lmc == port->lid >> port->lmc ? OPA_LID_GID_INDEX : -ENOENT;
+		return port_has_lid(port, carried) ? OPA_LID_GID_INDEX : -ENOENT;
 	/* Only this GID tells a group's members where to answer. */
 	if (port->is_opa && port->lid >= LID_MULTICAST_FIRST && gid_is_multicast(&path->dgid))
 		return OPA_LID_GID_INDEX;

@@ -1,6 +1,5 @@
 #include "fabric/fault/calls.h"
 
-#include "base/hash.h"
 #include "fabric/fault/faults.h"
 #include "fabric/fault/match.h"
 #include "hca/explain.h"

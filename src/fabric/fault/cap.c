@@ -1,6 +1,5 @@
 #include "fabric/fault/cap.h"
 
-#include "fabric/arrival.h"
 #include "fabric/fault/faults.h"
 #include "fabric/fault/match.h"
 
@@ -52,25 +51,11 @@ int value_parse_bandwidth(const char *text, void *value, struct error *err)
 	return 0;
 }
 
-static struct booking *find_booking(const struct fault *fault, const struct flow_key *key)
-{
-	struct booking *const *found = tfind(key, &fault->bookings, flow_key_compare);
-
-	return found ? *found : NULL;
-}
-
 /* NULL when memory runs out. */
 static struct booking *booking_of(struct fault *fault, const struct flow_key *key)
 {
-	struct booking *booking = find_booking(fault, key);
-
-	if (booking || !(booking = malloc(sizeof(*booking))))
-		return booking;
-	*booking = (struct booking){ .key = *key };
-	if (tsearch(booking, &fault->bookings, flow_key_compare))
-		return booking;
-	free(booking);
-	return NULL;
+	return flow_tree_find(&fault->bookings, key)
+		       ?: flow_tree_add(&fault->bookings, key, sizeof(struct booking));
 }
 
 /* What goes to a named node shares that node's link. The rest shares its sender's. */
@@ -107,7 +92,7 @@ void cap_end(struct fault *fault)
 
 static bool must_wait(const struct fault *fault, const struct flow *flow, uint8_t opcode)
 {
-	const struct booking *own = find_booking(fault, &flow->key);
+	const struct booking *own = flow_tree_find(&fault->bookings, &flow->key);
 
 	return own && own->until_ns > clock_now_ns() && rule_selects(&fault->rule, flow, opcode);
 }

@@ -6,8 +6,6 @@
 #include "hca/explain.h"
 
 #include <errno.h>
-#include <search.h>
-#include <stdlib.h>
 
 /* For the changes that nothing announces, such as the first packet to a queue pair in RTR. */
 #define SEARCH_PERIOD_NS (20 * NS_PER_MS)
@@ -90,15 +88,9 @@ static struct flow_key key_of(const struct event_target *target)
 
 static bool remember(struct fault *fault, const struct event_target *target)
 {
-	struct flow_key *key = malloc(sizeof(*key));
+	const struct flow_key key = key_of(target);
 
-	if (!key)
-		return false;
-	*key = key_of(target);
-	if (tsearch(key, &fault->flows, flow_key_compare))
-		return true;
-	free(key);
-	return false;
+	return flow_tree_add(&fault->flows, &key, sizeof(key));
 }
 
 static bool selects(const struct fault *fault, const struct event_target *target)
@@ -123,7 +115,7 @@ bool fault_event_may_hit(const struct fault *fault, const struct event_target *t
 {
 	const struct flow_key key = key_of(target);
 
-	return selects(fault, target) && !tfind(&key, &fault->flows, flow_key_compare);
+	return selects(fault, target) && !flow_tree_find(&fault->flows, &key);
 }
 
 bool fault_event_hits(struct fault *fault, const struct event_target *target)

@@ -163,16 +163,11 @@ void faults_clear(struct faults *faults)
 /* NULL when memory runs out. */
 static struct flow_count *count_of(struct fault *fault, const struct flow *flow)
 {
-	struct flow_count *const *found = tfind(&flow->key, &fault->flows, flow_key_compare);
-	struct flow_count *count = found ? *found : malloc(sizeof(*count));
+	struct flow_count *count = flow_tree_find(&fault->flows, &flow->key);
 
-	if (found || !count)
-		return count;
-	*count = (struct flow_count){ flow->key, hash_add(fault->salt, flow_identity(flow)), 0 };
-	if (tsearch(count, &fault->flows, flow_key_compare))
-		return count;
-	free(count);
-	return NULL;
+	if (!count && (count = flow_tree_add(&fault->flows, &flow->key, sizeof(*count))))
+		count->salt = hash_add(fault->salt, flow_identity(flow));
+	return count;
 }
 
 static bool chooses(struct fault *fault, const struct flow *flow)

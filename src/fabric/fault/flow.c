@@ -6,12 +6,12 @@
 #include "hca/control/qp.h"
 #include "packet/opcode.h"
 
+#include <search.h>
+#include <stdlib.h>
+
 static const struct qp_record *find_qp(const struct device *device, uint32_t qpn)
 {
-	const struct qp_record *record =
-		device ? pool_find(&device->pools[RESOURCE_QP], qpn_index(qpn)) : NULL;
-
-	return record && atomic_load(&record->qp->number) == qpn ? record : NULL;
+	return device ? qp_record_find(device, qpn) : NULL;
 }
 
 static const struct device *receiver_on_subnet(struct subnet *subnet, const struct packet *packet)
@@ -93,4 +93,24 @@ uint64_t flow_identity(const struct flow *flow)
 int flow_key_compare(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct flow_key));
+}
+
+void *flow_tree_find(void *const *tree, const struct flow_key *key)
+{
+	void *const *found = tfind(key, tree, flow_key_compare);
+
+	return found ? *found : NULL;
+}
+
+void *flow_tree_add(void **tree, const struct flow_key *key, size_t bytes)
+{
+	struct flow_key *object = calloc(1, bytes);
+
+	if (!object)
+		return NULL;
+	*object = *key;
+	if (tsearch(object, tree, flow_key_compare))
+		return object;
+	free(object);
+	return NULL;
 }

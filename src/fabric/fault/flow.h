@@ -33,3 +33,7 @@ struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet);
 uint64_t flow_identity(const struct flow *flow);
 /* For tsearch, on objects that begin with a struct flow_key. */
 int flow_key_compare(const void *a, const void *b);
+/* NULL if the tree has no such object. */
+void *flow_tree_find(void *const *tree, const struct flow_key *key);
+/* Adds one that is zeroed but for its key, to be ended with free. NULL when memory runs out. */
+void *flow_tree_add(void **tree, const struct flow_key *key, size_t bytes);

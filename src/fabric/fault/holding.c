@@ -81,8 +81,7 @@ void holding_carry_out(struct holding *holding, const struct flow_key *flow,
 	if (fate.dropped)
 		return;
 
-	struct held *const *found = tfind(flow, &holding->yielding, flow_key_compare);
-	struct held *overtaken = found ? *found : NULL;
+	struct held *overtaken = flow_tree_find(&holding->yielding, flow);
 	struct packet struck = *packet;
 
 	struck.corrupted |= fate.corrupted;

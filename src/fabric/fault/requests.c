@@ -102,8 +102,7 @@ static enum ibv_wc_status outcome(const struct qp_record *record,
 	list_for_each(fault, &faults_of(record)->all, struct fault, link) {
 		if (!fires(fault, TARGET_COMPLETION, record, request))
 			continue;
-		explain(view, EXPLAIN_FAULT,
-			(struct explain_subject){ qp_hca(view, qp), qp->pid, qp->number },
+		explain(view, EXPLAIN_FAULT, qp_subject(view, qp),
 			"the %s request with wr_id %llu ends with %s, because of fault rule %u "
 			"(%s)",
 			request ? "send" : "receive",

@@ -7,7 +7,6 @@
 #include "fabric/fault/values.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 #define SPACES " \t\r\n"
 #define WORD_LIST_MAX 256

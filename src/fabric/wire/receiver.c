@@ -88,7 +88,7 @@ static void read_control(const struct cmsghdr *control, struct envelope *envelop
 		envelope->network.hop_limit = (uint8_t)value;
 	} else if (level == SOL_IPV6 && type == IPV6_FLOWINFO) {
 		envelope->network.traffic_class = (uint8_t)(ntohl(value) >> 20);
-		envelope->network.flow_label = ntohl(value) & 0xfffff;
+		envelope->network.flow_label = ntohl(value) & FLOW_LABEL_MASK;
 	}
 }
 

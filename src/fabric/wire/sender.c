@@ -188,7 +188,8 @@ static uint32_t add_run(struct wire_sender *sender, const struct packet *packets
 	if (features & FEATURE_FLOW_LABEL && network->flow_label && !gid_is_ipv4(&peer.gid)) {
 		run->features |= FEATURE_FLOW_LABEL;
 		add_control(message, SOL_IPV6, IPV6_FLOWINFO,
-			    &(uint32_t){ htonl(network->flow_label & 0xfffff) }, sizeof(uint32_t));
+			    &(uint32_t){ htonl(network->flow_label & FLOW_LABEL_MASK) },
+			    sizeof(uint32_t));
 	}
 	for (uint32_t segment = 0; segment < run->packet_count; segment++)
 		add_packet(sender, message, packets[segment], (uint16_t)segment);

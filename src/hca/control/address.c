@@ -84,13 +84,12 @@ int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct res
 
 	struct resource *resource =
 		resource_create(pd->context, RESOURCE_AH, sizeof(struct ah_record), pd);
-	struct ah *ah = resource ? resource_entry(resource, &device->hca->ahs) : NULL;
 
-	if (!ah) {
-		if (resource)
-			resource_free(resource);
+	if (!resource)
 		return -ENOMEM;
-	}
+
+	struct ah *ah = resource_entry(resource);
+
 	container_of(resource, struct ah_record, resource)->ah = ah;
 	ah->number = resource->number;
 	ah->pd = pd->number;

@@ -122,7 +122,8 @@ void device_update_counters(const struct device *device)
 	}
 }
 
-void ah_update_counters(struct ah_record *record)
+/* An address handle's datagrams count along its trail. */
+static void ah_update_counters(struct ah_record *record)
 {
 	struct traffic news = { atomic_exchange(&record->ah->sent_packets, 0), 0 };
 

@@ -6,7 +6,6 @@
 
 #include "hca/traffic.h"
 
-struct ah_record;
 struct device;
 struct path;
 struct qp_record;
@@ -77,8 +76,6 @@ struct port_counters *device_port_counters(const struct device *device, uint8_t 
 void device_update_counters(const struct device *device);
 /* The same for one queue pair. It must come before a change of its port or its path. */
 void qp_update_counters(struct qp_record *record);
-/* For an address handle, whose datagrams count along its trail. */
-void ah_update_counters(struct ah_record *record);
 /* For all devices, since any of them may have sent through a switch. */
 void registry_update_counters(const struct registry *registry);
 

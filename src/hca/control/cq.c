@@ -99,21 +99,22 @@ int cq_create(struct ucontext *context, uint32_t entries, struct channel *channe
 		return -EINVAL;
 
 	struct cq_record *record = resource_create(context, RESOURCE_CQ, sizeof(*record), NULL);
-	struct cq *cq =
-		record ? resource_entry(&record->resource, &context->device->hca->cqs) : NULL;
 
-	if (cq)
-		*cq = (struct cq){
-			.guarded.queue = { .role = QUEUE_COMPLETION, .mask = entries },
-			.channel = channel ? channel->id : 0,
-			.user_handle = user_handle,
-			.events_read = cq->events_read,
-		};
-	if (cq && place)
+	if (!record)
+		return -ENOMEM;
+
+	struct cq *cq = resource_entry(&record->resource);
+
+	*cq = (struct cq){
+		.guarded.queue = { .role = QUEUE_COMPLETION, .mask = entries },
+		.channel = channel ? channel->id : 0,
+		.user_handle = user_handle,
+		.events_read = cq->events_read,
+	};
+	if (place)
 		cq->guarded.queue.place = *place;
-	if (!cq || !queue_create(context->device, &cq->guarded.queue)) {
-		if (record)
-			resource_free(&record->resource);
+	if (!queue_create(context->device, &cq->guarded.queue)) {
+		resource_free(&record->resource);
 		return -ENOMEM;
 	}
 	cq_assume_armed(cq);

@@ -25,8 +25,7 @@ bool migration_switch_sender(struct view *view, struct qp *qp)
 {
 	if (!view->is_service || receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
-	migration_switch(
-		qp_record_find(registry_of(view)->devices[qp_hca(view, qp)->index], qp->number));
+	migration_switch(qp_record_of(view, qp));
 	lock_release(&qp->receiver.lock);
 	return true;
 }

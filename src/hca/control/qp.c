@@ -94,13 +94,15 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 		return status;
 
 	struct qp_record *record = resource_create(pd->context, RESOURCE_QP, sizeof(*record), pd);
-	struct qp *qp = record ? resource_entry(&record->resource, &device->hca->qps) : NULL;
 
-	if (qp)
-		qp->pd = pd->number;
-	if (!qp || !create_queues(device, qp, request)) {
-		if (record)
-			resource_free(&record->resource);
+	if (!record)
+		return -ENOMEM;
+
+	struct qp *qp = resource_entry(&record->resource);
+
+	qp->pd = pd->number;
+	if (!create_queues(device, qp, request)) {
+		resource_free(&record->resource);
 		return -ENOMEM;
 	}
 	record->send_cq = request->send_cq;
@@ -123,14 +125,12 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 int qp_create_target(struct ucontext *context, uint32_t xrc_domain, struct qp_record **created)
 {
 	struct qp_record *record = resource_create(context, RESOURCE_QP, sizeof(*record), NULL);
-	struct qp *qp =
-		record ? resource_entry(&record->resource, &context->device->hca->qps) : NULL;
 
-	if (!qp) {
-		if (record)
-			resource_free(&record->resource);
+	if (!record)
 		return -ENOMEM;
-	}
+
+	struct qp *qp = resource_entry(&record->resource);
+
 	qp->type = IBV_QPT_RC;
 	qp->xrc = XRC_TARGET;
 	qp->xrc_domain = xrc_domain;
@@ -149,6 +149,11 @@ struct qp_record *qp_record_find(const struct device *device, uint32_t qpn)
 	struct qp_record *record = pool_find(&device->pools[RESOURCE_QP], qpn_index(qpn));
 
 	return record && record->qp->number == qpn ? record : NULL;
+}
+
+struct qp_record *qp_record_of(struct view *view, const struct qp *qp)
+{
+	return qp_record_find(registry_of(view)->devices[qp_hca(view, qp)->index], qp->number);
 }
 
 struct ibv_qp_cap qp_capabilities(const struct qp *qp)

@@ -46,6 +46,8 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 int qp_create_target(struct ucontext *context, uint32_t xrc_domain, struct qp_record **created);
 /* NULL if the adapter has none of that number. */
 struct qp_record *qp_record_find(const struct device *device, uint32_t qpn);
+/* Of a queue pair that lives. `view` is the service's. */
+struct qp_record *qp_record_of(struct view *view, const struct qp *qp);
 struct ibv_qp_cap qp_capabilities(const struct qp *qp);
 int qp_release(struct qp_record *record);
 

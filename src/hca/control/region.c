@@ -136,11 +136,7 @@ static struct key_record *create_key(struct resource *pd, enum resource_kind kin
 
 	if (!record)
 		return NULL;
-	record->entry = resource_entry(&record->resource, &pd->context->device->hca->keys);
-	if (!record->entry) {
-		resource_free(&record->resource);
-		return NULL;
-	}
+	record->entry = resource_entry(&record->resource);
 	record->entry->key =
 		record->resource.number << KEY_TAG_BITS | ((record->entry->key + 1) & KEY_TAG_MASK);
 	record->entry->pid = pd->context->pid;

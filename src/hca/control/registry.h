@@ -55,7 +55,6 @@ struct registry {
 	struct registry_hooks hooks;
 	struct heap heap;
 	struct pool exports; /* of struct message_fds */
-	uint32_t last_serial;
 	uint32_t device_count;
 	struct device **devices;
 	uint32_t polled_qps;

@@ -10,6 +10,18 @@
 static_assert(sizeof(struct ib_uverbs_async_event_desc) == sizeof(struct event_record),
 	      "programs read the pipe as it is");
 
+void *resource_entry(const struct resource *resource)
+{
+	const struct hca *hca = resource->context->device->hca;
+	const struct table *const tables[RESOURCE_KINDS] = {
+		[RESOURCE_AH] = &hca->ahs,  [RESOURCE_QP] = &hca->qps,	 [RESOURCE_MW] = &hca->keys,
+		[RESOURCE_MR] = &hca->keys, [RESOURCE_SRQ] = &hca->srqs, [RESOURCE_CQ] = &hca->cqs,
+	};
+
+	return heap_fill_table(&resource_registry(resource)->heap, tables[resource->kind],
+			       resource->number);
+}
+
 void *resource_create(struct ucontext *context, enum resource_kind kind, size_t bytes,
 		      struct resource *pd)
 {
@@ -34,7 +46,10 @@ void *resource_create(struct ucontext *context, enum resource_kind kind, size_t 
 	if (pd)
 		pd->users++;
 	list_append(&context->resources[kind], &resource->link);
-	return resource;
+	if (kind == RESOURCE_PD || resource_entry(resource))
+		return resource;
+	resource_free(resource);
+	return NULL;
 }
 
 void resource_free(struct resource *resource)
@@ -52,11 +67,6 @@ void *resource_find(const struct ucontext *context, enum resource_kind kind, uin
 	struct resource *resource = pool_find(&context->device->pools[kind], handle);
 
 	return resource && resource->context == context ? resource : NULL;
-}
-
-void *resource_entry(const struct resource *resource, const struct table *table)
-{
-	return heap_fill_table(&resource_registry(resource)->heap, table, resource->number);
 }
 
 void resource_listen(struct resource *resource, struct attention *attention, uint64_t user_handle,

@@ -66,7 +66,8 @@ static inline struct view *resource_view(const struct resource *resource)
 	return &resource_registry(resource)->view;
 }
 
-/* A zeroed record of `bytes`, numbered and listed; `pd` may be NULL. NULL at the limit. */
+/* A zeroed record of `bytes`, numbered and listed; `pd` may be NULL. NULL at the limit, or when
+ * memory has run out. */
 void *resource_create(struct ucontext *context, enum resource_kind kind, size_t bytes,
 		      struct resource *pd);
 void resource_free(struct resource *resource);
@@ -74,8 +75,8 @@ void resource_free(struct resource *resource);
 /* The record with that handle, if it is the context's own. */
 void *resource_find(const struct ucontext *context, enum resource_kind kind, uint32_t handle);
 
-/* The resource's entry in one of the adapter's tables. NULL when memory has run out. */
-void *resource_entry(const struct resource *resource, const struct table *table);
+/* Its entry in the adapter's table for its kind. A PD has none. */
+void *resource_entry(const struct resource *resource);
 
 /* From now on posters can ask for attention, which makes `work` expire. */
 void resource_listen(struct resource *resource, struct attention *attention, uint64_t user_handle,

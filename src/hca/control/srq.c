@@ -21,19 +21,20 @@ int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t us
 		return -EINVAL;
 
 	struct srq_record *record = resource_create(pd->context, RESOURCE_SRQ, sizeof(*record), pd);
-	struct srq *srq = record ? resource_entry(&record->resource, &device->hca->srqs) : NULL;
 
-	if (srq)
-		*srq = (struct srq){ .guarded.queue = { .role = QUEUE_RECV,
-							.mask = attr->max_wr,
-							.max_sge =
-								(uint8_t)MAX(attr->max_sge, 1U) },
-				     .pd = pd->number };
-	if (srq && place)
+	if (!record)
+		return -ENOMEM;
+
+	struct srq *srq = resource_entry(&record->resource);
+
+	*srq = (struct srq){ .guarded.queue = { .role = QUEUE_RECV,
+						.mask = attr->max_wr,
+						.max_sge = (uint8_t)MAX(attr->max_sge, 1U) },
+			     .pd = pd->number };
+	if (place)
 		srq->guarded.queue.place = *place;
-	if (!srq || !queue_create(device, &srq->guarded.queue)) {
-		if (record)
-			resource_free(&record->resource);
+	if (!queue_create(device, &srq->guarded.queue)) {
+		resource_free(&record->resource);
 		return -ENOMEM;
 	}
 	record->srq = srq;

@@ -1,7 +1,6 @@
 #include "hca/control/xrc.h"
 
 #include "hca/control/refusal.h"
-#include "hca/control/ucontext.h"
 
 #include <fcntl.h>
 #include <stdio.h>

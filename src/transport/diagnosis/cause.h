@@ -35,8 +35,3 @@ const char *operation_words(enum operation operation);
 const char *status_words(enum ibv_wc_status status);
 /* The name of the lowest flag. */
 const char *access_words(uint32_t access);
-
-static inline struct explain_subject subject_of(struct view *view, const struct qp *qp)
-{
-	return (struct explain_subject){ qp_hca(view, qp), qp->pid, qp->number };
-}

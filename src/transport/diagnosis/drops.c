@@ -34,7 +34,7 @@ static bool is_for_group(const struct datagram *datagram)
 static bool came_from(const struct datagram *datagram, const struct port *port)
 {
 	if (!port_is_roce(port))
-		return port->lid >> port->lmc == datagram->slid >> port->lmc;
+		return port_has_lid(port, datagram->slid);
 
 	const union ibv_gid source = grh_address(datagram, false);
 
@@ -58,10 +58,10 @@ static void tell_both(struct view *view, struct qp *qp, const struct datagram *d
 {
 	const struct qp *sender = datagram ? sender_of(view, datagram) : peer_of(view, qp);
 
-	explain(view, kind, subject_of(view, qp), "an incoming message was dropped in silence: %s",
+	explain(view, kind, qp_subject(view, qp), "an incoming message was dropped in silence: %s",
 		cause->text);
 	if (sender && sender->pid != qp->pid && kind != EXPLAIN_NOTE)
-		explain(view, kind, subject_of(view, sender),
+		explain(view, kind, qp_subject(view, sender),
 			"QP %u of pid %d dropped a message in silence: %s", qp->number, qp->pid,
 			cause->text);
 }
@@ -99,7 +99,7 @@ void diagnose_packet_keys(struct view *view, struct qp *qp, const struct datagra
 void diagnose_long_datagram(struct view *view, struct qp *qp, uint64_t length)
 {
 	if (diagnosed_first(qp, DIAGNOSED_TOO_LONG))
-		explain(view, EXPLAIN_WARNING, subject_of(view, qp),
+		explain(view, EXPLAIN_WARNING, qp_subject(view, qp),
 			"a datagram of %" PRIu64 " bytes completes but is not sent: the port's MTU "
 			"is %u; split it",
 			length, mtu_bytes(qp_port(view, qp)->active_mtu));
@@ -111,6 +111,6 @@ void diagnose_connection(struct view *view, struct qp *qp)
 
 	if (diagnosed_first(qp, DIAGNOSED_CONNECTION) && cause_of_silence(&cause, view, qp, 0) &&
 	    !cause.injected)
-		explain(view, EXPLAIN_WARNING, subject_of(view, qp),
+		explain(view, EXPLAIN_WARNING, qp_subject(view, qp),
 			"a message completes but is dropped in silence: %s", cause.text);
 }

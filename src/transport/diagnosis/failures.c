@@ -51,7 +51,7 @@ static bool bad_request(struct cause *cause, const struct qp *qp,
 	if (request->remote.operation == OP_INVALID)
 		return cause_set(cause, "the adapter cannot read its opcode or its list; check "
 					"opcode and num_sge");
-	if (qp->type != IBV_QPT_RC && !(rules->services & (qp->type == IBV_QPT_UC ? ON_UC : ON_UD)))
+	if (!(rules->services & service_of(qp->type)))
 		return cause_set(cause, "this type of queue pair has no such operation; use RC");
 	if (rules->fetches && request->is_inline)
 		return cause_set(cause, "a read or atomic cannot be inline; drop IBV_SEND_INLINE");
@@ -67,9 +67,7 @@ static bool bad_window(struct cause *cause, struct view *view, const struct qp *
 		       const struct send_request *request)
 {
 	const struct window_bind *bind = &request->bind;
-	const bool writable = bind->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
-	const struct key_user user =
-		qp_key_user(view, qp, IBV_ACCESS_MW_BIND | (writable ? IBV_ACCESS_LOCAL_WRITE : 0));
+	const struct key_user user = qp_key_user(view, qp, window_bind_needs(bind));
 
 	if (request->remote.operation != OP_BIND)
 		return cause_set(cause,
@@ -133,7 +131,7 @@ void diagnose_send(struct view *view, struct qp *qp, const struct send_request *
 
 	if (status != IBV_WC_RETRY_EXC_ERR || !cause_of_silence(&cause, view, qp, psn))
 		cause_of_send(&cause, view, qp, request, status);
-	explain(view, cause.injected ? EXPLAIN_FAULT : EXPLAIN_ERROR, subject_of(view, qp),
+	explain(view, cause.injected ? EXPLAIN_FAULT : EXPLAIN_ERROR, qp_subject(view, qp),
 		"the %s of %" PRIu64 " bytes (wr_id %" PRIu64 ") failed with %s: %s",
 		operation_words(request->remote.operation), request->length, request->wr_id,
 		status_words(status), cause.text);
@@ -174,7 +172,7 @@ void diagnose_receive(struct view *view, struct qp *qp, enum ibv_wc_status statu
 
 	cause_of_receive(&cause, view, qp, status, bytes);
 	leave_reason(view, qp, &cause);
-	explain(view, EXPLAIN_ERROR, subject_of(view, qp),
+	explain(view, EXPLAIN_ERROR, qp_subject(view, qp),
 		"the receive (wr_id %" PRIu64 ") failed with %s: %s", qp->receiver.request.wr_id,
 		status_words(status), cause.text);
 }
@@ -231,17 +229,17 @@ void diagnose_refusal(struct view *view, struct qp *qp, const struct inbound *in
 
 	cause_of_refusal(&cause, view, qp, peer, inbound);
 	if (qp->type != IBV_QPT_RC) {
-		explain(view, EXPLAIN_WARNING, subject_of(view, qp),
+		explain(view, EXPLAIN_WARNING, qp_subject(view, qp),
 			"an incoming %s was dropped in silence: %s", operation, cause.text);
 		if (peer && peer->pid != qp->pid)
-			explain(view, EXPLAIN_WARNING, subject_of(view, peer),
+			explain(view, EXPLAIN_WARNING, qp_subject(view, peer),
 				"the peer dropped a %s in silence: %s", operation, cause.text);
 		return;
 	}
 	leave_reason(view, qp, &cause);
 	/* A program at both ends hears of it once, with the request's completion. */
 	if (!peer || peer->pid != qp->pid)
-		explain(view, EXPLAIN_ERROR, subject_of(view, qp),
+		explain(view, EXPLAIN_ERROR, qp_subject(view, qp),
 			"an incoming %s from QP %u was refused, so this queue pair fails: %s",
 			operation, qp->attr.dest_qp_num, cause.text);
 }

@@ -49,11 +49,8 @@ enum ibv_wc_status burst_read_request(const struct flow *flow, void *ring, uint3
 				      struct send_request *request)
 {
 	const struct qp *qp = flow->qp;
-	const struct queue *queue = &qp->sender.queue;
 
-	queue_format(flow->view, queue)
-		->read_send(queue, ring, (queue_cursor(queue) + position) & queue->mask,
-			    qp->type == IBV_QPT_UD, request);
+	sender_read(flow->view, qp, ring, queue_cursor(&qp->sender.queue) + position, request);
 	return requester_check(qp, request);
 }
 

@@ -9,19 +9,16 @@
 /* Turns of the loop that a request and its answer may need, if the service was late. */
 #define LATE_TURNS 6
 
-static uint64_t time_after(const struct flow *flow, uint64_t delay_ns)
-{
-	return delay_ns == TIME_NEVER ? TIME_NEVER : flow_now_ns(flow) + delay_ns;
-}
-
 void completer_start_timers(struct flow *flow)
 {
 	struct outbound *out = &flow->outbound;
 
 	if (out->timeout_ns == TIME_NEVER)
-		out->timeout_ns = time_after(flow, ack_timeout_ns(flow->qp->attr.timeout));
+		out->timeout_ns =
+			time_after(flow_now_ns(flow), ack_timeout_ns(flow->qp->attr.timeout));
 	if (out->probe_ns == TIME_NEVER && flow->qp->attr.retry_cnt)
-		out->probe_ns = time_after(flow, window_probe_delay_ns(&out->window, out->probes));
+		out->probe_ns = time_after(flow_now_ns(flow),
+					   window_probe_delay_ns(&out->window, out->probes));
 }
 
 static void stop_timers(struct outbound *out)
@@ -180,7 +177,7 @@ static bool wait_for_receiver(struct flow *flow, void *ring, uint8_t timer_code)
 	out->retries = 0;
 	out->probes = 0;
 	out->credits = 0;
-	out->not_before_ns = time_after(flow, rnr_delay_ns(timer_code));
+	out->not_before_ns = time_after(flow_now_ns(flow), rnr_delay_ns(timer_code));
 	out->window.timed_since_ns = TIME_NEVER;
 	stop_timers(out);
 	rewind_cursor(out);

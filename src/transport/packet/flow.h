@@ -94,12 +94,6 @@ static inline bool flow_is_sending(const struct flow *flow)
 	return state == IBV_QPS_RTS || state == IBV_QPS_SQD;
 }
 
-/* Whether `psn` lies in the half of the PSNs that is behind the expected one (9.7.1). */
-static inline bool flow_is_duplicate(const struct flow *flow, uint32_t psn)
-{
-	return ((psn - flow->qp->receiver.psn) & flow->qp->psn_mask) > flow->qp->psn_mask / 2;
-}
-
 /* The queue pair at the other end, if it is on this fabric. */
 struct qp_record *flow_local_peer(const struct flow *flow);
 

@@ -1,9 +1,9 @@
 #include "transport/packet/path.h"
 
+#include "base/backoff.h"
 #include "hca/control/group.h"
 #include "hca/control/migration.h"
 #include "packet/network.h"
-#include "transport/engine.h"
 #include "transport/packet/completer.h"
 #include "transport/packet/receiver.h"
 #include "transport/packet/replies.h"
@@ -57,7 +57,7 @@ static uint32_t take_responses(struct worker *worker, struct flow *flow,
 
 	if (atomic_load(&qp->sender.owner) == OWNER_POSTERS)
 		return count;
-	if (!engine_lock_sender(flow->view, qp))
+	if (!sender_lock(flow->view, qp))
 		return 0;
 
 	const uint32_t done = completer_receive(worker, flow, packets, count);
@@ -104,7 +104,7 @@ static bool is_held(const struct backlog *backlog, const struct packet *packet)
  * A read that is waiting already would be served twice. */
 static void hold_request(struct flow *flow, const struct packet *packet)
 {
-	if (flow->qp->type == IBV_QPT_RC && flow_is_duplicate(flow, packet->psn))
+	if (flow->qp->type == IBV_QPT_RC && receiver_has_passed(flow->qp, packet->psn))
 		replies_repeat(flow, packet);
 	else if (OPCODES[packet->opcode].kind != PACKET_READ_REQUEST ||
 		 !is_held(&flow->requests, packet))
@@ -205,7 +205,7 @@ static uint64_t next_visit_ns(struct flow *flow)
 		due_ns = flow->replies.not_before_ns;
 	if (!flow->receiver_busy && !flow->responses.count)
 		return due_ns;
-	flow->backoff_ns = MIN(MAX(2 * flow->backoff_ns, FIRST_BACKOFF_NS), MAX_BACKOFF_NS);
+	flow->backoff_ns = backoff_double(flow->backoff_ns, FIRST_BACKOFF_NS, MAX_BACKOFF_NS);
 	return MIN(due_ns, flow_now_ns(flow) + flow->backoff_ns);
 }
 

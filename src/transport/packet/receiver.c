@@ -205,7 +205,7 @@ static uint32_t take_reliable(struct worker *worker, struct flow *flow,
 {
 	const uint32_t expected = flow->qp->receiver.psn;
 
-	if (flow_is_duplicate(flow, packets->psn)) {
+	if (receiver_has_passed(flow->qp, packets->psn)) {
 		replies_repeat(flow, packets);
 		return 1;
 	}

@@ -1,5 +1,6 @@
 #include "transport/packet/replies.h"
 
+#include "base/backoff.h"
 #include "transport/operation.h"
 
 #include <assert.h>
@@ -138,7 +139,7 @@ static void repeat_response(struct flow *flow, const struct packet *request)
 		/* Those that are asked for from the start mostly follow one loss further back. */
 		if (index)
 			replies->pace_ns =
-				MIN(MAX(2 * replies->pace_ns, FIRST_PACE_NS), MAX_PACE_NS);
+				backoff_double(replies->pace_ns, FIRST_PACE_NS, MAX_PACE_NS);
 		return;
 	}
 }

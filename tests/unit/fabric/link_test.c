@@ -214,7 +214,7 @@ static enum verdict verdict_of(struct device *from, struct path *path)
 static struct qp *connect_qp(struct ucontext *context, const struct device *to, uint32_t peer)
 {
 	struct qp_record *record = resource_create(context, RESOURCE_QP, sizeof(*record), NULL);
-	struct qp *qp = resource_entry(&record->resource, &context->device->hca->qps);
+	struct qp *qp = resource_entry(&record->resource);
 	const struct ibv_ah_attr vector = vector_to(to);
 
 	record->qp = qp;
