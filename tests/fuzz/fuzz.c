@@ -56,7 +56,9 @@ static void add_default_options(int *argc, char ***argv)
 	assert(all);
 	all[0] = (*argv)[0];
 	memcpy(all + 1, defaults, sizeof(defaults));
-	memcpy(all + 1 + ARRAY_SIZE(defaults), *argv + 1, ((size_t)*argc - 1) * sizeof(*all));
+	/* A target may change its working folder. */
+	for (size_t i = 1; i < (size_t)*argc; i++)
+		all[ARRAY_SIZE(defaults) + i] = realpath((*argv)[i], NULL) ?: (*argv)[i];
 	*argc += (int)ARRAY_SIZE(defaults);
 	*argv = all;
 }
