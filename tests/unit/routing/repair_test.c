@@ -4,6 +4,8 @@
 #include "routing/lids.h"
 #include "seeded.h"
 
+#include <errno.h>
+
 #define MAX_CUTS 6
 
 struct cable {
@@ -109,6 +111,46 @@ static void tables_stay_sound_while_cables_come_and_go(UNUSED void **state)
 	}
 }
 
+/* Each step fails a cable or all of a switch's, and none comes back, so the fabric falls apart. */
+static void wear_down(struct topology *topology, const char *engine)
+{
+	struct routing routing, fresh;
+
+	route_with(&routing, topology, engine);
+	for (struct port_ref end; (end = pick_cable(topology, NODE_SWITCH)).node != NO_NODE;) {
+		const bool is_whole_switch = random_below(4) == 0;
+
+		for (uint8_t port = 1; port <= topology->nodes[end.node].port_count; port++)
+			if ((is_whole_switch || port == end.port) &&
+			    topology_port(topology, end.node, port)->peer_node != NO_NODE)
+				cut_cable(topology, (struct port_ref){ end.node, port });
+		repair(&routing, topology);
+
+		const int status = routing_init(&fresh, topology, engine_find(engine, NULL), NULL);
+
+		if (status == 0)
+			assert_sound(&fresh, topology);
+		else
+			assert_true(status == -ENOTSUP && strcmp(engine, "fat-tree") == 0);
+		routing_destroy(&fresh);
+	}
+	routing_destroy(&routing);
+	topology_destroy(topology);
+}
+
+static void every_engine_repairs_and_routes_what_failures_leave(UNUSED void **state)
+{
+	static const char *const engines[] = { "auto", "up-down", "minhop" };
+	struct topology topology;
+
+	for (uint8_t i = 0; i < 36; i++) {
+		make_random_graph(&topology, 2 + random_below(16), i % 5 == 0);
+		wear_down(&topology, engines[i % ARRAY_SIZE(engines)]);
+		make_shape(&topology, i % 2 ? "fat-tree:4,3" : "fat-tree:6,2", i % 5 == 0);
+		wear_down(&topology, i % 3 ? "fat-tree" : "up-down");
+	}
+}
+
 static void any_link_of_a_tree_moves_few_routes_and_brings_them_back(UNUSED void **state)
 {
 	struct topology topology;
@@ -203,6 +245,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(tables_stay_sound_while_cables_come_and_go),
+		cmocka_unit_test(every_engine_repairs_and_routes_what_failures_leave),
 		cmocka_unit_test(any_link_of_a_tree_moves_few_routes_and_brings_them_back),
 		cmocka_unit_test(a_host_that_goes_and_comes_back_changes_one_entry),
 		cmocka_unit_test(any_switch_may_go_and_come_back),
