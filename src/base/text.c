@@ -40,7 +40,8 @@ static int read_all(struct text *text, int fd, size_t max_bytes)
 		text->data[text->length] = '\0';
 		if (text->length > max_bytes)
 			return -EFBIG;
-		if (count == 0)
+		/* No encoding begins so. It spares reading /dev/zero up to the limit. */
+		if (count == 0 || (text->length >= 4 && memcmp(text->data, "\0\0\0", 4) == 0))
 			return 0;
 	}
 }

@@ -102,6 +102,22 @@ static int open_log(int directory)
 	return fd;
 }
 
+/* Fault rules come with the first request. Here they could exceed the 128 KiB of an argument. */
+static char *options_argument(const json_t *options)
+{
+	json_t *kept = json_array(), *pair;
+	size_t i;
+
+	json_array_foreach(options, i, pair)
+		if (strcmp(json_string_value(json_array_get(pair, 0)), "fault") != 0)
+			json_array_append(kept, pair);
+
+	char *text = json_dumps(kept, JSON_COMPACT);
+
+	json_decref(kept);
+	return text;
+}
+
 int launch_service(int directory, const char *path, const json_t *options, pid_t *child,
 		   struct error *err)
 {
@@ -119,7 +135,7 @@ int launch_service(int directory, const char *path, const json_t *options, pid_t
 	const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	const int log = open_log(directory);
 
-	launch.options = json_dumps(options, JSON_COMPACT);
+	launch.options = options_argument(options);
 	launch.fds[STDIN_FILENO] = nothing;
 	launch.fds[STDOUT_FILENO] = log;
 	launch.fds[STDERR_FILENO] = log;

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/output.h"
-#include "fabric/fault/rule.h"
+#include "fabric/fault/faults.h"
 
 #include <errno.h>
 
@@ -21,6 +21,11 @@ static int take_lines(struct text *text, const char *path, json_t *options, stru
 			continue;
 		if (rule_parse(line, &rule, &cause))
 			return fail(err, EINVAL, "%s:%u: %s", path, text->line, cause.text);
+		if (json_array_size(options) - before == FAULTS_MAX)
+			return fail(err, EINVAL,
+				    "%s:%u: a fabric holds at most %u fault rules; merge some by "
+				    "wider selectors",
+				    path, text->line, FAULTS_MAX);
 		json_array_append_new(options, json_pack("[ss]", "fault", rule.text));
 	}
 	if (json_array_size(options) == before)

@@ -1,5 +1,6 @@
 #include "cli/topology_source.h"
 
+#include "topology/file.h"
 #include "topology/load.h"
 #include "topology/shape.h"
 
@@ -12,15 +13,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Stops once the copy is past the limit of any kind of file, so that its reader refuses it. */
 static bool copy_stream(int from, int to)
 {
 	char data[1 << 16];
-	ssize_t length;
 
-	while ((length = read(from, data, sizeof(data))) > 0)
+	for (size_t total = 0; total <= TOPOLOGY_MAX_BYTES;) {
+		const ssize_t length = read(from, data, sizeof(data));
+
+		if (length <= 0)
+			return length == 0;
 		if (write(to, data, (size_t)length) != length)
 			return false;
-	return length == 0;
+		total += (size_t)length;
+	}
+	return true;
 }
 
 /* Only we can read our pipe. The copy stays open until we end, long after the service read it. */

@@ -47,7 +47,11 @@ void routing_rank(struct routing *routing)
 
 static int allocate(struct routing *routing, const struct topology *topology)
 {
-	if (routes_init(&routing->routes, topology) || graph_init(&routing->graph, topology))
+	const int status = routes_init(&routing->routes, topology);
+
+	if (status)
+		return status;
+	if (graph_init(&routing->graph, topology))
 		return -ENOMEM;
 	routing->order = calloc(routing->graph.switch_count + 1, sizeof(uint32_t));
 	routing->rank = calloc(routing->graph.switch_count + 1, sizeof(uint32_t));
@@ -69,7 +73,7 @@ int routing_init(struct routing *routing, const struct topology *topology,
 		return 0;
 	}
 	routing_destroy(routing);
-	return result == -ENOMEM ? routing_out_of_memory(err) : result;
+	return routing_explain(result, err);
 }
 
 void routing_destroy(struct routing *routing)
@@ -80,6 +84,16 @@ void routing_destroy(struct routing *routing)
 	graph_destroy(&routing->graph);
 	routes_destroy(&routing->routes);
 	*routing = (struct routing){ 0 };
+}
+
+int routing_explain(int status, struct error *err)
+{
+	if (status == -E2BIG)
+		return fail(err, EINVAL,
+			    "switches times LIDs come to over %u entries in the forwarding tables; "
+			    "choose a smaller fabric or a lower LMC",
+			    ROUTES_MAX_ENTRIES);
+	return status == -ENOMEM ? routing_out_of_memory(err) : status;
 }
 
 int routing_out_of_memory(struct error *err)

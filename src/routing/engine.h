@@ -39,6 +39,8 @@ void routing_destroy(struct routing *routing);
 
 /* Fills `err` and returns -ENOMEM. */
 int routing_out_of_memory(struct error *err);
+/* Fills `err` for a failure of routes_init, and returns -errno. Another status is left as it is. */
+int routing_explain(int status, struct error *err);
 
 /* Sets `rank` from `order`. */
 void routing_rank(struct routing *routing);

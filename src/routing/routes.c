@@ -28,6 +28,10 @@ int routes_init(struct routes *routes, const struct topology *topology)
 
 	const size_t entries = (size_t)routes->switch_count * routes->lid_count;
 
+	if (entries > ROUTES_MAX_ENTRIES) {
+		*routes = (struct routes){ 0 };
+		return -E2BIG;
+	}
 	routes->node_of_switch = calloc(routes->switch_count + 1, sizeof(uint32_t));
 	routes->switch_of_node = calloc(topology->node_count + 1, sizeof(uint32_t));
 	routes->ports = malloc(entries + 1);

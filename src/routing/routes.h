@@ -4,6 +4,7 @@
 
 #include "topology/topology.h"
 
+#define ROUTES_MAX_ENTRIES (UINT32_C(1) << 29) /* switches times LIDs */
 #define ROUTE_NONE 255
 #define ROUTE_BLOCK_LIDS 64
 
@@ -15,7 +16,7 @@ struct routes {
 	uint8_t *ports;		  /* a row of `lid_count` for each switch */
 };
 
-/* Sized for the topology's LIDs, and all ROUTE_NONE. Returns 0 or -ENOMEM. */
+/* Sized for the topology's LIDs, and all ROUTE_NONE. Returns 0, -ENOMEM or -E2BIG. */
 int routes_init(struct routes *routes, const struct topology *topology);
 void routes_destroy(struct routes *routes);
 

@@ -15,7 +15,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MAX_BYTES ((size_t)128 << 20) /* with all that is included */
 #define MAX_FILES 4096
 #define MAX_DEPTH 16
 
@@ -46,7 +45,7 @@ static int open_source(struct sources *sources, const char *path, struct error *
 	sources->last_opened = sources->current = source;
 	sources->count++;
 
-	const int result = text_read(&source->text, path, MAX_BYTES, err);
+	const int result = text_read(&source->text, path, TOPOLOGY_MAX_BYTES, err);
 
 	sources->bytes += source->text.length;
 	return result;
@@ -74,11 +73,11 @@ static int include(struct reader *reader, struct sources *sources, char *rest)
 	if (!name)
 		return reader_fail_syntax(reader, "include", "include \"FILE\"");
 	if (sources->current->depth == MAX_DEPTH || sources->count == MAX_FILES ||
-	    sources->bytes > MAX_BYTES)
+	    sources->bytes > TOPOLOGY_MAX_BYTES)
 		return reader_fail(reader, reader->place,
 				   "includes go past %u levels, %u files or %zu MiB; "
 				   "check that no file includes itself",
-				   MAX_DEPTH, MAX_FILES, MAX_BYTES >> 20);
+				   MAX_DEPTH, MAX_FILES, TOPOLOGY_MAX_BYTES >> 20);
 	snprintf(beside, sizeof(beside), "%.*s%s",
 		 slash && *name != '/' ? (int)(slash + 1 - includer) : 0, includer, name);
 	reader->node = NO_NODE;

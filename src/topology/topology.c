@@ -117,6 +117,11 @@ int topology_add_node(struct topology *topology, const struct topology_node *nod
 			    "there are more nodes than the %u unicast LIDs of a subnet; "
 			    "make the fabric smaller",
 			    TOPOLOGY_MAX_NODES);
+	if (topology->port_count + copy.port_count >= TOPOLOGY_MAX_ALL_PORTS)
+		return fail(
+			err, E2BIG,
+			"the nodes have over %u ports in all; leave out ports that have no cable",
+			TOPOLOGY_MAX_ALL_PORTS);
 	if (!make_room_for_node(topology) || !make_room_for_ports(topology, copy.port_count + 1U) ||
 	    (copy.name && !(copy.name = strdup(copy.name))))
 		return fail(err, ENOMEM, "out of memory for the topology; make the fabric smaller");

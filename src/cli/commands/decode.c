@@ -12,7 +12,8 @@
 struct decoder {
 	const struct report *report;
 	struct summary summary;
-	bool is_out_of_memory, has_warned;
+	int flows_status;
+	bool has_warned;
 };
 
 static void take_packet(void *context, const struct dissection *dissection)
@@ -21,8 +22,8 @@ static void take_packet(void *context, const struct dissection *dissection)
 	struct totals *totals = &decoder->summary.totals;
 	const char *remark;
 
-	if (flows_add(&decoder->summary.flows, dissection, &remark))
-		decoder->is_out_of_memory = true;
+	decoder->flows_status =
+		flows_add(&decoder->summary.flows, dissection, &remark) ?: decoder->flows_status;
 	decoder->report->print_packet(&decoder->summary, dissection, remark);
 	totals->packets++;
 	totals->bad_crc += dissection_has_bad_crc(dissection);
@@ -58,7 +59,11 @@ static int decode_source(struct decoder *decoder, struct source *source, struct 
 	while ((summary->ending = source_next(source, &record, err)) == RECORD_READ) {
 		progress_count(source->offset, source->bytes);
 		take_record(decoder, &record);
-		if (decoder->is_out_of_memory)
+		if (decoder->flows_status == -E2BIG)
+			return fail(err, E2BIG,
+				    "%s has over %u flows; split the file with `editcap -c`",
+				    source->name, FLOWS_MAX);
+		if (decoder->flows_status)
 			return fail(err, ENOMEM, "out of memory; split the file with `editcap -c`");
 		if ((source->is_live && fflush(stdout)) || ferror(stdout))
 			return 0; /* main reports it */

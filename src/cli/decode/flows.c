@@ -9,6 +9,7 @@
 
 /* Further back than this from a flow's first PSN, its QPN must have gone to a new queue pair. */
 #define REUSE_DISTANCE 65536
+#define NOTES_MAX 262144
 
 /* These take the place of the transport in a note's key. */
 enum note_kind {
@@ -62,6 +63,16 @@ static void *find_or_add(void **tree, struct flow_key key, size_t size)
 		return entry;
 	free(entry);
 	return NULL;
+}
+
+/* A note matters only for a short while, so all are forgotten now and then. */
+static struct note *take_note(struct flows *flows, struct flow_key key)
+{
+	if (++flows->notes_taken % NOTES_MAX == 0) {
+		tdestroy(flows->notes, free);
+		flows->notes = NULL;
+	}
+	return find_or_add(&flows->notes, key, sizeof(struct note));
 }
 
 static void restart(struct flow *flow)
@@ -169,8 +180,7 @@ static int learn_mtu(struct flows *flows, struct flow *flow, const struct packet
 	struct note *note;
 
 	if (info->kind == PACKET_READ_REQUEST && !flow->mtu && packet->dma_length > MTU_MIN) {
-		note = find_or_add(&flows->notes, make_key(from, to, packet->psn, NOTE_READ),
-				   sizeof(*note));
+		note = take_note(flows, make_key(from, to, packet->psn, NOTE_READ));
 		if (!note)
 			return -ENOMEM;
 		note->reader = flow;
@@ -200,7 +210,7 @@ static int note_connection(struct flows *flows, const struct dissection *dissect
 	if (!qpn)
 		return 0;
 
-	struct note *note = find_or_add(&flows->notes, key, sizeof(*note));
+	struct note *note = take_note(flows, key);
 
 	if (!note)
 		return -ENOMEM;
@@ -231,6 +241,7 @@ static struct flow *flow_of(struct flows *flows, const struct dissection *dissec
 	flow->opcode_name = OPCODES[packet->opcode].name;
 	*(flows->last ? &flows->last->next : &flows->first) = flow;
 	flows->last = flow;
+	flows->count++;
 	return flow;
 }
 
@@ -243,6 +254,8 @@ int flows_add(struct flows *flows, const struct dissection *dissection, const ch
 
 	struct flow *flow = flow_of(flows, dissection);
 
+	if (flows->count > FLOWS_MAX)
+		return -E2BIG;
 	if (!flow || learn_mtu(flows, flow, &dissection->packet))
 		return -ENOMEM;
 

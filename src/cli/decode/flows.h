@@ -5,6 +5,8 @@
 #include "cli/decode/sequence.h"
 #include "packet/opcode.h"
 
+#define FLOWS_MAX (UINT32_C(1) << 20)
+
 enum flow_count {
 	FLOW_PACKETS,
 	FLOW_BYTES,
@@ -45,8 +47,10 @@ struct flows {
 	struct flow *first, *last;
 	void *by_key; /* tsearch trees */
 	void *notes;
+	uint32_t count, notes_taken;
 };
 
-/* Returns 0 or -ENOMEM. `remark` becomes "gap", "retransmission" or NULL. */
+/* Returns 0, -ENOMEM, or -E2BIG past FLOWS_MAX. `remark` becomes "gap", "retransmission" or NULL.
+ */
 int flows_add(struct flows *flows, const struct dissection *dissection, const char **remark);
 void flows_release(struct flows *flows);

@@ -17,6 +17,7 @@ enum {
 	BLOCK_TAIL = 4, /* the length again */
 	BLOCK_MIN = BLOCK_HEAD + BLOCK_TAIL,
 	BLOCK_MAX = 16 << 20,
+	INTERFACES_MAX = 65536, /* in a section */
 	/* The fixed parts of their bodies. */
 	INTERFACE_SIZE = 8,
 	PACKET_SIZE = 20,
@@ -144,6 +145,8 @@ static enum record_result add_interface(struct pcapng *reader, struct bytes body
 	read_options(reader, bytes_after(body, INTERFACE_SIZE), &interface);
 	if (body.length < INTERFACE_SIZE || !interface.ticks_per_s)
 		return damaged(err, "an interface's description makes no sense");
+	if (reader->interface_count == INTERFACES_MAX)
+		return damaged(err, "a section describes over 65536 interfaces");
 	if (reader->interface_count == reader->interface_capacity) {
 		const size_t capacity = 2 * reader->interface_capacity + 1;
 		void *larger = reallocarray(reader->interfaces, capacity, sizeof(interface));

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MAX_FILE_BYTES (UINT32_C(1) << 30)
+#define MAX_FILE_BYTES (UINT32_C(512) << 20)
 
 static const char *const kind_names[] = {
 	[NODE_ADAPTER] = "CA",

@@ -13,6 +13,8 @@
 
 #define LFTS_FILE "opensm-lfts.dump"
 #define MAX_FILE_BYTES (UINT64_C(8) << 30)
+#define MAX_ENTRY_BYTES 256 /* a line with a description, in UTF-16 */
+#define SPARE_BYTES (16 << 20)
 #define MAX_LMC 7
 
 struct reader {
@@ -165,11 +167,19 @@ static int check_complete(const struct reader *reader, const char *path, struct 
 	return 0;
 }
 
+/* The limit follows the subnet's size, so that a wrong file is refused before it is read. */
+static size_t most_bytes(const struct routes *routes)
+{
+	const uint64_t lids = routes->first_lid + routes->lid_count + (1U << MAX_LMC);
+
+	return MIN(SPARE_BYTES + routes->switch_count * lids * MAX_ENTRY_BYTES, MAX_FILE_BYTES);
+}
+
 static int read_entries(struct reader *reader, const char *path, struct error *err)
 {
 	struct text text;
 	struct error cause;
-	int status = text_read(&text, path, MAX_FILE_BYTES, err);
+	int status = text_read(&text, path, most_bytes(reader->routes), err);
 
 	if (status)
 		return status;
@@ -233,10 +243,8 @@ int tables_read(const char *folder, struct topology *topology, struct routes *ro
 
 	struct reader reader = { topology, routes, .has_table = calloc(topology->node_count, 1) };
 
-	if (!reader.has_table || routes_init(routes, topology))
-		status = routing_out_of_memory(err);
-	else
-		status = read_entries(&reader, tables, err);
+	status = reader.has_table ? routes_init(routes, topology) : -ENOMEM;
+	status = status ? routing_explain(status, err) : read_entries(&reader, tables, err);
 	if (status == 0)
 		infer_lmcs(topology, routes);
 	free(reader.has_table);

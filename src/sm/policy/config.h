@@ -5,6 +5,7 @@
 
 #define ARBITRATION_MAX_ENTRIES (2 * SMP_ARBITRATION_ENTRIES)
 #define DATA_LANES_MAX 15
+#define PARTITION_NAME_BYTES 64
 
 enum membership {
 	MEMBER_NONE = 0,
@@ -26,7 +27,7 @@ struct named_member {
 };
 
 struct partition {
-	char name[64];
+	char name[PARTITION_NAME_BYTES];
 	uint16_t pkey; /* without its top bit */
 	uint8_t sl;
 	struct member_rule self, by_kind[NODE_ROUTER + 1];
@@ -58,6 +59,7 @@ struct policy_config {
 	size_t partition_count;
 	struct policy_group *groups;
 	size_t group_count;
+	void *groups_by_mgid; /* a tree of pointers into `groups` */
 	bool allows_both_pkeys, enforces_inbound, enforces_outbound;
 
 	bool has_qos;

@@ -1,6 +1,7 @@
 #include "sm/policy/options.h"
 
 #include "sm/policy/partition_file.h"
+#include "sm/policy/partition_groups.h"
 #include "sm/policy/settings.h"
 
 #include <stdio.h>
@@ -79,7 +80,7 @@ void policy_config_release(struct policy_config *config)
 	for (size_t i = 0; i < config->partition_count; i++)
 		free(config->partitions[i].members);
 	free(config->partitions);
-	free(config->groups);
+	groups_release(config);
 }
 
 int policy_options_check(const struct policy_options *options, struct error *err)

@@ -5,9 +5,12 @@
 #include <byteswap.h>
 #include <ctype.h>
 #include <errno.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+
+#define MEMBERS_MAX (UINT32_C(1) << 22)
 
 /* One definition runs from its name to its semicolon. Several may add to one partition. */
 struct definition {
@@ -17,12 +20,20 @@ struct definition {
 	bool ipoib, first_index;
 };
 
+/* It begins with its name, so that it compares as text. */
+struct known_name {
+	char name[PARTITION_NAME_BYTES];
+	uint16_t pkey; /* of the first partition that had it */
+};
+
 struct reader {
 	struct policy_config *config;
 	struct policy_source *source;
 	struct definition definition;
 	uint32_t rule_count;
 	uint16_t last_made_pkey;
+	uint16_t by_pkey[POLICY_DEFAULT_PARTITION + 1]; /* a partition's index plus one */
+	void *by_name;					/* a tree of struct known_name */
 };
 
 static int no_memory(const struct reader *reader)
@@ -31,47 +42,74 @@ static int no_memory(const struct reader *reader)
 		    reader->source->path);
 }
 
-static struct partition *find_partition(const struct policy_config *config, uint16_t pkey,
-					const char *name)
+static int compare_names(const void *left, const void *right)
 {
-	for (size_t i = 0; i < config->partition_count; i++) {
-		struct partition *partition = &config->partitions[i];
-
-		if (pkey ? partition->pkey == pkey
-			 : *name && strncmp(partition->name, name, sizeof(partition->name) - 1) ==
-					    0)
-			return partition;
-	}
-	return NULL;
+	return strncmp(left, right, PARTITION_NAME_BYTES - 1);
 }
 
-/* Without a key, the name finds an earlier partition, or else the lowest free key is taken. */
-static int open_partition(struct reader *reader, uint16_t pkey, const char *name)
+/* 0 if there is none. */
+static uint16_t pkey_of_name(const struct reader *reader, const char *name)
+{
+	struct known_name *const *known = tfind(name, &reader->by_name, compare_names);
+
+	return known ? (*known)->pkey : 0;
+}
+
+static bool note_name(struct reader *reader, const struct partition *partition)
+{
+	if (!*partition->name || pkey_of_name(reader, partition->name))
+		return true;
+
+	struct known_name *known = malloc(sizeof(*known));
+
+	if (!known)
+		return false;
+	memcpy(known->name, partition->name, sizeof(known->name));
+	known->pkey = partition->pkey;
+	if (tsearch(known, &reader->by_name, compare_names))
+		return true;
+	free(known);
+	return false;
+}
+
+/* Returns the array with room for one more, or NULL. It is full at each power of two. */
+static void *make_room(void *array, size_t count, size_t size)
+{
+	return count & (count - 1) ? array : reallocarray(array, MAX(2 * count, 1), size);
+}
+
+static bool add_partition(struct reader *reader, uint16_t pkey, const char *name)
 {
 	struct policy_config *config = reader->config;
-
-	reader->definition.partition = find_partition(config, pkey, name);
-	if (reader->definition.partition)
-		return 0;
-	while (!pkey) {
-		if (++reader->last_made_pkey == POLICY_DEFAULT_PARTITION)
-			return source_fail(reader->source, "no P_Key is left; merge partitions");
-		if (!find_partition(config, reader->last_made_pkey, ""))
-			pkey = reader->last_made_pkey;
-	}
-
 	struct partition *all =
-		reallocarray(config->partitions, config->partition_count + 1, sizeof(*all));
+		make_room(config->partitions, config->partition_count, sizeof(*all));
 
 	if (!all)
-		return no_memory(reader);
+		return false;
 	config->partitions = all;
 
 	struct partition *partition = &all[config->partition_count++];
 
 	*partition = (struct partition){ .pkey = pkey };
 	(void)snprintf(partition->name, sizeof(partition->name), "%s", name);
-	reader->definition.partition = partition;
+	reader->by_pkey[pkey] = (uint16_t)config->partition_count;
+	return note_name(reader, partition);
+}
+
+/* Without a key, the name finds an earlier partition, or else the lowest free key is taken. */
+static int open_partition(struct reader *reader, uint16_t pkey, const char *name)
+{
+	if (!pkey)
+		pkey = pkey_of_name(reader, name);
+	while (!pkey) {
+		if (++reader->last_made_pkey == POLICY_DEFAULT_PARTITION)
+			return source_fail(reader->source, "no P_Key is left; merge partitions");
+		if (!reader->by_pkey[reader->last_made_pkey])
+			pkey = reader->last_made_pkey;
+	}
+	if (!reader->by_pkey[pkey] && !add_partition(reader, pkey, name))
+		return no_memory(reader);
+	reader->definition.partition = &reader->config->partitions[reader->by_pkey[pkey] - 1];
 	return 0;
 }
 
@@ -142,15 +180,15 @@ static int read_heading(struct reader *reader, char *heading)
 		*sl = 0;
 	}
 	definition->partition->sl = (uint8_t)*sl;
-	return definition->ipoib ? groups_add_broadcast(reader->config, definition->partition->pkey,
-							&definition->flags, reader->source->err)
-				 : 0;
+	return definition->ipoib
+		       ? groups_add_broadcast(reader->config, reader->source,
+					      definition->partition->pkey, &definition->flags)
+		       : 0;
 }
 
 static int add_named_member(struct reader *reader, const char *word, struct member_rule rule)
 {
 	struct partition *partition = reader->definition.partition;
-	const size_t count = partition->member_count;
 	uint64_t guid;
 
 	if (source_number(reader->source, "", word, 1, UINT64_MAX, &guid))
@@ -160,14 +198,18 @@ static int add_named_member(struct reader *reader, const char *word, struct memb
 			"ALL_SWITCHES, ALL_ROUTERS or SELF, with commas between ports "
 			"and a semicolon after the last",
 			word);
-	if ((count & (count - 1)) == 0) { /* full at each power of two */
-		struct named_member *members =
-			reallocarray(partition->members, MAX(2 * count, 1), sizeof(*members));
+	if (reader->rule_count > MEMBERS_MAX)
+		return source_fail(reader->source,
+				   "the file names over %u members; use ALL or ALL_CAS for large "
+				   "partitions",
+				   MEMBERS_MAX);
 
-		if (!members)
-			return no_memory(reader);
-		partition->members = members;
-	}
+	struct named_member *members =
+		make_room(partition->members, partition->member_count, sizeof(*members));
+
+	if (!members)
+		return no_memory(reader);
+	partition->members = members;
 	partition->members[partition->member_count++] = (struct named_member){ guid, rule };
 	return 0;
 }
@@ -302,6 +344,7 @@ int partition_file_read(struct policy_config *config, struct policy_source *sour
 
 	for (char *line; !status && (line = source_next_line(source));)
 		status = read_line(&reader, line);
+	tdestroy(reader.by_name, free);
 	if (status)
 		return status;
 	if (reader.rule_count == 1)
@@ -318,5 +361,6 @@ int partition_file_read(struct policy_config *config, struct policy_source *sour
 
 int partition_file_assume(struct policy_config *config, struct error *err)
 {
-	return groups_add_broadcast(config, POLICY_DEFAULT_PARTITION, &DEFAULT_GROUP_FLAGS, err);
+	return groups_add_broadcast(config, &(struct policy_source){ .err = err },
+				    POLICY_DEFAULT_PARTITION, &DEFAULT_GROUP_FLAGS);
 }

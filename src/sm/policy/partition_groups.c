@@ -1,7 +1,10 @@
 #include "sm/policy/partition_groups.h"
 
+#include "sm/sa/groups.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
+#include <search.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -62,25 +65,44 @@ static bool is_for_ip(const uint8_t mgid[16])
 	return signature == IPV4_SIGNATURE || signature == IPV6_SIGNATURE;
 }
 
-/* The first definition of a group holds. */
-static int append(struct policy_config *config, const struct policy_group *group, struct error *err)
+static int compare_mgids(const void *left, const void *right)
 {
-	for (size_t i = 0; i < config->group_count; i++)
-		if (memcmp(config->groups[i].mgid, group->mgid, sizeof(group->mgid)) == 0)
-			return 0;
+	const struct policy_group *a = left, *b = right;
 
-	struct policy_group *groups =
-		reallocarray(config->groups, config->group_count + 1, sizeof(*groups));
-
-	if (!groups)
-		return fail(err, ENOMEM, "no memory is left for a multicast group");
-	config->groups = groups;
-	groups[config->group_count++] = *group;
-	return 0;
+	return memcmp(a->mgid, b->mgid, sizeof(a->mgid));
 }
 
-static int add_in_each_scope(struct policy_config *config, const uint8_t mgid[16], uint16_t pkey,
-			     const struct group_flags *flags, struct error *err)
+/* The first definition of a group holds. */
+static int append(struct policy_config *config, const struct policy_source *source,
+		  const struct policy_group *group)
+{
+	if (tfind(group, &config->groups_by_mgid, compare_mgids))
+		return 0;
+	if (config->group_count == MLID_COUNT)
+		return source_fail(source,
+				   "there are more groups than the %u multicast LIDs; define fewer",
+				   MLID_COUNT);
+	/* It never moves, and only the pages that are used take memory. */
+	if (!config->groups)
+		config->groups = calloc(MLID_COUNT, sizeof(*group));
+	if (config->groups) {
+		config->groups[config->group_count] = *group;
+		if (tsearch(&config->groups[config->group_count++], &config->groups_by_mgid,
+			    compare_mgids))
+			return 0;
+	}
+	return fail(source->err, ENOMEM, "no memory is left for a multicast group");
+}
+
+void groups_release(struct policy_config *config)
+{
+	for (size_t i = 0; i < config->group_count; i++)
+		tdelete(&config->groups[i], &config->groups_by_mgid, compare_mgids);
+	free(config->groups);
+}
+
+static int add_in_each_scope(struct policy_config *config, const struct policy_source *source,
+			     const uint8_t mgid[16], uint16_t pkey, const struct group_flags *flags)
 {
 	const uint32_t scopes = flags->scopes ? flags->scopes : 1U << LINK_LOCAL_SCOPE;
 	struct policy_group group = {
@@ -101,20 +123,23 @@ static int add_in_each_scope(struct policy_config *config, const uint8_t mgid[16
 	}
 	for (group.scope = 1; group.scope <= LAST_SCOPE; group.scope++) {
 		field_set(address, MGID_SCOPE, group.scope);
-		if (scopes >> group.scope & 1 && append(config, &group, err))
-			return -ENOMEM;
+
+		const int status = scopes >> group.scope & 1 ? append(config, source, &group) : 0;
+
+		if (status)
+			return status;
 	}
 	return 0;
 }
 
-int groups_add_broadcast(struct policy_config *config, uint16_t pkey,
-			 const struct group_flags *flags, struct error *err)
+int groups_add_broadcast(struct policy_config *config, const struct policy_source *source,
+			 uint16_t pkey, const struct group_flags *flags)
 {
 	static const uint8_t broadcast[16] = {
 		0xff, 0x12, 0x40, 0x1b, [12] = 0xff, 0xff, 0xff, 0xff
 	};
 
-	return add_in_each_scope(config, broadcast, pkey, flags, err);
+	return add_in_each_scope(config, source, broadcast, pkey, flags);
 }
 
 static int check_ip_group(const struct policy_source *source, const uint8_t mgid[16], uint16_t pkey,
@@ -161,5 +186,5 @@ int groups_add_named(struct policy_config *config, const struct policy_source *s
 	}
 	if (is_for_ip(address) && check_ip_group(source, address, pkey, &flags, inherited))
 		return -EINVAL;
-	return add_in_each_scope(config, address, pkey, &flags, source->err);
+	return add_in_each_scope(config, source, address, pkey, &flags);
 }

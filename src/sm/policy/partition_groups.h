@@ -31,9 +31,10 @@ bool abbreviates(const char *word, const char *keyword);
 /* These return 0 or -errno; the first gives -ENOENT, and no text, for another kind of flag. */
 int group_flag_read(struct group_flags *flags, const struct policy_source *source, const char *name,
 		    const char *value);
-int groups_add_broadcast(struct policy_config *config, uint16_t pkey,
-			 const struct group_flags *flags, struct error *err);
+int groups_add_broadcast(struct policy_config *config, const struct policy_source *source,
+			 uint16_t pkey, const struct group_flags *flags);
 /* `rest` holds the group's own flags, or is NULL. */
 int groups_add_named(struct policy_config *config, const struct policy_source *source,
 		     uint16_t pkey, const struct group_flags *inherited, const char *mgid,
 		     char *rest);
+void groups_release(struct policy_config *config);

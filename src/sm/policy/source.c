@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #define SOURCE_MAX_BYTES (64 << 20)
+#define WARNINGS_SHOWN 100
 
 int source_load(struct policy_source *source)
 {
@@ -34,16 +35,20 @@ int source_fail(const struct policy_source *source, const char *format, ...)
 	return -EINVAL;
 }
 
-void source_warn(const struct policy_source *source, const char *format, ...)
+void source_warn(struct policy_source *source, const char *format, ...)
 {
 	struct error warning;
 	va_list arguments;
 
+	if (!source->warn)
+		return;
 	va_start(arguments, format);
 	complain(source, &warning, format, arguments);
 	va_end(arguments);
-	if (source->warn)
-		log_warning("%s", warning.text);
+	log_warning("%s", warning.text);
+	source->warn = ++source->warning_count < WARNINGS_SHOWN;
+	if (!source->warn)
+		log_warning("%s: further warnings are not shown", source->path);
 }
 
 int source_number(const struct policy_source *source, const char *what, const char *text,

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define MAX_ALIASES 262144
+
 struct alias {
 	char name[NAME_MAX_BYTES + 1];
 	struct port_ref port;
@@ -46,6 +48,11 @@ static int compare_aliases(const void *a, const void *b)
 
 int cables_add_alias(struct reader *reader, const char *name, struct port_ref port)
 {
+	if (reader->alias_count++ == MAX_ALIASES)
+		return reader_fail(reader, reader->place,
+				   "the file has over %u aliases; name the ports themselves",
+				   MAX_ALIASES);
+
 	const char *module = reader->settings.module;
 	struct alias *alias = malloc(sizeof(*alias));
 

@@ -5,9 +5,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* EUI-64's bit for an identifier that no vendor gave out. */
-#define LOCAL_GUID_BIT (UINT64_C(1) << 57)
-
 /* A hash table of ports by GUID. Port 0 of node 0 cannot mark a free slot, so nodes count from 1.
  */
 struct owners {

@@ -10,6 +10,8 @@
 
 #define NAME_MAX_BYTES 255
 #define RATE_UNKNOWN UINT8_MAX
+/* EUI-64's bit for an identifier that no vendor gave out. */
+#define LOCAL_GUID_BIT (UINT64_C(1) << 57)
 
 struct place {
 	const char *path;
@@ -60,7 +62,7 @@ struct reader {
 
 	struct place *node_places;
 	struct claim *claims;
-	uint32_t claim_count, claim_capacity, claims_with_speed;
+	uint32_t claim_count, claim_capacity, claims_with_speed, alias_count;
 	void *aliases;	      /* a tree, in cables.c */
 	bool *has_given_guid; /* by port, once the cables are there */
 };

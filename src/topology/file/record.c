@@ -1,5 +1,6 @@
 #include "topology/file/record.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "topology/file/cables.h"
 #include "topology/file/remark.h"
@@ -10,6 +11,7 @@
 
 #define NODE_EXAMPLE "Switch 36 \"NAME\", with Switch, Ca, Hca or Rt"
 #define PORT_EXAMPLE "[1] \"PEER\"[2]"
+#define GUID_TRIES 64
 #define GUID_NAME_LENGTH (sizeof("H-0002c90300001000") - 1)
 
 static uint8_t scan_kind(char **at)
@@ -31,7 +33,8 @@ static uint64_t guid_in_name(char *name)
 	return *at ? 0 : guid;
 }
 
-/* From the line before, else from the name, else the next one that is free. */
+/* From the line before, else from the name, else the next one that is free. A long run of taken
+ * ones is not searched, since each node might search it again. */
 static uint64_t choose_guid(struct reader *reader, const struct topology_node *node, char *name)
 {
 	struct settings *settings = &reader->settings;
@@ -43,8 +46,11 @@ static uint64_t choose_guid(struct reader *reader, const struct topology_node *n
 
 		if (named)
 			return named;
-		while (!guid || topology_find_guid(reader->topology, guid) != NO_NODE)
-			guid += stride;
+		for (uint32_t tries = 1;
+		     !guid || topology_find_guid(reader->topology, guid) != NO_NODE; tries++)
+			guid = tries < GUID_TRIES ? guid + stride
+						  : hash_add(guid, reader->topology->node_count) |
+							    LOCAL_GUID_BIT;
 	}
 	settings->next_guid[node->kind] = guid + stride;
 	return guid;
@@ -215,6 +221,10 @@ static int add_claim(struct reader *reader, struct claim *claim, char *rest)
 		return result;
 	if (reader->line_is_open && is_dump(reader) && remark.active.speed == RATE_UNKNOWN)
 		return reader_fail_cut_off(reader, reader->place);
+	if (reader->claim_count == TOPOLOGY_MAX_ALL_PORTS)
+		return reader_fail(reader, reader->place,
+				   "the file has over %u port lines; remove the repeated ones",
+				   TOPOLOGY_MAX_ALL_PORTS);
 	if (reader->claim_count == reader->claim_capacity) {
 		const uint32_t capacity = MAX(1024, 2 * reader->claim_capacity);
 		struct claim *claims = reallocarray(reader->claims, capacity, sizeof(*claims));

@@ -99,6 +99,10 @@ static int read_value(struct reader *reader, const struct setting *setting, char
 	if (setting->kind == SETS_MODULE) {
 		const char *module = scan_quoted(&at);
 
+		if (module && strlen(module) > DESCRIPTION_BYTES)
+			return reader_fail(reader, reader->place,
+					   "this module's name is too long; shorten it to %u bytes",
+					   DESCRIPTION_BYTES);
 		is_valid = is_valid && module;
 		reader->settings.module = module && *module ? module : NULL;
 	} else {
