@@ -10,6 +10,9 @@ enum {
 	MAD_BASE_VERSION_IB = 1,
 };
 
+#define SMI_QPN 0
+#define GSI_QKEY UINT32_C(0x80010000)
+
 enum mad_class {
 	MAD_CLASS_SUBNET = 0x01,
 	MAD_CLASS_SUBNET_ADMINISTRATION = 0x03,
@@ -57,6 +60,30 @@ enum mad_status {
 	X(MAD_ATTRIBUTE, 16, 0, 16, HEX)                                                           \
 	X(MAD_MODIFIER, 20, 0, 32, HEX)
 DEFINE_LAYOUT(MAD, MAD_HEADER_SIZE);
+
+static inline bool mad_class_is_subnet(uint8_t class)
+{
+	return class == MAD_CLASS_SUBNET || class == MAD_CLASS_SUBNET_DIRECTED;
+}
+
+struct mad_header {
+	uint8_t base_version, class, class_version, method;
+	uint64_t transaction;
+	uint16_t attribute;
+	uint32_t modifier;
+};
+
+/* Leaves the status as it is. */
+static inline void mad_write_header(struct writable_bytes mad, struct mad_header header)
+{
+	field_set(mad, MAD_BASE_VERSION, header.base_version);
+	field_set(mad, MAD_CLASS, header.class);
+	field_set(mad, MAD_CLASS_VERSION, header.class_version);
+	field_set(mad, MAD_METHOD, header.method);
+	field_set(mad, MAD_TRANSACTION_ID, header.transaction);
+	field_set(mad, MAD_ATTRIBUTE, header.attribute);
+	field_set(mad, MAD_MODIFIER, header.modifier);
+}
 
 static inline struct bytes mad_data(struct bytes mad)
 {

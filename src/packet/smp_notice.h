@@ -115,5 +115,25 @@ DEFINE_LAYOUT(NOTICE_KEY, SMP_DATA_SIZE);
 	X(NOTICE_SWITCH_PORT, 60, 0, 8, DECIMAL)
 DEFINE_LAYOUT(NOTICE_SWITCH, SMP_DATA_SIZE);
 
+static inline enum notice_type notice_type_of(enum trap_number number)
+{
+	if (number >= TRAP_BAD_M_KEY)
+		return NOTICE_SECURITY;
+	if (number >= TRAP_CAPABILITIES)
+		return NOTICE_INFORMATIONAL;
+	return number >= TRAP_LINK_STATE ? NOTICE_URGENT : NOTICE_SUBNET_MANAGEMENT;
+}
+
+/* All of a generic notice that comes before its details. */
+static inline void notice_write_header(struct writable_bytes notice, enum trap_number number,
+				       uint32_t producer, uint32_t issuer_lid)
+{
+	field_set(notice, NOTICE_IS_GENERIC, true);
+	field_set(notice, NOTICE_TYPE, notice_type_of(number));
+	field_set(notice, NOTICE_PRODUCER, producer);
+	field_set(notice, NOTICE_TRAP_NUMBER, number);
+	field_set(notice, NOTICE_ISSUER_LID, issuer_lid);
+}
+
 /* The layout of a generic trap's details, or NULL. */
 const struct layout *notice_details_layout(uint16_t trap_number);

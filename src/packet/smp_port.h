@@ -35,6 +35,45 @@ enum port_capability2 {
 	PORT_CAP2_XDR = 1 << 12,
 };
 
+#define MANAGEMENT_VL 15 /* an SL that maps to it is discarded */
+
+/* How VLCap and OperationalVLs count data lanes. A code N below the last means 2^(N-1). */
+enum {
+	VL_CODE_FOR_8 = 4,
+	VL_CODE_FOR_15 = 5,
+};
+
+/* The bits of LinkWidthSupported, LinkWidthEnabled and LinkWidthActive. */
+enum link_width {
+	LINK_WIDTH_1X = 1,
+	LINK_WIDTH_4X = 2,
+	LINK_WIDTH_8X = 4,
+	LINK_WIDTH_12X = 8,
+	LINK_WIDTH_2X = 16,
+};
+
+/* By the position of the width's bit. */
+static const uint8_t LINK_WIDTH_LANES[] = { 1, 4, 8, 12, 2 };
+
+/* 4X for a count that no width has. */
+static inline enum link_width link_width_of(uint8_t lanes)
+{
+	const uint8_t *found = memchr(LINK_WIDTH_LANES, lanes, sizeof(LINK_WIDTH_LANES));
+
+	return found ? (enum link_width)(1 << (found - LINK_WIDTH_LANES)) : LINK_WIDTH_4X;
+}
+
+/* The most lanes among these widths, or 0. */
+static inline uint8_t link_widest(uint32_t widths)
+{
+	uint8_t lanes = 0;
+
+	for (size_t bit = 0; bit < ARRAY_SIZE(LINK_WIDTH_LANES); bit++)
+		if (widths >> bit & 1)
+			lanes = MAX(lanes, LINK_WIDTH_LANES[bit]);
+	return lanes;
+}
+
 /* In a Set, 0 leaves an "enabled" field as it is, and all ones enables all that is supported. */
 enum {
 	EXTENDED_SPEEDS_OFF = 30,

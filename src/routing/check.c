@@ -13,7 +13,7 @@
 struct checker {
 	struct route_check *check;
 	struct links links;
-	struct tree tree;
+	struct sink_tree tree;
 	struct waits host_waits, other_waits;
 	struct end_port *ends;
 	uint32_t end_count;
@@ -129,8 +129,8 @@ static void check_lid(struct checker *checker, size_t place)
 	of_hosts->routes += hosts - to->is_host;
 	of_switches->routes += switches - !to->is_host;
 	if (to->is_host && to->last_switch != NO_NODE)
-		tree_measure(&checker->tree, to->last_switch);
-	tree_follow(&checker->tree, ports, to);
+		sink_tree_measure(&checker->tree, to->last_switch);
+	sink_tree_follow(&checker->tree, ports, to);
 	count_tree(checker, ports, to);
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): checker_destroy frees `columns`. */
 	count_loose_hosts(checker, to);
@@ -234,7 +234,7 @@ static int checker_init(struct checker *checker, const struct topology *topology
 	const size_t switches = routes->switch_count + 1;
 	struct links *links = &checker->links;
 
-	if (links_init(links, topology, routes) || tree_init(&checker->tree, links) ||
+	if (links_init(links, topology, routes) || sink_tree_init(&checker->tree, links) ||
 	    waits_init(&checker->host_waits, links) || waits_init(&checker->other_waits, links))
 		return -ENOMEM;
 	checker->ends = links_end_ports(links, &checker->end_count);
@@ -258,7 +258,7 @@ static void checker_destroy(struct checker *checker)
 	free(checker->ends);
 	waits_destroy(&checker->other_waits);
 	waits_destroy(&checker->host_waits);
-	tree_destroy(&checker->tree);
+	sink_tree_destroy(&checker->tree);
 	links_destroy(&checker->links);
 }
 

@@ -44,8 +44,3 @@ int routing_explain(int status, struct error *err);
 
 /* Sets `rank` from `order`. */
 void routing_rank(struct routing *routing);
-
-/* For adaptive routing: fills one set for each switch with its ports that lead equally fast to
- * the switch `target`. Any mix of them is as free of credit loops as the engine's own tables.
- * Returns 0 or -ENOMEM. */
-int routing_equal_ports(const struct routing *routing, uint32_t target, struct port_set *sets);

@@ -94,5 +94,5 @@ int fat_tree_route(struct routing *routing, struct error *err)
 		return fail(err, ENOTSUP,
 			    "the switches do not form levels above those with the hosts, so this "
 			    "is no fat tree; use the engine auto or up-down");
-	return result ? fail(err, ENOMEM, "no memory to route the fat tree") : 0;
+	return result;
 }

@@ -59,6 +59,11 @@ static inline void port_set_add(struct port_set *set, uint8_t port)
 	set->words[port / 64] |= UINT64_C(1) << port % 64;
 }
 
+static inline void port_set_remove(struct port_set *set, uint8_t port)
+{
+	set->words[port / 64] &= ~(UINT64_C(1) << port % 64);
+}
+
 static inline bool port_set_has(const struct port_set *set, uint8_t port)
 {
 	return set->words[port / 64] >> port % 64 & 1;

@@ -31,3 +31,8 @@ static inline uint32_t *ways_choices(const struct ways *ways, uint32_t from)
 {
 	return ways->choices + ways->routing->graph.first_link[from];
 }
+
+/* For adaptive routing: fills one set for each switch with its ports that lead equally fast to
+ * the switch `target`. Any mix of them is as free of credit loops as the engine's own tables.
+ * Returns 0 or -ENOMEM. */
+int routing_equal_ports(const struct routing *routing, uint32_t target, struct port_set *sets);

@@ -1,8 +1,5 @@
 #include "sm/attributes.h"
 
-/* By the bit of LinkWidthActive. */
-static const uint8_t LANES[] = { 1, 4, 8, 12, 2 };
-
 bool identity_decode(struct bytes node_info, struct identity *identity)
 {
 	const struct topology_node node = {
@@ -30,7 +27,7 @@ void model_keep_node_info(struct model *model, struct port_ref port, struct byte
 	memcpy(model->nodes[port.node].info, node_info.data, sizeof(model->nodes->info));
 	facts->system_guid = field_get(node_info, NODE_INFO_SYSTEM_GUID);
 	if (!is_switch)
-		topology_port(&model->topology, port.node, port.port)->guid = guid;
+		model_port_facts(model, port)->guid = guid;
 	else if (topology_port(&model->topology, port.node, 0)->guid != guid)
 		for (uint32_t number = 0; number <= facts->port_count; number++)
 			topology_port(&model->topology, port.node, number)->guid = guid;
@@ -52,6 +49,16 @@ void model_keep_switch_info(struct model *model, uint32_t node, struct bytes swi
 		field_get(switch_info, SWITCH_INFO_ENHANCED_PORT0);
 }
 
+struct writable_bytes model_rewrite_switch_info(const struct model *model,
+						struct sm_request *request)
+{
+	request->method = MAD_METHOD_SET;
+	request->attribute = SMP_ATTRIBUTE_SWITCH_INFO;
+	memcpy(request->data, model->nodes[request->to.node].switch_info,
+	       sizeof(model->nodes->switch_info));
+	return sm_request_data(request);
+}
+
 /* Each field has a bit for each speed from its first on, and a later field overrules. */
 static enum link_speed decode_speed(struct bytes port_info)
 {
@@ -67,11 +74,9 @@ static enum link_speed decode_speed(struct bytes port_info)
 
 void model_keep_port_info(struct model *model, struct port_ref port, struct bytes port_info)
 {
-	struct topology_port *facts = topology_port(&model->topology, port.node, port.port);
-	const uint8_t width = field_get8(port_info, PORT_INFO_WIDTH_ACTIVE);
-	const size_t bit = width ? (size_t)__builtin_ctz(width) : ARRAY_SIZE(LANES);
+	struct topology_port *facts = model_port_facts(model, port);
 
 	memcpy(model_port(model, port)->info, port_info.data, SMP_DATA_SIZE);
-	facts->lanes = bit < ARRAY_SIZE(LANES) ? LANES[bit] : DEFAULT_LANES;
+	facts->lanes = link_widest(field_get8(port_info, PORT_INFO_WIDTH_ACTIVE)) ?: DEFAULT_LANES;
 	facts->speed = (uint8_t)decode_speed(port_info);
 }

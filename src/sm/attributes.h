@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sm/model.h"
+#include "sm/requests.h"
 
 /* What NodeInfo says. */
 struct identity {
@@ -17,4 +18,8 @@ void model_keep_node_info(struct model *model, struct port_ref port, struct byte
 void model_keep_description(struct model *model, uint32_t node, struct bytes description);
 /* Without PortStateChange, so that writing it back hides no change. */
 void model_keep_switch_info(struct model *model, uint32_t node, struct bytes switch_info);
+/* Makes the request a Set of what its switch last said, and returns that for the caller to change.
+ */
+struct writable_bytes model_rewrite_switch_info(const struct model *model,
+						struct sm_request *request);
 void model_keep_port_info(struct model *model, struct port_ref port, struct bytes port_info);

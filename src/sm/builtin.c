@@ -223,7 +223,7 @@ static int create_manager(struct builtin *builtin, struct sm_options options, st
 {
 	struct subnet *subnet = builtin->home->node->subnet;
 
-	options.largest_mtu = subnet->opa.header == OPA_HEADER_8B ? IBV_MTU_512 : IBV_MTU_4096;
+	options.largest_mtu = (uint8_t)subnet_verbs_mtu(subnet);
 	options.timeout_ms = TIMEOUT_MS;
 	options.retries = RETRIES;
 	options.light_sweep_ns = 0;

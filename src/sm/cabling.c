@@ -5,11 +5,6 @@
 
 #define UNREACHED UINT8_MAX
 
-static struct topology_port *facts_of(const struct model *model, struct port_ref port)
-{
-	return topology_port(&model->topology, port.node, port.port);
-}
-
 static uint8_t hops_beyond(const struct model *model, uint32_t node)
 {
 	return model_is_switch(model, node)
@@ -19,8 +14,8 @@ static uint8_t hops_beyond(const struct model *model, uint32_t node)
 
 static void plug(struct model *model, struct port_ref port, struct port_ref peer)
 {
-	facts_of(model, port)->peer_node = peer.node;
-	facts_of(model, port)->peer_port = peer.port;
+	model_port_facts(model, port)->peer_node = peer.node;
+	model_port_facts(model, port)->peer_port = peer.port;
 	model_port(model, port)->flags |= MODEL_TO_SET;
 	model->generation++;
 }

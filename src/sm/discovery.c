@@ -149,12 +149,9 @@ static bool next_of_node(struct model *model, uint32_t node, struct sm_cursor *c
 {
 	if (take_question(NODE_QUESTIONS, &model->nodes[node].flags, &cursor->block, request)) {
 		request->to = any_port(model, node);
-		if (request->context == MODEL_TO_ACKNOWLEDGE) {
-			request->method = MAD_METHOD_SET;
-			memcpy(request->data, model->nodes[node].switch_info,
-			       sizeof(model->nodes->switch_info));
-			field_set(sm_request_data(request), SWITCH_INFO_PORT_STATE_CHANGE, true);
-		}
+		if (request->context == MODEL_TO_ACKNOWLEDGE)
+			field_set(model_rewrite_switch_info(model, request),
+				  SWITCH_INFO_PORT_STATE_CHANGE, true);
 		return true;
 	}
 	for (; cursor->port.port <= model->topology.nodes[node].port_count;

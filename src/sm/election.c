@@ -45,9 +45,7 @@ struct election_peer election_self(const struct sm *sm)
 
 	return (struct election_peer){
 		.port = home,
-		.guid = knows_own_port(sm)
-				? topology_port(&sm->model.topology, home.node, home.port)->guid
-				: 0,
+		.guid = knows_own_port(sm) ? model_port_facts(&sm->model, home)->guid : 0,
 		.key = sm->options.sm_key,
 		.activity = (uint32_t)sm->statistics.datagrams + sm->election->answers,
 		.priority = sm->options.priority,

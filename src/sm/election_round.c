@@ -7,8 +7,7 @@
 
 static bool is_other_manager(const struct model *model, struct port_ref port)
 {
-	return model_is_end_port(model, port) &&
-	       field_get(model_port_info(model, port), PORT_INFO_CAPABILITIES) & PORT_CAP_IS_SM &&
+	return model_is_end_port(model, port) && model_port_can(model, port, PORT_CAP_IS_SM) &&
 	       !port_ref_equal(port, model->home);
 }
 

@@ -5,9 +5,9 @@
 #define MISSED_POLLS_MAX 2
 #define CHANGED_SM_PRIORITY 0x0008
 
-static uint64_t own_field(const struct sm *sm, struct field field)
+static uint32_t own_field(const struct sm *sm, struct field field)
 {
-	return field_get(model_port_info(&sm->model, sm->model.home), field);
+	return field_get32(model_port_info(&sm->model, sm->model.home), field);
 }
 
 void election_claim(struct sm *sm, const struct election_peer *master)
@@ -20,19 +20,16 @@ void election_claim(struct sm *sm, const struct election_peer *master)
 
 	if (!to.lid)
 		return;
-	field_set(out, MAD_BASE_VERSION, MAD_BASE_VERSION_IB);
-	field_set(out, MAD_CLASS, MAD_CLASS_SUBNET);
-	field_set(out, MAD_CLASS_VERSION, SMP_CLASS_VERSION);
-	field_set(out, MAD_METHOD, MAD_METHOD_TRAP);
-	field_set(out, MAD_TRANSACTION_ID, election_self(sm).activity);
-	field_set(out, MAD_ATTRIBUTE, SMP_ATTRIBUTE_NOTICE);
+	mad_write_header(out, (struct mad_header){ .base_version = MAD_BASE_VERSION_IB,
+						   .class = MAD_CLASS_SUBNET,
+						   .class_version = SMP_CLASS_VERSION,
+						   .method = MAD_METHOD_TRAP,
+						   .transaction = election_self(sm).activity,
+						   .attribute = SMP_ATTRIBUTE_NOTICE });
 	field_set(out, SMP_M_KEY, sm->m_key);
-	field_set(notice, NOTICE_IS_GENERIC, 1);
-	field_set(notice, NOTICE_TYPE, NOTICE_INFORMATIONAL);
-	field_set(notice, NOTICE_PRODUCER,
-		  field_get(model_node_info(&sm->model, sm->model.home.node), NODE_INFO_TYPE));
-	field_set(notice, NOTICE_TRAP_NUMBER, TRAP_CAPABILITIES);
-	field_set(notice, NOTICE_ISSUER_LID, own_field(sm, PORT_INFO_LID));
+	notice_write_header(notice, TRAP_CAPABILITIES,
+			    sm->model.topology.nodes[sm->model.home.node].kind,
+			    own_field(sm, PORT_INFO_LID));
 	field_set(notice, NOTICE_CHANGE_LID, own_field(sm, PORT_INFO_LID));
 	field_set(notice, NOTICE_CHANGE_OTHER, 1);
 	field_set(notice, NOTICE_CHANGE_CAPABILITIES, own_field(sm, PORT_INFO_CAPABILITIES));

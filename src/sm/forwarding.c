@@ -153,9 +153,7 @@ static bool next_of_switch(struct sm *sm, struct sm_cursor *cursor, struct sm_re
 			   model->topology.nodes[node].description, capacity, model->lid_limit);
 	if (model_switch_field(model, node, *dialect->linear_top) == top)
 		return next_block(model, top, cursor, request);
-	request->attribute = SMP_ATTRIBUTE_SWITCH_INFO;
-	memcpy(request->data, model->nodes[node].switch_info, sizeof(model->nodes->switch_info));
-	field_set(sm_request_data(request), *dialect->linear_top, top);
+	field_set(model_rewrite_switch_info(model, request), *dialect->linear_top, top);
 	field_set(sm_request_data(request), SWITCH_INFO_LIFE_TIME, SWITCH_LIFE_TIME);
 	return true;
 }

@@ -49,24 +49,13 @@ void model_destroy(struct model *model)
 	free(model->nodes);
 }
 
-/* Returns the array, moved if need be, or NULL. */
-static void *reserve(void *array, uint32_t *capacity, uint32_t needed, size_t entry_bytes)
-{
-	if (needed <= *capacity)
-		return array;
-	array = reallocarray(array, 2 * (size_t)needed, entry_bytes);
-	if (array)
-		*capacity = 2 * needed;
-	return array;
-}
-
 int model_add_node(struct model *model, const struct topology_node *node, struct error *err)
 {
-	const uint32_t first_port = model->topology.port_count, ports = node->port_count + 1U;
-	struct model_node *all_nodes = reserve(model->nodes, &model->node_capacity,
-					       model->topology.node_count + 1, sizeof(*all_nodes));
-	struct model_port *all_ports = reserve(model->ports, &model->port_capacity,
-					       first_port + ports, sizeof(*all_ports));
+	struct model_node *all_nodes = sm_reach(model->nodes, &model->node_capacity,
+						model->topology.node_count, sizeof(*all_nodes));
+	struct model_port *all_ports =
+		sm_reach(model->ports, &model->port_capacity,
+			 model->topology.port_count + node->port_count, sizeof(*all_ports));
 
 	model->nodes = all_nodes ?: model->nodes;
 	model->ports = all_ports ?: model->ports;
@@ -75,11 +64,8 @@ int model_add_node(struct model *model, const struct topology_node *node, struct
 
 	const int index = topology_add_node(&model->topology, node, err);
 
-	if (index >= 0) {
-		all_nodes[index] = (struct model_node){ 0 };
-		memset(all_ports + first_port, 0, ports * sizeof(*all_ports));
+	if (index >= 0)
 		model->generation++;
-	}
 	return index;
 }
 
@@ -96,14 +82,14 @@ static uint32_t *guid_slot(const struct model *model, uint64_t guid)
 		uint32_t *slot = &model->by_port_guid[at % GUID_SLOTS];
 		const struct port_ref port = model_lid_holder(model, *slot);
 
-		if (!*slot || topology_port(&model->topology, port.node, port.port)->guid == guid)
+		if (!*slot || model_port_facts(model, port)->guid == guid)
 			return slot;
 	}
 }
 
 void model_give_lids(struct model *model, struct port_ref port, uint32_t lid, uint8_t lmc)
 {
-	struct topology_port *facts = topology_port(&model->topology, port.node, port.port);
+	struct topology_port *facts = model_port_facts(model, port);
 	const uint32_t end = lid + (1U << lmc);
 
 	facts->lid = lid;

@@ -76,9 +76,15 @@ void model_destroy(struct model *model);
 /* As topology_add_node. */
 int model_add_node(struct model *model, const struct topology_node *node, struct error *err);
 
+/* Its place in `ports`, and in any other array beside the topology's. */
+static inline uint32_t model_port_index(const struct model *model, struct port_ref port)
+{
+	return model->topology.nodes[port.node].first_port + port.port;
+}
+
 static inline struct model_port *model_port(const struct model *model, struct port_ref port)
 {
-	return &model->ports[model->topology.nodes[port.node].first_port + port.port];
+	return &model->ports[model_port_index(model, port)];
 }
 
 static inline struct bytes model_port_info(const struct model *model, struct port_ref port)
@@ -121,18 +127,46 @@ static inline bool model_port_present(const struct model *model, struct port_ref
 	return model_port(model, port)->flags & MODEL_PRESENT;
 }
 
+/* The port itself, or port 0 of its switch. */
+static inline struct port_ref model_end_port(const struct model *model, struct port_ref port)
+{
+	return (struct port_ref){ port.node, model_is_switch(model, port.node) ? 0 : port.port };
+}
+
+static inline struct topology_port *model_port_facts(const struct model *model,
+						     struct port_ref port)
+{
+	return topology_port(&model->topology, port.node, port.port);
+}
+
 /* The base LID of an end port, or that of its switch. */
 static inline uint32_t model_lid(const struct model *model, struct port_ref port)
 {
-	return topology_port(&model->topology, port.node,
-			     model_is_switch(model, port.node) ? 0 : port.port)
-		->lid;
+	return model_port_facts(model, model_end_port(model, port))->lid;
+}
+
+/* A switch's port 0 speaks for all its ports. */
+static inline bool model_port_can(const struct model *model, struct port_ref port,
+				  enum port_capability capability)
+{
+	return field_get(model_port_info(model, model_end_port(model, port)),
+			 PORT_INFO_CAPABILITIES) &
+	       capability;
+}
+
+/* How many P_Keys the port's table holds. */
+static inline uint16_t model_pkey_capacity(const struct model *model, struct port_ref port)
+{
+	return model_is_end_port(model, port)
+		       ? field_get16(model_node_info(model, port.node), NODE_INFO_PARTITION_CAP)
+		       : field_get16(model_switch_info(model, port.node),
+				     SWITCH_INFO_PARTITION_CAP);
 }
 
 /* Its node is NO_NODE without a cable. */
 static inline struct port_ref model_peer(const struct model *model, struct port_ref port)
 {
-	const struct topology_port *end = topology_port(&model->topology, port.node, port.port);
+	const struct topology_port *end = model_port_facts(model, port);
 
 	return (struct port_ref){ end->peer_node, end->peer_port };
 }

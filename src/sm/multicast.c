@@ -2,7 +2,7 @@
 
 #include "base/list.h"
 #include "routing/multicast.h"
-#include "sm/multicast_table.h"
+#include "sm/attributes.h"
 #include "sm/sa/groups.h"
 
 #include <errno.h>
@@ -10,7 +10,6 @@
 
 #define HELD_MAX 4096
 #define SWEEP_WAIT_NS (5 * NS_PER_MS)
-#define POSITION_SHIFT 28
 
 enum switch_step {
 	STEP_BLOCKS,
@@ -20,9 +19,7 @@ enum switch_step {
 struct held_answer {
 	struct list link;
 	uint64_t change; /* the last that it waits for */
-	struct sa_query query;
-	struct sm_address from;
-	uint8_t mad[MAD_SIZE];
+	struct sa_held_query asked;
 };
 
 struct sm_multicast {
@@ -53,8 +50,8 @@ static void spare_senders(const struct sm *sm, const struct group *group, struct
 
 		if (!(group->members[at].state & JOIN_STATES_RECEIVING) && last.node != NO_NODE &&
 		    model_is_switch(&sm->model, last.node))
-			sets[sm->model.routes.switch_of_node[last.node]].words[last.port / 64] &=
-				~(UINT64_C(1) << last.port % 64);
+			port_set_remove(&sets[sm->model.routes.switch_of_node[last.node]],
+					last.port);
 	}
 }
 
@@ -73,8 +70,9 @@ static int make_tree(const struct sm *sm, uint32_t index, struct port_set *sets)
 	for (uint32_t at = 0; at < group->member_count; at++)
 		ports[at] = group->members[at].port;
 
-	const int status = multicast_tree(&sm->routing, &sm->model.topology, MLID_FIRST + index,
-					  ports, group->member_count, sets);
+	const int status =
+		multicast_tree(&sm->routing, &sm->model.topology, LID_MULTICAST_FIRST + index,
+			       ports, group->member_count, sets);
 
 	spare_senders(sm, group, sets);
 	free(ports);
@@ -174,16 +172,12 @@ static bool raise_top(const struct model *model, const struct multicast_table *t
 	const struct bytes info = model_switch_info(model, request->to.node);
 	const uint32_t entries = MIN(table->count / table->positions * SMP_MULTICAST_MASKS,
 				     field_get32(info, SWITCH_INFO_MULTICAST_CAP));
-	const uint32_t top = MLID_FIRST + MIN(entries, MLID_COUNT) - 1;
+	const uint32_t top = LID_MULTICAST_FIRST + MIN(entries, MLID_COUNT) - 1;
 
-	if (!(field_get(model_port_info(model, request->to), PORT_INFO_CAPABILITIES) &
-	      PORT_CAP_MULTICAST_TOP) ||
+	if (!model_port_can(model, request->to, PORT_CAP_MULTICAST_TOP) ||
 	    field_get(info, SWITCH_INFO_MULTICAST_TOP) >= top)
 		return false;
-	request->attribute = SMP_ATTRIBUTE_SWITCH_INFO;
-	memcpy(request->data, info.data, sizeof(model->nodes->switch_info));
-	field_set(sm_request_data(request), SWITCH_INFO_PORT_STATE_CHANGE, 0);
-	field_set(sm_request_data(request), SWITCH_INFO_MULTICAST_TOP, top);
+	field_set(model_rewrite_switch_info(model, request), SWITCH_INFO_MULTICAST_TOP, top);
 	return true;
 }
 
@@ -196,7 +190,9 @@ static bool next_block(const struct multicast_table *table, struct sm_cursor *cu
 		if (!table->blocks[at].unwritten)
 			continue;
 		request->attribute = SMP_ATTRIBUTE_MULTICAST_FORWARDING;
-		request->modifier = at % table->positions << POSITION_SHIFT | at / table->positions;
+		request->modifier =
+			smp_modifier(SMP_MODIFIER_MULTICAST_POSITION, at % table->positions) |
+			smp_modifier(SMP_MODIFIER_MULTICAST_BLOCK, at / table->positions);
 		request->context = at;
 		smp_block_set16(sm_request_data(request), table->blocks[at].masks);
 		return true;
@@ -226,11 +222,8 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 
 static void answer(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
-	struct model_node *node = &sm->model.nodes[request->to.node];
-
 	if (request->attribute == SMP_ATTRIBUTE_SWITCH_INFO)
-		field_set((struct writable_bytes){ node->switch_info, sizeof(node->switch_info) },
-			  SWITCH_INFO_MULTICAST_TOP, field_get(data, SWITCH_INFO_MULTICAST_TOP));
+		model_keep_switch_info(&sm->model, request->to.node, data);
 	else
 		sm->multicast->tables[request->to.node]->blocks[request->context].unwritten = false;
 }
@@ -249,8 +242,8 @@ static void release_answers(struct sm_multicast *multicast, uint64_t change, boo
 		if (held->change > change)
 			return;
 		if (sending)
-			sa_answer(&held->query, 0);
-		free(held->query.reply);
+			sa_answer(&held->asked.query, 0);
+		free(held->asked.query.reply);
 		list_remove(&held->link);
 		multicast->held_count--;
 		free(held);
@@ -312,13 +305,8 @@ uint16_t multicast_answer_when_written(struct sa_query *query)
 
 	if (!held)
 		return 0;
-	*held = (struct held_answer){ .change = multicast->changes,
-				      .query = *query,
-				      .from = *query->from };
-	memcpy(held->mad, query->mad.data, MAD_SIZE);
-	held->query.from = &held->from;
-	held->query.mad.data = held->mad;
-	held->query.record.data = held->mad + SA_HEADER_SIZE;
+	held->change = multicast->changes;
+	sa_hold(&held->asked, query);
 	list_append(&multicast->held, &held->link);
 	multicast->held_count++;
 	return SA_STATUS_LATER;
@@ -329,7 +317,7 @@ int multicast_create(struct sm *sm, struct error *err)
 	struct sm_multicast *multicast = calloc(1, sizeof(*multicast));
 
 	if (!multicast)
-		return fail(err, ENOMEM, "no memory for the multicast tables");
+		return sm_out_of_memory(err);
 	multicast->sm = sm;
 	multicast->job = (struct sm_job){ .stage = &change_stage, .done = job_done };
 	list_init(&multicast->held);

@@ -8,7 +8,7 @@ int policy_create(struct sm *sm, struct error *err)
 	struct sm_policy *policy = calloc(1, sizeof(*policy));
 
 	if (!policy)
-		return fail(err, ENOMEM, "no memory is left for the subnet manager");
+		return sm_out_of_memory(err);
 
 	const int status = policy_config_load(&policy->config, &sm->options, false, err);
 

@@ -30,12 +30,9 @@ uint16_t policy_shared_pkey(const struct sm *sm, struct port_ref a, struct port_
 
 /* A port's P_Key table. Entries from `count` on are 0. It lasts until the next sweep. */
 const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, size_t *count);
-/* These fill an attribute as it was written. False, with nothing filled, if the manager leaves that
- * table as the node has it. `input` counts only on a switch. */
-bool policy_sl_to_vl(const struct sm *sm, struct port_ref port, uint8_t input,
-		     struct writable_bytes data);
-bool policy_arbitration(const struct sm *sm, struct port_ref port, enum arbitration_block block,
-			struct writable_bytes data);
+/* Fills the port's SL-to-VL table, which is the same for every input. False, with nothing filled,
+ * if the manager leaves it as the node has it. */
+bool policy_sl_to_vl(const struct sm *sm, struct port_ref port, struct writable_bytes data);
 
 /* Puts M_Key, partition enforcement and the lane limits into a PortInfo that is about to be set. */
 void policy_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info);

@@ -4,8 +4,6 @@
 
 #include "packet/mad.h"
 
-#define SM_PERMISSIVE_LID UINT32_C(0xffff)
-
 /* The far end. An SMP needs only `lid`. The MAD's class chooses between QP0 and QP1. */
 struct sm_address {
 	uint32_t lid, qpn, qkey;

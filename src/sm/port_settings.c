@@ -38,8 +38,7 @@ static uint64_t lesser(struct bytes a, struct bytes b, struct field field)
 
 static void choose_addresses(const struct sm *sm, struct port_ref port, struct writable_bytes wish)
 {
-	const struct topology_port *facts =
-		topology_port(&sm->model.topology, port.node, port.port);
+	const struct topology_port *facts = model_port_facts(&sm->model, port);
 
 	field_set(wish, PORT_INFO_GID_PREFIX, sm->options.prefix);
 	field_set(wish, PORT_INFO_LID, facts->lid);
@@ -83,15 +82,12 @@ static void make_set(const struct model *model, struct port_ref port, enum ibv_p
 		     struct sm_request *request)
 {
 	const struct writable_bytes data = sm_request_data(request);
-	const struct port_ref end = { port.node,
-				      model_is_switch(model, port.node) ? 0 : port.port };
 
 	request->to = port;
 	request->method = MAD_METHOD_SET;
 	request->attribute = SMP_ATTRIBUTE_PORT_INFO;
 	request->modifier = port.port;
-	if (field_get(model_port_info(model, end), PORT_INFO_CAPABILITIES) &
-	    PORT_CAP_EXTENDED_SPEEDS)
+	if (model_port_can(model, port, PORT_CAP_EXTENDED_SPEEDS))
 		request->modifier |= PORT_MODIFIER_EXTENDED_SPEEDS;
 	field_set(data, PORT_INFO_STATE, state);
 	field_set(data, PORT_INFO_PHYS_STATE, 0);
@@ -143,10 +139,8 @@ static bool next_activation(struct sm *sm, struct sm_cursor *cursor, struct sm_r
 		    model_port_state(model, partner(model, port)) < IBV_PORT_ARMED)
 			continue;
 
-		const bool reregisters =
-			is_fresh && model_is_end_port(model, port) &&
-			field_get(model_port_info(model, port), PORT_INFO_CAPABILITIES) &
-				PORT_CAP_CLIENT_REREGISTER;
+		const bool reregisters = is_fresh && model_is_end_port(model, port) &&
+					 model_port_can(model, port, PORT_CAP_CLIENT_REREGISTER);
 
 		if (state != IBV_PORT_ARMED && !reregisters)
 			continue;

@@ -1,5 +1,6 @@
 #include "sm/requests.h"
 
+#include "packet/lid.h"
 #include "sm/dialect.h"
 #include "sm/sm.h"
 #include "sm/sweep.h"
@@ -82,23 +83,24 @@ static int transmit(struct sm_requests *requests, struct slot *slot)
 	struct sm *sm = requests->sm;
 	const struct sm_request *request = &slot->request;
 	const uint32_t timeout_ms = sm->options.timeout_ms << MIN(slot->timeouts, LONGEST_BACKOFF);
-	const struct sm_address to = { .lid = request->lid ?: SM_PERMISSIVE_LID };
+	const struct sm_address to = { .lid = LID_PERMISSIVE };
 	uint8_t smp[MAD_SIZE] = { 0 };
 	const struct writable_bytes header = { smp, sizeof(smp) };
 
-	if (!request->lid && write_route(&sm->model, request, smp))
+	if (write_route(&sm->model, request, smp))
 		return -EHOSTUNREACH;
 	slot->transaction =
 		++requests->sequence * SM_WINDOW_MAX + (uint32_t)(slot - requests->slots);
 	slot->due_ns = sm->timers->now_ns + timeout_ms * NS_PER_MS;
 	slot->is_redirected = false;
-	field_set(header, MAD_BASE_VERSION, sm_dialect(sm)->base_version);
-	field_set(header, MAD_CLASS, request->lid ? MAD_CLASS_SUBNET : MAD_CLASS_SUBNET_DIRECTED);
-	field_set(header, MAD_CLASS_VERSION, sm_dialect(sm)->class_version);
-	field_set(header, MAD_METHOD, request->method);
-	field_set(header, MAD_TRANSACTION_ID, slot->transaction);
-	field_set(header, MAD_ATTRIBUTE, request->attribute);
-	field_set(header, MAD_MODIFIER, request->modifier);
+	mad_write_header(header,
+			 (struct mad_header){ .base_version = sm_dialect(sm)->base_version,
+					      .class = MAD_CLASS_SUBNET_DIRECTED,
+					      .class_version = sm_dialect(sm)->class_version,
+					      .method = request->method,
+					      .transaction = slot->transaction,
+					      .attribute = request->attribute,
+					      .modifier = request->modifier });
 	field_set(header, SMP_M_KEY, sm->m_key);
 	memcpy(smp_writable_data(smp).data, request->data, SMP_DATA_SIZE);
 	sm->statistics.datagrams++;
@@ -214,8 +216,7 @@ static void deadline_passed(struct timer *timer)
 void sm_requests_redirect(struct sm_requests *requests, uint32_t node)
 {
 	for (struct slot *slot = requests->slots; slot < requests->slots + SM_WINDOW_MAX; slot++) {
-		if (!slot->job || slot->request.lid ||
-		    !model_route_passes(&requests->sm->model, slot->request.to, node))
+		if (!slot->job || !model_route_passes(&requests->sm->model, slot->request.to, node))
 			continue;
 		slot->is_redirected = true;
 		slot->due_ns = requests->sm->timers->now_ns;

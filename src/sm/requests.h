@@ -17,7 +17,6 @@ struct sm_request {
 	uint8_t method;	    /* Get or Set */
 	uint16_t attribute;
 	uint32_t modifier;
-	uint32_t lid;	  /* if not 0, it is routed to this LID instead */
 	uint64_t context; /* the stage's own */
 	uint8_t data[SMP_DATA_SIZE];
 };
@@ -70,7 +69,7 @@ void sm_job_cancel(struct sm *sm, struct sm_job *job);
 /* Sends again, soon, what is on its way to or through a switch whose route is about to change. */
 void sm_requests_redirect(struct sm_requests *requests, uint32_t node);
 
-/* Takes a GetResp of either subnet class. */
+/* Takes a GetResp. */
 void sm_requests_receive(struct sm_requests *requests, struct bytes smp);
 
 static inline struct writable_bytes sm_request_data(struct sm_request *request)

@@ -26,7 +26,7 @@ static const struct {
 	{ sweep_create, sweep_destroy },
 	{ discovery_create, discovery_destroy },
 	{ election_create, election_destroy },
-	{ sa_create, sa_destroy },
+	{ sa_reading_create, sa_reading_destroy },
 	{ forwarding_create, forwarding_destroy },
 	{ subscriptions_create, subscriptions_destroy },
 	{ services_create, services_destroy },
@@ -40,6 +40,7 @@ struct sm_options sm_default_options(void)
 		.first_lid = 1,
 		.last_lid = TOPOLOGY_MAX_LID,
 		.prefix = SM_DEFAULT_PREFIX,
+		.largest_mtu = IBV_MTU_4096,
 		.sm_key = 1, /* OpenSM's, which ignores a manager with another */
 		.timeout_ms = 100,
 		.retries = 3,
@@ -111,7 +112,7 @@ void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
 {
 	const uint8_t class = field_get8(mad, MAD_CLASS);
 
-	if (class == MAD_CLASS_SUBNET || class == MAD_CLASS_SUBNET_DIRECTED)
+	if (mad_class_is_subnet(class))
 		receive_smp(sm, from, mad);
 	else if (class == MAD_CLASS_SUBNET_ADMINISTRATION)
 		sa_receive(sm, from, mad);

@@ -17,7 +17,7 @@ struct sm_options {
 	uint32_t first_lid, last_lid; /* at most LID_SPAN of them are used */
 	uint64_t prefix;
 	uint64_t sm_key;
-	uint8_t largest_mtu;	      /* enum ibv_mtu, of paths and groups; 0 for 4096 */
+	uint8_t largest_mtu;	      /* enum ibv_mtu, of paths and groups */
 	uint32_t timeout_ms, retries; /* of one SMP; each retry waits twice as long */
 	uint64_t light_sweep_ns;      /* between light sweeps; 0 for none */
 	struct policy_options policy; /* they override the fields above */
@@ -65,7 +65,7 @@ struct sm {
 	struct sm_opa *opa; /* NULL on InfiniBand */
 	struct sm_election *election;
 	struct sm_policy *policy;
-	struct sm_administrator *administrator;
+	struct sm_readings *readings;
 	struct sm_groups *groups;
 	struct sm_multicast *multicast;
 	struct sm_services *services;

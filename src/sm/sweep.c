@@ -11,7 +11,6 @@
 #include "sm/sa/upkeep.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -187,9 +186,7 @@ static void describe_failure(struct sm *sm, const struct sm_stage *stage,
 {
 	char who[2 * DESCRIPTION_BYTES] = "the manager's own port";
 
-	if (request->lid)
-		(void)snprintf(who, sizeof(who), "LID %" PRIu32, request->lid);
-	else if (request->to.node != NO_NODE)
+	if (request->to.node != NO_NODE)
 		(void)snprintf(who, sizeof(who), "%sport %u of \"%s\"",
 			       request->beyond ? "the node behind " : "", request->to.port,
 			       sm->model.topology.nodes[request->to.node].description);
@@ -212,7 +209,7 @@ void sweep_note_failure(struct sm *sm, const struct sm_stage *stage,
 	describe_failure(sm, stage, request, status);
 	if (is_silence)
 		sweep->repeat = MAX(sweep->repeat, SM_SWEEP_LIGHT);
-	if (!sm->sweeping || request->lid || request->beyond || request->to.node == NO_NODE)
+	if (!sm->sweeping || request->beyond || request->to.node == NO_NODE)
 		return;
 	sm->model.nodes[request->to.node].flags |= MODEL_FAILED | (is_silence ? MODEL_MUTE : 0);
 	if (is_silence && !sweep->failures && !stages[sweep->row].needs_no_mastery) {

@@ -18,7 +18,7 @@ struct dump {
 	const struct topology *topology;
 	const struct routing *routing;
 	struct links links;
-	struct tree tree;
+	struct sink_tree tree;
 	struct end_port *ends;
 	uint32_t end_count, top_lid;
 	const struct end_port **owners; /* by LID */
@@ -79,7 +79,7 @@ static void write_unicast(FILE *file, struct dump *dump)
 			continue;
 		fprintf(file, "dump_ucast_routes: Switch 0x%016" PRIx64 "\n", switch_guid(dump, s));
 		fputs("LID    : Port : Hops : Optimal\n", file);
-		tree_measure(&dump->tree, s);
+		sink_tree_measure(&dump->tree, s);
 		for (uint32_t lid = 1; lid <= dump->top_lid; lid++)
 			write_entry(file, dump, s, lid);
 	}
@@ -123,7 +123,7 @@ static int dump_init(struct dump *dump)
 	size_t member_count = 0;
 
 	if (links_init(&dump->links, dump->topology, routes) ||
-	    tree_init(&dump->tree, &dump->links))
+	    sink_tree_init(&dump->tree, &dump->links))
 		return -ENOMEM;
 	dump->ends = links_end_ports(&dump->links, &dump->end_count);
 	dump->owners = calloc(routes->first_lid + routes->lid_count + 1, sizeof(struct end_port *));
@@ -148,7 +148,7 @@ static void dump_destroy(struct dump *dump)
 	free(dump->members);
 	free(dump->owners);
 	free(dump->ends);
-	tree_destroy(&dump->tree);
+	sink_tree_destroy(&dump->tree);
 	links_destroy(&dump->links);
 }
 

@@ -15,8 +15,6 @@ void sma_stop(struct subnet *subnet);
 
 /* A manager has started or ended on an end port: IsSM, and trap 144. */
 void sma_set_is_sm(struct subnet_port *port, bool is_sm);
-/* With trap 144. */
-void sma_set_description(struct subnet_node *node, const char *description);
 /* With trap 145. */
 void sma_set_system_guid(struct subnet_node *node, uint64_t guid);
 
@@ -24,10 +22,9 @@ void sma_set_system_guid(struct subnet_node *node, uint64_t guid);
  * Raises the trap if they reach the port's threshold. */
 void sma_port_errors(struct subnet_port *port, enum trap_number trap, uint64_t errors);
 
-/* Each counts the violation in PortInfo and raises its trap: 257, or 259 at a switch's external
- * port; and 258. */
-void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violation);
-void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violation);
+/* Counts the violation in PortInfo and raises its trap: for a P_Key 257, or 259 at a switch's
+ * external port, and for a Q_Key 258. */
+void sma_bad_key(struct subnet_port *port, enum packet_key kind, const struct packet *packet);
 /* Counts a packet that forwarding has dropped, and reports it if its partition was the reason. */
 void sma_count_drop(struct subnet_port *port, enum drop_reason reason, const struct packet *packet);
 /* Only the trap, for a violation that a poster has counted. */

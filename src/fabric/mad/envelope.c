@@ -20,24 +20,12 @@ static struct port *roce_port(struct mad_port port)
 	return hca_port(port.device->hca, port.number);
 }
 
-/* All zero for an empty entry, and beyond the table. */
-static union ibv_gid subnet_gid(const struct subnet_port *port, uint32_t index)
-{
-	uint64_t guids[GUID_BLOCK];
-
-	if (index == OPA_LID_GID_INDEX && port->lid && subnet_is_opa(port->node->subnet))
-		return gid_from_guid(port->gid_prefix, opa_lid_guid(port->lid));
-	if (!port_read_guids(port, index / GUID_BLOCK, guids) || !guids[index % GUID_BLOCK])
-		return (union ibv_gid){ 0 };
-	return gid_from_guid(port->gid_prefix, guids[index % GUID_BLOCK]);
-}
-
 static uint8_t gid_index(struct mad_port at, const union ibv_gid *gid)
 {
 	if (!at.subnet_port)
 		return (uint8_t)MAX(port_gid_find(roce_port(at), gid), 0);
 	for (uint32_t index = 0; index < GUID_CAPACITY; index++)
-		if (subnet_gid(at.subnet_port, index).global.interface_id ==
+		if (subnet_port_gid(at.subnet_port, index).global.interface_id ==
 		    gid->global.interface_id)
 			return (uint8_t)index;
 	return 0;
@@ -99,7 +87,7 @@ static int address_on_subnet(const struct subnet_port *from, const struct mad_ad
 	if (!to->is_global)
 		return 0;
 	network->framing = FRAMING_IB_GLOBAL;
-	network->sgid = subnet_gid(from, to->grh.sgid_index);
+	network->sgid = subnet_port_gid(from, to->grh.sgid_index);
 	network->dgid = to->grh.dgid;
 	network->flow_label = to->grh.flow_label;
 	network->traffic_class = to->grh.traffic_class;
@@ -160,20 +148,11 @@ RARE static void count_malformed(struct mad_port at)
 
 RARE static void report_bad_key(struct mad_port at, const struct packet *packet, bool is_pkey)
 {
-	const struct key_violation violation = { .key = is_pkey ? packet->pkey : packet->qkey,
-						 .slid = packet->network.slid,
-						 .dlid = packet->network.dlid,
-						 .source_qp = packet->source_qpn,
-						 .destination_qp = packet->dest_qpn,
-						 .sl = packet->network.sl };
-
-	if (!at.subnet_port)
+	if (at.subnet_port)
+		sma_bad_key(at.subnet_port, is_pkey ? PARTITION_KEY : QUEUE_KEY, packet);
+	else
 		atomic_fetch_add(is_pkey ? &roce_port(at)->bad_pkeys : &roce_port(at)->bad_qkeys,
 				 1);
-	else if (is_pkey)
-		sma_bad_pkey(at.subnet_port, &violation);
-	else
-		sma_bad_qkey(at.subnet_port, &violation);
 }
 
 static int match_pkey(struct mad_port at, uint16_t pkey)

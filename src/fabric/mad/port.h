@@ -6,9 +6,6 @@
 #include "hca/qp.h"
 #include "packet/opa_mad.h"
 
-#define SMI_QPN 0
-#define GSI_QKEY UINT32_C(0x80010000)
-#define MAD_PERMISSIVE_LID UINT32_C(0xffff)
 /* Of one datagram. */
 #define MAD_BYTES_MAX OPA_MAD_SIZE
 
@@ -61,8 +58,3 @@ int mad_send(struct mad_port from, const struct mad_address *to, struct bytes ma
 /* `response` starts as a copy of the request. This sets its method to GetResp, its status and any
  * direction bit, and sends it back. */
 void mad_reply(const struct mad_datagram *request, struct writable_bytes response, uint16_t status);
-
-static inline bool mad_class_is_subnet(uint8_t class)
-{
-	return class == MAD_CLASS_SUBNET || class == MAD_CLASS_SUBNET_DIRECTED;
-}

@@ -32,7 +32,7 @@ struct transaction *transaction_find(const struct mad_agent *agent,
 	const struct writable_bytes opposite = { header, sizeof(header) };
 
 	memcpy(header, datagram->mad.data, sizeof(header));
-	field_set(opposite, MAD_MODIFIER, 0);
+	field_set(opposite, MAD_MODIFIER, 0); /* its low bit can make a response */
 	field_set(opposite, MAD_METHOD,
 		  mad_is_response(datagram->mad) ? MAD_METHOD_GET : MAD_METHOD_GET_RESPONSE);
 	return find_sent(agent, (struct bytes){ header, sizeof(header) }, &datagram->sender);

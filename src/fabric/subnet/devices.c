@@ -11,29 +11,12 @@ static uint8_t verbs_speed(enum link_speed speed)
 	return (uint8_t)(1U << MIN(speed, SPEED_NDR));
 }
 
-static uint64_t shown_guid(const struct subnet_port *port, uint32_t index)
-{
-	if (index == OPA_LID_GID_INDEX && subnet_is_opa(port->node->subnet))
-		return port->lid ? opa_lid_guid(port->lid) : 0;
-	return subnet_port_guid(port, index);
-}
-
-/* An 8B header's length field has no room for 1,024 bytes. */
-enum ibv_mtu subnet_port_verbs_mtu(const struct subnet_port *port)
-{
-	const uint8_t most =
-		port->node->subnet->opa.header == OPA_HEADER_8B ? IBV_MTU_512 : IBV_MTU_4096;
-
-	return (enum ibv_mtu)MIN(port->neighbor_mtu, most);
-}
-
 static bool mirror_gids(struct port *mirror, const struct subnet_port *port)
 {
 	bool changed = false;
 
 	for (uint32_t index = 0; index < GUID_CAPACITY; index++) {
-		const uint64_t guid = shown_guid(port, index);
-		const union ibv_gid gid = gid_from_guid(guid ? port->gid_prefix : 0, guid);
+		const union ibv_gid gid = subnet_port_gid(port, index);
 
 		changed |= !gid_equal(&mirror->gids[index].gid, &gid);
 		mirror->gids[index] = (struct gid_entry){ gid, IBV_GID_TYPE_IB, 0 };

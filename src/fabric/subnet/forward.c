@@ -27,11 +27,6 @@ static const struct {
 	[DROP_LOOP] = { COUNTER_XMIT_DISCARDS, "the switches forward the LID in a loop" },
 };
 
-enum port_counter drop_counter(enum drop_reason reason)
-{
-	return drops[reason].counter;
-}
-
 const char *drop_reason_text(enum drop_reason reason)
 {
 	return drops[reason].text;
@@ -42,7 +37,7 @@ void forward_count_drop(struct subnet_port *dropped_at, enum drop_reason reason,
 	/* Only a switch relays. An adapter discards what it has no lane for. */
 	const enum port_counter counter = reason == DROP_NO_LANE && !dropped_at->node->tables
 						  ? COUNTER_XMIT_DISCARDS
-						  : drop_counter(reason);
+						  : drops[reason].counter;
 
 	subnet_port_counters(dropped_at)->values[counter] += packets;
 }

@@ -81,7 +81,6 @@ typedef void hop_visitor(void *context, const struct hop *hop);
 struct walk forward_walk(struct subnet_port *source, const struct forward_header *header,
 			 hop_visitor *visit, void *context);
 
-enum port_counter drop_counter(enum drop_reason reason);
 void forward_count_drop(struct subnet_port *dropped_at, enum drop_reason reason, uint64_t packets);
 /* As "the switch has no route for the LID". */
 const char *drop_reason_text(enum drop_reason reason);

@@ -2,35 +2,16 @@
 
 #include "fabric/subnet/switch_tables.h"
 
-#include <limits.h>
-
-/* From the widest down. */
-static const struct {
-	uint8_t lanes;
-	enum link_width width;
-} widths[] = {
-	{ 12, LINK_WIDTH_12X }, { 8, LINK_WIDTH_8X }, { 4, LINK_WIDTH_4X },
-	{ 2, LINK_WIDTH_2X },	{ 1, LINK_WIDTH_1X },
-};
-
-enum link_width link_width_of(uint8_t lanes)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(widths); i++)
-		if (widths[i].lanes == lanes)
-			return widths[i].width;
-	return LINK_WIDTH_4X;
-}
-
 /* Two lanes came with HDR, so an older port has them only if that is how it runs. */
 uint8_t subnet_port_widths_supported(const struct subnet_port *port)
 {
 	const struct topology_port *facts = subnet_port_facts(port);
 	unsigned int supported = link_width_of(facts->lanes);
 
-	for (size_t i = 0; i < ARRAY_SIZE(widths); i++)
-		if (widths[i].lanes < facts->lanes &&
-		    (widths[i].width != LINK_WIDTH_2X || facts->speed >= SPEED_HDR))
-			supported |= widths[i].width;
+	for (size_t bit = 0; bit < ARRAY_SIZE(LINK_WIDTH_LANES); bit++)
+		if (LINK_WIDTH_LANES[bit] < facts->lanes &&
+		    (1U << bit != LINK_WIDTH_2X || facts->speed >= SPEED_HDR))
+			supported |= 1U << bit;
 	return (uint8_t)supported;
 }
 
@@ -43,16 +24,13 @@ uint16_t subnet_port_speeds_supported(const struct subnet_port *port)
 static bool negotiate(struct subnet_port *port, struct subnet_port *peer)
 {
 	const unsigned int speeds = port->speeds_enabled & peer->speeds_enabled;
-	const unsigned int common = port->widths_enabled & peer->widths_enabled;
+	const uint8_t lanes = link_widest(port->widths_enabled & peer->widths_enabled);
 
-	for (size_t i = 0; speeds && i < ARRAY_SIZE(widths); i++) {
-		if (!(common & widths[i].width))
-			continue;
-		port->lanes = peer->lanes = widths[i].lanes;
-		port->speed = peer->speed = log2_floor(speeds);
-		return true;
-	}
-	return false;
+	if (!speeds || !lanes)
+		return false;
+	port->lanes = peer->lanes = lanes;
+	port->speed = peer->speed = log2_floor(speeds);
+	return true;
 }
 
 static void set_states(struct subnet_port *port, enum ibv_port_state state,

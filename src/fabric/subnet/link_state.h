@@ -4,17 +4,8 @@
 #pragma once
 
 #include "fabric/subnet/subnet.h"
+#include "packet/smp_port.h"
 
-/* The bits of LinkWidthSupported, LinkWidthEnabled and LinkWidthActive. */
-enum link_width {
-	LINK_WIDTH_1X = 1,
-	LINK_WIDTH_4X = 2,
-	LINK_WIDTH_8X = 4,
-	LINK_WIDTH_12X = 8,
-	LINK_WIDTH_2X = 16,
-};
-
-enum link_width link_width_of(uint8_t lanes);
 /* What the topology gives, and all below it: enum link_width, and 1 << enum link_speed. */
 uint8_t subnet_port_widths_supported(const struct subnet_port *port);
 uint16_t subnet_port_speeds_supported(const struct subnet_port *port);

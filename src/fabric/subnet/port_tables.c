@@ -96,6 +96,15 @@ uint64_t subnet_port_guid(const struct subnet_port *port, uint32_t index)
 	return index < GUID_CAPACITY ? tables_of(port)->guids[index] : 0;
 }
 
+union ibv_gid subnet_port_gid(const struct subnet_port *port, uint32_t index)
+{
+	uint64_t guid = subnet_port_guid(port, index);
+
+	if (index == OPA_LID_GID_INDEX && subnet_is_opa(port->node->subnet))
+		guid = port->lid ? opa_lid_guid(port->lid) : 0;
+	return gid_from_guid(guid ? port->gid_prefix : 0, guid);
+}
+
 bool port_read_guids(const struct subnet_port *port, uint32_t block, uint64_t guids[GUID_BLOCK])
 {
 	if (!has_guid_block(port, block))

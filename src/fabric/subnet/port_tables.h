@@ -30,6 +30,8 @@ bool port_read_guids(const struct subnet_port *port, uint32_t block, uint64_t gu
 int port_write_guids(struct subnet_port *port, uint32_t block, const uint64_t guids[GUID_BLOCK]);
 /* 0 for an empty entry, and beyond the table. */
 uint64_t subnet_port_guid(const struct subnet_port *port, uint32_t index);
+/* As programs see it: on Omni-Path, one entry holds the LID. All zero for an empty one. */
+union ibv_gid subnet_port_gid(const struct subnet_port *port, uint32_t index);
 
 bool port_read_pkeys(const struct subnet_port *port, uint32_t block, uint16_t pkeys[PKEY_BLOCK]);
 int port_write_pkeys(struct subnet_port *port, uint32_t block, const uint16_t pkeys[PKEY_BLOCK]);

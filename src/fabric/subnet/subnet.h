@@ -5,14 +5,13 @@
 #include "hca/control/counters.h"
 #include "hca/port.h"
 #include "packet/opa_limits.h"
+#include "packet/smp_port.h"
 #include "topology/topology.h"
 
 struct device;
 struct fabric;
 
 #define DATA_VLS 8
-#define VL_CODE_FOR_8 4 /* as VLCap and OperationalVLs say it */
-#define MANAGEMENT_VL 15
 #define SUBNET_SPARE_HOSTS TOPOLOGY_MAX_PORTS /* room for hosts of one port that come later */
 
 /* Switches have one of the two unicast tables. */
@@ -174,5 +173,16 @@ static inline uint8_t subnet_port_vl_count(const struct subnet_port *port)
 
 /* The largest MTU of every link: on Omni-Path, it may be a LINK_MTU_*. */
 enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet);
+
+/* The largest MTU that programs may use. An 8B header's length field has no room for 1,024 bytes.
+ */
+static inline enum ibv_mtu subnet_verbs_mtu(const struct subnet *subnet)
+{
+	return subnet->opa.header == OPA_HEADER_8B ? IBV_MTU_512 : IBV_MTU_4096;
+}
+
 /* The active MTU that programs see. */
-enum ibv_mtu subnet_port_verbs_mtu(const struct subnet_port *port);
+static inline enum ibv_mtu subnet_port_verbs_mtu(const struct subnet_port *port)
+{
+	return (enum ibv_mtu)MIN(port->neighbor_mtu, subnet_verbs_mtu(port->node->subnet));
+}

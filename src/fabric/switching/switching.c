@@ -108,10 +108,8 @@ static void land(struct switching *switching, struct lane *lane,
 {
 	struct subnet_port *in = far_end(lane);
 	struct frame *frame = cross(lane);
-	const enum drop_reason drop = !subnet_lid_is_unicast(in->node->subnet, header->dlid) ||
-						      lane_index(lane) == LANE_INTERNAL
-					      ? DROP_NONE
-					      : forward_accept(in, header);
+	const enum drop_reason drop =
+		lane_index(lane) == LANE_INTERNAL ? DROP_NONE : forward_accept(in, header);
 
 	if (drop) {
 		forward_count_drop(in, drop, 1);
@@ -326,7 +324,7 @@ void switching_send(struct switching *switching, const struct packet *packet)
 	    origin->state == IBV_PORT_ACTIVE)
 		enqueue(switching, origin, LANE_INTERNAL, frame_create(&sent, 0));
 	if (index == NO_LANE)
-		forward_count_drop(hop.dropped_at, hop.drop, 1);
+		sma_count_drop(hop.dropped_at, hop.drop, &sent);
 	else
 		enqueue(switching, hop.out, index, frame_create(&sent, 0));
 	schedule(switching);

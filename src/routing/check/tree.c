@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-int tree_init(struct tree *tree, const struct links *links)
+int sink_tree_init(struct sink_tree *tree, const struct links *links)
 {
 	const size_t count = links->routes->switch_count + 1;
 
-	*tree = (struct tree){
+	*tree = (struct sink_tree){
 		.links = links,
 		.branches = calloc(count, sizeof(*tree->branches)),
 		.order = calloc(count, sizeof(*tree->order)),
@@ -17,7 +17,7 @@ int tree_init(struct tree *tree, const struct links *links)
 	return tree->branches && tree->order && tree->distances ? 0 : -ENOMEM;
 }
 
-void tree_destroy(struct tree *tree)
+void sink_tree_destroy(struct sink_tree *tree)
 {
 	free(tree->distances);
 	free(tree->order);
@@ -26,7 +26,7 @@ void tree_destroy(struct tree *tree)
 
 /* Walks from `start` to a switch whose fate is known, and hands that fate back along the way. The
  * way is kept in the end of `order`, which is free still. Returns the new length of `order`. */
-static uint32_t settle(struct tree *tree, uint32_t start, uint32_t settled)
+static uint32_t settle(struct sink_tree *tree, uint32_t start, uint32_t settled)
 {
 	const uint32_t count = tree->links->routes->switch_count;
 	struct branch *branches = tree->branches;
@@ -49,7 +49,8 @@ static uint32_t settle(struct tree *tree, uint32_t start, uint32_t settled)
 	return settled;
 }
 
-void tree_follow(struct tree *tree, const uint8_t *ports, const struct end_port *destination)
+void sink_tree_follow(struct sink_tree *tree, const uint8_t *ports,
+		      const struct end_port *destination)
 {
 	const struct links *links = tree->links;
 	const uint32_t count = links->routes->switch_count, last = destination->last_switch;
@@ -69,7 +70,7 @@ void tree_follow(struct tree *tree, const uint8_t *ports, const struct end_port 
 			settled = settle(tree, s, settled);
 }
 
-void tree_measure(struct tree *tree, uint32_t switch_index)
+void sink_tree_measure(struct sink_tree *tree, uint32_t switch_index)
 {
 	const struct links *links = tree->links;
 	const uint32_t count = links->routes->switch_count;

@@ -17,7 +17,7 @@ struct branch {
 	uint16_t hops;	  /* the links between switches that remain */
 };
 
-struct tree {
+struct sink_tree {
 	const struct links *links;
 	struct branch *branches; /* for each switch */
 	uint32_t *order;	 /* each switch comes after its `next`, unless it circles */
@@ -26,11 +26,12 @@ struct tree {
 };
 
 /* Returns 0 or -ENOMEM. Destroy it either way. */
-int tree_init(struct tree *tree, const struct links *links);
-void tree_destroy(struct tree *tree);
+int sink_tree_init(struct sink_tree *tree, const struct links *links);
+void sink_tree_destroy(struct sink_tree *tree);
 
 /* `ports` holds each switch's entry for one LID of `destination`. */
-void tree_follow(struct tree *tree, const uint8_t *ports, const struct end_port *destination);
+void sink_tree_follow(struct sink_tree *tree, const uint8_t *ports,
+		      const struct end_port *destination);
 
 /* Fills `distances`, and spoils `order`. It costs nothing to ask for the same switch again. */
-void tree_measure(struct tree *tree, uint32_t switch_index);
+void sink_tree_measure(struct sink_tree *tree, uint32_t switch_index);

@@ -1,65 +1,29 @@
 #include "sm/opa/attributes.h"
 
 #include "packet/opa_smp_tables.h"
-#include "packet/smp_notice.h"
+#include "packet/opa_twins.h"
 #include "sm/sa/groups.h"
 
-#define MANAGEMENT_VL 15
-#define VL_CODE_15 5 /* InfiniBand's code for 15 data lanes; a lower one N means 2^(N-1) */
-
-/* Fields that mean the same in both layouts. A table ends with NULLs. */
-struct twin {
-	const struct field *infiniband, *opa;
-};
-
-/* clang-format off */
-#define TWIN(name) { &(name), &OPA_##name }
-/* clang-format on */
-
-static const struct twin NODE_TWINS[] = {
-	TWIN(NODE_INFO_BASE_VERSION),
-	TWIN(NODE_INFO_CLASS_VERSION),
-	TWIN(NODE_INFO_TYPE),
-	TWIN(NODE_INFO_PORT_COUNT),
-	TWIN(NODE_INFO_SYSTEM_GUID),
-	TWIN(NODE_INFO_GUID),
-	TWIN(NODE_INFO_PORT_GUID),
-	TWIN(NODE_INFO_PARTITION_CAP),
-	TWIN(NODE_INFO_DEVICE_ID),
-	TWIN(NODE_INFO_REVISION),
-	TWIN(NODE_INFO_LOCAL_PORT),
-	TWIN(NODE_INFO_VENDOR_ID),
-	{ 0 },
-};
-
-static const struct twin MANAGER_TWINS[] = {
+static const struct field_pair MANAGER_TWINS[] = {
 	TWIN(SM_INFO_GUID),	TWIN(SM_INFO_KEY),   TWIN(SM_INFO_ACTIVITY_COUNT),
 	TWIN(SM_INFO_PRIORITY), TWIN(SM_INFO_STATE), { 0 },
 };
 
-static const struct twin NOTICE_TWINS[] = {
-	TWIN(NOTICE_IS_GENERIC),
-	TWIN(NOTICE_TYPE),
-	TWIN(NOTICE_PRODUCER),
-	TWIN(NOTICE_TRAP_NUMBER),
-	{ 0 },
-};
-
-static const struct twin SWITCH_SETTINGS[] = {
+static const struct field_pair SWITCH_SETTINGS[] = {
 	{ &WIDE_SWITCH_LINEAR_TOP, &OPA_SWITCH_INFO_LINEAR_TOP },
 	TWIN(SWITCH_INFO_LIFE_TIME),
 	TWIN(SWITCH_INFO_PORT_STATE_CHANGE),
 	{ 0 },
 };
 
-static const struct twin SWITCH_FACTS[] = {
+static const struct field_pair SWITCH_FACTS[] = {
 	{ &WIDE_SWITCH_LINEAR_CAP, &OPA_SWITCH_INFO_LINEAR_CAP },
 	TWIN(SWITCH_INFO_PARTITION_CAP),
 	TWIN(SWITCH_INFO_ENHANCED_PORT0),
 	{ 0 },
 };
 
-static const struct twin PORT_SETTINGS[] = {
+static const struct field_pair PORT_SETTINGS[] = {
 	TWIN(PORT_INFO_M_KEY),
 	TWIN(PORT_INFO_M_KEY_LEASE),
 	TWIN(PORT_INFO_M_KEY_LEVEL),
@@ -75,7 +39,7 @@ static const struct twin PORT_SETTINGS[] = {
 	{ 0 },
 };
 
-static const struct twin PORT_FACTS[] = {
+static const struct field_pair PORT_FACTS[] = {
 	TWIN(PORT_INFO_LID),
 	TWIN(PORT_INFO_SM_LID),
 
@@ -89,26 +53,9 @@ static const struct twin PORT_FACTS[] = {
 	{ 0 },
 };
 
-static void to_opa(const struct twin *twin, struct bytes in, struct writable_bytes out)
-{
-	for (; twin->opa; twin++)
-		field_set(out, *twin->opa, field_get(in, *twin->infiniband));
-}
-
-static void from_opa(const struct twin *twin, struct bytes in, struct writable_bytes out)
-{
-	for (; twin->opa; twin++)
-		field_set(out, *twin->infiniband, field_get(in, *twin->opa));
-}
-
-static uint32_t port_index(const struct sm *sm, struct port_ref port)
-{
-	return (uint32_t)(model_port(&sm->model, port) - sm->model.ports);
-}
-
 struct bytes opa_kept_port_info(const struct sm *sm, struct port_ref port)
 {
-	const uint32_t index = port_index(sm, port);
+	const uint32_t index = model_port_index(&sm->model, port);
 
 	return index < sm->opa->port_count
 		       ? (struct bytes){ sm->opa->ports[index].info, OPA_PORT_INFO_LAYOUT.size }
@@ -150,8 +97,9 @@ static size_t encode_port(const struct sm *sm, struct port_ref port, struct byte
 {
 	const struct model *model = &sm->model;
 
-	memcpy(out.data, sm->opa->ports[port_index(sm, port)].info, OPA_PORT_INFO_LAYOUT.size);
-	to_opa(PORT_SETTINGS, in, out);
+	memcpy(out.data, sm->opa->ports[model_port_index(&sm->model, port)].info,
+	       OPA_PORT_INFO_LAYOUT.size);
+	fields_to_opa(PORT_SETTINGS, in, out);
 	field_set(out, OPA_PORT_INFO_SPEED_ENABLED, 0);
 	field_set(out, OPA_PORT_INFO_WIDTH_ENABLED, 0);
 	field_set(out, OPA_PORT_INFO_DOWNGRADE_ENABLED, 0);
@@ -170,16 +118,15 @@ static size_t encode_switch(const struct sm *sm, uint32_t node, struct bytes in,
 	const uint32_t top = field_get32(in, SWITCH_INFO_MULTICAST_TOP);
 
 	memcpy(out.data, sm->opa->switches[node].info, OPA_SWITCH_INFO_LAYOUT.size);
-	to_opa(SWITCH_SETTINGS, in, out);
+	fields_to_opa(SWITCH_SETTINGS, in, out);
 	if (sm->options.policy.given[POLICY_ADAPTIVE_ROUTING]) {
 		/* A group is numbered by its lowest port. */
 		field_set(out, OPA_SWITCH_INFO_PORT_GROUP_TOP,
 			  sm->model.topology.nodes[node].port_count);
 		field_set(out, OPA_SWITCH_INFO_ADAPTIVE_ENABLED, true);
 	}
-	if (top >= MLID_FIRST)
-		field_set(out, OPA_SWITCH_INFO_MULTICAST_TOP,
-			  OPA_MULTICAST_TOP_BASE + top - MLID_FIRST);
+	if (top >= LID_MULTICAST_FIRST)
+		field_set(out, OPA_SWITCH_INFO_MULTICAST_TOP, multicast_top_to_opa(top));
 	return sizeof(struct opa_switch);
 }
 
@@ -187,7 +134,7 @@ size_t opa_attribute_encode(const struct sm *sm, const struct sm_request *reques
 			    uint16_t attribute, struct bytes in, struct writable_bytes out)
 {
 	if (attribute == SMP_ATTRIBUTE_SM_INFO) {
-		to_opa(MANAGER_TWINS, in, out);
+		fields_to_opa(MANAGER_TWINS, in, out);
 		return align_up(OPA_SM_INFO_LAYOUT.size, 8);
 	}
 	if (!request || request->method == MAD_METHOD_GET)
@@ -202,14 +149,15 @@ size_t opa_attribute_encode(const struct sm *sm, const struct sm_request *reques
 
 static uint32_t lane_code(uint32_t lanes)
 {
-	return lanes >= MANAGEMENT_VL ? VL_CODE_15 : 32U - (uint32_t)__builtin_clz(lanes | 1);
+	return lanes >= MANAGEMENT_VL ? VL_CODE_FOR_15 : log2_floor(lanes | 1) + 1U;
 }
 
 /* As Linux shows such a link to verbs: 25 Gb/s as EDR, and MTUs up to 4096. */
 static void decode_link(struct bytes in, struct writable_bytes out)
 {
 	/* LinkWidthActive for one to four lanes. InfiniBand has none for three. */
-	static const uint8_t widths[] = { 1, 16, 16, 2 };
+	static const uint8_t widths[] = { LINK_WIDTH_1X, LINK_WIDTH_2X, LINK_WIDTH_2X,
+					  LINK_WIDTH_4X };
 	const uint32_t width = field_get32(in, OPA_PORT_INFO_WIDTH_ACTIVE) | 1U << 3;
 
 	field_set(out, PORT_INFO_WIDTH_ACTIVE, widths[__builtin_ctz(width)]);
@@ -225,7 +173,7 @@ static void decode_link(struct bytes in, struct writable_bytes out)
 static bool decode_port(struct sm *sm, const struct sm_request *request, struct bytes in,
 			struct writable_bytes out)
 {
-	const uint32_t index = port_index(sm, request->to);
+	const uint32_t index = model_port_index(&sm->model, request->to);
 	struct opa_port *ports =
 		sm_reach(sm->opa->ports, &sm->opa->port_count, index, sizeof(*ports));
 
@@ -238,8 +186,8 @@ static bool decode_port(struct sm *sm, const struct sm_request *request, struct 
 	       request->method == MAD_METHOD_SET ? request->data
 						 : model_port(&sm->model, request->to)->info,
 	       SMP_DATA_SIZE);
-	from_opa(PORT_SETTINGS, in, out);
-	from_opa(PORT_FACTS, in, out);
+	fields_from_opa(PORT_SETTINGS, in, out);
+	fields_from_opa(PORT_FACTS, in, out);
 	decode_link(in, out);
 	/* The speed shows as an extended one, and switches always have a multicast top. */
 	field_set(out, PORT_INFO_CAPABILITIES,
@@ -259,8 +207,8 @@ static bool decode_switch(struct sm_opa *opa, uint32_t node, struct bytes in,
 	if (!switches || in.length < OPA_SWITCH_INFO_LAYOUT.size)
 		return false;
 	memcpy(switches[node].info, in.data, OPA_SWITCH_INFO_LAYOUT.size);
-	from_opa(SWITCH_SETTINGS, in, out);
-	from_opa(SWITCH_FACTS, in, out);
+	fields_from_opa(SWITCH_SETTINGS, in, out);
+	fields_from_opa(SWITCH_FACTS, in, out);
 	field_set(out, SWITCH_INFO_LINEAR_CAP,
 		  MIN(field_get(in, OPA_SWITCH_INFO_LINEAR_CAP), LID_SPAN));
 	field_set(out, SWITCH_INFO_LINEAR_TOP,
@@ -268,8 +216,7 @@ static bool decode_switch(struct sm_opa *opa, uint32_t node, struct bytes in,
 	field_set(out, SWITCH_INFO_MULTICAST_CAP,
 		  MIN(field_get(in, OPA_SWITCH_INFO_MULTICAST_CAP), MLID_COUNT));
 	if (top >= OPA_MULTICAST_TOP_BASE)
-		field_set(out, SWITCH_INFO_MULTICAST_TOP,
-			  MLID_FIRST + top - OPA_MULTICAST_TOP_BASE);
+		field_set(out, SWITCH_INFO_MULTICAST_TOP, multicast_top_from_opa(top));
 	field_set(out, SWITCH_INFO_INBOUND_ENFORCEMENT_CAP, true);
 	field_set(out, SWITCH_INFO_OUTBOUND_ENFORCEMENT_CAP, true);
 	return true;
@@ -295,7 +242,7 @@ static void decode_notice(struct bytes in, struct writable_bytes out)
 	const uint32_t lid = issuer <= TOPOLOGY_MAX_LID ? issuer : 0;
 	const uint32_t number = field_get32(in, OPA_NOTICE_TRAP_NUMBER);
 
-	from_opa(NOTICE_TWINS, in, out);
+	fields_from_opa(NOTICE_TWINS, in, out);
 	field_set(out, NOTICE_ISSUER_LID, lid);
 	field_set(out, number == TRAP_LINK_STATE ? NOTICE_LINK_LID : NOTICE_PORT_LID, lid);
 	if (number == TRAP_CAPABILITIES) {
@@ -314,10 +261,10 @@ bool opa_attribute_decode(struct sm *sm, const struct sm_request *request, uint1
 	case SMP_ATTRIBUTE_SWITCH_INFO:
 		return request && decode_switch(sm->opa, request->to.node, in, out);
 	case SMP_ATTRIBUTE_NODE_INFO:
-		from_opa(NODE_TWINS, in, out);
+		fields_from_opa(NODE_INFO_TWINS, in, out);
 		return in.length >= OPA_NODE_INFO_LAYOUT.size;
 	case SMP_ATTRIBUTE_SM_INFO:
-		from_opa(MANAGER_TWINS, in, out);
+		fields_from_opa(MANAGER_TWINS, in, out);
 		return true;
 	case SMP_ATTRIBUTE_NOTICE:
 		decode_notice(in, out);

@@ -7,14 +7,9 @@
 #define BLOCKS_MAX 64 /* the bits of `unwritten` */
 #define KEYS_MAX (BLOCKS_MAX * SMP_PKEYS)
 
-static uint32_t port_index(const struct sm *sm, struct port_ref port)
-{
-	return sm->model.topology.nodes[port.node].first_port + port.port;
-}
-
 static struct pkey_table *table_of(const struct sm *sm, struct port_ref port)
 {
-	return &sm->policy->pkeys[port_index(sm, port)];
+	return &sm->policy->pkeys[model_port_index(&sm->model, port)];
 }
 
 static uint16_t block_count(const struct pkey_table *table)
@@ -33,7 +28,8 @@ const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, siz
 	static const uint16_t default_keys[] = { POLICY_DEFAULT_PARTITION | POLICY_FULL_MEMBER,
 						 POLICY_DEFAULT_PARTITION };
 
-	if (port_index(sm, port) < sm->policy->pkey_table_count && table_of(sm, port)->keys) {
+	if (model_port_index(&sm->model, port) < sm->policy->pkey_table_count &&
+	    table_of(sm, port)->keys) {
 		*count = table_of(sm, port)->capacity;
 		return table_of(sm, port)->keys;
 	}
@@ -43,13 +39,7 @@ const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, siz
 
 static uint16_t capacity_of(const struct model *model, struct port_ref port)
 {
-	const uint16_t capacity =
-		model_is_end_port(model, port)
-			? field_get16(model_node_info(model, port.node), NODE_INFO_PARTITION_CAP)
-			: field_get16(model_switch_info(model, port.node),
-				      SWITCH_INFO_PARTITION_CAP);
-
-	return MIN(capacity, KEYS_MAX);
+	return MIN(model_pkey_capacity(model, port), KEYS_MAX);
 }
 
 /* Whether it is a switch's port that can hold an adapter or a router to its partitions. */
@@ -89,7 +79,7 @@ static int compare_guid(const void *guid, const void *member)
 static struct member_rule rule_for(const struct model *model, const struct partition *partition,
 				   struct port_ref port)
 {
-	const uint64_t guid = topology_port(&model->topology, port.node, port.port)->guid;
+	const uint64_t guid = model_port_facts(model, port)->guid;
 	const struct named_member *named =
 		partition->members ? bsearch(&guid, partition->members, partition->member_count,
 					     sizeof(*named), compare_guid)
@@ -282,7 +272,8 @@ static void address_block(const struct sm *sm, struct sm_request *request, struc
 	request->to = port;
 	request->attribute = SMP_ATTRIBUTE_PKEY_TABLE;
 	request->modifier =
-		(model_is_switch(&sm->model, port.node) ? (uint32_t)port.port << 16 : 0U) | block;
+		block | smp_modifier(SMP_MODIFIER_PKEY_PORT,
+				     model_is_switch(&sm->model, port.node) ? port.port : 0);
 	request->context = block;
 }
 

@@ -3,7 +3,7 @@
  * leads to it equally well. */
 #include "packet/opa_smp_node.h"
 #include "packet/opa_smp_tables.h"
-#include "routing/engine.h"
+#include "routing/ways.h"
 #include "sm/policy/state.h"
 
 #include <errno.h>

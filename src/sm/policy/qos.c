@@ -1,12 +1,6 @@
 /* The lanes of each port, its SL-to-VL tables and its arbitration tables. */
 #include "sm/policy/state.h"
 
-enum {
-	VL_CODE_ALL = 5, /* 15 lanes; the codes below it stand for 1, 2, 4 and 8 */
-	DISCARDING_LANE = 15,
-	ALL_INPUTS = 1 << 17,
-};
-
 /* NULL for a base port 0, which has no lanes, and without QoS. */
 static const struct qos_settings *settings_of(const struct sm *sm, struct port_ref port)
 {
@@ -28,7 +22,7 @@ static uint8_t vl_code_limit(const struct sm *sm, struct port_ref port)
 {
 	const struct qos_settings *qos = port.node == NO_NODE ? NULL : settings_of(sm, port);
 
-	return qos && qos->max_vls < DATA_LANES_MAX ? log2_ceil(qos->max_vls + 1U) : VL_CODE_ALL;
+	return qos && qos->max_vls < DATA_LANES_MAX ? log2_ceil(qos->max_vls + 1U) : VL_CODE_FOR_15;
 }
 
 void qos_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info)
@@ -41,7 +35,7 @@ void qos_port_settings(const struct sm *sm, struct port_ref port, struct writabl
 	if (qos)
 		field_set(info, PORT_INFO_VL_HIGH_LIMIT, qos->high_limit);
 	/* Both ends of a link must agree. */
-	limit = MIN(limit ? limit : VL_CODE_ALL, vl_code_limit(sm, port));
+	limit = MIN(limit ? limit : VL_CODE_FOR_15, vl_code_limit(sm, port));
 	limit = MIN(limit, vl_code_limit(sm, model_peer(&sm->model, port)));
 	if (field_get((struct bytes){ info.data, info.length }, PORT_INFO_OPERATIONAL_VLS) > limit)
 		field_set(info, PORT_INFO_OPERATIONAL_VLS, limit);
@@ -53,26 +47,23 @@ static uint8_t running_lane(const struct sm *sm, struct port_ref port, uint8_t l
 	const uint8_t code =
 		field_get8(model_port_info(&sm->model, port), PORT_INFO_OPERATIONAL_VLS);
 
-	return lane == DISCARDING_LANE ? lane : (uint8_t)(lane % (1U << (MAX(code, 1) - 1)));
+	return lane == MANAGEMENT_VL ? lane : (uint8_t)(lane % (1U << (MAX(code, 1) - 1)));
 }
 
-bool policy_sl_to_vl(const struct sm *sm, struct port_ref port, uint8_t input UNUSED,
-		     struct writable_bytes data)
+bool policy_sl_to_vl(const struct sm *sm, struct port_ref port, struct writable_bytes data)
 {
 	const struct qos_settings *qos = settings_of(sm, port);
-	const struct port_ref end = { port.node,
-				      model_is_switch(&sm->model, port.node) ? 0 : port.port };
 
-	if (!qos || !(field_get(model_port_info(&sm->model, end), PORT_INFO_CAPABILITIES) &
-		      PORT_CAP_SL_MAPPING))
+	if (!qos || !model_port_can(&sm->model, port, PORT_CAP_SL_MAPPING))
 		return false;
 	for (uint32_t sl = 0; sl < SMP_SERVICE_LEVELS; sl++)
 		field_set(data, smp_entry(sl, 4), running_lane(sm, port, qos->sl_to_vl[sl]));
 	return true;
 }
 
-bool policy_arbitration(const struct sm *sm, struct port_ref port, enum arbitration_block block,
-			struct writable_bytes data)
+/* False, with nothing filled, for a block that is left as it is. */
+static bool fill_arbitration(const struct sm *sm, struct port_ref port,
+			     enum arbitration_block block, struct writable_bytes data)
 {
 	const struct qos_settings *qos = settings_of(sm, port);
 	const bool is_high = block >= ARBITRATION_BLOCK_HIGH;
@@ -111,17 +102,18 @@ static bool next_of_port(const struct sm *sm, struct sm_cursor *cursor, struct s
 	request->method = MAD_METHOD_SET;
 	while (cursor->block < ARBITRATION_BLOCK_HIGH_UPPER) {
 		request->attribute = SMP_ATTRIBUTE_VL_ARBITRATION;
-		request->modifier = ++cursor->block << 16 | output;
-		if (policy_arbitration(sm, port, cursor->block, sm_request_data(request)))
+		request->modifier =
+			smp_modifier(SMP_MODIFIER_ARBITRATION_BLOCK, ++cursor->block) | output;
+		if (fill_arbitration(sm, port, cursor->block, sm_request_data(request)))
 			return true;
 	}
 
 	const uint32_t input = cursor->step++;
 
 	request->attribute = SMP_ATTRIBUTE_SL_TO_VL;
-	request->modifier = (all_at_once ? ALL_INPUTS : input << 8) | output;
-	return input <= last_input &&
-	       policy_sl_to_vl(sm, port, (uint8_t)input, sm_request_data(request));
+	request->modifier = output | (all_at_once ? smp_modifier(SMP_MODIFIER_ALL_INPUTS, true)
+						  : smp_modifier(SMP_MODIFIER_INPUT_PORT, input));
+	return input <= last_input && policy_sl_to_vl(sm, port, sm_request_data(request));
 }
 
 static bool next_table(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)

@@ -1,4 +1,5 @@
 /* The routes, for switches that have a random forwarding table instead of a linear one. */
+#include "sm/attributes.h"
 #include "sm/policy/state.h"
 
 #include <errno.h>
@@ -63,11 +64,7 @@ static bool ask_for_default_port(const struct model *model, struct sm_request *r
 	const struct bytes info = model_switch_info(model, request->to.node);
 	const uint8_t port = default_port_of(model, request->to.node);
 
-	request->attribute = SMP_ATTRIBUTE_SWITCH_INFO;
-	memcpy(request->data, info.data, info.length);
-	field_set(sm_request_data(request), SWITCH_INFO_DEFAULT_PORT, port);
-	/* A 1 would clear it, and hide a change from the next sweep. */
-	field_set(sm_request_data(request), SWITCH_INFO_PORT_STATE_CHANGE, 0);
+	field_set(model_rewrite_switch_info(model, request), SWITCH_INFO_DEFAULT_PORT, port);
 	return field_get(info, SWITCH_INFO_DEFAULT_PORT) != port;
 }
 
@@ -119,11 +116,8 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 
 static void answer(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
-	struct model_node *node = &sm->model.nodes[request->to.node];
-
 	if (request->attribute == SMP_ATTRIBUTE_SWITCH_INFO)
-		field_set((struct writable_bytes){ node->switch_info, sizeof(node->switch_info) },
-			  SWITCH_INFO_DEFAULT_PORT, field_get(data, SWITCH_INFO_DEFAULT_PORT));
+		model_keep_switch_info(&sm->model, request->to.node, data);
 	else
 		written_confirm(&sm->policy->random_blocks, request);
 }

@@ -147,6 +147,16 @@ void sa_answer(struct sa_query *query, uint16_t status)
 	query->reply = NULL;
 }
 
+void sa_hold(struct sa_held_query *held, const struct sa_query *query)
+{
+	held->query = *query;
+	held->from = *query->from;
+	memcpy(held->mad, query->mad.data, MAD_SIZE);
+	held->query.from = &held->from;
+	held->query.mad.data = held->mad;
+	held->query.record.data = held->mad + SA_HEADER_SIZE;
+}
+
 static const struct sa_kind *find_kind(uint16_t attribute)
 {
 	for (size_t index = 0; index < ARRAY_SIZE(kinds); index++)

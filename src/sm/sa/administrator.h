@@ -26,7 +26,17 @@ struct sa_query {
 	uint16_t overflow;
 };
 
-/* From a handler that has copied the query, and will call sa_answer itself. */
+/* A query that outlives its handler. It points into itself, so it must not move. */
+struct sa_held_query {
+	struct sa_query query;
+	struct sm_address from;
+	uint8_t mad[MAD_SIZE];
+};
+
+/* It takes over the reply so far. */
+void sa_hold(struct sa_held_query *held, const struct sa_query *query);
+
+/* From a handler that holds the query, and will call sa_answer itself. */
 #define SA_STATUS_LATER UINT16_MAX
 
 /* Returns 0, an enum sa_status or an enum mad_status. The records of a failed query are dropped. */

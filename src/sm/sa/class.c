@@ -1,4 +1,5 @@
 /* sm/sa/class.c: what the administrator says that it can do (IBA 15.2.1.3). */
+#include "hca/qp.h"
 #include "packet/class_port_info.h"
 #include "sm/sa/kinds.h"
 
@@ -19,8 +20,6 @@ enum {
 };
 
 #define RESPONSE_TIME_268_MS 16
-#define GSI_QPN 1
-#define GSI_QKEY 0x80010000
 
 static uint16_t find_class(struct sa_query *query)
 {

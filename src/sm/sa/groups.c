@@ -3,7 +3,6 @@
 #include "packet/smp_notice.h"
 #include "sm/multicast.h"
 #include "sm/sa/identity.h"
-#include "sm/sa/reach.h"
 #include "sm/sa/subscriptions.h"
 
 #include <errno.h>
@@ -24,7 +23,7 @@ DEFINE_LAYOUT(CHOSEN, 16);
 
 static uint32_t index_of(const struct group *group)
 {
-	return field_get32(group_record(group), SA_MEMBER_MLID) - MLID_FIRST;
+	return field_get32(group_record(group), SA_MEMBER_MLID) - LID_MULTICAST_FIRST;
 }
 
 static struct bytes mgid_of(const struct group *group)
@@ -89,7 +88,7 @@ static bool reserve_index(struct sm *sm, uint32_t *index)
 static void choose_mgid(const struct sm *sm, struct group *group)
 {
 	const struct writable_bytes mgid = { group->record, CHOSEN_LAYOUT.size };
-	uint32_t number = MLID_FIRST + index_of(group);
+	uint32_t number = LID_MULTICAST_FIRST + index_of(group);
 
 	field_set(mgid, CHOSEN_HEAD, CHOSEN_HEAD_TRANSIENT);
 	field_set(mgid, CHOSEN_SCOPE, field_get(group_record(group), SA_MEMBER_SCOPE));
@@ -115,7 +114,7 @@ struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE])
 		return NULL;
 	}
 	field_set((struct writable_bytes){ group->record, SA_MEMBER_SIZE }, SA_MEMBER_MLID,
-		  MLID_FIRST + index);
+		  LID_MULTICAST_FIRST + index);
 	if (!mgid_of(group).data[0])
 		choose_mgid(sm, group);
 	sm->groups->by_index[index] = group;
@@ -146,22 +145,19 @@ void group_release(struct sm *sm, struct group *group)
 struct group_member *group_find_member(const struct group *group, struct port_ref port)
 {
 	for (uint32_t at = 0; at < group->member_count; at++)
-		if (same_port(group->members[at].port, port))
+		if (port_ref_equal(group->members[at].port, port))
 			return &group->members[at];
 	return NULL;
 }
 
 static struct group_member *add_member(struct group *group, struct group_member member)
 {
-	if (group->member_count == group->member_capacity) {
-		const uint32_t capacity = MAX(2 * group->member_capacity, 2U);
-		struct group_member *grown = reallocarray(group->members, capacity, sizeof(*grown));
+	struct group_member *members = sm_reach(group->members, &group->member_capacity,
+						group->member_count, sizeof(member));
 
-		if (!grown)
-			return NULL;
-		group->members = grown;
-		group->member_capacity = capacity;
-	}
+	if (!members)
+		return NULL;
+	group->members = members;
 	member.state = 0;
 	group->members[group->member_count] = member;
 	return &group->members[group->member_count++];
@@ -230,7 +226,7 @@ static bool add_permanent(struct sm *sm, const struct policy_group *wanted)
 	field_set_bytes(record, SA_MEMBER_MGID, wanted->mgid, GID_BYTES);
 	field_set(record, SA_MEMBER_QKEY, wanted->qkey);
 	field_set(record, SA_MEMBER_MTU_SELECTOR, SA_SELECTOR_EXACTLY);
-	field_set(record, SA_MEMBER_MTU, MIN(wanted->mtu, sa_largest_mtu(sm)));
+	field_set(record, SA_MEMBER_MTU, MIN(wanted->mtu, sm->options.largest_mtu));
 	field_set(record, SA_MEMBER_TRAFFIC_CLASS, wanted->traffic_class);
 	field_set(record, SA_MEMBER_PKEY, wanted->pkey);
 	field_set(record, SA_MEMBER_RATE_SELECTOR, SA_SELECTOR_EXACTLY);
@@ -255,7 +251,7 @@ int groups_create(struct sm *sm, struct error *err)
 
 	sm->groups = calloc(1, sizeof(*sm->groups));
 	if (!sm->groups)
-		return fail(err, ENOMEM, "no memory for the multicast groups");
+		return sm_out_of_memory(err);
 	for (size_t at = 0; at < count; at++)
 		if (!add_permanent(sm, &wanted[at]))
 			return fail(

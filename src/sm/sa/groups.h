@@ -1,11 +1,11 @@
 /* sm/sa/groups.h: the multicast groups and their members. */
 #pragma once
 
+#include "packet/lid.h"
 #include "packet/sa_records.h"
 #include "sm/sm.h"
 
-#define MLID_FIRST UINT32_C(0xc000)
-#define MLID_COUNT UINT32_C(0x3fff)
+#define MLID_COUNT ((uint32_t)LID_PERMISSIVE - LID_MULTICAST_FIRST)
 /* The join states that make a group and keep it alive, and those that receive. */
 #define JOIN_STATES_FULL (1U << SA_JOIN_FULL | 1U << SA_JOIN_SEND_ONLY_FULL)
 #define JOIN_STATES_RECEIVING (1U << SA_JOIN_FULL | 1U << SA_JOIN_NON_MEMBER)
@@ -27,7 +27,7 @@ struct group {
 
 struct sm_groups {
 	uint32_t limit;		 /* above every index that has been in use */
-	struct group **by_index; /* by MLID less MLID_FIRST; NULL for a free one */
+	struct group **by_index; /* by MLID less LID_MULTICAST_FIRST; NULL for a free one */
 };
 
 /* After the policy and the subscriptions. */

@@ -8,7 +8,7 @@ static const struct field GID_GUID = { "guid", 64, 64, FIELD_HEX };
 void sa_write_gid(const struct sm *sm, struct port_ref port, struct writable_bytes gid)
 {
 	field_set(gid, GID_PREFIX, sm->options.prefix);
-	field_set(gid, GID_GUID, topology_port(&sm->model.topology, port.node, port.port)->guid);
+	field_set(gid, GID_GUID, model_port_facts(&sm->model, port)->guid);
 }
 
 void sa_write_lid_gid(const struct sm *sm, uint32_t lid, struct writable_bytes gid)

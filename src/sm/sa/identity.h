@@ -18,11 +18,6 @@ struct port_ref sa_port_of_gid(const struct sm *sm, struct bytes gid);
 
 bool bytes_are_zero(struct bytes bytes);
 
-static inline bool same_port(struct port_ref a, struct port_ref b)
-{
-	return a.node == b.node && a.port == b.port;
-}
-
 static inline bool same_partition(uint16_t a, uint16_t b)
 {
 	return !((a ^ b) & ~POLICY_FULL_MEMBER);
@@ -31,5 +26,5 @@ static inline bool same_partition(uint16_t a, uint16_t b)
 /* Whether two end ports may know of each other. */
 static inline bool sa_ports_meet(const struct sm *sm, struct port_ref a, struct port_ref b)
 {
-	return same_port(a, b) || policy_shared_pkey(sm, a, b);
+	return port_ref_equal(a, b) || policy_shared_pkey(sm, a, b);
 }

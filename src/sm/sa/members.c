@@ -6,8 +6,6 @@
 #include "sm/sa/identity.h"
 #include "sm/sa/reach.h"
 
-#define MTU_CODE_LARGEST 5
-
 #define MEMBERSHIP (SA_COMPONENT(SA_MEMBER_PORT_GID) | SA_COMPONENT(SA_MEMBER_JOIN_STATE))
 /* IBA o15-0.2.2 */
 #define TO_CREATE                                                                                  \
@@ -28,7 +26,7 @@ struct measure {
 
 static uint32_t mtu_size(uint8_t code)
 {
-	return code <= MTU_CODE_LARGEST ? code : 0;
+	return code <= IBV_MTU_4096 ? code : 0;
 }
 
 static uint32_t life_time_size(uint8_t code)
@@ -185,7 +183,7 @@ static uint16_t create(struct sa_query *query, struct group_member first, struct
 
 	const struct sa_reach common = common_reach(&query->sm->model, first.port);
 
-	if (!choose(query, &MTU, MIN(common.mtu, sa_largest_mtu(query->sm)), record) ||
+	if (!choose(query, &MTU, MIN(common.mtu, query->sm->options.largest_mtu), record) ||
 	    !choose(query, &RATE, common.mbps, record) ||
 	    !choose(query, &LIFE_TIME, life_time_size(GROUP_LIFE_TIME), record) ||
 	    !may_join(query->sm, first.port, (struct bytes){ data, sizeof(data) }))
@@ -217,7 +215,7 @@ static uint16_t read_member(const struct sa_query *query, struct group_member *m
 		return SA_STATUS_INSUFFICIENT_COMPONENTS;
 	member->port = sa_port_of_gid(query->sm, field_bytes(query->record, SA_MEMBER_PORT_GID));
 	member->state = field_get8(query->record, SA_MEMBER_JOIN_STATE);
-	member->by_proxy = !same_port(member->port, query->requester);
+	member->by_proxy = !port_ref_equal(member->port, query->requester);
 	if (member->port.node == NO_NODE || !member->state ||
 	    !sa_ports_meet(query->sm, query->requester, member->port))
 		return SA_STATUS_REQUEST_INVALID;

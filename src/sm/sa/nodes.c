@@ -83,8 +83,7 @@ static bool offer_node(struct sa_query *query, struct port_ref port)
 	const struct writable_bytes info =
 		sa_describe(query, record, port, model_node_info(model, port.node));
 
-	field_set(info, NODE_INFO_PORT_GUID,
-		  topology_port(&model->topology, port.node, port.port)->guid);
+	field_set(info, NODE_INFO_PORT_GUID, model_port_facts(model, port)->guid);
 	field_set(info, NODE_INFO_LOCAL_PORT, port.port);
 	field_set_bytes(info, description, text, strnlen(text, DESCRIPTION_BYTES));
 	return sa_offer(query, record);
@@ -220,7 +219,7 @@ static bool offer_manager(struct sa_query *query, struct port_ref port)
 			index < count ? peers[index] : election_self(query->sm);
 		uint8_t record[SA_MANAGER_SIZE] = { 0 };
 
-		if (!same_port(manager.port, port))
+		if (!port_ref_equal(manager.port, port))
 			continue;
 		if (!query->trusted)
 			manager.key = 0;

@@ -8,7 +8,6 @@
 
 /* How many pairs of LIDs one query may try, so that it cannot hold up the manager for long. */
 #define PAIRS_MAX (1 << 19)
-#define MTU_CODE_MAX 5
 #define SERVICE_ID (SA_COMPONENT(SA_PATH_SERVICE_ID_HIGH) | SA_COMPONENT(SA_PATH_SERVICE_ID_LOW))
 #define MTU_CHOICE (SA_COMPONENT(SA_PATH_MTU_SELECTOR) | SA_COMPONENT(SA_PATH_MTU))
 #define RATE_CHOICE (SA_COMPONENT(SA_PATH_RATE_SELECTOR) | SA_COMPONENT(SA_PATH_RATE))
@@ -58,7 +57,7 @@ static uint16_t resolve(const struct sa_query *query, struct end *end)
 	const struct port_ref port =
 		sa_port_of_gid(query->sm, field_bytes(query->record, *end->gid_field));
 
-	if (end->by_lid && port.node != NO_NODE && !same_port(port, end->port))
+	if (end->by_lid && port.node != NO_NODE && !port_ref_equal(port, end->port))
 		return SA_STATUS_REQUEST_INVALID;
 	end->port = port;
 	return 0;
@@ -83,8 +82,7 @@ static bool next_port(const struct sa_query *query, struct end *end, uint32_t *l
 			return false;
 	} while (!sa_may_see(query, end->port));
 
-	const struct topology_port *port =
-		topology_port(&model->topology, end->port.node, end->port.port);
+	const struct topology_port *port = model_port_facts(model, end->port);
 	const uint32_t named = named_lid(query, end);
 
 	end->first_lid = named ?: port->lid;
@@ -142,7 +140,7 @@ static bool choose_life_time(const struct search *search, struct writable_bytes 
 {
 	const struct sa_query *query = search->query;
 	const struct model *model = &query->sm->model;
-	const bool loopback = same_port(search->source.port, search->target.port);
+	const bool loopback = port_ref_equal(search->source.port, search->target.port);
 	uint32_t life = loopback ? 0
 				 : field_get32(model_port_info(model, model->home),
 					       PORT_INFO_SUBNET_TIMEOUT);
@@ -283,7 +281,7 @@ static uint16_t check_request(const struct sa_query *query)
 		return SA_STATUS_INSUFFICIENT_COMPONENTS;
 	if (sa_has(query, MTU_CHOICE) &&
 	    field_get(query->record, SA_PATH_MTU_SELECTOR) != SA_SELECTOR_BEST &&
-	    (mtu == 0 || mtu > MTU_CODE_MAX))
+	    (mtu == 0 || mtu > IBV_MTU_4096))
 		return SA_STATUS_REQUEST_INVALID;
 	if (sa_has(query, RATE_CHOICE) &&
 	    field_get(query->record, SA_PATH_RATE_SELECTOR) != SA_SELECTOR_BEST &&

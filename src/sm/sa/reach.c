@@ -4,15 +4,12 @@
 #include "sm/policy.h"
 
 #define ALL_SLS 0xffff
-#define VL_DISCARD 15
 #define SPEED_BIT_XDR 0x10
 
 uint32_t sa_extended_speed(const struct model *model, struct port_ref port)
 {
-	const struct port_ref owner = { port.node,
-					model_is_switch(model, port.node) ? 0 : port.port };
-	const struct bytes info = model_port_info(model, port),
-			   able = model_port_info(model, owner);
+	const struct bytes info = model_port_info(model, port);
+	const struct bytes able = model_port_info(model, model_end_port(model, port));
 
 	if (!(field_get(able, PORT_INFO_CAPABILITIES) & PORT_CAP_EXTENDED_SPEEDS))
 		return 0;
@@ -25,12 +22,11 @@ uint32_t sa_extended_speed(const struct model *model, struct port_ref port)
 /* The entry for the highest bit that is set, or else the first. */
 static uint32_t by_bit(const uint32_t *entries, size_t count, uint32_t bits)
 {
-	return entries[MIN((size_t)(31 - __builtin_clz(bits | 1)), count - 1)];
+	return entries[MIN(log2_floor(bits | 1), count - 1)];
 }
 
 uint32_t sa_port_mbps(const struct model *model, struct port_ref port)
 {
-	static const uint32_t lanes[] = { 1, 4, 8, 12, 2 };
 	static const uint32_t base_mbps[] = { 2500, 5000, 10000 };
 	static const uint32_t extended_mbps[] = { 14000, 25000, 50000, 100000, 200000 };
 	const struct bytes info = model_port_info(model, port);
@@ -40,8 +36,7 @@ uint32_t sa_port_mbps(const struct model *model, struct port_ref port)
 			 : by_bit(base_mbps, ARRAY_SIZE(base_mbps),
 				  field_get32(info, PORT_INFO_SPEED_ACTIVE));
 
-	return lane_mbps *
-	       by_bit(lanes, ARRAY_SIZE(lanes), field_get32(info, PORT_INFO_WIDTH_ACTIVE));
+	return lane_mbps * (link_widest(field_get8(info, PORT_INFO_WIDTH_ACTIVE)) ?: 1U);
 }
 
 uint32_t sa_routed_switch(const struct sm *sm, uint32_t node)
@@ -63,19 +58,18 @@ static void pass_port(const struct model *model, struct port_ref port, struct sa
 	reach->mbps = MIN(reach->mbps, mbps);
 }
 
-static void leave_port(const struct sm *sm, struct port_ref port, uint8_t input,
-		       struct sa_reach *reach)
+static void leave_port(const struct sm *sm, struct port_ref port, struct sa_reach *reach)
 {
 	const uint8_t mtu = field_get8(model_port_info(&sm->model, port), PORT_INFO_NEIGHBOR_MTU);
 	uint8_t lanes[SMP_DATA_SIZE];
 
 	if (mtu)
 		reach->mtu = MIN(reach->mtu, mtu);
-	if (!policy_sl_to_vl(sm, port, input, (struct writable_bytes){ lanes, sizeof(lanes) }))
+	if (!policy_sl_to_vl(sm, port, (struct writable_bytes){ lanes, sizeof(lanes) }))
 		return;
 	for (uint32_t sl = 0; sl < SMP_SERVICE_LEVELS; sl++)
 		if (field_get((struct bytes){ lanes, sizeof(lanes) }, smp_entry(sl, 4)) ==
-		    VL_DISCARD)
+		    MANAGEMENT_VL)
 			reach->sls &= (uint16_t) ~(1U << sl);
 }
 
@@ -95,10 +89,8 @@ bool sa_follow(const struct sm *sm, struct port_ref from, uint32_t lid, struct s
 	const struct port_ref target = model_find_lid(model, lid);
 	struct port_ref at = from;
 
-	*reach = (struct sa_reach){ sa_largest_mtu(sm), UINT32_MAX, ALL_SLS };
+	*reach = (struct sa_reach){ sm->options.largest_mtu, UINT32_MAX, ALL_SLS };
 	for (uint32_t hops = 0; hops <= model->routes.switch_count + 1; hops++) {
-		const uint8_t input = at.port;
-
 		pass_port(model, at, reach);
 		if (model_is_switch(model, at.node)) {
 			at.port = at.node == target.node ? 0 : way_out(sm, at.node, lid);
@@ -112,7 +104,7 @@ bool sa_follow(const struct sm *sm, struct port_ref from, uint32_t lid, struct s
 		}
 		if (hops && !model_is_switch(model, at.node))
 			return false;
-		leave_port(sm, at, input, reach);
+		leave_port(sm, at, reach);
 		at = model_peer(model, at);
 		if (at.node == NO_NODE)
 			return false;

@@ -16,11 +16,5 @@ uint32_t sa_port_mbps(const struct model *model, struct port_ref port);
 /* A switch's row in the model's routes. NO_NODE if it has not been routed yet. */
 uint32_t sa_routed_switch(const struct sm *sm, uint32_t node);
 
-/* The largest MTU that a record may offer. */
-static inline uint8_t sa_largest_mtu(const struct sm *sm)
-{
-	return sm->options.largest_mtu ?: IBV_MTU_4096;
-}
-
 /* Follows the forwarding tables from an end port to a LID. False if they do not lead there. */
 bool sa_follow(const struct sm *sm, struct port_ref from, uint32_t lid, struct sa_reach *reach);

@@ -13,14 +13,12 @@ struct slot {
 
 struct reading {
 	struct reading *next;
-	struct sa_query query;
-	struct sm_address from;
-	uint8_t mad[MAD_SIZE];
+	struct sa_held_query asked;
 	uint32_t count, capacity;
 	struct slot slots[];
 };
 
-struct sm_administrator {
+struct sm_readings {
 	struct sm_job job;	  /* it serves `first` */
 	struct reading *first;	  /* the queries that wait, oldest first */
 	struct reading *gathered; /* that of the handler now running */
@@ -29,7 +27,7 @@ struct sm_administrator {
 
 static bool next_read(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
 {
-	const struct reading *reading = sm->administrator->first;
+	const struct reading *reading = sm->readings->first;
 
 	if (cursor->step == reading->count)
 		return false;
@@ -46,7 +44,7 @@ static bool next_read(struct sm *sm, struct sm_cursor *cursor, struct sm_request
 
 static void take_answer(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
-	struct slot *slot = &sm->administrator->first->slots[request->context];
+	struct slot *slot = &sm->readings->first->slots[request->context];
 
 	memcpy(slot->read.record + SA_TABLE_OFFSET, data.data, MIN(data.length, SMP_DATA_SIZE));
 	slot->answered = true;
@@ -66,25 +64,25 @@ static const struct sm_stage read_stage = {
 	.fail = leave_out,
 };
 
-static void release(struct sm_administrator *administrator, struct reading *reading)
+static void release(struct sm_readings *readings, struct reading *reading)
 {
-	administrator->reads -= reading->count;
+	readings->reads -= reading->count;
 	free(reading);
 }
 
 static void answer_first(struct sm *sm, struct sm_job *job, UNUSED bool go_on)
 {
-	struct sm_administrator *administrator = sm->administrator;
-	struct reading *reading = administrator->first;
+	struct sm_readings *readings = sm->readings;
+	struct reading *reading = readings->first;
 
 	for (const struct slot *slot = reading->slots; slot < reading->slots + reading->count;
 	     slot++)
-		if (slot->answered && !sa_offer(&reading->query, slot->read.record))
+		if (slot->answered && !sa_offer(&reading->asked.query, slot->read.record))
 			break;
-	sa_answer(&reading->query, 0);
-	administrator->first = reading->next;
-	release(administrator, reading);
-	if (administrator->first)
+	sa_answer(&reading->asked.query, 0);
+	readings->first = reading->next;
+	release(readings, reading);
+	if (readings->first)
 		sm_job_start(sm, job);
 }
 
@@ -100,12 +98,12 @@ static bool head_matches(const struct sa_query *query, const struct sa_read *rea
 	return sa_matches(&head, read->record);
 }
 
-static bool make_room(struct sm_administrator *administrator)
+static bool make_room(struct sm_readings *readings)
 {
-	struct reading *reading = administrator->gathered;
+	struct reading *reading = readings->gathered;
 	const uint32_t count = reading ? reading->count : 0, capacity = MAX(2 * count, 4);
 
-	if (administrator->reads == READS_MAX)
+	if (readings->reads == READS_MAX)
 		return false;
 	if (reading && count < reading->capacity)
 		return true;
@@ -114,73 +112,67 @@ static bool make_room(struct sm_administrator *administrator)
 		return false;
 	reading->count = count;
 	reading->capacity = capacity;
-	administrator->gathered = reading;
+	readings->gathered = reading;
 	return true;
 }
 
 bool sa_read_later(struct sa_query *query, const struct sa_read *read)
 {
-	struct sm_administrator *administrator = query->sm->administrator;
+	struct sm_readings *readings = query->sm->readings;
 
 	if (!head_matches(query, read))
 		return true;
-	if (!make_room(administrator)) {
+	if (!make_room(readings)) {
 		query->overflow = SA_STATUS_NO_RESOURCES;
 		return false;
 	}
-	administrator->gathered->slots[administrator->gathered->count++] =
-		(struct slot){ *read, false };
-	administrator->reads++;
+	readings->gathered->slots[readings->gathered->count++] = (struct slot){ *read, false };
+	readings->reads++;
 	return true;
 }
 
 uint16_t sa_read_all(struct sa_query *query)
 {
-	struct sm_administrator *administrator = query->sm->administrator;
-	struct reading *reading = administrator->gathered, **last = &administrator->first;
+	struct sm_readings *readings = query->sm->readings;
+	struct reading *reading = readings->gathered, **last = &readings->first;
 
-	administrator->gathered = NULL;
+	readings->gathered = NULL;
 	if (!reading)
 		return 0;
 	if (query->overflow) {
-		release(administrator, reading);
+		release(readings, reading);
 		return 0;
 	}
-	memcpy(reading->mad, query->mad.data, MAD_SIZE);
-	reading->from = *query->from;
-	reading->query = *query;
-	reading->query.from = &reading->from;
-	reading->query.mad.data = reading->mad;
-	reading->query.record.data = reading->mad + SA_HEADER_SIZE;
+	sa_hold(&reading->asked, query);
 	reading->next = NULL;
 	while (*last)
 		last = &(*last)->next;
 	*last = reading;
-	if (administrator->first == reading)
-		sm_job_start(query->sm, &administrator->job);
+	if (readings->first == reading)
+		sm_job_start(query->sm, &readings->job);
 	return SA_STATUS_LATER;
 }
 
-int sa_create(struct sm *sm, struct error *err)
+int sa_reading_create(struct sm *sm, struct error *err)
 {
-	sm->administrator = calloc(1, sizeof(*sm->administrator));
-	if (!sm->administrator)
-		return fail(err, ENOMEM, "no memory for the subnet administrator");
-	sm->administrator->job = (struct sm_job){ .stage = &read_stage, .done = answer_first };
+	sm->readings = calloc(1, sizeof(*sm->readings));
+	if (!sm->readings)
+		return sm_out_of_memory(err);
+	sm->readings->job = (struct sm_job){ .stage = &read_stage, .done = answer_first };
 	return 0;
 }
 
-void sa_destroy(struct sm *sm)
+void sa_reading_destroy(struct sm *sm)
 {
-	struct sm_administrator *administrator = sm->administrator;
+	struct sm_readings *readings = sm->readings;
 
-	if (!administrator)
+	if (!readings)
 		return;
-	sm_job_cancel(sm, &administrator->job);
-	for (struct reading *reading = administrator->first, *next; reading; reading = next) {
+	sm_job_cancel(sm, &readings->job);
+	for (struct reading *reading = readings->first, *next; reading; reading = next) {
 		next = reading->next;
 		free(reading);
 	}
-	free(administrator);
-	sm->administrator = NULL;
+	free(readings);
+	sm->readings = NULL;
 }

@@ -5,8 +5,8 @@
 #include "packet/sa_subnet.h"
 #include "sm/sa/administrator.h"
 
-int sa_create(struct sm *sm, struct error *err);
-void sa_destroy(struct sm *sm);
+int sa_reading_create(struct sm *sm, struct error *err);
+void sa_reading_destroy(struct sm *sm);
 
 /* What a record that is read from a node is made of. */
 struct sa_read {

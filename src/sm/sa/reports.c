@@ -33,12 +33,12 @@ static void send_first(struct timer *timer)
 		reports_clear(reports);
 		return;
 	}
-	field_set(mad, MAD_BASE_VERSION, MAD_BASE_VERSION_IB);
-	field_set(mad, MAD_CLASS, MAD_CLASS_SUBNET_ADMINISTRATION);
-	field_set(mad, MAD_CLASS_VERSION, SA_CLASS_VERSION);
-	field_set(mad, MAD_METHOD, MAD_METHOD_REPORT);
-	field_set(mad, MAD_TRANSACTION_ID, reports->id);
-	field_set(mad, MAD_ATTRIBUTE, SA_ATTRIBUTE_NOTICE);
+	mad_write_header(mad, (struct mad_header){ .base_version = MAD_BASE_VERSION_IB,
+						   .class = MAD_CLASS_SUBNET_ADMINISTRATION,
+						   .class_version = SA_CLASS_VERSION,
+						   .method = MAD_METHOD_REPORT,
+						   .transaction = reports->id,
+						   .attribute = SA_ATTRIBUTE_NOTICE });
 	field_set(mad, SA_ATTRIBUTE_OFFSET, NOTICE_SIZE / 8);
 	memcpy(data + SA_HEADER_SIZE, first_of(reports)->notice, NOTICE_SIZE);
 	sm->port->send(sm->port, &reports->to, (struct bytes){ data, sizeof(data) }, wait_ms);

@@ -207,7 +207,7 @@ int services_create(struct sm *sm, struct error *err)
 {
 	sm->services = calloc(1, sizeof(*sm->services));
 	if (!sm->services)
-		return fail(err, ENOMEM, "no memory for the service records");
+		return sm_out_of_memory(err);
 	list_init(&sm->services->all);
 	return 0;
 }

@@ -96,11 +96,8 @@ static void announce(struct sm *sm, enum trap_number trap, struct bytes gid,
 
 	if (!sm->subscriptions->count)
 		return;
-	field_set(notice, NOTICE_IS_GENERIC, true);
-	field_set(notice, NOTICE_TYPE, NOTICE_SUBNET_MANAGEMENT);
-	field_set(notice, NOTICE_PRODUCER, NOTICE_PRODUCER_CLASS_MANAGER);
-	field_set(notice, NOTICE_TRAP_NUMBER, trap);
-	field_set(notice, NOTICE_ISSUER_LID, sa_shown_lid(model_lid(&sm->model, sm->model.home)));
+	notice_write_header(notice, trap, NOTICE_PRODUCER_CLASS_MANAGER,
+			    sa_shown_lid(model_lid(&sm->model, sm->model.home)));
 	field_set_bytes(notice, NOTICE_GID_ADDRESS, gid.data, gid.length);
 	sa_write_gid(sm, sm->model.home, field_writable(notice, NOTICE_ISSUER_GID));
 	publish(sm, data, subject);
@@ -153,25 +150,22 @@ void subscriptions_review(struct sm *sm)
 	list_for_each(subscription, &subscriptions->all, struct subscription, link)
 		if (!model_port_present(&sm->model, subscription->port))
 			drop(sm, subscription);
-	if (subscriptions->port_count < topology->port_count) {
-		bool *grown =
-			reallocarray(subscriptions->in_service, topology->port_count, sizeof(bool));
 
-		if (!grown) {
-			sm_trouble(sm, ENOMEM, "no memory to tell subscribers of new ports");
-			return;
-		}
-		subscriptions->in_service = grown;
-		while (subscriptions->port_count < topology->port_count)
-			grown[subscriptions->port_count++] = false;
+	bool *in_service = sm_reach(subscriptions->in_service, &subscriptions->port_count,
+				    topology->port_count, sizeof(*in_service));
+
+	if (!in_service) {
+		sm_trouble(sm, ENOMEM, "no memory to tell subscribers of new ports");
+		return;
 	}
+	subscriptions->in_service = in_service;
 	for (uint32_t node = 0; node < topology->node_count; node++) {
 		const struct topology_node *known = &topology->nodes[node];
 		const uint32_t last = known->kind == NODE_SWITCH ? 0 : known->port_count;
 
 		for (uint32_t port = 0; port <= last; port++)
 			review_port(sm, (struct port_ref){ node, (uint8_t)port },
-				    &subscriptions->in_service[known->first_port + port]);
+				    &in_service[known->first_port + port]);
 	}
 }
 
@@ -181,7 +175,7 @@ static bool is_same(const struct subscription *subscription, const struct sa_que
 						      &INFORM_IS_GENERIC,  &INFORM_TYPE,
 						      &INFORM_TRAP_NUMBER, &INFORM_PRODUCER };
 
-	if (!same_port(subscription->port, query->requester) ||
+	if (!port_ref_equal(subscription->port, query->requester) ||
 	    subscription->reports.to.qpn != query->from->qpn ||
 	    memcmp(subscription->inform, query->record.data, GID_BYTES) != 0)
 		return false;
@@ -201,7 +195,7 @@ static struct subscription *add(struct sm *sm, struct port_ref port)
 	if (!added)
 		return NULL;
 	list_for_each(other, &subscriptions->all, struct subscription, link)
-		if (same_port(other->port, port))
+		if (port_ref_equal(other->port, port))
 			added->number = (uint16_t)(other->number + 1);
 	added->port = port;
 	reports_init(&added->reports, sm, &subscriptions->last_report_id);
@@ -301,7 +295,7 @@ int subscriptions_create(struct sm *sm, struct error *err)
 {
 	sm->subscriptions = calloc(1, sizeof(*sm->subscriptions));
 	if (!sm->subscriptions)
-		return fail(err, ENOMEM, "no memory for the subscriptions");
+		return sm_out_of_memory(err);
 	list_init(&sm->subscriptions->all);
 	return 0;
 }

@@ -1,42 +1,35 @@
 /* sm/sa/tables.c: the records of the nodes' tables. */
+#include "packet/lid.h"
 #include "packet/sa_subnet.h"
 #include "packet/smp_tables.h"
-#include "sm/sa/groups.h"
 #include "sm/sa/kinds.h"
 #include "sm/sa/reach.h"
 #include "sm/sa/reading.h"
 #include "sm/sa/visit.h"
 
-/* A read, and the header of its SMP, in which the parts of the modifier are set. */
-struct draft {
-	struct sa_read read;
-	uint8_t header[MAD_HEADER_SIZE];
-};
-
-static struct draft start(const struct sa_query *query, struct port_ref port, uint16_t attribute)
+static struct sa_read start(const struct sa_query *query, struct port_ref port, uint16_t attribute)
 {
-	struct draft draft = { .read = { .port = port, .attribute = attribute } };
+	struct sa_read read = { .port = port, .attribute = attribute };
 
-	sa_describe(query, draft.read.record, port, (struct bytes){ 0 });
-	return draft;
+	sa_describe(query, read.record, port, (struct bytes){ 0 });
+	return read;
 }
 
 /* Puts a part of the key both into the record and into the modifier. */
-static void set_key(struct draft *draft, struct field in_record, struct field in_modifier,
+static void set_key(struct sa_read *read, struct field in_record, struct field in_modifier,
 		    uint32_t value)
 {
-	field_set((struct writable_bytes){ draft->read.record, SA_TABLE_OFFSET }, in_record, value);
-	field_set((struct writable_bytes){ draft->header, MAD_HEADER_SIZE }, in_modifier, value);
-	draft->read.modifier =
-		field_get32((struct bytes){ draft->header, MAD_HEADER_SIZE }, MAD_MODIFIER);
+	field_set((struct writable_bytes){ read->record, SA_TABLE_OFFSET }, in_record, value);
+	read->modifier ^=
+		smp_modifier(in_modifier, value ^ smp_modifier_get(read->modifier, in_modifier));
 }
 
-static bool read_blocks(struct sa_query *query, struct draft *draft, struct field in_record,
+static bool read_blocks(struct sa_query *query, struct sa_read *read, struct field in_record,
 			struct field in_modifier, uint32_t count)
 {
 	for (uint32_t block = 0; block < count; block++) {
-		set_key(draft, in_record, in_modifier, block);
-		if (!sa_read_later(query, &draft->read))
+		set_key(read, in_record, in_modifier, block);
+		if (!sa_read_later(query, read))
 			return false;
 	}
 	return true;
@@ -44,7 +37,7 @@ static bool read_blocks(struct sa_query *query, struct draft *draft, struct fiel
 
 static uint32_t switch_field(const struct sa_query *query, struct port_ref port, struct field field)
 {
-	return field_get32(model_switch_info(&query->sm->model, port.node), field);
+	return model_switch_field(&query->sm->model, port.node, field);
 }
 
 static uint32_t port_field(const struct sa_query *query, struct port_ref port, struct field field)
@@ -77,10 +70,10 @@ static bool offer_linear(struct sa_query *query, struct port_ref port)
 
 static bool read_random(struct sa_query *query, struct port_ref port)
 {
-	struct draft draft = start(query, port, SMP_ATTRIBUTE_RANDOM_FORWARDING);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_RANDOM_FORWARDING);
 
 	return read_blocks(
-		query, &draft, SA_UNICAST_BLOCK, MAD_MODIFIER,
+		query, &read, SA_UNICAST_BLOCK, MAD_MODIFIER,
 		howmany(switch_field(query, port, SWITCH_INFO_RANDOM_CAP), SMP_RANDOM_ENTRIES));
 }
 
@@ -89,9 +82,9 @@ static uint32_t multicast_entries(const struct sa_query *query, struct port_ref 
 {
 	const uint32_t top = switch_field(query, port, SWITCH_INFO_MULTICAST_TOP);
 
-	if (top < MLID_FIRST - 1)
+	if (top < LID_MULTICAST_FIRST - 1)
 		return switch_field(query, port, SWITCH_INFO_MULTICAST_CAP);
-	return top + 1 - MLID_FIRST;
+	return top + 1 - LID_MULTICAST_FIRST;
 }
 
 static bool read_multicast(struct sa_query *query, struct port_ref port)
@@ -99,11 +92,11 @@ static bool read_multicast(struct sa_query *query, struct port_ref port)
 	const uint32_t last =
 		query->sm->model.topology.nodes[port.node].port_count / SMP_MULTICAST_MASK_PORTS;
 	const uint32_t blocks = howmany(multicast_entries(query, port), SMP_MULTICAST_MASKS);
-	struct draft draft = start(query, port, SMP_ATTRIBUTE_MULTICAST_FORWARDING);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_MULTICAST_FORWARDING);
 
 	for (uint32_t position = 0; position <= last; position++) {
-		set_key(&draft, SA_MULTICAST_POSITION, SMP_MODIFIER_MULTICAST_POSITION, position);
-		if (!read_blocks(query, &draft, SA_MULTICAST_BLOCK, SMP_MODIFIER_MULTICAST_BLOCK,
+		set_key(&read, SA_MULTICAST_POSITION, SMP_MODIFIER_MULTICAST_POSITION, position);
+		if (!read_blocks(query, &read, SA_MULTICAST_BLOCK, SMP_MODIFIER_MULTICAST_BLOCK,
 				 blocks))
 			return false;
 	}
@@ -112,44 +105,40 @@ static bool read_multicast(struct sa_query *query, struct port_ref port)
 
 static bool read_pkeys(struct sa_query *query, struct port_ref port)
 {
-	const struct model *model = &query->sm->model;
-	const uint32_t entries =
-		model_is_end_port(model, port)
-			? field_get32(model_node_info(model, port.node), NODE_INFO_PARTITION_CAP)
-			: switch_field(query, port, SWITCH_INFO_PARTITION_CAP);
-	struct draft draft = start(query, port, SMP_ATTRIBUTE_PKEY_TABLE);
+	const uint32_t entries = model_pkey_capacity(&query->sm->model, port);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_PKEY_TABLE);
 
 	/* An adapter ignores the port in the modifier, as it does for the tables below. */
-	set_key(&draft, SA_PKEYS_PORT, SMP_MODIFIER_PKEY_PORT, port.port);
-	return read_blocks(query, &draft, SA_PKEYS_BLOCK, SMP_MODIFIER_PKEY_BLOCK,
+	set_key(&read, SA_PKEYS_PORT, SMP_MODIFIER_PKEY_PORT, port.port);
+	return read_blocks(query, &read, SA_PKEYS_BLOCK, SMP_MODIFIER_PKEY_BLOCK,
 			   howmany(entries, SMP_PKEYS));
 }
 
 static bool read_guids(struct sa_query *query, struct port_ref port)
 {
-	struct draft draft = start(query, port, SMP_ATTRIBUTE_GUID_INFO);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_GUID_INFO);
 
-	return read_blocks(query, &draft, SA_GUIDS_BLOCK, MAD_MODIFIER,
+	return read_blocks(query, &read, SA_GUIDS_BLOCK, MAD_MODIFIER,
 			   howmany(port_field(query, port, PORT_INFO_GUID_CAP), SMP_GUIDS));
 }
 
 static bool read_sl_to_vl(struct sa_query *query, struct port_ref port)
 {
 	const struct model *model = &query->sm->model;
-	struct draft draft = start(query, port, SMP_ATTRIBUTE_SL_TO_VL);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_SL_TO_VL);
 
 	if (!model_is_switch(model, port.node))
-		return sa_read_later(query, &draft.read);
-	set_key(&draft, SA_SL_TO_VL_OUTPUT_PORT, SMP_MODIFIER_PORT, port.port);
-	return read_blocks(query, &draft, SA_SL_TO_VL_INPUT_PORT, SMP_MODIFIER_INPUT_PORT,
+		return sa_read_later(query, &read);
+	set_key(&read, SA_SL_TO_VL_OUTPUT_PORT, SMP_MODIFIER_PORT, port.port);
+	return read_blocks(query, &read, SA_SL_TO_VL_INPUT_PORT, SMP_MODIFIER_INPUT_PORT,
 			   model->topology.nodes[port.node].port_count + 1U);
 }
 
 static bool read_arbitration(struct sa_query *query, struct port_ref port)
 {
-	struct draft draft = start(query, port, SMP_ATTRIBUTE_VL_ARBITRATION);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_VL_ARBITRATION);
 
-	set_key(&draft, SA_ARBITRATION_PORT, SMP_MODIFIER_PORT, port.port);
+	set_key(&read, SA_ARBITRATION_PORT, SMP_MODIFIER_PORT, port.port);
 	for (uint32_t block = ARBITRATION_BLOCK_LOW; block <= ARBITRATION_BLOCK_HIGH_UPPER;
 	     block++) {
 		const bool upper = block == ARBITRATION_BLOCK_LOW_UPPER ||
@@ -159,9 +148,8 @@ static bool read_arbitration(struct sa_query *query, struct port_ref port)
 				   block < ARBITRATION_BLOCK_HIGH ? PORT_INFO_VL_LOW_CAP
 								  : PORT_INFO_VL_HIGH_CAP);
 
-		set_key(&draft, SA_ARBITRATION_BLOCK, SMP_MODIFIER_ARBITRATION_BLOCK, block);
-		if (entries > (upper ? SMP_ARBITRATION_ENTRIES : 0) &&
-		    !sa_read_later(query, &draft.read))
+		set_key(&read, SA_ARBITRATION_BLOCK, SMP_MODIFIER_ARBITRATION_BLOCK, block);
+		if (entries > (upper ? SMP_ARBITRATION_ENTRIES : 0) && !sa_read_later(query, &read))
 			return false;
 	}
 	return true;

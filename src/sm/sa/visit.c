@@ -12,13 +12,8 @@ enum scope {
 
 bool sa_may_see(const struct sa_query *query, struct port_ref port)
 {
-	const struct model *model = &query->sm->model;
-
-	if (port.node == NO_NODE)
-		return false;
-	if (model_is_switch(model, port.node))
-		port.port = 0;
-	return sa_ports_meet(query->sm, query->requester, port);
+	return port.node != NO_NODE &&
+	       sa_ports_meet(query->sm, query->requester, model_end_port(&query->sm->model, port));
 }
 
 bool sa_next_end_port(const struct model *model, uint32_t *lid, struct port_ref *port)

@@ -57,7 +57,7 @@ static uint16_t ask(uint8_t version, uint8_t method, uint8_t hops, uint16_t attr
 	static uint32_t transaction;
 	uint8_t smp[MAD_SIZE] = { MAD_BASE_VERSION_IB, MAD_CLASS_SUBNET_DIRECTED, version, method };
 	const struct writable_bytes to = { smp, sizeof(smp) };
-	const struct mad_request request = { .to.lid = MAD_PERMISSIVE_LID,
+	const struct mad_request request = { .to.lid = LID_PERMISSIVE,
 					     .mad = { smp, sizeof(smp) },
 					     .timeout_ms = 1 };
 
@@ -66,8 +66,8 @@ static uint16_t ask(uint8_t version, uint8_t method, uint8_t hops, uint16_t attr
 	field_set(to, MAD_MODIFIER, modifier);
 	field_set(to, SMP_M_KEY, m_key);
 	field_set(to, DIRECTED_HOP_COUNT, hops);
-	field_set(to, DIRECTED_SLID, MAD_PERMISSIVE_LID);
-	field_set(to, DIRECTED_DLID, MAD_PERMISSIVE_LID);
+	field_set(to, DIRECTED_SLID, LID_PERMISSIVE);
+	field_set(to, DIRECTED_DLID, LID_PERMISSIVE);
 	field_set_bytes(to, DIRECTED_INITIAL_PATH, (uint8_t[]){ 0, 1 }, 2);
 	memcpy(smp_writable_data(smp).data, block, sizeof(block));
 	status = NO_ANSWER;

@@ -3,6 +3,7 @@
 #include "fabrics.h"
 #include "routing/lids.h"
 #include "routing/multicast.h"
+#include "routing/ways.h"
 #include "seeded.h"
 
 #define MAX_SWITCHES 32

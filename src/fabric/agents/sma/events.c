@@ -3,22 +3,7 @@
 #include "fabric/agents/sma/traps.h"
 #include "packet/smp_port.h"
 
-#include <stdio.h>
-
-#define CHANGE_NODE_DESCRIPTION 0x0001
 #define SWITCH_NOTICE_WITHOUT_GIDS 0xfc00
-
-/* `other_changes` are those beyond the capability masks. */
-static void report_change(struct subnet_port *port, uint16_t other_changes)
-{
-	const struct writable_bytes notice = trap_raise(port, TRAP_CAPABILITIES);
-
-	field_set(notice, NOTICE_CHANGE_LID, port->lid);
-	field_set(notice, NOTICE_CHANGE_OTHER, other_changes != 0);
-	field_set(notice, NOTICE_CHANGE_CAPABILITIES, port->capabilities);
-	field_set(notice, NOTICE_CHANGE_FLAGS, other_changes);
-	field_set(notice, NOTICE_CHANGE_CAPABILITIES2, port_capabilities2(port));
-}
 
 void sma_set_is_sm(struct subnet_port *port, bool is_sm)
 {
@@ -26,16 +11,12 @@ void sma_set_is_sm(struct subnet_port *port, bool is_sm)
 		return;
 	port->capabilities ^= PORT_CAP_IS_SM;
 	subnet_port_changed(port);
-	report_change(port, 0);
-}
 
-void sma_set_description(struct subnet_node *node, const char *description)
-{
-	struct topology_node *facts = &node->subnet->topology.nodes[node->index];
+	const struct writable_bytes notice = trap_raise(port, TRAP_CAPABILITIES);
 
-	snprintf(facts->description, sizeof(facts->description), "%s", description);
-	for (struct subnet_port *port = first_end_port(node); port <= last_end_port(node); port++)
-		report_change(port, CHANGE_NODE_DESCRIPTION);
+	field_set(notice, NOTICE_CHANGE_LID, port->lid);
+	field_set(notice, NOTICE_CHANGE_CAPABILITIES, port->capabilities);
+	field_set(notice, NOTICE_CHANGE_CAPABILITIES2, port_capabilities2(port));
 }
 
 void sma_set_system_guid(struct subnet_node *node, uint64_t guid)
@@ -100,49 +81,31 @@ static void report_switch_pkey(struct subnet_port *port, const struct key_violat
 	field_set(notice, NOTICE_SWITCH_PORT, port->number);
 }
 
-static struct key_violation violation_of(const struct packet *packet, uint32_t key)
+void sma_bad_key(struct subnet_port *port, enum packet_key kind, const struct packet *packet)
 {
-	return (struct key_violation){ .key = key,
-				       .slid = packet->network.slid,
-				       .dlid = packet->network.dlid,
-				       .source_qp = packet->source_qpn,
-				       .destination_qp = packet->dest_qpn,
-				       .sl = packet->network.sl };
-}
-
-void sma_bad_pkey(struct subnet_port *port, const struct key_violation *violation)
-{
+	const bool is_pkey = kind == PARTITION_KEY;
+	const struct key_violation violation = { .key = is_pkey ? packet->pkey : packet->qkey,
+						 .slid = packet->network.slid,
+						 .dlid = packet->network.dlid,
+						 .source_qp = packet->source_qpn,
+						 .destination_qp = packet->dest_qpn,
+						 .sl = packet->network.sl };
 	struct port *shared = shared_port_of(port);
 
 	if (shared)
-		atomic_fetch_add(&shared->bad_pkeys, 1);
+		atomic_fetch_add(is_pkey ? &shared->bad_pkeys : &shared->bad_qkeys, 1);
 	else if (management_for_writing(port))
-		count_violation(&port->agent->p_key_violations);
+		count_violation(is_pkey ? &port->agent->p_key_violations
+					: &port->agent->q_key_violations);
 	if (subnet_port_is_end(port))
-		sma_report_violation(port, PARTITION_KEY, violation);
+		sma_report_violation(port, kind, &violation);
 	else
-		report_switch_pkey(port, violation);
-}
-
-void sma_bad_qkey(struct subnet_port *port, const struct key_violation *violation)
-{
-	struct port *shared = shared_port_of(port);
-
-	if (shared)
-		atomic_fetch_add(&shared->bad_qkeys, 1);
-	else if (management_for_writing(port))
-		count_violation(&port->agent->q_key_violations);
-	sma_report_violation(port, QUEUE_KEY, violation);
+		report_switch_pkey(port, &violation);
 }
 
 void sma_count_drop(struct subnet_port *port, enum drop_reason reason, const struct packet *packet)
 {
 	forward_count_drop(port, reason, 1);
-	if (!sma_of(port) ||
-	    (reason != DROP_PARTITION_INBOUND && reason != DROP_PARTITION_OUTBOUND))
-		return;
-
-	const struct key_violation violation = violation_of(packet, packet->pkey);
-
-	sma_bad_pkey(port, &violation);
+	if (sma_of(port) && (reason == DROP_PARTITION_INBOUND || reason == DROP_PARTITION_OUTBOUND))
+		sma_bad_key(port, PARTITION_KEY, packet);
 }

@@ -7,7 +7,6 @@
 
 #define NO_CHANGE 0
 #define PHYS_SLEEP 1
-#define VL_CAP_CODE 4	 /* DATA_VLS lanes */
 #define RESPONSE_TIME 16 /* 4.096 us << this */
 
 static void describe_end_port(const struct smp_call *call, struct writable_bytes data)
@@ -58,7 +57,7 @@ enum mad_status port_info_get(const struct smp_call *call, struct writable_bytes
 	field_set(data, PORT_INFO_LINK_DOWN_DEFAULT, state->link_down_default);
 	field_set(data, PORT_INFO_MTU_CAP, subnet_mtu_cap(port->node->subnet));
 	field_set(data, PORT_INFO_NEIGHBOR_MTU, port->neighbor_mtu);
-	field_set(data, PORT_INFO_VL_CAP, VL_CAP_CODE);
+	field_set(data, PORT_INFO_VL_CAP, VL_CODE_FOR_8);
 	field_set(data, PORT_INFO_OPERATIONAL_VLS, port->operational_vls);
 	field_set(data, PORT_INFO_VL_HIGH_LIMIT, port->vl_high_limit);
 	field_set(data, PORT_INFO_VL_HIGH_CAP, ARBITRATION_CAPACITY);
@@ -102,7 +101,7 @@ static bool link_settings_are_valid(const struct subnet_port *port, struct bytes
 	const uint8_t mtu = field_get8(data, PORT_INFO_NEIGHBOR_MTU);
 
 	return mtu >= IBV_MTU_256 && mtu <= subnet_mtu_cap(port->node->subnet) &&
-	       field_get8(data, PORT_INFO_OPERATIONAL_VLS) <= VL_CAP_CODE &&
+	       field_get8(data, PORT_INFO_OPERATIONAL_VLS) <= VL_CODE_FOR_8 &&
 	       states_are_valid(port, data);
 }
 

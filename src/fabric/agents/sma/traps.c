@@ -21,17 +21,10 @@ struct trap {
 	uint8_t notice[WIDE_NOTICE_SIZE];
 };
 
-static enum notice_type type_of(enum trap_number number)
-{
-	if (number >= TRAP_BAD_M_KEY)
-		return NOTICE_SECURITY;
-	return number >= TRAP_CAPABILITIES ? NOTICE_INFORMATIONAL : NOTICE_URGENT;
-}
-
 /* Traffic causes these, so there may be millions in a second. */
 static bool may_flood(enum trap_number number)
 {
-	return number != TRAP_LINK_STATE && type_of(number) != NOTICE_INFORMATIONAL;
+	return number != TRAP_LINK_STATE && notice_type_of(number) != NOTICE_INFORMATIONAL;
 }
 
 static void trap_free(struct trap *trap)
@@ -54,12 +47,14 @@ static void trap_send(const struct trap *trap, struct subnet_port *from)
 	const struct writable_bytes header = { smp, sizeof(smp) };
 	const struct mad_address manager = { .lid = from->sm_lid, .sl = from->sm_sl };
 
-	field_set(header, MAD_BASE_VERSION, is_opa ? MAD_BASE_VERSION_OPA : MAD_BASE_VERSION_IB);
-	field_set(header, MAD_CLASS, MAD_CLASS_SUBNET);
-	field_set(header, MAD_CLASS_VERSION, is_opa ? OPA_CLASS_VERSION : SMP_CLASS_VERSION);
-	field_set(header, MAD_METHOD, MAD_METHOD_TRAP);
-	field_set(header, MAD_TRANSACTION_ID, trap->transaction);
-	field_set(header, MAD_ATTRIBUTE, SMP_ATTRIBUTE_NOTICE);
+	mad_write_header(header, (struct mad_header){ .base_version = is_opa ? MAD_BASE_VERSION_OPA
+									     : MAD_BASE_VERSION_IB,
+						      .class = MAD_CLASS_SUBNET,
+						      .class_version = is_opa ? OPA_CLASS_VERSION
+									      : SMP_CLASS_VERSION,
+						      .method = MAD_METHOD_TRAP,
+						      .transaction = trap->transaction,
+						      .attribute = SMP_ATTRIBUTE_NOTICE });
 	if (is_opa)
 		opa_notice_translate((struct bytes){ trap->notice, sizeof(trap->notice) },
 				     from->lid, opa_smp_writable_data(smp));
@@ -123,11 +118,7 @@ struct writable_bytes trap_raise(struct subnet_port *about, enum trap_number num
 	trap->transaction = ++sma->last_transaction;
 	trap->repressed = false;
 	memset(notice.data, 0, notice.length);
-	field_set(notice, NOTICE_IS_GENERIC, true);
-	field_set(notice, NOTICE_TYPE, type_of(number));
-	field_set(notice, NOTICE_PRODUCER, about->node->kind);
-	field_set(notice, NOTICE_TRAP_NUMBER, number);
-	field_set(notice, NOTICE_ISSUER_LID, from->lid);
+	notice_write_header(notice, number, about->node->kind, from->lid);
 	/* Without a manager it is only queued: the first sweep finds everything anyway. */
 	if (from->lid && from->sm_lid && !(may_flood(number) && timer_armed(&trap->timer)))
 		timer_arm_after(sma->timers, &trap->timer, 0);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "fabric/agents/sma/attributes.h"
+#include "packet/opa_twins.h"
 
 /* node.c */
 smp_getter opa_node_info_get, opa_switch_info_get, opa_led_get, opa_cable_get;
@@ -27,25 +28,6 @@ enum mad_status opa_attribute_serve(const struct mad_datagram *request,
 
 /* `notice` is what trap_raise gave out. `opa` starts as zeros. */
 void opa_notice_translate(struct bytes notice, uint32_t issuer_lid, struct writable_bytes opa);
-
-/* A field that means the same in both architectures. A list ends with an empty pair. */
-struct field_pair {
-	const struct field *infiniband, *opa;
-};
-
-static inline void fields_to_opa(const struct field_pair *pairs, struct bytes infiniband,
-				 struct writable_bytes opa)
-{
-	for (; pairs->opa; pairs++)
-		field_set(opa, *pairs->opa, field_get(infiniband, *pairs->infiniband));
-}
-
-static inline void fields_from_opa(const struct field_pair *pairs, struct bytes opa,
-				   struct writable_bytes infiniband)
-{
-	for (; pairs->opa; pairs++)
-		field_set(infiniband, *pairs->infiniband, field_get(opa, *pairs->opa));
-}
 
 /* An InfiniBand attribute on its way to or from Omni-Path's. */
 struct image {

@@ -8,32 +8,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define NODE(name)                                                                                 \
-	{                                                                                          \
-		&NODE_INFO_##name, &OPA_NODE_INFO_##name                                           \
-	}
-#define SWITCH(name)                                                                               \
-	{                                                                                          \
-		&SWITCH_INFO_##name, &OPA_SWITCH_INFO_##name                                       \
-	}
-
-static const struct field_pair NODE_PAIRS[] = {
-	NODE(TYPE),
-	NODE(PORT_COUNT),
-	NODE(SYSTEM_GUID),
-	NODE(GUID),
-	NODE(PORT_GUID),
-	NODE(PARTITION_CAP),
-	NODE(DEVICE_ID),
-	NODE(REVISION),
-	NODE(LOCAL_PORT),
-	NODE(VENDOR_ID),
-	{ 0 },
-};
-
 static const struct field_pair SWITCH_PAIRS[] = {
-	SWITCH(MULTICAST_CAP), SWITCH(LIFE_TIME),      SWITCH(PORT_STATE_CHANGE),
-	SWITCH(PARTITION_CAP), SWITCH(ENHANCED_PORT0), { 0 },
+	TWIN(SWITCH_INFO_MULTICAST_CAP),     TWIN(SWITCH_INFO_LIFE_TIME),
+	TWIN(SWITCH_INFO_PORT_STATE_CHANGE), TWIN(SWITCH_INFO_PARTITION_CAP),
+	TWIN(SWITCH_INFO_ENHANCED_PORT0),    { 0 },
 };
 
 enum mad_status opa_node_info_get(const struct smp_call *call, struct writable_bytes data)
@@ -41,8 +19,8 @@ enum mad_status opa_node_info_get(const struct smp_call *call, struct writable_b
 	struct image image = { 0 };
 	const enum mad_status status = node_info_get(call, image_writable(&image));
 
-	fields_to_opa(NODE_PAIRS, image_bytes(&image), data);
-	field_set(data, OPA_NODE_INFO_BASE_VERSION, MAD_BASE_VERSION_OPA);
+	fields_to_opa(NODE_INFO_TWINS, image_bytes(&image), data);
+
 	field_set(data, OPA_NODE_INFO_CLASS_VERSION, OPA_CLASS_VERSION);
 	return status;
 }
@@ -56,9 +34,7 @@ enum mad_status opa_switch_info_get(const struct smp_call *call, struct writable
 	fields_to_opa(SWITCH_PAIRS, image_bytes(&image), data);
 	field_set(data, OPA_SWITCH_INFO_LINEAR_CAP, WIDE_LINEAR_CAPACITY);
 	field_set(data, OPA_SWITCH_INFO_LINEAR_TOP, tables->linear_top);
-	if (tables->multicast_top)
-		field_set(data, OPA_SWITCH_INFO_MULTICAST_TOP,
-			  OPA_MULTICAST_TOP_BASE + tables->multicast_top - LID_MULTICAST_FIRST);
+	field_set(data, OPA_SWITCH_INFO_MULTICAST_TOP, multicast_top_to_opa(tables->multicast_top));
 	field_set(data, OPA_SWITCH_INFO_PORT_GROUP_FORWARDING_CAP, LINEAR_CAPACITY);
 	field_set(data, OPA_SWITCH_INFO_PORT_GROUP_CAP, PORT_SETS);
 	field_set(data, OPA_SWITCH_INFO_PORT_GROUP_TOP, tables->port_set_top);
@@ -73,8 +49,8 @@ enum mad_status opa_switch_info_get(const struct smp_call *call, struct writable
 enum mad_status opa_switch_info_set(const struct smp_call *call, struct bytes data)
 {
 	const uint32_t linear_top = field_get32(data, OPA_SWITCH_INFO_LINEAR_TOP);
-	const uint32_t wide_top = field_get32(data, OPA_SWITCH_INFO_MULTICAST_TOP);
-	const uint32_t top = wide_top ? wide_top - OPA_MULTICAST_TOP_BASE + LID_MULTICAST_FIRST : 0;
+	const uint32_t top =
+		multicast_top_from_opa(field_get32(data, OPA_SWITCH_INFO_MULTICAST_TOP));
 	struct image image = { 0 };
 
 	if (linear_top >= WIDE_LINEAR_CAPACITY || top > UINT16_MAX ||

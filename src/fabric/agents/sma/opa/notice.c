@@ -3,17 +3,9 @@
 #include "fabric/agents/sma/traps.h"
 #include "packet/opa_smp_node.h"
 
-#define SAME(name)                                                                                 \
-	{                                                                                          \
-		&NOTICE_##name, &OPA_NOTICE_##name                                                 \
-	}
-
-static const struct field_pair HEADER[] = {
-	SAME(IS_GENERIC), SAME(TYPE), SAME(PRODUCER), SAME(TRAP_NUMBER), { 0 }
-};
 static const struct field_pair NOTHING[] = { { 0 } };
-static const struct field_pair PORT[] = { SAME(PORT_NUMBER), { 0 } };
-static const struct field_pair SYSTEM[] = { SAME(SYSTEM_GUID), { 0 } };
+static const struct field_pair PORT[] = { TWIN(NOTICE_PORT_NUMBER), { 0 } };
+static const struct field_pair SYSTEM[] = { TWIN(NOTICE_SYSTEM_GUID), { 0 } };
 
 static const struct field_pair CHANGE[] = {
 	{ &NOTICE_CHANGE_CAPABILITIES, &OPA_NOTICE_PORT_CAPABILITIES },
@@ -23,31 +15,31 @@ static const struct field_pair CHANGE[] = {
 
 static const struct field_pair M_KEY[] = {
 	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_M_KEY_LID },
-	SAME(M_KEY_METHOD),
-	SAME(M_KEY_ATTRIBUTE),
-	SAME(M_KEY_MODIFIER),
-	SAME(M_KEY_KEY),
+	TWIN(NOTICE_M_KEY_METHOD),
+	TWIN(NOTICE_M_KEY_ATTRIBUTE),
+	TWIN(NOTICE_M_KEY_MODIFIER),
+	TWIN(NOTICE_M_KEY_KEY),
 	{ 0 },
 };
 
 static const struct field_pair KEY[] = {
 	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_KEY_SLID },
 	{ &WIDE_NOTICE_DLID, &OPA_NOTICE_KEY_DLID },
-	SAME(KEY_VALUE),
-	SAME(KEY_SL),
-	SAME(KEY_SOURCE_QP),
-	SAME(KEY_DESTINATION_QP),
+	TWIN(NOTICE_KEY_VALUE),
+	TWIN(NOTICE_KEY_SL),
+	TWIN(NOTICE_KEY_SOURCE_QP),
+	TWIN(NOTICE_KEY_DESTINATION_QP),
 	{ 0 },
 };
 
 static const struct field_pair SWITCH[] = {
 	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_SWITCH_SLID },
 	{ &WIDE_NOTICE_DLID, &OPA_NOTICE_SWITCH_DLID },
-	SAME(SWITCH_VALID),
-	SAME(SWITCH_P_KEY),
-	SAME(SWITCH_SL),
-	SAME(SWITCH_SOURCE_QP),
-	SAME(SWITCH_DESTINATION_QP),
+	TWIN(NOTICE_SWITCH_VALID),
+	TWIN(NOTICE_SWITCH_P_KEY),
+	TWIN(NOTICE_SWITCH_SL),
+	TWIN(NOTICE_SWITCH_SOURCE_QP),
+	TWIN(NOTICE_SWITCH_DESTINATION_QP),
 	{ 0 },
 };
 
@@ -69,7 +61,7 @@ void opa_notice_translate(struct bytes notice, uint32_t issuer_lid, struct writa
 {
 	const uint16_t number = field_get16(notice, NOTICE_TRAP_NUMBER);
 
-	fields_to_opa(HEADER, notice, opa);
+	fields_to_opa(NOTICE_TWINS, notice, opa);
 	field_set(opa, OPA_NOTICE_ISSUER_LID, issuer_lid);
 	for (size_t row = 0; row < ARRAY_SIZE(DETAILS); row++) {
 		if (number < DETAILS[row].first || number > DETAILS[row].last)

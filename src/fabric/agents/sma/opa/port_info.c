@@ -12,39 +12,33 @@
 #define LINK_MODE_OPA 4
 #define CRC_MODE_14_BIT 1
 #define WIDEST 4
-#define GSI_QPN 1
 #define CAPABILITIES_KEPT                                                                          \
 	(PORT_CAP_IS_SM | PORT_CAP_AUTOMATIC_MIGRATION | PORT_CAP_CM | PORT_CAP_MASK_NOTICE)
 
-#define SAME(name)                                                                                 \
-	{                                                                                          \
-		&PORT_INFO_##name, &OPA_PORT_INFO_##name                                           \
-	}
-
 static const struct field_pair PAIRS[] = {
-	SAME(M_KEY),
-	SAME(M_KEY_LEASE),
-	SAME(M_KEY_LEVEL),
-	SAME(GID_PREFIX),
-	SAME(LMC),
-	SAME(SM_SL),
-	SAME(SUBNET_TIMEOUT),
-	SAME(RESPONSE_TIME),
-	SAME(CLIENT_REREGISTER),
-	SAME(M_KEY_VIOLATIONS),
-	SAME(P_KEY_VIOLATIONS),
-	SAME(Q_KEY_VIOLATIONS),
-	SAME(LOCAL_PORT),
-	SAME(STATE),
-	SAME(PHYS_STATE),
-	SAME(MTU_CAP),
-	SAME(VL_HIGH_LIMIT),
-	SAME(VL_HIGH_CAP),
-	SAME(VL_LOW_CAP),
-	SAME(VL_STALL_COUNT),
-	SAME(HOQ_LIFE),
-	SAME(ENFORCE_INBOUND),
-	SAME(ENFORCE_OUTBOUND),
+	TWIN(PORT_INFO_M_KEY),
+	TWIN(PORT_INFO_M_KEY_LEASE),
+	TWIN(PORT_INFO_M_KEY_LEVEL),
+	TWIN(PORT_INFO_GID_PREFIX),
+	TWIN(PORT_INFO_LMC),
+	TWIN(PORT_INFO_SM_SL),
+	TWIN(PORT_INFO_SUBNET_TIMEOUT),
+	TWIN(PORT_INFO_RESPONSE_TIME),
+	TWIN(PORT_INFO_CLIENT_REREGISTER),
+	TWIN(PORT_INFO_M_KEY_VIOLATIONS),
+	TWIN(PORT_INFO_P_KEY_VIOLATIONS),
+	TWIN(PORT_INFO_Q_KEY_VIOLATIONS),
+	TWIN(PORT_INFO_LOCAL_PORT),
+	TWIN(PORT_INFO_STATE),
+	TWIN(PORT_INFO_PHYS_STATE),
+	TWIN(PORT_INFO_MTU_CAP),
+	TWIN(PORT_INFO_VL_HIGH_LIMIT),
+	TWIN(PORT_INFO_VL_HIGH_CAP),
+	TWIN(PORT_INFO_VL_LOW_CAP),
+	TWIN(PORT_INFO_VL_STALL_COUNT),
+	TWIN(PORT_INFO_HOQ_LIFE),
+	TWIN(PORT_INFO_ENFORCE_INBOUND),
+	TWIN(PORT_INFO_ENFORCE_OUTBOUND),
 	{ 0 },
 };
 
@@ -53,14 +47,12 @@ static uint32_t width_bit(uint8_t lanes)
 	return 1U << (MIN(MAX(lanes, 1), WIDEST) - 1);
 }
 
-static const uint8_t LANES[] = { 1, 2, 4, 8, 12 };
-
 static uint32_t widths_to_opa(uint8_t widths)
 {
 	uint32_t bits = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(LANES); i++)
-		bits |= widths & link_width_of(LANES[i]) ? width_bit(LANES[i]) : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(LINK_WIDTH_LANES); i++)
+		bits |= widths & 1U << i ? width_bit(LINK_WIDTH_LANES[i]) : 0;
 	return bits;
 }
 
@@ -68,8 +60,8 @@ static uint32_t widths_from_opa(uint32_t bits)
 {
 	uint32_t widths = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(LANES); i++)
-		widths |= bits & width_bit(LANES[i]) ? link_width_of(LANES[i]) : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(LINK_WIDTH_LANES); i++)
+		widths |= bits & width_bit(LINK_WIDTH_LANES[i]) ? 1U << i : 0;
 	return widths;
 }
 
