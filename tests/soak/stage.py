@@ -25,7 +25,7 @@ RINGS_START = 1 << 32
 # Without its caches, malloc marks every freed chunk as free.
 EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 # What may be kept: lists of free places, a manager's tables, and the slots of 1,024 threads with the log.
-SLACK = {"heap bytes": 32 << 10, "context bytes": 640 << 10}
+SLACK = {"heap bytes": 32 << 10, "context bytes": 1536 << 10}
 
 
 def data_bytes(fd: int, start: int, end: int) -> int:

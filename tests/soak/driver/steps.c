@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #define SETTLE_US 1000
+#define NAPS 20
+#define CHECK_INSTRUCTIONS 64
 #define MAX_INSTRUCTIONS 200000
 
 /* With no blow, the poster is killed where it halts. With one, it goes on after its peer has had
@@ -52,15 +54,28 @@ static bool run_to_change(struct tracer *tracer, struct lane *lane, pid_t pid, u
 	return !changes;
 }
 
+/* The poster has then made its checks for the next change, but not that change. */
+static void run_towards_change(struct tracer *tracer)
+{
+	for (uint32_t left = CHECK_INSTRUCTIONS + draw(CHECK_INSTRUCTIONS); left; left--)
+		if (tracer_step(tracer))
+			return;
+}
+
+/* Neither wait need end: the blow may wait for the poster, and the request for its retries. */
 static void strike_and_continue(const struct tracer *tracer, struct lane *lane, enum blow blow)
 {
+	const struct seat *struck = &lane->seats[lane->struck_side];
+
 	lane->fate = DOOMED;
 	lane->blow = blow;
 	board_announce();
-	usleep(3 * SETTLE_US);
+	for (int naps = NAPS; naps && struck->stage != STRUCK; naps--)
+		usleep(SETTLE_US);
 	tracer_detach(tracer);
-	AWAIT(lane->seats[lane->struck_side].stage == STRUCK, "a destruction hangs");
-	usleep(SETTLE_US);
+	AWAIT(struck->stage == STRUCK, "a destruction hangs");
+	for (int naps = NAPS; naps && lane->trap != TRAP_COMPLETED; naps--)
+		usleep(SETTLE_US);
 }
 
 static bool interrupt(const struct trial *trial, uint32_t changes)
@@ -82,6 +97,8 @@ static bool interrupt(const struct trial *trial, uint32_t changes)
 
 	const bool interrupted = run_to_change(&tracer, lane, board->actors[number].pid, changes);
 
+	if (trial->blow)
+		run_towards_change(&tracer);
 	board->still = false;
 	cast_ask(&board->actors[number - SURVIVORS].peek);
 	usleep(SETTLE_US);
