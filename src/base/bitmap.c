@@ -1,8 +1,9 @@
 #include "base/bitmap.h"
 
+#include "base/array.h"
+
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define MIN_ROTATION 256U
 
@@ -19,20 +20,12 @@ void bitmap_destroy(struct bitmap *bitmap)
 
 static bool cover(struct bitmap *bitmap, uint32_t bits)
 {
-	const uint32_t needed = (bits + 63) / 64;
+	uint64_t *words =
+		array_cover(bitmap->words, &bitmap->word_count, (bits + 63) / 64, sizeof(*words));
 
-	if (needed <= bitmap->word_count)
-		return true;
-
-	const uint32_t count = 1U << log2_ceil(needed);
-	uint64_t *words = reallocarray(bitmap->words, count, sizeof(*words));
-
-	if (!words)
-		return false;
-	memset(words + bitmap->word_count, 0, (count - bitmap->word_count) * sizeof(*words));
-	bitmap->words = words;
-	bitmap->word_count = count;
-	return true;
+	if (words)
+		bitmap->words = words;
+	return words;
 }
 
 /* The first clear bit from `bit` on, or a value of at least `end`. */

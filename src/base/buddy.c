@@ -1,8 +1,9 @@
 #include "base/buddy.h"
 
+#include "base/array.h"
+
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 void buddy_init(struct buddy *buddy, uint8_t order)
 {
@@ -19,18 +20,12 @@ void buddy_destroy(struct buddy *buddy)
 
 static bool level_cover(struct buddy_level *level, uint32_t extent)
 {
-	if (extent / 64 < level->word_count)
-		return true;
+	uint64_t *bits =
+		array_cover(level->free_bits, &level->word_count, extent / 64 + 1, sizeof(*bits));
 
-	const uint32_t count = 1U << log2_ceil(extent / 64 + 1);
-	uint64_t *bits = reallocarray(level->free_bits, count, sizeof(*bits));
-
-	if (!bits)
-		return false;
-	memset(bits + level->word_count, 0, (count - level->word_count) * sizeof(*bits));
-	level->free_bits = bits;
-	level->word_count = count;
-	return true;
+	if (bits)
+		level->free_bits = bits;
+	return bits;
 }
 
 static void level_put(struct buddy_level *level, uint32_t extent)

@@ -1,7 +1,8 @@
 #include "base/pool.h"
 
+#include "base/array.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 void pool_init(struct pool *pool, uint32_t first, uint32_t count)
 {
@@ -21,19 +22,13 @@ bool pool_add(struct pool *pool, void *object, uint32_t *number)
 		return false;
 
 	const uint32_t slot = *number - pool->numbers.first;
+	void **objects = array_cover(pool->objects, &pool->capacity, slot + 1, sizeof(*objects));
 
-	if (slot >= pool->capacity) {
-		const uint32_t capacity = UINT32_C(1) << log2_ceil(slot + UINT64_C(16));
-		void **objects = reallocarray(pool->objects, capacity, sizeof(*objects));
-
-		if (!objects) {
-			bitmap_free(&pool->numbers, *number);
-			return false;
-		}
-		memset(objects + pool->capacity, 0, (capacity - pool->capacity) * sizeof(*objects));
-		pool->objects = objects;
-		pool->capacity = capacity;
+	if (!objects) {
+		bitmap_free(&pool->numbers, *number);
+		return false;
 	}
+	pool->objects = objects;
 	pool->objects[slot] = object;
 	return true;
 }

@@ -26,6 +26,36 @@ const struct operation_rules operation_rules[OPERATIONS] = {
 	[OP_LOCAL_INV] = { ON_RC | ON_UC, .local = true },
 };
 
+struct opcode_choice {
+	uint8_t only, first, middle, last;
+};
+
+static const struct opcode_choice opcode_choices[OPERATIONS] = {
+	[OP_SEND] = { OPCODE_SEND_ONLY, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE, OPCODE_SEND_LAST },
+	[OP_SEND_IMM] = { OPCODE_SEND_ONLY_IMM, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE,
+			  OPCODE_SEND_LAST_IMM },
+	[OP_SEND_INV] = { OPCODE_SEND_ONLY_INV, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE,
+			  OPCODE_SEND_LAST_INV },
+	[OP_WRITE] = { OPCODE_WRITE_ONLY, OPCODE_WRITE_FIRST, OPCODE_WRITE_MIDDLE,
+		       OPCODE_WRITE_LAST },
+	[OP_WRITE_IMM] = { OPCODE_WRITE_ONLY_IMM, OPCODE_WRITE_FIRST, OPCODE_WRITE_MIDDLE,
+			   OPCODE_WRITE_LAST_IMM },
+	[OP_READ] = { OPCODE_READ_REQUEST },
+	[OP_COMPARE_SWAP] = { OPCODE_COMPARE_SWAP },
+	[OP_FETCH_ADD] = { OPCODE_FETCH_ADD },
+	[OP_ATOMIC_WRITE] = { OPCODE_ATOMIC_WRITE },
+};
+
+uint8_t operation_opcode(enum opcode_transport transport, enum operation operation, bool first,
+			 bool last)
+{
+	const struct opcode_choice *choice = &opcode_choices[operation];
+
+	if (first)
+		return (uint8_t)(transport | (last ? choice->only : choice->first));
+	return (uint8_t)(transport | (last ? choice->last : choice->middle));
+}
+
 /* Table 45: 10 us, then 20 and 30 us doubled at every second code; code 0 comes after 31. */
 uint64_t rnr_delay_ns(uint8_t code)
 {

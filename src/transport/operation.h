@@ -3,6 +3,7 @@
 
 #include "hca/request.h"
 #include "hca/traffic.h"
+#include "packet/opcode.h"
 
 enum service_bits {
 	ON_RC = 1 << 0,
@@ -26,6 +27,10 @@ struct operation_rules {
 };
 
 extern const struct operation_rules operation_rules[OPERATIONS];
+
+/* Of one packet of a request. Fault rules know a request by that of a message of one packet. */
+uint8_t operation_opcode(enum opcode_transport transport, enum operation operation, bool first,
+			 bool last);
 
 #define RNR_RETRY_FOREVER 7
 

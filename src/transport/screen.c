@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "transport/operation.h"
-#include "transport/packet/burst.h"
+#include "transport/packet/flow.h"
 #include "transport/responder.h"
 
 #include <stdlib.h>
@@ -154,9 +154,4 @@ enum ibv_wc_status screen_receive(struct view *view, struct qp *qp)
 	const struct qp_record *record = record_of(view, qp);
 
 	return record ? registry_of(view)->screen_hooks->outcome(record, NULL) : IBV_WC_SUCCESS;
-}
-
-uint8_t screen_opcode(const struct qp *qp, enum operation operation)
-{
-	return burst_opcode(qp, operation, true, true);
 }

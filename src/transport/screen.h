@@ -14,5 +14,3 @@ RARE enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring
 RARE void screen_flush(struct view *view, struct qp *qp);
 /* What the claimed receive must end with. */
 RARE enum ibv_wc_status screen_receive(struct view *view, struct qp *qp);
-/* The opcode by which rules know a request: that of a message of one packet. */
-uint8_t screen_opcode(const struct qp *qp, enum operation operation);

@@ -98,7 +98,7 @@ static bool is_for_calls(const struct fault *fault)
 int faults_judge_call(struct faults *faults, const struct verb_call *call)
 {
 	const struct flow_end end = { call->node, call->qpn };
-	const struct flow flow = { .key.source_qpn = call->process, .from = end, .to = end };
+	const struct fault_flow flow = { .key.source_qpn = call->process, .from = end, .to = end };
 	const struct rule *first = NULL;
 
 	list_for_each(fault, &faults->all, struct fault, link) {

@@ -59,7 +59,7 @@ static struct booking *booking_of(struct fault *fault, const struct flow_key *ke
 }
 
 /* What goes to a named node shares that node's link. The rest shares its sender's. */
-static struct flow_key link_of(const struct rule *rule, const struct flow *flow)
+static struct flow_key link_of(const struct rule *rule, const struct fault_flow *flow)
 {
 	const struct node *sender = flow->from.node;
 	const bool is_inbound = rule_has(rule, KEY_NODE)
@@ -70,7 +70,7 @@ static struct flow_key link_of(const struct rule *rule, const struct flow *flow)
 				  .is_response = KEY_OF_A_LINK };
 }
 
-void cap_charge(struct fault *fault, const struct flow *flow, const struct packet *packet)
+void cap_charge(struct fault *fault, const struct fault_flow *flow, const struct packet *packet)
 {
 	const struct flow_key key = link_of(&fault->rule, flow);
 	struct booking *link = booking_of(fault, &key);
@@ -90,7 +90,7 @@ void cap_end(struct fault *fault)
 	fault->bookings = NULL;
 }
 
-static bool must_wait(const struct fault *fault, const struct flow *flow, uint8_t opcode)
+static bool must_wait(const struct fault *fault, const struct fault_flow *flow, uint8_t opcode)
 {
 	const struct booking *own = flow_tree_find(&fault->bookings, &flow->key);
 
@@ -106,7 +106,7 @@ bool caps_hold_back(struct faults *faults, const struct packet *packet)
 		if (!fault->bookings)
 			continue;
 
-		const struct flow flow = flow_of_packet(faults->fabric, packet);
+		const struct fault_flow flow = flow_of_packet(faults->fabric, packet);
 
 		if (must_wait(fault, &flow, packet->opcode))
 			return true;

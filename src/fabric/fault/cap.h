@@ -13,7 +13,7 @@ struct faults;
 value_parser value_parse_bandwidth;
 
 /* Books a packet that the rule picks. */
-void cap_charge(struct fault *fault, const struct flow *flow, const struct packet *packet);
+void cap_charge(struct fault *fault, const struct fault_flow *flow, const struct packet *packet);
 void cap_end(struct fault *fault);
 /* Whether the sender has to offer this packet again later. */
 bool caps_hold_back(struct faults *faults, const struct packet *packet);

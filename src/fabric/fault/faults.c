@@ -161,7 +161,7 @@ void faults_clear(struct faults *faults)
 }
 
 /* NULL when memory runs out. */
-static struct flow_count *count_of(struct fault *fault, const struct flow *flow)
+static struct flow_count *count_of(struct fault *fault, const struct fault_flow *flow)
 {
 	struct flow_count *count = flow_tree_find(&fault->flows, &flow->key);
 
@@ -170,7 +170,7 @@ static struct flow_count *count_of(struct fault *fault, const struct flow *flow)
 	return count;
 }
 
-static bool chooses(struct fault *fault, const struct flow *flow)
+static bool chooses(struct fault *fault, const struct fault_flow *flow)
 {
 	if (!rule_has(&fault->rule, KEY_NTH) && !rule_has(&fault->rule, KEY_RATE))
 		return true;
@@ -180,7 +180,7 @@ static bool chooses(struct fault *fault, const struct flow *flow)
 	return count && rule_chooses(&fault->rule, count->salt, ++count->packets);
 }
 
-void fault_log_firing(struct fault *fault, const struct flow *flow)
+void fault_log_firing(struct fault *fault, const struct fault_flow *flow)
 {
 	const uint64_t now_ns = clock_now_ns();
 	struct explain_subject subject = { 0 };
@@ -196,7 +196,7 @@ void fault_log_firing(struct fault *fault, const struct flow *flow)
 
 void faults_apply(struct faults *faults, const struct packet *packet)
 {
-	const struct flow flow = flow_of_packet(faults->fabric, packet);
+	const struct fault_flow flow = flow_of_packet(faults->fabric, packet);
 	struct fate fate = { 0 };
 
 	list_for_each(fault, &faults->all, struct fault, link) {
@@ -214,7 +214,7 @@ void faults_apply(struct faults *faults, const struct packet *packet)
 	holding_carry_out(&faults->holding, &flow.key, packet, fate);
 }
 
-bool fault_fires(struct fault *fault, const struct flow *flow)
+bool fault_fires(struct fault *fault, const struct fault_flow *flow)
 {
 	const bool chosen = chooses(fault, flow);
 

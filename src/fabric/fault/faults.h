@@ -54,9 +54,9 @@ void fault_remove(struct fault *fault);
 void faults_clear(struct faults *faults);
 
 /* Logs that the rule has fired, at most once a second. `flow` may be NULL. */
-void fault_log_firing(struct fault *fault, const struct flow *flow);
+void fault_log_firing(struct fault *fault, const struct fault_flow *flow);
 /* Counts one more of the flow that the rule selects. Returns whether it fires for that one. */
-bool fault_fires(struct fault *fault, const struct flow *flow);
+bool fault_fires(struct fault *fault, const struct fault_flow *flow);
 
 /* While false, packets need not pass through faults_apply. */
 static inline bool faults_at_work(const struct faults *faults)

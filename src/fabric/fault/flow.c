@@ -33,7 +33,7 @@ static union ibv_gid address_of(const struct subnet *subnet, const union ibv_gid
 	return subnet ? gid_from_guid(0, lid) : *gid;
 }
 
-struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
+struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;
 	struct subnet *subnet = fabric->subnet;
@@ -49,7 +49,7 @@ struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 
 		source_qpn = receiver ? receiver->qp->attr.dest_qp_num : 0;
 	}
-	return (struct flow){
+	return (struct fault_flow){
 		.key = { address_of(subnet, &network->sgid, network->slid),
 			 address_of(subnet, &network->dgid, network->dlid), source_qpn,
 			 packet->dest_qpn, opcode_is_response(packet->opcode) },
@@ -79,7 +79,7 @@ static uint64_t add_end(uint64_t hash, const struct device *device, uint32_t qpn
 	return hash_add(hash, record ? record->ordinal : 0);
 }
 
-uint64_t flow_identity(const struct flow *flow)
+uint64_t flow_identity(const struct fault_flow *flow)
 {
 	const struct flow_key *key = &flow->key;
 

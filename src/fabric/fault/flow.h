@@ -17,7 +17,7 @@ struct flow_key {
 	uint64_t is_response;
 };
 
-struct flow {
+struct fault_flow {
 	struct flow_key key;
 	struct flow_end from, to;
 	const struct device *sender, *receiver; /* NULL like the nodes */
@@ -27,10 +27,10 @@ struct qp;
 
 /* The other end of a connection. */
 struct flow_end flow_peer_of(const struct device *device, struct qp *qp);
-struct flow flow_of_packet(struct fabric *fabric, const struct packet *packet);
+struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *packet);
 /* The same in every run of the same programs: it comes from the nodes' names and from the order in
  * which each program made its queue pairs, not from their numbers or addresses. */
-uint64_t flow_identity(const struct flow *flow);
+uint64_t flow_identity(const struct fault_flow *flow);
 /* For tsearch, on objects that begin with a struct flow_key. */
 int flow_key_compare(const void *a, const void *b);
 /* NULL if the tree has no such object. */

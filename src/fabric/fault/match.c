@@ -29,7 +29,7 @@ static bool selects_qp(const struct rule *rule, struct flow_end a, struct flow_e
 	       is_the_qp(rule, b, if_unknown);
 }
 
-bool rule_selects(const struct rule *rule, const struct flow *flow, uint8_t opcode)
+bool rule_selects(const struct rule *rule, const struct fault_flow *flow, uint8_t opcode)
 {
 	return (!rule_has(rule, KEY_OPCODE) || rule->opcodes.has[opcode]) &&
 	       selects_nodes(rule, flow->from, flow->to) &&

@@ -5,7 +5,7 @@
 #include "fabric/fault/rule.h"
 
 /* By node, from, to, qp and opcode. */
-bool rule_selects(const struct rule *rule, const struct flow *flow, uint8_t opcode);
+bool rule_selects(const struct rule *rule, const struct fault_flow *flow, uint8_t opcode);
 /* For what happens at one queue pair, `own`: node and qp must name that end. */
 bool rule_selects_owner(const struct rule *rule, struct flow_end own, struct flow_end from,
 			struct flow_end to);

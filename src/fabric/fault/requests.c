@@ -4,7 +4,7 @@
 #include "fabric/fault/match.h"
 #include "hca/control/qp.h"
 #include "hca/explain.h"
-#include "transport/screen.h"
+#include "transport/operation.h"
 
 #include <errno.h>
 
@@ -62,7 +62,8 @@ static bool selects_opcode(const struct rule *rule, const struct qp *qp, enum op
 		return true;
 	if (operation == OP_BIND || operation == OP_LOCAL_INV)
 		return operation == OP_BIND ? rule->opcodes.bind : rule->opcodes.invalidate;
-	return operation != OP_INVALID && rule->opcodes.has[screen_opcode(qp, operation)];
+	return operation != OP_INVALID &&
+	       rule->opcodes.has[operation_opcode(qp_transport(qp), operation, true, true)];
 }
 
 static bool fires(struct fault *fault, enum rule_target target, const struct qp_record *record,
@@ -71,10 +72,10 @@ static bool fires(struct fault *fault, enum rule_target target, const struct qp_
 	const struct device *device = record->resource.context->device;
 	const struct rule *rule = &fault->rule;
 	/* A queue pair's sends are one flow, and its receives another. */
-	const struct flow flow = { .key = { .sgid = gid_from_guid(0, device->hca->index),
-					    .source_qpn = record->qp->number,
-					    .is_response = !request },
-				   .sender = device };
+	const struct fault_flow flow = { .key = { .sgid = gid_from_guid(0, device->hca->index),
+						  .source_qpn = record->qp->number,
+						  .is_response = !request },
+					 .sender = device };
 
 	return fault->state == FAULT_ACTIVE && rule->action->target == target &&
 	       selects_queue(rule, record, !request) &&

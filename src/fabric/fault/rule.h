@@ -38,7 +38,7 @@ enum rule_key {
 #define DATAGRAM_KEYS (KEY_BIT(KEY_CLASS) | KEY_BIT(KEY_ATTRIBUTE))
 
 struct fault;
-struct flow;
+struct fault_flow;
 
 struct opcode_set {
 	bool has[OPCODE_COUNT];
@@ -88,7 +88,8 @@ struct rule_action {
 	int (*check_place)(const struct fabric *fabric, const struct rule *rule, struct error *err);
 	void (*begin)(struct fault *fault);
 	void (*end)(struct fault *fault);
-	void (*charge)(struct fault *fault, const struct flow *flow, const struct packet *packet);
+	void (*charge)(struct fault *fault, const struct fault_flow *flow,
+		       const struct packet *packet);
 	enum rule_target target;
 };
 

@@ -2,6 +2,7 @@
 
 #include "hca/control/qp.h"
 #include "hca/control/refusal.h"
+#include "hca/control/ring.h"
 
 #include <assert.h>
 #include <errno.h>

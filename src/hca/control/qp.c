@@ -1,6 +1,7 @@
 #include "hca/control/qp.h"
 
 #include "hca/control/refusal.h"
+#include "hca/control/ring.h"
 #include "hca/explain.h"
 
 #include <errno.h>

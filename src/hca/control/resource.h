@@ -89,10 +89,3 @@ bool resource_report_events(struct resource *resource);
 /* Takes back those of an object's `sent` events that are unread, and returns how many were read. */
 uint32_t ucontext_withdraw_events(struct ucontext *context, uint64_t user_handle, uint32_t sent);
 bool ucontext_send_event(struct ucontext *context, enum ibv_event_type type, uint64_t element);
-
-/* Gives a queue its ring. Its role and least sizes are set; they become the real ones. */
-bool queue_create(struct device *device, struct queue *queue);
-/* Harmless on a queue that has no ring. */
-void queue_destroy(struct device *device, struct queue *queue);
-/* Returns 0, -EINVAL if more than `entries` are waiting, -ENOMEM or -EINPROGRESS. */
-int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t entries);

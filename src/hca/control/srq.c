@@ -1,6 +1,7 @@
 #include "hca/control/srq.h"
 
 #include "hca/control/refusal.h"
+#include "hca/control/ring.h"
 #include "hca/control/xrc.h"
 
 #include <errno.h>

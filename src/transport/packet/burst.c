@@ -15,36 +15,6 @@ struct filler {
 	struct send_request request; /* the cursor's */
 };
 
-struct opcode_choice {
-	uint8_t only, first, middle, last;
-};
-
-static const struct opcode_choice opcode_choices[OPERATIONS] = {
-	[OP_SEND] = { OPCODE_SEND_ONLY, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE, OPCODE_SEND_LAST },
-	[OP_SEND_IMM] = { OPCODE_SEND_ONLY_IMM, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE,
-			  OPCODE_SEND_LAST_IMM },
-	[OP_SEND_INV] = { OPCODE_SEND_ONLY_INV, OPCODE_SEND_FIRST, OPCODE_SEND_MIDDLE,
-			  OPCODE_SEND_LAST_INV },
-	[OP_WRITE] = { OPCODE_WRITE_ONLY, OPCODE_WRITE_FIRST, OPCODE_WRITE_MIDDLE,
-		       OPCODE_WRITE_LAST },
-	[OP_WRITE_IMM] = { OPCODE_WRITE_ONLY_IMM, OPCODE_WRITE_FIRST, OPCODE_WRITE_MIDDLE,
-			   OPCODE_WRITE_LAST_IMM },
-	[OP_READ] = { OPCODE_READ_REQUEST },
-	[OP_COMPARE_SWAP] = { OPCODE_COMPARE_SWAP },
-	[OP_FETCH_ADD] = { OPCODE_FETCH_ADD },
-	[OP_ATOMIC_WRITE] = { OPCODE_ATOMIC_WRITE },
-};
-
-uint8_t burst_opcode(const struct qp *qp, enum operation operation, bool first, bool last)
-{
-	const struct opcode_choice *choice = &opcode_choices[operation];
-	const enum opcode_transport transport = qp_transport(qp);
-
-	if (first)
-		return (uint8_t)(transport | (last ? choice->only : choice->first));
-	return (uint8_t)(transport | (last ? choice->last : choice->middle));
-}
-
 enum ibv_wc_status burst_read_request(const struct flow *flow, void *ring, uint32_t position,
 				      struct send_request *request)
 {
@@ -78,7 +48,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 	struct packet *packet = &burst->packets[burst->count];
 
 	*packet = *blank;
-	packet->opcode = burst_opcode(qp, remote->operation, first, last);
+	packet->opcode = operation_opcode(qp_transport(qp), remote->operation, first, last);
 	packet->psn = (uint32_t)cursor->psn & filler->flow->qp->psn_mask;
 	packet->solicited = last && rules->takes_receive && remote->solicited;
 	packet->ack_request = last && qp->type == IBV_QPT_RC;
@@ -222,7 +192,8 @@ static enum burst_end add_connected(struct filler *filler)
 	uint32_t allowed = UINT32_MAX;
 
 	/* The first can only be a request that the program has changed since it was started. */
-	if (index >= psns || !OPCODES[burst_opcode(qp, operation, true, true)].name)
+	if (index >= psns ||
+	    !OPCODES[operation_opcode(qp_transport(qp), operation, true, true)].name)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
 	if (qp->type == IBV_QPT_RC) {
 		if (in_flight >= out->window.packets || (filler->request.fence && cursor->fetches))

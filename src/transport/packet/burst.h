@@ -31,6 +31,3 @@ enum ibv_wc_status burst_read_request(const struct flow *flow, void *ring, uint3
 				      struct send_request *request);
 /* How many PSNs a request takes. */
 uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request);
-
-/* Of a message's packet. */
-uint8_t burst_opcode(const struct qp *qp, enum operation operation, bool first, bool last);
