@@ -7,6 +7,7 @@ from ..sampling import Sampler
 from . import (
     connections,
     footprint,
+    growth,
     hns,
     machine,
     manager,
@@ -31,6 +32,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "usnic": usnic.beside_udp,
     "scale": scale.operation_cost,
     "connections": connections.connection_cost,
+    "growth": growth.cost_per_item,
     "switches": subnets.switches,
     "lids": subnets.lid_space,
     "ibsim": manager.beside_ibsim,

@@ -27,7 +27,7 @@ def startup(sampler: Sampler) -> Iterator[Figure]:
     yield Figure("verbfab run -- ibv_devinfo, from nothing", elapsed, "ms", target=Target("<", 50))
 
 
-def _cpu_ms(process: Path) -> float:
+def cpu_ms(process: Path) -> float:
     threads = process.glob("task/*/schedstat")
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
 
@@ -35,9 +35,9 @@ def _cpu_ms(process: Path) -> float:
 def idle_ms_per_s(*processes: Path) -> float:
     """The processor time of directories of /proc, once they have settled."""
     time.sleep(SETTLE_S)
-    before = sum(map(_cpu_ms, processes))
+    before = sum(map(cpu_ms, processes))
     time.sleep(IDLE_S)
-    return (sum(map(_cpu_ms, processes)) - before) / IDLE_S
+    return (sum(map(cpu_ms, processes)) - before) / IDLE_S
 
 
 def _resident_mb(process: Path) -> float:
