@@ -24,6 +24,20 @@ int fail(struct error *err, int code, const char *format, ...)
 	return -code;
 }
 
+static size_t log_max_bytes, log_bytes;
+
+void log_limit(size_t max_bytes)
+{
+	log_max_bytes = max_bytes;
+}
+
+static void make_room(size_t bytes)
+{
+	log_bytes += bytes;
+	if (log_bytes > log_max_bytes && ftruncate(STDERR_FILENO, 0) == 0)
+		log_bytes = bytes;
+}
+
 void log_warning(const char *format, ...)
 {
 	char line[1024] = "verbfab: ";
@@ -38,6 +52,8 @@ void log_warning(const char *format, ...)
 	line[length++] = '\n';
 	if (log_before_warning)
 		log_before_warning();
+	if (log_max_bytes)
+		make_room(length);
 	sys_write(STDERR_FILENO, line, length);
 	errno = saved_errno;
 }

@@ -14,3 +14,5 @@ int fail(struct error *err, int code, const char *format, ...) PRINTF_LIKE(3, 4)
 /* Writes "verbfab: TEXT\n" to stderr in one piece, without stdio's locks, and keeps errno.
  * TEXT is made printable, so it may quote anybody's bytes. */
 void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);
+/* For a process with one thread whose stderr appends to its own file: empties that at this size. */
+void log_limit(size_t max_bytes);

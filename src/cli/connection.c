@@ -18,6 +18,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -260,8 +261,12 @@ static int call(struct connection *connection, const char *command, json_t *memb
 static void relay_log(int log)
 {
 	char text[4096];
+	struct stat file;
 	ssize_t length;
 
+	/* A log that reached its limit has started again. */
+	if (fstat(log, &file) == 0 && file.st_size < lseek(log, 0, SEEK_CUR))
+		lseek(log, 0, SEEK_SET);
 	while ((length = read(log, text, sizeof(text))) > 0) {
 		progress_erase();
 		if (write(STDERR_FILENO, text, (size_t)length) < 0)

@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define CMA_MAX_OBJECTS (UINT32_C(1) << 24)
 #define PSN_STRIDE 0x9e3779U /* odd, and far from any recent one */
 
 struct cma *cma_create(struct fabric *fabric)

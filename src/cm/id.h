@@ -48,6 +48,8 @@ enum cm_id_event_type {
 };
 
 /* What all the identifiers of a fabric share. */
+#define CMA_MAX_OBJECTS (UINT32_C(1) << 20) /* identifiers, and as many memberships */
+
 struct cma {
 	struct fabric *fabric;
 	struct timers *timers;

@@ -15,6 +15,7 @@
 /* Inside the fabric's directory. */
 #define CONTROL_SOCKET "control.sock"
 #define SERVICE_LOG "service.log"
+#define SERVICE_LOG_MAX_BYTES (4 << 20)
 
 /* The service is started as `verbfab-service DIRECTORY OPTIONS`, with OPTIONS in the form that
  * fabric_options_apply takes, its log on stderr, and these descriptors. */

@@ -292,6 +292,7 @@ int service_run(const char *directory, const char *options)
 	};
 	struct error err = { EIO, "the service cannot start" };
 
+	log_limit(SERVICE_LOG_MAX_BYTES);
 	raise_descriptor_limit();
 	guardian_start(&service.guardian, directory);
 	scheduling_ask_for_prompt_wakeups();

@@ -22,13 +22,14 @@ static struct user_id *user_id_of(struct cm_id *id)
 static void enqueue(struct channel *channel, struct event *event)
 {
 	list_append(&channel->events, &event->channel_link);
+	channel->event_count++;
 	readiness_raise(&channel->readiness);
 }
 
 static void dequeue(struct channel *channel, struct event *event)
 {
 	list_remove(&event->channel_link);
-	if (list_empty(&channel->events))
+	if (!--channel->event_count)
 		readiness_clear(&channel->readiness);
 }
 

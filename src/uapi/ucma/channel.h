@@ -5,11 +5,15 @@
 #include "uapi/file.h"
 #include "uapi/readiness.h"
 
+/* Past this, a program's own calls may add none. What peers add is bounded by its identifiers. */
+#define CHANNEL_UNREAD_MAX (UINT32_C(1) << 17)
+
 struct channel {
 	struct ufile file;
 	struct readiness readiness;
 	struct list ids;    /* of struct user_id */
 	struct list events; /* oldest first */
+	uint32_t event_count;
 };
 
 struct user_id {

@@ -119,6 +119,17 @@ static void find_reason(const struct ucma_command *command, uint32_t number, int
 		     "%s is not an address of this node, or another identifier holds that port; "
 		     "choose another port, or an address from `verbfab status`",
 		     shown.text);
+	else if (code == ENOBUFS)
+		fail(reason, code,
+		     "the channel has %u unread events, which is the limit; read them with "
+		     "rdma_get_cm_event",
+		     command->channel->event_count);
+	else if (code == ENOMEM &&
+		 command->channel->file.node->fabric->cma->ids.numbers.used == CMA_MAX_OBJECTS)
+		fail(reason, code,
+		     "the fabric has %u identifiers, which is the limit; destroy those that are "
+		     "done",
+		     CMA_MAX_OBJECTS);
 	else if (code == EACCES)
 		fail(reason, code, "%s is reserved for root; choose a port from 1024 up",
 		     shown.text);

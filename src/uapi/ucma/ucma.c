@@ -99,6 +99,29 @@ static int find_subject(struct ucma_command *command, const struct rule *rule)
 	return rule->subject == SUBJECT_PLACED_ID && !found->place.device ? -EINVAL : 0;
 }
 
+static bool leads_to_event(uint32_t number)
+{
+	switch (number) {
+	case RDMA_USER_CM_CMD_RESOLVE_IP:
+	case RDMA_USER_CM_CMD_RESOLVE_ADDR:
+	case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
+	case RDMA_USER_CM_CMD_CONNECT:
+	case RDMA_USER_CM_CMD_JOIN_IP_MCAST:
+	case RDMA_USER_CM_CMD_JOIN_MCAST:
+	case UCMA_CMD_WRITE_EVENT:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static int admit(struct ucma_command *command, uint32_t number)
+{
+	if (command->channel->event_count >= CHANNEL_UNREAD_MAX && leads_to_event(number))
+		return -ENOBUFS;
+	return rules[number].subject == SUBJECT_NONE ? 0 : find_subject(command, &rules[number]);
+}
+
 static int write_command(struct ufile *file, struct call *call)
 {
 	struct ucma_command command = { .channel = channel_of(file), .call = call };
@@ -125,8 +148,7 @@ static int write_command(struct ufile *file, struct call *call)
 
 	failure_forget(file);
 
-	const int status = (rule->subject == SUBJECT_NONE ? 0 : find_subject(&command, rule))
-				   ?: rule->handle(&command);
+	const int status = admit(&command, header.cmd) ?: rule->handle(&command);
 
 	/* An identifier is gone even if the answer to its destruction could not be given. */
 	if (header.cmd == RDMA_USER_CM_CMD_DESTROY_ID)
