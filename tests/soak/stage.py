@@ -10,7 +10,7 @@ from pathlib import Path
 
 import support
 from cli.sandbox import SandboxTest
-from support.process import Environment
+from support.process import Environment, Word
 from support.runner import EXIT_SKIPPED
 
 # `make soak` sets these.
@@ -24,7 +24,8 @@ INFINIBAND = ("--topology", "ring:3")
 RINGS_START = 1 << 32
 # Without its caches, malloc marks every freed chunk as free.
 EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
-# What may be kept: lists of free places, a manager's tables, and the slots of 1,024 threads with the log.
+# The heap keeps lists of free places and a manager's tables. Among the contexts, the log and the
+# slots of posting threads fill up to their fixed sizes.
 SLACK = {"heap bytes": 32 << 10, "context bytes": 1536 << 10}
 
 
@@ -98,7 +99,7 @@ class Stage(SandboxTest):
         return {name: now[name] - before[name] for name in now if now[name] > before[name]}
 
     def expect_nothing_kept(self, before: dict[str, int]) -> None:
-        def kept():
+        def kept() -> dict[str, int]:
             growth = self.growth(before)
             return {name: more for name, more in growth.items() if more > SLACK.get(name, 0)}
 
@@ -108,7 +109,8 @@ class Stage(SandboxTest):
 
     def warm_up(self, node: str, *options: str) -> str:
         """Fill the tables that grow with use, up to their bound. Returns the node's index."""
-        command = ("run", "--node", node, *options, "--", support.program(self.actor), "warm-up")
+        actor = support.program(self.actor)
+        command: list[Word] = ["run", "--node", node, *options, "--", actor, "warm-up"]
         return self.verbfab(*command, env=self.actor_settings).check().stdout.strip()
 
     def play(self, scene: str, count: int, *options: str, last_node: Sequence[str] = ()) -> str:
@@ -122,8 +124,8 @@ class Stage(SandboxTest):
         support.wait_until(lambda: not self.query("status")["programs"], "the programs' end")
         before = self.holdings()
         programs = (support.product(), support.program(self.actor))
-        command = ("run", "--", support.program("soak"), scene, count, SEED, *programs, *places)
-        result = self.verbfab(*command, env=self.actor_settings, timeout=7200)
+        command: list[Word] = [support.program("soak"), scene, count, SEED, *programs, *places]
+        result = self.verbfab("run", "--", *command, env=self.actor_settings, timeout=7200)
         if result.returncode == EXIT_SKIPPED:
             self.skipTest(result.stderr.strip())
         self.assertEqual(result.check().stderr, "")

@@ -134,7 +134,7 @@ void cast_prepare_board(uint32_t seed)
 void cast_start_survivors(void)
 {
 	NEED(!prctl(PR_SET_CHILD_SUBREAPER, 1));
-	/* Each survivor needs a lane that uses its SRQ, or the audit would never end. */
+	/* Each survivor needs a lane that uses its SRQ, or its audit would never end. */
 	for (int number = 0; number < SURVIVORS; number++) {
 		struct lane *lane = cast_prepare(number);
 

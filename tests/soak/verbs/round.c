@@ -76,7 +76,7 @@ static bool peer_round_has_arrived(const struct end *end)
 
 	if (end->received[STEP_SEND] <= round)
 		return false;
-	/* The peer's next round would hide when this one began, but is never the earlier. */
+	/* Only an outage excuses the loss of the unreliable messages. */
 	if (outage_since(end->peer_outages) || outage_since(end->outages))
 		return true;
 	return (keeps_datagrams(end, !end->side) || end->received[STEP_DATAGRAM] > round) &&
@@ -163,6 +163,7 @@ static void accept_message(const uint8_t *message, uint32_t length)
 	end->received[label.step] = label.round + 1;
 	if (label.step != STEP_SEND)
 		return;
+	/* The peer's next round must not hide an outage that this one has met. */
 	if (label.round == end->own->rounds || !outage_since(end->peer_outages))
 		end->peer_outages = label.outages;
 	label.step = STEP_WRITE;

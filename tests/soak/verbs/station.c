@@ -47,8 +47,8 @@ static void start_datagrams(void)
 	NEED(!ibv_modify_qp(station.datagrams, &attr, IBV_QP_STATE));
 	attr.qp_state = IBV_QPS_RTS;
 	NEED(!ibv_modify_qp(station.datagrams, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN));
-	for (uint8_t slot = 0; slot < (station.datagrams->srq ? 1 : 2) * SHARED_SLOTS; slot++)
-		station_post_receive(slot);
+	for (int slot = 0; slot < (station.datagrams->srq ? 1 : 2) * SHARED_SLOTS; slot++)
+		station_post_receive((uint8_t)slot);
 }
 
 static void open_device(void)
