@@ -8,6 +8,7 @@ CASES = (
     "no_event_is_lost",
     "commands_follow_posts",
     "a_child_leaves_the_queues_alone",
+    "a_stopped_program_still_sends",
     "signals_stay_with_the_program",
     "unread_events_do_not_delay_destruction",
 )

@@ -50,6 +50,8 @@ static const struct departure HNS[] = {
 	  { "channel.each_arming_gives_one_event/*", "channel.solicited_arming_waits_*" } },
 	{ "has no way to ask for a zero-based window", { "mw.zero_based_*" } },
 	{ "moves a queue pair to the error state when it polls a failure", { "qp_drain.sqe_*" } },
+	{ "holds a send whose program is stopped in the middle of it",
+	  { "process.*_its_sender_is_stopped" } },
 };
 
 static const char *find(const struct departure *table, size_t count, const char *case_name)

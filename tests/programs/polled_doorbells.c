@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -153,6 +154,46 @@ static void a_child_leaves_the_queues_alone(void)
 	await_success(qps[2]);
 }
 
+/* A child of its own watches the channel, and tells the pipe. */
+static _Noreturn void send_and_stop(int pipe_fd)
+{
+	set_up();
+	OK(ibv_req_notify_cq(qps[1]->send_cq, 0));
+	if (!fork()) {
+		const bool completed =
+			poll(&(struct pollfd){ channel->fd, POLLIN, 0 }, 1, 3000) == 1;
+
+		_exit(write(pipe_fd, &completed, sizeof(completed)) < 0);
+	}
+	usleep(50000);
+	post_send(qps[1]);
+	for (;;)
+		(void)raise(SIGSTOP);
+}
+
+/* Once in a long while, the stop catches the thread in the middle of the send. */
+static void a_stopped_program_still_sends(void)
+{
+	bool completed = false;
+
+	for (int tries = 3; tries && !completed; tries--) {
+		int ends[2];
+
+		OK(pipe(ends));
+
+		const pid_t sender = fork();
+
+		if (!sender)
+			send_and_stop(ends[1]);
+		close(ends[1]);
+		EQUAL(read(ends[0], &completed, sizeof(completed)), sizeof(completed));
+		close(ends[0]);
+		OK(kill(sender, SIGKILL));
+		EQUAL(waitpid(sender, NULL, 0), sender);
+	}
+	EQUAL(completed, true);
+}
+
 /* A thread that took it would end the process. */
 static void signals_stay_with_the_program(void)
 {
@@ -185,6 +226,7 @@ int main(int argc __attribute__((unused)), char **argv)
 						  CASE(commands_follow_posts),
 						  CASE(a_reset_leaves_unsignalled_sends_behind),
 						  CASE(a_child_leaves_the_queues_alone),
+						  CASE(a_stopped_program_still_sends),
 						  CASE(signals_stay_with_the_program),
 						  CASE(unread_events_do_not_delay_destruction),
 						  { 0 } };

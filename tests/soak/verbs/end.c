@@ -135,7 +135,7 @@ void end_close(struct end *end)
 
 	if (was_connected && !end->flushing) {
 		flush(end->reliable);
-		flush(end->unreliable);
+		flush(end->peer->unreliable_qpn ? end->unreliable : NULL);
 	}
 	end->flushing = true;
 	if (end->sends_due || end->receives_due ||
