@@ -101,14 +101,19 @@ test-fuzzers: configure-tests
 	@$(COMPILE) --target fuzzers
 	@$(CTEST) -L fuzz $(if $(TARGETS),-R '$(TARGETS)')
 
+THREADED_TESTS = cli.threads_test clients.umad_test.Calls.test_threads_share_a_file \
+	cli.attachment_test.DefaultMemory.test_children_forked_among_threads_use_old_and_new_contexts \
+	cli.attachment_test.DefaultMemory.test_closing_a_device_under_its_event_thread_is_no_fatal_event \
+	cli.progress_test.ProgressTest.test_decode_counts_its_way_through_the_file
+
 # Not optimised, which halves the time to build it.
 test-threads: private override BUILD := $(BUILD)/threads
 test-threads:
 	@scripts/install-packages build demo test
-	@$(CONFIGURE) $(CCACHE) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-g1 -DVERBFAB_SANITIZE=thread \
-		-DVERBFAB_TESTS=ON
-	@$(COMPILE) --target product program.threads
-	@$(CTEST) -R '^cli\.threads$$'
+	@$(CONFIGURE) $(CCACHE) -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-g1 -Wno-psabi' \
+		-DVERBFAB_SANITIZE=thread -DVERBFAB_TESTS=ON
+	@$(COMPILE) --target product $(addprefix program.,threads process_calls umad_calls send_smp)
+	@VERBFAB_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -m unittest $(THREADED_TESTS)
 
 # Not optimised, since it is there to be checked. To use it, build on an AArch64 machine.
 cross test-cross: private override BUILD := $(BUILD)/aarch64

@@ -7,6 +7,11 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
 add_custom_target(unit-tests)
 
+set(unit_timeout_s 120)
+if(CMAKE_CROSSCOMPILING)
+  set(unit_timeout_s 3600)
+endif()
+
 foreach(layer IN LISTS VERBFAB_LAYERS)
   file(GLOB fixture_sources CONFIGURE_DEPENDS unit/${layer}/*.c)
   list(FILTER fixture_sources EXCLUDE REGEX "_test\\.c$")
@@ -29,7 +34,8 @@ foreach(layer IN LISTS VERBFAB_LAYERS)
                           ${fixtures} verbfab_${layer} program_libraries ${CMOCKA_LIBRARY})
     add_dependencies(unit-tests ${name})
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 120 SKIP_RETURN_CODE 77)
+    set_tests_properties(${name} PROPERTIES
+                         LABELS unit TIMEOUT ${unit_timeout_s} SKIP_RETURN_CODE 77)
   endforeach()
 endforeach()
 

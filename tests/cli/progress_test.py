@@ -35,7 +35,7 @@ class ProgressTest(SandboxTest):
     def on_terminal(self, *words, redirection="", kind="xterm"):
         terminal = Terminal(self.cleanup)
         script = f'exec "$@" 2>{terminal.path} {redirection}'
-        env = {**self.env, "TERM": kind, "VERBFAB_TIMEOUT": "60"}
+        env = {**self.env, "TERM": kind, "VERBFAB_TIMEOUT": "60", "LD_PRELOAD": None}
         process = Process("sh", "-c", script, "sh", support.product(), *words, env=env)
         return self.cleanup.enter_context(process), terminal
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
-from .workspace import IS_ROOT, NOBODY, home
+from .workspace import IS_ROOT, NOBODY, home, thread_sanitizer
 
 Word = str | int | Path
 # A value of None removes the variable.
@@ -60,6 +60,9 @@ def _environment(changes: Environment) -> dict[str, str]:
     if IS_ROOT:
         # A folder that the unprivileged user cannot search turns "not found" into "not permitted".
         merged["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    if thread_sanitizer():
+        # It calls mmap while it starts, so it must come before a library that it watches.
+        merged["LD_PRELOAD"] = thread_sanitizer()
     merged.update(changes)
     return {name: value for name, value in merged.items() if value is not None}
 

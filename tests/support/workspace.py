@@ -3,6 +3,7 @@
 import atexit
 import functools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -38,6 +39,14 @@ def product() -> Path:
     """The verbfab command."""
     _reachable("lib")
     return _reachable("bin") / "verbfab"
+
+
+@functools.cache
+def thread_sanitizer() -> str | None:
+    """The name of ThreadSanitizer's library, if the preloaded one was built with it."""
+    library = BUILD / "lib/verbfab/libverbfab-preload.so"
+    found = library.exists() and re.search(rb"libtsan\.so\.\d+", library.read_bytes())
+    return found[0].decode() if found else None
 
 
 def program(name: str, folder: str = "tests/programs") -> Path:
