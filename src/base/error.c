@@ -1,6 +1,7 @@
 #include "base/error.h"
 
 #include "base/printable.h"
+#include "base/shortage.h"
 #include "base/sys.h"
 #include "base/warning_hook.h"
 
@@ -14,12 +15,15 @@ void (*log_before_warning)(void);
 int fail(struct error *err, int code, const char *format, ...)
 {
 	if (err) {
+		const int last_errno = errno;
 		va_list args;
 
 		va_start(args, format);
 		err->code = code;
 		(void)vsnprintf(err->text, sizeof(err->text), format, args);
 		va_end(args);
+		shortage_advise(err, last_errno);
+		return -err->code;
 	}
 	return -code;
 }

@@ -16,6 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define LOG_RESERVE_BYTES 16384
+
 struct launch {
 	char program[PATH_MAX];
 	const char *path;
@@ -99,6 +101,9 @@ static int open_log(int directory)
 			      S_IRUSR | S_IWUSR);
 
 	umask(mask);
+	/* The warning that the disk is full must still fit. */
+	if (fd >= 0)
+		fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, LOG_RESERVE_BYTES);
 	return fd;
 }
 

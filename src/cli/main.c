@@ -1,10 +1,12 @@
 /* cli/main.c: the entry point of the verbfab command. */
+#include "base/shortage.h"
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "cli/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +22,28 @@ static void reserve_standard_streams(void)
 	while (fd >= 0 && fd <= STDERR_FILENO);
 	if (fd >= 0)
 		close(fd);
+}
+
+static void do_nothing(int number UNUSED)
+{
+}
+
+/* A write past `ulimit -f` must fail and be explained. Unlike SIG_IGN, a handler ends at exec. */
+static void survive_size_limit(void)
+{
+	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+		(void)signal(SIGXFSZ, SIG_IGN);
+}
+
+/* Jansson and its callers would go on with parts missing. */
+static void *allocate_json(size_t bytes)
+{
+	void *memory = malloc(bytes);
+
+	if (memory)
+		return memory;
+	log_warning("out of memory; %s", shortage_remedy(ENOMEM));
+	_exit(EXIT_FAILURE);
 }
 
 static int run_command(const struct command *command, char **words, struct error *err)
@@ -69,6 +93,8 @@ int main(int argc, char **argv)
 	struct error err = { 0 };
 
 	reserve_standard_streams();
+	survive_size_limit();
+	json_set_alloc_funcs(allocate_json, free);
 
 	int status = dispatch(argv + (argc > 0), &err);
 

@@ -70,16 +70,29 @@ RARE static bool rebuild(struct gid_index *index, const struct registry *registr
 	return true;
 }
 
+/* For want of memory. To find nobody instead would be remembered as a lost route. */
+RARE static struct endpoint search_all(const struct registry *registry, const union ibv_gid *gid)
+{
+	for (uint32_t i = 0; gid->global.interface_id && i < registry->device_count; i++) {
+		struct device *device = registry->devices[i];
+		const struct port *port = device->hca->ports;
+
+		for (; port < device->hca->ports + device->hca->port_count; port++)
+			for (uint32_t row = 0; row < port->gid_count; row++)
+				if (gid_equal(&port->gids[row].gid, gid))
+					return (struct endpoint){ device, port->number };
+	}
+	return (struct endpoint){ 0 };
+}
+
 struct endpoint gid_index_find(struct gid_index *index, const struct registry *registry,
 			       const union ibv_gid *gid)
 {
 	const bool is_current =
 		index->slots && index->generation == atomic_load(&registry->view.root->generation);
-
-	if (!is_current && !rebuild(index, registry))
-		return (struct endpoint){ 0 };
-
-	const struct endpoint found = probe(index, gid)->endpoint;
+	const struct endpoint found = is_current || rebuild(index, registry)
+					      ? probe(index, gid)->endpoint
+					      : search_all(registry, gid);
 
 	return found.device && hca_port(found.device->hca, found.port)->state == IBV_PORT_ACTIVE
 		       ? found

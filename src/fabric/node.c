@@ -171,7 +171,9 @@ struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_
 
 static struct node *no_room(const char *name, struct error *err)
 {
-	fail(err, ENOMEM, "the fabric has no room for node \"%s\"; use fewer nodes at once", name);
+	fail(err, ENOMEM,
+	     "the fabric has no room for node \"%s\", or is out of memory; use fewer nodes at once",
+	     name);
 	return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "preload/rpc.h"
 #include "preload/settings.h"
 #include "preload/share/share.h"
+#include "preload/shortage.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -168,11 +169,15 @@ static void explain(int status)
 		log_warning(
 			"the fabric was started by another version; end it with `verbfab down`");
 	else if (status == -ENOMEM)
-		log_warning("no room to map the fabric; it reserves 4 GiB of addresses, so raise "
-			    "`ulimit -v`");
+		log_warning("out of memory to join the fabric; it reserves 4 GiB of addresses, so "
+			    "raise `ulimit -v`, or free some memory");
+	else if (status == -EMFILE || status == -ENFILE)
+		shortage_noted(status);
+	else if (status == -EFBIG)
+		log_warning("--share-memory needs a large sparse file; set `ulimit -f unlimited`");
 	else
-		log_warning("cannot join the fabric: %m; it needs /proc, a few free descriptors, "
-			    "and the user who started it");
+		log_warning("cannot join the fabric: %m; it needs /proc, and the user who started "
+			    "it");
 }
 
 /* Lends the service our stderr, and the file that counts a strict run's findings. */
@@ -182,12 +187,12 @@ static void ask_for_explanations(int socket, const char *check)
 	const int tally = check[0] == '/' ? sys_open(check, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
 	/* With stderr closed, findings must still count. */
 	const int nowhere = stderr_was_open ? -1 : sys_open("/dev/null", O_WRONLY | O_CLOEXEC);
-	struct rpc rpc = { .request = { .kind = REQUEST_LISTEN },
+	struct rpc rpc = { .request = { .kind = REQUEST_LISTEN, .argument = 1U + (tally >= 0) },
 			   .class = COMMAND_QUERY,
 			   .fds = { 1U + (tally >= 0),
 				    { nowhere < 0 ? STDERR_FILENO : nowhere, tally } } };
 
-	if (rpc_exchange(socket, &rpc))
+	if (shortage_noted(rpc_exchange(socket, &rpc)))
 		log_warning("--check cannot reach this process; read `verbfab log` instead");
 	if (tally >= 0)
 		sys_close(tally);

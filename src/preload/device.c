@@ -7,6 +7,7 @@
 #include "preload/rdma_cm.h"
 #include "preload/rdma_netlink.h"
 #include "preload/settings.h"
+#include "preload/shortage.h"
 #include "preload/umad.h"
 #include "preload/verbs.h"
 #include "uapi/call.h"
@@ -66,7 +67,7 @@ static int open_file(const char *name, dev_t number, int flags)
 		status = rpc_call(&rpc);
 	if (status || rpc.fds.count != 2) {
 		message_fds_close(&rpc.fds);
-		return status ?: -EMFILE;
+		return status ?: shortage_noted(-EMFILE);
 	}
 
 	const int fd = rpc.fds.fd[0];
@@ -133,17 +134,21 @@ static void apply_patches(struct iovec patches)
 
 static int accept_fd(const struct file *parent, struct rpc *rpc)
 {
-	const struct file model = { .ops = event_file_ops((enum fd_role)rpc->reply.fd_role),
-				    .id = parent->id,
-				    .part = rpc->reply.value,
-				    .opener = attachment.pid };
+	struct file model = { .ops = event_file_ops((enum fd_role)rpc->reply.fd_role),
+			      .id = parent->id,
+			      .part = rpc->reply.value,
+			      .opener = attachment.pid };
 	const int status = rpc->fds.count ? descriptor_install(rpc->fds.fd[0], &model) : -EMFILE;
 
-	if (status)
-		message_fds_close(&rpc->fds);
-	else
+	if (!status) {
 		memcpy((void *)rpc->reply.argument, &rpc->fds.fd[0], sizeof(int));
-	return status;
+		return 0;
+	}
+	message_fds_close(&rpc->fds);
+	/* The service has made it, and would keep it until the device is closed. */
+	if (model.ops->release)
+		model.ops->release(&model);
+	return shortage_noted(status);
 }
 
 int device_write(struct file *file, struct iovec written, struct iovec extra,

@@ -6,6 +6,7 @@
 #include "preload/hidden.h"
 #include "preload/quiet.h"
 #include "preload/settings.h"
+#include "preload/shortage.h"
 #include "service/environment.h"
 
 #include <errno.h>
@@ -88,7 +89,7 @@ static int await_reply(int socket, enum command_class class)
 	}
 }
 
-/* Returns 0 once there is a reply, whatever it says. */
+/* Returns 0 once the request has a reply, whatever it says. */
 static int converse(int socket, struct rpc *rpc)
 {
 	const struct iovec question[] = { { &rpc->request, sizeof(rpc->request) },
@@ -103,18 +104,25 @@ static int converse(int socket, struct rpc *rpc)
 
 	rpc->fds.count = 0;
 	rpc->reply_payload.iov_len = 0;
-	if (status)
-		return status == -EFAULT ? status : -EIO;
+	/* A service that has hung up may have left the reason. */
+	if (status && status != -EPIPE && status != -ECONNRESET)
+		return status == -EFAULT || status == -ENOMEM ? status
+		       : status == -ETOOMANYREFS	      ? -EMFILE
+							      : -EIO;
 	status = await_reply(socket, rpc->class);
 	if (status)
 		return status;
 
-	const ssize_t bytes = message_receive(socket, answer, ARRAY_SIZE(answer), &rpc->fds);
+	ssize_t bytes = message_receive(socket, answer, ARRAY_SIZE(answer), &rpc->fds);
 
+	if (bytes == -ECONNRESET)
+		bytes = message_receive(socket, answer, ARRAY_SIZE(answer), &rpc->fds);
 	if (bytes < (ssize_t)sizeof(rpc->reply))
 		return -EIO;
 	rpc->reply_payload.iov_len = (size_t)bytes - sizeof(rpc->reply);
-	return 0;
+	if (rpc->reply.lacks_memory)
+		shortage_of_service_memory();
+	return rpc->reply.hangs_up ? rpc->reply.status : 0;
 }
 
 int rpc_exchange(int socket, struct rpc *rpc)
@@ -169,7 +177,7 @@ int rpc_call(struct rpc *rpc)
 
 	if (socket < 0) {
 		rpc->reply_payload.iov_len = 0;
-		return socket;
+		return shortage_noted(socket);
 	}
 
 	const int status = converse(socket, rpc);
@@ -177,5 +185,5 @@ int rpc_call(struct rpc *rpc)
 	/* Closing also calls off a command that timed out, and drops its late reply. */
 	if (status || !keep_connection(socket))
 		fd_close_hidden(socket);
-	return status ?: rpc->reply.status;
+	return shortage_noted(status ?: rpc->reply.status);
 }

@@ -3,15 +3,27 @@
 #include "base/printable.h"
 #include "service/control_protocol.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 #define READ_SIZE 4096
+#define NO_MEMORY "the service has run out of memory; free some, or raise `ulimit -v`"
+
+/* Jansson has lacked memory since the request began. It and its callers then go on with parts
+ * missing, so any answer may be wrong. */
+static bool is_starved;
+
+static void *allocate_json(size_t bytes)
+{
+	void *memory = malloc(bytes);
+
+	is_starved |= !memory;
+	return memory;
+}
 
 /* Has the form of a Jansson dump callback. */
 static int bytes_append(const char *data, size_t length, void *target)
@@ -22,6 +34,7 @@ static int bytes_append(const char *data, size_t length, void *target)
 		const size_t capacity = 2 * (bytes->length + length);
 		char *grown = realloc(bytes->data, capacity);
 
+		is_starved |= !grown;
 		if (!grown)
 			return -1;
 		bytes->data = grown;
@@ -57,12 +70,24 @@ static json_t *error_message(const struct error *err)
 	return json_pack("{ss si}", "error", make_printable(plain.text), "code", plain.code);
 }
 
+/* It needs no memory to say so. */
+static void refuse_for_memory(int fd)
+{
+	static const char line[] = "{\"error\":\"" NO_MEMORY "\",\"code\":12}\n";
+
+	static_assert(ENOMEM == 12, "the line holds this number");
+	send(fd, line, sizeof(line) - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 void control_refuse(int fd, const struct error *err)
 {
 	struct control_bytes line = { 0 };
 
-	if (bytes_append_line(&line, error_message(err)))
+	is_starved = false;
+	if (bytes_append_line(&line, error_message(err)) && !is_starved)
 		send(fd, line.data, line.length, MSG_NOSIGNAL | MSG_DONTWAIT);
+	else
+		refuse_for_memory(fd);
 	bytes_clear(&line);
 }
 
@@ -87,10 +112,13 @@ static void client_answer(struct control_client *client, json_t *message)
 {
 	client->awaits_reply = false;
 	client->cancel = NULL;
-	if (bytes_append_line(&client->output, message))
+	if (bytes_append_line(&client->output, message) && !is_starved) {
 		client_flush(client);
-	else
-		client->is_broken = true;
+	} else {
+		bytes_clear(&client->output);
+		refuse_for_memory(client->watch.fd);
+	}
+	is_starved = false;
 	/* After a late answer, this brings client_ready back to do the rest. */
 	loop_change(client->control->loop, &client->watch, EPOLLOUT);
 }
@@ -102,7 +130,7 @@ void control_fail(struct control_client *client, const struct error *err)
 
 void control_reply(struct control_client *client, json_t *result)
 {
-	static const struct error no_memory = { ENOMEM, "the service has run out of memory" };
+	static const struct error no_memory = { ENOMEM, NO_MEMORY };
 
 	if (result)
 		client_answer(client, json_pack("{so}", "result", result));
@@ -146,7 +174,10 @@ static void client_receive(struct control_client *client)
 		message_fds_close(&client->fds);
 		client->fds = fds;
 	}
-	if (count <= 0 || bytes_append(data, (size_t)count, &client->input)) {
+	if (count <= 0) {
+		client->is_broken = true;
+	} else if (bytes_append(data, (size_t)count, &client->input)) {
+		refuse_for_memory(client->watch.fd);
 		client->is_broken = true;
 	} else if (client->input.length > CONTROL_REQUEST_MAX) {
 		control_refuse(client->watch.fd, &too_long);
@@ -170,12 +201,17 @@ static bool client_serve_one(struct control_client *client)
 		return false;
 
 	const size_t length = (size_t)(end - input->data) + 1;
+
+	is_starved = false;
+
 	json_t *request = json_loadb(input->data, length, 0, NULL);
 
 	input->length -= length;
 	memmove(input->data, end + 1, input->length);
 	client->awaits_reply = true;
-	if (json_is_object(request))
+	if (is_starved)
+		control_reply(client, NULL);
+	else if (json_is_object(request))
 		client->control->request(client, request);
 	else
 		control_fail(client, &not_json);
@@ -214,86 +250,38 @@ struct control_client *control_adopt(struct control *control, int fd)
 		}
 	}
 	free(client);
-	close(fd);
 	return NULL;
 }
 
-/* Returns a socket, -EPERM for another user's, which is closed unheard, or -errno. */
-static int accept_own_user(int listener)
+static int adopt(struct listener *listener, int fd, pid_t pid UNUSED)
 {
-	const int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-	if (fd < 0)
-		return -errno;
-	if (message_own_peer(fd) < 0) {
-		close(fd);
-		return -EPERM;
-	}
-	return fd;
+	return control_adopt(container_of(listener, struct control, listener), fd) ? 0 : -ENOMEM;
 }
 
-/* Clears the waiting connection, or stops listening for a while, so that the loop cannot spin. */
-static void turn_away(struct control *control, int code)
+static void refuse(int fd, int code)
 {
-	if (control->spare_fd >= 0)
-		close(control->spare_fd);
+	struct error err;
 
-	const int fd = accept_own_user(control->listener.fd);
-
-	if (fd >= 0) {
-		struct error err;
-
-		fail(&err, code,
-		     "the service (pid %d) cannot take a connection: %s; end some programs, or "
-		     "raise `ulimit -Hn` and start the fabric again",
-		     getpid(), strerror(code));
-		control_refuse(fd, &err);
-		close(fd);
-	} else {
-		loop_change(control->loop, &control->listener, 0);
-		timer_arm_after(&control->loop->timers, &control->pause, ACCEPT_PAUSE_NS);
-	}
-	control->spare_fd = eventfd(0, EFD_CLOEXEC);
-}
-
-static void pause_ended(struct timer *timer)
-{
-	struct control *control = container_of(timer, struct control, pause);
-
-	loop_change(control->loop, &control->listener, EPOLLIN);
-}
-
-static void listener_ready(struct watch *watch, uint32_t events UNUSED)
-{
-	struct control *control = container_of(watch, struct control, listener);
-	const int fd = accept_own_user(watch->fd);
-
-	if (fd >= 0)
-		control_adopt(control, fd);
-	else if (fd != -EAGAIN && fd != -EPERM && fd != -ECONNABORTED)
-		turn_away(control, -fd);
+	fail(&err, code, "the service (pid %d) cannot take a connection: %s%s", getpid(),
+	     strerror(code),
+	     code == EMFILE
+		     ? "; end some programs, or raise `ulimit -Hn` and start the fabric again"
+		     : "");
+	control_refuse(fd, &err);
 }
 
 int control_start(struct control *control, struct loop *loop, int listener)
 {
+	json_set_alloc_funcs(allocate_json, free);
 	control->loop = loop;
-	control->listener = (struct watch){ listener, listener_ready };
-	control->spare_fd = eventfd(0, EFD_CLOEXEC);
+	control->listener = (struct listener){ .adopt = adopt, .refuse = refuse };
 	list_init(&control->clients);
-	timer_init(&control->pause, pause_ended);
-	/* Listening again makes SO_PEERCRED name this process, not the one that made the socket. */
-	if (listen(listener, SOMAXCONN))
-		return -errno;
-	return loop_add(loop, &control->listener, EPOLLIN);
+	return listener_start(&control->listener, loop, listener);
 }
 
 void control_stop(struct control *control)
 {
-	timer_cancel(&control->loop->timers, &control->pause);
-	loop_remove(control->loop, &control->listener);
-	close(control->listener.fd);
-	if (control->spare_fd >= 0)
-		close(control->spare_fd);
+	listener_stop(&control->listener);
 	list_for_each(client, &control->clients, struct control_client, link)
 		client_free(client);
 }

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/loop.h"
 #include "base/message.h"
+#include "service/listener.h"
 
 #include <jansson.h>
 
@@ -39,14 +40,12 @@ struct control {
 	struct list clients;
 
 	struct loop *loop;
-	struct watch listener;
-	struct timer pause;
-	int spare_fd; /* given up to tell a client that descriptors have run out */
+	struct listener listener;
 };
 
 /* Set the two callbacks first. Takes over `listener`. Returns 0 or -errno. */
 int control_start(struct control *control, struct loop *loop, int listener);
-/* Takes over a connected socket. NULL on failure. */
+/* Takes over a connected socket, but for a failure, which gives NULL. */
 struct control_client *control_adopt(struct control *control, int fd);
 /* Leaves the connections for the end of the process to close: that is what clients wait for. */
 void control_stop(struct control *control);

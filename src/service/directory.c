@@ -195,6 +195,8 @@ static int make_and_lock(const char *path, struct error *err)
 
 	const int fd = directory_open(path, err);
 
+	if (fd < 0)
+		rmdir(path);
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB)) {
 		const int code = errno;
 

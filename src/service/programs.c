@@ -1,5 +1,6 @@
 #include "service/programs.h"
 
+#include "service/listener.h"
 #include "service/requests.h"
 
 #include <errno.h>
@@ -9,13 +10,11 @@
 
 #define REQUEST_MAX_BYTES (sizeof(struct request) + CALL_MAX_BYTES)
 #define REQUESTS_PER_TURN 64
-#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 
 struct programs {
 	struct request_server server;
 	struct loop *loop;
-	struct watch listener;
-	struct timer resume; /* accepting, after we ran out of descriptors */
+	struct listener listener;
 	struct list connections;
 	uint64_t request[REQUEST_MAX_BYTES / sizeof(uint64_t) + 1];
 	uint64_t reply[CALL_MAX_BYTES / sizeof(uint64_t)];
@@ -89,6 +88,9 @@ static bool serve(struct connection *connection, const struct request *request, 
 				     .pid = connection->pid,
 				     .process = &connection->process,
 				     .reply_payload = (uint8_t *)programs->reply };
+
+	errno = 0;
+
 	int status = request_serve(&programs->server, &exchange);
 
 	message_fds_close(&exchange.received);
@@ -107,6 +109,7 @@ static bool serve(struct connection *connection, const struct request *request, 
 		return false;
 	}
 	exchange.reply.status = status;
+	exchange.reply.lacks_memory = errno == ENOMEM;
 	if (request->kind != REQUEST_NOTICE)
 		send_reply(connection, &exchange);
 	return true;
@@ -158,48 +161,32 @@ static void connection_ready(struct watch *watch, uint32_t events)
 	}
 }
 
-static bool connection_add(struct programs *programs, int fd)
+static int connection_add(struct listener *listener, int fd, pid_t pid)
 {
-	const pid_t pid = message_own_peer(fd);
-
-	if (pid < 0)
-		return false;
-
+	struct programs *programs = container_of(listener, struct programs, listener);
 	struct connection *connection = malloc(sizeof(*connection));
 
 	if (!connection)
-		return false;
+		return -ENOMEM;
 	*connection = (struct connection){ .programs = programs,
 					   .watch = { fd, connection_ready },
 					   .pid = pid };
 	timer_init(&connection->retry, retry);
 	if (loop_add(programs->loop, &connection->watch, EPOLLIN)) {
 		free(connection);
-		return false;
+		return -ENOMEM;
 	}
 	list_append(&programs->connections, &connection->link);
-	return true;
+	return 0;
 }
 
-static void listener_ready(struct watch *watch, uint32_t events UNUSED)
+static void refuse(int fd, int code)
 {
-	struct programs *programs = container_of(watch, struct programs, listener);
-	const int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+	struct reply reply = { .status = code == EMFILE ? -ENFILE : -code,
+			       .hangs_up = true,
+			       .lacks_memory = code == ENOMEM };
 
-	if (fd >= 0) {
-		if (!connection_add(programs, fd))
-			close(fd);
-	} else if (errno != EAGAIN && errno != ECONNABORTED) {
-		loop_change(programs->loop, watch, 0);
-		timer_arm_after(&programs->loop->timers, &programs->resume, ACCEPT_PAUSE_NS);
-	}
-}
-
-static void resume_accepting(struct timer *timer)
-{
-	struct programs *programs = container_of(timer, struct programs, resume);
-
-	loop_change(programs->loop, &programs->listener, EPOLLIN);
+	message_send(fd, &(struct iovec){ &reply, sizeof(reply) }, 1, NULL);
 }
 
 struct programs *programs_create(struct loop *loop, struct fabric *fabric, int listener,
@@ -208,11 +195,14 @@ struct programs *programs_create(struct loop *loop, struct fabric *fabric, int l
 	struct programs *programs = calloc(1, sizeof(*programs));
 
 	if (programs)
-		programs->listener = (struct watch){ listener, listener_ready };
-	if (!programs || loop_add(loop, &programs->listener, EPOLLIN)) {
+		programs->listener = (struct listener){ .adopt = connection_add, .refuse = refuse };
+	if (!programs || listener_start(&programs->listener, loop, listener)) {
 		fail(err, errno, "cannot listen for programs: %m");
+		if (programs)
+			listener_stop(&programs->listener);
+		else
+			close(listener);
 		free(programs);
-		close(listener);
 		return NULL;
 	}
 	programs->loop = loop;
@@ -220,7 +210,6 @@ struct programs *programs_create(struct loop *loop, struct fabric *fabric, int l
 	programs->server.hooks = *hooks;
 	programs->server.identity = (uint32_t)clock_now_ns() | 1;
 	open_files_init(&programs->server.files, loop, file_closed);
-	timer_init(&programs->resume, resume_accepting);
 	list_init(&programs->connections);
 	return programs;
 }
@@ -230,8 +219,6 @@ void programs_destroy(struct programs *programs)
 	open_files_destroy(&programs->server.files);
 	list_for_each(connection, &programs->connections, struct connection, link)
 		connection_free(connection);
-	timer_cancel(&programs->loop->timers, &programs->resume);
-	loop_remove(programs->loop, &programs->listener);
-	close(programs->listener.fd);
+	listener_stop(&programs->listener);
 	free(programs);
 }

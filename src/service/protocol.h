@@ -32,7 +32,7 @@ enum request_kind {
 	REQUEST_FORGET_FD,
 	/* target: a file. If its last holder has let go, the reply waits until it is gone. */
 	REQUEST_CLOSED,
-	/* After ATTACH, with the descriptors of struct explain_listener. */
+	/* After ATTACH, with the descriptors of struct explain_listener; argument: how many. */
 	REQUEST_LISTEN,
 	REQUEST_KINDS,
 };
@@ -48,7 +48,8 @@ struct request {
 struct reply {
 	int32_t status; /* 0 or -errno */
 	uint32_t value;
-	uint32_t fd_role; /* enum fd_role */
-	uint32_t reserved;
+	uint32_t fd_role;      /* enum fd_role */
+	uint16_t hangs_up;     /* the service had no room for this connection, and read nothing */
+	uint16_t lacks_memory; /* an allocation of the service's has failed */
 	uint64_t argument;
 };

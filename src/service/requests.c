@@ -81,6 +81,8 @@ static int listen_to_log(struct request_server *server, struct exchange *exchang
 {
 	if (!exchange->process->id)
 		return -EINVAL;
+	if (exchange->received.count < exchange->request->argument)
+		return -ENFILE;
 	return listening_start(&exchange->process->listening, server->fabric->registry,
 			       exchange->pid, &exchange->received);
 }
@@ -192,10 +194,5 @@ int request_serve(struct request_server *server, struct exchange *exchange)
 	const int status = kind < REQUEST_KINDS ? handlers[kind](server, exchange) : -EPROTO;
 
 	/* To the program, a full table of ours is the system's. */
-	if (status == -EMFILE || status == -ENFILE) {
-		log_warning("the service has run out of descriptors; raise `ulimit -Hn` and "
-			    "restart it");
-		return -ENFILE;
-	}
-	return status;
+	return status == -EMFILE ? -ENFILE : status;
 }

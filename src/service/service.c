@@ -193,9 +193,13 @@ static int cannot_start(struct error *err, int status)
 static int create_fabric(struct service *service, const char *options_text, struct error *err)
 {
 	struct fabric_options options = { 0 };
+
+	errno = 0;
+
 	json_t *given = json_loads(options_text, 0, NULL);
-	const int status = given ? fabric_options_apply(&options, given, err)
-				 : fail(err, EPROTO, "the service's options are not JSON");
+	const int status = errno == ENOMEM ? cannot_start(err, -ENOMEM)
+			   : given	   ? fabric_options_apply(&options, given, err)
+				   : fail(err, EPROTO, "the service's options are not JSON");
 
 	json_decref(given);
 	if (status)

@@ -14,9 +14,18 @@ int check_begin(struct check *check, enum check_mode mode, const char *directory
 	if (mode == CHECK_STRICT) {
 		(void)snprintf(check->tally, sizeof(check->tally), "%s/findings.XXXXXX", directory);
 		check->fd = mkostemp(check->tally, O_CLOEXEC);
-		if (check->fd < 0) {
+		/* A full disk must not hide the first finding. */
+		if (check->fd < 0 || (fallocate(check->fd, FALLOC_FL_KEEP_SIZE, 0, 1) &&
+				      (errno == ENOSPC || errno == EDQUOT))) {
+			const int status =
+				fail(err, errno, "cannot make a file in %s: %m", directory);
+
+			if (check->fd >= 0) {
+				check_unlink(check);
+				close(check->fd);
+			}
 			check->tally[0] = '\0';
-			return fail(err, errno, "cannot make a file in %s: %m", directory);
+			return status;
 		}
 	}
 	/* A run inside a strict one goes on counting for it. */

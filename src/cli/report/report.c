@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -61,25 +62,52 @@ static int print(json_t *facts, bool as_json, FILE *out, struct error *err)
 	return 0;
 }
 
-static int cannot_save(const struct report_file *file, struct error *err)
+static bool write_all(int fd, const char *data, size_t length)
 {
-	return fail(err, EIO, "cannot write the report to %s: %m", file->path);
+	for (ssize_t count; length; data += count, length -= (size_t)count) {
+		count = write(fd, data, length);
+		if (count < 0)
+			return false;
+	}
+	return true;
+}
+
+/* The part that needs new room goes first, so a full disk or a limit leaves the old page whole. */
+static bool replace_content(int fd, const char *data, size_t length)
+{
+	struct stat old;
+
+	if (fstat(fd, &old) || !S_ISREG(old.st_mode) || !length)
+		return write_all(fd, data, length);
+
+	const size_t head = MIN((size_t)old.st_size, length - 1);
+
+	if (lseek(fd, (off_t)head, SEEK_SET) >= 0 && write_all(fd, data + head, length - head))
+		return !lseek(fd, 0, SEEK_SET) && write_all(fd, data, head) &&
+		       !ftruncate(fd, (off_t)length);
+
+	const int code = errno;
+
+	if (ftruncate(fd, old.st_size) == 0)
+		errno = code;
+	return false;
 }
 
 static int save(struct report_file *file, json_t *facts, bool as_json, struct error *err)
 {
-	/* A pipe or a terminal cannot be truncated, and need not be. */
-	FILE *out = ftruncate(file->fd, 0) && errno != EINVAL ? NULL : fdopen(file->fd, "w");
+	char *page = NULL;
+	size_t length = 0;
+	FILE *out = open_memstream(&page, &length);
+	int status = out ? print(facts, as_json, out, err) : 0;
+	const bool has_failed = !out || ferror(out);
 
-	if (!out)
-		return cannot_save(file, err);
-	file->fd = -1;
-	file->is_new = false;
-
-	const int status = print(facts, as_json, out, err);
-	const bool has_failed = ferror(out);
-
-	return fclose(out) || has_failed ? cannot_save(file, err) : status;
+	if ((out && fclose(out)) || has_failed)
+		status = fail(err, ENOMEM, "out of memory for the report");
+	if (status == 0 && !replace_content(file->fd, page, length))
+		status = fail(err, EIO, "cannot write the report to %s: %m", file->path);
+	file->is_new &= status != 0;
+	free(page);
+	return status;
 }
 
 int report_write(struct report_file *file, struct connection *connection, bool as_json,

@@ -11,6 +11,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#define PATH_BYTES (2 * PATH_MAX)
+#define DRAFT_SUFFIX ".draft"
+#define CANNOT_WRITE "cannot write %s: %m; give --dump another folder"
+
 #define BROADCAST_MLID 0xc000
 #define READABLE_PORTS 64
 
@@ -161,12 +165,34 @@ static const struct dump_file {
 	{ "opensm.mcfdbs", write_multicast },
 };
 
-static int write_file(struct dump *dump, const char *folder, const struct dump_file *kind,
-		      struct error *err)
+static void name_file(char path[PATH_BYTES], const char *folder, const struct dump_file *kind,
+		      const char *suffix)
 {
-	char path[2 * PATH_MAX];
+	(void)snprintf(path, PATH_BYTES, "%s/%s%s", folder, kind->name, suffix);
+}
 
-	(void)snprintf(path, sizeof(path), "%s/%s", folder, kind->name);
+/* Drafts take their places only once all are whole, so a full disk spoils no earlier dump. */
+static int settle_drafts(const char *folder, int status, struct error *err)
+{
+	char draft[PATH_BYTES], path[PATH_BYTES];
+
+	for (size_t i = 0; i < ARRAY_SIZE(dump_files); i++) {
+		name_file(draft, folder, &dump_files[i], DRAFT_SUFFIX);
+		name_file(path, folder, &dump_files[i], "");
+		if (status == 0 && rename(draft, path))
+			status = fail(err, EIO, CANNOT_WRITE, path);
+		if (status)
+			(void)remove(draft);
+	}
+	return status;
+}
+
+static int write_draft(struct dump *dump, const char *folder, const struct dump_file *kind,
+		       struct error *err)
+{
+	char path[PATH_BYTES];
+
+	name_file(path, folder, kind, DRAFT_SUFFIX);
 
 	FILE *file = fopen(path, "we");
 
@@ -178,7 +204,7 @@ static int write_file(struct dump *dump, const char *folder, const struct dump_f
 		if (fclose(file) == 0 && !failed)
 			return 0;
 	}
-	return fail(err, EIO, "cannot write %s: %m; give --dump another folder", path);
+	return fail(err, EIO, CANNOT_WRITE, path);
 }
 
 int dump_write(const char *folder, const struct topology *topology, const struct routing *routing,
@@ -192,7 +218,7 @@ int dump_write(const char *folder, const struct topology *topology, const struct
 	int status = dump_init(&dump) ? routing_out_of_memory(err) : 0;
 
 	for (size_t i = 0; status == 0 && i < ARRAY_SIZE(dump_files); i++)
-		status = write_file(&dump, folder, &dump_files[i], err);
+		status = write_draft(&dump, folder, &dump_files[i], err);
 	dump_destroy(&dump);
-	return status;
+	return settle_drafts(folder, status, err);
 }

@@ -5,7 +5,6 @@
 #include "hca/worker.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,19 +16,13 @@ static int fetch(struct view *view, uint32_t id, struct message_fds *fds)
 
 	if (!lent)
 		return -ESRCH;
-	for (fds->count = 0; fds->count < lent->count; fds->count++) {
-		fds->fd[fds->count] = fcntl(lent->fd[fds->count], F_DUPFD_CLOEXEC, 0);
-		if (fds->fd[fds->count] < 0) {
-			message_fds_close(fds);
-			return -EMFILE;
-		}
-	}
+	*fds = *lent;
 	return 0;
 }
 
-static void close_fd(int fd)
+/* The service borrows its own descriptors, so traffic goes on when it has no more. */
+static void keep_open(int fd UNUSED)
 {
-	close(fd);
 }
 
 static void notify(struct view *view, const struct notice *notice)
@@ -52,7 +45,7 @@ static void resolve(struct view *view, struct hca *from, struct path *path)
 	atomic_store(&path->route, route);
 }
 
-static const struct view_ops service_ops = { fetch, close_fd, notify, resolve };
+static const struct view_ops service_ops = { fetch, keep_open, notify, resolve };
 
 struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks)
 {

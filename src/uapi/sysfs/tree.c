@@ -240,8 +240,8 @@ int sysfs_publish(const struct node *node, const char *root, struct error *err)
 		result = publish_group(&writer, group);
 	if (result != 0)
 		return fail(err, -result,
-			    "cannot write %s: %s; check that its file system is writable and has "
-			    "room",
+			    "cannot write %s: %s; set VERBFAB_RUNTIME_DIR to a directory that "
+			    "you can write",
 			    writer.path.data, strerror(-result));
 	return 0;
 }
