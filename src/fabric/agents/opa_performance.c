@@ -1,6 +1,7 @@
 #include "fabric/agents/opa_performance.h"
 
 #include "fabric/agents/performance.h"
+#include "fabric/subnet/lane_counts.h"
 #include "fabric/subnet/subnet.h"
 #include "packet/class_port_info.h"
 #include "packet/opa_perf.h"
@@ -31,6 +32,21 @@ static const struct source {
 	[OPA_BUFFER_OVERRUNS] = { true, COUNTER_BUFFER_OVERRUNS },
 	[OPA_LINK_RECOVERIES] = { true, COUNTER_LINK_RECOVERIES },
 	[OPA_LINK_DOWNED] = { true, COUNTER_LINK_DOWNED },
+};
+
+static const struct {
+	bool is_counted;
+	enum lane_counter counter;
+} lane_sources[OPA_COUNTERS] = {
+	[OPA_XMIT_DATA] = { true, LANE_XMIT_BYTES },
+	[OPA_RCV_DATA] = { true, LANE_RCV_BYTES },
+	[OPA_XMIT_PACKETS] = { true, LANE_XMIT_PACKETS },
+	[OPA_RCV_PACKETS] = { true, LANE_RCV_PACKETS },
+	[OPA_XMIT_WAIT] = { true, LANE_XMIT_WAIT },
+	[OPA_XMIT_DISCARDS] = { true, LANE_XMIT_DISCARDS },
+	[OPA_MARK_FECN] = { true, LANE_FECN_SET },
+	[OPA_RCV_FECN] = { true, LANE_FECN_RECEIVED },
+	[OPA_RCV_BECN] = { true, LANE_BECN_RECEIVED },
 };
 
 struct exchange {
@@ -75,15 +91,27 @@ static uint64_t *kept(struct subnet_port *port, enum opa_counter counter)
 	}
 }
 
+static uint64_t as_shown(enum opa_counter counter, uint64_t value)
+{
+	if (counter == OPA_XMIT_DATA || counter == OPA_RCV_DATA)
+		return value / OPA_FLIT_BYTES;
+	return MIN(value, UINT64_MAX >> (64 - opa_counter_bits(counter)));
+}
+
 static uint64_t count(struct subnet_port *port, enum opa_counter counter)
 {
 	const uint64_t *value = kept(port, counter);
 
-	if (!value)
-		return 0;
-	if (counter == OPA_XMIT_DATA || counter == OPA_RCV_DATA)
-		return *value / OPA_FLIT_BYTES;
-	return MIN(*value, UINT64_MAX >> (64 - opa_counter_bits(counter)));
+	return value ? as_shown(counter, *value) : 0;
+}
+
+static uint64_t count_on_lane(struct subnet_port *port, uint32_t vl, enum opa_counter counter)
+{
+	const uint64_t *total = lane_sources[counter].is_counted ? kept(port, counter) : NULL;
+
+	return total ? as_shown(counter,
+				lane_share(port, vl, lane_sources[counter].counter, *total))
+		     : 0;
 }
 
 static void put_counters(struct exchange *exchange, struct subnet_port *port,
@@ -100,14 +128,14 @@ enum {
 	LANE_ERRORS = 1 << OPA_XMIT_DISCARDS,
 };
 
-/* Ports do not count by lane, so lane 0 shows it all and the rows add up to the port. */
 static void put_lanes(struct exchange *exchange, struct subnet_port *port, struct field select,
 		      uint32_t row)
 {
 	for (uint32_t lanes = field_get32(exchange->from, select); lanes; lanes &= lanes - 1)
 		for (enum opa_counter counter = 0; counter < OPA_COUNTERS; counter++)
 			if (row >> counter & 1)
-				put(exchange, 64, lanes & 1 ? count(port, counter) : 0);
+				put(exchange, 64,
+				    count_on_lane(port, (uint32_t)__builtin_ctz(lanes), counter));
 }
 
 static uint8_t link_quality(const struct subnet_port *port)
@@ -164,8 +192,11 @@ static void clear(struct exchange *exchange, struct subnet_port *port)
 	for (enum opa_counter counter = 0; counter < OPA_COUNTERS; counter++) {
 		uint64_t *value = kept(port, counter);
 
-		if (value && select >> (31 - counter) & 1)
-			*value = 0;
+		if (!value || !(select >> (31 - counter) & 1))
+			continue;
+		*value = 0;
+		if (lane_sources[counter].is_counted)
+			lanes_clear(port, lane_sources[counter].counter);
 	}
 }
 
@@ -275,4 +306,12 @@ void opa_performance_answer(const struct mad_datagram *request)
 	}
 	mad_reply(request, (struct writable_bytes){ response, MAD_HEADER_SIZE + exchange.length },
 		  status);
+}
+
+void opa_performance_clear_lanes(struct subnet_port *port, enum port_counter cleared)
+{
+	for (enum opa_counter counter = 0; counter < OPA_COUNTERS; counter++)
+		if (sources[counter].is_counted && sources[counter].counter == cleared &&
+		    lane_sources[counter].is_counted)
+			lanes_clear(port, lane_sources[counter].counter);
 }

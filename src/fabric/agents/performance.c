@@ -132,6 +132,7 @@ static void reset(struct port_range ports, enum port_counter counter)
 
 		if (value)
 			*value = 0;
+		opa_performance_clear_lanes(&ports.first[i], counter);
 	}
 }
 

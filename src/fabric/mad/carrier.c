@@ -8,6 +8,7 @@
 #include "fabric/mad/envelope.h"
 #include "fabric/mad/layer.h"
 #include "fabric/subnet/forward.h"
+#include "fabric/subnet/lane_counts.h"
 #include "packet/directed.h"
 
 #include <errno.h>
@@ -32,18 +33,19 @@ static bool needs_link(const struct fabric *fabric, const struct packet *packet)
 		fabric->options.path == PATH_PACKET);
 }
 
-static void count_cable(struct subnet_port *out, const struct packet *packet)
+static void count_cable(struct subnet_port *out, uint8_t vl, const struct packet *packet)
 {
 	const struct traffic traffic = packet_traffic(packet);
 
 	port_count_sent(subnet_port_counters(out), traffic, MANAGEMENT);
 	port_count_received(subnet_port_counters(out->peer), traffic, MANAGEMENT);
+	lane_count_link(out, vl, traffic);
 }
 
 static void count_hop(void *packet, const struct hop *hop)
 {
 	if (!hop->drop && hop->out && hop->out->peer)
-		count_cable(hop->out, packet);
+		count_cable(hop->out, hop->vl, packet);
 }
 
 static void arrive(struct subnet_port *entered, const struct packet *packet)
@@ -106,7 +108,7 @@ static struct subnet_port *go_by_cable(struct subnet_node *node, uint32_t number
 		link_transmit_from(fabric->link, out, packet);
 		return NULL;
 	}
-	count_cable(out, packet);
+	count_cable(out, MANAGEMENT_VL, packet);
 	return out->peer;
 }
 

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 #define SUBNET_TIMEOUT_AT_START 18
+#define HOQ_LIFE_FOR_EVER 31
+#define VL_STALL_COUNT_AT_START 7
 
 enum {
 	COMMON_CAPABILITIES = PORT_CAP_NOTICE | PORT_CAP_TRAP | PORT_CAP_SL_MAPPING |
@@ -43,6 +45,8 @@ static void start_port(struct subnet_node *node, uint8_t number)
 		.subnet_timeout = SUBNET_TIMEOUT_AT_START,
 		.neighbor_mtu = (uint8_t)subnet_mtu_cap(subnet),
 		.operational_vls = VL_CODE_FOR_8,
+		.hoq_life = HOQ_LIFE_FOR_EVER,
+		.vl_stall_count = VL_STALL_COUNT_AT_START,
 	};
 	if (facts->peer_node != NO_NODE)
 		port->peer = &subnet->ports[subnet->topology.nodes[facts->peer_node].first_port +
@@ -117,6 +121,7 @@ void subnet_destroy(struct subnet *subnet)
 		free(subnet->ports[i].tables);
 		free(subnet->ports[i].channels);
 		free(subnet->ports[i].counters);
+		free(subnet->ports[i].lane_counts);
 		free(subnet->ports[i].agent);
 		free(subnet->ports[i].queues);
 	}

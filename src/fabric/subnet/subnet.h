@@ -44,15 +44,17 @@ struct subnet_port {
 	uint8_t neighbor_mtu;	 /* enum ibv_mtu, or LINK_MTU_* */
 	uint8_t operational_vls; /* PortInfo's code: 1 to 4 for 1, 2, 4 and 8 lanes */
 	uint8_t vl_high_limit;
+	uint8_t hoq_life, vl_stall_count;
 	bool enforces_inbound, enforces_outbound; /* partitions, on a switch */
 	uint32_t capabilities;			  /* CapabilityMask, of an end port */
 	/* These stay NULL, which means the defaults, until they are first needed. The subnet frees
 	 * each with free(). */
-	struct port_tables *tables;	/* port_tables.h */
-	struct channel_row *channels;	/* channels.h */
-	struct port_counters *counters; /* see subnet_port_counters */
-	struct port_management *agent;	/* the rest of PortInfo, M_Key, traps: the SMA's own */
-	struct port_queues *queues;	/* packets that wait to leave: the packet path's own */
+	struct port_tables *tables;	 /* port_tables.h */
+	struct channel_row *channels;	 /* channels.h */
+	struct port_counters *counters;	 /* see subnet_port_counters */
+	struct lane_counts *lane_counts; /* lane_counts.h */
+	struct port_management *agent;	 /* the rest of PortInfo, M_Key, traps: the SMA's own */
+	struct port_queues *queues;	 /* packets that wait to leave: the packet path's own */
 };
 
 struct subnet_node {

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#define LIFE_TIME_AT_START 16 /* 4.096 us << this */
 #define LID_MASK_BLOCKS (LINEAR_CAPACITY / (LID_MASK_BLOCK_BYTES * CHAR_BIT))
 #define RANDOM_BLOCK_BYTES (RANDOM_BLOCK * sizeof(struct random_entry))
 #define MULTICAST_BLOCK_BYTES (MULTICAST_BLOCK * sizeof(uint16_t))
@@ -57,6 +58,7 @@ void switch_tables_init(struct switch_tables *tables)
 		.default_multicast_primary_port = NO_PORT,
 		.default_multicast_other_port = NO_PORT,
 		.adaptive_routing = true,
+		.life_time = LIFE_TIME_AT_START,
 	};
 }
 

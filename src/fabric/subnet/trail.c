@@ -1,9 +1,13 @@
 #include "fabric/subnet/trail.h"
 
+#include "fabric/subnet/lane_counts.h"
+
 #include <stdlib.h>
 
+/* Of one link. */
 struct crossing {
-	struct subnet_port *in, *out;
+	struct subnet_port *out;
+	uint8_t vl;
 };
 
 struct subnet_trail {
@@ -17,13 +21,14 @@ static void count(const struct trail *trail, struct traffic traffic)
 	const struct subnet_trail *own = container_of(trail, struct subnet_trail, trail);
 
 	for (uint32_t i = 0; i < own->count; i++) {
-		const struct crossing crossing = own->crossings[i];
+		struct subnet_port *out = own->crossings[i].out;
 
-		/* Port 0 is an end, and so counts for itself. */
-		if (crossing.in->number)
-			port_count_received(subnet_port_counters(crossing.in), traffic, UNICAST);
-		if (crossing.out->number)
-			port_count_sent(subnet_port_counters(crossing.out), traffic, UNICAST);
+		/* End ports count their totals for themselves. */
+		if (!subnet_port_is_end(out))
+			port_count_sent(subnet_port_counters(out), traffic, UNICAST);
+		if (!subnet_port_is_end(out->peer))
+			port_count_received(subnet_port_counters(out->peer), traffic, UNICAST);
+		lane_count_link(out, own->crossings[i].vl, traffic);
 	}
 }
 
@@ -31,15 +36,15 @@ static void keep_crossing(void *context, const struct hop *hop)
 {
 	struct subnet_trail *own = context;
 
-	if (hop->in && hop->out)
-		own->crossings[own->count++] = (struct crossing){ hop->in, hop->out };
+	if (!hop->drop && hop->out && hop->out->number)
+		own->crossings[own->count++] = (struct crossing){ hop->out, hop->vl };
 }
 
 struct trail *subnet_lay_trail(struct subnet_port *source, const struct forward_header *header)
 {
 	const size_t links = forward_walk(source, header, NULL, NULL).links;
 	struct subnet_trail *own =
-		links ? malloc(sizeof(*own) + (links + 1) * sizeof(*own->crossings)) : NULL;
+		links ? malloc(sizeof(*own) + links * sizeof(*own->crossings)) : NULL;
 
 	if (!own)
 		return NULL;

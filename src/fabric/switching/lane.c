@@ -55,7 +55,7 @@ void lane_push(struct lane *lane, struct frame *frame)
 	list_append(&lane->frames, &frame->link);
 	if (lane->count++)
 		return;
-	lane->idle_ticks = 0;
+	lane_note_progress(lane);
 	lane->queues->filled |= 1U << lane_index(lane);
 	list_append(&lane->queues->lists->occupied, &lane->occupying);
 	wake(lane->queues);
@@ -68,7 +68,7 @@ struct frame *lane_pop(struct lane *lane)
 	list_remove(&frame->link);
 	list_remove(&lane->waiting);
 	lane->has_credit = false;
-	lane->idle_ticks = 0;
+	lane->head_ticks = 0;
 	if (!--lane->count) {
 		lane->queues->filled &= ~(1U << lane_index(lane));
 		list_remove(&lane->occupying);

@@ -24,7 +24,9 @@ struct lane {
 	struct port_queues *queues;
 	struct list frames;
 	uint32_t count;
-	uint32_t idle_ticks;   /* since a packet left */
+	uint32_t head_ticks;   /* for which its first packet has been the first */
+	uint32_t stuck_ticks;  /* since it sent a packet, or was empty */
+	uint32_t stalls;       /* packets discarded from its head since then */
 	bool has_credit;       /* for its first packet */
 	struct list waiters;   /* lanes that want room here */
 	struct list waiting;   /* in another's `waiters` */
@@ -67,6 +69,12 @@ static inline struct frame *lane_head(const struct lane *lane)
 void lane_push(struct lane *lane, struct frame *frame);
 /* Takes the first frame, and passes the room on. */
 struct frame *lane_pop(struct lane *lane);
+
+static inline void lane_note_progress(struct lane *lane)
+{
+	lane->stuck_ticks = lane->stalls = 0;
+}
+
 /* Whether `lane` may send into `next`. If not, it now waits. */
 bool lane_ask_credit(struct lane *lane, struct lane *next);
 /* A bit for each lane that has a packet and does not wait. */

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "fabric/link.h"
 #include "fabric/mad/port.h"
+#include "fabric/subnet/lane_counts.h"
 #include "hca/framing.h"
 #include "packet/opcode.h"
 
@@ -29,11 +30,15 @@ bool packet_takes_mark(const struct packet *packet)
 	       kind != PACKET_CNP;
 }
 
-void marks_count(struct subnet_port *out, const struct packet *packet, bool is_first_link)
+void marks_count(struct subnet_port *out, uint8_t vl, const struct packet *packet,
+		 bool is_first_link)
 {
 	subnet_port_counters(out)->marks[MARK_FECN_SET] += packet->fecn && is_first_link;
 	subnet_port_counters(out->peer)->marks[MARK_FECN_RECEIVED] += packet->fecn;
 	subnet_port_counters(out->peer)->marks[MARK_BECN_RECEIVED] += packet->becn;
+	lane_count(out, vl, LANE_FECN_SET, packet->fecn && is_first_link);
+	lane_count(out->peer, vl, LANE_FECN_RECEIVED, packet->fecn);
+	lane_count(out->peer, vl, LANE_BECN_RECEIVED, packet->becn);
 }
 
 static bool will_be_acknowledged(uint8_t opcode)

@@ -5,8 +5,10 @@
 #include "fabric/capture.h"
 #include "fabric/packet_queue.h"
 #include "fabric/subnet/channels.h"
+#include "fabric/subnet/lane_counts.h"
 #include "fabric/switching/header.h"
 #include "fabric/switching/landing.h"
+#include "fabric/switching/lifetime.h"
 #include "fabric/switching/omni_path.h"
 #include "hca/qp.h"
 
@@ -16,10 +18,6 @@
 #define DRAIN_TURNS 64
 /* For a multicast loop, whose copies multiply faster than credits hold them back. */
 #define MULTICAST_LANE_PACKETS 1024
-/* A lane that sends nothing for its lifetime is emptied. That is counted in ticks, so that time in
- * which the service did not run is not held against it. */
-#define TICK_NS (16 * NS_PER_MS)
-#define LIFETIME_TICKS 16
 
 static struct timers *timers_of(const struct switching *switching)
 {
@@ -29,6 +27,24 @@ static struct timers *timers_of(const struct switching *switching)
 static void count(struct subnet_port *port, enum port_counter counter)
 {
 	subnet_port_counters(port)->values[counter]++;
+}
+
+/* The internal lane counts as lane 0. */
+static uint8_t vl_of(uint8_t index)
+{
+	if (index == LANE_MANAGEMENT)
+		return MANAGEMENT_VL;
+	return index < DATA_VLS ? index : 0;
+}
+
+static void count_discard(struct subnet_port *port, uint8_t index)
+{
+	if (index == LANE_MANAGEMENT) {
+		count(port, COUNTER_VL15_DROPPED);
+		return;
+	}
+	count(port, COUNTER_XMIT_DISCARDS);
+	lane_count(port, vl_of(index), LANE_XMIT_DISCARDS, 1);
 }
 
 static uint8_t lane_for(const struct hop *hop)
@@ -50,7 +66,7 @@ static void enqueue(struct switching *switching, struct subnet_port *out, uint8_
 		lane_push(lane, frame);
 		return;
 	}
-	count(out, index == LANE_MANAGEMENT ? COUNTER_VL15_DROPPED : COUNTER_XMIT_DISCARDS);
+	count_discard(out, index);
 	free(frame);
 }
 
@@ -94,11 +110,13 @@ static struct frame *cross(struct lane *lane)
 	if (lane_index(lane) < DATA_VLS)
 		arbiter_charge(&lane->queues->arbiter, (uint32_t)traffic.bytes);
 	lane->queues->sent++;
+	lane_note_progress(lane);
 	if (lane_index(lane) != LANE_INTERNAL) {
 		port_count_sent(subnet_port_counters(out), traffic, cast);
 		port_count_received(subnet_port_counters(out->peer), traffic, cast);
+		lane_count_link(out, vl_of(lane_index(lane)), traffic);
 		if (unlikely(frame->packet.fecn || frame->packet.becn))
-			marks_count(out, &frame->packet, !frame->switches);
+			marks_count(out, vl_of(lane_index(lane)), &frame->packet, !frame->switches);
 	}
 	return frame;
 }
@@ -157,6 +175,7 @@ static void relay(struct switching *switching, struct lane *lane,
 
 		if (next && !lane_ask_credit(lane, next)) {
 			count(lane->queues->port, COUNTER_XMIT_WAIT);
+			lane_count(lane->queues->port, vl_of(lane_index(lane)), LANE_XMIT_WAIT, 1);
 			return;
 		}
 	}
@@ -241,7 +260,7 @@ static void schedule(struct switching *switching)
 static void watch(struct switching *switching)
 {
 	if (!list_empty(&switching->lists.occupied) && !timer_armed(&switching->tick))
-		timer_arm_after(timers_of(switching), &switching->tick, TICK_NS);
+		timer_arm_after(timers_of(switching), &switching->tick, LIFETIME_TICK_NS);
 }
 
 static void take_turn(struct timer *timer)
@@ -253,16 +272,13 @@ static void take_turn(struct timer *timer)
 	watch(switching);
 }
 
-/* This is what ends a credit deadlock. */
 static void expire_lanes(struct timer *timer)
 {
 	struct switching *switching = container_of(timer, struct switching, tick);
 
 	list_for_each(lane, &switching->lists.occupied, struct lane, occupying) {
-		if (++lane->idle_ticks < LIFETIME_TICKS)
-			continue;
-		while (lane->count) {
-			count(lane->queues->port, COUNTER_XMIT_DISCARDS);
+		for (uint32_t left = lifetime_tick(lane); left; left--) {
+			count_discard(lane->queues->port, lane_index(lane));
 			free(lane_pop(lane));
 		}
 	}

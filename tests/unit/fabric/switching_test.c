@@ -186,6 +186,45 @@ static void a_credit_deadlock_ends_in_counted_drops(UNUSED void **state)
 	assert_int_equal(arrived + total(COUNTER_XMIT_DISCARDS), 6000);
 }
 
+/* No arbitration entry serves lane 0 of one link, so ten packets stay in it. */
+static void block_lane(uint8_t hoq_life, uint8_t stall_count, uint8_t switch_life)
+{
+	arbitrate((table){ { 1, 64 } }, (table){ 0 });
+	clockwise(1)->hoq_life = hoq_life;
+	clockwise(1)->vl_stall_count = stall_count;
+	switch_of(1)->tables->life_time = switch_life;
+	send_to(1, 3, 0, 10);
+}
+
+static uint64_t discards_after_ms(uint32_t ms)
+{
+	for (; ms; ms--)
+		timers_run(&loop.timers, loop.timers.now_ns + NS_PER_MS);
+	return counter(clockwise(1), COUNTER_XMIT_DISCARDS);
+}
+
+static void heads_expire_until_the_lane_stalls(UNUSED void **state)
+{
+	block_lane(15, 3, 20); /* 134 ms */
+	assert_int_equal(discards_after_ms(100), 0);
+	assert_int_equal(discards_after_ms(100), 1);
+	assert_int_equal(discards_after_ms(130), 2);
+	assert_int_equal(discards_after_ms(130), 10);
+}
+
+static void the_switch_lifetime_empties_a_lane(UNUSED void **state)
+{
+	block_lane(20, 7, 18); /* 1,074 ms */
+	assert_int_equal(discards_after_ms(1000), 0);
+	assert_int_equal(discards_after_ms(100), 10);
+}
+
+static void unlimited_lifetimes_keep_packets(UNUSED void **state)
+{
+	block_lane(20, 7, 20);
+	assert_int_equal(discards_after_ms(20000), 0);
+}
+
 static void multicast_follows_the_tables(UNUSED void **state)
 {
 	for (uint32_t i = 0; i < HOSTS; i++) {
@@ -267,6 +306,9 @@ int main(void)
 		TEST(inputs_share_a_lane_evenly),
 		TEST(a_loop_ends_in_a_counted_drop),
 		TEST(a_credit_deadlock_ends_in_counted_drops),
+		TEST(heads_expire_until_the_lane_stalls),
+		TEST(the_switch_lifetime_empties_a_lane),
+		TEST(unlimited_lifetimes_keep_packets),
 		TEST(multicast_follows_the_tables),
 		TEST(omni_path_chooses_a_header_and_counts_it),
 		TEST(entropy_spreads_flows_over_a_port_group),

@@ -62,8 +62,8 @@ enum mad_status port_info_get(const struct smp_call *call, struct writable_bytes
 	field_set(data, PORT_INFO_VL_HIGH_LIMIT, port->vl_high_limit);
 	field_set(data, PORT_INFO_VL_HIGH_CAP, ARBITRATION_CAPACITY);
 	field_set(data, PORT_INFO_VL_LOW_CAP, ARBITRATION_CAPACITY);
-	field_set(data, PORT_INFO_VL_STALL_COUNT, state->vl_stall_count);
-	field_set(data, PORT_INFO_HOQ_LIFE, state->hoq_life);
+	field_set(data, PORT_INFO_VL_STALL_COUNT, port->vl_stall_count);
+	field_set(data, PORT_INFO_HOQ_LIFE, port->hoq_life);
 	field_set(data, PORT_INFO_ENFORCE_INBOUND, port->enforces_inbound);
 	field_set(data, PORT_INFO_ENFORCE_OUTBOUND, port->enforces_outbound);
 	field_set(data, PORT_INFO_PHYSICAL_ERROR_LIMIT, state->physical_error_limit);
@@ -152,8 +152,8 @@ static void set_link(struct subnet_port *port, struct bytes data, struct link_ch
 	port->vl_high_limit = field_get8(data, PORT_INFO_VL_HIGH_LIMIT);
 	state->link_down_default =
 		field_get8(data, PORT_INFO_LINK_DOWN_DEFAULT) ?: state->link_down_default;
-	state->vl_stall_count = field_get8(data, PORT_INFO_VL_STALL_COUNT);
-	state->hoq_life = field_get8(data, PORT_INFO_HOQ_LIFE);
+	port->vl_stall_count = field_get8(data, PORT_INFO_VL_STALL_COUNT);
+	port->hoq_life = field_get8(data, PORT_INFO_HOQ_LIFE);
 	state->physical_error_limit = field_get8(data, PORT_INFO_PHYSICAL_ERROR_LIMIT);
 	state->overrun_limit = field_get8(data, PORT_INFO_OVERRUN_LIMIT);
 	if (!subnet_port_is_end(port)) {

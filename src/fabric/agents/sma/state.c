@@ -6,8 +6,6 @@
 
 const struct port_management PORT_MANAGEMENT_DEFAULTS = {
 	.link_down_default = PORT_PHYS_POLLING,
-	.vl_stall_count = 7,
-	.hoq_life = 31, /* for ever */
 	.physical_error_limit = 8,
 	.overrun_limit = 8,
 };

@@ -21,7 +21,6 @@ struct port_management {
 	uint8_t m_key_level;
 	uint8_t link_down_default;
 	uint8_t init_type_reply;
-	uint8_t vl_stall_count, hoq_life;
 	uint8_t physical_error_limit, overrun_limit;
 	uint8_t state_change_enable;
 	bool led_on; /* of the node, in its first end port */

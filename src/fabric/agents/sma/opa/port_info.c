@@ -135,16 +135,14 @@ static void describe_link(const struct subnet_port *port, struct writable_bytes 
 /* All data lanes have the settings of the first. */
 static void describe_lanes(const struct subnet_port *port, struct writable_bytes data)
 {
-	const struct port_management *state = management_of(port);
-
 	field_set(data, OPA_PORT_INFO_VL_CAP, DATA_VLS);
 	field_set(data, OPA_PORT_INFO_OPERATIONAL_VLS, subnet_port_vl_count(port));
 	field_set(data, OPA_PORT_INFO_NEIGHBOR_MTU_VL15, IBV_MTU_2048);
 	for (uint32_t vl = 0; vl < subnet_port_vl_count(port); vl++) {
 		field_set(data, opa_lane_field(OPA_PORT_INFO_NEIGHBOR_MTU, vl), port->neighbor_mtu);
 		field_set(data, opa_lane_field(OPA_PORT_INFO_VL_STALL_COUNT, vl),
-			  state->vl_stall_count);
-		field_set(data, opa_lane_field(OPA_PORT_INFO_HOQ_LIFE, vl), state->hoq_life);
+			  port->vl_stall_count);
+		field_set(data, opa_lane_field(OPA_PORT_INFO_HOQ_LIFE, vl), port->hoq_life);
 	}
 }
 
