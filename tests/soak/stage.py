@@ -99,13 +99,19 @@ class Stage(SandboxTest):
         return {name: now[name] - before[name] for name in now if now[name] > before[name]}
 
     def expect_nothing_kept(self, before: dict[str, int]) -> None:
-        def kept() -> dict[str, int]:
-            growth = self.growth(before)
-            return {name: more for name, more in growth.items() if more > SLACK.get(name, 0)}
+        """One clean look is enough: any other may catch the service with our own last query."""
+        kept: dict[str, int] = {}
 
-        with contextlib.suppress(support.CommandFailed):
-            support.wait_until(lambda: not kept(), "the service's clean-up", timeout=20)
-        self.assertEqual(kept(), {}, "the service has kept these")
+        def is_clean() -> bool:
+            nonlocal kept
+            growth = self.growth(before)
+            kept = {name: more for name, more in growth.items() if more > SLACK.get(name, 0)}
+            return not kept
+
+        try:
+            support.wait_until(is_clean, "the service's clean-up", timeout=20)
+        except support.CommandFailed as failure:
+            self.fail(f"the service has kept {kept}: {failure}")
 
     def warm_up(self, node: str, *options: str) -> str:
         """Fill the tables that grow with use, up to their bound. Returns the node's index."""
