@@ -45,6 +45,22 @@ void routing_rank(struct routing *routing)
 		routing->rank[routing->order[rank]] = rank;
 }
 
+bool routing_order_holds(const struct routing *routing)
+{
+	const struct graph *graph = &routing->graph;
+	uint32_t tops = 0, parts = 0;
+
+	for (uint32_t from = 0; from < graph->switch_count; from++) {
+		bool is_top = true;
+
+		for_each_link(link, graph, from)
+			is_top &= routing->rank[graph->links[link].peer] > routing->rank[from];
+		tops += is_top;
+		parts += graph->part[from] == from;
+	}
+	return tops == parts;
+}
+
 static int allocate(struct routing *routing, const struct topology *topology)
 {
 	const int status = routes_init(&routing->routes, topology);

@@ -44,3 +44,5 @@ int routing_explain(int status, struct error *err);
 
 /* Sets `rank` from `order`. */
 void routing_rank(struct routing *routing);
+/* Whether each connected part has only one switch without an up link. */
+bool routing_order_holds(const struct routing *routing);

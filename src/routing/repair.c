@@ -135,7 +135,7 @@ static int restore_engines_routes(struct repair *repair)
 static int mend_since(struct repair *repair, const struct graph *before)
 {
 	struct routing *routing = repair->routing;
-	const bool reordered = !damage_spared_order(routing);
+	const bool reordered = !routing_order_holds(routing);
 
 	if (reordered) {
 		if (run_engine(repair))

@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "routing/spread.h"
 
 /* Bounds on effort, rather than on time, give the same tables on every machine. */
 #define SEARCH_EFFORT 20000000
+#define IMPROVING_EFFORT 10000000
 #define REFINING_EFFORT 20000000
 #define MAX_ROOTS 32
 #define MAX_PASSES 4
@@ -117,23 +119,68 @@ static int search_plans(struct routing *routing, struct plan *best)
 	return 0;
 }
 
-static int route_by_plan(struct routing *routing, struct plan plan, bool ordered)
+static void move_in_order(struct routing *routing, uint32_t from, uint32_t to)
+{
+	uint32_t *order = routing->order;
+	const uint32_t moved = order[from];
+
+	if (from < to)
+		memmove(&order[from], &order[from + 1], (to - from) * sizeof(*order));
+	else
+		memmove(&order[to + 1], &order[to], (from - to) * sizeof(*order));
+	order[to] = moved;
+	routing_rank(routing);
+}
+
+/* An order grown from one root crowds the routes around that root. So this moves switches past a
+ * neighbour, which turns their link round, and keeps each move that lowers the strain. */
+static int improve_order(struct routing *routing)
+{
+	const struct graph *graph = &routing->graph;
+	const uint64_t trials = MIN(IMPROVING_EFFORT / (spread_effort(routing) + 1),
+				    2 * (uint64_t)graph->link_count);
+	double least = 0;
+
+	if (trials && spread_routes(routing, true, 1, &least))
+		return -ENOMEM;
+	for (uint64_t trial = 0; trial < trials; trial++) {
+		const struct graph_link *link =
+			&graph->links[hash_add(0, trial) % graph->link_count];
+		const uint32_t from = routing->rank[link->peer];
+		const uint32_t to =
+			routing->rank[graph_link_at(graph, link->peer, link->peer_port)->peer];
+		double strain = least;
+
+		move_in_order(routing, from, to);
+		if (routing_order_holds(routing) && spread_routes(routing, true, 1, &strain))
+			return -ENOMEM;
+		if (strain < least)
+			least = strain;
+		else
+			move_in_order(routing, to, from);
+	}
+	return 0;
+}
+
+static int lay_routes(struct routing *routing, bool ordered)
 {
 	const uint64_t passes = 1 + REFINING_EFFORT / (spread_effort(routing) + 1);
 
-	order_switches(routing, plan);
 	return spread_routes(routing, ordered, (uint32_t)MIN(passes, MAX_PASSES), NULL);
 }
 
 int updown_route(struct routing *routing, UNUSED struct error *err)
 {
 	struct plan plan = { NO_SWITCH, NEAREST_FIRST };
-	const int result = search_plans(routing, &plan);
 
-	return result ? result : route_by_plan(routing, plan, true);
+	if (search_plans(routing, &plan))
+		return -ENOMEM;
+	order_switches(routing, plan);
+	return improve_order(routing) ?: lay_routes(routing, true);
 }
 
 int minhop_route(struct routing *routing, UNUSED struct error *err)
 {
-	return route_by_plan(routing, (struct plan){ NO_SWITCH, NEAREST_FIRST }, false);
+	order_switches(routing, (struct plan){ NO_SWITCH, NEAREST_FIRST });
+	return lay_routes(routing, false);
 }

@@ -62,22 +62,6 @@ bool damage_has_other_links(const struct graph *graph, const struct graph *other
 	return false;
 }
 
-bool damage_spared_order(const struct routing *routing)
-{
-	const struct graph *graph = &routing->graph;
-	uint32_t tops = 0, parts = 0;
-
-	for (uint32_t from = 0; from < graph->switch_count; from++) {
-		bool is_top = true;
-
-		for_each_link(link, graph, from)
-			is_top &= routing->rank[graph->links[link].peer] > routing->rank[from];
-		tops += is_top;
-		parts += graph->part[from] == from;
-	}
-	return tops == parts;
-}
-
 /* Returns false if a LID lies outside the tables. */
 static bool find_homes(struct damage *damage, const struct graph *graph, bool now)
 {

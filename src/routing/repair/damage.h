@@ -7,9 +7,6 @@
 /* Whether `graph` has a link that `other`, which has the same switches, lacks. */
 bool damage_has_other_links(const struct graph *graph, const struct graph *other);
 
-/* Whether each part of the routing's graph still has only one switch without an up link. */
-bool damage_spared_order(const struct routing *routing);
-
 /* The tables were made for the graph `before`, which has all links of the routing's. If
  * `reordered`, they were made for another order too. Returns 0, -ENOMEM, or -E2BIG once it is
  * clear that the engine had better start again. */

@@ -92,6 +92,18 @@ static void up_down_keeps_a_trees_short_paths_and_its_balance(UNUSED void **stat
 	assert_int_equal(check.busiest[0].routes, 32 - 4);
 }
 
+/* The limits are what OpenSM's nue reaches on one lane. */
+static void up_down_spreads_the_routes_of_a_torus(UNUSED void **state)
+{
+	struct congestion congestion;
+
+	make_shape(&topology, "torus:8,8", 0);
+	route_and_check("up-down");
+	assert_int_equal(route_congestion(&congestion, &topology, &routing.routes, 1), 0);
+	assert_in_range(check.busiest[0].routes, 1, 233);
+	assert_true(congestion.mean < 2.91);
+}
+
 static void a_ports_lids_take_different_paths(UNUSED void **state)
 {
 	struct port_set used = { 0 };
@@ -227,6 +239,7 @@ int main(void)
 		cmocka_unit_test_teardown(minhop_makes_a_credit_loop_on_a_ring, release),
 		cmocka_unit_test_teardown(up_down_keeps_a_trees_short_paths_and_its_balance,
 					  release),
+		cmocka_unit_test_teardown(up_down_spreads_the_routes_of_a_torus, release),
 		cmocka_unit_test_teardown(a_ports_lids_take_different_paths, release),
 		cmocka_unit_test(any_mix_of_equal_ports_keeps_to_the_order),
 		cmocka_unit_test(multicast_reaches_each_member_once_with_no_idle_branch),
