@@ -1,7 +1,6 @@
 #include "routing/updown.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/hash.h"
 #include "routing/spread.h"

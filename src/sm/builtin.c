@@ -8,7 +8,6 @@
 #include "routing/lids.h"
 #include "sm/election.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 /* Only fault rules and lost links keep an answer from coming at once. */

@@ -1,6 +1,5 @@
 #include "sm/policy/state.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 int policy_create(struct sm *sm, struct error *err)

@@ -1,6 +1,5 @@
 #include "sm/sa/reading.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 /* Of all the queries that wait. */
