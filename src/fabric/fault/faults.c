@@ -31,7 +31,6 @@ static void tell_action(struct fault *fault, bool is_active)
 static void announce_change(struct faults *faults)
 {
 	faults->holding.outlet.changed(faults->holding.outlet.owner);
-	fault_requests_review(faults);
 	fault_events_search_soon(faults);
 }
 
@@ -42,7 +41,8 @@ static void enter_state(struct fault *fault, enum fault_state state)
 	const bool is_active = state == FAULT_ACTIVE;
 
 	fault->state = state;
-	faults_announce_calls(faults);
+	if (fault->rule.verb != VERB_NONE)
+		faults_announce_calls(faults);
 	timer_cancel(faults->holding.timers, &fault->next_state);
 	if (is_active && rule_has(&fault->rule, KEY_FOR))
 		timer_arm_after(faults->holding.timers, &fault->next_state, fault->rule.for_ns);
@@ -50,6 +50,9 @@ static void enter_state(struct fault *fault, enum fault_state state)
 		return;
 	faults->active_count = is_active ? faults->active_count + 1 : faults->active_count - 1;
 	announce_change(faults);
+	/* This visits every queue pair with every rule. */
+	if (rule_is_for_requests(&fault->rule))
+		fault_requests_review(faults);
 	tell_action(fault, is_active);
 }
 
@@ -111,7 +114,8 @@ struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_
 	timer_init(&fault->next_state, time_has_come);
 	list_append(&faults->all, &fault->link);
 	faults->count++;
-	faults_announce_calls(faults);
+	if (rule->verb != VERB_NONE)
+		faults_announce_calls(faults);
 	if (rule->after_ns)
 		timer_arm_after(faults->holding.timers, &fault->next_state, rule->after_ns);
 	else
@@ -158,6 +162,7 @@ void faults_clear(struct faults *faults)
 	faults_announce_calls(faults);
 	holding_release_all(&faults->holding);
 	announce_change(faults);
+	fault_requests_review(faults);
 }
 
 /* NULL when memory runs out. */

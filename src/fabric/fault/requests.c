@@ -114,14 +114,17 @@ static enum ibv_wc_status outcome(const struct qp_record *record,
 	return IBV_WC_SUCCESS;
 }
 
+bool rule_is_for_requests(const struct rule *rule)
+{
+	return rule->action->target == TARGET_POSTING || rule->action->target == TARGET_COMPLETION;
+}
+
 static bool wants(const struct qp_record *record)
 {
 	list_for_each(fault, &faults_of(record)->all, struct fault, link) {
 		const struct rule *rule = &fault->rule;
 
-		if (fault->state == FAULT_ACTIVE &&
-		    (rule->action->target == TARGET_POSTING ||
-		     rule->action->target == TARGET_COMPLETION) &&
+		if (fault->state == FAULT_ACTIVE && rule_is_for_requests(rule) &&
 		    (selects_queue(rule, record, false) || selects_queue(rule, record, true)))
 			return true;
 	}
