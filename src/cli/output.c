@@ -26,17 +26,22 @@ static void make_strings_printable(json_t *value)
 		make_strings_printable(json_object_iter_value(at));
 }
 
+void output_print_as_is(const struct arguments *arguments, json_t *result,
+			void (*print_text)(json_t *result))
+{
+	if (arguments->wants_json)
+		output_json(stdout, result, JSON_INDENT(2));
+	else
+		print_text(result);
+	json_decref(result);
+}
+
 void output_print(const struct arguments *arguments, json_t *result,
 		  void (*print_text)(json_t *result))
 {
-	progress_end();
-	if (arguments->wants_json) {
-		output_json(stdout, result, JSON_INDENT(2));
-	} else {
+	if (!arguments->wants_json)
 		make_strings_printable(result);
-		print_text(result);
-	}
-	json_decref(result);
+	output_print_as_is(arguments, result, print_text);
 }
 
 int output_call(const struct arguments *arguments, const char *command, json_t *request,

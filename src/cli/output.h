@@ -11,6 +11,9 @@ void output_json(FILE *out, const json_t *value, size_t layout);
  * `print_text` gets only printable strings. */
 void output_print(const struct arguments *arguments, json_t *result,
 		  void (*print_text)(json_t *result));
+/* The same, for strings of several lines that their maker has already made harmless. */
+void output_print_as_is(const struct arguments *arguments, json_t *result,
+			void (*print_text)(json_t *result));
 /* Sends a command to a running fabric, and prints the reply in that way. It takes over `request`.
  */
 int output_call(const struct arguments *arguments, const char *command, json_t *request,

@@ -58,12 +58,21 @@ static json_t *run_words(const struct sweep *sweep, const char *fabric, const js
 	return words;
 }
 
+/* A script's lines and tabs may stand in plain quotes, which every shell reads. */
+static bool needs_escapes(const char *word)
+{
+	for (; *word; word += character_at(word).length)
+		if (!character_at(word).is_printable && *word != '\n' && *word != '\t')
+			return true;
+	return false;
+}
+
 /* Only this form can say any byte in printable ones. */
 static void put_escaped(FILE *line, const char *word)
 {
 	(void)fputs("$'", line);
 	for (; *word; word++)
-		if (strchr(PLAIN_CHARACTERS, *word))
+		if (*word == ' ' || strchr(PLAIN_CHARACTERS, *word))
 			(void)fputc(*word, line);
 		else
 			(void)fprintf(line, "\\%03o", (uint8_t)*word);
@@ -91,7 +100,7 @@ static json_t *shell_line(json_t *words)
 		const char *word = json_string_value(json_array_get(words, i));
 
 		(void)fputs(i ? " " : "", line);
-		(is_printable(word) ? put_quoted : put_escaped)(line, word);
+		(needs_escapes(word) ? put_escaped : put_quoted)(line, word);
 	}
 
 	json_t *result = line && fclose(line) == 0 ? json_string_nocheck(text) : NULL;
@@ -326,7 +335,7 @@ static int run(const struct arguments *arguments, struct error *err)
 	const json_int_t crashed = count_runs(runs, "crashed"), hung = count_runs(runs, "hung");
 
 	if (status == 0)
-		output_print(
+		output_print_as_is(
 			arguments,
 			json_pack("{sI sI sO}", "crashed", crashed, "hung", hung, "runs", runs),
 			print_sweep);

@@ -75,6 +75,11 @@ static int check(const struct arguments *arguments, struct error *err)
 	return status;
 }
 
+static void print_file(json_t *result)
+{
+	fputs(output_text(result, "text"), stdout);
+}
+
 static int dump(const struct arguments *arguments, struct error *err)
 {
 	json_t *result;
@@ -89,14 +94,9 @@ static int dump(const struct arguments *arguments, struct error *err)
 		arguments, arguments->wants_json ? "topology_nodes" : "topology_text", &result,
 		err);
 
-	if (status)
-		return status;
-	if (arguments->wants_json)
-		output_json(stdout, result, JSON_INDENT(2));
-	else
-		fputs(output_text(result, "text"), stdout);
-	json_decref(result);
-	return 0;
+	if (status == 0)
+		output_print_as_is(arguments, result, print_file);
+	return status;
 }
 
 static int topo(const struct arguments *arguments, struct error *err)
