@@ -176,8 +176,9 @@ static void explain(int status)
 	else if (status == -EFBIG)
 		log_warning("--share-memory needs a large sparse file; set `ulimit -f unlimited`");
 	else
-		log_warning("cannot join the fabric: %m; it needs /proc, and the user who started "
-			    "it");
+		log_warning(
+			"cannot join the fabric: %m; it needs a writable /proc/self/mem and the "
+			"user who started it; `verbfab doctor` checks this machine");
 }
 
 /* Lends the service our stderr, and the file that counts a strict run's findings. */

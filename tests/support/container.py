@@ -29,7 +29,8 @@ class Container(Namespace):
             "[ ! -d /proc/sys/net/ipv6 ] || echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6",
             f"mkdir {folder}",
             f"mount --bind {folder} {folder}",
-            "for old in /tmp /var/tmp; do mount --rbind $old $old; mount -o remount,bind,ro $old; done",
+            "close() { mount --rbind $1 $1; mount -o remount,bind,ro $1; }",
+            "close /tmp; close /var/tmp",
             "mount -t tmpfs -o size=64k small /dev/shm",
         )
 
