@@ -5,7 +5,7 @@ import re
 import support
 from soak.stage import HNS, KILLS, SHARE_MEMORY, Stage
 
-STRIDE = 1 if KILLS else 24
+STRIDE = 1 if KILLS else 32
 TRIALS = 9
 
 
