@@ -82,6 +82,12 @@ class Loopback(PeersCase):
             result = client.run("rping", "-c", "-a", server.address, node="a")
         self.assertIn("RDMA_CM_EVENT_ADDR_ERROR, error -101", result.stderr)
 
+    def test_the_peer_catches_a_corrupted_payload(self):
+        with LoopbackFabric() as server, LoopbackFabric() as client:
+            client.query("fault", "add", "corrupt opcode=write nth=2")
+            self.perftest(server, client, "ib_write_bw")
+            self.assertEqual(drops(server)["bad_crc"], 1)
+
     def test_each_bad_datagram_is_dropped_and_counted(self):
         expected = {"malformed": 3, "bad_crc": 1, "unknown_qp": 2}
         with LoopbackFabric() as fabric, socket.socket(type=socket.SOCK_DGRAM) as sender:
