@@ -67,9 +67,9 @@ static struct device make_queues(struct ibv_context *context)
 
 static void destroy_queues(struct device *device)
 {
-	OK(device->srq && ibv_destroy_srq(device->srq));
-	OK(ibv_destroy_cq(device->send_cq) || ibv_destroy_cq(device->recv_cq));
-	OK(ibv_destroy_comp_channel(device->channel) || ibv_dealloc_pd(device->pd));
+	EQUAL(device->srq && ibv_destroy_srq(device->srq), 0);
+	EQUAL(ibv_destroy_cq(device->send_cq) || ibv_destroy_cq(device->recv_cq), 0);
+	EQUAL(ibv_destroy_comp_channel(device->channel) || ibv_dealloc_pd(device->pd), 0);
 }
 
 static struct device open_device(void)
@@ -87,7 +87,7 @@ static void close_device(struct device *device)
 	struct ibv_context *context = device->pd->context;
 
 	destroy_queues(device);
-	OK(ibv_close_device(context));
+	EQUAL(ibv_close_device(context), 0);
 }
 
 static struct pair make_pair(const struct device *device)
@@ -112,8 +112,8 @@ static struct pair make_pair(const struct device *device)
 
 static void destroy_pair(struct pair *pair)
 {
-	OK(ibv_destroy_qp(pair->sender) || ibv_destroy_qp(pair->receiver));
-	OK(ibv_dereg_mr(pair->region) || munmap(pair->memory, sizeof(*pair->memory)));
+	EQUAL(ibv_destroy_qp(pair->sender) || ibv_destroy_qp(pair->receiver), 0);
+	EQUAL(ibv_dereg_mr(pair->region) || munmap(pair->memory, sizeof(*pair->memory)), 0);
 }
 
 static struct ibv_wc next_completion(struct ibv_cq *cq)
@@ -153,8 +153,9 @@ static void exchange(const struct pair *pair, size_t first, size_t count)
 		struct ibv_recv_wr request = { place.addr, .sg_list = &place, .num_sge = 1 };
 		struct ibv_recv_wr *refused;
 
-		OK(receiver->srq ? ibv_post_srq_recv(receiver->srq, &request, &refused)
-				 : ibv_post_recv(receiver, &request, &refused));
+		EQUAL(receiver->srq ? ibv_post_srq_recv(receiver->srq, &request, &refused)
+				    : ibv_post_recv(receiver, &request, &refused),
+		      0);
 		pair->memory->out[number] = ~number;
 		post(pair, IBV_WR_SEND_WITH_IMM, number);
 
@@ -201,7 +202,7 @@ static void one_queue_pair(void)
 static void *add_up(void *index)
 {
 	for (size_t i = 0; i < MESSAGES; i++) {
-		OK(ibv_req_notify_cq(common.send_cq, 0));
+		EQUAL(ibv_req_notify_cq(common.send_cq, 0), 0);
 		post(&common_pair, IBV_WR_ATOMIC_FETCH_AND_ADD, (uintptr_t)index * MESSAGES + i);
 		next_completion(common.send_cq);
 	}
@@ -215,7 +216,7 @@ static void atomics_with_events(void)
 
 	on_common_pair(add_up);
 	EQUAL(common_pair.memory->sum, DEPTH);
-	OK(ibv_get_cq_event(common.channel, &cq, &context));
+	EQUAL(ibv_get_cq_event(common.channel, &cq, &context), 0);
 	ibv_ack_cq_events(cq, 1);
 	release_common();
 }
@@ -248,7 +249,10 @@ static void *make_and_destroy(void *index)
 		struct device own = make_queues(common.pd->context);
 
 		exchange(&common_pair, (uintptr_t)index * MESSAGES + round, 1);
-		OK(ibv_resize_cq(own.recv_cq, 2 * DEPTH) % EOPNOTSUPP);
+
+		const int resized = ibv_resize_cq(own.recv_cq, 2 * DEPTH);
+
+		EQUAL(resized == 0 || resized == EOPNOTSUPP, true); /* hns cannot */
 		use_briefly(&own);
 		destroy_queues(&own);
 	}
@@ -309,8 +313,8 @@ static struct rdma_cm_id *make_endpoint(size_t index, int flags)
 	struct rdma_addrinfo *address;
 	struct rdma_cm_id *id;
 
-	OK(rdma_getaddrinfo("127.0.0.1", ports[index], &hints, &address));
-	OK(rdma_create_ep(&id, address, NULL, &shape));
+	EQUAL(rdma_getaddrinfo("127.0.0.1", ports[index], &hints, &address), 0);
+	EQUAL(rdma_create_ep(&id, address, NULL, &shape), 0);
 	rdma_freeaddrinfo(address);
 	return id;
 }
@@ -323,12 +327,12 @@ static void *connect_or_accept(void *index)
 		struct rdma_cm_id *id;
 
 		if ((uintptr_t)index % 2) {
-			OK(rdma_get_request(listeners[pair], &id) || rdma_accept(id, NULL));
+			EQUAL(rdma_get_request(listeners[pair], &id) || rdma_accept(id, NULL), 0);
 		} else {
 			id = make_endpoint(pair, 0);
-			OK(rdma_connect(id, NULL));
+			EQUAL(rdma_connect(id, NULL), 0);
 		}
-		OK(rdma_disconnect(id));
+		EQUAL(rdma_disconnect(id), 0);
 		rdma_destroy_ep(id);
 	}
 	return NULL;
@@ -338,7 +342,7 @@ static void connections(void)
 {
 	for (size_t i = 0; i < THREADS / 2; i++) {
 		listeners[i] = make_endpoint(i, RAI_PASSIVE);
-		OK(rdma_listen(listeners[i], ROUNDS));
+		EQUAL(rdma_listen(listeners[i], ROUNDS), 0);
 	}
 	in_threads(connect_or_accept);
 	for (size_t i = 0; i < THREADS / 2; i++)
@@ -362,7 +366,7 @@ static void dump(int protocol, uint16_t type, size_t body_bytes)
 			is_done |= part->nlmsg_type == NLMSG_DONE;
 	}
 	EQUAL(answers > 1, true);
-	OK(close(fd));
+	EQUAL(close(fd), 0);
 }
 
 static void *look_around(void *unused)
@@ -378,9 +382,9 @@ static void *look_around(void *unused)
 		for (const struct dirent *entry; (entry = readdir(folder));)
 			found += strcmp(entry->d_name, "infiniband") == 0;
 		EQUAL(found, 1);
-		OK(closedir(folder) || close(dup(file)) || close(file));
-		OK(stat("/dev/infiniband/rdma_cm", &status));
-		OK(!if_nametoindex("vfab0") || getifaddrs(&addresses));
+		EQUAL(closedir(folder) || close(dup(file)) || close(file), 0);
+		EQUAL(stat("/dev/infiniband/rdma_cm", &status), 0);
+		EQUAL(!if_nametoindex("vfab0") || getifaddrs(&addresses), 0);
 		freeifaddrs(addresses);
 		dump(NETLINK_ROUTE, RTM_GETLINK, sizeof(struct ifinfomsg));
 		dump(NETLINK_RDMA, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_GET), 0);
