@@ -57,7 +57,7 @@ static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t l
 	return sizeof(fatal);
 }
 
-static ssize_t read_completion(struct file *file, int fd, void *data, size_t length)
+static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, size_t length)
 {
 	struct cq_event event;
 
@@ -65,8 +65,10 @@ static ssize_t read_completion(struct file *file, int fd, void *data, size_t len
 		return -EINVAL;
 	poller_catch_up();
 	do {
-		const ssize_t got =
-			descriptor_find(fd) == file ? read_event(file, fd, &event) : -EBADF;
+		/* Another thread may have closed it while we waited for an event that is dropped.
+		 */
+		struct file *channel = descriptor_find(fd);
+		const ssize_t got = channel ? read_event(channel, fd, &event) : -EBADF;
 
 		if (got < 0)
 			return got;

@@ -1,6 +1,7 @@
 #include "service/aftermath.h"
 
 #include "adapter/adapter.h"
+#include "adapter/usnic/abandon.h"
 #include "base/clock.h"
 #include "hca/control/event_pipe.h"
 #include "transport/abandon.h"
@@ -83,7 +84,7 @@ bool aftermath_begin(struct aftermath *aftermath, int memory_fd)
 	atomic_store(&view->root->judged_calls, 0);
 	atomic_store(&view->root->log.listener_end, 0);
 	atomic_store(&view->root->exports[SERVICE_EXPORT_ID].id, GUARDIAN_EXPORT_ID);
-	aftermath->is_flushed = abandon_queues(view);
+	aftermath->is_flushed = abandon_queues(view, usnic_abandon);
 	end_event_pipes();
 	return true;
 }
@@ -123,7 +124,7 @@ void aftermath_finish(struct aftermath *aftermath, bool stays)
 	close_the_rest(view);
 	do {
 		usleep(PAUSE_US);
-		aftermath->is_flushed = abandon_queues(view);
+		aftermath->is_flushed = abandon_queues(view, usnic_abandon);
 	} while (review_programs(view->root) &&
 		 (stays || (!aftermath->is_flushed && clock_now_ns() < deadline_ns)));
 }

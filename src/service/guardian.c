@@ -13,12 +13,12 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define GUARDIAN_NAME "verbfab-guard"
 #define SERVICE_GONE SIGUSR1
-#define STACK_BYTES (1 << 20)
 #define EARLY_DESCRIPTORS 8192
 
 /* The service writes, and the guardian reads once the service has gone. */
@@ -49,9 +49,8 @@ static void await_end_of(pid_t service)
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 }
 
-static int guard(void *argument)
+static _Noreturn void guard(const struct guardian *guardian)
 {
-	const struct guardian *guardian = argument;
 	const struct testament *notes = guardian->notes;
 	struct aftermath aftermath;
 
@@ -70,18 +69,14 @@ static int guard(void *argument)
 	_exit(EXIT_SUCCESS);
 }
 
+/* A fork, but for the shared table. libc's clone wants a new stack, which upsets sanitizers. */
 static void spawn(struct guardian *guardian)
 {
-	char *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	const pid_t pid = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, NULL, NULL, NULL, NULL);
 
-	if (stack == MAP_FAILED)
-		return;
-
-	const pid_t pid = clone(guard, stack + STACK_BYTES, CLONE_FILES | SIGCHLD, guardian);
-
+	if (pid == 0)
+		guard(guardian);
 	guardian->pid = MAX(pid, 0);
-	munmap(stack, STACK_BYTES);
 }
 
 /* Each time a shared table grows, the kernel makes its caller wait for milliseconds. */

@@ -1,7 +1,6 @@
 #include "transport/abandon.h"
 
 #include "base/sys.h"
-#include "hca/qp.h"
 
 /* Returns the first entry that exists from `*index` on, and moves the index past it. */
 static void *next_entry(struct view *view, const struct table *table, uint32_t *index)
@@ -82,7 +81,7 @@ static void send_events(struct view *view, struct cq *cq)
 	lease_put(channel);
 }
 
-static bool abandon_adapter(struct view *view, struct hca *hca)
+static bool abandon_adapter(struct view *view, struct hca *hca, abandon_frames *for_usnic)
 {
 	bool done = true;
 	struct qp *qp;
@@ -92,6 +91,10 @@ static bool abandon_adapter(struct view *view, struct hca *hca)
 		if (!qp->number || qp_state(qp) == IBV_QPS_RESET)
 			continue;
 		atomic_store(&qp->state, IBV_QPS_ERR);
+		if (hca->kind == ADAPTER_USNIC) {
+			for_usnic(view, qp);
+			continue;
+		}
 		done &= flush_sends(view, qp);
 		done &= flush_receives(view, qp);
 	}
@@ -101,16 +104,11 @@ static bool abandon_adapter(struct view *view, struct hca *hca)
 	return done;
 }
 
-bool abandon_queues(struct view *view)
+bool abandon_queues(struct view *view, abandon_frames *for_usnic)
 {
 	bool done = true;
 
-	for (uint16_t index = 0; index < ROOT_MAX_DEVICES && view->root->devices[index]; index++) {
-		struct hca *hca = view_hca(view, index);
-
-		/* Its completions have no way to say that a request was flushed. */
-		if (hca->kind != ADAPTER_USNIC)
-			done &= abandon_adapter(view, hca);
-	}
+	for (uint16_t index = 0; index < ROOT_MAX_DEVICES && view->root->devices[index]; index++)
+		done &= abandon_adapter(view, view_hca(view, index), for_usnic);
 	return done;
 }

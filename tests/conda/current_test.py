@@ -5,12 +5,13 @@ VERBFAB_TEST_VALKEY names a folder with another build of Valkey's programs.
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import support
 from clients import libfabric_test, ucx_test
 from support.conda import conda_environment, require_conda_tests
-from support.middleware import MIB, MiddlewareCase
+from support.middleware import MIB, MiddlewareCase, bytes_received
 from support.process import run_pair
 from support.rdma_cm import run_cm_pair
 
@@ -82,6 +83,21 @@ class Usnic(MiddlewareCase):
         result = self.fabric.run(*command, node="a", env=self.environment).check()
         self.assertIn("name: usnic_0", result.stdout)
         self.assertIn(f"src_addr: fi_sockaddr_in://{self.address('a')}:", result.stdout)
+
+    def test_a_killed_service_ends_both_sides_with_an_error(self):
+        port = support.free_port()
+        command = ["fi_pingpong", "-p", "usnic", "-S", 4096, "-I", 10**9]
+        with (
+            support.Fabric(*self.fabric_options) as fabric,
+            fabric.start(*command, "-B", port, node="a", env=self.environment) as server,
+        ):
+            server.wait_for(lambda: support.is_listening(port), "the server's socket")
+            command += ["-P", port, "127.0.0.1"]
+            with fabric.start(*command, node="b", env=self.environment) as client:
+                client.wait_for(lambda: bytes_received(fabric, "a") > 10**5, "traffic")
+                os.kill(fabric.query("status")["pid"], signal.SIGKILL)
+                for side in (server, client):
+                    self.assertNotEqual(side.wait(20).returncode, 0)
 
     def test_checked_messages_leave_no_finding(self):
         server, client = self.on_nodes()

@@ -177,6 +177,19 @@ static void detach(struct qp_extension *extension)
 	free(endpoint);
 }
 
+/* The rings are not ours to place, so a queue's place says instead where usnic_abandon finds its
+ * registers, its CQ's, and its number. */
+static void note_place(struct queue *queue, const struct endpoint *endpoint,
+		       const struct usnic_ring *ring)
+{
+	const struct usnic_function *function = endpoint->function;
+	const uint64_t shift = function->bar_offset - (uintptr_t)function->bar;
+
+	queue->place = (struct ring_place){ .doorbell = (uintptr_t)ring->registers + shift,
+					    .entries = (uintptr_t)ring->cq + shift,
+					    .extension = endpoint->rings.index };
+}
+
 int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place *place)
 {
 	struct ucontext *context = record->resource.context;
@@ -212,6 +225,8 @@ int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place
 			   .send = { &bar->send[place->index], &bar->cq[place->send_cq] },
 			   .recv = { &bar->recv[place->index], &bar->cq[place->recv_cq] } },
 	};
+	note_place(&record->qp->sender.queue, endpoint, &endpoint->rings.send);
+	note_place(&record->qp->own_queue.guarded.queue, endpoint, &endpoint->rings.recv);
 	function->index_is_taken[place->index] = true;
 	list_append(&function->endpoints, &endpoint->link);
 	record->endpoint = &endpoint->extension;

@@ -256,7 +256,8 @@ int groups_create(struct sm *sm, struct error *err)
 		if (!add_permanent(sm, &wanted[at]))
 			return fail(
 				err, ENOSPC,
-				"no room for the partitions' %zu multicast groups; define fewer",
+				"no room or no memory for the partitions' %zu multicast groups; "
+				"define fewer",
 				count);
 	return 0;
 }
