@@ -1,0 +1,165 @@
+/* Packets that arrive for a queue pair of any type and state: over the link, and through the
+ * wire's receiver. */
+#include "fabric/link.h"
+#include "fabric/wire/receiver.h"
+#include "fuzz/fuzz.h"
+#include "fuzz/pair.h"
+#include "fuzz/posting.h"
+#include "packet/codec.h"
+#include "packet/syndrome.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+
+const struct fuzz_target fuzz_target = { 400, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
+
+static struct registry_hooks real_hooks;
+static bool is_muted[SITE_PROGRAMS]; /* what it sends is lost, so that the input answers for it */
+static uint32_t awaited_psn[SITE_PROGRAMS];
+
+static uint32_t transmit(void *owner, struct device *from, uint8_t port,
+			 const struct packet *packets, uint32_t count)
+{
+	const uint32_t program = from == site_device(1);
+
+	if (count && opcode_is_request(packets->opcode))
+		awaited_psn[program] = packets->psn;
+	return is_muted[program] ? count : real_hooks.transmit(owner, from, port, packets, count);
+}
+
+static void mute(void)
+{
+	const uint8_t choice = take8();
+
+	is_muted[0] = choice & 1;
+	is_muted[1] = choice & 2;
+}
+
+static struct network_header network_towards(const struct pair_end *end)
+{
+	const uint32_t program = end->user.file.program;
+	const enum framing on_subnet = take_flag() ? FRAMING_IB_GLOBAL : FRAMING_IB_LOCAL;
+
+	return (struct network_header){
+		.framing = site.fabric->subnet ? on_subnet : FRAMING_ROCE_IPV4,
+		.sgid = verbs_peer_gid(&end->user),
+		.dgid = verbs_peer_gid(&pair_peer(end)->user),
+		.hop_limit = 1,
+		.udp_source_port = USER_UDP_PORT,
+		.plain_port = end->bar && take8() % 4 ? USER_UDP_PORT : 0,
+		.slid = site_port(!program)->lid,
+		.dlid = site_port(program)->lid,
+	};
+}
+
+static struct packet forge(const struct pair_end *end)
+{
+	static const uint8_t payload[PACKET_PAYLOAD_MAX];
+	const struct qp *qp = end->record->qp;
+	const struct ibv_sge target = take_sge(end);
+	const uint32_t mtu = mtu_bytes(end->user.mtu);
+	struct packet packet = { .network = network_towards(end),
+				 .pkey = PKEY_DEFAULT,
+				 .dest_qpn = take_rarely() ? GSI_QPN : qp->number,
+				 .qkey = USER_QKEY,
+				 .source_qpn = pair_peer(end)->record->qp->number,
+				 .xrc_srq = end->srq ? end->srq->resource.number : 0,
+				 .iova = target.addr,
+				 .rkey = target.lkey,
+				 .dma_length = target.length,
+				 .immediate = target.lkey,
+				 .payload = payload };
+	const uint8_t manner = take8();
+
+	packet.opcode = (uint8_t)take_near(qp_transport(qp) | take8() % 32U);
+	if (!OPCODES[packet.opcode].name)
+		packet.opcode = (uint8_t)(qp_transport(qp) | OPCODE_SEND_ONLY);
+	packet.psn = opcode_is_response(packet.opcode) ? awaited_psn[end->user.file.program]
+						       : qp->receiver.psn;
+	packet.psn = (uint32_t)take_near(packet.psn + (manner / 4U + 4) % 8 - 4) & PSN_MASK;
+	packet.ack_request = manner & 1;
+	packet.syndrome = manner & 2 ? take8() : SYNDROME_ACK | CREDIT_CODE_INVALID;
+	if (packet_is_plain(&packet) || opcode_has(packet.opcode, HAS_PAYLOAD))
+		packet.payload_bytes = (uint32_t)take_size(
+			OPCODES[packet.opcode].last ? target.length % (mtu + 1) : mtu,
+			sizeof(payload));
+	return packet;
+}
+
+/* Its headers go through the codec, so the packet is one that bytes can give. */
+static void send_on_link(void)
+{
+	const struct pair_end *end = &CHOOSE(pair);
+	struct packet packet = forge(end);
+	const size_t start = framing_bytes(packet.network.framing);
+	uint8_t bytes[PACKET_BYTES_MAX];
+	const struct bytes transport = { bytes + start, packet_transport_bytes(&packet) };
+
+	packet_encode(&packet, (struct writable_bytes){ bytes, sizeof(bytes) });
+	tamper(bytes + start, MIN(transport.length, TRANSPORT_HEADERS_MAX));
+	if ((packet_is_plain(&packet) ? packet_decode_plain : packet_decode_transport)(transport,
+										       &packet))
+		return;
+	link_transmit_one(site.fabric->link, site_device(!end->user.file.program), 1, &packet);
+	if (take8() % 4 != 3)
+		site_wait_ns(10 * NS_PER_US);
+}
+
+/* A Unix socket names no source, so the peer is put in its place. */
+static void deliver(void *owner, const struct packet *packets, uint32_t count)
+{
+	const struct pair_end *end = owner;
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct packet packet = packets[i];
+
+		packet.network.sgid = verbs_peer_gid(&end->user);
+		link_receive(site.fabric->link, &packet, 1);
+	}
+}
+
+static void send_on_wire(void)
+{
+	struct pair_end *end = &CHOOSE(pair);
+	struct packet packet = forge(end);
+	const size_t start = framing_bytes(packet.network.framing);
+	uint8_t bytes[2 * PACKET_BYTES_MAX] = { 0 };
+	int sockets[2];
+
+	if (site.fabric->subnet || socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, sockets))
+		return;
+	packet.network.sgid = (union ibv_gid){ 0 };
+	packet.network.udp_source_port = 0;
+
+	const size_t length =
+		packet_encode(&packet, (struct writable_bytes){ bytes, sizeof(bytes) });
+	struct wire_receiver *receiver =
+		wire_receiver_create(sockets[0], &packet.network.dgid,
+				     packet.network.plain_port ?: ROCE_UDP_PORT, deliver, end);
+
+	tamper(bytes + start, TRANSPORT_HEADERS_MAX);
+	send(sockets[1], bytes + start, take_size(length - start, sizeof(bytes) - start), 0);
+	wire_receiver_poll(receiver, &(struct wire_drops){ 0 });
+	free(receiver);
+	message_fds_close(&(struct message_fds){ 2, { sockets[0], sockets[1] } });
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static fuzz_step *const steps[] = {
+		send_on_link, send_on_link,    send_on_link,	 send_on_link,
+		send_on_link, send_on_link,    send_on_wire,	 post_send,
+		post_send,    post_receive,    post_receive,	 mute,
+		pair_move,    pair_deregister, poll_completions, site_wait,
+	};
+
+	choices_begin(data, size);
+	pair_open(!size || data[0] < 0xc0);
+	real_hooks = site.fabric->registry->hooks;
+	site.fabric->registry->hooks.transmit = transmit;
+	awaited_psn[0] = awaited_psn[1] = USER_FIRST_PSN;
+	mute();
+	choices_run(steps, ARRAY_SIZE(steps));
+	pair_close();
+	return 0;
+}
