@@ -210,6 +210,15 @@ static void ask_netlink(void)
 		RDMA_NLDEV_ATTR_RES_CQN,    RDMA_NLDEV_ATTR_RES_MRN,  RDMA_NLDEV_ATTR_RES_CTXN,
 		RDMA_NLDEV_ATTR_RES_SRQN,   RDMA_NLDEV_ATTR_STAT_RES, RDMA_NLDEV_ATTR_STAT_MODE,
 	};
+	static const uint8_t questions[] = {
+		RDMA_NLDEV_CMD_GET,	      RDMA_NLDEV_CMD_PORT_GET,
+		RDMA_NLDEV_CMD_SYS_GET,	      RDMA_NLDEV_CMD_GET_CHARDEV,
+		RDMA_NLDEV_CMD_RES_GET,	      RDMA_NLDEV_CMD_RES_QP_GET,
+		RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_CMD_RES_CQ_GET,
+		RDMA_NLDEV_CMD_RES_MR_GET,    RDMA_NLDEV_CMD_RES_PD_GET,
+		RDMA_NLDEV_CMD_RES_CTX_GET,   RDMA_NLDEV_CMD_RES_SRQ_GET,
+		RDMA_NLDEV_CMD_STAT_GET,      RDMA_NLDEV_CMD_STAT_GET_STATUS,
+	};
 	const uint32_t port_id = 1;
 	struct {
 		struct nlmsghdr header;
@@ -222,16 +231,16 @@ static void ask_netlink(void)
 			uint32_t value;
 		} numbers[4];
 	} request = { .kind = { { 12, RDMA_NLDEV_ATTR_CHARDEV_TYPE }, "uverbs" } };
-	const size_t count = take8() % (ARRAY_SIZE(request.numbers) + 1);
+	const size_t count = (take8() / 2U + 1) % (ARRAY_SIZE(request.numbers) + 1);
 	const size_t bytes = sizeof(request) - sizeof(request.numbers) + count * 8;
 
 	request.header.nlmsg_len = (uint32_t)bytes;
-	request.header.nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, take8() % 32);
+	request.header.nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, CHOOSE(questions));
 	request.header.nlmsg_flags = NLM_F_REQUEST | (take_flag() ? NLM_F_DUMP : NLM_F_ACK);
 	for (size_t i = 0; i < count; i++) {
 		request.numbers[i].header =
 			(struct nlattr){ 8, i ? CHOOSE(types) : RDMA_NLDEV_ATTR_DEV_INDEX };
-		request.numbers[i].value = i ? take8() % 16 : 0;
+		request.numbers[i].value = i ? 1 + take8() / 4U % 16 : 0;
 	}
 	tamper(&request, bytes);
 	if (!netlink.fds.count)

@@ -265,7 +265,7 @@ static void reopen_channel(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const fabrics[] = { "", SUBNET, "ports=2 gids=pairs,ipv6-first", "",
-					       SUBNET "link-layer=opa first-lid=0x10000" };
+					       (SUBNET "link-layer=opa first-lid=0x10000") };
 	static fuzz_step *const steps[] = {
 		give_command, give_command,	give_command,	  give_command,
 		give_command, start_connection, start_connection, repeat_message,
