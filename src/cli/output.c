@@ -29,6 +29,7 @@ static void make_strings_printable(json_t *value)
 void output_print_as_is(const struct arguments *arguments, json_t *result,
 			void (*print_text)(json_t *result))
 {
+	progress_end();
 	if (arguments->wants_json)
 		output_json(stdout, result, JSON_INDENT(2));
 	else

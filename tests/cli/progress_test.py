@@ -93,6 +93,15 @@ class ProgressTest(SandboxTest):
         warning = re.escape(ERASE) + "verbfab: the command made no call"
         support.wait_until(lambda: terminal.shows(warning), "a warning on a clean line")
 
+    def test_the_line_has_gone_before_the_result_is_printed(self):
+        source = self.fifo("topology")
+        process, terminal = self.on_terminal("topo", "check", source, redirection=">&2")
+        self.see(process, terminal, "checking the topology")
+        source.write_text(TOPOLOGY)
+        process.wait().check()
+        support.wait_until(lambda: terminal.shows("problem"), "the result")
+        self.assertIn(ERASE + "1 switch,", terminal.text)
+
     def test_decode_counts_its_way_through_the_file(self):
         capture, output = self.runtime / "capture", self.fifo("output")
         packet = c.ethernet(c.ipv4(c.bth(c.SEND_ONLY, 7)))
