@@ -188,26 +188,30 @@ static int take_option(struct parser *parser, const char *word, struct arguments
 		     : take_fabric_option(parser, shared, arguments);
 }
 
-static bool take_file(struct parser *parser, struct arguments *arguments)
-{
-	if (!(parser->command->takes & TAKES_FILE) || arguments->file || !*parser->next)
-		return false;
-	arguments->file = *parser->next++;
-	return true;
-}
-
-/* Leaves only the operands, from where the parser stands. */
+/* Takes the options and the file, and leaves only the operands in the words. */
 static int take_words(struct parser *parser, struct arguments *arguments)
 {
+	const uint32_t takes = parser->command->takes;
 	char **kept = parser->next;
+	bool has_options = true;
 
+	arguments->operands = kept;
 	while (*parser->next) {
 		char *word = *parser->next++;
 
-		if (word[0] != '-')
+		if (has_options && strcmp(word, "--") == 0) {
+			has_options = false;
+		} else if (has_options && word[0] == '-' && word[1]) {
+			const int status = take_option(parser, word, arguments);
+
+			if (status)
+				return status;
+		} else if (takes & TAKES_FILE && !arguments->file) {
+			arguments->file = word;
+		} else {
 			*kept++ = word;
-		else if (take_option(parser, word, arguments))
-			return -EINVAL;
+			has_options = has_options && takes & TAKES_WORDS;
+		}
 	}
 	*kept = NULL;
 	return 0;
@@ -219,33 +223,16 @@ int arguments_parse(const struct command *command, char **words, struct argument
 	struct parser parser = { .command = command, .next = words, .err = err };
 
 	*arguments = (struct arguments){ .fabric_options = json_array() };
-	while (*parser.next) {
-		const char *word = *parser.next;
 
-		if (word[0] != '-' || !word[1]) {
-			if (take_file(&parser, arguments))
-				continue;
-			break;
-		}
-		parser.next++;
-		if (strcmp(word, "--") == 0) {
-			take_file(&parser, arguments);
-			break;
-		}
+	const int status = take_words(&parser, arguments);
 
-		const int status = take_option(&parser, word, arguments);
-
-		if (status)
-			return status;
-	}
-	arguments->operands = parser.next;
-	if (command->takes & TAKES_WORDS && take_words(&parser, arguments))
-		return -EINVAL;
+	if (status)
+		return status;
 	if (policy_options_check(&arguments->policy, err))
 		return -(err->code = EINVAL);
-	if (*parser.next && !(command->takes & TAKES_PROGRAM))
+	if (arguments->operands[0] && !(command->takes & (TAKES_PROGRAM | TAKES_WORDS)))
 		return fail(err, EINVAL, "`%s` does not take \"%s\"; write `verbfab %s %s`",
-			    command->name, *parser.next, command->name, command->usage);
+			    command->name, arguments->operands[0], command->name, command->usage);
 	if (arguments->is_private && arguments->fabric)
 		return fail(err, EINVAL, "--private and --fabric exclude each other; give one");
 	return 0;

@@ -13,6 +13,14 @@ class UsageTest(SandboxTest):
             self.assertRegex(example, rf"^\$ .*verbfab {command}\b")
             self.assertIn(example, overview)
 
+    def test_two_dashes_end_the_options_of_every_command(self):
+        for words in (("topo", "check", "--"), ("topo", "--", "check"), ("route", "--")):
+            with self.subTest(words=words):
+                result = self.verbfab(*words, "--json")
+                self.assertNotIn("has no option", result.stderr)
+                self.assertIn("--json", result.stderr)
+        self.verbfab("topo", "check", "--", "ring:3").check()
+
     def test_version_is_printed(self):
         self.assertRegex(self.verbfab("--version").check().stdout, r"^verbfab \d+\.\d+\.\d+\n$")
 
