@@ -68,6 +68,13 @@ class FailingCalls(SandboxTest):
         self.assertEqual(runs["alloc_pd"]["outcome"], "hung")
         self.assertEqual(shlex.split(runs["alloc_pd"]["command"])[-1], CARELESS)
 
+    def test_a_sweep_gives_an_adapter_to_its_node_alone_as_run_does(self):
+        script = '"$V" nodes | grep "^a .*hns" && "$V" nodes | grep "^default .*rxe"'
+        self.shell('"$V" sweep --node a --adapter hns -- sh -c "$1"', script).check()
+
+    def test_a_sweep_under_nohup_outlasts_a_hangup(self):
+        self.shell('exec nohup "$V" sweep -- kill -HUP $$').check()
+
     def test_a_sweep_needs_a_clean_run(self):
         result = self.verbfab("sweep", "false")
         self.assertEqual((result.returncode, result.stdout), (1, ""))

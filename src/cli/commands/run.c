@@ -1,6 +1,7 @@
 /* cli/commands/run.c: runs a program on a fabric, and holds the fabric meanwhile. */
 #include "cli/capture.h"
 #include "cli/connection.h"
+#include "cli/join.h"
 #include "cli/output.h"
 #include "cli/program/child.h"
 #include "cli/program/inspect.h"
@@ -8,47 +9,15 @@
 #include "cli/report/report.h"
 #include "cli/rules.h"
 #include "service/directory.h"
-#include "service/environment.h"
-#include "service/machine_options.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
-static json_t *parent_node(const struct connection *connection)
-{
-	const char *index = getenv(ENV_NODE_INDEX);
-
-	return connection->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
-}
-
-/* Removes it from the fabric's options, and returns its last value or NULL. */
-static json_t *take_option(json_t *options, const char *name)
-{
-	json_t *value = NULL;
-
-	for (size_t i = json_array_size(options); i-- > 0;) {
-		const json_t *option = json_array_get(options, i);
-
-		if (strcmp(json_string_value(json_array_get(option, 0)), name) != 0)
-			continue;
-		value = value ?: json_incref(json_array_get(option, 1));
-		json_array_remove(options, i);
-	}
-	return value;
-}
-
 static int join(struct connection *connection, const struct arguments *arguments, struct error *err)
 {
-	/* With --node, --adapter and its --functions are that node's and not the fabric's. */
-	json_t *options = arguments->fabric_options;
-	json_t *adapter = arguments->node ? take_option(options, ADAPTER_OPTION) : NULL;
-	json_t *functions = adapter ? take_option(options, FUNCTIONS_OPTION) : NULL;
-	json_t *request = json_pack("{sO ss* so* so* so*}", "options", options, "node",
-				    arguments->node, "adapter", adapter, "functions", functions,
-				    "parent_node", parent_node(connection));
 	json_t *reply;
-	int status = connection_call_or_start(connection, "join", request, &reply, err);
+	int status = join_fabric(connection, arguments, &reply, err);
 
 	if (status == 0)
 		status = variables_set(connection->path,

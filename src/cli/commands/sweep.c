@@ -1,7 +1,7 @@
 /* cli/commands/sweep.c: fails each kind of call that a command makes, and lists what that broke. */
 #include "base/clock.h"
 #include "base/printable.h"
-#include "cli/connection.h"
+#include "cli/join.h"
 #include "cli/output.h"
 #include "cli/program/trial.h"
 #include "cli/progress.h"
@@ -131,21 +131,21 @@ static int try_on(const struct sweep *sweep, const struct connection *fabric, st
 static int try_with(const struct sweep *sweep, json_t *options, struct trial *trial,
 		    json_t **listing, struct error *err)
 {
-	const struct arguments private = { .is_private = true, .fabric_options = options };
+	const struct arguments private = { .is_private = true,
+					   .node = sweep->arguments->node,
+					   .fabric_options = json_copy(options) };
 	struct connection fabric;
 	json_t *reply = NULL;
 	int status = connection_init(&fabric, &private, err);
 
 	if (status == 0)
-		status = connection_call_or_start(
-			&fabric, "join",
-			json_pack("{sO ss*}", "options", options, "node", sweep->arguments->node),
-			&reply, err);
+		status = join_fabric(&fabric, &private, &reply, err);
 	if (status == 0)
 		status = try_on(sweep, &fabric, trial, err);
 	if (status == 0 && listing)
 		status = connection_call(&fabric, "fault_list", NULL, listing, err);
 	connection_close(&fabric);
+	json_decref(private.fabric_options);
 	json_decref(reply);
 	return status;
 }

@@ -66,15 +66,24 @@ static int await(struct trial *trial, pid_t child, const sigset_t *signals, stru
 	return 0;
 }
 
+/* Blocking such a signal would let it through, as under nohup. */
+static bool is_ignored(int number)
+{
+	struct sigaction action;
+
+	return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 int trial_run(struct trial *trial, struct error *err)
 {
 	static const int heard[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 	sigset_t signals, mask;
 
 	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(heard); i++)
-		sigaddset(&signals, heard[i]);
 	(void)signal(SIGCHLD, SIG_DFL);
+	for (size_t i = 0; i < ARRAY_SIZE(heard); i++)
+		if (!is_ignored(heard[i]))
+			sigaddset(&signals, heard[i]);
 	sigprocmask(SIG_BLOCK, &signals, &mask);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 
