@@ -57,6 +57,12 @@ class StatusTest(SandboxTest):
         row = self.verbfab("nodes").check().stdout.splitlines()[2].split()
         self.assertEqual(row, ["a", node["guid"], node["address"], "rxe0"])
 
+    def test_the_columns_of_nodes_fit_any_device_name(self):
+        self.up("--topology", "ring:3", "--device-name", "rocep59s0f0")
+        heading, *rows = self.verbfab("nodes").check().stdout.splitlines()
+        kinds = {row[heading.index("KIND") :].split()[0] for row in rows}
+        self.assertEqual(kinds, {"adapter", "switch"})
+
     def test_a_node_can_be_picked_by_its_guid(self):
         self.up()
         self.verbfab("run", "--node", "a", "true").check()

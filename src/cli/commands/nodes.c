@@ -5,18 +5,29 @@
 #include <stdio.h>
 #include <string.h>
 
-#define ROW "%-*s  %-19s  %-*s  %s"
+#define ROW "%-*s  %-19s  %-*s  %-*s"
 
-static void print_node(const json_t *node, int name_width, int address_width)
+struct widths {
+	int name, address;
+	int device; /* 0 if that column is the last */
+};
+
+static void widen(int *width, const json_t *object, const char *key)
+{
+	*width = MAX(*width, (int)strlen(output_text(object, key)));
+}
+
+static void print_node(const json_t *node, struct widths widths)
 {
 	size_t index;
 	json_t *device;
 
 	json_array_foreach(json_object_get(node, "devices"), index, device) {
-		printf(ROW, name_width, output_text(node, "name"), output_text(device, "guid"),
-		       address_width, output_text(node, "address"), output_text(device, "name"));
+		printf(ROW, widths.name, output_text(node, "name"), output_text(device, "guid"),
+		       widths.address, output_text(node, "address"), widths.device,
+		       output_text(device, "name"));
 		if (json_object_get(node, "kind"))
-			printf("    %-7s  %8lld  %s", output_text(node, "kind"),
+			printf("  %-7s  %8lld  %s", output_text(node, "kind"),
 			       output_number(node, "lid"), output_text(node, "description"));
 		putchar('\n');
 	}
@@ -25,20 +36,24 @@ static void print_node(const json_t *node, int name_width, int address_width)
 static void print_text(json_t *result)
 {
 	const json_t *nodes = json_object_get(result, "nodes");
-	size_t name_width = strlen("NAME");
-	size_t address_width = strlen("255.255.255.255");
+	const bool is_subnet = json_object_get(json_array_get(nodes, 0), "kind");
+	struct widths widths = { strlen("NAME"), strlen("255.255.255.255"),
+				 is_subnet ? strlen("DEVICE") : 0 };
 	size_t index;
 	json_t *node;
 
 	json_array_foreach(nodes, index, node) {
-		name_width = MAX(name_width, strlen(output_text(node, "name")));
-		address_width = MAX(address_width, strlen(output_text(node, "address")));
+		widen(&widths.name, node, "name");
+		widen(&widths.address, node, "address");
+		if (is_subnet)
+			widen(&widths.device, json_array_get(json_object_get(node, "devices"), 0),
+			      "name");
 	}
-	printf(ROW, (int)name_width, "NAME", "GUID", (int)address_width, "ADDRESS", "DEVICE");
-	puts(json_object_get(json_array_get(nodes, 0), "kind") ? "  KIND          LID  DESCRIPTION"
-							       : "");
+	printf(ROW, widths.name, "NAME", "GUID", widths.address, "ADDRESS", widths.device,
+	       "DEVICE");
+	puts(is_subnet ? "  KIND          LID  DESCRIPTION" : "");
 	json_array_foreach(nodes, index, node)
-		print_node(node, (int)name_width, (int)address_width);
+		print_node(node, widths);
 }
 
 static int list_nodes(const struct arguments *arguments, struct error *err)
