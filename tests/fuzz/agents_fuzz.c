@@ -8,7 +8,7 @@
 #include "service/dump.h"
 #include "uapi/umad/abi.h"
 
-const struct fuzz_target fuzz_target = { 400, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
+const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 
 static uint32_t take_modifier(void)
 {

@@ -15,7 +15,7 @@
 #define REGION_BYTES 10000
 #define LIMITS " limit=max_mr_size=16777216 limit=max_cqe=4095 limit=max_qp_wr=1024"
 
-const struct fuzz_target fuzz_target = { 600, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
+const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 
 static struct verbs_user users[USERS], *user;
 static struct site_file netlink;

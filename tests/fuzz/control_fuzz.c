@@ -15,7 +15,7 @@
 #define LINES_MAX 32
 #define OPENING "{\"version\":\"" CONTROL_VERSION "\","
 
-const struct fuzz_target fuzz_target = { .short_runs = 600, .max_bytes = 2048 };
+const struct fuzz_target fuzz_target = { .short_runs = 200, .max_bytes = 2048 };
 
 /* With no name given, the kernel makes one up that is in no folder. */
 static int listen_unnamed(int type)

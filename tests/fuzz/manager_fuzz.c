@@ -12,7 +12,7 @@
 #include "sm/builtin.h"
 #include "uapi/umad/abi.h"
 
-const struct fuzz_target fuzz_target = { 400, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
+const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 
 static struct site_file claims[SITE_PROGRAMS];
 

@@ -189,7 +189,8 @@ struct ibv_sge take_sge(const struct pair_end *end)
 	const uint32_t key = choice % 8 < PAIR_KEYS ? 0 : choice % PAIR_KEYS;
 	const uint32_t length = (uint32_t)take_near(CHOOSE(lengths));
 	/* The edges are where a stray access shows. */
-	const uint64_t offset = choice & 8 ? end->region_bytes - length : 0;
+	const bool overshoots = choice % 32 >= 28;
+	const uint64_t offset = choice & 8 ? end->region_bytes - length + overshoots : 0;
 	const uint64_t address = take_near((uintptr_t)end->regions[key == 1] + offset);
 
 	return (struct ibv_sge){ address, length, (uint32_t)take_near(end->keys[key]) };

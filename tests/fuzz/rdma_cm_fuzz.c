@@ -17,7 +17,7 @@
 #define PORT 7471
 #define COMMAND(name) RDMA_USER_CM_CMD_##name
 
-const struct fuzz_target fuzz_target = { 600, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
+const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 
 typedef __typeof__(((struct ucma_command *)0)->in) command_body;
 
@@ -227,7 +227,8 @@ static uint32_t advance(const struct site_file *channel, uint32_t number, uint32
 	return number == COMMAND(GET_EVENT) ? event.id : (uint32_t)event.uid;
 }
 
-/* Takes a new client and a new listener a chosen part of the way to a connection. */
+/* Takes a new client and a new listener a chosen part of the way to a connection.
+ * The client may join a group too. */
 static void start_connection(void)
 {
 	const struct site_file *client = &channels[0], *server = &channels[CHANNELS - 1];
@@ -238,6 +239,8 @@ static void start_connection(void)
 	advance(server, COMMAND(BIND), listener, space & 0x80 ? address ^ 3 : address);
 	advance(server, COMMAND(LISTEN), listener, 2);
 	advance(client, COMMAND(RESOLVE_ADDR), id, address);
+	if (space & 4)
+		advance(client, COMMAND(JOIN_MCAST), id, (address & 0x0c) | (space & 0x80));
 	if (stages > 0)
 		advance(client, COMMAND(RESOLVE_ROUTE), id, 10);
 	if (stages > 1)

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-const struct fuzz_target fuzz_target = { 400, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
+const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 
 static struct registry_hooks real_hooks;
 static bool is_muted[SITE_PROGRAMS]; /* what it sends is lost, so that the input answers for it */

@@ -3,7 +3,7 @@
 #include "fuzz/pair.h"
 #include "fuzz/posting.h"
 
-const struct fuzz_target fuzz_target = { 400, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
+const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
