@@ -26,6 +26,28 @@ with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, 20
     print(count)
 """
 
+# Prints RDMA_NLDEV_ATTR_DEV_PROTOCOL of the first device, which older versions of rdma leave out.
+PROTOCOL = """
+import os, socket, struct
+with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 20) as s:
+    s.send(struct.pack("IHHII", 16, 5 << 10 | 1, 0x301, 7, 0))
+    data = os.read(s.fileno(), 4096)[16:]
+    while data:
+        length, kind = struct.unpack_from("HH", data)
+        if kind == 67:
+            print(data[4 : length - 1].decode())
+        data = data[(length + 3) & ~3 :]
+"""
+
+
+class Protocols(unittest.TestCase):
+    def test_each_kind_of_device_has_the_kernels_word(self):
+        for word in "roce", "ib", "opa", "usnic":
+            with self.subTest(word):
+                options = ["--adapter" if word == "usnic" else "--link-layer", word]
+                result = support.run_private(sys.executable, "-c", PROTOCOL, options=options)
+                self.assertEqual(result.check().stdout, word + "\n")
+
 
 class RdmaTool(unittest.TestCase):
     @classmethod

@@ -12,6 +12,17 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
+static const char *protocol_of(const struct device *device)
+{
+	const struct port *port = &device->hca->ports[0];
+
+	if (device->identity.kind == ADAPTER_USNIC)
+		return "usnic";
+	if (port_is_roce(port))
+		return "roce";
+	return port->is_opa ? "opa" : "ib";
+}
+
 static int describe_device(const struct query *query)
 {
 	const struct device *device = query->device;
@@ -26,8 +37,7 @@ static int describe_device(const struct query *query)
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_NODE_TYPE,
 			(uint8_t)adapter_model_of(device->hca)->node_type);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_DIM, 0);
-	mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_DEV_PROTOCOL,
-			  port_is_roce(&device->hca->ports[0]) ? "roce" : "ib");
+	mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_DEV_PROTOCOL, protocol_of(device));
 	return 0;
 }
 
