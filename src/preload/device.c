@@ -180,6 +180,14 @@ int device_write(struct file *file, struct iovec written, struct iovec extra,
 	return status;
 }
 
+bool device_service_has_gone(uint32_t file_id)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_CLOSED, .target = file_id },
+			   .class = COMMAND_TEARDOWN };
+
+	return attachment.view.root->is_abandoned || rpc_call(&rpc) == -EIO;
+}
+
 ssize_t device_refuse_read(struct file *file UNUSED, int fd UNUSED, void *data UNUSED,
 			   size_t length UNUSED)
 {

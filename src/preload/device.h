@@ -14,6 +14,8 @@ void device_refresh_path(const char *path);
 /* Has the service execute a write. Returns 0 or -errno. */
 int device_write(struct file *file, struct iovec written, struct iovec extra,
 		 enum command_class class);
+/* Tells an EIO of the service's death from any other. A file that is still held stays open. */
+bool device_service_has_gone(uint32_t file_id);
 /* For a device that cannot be read. */
 ssize_t device_refuse_read(struct file *file, int fd, void *data, size_t length);
 /* Lets go of a device file. If we were the last to hold it, it is gone when this returns. */

@@ -3,6 +3,7 @@
 #include "hca/control/event_pipe.h"
 #include "hca/cq.h"
 #include "preload/attachment.h"
+#include "preload/device.h"
 #include "preload/next.h"
 #include "preload/poller.h"
 #include "preload/rpc.h"
@@ -30,14 +31,6 @@ static ssize_t read_event(struct file *file, int fd, void *event)
 	return -EIO;
 }
 
-static bool service_has_gone(uint32_t file_id)
-{
-	struct rpc rpc = { .request = { .kind = REQUEST_CLOSED, .target = file_id },
-			   .class = COMMAND_TEARDOWN };
-
-	return attachment.view.root->is_abandoned || rpc_call(&rpc) == -EIO;
-}
-
 static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t length)
 {
 	const struct ib_uverbs_async_event_desc fatal = { .event_type = IBV_EVENT_DEVICE_FATAL };
@@ -50,7 +43,7 @@ static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t l
 
 	/* The pipe ends when the service does, and `part` notes that we have said so. It also ends
 	 * when another thread closes the device, which is no fault, and which frees `file`. */
-	if (got != -EIO || !service_has_gone(file_id) || descriptor_find(fd) != file ||
+	if (got != -EIO || !device_service_has_gone(file_id) || descriptor_find(fd) != file ||
 	    file->part++)
 		return got;
 	memcpy(data, &fatal, sizeof(fatal));

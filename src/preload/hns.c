@@ -3,6 +3,7 @@
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/poller.h"
+#include "preload/verbs.h"
 #include "transport/inspection.h"
 #include "transport/send_queue.h"
 
@@ -31,14 +32,6 @@ static struct parts split(const void *command, size_t length)
 				     ? sizeof(head) + head.plain.in_words * sizeof(uint64_t)
 				     : sizeof(head.plain) + sizeof(struct ib_uverbs_create_qp),
 	};
-}
-
-static struct qp *own_qp(const struct file *file, uint32_t handle)
-{
-	struct view *view = &attachment.view;
-	struct qp *qp = table_find(&view->arena, &view_hca(view, file->device)->qps, handle);
-
-	return qp && qp->number && qp->context == file->id ? qp : NULL;
 }
 
 static void ring(const struct doorbell *doorbell)
@@ -82,7 +75,7 @@ static int watch_qp(struct file *file, const uint8_t *command, size_t length, st
 
 	const uint32_t handle =
 		((const struct ib_uverbs_create_qp_resp *)parts.response)->qp_handle;
-	const struct doorbell doorbell = { file, handle, ring, own_qp(file, handle) };
+	const struct doorbell doorbell = { file, handle, ring, verbs_own_qp(file, handle) };
 
 	if (!driver.sdb_addr || !doorbell.object)
 		return 0;

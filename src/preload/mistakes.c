@@ -90,16 +90,6 @@ static void await_acknowledgements(const struct file *file, uint64_t count_at, u
 		reported - acknowledged, reported, remedy);
 }
 
-/* A provider may free the rings in spite of the error, so the guardian must leave them alone. */
-static void retire_abandoned(const struct file *file, uint32_t handle)
-{
-	struct view *view = &attachment.view;
-	struct qp *qp = table_find(&view->arena, &view_hca(view, file->device)->qps, handle);
-
-	if (view->root->is_abandoned && qp && qp->context == file->id)
-		atomic_store(&qp->number, 0);
-}
-
 int destroy_event_source(struct file *file, enum resource_kind kind, const void *command,
 			 size_t length)
 {
@@ -121,8 +111,6 @@ int destroy_event_source(struct file *file, enum resource_kind kind, const void 
 			     kind == RESOURCE_QP ? COMMAND_TEARDOWN : COMMAND_CHANGE);
 	const uint32_t *reported = (const uint32_t *)request.response;
 
-	if (status == -EIO && kind == RESOURCE_QP)
-		retire_abandoned(file, request.cq_handle);
 	if (status || !object)
 		return status;
 	/* A CQ's response has its completion events first. */

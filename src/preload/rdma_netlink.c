@@ -150,6 +150,14 @@ static ssize_t netlink_recvmsg(UNUSED struct file *file, int fd, struct msghdr *
 	return length;
 }
 
+static ssize_t netlink_read(struct file *file, int fd, void *data, size_t length)
+{
+	struct iovec part = { data, length };
+	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
+
+	return length ? netlink_recvmsg(file, fd, &message, 0) : 0;
+}
+
 static int netlink_setsockopt(UNUSED struct file *file, int fd, int level, int name,
 			      const void *value, socklen_t length)
 {
@@ -188,6 +196,7 @@ static int netlink_getsockopt(UNUSED struct file *file, int fd, int level, int n
 }
 
 const struct file_ops rdma_netlink_file_ops = {
+	.read = netlink_read,
 	.write = netlink_write,
 	.sendmsg = netlink_sendmsg,
 	.recvmsg = netlink_recvmsg,

@@ -54,10 +54,9 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 		return -ENOSPC;
 	memcpy(&post, command + HEADER_BYTES, sizeof(post));
 
-	struct qp *qp =
-		table_find(&view->arena, &view_hca(view, file->device)->qps, post.qp_handle);
+	struct qp *qp = verbs_own_qp(file, post.qp_handle);
 
-	if (unlikely(!qp || !qp->number || qp->context != file->id || post.wr_count)) {
+	if (unlikely(!qp || post.wr_count)) {
 		explain_refused_post(file, NULL);
 		return -EINVAL;
 	}
@@ -161,6 +160,26 @@ static int open_xrcd(struct file *file, const void *command, size_t length)
 			    (struct iovec){ &extra, sizeof(extra) }, COMMAND_CHANGE);
 }
 
+/* A provider may free the rings although the service has gone, so neither the polling thread nor
+ * the guardian may look at them again. */
+static int destroy_qp(struct file *file, const void *command, size_t length)
+{
+	const int status = destroy_event_source(file, RESOURCE_QP, command, length);
+	struct ib_uverbs_destroy_qp request;
+
+	if (status != -EIO || length < HEADER_BYTES + sizeof(request) ||
+	    !device_service_has_gone(file->id))
+		return status;
+	memcpy(&request, (const uint8_t *)command + HEADER_BYTES, sizeof(request));
+	poller_forget(file, request.qp_handle);
+
+	struct qp *qp = verbs_own_qp(file, request.qp_handle);
+
+	if (qp)
+		atomic_store(&qp->number, 0);
+	return status;
+}
+
 static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 					     const void *command, size_t length)
 {
@@ -186,7 +205,7 @@ static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 	case IB_USER_VERBS_CMD_DESTROY_CQ:
 		return destroy_event_source(file, RESOURCE_CQ, command, length);
 	case IB_USER_VERBS_CMD_DESTROY_QP:
-		return destroy_event_source(file, RESOURCE_QP, command, length);
+		return destroy_qp(file, command, length);
 	case IB_USER_VERBS_CMD_DESTROY_SRQ:
 		return destroy_event_source(file, RESOURCE_SRQ, command, length);
 	case IB_USER_VERBS_CMD_CREATE_CQ:

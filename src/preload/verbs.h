@@ -2,9 +2,20 @@
  * other commands go to the service. */
 #pragma once
 
+#include "hca/qp.h"
+#include "preload/attachment.h"
 #include "preload/descriptors.h"
 
 extern const struct file_ops verbs_file_ops;
+
+/* NULL unless `handle` names a live queue pair of this file. */
+static inline struct qp *verbs_own_qp(const struct file *file, uint32_t handle)
+{
+	struct view *view = &attachment.view;
+	struct qp *qp = table_find(&view->arena, &view_hca(view, file->device)->qps, handle);
+
+	return likely(qp && qp->number && qp->context == file->id) ? qp : NULL;
+}
 
 /* `body` is a struct ib_uverbs_req_notify_cq. Returns 0 or -errno. */
 int verbs_arm(const struct file *file, const void *body);

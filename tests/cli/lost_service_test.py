@@ -46,6 +46,11 @@ class LostService(SandboxTest):
                 with self.subTest(options=adapter + more):
                     self.kill_under("verbs", "late_receives", options=adapter + more)
 
+    def test_a_program_may_free_its_queue_pairs_in_spite_of_the_error(self):
+        for adapter in ((), HNS):
+            with self.subTest(options=adapter):
+                self.kill_under("disassociated", options=adapter)
+
     def test_waits_for_management_devices_end(self):
         self.kill_under("management", options=("--topology", "ring:3"))
 

@@ -186,7 +186,7 @@ static void *read_device(void *fd)
 	return NULL;
 }
 
-static void *read_netlink(void *fd)
+static void *receive_netlink(void *fd)
 {
 	char message[512];
 
@@ -243,7 +243,8 @@ static void verbs(void)
 	start(epoll_channel, make_pair(0));
 	start(poll_events, NULL);
 	start(read_cm, rdma_create_event_channel());
-	start(read_netlink, (void *)(intptr_t)socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA));
+	start(receive_netlink, (void *)(intptr_t)socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA));
+	start(read_device, (void *)(intptr_t)socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA));
 	await_threads();
 	FAILS(!ibv_alloc_pd(context), EIO);
 	EQUAL(post_send(idle, 1), 0);
@@ -290,11 +291,28 @@ static void unguarded(void)
 	EQUAL(post_send(idle, 2), EIO);
 }
 
+/* With this variable, libibverbs takes EIO for success, and the provider frees the rings. */
+static void disassociated(void)
+{
+	OK(setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1));
+	open_device();
+	idle = make_pair(0);
+	puts("ready");
+	expect_fatal_event();
+	EQUAL(ibv_destroy_qp(idle->qp), 0);
+	FAILS(!ibv_alloc_pd(context), EIO);
+	OK(ibv_close_device(context));
+}
+
 int main(int argc, char **argv)
 {
-	static const struct test_case cases[] = { CASE(verbs),	    CASE(late_receives),
-						  CASE(management), CASE(successor),
-						  CASE(unguarded),  { 0 } };
+	static const struct test_case cases[] = { CASE(verbs),
+						  CASE(late_receives),
+						  CASE(management),
+						  CASE(successor),
+						  CASE(unguarded),
+						  CASE(disassociated),
+						  { 0 } };
 
 	return argc > 1 ? run_cases(cases, argv + 1) : 2;
 }
