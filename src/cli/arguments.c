@@ -2,6 +2,7 @@
 
 #include "cli/rules.h"
 #include "cli/topology_source.h"
+#include "fabric/fault/values.h"
 #include "routing/engine.h"
 #include "service/options.h"
 
@@ -242,6 +243,21 @@ void arguments_release(struct arguments *arguments)
 {
 	json_decref(arguments->without);
 	json_decref(arguments->fabric_options);
+}
+
+int arguments_read_time(const char *option, const char *text, uint64_t *time_ns, struct error *err)
+{
+	char spelled[64];
+	struct error cause;
+	const bool is_bare = !text[strspn(text, "0123456789.")];
+
+	if ((size_t)snprintf(spelled, sizeof(spelled), "%s%s", text, is_bare ? "s" : "") >=
+	    sizeof(spelled))
+		return fail(err, EINVAL, "the value of --%s is too long; give a time such as 2s",
+			    option);
+	if (value_parse_duration(spelled, time_ns, &cause))
+		return fail(err, EINVAL, "--%s cannot be \"%s\"; %s", option, text, cause.text);
+	return 0;
 }
 
 static void print_option(const char *name, const char *argument, const char *help)

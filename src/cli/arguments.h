@@ -8,5 +8,8 @@ int arguments_parse(const struct command *command, char **words, struct argument
 		    struct error *err);
 void arguments_release(struct arguments *arguments);
 
+/* Reads a duration as a fault rule has it, or a bare number of seconds. Returns 0 or -EINVAL. */
+int arguments_read_time(const char *option, const char *text, uint64_t *time_ns, struct error *err);
+
 /* Prints the options that these TAKES_* bits allow. */
 void arguments_print_options(uint32_t takes);

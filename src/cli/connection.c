@@ -345,14 +345,15 @@ void connection_close(struct connection *connection)
 	hang_up(connection);
 }
 
-int connection_query(const struct arguments *arguments, const char *command, json_t **result,
-		     struct error *err)
+int connection_query(const struct arguments *arguments, const char *command, json_t *request,
+		     json_t **result, struct error *err)
 {
 	struct connection connection;
 	int status = connection_init(&connection, arguments, err);
 
 	if (status == 0)
-		status = connection_call(&connection, command, NULL, result, err);
+		status = connection_call(&connection, command, json_incref(request), result, err);
+	json_decref(request);
 	connection_close(&connection);
 	return status;
 }

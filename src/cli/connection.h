@@ -38,6 +38,6 @@ int connection_wait_for_end(struct connection *connection, struct error *err);
 /* Ends a private fabric that we started, and copies the service's new warnings to stderr. */
 void connection_close(struct connection *connection);
 
-/* All of the above, for one command without members to a running fabric. */
-int connection_query(const struct arguments *arguments, const char *command, json_t **result,
-		     struct error *err);
+/* All of the above, for one command to a running fabric. */
+int connection_query(const struct arguments *arguments, const char *command, json_t *request,
+		     json_t **result, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "service/environment.h"
 #include "service/machine_options.h"
+#include "service/options.h"
 
 #include <stdlib.h>
 
@@ -18,11 +19,11 @@ static json_t *take_option(json_t *options, const char *name)
 	json_t *value = NULL;
 
 	for (size_t i = json_array_size(options); i-- > 0;) {
-		const json_t *option = json_array_get(options, i);
+		const char *text = fabric_option_text(options, i, name);
 
-		if (strcmp(json_string_value(json_array_get(option, 0)), name) != 0)
+		if (!text)
 			continue;
-		value = value ?: json_incref(json_array_get(option, 1));
+		value = value ?: json_string(text);
 		json_array_remove(options, i);
 	}
 	return value;

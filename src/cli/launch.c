@@ -5,6 +5,7 @@
 #include "service/control_protocol.h"
 #include "service/directory.h"
 #include "service/environment.h"
+#include "service/options.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -114,7 +115,7 @@ static char *options_argument(const json_t *options)
 	size_t i;
 
 	json_array_foreach(options, i, pair)
-		if (strcmp(json_string_value(json_array_get(pair, 0)), "fault") != 0)
+		if (!fabric_option_text(options, i, FAULT_OPTION))
 			json_array_append(kept, pair);
 
 	char *text = json_dumps(kept, JSON_COMPACT);

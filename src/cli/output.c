@@ -48,17 +48,14 @@ void output_print(const struct arguments *arguments, json_t *result,
 int output_call(const struct arguments *arguments, const char *command, json_t *request,
 		void (*print_text)(json_t *result), struct error *err)
 {
-	struct connection connection;
 	json_t *result;
-	int status = connection_init(&connection, arguments, err);
+	const int status = connection_query(arguments, command, request, &result, err);
 
-	if (status == 0)
-		status = connection_call(&connection, command, json_incref(request), &result, err);
-	json_decref(request);
-	connection_close(&connection);
-	if (status == 0)
-		output_print(arguments, result, print_text);
-	return status;
+	if (status)
+		return status;
+	output_give_notices(result);
+	output_print(arguments, result, print_text);
+	return 0;
 }
 
 const char *output_text(const json_t *object, const char *key)
@@ -71,6 +68,16 @@ const char *output_text(const json_t *object, const char *key)
 long long output_number(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
+}
+
+double output_real(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+bool output_is(const json_t *object, const char *key, const char *text)
+{
+	return strcmp(output_text(object, key), text) == 0;
 }
 
 void output_give_notices(json_t *reply)

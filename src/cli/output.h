@@ -14,7 +14,7 @@ void output_print(const struct arguments *arguments, json_t *result,
 /* The same, for strings of several lines that their maker has already made harmless. */
 void output_print_as_is(const struct arguments *arguments, json_t *result,
 			void (*print_text)(json_t *result));
-/* Sends a command to a running fabric, and prints the reply in that way. It takes over `request`.
+/* Sends a command to a running fabric, and prints the notices and the reply. Takes over `request`.
  */
 int output_call(const struct arguments *arguments, const char *command, json_t *request,
 		void (*print_text)(json_t *result), struct error *err);
@@ -22,6 +22,8 @@ int output_call(const struct arguments *arguments, const char *command, json_t *
 /* A member of an object, or "-" or 0 if it is missing. */
 const char *output_text(const json_t *object, const char *key);
 long long output_number(const json_t *object, const char *key);
+double output_real(const json_t *object, const char *key);
+bool output_is(const json_t *object, const char *key, const char *text);
 
 /* Says on stderr what a reply has of a warning and of the seed of fault rules, and takes both out.
  */

@@ -166,8 +166,7 @@ static void print_rows(const json_t *traffic, const struct subject *subject, con
 	json_array_foreach(json_object_get(traffic, subject->list), index, row) {
 		begin_sample(metric, traffic);
 		print_row_labels(row, subject);
-		end_sample(key ? output_number(row, key)
-			       : strcmp(output_text(row, "state"), subject->state) == 0);
+		end_sample(key ? output_number(row, key) : output_is(row, "state", subject->state));
 	}
 }
 

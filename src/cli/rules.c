@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "fabric/fault/faults.h"
+#include "service/options.h"
 
 #include <errno.h>
 
@@ -26,7 +27,7 @@ static int take_lines(struct text *text, const char *path, json_t *options, stru
 				    "%s:%u: a fabric holds at most %u fault rules; merge some by "
 				    "wider selectors",
 				    path, text->line, FAULTS_MAX);
-		json_array_append_new(options, json_pack("[ss]", "fault", rule.text));
+		json_array_append_new(options, json_pack("[ss]", FAULT_OPTION, rule.text));
 	}
 	if (json_array_size(options) == before)
 		log_warning("%s has no fault rule; write one on each line", path);
@@ -52,11 +53,10 @@ static json_t *given_rules(const json_t *options)
 	json_t *given = json_object();
 
 	for (size_t i = 0; i < json_array_size(options); i++) {
-		const char *name, *text;
+		const char *text = fabric_option_text(options, i, FAULT_OPTION);
 		struct rule rule;
 
-		if (json_unpack(json_array_get(options, i), "[ss]", &name, &text) == 0 &&
-		    strcmp(name, "fault") == 0 && rule_parse(text, &rule, NULL) == 0)
+		if (text && rule_parse(text, &rule, NULL) == 0)
 			json_object_set_new(given, rule.text, json_true());
 	}
 	return given;
@@ -64,7 +64,7 @@ static json_t *given_rules(const json_t *options)
 
 static const char *why_unfired(const json_t *rule)
 {
-	if (strcmp(output_text(rule, "state"), "waiting") == 0)
+	if (output_is(rule, "state", "waiting"))
 		return "the command ended before its time came; shorten `after`";
 	return output_number(rule, "matched") ? "`nth` or `rate` chose nothing that it matched"
 					      : "it matched nothing; check its selectors";

@@ -92,11 +92,10 @@ int fault_control_take_options(struct fault_control *control, const json_t *give
 	int status = fabric_options_apply(&options, given, err);
 
 	for (size_t i = 0; status == 0 && i < json_array_size(given); i++) {
-		const char *name, *text;
+		const char *text = fabric_option_text(given, i, FAULT_OPTION);
 		struct rule rule;
 
-		if (json_unpack(json_array_get(given, i), "[ss]", &name, &text) ||
-		    strcmp(name, "fault") != 0)
+		if (!text)
 			continue;
 
 		struct fault *fault = rule_parse(text, &rule, err)

@@ -289,8 +289,9 @@ const struct fabric_option fabric_option_table[] = {
 	  parse_path, describe_path },
 	{ "wire", "ADDRESS", "speak RoCEv2 to other machines from this address", "wire", parse_wire,
 	  describe_wire },
-	{ "fault", "RULE", "harm packets, as in 'drop rate=2%'; may be repeated, or come later",
-	  NULL, parse_fault, NULL },
+	{ FAULT_OPTION, "RULE",
+	  "harm packets, as in 'drop rate=2%'; may be repeated, or come later", NULL, parse_fault,
+	  NULL },
 	{ "seed", "N", "fix the choices that fault rules make", "seed", parse_seed, describe_seed },
 	MACHINE_OPTION_ROWS(MACHINE_ROW) POLICY_OPTION_ROWS(MANAGER_ROW){ 0 },
 };
@@ -301,6 +302,15 @@ const struct fabric_option *fabric_option_find(const char *name)
 		if (strcmp(option->name, name) == 0)
 			return option;
 	return NULL;
+}
+
+const char *fabric_option_text(const json_t *given, size_t index, const char *name)
+{
+	const char *found, *text;
+
+	if (json_unpack(json_array_get(given, index), "[ss]", &found, &text))
+		return NULL;
+	return strcmp(found, name) == 0 ? text : NULL;
 }
 
 int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err)

@@ -8,6 +8,7 @@
 #include <jansson.h>
 
 #define TOPOLOGY_OPTION "topology"
+#define FAULT_OPTION "fault"
 
 struct fabric_option {
 	const char *name;     /* without the dashes */
@@ -24,6 +25,8 @@ struct fabric_option {
 extern const struct fabric_option fabric_option_table[];
 
 const struct fabric_option *fabric_option_find(const char *name);
+/* The text of the option at that index of `given`, or NULL unless it has this name. */
+const char *fabric_option_text(const json_t *given, size_t index, const char *name);
 
 bool fabric_options_use_builtin_manager(const struct fabric_options *options);
 

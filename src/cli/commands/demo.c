@@ -6,12 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-static int demo(const struct arguments *arguments, struct error *err)
+static int demo(const struct arguments *arguments UNUSED, struct error *err)
 {
 	char script[PATH_MAX];
 	const int status = installation_find(DEMO_FILE, script, err);
 
-	(void)arguments;
 	if (status)
 		return status;
 

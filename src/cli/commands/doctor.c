@@ -35,12 +35,11 @@ static void print_text(json_t *result)
 	}
 }
 
-static int examine(const struct arguments *arguments, struct error *err)
+static int examine(const struct arguments *arguments, struct error *err UNUSED)
 {
 	json_t *rows = json_array();
 	bool is_ok = true;
 
-	(void)err;
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
 		const char *fault = checks[i].is_needed ? "failed" : "warning";
 		struct finding finding;

@@ -1,5 +1,4 @@
 /* cli/commands/fault.c: adds, lists and clears the fault rules of a running fabric. */
-#include "cli/connection.h"
 #include "cli/output.h"
 #include "fabric/fault/rule.h"
 
@@ -56,9 +55,7 @@ static int perform(const struct subcommand *subcommand, const struct arguments *
 		   struct error *err)
 {
 	char *const *words = arguments->operands + 1;
-	struct connection connection;
 	struct rule rule = { .text = "" };
-	json_t *result;
 
 	if (subcommand->takes_rule && read_rule(words, &rule, err))
 		return -EINVAL;
@@ -66,18 +63,8 @@ static int perform(const struct subcommand *subcommand, const struct arguments *
 		return fail(err, EINVAL,
 			    "`fault %s` does not take \"%.100s\"; it acts on all rules",
 			    subcommand->name, *words);
-
-	int status = connection_init(&connection, arguments, err);
-
-	if (status == 0)
-		status = connection_call(&connection, subcommand->request,
-					 json_pack("{ss}", "rule", rule.text), &result, err);
-	connection_close(&connection);
-	if (status)
-		return status;
-	output_give_notices(result);
-	output_print(arguments, result, subcommand->print_text);
-	return 0;
+	return output_call(arguments, subcommand->request, json_pack("{ss}", "rule", rule.text),
+			   subcommand->print_text, err);
 }
 
 static int fault(const struct arguments *arguments, struct error *err)

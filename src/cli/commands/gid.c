@@ -16,7 +16,7 @@ static void print_text(json_t *result)
 		printf("%-10s %4lld %5lld  %-39s %-4s %s\n", output_text(entry, "device"),
 		       output_number(entry, "port"), output_number(entry, "index"),
 		       output_text(entry, "gid"), output_text(entry, "type"),
-		       json_string_value(json_object_get(entry, "interface")) ?: "-");
+		       output_text(entry, "interface"));
 }
 
 static int put(json_t *request, const char *key, const char *text, struct error *err)

@@ -1,18 +1,14 @@
 /* cli/commands/log.c: prints a fabric's recent explanations. */
+#include "cli/format.h"
 #include "cli/output.h"
 
 #include <stdio.h>
-#include <time.h>
 
 static void print_entry(const json_t *entry)
 {
-	const double seconds = json_number_value(json_object_get(entry, "time"));
-	const time_t whole = (time_t)seconds;
-	char clock[sizeof("00:00:00")];
-	struct tm parts;
+	char time[FORMAT_BYTES];
 
-	(void)strftime(clock, sizeof(clock), "%T", localtime_r(&whole, &parts));
-	printf("%s.%03d %s:", clock, (int)((seconds - (double)whole) * 1000),
+	printf("%s %s:", format_time_of_day(time, output_real(entry, "time")),
 	       output_text(entry, "kind"));
 	if (json_is_string(json_object_get(entry, "node")))
 		printf(" node %s %s:", output_text(entry, "node"), output_text(entry, "device"));

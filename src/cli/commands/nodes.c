@@ -1,5 +1,4 @@
 /* cli/commands/nodes.c: lists a fabric's nodes, one line for each device. */
-#include "cli/connection.h"
 #include "cli/output.h"
 
 #include <stdio.h>
@@ -58,12 +57,7 @@ static void print_text(json_t *result)
 
 static int list_nodes(const struct arguments *arguments, struct error *err)
 {
-	json_t *result;
-	const int status = connection_query(arguments, "nodes", &result, err);
-
-	if (status == 0)
-		output_print(arguments, result, print_text);
-	return status;
+	return output_call(arguments, "nodes", NULL, print_text, err);
 }
 
 const struct command command_nodes = {

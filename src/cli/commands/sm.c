@@ -27,8 +27,7 @@ static void print_text(json_t *manager)
 		printf(": the subnet is up, with %lld switches and %lld adapter ports, after %lld "
 		       "datagrams in %.3f s",
 		       output_number(manager, "switches"), output_number(manager, "adapter_ports"),
-		       output_number(manager, "datagrams"),
-		       json_number_value(json_object_get(manager, "seconds")));
+		       output_number(manager, "datagrams"), output_real(manager, "seconds"));
 	putchar('\n');
 	(void)fflush(stdout);
 	json_decref(manager);

@@ -1,5 +1,4 @@
 /* cli/commands/status.c: shows a fabric's service, options and use of resources. */
-#include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/prometheus.h"
 
@@ -62,8 +61,7 @@ static void print_manager(const json_t *manager)
 	       output_text(manager, "engine"), output_number(manager, "sweeps"),
 	       output_number(manager, "datagrams"), output_number(manager, "timeouts"));
 	printf("last sweep %lld datagrams in %.3f s%s%s\n", output_number(last, "datagrams"),
-	       json_number_value(json_object_get(last, "seconds")), trouble ? "; " : "",
-	       trouble ? trouble : "");
+	       output_real(last, "seconds"), trouble ? "; " : "", trouble ? trouble : "");
 }
 
 static void print_function(const json_t *function)
@@ -127,13 +125,7 @@ static int show_status(const struct arguments *arguments, struct error *err)
 {
 	if (arguments->wants_prometheus)
 		return prometheus_print(arguments, err);
-
-	json_t *result;
-	const int status = connection_query(arguments, "status", &result, err);
-
-	if (status == 0)
-		output_print(arguments, result, print_text);
-	return status;
+	return output_call(arguments, "status", NULL, print_text, err);
 }
 
 const struct command command_status = {

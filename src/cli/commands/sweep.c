@@ -1,12 +1,14 @@
 /* cli/commands/sweep.c: fails each kind of call that a command makes, and lists what that broke. */
 #include "base/clock.h"
 #include "base/printable.h"
+#include "cli/arguments.h"
 #include "cli/join.h"
 #include "cli/output.h"
 #include "cli/program/trial.h"
 #include "cli/progress.h"
 #include "fabric/fault/calls.h"
 #include "service/directory.h"
+#include "service/options.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +22,6 @@
 
 #define LEAST_TIMEOUT_NS (5 * NS_PER_S)
 #define TIMEOUT_IN_CLEAN_RUNS 5
-#define SHELL_SIGNAL_BASE 128
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%"
 
 struct sweep {
@@ -193,7 +194,7 @@ static int run_cleanly(struct sweep *sweep, struct error *err)
 
 	for (enum verb verb = VERB_NONE + 1; verb < VERB_COUNT; verb++)
 		json_array_append_new(options,
-				      json_pack("[so]", "fault", rule_for(verb, " rate=0")));
+				      json_pack("[so]", FAULT_OPTION, rule_for(verb, " rate=0")));
 	json_array_extend(options, sweep->options);
 
 	int status = try_with(sweep, options, &trial, &listing, err);
@@ -216,7 +217,7 @@ static int crash_signal(int ending)
 	if (WIFSIGNALED(ending))
 		return WTERMSIG(ending);
 
-	const int number = WEXITSTATUS(ending) - SHELL_SIGNAL_BASE;
+	const int number = WEXITSTATUS(ending) - EXIT_SIGNAL_BASE;
 	const bool is_crash = number == SIGSEGV || number == SIGABRT || number == SIGBUS ||
 			      number == SIGILL || number == SIGFPE || number == SIGTRAP;
 
@@ -241,7 +242,7 @@ static int run_failing(const struct sweep *sweep, enum verb verb, json_t *runs, 
 	struct trial trial = { .output = open("/dev/null", O_WRONLY | O_CLOEXEC) };
 	json_t *options = json_copy(sweep->options), *rule = rule_for(verb, "");
 
-	json_array_append_new(options, json_pack("[sO]", "fault", rule));
+	json_array_append_new(options, json_pack("[sO]", FAULT_OPTION, rule));
 
 	const int status = try_with(sweep, options, &trial, NULL, err);
 	json_t *run = json_pack("{ss so so}", "verb", verb_table[verb].name, "rule", rule,
@@ -254,17 +255,12 @@ static int run_failing(const struct sweep *sweep, enum verb verb, json_t *runs, 
 	return status;
 }
 
-static bool ended_as(const json_t *run, const char *outcome)
-{
-	return strcmp(output_text(run, "outcome"), outcome) == 0;
-}
-
 static json_int_t count_runs(const json_t *runs, const char *outcome)
 {
 	json_int_t count = 0;
 
 	for (size_t i = 0; i < json_array_size(runs); i++)
-		count += ended_as(json_array_get(runs, i), outcome);
+		count += output_is(json_array_get(runs, i), "outcome", outcome);
 	return count;
 }
 
@@ -274,9 +270,9 @@ static void print_sweep(json_t *result)
 	size_t i;
 
 	json_array_foreach(runs, i, run) {
-		if (ended_as(run, "crashed"))
+		if (output_is(run, "outcome", "crashed"))
 			printf("crashed with %s", output_text(run, "signal"));
-		else if (ended_as(run, "hung"))
+		else if (output_is(run, "outcome", "hung"))
 			printf("hung");
 		else
 			continue;
@@ -304,18 +300,6 @@ static int run_all(struct sweep *sweep, json_t *runs, struct error *err)
 	return status;
 }
 
-static int read_timeout(const char *text, uint64_t *timeout_ns, struct error *err)
-{
-	char spelled[64];
-	struct error cause;
-
-	(void)snprintf(spelled, sizeof(spelled), "%s%s", text,
-		       text[strspn(text, "0123456789.")] ? "" : "s");
-	if (value_parse_duration(spelled, timeout_ns, &cause))
-		return fail(err, EINVAL, "--timeout cannot be \"%.60s\"; %s", text, cause.text);
-	return 0;
-}
-
 static int run(const struct arguments *arguments, struct error *err)
 {
 	struct sweep sweep = { arguments, arguments->fabric_options, .timeout_ns = TIME_NEVER };
@@ -327,7 +311,8 @@ static int run(const struct arguments *arguments, struct error *err)
 		return fail(
 			err, EINVAL,
 			"`sweep` makes many fabrics; add --capture to a command that it prints");
-	if (arguments->timeout && read_timeout(arguments->timeout, &sweep.timeout_ns, err))
+	if (arguments->timeout &&
+	    arguments_read_time("timeout", arguments->timeout, &sweep.timeout_ns, err))
 		return -EINVAL;
 
 	json_t *runs = json_array();

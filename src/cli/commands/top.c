@@ -1,5 +1,6 @@
 /* cli/commands/top.c: shows a fabric's rates, errors and retransmissions as they change. */
 #include "base/clock.h"
+#include "cli/arguments.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/top/rates.h"
@@ -33,13 +34,8 @@ enum wakening {
 
 static int parse_interval(const char *text, uint64_t *interval_ns, struct error *err)
 {
-	char with_unit[64];
-	const bool is_bare = !text[strspn(text, "0123456789.")];
-	const int length = snprintf(with_unit, sizeof(with_unit), "%s%s", text, is_bare ? "s" : "");
-
-	if ((size_t)length >= sizeof(with_unit) ||
-	    value_parse_duration(with_unit, interval_ns, err) || *interval_ns < INTERVAL_MIN_NS ||
-	    *interval_ns > INTERVAL_MAX_NS)
+	if (arguments_read_time("interval", text, interval_ns, NULL) ||
+	    *interval_ns < INTERVAL_MIN_NS || *interval_ns > INTERVAL_MAX_NS)
 		return fail(
 			err, EINVAL,
 			"--interval cannot be \"%s\"; give a time from 10ms to a day, such as 2 "

@@ -91,8 +91,8 @@ static int dump(const struct arguments *arguments, struct error *err)
 			    arguments->operands[1]);
 
 	const int status = connection_query(
-		arguments, arguments->wants_json ? "topology_nodes" : "topology_text", &result,
-		err);
+		arguments, arguments->wants_json ? "topology_nodes" : "topology_text", NULL,
+		&result, err);
 
 	if (status == 0)
 		output_print_as_is(arguments, result, print_file);

@@ -1,6 +1,8 @@
 #include "cli/decode/management.h"
 
 #include "packet/cm_messages.h"
+#include "packet/sa.h"
+#include "packet/smp.h"
 
 #include <stdio.h>
 
@@ -23,41 +25,45 @@ static const struct code_name methods[] = {
 };
 
 static const struct code_name administration_methods[] = {
-	{ 0x12, "GetTable" },	   { 0x92, "GetTableResp" },
-	{ 0x13, "GetTraceTable" }, { 0x14, "GetMulti" },
-	{ 0x94, "GetMultiResp" },  { 0x15, "Delete" },
-	{ 0x95, "DeleteResp" },	   { 0 },
+	{ SA_METHOD_GET_TABLE, "GetTable" },
+	{ SA_METHOD_GET_TABLE | MAD_METHOD_RESPONSE_BIT, "GetTableResp" },
+	{ SA_METHOD_GET_TRACE_TABLE, "GetTraceTable" },
+	{ SA_METHOD_GET_MULTI, "GetMulti" },
+	{ SA_METHOD_GET_MULTI | MAD_METHOD_RESPONSE_BIT, "GetMultiResp" },
+	{ SA_METHOD_DELETE, "Delete" },
+	{ SA_METHOD_DELETE | MAD_METHOD_RESPONSE_BIT, "DeleteResp" },
+	{ 0 },
 };
 
 static const struct code_name attributes[] = {
-	{ 0x01, "ClassPortInfo" },
-	{ 0x02, "Notice" },
-	{ 0x03, "InformInfo" },
+	{ SA_ATTRIBUTE_CLASS_PORT_INFO, "ClassPortInfo" },
+	{ SA_ATTRIBUTE_NOTICE, "Notice" },
+	{ SA_ATTRIBUTE_INFORM_INFO, "InformInfo" },
 	{ 0 },
 };
 
 static const struct code_name subnet_attributes[] = {
-	{ 0x10, "NodeDescription" },
-	{ 0x11, "NodeInfo" },
-	{ 0x12, "SwitchInfo" },
-	{ 0x14, "GUIDInfo" },
-	{ 0x15, "PortInfo" },
-	{ 0x16, "P_KeyTable" },
-	{ 0x17, "SLtoVLMappingTable" },
-	{ 0x18, "VLArbitrationTable" },
-	{ 0x19, "LinearForwardingTable" },
-	{ 0x1b, "MulticastForwardingTable" },
-	{ 0x20, "SMInfo" },
+	{ SMP_ATTRIBUTE_NODE_DESCRIPTION, "NodeDescription" },
+	{ SMP_ATTRIBUTE_NODE_INFO, "NodeInfo" },
+	{ SMP_ATTRIBUTE_SWITCH_INFO, "SwitchInfo" },
+	{ SMP_ATTRIBUTE_GUID_INFO, "GUIDInfo" },
+	{ SMP_ATTRIBUTE_PORT_INFO, "PortInfo" },
+	{ SMP_ATTRIBUTE_PKEY_TABLE, "P_KeyTable" },
+	{ SMP_ATTRIBUTE_SL_TO_VL, "SLtoVLMappingTable" },
+	{ SMP_ATTRIBUTE_VL_ARBITRATION, "VLArbitrationTable" },
+	{ SMP_ATTRIBUTE_LINEAR_FORWARDING, "LinearForwardingTable" },
+	{ SMP_ATTRIBUTE_MULTICAST_FORWARDING, "MulticastForwardingTable" },
+	{ SMP_ATTRIBUTE_SM_INFO, "SMInfo" },
 	{ 0 },
 };
 
 static const struct code_name administration_attributes[] = {
-	{ 0x11, "NodeRecord" },
-	{ 0x12, "PortInfoRecord" },
-	{ 0x20, "LinkRecord" },
-	{ 0x31, "ServiceRecord" },
-	{ 0x35, "PathRecord" },
-	{ 0x38, "MCMemberRecord" },
+	{ SA_ATTRIBUTE_NODE_RECORD, "NodeRecord" },
+	{ SA_ATTRIBUTE_PORT_INFO_RECORD, "PortInfoRecord" },
+	{ SA_ATTRIBUTE_LINK_RECORD, "LinkRecord" },
+	{ SA_ATTRIBUTE_SERVICE_RECORD, "ServiceRecord" },
+	{ SA_ATTRIBUTE_PATH_RECORD, "PathRecord" },
+	{ SA_ATTRIBUTE_MCMEMBER_RECORD, "MCMemberRecord" },
 	{ 0 },
 };
 

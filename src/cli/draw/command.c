@@ -31,7 +31,7 @@ static int read_source(const char *source, json_t **network, struct error *err)
 static int read_fabric(const struct arguments *arguments, json_t **network, struct error *err)
 {
 	json_t *traffic;
-	const int status = connection_query(arguments, "traffic", &traffic, err);
+	const int status = connection_query(arguments, "traffic", NULL, &traffic, err);
 
 	if (status)
 		return status;

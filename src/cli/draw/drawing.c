@@ -78,7 +78,7 @@ static void read_network(struct drawing *drawing, json_t *network)
 	size_t index;
 
 	json_array_foreach(json_object_get(network, "nodes"), index, item) {
-		const bool is_switch = strcmp(output_text(item, "kind"), "switch") == 0;
+		const bool is_switch = output_is(item, "kind", "switch");
 		const bool is_described = json_string_length(json_object_get(item, "description"));
 
 		json_object_set_new(places, output_text(item, "name"),
@@ -97,7 +97,7 @@ static void read_network(struct drawing *drawing, json_t *network)
 		drawing->lines[drawing->line_count++] = (struct line){
 			(uint32_t)output_number(places, output_text(item, "node")),
 			(uint32_t)output_number(places, output_text(item, "peer_node")),
-			{ 1, strcmp(output_text(item, "state"), "down") == 0, load },
+			{ 1, output_is(item, "state", "down"), load },
 		};
 		drawing->peak_load = MAX(drawing->peak_load, load);
 	}

@@ -13,8 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define EXIT_SIGNAL_BASE 128
-
 /* What we change for ourselves, and the child must get as it was. */
 struct inheritance {
 	sigset_t mask;

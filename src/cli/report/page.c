@@ -3,10 +3,10 @@
 #include "cli/draw/formats.h"
 #include "cli/draw/markup.h"
 #include "cli/draw/network.h"
+#include "cli/format.h"
 #include "cli/output.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #define LINKS_SHOWN 100
 
@@ -59,13 +59,10 @@ static void place_cell(const json_t *row, const char *node, const char *word, co
 
 static void bytes_cell(long long bytes, FILE *out)
 {
-	static const char *const units[] = { "B", "kB", "MB", "GB", "TB", "PB", "EB" };
-	double value = (double)bytes;
-	size_t unit = 0;
+	char text[FORMAT_BYTES];
 
-	for (; value >= 1000; unit++)
-		value /= 1000;
-	fprintf(out, "<td title='%lld bytes'>%.*f&nbsp;%s", bytes, unit > 0, value, units[unit]);
+	fprintf(out, "<td title='%lld bytes'>%s", bytes,
+		format_amount(text, (double)bytes, "&nbsp;", "B"));
 }
 
 #define COUNT_HEADINGS "<th>Sent<th>Received<th>Errors<th>Retransmissions"
@@ -82,7 +79,7 @@ static void count_cells(const json_t *row, FILE *out)
 
 static bool is_down(const json_t *link)
 {
-	return strcmp(output_text(link, "state"), "down") == 0;
+	return output_is(link, "state", "down");
 }
 
 /* Links in trouble come first, then the busiest. */
@@ -173,17 +170,14 @@ static void write_qps(json_t *facts, FILE *out)
 
 static double time_of(const json_t *entry)
 {
-	return json_number_value(json_object_get(entry, "time"));
+	return output_real(entry, "time");
 }
 
 static void write_time(const json_t *entry, FILE *out)
 {
-	const time_t seconds = (time_t)time_of(entry);
-	struct tm local = { 0 };
+	char text[FORMAT_BYTES];
 
-	localtime_r(&seconds, &local);
-	fprintf(out, "%02d:%02d:%02d.%03d", local.tm_hour, local.tm_min, local.tm_sec,
-		(int)((time_of(entry) - (double)seconds) * 1000));
+	fputs(format_time_of_day(text, time_of(entry)), out);
 }
 
 /* A lane for each kind, with a mark for each entry that leads to its row. */
@@ -202,7 +196,7 @@ static void write_lanes(json_t *log, FILE *out)
 			"<line x1='8%%' x2='98%%'/>\n",
 			kinds[lane], 12 + 24 * lane, kinds[lane]);
 		json_array_foreach(log, index, entry)
-			if (strcmp(output_text(entry, "kind"), kinds[lane]) == 0)
+			if (output_is(entry, "kind", kinds[lane]))
 				fprintf(out, "<a href='#e%zu'><circle cx='%.2f%%' r='6'/></a>\n",
 					index, 8 + 90 * (time_of(entry) - time_of(first)) / span);
 		fputs("</g>\n", out);

@@ -1,6 +1,7 @@
 #include "cli/route/dump.h"
 
 #include "cli/route/subnet_list.h"
+#include "packet/lid.h"
 #include "routing/check/trace.h"
 #include "routing/check/tree.h"
 #include "routing/multicast.h"
@@ -15,7 +16,7 @@
 #define DRAFT_SUFFIX ".draft"
 #define CANNOT_WRITE "cannot write %s: %m; give --dump another folder"
 
-#define BROADCAST_MLID 0xc000
+#define BROADCAST_MLID LID_MULTICAST_FIRST
 #define READABLE_PORTS 64
 
 struct dump {

@@ -110,11 +110,6 @@ void report_add_check(json_t *report, const struct topology *topology,
 			  congestion->mean_worst));
 }
 
-static double real_of(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 /* As --without takes it. */
 static void print_port(const char *before, const json_t *port, const char *after)
 {
@@ -132,11 +127,11 @@ static void print_origin(const json_t *report)
 	       output_number(report, "switches"));
 	if (json_object_get(report, "engine"))
 		printf("Engine: %s, %.3f ms\n", output_text(report, "engine"),
-		       real_of(report, "engine_ms"));
+		       output_real(report, "engine_ms"));
 	if (repair)
 		printf("Repair: changes %lld entries in %lld blocks on %lld switches, %.3f ms%s\n",
 		       output_number(repair, "entries"), output_number(repair, "blocks"),
-		       output_number(repair, "switches"), real_of(repair, "ms"),
+		       output_number(repair, "switches"), output_real(repair, "ms"),
 		       json_is_true(json_object_get(repair, "rerouted")) ? ", routed afresh" : "");
 }
 
@@ -201,15 +196,15 @@ static void print_quality(const json_t *report)
 		       output_number(row, "cables") == CHECK_LENGTHS - 1 ? " or more" : "",
 		       output_number(row, "routes"));
 	printf("Routes on a link between switches: at most %lld, mean %.1f, none on %lld of %lld\n",
-	       output_number(load, "most"), real_of(load, "mean"), output_number(load, "idle"),
+	       output_number(load, "most"), output_real(load, "mean"), output_number(load, "idle"),
 	       output_number(load, "links"));
 	json_array_foreach(json_object_get(load, "busiest"), i, row) {
 		print_port("  ", row, "");
 		printf(" carries %lld\n", output_number(row, "routes"));
 	}
 	printf("Congestion in %lld random permutations: mean %.3f, mean of the worst flow %.3f\n",
-	       output_number(congestion, "permutations"), real_of(congestion, "mean"),
-	       real_of(congestion, "mean_worst"));
+	       output_number(congestion, "permutations"), output_real(congestion, "mean"),
+	       output_real(congestion, "mean_worst"));
 }
 
 void report_print(json_t *report)

@@ -24,11 +24,6 @@ struct ranked {
 	size_t place;
 };
 
-double rate_of(const json_t *row, const char *key)
-{
-	return json_number_value(json_object_get(row, key));
-}
-
 static const char *identify(const json_t *row, char key[KEY_BYTES])
 {
 	(void)snprintf(key, KEY_BYTES, "%lld %lld %s %s", output_number(row, "qpn"),
@@ -88,11 +83,12 @@ static void sort_rows(json_t *rows)
 	if (!ranks)
 		return;
 	json_array_foreach(rows, index, row)
-		ranks[index] = (struct ranked){
-			json_incref(row),
-			rate_of(row, "sent_bytes_per_s") + rate_of(row, "received_bytes_per_s"),
-			rate_of(row, "errors") + rate_of(row, "retransmissions"), index
-		};
+		ranks[index] = (struct ranked){ json_incref(row),
+						output_real(row, "sent_bytes_per_s") +
+							output_real(row, "received_bytes_per_s"),
+						output_real(row, "errors") +
+							output_real(row, "retransmissions"),
+						index };
 	qsort(ranks, count, sizeof(*ranks), busiest_first);
 	for (index = 0; index < count; index++)
 		json_array_set_new(rows, index, ranks[index].row);

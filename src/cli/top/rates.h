@@ -6,5 +6,3 @@
 /* Gives each node, port and queue pair of `now` its rates, and puts the busiest first. `before` may
  * be NULL, which makes all rates 0. */
 void rates_add(json_t *now, const json_t *before);
-
-double rate_of(const json_t *row, const char *key);

@@ -1,13 +1,12 @@
 #include "cli/top/table.h"
 
 #include "base/printable.h"
+#include "cli/format.h"
 #include "cli/output.h"
-#include "cli/top/rates.h"
 
 #include <wchar.h>
 
 #define TEXT_BYTES 512
-#define AMOUNT_BYTES 32
 #define FIGURES " %-6s %9s %9s %7s %7s %7s"
 #define FIGURES_COLUMNS 51
 #define LABEL_COLUMNS_MIN 12
@@ -121,15 +120,15 @@ static void print_line(const json_t *row, const struct section *section)
 		printf(" state=%s", output_text(row, "state"));
 	printf(" sent_B/s=%.0f received_B/s=%.0f sent_packets/s=%.0f received_packets/s=%.0f "
 	       "errors=%lld retransmissions=%lld\n",
-	       rate_of(row, "sent_bytes_per_s"), rate_of(row, "received_bytes_per_s"),
-	       rate_of(row, "sent_packets_per_s"), rate_of(row, "received_packets_per_s"),
+	       output_real(row, "sent_bytes_per_s"), output_real(row, "received_bytes_per_s"),
+	       output_real(row, "sent_packets_per_s"), output_real(row, "received_packets_per_s"),
 	       output_number(row, "errors"), output_number(row, "retransmissions"));
 }
 
 void table_print_lines(const json_t *sample)
 {
 	printf("fabric %s seconds=%.3f qps_left_out=%lld\n", output_text(sample, "fabric"),
-	       rate_of(sample, "seconds"), output_number(sample, "qps_left_out"));
+	       output_real(sample, "seconds"), output_number(sample, "qps_left_out"));
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
 		size_t index;
 		json_t *row;
@@ -137,17 +136,6 @@ void table_print_lines(const json_t *sample)
 		json_array_foreach(json_object_get(sample, sections[i].list), index, row)
 			print_line(row, &sections[i]);
 	}
-}
-
-static const char *format_amount(char text[AMOUNT_BYTES], double amount, const char *unit)
-{
-	static const char *const prefixes[] = { "", "k", "M", "G", "T", "P", "E" };
-	size_t step = 0;
-
-	for (; amount >= 999.5 && step + 1 < ARRAY_SIZE(prefixes); step++)
-		amount /= 1000;
-	(void)snprintf(text, AMOUNT_BYTES, "%.*f%s%s", step > 0, amount, prefixes[step], unit);
-	return text;
 }
 
 static void draw_line(const char *label, const char *figures, size_t columns)
@@ -163,17 +151,17 @@ static void draw_line(const char *label, const char *figures, size_t columns)
 static void draw_row(const json_t *row, const json_t *aliases, const struct section *section,
 		     size_t columns)
 {
-	char label[TEXT_BYTES], figures[TEXT_BYTES], amounts[5][AMOUNT_BYTES];
+	char label[TEXT_BYTES], figures[TEXT_BYTES], amounts[5][FORMAT_BYTES];
 	const double packets =
-		rate_of(row, "sent_packets_per_s") + rate_of(row, "received_packets_per_s");
+		output_real(row, "sent_packets_per_s") + output_real(row, "received_packets_per_s");
 
 	section->label(row, aliases, label);
 	(void)snprintf(figures, sizeof(figures), FIGURES, output_text(row, "state"),
-		       format_amount(amounts[0], rate_of(row, "sent_bytes_per_s"), "B"),
-		       format_amount(amounts[1], rate_of(row, "received_bytes_per_s"), "B"),
-		       format_amount(amounts[2], packets, ""),
-		       format_amount(amounts[3], rate_of(row, "errors"), ""),
-		       format_amount(amounts[4], rate_of(row, "retransmissions"), ""));
+		       format_amount(amounts[0], output_real(row, "sent_bytes_per_s"), "", "B"),
+		       format_amount(amounts[1], output_real(row, "received_bytes_per_s"), "", "B"),
+		       format_amount(amounts[2], packets, "", ""),
+		       format_amount(amounts[3], output_real(row, "errors"), "", ""),
+		       format_amount(amounts[4], output_real(row, "retransmissions"), "", ""));
 	draw_line(label, figures, columns);
 }
 
