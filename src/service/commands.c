@@ -10,9 +10,10 @@
 #include "service/log_control.h"
 #include "service/machine_options.h"
 #include "service/manager_control.h"
-#include "service/options.h"
+#include "service/option_conflicts.h"
 #include "service/service.h"
 #include "service/traffic.h"
+#include "service/values.h"
 #include "sm/builtin.h"
 
 #include <errno.h>
@@ -41,8 +42,8 @@ static int reply(struct call *call, json_t *result)
 
 static int check_options(struct call *call)
 {
-	return fabric_options_check(&call->service->fabric->options,
-				    json_object_get(call->request, "options"), &call->err);
+	return fabric_options_check_running(&call->service->fabric->options,
+					    json_object_get(call->request, "options"), &call->err);
 }
 
 static int take_faults(struct call *call, const struct control_client *lender)
@@ -92,9 +93,9 @@ static struct node *reach_node_with(struct fabric *fabric, const char *name, con
 static struct node *choose_node(struct call *call)
 {
 	struct fabric *fabric = call->service->fabric;
-	const char *name = json_string_value(json_object_get(call->request, "node"));
-	const char *adapter = json_string_value(json_object_get(call->request, "adapter"));
-	const char *functions = json_string_value(json_object_get(call->request, "functions"));
+	const char *name = request_text(call->request, "node");
+	const char *adapter = request_text(call->request, "adapter");
+	const char *functions = request_text(call->request, "functions");
 	const json_int_t parent = json_integer_value(json_object_get(call->request, "parent_node"));
 
 	if (!name)
@@ -155,7 +156,7 @@ static int handle_up(struct call *call)
 static int handle_capture(struct call *call)
 {
 	struct control_client *client = call->client;
-	const char *name = json_string_value(json_object_get(call->request, "name"));
+	const char *name = request_text(call->request, "name");
 
 	if (!name || client->capture)
 		return fail(&call->err, EPROTO, "a connection may have one capture, with a name");
@@ -255,7 +256,7 @@ static int handle_counter_set(struct call *call)
 
 static int handle_fault_add(struct call *call)
 {
-	const char *text = json_string_value(json_object_get(call->request, "rule"));
+	const char *text = request_text(call->request, "rule");
 	const struct fault *fault =
 		fault_control_add(&call->service->faults, text ? text : "", &call->err);
 

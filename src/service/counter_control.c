@@ -4,7 +4,7 @@
 #include "fabric/agents/sma.h"
 #include "fabric/cable.h"
 #include "hca/control/registry.h"
-#include "service/describe.h"
+#include "service/values.h"
 #include "uapi/counter_names.h"
 
 #include <ctype.h>
@@ -74,8 +74,8 @@ static json_t *set_counter(const struct port_name *name, enum port_counter count
 
 json_t *counter_control_set(struct fabric *fabric, const json_t *request, struct error *err)
 {
-	const char *port = json_string_value(json_object_get(request, "port"));
-	const char *typed = json_string_value(json_object_get(request, "counter"));
+	const char *port = request_text(request, "port");
+	const char *typed = request_text(request, "counter");
 	const json_int_t value = json_integer_value(json_object_get(request, "value"));
 	enum port_counter counter;
 	struct port_name name;

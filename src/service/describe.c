@@ -2,57 +2,22 @@
 
 #include "adapter/model.h"
 #include "base/netdev.h"
-#include "base/printable.h"
 #include "fabric/capture.h"
 #include "hca/control/cq.h"
 #include "service/directory.h"
 #include "service/manager_control.h"
 #include "service/options.h"
+#include "service/values.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
-
-static const char *const kind_names[] = {
-	[NODE_ADAPTER] = "adapter",
-	[NODE_SWITCH] = "switch",
-	[NODE_ROUTER] = "router",
-};
 
 static const char *const lifetime_names[] = {
 	[LIFETIME_AUTOMATIC] = "automatic",
 	[LIFETIME_PERSISTENT] = "persistent",
 	[LIFETIME_PRIVATE] = "private",
 };
-
-static const char *const state_names[] = {
-	[IBV_PORT_DOWN] = "down",
-	[IBV_PORT_INIT] = "init",
-	[IBV_PORT_ARMED] = "armed",
-	[IBV_PORT_ACTIVE] = "active",
-};
-
-const char *describe_port_state(enum ibv_port_state state)
-{
-	return state_names[state];
-}
-
-const char *describe_node_kind(enum node_kind kind)
-{
-	return kind_names[kind];
-}
-
-json_t *describe_text(const char *text)
-{
-	json_t *string = json_string(text);
-	char *copy = string ? NULL : strdup(text);
-
-	if (copy)
-		string = json_string(make_utf8(copy));
-	free(copy);
-	return string;
-}
 
 static json_t *describe_use(json_int_t used, json_int_t limit)
 {
@@ -120,7 +85,7 @@ static json_t *describe_resources(const struct device *device)
 }
 
 /* As ibv_devinfo prints it. */
-static json_t *describe_guid(uint64_t guid)
+static json_t *describe_device_guid(uint64_t guid)
 {
 	return json_sprintf("%04" PRIx16 ":%04" PRIx16 ":%04" PRIx16 ":%04" PRIx16,
 			    (uint16_t)(guid >> 48), (uint16_t)(guid >> 32), (uint16_t)(guid >> 16),
@@ -163,7 +128,7 @@ static json_t *describe_function(const struct device *device)
 static json_t *describe_device(const struct device *device, bool with_resources)
 {
 	return json_pack("{ss so so* so* so*}", "name", device->identity.name, "guid",
-			 describe_guid(device->identity.guid), "function",
+			 describe_device_guid(device->identity.guid), "function",
 			 describe_function(device), "resources",
 			 with_resources ? describe_resources(device) : NULL, "dropped",
 			 with_resources ? describe_drops(device) : NULL);
@@ -203,11 +168,11 @@ static json_t *describe_idle_node(const struct subnet_node *place)
 	char text[INET_ADDRSTRLEN];
 
 	return json_pack("{so so ss ss si s[{ss so}]}", "name",
-			 describe_text(subnet_node_name(place)), "guid", describe_guid(guid),
+			 describe_text(subnet_node_name(place)), "guid", describe_device_guid(guid),
 			 "address", inet_ntop(AF_INET, &address, text, sizeof(text)), "interface",
 			 NETDEV_NAME, "programs", 0, "devices", "name",
 			 machine_first_name(&place->subnet->fabric->options.machine), "guid",
-			 describe_guid(guid));
+			 describe_device_guid(guid));
 }
 
 /* Of its first port that has one. */
@@ -225,9 +190,9 @@ static json_t *describe_place(const struct subnet_node *place)
 				     : describe_idle_node(place);
 
 	json_object_update_new(
-		node, json_pack("{ss so si si}", "kind", kind_names[place->kind], "description",
-				describe_text(subnet_node_facts(place)->description), "ports",
-				place->port_count, "lid", first_lid(place)));
+		node, json_pack("{ss so si si}", "kind", describe_node_kind(place->kind),
+				"description", describe_text(subnet_node_facts(place)->description),
+				"ports", place->port_count, "lid", first_lid(place)));
 	return node;
 }
 
@@ -269,9 +234,10 @@ static json_t *list_captures(const struct fabric *fabric)
 	json_t *captures = json_array();
 
 	list_for_each(file, capture_files(fabric->capture), struct capture_file, link)
-		json_array_append_new(captures, json_pack("{ss sI ss?}", "file", file->name,
-							  "bytes", (json_int_t)file->written_bytes,
-							  "stopped", file->stopped));
+		json_array_append_new(captures,
+				      json_pack("{so sI ss?}", "file", describe_text(file->name),
+						"bytes", (json_int_t)file->written_bytes, "stopped",
+						file->stopped));
 	return captures;
 }
 

@@ -1,10 +1,10 @@
 #include "service/dump.h"
 
 #include "hca/port.h"
+#include "service/values.h"
 #include "topology/speed.h"
 #include "topology/write.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 static struct topology_port present_facts(const struct subnet_port *port)
@@ -36,11 +36,6 @@ static json_t *dump_text(const struct topology *topology)
 	return result;
 }
 
-static json_t *dump_guid(uint64_t guid)
-{
-	return json_sprintf("0x%016" PRIx64, guid);
-}
-
 static json_t *dump_port(const struct topology *topology, uint32_t node, uint32_t number)
 {
 	const struct topology_port *port = topology_port(topology, node, number);
@@ -50,23 +45,21 @@ static json_t *dump_port(const struct topology *topology, uint32_t node, uint32_
 		link = json_pack("{ss? si si ss}", "node", topology->nodes[port->peer_node].name,
 				 "port", port->peer_port, "lanes", port->lanes, "speed",
 				 link_speed_name(port->speed));
-	return json_pack("{si so si si so?}", "number", (int)number, "guid", dump_guid(port->guid),
-			 "lid", (int)port->lid, "lmc", port->lmc, "link", link);
+	return json_pack("{si so si si so?}", "number", (int)number, "guid",
+			 describe_guid(port->guid), "lid", (int)port->lid, "lmc", port->lmc, "link",
+			 link);
 }
 
 static json_t *dump_node(const struct topology *topology, uint32_t index)
 {
-	static const char *const kinds[] = {
-		[NODE_ADAPTER] = "adapter", [NODE_SWITCH] = "switch", [NODE_ROUTER] = "router"
-	};
 	const struct topology_node *node = &topology->nodes[index];
 	json_t *ports = json_array();
 
 	for (uint32_t number = node->kind != NODE_SWITCH; number <= node->port_count; number++)
 		json_array_append_new(ports, dump_port(topology, index, number));
 	return json_pack("{ss? ss ss so so si si so}", "name", node->name, "kind",
-			 kinds[node->kind], "description", node->description, "guid",
-			 dump_guid(node->guid), "system_guid", dump_guid(node->system_guid),
+			 describe_node_kind(node->kind), "description", node->description, "guid",
+			 describe_guid(node->guid), "system_guid", describe_guid(node->system_guid),
 			 "vendor_id", (int)node->vendor_id, "device_id", node->device_id, "ports",
 			 ports);
 }

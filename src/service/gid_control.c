@@ -2,8 +2,8 @@
 
 #include "fabric/cable.h"
 #include "fabric/gid_table.h"
-#include "service/describe.h"
 #include "service/machine_options.h"
+#include "service/values.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -20,11 +20,6 @@ struct selection {
 static const char *const type_names[] = {
 	[IBV_GID_TYPE_IB] = "ib", [IBV_GID_TYPE_ROCE_V1] = "v1", [IBV_GID_TYPE_ROCE_V2] = "v2"
 };
-
-static const char *text_of(const json_t *request, const char *key)
-{
-	return json_string_value(json_object_get(request, key));
-}
 
 static int parse_entry(struct selection *wanted, struct error *err)
 {
@@ -190,17 +185,17 @@ static int act(struct selection *wanted, const char *action, struct error *err)
 
 json_t *gid_control(struct fabric *fabric, const json_t *request, struct error *err)
 {
-	struct selection wanted = { .device = text_of(request, "device"),
-				    .port = text_of(request, "port"),
-				    .index = text_of(request, "index"),
-				    .address = text_of(request, "address"),
-				    .type = text_of(request, "type"),
-				    .vlan = text_of(request, "vlan"),
+	struct selection wanted = { .device = request_text(request, "device"),
+				    .port = request_text(request, "port"),
+				    .index = request_text(request, "index"),
+				    .address = request_text(request, "address"),
+				    .type = request_text(request, "type"),
+				    .vlan = request_text(request, "vlan"),
 				    .results = json_array() };
 
 	if (parse_entry(&wanted, err) ||
-	    find_node(fabric, text_of(request, "node"), &wanted.node, err) ||
-	    act(&wanted, text_of(request, "action") ?: "list", err)) {
+	    find_node(fabric, request_text(request, "node"), &wanted.node, err) ||
+	    act(&wanted, request_text(request, "action") ?: "list", err)) {
 		json_decref(wanted.results);
 		return NULL;
 	}

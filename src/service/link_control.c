@@ -1,7 +1,7 @@
 #include "service/link_control.h"
 
 #include "fabric/cable.h"
-#include "service/describe.h"
+#include "service/values.h"
 
 #include <errno.h>
 
@@ -43,7 +43,7 @@ static json_t *describe_link(const struct port_name *name, uint8_t number)
 
 json_t *link_control_set(struct fabric *fabric, const json_t *request, struct error *err)
 {
-	const char *text = json_string_value(json_object_get(request, "port"));
+	const char *text = request_text(request, "port");
 	struct port_name name;
 
 	if (fabric_find_port(fabric, text ? text : "", &name, err))

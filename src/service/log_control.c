@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "fabric/fabric.h"
 #include "hca/explain.h"
-#include "service/describe.h"
+#include "service/values.h"
 
 #include <errno.h>
 

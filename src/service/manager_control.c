@@ -1,8 +1,8 @@
 #include "service/manager_control.h"
 
 #include "service/control_protocol.h"
-#include "service/describe.h"
 #include "service/options.h"
+#include "service/values.h"
 #include "sm/builtin.h"
 #include "sm/election_states.h"
 

@@ -31,9 +31,4 @@ const char *fabric_option_text(const json_t *given, size_t index, const char *na
 bool fabric_options_use_builtin_manager(const struct fabric_options *options);
 
 int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err);
-/* Fails if no fabric can start with these together. */
-int fabric_options_check_new(const struct fabric_options *options, struct error *err);
-/* Fails if `given` would change `running`. An option that is not given contradicts nothing. */
-int fabric_options_check(const struct fabric_options *running, const json_t *given,
-			 struct error *err);
 json_t *fabric_options_describe(const struct fabric_options *options);

@@ -8,6 +8,7 @@
 #include "service/directory.h"
 #include "service/environment.h"
 #include "service/manager_control.h"
+#include "service/option_conflicts.h"
 #include "service/options.h"
 #include "sm/builtin.h"
 #include "uapi/sysfs/tree.h"

@@ -1,8 +1,8 @@
 #include "service/traffic.h"
 
-#include "service/describe.h"
 #include "service/directory.h"
 #include "service/traffic_qps.h"
+#include "service/values.h"
 #include "topology/speed.h"
 
 struct snapshot {

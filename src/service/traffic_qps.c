@@ -1,7 +1,7 @@
 #include "service/traffic_qps.h"
 
 #include "hca/control/qp.h"
-#include "service/describe.h"
+#include "service/values.h"
 
 #include <stdlib.h>
 

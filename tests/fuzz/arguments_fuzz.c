@@ -3,6 +3,7 @@
 #include "cli/arguments.h"
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
+#include "service/option_conflicts.h"
 #include "service/options.h"
 
 #include <assert.h>

@@ -5,6 +5,7 @@
 #include "fuzz/program_memory.h"
 #include "hca/control/registry.h"
 #include "service/manager_control.h"
+#include "service/option_conflicts.h"
 #include "service/options.h"
 #include "sm/builtin.h"
 

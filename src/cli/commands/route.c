@@ -136,8 +136,8 @@ static int judge(struct study *study, struct error *err)
 		status = routing_out_of_memory(err);
 	} else {
 		json_object_set_new(study->report, "switches", json_integer(routes->switch_count));
-		report_add_check(study->report, topology, &check, &congestion);
-		output_print(study->arguments, json_incref(study->report), report_print);
+		route_report_add_check(study->report, topology, &check, &congestion);
+		output_print(study->arguments, json_incref(study->report), route_report_print);
 		status = route_check_passed(&check) ? 0 : EXIT_BAD_ROUTES;
 	}
 	route_check_release(&check);

@@ -3,7 +3,7 @@
 #include "cli/draw/command.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "service/describe.h"
+#include "service/values.h"
 #include "topology/check.h"
 #include "topology/load.h"
 

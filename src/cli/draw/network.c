@@ -1,16 +1,14 @@
 #include "cli/draw/network.h"
 
 #include "cli/output.h"
-#include "service/describe.h"
-
-#include <inttypes.h>
+#include "service/values.h"
 
 /* No node of a RoCE fabric has a space in its name. */
 #define ETHERNET "RoCE network"
 
 static json_t *name_of(const struct topology_node *node)
 {
-	return json_sprintf("0x%016" PRIx64, node->guid);
+	return describe_guid(node->guid);
 }
 
 json_t *network_of_topology(const struct topology *topology)

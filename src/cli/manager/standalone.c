@@ -2,6 +2,7 @@
 
 #include "cli/manager/umad_port.h"
 #include "cli/progress.h"
+#include "service/values.h"
 #include "sm/election.h"
 #include "sm/election_states.h"
 
@@ -40,8 +41,8 @@ static void stop(int signal UNUSED)
 
 static json_t *describe_manager(const struct election_peer *manager)
 {
-	return json_pack("{so si}", "guid", json_sprintf("0x%016" PRIx64, manager->guid),
-			 "priority", manager->priority);
+	return json_pack("{so si}", "guid", describe_guid(manager->guid), "priority",
+			 manager->priority);
 }
 
 static void count_subnet(const struct model *model, json_t *description)

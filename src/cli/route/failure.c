@@ -152,8 +152,8 @@ json_t *failure_cut_off(const struct topology *topology)
 			if (topology_port(topology, node, number)->lid &&
 			    root_of(parts, place_of(topology, node, number)) != main_part)
 				json_array_append_new(
-					list,
-					report_port(topology, (struct port_ref){ node, number }));
+					list, route_report_port(topology,
+								(struct port_ref){ node, number }));
 	free(parts);
 	return list;
 }

@@ -1,8 +1,8 @@
 #include "cli/route/report.h"
 
 #include "cli/output.h"
+#include "service/values.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #define CUT_OFF_SHOWN 10
@@ -21,16 +21,14 @@ static const char *const end_names[] = {
 	[END_CIRCLES] = "forwarding loop",
 };
 
-json_t *report_port(const struct topology *topology, struct port_ref port)
+json_t *route_report_port(const struct topology *topology, struct port_ref port)
 {
 	const struct topology_node *node = &topology->nodes[port.node];
-	char guid[sizeof("0x0123456789abcdef")];
-
-	(void)snprintf(guid, sizeof(guid), "0x%016" PRIx64, node->guid);
-
 	const char *name = node->description[0] ? node->description : node->name;
 
-	return json_pack("{ss ss so}", "node", name ? name : guid, "guid", guid, "port",
+	return json_pack("{so so so}", "node",
+			 name ? describe_text(name) : describe_guid(node->guid), "guid",
+			 describe_guid(node->guid), "port",
 			 port.port == ROUTE_NONE ? json_null() : json_integer(port.port));
 }
 
@@ -41,12 +39,13 @@ static json_t *describe_reach(const struct topology *topology, const struct reac
 	for (uint32_t i = 0; i < reach->example_count; i++) {
 		const struct lost_route *route = &reach->examples[i];
 
-		json_array_append_new(examples,
-				      json_pack("{so so si ss so}", "source",
-						report_port(topology, route->source), "destination",
-						report_port(topology, route->destination), "lid",
-						route->lid, "cause", end_names[route->end],
-						"ends_at", report_port(topology, route->where)));
+		json_array_append_new(
+			examples,
+			json_pack("{so so si ss so}", "source",
+				  route_report_port(topology, route->source), "destination",
+				  route_report_port(topology, route->destination), "lid",
+				  route->lid, "cause", end_names[route->end], "ends_at",
+				  route_report_port(topology, route->where)));
 	}
 	return json_pack("{sI sI sI so}", "routes", (json_int_t)reach->routes, "unreachable",
 			 (json_int_t)reach->unreachable, "in_forwarding_loops",
@@ -58,7 +57,7 @@ static json_t *describe_loop(const struct topology *topology, const struct credi
 	json_t *links = json_array();
 
 	for (uint32_t i = 0; i < loop->length; i++)
-		json_array_append_new(links, report_port(topology, loop->links[i]));
+		json_array_append_new(links, route_report_port(topology, loop->links[i]));
 	return links;
 }
 
@@ -78,7 +77,7 @@ static json_t *describe_load(const struct topology *topology, const struct route
 	json_t *busiest = json_array();
 
 	for (uint32_t i = 0; i < check->busiest_count; i++) {
-		json_t *link = report_port(topology, check->busiest[i].link);
+		json_t *link = route_report_port(topology, check->busiest[i].link);
 
 		json_object_set_new(link, "routes",
 				    json_integer((json_int_t)check->busiest[i].routes));
@@ -89,8 +88,8 @@ static json_t *describe_load(const struct topology *topology, const struct route
 			 "busiest", busiest);
 }
 
-void report_add_check(json_t *report, const struct topology *topology,
-		      const struct route_check *check, const struct congestion *congestion)
+void route_report_add_check(json_t *report, const struct topology *topology,
+			    const struct route_check *check, const struct congestion *congestion)
 {
 	json_t *reach = json_object();
 
@@ -207,7 +206,7 @@ static void print_quality(const json_t *report)
 	       output_real(congestion, "mean_worst"));
 }
 
-void report_print(json_t *report)
+void route_report_print(json_t *report)
 {
 	const json_t *loop = json_object_get(report, "credit_loop");
 	const json_t *management_loop = json_object_get(report, "management_credit_loop");

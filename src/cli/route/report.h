@@ -5,9 +5,9 @@
 
 #include <jansson.h>
 
-json_t *report_port(const struct topology *topology, struct port_ref port);
+json_t *route_report_port(const struct topology *topology, struct port_ref port);
 
-void report_add_check(json_t *report, const struct topology *topology,
-		      const struct route_check *check, const struct congestion *congestion);
+void route_report_add_check(json_t *report, const struct topology *topology,
+			    const struct route_check *check, const struct congestion *congestion);
 
-void report_print(json_t *report);
+void route_report_print(json_t *report);
