@@ -1,5 +1,7 @@
 #include "cli/draw/levels.h"
 
+#include "base/forest.h"
+
 /* Spines may have a host or two as well, such as a manager or an aggregation node. */
 #define LEAF_SHARE 8
 
@@ -66,35 +68,28 @@ static bool has_few_cables_within_levels(const struct drawing *drawing)
 	return within < 3 || within * 2 < all;
 }
 
-static uint32_t find_root(uint32_t *parents, uint32_t box)
-{
-	while (parents[box] != box)
-		box = parents[box] = parents[parents[box]];
-	return box;
-}
-
 /* Pods are what hangs together without the top level. */
 static void find_pods(struct drawing *drawing, uint32_t *parents)
 {
 	struct box *boxes = drawing->boxes;
 
-	for (uint32_t i = 0; i < drawing->box_count; i++)
-		parents[i] = i;
+	forest_init(parents, drawing->box_count);
 	for (uint32_t i = 0; i < drawing->line_count; i++) {
 		const struct line *line = &drawing->lines[i];
-		const uint32_t a = find_root(parents, line->from), b = find_root(parents, line->to);
+		const uint32_t a = forest_root(parents, line->from),
+			       b = forest_root(parents, line->to);
 
 		if (MAX(boxes[line->from].level, boxes[line->to].level) < drawing->top_level)
 			parents[MAX(a, b)] = MIN(a, b);
 	}
 	for (uint32_t i = 0; i < drawing->box_count; i++) {
-		struct box *root = &boxes[find_root(parents, i)];
+		struct box *root = &boxes[forest_root(parents, i)];
 
 		if (boxes[i].level == 1 && root->pod == NO_POD)
 			root->pod = drawing->pod_count++;
 	}
 	for (uint32_t i = 0; i < drawing->box_count; i++)
-		boxes[i].pod = boxes[find_root(parents, i)].pod;
+		boxes[i].pod = boxes[forest_root(parents, i)].pod;
 }
 
 void levels_assign(struct drawing *drawing, uint32_t *scratch)

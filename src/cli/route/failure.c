@@ -1,5 +1,6 @@
 #include "cli/route/failure.h"
 
+#include "base/forest.h"
 #include "cli/route/report.h"
 #include "routing/engine.h"
 #include "topology/lookup.h"
@@ -87,23 +88,9 @@ static uint32_t place_of(const struct topology *topology, uint32_t node, uint32_
 	return owner->first_port + (owner->kind == NODE_SWITCH ? 0 : number);
 }
 
-/* One for each place: a union-find forest. */
-struct part {
-	uint32_t parent;
-	uint64_t weight; /* in a root: its hosts count for more than any number of switches */
-};
-
-static uint32_t root_of(struct part *parts, uint32_t place)
+static void join_parts(const struct topology *topology, uint32_t *parents)
 {
-	while (parts[place].parent != place)
-		place = parts[place].parent = parts[parts[place].parent].parent;
-	return place;
-}
-
-static void join_parts(const struct topology *topology, struct part *parts)
-{
-	for (uint32_t i = 0; i < topology->port_count; i++)
-		parts[i].parent = i;
+	forest_init(parents, topology->port_count);
 	for (uint32_t node = 0; node < topology->node_count; node++) {
 		for (uint32_t number = 1; number <= topology->nodes[node].port_count; number++) {
 			const struct topology_port *port = topology_port(topology, node, number);
@@ -111,49 +98,58 @@ static void join_parts(const struct topology *topology, struct part *parts)
 			if (port->peer_node == NO_NODE)
 				continue;
 
-			const uint32_t far = root_of(
-				parts, place_of(topology, port->peer_node, port->peer_port));
+			const uint32_t far = forest_root(
+				parents, place_of(topology, port->peer_node, port->peer_port));
 
-			parts[root_of(parts, place_of(topology, node, number))].parent = far;
+			parents[forest_root(parents, place_of(topology, node, number))] = far;
 		}
 	}
 }
 
-static uint32_t find_main_part(const struct topology *topology, struct part *parts)
+/* A part's hosts count for more than any number of switches. `weights` begin zeroed. */
+static uint32_t find_main_part(const struct topology *topology, uint32_t *parents,
+			       uint64_t *weights)
 {
 	uint32_t best = 0;
 
 	for (uint32_t node = 0; node < topology->node_count; node++) {
 		for (uint32_t number = 0; number <= topology->nodes[node].port_count; number++) {
-			const uint32_t root = root_of(parts, place_of(topology, node, number));
+			const uint32_t root =
+				forest_root(parents, place_of(topology, node, number));
 
 			if (topology_port(topology, node, number)->lid)
-				parts[root].weight += number ? TOPOLOGY_MAX_NODES : 1;
-			if (parts[root].weight > parts[best].weight)
+				weights[root] += number ? TOPOLOGY_MAX_NODES : 1;
+			if (weights[root] > weights[best])
 				best = root;
 		}
 	}
 	return best;
 }
 
-json_t *failure_cut_off(const struct topology *topology)
+static json_t *list_cut_off(const struct topology *topology, uint32_t *parents, uint64_t *weights)
 {
-	struct part *parts = calloc(topology->port_count + 1, sizeof(*parts));
+	join_parts(topology, parents);
 
-	if (!parts)
-		return NULL;
-	join_parts(topology, parts);
-
-	const uint32_t main_part = find_main_part(topology, parts);
+	const uint32_t main_part = find_main_part(topology, parents, weights);
 	json_t *list = json_array();
 
 	for (uint32_t node = 0; node < topology->node_count; node++)
 		for (uint8_t number = 0; number <= topology->nodes[node].port_count; number++)
 			if (topology_port(topology, node, number)->lid &&
-			    root_of(parts, place_of(topology, node, number)) != main_part)
+			    forest_root(parents, place_of(topology, node, number)) != main_part)
 				json_array_append_new(
 					list, route_report_port(topology,
 								(struct port_ref){ node, number }));
-	free(parts);
+	return list;
+}
+
+json_t *failure_cut_off(const struct topology *topology)
+{
+	uint32_t *parents = calloc(topology->port_count + 1, sizeof(*parents));
+	uint64_t *weights = calloc(topology->port_count + 1, sizeof(*weights));
+	json_t *list = parents && weights ? list_cut_off(topology, parents, weights) : NULL;
+
+	free(weights);
+	free(parents);
 	return list;
 }
