@@ -35,7 +35,7 @@ static int check_opa(const struct fabric_options *options, struct error *err)
 		return fail(err, EINVAL,
 			    "LID %#x does not fit the %s header, whose unicast LIDs end at %#x; "
 			    "lower --first-lid, or use --opa-header 16b",
-			    opa->first_lid, opa_header_name(opa->header), last);
+			    opa->first_lid, opa_header_option(opa->header), last);
 	if (options->link_layer == LINK_LAYER_OPA && options->forwarding != FORWARDING_LINEAR)
 		return fail(err, EINVAL,
 			    "Omni-Path switches have no random table; leave out --forwarding");

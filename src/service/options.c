@@ -136,6 +136,11 @@ static const char *const opa_header_names[] = { [OPA_HEADER_8B] = "8b",
 						[OPA_HEADER_10B] = "10b",
 						[OPA_HEADER_16B] = "16b" };
 
+const char *opa_header_option(enum opa_header header)
+{
+	return opa_header_names[header];
+}
+
 static int parse_opa_header(struct fabric_options *options, const char *text, struct error *err)
 {
 	const int chosen =

@@ -28,6 +28,8 @@ const struct fabric_option *fabric_option_find(const char *name);
 /* The text of the option at that index of `given`, or NULL unless it has this name. */
 const char *fabric_option_text(const json_t *given, size_t index, const char *name);
 
+/* As --opa-header spells it. */
+const char *opa_header_option(enum opa_header header);
 bool fabric_options_use_builtin_manager(const struct fabric_options *options);
 
 int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err);
