@@ -58,6 +58,14 @@ class FailingCalls(SandboxTest):
         self.assertEqual(result.returncode, 2)
         self.assertRegex(result.stderr, "rules.txt:2: .*`complete`")
 
+    def test_a_report_says_how_many_failures_the_log_has_dropped(self):
+        script = PROGRAM + "for _ in range(1100): verbs.ibv_open_device(device)"
+        self.up("--fault", "fail verb=open_device errno=EIO")
+        self.verbfab("run", sys.executable, "-c", script).check()
+        lost = self.query("log")["lost"]
+        self.assertGreater(lost, 0)
+        self.assertIn(f"{lost} older entries are left out", self.verbfab("report").check().stdout)
+
     def test_a_sweep_lists_crashes_and_hangs(self):
         result = self.verbfab(
             "sweep", "--json", "--timeout", "3s", "--", sys.executable, "-c", CARELESS

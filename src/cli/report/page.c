@@ -206,9 +206,10 @@ static void write_lanes(json_t *log, FILE *out)
 	fprintf(out, "</text><text x='98%%' y='88' text-anchor='end'>+%.3f s</text></svg>\n", span);
 }
 
-static void write_timeline(json_t *log, FILE *out)
+static void write_timeline(json_t *facts, FILE *out)
 {
-	json_t *entry;
+	const long long left_out = output_number(facts, "log_left_out");
+	json_t *log = json_object_get(facts, "log"), *entry;
 	size_t index;
 
 	fputs("<section id='timeline'><h2>Faults and errors</h2>\n", out);
@@ -231,6 +232,8 @@ static void write_timeline(json_t *log, FILE *out)
 		fputc('\n', out);
 	}
 	close_table(out);
+	if (left_out)
+		fprintf(out, "<p>%lld older entries are left out.</p>", left_out);
 	fputs("</section>\n", out);
 }
 
@@ -273,7 +276,7 @@ int page_write(json_t *facts, FILE *out, struct error *err)
 		      "</p></section>\n",
 		      out);
 		describe_nodes_in_rows(facts);
-		write_timeline(json_object_get(facts, "log"), out);
+		write_timeline(facts, out);
 		write_links(json_object_get(network, "links"), drawing.peak_load, out);
 		write_qps(facts, out);
 		fputs("</html>\n", out);

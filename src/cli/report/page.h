@@ -5,5 +5,5 @@
 
 #include <jansson.h>
 
-/* `facts` is the service's snapshot of traffic, with the log's entries as "log". */
+/* `facts` is the service's snapshot of traffic, with "log" and "log_left_out" added. */
 int page_write(json_t *facts, FILE *out, struct error *err);

@@ -50,6 +50,7 @@ static int gather(struct connection *connection, json_t **facts, struct error *e
 	if (status)
 		return status;
 	json_object_set(*facts, "log", json_object_get(log, "entries"));
+	json_object_set(*facts, "log_left_out", json_object_get(log, "lost"));
 	json_decref(log);
 	return 0;
 }
