@@ -2,18 +2,16 @@
 
 #include <errno.h>
 
-#define MAX_LMC 7
-
 struct lid_space {
 	struct lid_range range;
 	uint32_t base;
-	uint8_t taken[LID_SPAN];    /* from `base` on */
-	uint32_t next[MAX_LMC + 1]; /* by LMC: no lower range is free */
+	uint8_t taken[LID_SPAN];	     /* from `base` on */
+	uint32_t next[TOPOLOGY_MAX_LMC + 1]; /* by LMC: no lower range is free */
 };
 
 uint32_t lids_base(uint32_t first_lid)
 {
-	return (uint32_t)align_down(first_lid, 1U << MAX_LMC);
+	return (uint32_t)align_down(first_lid, 1U << TOPOLOGY_MAX_LMC);
 }
 
 struct lid_range lid_range(uint32_t first, uint32_t last)
@@ -41,7 +39,7 @@ static bool take(struct lid_space *space, uint32_t lid, uint8_t lmc)
 
 static bool keep(struct lid_space *space, struct topology_port *port, uint8_t lmc)
 {
-	if (port->lmc < lmc || port->lmc > MAX_LMC || !take(space, port->lid, port->lmc))
+	if (port->lmc < lmc || port->lmc > TOPOLOGY_MAX_LMC || !take(space, port->lid, port->lmc))
 		port->lid = 0;
 	return true;
 }
@@ -88,8 +86,9 @@ int lids_assign_within(struct topology *topology, struct lid_range range, uint8_
 {
 	struct lid_space space = { .range = range, .base = lids_base(range.first) };
 
-	if (lmc > MAX_LMC)
-		return fail(err, EINVAL, "an LMC of %u is too high; choose 0 to %u", lmc, MAX_LMC);
+	if (lmc > TOPOLOGY_MAX_LMC)
+		return fail(err, EINVAL, "an LMC of %u is too high; choose 0 to %u", lmc,
+			    TOPOLOGY_MAX_LMC);
 	visit_ports(topology, &space, lmc, keep);
 	if (!visit_ports(topology, &space, lmc, give))
 		return fail(err, ENOSPC,

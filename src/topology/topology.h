@@ -5,6 +5,7 @@
 
 #define TOPOLOGY_MAX_PORTS 254
 #define TOPOLOGY_MAX_LID 0xbfff
+#define TOPOLOGY_MAX_LMC 7
 #define TOPOLOGY_MAX_NODES TOPOLOGY_MAX_LID	   /* each needs a unicast LID */
 #define TOPOLOGY_MAX_ALL_PORTS (UINT32_C(1) << 21) /* with each node's port 0 */
 #define DESCRIPTION_BYTES 64

@@ -15,7 +15,6 @@
 #define MAX_FILE_BYTES (UINT64_C(8) << 30)
 #define MAX_ENTRY_BYTES 256 /* a line with a description, in UTF-16 */
 #define SPARE_BYTES (16 << 20)
-#define MAX_LMC 7
 
 struct reader {
 	const struct topology *topology;
@@ -170,7 +169,7 @@ static int check_complete(const struct reader *reader, const char *path, struct 
 /* The limit follows the subnet's size, so that a wrong file is refused before it is read. */
 static size_t most_bytes(const struct routes *routes)
 {
-	const uint64_t lids = routes->first_lid + routes->lid_count + (1U << MAX_LMC);
+	const uint64_t lids = routes->first_lid + routes->lid_count + (1U << TOPOLOGY_MAX_LMC);
 
 	return MIN(SPARE_BYTES + routes->switch_count * lids * MAX_ENTRY_BYTES, MAX_FILE_BYTES);
 }
@@ -201,7 +200,7 @@ static void infer_lmc(struct topology_port *port, const struct routes *routes, c
 
 	if (!port->lid || s == NO_NODE)
 		return;
-	while (count < 1U << MAX_LMC && !is_base[port->lid + count] &&
+	while (count < 1U << TOPOLOGY_MAX_LMC && !is_base[port->lid + count] &&
 	       routes_port(routes, s, port->lid + count) == port->peer_port)
 		count++;
 	while (2U << port->lmc <= count && port->lid % (2U << port->lmc) == 0)
@@ -210,7 +209,7 @@ static void infer_lmc(struct topology_port *port, const struct routes *routes, c
 
 static void infer_lmcs(struct topology *topology, const struct routes *routes)
 {
-	bool is_base[TOPOLOGY_MAX_LID + (1 << MAX_LMC) + 1] = { 0 };
+	bool is_base[TOPOLOGY_MAX_LID + (1 << TOPOLOGY_MAX_LMC) + 1] = { 0 };
 
 	for (uint32_t i = 0; i < topology->port_count; i++)
 		is_base[topology->ports[i].lid] = true;

@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #define PERMISSIVE_LID 0xffff
-#define MAX_LMC 7
 
 static const uint8_t lanes_by_bit[] = { 1, 4, 8, 12, 2 };
 
@@ -87,10 +86,10 @@ static int take_lid(struct reader *reader, uint64_t number, uint16_t *lid)
 
 static int take_lmc(struct reader *reader, uint64_t number, uint8_t *lmc)
 {
-	if (number > MAX_LMC)
+	if (number > TOPOLOGY_MAX_LMC)
 		return reader_fail(reader, reader->place,
 				   "LMC %" PRIu64 " is too large; give one from 0 to %u", number,
-				   MAX_LMC);
+				   TOPOLOGY_MAX_LMC);
 	*lmc = (uint8_t)number;
 	return 0;
 }
