@@ -10,6 +10,7 @@ enum {
 	MAD_BASE_VERSION_IB = 1,
 };
 
+#define MAD_OUI_MAX UINT32_C(0xffffff)
 #define SMI_QPN 0
 #define GSI_QKEY UINT32_C(0x80010000)
 

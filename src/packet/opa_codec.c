@@ -1,9 +1,8 @@
 /* packet/opa_codec.c: decodes whole Omni-Path packets. */
 #include "packet/codec.h"
+#include "packet/mad.h"
 #include "packet/opa_headers.h"
 #include "packet/opa_network.h"
-
-#define GENERAL_SERVICES_QKEY UINT32_C(0x80010000)
 
 enum packet_error packet_decode_fm(struct bytes from, struct packet *packet)
 {
@@ -12,7 +11,7 @@ enum packet_error packet_decode_fm(struct bytes from, struct packet *packet)
 	packet->opcode = OPCODE_UD | OPCODE_SEND_ONLY;
 	packet->dest_qpn = qpn;
 	packet->source_qpn = field_get32(from, OPA_FM_SOURCE_QPN);
-	packet->qkey = qpn ? GENERAL_SERVICES_QKEY : 0;
+	packet->qkey = qpn ? GSI_QKEY : 0;
 	if (from.length < OPA_FM_BYTES + ICRC_BYTES + OPA_TAIL_BYTES)
 		return PACKET_CUT_BTH;
 	return packet_find_payload(from, OPA_FM_BYTES, packet);

@@ -111,8 +111,9 @@ int registration_change(struct file *file, const void *command, size_t length)
 	if (!entry)
 		return -EINVAL;
 
-	const struct ib_uverbs_reg_mr request = region_after_change(entry, &change);
+	struct ib_uverbs_reg_mr request;
 
+	region_after_change(entry, &change, &request);
 	return submit(file, (struct iovec){ (void *)command, length }, &request, &change.mr_handle,
 		      COMMAND_TEARDOWN);
 }

@@ -1,13 +1,15 @@
 #include "preload/umad.h"
 
-#include "base/sys.h"
 #include "preload/device.h"
 #include "preload/quiet.h"
 #include "preload/umad_shortcut.h"
 #include "preload/waiting.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static int ask(struct file *file, struct umad_command command, const void *data, size_t length)
 {

@@ -3,13 +3,12 @@
 #include "base/sys.h"
 #include "packet/directed.h"
 #include "packet/rmpp.h"
+#include "packet/smp_tables.h"
 
 #include <endian.h>
 #include <stdatomic.h>
 
 #define TRANSACTION_SLOTS 256
-#define RESPONSE_BIT 0x80
-#define SL_MAX 15
 
 struct shortcut {
 	_Atomic uint32_t agents, subnet_agents;
@@ -77,8 +76,8 @@ static bool is_plain_route(const struct shortcut *shortcut, struct bytes mad)
 
 	return hops < path.length && !field_get8(mad, DIRECTED_RETURNING) &&
 	       !field_get8(mad, DIRECTED_HOP_POINTER) &&
-	       field_get16(mad, DIRECTED_SLID) == UINT16_MAX &&
-	       field_get16(mad, DIRECTED_DLID) == UINT16_MAX &&
+	       field_get16(mad, DIRECTED_SLID) == DIRECTED_PERMISSIVE_LID &&
+	       field_get16(mad, DIRECTED_DLID) == DIRECTED_PERMISSIVE_LID &&
 	       (!hops || path.data[1] == shortcut->port);
 }
 
@@ -94,13 +93,13 @@ bool shortcut_admits(struct shortcut *shortcut, struct bytes written)
 		return false;
 
 	const uint8_t class = field_get8(mad, MAD_CLASS);
-	const bool is_subnet = class == MAD_CLASS_SUBNET || class == MAD_CLASS_SUBNET_DIRECTED;
-	const bool is_response = field_get8(mad, MAD_METHOD) & RESPONSE_BIT;
+	const bool is_subnet = mad_class_is_subnet(class);
+	const bool is_response = field_get8(mad, MAD_METHOD) & MAD_METHOD_RESPONSE_BIT;
 
 	if (is_response ? header.timeout_ms : !is_new_transaction(shortcut, header.id, mad))
 		return false;
-	if (mad.length != MAD_SIZE || mad_is_opa(mad) || header.grh_present || header.sl > SL_MAX ||
-	    header.pkey_index >= shortcut->pkey_count ||
+	if (mad.length != MAD_SIZE || mad_is_opa(mad) || header.grh_present ||
+	    header.sl >= SMP_SERVICE_LEVELS || header.pkey_index >= shortcut->pkey_count ||
 	    is_subnet != (shortcut->subnet_agents >> header.id & 1))
 		return false;
 	if (class == MAD_CLASS_SUBNET_DIRECTED)

@@ -1,10 +1,10 @@
 #include "preload/unmapping.h"
 
-#include "base/sys.h"
 #include "preload/attachment.h"
 #include "preload/next.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define WATCHED_MAX 16384
 

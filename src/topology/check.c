@@ -1,9 +1,9 @@
 #include "topology/check.h"
 
+#include "packet/directed.h"
+
 #include <errno.h>
 #include <stdlib.h>
-
-#define MAX_DIRECTED_HOPS 63
 
 struct check {
 	const struct topology *topology;
@@ -131,11 +131,11 @@ static bool starts_subnet(struct check *check, uint32_t node, uint32_t peer)
 
 	const uint32_t hops = walk_switches(check, peer) + !is_switch(check, node);
 
-	if (hops > MAX_DIRECTED_HOPS)
+	if (hops > DIRECTED_HOPS_MAX)
 		warnings_add(check->warnings,
 			     "some nodes are %u cables from \"%s\", but a subnet manager there "
 			     "reaches only %u; add links that shorten the way",
-			     hops, name_of(check, node), MAX_DIRECTED_HOPS);
+			     hops, name_of(check, node), DIRECTED_HOPS_MAX);
 	return true;
 }
 

@@ -9,7 +9,6 @@
 /* Linux's limits. */
 #define CLASS_LIMIT 80
 #define CLASS_VERSION_LIMIT 0x83
-#define OUI_MAX UINT32_C(0xffffff)
 
 static bool same_port(struct mad_port a, struct mad_port b)
 {
@@ -53,7 +52,7 @@ static bool is_valid(const struct mad_registration *wish)
 		return true;
 	return (class < CLASS_LIMIT || class == MAD_CLASS_SUBNET_DIRECTED) &&
 	       wish->class_version < CLASS_VERSION_LIMIT &&
-	       (!mad_class_has_oui(class) || (wish->oui && wish->oui <= OUI_MAX)) &&
+	       (!mad_class_has_oui(class) || (wish->oui && wish->oui <= MAD_OUI_MAX)) &&
 	       (!wish->rmpp_version || rmpp_data_offset(class)) &&
 	       mad_class_is_subnet(class) == (wish->qpn == SMI_QPN);
 }

@@ -1,21 +1,21 @@
 #include "topology/file/remark.h"
 
+#include "packet/lid.h"
+#include "packet/smp_port.h"
 #include "topology/file/scan.h"
 #include "topology/speed.h"
 
 #include <inttypes.h>
 #include <strings.h>
 
-#define PERMISSIVE_LID 0xffff
-
-static const uint8_t lanes_by_bit[] = { 1, 4, 8, 12, 2 };
-
 int remark_apply_mask(struct reader *reader, char option, uint64_t mask, struct rate *rate)
 {
 	static const uint8_t speeds[] = { SPEED_SDR, SPEED_DDR, SPEED_QDR };
 	static const uint8_t extended[] = { SPEED_FDR, SPEED_EDR, SPEED_HDR, SPEED_NDR };
-	const uint8_t *values = option == 'w' ? lanes_by_bit : option == 's' ? speeds : extended;
-	const size_t count = option == 'w'   ? sizeof(lanes_by_bit)
+	const uint8_t *values = option == 'w'	? LINK_WIDTH_LANES
+				: option == 's' ? speeds
+						: extended;
+	const size_t count = option == 'w'   ? sizeof(LINK_WIDTH_LANES)
 			     : option == 's' ? sizeof(speeds)
 					     : sizeof(extended);
 	uint8_t best = 0;
@@ -70,12 +70,12 @@ static int take_lid(struct reader *reader, uint64_t number, uint16_t *lid)
 {
 	if (reader->has_wide_lids && number > TOPOLOGY_MAX_LID)
 		number = 0;
-	if (number > PERMISSIVE_LID)
+	if (number > LID_PERMISSIVE)
 		return reader_fail(reader, reader->place,
 				   "LID %" PRIu64 " does not fit in 16 bits; give one up to %u, or "
 				   "0 to leave it to the subnet manager",
 				   number, TOPOLOGY_MAX_LID);
-	if (number > TOPOLOGY_MAX_LID && number != PERMISSIVE_LID)
+	if (number > TOPOLOGY_MAX_LID && number != LID_PERMISSIVE)
 		reader_warn(reader, reader->place,
 			    "LID %" PRIu64 " is a multicast LID, so the port starts with none; "
 			    "give one up to %u",
@@ -119,8 +119,8 @@ static int take_rate(struct reader *reader, char *word, const char *end, struct 
 
 	const size_t length = (size_t)(end - name);
 	const uint8_t speed = find_speed(name, length);
-	const bool is_width = lanes <= UINT8_MAX &&
-			      memchr(lanes_by_bit, (int)lanes, sizeof(lanes_by_bit)) != NULL;
+	const bool is_width = lanes <= UINT8_MAX && memchr(LINK_WIDTH_LANES, (int)lanes,
+							   sizeof(LINK_WIDTH_LANES)) != NULL;
 
 	if (speed == RATE_UNKNOWN && length && *name != '?' && !memmem(name, length, "DR", 2))
 		return 0;

@@ -3,6 +3,7 @@
 
 #include "fabric/gid_table.h"
 #include "fabric/interface.h"
+#include "packet/smp_port.h"
 
 static void print_state(struct sysfs_text *out, uint32_t state, const char *const *names,
 			size_t count)
@@ -35,10 +36,9 @@ static void show_phys_state(const struct sysfs_subject *subject, struct sysfs_te
 	print_state(out, subject->port->phys_state, names, ARRAY_SIZE(names));
 }
 
-/* A port's width and speed are one bit each, and these tables go by the bit's position. */
+/* A port's speed is one bit, and the table goes by the bit's position. */
 static void show_rate(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	static const uint32_t widths[8] = { 1, 4, 8, 12, 2 };
 	static const struct speed {
 		const char *name;
 		uint32_t lane_mbps;
@@ -46,7 +46,7 @@ static void show_rate(const struct sysfs_subject *subject, struct sysfs_text *ou
 		{ "SDR", 2500 },  { "DDR", 5000 },  { "QDR", 10000 }, { "FDR10", 10000 },
 		{ "FDR", 14000 }, { "EDR", 25000 }, { "HDR", 50000 }, { "NDR", 100000 },
 	};
-	uint32_t lanes = widths[log2_ceil(subject->port->active_width) % ARRAY_SIZE(widths)];
+	uint32_t lanes = link_widest(subject->port->active_width);
 	struct speed speed = speeds[log2_ceil(subject->port->active_speed) % ARRAY_SIZE(speeds)];
 	uint32_t mbps = lanes * speed.lane_mbps;
 

@@ -1,6 +1,7 @@
 #include "uapi/ucma/marshal.h"
 
 #include "cm/id_administrator.h"
+#include "hca/qp.h"
 
 #include <assert.h>
 #include <infiniband/sa.h>
@@ -8,7 +9,6 @@
 #define PATH_FLAGS (IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL)
 #define SELECTOR_SHIFT 6
 #define PATH_REVERSIBLE 0x80
-#define QPN_MASK 0xffffffU
 
 static struct ib_uverbs_ah_attr marshal_address_vector(const struct ibv_ah_attr *address)
 {

@@ -6,8 +6,6 @@
 
 #include <errno.h>
 
-#define OUI_MAX 0xffffff
-
 static struct umad_file *umad_of(struct ufile *file)
 {
 	return container_of(file, struct umad_file, file);
@@ -29,7 +27,7 @@ static int add_agent(struct umad_file *file, const struct ib_user_mad_reg_req2 *
 		id++;
 	if (id == UMAD_MAX_AGENTS)
 		return -ENOMEM;
-	if (request->mgmt_class && request->oui > OUI_MAX)
+	if (request->mgmt_class && request->oui > MAD_OUI_MAX)
 		return -EINVAL;
 
 	struct umad_slot *slot = &file->slots[id];

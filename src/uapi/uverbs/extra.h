@@ -13,14 +13,15 @@ struct region_extra {
 	struct shared_runs shared;
 };
 
-static inline struct ib_uverbs_reg_mr region_after_change(const struct key_entry *entry,
-							  const struct ib_uverbs_rereg_mr *change)
+static inline void region_after_change(const struct key_entry *entry,
+				       const struct ib_uverbs_rereg_mr *change,
+				       struct ib_uverbs_reg_mr *region)
 {
 	const struct key_range *range = &entry->range;
 	const bool moves = change->flags & IBV_REREG_MR_CHANGE_TRANSLATION;
 	const uint64_t iova = entry->access & IBV_ACCESS_ZERO_BASED ? range->address : range->iova;
 
-	return (struct ib_uverbs_reg_mr){
+	*region = (struct ib_uverbs_reg_mr){
 		.start = moves ? change->start : range->address,
 		.length = moves ? change->length : range->length,
 		.hca_va = moves ? change->hca_va : iova,

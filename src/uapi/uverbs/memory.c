@@ -84,10 +84,13 @@ int uverbs_rereg_mr(struct command *command)
 	struct resource *pd = in->flags & IBV_REREG_MR_CHANGE_PD
 				      ? resource_find(command->context, RESOURCE_PD, in->pd_handle)
 				      : region->resource.pd;
-	const struct ib_uverbs_reg_mr whole = region_after_change(region->entry, in);
+	struct ib_uverbs_reg_mr whole;
 	const struct ib_uverbs_rereg_mr_resp response = { region->entry->key, region->entry->key };
 	struct region_extra extra;
 	struct region_request request;
+
+	region_after_change(region->entry, in, &whole);
+
 	const int status = (pd ? read_request(command, &whole, &extra, &request) : -EINVAL)
 				   ?: region_change(region, pd, &request);
 
