@@ -18,7 +18,6 @@
 #define PKEY_FULL_MEMBER 0x8000
 
 /* Omni-Path's links go on where enum ibv_mtu ends. */
-#define LINK_MTU_8192 6
 #define LINK_MTU_10240 7
 
 enum port_phys_state {

@@ -2,6 +2,7 @@
 
 #include "packet/crc.h"
 #include "packet/headers.h"
+#include "packet/mad.h"
 #include "packet/opa_headers.h"
 #include "packet/opa_network.h"
 
@@ -180,7 +181,8 @@ static size_t ending_bytes(const struct packet *packet)
 	return ICRC_BYTES + (network_is_bypass(&packet->network) ? OPA_TAIL_BYTES : 0);
 }
 
-enum packet_error packet_find_payload(struct bytes from, size_t header_bytes, struct packet *packet)
+/* The decoders' last step. `from` has room for `header_bytes`, the ICRC and any tail. */
+static enum packet_error find_payload(struct bytes from, size_t header_bytes, struct packet *packet)
 {
 	const bool is_bypass = network_is_bypass(&packet->network);
 	const size_t padded = from.length - header_bytes - ending_bytes(packet);
@@ -225,7 +227,20 @@ enum packet_error packet_decode_transport(struct bytes from, struct packet *pack
 	if (from.length - ending_bytes(packet) < OPCODES[packet->opcode].header_bytes)
 		return PACKET_CUT_EXTENDED_HEADER;
 	decode_extended_headers(header, packet);
-	return packet_find_payload(from, OPCODES[packet->opcode].header_bytes, packet);
+	return find_payload(from, OPCODES[packet->opcode].header_bytes, packet);
+}
+
+enum packet_error packet_decode_fm(struct bytes from, struct packet *packet)
+{
+	const uint32_t qpn = field_get32(from, OPA_FM_DEST_QPN);
+
+	packet->opcode = OPCODE_UD | OPCODE_SEND_ONLY;
+	packet->dest_qpn = qpn;
+	packet->source_qpn = field_get32(from, OPA_FM_SOURCE_QPN);
+	packet->qkey = qpn ? GSI_QKEY : 0;
+	if (from.length < OPA_FM_BYTES + ICRC_BYTES + OPA_TAIL_BYTES)
+		return PACKET_CUT_BTH;
+	return find_payload(from, OPA_FM_BYTES, packet);
 }
 
 enum packet_error packet_decode_plain(struct bytes from, struct packet *packet)
@@ -235,20 +250,4 @@ enum packet_error packet_decode_plain(struct bytes from, struct packet *packet)
 				   .payload = from.data,
 				   .payload_bytes = (uint32_t)from.length };
 	return from.length > PLAIN_PAYLOAD_MAX ? PACKET_OVERSIZED : PACKET_OK;
-}
-
-enum packet_error packet_decode_ip(struct bytes from, struct packet *packet)
-{
-	struct bytes transport;
-	const enum packet_error error = network_decode_ip(from, &packet->network, &transport);
-
-	return error ? error : packet_decode_transport(transport, packet);
-}
-
-enum packet_error packet_decode_ib(struct bytes from, struct packet *packet)
-{
-	struct bytes transport;
-	const enum packet_error error = network_decode_ib(from, &packet->network, &transport);
-
-	return error ? error : packet_decode_transport(transport, packet);
 }

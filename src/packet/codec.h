@@ -67,18 +67,9 @@ void packet_encode_parts(const struct packet *packet, struct packet_parts *parts
 /* Returns packet_bytes(), or 0 with nothing written if there is less room. */
 size_t packet_encode(const struct packet *packet, struct writable_bytes to);
 
-/* From an IPv4 or IPv6 header on. Bytes beyond the length that it gives are left alone. */
-enum packet_error packet_decode_ip(struct bytes from, struct packet *packet);
-/* From an LRH on; the VCRC may be missing. */
-enum packet_error packet_decode_ib(struct bytes from, struct packet *packet);
-/* From the first byte on the link. As in an adapter, whether it is 9B is known beforehand. */
-enum packet_error packet_decode_opa(struct bytes from, bool is_bypass, struct packet *packet);
 /* Exactly from the fabric-management header to the end of the tail. It adds to `packet`. */
 enum packet_error packet_decode_fm(struct bytes from, struct packet *packet);
 /* Exactly from the BTH to the end of the ICRC or any tail. Sets all but `packet->network`. */
 enum packet_error packet_decode_transport(struct bytes from, struct packet *packet);
 /* Likewise for the payload of a plain datagram. Its opcode is that of a datagram's send. */
 enum packet_error packet_decode_plain(struct bytes from, struct packet *packet);
-/* The decoders' last step. `from` has room for `header_bytes`, the ICRC and any tail. */
-enum packet_error packet_find_payload(struct bytes from, size_t header_bytes,
-				      struct packet *packet);

@@ -152,15 +152,6 @@ bool icrc_matches(struct bytes from, const struct packet *packet)
 		       load_icrc(from.data + covered);
 }
 
-bool vcrc_matches(struct bytes from, const struct packet *packet)
-{
-	const size_t covered = packet_bytes(packet) - VCRC_BYTES;
-
-	return from.length >= covered + VCRC_BYTES &&
-	       vcrc_add(0, (struct bytes){ from.data, covered }) ==
-		       (from.data[covered] | from.data[covered + 1] << 8);
-}
-
 /* A CRC is linear: a wrong word in the input changes it by that word's error times a power of x.
  * If undoing that leaves an error in the identification alone, the rest of the packet is sound. */
 static bool solve_identification(struct network_header *network, uint32_t difference,

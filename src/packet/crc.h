@@ -14,8 +14,6 @@ uint16_t vcrc_add(uint16_t vcrc, struct bytes bytes);
 
 /* For `packet`, just decoded from `from`. */
 bool icrc_matches(struct bytes from, const struct packet *packet);
-/* The same for InfiniBand's VCRC. False if it is missing. */
-bool vcrc_matches(struct bytes from, const struct packet *packet);
 
 /* For what a UDP socket received, of any length. The caller fills in the framing, both GIDs and
  * the UDP source port. A socket hides the IPv4 identification, so this solves the CRC for it and

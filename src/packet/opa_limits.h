@@ -1,4 +1,4 @@
-/* packet/opa_limits.h: which LIDs, lengths and PSNs each of Omni-Path's headers can carry.
+/* packet/opa_limits.h: which LIDs and PSNs each of Omni-Path's headers can carry.
  * A packet holds wide LIDs; on the wire, the multicast ones take the top of the header's own range.
  */
 #pragma once
@@ -30,27 +30,7 @@ static inline uint32_t opa_header_last_lid(enum opa_header header)
 	return opa_header_multicast_base(header) - 1;
 }
 
-static inline bool opa_header_fits_lid(enum opa_header header, uint32_t lid)
-{
-	const uint32_t base = opa_header_multicast_base(header);
-
-	return lid < base || lid == LID_WIDE_PERMISSIVE ||
-	       (lid >= LID_WIDE_MULTICAST_FIRST &&
-		lid - LID_WIDE_MULTICAST_FIRST < opa_header_lid_mask(header) - base);
-}
-
-/* Of a whole packet, as packet_bytes() counts it. */
-static inline uint32_t opa_header_bytes_max(enum opa_header header)
-{
-	if (header == OPA_HEADER_9B)
-		return 1 + 4 * 0xfff;
-	return 8 * (header == OPA_HEADER_8B ? 0x7f : 0x7ff);
-}
-
 static inline uint32_t opa_header_psn_mask(enum opa_header header)
 {
 	return header == OPA_HEADER_16B ? 0x7fffffff : 0xffffff;
 }
-
-/* Why the packet's LIDs or length do not fit its header, or NULL if they do. */
-const char *opa_misfit(const struct packet *packet);

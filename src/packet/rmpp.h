@@ -6,7 +6,6 @@
 enum {
 	RMPP_VERSION_1 = 1,
 	RMPP_HEADERS_SIZE = 36, /* with the common header */
-	RMPP_PAYLOAD_SIZE = MAD_SIZE - RMPP_HEADERS_SIZE,
 	RMPP_NO_RESPONSE_TIME = 31,
 };
 

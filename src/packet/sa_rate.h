@@ -3,11 +3,6 @@
 
 #include <stdint.h>
 
-enum {
-	SA_RATE_SLOWEST = 2,
-	SA_RATE_10_GBPS = 3,
-};
-
 /* 0 for an unknown code. */
 uint32_t sa_rate_mbps(uint8_t code);
 /* The fastest that is not above `mbps`, or 0 if all are. */

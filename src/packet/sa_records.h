@@ -37,7 +37,6 @@ enum sa_join_kind {
 	SA_JOIN_NON_MEMBER,
 	SA_JOIN_SEND_ONLY,
 	SA_JOIN_SEND_ONLY_FULL,
-	SA_JOIN_KINDS,
 };
 
 /* IBA 15.2.5.17 */

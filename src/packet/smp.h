@@ -45,6 +45,3 @@ static inline struct writable_bytes smp_writable_data(uint8_t *smp)
 {
 	return (struct writable_bytes){ smp + SMP_DATA_OFFSET, SMP_DATA_SIZE };
 }
-
-/* NULL for a table, and for an unknown attribute. */
-const struct layout *smp_attribute_layout(uint16_t attribute);

@@ -134,6 +134,3 @@ static inline void notice_write_header(struct writable_bytes notice, enum trap_n
 	field_set(notice, NOTICE_TRAP_NUMBER, number);
 	field_set(notice, NOTICE_ISSUER_LID, issuer_lid);
 }
-
-/* The layout of a generic trap's details, or NULL. */
-const struct layout *notice_details_layout(uint16_t trap_number);

@@ -3,6 +3,7 @@
 #include "fuzz/packets.h"
 #include "packet/codec.h"
 #include "packet/crc.h"
+#include "packet/whole_packet.h"
 
 #define BYTES_MAX (PACKET_HEADERS_MAX + OPA_PAYLOAD_MAX + PACKET_TRAILER_MAX)
 

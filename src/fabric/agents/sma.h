@@ -15,8 +15,6 @@ void sma_stop(struct subnet *subnet);
 
 /* A manager has started or ended on an end port: IsSM, and trap 144. */
 void sma_set_is_sm(struct subnet_port *port, bool is_sm);
-/* With trap 145. */
-void sma_set_system_guid(struct subnet_node *node, uint64_t guid);
 
 /* `errors` more errors of the kind that trap 129, 130 or 131 reports have come together at a port.
  * Raises the trap if they reach the port's threshold. */

@@ -298,9 +298,6 @@ static void each_event_raises_its_trap(UNUSED void **state)
 	sma_set_is_sm(host, true);
 	expect_trap(TRAP_CAPABILITIES);
 	assert_true(field_get(smp_data(trap), NOTICE_CHANGE_CAPABILITIES) & PORT_CAP_IS_SM);
-	sma_set_system_guid(hub, 77);
-	expect_trap(TRAP_SYSTEM_GUID);
-	CHECK_TRAP(NOTICE_SYSTEM_GUID, 77);
 	sma_count_drop(&hub->ports[2], DROP_PARTITION_INBOUND, &(struct packet){ .pkey = KEY });
 	expect_trap(TRAP_SWITCH_BAD_P_KEY);
 	CHECK_TRAP(NOTICE_SWITCH_P_KEY, KEY);

@@ -5,6 +5,7 @@
 #include "packet/headers.h"
 #include "packet/syndrome.h"
 #include "seeded.h"
+#include "whole_packet.h"
 
 #include <pcap/pcap.h>
 #include <unistd.h>

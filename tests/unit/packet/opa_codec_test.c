@@ -4,6 +4,7 @@
 #include "packet/crc.h"
 #include "packet/opa_limits.h"
 #include "seeded.h"
+#include "whole_packet.h"
 
 static uint8_t wire[PACKET_BYTES_MAX];
 
@@ -157,24 +158,6 @@ static void every_opcode_survives_every_header(UNUSED void **state)
 	}
 }
 
-static void what_does_not_fit_has_a_reason(UNUSED void **state)
-{
-	static const uint32_t last_lids[] = { 0, 0xeffff, 0xbfff, 0xeffff, 0xefffff };
-	struct packet packet;
-
-	for (enum opa_header header = OPA_HEADER_8B; header <= OPA_HEADER_16B; header++) {
-		packet = send_of(header, 1, last_lids[header]);
-		assert_null(opa_misfit(&packet));
-		packet.network.slid = header == OPA_HEADER_16B ? 1 << 24 : last_lids[header] + 1;
-		assert_non_null(strstr(opa_misfit(&packet), "LIDs"));
-	}
-	packet = send_of(OPA_HEADER_8B, 1, 2);
-	packet.payload_bytes = 1016 - 8 - 12 - 5;
-	assert_null(opa_misfit(&packet));
-	packet.payload_bytes++;
-	assert_non_null(strstr(opa_misfit(&packet), "1016"));
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -182,7 +165,6 @@ int main(void)
 		cmocka_unit_test(a_16b_management_datagram_has_no_bth),
 		cmocka_unit_test(the_shorter_headers_have_their_bytes),
 		cmocka_unit_test(every_opcode_survives_every_header),
-		cmocka_unit_test(what_does_not_fit_has_a_reason),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

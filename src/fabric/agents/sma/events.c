@@ -19,17 +19,6 @@ void sma_set_is_sm(struct subnet_port *port, bool is_sm)
 	field_set(notice, NOTICE_CHANGE_CAPABILITIES2, port_capabilities2(port));
 }
 
-void sma_set_system_guid(struct subnet_node *node, uint64_t guid)
-{
-	node->subnet->topology.nodes[node->index].system_guid = guid;
-	for (struct subnet_port *port = first_end_port(node); port <= last_end_port(node); port++) {
-		const struct writable_bytes notice = trap_raise(port, TRAP_SYSTEM_GUID);
-
-		field_set(notice, NOTICE_SYSTEM_LID, port->lid);
-		field_set(notice, NOTICE_SYSTEM_GUID, guid);
-	}
-}
-
 static uint8_t error_threshold(const struct subnet_port *port, enum trap_number trap)
 {
 	if (trap == TRAP_LINK_INTEGRITY)

@@ -1,20 +1,23 @@
-/* packet/opa_codec.c: decodes whole Omni-Path packets. */
-#include "packet/codec.h"
-#include "packet/mad.h"
+#include "whole_packet.h"
+
+#include "packet/crc.h"
 #include "packet/opa_headers.h"
 #include "packet/opa_network.h"
 
-enum packet_error packet_decode_fm(struct bytes from, struct packet *packet)
+enum packet_error packet_decode_ip(struct bytes from, struct packet *packet)
 {
-	const uint32_t qpn = field_get32(from, OPA_FM_DEST_QPN);
+	struct bytes transport;
+	const enum packet_error error = network_decode_ip(from, &packet->network, &transport);
 
-	packet->opcode = OPCODE_UD | OPCODE_SEND_ONLY;
-	packet->dest_qpn = qpn;
-	packet->source_qpn = field_get32(from, OPA_FM_SOURCE_QPN);
-	packet->qkey = qpn ? GSI_QKEY : 0;
-	if (from.length < OPA_FM_BYTES + ICRC_BYTES + OPA_TAIL_BYTES)
-		return PACKET_CUT_BTH;
-	return packet_find_payload(from, OPA_FM_BYTES, packet);
+	return error ? error : packet_decode_transport(transport, packet);
+}
+
+enum packet_error packet_decode_ib(struct bytes from, struct packet *packet)
+{
+	struct bytes transport;
+	const enum packet_error error = network_decode_ib(from, &packet->network, &transport);
+
+	return error ? error : packet_decode_transport(transport, packet);
 }
 
 /* `from` is from the first byte that `outline` counts to the last. */
@@ -67,4 +70,13 @@ enum packet_error packet_decode_opa(struct bytes from, bool is_bypass, struct pa
 			(uint8_t)(field_get8(from, OPA_9B_LINK_SC_TOP) << OPA_9B_SC.width);
 	counted.length = outline.length;
 	return decode_inside(counted, &outline, packet);
+}
+
+bool vcrc_matches(struct bytes from, const struct packet *packet)
+{
+	const size_t covered = packet_bytes(packet) - VCRC_BYTES;
+
+	return from.length >= covered + VCRC_BYTES &&
+	       vcrc_add(0, (struct bytes){ from.data, covered }) ==
+		       (from.data[covered] | from.data[covered + 1] << 8);
 }
