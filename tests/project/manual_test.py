@@ -19,6 +19,7 @@ TIMEOUT_S = 400
 ELSEWHERE = {
     "make ": "the build's own tests run it",
     "sudo ": "it changes the machine",
+    "build/fuzz/": "it needs a finding",
     "cp examples/": "the tutorial has a test of its own",
     "ibdmchk ": "it crashes as it exits, so the test of `route` runs it",
     "tcpdump ": "it needs root",
