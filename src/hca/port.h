@@ -92,7 +92,8 @@ struct port {
 	bool is_opa;	    /* which verbs show as InfiniBand */
 	uint8_t opa_header; /* enum opa_header: the one that is forced, if any */
 	uint8_t lmc, sm_sl, subnet_timeout;
-	uint8_t active_width, active_speed; /* as ibv_query_port gives them */
+	uint8_t active_width;  /* as ibv_query_port gives it */
+	uint16_t active_speed; /* the same: one bit, in the order of enum link_speed */
 	enum ibv_port_state state;
 	enum port_phys_state phys_state;
 	struct cable_holds holds; /* on RoCE */

@@ -118,6 +118,13 @@ class Files(unittest.TestCase):
                 self.assertEqual(dump_of(path), CLEAN)
                 self.assertEqual(check(path)["problems"], [])
 
+    def test_a_program_sees_the_fastest_speed(self):
+        path = scratch_dir() / "xdr.net"
+        path.write_text('Ca 1 "a"\n[1] "b"[1] # 4xXDR\nCa 1 "b"\n[1] "a"[1] # 4xXDR\n')
+        script = "cat /sys/class/infiniband/*/ports/1/rate"
+        result = support.run_private("sh", "-c", script, options=["--topology", path]).check()
+        self.assertEqual(result.stdout, "800 Gb/sec (4X XDR)\n")
+
     def test_contradictions_are_refused_with_line_cause_and_remedy(self):
         for content, line, cause in (
             (CLEAN.replace('[2]\t"H', '[1]\t"H'), 11, "cabled twice.* line 10"),

@@ -5,12 +5,6 @@
 
 #include <stdlib.h>
 
-/* ibv_query_port has a bit for each speed up to NDR, in the order of enum link_speed. */
-static uint8_t verbs_speed(enum link_speed speed)
-{
-	return (uint8_t)(1U << MIN(speed, SPEED_NDR));
-}
-
 static bool mirror_gids(struct port *mirror, const struct subnet_port *port)
 {
 	bool changed = false;
@@ -57,7 +51,7 @@ static uint32_t mirror_port(struct port *mirror, const struct subnet_port *port)
 	mirror->sm_sl = port->sm_sl;
 	mirror->subnet_timeout = port->subnet_timeout;
 	mirror->active_width = (uint8_t)link_width_of(port->lanes);
-	mirror->active_speed = verbs_speed(port->speed);
+	mirror->active_speed = (uint16_t)(1U << port->speed);
 	mirror->active_mtu = subnet_port_verbs_mtu(port);
 	mirror->cap_flags = port->capabilities;
 	mirror->phys_state = port->phys_state;

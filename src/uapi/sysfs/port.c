@@ -4,6 +4,7 @@
 #include "fabric/gid_table.h"
 #include "fabric/interface.h"
 #include "packet/smp_port.h"
+#include "topology/speed.h"
 
 static void print_state(struct sysfs_text *out, uint32_t state, const char *const *names,
 			size_t count)
@@ -36,22 +37,19 @@ static void show_phys_state(const struct sysfs_subject *subject, struct sysfs_te
 	print_state(out, subject->port->phys_state, names, ARRAY_SIZE(names));
 }
 
-/* A port's speed is one bit, and the table goes by the bit's position. */
 static void show_rate(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	static const struct speed {
-		const char *name;
-		uint32_t lane_mbps;
-	} speeds[8] = {
-		{ "SDR", 2500 },  { "DDR", 5000 },  { "QDR", 10000 }, { "FDR10", 10000 },
-		{ "FDR", 14000 }, { "EDR", 25000 }, { "HDR", 50000 }, { "NDR", 100000 },
+	static const uint32_t lane_mbps[LINK_SPEEDS] = {
+		[SPEED_SDR] = 2500,    [SPEED_DDR] = 5000,   [SPEED_QDR] = 10000,
+		[SPEED_FDR10] = 10000, [SPEED_FDR] = 14000,  [SPEED_EDR] = 25000,
+		[SPEED_HDR] = 50000,   [SPEED_NDR] = 100000, [SPEED_XDR] = 200000,
 	};
-	uint32_t lanes = link_widest(subject->port->active_width);
-	struct speed speed = speeds[log2_ceil(subject->port->active_speed) % ARRAY_SIZE(speeds)];
-	uint32_t mbps = lanes * speed.lane_mbps;
+	const enum link_speed speed = log2_ceil(subject->port->active_speed) % LINK_SPEEDS;
+	const uint32_t lanes = link_widest(subject->port->active_width);
+	const uint32_t mbps = lanes * lane_mbps[speed];
 
 	sysfs_print(out, "%u%s Gb/sec (%uX %s)", mbps / 1000, mbps % 1000 ? ".5" : "", lanes,
-		    speed.name);
+		    link_speed_name(speed));
 }
 
 static void show_link_layer(const struct sysfs_subject *subject, struct sysfs_text *out)

@@ -1,5 +1,6 @@
 /* The commands that open and describe a device. */
 #include "hca/control/refusal.h"
+#include "topology/topology.h"
 #include "uapi/capabilities.h"
 #include "uapi/uverbs/driver.h"
 
@@ -133,7 +134,8 @@ struct ib_uverbs_query_port_resp uverbs_describe_port(const struct port *port)
 		.sm_sl = port->sm_sl,
 		.subnet_timeout = port->subnet_timeout,
 		.active_width = port->active_width,
-		.active_speed = port->active_speed,
+		/* The field has no bit for a faster one. */
+		.active_speed = (uint8_t)MIN(port->active_speed, 1U << SPEED_NDR),
 		.phys_state = (uint8_t)port->phys_state,
 		.link_layer = port->link_layer,
 		.flags = port_is_roce(port) ? IB_UVERBS_QPF_GRH_REQUIRED : 0,

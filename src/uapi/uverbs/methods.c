@@ -97,8 +97,12 @@ static int query_port(struct invocation *in)
 		return check_port(in->command.context->device,
 				  number_of(in, UVERBS_ATTR_QUERY_PORT_PORT_NUM));
 
-	const struct ib_uverbs_query_port_resp_ex response = { .legacy_resp =
-								       uverbs_describe_port(port) };
+	/* The oldest headers that we build with have reserved bytes in place of the speed. */
+	const struct {
+		struct ib_uverbs_query_port_resp plain;
+		uint16_t capabilities2, reserved;
+		uint32_t speed;
+	} response = { .plain = uverbs_describe_port(port), .speed = port->active_speed };
 
 	return put_structure(in, UVERBS_ATTR_QUERY_PORT_RESP, &response, sizeof(response));
 }
