@@ -131,17 +131,27 @@ static int choose_port(struct cm_id *id)
 	return status ?: hold_port(id, space | port);
 }
 
+/* Peers across a wire do not find its node at the host's other addresses. Nor do they at its own
+ * loopback and link-local ones, which are the same on every machine. */
+static bool is_hidden_from_wire(const struct node *node, const union ibv_gid *gid,
+				const struct cm_place *place)
+{
+	const union ibv_gid loopback = gid_from_ipv4(node->address);
+
+	return node_has_wire(node) &&
+	       (!gid_equal(gid, &place->gid) || gid_equal(gid, &loopback) ||
+		gid_equal(gid, &node->devices[0]->hca->ports[0].gids[0].gid));
+}
+
 /* An address that leads to another node picks no device, as a loopback one does in Linux.
  * libfabric gives its peers any address that does pick one. */
 static bool leads_back(const struct cm_id *id, const union cm_address *address,
 		       const struct cm_place *place)
 {
 	const union ibv_gid gid = cm_address_gid(address);
-	const union ibv_gid loopback = gid_from_ipv4(id->node->address);
 	struct cm_place target;
 
-	/* Peers across a wire do not find this node at the host's other addresses. */
-	if (node_has_wire(id->node) && !gid_equal(&gid, &place->gid) && !gid_equal(&gid, &loopback))
+	if (is_hidden_from_wire(id->node, &gid, place))
 		return false;
 	return place->device && (address->family == AF_IB ||
 				 (cm_place_of_address(id->cma->fabric, address, &target) &&

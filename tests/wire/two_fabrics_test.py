@@ -1,5 +1,6 @@
 """Two fabrics, each on a machine of its own, run perftest and an MPI job across the wire."""
 
+import re
 import shlex
 
 import support
@@ -30,6 +31,13 @@ class TwoFabricsCase(PeersCase):
         for verb in VERBS:
             with self.subTest(verb):
                 self.perftest(*self.fabrics, f"ib_{verb}_{kind}", *flags)
+
+    def expect_only_the_wire_offered(self):
+        """Open MPI takes any address that libfabric lists, and gives it to the other machine."""
+        support.require("fi_info")
+        listed = self.fabrics[0].run("fi_info", "-p", "verbs", "-t", "FI_EP_MSG", "-v").check()
+        offered = re.findall(r"src_addr: fi_sockaddr_in6?://\[?(.*?)]?:0$", listed.stdout, re.M)
+        self.assertEqual(set(offered), {self.addresses[0]})
 
     def remote_shell(self):
         """What mpirun takes for ssh. It leads to the second machine."""
@@ -68,6 +76,9 @@ class Lossless(TwoFabricsCase):
     def test_perftest_through_rdma_cm(self):
         self.perftest(*self.fabrics, "ib_write_bw", "-R")
 
+    def test_libfabric_offers_only_the_wire(self):
+        self.expect_only_the_wire_offered()
+
     def test_mpi_over_ucx(self):
         self.complete_job(OVER_UCX)
 
@@ -83,6 +94,9 @@ class Lossy(Lossless):
 class JumboFramesOverIpv6(TwoFabricsCase):
     addresses = IPV6
     mtu = 9000
+
+    def test_libfabric_offers_only_the_wire(self):
+        self.expect_only_the_wire_offered()
 
     def test_rping(self):
         self.rping(*self.fabrics)
