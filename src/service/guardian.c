@@ -45,8 +45,15 @@ static void await_end_of(pid_t service)
 	prctl(PR_SET_PDEATHSIG, SERVICE_GONE);
 	while (getppid() == service)
 		sigwaitinfo(&signals, NULL);
-	sigemptyset(&signals);
-	sigprocmask(SIG_SETMASK, &signals, NULL);
+}
+
+/* Only once the queues are flushed: a signal for every process of ours may just have come. */
+static void accept_signals(void)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 static _Noreturn void guard(const struct guardian *guardian)
@@ -64,6 +71,7 @@ static _Noreturn void guard(const struct guardian *guardian)
 	const bool has_programs = aftermath_begin(&aftermath, notes->memory_fd);
 
 	directory_remove(SERVICE_FD_DIRECTORY, guardian->directory);
+	accept_signals();
 	if (has_programs)
 		aftermath_finish(&aftermath, notes->stays);
 	_exit(EXIT_SUCCESS);
