@@ -99,12 +99,13 @@ TEST(write_to_a_private_file_mapping_leaves_the_file_alone, ONCE)
 
 TEST(region_may_span_different_mappings, ONCE)
 {
-	uint8_t *memory = memory_map(BUFFER_SIZE);
+	const uint32_t page = (uint32_t)getpagesize();
+	uint8_t *memory = memory_map((size_t)3 * page);
 
-	CHECK(mmap(memory + PAGE, PAGE, PROT_READ | PROT_WRITE,
+	CHECK(mmap(memory + page, page, PROT_READ | PROT_WRITE,
 		   MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
 	pair_connect(f);
-	exercise_as_target(f, memory + 100, 4 * PAGE);
+	exercise_as_target(f, memory + page - 100, PAGE + 200);
 }
 
 TEST(overlapping_regions_share_their_bytes_and_outlive_each_other, ONCE)

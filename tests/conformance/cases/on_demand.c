@@ -2,6 +2,7 @@
 #include "harness/suite.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
 	ACCESS = FULL_ACCESS | IBV_ACCESS_ON_DEMAND,
@@ -47,14 +48,15 @@ TEST(hole_is_an_error_only_when_it_is_reached, ONCE)
 	need_on_demand(f, IBV_ODP_SUPPORT);
 	pair_connect(f);
 
-	uint8_t *memory = memory_map((size_t)3 * PAGE);
+	const size_t page = (size_t)getpagesize();
+	uint8_t *memory = memory_map(3 * page);
 
-	CHECK_OK(munmap(memory + PAGE, PAGE));
+	CHECK_OK(munmap(memory + page, page));
 
-	struct ibv_mr *mr = memory_register(f->b.pd, memory, (size_t)3 * PAGE, ACCESS);
+	struct ibv_mr *mr = memory_register(f->b.pd, memory, 3 * page, ACCESS);
 
 	expect_written(f, memory, mr);
-	expect_access(f, IBV_WR_RDMA_WRITE, memory + PAGE, mr, IBV_WC_REM_ACCESS_ERR);
+	expect_access(f, IBV_WR_RDMA_WRITE, memory + page, mr, IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(read_only_page_is_not_written, ONCE)
