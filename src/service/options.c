@@ -295,8 +295,8 @@ const struct fabric_option fabric_option_table[] = {
 	{ "wire", "ADDRESS", "speak RoCEv2 to other machines from this address", "wire", parse_wire,
 	  describe_wire },
 	{ FAULT_OPTION, "RULE",
-	  "harm packets, as in 'drop rate=2%'; may be repeated, or come later", NULL, parse_fault,
-	  NULL },
+	  "break something, as in 'drop rate=2%'; may be repeated, or come later", NULL,
+	  parse_fault, NULL },
 	{ "seed", "N", "fix the choices that fault rules make", "seed", parse_seed, describe_seed },
 	MACHINE_OPTION_ROWS(MACHINE_ROW) POLICY_OPTION_ROWS(MANAGER_ROW){ 0 },
 };

@@ -83,7 +83,7 @@ static int fault(const struct arguments *arguments, struct error *err)
 const struct command command_fault = {
 	.name = "fault",
 	.usage = "add RULE | list | clear [--fabric NAME] [--json]",
-	.summary = "Drop, delay, reorder, duplicate or corrupt packets, by rules.",
+	.summary = "Break packets, links, work requests or calls, by rules.",
 	.example = "verbfab fault add 'drop rate=2% node=a'",
 	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_WORDS,
 	.run = fault,
