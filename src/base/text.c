@@ -90,6 +90,15 @@ static bool convert(struct text *text, const char *encoding)
 	return true;
 }
 
+/* glibc's UTF-8 has codes past U+10FFFF, which JSON and XML refuse. */
+static bool convert_utf8(struct text *text)
+{
+	for (const uint8_t *at = (const uint8_t *)text->data; *at; at++)
+		if (at[0] > 0xf4 || (at[0] == 0xf4 && at[1] >= 0x90))
+			return false;
+	return convert(text, "UTF-8");
+}
+
 /* Most files need no work at all. */
 static bool is_plain_ascii(const struct text *text)
 {
@@ -137,7 +146,7 @@ static bool decode(struct text *text)
 
 	const char *wide = wide_encoding(text);
 	const bool converted = wide ? convert(text, wide)
-				    : convert(text, "UTF-8") || convert(text, "WINDOWS-1252") ||
+				    : convert_utf8(text) || convert(text, "WINDOWS-1252") ||
 					       convert(text, "ISO-8859-1");
 
 	if (!converted || strlen(text->data) != text->length)

@@ -13,6 +13,7 @@ static void make_seeds(void)
 
 	fuzz_add_seed(utf8, sizeof(utf8) - 1);
 	fuzz_add_seed(windows, sizeof(windows) - 1);
+	fuzz_add_seed("\xf6\xbe\x94\x83", 4); /* shaped like UTF-8, but past Unicode */
 	fuzz_add_seed(u"\ufeffone \U0001f600\r\n", 18);
 	fuzz_add_seed(U"\ufeffone \U0001f600\r\n", 32);
 }
