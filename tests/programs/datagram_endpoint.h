@@ -37,10 +37,10 @@ static inline double now_s(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-/* With no `host`, the provider chooses the address. */
+/* With no `host`, the provider chooses the address. NULL if it has no device. */
 static inline struct fi_info *find_provider(const char *provider, const char *host)
 {
-	struct fi_info *hints = fi_allocinfo(), *info;
+	struct fi_info *hints = fi_allocinfo(), *info = NULL;
 
 	hints->caps = FI_MSG;
 	hints->addr_format = FI_SOCKADDR_IN;
@@ -48,7 +48,12 @@ static inline struct fi_info *find_provider(const char *provider, const char *ho
 	hints->domain_attr->mr_mode =
 		FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
 	hints->fabric_attr->prov_name = strdup(provider);
-	EQUAL(fi_getinfo(FI_VERSION(1, 9), host, NULL, host ? FI_SOURCE : 0, hints, &info), 0);
+
+	const int status =
+		fi_getinfo(FI_VERSION(1, 9), host, NULL, host ? FI_SOURCE : 0, hints, &info);
+
+	if (status != -FI_ENODATA)
+		EQUAL(status, 0);
 	fi_freeinfo(hints);
 	return info;
 }
@@ -63,13 +68,26 @@ static inline struct fid_cq *bind_cq(const struct endpoint *self, uint64_t direc
 	return cq;
 }
 
+/* usNIC's provider refuses while the link is down, which in a soak it briefly may be. */
+static inline int open_domain(struct endpoint *self)
+{
+	for (int waited_ms = 0;; waited_ms++) {
+		const int status = fi_domain(self->fabric, self->info, &self->domain, NULL);
+
+		if (status != -FI_ENETDOWN || waited_ms == PATIENCE_S * 1000)
+			return status;
+		nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
+	}
+}
+
 static inline void endpoint_open(struct endpoint *self, const char *provider, const char *host)
 {
 	struct fi_av_attr av = { .type = FI_AV_MAP };
 
 	*self = (struct endpoint){ .info = find_provider(provider, host) };
+	EQUAL(self->info != NULL, 1);
 	EQUAL(fi_fabric(self->info->fabric_attr, &self->fabric, NULL), 0);
-	EQUAL(fi_domain(self->fabric, self->info, &self->domain, NULL), 0);
+	EQUAL(open_domain(self), 0);
 	EQUAL(fi_av_open(self->domain, &av, &self->av, NULL), 0);
 	EQUAL(fi_endpoint(self->domain, self->info, &self->ep, NULL), 0);
 	self->sent = bind_cq(self, FI_TRANSMIT);

@@ -144,10 +144,24 @@ static void use_numbers(void)
 	endpoint_close(&endpoint);
 }
 
+/* The provider lists the devices once in each process, and leaves out one whose link is down. */
+static void find_device(char **argv)
+{
+	const uint32_t outages = board->outages;
+	struct fi_info *info = find_provider("usnic", NULL);
+
+	if (!info) {
+		EXPECT(outage_since(outages), "there is no usNIC, though its link is up");
+		NEED(!execv(argv[0], argv));
+	}
+	fi_freeinfo(info);
+}
+
 int main(int argc, char **argv)
 {
 	const int actor = board_join(argc, argv, use_numbers);
 
+	find_device(argv);
 	for (;; usleep(200)) {
 		fork_if_asked(actor, ends, sizeof(ends));
 		errand_take(&board->actors[actor].audit);
