@@ -51,8 +51,10 @@ FILES = {
     "my-test": "#!/bin/sh\nrping -s -C 2 & sleep 1; rping -c -a 127.0.0.1 -C 2; wait\n",
     "Makefile": "check:\n\t./my-test\n",
     "bin/sleep": """#!/bin/sh
-listens() { "$@" rdma resource show cm_id | grep -q LISTEN; }
-until [ -n "$(ss -ltnH)" ] || listens verbfab run --node a -- || listens verbfab run --; do
+listens() { verbfab run "$@" -- rdma resource show cm_id | grep -q LISTEN; }
+# Asking on a node would add it, perhaps before the server adds it with another adapter.
+has_node_a() { verbfab nodes 2>/dev/null | grep -q '^a '; }
+until [ -n "$(ss -ltnH)" ] || { has_node_a && listens --node a; } || listens; do
     /bin/sleep 0.05
 done
 """,
