@@ -1,5 +1,6 @@
 """TCP ports for the side channel between a server and its client."""
 
+import os
 import secrets
 import socket
 from pathlib import Path
@@ -7,6 +8,18 @@ from pathlib import Path
 # Below the ephemeral range, so that no outgoing connection takes the port before its server does.
 PORTS = range(20000, 32000)
 TCP_LISTEN = "0A"
+CLAIMS_KEPT = 256
+
+_CLAIMS: list[int] = []
+
+
+def _claim(port: int) -> None:
+    """Keep other tests off the port until its server has it. Raises OSError if one has it."""
+    with socket.socket(socket.AF_UNIX) as claim:
+        claim.bind(f"\0verbfab-test-port-{port}")
+        _CLAIMS.append(claim.detach())
+    if len(_CLAIMS) > CLAIMS_KEPT:
+        os.close(_CLAIMS.pop(0))
 
 
 def free_port() -> int:
@@ -15,6 +28,7 @@ def free_port() -> int:
         with socket.socket() as probe:
             try:
                 probe.bind(("", port))
+                _claim(port)
             except OSError:
                 continue
         return port
