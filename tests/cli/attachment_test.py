@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import support
-from cli.sandbox import SandboxTest
+from support.sandbox import SandboxTest
 
 
 class DefaultMemory(SandboxTest):

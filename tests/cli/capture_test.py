@@ -5,10 +5,9 @@ import struct
 import unittest
 from pathlib import Path
 
-from sandbox import SandboxTest
-
 import support
 from support.rdma_cm import node_address, run_cm_pair
+from support.sandbox import SandboxTest
 
 PREAMBLE_BYTES = 24
 

@@ -2,7 +2,7 @@
 
 import support
 from cli import reference
-from cli.sandbox import SandboxTest
+from support.sandbox import SandboxTest
 
 COMPLETE = """
 COMP_WORDS=("$V" "$@") COMP_CWORD=$#

@@ -12,7 +12,7 @@ from pathlib import Path
 import support
 from cli import captures as c
 from cli import reference
-from cli.sandbox import SandboxTest
+from support.sandbox import SandboxTest
 
 RECORD = Path(__file__).with_name("contract.json")
 RECORDING = "--record" in sys.argv

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 import support
-from cli.sandbox import SandboxTest, wait_for_end
+from support.sandbox import SandboxTest, wait_for_end
 from support.workspace import IS_ROOT
 
 

@@ -7,7 +7,7 @@ import stat
 import unittest
 
 import support
-from cli.sandbox import SandboxTest
+from support.sandbox import SandboxTest
 
 
 class DirectoryTest(SandboxTest):

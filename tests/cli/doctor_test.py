@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 import support
-from cli.sandbox import SandboxTest, compile_program
 from support.namespace import namespace
+from support.sandbox import SandboxTest, compile_program
 
 UNDER_FILTER = """
 #include <errno.h>

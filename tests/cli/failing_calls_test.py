@@ -5,7 +5,7 @@ import shlex
 import sys
 import unittest
 
-from sandbox import SandboxTest
+from support.sandbox import SandboxTest
 
 PROGRAM = """
 import ctypes as c, errno, os, sys, time

@@ -4,10 +4,9 @@ import json
 import re
 import unittest
 
-from sandbox import SandboxTest
-
 import support
 from support.rdma_cm import node_address, run_cm_pair, serving
+from support.sandbox import SandboxTest
 
 
 class Commands(SandboxTest):

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import support
-from cli.sandbox import SandboxTest, guardian_of, process_state, wait_for_end
+from support.sandbox import SandboxTest, guardian_of, process_state, wait_for_end
 
 CROWD = 50
 

@@ -3,7 +3,7 @@
 import sys
 
 import support
-from cli.sandbox import SandboxTest
+from support.sandbox import SandboxTest
 
 # Repeats one command of rdma_user_cm.h until it fails, reads an event, and tries once more.
 FLOOD = """

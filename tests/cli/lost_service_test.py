@@ -4,7 +4,7 @@ import os
 import signal
 
 import support
-from cli.sandbox import SandboxTest, guardian_of, wait_for_end
+from support.sandbox import SandboxTest, guardian_of, wait_for_end
 
 PATIENCE_S = 20
 HNS = ("--adapter", "hns")

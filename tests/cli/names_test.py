@@ -6,7 +6,7 @@ import re
 from xml.etree import ElementTree
 
 import support
-from cli.sandbox import SandboxTest
+from support.sandbox import SandboxTest
 
 STEERING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ufffd]")
 ODD = "MARK\x1b[2J\x9b\u202e\x07%n%s\\]]></script>'é"

@@ -4,7 +4,7 @@ import os
 import unittest
 
 import support
-from cli.sandbox import SandboxTest, compile_program
+from support.sandbox import SandboxTest, compile_program
 
 PLAIN = "int main(void) { return 5; }"
 REGISTERS = """

@@ -9,8 +9,8 @@ import select
 
 import support
 from cli import captures as c
-from cli.sandbox import SandboxTest
 from support.process import Process
+from support.sandbox import SandboxTest
 
 ERASE = "\r\033[K"
 TOPOLOGY = 'Switch 2 "s"\n[1] "h"[1]\n\nCa 1 "h"\n[1] "s"[1]\n'

@@ -8,8 +8,8 @@ import unittest
 from xml.etree import ElementTree
 
 import support
-from cli.sandbox import SandboxTest
 from support.network import free_port
+from support.sandbox import SandboxTest
 
 DESCRIPTIONS = ["<script>document.title=1</script>", "</title></svg><img src=x> &amp; ']]>\\N é"]
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -5,7 +5,7 @@ import signal
 import sys
 
 import support
-from cli.sandbox import SandboxTest, process_state, wait_for_end
+from support.sandbox import SandboxTest, process_state, wait_for_end
 
 # Counts interrupts until SIGUSR1 comes. Both stay blocked, so that none is missed.
 COUNTER = """

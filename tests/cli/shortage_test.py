@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 import support
-from cli.sandbox import SandboxTest, compile_program
+from support.sandbox import SandboxTest, compile_program
 
 DESCRIPTORS = r"ulimit -H?n"
 MEMORY = r"out of memory|Cannot allocate memory"

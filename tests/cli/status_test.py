@@ -1,7 +1,7 @@
 """What `status` and `nodes` show."""
 
 import support
-from cli.sandbox import SandboxTest, compile_program, wait_for_end
+from support.sandbox import SandboxTest, compile_program, wait_for_end
 
 HOLDS_TWO_PDS = """
 #include <infiniband/verbs.h>

@@ -1,8 +1,7 @@
 """InfiniBand fabrics start as their options say, and cables can be pulled on any fabric."""
 
-from sandbox import SandboxTest
-
 import support
+from support.sandbox import SandboxTest
 
 RING = ("--topology", "ring:3", "--sm", "none")
 TWO_ADAPTERS_OF_ONE_HOST = """\

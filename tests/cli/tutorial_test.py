@@ -5,9 +5,8 @@ import shlex
 import unittest
 from pathlib import Path
 
-from sandbox import compile_program
-
 import support
+from support.sandbox import compile_program
 
 ROOT = Path(__file__).resolve().parents[2]
 STATUSES = [1, 1, 0, 0, 0, 1, 1, 0, 0]

@@ -6,8 +6,8 @@ import sys
 import unittest
 
 import support
-from cli.sandbox import SandboxTest
 from support.process import Process
+from support.sandbox import SandboxTest
 from support.workspace import IS_ROOT
 
 STRANGER = 54321

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import support
-from cli.sandbox import SandboxTest
 from support.process import Environment, Word
 from support.runner import EXIT_SKIPPED
+from support.sandbox import SandboxTest
 
 # `make soak` sets these.
 KILLS = int(os.environ.get("VERBFAB_SOAK_KILLS", "0"))
