@@ -1,6 +1,7 @@
 """The processor time for each item at ten times the usual size, beside that at the usual size."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -59,8 +60,19 @@ def _nothing(_fabric: support.Fabric, _count: int) -> float:
     return 0
 
 
+@contextlib.contextmanager
+def _on_one_core() -> Iterator[None]:
+    """Waking another core costs several times what a command does, and comes and goes by chance."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 def _cost_us(work: Work, count: int, options: tuple[str, ...], prepare: Work) -> float:
-    with support.Fabric(*options) as fabric:
+    with _on_one_core(), support.Fabric(*options) as fabric:
         service = Path("/proc", str(fabric.query("status")["pid"]))
         prepare(fabric, count)
         before_ms = cpu_ms(service)
