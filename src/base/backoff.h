@@ -8,7 +8,7 @@
 
 #define BACKOFF_SPIN_NS (100 * NS_PER_US)
 #define BACKOFF_SHORTEST_NS (10 * NS_PER_US)
-#define BACKOFF_LONGEST_NS (4 * NS_PER_MS)
+#define BACKOFF_LONGEST_NS (6 * NS_PER_MS)
 /* A request waits for at most this fraction of the silence before it. */
 #define BACKOFF_DIVISOR 8
 
