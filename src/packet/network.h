@@ -54,13 +54,6 @@ void network_encode_grh(const struct network_header *network, uint32_t transport
 /* For an encoded RoCE packet, whose own checksum is 0. */
 uint16_t network_udp_checksum(enum framing framing, struct bytes packet);
 
-/* On success, `transport` is from the BTH to the end of the ICRC. */
-enum packet_error network_decode_ip(struct bytes from, struct network_header *network,
-				    struct bytes *transport);
-enum packet_error network_decode_ib(struct bytes from, struct network_header *network,
-				    struct bytes *transport);
-/* `from` is a GRH and exactly what it carries. */
-enum packet_error network_decode_grh(struct bytes from, struct network_header *network);
 /* Any UDP datagram over IPv4. */
-enum packet_error network_decode_plain(struct bytes from, struct network_header *network,
+enum packet_error network_decode_plain(struct bytes ip, struct network_header *network,
 				       struct bytes *payload);

@@ -3,6 +3,7 @@
 #include "packet/crc.h"
 #include "packet/opa_headers.h"
 #include "packet/opa_network.h"
+#include "whole_network.h"
 
 enum packet_error packet_decode_ip(struct bytes from, struct packet *packet)
 {
