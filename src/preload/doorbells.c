@@ -8,7 +8,8 @@
 
 struct doorbell_block {
 	const uint32_t *words;
-	uint64_t watched; /* a bit for each word */
+	uint64_t watched;			/* a bit for each word */
+	uint32_t lowest_handle, highest_handle; /* they spare a removal most blocks */
 	uint32_t seen[BLOCK_WORDS];
 	struct doorbell doorbells[BLOCK_WORDS];
 };
@@ -26,6 +27,7 @@ static struct doorbell_block *block_for(struct doorbells *set, const uint32_t *w
 		set->blocks = blocks;
 	if (block) {
 		block->words = words;
+		block->lowest_handle = UINT32_MAX;
 		blocks[set->count++] = block;
 	}
 	return block;
@@ -39,6 +41,8 @@ int doorbells_add(struct doorbells *set, const uint32_t *word, const struct door
 	if (!block)
 		return -ENOMEM;
 	block->watched |= UINT64_C(1) << index;
+	block->lowest_handle = MIN(block->lowest_handle, doorbell->handle);
+	block->highest_handle = MAX(block->highest_handle, doorbell->handle);
 	block->seen[index] = *word;
 	block->doorbells[index] = *doorbell;
 	return 0;
@@ -49,6 +53,8 @@ void doorbells_remove(struct doorbells *set, const struct file *file, const uint
 	for (uint32_t i = set->count; i--;) {
 		struct doorbell_block *block = set->blocks[i];
 
+		if (handle && (*handle < block->lowest_handle || *handle > block->highest_handle))
+			continue;
 		for (uint32_t index = 0; index < BLOCK_WORDS; index++)
 			if (block->doorbells[index].file == file &&
 			    (!handle || block->doorbells[index].handle == *handle))
