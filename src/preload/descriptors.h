@@ -87,6 +87,12 @@ int descriptor_share(int fd, struct file *file);
 struct file *descriptor_take(int fd);
 void file_put(struct file *file);
 
+/* For pthread_cleanup_push. */
+static inline void file_put_on_cancel(void *file)
+{
+	file_put(file);
+}
+
 /* The process that the table describes, or 0 until it has had an entry. */
 pid_t descriptor_owner(void);
 

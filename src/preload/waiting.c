@@ -21,18 +21,13 @@ static ssize_t wait_and_take(struct file *file, int fd, ssize_t (*take)(struct f
 	return result == -EAGAIN ? -EBADF : result;
 }
 
-static void let_go(void *file)
-{
-	file_put(file);
-}
-
 ssize_t take_when_ready(struct file *file, int fd, ssize_t (*take)(struct file *, void *),
 			void *argument)
 {
 	ssize_t result;
 
 	atomic_fetch_add(&file->references, 1);
-	pthread_cleanup_push(let_go, file);
+	pthread_cleanup_push(file_put_on_cancel, file);
 	result = wait_and_take(file, fd, take, argument);
 	pthread_cleanup_pop(true);
 	return result;

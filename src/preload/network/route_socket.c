@@ -233,14 +233,15 @@ static bool awaits_answer(struct route_socket *socket, int fd)
 
 static ssize_t route_recvmsg(struct file *file, int fd, struct msghdr *message, int flags)
 {
+	ssize_t result;
+
 	if (!awaits_answer(file->state, fd))
 		return or_errno(NEXT(recvmsg)(fd, message, flags));
 	/* Another thread may close the socket while this one waits. */
 	atomic_fetch_add(&file->references, 1);
-
-	const ssize_t result = receive_answer(file->state, fd, message, flags);
-
-	file_put(file);
+	pthread_cleanup_push(file_put_on_cancel, file);
+	result = receive_answer(file->state, fd, message, flags);
+	pthread_cleanup_pop(true);
 	return result;
 }
 
