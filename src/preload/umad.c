@@ -17,11 +17,25 @@ static int ask(struct file *file, struct umad_command command, const void *data,
 			    (struct iovec){ (void *)data, length }, COMMAND_CHANGE);
 }
 
+/* So that older terms never replace newer ones. */
+static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
+
+static void after_fork_in_child(void)
+{
+	pthread_mutex_init(&in_order, NULL);
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
 static int learn_terms(struct file *file)
 {
-	static pthread_mutex_t in_order = PTHREAD_MUTEX_INITIALIZER;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct umad_terms terms;
 
+	pthread_once(&once, watch_forks);
 	pthread_mutex_lock(&in_order);
 
 	const int status =

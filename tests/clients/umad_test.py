@@ -39,6 +39,9 @@ class Calls(unittest.TestCase):
     def test_threads_share_a_file(self):
         self.check("threads")
 
+    def test_a_child_forked_among_threads_registers_agents(self):
+        self.check("forks")
+
     def test_issm_has_one_holder(self):
         self.check("issm")
 

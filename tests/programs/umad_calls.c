@@ -16,6 +16,7 @@
 
 #define PATIENCE_MS 30000
 #define CLASS 0x31 /* a vendor's, with RMPP */
+#define PLAIN_CLASS 0x09
 #define OUI 0x123456
 #define MAD_BYTES 256
 #define HEADERS_BYTES 40
@@ -329,6 +330,38 @@ static void threads(void)
 	close_client(&client);
 }
 
+static void *register_until(void *is_done)
+{
+	const int fd = umad_open_port(NULL, 0);
+
+	while (!*(_Atomic bool *)is_done)
+		EQUAL(umad_unregister(fd, umad_register(fd, PLAIN_CLASS, 1, 0, NULL)), 0);
+	umad_close_port(fd);
+	return NULL;
+}
+
+/* A child must not inherit a lock that another thread held. */
+static void forks(void)
+{
+	_Atomic bool is_done = false;
+	pthread_t other;
+
+	EQUAL(pthread_create(&other, NULL, register_until, &is_done), 0);
+	for (int i = 0; i < 30; i++) {
+		int status;
+		const pid_t child = fork();
+
+		if (!child) {
+			alarm(PATIENCE_MS / 1000);
+			_exit(open_client(0).fd < 0);
+		}
+		EQUAL(waitpid(child, &status, 0), child);
+		EQUAL(status, 0);
+	}
+	is_done = true;
+	EQUAL(pthread_join(other, NULL), 0);
+}
+
 /* Without ENABLE_PKEY, the datagram follows the header eight bytes earlier. */
 static void old_header(void)
 {
@@ -403,19 +436,11 @@ static void issm(void)
 		continue;
 }
 
-static const struct test_case cases[] = { CASE(serve),
-					  CASE(echo),
-					  CASE(stay),
-					  CASE(agents),
-					  CASE(bad_calls),
-					  CASE(time_outs),
-					  CASE(long_messages),
-					  CASE(small_buffer),
-					  CASE(flood),
-					  CASE(threads),
-					  CASE(old_header),
-					  CASE(issm),
-					  { 0 } };
+static const struct test_case cases[] = {
+	CASE(serve),	 CASE(echo),	      CASE(stay),	  CASE(agents), CASE(bad_calls),
+	CASE(time_outs), CASE(long_messages), CASE(small_buffer), CASE(flood),	CASE(threads),
+	CASE(forks),	 CASE(old_header),    CASE(issm),	  { 0 }
+};
 
 int main(int argc, char **argv)
 {
