@@ -8,6 +8,7 @@ import sys
 from unittest import SkipTest
 
 from support import CommandFailed
+from support.runner import unwind_on_signals
 
 from .figures import Figure, print_table
 from .sampling import Sampler
@@ -46,6 +47,7 @@ def main() -> int:
     results: dict[str, list[Figure]] = {}
     has_failed = False
 
+    unwind_on_signals()
     if not arguments.json:
         print(machine, flush=True)
     for name in arguments.sections or SECTIONS:

@@ -66,10 +66,14 @@ def require_shared(relative: str) -> Path:
     return path
 
 
-def main() -> None:
-    # As with Ctrl-C, `with` blocks then end their processes, which have sessions of their own.
+def unwind_on_signals() -> None:
+    """As with Ctrl-C, `with` blocks then end their processes, which have sessions of their own."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+
+
+def main() -> None:
+    unwind_on_signals()
     result = unittest.main(exit=False).result
     if not result.wasSuccessful():
         sys.exit(1)
