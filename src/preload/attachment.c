@@ -3,6 +3,7 @@
 #include "adapter/adapter.h"
 #include "base/error.h"
 #include "base/sys.h"
+#include "preload/forks.h"
 #include "preload/hidden.h"
 #include "preload/rpc.h"
 #include "preload/settings.h"
@@ -74,11 +75,17 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
 	attachment.attached = false;
-	attachment.pid = getpid();
+	if (attachment.pid)
+		attachment.pid = getpid();
 	fd_close_hidden(lifeline);
 	lifeline = -1;
 	leases_reset(&attachment.view);
 	after_fork();
+}
+
+WATCHES_FORKS(FORK_ATTACHMENT) static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
 static int map_fabric(int socket)
@@ -100,7 +107,6 @@ static int map_fabric(int socket)
 	rpc_bind((uint32_t)rpc.reply.argument);
 	attachment.shares_memory = rpc.reply.value;
 	attachment.pid = getpid();
-	pthread_atfork(before_fork, after_fork, after_fork_in_child);
 	return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "preload/descriptors.h"
 
+#include "preload/forks.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -9,15 +11,15 @@ _Atomic(_Atomic(struct file *) *) descriptor_leaves[DESCRIPTOR_LEAVES];
 
 static _Atomic pid_t owner;
 
-static void note_owner(void)
+static void after_fork_in_child(void)
 {
-	owner = getpid();
+	if (owner)
+		owner = getpid();
 }
 
-static void follow_owner(void)
+WATCHES_FORKS(FORK_DESCRIPTORS) static void watch_forks(void)
 {
-	note_owner();
-	pthread_atfork(NULL, NULL, note_owner);
+	pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 pid_t descriptor_owner(void)
@@ -49,12 +51,12 @@ int descriptor_share(int fd, struct file *file)
 
 int descriptor_install(int fd, const struct file *model)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct file *file = malloc(sizeof(*file));
 
 	if (!file)
 		return -ENOMEM;
-	pthread_once(&once, follow_owner);
+	if (!owner)
+		owner = getpid();
 	*file = *model;
 
 	const int status = descriptor_share(fd, file);

@@ -4,6 +4,7 @@
 #include "base/scheduling.h"
 #include "preload/attachment.h"
 #include "preload/doorbells.h"
+#include "preload/forks.h"
 #include "preload/quiet.h"
 
 #include <linux/futex.h>
@@ -107,7 +108,7 @@ static void after_fork_in_child(void)
 	unlock();
 }
 
-static void watch_forks(void)
+WATCHES_FORKS(FORK_POLLER) static void watch_forks(void)
 {
 	pthread_atfork(lock, unlock, after_fork_in_child);
 }
@@ -131,9 +132,6 @@ static int start_thread(void)
 
 int poller_watch(const uint32_t *word, const struct doorbell *doorbell)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, watch_forks);
 	lock();
 
 	const int status =

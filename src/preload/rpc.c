@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/sys.h"
+#include "preload/forks.h"
 #include "preload/hidden.h"
 #include "preload/quiet.h"
 #include "preload/settings.h"
@@ -141,16 +142,13 @@ static void forget_connections(void)
 	}
 }
 
-static void watch_forks(void)
+WATCHES_FORKS(FORK_CONNECTIONS) static void watch_forks(void)
 {
 	pthread_atfork(NULL, NULL, forget_connections);
 }
 
 static int take_connection(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, watch_forks);
 	for (size_t i = 0; i < ARRAY_SIZE(idle); i++) {
 		const int taken = atomic_exchange(&idle[i], 0);
 

@@ -1,6 +1,7 @@
 #include "preload/umad.h"
 
 #include "preload/device.h"
+#include "preload/forks.h"
 #include "preload/quiet.h"
 #include "preload/umad_shortcut.h"
 #include "preload/waiting.h"
@@ -25,17 +26,15 @@ static void after_fork_in_child(void)
 	pthread_mutex_init(&in_order, NULL);
 }
 
-static void watch_forks(void)
+WATCHES_FORKS(FORK_UMAD) static void watch_forks(void)
 {
 	pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 static int learn_terms(struct file *file)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct umad_terms terms;
 
-	pthread_once(&once, watch_forks);
 	pthread_mutex_lock(&in_order);
 
 	const int status =

@@ -3,6 +3,7 @@
 #include "preload/share/share.h"
 
 #include "base/error.h"
+#include "preload/forks.h"
 #include "preload/share/extent.h"
 #include "preload/share/lock.h"
 #include "preload/share/movable.h"
@@ -290,8 +291,8 @@ static void after_fork_in_child(void)
 	share_unlock_in_child(&mask_before_fork);
 }
 
-/* Registered early, ours run closest to the fork, and other handlers see private memory. */
-__attribute__((constructor(101))) static void watch_forks(void)
+/* Ours run closest to the fork, so that other handlers see private memory. */
+WATCHES_FORKS(FORK_SHARED_MEMORY) static void watch_forks(void)
 {
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
