@@ -95,6 +95,9 @@ foreach(script IN LISTS scripts)
   endif()
 endforeach()
 
+# These two take many minutes under `make test-long`.
+set_tests_properties(unit.transport.schedules wire.soft_roce PROPERTIES TIMEOUT 3600)
+
 file(GLOB conformance CONFIGURE_DEPENDS conformance/CMakeLists.txt)
 if(conformance)
   add_subdirectory(conformance)
