@@ -3,6 +3,8 @@
  * enum ibv_wr_opcode, is posted at the start and after each line of input. */
 #include "rc_connect.h"
 
+#define TIMEOUT 20 /* over 4 s, so that only a lost packet is sent again */
+
 static uint64_t buffer[1024];
 
 static enum ibv_wc_status execute(struct ibv_qp *qp, const struct ibv_mr *mr,
@@ -53,8 +55,8 @@ int main(int argc, char **argv)
 	struct ibv_mr *mr = ibv_reg_mr(pd, buffer, sizeof(buffer), ACCESS);
 
 	need(first && second && mr, "create_qp");
-	connect_to(first, second->qp_num, 0, 2);
-	connect_to(second, first->qp_num, 0, 2);
+	connect_to(first, second->qp_num, TIMEOUT, 2);
+	connect_to(second, first->qp_num, TIMEOUT, 2);
 	for (long more = strtol(argv[1], NULL, 10) - 1; more > 0; more--)
 		need(ibv_reg_mr(pd, buffer, 8, 0) != NULL, "reg_mr");
 	setlinebuf(stdout);

@@ -1,11 +1,21 @@
 #include "transport/packet/backlog.h"
 
+#include "base/error.h"
 #include "base/util.h"
 
 #include <stdlib.h>
 
 #define FIRST_CAPACITY 16U
 #define MAX_CAPACITY 8192
+
+void warn_of_packet_lost_for_memory(void)
+{
+	static bool has_warned;
+
+	if (!has_warned)
+		log_warning("the service is out of memory, and loses packets; free some memory");
+	has_warned = true;
+}
 
 static bool make_room(struct backlog *backlog)
 {
@@ -17,8 +27,10 @@ static bool make_room(struct backlog *backlog)
 	const uint32_t capacity = MAX(2 * backlog->capacity, FIRST_CAPACITY);
 	struct packet *packets = reallocarray(backlog->packets, capacity, sizeof(*packets));
 
-	if (!packets)
+	if (!packets) {
+		warn_of_packet_lost_for_memory();
 		return false;
+	}
 	backlog->packets = packets;
 	backlog->capacity = capacity;
 	return true;
@@ -32,8 +44,10 @@ void backlog_add(struct backlog *backlog, const struct packet *packet)
 		return;
 	if (packet->payload_bytes) {
 		payload = malloc(packet->payload_bytes);
-		if (!payload)
+		if (!payload) {
+			warn_of_packet_lost_for_memory();
 			return;
+		}
 		memcpy(payload, packet->payload, packet->payload_bytes);
 	}
 	backlog->packets[backlog->count] = *packet;

@@ -9,6 +9,8 @@ struct backlog {
 	uint32_t count, capacity;
 };
 
+/* Warns once. A retry brings the packet again, unless its queue pair never times out. */
+void warn_of_packet_lost_for_memory(void);
 /* What does not fit is lost, as in an adapter whose buffer is full. */
 void backlog_add(struct backlog *backlog, const struct packet *packet);
 void backlog_remove_first(struct backlog *backlog, uint32_t count);

@@ -150,12 +150,16 @@ static void take_multicast(struct worker *worker, const struct device *device, u
 
 	for (uint32_t i = 0; group && i < group->count; i++) {
 		struct qp *qp = group->qps[i];
-		struct flow *flow = admits(worker->view, qp, port, packet)
-					    ? flow_get(qp_record_find(device, qp->number))
-					    : NULL;
 
-		if (!flow)
+		if (!admits(worker->view, qp, port, packet))
 			continue;
+
+		struct flow *flow = flow_get(qp_record_find(device, qp->number));
+
+		if (!flow) {
+			warn_of_packet_lost_for_memory();
+			continue;
+		}
 		traffic_add_packets(&flow->record->summary.usage.received, packet, 1);
 		take_run(worker, flow, packet, 1);
 	}
@@ -192,6 +196,8 @@ uint32_t packet_path_receive(struct device *device, uint8_t port, const struct p
 
 		if (flow)
 			take_run(&worker, flow, packets, run);
+		else
+			warn_of_packet_lost_for_memory();
 	}
 	worker_end(&worker);
 	return unknown;
