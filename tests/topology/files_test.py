@@ -199,6 +199,11 @@ class Files(unittest.TestCase):
                 (found,) = check(source)["problems"]
                 self.assertIn(problem, found)
 
+    def test_a_description_that_ends_like_a_line_stays_whole(self):
+        text = CLEAN.replace('"é "lid 9" #1 4xSDR"', '"é" lmc 21"')
+        text = text.replace('"é  lid 9  #1 4xSDR"', '"é  lmc 21"')
+        self.assertEqual(dump_of(saved(text)), text)
+
     def test_ibsim_syntax(self):
         rack = saved('Switch 4 "s"\n@[4] "up"\n[1] "h" w=3 s=7\n\nHca 2 "h"\n[1] "s"[1] s=3\n')
         top = rack.with_name("top.net")

@@ -108,7 +108,7 @@ static int start_record(struct reader *reader, struct topology_node *node, char 
 	struct settings *settings = &reader->settings;
 	char full_name[NAME_MAX_BYTES + 1];
 	struct remark remark;
-	int result = remark_read_node(reader, rest, &remark);
+	int result = remark_read_node(reader, rest, node->kind == NODE_SWITCH, &remark);
 
 	if (result)
 		return result;

@@ -189,6 +189,16 @@ static char *find_closing_quote(char *description)
 	return before_facts ? before_facts : last;
 }
 
+/* ibnetdiscover writes facts only after a switch's description. */
+static char *find_quoted_end(char *description, bool is_switch)
+{
+	char *last = strrchr(description, '"');
+
+	if (!is_switch && last && !last[1 + strspn(last + 1, " \t\r")])
+		return last;
+	return find_closing_quote(description);
+}
+
 /* Old versions wrote no quotes. Returns the blank before the facts, or the end of the line. */
 static char *find_bare_end(char *description)
 {
@@ -207,14 +217,14 @@ static struct remark empty_remark(const struct reader *reader)
 				.allowed = reader->settings.allowed };
 }
 
-int remark_read_node(struct reader *reader, char *rest, struct remark *remark)
+int remark_read_node(struct reader *reader, char *rest, bool is_switch, struct remark *remark)
 {
 	*remark = empty_remark(reader);
 	if (!scan_char(&rest, '#') || !scan_peek(&rest) || starts_facts(rest))
 		return read_facts(reader, rest, &remark->lid, remark);
 
 	const bool is_quoted = scan_char(&rest, '"');
-	char *end = is_quoted ? find_closing_quote(rest) : find_bare_end(rest);
+	char *end = is_quoted ? find_quoted_end(rest, is_switch) : find_bare_end(rest);
 
 	if (!end)
 		return reader_fail_syntax(reader, "description", "# \"node01 HCA-1\"");

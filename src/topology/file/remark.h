@@ -13,7 +13,7 @@ struct remark {
 };
 
 /* These take the rest of the line, which they cut up, and return 0 or -errno. */
-int remark_read_node(struct reader *reader, char *rest, struct remark *remark);
+int remark_read_node(struct reader *reader, char *rest, bool is_switch, struct remark *remark);
 int remark_read_port(struct reader *reader, char *rest, bool has_own_lid, struct remark *remark);
 
 /* Applies ibsim's mask of widths ('w'), speeds ('s') or extended speeds ('e'). */
