@@ -150,10 +150,11 @@ class Events(RuleCase):
         for name in ("ADDR_ERROR", "ROUTE_ERROR", *attempts, "DISCONNECTED"):
             with self.subTest(name), serving(self.fabric, "rping", "-s", node="a"):
                 self.rules(f"event type={name} node={self.fabric.node_name('b')}")
-                command = ("rping", "-c", "-d", "-a", address)
+                command = ("stdbuf", "-oL", "rping", "-c", "-d", "-a", address)
                 with self.fabric.start(*command, node="b") as client:
                     support.wait_until(lambda: "ended" in self.listing(), "the rule fired")
-                    self.assertIn(f"RDMA_CM_EVENT_{name}", str(client.wait(10)))
+                    # It may never end, if it is disconnected before its main thread has woken.
+                    client.wait_for_output(f"RDMA_CM_EVENT_{name}")
                 self.assert_no_finding(name)
 
     def listing(self):
