@@ -117,6 +117,10 @@ static struct frame *cross(struct lane *lane)
 		lane_count_link(out, vl_of(lane_index(lane)), traffic);
 		if (unlikely(frame->packet.fecn || frame->packet.becn))
 			marks_count(out, vl_of(lane_index(lane)), &frame->packet, !frame->switches);
+	} else if (cast == UNICAST && out->node->kind != NODE_SWITCH) {
+		/* Between two queue pairs of one port, as on the direct path. */
+		port_count_sent(subnet_port_counters(out), traffic, cast);
+		port_count_received(subnet_port_counters(out), traffic, cast);
 	}
 	return frame;
 }
