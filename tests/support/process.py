@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
+from .stock_races import lost_a_race_at_its_end
 from .workspace import IS_ROOT, NOBODY, home, thread_sanitizer
 
 Word = str | int | Path
@@ -38,13 +39,8 @@ class Result:
     def __str__(self) -> str:
         return f"$ {shlex.join(self.args)}\n{self.stdout}{self.stderr}[status {self.returncode}]"
 
-    def _is_rping_racing_its_end(self) -> bool:
-        """Old rping closes its event channel under its event thread, on hardware too."""
-        last_words = "rdma_get_cm_event: Bad file descriptor\n"
-        return "rping" in self.args and self.stderr.endswith(last_words)
-
     def check(self) -> "Result":
-        if self.returncode != 0 and not self._is_rping_racing_its_end():
+        if self.returncode != 0 and not lost_a_race_at_its_end(self.args, self.stderr):
             raise CommandFailed(f"the command failed:\n{self}")
         return self
 
