@@ -41,58 +41,15 @@ enum key_fault key_check(struct worker *worker, const struct key_user *user, uin
 	return fault;
 }
 
-/* How many bytes from `address` on, at most `length`, lie together in one place. */
-static uint32_t translate_run(struct view *view, struct hca *hca, const struct key_range *range,
-			      uint64_t address, uint32_t length, uint64_t *place)
-{
-	const uint64_t page_bytes = UINT64_C(1) << range->page_order;
-	const uint32_t leaf_mask = (1U << hca->translations.leaf_order) - 1;
-	uint32_t index =
-		range->translation + (uint32_t)((address - range->first_page) >> range->page_order);
-	const uint64_t *page = table_find(&view->arena, &hca->translations, index);
-	uint64_t run = page_bytes - (address & (page_bytes - 1));
-
-	*place = *page;
-	for (uint64_t next = *page + page_bytes; run < length; next += page_bytes) {
-		index++;
-		page = index & leaf_mask ? page + 1
-					 : table_find(&view->arena, &hca->translations, index);
-		if (*page != next)
-			break;
-		run += page_bytes;
-	}
-	return (uint32_t)MIN(run, length);
-}
-
-void key_translate(struct view *view, struct hca *hca, const struct key_entry *entry, uint64_t iova,
-		   uint32_t length, struct spans *spans)
+void key_translate(const struct key_entry *entry, uint64_t iova, uint32_t length,
+		   struct spans *spans)
 {
 	const struct key_range *range = &entry->range;
-	const uint64_t page_mask = (UINT64_C(1) << range->page_order) - 1;
-	uint64_t address = range->address + (iova - range->iova);
 
-	if (unlikely(range->on_demand) && length) {
-		spans->at[spans->count++] = (struct span){ .address = address,
-							   .length = length,
-							   .process = range->process,
-							   .on_demand = true };
-		return;
-	}
-	for (uint32_t left = SPANS_PER_RANGE; length; left--) {
-		struct span *span = &spans->at[spans->count++];
-		uint64_t place;
-
-		*span = (struct span){ .address = address, .process = range->process };
-		span->length = translate_run(view, hca, range, address, length, &place);
-		/* Any page can be reached by its address, so the last span takes all that is left.
-		 */
-		if (left == 1 && span->length < length)
-			span->length = length;
-		else if (place & TRANSLATION_SHARED)
-			span->shared = place - TRANSLATION_SHARED + (address & page_mask);
-		address += span->length;
-		length -= span->length;
-	}
+	spans->at[spans->count++] = (struct span){ .umem = &range->umem,
+						   .address = range->address + (iova - range->iova),
+						   .length = length,
+						   .process = range->umem.process };
 }
 
 enum key_fault key_gather(struct worker *worker, const struct key_user *user,
@@ -112,7 +69,7 @@ enum key_fault key_gather(struct worker *worker, const struct key_user *user,
 
 		if (fault != KEY_OK)
 			return fault;
-		key_translate(worker->view, user->hca, entry, sge->addr + offset, part, spans);
+		key_translate(entry, sge->addr + offset, part, spans);
 		length -= part;
 		offset = 0;
 	}

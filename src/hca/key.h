@@ -12,10 +12,6 @@
 #define KEY_FIRST_WINDOW (KEY_FIRST_REGION + HCA_MAX_MR)
 #define KEY_TABLE_SIZE (KEY_FIRST_WINDOW + HCA_MAX_MW)
 
-/* A translation is the address of a page in its process or, with this bit, its offset in that
- * process's page file. */
-#define TRANSLATION_SHARED UINT64_C(1)
-
 enum key_kind {
 	KEY_FREE,
 	KEY_RESERVED,
@@ -27,12 +23,8 @@ enum key_kind {
 /* The memory behind a key. */
 struct key_range {
 	uint64_t iova, length;
-	uint64_t address;    /* of the first byte, in `process` */
-	uint64_t first_page; /* the address that `translation` stands for */
-	uint32_t process;
-	uint32_t translation;
-	uint8_t page_order;
-	bool on_demand; /* it has no translations: every page is reached by its address */
+	uint64_t address; /* of the first byte, as it was registered */
+	struct umem umem;
 };
 
 #define KEY_HISTORY 2
@@ -92,8 +84,8 @@ enum key_fault key_check(struct worker *worker, const struct key_user *user, uin
 			 uint64_t iova, uint64_t length, struct key_entry **found);
 
 /* Appends a range that key_check has passed. */
-void key_translate(struct view *view, struct hca *hca, const struct key_entry *entry, uint64_t iova,
-		   uint32_t length, struct spans *spans);
+void key_translate(const struct key_entry *entry, uint64_t iova, uint32_t length,
+		   struct spans *spans);
 
 /* Checks and appends `length` bytes of a scatter list, from `offset` on. The list is long enough.
  */

@@ -96,6 +96,24 @@ struct lease *lease_get(struct view *view, uint32_t id)
 	return get_slowly(view, lease, id);
 }
 
+bool leases_give_up(struct view *view, int fd)
+{
+	struct leases *leases = &view->leases;
+	bool is_free = true;
+
+	if (pthread_mutex_trylock(&leases->mutex))
+		return false;
+	for (uint32_t position = leases->open_count; position-- > 0;) {
+		const struct message_fds *fds = &leases->by_index[leases->open[position]].fds;
+
+		for (uint32_t i = 0; i < fds->count; i++)
+			if (fds->fd[i] == fd)
+				is_free = try_close(view, position);
+	}
+	pthread_mutex_unlock(&leases->mutex);
+	return is_free;
+}
+
 void leases_sweep(struct view *view)
 {
 	pthread_mutex_lock(&view->leases.mutex);

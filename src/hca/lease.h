@@ -46,6 +46,8 @@ static inline void lease_put(struct lease *lease)
 	atomic_fetch_sub_explicit(&lease->users, 1, memory_order_release);
 }
 
+/* Closes the lease that has this descriptor, if any. False while a thread is using it. */
+bool leases_give_up(struct view *view, int fd);
 /* Closes the leases of exports that have gone. */
 void leases_sweep(struct view *view);
 /* Closes every lease, used or not: for a forked child, where the users no longer exist. */

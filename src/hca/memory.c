@@ -18,6 +18,7 @@
 struct end {
 	const struct span *span;
 	uint32_t offset;
+	struct umem_run run; /* the current bytes */
 	struct lease *lease; /* of the span's process */
 	uint8_t *pointer;    /* to the current bytes, where we can safely touch them */
 };
@@ -36,7 +37,7 @@ static enum copy_result flush(struct copy *copy)
 
 static uint64_t end_address(const struct end *end)
 {
-	return end->span->address + end->offset;
+	return end->run.address;
 }
 
 static enum copy_result end_lease(struct copy *copy, struct end *end)
@@ -58,7 +59,7 @@ static enum copy_result end_lease(struct copy *copy, struct end *end)
 
 static void end_point_at_shared(struct end *end, uint32_t *length)
 {
-	const uint64_t offset = end->span->shared + end->offset;
+	const uint64_t offset = end->run.shared;
 	const uint64_t within = offset % PAGE_FILE_WINDOW_BYTES;
 	_Atomic(uint8_t *) *slot = &end->lease->windows[offset / PAGE_FILE_WINDOW_BYTES];
 	uint8_t *window = atomic_load_explicit(slot, memory_order_acquire);
@@ -80,6 +81,11 @@ static inline enum copy_result end_prepare(struct copy *copy, struct end *end, u
 		end->offset = 0;
 	}
 	*length = MIN(*length, end->span->length - end->offset);
+	end->run = (struct umem_run){ end->span->address + end->offset, 0, *length };
+	if (end->span->umem &&
+	    !umem_locate(copy->view, end->span->umem, end->run.address, *length, &end->run))
+		return COPY_BUSY;
+	*length = end->run.length;
 	end->pointer = end->span->process ? NULL : (uint8_t *)end_address(end);
 	if (!end->span->process)
 		return COPY_DONE;
@@ -89,7 +95,7 @@ static inline enum copy_result end_prepare(struct copy *copy, struct end *end, u
 		if (result != COPY_DONE)
 			return result;
 	}
-	if (end->span->shared && end->lease->windows)
+	if (end->run.shared && end->lease->windows)
 		end_point_at_shared(end, length);
 	return COPY_DONE;
 }
@@ -116,8 +122,9 @@ static enum copy_result batch_add(struct copy *copy, const struct end *remote, v
 	}
 	batch->lease = remote->lease;
 	batch->writing = writing;
-	batch->pieces[batch->count++] = (struct remote_piece){ local, end_address(remote), length,
-							       remote->span->on_demand };
+	batch->pieces[batch->count++] =
+		(struct remote_piece){ local, end_address(remote), length,
+				       remote->span->umem && remote->span->umem->on_demand };
 	return COPY_DONE;
 }
 
@@ -234,63 +241,12 @@ static __attribute__((noinline)) enum copy_result copy_spans(struct view *view,
 	return result;
 }
 
-/* The first `length` bytes of a list, if they lie together in memory that is mapped here. The
- * caller puts `*lease` back if it is set. */
-static inline uint8_t *find_mapped(struct view *view, const struct span *span, uint32_t length,
-				   struct lease **lease)
-{
-	const uint64_t within = span->shared % PAGE_FILE_WINDOW_BYTES;
-
-	if (!span->process)
-		return (uint8_t *)span->address;
-	if (within + length > PAGE_FILE_WINDOW_BYTES)
-		return NULL;
-	*lease = lease_get(view, span->process);
-	if (unlikely(!*lease || !(*lease)->windows))
-		return NULL;
-
-	uint8_t *window = atomic_load_explicit(
-		&(*lease)->windows[span->shared / PAGE_FILE_WINDOW_BYTES], memory_order_acquire);
-
-	return window ? window + within : NULL;
-}
-
-static inline bool may_be_mapped(const struct span *span, uint32_t length)
-{
-	return span->length >= length && (!span->process || span->shared);
-}
-
-/* The usual case with --share-memory, where the general walk would cost more than the copy. */
-static inline bool copy_mapped(struct view *view, const struct span *to, const struct span *from,
-			       uint32_t length, uint32_t tail)
-{
-	struct lease *source_lease = NULL;
-	struct lease *target_lease = NULL;
-	const uint8_t *source = find_mapped(view, from, length, &source_lease);
-	uint8_t *target = find_mapped(view, to, length, &target_lease);
-	const uint32_t body = length - tail;
-
-	if (likely(source && target)) {
-		if (body)
-			memmove(target, source, body);
-		store_once(target + body, source + body, tail);
-	}
-	if (source_lease)
-		lease_put(source_lease);
-	if (target_lease)
-		lease_put(target_lease);
-	return source && target;
-}
-
 enum copy_result memory_copy(struct view *view, const struct spans *to, const struct spans *from,
 			     uint32_t length, enum copy_order order)
 {
 	const uint32_t tail = order == COPY_TAIL_LAST ? tail_length(length) : 0;
 
 	if (!length)
-		return COPY_DONE;
-	if (may_be_mapped(to->at, length) && may_be_mapped(from->at, length) &&
-	    copy_mapped(view, to->at, from->at, length, tail))
 		return COPY_DONE;
 	return copy_spans(view, to, from, length, tail);
 }

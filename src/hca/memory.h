@@ -1,18 +1,16 @@
 /* hca/memory.h: moves bytes between the memories of any processes on the fabric. */
 #pragma once
 
-#include "hca/view.h"
+#include "hca/umem.h"
 
-#define SPANS_PER_RANGE 3 /* a head, shared pages, and a tail */
-#define SPANS_MAX (SPANS_PER_RANGE * HCA_MAX_SGE + 1)
+#define SPANS_MAX 66 /* a burst of packets, or a scatter list and a GRH */
 
 /* Bytes in one process. With `process` 0 they are our own and known to be mapped. */
 struct span {
+	const struct umem *umem; /* NULL for bytes that are reached by their address */
 	uint64_t address;
-	uint64_t shared; /* where they also lie in that process's page file, or 0 */
 	uint32_t length;
 	uint32_t process;
-	bool on_demand; /* nothing is pinned, so the pages' protection counts at each access */
 };
 
 struct spans {

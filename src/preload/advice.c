@@ -17,7 +17,8 @@ static int locate(const struct key_user *user, const struct ibv_sge *sge, uint64
 	switch (key_check(&worker, user, sge->lkey, sge->addr, sge->length, &entry)) {
 	case KEY_OK:
 		*address = entry->range.address + (sge->addr - entry->range.iova);
-		if (!entry->range.on_demand || entry->range.process != attachment.view.self)
+		if (!entry->range.umem.on_demand ||
+		    entry->range.umem.process != attachment.view.self)
 			status = -EINVAL;
 		break;
 	case KEY_UNKNOWN:

@@ -14,8 +14,8 @@ static _Atomic uint32_t watched_end;
 
 static bool is_ours(const struct key_entry *entry)
 {
-	return entry && entry->valid_key && entry->kind == KEY_REGION && !entry->range.on_demand &&
-	       entry->range.process == attachment.view.self;
+	return entry && entry->valid_key && entry->kind == KEY_REGION &&
+	       !entry->range.umem.on_demand && entry->range.umem.process == attachment.view.self;
 }
 
 void unmapping_watch(struct key_entry *entry)

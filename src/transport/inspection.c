@@ -122,7 +122,7 @@ static void check_mapped(struct view *view, struct qp *qp, struct hca *hca,
 			  "and hardware would reach the old pages, not what is mapped there now; "
 			  "deregister before munmap, and register the new memory",
 			  use->lkey, use->length, (uintmax_t)start,
-			  view->root->exports[export_index(entry->range.process)].pid);
+			  view->root->exports[export_index(entry->range.umem.process)].pid);
 }
 
 static void check_keys(struct view *view, struct qp *qp, struct send_request *request)

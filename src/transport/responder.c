@@ -180,7 +180,7 @@ static bool find_target(struct worker *worker, struct qp *qp, const struct inbou
 	if (key_check(worker, &user, remote->rkey, iova, inbound->total - inbound->offset,
 		      &entry) != KEY_OK)
 		return false;
-	key_translate(worker->view, user.hca, entry, iova, inbound->length, target);
+	key_translate(entry, iova, inbound->length, target);
 	return true;
 }
 

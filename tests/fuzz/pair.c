@@ -59,7 +59,7 @@ static void register_memory(struct pair_end *end, bool is_plain)
 					     end->region_bytes, rights[i]));
 		end->keys[i] = record->entry->key;
 		if (is_plain && !site.fabric->options.share_memory)
-			record->entry->range.process = 0;
+			record->entry->range.umem.process = 0;
 	}
 }
 

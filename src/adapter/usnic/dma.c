@@ -59,8 +59,8 @@ static enum copy_result transfer(struct dma *dma, uint64_t address, const uint8_
 		const uint32_t part = (uint32_t)MIN(length, reach(dma, region, address, access));
 
 		theirs.count = 0;
-		key_translate(view, dma->pd->context->device->hca, region->entry,
-			      range->iova + (address - range->address), part, &theirs);
+		key_translate(region->entry, range->iova + (address - range->address), part,
+			      &theirs);
 		spans_set_own(&ours, data, part);
 		result = access ? memory_copy(view, &theirs, &ours, part, COPY_ANY_ORDER)
 				: memory_copy(view, &ours, &theirs, part, COPY_ANY_ORDER);

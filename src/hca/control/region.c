@@ -100,23 +100,25 @@ static bool translate(struct key_record *region, const struct region_request *re
 		.iova = request->access & IBV_ACCESS_ZERO_BASED ? 0 : request->iova,
 		.length = request->length,
 		.address = request->address,
-		.first_page = first_page,
-		.process = request->process,
-		.page_order = order,
-		.on_demand = request->access & IBV_ACCESS_ON_DEMAND,
+		.umem = { .first_page = first_page,
+			  .process = request->process,
+			  .hca = arena_ref(&device->registry->view.arena, device->hca),
+			  .page_order = order,
+			  .on_demand = request->access & IBV_ACCESS_ON_DEMAND },
 	};
-	if (range->on_demand)
+	if (range->umem.on_demand)
 		return true;
 	region->extent_order = log2_ceil(pages);
-	if (!buddy_alloc(&device->translations, region->extent_order, &range->translation))
+	if (!buddy_alloc(&device->translations, region->extent_order, &range->umem.translation))
 		return false;
 	for (uint32_t i = 0; i < pages; i++) {
 		uint64_t *page =
 			heap_fill_table(&device->registry->heap, &device->hca->translations,
-					range->translation + i);
+					range->umem.translation + i);
 
 		if (!page) {
-			buddy_free(&device->translations, region->extent_order, range->translation);
+			buddy_free(&device->translations, region->extent_order,
+				   range->umem.translation);
 			return false;
 		}
 		*page = translation_of(request->shared, first_page + ((uint64_t)i << order));
@@ -210,9 +212,9 @@ static int withdraw(struct key_record *region)
 
 static void free_translations(const struct key_record *region)
 {
-	if (!region->entry->range.on_demand)
+	if (!region->entry->range.umem.on_demand)
 		buddy_free(&region->resource.context->device->translations, region->extent_order,
-			   region->entry->range.translation);
+			   region->entry->range.umem.translation);
 }
 
 int region_change(struct key_record *region, struct resource *pd,

@@ -65,8 +65,9 @@ static void region_gets_the_largest_page_that_it_fills(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-		assert_int_equal(registered(BASE + 5, sizes[i].length)->entry->range.page_order,
-				 sizes[i].page_order);
+		assert_int_equal(
+			registered(BASE + 5, sizes[i].length)->entry->range.umem.page_order,
+			sizes[i].page_order);
 }
 
 static void any_part_of_a_region_translates_to_its_address(void **state)
