@@ -69,7 +69,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 	return packet;
 }
 
-/* A request whose keys are wrong anywhere sends nothing. */
+/* A message whose keys are wrong anywhere sends nothing. */
 static bool keys_fit(struct filler *filler)
 {
 	struct spans data;
@@ -108,7 +108,8 @@ static void give_payload(struct burst *burst, struct packet *packet, uint32_t le
 	burst->bytes += length;
 }
 
-/* A read that is sent again asks only for what is missing. */
+/* A read that is sent again asks only for what is missing. The local keys are not looked at until
+ * the response comes. */
 static enum burst_end add_fetch(struct filler *filler, uint32_t index)
 {
 	const struct qp *qp = filler->flow->qp;
@@ -117,8 +118,6 @@ static enum burst_end add_fetch(struct filler *filler, uint32_t index)
 
 	if (filler->cursor.fetches >= qp->attr.max_rd_atomic)
 		return BURST_WAITING;
-	if (!keys_fit(filler))
-		return end_unsent(filler, IBV_WC_LOC_PROT_ERR);
 
 	const struct packet blank = flow_blank_packet(filler->flow, &qp->path);
 	struct packet *packet =

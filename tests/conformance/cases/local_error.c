@@ -85,6 +85,46 @@ TEST(atomic_needs_a_writable_region, ONCE)
 	check_unwritable_sink(f, IBV_WR_ATOMIC_FETCH_AND_ADD);
 }
 
+static struct request fetch_with_wrong_lkey(struct fixture *f, enum ibv_wr_opcode opcode)
+{
+	pair_connect(f);
+	struct request request = request_new(&f->a, opcode, 2, 8);
+
+	request.sge[0].lkey ^= 1;
+	return request;
+}
+
+TEST(late_lkey_check_lets_an_atomic_execute, ONCE)
+{
+	need_atomics(f);
+	struct request add = fetch_with_wrong_lkey(f, IBV_WR_ATOMIC_FETCH_AND_ADD);
+	volatile uint64_t *word = (uint64_t *)f->b.buffer;
+
+	*word = 40;
+	add.wr.wr.atomic.compare_add = 2;
+	EXPECT_OUTCOME(&f->a, &add, IBV_WC_LOC_PROT_ERR);
+	CHECK_EQ(*word, 42);
+	EXPECT_UNTOUCHED(&f->a, 0, 8);
+}
+
+TEST(late_lkey_check_lets_a_wrong_rkey_show_first, ONCE)
+{
+	struct request read = fetch_with_wrong_lkey(f, IBV_WR_RDMA_READ);
+
+	read.wr.wr.rdma.rkey ^= 1;
+	EXPECT_OUTCOME(&f->a, &read, IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST(late_lkey_check_never_comes_without_a_response, ONCE)
+{
+	f->setup.timeout = 8;
+	f->setup.retry_count = 1;
+	struct request read = fetch_with_wrong_lkey(f, IBV_WR_RDMA_READ);
+
+	CHECK_OK(qp_move(&f->b, IBV_QPS_RESET));
+	EXPECT_OUTCOME(&f->a, &read, IBV_WC_RETRY_EXC_ERR);
+}
+
 TEST(opcode_that_the_transport_lacks_is_refused, UC | UD)
 {
 	pair_connect(f);
