@@ -58,10 +58,12 @@ enum window_result window_bind(struct worker *worker, const struct key_user *use
 	return result;
 }
 
+/* While a window is bound, only the queue pair that bound it may invalidate it. */
 static bool may_invalidate(const struct key_entry *window, const struct key_user *user,
 			   uint32_t key)
 {
-	return window->kind == KEY_WINDOW_2 && window->pd == user->pd && window->key == key;
+	return window->kind == KEY_WINDOW_2 && window->pd == user->pd && window->key == key &&
+	       (!atomic_load(&window->valid_key) || window->qpn == user->qpn);
 }
 
 enum window_result window_invalidate_local(struct view *view, const struct key_user *user,
@@ -84,8 +86,7 @@ bool window_invalidate_remote(struct view *view, const struct key_user *user, ui
 {
 	struct key_entry *window = key_find(view, user->hca, key);
 
-	if (!window || !may_invalidate(window, user, key) ||
-	    (atomic_load(&window->valid_key) && window->qpn != user->qpn))
+	if (!window || !may_invalidate(window, user, key))
 		return false;
 	atomic_compare_exchange_strong(&window->valid_key, &key, 0);
 	return true;

@@ -22,6 +22,8 @@ static const struct departure {
 	{ "checks the bounds of the region, not of the window",
 	  { "mw.window_ends_*", "mw.window_starts_*" } },
 	{ "does not report the invalidation in the completion", { "mw.send_with_invalidate_*" } },
+	{ "lets any queue pair invalidate a window", { "mw.other_qp_cannot_invalidate_*" } },
+	{ "cannot destroy a queue pair that has a window", { "mw.other_qp_does_not_inherit_*" } },
 	{ "gives EINVAL for a region in use", { "mw.region_is_busy_*" } },
 	{ "makes deeper queues than it reports", { "qp_create.new_qp_*", "qp_create.full_*" } },
 	{ "does not restart the send queue on leaving SQD", { "qp_drain.sqd_holds_*" } },

@@ -1,6 +1,7 @@
 #include "hca/control/qp.h"
 
 #include "hca/control/refusal.h"
+#include "hca/control/region.h"
 #include "hca/control/ring.h"
 #include "hca/explain.h"
 
@@ -299,6 +300,17 @@ void qp_forget_completions(struct qp_record *record)
 		cq_forget_qp(view, record->recv_cq->cq, record->qp->number);
 }
 
+/* A window of type 2B stays bound when its queue pair goes, but must not pass to the next one that
+ * gets the number. */
+static void disown_windows(const struct qp_record *record)
+{
+	list_for_each(window, &record->resource.context->resources[RESOURCE_MW], struct key_record,
+		      resource.link)
+		if (atomic_load(&window->entry->valid_key) &&
+		    window->entry->qpn == record->qp->number)
+			window->entry->qpn = 0;
+}
+
 int qp_release(struct qp_record *record)
 {
 	struct device *device = record->resource.context->device;
@@ -311,6 +323,7 @@ int qp_release(struct qp_record *record)
 		record->endpoint->destroy(record->endpoint);
 	qp_note_end(record);
 	qp_forget_completions(record);
+	disown_windows(record);
 	atomic_store(&qp->number, 0);
 	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;
 	qp_reset(record);

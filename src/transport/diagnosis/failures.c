@@ -71,8 +71,8 @@ static bool bad_window(struct cause *cause, struct view *view, const struct qp *
 
 	if (request->remote.operation != OP_BIND)
 		return cause_set(cause,
-				 "key 0x%x is not the latest of a type 2 window in this protection "
-				 "domain; invalidate only such keys",
+				 "key 0x%x is not the latest of a type 2 window that was bound on "
+				 "this queue pair; invalidate a window where it was bound",
 				 request->remote.immediate);
 	return (bind->length &&
 		cause_of_key(cause, view, &user, bind->region_key, bind->iova, bind->length)) ||

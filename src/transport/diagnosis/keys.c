@@ -78,6 +78,11 @@ bool cause_of_key(struct cause *cause, struct view *view, const struct key_user 
 				 "than the queue pair (PD %u); register the memory in that one",
 				 name, key, entry->pd, entry->pid, user->pd);
 	case KEY_OTHER_QP:
+		if (!entry->qpn)
+			return cause_set(cause,
+					 "%s 0x%x is of a type 2 window whose queue pair was "
+					 "destroyed; deallocate it, and bind a new one",
+					 name, key);
 		return cause_set(cause,
 				 "%s 0x%x is of a type 2 window that was bound on QP %u, not on QP "
 				 "%u; bind it on the queue pair that uses it",

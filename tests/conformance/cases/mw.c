@@ -187,6 +187,49 @@ TEST(type_2_window_serves_only_the_qp_that_bound_it, ONCE)
 	CHECK_EQ(write_through(&a, mw->rkey, START), IBV_WC_REM_ACCESS_ERR);
 }
 
+TEST(other_qp_cannot_invalidate_a_type_2_window_locally, ONCE)
+{
+	struct ibv_mw *mw = window_bound(f, IBV_MW_TYPE_2);
+	struct side a = side_sibling(&f->a);
+	struct side b = side_sibling(&f->b);
+
+	sides_connect(&a, &b);
+	CHECK(invalidate(&b, IBV_WR_LOCAL_INV, mw->rkey).status != IBV_WC_SUCCESS);
+	CHECK_EQ(write_through(&f->a, mw->rkey, START), IBV_WC_SUCCESS);
+}
+
+TEST(other_qp_cannot_invalidate_a_type_2_window_remotely, ONCE)
+{
+	struct ibv_mw *mw = window_bound(f, IBV_MW_TYPE_2);
+	struct side a = side_sibling(&f->a);
+	struct side b = side_sibling(&f->b);
+
+	sides_connect(&a, &b);
+	post_recv(&b, 1, 0, 32);
+	invalidate(&a, IBV_WR_SEND_WITH_INV, mw->rkey);
+	CHECK(next_completion(HERE, b.recv_cq).status != IBV_WC_SUCCESS);
+	CHECK_EQ(write_through(&f->a, mw->rkey, START), IBV_WC_SUCCESS);
+}
+
+TEST(other_qp_does_not_inherit_a_type_2_window_with_the_number, ONCE)
+{
+	skip_unless(f->device.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+		    "a queue pair with a window of type 2A cannot be destroyed");
+	struct ibv_mw *mw = window_bound(f, IBV_MW_TYPE_2);
+	const uint32_t number = f->b.qp->qp_num;
+	struct side a = side_sibling(&f->a);
+
+	for (int tries = 0; tries == 0 || (f->b.qp->qp_num != number && tries < 1024); tries++) {
+		CHECK_OK(ibv_destroy_qp(f->b.qp));
+		f->b.qp = NULL;
+		side_open(&f->b);
+	}
+	sides_connect(&a, &f->b);
+	CHECK_EQ(write_through(&a, mw->rkey, START), IBV_WC_REM_ACCESS_ERR);
+	CHECK_OK(ibv_dealloc_mw(mw));
+	CHECK_OK(ibv_dereg_mr(f->b.mr));
+}
+
 TEST(zero_based_window_is_addressed_by_offset, ONCE)
 {
 	struct ibv_mw *mw = window_new(f, IBV_MW_TYPE_2);
