@@ -209,7 +209,9 @@ void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
 		pending->wc.opcode |= IBV_WC_RECV;
 		count_failure(view, qp, wc->status);
-		qp_fail(view, qp);
+		/* A bad datagram is the sender's fault, and costs only the receive. */
+		if (qp->type != IBV_QPT_UD || wc->status != IBV_WC_REM_INV_REQ_ERR)
+			qp_fail(view, qp);
 	}
 	stage_set(&pending->stage, PHASE_COMPLETED);
 	receiver_settle(view, qp);

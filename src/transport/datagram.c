@@ -95,6 +95,19 @@ static void complete(struct view *view, struct qp *qp, const struct datagram *da
 	receiver_complete(view, qp, &wc, datagram->remote->solicited);
 }
 
+/* As in Linux's rxe, the queue pair goes on. Its own receive waits for the next datagram (class D),
+ * but an SRQ's cannot be put back, and completes in error (class E). */
+static RARE enum answer drop_too_long(struct view *view, struct qp *qp,
+				      const struct datagram *datagram)
+{
+	static const struct ibv_wc wc = { .status = IBV_WC_REM_INV_REQ_ERR, .opcode = IBV_WC_RECV };
+
+	diagnose_short_receive(view, qp, datagram);
+	if (qp->shares_queue)
+		receiver_complete(view, qp, &wc, false);
+	return ANSWER_INVALID_REQUEST;
+}
+
 static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 			   const struct datagram *datagram)
 {
@@ -114,9 +127,13 @@ static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
 	}
 
 	const enum claim_result claim = receiver_claim(view, qp);
+	const struct recv_request *request = &qp->receiver.request;
 	enum answer answer = claim == CLAIM_BUSY ? ANSWER_BUSY : ANSWER_NOT_READY;
 
-	if (claim == CLAIM_DONE)
+	if (claim == CLAIM_DONE && unlikely(GRH_BYTES + datagram->length > request->length) &&
+	    !request->malformed)
+		answer = drop_too_long(view, qp, datagram);
+	else if (claim == CLAIM_DONE)
 		answer = responder_scatter(worker, qp, &datagram->data, skipped,
 					   GRH_BYTES - skipped + datagram->length);
 	else if (claim == CLAIM_EMPTY)

@@ -38,6 +38,7 @@ static const struct departure {
 	    "remote_error.*_raises_an_access_error" } },
 	{ "raises no last WQE reached event", { "srq.*_raises_last_wqe_reached*" } },
 	{ "checks an SRQ's buffers against the queue pair's PD", { "srq.receives_are_checked_*" } },
+	{ "fails the queue pair for a datagram that is too long", { "ud.too_long_for_*" } },
 	{ "sends a Q_Key with its top bit set as it is", { "ud.qkey_with_the_top_bit_*" } },
 	{ "leaves sl at 0 in a datagram's completion", { "ud.completion_tells_ipv4_*" } },
 	{ "answers only when it gets a processor", { "crowd.*" } },
@@ -51,7 +52,8 @@ static const struct departure HNS[] = {
 	{ "may give an event unasked, as its arming cannot be seen",
 	  { "channel.each_arming_gives_one_event/*", "channel.solicited_arming_waits_*" } },
 	{ "has no way to ask for a zero-based window", { "mw.zero_based_*" } },
-	{ "moves a queue pair to the error state when it polls a failure", { "qp_drain.sqe_*" } },
+	{ "moves a queue pair to the error state when it polls a failure",
+	  { "qp_drain.sqe_*", "ud.too_long_for_an_srq_*" } },
 	{ "holds a send whose program is stopped in the middle of it",
 	  { "process.*_its_sender_is_stopped" } },
 };

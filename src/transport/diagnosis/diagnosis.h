@@ -11,6 +11,7 @@ enum diagnosed {
 	DIAGNOSED_PACKET_KEY = 1 << 2,
 	DIAGNOSED_TOO_LONG = 1 << 3,
 	DIAGNOSED_REFUSAL = 1 << 4,
+	DIAGNOSED_SHORT_RECEIVE = 1 << 5,
 };
 
 /* `psn` is the first that is not acknowledged. */
@@ -24,6 +25,7 @@ RARE void diagnose_refusal(struct view *view, struct qp *qp, const struct inboun
 /* These are for messages that UC and UD drop in silence. `datagram` is NULL on UC. */
 RARE void diagnose_no_receive(struct view *view, struct qp *qp, const struct datagram *datagram);
 RARE void diagnose_packet_keys(struct view *view, struct qp *qp, const struct datagram *datagram);
+RARE void diagnose_short_receive(struct view *view, struct qp *qp, const struct datagram *datagram);
 RARE void diagnose_long_datagram(struct view *view, struct qp *qp, uint64_t length);
 RARE void diagnose_connection(struct view *view, struct qp *qp);
 

@@ -96,6 +96,19 @@ void diagnose_packet_keys(struct view *view, struct qp *qp, const struct datagra
 		tell_both(view, qp, datagram, EXPLAIN_WARNING, &cause);
 }
 
+void diagnose_short_receive(struct view *view, struct qp *qp, const struct datagram *datagram)
+{
+	struct cause cause = { 0 };
+
+	if (!diagnosed_first(qp, DIAGNOSED_SHORT_RECEIVE))
+		return;
+	cause_set(&cause,
+		  "the receive of %" PRIu64 " bytes is too short for a datagram of %u bytes, "
+		  "with the 40 of the GRH; post longer receives",
+		  qp->receiver.request.length, GRH_BYTES + datagram->length);
+	tell_both(view, qp, datagram, EXPLAIN_WARNING, &cause);
+}
+
 void diagnose_long_datagram(struct view *view, struct qp *qp, uint64_t length)
 {
 	if (diagnosed_first(qp, DIAGNOSED_TOO_LONG))

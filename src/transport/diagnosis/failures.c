@@ -150,9 +150,8 @@ static bool cause_of_receive(struct cause *cause, struct view *view, const struc
 		return cause_set(cause,
 				 "the receive of %" PRIu64
 				 " bytes is too short for a message of at "
-				 "least %" PRIu64 " bytes%s; post longer receives",
-				 request->length, bytes,
-				 qp->type == IBV_QPT_UD ? ", with the 40 of the GRH" : "");
+				 "least %" PRIu64 " bytes; post longer receives",
+				 request->length, bytes);
 	case IBV_WC_LOC_PROT_ERR:
 		return cause_of_list(cause, view, &user, request->sges, bytes) ||
 		       cause_set(cause, UNMAPPED);

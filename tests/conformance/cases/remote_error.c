@@ -175,7 +175,7 @@ static void check_send_fails(struct fixture *f, enum ibv_wc_status receiver,
 		EXPECT_STATE(&f->b, IBV_QPS_ERR);
 }
 
-TEST(short_receive_is_a_length_error, ALL_TYPES)
+TEST(short_receive_is_a_length_error, CONNECTED)
 {
 	pair_connect(f);
 	post_recv(&f->b, 1, 0, 63);

@@ -150,6 +150,28 @@ TEST(datagram_for_a_destroyed_qp_is_dropped, UD)
 	check_dropped(f, &send);
 }
 
+TEST(too_long_for_its_receive_is_dropped, UD)
+{
+	pair_connect(f);
+	struct request send = request_new(&f->a, IBV_WR_SEND, 2, LENGTH + 1);
+
+	check_dropped(f, &send);
+	EXPECT_UNTOUCHED(&f->b, GRH_SIZE + LENGTH, 1);
+	EXPECT_STATE(&f->b, IBV_QPS_RTS);
+}
+
+TEST(too_long_for_an_srq_costs_only_the_receive, UD)
+{
+	f->setup.with_srq = true;
+	pair_connect(f);
+	post_recv(&f->b, 1, 0, LENGTH);
+	post_new(&f->a, IBV_WR_SEND, 2, LENGTH + 1);
+	EXPECT_SEND(&f->a, 2, IBV_WC_SUCCESS);
+	EXPECT_RECV(&f->b, 1, IBV_WC_REM_INV_REQ_ERR);
+	EXPECT_UNTOUCHED(&f->b, 0, GRH_SIZE + LENGTH + 1);
+	EXPECT_DELIVERY(&f->a, &f->b);
+}
+
 /* IBA C10-15. */
 TEST(qkey_with_the_top_bit_set_stands_for_the_qps_own, UD)
 {
