@@ -37,14 +37,14 @@ void explain_refused_post(const struct file *file, const struct qp *qp)
 			qp_state_word(qp_state(qp)));
 	else
 		explain(&attachment.view, EXPLAIN_ERROR, subject(file, 0),
-			"ibv_post_send failed with EINVAL: the queue pair is destroyed or belongs "
+			"ibv_post_send failed with ENOENT: the queue pair is destroyed or belongs "
 			"to another context; check its lifetime");
 }
 
 void explain_refused_arming(const struct file *file)
 {
 	explain(&attachment.view, EXPLAIN_ERROR, subject(file, 0),
-		"ibv_req_notify_cq failed with EINVAL: the CQ is destroyed or belongs to another "
+		"ibv_req_notify_cq failed with ENOENT: the CQ is destroyed or belongs to another "
 		"context; check its lifetime");
 }
 

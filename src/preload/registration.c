@@ -109,7 +109,7 @@ int registration_change(struct file *file, const void *command, size_t length)
 	const struct key_entry *entry = entry_of(file, change.mr_handle);
 
 	if (!entry)
-		return -EINVAL;
+		return -ENOENT;
 
 	struct ib_uverbs_reg_mr request;
 

@@ -56,10 +56,12 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 
 	struct qp *qp = verbs_own_qp(file, post.qp_handle);
 
-	if (unlikely(!qp || post.wr_count)) {
+	if (unlikely(!qp)) {
 		explain_refused_post(file, NULL);
-		return -EINVAL;
+		return -ENOENT;
 	}
+	if (unlikely(post.wr_count))
+		return -EINVAL;
 
 	int status = attach();
 
@@ -88,7 +90,7 @@ int verbs_arm(const struct file *file, const void *body)
 
 	if (!cq || cq->context != file->id) {
 		explain_refused_arming(file);
-		return -EINVAL;
+		return -ENOENT;
 	}
 
 	const int status =

@@ -35,9 +35,11 @@ static const char *usual_reason(int code)
 		       "sizes";
 	case EBADF:
 		return "a descriptor is closed, or belongs to another context; check the channel";
+	case ENOENT:
+		return "a handle names an object that is destroyed or belongs to another context; "
+		       "check its lifetime";
 	default:
-		return "an argument is not valid, or names an object that is destroyed or belongs "
-		       "to another context; check each against the manual page";
+		return "an argument is not valid; check each against the manual page";
 	}
 }
 

@@ -14,6 +14,7 @@ FINDINGS = {
     "bad_port": "ibv_query_port .*port_num is 9, but .* 1 to 1",
     "over_limit": "cqe is 16777216, but .* 524287",
     "busy": "ibv_dealloc_pd failed with EBUSY.* 1 qp .* 1 mr ",
+    "stale_handle": "ibv_dereg_mr failed with ENOENT: a handle names .* destroyed",
     "bad_access": "need IBV_ACCESS_LOCAL_WRITE",
     "read_only": "8192 bytes .* is read-only",
     "not_mapped": "8192 bytes at 0x2000 is not mapped",

@@ -129,6 +129,13 @@ static void busy(void)
 	EQUAL(ibv_dealloc_pd(pd), EBUSY);
 }
 
+static void stale_handle(void)
+{
+	mr->handle += 1000;
+	EQUAL(ibv_dereg_mr(mr), ENOENT);
+	mr->handle -= 1000;
+}
+
 static void bad_access(void)
 {
 	FAILS(!ibv_reg_mr(pd, buffer, BYTES, IBV_ACCESS_REMOTE_WRITE), EINVAL);
@@ -243,26 +250,13 @@ static void no_listener(void)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		CASE(none),
-		CASE(missing_attribute),
-		CASE(illegal_transition),
-		CASE(bad_gid_index),
-		CASE(bad_port),
-		CASE(over_limit),
-		CASE(busy),
-		CASE(bad_access),
-		CASE(read_only),
-		CASE(not_mapped),
-		CASE(early_post),
-		CASE(changed_buffer),
-		CASE(remapped),
-		CASE(never_signalled),
-		CASE(small_cq),
-		CASE(unacknowledged),
-		CASE(leftovers),
-		CASE(bound_twice),
-		CASE(no_listener),
-		{ 0 },
+		CASE(none),	      CASE(missing_attribute), CASE(illegal_transition),
+		CASE(bad_gid_index),  CASE(bad_port),	       CASE(over_limit),
+		CASE(busy),	      CASE(stale_handle),      CASE(bad_access),
+		CASE(read_only),      CASE(not_mapped),	       CASE(early_post),
+		CASE(changed_buffer), CASE(remapped),	       CASE(never_signalled),
+		CASE(small_cq),	      CASE(unacknowledged),    CASE(leftovers),
+		CASE(bound_twice),    CASE(no_listener),       { 0 },
 	};
 
 	EQUAL(argc, 2);

@@ -60,7 +60,7 @@ int uverbs_reg_mr(struct command *command)
 	struct region_extra extra;
 	struct region_request request;
 	struct key_record *region;
-	const int status = (pd ? read_request(command, in, &extra, &request) : -EINVAL)
+	const int status = (pd ? read_request(command, in, &extra, &request) : -ENOENT)
 				   ?: region_register(pd, &request, &region);
 
 	if (status)
@@ -78,8 +78,10 @@ int uverbs_rereg_mr(struct command *command)
 	const struct ib_uverbs_rereg_mr *in = command->in;
 	struct key_record *region = resource_find(command->context, RESOURCE_MR, in->mr_handle);
 
-	if (!region || !in->flags || in->flags & ~(uint32_t)IBV_REREG_MR_FLAGS_SUPPORTED)
+	if (!in->flags || in->flags & ~(uint32_t)IBV_REREG_MR_FLAGS_SUPPORTED)
 		return -EINVAL;
+	if (!region)
+		return -ENOENT;
 
 	struct resource *pd = in->flags & IBV_REREG_MR_CHANGE_PD
 				      ? resource_find(command->context, RESOURCE_PD, in->pd_handle)
@@ -91,7 +93,7 @@ int uverbs_rereg_mr(struct command *command)
 
 	region_after_change(region->entry, in, &whole);
 
-	const int status = (pd ? read_request(command, &whole, &extra, &request) : -EINVAL)
+	const int status = (pd ? read_request(command, &whole, &extra, &request) : -ENOENT)
 				   ?: region_change(region, pd, &request);
 
 	return status ?: command_respond(command, &response, sizeof(response));
@@ -109,7 +111,7 @@ int uverbs_alloc_mw(struct command *command)
 	const struct ib_uverbs_alloc_mw *in = command->in;
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, in->pd_handle);
 	struct key_record *window;
-	const int status = pd ? window_allocate(pd, in->mw_type, &window) : -EINVAL;
+	const int status = pd ? window_allocate(pd, in->mw_type, &window) : -ENOENT;
 
 	if (status)
 		return status;

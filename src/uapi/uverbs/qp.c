@@ -44,7 +44,9 @@ int uverbs_create_qp(struct command *command)
 	if (request.type == IBV_QPT_XRC_RECV)
 		return uverbs_create_target(command, in);
 	if (!pd || !request.send_cq || !request.recv_cq ||
-	    (in->is_srq && !only_sends && !request.srq) || (request.srq && request.srq->domain))
+	    (in->is_srq && !only_sends && !request.srq))
+		return -ENOENT;
+	if (request.srq && request.srq->domain)
 		return -EINVAL;
 
 	const int status =
@@ -133,7 +135,7 @@ int uverbs_modify_qp(struct command *command)
 		return -EOPNOTSUPP;
 	if (record && driver_of(command)->imply_attributes)
 		mask |= driver_of(command)->imply_attributes(record, &attr);
-	return record ? qp_modify(record, &attr, mask) : -EINVAL;
+	return record ? qp_modify(record, &attr, mask) : -ENOENT;
 }
 
 int uverbs_query_qp(struct command *command)
@@ -142,7 +144,7 @@ int uverbs_query_qp(struct command *command)
 	const struct qp_record *record = find_qp(command->context, in->qp_handle);
 
 	if (!record)
-		return -EINVAL;
+		return -ENOENT;
 
 	const struct ibv_qp_attr attr = qp_query(record);
 	const struct ib_uverbs_query_qp_resp response = {
@@ -193,7 +195,7 @@ int uverbs_create_ah(struct command *command)
 	memcpy(dest.dgid, attr->grh.dgid, sizeof(dest.dgid));
 
 	const struct ibv_ah_attr address = address_from_dest(&dest);
-	const int status = pd ? ah_create(pd, &address, &ah) : -EINVAL;
+	const int status = pd ? ah_create(pd, &address, &ah) : -ENOENT;
 
 	if (status)
 		return status;
@@ -220,7 +222,7 @@ static int change_membership(struct command *command, bool attach)
 
 	memcpy(gid.raw, in->gid, sizeof(gid.raw));
 	if (!record)
-		return -EINVAL;
+		return -ENOENT;
 	return attach ? group_attach(record, &gid, in->mlid) : group_detach(record, &gid);
 }
 

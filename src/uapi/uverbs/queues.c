@@ -79,7 +79,7 @@ int uverbs_resize_cq(struct command *command)
 {
 	const struct ib_uverbs_resize_cq *in = command->in;
 	struct cq_record *record = resource_find(command->context, RESOURCE_CQ, in->cq_handle);
-	const int status = record ? cq_resize(record, in->cqe) : -EINVAL;
+	const int status = record ? cq_resize(record, in->cqe) : -ENOENT;
 
 	if (status)
 		return status;
@@ -112,7 +112,7 @@ static int create_srq(struct command *command, uint32_t pd_handle, const struct 
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, pd_handle);
 	struct srq_record *record;
 	struct ring_place place = { 0 };
-	const int status = (pd ? DRIVER_CALL(command, place_srq, &place) : -EINVAL)
+	const int status = (pd ? DRIVER_CALL(command, place_srq, &place) : -ENOENT)
 				   ?: srq_create(pd, attr, user_handle, &place, &record);
 
 	if (status)
@@ -151,7 +151,7 @@ int uverbs_create_xsrq(struct command *command)
 	if (in->srq_type != IB_UVERBS_SRQT_XRC || !adapter_has_xrc(command->context->device->hca))
 		return -EOPNOTSUPP;
 	return domain && cq ? create_srq(command, in->pd_handle, &attr, in->user_handle, domain, cq)
-			    : -EINVAL;
+			    : -ENOENT;
 }
 
 int uverbs_modify_srq(struct command *command)
@@ -159,7 +159,7 @@ int uverbs_modify_srq(struct command *command)
 	const struct ib_uverbs_modify_srq *in = command->in;
 	const struct ibv_srq_attr attr = { .max_wr = in->max_wr, .srq_limit = in->srq_limit };
 	struct srq_record *record = resource_find(command->context, RESOURCE_SRQ, in->srq_handle);
-	const int status = record ? srq_modify(record, &attr, in->attr_mask) : -EINVAL;
+	const int status = record ? srq_modify(record, &attr, in->attr_mask) : -ENOENT;
 
 	if (status || !(in->attr_mask & IBV_SRQ_MAX_WR))
 		return status;
@@ -173,7 +173,7 @@ int uverbs_query_srq(struct command *command)
 		resource_find(command->context, RESOURCE_SRQ, in->srq_handle);
 
 	if (!record)
-		return -EINVAL;
+		return -ENOENT;
 
 	const struct ib_uverbs_query_srq_resp response = {
 		.max_wr = record->srq->guarded.queue.capacity,

@@ -110,7 +110,7 @@ int command_destroy(struct command *command, enum resource_kind kind, uint32_t h
 	struct resource *resource = resource_find(command->context, kind, handle);
 	struct events_read ignored;
 
-	return resource ? resource_destroy(resource, events ? events : &ignored) : -EINVAL;
+	return resource ? resource_destroy(resource, events ? events : &ignored) : -ENOENT;
 }
 
 /* Each of these two returns the size of the command's own part, which follows the headers. */

@@ -38,7 +38,7 @@ int uverbs_close_xrcd(struct command *command)
 	const struct ib_uverbs_close_xrcd *in = command->in;
 	struct xrc_handle *handle = xrc_find_domain(command->context, in->xrcd_handle);
 
-	return handle ? xrc_close(handle, NULL) : -EINVAL;
+	return handle ? xrc_close(handle, NULL) : -ENOENT;
 }
 
 static int respond_target(struct command *command, const struct xrc_handle *handle)
@@ -57,7 +57,7 @@ int uverbs_create_target(struct command *command, const struct ib_uverbs_ex_crea
 {
 	struct xrc_handle *domain = xrc_find_domain(command->context, in->pd_handle);
 	struct xrc_handle *handle;
-	const int status = domain ? xrc_create_target(domain, in->user_handle, &handle) : -EINVAL;
+	const int status = domain ? xrc_create_target(domain, in->user_handle, &handle) : -ENOENT;
 
 	return status ?: respond_target(command, handle);
 }
