@@ -8,6 +8,7 @@
 #include "preload/poller.h"
 #include "preload/quiet.h"
 #include "preload/registration.h"
+#include "preload/rxe_provider.h"
 #include "preload/usnic.h"
 #include "preload/verbs_ioctl.h"
 #include "transport/inspection.h"
@@ -229,9 +230,15 @@ static int execute_in_order(struct file *file, uint32_t number, const void *comm
 
 	const int status = execute(file, number, command, length);
 
-	if (status || view_hca(&attachment.view, file->device)->kind != ADAPTER_HNS)
+	if (status)
 		return status;
-	return hns_after_command(file, command, length);
+
+	const enum adapter_kind kind = view_hca(&attachment.view, file->device)->kind;
+
+	if (kind == ADAPTER_RXE &&
+	    (number & IB_USER_VERBS_CMD_COMMAND_MASK) == IB_USER_VERBS_CMD_CREATE_QP)
+		rxe_provider_mend(file, command, length);
+	return kind == ADAPTER_HNS ? hns_after_command(file, command, length) : 0;
 }
 
 static ssize_t write_command(struct file *file, int fd UNUSED, const void *data, size_t length)

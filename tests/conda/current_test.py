@@ -14,6 +14,7 @@ from support.conda import conda_environment, require_conda_tests
 from support.middleware import MIB, MiddlewareCase, bytes_received
 from support.process import run_pair
 from support.rdma_cm import run_cm_pair
+from support.workspace import product
 
 PACKAGES = ("rdma-core", "ucx", "libfabric", "valkey-server")
 
@@ -44,6 +45,14 @@ class RdmaCore(MiddlewareCase):
         command += ["-a", self.address("a")]
         with self.expect_traffic({"a": 4096 * 10}):
             run_cm_pair(self.fabric, [*command, "-s"], [*command, "-c"])
+
+
+class MendedProvider(MiddlewareCase):
+    def test_the_wrappers_for_its_old_bugs_do_no_harm(self):
+        suite = product().with_name("verbfab-conformance")
+        environment = {"LD_LIBRARY_PATH": str(conda() / "lib")}
+        self.assertIn(str(conda()), support.run("ldd", suite, env=environment).check().stdout)
+        self.fabric.run(suite, "cq.next_poll", "send.inline", env=environment).check()
 
 
 class RdmaCoreOnHns(RdmaCore):

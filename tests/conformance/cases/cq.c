@@ -198,3 +198,65 @@ TEST(overrun_cq_can_be_destroyed_with_its_event_unread, ONCE)
 	CHECK_OK(ibv_destroy_cq(f->a.send_cq));
 	CHECK(!readable_within(f->a.context->async_fd, 0));
 }
+
+static struct ibv_cq_ex *extended_send_cq(struct fixture *f, uint32_t entries)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = entries };
+	struct ibv_cq_ex *cq = ibv_create_cq_ex(f->a.context, &attr);
+
+	skip_unless(cq || errno != EOPNOTSUPP, "the provider has no extended CQs");
+	f->a.send_cq = ibv_cq_ex_to_cq(MADE(cq));
+	pair_connect(f);
+	return cq;
+}
+
+/* Takes batches of at most `most` completions, whose ids count up from `next`, until `end`. */
+static void take_batches(struct ibv_cq_ex *cq, uint64_t next, uint64_t end, int most)
+{
+	while (next < end) {
+		int left = most;
+
+		start_poll(cq);
+		do {
+			CHECK_EQ(cq->status, IBV_WC_SUCCESS);
+			CHECK_EQ(cq->wr_id, next++);
+		} while (--left && ibv_next_poll(cq) == 0);
+		ibv_end_poll(cq);
+	}
+	CHECK_EQ(next, end);
+	CHECK_EQ(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }), ENOENT);
+}
+
+TEST(next_poll_gives_each_completion_once, ONCE)
+{
+	struct ibv_cq_ex *cq = extended_send_cq(f, 7);
+	uint64_t id = 0;
+
+	for (int round = 0; round < 40; round++) {
+		const uint64_t first = id;
+
+		for (int i = 0; i <= round % 7; i++)
+			post_new(&f->a, IBV_WR_RDMA_WRITE, id++, 8);
+		take_batches(cq, first, id, round % 3 ? 100 : 2);
+		const int resized = round == 20 ? ibv_resize_cq(f->a.send_cq, 20) : 0;
+
+		CHECK(resized == 0 || resized == EOPNOTSUPP);
+	}
+}
+
+TEST(next_poll_may_be_repeated_until_more_comes, ONCE)
+{
+	struct ibv_cq_ex *cq = extended_send_cq(f, 8);
+	struct wait wait = wait_start(PATIENCE_MS);
+
+	post_new(&f->a, IBV_WR_RDMA_WRITE, 1, 8);
+	start_poll(cq);
+	CHECK_EQ(ibv_next_poll(cq), ENOENT);
+	CHECK_EQ(ibv_next_poll(cq), ENOENT);
+	post_new(&f->a, IBV_WR_RDMA_WRITE, 2, 8);
+	while (ibv_next_poll(cq))
+		CHECK(wait_again(&wait));
+	CHECK_EQ(cq->wr_id, 2);
+	ibv_end_poll(cq);
+	EXPECT_QUIET(f->a.send_cq);
+}

@@ -136,6 +136,41 @@ TEST(inline_data_needs_no_region, ALL_TYPES | BOTH_APIS)
 	}
 }
 
+static struct request inline_list(const struct fixture *f, uint32_t first, uint32_t second)
+{
+	struct request send = request_new(&f->a, IBV_WR_SEND, 2, first);
+
+	send.wr.send_flags |= IBV_SEND_INLINE;
+	send.sge[send.wr.num_sge++] = sge_in(f->a.mr, 0, 0);
+	send.sge[send.wr.num_sge++] = sge_in(f->a.mr, PAGE, second);
+	return send;
+}
+
+TEST(inline_list_is_sent_whole, ALL_TYPES | BOTH_APIS)
+{
+	need_inline(f, 32);
+	pair_connect(f);
+	struct request send = inline_list(f, 11, 21);
+
+	post_recv(&f->b, 1, 0, 64);
+	EXPECT_OUTCOME(&f->a, &send, IBV_WC_SUCCESS);
+	CHECK_EQ(EXPECT_RECV(&f->b, 1, IBV_WC_SUCCESS).byte_len, f->header + 32);
+	EXPECT_BYTES(f->b.buffer + f->header, &f->a, 0, 11);
+	EXPECT_BYTES(f->b.buffer + f->header + 11, &f->a, PAGE, 21);
+}
+
+TEST(inline_list_past_the_capacity_is_refused, BOTH_APIS)
+{
+	need_inline(f, 32);
+	pair_connect(f);
+	struct request just = inline_list(f, f->a.cap.max_inline_data, 1);
+	struct request far = inline_list(f, 1, PAGE);
+
+	CHECK(try_post(&f->a, &just, 1) != 0);
+	CHECK(try_post(&f->a, &far, 1) != 0);
+	EXPECT_DELIVERY(&f->a, &f->b);
+}
+
 TEST(inline_data_is_copied_when_it_is_posted, ONCE)
 {
 	need_inline(f, 32);

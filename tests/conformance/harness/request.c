@@ -86,6 +86,19 @@ static void build_operation(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 	}
 }
 
+static void build_inline_data(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
+{
+	struct ibv_data_buf list[MAX_SGE] = { 0 };
+
+	for (int i = 0; i < wr->num_sge; i++)
+		list[i] = (struct ibv_data_buf){ (void *)(uintptr_t)wr->sg_list[i].addr,
+						 wr->sg_list[i].length };
+	if (wr->num_sge == 1)
+		ibv_wr_set_inline_data(qp, list->addr, list->length);
+	else
+		ibv_wr_set_inline_data_list(qp, (size_t)wr->num_sge, list);
+}
+
 static void build_data(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 {
 	const struct ibv_sge *sge = wr->sg_list;
@@ -93,7 +106,7 @@ static void build_data(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 	if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW)
 		return;
 	if (wr->send_flags & IBV_SEND_INLINE)
-		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)sge->addr, sge->length);
+		build_inline_data(qp, wr);
 	else if (wr->num_sge == 1)
 		ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
 	else

@@ -1,0 +1,117 @@
+#include "preload/rxe_provider.h"
+
+#include "hca/cq.h"
+#include "hca/limits.h"
+#include "preload/attachment.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_rxe.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The provider refuses a CQ with tag matching or flow tags, so it has no use for these two fields.
+ * They keep what the wrapper needs, for each CQ, since a process may load several providers. */
+#define KEPT_NEXT_POLL(cq) ((cq)->read_tm_info)
+#define KEPT_QUEUE(cq) ((cq)->read_flow_tag)
+
+typedef int next_poll_function(struct ibv_cq_ex *cq);
+
+/* Where it finds no more entries, the provider's own steps past the end before version 55, and
+ * unlocks the CQ too early before version 59. So it is called only when there is another. The
+ * ring's consumer index follows the current entry, to tell that. */
+static int next_poll(struct ibv_cq_ex *cq)
+{
+	const struct queue *queue = (const struct queue *)(uintptr_t)KEPT_QUEUE(cq);
+	struct rxe_queue_buf *ring = queue_ring(&attachment.view, queue);
+	const uint32_t next = (ring->consumer_index + 1) & ring->index_mask;
+
+	if (next == __atomic_load_n(&ring->producer_index, __ATOMIC_ACQUIRE))
+		return errno = ENOENT;
+	__atomic_store_n(&ring->consumer_index, next, __ATOMIC_RELEASE);
+	return ((next_poll_function *)(uintptr_t)KEPT_NEXT_POLL(cq))(cq);
+}
+
+/* Before version 64, the provider's own posts no bytes, and copies too long a list past its entry.
+ */
+static void set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
+				 const struct ibv_data_buf *list)
+{
+	uint8_t data[HCA_MAX_INLINE];
+	size_t length = 0;
+
+	for (size_t i = 0; i < count; length += list[i++].length) {
+		if (list[i].length > sizeof(data) - length) {
+			/* The provider refuses this length before it reads anything. */
+			length = SIZE_MAX;
+			break;
+		}
+		if (list[i].length)
+			memcpy(data + length, list[i].addr, list[i].length);
+	}
+	qp->wr_set_inline_data(qp, data, length);
+}
+
+/* libibverbs gives the address of its object as the user handle, but a program that makes its own
+ * commands may give any number. NULL unless so many bytes, at most a page, are mapped there. */
+static void *mapped_object(uint64_t address, size_t bytes)
+{
+	const uint64_t start = align_down(address, (uint64_t)getpagesize());
+	unsigned char resident[2];
+
+	return address % sizeof(void *) == 0 &&
+			       syscall(SYS_mincore, start, address - start + bytes, resident) == 0
+		       ? (void *)address
+		       : NULL;
+}
+
+static bool is_context_of(const struct ibv_context *context, const struct file *file)
+{
+	return mapped_object((uintptr_t)context, sizeof(*context)) &&
+	       descriptor_find(context->cmd_fd) == file;
+}
+
+static void mend_cq(const struct file *file, uint32_t handle)
+{
+	struct view *view = &attachment.view;
+	const struct cq *shared = cq_find(view, view_hca(view, file->device), handle);
+	struct ibv_cq_ex *cq = shared ? mapped_object(shared->user_handle, sizeof(*cq)) : NULL;
+
+	if (!cq || cq->handle != handle || !is_context_of(cq->context, file))
+		return;
+
+	/* A plain CQ of this provider has the same fields, all zero. */
+	next_poll_function *own = __atomic_load_n(&cq->next_poll, __ATOMIC_ACQUIRE);
+
+	/* If another is kept, this is our wrapper already, or someone's around it. */
+	if (!own || (KEPT_NEXT_POLL(cq) && (uintptr_t)KEPT_NEXT_POLL(cq) != (uintptr_t)own))
+		return;
+	KEPT_NEXT_POLL(cq) = (__typeof__(KEPT_NEXT_POLL(cq)))(uintptr_t)own;
+	KEPT_QUEUE(cq) = (__typeof__(KEPT_QUEUE(cq)))(uintptr_t)&shared->guarded.queue;
+	__atomic_store_n(&cq->next_poll, next_poll, __ATOMIC_RELEASE);
+}
+
+static void mend_qp(const struct file *file, uint64_t user_handle)
+{
+	struct ibv_qp_ex *qp = mapped_object(user_handle, sizeof(*qp));
+
+	if (qp && is_context_of(qp->qp_base.context, file) && qp->wr_set_inline_data_list)
+		qp->wr_set_inline_data_list = set_inline_data_list;
+}
+
+void rxe_provider_mend(const struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_cmd_hdr header;
+	struct ib_uverbs_ex_create_qp request = { 0 };
+
+	memcpy(&header, command, sizeof(header));
+
+	/* After its response address, the plain command is the start of the extended one. */
+	const size_t start = sizeof(header) + (header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED
+						       ? sizeof(struct ib_uverbs_ex_cmd_hdr)
+						       : sizeof(uint64_t));
+
+	memcpy(&request, (const uint8_t *)command + start, MIN(length - start, sizeof(request)));
+	mend_qp(file, request.user_handle);
+	mend_cq(file, request.send_cq_handle);
+	mend_cq(file, request.recv_cq_handle);
+}
