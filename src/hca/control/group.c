@@ -9,6 +9,7 @@
 struct membership {
 	struct list link;
 	struct group *group;
+	uint16_t lid;
 };
 
 /* A group begins with its GID, so a GID serves as the key. */
@@ -76,6 +77,7 @@ int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t li
 		return -ENOMEM;
 	}
 	membership->group = group;
+	membership->lid = lid;
 	list_append(&record->memberships, &membership->link);
 	group->qps[group->count++] = record->qp;
 	record->resource.users++;
@@ -102,14 +104,14 @@ static void leave(struct qp_record *record, struct membership *membership)
 	record->resource.users--;
 }
 
-int group_detach(struct qp_record *record, const union ibv_gid *gid)
+int group_detach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid)
 {
 	struct membership *membership = find_membership(record, gid);
 
-	if (!membership)
+	if (!membership || membership->lid != lid)
 		return decline(record->resource.context->device, EINVAL,
-			       "the queue pair is not attached to that group; pass the GID that "
-			       "ibv_attach_mcast got");
+			       "the queue pair is not attached to that group; pass the GID and "
+			       "the LID that ibv_attach_mcast got");
 	leave(record, membership);
 	return 0;
 }

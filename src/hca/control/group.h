@@ -13,5 +13,5 @@ struct group {
 struct group *group_find(const struct device *device, const union ibv_gid *gid);
 
 int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid);
-int group_detach(struct qp_record *record, const union ibv_gid *gid);
+int group_detach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid);
 void groups_detach_all(struct qp_record *record);

@@ -3,10 +3,16 @@
 #include "hca/control/address.h"
 #include "hca/control/group.h"
 #include "hca/control/qp_state.h"
+#include "hca/control/refusal.h"
 #include "hca/control/xrc.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define QKEY_CONTROLLED UINT32_C(0x80000000)
 
 static struct qp_record *find_qp(const struct ucontext *context, uint32_t handle)
 {
@@ -120,6 +126,16 @@ static struct ib_uverbs_qp_dest dest_from_address(const struct ibv_ah_attr *addr
 	.rnr_retry = (from)->rnr_retry, .alt_port_num = (from)->alt_port_num,                      \
 	.alt_timeout = (from)->alt_timeout
 
+/* False too if the process is not to be seen from here. */
+static bool lacks_net_raw(int32_t pid)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, pid };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return pid > 0 && syscall(SYS_capget, &header, sets) == 0 &&
+	       !(sets[CAP_TO_INDEX(CAP_NET_RAW)].effective & CAP_TO_MASK(CAP_NET_RAW));
+}
+
 int uverbs_modify_qp(struct command *command)
 {
 	const struct ib_uverbs_modify_qp *in = command->in;
@@ -133,9 +149,16 @@ int uverbs_modify_qp(struct command *command)
 	command->qpn = record ? record->qp->number : 0;
 	if (in->attr_mask >= IBV_QP_DEST_QPN << 1)
 		return -EOPNOTSUPP;
-	if (record && driver_of(command)->imply_attributes)
+	if (!record)
+		return -ENOENT;
+	if (mask & IBV_QP_QKEY && attr.qkey & QKEY_CONTROLLED && lacks_net_raw(command->call->pid))
+		return decline(command->context->device, EPERM,
+			       "the Q_Key %#x has its top bit set, which takes CAP_NET_RAW; choose "
+			       "one below 0x80000000",
+			       attr.qkey);
+	if (driver_of(command)->imply_attributes)
 		mask |= driver_of(command)->imply_attributes(record, &attr);
-	return record ? qp_modify(record, &attr, mask) : -ENOENT;
+	return qp_modify(record, &attr, mask);
 }
 
 int uverbs_query_qp(struct command *command)
@@ -223,7 +246,7 @@ static int change_membership(struct command *command, bool attach)
 	memcpy(gid.raw, in->gid, sizeof(gid.raw));
 	if (!record)
 		return -ENOENT;
-	return attach ? group_attach(record, &gid, in->mlid) : group_detach(record, &gid);
+	return attach ? group_attach(record, &gid, in->mlid) : group_detach(record, &gid, in->mlid);
 }
 
 int uverbs_attach_mcast(struct command *command)

@@ -123,6 +123,17 @@ TEST(delivery_stops_after_detaching, UD)
 	EXPECT_QUIET(f->b.recv_cq);
 }
 
+TEST(detaching_takes_the_lid_of_the_attachment, UD)
+{
+	struct group group = usual_group(f);
+	struct group other = group;
+
+	other.lid++;
+	CHECK_OK(attach(&f->b, &group));
+	CHECK_EQ(detach(&f->b, &other), EINVAL);
+	CHECK_OK(detach(&f->b, &group));
+}
+
 TEST(member_is_busy_until_it_detaches, UD)
 {
 	struct group group = usual_group(f);
