@@ -5,6 +5,7 @@
 #include "cm/id_port.h"
 #include "cm/ipoib.h"
 #include "fabric/wire.h"
+#include "fabric/wire/next_hop.h"
 #include "hca/qp.h"
 
 #include <errno.h>

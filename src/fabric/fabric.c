@@ -82,6 +82,7 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 		.owner = fabric,
 		.formats = adapter_formats,
 		.route = route_for_registry,
+		.resolve_gid = fabric_resolve_gid,
 		.qp_work = engine_attend_qp,
 		.transmit = transmit_for_registry,
 		.transmit_frame = frames_transmit,

@@ -90,13 +90,9 @@ struct endpoint gid_index_find(struct gid_index *index, const struct registry *r
 {
 	const bool is_current =
 		index->slots && index->generation == atomic_load(&registry->view.root->generation);
-	const struct endpoint found = is_current || rebuild(index, registry)
-					      ? probe(index, gid)->endpoint
-					      : search_all(registry, gid);
 
-	return found.device && hca_port(found.device->hca, found.port)->state == IBV_PORT_ACTIVE
-		       ? found
-		       : (struct endpoint){ 0 };
+	return is_current || rebuild(index, registry) ? probe(index, gid)->endpoint
+						      : search_all(registry, gid);
 }
 
 void gid_index_destroy(struct gid_index *index)

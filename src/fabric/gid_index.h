@@ -17,6 +17,6 @@ struct gid_index {
 };
 
 void gid_index_destroy(struct gid_index *index);
-/* Only an active port is found. */
+/* The port may be in any state. */
 struct endpoint gid_index_find(struct gid_index *index, const struct registry *registry,
 			       const union ibv_gid *gid);

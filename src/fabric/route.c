@@ -8,6 +8,9 @@
 #include "fabric/wire.h"
 #include "hca/control/migration.h"
 
+#include <errno.h>
+#include <netinet/ip.h>
+
 /* NULL for an address handle's path. */
 static const struct qp *owner_of(const struct device *device, const struct path *path)
 {
@@ -136,6 +139,22 @@ struct route fabric_route(struct fabric *fabric, const struct device *from, cons
 		route.verdict = wire_reaches(fabric->wire, &path->sgid, target) ? VERDICT_PACKET
 										: VERDICT_LOST;
 	return route;
+}
+
+/* A port that is down counts, since its neighbours would still remember it. */
+int fabric_resolve_gid(const struct device *from, const union ibv_gid *sgid,
+		       const union ibv_gid *dgid, uint8_t *hop_limit)
+{
+	struct fabric *fabric = from->node->fabric;
+
+	*hop_limit = IPDEFTTL;
+	if (gid_index_find(&fabric->gids, fabric->registry, dgid).device)
+		return 0;
+	if (wire_reaches(fabric->wire, sgid, dgid) && !gid_is_of_nodes(dgid))
+		return wire_resolve(fabric->wire, dgid, hop_limit);
+	return gid_is_link_local(dgid) || sgid->global.subnet_prefix == dgid->global.subnet_prefix
+		       ? -ETIMEDOUT
+		       : -ENETUNREACH;
 }
 
 struct trail *fabric_lay_trail(const struct device *from, const struct path *path)

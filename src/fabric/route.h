@@ -12,8 +12,16 @@ static inline bool endpoint_takes(struct endpoint at, const union ibv_gid *gid, 
 /* The active port that has this GID. */
 static inline struct endpoint fabric_locate(struct fabric *fabric, const union ibv_gid *gid)
 {
-	return gid_index_find(&fabric->gids, fabric->registry, gid);
+	const struct endpoint found = gid_index_find(&fabric->gids, fabric->registry, gid);
+
+	return found.device && hca_port(found.device->hca, found.port)->state == IBV_PORT_ACTIVE
+		       ? found
+		       : (struct endpoint){ 0 };
 }
+
+/* Serves registry_hooks.resolve_gid. */
+int fabric_resolve_gid(const struct device *from, const union ibv_gid *sgid,
+		       const union ibv_gid *dgid, uint8_t *hop_limit);
 
 /* The route's generation is left to the caller. With VERDICT_PACKET, its port is 0 unless the
  * destination is one local port. */

@@ -1,6 +1,7 @@
 #include "fabric/wire.h"
 
 #include "fabric/link.h"
+#include "fabric/wire/next_hop.h"
 #include "fabric/wire/receiver.h"
 #include "fabric/wire/sender.h"
 #include "fabric/wire/socket.h"
@@ -24,6 +25,7 @@ struct wire {
 	struct loop *loop;
 	struct wire_interface interface;
 	struct list ports; /* RoCE's first */
+	struct neighbor_waits waits;
 };
 
 static struct device *own_device(const struct wire *wire)
@@ -159,6 +161,11 @@ bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const unio
 {
 	return wire && gid_equal(sgid, &wire->fabric->options.wire.gid) &&
 	       gid_is_ipv4(sgid) == gid_is_ipv4(dgid) && !gid_is_multicast(dgid);
+}
+
+int wire_resolve(struct wire *wire, const union ibv_gid *dgid, uint8_t *hop_limit)
+{
+	return wire_find_next_hop(&wire->waits, &wire->fabric->options.wire, dgid, hop_limit);
 }
 
 /* NULL if its port has been closed since. */

@@ -30,6 +30,9 @@ void wire_close_port(struct wire *wire, uint16_t port);
  * local port has. False if `wire` is NULL. */
 bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const union ibv_gid *dgid);
 
+/* For a GID that the wire reaches. Returns as wire_find_next_hop does. */
+int wire_resolve(struct wire *wire, const union ibv_gid *dgid, uint8_t *hop_limit);
+
 /* Returns how many packets it took, which is fewer than `count` while the socket is full. One
  * that cannot be delivered counts as taken, and is dropped. */
 uint32_t wire_send(struct wire *wire, const struct packet *packets, uint32_t count);

@@ -12,7 +12,9 @@ static bool matches(const struct ah *ah, const struct hca *hca, uint8_t port,
 	       gid_equal(&ah->path.sgid, &hca->ports[port - 1].gids[grh->sgid_index].gid) &&
 	       grh->traffic_class >> class_shift == vector->traffic_class &&
 	       (grh->flow_label & FLOW_LABEL_MASK) == vector->flow_label &&
-	       grh->hop_limit == vector->hop_limit && address->sl == vector->service_level;
+	       address->sl == vector->service_level &&
+	       /* The route has replaced the hop limit of any other. */
+	       (!gid_is_multicast(&grh->dgid) || grh->hop_limit == vector->hop_limit);
 }
 
 static _Atomic uint32_t *hint_for(struct hca *hca, const struct address_vector *vector)

@@ -162,6 +162,11 @@ static inline bool gid_is_ipv4(const union ibv_gid *gid)
 	return gid->global.subnet_prefix == 0 && be64toh(gid->global.interface_id) >> 32 == 0xffff;
 }
 
+static inline bool gid_is_link_local(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
+}
+
 /* IPv4-mapped groups count too. */
 static inline bool gid_is_multicast(const union ibv_gid *gid)
 {

@@ -21,7 +21,6 @@ MISTAKES = {
     "psn": ["PSN: this end sends 0 .* expects 77"],
     "mtu": ["MTU: the sender has 1024 and the receiver 512"],
     "qpn": ["connected to QP 999"],
-    "gid": ["no active port has the GID"],
     "depth": ["max_dest_rd_atomic is 0"],
     "state": ["in state INIT"],
     "gone": ["has no QP"],
@@ -30,6 +29,7 @@ MISTAKES = {
     "uc_rkey": ["silence.* rkey 0x123456"],
     "ud_rnr": ["silence.* no receive posted"],
     "ud_qkey": ["Q_Key 0x22, but the receiver has 0x11"],
+    "ud_short": ["silence.* 100 bytes is too short for a datagram of 1040"],
     "ud_long": ["8192 bytes .* not sent"],
 }
 

@@ -11,6 +11,8 @@ FINDINGS = {
     "missing_attribute": "ibv_modify_qp .*RESET to INIT.*missing IBV_QP_PORT .*allowed IBV_QP_QKEY",
     "illegal_transition": "cannot go from RESET to RTR",
     "bad_gid_index": "sgid_index is 200, but .* 0 to 31",
+    "unknown_gid": "ibv_modify_qp failed with ETIMEDOUT: nobody answers for the GID ::ffff:",
+    "alternate_path": "no alternate path on RoCE",
     "bad_port": "ibv_query_port .*port_num is 9, but .* 1 to 1",
     "over_limit": "cqe is 16777216, but .* 524287",
     "busy": "ibv_dealloc_pd failed with EBUSY.* 1 qp .* 1 mr ",
@@ -39,6 +41,10 @@ class Mistakes(unittest.TestCase):
             with self.subTest(mistake):
                 (message,) = make(mistake, "--check").check().stderr.splitlines()
                 self.assertRegex(message, pattern)
+
+    def test_a_path_mtu_above_the_ports_names_both(self):
+        result = make("large_mtu", "--check", "--mtu", "512").check()
+        self.assertRegex(result.stderr, "path_mtu is 1024 bytes, but .* MTU is 512")
 
     def test_a_small_cq_is_reported_before_it_overruns(self):
         first, *_ = make("small_cq", "--check").check().stderr.splitlines()

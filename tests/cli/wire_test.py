@@ -9,7 +9,17 @@ import unittest
 import zlib
 
 import support
-from support.namespace import INTERFACE, IPV4, IPV6, WiredFabric, cabled_pair, namespace
+from support.namespace import (
+    FAR_IPV4,
+    FAR_IPV6,
+    INTERFACE,
+    IPV4,
+    IPV6,
+    WiredFabric,
+    cabled_pair,
+    namespace,
+    routed_pair,
+)
 from support.peers import PeersCase
 from support.wire import LoopbackFabric, loopback_address
 from support.workspace import product
@@ -65,7 +75,7 @@ class Loopback(PeersCase):
             for transport in ("rc", "uc", "ud"):
                 self.pingpong(server, client, transport, count=20)
 
-    def test_traffic_class_and_hop_limit_travel(self):
+    def test_the_traffic_class_travels_with_the_hosts_hop_limit(self):
         with LoopbackFabric() as fabric, socket.socket(type=socket.SOCK_DGRAM) as peer:
             peer.bind((loopback_address(), PORT))
             peer.settimeout(10)
@@ -73,9 +83,10 @@ class Loopback(PeersCase):
                 peer.setsockopt(socket.SOL_IP, option, 1)
             with fabric.start("udaddy", "-s", peer.getsockname()[0], "-t", 0x68):
                 _, controls, _, source = peer.recvmsg(2000, 200)
+            usual = peer.getsockopt(socket.SOL_IP, socket.IP_TTL)
         self.assertEqual(source, (fabric.address, PORT))
         seen = {kind: int.from_bytes(data, sys.byteorder) for _, kind, data in controls}
-        self.assertEqual(seen, {socket.IP_TOS: 0x68, socket.IP_TTL: 64})
+        self.assertEqual(seen, {socket.IP_TOS: 0x68, socket.IP_TTL: usual})
 
     def test_a_named_node_is_told_that_it_cannot_cross(self):
         with LoopbackFabric() as server, LoopbackFabric() as client:
@@ -153,6 +164,43 @@ class Interfaces(PeersCase):
             ):
                 self.rping(server, client)
                 self.assertEqual((drops(server), drops(client)), ({}, {}))
+
+
+def resolve(fabric: WiredFabric, address: str) -> str:
+    gid = address if ":" in address else f"::ffff:{address}"
+    return fabric.run(support.program("resolve_gid"), gid).check().stdout.strip()
+
+
+class Routes(PeersCase):
+    def test_programs_that_ask_for_one_hop_cross_a_router(self):
+        with routed_pair() as (near, far):
+            for own, other in ((IPV4[0], FAR_IPV4), (IPV6[0], FAR_IPV6)):
+                with WiredFabric(near, own) as client, WiredFabric(far, other) as server:
+                    for transport in ("rc", "uc", "ud"):
+                        self.pingpong(server, client, transport, count=20)
+                    self.rping(server, client)
+                    self.assertEqual((drops(server), drops(client)), ({}, {}))
+
+    def test_the_hop_limit_is_the_routes(self):
+        with cabled_pair() as (place, _):
+            for (own, router), network, inside in (
+                (IPV4, "203.0.113.0/24", "203.0.113.5"),
+                (IPV6, "2001:db8:7::/64", "2001:db8:7::5"),
+            ):
+                place.configure(f"ip route add {network} via {router} hoplimit 9")
+                with WiredFabric(place, own) as fabric:
+                    self.assertEqual(resolve(fabric, inside), "9")
+                    self.assertEqual(resolve(fabric, router), "64")
+
+    def test_a_peer_that_is_not_there_is_refused(self):
+        with cabled_pair() as (place, _):
+            for own, absent, unrouted, error in (
+                (IPV4[0], "192.0.2.77", FAR_IPV4, "ETIMEDOUT"),
+                (IPV6[0], "2001:db8::77", FAR_IPV6, "ENETUNREACH"),
+            ):
+                with WiredFabric(place, own) as fabric:
+                    self.assertEqual(resolve(fabric, absent), "ETIMEDOUT")
+                    self.assertEqual(resolve(fabric, unrouted), error)
 
 
 if __name__ == "__main__":

@@ -79,7 +79,6 @@ static void connect_qp(struct ibv_qp *qp, uint32_t peer, int wrong)
 	};
 
 	attr.ah_attr.grh.sgid_index = (uint8_t)gid_index(wrong);
-	attr.ah_attr.grh.dgid.raw[15] ^= !wrong && is("gid") ? 0x55 : 0;
 	attr.ah_attr.dlid = !wrong && is("lid") ? 999 : attr.ah_attr.dlid;
 	OK(ibv_modify_qp(qp, &attr,
 			 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
@@ -157,7 +156,7 @@ static void post(struct ibv_qp *qp, struct ibv_qp *peer)
 		wr.wr.ud.remote_qpn = peer->qp_num;
 		wr.wr.ud.remote_qkey = is("ud_qkey") ? 0x22 : QKEY;
 	}
-	if (is("short") || is("injected_send"))
+	if (strstr(mistake, "short") || is("injected_send"))
 		OK(ibv_post_recv(peer, &receive, &bad_receive));
 	if (is("gone"))
 		OK(ibv_destroy_qp(peer));

@@ -114,6 +114,25 @@ static void bad_gid_index(void)
 	EQUAL(move(IBV_QPS_RTR, TO_RTR), EINVAL);
 }
 
+static void unknown_gid(void)
+{
+	OK(move(IBV_QPS_INIT, TO_INIT));
+	attr.ah_attr.grh.dgid.raw[15] ^= 0x55;
+	EQUAL(move(IBV_QPS_RTR, TO_RTR), ETIMEDOUT);
+}
+
+static void alternate_path(void)
+{
+	OK(move(IBV_QPS_INIT, TO_INIT));
+	EQUAL(move(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH), EINVAL);
+}
+
+static void large_mtu(void)
+{
+	OK(move(IBV_QPS_INIT, TO_INIT));
+	EQUAL(move(IBV_QPS_RTR, TO_RTR), EINVAL);
+}
+
 static void bad_port(void)
 {
 	EQUAL(ibv_query_port(context, 9, &(struct ibv_port_attr){ 0 }), EINVAL);
@@ -251,7 +270,8 @@ int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		CASE(none),	      CASE(missing_attribute), CASE(illegal_transition),
-		CASE(bad_gid_index),  CASE(bad_port),	       CASE(over_limit),
+		CASE(bad_gid_index),  CASE(unknown_gid),       CASE(alternate_path),
+		CASE(large_mtu),      CASE(bad_port),	       CASE(over_limit),
 		CASE(busy),	      CASE(stale_handle),      CASE(bad_access),
 		CASE(read_only),      CASE(not_mapped),	       CASE(early_post),
 		CASE(changed_buffer), CASE(remapped),	       CASE(never_signalled),

@@ -1,6 +1,7 @@
 """Machines made of namespaces, whose only networks are the cables that a test lays."""
 
 import contextlib
+import os
 import unittest
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +14,9 @@ from .runner import require
 # From the ranges that are set aside for documentation.
 IPV4 = ("192.0.2.1", "192.0.2.2")
 IPV6 = ("2001:db8::1", "2001:db8::2")
+# The second machine's, where a router lies between the two.
+FAR_IPV4 = "198.51.100.2"
+FAR_IPV6 = "2001:db8:1::2"
 INTERFACE = "eth0"
 UNSHARE = ("unshare", "--map-current-user", "--keep-caps", "--net", "--uts")
 
@@ -33,6 +37,15 @@ class Namespace:
 
     def bring_up(self, side: int, mtu: int) -> None:
         self.configure(*address_commands(side), f"ip link set {INTERFACE} mtu {mtu} up")
+
+    def forward(self) -> None:
+        """Skip the test where a container keeps /proc/sys read-only."""
+        if os.statvfs("/proc/sys/net").f_flag & os.ST_RDONLY:
+            raise unittest.SkipTest("no namespace may forward packets here")
+        self.configure(
+            "echo 1 >/proc/sys/net/ipv4/ip_forward",
+            "echo 1 >/proc/sys/net/ipv6/conf/all/forwarding",
+        )
 
     def command(self, *command: Word) -> list[Word]:
         spaces = ["--user", "--net", "--uts", "--preserve-credentials"]
@@ -67,6 +80,37 @@ def cabled_pair(mtu: int = 1500) -> Iterator[tuple[Namespace, Namespace]]:
         first.bring_up(0, mtu)
         second.bring_up(1, mtu)
         yield first, second
+
+
+@contextlib.contextmanager
+def routed_pair() -> Iterator[tuple[Namespace, Namespace]]:
+    """Two machines in different networks, each with routes to the other's alone."""
+    with (
+        cabled_pair() as (first, router),
+        namespace("far", router.command()) as far,
+    ):
+        router.configure(
+            f"ip link add eth1 type veth peer {INTERFACE} netns {far.pid}",
+            "ip address add 198.51.100.1/24 dev eth1",
+            "ip address add 2001:db8:1::1/64 dev eth1 nodad",
+            # It asks for the neighbours of forwarded packets only from a link-local address.
+            "ip address add fe80::1/64 dev eth1 nodad",
+            f"ip address add fe80::1/64 dev {INTERFACE} nodad",
+            "ip link set eth1 up",
+        )
+        router.forward()
+        far.configure(
+            f"ip address add {FAR_IPV4}/24 dev {INTERFACE}",
+            f"ip address add {FAR_IPV6}/64 dev {INTERFACE} nodad",
+            f"ip link set {INTERFACE} up",
+            "ip route add 192.0.2.0/24 via 198.51.100.1",
+            "ip route add 2001:db8::/64 via 2001:db8:1::1",
+        )
+        first.configure(
+            f"ip route add 198.51.100.0/24 via {IPV4[1]}",
+            f"ip route add 2001:db8:1::/64 via {IPV6[1]}",
+        )
+        yield first, far
 
 
 class WiredFabric(Fabric):

@@ -4,7 +4,7 @@ import unittest
 from collections.abc import Sequence
 from typing import Protocol
 
-from .namespace import IPV4, IPV6
+from .namespace import FAR_IPV4, FAR_IPV6, IPV4, IPV6
 from .network import free_port
 from .perftest import parse_report
 from .process import Result, Word, run_pair
@@ -12,7 +12,7 @@ from .process import Result, Word, run_pair
 TIMEOUT_S = 120
 VERBS = ("send", "write", "read", "atomic")
 # Whatever the GID, these programs open their TCP port for IPv4 alone.
-SIDE_CHANNELS = dict(zip(IPV6, IPV4, strict=True))
+SIDE_CHANNELS = dict(zip(IPV6, IPV4, strict=True)) | {FAR_IPV6: FAR_IPV4}
 
 
 class Peer(Protocol):

@@ -15,11 +15,6 @@
 #define IPV4_ROOM 20
 #define IPV6_ROOM 40
 
-static bool is_link_local(const union ibv_gid *gid)
-{
-	return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
-}
-
 static uint32_t ipv4_of(const union ibv_gid *gid)
 {
 	return (uint32_t)be64toh(gid->global.interface_id);
@@ -75,13 +70,13 @@ int wire_address_parse(struct wire_address *address, const char *text, struct er
 
 	*address = (struct wire_address){ 0 };
 	if (!parse_gid(text, (size_t)(zone - text), &address->gid) ||
-	    (*zone && !is_link_local(&address->gid)))
+	    (*zone && !gid_is_link_local(&address->gid)))
 		return fail(err, EINVAL,
 			    "--wire needs an IPv4 or IPv6 address of this machine, with no port or "
 			    "prefix length, not \"%s\"; `ip address` lists them",
 			    text);
 	address->scope = *zone ? if_nametoindex(zone + 1) : 0;
-	if (is_link_local(&address->gid) && !address->scope)
+	if (gid_is_link_local(&address->gid) && !address->scope)
 		return fail(err, EINVAL,
 			    "--wire %s is link-local, so it needs the name of one of this "
 			    "machine's interfaces, as in fe80::1%%eth0",
@@ -205,23 +200,6 @@ int wire_find_interface(const struct wire_address *address, struct wire_interfac
 		    "%s has an MTU of %d, but RoCEv2 needs at least %u; raise it with "
 		    "`ip link set %s mtu 1500`, or give --wire another interface's address",
 		    interface->name, mtu, mtu_bytes(IBV_MTU_256) + room, interface->name);
-}
-
-bool wire_has_route(const struct wire_address *from, const union ibv_gid *to)
-{
-	const int fd = socket(gid_ip_family(&from->gid), SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	const struct wire_address peer = { *to, from->scope };
-	union ip_socket_address source, target;
-
-	if (fd < 0)
-		return false;
-
-	const bool routed = bind(fd, &source.any, wire_address_to_socket(from, 0, &source)) == 0 &&
-			    connect(fd, &target.any,
-				    wire_address_to_socket(&peer, ROCE_UDP_PORT, &target)) == 0;
-
-	close(fd);
-	return routed;
 }
 
 /* It reads the kernel's list, since a trial bind could make a starting fabric fail. */

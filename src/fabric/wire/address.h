@@ -47,8 +47,6 @@ union ibv_gid gid_from_socket(const union ip_socket_address *from);
 
 int wire_find_interface(const struct wire_address *address, struct wire_interface *interface,
 			struct error *err);
-/* Whether the host has a route. Nothing is sent. */
-bool wire_has_route(const struct wire_address *from, const union ibv_gid *to);
 /* Whether an address other than the wire's own belongs to the host rather than to a peer. Another
  * fabric of this machine is a peer. */
 bool wire_is_host_alias(const struct wire_address *own, const union ibv_gid *gid);

@@ -58,7 +58,7 @@ struct wire_sender *wire_sender_create(int fd, const struct wire_address *addres
 static bool same_envelope(const struct network_header *a, const struct network_header *b)
 {
 	return gid_equal(&a->dgid, &b->dgid) && a->traffic_class == b->traffic_class &&
-	       a->hop_limit == b->hop_limit && a->flow_label == b->flow_label;
+	       a->flow_label == b->flow_label;
 }
 
 /* Segments are all of one size, but for the last, which may be shorter. */
@@ -144,7 +144,8 @@ static void add_control(struct msghdr *message, int level, int type, const void 
 	message->msg_controllen += CMSG_SPACE(size);
 }
 
-/* A hop limit of 0 leaves the host's default. */
+/* As in Linux, RoCE's hop limit is the route's, which the host fills in. A usNIC program writes
+ * its own IP header. */
 static void add_envelope(struct msghdr *message, const struct network_header *network)
 {
 	const bool is_ipv4 = gid_is_ipv4(&network->dgid);
@@ -153,7 +154,7 @@ static void add_envelope(struct msghdr *message, const struct network_header *ne
 	if (network->traffic_class)
 		add_control(message, level, is_ipv4 ? IP_TOS : IPV6_TCLASS,
 			    &(int){ network->traffic_class }, sizeof(int));
-	if (network->hop_limit)
+	if (network->plain_port && network->hop_limit)
 		add_control(message, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT,
 			    &(int){ network->hop_limit }, sizeof(int));
 }

@@ -3,6 +3,7 @@
 #include "hca/control/refusal.h"
 #include "packet/opa_limits.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 
 static int check_lid_fits(struct device *device, const struct port *port,
@@ -48,7 +49,8 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 	if (status || !port_is_roce(port))
 		return status ?: check_lid_fits(device, port, address);
 	if (!address->grh.dgid.global.interface_id && !address->grh.dgid.global.subnet_prefix)
-		return decline(device, EINVAL, "grh.dgid is zero; set it to the peer's GID");
+		return decline(device, gid_is_ipv4(&source.gid) ? EINVAL : ENETUNREACH,
+			       "grh.dgid is zero; set it to the peer's GID");
 	/* RoCEv2 cannot send from one IP version to the other. */
 	if (source.type == IBV_GID_TYPE_ROCE_V2 &&
 	    gid_is_ipv4(&source.gid) != gid_is_ipv4(&address->grh.dgid) &&
@@ -58,6 +60,40 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 			       "versions; use the same kind of GID at both ends",
 			       index);
 	return 0;
+}
+
+static int decline_gid(struct device *device, const union ibv_gid *gid, int status)
+{
+	char text[INET6_ADDRSTRLEN];
+
+	/* Without a route, IPv4 looks for the peer on the port's own link. */
+	return decline(
+		device, gid_is_ipv4(gid) ? ETIMEDOUT : -status,
+		"%s the GID %s; set grh.dgid to a GID of the peer's port, and check that the "
+		"peer is in this fabric or that --wire reaches it",
+		status == -ETIMEDOUT ? "nobody answers for" : "there is no route to",
+		inet_ntop(AF_INET6, gid, text, sizeof(text)));
+}
+
+int address_resolve(struct device *device, struct ibv_ah_attr *address)
+{
+	const struct registry_hooks *hooks = &device->registry->hooks;
+	const struct port *port = hca_port(device->hca, address->port_num);
+	struct ibv_global_route *grh = &address->grh;
+	int status = address_check(device, address);
+
+	if (status || !port_is_roce(port) || gid_is_multicast(&grh->dgid) || !hooks->resolve_gid)
+		return status;
+
+	const struct gid_entry *source = &port->gids[grh->sgid_index];
+
+	/* RoCE v1 takes the MAC address out of a link-local GID, and asks nobody. */
+	if (source->type != IBV_GID_TYPE_ROCE_V2 && gid_is_link_local(&grh->dgid))
+		return 0;
+	status = hooks->resolve_gid(device, &source->gid, &grh->dgid, &grh->hop_limit);
+	return status == -ETIMEDOUT || status == -ENETUNREACH
+		       ? decline_gid(device, &grh->dgid, status)
+		       : status;
 }
 
 void path_set(struct device *device, struct path *path, const struct ibv_ah_attr *address)
@@ -77,7 +113,8 @@ void path_set(struct device *device, struct path *path, const struct ibv_ah_attr
 int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct resource **created)
 {
 	struct device *device = pd->context->device;
-	const int status = address_check(device, address);
+	struct ibv_ah_attr resolved = *address;
+	const int status = address_resolve(device, &resolved);
 
 	if (status)
 		return status;
@@ -94,7 +131,7 @@ int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct res
 	ah->number = resource->number;
 	ah->pd = pd->number;
 	ah->path.in_handle = true;
-	path_set(device, &ah->path, address);
+	path_set(device, &ah->path, &resolved);
 	atomic_store(&ah->valid, true);
 	*created = resource;
 	return 0;

@@ -3,8 +3,11 @@
 
 #include "hca/control/resource.h"
 
-/* Returns 0, -EINVAL, or -ENODATA for an empty source GID. */
+/* Returns 0, -EINVAL, -ENODATA for an empty source GID, or -ENETUNREACH for an empty peer's. */
 int address_check(struct device *device, const struct ibv_ah_attr *address);
+/* Checks a program's address. On RoCE it also finds the peer, as Linux does, and gives the address
+ * the hop limit of the route. That may fail with -ETIMEDOUT or -ENETUNREACH. */
+int address_resolve(struct device *device, struct ibv_ah_attr *address);
 /* For an address that has passed. */
 void path_set(struct device *device, struct path *path, const struct ibv_ah_attr *address);
 

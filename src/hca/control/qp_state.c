@@ -156,11 +156,23 @@ static int check_ranges(struct device *device, const struct port *port,
 		if (mask & ranges[i].bit)
 			status = check_range(device, ranges[i].name, ranges[i].value,
 					     ranges[i].least, ranges[i].most);
+	/* Some drivers let it pass, and the link then drops every full packet. An InfiniBand port
+	 * has no MTU to go by until its subnet manager has set it up. */
+	if (!status && mask & IBV_QP_PATH_MTU && attr->path_mtu > port->active_mtu &&
+	    (port_is_roce(port) || port->state == IBV_PORT_ACTIVE))
+		return decline(device, EINVAL,
+			       "path_mtu is %u bytes, but the port's active MTU is %u; use at most "
+			       "the active_mtu that ibv_query_port gives",
+			       mtu_bytes(attr->path_mtu), mtu_bytes(port->active_mtu));
 	return status;
 }
 
-static int check_alternate(struct device *device, const struct ibv_qp_attr *attr)
+static int check_alternate(struct device *device, const struct port *port,
+			   const struct ibv_qp_attr *attr)
 {
+	if (port_is_roce(port))
+		return decline(device, EINVAL,
+			       "Linux allows no alternate path on RoCE; leave out IBV_QP_ALT_PATH");
 	if (attr->alt_port_num != attr->alt_ah_attr.port_num)
 		return decline(
 			device, EINVAL,
@@ -172,7 +184,7 @@ static int check_alternate(struct device *device, const struct ibv_qp_attr *attr
 			   hca_port(device->hca, attr->alt_port_num)->pkey_count - 1U);
 }
 
-static int check_values(struct device *device, const struct qp *qp, const struct ibv_qp_attr *attr,
+static int check_values(struct device *device, const struct qp *qp, struct ibv_qp_attr *attr,
 			uint32_t mask)
 {
 	const uint8_t port_number = mask & IBV_QP_PORT ? attr->port_num : qp->attr.port_num;
@@ -194,9 +206,9 @@ static int check_values(struct device *device, const struct qp *qp, const struct
 		return decline(device, EINVAL,
 			       "path_mig_state cannot be entered; load a path with "
 			       "IBV_QP_ALT_PATH, and migrate only once it is armed");
-	if (mask & IBV_QP_ALT_PATH && check_alternate(device, attr))
+	if (mask & IBV_QP_ALT_PATH && check_alternate(device, port, attr))
 		return -EINVAL;
-	return mask & IBV_QP_AV ? address_check(device, &attr->ah_attr) : 0;
+	return mask & IBV_QP_AV ? address_resolve(device, &attr->ah_attr) : 0;
 }
 
 #define FIELD(bit, name)                                                                           \
@@ -287,7 +299,7 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 		resource_schedule(&record->resource);
 }
 
-static int modify_seized(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t mask)
+static int modify_seized(struct qp_record *record, struct ibv_qp_attr *attr, uint32_t mask)
 {
 	struct device *device = record->resource.context->device;
 	struct qp *qp = record->qp;
@@ -330,7 +342,8 @@ int qp_modify(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t
 	if (!qp_seize(record))
 		return -EINPROGRESS;
 
-	const int status = modify_seized(record, attr, mask & ~ignored_attributes(record->qp));
+	struct ibv_qp_attr resolved = *attr;
+	const int status = modify_seized(record, &resolved, mask & ~ignored_attributes(record->qp));
 
 	qp_let_go(record);
 	return status;

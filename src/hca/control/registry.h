@@ -1,6 +1,6 @@
 /* hca/control/registry.h: the service's hold on everything that a fabric's adapters share.
  * All of hca/control runs in the service's one thread. A function there that returns -EINPROGRESS
- * has met a poster at work, and is to be called again a little later. */
+ * has met a poster at work or waits for a neighbour, and is to be called again a little later. */
 #pragma once
 
 #include "base/error.h"
@@ -27,6 +27,10 @@ struct registry_hooks {
 	void *owner;
 	const struct queue_format *const *formats;
 	struct route (*route)(void *owner, const struct device *from, const struct path *path);
+	/* Finds the way to a unicast GID on RoCE, and its hop limit. Returns 0, -ENETUNREACH,
+	 * -ETIMEDOUT if nobody answers, or -EINPROGRESS. May be NULL. */
+	int (*resolve_gid)(const struct device *from, const union ibv_gid *sgid,
+			   const union ibv_gid *dgid, uint8_t *hop_limit);
 	/* Expires for the `work` timer of a queue pair. */
 	void (*qp_work)(struct timer *timer);
 	/* Sends packets from a port, and returns how many it took. It copies what it keeps, and

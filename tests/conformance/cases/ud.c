@@ -1,8 +1,11 @@
 /* Datagrams: address handles, Q_Keys, the GRH and the sender's address in completions. */
 #include "harness/suite.h"
 
+#include <linux/capability.h>
 #include <netinet/in.h>
 #include <netinet/ip.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
 	TRAFFIC_CLASS = 0x28,
@@ -35,7 +38,8 @@ static void check_ipv4_header(const struct fixture *f)
 	CHECK_EQ(ip->ihl, 5);
 	CHECK_EQ(ip->protocol, IPPROTO_UDP);
 	CHECK_EQ(ip->tos & ~IPTOS_ECN_MASK, TRAFFIC_CLASS);
-	CHECK_GE(ip->ttl, 1);
+	/* On RoCE, Linux takes the hop limit from the route. */
+	CHECK(ip->ttl > HOP_LIMIT);
 	/* IP, UDP, BTH, DETH, the payload and the ICRC. */
 	CHECK_EQ(be16toh(ip->tot_len), 20 + 8 + 12 + 8 + LENGTH + 4);
 	CHECK_OK(memcmp(&ip->saddr, f->gid.raw + 12, 4));
@@ -49,7 +53,6 @@ static void check_grh(const struct fixture *f)
 
 	CHECK_EQ(first_word >> 28, 6);
 	CHECK_EQ((first_word >> 20) & 0xfc, TRAFFIC_CLASS);
-	/* On RoCE, Linux takes the hop limit from the route. */
 	CHECK(f->roce || grh->hop_limit == HOP_LIMIT);
 	CHECK(grh->next_hdr == NEXT_HEADER_IBA || (f->roce && grh->next_hdr == IPPROTO_UDP));
 	CHECK_EQ(be16toh(grh->paylen),
@@ -182,6 +185,21 @@ TEST(qkey_with_the_top_bit_set_stands_for_the_qps_own, UD)
 	post_recv(&f->b, 1, 0, LENGTH);
 	EXPECT_OUTCOME(&f->a, &send, IBV_WC_SUCCESS);
 	EXPECT_RECV(&f->b, 1, IBV_WC_SUCCESS);
+}
+
+TEST(controlled_qkey_takes_a_capability, UD)
+{
+	struct __user_cap_header_struct self = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	struct ibv_qp_attr attr = { .qkey = 0x80000001U };
+
+	pair_connect(f);
+	CHECK_OK(syscall(SYS_capget, &self, sets));
+	if (sets->effective & CAP_TO_MASK(CAP_NET_RAW))
+		CHECK_OK(ibv_modify_qp(f->a.qp, &attr, IBV_QP_QKEY));
+	sets->effective = 0;
+	CHECK_OK(syscall(SYS_capset, &self, sets));
+	CHECK_EQ(ibv_modify_qp(f->b.qp, &attr, IBV_QP_QKEY), EPERM);
 }
 
 /* The specification completes it without an error; adapters report a length error. */
