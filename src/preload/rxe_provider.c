@@ -51,6 +51,29 @@ static void set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
 	qp->wr_set_inline_data(qp, data, length);
 }
 
+/* A bind without a region unbinds the window, but the provider's own reads that region's key. */
+static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	static struct ibv_mr no_region;
+	struct ibv_send_wr *bad, request = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags,
+		.bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info },
+	};
+
+	request.bind_mw.bind_info.mr = bind->bind_info.mr ?: &no_region;
+
+	const int error = bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED
+				  ? EINVAL
+				  : ibv_post_send(qp, &request, &bad);
+
+	if (error)
+		return errno = error;
+	mw->rkey = request.bind_mw.rkey;
+	return 0;
+}
+
 /* libibverbs gives the address of its object as the user handle, but a program that makes its own
  * commands may give any number. NULL unless so many bytes, at most a page, are mapped there. */
 static void *mapped_object(uint64_t address, size_t bytes)
@@ -94,7 +117,10 @@ static void mend_qp(const struct file *file, uint64_t user_handle)
 {
 	struct ibv_qp_ex *qp = mapped_object(user_handle, sizeof(*qp));
 
-	if (qp && is_context_of(qp->qp_base.context, file) && qp->wr_set_inline_data_list)
+	if (!qp || !is_context_of(qp->qp_base.context, file))
+		return;
+	__atomic_store_n(&qp->qp_base.context->ops.bind_mw, bind_mw, __ATOMIC_RELAXED);
+	if (qp->wr_set_inline_data_list)
 		qp->wr_set_inline_data_list = set_inline_data_list;
 }
 

@@ -1,5 +1,5 @@
-/* preload/rxe_provider.h: mends bugs of rdma-core's rxe provider that lose or invent data, by
- * wrapping operations of its objects. The wrappers are right on mended versions too. */
+/* preload/rxe_provider.h: mends known bugs of rdma-core's rxe provider, by wrapping
+ * operations of its objects. The wrappers are right on mended versions too. */
 #pragma once
 
 #include "preload/descriptors.h"

@@ -52,7 +52,7 @@ class MendedProvider(MiddlewareCase):
         suite = product().with_name("verbfab-conformance")
         environment = {"LD_LIBRARY_PATH": str(conda() / "lib")}
         self.assertIn(str(conda()), support.run("ldd", suite, env=environment).check().stdout)
-        self.fabric.run(suite, "cq.next_poll", "send.inline", env=environment).check()
+        self.fabric.run(suite, "cq.next_poll", "send.inline", "mw.", env=environment).check()
 
 
 class RdmaCoreOnHns(RdmaCore):

@@ -46,6 +46,7 @@ static const struct departure {
 	{ "answers only when it gets a processor", { "crowd.*" } },
 	{ "(provider 44) sums ibv_wr_set_sge_list wrongly",
 	  { "rdma.*_a_list*/wr", "send.gather_list_*/wr" } },
+	{ "(its provider) crashes on a bind without a region", { "mw.unbinding_type_1_*" } },
 	{ "(provider 44) steps past the end in ibv_next_poll", { "cq.next_poll_*" } },
 	{ "(provider 44) posts nothing of ibv_wr_set_inline_data_list",
 	  { "send.inline_list_*/wr" } },
@@ -56,6 +57,7 @@ static const struct departure {
 static const struct departure HNS[] = {
 	{ "may give an event unasked, as its arming cannot be seen",
 	  { "channel.each_arming_gives_one_event/*", "channel.solicited_arming_waits_*" } },
+	{ "crashes on a bind without a region", { "mw.unbinding_type_1_*" } },
 	{ "has no way to ask for a zero-based window", { "mw.zero_based_*" } },
 	{ "moves a queue pair to the error state when it polls a failure",
 	  { "qp_drain.sqe_*", "ud.too_long_for_an_srq_*" } },

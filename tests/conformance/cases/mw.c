@@ -167,6 +167,16 @@ TEST(binding_type_1_to_nothing_unbinds_it, ONCE)
 	CHECK_OK(ibv_dereg_mr(f->b.mr));
 }
 
+TEST(unbinding_type_1_needs_no_region, ONCE)
+{
+	struct ibv_mw *mw = window_bound(f, IBV_MW_TYPE_1);
+	const uint32_t old = mw->rkey;
+
+	bind_window(f, mw, (struct ibv_mw_bind_info){ 0 });
+	CHECK_EQ(write_through(&f->a, old, START), IBV_WC_REM_ACCESS_ERR);
+	CHECK_OK(ibv_dereg_mr(f->b.mr));
+}
+
 TEST(type_1_window_serves_every_qp_of_its_pd, ONCE)
 {
 	struct ibv_mw *mw = window_bound(f, IBV_MW_TYPE_1);
