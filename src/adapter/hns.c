@@ -191,10 +191,11 @@ static void withdraw(const struct queue *queue, void *ring)
 }
 
 /* The provider learns our index from the completions. */
-static void publish_cursor(const struct queue *queue, void *ring)
+static void publish_cursor(struct worker *worker, const struct queue *queue, void *ring UNUSED,
+			   uint32_t cursor)
 {
 	if (is_marked(queue))
-		mark_not_posted(queue, ring, queue_cursor(queue) - 1, 1);
+		mark_not_posted(queue, worker, cursor - 1, 1);
 }
 
 static void restart(const struct queue *queue, void *ring)
@@ -206,10 +207,10 @@ static void restart(const struct queue *queue, void *ring)
 }
 
 /* In place of a wr_id, a request has its slot. */
-static bool read_recv(const struct queue *queue, void *ring, struct recv_request *request)
+static bool read_recv(const struct queue *queue, void *ring, uint32_t slot,
+		      struct recv_request *request)
 {
 	struct hns_segment segments[HCA_MAX_SGE];
-	uint32_t slot = queue_cursor(queue);
 	enum copy_result result = COPY_DONE;
 
 	if (is_shared(queue))
@@ -221,10 +222,12 @@ static bool read_recv(const struct queue *queue, void *ring, struct recv_request
 	request->wr_id = slot_of(queue, slot);
 	request->malformed = result != COPY_DONE;
 	request->length = 0;
+	request->sge_count = 0;
 	for (uint32_t i = 0; !request->malformed && i < queue->max_sge && segments[i].length; i++) {
 		request->sges[i] = (struct ibv_sge){ segments[i].address, segments[i].length,
 						     segments[i].key };
 		request->length += segments[i].length;
+		request->sge_count++;
 	}
 	return result != COPY_BUSY;
 }
@@ -248,12 +251,13 @@ static uint8_t completion_status(enum ibv_wc_status status)
 }
 
 /* An entry for a ring that is gone is lost, which only its owner could notice. */
-static bool write_completion(const struct queue *queue, void *ring, const struct ibv_wc *wc)
+static bool write_completion(struct worker *worker, const struct queue *queue, void *ring UNUSED,
+			     uint32_t index, const struct ibv_wc *wc)
 {
 	const struct hns_completion entry = {
 		.opcode = completion_opcode(wc) & (HNS_OPCODES - 1U),
 		.is_receive = (wc->opcode & IBV_WC_RECV) != 0,
-		.owner = !(queue_cursor(queue) & queue->capacity),
+		.owner = !(index & queue->capacity),
 		.status = completion_status(wc->status),
 		.request_index = (uint16_t)wc->wr_id,
 		.immediate = wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data)
@@ -267,7 +271,7 @@ static bool write_completion(const struct queue *queue, void *ring, const struct
 		.has_grh = (wc->wc_flags & IBV_WC_GRH) != 0,
 	};
 
-	return private_ring_write(queue, ring, entry_address(queue, queue_cursor(queue)), &entry,
+	return private_ring_write(queue, worker, entry_address(queue, index), &entry,
 				  sizeof(entry)) != COPY_BUSY;
 }
 

@@ -1,10 +1,9 @@
 #include "adapter/hns_stopped.h"
 
+#include "base/scheduling.h"
+
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* Only a parent is told of a stop, so we have to ask. */
 #define INTERVAL_NS (250 * NS_PER_MS)
@@ -18,20 +17,10 @@ struct stop_watch {
 
 static bool is_stopped(int32_t pid)
 {
-	char path[32], text[64] = { 0 };
+	struct thread_status status;
 
-	(void)snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		return false;
-
-	/* It begins like "12 (name) T", and the name may hold anything. */
-	const char *name_end = read(fd, text, sizeof(text) - 3) > 0 ? strrchr(text, ')') : NULL;
-
-	close(fd);
-	return name_end && (name_end[2] == 'T' || name_end[2] == 't');
+	return scheduling_read_status(pid, 0, &status) &&
+	       (status.state == 'T' || status.state == 't');
 }
 
 static void look(struct timer *timer)

@@ -93,10 +93,11 @@ static void withdraw(const struct queue *queue, void *ring)
 	atomic_store_explicit(producer(ring), queue->seen, memory_order_release);
 }
 
-static void publish_cursor(const struct queue *queue, void *ring)
+static void publish_cursor(struct worker *worker, const struct queue *queue, void *ring,
+			   uint32_t cursor)
 {
-	atomic_store_explicit(queue->role == QUEUE_COMPLETION ? producer(ring) : consumer(ring),
-			      queue_cursor(queue), memory_order_release);
+	worker_publish(worker, *(queue->role == QUEUE_COMPLETION ? producer(ring) : consumer(ring)),
+		       cursor);
 }
 
 static uint32_t read_once(const uint32_t *field)
@@ -173,21 +174,23 @@ static void read_send(const struct queue *queue, void *ring, uint32_t index, boo
 	read_data(queue, wqe, request);
 }
 
-static bool read_recv(const struct queue *queue, void *ring, struct recv_request *request)
+static bool read_recv(const struct queue *queue, void *ring, uint32_t index,
+		      struct recv_request *request)
 {
-	const struct rxe_recv_wqe *wqe = slot(queue, ring, queue_cursor(queue));
+	const struct rxe_recv_wqe *wqe = slot(queue, ring, index);
 	const uint32_t sge_count = read_once(&wqe->dma.num_sge);
 
 	request->wr_id = wqe->wr_id;
 	request->malformed = sge_count > queue->max_sge;
-	request->length =
-		request->malformed ? 0 : copy_sges(request->sges, wqe->dma.sge, sge_count);
+	request->sge_count = request->malformed ? 0 : sge_count;
+	request->length = copy_sges(request->sges, wqe->dma.sge, request->sge_count);
 	return true;
 }
 
-static bool write_completion(const struct queue *queue, void *ring, const struct ibv_wc *wc)
+static bool write_completion(struct worker *worker, const struct queue *queue, void *ring,
+			     uint32_t index, const struct ibv_wc *wc)
 {
-	memcpy(slot(queue, ring, queue_cursor(queue)), wc, sizeof(*wc));
+	worker_copy(worker, slot(queue, ring, index), wc, sizeof(*wc));
 	return true;
 }
 

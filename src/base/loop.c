@@ -4,6 +4,9 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+/* However many timers are due, the descriptors are looked at this often. */
+#define TIMERS_TURN_NS NS_PER_MS
+
 static void alarm_rang(struct watch *watch, uint32_t events UNUSED)
 {
 	uint64_t count;
@@ -94,6 +97,9 @@ void loop_run(struct loop *loop)
 				watch->ready(watch, loop->batch[i].events);
 		}
 		loop->batch_count = 0;
-		timers_run(&loop->timers, clock_now_ns());
+
+		const uint64_t now_ns = clock_now_ns();
+
+		timers_run_until(&loop->timers, now_ns, now_ns + TIMERS_TURN_NS);
 	}
 }

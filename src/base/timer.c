@@ -84,7 +84,7 @@ uint64_t timers_next_ns(const struct timers *timers)
 	return timers->root ? timers->root->due_ns : TIME_NEVER;
 }
 
-void timers_run(struct timers *timers, uint64_t now_ns)
+void timers_run_until(struct timers *timers, uint64_t now_ns, uint64_t end_ns)
 {
 	const uint64_t last = timers->last_sequence;
 
@@ -94,5 +94,7 @@ void timers_run(struct timers *timers, uint64_t now_ns)
 
 		timer_cancel(timers, timer);
 		timer->expire(timer);
+		if (end_ns != TIME_NEVER && clock_now_ns() >= end_ns)
+			break;
 	}
 }

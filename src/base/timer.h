@@ -36,5 +36,11 @@ void timer_cancel(struct timers *timers, struct timer *timer);
 
 /* When the next timer is due, or TIME_NEVER. */
 uint64_t timers_next_ns(const struct timers *timers);
-/* Moves the clock and expires what is due. Timers armed meanwhile wait for the next call. */
-void timers_run(struct timers *timers, uint64_t now_ns);
+/* Moves the clock and expires what is due, until the host's clock reaches `end_ns`. Timers armed
+ * meanwhile wait for the next call, behind those that are left. */
+void timers_run_until(struct timers *timers, uint64_t now_ns, uint64_t end_ns);
+
+static inline void timers_run(struct timers *timers, uint64_t now_ns)
+{
+	timers_run_until(timers, now_ns, TIME_NEVER);
+}

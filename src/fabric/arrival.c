@@ -10,7 +10,7 @@
 
 static void count_incidents(struct endpoint at, enum port_incident incident, uint32_t count)
 {
-	atomic_fetch_add(&hca_port(at.device->hca, at.port)->incidents[incident], count);
+	hca_port(at.device->hca, at.port)->incidents[incident] += count;
 }
 
 void arrival_hand_to_transport(struct endpoint at, const struct packet *packets, uint32_t count)

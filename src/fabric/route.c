@@ -129,12 +129,11 @@ struct route fabric_route(struct fabric *fabric, const struct device *from, cons
 	if (!gid_equal(&source->gids[path->address.grh.sgid_index].gid, &path->sgid) ||
 	    (to.device && !endpoint_takes(to, target, path->plane)))
 		route.verdict = VERDICT_LOST;
-	else if (needs_packets(fabric, from, path, to.device))
+	else if (needs_packets(fabric, from, path, to.device) ||
+		 (!to.device && gid_is_multicast(target)))
 		route.verdict = VERDICT_PACKET;
 	else if (to.device)
 		route.verdict = VERDICT_DIRECT;
-	else if (gid_is_multicast(target))
-		route.verdict = VERDICT_MULTICAST;
 	else
 		route.verdict = wire_reaches(fabric->wire, &path->sgid, target) ? VERDICT_PACKET
 										: VERDICT_LOST;

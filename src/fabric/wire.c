@@ -49,7 +49,7 @@ static void deliver(void *owner, const struct packet *packets, uint32_t count)
 static void count_drops(struct device *device, const struct wire_drops *drops)
 {
 	uint64_t *counters = device_port_counters(device, 1)->values;
-	_Atomic uint64_t *incidents = device->hca->ports[0].incidents;
+	uint64_t *incidents = device->hca->ports[0].incidents;
 
 	counters[COUNTER_RCV_ERRORS] += drops->malformed + drops->bad_crc;
 	counters[COUNTER_BUFFER_OVERRUNS] += drops->overflow;

@@ -1,8 +1,9 @@
 #include "hca/cq.h"
 
-#include "base/sys.h"
 #include "hca/explain.h"
 #include "hca/qp.h"
+
+#include <sys/syscall.h>
 
 struct cq_event cq_make_event(const struct view *view, const struct cq *cq)
 {
@@ -16,7 +17,7 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 	struct cq *cq = arena_at(&view->arena, event->cq);
 	uint64_t word = atomic_load(&cq->events_read);
 
-	while (word >> 32 == event->serial)
+	while (word >> 32 == event->serial && (uint32_t)word != atomic_load(&cq->events_raised))
 		if (atomic_compare_exchange_weak(&cq->events_read, &word,
 						 (word & ~(uint64_t)UINT32_MAX) |
 							 (uint32_t)(word + 1))) {
@@ -26,41 +27,70 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 	return false;
 }
 
-static __attribute__((noinline)) void send_event(struct view *view, struct cq *cq)
+static bool write_event(struct worker *worker, const struct cq *cq)
 {
-	const struct cq_event event = cq_make_event(view, cq);
+	struct cq_event event = cq_make_event(worker->view, cq);
 	/* On hns it passes through the event queue, which the service keeps. */
-	const bool by_service = view->is_service || cq->guarded.queue.kind == ADAPTER_HNS;
-	struct lease *channel = by_service ? NULL : lease_get(view, cq->channel);
-	uint32_t self = view->self;
+	const bool by_service = worker->view->is_service || cq->guarded.queue.kind == ADAPTER_HNS;
+	struct lease *channel = by_service ? NULL : lease_get(worker, cq->channel, LEASE_IF_CHEAP);
 
-	if (!channel || sys_write(channel->fds.fd[LEASE_PIPE], &event, sizeof(event)) < 0) {
+	if (!channel)
+		return false;
+	worker->actor->call->iov_len = sizeof(event);
+
+	const long written = worker_call(worker, &event, SYS_writev, channel->fd, 1, 0, 0);
+
+	lease_put(channel);
+	return written > 0;
+}
+
+/* It comes after the lock, since the reader may displace us and want the CQ at once. */
+static __attribute__((noinline)) void send_event(struct worker *worker, struct cq *cq)
+{
+	uint32_t token = worker->token;
+
+	if (!write_event(worker, cq) && !worker_is_fenced(worker)) {
 		atomic_fetch_add(&cq->events_for_service, 1);
-		attention_request(view, &cq->attention);
+		attention_request(worker->view, &cq->attention);
 	}
-	if (channel)
-		lease_put(channel);
-	atomic_compare_exchange_strong(&cq->notifier, &self, 0);
+	if (worker_publish(worker, worker->actor->event_cq, 0))
+		atomic_compare_exchange_strong(&cq->notifier, &token, 0);
+}
+
+static void raise_event(struct worker *worker, struct cq *cq, uint32_t number)
+{
+	worker_set(worker, cq->notifier, worker->token);
+	worker_set(worker, cq->arming, CQ_UNARMED);
+	worker_publish(worker, cq->events_raised, number);
 }
 
 /* The program arms and then polls; we add and then look at the arming. */
-static bool disarm(struct view *view, struct cq *cq, bool solicited)
+static bool is_armed_for(const struct cq *cq, const struct pending_completion *pending)
 {
-	if (!cq->channel)
-		return false;
+	const bool solicited = pending->solicited || pending->wc.status;
+
 	atomic_thread_fence(memory_order_seq_cst);
-	if (atomic_load(&cq->arming) < (solicited ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY))
-		return false;
-	atomic_store(&cq->notifier, view->self);
-	atomic_store(&cq->arming, CQ_UNARMED);
-	return true;
+	return atomic_load(&cq->arming) >= (solicited ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY);
 }
 
-static void unlock_and_notify(struct view *view, struct cq *cq, bool notify)
+/* Returns whether an event is to be sent. */
+static __attribute__((noinline)) bool disarm(struct worker *worker, struct cq *cq,
+					     const struct pending_completion *pending)
 {
-	lock_release(&cq->guarded.lock);
-	if (notify)
-		send_event(view, cq);
+	struct actor *actor = worker->actor;
+
+	if (worker_is_fenced(worker))
+		return false;
+	if (!is_armed_for(cq, pending)) {
+		/* The event that covers this entry is still with a poster, which may be stopped. */
+		if (atomic_load(&cq->notifier))
+			attention_request(worker->view, &cq->attention);
+		return false;
+	}
+	actor->event_number = cq->events_raised + 1;
+	worker_publish(worker, actor->event_cq, arena_ref(&worker->view->arena, cq));
+	raise_event(worker, cq, actor->event_number);
+	return true;
 }
 
 static RARE void report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
@@ -76,59 +106,96 @@ static RARE void report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
 	attention_raise_event(view, &cq->attention, IBV_EVENT_CQ_ERR);
 }
 
-enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending)
+/* A poster only marks the CQ, and leaves the completion for the service to lose. */
+static RARE enum cq_result overrun(struct worker *worker, struct cq *cq,
+				   struct pending_completion *pending)
+{
+	worker_set(worker, cq->overrun, true);
+	if (!worker->view->is_service)
+		return CQ_BUSY;
+	if (!cq->overrun_reported)
+		report_overrun(worker->view, cq, pending->wc.qp_num);
+	cq->overrun_reported = true;
+	stage_set(worker, &pending->stage, PHASE_IDLE);
+	return CQ_OVERRUN;
+}
+
+/* It can be repeated: the program finds the same bytes in an entry that it may have polled. */
+static inline bool put_entry(struct worker *worker, struct queue *queue, void *ring,
+			     struct pending_completion *pending, uint32_t cursor)
+{
+	if (unlikely(!queue_format(worker->view, queue)
+			      ->write_completion(worker, queue, ring, cursor, &pending->wc)))
+		return false;
+	queue_set_cursor(worker, queue, ring, queue_after(queue, cursor));
+	stage_set(worker, &pending->stage, PHASE_IDLE);
+	return true;
+}
+
+enum cq_result cq_add(struct worker *worker, struct cq *cq, struct pending_completion *pending)
 {
 	struct queue *queue = &cq->guarded.queue;
-	void *ring = guarded_queue_lock(view, &cq->guarded);
-	enum cq_result result = CQ_ADDED;
+	void *ring = guarded_queue_lock(worker, &cq->guarded);
+	const uint32_t cursor = queue_cursor(queue);
+	enum cq_result result = CQ_BUSY;
+	bool notifies = false;
 
 	if (unlikely(!ring))
 		return CQ_BUSY;
-
-	const bool solicited = pending->solicited || pending->wc.status;
-
-	if (unlikely(stage_phase(&pending->stage) != PHASE_COMPLETED)) {
-		/* The dead holder had added it. */
-	} else if (likely(!cq->overrun && queue_has_room(view, queue, ring))) {
-		guarded_queue_intend(view, &cq->guarded, &pending->stage, PHASE_IDLE);
-		if (likely(queue_format(view, queue)
-				   ->write_completion(queue, ring, &pending->wc))) {
-			guarded_queue_advance(view, &cq->guarded, ring, &pending->stage);
-		} else {
-			guarded_queue_drop_intent(&cq->guarded);
-			result = CQ_BUSY;
+	if (unlikely(cq->overrun || !queue_has_room(worker, queue, ring))) {
+		result = overrun(worker, cq, pending);
+	} else if (guarded_queue_begin(worker, &cq->guarded, &pending->stage, cursor)) {
+		if (likely(put_entry(worker, queue, ring, pending, cursor))) {
+			result = CQ_ADDED;
+			notifies = cq->channel && disarm(worker, cq, pending);
 		}
-	} else {
-		if (!cq->overrun)
-			report_overrun(view, cq, pending->wc.qp_num);
-		cq->overrun = true;
-		stage_set(&pending->stage, PHASE_IDLE);
-		result = CQ_OVERRUN;
+		guarded_queue_end(worker);
 	}
-	unlock_and_notify(view, cq, result == CQ_ADDED && disarm(view, cq, solicited));
+	lock_release(worker, &cq->guarded.lock);
+	if (notifies)
+		send_event(worker, cq);
 	return result;
+}
+
+static void doubt_event(struct view *view, struct cq *cq)
+{
+	atomic_store(&cq->notifier, 0);
+	atomic_store(&cq->event_in_doubt, true);
+	attention_request(view, &cq->attention);
+}
+
+bool cq_finish_for(struct view *view, struct actor *actor)
+{
+	struct worker *worker = &view->worker;
+	const struct queue_record *record = &actor->queue;
+
+	if (record->guarded) {
+		struct cq *cq = arena_at(&view->arena, record->guarded);
+		struct pending_completion *pending = arena_at(&view->arena, record->stage);
+		void *ring = queue_ring(worker, &cq->guarded.queue);
+
+		if (!ring || !put_entry(worker, &cq->guarded.queue, ring, pending, record->cursor))
+			return false;
+		if (actor->event_cq ? cq->events_raised != actor->event_number
+				    : cq->channel && is_armed_for(cq, pending)) {
+			raise_event(worker, cq, cq->events_raised + 1);
+			doubt_event(view, cq);
+		}
+	}
+	if (actor->event_cq)
+		doubt_event(view, arena_at(&view->arena, actor->event_cq));
+	return true;
 }
 
 void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn)
 {
 	struct queue *queue = &cq->guarded.queue;
-	const struct queue_format *format = queue_format(view, queue);
-	void *ring = NULL;
+	void *ring = queue_ring(&view->worker, queue);
 
-	if (!format->count_completions)
-		return;
-	for (uint32_t tries = 1000; tries; tries--) {
-		ring = guarded_queue_lock(view, &cq->guarded);
-		if (ring)
-			break;
-		sched_yield();
-	}
-	if (!ring)
-		return;
-	if (queue_count(view, queue, ring))
-		queue->seen =
-			(queue->seen + format->count_completions(queue, ring, qpn)) & queue->mask;
-	lock_release(&cq->guarded.lock);
+	if (queue_count(&view->worker, queue, ring))
+		queue->seen = (queue->seen +
+			       queue_format(view, queue)->count_completions(queue, ring, qpn)) &
+			      queue->mask;
 }
 
 void cq_arm(struct cq *cq, bool solicited_only)
@@ -147,21 +214,4 @@ void cq_assume_armed(struct cq *cq)
 {
 	if (cq->guarded.queue.kind == ADAPTER_HNS)
 		cq_arm(cq, false);
-}
-
-bool cq_repair(struct view *view, struct cq *cq)
-{
-	if (!guarded_queue_lock(view, &cq->guarded))
-		return false;
-
-	/* The dead holder's entry may have deserved an event. */
-	const bool inherited = cq->guarded.was_inherited;
-	const uint32_t notifier = atomic_load(&cq->notifier);
-	const bool interrupted = notifier && !export_alive(view->root, notifier);
-
-	cq->guarded.was_inherited = false;
-	if (interrupted)
-		atomic_store(&cq->notifier, view->self);
-	unlock_and_notify(view, cq, (inherited && disarm(view, cq, true)) || interrupted);
-	return true;
 }

@@ -14,11 +14,13 @@ struct cq {
 	alignas(CACHE_LINE) _Atomic uint32_t context; /* the owner's id; 0 while free */
 	uint32_t channel;			      /* an export id, or 0 */
 	uint64_t user_handle;
-	bool overrun;
-	_Atomic uint32_t arming; /* enum cq_arming */
-	/* The process between disarming and sending. If it dies there, the service sends. */
+	bool overrun, overrun_reported;
+	_Atomic uint32_t arming;	/* enum cq_arming */
+	_Atomic uint32_t events_raised; /* so far; the lock covers it */
+	/* The token of the poster that is sending the latest event, or 0. */
 	_Atomic uint32_t notifier;
 	_Atomic uint32_t events_for_service; /* those that a poster could not send */
+	_Atomic bool event_in_doubt;	     /* a poster was relieved while it was sending one */
 	/* This CQ's serial number, above how many of its events the program has read. */
 	_Atomic uint64_t events_read;
 	struct attention attention;
@@ -45,8 +47,9 @@ enum cq_result {
 };
 
 /* Takes `pending` from PHASE_COMPLETED to PHASE_IDLE, unless the CQ is busy. */
-enum cq_result cq_add(struct view *view, struct cq *cq, struct pending_completion *pending);
-/* Counts as polled the entries that the provider is about to drop with their queue pair. */
+enum cq_result cq_add(struct worker *worker, struct cq *cq, struct pending_completion *pending);
+/* Counts as polled the entries that the provider is about to drop with their queue pair.
+ * The caller holds the CQ's lock. */
 RARE void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn);
 void cq_arm(struct cq *cq, bool solicited_only);
 /* For a CQ that is new, or whose event has just been read. From then on an hns program may arm it
@@ -54,11 +57,13 @@ void cq_arm(struct cq *cq, bool solicited_only);
 void cq_assume_armed(struct cq *cq);
 
 struct cq_event cq_make_event(const struct view *view, const struct cq *cq);
-/* Counts an event as read. False if its CQ has been destroyed, so that it must be dropped. */
+/* Counts an event as read. False if it must be dropped: its CQ has been destroyed, or both the
+ * service and a relieved poster have sent it. */
 bool cq_accept_event(struct view *view, const struct cq_event *event);
 
-/* Finishes what a killed poster left. False if the CQ is busy. */
-bool cq_repair(struct view *view, struct cq *cq);
+/* For the service: finishes the completion, and the event, that a relieved poster was adding.
+ * False if the ring cannot be reached just now. */
+bool cq_finish_for(struct view *view, struct actor *actor);
 
 static inline struct cq *cq_find(struct view *view, struct hca *hca, uint32_t number)
 {

@@ -56,7 +56,10 @@ enum key_fault key_gather(struct worker *worker, const struct key_user *user,
 			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
 			  struct spans *spans)
 {
-	for (; length; sge++) {
+	for (const struct ibv_sge *end = sge + HCA_MAX_SGE; length; sge++) {
+		/* A fenced poster may be reading a receive that is being replaced. */
+		if (unlikely(sge == end))
+			return KEY_OUT_OF_BOUNDS;
 		if (offset >= sge->length) {
 			offset -= sge->length;
 			continue;
@@ -79,11 +82,5 @@ enum key_fault key_gather(struct worker *worker, const struct key_user *user,
 bool key_retire(struct view *view, struct key_entry *entry)
 {
 	atomic_store(&entry->valid_key, 0);
-	for (uint32_t tries = 16; workers_hold_key(view->root, arena_ref(&view->arena, entry));
-	     tries--) {
-		if (!tries)
-			return false;
-		cpu_relax();
-	}
-	return true;
+	return !workers_hold_key(view, arena_ref(&view->arena, entry));
 }

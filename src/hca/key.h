@@ -44,7 +44,6 @@ struct key_entry {
 	struct key_range range;
 	uint32_t key;		 /* the latest, valid or not */
 	_Atomic bool ever_bound; /* a region: windows may refer to it */
-	struct lock lock;	 /* a window: held to bind or invalidate it */
 	shm_ref region;		 /* a window: what it is bound to */
 	uint32_t qpn;		 /* a window of type 2: the only queue pair that may use it */
 	int32_t pid;		 /* of its owner */

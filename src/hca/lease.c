@@ -1,99 +1,202 @@
 #include "hca/lease.h"
 
+#include "base/sys.h"
 #include "hca/page_file.h"
-#include "hca/view.h"
+#include "hca/worker.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
+/* Fetching a descriptor costs as much as thirty copies without it. */
+#define MISSES_PER_REPLACEMENT 512
+#define WINDOW_TABLE_BYTES (PAGE_FILE_WINDOWS * sizeof(uint8_t *))
+
 int leases_init(struct leases *leases)
 {
-	*leases = (struct leases){ .by_index = calloc(ROOT_MAX_EXPORTS, sizeof(struct lease)),
+	*leases = (struct leases){ .peers = calloc(ROOT_MAX_EXPORTS, sizeof(struct peer)),
 				   .mutex = PTHREAD_MUTEX_INITIALIZER };
-	return leases->by_index ? 0 : -ENOMEM;
+	return leases->peers ? 0 : -ENOMEM;
 }
 
 void leases_destroy(struct view *view)
 {
 	leases_reset(view);
-	free(view->leases.by_index);
-}
-
-static void release(struct view *view, struct lease *lease)
-{
-	windows_destroy(lease->windows, PAGE_FILE_WINDOWS, PAGE_FILE_WINDOW_BYTES);
-	lease->windows = NULL;
-	while (lease->fds.count)
-		view->ops->close(lease->fds.fd[--lease->fds.count]);
+	free(view->leases.peers);
 }
 
 /* A user counts itself and then checks the id; we clear the id and then check the count. */
-static bool try_close(struct view *view, uint32_t position)
+static bool try_close(struct view *view, struct lease *lease)
 {
-	struct leases *leases = &view->leases;
-	struct lease *lease = &leases->by_index[leases->open[position]];
 	const uint32_t id = atomic_exchange(&lease->id, 0);
 
-	if (atomic_load(&lease->users)) {
+	if (id && atomic_load(&lease->users)) {
 		atomic_store(&lease->id, id);
 		return false;
 	}
-	release(view, lease);
-	leases->open[position] = leases->open[--leases->open_count];
+	if (id)
+		view->ops->close(lease->fd);
 	return true;
 }
 
-static void close_dead(struct view *view)
+/* Keeps one of an export's descriptors. Returns it, or -1. */
+static int fetch(struct view *view, uint32_t id, uint32_t which)
 {
-	const struct leases *leases = &view->leases;
+	struct message_fds fds;
 
-	for (uint32_t position = leases->open_count; position-- > 0;)
-		if (!export_alive(view->root, leases->by_index[leases->open[position]].id))
-			try_close(view, position);
+	if (view->ops->fetch(view, id, &fds))
+		return -1;
+	for (uint32_t i = 0; i < fds.count; i++)
+		if (i != which)
+			view->ops->close(fds.fd[i]);
+	return which < fds.count ? fds.fd[which] : -1;
 }
 
-static bool open_lease(struct view *view, struct lease *lease, uint32_t id)
+static struct lease *find(struct leases *leases, uint32_t id)
+{
+	for (struct lease *lease = leases->open; lease < leases->open + LEASES_MAX_OPEN; lease++) {
+		if (atomic_load_explicit(&lease->id, memory_order_relaxed) != id)
+			continue;
+		atomic_fetch_add(&lease->users, 1);
+		if (likely(atomic_load(&lease->id) == id))
+			return lease;
+		lease_put(lease);
+	}
+	return NULL;
+}
+
+/* One that is closed or whose export has gone, or NULL. */
+static struct lease *find_spare(struct view *view)
+{
+	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++) {
+		struct lease *lease = &view->leases.open[i];
+		const uint32_t id = atomic_load(&lease->id);
+
+		if (!id || !export_alive(view->root, id))
+			return lease;
+	}
+	return NULL;
+}
+
+/* The victim is drawn at random, since peers that take turns would each push out the next. */
+static bool open_lease(struct view *view, uint32_t id)
 {
 	struct leases *leases = &view->leases;
+	struct lease *lease = find(leases, id);
 
-	close_dead(view);
-	if (lease->id)
-		return lease->id == id;
-	if (leases->open_count == LEASES_MAX_OPEN &&
-	    !try_close(view, leases->next_victim++ % LEASES_MAX_OPEN))
+	if (lease) {
+		lease_put(lease);
+		return true;
+	}
+	lease = find_spare(view)
+			?: &leases->open[(uint32_t)rand_r(&leases->victim_seed) % LEASES_MAX_OPEN];
+	if (!try_close(view, lease))
 		return false;
-	if (view->ops->fetch(view, id, &lease->fds))
-		return false;
-	if (lease->fds.count > LEASE_PAGE_FILE)
-		lease->windows = calloc(PAGE_FILE_WINDOWS, sizeof(*lease->windows));
-	lease->vm_calls_refused = false;
-	leases->open[leases->open_count++] = export_index(id);
-	atomic_store(&lease->id, id);
-	return true;
+	lease->fd = fetch(view, id, 0);
+	if (lease->fd >= 0)
+		atomic_store(&lease->id, id);
+	return lease->fd >= 0;
 }
 
-static RARE struct lease *get_slowly(struct view *view, struct lease *lease, uint32_t id)
+/* The service's descriptors are at hand, so its wishes come true at once. */
+static bool wish_for(struct worker *worker, struct lease_wish wish)
 {
-	if (!export_alive(view->root, id) || pthread_mutex_trylock(&view->leases.mutex))
+	worker->wish = wish;
+	return worker->view->is_service && lease_fetch_wish(worker);
+}
+
+static __attribute__((noinline)) struct lease *get_slowly(struct worker *worker, uint32_t id,
+							  enum lease_need need)
+{
+	struct view *view = worker->view;
+
+	if (need == LEASE_IF_CHEAP && !view->is_service && !find_spare(view) &&
+	    atomic_fetch_add(&view->leases.misses, 1) % MISSES_PER_REPLACEMENT)
+		return NULL;
+	return wish_for(worker, (struct lease_wish){ id, 0 }) ? find(&view->leases, id) : NULL;
+}
+
+struct lease *lease_get(struct worker *worker, uint32_t id, enum lease_need need)
+{
+	return unlikely(!id) ? NULL : find(&worker->view->leases, id) ?: get_slowly(worker, id, need);
+}
+
+static void unmap_windows(struct peer *peer)
+{
+	for (uint32_t i = 0; peer->windows && i < PAGE_FILE_WINDOWS; i++)
+		if (peer->windows[i])
+			sys_munmap(peer->windows[i], PAGE_FILE_WINDOW_BYTES);
+	if (peer->windows)
+		sys_munmap(peer->windows, WINDOW_TABLE_BYTES);
+	peer->windows = NULL;
+	peer->mapped = 0;
+}
+
+/* Windows are used without a count. So those of a process that has gone are first hidden, and
+ * unmapped only when no other thread can have found them before. */
+static void unmap_dead(struct worker *worker)
+{
+	struct view *view = worker->view;
+
+	for (uint32_t index = 0; index < view->root->export_end; index++) {
+		struct peer *peer = &view->leases.peers[index];
+
+		if (!peer->windows || (peer->mapped && export_alive(view->root, peer->mapped)))
+			continue;
+		atomic_store(&peer->mapped, 0);
+		if (!worker_has_siblings(worker))
+			unmap_windows(peer);
+	}
+}
+
+static uint8_t *map_window(struct worker *worker, uint32_t process, uint32_t window)
+{
+	struct view *view = worker->view;
+	struct peer *peer = &view->leases.peers[export_index(process)];
+
+	unmap_dead(worker);
+	if (!peer->windows) {
+		void *table = sys_mmap(NULL, WINDOW_TABLE_BYTES, PROT_READ | PROT_WRITE,
+				       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		if (table == MAP_FAILED)
+			return NULL;
+		peer->windows = table;
+		atomic_store(&peer->mapped, process);
+	}
+
+	const int fd = peer->mapped == process ? fetch(view, process, LEASE_PAGE_FILE) : -1;
+
+	if (fd < 0)
 		return NULL;
 
-	const bool opened = open_lease(view, lease, id);
+	uint8_t *pages = window_map(&peer->windows[window], fd, window * PAGE_FILE_WINDOW_BYTES,
+				    PAGE_FILE_WINDOW_BYTES);
 
-	if (opened)
-		atomic_fetch_add(&lease->users, 1);
-	pthread_mutex_unlock(&view->leases.mutex);
-	return opened ? lease : NULL;
+	view->ops->close(fd);
+	return pages;
 }
 
-struct lease *lease_get(struct view *view, uint32_t id)
+uint8_t *lease_map_window(struct worker *worker, uint32_t process, uint32_t window)
 {
-	struct lease *lease = &view->leases.by_index[export_index(id)];
+	return wish_for(worker, (struct lease_wish){ process, window + 1 })
+		       ? worker->view->leases.peers[export_index(process)].windows[window]
+		       : NULL;
+}
 
-	atomic_fetch_add(&lease->users, 1);
-	if (likely(atomic_load(&lease->id) == id))
-		return lease;
-	lease_put(lease);
-	return get_slowly(view, lease, id);
+bool lease_fetch_wish(struct worker *worker)
+{
+	struct view *view = worker->view;
+	const struct lease_wish wish = worker->wish;
+
+	worker->wish.id = 0;
+	if (!export_alive(view->root, wish.id) || pthread_mutex_trylock(&view->leases.mutex))
+		return false;
+
+	const bool is_granted = wish.window ? map_window(worker, wish.id, wish.window - 1) != NULL
+					    : open_lease(view, wish.id);
+
+	pthread_mutex_unlock(&view->leases.mutex);
+	return is_granted;
 }
 
 bool leases_give_up(struct view *view, int fd)
@@ -103,33 +206,28 @@ bool leases_give_up(struct view *view, int fd)
 
 	if (pthread_mutex_trylock(&leases->mutex))
 		return false;
-	for (uint32_t position = leases->open_count; position-- > 0;) {
-		const struct message_fds *fds = &leases->by_index[leases->open[position]].fds;
-
-		for (uint32_t i = 0; i < fds->count; i++)
-			if (fds->fd[i] == fd)
-				is_free = try_close(view, position);
-	}
+	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++)
+		if (leases->open[i].id && leases->open[i].fd == fd)
+			is_free = try_close(view, &leases->open[i]);
 	pthread_mutex_unlock(&leases->mutex);
 	return is_free;
 }
 
-void leases_sweep(struct view *view)
+void leases_forget(struct view *view, uint32_t id)
 {
-	pthread_mutex_lock(&view->leases.mutex);
-	close_dead(view);
-	pthread_mutex_unlock(&view->leases.mutex);
+	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++)
+		if (view->leases.open[i].id == id)
+			try_close(view, &view->leases.open[i]);
+	unmap_windows(&view->leases.peers[export_index(id)]);
 }
 
 void leases_reset(struct view *view)
 {
-	struct leases *leases = &view->leases;
-
-	while (leases->open_count) {
-		struct lease *lease = &leases->by_index[leases->open[--leases->open_count]];
-
-		release(view, lease);
-		lease->id = 0;
-		lease->users = 0;
+	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++) {
+		view->leases.open[i].users = 0;
+		try_close(view, &view->leases.open[i]);
 	}
+	for (uint32_t index = 0; view->root && index < view->root->export_end; index++)
+		if (view->leases.peers[index].windows)
+			unmap_windows(&view->leases.peers[index]);
 }

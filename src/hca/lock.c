@@ -1,36 +1,27 @@
 #include "hca/lock.h"
 
-/* Takes a lock whose word was just seen to be `word`, if that means free or orphaned. */
-static enum lock_result take_from(struct view *view, struct lock *lock, uint32_t word)
+/* How many times to look at a busy lock. The service comes back by timer. */
+#define SERVICE_TRIES 64
+#define POSTER_TRIES 1024
+
+bool lock_take_contended(struct worker *worker, struct lock *lock)
 {
-	const enum lock_result result = word ? LOCK_INHERITED : LOCK_TAKEN;
+	struct view *view = worker->view;
+	uint32_t word = 0;
 
-	if (word && export_alive(view->root, word & ~LOCK_ASKED))
-		return LOCK_BUSY;
-	return atomic_compare_exchange_strong(&lock->word, &word, view->self) ? result : LOCK_BUSY;
-}
-
-enum lock_result lock_take_contended(struct view *view, struct lock *lock)
-{
-	for (uint32_t tries = view_patience(view); tries; tries--) {
-		const enum lock_result result = take_from(view, lock, atomic_load(&lock->word));
-
-		if (result != LOCK_BUSY)
-			return result;
+	for (uint32_t tries = view->is_service ? SERVICE_TRIES : POSTER_TRIES; tries; tries--) {
+		if (worker_is_fenced(worker) || (!view->is_service && lock->is_reserved))
+			return false;
+		word = atomic_load(&lock->word);
+		if ((!word || token_is_stale(view, word)) &&
+		    atomic_compare_exchange_strong(&lock->word, &word, worker->token)) {
+			if (view->is_service)
+				lock->is_reserved = false;
+			return true;
+		}
 		cpu_relax();
 	}
-	return LOCK_BUSY;
-}
-
-enum lock_result lock_ask_contended(struct view *view, struct lock *lock)
-{
-	for (;;) {
-		uint32_t word = atomic_load(&lock->word);
-		const enum lock_result result = take_from(view, lock, word);
-
-		if (result != LOCK_BUSY)
-			return result;
-		if (word && atomic_compare_exchange_strong(&lock->word, &word, word | LOCK_ASKED))
-			return LOCK_BUSY;
-	}
+	if (view->is_service && word % ACTOR_SLOTS != SERVICE_SLOT)
+		view->ops->suspect(view, word % ACTOR_SLOTS);
+	return false;
 }

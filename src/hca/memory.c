@@ -3,8 +3,6 @@
 #include "hca/page_file.h"
 #include "hca/remote.h"
 
-#include <stdlib.h>
-
 #define BOUNCE_BYTES (256U * 1024)
 
 /* Only x86 keeps the kernel's stores in order within one call. */
@@ -17,194 +15,159 @@
 /* One end of a copy, as it moves along its spans. */
 struct end {
 	const struct span *span;
-	uint32_t offset;
-	struct umem_run run; /* the current bytes */
-	struct lease *lease; /* of the span's process */
-	uint8_t *pointer;    /* to the current bytes, where we can safely touch them */
+	uint32_t offset;  /* in the span, of what follows the current bytes */
+	uint32_t length;  /* of the current bytes, which lie together */
+	uint64_t address; /* of those, in the span's process */
+	uint8_t *pointer; /* to them, where we can safely touch them; or NULL */
 };
 
-struct copy {
-	struct view *view;
-	struct end from, to;
-	uint8_t *bounce;
-	struct remote_batch batch;
-};
-
-static enum copy_result flush(struct copy *copy)
+static inline enum copy_result flush(struct worker *worker)
 {
-	return copy->batch.count ? remote_flush(copy->view, &copy->batch) : COPY_DONE;
+	struct remote_batch *batch = &actor_scratch(worker->actor)->batch;
+
+	return batch->count ? remote_flush(worker, batch) : COPY_DONE;
 }
 
-static uint64_t end_address(const struct end *end)
-{
-	return end->run.address;
-}
-
-static enum copy_result end_lease(struct copy *copy, struct end *end)
+static inline void end_point_at_shared(struct worker *worker, struct end *end, uint64_t offset)
 {
 	const uint32_t process = end->span->process;
-
-	if (end->lease) {
-		const enum copy_result result = flush(copy);
-
-		if (result != COPY_DONE)
-			return result;
-		lease_put(end->lease);
-	}
-	end->lease = lease_get(copy->view, process);
-	if (end->lease)
-		return COPY_DONE;
-	return export_alive(copy->view->root, process) ? COPY_BUSY : COPY_GONE;
-}
-
-static void end_point_at_shared(struct end *end, uint32_t *length)
-{
-	const uint64_t offset = end->run.shared;
+	const struct peer *peer = &worker->view->leases.peers[export_index(process)];
+	const uint32_t number = (uint32_t)(offset / PAGE_FILE_WINDOW_BYTES % PAGE_FILE_WINDOWS);
 	const uint64_t within = offset % PAGE_FILE_WINDOW_BYTES;
-	_Atomic(uint8_t *) *slot = &end->lease->windows[offset / PAGE_FILE_WINDOW_BYTES];
-	uint8_t *window = atomic_load_explicit(slot, memory_order_acquire);
+	uint8_t *window = NULL;
 
+	if (likely(atomic_load(&peer->mapped) == process))
+		window = atomic_load_explicit(&peer->windows[number], memory_order_acquire);
 	if (unlikely(!window))
-		window = window_map(slot, end->lease->fds.fd[LEASE_PAGE_FILE], offset - within,
-				    PAGE_FILE_WINDOW_BYTES);
-	if (window) {
+		window = lease_map_window(worker, process, number);
+	if (likely(window)) {
 		end->pointer = window + within;
-		*length = (uint32_t)MIN(*length, PAGE_FILE_WINDOW_BYTES - within);
+		end->length = (uint32_t)MIN(end->length, PAGE_FILE_WINDOW_BYTES - within);
 	}
 }
 
-/* Finds the next bytes, and cuts `length` to as many as lie together. */
-static inline enum copy_result end_prepare(struct copy *copy, struct end *end, uint32_t *length)
+/* Finds the next bytes, of which `rest` are still to be copied. */
+static inline bool end_locate(struct worker *worker, struct end *end, uint32_t rest)
 {
 	while (end->offset == end->span->length) {
 		end->span++;
 		end->offset = 0;
 	}
-	*length = MIN(*length, end->span->length - end->offset);
-	end->run = (struct umem_run){ end->span->address + end->offset, 0, *length };
-	if (end->span->umem &&
-	    !umem_locate(copy->view, end->span->umem, end->run.address, *length, &end->run))
-		return COPY_BUSY;
-	*length = end->run.length;
-	end->pointer = end->span->process ? NULL : (uint8_t *)end_address(end);
-	if (!end->span->process)
-		return COPY_DONE;
-	if (!end->lease || end->lease->id != end->span->process) {
-		const enum copy_result result = end_lease(copy, end);
 
-		if (result != COPY_DONE)
-			return result;
-	}
-	if (end->run.shared && end->lease->windows)
-		end_point_at_shared(end, length);
-	return COPY_DONE;
+	const struct span *span = end->span;
+	struct umem_run run = { .address = span->address + end->offset,
+				.length = MIN(rest, span->length - end->offset) };
+
+	if (span->umem && !umem_locate(worker->view, span->umem, run.address, run.length, &run))
+		return false;
+	end->address = run.address;
+	end->length = run.length;
+	end->pointer = span->process ? NULL : (uint8_t *)run.address;
+	if (run.shared && span->process)
+		end_point_at_shared(worker, end, run.shared);
+	end->offset += end->length;
+	/* What a fenced poster has found may be anywhere. */
+	return !worker_is_fenced(worker);
+}
+
+static inline void end_advance(struct end *end, uint32_t length)
+{
+	end->length -= length;
+	end->address += length;
+	if (end->pointer)
+		end->pointer += length;
 }
 
 /* The bytes as the local side of a system call, or NULL if they are another process's. */
-static void *end_local(const struct copy *copy, const struct end *end)
+static inline void *end_local(const struct worker *worker, const struct end *end)
 {
-	if (end->pointer)
-		return end->pointer;
-	return end->span->process == copy->view->self ? (void *)end_address(end) : NULL;
+	return end->pointer
+		       ?: end->span->process == worker->view->self ? (void *)end->address
+								   : NULL;
 }
 
-static enum copy_result batch_add(struct copy *copy, const struct end *remote, void *local,
-				  uint32_t length)
+static inline enum copy_result batch_add(struct worker *worker, const struct end *remote,
+					 bool writing, struct iovec local)
 {
-	struct remote_batch *batch = &copy->batch;
-	const bool writing = remote == &copy->to;
+	struct remote_batch *batch = &actor_scratch(worker->actor)->batch;
+	const struct span *span = remote->span;
 
-	if (batch->count && (batch->writing != writing || batch->count == REMOTE_BATCH_MAX)) {
-		const enum copy_result result = flush(copy);
+	if (batch->count && (batch->writing != writing || batch->process != span->process ||
+			     batch->count == BATCH_PIECES)) {
+		const enum copy_result result = flush(worker);
 
 		if (result != COPY_DONE)
 			return result;
 	}
-	batch->lease = remote->lease;
+	batch->on_demand =
+		(batch->count && batch->on_demand) || (span->umem && span->umem->on_demand);
+	batch->process = span->process;
 	batch->writing = writing;
-	batch->pieces[batch->count++] =
-		(struct remote_piece){ local, end_address(remote), length,
-				       remote->span->umem && remote->span->umem->on_demand };
+	batch->local[batch->count] = local;
+	batch->remote[batch->count++] = remote->address;
 	return COPY_DONE;
 }
 
 /* Between two other processes. Changing direction flushes, so one buffer is enough. */
-static enum copy_result bounce(struct copy *copy, uint32_t *length)
+static enum copy_result bounce(struct worker *worker, const struct end *to, const struct end *from,
+			       uint32_t length)
 {
-	if (!copy->bounce)
-		copy->bounce = malloc(BOUNCE_BYTES);
-	if (!copy->bounce)
+	static uint8_t buffer[BOUNCE_BYTES];
+	const struct iovec local = { buffer, length };
+
+	if (!worker->view->is_service)
 		return COPY_BUSY;
-	*length = MIN(*length, BOUNCE_BYTES);
-
-	const enum copy_result result = batch_add(copy, &copy->from, copy->bounce, *length);
-
-	return result == COPY_DONE ? batch_add(copy, &copy->to, copy->bounce, *length) : result;
+	return batch_add(worker, from, false, local) ?: batch_add(worker, to, true, local);
 }
 
-/* memcpy may store a byte twice; with a constant size it is one store. */
-static void store_once(uint8_t *to, const uint8_t *from, uint32_t length)
+/* A copy may store a byte twice, which a tail must not. */
+static inline bool store_once(struct worker *worker, uint8_t *to, const uint8_t *from,
+			      uint32_t length)
 {
+	uint64_t word = 0;
+	bool stored = true;
+
 	atomic_thread_fence(memory_order_release);
-	if (length == 8) {
-		memcpy(to, from, 8);
-	} else if (length == 4) {
-		memcpy(to, from, 4);
-	} else if (length == 2) {
-		memcpy(to, from, 2);
-	} else {
-		for (uint32_t i = 0; i < length; i++)
-			atomic_store_explicit((_Atomic uint8_t *)&to[i], from[i],
-					      memory_order_release);
-	}
+	if (likely(length == 8))
+		return fenced_store(worker->fenced, to, *(uint64_t *)memcpy(&word, from, 8), 8);
+	if (length == 4)
+		return fenced_store(worker->fenced, to, *(uint64_t *)memcpy(&word, from, 4), 4);
+	if (length == 2)
+		return fenced_store(worker->fenced, to, *(uint64_t *)memcpy(&word, from, 2), 2);
+	for (uint32_t i = 0; i < length; i++)
+		stored = worker_publish(worker, to[i], from[i]);
+	return stored;
 }
 
-static inline enum copy_result copy_piece(struct copy *copy, uint32_t *length, bool is_tail)
+static inline enum copy_result copy_piece(struct worker *worker, const struct end *to,
+					  const struct end *from, uint32_t length, bool is_tail)
 {
-	if (copy->from.pointer && copy->to.pointer) {
-		const enum copy_result result = is_tail ? flush(copy) : COPY_DONE;
+	const bool is_mapped = from->pointer && to->pointer;
 
-		if (!is_tail)
-			memmove(copy->to.pointer, copy->from.pointer, *length);
-		else if (result == COPY_DONE)
-			store_once(copy->to.pointer, copy->from.pointer, *length);
-		return result;
-	}
-	if (is_tail && TAIL_NEEDS_OWN_CALL) {
-		const enum copy_result result = flush(copy);
+	if (is_tail && (is_mapped || TAIL_NEEDS_OWN_CALL)) {
+		const enum copy_result result = flush(worker);
 
 		if (result != COPY_DONE)
 			return result;
-		atomic_thread_fence(memory_order_seq_cst);
+		if (!is_mapped)
+			atomic_thread_fence(memory_order_seq_cst);
+	}
+	if (is_mapped && is_tail)
+		return store_once(worker, to->pointer, from->pointer, length) ? COPY_DONE
+									      : COPY_BUSY;
+	if (is_mapped) {
+		worker_copy(worker, to->pointer, from->pointer, length);
+		return worker_is_fenced(worker) ? COPY_BUSY : COPY_DONE;
 	}
 
-	void *source = end_local(copy, &copy->from);
-	void *target = end_local(copy, &copy->to);
+	void *source = end_local(worker, from);
+	void *target = end_local(worker, to);
 
-	if (source && !copy->to.pointer)
-		return batch_add(copy, &copy->to, source, *length);
+	if (source && !to->pointer)
+		return batch_add(worker, to, true, (struct iovec){ source, length });
 	if (target)
-		return batch_add(copy, &copy->from, target, *length);
-	return bounce(copy, length);
-}
-
-static inline enum copy_result copy_run(struct copy *copy, uint32_t rest, bool is_tail)
-{
-	while (rest) {
-		uint32_t length = rest;
-		enum copy_result result = end_prepare(copy, &copy->from, &length);
-
-		if (result == COPY_DONE)
-			result = end_prepare(copy, &copy->to, &length);
-		if (result == COPY_DONE)
-			result = copy_piece(copy, &length, is_tail);
-		if (result != COPY_DONE)
-			return result;
-		copy->from.offset += length;
-		copy->to.offset += length;
-		rest -= length;
-	}
-	return COPY_DONE;
+		return batch_add(worker, from, false, (struct iovec){ target, length });
+	return bounce(worker, to, from, length);
 }
 
 /* The largest piece at the end that one store can write. */
@@ -213,40 +176,51 @@ static uint32_t tail_length(uint32_t length)
 	return length >= 8 ? 8 : length >= 4 ? 4 : MIN(length, 2);
 }
 
-static __attribute__((noinline)) enum copy_result copy_spans(struct view *view,
-							     const struct spans *to,
-							     const struct spans *from,
-							     uint32_t length, uint32_t tail)
+__attribute__((noinline, flatten)) enum copy_result
+memory_copy(struct worker *worker, const struct span *to_spans, const struct span *from_spans,
+	    uint32_t rest, enum copy_order order)
 {
-	struct copy copy; /* too large to clear for every message */
+	const uint32_t tail = order == COPY_TAIL_LAST ? tail_length(rest) : 0;
+	struct end to = { .span = to_spans }, from = { .span = from_spans };
 
-	copy.view = view;
-	copy.from = (struct end){ .span = from->at };
-	copy.to = (struct end){ .span = to->at };
-	copy.bounce = NULL;
-	copy.batch.count = 0;
+	actor_scratch(worker->actor)->batch.count = 0;
+	while (rest) {
+		if ((!from.length && !end_locate(worker, &from, rest)) ||
+		    (!to.length && !end_locate(worker, &to, rest)))
+			return COPY_BUSY;
 
-	enum copy_result result = copy_run(&copy, length - tail, false);
+		const bool is_tail = rest <= tail;
+		uint32_t length = MIN(MIN(from.length, to.length), is_tail ? rest : rest - tail);
 
-	if (result == COPY_DONE)
-		result = copy_run(&copy, tail, true);
-	if (result == COPY_DONE)
-		result = flush(&copy);
-	if (copy.from.lease)
-		lease_put(copy.from.lease);
-	if (copy.to.lease)
-		lease_put(copy.to.lease);
-	if (unlikely(copy.bounce))
-		free(copy.bounce);
-	return result;
+		if (!end_local(worker, &from) && !end_local(worker, &to))
+			length = MIN(length, BOUNCE_BYTES);
+
+		const enum copy_result result = copy_piece(worker, &to, &from, length, is_tail);
+
+		if (result != COPY_DONE)
+			return result;
+		end_advance(&from, length);
+		end_advance(&to, length);
+		rest -= length;
+	}
+	return flush(worker);
 }
 
-enum copy_result memory_copy(struct view *view, const struct spans *to, const struct spans *from,
-			     uint32_t length, enum copy_order order)
+enum copy_result memory_land(struct worker *worker, const struct span *to, const struct span *from,
+			     uint32_t length, enum landing kind)
 {
-	const uint32_t tail = order == COPY_TAIL_LAST ? tail_length(length) : 0;
+	struct landing_record *landing = &worker->actor->landing;
 
-	if (!length)
-		return COPY_DONE;
-	return copy_spans(view, to, from, length, tail);
+	if (!worker_set(worker, landing->has_landed, false))
+		return COPY_BUSY;
+	landing->length = length;
+	worker_publish(worker, landing->kind, kind);
+
+	const enum copy_result result = memory_copy(worker, to, from, length, COPY_TAIL_LAST);
+
+	if (likely(result == COPY_DONE))
+		atomic_store_explicit(&landing->has_landed, true, memory_order_release);
+	else
+		worker_set(worker, landing->kind, LANDING_NONE);
+	return result;
 }

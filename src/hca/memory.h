@@ -2,8 +2,9 @@
 #pragma once
 
 #include "hca/umem.h"
+#include "hca/worker.h"
 
-#define SPANS_MAX 66 /* a burst of packets, or a scatter list and a GRH */
+#define SPANS_MAX (HCA_MAX_SGE + 1) /* a scatter list, and a GRH */
 
 /* Bytes in one process. With `process` 0 they are our own and known to be mapped. */
 struct span {
@@ -31,9 +32,14 @@ enum copy_result {
 	COPY_TARGET_FAULT,
 };
 
+static inline struct span span_of_own(const void *data, uint32_t length)
+{
+	return (struct span){ .address = (uintptr_t)data, .length = length };
+}
+
 static inline void spans_add_own(struct spans *spans, const void *data, uint32_t length)
 {
-	spans->at[spans->count++] = (struct span){ .address = (uintptr_t)data, .length = length };
+	spans->at[spans->count++] = span_of_own(data, length);
 }
 
 /* The same, but bytes that follow the last span's make that one longer. */
@@ -47,12 +53,11 @@ static inline void spans_append_own(struct spans *spans, const void *data, uint3
 		spans_add_own(spans, data, length);
 }
 
-static inline void spans_set_own(struct spans *spans, const void *data, uint32_t length)
-{
-	spans->count = 0;
-	spans_add_own(spans, data, length);
-}
-
 /* Both lists hold at least `length` bytes. */
-enum copy_result memory_copy(struct view *view, const struct spans *to, const struct spans *from,
+enum copy_result memory_copy(struct worker *worker, const struct span *to, const struct span *from,
 			     uint32_t length, enum copy_order order);
+
+/* The same for the bytes that complete a write or an atomic, which must not arrive twice. If the
+ * poster is relieved meanwhile, the service finds out whether they have. `length` is not 0. */
+enum copy_result memory_land(struct worker *worker, const struct span *to, const struct span *from,
+			     uint32_t length, enum landing kind);

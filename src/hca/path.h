@@ -4,11 +4,10 @@
 #include "hca/view.h"
 
 enum verdict {
-	VERDICT_UNKNOWN,   /* only the service can say */
-	VERDICT_LOST,	   /* nothing arrives */
-	VERDICT_DIRECT,	   /* it arrives, unharmed, at the route's device and port */
-	VERDICT_MULTICAST, /* the service delivers it */
-	VERDICT_PACKET,	   /* the service sends packets, whatever then becomes of them */
+	VERDICT_UNKNOWN, /* only the service can say */
+	VERDICT_LOST,	 /* nothing arrives */
+	VERDICT_DIRECT,	 /* it arrives, unharmed, at the route's device and port */
+	VERDICT_PACKET,	 /* the service sends packets, whatever then becomes of them */
 };
 
 struct route {

@@ -58,13 +58,6 @@ struct key_violation {
 	uint8_t sl;
 };
 
-/* A poster writes `packet` and then sets `waiting`; the service copies it and then clears that.
- * Posters that race may mix their packets' fields, which only a trap shows. */
-struct violation_report {
-	_Atomic bool waiting;
-	struct key_violation packet;
-};
-
 struct gid_entry {
 	union ibv_gid gid; /* all zero while the entry is empty */
 	enum ibv_gid_type type;
@@ -103,12 +96,10 @@ struct port {
 	uint32_t interface_index; /* RoCE: the network interface that it belongs to */
 	uint64_t guid;
 	uint16_t gid_count, pkey_count;
-	/* Any poster raises these. */
-	_Atomic uint32_t bad_pkeys, bad_qkeys;
+	uint32_t bad_pkeys, bad_qkeys;
 	struct gid_entry gids[HCA_GIDS];
 	uint16_t pkeys[HCA_PKEYS];
-	_Atomic uint64_t incidents[PORT_INCIDENTS]; /* any poster raises these too */
-	struct violation_report violations[PACKET_KEYS];
+	uint64_t incidents[PORT_INCIDENTS];
 };
 
 static inline bool port_is_roce(const struct port *port)

@@ -1,13 +1,13 @@
 /* hca/private_ring.h: reads and writes a ring in a program's private memory, for queue formats.
- * `ring` is what queue_ring returned. Its owner touches it directly, and all others by copies. */
+ * Its owner touches it directly, and all others by copies. */
 #pragma once
 
 #include "hca/memory.h"
 #include "hca/queue.h"
 
 /* Later reads see all that the program wrote before these bytes. */
-enum copy_result private_ring_read(const struct queue *queue, void *ring, uint64_t address,
-				   void *data, uint32_t length);
+enum copy_result private_ring_read(const struct queue *queue, struct worker *worker,
+				   uint64_t address, void *data, uint32_t length);
 /* The first byte arrives last, so it can be the one that hands an entry over. */
-enum copy_result private_ring_write(const struct queue *queue, void *ring, uint64_t address,
-				    const void *data, uint32_t length);
+enum copy_result private_ring_write(const struct queue *queue, struct worker *worker,
+				    uint64_t address, const void *data, uint32_t length);

@@ -1,6 +1,9 @@
 #include "hca/qp.h"
 
-#include "base/clock.h"
+#include "hca/scratch.h"
+
+/* Each entry of a private ring takes system calls, and the service has others to serve. */
+#define PRIVATE_FLUSH_BUDGET 256U
 
 static const enum ibv_wc_opcode completion_opcodes[OPERATIONS] = {
 	[OP_SEND] = IBV_WC_SEND,
@@ -16,30 +19,23 @@ static const enum ibv_wc_opcode completion_opcodes[OPERATIONS] = {
 	[OP_LOCAL_INV] = IBV_WC_LOCAL_INV,
 };
 
-bool qp_paused(const struct view *view, const struct qp *qp)
-{
-	const uint64_t until_ns = atomic_load_explicit(&qp->paused_until_ns, memory_order_relaxed);
-
-	return unlikely(until_ns) && !view->is_service && clock_now_ns() < until_ns;
-}
-
-void qp_set_active(struct view *view, struct qp *qp, bool active)
+void qp_set_active(struct worker *worker, struct qp *qp, bool active)
 {
 	const uint32_t index = qp->attention.notice.number;
-	_Atomic uint64_t *word = &qp_hca(view, qp)->active_qps[index / 64];
+	_Atomic uint64_t *word = &qp_hca(worker->view, qp)->active_qps[index / 64];
 	const uint64_t bit = UINT64_C(1) << index % 64;
 
-	/* The bit comes first, in case this process is killed in between. */
+	/* The bit comes first, in case this poster is relieved in between. */
 	if (active)
 		atomic_fetch_or(word, bit);
 	else
 		atomic_fetch_and(word, ~bit);
-	atomic_store(&qp->active, active);
+	worker_publish(worker, qp->active, active);
 }
 
 void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident)
 {
-	atomic_fetch_add(&qp_port(view, qp)->incidents[incident], 1);
+	qp_port(view, qp)->incidents[incident]++;
 }
 
 void qp_count_retransmission(struct view *view, struct qp *qp)
@@ -78,28 +74,15 @@ void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type ev
 	attention_raise_event(view, &qp->attention, event);
 }
 
-bool sender_lock(struct view *view, struct qp *qp)
-{
-	const enum lock_result lock = lock_take(view, &qp->sender.lock);
-
-	if (lock == LOCK_INHERITED && qp_state(qp) != IBV_QPS_RESET)
-		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
-	return lock != LOCK_BUSY;
-}
-
-void sender_unlock(struct view *view, struct qp *qp)
-{
-	if (lock_release_asked(&qp->sender.lock))
-		attention_request(view, &qp->attention);
-}
-
-static inline bool settle(struct view *view, struct qp *qp, shm_ref cq,
+static inline bool settle(struct worker *worker, struct qp *qp, shm_ref cq,
 			  struct pending_completion *pending)
 {
+	struct view *view = worker->view;
+
 	if (stage_phase(&pending->stage) != PHASE_COMPLETED)
 		return true;
 
-	const enum cq_result result = cq_add(view, arena_at(&view->arena, cq), pending);
+	const enum cq_result result = cq_add(worker, arena_at(&view->arena, cq), pending);
 
 	if (unlikely(result == CQ_OVERRUN))
 		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
@@ -108,14 +91,14 @@ static inline bool settle(struct view *view, struct qp *qp, shm_ref cq,
 	return result != CQ_BUSY;
 }
 
-bool sender_settle(struct view *view, struct qp *qp)
+bool sender_settle(struct worker *worker, struct qp *qp)
 {
-	return settle(view, qp, qp->send_cq, &qp->sender.pending);
+	return settle(worker, qp, qp->send_cq, &qp->sender.pending);
 }
 
-bool receiver_settle(struct view *view, struct qp *qp)
+bool receiver_settle(struct worker *worker, struct qp *qp)
 {
-	return settle(view, qp, qp->recv_cq, &qp->receiver.pending);
+	return settle(worker, qp, qp->recv_cq, &qp->receiver.pending);
 }
 
 /* On the unreliable services a failed send stops only the send queue (C10-39). */
@@ -130,106 +113,143 @@ static void sender_fail(struct view *view, struct qp *qp, enum ibv_wc_status sta
 		atomic_compare_exchange_strong(&qp->state, &state, IBV_QPS_SQE);
 }
 
-void sender_complete(struct view *view, struct qp *qp, void *ring,
-		     const struct send_request *request, enum ibv_wc_status status)
+bool sender_prepare(struct worker *worker, struct qp *qp, const struct send_request *request,
+		    enum ibv_wc_status status)
 {
-	struct qp_sender *sender = &qp->sender;
+	if (status == IBV_WC_SUCCESS && !request->signaled && !qp->signal_all)
+		return false;
 
-	/* Whoever sees the completion must find the slot free and the state changed. */
-	queue_advance(view, &sender->queue, ring);
-	sender->attempt = (struct attempt){ 0 };
-	if (unlikely(status != IBV_WC_SUCCESS))
-		sender_fail(view, qp, status);
-	else if (!request->signaled && !qp->signal_all)
-		return;
-	sender->pending.wc = (struct ibv_wc){
+	const struct ibv_wc wc = {
 		.wr_id = request->wr_id,
 		.status = status,
 		.opcode = completion_opcodes[request->remote.operation],
 		.byte_len = status == IBV_WC_SUCCESS ? (uint32_t)request->length : 0,
 		.qp_num = qp->number,
 	};
-	stage_set(&sender->pending.stage, PHASE_COMPLETED);
-	sender_settle(view, qp);
+
+	worker_copy(worker, &qp->sender.pending.wc, &wc, sizeof(wc));
+	return true;
 }
 
-bool sender_flush(struct view *view, struct qp *qp)
+void sender_retire(struct worker *worker, struct qp *qp, void *ring, uint32_t cursor)
+{
+	struct qp_sender *sender = &qp->sender;
+
+	if (unlikely(sender_has_begun(qp))) {
+		worker_set(worker, sender->placed, 0);
+		worker_set(worker, sender->engaged, false);
+		worker_set(worker, sender->awaited_slot, 0);
+	}
+	queue_set_cursor(worker, &sender->queue, ring, cursor);
+}
+
+static void complete_head(struct worker *worker, struct qp *qp, void *ring,
+			  const struct send_request *request, enum ibv_wc_status status)
+{
+	struct queue *queue = &qp->sender.queue;
+
+	/* Whoever sees the completion must find the slot free. */
+	sender_retire(worker, qp, ring, queue_after(queue, queue_cursor(queue)));
+	if (sender_prepare(worker, qp, request, status)) {
+		stage_set(worker, &qp->sender.pending.stage, PHASE_COMPLETED);
+		sender_settle(worker, qp);
+	}
+}
+
+void sender_complete(struct view *view, struct qp *qp, void *ring,
+		     const struct send_request *request, enum ibv_wc_status status)
+{
+	if (unlikely(status != IBV_WC_SUCCESS))
+		sender_fail(view, qp, status);
+	complete_head(&view->worker, qp, ring, request, status);
+}
+
+static uint32_t flush_budget(const struct queue *queue)
+{
+	return queue->place.process ? PRIVATE_FLUSH_BUDGET : HCA_MAX_WR + 2;
+}
+
+bool sender_flush(struct worker *worker, struct qp *qp)
 {
 	if (qp->xrc == XRC_TARGET)
 		return true;
 
 	struct queue *queue = &qp->sender.queue;
-	void *ring = queue_ring(view, queue);
-	struct send_request request;
+	void *ring = queue_ring(worker, queue);
+	struct send_request *request = &actor_scratch(worker->actor)->request;
 
-	for (uint32_t left = queue->mask + 1; ring && left && sender_settle(view, qp); left--) {
-		if (!queue_has_request(view, queue, ring))
+	for (uint32_t left = flush_budget(queue); ring && left && sender_settle(worker, qp);
+	     left--) {
+		if (!queue_has_request(worker, queue, ring))
 			return true;
-		sender_read(view, qp, ring, queue_cursor(queue), &request);
-		sender_complete(view, qp, ring, &request, IBV_WC_WR_FLUSH_ERR);
+		sender_read(worker->view, qp, ring, queue_cursor(queue), request);
+		complete_head(worker, qp, ring, request, IBV_WC_WR_FLUSH_ERR);
 	}
 	return false;
 }
 
-enum receiver_access receiver_lock(struct view *view, struct qp *qp, uint32_t qpn)
+enum receiver_access receiver_lock(struct worker *worker, struct qp *qp, uint32_t qpn)
 {
-	if (qp_paused(view, qp) || lock_take(view, &qp->receiver.lock) == LOCK_BUSY)
+	if (!lock_take_fairly(worker, &qp->receiver.lock))
 		return RECEIVER_BUSY;
+	worker_set(worker, worker->actor->peer, arena_ref(&worker->view->arena, qp));
 
 	const bool gone = atomic_load_explicit(&qp->number, memory_order_acquire) != qpn;
 
-	if (likely(!gone && receiver_settle(view, qp)))
+	if (likely(!gone && receiver_settle(worker, qp)))
 		return RECEIVER_LOCKED;
-	lock_release(&qp->receiver.lock);
+	receiver_unlock(worker, qp);
 	return gone ? RECEIVER_GONE : RECEIVER_BUSY;
 }
 
-enum claim_result receiver_claim(struct view *view, struct qp *qp)
+enum claim_result receiver_claim(struct worker *worker, struct qp *qp)
 {
 	struct qp_receiver *receiver = &qp->receiver;
 
 	if (stage_phase(&receiver->pending.stage) == PHASE_CLAIMED)
 		return CLAIM_DONE;
-	return srq_claim(view, arena_at(&view->arena, qp->srq), &receiver->pending.stage,
+	return srq_claim(worker, arena_at(&worker->view->arena, qp->srq), &receiver->pending.stage,
 			 &receiver->request);
+}
+
+void receiver_prepare(struct worker *worker, struct qp *qp, struct ibv_wc wc, bool solicited)
+{
+	struct pending_completion *pending = &qp->receiver.pending;
+
+	wc.wr_id = qp->receiver.request.wr_id;
+	wc.qp_num = qp->number;
+	/* A provider needs to know which SRQ's request has completed. */
+	if (unlikely(qp->xrc))
+		wc.src_qp = ((struct srq *)arena_at(&worker->view->arena, qp->srq))
+				    ->attention.notice.number;
+	worker_copy(worker, &pending->wc, &wc, sizeof(wc));
+	worker_set(worker, pending->solicited, solicited);
 }
 
 void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited)
 {
 	struct pending_completion *pending = &qp->receiver.pending;
 
-	pending->wc = *wc;
-	pending->wc.wr_id = qp->receiver.request.wr_id;
-	pending->wc.qp_num = qp->number;
-	pending->solicited = solicited;
-	/* A provider needs to know which SRQ's request has completed. */
-	if (unlikely(qp->xrc))
-		pending->wc.src_qp =
-			((struct srq *)arena_at(&view->arena, qp->srq))->attention.notice.number;
+	receiver_prepare(&view->worker, qp, *wc, solicited);
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
 		pending->wc.opcode |= IBV_WC_RECV;
 		count_failure(view, qp, wc->status);
 		/* A bad datagram is the sender's fault, and costs only the receive. */
-		if (qp->type != IBV_QPT_UD || wc->status != IBV_WC_REM_INV_REQ_ERR)
+		if ((qp->type != IBV_QPT_UD || wc->status != IBV_WC_REM_INV_REQ_ERR) &&
+		    (wc->status == IBV_WC_WR_FLUSH_ERR || !qp_answers_itself(view, qp)))
 			qp_fail(view, qp);
 	}
-	stage_set(&pending->stage, PHASE_COMPLETED);
-	receiver_settle(view, qp);
+	stage_set(&view->worker, &pending->stage, PHASE_COMPLETED);
+	receiver_settle(&view->worker, qp);
 }
 
 /* An SRQ's requests stay where they are, for its other queue pairs. */
 static enum claim_result claim_to_flush(struct view *view, struct qp *qp)
 {
-	struct srq *srq = arena_at(&view->arena, qp->srq);
-
 	if (!qp->srq)
 		return CLAIM_EMPTY;
 	if (!qp->shares_queue)
-		return receiver_claim(view, qp);
-	/* Taking the lock brings to light a request that a killed poster had claimed. */
-	if (!guarded_queue_lock(view, &srq->guarded))
-		return CLAIM_BUSY;
-	lock_release(&srq->guarded.lock);
+		return receiver_claim(&view->worker, qp);
 	return stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED ? CLAIM_DONE : CLAIM_EMPTY;
 }
 
@@ -239,8 +259,10 @@ bool receiver_flush(struct view *view, struct qp *qp)
 					       .opcode = IBV_WC_RECV };
 	enum claim_result claim = CLAIM_DONE;
 
-	for (uint32_t left = HCA_MAX_WR + 2; claim == CLAIM_DONE; left--) {
-		claim = left && receiver_settle(view, qp) ? claim_to_flush(view, qp) : CLAIM_BUSY;
+	for (uint32_t left = flush_budget(&qp->own_queue.guarded.queue); claim == CLAIM_DONE;
+	     left--) {
+		claim = left && receiver_settle(&view->worker, qp) ? claim_to_flush(view, qp)
+								   : CLAIM_BUSY;
 		if (claim == CLAIM_DONE)
 			receiver_complete(view, qp, &flushed, false);
 	}

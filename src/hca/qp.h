@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "hca/cq.h"
 #include "hca/explain.h"
+#include "hca/outbound.h"
 #include "hca/path.h"
 #include "hca/send_watch.h"
 #include "hca/srq.h"
@@ -18,15 +19,11 @@
 #define QPN_MULTICAST QPN_MASK
 #define PSN_MASK UINT32_C(0xffffff)
 
-/* What has become of the request at the head of the send queue. */
-struct attempt {
-	bool started;
-	bool executed; /* by the responder: only its acknowledgement is missing */
-	bool retries_spent;
-	uint8_t retries, rnr_retries; /* used so far */
-	uint32_t members_served;      /* of a multicast group */
-	uint64_t not_before_ns;
-	uint64_t original; /* what an executed atomic found */
+/* That the direct path may lead to this peer. It holds until the fabric or either end changes. */
+struct shortcut {
+	uint32_t generation; /* of the fabric; 0 for none */
+	shm_ref peer;
+	uint32_t peer_revision;
 };
 
 /* Who runs the send queue. Only the service changes that, under the sender's lock. */
@@ -48,9 +45,14 @@ struct qp_sender {
 	uint32_t psn;
 	struct queue queue;
 	_Atomic enum queue_owner owner;
-	struct attempt attempt;
+	struct shortcut shortcut;
+	/* These three are of the request at the head. */
+	uint32_t placed;	       /* how many of its bytes the direct path has moved */
+	bool engaged;		       /* the requester has taken it on, and `outbound` is valid */
+	_Atomic uint32_t awaited_slot; /* of a poster who alone knows if it has landed; or 0 */
 	struct pending_completion pending;
 	struct traffic_counters counters;
+	struct outbound outbound;
 };
 
 struct qp_receiver {
@@ -65,8 +67,8 @@ struct qp_receiver {
 struct qp {
 	alignas(CACHE_LINE) _Atomic uint32_t number; /* 0 while free */
 	_Atomic enum ibv_qp_state state;	     /* the holder of either lock may change it */
-	/* Until then, posters leave the locks to the service, which has found them busy. */
-	_Atomic uint64_t paused_until_ns;
+	uint32_t revision;	  /* the service raises it whenever it holds both locks */
+	_Atomic bool is_screened; /* see hca/control/screen.h */
 	enum ibv_qp_type type;
 	uint32_t context; /* the owner's id */
 	uint32_t pd;
@@ -91,7 +93,7 @@ struct qp {
 	struct send_watch watch;
 	uint32_t xrc_domain; /* of a target, or else 0 */
 	uint64_t user_handle;
-	_Atomic uint64_t errors, retransmissions; /* any poster raises these */
+	uint64_t errors, retransmissions;
 };
 
 static inline uint32_t qpn_index(uint32_t qpn)
@@ -174,25 +176,37 @@ static inline bool receiver_has_passed(const struct qp *qp, uint32_t psn)
 }
 
 /* Setting it needs either lock, and clearing it both. */
-RARE void qp_set_active(struct view *view, struct qp *qp, bool active);
+RARE void qp_set_active(struct worker *worker, struct qp *qp, bool active);
 
 /* Comes before adding to either side's counters: the service reads only those of active ones. */
-static inline void qp_will_count(struct view *view, struct qp *qp)
+static inline void qp_will_count(struct worker *worker, struct qp *qp)
 {
 	if (unlikely(!atomic_load_explicit(&qp->active, memory_order_relaxed)))
-		qp_set_active(view, qp, true);
+		qp_set_active(worker, qp, true);
 }
 
 RARE void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident);
-/* For a request packet, or on the direct path for a whole request. */
 RARE void qp_count_retransmission(struct view *view, struct qp *qp);
 
-bool qp_paused(const struct view *view, const struct qp *qp);
-
-/* Paused for good: see hca/control/screen.h. */
 static inline bool qp_is_screened(const struct qp *qp)
 {
-	return atomic_load_explicit(&qp->paused_until_ns, memory_order_relaxed) == TIME_NEVER;
+	return atomic_load_explicit(&qp->is_screened, memory_order_relaxed);
+}
+
+/* The queue pair that a connected one's route leads to, if that is known and on this fabric. */
+static inline struct qp *qp_local_peer(struct view *view, struct qp *qp)
+{
+	const struct route route = path_route(view, qp_hca(view, qp), &qp->path);
+
+	return route.port ? qp_find(view, view_hca(view, route.device), qp->attr.dest_qp_num)
+			  : NULL;
+}
+
+/* The responder of a queue pair that is connected to itself leaves it to the requester to fail it,
+ * when the NAK comes. Otherwise the request would be flushed, and its status would say nothing. */
+static inline bool qp_answers_itself(struct view *view, struct qp *qp)
+{
+	return qp->type == IBV_QPT_RC && qp_local_peer(view, qp) == qp;
 }
 
 /* Moves to the error state and has the service flush. False if it was there already. */
@@ -200,15 +214,10 @@ RARE bool qp_fail(struct view *view, struct qp *qp);
 /* The same, with an event for an error that no completion reports. */
 RARE void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type event);
 
-/* False if a poster holds the sender. A queue pair whose poster died holding it fails. */
-bool sender_lock(struct view *view, struct qp *qp);
-/* Leaves a doorbell that rang meanwhile to the service. */
-void sender_unlock(struct view *view, struct qp *qp);
-
 /* Each returns false while the CQ is too busy to take the side's last completion. Nothing else
  * may complete on that side until it has returned true. */
-bool sender_settle(struct view *view, struct qp *qp);
-bool receiver_settle(struct view *view, struct qp *qp);
+bool sender_settle(struct worker *worker, struct qp *qp);
+bool receiver_settle(struct worker *worker, struct qp *qp);
 
 /* Copies out the request at that index of the ring, which wraps. */
 static inline void sender_read(const struct view *view, const struct qp *qp, void *ring,
@@ -220,7 +229,18 @@ static inline void sender_read(const struct view *view, const struct qp *qp, voi
 		->read_send(queue, ring, index & queue->mask, qp->type == IBV_QPT_UD, request);
 }
 
-/* Takes the request at the head off the send queue. A failure changes the state. */
+/* Whether some of the request at the head may have left. */
+static inline bool sender_has_begun(const struct qp *qp)
+{
+	return qp->sender.placed || qp->sender.engaged || qp->sender.awaited_slot;
+}
+
+/* Writes the request's completion, for a change of phase to release. False if it gets none. */
+bool sender_prepare(struct worker *worker, struct qp *qp, const struct send_request *request,
+		    enum ibv_wc_status status);
+/* Takes the request at the head off the send queue, whose cursor becomes `cursor`. */
+void sender_retire(struct worker *worker, struct qp *qp, void *ring, uint32_t cursor);
+/* For the service: does both, and settles. A failure changes the state. */
 void sender_complete(struct view *view, struct qp *qp, void *ring,
 		     const struct send_request *request, enum ibv_wc_status status);
 
@@ -230,12 +250,20 @@ enum receiver_access {
 	RECEIVER_BUSY,
 	RECEIVER_GONE
 };
-enum receiver_access receiver_lock(struct view *view, struct qp *qp, uint32_t qpn);
+enum receiver_access receiver_lock(struct worker *worker, struct qp *qp, uint32_t qpn);
 
-enum claim_result receiver_claim(struct view *view, struct qp *qp);
-/* Completes the claimed request. `wc` needs no wr_id or qp_num. A failure changes the state. */
+static inline void receiver_unlock(struct worker *worker, struct qp *qp)
+{
+	lock_release(worker, &qp->receiver.lock);
+}
+
+enum claim_result receiver_claim(struct worker *worker, struct qp *qp);
+/* Writes the claimed request's completion, for a change of phase to release. `wc` needs no wr_id or
+ * qp_num. */
+void receiver_prepare(struct worker *worker, struct qp *qp, struct ibv_wc wc, bool solicited);
+/* For the service: does that, and settles. A failure changes the state. */
 void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited);
 
 /* Each completes all that is posted as flushed, in order. False if it must be called again. */
-RARE bool sender_flush(struct view *view, struct qp *qp);
+RARE bool sender_flush(struct worker *worker, struct qp *qp);
 RARE bool receiver_flush(struct view *view, struct qp *qp);

@@ -49,12 +49,15 @@ struct queue_format {
 	uint32_t (*program_index)(const struct queue *queue, void *ring);
 	/* Takes back the requests after `seen`. */
 	void (*withdraw)(const struct queue *queue, void *ring);
-	void (*publish_cursor)(const struct queue *queue, void *ring);
+	void (*publish_cursor)(struct worker *worker, const struct queue *queue, void *ring,
+			       uint32_t cursor);
 	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
 			  struct send_request *request);
 	/* These two return false if the ring cannot be reached just now. */
-	bool (*read_recv)(const struct queue *queue, void *ring, struct recv_request *request);
-	bool (*write_completion)(const struct queue *queue, void *ring, const struct ibv_wc *wc);
+	bool (*read_recv)(const struct queue *queue, void *ring, uint32_t index,
+			  struct recv_request *request);
+	bool (*write_completion)(struct worker *worker, const struct queue *queue, void *ring,
+				 uint32_t index, const struct ibv_wc *wc);
 	/* Only for a provider that starts again at index 0 when its queue pair is reset. */
 	void (*restart)(const struct queue *queue, void *ring);
 	/* Only for a provider that drops a queue pair's completions, when it is reset or destroyed,
@@ -73,14 +76,15 @@ static inline bool queue_exists(const struct queue *queue)
 	return queue->offset || queue->place.process;
 }
 
-void *queue_private_ring(struct view *view, const struct queue *queue);
-
-/* A ring in the arena is its address here. A private one has none, and stands for the view that
+/* A ring in the arena is its address here. A private one has none, and stands for the worker that
  * reaches it: see hca/private_ring.h. NULL if it cannot be reached just now. */
-static inline void *queue_ring(struct view *view, const struct queue *queue)
+static inline void *queue_ring(struct worker *worker, const struct queue *queue)
 {
-	return likely(queue->offset) ? arena_ring(&view->arena, queue->offset)
-				     : queue_private_ring(view, queue);
+	const uint64_t offset = queue->offset;
+
+	if (likely(offset))
+		return arena_ring(&worker->view->arena, offset);
+	return queue->place.process ? worker : NULL;
 }
 
 /* Whether a thread of the program watches its doorbell, and rings at each change. */
@@ -95,93 +99,107 @@ static inline uint32_t queue_cursor(const struct queue *queue)
 }
 
 /* Looks at the program's index, and returns how many entries are in the ring. */
-static inline uint32_t queue_count(const struct view *view, struct queue *queue, void *ring)
+static inline uint32_t queue_count(struct worker *worker, struct queue *queue, void *ring)
 {
-	if (likely(!queue->is_gated) || !call_is_judged(view->root, JUDGED_POST_SEND))
-		queue->seen = queue_format(view, queue)->program_index(queue, ring) & queue->mask;
-	return (queue->role == QUEUE_COMPLETION ? queue_cursor(queue) - queue->seen
-						: queue->seen - queue_cursor(queue)) &
+	const struct view *view = worker->view;
+	uint32_t seen = queue->seen;
+
+	if (likely(!queue->is_gated) || !call_is_judged(view->root, JUDGED_POST_SEND)) {
+		seen = queue_format(view, queue)->program_index(queue, ring) & queue->mask;
+		worker_set(worker, queue->seen, seen);
+	}
+	return (queue->role == QUEUE_COMPLETION ? queue_cursor(queue) - seen
+						: seen - queue_cursor(queue)) &
 	       queue->mask;
 }
 
 /* These two spare the program's cache line while what we last saw is enough. */
-static inline bool queue_has_request(const struct view *view, struct queue *queue, void *ring)
+static inline bool queue_has_request(struct worker *worker, struct queue *queue, void *ring)
 {
-	return queue->seen != queue_cursor(queue) || queue_count(view, queue, ring);
+	return queue->seen != queue_cursor(queue) || queue_count(worker, queue, ring);
 }
 
-static inline bool queue_has_room(const struct view *view, struct queue *queue, void *ring)
+static inline bool queue_has_room(struct worker *worker, struct queue *queue, void *ring)
 {
 	return ((queue_cursor(queue) - queue->seen) & queue->mask) < queue->capacity ||
-	       queue_count(view, queue, ring) < queue->capacity;
+	       queue_count(worker, queue, ring) < queue->capacity;
 }
 
-static inline void queue_advance(const struct view *view, struct queue *queue, void *ring)
+static inline uint32_t queue_after(const struct queue *queue, uint32_t index)
 {
-	atomic_store_explicit(&queue->cursor, (queue_cursor(queue) + 1) & queue->mask,
-			      memory_order_release);
-	queue_format(view, queue)->publish_cursor(queue, ring);
+	return (index + 1) & queue->mask;
+}
+
+static inline void queue_set_cursor(struct worker *worker, struct queue *queue, void *ring,
+				    uint32_t cursor)
+{
+	worker_set(worker, queue->cursor, cursor);
+	queue_format(worker->view, queue)->publish_cursor(worker, queue, ring, cursor);
 }
 
 /* Forgets the requests that are waiting. */
-RARE void queue_discard(const struct view *view, struct queue *queue, void *ring);
+RARE void queue_discard(struct view *view, struct queue *queue);
 
 /* The same when the queue pair is reset. */
 RARE void queue_reset(struct view *view, struct queue *queue);
 
-/* Where one side of a queue pair stands with its current request. Every change gives the word a
- * new value, so that a late repair cannot take effect twice. */
+/* Where one side of a queue pair stands with its current request. */
 enum phase {
 	PHASE_IDLE,
 	PHASE_CLAIMED,
 	PHASE_COMPLETED,
-	PHASE_MASK
 };
 
 struct stage {
-	_Atomic uint32_t word;
+	_Atomic enum phase phase;
 };
 
 static inline enum phase stage_phase(const struct stage *stage)
 {
-	return (enum phase)(atomic_load_explicit(&stage->word, memory_order_acquire) & PHASE_MASK);
+	return atomic_load_explicit(&stage->phase, memory_order_acquire);
 }
 
-static inline uint32_t stage_next(uint32_t word, enum phase phase)
+static inline void stage_set(struct worker *worker, struct stage *stage, enum phase phase)
 {
-	return (word | PHASE_MASK) + 1 + phase;
+	worker_publish(worker, stage->phase, phase);
 }
 
-static inline void stage_set(struct stage *stage, enum phase phase)
-{
-	const uint32_t word = atomic_load_explicit(&stage->word, memory_order_relaxed);
-
-	atomic_store_explicit(&stage->word, stage_next(word, phase), memory_order_release);
-}
-
-/* A receive queue or CQ, which many processes change. Advancing it and changing a stage must
- * happen together, so the holder records that intent for whoever inherits the lock. */
+/* A receive queue or CQ, which many processes change. */
 struct guarded_queue {
 	struct lock lock;
 	struct queue queue;
-	struct {
-		_Atomic shm_ref stage;
-		uint32_t stage_word, cursor; /* as they were */
-		enum phase phase;	     /* as it will be */
-		_Atomic bool is_published;
-	} intent;
-	bool was_inherited; /* until cq_repair has seen to the dead holder's event */
 };
 
 /* Returns the ring, or NULL if the queue is busy. */
-void *guarded_queue_lock(struct view *view, struct guarded_queue *guarded);
-/* Comes before anything that the program could see. One of the next two follows. */
-void guarded_queue_intend(struct view *view, struct guarded_queue *guarded, struct stage *stage,
-			  enum phase phase);
-void guarded_queue_advance(struct view *view, struct guarded_queue *guarded, void *ring,
-			   struct stage *stage);
-
-static inline void guarded_queue_drop_intent(struct guarded_queue *guarded)
+static inline void *guarded_queue_lock(struct worker *worker, struct guarded_queue *guarded)
 {
-	atomic_store_explicit(&guarded->intent.stage, 0, memory_order_release);
+	if (unlikely(!lock_take_fairly(worker, &guarded->lock)))
+		return NULL;
+
+	void *ring = queue_ring(worker, &guarded->queue);
+
+	if (unlikely(!ring))
+		lock_release(worker, &guarded->lock);
+	return ring;
+}
+
+/* The queue advances and the stage changes together, so that step is recorded before the program
+ * can see any of it. False behind a raised fence. */
+static inline bool guarded_queue_begin(struct worker *worker, struct guarded_queue *guarded,
+				       struct stage *stage, uint32_t cursor)
+{
+	const struct arena *arena = &worker->view->arena;
+	struct queue_record *record = &worker->actor->queue;
+
+	/* An earlier record may still be waiting for the service. */
+	if (worker_is_fenced(worker))
+		return false;
+	record->stage = arena_ref(arena, stage);
+	record->cursor = cursor;
+	return worker_publish(worker, record->guarded, arena_ref(arena, guarded));
+}
+
+static inline void guarded_queue_end(struct worker *worker)
+{
+	worker_publish(worker, worker->actor->queue.guarded, 0);
 }

@@ -53,6 +53,7 @@ struct send_request {
 struct recv_request {
 	uint64_t wr_id;
 	uint64_t length;
+	uint32_t sge_count;
 	bool malformed;
 	struct ibv_sge sges[HCA_MAX_SGE];
 };

@@ -1,21 +1,24 @@
 /* hca/root.h: what lies at the start of a fabric's shared memory. */
 #pragma once
 
+#include "hca/actor.h"
 #include "hca/explain_log.h"
 #include "hca/hca.h"
-
-#include <stdalign.h>
 
 #define ROOT_MAX_DEVICES 65535
 #define ROOT_MAX_EXPORTS 65536
 #define SERVICE_EXPORT_ID 1
-#define ROOT_MAX_ACTORS 1024
-#define ROOT_ATOMIC_STRIPES 512
-#define ACTOR_MAX_KEYS (2 * HCA_MAX_SGE + 2)
+#define SERVICE_SLOT 0
+#define ROOT_ATOMIC_STRIPES 64
 
-/* The export id of its holder, or 0. See hca/lock.h. */
+/* See hca/lock.h. */
 struct lock {
 	_Atomic uint32_t word;
+	_Atomic bool is_reserved;
+};
+
+struct address_range {
+	_Atomic uint64_t start, end;
 };
 
 /* Descriptors that the service lends to posters: a process's memory, or a completion channel.
@@ -26,12 +29,8 @@ struct export_entry {
 	int32_t pid;
 	int32_t service_fd; /* the first descriptor's number in the service, for its guardian */
 	uint64_t guard;	    /* the address of a page that only this process has mapped */
-};
-
-/* A thread while it executes work requests. That thread writes. */
-struct actor {
-	alignas(CACHE_LINE) _Atomic uint32_t process; /* 0 while the slot is free */
-	_Atomic shm_ref keys[ACTOR_MAX_KEYS];	      /* entries in use, up to the first 0 */
+	/* Where atomics may be executed, and where writes must look out for them. */
+	struct address_range atomic, guarded;
 };
 
 /* Calls that a program executes itself, and that a fault rule names. */
@@ -44,6 +43,8 @@ enum judged_call {
 struct root {
 	/* The service raises it with every change that could alter a route. Never 0. */
 	_Atomic uint32_t generation;
+	/* The service raises it whenever a range of `guarded` addresses grows. */
+	_Atomic uint32_t widenings;
 	/* No actor at or above this index was ever used. */
 	_Atomic uint32_t actor_end;
 	/* The same for exports. */
@@ -57,7 +58,7 @@ struct root {
 	struct {
 		alignas(CACHE_LINE) struct lock lock;
 	} atomic_stripes[ROOT_ATOMIC_STRIPES];
-	struct actor actors[ROOT_MAX_ACTORS];
+	struct actor actors[ACTOR_SLOTS];
 	struct export_entry exports[ROOT_MAX_EXPORTS];
 	_Atomic shm_ref devices[ROOT_MAX_DEVICES];
 	struct explain_log log;

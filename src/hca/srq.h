@@ -20,5 +20,8 @@ enum claim_result {
 };
 
 /* Moves the oldest request out of the queue, and `stage` from PHASE_IDLE to PHASE_CLAIMED. */
-enum claim_result srq_claim(struct view *view, struct srq *srq, struct stage *stage,
+enum claim_result srq_claim(struct worker *worker, struct srq *srq, struct stage *stage,
 			    struct recv_request *request);
+/* The part of that which follows its record. It can be repeated. */
+void srq_finish_claim(struct worker *worker, struct queue *queue, void *ring, struct stage *stage,
+		      uint32_t cursor);

@@ -1,7 +1,5 @@
 #include "hca/window.h"
 
-#include "hca/lock.h"
-
 static bool bind_allowed(const struct key_entry *window, const struct key_user *user,
 			 const struct window_bind *bind)
 {
@@ -13,14 +11,15 @@ static bool bind_allowed(const struct key_entry *window, const struct key_user *
 	return window->kind == KEY_WINDOW_1 && !(bind->access & IBV_ACCESS_ZERO_BASED);
 }
 
-static enum window_result bind_locked(struct worker *worker, struct key_entry *window,
-				      const struct key_user *user, const struct window_bind *bind)
+enum window_result window_bind(struct worker *worker, const struct key_user *user,
+			       const struct window_bind *bind)
 {
+	struct key_entry *window = key_find(worker->view, user->hca, bind->window_key);
 	struct key_user binder = *user;
 	struct key_entry *region = NULL;
 
 	binder.access = window_bind_needs(bind);
-	if (!bind_allowed(window, user, bind) ||
+	if (!window || !bind_allowed(window, user, bind) ||
 	    (bind->length && key_check(worker, &binder, bind->region_key, bind->iova, bind->length,
 				       &region) != KEY_OK))
 		return WINDOW_REFUSED;
@@ -42,22 +41,6 @@ static enum window_result bind_locked(struct worker *worker, struct key_entry *w
 	return WINDOW_DONE;
 }
 
-enum window_result window_bind(struct worker *worker, const struct key_user *user,
-			       const struct window_bind *bind)
-{
-	struct key_entry *window = key_find(worker->view, user->hca, bind->window_key);
-
-	if (!window)
-		return WINDOW_REFUSED;
-	if (lock_take(worker->view, &window->lock) == LOCK_BUSY)
-		return WINDOW_BUSY;
-
-	const enum window_result result = bind_locked(worker, window, user, bind);
-
-	lock_release(&window->lock);
-	return result;
-}
-
 /* While a window is bound, only the queue pair that bound it may invalidate it. */
 static bool may_invalidate(const struct key_entry *window, const struct key_user *user,
 			   uint32_t key)
@@ -70,16 +53,10 @@ enum window_result window_invalidate_local(struct view *view, const struct key_u
 					   uint32_t key)
 {
 	struct key_entry *window = key_find(view, user->hca, key);
-	enum window_result result = WINDOW_REFUSED;
 
-	if (!window)
+	if (!window || !may_invalidate(window, user, key))
 		return WINDOW_REFUSED;
-	if (lock_take(view, &window->lock) == LOCK_BUSY)
-		return WINDOW_BUSY;
-	if (may_invalidate(window, user, key))
-		result = key_retire(view, window) ? WINDOW_DONE : WINDOW_BUSY;
-	lock_release(&window->lock);
-	return result;
+	return key_retire(view, window) ? WINDOW_DONE : WINDOW_BUSY;
 }
 
 bool window_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key)

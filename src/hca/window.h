@@ -1,4 +1,5 @@
-/* hca/window.h: binds and invalidates memory windows, as work requests ask. */
+/* hca/window.h: binds and invalidates memory windows, as work requests ask.
+ * Only the service does. */
 #pragma once
 
 #include "hca/key.h"

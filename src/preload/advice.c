@@ -8,13 +8,12 @@
 /* Finds where the entry's bytes lie in this process. */
 static int locate(const struct key_user *user, const struct ibv_sge *sge, uint64_t *address)
 {
-	struct worker worker;
-	struct key_entry *entry;
+	const struct key_entry *entry = key_find(&attachment.view, user->hca, sge->lkey);
 	int status = 0;
 
-	if (!worker_begin(&worker, &attachment.view))
-		return -EAGAIN;
-	switch (key_check(&worker, user, sge->lkey, sge->addr, sge->length, &entry)) {
+	/* A prefetch changes no data, so a verdict that has just become stale does no harm. */
+	switch (entry && sge->lkey ? key_judge(entry, user, sge->lkey, sge->addr, sge->length)
+				   : KEY_UNKNOWN) {
 	case KEY_OK:
 		*address = entry->range.address + (sge->addr - entry->range.iova);
 		if (!entry->range.umem.on_demand ||
@@ -30,8 +29,6 @@ static int locate(const struct key_user *user, const struct ibv_sge *sge, uint64
 	default:
 		status = -EPERM;
 	}
-	worker_drop_keys(&worker, 0);
-	worker_end(&worker);
 	return status;
 }
 

@@ -1,11 +1,8 @@
 #include "preload/hns.h"
 
-#include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/poller.h"
 #include "preload/verbs.h"
-#include "transport/inspection.h"
-#include "transport/send_queue.h"
 
 #include <rdma/hns-abi.h>
 #include <rdma/ib_user_verbs.h>
@@ -36,18 +33,12 @@ static struct parts split(const void *command, size_t length)
 
 static void ring(const struct doorbell *doorbell)
 {
-	struct view *view = &attachment.view;
 	struct qp *qp = doorbell->object;
 
-	/* The provider refuses posts before RTS, so this change is a reset's. */
-	if (qp->context != doorbell->file->id || qp_state(qp) < IBV_QPS_RTS)
-		return;
-	/* The post has returned already, so no rule can fail it. */
-	if (call_is_judged(view->root, JUDGED_POST_SEND))
-		send_queue_admit(view, qp, true);
-	if (unlikely(qp->checked))
-		inspect_posted(view, qp);
-	send_queue_ring(view, qp);
+	/* The provider refuses posts before RTS, so such a change is a reset's. Any other post has
+	 * returned already, so nothing can refuse it. */
+	if (qp->context == doorbell->file->id && qp_state(qp) >= IBV_QPS_RTS)
+		verbs_ring(doorbell->file, qp, doorbell->handle, false);
 }
 
 static void destroy_qp(struct file *file, uint32_t handle)

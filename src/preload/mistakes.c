@@ -1,7 +1,6 @@
 #include "preload/mistakes.h"
 
 #include "base/clock.h"
-#include "hca/control/qp_names.h"
 #include "hca/explain.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
@@ -26,19 +25,6 @@ static struct explain_subject subject(const struct file *file, uint32_t qpn)
 bool mistakes_are_checked(void)
 {
 	return explain_is_checked(&attachment.view, own_pid());
-}
-
-void explain_refused_post(const struct file *file, const struct qp *qp)
-{
-	if (qp)
-		explain(&attachment.view, EXPLAIN_ERROR, subject(file, qp->number),
-			"ibv_post_send failed with EINVAL: the queue pair is in %s, and sends need "
-			"RTS; move it there with ibv_modify_qp first",
-			qp_state_word(qp_state(qp)));
-	else
-		explain(&attachment.view, EXPLAIN_ERROR, subject(file, 0),
-			"ibv_post_send failed with ENOENT: the queue pair is destroyed or belongs "
-			"to another context; check its lifetime");
 }
 
 void explain_refused_arming(const struct file *file)

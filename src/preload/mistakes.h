@@ -7,8 +7,7 @@
 /* Whether this process runs under --check. It must be attached. */
 bool mistakes_are_checked(void);
 
-/* For a post, or an arming, that failed with EINVAL. `qp` may be NULL. */
-RARE void explain_refused_post(const struct file *file, const struct qp *qp);
+/* For an arming that failed with EINVAL. */
 RARE void explain_refused_arming(const struct file *file);
 
 /* Passes on the destruction of a CQ, queue pair or SRQ, and warns if libibverbs is then going to

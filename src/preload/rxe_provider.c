@@ -22,7 +22,7 @@ typedef int next_poll_function(struct ibv_cq_ex *cq);
 static int next_poll(struct ibv_cq_ex *cq)
 {
 	const struct queue *queue = (const struct queue *)(uintptr_t)KEPT_QUEUE(cq);
-	struct rxe_queue_buf *ring = queue_ring(&attachment.view, queue);
+	struct rxe_queue_buf *ring = arena_ring(&attachment.view.arena, queue->offset);
 	const uint32_t next = (ring->consumer_index + 1) & ring->index_mask;
 
 	if (next == __atomic_load_n(&ring->producer_index, __ATOMIC_ACQUIRE))

@@ -11,8 +11,8 @@
 #include "preload/rxe_provider.h"
 #include "preload/usnic.h"
 #include "preload/verbs_ioctl.h"
+#include "transport/doorbell.h"
 #include "transport/inspection.h"
-#include "transport/send_queue.h"
 #include "uapi/uverbs/extra.h"
 
 #include <errno.h>
@@ -22,25 +22,36 @@
 #define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | (command))
 #define HEADER_BYTES sizeof(struct ib_uverbs_cmd_hdr)
 
-/* Returns the error of a fault rule, or 0. `body` is that of a `write` command. */
+/* Sends a command that has no response. A signal handler on a small stack may be posting. */
 static RARE int ask_service(const struct file *file, uint32_t number, const void *body,
 			    size_t bytes)
 {
-	uint8_t command[HEADER_BYTES + sizeof(struct ib_uverbs_post_send)] = { 0 };
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_post_send body;
+	} command = { .header = { number, sizeof(command) / 4 } };
+	struct rpc rpc = { .request = { .kind = REQUEST_WRITE,
+					.process = attachment.view.self,
+					.target = file->id },
+			   .class = COMMAND_QUERY,
+			   .payload = { &command, sizeof(command) } };
 
-	memcpy(command, &number, sizeof(number));
-	memcpy(command + HEADER_BYTES, body, bytes);
-	return device_write((struct file *)file, (struct iovec){ command, sizeof(command) },
-			    (struct iovec){ 0 }, COMMAND_QUERY);
+	memcpy(&command.body, body, bytes);
+	return attach() ?: rpc_call(&rpc);
 }
 
-static RARE int judge_post(const struct file *file, struct qp *qp, const uint8_t *body)
+int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, bool may_be_refused)
 {
-	const int status = ask_service(file, IB_USER_VERBS_CMD_POST_SEND, body,
-				       sizeof(struct ib_uverbs_post_send));
+	struct view *view = &attachment.view;
+	int status = 0;
 
 	QUIET_BEGIN();
-	send_queue_admit(&attachment.view, qp, status == 0);
+	if (unlikely(may_be_refused || (qp->checked && !inspect_quietly(view, qp))))
+		status = ask_service(file, IB_USER_VERBS_CMD_POST_SEND,
+				     &(struct ib_uverbs_post_send){ .qp_handle = handle },
+				     sizeof(struct ib_uverbs_post_send));
+	if (likely(!status && qp))
+		doorbell_ring(view, qp);
 	QUIET_END();
 	return status;
 }
@@ -48,7 +59,6 @@ static RARE int judge_post(const struct file *file, struct qp *qp, const uint8_t
 /* The rxe provider's doorbell is a post of no requests. */
 static int ring_doorbell(const struct file *file, const uint8_t *command, size_t length)
 {
-	struct view *view = &attachment.view;
 	struct ib_uverbs_post_send post;
 
 	if (unlikely(length < HEADER_BYTES + sizeof(post)))
@@ -57,27 +67,13 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 
 	struct qp *qp = verbs_own_qp(file, post.qp_handle);
 
-	if (unlikely(!qp)) {
-		explain_refused_post(file, NULL);
-		return -ENOENT;
-	}
-	if (unlikely(post.wr_count))
+	if (unlikely(qp && post.wr_count))
 		return -EINVAL;
 
-	int status = attach();
+	const bool may_be_refused = !qp || qp_state(qp) < IBV_QPS_RTS ||
+				    call_is_judged(attachment.view.root, JUDGED_POST_SEND);
 
-	if (call_is_judged(view->root, JUDGED_POST_SEND) && !status)
-		status = judge_post(file, qp, command + HEADER_BYTES);
-	if (likely(!status)) {
-		QUIET_BEGIN();
-		if (unlikely(qp->checked))
-			inspect_posted(view, qp);
-		status = send_queue_ring(view, qp);
-		if (unlikely(status == -EINVAL))
-			explain_refused_post(file, qp);
-		QUIET_END();
-	}
-	return status;
+	return attach() ?: verbs_ring(file, qp, post.qp_handle, may_be_refused);
 }
 
 int verbs_arm(const struct file *file, const void *body)

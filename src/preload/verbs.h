@@ -19,3 +19,7 @@ static inline struct qp *verbs_own_qp(const struct file *file, uint32_t handle)
 
 /* `body` is a struct ib_uverbs_req_notify_cq. Returns 0 or -errno. */
 int verbs_arm(const struct file *file, const void *body);
+
+/* Rings a queue pair's doorbell. The service sees the post first if it `may_be_refused`, as it must
+ * be if `qp` is NULL, or if --check has something to say. Returns 0 or -errno. */
+int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, bool may_be_refused);

@@ -4,13 +4,14 @@
 #include "adapter/usnic/abandon.h"
 #include "base/clock.h"
 #include "hca/control/event_pipe.h"
+#include "hca/takeover.h"
 #include "transport/abandon.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The service's place in its next generation, so that we inherit its locks. */
+/* The service's place in its next generation. */
 #define GUARDIAN_EXPORT_ID (ROOT_MAX_EXPORTS + SERVICE_EXPORT_ID)
 #define PAUSE_US 20000
 #define PATIENCE_NS NS_PER_S
@@ -29,9 +30,13 @@ static void ignore(struct view *view UNUSED, const struct notice *notice UNUSED)
 {
 }
 
-static const struct view_ops guardian_ops = { .fetch = fetch,
-					      .close = keep_open,
-					      .notify = ignore };
+static void wait_for(struct view *view UNUSED, uint32_t slot UNUSED)
+{
+}
+
+static const struct view_ops guardian_ops = {
+	.fetch = fetch, .close = keep_open, .notify = ignore, .suspect = wait_for
+};
 
 /* The memory of a process that has ended reads as empty. */
 static bool is_running(const struct export_entry *entry)
@@ -84,6 +89,7 @@ bool aftermath_begin(struct aftermath *aftermath, int memory_fd)
 	atomic_store(&view->root->judged_calls, 0);
 	atomic_store(&view->root->log.listener_end, 0);
 	atomic_store(&view->root->exports[SERVICE_EXPORT_ID].id, GUARDIAN_EXPORT_ID);
+	takeover_service(view);
 	aftermath->is_flushed = abandon_queues(view, usnic_abandon);
 	end_event_pipes();
 	return true;

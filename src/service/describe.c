@@ -97,7 +97,7 @@ static json_t *describe_drops(const struct device *device)
 	json_int_t malformed = 0, bad_crc = 0, unknown_qp = 0, overflow = 0, undeliverable = 0;
 
 	for (uint8_t port = 1; port <= device->hca->port_count; port++) {
-		const _Atomic uint64_t *incidents = hca_port(device->hca, port)->incidents;
+		const uint64_t *incidents = hca_port(device->hca, port)->incidents;
 		const uint64_t *counters = device_port_counters(device, port)->values;
 
 		malformed += (json_int_t)incidents[INCIDENT_MALFORMED];

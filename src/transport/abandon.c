@@ -1,6 +1,7 @@
 #include "transport/abandon.h"
 
 #include "base/sys.h"
+#include "hca/takeover.h"
 
 /* Returns the first entry that exists from `*index` on, and moves the index past it. */
 static void *next_entry(struct view *view, const struct table *table, uint32_t *index)
@@ -32,8 +33,8 @@ static bool flush_shared_queue(struct view *view, struct qp *qp)
 {
 	static const struct ibv_wc flushed = { .status = IBV_WC_WR_FLUSH_ERR };
 
-	for (uint32_t left = HCA_MAX_WR; left && receiver_settle(view, qp); left--) {
-		const enum claim_result claim = receiver_claim(view, qp);
+	for (uint32_t left = HCA_MAX_WR; left && receiver_settle(&view->worker, qp); left--) {
+		const enum claim_result claim = receiver_claim(&view->worker, qp);
 
 		if (claim != CLAIM_DONE)
 			return claim == CLAIM_EMPTY;
@@ -44,40 +45,40 @@ static bool flush_shared_queue(struct view *view, struct qp *qp)
 
 static bool flush_sends(struct view *view, struct qp *qp)
 {
-	if (lock_take(view, &qp->sender.lock) == LOCK_BUSY)
+	if (!lock_take(&view->worker, &qp->sender.lock))
 		return false;
-	/* From now on a doorbell flushes its own requests. */
 	atomic_store(&qp->sender.owner, OWNER_POSTERS);
-	atomic_store(&qp->paused_until_ns, 0);
 	qp->sender.queue.is_gated = false;
 
-	const bool done = sender_flush(view, qp);
+	const bool done = sender_flush(&view->worker, qp);
 
-	return !lock_release_asked(&qp->sender.lock) && done;
+	lock_release(&view->worker, &qp->sender.lock);
+	return done;
 }
 
 static bool flush_receives(struct view *view, struct qp *qp)
 {
-	if (receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
 
 	const bool done = has_shared_queue(view, qp) ? flush_shared_queue(view, qp)
 						     : receiver_flush(view, qp);
 
-	lock_release(&qp->receiver.lock);
+	receiver_unlock(&view->worker, qp);
 	return done;
 }
 
 static void send_events(struct view *view, struct cq *cq)
 {
 	const struct cq_event event = cq_make_event(view, cq);
-	uint32_t owed = atomic_exchange(&cq->events_for_service, 0);
-	struct lease *channel = owed ? lease_get(view, cq->channel) : NULL;
+	uint32_t owed = atomic_exchange(&cq->events_for_service, 0) +
+			atomic_exchange(&cq->event_in_doubt, false);
+	struct lease *channel = owed ? lease_get(&view->worker, cq->channel, LEASE_NEEDED) : NULL;
 
 	if (!channel)
 		return;
 	for (; owed; owed--)
-		sys_write(channel->fds.fd[LEASE_PIPE], &event, sizeof(event));
+		sys_write(channel->fd, &event, sizeof(event));
 	lease_put(channel);
 }
 
@@ -108,6 +109,12 @@ bool abandon_queues(struct view *view, abandon_frames *for_usnic)
 {
 	bool done = true;
 
+	for (uint32_t slot = SERVICE_SLOT + 1; slot < view->root->actor_end; slot++) {
+		struct actor *actor = &view->root->actors[slot];
+
+		if (fence_is_raised(&actor->fence) || actor->process)
+			takeover_reopen(view, actor);
+	}
 	for (uint16_t index = 0; index < ROOT_MAX_DEVICES && view->root->devices[index]; index++)
 		done &= abandon_adapter(view, view_hca(view, index), for_usnic);
 	return done;

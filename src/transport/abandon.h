@@ -8,5 +8,6 @@
 typedef void abandon_frames(struct view *view, struct qp *qp);
 
 /* Flushes all that is posted, also to an SRQ, and sends the completion events. Receives have no
- * doorbell, so call it again for later ones. False if a poster's lock has kept something back. */
+ * doorbell, so call it again for later ones. False if a poster's lock has kept something
+ * back. */
 bool abandon_queues(struct view *view, abandon_frames *for_usnic);

@@ -1,7 +1,6 @@
 #include "transport/datagram.h"
 
 #include "hca/framing.h"
-#include "transport/diagnosis/diagnosis.h"
 
 #define BTH_DETH_ICRC_BYTES (BTH_BYTES + DETH_BYTES + ICRC_BYTES)
 
@@ -23,20 +22,12 @@ static struct ah *find_handle(struct view *view, struct qp *qp, const struct sen
 	return ah && atomic_load(&ah->valid) && ah->pd == qp->pd ? ah : NULL;
 }
 
-struct path *datagram_find_path(struct view *view, struct qp *qp,
-				const struct send_request *request, enum ibv_wc_status *status)
+struct ah *datagram_find_handle(struct view *view, struct qp *qp,
+				const struct send_request *request)
 {
 	struct ah *ah = find_handle(view, qp, request);
 
-	*status = IBV_WC_LOC_QP_OP_ERR;
-	if (unlikely(!ah || ah->path.address.port_num != qp->attr.port_num))
-		return NULL;
-	/* C10-93.1.1: one that is too long is neither sent nor an error. */
-	*status = IBV_WC_SUCCESS;
-	if (likely(request->length <= mtu_bytes(qp_port(view, qp)->active_mtu)))
-		return &ah->path;
-	diagnose_long_datagram(view, qp, request->length);
-	return NULL;
+	return ah && ah->path.address.port_num == qp->attr.port_num ? ah : NULL;
 }
 
 void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,
@@ -55,8 +46,6 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 	datagram->sl = path->address.sl;
 	datagram->has_grh = path->address.is_global;
 	datagram->length = (uint32_t)request->length;
-	datagram->data.count = 0;
-	datagram->counted = (request->datagram.qpn & QPN_MASK) == QPN_MULTICAST;
 	datagram->wire_bytes = payload;
 	if (!datagram->has_grh)
 		return;
@@ -67,10 +56,19 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 	if (path->plane & PLANE_ROCE_V1)
 		network.framing = FRAMING_IB_GLOBAL;
 	network_encode_grh(&network, payload, datagram->grh);
-	spans_add_own(&datagram->data, datagram->grh, GRH_BYTES);
 }
 
-static void complete(struct view *view, struct qp *qp, const struct datagram *datagram)
+enum placement datagram_place(struct worker *worker, struct qp *qp, const struct datagram *datagram,
+			      const struct span *data)
+{
+	/* The buffer always has room for a GRH; without one, those bytes are left alone. */
+	const uint32_t skipped = datagram->has_grh ? 0 : GRH_BYTES;
+
+	return placement_scatter(worker, qp, data, skipped, GRH_BYTES - skipped + datagram->length);
+}
+
+struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,
+				  const struct datagram *datagram)
 {
 	const struct port *port = qp_port(view, qp);
 	struct ibv_wc wc = {
@@ -92,77 +90,5 @@ static void complete(struct view *view, struct qp *qp, const struct datagram *da
 		wc.wc_flags |= IBV_WC_WITH_IMM;
 		wc.imm_data = datagram->remote->immediate;
 	}
-	receiver_complete(view, qp, &wc, datagram->remote->solicited);
-}
-
-/* As in Linux's rxe, the queue pair goes on. Its own receive waits for the next datagram (class D),
- * but an SRQ's cannot be put back, and completes in error (class E). */
-static RARE enum answer drop_too_long(struct view *view, struct qp *qp,
-				      const struct datagram *datagram)
-{
-	static const struct ibv_wc wc = { .status = IBV_WC_REM_INV_REQ_ERR, .opcode = IBV_WC_RECV };
-
-	diagnose_short_receive(view, qp, datagram);
-	if (qp->shares_queue)
-		receiver_complete(view, qp, &wc, false);
-	return ANSWER_INVALID_REQUEST;
-}
-
-static enum answer receive(struct worker *worker, struct qp *qp, uint8_t port,
-			   const struct datagram *datagram)
-{
-	struct view *view = worker->view;
-	/* The buffer always has room for a GRH; without one, those bytes are left alone. */
-	const uint32_t skipped = datagram->has_grh ? 0 : GRH_BYTES;
-	const struct packet_source source = { datagram->slid, datagram->source_qpn, datagram->sl };
-
-	if (qp->type != IBV_QPT_UD || !responder_admits(view, qp, port, datagram->pkey, source)) {
-		diagnose_packet_keys(view, qp, datagram);
-		return ANSWER_NONE;
-	}
-	if (datagram->qkey != qp->attr.qkey) {
-		diagnose_packet_keys(view, qp, datagram);
-		violation_record(view, qp, QUEUE_KEY, datagram->qkey, source);
-		return ANSWER_NONE;
-	}
-
-	const enum claim_result claim = receiver_claim(view, qp);
-	const struct recv_request *request = &qp->receiver.request;
-	enum answer answer = claim == CLAIM_BUSY ? ANSWER_BUSY : ANSWER_NOT_READY;
-
-	if (claim == CLAIM_DONE && unlikely(GRH_BYTES + datagram->length > request->length) &&
-	    !request->malformed)
-		answer = drop_too_long(view, qp, datagram);
-	else if (claim == CLAIM_DONE)
-		answer = responder_scatter(worker, qp, &datagram->data, skipped,
-					   GRH_BYTES - skipped + datagram->length);
-	else if (claim == CLAIM_EMPTY)
-		diagnose_no_receive(view, qp, datagram);
-	if (answer == ANSWER_ACK && unlikely(qp_is_screened(qp)))
-		answer = responder_screen(view, qp);
-	if (answer == ANSWER_ACK)
-		complete(view, qp, datagram);
-	if (answer != ANSWER_BUSY && !datagram->counted) {
-		qp_will_count(view, qp);
-		traffic_add(&qp->receiver.counters.received, 1, datagram->wire_bytes);
-	}
-	return answer;
-}
-
-enum answer datagram_deliver(struct worker *worker, struct hca *hca, uint8_t port, uint32_t qpn,
-			     const struct datagram *datagram)
-{
-	struct qp *qp = qp_find(worker->view, hca, qpn);
-	const enum receiver_access access =
-		qp ? receiver_lock(worker->view, qp, qpn) : RECEIVER_GONE;
-	const uint32_t keys_before = worker->key_count;
-
-	if (access != RECEIVER_LOCKED)
-		return access == RECEIVER_BUSY ? ANSWER_BUSY : ANSWER_NONE;
-
-	const enum answer answer = receive(worker, qp, port, datagram);
-
-	lock_release(&qp->receiver.lock);
-	worker_drop_keys(worker, keys_before);
-	return answer;
+	return wc;
 }

@@ -1,7 +1,7 @@
 /* transport/datagram.h: how an unreliable datagram is described and received, on either path. */
 #pragma once
 
-#include "transport/responder.h"
+#include "transport/placement.h"
 
 #define QKEY_USE_OWN (UINT32_C(1) << 31)
 
@@ -11,34 +11,38 @@ struct datagram {
 	uint32_t slid, dlid;
 	uint16_t pkey;
 	uint8_t sl;
-	bool counted;	     /* at the port, by the service: multicast, and packets */
 	uint32_t wire_bytes; /* of the packet, without its link header */
 	bool has_grh;
 	uint8_t grh[GRH_BYTES]; /* for RoCEv2 over IPv4, the IP header is the last 20 bytes */
 	uint32_t length;	/* of the payload */
-	struct spans data;	/* `grh` if there is one, then the payload */
 };
 
-/* Where a request goes. NULL if it ends with `status`, and nothing is sent. */
-struct path *datagram_find_path(struct view *view, struct qp *qp,
-				const struct send_request *request, enum ibv_wc_status *status);
+/* The request's address handle. NULL if the queue pair may not use it. */
+struct ah *datagram_find_handle(struct view *view, struct qp *qp,
+				const struct send_request *request);
+
+static inline bool datagram_fits(struct view *view, const struct qp *qp,
+				 const struct send_request *request)
+{
+	return request->length <= mtu_bytes(qp_port(view, qp)->active_mtu);
+}
 
 static inline uint32_t datagram_qkey(const struct qp *qp, const struct send_request *request)
 {
 	return request->datagram.qkey & QKEY_USE_OWN ? qp->attr.qkey : request->datagram.qkey;
 }
 
-/* Fills in all but the payload, which the caller appends to `data`. */
 void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,
 		      const struct path *path, const struct send_request *request);
 
-/* Offers it to a queue pair behind `port`. All answers but ANSWER_BUSY and ANSWER_DATA_FAULT mean
- * the same to a sender. */
-enum answer datagram_deliver(struct worker *worker, struct hca *hca, uint8_t port, uint32_t qpn,
-			     const struct datagram *datagram);
+/* Copies it into a receive. `data` is the GRH if there is one, and then the payload. */
+enum placement datagram_place(struct worker *worker, struct qp *qp, const struct datagram *datagram,
+			      const struct span *data);
+struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,
+				  const struct datagram *datagram);
 
 /* QP1 lives in the service, and takes only packets. */
-static inline enum verdict datagram_verdict(struct route route, uint32_t qpn)
+static inline bool datagram_is_direct(struct route route, uint32_t qpn)
 {
-	return unlikely(qpn == GSI_QPN) ? VERDICT_PACKET : (enum verdict)route.verdict;
+	return route.verdict == VERDICT_DIRECT && qpn != GSI_QPN;
 }

@@ -1,294 +1,303 @@
 #include "transport/direct.h"
 
-#include "transport/datagram.h"
+#include "hca/exchange.h"
+#include "hca/scratch.h"
+#include "transport/admission.h"
 #include "transport/diagnosis/diagnosis.h"
-#include "transport/multicast.h"
 #include "transport/operation.h"
+#include "transport/requester.h"
 
-/* Whether `peer` is connected to the address that `qp` sends from (C9-57). */
-static bool expects_sender(struct view *view, const struct qp *peer, const struct qp *qp)
+/* One try at the request at the head. */
+struct attempt {
+	struct worker *worker;
+	struct qp *qp, *peer;
+	void *ring;
+	const struct send_request *request;
+	struct spans *data;
+};
+
+static void count(struct worker *worker, struct traffic *counter, struct traffic traffic)
 {
-	const struct ibv_ah_attr *theirs = &peer->path.address;
-	const struct ibv_ah_attr *ours = &qp->path.address;
-	const struct port *port = qp_port(view, qp);
-
-	if (!port_is_roce(port) && peer->path.dlid != (port->lid | ours->src_path_bits))
-		return false;
-	return !ours->is_global || !theirs->is_global ||
-	       (peer->path.plane == qp->path.plane &&
-		gid_equal(&theirs->grh.dgid, &qp->path.sgid) &&
-		gid_equal(&peer->path.sgid, &ours->grh.dgid));
+	worker_set(worker, counter->packets, counter->packets + traffic.packets);
+	worker_set(worker, counter->bytes, counter->bytes + traffic.bytes);
 }
 
-/* What would become of the peer's answer. */
-static enum verdict way_back(struct view *view, struct qp *peer, const struct qp *qp)
+static void count_request(const struct attempt *attempt, struct traffic traffic)
 {
-	const struct route route = path_route(view, qp_hca(view, peer), &peer->path);
-
-	if (route.verdict == VERDICT_UNKNOWN || route.verdict == VERDICT_PACKET)
-		return route.verdict;
-	return route.verdict == VERDICT_DIRECT && route.device == qp_hca(view, qp)->index &&
-			       route.port == qp->attr.port_num &&
-			       peer->attr.dest_qp_num == qp->number
-		       ? VERDICT_DIRECT
-		       : VERDICT_LOST;
+	qp_will_count(attempt->worker, attempt->qp);
+	qp_will_count(attempt->worker, attempt->peer);
+	count(attempt->worker, &attempt->qp->sender.counters.sent, traffic);
+	count(attempt->worker, &attempt->peer->receiver.counters.received, traffic);
 }
 
-/* Every packet but a message's last must be exactly as long as the responder's MTU. */
-static bool breaks_mtu(const struct qp *peer, const struct qp *qp, uint32_t length)
+/* Counts the packets that would have travelled. */
+static void count_connected(const struct attempt *attempt, uint32_t packets)
 {
-	return peer->attr.path_mtu != qp->attr.path_mtu &&
-	       length > mtu_bytes(MIN(peer->attr.path_mtu, qp->attr.path_mtu));
-}
-
-static struct traffic request_traffic(const struct qp *qp, const struct operation_rules *rules,
-				      uint32_t packets, uint32_t length)
-{
-	struct traffic traffic = { 1, rules->header_bytes };
-
-	if (!rules->fetches)
-		traffic = (struct traffic){ packets, rules->header_bytes + align_up(length, 4) };
-	if (unlikely(qp->xrc))
-		traffic.bytes += traffic.packets * XRCETH_BYTES;
-	return traffic;
-}
-
-/* The requester counts what it sends by itself, since that may never arrive. */
-static void count_exchange(struct view *view, struct qp *peer, struct qp *qp,
-			   const struct inbound *inbound, bool executed)
-{
-	const struct operation_rules *rules = &operation_rules[inbound->remote->operation];
-	const uint32_t packets = packet_count(inbound->length, qp->attr.path_mtu);
-	const struct traffic out = request_traffic(qp, rules, packets, inbound->length);
+	const struct operation_rules *rules = &operation_rules[attempt->request->remote.operation];
+	const uint64_t payload = align_up(attempt->request->length, 4);
+	struct traffic out = { packets, rules->header_bytes + payload };
 	struct traffic back = { 1, AETH_BYTES };
 
-	qp_will_count(view, peer);
-	traffic_add(&peer->receiver.counters.received, out.packets, out.bytes);
-	if (qp->type != IBV_QPT_RC)
-		return;
 	/* Only the first and the last packet of a response have an AETH. */
-	if (rules->fetches && executed)
-		back = (struct traffic){ packets, (uint64_t)MIN(packets, 2U) * AETH_BYTES +
-							  align_up(inbound->length, 4) };
-	traffic_add(&peer->receiver.counters.sent, back.packets, back.bytes);
-	traffic_add(&qp->sender.counters.received, back.packets, back.bytes);
-}
-
-static RARE void count_refusal(struct view *view, struct qp *peer, struct qp *qp,
-			       const struct inbound *inbound, enum answer answer)
-{
-	count_exchange(view, peer, qp, inbound, false);
-	if (answer == ANSWER_NOT_READY && qp->type == IBV_QPT_RC) {
-		qp_count_incident(view, peer, INCIDENT_RNR_SENT);
-		qp_count_incident(view, qp, INCIDENT_RNR_RECEIVED);
+	if (rules->fetches) {
+		out = (struct traffic){ 1, rules->header_bytes };
+		back = (struct traffic){ packets,
+					 (uint64_t)MIN(packets, 2U) * AETH_BYTES + payload };
+	}
+	if (unlikely(attempt->qp->xrc))
+		out.bytes += out.packets * XRCETH_BYTES;
+	count_request(attempt, out);
+	if (attempt->qp->type == IBV_QPT_RC) {
+		count(attempt->worker, &attempt->peer->receiver.counters.sent, back);
+		count(attempt->worker, &attempt->qp->sender.counters.received, back);
 	}
 }
 
-static RARE void count_wrong_psn(struct view *view, const struct qp *peer, const struct qp *qp)
+/* Comes before the data moves, so that the service can end an atomic that has landed. */
+static struct exchange_record *plan(const struct attempt *attempt, uint32_t packets)
 {
-	qp_count_incident(view, peer,
-			  receiver_has_passed(peer, qp->sender.psn) ? INCIDENT_DUPLICATE_REQUEST
-								    : INCIDENT_OUT_OF_SEQUENCE);
+	struct exchange_record *record = &attempt->worker->actor->exchange;
+	struct qp *qp = attempt->qp;
+
+	record->completes_send =
+		sender_prepare(attempt->worker, qp, attempt->request, IBV_WC_SUCCESS);
+	record->completes_receive = false;
+	record->cursor = queue_after(&qp->sender.queue, queue_cursor(&qp->sender.queue));
+	record->sender_psn = (qp->sender.psn + packets) & qp->psn_mask;
+	record->receiver_psn = record->sender_psn;
+	record->receiver_msn = (attempt->peer->receiver.msn + 1) & PSN_MASK;
+	return record;
 }
 
-static void advance_responder(struct qp *peer, const struct qp *qp, uint32_t length)
+/* For the unreliable services it is no failure to find no receive, but the first is explained. */
+static RARE bool may_drop(const struct attempt *attempt, enum placement placement,
+			  const struct datagram *datagram)
 {
-	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
+	struct view *view = attempt->worker->view;
 
-	peer->receiver.psn = (qp->sender.psn + packets) & qp->psn_mask;
-	peer->receiver.msn = (peer->receiver.msn + 1) & PSN_MASK;
+	if (placement != PLACEMENT_NO_RECEIVE || attempt->qp->type == IBV_QPT_RC)
+		return false;
+	if (view->is_service)
+		diagnose_no_receive(view, attempt->peer, datagram);
+	attempt->worker->actor->exchange.receiver_msn = attempt->peer->receiver.msn;
+	return view->is_service || atomic_load(&attempt->peer->diagnosed) & DIAGNOSED_NO_RECEIVE;
 }
 
-/* For a route that is not direct. A request that was executed here left nothing from which the
- * responder could answer a duplicate packet, so it ends here too. */
-static RARE enum answer answer_off_path(const struct qp *qp, enum verdict verdict)
+static enum direct_result result_of(enum placement placement)
 {
-	if (verdict == VERDICT_PACKET)
-		return qp->sender.attempt.executed ? ANSWER_ACK : ANSWER_NEEDS_PACKETS;
-	return verdict == VERDICT_UNKNOWN ? ANSWER_BUSY : ANSWER_NONE;
+	return placement == PLACEMENT_BUSY ? DIRECT_BUSY : DIRECT_DECLINED;
 }
 
-static enum answer offer(struct worker *worker, struct qp *peer, struct qp *qp, uint8_t port,
-			 struct inbound *inbound)
+static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generation)
 {
+	struct worker *worker = attempt->worker;
+	struct shortcut *shortcut = &attempt->qp->sender.shortcut;
+
+	if (!connection_is_direct(worker->view, attempt->qp, attempt->peer))
+		return false;
+	/* Nothing is wrong with this connection, so there will be nothing to explain. */
+	diagnosed_first(attempt->qp, DIAGNOSED_CONNECTION);
+	worker_set(worker, shortcut->peer, arena_ref(&worker->view->arena, attempt->peer));
+	worker_set(worker, shortcut->peer_revision, attempt->peer->revision);
+	return worker_set(worker, shortcut->generation, generation);
+}
+
+/* Whether the responder would take the request's first packet as the next in sequence. */
+static bool peer_is_ready(const struct attempt *attempt, uint32_t generation)
+{
+	const struct shortcut *shortcut = &attempt->qp->sender.shortcut;
+	struct view *view = attempt->worker->view;
+	struct qp *peer = attempt->peer;
+
+	if (unlikely(shortcut->generation != generation ||
+		     shortcut->peer_revision != peer->revision) &&
+	    !renew_shortcut(attempt, generation))
+		return false;
+	if (unlikely(!state_receives(qp_state(peer)) || qp_is_screened(peer) ||
+		     (peer->type == IBV_QPT_RC && peer->receiver.psn != attempt->qp->sender.psn)))
+		return false;
+	if (responder_awaits_first(peer) && view->is_service)
+		responder_establish(view, peer);
+	return !responder_awaits_first(peer);
+}
+
+/* A send starts again if its receive has been flushed or reset meanwhile. */
+static uint32_t bytes_placed(const struct attempt *attempt)
+{
+	const uint32_t placed = attempt->qp->sender.placed;
+
+	if (likely(!placed) || placed > attempt->request->length)
+		return 0;
+	return operation_rules[attempt->request->remote.operation].remote_access ||
+			       stage_phase(&attempt->peer->receiver.pending.stage) == PHASE_CLAIMED
+		       ? placed
+		       : 0;
+}
+
+static enum direct_result place_connected(const struct attempt *attempt, uint32_t most_bytes)
+{
+	struct worker *worker = attempt->worker;
+	const struct send_request *request = attempt->request;
+	const uint32_t length = (uint32_t)request->length, offset = bytes_placed(attempt);
+	const uint32_t packets = packet_count(length, attempt->qp->attr.path_mtu);
+	const struct inbound inbound = { .remote = &request->remote,
+					 .total = length,
+					 .offset = offset,
+					 .length = MIN(length - offset, most_bytes),
+					 .last = length - offset <= most_bytes,
+					 .data = attempt->data->at };
+
+	if (unlikely(requester_gather(worker, attempt->qp, request, offset, length - offset,
+				      attempt->data) != IBV_WC_SUCCESS))
+		return DIRECT_DECLINED;
+
+	struct exchange_record *record = plan(attempt, packets);
+	const enum placement placement = placement_execute(worker, attempt->peer, &inbound);
+
+	if (unlikely(placement != PLACEMENT_DONE)) {
+		if (!may_drop(attempt, placement, NULL))
+			return result_of(placement);
+	} else if (unlikely(!inbound.last)) {
+		worker_set(worker, attempt->qp->sender.placed, offset + inbound.length);
+		return DIRECT_ADVANCED;
+	} else if (operation_rules[request->remote.operation].takes_receive) {
+		receiver_prepare(worker, attempt->peer,
+				 placement_completion(worker->view, attempt->peer, &inbound),
+				 request->remote.solicited);
+		record->completes_receive = true;
+	}
+	if (unlikely(!exchange_commit(worker, attempt->qp, attempt->peer, attempt->ring)))
+		return DIRECT_BUSY;
+	count_connected(attempt, packets);
+	return DIRECT_ADVANCED;
+}
+
+/* Returns DIRECT_ADVANCED with the peer's receiver locked. */
+static enum direct_result lock_peer(const struct attempt *attempt, uint32_t qpn)
+{
+	const enum receiver_access access =
+		attempt->peer ? receiver_lock(attempt->worker, attempt->peer, qpn) : RECEIVER_GONE;
+
+	if (likely(access == RECEIVER_LOCKED))
+		return DIRECT_ADVANCED;
+	return access == RECEIVER_BUSY ? DIRECT_BUSY : DIRECT_DECLINED;
+}
+
+/* The receive completes first, as it would before its acknowledgement left. */
+static void unlock_peer(const struct attempt *attempt)
+{
+	worker_drop_keys(attempt->worker, 0);
+	receiver_settle(attempt->worker, attempt->peer);
+	receiver_unlock(attempt->worker, attempt->peer);
+}
+
+static enum direct_result send_connected(struct attempt *attempt, uint32_t most_bytes)
+{
+	struct view *view = attempt->worker->view;
+	struct qp *qp = attempt->qp;
+	const uint32_t generation =
+		atomic_load_explicit(&view->root->generation, memory_order_acquire);
+
+	attempt->peer = likely(qp->sender.shortcut.generation == generation)
+				? arena_at(&view->arena, qp->sender.shortcut.peer)
+				: qp_local_peer(view, qp);
+
+	enum direct_result result = lock_peer(attempt, qp->attr.dest_qp_num);
+
+	if (unlikely(result != DIRECT_ADVANCED)) {
+		worker_set(attempt->worker, qp->sender.shortcut.generation, 0);
+		return result;
+	}
+	result = likely(peer_is_ready(attempt, generation)) ? place_connected(attempt, most_bytes)
+							    : DIRECT_DECLINED;
+	unlock_peer(attempt);
+	return result;
+}
+
+static enum direct_result place_datagram(const struct attempt *attempt, struct ah *ah, uint8_t port)
+{
+	struct worker *worker = attempt->worker;
 	struct view *view = worker->view;
-	struct attempt *attempt = &qp->sender.attempt;
-	const bool reliable = qp->type == IBV_QPT_RC;
-	const struct packet_source source = { qp_port(view, qp)->lid, qp->number,
-					      qp->path.address.sl };
-
-	if (!qp_can_serve(peer, qp) ||
-	    !responder_admits(view, peer, port, qp_pkey(view, qp), source) ||
-	    !expects_sender(view, peer, qp))
-		return ANSWER_NONE;
-
-	const enum verdict back = reliable ? way_back(view, peer, qp) : VERDICT_DIRECT;
-
-	if (unlikely(back == VERDICT_UNKNOWN || back == VERDICT_PACKET))
-		return answer_off_path(qp, back);
-	if (unlikely(attempt->executed))
-		return back == VERDICT_DIRECT ? ANSWER_ACK : ANSWER_NONE;
-	/* A wrong PSN gets a NAK or an ACK that names no packet of ours: the retries run out. */
-	if (reliable && unlikely(peer->receiver.psn != qp->sender.psn)) {
-		count_wrong_psn(view, peer, qp);
-		return ANSWER_NONE;
-	}
-	if (unlikely(back != VERDICT_DIRECT && inbound->remote->operation == OP_READ))
-		return ANSWER_NONE;
-	inbound->malformed = breaks_mtu(peer, qp, inbound->length);
-
-	const enum answer answer = responder_execute(worker, peer, inbound);
-
-	if (likely(answer == ANSWER_ACK)) {
-		attempt->executed = true;
-		attempt->original = inbound->original;
-		count_exchange(view, peer, qp, inbound, true);
-		advance_responder(peer, qp, inbound->length);
-	} else if (answer < ANSWER_NONE) {
-		count_refusal(view, peer, qp, inbound, answer);
-	}
-	return back == VERDICT_DIRECT || answer > ANSWER_NONE ? answer : ANSWER_NONE;
-}
-
-static enum answer carry(struct worker *worker, struct qp *qp, struct inbound *inbound)
-{
-	struct view *view = worker->view;
-	const struct route route = path_route(view, qp_hca(view, qp), &qp->path);
-
-	if (unlikely(route.verdict != VERDICT_DIRECT))
-		return answer_off_path(qp, route.verdict);
-
-	const uint32_t qpn = qp->attr.dest_qp_num;
-	struct qp *peer = qp_find(view, view_hca(view, route.device), qpn);
-	const enum receiver_access access = peer ? receiver_lock(view, peer, qpn) : RECEIVER_GONE;
-
-	if (unlikely(access != RECEIVER_LOCKED))
-		return access == RECEIVER_BUSY ? ANSWER_BUSY : ANSWER_NONE;
-
-	const enum answer answer = offer(worker, peer, qp, route.port, inbound);
-
-	lock_release(&peer->receiver.lock);
-	return answer;
-}
-
-static enum answer return_original(struct view *view, struct qp *qp, const struct spans *data)
-{
-	struct spans original;
-
-	spans_set_own(&original, &qp->sender.attempt.original, sizeof(uint64_t));
-	switch (memory_copy(view, data, &original, sizeof(uint64_t), COPY_TAIL_LAST)) {
-	case COPY_DONE:
-		return ANSWER_ACK;
-	case COPY_BUSY:
-		return ANSWER_BUSY;
-	default:
-		return ANSWER_DATA_FAULT;
-	}
-}
-
-enum answer direct_send_connected(struct worker *worker, struct qp *qp,
-				  const struct send_request *request)
-{
-	const struct operation_rules *rules = &operation_rules[request->remote.operation];
-	const uint32_t length = (uint32_t)request->length;
-	const uint32_t packets = packet_count(length, qp->attr.path_mtu);
-	const struct traffic sent = request_traffic(qp, rules, packets, length);
-	struct spans data;
-	struct inbound inbound = {
-		.remote = &request->remote,
-		.total = length,
-		.length = length,
-		.last = true,
-		.data = &data,
-	};
-
-	data.count = 0;
-	if (unlikely(requester_gather(worker, qp, request, 0, length, &data) != IBV_WC_SUCCESS))
-		return ANSWER_DATA_FAULT;
-	qp_will_count(worker->view, qp);
-
-	enum answer answer = carry(worker, qp, &inbound);
-
-	if (answer == ANSWER_ACK && rules->fetches && rules->eight_bytes)
-		answer = return_original(worker->view, qp, &data);
-	if (unlikely(answer > ANSWER_NONE))
-		return answer;
-	traffic_add(&qp->sender.counters.sent, sent.packets, sent.bytes);
-	if (qp->type == IBV_QPT_UC) {
-		if (answer == ANSWER_NONE)
-			diagnose_first_unreliable(worker->view, qp);
-		else
-			diagnosed_first(qp, DIAGNOSED_CONNECTION);
-		answer = ANSWER_ACK;
-	}
-	if (answer == ANSWER_ACK)
-		qp->sender.psn = (qp->sender.psn + packets) & qp->psn_mask;
-	return answer;
-}
-
-static enum answer carry_datagram(struct worker *worker, struct qp *qp, struct path *path,
-				  uint32_t qpn, const struct datagram *datagram)
-{
-	struct view *view = worker->view;
-	const struct route route = path_route(view, qp_hca(view, qp), path);
-
-	switch (datagram_verdict(route, qpn)) {
-	case VERDICT_DIRECT:
-		return datagram_deliver(worker, view_hca(view, route.device), route.port, qpn,
-					datagram);
-	case VERDICT_MULTICAST:
-		if (qpn != QPN_MULTICAST)
-			return ANSWER_NONE;
-		return view->is_service
-			       ? multicast_deliver(worker, &path->address.grh.dgid, datagram,
-						   &qp->sender.attempt.members_served)
-			       : ANSWER_BUSY;
-	case VERDICT_LOST:
-		return ANSWER_NONE;
-	case VERDICT_PACKET:
-		return ANSWER_NEEDS_PACKETS;
-	default:
-		return ANSWER_BUSY;
-	}
-}
-
-/* Several queue pairs may share an address handle. The service looks at the packets first. */
-static void count_for_switches(struct ah *ah, const struct datagram *datagram)
-{
-	atomic_fetch_add(&ah->sent_bytes, datagram->wire_bytes);
-	atomic_fetch_add(&ah->sent_packets, 1);
-}
-
-__attribute__((flatten, noinline)) enum answer
-direct_send_datagram(struct worker *worker, struct qp *qp, const struct send_request *request,
-		     enum ibv_wc_status *status)
-{
-	struct view *view = worker->view;
-	struct path *path = datagram_find_path(view, qp, request, status);
+	struct qp *qp = attempt->qp, *peer = attempt->peer;
 	struct datagram datagram;
 
-	if (unlikely(!path))
-		return ANSWER_ACK;
-	datagram_prepare(view, &datagram, qp, path, request);
-	*status = requester_gather(worker, qp, request, 0, datagram.length, &datagram.data);
-	if (unlikely(*status != IBV_WC_SUCCESS))
-		return ANSWER_ACK;
+	datagram_prepare(view, &datagram, qp, &ah->path, attempt->request);
+	if (datagram.has_grh)
+		spans_add_own(attempt->data, datagram.grh, GRH_BYTES);
+	if (unlikely(peer->type != IBV_QPT_UD || qp_is_screened(peer) ||
+		     admission_at_port(view, peer, port, datagram.pkey) != ADMISSION_GRANTED ||
+		     datagram.qkey != peer->attr.qkey ||
+		     requester_gather(worker, qp, attempt->request, 0, datagram.length,
+				      attempt->data) != IBV_WC_SUCCESS))
+		return DIRECT_DECLINED;
 
-	const enum answer answer =
-		carry_datagram(worker, qp, path, request->datagram.qpn & QPN_MASK, &datagram);
+	struct exchange_record *record = plan(attempt, 1);
+	const enum placement placement = datagram_place(worker, peer, &datagram, attempt->data->at);
 
-	if (unlikely(answer == ANSWER_BUSY || answer == ANSWER_NEEDS_PACKETS))
-		return answer;
-	if (unlikely(answer == ANSWER_DATA_FAULT))
-		*status = IBV_WC_LOC_PROT_ERR;
-	if (unlikely(datagram.counted) && view->is_service) {
-		multicast_count_sent(view, qp, &datagram);
-	} else {
-		if (!port_is_roce(qp_port(view, qp)))
-			count_for_switches(container_of(path, struct ah, path), &datagram);
-		qp_will_count(view, qp);
-		traffic_add(&qp->sender.counters.sent, 1, datagram.wire_bytes);
+	record->receiver_psn = peer->receiver.psn;
+	record->completes_receive = placement == PLACEMENT_DONE;
+	if (likely(placement == PLACEMENT_DONE))
+		receiver_prepare(worker, peer, datagram_completion(view, peer, &datagram),
+				 datagram.remote->solicited);
+	else if (!may_drop(attempt, placement, &datagram))
+		return result_of(placement);
+	if (unlikely(!exchange_commit(worker, qp, peer, attempt->ring)))
+		return DIRECT_BUSY;
+	count_request(attempt, (struct traffic){ 1, datagram.wire_bytes });
+	/* Several queue pairs may share an address handle. The service looks at the packets first.
+	 */
+	if (!port_is_roce(qp_port(view, qp))) {
+		atomic_fetch_add(&ah->sent_bytes, datagram.wire_bytes);
+		atomic_fetch_add(&ah->sent_packets, 1);
 	}
-	qp->sender.psn = (qp->sender.psn + 1) & qp->psn_mask;
-	return ANSWER_ACK;
+	return DIRECT_ADVANCED;
+}
+
+static __attribute__((flatten, noinline)) enum direct_result send_datagram(struct attempt attempt)
+{
+	struct view *view = attempt.worker->view;
+	const uint32_t qpn = attempt.request->datagram.qpn & QPN_MASK;
+	struct ah *ah = datagram_find_handle(view, attempt.qp, attempt.request);
+	const struct route route =
+		ah ? path_route(view, qp_hca(view, attempt.qp), &ah->path) : (struct route){ 0 };
+
+	if (unlikely(!datagram_is_direct(route, qpn) ||
+		     !datagram_fits(view, attempt.qp, attempt.request)))
+		return DIRECT_DECLINED;
+	attempt.peer = qp_find(view, view_hca(view, route.device), qpn);
+
+	enum direct_result result = lock_peer(&attempt, qpn);
+
+	if (unlikely(result != DIRECT_ADVANCED))
+		return result;
+	result = place_datagram(&attempt, ah, route.port);
+	unlock_peer(&attempt);
+	return result;
+}
+
+enum direct_result direct_send(struct worker *worker, struct qp *qp, void *ring,
+			       uint32_t most_bytes)
+{
+	struct scratch *scratch = actor_scratch(worker->actor);
+	struct send_request *request = &scratch->request;
+	struct attempt attempt = { worker, qp, NULL, ring, request, &scratch->data };
+
+	/* The records of the last request may be waiting for the service. */
+	if (worker_is_fenced(worker))
+		return DIRECT_BUSY;
+	worker_step(worker);
+	sender_read(worker->view, qp, ring, queue_cursor(&qp->sender.queue), request);
+	scratch->data.count = 0;
+	/* Only the service changes a window. */
+	if (unlikely(requester_check(qp, request) != IBV_WC_SUCCESS ||
+		     operation_rules[request->remote.operation].local ||
+		     request->remote.operation == OP_SEND_INV))
+		return DIRECT_DECLINED;
+
+	const enum direct_result result = qp->type == IBV_QPT_UD
+						  ? send_datagram(attempt)
+						  : send_connected(&attempt, most_bytes);
+
+	sender_settle(worker, qp);
+	return result;
 }

@@ -1,13 +1,16 @@
-/* transport/direct.h: the direct path: one thread carries a whole message to its responder.
- * The caller holds the sender's lock, and the request has passed requester_check. */
+/* transport/direct.h: the direct path: one thread carries a request to its responder, and ends it
+ * at both ends. It is a shortcut for success: whatever would fail or wait is left to packets. */
 #pragma once
 
-#include "transport/requester.h"
+#include "hca/qp.h"
 
-/* One attempt on an RC or UC queue pair. */
-enum answer direct_send_connected(struct worker *worker, struct qp *qp,
-				  const struct send_request *request);
+enum direct_result {
+	DIRECT_ADVANCED, /* the request has ended, or a part of it is placed */
+	DIRECT_BUSY,
+	DIRECT_DECLINED, /* a poster also declines what only the service can do */
+};
 
-/* ANSWER_ACK once the request has its `status`; else ANSWER_BUSY or ANSWER_NEEDS_PACKETS. */
-enum answer direct_send_datagram(struct worker *worker, struct qp *qp,
-				 const struct send_request *request, enum ibv_wc_status *status);
+/* Takes the request at the head on by at most `most_bytes`. It is then in the worker's scratch.
+ * The caller holds the sender's lock, and that side has no completion waiting. */
+enum direct_result direct_send(struct worker *worker, struct qp *qp, void *ring,
+			       uint32_t most_bytes);

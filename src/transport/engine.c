@@ -2,68 +2,75 @@
 
 #include "base/backoff.h"
 #include "hca/control/qp.h"
+#include "transport/packet/flow.h"
 #include "transport/packet/path.h"
-#include "transport/packet/sender.h"
+#include "transport/packet/progress.h"
 #include "transport/requester.h"
 
-/* Small, so that a program that keeps posting soon takes its queue back. */
-#define SERVICE_BUDGET 16
 /* A polling thread copies once where we copy twice, but needs this long to find the queue free. */
 #define HAND_BACK_NS (200 * NS_PER_US)
 #define FIRST_BACKOFF_NS (20 * NS_PER_US)
-#define BLOCKED_BACKOFF_NS (10 * NS_PER_MS)
+#define BLOCKED_BACKOFF_NS (4 * NS_PER_MS)
 #define POLL_BACKOFF_NS (20 * NS_PER_MS)
 #define POLL_SPACING_NS (200 * NS_PER_US) /* between polls of all queue pairs together */
 
 /* Having no send queue, it has only its changes of state to finish. */
 static enum progress run_target(struct view *view, struct qp *qp)
 {
-	if (receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
 		return PROGRESS_BLOCKED;
 	if (qp_state(qp) == IBV_QPS_SQD)
 		requester_drained(view, qp);
 
 	const bool done = qp_state(qp) != IBV_QPS_ERR || receiver_flush(view, qp);
 
-	lock_release(&qp->receiver.lock);
+	receiver_unlock(&view->worker, qp);
 	return done ? PROGRESS_IDLE : PROGRESS_BLOCKED;
 }
 
-static enum progress run(struct qp_record *record, uint64_t *not_before_ns)
+static enum progress run_requester(struct qp_record *record, uint64_t *due_ns)
+{
+	struct flow *flow = flow_get(record);
+
+	if (!flow)
+		return PROGRESS_BLOCKED;
+
+	const struct requester requester = flow_requester(flow);
+
+	return qp_progress(&requester, due_ns);
+}
+
+static enum progress run(struct qp_record *record, uint64_t *due_ns)
 {
 	struct view *view = resource_view(&record->resource);
 	struct qp *qp = record->qp;
-	struct worker worker;
 
 	if (qp->xrc == XRC_TARGET)
 		return run_target(view, qp);
-	if (!sender_lock(view, qp))
+	if (!lock_take(&view->worker, &qp->sender.lock))
 		return PROGRESS_BLOCKED;
-	worker_begin(&worker, view);
 
-	enum progress progress = send_queue_run(&worker, qp, SERVICE_BUDGET);
-	const bool may_hand_back = progress == PROGRESS_MORE && queue_is_polled(&qp->sender.queue);
+	enum progress progress = send_queue_run(view, qp, due_ns);
 
-	*not_before_ns = qp->sender.attempt.not_before_ns;
-	if (progress == PROGRESS_PACKETS)
-		progress = packet_sender_run(&worker, record, not_before_ns);
-	worker_end(&worker);
-	if (!lock_release_asked(&qp->sender.lock))
-		return progress;
-	if (!may_hand_back)
-		return PROGRESS_MORE;
-	*not_before_ns = clock_now_ns() + HAND_BACK_NS;
-	return PROGRESS_WAITING;
+	if (progress == PROGRESS_PACKETS) {
+		progress = run_requester(record, due_ns);
+	} else if (progress == PROGRESS_MORE && queue_is_polled(&qp->sender.queue) &&
+		   attention_is_wanted(&qp->attention)) {
+		*due_ns = clock_now_ns() + HAND_BACK_NS;
+		progress = PROGRESS_WAITING;
+	}
+	lock_release(&view->worker, &qp->sender.lock);
+	return progress;
 }
 
-/* Delivers a receive's completion that found its CQ busy, or whose poster was killed. */
+/* Delivers a receive's completion that found its CQ busy, or whose poster was relieved. */
 static bool settle_receiver(struct view *view, struct qp *qp)
 {
 	if (stage_phase(&qp->receiver.pending.stage) != PHASE_COMPLETED)
 		return true;
-	if (receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
-	lock_release(&qp->receiver.lock);
+	receiver_unlock(&view->worker, qp);
 	return true;
 }
 

@@ -52,21 +52,6 @@ bool requester_execute_local(struct worker *worker, const struct qp *qp,
 	return result != WINDOW_BUSY;
 }
 
-enum ibv_wc_status requester_status(enum answer answer)
-{
-	static const enum ibv_wc_status statuses[] = {
-		[ANSWER_ACK] = IBV_WC_SUCCESS,
-		[ANSWER_NOT_READY] = IBV_WC_RNR_RETRY_EXC_ERR,
-		[ANSWER_INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
-		[ANSWER_ACCESS_ERROR] = IBV_WC_REM_ACCESS_ERR,
-		[ANSWER_OPERATION_ERROR] = IBV_WC_REM_OP_ERR,
-		[ANSWER_NONE] = IBV_WC_RETRY_EXC_ERR,
-		[ANSWER_DATA_FAULT] = IBV_WC_LOC_PROT_ERR,
-	};
-
-	return statuses[answer];
-}
-
 void requester_drained(struct view *view, struct qp *qp)
 {
 	if (qp->attr.sq_draining && qp->attr.en_sqd_async_notify)

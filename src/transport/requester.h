@@ -2,7 +2,7 @@
  * The caller holds the sender's lock. */
 #pragma once
 
-#include "transport/responder.h"
+#include "hca/qp.h"
 
 /* Checks what can be checked before anything is sent. Cuts an atomic's length to 8. */
 enum ibv_wc_status requester_check(const struct qp *qp, struct send_request *request);
@@ -15,9 +15,6 @@ enum ibv_wc_status requester_gather(struct worker *worker, const struct qp *qp,
 /* Binds or invalidates. False if it must be called again later. */
 RARE bool requester_execute_local(struct worker *worker, const struct qp *qp,
 				  const struct send_request *request, enum ibv_wc_status *status);
-
-/* The status of a reliable request that got a final answer. */
-enum ibv_wc_status requester_status(enum answer answer);
 
 /* Reports that the send queue has drained, if the program is waiting for that. */
 RARE void requester_drained(struct view *view, struct qp *qp);

@@ -1,9 +1,9 @@
 #include "transport/screen.h"
 
 #include "base/clock.h"
+#include "hca/control/qp.h"
 #include "transport/operation.h"
-#include "transport/packet/flow.h"
-#include "transport/responder.h"
+#include "transport/placement.h"
 
 #include <stdlib.h>
 
@@ -18,26 +18,20 @@ static const struct nak_effect {
 	{ IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR, IBV_EVENT_QP_FATAL },
 };
 
-/* NULL in a program, which may have begun just before the screen went up. */
-static struct qp_record *record_of(struct view *view, const struct qp *qp)
-{
-	return view->is_service ? qp_record_of(view, qp) : NULL;
-}
-
 void screen_note_posted(struct view *view, struct qp *qp, void *ring)
 {
-	struct qp_record *record = record_of(view, qp);
+	struct qp_record *record = qp_record_of(view, qp);
 	struct queue *queue = &qp->sender.queue;
 
-	if (record && !record->screen)
+	if (!record->screen)
 		record->screen =
 			calloc(1, sizeof(struct screen) + ((size_t)queue->mask + 1) *
 								  sizeof(struct screened_request));
-	if (!record || !record->screen)
+	if (!record->screen)
 		return;
 
 	struct screen *screen = record->screen;
-	const uint32_t posted = queue_count(view, queue, ring);
+	const uint32_t posted = queue_count(&view->worker, queue, ring);
 	const uint64_t now_ns = clock_now_ns();
 
 	screen->count -= MIN(screen->count, (queue_cursor(queue) - screen->first) & queue->mask);
@@ -56,10 +50,10 @@ void screen_note_posted(struct view *view, struct qp *qp, void *ring)
 
 bool screen_passes(struct view *view, struct qp *qp, void *ring, uint32_t position)
 {
-	struct qp_record *record = record_of(view, qp);
+	struct qp_record *record = qp_record_of(view, qp);
 
 	screen_note_posted(view, qp, ring);
-	if (!record || !record->screen)
+	if (!record->screen)
 		return true;
 
 	const uint32_t index = (record->screen->first + position) & qp->sender.queue.mask;
@@ -87,8 +81,8 @@ static void refuse(struct view *view, struct qp *peer, const struct send_request
 	if (qp_state(peer) < IBV_QPS_RTR || qp_state(peer) == IBV_QPS_ERR)
 		return;
 	if (wc.status && rules->takes_receive && !rules->remote_access &&
-	    (!peer->xrc || responder_adopt_srq(view, peer, &request->remote)) &&
-	    receiver_claim(view, peer) == CLAIM_DONE)
+	    (!peer->xrc || placement_adopt_srq(&view->worker, peer, &request->remote)) &&
+	    receiver_claim(&view->worker, peer) == CLAIM_DONE)
 		receiver_complete(view, peer, &wc, false);
 	else
 		qp_fail_with_event(view, peer, refusal->event);
@@ -104,22 +98,21 @@ static bool involve_peer(struct view *view, struct qp_record *record,
 		if (refusals[i].status == status)
 			refusal = &refusals[i];
 
-	const struct flow *flow =
-		refusal && record->qp->type == IBV_QPT_RC ? flow_get(record) : NULL;
-	const struct qp_record *peer = flow ? flow_local_peer(flow) : NULL;
+	struct qp *qp = record->qp;
+	struct qp *peer = refusal && qp->type == IBV_QPT_RC ? qp_local_peer(view, qp) : NULL;
 
-	if (!peer || peer->qp->attr.dest_qp_num != record->qp->number)
+	if (!peer || peer->attr.dest_qp_num != qp->number)
 		return true;
-	if (receiver_lock(view, peer->qp, peer->qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->worker, peer, peer->number) != RECEIVER_LOCKED)
 		return false;
-	refuse(view, peer->qp, request, refusal);
-	lock_release(&peer->qp->receiver.lock);
+	refuse(view, peer, request, refusal);
+	receiver_unlock(&view->worker, peer);
 	return true;
 }
 
 enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
 {
-	struct qp_record *record = record_of(view, qp);
+	struct qp_record *record = qp_record_of(view, qp);
 	const uint32_t index = queue_cursor(&qp->sender.queue);
 	const enum ibv_wc_status status = record->screen->slots[index].outcome;
 	struct send_request request;
@@ -143,15 +136,10 @@ enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
 
 void screen_flush(struct view *view, struct qp *qp)
 {
-	struct qp_record *record = record_of(view, qp);
-
-	if (record)
-		screen_forget(record);
+	screen_forget(qp_record_of(view, qp));
 }
 
 enum ibv_wc_status screen_receive(struct view *view, struct qp *qp)
 {
-	const struct qp_record *record = record_of(view, qp);
-
-	return record ? registry_of(view)->screen_hooks->outcome(record, NULL) : IBV_WC_SUCCESS;
+	return registry_of(view)->screen_hooks->outcome(qp_record_of(view, qp), NULL);
 }

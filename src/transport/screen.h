@@ -1,4 +1,4 @@
-/* transport/screen.h: holds or fails the requests of a screened queue pair, on either path.
+/* transport/screen.h: holds or fails the requests of a screened queue pair. Only the service does.
  * The caller holds the lock of the side in question. */
 #pragma once
 

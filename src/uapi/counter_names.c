@@ -50,7 +50,7 @@ uint64_t counter_read(const struct named_counter *counter, const struct device *
 		      uint8_t port)
 {
 	if (counter->how == READ_INCIDENT)
-		return atomic_load(&hca_port(device->hca, port)->incidents[counter->index]);
+		return hca_port(device->hca, port)->incidents[counter->index];
 
 	const uint64_t value = device_port_counters(device, port)->values[counter->index];
 

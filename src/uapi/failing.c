@@ -2,6 +2,7 @@
 
 #include "fabric/fault/faults.h"
 #include "hca/control/qp.h"
+#include "transport/send_queue.h"
 #include "uapi/ucma/abi.h"
 #include "uapi/ucma/ucma.h"
 #include "uapi/uverbs/attributes.h"
@@ -116,16 +117,17 @@ static enum verb verb_of_method(const struct call *call)
 	return VERB_NONE;
 }
 
-static void name_write(const struct call *call, struct verb_call *named)
+/* Returns the queue pair that the command is for, or NULL. */
+static struct qp *name_write(const struct call *call, struct verb_call *named)
 {
 	const uint32_t number = word_at(call, 0) & IB_USER_VERBS_CMD_COMMAND_MASK;
 	size_t headers = sizeof(struct ib_uverbs_cmd_hdr);
 
 	if (number >= ARRAY_SIZE(writes))
-		return;
+		return NULL;
 	named->verb = writes[number].verb;
 	if (!writes[number].has_qp)
-		return;
+		return NULL;
 	if (word_at(call, 0) & IB_USER_VERBS_CMD_FLAG_EXTENDED)
 		headers += sizeof(struct ib_uverbs_ex_cmd_hdr);
 
@@ -133,6 +135,7 @@ static void name_write(const struct call *call, struct verb_call *named)
 						   word_at(call, headers + writes[number].qp_at));
 
 	named->qpn = record ? atomic_load(&record->qp->number) : 0;
+	return record ? record->qp : NULL;
 }
 
 /* librdmacm begins by binding an id of RDMA_PS_IB on a channel of its own, and hides the outcome.
@@ -150,7 +153,7 @@ static bool is_probe(struct ufile *file, const struct call *call)
 	return file->failing.is_probe;
 }
 
-static struct verb_call name_call(struct ufile *file, const struct call *call)
+static struct verb_call name_call(struct ufile *file, const struct call *call, struct qp **qp)
 {
 	struct verb_call named = { .device = file->device,
 				   .node = file->node,
@@ -160,7 +163,7 @@ static struct verb_call name_call(struct ufile *file, const struct call *call)
 	if (file->ops == &ucma_ops && word_at(call, 0) < UCMA_COMMANDS && !is_probe(file, call))
 		named.verb = cm_commands[word_at(call, 0)];
 	else if (file->ops == &uverbs_ops && call->in_bytes)
-		name_write(call, &named);
+		*qp = name_write(call, &named);
 	else if (file->ops == &uverbs_ops)
 		named.verb = verb_of_method(call);
 	return named;
@@ -186,16 +189,35 @@ static int judge(struct ufile *file, const struct call *call, const struct verb_
 	return last->status;
 }
 
+/* The requests are in the ring already, so a post that fails takes them back. A polled doorbell's
+ * post has returned, and cannot fail. */
+static int judge_post(struct ufile *file, const struct call *call, const struct verb_call *named,
+		      struct qp *qp)
+{
+	struct view *view = &file->device->registry->view;
+
+	if (!qp || qp->context != file->id || queue_is_polled(&qp->sender.queue) ||
+	    !call_is_judged(view->root, JUDGED_POST_SEND))
+		return 0;
+
+	const int status = judge(file, call, named);
+
+	send_queue_admit(view, qp, status == 0);
+	return status;
+}
+
 int failing_write(struct ufile *file, struct call *call)
 {
-	const struct verb_call named = name_call(file, call);
+	struct qp *qp = NULL;
+	const struct verb_call named = name_call(file, call, &qp);
 	const uint64_t unfinished = UINT64_C(1) << named.verb;
 	const bool is_new = named.verb != VERB_NONE && !(file->failing.unfinished & unfinished);
-	int status = is_new ? judge(file, call, &named) : 0;
+	int status = named.verb == VERB_post_send ? judge_post(file, call, &named, qp)
+		     : is_new			  ? judge(file, call, &named)
+						  : 0;
 
 	/* The program only asks about these, and executes them itself. */
-	if (status || named.verb == VERB_post_send || named.verb == VERB_req_notify_cq ||
-	    named.verb == VERB_advise_mr)
+	if (status || named.verb == VERB_req_notify_cq || named.verb == VERB_advise_mr)
 		return status;
 	status = file->ops->write(file, call);
 	file->failing.unfinished &= ~unfinished;

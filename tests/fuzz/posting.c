@@ -4,8 +4,8 @@
 #include "fabric/ethernet.h"
 #include "fuzz/pair.h"
 #include "packet/codec.h"
+#include "transport/doorbell.h"
 #include "transport/inspection.h"
-#include "transport/send_queue.h"
 
 #include <rdma/rdma_user_rxe.h>
 
@@ -208,12 +208,11 @@ static void ring_doorbell(struct pair_end *end)
 	struct hca *hca = view_hca(view, site_device(end->user.file.program)->hca->index);
 	struct qp *qp = qp_find(view, hca, end->record->qp->number);
 
-	if (end->bar || !queue_exists(&qp->sender.queue) ||
-	    (queue_is_polled(&qp->sender.queue) && qp_state(qp) < IBV_QPS_RTS))
+	if (end->bar || !queue_exists(&qp->sender.queue) || qp_state(qp) < IBV_QPS_RTS)
 		return;
-	if (qp->checked)
-		inspect_posted(view, qp);
-	send_queue_ring(view, qp);
+	if (qp->checked && !inspect_quietly(view, qp))
+		inspect_posted(resource_view(&end->record->resource), end->record->qp);
+	doorbell_ring(view, qp);
 }
 
 void post_send(void)

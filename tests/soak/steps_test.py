@@ -1,31 +1,40 @@
-"""A poster is single-stepped, and halted after each change that it makes to shared state."""
+"""A poster is single-stepped, and killed or stopped at each change that it makes to shared state."""
 
 import re
 
 import support
 from soak.stage import HNS, KILLS, SHARE_MEMORY, Stage
 
-STRIDE = 1 if KILLS else 32
-TRIALS = 9
+STRIDE = 1 if KILLS else 64
+TRIALS = {"steps": 7, "stops": 12}
 
 
 class Steps(Stage):
-    def halt_posters(self, *options):
-        output = self.play("steps", STRIDE, *options)
+    def halt_posters(self, scene, *options):
+        output = self.play(scene, STRIDE, *options)
         halts = [int(count) for count in re.findall(r": (\d+) halts", output)]
-        self.assertEqual(len(halts), TRIALS, output)
-        # Even a read takes two locks and two keys, and gives them back.
-        self.assertGreaterEqual(sum(halts), TRIALS * 16 // STRIDE, output)
+        self.assertEqual(len(halts), TRIALS[scene], output)
+        # Even a read makes some twenty guarded stores, each of which counts twice.
+        self.assertGreaterEqual(sum(halts), len(halts) * 40 // STRIDE, output)
 
-    def test_rxe(self):
-        self.halt_posters()
+    def test_kills_on_rxe(self):
+        self.halt_posters("steps")
 
-    def test_hns(self):
-        self.halt_posters(*HNS)
+    def test_kills_on_hns(self):
+        self.halt_posters("steps", *HNS)
 
     @support.long
-    def test_rxe_with_shared_memory(self):
-        self.halt_posters(*SHARE_MEMORY)
+    def test_kills_with_shared_memory(self):
+        self.halt_posters("steps", *SHARE_MEMORY)
+
+    def test_stops_on_rxe(self):
+        self.halt_posters("stops")
+
+    def test_stops_on_hns(self):
+        self.halt_posters("stops", *HNS)
+
+    def test_stops_with_shared_memory(self):
+        self.halt_posters("stops", *SHARE_MEMORY)
 
 
 if __name__ == "__main__":

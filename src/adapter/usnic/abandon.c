@@ -18,16 +18,15 @@ static bool complete(const struct lost_ring *ring, struct usnic_completion compl
 	const uint32_t mask = ring->cq->size - 1, tail = ring->cq->tail & mask;
 	const uint32_t color = ring->cq->tail_color & 1;
 	const uint64_t address = ring->cq->base + (uint64_t)tail * USNIC_DESCRIPTOR_BYTES;
-	const struct spans to = { 1,
-				  { { .address = address,
-				      .length = sizeof(completion),
-				      .process = ring->memory.place.process } } };
-	struct spans from;
+	const struct span to = { .address = address,
+				 .length = sizeof(completion),
+				 .process = ring->memory.place.process };
+	const struct span from = span_of_own(&completion, sizeof(completion));
 
 	completion.queue = htole16(ring->number);
 	completion.type_and_color |= (uint8_t)(color << USNIC_COLOR_SHIFT);
-	spans_set_own(&from, &completion, sizeof(completion));
-	if (memory_copy(ring->view, &to, &from, sizeof(completion), COPY_TAIL_LAST) != COPY_DONE)
+	if (memory_copy(&ring->view->worker, &to, &from, sizeof(completion), COPY_TAIL_LAST) !=
+	    COPY_DONE)
 		return false;
 	ring->cq->tail = (tail + 1) & mask;
 	ring->cq->tail_color = color ^ (tail == mask);
@@ -39,7 +38,7 @@ static bool read_descriptor(const struct lost_ring *ring, uint32_t index,
 {
 	const uint64_t address = ring->registers->base + (uint64_t)index * USNIC_DESCRIPTOR_BYTES;
 
-	return private_ring_read(&ring->memory, ring->view, address, descriptor,
+	return private_ring_read(&ring->memory, &ring->view->worker, address, descriptor,
 				 sizeof(*descriptor)) == COPY_DONE;
 }
 

@@ -45,9 +45,9 @@ static const struct key_record *find_region(struct dma *dma, uint64_t address, u
 static enum copy_result transfer(struct dma *dma, uint64_t address, const uint8_t *data,
 				 uint32_t length, uint32_t access)
 {
-	struct view *view = resource_view(dma->pd);
+	struct worker *worker = &resource_view(dma->pd)->worker;
 	enum copy_result result = COPY_DONE;
-	struct spans theirs, ours;
+	struct spans theirs;
 
 	while (length && result == COPY_DONE) {
 		const struct key_record *region = find_region(dma, address, access);
@@ -57,13 +57,13 @@ static enum copy_result transfer(struct dma *dma, uint64_t address, const uint8_
 
 		const struct key_range *range = &region->entry->range;
 		const uint32_t part = (uint32_t)MIN(length, reach(dma, region, address, access));
+		const struct span ours = span_of_own(data, part);
 
 		theirs.count = 0;
 		key_translate(region->entry, range->iova + (address - range->address), part,
 			      &theirs);
-		spans_set_own(&ours, data, part);
-		result = access ? memory_copy(view, &theirs, &ours, part, COPY_ANY_ORDER)
-				: memory_copy(view, &ours, &theirs, part, COPY_ANY_ORDER);
+		result = access ? memory_copy(worker, theirs.at, &ours, part, COPY_ANY_ORDER)
+				: memory_copy(worker, &ours, theirs.at, part, COPY_ANY_ORDER);
 		address += part;
 		data += part;
 		length -= part;

@@ -143,7 +143,7 @@ RARE static void count_malformed(struct mad_port at)
 	const uint8_t number = at.subnet_port ? subnet_device_port(at.subnet_port) : at.number;
 
 	if (device)
-		atomic_fetch_add(&hca_port(device->hca, number)->incidents[INCIDENT_MALFORMED], 1);
+		hca_port(device->hca, number)->incidents[INCIDENT_MALFORMED]++;
 }
 
 RARE static void report_bad_key(struct mad_port at, const struct packet *packet, bool is_pkey)
@@ -151,8 +151,7 @@ RARE static void report_bad_key(struct mad_port at, const struct packet *packet,
 	if (at.subnet_port)
 		sma_bad_key(at.subnet_port, is_pkey ? PARTITION_KEY : QUEUE_KEY, packet);
 	else
-		atomic_fetch_add(is_pkey ? &roce_port(at)->bad_pkeys : &roce_port(at)->bad_qkeys,
-				 1);
+		++*(is_pkey ? &roce_port(at)->bad_pkeys : &roce_port(at)->bad_qkeys);
 }
 
 static int match_pkey(struct mad_port at, uint16_t pkey)

@@ -91,17 +91,17 @@ void qp_update_counters(struct qp_record *record)
 /* Not qp_seize, which would hold posters up. A busy queue pair simply stays active. */
 static void try_retire(struct qp_record *record)
 {
-	struct view *view = resource_view(&record->resource);
+	struct worker *worker = &resource_view(&record->resource)->worker;
 	struct qp *qp = record->qp;
 
-	if (!lock_take_free(view, &qp->receiver.lock))
+	if (!lock_take_free(worker, &qp->receiver.lock))
 		return;
-	if (!lock_take_free(view, &qp->sender.lock)) {
-		lock_release(&qp->receiver.lock);
+	if (!lock_take_free(worker, &qp->sender.lock)) {
+		lock_release(worker, &qp->receiver.lock);
 		return;
 	}
 	fold(record);
-	qp_set_active(view, qp, false);
+	qp_set_active(worker, qp, false);
 	qp_let_go(record);
 }
 

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define REPAIR_RETRY_NS (5 * NS_PER_MS)
-
 static_assert(sizeof(struct cq_event) == sizeof(struct event_record), "it goes through that pipe");
 
 int channel_open(struct ucontext *context, struct channel **opened)
@@ -79,16 +77,40 @@ static void report_completion(struct cq_record *record)
 		cq_tell_channel(record);
 }
 
+/* How many of the events that were raised are neither read nor on their way. */
+static uint32_t count_missing(struct cq_record *record)
+{
+	const struct cq *cq = record->cq;
+	const uint32_t raised = atomic_load(&cq->events_raised);
+
+	event_queue_consume(record->resource.context);
+
+	const uint32_t waiting = event_pipe_count(&record->channel->pipe, cq->user_handle);
+	const int32_t missing =
+		(int32_t)(raised - waiting - (uint32_t)atomic_load(&cq->events_read) -
+			  atomic_load(&cq->events_for_service));
+
+	return (uint32_t)MAX(missing, 0);
+}
+
 static void attend(struct timer *timer)
 {
 	struct cq_record *record = container_of(timer, struct cq_record, resource.work);
-	struct registry *registry = resource_registry(&record->resource);
+	struct view *view = resource_view(&record->resource);
+	struct cq *cq = record->cq;
+	uint32_t notifier = atomic_load(&cq->notifier);
+	uint32_t owed = 0;
 
-	if (!cq_repair(&registry->view, record->cq))
-		timer_arm_after(&registry->loop->timers, timer, REPAIR_RETRY_NS);
 	resource_report_events(&record->resource);
-	for (uint32_t owed = atomic_exchange(&record->cq->events_for_service, 0);
-	     owed && record->channel; owed--)
+	if (!record->channel)
+		return;
+	if (notifier && token_is_stale(view, notifier))
+		atomic_compare_exchange_strong(&cq->notifier, &notifier, 0);
+	else if (notifier)
+		view->ops->suspect(view, notifier % ACTOR_SLOTS);
+	if (atomic_exchange(&cq->event_in_doubt, false))
+		owed = count_missing(record);
+	for (owed += atomic_exchange(&cq->events_for_service, 0); owed; owed--)
 		report_completion(record);
 }
 
@@ -163,7 +185,7 @@ bool cq_has_unpolled(const struct cq_record *record)
 {
 	struct view *view = resource_view(&record->resource);
 	const struct queue *queue = &record->cq->guarded.queue;
-	void *ring = queue_ring(view, queue);
+	void *ring = queue_ring(&view->worker, queue);
 
 	return ring && (queue_format(view, queue)->program_index(queue, ring) & queue->mask) !=
 			       queue_cursor(queue);

@@ -136,6 +136,17 @@ static void take_back(struct event_pipe *pipe)
 	pipe->backlog_count += count;
 }
 
+uint32_t event_pipe_count(struct event_pipe *pipe, uint64_t user_handle)
+{
+	uint32_t count = 0;
+
+	take_back(pipe);
+	for (uint32_t i = 0; i < pipe->backlog_count; i++)
+		count += pipe->backlog[i].user_handle == user_handle;
+	write_backlog(pipe);
+	return count;
+}
+
 uint32_t event_pipe_purge(struct event_pipe *pipe, uint64_t user_handle)
 {
 	uint32_t kept = 0;

@@ -34,3 +34,5 @@ void event_pipe_end(int fd);
 bool event_pipe_push(struct event_pipe *pipe, const void *event);
 /* Takes back the unread events of one object, and returns how many there were. */
 uint32_t event_pipe_purge(struct event_pipe *pipe, uint64_t user_handle);
+/* How many records with that handle are unread. */
+uint32_t event_pipe_count(struct event_pipe *pipe, uint64_t user_handle);

@@ -6,16 +6,13 @@ void migration_switch(struct qp_record *record)
 {
 	struct device *device = record->resource.context->device;
 	struct qp *qp = record->qp;
-	struct attempt *attempt = &qp->sender.attempt;
 
 	qp_update_counters(record);
 	qp->attr.port_num = qp->attr.alt_port_num;
 	qp->attr.pkey_index = qp->attr.alt_pkey_index;
 	qp->attr.timeout = qp->attr.alt_timeout;
 	qp->attr.path_mig_state = IBV_MIG_MIGRATED;
-	attempt->retries = 0;
-	attempt->retries_spent = false;
-	attempt->not_before_ns = 0;
+	qp->sender.outbound.retries = 0;
 	registry_reroute(device->registry);
 	path_set(device, &qp->path, &qp->attr.alt_ah_attr);
 	attention_raise_event(&device->registry->view, &qp->attention, IBV_EVENT_PATH_MIG);
@@ -23,10 +20,10 @@ void migration_switch(struct qp_record *record)
 
 bool migration_switch_sender(struct view *view, struct qp *qp)
 {
-	if (!view->is_service || receiver_lock(view, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
 	migration_switch(qp_record_of(view, qp));
-	lock_release(&qp->receiver.lock);
+	receiver_unlock(&view->worker, qp);
 	return true;
 }
 
@@ -46,7 +43,7 @@ static bool came_by_alternate(struct hca *hca, const struct qp *qp, uint8_t numb
 		gid_equal(&network->sgid, &alternate->grh.dgid));
 }
 
-bool migration_follow(struct qp_record *record, uint8_t port, const struct packet *packet)
+void migration_follow(struct qp_record *record, uint8_t port, const struct packet *packet)
 {
 	struct device *device = record->resource.context->device;
 	struct view *view = &device->registry->view;
@@ -54,21 +51,20 @@ bool migration_follow(struct qp_record *record, uint8_t port, const struct packe
 
 	if (qp_state(qp) < IBV_QPS_RTR || qp_state(qp) == IBV_QPS_ERR ||
 	    port_is_roce(qp_port(view, qp)))
-		return false;
+		return;
 	if (qp->attr.path_mig_state == IBV_MIG_REARM && !packet->migrated &&
 	    packet->network.slid == qp->path.dlid) {
 		qp->attr.path_mig_state = IBV_MIG_ARMED;
 		registry_reroute(device->registry);
 	}
 	if (qp->attr.path_mig_state != IBV_MIG_ARMED || !packet->migrated)
-		return false;
+		return;
 	if (!came_by_alternate(device->hca, qp, port, packet)) {
 		attention_raise_event(view, &qp->attention, IBV_EVENT_PATH_MIG_ERR);
-		return false;
+		return;
 	}
 	if (!qp_seize(record))
-		return false;
+		return;
 	migration_switch(record);
 	qp_let_go(record);
-	return true;
 }

@@ -19,8 +19,8 @@ static inline bool migration_needs_packets(const struct qp *qp, const struct qp 
 
 /* Makes the alternate path the primary one, and says so. Needs both locks. */
 void migration_switch(struct qp_record *record);
-/* The same for one who holds the sender's lock. False in a program, or if the other is busy. */
+/* The same for one who holds the sender's lock. False if the other is busy. */
 RARE bool migration_switch_sender(struct view *view, struct qp *qp);
-/* Acts on a packet's MigReq bit, for a queue pair that is not in Migrated. Returns whether the
- * queue pair has migrated; if it is armed still and the bit is set, the packet must be dropped. */
-RARE bool migration_follow(struct qp_record *record, uint8_t port, const struct packet *packet);
+/* Acts on a packet's MigReq bit, for a queue pair that is not in Migrated. If it is armed
+ * still and the bit is set, the packet must be dropped. */
+RARE void migration_follow(struct qp_record *record, uint8_t port, const struct packet *packet);

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define PAUSE_NS (20 * NS_PER_MS)
 #define QPN_GENERATIONS (UINT32_C(1) << (24 - QPN_INDEX_BITS))
 
 static int check_request(const struct device *device, const struct qp_request *request)
@@ -174,12 +173,9 @@ static bool end_hold(struct qp_record *record)
 {
 	struct qp *qp = record->qp;
 
-	if (!qp->watch.holding || !qp_seize(record))
-		return false;
-	if (qp->watch.holding)
-		qp->sender.attempt.not_before_ns = 1;
-	qp_let_go(record);
-	return true;
+	if (qp->watch.held_until_ns)
+		qp->watch.held_until_ns = 1;
+	return qp->watch.held_until_ns;
 }
 
 void qp_catch_up(struct qp_record *record)
@@ -189,7 +185,7 @@ void qp_catch_up(struct qp_record *record)
 	const bool due = end_hold(record) || (timer_armed(work) && work->due_ns <= timers->now_ns);
 
 	if (qp_state(record->qp) == IBV_QPS_RTS &&
-	    (due || atomic_load(&record->qp->attention.bits) & ATTENTION_NOTIFIED)) {
+	    (due || attention_is_wanted(&record->qp->attention))) {
 		timer_cancel(timers, work);
 		work->expire(work);
 	}
@@ -197,30 +193,30 @@ void qp_catch_up(struct qp_record *record)
 
 bool qp_seize(struct qp_record *record)
 {
-	struct view *view = resource_view(&record->resource);
+	struct worker *worker = &resource_view(&record->resource)->worker;
 	struct qp *qp = record->qp;
 
-	if (lock_take(view, &qp->sender.lock) != LOCK_BUSY) {
-		if (lock_take(view, &qp->receiver.lock) != LOCK_BUSY) {
-			if (!qp_is_screened(qp))
-				atomic_store(&qp->paused_until_ns, 0);
+	if (lock_take(worker, &qp->sender.lock)) {
+		if (lock_take(worker, &qp->receiver.lock)) {
+			qp->revision++;
+			qp->sender.shortcut.generation = 0;
 			return true;
 		}
-		if (lock_release_asked(&qp->sender.lock))
-			resource_schedule(&record->resource);
+		lock_release(worker, &qp->sender.lock);
 	}
-	if (!qp_is_screened(qp))
-		atomic_store(&qp->paused_until_ns, clock_now_ns() + PAUSE_NS);
+	lock_reserve(&qp->sender.lock);
+	lock_reserve(&qp->receiver.lock);
 	return false;
 }
 
 void qp_let_go(struct qp_record *record)
 {
+	struct worker *worker = &resource_view(&record->resource)->worker;
+
 	screen_review(record);
 	device_note_use(record->resource.context->device);
-	lock_release(&record->qp->receiver.lock);
-	if (lock_release_asked(&record->qp->sender.lock))
-		resource_schedule(&record->resource);
+	lock_release(worker, &record->qp->receiver.lock);
+	lock_release(worker, &record->qp->sender.lock);
 }
 
 static uint8_t responder_order(uint8_t depth)
@@ -260,6 +256,7 @@ void qp_record_set_polled(struct qp_record *record, bool polled)
 
 void qp_reset(struct qp_record *record)
 {
+	struct worker *worker = &resource_view(&record->resource)->worker;
 	struct qp *qp = record->qp;
 
 	qp_update_counters(record);
@@ -267,7 +264,7 @@ void qp_reset(struct qp_record *record)
 	screen_forget(record);
 	free(record->trail);
 	record->trail = NULL;
-	qp_set_active(resource_view(&record->resource), qp, false);
+	qp_set_active(worker, qp, false);
 	qp_set_responder_depth(record, 0);
 	qp_record_set_polled(record, false);
 	atomic_store(&qp->state, IBV_QPS_RESET);
@@ -279,25 +276,43 @@ void qp_reset(struct qp_record *record)
 	atomic_store(&qp->sender.owner, OWNER_POSTERS);
 	qp->psn_mask = PSN_MASK;
 	qp->sender.psn = 0;
-	qp->watch.holding = false;
+	qp->watch.held_until_ns = 0;
 	qp->watch.unsignalled = 0;
-	qp->sender.attempt = (struct attempt){ 0 };
+	qp->sender.placed = 0;
+	qp->sender.engaged = false;
+	qp->sender.awaited_slot = 0;
 	qp->receiver.psn = 0;
 	qp->receiver.msn = 0;
 	qp->receiver.established = false;
 	qp->receiver.last_wqe_reported = false;
-	stage_set(&qp->sender.pending.stage, PHASE_IDLE);
-	stage_set(&qp->receiver.pending.stage, PHASE_IDLE);
+	stage_set(worker, &qp->sender.pending.stage, PHASE_IDLE);
+	stage_set(worker, &qp->receiver.pending.stage, PHASE_IDLE);
 }
 
-void qp_forget_completions(struct qp_record *record)
+bool qp_forget_completions(struct qp_record *record)
 {
 	struct view *view = resource_view(&record->resource);
+	struct worker *worker = &view->worker;
 
-	if (record->send_cq)
-		cq_forget_qp(view, record->send_cq->cq, record->qp->number);
-	if (record->recv_cq && record->recv_cq != record->send_cq)
-		cq_forget_qp(view, record->recv_cq->cq, record->qp->number);
+	if (!record->send_cq || !queue_format(view, &record->qp->sender.queue)->count_completions)
+		return true;
+
+	struct cq *send_cq = record->send_cq->cq, *recv_cq = record->recv_cq->cq;
+
+	if (!lock_take_fairly(worker, &send_cq->guarded.lock))
+		return false;
+
+	const bool has_both =
+		recv_cq == send_cq || lock_take_fairly(worker, &recv_cq->guarded.lock);
+
+	if (has_both)
+		cq_forget_qp(view, send_cq, record->qp->number);
+	if (has_both && recv_cq != send_cq) {
+		cq_forget_qp(view, recv_cq, record->qp->number);
+		lock_release(worker, &recv_cq->guarded.lock);
+	}
+	lock_release(worker, &send_cq->guarded.lock);
+	return has_both;
 }
 
 /* A window of type 2B stays bound when its queue pair goes, but must not pass to the next one that
@@ -319,10 +334,13 @@ int qp_release(struct qp_record *record)
 	qp_catch_up(record);
 	if (!qp_seize(record))
 		return -EINPROGRESS;
+	if (!qp_forget_completions(record)) {
+		qp_let_go(record);
+		return -EINPROGRESS;
+	}
 	if (record->endpoint)
 		record->endpoint->destroy(record->endpoint);
 	qp_note_end(record);
-	qp_forget_completions(record);
 	disown_windows(record);
 	atomic_store(&qp->number, 0);
 	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;

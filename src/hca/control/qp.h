@@ -54,13 +54,14 @@ int qp_release(struct qp_record *record);
 /* Serves a doorbell that the service has not got to yet, so that a command does not overtake it. */
 void qp_catch_up(struct qp_record *record);
 
-/* Takes both locks. If that fails, posters stay away for a moment, so that the next try wins. */
+/* Takes both locks. If that fails, posters stay away, so that a later try wins. */
 bool qp_seize(struct qp_record *record);
 void qp_let_go(struct qp_record *record);
 /* Returns a seized queue pair to how it was made, but for its rings. */
 void qp_reset(struct qp_record *record);
-/* For a reset or a destruction, after which some providers drop its completions. */
-void qp_forget_completions(struct qp_record *record);
+/* For a reset or a destruction, after which some providers drop its completions. False,
+ * with nothing done, while a CQ is busy. */
+bool qp_forget_completions(struct qp_record *record);
 
 /* Gives it responder resources for `depth` reads and atomics, in place of those it has. */
 bool qp_set_responder_depth(struct qp_record *record, uint8_t depth);

@@ -280,13 +280,12 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 
 	if (to == IBV_QPS_RESET) {
 		qp_reset(record);
-		qp_forget_completions(record);
 		queue_reset(view, &qp->sender.queue);
 		queue_reset(view, &qp->own_queue.guarded.queue);
 		qp->watch.inspected = qp->sender.queue.seen;
 	} else if (to == IBV_QPS_ERR) {
 		/* So that the program finds the completions as soon as its call returns. */
-		sender_flush(view, qp);
+		sender_flush(&view->worker, qp);
 		receiver_flush(view, qp);
 	}
 	if (to != IBV_QPS_SQD) {
@@ -317,7 +316,10 @@ static int modify_seized(struct qp_record *record, struct ibv_qp_attr *attr, uin
 	if (status)
 		return status;
 	/* What was posted in SQE must not be taken for new work. */
-	if (from == IBV_QPS_SQE && to == IBV_QPS_RTS && !sender_flush(&device->registry->view, qp))
+	if (from == IBV_QPS_SQE && to == IBV_QPS_RTS &&
+	    !sender_flush(&device->registry->view.worker, qp))
+		return -EINPROGRESS;
+	if (to == IBV_QPS_RESET && !qp_forget_completions(record))
 		return -EINPROGRESS;
 	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC &&
 	    !qp_set_responder_depth(record, attr->max_dest_rd_atomic))

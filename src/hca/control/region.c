@@ -265,16 +265,8 @@ int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_recor
 
 int window_release(struct key_record *window)
 {
-	struct view *view = resource_view(&window->resource);
-	struct key_entry *entry = window->entry;
-
-	if (lock_take(view, &entry->lock) == LOCK_BUSY)
+	if (!key_retire(resource_view(&window->resource), window->entry))
 		return -EINPROGRESS;
-
-	const bool retired = key_retire(view, entry);
-
-	if (retired)
-		free_key(entry);
-	lock_release(&entry->lock);
-	return retired ? 0 : -EINPROGRESS;
+	free_key(window->entry);
+	return 0;
 }

@@ -1,7 +1,6 @@
 #include "hca/control/registry.h"
 
 #include "hca/control/resource.h"
-#include "hca/violation.h"
 #include "hca/worker.h"
 
 #include <errno.h>
@@ -45,7 +44,12 @@ static void resolve(struct view *view, struct hca *from, struct path *path)
 	atomic_store(&path->route, route);
 }
 
-static const struct view_ops service_ops = { fetch, keep_open, notify, resolve };
+static void suspect(struct view *view, uint32_t slot)
+{
+	watchdog_suspect(&registry_of(view)->watchdog, slot);
+}
+
+static const struct view_ops service_ops = { fetch, keep_open, notify, resolve, suspect };
 
 struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks)
 {
@@ -71,6 +75,8 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 	root->exports[SERVICE_EXPORT_ID].id = SERVICE_EXPORT_ID;
 	root->generation = 1;
 	root->actor_end = 1;
+	worker_begin_service(&registry->view);
+	watchdog_init(&registry->watchdog, &registry->view, &loop->timers);
 	heap_init(&registry->heap, &registry->view.arena, sizeof(*root));
 	pool_init(&registry->exports, SERVICE_EXPORT_ID + 1,
 		  ROOT_MAX_EXPORTS - SERVICE_EXPORT_ID - 1);
@@ -79,6 +85,7 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 
 void registry_destroy(struct registry *registry)
 {
+	watchdog_stop(&registry->watchdog);
 	pool_destroy(&registry->exports);
 	heap_destroy(&registry->heap);
 	view_close(&registry->view);
@@ -101,26 +108,10 @@ uint32_t registry_export(struct registry *registry, struct message_fds *fds, int
 	entry->pid = pid;
 	entry->service_fd = fds->fd[0];
 	entry->guard = guard;
+	entry->atomic.end = entry->guarded.end = 0;
 	registry->view.root->export_end = MAX(registry->view.root->export_end, index + 1);
 	atomic_store(&entry->id, entry->generation * ROOT_MAX_EXPORTS + index);
 	return entry->id;
-}
-
-static void pass_on_violations(struct device *device, struct port *port)
-{
-	const struct registry_hooks *hooks = &device->registry->hooks;
-
-	for (enum packet_key kind = 0; port && hooks->key_violated && kind < PACKET_KEYS; kind++) {
-		struct violation_report *report = &port->violations[kind];
-
-		if (!atomic_load(&report->waiting))
-			continue;
-
-		const struct key_violation violation = report->packet;
-
-		atomic_store(&report->waiting, false);
-		hooks->key_violated(device, port->number, kind, &violation);
-	}
 }
 
 static void attend_to_everything(struct registry *registry)
@@ -130,9 +121,8 @@ static void attend_to_everything(struct registry *registry)
 
 		list_for_each(context, &device->contexts, struct ucontext, link)
 			ucontext_schedule_all(context);
-		for (uint32_t number = 1; number <= device->identity.port_count; number++)
-			pass_on_violations(device, hca_port(device->hca, number));
 	}
+	watchdog_bury(&registry->watchdog, 0);
 }
 
 void registry_withdraw(struct registry *registry, uint32_t id)
@@ -141,9 +131,8 @@ void registry_withdraw(struct registry *registry, uint32_t id)
 
 	atomic_store(&root->exports[export_index(id)].id, 0);
 	pool_remove(&registry->exports, export_index(id));
-	leases_sweep(&registry->view);
-	if (workers_reclaim(root, id))
-		attend_to_everything(registry);
+	leases_forget(&registry->view, id);
+	watchdog_bury(&registry->watchdog, id);
 }
 
 const struct message_fds *registry_find_export(const struct registry *registry, uint32_t id)
@@ -159,16 +148,12 @@ void registry_notice(struct registry *registry, const struct notice *notice)
 
 	if (atomic_load(lost) && atomic_exchange(lost, false))
 		attend_to_everything(registry);
-	if (notice->device >= registry->device_count)
+	if (notice->kind == NOTICE_OF_FENCE)
+		watchdog_reopen(&registry->watchdog, notice->number);
+	if (notice->device >= registry->device_count || notice->kind >= RESOURCE_KINDS)
 		return;
 
 	struct device *device = registry->devices[notice->device];
-
-	if (notice->kind == NOTICE_OF_VIOLATION)
-		pass_on_violations(device, hca_port(device->hca, notice->number));
-	if (notice->kind >= RESOURCE_KINDS)
-		return;
-
 	struct resource *resource = pool_find(&device->pools[notice->kind], notice->number);
 
 	if (resource)

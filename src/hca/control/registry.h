@@ -8,6 +8,7 @@
 #include "hca/control/device.h"
 #include "hca/control/heap.h"
 #include "hca/control/usage.h"
+#include "hca/control/watchdog.h"
 #include "hca/path.h"
 #include "packet/packet.h"
 
@@ -42,7 +43,7 @@ struct registry_hooks {
 	bool (*transmit_frame)(void *owner, struct device *from, uint8_t *frame, uint32_t length);
 	/* For a direct route. It may be NULL, and give NULL. */
 	struct trail *(*lay_trail)(const struct device *from, const struct path *path);
-	/* A poster has counted a wrong key at an InfiniBand port. May be NULL. */
+	/* An InfiniBand port has counted a wrong key. May be NULL. */
 	void (*key_violated)(struct device *device, uint8_t port, enum packet_key kind,
 			     const struct key_violation *violation);
 	/* Fills in a zeroed report. May be NULL. */
@@ -58,6 +59,7 @@ struct registry {
 	struct loop *loop;
 	struct registry_hooks hooks;
 	struct heap heap;
+	struct watchdog watchdog;
 	struct pool exports; /* of struct message_fds */
 	uint32_t device_count;
 	struct device **devices;

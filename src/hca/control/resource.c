@@ -75,7 +75,7 @@ void resource_listen(struct resource *resource, struct attention *attention, uin
 	attention->notice = (struct notice){ .device = resource->context->device->hca->index,
 					     .kind = (uint16_t)resource->kind,
 					     .number = resource->number };
-	atomic_store(&attention->bits, 0);
+	attention_take(attention);
 	resource->attention = attention;
 	resource->user_handle = user_handle;
 	timer_init(&resource->work, work);
@@ -127,11 +127,11 @@ static void report_event(struct resource *resource, enum ibv_event_type type)
 
 bool resource_report_events(struct resource *resource)
 {
-	const uint32_t bits = atomic_exchange(&resource->attention->bits, 0);
+	const uint32_t bits = attention_take(resource->attention);
 
-	for (uint32_t events = bits & ~ATTENTION_NOTIFIED; events; events &= events - 1)
+	for (uint32_t events = bits & (ATTENTION_WANTED - 1); events; events &= events - 1)
 		report_event(resource, (enum ibv_event_type)__builtin_ctz(events));
-	return bits != 0;
+	return bits & ATTENTION_WANTED;
 }
 
 uint32_t ucontext_withdraw_events(struct ucontext *context, uint64_t user_handle, uint32_t sent)

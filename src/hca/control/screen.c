@@ -15,12 +15,9 @@ void screen_review(struct qp_record *record)
 	const struct screen_hooks *hooks = resource_registry(&record->resource)->screen_hooks;
 	struct qp *qp = record->qp;
 
-	if (hooks && qp->number && hooks->wants(record)) {
-		atomic_store(&qp->paused_until_ns, TIME_NEVER);
-		return;
-	}
+	atomic_store(&qp->is_screened, hooks && qp->number && hooks->wants(record));
 	if (qp_is_screened(qp))
-		atomic_store(&qp->paused_until_ns, 0);
+		return;
 	if (record->screen)
 		resource_schedule(&record->resource);
 	screen_forget(record);

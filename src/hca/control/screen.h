@@ -1,5 +1,5 @@
 /* hca/control/screen.h: lets a layer above look at each work request of chosen queue pairs.
- * Posters leave such a queue pair to the service, as they do a paused one. */
+ * Posters leave such a queue pair to the service. */
 #pragma once
 
 #include "hca/request.h"

@@ -254,10 +254,10 @@ static bool turn_away(struct qp_record *target, shm_ref srq)
 	if (!qp_seize(target))
 		return false;
 
-	const bool settled = qp->srq != srq || receiver_settle(view, qp);
+	const bool settled = qp->srq != srq || receiver_settle(&view->worker, qp);
 
 	if (settled && qp->srq == srq) {
-		stage_set(&qp->receiver.pending.stage, PHASE_IDLE);
+		stage_set(&view->worker, &qp->receiver.pending.stage, PHASE_IDLE);
 		qp->srq = 0;
 		qp->recv_cq = 0;
 	}

@@ -1,8 +1,8 @@
-/* transport/diagnosis/diagnosis.h: explains a failure that is about to happen, on either path.
- * The caller holds the lock of the side that fails, and has not yet completed the request. */
+/* transport/diagnosis/diagnosis.h: explains a failure that is about to happen. Only the service
+ * does. The caller holds the lock of the side that fails, and has not yet completed the request. */
 #pragma once
 
-#include "transport/datagram.h"
+#include "transport/responder.h"
 
 /* What is said only once of a queue pair, since it can happen to every message. */
 enum diagnosed {

@@ -9,10 +9,10 @@
 static void follow(struct view *view, struct qp *qp, struct route_report *report)
 {
 	const struct route route = atomic_load(&qp->path.route);
-	const struct registry *registry = view->is_service ? registry_of(view) : NULL;
+	const struct registry *registry = registry_of(view);
 
 	*report = (struct route_report){ 0 };
-	if (registry && registry->hooks.report_route) {
+	if (registry->hooks.report_route) {
 		registry->hooks.report_route(registry->devices[qp_hca(view, qp)->index], qp,
 					     report);
 	} else if (route.verdict == VERDICT_DIRECT) {

@@ -1,6 +1,7 @@
 #include "transport/packet/burst.h"
 
 #include "transport/datagram.h"
+#include "transport/diagnosis/diagnosis.h"
 #include "transport/operation.h"
 #include "transport/requester.h"
 #include "transport/screen.h"
@@ -9,18 +10,17 @@
 
 struct filler {
 	struct burst *burst;
-	struct worker *worker;
-	const struct flow *flow;
+	const struct requester *requester;
 	struct cursor cursor;
 	struct send_request request; /* the cursor's */
 };
 
-enum ibv_wc_status burst_read_request(const struct flow *flow, void *ring, uint32_t position,
-				      struct send_request *request)
+enum ibv_wc_status burst_read_request(const struct requester *requester, void *ring,
+				      uint32_t position, struct send_request *request)
 {
-	const struct qp *qp = flow->qp;
+	const struct qp *qp = requester->qp;
 
-	sender_read(flow->view, qp, ring, queue_cursor(&qp->sender.queue) + position, request);
+	sender_read(requester->view, qp, ring, queue_cursor(&qp->sender.queue) + position, request);
 	return requester_check(qp, request);
 }
 
@@ -28,6 +28,13 @@ uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request
 {
 	return qp->type == IBV_QPT_UD ? 1
 				      : packet_count((uint32_t)request->length, qp->attr.path_mtu);
+}
+
+static struct packet blank_packet(const struct filler *filler, const struct path *path)
+{
+	const struct requester *requester = filler->requester;
+
+	return packet_blank(requester->view, requester->qp, path, requester->output);
 }
 
 static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status status)
@@ -40,7 +47,7 @@ static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status statu
 static struct packet *append(struct filler *filler, const struct packet *blank, uint32_t psns,
 			     bool first, bool last)
 {
-	const struct qp *qp = filler->flow->qp;
+	const struct qp *qp = filler->requester->qp;
 	const struct remote_operation *remote = &filler->request.remote;
 	const struct operation_rules *rules = &operation_rules[remote->operation];
 	struct burst *burst = filler->burst;
@@ -49,7 +56,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 
 	*packet = *blank;
 	packet->opcode = operation_opcode(qp_transport(qp), remote->operation, first, last);
-	packet->psn = (uint32_t)cursor->psn & filler->flow->qp->psn_mask;
+	packet->psn = (uint32_t)cursor->psn & filler->requester->qp->psn_mask;
 	packet->solicited = last && rules->takes_receive && remote->solicited;
 	packet->ack_request = last && qp->type == IBV_QPT_RC;
 	packet->immediate =
@@ -77,25 +84,26 @@ static bool keys_fit(struct filler *filler)
 	data.count = 0;
 
 	const enum ibv_wc_status status =
-		requester_gather(filler->worker, filler->flow->qp, &filler->request, 0,
-				 (uint32_t)filler->request.length, &data);
+		requester_gather(&filler->requester->view->worker, filler->requester->qp,
+				 &filler->request, 0, (uint32_t)filler->request.length, &data);
 
-	worker_drop_keys(filler->worker, 0);
+	worker_drop_keys(&filler->requester->view->worker, 0);
 	return status == IBV_WC_SUCCESS;
 }
 
 /* Reads the payload of several packets at once. BURST_FULL stands for success. */
 static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t length)
 {
-	struct spans from, to;
+	const struct span to = span_of_own(filler->burst->payloads + filler->burst->bytes, length);
+	struct spans from;
 	enum copy_result result = COPY_SOURCE_FAULT;
 
 	from.count = 0;
-	spans_set_own(&to, filler->burst->payloads + filler->burst->bytes, length);
-	if (requester_gather(filler->worker, filler->flow->qp, &filler->request, offset, length,
-			     &from) == IBV_WC_SUCCESS)
-		result = memory_copy(filler->flow->view, &to, &from, length, COPY_ANY_ORDER);
-	worker_drop_keys(filler->worker, 0);
+	if (requester_gather(&filler->requester->view->worker, filler->requester->qp,
+			     &filler->request, offset, length, &from) == IBV_WC_SUCCESS)
+		result = memory_copy(&filler->requester->view->worker, &to, from.at, length,
+				     COPY_ANY_ORDER);
+	worker_drop_keys(&filler->requester->view->worker, 0);
 	if (result == COPY_DONE)
 		return BURST_FULL;
 	return result == COPY_SOURCE_FAULT ? end_unsent(filler, IBV_WC_LOC_PROT_ERR) : BURST_BUSY;
@@ -112,14 +120,14 @@ static void give_payload(struct burst *burst, struct packet *packet, uint32_t le
  * the response comes. */
 static enum burst_end add_fetch(struct filler *filler, uint32_t index)
 {
-	const struct qp *qp = filler->flow->qp;
+	const struct qp *qp = filler->requester->qp;
 	const struct send_request *request = &filler->request;
 	const uint32_t offset = index * mtu_bytes(qp->attr.path_mtu);
 
 	if (filler->cursor.fetches >= qp->attr.max_rd_atomic)
 		return BURST_WAITING;
 
-	const struct packet blank = flow_blank_packet(filler->flow, &qp->path);
+	const struct packet blank = blank_packet(filler, &qp->path);
 	struct packet *packet =
 		append(filler, &blank, burst_psn_count(qp, request) - index, true, true);
 
@@ -133,7 +141,7 @@ static enum burst_end add_fetch(struct filler *filler, uint32_t index)
 
 static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32_t allowed)
 {
-	const struct qp *qp = filler->flow->qp;
+	const struct qp *qp = filler->requester->qp;
 	struct burst *burst = filler->burst;
 	const uint32_t mtu = mtu_bytes(qp->attr.path_mtu);
 	const uint32_t total = burst_psn_count(qp, &filler->request);
@@ -149,7 +157,7 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 	if (loaded != BURST_FULL)
 		return loaded;
 
-	const struct packet blank = flow_blank_packet(filler->flow, &qp->path);
+	const struct packet blank = blank_packet(filler, &qp->path);
 
 	for (; index < end; index++) {
 		const uint32_t part = MIN(length, mtu);
@@ -167,7 +175,7 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
  * receive, and those behind it wait for the answer. */
 static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
 {
-	const struct outbound *out = &filler->flow->outbound;
+	const struct outbound *out = &filler->requester->qp->sender.outbound;
 	const struct cursor *cursor = &filler->cursor;
 	const struct operation_rules *rules = &operation_rules[filler->request.remote.operation];
 
@@ -181,8 +189,8 @@ static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
 
 static enum burst_end add_connected(struct filler *filler)
 {
-	const struct qp *qp = filler->flow->qp;
-	const struct outbound *out = &filler->flow->outbound;
+	const struct qp *qp = filler->requester->qp;
+	const struct outbound *out = &filler->requester->qp->sender.outbound;
 	const struct cursor *cursor = &filler->cursor;
 	const enum operation operation = filler->request.remote.operation;
 	const uint32_t index = (uint32_t)(cursor->psn - cursor->first_psn);
@@ -195,9 +203,9 @@ static enum burst_end add_connected(struct filler *filler)
 	    !OPCODES[operation_opcode(qp_transport(qp), operation, true, true)].name)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
 	if (qp->type == IBV_QPT_RC) {
-		if (in_flight >= out->window.packets || (filler->request.fence && cursor->fetches))
+		if (in_flight >= out->cwnd.packets || (filler->request.fence && cursor->fetches))
 			return BURST_WAITING;
-		allowed = MIN(out->window.packets - (uint32_t)in_flight,
+		allowed = MIN(out->cwnd.packets - (uint32_t)in_flight,
 			      packets_with_credit(filler, index));
 	}
 	if (!allowed)
@@ -205,23 +213,34 @@ static enum burst_end add_connected(struct filler *filler)
 	if (!operation_rules[operation].fetches)
 		return add_segments(filler, index, allowed);
 	/* At most half of all PSNs may be outstanding (9.7.1). */
-	if (in_flight + psns - index > filler->flow->qp->psn_mask / 2 + 1)
+	if (in_flight + psns - index > filler->requester->qp->psn_mask / 2 + 1)
 		return BURST_WAITING;
 	return add_fetch(filler, index);
 }
 
+/* Whether the direct path has declined the cursor's request. */
+static bool is_engaged(const struct filler *filler)
+{
+	return !filler->cursor.position && filler->requester->qp->sender.engaged;
+}
+
 static enum burst_end add_datagram(struct filler *filler)
 {
-	struct view *view = filler->flow->view;
-	struct qp *qp = filler->flow->qp;
+	struct view *view = filler->requester->view;
+	struct qp *qp = filler->requester->qp;
 	const struct send_request *request = &filler->request;
-	enum ibv_wc_status status;
-	struct path *path = datagram_find_path(view, qp, request, &status);
+	struct ah *ah = datagram_find_handle(view, qp, request);
 	const uint32_t qpn = request->datagram.qpn & QPN_MASK;
 
-	if (!path)
-		return end_unsent(filler, status);
-	if (datagram_verdict(path_route(view, qp_hca(view, qp), path), qpn) != VERDICT_PACKET)
+	if (!ah)
+		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
+	/* C10-93.1.1: one that is too long is neither sent nor an error. */
+	if (!datagram_fits(view, qp, request)) {
+		diagnose_long_datagram(view, qp, request->length);
+		return end_unsent(filler, IBV_WC_SUCCESS);
+	}
+	if (!is_engaged(filler) &&
+	    datagram_is_direct(path_route(view, qp_hca(view, qp), &ah->path), qpn))
 		return BURST_WAITING;
 
 	const enum burst_end loaded = load(filler, 0, (uint32_t)request->length);
@@ -229,7 +248,7 @@ static enum burst_end add_datagram(struct filler *filler)
 	if (loaded != BURST_FULL)
 		return loaded;
 
-	const struct packet blank = flow_blank_packet(filler->flow, path);
+	const struct packet blank = blank_packet(filler, &ah->path);
 	struct packet *packet = append(filler, &blank, 1, true, true);
 
 	packet->dest_qpn = qpn;
@@ -240,20 +259,21 @@ static enum burst_end add_datagram(struct filler *filler)
 
 static enum burst_end add_request(struct filler *filler, void *ring)
 {
-	const enum ibv_wc_status status =
-		burst_read_request(filler->flow, ring, filler->cursor.position, &filler->request);
+	const enum ibv_wc_status status = burst_read_request(
+		filler->requester, ring, filler->cursor.position, &filler->request);
 
 	if (status != IBV_WC_SUCCESS || operation_rules[filler->request.remote.operation].local)
 		return end_unsent(filler, status);
-	return filler->flow->qp->type == IBV_QPT_UD ? add_datagram(filler) : add_connected(filler);
+	return filler->requester->qp->type == IBV_QPT_UD ? add_datagram(filler)
+							 : add_connected(filler);
 }
 
-enum burst_end burst_fill(struct burst *burst, struct worker *worker, const struct flow *flow,
-			  void *ring, bool may_start)
+enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
+			  bool may_start)
 {
-	struct qp_sender *sender = &flow->qp->sender;
-	const uint32_t posted = queue_count(flow->view, &sender->queue, ring);
-	struct filler filler = { burst, worker, flow, .cursor = flow->outbound.next };
+	struct qp_sender *sender = &requester->qp->sender;
+	const uint32_t posted = queue_count(&requester->view->worker, &sender->queue, ring);
+	struct filler filler = { burst, requester, .cursor = requester->qp->sender.outbound.next };
 	const struct cursor *cursor = &filler.cursor;
 	enum burst_end end = BURST_FULL;
 
@@ -261,15 +281,14 @@ enum burst_end burst_fill(struct burst *burst, struct worker *worker, const stru
 	burst->bytes = 0;
 	while (end == BURST_FULL && burst->count < BURST_PACKETS &&
 	       burst->bytes + mtu_bytes(IBV_MTU_4096) <= BURST_BYTES) {
-		const bool started = cursor->first_psn < flow->outbound.fresh_psn ||
-				     cursor->psn > cursor->first_psn ||
-				     (!cursor->position && sender->attempt.started);
+		const bool started = cursor->first_psn < requester->qp->sender.outbound.fresh_psn ||
+				     cursor->psn > cursor->first_psn || is_engaged(&filler);
 
 		if (cursor->position >= posted)
 			return BURST_EMPTY;
 		/* One that must fail does so at the head, once the queue is handed back. */
-		if (unlikely(qp_is_screened(flow->qp)) && !started && may_start &&
-		    !screen_passes(flow->view, flow->qp, ring, cursor->position))
+		if (unlikely(qp_is_screened(requester->qp)) && !started && may_start &&
+		    !screen_passes(requester->view, requester->qp, ring, cursor->position))
 			return BURST_WAITING;
 		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
 	}

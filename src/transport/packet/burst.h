@@ -21,13 +21,13 @@ struct burst {
 	uint8_t payloads[BURST_BYTES];
 };
 
-/* Leaves the flow as it is, since the link may take only some. Without `may_start`, it only goes
+/* Leaves `outbound` as it is, since the link may take only some. Without `may_start`, it only goes
  * on with requests that have been started. */
-enum burst_end burst_fill(struct burst *burst, struct worker *worker, const struct flow *flow,
-			  void *ring, bool may_start);
+enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
+			  bool may_start);
 
 /* Reads the request `position` places behind the head, and checks it. */
-enum ibv_wc_status burst_read_request(const struct flow *flow, void *ring, uint32_t position,
-				      struct send_request *request);
+enum ibv_wc_status burst_read_request(const struct requester *requester, void *ring,
+				      uint32_t position, struct send_request *request);
 /* How many PSNs a request takes. */
 uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request);

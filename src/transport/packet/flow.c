@@ -16,6 +16,30 @@ static void destroy(struct qp_extension *extension)
 	free(flow);
 }
 
+static uint32_t transmit(struct packet_output *output, const struct packet *packets, uint32_t count)
+{
+	struct flow *flow = container_of(output, struct flow, output);
+	const struct registry_hooks *hooks = &registry_of(flow->view)->hooks;
+	const uint32_t taken = hooks->transmit(hooks->owner, flow->record->resource.context->device,
+					       flow->qp->attr.port_num, packets, count);
+
+	traffic_add_packets(&flow->record->summary.usage.sent, packets, taken);
+	output->becn_due &= !taken || !packets->becn;
+	if (taken && !opcode_is_response(packets->opcode))
+		flow->record->backoff_ns = 0;
+	return taken;
+}
+
+static bool is_held_up(const struct packet_output *output)
+{
+	const struct flow *flow = container_of(output, struct flow, output);
+	const struct qp *peer = qp_local_peer(flow->view, flow->qp);
+	const struct flow *theirs = peer ? flow_of(qp_record_of(flow->view, peer)) : NULL;
+
+	return flow->responses.count ||
+	       (theirs && peer->attr.dest_qp_num == flow->qp->number && theirs->receiver_busy);
+}
+
 struct flow *flow_get(struct qp_record *record)
 {
 	if (record->extension)
@@ -28,19 +52,10 @@ struct flow *flow_get(struct qp_record *record)
 	*flow = (struct flow){ .extension.destroy = destroy,
 			       .record = record,
 			       .qp = record->qp,
+			       .output = { transmit, is_held_up },
 			       .view = resource_view(&record->resource) };
 	record->extension = &flow->extension;
 	return flow;
-}
-
-struct qp_record *flow_local_peer(const struct flow *flow)
-{
-	struct qp *qp = flow->qp;
-	const struct route route = path_route(flow->view, qp_hca(flow->view, qp), &qp->path);
-
-	if (!route.port)
-		return NULL;
-	return qp_record_find(registry_of(flow->view)->devices[route.device], qp->attr.dest_qp_num);
 }
 
 /* Routers tell flows apart by the source port, so it follows the flow label if there is one. */
@@ -51,30 +66,18 @@ static uint16_t udp_source_port(uint32_t flow_label, uint32_t source_qpn)
 	return (uint16_t)(UDP_DYNAMIC_PORTS | (entropy ^ entropy >> UDP_DYNAMIC_PORT_BITS));
 }
 
-struct packet flow_blank_packet(const struct flow *flow, const struct path *path)
+struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
+			   const struct packet_output *output)
 {
-	const struct qp *qp = flow->qp;
 	struct packet packet = {
-		.network =
-			port_network_header(qp_port(flow->view, qp), &path->address, &path->sgid),
+		.network = port_network_header(qp_port(view, qp), &path->address, &path->sgid),
 		.migrated = qp->attr.path_mig_state == IBV_MIG_MIGRATED,
-		.becn = flow->becn_due,
-		.pkey = qp_pkey(flow->view, qp),
+		.becn = output->becn_due,
+		.pkey = qp_pkey(view, qp),
 		.dest_qpn = qp->attr.dest_qp_num,
 		.source_qpn = qp->number,
 	};
 
 	packet.network.udp_source_port = udp_source_port(packet.network.flow_label, qp->number);
 	return packet;
-}
-
-uint32_t flow_transmit(struct flow *flow, const struct packet *packets, uint32_t count)
-{
-	const struct registry_hooks *hooks = &registry_of(flow->view)->hooks;
-	const uint32_t taken = hooks->transmit(hooks->owner, flow->record->resource.context->device,
-					       flow->qp->attr.port_num, packets, count);
-
-	traffic_add_packets(&flow->record->summary.usage.sent, packets, taken);
-	flow->becn_due &= !taken || !packets->becn;
-	return taken;
 }

@@ -6,39 +6,12 @@
 #include "packet/opcode.h"
 #include "packet/syndrome.h"
 #include "transport/packet/backlog.h"
-#include "transport/packet/window.h"
+#include "transport/packet/progress.h"
 
 #define BURST_PACKETS 64U
 #define BURST_BYTES (64U * 1024)
 #define BURSTS_PER_TURN 4 /* few, so that the link and other queue pairs get theirs */
 #define LINK_RETRY_NS (50 * NS_PER_US)
-#define CREDITS_UNLIMITED UINT32_MAX
-
-/* A place in the send queue. Its PSNs, like all the requester's, do not wrap: the wire carries
- * their low bits. */
-struct cursor {
-	uint64_t psn;
-	uint64_t first_psn; /* of its request */
-	uint32_t position;  /* of its request, from the head */
-	/* Of the requests before it: the reads and atomics, and those that take a receive. */
-	uint32_t fetches, receives;
-};
-
-/* Valid while the service owns the send queue. */
-struct outbound {
-	uint64_t head_psn;  /* the first of the request at the head */
-	uint64_t acked_psn; /* the first that is not acknowledged */
-	uint64_t fresh_psn; /* the first that was never sent */
-	struct cursor next;
-	uint32_t credits; /* the responder's receives, from the head on */
-	/* Since the last progress. */
-	uint8_t retries, rnr_retries, probes, late_turns;
-	bool went_back;
-	uint64_t timeout_ns, probe_ns; /* when they are due, or TIME_NEVER */
-	uint64_t not_before_ns;	       /* after an RNR NAK */
-	uint64_t last_sent_ns;
-	struct window window;
-};
 
 /* The message of which some packets have been executed. */
 struct partial_message {
@@ -63,14 +36,13 @@ struct flow {
 	struct qp_record *record;
 	struct qp *qp;
 	struct view *view;
-	struct outbound outbound;
+	struct packet_output output;
 	struct partial_message message;
 	struct replies replies;
 	bool gap_reported; /* a NAK has asked for `gap_psn` */
 	uint32_t gap_psn;
 	struct backlog requests, responses;
 	bool receiver_busy; /* requests or replies wait for a lock */
-	bool becn_due;	    /* a request came with a congestion mark */
 	uint64_t backoff_ns;
 };
 
@@ -87,17 +59,18 @@ static inline uint64_t flow_now_ns(const struct flow *flow)
 	return registry_of(flow->view)->loop->timers.now_ns;
 }
 
-static inline bool flow_is_sending(const struct flow *flow)
+static inline struct requester flow_requester(struct flow *flow)
 {
-	const enum ibv_qp_state state = qp_state(flow->qp);
-
-	return state == IBV_QPS_RTS || state == IBV_QPS_SQD;
+	return (struct requester){ flow->view, flow->qp, flow_now_ns(flow), &flow->output };
 }
 
-/* The queue pair at the other end, if it is on this fabric. */
-struct qp_record *flow_local_peer(const struct flow *flow);
-
 /* The fields that all of the queue pair's packets along `path` have in common. */
-struct packet flow_blank_packet(const struct flow *flow, const struct path *path);
+struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
+			   const struct packet_output *output);
+
 /* Returns how many the link took. */
-uint32_t flow_transmit(struct flow *flow, const struct packet *packets, uint32_t count);
+static inline uint32_t flow_transmit(struct flow *flow, const struct packet *packets,
+				     uint32_t count)
+{
+	return flow->output.transmit(&flow->output, packets, count);
+}

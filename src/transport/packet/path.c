@@ -3,7 +3,9 @@
 #include "base/backoff.h"
 #include "hca/control/group.h"
 #include "hca/control/migration.h"
+#include "hca/control/violation.h"
 #include "packet/network.h"
+#include "transport/admission.h"
 #include "transport/packet/completer.h"
 #include "transport/packet/receiver.h"
 #include "transport/packet/replies.h"
@@ -11,84 +13,69 @@
 #define FIRST_BACKOFF_NS (10 * NS_PER_US)
 #define MAX_BACKOFF_NS (2 * NS_PER_MS)
 
-/* Whether it comes from the address that the queue pair is connected to (C9-57). */
-static bool from_peer(const struct qp *qp, const struct network_header *network)
-{
-	const struct ibv_ah_attr *peer = &qp->path.address;
-
-	if (!framing_is_roce(network->framing) && network->slid != qp->path.dlid)
-		return false;
-	return network->framing == FRAMING_IB_LOCAL || !peer->is_global ||
-	       (network->plane == qp->path.plane && gid_equal(&network->sgid, &peer->grh.dgid) &&
-		gid_equal(&network->dgid, &qp->path.sgid));
-}
-
+/* A datagram's keys are checked together, when it is taken. */
 static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct packet *packet)
 {
-	const struct packet_source source = { packet->network.slid, packet->source_qpn,
-					      packet->network.sl };
+	const struct network_header *network = &packet->network;
+	const enum admission admission =
+		admission_of(view, qp, port, packet->opcode, packet->pkey, network);
 
-	if (qp->xrc && opcode_is_response(packet->opcode) != (qp->xrc == XRC_INITIATOR))
-		return false;
-	return opcode_transport(packet->opcode) == qp_transport(qp) &&
-	       responder_admits(view, qp, port, packet->pkey, source) &&
-	       (qp->type == IBV_QPT_UD || from_peer(qp, &packet->network));
+	if (likely(admission != ADMISSION_WRONG_PARTITION) || qp->type == IBV_QPT_UD)
+		return admission != ADMISSION_REFUSED;
+	violation_record(view, qp, PARTITION_KEY, packet->pkey,
+			 (struct packet_source){ network->slid, packet->source_qpn, network->sl });
+	return false;
 }
 
 /* False if the packet asks for a migration that cannot be made. */
 static RARE bool follow_migration(struct qp_record *record, uint8_t port,
 				  const struct packet *packet)
 {
-	struct flow *flow = flow_of(record);
-
 	if (opcode_transport(packet->opcode) != qp_transport(record->qp))
 		return false;
-	if (migration_follow(record, port, packet) && flow)
-		flow->outbound.retries = 0;
+	migration_follow(record, port, packet);
 	return !packet->migrated ||
 	       !migration_is_armed(resource_view(&record->resource), record->qp);
 }
 
 /* Like take_requests, it returns how many are dealt with. */
-static uint32_t take_responses(struct worker *worker, struct flow *flow,
-			       const struct packet *packets, uint32_t count)
+static uint32_t take_responses(struct flow *flow, const struct packet *packets, uint32_t count)
 {
+	const struct requester requester = flow_requester(flow);
 	struct qp *qp = flow->qp;
 
 	if (atomic_load(&qp->sender.owner) == OWNER_POSTERS)
 		return count;
-	if (!sender_lock(flow->view, qp))
+	if (!lock_take(&flow->view->worker, &qp->sender.lock))
 		return 0;
 
-	const uint32_t done = completer_receive(worker, flow, packets, count);
+	const uint32_t done = completer_receive(&requester, packets, count);
 
-	/* The send queue runs next, which also serves a doorbell that rang meanwhile. */
-	lock_release(&qp->sender.lock);
+	lock_release(&flow->view->worker, &qp->sender.lock);
 	resource_schedule(&flow->record->resource);
 	return done;
 }
 
-static uint32_t take_requests(struct worker *worker, struct flow *flow,
-			      const struct packet *packets, uint32_t count)
+static uint32_t take_requests(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	struct qp *qp = flow->qp;
 
 	if (qp->type == IBV_QPT_UD) {
-		const uint32_t done = packet_receiver_take_datagrams(worker, flow, packets, count);
+		const uint32_t done = packet_receiver_take_datagrams(flow, packets, count);
 
 		flow->receiver_busy = done < count;
 		return done;
 	}
-	flow->receiver_busy = receiver_lock(flow->view, qp, qp->number) != RECEIVER_LOCKED;
+	flow->receiver_busy = receiver_lock(&flow->view->worker, qp, qp->number) != RECEIVER_LOCKED;
 	if (flow->receiver_busy)
 		return 0;
 
-	const uint32_t done = packet_receiver_take(worker, flow, packets, count);
+	const uint32_t done = packet_receiver_take(flow, packets, count);
 
 	flow->receiver_busy = done < count && !replies_have_response(flow);
 	if (replies_pending(flow))
-		replies_send(worker, flow);
-	lock_release(&qp->receiver.lock);
+		replies_send(flow);
+	receiver_unlock(&flow->view->worker, qp);
 	return done;
 }
 
@@ -112,23 +99,22 @@ static void hold_request(struct flow *flow, const struct packet *packet)
 }
 
 /* All are requests, or all are responses. */
-static void take_run(struct worker *worker, struct flow *flow, const struct packet *packets,
-		     uint32_t count)
+static void take_run(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	uint32_t done = 0;
 
 	if (opcode_is_response(packets->opcode)) {
 		if (!flow->responses.count)
-			done = take_responses(worker, flow, packets, count);
+			done = take_responses(flow, packets, count);
 		for (uint32_t i = done; i < count; i++)
 			backlog_add(&flow->responses, &packets[i]);
 	} else {
 		for (uint32_t i = 0; i < count; i++)
-			flow->becn_due |= unlikely(packets[i].fecn) &&
-					  packets[i].network.opa_header &&
-					  flow->qp->type == IBV_QPT_RC;
+			flow->output.becn_due |= unlikely(packets[i].fecn) &&
+						 packets[i].network.opa_header &&
+						 flow->qp->type == IBV_QPT_RC;
 		if (!flow->requests.count)
-			done = take_requests(worker, flow, packets, count);
+			done = take_requests(flow, packets, count);
 		for (uint32_t i = done; i < count; i++)
 			hold_request(flow, &packets[i]);
 	}
@@ -143,15 +129,14 @@ static bool alike(const struct packet *a, const struct packet *b)
 	       opcode_is_response(a->opcode) == opcode_is_response(b->opcode);
 }
 
-static void take_multicast(struct worker *worker, const struct device *device, uint8_t port,
-			   const struct packet *packet)
+static void take_multicast(const struct device *device, uint8_t port, const struct packet *packet)
 {
 	const struct group *group = group_find(device, &packet->network.dgid);
 
 	for (uint32_t i = 0; group && i < group->count; i++) {
 		struct qp *qp = group->qps[i];
 
-		if (!admits(worker->view, qp, port, packet))
+		if (!admits(&device->registry->view, qp, port, packet))
 			continue;
 
 		struct flow *flow = flow_get(qp_record_find(device, qp->number));
@@ -161,7 +146,7 @@ static void take_multicast(struct worker *worker, const struct device *device, u
 			continue;
 		}
 		traffic_add_packets(&flow->record->summary.usage.received, packet, 1);
-		take_run(worker, flow, packet, 1);
+		take_run(flow, packet, 1);
 	}
 }
 
@@ -170,16 +155,14 @@ uint32_t packet_path_receive(struct device *device, uint8_t port, const struct p
 {
 	struct view *view = &device->registry->view;
 	const struct packet *end = packets + count;
-	struct worker worker;
 	uint32_t unknown = 0;
 
-	worker_begin(&worker, view);
 	for (uint32_t run; packets < end; packets += run) {
 		struct qp_record *record = qp_record_find(device, packets->dest_qpn);
 
 		run = 1;
 		if (packets->dest_qpn == QPN_MULTICAST)
-			take_multicast(&worker, device, port, packets);
+			take_multicast(device, port, packets);
 		else
 			unknown += !record;
 		if (record && unlikely(record->qp->attr.path_mig_state != IBV_MIG_MIGRATED) &&
@@ -195,11 +178,10 @@ uint32_t packet_path_receive(struct device *device, uint8_t port, const struct p
 		struct flow *flow = flow_get(record);
 
 		if (flow)
-			take_run(&worker, flow, packets, run);
+			take_run(flow, packets, run);
 		else
 			warn_of_packet_lost_for_memory();
 	}
-	worker_end(&worker);
 	return unknown;
 }
 
@@ -218,19 +200,14 @@ static uint64_t next_visit_ns(struct flow *flow)
 uint64_t packet_path_attend(struct qp_record *record)
 {
 	struct flow *flow = flow_of(record);
-	struct worker worker;
 	uint32_t responses = 0, requests = 0;
 
 	if (!flow)
 		return TIME_NEVER;
-	worker_begin(&worker, flow->view);
 	if (flow->responses.count)
-		responses = take_responses(&worker, flow, flow->responses.packets,
-					   flow->responses.count);
+		responses = take_responses(flow, flow->responses.packets, flow->responses.count);
 	if (flow->requests.count || replies_pending(flow))
-		requests =
-			take_requests(&worker, flow, flow->requests.packets, flow->requests.count);
-	worker_end(&worker);
+		requests = take_requests(flow, flow->requests.packets, flow->requests.count);
 	backlog_remove_first(&flow->responses, responses);
 	backlog_remove_first(&flow->requests, requests);
 	flow->receiver_busy &= flow->requests.count || replies_pending(flow);

@@ -86,7 +86,8 @@ static uint32_t collect(const struct flow *flow, const struct partial_message *m
 	const uint32_t mtu = mtu_bytes(flow->qp->attr.path_mtu);
 	uint32_t run = 0;
 
-	for (bool ended = false; !ended && run < MIN(count, BURST_PACKETS); run++) {
+	for (bool ended = false;
+	     !ended && run < MIN(count, BURST_PACKETS) && data->count < SPANS_MAX; run++) {
 		const struct packet *packet = &packets[run];
 		const struct opcode_info *info = &OPCODES[packet->opcode];
 		const enum operation operation = operation_of(packet->opcode);
@@ -105,8 +106,8 @@ static uint32_t collect(const struct flow *flow, const struct partial_message *m
 	return run;
 }
 
-static void answer_success(struct worker *worker, struct flow *flow, const struct packet *packets,
-			   uint32_t run, const struct inbound *inbound)
+static void answer_success(struct flow *flow, const struct packet *packets, uint32_t run,
+			   const struct inbound *inbound, uint64_t original)
 {
 	const enum operation operation = inbound->remote->operation;
 	const struct packet *last = &packets[run - 1];
@@ -115,14 +116,14 @@ static void answer_success(struct worker *worker, struct flow *flow, const struc
 	for (uint32_t i = 0; i < run; i++)
 		wanted |= packets[i].ack_request;
 	if (operation_rules[operation].fetches)
-		replies_save(flow, last, inbound->original);
+		replies_save(flow, last, original);
 	else if (operation == OP_ATOMIC_WRITE)
 		replies_acknowledge(flow, OPCODE_READ_RESPONSE_ONLY, last->psn);
 	else if (wanted)
 		replies_acknowledge(flow, OPCODE_ACK, last->psn);
 	/* No later acknowledgement can stand for these. */
 	if (operation_rules[operation].fetches || operation == OP_ATOMIC_WRITE)
-		replies_send(worker, flow);
+		replies_send(flow);
 }
 
 static void expect_again(struct flow *flow)
@@ -131,10 +132,17 @@ static void expect_again(struct flow *flow)
 	flow->gap_psn = flow->qp->receiver.psn;
 }
 
+/* The PSN still moves, so that a sender on this fabric can tell that the packet has arrived. */
+static void drop_unreliable(struct flow *flow, uint32_t psn)
+{
+	flow->message.kind = PACKET_UNDEFINED;
+	flow->qp->receiver.psn = (psn + 1) & flow->qp->psn_mask;
+}
+
 static void answer_failure(struct flow *flow, uint32_t psn, enum answer answer)
 {
 	if (flow->qp->type != IBV_QPT_RC) {
-		flow->message.kind = PACKET_UNDEFINED;
+		drop_unreliable(flow, psn);
 	} else if (answer != ANSWER_NONE) {
 		replies_refuse(flow, psn, answer);
 		expect_again(flow);
@@ -159,15 +167,15 @@ static void advance(struct flow *flow, const struct partial_message *message,
 
 /* The first of `packets` is in sequence. A read is only checked here: its data is fetched as the
  * responses leave. */
-static uint32_t execute(struct worker *worker, struct flow *flow, const struct packet *packets,
-			uint32_t count)
+static uint32_t execute(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	const bool first = OPCODES[packets->opcode].first;
 	const struct partial_message message = first ? message_begun_by(packets) : flow->message;
 	struct spans data;
 	struct inbound inbound = { .total = message.total,
 				   .offset = message.offset,
-				   .data = &data };
+				   .data = data.at };
+	uint64_t original = 0;
 
 	data.count = 0;
 
@@ -185,8 +193,10 @@ static uint32_t execute(struct worker *worker, struct flow *flow, const struct p
 	inbound.malformed = !run;
 	if (operation_rules[remote.operation].eight_bytes)
 		inbound.length = sizeof(uint64_t);
+	if (operation_rules[remote.operation].fetches)
+		data.at[0] = span_of_own(&original, sizeof(original));
 
-	const enum answer answer = responder_execute(worker, flow->qp, &inbound);
+	const enum answer answer = responder_execute(flow->view, flow->qp, &inbound);
 
 	if (answer == ANSWER_BUSY)
 		return 0;
@@ -196,12 +206,11 @@ static uint32_t execute(struct worker *worker, struct flow *flow, const struct p
 	}
 	advance(flow, &message, &inbound, packets->psn, run);
 	if (flow->qp->type == IBV_QPT_RC)
-		answer_success(worker, flow, packets, run, &inbound);
+		answer_success(flow, packets, run, &inbound, original);
 	return run;
 }
 
-static uint32_t take_reliable(struct worker *worker, struct flow *flow,
-			      const struct packet *packets, uint32_t count)
+static uint32_t take_reliable(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	const uint32_t expected = flow->qp->receiver.psn;
 
@@ -211,11 +220,11 @@ static uint32_t take_reliable(struct worker *worker, struct flow *flow,
 	}
 	/* Nothing overtakes a read, so it sees what it would see on the direct path. */
 	if (replies_have_response(flow))
-		replies_send(worker, flow);
+		replies_send(flow);
 	if (replies_have_response(flow) || qp_state(flow->qp) == IBV_QPS_ERR)
 		return 0;
 	if (packets->psn == expected)
-		return execute(worker, flow, packets, count);
+		return execute(flow, packets, count);
 	/* One NAK for each gap (C9-112). */
 	if (!flow->gap_reported || flow->gap_psn != expected) {
 		qp_count_incident(flow->view, flow->qp, INCIDENT_OUT_OF_SEQUENCE);
@@ -226,37 +235,35 @@ static uint32_t take_reliable(struct worker *worker, struct flow *flow,
 }
 
 /* After a gap, the rest of the message is dropped, and any first packet begins anew (9.8.2.2). */
-static uint32_t take_unreliable(struct worker *worker, struct flow *flow,
-				const struct packet *packets, uint32_t count)
+static uint32_t take_unreliable(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	const bool first = OPCODES[packets->opcode].first;
 
 	if (first || packets->psn != flow->qp->receiver.psn)
 		flow->message.kind = PACKET_UNDEFINED;
-	return first || flow->message.kind != PACKET_UNDEFINED
-		       ? execute(worker, flow, packets, count)
-		       : 1;
+	if (first || flow->message.kind != PACKET_UNDEFINED)
+		return execute(flow, packets, count);
+	drop_unreliable(flow, packets->psn);
+	return 1;
 }
 
-uint32_t packet_receiver_take(struct worker *worker, struct flow *flow,
-			      const struct packet *packets, uint32_t count)
+uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	struct qp *qp = flow->qp;
 	uint32_t done = 0;
 
-	for (uint32_t run = 1; run && done < count && receiver_settle(flow->view, qp);
+	for (uint32_t run = 1; run && done < count && receiver_settle(&flow->view->worker, qp);
 	     done += run) {
 		if (qp_state(qp) == IBV_QPS_ERR)
 			break;
-		run = qp->type == IBV_QPT_RC
-			      ? take_reliable(worker, flow, packets + done, count - done)
-			      : take_unreliable(worker, flow, packets + done, count - done);
+		run = qp->type == IBV_QPT_RC ? take_reliable(flow, packets + done, count - done)
+					     : take_unreliable(flow, packets + done, count - done);
 	}
 	return qp_state(qp) == IBV_QPS_ERR ? count : done;
 }
 
-static enum answer take_datagram(struct worker *worker, const struct qp *qp,
-				 const struct packet *packet)
+/* False if it must be offered again. */
+static bool take_datagram(const struct flow *flow, const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;
 	const struct remote_operation remote = remote_of(packet);
@@ -267,30 +274,28 @@ static enum answer take_datagram(struct worker *worker, const struct qp *qp,
 				     .slid = network->slid,
 				     .dlid = network->dlid,
 				     .sl = network->sl,
-				     .counted = true,
 				     .has_grh = network->framing != FRAMING_IB_LOCAL,
 				     .length = packet->payload_bytes };
+	const struct span data[] = { span_of_own(datagram.grh, GRH_BYTES),
+				     span_of_own(packet->payload, datagram.length) };
 
 	if (remote.operation == OP_INVALID)
-		return ANSWER_NONE;
-	if (datagram.has_grh) {
+		return true;
+	if (datagram.has_grh)
 		network_encode_grh(network,
 				   OPCODES[packet->opcode].header_bytes + ICRC_BYTES +
 					   (uint32_t)align_up(datagram.length, 4),
 				   datagram.grh);
-		spans_add_own(&datagram.data, datagram.grh, GRH_BYTES);
-	}
-	spans_add_own(&datagram.data, packet->payload, datagram.length);
-	return datagram_deliver(worker, qp_hca(worker->view, qp), qp->attr.port_num, qp->number,
-				&datagram);
+	return responder_take_datagram(flow->view, flow->qp, flow->qp->attr.port_num, &datagram,
+				       data + !datagram.has_grh);
 }
 
-uint32_t packet_receiver_take_datagrams(struct worker *worker, struct flow *flow,
-					const struct packet *packets, uint32_t count)
+uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *packets,
+					uint32_t count)
 {
 	uint32_t done = 0;
 
-	while (done < count && take_datagram(worker, flow->qp, &packets[done]) != ANSWER_BUSY)
+	while (done < count && take_datagram(flow, &packets[done]))
 		done++;
 	return done;
 }

@@ -5,8 +5,7 @@
 #include "transport/packet/flow.h"
 
 /* For RC and UC. The caller holds the receiver's lock. */
-uint32_t packet_receiver_take(struct worker *worker, struct flow *flow,
-			      const struct packet *packets, uint32_t count);
+uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, uint32_t count);
 
-uint32_t packet_receiver_take_datagrams(struct worker *worker, struct flow *flow,
-					const struct packet *packets, uint32_t count);
+uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *packets,
+					uint32_t count);

@@ -164,18 +164,18 @@ static uint8_t credit_syndrome(const struct flow *flow)
 {
 	struct qp *qp = flow->qp;
 	struct queue *queue = &qp->own_queue.guarded.queue;
-	void *ring = qp->shares_queue ? NULL : queue_ring(flow->view, queue);
+	void *ring = qp->shares_queue ? NULL : queue_ring(&flow->view->worker, queue);
 
 	if (!ring)
 		return SYNDROME_ACK | CREDIT_CODE_INVALID;
 	return SYNDROME_ACK |
-	       credit_code(queue_count(flow->view, queue, ring) +
+	       credit_code(queue_count(&flow->view->worker, queue, ring) +
 			   (stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED));
 }
 
 static struct packet blank_response(const struct flow *flow, const struct saved_request *saved)
 {
-	struct packet packet = flow_blank_packet(flow, &flow->qp->path);
+	struct packet packet = packet_blank(flow->view, flow->qp, &flow->qp->path, &flow->output);
 
 	packet.msn = saved->msn;
 	packet.syndrome = credit_syndrome(flow);
@@ -212,24 +212,23 @@ static uint8_t response_opcode(bool first, bool last)
 }
 
 /* A duplicate may come after the requester is done and the key has gone, so it fails nothing. */
-static enum answer load(struct worker *worker, struct flow *flow, const struct saved_request *saved,
-			uint32_t offset, uint32_t length, uint8_t *payloads)
+static enum answer load(struct flow *flow, const struct saved_request *saved, uint32_t offset,
+			uint32_t length, uint8_t *payloads)
 {
 	const struct remote_operation remote = { OP_READ, .rkey = saved->rkey,
 						 .xrc_srq = saved->xrc_srq, .iova = saved->iova };
-	struct spans data;
-	struct inbound inbound = { .remote = &remote,
-				   .total = saved->length,
-				   .offset = offset,
-				   .length = length,
-				   .repeated = saved->is_repeated,
-				   .data = &data };
+	const struct span data = span_of_own(payloads, length);
+	const struct inbound inbound = { .remote = &remote,
+					 .total = saved->length,
+					 .offset = offset,
+					 .length = length,
+					 .repeated = saved->is_repeated,
+					 .data = &data };
 
-	spans_set_own(&data, payloads, length);
-	return responder_execute(worker, flow->qp, &inbound);
+	return responder_execute(flow->view, flow->qp, &inbound);
 }
 
-static bool send_data(struct worker *worker, struct flow *flow, struct saved_request *saved)
+static bool send_data(struct flow *flow, struct saved_request *saved)
 {
 	const uint32_t mtu = mtu_bytes(flow->qp->attr.path_mtu);
 	const uint32_t total = response_packets(flow, saved);
@@ -238,7 +237,7 @@ static bool send_data(struct worker *worker, struct flow *flow, struct saved_req
 	const uint32_t length = MIN(count * mtu, saved->length - saved->next * mtu);
 	uint8_t payloads[BURST_BYTES];
 	struct packet packets[BURST_PACKETS];
-	const enum answer answer = load(worker, flow, saved, saved->next * mtu, length, payloads);
+	const enum answer answer = load(flow, saved, saved->next * mtu, length, payloads);
 
 	if (answer == ANSWER_BUSY)
 		return false;
@@ -268,7 +267,7 @@ static bool send_data(struct worker *worker, struct flow *flow, struct saved_req
 static bool send_acknowledgement(struct flow *flow)
 {
 	struct replies *replies = &flow->replies;
-	struct packet packet = flow_blank_packet(flow, &flow->qp->path);
+	struct packet packet = packet_blank(flow->view, flow->qp, &flow->qp->path, &flow->output);
 
 	packet.opcode = (uint8_t)(qp_transport(flow->qp) | replies->opcode);
 	packet.psn = replies->psn;
@@ -292,7 +291,7 @@ static struct saved_request *next_response(struct flow *flow)
 	return NULL;
 }
 
-void replies_send(struct worker *worker, struct flow *flow)
+void replies_send(struct flow *flow)
 {
 	struct replies *replies = &flow->replies;
 	const uint64_t now_ns = flow_now_ns(flow);
@@ -303,8 +302,7 @@ void replies_send(struct worker *worker, struct flow *flow)
 	for (uint32_t left = BURSTS_PER_TURN; taken && (saved = next_response(flow)); left--) {
 		if (!left || replies->not_before_ns > now_ns + PACE_SLACK_NS)
 			return;
-		taken = saved->is_read ? send_data(worker, flow, saved)
-				       : send_original(flow, saved);
+		taken = saved->is_read ? send_data(flow, saved) : send_original(flow, saved);
 	}
 	if (taken && replies->acknowledgement_due)
 		taken = send_acknowledgement(flow);

@@ -26,4 +26,4 @@ static inline bool replies_pending(const struct flow *flow)
 }
 
 /* Sends what the pace and the link allow, in order. The caller holds the receiver's lock. */
-void replies_send(struct worker *worker, struct flow *flow);
+void replies_send(struct flow *flow);

@@ -81,6 +81,7 @@ int uverbs_create_qp(struct command *command);
 int uverbs_modify_qp(struct command *command);
 int uverbs_query_qp(struct command *command);
 int uverbs_destroy_qp(struct command *command);
+int uverbs_post_send(struct command *command);
 int uverbs_create_ah(struct command *command);
 int uverbs_destroy_ah(struct command *command);
 int uverbs_attach_mcast(struct command *command);

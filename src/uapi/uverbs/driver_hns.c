@@ -67,8 +67,8 @@ static int check_address(const struct command *command, const char *what, uint64
 			       "stock hns provider",
 			       what, (uintmax_t)address, (uintmax_t)alignment);
 
-	const enum copy_result result =
-		private_ring_read(&queue, &device->registry->view, address, &word, sizeof(word));
+	const enum copy_result result = private_ring_read(&queue, &device->registry->view.worker,
+							  address, &word, sizeof(word));
 
 	if (result == COPY_DONE || result == COPY_BUSY)
 		return 0;

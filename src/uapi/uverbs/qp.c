@@ -2,9 +2,11 @@
 #include "adapter/model.h"
 #include "hca/control/address.h"
 #include "hca/control/group.h"
+#include "hca/control/qp_names.h"
 #include "hca/control/qp_state.h"
 #include "hca/control/refusal.h"
 #include "hca/control/xrc.h"
+#include "transport/inspection.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>
@@ -196,6 +198,35 @@ int uverbs_destroy_qp(struct command *command)
 	const struct ib_uverbs_destroy_qp_resp response = { events.asynchronous };
 
 	return status ?: command_respond(command, &response, sizeof(response));
+}
+
+/* The program rings the doorbell itself, once this has succeeded. */
+int uverbs_post_send(struct command *command)
+{
+	const struct ib_uverbs_post_send *in = command->in;
+	struct qp_record *record = resource_find(command->context, RESOURCE_QP, in->qp_handle);
+	struct device *device = command->context->device;
+	struct view *view = &device->registry->view;
+
+	if (!record || !queue_exists(&record->qp->sender.queue))
+		return decline(device, ENOENT,
+			       "the queue pair is destroyed or belongs to another context; check "
+			       "its lifetime");
+
+	struct qp *qp = record->qp;
+
+	command->qpn = qp->number;
+	if (qp_state(qp) < IBV_QPS_RTS) {
+		queue_discard(view, &qp->sender.queue);
+		qp->watch.inspected = qp->sender.queue.seen;
+		return decline(device, EINVAL,
+			       "the queue pair is in %s, and sends need RTS; move it there with "
+			       "ibv_modify_qp first",
+			       qp_state_word(qp_state(qp)));
+	}
+	if (qp->checked)
+		inspect_posted(view, qp);
+	return 0;
 }
 
 int uverbs_create_ah(struct command *command)

@@ -30,7 +30,7 @@ struct handler {
 		"ibv_" #name, uverbs_##name, sizeof(struct ib_uverbs_##name), 0                    \
 	}
 
-/* Posting, polling and arming never get here: they happen inside the program. */
+/* Polling and arming never get here, and few posts do: they happen inside the program. */
 static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_GET_CONTEXT] = ASKS(get_context),
 	[IB_USER_VERBS_CMD_QUERY_DEVICE] = ASKS(query_device),
@@ -52,6 +52,7 @@ static const struct handler handlers[] = {
 	[IB_USER_VERBS_CMD_QUERY_QP] = ASKS(query_qp),
 	[IB_USER_VERBS_CMD_MODIFY_QP] = TELLS(modify_qp),
 	[IB_USER_VERBS_CMD_DESTROY_QP] = ASKS(destroy_qp),
+	[IB_USER_VERBS_CMD_POST_SEND] = TELLS(post_send),
 	[IB_USER_VERBS_CMD_ATTACH_MCAST] = TELLS(attach_mcast),
 	[IB_USER_VERBS_CMD_DETACH_MCAST] = TELLS(detach_mcast),
 	[IB_USER_VERBS_CMD_CREATE_SRQ] = ASKS(create_srq),
@@ -171,7 +172,7 @@ static bool serves_lost_context(const struct handler *handler)
 	static int (*const cleaners[])(struct command *) = {
 		uverbs_dealloc_pd, uverbs_destroy_ah, uverbs_dereg_mr,	  uverbs_dealloc_mw,
 		uverbs_destroy_cq, uverbs_destroy_qp, uverbs_destroy_srq, uverbs_detach_mcast,
-		uverbs_query_qp,   uverbs_close_xrcd,
+		uverbs_query_qp,   uverbs_close_xrcd, uverbs_post_send,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cleaners); i++)

@@ -12,9 +12,11 @@
 static const struct scene {
 	const char *name;
 	void (*play)(uint32_t count);
-} scenes[] = {
-	{ "chaos", scene_chaos }, { "scribble", scene_scribble }, { "steps", scene_steps }, { 0 }
-};
+} scenes[] = { { "chaos", scene_chaos },
+	       { "scribble", scene_scribble },
+	       { "steps", scene_steps },
+	       { "stops", scene_stops },
+	       { 0 } };
 
 int main(int argc, char **argv)
 {
@@ -31,7 +33,7 @@ int main(int argc, char **argv)
 		cast.nodes[i] =
 			(struct node){ argv[FIRST_NODE + 2 * i], argv[FIRST_NODE + 2 * i + 1] };
 	cast_prepare_board((uint32_t)strtoul(argv[3], NULL, 10));
-	board->only_short_messages = scene->play == scene_steps;
+	board->only_short_messages = scene->play == scene_steps || scene->play == scene_stops;
 	cast_start_survivors();
 	scene->play((uint32_t)strtoul(argv[2], NULL, 10));
 	cast_end_survivors();

@@ -7,5 +7,7 @@
 void scene_chaos(uint32_t kills);
 /* Has that many scribble on their own queues. */
 void scene_scribble(uint32_t victims);
-/* Halts a poster after every `stride`th change that it makes to shared state. */
+/* Kills a poster after every `stride`th change that it makes to shared state. */
 void scene_steps(uint32_t stride);
+/* Stops it there instead, has the others go on and tear its target down, and continues it. */
+void scene_stops(uint32_t stride);

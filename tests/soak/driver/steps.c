@@ -9,17 +9,17 @@
 
 #define SETTLE_US 1000
 #define NAPS 20
-#define CHECK_INSTRUCTIONS 64
 #define MAX_INSTRUCTIONS 200000
 
-/* With no blow, the poster is killed where it halts. With one, it goes on after its peer has had
- * time to deal that, and no byte may then come late. */
-static const struct trial {
+struct trial {
 	const char *name;
 	enum step step;
 	bool uses_srq;
-	enum blow blow;
-} trials[] = {
+	enum blow blow; /* what the peer does to the target while the poster is stopped */
+};
+
+/* A poster that is killed meets only the first few. */
+static const struct trial trials[] = {
 	{ "send", STEP_SEND, false, BLOW_NONE },
 	{ "send to an SRQ", STEP_SEND, true, BLOW_NONE },
 	{ "write", STEP_WRITE, false, BLOW_NONE },
@@ -27,8 +27,11 @@ static const struct trial {
 	{ "atomic", STEP_ATOMIC, false, BLOW_NONE },
 	{ "datagram", STEP_DATAGRAM, false, BLOW_NONE },
 	{ "datagram to an SRQ", STEP_DATAGRAM, true, BLOW_NONE },
-	{ "write during deregistration", STEP_WRITE, false, BLOW_DEREGISTER },
-	{ "send during destruction", STEP_SEND, false, BLOW_DESTROY },
+	{ "send and deregistration", STEP_SEND, false, BLOW_DEREGISTER },
+	{ "write and deregistration", STEP_WRITE, false, BLOW_DEREGISTER },
+	{ "atomic and deregistration", STEP_ATOMIC, false, BLOW_DEREGISTER },
+	{ "send and destruction", STEP_SEND, false, BLOW_DESTROY },
+	{ "write and destruction", STEP_WRITE, false, BLOW_DESTROY },
 };
 
 /* Then only the poster changes shared state, so its changes can be counted. */
@@ -54,31 +57,35 @@ static bool run_to_change(struct tracer *tracer, struct lane *lane, pid_t pid, u
 	return !changes;
 }
 
-/* The poster has then made its checks for the next change, but not that change. */
-static void run_towards_change(struct tracer *tracer)
-{
-	for (uint32_t left = CHECK_INSTRUCTIONS + draw(CHECK_INSTRUCTIONS); left; left--)
-		if (tracer_step(tracer))
-			return;
-}
-
-/* Neither wait need end: the blow may wait for the poster, and the request for its retries. */
+/* The blow must land while the poster is stopped, and no byte may come after it. The request may
+ * then wait for its retries, so the last wait need not end. */
 static void strike_and_continue(const struct tracer *tracer, struct lane *lane, enum blow blow)
 {
-	const struct seat *struck = &lane->seats[lane->struck_side];
-
 	lane->fate = DOOMED;
 	lane->blow = blow;
 	board_announce();
-	for (int naps = NAPS; naps && struck->stage != STRUCK; naps--)
-		usleep(SETTLE_US);
+	AWAIT(lane->seats[lane->struck_side].stage == STRUCK, "a destruction waits for a poster");
 	tracer_detach(tracer);
-	AWAIT(struck->stage == STRUCK, "a destruction hangs");
 	for (int naps = NAPS; naps && lane->trap != TRAP_COMPLETED; naps--)
 		usleep(SETTLE_US);
+	board_announce();
 }
 
-static bool interrupt(const struct trial *trial, uint32_t changes)
+/* Without a blow its lane goes on, and checks that the request has happened once. */
+static void stop_and_continue(const struct tracer *tracer, int number, enum blow blow)
+{
+	/* Half of the blows find the poster still holding everything. */
+	if (!blow || draw(2))
+		cast_await_survivors();
+	if (blow) {
+		strike_and_continue(tracer, &board->lanes[number], blow);
+	} else {
+		tracer_detach(tracer);
+		cast_await_traffic(number);
+	}
+}
+
+static bool interrupt(const struct trial *trial, uint32_t changes, bool kills)
 {
 	static struct tracer tracer;
 	/* Only the second victim's survivor takes datagrams through its SRQ. */
@@ -97,14 +104,12 @@ static bool interrupt(const struct trial *trial, uint32_t changes)
 
 	const bool interrupted = run_to_change(&tracer, lane, board->actors[number].pid, changes);
 
-	if (trial->blow)
-		run_towards_change(&tracer);
 	board->still = false;
 	cast_ask(&board->actors[number - SURVIVORS].peek);
 	usleep(SETTLE_US);
-	if (trial->blow)
-		strike_and_continue(&tracer, lane, trial->blow);
-	cast_kill(number, trial->blow ? 0 : tracer.thread);
+	if (!kills)
+		stop_and_continue(&tracer, number, trial->blow);
+	cast_kill(number, kills ? tracer.thread : 0);
 	tracer_free(&tracer);
 	/* Before the flush, which might mend what the others need. */
 	cast_await_survivors();
@@ -112,7 +117,7 @@ static bool interrupt(const struct trial *trial, uint32_t changes)
 	return interrupted;
 }
 
-void scene_steps(uint32_t stride)
+static void play_trials(uint32_t stride, bool kills)
 {
 	const char *only = getenv("SOAK_TRIAL"); /* to repeat one that has failed */
 
@@ -120,12 +125,22 @@ void scene_steps(uint32_t stride)
 	     trial++) {
 		uint32_t halts = 0;
 
-		if (only && strcmp(only, trial->name) != 0)
+		if ((kills && trial->blow) || (only && strcmp(only, trial->name) != 0))
 			continue;
 		printf("%s:", trial->name);
-		for (uint32_t changes = 1 + draw(stride); interrupt(trial, changes);
+		for (uint32_t changes = 1 + draw(stride); interrupt(trial, changes, kills);
 		     changes += stride)
 			halts++;
 		printf(" %u halts\n", halts);
 	}
+}
+
+void scene_steps(uint32_t stride)
+{
+	play_trials(stride, true);
+}
+
+void scene_stops(uint32_t stride)
+{
+	play_trials(stride, false);
 }

@@ -3,15 +3,18 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/rseq.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define TEST_INSTRUCTIONS 2 /* with which a sequence tests its fence */
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
 
 static int open_in_proc(pid_t pid, const char *name)
@@ -123,6 +126,32 @@ static void await_halt(const struct tracer *tracer)
 	       "a traced victim has the wait status %#x", status);
 }
 
+static uint64_t find_sequence_field(pid_t thread)
+{
+	struct __ptrace_rseq_configuration configuration;
+
+	if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread, sizeof(configuration), &configuration) <
+		    0 ||
+	    !configuration.rseq_abi_pointer) {
+		(void)fprintf(stderr, "no restartable sequences can be seen here\n");
+		exit(TRACER_REFUSED);
+	}
+	return configuration.rseq_abi_pointer + offsetof(struct rseq, rseq_cs);
+}
+
+/* Each step would restart a sequence, so the kernel is not told of one until the thread runs on.
+ * True if one has just begun. */
+static bool hide_sequence(struct tracer *tracer)
+{
+	const long sequence = ptrace(PTRACE_PEEKDATA, tracer->thread, tracer->sequence_field, NULL);
+
+	if (sequence) {
+		tracer->sequence = sequence;
+		NEED(!ptrace(PTRACE_POKEDATA, tracer->thread, tracer->sequence_field, 0L));
+	}
+	return sequence;
+}
+
 void tracer_attach(struct tracer *tracer, const struct actor *victim)
 {
 	*tracer = (struct tracer){ .thread = find_poster(victim->pid),
@@ -133,16 +162,28 @@ void tracer_attach(struct tracer *tracer, const struct actor *victim)
 	}
 	NEED(!ptrace(PTRACE_INTERRUPT, tracer->thread, NULL, NULL));
 	await_halt(tracer);
+	tracer->sequence_field = find_sequence_field(tracer->thread);
+	hide_sequence(tracer);
 	watch_touched_pages(tracer, victim->pid, map_memory(tracer, victim));
 	memory_has_changed(tracer);
+}
+
+static void step(const struct tracer *tracer)
+{
+	NEED(!ptrace(PTRACE_SINGLESTEP, tracer->thread, NULL, NULL));
+	await_halt(tracer);
 }
 
 bool tracer_step(struct tracer *tracer)
 {
 	siginfo_t trap;
 
-	NEED(!ptrace(PTRACE_SINGLESTEP, tracer->thread, NULL, NULL));
-	await_halt(tracer);
+	step(tracer);
+	if (hide_sequence(tracer)) {
+		for (int i = 0; i < TEST_INSTRUCTIONS; i++)
+			step(tracer);
+		return true;
+	}
 	NEED(!ptrace(PTRACE_GETSIGINFO, tracer->thread, NULL, &trap));
 	/* The kernel reports a step over a system call with another code. */
 	return memory_has_changed(tracer) || trap.si_code != TRAP_TRACE;
@@ -150,6 +191,7 @@ bool tracer_step(struct tracer *tracer)
 
 void tracer_detach(const struct tracer *tracer)
 {
+	NEED(!ptrace(PTRACE_POKEDATA, tracer->thread, tracer->sequence_field, tracer->sequence));
 	NEED(!ptrace(PTRACE_DETACH, tracer->thread, NULL, NULL));
 }
 

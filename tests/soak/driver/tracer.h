@@ -1,5 +1,6 @@
 /* soak/driver/tracer.h: single-steps the thread that executes a victim's requests, from one change
- * of shared state to the next. A change is a store to the fabric's memory, or a system call. */
+ * of shared state to the next. A change is a store to the fabric's memory, a system call, or
+ * the moment between a test of the fence and the store that it guards. */
 #pragma once
 
 #include "board.h"
@@ -9,7 +10,9 @@
 
 struct tracer {
 	pid_t thread;
-	uint8_t *memory; /* our mapping of the fabric's */
+	uint64_t sequence_field; /* the address of its `rseq_cs` */
+	long sequence;		 /* the last value that it stored there */
+	uint8_t *memory;	 /* our mapping of the fabric's */
 	size_t memory_bytes, page_bytes;
 	uint32_t page_count;
 	uint64_t offsets[TRACER_MAX_PAGES]; /* of the pages that the victim has touched */
@@ -18,7 +21,7 @@ struct tracer {
 
 /* Halts the thread. */
 void tracer_attach(struct tracer *tracer, const struct actor *victim);
-/* Runs one instruction. True if it made a change. */
+/* Runs one instruction, or up to a guarded store. True if it made a change. */
 bool tracer_step(struct tracer *tracer);
 /* Lets the thread run on. */
 void tracer_detach(const struct tracer *tracer);

@@ -3,7 +3,7 @@
 #include "fabric/mad/agent.h"
 #include "fabric/subnet/link_state.h"
 #include "hca/control/registry.h"
-#include "hca/violation.h"
+#include "hca/control/violation.h"
 #include "packet/directed.h"
 #include "packet/smp_node.h"
 #include "packet/smp_port.h"
@@ -303,7 +303,7 @@ static void each_event_raises_its_trap(UNUSED void **state)
 	CHECK_TRAP(NOTICE_SWITCH_P_KEY, KEY);
 }
 
-static void what_posters_count_reaches_the_manager(UNUSED void **state)
+static void what_the_transport_counts_reaches_the_manager(UNUSED void **state)
 {
 	struct view *view = &fabric->registry->view;
 	struct qp qp = { .number = 9, .attr.port_num = 1 };
@@ -332,7 +332,7 @@ int main(void)
 		SMA_TEST(the_key_protects_until_its_lease_ends),
 		SMA_TEST(a_trap_repeats_until_repressed),
 		SMA_TEST(each_event_raises_its_trap),
-		SMA_TEST(what_posters_count_reaches_the_manager),
+		SMA_TEST(what_the_transport_counts_reaches_the_manager),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

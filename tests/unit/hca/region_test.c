@@ -36,15 +36,13 @@ static enum key_fault gather(uint32_t key, uint64_t address, uint32_t length, st
 {
 	const struct key_user user = { .hca = f.device->hca, .pd = f.pd->number };
 	const struct ibv_sge sge = { address, length, key };
-	struct worker worker;
+	struct worker *worker = &f.registry->view.worker;
 
-	assert_true(worker_begin(&worker, &f.registry->view));
 	spans->count = 0;
 
-	const enum key_fault fault = key_gather(&worker, &user, &sge, 0, length, spans);
+	const enum key_fault fault = key_gather(worker, &user, &sge, 0, length, spans);
 
-	worker_drop_keys(&worker, 0);
-	worker_end(&worker);
+	worker_drop_keys(worker, 0);
 	return fault;
 }
 

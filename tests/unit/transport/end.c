@@ -4,7 +4,7 @@
 #include "hca/control/qp_state.h"
 #include "hca/control/region.h"
 #include "hca/control/ucontext.h"
-#include "transport/send_queue.h"
+#include "transport/doorbell.h"
 
 #include <unistd.h>
 
@@ -180,7 +180,7 @@ void end_ring(struct end *end)
 	struct view *view = &world.program;
 	struct hca *hca = view_hca(view, (uint16_t)end->node);
 
-	assert_int_equal(send_queue_ring(view, qp_find(view, hca, end->qp->number)), 0);
+	doorbell_ring(view, qp_find(view, hca, end->qp->number));
 }
 
 static bool consume(const struct cq_record *record, struct ibv_wc *wc)

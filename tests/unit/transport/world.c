@@ -22,7 +22,7 @@ struct flight {
 
 struct world world;
 
-/* In place of libc's, because the direct path reads the clock for itself. */
+/* In place of libc's, because holds read the clock for themselves. */
 int clock_gettime(UNUSED clockid_t clock, struct timespec *time)
 {
 	*time = timespec_from_ns(now_ns());

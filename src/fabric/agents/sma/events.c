@@ -82,7 +82,7 @@ void sma_bad_key(struct subnet_port *port, enum packet_key kind, const struct pa
 	struct port *shared = shared_port_of(port);
 
 	if (shared)
-		atomic_fetch_add(is_pkey ? &shared->bad_pkeys : &shared->bad_qkeys, 1);
+		++*(is_pkey ? &shared->bad_pkeys : &shared->bad_qkeys);
 	else if (management_for_writing(port))
 		count_violation(is_pkey ? &port->agent->p_key_violations
 					: &port->agent->q_key_violations);
