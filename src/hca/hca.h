@@ -32,7 +32,7 @@ struct hca {
 	enum adapter_kind kind;
 	struct table qps, cqs, srqs, ahs;
 	struct table keys;	   /* the protection table: regions and windows */
-	struct table translations; /* pages of regions */
+	struct table translations; /* where regions' pages are */
 	struct table responder;	   /* saved reads and atomics */
 	/* By index: the queue pairs that may have counted what their port has not. */
 	_Atomic uint64_t active_qps[(HCA_QP_SLOTS + 63) / 64];

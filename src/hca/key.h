@@ -48,7 +48,7 @@ struct key_entry {
 	uint32_t qpn;		 /* a window of type 2: the only queue pair that may use it */
 	int32_t pid;		 /* of its owner */
 	struct retired_key retired[KEY_HISTORY]; /* the entry's last keys, by their low bits */
-	/* A region: addresses that its process has unmapped since, as far as --check has seen. */
+	/* A region: addresses that its process has unmapped since, for --check. */
 	_Atomic uint64_t unmapped_start, unmapped_end;
 };
 

@@ -24,7 +24,7 @@ enum {
 	HCA_GIDS = 32,
 	HCA_PKEYS = 128,
 	HCA_RESERVED_QPNS = 8,
-	HCA_TRANSLATION_ORDER = 24, /* 2^24 pages */
+	HCA_TRANSLATION_ORDER = 24, /* 2^24 entries */
 	HCA_RESPONDER_ORDER = 20,   /* 2^20 units */
 	HCA_RESPONDER_UNIT = 8,	    /* entries */
 	HCA_RESPONDER_ENTRY_BYTES = 40,

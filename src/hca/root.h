@@ -27,8 +27,9 @@ struct export_entry {
 	_Atomic uint32_t id; /* 0 once the process or channel has gone */
 	uint32_t generation;
 	int32_t pid;
-	int32_t service_fd; /* the first descriptor's number in the service, for its guardian */
-	uint64_t guard;	    /* the address of a page that only this process has mapped */
+	int32_t service_fd;    /* the first descriptor's number in the service, for its guardian */
+	uint64_t guard;	       /* the address of a page that only this process has mapped */
+	uint64_t pinned_pages; /* of a process, against its limit on locked memory */
 	/* Where atomics may be executed, and where writes must look out for them. */
 	struct address_range atomic, guarded;
 };

@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "preload/forks.h"
 #include "preload/hidden.h"
+#include "preload/pin/pins.h"
 #include "preload/rpc.h"
 #include "preload/settings.h"
 #include "preload/share/share.h"
@@ -223,6 +224,7 @@ static int attach_locked(void)
 	}
 	if (settings_get()->check)
 		ask_for_explanations(socket, settings_get()->check);
+	pins_start();
 	lifeline = socket;
 	atomic_store(&attachment.attached, true);
 	return 0;

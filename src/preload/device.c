@@ -4,6 +4,7 @@
 #include "preload/attachment.h"
 #include "preload/events.h"
 #include "preload/hidden.h"
+#include "preload/memlock.h"
 #include "preload/rdma_cm.h"
 #include "preload/rdma_netlink.h"
 #include "preload/settings.h"
@@ -163,7 +164,8 @@ int device_write(struct file *file, struct iovec written, struct iovec extra,
 	struct rpc rpc = { .request = { .kind = REQUEST_WRITE,
 					.process = attachment.view.self,
 					.target = file->id,
-					.argument = extra.iov_len },
+					.argument = extra.iov_len,
+					.memlock_bytes = memlock_limit() },
 			   .class = class,
 			   .payload = written,
 			   .extra = extra,

@@ -3,7 +3,8 @@
 
 /* Before a fork they run from the last to the first, which is the order of their locks. */
 enum fork_order {
-	FORK_SHARED_MEMORY = 101,
+	FORK_PINS = 101,
+	FORK_SHARED_MEMORY,
 	FORK_DESCRIPTORS,
 	FORK_CONNECTIONS,
 	FORK_ATTACHMENT,

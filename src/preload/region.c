@@ -4,18 +4,10 @@
 #include "preload/maps.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 
 /* Faulting pages in commits them, so it is kept for ranges where that beats a look-up. */
 #define POPULATE_MAX_BYTES (UINT64_C(16) << 10)
 #define POPULATE_MAX_BYTES_UNINDEXED (UINT64_C(1) << 20)
-
-/* Has the kernel read one word, so that a bad page gives EFAULT and no signal. Wakes nobody. */
-static bool page_readable(uint64_t page)
-{
-	return syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, page, 0) >= 0 ||
-	       errno != EFAULT;
-}
 
 static int check_mappings(int fd, struct span pages, int protection)
 {

@@ -27,6 +27,19 @@ static bool parse_index(const char *text, uint32_t *index)
 	return end != text && *end == '\0' && value <= UINT32_MAX;
 }
 
+/* Without the variable, the limits that this program inherited are taken for those of `run`. */
+static void read_memlock(struct rlimit *inherited)
+{
+	char *text = getenv(ENV_MEMLOCK);
+
+	if (!text) {
+		getrlimit(RLIMIT_MEMLOCK, inherited);
+		return;
+	}
+	inherited->rlim_cur = strtoull(text, &text, 10);
+	inherited->rlim_max = strtoull(text + (*text == ':'), NULL, 10);
+}
+
 static bool read_environment(void)
 {
 	const char *dir = getenv(ENV_FABRIC_DIR);
@@ -41,6 +54,7 @@ static bool read_environment(void)
 		return false;
 	if (checking && *checking && snprintf(check, sizeof(check), "%s", checking) > 0)
 		settings.check = check;
+	read_memlock(&settings.inherited_memlock);
 	memcpy(fabric_dir, dir, strlen(dir) + 1);
 	return true;
 }

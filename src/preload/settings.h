@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/resource.h>
 
 struct settings {
 	const char *fabric_dir;
@@ -10,6 +11,7 @@ struct settings {
 	const char *node_root; /* holds the node's sys/ and dev/; no slash at the end */
 	size_t node_root_length;
 	const char *check; /* the value of ENV_CHECK, or NULL */
+	struct rlimit inherited_memlock;
 };
 
 /* NULL outside a fabric. The environment is read once, when the library loads or at an earlier

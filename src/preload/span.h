@@ -4,9 +4,13 @@
 #include "base/sys.h"
 #include "base/util.h"
 
+#include <linux/futex.h>
+
 struct span {
 	uint64_t start, end;
 };
+
+#define EVERYWHERE ((struct span){ 0, UINT64_MAX })
 
 static inline uint64_t page_bytes(void)
 {
@@ -51,6 +55,57 @@ static inline struct span span_of_pages(uint64_t address, uint64_t length)
 static inline int span_advise(struct span pages, int advice)
 {
 	return sys_madvise(span_pointer(pages), span_bytes(pages), advice);
+}
+
+static inline int span_protect(struct span pages, int protection)
+{
+	return (int)sys_result(sys_trap(SYS_mprotect, (long)pages.start, (long)span_bytes(pages),
+					protection, 0, 0, 0));
+}
+
+static inline void span_unmap(struct span pages)
+{
+	sys_munmap(span_pointer(pages), span_bytes(pages));
+}
+
+/* Maps private memory that is committed only as it is used. Returns the address, or 0. */
+static inline uint64_t span_reserve(uint64_t hint, uint64_t bytes, int protection, int flags)
+{
+	const void *at = sys_mmap((void *)(uintptr_t)hint, bytes, protection,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
+
+	return at == MAP_FAILED ? 0 : (uintptr_t)at;
+}
+
+/* Returns as the kernel's mremap does. */
+static inline long span_remap(struct span from, uint64_t bytes, int flags, uint64_t to)
+{
+	return sys_trap(SYS_mremap, (long)from.start, (long)span_bytes(from), (long)bytes, flags,
+			(long)to, 0);
+}
+
+static inline bool span_relocate(struct span from, uint64_t to)
+{
+	return !sys_error(span_remap(from, span_bytes(from), MREMAP_MAYMOVE | MREMAP_FIXED, to));
+}
+
+/* Not memcpy, which a sanitizer would check. Pages of zeros stay uncommitted. */
+__attribute__((no_sanitize("address", "thread"))) static inline void span_copy(uint64_t address,
+									       struct span pages)
+{
+	uint64_t *to = (uint64_t *)(uintptr_t)address;
+	const uint64_t *from = span_pointer(pages);
+
+	for (uint64_t i = 0; i < span_bytes(pages) / sizeof(uint64_t); i++)
+		if (to[i] != from[i])
+			to[i] = from[i];
+}
+
+/* Has the kernel read one word, so that a bad page gives EFAULT and no signal. Wakes nobody. */
+static inline bool page_readable(uint64_t page)
+{
+	return syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, page, 0) >= 0 ||
+	       errno != EFAULT;
 }
 
 /* MS_ASYNC writes nothing, but fails at a hole. */

@@ -7,6 +7,8 @@
 #define ENV_NODE_INDEX "VERBFAB_NODE_INDEX"
 /* Set under --check. If it is an absolute path, that file grows by a byte for each finding. */
 #define ENV_CHECK "VERBFAB_CHECK"
+/* The soft and hard limits on locked memory that `run` inherited, in bytes, as SOFT:HARD. */
+#define ENV_MEMLOCK "VERBFAB_MEMLOCK"
 
 /* Inside the fabric's directory. */
 #define PROGRAM_SOCKET "programs.sock"

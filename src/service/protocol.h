@@ -34,6 +34,10 @@ enum request_kind {
 	REQUEST_CLOSED,
 	/* After ATTACH, with the descriptors of struct explain_listener; argument: how many. */
 	REQUEST_LISTEN,
+	/* Payload: each struct page_move of the pages that are about to move. */
+	REQUEST_HOLD_PAGES,
+	/* The same payload, once they have. */
+	REQUEST_MOVE_PAGES,
 	REQUEST_KINDS,
 };
 
@@ -43,6 +47,7 @@ struct request {
 	uint32_t target;
 	uint32_t fabric; /* its identity, or 0 before HELLO */
 	uint64_t argument;
+	uint64_t memlock_bytes; /* of REQUEST_WRITE: how much the caller may pin */
 };
 
 struct reply {

@@ -1,5 +1,6 @@
 #include "service/requests.h"
 
+#include "hca/control/region.h"
 #include "hca/control/registry.h"
 #include "uapi/failing.h"
 
@@ -145,6 +146,7 @@ static int write_file(struct request_server *server, struct exchange *exchange)
 	const size_t written = exchange->payload_bytes - request->argument;
 	struct call call = { .process = request->process,
 			     .pid = exchange->pid,
+			     .memlock_bytes = request->memlock_bytes,
 			     .in = payload(exchange),
 			     .in_bytes = written,
 			     .extra = (const uint8_t *)payload(exchange) + written,
@@ -175,12 +177,26 @@ static int closed(struct request_server *server, struct exchange *exchange)
 	return open_files_check(&server->files, exchange->request->target);
 }
 
+static int hold_pages(struct request_server *server, struct exchange *exchange)
+{
+	return regions_hold(server->fabric->registry, exchange->request->process, payload(exchange),
+			    exchange->payload_bytes / sizeof(struct page_move));
+}
+
+static int move_pages(struct request_server *server, struct exchange *exchange)
+{
+	regions_move(server->fabric->registry, exchange->request->process, payload(exchange),
+		     exchange->payload_bytes / sizeof(struct page_move));
+	return 0;
+}
+
 static int (*const handlers[REQUEST_KINDS])(struct request_server *, struct exchange *) = {
-	[REQUEST_HELLO] = hello,      [REQUEST_ATTACH] = attach,
-	[REQUEST_NOTICE] = notice,    [REQUEST_FETCH] = fetch,
-	[REQUEST_REFRESH] = refresh,  [REQUEST_OPEN] = open_file,
-	[REQUEST_WRITE] = write_file, [REQUEST_FORGET_FD] = forget_fd,
-	[REQUEST_CLOSED] = closed,    [REQUEST_LISTEN] = listen_to_log,
+	[REQUEST_HELLO] = hello,	   [REQUEST_ATTACH] = attach,
+	[REQUEST_NOTICE] = notice,	   [REQUEST_FETCH] = fetch,
+	[REQUEST_REFRESH] = refresh,	   [REQUEST_OPEN] = open_file,
+	[REQUEST_WRITE] = write_file,	   [REQUEST_FORGET_FD] = forget_fd,
+	[REQUEST_CLOSED] = closed,	   [REQUEST_LISTEN] = listen_to_log,
+	[REQUEST_HOLD_PAGES] = hold_pages, [REQUEST_MOVE_PAGES] = move_pages,
 };
 
 int request_serve(struct request_server *server, struct exchange *exchange)

@@ -21,7 +21,8 @@ struct patch {
 struct call {
 	uint32_t process; /* the caller's export id */
 	int32_t pid;
-	const void *in; /* what it wrote */
+	uint64_t memlock_bytes; /* how much it may pin */
+	const void *in;		/* what it wrote */
 	size_t in_bytes;
 	const void *extra; /* what its library found out, for some commands */
 	size_t extra_bytes;

@@ -203,7 +203,7 @@ int site_file_open(struct site_file *file, uint32_t program, const char *name)
 int site_file_write(const struct site_file *file, struct bytes written, struct bytes extra)
 {
 	const struct request request = { REQUEST_WRITE, site.processes[file->program].id, file->id,
-					 .argument = extra.length };
+					 .argument = extra.length, .memlock_bytes = UINT64_MAX };
 
 	return site_request(file->program, request, written, extra, NULL);
 }

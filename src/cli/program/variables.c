@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The loader splits LD_PRELOAD at the first two and expands the third, and has no quoting. */
@@ -87,6 +88,15 @@ static bool set_asan_options(void)
 	       set_variable("ASAN_OPTIONS", ASAN_ORDER_CHECK "=0:%s", inherited);
 }
 
+static bool set_memlock(void)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	return set_variable(ENV_MEMLOCK, "%ju:%ju", (uintmax_t)limit.rlim_cur,
+			    (uintmax_t)limit.rlim_max);
+}
+
 int variables_set(const char *directory, uint32_t node_index, struct error *err)
 {
 	char library[PATH_MAX];
@@ -96,7 +106,7 @@ int variables_set(const char *directory, uint32_t node_index, struct error *err)
 		return status;
 	if (set_variable(ENV_FABRIC_DIR, "%s", directory) &&
 	    set_variable(ENV_NODE_INDEX, "%u", node_index) && set_preload(library) &&
-	    set_asan_options())
+	    set_asan_options() && set_memlock())
 		return 0;
 	return fail(err, ENOMEM, "out of memory");
 }

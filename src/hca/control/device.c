@@ -44,7 +44,7 @@ static bool make_tables(struct heap *heap, struct hca *hca)
 	       heap_make_table(heap, &hca->keys, KEY_TABLE_SIZE, sizeof(struct key_entry),
 			       CONTEXT_LEAF_ORDER) &&
 	       heap_make_table(heap, &hca->translations, 1U << HCA_TRANSLATION_ORDER,
-			       sizeof(uint64_t), EXTENT_LEAF_ORDER) &&
+			       sizeof(struct translation), EXTENT_LEAF_ORDER) &&
 	       heap_make_table(heap, &hca->responder, HCA_RESPONDER_UNIT << HCA_RESPONDER_ORDER,
 			       HCA_RESPONDER_ENTRY_BYTES, EXTENT_LEAF_ORDER);
 }

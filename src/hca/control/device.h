@@ -33,7 +33,7 @@ struct device {
 	struct hca *hca;
 	struct device_identity identity;
 	struct pool pools[RESOURCE_KINDS]; /* of struct resource */
-	struct buddy translations;	   /* in pages */
+	struct buddy translations;	   /* in entries */
 	struct buddy responder;		   /* in units of HCA_RESPONDER_UNIT entries */
 	struct list contexts;		   /* of struct ucontext */
 	struct list watchers;		   /* of struct device_watcher */

@@ -19,4 +19,5 @@ const struct limit limit_table[LIMITS] = {
 	[LIMIT_GROUPS] = { "max_mcast_grp", HCA_MAX_GROUPS },
 	[LIMIT_GROUP_MEMBERS] = { "max_mcast_qp_attach", HCA_MAX_GROUP_MEMBERS },
 	[LIMIT_REGION_BYTES] = { "max_mr_size", HCA_MAX_REGION },
+	[LIMIT_LOCKED_BYTES] = { "memlock", INT64_MAX },
 };

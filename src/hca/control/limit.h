@@ -16,11 +16,12 @@ enum {
 	LIMIT_GROUPS,
 	LIMIT_GROUP_MEMBERS,
 	LIMIT_REGION_BYTES,
+	LIMIT_LOCKED_BYTES, /* of each process */
 	LIMITS
 };
 
 struct limit {
-	const char *name; /* as ibv_devinfo prints it */
+	const char *name; /* as ibv_devinfo prints it, or prlimit */
 	uint64_t maximum;
 };
 

@@ -1,6 +1,7 @@
 #include "hca/control/region.h"
 
 #include "hca/control/refusal.h"
+#include "hca/control/translation.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -11,6 +12,28 @@
 	 IBV_ACCESS_HUGETLB | IBV_ACCESS_ON_DEMAND)
 /* The two kinds of flush that newer headers name. */
 #define ACCESS_UNSUPPORTED (1U << 8 | 1U << 9)
+
+/* Runs ascend within the region's pages, and lie within the page file. */
+static bool runs_are_sound(const struct region_request *request)
+{
+	const uint64_t page_bytes = (uint64_t)getpagesize();
+	const uint64_t end = align_up(request->address + request->length, page_bytes);
+	uint64_t from = align_down(request->address, page_bytes);
+
+	if (request->shared->count > SHARED_RUNS_MAX)
+		return false;
+	for (uint32_t i = 0; i < request->shared->count; i++) {
+		const struct shared_run *run = &request->shared->runs[i];
+
+		if (run->address < from || run->address >= end ||
+		    run->length > end - run->address || run->offset >= PAGE_FILE_BYTES ||
+		    run->length > PAGE_FILE_BYTES - run->offset ||
+		    (run->address | run->length | run->offset) % page_bytes)
+			return false;
+		from = run->address + run->length;
+	}
+	return true;
+}
 
 static int check_request(const struct device *device, const struct region_request *request)
 {
@@ -45,18 +68,26 @@ static int check_request(const struct device *device, const struct region_reques
 	/* The kernel refuses a region that touches no page. */
 	if (!request->length && !(request->address % page_bytes))
 		return decline(device, EINVAL, "the length is 0; register at least one byte");
-	if (request->shared->count > SHARED_RUNS_MAX)
-		return -EINVAL;
-	for (uint32_t i = 0; i < request->shared->count; i++) {
-		const struct shared_run *run = &request->shared->runs[i];
+	return runs_are_sound(request) ? 0 : -EINVAL;
+}
 
-		if (run->length > PAGE_FILE_BYTES || run->offset > PAGE_FILE_BYTES - run->length ||
-		    (run->address | run->length | run->offset) % page_bytes)
-			return -EINVAL;
-	}
-	if (!request->pin_status)
-		return 0;
-	return decline(device, EFAULT, "part of the %ju bytes at %#jx is %s",
+static uint64_t pages_to_pin(const struct region_request *request)
+{
+	return request->access & IBV_ACCESS_ON_DEMAND
+		       ? 0
+		       : memlock_pages(request->address, request->length);
+}
+
+/* `former` is what the region has pinned so far, or NULL. */
+static int check_pinning(struct ucontext *context, const struct region_request *request,
+			 const struct charge *former)
+{
+	const uint64_t pages = pages_to_pin(request);
+	const int status = pages ? memlock_check(context, request->pinner, pages, former) : 0;
+
+	if (status || !request->pin_status)
+		return status;
+	return decline(context->device, EFAULT, "part of the %ju bytes at %#jx is %s",
 		       (uintmax_t)request->length, (uintmax_t)request->address,
 		       request->read_only
 			       ? "read-only, but the access flags allow writing; drop those flags, "
@@ -64,66 +95,34 @@ static int check_request(const struct device *device, const struct region_reques
 			       : "not mapped or not readable; check the address and the length");
 }
 
-/* The largest page that the region fills, and that is everywhere all shared or all not. */
-static uint8_t choose_page_order(const struct region_request *request)
+/* Fills in `*umem`, which is to be the region's. */
+static int pin(struct key_record *region, const struct region_request *request, struct umem *umem)
 {
-	uint64_t edges = 0;
-	uint8_t order = 21;
+	const uint64_t page_bytes = (uint64_t)getpagesize();
+	const uint64_t start = align_down(request->address, page_bytes);
+	const uint64_t end = align_up(request->address + request->length, page_bytes);
 
-	for (uint32_t i = 0; i < request->shared->count; i++)
-		edges |= request->shared->runs[i].address | request->shared->runs[i].length;
-	while (order > 12 && (!(HCA_PAGE_SIZES >> order & 1) || request->length >> order == 0 ||
-			      edges % (UINT64_C(1) << order)))
-		order--;
-	return order;
+	*umem = (struct umem){ .process = request->pinner.process,
+			       .original = arena_ref(&resource_view(&region->resource)->arena,
+						     &region->entry->range.umem),
+			       .on_demand = request->access & IBV_ACCESS_ON_DEMAND };
+	if (umem->on_demand || translations_create(region->resource.context->device, umem, start,
+						   end, request->shared))
+		return 0;
+	return -ENOMEM;
 }
 
-static uint64_t translation_of(const struct shared_runs *shared, uint64_t page)
+static void take_pages(struct key_record *region, const struct region_request *request,
+		       const struct umem *umem)
 {
-	for (uint32_t i = 0; i < shared->count; i++)
-		if (page - shared->runs[i].address < shared->runs[i].length)
-			return (shared->runs[i].offset + (page - shared->runs[i].address)) |
-			       TRANSLATION_SHARED;
-	return page;
-}
+	struct key_entry *entry = region->entry;
 
-static bool translate(struct key_record *region, const struct region_request *request)
-{
-	struct device *device = region->resource.context->device;
-	struct key_range *range = &region->entry->range;
-	const uint8_t order = choose_page_order(request);
-	const uint64_t first_page = align_down(request->address, UINT64_C(1) << order);
-	const uint64_t pages =
-		((request->address + MAX(request->length, 1) - 1 - first_page) >> order) + 1;
-
-	*range = (struct key_range){
-		.iova = request->access & IBV_ACCESS_ZERO_BASED ? 0 : request->iova,
-		.length = request->length,
-		.address = request->address,
-		.umem = { .first_page = first_page,
-			  .process = request->process,
-			  .hca = arena_ref(&device->registry->view.arena, device->hca),
-			  .page_order = order,
-			  .on_demand = request->access & IBV_ACCESS_ON_DEMAND },
-	};
-	if (range->umem.on_demand)
-		return true;
-	region->extent_order = log2_ceil(pages);
-	if (!buddy_alloc(&device->translations, region->extent_order, &range->umem.translation))
-		return false;
-	for (uint32_t i = 0; i < pages; i++) {
-		uint64_t *page =
-			heap_fill_table(&device->registry->heap, &device->hca->translations,
-					range->umem.translation + i);
-
-		if (!page) {
-			buddy_free(&device->translations, region->extent_order,
-				   range->umem.translation);
-			return false;
-		}
-		*page = translation_of(request->shared, first_page + ((uint64_t)i << order));
-	}
-	return true;
+	memlock_charge(&region->resource, umem->process, pages_to_pin(request));
+	entry->range.address = request->address;
+	entry->range.length = request->length;
+	entry->range.umem = *umem;
+	entry->unmapped_start = 0;
+	entry->unmapped_end = 0;
 }
 
 static void free_key(struct key_entry *entry)
@@ -146,20 +145,21 @@ static struct key_record *create_key(struct resource *pd, enum resource_kind kin
 	return record;
 }
 
-static void publish(struct key_entry *entry, uint32_t access)
+static void publish(struct key_entry *entry, const struct region_request *request)
 {
 	entry->kind = KEY_REGION;
-	entry->access = access;
+	entry->access = request->access;
+	entry->range.iova = request->access & IBV_ACCESS_ZERO_BASED ? 0 : request->iova;
 	entry->ever_bound = false;
-	entry->unmapped_start = 0;
-	entry->unmapped_end = 0;
 	atomic_store(&entry->valid_key, entry->key);
 }
 
 int region_register(struct resource *pd, const struct region_request *request,
 		    struct key_record **created)
 {
-	const int status = check_request(pd->context->device, request);
+	int status = check_request(pd->context->device, request)
+			     ?: check_pinning(pd->context, request, NULL);
+	struct umem umem;
 
 	if (status)
 		return status;
@@ -168,11 +168,13 @@ int region_register(struct resource *pd, const struct region_request *request,
 
 	if (!region)
 		return -ENOMEM;
-	if (!translate(region, request)) {
+	status = pin(region, request, &umem);
+	if (status) {
 		resource_free(&region->resource);
-		return -ENOMEM;
+		return status;
 	}
-	publish(region->entry, request->access);
+	take_pages(region, request, &umem);
+	publish(region->entry, request);
 	*created = region;
 	return 0;
 }
@@ -210,34 +212,33 @@ static int withdraw(struct key_record *region)
 	return 0;
 }
 
-static void free_translations(const struct key_record *region)
-{
-	if (!region->entry->range.umem.on_demand)
-		buddy_free(&region->resource.context->device->translations, region->extent_order,
-			   region->entry->range.umem.translation);
-}
-
 int region_change(struct key_record *region, struct resource *pd,
 		  const struct region_request *request)
 {
+	struct device *device = pd->context->device;
 	struct key_entry *entry = region->entry;
-	struct key_entry draft = { 0 };
-	struct key_record changed = { .resource.context = pd->context, .entry = &draft };
-	int status = check_request(pd->context->device, request);
+	struct umem umem = { 0 };
+	int status = check_request(device, request);
 
-	if (status || !translate(&changed, request))
-		return status ?: -ENOMEM;
-	status = withdraw(region);
-	free_translations(status ? &changed : region);
+	if (!status && !request->keeps_pages)
+		status = check_pinning(pd->context, request, &region->resource.charge)
+				 ?: pin(region, request, &umem);
 	if (status)
 		return status;
+	status = withdraw(region);
+	if (status) {
+		translations_free(device, &umem);
+		return status;
+	}
+	if (!request->keeps_pages) {
+		translations_free(device, &entry->range.umem);
+		take_pages(region, request, &umem);
+	}
 	region->resource.pd->users--;
 	pd->users++;
 	region->resource.pd = pd;
-	region->extent_order = changed.extent_order;
 	entry->pd = pd->number;
-	entry->range = draft.range;
-	publish(entry, request->access);
+	publish(entry, request);
 	return 0;
 }
 
@@ -248,8 +249,75 @@ int region_release(struct key_record *region)
 	if (status)
 		return status;
 	free_key(region->entry);
-	free_translations(region);
+	translations_free(region->resource.context->device, &region->entry->range.umem);
 	return 0;
+}
+
+/* NULL for a region that another thread has deregistered meanwhile. */
+static struct key_entry *find_moved(struct registry *registry, uint32_t process,
+				    const struct page_move *move)
+{
+	struct key_entry *entry =
+		move->device < registry->device_count
+			? key_find(&registry->view, registry->devices[move->device]->hca, move->key)
+			: NULL;
+
+	if (!entry || entry->kind != KEY_REGION || entry->key != move->key)
+		return NULL;
+	return entry->range.umem.process == process && !entry->range.umem.on_demand ? entry : NULL;
+}
+
+int regions_hold(struct registry *registry, uint32_t process, const struct page_move *moves,
+		 size_t count)
+{
+	struct view *view = &registry->view;
+	int status = 0;
+
+	for (const struct page_move *move = moves; move < moves + count; move++) {
+		struct key_entry *entry = find_moved(registry, process, move);
+
+		if (!entry)
+			continue;
+
+		struct device *device = registry->devices[move->device];
+		struct umem *umem = &entry->range.umem;
+
+		atomic_store(&umem->state, UMEM_MOVING);
+		if (workers_hold_key(view, arena_ref(&view->arena, entry)))
+			status = -EINPROGRESS;
+		/* Cutting now leaves nothing that could fail once the pages have moved. */
+		else if (!translations_cut(device, umem, move->start) ||
+			 !translations_cut(device, umem, move->end))
+			return -ENOMEM;
+	}
+	return status;
+}
+
+/* A region remembers one stretch, so that no byte that is still mapped is taken for unmapped. */
+static void mark_unmapped(struct key_entry *entry, uint64_t start, uint64_t end)
+{
+	if (start <= entry->unmapped_end && end >= entry->unmapped_start) {
+		start = MIN(start, entry->unmapped_start);
+		end = MAX(end, entry->unmapped_end);
+	}
+	entry->unmapped_start = start;
+	entry->unmapped_end = end;
+}
+
+void regions_move(struct registry *registry, uint32_t process, const struct page_move *moves,
+		  size_t count)
+{
+	for (const struct page_move *move = moves; move < moves + count; move++) {
+		struct key_entry *entry = find_moved(registry, process, move);
+
+		if (!entry || entry->range.umem.state != UMEM_MOVING)
+			continue;
+		translations_move(registry->devices[move->device], &entry->range.umem, move);
+		if (move->flags & PAGES_UNMAPPED)
+			mark_unmapped(entry, move->start, move->end);
+		if (move->flags & PAGES_LAST)
+			atomic_store(&entry->range.umem.state, UMEM_TRANSLATED);
+	}
 }
 
 int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created)

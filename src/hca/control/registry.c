@@ -106,6 +106,7 @@ uint32_t registry_export(struct registry *registry, struct message_fds *fds, int
 
 	entry->generation = (entry->generation + 1) % EXPORT_GENERATIONS;
 	entry->pid = pid;
+	entry->pinned_pages = 0;
 	entry->service_fd = fds->fd[0];
 	entry->guard = guard;
 	entry->atomic.end = entry->guarded.end = 0;

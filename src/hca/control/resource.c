@@ -55,6 +55,7 @@ void *resource_create(struct ucontext *context, enum resource_kind kind, size_t 
 void resource_free(struct resource *resource)
 {
 	timer_cancel(&resource_registry(resource)->loop->timers, &resource->work);
+	memlock_release(resource);
 	if (resource->pd)
 		resource->pd->users--;
 	list_remove(&resource->link);

@@ -3,6 +3,7 @@
 
 #include "hca/control/event_pipe.h"
 #include "hca/control/event_queue.h"
+#include "hca/control/memlock.h"
 #include "hca/control/registry.h"
 #include "hca/queue.h"
 
@@ -22,6 +23,7 @@ struct ucontext {
 	struct list resources[RESOURCE_KINDS];
 	struct list channels;
 	struct list xrc_handles;
+	struct list doorbell_pages;
 	struct event_pipe events;
 	struct event_queue event_queue;	     /* on hns */
 	struct context_extension *extension; /* may be NULL */
@@ -43,6 +45,7 @@ struct resource {
 	uint32_t users;	 /* it cannot be destroyed while others refer to it */
 	struct resource *pd;
 	struct list link;
+	struct charge charge;
 	/* For the kinds that posters work on. */
 	struct attention *attention;
 	struct timer work;

@@ -29,6 +29,7 @@ int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct uconte
 		list_init(&context->resources[kind]);
 	list_init(&context->channels);
 	list_init(&context->xrc_handles);
+	list_init(&context->doorbell_pages);
 	list_append(&device->contexts, &context->link);
 	device_note_use(device);
 	*opened = context;

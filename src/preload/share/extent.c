@@ -22,30 +22,6 @@ static struct extent_table {
 
 static _Atomic uint32_t extent_count;
 
-static uint64_t reserve(uint64_t hint, uint64_t length, int protection, int flags)
-{
-	const void *at = sys_mmap((void *)(uintptr_t)hint, length, protection,
-				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
-
-	return at == MAP_FAILED ? 0 : (uintptr_t)at;
-}
-
-static void unmap(struct span pages)
-{
-	sys_munmap(span_pointer(pages), span_bytes(pages));
-}
-
-static bool relocate(struct span from, uint64_t to)
-{
-	return syscall(SYS_mremap, from.start, span_bytes(from), span_bytes(from),
-		       MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1;
-}
-
-static void protect(struct span pages, int protection)
-{
-	syscall(SYS_mprotect, pages.start, span_bytes(pages), protection);
-}
-
 uint32_t extents_count(void)
 {
 	return extent_count;
@@ -123,7 +99,7 @@ static bool verify_start(struct extent *extent, struct maps *maps)
 	if (!status && page_store_backs(&mapping, start, extent->offset)) {
 		extent->protection = mapping.protection;
 	} else {
-		unmap(extent_parked(extent));
+		span_unmap(extent_parked(extent));
 		extent->state = EXTENT_VANISHED;
 	}
 	return true;
@@ -156,13 +132,13 @@ static bool swap_in(const struct extent *extent, int fd)
 	const struct span pages = extent->interval.span;
 
 	touch(pages);
-	if (!relocate(pages, extent->parked)) {
-		unmap(extent_parked(extent));
+	if (!span_relocate(pages, extent->parked)) {
+		span_unmap(extent_parked(extent));
 		return false;
 	}
 	if (sys_mmap(span_pointer(pages), span_bytes(pages), READ_WRITE,
 		     MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, extent->offset) == MAP_FAILED) {
-		relocate(extent_parked(extent), pages.start);
+		span_relocate(extent_parked(extent), pages.start);
 		return false;
 	}
 	span_advise(extent_parked(extent), MADV_DONTNEED);
@@ -174,14 +150,15 @@ bool extent_create(struct span pages)
 	struct extent extent = { .interval.span = pages, .protection = READ_WRITE };
 
 	if (!table.pool)
-		table.pool = (void *)(uintptr_t)reserve(PARKING_ADDRESS - POOL_BYTES, POOL_BYTES,
-							READ_WRITE, 0);
+		table.pool = (void *)(uintptr_t)span_reserve(PARKING_ADDRESS - POOL_BYTES,
+							     POOL_BYTES, READ_WRITE, 0);
 	if (!table.pool || span_bytes(pages) > extents_bytes_left())
 		return false;
 	extent.offset = page_store_add(pages);
 	if (!extent.offset)
 		return false;
-	extent.parked = reserve(PARKING_ADDRESS + extent.offset, span_bytes(pages), PROT_NONE, 0);
+	extent.parked =
+		span_reserve(PARKING_ADDRESS + extent.offset, span_bytes(pages), PROT_NONE, 0);
 	if (!extent.parked || !swap_in(&extent, page_store_open())) {
 		page_store_discard(extent.offset, span_bytes(pages));
 		return false;
@@ -207,15 +184,6 @@ void extent_detach(struct extent *extent)
 		syscall(SYS_mlock, pages.start, span_bytes(pages));
 }
 
-/* Not memcpy, which a sanitizer would check. Pages of zeros stay uncommitted. */
-__attribute__((no_sanitize("address"))) static void copy_words(uint64_t *to, const uint64_t *from,
-							       uint64_t count)
-{
-	for (uint64_t i = 0; i < count; i++)
-		if (to[i] != from[i])
-			to[i] = from[i];
-}
-
 void extent_copy_to_parked(const struct extent *extent)
 {
 	const struct span pages = extent->interval.span;
@@ -225,11 +193,10 @@ void extent_copy_to_parked(const struct extent *extent)
 	    page_store_read(extent->offset, extent_parked(extent)))
 		return;
 	if (unreadable)
-		protect(pages, extent->protection | PROT_READ);
-	copy_words(span_pointer(extent_parked(extent)), span_pointer(pages),
-		   span_bytes(pages) / sizeof(uint64_t));
+		span_protect(pages, extent->protection | PROT_READ);
+	span_copy(extent->parked, pages);
 	if (unreadable)
-		protect(pages, extent->protection);
+		span_protect(pages, extent->protection);
 }
 
 bool extent_unpark(struct extent *extent)
@@ -237,10 +204,10 @@ bool extent_unpark(struct extent *extent)
 	const struct span pages = extent->interval.span;
 	const bool locked = span_locked(pages);
 
-	if (!relocate(extent_parked(extent), pages.start))
+	if (!span_relocate(extent_parked(extent), pages.start))
 		return false;
 	if (extent->protection != READ_WRITE)
-		protect(pages, extent->protection);
+		span_protect(pages, extent->protection);
 	if (locked)
 		syscall(SYS_mlock, pages.start, span_bytes(pages));
 	extent->state = EXTENT_RESTORED;
@@ -256,30 +223,48 @@ bool extent_restore(struct extent *extent)
 	return false;
 }
 
+/* Where the kernel allows it, the new pages come from the parked mapping, with its advice. */
+void extent_discard(const struct extent *extent, struct span pages, int protection)
+{
+	const uint64_t parked = extent->parked + (pages.start - extent->interval.span.start);
+
+	if (sys_error(span_remap((struct span){ parked, parked + span_bytes(pages) },
+				 span_bytes(pages),
+				 MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, pages.start))) {
+		sys_mmap(span_pointer(pages), span_bytes(pages), protection,
+			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+		return;
+	}
+	/* During a fork, the parked mapping is not empty. */
+	span_advise(pages, MADV_DONTNEED);
+	if (protection != READ_WRITE)
+		span_protect(pages, protection);
+}
+
 /* The new pages are grown on the parked mapping, so that the two can merge later. */
 bool extent_append(struct extent *extent, uint64_t length)
 {
 	const uint64_t old_length = span_bytes(extent->interval.span);
 	const struct span tail = { extent->interval.span.end, extent->interval.span.end + length };
 
-	if (!reserve(tail.start, length, PROT_NONE, MAP_FIXED_NOREPLACE))
+	if (!span_reserve(tail.start, length, PROT_NONE, MAP_FIXED_NOREPLACE))
 		return false;
 
-	const long grown = syscall(SYS_mremap, extent->parked, old_length, old_length + length,
-				   MREMAP_MAYMOVE);
+	const long grown =
+		span_remap(extent_parked(extent), old_length + length, MREMAP_MAYMOVE, 0);
 
-	if (grown != -1) {
+	if (!sys_error(grown)) {
 		const struct span added = { (uint64_t)grown + old_length,
 					    (uint64_t)grown + old_length + length };
 
 		extent->parked = (uint64_t)grown;
-		if (relocate(added, tail.start)) {
-			protect(tail, extent->protection);
+		if (span_relocate(added, tail.start)) {
+			span_protect(tail, extent->protection);
 			return true;
 		}
-		unmap(added);
+		span_unmap(added);
 	}
-	unmap(tail);
+	span_unmap(tail);
 	return false;
 }
 

@@ -8,8 +8,8 @@
  * since allocators call madvise. */
 #pragma once
 
+#include "preload/intervals.h"
 #include "preload/maps.h"
-#include "preload/share/intervals.h"
 
 /* Each fork copies all that is shared. */
 #define EXTENT_BYTES_MAX (UINT64_C(1) << 30)
@@ -62,6 +62,10 @@ bool extents_verify(struct span pages);
 
 /* Nothing else may write to `pages` meanwhile. They are as they were if this fails. */
 bool extent_create(struct span pages);
+
+/* Gives the program empty private pages in place of `pages`, which the extent backs. Regions keep
+ * the file's. It changes no extent: that part has vanished when it is next verified. */
+void extent_discard(const struct extent *extent, struct span pages, int protection);
 
 /* The following take an extent that is mapped and has just been verified. */
 

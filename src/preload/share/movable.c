@@ -20,8 +20,6 @@
 #define RECOUNT_INTERVAL 256
 #define MAPPINGS_TRIED_MAX 32
 
-#define MALLOC_IS_MMAPPED 2 /* glibc's flag in the size of a block */
-
 static bool read_text(const char *path, char *text, size_t size)
 {
 	const int fd = sys_open(path, O_RDONLY | O_CLOEXEC);
@@ -130,26 +128,6 @@ static bool holds_thread_state(struct span pages)
 	       span_overlaps(pages, span_of_pages((uintptr_t)pthread_self(), page_bytes() / 2));
 }
 
-/* realloc gives such a block to mremap, where no interposer sees it. With its first page left
- * behind the block is two mappings, so the call fails and realloc copies instead. */
-__attribute__((no_sanitize("address"))) static bool starts_malloc_block(uint64_t page)
-{
-	const uint64_t *header = (const uint64_t *)(uintptr_t)page;
-
-	return !header[0] && header[1] > page_bytes() &&
-	       header[1] % page_bytes() == MALLOC_IS_MMAPPED;
-}
-
-static struct span between_malloc_blocks(struct span pages)
-{
-	while (!span_empty(pages) && starts_malloc_block(pages.start))
-		pages.start += page_bytes();
-	for (uint64_t page = pages.start; page < pages.end; page += page_bytes())
-		if (starts_malloc_block(page))
-			return (struct span){ pages.start, page };
-	return pages;
-}
-
 static struct span movable_part(const struct mapping *mapping, struct span pages)
 {
 	const struct span none = { 0, 0 };
@@ -162,7 +140,7 @@ static struct span movable_part(const struct mapping *mapping, struct span pages
 	/* This finds guard pages before we read them. Kernels that refuse the advice have none. */
 	if (span_advise(pages, MADV_POPULATE_READ) && errno != EINVAL)
 		return none;
-	return between_malloc_blocks(pages);
+	return pages;
 }
 
 struct span movable_first(struct span pages)

@@ -81,14 +81,14 @@ void page_store_begin_maps(struct maps *maps)
 	maps_begin(maps, store.maps_fd);
 }
 
-static bool is_of_file(const struct mapping *mapping)
+bool page_store_is_behind(const struct mapping *mapping)
 {
-	return mapping->inode == store.inode && mapping->device == store.device;
+	return store.fd >= 0 && mapping->inode == store.inode && mapping->device == store.device;
 }
 
 bool page_store_backs(const struct mapping *mapping, uint64_t address, uint64_t offset)
 {
-	return is_of_file(mapping) && mapping->span.start <= address &&
+	return page_store_is_behind(mapping) && mapping->span.start <= address &&
 	       mapping->offset + (address - mapping->span.start) == offset;
 }
 
@@ -135,8 +135,8 @@ bool page_store_map(uint64_t offset, struct span pages, int protection, int shar
 
 void page_store_discard(uint64_t offset, uint64_t length)
 {
-	syscall(SYS_fallocate, checked_fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
-		length);
+	sys_trap(SYS_fallocate, checked_fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+		 (long)offset, (long)length, 0, 0);
 }
 
 static void spare_orphans_in(const struct mapping *mapping)
@@ -157,7 +157,7 @@ static void sweep_orphans(void)
 
 	page_store_begin_maps(&maps);
 	while (!(status = maps_find(&maps, mapping.span.end, &mapping)))
-		if (is_of_file(&mapping))
+		if (page_store_is_behind(&mapping))
 			spare_orphans_in(&mapping);
 	for (uint32_t i = 0; status == -ENOENT && i < store.orphan_count; i++)
 		page_store_discard(store.orphans[i].start, span_bytes(store.orphans[i]));

@@ -11,6 +11,9 @@ void page_store_close(void);
 /* Begins a pass over the process's mappings, on a descriptor that is kept for the purpose. */
 void page_store_begin_maps(struct maps *maps);
 
+/* This one needs no lock. */
+bool page_store_is_behind(const struct mapping *mapping);
+
 /* Whether `mapping` shows the file's byte at `offset` at `address`. */
 bool page_store_backs(const struct mapping *mapping, uint64_t address, uint64_t offset);
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "preload/forks.h"
+#include "preload/pin/pieces.h"
 #include "preload/share/extent.h"
 #include "preload/share/lock.h"
 #include "preload/share/movable.h"
@@ -11,8 +12,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-
-#define EVERYWHERE ((struct span){ 0, UINT64_MAX })
 
 struct share {
 	struct interval pin; /* every page that the region touches */
@@ -23,11 +22,11 @@ static struct intervals pins;
 static bool started;
 static bool may_hold_detached;
 static uint32_t generation; /* rises in a forked child */
-static sigset_t mask_before_fork;
+static uint64_t mask_before_fork;
 
 int share_start(void)
 {
-	sigset_t mask;
+	uint64_t mask;
 
 	share_lock(&mask);
 
@@ -125,7 +124,9 @@ static void move_unpinned(struct span pages)
 
 		if (span_empty(gap) || !movable_process_is_alone() || !make_room_for(gap))
 			return;
-		made += move_gap(gap, SHARED_RUNS_MAX - made);
+		/* The program may have moved another region's pages here. */
+		if (!pins_may_overlap(gap))
+			made += move_gap(gap, SHARED_RUNS_MAX - made);
 		pages.start = gap.end;
 	}
 }
@@ -177,7 +178,7 @@ static void collect_runs(struct span pages, struct shared_runs *runs)
 static struct share *share_pages(struct span touched, struct span whole, struct shared_runs *runs)
 {
 	struct share *share = malloc(sizeof(*share));
-	sigset_t mask;
+	uint64_t mask;
 
 	if (!share)
 		return NULL;
@@ -213,7 +214,7 @@ struct share *share_hold(uint64_t address, uint64_t length)
 
 void share_release(struct share *share)
 {
-	sigset_t mask;
+	uint64_t mask;
 
 	if (!share)
 		return;

@@ -42,6 +42,11 @@ static inline uint32_t command_response_length(const struct command *command, si
 	return (uint32_t)MIN(bytes, command->out.bytes);
 }
 
+static inline struct pinner command_pinner(const struct command *command)
+{
+	return (struct pinner){ command->call->process, command->call->memlock_bytes };
+}
+
 /* Destroys a resource by its handle. `events` may be NULL. */
 int command_destroy(struct command *command, enum resource_kind kind, uint32_t handle,
 		    struct events_read *events);

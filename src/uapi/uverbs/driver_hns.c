@@ -84,6 +84,24 @@ static int check_ring(const struct command *command, const struct ring_place *pl
 					sizeof(uint32_t));
 }
 
+static uint64_t ring_pages(const struct queue *queue)
+{
+	return memlock_pages(queue->place.entries, queue->bytes);
+}
+
+/* The sizes are known only once the queues are made, so a refusal destroys them again. */
+static int pin_rings(struct command *command, const struct resource *made, uint64_t pages,
+		     const uint64_t doorbells[2])
+{
+	struct resource *resource = resource_find(command->context, made->kind, made->number);
+	const int status =
+		memlock_charge_rings(resource, command_pinner(command), pages, doorbells);
+
+	if (status)
+		resource_destroy(resource, &(struct events_read){ 0 });
+	return status;
+}
+
 static int place_cq(struct command *command, struct ring_place *place)
 {
 	struct hns_roce_ib_create_cq in;
@@ -104,8 +122,11 @@ static int respond_cq(struct command *command, const struct cq_record *record)
 	const struct hns_roce_ib_create_cq_resp response = { .cqn = record->resource.number,
 							     .cap_flags =
 								     HNS_ROCE_CQ_FLAG_RECORD_DB };
+	const struct queue *queue = &record->cq->guarded.queue;
 
-	return command_respond_driver(command, &response, sizeof(response));
+	return pin_rings(command, &record->resource, ring_pages(queue),
+			 (uint64_t[2]){ queue->place.doorbell })
+		       ?: command_respond_driver(command, &response, sizeof(response));
 }
 
 /* Version 44's provider names a record doorbell, but never writes it. */
@@ -131,12 +152,17 @@ static int place_srq(struct command *command, struct ring_place *place)
 
 static int respond_srq(struct command *command, const struct srq_record *record)
 {
-	const struct srq_response response = {
-		.number = record->resource.number,
-		.capabilities = record->srq->guarded.queue.place.doorbell ? SRQ_RECORD_DOORBELL : 0
-	};
+	const struct queue *queue = &record->srq->guarded.queue;
+	const struct srq_response response = { .number = record->resource.number,
+					       .capabilities = queue->place.doorbell
+								       ? SRQ_RECORD_DOORBELL
+								       : 0 };
+	const uint64_t pages =
+		ring_pages(queue) +
+		memlock_pages(queue->place.extension, queue->capacity * sizeof(uint32_t));
 
-	return command_respond_driver(command, &response, sizeof(response));
+	return pin_rings(command, &record->resource, pages, (uint64_t[2]){ queue->place.doorbell })
+		       ?: command_respond_driver(command, &response, sizeof(response));
 }
 
 static int place_qp(struct command *command, struct qp_request *request)
@@ -165,13 +191,21 @@ static int place_qp(struct command *command, struct qp_request *request)
 				   : 0);
 }
 
-static int respond_qp(struct command *command, const struct qp_record *record UNUSED)
+static int respond_qp(struct command *command, const struct qp_record *record)
 {
 	const struct hns_roce_ib_create_qp_resp response = {
 		.cap_flags = HNS_ROCE_QP_CAP_RQ_RECORD_DB | HNS_ROCE_QP_CAP_SQ_RECORD_DB
 	};
+	const struct queue *send = &record->qp->sender.queue,
+			   *recv = &record->qp->own_queue.guarded.queue;
+	const uint64_t extension_bytes = send->place.extension_count * sizeof(struct hns_segment);
+	const uint64_t pages = (send->place.doorbell ? ring_pages(send) : 0) +
+			       (recv->place.doorbell ? ring_pages(recv) : 0) +
+			       memlock_pages(send->place.extension, extension_bytes);
 
-	return command_respond_driver(command, &response, sizeof(response));
+	return pin_rings(command, &record->resource, pages,
+			 (uint64_t[2]){ send->place.doorbell, recv->place.doorbell })
+		       ?: command_respond_driver(command, &response, sizeof(response));
 }
 
 /* An address handle gets no data, so the provider finds the peer's MAC address itself. */

@@ -13,7 +13,14 @@ struct region_extra {
 	struct shared_runs shared;
 };
 
-static inline void region_after_change(const struct key_entry *entry,
+/* Binding a window may give write access later, so the kernel counts that too. */
+#define ACCESS_WRITES                                                                              \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC |             \
+	 IBV_ACCESS_MW_BIND)
+
+/* Returns whether the region keeps its pages, wherever they are by now. As in Linux, it is pinned
+ * anew for another range, or to become writable. */
+static inline bool region_after_change(const struct key_entry *entry,
 				       const struct ib_uverbs_rereg_mr *change,
 				       struct ib_uverbs_reg_mr *region)
 {
@@ -28,6 +35,8 @@ static inline void region_after_change(const struct key_entry *entry,
 		.access_flags = change->flags & IBV_REREG_MR_CHANGE_ACCESS ? change->access_flags
 									   : entry->access,
 	};
+	return !moves && !((region->access_flags ^ entry->access) & IBV_ACCESS_ON_DEMAND) &&
+	       (entry->access & ACCESS_WRITES || !(region->access_flags & ACCESS_WRITES));
 }
 
 /* With IB_USER_VERBS_CMD_OPEN_XRCD: which file the descriptor is. */

@@ -46,7 +46,7 @@ static int read_request(const struct command *command, const struct ib_uverbs_re
 					    .length = in->length,
 					    .iova = in->hca_va,
 					    .access = in->access_flags,
-					    .process = command->call->process,
+					    .pinner = command_pinner(command),
 					    .pin_status = extra->pin_status ? -EFAULT : 0,
 					    .read_only = extra->pin_status == -EACCES,
 					    .shared = &extra->shared };
@@ -90,12 +90,11 @@ int uverbs_rereg_mr(struct command *command)
 	const struct ib_uverbs_rereg_mr_resp response = { region->entry->key, region->entry->key };
 	struct region_extra extra;
 	struct region_request request;
+	const bool keeps_pages = region_after_change(region->entry, in, &whole);
+	int status = pd ? read_request(command, &whole, &extra, &request) : -ENOENT;
 
-	region_after_change(region->entry, in, &whole);
-
-	const int status = (pd ? read_request(command, &whole, &extra, &request) : -ENOENT)
-				   ?: region_change(region, pd, &request);
-
+	request.keeps_pages = keeps_pages;
+	status = status ?: region_change(region, pd, &request);
 	return status ?: command_respond(command, &response, sizeof(response));
 }
 

@@ -1,4 +1,5 @@
-/* The protection and translation tables: page sizes, stale and reserved keys, and their limits. */
+/* The protection and translation tables: pages that move, stale and reserved keys, and their
+ * limits. */
 #include "hca/control/region.h"
 #include "one_device.h"
 
@@ -14,6 +15,7 @@ static int try_register(uint64_t address, uint64_t length, struct key_record **r
 	const struct region_request request = { .address = address,
 						.length = length,
 						.iova = address,
+						.pinner.limit_bytes = UINT64_MAX,
 						.shared = &(struct shared_runs){ 0 } };
 
 	return region_register(f.pd, &request, region);
@@ -53,19 +55,90 @@ static enum key_fault check_key(uint32_t key)
 	return gather(key, BASE, 1, &spans);
 }
 
-static void region_gets_the_largest_page_that_it_fills(void **state)
+#define PAGES 64
+
+static struct page_move move_of(const struct key_record *region, uint64_t first, uint64_t count)
 {
-	static const struct {
-		uint64_t length;
-		uint8_t page_order;
-	} sizes[] = { { 1, 12 },	   { 64 * KIB - 1, 12 }, { 64 * KIB, 16 },
-		      { 2 * MIB - 1, 16 }, { 2 * MIB, 21 },	 { 1024 * MIB, 21 } };
+	const uint64_t page = (uint64_t)getpagesize();
+
+	return (struct page_move){ .start = BASE + first * page,
+				   .end = BASE + (first + count) * page,
+				   .address = BASE + (1 + random_below(1000)) * 64 * MIB,
+				   .key = region->entry->key,
+				   .flags = PAGES_LAST };
+}
+
+static void region_follows_its_pages(void **state)
+{
+	const uint32_t page = (uint32_t)getpagesize();
+	struct key_record *region = registered(BASE, (uint64_t)PAGES * page);
+	/* As a window has it. */
+	const struct umem copy = region->entry->range.umem;
+	uint64_t expected[PAGES];
+	struct umem_run run;
 
 	(void)state;
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-		assert_int_equal(
-			registered(BASE + 5, sizes[i].length)->entry->range.umem.page_order,
-			sizes[i].page_order);
+	for (uint64_t i = 0; i < PAGES; i++)
+		expected[i] = BASE + i * page;
+	for (int round = 0; round < 200; round++) {
+		const uint32_t first = random_below(PAGES), count = 1 + random_below(PAGES - first);
+		const struct page_move move = move_of(region, first, count);
+
+		assert_int_equal(regions_hold(f.registry, 0, &move, 1), 0);
+		regions_move(f.registry, 0, &move, 1);
+		for (uint64_t i = 0; i < count; i++)
+			expected[first + i] = move.address + i * page;
+		for (uint64_t i = 0; i < PAGES; i++) {
+			assert_true(umem_locate(&f.registry->view, &copy, BASE + i * page + 1, page,
+						&run));
+			assert_int_equal(run.address, expected[i] + 1);
+			if (run.length == page)
+				assert_int_equal(expected[i + 1], expected[i] + page);
+		}
+	}
+	deregister(region);
+	assert_int_equal(f.device->translations.used, 0);
+}
+
+static void suspect_nobody(struct view *view UNUSED, uint32_t slot UNUSED)
+{
+}
+
+static void move_waits_for_a_worker_and_holds_up_the_next(void **state)
+{
+	struct key_record *region = registered(BASE, MIB);
+	const struct page_move move = move_of(region, 1, 1);
+	struct view *view = &f.registry->view;
+	const struct view_ops *ops = view->ops;
+	struct umem *umem = &region->entry->range.umem;
+	struct umem_run run;
+
+	(void)state;
+	umem->process = view->self;
+	view->ops = &(struct view_ops){ .suspect = suspect_nobody };
+	view->root->actor_end = 2;
+	view->root->actors[1].keys[0] = arena_ref(&view->arena, region->entry);
+	assert_int_equal(regions_hold(f.registry, view->self, &move, 1), -EINPROGRESS);
+	view->root->actors[1].keys[0] = 0;
+	view->ops = ops;
+	assert_int_equal(regions_hold(f.registry, view->self, &move, 1), 0);
+	assert_false(umem_locate(view, umem, BASE, 1, &run));
+	regions_move(f.registry, view->self, &move, 1);
+	assert_true(umem_locate(view, umem, BASE, 1, &run));
+}
+
+static void only_the_owner_moves_a_region(void **state)
+{
+	struct key_record *region = registered(BASE, MIB);
+	struct page_move moves[] = { move_of(region, 0, 1), move_of(region, 0, 1),
+				     move_of(region, 0, 1) };
+
+	(void)state;
+	moves[1].key++;
+	moves[2].device = UINT16_MAX;
+	assert_int_equal(regions_hold(f.registry, 7, moves, 1), 0);
+	assert_int_equal(regions_hold(f.registry, 0, moves + 1, 2), 0);
+	assert_int_equal(region->entry->range.umem.state, UMEM_IN_PLACE);
 }
 
 static void any_part_of_a_region_translates_to_its_address(void **state)
@@ -163,7 +236,9 @@ static void windows_reach_their_limit(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		CASE(region_gets_the_largest_page_that_it_fills),
+		CASE(region_follows_its_pages),
+		CASE(move_waits_for_a_worker_and_holds_up_the_next),
+		CASE(only_the_owner_moves_a_region),
 		CASE(any_part_of_a_region_translates_to_its_address),
 		CASE(key_stays_stale_when_its_entry_is_used_again),
 		CASE(reserved_and_wild_keys_are_unknown),

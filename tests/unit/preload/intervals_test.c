@@ -1,5 +1,5 @@
 /* Searches of the set agree with a plain list. */
-#include "preload/share/intervals.h"
+#include "preload/intervals.h"
 
 #include "seeded.h"
 

@@ -20,6 +20,7 @@ static void register_memory(struct end *end)
 						.length = END_MEMORY_BYTES,
 						.iova = (uintptr_t)end->memory,
 						.access = IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS,
+						.pinner.limit_bytes = UINT64_MAX,
 						.shared = &(struct shared_runs){ 0 } };
 	struct key_record *region = NULL;
 

@@ -1,28 +1,17 @@
-/* Makes madvise and mremap treat shared pages as the private memory that they stand for.
- * libc is called without our lock, since libraries hook these calls to deregister memory. */
-#include "preload/next.h"
+#include "preload/share/disguise.h"
+
 #include "preload/share/extent.h"
 #include "preload/share/lock.h"
 #include "preload/share/page_store.h"
 
-#include <errno.h>
-#include <stdarg.h>
-
-static int refuse(int error)
+/* Whether any of `pages` are shared or detached. With `discarding`, they cease to be. */
+static bool find_our_pages(struct span pages, bool discarding)
 {
-	errno = error;
-	return -1;
-}
-
-/* Calls `visit`, which may be NULL, on each shared or detached stretch. False if there is none. */
-static bool visit_our_pages(struct span pages, void (*visit)(uint64_t offset, uint64_t length))
-{
-	const int saved_errno = errno;
 	struct span rest = pages;
 	struct mapping mapping;
 	bool found = false;
 	struct maps maps;
-	sigset_t mask;
+	uint64_t mask;
 
 	share_lock_to_read(&mask);
 	page_store_begin_maps(&maps);
@@ -32,24 +21,26 @@ static bool visit_our_pages(struct span pages, void (*visit)(uint64_t offset, ui
 		for (; !span_empty(part) && !maps_find(&maps, part.start, &mapping);
 		     part.start = mapping.span.end) {
 			const struct span ours = span_common(part, mapping.span);
-			const uint64_t offset = extent_offset_of(extent, ours.start);
 
-			if (span_empty(ours) || !page_store_backs(&mapping, ours.start, offset))
+			if (span_empty(ours) ||
+			    !page_store_backs(&mapping, ours.start,
+					      extent_offset_of(extent, ours.start)))
 				continue;
 			found = true;
-			if (visit)
-				visit(offset, span_bytes(ours));
+			if (discarding) {
+				extent_discard(extent, ours, mapping.protection);
+				page_store_begin_maps(&maps);
+			}
 		}
 	}
 	share_unlock_after_reading(&mask);
-	errno = saved_errno;
 	return found;
 }
 
-static bool touches_our_pages(const void *address, size_t length)
+static bool touches_our_pages(uint64_t address, uint64_t length)
 {
-	return extents_count() && (uintptr_t)address % page_bytes() == 0 &&
-	       visit_our_pages(span_of_pages((uintptr_t)address, length), NULL);
+	return extents_count() && address % page_bytes() == 0 &&
+	       find_our_pages(span_of_pages(address, length), false);
 }
 
 /* Whether the advice stays with a mapping, and so belongs on the parked one too. */
@@ -80,7 +71,7 @@ static int advise_originals(struct span pages, int advice)
 {
 	struct span rest = pages;
 	int error = 0;
-	sigset_t mask;
+	uint64_t mask;
 
 	share_lock(&mask);
 	extents_cut(pages);
@@ -97,7 +88,7 @@ static int advise_originals(struct span pages, int advice)
 	if (span_advise(pages, advice))
 		error = errno;
 	share_unlock(&mask);
-	return error ? refuse(error) : 0;
+	return -error;
 }
 
 static bool is_discarding(int advice)
@@ -105,30 +96,34 @@ static bool is_discarding(int advice)
 	return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED || advice == MADV_FREE;
 }
 
-INTERPOSE int madvise(void *address, size_t length, int advice)
+static long advise(uint64_t address, uint64_t length, int advice)
+{
+	return sys_trap(SYS_madvise, (long)address, (long)length, advice, 0, 0, 0);
+}
+
+long disguise_madvise(uint64_t address, uint64_t length, int advice)
 {
 	if (!(is_discarding(advice) || is_lasting(advice) || advice == MADV_REMOVE) ||
 	    !touches_our_pages(address, length))
-		return NEXT(madvise)(address, length, advice);
+		return advise(address, length, advice);
 
-	const struct span pages = span_of_pages((uintptr_t)address, length);
+	const struct span pages = span_of_pages(address, length);
 
 	if (advice == MADV_REMOVE)
-		return refuse(EINVAL);
+		return -EINVAL;
 	if (is_lasting(advice)) {
 		const int status = advise_originals(pages, advice);
 
 		/* A file's pages refuse this one. */
-		return advice == MADV_WIPEONFORK ? status : NEXT(madvise)(address, length, advice);
+		return advice == MADV_WIPEONFORK ? status : advise(address, length, advice);
 	}
 
 	/* They refuse MADV_FREE too, which allows freeing at once. */
-	const int status =
-		NEXT(madvise)(address, length, advice == MADV_FREE ? MADV_DONTNEED : advice);
+	const long status = advise(address, length, advice == MADV_FREE ? MADV_DONTNEED : advice);
 
 	/* ENOMEM reports a hole, and the kernel has still done the rest. */
-	if (!status || errno == ENOMEM)
-		visit_our_pages(pages, page_store_discard);
+	if (!status || status == -ENOMEM)
+		find_our_pages(pages, true);
 	return status;
 }
 
@@ -140,11 +135,10 @@ static bool grow_in_place(struct span pages, uint64_t added)
 
 	if (extent && extent_is_mapped(extent))
 		return extent_append(extent, added);
-	return syscall(SYS_mremap, last.start, page_bytes(), page_bytes() + added, 0) != -1;
+	return !sys_error(span_remap(last, page_bytes() + added, 0, 0));
 }
 
-/* Restoring cuts the pages off from their regions, so it is not for a move that is bound to fail.
- */
+/* Restoring ends the sharing, so it is not for a move that is bound to fail. */
 static bool can_allocate(uint64_t length)
 {
 	void *trial =
@@ -168,17 +162,18 @@ enum remap_outcome {
 	REMAP_NO_MEMORY
 };
 
-static enum remap_outcome prepare_remap(struct span pages, uint64_t added, int flags)
+static enum remap_outcome prepare_remap(struct span pages, uint64_t added, int flags,
+					bool *unshared)
 {
 	extents_cut(pages);
 	if (!extents_verify(pages))
 		return REMAP_NO_MEMORY;
 	if (!(flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) && grow_in_place(pages, added))
 		return REMAP_DONE;
-	if (!(flags & MREMAP_MAYMOVE) || (added && !can_allocate(added)) ||
-	    !restore_for_move(pages))
+	if (!(flags & MREMAP_MAYMOVE) || (added && !can_allocate(added)))
 		return REMAP_NO_MEMORY;
-	return REMAP_FOR_KERNEL;
+	*unshared = true;
+	return restore_for_move(pages) ? REMAP_FOR_KERNEL : REMAP_NO_MEMORY;
 }
 
 /* False for a call that only shrinks, or that the kernel will refuse before it changes anything. */
@@ -196,39 +191,27 @@ static bool grows_or_moves(struct span from, struct span to, int flags)
 	return moves || span_bytes(to) > span_bytes(from);
 }
 
-INTERPOSE void *mremap(void *address, size_t old_length, size_t new_length, int flags, ...)
+long disguise_mremap(uint64_t address, uint64_t old_length, uint64_t new_length, int flags,
+		     uint64_t target, bool *unshared)
 {
-	void *target = NULL;
-	sigset_t mask;
-
-	if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) {
-		va_list arguments;
-
-		va_start(arguments, flags);
-		target = va_arg(arguments, void *);
-		va_end(arguments);
-	}
-	if (!touches_our_pages(address, MAX(old_length, 1)))
-		return NEXT(mremap)(address, old_length, new_length, flags, target);
-	if (!old_length) { /* would duplicate a shared mapping */
-		errno = EINVAL;
-		return MAP_FAILED;
-	}
-
-	const struct span from = span_of_pages((uintptr_t)address, old_length);
-	const uint64_t new_bytes = align_up(new_length, page_bytes());
-	const struct span to = { (uintptr_t)target, (uintptr_t)target + new_bytes };
 	enum remap_outcome outcome = REMAP_FOR_KERNEL;
+	uint64_t mask;
 
-	if (grows_or_moves(from, to, flags)) {
-		share_lock(&mask);
-		outcome = prepare_remap(from, new_bytes - MIN(new_bytes, span_bytes(from)), flags);
-		share_unlock(&mask);
+	if (touches_our_pages(address, MAX(old_length, 1))) {
+		const struct span from = span_of_pages(address, old_length);
+		const uint64_t new_bytes = align_up(new_length, page_bytes());
+
+		if (!old_length) /* would duplicate a shared mapping */
+			return -EINVAL;
+		if (grows_or_moves(from, (struct span){ target, target + new_bytes }, flags)) {
+			share_lock(&mask);
+			outcome = prepare_remap(from, new_bytes - MIN(new_bytes, span_bytes(from)),
+						flags, unshared);
+			share_unlock(&mask);
+		}
 	}
 	if (outcome == REMAP_FOR_KERNEL)
-		return NEXT(mremap)(address, old_length, new_length, flags, target);
-	if (outcome == REMAP_DONE)
-		return address;
-	errno = ENOMEM;
-	return MAP_FAILED;
+		return span_remap((struct span){ address, address + old_length }, new_length, flags,
+				  target);
+	return outcome == REMAP_DONE ? (long)address : -ENOMEM;
 }

@@ -1,5 +1,5 @@
 /* A treap, ordered by start. A hash of each node's own address serves as its priority. */
-#include "preload/share/intervals.h"
+#include "preload/intervals.h"
 
 static uint64_t priority(const struct interval *node)
 {
@@ -90,19 +90,34 @@ void intervals_remove(struct intervals *set, struct interval *interval)
 	set->root = without(set->root, interval);
 }
 
-struct interval *intervals_first(const struct intervals *set, struct span span)
+__attribute__((no_sanitize("thread"))) struct interval *intervals_first(const struct intervals *set,
+									struct span span)
 {
-	struct interval *node = set->root;
+	const volatile struct interval *node = set->root;
 
 	while (node) {
-		if (reach_of(node->left) > span.start)
-			node = node->left;
+		const volatile struct interval *left = node->left;
+
+		if (left && left->reach > span.start)
+			node = left;
 		else if (node->span.end > span.start)
-			return span_overlaps(node->span, span) ? node : NULL;
+			return span_overlaps(node->span, span) ? (struct interval *)node : NULL;
 		else
 			node = node->right;
 	}
 	return NULL;
+}
+
+void intervals_visit(const struct intervals *set, struct span span,
+		     void (*visit)(struct interval *interval, void *context), void *context)
+{
+	for (struct interval *node = set->root; reach_of(node) > span.start; node = node->right) {
+		intervals_visit(&(struct intervals){ node->left }, span, visit, context);
+		if (node->span.start >= span.end)
+			return;
+		if (node->span.end > span.start)
+			visit(node, context);
+	}
 }
 
 /* The highest end among the intervals that start at or below `address`. */
