@@ -115,7 +115,7 @@ static bool check_mapped(struct view *view, struct qp *qp, struct hca *hca,
 	       !is_new(qp, MEMORY_UNMAPPED) ||
 	       WARN(view, qp, MEMORY_UNMAPPED,
 		    "key %#x is used for %u bytes at %#jx after pid %d unmapped that memory, "
-		    "and hardware would reach the old pages, not what is mapped there now; "
+		    "so it reaches the old pages, not what is mapped there now; "
 		    "deregister before munmap, and register the new memory",
 		    use->lkey, use->length, (uintmax_t)start,
 		    view->root->exports[export_index(entry->range.umem.process)].pid);

@@ -15,8 +15,10 @@ class PinnedRegionsTest(unittest.TestCase):
         listed = support.run(program).check().stdout.split()
         cases = [*hooks, *(case for case in listed if case not in without)]
         result = support.run_private(*before, program, *cases, options=options).check()
-        self.assertEqual([line for line in result.stdout.splitlines() if line.startswith("ok ")],
-                         [f"ok {case}" for case in cases])
+        self.assertEqual(
+            [line for line in result.stdout.splitlines() if line.startswith("ok ")],
+            [f"ok {case}" for case in cases],
+        )
 
     def library(self, name):
         return ctypes.util.find_library(name) or self.skipTest(f"lib{name} is not installed")
@@ -62,7 +64,9 @@ class LockedMemoryTest(unittest.TestCase):
 
     def run_cases(self, *cases, options=(), outside=(), inside=()):
         command = [*inside, support.program("locked_memory"), *cases]
-        result = support.run(*outside, support.product(), "run", "--private", *options, "--", *command)
+        result = support.run(
+            *outside, support.product(), "run", "--private", *options, "--", *command
+        )
         self.assertEqual(result.check().stdout.split()[1::2], list(cases))
         return result
 

@@ -35,7 +35,7 @@ class Rings(support.FabricTestCase):
     fabric_options = USNIC
 
     def test_cases(self):
-        for case in ("scatter", "sizes", "credits", "wrap", "drop", "truncation"):
+        for case in ("scatter", "sizes", "credits", "wrap", "drop", "truncation", "pinned"):
             with self.subTest(case), start(self.fabric, case) as process:
                 self.assertEqual(process.wait().check().stdout, f"ok {case}\n")
 

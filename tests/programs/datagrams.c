@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define PIECES 3
@@ -176,6 +177,29 @@ static void truncation(void)
 	pass_one(2, 101);
 }
 
+/* A datagram passes through a region whose memory has been replaced. */
+static void pinned(void)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	const size_t length = 1200; /* more than the provider copies by itself */
+	uint8_t *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, flags, -1, 0);
+	struct fid_mr *mr;
+
+	EQUAL(fi_mr_reg(receiver.domain, memory, length, FI_SEND | FI_RECV, 0, 0, 0, &mr, NULL), 0);
+	EQUAL(mmap(memory, length, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0), memory);
+	EQUAL(fi_recv(receiver.ep, memory, length, fi_mr_desc(mr), FI_ADDR_UNSPEC, NULL), 0);
+	send_pattern(1, length);
+	await_success(receiver.received);
+	EQUAL(memory[0], 0);
+	post_receive(&receiver, BUFFER_BYTES);
+	EQUAL(fi_send(receiver.ep, memory, length, fi_mr_desc(mr),
+		      endpoint_meet(&receiver, &receiver.address), NULL),
+	      0);
+	await_success(receiver.sent);
+	expect_pattern(1, length);
+	EQUAL(fi_close(&mr->fid), 0);
+}
+
 /* Stdin names a peer, and then has words to send to it. "?" prints the next datagram. */
 static void converse(void)
 {
@@ -201,9 +225,9 @@ static void converse(void)
 
 int main(int argc, char **argv)
 {
-	static const struct test_case cases[] = { CASE(scatter),  CASE(sizes), CASE(wrap),
-						  CASE(credits),  CASE(drop),  CASE(truncation),
-						  CASE(converse), { 0 } };
+	static const struct test_case cases[] = { CASE(scatter), CASE(sizes),	 CASE(wrap),
+						  CASE(credits), CASE(drop),	 CASE(truncation),
+						  CASE(pinned),	 CASE(converse), { 0 } };
 
 	EQUAL(argc, 2);
 	endpoint_open(&sender, "usnic", NULL);

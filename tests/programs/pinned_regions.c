@@ -207,9 +207,9 @@ static void failed_call_changes_nothing(void)
 }
 
 /* UCX 1.13's hook for mremap drops the target. */
-static void *move_to(void *memory, void *target, int flags)
+static void *move_to(void *memory, size_t length, void *target, int flags)
 {
-	return (void *)syscall(SYS_mremap, memory, SIZE, SIZE,
+	return (void *)syscall(SYS_mremap, memory, length, length,
 			       MREMAP_MAYMOVE | MREMAP_FIXED | flags, target);
 }
 
@@ -218,7 +218,7 @@ static void remapped(void)
 	struct ibv_mr *mr = fresh(PRIVATE), *victim = fresh(PRIVATE);
 
 	TRUE(fill(victim, LATER, false));
-	EQUAL(move_to(mr->addr, victim->addr, 0), victim->addr);
+	EQUAL(move_to(mr->addr, SIZE, victim->addr, 0), victim->addr);
 	memset(map(mr->addr, SIZE, PRIVATE, -1), LATER, SIZE);
 	KEEPS(victim, LATER);
 	HOLDS(victim->addr, SIZE, ORIGINAL);
@@ -250,7 +250,7 @@ static void moved_but_not_unmapped(void)
 	struct ibv_mr *mr = fresh(PRIVATE);
 	char *target = map(NULL, SIZE, PRIVATE, -1);
 
-	if (move_to(mr->addr, target, MREMAP_DONTUNMAP) == MAP_FAILED) {
+	if (move_to(mr->addr, SIZE, target, MREMAP_DONTUNMAP) == MAP_FAILED) {
 		EQUAL(errno, EINVAL);
 		return;
 	}
@@ -407,7 +407,7 @@ static void *run_thread(void *(*body)(void *), size_t stack_bytes)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
-	void *result;
+	void *result = NULL;
 
 	OK(pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, stack_bytes));
 	OK(pthread_create(&thread, &attributes, body, NULL) || pthread_join(thread, &result));
@@ -564,6 +564,90 @@ static void many_regions(void)
 		TRUE(reads_as(regions[i], ORIGINAL, false) && !ibv_dereg_mr(regions[i]));
 }
 
+#define MODEL_PAGES 12U
+#define MODEL_REGIONS 5U
+#define MODEL_STEPS 1500U
+
+/* Pages have numbers, and every byte of one is alike. */
+static struct {
+	char *memory;
+	size_t page;
+	unsigned int seed, made;
+	unsigned int mapped[MODEL_PAGES], held[MODEL_REGIONS][MODEL_PAGES];
+	struct ibv_mr *regions[MODEL_REGIONS];
+	char contents[MODEL_PAGES * (MODEL_STEPS + 1)];
+} model = { .seed = 1 };
+
+static unsigned int below(unsigned int end)
+{
+	return (unsigned int)rand_r(&model.seed) % end;
+}
+
+static void renew(unsigned int first, unsigned int count)
+{
+	while (count--)
+		model.mapped[first++] = model.made++;
+}
+
+static void change_at_random(void)
+{
+	const unsigned int first = below(MODEL_PAGES), count = 1 + below(MODEL_PAGES - first);
+	const unsigned int region = below(MODEL_REGIONS), other = below(MODEL_PAGES);
+	char *start = model.memory + first * model.page;
+	const unsigned int choice = below(5);
+
+	if (choice < 2) {
+		OK(model.regions[region] && ibv_dereg_mr(model.regions[region]));
+		model.regions[region] = ibv_reg_mr(pd, start, count * model.page, ACCESS);
+		TRUE(model.regions[region]);
+		memcpy(model.held[region], &model.mapped[first], count * sizeof(model.mapped[0]));
+	} else if (choice == 2) {
+		map(start, count * model.page, PRIVATE, -1);
+		renew(first, count);
+	} else if (choice == 3) {
+		OK(madvise(start, count * model.page, MADV_DONTNEED));
+		renew(first, count);
+	} else if (other != first) {
+		OK(move_to(start, model.page, model.memory + other * model.page, 0) == MAP_FAILED);
+		model.mapped[other] = model.mapped[first];
+		map(start, model.page, PRIVATE, -1);
+		renew(first, 1);
+	}
+}
+
+static void use_at_random(void)
+{
+	const unsigned int region = below(MODEL_REGIONS);
+
+	if (!model.regions[region])
+		return;
+
+	struct ibv_mr part = *model.regions[region];
+	const unsigned int index = below((unsigned int)(part.length / model.page));
+	char *byte = &model.contents[model.held[region][index]];
+
+	part.addr = at(&part, index * model.page);
+	part.length = model.page;
+	TRUE(reads_as(&part, *byte, below(2)));
+	*byte = (char)below(128);
+	TRUE(fill(&part, *byte, below(2)));
+}
+
+static void agrees_with_a_model(void)
+{
+	model.page = (size_t)getpagesize();
+	model.memory = map(NULL, MODEL_PAGES * model.page, PRIVATE, -1);
+	renew(0, MODEL_PAGES);
+	for (unsigned int step = 0; step < MODEL_STEPS; step++) {
+		change_at_random();
+		use_at_random();
+		use_at_random();
+		for (size_t i = 0; i < MODEL_PAGES; i++)
+			HOLDS(model.memory + i * model.page, model.page,
+			      model.contents[model.mapped[i]]);
+	}
+}
+
 static atomic_bool moving_has_ended;
 
 static void *keep_moving(void *start)
@@ -573,7 +657,7 @@ static void *keep_moving(void *start)
 	for (int round = 0; round < 300; round++) {
 		char *target = map(NULL, SIZE, PRIVATE, -1);
 
-		EQUAL(move_to(memory, target, 0), target);
+		EQUAL(move_to(memory, SIZE, target, 0), target);
 		memory = target;
 	}
 	OK(munmap(memory, SIZE));
@@ -666,6 +750,7 @@ int main(int argc, char **argv)
 		CASE(child_disturbs_nothing),
 		CASE(pages_are_released),
 		CASE(many_regions),
+		CASE(agrees_with_a_model),
 		CASE(heaps_trimmed),
 		CASE(break_lowered),
 		CASE(thread_stack_freed),
