@@ -40,7 +40,8 @@ endif()
 # Fat objects also hold ordinary code, so only the targets that ask pay for link-time optimisation.
 check_c_compiler_flag("-Werror -flto=auto -ffat-lto-objects" HAVE_FAT_LTO)
 if(VERBFAB_LTO AND HAVE_FAT_LTO AND NOT VERBFAB_SANITIZE)
-  set(LTO_COMPILE_OPTIONS -flto=auto -ffat-lto-objects)
+  # In a copy that it has specialised for a constant, GCC can take the doorbell's main path for cold.
+  set(LTO_COMPILE_OPTIONS -flto=auto -ffat-lto-objects $<$<C_COMPILER_ID:GNU>:-fno-ipa-cp>)
   # GCC heeds -fno-lto wherever it stands, so a target gets one option or the other.
   add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISE_AT_LINK>>,-flto=auto,-fno-lto>)
 endif()

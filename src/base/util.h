@@ -13,6 +13,8 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 /* Keeps a rare path out of the doorbell, which is otherwise compiled as one piece. */
 #define RARE __attribute__((cold, noinline))
+#define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 

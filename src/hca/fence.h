@@ -140,13 +140,13 @@ struct fence_thread_area {
 			 : [value] "r"(word), FENCE_INPUTS(fenced)                                 \
 			 : FENCE_CLOBBERS)
 
-static inline bool fence_is_raised(const struct fence *fence)
+static ALWAYS_INLINE bool fence_is_raised(const struct fence *fence)
 {
 	return unlikely(atomic_load_explicit(&fence->is_raised, memory_order_acquire));
 }
 
 /* One store of 1, 2, 4 or 8 bytes. False if it did not happen. */
-static inline __attribute__((always_inline)) bool
+static ALWAYS_INLINE bool
 fenced_store(struct fenced fenced, volatile void *to, uint64_t word, size_t bytes)
 {
 	uint32_t stored = 0;
@@ -163,7 +163,7 @@ fenced_store(struct fenced fenced, volatile void *to, uint64_t word, size_t byte
 }
 
 /* Bytes may be stored twice, and in any order. If the fence is raised, only some may arrive. */
-static inline __attribute__((always_inline)) void fenced_copy(struct fenced fenced, void *to,
+static ALWAYS_INLINE void fenced_copy(struct fenced fenced, void *to,
 							      const void *from, size_t length)
 {
 	uint64_t word = 0;

@@ -6,7 +6,7 @@
 
 #include "hca/worker.h"
 
-RARE bool lock_take_contended(struct worker *worker, struct lock *lock);
+NOINLINE bool lock_take_contended(struct worker *worker, struct lock *lock);
 
 /* It does not wait. A poster that is fenced may have found the lock by a stale reference. */
 static inline bool lock_take_free(struct worker *worker, struct lock *lock)

@@ -13,7 +13,7 @@ void worker_end(struct worker *worker);
 /* Makes `view->worker`, for the service and its guardian. */
 void worker_begin_service(struct view *view);
 
-static inline bool worker_is_fenced(const struct worker *worker)
+static ALWAYS_INLINE bool worker_is_fenced(const struct worker *worker)
 {
 	return fence_is_raised(worker->fenced.fence);
 }
