@@ -31,6 +31,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "wire": wire.wire,
     "usnic": usnic.beside_udp,
     "scale": scale.operation_cost,
+    "isolation": scale.isolation,
     "connections": connections.connection_cost,
     "growth": growth.cost_per_item,
     "switches": subnets.switches,

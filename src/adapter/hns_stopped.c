@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 /* Only a parent is told of a stop, so we have to ask. */
-#define INTERVAL_NS (250 * NS_PER_MS)
+#define INTERVAL_NS (30 * NS_PER_MS)
+#define INTERVAL_PER_WATCH_NS NS_PER_MS /* so that asking costs little however many there are */
 #define INTERVAL_PER_QP_NS (200 * NS_PER_US)
 
 struct stop_watch {
@@ -14,6 +15,8 @@ struct stop_watch {
 	struct ucontext *context;
 	struct timer timer;
 };
+
+static uint32_t watch_count;
 
 static bool is_stopped(int32_t pid)
 {
@@ -27,7 +30,7 @@ static void look(struct timer *timer)
 {
 	const struct ucontext *context = container_of(timer, struct stop_watch, timer)->context;
 	const struct list *qps = &context->resources[RESOURCE_QP];
-	uint64_t interval_ns = INTERVAL_NS;
+	uint64_t interval_ns = MAX(INTERVAL_NS, watch_count * INTERVAL_PER_WATCH_NS);
 
 	if (!list_empty(qps) && is_stopped(context->pid)) {
 		list_for_each(qp, qps, struct resource, link) {
@@ -43,6 +46,7 @@ static void destroy(struct context_extension *extension)
 	struct stop_watch *watch = container_of(extension, struct stop_watch, extension);
 
 	timer_cancel(&watch->context->device->registry->loop->timers, &watch->timer);
+	watch_count--;
 	free(watch);
 }
 
@@ -55,6 +59,7 @@ int hns_watch_for_stops(struct ucontext *context)
 	*watch = (struct stop_watch){ .extension.destroy = destroy, .context = context };
 	timer_init(&watch->timer, look);
 	timer_arm_after(&context->device->registry->loop->timers, &watch->timer, INTERVAL_NS);
+	watch_count++;
 	context->extension = &watch->extension;
 	return 0;
 }

@@ -15,6 +15,7 @@
 
 /* What one turn of the loop delivers, so that programs and timers get theirs. */
 #define TURN_PACKETS 128
+#define MULTICAST_WEIGHT 16U /* such a packet may be copied to hundreds of queue pairs */
 
 /* Two queues, so that a full socket holds up nothing between local ports. */
 struct link {
@@ -31,16 +32,19 @@ static void ask_for_turn(struct link *link)
 		timer_arm_after(&link->fabric->registry->loop->timers, &link->turn, 0);
 }
 
-static void drain_local(struct link *link, uint32_t budget)
+static void drain_local(struct link *link, uint32_t budget, uint32_t multicast_weight)
 {
 	while (budget && link->local.count) {
 		const struct packet *packets;
 		const uint32_t waiting = packet_queue_peek(&link->local, &packets);
-		const uint32_t count = MIN(waiting, budget);
+		uint32_t count = 0;
 
+		for (; count < waiting && budget; count++)
+			budget -= MIN(budget, packet_cast(&packets[count]) == MULTICAST
+						      ? multicast_weight
+						      : 1);
 		arrival_deliver(link->fabric, packets, count);
 		packet_queue_pop(&link->local, count);
-		budget -= count;
 	}
 	if (link->local.count)
 		ask_for_turn(link);
@@ -62,7 +66,7 @@ static void take_turn(struct timer *timer)
 {
 	struct link *link = container_of(timer, struct link, turn);
 
-	drain_local(link, TURN_PACKETS);
+	drain_local(link, TURN_PACKETS, MULTICAST_WEIGHT);
 	drain_outbound(link);
 }
 
@@ -120,7 +124,7 @@ static void faults_changed(void *owner)
 {
 	struct link *link = owner;
 
-	drain_local(link, link->local.count + link->local.overflow_count);
+	drain_local(link, link->local.count + link->local.overflow_count, 1);
 	switching_drain(&link->switching);
 	registry_reroute(link->fabric->registry);
 }
@@ -214,7 +218,7 @@ void link_receive(struct link *link, const struct packet *packets, uint32_t coun
 	if (faults_at_work(&link->faults) || link->local.count) {
 		for (uint32_t i = 0; i < count; i++)
 			faults_apply(&link->faults, &packets[i]);
-		drain_local(link, link->local.count + link->local.overflow_count);
+		drain_local(link, link->local.count + link->local.overflow_count, 1);
 		return;
 	}
 	capture_packets(link->fabric->capture, packets, count);

@@ -113,14 +113,19 @@ WATCHES_FORKS(FORK_POLLER) static void watch_forks(void)
 	pthread_atfork(lock, unlock, after_fork_in_child);
 }
 
-static int start_thread(void)
+static sigset_t block_signals(void)
 {
 	sigset_t all, before;
-	pthread_t thread;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
+	return before;
+}
 
+static int start_thread(void)
+{
+	const sigset_t before = block_signals();
+	pthread_t thread;
 	const int error = pthread_create(&thread, NULL, poll_doorbells, NULL);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -145,11 +150,16 @@ static void catch_up_and_forget(const struct file *file, const uint32_t *handle)
 {
 	if (likely(!poller.running))
 		return;
+
+	/* A handler that stayed long under the mutex would keep the thread from every doorbell. */
+	const sigset_t before = block_signals();
+
 	lock();
 	ring_changed();
 	if (file)
 		doorbells_remove(&poller.set, file, handle);
 	unlock();
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void poller_forget(const struct file *file, uint32_t handle)

@@ -59,6 +59,7 @@ static struct exchange_record *plan(const struct attempt *attempt, uint32_t pack
 	struct exchange_record *record = &attempt->worker->actor->exchange;
 	struct qp *qp = attempt->qp;
 
+	attempt->worker->actor->qp = arena_ref(&attempt->worker->view->arena, qp);
 	record->completes_send =
 		sender_prepare(attempt->worker, qp, attempt->request, IBV_WC_SUCCESS);
 	record->completes_receive = false;
