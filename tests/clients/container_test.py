@@ -58,7 +58,7 @@ class Contained(support.FabricTestCase):
         result = support.run(*self.place.command(support.product(), "doctor", "--json")).check()
         checks = json.loads(result.stdout)["checks"]
         faults = [check["name"] for check in checks if check["status"] != "ok"]
-        self.assertEqual(faults, ["process_vm"])
+        self.assertEqual(faults, ["process_vm", "rseq"])
 
     def test_perftest(self):
         self.perftest("ib_write_bw")

@@ -61,8 +61,6 @@ static const struct departure HNS[] = {
 	{ "has no way to ask for a zero-based window", { "mw.zero_based_*" } },
 	{ "moves a queue pair to the error state when it polls a failure",
 	  { "qp_drain.sqe_*", "ud.too_long_for_an_srq_*" } },
-	{ "holds a send whose program is stopped in the middle of it",
-	  { "process.*_its_sender_is_stopped" } },
 };
 
 static const char *find(const struct departure *table, size_t count, const char *case_name)

@@ -15,6 +15,7 @@ static const struct {
 	{ "provider", check_provider, true },
 	{ "proc_mem", check_own_memory, true },
 	{ "process_vm", check_vm_calls, false },
+	{ "rseq", check_sequences, false },
 	{ "descriptors", check_descriptors, false },
 	{ "file_size", check_file_size, true },
 	{ "address_space", check_address_space, true },

@@ -16,6 +16,7 @@ void check_provider(struct finding *finding);
 
 void check_own_memory(struct finding *finding);
 void check_vm_calls(struct finding *finding);
+void check_sequences(struct finding *finding);
 
 void check_installation(struct finding *finding);
 void check_descriptors(struct finding *finding);

@@ -1,5 +1,7 @@
-/* cli/doctor/memory.c: tries the two ways in which one program reaches another's memory. */
+/* cli/doctor/memory.c: tries what one program needs to reach another's memory. */
 #include "cli/doctor/checks.h"
+
+#include "hca/fence.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -87,4 +89,16 @@ void check_vm_calls(struct finding *finding)
 	else
 		finding_set(finding, NULL,
 			    "the ptrace and seccomp policies allow process_vm_writev");
+}
+
+void check_sequences(struct finding *finding)
+{
+	if (fence_thread_area())
+		finding_set(finding, NULL, "restartable sequences are registered");
+	else
+		finding_set(finding,
+			    "for lower latency, use glibc 2.35 or later, and make the seccomp policy "
+			    "allow rseq",
+			    "there are no restartable sequences, so the service executes every "
+			    "work request");
 }
