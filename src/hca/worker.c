@@ -109,10 +109,11 @@ long worker_call(struct worker *worker, void *first, long number, long target, u
 	if (!worker_publish(worker, call->iov_base, first))
 		return -EFAULT;
 
-	const long result = syscall(number, target, call, count, fourth, fifth, 0UL);
+	const long result =
+		sys_trap(number, target, (long)call, (long)count, (long)fourth, (long)fifth, 0);
 
 	__atomic_store_n(&call->iov_base, NULL, __ATOMIC_RELEASE);
-	return result < 0 ? -errno : result;
+	return result;
 }
 
 static bool holds_key(const struct actor *actor, shm_ref entry)

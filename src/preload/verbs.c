@@ -40,7 +40,7 @@ static RARE int ask_service(const struct file *file, uint32_t number, const void
 	return attach() ?: rpc_call(&rpc);
 }
 
-int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, bool may_be_refused)
+inline int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, bool may_be_refused)
 {
 	struct view *view = &attachment.view;
 	int status = 0;
