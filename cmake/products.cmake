@@ -52,7 +52,8 @@ if(type STREQUAL "STATIC_LIBRARY")
   add_library(verbfab-preload MODULE $<TARGET_OBJECTS:verbfab_preload>)
   target_link_libraries(verbfab-preload PRIVATE verbfab_service ${CMAKE_DL_LIBS})
   # Binding a symbol at its first call takes more stack than a whole post may.
-  target_link_options(verbfab-preload PRIVATE LINKER:--no-undefined LINKER:-z,now)
+  target_link_options(verbfab-preload PRIVATE LINKER:--no-undefined LINKER:-z,now
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/preload/versions.map)
   set_target_properties(verbfab-preload PROPERTIES OPTIMISE_AT_LINK ON)
   add_product(verbfab-preload ${PRIVATE_DIR})
 endif()

@@ -61,12 +61,16 @@ void message_fds_close(struct message_fds *fds)
 		sys_close(fds->fd[--fds->count]);
 }
 
+int message_peer(int socket, struct ucred *peer)
+{
+	socklen_t length = sizeof(*peer);
+
+	return syscall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, peer, &length) ? -errno : 0;
+}
+
 pid_t message_own_peer(int socket)
 {
-	struct ucred peer;
-	socklen_t length = sizeof(peer);
+	struct ucred peer = { 0 };
 
-	if (syscall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &length))
-		return -errno;
-	return peer.uid == geteuid() ? peer.pid : -EPERM;
+	return message_peer(socket, &peer) ?: peer.uid == geteuid() ? peer.pid : -EPERM;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -23,5 +24,7 @@ ssize_t message_receive(int socket, const struct iovec *parts, size_t part_count
 
 void message_fds_close(struct message_fds *fds);
 
+/* Who connected, or made the pair. Returns 0 or -errno. */
+int message_peer(int socket, struct ucred *peer);
 /* The pid at the other end, which is 0 in another namespace. -EPERM if it is another user's. */
 pid_t message_own_peer(int socket);

@@ -18,9 +18,14 @@ static void *map_shared(void *at, int fd, uint64_t offset, uint64_t bytes)
 	return memory;
 }
 
+static void do_nothing(void)
+{
+}
+
 int arena_open(struct arena *arena, int fd)
 {
 	arena->fd = fd;
+	arena->hold_fd = arena->release_fd = do_nothing;
 	arena->mapped_bytes = 0;
 	arena->contexts = sys_mmap(NULL, ARENA_CONTEXT_BYTES, PROT_NONE,
 				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -46,12 +51,36 @@ void arena_grow(struct arena *arena, shm_ref ref)
 	const uint64_t end = align_up((uint64_t)ref + 1, ARENA_GROWTH);
 	uint64_t start = atomic_load(&arena->mapped_bytes);
 
+	arena->hold_fd();
 	if (start < end && !map_shared(arena->contexts + start, arena->fd, start, end - start)) {
 		log_warning("cannot map the fabric's memory: %m; raise vm.max_map_count");
 		abort();
 	}
+	arena->release_fd();
 	while (start < end && !atomic_compare_exchange_weak(&arena->mapped_bytes, &start, end))
 		continue;
+}
+
+uint8_t *arena_map_window(struct arena *arena, uint64_t index)
+{
+	arena->hold_fd();
+
+	uint8_t *window = window_map(&arena->windows[index], arena->fd, index * ARENA_WINDOW_BYTES,
+				     ARENA_WINDOW_BYTES);
+
+	arena->release_fd();
+	return window;
+}
+
+void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int flags,
+		uint64_t offset)
+{
+	arena->hold_fd();
+
+	void *memory = sys_mmap(at, bytes, protection, flags, arena->fd, offset);
+
+	arena->release_fd();
+	return memory;
 }
 
 uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes)

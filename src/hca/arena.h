@@ -1,6 +1,6 @@
 /* hca/arena.h: one process's mapping of the memory that a fabric shares.
  * That memory is one sparse memfd. Contexts come first, and are named by 32-bit offsets. Rings
- * follow, and the provider maps them from the same file. Both parts are mapped as they are used,
+ * follow, and the library maps them for the provider too. Both parts are mapped as they are used,
  * so that a leak checker or mlockall touches little. Any thread may call these. */
 #pragma once
 
@@ -19,6 +19,8 @@ typedef uint32_t shm_ref;
 
 struct arena {
 	int fd;
+	/* A program sets these, since it may move or close `fd`. That is valid between them. */
+	void (*hold_fd)(void), (*release_fd)(void);
 	uint8_t *contexts;
 	_Atomic uint64_t mapped_bytes;
 	_Atomic(uint8_t *) *windows;
@@ -29,6 +31,10 @@ int arena_open(struct arena *arena, int fd);
 void arena_close(struct arena *arena);
 
 RARE void arena_grow(struct arena *arena, shm_ref ref);
+RARE uint8_t *arena_map_window(struct arena *arena, uint64_t index);
+/* Maps a part of the file, and returns as mmap does. */
+void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int flags,
+		uint64_t offset);
 
 /* Maps a window of a file into `*slot`, unless another thread was first. NULL on failure. */
 RARE uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
@@ -54,7 +60,6 @@ static inline void *arena_ring(struct arena *arena, uint64_t offset)
 	uint8_t *window = atomic_load_explicit(slot, memory_order_acquire);
 
 	if (unlikely(!window))
-		window = window_map(slot, arena->fd, align_down(offset, ARENA_WINDOW_BYTES),
-				    ARENA_WINDOW_BYTES);
+		window = arena_map_window(arena, offset / ARENA_WINDOW_BYTES);
 	return window ? window + offset % ARENA_WINDOW_BYTES : NULL;
 }

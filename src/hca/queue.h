@@ -35,6 +35,7 @@ struct queue {
 	uint8_t max_sge;
 	uint8_t slot_order;
 	bool is_gated; /* while posts can fail, only a doorbell that succeeds moves `seen` */
+	_Atomic uint32_t offered_to; /* the device file that may map the ring, until it has */
 	struct ring_place place;
 };
 

@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "preload/forks.h"
 #include "preload/hidden.h"
+#include "preload/own_proc.h"
 #include "preload/pin/pins.h"
 #include "preload/rpc.h"
 #include "preload/settings.h"
@@ -12,7 +13,6 @@
 #include "preload/shortage.h"
 
 #include <errno.h>
-#include <sys/prctl.h>
 #include <sys/random.h>
 
 /* Guard pages go at random into a range that the kernel and the sanitizers leave empty. */
@@ -27,24 +27,53 @@ static int lifeline = -1; /* the connection that lasts as long as the process */
 static int fetch(struct view *view UNUSED, uint32_t id, struct message_fds *fds)
 {
 	struct rpc rpc = { .request = { .kind = REQUEST_FETCH, .target = id },
-			   .class = COMMAND_QUERY };
+			   .class = COMMAND_QUERY,
+			   .hides = true };
 	const int status = rpc_call(&rpc);
 
-	if (status || rpc.fds.count != rpc.reply.value) {
-		message_fds_close(&rpc.fds);
-		return status ?: -EMFILE;
+	if (!status && rpc.fds.count == rpc.reply.value) {
+		*fds = rpc.fds;
+		return 0;
 	}
-	for (fds->count = 0; fds->count < rpc.fds.count; fds->count++)
-		fds->fd[fds->count] = fd_hide(rpc.fds.fd[fds->count]);
-	return 0;
+	while (rpc.fds.count)
+		fd_close_hidden(rpc.fds.fd[--rpc.fds.count]);
+	return status ?: -EMFILE;
+}
+
+/* Any connection will do once a raw call has closed the lifeline. */
+static RARE int send_notice_otherwise(const struct notice *notice)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_NOTICE },
+			   .class = COMMAND_QUERY,
+			   .payload = { (void *)notice, sizeof(*notice) } };
+
+	return rpc_call(&rpc);
+}
+
+static __attribute__((noinline)) int send_on_lifeline(const struct notice *notice)
+{
+	static const struct request request = { .kind = REQUEST_NOTICE };
+	const struct iovec parts[] = { { (void *)&request, sizeof(request) },
+				       { (void *)notice, sizeof(*notice) } };
+
+	hidden_enter();
+
+	const int status = message_send(hidden_fd(&lifeline), parts, ARRAY_SIZE(parts), NULL);
+
+	hidden_leave();
+	return status;
+}
+
+static int send_notice(const struct notice *notice)
+{
+	const int status = send_on_lifeline(notice);
+
+	return likely(status != -EBADF) ? status : send_notice_otherwise(notice);
 }
 
 static void notify(struct view *view, const struct notice *notice)
 {
-	struct request request = { .kind = REQUEST_NOTICE };
-	const struct iovec parts[] = { { &request, sizeof(request) },
-				       { (void *)notice, sizeof(*notice) } };
-	const int status = message_send(lifeline, parts, ARRAY_SIZE(parts), NULL);
+	const int status = send_notice(notice);
 
 	if (!status)
 		return;
@@ -53,7 +82,7 @@ static void notify(struct view *view, const struct notice *notice)
 		atomic_store(&view->root->judged_calls, JUDGED_POST_SEND | JUDGED_ARMING);
 	/* Either this second one gets through, or the service has yet to read an earlier one. */
 	atomic_store(&view->root->notices_lost, true);
-	message_send(lifeline, parts, ARRAY_SIZE(parts), NULL);
+	send_notice(notice);
 }
 
 static const struct view_ops program_ops = { .fetch = fetch,
@@ -78,8 +107,7 @@ static void after_fork_in_child(void)
 	attachment.attached = false;
 	if (attachment.pid)
 		attachment.pid = getpid();
-	fd_close_hidden(lifeline);
-	lifeline = -1;
+	hidden_close(&lifeline);
 	leases_reset(&attachment.view);
 	after_fork();
 }
@@ -89,39 +117,48 @@ WATCHES_FORKS(FORK_ATTACHMENT) static void watch_forks(void)
 	pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
-static int map_fabric(int socket)
+static struct rpc hello(void)
 {
-	struct rpc rpc = { .request = { .kind = REQUEST_HELLO, .argument = PROTOCOL_VERSION },
-			   .class = COMMAND_QUERY };
-	int status = rpc_exchange(socket, &rpc);
+	return (struct rpc){ .request = { .kind = REQUEST_HELLO, .argument = PROTOCOL_VERSION },
+			     .class = COMMAND_QUERY,
+			     .hides = true,
+			     .home = &attachment.view.arena.fd };
+}
+
+/* The service sends it again if a raw call has closed it. */
+static void hold_arena_fd(void)
+{
+	hidden_enter();
+	if (hidden_fd(&attachment.view.arena.fd) >= 0)
+		return;
+
+	struct rpc rpc = hello();
+
+	rpc_call(&rpc);
+}
+
+static int map_fabric(void)
+{
+	struct arena *arena = &attachment.view.arena;
+	struct rpc rpc = hello();
+
+	arena->fd = -1;
+
+	int status = rpc_exchange(&lifeline, &rpc);
 
 	if (status || !rpc.fds.count)
 		return status ?: -EMFILE;
-
-	const int fd = fd_hide(rpc.fds.fd[0]);
-
-	status = view_open(&attachment.view, fd, &program_ops, adapter_formats);
+	status = view_open(&attachment.view, arena->fd, &program_ops, adapter_formats);
 	if (status) {
-		fd_close_hidden(fd);
+		hidden_close(&arena->fd);
 		return status;
 	}
+	arena->hold_fd = hold_arena_fd;
+	arena->release_fd = hidden_leave;
 	rpc_bind((uint32_t)rpc.reply.argument);
 	attachment.shares_memory = rpc.reply.value;
 	attachment.pid = getpid();
 	return 0;
-}
-
-static int open_own_memory(void)
-{
-	int fd = sys_open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
-
-	/* The file of a process that has turned core dumps off belongs to root. */
-	if (fd < 0 && errno == EACCES && prctl(PR_GET_DUMPABLE) != 1 &&
-	    !prctl(PR_SET_DUMPABLE, 1)) {
-		fd = sys_open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
-		prctl(PR_SET_DUMPABLE, 0);
-	}
-	return fd < 0 ? -errno : fd;
 }
 
 /* See copy_by_vm_call. Where the hint cannot be followed, the kernel's own choice has to do. */
@@ -140,14 +177,14 @@ static void *map_guard_page(size_t bytes)
 	return page;
 }
 
-static int introduce(int socket)
+static int introduce(void)
 {
 	const size_t page_bytes = (size_t)getpagesize();
 	const int page_file = attachment.shares_memory ? share_start() : 0;
-	const int memory = page_file < 0 ? page_file : open_own_memory();
+	const int memory = page_file < 0 ? -1 : own_proc_open("thread-self/mem", O_RDWR);
 
 	if (memory < 0)
-		return memory;
+		return page_file < 0 ? page_file : -errno;
 
 	void *guard = map_guard_page(page_bytes);
 	struct rpc rpc = {
@@ -158,7 +195,7 @@ static int introduce(int socket)
 		.fds = { 1U + attachment.shares_memory,
 			 { [LEASE_MEMORY] = memory, [LEASE_PAGE_FILE] = page_file } },
 	};
-	const int status = guard == MAP_FAILED ? -ENOMEM : rpc_exchange(socket, &rpc);
+	const int status = guard == MAP_FAILED ? -ENOMEM : rpc_exchange(&lifeline, &rpc);
 
 	sys_close(memory);
 	if (status && guard != MAP_FAILED)
@@ -189,7 +226,7 @@ static void explain(int status)
 }
 
 /* Lends the service our stderr, and the file that counts a strict run's findings. */
-static void ask_for_explanations(int socket, const char *check)
+static void ask_for_explanations(const char *check)
 {
 	const bool stderr_was_open = sys_fcntl(STDERR_FILENO, F_GETFD, 0) >= 0;
 	const int tally = check[0] == '/' ? sys_open(check, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
@@ -200,7 +237,7 @@ static void ask_for_explanations(int socket, const char *check)
 			   .fds = { 1U + (tally >= 0),
 				    { nowhere < 0 ? STDERR_FILENO : nowhere, tally } } };
 
-	if (shortage_noted(rpc_exchange(socket, &rpc)))
+	if (shortage_noted(rpc_exchange(&lifeline, &rpc)))
 		log_warning("--check cannot reach this process; read `verbfab log` instead");
 	if (tally >= 0)
 		sys_close(tally);
@@ -210,22 +247,20 @@ static void ask_for_explanations(int socket, const char *check)
 
 static int attach_locked(void)
 {
-	const int socket = rpc_dial();
-	int status = socket < 0 ? socket : 0;
+	int status = rpc_dial(&lifeline);
 
 	if (!status && !attachment.view.root)
-		status = map_fabric(socket);
+		status = map_fabric();
 	if (!status)
-		status = introduce(socket);
+		status = rpc_fetch_door(&lifeline) ?: introduce();
 	if (status) {
-		fd_close_hidden(socket);
+		hidden_close(&lifeline);
 		explain(status);
 		return status;
 	}
 	if (settings_get()->check)
-		ask_for_explanations(socket, settings_get()->check);
+		ask_for_explanations(settings_get()->check);
 	pins_start();
-	lifeline = socket;
 	atomic_store(&attachment.attached, true);
 	return 0;
 }
@@ -233,9 +268,11 @@ static int attach_locked(void)
 int attach_slowly(void)
 {
 	pthread_mutex_lock(&attach_mutex);
+	hidden_enter();
 
 	const int status = attachment.attached ? 0 : attach_locked();
 
+	hidden_leave();
 	pthread_mutex_unlock(&attach_mutex);
 	return status;
 }

@@ -7,14 +7,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-_Atomic(_Atomic(struct file *) *) descriptor_leaves[DESCRIPTOR_LEAVES];
+_Atomic(_Atomic uintptr_t *) descriptor_leaves[DESCRIPTOR_LEAVES];
 
-static _Atomic pid_t owner;
+_Atomic pid_t descriptor_owner;
 
 static void after_fork_in_child(void)
 {
-	if (owner)
-		owner = getpid();
+	if (descriptor_owner)
+		descriptor_owner = getpid();
 }
 
 WATCHES_FORKS(FORK_DESCRIPTORS) static void watch_forks(void)
@@ -22,9 +22,26 @@ WATCHES_FORKS(FORK_DESCRIPTORS) static void watch_forks(void)
 	pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-pid_t descriptor_owner(void)
+static _Atomic uintptr_t *slot_of(int fd)
 {
-	return owner;
+	return &descriptor_leaves[fd / DESCRIPTOR_LEAF][fd % DESCRIPTOR_LEAF];
+}
+
+static struct file *replace(int fd, const struct file *file)
+{
+	return (struct file *)(atomic_exchange(slot_of(fd), (uintptr_t)file) & ~DESCRIPTOR_STALE);
+}
+
+bool descriptor_confirm(int fd, const struct file *file)
+{
+	uintptr_t entry = (uintptr_t)file;
+
+	if (identity_holds(&file->identity, fd))
+		return true;
+	/* A child of vfork shares the table, but not the descriptors. */
+	if (descriptor_owner == getpid())
+		atomic_compare_exchange_strong(slot_of(fd), &entry, entry | DESCRIPTOR_STALE);
+	return false;
 }
 
 int descriptor_share(int fd, struct file *file)
@@ -32,11 +49,11 @@ int descriptor_share(int fd, struct file *file)
 	if (fd >= DESCRIPTOR_LEAVES * DESCRIPTOR_LEAF)
 		return -EMFILE;
 
-	_Atomic(_Atomic(struct file *) *) *slot = &descriptor_leaves[fd / DESCRIPTOR_LEAF];
+	_Atomic(_Atomic uintptr_t *) *slot = &descriptor_leaves[fd / DESCRIPTOR_LEAF];
 
 	if (!atomic_load(slot)) {
-		_Atomic(struct file *) *leaf = calloc(DESCRIPTOR_LEAF, sizeof(*leaf));
-		_Atomic(struct file *) *none = NULL;
+		_Atomic uintptr_t *leaf = calloc(DESCRIPTOR_LEAF, sizeof(*leaf));
+		_Atomic uintptr_t *none = NULL;
 
 		if (!leaf)
 			return -ENOMEM;
@@ -45,7 +62,7 @@ int descriptor_share(int fd, struct file *file)
 	}
 	atomic_fetch_add(&file->references, 1);
 	/* An entry is left over if the program closed it by a way that we cannot see. */
-	file_put(atomic_exchange(&atomic_load(slot)[fd % DESCRIPTOR_LEAF], file));
+	file_put(replace(fd, file));
 	return 0;
 }
 
@@ -55,9 +72,10 @@ int descriptor_install(int fd, const struct file *model)
 
 	if (!file)
 		return -ENOMEM;
-	if (!owner)
-		owner = getpid();
+	if (!descriptor_owner)
+		descriptor_owner = getpid();
 	*file = *model;
+	file->identity = identity_of(fd);
 
 	const int status = descriptor_share(fd, file);
 
@@ -68,10 +86,7 @@ int descriptor_install(int fd, const struct file *model)
 
 struct file *descriptor_take(int fd)
 {
-	if (!descriptor_find(fd))
-		return NULL;
-	return atomic_exchange(&descriptor_leaves[fd / DESCRIPTOR_LEAF][fd % DESCRIPTOR_LEAF],
-			       NULL);
+	return descriptor_entry(fd) ? replace(fd, NULL) : NULL;
 }
 
 void file_put(struct file *file)
@@ -92,7 +107,7 @@ int descriptor_next(int from)
 	for (int fd = MAX(from, 0); fd < DESCRIPTOR_LEAVES * DESCRIPTOR_LEAF; fd++) {
 		if (!atomic_load(&descriptor_leaves[fd / DESCRIPTOR_LEAF]))
 			fd |= DESCRIPTOR_LEAF - 1;
-		else if (descriptor_find(fd))
+		else if (descriptor_entry(fd))
 			return fd;
 	}
 	return -1;

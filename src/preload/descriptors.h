@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/util.h"
+#include "preload/identity.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -19,7 +20,7 @@ struct file {
 	uint32_t part;	 /* and for itself, if it came from one */
 	dev_t number;	 /* of a device file */
 	uint16_t device; /* the index of its adapter */
-	int holder;	 /* keeps a device file open in the service */
+	struct identity identity;
 	pid_t opener;
 	void *state; /* the kind's own */
 };
@@ -31,6 +32,8 @@ struct map_request {
 	uint64_t offset;
 };
 
+#define NOT_RECOGNIZED (-4096) /* below every errno */
+
 /* Each returns as the system call would, but with -errno. Without one, the call goes to the real
  * descriptor. */
 struct file_ops {
@@ -39,6 +42,11 @@ struct file_ops {
 	ssize_t (*read)(struct file *file, int fd, void *data, size_t length);
 	ssize_t (*write)(struct file *file, int fd, const void *data, size_t length);
 	int (*ioctl)(struct file *file, int fd, unsigned long request, void *argument);
+	/* These two come first, while the number may yet be another file's, and make no system
+	 * call. They take only what is beyond doubt meant for this file, and else give
+	 * NOT_RECOGNIZED. */
+	ssize_t (*write_at_once)(struct file *file, const void *data, size_t length);
+	int (*ioctl_at_once)(struct file *file, unsigned long request, void *argument);
 	/* This one returns as libc does. */
 	void *(*mmap)(struct file *file, const struct map_request *request);
 	/* These two also serve send, sendto, recv and recvfrom. */
@@ -51,6 +59,8 @@ struct file_ops {
 			  socklen_t length);
 	int (*getsockopt)(struct file *file, int fd, int level, int name, void *value,
 			  socklen_t *length);
+	/* A descriptor is about to be closed, which may end the file in the service. */
+	void (*flush)(void);
 	/* This process has closed its last descriptor. */
 	void (*release)(struct file *file);
 };
@@ -64,18 +74,42 @@ struct file_ops {
 		call_result < 0 ? -1 : call_result;                                                \
 	})
 
-extern _Atomic(_Atomic(struct file *) *) descriptor_leaves[DESCRIPTOR_LEAVES];
+/* Set in an entry whose number was closed unseen. Other threads may be looking at its file, so that
+ * stays until the number is closed, or becomes ours, again. */
+#define DESCRIPTOR_STALE ((uintptr_t)1)
 
-static inline struct file *descriptor_find(int fd)
+extern _Atomic(_Atomic uintptr_t *) descriptor_leaves[DESCRIPTOR_LEAVES];
+/* The process that the table describes, or 0 until it has had an entry. */
+extern _Atomic pid_t descriptor_owner;
+
+static inline uintptr_t descriptor_entry(int fd)
 {
 	if ((unsigned int)fd >= DESCRIPTOR_LEAVES * DESCRIPTOR_LEAF)
-		return NULL;
+		return 0;
 
-	_Atomic(struct file *) *leaf = atomic_load_explicit(
-		&descriptor_leaves[fd / DESCRIPTOR_LEAF], memory_order_acquire);
+	_Atomic uintptr_t *leaf = atomic_load_explicit(&descriptor_leaves[fd / DESCRIPTOR_LEAF],
+						       memory_order_acquire);
 
-	return leaf ? atomic_load_explicit(&leaf[fd % DESCRIPTOR_LEAF], memory_order_acquire)
-		    : NULL;
+	return leaf ? atomic_load_explicit(&leaf[fd % DESCRIPTOR_LEAF], memory_order_acquire) : 0;
+}
+
+/* The file that `fd` was when we last looked, or NULL. */
+static inline struct file *descriptor_peek(int fd)
+{
+	const uintptr_t entry = descriptor_entry(fd);
+
+	return entry & DESCRIPTOR_STALE ? NULL : (struct file *)entry;
+}
+
+/* Asks the kernel whether `fd` still is that file. Keeps errno. */
+bool descriptor_confirm(int fd, const struct file *file);
+
+/* NULL unless `fd` is ours. Only a number that has been ours costs a system call. */
+static inline struct file *descriptor_find(int fd)
+{
+	struct file *file = descriptor_peek(fd);
+
+	return file && descriptor_confirm(fd, file) ? file : NULL;
 }
 
 /* Makes `fd` refer to a copy of `model`. Returns 0 or -errno. */
@@ -92,9 +126,6 @@ static inline void file_put_on_cancel(void *file)
 {
 	file_put(file);
 }
-
-/* The process that the table describes, or 0 until it has had an entry. */
-pid_t descriptor_owner(void);
 
 /* The lowest of ours that is at least `from`, or -1. */
 int descriptor_next(int from);

@@ -5,6 +5,7 @@
 #include "preload/events.h"
 #include "preload/hidden.h"
 #include "preload/memlock.h"
+#include "preload/mistakes.h"
 #include "preload/rdma_cm.h"
 #include "preload/rdma_netlink.h"
 #include "preload/settings.h"
@@ -56,6 +57,20 @@ static int finish_opening(int fd, int flags)
 	return status ?: fd;
 }
 
+/* With ours in the table, the program's next open may fail where it would have had room. */
+static void warn_if_last(int fd)
+{
+	hidden_enter();
+
+	const int next = sys_fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	if (next < 0)
+		shortage_noted(-errno);
+	else
+		sys_close(next);
+	hidden_leave();
+}
+
 static int open_file(const char *name, dev_t number, int flags)
 {
 	struct file model = { .ops = ops_for(name), .number = number };
@@ -66,7 +81,7 @@ static int open_file(const char *name, dev_t number, int flags)
 
 	if (!status)
 		status = rpc_call(&rpc);
-	if (status || rpc.fds.count != 2) {
+	if (status || rpc.fds.count != 1) {
 		message_fds_close(&rpc.fds);
 		return status ?: shortage_noted(-EMFILE);
 	}
@@ -75,13 +90,13 @@ static int open_file(const char *name, dev_t number, int flags)
 
 	model.id = rpc.reply.value;
 	model.device = (uint16_t)rpc.reply.argument;
-	model.holder = fd_hide(rpc.fds.fd[1]);
+	model.opener = getpid();
 	status = descriptor_install(fd, &model);
 	if (status) {
-		fd_close_hidden(model.holder);
 		sys_close(fd);
 		return status;
 	}
+	warn_if_last(fd);
 	if (!(flags & O_CLOEXEC))
 		sys_fcntl(fd, F_SETFD, 0);
 	if (flags & O_NONBLOCK)
@@ -190,6 +205,14 @@ bool device_service_has_gone(uint32_t file_id)
 	return attachment.view.root->is_abandoned || rpc_call(&rpc) == -EIO;
 }
 
+int device_check_writer(const struct file *file)
+{
+	if (likely(file->opener == getpid()))
+		return 0;
+	explain_inherited_write(file);
+	return -EACCES;
+}
+
 ssize_t device_refuse_read(struct file *file UNUSED, int fd UNUSED, void *data UNUSED,
 			   size_t length UNUSED)
 {
@@ -201,7 +224,6 @@ void device_release(struct file *file)
 	struct rpc rpc = { .request = { .kind = REQUEST_CLOSED, .target = file->id },
 			   .class = COMMAND_TEARDOWN };
 
-	fd_close_hidden(file->holder);
 	/* A child that only tidies up before exec has no need to wait. */
 	if (attachment.attached)
 		rpc_call(&rpc);

@@ -16,7 +16,9 @@ int device_write(struct file *file, struct iovec written, struct iovec extra,
 		 enum command_class class);
 /* Tells an EIO of the service's death from any other. A file that is still held stays open. */
 bool device_service_has_gone(uint32_t file_id);
+/* -EACCES in a forked child, as from Linux's ib_safe_file_access; else 0. */
+int device_check_writer(const struct file *file);
 /* For a device that cannot be read. */
 ssize_t device_refuse_read(struct file *file, int fd, void *data, size_t length);
-/* Lets go of a device file. If we were the last to hold it, it is gone when this returns. */
+/* Call it after the close. If we were the last to hold the file, it is gone when this returns. */
 void device_release(struct file *file);

@@ -26,7 +26,7 @@ static ssize_t read_event(struct file *file, int fd, void *event)
 		return got ? -errno : -EIO;
 	if (memcmp(event, &end, sizeof(end)) != 0)
 		return got;
-	if (descriptor_find(fd) == file)
+	if (descriptor_peek(fd) == file)
 		file->state = file;
 	return -EIO;
 }
@@ -43,7 +43,7 @@ static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t l
 
 	/* The pipe ends when the service does, and `part` notes that we have said so. It also ends
 	 * when another thread closes the device, which is no fault, and which frees `file`. */
-	if (got != -EIO || !device_service_has_gone(file_id) || descriptor_find(fd) != file ||
+	if (got != -EIO || !device_service_has_gone(file_id) || descriptor_peek(fd) != file ||
 	    file->part++)
 		return got;
 	memcpy(data, &fatal, sizeof(fatal));
@@ -60,7 +60,7 @@ static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, siz
 	do {
 		/* Another thread may have closed it while we waited for an event that is dropped.
 		 */
-		struct file *channel = descriptor_find(fd);
+		struct file *channel = descriptor_peek(fd);
 		const ssize_t got = channel ? read_event(channel, fd, &event) : -EBADF;
 
 		if (got < 0)

@@ -3,13 +3,16 @@
 
 /* Before a fork they run from the last to the first, which is the order of their locks. */
 enum fork_order {
-	FORK_PINS = 101,
+	FORK_HIDDEN = 101,
+	FORK_CONNECTIONS,
+	FORK_OWN_PROC,
+	FORK_PINS,
 	FORK_SHARED_MEMORY,
 	FORK_DESCRIPTORS,
-	FORK_CONNECTIONS,
 	FORK_ATTACHMENT,
 	FORK_UMAD,
 	FORK_POLLER,
+	FORK_PROVIDER_MMAP,
 };
 
 /* Marks the function that calls pthread_atfork. It runs at load time, since a handler that one

@@ -1,5 +1,6 @@
 /* The calls that open a file by its path. */
 #include "preload/device.h"
+#include "preload/device_stream.h"
 #include "preload/next.h"
 #include "preload/redirect.h"
 
@@ -107,14 +108,31 @@ static int stream_flags(const char *mode)
 	return access | flags;
 }
 
-/* A stream writes and closes inside libc, where no device would hear of it. */
-static bool allow_stream(struct redirect *to, const char *path, const char *mode)
+static FILE *open_stream(enum opening opening, const struct redirect *to, const char *mode)
+{
+	const int fd = open_ourselves(opening, to, stream_flags(mode));
+	FILE *stream = fd < 0 ? NULL : device_stream(fd, mode);
+
+	if (fd >= 0 && !stream)
+		close(fd);
+	return stream;
+}
+
+/* A stream that exists already writes and closes inside libc, where no device would hear of it. */
+static bool allow_reopening(struct redirect *to, const char *path, const char *mode)
 {
 	enum opening opening = decide(to, AT_FDCWD, path, stream_flags(mode));
 
 	if (opening == OPEN_DEVICE)
 		errno = EOPNOTSUPP;
 	return opening == OPEN_PATH;
+}
+
+INTERPOSE FILE *fdopen(int fd, const char *mode)
+{
+	dev_t number;
+
+	return device_number(fd, &number) ? device_stream(fd, mode) : NEXT(fdopen)(fd, mode);
 }
 
 /* libc has each of these twice, with and without "64" in its name. */
@@ -145,12 +163,14 @@ static bool allow_stream(struct redirect *to, const char *path, const char *mode
 	INTERPOSE FILE *fopen##bits(const char *path, const char *mode)                            \
 	{                                                                                          \
 		struct redirect to;                                                                \
-		return allow_stream(&to, path, mode) ? NEXT(fopen##bits)(to.path, mode) : NULL;    \
+		enum opening opening = decide(&to, AT_FDCWD, path, stream_flags(mode));            \
+		return opening == OPEN_PATH ? NEXT(fopen##bits)(to.path, mode)                     \
+					    : open_stream(opening, &to, mode);                     \
 	}                                                                                          \
 	INTERPOSE FILE *freopen##bits(const char *path, const char *mode, FILE *stream)            \
 	{                                                                                          \
 		struct redirect to;                                                                \
-		if (!allow_stream(&to, path, mode))                                                \
+		if (!allow_reopening(&to, path, mode))                                             \
 			return NULL;                                                               \
 		return NEXT(freopen##bits)(to.path, mode, stream);                                 \
 	}

@@ -27,9 +27,9 @@ static struct sequel *find_sequel(const DIR *host)
 
 static struct sequel *start_sequel(DIR *host, const char *directory)
 {
-	char real[TREE_PATH_MAX];
+	char real[TREE_PATH_MAX], other_way[TREE_ROOT_MAX];
 
-	if (snprintf(real, sizeof(real), "%s%s", settings_get()->node_root, directory) >=
+	if (snprintf(real, sizeof(real), "%s%s", tree_root(other_way), directory) >=
 	    (int)sizeof(real))
 		return NULL;
 	for (size_t i = 0; i < SEQUELS_MAX; i++) {

@@ -1,5 +1,8 @@
 #include "preload/maps.h"
 
+#include "preload/hidden.h"
+#include "preload/own_proc.h"
+
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -134,7 +137,7 @@ static int read_up_to(struct maps *maps, uint64_t address)
 	return 0;
 }
 
-int maps_find(struct maps *maps, uint64_t address, struct mapping *mapping)
+static int find(struct maps *maps, uint64_t address, struct mapping *mapping)
 {
 	if (!maps->as_text)
 		return ask(maps->fd, address, mapping);
@@ -142,5 +145,19 @@ int maps_find(struct maps *maps, uint64_t address, struct mapping *mapping)
 	const int status = read_up_to(maps, address);
 
 	*mapping = maps->current;
+	return status;
+}
+
+int maps_find(struct maps *maps, uint64_t address, struct mapping *mapping)
+{
+	if (maps->fd != MAPS_SHARED)
+		return find(maps, address, mapping);
+	hidden_enter();
+	maps->fd = own_proc_maps();
+
+	const int status = find(maps, address, mapping);
+
+	maps->fd = MAPS_SHARED;
+	hidden_leave();
 	return status;
 }

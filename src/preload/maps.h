@@ -3,6 +3,8 @@
 
 #include "preload/span.h"
 
+#define MAPS_SHARED (-2) /* as a descriptor: the one of preload/own_proc.h */
+
 struct mapping {
 	struct span span;
 	uint64_t offset;

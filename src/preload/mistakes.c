@@ -4,6 +4,7 @@
 #include "hca/explain.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
+#include "preload/verbs.h"
 
 #include <rdma/ib_user_verbs.h>
 #include <sys/uio.h>
@@ -32,6 +33,18 @@ void explain_refused_arming(const struct file *file)
 	explain(&attachment.view, EXPLAIN_ERROR, subject(file, 0),
 		"ibv_req_notify_cq failed with ENOENT: the CQ is destroyed or belongs to another "
 		"context; check its lifetime");
+}
+
+void explain_inherited_write(const struct file *file)
+{
+	/* A child of vfork or of a raw clone cannot take a place of its own. */
+	if (attachment.pid != getpid() || attach())
+		return;
+	explain(&attachment.view, EXPLAIN_ERROR, (struct explain_subject){ .pid = own_pid() },
+		"%s failed with EACCES: process %d opened the device, and Linux refuses a write "
+		"from a forked child; open the device again after the fork",
+		file->ops == &verbs_file_ops ? "a post or a verbs command" : "an rdma_cm call",
+		file->opener);
 }
 
 /* libibverbs gives the address of its object as the handle for events. 0 if there is none. */

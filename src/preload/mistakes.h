@@ -9,6 +9,8 @@ bool mistakes_are_checked(void);
 
 /* For an arming that failed with EINVAL. */
 RARE void explain_refused_arming(const struct file *file);
+/* For a write that failed with EACCES. */
+RARE void explain_inherited_write(const struct file *file);
 
 /* Passes on the destruction of a CQ, queue pair or SRQ, and warns if libibverbs is then going to
  * wait for events that the program has not acknowledged. */

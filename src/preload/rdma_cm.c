@@ -79,7 +79,9 @@ static ssize_t execute(struct file *file, int fd, struct iovec written)
 
 static ssize_t write_command(struct file *file, int fd, const void *data, size_t length)
 {
-	return execute(file, fd, (struct iovec){ (void *)data, length }) ?: (ssize_t)length;
+	const int status = device_check_writer(file);
+
+	return status ?: execute(file, fd, (struct iovec){ (void *)data, length }) ?: (ssize_t)length;
 }
 
 const struct file_ops rdma_cm_file_ops = { .read = device_refuse_read,

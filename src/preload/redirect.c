@@ -111,8 +111,9 @@ static bool walk_path(struct walk *walk, const char *path, bool follow_last, int
 /* False if the path cannot concern the tree. */
 static bool start_walk(struct walk *walk, struct redirect *to, int dirfd)
 {
-	const struct settings *settings = settings_get();
-	size_t root_length = settings->node_root_length;
+	char other_way[TREE_ROOT_MAX];
+	const char *root = tree_root(other_way);
+	size_t root_length = strlen(root);
 
 	if (root_length >= sizeof(to->buffer))
 		return false;
@@ -131,7 +132,7 @@ static bool start_walk(struct walk *walk, struct redirect *to, int dirfd)
 		if (strcmp(real, "/") != 0)
 			append(walk, view ? view : real, strlen(view ? view : real));
 	}
-	memcpy(walk->real, settings->node_root, root_length);
+	memcpy(walk->real, root, root_length);
 	return walk->entered || tree_mentioned(to->path);
 }
 

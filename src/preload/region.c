@@ -58,12 +58,18 @@ int region_check(uint64_t address, uint64_t length, bool writable)
 			return -EFAULT;
 	}
 
+	const int protection = writable ? PROT_WRITE : PROT_READ;
+
+	/* Threads can share a descriptor for queries, but not for reading text. */
+	if (maps_are_indexed() && !check_mappings(MAPS_SHARED, pages, protection))
+		return 0;
+
 	const int fd = sys_open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
 		return check_without_maps(pages, populate);
 
-	const int status = check_mappings(fd, pages, writable ? PROT_WRITE : PROT_READ);
+	const int status = check_mappings(fd, pages, protection);
 
 	sys_close(fd);
 	return status;

@@ -2,25 +2,35 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/sys.h"
 #include "preload/forks.h"
 #include "preload/hidden.h"
 #include "preload/quiet.h"
 #include "preload/settings.h"
 #include "preload/shortage.h"
+#include "preload/signals.h"
 #include "service/environment.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <sys/socket.h>
 #include <sys/un.h>
 
-/* Connections that no call is using, each as its descriptor plus one. A call has one to itself,
- * so a slow command never holds up a doorbell that it may be waiting for. */
-static _Atomic int idle[8];
+#define CONNECTIONS 4
+#define ALL_CONNECTIONS ((1U << CONNECTIONS) - 1)
+/* The last one is kept for posts, so that slow commands never hold up a doorbell. */
+#define COMMAND_CONNECTIONS (ALL_CONNECTIONS >> 1)
+/* A wait looks again this often: its descriptor may have moved, or the thread that was woken for a
+ * free connection may have been stopped. */
+#define SLICES_PER_S 25
+#define SLICE_NS (NS_PER_S / SLICES_PER_S)
+
+/* A call has a connection to itself. */
+static int connections[CONNECTIONS] = { [0 ... CONNECTIONS - 1] = -1 };
+static _Atomic uint32_t in_use; /* a bit for each */
+static _Atomic uint32_t waiters;
+static int door = -1;
 static _Atomic uint32_t fabric_identity;
 
 void rpc_bind(uint32_t identity)
@@ -28,15 +38,55 @@ void rpc_bind(uint32_t identity)
 	fabric_identity = identity;
 }
 
-static int connect_within(int fd, int directory)
+static RARE int time_out(enum command_class class)
 {
-	const struct timeval limit = { .tv_sec = COMMAND_QUERY };
+	log_warning("a command got no answer in %d s; the fabric's service is stopped, or waits "
+		    "for a stopped program",
+		    (int)class);
+	return -ETIMEDOUT;
+}
+
+/* Signals do not end the kernel's commands, so neither do they end this. Their handlers run under
+ * `mask` once the first slice is over. */
+static int await(int *home, short events, enum command_class class, const uint64_t *mask)
+{
+	for (uint32_t slice = 0; slice < class * SLICES_PER_S; slice++) {
+		struct timespec left = { .tv_nsec = SLICE_NS };
+		struct pollfd wanted = { .events = events };
+		long ready;
+
+		/* The system call leaves in `left` what remains. */
+		do {
+			wanted.fd = __atomic_load_n(home, __ATOMIC_RELAXED);
+			ready = syscall(SYS_ppoll, &wanted, 1, &left, slice ? mask : NULL,
+					sizeof(*mask));
+		} while (ready < 0 && errno == EINTR);
+		if (ready || wanted.fd < 0)
+			return ready > 0 ? 0 : -EIO;
+	}
+	return time_out(class);
+}
+
+/* Through the descriptor, the directory's path may be of any length. */
+static void name_socket(char *path, int directory)
+{
+	char *end = stpcpy(path, "/proc/thread-self/fd/");
+	int scale = 1;
+
+	while (directory / scale >= 10)
+		scale *= 10;
+	for (; scale; scale /= 10)
+		*end++ = (char)('0' + directory / scale % 10);
+	(void)stpcpy(end, "/" PROGRAM_SOCKET);
+}
+
+static __attribute__((noinline)) int connect_within(int fd, int directory)
+{
+	static const struct timeval limit = { .tv_sec = COMMAND_QUERY };
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	long status;
 
-	/* Through the descriptor, the directory's path may be of any length. */
-	(void)snprintf(address.sun_path, sizeof(address.sun_path), "/proc/thread-self/fd/%d/%s",
-		       directory, PROGRAM_SOCKET);
+	name_socket(address.sun_path, directory);
 	syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
 	do
 		status = syscall(SYS_connect, fd, &address, sizeof(address));
@@ -47,7 +97,8 @@ static int connect_within(int fd, int directory)
 	return MIN(message_own_peer(fd), 0);
 }
 
-int rpc_dial(void)
+/* Each of these two returns a connection, or -errno. */
+static int dial_by_path(void)
 {
 	const int directory =
 		sys_open(settings_get()->fabric_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -59,87 +110,155 @@ int rpc_dial(void)
 	const int status = fd < 0 ? -errno : connect_within(fd, directory);
 
 	sys_close(directory);
-	if (!status)
-		return fd_hide(fd);
-	if (fd >= 0)
+	if (status && fd >= 0)
 		sys_close(fd);
-	return status;
+	return status ?: fd;
 }
 
-/* The kernel's commands are not interrupted by signals, so neither are these. */
-static int await_reply(int socket, enum command_class class)
+static int dial_by_door(void)
 {
-	const uint64_t deadline_ns = clock_now_ns() + class * NS_PER_S;
+	static const struct iovec knock = { "", 1 };
+	const int way = hidden_fd(&door);
+	int ends[2], status;
 
-	for (;;) {
-		const uint64_t now_ns = clock_now_ns();
-		struct timespec left = timespec_from_ns(deadline_ns - MIN(now_ns, deadline_ns));
-		struct pollfd wanted = { .fd = socket, .events = POLLIN };
-		const long ready = syscall(SYS_ppoll, &wanted, 1, &left, NULL, 0);
-
-		if (ready > 0)
-			return 0;
-		if (ready == 0) {
-			log_warning("a command got no answer in %d s; the fabric's service is "
-				    "stopped, or waits for a stopped program",
-				    (int)class);
-			return -ETIMEDOUT;
-		}
-		if (errno != EINTR)
-			return -EIO;
-	}
+	if (way < 0)
+		return -ENOENT;
+	if (syscall(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return -errno;
+	do
+		status = message_send(way, &knock, 1, &(struct message_fds){ 1, { ends[1] } });
+	while (status == -EAGAIN && !(status = await(&door, POLLOUT, COMMAND_QUERY, NULL)));
+	sys_close(ends[1]);
+	if (status)
+		sys_close(ends[0]);
+	return status ?: ends[0];
 }
 
-/* Returns 0 once the request has a reply, whatever it says. */
-static int converse(int socket, struct rpc *rpc)
+int rpc_dial(int *connection)
 {
-	const struct iovec question[] = { { &rpc->request, sizeof(rpc->request) },
-					  rpc->payload,
-					  rpc->extra };
-	const struct iovec answer[] = { { &rpc->reply, sizeof(rpc->reply) }, rpc->reply_payload };
+	hidden_enter();
+
+	int fd = dial_by_door();
+
+	if (fd < 0 && fd != -ETIMEDOUT)
+		fd = dial_by_path();
+	if (fd >= 0 && fd_hide(fd, connection) < 0)
+		fd = -EMFILE;
+	hidden_leave();
+	return MIN(fd, 0);
+}
+
+/* -EBADF if there is no such connection. */
+static int send_request(int *connection, struct rpc *rpc)
+{
+	hidden_enter();
+
+	const int fd = hidden_fd(connection);
+	const struct iovec parts[] = { { &rpc->request, sizeof(rpc->request) },
+				       rpc->payload,
+				       rpc->extra };
 
 	rpc->request.fabric = fabric_identity;
 	QUIET_BEGIN();
-	int status = message_send(socket, question, ARRAY_SIZE(question), &rpc->fds);
+	const int status = fd < 0 ? -EBADF : message_send(fd, parts, ARRAY_SIZE(parts), &rpc->fds);
 	QUIET_END();
 
+	hidden_leave();
+	return status;
+}
+
+/* One that cannot be hidden is missing, as when the kernel had no room for it. */
+static void hide_received(struct rpc *rpc)
+{
+	const uint32_t count = rpc->fds.count;
+
+	rpc->fds.count = 0;
+	for (uint32_t i = 0; i < count; i++) {
+		const int fd = fd_hide(rpc->fds.fd[i], rpc->home);
+
+		if (fd >= 0)
+			rpc->fds.fd[rpc->fds.count++] = fd;
+	}
+}
+
+static ssize_t receive_reply(int *connection, struct rpc *rpc)
+{
+	const struct iovec parts[] = { { &rpc->reply, sizeof(rpc->reply) }, rpc->reply_payload };
+
+	hidden_enter();
+
+	const int fd = hidden_fd(connection);
+	ssize_t bytes = message_receive(fd, parts, ARRAY_SIZE(parts), &rpc->fds);
+
+	/* A service that has hung up may have left the reason. */
+	if (bytes == -ECONNRESET)
+		bytes = message_receive(fd, parts, ARRAY_SIZE(parts), &rpc->fds);
+	if (rpc->hides)
+		hide_received(rpc);
+	hidden_leave();
+	return bytes;
+}
+
+/* For a call that has got no reply. */
+static int give_up(struct rpc *rpc, int status)
+{
 	rpc->fds.count = 0;
 	rpc->reply_payload.iov_len = 0;
-	/* A service that has hung up may have left the reason. */
-	if (status && status != -EPIPE && status != -ECONNRESET)
-		return status == -EFAULT || status == -ENOMEM ? status
-		       : status == -ETOOMANYREFS	      ? -EMFILE
-							      : -EIO;
-	status = await_reply(socket, rpc->class);
-	if (status)
-		return status;
+	return status;
+}
 
-	ssize_t bytes = message_receive(socket, answer, ARRAY_SIZE(answer), &rpc->fds);
+/* `sent` is send_request's result. Returns 0 once the request has a reply, whatever it says. */
+static int finish(int *connection, struct rpc *rpc, int sent, const uint64_t *mask)
+{
+	ssize_t bytes;
 
-	if (bytes == -ECONNRESET)
-		bytes = message_receive(socket, answer, ARRAY_SIZE(answer), &rpc->fds);
+	if (sent == -EFAULT || sent == -ENOMEM)
+		return give_up(rpc, sent);
+	if (sent && sent != -EPIPE && sent != -ECONNRESET)
+		return give_up(rpc, sent == -ETOOMANYREFS ? -EMFILE : -EIO);
+	if (rpc->request.kind == REQUEST_NOTICE)
+		return sent;
+	do {
+		const int status = await(connection, POLLIN, rpc->class, mask);
+
+		if (status)
+			return give_up(rpc, status);
+		bytes = receive_reply(connection, rpc);
+	} while (bytes == -EAGAIN);
 	if (bytes < (ssize_t)sizeof(rpc->reply))
-		return -EIO;
+		return give_up(rpc, -EIO);
 	rpc->reply_payload.iov_len = (size_t)bytes - sizeof(rpc->reply);
 	if (rpc->reply.lacks_memory)
 		shortage_of_service_memory();
 	return rpc->reply.hangs_up ? rpc->reply.status : 0;
 }
 
-int rpc_exchange(int socket, struct rpc *rpc)
+int rpc_exchange(int *connection, struct rpc *rpc)
 {
-	return converse(socket, rpc) ?: rpc->reply.status;
+	return finish(connection, rpc, send_request(connection, rpc), NULL) ?: rpc->reply.status;
+}
+
+int rpc_fetch_door(int *connection)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_DOOR },
+			   .class = COMMAND_QUERY,
+			   .hides = true,
+			   .home = &door };
+
+	hidden_enter();
+
+	const bool has_door = hidden_fd(&door) >= 0;
+
+	hidden_leave();
+	return has_door ? 0 : rpc_exchange(connection, &rpc) ?: rpc.fds.count ? 0 : -EMFILE;
 }
 
 /* A forked child must not use its parent's connections. */
 static void forget_connections(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(idle); i++) {
-		const int taken = atomic_exchange(&idle[i], 0);
-
-		if (taken)
-			fd_close_hidden(taken - 1);
-	}
+	for (size_t i = 0; i < CONNECTIONS; i++)
+		hidden_close(&connections[i]);
+	in_use = waiters = 0;
 }
 
 WATCHES_FORKS(FORK_CONNECTIONS) static void watch_forks(void)
@@ -147,41 +266,80 @@ WATCHES_FORKS(FORK_CONNECTIONS) static void watch_forks(void)
 	pthread_atfork(NULL, NULL, forget_connections);
 }
 
-static int take_connection(void)
+/* False after a slice in which none was returned. */
+static bool await_connection(uint32_t used, uint32_t usable, uint64_t mask)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(idle); i++) {
-		const int taken = atomic_exchange(&idle[i], 0);
+	const struct timespec end = timespec_from_ns(clock_now_ns() + SLICE_NS);
 
-		if (taken)
-			return taken - 1;
-	}
+	signals_restore(mask);
+	waiters++;
 
-	const int socket = rpc_dial();
+	const bool is_late =
+		syscall(SYS_futex, &in_use, FUTEX_WAIT_BITSET_PRIVATE, used, &end, NULL, usable) &&
+		errno == ETIMEDOUT;
 
-	return socket == -ENOENT || socket == -ECONNREFUSED ? -EIO : socket;
+	waiters--;
+	signals_defer();
+	return !is_late;
 }
 
-static bool keep_connection(int socket)
+/* Returns the index of one of `usable`, or -errno. Handlers run under `mask` while it waits. */
+static int take_connection(uint32_t usable, enum command_class class, uint64_t mask)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(idle); i++)
-		if (atomic_compare_exchange_strong(&idle[i], &(int){ 0 }, socket + 1))
-			return true;
-	return false;
+	for (uint32_t slice = 0; slice < class * SLICES_PER_S;) {
+		uint32_t used = in_use;
+		const int index = __builtin_ffs((int)(usable & ~used)) - 1;
+
+		if (index < 0)
+			slice += !await_connection(used, usable, mask);
+		else if (atomic_compare_exchange_weak(&in_use, &used, used | 1U << index))
+			return index;
+	}
+	return time_out(class);
 }
 
-int rpc_call(struct rpc *rpc)
+static void return_connection(int index)
 {
-	const int socket = take_connection();
+	atomic_fetch_and(&in_use, ~(1U << index));
+	if (waiters)
+		syscall(SYS_futex, &in_use, FUTEX_WAKE_BITSET_PRIVATE, 1, NULL, NULL, 1U << index);
+}
 
-	if (socket < 0) {
-		rpc->reply_payload.iov_len = 0;
-		return shortage_noted(socket);
+static int call_on(int *connection, struct rpc *rpc, const uint64_t *mask)
+{
+	int sent = send_request(connection, rpc);
+
+	if (sent == -EBADF) {
+		const int status = rpc_dial(connection);
+
+		if (status == -ENOENT || status == -ECONNREFUSED || status == -EACCES)
+			return give_up(rpc, -EIO);
+		if (status)
+			return give_up(rpc, status);
+		sent = send_request(connection, rpc);
 	}
 
-	const int status = converse(socket, rpc);
+	const int status = finish(connection, rpc, sent, mask);
 
 	/* Closing also calls off a command that timed out, and drops its late reply. */
-	if (status || !keep_connection(socket))
-		fd_close_hidden(socket);
-	return shortage_noted(status ?: rpc->reply.status);
+	if (status)
+		hidden_close(connection);
+	return status ?: rpc->reply.status;
+}
+
+/* Signals wait while we have a connection, so that no handler can park a thread that holds one. */
+int rpc_call(struct rpc *rpc)
+{
+	const bool is_for_post =
+		rpc->request.kind == REQUEST_FETCH || rpc->request.kind == REQUEST_NOTICE;
+	const uint64_t mask = signals_defer();
+	const int index = take_connection(is_for_post ? ALL_CONNECTIONS : COMMAND_CONNECTIONS,
+					  rpc->class, mask);
+	const int status =
+		index < 0 ? give_up(rpc, index) : call_on(&connections[index], rpc, &mask);
+
+	if (index >= 0)
+		return_connection(index);
+	signals_restore(mask);
+	return shortage_noted(status);
 }

@@ -1,8 +1,11 @@
-/* preload/rpc.h: asks the service, and waits for a bounded time. Any thread may call these. */
+/* preload/rpc.h: asks the service, and waits for a bounded time. Any thread may call these,
+ * in a signal handler too, and they need little stack. */
 #pragma once
 
 #include "base/message.h"
 #include "service/protocol.h"
+
+#include <stdbool.h>
 
 /* How long the service may take, in seconds. */
 enum command_class {
@@ -14,6 +17,8 @@ enum command_class {
 struct rpc {
 	struct request request;
 	enum command_class class;
+	bool hides; /* the descriptors that come back are for us, as by fd_hide(fd, home) */
+	int *home;
 	struct iovec payload, extra;
 	struct message_fds fds; /* to send; then those that came back */
 	struct reply reply;
@@ -23,9 +28,11 @@ struct rpc {
 /* From now on, a later fabric of the same name refuses our requests. */
 void rpc_bind(uint32_t identity);
 
-/* A new, hidden connection, or -errno. */
-int rpc_dial(void);
+/* Makes a hidden connection. Returns 0 or -errno. */
+int rpc_dial(int *connection);
+/* Gets the means to dial without a path, which forked children inherit. Returns 0 or -errno. */
+int rpc_fetch_door(int *connection);
 
 /* Each returns the reply's status, -ETIMEDOUT, or -EIO when the service has gone. */
-int rpc_exchange(int socket, struct rpc *rpc);
+int rpc_exchange(int *connection, struct rpc *rpc);
 int rpc_call(struct rpc *rpc);

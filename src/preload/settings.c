@@ -48,9 +48,8 @@ static bool read_environment(void)
 
 	if (!dir || dir[0] != '/' || (index && !parse_index(index, &settings.node_index)))
 		return false;
-	settings.node_root_length = (size_t)snprintf(
-		node_root, sizeof(node_root), "%s/" NODE_ROOT_FORMAT, dir, settings.node_index);
-	if (settings.node_root_length >= sizeof(node_root))
+	if ((size_t)snprintf(node_root, sizeof(node_root), "%s/" NODE_ROOT_FORMAT, dir,
+			     settings.node_index) >= sizeof(node_root))
 		return false;
 	if (checking && *checking && snprintf(check, sizeof(check), "%s", checking) > 0)
 		settings.check = check;

@@ -9,8 +9,7 @@ struct settings {
 	const char *fabric_dir;
 	uint32_t node_index;
 	const char *node_root; /* holds the node's sys/ and dev/; no slash at the end */
-	size_t node_root_length;
-	const char *check; /* the value of ENV_CHECK, or NULL */
+	const char *check;     /* the value of ENV_CHECK, or NULL */
 	struct rlimit inherited_memlock;
 };
 

@@ -1,7 +1,10 @@
 #include "preload/tree.h"
 
 #include "base/netdev.h"
+#include "preload/attachment.h"
+#include "preload/hidden.h"
 #include "preload/next.h"
+#include "preload/rpc.h"
 #include "preload/settings.h"
 #include "uapi/sysfs/names.h"
 
@@ -10,6 +13,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,6 +46,32 @@ enum cwd_state {
 static _Atomic enum cwd_state cwd_state;
 static atomic_bool opened;
 static char resolved_root[PATH_MAX];
+
+/* A path through a descriptor passes by the fabric's directory, which only its owner may enter. */
+const char *tree_root(char buffer[TREE_ROOT_MAX])
+{
+	static int directory = -1;
+	const struct settings *settings = settings_get();
+	const int saved_errno = errno;
+	struct stat status;
+
+	if (!attachment.pid || !syscall(SYS_newfstatat, AT_FDCWD, settings->node_root, &status, 0))
+		return settings->node_root;
+	hidden_enter();
+	if (hidden_fd(&directory) < 0)
+		rpc_call(&(struct rpc){
+			.request = { .kind = REQUEST_TREE, .target = settings->node_index },
+			.class = COMMAND_QUERY,
+			.hides = true,
+			.home = &directory });
+
+	const int fd = hidden_fd(&directory);
+
+	hidden_leave();
+	(void)snprintf(buffer, TREE_ROOT_MAX, "/proc/self/fd/%d", fd);
+	errno = saved_errno;
+	return fd < 0 ? settings->node_root : buffer;
+}
 
 static bool starts_with_our_name(const char *component)
 {

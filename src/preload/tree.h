@@ -8,6 +8,12 @@
 /* Far more than any path in the tree needs, yet little for a signal handler's stack. */
 #define TREE_PATH_MAX 1024
 
+#define TREE_ROOT_MAX 32
+
+/* A path of the directory that holds the node's sys/ and dev/. It is in `buffer` if the process has
+ * lost its way there, by chroot or setuid. Keeps errno. */
+const char *tree_root(char buffer[TREE_ROOT_MAX]);
+
 /* Whether some component of `path` could be the way into the tree. Makes no system call. */
 bool tree_mentioned(const char *path);
 

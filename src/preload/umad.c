@@ -2,6 +2,7 @@
 
 #include "preload/device.h"
 #include "preload/forks.h"
+#include "preload/next.h"
 #include "preload/quiet.h"
 #include "preload/umad_shortcut.h"
 #include "preload/waiting.h"
@@ -115,7 +116,7 @@ static ssize_t write_message(struct file *file, int fd, const void *data, size_t
 /* Gives the record's whole length. A cancellation point, as a read is. */
 static ssize_t receive_record(int fd, void *data, size_t room, int flags)
 {
-	const ssize_t length = recv(fd, data, room, flags | MSG_TRUNC);
+	const ssize_t length = NEXT(recv)(fd, data, room, flags | MSG_TRUNC);
 
 	if (length > 0)
 		return length;

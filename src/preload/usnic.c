@@ -48,8 +48,17 @@ int usnic_create_qp(struct file *file, const void *command, size_t length)
 	memcpy(copy, &header, sizeof(header));
 	memcpy(body_at, &body, sizeof(body));
 	memcpy(body_at + sizeof(body), &input, sizeof(input));
-	return device_write(file, (struct iovec){ copy, sizeof(copy) }, (struct iovec){ 0 },
-			    COMMAND_CHANGE);
+
+	const int status = device_write(file, (struct iovec){ copy, sizeof(copy) },
+					(struct iovec){ 0 }, COMMAND_CHANGE);
+	const size_t function_at = sizeof(struct ib_uverbs_create_qp_resp) +
+				   offsetof(struct usnic_qp_response, function);
+
+	/* The program may now map that function's registers. */
+	if (!status && header.out_words * sizeof(uint32_t) >= function_at + sizeof(file->part))
+		memcpy(&file->part, (const uint8_t *)body.response + function_at,
+		       sizeof(file->part));
+	return status;
 }
 
 /* The provider leaves no room for the response. */

@@ -1,16 +1,17 @@
 #include "preload/verbs.h"
 
-#include "base/sys.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/hns.h"
 #include "preload/mistakes.h"
 #include "preload/poller.h"
+#include "preload/provider_mmap.h"
 #include "preload/quiet.h"
 #include "preload/registration.h"
 #include "preload/rxe_provider.h"
 #include "preload/usnic.h"
 #include "preload/verbs_ioctl.h"
+#include "preload/verbs_mmap.h"
 #include "transport/doorbell.h"
 #include "transport/inspection.h"
 #include "uapi/uverbs/extra.h"
@@ -76,7 +77,7 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 	return attach() ?: verbs_ring(file, qp, post.qp_handle, may_be_refused);
 }
 
-int verbs_arm(const struct file *file, const void *body)
+struct cq *verbs_cq_to_arm(const struct file *file, const void *body)
 {
 	struct view *view = &attachment.view;
 	struct ib_uverbs_req_notify_cq request;
@@ -85,7 +86,17 @@ int verbs_arm(const struct file *file, const void *body)
 
 	struct cq *cq = cq_find(view, view_hca(view, file->device), request.cq_handle);
 
-	if (!cq || cq->context != file->id) {
+	return cq && cq->context == file->id ? cq : NULL;
+}
+
+int verbs_arm(const struct file *file, const void *body)
+{
+	struct view *view = &attachment.view;
+	struct cq *cq = verbs_cq_to_arm(file, body);
+	struct ib_uverbs_req_notify_cq request;
+
+	memcpy(&request, body, sizeof(request));
+	if (!cq) {
 		explain_refused_arming(file);
 		return -ENOENT;
 	}
@@ -226,6 +237,7 @@ static int execute_in_order(struct file *file, uint32_t number, const void *comm
 
 	const int status = execute(file, number, command, length);
 
+	provider_mmap_reclaim();
 	if (status)
 		return status;
 
@@ -237,35 +249,67 @@ static int execute_in_order(struct file *file, uint32_t number, const void *comm
 	return kind == ADAPTER_HNS ? hns_after_command(file, command, length) : 0;
 }
 
-static ssize_t write_command(struct file *file, int fd UNUSED, const void *data, size_t length)
+int verbs_execute(struct file *file, const void *command, size_t length)
 {
 	uint32_t number;
 
-	if (unlikely(length < HEADER_BYTES))
-		return -EINVAL;
-	memcpy(&number, data, sizeof(number));
-
-	const int status = likely(number == IB_USER_VERBS_CMD_POST_SEND)
-				   ? ring_doorbell(file, data, length)
-				   : execute_in_order(file, number, data, length);
-
-	return status ?: (ssize_t)length;
+	memcpy(&number, command, sizeof(number));
+	return number == IB_USER_VERBS_CMD_POST_SEND
+		       ? ring_doorbell(file, command, length)
+		       : execute_in_order(file, number, command, length);
 }
 
-/* The descriptor is the fabric's memory, where rxe's rings lie. An hns context has a doorbell page
- * of its own instead. */
-static void *map_device(struct file *file, const struct map_request *map)
+/* Exactly what the provider writes, for a live queue pair of this file. */
+static inline bool is_doorbell(const struct file *file, const void *data, size_t length)
 {
-	const enum adapter_kind kind = view_hca(&attachment.view, file->device)->kind;
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_post_send body;
+	} post;
 
-	if (kind != ADAPTER_HNS)
-		return sys_mmap(map->address, map->length, map->protection, map->flags, map->fd,
-				map->offset);
-	if (!map->offset && map->length <= (size_t)getpagesize())
-		return sys_mmap(map->address, map->length, map->protection,
-				map->flags | MAP_ANONYMOUS, -1, 0);
-	errno = EINVAL;
-	return MAP_FAILED;
+	if (length != sizeof(post) || !data)
+		return false;
+	memcpy(&post, data, sizeof(post));
+	return post.header.command == IB_USER_VERBS_CMD_POST_SEND &&
+	       post.header.in_words == sizeof(post) / 4 && !post.body.wr_count &&
+	       verbs_own_qp(file, post.body.qp_handle);
+}
+
+static inline bool is_arming(const struct file *file, const void *data, size_t length)
+{
+	struct ib_uverbs_cmd_hdr header;
+
+	if (length != HEADER_BYTES + sizeof(struct ib_uverbs_req_notify_cq) || !data)
+		return false;
+	memcpy(&header, data, sizeof(header));
+	return header.command == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ && header.in_words == length / 4 &&
+	       verbs_cq_to_arm(file, (const uint8_t *)data + HEADER_BYTES);
+}
+
+static ssize_t write_at_once(struct file *file, const void *data, size_t length)
+{
+	if (unlikely(file->opener != descriptor_owner))
+		return NOT_RECOGNIZED;
+	if (likely(is_doorbell(file, data, length)))
+		return ring_doorbell(file, data, length) ?: (ssize_t)length;
+	if (is_arming(file, data, length))
+		return verbs_execute(file, data, length) ?: (ssize_t)length;
+	return NOT_RECOGNIZED;
+}
+
+static ssize_t write_command(struct file *file, int fd UNUSED, const void *data, size_t length)
+{
+	const int status = device_check_writer(file);
+
+	if (status || length < HEADER_BYTES)
+		return status ?: -EINVAL;
+	return data ? verbs_execute(file, data, length) ?: (ssize_t)length : -EFAULT;
+}
+
+static int open_device(struct file *file, int fd UNUSED, int flags UNUSED)
+{
+	provider_mmap_find(view_hca(&attachment.view, file->device)->kind);
+	return 0;
 }
 
 static void release(struct file *file)
@@ -276,9 +320,13 @@ static void release(struct file *file)
 }
 
 const struct file_ops verbs_file_ops = {
+	.open = open_device,
 	.read = device_refuse_read,
+	.write_at_once = write_at_once,
 	.write = write_command,
+	.ioctl_at_once = verbs_ioctl_at_once,
 	.ioctl = verbs_ioctl,
-	.mmap = map_device,
+	.mmap = verbs_mmap,
+	.flush = poller_catch_up,
 	.release = release,
 };

@@ -17,7 +17,12 @@ static inline struct qp *verbs_own_qp(const struct file *file, uint32_t handle)
 	return likely(qp && qp->number && qp->context == file->id) ? qp : NULL;
 }
 
-/* `body` is a struct ib_uverbs_req_notify_cq. Returns 0 or -errno. */
+/* Executes a command that has at least its header. Returns 0 or -errno. */
+int verbs_execute(struct file *file, const void *command, size_t length);
+
+/* `body` is a struct ib_uverbs_req_notify_cq. NULL unless it names a live CQ of this file. */
+struct cq *verbs_cq_to_arm(const struct file *file, const void *body);
+/* Returns 0 or -errno. */
 int verbs_arm(const struct file *file, const void *body);
 
 /* Rings a queue pair's doorbell. The service sees the post first if it `may_be_refused`, as it must

@@ -61,7 +61,7 @@ static bool lacks_buffer(const struct ib_uverbs_attr *attr)
 	return attr->len && !attr->data;
 }
 
-static __attribute__((noinline)) int invoke_write(struct file *file, int fd,
+static __attribute__((noinline)) int invoke_write(struct file *file,
 						  const struct ib_uverbs_ioctl_hdr *header)
 {
 	const uint32_t number = (uint32_t)attribute_number(header, UVERBS_ATTR_WRITE_CMD);
@@ -94,24 +94,39 @@ static __attribute__((noinline)) int invoke_write(struct file *file, int fd,
 			memcpy(frame + headers, &response_address, sizeof(response_address));
 	}
 
-	const ssize_t written = file->ops->write(file, fd, frame, headers + parts_bytes(in));
+	const int result = verbs_execute(file, frame, headers + parts_bytes(in));
 
-	if (written >= 0 && out.core->len) {
+	if (!result && out.core->len) {
 		store_output(out.core, response);
 		store_output(out.driver, response + out.core->len);
 	}
-	return (int)MIN(written, 0);
+	return result;
+}
+
+static bool invokes_write(const struct ib_uverbs_ioctl_hdr *header)
+{
+	return header->object_id == UVERBS_OBJECT_DEVICE &&
+	       header->method_id == UVERBS_METHOD_INVOKE_WRITE;
 }
 
 /* Programs arm a CQ once for each message, so libibverbs's way of asking skips the general one. */
-static bool is_arming(const struct ib_uverbs_ioctl_hdr *header)
+int verbs_ioctl_at_once(struct file *file, unsigned long request, void *argument)
 {
+	const struct ib_uverbs_ioctl_hdr *header = argument;
+
+	if ((uint32_t)request != RDMA_VERBS_IOCTL || !header || ioctl_check_header(header))
+		return NOT_RECOGNIZED;
+
 	const struct ib_uverbs_attr *attrs = header->attrs;
 
-	return header->num_attrs == 2 && attrs[0].attr_id == UVERBS_ATTR_WRITE_CMD &&
-	       attrs[0].data == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ &&
-	       attrs[1].attr_id == UVERBS_ATTR_CORE_IN &&
-	       attrs[1].len == sizeof(struct ib_uverbs_req_notify_cq);
+	if (invokes_write(header) && header->num_attrs == 2 &&
+	    attrs[0].attr_id == UVERBS_ATTR_WRITE_CMD &&
+	    attrs[0].data == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ &&
+	    attrs[1].attr_id == UVERBS_ATTR_CORE_IN &&
+	    attrs[1].len == sizeof(struct ib_uverbs_req_notify_cq) &&
+	    verbs_cq_to_arm(file, attribute_bytes(&attrs[1])))
+		return verbs_arm(file, attribute_bytes(&attrs[1]));
+	return NOT_RECOGNIZED;
 }
 
 /* The other objects' methods make and destroy them, which their `write` commands do here. Refusing
@@ -144,7 +159,7 @@ static __attribute__((noinline)) int pass_on(struct file *file,
 	return status;
 }
 
-int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument)
+int verbs_ioctl(struct file *file, int fd UNUSED, unsigned long request, void *argument)
 {
 	const struct ib_uverbs_ioctl_hdr *header = argument;
 
@@ -155,10 +170,8 @@ int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument
 
 	if (status)
 		return status;
-	if (header->object_id == UVERBS_OBJECT_DEVICE &&
-	    header->method_id == UVERBS_METHOD_INVOKE_WRITE)
-		return is_arming(header) ? verbs_arm(file, attribute_bytes(&header->attrs[1]))
-					 : invoke_write(file, fd, header);
+	if (invokes_write(header))
+		return invoke_write(file, header);
 	if (header->object_id == UVERBS_OBJECT_MR && header->method_id == UVERBS_METHOD_ADVISE_MR)
 		return (call_is_judged(attachment.view.root, JUDGED_ADVICE) ? pass_on(file, header)
 									    : 0)

@@ -1,8 +1,21 @@
 #include "preload/waiting.h"
 
+#include "preload/next.h"
+
 #include <errno.h>
 #include <pthread.h>
-#include <sys/socket.h>
+#include <unistd.h>
+
+/* A pipe has no MSG_PEEK, and poll ignores O_NONBLOCK and SA_RESTART. But a read into memory that
+ * cannot be written waits as any read does, and then fails and leaves the bytes. */
+static int await_bytes(int fd)
+{
+	static const char unwritable = 1;
+	void *volatile place = (void *)&unwritable;
+	const ssize_t got = NEXT(read)(fd, place, 1);
+
+	return got >= 0 ? -EIO : errno == EFAULT ? 0 : -errno;
+}
 
 static ssize_t wait_and_take(struct file *file, int fd, ssize_t (*take)(struct file *, void *),
 			     void *argument)
@@ -10,11 +23,10 @@ static ssize_t wait_and_take(struct file *file, int fd, ssize_t (*take)(struct f
 	ssize_t result;
 
 	do {
-		char byte;
-		const ssize_t got = recv(fd, &byte, 1, MSG_PEEK);
+		const int status = await_bytes(fd);
 
-		if (got <= 0)
-			return got < 0 && errno != ECONNRESET ? -errno : -EIO;
+		if (status)
+			return status;
 		/* Another thread may be quicker. */
 		result = take(file, argument);
 	} while (result == -EAGAIN && descriptor_find(fd) == file);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "hca/control/event_pipe.h"
 #include "hca/takeover.h"
+#include "service/requests.h"
 #include "transport/abandon.h"
 
 #include <dirent.h>
@@ -38,14 +39,6 @@ static const struct view_ops guardian_ops = {
 	.fetch = fetch, .close = keep_open, .notify = ignore, .suspect = wait_for
 };
 
-/* The memory of a process that has ended reads as empty. */
-static bool is_running(const struct export_entry *entry)
-{
-	char byte;
-
-	return entry->guard && pread(entry->service_fd, &byte, 1, (off_t)entry->guard) > 0;
-}
-
 /* Withdraws every export but those of running programs, and returns how many those are. */
 static uint32_t review_programs(struct root *root)
 {
@@ -54,7 +47,7 @@ static uint32_t review_programs(struct root *root)
 	for (uint32_t index = SERVICE_EXPORT_ID + 1; index < root->export_end; index++) {
 		struct export_entry *entry = &root->exports[index];
 
-		if (entry->id && is_running(entry))
+		if (entry->id && process_is_running(entry))
 			count++;
 		else if (entry->id)
 			atomic_store(&entry->id, 0);

@@ -1,9 +1,9 @@
 #include "service/open_files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #define FILE_SLOTS (UINT32_C(1) << 16) /* an id is a slot under a generation */
@@ -80,24 +80,16 @@ void open_files_destroy(struct open_files *files)
 	pool_destroy(&files->pool);
 }
 
-/* Returns the holders' end, or -errno. */
+/* A copy, because the loop takes each descriptor once, and the file may watch its own. */
 static int watch_holders(struct open_file *entry)
 {
-	int ends[2];
-
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return -errno;
-	entry->holders.fd = ends[0];
-
-	const int status = loop_add(entry->files->loop, &entry->holders, EPOLLHUP);
-
-	if (status)
-		close(ends[1]);
-	return status ?: ends[1];
+	entry->holders.fd = fcntl(entry->file->our_end, F_DUPFD_CLOEXEC, 0);
+	return entry->holders.fd < 0 ? -errno
+				     : loop_add(entry->files->loop, &entry->holders, EPOLLHUP);
 }
 
 int open_files_open(struct open_files *files, struct node *node, const char *name,
-		    struct ufile **opened, struct message_fds *fds)
+		    struct ufile **opened)
 {
 	struct open_file *entry = calloc(1, sizeof(*entry));
 
@@ -110,18 +102,19 @@ int open_files_open(struct open_files *files, struct node *node, const char *nam
 	timer_init(&entry->retry, retry_close);
 
 	const uint32_t id = files->last_generation++ * FILE_SLOTS + entry->slot;
-	const int holder = watch_holders(entry);
-	const int fd = holder < 0 ? holder : ufile_open(node, name, id, &entry->file);
+	const int fd = ufile_open(node, name, id, &entry->file);
+	const int status = fd < 0 ? fd : watch_holders(entry);
 
-	if (fd < 0) {
-		if (holder >= 0)
-			close(holder);
-		free_entry(entry);
+	if (!status) {
+		*opened = entry->file;
 		return fd;
 	}
-	*fds = (struct message_fds){ 2, { fd, holder } };
-	*opened = entry->file;
-	return 0;
+	if (fd >= 0) {
+		ufile_close(entry->file);
+		close(fd);
+	}
+	free_entry(entry);
+	return status;
 }
 
 static struct open_file *find_entry(const struct open_files *files, uint32_t id)

@@ -16,9 +16,9 @@ void open_files_init(struct open_files *files, struct loop *loop,
 		     void (*closed)(struct open_files *files));
 void open_files_destroy(struct open_files *files);
 
-/* `fds` gets the program's descriptor, and the one that it holds to keep the file open. */
+/* Returns the program's descriptor, whose last close ends the file, or -errno. */
 int open_files_open(struct open_files *files, struct node *node, const char *name,
-		    struct ufile **opened, struct message_fds *fds);
+		    struct ufile **opened);
 /* NULL if it is unknown or being closed. */
 struct ufile *open_files_find(const struct open_files *files, uint32_t id);
 /* Closes the file now if nobody holds it. Returns 0 or -EINPROGRESS. */

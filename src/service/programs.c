@@ -1,5 +1,6 @@
 #include "service/programs.h"
 
+#include "hca/control/registry.h"
 #include "service/listener.h"
 #include "service/requests.h"
 
@@ -50,6 +51,15 @@ static void file_closed(struct open_files *files)
 	report_if_idle(container_of(files, struct programs, server.files));
 }
 
+static void stop_watching(struct connection *connection)
+{
+	if (connection->watch.fd < 0)
+		return;
+	loop_remove(connection->programs->loop, &connection->watch);
+	close(connection->watch.fd);
+	connection->watch.fd = -1;
+}
+
 static void connection_free(struct connection *connection)
 {
 	struct programs *programs = connection->programs;
@@ -57,11 +67,28 @@ static void connection_free(struct connection *connection)
 	if (connection->process.id)
 		process_detach(&programs->server, &connection->process);
 	timer_cancel(&programs->loop->timers, &connection->retry);
-	loop_remove(programs->loop, &connection->watch);
-	close(connection->watch.fd);
+	stop_watching(connection);
 	list_remove(&connection->link);
 	free(connection->waiting);
 	free(connection);
+}
+
+/* A raw system call can close the connection of a process that lives on. We then have to look. */
+static void connection_end(struct connection *connection)
+{
+	struct programs *programs = connection->programs;
+	const struct root *root = programs->server.fabric->registry->view.root;
+	const uint32_t id = connection->process.id;
+
+	if (id && process_is_running(&root->exports[export_index(id)])) {
+		stop_watching(connection);
+		connection->retry_ns = retry_delay_ns(connection->retry_ns);
+		timer_arm_after(&programs->loop->timers, &connection->retry, connection->retry_ns);
+		return;
+	}
+	connection_free(connection);
+	if (id)
+		report_if_idle(programs);
 }
 
 static void send_reply(const struct connection *connection, struct exchange *exchange)
@@ -119,8 +146,10 @@ static void retry(struct timer *timer)
 {
 	struct connection *connection = container_of(timer, struct connection, retry);
 
-	if (serve(connection, connection->waiting, connection->waiting_bytes,
-		  &(struct message_fds){ 0 })) {
+	if (connection->watch.fd < 0) {
+		connection_end(connection);
+	} else if (serve(connection, connection->waiting, connection->waiting_bytes,
+			 &(struct message_fds){ 0 })) {
 		free(connection->waiting);
 		connection->waiting = NULL;
 	}
@@ -140,12 +169,8 @@ static void connection_ready(struct watch *watch, uint32_t events)
 		if (bytes == -EAGAIN)
 			return;
 		if (bytes < (ssize_t)sizeof(*request) || connection->waiting) {
-			const bool was_attached = connection->process.id;
-
 			message_fds_close(&fds);
-			connection_free(connection);
-			if (was_attached)
-				report_if_idle(programs);
+			connection_end(connection);
 			return;
 		}
 		/* Its caller has timed out, and believes that nothing was done. */
@@ -196,7 +221,8 @@ struct programs *programs_create(struct loop *loop, struct fabric *fabric, int l
 
 	if (programs)
 		programs->listener = (struct listener){ .adopt = connection_add, .refuse = refuse };
-	if (!programs || listener_start(&programs->listener, loop, listener)) {
+	if (!programs || listener_start(&programs->listener, loop, listener) ||
+	    (programs->server.door = listener_open_door(&programs->listener)) < 0) {
 		fail(err, errno, "cannot listen for programs: %m");
 		if (programs)
 			listener_stop(&programs->listener);

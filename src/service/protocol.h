@@ -1,12 +1,14 @@
 /* service/protocol.h: what the preloaded library and the service say to each other.
  * A process keeps one connection for as long as it lives, for HELLO, ATTACH and NOTICE; its end
- * tells the service of the death. Other requests use further connections, one call at a time. */
+ * tells the service of the death. Other requests use further connections, one call at a time.
+ * It makes those by passing one end of a socket pair through the door (service/listener.h), which
+ * needs no path and no credentials, and so still works after chroot or setuid. */
 #pragma once
 
 #include <stdint.h>
 
 /* The two must come from one build, because they share the layout of every context. */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 enum request_kind {
 	/* argument: PROTOCOL_VERSION. Reply: the fabric's memory; value: whether to share pages;
@@ -21,7 +23,7 @@ enum request_kind {
 	REQUEST_FETCH,
 	/* target: the node; payload: a path under sysfs that is about to be read. */
 	REQUEST_REFRESH,
-	/* Payload: a name under /dev/infiniband. Reply: the program's descriptor, and one whose
+	/* Payload: a name under /dev/infiniband. Reply: the program's descriptor, whose
 	 * last close ends the file; value: the file's id; argument: the index of its adapter. */
 	REQUEST_OPEN,
 	/* target: a file; payload: what was written, then `argument` extra bytes. Reply: patches
@@ -38,6 +40,12 @@ enum request_kind {
 	REQUEST_HOLD_PAGES,
 	/* The same payload, once they have. */
 	REQUEST_MOVE_PAGES,
+	/* Reply: the door. */
+	REQUEST_DOOR,
+	/* Reply: the directory /proc, for a process that has lost its way there. */
+	REQUEST_PROC,
+	/* target: a node. Reply: the directory that holds its sys/ and dev/, likewise. */
+	REQUEST_TREE,
 	REQUEST_KINDS,
 };
 

@@ -2,9 +2,14 @@
 
 #include "hca/control/region.h"
 #include "hca/control/registry.h"
+#include "service/control_protocol.h"
+#include "service/environment.h"
 #include "uapi/failing.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
 
 static const void *payload(const struct exchange *exchange)
 {
@@ -44,6 +49,36 @@ static int hello(struct request_server *server, struct exchange *exchange)
 	return 0;
 }
 
+static int lend_door(struct request_server *server, struct exchange *exchange)
+{
+	exchange->to_send = (struct message_fds){ 1, { server->door } };
+	exchange->lent = true;
+	return 0;
+}
+
+static int give_directory(struct exchange *exchange, int at, const char *path)
+{
+	const int fd = openat(at, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	exchange->to_send = (struct message_fds){ 1, { fd } };
+	return 0;
+}
+
+static int open_proc(struct request_server *server UNUSED, struct exchange *exchange)
+{
+	return give_directory(exchange, AT_FDCWD, "/proc");
+}
+
+static int open_tree(struct request_server *server UNUSED, struct exchange *exchange)
+{
+	char path[32];
+
+	(void)snprintf(path, sizeof(path), NODE_ROOT_FORMAT, exchange->request->target);
+	return give_directory(exchange, SERVICE_FD_DIRECTORY, path);
+}
+
 static int attach(struct request_server *server, struct exchange *exchange)
 {
 	struct process *process = exchange->process;
@@ -67,6 +102,14 @@ static int attach(struct request_server *server, struct exchange *exchange)
 	server->process_count++;
 	exchange->reply.value = process->id;
 	return 0;
+}
+
+/* The memory of a process that has ended, or has called exec, reads as empty. */
+bool process_is_running(const struct export_entry *entry)
+{
+	char byte;
+
+	return entry->guard && pread(entry->service_fd, &byte, 1, (off_t)entry->guard) > 0;
 }
 
 void process_detach(struct request_server *server, struct process *process)
@@ -122,12 +165,13 @@ static int open_file(struct request_server *server, struct exchange *exchange)
 {
 	const struct process *process = caller(server, exchange);
 	struct ufile *file;
-	const int status = process ? open_files_open(&server->files, process->node,
-						     payload(exchange), &file, &exchange->to_send)
-				   : -ESRCH;
+	const int fd =
+		process ? open_files_open(&server->files, process->node, payload(exchange), &file)
+			: -ESRCH;
 
-	if (status)
-		return status;
+	if (fd < 0)
+		return fd;
+	exchange->to_send = (struct message_fds){ 1, { fd } };
 	exchange->reply.value = file->id;
 	exchange->reply.argument = file->device ? file->device->hca->index : 0;
 	return 0;
@@ -197,6 +241,8 @@ static int (*const handlers[REQUEST_KINDS])(struct request_server *, struct exch
 	[REQUEST_WRITE] = write_file,	   [REQUEST_FORGET_FD] = forget_fd,
 	[REQUEST_CLOSED] = closed,	   [REQUEST_LISTEN] = listen_to_log,
 	[REQUEST_HOLD_PAGES] = hold_pages, [REQUEST_MOVE_PAGES] = move_pages,
+	[REQUEST_DOOR] = lend_door,	   [REQUEST_PROC] = open_proc,
+	[REQUEST_TREE] = open_tree,
 };
 
 int request_serve(struct request_server *server, struct exchange *exchange)

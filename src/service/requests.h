@@ -20,6 +20,7 @@ struct request_server {
 	struct open_files files;
 	uint32_t process_count;
 	uint32_t identity; /* never 0 */
+	int door;	   /* the end that programs get */
 };
 
 struct exchange {
@@ -38,4 +39,5 @@ struct exchange {
 
 /* Returns the reply's status. After -EINPROGRESS, call it again a little later. */
 int request_serve(struct request_server *server, struct exchange *exchange);
+bool process_is_running(const struct export_entry *entry);
 void process_detach(struct request_server *server, struct process *process);

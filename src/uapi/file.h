@@ -18,13 +18,15 @@ struct ufile {
 	struct node *node;
 	struct device *device; /* NULL for a file that serves the whole node */
 	uint32_t id;	       /* never 0 */
+	int our_end;	       /* hangs up once no process holds the program's descriptor */
 	struct failing_state failing;
 };
 
 struct ufile_ops {
 	const char *name; /* without the unit number */
 	size_t bytes;	  /* of the structure that begins with struct ufile */
-	/* Returns the descriptor for the program, or -errno. */
+	/* Sets `our_end`, and returns the descriptor for the program, or -errno. A raw system call
+	 * may do anything to that descriptor, so it must lead to nothing that others rely on. */
 	int (*open)(struct ufile *file, uint32_t unit);
 	int (*write)(struct ufile *file, struct call *call);
 	/* The program has closed a descriptor that call_give_fd gave it. */

@@ -75,7 +75,7 @@ class Users(SandboxTest):
         self.verbfab("status", "--prometheus").check()
         listed = support.run("ss", "--all", "--processes", "--no-header").check().stdout
         kinds = {line.split()[0] for line in listed.splitlines() if f"pid={pid}," in line}
-        self.assertEqual(kinds, {"u_str", "u_seq"})
+        self.assertEqual(kinds, {"u_str", "u_seq", "u_dgr"})
 
     def test_a_planted_home_is_refused_and_the_remedy_works(self):
         target = support.scratch_dir()

@@ -21,6 +21,7 @@
 static struct ibv_context *context;
 static struct ibv_comp_channel *channel;
 static bool impatient;
+static long waited_ns;
 static _Atomic int signals_seen, reader_id;
 
 static void check(bool holds, const char *text, int line)
@@ -45,8 +46,8 @@ __attribute__((visibility("default"))) long syscall(long number, ...)
 	if (impatient && number == SYS_ppoll && words[2]) {
 		struct timespec *left = (struct timespec *)words[2];
 
-		printf("waits %ld\n", (left->tv_sec + 9) / 10 * 10);
-		*left = (struct timespec){ .tv_nsec = 1000000 };
+		waited_ns += left->tv_sec * 1000000000 + left->tv_nsec;
+		*left = (struct timespec){ 0 };
 	}
 	if (!real)
 		real = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
@@ -306,6 +307,12 @@ static void hold_objects(void)
 	await_test();
 }
 
+static void report_wait(void)
+{
+	printf("waits %ld\n", waited_ns / 1000000000);
+	waited_ns = 0;
+}
+
 static void time_out(void)
 {
 	struct ibv_qp *qp = create_qp();
@@ -314,8 +321,11 @@ static void time_out(void)
 	await_test();
 	impatient = true;
 	CHECK(ibv_query_port(context, 1, &port) == ETIMEDOUT);
+	report_wait();
 	CHECK(!ibv_alloc_pd(context) && errno == ETIMEDOUT);
+	report_wait();
 	CHECK(ibv_destroy_qp(qp) == ETIMEDOUT);
+	report_wait();
 	impatient = false;
 	await_test();
 	use_device();

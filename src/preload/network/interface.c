@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "preload/next.h"
 #include "preload/settings.h"
+#include "preload/tree.h"
 #include "service/environment.h"
 
 #include <dirent.h>
@@ -82,9 +83,9 @@ static bool read_record(int dirfd, const char *root, struct netdev *netdev)
 
 bool interface_read(struct netdev *netdev)
 {
-	const struct settings *settings = settings_get();
+	char other_way[TREE_ROOT_MAX];
 	const int saved_errno = errno;
-	const bool found = settings && read_record(AT_FDCWD, settings->node_root, netdev);
+	const bool found = settings_get() && read_record(AT_FDCWD, tree_root(other_way), netdev);
 
 	if (found && !kernel_has_ipv6())
 		drop_ipv6(netdev);
@@ -94,11 +95,10 @@ bool interface_read(struct netdev *netdev)
 
 static DIR *open_nodes(void)
 {
-	const struct settings *settings = settings_get();
-	char path[PATH_MAX];
+	char path[PATH_MAX], other_way[TREE_ROOT_MAX];
 
-	if (!settings || snprintf(path, sizeof(path), "%s/" NODES_DIR, settings->fabric_dir) >=
-				 (int)sizeof(path))
+	if (!settings_get() ||
+	    snprintf(path, sizeof(path), "%s/..", tree_root(other_way)) >= (int)sizeof(path))
 		return NULL;
 	return NEXT(opendir)(path);
 }

@@ -2,7 +2,7 @@
 
 #include "preload/bare_lock.h"
 #include "preload/forks.h"
-#include "preload/hidden.h"
+#include "preload/own_proc.h"
 #include "preload/pin/hiding.h"
 #include "preload/pin/pieces.h"
 #include "preload/share/share.h"
@@ -16,8 +16,7 @@ static struct table {
 	struct intervals pieces, pins;
 	struct slab piece_slab, pin_slab, scratch;
 	pid_t pid;
-	int maps_fd; /* kept, since the program may later lose sight of /proc */
-} table = { .maps_fd = -1 };
+} table;
 
 void pins_lock(uint64_t *saved)
 {
@@ -32,16 +31,14 @@ void pins_unlock(const uint64_t *saved)
 void pins_start(void)
 {
 	table.pid = getpid();
-	if (table.maps_fd < 0)
-		table.maps_fd = fd_hide(sys_open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
+	own_proc_maps();
 }
 
 /* The lock cannot be held across a fork, which waits for allocators that may be waiting for it.
  * So the child reads nothing of the old table. */
 static void forget_in_child(void)
 {
-	fd_close_hidden(table.maps_fd);
-	table = (struct table){ .maps_fd = -1 };
+	table = (struct table){ 0 };
 }
 
 WATCHES_FORKS(FORK_PINS) static void watch_forks(void)
@@ -61,7 +58,7 @@ struct slab *pins_scratch(void)
 
 void pins_begin_maps(struct maps *maps)
 {
-	maps_begin(maps, table.maps_fd);
+	maps_begin(maps, MAPS_SHARED);
 }
 
 /* A piece's memory stays a piece's, so a search that meets a change only gets a wrong answer. */

@@ -2,6 +2,7 @@
 
 #include "hca/page_file.h"
 #include "preload/hidden.h"
+#include "preload/own_proc.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -17,14 +18,14 @@
 #define ORPHAN_BYTES_MAX (UINT64_C(1) << 20)
 
 static struct page_store {
-	int fd, maps_fd;
+	int fd;
 	dev_t device;
 	uint64_t inode;
 	uint64_t next_offset;
 	struct span orphans[ORPHANS_MAX]; /* of offsets */
 	uint32_t orphan_count;
 	uint64_t orphan_bytes;
-} store = { .fd = -1, .maps_fd = -1 };
+} store = { .fd = -1 };
 
 /* Passing the limit would raise SIGXFSZ. */
 static bool size_limit_allows_file(void)
@@ -34,16 +35,15 @@ static bool size_limit_allows_file(void)
 	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur >= PAGE_FILE_BYTES;
 }
 
-/* A raw system call can close our descriptor, and its number may then name the program's file. */
-static int checked_fd(void)
-{
-	struct stat status;
-
-	if (syscall(SYS_fstat, store.fd, &status) || status.st_dev != store.device ||
-	    status.st_ino != store.inode)
-		return -1;
-	return store.fd;
-}
+/* Makes a call in which `fd` is the page file, or -1 if a raw system call has closed that. */
+#define WITH_FILE(call)                                                                            \
+	({                                                                                         \
+		hidden_enter();                                                                    \
+		const int fd = hidden_fd(&store.fd);                                               \
+		const __auto_type result = (call);                                                 \
+		hidden_leave();                                                                    \
+		result;                                                                            \
+	})
 
 int page_store_open(void)
 {
@@ -53,9 +53,8 @@ int page_store_open(void)
 		return store.fd;
 	if (!size_limit_allows_file())
 		return -EFBIG;
-	store.maps_fd = fd_hide(sys_open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
-	if (store.maps_fd >= 0)
-		store.fd = fd_hide(memfd_create(FILE_NAME, MFD_CLOEXEC));
+	if (own_proc_maps() >= 0)
+		fd_hide(memfd_create(FILE_NAME, MFD_CLOEXEC), &store.fd);
 	if (store.fd < 0 || ftruncate(store.fd, (off_t)PAGE_FILE_BYTES) ||
 	    syscall(SYS_fstat, store.fd, &status)) {
 		const int error = errno;
@@ -71,14 +70,13 @@ int page_store_open(void)
 
 void page_store_close(void)
 {
-	fd_close_hidden(store.fd);
-	fd_close_hidden(store.maps_fd);
-	store = (struct page_store){ .fd = -1, .maps_fd = -1 };
+	hidden_close(&store.fd);
+	store = (struct page_store){ .fd = -1 };
 }
 
 void page_store_begin_maps(struct maps *maps)
 {
-	maps_begin(maps, store.maps_fd);
+	maps_begin(maps, MAPS_SHARED);
 }
 
 bool page_store_is_behind(const struct mapping *mapping)
@@ -115,7 +113,7 @@ uint64_t page_store_add(struct span pages)
 		return 0;
 	/* The spare page keeps the kernel from merging neighbours into one mapping. */
 	store.next_offset = offset + length + page_bytes();
-	if (sys_pwrite(checked_fd(), span_pointer(pages), length, offset) == (ssize_t)length)
+	if (WITH_FILE(sys_pwrite(fd, span_pointer(pages), length, offset)) == (ssize_t)length)
 		return offset;
 	page_store_discard(offset, length);
 	return 0;
@@ -123,20 +121,20 @@ uint64_t page_store_add(struct span pages)
 
 bool page_store_read(uint64_t offset, struct span into)
 {
-	return sys_pread(checked_fd(), span_pointer(into), span_bytes(into), offset) ==
+	return WITH_FILE(sys_pread(fd, span_pointer(into), span_bytes(into), offset)) ==
 	       (ssize_t)span_bytes(into);
 }
 
 bool page_store_map(uint64_t offset, struct span pages, int protection, int sharing)
 {
-	return sys_mmap(span_pointer(pages), span_bytes(pages), protection,
-			sharing | MAP_FIXED | MAP_NORESERVE, checked_fd(), offset) != MAP_FAILED;
+	return WITH_FILE(sys_mmap(span_pointer(pages), span_bytes(pages), protection,
+				  sharing | MAP_FIXED | MAP_NORESERVE, fd, offset)) != MAP_FAILED;
 }
 
 void page_store_discard(uint64_t offset, uint64_t length)
 {
-	sys_trap(SYS_fallocate, checked_fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-		 (long)offset, (long)length, 0, 0);
+	WITH_FILE(sys_trap(SYS_fallocate, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			   (long)offset, (long)length, 0, 0));
 }
 
 static void spare_orphans_in(const struct mapping *mapping)

@@ -139,8 +139,11 @@ static int netlink_write(struct ufile *file, struct call *call)
 
 static int netlink_open(struct ufile *file, UNUSED uint32_t unit)
 {
-	return outbox_open(&container_of(file, struct netlink_file, file)->outbox,
-			   file->node->fabric->registry->loop);
+	struct outbox *outbox = &container_of(file, struct netlink_file, file)->outbox;
+	const int fd = outbox_open(outbox, file->node->fabric->registry->loop);
+
+	file->our_end = outbox->watch.fd;
+	return fd;
 }
 
 static int netlink_close(struct ufile *file)

@@ -25,6 +25,8 @@ int outbox_open(struct outbox *outbox, struct loop *loop)
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -errno;
+	/* Nobody reads this end, so a raw write would wait for ever once the socket is full. */
+	shutdown(ends[0], SHUT_RD);
 	*outbox = (struct outbox){ .loop = loop, .watch = { ends[0], writable } };
 	list_init(&outbox->waiting);
 	return ends[1];

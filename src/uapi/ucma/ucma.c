@@ -164,7 +164,7 @@ static int open_channel(struct ufile *file, uint32_t unit UNUSED)
 
 	list_init(&channel->ids);
 	list_init(&channel->events);
-	return readiness_open(&channel->readiness);
+	return readiness_open(&channel->readiness, &file->our_end);
 }
 
 static int close_channel(struct ufile *file)

@@ -68,7 +68,7 @@ static int open_issm(struct ufile *ufile, uint32_t unit)
 
 	file->port = umad_unit_port(ufile->node, unit, &ufile->device);
 	list_init(&file->link);
-	return file->port ? readiness_open(&file->turn) : -ENXIO;
+	return file->port ? readiness_open(&file->turn, &ufile->our_end) : -ENXIO;
 }
 
 static int close_issm(struct ufile *ufile)

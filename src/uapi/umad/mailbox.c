@@ -6,7 +6,10 @@
 #include <unistd.h>
 
 #define BATCH 64
-#define WAITING_MAX 200000 /* as in Linux */
+#define INPUT                                                                                      \
+	(EPOLLIN | EPOLLRDHUP) /* a socket that a raw call has shut down is always readable        \
+				*/
+#define WAITING_MAX 200000     /* as in Linux */
 #define SOCKET_BYTES (1 << 20)
 /* More than a socket holds, so that a program that keeps writing cannot keep the service. */
 #define COLLECT_MAX_BATCHES 64
@@ -21,7 +24,7 @@ struct parcel {
 static void watch_for_room(struct mailbox *mailbox, bool full)
 {
 	if (mailbox->full != full && mailbox->watching)
-		loop_change(mailbox->loop, &mailbox->watch, full ? EPOLLIN | EPOLLOUT : EPOLLIN);
+		loop_change(mailbox->loop, &mailbox->watch, full ? INPUT | EPOLLOUT : INPUT);
 	mailbox->full = full;
 }
 
@@ -99,14 +102,12 @@ static bool receive_batch(struct mailbox *mailbox)
 	/* A program that closes with messages unread resets the socket; its own are still there. */
 	if (count < 0)
 		return errno == ECONNRESET;
-	for (int i = 0; i < count; i++) {
-		if (!messages[i].msg_len)
-			return false;
-		if (!(messages[i].msg_hdr.msg_flags & MSG_TRUNC))
+	/* The end of the file reads as empty records, and a raw call can write one too. */
+	for (int i = 0; i < count; i++)
+		if (messages[i].msg_len && !(messages[i].msg_hdr.msg_flags & MSG_TRUNC))
 			mailbox->written(mailbox,
 					 (struct bytes){ records[i], messages[i].msg_len });
-	}
-	return count == BATCH;
+	return count == BATCH && messages[BATCH - 1].msg_len;
 }
 
 void mailbox_collect(struct mailbox *mailbox)
@@ -119,7 +120,7 @@ static void socket_ready(struct watch *watch, uint32_t events)
 {
 	struct mailbox *mailbox = container_of(watch, struct mailbox, watch);
 
-	if (events & (EPOLLHUP | EPOLLERR)) {
+	if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) {
 		mailbox_collect(mailbox);
 		stop_watching(mailbox);
 		return;
@@ -146,7 +147,7 @@ int mailbox_open(struct mailbox *mailbox, struct loop *loop,
 	list_init(&mailbox->waiting);
 	timer_init(&mailbox->flush, flush_due);
 
-	const int status = loop_add(loop, &mailbox->watch, EPOLLIN);
+	const int status = loop_add(loop, &mailbox->watch, INPUT);
 
 	if (status) {
 		close(ends[0]);

@@ -176,7 +176,11 @@ static int open_umad(struct ufile *ufile, uint32_t unit)
 	file->header_bytes = sizeof(struct ib_user_mad_hdr_old);
 	file->is_opa = mad_port_is_opa(mad_port_of_device(ufile->device, file->port->number));
 	list_init(&file->uploads);
-	return mailbox_open(&file->mailbox, ufile->node->fabric->registry->loop, written);
+
+	const int fd = mailbox_open(&file->mailbox, ufile->node->fabric->registry->loop, written);
+
+	ufile->our_end = file->mailbox.watch.fd;
+	return fd;
 }
 
 static int close_umad(struct ufile *ufile)

@@ -1,32 +1,40 @@
 /* What the rxe provider is told. */
 #include "uapi/uverbs/driver.h"
+#include "uapi/uverbs/extra.h"
 
 #include <rdma/rdma_user_rxe.h>
 
-/* The command descriptor is the fabric's memory, so the provider maps a ring at its own offset. */
-static struct mminfo mapping_of(const struct queue *queue)
+static struct mminfo offer(const struct command *command, struct queue *queue, enum ring_kind kind,
+			   const struct resource *owner)
 {
-	return (struct mminfo){ .offset = queue->offset, .size = queue->bytes };
+	if (!queue->offset)
+		return (struct mminfo){ 0 };
+	queue->offered_to = command->file->file.id;
+	return (struct mminfo){ .offset = ring_name(kind, owner->number), .size = queue->bytes };
 }
 
 static int respond_cq(struct command *command, const struct cq_record *record)
 {
-	const struct rxe_create_cq_resp response = { mapping_of(&record->cq->guarded.queue) };
+	const struct rxe_create_cq_resp response = { offer(command, &record->cq->guarded.queue,
+							   RING_CQ, &record->resource) };
 
 	return command_respond_driver(command, &response, sizeof(response));
 }
 
 static int respond_srq(struct command *command, const struct srq_record *record)
 {
-	const struct rxe_create_srq_resp response = { .mi = mapping_of(&record->srq->guarded.queue),
-						      .srq_num = record->resource.number };
+	const struct rxe_create_srq_resp response = {
+		.mi = offer(command, &record->srq->guarded.queue, RING_SRQ, &record->resource),
+		.srq_num = record->resource.number
+	};
 
 	return command_respond_driver(command, &response, sizeof(response));
 }
 
 static int respond_srq_resized(struct command *command, const struct srq_record *record)
 {
-	const struct mminfo mapping = mapping_of(&record->srq->guarded.queue);
+	const struct mminfo mapping =
+		offer(command, &record->srq->guarded.queue, RING_SRQ, &record->resource);
 	struct rxe_modify_srq_cmd request;
 
 	return driver_read(command, &request, sizeof(request), sizeof(request))
@@ -37,8 +45,9 @@ static int respond_srq_resized(struct command *command, const struct srq_record 
 static int respond_qp(struct command *command, const struct qp_record *record)
 {
 	const struct rxe_create_qp_resp response = {
-		.rq_mi = mapping_of(&record->qp->own_queue.guarded.queue),
-		.sq_mi = mapping_of(&record->qp->sender.queue),
+		.rq_mi = offer(command, &record->qp->own_queue.guarded.queue, RING_RECV,
+			       &record->resource),
+		.sq_mi = offer(command, &record->qp->sender.queue, RING_SEND, &record->resource),
 	};
 
 	return command_respond_driver(command, &response, sizeof(response));

@@ -9,17 +9,6 @@
 
 #define TRANSPORT_IPV4_UDP 2
 
-struct qp_response {
-	uint32_t function; /* the program maps the page of this number */
-	uint32_t group;
-	uint64_t bar_bus_address;
-	uint32_t bar_bytes;
-	uint32_t send_count, recv_count, cq_count;
-	uint32_t send[8], recv[8], cq[16];
-	uint32_t transport;
-	uint32_t reserved[9];
-};
-
 static int attach(struct command *command, struct qp_record *record, struct usnic_place *place)
 {
 	struct usnic_qp_input input;
@@ -43,7 +32,7 @@ static int respond_qp(struct command *command, const struct qp_record *created)
 		return status;
 	}
 
-	const struct qp_response response = {
+	const struct usnic_qp_response response = {
 		.function = (uint32_t)(place.bar_offset / (uint64_t)getpagesize()),
 		.group = record->qp->number,
 		.bar_bus_address = place.bar_offset,

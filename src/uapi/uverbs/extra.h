@@ -54,6 +54,34 @@ struct usnic_qp_input {
 	uint32_t socket;
 };
 
+struct usnic_qp_response {
+	uint32_t function; /* the program maps the page of this number */
+	uint32_t group;
+	uint64_t bar_bus_address;
+	uint32_t bar_bytes;
+	uint32_t send_count, recv_count, cq_count;
+	uint32_t send[8], recv[8], cq[16];
+	uint32_t transport;
+	uint32_t reserved[9];
+};
+
+/* The offset at which the rxe provider maps a ring only names the ring, and the library looks it
+ * up. Its low bits are clear for any size of page. */
+enum ring_kind {
+	RING_CQ = 1,
+	RING_SRQ,
+	RING_SEND,
+	RING_RECV
+};
+
+#define RING_KIND_SHIFT 16
+#define RING_HANDLE_SHIFT 24
+
+static inline uint64_t ring_name(enum ring_kind kind, uint32_t handle)
+{
+	return (uint64_t)handle << RING_HANDLE_SHIFT | (uint64_t)kind << RING_KIND_SHIFT;
+}
+
 /* An ioctl is passed on as an empty write with this as its extra: then come the ioctl's header and
  * attributes, and then the provider's input if that is too long to be inline. */
 struct ioctl_extra {

@@ -8,7 +8,8 @@
 #include "uapi/uverbs/methods.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define COMMAND_MAX_BYTES 256
@@ -254,16 +255,38 @@ static int write_command(struct ufile *file, struct call *call)
 	return failed.status;
 }
 
+/* The program gets a listening socket, on which the kernel fails every read, write and mapping. Our
+ * connection fills its backlog, is never accepted, and hangs up when the socket goes. */
+static int open_inert_pair(int *our_end)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	struct sockaddr *address = (struct sockaddr *)&name;
+	socklen_t length = sizeof(name);
+	const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+	*our_end = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (*our_end >= 0 && !bind(fd, address, sizeof(name.sun_family)) &&
+	    !getsockname(fd, address, &length) && !listen(fd, 0) &&
+	    !connect(*our_end, address, length))
+		return fd;
+
+	const int status = -errno;
+
+	if (*our_end >= 0)
+		close(*our_end);
+	close(fd);
+	return status;
+}
+
 static int open_file(struct ufile *file, uint32_t unit)
 {
 	if (unit >= file->node->device_count)
 		return -ENXIO;
 	file->device = file->node->devices[unit];
 	container_of(file, struct uverbs_file, file)->events_fd = -1;
-
-	const int fd = fcntl(file->device->registry->view.arena.fd, F_DUPFD_CLOEXEC, 0);
-
-	return fd < 0 ? -errno : fd;
+	return open_inert_pair(&file->our_end);
 }
 
 static void forget_fd(struct ufile *ufile, uint32_t id)
@@ -282,6 +305,8 @@ static int close_file(struct ufile *ufile)
 	if (file->events_fd >= 0)
 		close(file->events_fd);
 	file->events_fd = -1;
+	if (!file->closing)
+		close(ufile->our_end);
 	if (file->context && !file->closing)
 		warn_of_leftovers(file->context);
 	file->closing = true;
