@@ -146,8 +146,8 @@ static ALWAYS_INLINE bool fence_is_raised(const struct fence *fence)
 }
 
 /* One store of 1, 2, 4 or 8 bytes. False if it did not happen. */
-static ALWAYS_INLINE bool
-fenced_store(struct fenced fenced, volatile void *to, uint64_t word, size_t bytes)
+static ALWAYS_INLINE bool fenced_store(struct fenced fenced, volatile void *to, uint64_t word,
+				       size_t bytes)
 {
 	uint32_t stored = 0;
 
@@ -163,8 +163,8 @@ fenced_store(struct fenced fenced, volatile void *to, uint64_t word, size_t byte
 }
 
 /* Bytes may be stored twice, and in any order. If the fence is raised, only some may arrive. */
-static ALWAYS_INLINE void fenced_copy(struct fenced fenced, void *to,
-							      const void *from, size_t length)
+static ALWAYS_INLINE void fenced_copy(struct fenced fenced, void *to, const void *from,
+				      size_t length)
 {
 	uint64_t word = 0;
 

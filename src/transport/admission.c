@@ -28,8 +28,7 @@ enum admission admission_of(struct view *view, const struct qp *qp, uint8_t port
 	return from_peer(qp, network) ? ADMISSION_GRANTED : ADMISSION_REFUSED;
 }
 
-static bool would_arrive(struct view *view, struct qp *from, const struct qp *to,
-			 enum opcode_operation operation)
+static bool would_arrive(struct view *view, struct qp *from, const struct qp *to, uint8_t operation)
 {
 	const struct route route = path_route(view, qp_hca(view, from), &from->path);
 

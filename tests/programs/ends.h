@@ -4,6 +4,7 @@
 #include "cases.h"
 #include "rc_connect.h"
 
+#include <err.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -51,7 +52,8 @@ static inline void open_device(void)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 
-	need(devices && devices[0], "ibv_get_device_list");
+	if (!devices || !devices[0])
+		errx(EXIT_FAILURE, "there is no device");
 
 	struct ibv_context *context = ibv_open_device(devices[0]);
 
@@ -69,7 +71,9 @@ static inline struct end make_end(size_t bytes, const struct end *sibling)
 	struct end end = { .mr = sibling ? sibling->mr
 					 : ibv_reg_mr(pd, map(bytes, MAP_PRIVATE), bytes, ACCESS) };
 
-	need(cq && end.mr && (end.qp = ibv_create_qp(pd, &init)), "making an end");
+	end.qp = cq ? ibv_create_qp(pd, &init) : NULL;
+	if (!end.mr || !end.qp)
+		err(EXIT_FAILURE, "making an end");
 	end.words = end.mr->addr;
 	return end;
 }
@@ -227,10 +231,16 @@ static inline void resume(pid_t poster)
 	kill(poster, SIGCONT);
 }
 
+static inline void handle(int signal, void (*handler)(int signal))
+{
+	OK(sigaction(signal, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART },
+		     NULL));
+}
+
 static inline void catch_halts(void)
 {
-	(void)signal(SIGUSR1, sleep_in_handler);
-	(void)signal(SIGUSR2, spin_in_handler);
+	handle(SIGUSR1, sleep_in_handler);
+	handle(SIGUSR2, spin_in_handler);
 }
 
 static inline void add_ones(const struct end *end)

@@ -113,7 +113,7 @@ static void atomics_pass_a_halted_one_and_each_counts_once(void)
 static void add_in_handler(int signal)
 {
 	(void)signal;
-	add(&in_handler, 1); /* NOLINT(bugprone-signal-handler): that is what is tested. */
+	add(&in_handler, 1);
 	board->seen++;
 }
 
@@ -121,7 +121,7 @@ static void add_with_handler(const struct end *end)
 {
 	in_handler = make_end(REGION_BYTES, NULL);
 	meet(&in_handler, 1, 1);
-	(void)signal(SIGUSR1, add_in_handler);
+	handle(SIGUSR1, add_in_handler);
 	add_ones(end);
 }
 

@@ -96,9 +96,10 @@ void check_sequences(struct finding *finding)
 	if (fence_thread_area())
 		finding_set(finding, NULL, "restartable sequences are registered");
 	else
-		finding_set(finding,
-			    "for lower latency, use glibc 2.35 or later, and make the seccomp policy "
-			    "allow rseq",
-			    "there are no restartable sequences, so the service executes every "
-			    "work request");
+		finding_set(
+			finding,
+			"for lower latency, use glibc 2.35 or later, and make the seccomp policy "
+			"allow rseq",
+			"there are no restartable sequences, so the service executes every "
+			"work request");
 }
