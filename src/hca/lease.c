@@ -1,5 +1,6 @@
 #include "hca/lease.h"
 
+#include "base/clock.h"
 #include "base/sys.h"
 #include "hca/page_file.h"
 #include "hca/worker.h"
@@ -9,6 +10,8 @@
 
 /* Fetching a descriptor costs as much as thirty copies without it. */
 #define MISSES_PER_REPLACEMENT 512
+/* Asking the kernel about a descriptor at each use would add a fifth to a small copy. */
+#define TRUSTED_NS (10 * NS_PER_US)
 #define WINDOW_TABLE_BYTES (PAGE_FILE_WINDOWS * sizeof(uint8_t *))
 
 int leases_init(struct leases *leases)
@@ -115,9 +118,41 @@ static __attribute__((noinline)) struct lease *get_slowly(struct worker *worker,
 	return wish_for(worker, (struct lease_wish){ id, 0 }) ? find(&view->leases, id) : NULL;
 }
 
+/* Puts and closes a lease whose descriptor the program has closed. */
+static __attribute__((noinline)) bool confirm(struct view *view, struct lease *lease,
+					      uint64_t now_ns)
+{
+	const int fd = lease->fd;
+
+	if (likely(view->ops->is_intact(fd))) {
+		atomic_store_explicit(&lease->confirmed_ns, now_ns, memory_order_relaxed);
+		return true;
+	}
+	lease_put(lease);
+	leases_give_up(view, fd);
+	return false;
+}
+
+static bool is_trusted(struct view *view, struct lease *lease)
+{
+	if (!view->ops->is_intact)
+		return true;
+
+	const uint64_t now_ns = clock_now_ns();
+
+	return now_ns < atomic_load_explicit(&lease->confirmed_ns, memory_order_relaxed) +
+				TRUSTED_NS ||
+	       confirm(view, lease, now_ns);
+}
+
 struct lease *lease_get(struct worker *worker, uint32_t id, enum lease_need need)
 {
-	return unlikely(!id) ? NULL : find(&worker->view->leases, id) ?: get_slowly(worker, id, need);
+	if (unlikely(!id))
+		return NULL;
+
+	struct lease *lease = find(&worker->view->leases, id);
+
+	return lease && is_trusted(worker->view, lease) ? lease : get_slowly(worker, id, need);
 }
 
 static void unmap_windows(struct peer *peer)

@@ -25,6 +25,7 @@ struct lease {
 	_Atomic uint32_t id; /* 0 while closed */
 	_Atomic uint32_t users;
 	int fd;
+	_Atomic uint64_t confirmed_ns; /* when `fd` was last seen to be ours */
 };
 
 /* What is known of the process at one index of the exports. */

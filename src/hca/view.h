@@ -29,6 +29,10 @@ struct view_ops {
 	void (*resolve)(struct view *view, struct hca *from, struct path *path);
 	/* The poster in that slot has kept the service waiting. NULL in a program. */
 	void (*suspect)(struct view *view, uint32_t slot);
+	/* False once a raw call has closed a fetched descriptor, and it may name another file. NULL
+	 * in the service.
+	 */
+	bool (*is_intact)(int fd);
 };
 
 /* See hca/worker.h. */

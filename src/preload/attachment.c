@@ -85,9 +85,9 @@ static void notify(struct view *view, const struct notice *notice)
 	send_notice(notice);
 }
 
-static const struct view_ops program_ops = { .fetch = fetch,
-					     .close = fd_close_hidden,
-					     .notify = notify };
+static const struct view_ops program_ops = {
+	.fetch = fetch, .close = fd_close_hidden, .is_intact = fd_is_hidden, .notify = notify
+};
 
 static void before_fork(void)
 {

@@ -51,6 +51,8 @@ static void search_relocations(const ElfW(Dyn) * dynamic, int64_t table_tag, int
 	const char *names = (const char *)dynamic_value(dynamic, DT_STRTAB);
 	const size_t count = dynamic_value(dynamic, size_tag) / sizeof(*table);
 
+	if (!table || !symbols || !names)
+		return;
 	for (size_t i = 0; i < count && import_count < IMPORTS_MAX; i++) {
 		const char *name = names + symbols[ELF64_R_SYM(table[i].r_info)].st_name;
 

@@ -19,7 +19,7 @@
 
 #define CONNECTIONS 4
 #define ALL_CONNECTIONS ((1U << CONNECTIONS) - 1)
-/* The last one is kept for posts, so that slow commands never hold up a doorbell. */
+/* The last one is kept for queries, so that slow commands never hold up a post. */
 #define COMMAND_CONNECTIONS (ALL_CONNECTIONS >> 1)
 /* A wait looks again this often: its descriptor may have moved, or the thread that was woken for a
  * free connection may have been stopped. */
@@ -330,11 +330,10 @@ static int call_on(int *connection, struct rpc *rpc, const uint64_t *mask)
 /* Signals wait while we have a connection, so that no handler can park a thread that holds one. */
 int rpc_call(struct rpc *rpc)
 {
-	const bool is_for_post =
-		rpc->request.kind == REQUEST_FETCH || rpc->request.kind == REQUEST_NOTICE;
 	const uint64_t mask = signals_defer();
-	const int index = take_connection(is_for_post ? ALL_CONNECTIONS : COMMAND_CONNECTIONS,
-					  rpc->class, mask);
+	const int index =
+		take_connection(rpc->class == COMMAND_QUERY ? ALL_CONNECTIONS : COMMAND_CONNECTIONS,
+				rpc->class, mask);
 	const int status =
 		index < 0 ? give_up(rpc, index) : call_on(&connections[index], rpc, &mask);
 

@@ -49,7 +49,7 @@ static void suspect(struct view *view, uint32_t slot)
 	watchdog_suspect(&registry_of(view)->watchdog, slot);
 }
 
-static const struct view_ops service_ops = { fetch, keep_open, notify, resolve, suspect };
+static const struct view_ops service_ops = { fetch, keep_open, notify, resolve, suspect, NULL };
 
 struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks)
 {
