@@ -12,6 +12,7 @@ struct open_file {
 	struct open_files *files;
 	struct ufile *file;
 	uint32_t slot;
+	uint32_t opener;      /* a process's id */
 	struct watch holders; /* hangs up when the last has gone; fd is -1 from then on */
 	struct timer retry;
 	uint64_t retry_ns;
@@ -88,7 +89,7 @@ static int watch_holders(struct open_file *entry)
 				     : loop_add(entry->files->loop, &entry->holders, EPOLLHUP);
 }
 
-int open_files_open(struct open_files *files, struct node *node, const char *name,
+int open_files_open(struct open_files *files, struct node *node, uint32_t opener, const char *name,
 		    struct ufile **opened)
 {
 	struct open_file *entry = calloc(1, sizeof(*entry));
@@ -98,6 +99,7 @@ int open_files_open(struct open_files *files, struct node *node, const char *nam
 		return -ENOMEM;
 	}
 	entry->files = files;
+	entry->opener = opener;
 	entry->holders = (struct watch){ -1, holders_gone };
 	timer_init(&entry->retry, retry_close);
 
@@ -140,4 +142,15 @@ int open_files_check(struct open_files *files, uint32_t id)
 	if (entry->holders.fd >= 0 && poll(&(struct pollfd){ .fd = entry->holders.fd }, 1, 0) != 1)
 		return 0;
 	return try_close(entry);
+}
+
+bool open_files_has_any_of(const struct open_files *files, uint32_t opener)
+{
+	for (uint32_t slot = 0; slot < files->pool.capacity; slot++) {
+		const struct open_file *entry = files->pool.objects[slot];
+
+		if (entry && entry->opener == opener && entry->holders.fd >= 0)
+			return true;
+	}
+	return false;
 }

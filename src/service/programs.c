@@ -11,6 +11,7 @@
 
 #define REQUEST_MAX_BYTES (sizeof(struct request) + CALL_MAX_BYTES)
 #define REQUESTS_PER_TURN 64
+#define LINGER_NS (20 * NS_PER_MS)
 
 struct programs {
 	struct request_server server;
@@ -32,6 +33,7 @@ struct connection {
 	size_t waiting_bytes;
 	struct timer retry;
 	uint64_t retry_ns;
+	uint64_t ended_ns; /* when it hung up */
 };
 
 uint32_t programs_count(const struct programs *programs)
@@ -58,6 +60,7 @@ static void stop_watching(struct connection *connection)
 	loop_remove(connection->programs->loop, &connection->watch);
 	close(connection->watch.fd);
 	connection->watch.fd = -1;
+	connection->ended_ns = clock_now_ns();
 }
 
 static void connection_free(struct connection *connection)
@@ -73,15 +76,26 @@ static void connection_free(struct connection *connection)
 	free(connection);
 }
 
-/* A raw system call can close the connection of a process that lives on. We then have to look. */
+/* A raw system call can close the connection of a process that lives on. And one that exits may
+ * close it just before its devices, whose leftovers must still be explained on its stderr. */
+static bool process_must_stay(const struct connection *connection)
+{
+	const struct request_server *server = &connection->programs->server;
+	const struct process *process = &connection->process;
+	const struct root *root = server->fabric->registry->view.root;
+
+	return process_is_running(&root->exports[export_index(process->id)]) ||
+	       (process->listening.listener && clock_now_ns() < connection->ended_ns + LINGER_NS &&
+		open_files_has_any_of(&server->files, process->id));
+}
+
 static void connection_end(struct connection *connection)
 {
 	struct programs *programs = connection->programs;
-	const struct root *root = programs->server.fabric->registry->view.root;
 	const uint32_t id = connection->process.id;
 
-	if (id && process_is_running(&root->exports[export_index(id)])) {
-		stop_watching(connection);
+	stop_watching(connection);
+	if (id && process_must_stay(connection)) {
 		connection->retry_ns = retry_delay_ns(connection->retry_ns);
 		timer_arm_after(&programs->loop->timers, &connection->retry, connection->retry_ns);
 		return;

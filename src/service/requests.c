@@ -165,9 +165,9 @@ static int open_file(struct request_server *server, struct exchange *exchange)
 {
 	const struct process *process = caller(server, exchange);
 	struct ufile *file;
-	const int fd =
-		process ? open_files_open(&server->files, process->node, payload(exchange), &file)
-			: -ESRCH;
+	const int fd = process ? open_files_open(&server->files, process->node, process->id,
+						 payload(exchange), &file)
+			       : -ESRCH;
 
 	if (fd < 0)
 		return fd;

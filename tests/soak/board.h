@@ -87,7 +87,7 @@ struct errand {
 
 struct actor {
 	pid_t pid;
-	int wake_fd, device_fd;
+	int wake_fd;
 	struct errand fork, peek, audit;
 	_Atomic bool is_still;
 };

@@ -46,15 +46,29 @@ static pid_t find_poster(pid_t pid)
 	return poster;
 }
 
-/* A device's descriptor is the fabric's memory. Returns its inode. */
+/* The library hides the fabric's memory among the victim's descriptors. */
+static int open_memory(pid_t pid)
+{
+	DIR *listing = fdopendir(open_in_proc(pid, "fd"));
+	int fd = -1;
+
+	NEED(listing);
+	for (const struct dirent *entry; fd < 0 && (entry = readdir(listing));) {
+		char target[32] = "";
+
+		if (readlinkat(dirfd(listing), entry->d_name, target, sizeof(target) - 1) > 0 &&
+		    !strcmp(target, "/memfd:verbfab (deleted)"))
+			fd = openat(dirfd(listing), entry->d_name, O_RDONLY | O_CLOEXEC);
+	}
+	closedir(listing);
+	return fd;
+}
+
+/* Returns the inode of the fabric's memory. */
 static ino_t map_memory(struct tracer *tracer, const struct actor *victim)
 {
-	char name[32];
+	const int fd = open_memory(victim->pid);
 	struct stat file;
-
-	(void)snprintf(name, sizeof(name), "fd/%d", victim->device_fd);
-
-	const int fd = open_in_proc(victim->pid, name);
 
 	NEED(!fstat(fd, &file));
 	tracer->memory_bytes = (size_t)file.st_size;

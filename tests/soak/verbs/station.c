@@ -86,7 +86,6 @@ void station_open(int actor)
 	/* Far apart, so that no scribbled byte turns one actor's into another's. */
 	station.qkey = (uint32_t)(actor + 1) * FIRST_QKEY & INT32_MAX;
 	open_device();
-	board->actors[actor].device_fd = station.context->cmd_fd;
 	NEED(station.channel = ibv_create_comp_channel(station.context));
 	NEED(!fcntl(station.channel->fd, F_SETFL, O_NONBLOCK));
 	create_objects(sizeof(station.memory));
