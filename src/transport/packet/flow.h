@@ -42,7 +42,7 @@ struct flow {
 	bool gap_reported; /* a NAK has asked for `gap_psn` */
 	uint32_t gap_psn;
 	struct backlog requests, responses;
-	bool receiver_busy; /* requests or replies wait for a lock */
+	bool receiver_busy; /* requests or replies wait for a lock, or for pages that move */
 	uint64_t backoff_ns;
 };
 

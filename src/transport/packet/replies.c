@@ -239,6 +239,7 @@ static bool send_data(struct flow *flow, struct saved_request *saved)
 	struct packet packets[BURST_PACKETS];
 	const enum answer answer = load(flow, saved, saved->next * mtu, length, payloads);
 
+	flow->receiver_busy |= answer == ANSWER_BUSY;
 	if (answer == ANSWER_BUSY)
 		return false;
 	if (answer != ANSWER_ACK) {
