@@ -1,5 +1,6 @@
 /* Runs the named cases on libfabric's usnic provider. */
 #include "datagram_endpoint.h"
+#include "stalled_move.h"
 
 #include <limits.h>
 #include <stdbool.h>
@@ -177,20 +178,23 @@ static void truncation(void)
 	pass_one(2, 101);
 }
 
-/* A datagram passes through a region whose memory has been replaced. */
+/* A datagram arrives while its buffer is on the move, and leaves once that has been replaced. */
 static void pinned(void)
 {
 	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
 	const size_t length = 1200; /* more than the provider copies by itself */
 	uint8_t *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, flags, -1, 0);
+	struct stall stall;
 	struct fid_mr *mr;
 
 	EQUAL(fi_mr_reg(receiver.domain, memory, length, FI_SEND | FI_RECV, 0, 0, 0, &mr, NULL), 0);
-	EQUAL(mmap(memory, length, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0), memory);
 	EQUAL(fi_recv(receiver.ep, memory, length, fi_mr_desc(mr), FI_ADDR_UNSPEC, NULL), 0);
+	stall_begin(&stall, memory, length);
 	send_pattern(1, length);
+	usleep(50000);
+	stall_end(&stall);
 	await_success(receiver.received);
-	EQUAL(memory[0], 0);
+	EQUAL(mmap(memory, length, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0), memory);
 	post_receive(&receiver, BUFFER_BYTES);
 	EQUAL(fi_send(receiver.ep, memory, length, fi_mr_desc(mr),
 		      endpoint_meet(&receiver, &receiver.address), NULL),

@@ -26,6 +26,15 @@ struct endpoint {
 	struct list link;
 	uint16_t udp_port;
 	struct usnic_rings rings;
+	struct list delayed;
+	uint32_t delayed_count;
+};
+
+/* It came while the program's pages were on the move, which a card would not have noticed. */
+struct delayed_frame {
+	struct list link;
+	uint32_t length;
+	uint8_t bytes[];
 };
 
 static uint32_t bar_bytes(void)
@@ -61,14 +70,69 @@ static bool is_in_state(const struct endpoint *endpoint, enum ibv_qp_state state
 	return qp_state(endpoint->rings.record->qp) == state;
 }
 
+static void count_drop(const struct endpoint *endpoint)
+{
+	hca_port(endpoint->function->context->device->hca, 1)->incidents[INCIDENT_NO_BUFFER]++;
+}
+
+/* Returns whether the frame is dealt with. */
+static bool take_frame(struct endpoint *endpoint, const uint8_t *frame, uint32_t length)
+{
+	const enum usnic_arrival arrival = usnic_rings_receive(&endpoint->rings, frame, length);
+
+	if (arrival == USNIC_NO_BUFFER)
+		count_drop(endpoint);
+	else if (arrival != USNIC_DELAYED)
+		schedule(endpoint->function, true); /* an answer is likely */
+	return arrival != USNIC_DELAYED;
+}
+
+/* No ring has buffers for more frames than are kept. */
+static void delay_frame(struct endpoint *endpoint, const uint8_t *frame, uint32_t length)
+{
+	struct delayed_frame *delayed =
+		endpoint->delayed_count < USNIC_RING_MAX ? malloc(sizeof(*delayed) + length) : NULL;
+
+	if (!delayed) {
+		count_drop(endpoint);
+		return;
+	}
+	delayed->length = length;
+	memcpy(delayed->bytes, frame, length);
+	list_append(&endpoint->delayed, &delayed->link);
+	endpoint->delayed_count++;
+}
+
+static void forget_delayed(struct endpoint *endpoint, struct delayed_frame *delayed)
+{
+	list_remove(&delayed->link);
+	endpoint->delayed_count--;
+	free(delayed);
+}
+
+/* Returns whether any are left. */
+static bool take_delayed(struct endpoint *endpoint)
+{
+	uint32_t left = USNIC_FRAMES_PER_TURN;
+
+	list_for_each(delayed, &endpoint->delayed, struct delayed_frame, link) {
+		if (!left-- || !take_frame(endpoint, delayed->bytes, delayed->length))
+			return true;
+		forget_delayed(endpoint, delayed);
+	}
+	return false;
+}
+
 static void look(struct timer *timer)
 {
 	struct usnic_function *function = container_of(timer, struct usnic_function, poll);
 	bool is_busy = false;
 
-	list_for_each(endpoint, &function->endpoints, struct endpoint, link)
+	list_for_each(endpoint, &function->endpoints, struct endpoint, link) {
+		take_delayed(endpoint);
 		if (is_in_state(endpoint, IBV_QPS_RTS))
 			is_busy |= usnic_rings_serve(&endpoint->rings);
+	}
 	if (!list_empty(&function->endpoints))
 		schedule(function, is_busy);
 }
@@ -171,6 +235,8 @@ static void detach(struct qp_extension *extension)
 
 	if (is_in_state(endpoint, IBV_QPS_RTS))
 		usnic_rings_drain(&endpoint->rings);
+	list_for_each(delayed, &endpoint->delayed, struct delayed_frame, link)
+		forget_delayed(endpoint, delayed);
 	endpoint->function->index_is_taken[endpoint->rings.index] = false;
 	claim_port(endpoint->function->context->device, endpoint->udp_port, false);
 	list_remove(&endpoint->link);
@@ -225,6 +291,7 @@ int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place
 			   .send = { &bar->send[place->index], &bar->cq[place->send_cq] },
 			   .recv = { &bar->recv[place->index], &bar->cq[place->recv_cq] } },
 	};
+	list_init(&endpoint->delayed);
 	note_place(&record->qp->sender.queue, endpoint, &endpoint->rings.send);
 	note_place(&record->qp->own_queue.guarded.queue, endpoint, &endpoint->rings.recv);
 	function->index_is_taken[place->index] = true;
@@ -234,23 +301,13 @@ int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place
 	return 0;
 }
 
-enum usnic_arrival usnic_receive(struct device *device, uint16_t udp_port, const uint8_t *frame,
-				 uint32_t length)
+void usnic_receive(struct device *device, uint16_t udp_port, const uint8_t *frame, uint32_t length)
 {
 	struct endpoint *endpoint = find_endpoint(device, udp_port);
-	struct port *port = hca_port(device->hca, 1);
 
 	if (!endpoint ||
-	    !(is_in_state(endpoint, IBV_QPS_RTR) || is_in_state(endpoint, IBV_QPS_RTS))) {
-		port->incidents[INCIDENT_UNKNOWN_QP]++;
-		return USNIC_NO_LISTENER;
-	}
-
-	const enum usnic_arrival arrival = usnic_rings_receive(&endpoint->rings, frame, length);
-
-	if (arrival == USNIC_NO_BUFFER)
-		port->incidents[INCIDENT_NO_BUFFER]++;
-	else
-		schedule(endpoint->function, true); /* an answer is likely */
-	return arrival;
+	    !(is_in_state(endpoint, IBV_QPS_RTR) || is_in_state(endpoint, IBV_QPS_RTS)))
+		hca_port(device->hca, 1)->incidents[INCIDENT_UNKNOWN_QP]++;
+	else if (take_delayed(endpoint) || !take_frame(endpoint, frame, length))
+		delay_frame(endpoint, frame, length);
 }

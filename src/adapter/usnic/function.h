@@ -8,13 +8,6 @@
 
 #define USNIC_FRAME_MAX 16383 /* what a descriptor's length can say */
 
-enum usnic_arrival {
-	USNIC_RECEIVED,
-	USNIC_TRUNCATED, /* it took a buffer, whose completion says so */
-	USNIC_NO_BUFFER,
-	USNIC_NO_LISTENER,
-};
-
 /* Where a queue pair's registers are. */
 struct usnic_place {
 	uint64_t bar_offset; /* in the fabric's memory */
@@ -27,5 +20,4 @@ int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place
 
 /* Gives a frame, whose headers the caller has checked, to the queue pair with that UDP port. Counts
  * it for the queue pair, and counts a drop. The port's traffic is the caller's to count. */
-enum usnic_arrival usnic_receive(struct device *device, uint16_t udp_port, const uint8_t *frame,
-				 uint32_t length);
+void usnic_receive(struct device *device, uint16_t udp_port, const uint8_t *frame, uint32_t length);

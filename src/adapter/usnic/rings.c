@@ -4,8 +4,6 @@
 
 #include <endian.h>
 
-#define FRAMES_PER_TURN 64
-
 static void halt(struct usnic_rings *rings, struct usnic_ring *ring, const char *cause,
 		 uint64_t value)
 {
@@ -26,6 +24,7 @@ static bool check_copy(struct usnic_rings *rings, struct usnic_ring *ring, enum 
 	if (result == COPY_SOURCE_FAULT || result == COPY_TARGET_FAULT)
 		halt(rings, ring, "no registered region (fi_mr_reg) holds all of the buffer at",
 		     address);
+	ring->was_busy = result == COPY_BUSY;
 	return result == COPY_DONE;
 }
 
@@ -162,7 +161,8 @@ bool usnic_rings_serve(struct usnic_rings *rings)
 	uint32_t sent = 0;
 
 	settle(rings, &rings->recv);
-	while (sent < FRAMES_PER_TURN && rings->send.registers->enable && send_frame(rings, true))
+	while (sent < USNIC_FRAMES_PER_TURN && rings->send.registers->enable &&
+	       send_frame(rings, true))
 		sent++;
 	return sent;
 }
@@ -206,14 +206,15 @@ enum usnic_arrival usnic_rings_receive(struct usnic_rings *rings, const uint8_t 
 	struct usnic_ring *ring = &rings->recv;
 	struct walk walk;
 
-	if (!ring->registers->enable || !walk_begin(rings, ring, &walk))
-		return USNIC_NO_BUFFER;
+	ring->was_busy = false;
 
-	const enum usnic_arrival arrival = scatter(rings, &walk, frame, length);
+	const enum usnic_arrival arrival = ring->registers->enable && walk_begin(rings, ring, &walk)
+						   ? scatter(rings, &walk, frame, length)
+						   : USNIC_NO_BUFFER;
 	const bool whole = arrival == USNIC_RECEIVED;
 
 	if (arrival == USNIC_NO_BUFFER)
-		return arrival;
+		return ring->was_busy ? USNIC_DELAYED : arrival;
 	traffic_add(&rings->record->summary.usage.received, 1, length);
 	/* The card reports a truncated frame with no length and no good checksum. */
 	complete(rings, ring,

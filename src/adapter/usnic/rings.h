@@ -6,11 +6,21 @@
 #include "adapter/usnic/function.h"
 #include "adapter/usnic/layout.h"
 
+#define USNIC_FRAMES_PER_TURN 64
+
+enum usnic_arrival {
+	USNIC_RECEIVED,
+	USNIC_TRUNCATED, /* it took a buffer, whose completion says so */
+	USNIC_DELAYED,	 /* the program's memory is busy */
+	USNIC_NO_BUFFER,
+};
+
 struct usnic_ring {
 	struct usnic_ring_registers *registers;
 	struct usnic_cq_registers *cq;
 	uint32_t cursor; /* the next descriptor; the program's copy of it is not trusted */
 	bool is_halted;	 /* by a fault, for good */
+	bool was_busy;	 /* the program's memory, at the last copy */
 	bool owes_completion;
 	struct usnic_completion owed; /* while the program's memory is busy */
 };
