@@ -2,10 +2,9 @@
  * It also runs as a thread ends, when a sanitizer's pthread_mutex_lock would crash. */
 #pragma once
 
-#include "base/sys.h"
+#include "preload/signals.h"
 
 #include <linux/futex.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 /* Zeros are a free one. */
@@ -38,10 +37,8 @@ static inline void bare_lock_release(struct bare_lock *lock)
 /* Blocks signals first, since a handler may want the lock. Returns the mask as it was. */
 static inline uint64_t bare_lock_enter(struct bare_lock *lock)
 {
-	const uint64_t all = UINT64_MAX;
-	uint64_t mask = 0;
+	const uint64_t mask = signals_defer();
 
-	sys_trap(SYS_rt_sigprocmask, SIG_SETMASK, (long)&all, (long)&mask, sizeof(mask), 0, 0);
 	bare_lock_take(lock);
 	return mask;
 }
@@ -49,5 +46,5 @@ static inline uint64_t bare_lock_enter(struct bare_lock *lock)
 static inline void bare_lock_leave(struct bare_lock *lock, uint64_t mask)
 {
 	bare_lock_release(lock);
-	sys_trap(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof(mask), 0, 0);
+	signals_restore(mask);
 }

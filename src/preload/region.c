@@ -23,6 +23,9 @@ static int check_mappings(int fd, struct span pages, int protection)
 		if (mapping.inode &&
 		    !page_readable(MIN(mapping.span.end, pages.end) - page_bytes()))
 			return -EFAULT;
+		/* A pin for writing takes private copies, which later changes of the file miss. */
+		if (mapping.inode && !mapping.shared && protection == PROT_WRITE)
+			span_advise(span_common(mapping.span, pages), MADV_POPULATE_WRITE);
 	}
 	return 0;
 }

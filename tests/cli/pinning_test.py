@@ -2,9 +2,12 @@
 
 import ctypes.util
 import resource
+import sys
 import unittest
+from pathlib import Path
 
 import support
+from support.sandbox import compile_program
 
 LIMIT = 1 << 20
 
@@ -47,6 +50,24 @@ class PinnedRegionsTest(unittest.TestCase):
         script = f'LD_PRELOAD={self.library("jemalloc")}:$LD_PRELOAD exec "$@"'
         before = ("env", "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0", "sh", "-c", script, "sh")
         self.run_cases(before=before)
+
+    def test_where_code_may_not_be_made_writable(self):
+        # prctl(PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN), which exec keeps.
+        deny = "import ctypes, os, sys; assert not ctypes.CDLL(None).prctl(65, 1, 0, 0, 0)"
+        if support.run(sys.executable, "-c", deny).returncode:
+            self.skipTest("the kernel has no such policy")
+        self.run_cases(
+            before=(sys.executable, "-c", f"{deny}; os.execv(sys.argv[1], sys.argv[1:])")
+        )
+
+    def test_under_a_sanitizers_allocator(self):
+        source = Path(__file__).parents[1] / "programs" / "pinned_regions.c"
+        for sanitizer in ("address", "thread"):
+            with self.subTest(sanitizer):
+                flags = (f"-fsanitize={sanitizer}", "-D_GNU_SOURCE", f"-I{source.parent}")
+                program = compile_program(source.read_text(), *flags, "-libverbs")
+                env = {"ASAN_OPTIONS": "quarantine_size_mb=0:detect_leaks=0"}
+                support.run_private(program, "freed", "reallocated", env=env).check()
 
     def test_under_valgrind(self):
         support.require("valgrind")

@@ -2,10 +2,12 @@
  * Usage: pinned_regions [HOOKS] CASE... With no argument, it lists the cases. */
 #include "cases.h"
 #include "rc_connect.h"
+#include "stalled_move.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gnu/lib-names.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <rdma/fabric.h>
@@ -85,18 +87,23 @@ static struct ibv_pd *open_device(void)
 	return opened;
 }
 
-static void set_up(void)
+static struct ibv_qp *connect_to_itself(uint8_t timeout)
 {
-	pd = open_device();
-
 	struct ibv_cq *cq = ibv_create_cq(pd->context, 64, NULL, NULL, 0);
 	struct ibv_qp_init_attr shape = {
 		.send_cq = cq, .recv_cq = cq, .cap = { 64, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
 	};
+	struct ibv_qp *made = cq ? ibv_create_qp(pd, &shape) : NULL;
 
-	qp = cq ? ibv_create_qp(pd, &shape) : NULL;
-	TRUE(qp);
-	connect_to(qp, qp->qp_num, 18, 7);
+	TRUE(made);
+	connect_to(made, made->qp_num, timeout, 7);
+	return made;
+}
+
+static void set_up(void)
+{
+	pd = open_device();
+	qp = connect_to_itself(18);
 	scratch = fresh(PRIVATE);
 }
 
@@ -292,6 +299,81 @@ static void protected(void)
 	}
 }
 
+static void protected_and_then_moved(void)
+{
+	struct ibv_mr *mr = fresh(PRIVATE);
+	char *target = map(NULL, SIZE, PRIVATE, -1);
+
+	OK(mprotect(mr->addr, SIZE, PROT_READ));
+	EQUAL(move_to(mr->addr, SIZE, target, 0), target);
+	KEEPS(mr, ORIGINAL);
+	HOLDS(target, SIZE, WRITTEN);
+	OK(munmap(target, SIZE));
+	KEEPS(mr, WRITTEN);
+}
+
+static void unmap_past_libc(void *start, size_t length)
+{
+#if defined(__x86_64__)
+	long result = SYS_munmap;
+
+	__asm__ volatile("syscall"
+			 : "+a"(result)
+			 : "D"(start), "S"(length)
+			 : "rcx", "r11", "memory");
+#else
+	register long result __asm__("x0") = (long)start;
+	register size_t x1 __asm__("x1") = length;
+	register long x8 __asm__("x8") = SYS_munmap;
+
+	__asm__ volatile("svc 0" : "+r"(result) : "r"(x1), "r"(x8) : "memory");
+#endif
+	TRUE(!result);
+}
+
+/* The contents are lost, but what comes later is safe. */
+static void unmapped_unseen(void)
+{
+	for (int way = 0; way < 4; way++) {
+		char *before = map(NULL, 2 * SIZE, PRIVATE, -1), *memory = before + SIZE;
+		struct ibv_mr *mr = enrol(memory, SIZE);
+
+		unmap_past_libc(memory, SIZE);
+		if (way < 2)
+			EQUAL(mmap(memory, SIZE, READ_WRITE, way ? SHARED | MAP_FIXED : PRIVATE, -1,
+				   0),
+			      memory);
+		else if (way == 2)
+			EQUAL(mremap(before, SIZE, 2 * SIZE, 0), before);
+		else
+			EQUAL(move_to(before, SIZE, memory, 0), memory);
+		memset(memory, LATER, SIZE);
+		TRUE(fill(mr, ORIGINAL, false));
+		HOLDS(memory, SIZE, LATER);
+		expect_lost(mr, memory, SIZE);
+	}
+}
+
+static void library_closed(void)
+{
+	void *library = dlopen(LIBANL_SO, RTLD_NOW);
+	struct link_map *object = NULL;
+
+	TRUE(library && !dlinfo(library, RTLD_DI_LINKMAP, (void *)&object));
+
+	const size_t page = (size_t)getpagesize();
+	char *start = (char *)((uintptr_t)object->l_ld / page * page), *original = malloc(page);
+	struct ibv_mr *mr = ibv_reg_mr(pd, start, page, IBV_ACCESS_REMOTE_READ);
+
+	TRUE(mr && original);
+	memcpy(original, start, page);
+	OK(dlclose(library));
+	TRUE(msync(start, page, MS_ASYNC));
+	EQUAL(transfer(IBV_WR_RDMA_READ, scratch, mr, page), IBV_WC_SUCCESS);
+	EQUAL(memcmp(scratch->addr, original, page), 0);
+	free(original);
+}
+
 static int make_file(void)
 {
 	const int fd = memfd_create("data", MFD_CLOEXEC);
@@ -309,6 +391,28 @@ static void other_mappings_see_writes(void)
 	OK(close(fd));
 	expect_lost(mr, map(mr->addr, SIZE, PRIVATE, -1), SIZE);
 	HOLDS(other, SIZE, WRITTEN);
+}
+
+static void private_pages_leave_their_file(void)
+{
+	const int fd = make_file();
+	char *other = memset(map(NULL, SIZE, MAP_SHARED, fd), ORIGINAL, SIZE);
+	struct ibv_mr *mr = ibv_reg_mr(pd, map(NULL, SIZE, MAP_PRIVATE, fd), SIZE, ACCESS);
+
+	TRUE(mr);
+	expect_lost(mr, other, SIZE);
+}
+
+static void file_pages_rearranged(void)
+{
+	const int fd = make_file();
+
+	OK(ftruncate(fd, 2 * SIZE));
+
+	struct ibv_mr *mr = enrol(map(NULL, SIZE, MAP_SHARED, fd), SIZE);
+
+	OK(remap_file_pages(mr->addr, SIZE, 0, SIZE / (size_t)getpagesize(), 0));
+	expect_lost(mr, mr->addr, SIZE);
 }
 
 static void file_loses_pages(void)
@@ -676,6 +780,85 @@ static void no_write_is_lost_in_a_move(void)
 	OK(pthread_join(thread, NULL));
 }
 
+#define CROWD 3
+
+static struct ibv_mr *moved_beside_forks[40];
+static atomic_int threads_at_work;
+
+/* Trimming gives the pages back under the allocator's lock. */
+static void *keep_trimming(void *unused)
+{
+	for (int round = 0; round < 100; round++) {
+		char *block = malloc(QUARTER + QUARTER / 2);
+		struct ibv_mr *mr = enrol(block, QUARTER);
+
+		free(block);
+		malloc_trim(0);
+		OK(ibv_dereg_mr(mr));
+	}
+	threads_at_work--;
+	return unused;
+}
+
+static void *move_each(void *unused)
+{
+	for (size_t i = 0; i < sizeof(moved_beside_forks) / sizeof(struct ibv_mr *); i++) {
+		char *target = map(NULL, SIZE, PRIVATE, -1);
+
+		EQUAL(move_to(moved_beside_forks[i]->addr, SIZE, target, 0), target);
+		KEEPS(moved_beside_forks[i], ORIGINAL);
+	}
+	threads_at_work--;
+	return unused;
+}
+
+static void forks_beside_allocators_and_moves(void)
+{
+	pthread_t threads[CROWD];
+
+	for (size_t i = 0; i < sizeof(moved_beside_forks) / sizeof(struct ibv_mr *); i++)
+		moved_beside_forks[i] = fresh(PRIVATE);
+	threads_at_work = CROWD;
+	for (int i = 0; i < CROWD; i++)
+		OK(pthread_create(&threads[i], NULL, i ? keep_trimming : move_each, NULL));
+	while (threads_at_work) {
+		const pid_t child = fork();
+
+		if (!child)
+			_exit(0);
+		EQUAL(waitpid(child, NULL, 0), child);
+	}
+	for (int i = 0; i < CROWD; i++)
+		OK(pthread_join(threads[i], NULL));
+}
+
+static void *end_stall_later(void *stall)
+{
+	usleep(300000);
+	stall_end(stall);
+	return NULL;
+}
+
+/* The stall outlasts all retries. */
+static void stalled_move_fails_nobody(void)
+{
+	struct ibv_qp *patient = qp;
+
+	qp = connect_to_itself(12);
+	for (int role = 0; role < 4; role++) {
+		struct ibv_mr *mr = fresh(PRIVATE);
+		struct stall stall;
+		pthread_t thread;
+
+		stall_begin(&stall, mr->addr, SIZE);
+		OK(pthread_create(&thread, NULL, end_stall_later, &stall));
+		TRUE(role < 2 ? fill(mr, WRITTEN, role % 2) : reads_as(mr, ORIGINAL, role % 2));
+		OK(pthread_join(thread, NULL));
+		HOLDS(mr->addr, SIZE, role < 2 ? WRITTEN : ORIGINAL);
+	}
+	qp = patient;
+}
+
 static void *find(const char *library, const char *name)
 {
 	void *handle = dlopen(library, RTLD_NOW | RTLD_GLOBAL);
@@ -738,7 +921,12 @@ int main(int argc, char **argv)
 		CASE(moved_but_not_unmapped),
 		CASE(discarded),
 		CASE(protected),
+		CASE(protected_and_then_moved),
+		CASE(unmapped_unseen),
+		CASE(library_closed),
 		CASE(other_mappings_see_writes),
+		CASE(private_pages_leave_their_file),
+		CASE(file_pages_rearranged),
 		CASE(file_loses_pages),
 		CASE(segment_detached),
 		CASE(freed),
@@ -755,6 +943,8 @@ int main(int argc, char **argv)
 		CASE(break_lowered),
 		CASE(thread_stack_freed),
 		CASE(no_write_is_lost_in_a_move),
+		CASE(stalled_move_fails_nobody),
+		CASE(forks_beside_allocators_and_moves),
 		{ 0 },
 	};
 

@@ -3,6 +3,7 @@
 #include "preload/pin/move.h"
 #include "preload/pin/pieces.h"
 #include "preload/share/disguise.h"
+#include "preload/share/lock.h"
 #include "preload/share/page_store.h"
 
 #include <sys/shm.h>
@@ -24,6 +25,8 @@ struct effect {
 	struct span relocated;
 	struct span detached; /* a System V segment that begins where this does */
 	struct span freed;    /* the kernel may discard those that nothing pins */
+	struct span forsaken; /* they stay for now */
+	struct span added;    /* to the heap */
 	struct span cut;      /* offsets that leave `file` */
 	struct file_id {
 		dev_t device;
@@ -87,6 +90,7 @@ static void foresee_break(uint64_t wanted, struct effect *effect)
 	/* A break below the heap, such as 0, only asks for the current one. */
 	if (wanted && wanted < current && !span_empty(pages) && span_mapped(pages))
 		effect->unmapped[0] = pages;
+	effect->added = (struct span){ pages.end, pages.start };
 }
 
 /* Only whole pages leave the file; the kernel writes zeros into the others. */
@@ -123,6 +127,7 @@ static void foresee(const struct memory_call *call, struct effect *effect)
 			effect->unmapped[0] = pages;
 		break;
 	case SYS_munmap:
+	case SYS_remap_file_pages:
 		effect->unmapped[0] = pages;
 		break;
 	case SYS_mremap:
@@ -158,8 +163,8 @@ static bool may_meet_pins(const struct effect *effect)
 	return pins_may_overlap(effect->unmapped[0]) || pins_may_overlap(effect->unmapped[1]) ||
 	       pins_may_overlap(effect->discarded) || pins_may_overlap(effect->protected) ||
 	       pins_may_overlap(effect->relocated) || pins_may_overlap(effect->detached) ||
-	       pins_may_overlap(effect->freed) || !span_empty(effect->removed) ||
-	       !span_empty(effect->cut);
+	       pins_may_overlap(effect->freed) || pins_may_overlap(effect->forsaken) ||
+	       !span_empty(effect->removed) || !span_empty(effect->cut);
 }
 
 /* Takes the next mapping that holds a pinned page of `*rest`, and cuts it down to `*rest`. */
@@ -268,7 +273,12 @@ static void plan(struct move *move, const struct effect *effect)
 	/* Private pages can have no alias, but /proc/PID/mem passes their protection by. */
 	for_each_pinned(&mapping, &maps, effect->protected)
 		if (mapping.shared)
-			move_add(move, &mapping, KEEP_ALIAS_OR_STAY, false);
+			move_add(move, &mapping,
+				 page_store_is_behind(&mapping) ? KEEP_FOLLOWING
+								: KEEP_ALIAS_OR_STAY,
+				 false);
+	for_each_pinned(&mapping, &maps, effect->forsaken)
+		move_add(move, &mapping, KEEP_COPY, true);
 	for_each_pinned(&mapping, &maps, effect->relocated)
 		move_add(move, &mapping, KEEP_FOLLOWING, false);
 	if (!span_empty(effect->detached))
@@ -310,6 +320,44 @@ static bool took_effect(const struct memory_call *call, long result)
 	return !sys_error(result);
 }
 
+/* The addresses that the call has just given to the program. */
+static struct span newly_mapped(const struct memory_call *call, const struct effect *effect,
+				long result)
+{
+	const uint64_t *arguments = (const uint64_t *)call->arguments;
+	const uint64_t start = (uint64_t)result;
+
+	if (!took_effect(call, result))
+		return NO_PAGES;
+	switch (call->number) {
+	case SYS_mmap:
+		return pages_of(start, arguments[1]);
+	case SYS_mremap:
+		return (struct span){
+			start + (start == arguments[0] ? align_up(arguments[1], page_bytes()) : 0),
+			pages_of(start, arguments[2]).end
+		};
+	case SYS_shmat:
+		return pages_of(start, segment_bytes(arguments[0]));
+	default:
+		return effect->added;
+	}
+}
+
+static void move_now(struct move *move)
+{
+	move_finish(move, move_prepare(move));
+}
+
+/* A region that still names such addresses has lost its pages to a call that passed libc by. */
+static void clear_of_pins(struct span pages)
+{
+	struct move move = { 0 };
+
+	move_add(&move, &(struct mapping){ .span = pages }, KEEP_NOTHING, true);
+	move_now(&move);
+}
+
 static RARE long call_among_pins(const struct memory_call *call, const struct effect *effect)
 {
 	struct move move = { 0 };
@@ -318,28 +366,54 @@ static RARE long call_among_pins(const struct memory_call *call, const struct ef
 	if (!span_empty(effect->freed))
 		return free_unpinned(effect->freed);
 	plan(&move, effect);
-	if (move_prepare(&move))
+	if (move_prepare(&move)) {
+		move.is_unshared = disguise_before_protecting(effect->protected);
 		result = pass_on(call, &move.is_unshared);
-	else /* Better that the memory stays than that a region loses it. */
+		clear_of_pins(newly_mapped(call, effect, result));
+	} else { /* Better that the memory stays than that a region loses it. */
 		result = call->number == SYS_brk ? current_break() : -ENOMEM;
-	move.shift = (uint64_t)(result - call->arguments[0]);
+	}
+	if (call->number == SYS_mremap)
+		move.shift = (uint64_t)(result - call->arguments[0]);
 	move_finish(&move, move.is_prepared && took_effect(call, result));
+	return result;
+}
+
+static long call_beside_pins(const struct memory_call *call, const struct effect *effect)
+{
+	const long result = pass_on(call, &(bool){ false });
+	const struct span pages = newly_mapped(call, effect, result);
+	uint64_t mask;
+
+	if (pins_may_overlap(pages) && pins_are_ours()) {
+		pins_lock(&mask);
+		clear_of_pins(pages);
+		pins_unlock(&mask);
+	}
 	return result;
 }
 
 static __attribute__((noinline)) long call_with_care(const struct memory_call *call)
 {
 	struct effect effect = { 0 };
-	uint64_t mask;
+	uint64_t mask, outer_mask;
 
 	foresee(call, &effect);
 	if (!may_meet_pins(&effect) || !pins_are_ours())
-		return pass_on(call, &(bool){ false });
+		return call_beside_pins(call, &effect);
+
+	const bool may_unshare = disguise_is_needed() &&
+				 (call->number == SYS_mremap || !span_empty(effect.protected));
+
+	if (may_unshare)
+		share_exclude_forks(&outer_mask);
 	pins_lock(&mask);
 
 	const long result = call_among_pins(call, &effect);
 
 	pins_unlock(&mask);
+	if (may_unshare)
+		share_admit_forks(&outer_mask);
 	return result;
 }
 
@@ -353,19 +427,32 @@ long memory_call(const struct memory_call *call)
 	return result;
 }
 
+static void forestall(const struct effect *effect)
+{
+	const int saved_errno = errno;
+	struct move move = { 0 };
+	uint64_t mask;
+
+	if (!may_meet_pins(effect) || !pins_are_ours())
+		return;
+	pins_lock(&mask);
+	plan(&move, effect);
+	move_now(&move);
+	pins_unlock(&mask);
+	errno = saved_errno;
+}
+
 void memory_call_forestall(const struct memory_call *call)
 {
 	const int saved_errno = errno;
 	struct effect effect = { 0 };
-	struct move move = { 0 };
-	uint64_t mask;
 
 	foresee(call, &effect);
-	if (may_meet_pins(&effect) && pins_are_ours()) {
-		pins_lock(&mask);
-		plan(&move, &effect);
-		move_finish(&move, move_prepare(&move));
-		pins_unlock(&mask);
-	}
 	errno = saved_errno;
+	forestall(&effect);
+}
+
+void memory_forsake(struct span pages)
+{
+	forestall(&(struct effect){ .forsaken = pages });
 }

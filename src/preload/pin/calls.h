@@ -2,7 +2,7 @@
  * regions keep them. It runs inside allocators and signal handlers, and so never calls malloc. */
 #pragma once
 
-#include "base/sys.h"
+#include "preload/span.h"
 
 #include <stdbool.h>
 
@@ -17,6 +17,7 @@ static inline bool is_memory_call(long number)
 	case SYS_mmap:
 	case SYS_munmap:
 	case SYS_mremap:
+	case SYS_remap_file_pages:
 	case SYS_madvise:
 	case SYS_mprotect:
 	case SYS_pkey_mprotect:
@@ -41,3 +42,5 @@ static inline long current_break(void)
 long memory_call(const struct memory_call *call);
 /* For a call that unmaps, and that someone else is about to make: regions take their pages now. */
 void memory_call_forestall(const struct memory_call *call);
+/* For pages that will be unmapped unseen, and are in use until then: regions take a copy now. */
+void memory_forsake(struct span pages);

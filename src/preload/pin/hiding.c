@@ -41,22 +41,27 @@ uint64_t hide_alias(struct span pages)
 	return remap((struct span){ pages.start, pages.start }, span_bytes(pages), 0);
 }
 
+uint64_t hide_zeros(struct span pages)
+{
+	return reserve(span_bytes(pages), PROT_READ | PROT_WRITE).start;
+}
+
 uint64_t hide_copy(struct span pages, int protection)
 {
-	const struct span copy = reserve(span_bytes(pages), PROT_READ | PROT_WRITE);
+	const uint64_t copy = hide_zeros(pages);
 
-	if (!copy.start)
+	if (!copy)
 		return 0;
 	if (!(protection & PROT_READ))
 		span_protect(pages, protection | PROT_READ);
 	QUIET_BEGIN();
 	for (uint64_t at = 0; at < span_bytes(pages); at += page_bytes())
 		if (page_readable(pages.start + at))
-			span_copy(copy.start + at, span_of_pages(pages.start + at, 1));
+			span_copy(copy + at, span_of_pages(pages.start + at, 1));
 	QUIET_END();
 	if (!(protection & PROT_READ))
 		span_protect(pages, protection);
-	return copy.start;
+	return copy;
 }
 
 void *slab_take(struct slab *slab, size_t bytes)

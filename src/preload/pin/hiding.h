@@ -10,6 +10,8 @@
 uint64_t hide_pages(struct span pages);
 /* Maps shared pages a second time. */
 uint64_t hide_alias(struct span pages);
+/* For pages that are lost already. */
+uint64_t hide_zeros(struct span pages);
 /* `protection` is that of the mapping. */
 uint64_t hide_copy(struct span pages, int protection);
 

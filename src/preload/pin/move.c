@@ -86,13 +86,22 @@ static bool hold_regions(const struct move *move)
 	return !batch.status || batch.status == -EIO;
 }
 
+static bool is_alias(const struct stretch *stretch)
+{
+	return stretch->keeping == KEEP_ALIAS || stretch->keeping == KEEP_ALIAS_OR_STAY;
+}
+
 static bool hide(struct stretch *stretch)
 {
 	if (!stretch->pieces || stretch->keeping == KEEP_FOLLOWING)
 		return true;
+	if (stretch->keeping == KEEP_NOTHING) {
+		stretch->hidden = hide_zeros(stretch->pages);
+		return stretch->hidden != 0;
+	}
 	if (stretch->keeping == KEEP_PAGES)
 		stretch->hidden = hide_pages(stretch->pages);
-	else if (stretch->keeping != KEEP_COPY)
+	else if (is_alias(stretch))
 		stretch->hidden = hide_alias(stretch->pages);
 	if (stretch->hidden || stretch->keeping == KEEP_ALIAS_OR_STAY)
 		return true;
@@ -127,12 +136,11 @@ static void put_back(struct stretch *stretch)
 /* Returns the flags for the service. */
 static uint16_t settle_hidden(const struct stretch *stretch)
 {
-	const bool is_private = stretch->keeping == KEEP_PAGES || stretch->keeping == KEEP_COPY;
-
 	if (stretch->keeping == KEEP_PAGES && stretch->protection != (PROT_READ | PROT_WRITE))
 		span_protect(hidden_pages(stretch), PROT_READ | PROT_WRITE);
 	span_advise(hidden_pages(stretch), MADV_DONTFORK);
-	return (is_private ? PAGES_UNSHARED : 0) | (stretch->is_unmapped ? PAGES_UNMAPPED : 0);
+	return (is_alias(stretch) ? 0 : PAGES_UNSHARED) |
+	       (stretch->is_unmapped ? PAGES_UNMAPPED : 0);
 }
 
 static void finish(const struct move *move, const struct stretch *stretch, bool took_effect,

@@ -10,6 +10,7 @@ enum keeping {
 	KEEP_ALIAS,	    /* shared ones get a second, hidden mapping */
 	KEEP_ALIAS_OR_STAY, /* the same, but a copy would be worse than none */
 	KEEP_COPY,
+	KEEP_NOTHING,	/* they went unseen, and what lies there now is not theirs */
 	KEEP_FOLLOWING, /* the call itself moves them */
 };
 

@@ -1,6 +1,8 @@
 #include "preload/pin/patch.h"
 
+#include "preload/maps.h"
 #include "preload/pin/calls.h"
+#include "preload/pin/sanitizer.h"
 #include "preload/quiet.h"
 #include "preload/settings.h"
 #include "preload/span.h"
@@ -11,6 +13,7 @@
 #include <stdatomic.h>
 
 #define JUMP_WORDS_MAX 3
+#define FUNCTION_ALIGNMENT 16
 
 /* The break as libc's sbrk knows it. */
 extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier) */
@@ -18,6 +21,7 @@ extern void *__curbrk; /* NOLINT(bugprone-reserved-identifier) */
 #define READ_EXECUTE (PROT_READ | PROT_EXEC)
 
 static bool is_patched;
+static uint64_t in_loader; /* an address in its code */
 
 /* An entry point where we come before another library's hook. */
 static struct chain {
@@ -52,6 +56,11 @@ static long our_mremap(long address, long old_length, long new_length, int flags
 {
 	return watch(SYS_mremap, address, old_length, new_length, flags,
 		     flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? target : 0, 0);
+}
+
+static long our_remap_file_pages(long address, long length, int protection, long page, int flags)
+{
+	return watch(SYS_remap_file_pages, address, length, protection, page, flags, 0);
 }
 
 static long our_madvise(long address, long length, int advice)
@@ -124,12 +133,19 @@ static const struct {
 	const char *name;
 	void (*ours)(void);
 } entries[] = {
-	ENTRY(syscall),	      ENTRY(mmap),	ENTRY(munmap),	  ENTRY(mremap), ENTRY(madvise),
-	ENTRY(mprotect),      ENTRY(shmat),	ENTRY(shmdt),	  ENTRY(brk),	 ENTRY(truncate),
-	ENTRY(pkey_mprotect), ENTRY(ftruncate), ENTRY(fallocate),
+	ENTRY(syscall),	      ENTRY(mmap),
+	ENTRY(munmap),	      ENTRY(mremap),
+	ENTRY(madvise),	      ENTRY(mprotect),
+	ENTRY(shmat),	      ENTRY(shmdt),
+	ENTRY(brk),	      ENTRY(truncate),
+	ENTRY(pkey_mprotect), ENTRY(ftruncate),
+	ENTRY(fallocate),     ENTRY(remap_file_pages),
 };
 
 #if defined(__x86_64__)
+
+/* mov $SYS_munmap, %eax; syscall; cmp $-4095, %rax */
+static const uint8_t munmap_code[] = { 0xb8, 0x0b, 0, 0, 0, 0x0f, 0x05, 0x48, 0x3d, 0x01, 0xf0 };
 
 /* Where the jump at `code` leads, or 0 if there is none. */
 static uint64_t jump_target(const uint8_t *code)
@@ -172,6 +188,9 @@ static uint32_t encode_jump(uint64_t jump[JUMP_WORDS_MAX], const uint64_t *from,
 
 #else
 
+/* mov x8, SYS_munmap; svc 0; cmn x0, 4095 */
+static const uint32_t munmap_code[] = { 0xd2801ae8, 0xd4000001, 0xb13ffc1f };
+
 /* Hooks have no reason to pass `syscall` by here, so none is chained. */
 static uint64_t jump_target(const uint8_t *code UNUSED)
 {
@@ -209,14 +228,58 @@ static bool is_wanted(void (*ours)(void) UNUSED)
 #endif
 }
 
-static void write_jump(uint64_t *code, uint64_t to)
+/* Code that is open for writing. */
+struct text {
+	struct span pages;
+	int memory; /* a descriptor to write through, or -1 */
+};
+
+/* A policy that forbids writable code still allows the way in which debuggers set breakpoints. */
+static bool text_open(struct text *text, struct span code)
+{
+	*text = (struct text){ span_of_pages(code.start, span_bytes(code)), -1 };
+	if (!span_protect(text->pages, READ_EXECUTE | PROT_WRITE))
+		return true;
+	text->memory = sys_open("/proc/thread-self/mem", O_WRONLY | O_CLOEXEC);
+	return text->memory >= 0;
+}
+
+static void text_close(const struct text *text)
+{
+	if (text->memory < 0)
+		span_protect(text->pages, READ_EXECUTE);
+	else
+		sys_close(text->memory);
+}
+
+static struct span entry_of(const uint64_t *code)
+{
+	return (struct span){ (uintptr_t)code, (uintptr_t)(code + JUMP_WORDS_MAX) };
+}
+
+static bool write_jump(const struct text *text, uint64_t *code, uint64_t to)
 {
 	uint64_t jump[JUMP_WORDS_MAX];
 
 	for (uint32_t word = encode_jump(jump, code, to); word--;)
-		((volatile uint64_t *)code)[word] = jump[word];
+		if (text->memory < 0)
+			((volatile uint64_t *)code)[word] = jump[word];
+		else if (sys_pwrite(text->memory, &jump[word], sizeof(*jump),
+				    (uintptr_t)&code[word]) < 0)
+			return false;
 	__builtin___clear_cache((char *)code, (char *)(code + JUMP_WORDS_MAX));
 	CODE_CHANGED(code, sizeof(jump));
+	return true;
+}
+
+static void patch_one(uint64_t *code, uint64_t to)
+{
+	struct text text;
+
+	if (!text_open(&text, entry_of(code)))
+		return;
+	write_jump(&text, code, to);
+	text_close(&text);
 }
 
 static void patch_all(void)
@@ -224,22 +287,24 @@ static void patch_all(void)
 	const int saved_errno = errno;
 	void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
 	uint64_t *code[ARRAY_SIZE(entries)];
-	struct span text = { UINT64_MAX, 0 };
+	struct span all = { UINT64_MAX, 0 };
+	struct text text;
 
 	for (size_t i = 0; libc && i < ARRAY_SIZE(entries); i++) {
 		code[i] = dlsym(libc, entries[i].name);
 		if (!code[i])
 			continue;
-		text.start = MIN(text.start, (uintptr_t)code[i]);
-		text.end = MAX(text.end, (uintptr_t)(code[i] + JUMP_WORDS_MAX));
+		all.start = MIN(all.start, entry_of(code[i]).start);
+		all.end = MAX(all.end, entry_of(code[i]).end);
 	}
-	text = span_of_pages(text.start, libc ? span_bytes(text) : 0);
-	is_patched = libc && !span_protect(text, READ_EXECUTE | PROT_WRITE);
-	for (size_t i = 0; is_patched && i < ARRAY_SIZE(entries); i++)
-		if (code[i] && is_wanted(entries[i].ours) && !is_taken((const uint8_t *)code[i]))
-			write_jump(code[i], (uintptr_t)entries[i].ours);
+	is_patched = libc && text_open(&text, all);
 	if (is_patched) {
-		span_protect(text, READ_EXECUTE);
+		for (size_t i = 0; is_patched && i < ARRAY_SIZE(entries); i++)
+			if (code[i] && is_wanted(entries[i].ours) &&
+			    !is_taken((const uint8_t *)code[i]))
+				is_patched = write_jump(&text, code[i], (uintptr_t)entries[i].ours);
+		text_close(&text);
+		in_loader = (uintptr_t)dlsym(libc, "__tls_get_addr");
 		brk_chain.code = dlsym(libc, "brk");
 		sbrk_chain.code = dlsym(libc, "sbrk");
 	}
@@ -252,15 +317,38 @@ static void patch_all(void)
 static void chain_hook(struct chain *chain, long (*ours)(long argument))
 {
 	const uint64_t hook = chain->code ? jump_target((const uint8_t *)chain->code) : 0;
-	const struct span text =
-		span_of_pages((uintptr_t)chain->code, JUMP_WORDS_MAX * sizeof(uint64_t));
 
-	if (!hook || hook == (uintptr_t)ours || hook == (uintptr_t)our_brk ||
-	    span_protect(text, READ_EXECUTE | PROT_WRITE))
+	if (!hook || hook == (uintptr_t)ours || hook == (uintptr_t)our_brk)
 		return;
 	chain->hook = (long (*)(long))hook;
-	write_jump(chain->code, (uintptr_t)ours);
-	span_protect(text, READ_EXECUTE);
+	patch_one(chain->code, (uintptr_t)ours);
+}
+
+/* dlclose calls the loader's own munmap. That has no symbol, so we know it by its instructions,
+ * before which it has at most one that marks a function's start. */
+static void patch_loader(void)
+{
+	struct mapping text;
+	struct maps maps;
+
+	maps_begin(&maps, MAPS_SHARED);
+	if (!in_loader || maps_find(&maps, in_loader, &text) || !(text.protection & PROT_READ))
+		return;
+
+	const uint64_t found = (uintptr_t)memmem(span_pointer(text.span), span_bytes(text.span),
+						 munmap_code, sizeof(munmap_code));
+
+	if (found && found % FUNCTION_ALIGNMENT <= sizeof(uint32_t))
+		patch_one((uint64_t *)align_down(found, FUNCTION_ALIGNMENT), (uintptr_t)our_munmap);
+}
+
+static pthread_once_t libc_once = PTHREAD_ONCE_INIT;
+
+static void watch_all(void)
+{
+	pthread_once(&libc_once, patch_all);
+	patch_loader();
+	sanitizer_watch_frees();
 }
 
 bool libc_patch(void)
@@ -268,7 +356,7 @@ bool libc_patch(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	static atomic_flag is_chaining = ATOMIC_FLAG_INIT;
 
-	pthread_once(&once, patch_all);
+	pthread_once(&once, watch_all);
 	if (!atomic_flag_test_and_set(&is_chaining)) {
 		chain_hook(&brk_chain, chained_brk);
 		chain_hook(&sbrk_chain, chained_sbrk);
@@ -282,5 +370,5 @@ bool libc_patch(void)
 __attribute__((constructor)) static void patch_at_load(void)
 {
 	if (settings_get())
-		libc_patch();
+		pthread_once(&libc_once, patch_all);
 }

@@ -37,10 +37,30 @@ static bool find_our_pages(struct span pages, bool discarding)
 	return found;
 }
 
+bool disguise_is_needed(void)
+{
+	return extents_count();
+}
+
 static bool touches_our_pages(uint64_t address, uint64_t length)
 {
-	return extents_count() && address % page_bytes() == 0 &&
+	return length && disguise_is_needed() && address % page_bytes() == 0 &&
 	       find_our_pages(span_of_pages(address, length), false);
+}
+
+bool disguise_before_protecting(struct span pages)
+{
+	uint64_t mask;
+
+	if (!touches_our_pages(pages.start, span_bytes(pages)))
+		return false;
+	share_lock(&mask);
+	extents_cut(pages);
+	if (extents_verify(pages))
+		for (struct extent *extent; (extent = extents_next(&pages));)
+			extent_detach(extent);
+	share_unlock(&mask);
+	return true;
 }
 
 /* Whether the advice stays with a mapping, and so belongs on the parked one too. */

@@ -2,7 +2,9 @@
 
 #include "preload/bare_lock.h"
 
-static struct bare_lock changing; /* taken first */
+/* They are taken in this order. */
+static struct bare_lock forking;
+static struct bare_lock changing;
 static struct bare_lock reading;
 
 void share_lock(uint64_t *saved)
@@ -27,6 +29,23 @@ void share_unlock_after_reading(const uint64_t *saved)
 	bare_lock_leave(&reading, *saved);
 }
 
+void share_exclude_forks(uint64_t *saved)
+{
+	*saved = bare_lock_enter(&forking);
+}
+
+void share_admit_forks(const uint64_t *saved)
+{
+	bare_lock_leave(&forking, *saved);
+}
+
+void share_lock_for_fork(uint64_t *saved)
+{
+	share_exclude_forks(saved);
+	bare_lock_take(&changing);
+	bare_lock_take(&reading);
+}
+
 void share_lock_admit_readers(void)
 {
 	bare_lock_release(&reading);
@@ -34,11 +53,12 @@ void share_lock_admit_readers(void)
 
 void share_unlock_in_parent(const uint64_t *saved)
 {
-	bare_lock_leave(&changing, *saved);
+	bare_lock_release(&changing);
+	share_admit_forks(saved);
 }
 
 void share_unlock_in_child(const uint64_t *saved)
 {
 	reading = (struct bare_lock){ 0 };
-	bare_lock_leave(&changing, *saved);
+	share_unlock_in_parent(saved);
 }

@@ -232,7 +232,7 @@ static void before_fork(void)
 {
 	struct span rest = EVERYWHERE;
 
-	share_lock(&mask_before_fork);
+	share_lock_for_fork(&mask_before_fork);
 	if (extents_count())
 		extents_verify(EVERYWHERE);
 	for (struct extent *extent; (extent = extents_next(&rest));) {
