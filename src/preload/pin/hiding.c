@@ -2,6 +2,8 @@
 
 #include "preload/quiet.h"
 
+#include <stdatomic.h>
+
 /* Only a hint. Far from other mappings, we fill no hole that the program means to use again. */
 #define HIDING_ADDRESS UINT64_C(0x2a0000000000)
 #define HIDING_BYTES (UINT64_C(1) << 42)
@@ -10,10 +12,10 @@
 /* Neighbours that are hidden one after the other become one mapping again. */
 static struct span reserve(uint64_t bytes, int protection)
 {
-	static uint64_t used;
-	const uint64_t start = span_reserve(HIDING_ADDRESS + used, bytes, protection, 0);
+	static _Atomic uint64_t used;
+	const uint64_t hint = HIDING_ADDRESS + atomic_fetch_add(&used, bytes) % HIDING_BYTES;
+	const uint64_t start = span_reserve(hint, bytes, protection, 0);
 
-	used = (used + bytes) % HIDING_BYTES;
 	return (struct span){ start, start + bytes };
 }
 

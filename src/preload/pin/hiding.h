@@ -1,5 +1,5 @@
 /* preload/pin/hiding.h: memory that is ours and out of the program's way: for pages that it lets go
- * of, and for our records of them. Threads: the caller holds the lock of the pins. */
+ * of, and for our records of them. Threads: the caller serialises the use of a slab. */
 #pragma once
 
 #include "preload/span.h"

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "preload/forks.h"
+#include "preload/pin/hiding.h"
 #include "preload/pin/pieces.h"
 #include "preload/share/extent.h"
 #include "preload/share/lock.h"
@@ -11,13 +12,15 @@
 #include "preload/share/page_store.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 
 struct share {
 	struct interval pin; /* every page that the region touches */
 	uint32_t generation;
 };
 
+/* Not malloc: ThreadSanitizer cannot see our locks, and would take another thread's free for a
+ * race. */
+static struct slab shares;
 static struct intervals pins;
 static bool started;
 static bool may_hold_detached;
@@ -177,18 +180,20 @@ static void collect_runs(struct span pages, struct shared_runs *runs)
 /* Moves what it can of `whole`, then pins `touched`. */
 static struct share *share_pages(struct span touched, struct span whole, struct shared_runs *runs)
 {
-	struct share *share = malloc(sizeof(*share));
 	uint64_t mask;
 
-	if (!share)
-		return NULL;
 	share_lock(&mask);
-	if (started && !span_empty(whole)) {
+
+	struct share *share = slab_take(&shares, sizeof(*share));
+
+	if (share && started && !span_empty(whole)) {
 		move_unpinned(whole);
 		collect_runs(whole, runs);
 	}
-	*share = (struct share){ .pin.span = touched, .generation = generation };
-	intervals_add(&pins, &share->pin);
+	if (share) {
+		*share = (struct share){ .pin.span = touched, .generation = generation };
+		intervals_add(&pins, &share->pin);
+	}
 	share_unlock(&mask);
 	return share;
 }
@@ -223,8 +228,8 @@ void share_release(struct share *share)
 		intervals_remove(&pins, &share->pin);
 		give_back_around(share->pin.span);
 	}
+	slab_give(&shares, share);
 	share_unlock(&mask);
-	free(share);
 }
 
 /* The child's copy is taken before the fork, so that the parent need not wait for the child. */
