@@ -172,10 +172,13 @@ static ALWAYS_INLINE void fenced_copy(struct fenced fenced, void *to, const void
 		FENCE_COPY(fenced, to, from, length);
 		return;
 	}
-	for (size_t at = 0; length < sizeof(word) && at < length; at++)
-		fenced_store(fenced, (uint8_t *)to + at, ((const uint8_t *)from)[at], 1);
+	if (length < sizeof(word)) {
+		for (size_t at = 0; at < length; at++)
+			fenced_store(fenced, (uint8_t *)to + at, ((const uint8_t *)from)[at], 1);
+		return;
+	}
 #pragma GCC unroll 8
-	for (size_t at = 0; length >= sizeof(word) && at < length; at += sizeof(word)) {
+	for (size_t at = 0; at < length; at += sizeof(word)) {
 		const size_t start = MIN(at, length - sizeof(word));
 
 		memcpy(&word, (const uint8_t *)from + start, sizeof(word));

@@ -31,7 +31,7 @@ static bool has_waited(const struct watchdog *watchdog, const struct suspect *su
  * test its fence again. Its state would not do: a thread shows as stopped before it is off. */
 static bool displace(struct view *view, const struct actor *actor)
 {
-	uint32_t processor;
+	uint32_t processor = 0;
 	const struct span to = span_of_own(&processor, sizeof(processor));
 	const struct span from = {
 		.address = actor->thread_area + offsetof(struct fence_thread_area, cpu_id),
