@@ -128,7 +128,8 @@ cross:
 test-cross: cross
 	@scripts/install-packages emulate
 	@$(COMPILE) --target unit-tests
-	@$(CTEST) $(if $(TESTS),-R '$(TESTS)')
+	@# QEMU never frees its record of a mapping, and each schedule maps a whole fabric.
+	@VERBFAB_SCHEDULES=5 $(CTEST) $(if $(TESTS),-R '$(TESTS)')
 
 demo:
 	@scripts/install-packages build demo

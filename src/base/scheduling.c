@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 #define SHORTEST_SLICE_NS 100000
 #define MAX_PROCESSORS 8192
+#define TICK_NS 10000000       /* the unit of a stat file */
 #define FIELDS_BEFORE_TIMES 11 /* in a stat file, from the state on */
 
 /* From Linux 6.12 on, a task that wakes displaces one with a longer slice. Before, it is ignored.
@@ -41,24 +43,69 @@ bool scheduling_visit(uint32_t processor)
 	return true;
 }
 
-bool scheduling_read_status(int32_t pid, int32_t tid, struct thread_status *status)
+/* The text ends with at least three zeros. */
+static bool read_task_file(int32_t pid, int32_t tid, const char *name, char *text, size_t size)
 {
-	char path[48], text[384] = { 0 };
+	char path[64];
 
-	if (tid)
-		(void)snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", pid, tid);
-	else
-		(void)snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	(void)snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, name);
+	memset(text, 0, size);
 
 	const int fd = sys_open(path, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
 		return false;
 
-	/* It begins like "12 (name) T", and the name may hold anything. */
-	char *field = sys_read(fd, text, sizeof(text) - 3) > 0 ? strrchr(text, ')') : NULL;
+	const bool is_read = sys_read(fd, text, size - 3) > 0;
 
 	sys_close(fd);
+	return is_read;
+}
+
+/* The line NSpid has a thread's number in each namespace, and the innermost last. */
+static bool calls_itself(int32_t pid, int32_t tid, int32_t own_tid)
+{
+	char text[8192];
+	char *line = read_task_file(pid, tid, "status", text, sizeof(text))
+			     ? strstr(text, "\nNSpid:\t")
+			     : NULL;
+
+	if (!line)
+		return *text && tid == own_tid;
+	*strchrnul(line + 1, '\n') = '\0';
+	return strtol(strrchr(line, '\t'), NULL, 10) == own_tid;
+}
+
+int32_t scheduling_find_thread(int32_t pid, int32_t own_tid)
+{
+	char path[32];
+	int32_t found = 0;
+
+	if (calls_itself(pid, own_tid, own_tid))
+		return own_tid;
+	(void)snprintf(path, sizeof(path), "/proc/%d/task", pid);
+
+	DIR *tasks = opendir(path);
+
+	if (!tasks)
+		return -1;
+	for (const struct dirent *entry; !found && (entry = readdir(tasks));) {
+		const int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
+
+		if (tid && calls_itself(pid, tid, own_tid))
+			found = tid;
+	}
+	closedir(tasks);
+	return found;
+}
+
+bool scheduling_read_status(int32_t pid, int32_t tid, struct thread_status *status)
+{
+	char text[384];
+	/* It begins like "12 (name) T", and the name may hold anything. */
+	char *field =
+		read_task_file(pid, tid, "stat", text, sizeof(text)) ? strrchr(text, ')') : NULL;
+
 	if (!field)
 		return false;
 	status->state = field[2];
@@ -66,7 +113,13 @@ bool scheduling_read_status(int32_t pid, int32_t tid, struct thread_status *stat
 		field = strchr(field + 1, ' ');
 	if (!field)
 		return false;
-	status->ticks = strtoull(field, &field, 10);
-	status->ticks += strtoull(field, NULL, 10);
+	status->ran_ns = strtoull(field, &field, 10) * TICK_NS;
+	status->ran_ns += strtoull(field, NULL, 10) * TICK_NS;
+	status->lag_ns = 2 * TICK_NS;
+	/* Kernels with scheduler statistics have it exactly, as of the thread's last switch. */
+	if (read_task_file(pid, tid, "schedstat", text, sizeof(text)) && *text != '0') {
+		status->ran_ns = strtoull(text, NULL, 10);
+		status->lag_ns = 0;
+	}
 	return true;
 }

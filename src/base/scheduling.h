@@ -11,10 +11,15 @@ void scheduling_ask_for_prompt_wakeups(void);
 /* Runs this thread on that processor for a moment. False if it may not. */
 bool scheduling_visit(uint32_t processor);
 
+/* Our number for the thread that calls itself `own_tid`, in whatever namespace. 0 if it has ended,
+ * and -1 if the kernel will not tell. */
+int32_t scheduling_find_thread(int32_t pid, int32_t own_tid);
+
 struct thread_status {
-	char state;	/* the letter that ps shows */
-	uint64_t ticks; /* of processor time, each 10 ms */
+	char state;	 /* the letter that ps shows */
+	uint64_t ran_ns; /* its processor time, which may lag by `lag_ns` */
+	uint64_t lag_ns;
 };
 
-/* With `tid` 0, of the whole process. False if it cannot be read. */
+/* False if it cannot be read. */
 bool scheduling_read_status(int32_t pid, int32_t tid, struct thread_status *status);

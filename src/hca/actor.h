@@ -26,17 +26,17 @@ struct exchange_record {
 /* The store that makes a write or an atomic happen, and that must not be made twice. */
 enum landing {
 	LANDING_NONE,
-	LANDING_WRITE, /* it may have been made */
+	LANDING_WRITE,
 	LANDING_ATOMIC,
 };
 
 struct landing_record {
 	_Atomic uint8_t kind;	 /* enum landing */
 	_Atomic bool has_landed; /* this one is set behind a raised fence too */
-	uint32_t length;	 /* of a write's last part, which the scratch's spans name */
+	uint32_t length;	 /* a write's last part is in the scratch's spans */
 	uint32_t message_length;
-	uint32_t process; /* an atomic's word */
-	uint64_t address, original, value;
+	uint32_t process; /* these three are the bytes that an atomic changes */
+	uint64_t address, value;
 };
 
 /* A step of a receive queue or CQ, together with the phase of the side that it is for. */
@@ -68,5 +68,6 @@ struct actor {
 	/* The local side of a system call. The first address is NULL between calls. The service
 	 * spoils it, so that a call that has yet to enter the kernel copies nothing. */
 	struct iovec call[ACTOR_CALL_PIECES];
+	uint32_t call_pieces;
 	alignas(CACHE_LINE) uint8_t scratch[ACTOR_SCRATCH_BYTES]; /* see hca/scratch.h */
 };

@@ -83,14 +83,20 @@ static enum copy_result read_word(struct worker *worker, const struct span *word
 	return memory_copy(worker, &own, word, WORD_BYTES, COPY_TAIL_LAST);
 }
 
-/* The bytes that change, widened to a size that one store can write, lest a program that watches
- * the word see half of the change. Both kinds of processor are little-endian. */
+/* The bytes that change. Where one store cannot write just those, it is the aligned field that
+ * holds them, lest a program that watches the word see half of the change. Both kinds of processor
+ * are little-endian. */
 static struct span changed_part(struct span word, uint64_t changes)
 {
-	const uint32_t first = (uint32_t)__builtin_ctzll(changes) / 8;
+	uint32_t first = (uint32_t)__builtin_ctzll(changes) / 8;
+	const uint32_t last = log2_floor(changes) / 8U;
 
-	word.length = UINT32_C(1) << log2_ceil(log2_floor(changes) / 8U + 1 - first);
-	word.address += MIN(first, WORD_BYTES - word.length);
+	word.length = last + 1 - first;
+	if (word.length & (word.length - 1)) {
+		word.length = UINT32_C(2) << log2_floor(first ^ last);
+		first &= ~(word.length - 1);
+	}
+	word.address += first;
 	return word;
 }
 
@@ -105,10 +111,10 @@ static enum copy_result store_changes(struct worker *worker, const struct span *
 
 	if (!umem_locate(worker->view, word->umem, word->address, WORD_BYTES, &run))
 		return COPY_BUSY;
+	landing->message_length = WORD_BYTES;
 	landing->process = word->process;
-	landing->address = run.address;
-	landing->original = original;
-	landing->value = value;
+	landing->address = run.address + (part.address - word->address);
+	landing->value = value >> (part.address - word->address) * 8;
 
 	const enum copy_result result =
 		memory_land(worker, &part, &own, part.length, LANDING_ATOMIC);
@@ -152,20 +158,4 @@ atomic_execute(struct worker *worker, const struct remote_operation *remote,
 
 	lock_release(worker, stripe);
 	return outcome;
-}
-
-/* The stripe has kept other requests away. If the program itself has stored to those bytes, the
- * atomic counts as having come just before that. */
-bool atomic_has_landed(struct worker *worker, const struct landing_record *landing)
-{
-	const struct span word = { .address = landing->address,
-				   .length = WORD_BYTES,
-				   .process = landing->process };
-	const struct span part = changed_part(word, landing->original ^ landing->value);
-	uint64_t now;
-
-	return read_word(worker, &word, &now) == COPY_DONE &&
-	       memcmp((const uint8_t *)&now + (part.address - word.address),
-		      (const uint8_t *)&landing->original + (part.address - word.address),
-		      part.length) != 0;
 }

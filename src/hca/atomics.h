@@ -33,6 +33,3 @@ static inline void atomics_let_in(struct worker *worker, stripe_set taken)
  * source's. */
 enum copy_result atomic_execute(struct worker *worker, const struct remote_operation *remote,
 				const struct span *word, const struct span *result);
-
-/* For the service: whether the store that a relieved poster was making has arrived. */
-bool atomic_has_landed(struct worker *worker, const struct landing_record *landing);

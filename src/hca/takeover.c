@@ -1,6 +1,5 @@
 #include "hca/takeover.h"
 
-#include "hca/atomics.h"
 #include "hca/exchange.h"
 #include "hca/scratch.h"
 
@@ -43,7 +42,6 @@ static bool read_spans(struct view *view, const struct actor *actor, struct span
 	return memory_copy(&view->worker, &own, spans.at, own.length, COPY_ANY_ORDER) == COPY_DONE;
 }
 
-/* If the target holds the data, it makes no difference who put it there. */
 static bool write_is_in_place(struct view *view, struct actor *actor)
 {
 	const struct scratch *scratch = actor_scratch(actor);
@@ -57,11 +55,28 @@ static bool write_is_in_place(struct view *view, struct actor *actor)
 	return is_in_place;
 }
 
+static bool atomic_is_in_place(struct view *view, const struct landing_record *landing)
+{
+	uint64_t found = 0;
+	const struct span own = span_of_own(&found, MIN(landing->length, (uint32_t)sizeof(found)));
+	const struct span target = { NULL, landing->address, own.length, landing->process };
+
+	return memory_copy(&view->worker, &own, &target, own.length, COPY_ANY_ORDER) == COPY_DONE &&
+	       memcmp(&found, &landing->value, own.length) == 0;
+}
+
+/* If the target holds the data, it makes no difference who put it there. */
+static bool is_in_place(struct view *view, struct actor *actor)
+{
+	return actor->landing.kind == LANDING_ATOMIC ? atomic_is_in_place(view, &actor->landing)
+						     : write_is_in_place(view, actor);
+}
+
 /* A target that lacks the data may have had it, and been overwritten by its program since. Only the
  * poster knows then, so its own send queue waits for it. */
-static void settle_write(struct view *view, struct actor *actor, struct qp *qp, bool has_left)
+static void settle_landing(struct view *view, struct actor *actor, struct qp *qp, bool has_left)
 {
-	if (actor->landing.has_landed || (!has_left && write_is_in_place(view, actor)))
+	if (actor->landing.has_landed || (!has_left && is_in_place(view, actor)))
 		qp->sender.placed = actor->landing.message_length;
 	else if (!has_left)
 		atomic_store(&qp->sender.awaited_slot, actor_slot(view, actor));
@@ -69,12 +84,9 @@ static void settle_write(struct view *view, struct actor *actor, struct qp *qp, 
 
 static bool finish_request(struct view *view, struct actor *actor, bool has_left)
 {
-	const struct landing_record *landing = &actor->landing;
 	struct qp *qp = qp_at(view, actor->qp);
 
-	if (actor->exchange.is_committed ||
-	    (landing->kind == LANDING_ATOMIC &&
-	     (landing->has_landed || (!has_left && atomic_has_landed(&view->worker, landing))))) {
+	if (actor->exchange.is_committed) {
 		void *ring = queue_ring(&view->worker, &qp->sender.queue);
 
 		if (ring)
@@ -82,8 +94,8 @@ static bool finish_request(struct view *view, struct actor *actor, bool has_left
 				       qp_at(view, actor->peer), ring);
 		return ring;
 	}
-	if (landing->kind == LANDING_WRITE)
-		settle_write(view, actor, qp, has_left);
+	if (actor->landing.kind != LANDING_NONE)
+		settle_landing(view, actor, qp, has_left);
 	return true;
 }
 
@@ -137,7 +149,7 @@ bool takeover_reopen(struct view *view, struct actor *actor)
 	struct qp *qp = qp_at(view, actor->qp);
 
 	if (qp && qp->sender.awaited_slot == actor_slot(view, actor)) {
-		settle_write(view, actor, qp, true);
+		settle_landing(view, actor, qp, true);
 		atomic_store(&qp->sender.awaited_slot, 0);
 		attend_to(view, actor->qp);
 	}

@@ -106,6 +106,7 @@ long worker_call(struct worker *worker, void *first, long number, long target, u
 {
 	struct iovec *call = worker->actor->call;
 
+	worker->actor->call_pieces = (uint32_t)count;
 	if (!worker_publish(worker, call->iov_base, first))
 		return -EFAULT;
 

@@ -53,7 +53,6 @@ static void count_connected(const struct attempt *attempt, uint32_t packets)
 	}
 }
 
-/* Comes before the data moves, so that the service can end an atomic that has landed. */
 static struct exchange_record *plan(const struct attempt *attempt, uint32_t packets)
 {
 	struct exchange_record *record = &attempt->worker->actor->exchange;
@@ -101,6 +100,16 @@ static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generati
 	worker_set(worker, shortcut->peer, arena_ref(&worker->view->arena, attempt->peer));
 	worker_set(worker, shortcut->peer_revision, attempt->peer->revision);
 	return worker_set(worker, shortcut->generation, generation);
+}
+
+/* A poster made the request's last store and was relieved. Packets would make it again. */
+static RARE bool has_landed(const struct attempt *attempt)
+{
+	const uint32_t placed = attempt->qp->sender.placed;
+
+	return placed && placed == attempt->request->length &&
+	       state_receives(qp_state(attempt->peer)) &&
+	       attempt->peer->receiver.psn == attempt->qp->sender.psn;
 }
 
 /* Whether the responder would take the request's first packet as the next in sequence. */
@@ -209,8 +218,9 @@ static enum direct_result send_connected(struct attempt *attempt, uint32_t most_
 		worker_set(attempt->worker, qp->sender.shortcut.generation, 0);
 		return result;
 	}
-	result = likely(peer_is_ready(attempt, generation)) ? place_connected(attempt, most_bytes)
-							    : DIRECT_DECLINED;
+	result = likely(peer_is_ready(attempt, generation)) || has_landed(attempt)
+			 ? place_connected(attempt, most_bytes)
+			 : DIRECT_DECLINED;
 	unlock_peer(attempt);
 	return result;
 }

@@ -10,9 +10,13 @@ HALTED = (
     "atomics_pass_a_halted_one_and_each_counts_once",
     "a_handler_posts_in_the_middle_of_a_post",
 )
-ORDER = ("an_atomic_undoes_no_write_and_no_store_beside_it",)
+TRACED = ("an_atomic_counts_once_though_its_word_goes_back",)
+ORDER = (
+    "an_atomic_undoes_no_write_and_no_store_beside_it",
+    "an_atomic_stays_in_the_field_that_it_changes",
+)
 LIGHT = ("many_peers_take_few_descriptors", "a_post_takes_little_stack")
-LONG = ("commands_are_served_during_a_long_retry",)
+LONG = ("commands_are_served_during_a_long_retry", "a_crowd_uses_up_no_retries")
 
 
 class Independence(unittest.TestCase):
@@ -24,7 +28,7 @@ class Independence(unittest.TestCase):
                 self.assertEqual(result.check().stdout, f"ok {case}\n")
 
     def test_on_the_direct_path(self):
-        self.check((*HALTED, *ORDER, *LIGHT, *LONG))
+        self.check((*HALTED, *TRACED, *ORDER, *LIGHT, *LONG))
 
     def test_with_shared_memory(self):
         self.check((*HALTED, *ORDER, *LIGHT), "--share-memory")

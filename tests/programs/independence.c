@@ -3,10 +3,14 @@
 
 #include <dirent.h>
 #include <pthread.h>
+#include <sys/ptrace.h>
 
 #define LONG_BYTES ((size_t)256 << 20)
 #define HALTS 60
+#define WARM_UP 200
 #define PEERS 40
+#define CROWD 300
+#define CROWD_BYTES ((size_t)1 << 20)
 #define MOST_HIDDEN 16
 #define MOST_STACK 2048
 #define STACK_BYTES ((size_t)1 << 18)
@@ -108,6 +112,83 @@ static void atomics_pass_a_halted_one_and_each_counts_once(void)
 	}
 	reap(poster);
 	EQUAL(end.words[0], board->added + HALTS);
+}
+
+static void add_when_traced(const struct end *end)
+{
+	/* The first ones fetch what a poster needs. */
+	for (int i = 0; i < WARM_UP; i++)
+		add(end, 1);
+	OK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) || raise(SIGSTOP));
+	add(end, 1);
+}
+
+static void an_atomic_counts_once_though_its_word_goes_back(void)
+{
+	const pid_t poster = spawn(add_when_traced, 0);
+
+	open_device();
+
+	struct end end = make_end(REGION_BYTES, NULL);
+
+	meet(&end, 0, 0);
+	for (waitpid(poster, NULL, 0); end.words[0] == WARM_UP; waitpid(poster, NULL, 0))
+		OK(ptrace(PTRACE_SYSCALL, poster, NULL, NULL));
+	end.words[0] = WARM_UP;
+	touch(&end);
+	usleep(20000);
+	OK(ptrace(PTRACE_DETACH, poster, NULL, NULL));
+	reap(poster);
+	EQUAL(end.words[0], WARM_UP);
+}
+
+static void toggle_three_bytes(const struct end *end)
+{
+	for (; !board->is_over; board->added++)
+		add(end, board->added % 2 ? -UINT64_C(0xffffff00) : 0xffffff00);
+}
+
+static void an_atomic_stays_in_the_field_that_it_changes(void)
+{
+	const pid_t poster = spawn(toggle_three_bytes, 0);
+
+	open_device();
+
+	struct end end = make_end(REGION_BYTES, NULL);
+	volatile uint32_t *halves = (volatile uint32_t *)end.words;
+
+	meet(&end, 0, 0);
+	for (uint32_t round = 1; board->added < 20000; round++) {
+		halves[1] = round;
+		for (int look = 0; look < 100; look++)
+			EQUAL(halves[1], round);
+	}
+	reap(poster);
+}
+
+static void crowd(enum ibv_wr_opcode opcode)
+{
+	static struct end near[CROWD], far[CROWD];
+
+	for (int i = 0; i < CROWD; i++) {
+		near[i] = make_end(CROWD_BYTES, i ? near : NULL);
+		far[i] = make_end(CROWD_BYTES, i ? far : NULL);
+		join(&near[i], &far[i]);
+	}
+	for (int i = 0; i < CROWD; i++)
+		OK(post(&near[i], opcode, CROWD_BYTES, 0));
+	usleep(100000);
+	for (int i = 0; i < CROWD; i++)
+		post_receive(&far[i]);
+	for (int i = 0; i < CROWD; i++)
+		EQUAL(await(&near[i]), IBV_WC_SUCCESS);
+}
+
+static void a_crowd_uses_up_no_retries(void)
+{
+	open_device();
+	crowd(IBV_WR_SEND);
+	crowd(IBV_WR_RDMA_READ);
 }
 
 static void add_in_handler(int signal)
@@ -317,6 +398,9 @@ int main(int argc, char **argv)
 		CASE(a_handler_posts_in_the_middle_of_a_post),
 		CASE(an_atomic_undoes_no_write_and_no_store_beside_it),
 		CASE(commands_are_served_during_a_long_retry),
+		CASE(an_atomic_counts_once_though_its_word_goes_back),
+		CASE(an_atomic_stays_in_the_field_that_it_changes),
+		CASE(a_crowd_uses_up_no_retries),
 		CASE(many_peers_take_few_descriptors),
 		CASE(a_post_takes_little_stack),
 		{ NULL, NULL },

@@ -43,6 +43,7 @@ struct device {
 	void *groups;		    /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
 	bool has_sent_datagrams;	/* that their address handles' trails do not have yet */
+	uint64_t last_sent_ns;		/* when a link last took a queue pair's packet */
 	struct port_counters *counters; /* one for each port */
 };
 

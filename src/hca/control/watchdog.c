@@ -12,8 +12,9 @@
 #define BLIND_PATIENCE_NS (20 * NS_PER_MS)
 /* A thread in the old freezer looks like one that waits for a page. */
 #define PAGE_PATIENCE_NS NS_PER_S
-/* Of 10 ms each, so more than any one call of a poster's takes. */
-#define CALL_TICKS 2
+/* Far more processor time than a call takes, even one that finds none of its pages mapped. */
+#define CALL_NS (4 * NS_PER_MS)
+#define CALL_NS_PER_BYTE 16
 #define SPOILED_ADDRESS ((void *)1)
 
 static void enter(const struct watchdog *watchdog, struct suspect *suspect, enum suspicion state)
@@ -43,14 +44,13 @@ static bool displace(struct view *view, const struct actor *actor)
 	       scheduling_visit(processor);
 }
 
-static bool read_status(const struct view *view, const struct actor *actor,
-			struct thread_status *status)
+static uint64_t longest_call_ns(const struct actor *actor)
 {
-	const int32_t pid = view->root->exports[export_index(actor->last_process)].pid;
+	uint64_t bytes = 0;
 
-	/* In another namespace the thread has another number, and its process has to do. */
-	return scheduling_read_status(pid, actor->tid, status) ||
-	       scheduling_read_status(pid, 0, status);
+	for (uint32_t i = 0; i < MIN(actor->call_pieces, ACTOR_CALL_PIECES); i++)
+		bytes += (uint32_t)actor->call[i].iov_len;
+	return CALL_NS + bytes * CALL_NS_PER_BYTE;
 }
 
 /* A call that the kernel has begun runs to its end, so one that is spoiled is over, or harmless, as
@@ -59,19 +59,25 @@ static bool call_is_over(const struct watchdog *watchdog, struct suspect *suspec
 			 struct actor *actor)
 {
 	void *address = __atomic_load_n(&actor->call->iov_base, __ATOMIC_SEQ_CST);
+	const int32_t pid = watchdog->view->root->exports[export_index(actor->last_process)].pid;
 	struct thread_status status;
 
 	if (!address ||
 	    !__atomic_compare_exchange_n(&actor->call->iov_base, &address, SPOILED_ADDRESS, false,
 					 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
 		return true;
-	if (!read_status(watchdog->view, actor, &status))
+	if (address != SPOILED_ADDRESS)
+		suspect->tid = scheduling_find_thread(pid, actor->tid);
+	if (!suspect->tid)
+		return true;
+	if (!scheduling_read_status(pid, suspect->tid, &status))
 		return has_waited(watchdog, suspect, BLIND_PATIENCE_NS);
 	if (address != SPOILED_ADDRESS)
-		suspect->ticks = status.ticks;
+		suspect->ran_ns = status.ran_ns;
 	if (status.state == 'D')
 		return has_waited(watchdog, suspect, PAGE_PATIENCE_NS);
-	return status.state != 'R' || status.ticks >= suspect->ticks + CALL_TICKS;
+	return status.state != 'R' ||
+	       status.ran_ns >= suspect->ran_ns + status.lag_ns + longest_call_ns(actor);
 }
 
 /* Returns whether the slot is to be looked at again. */

@@ -18,7 +18,8 @@ struct watchdog {
 		} state;
 		uint32_t steps;
 		uint64_t since_ns; /* in this state */
-		uint64_t ticks;	   /* its processor time when it was displaced */
+		int32_t tid;	   /* in our namespace, once its call is spoiled */
+		uint64_t ran_ns;   /* its processor time at that moment */
 	} suspects[ACTOR_SLOTS];
 };
 

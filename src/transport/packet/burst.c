@@ -11,6 +11,7 @@
 struct filler {
 	struct burst *burst;
 	const struct requester *requester;
+	uint32_t most_packets;
 	struct cursor cursor;
 	struct send_request request; /* the cursor's */
 };
@@ -145,7 +146,8 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 	struct burst *burst = filler->burst;
 	const uint32_t mtu = mtu_bytes(qp->attr.path_mtu);
 	const uint32_t total = burst_psn_count(qp, &filler->request);
-	const uint32_t room = MIN(BURST_PACKETS - burst->count, (BURST_BYTES - burst->bytes) / mtu);
+	const uint32_t room =
+		MIN(filler->most_packets - burst->count, (BURST_BYTES - burst->bytes) / mtu);
 	const uint32_t end = index + MIN(MIN(total - index, allowed), room);
 	uint32_t length = MIN(end * mtu, (uint32_t)filler->request.length) - index * mtu;
 
@@ -273,13 +275,14 @@ enum burst_end burst_fill(struct burst *burst, const struct requester *requester
 {
 	struct qp_sender *sender = &requester->qp->sender;
 	const uint32_t posted = queue_count(&requester->view->worker, &sender->queue, ring);
-	struct filler filler = { burst, requester, .cursor = requester->qp->sender.outbound.next };
+	struct filler filler = { burst, requester, requester->output->was_full ? 1 : BURST_PACKETS,
+				 .cursor = requester->qp->sender.outbound.next };
 	const struct cursor *cursor = &filler.cursor;
 	enum burst_end end = BURST_FULL;
 
 	burst->count = 0;
 	burst->bytes = 0;
-	while (end == BURST_FULL && burst->count < BURST_PACKETS &&
+	while (end == BURST_FULL && burst->count < filler.most_packets &&
 	       burst->bytes + mtu_bytes(IBV_MTU_4096) <= BURST_BYTES) {
 		const bool started = cursor->first_psn < requester->qp->sender.outbound.fresh_psn ||
 				     cursor->psn > cursor->first_psn || is_engaged(&filler);

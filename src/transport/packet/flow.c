@@ -1,9 +1,11 @@
 #include "transport/packet/flow.h"
 
 #include "hca/framing.h"
+#include "transport/packet/replies.h"
 
 #include <stdlib.h>
 
+#define STALLED_NS (20 * NS_PER_MS) /* a link that takes nothing for this long is stuck */
 #define UDP_DYNAMIC_PORTS 0xc000
 #define UDP_DYNAMIC_PORT_BITS 14
 
@@ -20,9 +22,13 @@ static uint32_t transmit(struct packet_output *output, const struct packet *pack
 {
 	struct flow *flow = container_of(output, struct flow, output);
 	const struct registry_hooks *hooks = &registry_of(flow->view)->hooks;
-	const uint32_t taken = hooks->transmit(hooks->owner, flow->record->resource.context->device,
-					       flow->qp->attr.port_num, packets, count);
+	struct device *device = flow->record->resource.context->device;
+	const uint32_t taken =
+		hooks->transmit(hooks->owner, device, flow->qp->attr.port_num, packets, count);
 
+	output->was_full = taken < count;
+	if (taken)
+		device->last_sent_ns = flow_now_ns(flow);
 	traffic_add_packets(&flow->record->summary.usage.sent, packets, taken);
 	output->becn_due &= !taken || !packets->becn;
 	if (taken && !opcode_is_response(packets->opcode))
@@ -30,14 +36,23 @@ static uint32_t transmit(struct packet_output *output, const struct packet *pack
 	return taken;
 }
 
+/* An adapter would give each queue pair its share of a link that is moving. */
+static bool awaits_turn(const struct flow *responder, uint64_t since_ns)
+{
+	return responder->output.was_full && replies_pending(responder) &&
+	       responder->record->resource.context->device->last_sent_ns >= since_ns;
+}
+
 static bool is_held_up(const struct packet_output *output)
 {
 	const struct flow *flow = container_of(output, struct flow, output);
 	const struct qp *peer = qp_local_peer(flow->view, flow->qp);
 	const struct flow *theirs = peer ? flow_of(qp_record_of(flow->view, peer)) : NULL;
+	const uint64_t now_ns = flow_now_ns(flow);
 
 	return flow->responses.count ||
-	       (theirs && peer->attr.dest_qp_num == flow->qp->number && theirs->receiver_busy);
+	       (theirs && peer->attr.dest_qp_num == flow->qp->number &&
+		(theirs->receiver_busy || awaits_turn(theirs, now_ns - MIN(now_ns, STALLED_NS))));
 }
 
 struct flow *flow_get(struct qp_record *record)

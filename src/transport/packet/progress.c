@@ -10,23 +10,35 @@
 #define STRAGGLER_NS (50 * NS_PER_MS)
 #define STRAGGLER_POLL_NS (200 * NS_PER_US)
 
-/* The direct path has declined the request at the head, which now goes from its start. One that
- * was handed back for a retry keeps its counts. */
-static void take_over(struct qp_sender *sender)
+/* For a datagram, that depends on each one's address. */
+static bool needs_packets(const struct requester *requester)
 {
+	struct qp *qp = requester->qp;
+	struct qp *peer = qp->type == IBV_QPT_UD ? NULL : qp_local_peer(requester->view, qp);
+
+	return !peer || !connection_is_direct(requester->view, qp, peer);
+}
+
+/* The direct path has declined the request at the head, which now goes from its start. One that
+ * was handed back for a retry keeps its counts. On a direct connection it will most likely be
+ * refused, and without credits a send spends only one packet on learning that. */
+static void take_over(const struct requester *requester)
+{
+	struct qp_sender *sender = &requester->qp->sender;
 	const uint64_t psn = sender->psn;
 
 	sender->placed = 0;
 	if (sender->engaged)
 		return;
 	sender->engaged = true;
-	sender->outbound = (struct outbound){ .head_psn = psn,
-					      .acked_psn = psn,
-					      .fresh_psn = psn,
-					      .next = { .psn = psn, .first_psn = psn },
-					      .credits = CREDITS_UNLIMITED,
-					      .timeout_ns = TIME_NEVER,
-					      .probe_ns = TIME_NEVER };
+	sender->outbound =
+		(struct outbound){ .head_psn = psn,
+				   .acked_psn = psn,
+				   .fresh_psn = psn,
+				   .next = { .psn = psn, .first_psn = psn },
+				   .credits = needs_packets(requester) ? CREDITS_UNLIMITED : 0,
+				   .timeout_ns = TIME_NEVER,
+				   .probe_ns = TIME_NEVER };
 	cwnd_init(&sender->outbound.cwnd);
 }
 
@@ -35,15 +47,6 @@ static enum progress hand_back(const struct requester *requester)
 	atomic_store(&requester->qp->sender.owner, OWNER_POSTERS);
 	atomic_thread_fence(memory_order_seq_cst);
 	return PROGRESS_MORE;
-}
-
-/* For a datagram, that depends on each one's address. */
-static bool needs_packets(const struct requester *requester)
-{
-	struct qp *qp = requester->qp;
-	struct qp *peer = qp->type == IBV_QPT_UD ? NULL : qp_local_peer(requester->view, qp);
-
-	return !peer || !connection_is_direct(requester->view, qp, peer);
 }
 
 /* Nothing acknowledges them, and a message on the direct path would overtake them. */
@@ -185,7 +188,7 @@ enum progress qp_progress(const struct requester *requester, uint64_t *due_ns)
 	if (!ring)
 		return PROGRESS_BLOCKED;
 	if (atomic_exchange(&sender->owner, OWNER_SERVICE_WATCHING) == OWNER_POSTERS)
-		take_over(sender);
+		take_over(requester);
 	if (qp_is_sending(requester->qp) && !completer_check_timers(requester, ring))
 		return PROGRESS_BLOCKED;
 	*due_ns = TIME_NEVER;

@@ -11,8 +11,9 @@ struct packet_output {
 	/* Returns how many it took. */
 	uint32_t (*transmit)(struct packet_output *output, const struct packet *packets,
 			     uint32_t count);
-	/* Whether a response is only waiting for a lock, at either end. */
+	/* Whether a response is only waiting for a lock or for its turn, at either end. */
 	bool (*is_held_up)(const struct packet_output *output);
+	bool was_full; /* so the next try is one packet, which costs little if it is refused */
 	bool becn_due; /* a request came with a congestion mark */
 };
 

@@ -232,7 +232,9 @@ static bool send_data(struct flow *flow, struct saved_request *saved)
 {
 	const uint32_t mtu = mtu_bytes(flow->qp->attr.path_mtu);
 	const uint32_t total = response_packets(flow, saved);
-	const uint32_t most = flow->replies.pace_ns ? PACED_BURST : BURST_PACKETS;
+	const uint32_t most = flow->output.was_full   ? 1
+			      : flow->replies.pace_ns ? PACED_BURST
+						      : BURST_PACKETS;
 	const uint32_t count = MIN(total - saved->next, MIN(most, BURST_BYTES / mtu));
 	const uint32_t length = MIN(count * mtu, saved->length - saved->next * mtu);
 	uint8_t payloads[BURST_BYTES];
