@@ -1,7 +1,11 @@
 #include "scribble.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <rdma/ib_user_verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,7 +25,7 @@ void scribble_note_mappings(bool wanted)
 	is_noting = wanted;
 }
 
-/* The provider's calls come here first. */
+/* The provider's calls for plain memory come here first. */
 __attribute__((visibility("default"))) void *mmap(void *addr, size_t len, int prot, int flags,
 						  int fd, off_t offset)
 {
@@ -31,6 +35,25 @@ __attribute__((visibility("default"))) void *mmap(void *addr, size_t len, int pr
 	if (is_noting && memory != MAP_FAILED && prot & PROT_WRITE && mapping_count < MAX_MAPPINGS)
 		mappings[mapping_count++] = (struct mapping){ memory, (uint32_t)(len / 4) };
 	return memory;
+}
+
+/* What it maps from the device passes us by, but its own part of an object points there. */
+static void note_rings(void *object)
+{
+	FILE *maps = object ? fopen("/proc/self/maps", "re") : NULL;
+	char line[512], *rest;
+
+	while (maps && fgets(line, sizeof(line), maps)) {
+		const uintptr_t start = strtoul(line, &rest, 16),
+				end = strtoul(rest + 1, &rest, 16);
+
+		if (strncmp(rest, " rw-s", 5) == 0 && mapping_count < MAX_MAPPINGS &&
+		    memmem(object, malloc_usable_size(object), &start, sizeof(start)))
+			mappings[mapping_count++] =
+				(struct mapping){ (void *)start, (uint32_t)((end - start) / 4) };
+	}
+	if (maps)
+		(void)fclose(maps);
 }
 
 /* Pure noise fails the first check that it meets, so most garbage is near to what was there. */
@@ -83,6 +106,11 @@ static void ring_doorbell(const struct ibv_qp *qp)
 
 void scribble_for_ever(const struct end *end)
 {
+	note_rings(end->reliable);
+	note_rings(end->unreliable);
+	note_rings(station.datagrams);
+	note_rings(end->reliable->send_cq);
+	note_rings(end->reliable->srq);
 	EXPECT(mapping_count >= 4, "only %u mappings were seen", mapping_count);
 	for (;; end->own->barrage++) {
 		for (uint32_t left = 1 + draw(8); left; left--)
