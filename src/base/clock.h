@@ -9,12 +9,23 @@
 #define NS_PER_S UINT64_C(1000000000)
 #define TIME_NEVER UINT64_MAX
 
-static inline uint64_t clock_now_ns(void)
+static inline uint64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t clock_now_ns(void)
+{
+	return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+/* The time of the kernel's last tick, which is far cheaper to read. */
+static inline uint64_t clock_tick_ns(void)
+{
+	return clock_read_ns(CLOCK_MONOTONIC_COARSE);
 }
 
 /* A delay of TIME_NEVER never ends. */

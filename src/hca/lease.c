@@ -10,8 +10,6 @@
 
 /* Fetching a descriptor costs as much as thirty copies without it. */
 #define MISSES_PER_REPLACEMENT 512
-/* Asking the kernel about a descriptor at each use would add a fifth to a small copy. */
-#define TRUSTED_NS (10 * NS_PER_US)
 #define WINDOW_TABLE_BYTES (PAGE_FILE_WINDOWS * sizeof(uint8_t *))
 
 int leases_init(struct leases *leases)
@@ -133,16 +131,23 @@ static __attribute__((noinline)) bool confirm(struct view *view, struct lease *l
 	return false;
 }
 
+/* Asking the kernel at each use would add a fifth to a small copy. We see every close but one in
+ * inline assembly, so once in each of the kernel's ticks is enough. */
 static bool is_trusted(struct view *view, struct lease *lease)
 {
 	if (!view->ops->is_intact)
 		return true;
 
-	const uint64_t now_ns = clock_now_ns();
+	const uint64_t tick_ns = clock_tick_ns();
 
-	return now_ns < atomic_load_explicit(&lease->confirmed_ns, memory_order_relaxed) +
-				TRUSTED_NS ||
-	       confirm(view, lease, now_ns);
+	return atomic_load_explicit(&lease->confirmed_ns, memory_order_relaxed) == tick_ns ||
+	       confirm(view, lease, tick_ns);
+}
+
+void leases_doubt(struct view *view)
+{
+	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++)
+		atomic_store_explicit(&view->leases.open[i].confirmed_ns, 0, memory_order_relaxed);
 }
 
 struct lease *lease_get(struct worker *worker, uint32_t id, enum lease_need need)

@@ -73,6 +73,8 @@ RARE uint8_t *lease_map_window(struct worker *worker, uint32_t process, uint32_t
 /* Gets what the worker has wished for. False if it cannot be had. */
 RARE bool lease_fetch_wish(struct worker *worker);
 
+/* The program has closed or replaced a descriptor by a raw call. */
+void leases_doubt(struct view *view);
 /* Closes the lease that has this descriptor, if any. False while a thread is using it. */
 bool leases_give_up(struct view *view, int fd);
 /* For the service: an export is about to go. */

@@ -370,7 +370,6 @@ static void hidden_closed_unseen(void)
 
 		const int count = list_hidden(hidden);
 
-		usleep(1000);
 		for (int i = 0; i < count; i++)
 			EQUAL(syscall(SYS_dup3, file, hidden[i], 0), hidden[i]);
 		exchange_data();

@@ -1,6 +1,7 @@
 #include "preload/pin/patch.h"
 
 #include "preload/maps.h"
+#include "preload/attachment.h"
 #include "preload/pin/calls.h"
 #include "preload/pin/sanitizer.h"
 #include "preload/quiet.h"
@@ -35,11 +36,25 @@ static __attribute__((noinline)) long watch(long number, long a, long b, long c,
 	return sys_result(memory_call(&(struct memory_call){ number, { a, b, c, d, e, f } }));
 }
 
+static bool closes_descriptors(long number)
+{
+#ifdef SYS_dup2
+	if (number == SYS_dup2)
+		return true;
+#endif
+	return number == SYS_close || number == SYS_dup3 || number == SYS_close_range;
+}
+
 static long our_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
 	if (is_memory_call(number))
 		return watch(number, a, b, c, d, e, f);
-	return sys_result(sys_trap(number, a, b, c, d, e, f));
+
+	const long result = sys_trap(number, a, b, c, d, e, f);
+
+	if (closes_descriptors(number))
+		leases_doubt(&attachment.view);
+	return sys_result(result);
 }
 
 static long our_mmap(long address, long length, int protection, int flags, int fd, long offset)

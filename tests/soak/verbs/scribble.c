@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_rxe.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,20 +38,32 @@ __attribute__((visibility("default"))) void *mmap(void *addr, size_t len, int pr
 	return memory;
 }
 
-/* What it maps from the device passes us by, but its own part of an object points there. */
+/* What the rxe provider maps from the device passes us by, but its part of an object points there.
+ */
 static void note_rings(void *object)
 {
 	FILE *maps = object ? fopen("/proc/self/maps", "re") : NULL;
+	struct rxe_queue_buf *const *words = object;
 	char line[512], *rest;
 
 	while (maps && fgets(line, sizeof(line), maps)) {
 		const uintptr_t start = strtoul(line, &rest, 16),
 				end = strtoul(rest + 1, &rest, 16);
 
-		if (strncmp(rest, " rw-s", 5) == 0 && mapping_count < MAX_MAPPINGS &&
-		    memmem(object, malloc_usable_size(object), &start, sizeof(start)))
-			mappings[mapping_count++] =
-				(struct mapping){ (void *)start, (uint32_t)((end - start) / 4) };
+		for (size_t i = 0; !strncmp(rest, " rw-s", 5) && i < malloc_usable_size(object) / 8;
+		     i++) {
+			const struct rxe_queue_buf *ring = words[i];
+			const uintptr_t at = (uintptr_t)ring;
+
+			if (at >= start && at < end && at % 4096 == 0 &&
+			    mapping_count < MAX_MAPPINGS)
+				mappings[mapping_count++] = (struct mapping){
+					(void *)at,
+					(uint32_t)(sizeof(*ring) + ((ring->index_mask + 1)
+								    << ring->log2_elem_size)) /
+						4
+				};
+		}
 	}
 	if (maps)
 		(void)fclose(maps);
@@ -106,11 +119,13 @@ static void ring_doorbell(const struct ibv_qp *qp)
 
 void scribble_for_ever(const struct end *end)
 {
-	note_rings(end->reliable);
-	note_rings(end->unreliable);
-	note_rings(station.datagrams);
-	note_rings(end->reliable->send_cq);
-	note_rings(end->reliable->srq);
+	if (end->unreliable) {
+		note_rings(end->reliable);
+		note_rings(end->unreliable);
+		note_rings(station.datagrams);
+		note_rings(station.cq);
+		note_rings(station.srq);
+	}
 	EXPECT(mapping_count >= 4, "only %u mappings were seen", mapping_count);
 	for (;; end->own->barrage++) {
 		for (uint32_t left = 1 + draw(8); left; left--)
