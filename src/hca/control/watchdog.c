@@ -5,7 +5,8 @@
 #include "hca/memory.h"
 #include "hca/takeover.h"
 
-#define INTERVAL_NS NS_PER_MS
+/* Short, so that we soon find a thread asleep that only naps. */
+#define INTERVAL_NS (130 * NS_PER_US)
 /* A step takes far less. Relieving a poster that is only slow does no harm. */
 #define STEP_PATIENCE_NS (2 * NS_PER_MS)
 /* Where the kernel will not tell us, a thread that has been silent for this long is not running. */
