@@ -1,28 +1,49 @@
-# One static library, verbfab_LAYER, for each folder of src/. Each links the layers before it.
-# scripts/check_layers.py reads this list too.
-set(VERBFAB_LAYERS
-    base packet topology routing hca transport adapter fabric cm sm uapi service preload cli)
-
-set(lower_layers Threads::Threads)
-foreach(layer IN LISTS VERBFAB_LAYERS)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.c)
+# One static library, verbfab_NAME, for each folder of src/. It may include and link only what it
+# USES, and that must stand above it. scripts/check_layers.py reads these declarations too.
+function(verbfab_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "" "USES;STILL_USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  list(APPEND library_USES ${library_STILL_USES})
+  list(TRANSFORM library_USES PREPEND verbfab_)
 
-  if(sources)
-    add_library(verbfab_${layer} STATIC ${sources})
-    target_compile_options(verbfab_${layer} PRIVATE ${LTO_COMPILE_OPTIONS})
-    set(scope PUBLIC)
-  else()
-    add_library(verbfab_${layer} INTERFACE)
-    set(scope INTERFACE)
-  endif()
-  target_include_directories(verbfab_${layer} ${scope} src)
-  target_link_libraries(verbfab_${layer} ${scope} ${lower_layers})
+  add_library(verbfab_${name} STATIC ${sources})
+  set_target_properties(verbfab_${name} PROPERTIES LINK_INTERFACE_MULTIPLICITY 4)
+  target_compile_options(verbfab_${name} PRIVATE ${LTO_COMPILE_OPTIONS})
+  target_include_directories(verbfab_${name} PUBLIC src)
+  target_link_libraries(verbfab_${name} PUBLIC ${library_USES} Threads::Threads)
+  set(VERBFAB_LAYERS ${VERBFAB_LAYERS} ${name} PARENT_SCOPE)
+endfunction()
 
-  # The preload layer defines open, write and their kin: a program that linked it would get those.
-  if(NOT layer STREQUAL "preload")
-    set(lower_layers verbfab_${layer})
-  elseif(sources)
-    target_compile_options(verbfab_preload PRIVATE -U_FORTIFY_SOURCE)
-  endif()
-endforeach()
+verbfab_library(base)
+
+verbfab_library(proto USES base)
+
+verbfab_library(topology USES base proto)
+
+verbfab_library(routing USES base topology)
+
+verbfab_library(datapath USES base proto STILL_USES core check)
+
+verbfab_library(core USES base proto datapath STILL_USES check)
+
+verbfab_library(check USES base datapath core)
+
+verbfab_library(providers USES base datapath core)
+
+verbfab_library(net USES base proto topology datapath core STILL_USES providers fault mgmt)
+
+verbfab_library(fault USES base proto topology datapath core net STILL_USES mgmt)
+
+verbfab_library(mgmt USES base proto topology routing datapath core net fault)
+
+verbfab_library(uapi USES base proto topology datapath core check providers net fault mgmt)
+
+verbfab_library(service USES base proto topology routing datapath core providers net fault mgmt uapi)
+
+verbfab_library(preload USES base proto datapath providers STILL_USES core check uapi)
+
+verbfab_library(cli USES base proto topology routing datapath fault mgmt STILL_USES service)
+
+# It defines open, write and their kin, which fortified headers would replace.
+target_compile_options(verbfab_preload PRIVATE -U_FORTIFY_SOURCE)

@@ -25,38 +25,23 @@ function(add_product target directory)
   install(TARGETS ${target} DESTINATION ${directory})
 endfunction()
 
-foreach(layer IN LISTS VERBFAB_LAYERS)
-  get_target_property(type verbfab_${layer} TYPE)
-  if(type STREQUAL "STATIC_LIBRARY")
-    add_dependencies(product verbfab_${layer})
-  endif()
-endforeach()
+add_executable(verbfab src/cli/main.c)
+target_link_libraries(verbfab PRIVATE verbfab_cli program_libraries)
+add_product(verbfab bin)
 
-file(GLOB cli_main CONFIGURE_DEPENDS src/cli/main.c)
-if(cli_main)
-  add_executable(verbfab ${cli_main})
-  target_link_libraries(verbfab PRIVATE verbfab_cli program_libraries)
-  add_product(verbfab bin)
-endif()
+add_executable(verbfab-service src/service/main.c)
+target_link_libraries(verbfab-service PRIVATE verbfab_service program_libraries)
+set_target_properties(verbfab-service PROPERTIES OPTIMISE_AT_LINK ON)
+add_product(verbfab-service ${PRIVATE_DIR})
 
-file(GLOB service_main CONFIGURE_DEPENDS src/service/main.c)
-if(service_main)
-  add_executable(verbfab-service ${service_main})
-  target_link_libraries(verbfab-service PRIVATE verbfab_service program_libraries)
-  set_target_properties(verbfab-service PROPERTIES OPTIMISE_AT_LINK ON)
-  add_product(verbfab-service ${PRIVATE_DIR})
-endif()
-
-get_target_property(type verbfab_preload TYPE)
-if(type STREQUAL "STATIC_LIBRARY")
-  add_library(verbfab-preload MODULE $<TARGET_OBJECTS:verbfab_preload>)
-  target_link_libraries(verbfab-preload PRIVATE verbfab_service ${CMAKE_DL_LIBS})
-  # Binding a symbol at its first call takes more stack than a whole post may.
-  target_link_options(verbfab-preload PRIVATE LINKER:--no-undefined LINKER:-z,now
-                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/preload/versions.map)
-  set_target_properties(verbfab-preload PROPERTIES OPTIMISE_AT_LINK ON)
-  add_product(verbfab-preload ${PRIVATE_DIR})
-endif()
+# Nothing calls an interposer by name, so all objects go in.
+add_library(verbfab-preload MODULE $<TARGET_OBJECTS:verbfab_preload>)
+target_link_libraries(verbfab-preload PRIVATE verbfab_preload ${CMAKE_DL_LIBS})
+# Binding a symbol at its first call takes more stack than a whole post may.
+target_link_options(verbfab-preload PRIVATE LINKER:--no-undefined LINKER:-z,now
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/preload/versions.map)
+set_target_properties(verbfab-preload PROPERTIES OPTIMISE_AT_LINK ON)
+add_product(verbfab-preload ${PRIVATE_DIR})
 
 configure_file(scripts/demo ${PRIVATE_DIR}/verbfab-demo COPYONLY)
 install(PROGRAMS scripts/demo DESTINATION ${PRIVATE_DIR} RENAME verbfab-demo)

@@ -1,4 +1,4 @@
-"""Check that a folder of src/ includes only itself and the layers before it."""
+"""Check that a folder of src/ includes only itself and the libraries that it declares."""
 
 import os
 import re
@@ -9,17 +9,23 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LAYER_LIST = "cmake/layers.cmake"
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+DECLARATION = re.compile(r"^verbfab_library\((\w+)([^)]*)\)", re.MULTILINE)
+
+Layers = dict[str, list[str]]
 
 
-def read_layers() -> list[str]:
-    found = re.search(r"set\(VERBFAB_LAYERS([^)]*)\)", (ROOT / LAYER_LIST).read_text())
-    if not found:
-        sys.exit(f"{LAYER_LIST} does not set VERBFAB_LAYERS")
-    return found[1].split()
+def read_layers() -> Layers:
+    layers: Layers = {}
+    for name, rest in DECLARATION.findall((ROOT / LAYER_LIST).read_text()):
+        for used in rest.split("STILL_USES")[0].split()[1:]:
+            if used not in layers:
+                sys.exit(f"{LAYER_LIST}: {name} uses {used}, which does not stand above it")
+        layers[name] = rest.split()
+    return layers
 
 
-def include_faults(path: Path, layer: str, layers: list[str]) -> Iterator[str]:
-    allowed = layers[: layers.index(layer) + 1]
+def include_faults(path: Path, layer: str, layers: Layers) -> Iterator[str]:
+    allowed = [layer, *layers[layer]]
     for number, line in enumerate(path.read_text().splitlines(), start=1):
         include = INCLUDE.match(line)
         if not include:
@@ -27,12 +33,12 @@ def include_faults(path: Path, layer: str, layers: list[str]) -> Iterator[str]:
         quote, header = include.groups()
         folder = os.path.normpath(header).split("/")[0]
         if folder in layers and folder not in allowed:
-            yield f"{path}:{number}: {layer} may not include {header}: {folder} is a later layer"
+            yield f"{path}:{number}: {layer} may not include {header}: it does not use {folder}"
         elif quote == '"' and folder not in layers:
             yield f'{path}:{number}: name the header by its layer, as "LAYER/{Path(header).name}"'
 
 
-def faults(source: Path, layers: list[str]) -> Iterator[str]:
+def faults(source: Path, layers: Layers) -> Iterator[str]:
     for path in sorted(source.rglob("*.[ch]")):
         layer = path.relative_to(source).parts[0]
         if layer in layers:

@@ -12,7 +12,16 @@ if(CMAKE_CROSSCOMPILING)
   set(unit_timeout_s 3600)
 endif()
 
-foreach(layer IN LISTS VERBFAB_LAYERS)
+file(GLOB unit_folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit CONFIGURE_DEPENDS unit/*)
+list(FILTER unit_folders EXCLUDE REGEX "\\.")
+
+foreach(layer IN LISTS unit_folders)
+  # A test may build a whole fabric around what it tests.
+  set(libraries verbfab_service)
+  if(layer MATCHES "^(preload|cli|client)$")
+    set(libraries verbfab_${layer})
+  endif()
+
   file(GLOB fixture_sources CONFIGURE_DEPENDS unit/${layer}/*.c)
   list(FILTER fixture_sources EXCLUDE REGEX "_test\\.c$")
   set(fixtures "")
@@ -20,7 +29,7 @@ foreach(layer IN LISTS VERBFAB_LAYERS)
     set(fixtures unit_${layer}_fixtures)
     add_library(${fixtures} OBJECT ${fixture_sources})
     target_include_directories(${fixtures} PRIVATE unit)
-    target_link_libraries(${fixtures} PUBLIC verbfab_cli)
+    target_link_libraries(${fixtures} PUBLIC ${libraries})
   endif()
 
   file(GLOB sources CONFIGURE_DEPENDS unit/${layer}/*_test.c)
@@ -31,7 +40,7 @@ foreach(layer IN LISTS VERBFAB_LAYERS)
     target_include_directories(${name} PRIVATE unit)
     target_compile_definitions(${name} PRIVATE VERBFAB_SHARED="${PROJECT_SOURCE_DIR}/../shared")
     target_link_libraries(${name} PRIVATE
-                          ${fixtures} verbfab_${layer} program_libraries ${CMOCKA_LIBRARY})
+                          ${fixtures} ${libraries} program_libraries ${CMOCKA_LIBRARY})
     add_dependencies(unit-tests ${name})
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES

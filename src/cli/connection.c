@@ -4,9 +4,9 @@
 #include "cli/channel.h"
 #include "cli/launch.h"
 #include "cli/progress.h"
-#include "service/control_protocol.h"
+#include "proto/service/control.h"
+#include "proto/service/environment.h"
 #include "service/directory.h"
-#include "service/environment.h"
 
 #include <ctype.h>
 #include <errno.h>

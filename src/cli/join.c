@@ -1,6 +1,6 @@
 #include "cli/join.h"
 
-#include "service/environment.h"
+#include "proto/service/environment.h"
 #include "service/machine_options.h"
 #include "service/options.h"
 

@@ -1,10 +1,10 @@
 #include "cli/launch.h"
 
 #include "cli/installation.h"
+#include "proto/service/control.h"
+#include "proto/service/environment.h"
 #include "service/control.h"
-#include "service/control_protocol.h"
 #include "service/directory.h"
-#include "service/environment.h"
 #include "service/options.h"
 
 #include <errno.h>

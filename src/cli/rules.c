@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/output.h"
-#include "fabric/fault/faults.h"
+#include "fault/faults.h"
 #include "service/options.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "preload/advice.h"
 
-#include "hca/key.h"
+#include "datapath/key.h"
 #include "preload/attachment.h"
 #include "preload/region.h"
 #include "uapi/uverbs/attributes.h"

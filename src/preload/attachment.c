@@ -1,6 +1,5 @@
 #include "preload/attachment.h"
 
-#include "adapter/adapter.h"
 #include "base/error.h"
 #include "base/sys.h"
 #include "preload/forks.h"
@@ -11,6 +10,7 @@
 #include "preload/settings.h"
 #include "preload/share/share.h"
 #include "preload/shortage.h"
+#include "providers/adapter.h"
 
 #include <errno.h>
 #include <sys/random.h>

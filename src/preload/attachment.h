@@ -2,7 +2,7 @@
  * and taken anew by a forked child. */
 #pragma once
 
-#include "hca/view.h"
+#include "datapath/view.h"
 
 struct attachment {
 	struct view view;

@@ -1,7 +1,7 @@
 #include "preload/events.h"
 
-#include "hca/control/event_pipe.h"
-#include "hca/cq.h"
+#include "core/event_pipe.h"
+#include "datapath/cq.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/next.h"

@@ -1,7 +1,7 @@
 #include "preload/mistakes.h"
 
 #include "base/clock.h"
-#include "hca/explain.h"
+#include "datapath/explain.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/verbs.h"

@@ -1,7 +1,7 @@
 /* preload/mistakes.h: explains what only the program's own process can see go wrong. */
 #pragma once
 
-#include "hca/qp.h"
+#include "datapath/qp.h"
 #include "preload/descriptors.h"
 
 /* Whether this process runs under --check. It must be attached. */

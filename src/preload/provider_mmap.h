@@ -3,7 +3,7 @@
  * hook that rewrites the provider's table of imports, as UCX's can. */
 #pragma once
 
-#include "hca/hca.h"
+#include "datapath/hca.h"
 #include "preload/descriptors.h"
 #include "preload/next.h"
 

@@ -1,7 +1,7 @@
 #include "preload/registration.h"
 
 #include "base/error.h"
-#include "hca/key.h"
+#include "datapath/key.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/pin/patch.h"

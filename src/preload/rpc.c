@@ -8,7 +8,7 @@
 #include "preload/settings.h"
 #include "preload/shortage.h"
 #include "preload/signals.h"
-#include "service/environment.h"
+#include "proto/service/environment.h"
 
 #include <errno.h>
 #include <linux/futex.h>

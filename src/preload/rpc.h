@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/message.h"
-#include "service/protocol.h"
+#include "proto/service/protocol.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 #include "preload/rxe_provider.h"
 
-#include "hca/cq.h"
-#include "hca/limits.h"
+#include "datapath/cq.h"
+#include "datapath/limits.h"
 #include "preload/attachment.h"
 
 #include <rdma/ib_user_verbs.h>

@@ -1,7 +1,7 @@
 #include "preload/settings.h"
 
 #include "base/util.h"
-#include "service/environment.h"
+#include "proto/service/environment.h"
 
 #include <errno.h>
 #include <limits.h>

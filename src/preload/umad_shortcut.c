@@ -1,9 +1,9 @@
 #include "preload/umad_shortcut.h"
 
 #include "base/sys.h"
-#include "packet/directed.h"
-#include "packet/rmpp.h"
-#include "packet/smp_tables.h"
+#include "proto/mad/directed.h"
+#include "proto/mad/rmpp.h"
+#include "proto/mad/smp_tables.h"
 
 #include <endian.h>
 #include <stdatomic.h>

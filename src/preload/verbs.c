@@ -1,5 +1,7 @@
 #include "preload/verbs.h"
 
+#include "check/inspection.h"
+#include "datapath/doorbell.h"
 #include "preload/attachment.h"
 #include "preload/device.h"
 #include "preload/hns.h"
@@ -12,8 +14,6 @@
 #include "preload/usnic.h"
 #include "preload/verbs_ioctl.h"
 #include "preload/verbs_mmap.h"
-#include "transport/doorbell.h"
-#include "transport/inspection.h"
 #include "uapi/uverbs/extra.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
  * other commands go to the service. */
 #pragma once
 
-#include "hca/qp.h"
+#include "datapath/qp.h"
 #include "preload/attachment.h"
 #include "preload/descriptors.h"
 

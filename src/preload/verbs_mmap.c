@@ -1,8 +1,8 @@
 #include "preload/verbs_mmap.h"
 
-#include "adapter/usnic/layout.h"
 #include "preload/attachment.h"
 #include "preload/verbs.h"
+#include "providers/usnic/layout.h"
 #include "uapi/uverbs/extra.h"
 
 static void *refuse(void)

@@ -1,12 +1,12 @@
 #include "service/aftermath.h"
 
-#include "adapter/adapter.h"
-#include "adapter/usnic/abandon.h"
 #include "base/clock.h"
-#include "hca/control/event_pipe.h"
-#include "hca/takeover.h"
+#include "core/abandon.h"
+#include "core/event_pipe.h"
+#include "core/takeover.h"
+#include "providers/adapter.h"
+#include "providers/usnic/abandon.h"
 #include "service/requests.h"
-#include "transport/abandon.h"
 
 #include <dirent.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * memory that the service has left. */
 #pragma once
 
-#include "hca/view.h"
+#include "datapath/view.h"
 
 struct aftermath {
 	struct view view;

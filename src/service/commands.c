@@ -1,7 +1,8 @@
 #include "service/commands.h"
 
-#include "fabric/capture.h"
-#include "service/control_protocol.h"
+#include "mgmt/sm/builtin.h"
+#include "net/capture.h"
+#include "proto/service/control.h"
 #include "service/counter_control.h"
 #include "service/describe.h"
 #include "service/dump.h"
@@ -14,7 +15,6 @@
 #include "service/service.h"
 #include "service/traffic.h"
 #include "service/values.h"
-#include "sm/builtin.h"
 
 #include <errno.h>
 #include <malloc.h>

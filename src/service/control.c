@@ -1,7 +1,7 @@
 #include "service/control.h"
 
 #include "base/printable.h"
-#include "service/control_protocol.h"
+#include "proto/service/control.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "service/counter_control.h"
 
-#include "fabric/agents/counter_names.h"
-#include "fabric/agents/sma.h"
-#include "fabric/cable.h"
-#include "hca/control/registry.h"
+#include "core/registry.h"
+#include "mgmt/pma/counter_names.h"
+#include "mgmt/sma/sma.h"
+#include "net/cable.h"
 #include "service/values.h"
 #include "uapi/counter_names.h"
 

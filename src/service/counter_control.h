@@ -1,7 +1,7 @@
 /* service/counter_control.h: what `verbfab counter` asks of the service. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 #include <jansson.h>
 

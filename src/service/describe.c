@@ -1,9 +1,9 @@
 #include "service/describe.h"
 
-#include "adapter/model.h"
 #include "base/netdev.h"
-#include "fabric/capture.h"
-#include "hca/control/cq.h"
+#include "core/cq.h"
+#include "net/capture.h"
+#include "providers/model.h"
 #include "service/directory.h"
 #include "service/manager_control.h"
 #include "service/options.h"

@@ -1,6 +1,6 @@
 #include "service/dump.h"
 
-#include "hca/port.h"
+#include "datapath/port.h"
 #include "service/values.h"
 #include "topology/speed.h"
 #include "topology/write.h"

@@ -1,7 +1,7 @@
 /* service/dump.h: the live subnet, with its present LIDs and the links that are up. */
 #pragma once
 
-#include "fabric/subnet/subnet.h"
+#include "net/subnet/subnet.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
  * A rule that a `run` brings to a running fabric is a loan: it ends with the last such run. */
 #pragma once
 
-#include "fabric/fault/faults.h"
+#include "fault/faults.h"
 #include "service/control.h"
 
 struct fault_control {

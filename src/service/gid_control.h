@@ -1,7 +1,7 @@
 /* service/gid_control.h: what `verbfab gid` asks of the service. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "service/guardian.h"
 
 #include "base/error.h"
+#include "proto/service/control.h"
 #include "service/aftermath.h"
-#include "service/control_protocol.h"
 #include "service/directory.h"
 
 #include <errno.h>

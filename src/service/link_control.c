@@ -1,6 +1,6 @@
 #include "service/link_control.h"
 
-#include "fabric/cable.h"
+#include "net/cable.h"
 #include "service/values.h"
 
 #include <errno.h>

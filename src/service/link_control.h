@@ -1,7 +1,7 @@
 /* service/link_control.h: what `verbfab link` asks of the service. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "service/log_control.h"
 
 #include "base/clock.h"
-#include "fabric/fabric.h"
-#include "hca/explain.h"
+#include "datapath/explain.h"
+#include "net/fabric.h"
 #include "service/values.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* service/log_control.h: the service's part in the log of explanations. */
 #pragma once
 
-#include "hca/control/registry.h"
+#include "core/registry.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
 #include "service/machine_options.h"
 
-#include "fabric/fault/values.h"
-#include "fabric/gid_table.h"
+#include "fault/values.h"
+#include "net/gid_table.h"
 
 #include <ctype.h>
 #include <errno.h>

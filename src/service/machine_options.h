@@ -1,7 +1,7 @@
 /* service/machine_options.h: the fabric options that say what each node is fitted with. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 #include <jansson.h>
 

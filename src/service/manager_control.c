@@ -1,10 +1,10 @@
 #include "service/manager_control.h"
 
-#include "service/control_protocol.h"
+#include "mgmt/sm/builtin.h"
+#include "mgmt/sm/election_states.h"
+#include "proto/service/control.h"
 #include "service/options.h"
 #include "service/values.h"
-#include "sm/builtin.h"
-#include "sm/election_states.h"
 
 /* A large fabric may take longer to come up than a client waits for one reply. */
 #define SIGN_OF_LIFE_NS (100 * NS_PER_MS)

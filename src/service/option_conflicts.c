@@ -1,9 +1,9 @@
 #include "service/option_conflicts.h"
 
-#include "packet/opa_limits.h"
+#include "mgmt/sm/policy/options.h"
+#include "proto/opa/limits.h"
 #include "service/machine_options.h"
 #include "service/options.h"
-#include "sm/policy/options.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* service/option_conflicts.h: finds options that contradict each other or a running fabric. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 #include <jansson.h>
 

@@ -1,11 +1,11 @@
 #include "service/options.h"
 
-#include "fabric/fault/rule.h"
-#include "fabric/fault/values.h"
+#include "fault/rule.h"
+#include "fault/values.h"
+#include "mgmt/sm/policy/options.h"
 #include "routing/engine.h"
 #include "service/machine_options.h"
 #include "service/values.h"
-#include "sm/policy/options.h"
 
 #include <errno.h>
 #include <stdio.h>

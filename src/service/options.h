@@ -3,7 +3,7 @@
  * Options travel as the user gave them: a JSON array of [NAME, TEXT], with "" for a flag. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 #include <jansson.h>
 

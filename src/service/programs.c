@@ -1,6 +1,6 @@
 #include "service/programs.h"
 
-#include "hca/control/registry.h"
+#include "core/registry.h"
 #include "service/listener.h"
 #include "service/requests.h"
 

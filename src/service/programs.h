@@ -1,7 +1,7 @@
 /* service/programs.h: serves the preloaded library of every program on the fabric. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 struct programs;
 

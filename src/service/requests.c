@@ -1,9 +1,9 @@
 #include "service/requests.h"
 
-#include "hca/control/region.h"
-#include "hca/control/registry.h"
-#include "service/control_protocol.h"
-#include "service/environment.h"
+#include "core/region.h"
+#include "core/registry.h"
+#include "proto/service/control.h"
+#include "proto/service/environment.h"
 #include "uapi/failing.h"
 
 #include <errno.h>

@@ -1,10 +1,10 @@
-/* service/requests.h: carries out the requests of service/protocol.h. */
+/* service/requests.h: carries out the requests of proto/service/protocol.h. */
 #pragma once
 
+#include "proto/service/protocol.h"
 #include "service/log_control.h"
 #include "service/open_files.h"
 #include "service/programs.h"
-#include "service/protocol.h"
 
 /* A process that has attached. */
 struct process {

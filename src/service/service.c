@@ -1,16 +1,16 @@
 #include "service/service.h"
 
 #include "base/scheduling.h"
-#include "cm/id.h"
-#include "fabric/capture.h"
+#include "mgmt/cma/id.h"
+#include "mgmt/sm/builtin.h"
+#include "net/capture.h"
+#include "proto/service/control.h"
+#include "proto/service/environment.h"
 #include "service/commands.h"
-#include "service/control_protocol.h"
 #include "service/directory.h"
-#include "service/environment.h"
 #include "service/manager_control.h"
 #include "service/option_conflicts.h"
 #include "service/options.h"
-#include "sm/builtin.h"
 #include "uapi/sysfs/tree.h"
 
 #include <errno.h>

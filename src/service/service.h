@@ -28,7 +28,7 @@ struct service {
 };
 
 /* Serves the fabric until it ends, and removes its directory. Takes the arguments and the
- * descriptors of service/control_protocol.h. Returns the exit status. */
+ * descriptors of proto/service/control.h. Returns the exit status. */
 int service_run(const char *directory, const char *options);
 
 static inline struct service *service_of(const struct control_client *client)

@@ -1,6 +1,6 @@
 #include "service/traffic_qps.h"
 
-#include "hca/control/qp.h"
+#include "core/qp.h"
 #include "service/values.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* service/traffic_qps.h: the queue pairs of a snapshot of traffic. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 #include <jansson.h>
 

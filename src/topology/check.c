@@ -1,6 +1,6 @@
 #include "topology/check.h"
 
-#include "packet/directed.h"
+#include "proto/mad/directed.h"
 
 #include <errno.h>
 #include <stdlib.h>

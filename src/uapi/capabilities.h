@@ -1,7 +1,7 @@
 /* uapi/capabilities.h: what an adapter says that it can do, through uverbs and netlink. */
 #pragma once
 
-#include "adapter/model.h"
+#include "providers/model.h"
 
 #define ON_DEMAND_DATAGRAM (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
 #define ON_DEMAND_UNRELIABLE (ON_DEMAND_DATAGRAM | IBV_ODP_SUPPORT_WRITE)

@@ -1,6 +1,6 @@
 #include "uapi/counter_names.h"
 
-#include "hca/control/counters.h"
+#include "core/counters.h"
 
 static const struct named_counter standard[] = {
 	{ "port_xmit_data", READ_WORDS, COUNTER_XMIT_BYTES, 0 },

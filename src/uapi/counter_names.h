@@ -1,7 +1,7 @@
 /* uapi/counter_names.h: a port's counters under the kernel's names and in its units. */
 #pragma once
 
-#include "hca/control/device.h"
+#include "core/device.h"
 
 struct named_counter {
 	const char *name;

@@ -1,8 +1,8 @@
 #include "uapi/failing.h"
 
-#include "fabric/fault/faults.h"
-#include "hca/control/qp.h"
-#include "transport/send_queue.h"
+#include "core/qp.h"
+#include "core/transport/send_queue.h"
+#include "fault/faults.h"
 #include "uapi/ucma/abi.h"
 #include "uapi/ucma/ucma.h"
 #include "uapi/uverbs/attributes.h"

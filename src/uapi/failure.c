@@ -1,6 +1,6 @@
 #include "uapi/failure.h"
 
-#include "hca/control/registry.h"
+#include "core/registry.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* uapi/failure.h: the one place that explains a failed command of uverbs or rdma_cm. */
 #pragma once
 
-#include "hca/explain.h"
+#include "datapath/explain.h"
 #include "uapi/file.h"
 
 struct failed_call {

@@ -2,7 +2,7 @@
  * Operations return 0 or -errno. After -EINPROGRESS the same call is made again a little later. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 #include "uapi/call.h"
 
 /* What uapi/failing keeps of a file's earlier commands. */

@@ -8,7 +8,7 @@ list(FILTER fixture_sources EXCLUDE REGEX "_fuzz\\.c$")
 include_directories(.. ../unit)
 
 add_library(fuzz_fixtures STATIC EXCLUDE_FROM_ALL ${fixture_sources})
-target_link_libraries(fuzz_fixtures PUBLIC verbfab_cli program_libraries ${CMOCKA_LIBRARY})
+target_link_libraries(fuzz_fixtures PUBLIC verbfab_cli verbfab_service program_libraries ${CMOCKA_LIBRARY})
 foreach(layer IN LISTS VERBFAB_LAYERS)
   if(TARGET unit_${layer}_fixtures)
     target_sources(fuzz_fixtures PRIVATE $<TARGET_OBJECTS:unit_${layer}_fixtures>)

@@ -1,10 +1,10 @@
 /* Management datagrams to the subnet and performance agents, RMPP, and umad's commands. */
-#include "fabric/subnet/forward.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/umad_user.h"
-#include "packet/directed.h"
-#include "packet/rmpp.h"
-#include "packet/smp.h"
+#include "net/subnet/forward.h"
+#include "proto/mad/directed.h"
+#include "proto/mad/rmpp.h"
+#include "proto/mad/smp.h"
 #include "service/dump.h"
 #include "uapi/umad/abi.h"
 

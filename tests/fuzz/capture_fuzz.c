@@ -1,8 +1,8 @@
 /* `verbfab decode` takes any file, and its JSON is valid. */
-#include "fabric/capture_record.h"
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/packets.h"
+#include "net/capture_record.h"
 
 #include <pcap/dlt.h>
 

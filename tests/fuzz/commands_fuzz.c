@@ -1,9 +1,9 @@
 /* What a program asks of the service: uverbs commands and ioctls for every adapter, netlink
- * requests, and the other requests of service/protocol.h. */
+ * requests, and the other requests of proto/service/protocol.h. */
+#include "core/xrc.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/program_memory.h"
 #include "fuzz/verbs_user.h"
-#include "hca/control/xrc.h"
 #include "uapi/uverbs/attributes.h"
 #include "uapi/uverbs/extra.h"
 

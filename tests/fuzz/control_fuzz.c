@@ -3,8 +3,8 @@
  * that begins with "?" to the control socket. Its first byte chooses the fabric. */
 #include "fuzz/fuzz.h"
 #include "fuzz/site.h"
+#include "proto/service/control.h"
 #include "service/commands.h"
-#include "service/control_protocol.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

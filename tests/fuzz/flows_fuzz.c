@@ -1,12 +1,12 @@
 /* `verbfab decode` follows any series of sound packets. Mutating a capture's bytes would break the
  * CRCs that guard its analysis, so the input describes packets, and our encoder writes them. */
-#include "fabric/capture_record.h"
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
-#include "packet/cm_messages.h"
-#include "packet/headers.h"
-#include "packet/mad.h"
-#include "packet/opcode.h"
+#include "net/capture_record.h"
+#include "proto/ib/headers.h"
+#include "proto/ib/opcode.h"
+#include "proto/mad/cm_messages.h"
+#include "proto/mad/mad.h"
 
 #define STEPS_MAX 32
 

@@ -1,9 +1,9 @@
 /* Every decoder stays within its bytes, and what it accepts survives encoding and decoding. */
 #include "fuzz/fuzz.h"
 #include "fuzz/packets.h"
-#include "packet/codec.h"
-#include "packet/crc.h"
 #include "packet/whole_packet.h"
+#include "proto/crc.h"
+#include "proto/ib/codec.h"
 
 #define BYTES_MAX (PACKET_HEADERS_MAX + OPA_PAYLOAD_MAX + PACKET_TRAILER_MAX)
 

@@ -1,9 +1,9 @@
 #include "fuzz/packets.h"
 
 #include "base/util.h"
-#include "packet/cm_messages.h"
-#include "packet/mad.h"
-#include "packet/opcode.h"
+#include "proto/ib/opcode.h"
+#include "proto/mad/cm_messages.h"
+#include "proto/mad/mad.h"
 
 static void sample_opcodes(struct network_header network, void (*take)(const struct packet *))
 {

@@ -1,8 +1,8 @@
 #include "fuzz/pair.h"
 
-#include "adapter/adapter.h"
+#include "core/region.h"
 #include "fuzz/program_memory.h"
-#include "hca/control/region.h"
+#include "providers/adapter.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* fuzz/pair.h: a connected queue pair in each program of the site, with guarded memory. */
 #pragma once
 
-#include "adapter/usnic/layout.h"
 #include "fuzz/verbs_user.h"
+#include "providers/usnic/layout.h"
 
 /* A region with every right, one with few, and a window of each type. */
 #define PAIR_REGIONS 2

@@ -1,11 +1,11 @@
 #include "fuzz/posting.h"
 
-#include "adapter/hns_layout.h"
-#include "fabric/ethernet.h"
+#include "check/inspection.h"
+#include "datapath/doorbell.h"
 #include "fuzz/pair.h"
-#include "packet/codec.h"
-#include "transport/doorbell.h"
-#include "transport/inspection.h"
+#include "net/ethernet.h"
+#include "proto/ib/codec.h"
+#include "providers/hns/layout.h"
 
 #include <rdma/rdma_user_rxe.h>
 

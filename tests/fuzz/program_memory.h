@@ -8,7 +8,7 @@
 
 /* Makes all of it a guard. */
 void program_memory_clear(void);
-/* The descriptors of hca/lease.h, for the caller to close. */
+/* The descriptors of datapath/peer_cache.h, for the caller to close. */
 struct message_fds program_memory_lend(bool with_page_file);
 
 /* Zeroed, and `skew` bytes into a page. When memory runs out, the last piece is given again. */

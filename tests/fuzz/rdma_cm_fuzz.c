@@ -1,11 +1,11 @@
 /* rdma_cm's commands, with the CM's messages and the administrator's answers damaged, lost or
  * repeated on their way. */
-#include "cm/exchange/exchange.h"
-#include "fabric/gsi.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/site.h"
 #include "fuzz/taps.h"
-#include "packet/cm_messages.h"
+#include "mgmt/cm/exchange.h"
+#include "mgmt/mad/gsi.h"
+#include "proto/mad/cm_messages.h"
 #include "uapi/ucma/command.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Any file of fault rules is refused, or gives rules that the service reads the same way. */
 #include "cli/rules.h"
-#include "fabric/fault/rule.h"
+#include "fault/rule.h"
 #include "fuzz/fuzz.h"
 
 #include <assert.h>

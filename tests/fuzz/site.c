@@ -1,13 +1,13 @@
 #include "fuzz/site.h"
 
-#include "cm/id.h"
-#include "fabric/cable.h"
+#include "core/registry.h"
 #include "fuzz/program_memory.h"
-#include "hca/control/registry.h"
+#include "mgmt/cma/id.h"
+#include "mgmt/sm/builtin.h"
+#include "net/cable.h"
 #include "service/manager_control.h"
 #include "service/option_conflicts.h"
 #include "service/options.h"
-#include "sm/builtin.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "fuzz/choices.h"
-#include "packet/field.h"
+#include "proto/field.h"
 #include "service/requests.h"
 #include "service/service.h"
 

@@ -1,7 +1,7 @@
 #include "fuzz/taps.h"
 
-#include "fabric/mad/layer.h"
 #include "fuzz/umad_user.h"
+#include "mgmt/mad/layer.h"
 
 #define TAPS_MAX 8
 

@@ -1,12 +1,12 @@
 /* Packets that arrive for a queue pair of any type and state: over the link, and through the
  * wire's receiver. */
-#include "fabric/link.h"
-#include "fabric/wire/receiver.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/pair.h"
 #include "fuzz/posting.h"
-#include "packet/codec.h"
-#include "packet/syndrome.h"
+#include "net/link.h"
+#include "net/wire/receiver.h"
+#include "proto/ib/codec.h"
+#include "proto/ib/syndrome.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>

@@ -1,10 +1,10 @@
 #include "fuzz/umad_user.h"
 
-#include "fabric/mad/port.h"
-#include "packet/directed.h"
-#include "packet/rmpp.h"
-#include "packet/sa.h"
-#include "packet/smp.h"
+#include "mgmt/mad/port.h"
+#include "proto/mad/directed.h"
+#include "proto/mad/rmpp.h"
+#include "proto/mad/sa.h"
+#include "proto/mad/smp.h"
 #include "uapi/umad/abi.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz/site.h"
-#include "packet/opa_mad.h"
+#include "proto/opa/mad.h"
 
 #define UMAD_USER_MAD_BYTES 4096
 #define CLASS_WITH_RMPP MAD_CLASS_OUI_FIRST

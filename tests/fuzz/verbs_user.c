@@ -1,8 +1,8 @@
 #include "fuzz/verbs_user.h"
 
-#include "adapter/hns_layout.h"
+#include "core/xrc.h"
 #include "fuzz/program_memory.h"
-#include "hca/control/xrc.h"
+#include "providers/hns/layout.h"
 #include "uapi/uverbs/command.h"
 #include "uapi/uverbs/extra.h"
 

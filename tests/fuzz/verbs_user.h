@@ -1,8 +1,8 @@
 /* fuzz/verbs_user.h: a program of the site with a uverbs device, as its provider would use it. */
 #pragma once
 
+#include "core/qp.h"
 #include "fuzz/site.h"
-#include "hca/control/qp.h"
 
 #define EXTENDED(number) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##number)
 #define USER_QKEY 0x1234

@@ -20,8 +20,8 @@ def check(path, text):
 
 class LayerCheck(unittest.TestCase):
     def test_accepts_own_earlier_and_system_headers(self):
-        text = '#include "hca/qp.h"\n#include "base/ring.h"\n#include <sys/mman.h>\n'
-        self.assertEqual(check("hca/qp.c", text).returncode, 0)
+        text = '#include "datapath/qp.h"\n#include "base/ring.h"\n#include <sys/mman.h>\n'
+        self.assertEqual(check("datapath/qp.c", text).returncode, 0)
 
     def test_refuses_a_later_layer_however_it_is_spelled(self):
         for header in ('"cli/run.h"', "<cli/run.h>", '"../cli/run.h"', '"base/../cli/run.h"'):

@@ -1,6 +1,6 @@
 /* cli/commands/fault.c: adds, lists and clears the fault rules of a running fabric. */
 #include "cli/output.h"
-#include "fabric/fault/rule.h"
+#include "fault/rule.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #include "cli/installation.h"
 #include "cli/manager/standalone.h"
 #include "cli/output.h"
+#include "proto/service/environment.h"
 #include "routing/engine.h"
-#include "service/environment.h"
 
 #include <ctype.h>
 #include <errno.h>

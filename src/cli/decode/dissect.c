@@ -1,9 +1,9 @@
 #include "cli/decode/dissect.h"
 
-#include "packet/cm_messages.h"
-#include "packet/codec.h"
-#include "packet/headers.h"
-#include "packet/opa_headers.h"
+#include "proto/ib/codec.h"
+#include "proto/ib/headers.h"
+#include "proto/mad/cm_messages.h"
+#include "proto/opa/headers.h"
 
 #define LAST_MANAGEMENT_QPN 1
 

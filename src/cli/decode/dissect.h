@@ -3,7 +3,7 @@
 
 #include "cli/decode/management.h"
 #include "cli/decode/segments.h"
-#include "packet/sizes.h"
+#include "proto/ib/sizes.h"
 
 /* All of it is borrowed for the call that passes it. */
 struct dissection {

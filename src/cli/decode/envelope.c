@@ -1,10 +1,10 @@
 #include "cli/decode/envelope.h"
 
-#include "packet/crc.h"
-#include "packet/headers.h"
-#include "packet/network.h"
-#include "packet/opa_headers.h"
-#include "packet/opa_network.h"
+#include "proto/crc.h"
+#include "proto/ib/headers.h"
+#include "proto/network.h"
+#include "proto/opa/headers.h"
+#include "proto/opa/network.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cli/decode/link_layer.h"
-#include "packet/error.h"
-#include "packet/packet.h"
+#include "proto/error.h"
+#include "proto/ib/packet.h"
 
 #include <netinet/in.h>
 

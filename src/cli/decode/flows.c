@@ -1,7 +1,7 @@
 #include "cli/decode/flows.h"
 
-#include "packet/cm_messages.h"
-#include "packet/syndrome.h"
+#include "proto/ib/syndrome.h"
+#include "proto/mad/cm_messages.h"
 
 #include <errno.h>
 #include <search.h>

@@ -3,7 +3,7 @@
 
 #include "cli/decode/dissect.h"
 #include "cli/decode/sequence.h"
-#include "packet/opcode.h"
+#include "proto/ib/opcode.h"
 
 #define FLOWS_MAX (UINT32_C(1) << 20)
 

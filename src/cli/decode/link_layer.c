@@ -1,6 +1,6 @@
 #include "cli/decode/link_layer.h"
 
-#include "packet/headers.h"
+#include "proto/ib/headers.h"
 
 #include <linux/if_ether.h>
 #include <pcap/dlt.h>

@@ -1,8 +1,8 @@
 #include "cli/decode/management.h"
 
-#include "packet/cm_messages.h"
-#include "packet/sa.h"
-#include "packet/smp.h"
+#include "proto/mad/cm_messages.h"
+#include "proto/mad/sa.h"
+#include "proto/mad/smp.h"
 
 #include <stdio.h>
 

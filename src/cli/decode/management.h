@@ -1,7 +1,7 @@
 /* cli/decode/management.h: names management datagrams. */
 #pragma once
 
-#include "packet/field.h"
+#include "proto/field.h"
 
 struct mad_description {
 	char name[64];		   /* such as "CM REQ" or "SA GetTable PathRecord" */

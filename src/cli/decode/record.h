@@ -1,7 +1,7 @@
 /* cli/decode/record.h: one record of a capture file, whatever the file's format. */
 #pragma once
 
-#include "packet/field.h"
+#include "proto/field.h"
 
 #include <time.h>
 

@@ -2,7 +2,7 @@
  * Every string is verbfab's own or a number's, so none needs escaping. */
 #include "cli/decode/report.h"
 #include "cli/decode/words.h"
-#include "packet/opa_limits.h"
+#include "proto/opa/limits.h"
 
 #include <inttypes.h>
 #include <stdio.h>

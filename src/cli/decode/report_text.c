@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "cli/decode/report.h"
 #include "cli/decode/words.h"
-#include "packet/headers.h"
-#include "packet/mad.h"
-#include "packet/opa_headers.h"
-#include "packet/opa_limits.h"
+#include "proto/ib/headers.h"
+#include "proto/mad/mad.h"
+#include "proto/opa/headers.h"
+#include "proto/opa/limits.h"
 
 #include <ctype.h>
 #include <inttypes.h>

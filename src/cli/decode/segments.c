@@ -1,9 +1,9 @@
 #include "cli/decode/segments.h"
 
-#include "packet/crc.h"
-#include "packet/headers.h"
-#include "packet/network.h"
-#include "packet/opcode.h"
+#include "proto/crc.h"
+#include "proto/ib/headers.h"
+#include "proto/ib/opcode.h"
+#include "proto/network.h"
 
 #define IPV4_BYTES_MAX 60
 #define PKEY_PARTITION 0x7fff

@@ -1,7 +1,7 @@
 #include "cli/decode/words.h"
 
-#include "packet/headers.h"
-#include "packet/syndrome.h"
+#include "proto/ib/headers.h"
+#include "proto/ib/syndrome.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* cli/doctor/memory.c: tries what one program needs to reach another's memory. */
 #include "cli/doctor/checks.h"
 
-#include "hca/fence.h"
+#include "datapath/fence.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* cli/doctor/resources.c: checks the files, limits and port that a fabric uses. */
 #include "cli/doctor/checks.h"
 #include "cli/installation.h"
-#include "hca/arena.h"
-#include "packet/packet.h"
+#include "datapath/arena.h"
+#include "proto/ib/packet.h"
 #include "service/directory.h"
 
 #include <errno.h>

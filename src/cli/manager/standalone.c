@@ -2,9 +2,9 @@
 
 #include "cli/manager/umad_port.h"
 #include "cli/progress.h"
+#include "mgmt/sm/election.h"
+#include "mgmt/sm/election_states.h"
 #include "service/values.h"
-#include "sm/election.h"
-#include "sm/election_states.h"
 
 #include <errno.h>
 #include <inttypes.h>

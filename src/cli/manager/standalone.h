@@ -1,7 +1,7 @@
 /* cli/manager/standalone.h: runs a subnet manager in this process, on a port of libibumad's. */
 #pragma once
 
-#include "sm/sm.h"
+#include "mgmt/sm/sm.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "cli/manager/umad_port.h"
 
-#include "fabric/mad/port.h"
-#include "packet/rmpp.h"
-#include "packet/sa.h"
+#include "mgmt/mad/port.h"
+#include "proto/mad/rmpp.h"
+#include "proto/mad/sa.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
  * so that other commands neither need it nor wait for it. */
 #pragma once
 
-#include "sm/sm.h"
+#include "mgmt/sm/sm.h"
 
 #define UMAD_SM_WINDOW 64
 

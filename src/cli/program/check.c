@@ -1,6 +1,6 @@
 #include "cli/program/check.h"
 
-#include "service/environment.h"
+#include "proto/service/environment.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "cli/program/variables.h"
 
 #include "cli/installation.h"
+#include "proto/service/environment.h"
 #include "service/directory.h"
-#include "service/environment.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -5,7 +5,7 @@
 #include "preload/next.h"
 #include "preload/settings.h"
 #include "preload/tree.h"
-#include "service/environment.h"
+#include "proto/service/environment.h"
 
 #include <dirent.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "preload/pin/move.h"
 
-#include "hca/page_move.h"
+#include "datapath/page_move.h"
 #include "preload/attachment.h"
 #include "preload/pin/hiding.h"
 #include "preload/pin/pieces.h"

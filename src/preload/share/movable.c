@@ -1,6 +1,6 @@
 #include "preload/share/movable.h"
 
-#include "hca/page_file.h"
+#include "datapath/page_file.h"
 #include "preload/share/page_store.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "preload/share/page_store.h"
 
-#include "hca/page_file.h"
+#include "datapath/page_file.h"
 #include "preload/hidden.h"
 #include "preload/own_proc.h"
 

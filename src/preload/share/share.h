@@ -2,7 +2,7 @@
  * Any thread may call these. */
 #pragma once
 
-#include "hca/page_file.h"
+#include "datapath/page_file.h"
 
 struct share;
 

@@ -1,6 +1,6 @@
 #include "uapi/netlink/netlink.h"
 
-#include "hca/control/registry.h"
+#include "core/registry.h"
 #include "uapi/netlink/query.h"
 
 #include <errno.h>

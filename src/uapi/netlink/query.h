@@ -2,7 +2,7 @@
  * Handlers return 0 or -errno. After an error, what they have added is taken back. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 #include "uapi/netlink/outbox.h"
 
 #include <libmnl/libmnl.h>

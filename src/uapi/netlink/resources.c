@@ -1,7 +1,7 @@
 /* The requests behind `rdma resource`. As for a user without CAP_NET_ADMIN, they give no keys. */
-#include "cm/id.h"
-#include "hca/control/qp.h"
-#include "hca/control/region.h"
+#include "core/qp.h"
+#include "core/region.h"
+#include "mgmt/cma/id.h"
 #include "uapi/netlink/listing.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 /* The files of an RDMA device and of its uverbs device. */
 #include "uapi/sysfs/subjects.h"
 
-#include "adapter/model.h"
-#include "adapter/usnic/layout.h"
-#include "fabric/subnet/subnet.h"
+#include "net/subnet/subnet.h"
+#include "providers/model.h"
+#include "providers/usnic/layout.h"
 #include "uapi/sysfs/names.h"
 
 static void show_driver_version(const struct sysfs_subject *subject, struct sysfs_text *out)

@@ -1,6 +1,6 @@
 #include "uapi/sysfs/entries.h"
 
-#include "fabric/interface.h"
+#include "net/interface.h"
 #include "uapi/sysfs/names.h"
 #include "uapi/sysfs/subjects.h"
 

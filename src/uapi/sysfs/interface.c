@@ -1,7 +1,7 @@
 /* The files of a network interface. */
 #include "uapi/sysfs/subjects.h"
 
-#include "fabric/interface.h"
+#include "net/interface.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
 /* The files of an adapter's PCI functions and of their bus. */
 #include "uapi/sysfs/subjects.h"
 
-#include "adapter/model.h"
+#include "providers/model.h"
 #include "uapi/sysfs/names.h"
 
 #include <sys/sysinfo.h>

@@ -1,6 +1,6 @@
 #include "uapi/sysfs/text.h"
 
-#include "fabric/interface.h"
+#include "net/interface.h"
 #include "uapi/sysfs/names.h"
 #include "uapi/umad/units.h"
 

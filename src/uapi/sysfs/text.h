@@ -1,7 +1,7 @@
 /* uapi/sysfs/text.h: the text of a file or a path, with the variables of its subject filled in. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 /* Holds a mask of 8,192 processors. */
 #define SYSFS_TEXT_MAX 2560

@@ -1,6 +1,6 @@
 #include "uapi/sysfs/tree.h"
 
-#include "adapter/model.h"
+#include "providers/model.h"
 #include "uapi/sysfs/entries.h"
 #include "uapi/sysfs/names.h"
 

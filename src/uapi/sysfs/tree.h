@@ -1,7 +1,7 @@
 /* uapi/sysfs/tree.h: a node's part of /sys and /dev, kept as real files under a root directory. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 /* Makes the tree, and `root` itself, or brings them up to date. A reader never sees half a file.
  * The directories of a port's tables stay empty until they are refreshed. Returns 0 or -errno. */

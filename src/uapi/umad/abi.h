@@ -5,7 +5,7 @@
  * A write that might fail is a call too, so that the program gets the error. */
 #pragma once
 
-#include "packet/opa_mad.h"
+#include "proto/opa/mad.h"
 
 #include <rdma/ib_user_mad.h>
 

@@ -1,7 +1,7 @@
 /* A port shows IsSM while a program holds its issm device, which one file at a time can. */
-#include "fabric/agents/sma.h"
-#include "fabric/subnet/subnet.h"
-#include "sm/builtin.h"
+#include "mgmt/sm/builtin.h"
+#include "mgmt/sma/sma.h"
+#include "net/subnet/subnet.h"
 #include "uapi/readiness.h"
 #include "uapi/umad/abi.h"
 #include "uapi/umad/umad.h"

@@ -1,5 +1,5 @@
 /* Turns what a program writes into requests, and what its agents get into what it reads. */
-#include "packet/rmpp.h"
+#include "proto/mad/rmpp.h"
 #include "uapi/umad/umad_file.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "uapi/umad/umad.h"
 
-#include "hca/control/registry.h"
+#include "core/registry.h"
 #include "uapi/umad/umad_file.h"
 #include "uapi/umad/units.h"
 

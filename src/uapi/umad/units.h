@@ -1,7 +1,7 @@
 /* uapi/umad/units.h: the numbers of a node's umad and issm devices, which count its ports. */
 #pragma once
 
-#include "fabric/fabric.h"
+#include "net/fabric.h"
 
 static inline uint32_t umad_unit(const struct node *node, uint32_t device_index,
 				 const struct port *port)

@@ -1,7 +1,7 @@
 /* uapi/uverbs/command.h: one decoded command, and the handlers, which return 0 or -errno. */
 #pragma once
 
-#include "hca/control/ucontext.h"
+#include "core/ucontext.h"
 #include "uapi/file.h"
 
 #include <rdma/ib_user_verbs.h>

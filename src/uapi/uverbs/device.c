@@ -1,5 +1,5 @@
 /* The commands that open and describe a device. */
-#include "hca/control/refusal.h"
+#include "core/refusal.h"
 #include "topology/topology.h"
 #include "uapi/capabilities.h"
 #include "uapi/uverbs/driver.h"

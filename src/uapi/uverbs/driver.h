@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "hca/control/qp.h"
+#include "core/qp.h"
 #include "uapi/uverbs/command.h"
 
 /* A hook that is NULL has nothing to do. */

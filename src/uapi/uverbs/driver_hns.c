@@ -1,9 +1,9 @@
 /* What the hns provider tells and is told. */
-#include "adapter/hns.h"
-#include "adapter/hns_layout.h"
-#include "adapter/hns_stopped.h"
-#include "hca/control/refusal.h"
-#include "hca/private_ring.h"
+#include "core/refusal.h"
+#include "datapath/private_ring.h"
+#include "providers/hns/layout.h"
+#include "providers/hns/queues.h"
+#include "providers/hns/stopped.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* What libfabric's usnic provider is told. This is the interface of Linux's own driver, which
  * reports no further capabilities. */
-#include "adapter/usnic/function.h"
-#include "hca/control/refusal.h"
+#include "core/refusal.h"
+#include "providers/usnic/function.h"
 #include "uapi/uverbs/driver.h"
 #include "uapi/uverbs/extra.h"
 

@@ -1,8 +1,8 @@
 /* uapi/uverbs/extra.h: what a program's library adds to the commands that it passes on. */
 #pragma once
 
-#include "hca/key.h"
-#include "hca/page_file.h"
+#include "datapath/key.h"
+#include "datapath/page_file.h"
 
 #include <rdma/ib_user_verbs.h>
 #include <stdint.h>

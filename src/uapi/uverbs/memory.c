@@ -1,7 +1,7 @@
 /* The commands for protection domains, regions and windows. */
-#include "adapter/model.h"
-#include "hca/control/refusal.h"
-#include "hca/control/region.h"
+#include "core/refusal.h"
+#include "core/region.h"
+#include "providers/model.h"
 #include "uapi/uverbs/driver.h"
 #include "uapi/uverbs/extra.h"
 

@@ -1,7 +1,7 @@
 #include "uapi/uverbs/methods.h"
 
-#include "hca/control/refusal.h"
-#include "hca/control/region.h"
+#include "core/refusal.h"
+#include "core/region.h"
 #include "uapi/uverbs/attributes.h"
 #include "uapi/uverbs/extra.h"
 

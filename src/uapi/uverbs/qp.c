@@ -1,12 +1,12 @@
 /* The commands for queue pairs, address handles and multicast groups. */
-#include "adapter/model.h"
-#include "hca/control/address.h"
-#include "hca/control/group.h"
-#include "hca/control/qp_names.h"
-#include "hca/control/qp_state.h"
-#include "hca/control/refusal.h"
-#include "hca/control/xrc.h"
-#include "transport/inspection.h"
+#include "check/inspection.h"
+#include "core/address.h"
+#include "core/group.h"
+#include "core/qp_names.h"
+#include "core/qp_state.h"
+#include "core/refusal.h"
+#include "core/xrc.h"
+#include "providers/model.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* The commands for completion queues, their channels, and shared receive queues. */
-#include "adapter/model.h"
-#include "hca/control/refusal.h"
-#include "hca/control/xrc.h"
+#include "core/refusal.h"
+#include "core/xrc.h"
+#include "providers/model.h"
 #include "uapi/uverbs/driver.h"
 
 #include <errno.h>

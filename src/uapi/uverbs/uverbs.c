@@ -1,8 +1,8 @@
 #include "uapi/uverbs/uverbs.h"
 
-#include "hca/control/cq.h"
-#include "hca/control/refusal.h"
-#include "hca/control/users.h"
+#include "core/cq.h"
+#include "core/refusal.h"
+#include "core/users.h"
 #include "uapi/failure.h"
 #include "uapi/uverbs/command.h"
 #include "uapi/uverbs/methods.h"

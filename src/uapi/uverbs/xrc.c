@@ -1,7 +1,7 @@
 /* The commands for XRC domains and their receive queue pairs. */
-#include "hca/control/xrc.h"
+#include "core/xrc.h"
 
-#include "adapter/model.h"
+#include "providers/model.h"
 #include "uapi/uverbs/command.h"
 #include "uapi/uverbs/extra.h"
 

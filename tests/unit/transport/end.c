@@ -1,10 +1,10 @@
 #include "end.h"
 
-#include "hca/control/address.h"
-#include "hca/control/qp_state.h"
-#include "hca/control/region.h"
-#include "hca/control/ucontext.h"
-#include "transport/doorbell.h"
+#include "core/address.h"
+#include "core/qp_state.h"
+#include "core/region.h"
+#include "core/ucontext.h"
+#include "datapath/doorbell.h"
 
 #include <unistd.h>
 

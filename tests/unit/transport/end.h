@@ -1,7 +1,7 @@
 /* A queue pair with its queues and memory, used as a program and the rxe provider would use it. */
 #pragma once
 
-#include "hca/control/qp.h"
+#include "core/qp.h"
 #include "world.h"
 
 #define END_MEMORY_BYTES (UINT32_C(16) << 20)

@@ -1,5 +1,5 @@
 /* What a responder puts on the wire, packet by packet (IBA 9.7). */
-#include "hca/control/qp_state.h"
+#include "core/qp_state.h"
 #include "script.h"
 
 static struct packet read_request(uint32_t index, uint32_t offset, uint32_t length)

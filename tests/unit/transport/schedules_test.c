@@ -1,8 +1,8 @@
 /* Seeded schedules of loss, reordering, duplication and delay, against the model in stream.c.
  * VERBFAB_SEED=N replays one, and prints every packet. VERBFAB_SCHEDULES=N runs so many. */
-#include "packet/opcode.h"
+#include "datapath/operation.h"
+#include "proto/ib/opcode.h"
 #include "stream.h"
-#include "transport/operation.h"
 
 #include <stdio.h>
 

@@ -1,10 +1,10 @@
 /* One real queue pair, whose peer is the test: it reads what is sent and writes what arrives. */
 #pragma once
 
+#include "datapath/operation.h"
 #include "end.h"
-#include "packet/opcode.h"
-#include "packet/syndrome.h"
-#include "transport/operation.h"
+#include "proto/ib/opcode.h"
+#include "proto/ib/syndrome.h"
 
 #define MTU 256
 #define FIRST_PSN (PSN_MASK - 1) /* in both directions */

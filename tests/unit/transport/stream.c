@@ -1,6 +1,6 @@
 #include "stream.h"
 
-#include "transport/datagram.h"
+#include "datapath/datagram.h"
 
 #define GAP_BYTES 8
 #define REUSED 0xee

@@ -1,9 +1,9 @@
 #include "world.h"
 
-#include "adapter/adapter.h"
-#include "packet/opcode.h"
-#include "transport/engine.h"
-#include "transport/packet/path.h"
+#include "core/transport/engine.h"
+#include "core/transport/path.h"
+#include "proto/ib/opcode.h"
+#include "providers/adapter.h"
 
 #include <errno.h>
 #include <stdio.h>

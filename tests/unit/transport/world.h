@@ -2,7 +2,7 @@
  * is the test's: it sees every packet, and says what becomes of it. */
 #pragma once
 
-#include "hca/control/registry.h"
+#include "core/registry.h"
 #include "seeded.h"
 
 #define NODES 2

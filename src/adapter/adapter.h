@@ -1,6 +1,0 @@
-/* adapter/adapter.h: the queue format of each kind of adapter. */
-#pragma once
-
-#include "hca/queue.h"
-
-extern const struct queue_format *const adapter_formats[ADAPTER_KINDS];

@@ -1,0 +1,244 @@
+/* check/diagnosis/failures.c: requests that end with an error, at either end. */
+#include "check/diagnosis/cause.h"
+#include "check/diagnosis/diagnosis.h"
+#include "datapath/operation.h"
+
+#include <inttypes.h>
+
+#define UNMAPPED                                                                                   \
+	"its memory was unmapped or protected after it was registered; keep it mapped until it "   \
+	"is deregistered"
+
+/* A NAK carries only a code, so the responder leaves its reason for the requester to find. */
+static void leave_reason(struct view *view, const struct qp *qp, const struct cause *cause)
+{
+	struct explain_log *log = &view->root->log;
+	struct refusal *refusal =
+		&log->refusals[atomic_fetch_add(&log->refused, 1) % EXPLAIN_REFUSALS];
+
+	refusal->hca = qp->hca;
+	refusal->qpn = qp->number;
+	refusal->pid = qp->pid;
+	refusal->requester_qpn = qp->attr.dest_qp_num;
+	memcpy(refusal->text, cause->text, sizeof(refusal->text));
+}
+
+static bool find_reason(struct cause *cause, struct view *view, struct qp *qp)
+{
+	const struct explain_log *log = &view->root->log;
+	const struct qp *peer = peer_of(view, qp);
+	const uint32_t end = atomic_load(&log->refused);
+
+	for (uint32_t age = 1; peer && age <= EXPLAIN_REFUSALS; age++) {
+		const struct refusal *refusal = &log->refusals[(end - age) % EXPLAIN_REFUSALS];
+
+		if (refusal->hca == peer->hca && refusal->qpn == qp->attr.dest_qp_num &&
+		    refusal->requester_qpn == qp->number)
+			return cause_set(cause, "at the peer (%s, pid %d, QP %u), %.*s",
+					 qp_hca(view, peer)->label, refusal->pid, refusal->qpn,
+					 EXPLAIN_CAUSE_BYTES - 1, refusal->text);
+	}
+	return cause_of_struck_peer(cause, view, qp) ||
+	       cause_set(cause, "the peer refused it, and is gone or on another fabric; look for "
+				"the reason at that end");
+}
+
+static bool bad_request(struct cause *cause, const struct qp *qp,
+			const struct send_request *request)
+{
+	const struct operation_rules *rules = &operation_rules[request->remote.operation];
+
+	if (request->remote.operation == OP_INVALID)
+		return cause_set(cause, "the adapter cannot read its opcode or its list; check "
+					"opcode and num_sge");
+	if (!(rules->services & service_of(qp->type)))
+		return cause_set(cause, "this type of queue pair has no such operation; use RC");
+	if (rules->fetches && request->is_inline)
+		return cause_set(cause, "a read or atomic cannot be inline; drop IBV_SEND_INLINE");
+	if (rules->fetches && !qp->attr.max_rd_atomic)
+		return cause_set(cause, "the read depth max_rd_atomic is 0; raise it at RTS");
+	if (qp->type == IBV_QPT_UD)
+		return cause_set(cause, "its address handle was destroyed, or is of another "
+					"protection domain or port; make one in the queue pair's");
+	return cause_set(cause, "it changed after it was posted; leave the send queue alone");
+}
+
+static bool bad_window(struct cause *cause, struct view *view, const struct qp *qp,
+		       const struct send_request *request)
+{
+	const struct window_bind *bind = &request->bind;
+	const struct key_user user = qp_key_user(view, qp, window_bind_needs(bind));
+
+	if (request->remote.operation != OP_BIND)
+		return cause_set(cause,
+				 "key 0x%x is not the latest of a type 2 window that was bound on "
+				 "this queue pair; invalidate a window where it was bound",
+				 request->remote.immediate);
+	return (bind->length &&
+		cause_of_key(cause, view, &user, bind->region_key, bind->iova, bind->length)) ||
+	       cause_set(cause,
+			 "window 0x%x cannot be bound so; it must be of this protection domain, "
+			 "not zero-based if of type 1, and unbound and given a length if of type 2",
+			 bind->window_key);
+}
+
+static bool cause_of_send(struct cause *cause, struct view *view, struct qp *qp,
+			  const struct send_request *request, enum ibv_wc_status status)
+{
+	const bool fetches = operation_rules[request->remote.operation].fetches;
+	const struct key_user user = qp_key_user(view, qp, fetches ? IBV_ACCESS_LOCAL_WRITE : 0);
+
+	switch (status) {
+	case IBV_WC_LOC_PROT_ERR:
+		return (!request->is_inline &&
+			cause_of_list(cause, view, &user, request->sges, request->length)) ||
+		       cause_set(cause, UNMAPPED);
+	case IBV_WC_LOC_LEN_ERR:
+		return cause_set(cause, request->length < sizeof(uint64_t)
+						? "an atomic needs 8 bytes; lengthen its list"
+						: "it is longer than max_msg_sz; split it");
+	case IBV_WC_LOC_QP_OP_ERR:
+		return bad_request(cause, qp, request);
+	case IBV_WC_MW_BIND_ERR:
+		return bad_window(cause, view, qp, request);
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return cause_set(
+			cause,
+			"the peer, QP %u, had no receive posted, and rnr_retry is %u; post "
+			"receives before the sender starts, or set rnr_retry to 7",
+			qp->attr.dest_qp_num, qp->attr.rnr_retry);
+	case IBV_WC_BAD_RESP_ERR:
+		return cause_set(
+			cause,
+			"the response has the wrong kind or size for this end's MTU of %u; "
+			"give both ends the same path_mtu",
+			mtu_bytes(qp->attr.path_mtu));
+	case IBV_WC_RETRY_EXC_ERR:
+		return cause_set(
+			cause,
+			"no answer came within timeout %u and retry_cnt %u; check that the "
+			"peer runs and can be reached, or raise them",
+			qp->attr.timeout, qp->attr.retry_cnt);
+	default:
+		return find_reason(cause, view, qp);
+	}
+}
+
+void diagnose_send(struct view *view, struct qp *qp, const struct send_request *request,
+		   enum ibv_wc_status status, uint32_t psn)
+{
+	struct cause cause = { 0 };
+
+	if (status != IBV_WC_RETRY_EXC_ERR || !cause_of_silence(&cause, view, qp, psn))
+		cause_of_send(&cause, view, qp, request, status);
+	explain(view, cause.injected ? EXPLAIN_FAULT : EXPLAIN_ERROR, qp_subject(view, qp),
+		"the %s of %" PRIu64 " bytes (wr_id %" PRIu64 ") failed with %s: %s",
+		operation_words(request->remote.operation), request->length, request->wr_id,
+		status_words(status), cause.text);
+}
+
+static bool cause_of_receive(struct cause *cause, struct view *view, const struct qp *qp,
+			     enum ibv_wc_status status, uint64_t bytes)
+{
+	const struct recv_request *request = &qp->receiver.request;
+	const struct srq *srq = arena_at(&view->arena, qp->srq);
+	struct key_user user = qp_key_user(view, qp, IBV_ACCESS_LOCAL_WRITE);
+
+	user.pd = srq->pd;
+	switch (status) {
+	case IBV_WC_LOC_LEN_ERR:
+		return cause_set(cause,
+				 "the receive of %" PRIu64
+				 " bytes is too short for a message of at "
+				 "least %" PRIu64 " bytes; post longer receives",
+				 request->length, bytes);
+	case IBV_WC_LOC_PROT_ERR:
+		return cause_of_list(cause, view, &user, request->sges, bytes) ||
+		       cause_set(cause, UNMAPPED);
+	case IBV_WC_LOC_ACCESS_ERR:
+		return cause_set(cause,
+				 "the key to invalidate is not that of a type 2 window bound "
+				 "on the receiving queue pair; send such a key");
+	default:
+		return cause_set(cause,
+				 "the receive has more entries than max_recv_sge; post fewer");
+	}
+}
+
+void diagnose_receive(struct view *view, struct qp *qp, enum ibv_wc_status status, uint64_t bytes)
+{
+	struct cause cause = { 0 };
+
+	cause_of_receive(&cause, view, qp, status, bytes);
+	leave_reason(view, qp, &cause);
+	explain(view, EXPLAIN_ERROR, qp_subject(view, qp),
+		"the receive (wr_id %" PRIu64 ") failed with %s: %s", qp->receiver.request.wr_id,
+		status_words(status), cause.text);
+}
+
+static bool cause_of_refusal(struct cause *cause, struct view *view, const struct qp *qp,
+			     const struct qp *peer, const struct inbound *inbound)
+{
+	const struct remote_operation *remote = inbound->remote;
+	const struct operation_rules *rules = &operation_rules[remote->operation];
+	const struct key_user user = qp_key_user(view, qp, rules->remote_access);
+
+	if (inbound->malformed && peer && peer->attr.path_mtu != qp->attr.path_mtu)
+		return cause_set(cause,
+				 "the ends disagree on the MTU: the sender has %u and the receiver "
+				 "%u; give both the same path_mtu",
+				 mtu_bytes(peer->attr.path_mtu), mtu_bytes(qp->attr.path_mtu));
+	if (inbound->malformed)
+		return cause_set(
+			cause,
+			"its packets have the wrong order, or the wrong size for an MTU of "
+			"%u; give both ends the same path_mtu",
+			mtu_bytes(qp->attr.path_mtu));
+	if (qp->xrc && !target_find_srq(view, qp, remote->xrc_srq))
+		return cause_set(cause,
+				 "the receiver's XRC domain has no SRQ %u; set remote_srqn to what "
+				 "ibv_get_srq_num gives for an SRQ of that domain",
+				 remote->xrc_srq);
+	if (rules->remote_access & ~qp->attr.qp_access_flags)
+		return cause_set(cause,
+				 "the responding queue pair lacks the access right %s; add it to "
+				 "its qp_access_flags",
+				 access_words(rules->remote_access));
+	if (rules->fetches && !qp->attr.max_dest_rd_atomic)
+		return cause_set(cause,
+				 "the responder's read depth max_dest_rd_atomic is 0; make it "
+				 "at least the requester's max_rd_atomic");
+	if (rules->eight_bytes && remote->iova % sizeof(uint64_t))
+		return cause_set(cause,
+				 "the address 0x%" PRIx64 " is not aligned; use a multiple of 8",
+				 remote->iova);
+	return cause_of_key(cause, view, &user, remote->rkey, remote->iova, inbound->total) ||
+	       cause_set(cause, UNMAPPED);
+}
+
+void diagnose_refusal(struct view *view, struct qp *qp, const struct inbound *inbound)
+{
+	const char *operation = operation_words(inbound->remote->operation);
+	struct cause cause = { 0 };
+
+	if (qp->type != IBV_QPT_RC && !diagnosed_first(qp, DIAGNOSED_REFUSAL))
+		return;
+
+	const struct qp *peer = peer_of(view, qp);
+
+	cause_of_refusal(&cause, view, qp, peer, inbound);
+	if (qp->type != IBV_QPT_RC) {
+		explain(view, EXPLAIN_WARNING, qp_subject(view, qp),
+			"an incoming %s was dropped in silence: %s", operation, cause.text);
+		if (peer && peer->pid != qp->pid)
+			explain(view, EXPLAIN_WARNING, qp_subject(view, peer),
+				"the peer dropped a %s in silence: %s", operation, cause.text);
+		return;
+	}
+	leave_reason(view, qp, &cause);
+	/* A program at both ends hears of it once, with the request's completion. */
+	if (!peer || peer->pid != qp->pid)
+		explain(view, EXPLAIN_ERROR, qp_subject(view, qp),
+			"an incoming %s from QP %u was refused, so this queue pair fails: %s",
+			operation, qp->attr.dest_qp_num, cause.text);
+}

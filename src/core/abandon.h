@@ -1,0 +1,13 @@
+/* core/abandon.h: fails every queue pair of a fabric whose service has gone.
+ * It needs nothing but the shared contexts. */
+#pragma once
+
+#include "datapath/qp.h"
+
+/* Does the same for a usNIC, whose rings this layer does not know. */
+typedef void abandon_frames(struct view *view, struct qp *qp);
+
+/* Flushes all that is posted, also to an SRQ, and sends the completion events. Receives have no
+ * doorbell, so call it again for later ones. False if a poster's lock has kept something
+ * back. */
+bool abandon_queues(struct view *view, abandon_frames *for_usnic);

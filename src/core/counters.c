@@ -1,0 +1,190 @@
+#include "core/counters.h"
+
+#include "core/address.h"
+#include "core/qp.h"
+#include "core/registry.h"
+#include "core/trail.h"
+
+#include <stdlib.h>
+
+void port_count_sent(struct port_counters *counters, struct traffic traffic, enum cast cast)
+{
+	counters->has_carried_data |= traffic.packets && cast != MANAGEMENT;
+	counters->values[COUNTER_XMIT_BYTES] += traffic.bytes;
+	counters->values[COUNTER_XMIT_PACKETS] += traffic.packets;
+	counters->values[cast == MULTICAST ? COUNTER_MULTICAST_XMIT_PACKETS
+					   : COUNTER_UNICAST_XMIT_PACKETS] += traffic.packets;
+}
+
+void port_count_received(struct port_counters *counters, struct traffic traffic, enum cast cast)
+{
+	counters->has_carried_data |= traffic.packets && cast != MANAGEMENT;
+	counters->values[COUNTER_RCV_BYTES] += traffic.bytes;
+	counters->values[COUNTER_RCV_PACKETS] += traffic.packets;
+	counters->values[cast == MULTICAST ? COUNTER_MULTICAST_RCV_PACKETS
+					   : COUNTER_UNICAST_RCV_PACKETS] += traffic.packets;
+}
+
+struct port_counters *device_port_counters(const struct device *device, uint8_t port)
+{
+	return &device->counters[port - 1];
+}
+
+/* What posters leave out of each packet. */
+static uint32_t fixed_header_bytes(const struct port *port, const struct qp *qp)
+{
+	uint32_t bytes = port_link_header_bytes(port, qp->path.dlid);
+
+	if (qp->type == IBV_QPT_UD)
+		return bytes;
+	if (qp->path.address.is_global)
+		bytes += network_header_bytes(port, &qp->path.sgid);
+	return bytes + BTH_BYTES + ICRC_BYTES;
+}
+
+/* Posters may be adding meanwhile. Their counters only rise, so the next call finds the rest. */
+static struct traffic take_news(struct traffic *known, const volatile struct traffic *sender,
+				const volatile struct traffic *receiver, uint32_t header_bytes)
+{
+	const struct traffic now = { sender->packets + receiver->packets,
+				     sender->bytes + receiver->bytes };
+	const uint64_t packets = now.packets - known->packets;
+	const struct traffic news = { packets, now.bytes - known->bytes + packets * header_bytes };
+
+	*known = now;
+	return news;
+}
+
+/* False if there was nothing new. */
+static bool fold(struct qp_record *record)
+{
+	struct device *device = record->resource.context->device;
+	const struct qp *qp = record->qp;
+	const struct port *port = hca_port(device->hca, qp->attr.port_num);
+
+	if (!port)
+		return false;
+
+	struct port_counters *counters = device_port_counters(device, port->number);
+	const uint32_t header_bytes = fixed_header_bytes(port, qp);
+	const struct traffic sent = take_news(&record->counted.sent, &qp->sender.counters.sent,
+					      &qp->receiver.counters.sent, header_bytes);
+	const struct traffic received =
+		take_news(&record->counted.received, &qp->sender.counters.received,
+			  &qp->receiver.counters.received, header_bytes);
+
+	usage_add(&record->summary.usage, &(struct usage){ .sent = sent, .received = received });
+	port_count_sent(counters, sent, UNICAST);
+	port_count_received(counters, received, UNICAST);
+	if (qp->type != IBV_QPT_UD)
+		trail_count(record->trail, sent);
+	else if (sent.packets && !port_is_roce(port))
+		device->has_sent_datagrams = true;
+	return sent.packets || received.packets;
+}
+
+void qp_update_counters(struct qp_record *record)
+{
+	fold(record);
+}
+
+/* Not qp_seize, which would hold posters up. A busy queue pair simply stays active. */
+static void try_retire(struct qp_record *record)
+{
+	struct worker *worker = &resource_view(&record->resource)->worker;
+	struct qp *qp = record->qp;
+
+	if (!lock_take_free(worker, &qp->receiver.lock))
+		return;
+	if (!lock_take_free(worker, &qp->sender.lock)) {
+		lock_release(worker, &qp->receiver.lock);
+		return;
+	}
+	fold(record);
+	qp_set_active(worker, qp, false);
+	qp_let_go(record);
+}
+
+void device_update_counters(const struct device *device)
+{
+	const struct pool *qps = &device->pools[RESOURCE_QP];
+
+	for (uint32_t first = 0; first < qps->numbers.first + qps->capacity && first < HCA_QP_SLOTS;
+	     first += 64) {
+		for (uint64_t bits = atomic_load(&device->hca->active_qps[first / 64]); bits;
+		     bits &= bits - 1) {
+			struct qp_record *record =
+				pool_find(qps, first + (uint32_t)__builtin_ctzll(bits));
+
+			if (record && !fold(record))
+				try_retire(record);
+		}
+	}
+}
+
+/* An address handle's datagrams count along its trail. */
+static void ah_update_counters(struct ah_record *record)
+{
+	struct traffic news = { atomic_exchange(&record->ah->sent_packets, 0), 0 };
+
+	if (!news.packets)
+		return;
+
+	const struct path *path = &record->ah->path;
+	const struct port *port =
+		hca_port(record->resource.context->device->hca, path->address.port_num);
+
+	news.bytes = atomic_exchange(&record->ah->sent_bytes, 0) +
+		     news.packets * port_link_header_bytes(port, path->dlid);
+	trail_count(record->trail, news);
+}
+
+static void update_address_handles(struct device *device)
+{
+	const struct pool *ahs = &device->pools[RESOURCE_AH];
+
+	device->has_sent_datagrams = false;
+	for (uint32_t i = 0; i < ahs->capacity; i++) {
+		struct ah_record *record = pool_find(ahs, ahs->numbers.first + i);
+
+		if (record)
+			ah_update_counters(record);
+	}
+}
+
+void registry_update_counters(const struct registry *registry)
+{
+	for (uint32_t index = 0; index < registry->device_count; index++) {
+		struct device *device = registry->devices[index];
+
+		device_update_counters(device);
+		if (device->has_sent_datagrams)
+			update_address_handles(device);
+	}
+}
+
+void path_set_trail(const struct device *device, const struct path *path, struct trail *trail)
+{
+	struct trail *old = trail;
+
+	if (path->in_handle) {
+		const struct ah *ah = container_of(path, struct ah, path);
+		struct ah_record *handle = pool_find(&device->pools[RESOURCE_AH], ah->number);
+
+		if (handle && handle->ah == ah) {
+			ah_update_counters(handle);
+			old = handle->trail;
+			handle->trail = trail;
+		}
+	} else {
+		const struct qp *qp = container_of(path, struct qp, path);
+		struct qp_record *pair = qp_record_find(device, qp->number);
+
+		if (pair && pair->qp == qp) {
+			fold(pair);
+			old = pair->trail;
+			pair->trail = trail;
+		}
+	}
+	free(old);
+}

@@ -1,0 +1,38 @@
+/* core/cq.h: makes and ends completion queues and their channels. */
+#pragma once
+
+#include "core/resource.h"
+#include "datapath/cq.h"
+
+struct channel {
+	struct ucontext *context;
+	uint32_t id; /* of its export */
+	uint32_t cq_count;
+	bool closed; /* by the program; it goes with its last CQ */
+	struct list link;
+	struct event_pipe pipe;
+	struct message_fds fds;
+};
+
+struct cq_record {
+	struct resource resource;
+	struct cq *cq;
+	struct channel *channel;
+	uint32_t comp_vector;
+};
+
+/* Returns the program's end, or -errno. */
+int channel_open(struct ucontext *context, struct channel **opened);
+/* NULL unless it is the context's own. */
+struct channel *channel_find(const struct ucontext *context, uint32_t id);
+void channel_close(struct channel *channel);
+
+/* `channel` may be NULL. */
+int cq_create(struct ucontext *context, uint32_t entries, struct channel *channel,
+	      uint64_t user_handle, const struct ring_place *place, struct cq_record **created);
+int cq_resize(struct cq_record *record, uint32_t entries);
+bool cq_has_unpolled(const struct cq_record *record);
+/* Returns how many completion events the program has read. */
+uint32_t cq_release(struct cq_record *record);
+/* Gives a completion event to the channel that it must have. */
+void cq_tell_channel(struct cq_record *record);

@@ -1,0 +1,143 @@
+#include "core/device.h"
+
+#include "core/resource.h"
+#include "datapath/qp.h"
+
+#include <stdlib.h>
+
+#define CONTEXT_LEAF_ORDER 8
+#define EXTENT_LEAF_ORDER 13
+#define XRC_HANDLES (1U << 20) /* they start here too, clear of the handles of queue pairs */
+
+static const struct {
+	const char *name;
+	uint32_t first, count;
+} kinds[RESOURCE_KINDS] = {
+	/* The rxe provider takes address handle 0 to mean an old kernel. */
+	[RESOURCE_AH] = { "ah", 1, HCA_MAX_AH },
+	[RESOURCE_QP] = { "qp", HCA_RESERVED_QPNS, HCA_MAX_QP },
+	[RESOURCE_MW] = { "mw", KEY_FIRST_WINDOW, HCA_MAX_MW },
+	[RESOURCE_MR] = { "mr", KEY_FIRST_REGION, HCA_MAX_MR },
+	[RESOURCE_SRQ] = { "srq", 1, HCA_MAX_SRQ },
+	[RESOURCE_CQ] = { "cq", 1, HCA_MAX_CQ },
+	[RESOURCE_PD] = { "pd", 1, HCA_MAX_PD },
+};
+
+const char *resource_kind_name(enum resource_kind kind)
+{
+	return kinds[kind].name;
+}
+
+static bool make_context_table(struct heap *heap, struct table *table, enum resource_kind kind,
+			       size_t entry_bytes)
+{
+	return heap_make_table(heap, table, kinds[kind].first + kinds[kind].count, entry_bytes,
+			       CONTEXT_LEAF_ORDER);
+}
+
+static bool make_tables(struct heap *heap, struct hca *hca)
+{
+	return make_context_table(heap, &hca->qps, RESOURCE_QP, sizeof(struct qp)) &&
+	       make_context_table(heap, &hca->cqs, RESOURCE_CQ, sizeof(struct cq)) &&
+	       make_context_table(heap, &hca->srqs, RESOURCE_SRQ, sizeof(struct srq)) &&
+	       make_context_table(heap, &hca->ahs, RESOURCE_AH, sizeof(struct ah)) &&
+	       heap_make_table(heap, &hca->keys, KEY_TABLE_SIZE, sizeof(struct key_entry),
+			       CONTEXT_LEAF_ORDER) &&
+	       heap_make_table(heap, &hca->translations, 1U << HCA_TRANSLATION_ORDER,
+			       sizeof(struct translation), EXTENT_LEAF_ORDER) &&
+	       heap_make_table(heap, &hca->responder, HCA_RESPONDER_UNIT << HCA_RESPONDER_ORDER,
+			       HCA_RESPONDER_ENTRY_BYTES, EXTENT_LEAF_ORDER);
+}
+
+static bool reserve_local_key(struct heap *heap, struct hca *hca)
+{
+	struct key_entry *entry = heap_fill_table(heap, &hca->keys, KEY_RESERVED_INDEX);
+
+	if (!entry)
+		return false;
+	entry->kind = KEY_RESERVED;
+	entry->key = KEY_RESERVED_INDEX << KEY_TAG_BITS;
+	entry->valid_key = entry->key;
+	return true;
+}
+
+static struct hca *create_hca(struct registry *registry, const struct device_identity *identity)
+{
+	struct heap *heap = &registry->heap;
+	const shm_ref ref =
+		heap_alloc(heap, sizeof(struct hca) + identity->port_count * sizeof(struct port));
+	struct hca *hca = ref ? arena_at(heap->arena, ref) : NULL;
+
+	if (!hca || !make_tables(heap, hca) || !reserve_local_key(heap, hca))
+		return NULL;
+	hca->index = (uint16_t)registry->device_count;
+	hca->kind = identity->kind;
+	hca->port_count = identity->port_count;
+	for (uint8_t port = 0; port < hca->port_count; port++)
+		hca->ports[port].number = port + 1;
+	atomic_store(&registry->view.root->devices[hca->index], ref);
+	return hca;
+}
+
+struct device *device_create(struct registry *registry, const struct device_identity *identity)
+{
+	if (registry->device_count == ROOT_MAX_DEVICES)
+		return NULL;
+
+	struct device **devices = reallocarray(registry->devices, registry->device_count + 1,
+					       sizeof(struct device *));
+
+	if (!devices)
+		return NULL;
+	registry->devices = devices;
+
+	struct hca *hca = create_hca(registry, identity);
+	struct device *device = hca ? malloc(sizeof(*device)) : NULL;
+	struct port_counters *counters = calloc(identity->port_count, sizeof(*counters));
+
+	if (!device || !counters) {
+		free(counters);
+		free(device);
+		return NULL;
+	}
+	*device = (struct device){ .registry = registry, .hca = hca, .identity = *identity };
+	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+		pool_init(&device->pools[kind], kinds[kind].first, device_limit(device, kind));
+	buddy_init(&device->translations, HCA_TRANSLATION_ORDER);
+	buddy_init(&device->responder, HCA_RESPONDER_ORDER);
+	list_init(&device->contexts);
+	list_init(&device->watchers);
+	pool_init(&device->xrc_domains, 1, HCA_MAX_XRCD);
+	pool_init(&device->xrc_handles, XRC_HANDLES, XRC_HANDLES);
+	list_init(&device->shared_domains);
+	list_init(&device->issm_claims);
+	device->counters = counters;
+	devices[registry->device_count++] = device;
+	return device;
+}
+
+void device_destroy(struct device *device)
+{
+	buddy_destroy(&device->responder);
+	buddy_destroy(&device->translations);
+	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+		pool_destroy(&device->pools[kind]);
+	pool_destroy(&device->xrc_domains);
+	pool_destroy(&device->xrc_handles);
+	free(device->counters);
+	free(device);
+}
+
+void device_raise_event(struct device *device, enum ibv_event_type type, uint8_t port)
+{
+	list_for_each(context, &device->contexts, struct ucontext, link)
+		ucontext_send_event(context, type, port);
+	list_for_each(watcher, &device->watchers, struct device_watcher, link)
+		watcher->notice(watcher, type, port);
+}
+
+void device_note_use(struct device *device)
+{
+	if (device->registry->device_is_used)
+		device->registry->device_is_used(device);
+}

@@ -1,0 +1,38 @@
+/* core/event_pipe.h: the service's end of a pipe from which a program reads events. */
+#pragma once
+
+#include "base/loop.h"
+
+#define EVENT_BACKLOG_MAX (UINT32_C(1) << 20)
+
+/* Both kinds of event have this size, and begin with the program's handle for their object. */
+struct event_record {
+	uint64_t user_handle;
+	uint64_t detail;
+};
+
+/* In both fields of a record: the service has gone, and no event follows. Posters hold a channel's
+ * pipe open, so its reader would not see an end of file. */
+#define EVENT_END UINT64_MAX
+
+struct event_pipe {
+	struct loop *loop;
+	/* Open for reading too: so a writer never gets SIGPIPE, and we can take events back. */
+	struct watch watch;
+	struct event_record *backlog; /* what did not fit yet */
+	uint32_t backlog_count, backlog_capacity;
+};
+
+/* Returns the program's end, or -errno. */
+int event_pipe_open(struct event_pipe *pipe, struct loop *loop);
+void event_pipe_close(struct event_pipe *pipe);
+
+/* For the guardian: writes EVENT_END, if `fd` is the service's end of such a pipe. */
+void event_pipe_end(int fd);
+
+/* False if the event is lost, because the program has left a million unread. */
+bool event_pipe_push(struct event_pipe *pipe, const void *event);
+/* Takes back the unread events of one object, and returns how many there were. */
+uint32_t event_pipe_purge(struct event_pipe *pipe, uint64_t user_handle);
+/* How many records with that handle are unread. */
+uint32_t event_pipe_count(struct event_pipe *pipe, uint64_t user_handle);

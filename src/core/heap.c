@@ -1,0 +1,143 @@
+#include "core/heap.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct ring_bin {
+	uint32_t bytes;
+	uint32_t count, capacity;
+	uint64_t *offsets;
+};
+
+int heap_create_file(void)
+{
+	const int fd = memfd_create("verbfab", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd < 0)
+		return -errno;
+	/* Programs hold this file as their device, and must not be able to cut it short. */
+	if (ftruncate(fd, (off_t)ARENA_BYTES) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)) {
+		const int status = -errno;
+
+		close(fd);
+		return status;
+	}
+	return fd;
+}
+
+void heap_init(struct heap *heap, struct arena *arena, size_t root_bytes)
+{
+	assert(root_bytes <= ARENA_GROWTH);
+	*heap = (struct heap){ .arena = arena,
+			       .contexts_end = root_bytes,
+			       .rings_start = ARENA_BYTES };
+}
+
+void heap_destroy(struct heap *heap)
+{
+	for (uint32_t i = 0; i < heap->bin_count; i++)
+		free(heap->bins[i].offsets);
+	free(heap->bins);
+}
+
+shm_ref heap_alloc(struct heap *heap, size_t bytes)
+{
+	uint64_t start = align_up(heap->contexts_end, CACHE_LINE);
+
+	assert(bytes <= ARENA_GROWTH);
+	if (start % ARENA_GROWTH + bytes > ARENA_GROWTH)
+		start = align_up(start, ARENA_GROWTH);
+	if (start + bytes > ARENA_CONTEXT_BYTES)
+		return 0;
+	heap->contexts_end = start + bytes;
+	return (shm_ref)start;
+}
+
+bool heap_make_table(struct heap *heap, struct table *table, uint32_t capacity, size_t entry_bytes,
+		     uint32_t leaf_order)
+{
+	*table = (struct table){
+		.directory = heap_alloc(heap, ((capacity >> leaf_order) + 1) * sizeof(shm_ref)),
+		.capacity = capacity,
+		.entry_bytes = (uint32_t)entry_bytes,
+		.leaf_order = leaf_order,
+	};
+	return table->directory != 0;
+}
+
+void *heap_fill_table(struct heap *heap, const struct table *table, uint32_t index)
+{
+	_Atomic shm_ref *directory = arena_at(heap->arena, table->directory);
+	_Atomic shm_ref *leaf = &directory[index >> table->leaf_order];
+
+	assert(index < table->capacity);
+	if (!atomic_load(leaf))
+		atomic_store(leaf,
+			     heap_alloc(heap, (size_t)table->entry_bytes << table->leaf_order));
+	return table_find(heap->arena, table, index);
+}
+
+static struct ring_bin *find_bin(struct heap *heap, uint32_t bytes)
+{
+	for (uint32_t i = 0; i < heap->bin_count; i++)
+		if (heap->bins[i].bytes == bytes)
+			return &heap->bins[i];
+
+	struct ring_bin *bins = reallocarray(heap->bins, heap->bin_count + 1, sizeof(*bins));
+
+	if (!bins)
+		return NULL;
+	heap->bins = bins;
+	bins[heap->bin_count] = (struct ring_bin){ .bytes = bytes };
+	return &bins[heap->bin_count++];
+}
+
+/* Offsets run downwards, as the addresses that mmap picks do. The kernel then merges a program's
+ * mappings, which would otherwise reach vm.max_map_count at half of our queue pairs. */
+void *heap_alloc_ring(struct heap *heap, uint32_t bytes, uint64_t *offset)
+{
+	struct ring_bin *bin = find_bin(heap, bytes);
+	uint64_t end = heap->rings_start;
+
+	assert(bytes <= ARENA_WINDOW_BYTES);
+	if (bin && bin->count) {
+		*offset = bin->offsets[--bin->count];
+		return arena_ring(heap->arena, *offset);
+	}
+	if ((end - 1) % ARENA_WINDOW_BYTES + 1 < bytes)
+		end = align_down(end, ARENA_WINDOW_BYTES);
+	if (end - bytes < ARENA_CONTEXT_BYTES)
+		return NULL;
+
+	void *ring = arena_ring(heap->arena, end - bytes);
+
+	if (ring)
+		*offset = heap->rings_start = end - bytes;
+	return ring;
+}
+
+/* A ring that cannot be cleared or remembered is just never used again. */
+void heap_free_ring(struct heap *heap, uint32_t bytes, uint64_t offset)
+{
+	struct ring_bin *bin = find_bin(heap, bytes);
+
+	if (fallocate(heap->arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+		      bytes) ||
+	    !bin)
+		return;
+	if (bin->count == bin->capacity) {
+		uint64_t *offsets =
+			reallocarray(bin->offsets, 2 * bin->capacity + 16, sizeof(*offsets));
+
+		if (!offsets)
+			return;
+		bin->offsets = offsets;
+		bin->capacity = 2 * bin->capacity + 16;
+	}
+	bin->offsets[bin->count++] = offset;
+}

@@ -1,0 +1,34 @@
+/* core/intercept.h: lets a layer above look at each work request of chosen queue pairs.
+ * Posters leave such a queue pair to the service. */
+#pragma once
+
+#include "datapath/request.h"
+
+struct qp_record;
+
+/* In the hooks below, a NULL request stands for the receive that is about to complete. */
+struct screen_hooks {
+	/* A queue pair has changed. Returns whether its requests are to be looked at. */
+	bool (*wants)(const struct qp_record *record);
+	/* For one that was just posted. */
+	uint64_t (*hold_ns)(const struct qp_record *record, const struct send_request *request);
+	/* For one whose turn has come: what it must end with. */
+	enum ibv_wc_status (*outcome)(const struct qp_record *record,
+				      const struct send_request *request);
+};
+
+struct screened_request {
+	uint64_t not_before_ns;
+	bool has_outcome;
+	enum ibv_wc_status outcome;
+};
+
+/* What is decided for the `count` requests from ring index `first` on. */
+struct screen {
+	uint32_t first, count;
+	struct screened_request slots[];
+};
+
+/* Asks again whether the queue pair is screened. If not, its held requests go on. */
+void screen_review(struct qp_record *record);
+void screen_forget(struct qp_record *record);

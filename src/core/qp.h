@@ -1,0 +1,68 @@
+/* core/qp.h: makes and ends queue pairs, and holds them still for a change. */
+#pragma once
+
+#include "core/cq.h"
+#include "core/intercept.h"
+#include "core/srq.h"
+#include "datapath/qp.h"
+
+/* What a layer above keeps for a queue pair until it is reset. */
+struct qp_extension {
+	void (*destroy)(struct qp_extension *extension);
+};
+
+struct qp_record {
+	struct resource resource;
+	struct qp *qp;
+	struct cq_record *send_cq, *recv_cq; /* NULL in an XRC target */
+	struct srq_record *srq;
+	struct list memberships;
+	struct list domain_link; /* of an XRC target */
+	uint32_t ordinal;	 /* among those that its context has made, from 1 */
+	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
+	bool polled;		 /* for receives that are posted in the error state */
+	uint64_t backoff_ns;
+	struct screen *screen;		 /* may be NULL */
+	uint64_t held_until_ns;		 /* of the request that the screen has just held */
+	struct traffic_counters counted; /* by its port so far, of both sides together */
+	struct trail *trail;		 /* of its path; may be NULL */
+	struct qp_summary summary;
+	uint64_t activity_seen;		/* by the last snapshot of traffic */
+	struct qp_extension *extension; /* may be NULL */
+	struct qp_extension *endpoint;	/* a usNIC's, which outlasts a reset; or NULL */
+};
+
+struct qp_request {
+	enum ibv_qp_type type;
+	struct cq_record *send_cq, *recv_cq;
+	struct srq_record *srq; /* may be NULL */
+	struct ibv_qp_cap cap;
+	struct ring_place send_place, recv_place; /* of private rings */
+	bool signal_all;
+	uint64_t user_handle;
+};
+
+int qp_create(struct resource *pd, const struct qp_request *request, struct qp_record **created);
+int qp_create_target(struct ucontext *context, uint32_t xrc_domain, struct qp_record **created);
+/* NULL if the adapter has none of that number. */
+struct qp_record *qp_record_find(const struct device *device, uint32_t qpn);
+/* Of a queue pair that lives. `view` is the service's. */
+struct qp_record *qp_record_of(struct view *view, const struct qp *qp);
+struct ibv_qp_cap qp_capabilities(const struct qp *qp);
+int qp_release(struct qp_record *record);
+
+/* Serves a doorbell that the service has not got to yet, so that a command does not overtake it. */
+void qp_catch_up(struct qp_record *record);
+
+/* Takes both locks. If that fails, posters stay away, so that a later try wins. */
+bool qp_seize(struct qp_record *record);
+void qp_let_go(struct qp_record *record);
+/* Returns a seized queue pair to how it was made, but for its rings. */
+void qp_reset(struct qp_record *record);
+/* For a reset or a destruction, after which some providers drop its completions. False,
+ * with nothing done, while a CQ is busy. */
+bool qp_forget_completions(struct qp_record *record);
+
+/* Gives it responder resources for `depth` reads and atomics, in place of those it has. */
+bool qp_set_responder_depth(struct qp_record *record, uint8_t depth);
+void qp_record_set_polled(struct qp_record *record, bool polled);

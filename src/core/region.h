@@ -1,0 +1,38 @@
+/* core/region.h: enters memory regions and windows into the protection table. */
+#pragma once
+
+#include "core/resource.h"
+#include "datapath/page_file.h"
+#include "datapath/page_move.h"
+
+struct key_record {
+	struct resource resource;
+	struct key_entry *entry;
+};
+
+struct region_request {
+	uint64_t address, length, iova;
+	uint32_t access;
+	struct pinner pinner; /* whose memory it is */
+	int pin_status;	      /* what that process found when it checked its mappings */
+	bool read_only;	      /* that is why it cannot be pinned */
+	bool keeps_pages;     /* a change that pins nothing anew */
+	const struct shared_runs *shared;
+};
+
+int region_register(struct resource *pd, const struct region_request *request,
+		    struct key_record **created);
+/* Gives it another PD, range and access under the same key. A failure leaves it as it was. */
+int region_change(struct key_record *region, struct resource *pd,
+		  const struct region_request *request);
+int region_release(struct key_record *region);
+
+/* Holds up every access to the regions of `process` that `moves` name. It returns 0 once none is
+ * under way. Whatever it returns, regions_move must follow. */
+int regions_hold(struct registry *registry, uint32_t process, const struct page_move *moves,
+		 size_t count);
+void regions_move(struct registry *registry, uint32_t process, const struct page_move *moves,
+		  size_t count);
+
+int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created);
+int window_release(struct key_record *window);

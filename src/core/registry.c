@@ -1,0 +1,169 @@
+#include "core/registry.h"
+
+#include "core/resource.h"
+#include "datapath/executor.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define EXPORT_GENERATIONS (UINT32_C(1) << 15)
+
+static int fetch(struct view *view, uint32_t id, struct message_fds *fds)
+{
+	const struct message_fds *lent = registry_find_export(registry_of(view), id);
+
+	if (!lent)
+		return -ESRCH;
+	*fds = *lent;
+	return 0;
+}
+
+/* The service borrows its own descriptors, so traffic goes on when it has no more. */
+static void keep_open(int fd UNUSED)
+{
+}
+
+static void notify(struct view *view, const struct notice *notice)
+{
+	registry_notice(registry_of(view), notice);
+}
+
+static void resolve(struct view *view, struct hca *from, struct path *path)
+{
+	const struct registry *registry = registry_of(view);
+	const struct registry_hooks *hooks = &registry->hooks;
+	const struct device *device = registry->devices[from->index];
+	struct route route = hooks->route(hooks->owner, device, path);
+
+	if (hooks->lay_trail && route.verdict == VERDICT_DIRECT)
+		path_set_trail(device, path, hooks->lay_trail(device, path));
+	else if (route.verdict == VERDICT_LOST)
+		path_set_trail(device, path, NULL);
+	route.generation = atomic_load(&view->root->generation);
+	atomic_store(&path->route, route);
+}
+
+static void suspect(struct view *view, uint32_t slot)
+{
+	watchdog_suspect(&registry_of(view)->watchdog, slot);
+}
+
+static const struct view_ops service_ops = { fetch, keep_open, notify, resolve, suspect, NULL };
+
+struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks)
+{
+	struct registry *registry = calloc(1, sizeof(*registry));
+	const int fd = registry ? heap_create_file() : -ENOMEM;
+	const int status =
+		fd < 0 ? fd : view_open(&registry->view, fd, &service_ops, hooks->formats);
+
+	if (status) {
+		if (fd >= 0)
+			close(fd);
+		free(registry);
+		errno = -status;
+		return NULL;
+	}
+
+	struct root *root = registry->view.root;
+
+	registry->loop = loop;
+	registry->hooks = *hooks;
+	registry->view.is_service = true;
+	registry->view.self = SERVICE_EXPORT_ID;
+	root->exports[SERVICE_EXPORT_ID].id = SERVICE_EXPORT_ID;
+	root->generation = 1;
+	root->actor_end = 1;
+	worker_begin_service(&registry->view);
+	watchdog_init(&registry->watchdog, &registry->view, &loop->timers);
+	heap_init(&registry->heap, &registry->view.arena, sizeof(*root));
+	pool_init(&registry->exports, SERVICE_EXPORT_ID + 1,
+		  ROOT_MAX_EXPORTS - SERVICE_EXPORT_ID - 1);
+	return registry;
+}
+
+void registry_destroy(struct registry *registry)
+{
+	watchdog_stop(&registry->watchdog);
+	pool_destroy(&registry->exports);
+	heap_destroy(&registry->heap);
+	view_close(&registry->view);
+	close(registry->view.arena.fd);
+	free(registry->devices);
+	free(registry);
+}
+
+uint32_t registry_export(struct registry *registry, struct message_fds *fds, int32_t pid,
+			 uint64_t guard)
+{
+	uint32_t index;
+
+	if (!pool_add(&registry->exports, fds, &index))
+		return 0;
+
+	struct export_entry *entry = &registry->view.root->exports[index];
+
+	entry->generation = (entry->generation + 1) % EXPORT_GENERATIONS;
+	entry->pid = pid;
+	entry->pinned_pages = 0;
+	entry->service_fd = fds->fd[0];
+	entry->guard = guard;
+	entry->atomic.end = entry->guarded.end = 0;
+	registry->view.root->export_end = MAX(registry->view.root->export_end, index + 1);
+	atomic_store(&entry->id, entry->generation * ROOT_MAX_EXPORTS + index);
+	return entry->id;
+}
+
+static void attend_to_everything(struct registry *registry)
+{
+	for (uint32_t index = 0; index < registry->device_count; index++) {
+		struct device *device = registry->devices[index];
+
+		list_for_each(context, &device->contexts, struct ucontext, link)
+			ucontext_schedule_all(context);
+	}
+	watchdog_bury(&registry->watchdog, 0);
+}
+
+void registry_withdraw(struct registry *registry, uint32_t id)
+{
+	struct root *root = registry->view.root;
+
+	atomic_store(&root->exports[export_index(id)].id, 0);
+	pool_remove(&registry->exports, export_index(id));
+	leases_forget(&registry->view, id);
+	watchdog_bury(&registry->watchdog, id);
+}
+
+const struct message_fds *registry_find_export(const struct registry *registry, uint32_t id)
+{
+	return export_alive(registry->view.root, id)
+		       ? pool_find(&registry->exports, export_index(id))
+		       : NULL;
+}
+
+void registry_notice(struct registry *registry, const struct notice *notice)
+{
+	_Atomic bool *lost = &registry->view.root->notices_lost;
+
+	if (atomic_load(lost) && atomic_exchange(lost, false))
+		attend_to_everything(registry);
+	if (notice->kind == NOTICE_OF_FENCE)
+		watchdog_reopen(&registry->watchdog, notice->number);
+	if (notice->device >= registry->device_count || notice->kind >= RESOURCE_KINDS)
+		return;
+
+	struct device *device = registry->devices[notice->device];
+	struct resource *resource = pool_find(&device->pools[notice->kind], notice->number);
+
+	if (resource)
+		resource_schedule(resource);
+}
+
+void registry_reroute(struct registry *registry)
+{
+	_Atomic uint32_t *generation = &registry->view.root->generation;
+
+	atomic_store(generation, MAX(atomic_load(generation) + 1, 1U));
+}

@@ -1,0 +1,93 @@
+/* core/registry.h: the service's hold on everything that a fabric's adapters share.
+ * All of hca/control runs in the service's one thread. A function there that returns -EINPROGRESS
+ * has met a poster at work or waits for a neighbour, and is to be called again a little later. */
+#pragma once
+
+#include "base/error.h"
+#include "base/loop.h"
+#include "core/device.h"
+#include "core/heap.h"
+#include "core/usage.h"
+#include "core/watchdog.h"
+#include "datapath/path.h"
+#include "proto/ib/packet.h"
+
+struct qp;
+
+/* Where a connected queue pair's packets end. */
+struct route_report {
+	struct hca *hca; /* NULL unless they reach an adapter of this fabric */
+	uint8_t port;
+	bool is_misaddressed; /* no port in use has that address */
+	char end[256];	      /* where they are lost, and why; or empty */
+	const char *rule;     /* a fault rule that may have lost some; or NULL */
+};
+
+/* What the layers above do for this one. */
+struct registry_hooks {
+	void *owner;
+	const struct queue_format *const *formats;
+	struct route (*route)(void *owner, const struct device *from, const struct path *path);
+	/* Finds the way to a unicast GID on RoCE, and its hop limit. Returns 0, -ENETUNREACH,
+	 * -ETIMEDOUT if nobody answers, or -EINPROGRESS. May be NULL. */
+	int (*resolve_gid)(const struct device *from, const union ibv_gid *sgid,
+			   const union ibv_gid *dgid, uint8_t *hop_limit);
+	/* Expires for the `work` timer of a queue pair. */
+	void (*qp_work)(struct timer *timer);
+	/* Sends packets from a port, and returns how many it took. It copies what it keeps, and
+	 * delivers nothing from inside the call. */
+	uint32_t (*transmit)(void *owner, struct device *from, uint8_t port,
+			     const struct packet *packets, uint32_t count);
+	/* The same for one Ethernet frame of a usNIC, which it may change. False while it is full.
+	 */
+	bool (*transmit_frame)(void *owner, struct device *from, uint8_t *frame, uint32_t length);
+	/* For a direct route. It may be NULL, and give NULL. */
+	struct trail *(*lay_trail)(const struct device *from, const struct path *path);
+	/* An InfiniBand port has counted a wrong key. May be NULL. */
+	void (*key_violated)(struct device *device, uint8_t port, enum packet_key kind,
+			     const struct key_violation *violation);
+	/* Fills in a zeroed report. May be NULL. */
+	void (*report_route)(const struct device *from, const struct qp *qp,
+			     struct route_report *report);
+	/* A usNIC takes a UDP port, or gives it up. Returns 0 or -errno. */
+	int (*claim_udp_port)(void *owner, const struct device *device, uint16_t port,
+			      bool claimed);
+};
+
+struct registry {
+	struct view view;
+	struct loop *loop;
+	struct registry_hooks hooks;
+	struct heap heap;
+	struct watchdog watchdog;
+	struct pool exports; /* of struct message_fds */
+	uint32_t device_count;
+	struct device **devices;
+	uint32_t polled_qps;
+	const struct screen_hooks *screen_hooks;       /* may be NULL */
+	void (*device_is_used)(struct device *device); /* may be NULL */
+	struct ended_qps ended_qps;
+	struct error refusal; /* of the command in hand; see refusal.h */
+};
+
+/* NULL, with errno set, on failure. */
+struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks);
+/* Every device and export must be gone. */
+void registry_destroy(struct registry *registry);
+
+static inline struct registry *registry_of(struct view *view)
+{
+	return container_of(view, struct registry, view);
+}
+
+/* Lends descriptors, which stay the caller's, until registry_withdraw. Returns the id, or 0. */
+uint32_t registry_export(struct registry *registry, struct message_fds *fds, int32_t pid,
+			 uint64_t guard);
+/* For a process, this declares it dead: its locks and its unfinished work pass to others. */
+void registry_withdraw(struct registry *registry, uint32_t id);
+/* NULL if there is no such export. */
+const struct message_fds *registry_find_export(const struct registry *registry, uint32_t id);
+
+void registry_notice(struct registry *registry, const struct notice *notice);
+/* Makes every cached route stale. */
+void registry_reroute(struct registry *registry);

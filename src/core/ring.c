@@ -1,0 +1,67 @@
+#include "core/ring.h"
+
+#include "core/refusal.h"
+
+#include <errno.h>
+
+bool queue_create(struct device *device, struct queue *queue)
+{
+	struct registry *registry = device->registry;
+
+	queue->kind = device->identity.kind;
+	queue->mask = MAX(queue->mask, 1U);
+	queue_format(&registry->view, queue)->shape(queue);
+	queue->capacity = queue->capacity ?: queue->mask;
+	if (queue->place.process) {
+		queue_format(&registry->view, queue)->initialize(queue, &registry->view.worker);
+		return true;
+	}
+
+	void *ring = heap_alloc_ring(&registry->heap, queue->bytes, &queue->offset);
+
+	if (ring)
+		queue_format(&registry->view, queue)->initialize(queue, ring);
+	else
+		queue->offset = 0;
+	return ring != NULL;
+}
+
+void queue_destroy(struct device *device, struct queue *queue)
+{
+	if (queue->offset)
+		heap_free_ring(&device->registry->heap, queue->bytes, queue->offset);
+	queue->offset = 0;
+	queue->place.process = 0;
+}
+
+int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t entries)
+{
+	struct view *view = &device->registry->view;
+	struct queue *queue = &guarded->queue;
+	struct queue resized = { .role = queue->role, .mask = entries, .max_sge = queue->max_sge };
+
+	if (queue->place.process)
+		return decline(device, EOPNOTSUPP,
+			       "this adapter cannot resize a queue; create a larger one");
+
+	void *ring = guarded_queue_lock(&view->worker, guarded);
+	int status = 0;
+
+	if (!ring)
+		return -EINPROGRESS;
+	if (queue_count(&view->worker, queue, ring) > entries) {
+		status = decline(device, EINVAL,
+				 "%u entries wait in the queue, more than the new size of %u; ask "
+				 "for more, or empty it first",
+				 queue_count(&view->worker, queue, ring), entries);
+	} else if (!queue_create(device, &resized)) {
+		status = -ENOMEM;
+	} else {
+		queue_format(view, queue)
+			->move(&resized, arena_ring(&view->arena, resized.offset), queue, ring);
+		queue_destroy(device, queue);
+		*queue = resized;
+	}
+	lock_release(&view->worker, &guarded->lock);
+	return status;
+}

@@ -1,0 +1,299 @@
+#include "core/transport/burst.h"
+
+#include "check/diagnosis/diagnosis.h"
+#include "core/transport/intercept.h"
+#include "datapath/datagram.h"
+#include "datapath/operation.h"
+#include "datapath/requester.h"
+
+#include <arpa/inet.h>
+
+struct filler {
+	struct burst *burst;
+	const struct requester *requester;
+	uint32_t most_packets;
+	struct cursor cursor;
+	struct send_request request; /* the cursor's */
+};
+
+enum ibv_wc_status burst_read_request(const struct requester *requester, void *ring,
+				      uint32_t position, struct send_request *request)
+{
+	const struct qp *qp = requester->qp;
+
+	sender_read(requester->view, qp, ring, queue_cursor(&qp->sender.queue) + position, request);
+	return requester_check(qp, request);
+}
+
+uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request)
+{
+	return qp->type == IBV_QPT_UD ? 1
+				      : packet_count((uint32_t)request->length, qp->attr.path_mtu);
+}
+
+static struct packet blank_packet(const struct filler *filler, const struct path *path)
+{
+	const struct requester *requester = filler->requester;
+
+	return packet_blank(requester->view, requester->qp, path, requester->output);
+}
+
+static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status status)
+{
+	filler->burst->status = status;
+	return BURST_UNSENT;
+}
+
+/* Appends a packet that takes `psns`, and moves the cursor behind it. */
+static struct packet *append(struct filler *filler, const struct packet *blank, uint32_t psns,
+			     bool first, bool last)
+{
+	const struct qp *qp = filler->requester->qp;
+	const struct remote_operation *remote = &filler->request.remote;
+	const struct operation_rules *rules = &operation_rules[remote->operation];
+	struct burst *burst = filler->burst;
+	struct cursor *cursor = &filler->cursor;
+	struct packet *packet = &burst->packets[burst->count];
+
+	*packet = *blank;
+	packet->opcode = operation_opcode(qp_transport(qp), remote->operation, first, last);
+	packet->psn = (uint32_t)cursor->psn & filler->requester->qp->psn_mask;
+	packet->solicited = last && rules->takes_receive && remote->solicited;
+	packet->ack_request = last && qp->type == IBV_QPT_RC;
+	packet->immediate =
+		remote->operation == OP_SEND_INV ? remote->immediate : ntohl(remote->immediate);
+	packet->iova = remote->iova;
+	packet->rkey = remote->rkey;
+	packet->xrc_srq = qp->xrc ? remote->xrc_srq : 0;
+	packet->dma_length = (uint32_t)filler->request.length;
+	cursor->psn += psns;
+	if (last) {
+		cursor->first_psn = cursor->psn;
+		cursor->position++;
+		cursor->fetches += rules->fetches;
+		cursor->receives += rules->takes_receive;
+	}
+	burst->after[burst->count++] = *cursor;
+	return packet;
+}
+
+/* A message whose keys are wrong anywhere sends nothing. */
+static bool keys_fit(struct filler *filler)
+{
+	struct spans data;
+
+	data.count = 0;
+
+	const enum ibv_wc_status status =
+		requester_gather(&filler->requester->view->worker, filler->requester->qp,
+				 &filler->request, 0, (uint32_t)filler->request.length, &data);
+
+	worker_drop_keys(&filler->requester->view->worker, 0);
+	return status == IBV_WC_SUCCESS;
+}
+
+/* Reads the payload of several packets at once. BURST_FULL stands for success. */
+static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t length)
+{
+	const struct span to = span_of_own(filler->burst->payloads + filler->burst->bytes, length);
+	struct spans from;
+	enum copy_result result = COPY_SOURCE_FAULT;
+
+	from.count = 0;
+	if (requester_gather(&filler->requester->view->worker, filler->requester->qp,
+			     &filler->request, offset, length, &from) == IBV_WC_SUCCESS)
+		result = memory_copy(&filler->requester->view->worker, &to, from.at, length,
+				     COPY_ANY_ORDER);
+	worker_drop_keys(&filler->requester->view->worker, 0);
+	if (result == COPY_DONE)
+		return BURST_FULL;
+	return result == COPY_SOURCE_FAULT ? end_unsent(filler, IBV_WC_LOC_PROT_ERR) : BURST_BUSY;
+}
+
+static void give_payload(struct burst *burst, struct packet *packet, uint32_t length)
+{
+	packet->payload = burst->payloads + burst->bytes;
+	packet->payload_bytes = length;
+	burst->bytes += length;
+}
+
+/* A read that is sent again asks only for what is missing. The local keys are not looked at until
+ * the response comes. */
+static enum burst_end add_fetch(struct filler *filler, uint32_t index)
+{
+	const struct qp *qp = filler->requester->qp;
+	const struct send_request *request = &filler->request;
+	const uint32_t offset = index * mtu_bytes(qp->attr.path_mtu);
+
+	if (filler->cursor.fetches >= qp->attr.max_rd_atomic)
+		return BURST_WAITING;
+
+	const struct packet blank = blank_packet(filler, &qp->path);
+	struct packet *packet =
+		append(filler, &blank, burst_psn_count(qp, request) - index, true, true);
+
+	packet->iova += offset;
+	packet->dma_length -= offset;
+	packet->swap_add = request->remote.operand;
+	if (request->remote.operation == OP_COMPARE_SWAP)
+		packet->compare = request->remote.compare;
+	return BURST_FULL;
+}
+
+static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32_t allowed)
+{
+	const struct qp *qp = filler->requester->qp;
+	struct burst *burst = filler->burst;
+	const uint32_t mtu = mtu_bytes(qp->attr.path_mtu);
+	const uint32_t total = burst_psn_count(qp, &filler->request);
+	const uint32_t room =
+		MIN(filler->most_packets - burst->count, (BURST_BYTES - burst->bytes) / mtu);
+	const uint32_t end = index + MIN(MIN(total - index, allowed), room);
+	uint32_t length = MIN(end * mtu, (uint32_t)filler->request.length) - index * mtu;
+
+	if (!index && end < total && !keys_fit(filler))
+		return end_unsent(filler, IBV_WC_LOC_PROT_ERR);
+
+	const enum burst_end loaded = load(filler, index * mtu, length);
+
+	if (loaded != BURST_FULL)
+		return loaded;
+
+	const struct packet blank = blank_packet(filler, &qp->path);
+
+	for (; index < end; index++) {
+		const uint32_t part = MIN(length, mtu);
+
+		give_payload(burst, append(filler, &blank, 1, index == 0, index + 1 == total),
+			     part);
+		length -= part;
+	}
+	/* The rest of the message may have to wait for this answer. */
+	burst->packets[burst->count - 1].ack_request = qp->type == IBV_QPT_RC;
+	return BURST_FULL;
+}
+
+/* 9.7.7.2.5: the first request beyond the credits is sent only as far as the packet that needs a
+ * receive, and those behind it wait for the answer. */
+static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
+{
+	const struct outbound *out = &filler->requester->qp->sender.outbound;
+	const struct cursor *cursor = &filler->cursor;
+	const struct operation_rules *rules = &operation_rules[filler->request.remote.operation];
+
+	if (cursor->receives > out->credits)
+		return 0;
+	if (cursor->receives < out->credits || rules->remote_access ||
+	    out->acked_psn > cursor->first_psn)
+		return UINT32_MAX;
+	return index == 0;
+}
+
+static enum burst_end add_connected(struct filler *filler)
+{
+	const struct qp *qp = filler->requester->qp;
+	const struct outbound *out = &filler->requester->qp->sender.outbound;
+	const struct cursor *cursor = &filler->cursor;
+	const enum operation operation = filler->request.remote.operation;
+	const uint32_t index = (uint32_t)(cursor->psn - cursor->first_psn);
+	const uint64_t in_flight = cursor->psn - out->acked_psn;
+	const uint32_t psns = burst_psn_count(qp, &filler->request);
+	uint32_t allowed = UINT32_MAX;
+
+	/* The first can only be a request that the program has changed since it was started. */
+	if (index >= psns ||
+	    !OPCODES[operation_opcode(qp_transport(qp), operation, true, true)].name)
+		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
+	if (qp->type == IBV_QPT_RC) {
+		if (in_flight >= out->cwnd.packets || (filler->request.fence && cursor->fetches))
+			return BURST_WAITING;
+		allowed = MIN(out->cwnd.packets - (uint32_t)in_flight,
+			      packets_with_credit(filler, index));
+	}
+	if (!allowed)
+		return BURST_WAITING;
+	if (!operation_rules[operation].fetches)
+		return add_segments(filler, index, allowed);
+	/* At most half of all PSNs may be outstanding (9.7.1). */
+	if (in_flight + psns - index > filler->requester->qp->psn_mask / 2 + 1)
+		return BURST_WAITING;
+	return add_fetch(filler, index);
+}
+
+/* Whether the direct path has declined the cursor's request. */
+static bool is_engaged(const struct filler *filler)
+{
+	return !filler->cursor.position && filler->requester->qp->sender.engaged;
+}
+
+static enum burst_end add_datagram(struct filler *filler)
+{
+	struct view *view = filler->requester->view;
+	struct qp *qp = filler->requester->qp;
+	const struct send_request *request = &filler->request;
+	struct ah *ah = datagram_find_handle(view, qp, request);
+	const uint32_t qpn = request->datagram.qpn & QPN_MASK;
+
+	if (!ah)
+		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
+	/* C10-93.1.1: one that is too long is neither sent nor an error. */
+	if (!datagram_fits(view, qp, request)) {
+		diagnose_long_datagram(view, qp, request->length);
+		return end_unsent(filler, IBV_WC_SUCCESS);
+	}
+	if (!is_engaged(filler) &&
+	    datagram_is_direct(path_route(view, qp_hca(view, qp), &ah->path), qpn))
+		return BURST_WAITING;
+
+	const enum burst_end loaded = load(filler, 0, (uint32_t)request->length);
+
+	if (loaded != BURST_FULL)
+		return loaded;
+
+	const struct packet blank = blank_packet(filler, &ah->path);
+	struct packet *packet = append(filler, &blank, 1, true, true);
+
+	packet->dest_qpn = qpn;
+	packet->qkey = datagram_qkey(qp, request);
+	give_payload(filler->burst, packet, (uint32_t)request->length);
+	return BURST_FULL;
+}
+
+static enum burst_end add_request(struct filler *filler, void *ring)
+{
+	const enum ibv_wc_status status = burst_read_request(
+		filler->requester, ring, filler->cursor.position, &filler->request);
+
+	if (status != IBV_WC_SUCCESS || operation_rules[filler->request.remote.operation].local)
+		return end_unsent(filler, status);
+	return filler->requester->qp->type == IBV_QPT_UD ? add_datagram(filler)
+							 : add_connected(filler);
+}
+
+enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
+			  bool may_start)
+{
+	struct qp_sender *sender = &requester->qp->sender;
+	const uint32_t posted = queue_count(&requester->view->worker, &sender->queue, ring);
+	struct filler filler = { burst, requester, requester->output->was_full ? 1 : BURST_PACKETS,
+				 .cursor = requester->qp->sender.outbound.next };
+	const struct cursor *cursor = &filler.cursor;
+	enum burst_end end = BURST_FULL;
+
+	burst->count = 0;
+	burst->bytes = 0;
+	while (end == BURST_FULL && burst->count < filler.most_packets &&
+	       burst->bytes + mtu_bytes(IBV_MTU_4096) <= BURST_BYTES) {
+		const bool started = cursor->first_psn < requester->qp->sender.outbound.fresh_psn ||
+				     cursor->psn > cursor->first_psn || is_engaged(&filler);
+
+		if (cursor->position >= posted)
+			return BURST_EMPTY;
+		/* One that must fail does so at the head, once the queue is handed back. */
+		if (unlikely(qp_is_screened(requester->qp)) && !started && may_start &&
+		    !screen_passes(requester->view, requester->qp, ring, cursor->position))
+			return BURST_WAITING;
+		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
+	}
+	return end;
+}

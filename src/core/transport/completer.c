@@ -1,0 +1,366 @@
+#include "core/transport/completer.h"
+
+#include "check/diagnosis/diagnosis.h"
+#include "core/migration.h"
+#include "core/transport/burst.h"
+#include "core/transport/cwnd.h"
+#include "datapath/operation.h"
+#include "datapath/requester.h"
+
+/* Turns of the loop that a request and its answer may need, if the service was late. */
+#define LATE_TURNS 6
+
+void completer_start_timers(const struct requester *requester)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+
+	if (out->timeout_ns == TIME_NEVER)
+		out->timeout_ns =
+			time_after(requester->now_ns, ack_timeout_ns(requester->qp->attr.timeout));
+	if (out->probe_ns == TIME_NEVER && requester->qp->attr.retry_cnt)
+		out->probe_ns =
+			time_after(requester->now_ns, cwnd_probe_delay_ns(&out->cwnd, out->probes));
+}
+
+static void stop_timers(struct outbound *out)
+{
+	out->timeout_ns = TIME_NEVER;
+	out->probe_ns = TIME_NEVER;
+	out->late_turns = 0;
+}
+
+static void rewind_cursor(struct outbound *out)
+{
+	out->next = (struct cursor){ .psn = out->acked_psn, .first_psn = out->head_psn };
+}
+
+static void make_progress(const struct requester *requester, uint64_t psn)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+
+	cwnd_acknowledged(&out->cwnd, (uint32_t)(psn - out->acked_psn), psn, requester->now_ns);
+	out->acked_psn = psn;
+	out->retries = 0;
+	out->rnr_retries = 0;
+	out->probes = 0;
+	out->went_back = false;
+	out->not_before_ns = 0;
+	stop_timers(out);
+	if (out->next.psn <= psn && !out->next.position)
+		rewind_cursor(out);
+	else if (out->next.psn > psn && requester->qp->type == IBV_QPT_RC)
+		completer_start_timers(requester);
+}
+
+/* Everything of the request at the head is acknowledged. */
+static void retire(const struct requester *requester, void *ring,
+		   const struct send_request *request)
+{
+	const struct operation_rules *rules = &operation_rules[request->remote.operation];
+	struct outbound *out = &requester->qp->sender.outbound;
+
+	out->head_psn = out->acked_psn;
+	if (out->next.position) {
+		out->next.position--;
+		out->next.fetches -= MIN(out->next.fetches, rules->fetches);
+		out->next.receives -= MIN(out->next.receives, rules->takes_receive);
+	} else {
+		rewind_cursor(out);
+	}
+	if (out->credits != CREDITS_UNLIMITED)
+		out->credits -= MIN(out->credits, rules->takes_receive);
+	if (requester->qp->type == IBV_QPT_UC)
+		diagnose_first_unreliable(requester->view, requester->qp);
+	sender_complete(requester->view, requester->qp, ring, request, IBV_WC_SUCCESS);
+}
+
+void completer_end_unsent(const struct requester *requester, void *ring,
+			  const struct send_request *request, enum ibv_wc_status status)
+{
+	stop_timers(&requester->qp->sender.outbound);
+	if (status != IBV_WC_SUCCESS)
+		diagnose_send(requester->view, requester->qp, request, status,
+			      (uint32_t)requester->qp->sender.outbound.acked_psn &
+				      requester->qp->psn_mask);
+	sender_complete(requester->view, requester->qp, ring, request, status);
+}
+
+static bool fail_head(const struct requester *requester, void *ring, enum ibv_wc_status status)
+{
+	struct send_request request;
+
+	if (!sender_settle(&requester->view->worker, requester->qp))
+		return false;
+	burst_read_request(requester, ring, 0, &request);
+	completer_end_unsent(requester, ring, &request, status);
+	return true;
+}
+
+bool completer_acknowledge(const struct requester *requester, void *ring, uint64_t psn)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+	struct send_request request;
+
+	while (out->acked_psn < psn && qp_is_sending(requester->qp)) {
+		if (!sender_settle(&requester->view->worker, requester->qp))
+			return false;
+
+		const enum ibv_wc_status status = burst_read_request(requester, ring, 0, &request);
+		const uint64_t end = out->head_psn + burst_psn_count(requester->qp, &request);
+
+		/* The program has changed a request that it had posted. */
+		if (status != IBV_WC_SUCCESS || end <= out->acked_psn)
+			return fail_head(requester, ring, IBV_WC_LOC_QP_OP_ERR);
+		if (operation_rules[request.remote.operation].fetches)
+			break;
+		make_progress(requester, MIN(psn, end));
+		if (end <= psn)
+			retire(requester, ring, &request);
+	}
+	return true;
+}
+
+static void go_back(const struct requester *requester, bool reported)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+
+	qp_count_incident(requester->view, requester->qp, INCIDENT_RETRY);
+	cwnd_lost(&out->cwnd, reported);
+	rewind_cursor(out);
+	out->probe_ns = TIME_NEVER;
+}
+
+static bool retry(const struct requester *requester, void *ring, bool reported)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+
+	if (out->retries < requester->qp->attr.retry_cnt) {
+		out->retries++;
+	} else if (migration_is_armed(requester->view, requester->qp)) {
+		if (!migration_switch_sender(requester->view, requester->qp))
+			return false;
+		out->retries = 0;
+	} else {
+		if (!fail_head(requester, ring, IBV_WC_RETRY_EXC_ERR))
+			return false;
+		qp_count_incident(requester->view, requester->qp, INCIDENT_RETRIES_EXCEEDED);
+		return true;
+	}
+	stop_timers(out);
+	go_back(requester, reported);
+	return true;
+}
+
+/* Many packets may tell of one gap, and only the first counts. */
+static bool report_gap(const struct requester *requester, void *ring)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+
+	if (out->went_back || out->next.psn == out->acked_psn)
+		return true;
+	out->went_back = retry(requester, ring, true);
+	return out->went_back;
+}
+
+static bool wait_for_receiver(const struct requester *requester, void *ring, uint8_t timer_code)
+{
+	const struct qp *qp = requester->qp;
+	struct outbound *out = &requester->qp->sender.outbound;
+
+	/* A second NAK for the same transmission. */
+	if (out->next.psn == out->acked_psn)
+		return true;
+	if (!sender_settle(&requester->view->worker, requester->qp))
+		return false;
+	qp_count_incident(requester->view, qp, INCIDENT_RNR_RECEIVED);
+	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && out->rnr_retries++ >= qp->attr.rnr_retry) {
+		qp_count_incident(requester->view, qp, INCIDENT_RNR_RETRIES_EXCEEDED);
+		return fail_head(requester, ring, IBV_WC_RNR_RETRY_EXC_ERR);
+	}
+	out->retries = 0;
+	out->probes = 0;
+	out->credits = 0;
+	out->not_before_ns = time_after(requester->now_ns, rnr_delay_ns(timer_code));
+	out->cwnd.timed_since_ns = TIME_NEVER;
+	stop_timers(out);
+	rewind_cursor(out);
+	return true;
+}
+
+/* For the first PSN that is not acknowledged. */
+static bool take_nak(const struct requester *requester, void *ring, uint8_t syndrome)
+{
+	static const enum ibv_wc_status statuses[] = {
+		[NAK_INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
+		[NAK_REMOTE_ACCESS] = IBV_WC_REM_ACCESS_ERR,
+		[NAK_REMOTE_OPERATION] = IBV_WC_REM_OP_ERR,
+	};
+	const uint8_t code = syndrome_code(syndrome);
+
+	if (syndrome_kind(syndrome) == SYNDROME_RNR_NAK)
+		return wait_for_receiver(requester, ring, code);
+	if (code == NAK_PSN_SEQUENCE)
+		return report_gap(requester, ring);
+	return fail_head(requester, ring,
+			 code < ARRAY_SIZE(statuses) ? statuses[code] : IBV_WC_BAD_RESP_ERR);
+}
+
+static void take_credits(struct outbound *out, const struct packet *packet)
+{
+	const uint8_t code = syndrome_code(packet->syndrome);
+
+	if (opcode_has(packet->opcode, HAS_AETH))
+		out->credits =
+			code == CREDIT_CODE_INVALID ? CREDITS_UNLIMITED : credits_of_code(code);
+}
+
+/* Collects the responses that follow each other and have the right length. Returns how many. */
+static uint32_t collect_data(const struct requester *requester, const struct packet *packets,
+			     uint32_t count, uint32_t rest, struct spans *data, uint32_t *length)
+{
+	const uint32_t mtu = mtu_bytes(requester->qp->attr.path_mtu);
+	uint32_t run = 0;
+
+	for (;
+	     run < MIN(count, BURST_PACKETS) && data->count < SPANS_MAX && (!run || *length < rest);
+	     run++) {
+		const struct packet *packet = &packets[run];
+
+		if (OPCODES[packet->opcode].kind != PACKET_READ_RESPONSE ||
+		    packet->psn != ((packets->psn + run) & requester->qp->psn_mask) ||
+		    packet->payload_bytes != MIN(mtu, rest - *length))
+			break;
+		spans_append_own(data, packet->payload, packet->payload_bytes);
+		*length += packet->payload_bytes;
+	}
+	return run;
+}
+
+static enum copy_result store(const struct requester *requester, const struct send_request *request,
+			      const struct spans *data, uint32_t offset, uint32_t length)
+{
+	struct spans target;
+	enum copy_result result = COPY_TARGET_FAULT;
+
+	target.count = 0;
+	if (requester_gather(&requester->view->worker, requester->qp, request, offset, length,
+			     &target) == IBV_WC_SUCCESS)
+		result = memory_copy(&requester->view->worker, target.at, data->at, length,
+				     COPY_TAIL_LAST);
+	worker_drop_keys(&requester->view->worker, 0);
+	return result;
+}
+
+/* The first of `packets` has the PSN that the request at the head waits for. */
+static uint32_t take_data(const struct requester *requester, void *ring,
+			  const struct packet *packets, uint32_t count)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+	const uint32_t offset = (uint32_t)(out->acked_psn - out->head_psn) *
+				mtu_bytes(requester->qp->attr.path_mtu);
+	struct send_request request;
+	struct spans data;
+	uint32_t run = 0, length = 0;
+
+	if (!sender_settle(&requester->view->worker, requester->qp))
+		return 0;
+	if (burst_read_request(requester, ring, 0, &request) != IBV_WC_SUCCESS ||
+	    offset > request.length)
+		return fail_head(requester, ring, IBV_WC_LOC_QP_OP_ERR);
+	data.count = 0;
+	if (request.remote.operation == OP_ATOMIC_WRITE)
+		return completer_acknowledge(requester, ring, out->acked_psn + 1);
+	if (request.remote.operation == OP_READ) {
+		run = collect_data(requester, packets, count, (uint32_t)request.length - offset,
+				   &data, &length);
+	} else if (operation_rules[request.remote.operation].fetches && !offset &&
+		   OPCODES[packets->opcode].kind == PACKET_ATOMIC_ACK) {
+		run = 1;
+		length = sizeof(packets->original);
+		spans_add_own(&data, &packets->original, length);
+	}
+	if (!run)
+		return fail_head(requester, ring, IBV_WC_BAD_RESP_ERR);
+
+	const enum copy_result result = store(requester, &request, &data, offset, length);
+
+	if (result == COPY_BUSY || result == COPY_GONE)
+		return result == COPY_GONE ? run : 0;
+	if (result != COPY_DONE)
+		return fail_head(requester, ring, IBV_WC_LOC_PROT_ERR);
+	make_progress(requester, out->acked_psn + run);
+	if (offset + length == request.length)
+		retire(requester, ring, &request);
+	take_credits(out, &packets[run - 1]);
+	return run;
+}
+
+/* Returns how many packets are dealt with: 0 if something is busy. */
+static uint32_t take_response(const struct requester *requester, void *ring,
+			      const struct packet *packets, uint32_t count)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+	const uint64_t psn =
+		out->acked_psn + ((packets->psn - out->acked_psn) & requester->qp->psn_mask);
+	const enum syndrome_kind kind = opcode_has(packets->opcode, HAS_AETH)
+						? syndrome_kind(packets->syndrome)
+						: SYNDROME_ACK;
+	const bool has_data = OPCODES[packets->opcode].kind != PACKET_ACK;
+	/* Every response acknowledges what came before it (9.7.5.1). */
+	const uint64_t acknowledged = psn + (!has_data && kind == SYNDROME_ACK);
+
+	/* A duplicate, or a ghost from an earlier connection. */
+	if (psn >= out->fresh_psn || kind == SYNDROME_RESERVED)
+		return 1;
+	if (!completer_acknowledge(requester, ring, acknowledged))
+		return 0;
+	if (!qp_is_sending(requester->qp))
+		return 1;
+	/* An implied NAK: the response to a read or an atomic is missing. */
+	if (out->acked_psn < acknowledged)
+		return report_gap(requester, ring);
+	if (kind != SYNDROME_ACK)
+		return take_nak(requester, ring, packets->syndrome);
+	if (has_data)
+		return take_data(requester, ring, packets, count);
+	take_credits(out, packets);
+	return 1;
+}
+
+uint32_t completer_receive(const struct requester *requester, const struct packet *packets,
+			   uint32_t count)
+{
+	void *ring = queue_ring(&requester->view->worker, &requester->qp->sender.queue);
+	uint32_t done = 0;
+
+	for (uint32_t run = 1; ring && run && done < count; done += run) {
+		if (!qp_is_sending(requester->qp))
+			return count;
+		run = take_response(requester, ring, packets + done, count - done);
+	}
+	return done;
+}
+
+bool completer_check_timers(const struct requester *requester, void *ring)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+	const uint64_t now_ns = requester->now_ns;
+
+	if (now_ns < MIN(out->timeout_ns, out->probe_ns))
+		return true;
+	if (requester->output->is_held_up(requester->output)) {
+		stop_timers(out);
+		completer_start_timers(requester);
+		return true;
+	}
+	if (out->late_turns++ < LATE_TURNS)
+		return true;
+	if (now_ns >= out->timeout_ns)
+		return retry(requester, ring, false);
+	/* A probe uses up no retry, and leaves the time-out running. */
+	out->late_turns = 0;
+	out->probes++;
+	out->went_back = true;
+	go_back(requester, false);
+	return true;
+}

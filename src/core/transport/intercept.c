@@ -1,0 +1,145 @@
+#include "core/transport/intercept.h"
+
+#include "base/clock.h"
+#include "core/qp.h"
+#include "datapath/operation.h"
+#include "datapath/placement.h"
+
+#include <stdlib.h>
+
+/* What a responder does when it sends the NAK behind a status. */
+static const struct nak_effect {
+	enum ibv_wc_status status;
+	enum ibv_wc_status receive_status; /* if a send had taken a receive */
+	enum ibv_event_type event;	   /* otherwise */
+} refusals[] = {
+	{ IBV_WC_REM_INV_REQ_ERR, IBV_WC_LOC_LEN_ERR, IBV_EVENT_QP_REQ_ERR },
+	{ IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS, IBV_EVENT_QP_ACCESS_ERR },
+	{ IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR, IBV_EVENT_QP_FATAL },
+};
+
+void screen_note_posted(struct view *view, struct qp *qp, void *ring)
+{
+	struct qp_record *record = qp_record_of(view, qp);
+	struct queue *queue = &qp->sender.queue;
+
+	if (!record->screen)
+		record->screen =
+			calloc(1, sizeof(struct screen) + ((size_t)queue->mask + 1) *
+								  sizeof(struct screened_request));
+	if (!record->screen)
+		return;
+
+	struct screen *screen = record->screen;
+	const uint32_t posted = queue_count(&view->worker, queue, ring);
+	const uint64_t now_ns = clock_now_ns();
+
+	screen->count -= MIN(screen->count, (queue_cursor(queue) - screen->first) & queue->mask);
+	screen->first = queue_cursor(queue);
+	for (; screen->count < posted; screen->count++) {
+		const uint32_t index = (screen->first + screen->count) & queue->mask;
+		struct send_request request;
+
+		sender_read(view, qp, ring, index, &request);
+		screen->slots[index] = (struct screened_request){
+			.not_before_ns =
+				now_ns + registry_of(view)->screen_hooks->hold_ns(record, &request)
+		};
+	}
+}
+
+bool screen_passes(struct view *view, struct qp *qp, void *ring, uint32_t position)
+{
+	struct qp_record *record = qp_record_of(view, qp);
+
+	screen_note_posted(view, qp, ring);
+	if (!record->screen)
+		return true;
+
+	const uint32_t index = (record->screen->first + position) & qp->sender.queue.mask;
+	struct screened_request *slot = &record->screen->slots[index];
+	struct send_request request;
+
+	if (clock_now_ns() < slot->not_before_ns) {
+		record->held_until_ns = slot->not_before_ns;
+		return false;
+	}
+	if (!slot->has_outcome) {
+		sender_read(view, qp, ring, index, &request);
+		slot->outcome = registry_of(view)->screen_hooks->outcome(record, &request);
+		slot->has_outcome = true;
+	}
+	return slot->outcome == IBV_WC_SUCCESS;
+}
+
+static void refuse(struct view *view, struct qp *peer, const struct send_request *request,
+		   const struct nak_effect *refusal)
+{
+	const struct operation_rules *rules = &operation_rules[request->remote.operation];
+	const struct ibv_wc wc = { .status = refusal->receive_status, .opcode = IBV_WC_RECV };
+
+	if (qp_state(peer) < IBV_QPS_RTR || qp_state(peer) == IBV_QPS_ERR)
+		return;
+	if (wc.status && rules->takes_receive && !rules->remote_access &&
+	    (!peer->xrc || placement_adopt_srq(&view->worker, peer, &request->remote)) &&
+	    receiver_claim(&view->worker, peer) == CLAIM_DONE)
+		receiver_complete(view, peer, &wc, false);
+	else
+		qp_fail_with_event(view, peer, refusal->event);
+}
+
+/* False if the peer is busy. */
+static bool involve_peer(struct view *view, struct qp_record *record,
+			 const struct send_request *request, enum ibv_wc_status status)
+{
+	const struct nak_effect *refusal = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++)
+		if (refusals[i].status == status)
+			refusal = &refusals[i];
+
+	struct qp *qp = record->qp;
+	struct qp *peer = refusal && qp->type == IBV_QPT_RC ? qp_local_peer(view, qp) : NULL;
+
+	if (!peer || peer->attr.dest_qp_num != qp->number)
+		return true;
+	if (receiver_lock(&view->worker, peer, peer->number) != RECEIVER_LOCKED)
+		return false;
+	refuse(view, peer, request, refusal);
+	receiver_unlock(&view->worker, peer);
+	return true;
+}
+
+enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
+{
+	struct qp_record *record = qp_record_of(view, qp);
+	const uint32_t index = queue_cursor(&qp->sender.queue);
+	const enum ibv_wc_status status = record->screen->slots[index].outcome;
+	struct send_request request;
+
+	if (status == IBV_WC_SUCCESS)
+		return PROGRESS_IDLE;
+	sender_read(view, qp, ring, index, &request);
+	if (!involve_peer(view, record, &request, status))
+		return PROGRESS_BLOCKED;
+	if (status == IBV_WC_RETRY_EXC_ERR)
+		qp_count_incident(view, qp, INCIDENT_RETRIES_EXCEEDED);
+	else if (status == IBV_WC_RNR_RETRY_EXC_ERR)
+		qp_count_incident(view, qp, INCIDENT_RNR_RETRIES_EXCEEDED);
+	else if (status == IBV_WC_WR_FLUSH_ERR)
+		qp_fail(view, qp);
+	else if (status == IBV_WC_FATAL_ERR)
+		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
+	sender_complete(view, qp, ring, &request, status);
+	return PROGRESS_MORE;
+}
+
+void screen_flush(struct view *view, struct qp *qp)
+{
+	screen_forget(qp_record_of(view, qp));
+}
+
+enum ibv_wc_status screen_receive(struct view *view, struct qp *qp)
+{
+	return registry_of(view)->screen_hooks->outcome(qp_record_of(view, qp), NULL);
+}

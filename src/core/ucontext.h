@@ -1,0 +1,12 @@
+/* core/ucontext.h: opens a device for a program, and reclaims all that the program left. */
+#pragma once
+
+#include "core/resource.h"
+
+/* Returns the program's end of the pipe of asynchronous events, or -errno. */
+int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct ucontext **opened);
+/* Returns 0 or -EINPROGRESS. */
+int ucontext_close(struct ucontext *context);
+
+/* Of any kind. Returns 0, -EBUSY while it is in use, or -EINPROGRESS. */
+int resource_destroy(struct resource *resource, struct events_read *events);

@@ -1,0 +1,65 @@
+/* datapath/arena.h: one process's mapping of the memory that a fabric shares.
+ * That memory is one sparse memfd. Contexts come first, and are named by 32-bit offsets. Rings
+ * follow, and the library maps them for the provider too. Both parts are mapped as they are used,
+ * so that a leak checker or mlockall touches little. Any thread may call these. */
+#pragma once
+
+#include "base/util.h"
+
+#include <stdatomic.h>
+
+#define ARENA_CONTEXT_BYTES (UINT64_C(1) << 32)
+#define ARENA_WINDOW_BYTES (UINT64_C(1) << 26) /* no ring crosses a window */
+#define ARENA_WINDOWS 16384
+#define ARENA_BYTES (ARENA_WINDOWS * ARENA_WINDOW_BYTES)
+#define ARENA_GROWTH (UINT32_C(1) << 23) /* no context crosses a multiple of this */
+
+/* A place among the contexts. 0 is the root, which nothing refers to, so it also means none. */
+typedef uint32_t shm_ref;
+
+struct arena {
+	int fd;
+	/* A program sets these, since it may move or close `fd`. That is valid between them. */
+	void (*hold_fd)(void), (*release_fd)(void);
+	uint8_t *contexts;
+	_Atomic uint64_t mapped_bytes;
+	_Atomic(uint8_t *) *windows;
+};
+
+/* Returns 0 or -errno. The descriptor stays the caller's and must stay open. */
+int arena_open(struct arena *arena, int fd);
+void arena_close(struct arena *arena);
+
+RARE void arena_grow(struct arena *arena, shm_ref ref);
+RARE uint8_t *arena_map_window(struct arena *arena, uint64_t index);
+/* Maps a part of the file, and returns as mmap does. */
+void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int flags,
+		uint64_t offset);
+
+/* Maps a window of a file into `*slot`, unless another thread was first. NULL on failure. */
+RARE uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
+/* Unmaps every window and frees `slots`, which may be NULL. */
+void windows_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
+
+static inline void *arena_at(struct arena *arena, shm_ref ref)
+{
+	if (unlikely(ref >= atomic_load_explicit(&arena->mapped_bytes, memory_order_acquire)))
+		arena_grow(arena, ref);
+	return arena->contexts + ref;
+}
+
+static inline shm_ref arena_ref(const struct arena *arena, const void *context)
+{
+	return (shm_ref)((const uint8_t *)context - arena->contexts);
+}
+
+/* NULL when this process has no room for another mapping. */
+static inline void *arena_ring(struct arena *arena, uint64_t offset)
+{
+	_Atomic(uint8_t *) *slot = &arena->windows[offset / ARENA_WINDOW_BYTES];
+	uint8_t *window = atomic_load_explicit(slot, memory_order_acquire);
+
+	if (unlikely(!window))
+		window = arena_map_window(arena, offset / ARENA_WINDOW_BYTES);
+	return window ? window + offset % ARENA_WINDOW_BYTES : NULL;
+}

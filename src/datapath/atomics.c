@@ -1,0 +1,161 @@
+#include "datapath/atomics.h"
+
+#include "datapath/lock.h"
+
+#define WORD_BYTES 8U
+/* A stripe follows the offset in the page, which is the same in every mapping of that page. */
+#define STRIPE_BYTES (4096 / ROOT_ATOMIC_STRIPES)
+
+static struct lock *stripe_at(struct view *view, uint64_t number)
+{
+	return &view->root->atomic_stripes[number % ROOT_ATOMIC_STRIPES].lock;
+}
+
+void stripes_release(struct worker *worker, stripe_set taken)
+{
+	for (; taken; taken &= taken - 1)
+		lock_release(worker, stripe_at(worker->view, (uint64_t)__builtin_ctzll(taken)));
+}
+
+bool stripes_take(struct worker *worker, const struct span *target, stripe_set *taken)
+{
+	const struct address_range *guarded =
+		&worker->view->root->exports[export_index(target->process)].guarded;
+	const uint64_t start = MAX(target->address, atomic_load(&guarded->start));
+	const uint64_t end = MIN(target->address + target->length, atomic_load(&guarded->end));
+	stripe_set wanted = 0;
+
+	for (uint64_t at = align_down(start, STRIPE_BYTES); start < end && at < end && ~wanted;
+	     at += STRIPE_BYTES)
+		wanted |= UINT64_C(1) << at / STRIPE_BYTES % ROOT_ATOMIC_STRIPES;
+	for (; wanted; wanted &= wanted - 1) {
+		const uint64_t number = (uint64_t)__builtin_ctzll(wanted);
+
+		if (!lock_take_fairly(worker, stripe_at(worker->view, number))) {
+			stripes_release(worker, *taken);
+			return false;
+		}
+		*taken |= UINT64_C(1) << number;
+	}
+	return true;
+}
+
+static bool contains(const struct address_range *range, uint64_t address)
+{
+	return address >= atomic_load(&range->start) && address < atomic_load(&range->end);
+}
+
+/* The start comes first, since a range without an end is empty. */
+static void set_range(struct address_range *range, uint64_t start, uint64_t end)
+{
+	atomic_store(&range->start, start);
+	atomic_store(&range->end, end);
+}
+
+/* Writes learn of the wider range first, and atomics once no write can have missed it. The range
+ * at least doubles, so that this is rare. */
+static RARE bool widen(struct view *view, struct export_entry *process, uint64_t address)
+{
+	struct address_range *guarded = &process->guarded;
+
+	if (!contains(guarded, address)) {
+		const uint64_t start = guarded->end ? guarded->start : address;
+		const uint64_t end = guarded->end ?: address + WORD_BYTES;
+
+		if (address < start)
+			set_range(guarded, MIN(address, start - MIN(start, end - start)), end);
+		else if (address >= end)
+			set_range(guarded, start, MAX(address + WORD_BYTES, 2 * end - start));
+		else
+			set_range(guarded, start, end);
+		atomic_fetch_add(&view->root->widenings, 1);
+	}
+	if (workers_lag(view))
+		return false;
+	set_range(&process->atomic, guarded->start, guarded->end);
+	return true;
+}
+
+static enum copy_result read_word(struct worker *worker, const struct span *word, uint64_t *value)
+{
+	const struct span own = span_of_own(value, WORD_BYTES);
+
+	return memory_copy(worker, &own, word, WORD_BYTES, COPY_TAIL_LAST);
+}
+
+/* The bytes that change. Where one store cannot write just those, it is the aligned field that
+ * holds them, lest a program that watches the word see half of the change. Both kinds of processor
+ * are little-endian. */
+static struct span changed_part(struct span word, uint64_t changes)
+{
+	uint32_t first = (uint32_t)__builtin_ctzll(changes) / 8;
+	const uint32_t last = log2_floor(changes) / 8U;
+
+	word.length = last + 1 - first;
+	if (word.length & (word.length - 1)) {
+		word.length = UINT32_C(2) << log2_floor(first ^ last);
+		first &= ~(word.length - 1);
+	}
+	word.address += first;
+	return word;
+}
+
+static enum copy_result store_changes(struct worker *worker, const struct span *word,
+				      uint64_t original, uint64_t value)
+{
+	struct landing_record *landing = &worker->actor->landing;
+	const struct span part = changed_part(*word, original ^ value);
+	const struct span own =
+		span_of_own((uint8_t *)&value + (part.address - word->address), part.length);
+	struct umem_run run;
+
+	if (!umem_locate(worker->view, word->umem, word->address, WORD_BYTES, &run))
+		return COPY_BUSY;
+	landing->message_length = WORD_BYTES;
+	landing->process = word->process;
+	landing->address = run.address + (part.address - word->address);
+	landing->value = value >> (part.address - word->address) * 8;
+
+	const enum copy_result result =
+		memory_land(worker, &part, &own, part.length, LANDING_ATOMIC);
+
+	return result == COPY_TARGET_FAULT ? COPY_SOURCE_FAULT : result;
+}
+
+static enum copy_result modify(struct worker *worker, const struct remote_operation *remote,
+			       const struct span *word, const struct span *result)
+{
+	uint64_t original = 0;
+	const struct span found = span_of_own(&original, WORD_BYTES);
+	enum copy_result outcome = read_word(worker, word, &original);
+
+	if (outcome == COPY_DONE)
+		outcome = memory_copy(worker, result, &found, WORD_BYTES, COPY_TAIL_LAST);
+	if (outcome != COPY_DONE ||
+	    (remote->operation == OP_COMPARE_SWAP && original != remote->compare))
+		return outcome;
+
+	const uint64_t value = remote->operand + (remote->operation == OP_FETCH_ADD ? original : 0);
+
+	return value == original ? COPY_DONE : store_changes(worker, word, original, value);
+}
+
+__attribute__((noinline, flatten)) enum copy_result
+atomic_execute(struct worker *worker, const struct remote_operation *remote,
+	       const struct span *word, const struct span *result)
+{
+	struct view *view = worker->view;
+	struct export_entry *process = &view->root->exports[export_index(word->process)];
+	struct lock *stripe = stripe_at(view, word->address / STRIPE_BYTES);
+
+	if (unlikely(!contains(&process->atomic, word->address)) &&
+	    !(view->is_service && widen(view, process, word->address)))
+		return COPY_BUSY;
+	if (!lock_take_fairly(worker, stripe))
+		return COPY_BUSY;
+
+	const enum copy_result outcome = modify(worker, remote, word, result);
+
+	lock_release(worker, stripe);
+	return outcome;
+}

@@ -1,0 +1,71 @@
+/* datapath/cq.h: a completion queue: adds entries, and sends its channel's events. */
+#pragma once
+
+#include "datapath/queue.h"
+
+enum cq_arming {
+	CQ_UNARMED,
+	CQ_ARMED_SOLICITED,
+	CQ_ARMED_ANY
+};
+
+struct cq {
+	alignas(CACHE_LINE) struct guarded_queue guarded;
+	alignas(CACHE_LINE) _Atomic uint32_t context; /* the owner's id; 0 while free */
+	uint32_t channel;			      /* an export id, or 0 */
+	uint64_t user_handle;
+	bool overrun, overrun_reported;
+	_Atomic uint32_t arming;	/* enum cq_arming */
+	_Atomic uint32_t events_raised; /* so far; the lock covers it */
+	/* The token of the poster that is sending the latest event, or 0. */
+	_Atomic uint32_t notifier;
+	_Atomic uint32_t events_for_service; /* those that a poster could not send */
+	_Atomic bool event_in_doubt;	     /* a poster was relieved while it was sending one */
+	/* This CQ's serial number, above how many of its events the program has read. */
+	_Atomic uint64_t events_read;
+	struct attention attention;
+};
+
+/* What a completion channel's pipe carries. */
+struct cq_event {
+	uint64_t user_handle;
+	shm_ref cq;
+	uint32_t serial;
+};
+
+/* A completion on its way from one side of a queue pair to a CQ. */
+struct pending_completion {
+	struct stage stage;
+	bool solicited;
+	struct ibv_wc wc;
+};
+
+enum cq_result {
+	CQ_ADDED,
+	CQ_BUSY,
+	CQ_OVERRUN
+};
+
+/* Takes `pending` from PHASE_COMPLETED to PHASE_IDLE, unless the CQ is busy. */
+enum cq_result cq_add(struct worker *worker, struct cq *cq, struct pending_completion *pending);
+/* Counts as polled the entries that the provider is about to drop with their queue pair.
+ * The caller holds the CQ's lock. */
+RARE void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn);
+void cq_arm(struct cq *cq, bool solicited_only);
+/* For a CQ that is new, or whose event has just been read. From then on an hns program may arm it
+ * unseen. Before, its arming would repeat a sequence number, which the card ignores too. */
+void cq_assume_armed(struct cq *cq);
+
+struct cq_event cq_make_event(const struct view *view, const struct cq *cq);
+/* Counts an event as read. False if it must be dropped: its CQ has been destroyed, or both the
+ * service and a relieved poster have sent it. */
+bool cq_accept_event(struct view *view, const struct cq_event *event);
+
+/* For the service: finishes the completion, and the event, that a relieved poster was adding.
+ * False if the ring cannot be reached just now. */
+bool cq_finish_for(struct view *view, struct actor *actor);
+
+static inline struct cq *cq_find(struct view *view, struct hca *hca, uint32_t number)
+{
+	return table_find(&view->arena, &hca->cqs, number);
+}

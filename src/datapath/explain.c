@@ -1,0 +1,145 @@
+#include "datapath/explain.h"
+
+#include "base/clock.h"
+#include "base/printable.h"
+#include "base/sys.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define SUBJECT_BYTES 256
+#define STDERR_PATIENCE_MS 1000
+
+enum {
+	LISTENER_STDERR,
+	LISTENER_TALLY
+};
+
+const char *explain_kind_name(enum explain_kind kind)
+{
+	static const char *const names[EXPLAIN_KINDS] = {
+		[EXPLAIN_ERROR] = "error",
+		[EXPLAIN_WARNING] = "warning",
+		[EXPLAIN_FAULT] = "fault",
+		[EXPLAIN_NOTE] = "note",
+	};
+
+	return names[kind];
+}
+
+static const struct explain_listener *find_listener(const struct view *view, int32_t pid)
+{
+	const struct explain_log *log = &view->root->log;
+	const uint32_t end = atomic_load(&log->listener_end);
+
+	for (uint32_t i = 0; pid && i < end && i < EXPLAIN_LISTENERS; i++)
+		if (atomic_load(&log->listeners[i].pid) == pid)
+			return &log->listeners[i];
+	return NULL;
+}
+
+bool explain_is_checked(const struct view *view, int32_t pid)
+{
+	return find_listener(view, pid) != NULL;
+}
+
+static void append(struct explain_log *log, const struct explanation *entry)
+{
+	const uint64_t number = atomic_fetch_add(&log->written, 1);
+	struct explain_slot *slot = &log->slots[number % EXPLAIN_ENTRIES];
+
+	atomic_exchange(&slot->stamp, 0);
+	slot->entry = *entry;
+	atomic_store(&slot->stamp, number + 1);
+}
+
+/* The service never waits for a full pipe, and nobody writes to a broken one. */
+static bool takes_line(const struct view *view, int fd)
+{
+	struct pollfd waiting = { .fd = fd, .events = POLLOUT };
+	struct timespec patience =
+		timespec_from_ns(view->is_service ? 0 : STDERR_PATIENCE_MS * NS_PER_MS);
+
+	return syscall(SYS_ppoll, &waiting, 1, &patience, NULL, 0) == 1 &&
+	       waiting.revents == POLLOUT;
+}
+
+static void print(int fd, const struct hca *hca, const struct explanation *entry)
+{
+	char line[SUBJECT_BYTES + EXPLAIN_TEXT_BYTES], qp[SUBJECT_BYTES / 4] = "";
+
+	if (entry->qpn)
+		(void)snprintf(qp, sizeof(qp), ", QP %u (0x%x)", entry->qpn, entry->qpn);
+	(void)snprintf(line, sizeof(line), "verbfab: %s: %s%spid %d%s: %s",
+		       explain_kind_name(entry->kind), hca ? hca->label : "", hca ? ", " : "",
+		       entry->pid, qp, entry->text);
+
+	const size_t length = strlen(make_printable(line));
+
+	line[length] = '\n';
+	sys_write(fd, line, length + 1);
+}
+
+/* The descriptors are borrowed each time, so that no peer keeps a dead program's pipe open. */
+static void deliver(struct view *view, const struct hca *hca, const struct explanation *entry)
+{
+	const struct explain_listener *listener = find_listener(view, entry->pid);
+	struct message_fds fds;
+
+	if (!listener || entry->kind == EXPLAIN_NOTE ||
+	    view->ops->fetch(view, listener->export, &fds))
+		return;
+	if (fds.count > LISTENER_TALLY && entry->kind != EXPLAIN_FAULT)
+		sys_write(fds.fd[LISTENER_TALLY], "!", 1);
+	if (takes_line(view, fds.fd[LISTENER_STDERR]))
+		print(fds.fd[LISTENER_STDERR], hca, entry);
+	while (fds.count)
+		view->ops->close(fds.fd[--fds.count]);
+}
+
+void explain(struct view *view, enum explain_kind kind, struct explain_subject subject,
+	     const char *format, ...)
+{
+	const int saved_errno = errno;
+	struct explanation entry = {
+		.time_ns = clock_now_ns(),
+		.kind = kind,
+		.device = subject.hca ? subject.hca->index : EXPLAIN_NO_DEVICE,
+		.pid = subject.pid,
+		.qpn = subject.qpn,
+	};
+	va_list arguments;
+
+	va_start(arguments, format);
+	(void)vsnprintf(entry.text, sizeof(entry.text), format, arguments);
+	va_end(arguments);
+	make_printable(entry.text);
+	append(&view->root->log, &entry);
+	deliver(view, subject.hca, &entry);
+	errno = saved_errno;
+}
+
+uint64_t explain_end(const struct view *view)
+{
+	return atomic_load(&view->root->log.written);
+}
+
+uint64_t explain_first(const struct view *view)
+{
+	const uint64_t end = explain_end(view);
+
+	return end > EXPLAIN_ENTRIES ? end - EXPLAIN_ENTRIES : 0;
+}
+
+bool explain_read(const struct view *view, uint64_t number, struct explanation *entry)
+{
+	struct explain_slot *slot = &view->root->log.slots[number % EXPLAIN_ENTRIES];
+
+	if (atomic_load(&slot->stamp) != number + 1)
+		return false;
+	*entry = slot->entry;
+	entry->text[EXPLAIN_TEXT_BYTES - 1] = '\0';
+	return atomic_fetch_add(&slot->stamp, 0) == number + 1 && entry->kind < EXPLAIN_KINDS;
+}

@@ -1,0 +1,51 @@
+/* datapath/framing.h: the network header that a port gives the packets for an address. */
+#pragma once
+
+#include "datapath/port.h"
+#include "proto/network.h"
+#include "proto/opa/limits.h"
+
+/* What an Omni-Path port sends between two LIDs. */
+static inline enum opa_header opa_header_between(enum opa_header forced, uint32_t slid,
+						 uint32_t dlid)
+{
+	if (forced)
+		return forced;
+	return (!slid || lid_narrow(slid)) && (!dlid || lid_narrow(dlid)) ? OPA_HEADER_9B
+									  : OPA_HEADER_16B;
+}
+
+static inline enum opa_header port_opa_header(const struct port *port, uint32_t dlid)
+{
+	return port->is_opa ? opa_header_between(port->opa_header, port->lid, dlid)
+			    : OPA_HEADER_NONE;
+}
+
+static inline enum framing port_global_framing(const struct port *port, const union ibv_gid *sgid)
+{
+	if (!port_is_roce(port))
+		return FRAMING_IB_GLOBAL;
+	return gid_is_ipv4(sgid) ? FRAMING_ROCE_IPV4 : FRAMING_ROCE_IPV6;
+}
+
+/* The UDP source port is left to the caller. */
+static inline struct network_header port_network_header(const struct port *port,
+							const struct ibv_ah_attr *address,
+							const union ibv_gid *sgid)
+{
+	const bool global = address->is_global || port_is_roce(port);
+
+	return (struct network_header){
+		.framing = global ? port_global_framing(port, sgid) : FRAMING_IB_LOCAL,
+		.sgid = *sgid,
+		.dgid = address->grh.dgid,
+		.plane = gid_plane(&port->gids[address->grh.sgid_index % HCA_GIDS]),
+		.flow_label = address->grh.flow_label,
+		.traffic_class = address->grh.traffic_class,
+		.hop_limit = address->grh.hop_limit,
+		.slid = port->lid | address->src_path_bits,
+		.dlid = port_address_lid(port, address),
+		.sl = address->sl,
+		.opa_header = port_opa_header(port, port_address_lid(port, address)),
+	};
+}

@@ -1,0 +1,48 @@
+/* datapath/hca.h: one adapter as every process sees it: its ports and its tables of contexts. */
+#pragma once
+
+#include "datapath/port.h"
+#include "datapath/table.h"
+
+#define HCA_LABEL_BYTES 144
+#define HCA_QP_SLOTS (HCA_RESERVED_QPNS + HCA_MAX_QP)
+
+enum adapter_kind {
+	ADAPTER_RXE,
+	ADAPTER_HNS,
+	ADAPTER_USNIC,
+	ADAPTER_KINDS
+};
+
+/* In the order in which a context's leftovers can be destroyed. */
+enum resource_kind {
+	RESOURCE_AH,
+	RESOURCE_QP,
+	RESOURCE_MW,
+	RESOURCE_MR,
+	RESOURCE_SRQ,
+	RESOURCE_CQ,
+	RESOURCE_PD,
+	RESOURCE_KINDS,
+};
+
+struct hca {
+	uint16_t index; /* in the fabric */
+	uint8_t port_count;
+	enum adapter_kind kind;
+	struct table qps, cqs, srqs, ahs;
+	struct table keys;	   /* the protection table: regions and windows */
+	struct table translations; /* where regions' pages are */
+	struct table responder;	   /* saved reads and atomics */
+	/* By index: the queue pairs that may have counted what their port has not. */
+	_Atomic uint64_t active_qps[(HCA_QP_SLOTS + 63) / 64];
+	_Atomic uint32_t ah_hints[1021]; /* by an address vector's hash: where to look first */
+	char label[HCA_LABEL_BYTES];	 /* its node and its name, for explanations */
+	struct port ports[];
+};
+
+/* Ports count from 1. NULL if there is no such port. */
+static inline struct port *hca_port(struct hca *hca, uint32_t number)
+{
+	return number - 1 < hca->port_count ? &hca->ports[number - 1] : NULL;
+}

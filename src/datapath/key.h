@@ -1,0 +1,96 @@
+/* datapath/key.h: the protection table: checks a key, and translates the range that it covers. */
+#pragma once
+
+#include "datapath/executor.h"
+#include "datapath/memory.h"
+
+/* A key is an index into the table above a tag, which changes when the entry is used again. */
+#define KEY_TAG_BITS 8
+#define KEY_TAG_MASK UINT32_C(0xff)
+#define KEY_RESERVED_INDEX 1 /* the adapter's own L_Key, over its fixed region */
+#define KEY_FIRST_REGION 2
+#define KEY_FIRST_WINDOW (KEY_FIRST_REGION + HCA_MAX_MR)
+#define KEY_TABLE_SIZE (KEY_FIRST_WINDOW + HCA_MAX_MW)
+
+enum key_kind {
+	KEY_FREE,
+	KEY_RESERVED,
+	KEY_REGION,
+	KEY_WINDOW_1,
+	KEY_WINDOW_2
+};
+
+/* The memory behind a key. */
+struct key_range {
+	uint64_t iova, length;
+	uint64_t address; /* of the first byte, as it was registered */
+	struct umem umem;
+};
+
+#define KEY_HISTORY 2
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+struct retired_key {
+	uint32_t key;
+	int32_t pid;
+};
+
+/* The other fields change only while `valid_key` is 0 and no worker holds the entry. */
+struct key_entry {
+	alignas(CACHE_LINE) _Atomic uint32_t valid_key;
+	uint32_t pd;
+	uint32_t access; /* IBV_ACCESS_* */
+	enum key_kind kind;
+	struct key_range range;
+	uint32_t key;		 /* the latest, valid or not */
+	_Atomic bool ever_bound; /* a region: windows may refer to it */
+	shm_ref region;		 /* a window: what it is bound to */
+	uint32_t qpn;		 /* a window of type 2: the only queue pair that may use it */
+	int32_t pid;		 /* of its owner */
+	struct retired_key retired[KEY_HISTORY]; /* the entry's last keys, by their low bits */
+	/* A region: addresses that its process has unmapped since, for --check. */
+	_Atomic uint64_t unmapped_start, unmapped_end;
+};
+
+enum key_fault {
+	KEY_OK,
+	KEY_UNKNOWN,
+	KEY_OTHER_PD,
+	KEY_OTHER_QP,
+	KEY_NO_RIGHT,
+	KEY_OUT_OF_BOUNDS,
+};
+
+/* Who wants to touch memory, and how. `access` is 0 for a local read. */
+struct key_user {
+	struct hca *hca;
+	uint32_t pd;
+	uint32_t qpn;
+	uint32_t access;
+};
+
+static inline struct key_entry *key_find(struct view *view, struct hca *hca, uint32_t key)
+{
+	return table_find(&view->arena, &hca->keys, key >> KEY_TAG_BITS);
+}
+
+/* Without holding the entry, the verdict may be stale. */
+enum key_fault key_judge(const struct key_entry *entry, const struct key_user *user, uint32_t key,
+			 uint64_t iova, uint64_t length);
+
+/* On KEY_OK, `*found` stays valid until the worker drops its keys. */
+enum key_fault key_check(struct worker *worker, const struct key_user *user, uint32_t key,
+			 uint64_t iova, uint64_t length, struct key_entry **found);
+
+/* Appends a range that key_check has passed. */
+void key_translate(const struct key_entry *entry, uint64_t iova, uint32_t length,
+		   struct spans *spans);
+
+/* Checks and appends `length` bytes of a scatter list, from `offset` on. The list is long enough.
+ */
+enum key_fault key_gather(struct worker *worker, const struct key_user *user,
+			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
+			  struct spans *spans);
+
+/* Makes the key invalid. True once no byte can move under it any more; else call again later. */
+bool key_retire(struct view *view, struct key_entry *entry);

@@ -1,0 +1,63 @@
+/* datapath/memory.h: moves bytes between the memories of any processes on the fabric. */
+#pragma once
+
+#include "datapath/executor.h"
+#include "datapath/umem.h"
+
+#define SPANS_MAX (HCA_MAX_SGE + 1) /* a scatter list, and a GRH */
+
+/* Bytes in one process. With `process` 0 they are our own and known to be mapped. */
+struct span {
+	const struct umem *umem; /* NULL for bytes that are reached by their address */
+	uint64_t address;
+	uint32_t length;
+	uint32_t process;
+};
+
+struct spans {
+	uint32_t count;
+	struct span at[SPANS_MAX];
+};
+
+enum copy_order {
+	COPY_ANY_ORDER,
+	COPY_TAIL_LAST, /* programs poll a message's last bytes, so write those last, and once */
+};
+
+enum copy_result {
+	COPY_DONE,
+	COPY_BUSY, /* nothing is wrong; try again, or let the service */
+	COPY_GONE, /* one of the processes has died */
+	COPY_SOURCE_FAULT,
+	COPY_TARGET_FAULT,
+};
+
+static inline struct span span_of_own(const void *data, uint32_t length)
+{
+	return (struct span){ .address = (uintptr_t)data, .length = length };
+}
+
+static inline void spans_add_own(struct spans *spans, const void *data, uint32_t length)
+{
+	spans->at[spans->count++] = span_of_own(data, length);
+}
+
+/* The same, but bytes that follow the last span's make that one longer. */
+static inline void spans_append_own(struct spans *spans, const void *data, uint32_t length)
+{
+	struct span *last = spans->count ? &spans->at[spans->count - 1] : NULL;
+
+	if (last && !last->process && last->address + last->length == (uintptr_t)data)
+		last->length += length;
+	else
+		spans_add_own(spans, data, length);
+}
+
+/* Both lists hold at least `length` bytes. */
+enum copy_result memory_copy(struct worker *worker, const struct span *to, const struct span *from,
+			     uint32_t length, enum copy_order order);
+
+/* The same for the bytes that complete a write or an atomic, which must not arrive twice. If the
+ * poster is relieved meanwhile, the service finds out whether they have. `length` is not 0. */
+enum copy_result memory_land(struct worker *worker, const struct span *to, const struct span *from,
+			     uint32_t length, enum landing kind);

@@ -1,0 +1,49 @@
+/* datapath/path.h: where a queue pair or an address handle sends, and the fabric's verdict on that.
+ */
+#pragma once
+
+#include "datapath/view.h"
+
+enum verdict {
+	VERDICT_UNKNOWN, /* only the service can say */
+	VERDICT_LOST,	 /* nothing arrives */
+	VERDICT_DIRECT,	 /* it arrives, unharmed, at the route's device and port */
+	VERDICT_PACKET,	 /* the service sends packets, whatever then becomes of them */
+};
+
+struct route {
+	uint32_t generation; /* of the fabric, when this was worked out */
+	uint16_t device;
+	uint8_t port;
+	uint8_t verdict; /* enum verdict */
+};
+
+struct path {
+	alignas(8) _Atomic struct route route; /* the service writes */
+	struct ibv_ah_attr address;
+	union ibv_gid sgid;
+	uint16_t plane; /* of that GID */
+	bool in_handle; /* it is an address handle's, and not a queue pair's */
+	uint32_t dlid;	/* that the address names */
+};
+
+struct ah {
+	alignas(CACHE_LINE) _Atomic bool valid;
+	uint32_t number, pd;
+	struct path path;
+	/* On InfiniBand, for the switches on the way. Posters add, and the service takes. */
+	_Atomic uint64_t sent_packets, sent_bytes;
+};
+
+static inline struct route path_route(struct view *view, struct hca *from, struct path *path)
+{
+	const struct route route = atomic_load_explicit(&path->route, memory_order_acquire);
+
+	if (likely(route.generation ==
+		   atomic_load_explicit(&view->root->generation, memory_order_acquire)))
+		return route;
+	if (!view->ops->resolve)
+		return (struct route){ .verdict = VERDICT_UNKNOWN };
+	view->ops->resolve(view, from, path);
+	return atomic_load(&path->route);
+}

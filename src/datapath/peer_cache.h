@@ -1,0 +1,84 @@
+/* datapath/peer_cache.h: what a process borrows from the service to reach its peers: a few
+ * descriptors, and mappings of their shared pages. Any thread may call these, in a signal handler
+ * too. */
+#pragma once
+
+#include "base/message.h"
+#include "base/util.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define LEASES_MAX_OPEN 6U
+
+struct view;
+struct worker;
+
+/* Which descriptor of an export is which. */
+enum {
+	LEASE_MEMORY = 0,    /* a process's /proc/self/mem */
+	LEASE_PAGE_FILE = 1, /* its shared pages, with --share-memory */
+	LEASE_PIPE = 0,	     /* a completion channel */
+};
+
+/* The first descriptor of an export. */
+struct lease {
+	_Atomic uint32_t id; /* 0 while closed */
+	_Atomic uint32_t users;
+	int fd;
+	_Atomic uint64_t confirmed_ns; /* when `fd` was last seen to be ours */
+};
+
+/* What is known of the process at one index of the exports. */
+struct peer {
+	_Atomic uint32_t refuses_vm_calls; /* its id, if so */
+	_Atomic uint32_t mapped;	   /* the id of the one whose pages `windows` shows */
+	_Atomic(uint8_t *) *windows;
+};
+
+struct leases {
+	struct lease open[LEASES_MAX_OPEN];
+	struct peer *peers;
+	_Atomic uint32_t misses;
+	pthread_mutex_t mutex; /* covers opening and closing; posters never wait for it */
+	uint32_t victim_seed;
+};
+
+enum lease_need {
+	LEASE_IF_CHEAP, /* there is another way, which beats replacing a lease each time */
+	LEASE_NEEDED,
+};
+
+int leases_init(struct leases *leases);
+void leases_destroy(struct view *view);
+
+/* What a poster has found missing. It does not ask the service for it under its locks, and deep in
+ * its stack, but afterwards. */
+struct lease_wish {
+	uint32_t id;	 /* or 0 */
+	uint32_t window; /* of that process's page file, plus 1; or 0 for its first descriptor */
+};
+
+/* NULL if the export has gone or cannot be had just now. */
+struct lease *lease_get(struct worker *worker, uint32_t id, enum lease_need need);
+
+static inline void lease_put(struct lease *lease)
+{
+	atomic_fetch_sub_explicit(&lease->users, 1, memory_order_release);
+}
+
+/* Maps a window of a process's page file, which stays until the worker ends. NULL if it cannot
+ * be had just now. */
+RARE uint8_t *lease_map_window(struct worker *worker, uint32_t process, uint32_t window);
+
+/* Gets what the worker has wished for. False if it cannot be had. */
+RARE bool lease_fetch_wish(struct worker *worker);
+
+/* The program has closed or replaced a descriptor by a raw call. */
+void leases_doubt(struct view *view);
+/* Closes the lease that has this descriptor, if any. False while a thread is using it. */
+bool leases_give_up(struct view *view, int fd);
+/* For the service: an export is about to go. */
+void leases_forget(struct view *view, uint32_t id);
+/* Closes every lease, used or not: for a forked child, where the users no longer exist. */
+void leases_reset(struct view *view);

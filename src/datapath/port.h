@@ -1,0 +1,198 @@
+/* datapath/port.h: a port of an adapter, with its GID and P_Key tables. Only the service changes
+ * it. */
+#pragma once
+
+#include "base/util.h"
+#include "datapath/limits.h"
+#include "proto/ib/lid.h"
+#include "proto/ib/packet.h"
+
+#include <infiniband/verbs.h>
+#include <netinet/in.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define GID_DEFAULT_PREFIX UINT64_C(0xfe80000000000000)
+#define FLOW_LABEL_MASK UINT32_C(0xfffff)
+#define PKEY_DEFAULT 0xffff
+#define PKEY_DEFAULT_LIMITED 0x7fff
+#define PKEY_FULL_MEMBER 0x8000
+
+/* Omni-Path's links go on where enum ibv_mtu ends. */
+#define LINK_MTU_10240 7
+
+enum port_phys_state {
+	PORT_PHYS_POLLING = 2,
+	PORT_PHYS_DISABLED = 3,
+	PORT_PHYS_LINK_UP = 5,
+};
+
+/* What the transport counts in the port itself, because it is rare. */
+enum port_incident {
+	INCIDENT_DUPLICATE_REQUEST,
+	INCIDENT_OUT_OF_SEQUENCE,
+	INCIDENT_RNR_SENT,
+	INCIDENT_RNR_RECEIVED,
+	INCIDENT_RETRY,
+	INCIDENT_RETRIES_EXCEEDED,
+	INCIDENT_RNR_RETRIES_EXCEEDED,
+	INCIDENT_UNKNOWN_QP,
+	INCIDENT_NO_BUFFER,
+	INCIDENT_BAD_CRC,
+	INCIDENT_MALFORMED,
+	INCIDENT_QP_ERROR,
+	INCIDENT_RETRANSMISSION,
+	PORT_INCIDENTS
+};
+
+enum packet_key {
+	PARTITION_KEY,
+	QUEUE_KEY,
+	PACKET_KEYS,
+};
+
+/* What is known of a packet with a wrong key. */
+struct key_violation {
+	uint32_t key;
+	uint32_t slid, dlid;
+	uint32_t source_qp, destination_qp;
+	uint8_t sl;
+};
+
+struct gid_entry {
+	union ibv_gid gid; /* all zero while the entry is empty */
+	enum ibv_gid_type type;
+	uint16_t vlan; /* 0 for none */
+};
+
+/* What keeps a cable out. */
+struct cable_holds {
+	bool by_hand; /* `verbfab link down` */
+	uint16_t by_rules;
+};
+
+#define PLANE_ROCE_V1 0x8000
+
+/* An entry's VLAN and RoCE version in one number. Only entries of one plane reach each other. */
+static inline uint16_t gid_plane(const struct gid_entry *entry)
+{
+	return entry->vlan | (entry->type == IBV_GID_TYPE_ROCE_V1 ? PLANE_ROCE_V1 : 0);
+}
+
+struct port {
+	uint8_t number;
+	uint8_t rail;	    /* RoCE: its place among all the ports of its node */
+	uint8_t link_layer; /* IBV_LINK_LAYER_* */
+	bool is_opa;	    /* which verbs show as InfiniBand */
+	uint8_t opa_header; /* enum opa_header: the one that is forced, if any */
+	uint8_t lmc, sm_sl, subnet_timeout;
+	uint8_t active_width;  /* as ibv_query_port gives it */
+	uint16_t active_speed; /* the same: one bit, in the order of enum link_speed */
+	enum ibv_port_state state;
+	enum port_phys_state phys_state;
+	struct cable_holds holds; /* on RoCE */
+	enum ibv_mtu max_mtu, active_mtu;
+	uint32_t lid, sm_lid;
+	uint32_t cap_flags;
+	uint32_t interface_index; /* RoCE: the network interface that it belongs to */
+	uint64_t guid;
+	uint16_t gid_count, pkey_count;
+	uint32_t bad_pkeys, bad_qkeys;
+	struct gid_entry gids[HCA_GIDS];
+	uint16_t pkeys[HCA_PKEYS];
+	uint64_t incidents[PORT_INCIDENTS];
+};
+
+static inline bool port_is_roce(const struct port *port)
+{
+	return port->link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+static inline uint8_t port_path_bits(const struct port *port, uint32_t lid)
+{
+	return (uint8_t)(lid & ((1U << port->lmc) - 1));
+}
+
+/* With any path bits. */
+static inline bool port_has_lid(const struct port *port, uint32_t lid)
+{
+	return lid >> port->lmc == port->lid >> port->lmc;
+}
+
+static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}
+
+static inline uint32_t link_mtu_bytes(uint8_t mtu)
+{
+	return mtu == LINK_MTU_10240 ? 10240 : mtu_bytes((enum ibv_mtu)mtu);
+}
+
+/* The LID that an address names: a wide one on Omni-Path. */
+static inline uint32_t port_address_lid(const struct port *port, const struct ibv_ah_attr *address)
+{
+	if (!port->is_opa)
+		return address->dlid;
+	return (address->is_global ? opa_gid_lid(&address->grh.dgid) : 0)
+		       ?: lid_widen(address->dlid);
+}
+
+/* A LID as verbs show it. */
+static inline uint16_t port_verbs_lid(const struct port *port, uint32_t lid)
+{
+	return port->is_opa ? lid_narrow(lid) : (uint16_t)lid;
+}
+
+static inline bool gid_equal(const union ibv_gid *a, const union ibv_gid *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static inline bool gid_is_ipv4(const union ibv_gid *gid)
+{
+	return gid->global.subnet_prefix == 0 && be64toh(gid->global.interface_id) >> 32 == 0xffff;
+}
+
+static inline bool gid_is_link_local(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
+}
+
+/* IPv4-mapped groups count too. */
+static inline bool gid_is_multicast(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
+}
+
+/* Two P_Keys match if they name one partition and at least one is a full member (C10-123). */
+static inline bool pkeys_match(uint16_t a, uint16_t b)
+{
+	return (a & ~PKEY_FULL_MEMBER) && !((a ^ b) & ~PKEY_FULL_MEMBER) &&
+	       ((a | b) & PKEY_FULL_MEMBER);
+}
+
+union ibv_gid gid_from_guid(uint64_t prefix, uint64_t guid);
+union ibv_gid gid_from_ipv4(struct in_addr address);
+
+/* These return 0, -EINVAL for a bad index or GUID 0, or -ENODATA for an empty entry. */
+int port_gid_update(struct port *port, uint32_t index, const struct gid_entry *entry);
+int port_gid_query(const struct port *port, uint32_t index, struct gid_entry *entry);
+int port_gid_clear(struct port *port, uint32_t index);
+
+/* The index that holds `gid`, or -ENOENT. Without a plane, RoCE v2 goes before v1. */
+int port_gid_find_in(const struct port *port, const union ibv_gid *gid, uint16_t plane);
+int port_gid_find(const struct port *port, const union ibv_gid *gid);
+/* The index of a P_Key that matches `pkey`, a full member's if there is one, or -ENOENT. */
+int pkey_table_match(const uint16_t *table, uint16_t count, uint16_t pkey);
+int port_pkey_match(const struct port *port, uint16_t pkey);
+
+/* A port takes a GRH for one of its GUIDs, under its own prefix or the default one (C9-43). */
+static inline bool port_takes_gid(const struct port *port, const union ibv_gid *gid)
+{
+	union ibv_gid own = *gid;
+
+	if (be64toh(gid->global.subnet_prefix) == GID_DEFAULT_PREFIX)
+		own.global.subnet_prefix = port->gids[0].gid.global.subnet_prefix;
+	return port_gid_find(port, &own) >= 0;
+}

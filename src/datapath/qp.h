@@ -1,0 +1,269 @@
+/* datapath/qp.h: a queue pair's context, its completions, and its way into and through the error
+ * state. Its two sides have a lock each, because different processes drive them. The service holds
+ * both to change the attributes. Functions named for a side need that side's lock. */
+#pragma once
+
+#include "base/timer.h"
+#include "datapath/cq.h"
+#include "datapath/explain.h"
+#include "datapath/outbound.h"
+#include "datapath/path.h"
+#include "datapath/send_watch.h"
+#include "datapath/srq.h"
+#include "datapath/traffic.h"
+#include "proto/ib/opcode.h"
+
+#define QPN_INDEX_BITS 17 /* the bits above them change when an entry is used again */
+#define QPN_MASK UINT32_C(0xffffff)
+#define GSI_QPN 1
+#define QPN_MULTICAST QPN_MASK
+#define PSN_MASK UINT32_C(0xffffff)
+
+/* That the direct path may lead to this peer. It holds until the fabric or either end changes. */
+struct shortcut {
+	uint32_t generation; /* of the fabric; 0 for none */
+	shm_ref peer;
+	uint32_t peer_revision;
+};
+
+/* Who runs the send queue. Only the service changes that, under the sender's lock. */
+enum queue_owner {
+	OWNER_POSTERS,
+	OWNER_SERVICE,		/* it goes by packets, so a doorbell only sends a notice */
+	OWNER_SERVICE_WATCHING, /* not even that: the service will look at the ring again */
+};
+
+/* XRC is RC in one direction, with each request naming an SRQ. So both ends have the type of RC. */
+enum __attribute__((packed)) xrc_role {
+	XRC_NONE,
+	XRC_INITIATOR, /* it has no receive queue */
+	XRC_TARGET,    /* it has no queues: its `pd`, `srq` and `recv_cq` follow the requests */
+};
+
+struct qp_sender {
+	alignas(CACHE_LINE) struct lock lock;
+	uint32_t psn;
+	struct queue queue;
+	_Atomic enum queue_owner owner;
+	struct shortcut shortcut;
+	/* These three are of the request at the head. */
+	uint32_t placed;	       /* how many of its bytes the direct path has moved */
+	bool engaged;		       /* the requester has taken it on, and `outbound` is valid */
+	_Atomic uint32_t awaited_slot; /* of a poster who alone knows if it has landed; or 0 */
+	struct pending_completion pending;
+	struct traffic_counters counters;
+	struct outbound outbound;
+};
+
+struct qp_receiver {
+	alignas(CACHE_LINE) struct lock lock;
+	uint32_t psn, msn;
+	bool established, last_wqe_reported;
+	struct traffic_counters counters;
+	struct pending_completion pending;
+	struct recv_request request; /* valid in PHASE_CLAIMED */
+};
+
+struct qp {
+	alignas(CACHE_LINE) _Atomic uint32_t number; /* 0 while free */
+	_Atomic enum ibv_qp_state state;	     /* the holder of either lock may change it */
+	uint32_t revision;	  /* the service raises it whenever it holds both locks */
+	_Atomic bool is_screened; /* see core/intercept.h */
+	enum ibv_qp_type type;
+	uint32_t context; /* the owner's id */
+	uint32_t pd;
+	shm_ref hca, send_cq, recv_cq;
+	shm_ref srq; /* a shared one, or `own_queue` */
+	bool shares_queue, signal_all;
+	enum xrc_role xrc;
+	bool checked;	     /* its program runs under --check */
+	_Atomic bool active; /* its bit in the adapter's `active_qps` is set */
+	uint32_t psn_mask;   /* as wide as the header of its path allows */
+	struct path path;
+	/* The states, the PSNs and the primary address are not kept in here. */
+	struct ibv_qp_attr attr;
+	int32_t pid;		    /* of the process that opened its context */
+	_Atomic uint32_t diagnosed; /* enum diagnosed */
+	uint32_t generation;	    /* for the next number */
+	uint32_t responder_start;   /* its extent of the adapter's responder table */
+	struct attention attention;
+	struct qp_sender sender;
+	struct qp_receiver receiver;
+	struct srq own_queue;
+	struct send_watch watch;
+	uint32_t xrc_domain; /* of a target, or else 0 */
+	uint64_t user_handle;
+	uint64_t errors, retransmissions;
+};
+
+static inline uint32_t qpn_index(uint32_t qpn)
+{
+	return qpn & ((UINT32_C(1) << QPN_INDEX_BITS) - 1);
+}
+
+/* Check `number` again after taking a lock. */
+static inline struct qp *qp_find(struct view *view, struct hca *hca, uint32_t qpn)
+{
+	struct qp *qp = table_find(&view->arena, &hca->qps, qpn_index(qpn));
+
+	return qp && qpn && atomic_load_explicit(&qp->number, memory_order_acquire) == qpn ? qp
+											   : NULL;
+}
+
+static inline struct hca *qp_hca(struct view *view, const struct qp *qp)
+{
+	return arena_at(&view->arena, qp->hca);
+}
+
+static inline enum ibv_qp_state qp_state(const struct qp *qp)
+{
+	return atomic_load_explicit(&qp->state, memory_order_acquire);
+}
+
+/* As its program made it. */
+static inline enum ibv_qp_type qp_verbs_type(const struct qp *qp)
+{
+	return !qp->xrc ? qp->type : qp->xrc == XRC_TARGET ? IBV_QPT_XRC_RECV : IBV_QPT_XRC_SEND;
+}
+
+/* Whether `peer` is of the type that takes the requests of `qp`. */
+static inline bool qp_can_serve(const struct qp *peer, const struct qp *qp)
+{
+	return peer->type == qp->type && peer->xrc == (qp->xrc ? XRC_TARGET : XRC_NONE);
+}
+
+static inline enum opcode_transport qp_transport(const struct qp *qp)
+{
+	if (qp->xrc)
+		return OPCODE_XRC;
+	return qp->type == IBV_QPT_RC ? OPCODE_RC : qp->type == IBV_QPT_UC ? OPCODE_UC : OPCODE_UD;
+}
+
+/* The SRQ of that number, if it is in the target's domain. It stays while the receiver is locked.
+ */
+static inline struct srq *target_find_srq(struct view *view, const struct qp *qp, uint32_t number)
+{
+	struct srq *srq = table_find(&view->arena, &qp_hca(view, qp)->srqs, number);
+
+	return srq && atomic_load(&srq->xrc_domain) == qp->xrc_domain ? srq : NULL;
+}
+
+/* From INIT on. */
+static inline struct port *qp_port(struct view *view, const struct qp *qp)
+{
+	return &qp_hca(view, qp)->ports[qp->attr.port_num - 1];
+}
+
+static inline uint16_t qp_pkey(struct view *view, const struct qp *qp)
+{
+	return qp_port(view, qp)->pkeys[qp->attr.pkey_index];
+}
+
+static inline struct key_user qp_key_user(struct view *view, const struct qp *qp, uint32_t access)
+{
+	return (struct key_user){ qp_hca(view, qp), qp->pd, qp->number, access };
+}
+
+static inline struct explain_subject qp_subject(struct view *view, const struct qp *qp)
+{
+	return (struct explain_subject){ qp_hca(view, qp), qp->pid, qp->number };
+}
+
+/* Whether `psn` lies in the half of the PSNs that is behind the expected one (9.7.1). */
+static inline bool receiver_has_passed(const struct qp *qp, uint32_t psn)
+{
+	return ((psn - qp->receiver.psn) & qp->psn_mask) > qp->psn_mask / 2;
+}
+
+/* Setting it needs either lock, and clearing it both. */
+RARE void qp_set_active(struct worker *worker, struct qp *qp, bool active);
+
+/* Comes before adding to either side's counters: the service reads only those of active ones. */
+static inline void qp_will_count(struct worker *worker, struct qp *qp)
+{
+	if (unlikely(!atomic_load_explicit(&qp->active, memory_order_relaxed)))
+		qp_set_active(worker, qp, true);
+}
+
+RARE void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident);
+RARE void qp_count_retransmission(struct view *view, struct qp *qp);
+
+static inline bool qp_is_screened(const struct qp *qp)
+{
+	return atomic_load_explicit(&qp->is_screened, memory_order_relaxed);
+}
+
+/* The queue pair that a connected one's route leads to, if that is known and on this fabric. */
+static inline struct qp *qp_local_peer(struct view *view, struct qp *qp)
+{
+	const struct route route = path_route(view, qp_hca(view, qp), &qp->path);
+
+	return route.port ? qp_find(view, view_hca(view, route.device), qp->attr.dest_qp_num)
+			  : NULL;
+}
+
+/* The responder of a queue pair that is connected to itself leaves it to the requester to fail it,
+ * when the NAK comes. Otherwise the request would be flushed, and its status would say nothing. */
+static inline bool qp_answers_itself(struct view *view, struct qp *qp)
+{
+	return qp->type == IBV_QPT_RC && qp_local_peer(view, qp) == qp;
+}
+
+/* Moves to the error state and has the service flush. False if it was there already. */
+RARE bool qp_fail(struct view *view, struct qp *qp);
+/* The same, with an event for an error that no completion reports. */
+RARE void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type event);
+
+/* Each returns false while the CQ is too busy to take the side's last completion. Nothing else
+ * may complete on that side until it has returned true. */
+bool sender_settle(struct worker *worker, struct qp *qp);
+bool receiver_settle(struct worker *worker, struct qp *qp);
+
+/* Copies out the request at that index of the ring, which wraps. */
+static inline void sender_read(const struct view *view, const struct qp *qp, void *ring,
+			       uint32_t index, struct send_request *request)
+{
+	const struct queue *queue = &qp->sender.queue;
+
+	queue_format(view, queue)
+		->read_send(queue, ring, index & queue->mask, qp->type == IBV_QPT_UD, request);
+}
+
+/* Whether some of the request at the head may have left. */
+static inline bool sender_has_begun(const struct qp *qp)
+{
+	return qp->sender.placed || qp->sender.engaged || qp->sender.awaited_slot;
+}
+
+/* Writes the request's completion, for a change of phase to release. False if it gets none. */
+bool sender_prepare(struct worker *worker, struct qp *qp, const struct send_request *request,
+		    enum ibv_wc_status status);
+/* Takes the request at the head off the send queue, whose cursor becomes `cursor`. */
+void sender_retire(struct worker *worker, struct qp *qp, void *ring, uint32_t cursor);
+/* For the service: does both, and settles. A failure changes the state. */
+void sender_complete(struct view *view, struct qp *qp, void *ring,
+		     const struct send_request *request, enum ibv_wc_status status);
+
+/* Takes the receiver's lock, if the queue pair is still `qpn`, and settles it. */
+enum receiver_access {
+	RECEIVER_LOCKED,
+	RECEIVER_BUSY,
+	RECEIVER_GONE
+};
+enum receiver_access receiver_lock(struct worker *worker, struct qp *qp, uint32_t qpn);
+
+static inline void receiver_unlock(struct worker *worker, struct qp *qp)
+{
+	lock_release(worker, &qp->receiver.lock);
+}
+
+enum claim_result receiver_claim(struct worker *worker, struct qp *qp);
+/* Writes the claimed request's completion, for a change of phase to release. `wc` needs no wr_id or
+ * qp_num. */
+void receiver_prepare(struct worker *worker, struct qp *qp, struct ibv_wc wc, bool solicited);
+/* For the service: does that, and settles. A failure changes the state. */
+void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited);
+
+/* Each completes all that is posted as flushed, in order. False if it must be called again. */
+RARE bool sender_flush(struct worker *worker, struct qp *qp);
+RARE bool receiver_flush(struct view *view, struct qp *qp);

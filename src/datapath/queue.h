@@ -1,0 +1,206 @@
+/* datapath/queue.h: the rings that a program shares with its adapter, behind one interface.
+ * The program may write anything into a ring. So our own index is kept here, theirs is masked,
+ * and a request is copied out before it is checked. */
+#pragma once
+
+#include "datapath/lock.h"
+#include "datapath/request.h"
+
+enum queue_role {
+	QUEUE_SEND,
+	QUEUE_RECV,
+	QUEUE_COMPLETION
+};
+
+/* A ring that the program made in its private memory. The addresses are the program's. */
+struct ring_place {
+	uint64_t entries;
+	uint64_t doorbell;  /* the record of the program's index; 0 for an SRQ that keeps none */
+	uint64_t extension; /* a send queue's further scatter entries, or an SRQ's index queue */
+	uint32_t extension_count; /* of those scatter entries */
+	uint32_t process;	  /* its export id; 0 for a ring in the arena */
+	uint8_t completion_bytes; /* of a CQ's entry */
+};
+
+struct queue {
+	uint64_t offset; /* in the arena; 0 for a private ring */
+	uint32_t bytes;
+	uint32_t mask;		 /* of an index */
+	uint32_t capacity;	 /* how many entries fit; at most `mask` */
+	_Atomic uint32_t cursor; /* our index */
+	uint32_t seen;		 /* the program's, when we last looked */
+	enum adapter_kind kind;
+	enum queue_role role;
+	uint16_t max_inline;
+	uint8_t max_sge;
+	uint8_t slot_order;
+	bool is_gated; /* while posts can fail, only a doorbell that succeeds moves `seen` */
+	_Atomic uint32_t offered_to; /* the device file that may map the ring, until it has */
+	struct ring_place place;
+};
+
+/* Each `ring` is what queue_ring returned. */
+struct queue_format {
+	/* Given the role and the least `mask`, `max_sge` and `max_inline`, sets what they will be,
+	 * and `slot_order` and `bytes`; and `capacity`, if that is not `mask`. */
+	void (*shape)(struct queue *queue);
+	void (*initialize)(const struct queue *queue, void *ring);
+	/* Copies what is waiting into a new ring that is large enough, and sets its indexes. */
+	void (*move)(struct queue *to, void *to_ring, const struct queue *from, void *from_ring);
+	uint32_t (*program_index)(const struct queue *queue, void *ring);
+	/* Takes back the requests after `seen`. */
+	void (*withdraw)(const struct queue *queue, void *ring);
+	void (*publish_cursor)(struct worker *worker, const struct queue *queue, void *ring,
+			       uint32_t cursor);
+	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
+			  struct send_request *request);
+	/* These two return false if the ring cannot be reached just now. */
+	bool (*read_recv)(const struct queue *queue, void *ring, uint32_t index,
+			  struct recv_request *request);
+	bool (*write_completion)(struct worker *worker, const struct queue *queue, void *ring,
+				 uint32_t index, const struct ibv_wc *wc);
+	/* Only for a provider that starts again at index 0 when its queue pair is reset. */
+	void (*restart)(const struct queue *queue, void *ring);
+	/* Only for a provider that drops a queue pair's completions, when it is reset or destroyed,
+	 * without recording its new index: how many of them are waiting. */
+	uint32_t (*count_completions)(const struct queue *queue, void *ring, uint32_t qpn);
+};
+
+static inline const struct queue_format *queue_format(const struct view *view,
+						      const struct queue *queue)
+{
+	return view->formats[queue->kind];
+}
+
+static inline bool queue_exists(const struct queue *queue)
+{
+	return queue->offset || queue->place.process;
+}
+
+/* A ring in the arena is its address here. A private one has none, and stands for the worker that
+ * reaches it: see datapath/private_ring.h. NULL if it cannot be reached just now. */
+static inline void *queue_ring(struct worker *worker, const struct queue *queue)
+{
+	const uint64_t offset = queue->offset;
+
+	if (likely(offset))
+		return arena_ring(&worker->view->arena, offset);
+	return queue->place.process ? worker : NULL;
+}
+
+/* Whether a thread of the program watches its doorbell, and rings at each change. */
+static inline bool queue_is_polled(const struct queue *queue)
+{
+	return queue->kind == ADAPTER_HNS;
+}
+
+static inline uint32_t queue_cursor(const struct queue *queue)
+{
+	return atomic_load_explicit(&queue->cursor, memory_order_relaxed);
+}
+
+/* Looks at the program's index, and returns how many entries are in the ring. */
+static inline uint32_t queue_count(struct worker *worker, struct queue *queue, void *ring)
+{
+	const struct view *view = worker->view;
+	uint32_t seen = queue->seen;
+
+	if (likely(!queue->is_gated) || !call_is_judged(view->root, JUDGED_POST_SEND)) {
+		seen = queue_format(view, queue)->program_index(queue, ring) & queue->mask;
+		worker_set(worker, queue->seen, seen);
+	}
+	return (queue->role == QUEUE_COMPLETION ? queue_cursor(queue) - seen
+						: seen - queue_cursor(queue)) &
+	       queue->mask;
+}
+
+/* These two spare the program's cache line while what we last saw is enough. */
+static inline bool queue_has_request(struct worker *worker, struct queue *queue, void *ring)
+{
+	return queue->seen != queue_cursor(queue) || queue_count(worker, queue, ring);
+}
+
+static inline bool queue_has_room(struct worker *worker, struct queue *queue, void *ring)
+{
+	return ((queue_cursor(queue) - queue->seen) & queue->mask) < queue->capacity ||
+	       queue_count(worker, queue, ring) < queue->capacity;
+}
+
+static inline uint32_t queue_after(const struct queue *queue, uint32_t index)
+{
+	return (index + 1) & queue->mask;
+}
+
+static inline void queue_set_cursor(struct worker *worker, struct queue *queue, void *ring,
+				    uint32_t cursor)
+{
+	worker_set(worker, queue->cursor, cursor);
+	queue_format(worker->view, queue)->publish_cursor(worker, queue, ring, cursor);
+}
+
+/* Forgets the requests that are waiting. */
+RARE void queue_discard(struct view *view, struct queue *queue);
+
+/* The same when the queue pair is reset. */
+RARE void queue_reset(struct view *view, struct queue *queue);
+
+/* Where one side of a queue pair stands with its current request. */
+enum phase {
+	PHASE_IDLE,
+	PHASE_CLAIMED,
+	PHASE_COMPLETED,
+};
+
+struct stage {
+	_Atomic enum phase phase;
+};
+
+static inline enum phase stage_phase(const struct stage *stage)
+{
+	return atomic_load_explicit(&stage->phase, memory_order_acquire);
+}
+
+static inline void stage_set(struct worker *worker, struct stage *stage, enum phase phase)
+{
+	worker_publish(worker, stage->phase, phase);
+}
+
+/* A receive queue or CQ, which many processes change. */
+struct guarded_queue {
+	struct lock lock;
+	struct queue queue;
+};
+
+/* Returns the ring, or NULL if the queue is busy. */
+static inline void *guarded_queue_lock(struct worker *worker, struct guarded_queue *guarded)
+{
+	if (unlikely(!lock_take_fairly(worker, &guarded->lock)))
+		return NULL;
+
+	void *ring = queue_ring(worker, &guarded->queue);
+
+	if (unlikely(!ring))
+		lock_release(worker, &guarded->lock);
+	return ring;
+}
+
+/* The queue advances and the stage changes together, so that step is recorded before the program
+ * can see any of it. False behind a raised fence. */
+static inline bool guarded_queue_begin(struct worker *worker, struct guarded_queue *guarded,
+				       struct stage *stage, uint32_t cursor)
+{
+	const struct arena *arena = &worker->view->arena;
+	struct queue_record *record = &worker->actor->queue;
+
+	/* An earlier record may still be waiting for the service. */
+	if (worker_is_fenced(worker))
+		return false;
+	record->stage = arena_ref(arena, stage);
+	record->cursor = cursor;
+	return worker_publish(worker, record->guarded, arena_ref(arena, guarded));
+}
+
+static inline void guarded_queue_end(struct worker *worker)
+{
+	worker_publish(worker, worker->actor->queue.guarded, 0);
+}

@@ -1,0 +1,86 @@
+/* datapath/root.h: what lies at the start of a fabric's shared memory. */
+#pragma once
+
+#include "datapath/explain_log.h"
+#include "datapath/hca.h"
+#include "datapath/journal.h"
+
+#define ROOT_MAX_DEVICES 65535
+#define ROOT_MAX_EXPORTS 65536
+#define SERVICE_EXPORT_ID 1
+#define SERVICE_SLOT 0
+#define ROOT_ATOMIC_STRIPES 64
+
+/* See datapath/lock.h. */
+struct lock {
+	_Atomic uint32_t word;
+	_Atomic bool is_reserved;
+};
+
+struct address_range {
+	_Atomic uint64_t start, end;
+};
+
+/* Descriptors that the service lends to posters: a process's memory, or a completion channel.
+ * An id is the index here under a generation; its top bit is clear. The service writes. */
+struct export_entry {
+	_Atomic uint32_t id; /* 0 once the process or channel has gone */
+	uint32_t generation;
+	int32_t pid;
+	int32_t service_fd;    /* the first descriptor's number in the service, for its guardian */
+	uint64_t guard;	       /* the address of a page that only this process has mapped */
+	uint64_t pinned_pages; /* of a process, against its limit on locked memory */
+	/* Where atomics may be executed, and where writes must look out for them. */
+	struct address_range atomic, guarded;
+};
+
+/* Calls that a program executes itself, and that a fault rule names. */
+enum judged_call {
+	JUDGED_POST_SEND = 1 << 0,
+	JUDGED_ARMING = 1 << 1,
+	JUDGED_ADVICE = 1 << 2,
+};
+
+struct root {
+	/* The service raises it with every change that could alter a route. Never 0. */
+	_Atomic uint32_t generation;
+	/* The service raises it whenever a range of `guarded` addresses grows. */
+	_Atomic uint32_t widenings;
+	/* No actor at or above this index was ever used. */
+	_Atomic uint32_t actor_end;
+	/* The same for exports. */
+	uint32_t export_end;
+	/* The service has gone, and its guardian has failed every queue pair. */
+	_Atomic bool is_abandoned;
+	/* A poster could not send a notice, so the service must look at everything. */
+	_Atomic bool notices_lost;
+	/* Those that programs must ask the service about first. */
+	_Atomic uint8_t judged_calls;
+	struct {
+		alignas(CACHE_LINE) struct lock lock;
+	} atomic_stripes[ROOT_ATOMIC_STRIPES];
+	struct actor actors[ACTOR_SLOTS];
+	struct export_entry exports[ROOT_MAX_EXPORTS];
+	_Atomic shm_ref devices[ROOT_MAX_DEVICES];
+	struct explain_log log;
+};
+
+static inline bool call_is_judged(const struct root *root, enum judged_call call)
+{
+	return unlikely(atomic_load_explicit(&root->judged_calls, memory_order_relaxed) & call);
+}
+
+static inline uint32_t export_index(uint32_t id)
+{
+	return id % ROOT_MAX_EXPORTS;
+}
+
+static inline bool export_alive(const struct root *root, uint32_t id)
+{
+	return atomic_load(&root->exports[export_index(id)].id) == id;
+}
+
+static inline bool export_is_process(const struct root *root, uint32_t id)
+{
+	return root->exports[export_index(id)].guard != 0;
+}

@@ -1,7 +1,0 @@
-/* fabric/agents/counter_names.h: a port's counters as the specification names them. */
-#pragma once
-
-#include "hca/control/counters.h"
-
-/* As "PortXmitData". */
-const char *port_counter_name(enum port_counter counter);

@@ -1,8 +1,0 @@
-/* fabric/switching/landing.h: hands packets that have crossed the subnet to the node they reached.
- */
-#pragma once
-
-#include "fabric/switching/lane.h"
-
-/* Frees the frames, which came into the node by `in`, and leaves the list empty. */
-void landing_deliver(struct subnet_port *in, struct list *frames);

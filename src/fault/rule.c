@@ -1,0 +1,141 @@
+#include "fault/rule.h"
+
+#include "fault/cap.h"
+#include "fault/events.h"
+#include "fault/outage.h"
+#include "fault/requests.h"
+#include "fault/values.h"
+
+#include <errno.h>
+
+#define SPACES " \t\r\n"
+#define WORD_LIST_MAX 256
+#define FIELD(member) offsetof(struct rule, member)
+
+static const struct key {
+	const char *name, *example;
+	value_parser *parse;
+	size_t field;
+} keys[RULE_KEYS] = {
+	[KEY_NODE] = { "node", "a", value_parse_node, FIELD(node) },
+	[KEY_FROM] = { "from", "a", value_parse_node, FIELD(from) },
+	[KEY_TO] = { "to", "b", value_parse_node, FIELD(to) },
+	[KEY_QP] = { "qp", "17", value_parse_qpn, FIELD(qpn) },
+	[KEY_OPCODE] = { "opcode", "write", value_parse_opcodes, FIELD(opcodes) },
+	[KEY_NTH] = { "nth", "3", value_parse_count, FIELD(nth) },
+	[KEY_RATE] = { "rate", "0.02", value_parse_rate, FIELD(rate) },
+	[KEY_AFTER] = { "after", "2s", value_parse_offset, FIELD(after_ns) },
+	[KEY_FOR] = { "for", "500ms", value_parse_duration, FIELD(for_ns) },
+	[KEY_TIME] = { "time", "2ms", value_parse_duration, FIELD(time_ns) },
+	[KEY_VERB] = { "verb", "reg_mr", value_parse_verb, FIELD(verb) },
+	[KEY_ERRNO] = { "errno", "ENOMEM", value_parse_errno, FIELD(error_code) },
+	[KEY_CLASS] = { "class", "cm", value_parse_classes, FIELD(classes) },
+	[KEY_ATTRIBUTE] = { "attribute", "REP", value_parse_attributes, FIELD(attributes) },
+	[KEY_PORT] = { "port", "1", value_parse_port, FIELD(port) },
+	[KEY_DOWN] = { "down", "100ms", value_parse_duration, FIELD(down_ns) },
+	[KEY_UP] = { "up", "2s", value_parse_duration, FIELD(up_ns) },
+	[KEY_BANDWIDTH] = { "bandwidth", "1Gbit", value_parse_bandwidth, FIELD(bits_per_s) },
+	[KEY_STATUS] = { "status", "RETRY_EXC_ERR", value_parse_status, FIELD(status) },
+	[KEY_TYPE] = { "type", "QP_FATAL", value_parse_event, FIELD(event) },
+};
+
+static int take_action(struct rule *rule, const char *word, struct error *err)
+{
+	char valid[WORD_LIST_MAX] = "";
+
+	for (rule->action = rule_actions; rule->action->name; rule->action++) {
+		if (word && strcasecmp(word, rule->action->name) == 0)
+			return 0;
+		word_list_add(valid, sizeof(valid), rule->action->name);
+	}
+	if (!word)
+		return fail(err, EINVAL, "it is empty; begin with one of %s", valid);
+	return fail(err, EINVAL, "\"%.60s\" is not an action; the actions are %s", word, valid);
+}
+
+static int take_value(struct rule *rule, enum rule_key key, const char *value, struct error *err)
+{
+	const struct key *row = &keys[key];
+	struct error cause;
+
+	if (!value || !*value)
+		return fail(err, EINVAL, "\"%s\" needs a value, with no space, as in %s=%s",
+			    row->name, row->name, row->example);
+	if (rule_has(rule, key))
+		return fail(err, EINVAL, "\"%s\" is given twice; keep one, or write two rules",
+			    row->name);
+	if (row->parse(value, (char *)rule + row->field, &cause))
+		return fail(err, EINVAL, "%s cannot be \"%.60s\"; %s", row->name, value,
+			    cause.text);
+	rule->given |= KEY_BIT(key);
+	return 0;
+}
+
+static int take_setting(struct rule *rule, char *word, struct error *err)
+{
+	const char *name = strsep(&word, "=");
+	char valid[WORD_LIST_MAX] = "";
+
+	for (enum rule_key key = 0; key < RULE_KEYS; key++) {
+		if (!(rule->action->takes & KEY_BIT(key)))
+			continue;
+		if (strcasecmp(name, keys[key].name) == 0)
+			return take_value(rule, key, word, err);
+		word_list_add(valid, sizeof(valid), keys[key].name);
+	}
+	return fail(err, EINVAL, "\"%.60s\" is not a key of %s; its keys are %s", name,
+		    rule->action->name, valid);
+}
+
+static int take_words(struct rule *rule, char *words, struct error *err)
+{
+	char *place;
+
+	if (take_action(rule, strtok_r(words, SPACES, &place), err))
+		return -EINVAL;
+	for (char *word; (word = strtok_r(NULL, SPACES, &place));)
+		if (take_setting(rule, word, err))
+			return -EINVAL;
+	for (enum rule_key key = 0; key < RULE_KEYS; key++)
+		if (rule->action->needs & ~rule->given & KEY_BIT(key))
+			return fail(err, EINVAL, "%s needs \"%s\", as in %s=%s", rule->action->name,
+				    keys[key].name, keys[key].name, keys[key].example);
+	if (rule->opcodes.receive && rule->action->target != TARGET_COMPLETION)
+		return fail(err, EINVAL, "only complete can pick a receive; give opcode=send");
+	if ((rule->opcodes.bind || rule->opcodes.invalidate) && rule->action->strike)
+		return fail(err, EINVAL,
+			    "bind_mw and local_inv send no packet; use complete or late");
+	return 0;
+}
+
+/* False if it is too long. */
+static bool tidy(char to[RULE_TEXT_MAX + 1], const char *text)
+{
+	size_t length = 0;
+
+	for (text += strspn(text, SPACES); *text && length < RULE_TEXT_MAX;) {
+		const size_t spaces = strspn(text, SPACES);
+
+		if (!spaces)
+			to[length++] = *text++;
+		else if (*(text += spaces))
+			to[length++] = ' ';
+	}
+	to[length] = '\0';
+	return !text[strspn(text, SPACES)];
+}
+
+int rule_parse(const char *text, struct rule *rule, struct error *err)
+{
+	char words[RULE_TEXT_MAX + 1];
+	struct error cause;
+
+	*rule = (struct rule){ .rate = RULE_CERTAIN };
+	if (!tidy(rule->text, text))
+		return fail(err, EINVAL, "a fault rule has at most %d characters; shorten it",
+			    RULE_TEXT_MAX);
+	memcpy(words, rule->text, sizeof(words));
+	if (take_words(rule, words, &cause) || rule_check_call(rule, &cause))
+		return fail(err, EINVAL, "fault rule \"%.100s\": %s", rule->text, cause.text);
+	return 0;
+}

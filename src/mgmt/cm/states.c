@@ -1,0 +1,51 @@
+#include "mgmt/cm/states.h"
+
+#define REJECTED(plain, stale) [CM_GOT_REJ] = (plain), [CM_GOT_REJ_STALE] = (stale)
+
+/* An MRA only lengthens a wait, so each of these serves the states before and after one. */
+#define AWAITING_REP                                                                               \
+	[CM_GOT_REP] = CM_REP_RECEIVED, [CM_SEND_REJ] = CM_IDLE, [CM_TIME_OUT] = CM_IDLE,          \
+	REJECTED(CM_IDLE, CM_TIMEWAIT)
+#define OWING_REP                                                                                  \
+	[CM_SEND_REP] = CM_REP_SENT, [CM_SEND_REJ] = CM_IDLE, REJECTED(CM_IDLE, CM_TIMEWAIT)
+#define AWAITING_RTU                                                                               \
+	[CM_GOT_RTU] = CM_ESTABLISHED, [CM_GOT_DATA] = CM_ESTABLISHED,                             \
+	[CM_GOT_DREQ] = CM_DREQ_RECEIVED, [CM_SEND_REJ] = CM_TIMEWAIT, [CM_TIME_OUT] = CM_IDLE,    \
+	REJECTED(CM_IDLE, CM_TIMEWAIT)
+#define OWING_RTU                                                                                  \
+	[CM_SEND_RTU] = CM_ESTABLISHED, [CM_SEND_REJ] = CM_IDLE, REJECTED(CM_TIMEWAIT, CM_TIMEWAIT)
+
+static const enum cm_state next[CM_STATES][CM_INPUTS] = {
+	[CM_IDLE] = { [CM_SEND_REQ] = CM_REQ_SENT,
+		      [CM_GOT_REQ] = CM_REQ_RECEIVED,
+		      [CM_SEND_SIDR_REQ] = CM_SIDR_REQ_SENT,
+		      [CM_GOT_SIDR_REQ] = CM_SIDR_REQ_RECEIVED },
+
+	[CM_REQ_SENT] = { AWAITING_REP, [CM_GOT_MRA_OF_REQ] = CM_MRA_REQ_RECEIVED },
+	[CM_MRA_REQ_RECEIVED] = { AWAITING_REP },
+	[CM_REP_RECEIVED] = { OWING_RTU, [CM_SEND_MRA] = CM_MRA_REP_SENT },
+	[CM_MRA_REP_SENT] = { OWING_RTU },
+
+	[CM_REQ_RECEIVED] = { OWING_REP, [CM_SEND_MRA] = CM_MRA_REQ_SENT },
+	[CM_MRA_REQ_SENT] = { OWING_REP },
+	[CM_REP_SENT] = { AWAITING_RTU, [CM_GOT_MRA_OF_REP] = CM_MRA_REP_RECEIVED },
+	[CM_MRA_REP_RECEIVED] = { AWAITING_RTU },
+
+	[CM_ESTABLISHED] = { [CM_SEND_DREQ] = CM_DREQ_SENT,
+			     [CM_GOT_DREQ] = CM_DREQ_RECEIVED,
+			     REJECTED(CM_TIMEWAIT, CM_TIMEWAIT) },
+	[CM_DREQ_SENT] = { [CM_GOT_DREP] = CM_TIMEWAIT,
+			   [CM_GOT_DREQ] = CM_DREQ_RECEIVED,
+			   [CM_TIME_OUT] = CM_TIMEWAIT,
+			   REJECTED(CM_TIMEWAIT, CM_TIMEWAIT) },
+	[CM_DREQ_RECEIVED] = { [CM_SEND_DREP] = CM_TIMEWAIT, [CM_GOT_DREP] = CM_TIMEWAIT },
+	[CM_TIMEWAIT] = { [CM_TIME_OUT] = CM_IDLE },
+
+	[CM_SIDR_REQ_SENT] = { [CM_GOT_SIDR_REP] = CM_IDLE, [CM_TIME_OUT] = CM_IDLE },
+	[CM_SIDR_REQ_RECEIVED] = { [CM_SEND_SIDR_REP] = CM_IDLE },
+};
+
+enum cm_state cm_state_next(enum cm_state state, enum cm_input input)
+{
+	return next[state][input];
+}

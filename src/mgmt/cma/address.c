@@ -1,0 +1,259 @@
+#include "mgmt/cma/address.h"
+
+#include "base/netdev.h"
+#include "net/interface.h"
+
+#include <ifaddrs.h>
+
+size_t cm_address_size(const union cm_address *address)
+{
+	switch (address->family) {
+	case AF_INET:
+		return sizeof(address->in);
+	case AF_INET6:
+		return sizeof(address->in6);
+	case AF_IB:
+		return sizeof(address->ib);
+	default:
+		return 0;
+	}
+}
+
+uint16_t cm_address_port(const union cm_address *address)
+{
+	/* Both versions of IP keep it in the same place. */
+	return address->family == AF_IB
+		       ? (uint16_t)be64toh(address->ib.sib_sid & address->ib.sib_sid_mask)
+		       : ntohs(address->in.sin_port);
+}
+
+void cm_address_set_port(union cm_address *address, uint16_t port)
+{
+	if (address->family != AF_IB) {
+		address->in.sin_port = htons(port);
+		return;
+	}
+	address->ib.sib_sid = (address->ib.sib_sid & ~htobe64(UINT16_MAX)) | htobe64(port);
+	address->ib.sib_sid_mask = UINT64_MAX;
+}
+
+union ibv_gid cm_address_gid(const union cm_address *address)
+{
+	union ibv_gid gid = { 0 };
+
+	if (address->family == AF_INET && address->in.sin_addr.s_addr)
+		gid = gid_from_ipv4(address->in.sin_addr);
+	else if (address->family == AF_INET6)
+		memcpy(&gid, &address->in6.sin6_addr, sizeof(gid));
+	else if (address->family == AF_IB)
+		memcpy(&gid, &address->ib.sib_addr, sizeof(gid));
+	return gid;
+}
+
+union cm_address cm_address_from_gid(sa_family_t family, const union ibv_gid *gid)
+{
+	union cm_address address = { .ib.sib_family = family };
+
+	if (family == AF_INET) {
+		memcpy(&address.in.sin_addr, &gid->raw[12], sizeof(address.in.sin_addr));
+	} else if (family == AF_INET6) {
+		memcpy(&address.in6.sin6_addr, gid, sizeof(*gid));
+		if (IN6_IS_ADDR_LINKLOCAL(&address.in6.sin6_addr))
+			address.in6.sin6_scope_id = NETDEV_INDEX;
+	} else {
+		memcpy(&address.ib.sib_addr, gid, sizeof(*gid));
+	}
+	return address;
+}
+
+bool cm_address_is_wildcard(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+
+	return !gid.global.subnet_prefix && !gid.global.interface_id;
+}
+
+bool cm_address_is_any(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+	const uint64_t low = be64toh(gid.global.interface_id);
+
+	if (gid_is_ipv4(&gid))
+		return gid.raw[12] == IN_LOOPBACKNET && !gid_is_of_nodes(&gid);
+	return !gid.global.subnet_prefix && low <= 1;
+}
+
+bool cm_address_same_host(const union cm_address *a, const union cm_address *b)
+{
+	const union ibv_gid first = cm_address_gid(a);
+	const union ibv_gid second = cm_address_gid(b);
+
+	return a->family == b->family && gid_equal(&first, &second);
+}
+
+static bool place_of_gid(const struct node *node, const union ibv_gid *gid, struct cm_place *place)
+{
+	for (uint32_t i = 0; i < node->device_count; i++) {
+		const struct hca *hca = node->devices[i]->hca;
+
+		for (uint8_t index = 0; index < hca->port_count; index++) {
+			const struct port *port = &hca->ports[index];
+			const union ibv_gid link_local = ipoib_link_local(port);
+			const bool is_ipoib = !port_is_roce(port) && gid_equal(gid, &link_local);
+
+			if (!is_ipoib && port_gid_find(port, gid) < 0)
+				continue;
+			*place = (struct cm_place){ node->devices[i], port->number,
+						    is_ipoib ? port->gids[0].gid : *gid };
+			return true;
+		}
+	}
+	return false;
+}
+
+bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_place *place)
+{
+	if (!node->device_count)
+		return false;
+
+	const struct port *port =
+		node->place ? node_ipoib_port(node) : &node->devices[0]->hca->ports[0];
+
+	*place = (struct cm_place){ node->devices[0], port->number, port->gids[0].gid };
+	if (!port_is_roce(port))
+		return true;
+
+	const union ibv_gid known = node_public_gid(node);
+	const union ibv_gid loopback = gid_from_ipv4(node->address);
+
+	if (family == gid_ip_family(&known))
+		return place_of_gid(node, &known, place);
+	return family != AF_INET || place_of_gid(node, &loopback, place);
+}
+
+/* How well an entry serves to speak to another; 0 if it cannot. */
+static int fitness(const struct gid_entry *own, const struct gid_entry *other, bool is_same_rail)
+{
+	const bool is_ipv4 = gid_is_ipv4(&own->gid);
+
+	if (gid_plane(own) != gid_plane(other) || is_ipv4 != gid_is_ipv4(&other->gid))
+		return 0;
+
+	const size_t network_bytes = is_ipv4 ? sizeof(own->gid) - 2 : sizeof(own->gid) / 2;
+
+	return 1 + is_same_rail + 2 * (memcmp(&own->gid, &other->gid, network_bytes) == 0) +
+	       4 * (own == other);
+}
+
+bool cm_place_facing(const struct node *node, const struct cm_place *target, struct cm_place *place)
+{
+	if (!target->device || node->place || node->fabric->wire)
+		return false;
+
+	const struct port *far = hca_port(target->device->hca, target->port);
+	const int far_index = port_gid_find(far, &target->gid);
+	int best = 0;
+
+	for (uint32_t i = 0; far_index >= 0 && i < node->device_count; i++) {
+		const struct hca *hca = node->devices[i]->hca;
+
+		for (const struct port *port = hca->ports; port < hca->ports + hca->port_count;
+		     port++)
+			for (const struct gid_entry *own = port->gids;
+			     own < port->gids + port->gid_count; own++) {
+				const int fit = fitness(own, &far->gids[far_index],
+							port->rail == far->rail);
+
+				if (!own->gid.global.interface_id || fit <= best)
+					continue;
+				best = fit;
+				*place = (struct cm_place){ node->devices[i], port->number,
+							    own->gid };
+			}
+	}
+	return best > 0;
+}
+
+union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family)
+{
+	const struct port *port = hca_port(place->device->hca, place->port);
+
+	if (family == AF_INET && !gid_is_ipv4(&place->gid))
+		return gid_from_ipv4(place->device->node->address);
+	return family == AF_INET6 && !port_is_roce(port) ? ipoib_link_local(port) : place->gid;
+}
+
+static bool host_has(const union cm_address *address)
+{
+	struct ifaddrs *all;
+	bool found = false;
+
+	if (getifaddrs(&all))
+		return false;
+	for (const struct ifaddrs *entry = all; entry && !found; entry = entry->ifa_next) {
+		union cm_address held = { 0 };
+
+		if (!entry->ifa_addr || entry->ifa_addr->sa_family != address->family)
+			continue;
+		memcpy(&held, entry->ifa_addr, cm_address_size(address));
+		found = cm_address_same_host(&held, address);
+	}
+	freeifaddrs(all);
+	return found;
+}
+
+/* An IPv4 address stays one when it is written as IPv6. */
+static union cm_address unmapped(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+
+	return gid_is_ipv4(&gid) ? cm_address_from_gid(AF_INET, &gid) : *address;
+}
+
+bool cm_place_of_address(struct fabric *fabric, const union cm_address *address,
+			 struct cm_place *place)
+{
+	const union cm_address plain = unmapped(address);
+	const union ibv_gid gid = cm_address_gid(address);
+
+	if (cm_address_is_any(address))
+		return cm_place_of_node(fabric->nodes[0], plain.family, place);
+
+	const struct node *owner = plain.family == AF_INET
+					   ? fabric_node_with_address(fabric, plain.in.sin_addr)
+					   : NULL;
+
+	if (owner && (owner->place || node_has_wire(owner)))
+		return cm_place_of_node(owner, AF_INET, place);
+	for (uint32_t index = 0; index < fabric->node_count; index++)
+		if (place_of_gid(fabric->nodes[index], &gid, place))
+			return true;
+	return host_has(&plain) && cm_place_of_node(fabric->nodes[0], plain.family, place);
+}
+
+bool cm_address_is_remote(const struct fabric *fabric, const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+	struct cm_place place;
+
+	if (!fabric->wire || cm_address_is_wildcard(address) || gid_is_multicast(&gid) ||
+	    gid_is_of_nodes(&gid))
+		return false;
+	for (uint32_t index = 0; index < fabric->node_count; index++)
+		if (place_of_gid(fabric->nodes[index], &gid, &place))
+			return false;
+	return !wire_is_host_alias(&fabric->options.wire, &gid);
+}
+
+bool cm_place_of_source(const struct node *node, const union cm_address *address,
+			struct cm_place *place)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+
+	if (cm_address_is_any(address))
+		return cm_place_of_node(node, unmapped(address).family, place);
+	if (place_of_gid(node, &gid, place))
+		return true;
+	return address->family != AF_IB && cm_place_of_address(node->fabric, address, place) &&
+	       cm_place_of_node(node, unmapped(address).family, place);
+}

@@ -1,0 +1,310 @@
+#include "mgmt/sa/subscriptions.h"
+
+#include "mgmt/sa/identity.h"
+#include "mgmt/sa/reports.h"
+#include "proto/mad/sa_inform.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define SUBSCRIPTIONS_MAX 262144
+
+struct subscription {
+	struct list link;
+	struct port_ref port;
+	uint16_t number; /* among its port's */
+	uint8_t inform[INFORM_SIZE];
+	struct reports reports;
+};
+
+struct sm_subscriptions {
+	struct list all;
+	uint32_t count, last_report_id;
+	bool *in_service; /* beside the topology's ports, as last announced */
+	uint32_t port_count;
+};
+
+static struct bytes inform_of(const struct subscription *subscription)
+{
+	return (struct bytes){ subscription->inform, INFORM_SIZE };
+}
+
+static void drop(struct sm *sm, struct subscription *subscription)
+{
+	reports_clear(&subscription->reports);
+	list_remove(&subscription->link);
+	sm->subscriptions->count--;
+	free(subscription);
+}
+
+static bool is_any(struct bytes inform, struct field field)
+{
+	return field_get(inform, field) == (UINT64_C(1) << field.width) - 1;
+}
+
+static bool admits(struct bytes inform, struct field field, uint64_t value)
+{
+	return is_any(inform, field) || field_get(inform, field) == value;
+}
+
+static bool is_about_gid(struct bytes notice)
+{
+	const uint16_t trap = field_get16(notice, NOTICE_TRAP_NUMBER);
+
+	return field_get(notice, NOTICE_IS_GENERIC) && trap >= TRAP_GID_IN_SERVICE &&
+	       trap <= TRAP_GROUP_DELETED;
+}
+
+static bool wants_source(struct bytes inform, struct bytes notice)
+{
+	const struct bytes gid = field_bytes(inform, INFORM_GID);
+	const uint16_t first = field_get16(inform, INFORM_FIRST_LID);
+	const uint16_t lid = field_get16(notice, NOTICE_ISSUER_LID);
+
+	if (bytes_are_zero(gid))
+		return is_any(inform, INFORM_FIRST_LID) ||
+		       (lid >= first && lid <= MAX(first, field_get16(inform, INFORM_LAST_LID)));
+	return memcmp(gid.data, field_bytes(notice, NOTICE_ISSUER_GID).data, GID_BYTES) == 0 ||
+	       (is_about_gid(notice) &&
+		memcmp(gid.data, field_bytes(notice, NOTICE_GID_ADDRESS).data, GID_BYTES) == 0);
+}
+
+/* A vendor's notice has its device and vendor IDs where a generic one has trap and producer. */
+static bool wants(struct bytes inform, struct bytes notice)
+{
+	return field_get(inform, INFORM_IS_GENERIC) == field_get(notice, NOTICE_IS_GENERIC) &&
+	       admits(inform, INFORM_TYPE, field_get(notice, NOTICE_TYPE)) &&
+	       admits(inform, INFORM_TRAP_NUMBER, field_get(notice, NOTICE_TRAP_NUMBER)) &&
+	       admits(inform, INFORM_PRODUCER, field_get(notice, NOTICE_PRODUCER)) &&
+	       wants_source(inform, notice);
+}
+
+/* Only subscribers that share a partition with `subject` hear of it (IBA o13-17.1.1). */
+static void publish(struct sm *sm, const uint8_t notice[NOTICE_SIZE], struct port_ref subject)
+{
+	list_for_each(subscription, &sm->subscriptions->all, struct subscription, link)
+		if (wants(inform_of(subscription), (struct bytes){ notice, NOTICE_SIZE }) &&
+		    sa_ports_meet(sm, subscription->port, subject))
+			reports_add(&subscription->reports, notice);
+}
+
+static void announce(struct sm *sm, enum trap_number trap, struct bytes gid,
+		     struct port_ref subject)
+{
+	uint8_t data[NOTICE_SIZE] = { 0 };
+	const struct writable_bytes notice = { data, sizeof(data) };
+
+	if (!sm->subscriptions->count)
+		return;
+	notice_write_header(notice, trap, NOTICE_PRODUCER_CLASS_MANAGER,
+			    sa_shown_lid(model_lid(&sm->model, sm->model.home)));
+	field_set_bytes(notice, NOTICE_GID_ADDRESS, gid.data, gid.length);
+	sa_write_gid(sm, sm->model.home, field_writable(notice, NOTICE_ISSUER_GID));
+	publish(sm, data, subject);
+}
+
+void subscriptions_announce(struct sm *sm, enum trap_number trap, struct bytes gid)
+{
+	announce(sm, trap, gid, sm->model.home);
+}
+
+void subscriptions_forward(struct sm *sm, struct bytes notice, uint32_t issuer_lid)
+{
+	const struct port_ref issuer = model_find_lid(&sm->model, issuer_lid);
+	uint8_t data[NOTICE_SIZE] = { 0 };
+
+	if (issuer.node == NO_NODE)
+		return;
+	memcpy(data, notice.data, MIN(notice.length, (size_t)SMP_DATA_SIZE));
+	sa_write_gid(
+		sm, issuer,
+		field_writable((struct writable_bytes){ data, sizeof(data) }, NOTICE_ISSUER_GID));
+	publish(sm, data, issuer);
+}
+
+void subscriptions_receive(struct sm *sm, struct bytes mad)
+{
+	list_for_each(subscription, &sm->subscriptions->all, struct subscription, link)
+		if (reports_receive(&subscription->reports, mad))
+			return;
+}
+
+static void review_port(struct sm *sm, struct port_ref port, bool *in_service)
+{
+	const bool present = model_port_present(&sm->model, port);
+	uint8_t gid[GID_BYTES];
+
+	if (present == *in_service || !model_is_end_port(&sm->model, port))
+		return;
+	*in_service = present;
+	sa_write_gid(sm, port, (struct writable_bytes){ gid, sizeof(gid) });
+	announce(sm, present ? TRAP_GID_IN_SERVICE : TRAP_GID_OUT_OF_SERVICE,
+		 (struct bytes){ gid, sizeof(gid) }, port);
+}
+
+void subscriptions_review(struct sm *sm)
+{
+	struct sm_subscriptions *subscriptions = sm->subscriptions;
+	const struct topology *topology = &sm->model.topology;
+
+	list_for_each(subscription, &subscriptions->all, struct subscription, link)
+		if (!model_port_present(&sm->model, subscription->port))
+			drop(sm, subscription);
+
+	bool *in_service = sm_reach(subscriptions->in_service, &subscriptions->port_count,
+				    topology->port_count, sizeof(*in_service));
+
+	if (!in_service) {
+		sm_trouble(sm, ENOMEM, "no memory to tell subscribers of new ports");
+		return;
+	}
+	subscriptions->in_service = in_service;
+	for (uint32_t node = 0; node < topology->node_count; node++) {
+		const struct topology_node *known = &topology->nodes[node];
+		const uint32_t last = known->kind == NODE_SWITCH ? 0 : known->port_count;
+
+		for (uint32_t port = 0; port <= last; port++)
+			review_port(sm, (struct port_ref){ node, (uint8_t)port },
+				    &in_service[known->first_port + port]);
+	}
+}
+
+static bool is_same(const struct subscription *subscription, const struct sa_query *query)
+{
+	static const struct field *const naming[] = { &INFORM_FIRST_LID,   &INFORM_LAST_LID,
+						      &INFORM_IS_GENERIC,  &INFORM_TYPE,
+						      &INFORM_TRAP_NUMBER, &INFORM_PRODUCER };
+
+	if (!port_ref_equal(subscription->port, query->requester) ||
+	    subscription->reports.to.qpn != query->from->qpn ||
+	    memcmp(subscription->inform, query->record.data, GID_BYTES) != 0)
+		return false;
+	for (size_t at = 0; at < ARRAY_SIZE(naming); at++)
+		if (field_get(inform_of(subscription), *naming[at]) !=
+		    field_get(query->record, *naming[at]))
+			return false;
+	return true;
+}
+
+static struct subscription *add(struct sm *sm, struct port_ref port)
+{
+	struct sm_subscriptions *subscriptions = sm->subscriptions;
+	struct subscription *added =
+		subscriptions->count < SUBSCRIPTIONS_MAX ? calloc(1, sizeof(*added)) : NULL;
+
+	if (!added)
+		return NULL;
+	list_for_each(other, &subscriptions->all, struct subscription, link)
+		if (port_ref_equal(other->port, port))
+			added->number = (uint16_t)(other->number + 1);
+	added->port = port;
+	reports_init(&added->reports, sm, &subscriptions->last_report_id);
+	list_append(&subscriptions->all, &added->link);
+	subscriptions->count++;
+	return added;
+}
+
+/* A port that it names must be one that the requester can reach (IBA o13-14.1.1). */
+static bool may_watch(const struct sa_query *query)
+{
+	const struct bytes gid = field_bytes(query->record, INFORM_GID);
+
+	if (bytes_are_zero(gid) || gid.data[0] == MULTICAST_GID_HEAD)
+		return true;
+
+	const struct port_ref port = sa_port_of_gid(query->sm, gid);
+
+	return port.node != NO_NODE && sa_ports_meet(query->sm, query->requester, port);
+}
+
+static uint16_t subscribe(struct sa_query *query, struct subscription *subscription)
+{
+	if (!may_watch(query))
+		return SA_STATUS_REQUEST_INVALID;
+	if (!subscription)
+		subscription = add(query->sm, query->requester);
+	if (!subscription)
+		return SA_STATUS_NO_RESOURCES;
+	subscription->reports.to = *query->from;
+	memcpy(subscription->inform, query->record.data, INFORM_SIZE);
+	field_set((struct writable_bytes){ subscription->inform, INFORM_SIZE }, INFORM_QPN,
+		  query->from->qpn);
+	return 0;
+}
+
+static uint16_t set(struct sa_query *query)
+{
+	const uint8_t subscribing = field_get8(query->record, INFORM_SUBSCRIBE);
+	struct subscription *known = NULL;
+
+	list_for_each(subscription, &query->sm->subscriptions->all, struct subscription, link)
+		if (is_same(subscription, query))
+			known = subscription;
+	if (subscribing > 1 || (!subscribing && !known))
+		return SA_STATUS_REQUEST_INVALID;
+	sa_add(query, query->record.data);
+	if (subscribing)
+		return subscribe(query, known);
+	drop(query->sm, known);
+	return 0;
+}
+
+static uint16_t find(struct sa_query *query)
+{
+	list_for_each(subscription, &query->sm->subscriptions->all, struct subscription, link) {
+		uint8_t data[SA_SUBSCRIBER_SIZE] = { 0 };
+		const struct writable_bytes record = { data, sizeof(data) };
+		const struct writable_bytes inform = { data + SA_SUBSCRIBER_INFORM_OFFSET,
+						       INFORM_SIZE };
+
+		sa_write_gid(query->sm, subscription->port,
+			     field_writable(record, SA_SUBSCRIBER_GID));
+		field_set(record, SA_SUBSCRIBER_ENUM, subscription->number);
+		memcpy(inform.data, subscription->inform, INFORM_SIZE);
+		if (!query->trusted)
+			field_set(inform, INFORM_QPN, 0);
+		if (sa_ports_meet(query->sm, query->requester, subscription->port) &&
+		    !sa_offer(query, data))
+			break;
+	}
+	return 0;
+}
+
+const struct sa_kind sa_inform_kind = {
+	.attribute = SA_ATTRIBUTE_INFORM_INFO,
+	.layout = &INFORM_LAYOUT,
+	.set = set,
+};
+
+const struct sa_kind sa_subscriber_kind = {
+	.attribute = SA_ATTRIBUTE_INFORM_INFO_RECORD,
+	.layout = &SA_SUBSCRIBER_LAYOUT,
+	.inner = INFORM_TABLE,
+	.inner_count = ARRAY_SIZE(INFORM_TABLE),
+	.inner_offset = SA_SUBSCRIBER_INFORM_OFFSET,
+	.find = find,
+};
+
+void subscriptions_forget(struct sm *sm)
+{
+	list_for_each(subscription, &sm->subscriptions->all, struct subscription, link)
+		drop(sm, subscription);
+}
+
+int subscriptions_create(struct sm *sm, struct error *err)
+{
+	sm->subscriptions = calloc(1, sizeof(*sm->subscriptions));
+	if (!sm->subscriptions)
+		return sm_out_of_memory(err);
+	list_init(&sm->subscriptions->all);
+	return 0;
+}
+
+void subscriptions_destroy(struct sm *sm)
+{
+	if (!sm->subscriptions)
+		return;
+	subscriptions_forget(sm);
+	free(sm->subscriptions->in_service);
+	free(sm->subscriptions);
+}

@@ -1,0 +1,119 @@
+#include "mgmt/sm/sm.h"
+
+#include "mgmt/sa/groups.h"
+#include "mgmt/sa/reading.h"
+#include "mgmt/sa/services.h"
+#include "mgmt/sa/subscriptions.h"
+#include "mgmt/sm/dialect.h"
+#include "mgmt/sm/discovery.h"
+#include "mgmt/sm/election.h"
+#include "mgmt/sm/forwarding.h"
+#include "mgmt/sm/multicast.h"
+#include "mgmt/sm/opa/dialect.h"
+#include "mgmt/sm/policy.h"
+#include "mgmt/sm/sweep.h"
+#include "mgmt/sm/traps.h"
+
+#include <stdlib.h>
+
+/* Made in this order, and destroyed in the reverse. One that fails is not destroyed. */
+static const struct {
+	int (*create)(struct sm *sm, struct error *err);
+	void (*destroy)(struct sm *sm);
+} parts[] = {
+	{ opa_dialect_create, opa_dialect_destroy },
+	{ policy_create, policy_destroy },
+	{ sweep_create, sweep_destroy },
+	{ discovery_create, discovery_destroy },
+	{ election_create, election_destroy },
+	{ sa_reading_create, sa_reading_destroy },
+	{ forwarding_create, forwarding_destroy },
+	{ subscriptions_create, subscriptions_destroy },
+	{ services_create, services_destroy },
+	{ groups_create, groups_destroy },
+	{ multicast_create, multicast_destroy },
+};
+
+struct sm_options sm_default_options(void)
+{
+	return (struct sm_options){
+		.first_lid = 1,
+		.last_lid = TOPOLOGY_MAX_LID,
+		.prefix = SM_DEFAULT_PREFIX,
+		.largest_mtu = IBV_MTU_4096,
+		.sm_key = 1, /* OpenSM's, which ignores a manager with another */
+		.timeout_ms = 100,
+		.retries = 3,
+		.light_sweep_ns = 10 * NS_PER_S,
+	};
+}
+
+static void destroy(struct sm *sm, size_t part_count)
+{
+	while (part_count--)
+		parts[part_count].destroy(sm);
+	sm_requests_destroy(sm->requests);
+	model_destroy(&sm->model);
+	free(sm);
+}
+
+int sm_create(struct sm **created, const struct sm_options *options, struct sm_port *port,
+	      struct timers *timers, struct error *err)
+{
+	struct sm *sm = malloc(sizeof(*sm));
+
+	if (!sm)
+		return sm_out_of_memory(err);
+	*sm = (struct sm){ .options = *options, .port = port, .timers = timers };
+	sm->requests = sm_requests_create(sm);
+	if (model_init(&sm->model, options->first_lid) || !sm->requests) {
+		destroy(sm, 0);
+		return sm_out_of_memory(err);
+	}
+	for (size_t row = 0; row < ARRAY_SIZE(parts); row++) {
+		const int status = parts[row].create(sm, err);
+
+		if (status) {
+			destroy(sm, row);
+			return status;
+		}
+	}
+	*created = sm;
+	return 0;
+}
+
+void sm_destroy(struct sm *sm)
+{
+	if (sm)
+		destroy(sm, ARRAY_SIZE(parts));
+}
+
+static void receive_smp(struct sm *sm, const struct sm_address *from, struct bytes smp)
+{
+	const uint8_t method = field_get8(smp, MAD_METHOD);
+	uint8_t room[MAD_SIZE];
+
+	if (method == MAD_METHOD_GET_RESPONSE) {
+		sm_requests_receive(sm->requests, smp);
+		return;
+	}
+
+	const struct bytes decoded = sm_dialect(sm)->decode(sm, NULL, smp, room);
+
+	if (decoded.length < MAD_SIZE)
+		return;
+	if (method == MAD_METHOD_TRAP)
+		traps_receive(sm, from, smp, smp_data(decoded.data));
+	else if (field_get16(smp, MAD_ATTRIBUTE) == SMP_ATTRIBUTE_SM_INFO)
+		election_receive(sm, from, decoded);
+}
+
+void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
+{
+	const uint8_t class = field_get8(mad, MAD_CLASS);
+
+	if (mad_class_is_subnet(class))
+		receive_smp(sm, from, mad);
+	else if (class == MAD_CLASS_SUBNET_ADMINISTRATION)
+		sa_receive(sm, from, mad);
+}

@@ -1,0 +1,122 @@
+#include "mgmt/sma/sma.h"
+
+#include "mgmt/sma/attributes.h"
+#include "mgmt/sma/m_key.h"
+#include "mgmt/sma/opa/attributes.h"
+#include "mgmt/sma/traps.h"
+#include "proto/opa/mad.h"
+
+#include <stdlib.h>
+
+static enum mad_status check_header(struct bytes smp)
+{
+	const uint8_t method = field_get8(smp, MAD_METHOD);
+
+	if (field_get8(smp, MAD_CLASS_VERSION) !=
+	    (mad_is_opa(smp) ? OPA_CLASS_VERSION : SMP_CLASS_VERSION))
+		return MAD_STATUS_BAD_VERSION;
+	return method == MAD_METHOD_GET || method == MAD_METHOD_SET ? MAD_STATUS_OK
+								    : MAD_STATUS_BAD_METHOD;
+}
+
+static bool admitted(const struct mad_datagram *request)
+{
+	struct subnet_port *port = request->port.subnet_port;
+
+	if (!m_key_admits(port, request))
+		return false;
+	return first_end_port(port->node) == last_end_port(port->node) ||
+	       m_key_admits(attribute_guardian(request), request);
+}
+
+/* `status` is what is wrong with the header, if anything. */
+static void answer(const struct mad_datagram *request, enum mad_status status)
+{
+	uint8_t response[MAD_SIZE];
+	const struct writable_bytes data = smp_writable_data(response);
+
+	memcpy(response, request->mad.data, sizeof(response));
+	memset(data.data, 0, data.length);
+	if (status == MAD_STATUS_OK)
+		status = attribute_serve(request, data);
+	mad_reply(request, (struct writable_bytes){ response, sizeof(response) }, (uint16_t)status);
+}
+
+static void answer_opa(const struct mad_datagram *request, enum mad_status status)
+{
+	const size_t offset = opa_smp_data_offset(request->mad);
+	uint8_t response[OPA_MAD_SIZE] = { 0 };
+	struct writable_bytes data = { response + offset, status ? 0 : sizeof(response) - offset };
+
+	memcpy(response, request->mad.data, MIN(offset, request->mad.length));
+	if (status == MAD_STATUS_OK)
+		status = opa_attribute_serve(request, &data);
+	mad_reply(request, (struct writable_bytes){ response, offset + data.length },
+		  (uint16_t)status);
+}
+
+static bool receive(void *owner UNUSED, const struct mad_datagram *request)
+{
+	const uint8_t method = field_get8(request->mad, MAD_METHOD);
+
+	if (method == MAD_METHOD_TRAP)
+		return false;
+	if (method == MAD_METHOD_TRAP_REPRESS) {
+		if (admitted(request))
+			trap_repress(request->port.subnet_port,
+				     field_get(request->mad, MAD_TRANSACTION_ID));
+		return true;
+	}
+
+	const enum mad_status status = check_header(request->mad);
+
+	if (status == MAD_STATUS_OK && !admitted(request))
+		return true;
+	if (status == MAD_STATUS_OK &&
+	    field_get16(request->mad, MAD_ATTRIBUTE) == SMP_ATTRIBUTE_SM_INFO)
+		return false;
+	if (mad_is_opa(request->mad))
+		answer_opa(request, status);
+	else
+		answer(request, status);
+	return true;
+}
+
+static void link_changed(struct subnet_port *port)
+{
+	struct subnet_port *end = subnet_end_port(port);
+
+	if (port->node->kind == NODE_SWITCH)
+		field_set(trap_raise(end, TRAP_LINK_STATE), NOTICE_LINK_LID, end->lid);
+}
+
+static void set_handlers(struct subnet *subnet, mad_handler *handler)
+{
+	mad_set_handler(subnet->fabric, MAD_CLASS_SUBNET, handler, NULL);
+	mad_set_handler(subnet->fabric, MAD_CLASS_SUBNET_DIRECTED, handler, NULL);
+}
+
+int sma_start(struct subnet *subnet, struct timers *timers)
+{
+	struct sma *sma = calloc(1, sizeof(*sma));
+
+	if (!sma)
+		return -ENOMEM;
+	sma->timers = timers;
+	list_init(&sma->traps);
+	subnet->sma = sma;
+	subnet->link_changed = link_changed;
+	set_handlers(subnet, receive);
+	return 0;
+}
+
+void sma_stop(struct subnet *subnet)
+{
+	if (!subnet->sma)
+		return;
+	set_handlers(subnet, NULL);
+	subnet->link_changed = NULL;
+	traps_release(subnet->sma);
+	free(subnet->sma);
+	subnet->sma = NULL;
+}

@@ -1,0 +1,270 @@
+#include "net/subnet/forward.h"
+
+#include "base/hash.h"
+#include "net/subnet/channels.h"
+#include "net/subnet/port_tables.h"
+#include "net/subnet/switch_tables.h"
+
+static const struct {
+	enum port_counter counter;
+	const char *text;
+} drops[DROP_REASONS] = {
+	[DROP_NONE] = { COUNTER_XMIT_DISCARDS, "it was not dropped" },
+	[DROP_PORT_NOT_ACTIVE] = { COUNTER_XMIT_DISCARDS, "the sending port is not active" },
+	[DROP_PEER_NOT_ACTIVE] = { COUNTER_RCV_ERRORS, "the receiving port is not active" },
+	[DROP_NO_ROUTE] = { COUNTER_RCV_SWITCH_RELAY_ERRORS,
+			    "the switch has no route for the LID" },
+	[DROP_SAME_PORT] = { COUNTER_RCV_SWITCH_RELAY_ERRORS,
+			     "the switch routes the LID back where it came from" },
+	[DROP_NO_LANE] = { COUNTER_RCV_SWITCH_RELAY_ERRORS,
+			   "the service level maps to no operational data lane" },
+	[DROP_TOO_LONG] = { COUNTER_XMIT_DISCARDS, "the packet is longer than the link's MTU" },
+	[DROP_PARTITION_INBOUND] = { COUNTER_RCV_CONSTRAINT_ERRORS,
+				     "the switch does not let the partition in at this port" },
+	[DROP_PARTITION_OUTBOUND] = { COUNTER_XMIT_CONSTRAINT_ERRORS,
+				      "the switch does not let the partition out at this port" },
+	[DROP_WRONG_LID] = { COUNTER_RCV_ERRORS, "it reached a port that has another LID" },
+	[DROP_LOOP] = { COUNTER_XMIT_DISCARDS, "the switches forward the LID in a loop" },
+};
+
+const char *drop_reason_text(enum drop_reason reason)
+{
+	return drops[reason].text;
+}
+
+void forward_count_drop(struct subnet_port *dropped_at, enum drop_reason reason, uint64_t packets)
+{
+	/* Only a switch relays. An adapter discards what it has no lane for. */
+	const enum port_counter counter = reason == DROP_NO_LANE && !dropped_at->node->tables
+						  ? COUNTER_XMIT_DISCARDS
+						  : drops[reason].counter;
+
+	subnet_port_counters(dropped_at)->values[counter] += packets;
+}
+
+static struct hop dropped(struct hop hop, enum drop_reason reason, struct subnet_port *at)
+{
+	hop.drop = reason;
+	hop.dropped_at = at;
+	return hop;
+}
+
+static bool carries(const struct subnet_port *port, const struct forward_header *header)
+{
+	return header->management ? port->state >= IBV_PORT_INIT : port->state == IBV_PORT_ACTIVE;
+}
+
+static uint8_t channel_for(const struct hop *hop, const struct forward_header *header)
+{
+	const struct subnet_port *from = hop->in ?: hop->out;
+	const uint8_t sc =
+		subnet_port_is_end(from)
+			? port_channel_map(from, MAP_SL_TO_SC)[header->sl % SERVICE_LEVELS]
+			: header->sc;
+
+	return hop->in && hop->out->number ? port_sc_to_sc(hop->out, hop->in->number)[sc] : sc;
+}
+
+uint8_t forward_arrival_sl(const struct subnet_port *end, const struct forward_header *header)
+{
+	if (!subnet_is_opa(end->node->subnet) || header->management)
+		return header->sl;
+	return port_channel_map(end, MAP_SC_TO_SL)[header->sc] % SERVICE_LEVELS;
+}
+
+static uint8_t lane_for(const struct hop *hop, uint8_t sl)
+{
+	if (subnet_is_opa(hop->out->node->subnet))
+		return port_channel_map(hop->out, MAP_SC_TO_VL_TRANSMIT)[hop->sc];
+
+	const uint64_t map = port_sl_to_vl(hop->out, hop->in ? hop->in->number : 0);
+
+	return map >> 4 * (SERVICE_LEVELS - 1 - sl % SERVICE_LEVELS) & 0xf;
+}
+
+/* The checks on the way out, once the port is chosen. */
+static struct hop leave(struct hop hop, const struct forward_header *header)
+{
+	struct subnet_port *out = hop.out;
+
+	if (!carries(out, header))
+		return dropped(hop, DROP_PORT_NOT_ACTIVE, out);
+	if (header->management) {
+		hop.vl = MANAGEMENT_VL;
+		hop.sc = MANAGEMENT_SC;
+		return hop;
+	}
+	if (subnet_is_opa(out->node->subnet))
+		hop.sc = channel_for(&hop, header);
+	if (out->number == 0)
+		return hop;
+	hop.vl = lane_for(&hop, header->sl);
+	if (hop.vl >= subnet_port_vl_count(out))
+		return dropped(hop, DROP_NO_LANE, hop.in ? hop.in : out);
+	if (out->enforces_outbound && !subnet_port_admits(out, header->pkey, false))
+		return dropped(hop, DROP_PARTITION_OUTBOUND, out);
+	if (header->payload_bytes > link_mtu_bytes(out->neighbor_mtu))
+		return dropped(hop, DROP_TOO_LONG, out);
+	return carries(out->peer, header) ? hop : dropped(hop, DROP_PEER_NOT_ACTIVE, out->peer);
+}
+
+static struct hop enter(struct subnet_port *in, const struct forward_header *header)
+{
+	const struct hop hop = { .in = in };
+
+	if (in->number == 0 && !carries(in, header))
+		return dropped(hop, DROP_PORT_NOT_ACTIVE, in);
+	if (!header->management && in->enforces_inbound &&
+	    !subnet_port_admits(in, header->pkey, true))
+		return dropped(hop, DROP_PARTITION_INBOUND, in);
+	return hop;
+}
+
+/* Lets the flow choose among the active ports of the group that the table's port is in. */
+static void adapt(struct hop *hop, uint32_t lid, uint32_t flow)
+{
+	struct subnet_node *node = hop->out->node;
+	const uint8_t routed = hop->out->number;
+	struct subnet_port *members[TOPOLOGY_MAX_PORTS];
+	uint32_t count = 0;
+
+	for (uint32_t number = 1; routed && number <= node->port_count; number++) {
+		struct subnet_port *port = &node->ports[number];
+
+		if (switch_port_is_alternative(node, lid, routed, port->number) &&
+		    port != hop->in && port->state == IBV_PORT_ACTIVE)
+			members[count++] = port;
+	}
+	/* With the switch in the hash, one choice does not settle the next. */
+	if (count)
+		hop->out = members[(hash_add(hash_add(0, flow), node->index) >> 32) % count];
+	hop->adaptive = count > 1;
+}
+
+struct hop forward_step(struct subnet_port *in, const struct forward_header *header)
+{
+	struct subnet_node *node = in->node;
+	struct hop hop = enter(in, header);
+
+	if (hop.drop)
+		return hop;
+
+	const uint8_t number = switch_unicast_port(node, header->dlid);
+
+	if (number > node->port_count)
+		return dropped(hop, DROP_NO_ROUTE, in);
+	hop.out = &node->ports[number];
+	if (!header->management && switch_lid_is_adaptive(node, header->dlid))
+		adapt(&hop, header->dlid, header->flow);
+	return hop.out == in && number ? dropped(hop, DROP_SAME_PORT, in) : leave(hop, header);
+}
+
+struct hop forward_first(struct subnet_port *source, const struct forward_header *header)
+{
+	return source->node->tables ? forward_step(source, header)
+				    : leave((struct hop){ .out = source }, header);
+}
+
+/* For a LID that the table does not have. */
+static struct hop to_default_port(struct hop hop, const struct forward_header *header)
+{
+	struct subnet_node *node = hop.in->node;
+	const struct switch_tables *tables = node->tables;
+	const uint8_t number = hop.in->number == tables->default_multicast_primary_port
+				       ? tables->default_multicast_other_port
+				       : tables->default_multicast_primary_port;
+
+	if (number > node->port_count || number == hop.in->number)
+		return dropped(hop, DROP_NO_ROUTE, hop.in);
+	hop.out = &node->ports[number];
+	return leave(hop, header);
+}
+
+uint32_t forward_multicast(struct subnet_port *in, const struct forward_header *header,
+			   struct hop hops[TOPOLOGY_MAX_PORTS + 1])
+{
+	struct subnet_node *node = in->node;
+	bool is_listed = false;
+	uint32_t count = 0;
+
+	hops[0] = enter(in, header);
+	if (hops[0].drop)
+		return 1;
+	for (uint32_t first = 0; first <= node->port_count; first += PORTS_PER_MASK) {
+		unsigned int mask =
+			switch_multicast_mask(node, header->dlid, first / PORTS_PER_MASK);
+
+		for (is_listed |= mask != 0; mask; mask &= mask - 1) {
+			struct subnet_port *out =
+				&node->ports[first + (uint32_t)__builtin_ctz(mask)];
+
+			if (out != in)
+				hops[count++] = leave((struct hop){ .in = in, .out = out }, header);
+		}
+	}
+	if (!is_listed)
+		hops[count++] = to_default_port((struct hop){ .in = in }, header);
+	return count;
+}
+
+enum drop_reason forward_accept(const struct subnet_port *end, const struct forward_header *header)
+{
+	return !subnet_lid_is_unicast(end->node->subnet, header->dlid) ||
+			       subnet_port_has_lid(end, header->dlid)
+		       ? DROP_NONE
+		       : DROP_WRONG_LID;
+}
+
+static struct hop arrive(struct hop hop, struct subnet_port *end,
+			 const struct forward_header *header)
+{
+	return forward_accept(end, header) ? dropped(hop, DROP_WRONG_LID, end) : hop;
+}
+
+/* What becomes of a packet at the far end of a link, which is the `links`th that it crosses. */
+static struct hop next_hop(struct subnet_port *in, const struct forward_header *header,
+			   uint32_t links)
+{
+	if (!in->node->tables)
+		return arrive((struct hop){ .in = in }, in, header);
+
+	const struct hop hop = forward_step(in, header);
+
+	if (hop.drop || hop.out->number == 0 || links < forward_hop_limit(in->node->subnet))
+		return hop;
+	return dropped(hop, DROP_LOOP, hop.out);
+}
+
+struct walk forward_walk(struct subnet_port *source, const struct forward_header *header,
+			 hop_visitor *visit, void *context)
+{
+	struct walk walk = { .mtu = IBV_MTU_4096, .sl = header->sl };
+	struct forward_header carried = *header;
+
+	if (subnet_port_has_lid(source, header->dlid) && carries(source, header)) {
+		walk.arrived = walk.entered = source;
+		return walk;
+	}
+	for (struct hop hop = forward_first(source, header);;
+	     hop = next_hop(hop.out->peer, &carried, ++walk.links)) {
+		if (!hop.drop && hop.out && hop.out->number == 0)
+			hop = arrive(hop, hop.out, header);
+		if (visit)
+			visit(context, &hop);
+		walk.adaptive |= hop.adaptive;
+		if (hop.drop) {
+			walk.drop = hop.drop;
+			walk.dropped_at = hop.dropped_at;
+			return walk;
+		}
+		if (hop.out)
+			carried.sc = hop.sc;
+		if (!hop.out || hop.out->number == 0) {
+			walk.entered = hop.in;
+			walk.arrived = subnet_end_port(hop.in);
+			walk.sl = forward_arrival_sl(walk.arrived, &carried);
+			return walk;
+		}
+		walk.mtu = MIN(walk.mtu, hop.out->neighbor_mtu);
+	}
+}

@@ -1,0 +1,86 @@
+/* net/subnet/forward.h: where a LID-routed packet goes next, and where it ends (18.2.4).
+ * Nothing here counts or changes anything, but for forward_count_drop. */
+#pragma once
+
+#include "net/subnet/subnet.h"
+
+/* What switches look at. */
+struct forward_header {
+	uint32_t dlid;
+	uint32_t flow;		/* any hash: it picks among the members of a port group */
+	uint32_t payload_bytes; /* held against each link's MTU */
+	uint16_t pkey;
+	uint8_t sl;
+	uint8_t sc;	 /* Omni-Path: the channel that it came in on; the first hop chooses it */
+	bool management; /* an SMP: on VL 15, past partitions, over any link that is up */
+};
+
+enum drop_reason {
+	DROP_NONE,
+	DROP_PORT_NOT_ACTIVE, /* the port that was to send */
+	DROP_PEER_NOT_ACTIVE, /* the port that was to receive */
+	DROP_NO_ROUTE,	      /* no entry, or one for a port that does not exist */
+	DROP_SAME_PORT,	      /* the table sends it back where it came from */
+	DROP_NO_LANE,	      /* its SL maps to VL 15, or to a VL that is not operational */
+	DROP_TOO_LONG,
+	DROP_PARTITION_INBOUND,
+	DROP_PARTITION_OUTBOUND,
+	DROP_WRONG_LID, /* it reached an end port that has another LID */
+	DROP_LOOP,
+	DROP_REASONS
+};
+
+/* One node's decision. */
+struct hop {
+	struct subnet_port *in;	 /* NULL at an adapter that sends; port 0 at a switch that does */
+	struct subnet_port *out; /* port 0 for the switch itself; NULL if none was found */
+	uint8_t vl;
+	uint8_t sc;    /* Omni-Path: the channel that it leaves on */
+	bool adaptive; /* another flow may leave by another port */
+	enum drop_reason drop;
+	struct subnet_port *dropped_at; /* whose counter rises */
+};
+
+/* The first hop, from an end port. At a switch's port 0 this is forward_step. */
+struct hop forward_first(struct subnet_port *source, const struct forward_header *header);
+/* A unicast packet has come in at a switch's port. Unless it is dropped or `out` is port 0, it
+ * goes on to out->peer, which takes it. */
+struct hop forward_step(struct subnet_port *in, const struct forward_header *header);
+/* The same for multicast: a hop for each copy, or one drop. Returns how many. */
+uint32_t forward_multicast(struct subnet_port *in, const struct forward_header *header,
+			   struct hop hops[TOPOLOGY_MAX_PORTS + 1]);
+/* Whether an end port takes what has reached it: DROP_NONE or DROP_WRONG_LID. The P_Key is for its
+ * queue pair to check. */
+enum drop_reason forward_accept(const struct subnet_port *end, const struct forward_header *header);
+
+/* The level that an end port makes of a packet that has reached it. */
+uint8_t forward_arrival_sl(const struct subnet_port *end, const struct forward_header *header);
+
+/* A packet that has passed more switches than there are is in a loop. */
+static inline uint32_t forward_hop_limit(const struct subnet *subnet)
+{
+	return subnet->switch_count + 1;
+}
+
+struct walk {
+	struct subnet_port *arrived; /* the end port that took it; NULL after a drop */
+	struct subnet_port *entered; /* where it came into that node: differs on a switch */
+	enum drop_reason drop;
+	struct subnet_port *dropped_at;
+	uint32_t links; /* how many it crossed; 0 for a port's own LID */
+	uint8_t mtu;	/* enum ibv_mtu: the least on those */
+	uint8_t sl;	/* as the receiver sees it */
+	bool adaptive;	/* at some hop */
+};
+
+typedef void hop_visitor(void *context, const struct hop *hop);
+
+/* Follows a unicast packet from an end port. `visit` may be NULL. It sees each hop in order, the
+ * one that drops too: the packet came in at `in` and, without a drop, left by `out`. An adapter at
+ * the end is a last hop with no `out`. A port's own LID makes no hop. */
+struct walk forward_walk(struct subnet_port *source, const struct forward_header *header,
+			 hop_visitor *visit, void *context);
+
+void forward_count_drop(struct subnet_port *dropped_at, enum drop_reason reason, uint64_t packets);
+/* As "the switch has no route for the LID". */
+const char *drop_reason_text(enum drop_reason reason);

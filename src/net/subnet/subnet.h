@@ -1,0 +1,190 @@
+/* net/subnet/subnet.h: the live state of an InfiniBand subnet: every node, port and table.
+ * It is private to the service. Agents change it, and forwarding obeys it. */
+#pragma once
+
+#include "core/counters.h"
+#include "datapath/port.h"
+#include "proto/mad/smp_port.h"
+#include "proto/opa/limits.h"
+#include "topology/topology.h"
+
+struct device;
+struct fabric;
+
+#define DATA_VLS 8
+#define SUBNET_SPARE_HOSTS TOPOLOGY_MAX_PORTS /* room for hosts of one port that come later */
+
+/* Switches have one of the two unicast tables. */
+enum forwarding {
+	FORWARDING_LINEAR,
+	FORWARDING_RANDOM,
+};
+
+struct opa_options {
+	enum opa_header header;
+	uint32_t first_lid; /* that the manager gives out; 0 if not given */
+};
+
+/* Read any field. link_state.h changes the states, width and speed. After writing another field,
+ * call subnet_port_changed. */
+struct subnet_port {
+	struct subnet_node *node;
+	struct subnet_port *peer; /* NULL without a cable */
+	uint32_t lid, sm_lid;	  /* of an end port */
+	uint64_t gid_prefix;
+	uint8_t number;
+	uint8_t state;		  /* enum ibv_port_state */
+	uint8_t phys_state;	  /* enum port_phys_state */
+	bool unplugged;		  /* as `holds` decide */
+	struct cable_holds holds; /* kept at the end that comes first in `ports` */
+	uint8_t lanes, speed;	  /* active: a count, and an enum link_speed */
+	uint16_t speeds_enabled;  /* 1 << enum link_speed */
+	uint8_t widths_enabled;	  /* enum link_width, which are PortInfo's bits */
+	uint8_t lmc, sm_sl, subnet_timeout;
+	uint8_t neighbor_mtu;	 /* enum ibv_mtu, or LINK_MTU_* */
+	uint8_t operational_vls; /* PortInfo's code: 1 to 4 for 1, 2, 4 and 8 lanes */
+	uint8_t vl_high_limit;
+	uint8_t hoq_life, vl_stall_count;
+	bool enforces_inbound, enforces_outbound; /* partitions, on a switch */
+	uint32_t capabilities;			  /* CapabilityMask, of an end port */
+	/* These stay NULL, which means the defaults, until they are first needed. The subnet frees
+	 * each with free(). */
+	struct port_tables *tables;	 /* port_tables.h */
+	struct channel_row *channels;	 /* channels.h */
+	struct port_counters *counters;	 /* see subnet_port_counters */
+	struct lane_counts *lane_counts; /* lane_counts.h */
+	struct port_management *agent;	 /* the rest of PortInfo, M_Key, traps: the SMA's own */
+	struct port_queues *queues;	 /* packets that wait to leave: the packet path's own */
+};
+
+struct subnet_node {
+	struct subnet *subnet;
+	uint32_t index;	      /* also in the topology */
+	uint32_t host_number; /* which gives its address */
+	enum node_kind kind;
+	uint8_t port_count;
+	struct subnet_port *ports;    /* by number; only a switch uses port 0 */
+	struct switch_tables *tables; /* switch_tables.h; NULL but on a switch */
+	struct device *device;	      /* see subnet_node_device; NULL until it is first needed */
+};
+
+struct subnet {
+	struct fabric *fabric;
+	struct topology topology;
+	enum forwarding forwarding;
+	bool is_opa;
+	struct opa_options opa;
+	struct subnet_node *nodes;
+	struct subnet_port *ports; /* laid out as the topology's */
+	uint32_t switch_count;
+	struct sma *sma;		  /* the subnet agent sets it */
+	struct port_counters lost_counts; /* for ports that got no memory */
+	/* The subnet agent may set this. It hears of each port whose link has just gone down or
+	 * come up, after both ends have changed, and after a switch has set its PortStateChange. */
+	void (*link_changed)(struct subnet_port *port);
+};
+
+/* Takes over the topology, also on failure. Cabled ports start in INIT. NULL without memory. */
+struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
+			     enum forwarding forwarding);
+void subnet_destroy(struct subnet *subnet);
+/* Powers on the topology's next node. False without memory, which only a switch needs. */
+bool subnet_start_node(struct subnet *subnet, uint32_t index);
+/* The topology's name for it, or else its description. */
+const char *subnet_node_name(const struct subnet_node *node);
+
+/* Makes routes stale. Every change in the subnet ends here. */
+void subnet_reroute(struct subnet *subnet);
+/* Makes routes stale and, if the node has a device, brings its port up to date, with events. */
+void subnet_port_changed(struct subnet_port *port);
+/* Raises CLIENT_REREGISTER, if the node has a device. */
+void subnet_port_ask_reregister(struct subnet_port *port);
+
+/* The node's device, made now if need be, with its `struct node`. A switch's device has one port,
+ * which stands for port 0. NULL if the fabric has no room for it. */
+struct device *subnet_node_device(struct subnet_node *node);
+/* The port that a device's port stands for. NULL for RoCE, or if there is no such port. */
+struct subnet_port *subnet_port_of(const struct device *device, uint8_t number);
+/* The device's own once there is one, so do not keep the pointer. Never NULL: without memory,
+ * what is counted is lost. */
+struct port_counters *subnet_port_counters(struct subnet_port *port);
+
+static inline bool subnet_is_opa(const struct subnet *subnet)
+{
+	return subnet->is_opa;
+}
+
+/* The highest LID that a port may have. */
+static inline uint32_t subnet_last_lid(const struct subnet *subnet)
+{
+	return subnet->is_opa ? opa_header_last_lid(subnet->opa.header) : LID_MULTICAST_FIRST - 1;
+}
+
+static inline bool subnet_lid_is_unicast(const struct subnet *subnet, uint32_t lid)
+{
+	return lid < (subnet->is_opa ? LID_WIDE_MULTICAST_FIRST : LID_MULTICAST_FIRST);
+}
+
+static inline bool subnet_lid_is_permissive(const struct subnet *subnet, uint32_t lid)
+{
+	return lid == (subnet->is_opa ? LID_WIDE_PERMISSIVE : LID_PERMISSIVE);
+}
+
+static inline bool subnet_lid_is_multicast(const struct subnet *subnet, uint32_t lid)
+{
+	return !subnet_lid_is_unicast(subnet, lid) && !subnet_lid_is_permissive(subnet, lid);
+}
+
+static inline const struct topology_node *subnet_node_facts(const struct subnet_node *node)
+{
+	return &node->subnet->topology.nodes[node->index];
+}
+
+static inline const struct topology_port *subnet_port_facts(const struct subnet_port *port)
+{
+	return topology_port(&port->node->subnet->topology, port->node->index, port->number);
+}
+
+/* An end port has a LID: any port of an adapter or router, and port 0 of a switch. */
+static inline bool subnet_port_is_end(const struct subnet_port *port)
+{
+	return port->node->kind != NODE_SWITCH || port->number == 0;
+}
+
+/* The port itself, or port 0 of its switch. */
+static inline struct subnet_port *subnet_end_port(struct subnet_port *port)
+{
+	return subnet_port_is_end(port) ? port : &port->node->ports[0];
+}
+
+/* The number that an end port has on its node's device. */
+static inline uint8_t subnet_device_port(const struct subnet_port *port)
+{
+	return port->number ? port->number : 1;
+}
+
+static inline bool subnet_port_has_lid(const struct subnet_port *port, uint32_t lid)
+{
+	return port->lid && lid >> port->lmc == port->lid >> port->lmc;
+}
+
+static inline uint8_t subnet_port_vl_count(const struct subnet_port *port)
+{
+	return (uint8_t)(1U << (port->operational_vls - 1));
+}
+
+/* The largest MTU of every link: on Omni-Path, it may be a LINK_MTU_*. */
+enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet);
+
+/* The largest MTU that programs may use. An 8B header's length field has no room for 1,024 bytes.
+ */
+static inline enum ibv_mtu subnet_verbs_mtu(const struct subnet *subnet)
+{
+	return subnet->opa.header == OPA_HEADER_8B ? IBV_MTU_512 : IBV_MTU_4096;
+}
+
+/* The active MTU that programs see. */
+static inline enum ibv_mtu subnet_port_verbs_mtu(const struct subnet_port *port)
+{
+	return (enum ibv_mtu)MIN(port->neighbor_mtu, subnet_verbs_mtu(port->node->subnet));
+}

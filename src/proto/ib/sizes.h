@@ -1,0 +1,45 @@
+/* proto/ib/sizes.h: how many bytes each part of a packet takes. */
+#pragma once
+
+enum header_bytes {
+	ETHERNET_BYTES = 14,
+	IPV4_BYTES = 20,
+	IPV6_BYTES = 40,
+	UDP_BYTES = 8,
+	LRH_BYTES = 8,
+	GRH_BYTES = 40,
+	BTH_BYTES = 12,
+	RDETH_BYTES = 4,
+	DETH_BYTES = 8,
+	XRCETH_BYTES = 4,
+	FETH_BYTES = 4,
+	RETH_BYTES = 16,
+	ATOMIC_ETH_BYTES = 28,
+	AETH_BYTES = 4,
+	ATOMIC_ACK_ETH_BYTES = 8,
+	IMMEDIATE_BYTES = 4, /* and an IETH */
+	CNP_BYTES = 16,
+	ICRC_BYTES = 4,
+	VCRC_BYTES = 2,
+	OPA_8B_BYTES = 8,
+	OPA_9B_LINK_BYTES = 1, /* before what resembles an LRH */
+	OPA_10B_BYTES = 10,
+	OPA_16B_BYTES = 16,
+	OPA_FM_BYTES = 8,
+	OPA_TAIL_BYTES = 1,
+	OPA_FLIT_BYTES = 8,
+};
+
+/* Without Ethernet's header. */
+enum {
+	NETWORK_BYTES_MAX = LRH_BYTES + GRH_BYTES, /* as IPv6 and UDP */
+	TRANSPORT_HEADERS_MAX = BTH_BYTES + RDETH_BYTES + DETH_BYTES + ATOMIC_ETH_BYTES,
+	PACKET_HEADERS_MAX = OPA_16B_BYTES + GRH_BYTES + TRANSPORT_HEADERS_MAX,
+	PACKET_PAYLOAD_MAX = 4096,
+	PLAIN_PAYLOAD_MAX = 4200 - IPV4_BYTES - UDP_BYTES, /* by the MTU of a node's interface */
+	OPA_PAYLOAD_MAX = 10240, /* what a link carries; verbs send no more than the above */
+	PACKET_TRAILER_MAX = OPA_FLIT_BYTES - 1 + ICRC_BYTES + OPA_TAIL_BYTES,
+	PACKET_BYTES_MAX = PACKET_HEADERS_MAX + PACKET_PAYLOAD_MAX + PACKET_TRAILER_MAX,
+};
+_Static_assert(IPV4_BYTES + UDP_BYTES + PLAIN_PAYLOAD_MAX <= PACKET_BYTES_MAX,
+	       "it is a packet too");

@@ -1,0 +1,16 @@
+/* proto/service/environment.h: how a program finds its fabric and its node. */
+#pragma once
+
+/* The fabric's directory, of mode 0700. Without it the preloaded library does nothing. */
+#define ENV_FABRIC_DIR "VERBFAB_DIR"
+/* The index of the program's node, in decimal. */
+#define ENV_NODE_INDEX "VERBFAB_NODE_INDEX"
+/* Set under --check. If it is an absolute path, that file grows by a byte for each finding. */
+#define ENV_CHECK "VERBFAB_CHECK"
+/* The soft and hard limits on locked memory that `run` inherited, in bytes, as SOFT:HARD. */
+#define ENV_MEMLOCK "VERBFAB_MEMLOCK"
+
+/* Inside the fabric's directory. */
+#define PROGRAM_SOCKET "programs.sock"
+#define NODES_DIR "nodes"
+#define NODE_ROOT_FORMAT NODES_DIR "/%u" /* holds the node's sys/ and dev/ */

@@ -1,0 +1,68 @@
+/* proto/service/protocol.h: what the preloaded library and the service say to each other.
+ * A process keeps one connection for as long as it lives, for HELLO, ATTACH and NOTICE; its end
+ * tells the service of the death. Other requests use further connections, one call at a time.
+ * It makes those by passing one end of a socket pair through the door (service/listener.h), which
+ * needs no path and no credentials, and so still works after chroot or setuid. */
+#pragma once
+
+#include <stdint.h>
+
+/* The two must come from one build, because they share the layout of every context. */
+#define PROTOCOL_VERSION 3
+
+enum request_kind {
+	/* argument: PROTOCOL_VERSION. Reply: the fabric's memory; value: whether to share pages;
+	 * argument: the fabric's identity. */
+	REQUEST_HELLO,
+	/* target: the node; argument: the guard page; with the descriptors of
+	 * datapath/peer_cache.h. Reply value: the process's id. */
+	REQUEST_ATTACH,
+	/* Payload: struct notice. No reply. */
+	REQUEST_NOTICE,
+	/* target: an export. Reply: its descriptors. */
+	REQUEST_FETCH,
+	/* target: the node; payload: a path under sysfs that is about to be read. */
+	REQUEST_REFRESH,
+	/* Payload: a name under /dev/infiniband. Reply: the program's descriptor, whose
+	 * last close ends the file; value: the file's id; argument: the index of its adapter. */
+	REQUEST_OPEN,
+	/* target: a file; payload: what was written, then `argument` extra bytes. Reply: patches
+	 * and perhaps a descriptor, with its id in value and the address for its number in
+	 * argument. */
+	REQUEST_WRITE,
+	/* target: a file; argument: the id of a descriptor that was closed. */
+	REQUEST_FORGET_FD,
+	/* target: a file. If its last holder has let go, the reply waits until it is gone. */
+	REQUEST_CLOSED,
+	/* After ATTACH, with the descriptors of struct explain_listener; argument: how many. */
+	REQUEST_LISTEN,
+	/* Payload: each struct page_move of the pages that are about to move. */
+	REQUEST_HOLD_PAGES,
+	/* The same payload, once they have. */
+	REQUEST_MOVE_PAGES,
+	/* Reply: the door. */
+	REQUEST_DOOR,
+	/* Reply: the directory /proc, for a process that has lost its way there. */
+	REQUEST_PROC,
+	/* target: a node. Reply: the directory that holds its sys/ and dev/, likewise. */
+	REQUEST_TREE,
+	REQUEST_KINDS,
+};
+
+struct request {
+	uint32_t kind;
+	uint32_t process;
+	uint32_t target;
+	uint32_t fabric; /* its identity, or 0 before HELLO */
+	uint64_t argument;
+	uint64_t memlock_bytes; /* of REQUEST_WRITE: how much the caller may pin */
+};
+
+struct reply {
+	int32_t status; /* 0 or -errno */
+	uint32_t value;
+	uint32_t fd_role;      /* enum fd_role */
+	uint16_t hangs_up;     /* the service had no room for this connection, and read nothing */
+	uint16_t lacks_memory; /* an allocation of the service's has failed */
+	uint64_t argument;
+};

@@ -1,0 +1,313 @@
+#include "providers/usnic/function.h"
+
+#include "base/backoff.h"
+#include "core/refusal.h"
+#include "providers/usnic/rings.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct usnic_function {
+	struct context_extension extension;
+	struct ucontext *context;
+	struct usnic_bar *bar;
+	uint64_t bar_offset;
+	struct timer poll;
+	struct backoff backoff;
+	struct list endpoints;
+	bool index_is_taken[USNIC_QPS_PER_FUNCTION];
+	uint32_t cq_count;
+	uint32_t cq_handles[USNIC_CQS_PER_FUNCTION]; /* one that is stale frees its place */
+};
+
+struct endpoint {
+	struct qp_extension extension;
+	struct usnic_function *function;
+	struct list link;
+	uint16_t udp_port;
+	struct usnic_rings rings;
+	struct list delayed;
+	uint32_t delayed_count;
+};
+
+/* It came while the program's pages were on the move, which a card would not have noticed. */
+struct delayed_frame {
+	struct list link;
+	uint32_t length;
+	uint8_t bytes[];
+};
+
+static uint32_t bar_bytes(void)
+{
+	return (uint32_t)align_up(sizeof(struct usnic_bar), (uint64_t)getpagesize());
+}
+
+static struct usnic_function *function_of(const struct ucontext *context)
+{
+	return context->extension
+		       ? container_of(context->extension, struct usnic_function, extension)
+		       : NULL;
+}
+
+static struct timers *timers_of(const struct usnic_function *function)
+{
+	return &function->context->device->registry->loop->timers;
+}
+
+/* A store to a register wakes nobody. Looks fall on a grid, so idle functions share a wake-up. */
+static void schedule(struct usnic_function *function, bool is_busy)
+{
+	const uint64_t now_ns = clock_now_ns();
+	const uint64_t delay_ns = backoff_delay_ns(&function->backoff, is_busy, now_ns);
+
+	timer_arm(timers_of(function), &function->poll,
+		  delay_ns < BACKOFF_LONGEST_NS ? now_ns + delay_ns
+						: now_ns - now_ns % delay_ns + delay_ns);
+}
+
+static bool is_in_state(const struct endpoint *endpoint, enum ibv_qp_state state)
+{
+	return qp_state(endpoint->rings.record->qp) == state;
+}
+
+static void count_drop(const struct endpoint *endpoint)
+{
+	hca_port(endpoint->function->context->device->hca, 1)->incidents[INCIDENT_NO_BUFFER]++;
+}
+
+/* Returns whether the frame is dealt with. */
+static bool take_frame(struct endpoint *endpoint, const uint8_t *frame, uint32_t length)
+{
+	const enum usnic_arrival arrival = usnic_rings_receive(&endpoint->rings, frame, length);
+
+	if (arrival == USNIC_NO_BUFFER)
+		count_drop(endpoint);
+	else if (arrival != USNIC_DELAYED)
+		schedule(endpoint->function, true); /* an answer is likely */
+	return arrival != USNIC_DELAYED;
+}
+
+/* No ring has buffers for more frames than are kept. */
+static void delay_frame(struct endpoint *endpoint, const uint8_t *frame, uint32_t length)
+{
+	struct delayed_frame *delayed =
+		endpoint->delayed_count < USNIC_RING_MAX ? malloc(sizeof(*delayed) + length) : NULL;
+
+	if (!delayed) {
+		count_drop(endpoint);
+		return;
+	}
+	delayed->length = length;
+	memcpy(delayed->bytes, frame, length);
+	list_append(&endpoint->delayed, &delayed->link);
+	endpoint->delayed_count++;
+}
+
+static void forget_delayed(struct endpoint *endpoint, struct delayed_frame *delayed)
+{
+	list_remove(&delayed->link);
+	endpoint->delayed_count--;
+	free(delayed);
+}
+
+/* Returns whether any are left. */
+static bool take_delayed(struct endpoint *endpoint)
+{
+	uint32_t left = USNIC_FRAMES_PER_TURN;
+
+	list_for_each(delayed, &endpoint->delayed, struct delayed_frame, link) {
+		if (!left-- || !take_frame(endpoint, delayed->bytes, delayed->length))
+			return true;
+		forget_delayed(endpoint, delayed);
+	}
+	return false;
+}
+
+static void look(struct timer *timer)
+{
+	struct usnic_function *function = container_of(timer, struct usnic_function, poll);
+	bool is_busy = false;
+
+	list_for_each(endpoint, &function->endpoints, struct endpoint, link) {
+		take_delayed(endpoint);
+		if (is_in_state(endpoint, IBV_QPS_RTS))
+			is_busy |= usnic_rings_serve(&endpoint->rings);
+	}
+	if (!list_empty(&function->endpoints))
+		schedule(function, is_busy);
+}
+
+static void destroy_function(struct context_extension *extension)
+{
+	struct usnic_function *function = container_of(extension, struct usnic_function, extension);
+
+	timer_cancel(timers_of(function), &function->poll);
+	heap_free_ring(&function->context->device->registry->heap, bar_bytes(),
+		       function->bar_offset);
+	free(function);
+}
+
+static struct usnic_function *create_function(struct ucontext *context)
+{
+	static const struct usnic_block blocks[] = {
+		{ USNIC_BLOCK_SEND, 0, offsetof(struct usnic_bar, send), USNIC_QPS_PER_FUNCTION },
+		{ USNIC_BLOCK_RECV, 0, offsetof(struct usnic_bar, recv), USNIC_QPS_PER_FUNCTION },
+		{ USNIC_BLOCK_CQ, 0, offsetof(struct usnic_bar, cq), USNIC_CQS_PER_FUNCTION },
+	};
+	struct usnic_function *function = calloc(1, sizeof(*function));
+
+	if (function)
+		function->bar = heap_alloc_ring(&context->device->registry->heap, bar_bytes(),
+						&function->bar_offset);
+	if (!function || !function->bar) {
+		free(function);
+		return NULL;
+	}
+	function->bar->magic = USNIC_BAR_MAGIC;
+	memcpy(function->bar->blocks, blocks, sizeof(blocks));
+	function->context = context;
+	function->extension.destroy = destroy_function;
+	timer_init(&function->poll, look);
+	list_init(&function->endpoints);
+	context->extension = &function->extension;
+	return function;
+}
+
+/* A CQ keeps its registers while it lives, so queue pairs can share it. False if none are free. */
+static bool place_cq(struct usnic_function *function, const struct cq_record *cq, uint16_t *place)
+{
+	uint32_t vacant = function->cq_count;
+
+	for (*place = 0; *place < function->cq_count; ++*place) {
+		const uint32_t handle = function->cq_handles[*place];
+
+		if (handle == cq->resource.number)
+			return true;
+		if (!resource_find(function->context, RESOURCE_CQ, handle))
+			vacant = *place;
+	}
+	if (vacant == USNIC_CQS_PER_FUNCTION)
+		return false;
+	function->cq_count = MAX(function->cq_count, vacant + 1);
+	function->cq_handles[vacant] = cq->resource.number;
+	*place = (uint16_t)vacant;
+	return true;
+}
+
+static bool place_qp(struct usnic_function *function, const struct qp_record *record,
+		     struct usnic_place *place)
+{
+	*place = (struct usnic_place){ .bar_offset = function->bar_offset,
+				       .bar_bytes = bar_bytes() };
+	while (place->index < USNIC_QPS_PER_FUNCTION && function->index_is_taken[place->index])
+		place->index++;
+	return place->index < USNIC_QPS_PER_FUNCTION &&
+	       place_cq(function, record->send_cq, &place->send_cq) &&
+	       place_cq(function, record->recv_cq, &place->recv_cq);
+}
+
+static struct endpoint *find_endpoint(struct device *device, uint16_t udp_port)
+{
+	if (device->identity.kind != ADAPTER_USNIC)
+		return NULL;
+	list_for_each(context, &device->contexts, struct ucontext, link) {
+		struct usnic_function *function = function_of(context);
+
+		if (!function)
+			continue;
+		list_for_each(endpoint, &function->endpoints, struct endpoint, link)
+			if (endpoint->udp_port == udp_port)
+				return endpoint;
+	}
+	return NULL;
+}
+
+static int claim_port(const struct device *device, uint16_t udp_port, bool claimed)
+{
+	const struct registry_hooks *hooks = &device->registry->hooks;
+
+	return hooks->claim_udp_port(hooks->owner, device, udp_port, claimed);
+}
+
+static void detach(struct qp_extension *extension)
+{
+	struct endpoint *endpoint = container_of(extension, struct endpoint, extension);
+
+	if (is_in_state(endpoint, IBV_QPS_RTS))
+		usnic_rings_drain(&endpoint->rings);
+	list_for_each(delayed, &endpoint->delayed, struct delayed_frame, link)
+		forget_delayed(endpoint, delayed);
+	endpoint->function->index_is_taken[endpoint->rings.index] = false;
+	claim_port(endpoint->function->context->device, endpoint->udp_port, false);
+	list_remove(&endpoint->link);
+	free(endpoint);
+}
+
+/* The rings are not ours to place, so a queue's place says instead where usnic_abandon finds its
+ * registers, its CQ's, and its number. */
+static void note_place(struct queue *queue, const struct endpoint *endpoint,
+		       const struct usnic_ring *ring)
+{
+	const struct usnic_function *function = endpoint->function;
+	const uint64_t shift = function->bar_offset - (uintptr_t)function->bar;
+
+	queue->place = (struct ring_place){ .doorbell = (uintptr_t)ring->registers + shift,
+					    .entries = (uintptr_t)ring->cq + shift,
+					    .extension = endpoint->rings.index };
+}
+
+int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place *place)
+{
+	struct ucontext *context = record->resource.context;
+	struct usnic_function *function = function_of(context) ?: create_function(context);
+
+	if (!function)
+		return -ENOMEM;
+	if (find_endpoint(context->device, udp_port))
+		return decline(context->device, EADDRINUSE,
+			       "another queue pair has UDP port %u; bind the socket to a free one",
+			       udp_port);
+	if (!place_qp(function, record, place))
+		return decline(
+			context->device, ENOMEM,
+			"a usNIC context has room for %d queue pairs and %d CQs; open another",
+			USNIC_QPS_PER_FUNCTION, USNIC_CQS_PER_FUNCTION);
+
+	struct usnic_bar *bar = function->bar;
+	struct endpoint *endpoint = malloc(sizeof(*endpoint));
+	const int status = endpoint ? claim_port(context->device, udp_port, true) : -ENOMEM;
+
+	if (status) {
+		free(endpoint);
+		return status;
+	}
+	*endpoint = (struct endpoint){
+		.extension.destroy = detach,
+		.function = function,
+		.udp_port = udp_port,
+		.rings = { .record = record,
+			   .index = place->index,
+			   .dma.pd = record->resource.pd,
+			   .send = { &bar->send[place->index], &bar->cq[place->send_cq] },
+			   .recv = { &bar->recv[place->index], &bar->cq[place->recv_cq] } },
+	};
+	list_init(&endpoint->delayed);
+	note_place(&record->qp->sender.queue, endpoint, &endpoint->rings.send);
+	note_place(&record->qp->own_queue.guarded.queue, endpoint, &endpoint->rings.recv);
+	function->index_is_taken[place->index] = true;
+	list_append(&function->endpoints, &endpoint->link);
+	record->endpoint = &endpoint->extension;
+	schedule(function, true);
+	return 0;
+}
+
+void usnic_receive(struct device *device, uint16_t udp_port, const uint8_t *frame, uint32_t length)
+{
+	struct endpoint *endpoint = find_endpoint(device, udp_port);
+
+	if (!endpoint ||
+	    !(is_in_state(endpoint, IBV_QPS_RTR) || is_in_state(endpoint, IBV_QPS_RTS)))
+		hca_port(device->hca, 1)->incidents[INCIDENT_UNKNOWN_QP]++;
+	else if (take_delayed(endpoint) || !take_frame(endpoint, frame, length))
+		delay_frame(endpoint, frame, length);
+}

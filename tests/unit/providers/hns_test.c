@@ -1,0 +1,148 @@
+/* The HIP09 format on rings in this process. Entries are written as the 32-bit words that the
+ * provider stores, so that the layout's bit fields are checked too. */
+#include "providers/hns/queues.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define DEPTH 64U
+
+static struct view view = { .self = 1 };
+static struct actor actor;
+static uint64_t no_sequence;
+static struct worker worker = { &view, &actor, .fenced = { &actor.fence, &no_sequence } };
+static uint32_t entries[DEPTH][16], extension[256][4], doorbell;
+
+static struct queue make_queue(enum queue_role role, bool has_doorbell)
+{
+	struct queue queue = {
+		.role = role,
+		.mask = DEPTH,
+		.max_sge = 4,
+		.max_inline = 64,
+		.place = { .entries = (uintptr_t)entries,
+			   .doorbell = has_doorbell ? (uintptr_t)&doorbell : 0,
+			   .extension = (uintptr_t)extension,
+			   .extension_count = ARRAY_SIZE(extension),
+			   .process = view.self,
+			   .completion_bytes = 64 },
+	};
+
+	memset(entries, 0, sizeof(entries));
+	memset(extension, 0, sizeof(extension));
+	doorbell = 0;
+	hns_format.shape(&queue);
+	hns_format.initialize(&queue, &worker);
+	return queue;
+}
+
+static void rings_follow_each_other_in_whole_pages(void **state)
+{
+	const struct hns_qp_buffer buffer = { .address = 0x10000 };
+	struct ibv_qp_cap cap = { .max_send_wr = 100, .max_send_sge = 5, .max_inline_data = 80 };
+	struct ring_place send, recv;
+
+	(void)state;
+	assert_true(hns_place_qp(&buffer, &cap, &send, &recv));
+	assert_int_equal(send.extension, 0x12000);
+	assert_int_equal(send.extension_count, 512);
+	assert_int_equal(recv.entries, 0x14000);
+	cap.max_inline_data = 81;
+	assert_false(hns_place_qp(&buffer, &cap, &send, &recv));
+}
+
+static void scatter_entries_wrap_in_the_extension(void **state)
+{
+	const struct queue queue = make_queue(QUEUE_SEND, true);
+	const uint32_t write[16] = { 0x104, 10, 0x01020304, 4 << 24, 255, 77, 0x1000,
+				     2,	    1,	0,	    0,	     0,	  2 };
+	struct send_request request;
+
+	(void)state;
+	memcpy(entries[3], write, sizeof(write));
+	extension[255][0] = 3;
+	extension[0][0] = 4;
+	hns_format.read_send(&queue, &worker, DEPTH + 3, false, &request);
+	assert_int_equal(request.remote.operation, OP_WRITE_IMM);
+	assert_memory_equal(&request.remote.immediate, "\1\2\3\4", 4);
+	assert_int_equal(request.remote.iova, 0x200001000);
+	assert_int_equal(request.remote.rkey, 77);
+	assert_true(request.signaled);
+	for (uint32_t i = 0; i < 4; i++)
+		assert_int_equal(request.sges[i].length, i + 1);
+	entries[3][3] = 5 << 24;
+	hns_format.read_send(&queue, &worker, 3, false, &request);
+	assert_int_equal(request.remote.operation, OP_INVALID);
+}
+
+static void a_datagram_carries_eight_bytes_in_spare_fields(void **state)
+{
+	const struct queue queue = make_queue(QUEUE_SEND, true);
+	const uint32_t send[16] = { 0x1000, 0x02010008, 0, 0x03000000, 0x060504, 0x0807, 11, 22 };
+	struct send_request request;
+
+	(void)state;
+	memcpy(entries[0], send, sizeof(send));
+	hns_format.read_send(&queue, &worker, 0, true, &request);
+	assert_int_equal(request.length, 8);
+	assert_memory_equal(request.inline_data, "\1\2\3\4\5\6\7\10", 8);
+	assert_int_equal(request.datagram.qkey, 11);
+	assert_int_equal(request.datagram.qpn, 22);
+}
+
+static void an_srq_without_a_doorbell_shows_its_posts_on_every_lap(void **state)
+{
+	struct queue queue = make_queue(QUEUE_RECV, false);
+	struct recv_request request;
+
+	(void)state;
+	entries[7][0] = 100;
+	for (uint32_t i = 0; i < 3 * DEPTH; i++) {
+		assert_int_equal(hns_format.program_index(&queue, &worker), queue.seen);
+		extension[i % DEPTH / 4][i % 4] = 7;
+		assert_int_equal(hns_format.program_index(&queue, &worker), queue.seen + 1);
+		assert_true(hns_format.read_recv(&queue, &worker, i, &request));
+		assert_int_equal(request.wr_id, 7);
+		assert_int_equal(request.length, 100);
+		queue.seen = (i + 1) & queue.mask;
+		queue.cursor = queue.seen;
+		hns_format.publish_cursor(&worker, &queue, &worker, queue.cursor);
+	}
+}
+
+static void the_owner_bit_turns_over_with_each_lap(void **state)
+{
+	struct queue queue = make_queue(QUEUE_COMPLETION, true);
+	const struct ibv_wc wc = {
+		.wr_id = 9, .status = IBV_WC_LOC_ACCESS_ERR, .opcode = IBV_WC_RECV, .qp_num = 17
+	};
+
+	(void)state;
+	queue.cursor = 1;
+	assert_true(hns_format.write_completion(&worker, &queue, &worker, queue.cursor, &wc));
+	assert_int_equal(entries[1][0], 0x000911c1);
+	queue.cursor = DEPTH + 1;
+	assert_true(hns_format.write_completion(&worker, &queue, &worker, queue.cursor, &wc));
+	assert_int_equal(entries[1][0], 0x00091141);
+	queue.seen = 1;
+	assert_int_equal(hns_format.count_completions(&queue, &worker, 17), 1);
+	/* The record lags behind after the provider has dropped entries. */
+	assert_int_equal(hns_format.program_index(&queue, &worker), 1);
+	doorbell = 5;
+	assert_int_equal(hns_format.program_index(&queue, &worker), 5);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(rings_follow_each_other_in_whole_pages),
+		cmocka_unit_test(scatter_entries_wrap_in_the_extension),
+		cmocka_unit_test(a_datagram_carries_eight_bytes_in_spare_fields),
+		cmocka_unit_test(an_srq_without_a_doorbell_shows_its_posts_on_every_lap),
+		cmocka_unit_test(the_owner_bit_turns_over_with_each_lap),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
