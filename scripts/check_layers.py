@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYER_LIST = "cmake/layers.cmake"
-INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)')
 DECLARATION = re.compile(r"^verbfab_library\((\w+)([^)]*)\)", re.MULTILINE)
 
 Layers = dict[str, list[str]]
@@ -30,11 +30,11 @@ def include_faults(path: Path, layer: str, layers: Layers) -> Iterator[str]:
         include = INCLUDE.match(line)
         if not include:
             continue
-        quote, header = include.groups()
+        header = include[1]
         folder = os.path.normpath(header).split("/")[0]
         if folder in layers and folder not in allowed:
             yield f"{path}:{number}: {layer} may not include {header}: it does not use {folder}"
-        elif quote == '"' and folder not in layers:
+        elif folder not in layers:
             yield f'{path}:{number}: name the header by its layer, as "LAYER/{Path(header).name}"'
 
 

@@ -38,7 +38,7 @@ static bool uses_local_keys(const struct qp *qp, struct send_request *request)
 }
 
 /* Of chunks spread over a long message. False if the data cannot be read. */
-static RARE bool digest_data(struct worker *worker, const struct qp *qp,
+static RARE bool digest_data(struct executor *executor, const struct qp *qp,
 			     const struct send_request *request, uint64_t *digest)
 {
 	const uint64_t stride = MAX(request->length / DIGEST_MAX_CHUNKS, DIGEST_CHUNK_BYTES);
@@ -50,11 +50,11 @@ static RARE bool digest_data(struct worker *worker, const struct qp *qp,
 		const struct span to = span_of_own(words, bytes);
 		struct spans from = { 0 };
 		const bool copied =
-			requester_gather(worker, qp, request, (uint32_t)offset, bytes, &from) ==
+			requester_gather(executor, qp, request, (uint32_t)offset, bytes, &from) ==
 				IBV_WC_SUCCESS &&
-			memory_copy(worker, &to, from.at, bytes, COPY_ANY_ORDER) == COPY_DONE;
+			memory_copy(executor, &to, from.at, bytes, COPY_ANY_ORDER) == COPY_DONE;
 
-		worker_drop_keys(worker, 0);
+		executor_drop_keys(executor, 0);
 		if (!copied)
 			return false;
 		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
@@ -63,23 +63,23 @@ static RARE bool digest_data(struct worker *worker, const struct qp *qp,
 	return true;
 }
 
-static bool consider_holding(struct worker *worker, struct qp *qp, void *ring)
+static bool consider_holding(struct executor *executor, struct qp *qp, void *ring)
 {
 	struct send_watch *watch = &qp->watch;
-	struct send_request *request = &actor_scratch(worker->actor)->request;
+	struct send_request *request = &journal_scratch(executor->journal)->request;
 	const uint32_t candidates = watch->candidates + 1;
 	const bool is_chosen = candidates <= HOLD_FIRST || candidates % HOLD_ONE_IN == 0;
 
 	if (qp->sender.owner != OWNER_POSTERS || sender_has_begun(qp) || watch->held_until_ns)
 		return true;
-	sender_read(worker->view, qp, ring, queue_cursor(&qp->sender.queue), request);
+	sender_read(executor->view, qp, ring, queue_cursor(&qp->sender.queue), request);
 	if (!uses_local_keys(qp, request) || !request->length ||
-	    operation_rules[request->remote.operation].fetches)
+	    operation_rules[request->remote.operation].rd_atomic)
 		return true;
-	if (is_chosen && !worker->view->is_service)
+	if (is_chosen && !executor->view->is_service)
 		return false;
-	worker_set(worker, watch->candidates, candidates);
-	if (is_chosen && digest_data(worker, qp, request, &watch->digest))
+	executor_set(executor, watch->candidates, candidates);
+	if (is_chosen && digest_data(executor, qp, request, &watch->digest))
 		watch->held_until_ns = clock_now_ns() + HOLD_NS;
 	return true;
 }
@@ -92,7 +92,7 @@ void inspect_held(struct view *view, struct qp *qp, void *ring)
 	qp->watch.held_until_ns = 0;
 	sender_read(view, qp, ring, queue_cursor(&qp->sender.queue), &request);
 	if (is_new(qp, BUFFER_CHANGED) && uses_local_keys(qp, &request) &&
-	    digest_data(&view->worker, qp, &request, &digest) && digest != qp->watch.digest)
+	    digest_data(&view->executor, qp, &request, &digest) && digest != qp->watch.digest)
 		(void)WARN(view, qp, BUFFER_CHANGED,
 			   "the send buffer of wr_id %ju (%ju bytes at %#jx) changed before its "
 			   "completion, so the peer may get the new bytes; wait for the completion "
@@ -149,12 +149,12 @@ static bool check_signalling(struct view *view, struct qp *qp, uint32_t unsignal
 		    qp->sender.queue.capacity);
 }
 
-static bool check_cq_room(struct worker *worker, struct qp *qp, void *ring, uint32_t waiting)
+static bool check_cq_room(struct executor *executor, struct qp *qp, void *ring, uint32_t waiting)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 	const struct cq *cq = arena_at(&view->arena, qp->send_cq);
 	const struct queue *queue = &cq->guarded.queue;
-	void *completions = queue_ring(worker, queue);
+	void *completions = queue_ring(executor, queue);
 
 	if (!completions || !is_new(qp, CQ_TOO_SMALL))
 		return true;
@@ -166,7 +166,7 @@ static bool check_cq_room(struct worker *worker, struct qp *qp, void *ring, uint
 	uint32_t outstanding =
 		(cursor - queue_format(view, queue)->program_index(queue, completions)) &
 		queue->mask;
-	struct send_request *request = &actor_scratch(worker->actor)->request;
+	struct send_request *request = &journal_scratch(executor->journal)->request;
 
 	if (cursor != queue_cursor(queue) || outstanding + waiting <= room)
 		return true;
@@ -181,17 +181,17 @@ static bool check_cq_room(struct worker *worker, struct qp *qp, void *ring, uint
 		    outstanding, room);
 }
 
-static bool inspect_ring(struct worker *worker, struct qp *qp, void *ring)
+static bool inspect_ring(struct executor *executor, struct qp *qp, void *ring)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 	struct queue *queue = &qp->sender.queue;
 	struct send_watch *watch = &qp->watch;
-	struct send_request *request = &actor_scratch(worker->actor)->request;
-	const uint32_t waiting = queue_count(worker, queue, ring);
+	struct send_request *request = &journal_scratch(executor->journal)->request;
+	const uint32_t waiting = queue_count(executor, queue, ring);
 
 	if (atomic_exchange(&watch->missed, false) || qp_state(qp) != IBV_QPS_RTS) {
-		worker_set(worker, watch->unsignalled, 0);
-		return worker_set(worker, watch->inspected, queue->seen);
+		executor_set(executor, watch->unsignalled, 0);
+		return executor_set(executor, watch->inspected, queue->seen);
 	}
 	while (watch->inspected != queue->seen) {
 		sender_read(view, qp, ring, watch->inspected, request);
@@ -200,43 +200,43 @@ static bool inspect_ring(struct worker *worker, struct qp *qp, void *ring)
 			request->signaled || qp->signal_all ? 0 : watch->unsignalled + 1;
 
 		if (!check_signalling(view, qp, unsignalled) || !check_keys(view, qp, request) ||
-		    !worker_set(worker, watch->inspected, queue_after(queue, watch->inspected)))
+		    !executor_set(executor, watch->inspected, queue_after(queue, watch->inspected)))
 			return false;
-		worker_set(worker, watch->unsignalled, unsignalled);
+		executor_set(executor, watch->unsignalled, unsignalled);
 	}
 	return !waiting ||
-	       (check_cq_room(worker, qp, ring, waiting) && consider_holding(worker, qp, ring));
+	       (check_cq_room(executor, qp, ring, waiting) && consider_holding(executor, qp, ring));
 }
 
-static bool inspect(struct worker *worker, struct qp *qp)
+static bool inspect(struct executor *executor, struct qp *qp)
 {
-	void *ring = queue_ring(worker, &qp->sender.queue);
+	void *ring = queue_ring(executor, &qp->sender.queue);
 
-	if (!ring || !lock_take(worker, &qp->sender.lock)) {
+	if (!ring || !lock_take(executor, &qp->sender.lock)) {
 		qp->watch.missed = true;
 		return true;
 	}
 
-	const bool is_done = inspect_ring(worker, qp, ring);
+	const bool is_done = inspect_ring(executor, qp, ring);
 
-	lock_release(worker, &qp->sender.lock);
+	lock_release(executor, &qp->sender.lock);
 	return is_done;
 }
 
 bool inspect_quietly(struct view *view, struct qp *qp)
 {
-	struct worker worker;
+	struct executor executor;
 
-	if (!worker_begin(&worker, view))
+	if (!executor_begin(&executor, view))
 		return false;
 
-	const bool is_done = inspect(&worker, qp);
+	const bool is_done = inspect(&executor, qp);
 
-	worker_end(&worker);
+	executor_end(&executor);
 	return is_done;
 }
 
 void inspect_posted(struct view *view, struct qp *qp)
 {
-	inspect(&view->worker, qp);
+	inspect(&view->executor, qp);
 }

@@ -33,8 +33,8 @@ static bool flush_shared_queue(struct view *view, struct qp *qp)
 {
 	static const struct ibv_wc flushed = { .status = IBV_WC_WR_FLUSH_ERR };
 
-	for (uint32_t left = HCA_MAX_WR; left && receiver_settle(&view->worker, qp); left--) {
-		const enum claim_result claim = receiver_claim(&view->worker, qp);
+	for (uint32_t left = HCA_MAX_WR; left && receiver_settle(&view->executor, qp); left--) {
+		const enum claim_result claim = receiver_claim(&view->executor, qp);
 
 		if (claim != CLAIM_DONE)
 			return claim == CLAIM_EMPTY;
@@ -45,26 +45,26 @@ static bool flush_shared_queue(struct view *view, struct qp *qp)
 
 static bool flush_sends(struct view *view, struct qp *qp)
 {
-	if (!lock_take(&view->worker, &qp->sender.lock))
+	if (!lock_take(&view->executor, &qp->sender.lock))
 		return false;
 	atomic_store(&qp->sender.owner, OWNER_POSTERS);
 	qp->sender.queue.is_gated = false;
 
-	const bool done = sender_flush(&view->worker, qp);
+	const bool done = sender_flush(&view->executor, qp);
 
-	lock_release(&view->worker, &qp->sender.lock);
+	lock_release(&view->executor, &qp->sender.lock);
 	return done;
 }
 
 static bool flush_receives(struct view *view, struct qp *qp)
 {
-	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
 
 	const bool done = has_shared_queue(view, qp) ? flush_shared_queue(view, qp)
 						     : receiver_flush(view, qp);
 
-	receiver_unlock(&view->worker, qp);
+	receiver_unlock(&view->executor, qp);
 	return done;
 }
 
@@ -73,13 +73,14 @@ static void send_events(struct view *view, struct cq *cq)
 	const struct cq_event event = cq_make_event(view, cq);
 	uint32_t owed = atomic_exchange(&cq->events_for_service, 0) +
 			atomic_exchange(&cq->event_in_doubt, false);
-	struct lease *channel = owed ? lease_get(&view->worker, cq->channel, LEASE_NEEDED) : NULL;
+	struct peer_fd *channel =
+		owed ? peer_fd_get(&view->executor, cq->channel, PEER_FD_NEEDED) : NULL;
 
 	if (!channel)
 		return;
 	for (; owed; owed--)
 		sys_write(channel->fd, &event, sizeof(event));
-	lease_put(channel);
+	peer_fd_put(channel);
 }
 
 static bool abandon_adapter(struct view *view, struct hca *hca, abandon_frames *for_usnic)
@@ -109,11 +110,11 @@ bool abandon_queues(struct view *view, abandon_frames *for_usnic)
 {
 	bool done = true;
 
-	for (uint32_t slot = SERVICE_SLOT + 1; slot < view->root->actor_end; slot++) {
-		struct actor *actor = &view->root->actors[slot];
+	for (uint32_t slot = SERVICE_SLOT + 1; slot < view->root->journal_end; slot++) {
+		struct journal *journal = &view->root->journals[slot];
 
-		if (fence_is_raised(&actor->fence) || actor->process)
-			takeover_reopen(view, actor);
+		if (fence_is_raised(&journal->fence) || journal->process)
+			takeover_reopen(view, journal);
 	}
 	for (uint16_t index = 0; index < ROOT_MAX_DEVICES && view->root->devices[index]; index++)
 		done &= abandon_adapter(view, view_hca(view, index), for_usnic);

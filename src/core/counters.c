@@ -88,21 +88,21 @@ void qp_update_counters(struct qp_record *record)
 	fold(record);
 }
 
-/* Not qp_seize, which would hold posters up. A busy queue pair simply stays active. */
+/* Not qp_quiesce, which would hold posters up. A busy queue pair simply stays active. */
 static void try_retire(struct qp_record *record)
 {
-	struct worker *worker = &resource_view(&record->resource)->worker;
+	struct executor *executor = &resource_view(&record->resource)->executor;
 	struct qp *qp = record->qp;
 
-	if (!lock_take_free(worker, &qp->receiver.lock))
+	if (!lock_take_free(executor, &qp->receiver.lock))
 		return;
-	if (!lock_take_free(worker, &qp->sender.lock)) {
-		lock_release(worker, &qp->receiver.lock);
+	if (!lock_take_free(executor, &qp->sender.lock)) {
+		lock_release(executor, &qp->receiver.lock);
 		return;
 	}
 	fold(record);
-	qp_set_active(worker, qp, false);
-	qp_let_go(record);
+	qp_set_active(executor, qp, false);
+	qp_resume(record);
 }
 
 void device_update_counters(const struct device *device)

@@ -21,7 +21,8 @@ int channel_open(struct ucontext *context, struct channel **opened)
 		free(channel);
 		return fd;
 	}
-	channel->fds = (struct message_fds){ .count = 1, .fd[LEASE_PIPE] = channel->pipe.watch.fd };
+	channel->fds =
+		(struct message_fds){ .count = 1, .fd[EXPORT_PIPE] = channel->pipe.watch.fd };
 	channel->id = registry_export(registry, &channel->fds, 0, 0);
 	if (!channel->id) {
 		event_pipe_close(&channel->pipe);
@@ -107,7 +108,7 @@ static void attend(struct timer *timer)
 	if (notifier && token_is_stale(view, notifier))
 		atomic_compare_exchange_strong(&cq->notifier, &notifier, 0);
 	else if (notifier)
-		view->ops->suspect(view, notifier % ACTOR_SLOTS);
+		view->ops->suspect(view, notifier % JOURNAL_SLOTS);
 	if (atomic_exchange(&cq->event_in_doubt, false))
 		owed = count_missing(record);
 	for (owed += atomic_exchange(&cq->events_for_service, 0); owed; owed--)
@@ -145,7 +146,7 @@ int cq_create(struct ucontext *context, uint32_t entries, struct channel *channe
 	record->channel = channel;
 	if (channel)
 		channel->cq_count++;
-	resource_listen(&record->resource, &cq->attention, user_handle, attend);
+	resource_listen(&record->resource, &cq->service_flags, user_handle, attend);
 	atomic_store(&cq->context, context->id);
 	*created = record;
 	return 0;
@@ -185,7 +186,7 @@ bool cq_has_unpolled(const struct cq_record *record)
 {
 	struct view *view = resource_view(&record->resource);
 	const struct queue *queue = &record->cq->guarded.queue;
-	void *ring = queue_ring(&view->worker, queue);
+	void *ring = queue_ring(&view->executor, queue);
 
 	return ring && (queue_format(view, queue)->program_index(queue, ring) & queue->mask) !=
 			       queue_cursor(queue);

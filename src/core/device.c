@@ -16,7 +16,7 @@ static const struct {
 	/* The rxe provider takes address handle 0 to mean an old kernel. */
 	[RESOURCE_AH] = { "ah", 1, HCA_MAX_AH },
 	[RESOURCE_QP] = { "qp", HCA_RESERVED_QPNS, HCA_MAX_QP },
-	[RESOURCE_MW] = { "mw", KEY_FIRST_WINDOW, HCA_MAX_MW },
+	[RESOURCE_MW] = { "mw", KEY_FIRST_MW, HCA_MAX_MW },
 	[RESOURCE_MR] = { "mr", KEY_FIRST_REGION, HCA_MAX_MR },
 	[RESOURCE_SRQ] = { "srq", 1, HCA_MAX_SRQ },
 	[RESOURCE_CQ] = { "cq", 1, HCA_MAX_CQ },

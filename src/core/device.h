@@ -24,7 +24,8 @@ struct device_identity {
 /* Hears of a device's events inside the service. */
 struct device_watcher {
 	struct list link;
-	void (*notice)(struct device_watcher *watcher, enum ibv_event_type type, uint8_t port);
+	void (*notice)(struct device_watcher *watcher, enum ibv_event_type type,
+				uint8_t port);
 };
 
 struct device {

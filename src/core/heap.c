@@ -104,13 +104,13 @@ void *heap_alloc_ring(struct heap *heap, uint32_t bytes, uint64_t *offset)
 	struct ring_bin *bin = find_bin(heap, bytes);
 	uint64_t end = heap->rings_start;
 
-	assert(bytes <= ARENA_WINDOW_BYTES);
+	assert(bytes <= ARENA_MAPPING_BYTES);
 	if (bin && bin->count) {
 		*offset = bin->offsets[--bin->count];
 		return arena_ring(heap->arena, *offset);
 	}
-	if ((end - 1) % ARENA_WINDOW_BYTES + 1 < bytes)
-		end = align_down(end, ARENA_WINDOW_BYTES);
+	if ((end - 1) % ARENA_MAPPING_BYTES + 1 < bytes)
+		end = align_down(end, ARENA_MAPPING_BYTES);
 	if (end - bytes < ARENA_CONTEXT_BYTES)
 		return NULL;
 

@@ -4,21 +4,21 @@
 
 #include <stdlib.h>
 
-void screen_forget(struct qp_record *record)
+void intercept_forget(struct qp_record *record)
 {
-	free(record->screen);
-	record->screen = NULL;
+	free(record->intercept);
+	record->intercept = NULL;
 }
 
-void screen_review(struct qp_record *record)
+void intercept_review(struct qp_record *record)
 {
-	const struct screen_hooks *hooks = resource_registry(&record->resource)->screen_hooks;
+	const struct intercept_hooks *hooks = resource_registry(&record->resource)->intercept_hooks;
 	struct qp *qp = record->qp;
 
-	atomic_store(&qp->is_screened, hooks && qp->number && hooks->wants(record));
-	if (qp_is_screened(qp))
+	atomic_store(&qp->is_intercepted, hooks && qp->number && hooks->wants(record));
+	if (qp_is_intercepted(qp))
 		return;
-	if (record->screen)
+	if (record->intercept)
 		resource_schedule(&record->resource);
-	screen_forget(record);
+	intercept_forget(record);
 }

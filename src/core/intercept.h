@@ -7,7 +7,7 @@
 struct qp_record;
 
 /* In the hooks below, a NULL request stands for the receive that is about to complete. */
-struct screen_hooks {
+struct intercept_hooks {
 	/* A queue pair has changed. Returns whether its requests are to be looked at. */
 	bool (*wants)(const struct qp_record *record);
 	/* For one that was just posted. */
@@ -17,18 +17,18 @@ struct screen_hooks {
 				      const struct send_request *request);
 };
 
-struct screened_request {
+struct intercepted_request {
 	uint64_t not_before_ns;
 	bool has_outcome;
 	enum ibv_wc_status outcome;
 };
 
 /* What is decided for the `count` requests from ring index `first` on. */
-struct screen {
+struct intercept {
 	uint32_t first, count;
-	struct screened_request slots[];
+	struct intercepted_request slots[];
 };
 
 /* Asks again whether the queue pair is screened. If not, its held requests go on. */
-void screen_review(struct qp_record *record);
-void screen_forget(struct qp_record *record);
+void intercept_review(struct qp_record *record);
+void intercept_forget(struct qp_record *record);

@@ -15,15 +15,15 @@ void migration_switch(struct qp_record *record)
 	qp->sender.outbound.retries = 0;
 	registry_reroute(device->registry);
 	path_set(device, &qp->path, &qp->attr.alt_ah_attr);
-	attention_raise_event(&device->registry->view, &qp->attention, IBV_EVENT_PATH_MIG);
+	service_request_event(&device->registry->view, &qp->service_flags, IBV_EVENT_PATH_MIG);
 }
 
 bool migration_switch_sender(struct view *view, struct qp *qp)
 {
-	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
 	migration_switch(qp_record_of(view, qp));
-	receiver_unlock(&view->worker, qp);
+	receiver_unlock(&view->executor, qp);
 	return true;
 }
 
@@ -60,11 +60,11 @@ void migration_follow(struct qp_record *record, uint8_t port, const struct packe
 	if (qp->attr.path_mig_state != IBV_MIG_ARMED || !packet->migrated)
 		return;
 	if (!came_by_alternate(device->hca, qp, port, packet)) {
-		attention_raise_event(view, &qp->attention, IBV_EVENT_PATH_MIG_ERR);
+		service_request_event(view, &qp->service_flags, IBV_EVENT_PATH_MIG_ERR);
 		return;
 	}
-	if (!qp_seize(record))
+	if (!qp_quiesce(record))
 		return;
 	migration_switch(record);
-	qp_let_go(record);
+	qp_resume(record);
 }

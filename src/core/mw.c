@@ -1,36 +1,36 @@
 #include "core/mw.h"
 
 static bool bind_allowed(const struct key_entry *window, const struct key_user *user,
-			 const struct window_bind *bind)
+			 const struct mw_bind *bind)
 {
 	if (window->pd != user->pd)
 		return false;
 	/* o10-37.2.30 and o10-37.2.31: type 2 is invalidated first, and is never empty. */
-	if (window->kind == KEY_WINDOW_2)
+	if (window->kind == KEY_MW_2)
 		return !atomic_load(&window->valid_key) && bind->length;
-	return window->kind == KEY_WINDOW_1 && !(bind->access & IBV_ACCESS_ZERO_BASED);
+	return window->kind == KEY_MW_1 && !(bind->access & IBV_ACCESS_ZERO_BASED);
 }
 
-enum window_result window_bind(struct worker *worker, const struct key_user *user,
-			       const struct window_bind *bind)
+enum mw_result mw_bind(struct executor *executor, const struct key_user *user,
+		       const struct mw_bind *bind)
 {
-	struct key_entry *window = key_find(worker->view, user->hca, bind->window_key);
+	struct key_entry *window = key_find(executor->view, user->hca, bind->mw_key);
 	struct key_user binder = *user;
 	struct key_entry *region = NULL;
 
-	binder.access = window_bind_needs(bind);
+	binder.access = mw_bind_needs(bind);
 	if (!window || !bind_allowed(window, user, bind) ||
-	    (bind->length && key_check(worker, &binder, bind->region_key, bind->iova, bind->length,
-				       &region) != KEY_OK))
-		return WINDOW_REFUSED;
-	if (!key_retire(worker->view, window))
-		return WINDOW_BUSY;
+	    (bind->length && key_check(executor, &binder, bind->region_key, bind->iova,
+				       bind->length, &region) != KEY_OK))
+		return MW_REFUSED;
+	if (!key_retire(executor->view, window))
+		return MW_BUSY;
 	window->key = (window->key & ~KEY_TAG_MASK) | (bind->new_key & KEY_TAG_MASK);
 	if (!region)
-		return WINDOW_DONE;
+		return MW_DONE;
 
 	region->ever_bound = true;
-	window->region = arena_ref(&worker->view->arena, region);
+	window->region = arena_ref(&executor->view->arena, region);
 	window->qpn = user->qpn;
 	window->access = bind->access & ACCESS_REMOTE;
 	window->range = region->range;
@@ -38,28 +38,27 @@ enum window_result window_bind(struct worker *worker, const struct key_user *use
 	window->range.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->iova;
 	window->range.length = bind->length;
 	atomic_store(&window->valid_key, window->key);
-	return WINDOW_DONE;
+	return MW_DONE;
 }
 
 /* While a window is bound, only the queue pair that bound it may invalidate it. */
 static bool may_invalidate(const struct key_entry *window, const struct key_user *user,
 			   uint32_t key)
 {
-	return window->kind == KEY_WINDOW_2 && window->pd == user->pd && window->key == key &&
+	return window->kind == KEY_MW_2 && window->pd == user->pd && window->key == key &&
 	       (!atomic_load(&window->valid_key) || window->qpn == user->qpn);
 }
 
-enum window_result window_invalidate_local(struct view *view, const struct key_user *user,
-					   uint32_t key)
+enum mw_result mw_invalidate_local(struct view *view, const struct key_user *user, uint32_t key)
 {
 	struct key_entry *window = key_find(view, user->hca, key);
 
 	if (!window || !may_invalidate(window, user, key))
-		return WINDOW_REFUSED;
-	return key_retire(view, window) ? WINDOW_DONE : WINDOW_BUSY;
+		return MW_REFUSED;
+	return key_retire(view, window) ? MW_DONE : MW_BUSY;
 }
 
-bool window_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key)
+bool mw_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key)
 {
 	struct key_entry *window = key_find(view, user->hca, key);
 

@@ -4,20 +4,20 @@
 
 #include "datapath/key.h"
 
-struct window_bind {
+struct mw_bind {
 	uint64_t iova, length;
-	uint32_t region_key, window_key, new_key;
+	uint32_t region_key, mw_key, new_key;
 	uint32_t access;
 };
 
-enum window_result {
-	WINDOW_DONE,
-	WINDOW_BUSY, /* the old key is still in use: repeat the call later */
-	WINDOW_REFUSED,
+enum mw_result {
+	MW_DONE,
+	MW_BUSY, /* the old key is still in use: repeat the call later */
+	MW_REFUSED,
 };
 
 /* What the region must allow (C10-73, C10-74). */
-static inline uint32_t window_bind_needs(const struct window_bind *bind)
+static inline uint32_t mw_bind_needs(const struct mw_bind *bind)
 {
 	const bool writable = bind->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
 
@@ -25,11 +25,10 @@ static inline uint32_t window_bind_needs(const struct window_bind *bind)
 }
 
 /* The worker must hold no key. */
-enum window_result window_bind(struct worker *worker, const struct key_user *user,
-			       const struct window_bind *bind);
-enum window_result window_invalidate_local(struct view *view, const struct key_user *user,
-					   uint32_t key);
+enum mw_result mw_bind(struct executor *executor, const struct key_user *user,
+		       const struct mw_bind *bind);
+enum mw_result mw_invalidate_local(struct view *view, const struct key_user *user, uint32_t key);
 
 /* For a send with invalidate. The caller holds the receiver of `user->qpn`, the only way into the
  * window, so nothing has to be waited for. False if the key may not be invalidated. */
-RARE bool window_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key);
+RARE bool mw_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key);

@@ -81,7 +81,8 @@ static void bring_to_life(struct qp_record *record, struct qp *qp, uint64_t user
 	qp->checked = explain_is_checked(&registry->view, context->pid);
 	qp->watch = (struct send_watch){ 0 };
 	qp->user_handle = user_handle;
-	resource_listen(&record->resource, &qp->attention, user_handle, registry->hooks.qp_work);
+	resource_listen(&record->resource, &qp->service_flags, user_handle,
+			registry->hooks.qp_work);
 	atomic_store(&qp->number, qp->generation << QPN_INDEX_BITS | record->resource.number);
 }
 
@@ -185,38 +186,38 @@ void qp_catch_up(struct qp_record *record)
 	const bool due = end_hold(record) || (timer_armed(work) && work->due_ns <= timers->now_ns);
 
 	if (qp_state(record->qp) == IBV_QPS_RTS &&
-	    (due || attention_is_wanted(&record->qp->attention))) {
+	    (due || service_is_requested(&record->qp->service_flags))) {
 		timer_cancel(timers, work);
 		work->expire(work);
 	}
 }
 
-bool qp_seize(struct qp_record *record)
+bool qp_quiesce(struct qp_record *record)
 {
-	struct worker *worker = &resource_view(&record->resource)->worker;
+	struct executor *executor = &resource_view(&record->resource)->executor;
 	struct qp *qp = record->qp;
 
-	if (lock_take(worker, &qp->sender.lock)) {
-		if (lock_take(worker, &qp->receiver.lock)) {
+	if (lock_take(executor, &qp->sender.lock)) {
+		if (lock_take(executor, &qp->receiver.lock)) {
 			qp->revision++;
 			qp->sender.shortcut.generation = 0;
 			return true;
 		}
-		lock_release(worker, &qp->sender.lock);
+		lock_release(executor, &qp->sender.lock);
 	}
 	lock_reserve(&qp->sender.lock);
 	lock_reserve(&qp->receiver.lock);
 	return false;
 }
 
-void qp_let_go(struct qp_record *record)
+void qp_resume(struct qp_record *record)
 {
-	struct worker *worker = &resource_view(&record->resource)->worker;
+	struct executor *executor = &resource_view(&record->resource)->executor;
 
-	screen_review(record);
+	intercept_review(record);
 	device_note_use(record->resource.context->device);
-	lock_release(worker, &record->qp->receiver.lock);
-	lock_release(worker, &record->qp->sender.lock);
+	lock_release(executor, &record->qp->receiver.lock);
+	lock_release(executor, &record->qp->sender.lock);
 }
 
 static uint8_t responder_order(uint8_t depth)
@@ -256,15 +257,15 @@ void qp_record_set_polled(struct qp_record *record, bool polled)
 
 void qp_reset(struct qp_record *record)
 {
-	struct worker *worker = &resource_view(&record->resource)->worker;
+	struct executor *executor = &resource_view(&record->resource)->executor;
 	struct qp *qp = record->qp;
 
 	qp_update_counters(record);
 	qp_summarize(record);
-	screen_forget(record);
+	intercept_forget(record);
 	free(record->trail);
 	record->trail = NULL;
-	qp_set_active(worker, qp, false);
+	qp_set_active(executor, qp, false);
 	qp_set_responder_depth(record, 0);
 	qp_record_set_polled(record, false);
 	atomic_store(&qp->state, IBV_QPS_RESET);
@@ -285,39 +286,39 @@ void qp_reset(struct qp_record *record)
 	qp->receiver.msn = 0;
 	qp->receiver.established = false;
 	qp->receiver.last_wqe_reported = false;
-	stage_set(worker, &qp->sender.pending.stage, PHASE_IDLE);
-	stage_set(worker, &qp->receiver.pending.stage, PHASE_IDLE);
+	stage_set(executor, &qp->sender.pending.stage, PHASE_IDLE);
+	stage_set(executor, &qp->receiver.pending.stage, PHASE_IDLE);
 }
 
 bool qp_forget_completions(struct qp_record *record)
 {
 	struct view *view = resource_view(&record->resource);
-	struct worker *worker = &view->worker;
+	struct executor *executor = &view->executor;
 
 	if (!record->send_cq || !queue_format(view, &record->qp->sender.queue)->count_completions)
 		return true;
 
 	struct cq *send_cq = record->send_cq->cq, *recv_cq = record->recv_cq->cq;
 
-	if (!lock_take_fairly(worker, &send_cq->guarded.lock))
+	if (!lock_take_fairly(executor, &send_cq->guarded.lock))
 		return false;
 
 	const bool has_both =
-		recv_cq == send_cq || lock_take_fairly(worker, &recv_cq->guarded.lock);
+		recv_cq == send_cq || lock_take_fairly(executor, &recv_cq->guarded.lock);
 
 	if (has_both)
 		cq_forget_qp(view, send_cq, record->qp->number);
 	if (has_both && recv_cq != send_cq) {
 		cq_forget_qp(view, recv_cq, record->qp->number);
-		lock_release(worker, &recv_cq->guarded.lock);
+		lock_release(executor, &recv_cq->guarded.lock);
 	}
-	lock_release(worker, &send_cq->guarded.lock);
+	lock_release(executor, &send_cq->guarded.lock);
 	return has_both;
 }
 
 /* A window of type 2B stays bound when its queue pair goes, but must not pass to the next one that
  * gets the number. */
-static void disown_windows(const struct qp_record *record)
+static void disown_mws(const struct qp_record *record)
 {
 	list_for_each(window, &record->resource.context->resources[RESOURCE_MW], struct key_record,
 		      resource.link)
@@ -332,16 +333,16 @@ int qp_release(struct qp_record *record)
 	struct qp *qp = record->qp;
 
 	qp_catch_up(record);
-	if (!qp_seize(record))
+	if (!qp_quiesce(record))
 		return -EINPROGRESS;
 	if (!qp_forget_completions(record)) {
-		qp_let_go(record);
+		qp_resume(record);
 		return -EINPROGRESS;
 	}
 	if (record->endpoint)
 		record->endpoint->destroy(record->endpoint);
 	qp_note_end(record);
-	disown_windows(record);
+	disown_mws(record);
 	atomic_store(&qp->number, 0);
 	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;
 	qp_reset(record);
@@ -350,6 +351,6 @@ int qp_release(struct qp_record *record)
 	queue_destroy(device, &qp->sender.queue);
 	queue_destroy(device, &qp->own_queue.guarded.queue);
 	count_users(record, -1);
-	qp_let_go(record);
+	qp_resume(record);
 	return 0;
 }

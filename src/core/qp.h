@@ -22,7 +22,7 @@ struct qp_record {
 	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
 	bool polled;		 /* for receives that are posted in the error state */
 	uint64_t backoff_ns;
-	struct screen *screen;		 /* may be NULL */
+	struct intercept *intercept;	 /* may be NULL */
 	uint64_t held_until_ns;		 /* of the request that the screen has just held */
 	struct traffic_counters counted; /* by its port so far, of both sides together */
 	struct trail *trail;		 /* of its path; may be NULL */
@@ -55,8 +55,8 @@ int qp_release(struct qp_record *record);
 void qp_catch_up(struct qp_record *record);
 
 /* Takes both locks. If that fails, posters stay away, so that a later try wins. */
-bool qp_seize(struct qp_record *record);
-void qp_let_go(struct qp_record *record);
+bool qp_quiesce(struct qp_record *record);
+void qp_resume(struct qp_record *record);
 /* Returns a seized queue pair to how it was made, but for its rings. */
 void qp_reset(struct qp_record *record);
 /* For a reset or a destruction, after which some providers drop its completions. False,

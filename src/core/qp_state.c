@@ -285,7 +285,7 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 		qp->watch.inspected = qp->sender.queue.seen;
 	} else if (to == IBV_QPS_ERR) {
 		/* So that the program finds the completions as soon as its call returns. */
-		sender_flush(&view->worker, qp);
+		sender_flush(&view->executor, qp);
 		receiver_flush(view, qp);
 	}
 	if (to != IBV_QPS_SQD) {
@@ -298,7 +298,7 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 		resource_schedule(&record->resource);
 }
 
-static int modify_seized(struct qp_record *record, struct ibv_qp_attr *attr, uint32_t mask)
+static int modify_quiesced(struct qp_record *record, struct ibv_qp_attr *attr, uint32_t mask)
 {
 	struct device *device = record->resource.context->device;
 	struct qp *qp = record->qp;
@@ -317,7 +317,7 @@ static int modify_seized(struct qp_record *record, struct ibv_qp_attr *attr, uin
 		return status;
 	/* What was posted in SQE must not be taken for new work. */
 	if (from == IBV_QPS_SQE && to == IBV_QPS_RTS &&
-	    !sender_flush(&device->registry->view.worker, qp))
+	    !sender_flush(&device->registry->view.executor, qp))
 		return -EINPROGRESS;
 	if (to == IBV_QPS_RESET && !qp_forget_completions(record))
 		return -EINPROGRESS;
@@ -341,13 +341,14 @@ static int modify_seized(struct qp_record *record, struct ibv_qp_attr *attr, uin
 int qp_modify(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t mask)
 {
 	qp_catch_up(record);
-	if (!qp_seize(record))
+	if (!qp_quiesce(record))
 		return -EINPROGRESS;
 
 	struct ibv_qp_attr resolved = *attr;
-	const int status = modify_seized(record, &resolved, mask & ~ignored_attributes(record->qp));
+	const int status =
+		modify_quiesced(record, &resolved, mask & ~ignored_attributes(record->qp));
 
-	qp_let_go(record);
+	qp_resume(record);
 	return status;
 }
 

@@ -283,7 +283,7 @@ int regions_hold(struct registry *registry, uint32_t process, const struct page_
 		struct umem *umem = &entry->range.umem;
 
 		atomic_store(&umem->state, UMEM_MOVING);
-		if (workers_hold_key(view, arena_ref(&view->arena, entry)))
+		if (executors_hold_key(view, arena_ref(&view->arena, entry)))
 			status = -EINPROGRESS;
 		/* Cutting now leaves nothing that could fail once the pages have moved. */
 		else if (!translations_cut(device, umem, move->start) ||
@@ -320,14 +320,14 @@ void regions_move(struct registry *registry, uint32_t process, const struct page
 	}
 }
 
-int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created)
+int mw_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created)
 {
 	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
 		return -EINVAL;
 	*created = create_key(pd, RESOURCE_MW);
 	if (!*created)
 		return -ENOMEM;
-	(*created)->entry->kind = type == IBV_MW_TYPE_1 ? KEY_WINDOW_1 : KEY_WINDOW_2;
+	(*created)->entry->kind = type == IBV_MW_TYPE_1 ? KEY_MW_1 : KEY_MW_2;
 	return 0;
 }
 

@@ -34,5 +34,5 @@ int regions_hold(struct registry *registry, uint32_t process, const struct page_
 void regions_move(struct registry *registry, uint32_t process, const struct page_move *moves,
 		  size_t count);
 
-int window_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created);
+int mw_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created);
 int window_release(struct key_record *window);

@@ -24,9 +24,9 @@ static void keep_open(int fd UNUSED)
 {
 }
 
-static void notify(struct view *view, const struct notice *notice)
+static void notify(struct view *view, const struct service_request *service_request)
 {
-	registry_notice(registry_of(view), notice);
+	registry_serve_request(registry_of(view), service_request);
 }
 
 static void resolve(struct view *view, struct hca *from, struct path *path)
@@ -74,8 +74,8 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 	registry->view.self = SERVICE_EXPORT_ID;
 	root->exports[SERVICE_EXPORT_ID].id = SERVICE_EXPORT_ID;
 	root->generation = 1;
-	root->actor_end = 1;
-	worker_begin_service(&registry->view);
+	root->journal_end = 1;
+	executor_begin_service(&registry->view);
 	watchdog_init(&registry->watchdog, &registry->view, &loop->timers);
 	heap_init(&registry->heap, &registry->view.arena, sizeof(*root));
 	pool_init(&registry->exports, SERVICE_EXPORT_ID + 1,
@@ -132,7 +132,7 @@ void registry_withdraw(struct registry *registry, uint32_t id)
 
 	atomic_store(&root->exports[export_index(id)].id, 0);
 	pool_remove(&registry->exports, export_index(id));
-	leases_forget(&registry->view, id);
+	peer_cache_forget(&registry->view, id);
 	watchdog_bury(&registry->watchdog, id);
 }
 
@@ -143,19 +143,22 @@ const struct message_fds *registry_find_export(const struct registry *registry, 
 		       : NULL;
 }
 
-void registry_notice(struct registry *registry, const struct notice *notice)
+void registry_serve_request(struct registry *registry,
+			    const struct service_request *service_request)
 {
-	_Atomic bool *lost = &registry->view.root->notices_lost;
+	_Atomic bool *lost = &registry->view.root->requests_lost;
 
 	if (atomic_load(lost) && atomic_exchange(lost, false))
 		attend_to_everything(registry);
-	if (notice->kind == NOTICE_OF_FENCE)
-		watchdog_reopen(&registry->watchdog, notice->number);
-	if (notice->device >= registry->device_count || notice->kind >= RESOURCE_KINDS)
+	if (service_request->kind == REQUEST_OF_FENCE)
+		watchdog_reopen(&registry->watchdog, service_request->number);
+	if (service_request->device >= registry->device_count ||
+	    service_request->kind >= RESOURCE_KINDS)
 		return;
 
-	struct device *device = registry->devices[notice->device];
-	struct resource *resource = pool_find(&device->pools[notice->kind], notice->number);
+	struct device *device = registry->devices[service_request->device];
+	struct resource *resource =
+		pool_find(&device->pools[service_request->kind], service_request->number);
 
 	if (resource)
 		resource_schedule(resource);

@@ -64,7 +64,7 @@ struct registry {
 	uint32_t device_count;
 	struct device **devices;
 	uint32_t polled_qps;
-	const struct screen_hooks *screen_hooks;       /* may be NULL */
+	const struct intercept_hooks *intercept_hooks; /* may be NULL */
 	void (*device_is_used)(struct device *device); /* may be NULL */
 	struct ended_qps ended_qps;
 	struct error refusal; /* of the command in hand; see refusal.h */
@@ -88,6 +88,7 @@ void registry_withdraw(struct registry *registry, uint32_t id);
 /* NULL if there is no such export. */
 const struct message_fds *registry_find_export(const struct registry *registry, uint32_t id);
 
-void registry_notice(struct registry *registry, const struct notice *notice);
+void registry_serve_request(struct registry *registry,
+			    const struct service_request *service_request);
 /* Makes every cached route stale. */
 void registry_reroute(struct registry *registry);

@@ -70,21 +70,22 @@ void *resource_find(const struct ucontext *context, enum resource_kind kind, uin
 	return resource && resource->context == context ? resource : NULL;
 }
 
-void resource_listen(struct resource *resource, struct attention *attention, uint64_t user_handle,
-		     void (*work)(struct timer *timer))
+void resource_listen(struct resource *resource, struct service_flags *service_flags,
+		     uint64_t user_handle, void (*work)(struct timer *timer))
 {
-	attention->notice = (struct notice){ .device = resource->context->device->hca->index,
-					     .kind = (uint16_t)resource->kind,
-					     .number = resource->number };
-	attention_take(attention);
-	resource->attention = attention;
+	service_flags->service_request =
+		(struct service_request){ .device = resource->context->device->hca->index,
+					  .kind = (uint16_t)resource->kind,
+					  .number = resource->number };
+	service_flags_take(service_flags);
+	resource->service_flags = service_flags;
 	resource->user_handle = user_handle;
 	timer_init(&resource->work, work);
 }
 
 void resource_schedule(struct resource *resource)
 {
-	if (!resource->attention)
+	if (!resource->service_flags)
 		return;
 
 	struct timers *timers = &resource_registry(resource)->loop->timers;
@@ -128,11 +129,11 @@ static void report_event(struct resource *resource, enum ibv_event_type type)
 
 bool resource_report_events(struct resource *resource)
 {
-	const uint32_t bits = attention_take(resource->attention);
+	const uint32_t bits = service_flags_take(resource->service_flags);
 
-	for (uint32_t events = bits & (ATTENTION_WANTED - 1); events; events &= events - 1)
+	for (uint32_t events = bits & (SERVICE_REQUESTED - 1); events; events &= events - 1)
 		report_event(resource, (enum ibv_event_type)__builtin_ctz(events));
-	return bits & ATTENTION_WANTED;
+	return bits & SERVICE_REQUESTED;
 }
 
 uint32_t ucontext_withdraw_events(struct ucontext *context, uint64_t user_handle, uint32_t sent)

@@ -47,7 +47,7 @@ struct resource {
 	struct list link;
 	struct charge charge;
 	/* For the kinds that posters work on. */
-	struct attention *attention;
+	struct service_flags *service_flags;
 	struct timer work;
 	uint64_t user_handle;
 	uint32_t events_sent;
@@ -82,8 +82,8 @@ void *resource_find(const struct ucontext *context, enum resource_kind kind, uin
 void *resource_entry(const struct resource *resource);
 
 /* From now on posters can ask for attention, which makes `work` expire. */
-void resource_listen(struct resource *resource, struct attention *attention, uint64_t user_handle,
-		     void (*work)(struct timer *timer));
+void resource_listen(struct resource *resource, struct service_flags *service_flags,
+		     uint64_t user_handle, void (*work)(struct timer *timer));
 void resource_schedule(struct resource *resource);
 void ucontext_schedule_all(struct ucontext *context);
 

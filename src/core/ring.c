@@ -13,7 +13,7 @@ bool queue_create(struct device *device, struct queue *queue)
 	queue_format(&registry->view, queue)->shape(queue);
 	queue->capacity = queue->capacity ?: queue->mask;
 	if (queue->place.process) {
-		queue_format(&registry->view, queue)->initialize(queue, &registry->view.worker);
+		queue_format(&registry->view, queue)->initialize(queue, &registry->view.executor);
 		return true;
 	}
 
@@ -44,16 +44,16 @@ int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t 
 		return decline(device, EOPNOTSUPP,
 			       "this adapter cannot resize a queue; create a larger one");
 
-	void *ring = guarded_queue_lock(&view->worker, guarded);
+	void *ring = guarded_queue_lock(&view->executor, guarded);
 	int status = 0;
 
 	if (!ring)
 		return -EINPROGRESS;
-	if (queue_count(&view->worker, queue, ring) > entries) {
+	if (queue_count(&view->executor, queue, ring) > entries) {
 		status = decline(device, EINVAL,
 				 "%u entries wait in the queue, more than the new size of %u; ask "
 				 "for more, or empty it first",
-				 queue_count(&view->worker, queue, ring), entries);
+				 queue_count(&view->executor, queue, ring), entries);
 	} else if (!queue_create(device, &resized)) {
 		status = -ENOMEM;
 	} else {
@@ -62,6 +62,6 @@ int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t 
 		queue_destroy(device, queue);
 		*queue = resized;
 	}
-	lock_release(&view->worker, &guarded->lock);
+	lock_release(&view->executor, &guarded->lock);
 	return status;
 }

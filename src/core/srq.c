@@ -40,7 +40,7 @@ int srq_create(struct resource *pd, const struct ibv_srq_attr *attr, uint64_t us
 	}
 	record->srq = srq;
 	srq->user_handle = user_handle;
-	resource_listen(&record->resource, &srq->attention, user_handle, attend);
+	resource_listen(&record->resource, &srq->service_flags, user_handle, attend);
 	*created = record;
 	return 0;
 }

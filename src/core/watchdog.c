@@ -31,44 +31,44 @@ static bool has_waited(const struct watchdog *watchdog, const struct suspect *su
 
 /* Once we have run on the processor where the thread last did, it has been switched out, and will
  * test its fence again. Its state would not do: a thread shows as stopped before it is off. */
-static bool displace(struct view *view, const struct actor *actor)
+static bool displace(struct view *view, const struct journal *journal)
 {
 	uint32_t processor = 0;
 	const struct span to = span_of_own(&processor, sizeof(processor));
 	const struct span from = {
-		.address = actor->thread_area + offsetof(struct fence_thread_area, cpu_id),
+		.address = journal->thread_area + offsetof(struct fence_thread_area, cpu_id),
 		.length = sizeof(processor),
-		.process = actor->last_process,
+		.process = journal->last_process,
 	};
 
-	return memory_copy(&view->worker, &to, &from, to.length, COPY_ANY_ORDER) == COPY_DONE &&
+	return memory_copy(&view->executor, &to, &from, to.length, COPY_ANY_ORDER) == COPY_DONE &&
 	       scheduling_visit(processor);
 }
 
-static uint64_t longest_call_ns(const struct actor *actor)
+static uint64_t longest_call_ns(const struct journal *journal)
 {
 	uint64_t bytes = 0;
 
-	for (uint32_t i = 0; i < MIN(actor->call_pieces, ACTOR_CALL_PIECES); i++)
-		bytes += (uint32_t)actor->call[i].iov_len;
+	for (uint32_t i = 0; i < MIN(journal->call_pieces, JOURNAL_CALL_PIECES); i++)
+		bytes += (uint32_t)journal->call[i].iov_len;
 	return CALL_NS + bytes * CALL_NS_PER_BYTE;
 }
 
 /* A call that the kernel has begun runs to its end, so one that is spoiled is over, or harmless, as
  * soon as the thread has been anywhere else: stopped, asleep, or busy in a signal handler. */
 static bool call_is_over(const struct watchdog *watchdog, struct suspect *suspect,
-			 struct actor *actor)
+			 struct journal *journal)
 {
-	void *address = __atomic_load_n(&actor->call->iov_base, __ATOMIC_SEQ_CST);
-	const int32_t pid = watchdog->view->root->exports[export_index(actor->last_process)].pid;
+	void *address = __atomic_load_n(&journal->call->iov_base, __ATOMIC_SEQ_CST);
+	const int32_t pid = watchdog->view->root->exports[export_index(journal->last_process)].pid;
 	struct thread_status status;
 
 	if (!address ||
-	    !__atomic_compare_exchange_n(&actor->call->iov_base, &address, SPOILED_ADDRESS, false,
+	    !__atomic_compare_exchange_n(&journal->call->iov_base, &address, SPOILED_ADDRESS, false,
 					 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
 		return true;
 	if (address != SPOILED_ADDRESS)
-		suspect->tid = scheduling_find_thread(pid, actor->tid);
+		suspect->tid = scheduling_find_thread(pid, journal->tid);
 	if (!suspect->tid)
 		return true;
 	if (!scheduling_read_status(pid, suspect->tid, &status))
@@ -78,37 +78,37 @@ static bool call_is_over(const struct watchdog *watchdog, struct suspect *suspec
 	if (status.state == 'D')
 		return has_waited(watchdog, suspect, PAGE_PATIENCE_NS);
 	return status.state != 'R' ||
-	       status.ran_ns >= suspect->ran_ns + status.lag_ns + longest_call_ns(actor);
+	       status.ran_ns >= suspect->ran_ns + status.lag_ns + longest_call_ns(journal);
 }
 
 /* Returns whether the slot is to be looked at again. */
-static bool review(struct watchdog *watchdog, struct suspect *suspect, struct actor *actor)
+static bool review(struct watchdog *watchdog, struct suspect *suspect, struct journal *journal)
 {
 	struct view *view = watchdog->view;
 
 	if (suspect->state == SUSPICION_WATCHED) {
-		if (!fence_is_raised(&actor->fence)) {
-			if (!actor->process || actor->steps != suspect->steps)
+		if (!fence_is_raised(&journal->fence)) {
+			if (!journal->process || journal->steps != suspect->steps)
 				return false;
 			if (!has_waited(watchdog, suspect, STEP_PATIENCE_NS))
 				return true;
 		}
-		atomic_store(&actor->fence.is_raised, true);
+		atomic_store(&journal->fence.is_raised, true);
 		enter(watchdog, suspect, SUSPICION_FENCED);
 	}
-	if (takeover_reopen(view, actor))
+	if (takeover_reopen(view, journal))
 		return false;
 	/* It knows of its fence by now, and will tell us when it leaves. */
-	if (actor->is_relieved)
+	if (journal->is_relieved)
 		return false;
 	if (suspect->state == SUSPICION_FENCED) {
-		if (!displace(view, actor) && !has_waited(watchdog, suspect, BLIND_PATIENCE_NS))
+		if (!displace(view, journal) && !has_waited(watchdog, suspect, BLIND_PATIENCE_NS))
 			return true;
 		enter(watchdog, suspect, SUSPICION_DISPLACED);
 	}
 	/* After a relief we look once more, in case it left without having seen its fence. */
-	if (call_is_over(watchdog, suspect, actor))
-		takeover_relieve(view, actor);
+	if (call_is_over(watchdog, suspect, journal))
+		takeover_relieve(view, journal);
 	return true;
 }
 
@@ -122,11 +122,11 @@ static void review_all(struct timer *timer)
 {
 	struct watchdog *watchdog = container_of(timer, struct watchdog, timer);
 
-	for (uint32_t slot = SERVICE_SLOT + 1; slot < ACTOR_SLOTS; slot++) {
+	for (uint32_t slot = SERVICE_SLOT + 1; slot < JOURNAL_SLOTS; slot++) {
 		struct suspect *suspect = &watchdog->suspects[slot];
 
 		if (suspect->state &&
-		    review(watchdog, suspect, &watchdog->view->root->actors[slot]))
+		    review(watchdog, suspect, &watchdog->view->root->journals[slot]))
 			keep_watching(watchdog);
 		else
 			suspect->state = SUSPICION_NONE;
@@ -152,13 +152,13 @@ void watchdog_suspect(struct watchdog *watchdog, uint32_t slot)
 	if (suspect->state)
 		return;
 	enter(watchdog, suspect, SUSPICION_WATCHED);
-	suspect->steps = watchdog->view->root->actors[slot].steps;
+	suspect->steps = watchdog->view->root->journals[slot].steps;
 	keep_watching(watchdog);
 }
 
 static void reopen(struct watchdog *watchdog, uint32_t slot)
 {
-	if (takeover_reopen(watchdog->view, &watchdog->view->root->actors[slot]))
+	if (takeover_reopen(watchdog->view, &watchdog->view->root->journals[slot]))
 		watchdog->suspects[slot].state = SUSPICION_NONE;
 	else
 		watchdog_suspect(watchdog, slot);
@@ -166,8 +166,8 @@ static void reopen(struct watchdog *watchdog, uint32_t slot)
 
 void watchdog_reopen(struct watchdog *watchdog, uint32_t slot)
 {
-	if (slot != SERVICE_SLOT && slot < ACTOR_SLOTS &&
-	    fence_is_raised(&watchdog->view->root->actors[slot].fence))
+	if (slot != SERVICE_SLOT && slot < JOURNAL_SLOTS &&
+	    fence_is_raised(&watchdog->view->root->journals[slot].fence))
 		reopen(watchdog, slot);
 }
 
@@ -175,11 +175,11 @@ void watchdog_bury(struct watchdog *watchdog, uint32_t process)
 {
 	const struct root *root = watchdog->view->root;
 
-	for (uint32_t slot = SERVICE_SLOT + 1; slot < atomic_load(&root->actor_end); slot++) {
-		struct actor *actor = &watchdog->view->root->actors[slot];
+	for (uint32_t slot = SERVICE_SLOT + 1; slot < atomic_load(&root->journal_end); slot++) {
+		struct journal *journal = &watchdog->view->root->journals[slot];
 
-		if (process && atomic_load(&actor->process) == process)
-			atomic_store(&actor->fence.is_raised, true);
+		if (process && atomic_load(&journal->process) == process)
+			atomic_store(&journal->fence.is_raised, true);
 		watchdog_reopen(watchdog, slot);
 	}
 }

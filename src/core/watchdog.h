@@ -20,7 +20,7 @@ struct watchdog {
 		uint64_t since_ns; /* in this state */
 		int32_t tid;	   /* in our namespace, once its call is spoiled */
 		uint64_t ran_ns;   /* its processor time at that moment */
-	} suspects[ACTOR_SLOTS];
+	} suspects[JOURNAL_SLOTS];
 };
 
 void watchdog_init(struct watchdog *watchdog, struct view *view, struct timers *timers);

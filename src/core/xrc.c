@@ -251,17 +251,17 @@ static bool turn_away(struct qp_record *target, shm_ref srq)
 	struct view *view = resource_view(&target->resource);
 	struct qp *qp = target->qp;
 
-	if (!qp_seize(target))
+	if (!qp_quiesce(target))
 		return false;
 
-	const bool settled = qp->srq != srq || receiver_settle(&view->worker, qp);
+	const bool settled = qp->srq != srq || receiver_settle(&view->executor, qp);
 
 	if (settled && qp->srq == srq) {
-		stage_set(&view->worker, &qp->receiver.pending.stage, PHASE_IDLE);
+		stage_set(&view->executor, &qp->receiver.pending.stage, PHASE_IDLE);
 		qp->srq = 0;
 		qp->recv_cq = 0;
 	}
-	qp_let_go(target);
+	qp_resume(target);
 	return settled;
 }
 

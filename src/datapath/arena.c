@@ -31,8 +31,8 @@ int arena_open(struct arena *arena, int fd)
 				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (arena->contexts == MAP_FAILED)
 		return -errno;
-	arena->windows = calloc(ARENA_WINDOWS, sizeof(*arena->windows));
-	if (!arena->windows) {
+	arena->mappings = calloc(ARENA_MAPPINGS, sizeof(*arena->mappings));
+	if (!arena->mappings) {
 		sys_munmap(arena->contexts, ARENA_CONTEXT_BYTES);
 		return -ENOMEM;
 	}
@@ -41,7 +41,7 @@ int arena_open(struct arena *arena, int fd)
 
 void arena_close(struct arena *arena)
 {
-	windows_destroy(arena->windows, ARENA_WINDOWS, ARENA_WINDOW_BYTES);
+	mws_destroy(arena->mappings, ARENA_MAPPINGS, ARENA_MAPPING_BYTES);
 	sys_munmap(arena->contexts, ARENA_CONTEXT_BYTES);
 }
 
@@ -61,15 +61,15 @@ void arena_grow(struct arena *arena, shm_ref ref)
 		continue;
 }
 
-uint8_t *arena_map_window(struct arena *arena, uint64_t index)
+uint8_t *arena_add_mapping(struct arena *arena, uint64_t index)
 {
 	arena->hold_fd();
 
-	uint8_t *window = window_map(&arena->windows[index], arena->fd, index * ARENA_WINDOW_BYTES,
-				     ARENA_WINDOW_BYTES);
+	uint8_t *mapping = window_map(&arena->mappings[index], arena->fd,
+				      index * ARENA_MAPPING_BYTES, ARENA_MAPPING_BYTES);
 
 	arena->release_fd();
-	return window;
+	return mapping;
 }
 
 void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int flags,
@@ -85,16 +85,16 @@ void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int
 
 uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes)
 {
-	uint8_t *window = map_shared(NULL, fd, offset, bytes);
+	uint8_t *mapping = map_shared(NULL, fd, offset, bytes);
 	uint8_t *first = NULL;
 
-	if (!window || atomic_compare_exchange_strong(slot, &first, window))
-		return window;
-	sys_munmap(window, bytes);
+	if (!mapping || atomic_compare_exchange_strong(slot, &first, mapping))
+		return mapping;
+	sys_munmap(mapping, bytes);
 	return first;
 }
 
-void windows_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes)
+void mws_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes)
 {
 	for (uint32_t i = 0; slots && i < count; i++)
 		if (slots[i])

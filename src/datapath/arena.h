@@ -9,9 +9,9 @@
 #include <stdatomic.h>
 
 #define ARENA_CONTEXT_BYTES (UINT64_C(1) << 32)
-#define ARENA_WINDOW_BYTES (UINT64_C(1) << 26) /* no ring crosses a window */
-#define ARENA_WINDOWS 16384
-#define ARENA_BYTES (ARENA_WINDOWS * ARENA_WINDOW_BYTES)
+#define ARENA_MAPPING_BYTES (UINT64_C(1) << 26) /* no ring crosses a window */
+#define ARENA_MAPPINGS 16384
+#define ARENA_BYTES (ARENA_MAPPINGS * ARENA_MAPPING_BYTES)
 #define ARENA_GROWTH (UINT32_C(1) << 23) /* no context crosses a multiple of this */
 
 /* A place among the contexts. 0 is the root, which nothing refers to, so it also means none. */
@@ -23,7 +23,7 @@ struct arena {
 	void (*hold_fd)(void), (*release_fd)(void);
 	uint8_t *contexts;
 	_Atomic uint64_t mapped_bytes;
-	_Atomic(uint8_t *) *windows;
+	_Atomic(uint8_t *) *mappings;
 };
 
 /* Returns 0 or -errno. The descriptor stays the caller's and must stay open. */
@@ -31,7 +31,7 @@ int arena_open(struct arena *arena, int fd);
 void arena_close(struct arena *arena);
 
 RARE void arena_grow(struct arena *arena, shm_ref ref);
-RARE uint8_t *arena_map_window(struct arena *arena, uint64_t index);
+RARE uint8_t *arena_add_mapping(struct arena *arena, uint64_t index);
 /* Maps a part of the file, and returns as mmap does. */
 void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int flags,
 		uint64_t offset);
@@ -39,7 +39,7 @@ void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int
 /* Maps a window of a file into `*slot`, unless another thread was first. NULL on failure. */
 RARE uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
 /* Unmaps every window and frees `slots`, which may be NULL. */
-void windows_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
+void mws_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
 
 static inline void *arena_at(struct arena *arena, shm_ref ref)
 {
@@ -56,10 +56,10 @@ static inline shm_ref arena_ref(const struct arena *arena, const void *context)
 /* NULL when this process has no room for another mapping. */
 static inline void *arena_ring(struct arena *arena, uint64_t offset)
 {
-	_Atomic(uint8_t *) *slot = &arena->windows[offset / ARENA_WINDOW_BYTES];
-	uint8_t *window = atomic_load_explicit(slot, memory_order_acquire);
+	_Atomic(uint8_t *) *slot = &arena->mappings[offset / ARENA_MAPPING_BYTES];
+	uint8_t *mapping = atomic_load_explicit(slot, memory_order_acquire);
 
-	if (unlikely(!window))
-		window = arena_map_window(arena, offset / ARENA_WINDOW_BYTES);
-	return window ? window + offset % ARENA_WINDOW_BYTES : NULL;
+	if (unlikely(!mapping))
+		mapping = arena_add_mapping(arena, offset / ARENA_MAPPING_BYTES);
+	return mapping ? mapping + offset % ARENA_MAPPING_BYTES : NULL;
 }

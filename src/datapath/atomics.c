@@ -11,16 +11,16 @@ static struct lock *stripe_at(struct view *view, uint64_t number)
 	return &view->root->atomic_stripes[number % ROOT_ATOMIC_STRIPES].lock;
 }
 
-void stripes_release(struct worker *worker, stripe_set taken)
+void stripes_release(struct executor *executor, stripe_set taken)
 {
 	for (; taken; taken &= taken - 1)
-		lock_release(worker, stripe_at(worker->view, (uint64_t)__builtin_ctzll(taken)));
+		lock_release(executor, stripe_at(executor->view, (uint64_t)__builtin_ctzll(taken)));
 }
 
-bool stripes_take(struct worker *worker, const struct span *target, stripe_set *taken)
+bool stripes_take(struct executor *executor, const struct span *target, stripe_set *taken)
 {
 	const struct address_range *guarded =
-		&worker->view->root->exports[export_index(target->process)].guarded;
+		&executor->view->root->exports[export_index(target->process)].guarded;
 	const uint64_t start = MAX(target->address, atomic_load(&guarded->start));
 	const uint64_t end = MIN(target->address + target->length, atomic_load(&guarded->end));
 	stripe_set wanted = 0;
@@ -31,8 +31,8 @@ bool stripes_take(struct worker *worker, const struct span *target, stripe_set *
 	for (; wanted; wanted &= wanted - 1) {
 		const uint64_t number = (uint64_t)__builtin_ctzll(wanted);
 
-		if (!lock_take_fairly(worker, stripe_at(worker->view, number))) {
-			stripes_release(worker, *taken);
+		if (!lock_take_fairly(executor, stripe_at(executor->view, number))) {
+			stripes_release(executor, *taken);
 			return false;
 		}
 		*taken |= UINT64_C(1) << number;
@@ -70,17 +70,18 @@ static RARE bool widen(struct view *view, struct export_entry *process, uint64_t
 			set_range(guarded, start, end);
 		atomic_fetch_add(&view->root->widenings, 1);
 	}
-	if (workers_lag(view))
+	if (executors_lag(view))
 		return false;
 	set_range(&process->atomic, guarded->start, guarded->end);
 	return true;
 }
 
-static enum copy_result read_word(struct worker *worker, const struct span *word, uint64_t *value)
+static enum copy_result read_word(struct executor *executor, const struct span *word,
+				  uint64_t *value)
 {
 	const struct span own = span_of_own(value, WORD_BYTES);
 
-	return memory_copy(worker, &own, word, WORD_BYTES, COPY_TAIL_LAST);
+	return memory_copy(executor, &own, word, WORD_BYTES, COPY_TAIL_LAST);
 }
 
 /* The bytes that change. Where one store cannot write just those, it is the aligned field that
@@ -100,16 +101,16 @@ static struct span changed_part(struct span word, uint64_t changes)
 	return word;
 }
 
-static enum copy_result store_changes(struct worker *worker, const struct span *word,
+static enum copy_result store_changes(struct executor *executor, const struct span *word,
 				      uint64_t original, uint64_t value)
 {
-	struct landing_record *landing = &worker->actor->landing;
+	struct landing_record *landing = &executor->journal->landing;
 	const struct span part = changed_part(*word, original ^ value);
 	const struct span own =
 		span_of_own((uint8_t *)&value + (part.address - word->address), part.length);
 	struct umem_run run;
 
-	if (!umem_locate(worker->view, word->umem, word->address, WORD_BYTES, &run))
+	if (!umem_locate(executor->view, word->umem, word->address, WORD_BYTES, &run))
 		return COPY_BUSY;
 	landing->message_length = WORD_BYTES;
 	landing->process = word->process;
@@ -117,45 +118,45 @@ static enum copy_result store_changes(struct worker *worker, const struct span *
 	landing->value = value >> (part.address - word->address) * 8;
 
 	const enum copy_result result =
-		memory_land(worker, &part, &own, part.length, LANDING_ATOMIC);
+		memory_land(executor, &part, &own, part.length, LANDING_ATOMIC);
 
 	return result == COPY_TARGET_FAULT ? COPY_SOURCE_FAULT : result;
 }
 
-static enum copy_result modify(struct worker *worker, const struct remote_operation *remote,
+static enum copy_result modify(struct executor *executor, const struct remote_operation *remote,
 			       const struct span *word, const struct span *result)
 {
 	uint64_t original = 0;
 	const struct span found = span_of_own(&original, WORD_BYTES);
-	enum copy_result outcome = read_word(worker, word, &original);
+	enum copy_result outcome = read_word(executor, word, &original);
 
 	if (outcome == COPY_DONE)
-		outcome = memory_copy(worker, result, &found, WORD_BYTES, COPY_TAIL_LAST);
+		outcome = memory_copy(executor, result, &found, WORD_BYTES, COPY_TAIL_LAST);
 	if (outcome != COPY_DONE ||
 	    (remote->operation == OP_COMPARE_SWAP && original != remote->compare))
 		return outcome;
 
 	const uint64_t value = remote->operand + (remote->operation == OP_FETCH_ADD ? original : 0);
 
-	return value == original ? COPY_DONE : store_changes(worker, word, original, value);
+	return value == original ? COPY_DONE : store_changes(executor, word, original, value);
 }
 
 __attribute__((noinline, flatten)) enum copy_result
-atomic_execute(struct worker *worker, const struct remote_operation *remote,
+atomic_execute(struct executor *executor, const struct remote_operation *remote,
 	       const struct span *word, const struct span *result)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 	struct export_entry *process = &view->root->exports[export_index(word->process)];
 	struct lock *stripe = stripe_at(view, word->address / STRIPE_BYTES);
 
 	if (unlikely(!contains(&process->atomic, word->address)) &&
 	    !(view->is_service && widen(view, process, word->address)))
 		return COPY_BUSY;
-	if (!lock_take_fairly(worker, stripe))
+	if (!lock_take_fairly(executor, stripe))
 		return COPY_BUSY;
 
-	const enum copy_result outcome = modify(worker, remote, word, result);
+	const enum copy_result outcome = modify(executor, remote, word, result);
 
-	lock_release(worker, stripe);
+	lock_release(executor, stripe);
 	return outcome;
 }

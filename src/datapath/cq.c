@@ -27,41 +27,42 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 	return false;
 }
 
-static bool write_event(struct worker *worker, const struct cq *cq)
+static bool write_event(struct executor *executor, const struct cq *cq)
 {
-	struct cq_event event = cq_make_event(worker->view, cq);
+	struct cq_event event = cq_make_event(executor->view, cq);
 	/* On hns it passes through the event queue, which the service keeps. */
-	const bool by_service = worker->view->is_service || cq->guarded.queue.kind == ADAPTER_HNS;
-	struct lease *channel = by_service ? NULL : lease_get(worker, cq->channel, LEASE_IF_CHEAP);
+	const bool by_service = executor->view->is_service || cq->guarded.queue.kind == ADAPTER_HNS;
+	struct peer_fd *channel =
+		by_service ? NULL : peer_fd_get(executor, cq->channel, PEER_FD_IF_CHEAP);
 
 	if (!channel)
 		return false;
-	worker->actor->call->iov_len = sizeof(event);
+	executor->journal->call->iov_len = sizeof(event);
 
-	const long written = worker_call(worker, &event, SYS_writev, channel->fd, 1, 0, 0);
+	const long written = executor_call(executor, &event, SYS_writev, channel->fd, 1, 0, 0);
 
-	lease_put(channel);
+	peer_fd_put(channel);
 	return written > 0;
 }
 
 /* It comes after the lock, since the reader may displace us and want the CQ at once. */
-static __attribute__((noinline)) void send_event(struct worker *worker, struct cq *cq)
+static __attribute__((noinline)) void send_event(struct executor *executor, struct cq *cq)
 {
-	uint32_t token = worker->token;
+	uint32_t token = executor->token;
 
-	if (!write_event(worker, cq) && !worker_is_fenced(worker)) {
+	if (!write_event(executor, cq) && !executor_is_fenced(executor)) {
 		atomic_fetch_add(&cq->events_for_service, 1);
-		attention_request(worker->view, &cq->attention);
+		service_request_post(executor->view, &cq->service_flags);
 	}
-	if (worker_publish(worker, worker->actor->event_cq, 0))
+	if (executor_publish(executor, executor->journal->event_cq, 0))
 		atomic_compare_exchange_strong(&cq->notifier, &token, 0);
 }
 
-static void raise_event(struct worker *worker, struct cq *cq, uint32_t number)
+static void raise_event(struct executor *executor, struct cq *cq, uint32_t number)
 {
-	worker_set(worker, cq->notifier, worker->token);
-	worker_set(worker, cq->arming, CQ_UNARMED);
-	worker_publish(worker, cq->events_raised, number);
+	executor_set(executor, cq->notifier, executor->token);
+	executor_set(executor, cq->arming, CQ_UNARMED);
+	executor_publish(executor, cq->events_raised, number);
 }
 
 /* The program arms and then polls; we add and then look at the arming. */
@@ -74,86 +75,86 @@ static bool is_armed_for(const struct cq *cq, const struct pending_completion *p
 }
 
 /* Returns whether an event is to be sent. */
-static __attribute__((noinline)) bool disarm(struct worker *worker, struct cq *cq,
+static __attribute__((noinline)) bool disarm(struct executor *executor, struct cq *cq,
 					     const struct pending_completion *pending)
 {
-	struct actor *actor = worker->actor;
+	struct journal *journal = executor->journal;
 
-	if (worker_is_fenced(worker))
+	if (executor_is_fenced(executor))
 		return false;
 	if (!is_armed_for(cq, pending)) {
 		/* The event that covers this entry is still with a poster, which may be stopped. */
 		if (atomic_load(&cq->notifier))
-			attention_request(worker->view, &cq->attention);
+			service_request_post(executor->view, &cq->service_flags);
 		return false;
 	}
-	actor->event_number = cq->events_raised + 1;
-	worker_publish(worker, actor->event_cq, arena_ref(&worker->view->arena, cq));
-	raise_event(worker, cq, actor->event_number);
+	journal->event_number = cq->events_raised + 1;
+	executor_publish(executor, journal->event_cq, arena_ref(&executor->view->arena, cq));
+	raise_event(executor, cq, journal->event_number);
 	return true;
 }
 
 static RARE void report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
 {
-	struct hca *hca = view_hca(view, cq->attention.notice.device);
+	struct hca *hca = view_hca(view, cq->service_flags.service_request.device);
 	const struct qp *qp = qp_find(view, hca, qpn);
 
 	explain(view, EXPLAIN_ERROR, (struct explain_subject){ hca, qp ? qp->pid : 0, qpn },
 		"CQ overrun (IBV_EVENT_CQ_ERR): a completion found all %u entries of CQ %u "
 		"unpolled, "
 		"so it is lost and the queue pair fails; poll sooner, or create a larger CQ",
-		cq->guarded.queue.capacity, cq->attention.notice.number);
-	attention_raise_event(view, &cq->attention, IBV_EVENT_CQ_ERR);
+		cq->guarded.queue.capacity, cq->service_flags.service_request.number);
+	service_request_event(view, &cq->service_flags, IBV_EVENT_CQ_ERR);
 }
 
 /* A poster only marks the CQ, and leaves the completion for the service to lose. */
-static RARE enum cq_result overrun(struct worker *worker, struct cq *cq,
+static RARE enum cq_result overrun(struct executor *executor, struct cq *cq,
 				   struct pending_completion *pending)
 {
-	worker_set(worker, cq->overrun, true);
-	if (!worker->view->is_service)
+	executor_set(executor, cq->overrun, true);
+	if (!executor->view->is_service)
 		return CQ_BUSY;
 	if (!cq->overrun_reported)
-		report_overrun(worker->view, cq, pending->wc.qp_num);
+		report_overrun(executor->view, cq, pending->wc.qp_num);
 	cq->overrun_reported = true;
-	stage_set(worker, &pending->stage, PHASE_IDLE);
+	stage_set(executor, &pending->stage, PHASE_IDLE);
 	return CQ_OVERRUN;
 }
 
 /* It can be repeated: the program finds the same bytes in an entry that it may have polled. */
-static inline bool put_entry(struct worker *worker, struct queue *queue, void *ring,
+static inline bool put_entry(struct executor *executor, struct queue *queue, void *ring,
 			     struct pending_completion *pending, uint32_t cursor)
 {
-	if (unlikely(!queue_format(worker->view, queue)
-			      ->write_completion(worker, queue, ring, cursor, &pending->wc)))
+	if (unlikely(!queue_format(executor->view, queue)
+			      ->write_completion(executor, queue, ring, cursor, &pending->wc)))
 		return false;
-	queue_set_cursor(worker, queue, ring, queue_after(queue, cursor));
-	stage_set(worker, &pending->stage, PHASE_IDLE);
+	queue_set_cursor(executor, queue, ring, queue_after(queue, cursor));
+	stage_set(executor, &pending->stage, PHASE_IDLE);
 	return true;
 }
 
-enum cq_result cq_add(struct worker *worker, struct cq *cq, struct pending_completion *pending)
+enum cq_result cq_add(struct executor *executor, struct cq *cq, struct pending_completion *pending)
 {
 	struct queue *queue = &cq->guarded.queue;
-	void *ring = guarded_queue_lock(worker, &cq->guarded);
+	void *ring = guarded_queue_lock(executor, &cq->guarded);
 	const uint32_t cursor = queue_cursor(queue);
 	enum cq_result result = CQ_BUSY;
 	bool notifies = false;
 
 	if (unlikely(!ring))
 		return CQ_BUSY;
-	if (unlikely(cq->overrun || !queue_has_room(worker, queue, ring))) {
-		result = overrun(worker, cq, pending);
-	} else if (guarded_queue_begin(worker, &cq->guarded, &pending->stage, cursor)) {
-		if (likely(put_entry(worker, queue, ring, pending, cursor))) {
+	if (unlikely(cq->overrun || !queue_has_room(executor, queue, ring))) {
+		result = overrun(executor, cq, pending);
+	} else if (guarded_queue_begin(executor, &cq->guarded, &pending->stage, cursor)) {
+		if (likely(put_entry(executor, queue, ring, pending, cursor))) {
 			result = CQ_ADDED;
-			notifies = cq->channel && disarm(worker, cq, pending);
+			notifies = cq->channel && disarm(executor, cq, pending);
 		}
-		guarded_queue_end(worker);
+		guarded_queue_end(executor);
 	}
-	lock_release(worker, &cq->guarded.lock);
+	lock_release(executor, &cq->guarded.lock);
 	if (notifies)
-		send_event(worker, cq);
+		send_event(executor, cq);
 	return result;
 }
 
@@ -161,38 +162,39 @@ static void doubt_event(struct view *view, struct cq *cq)
 {
 	atomic_store(&cq->notifier, 0);
 	atomic_store(&cq->event_in_doubt, true);
-	attention_request(view, &cq->attention);
+	service_request_post(view, &cq->service_flags);
 }
 
-bool cq_finish_for(struct view *view, struct actor *actor)
+bool cq_finish_for(struct view *view, struct journal *journal)
 {
-	struct worker *worker = &view->worker;
-	const struct queue_record *record = &actor->queue;
+	struct executor *executor = &view->executor;
+	const struct queue_record *record = &journal->queue;
 
 	if (record->guarded) {
 		struct cq *cq = arena_at(&view->arena, record->guarded);
 		struct pending_completion *pending = arena_at(&view->arena, record->stage);
-		void *ring = queue_ring(worker, &cq->guarded.queue);
+		void *ring = queue_ring(executor, &cq->guarded.queue);
 
-		if (!ring || !put_entry(worker, &cq->guarded.queue, ring, pending, record->cursor))
+		if (!ring ||
+		    !put_entry(executor, &cq->guarded.queue, ring, pending, record->cursor))
 			return false;
-		if (actor->event_cq ? cq->events_raised != actor->event_number
-				    : cq->channel && is_armed_for(cq, pending)) {
-			raise_event(worker, cq, cq->events_raised + 1);
+		if (journal->event_cq ? cq->events_raised != journal->event_number
+				      : cq->channel && is_armed_for(cq, pending)) {
+			raise_event(executor, cq, cq->events_raised + 1);
 			doubt_event(view, cq);
 		}
 	}
-	if (actor->event_cq)
-		doubt_event(view, arena_at(&view->arena, actor->event_cq));
+	if (journal->event_cq)
+		doubt_event(view, arena_at(&view->arena, journal->event_cq));
 	return true;
 }
 
 void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn)
 {
 	struct queue *queue = &cq->guarded.queue;
-	void *ring = queue_ring(&view->worker, queue);
+	void *ring = queue_ring(&view->executor, queue);
 
-	if (queue_count(&view->worker, queue, ring))
+	if (queue_count(&view->executor, queue, ring))
 		queue->seen = (queue->seen +
 			       queue_format(view, queue)->count_completions(queue, ring, qpn)) &
 			      queue->mask;

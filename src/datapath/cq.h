@@ -23,7 +23,7 @@ struct cq {
 	_Atomic bool event_in_doubt;	     /* a poster was relieved while it was sending one */
 	/* This CQ's serial number, above how many of its events the program has read. */
 	_Atomic uint64_t events_read;
-	struct attention attention;
+	struct service_flags service_flags;
 };
 
 /* What a completion channel's pipe carries. */
@@ -47,7 +47,7 @@ enum cq_result {
 };
 
 /* Takes `pending` from PHASE_COMPLETED to PHASE_IDLE, unless the CQ is busy. */
-enum cq_result cq_add(struct worker *worker, struct cq *cq, struct pending_completion *pending);
+enum cq_result cq_add(struct executor *executor, struct cq *cq, struct pending_completion *pending);
 /* Counts as polled the entries that the provider is about to drop with their queue pair.
  * The caller holds the CQ's lock. */
 RARE void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn);
@@ -63,7 +63,7 @@ bool cq_accept_event(struct view *view, const struct cq_event *event);
 
 /* For the service: finishes the completion, and the event, that a relieved poster was adding.
  * False if the ring cannot be reached just now. */
-bool cq_finish_for(struct view *view, struct actor *actor);
+bool cq_finish_for(struct view *view, struct journal *journal);
 
 static inline struct cq *cq_find(struct view *view, struct hca *hca, uint32_t number)
 {

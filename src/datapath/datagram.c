@@ -58,13 +58,14 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 	network_encode_grh(&network, payload, datagram->grh);
 }
 
-enum placement datagram_place(struct worker *worker, struct qp *qp, const struct datagram *datagram,
-			      const struct span *data)
+enum placement datagram_place(struct executor *executor, struct qp *qp,
+			      const struct datagram *datagram, const struct span *data)
 {
 	/* The buffer always has room for a GRH; without one, those bytes are left alone. */
 	const uint32_t skipped = datagram->has_grh ? 0 : GRH_BYTES;
 
-	return placement_scatter(worker, qp, data, skipped, GRH_BYTES - skipped + datagram->length);
+	return placement_scatter(executor, qp, data, skipped,
+				 GRH_BYTES - skipped + datagram->length);
 }
 
 struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,

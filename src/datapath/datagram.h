@@ -36,8 +36,8 @@ void datagram_prepare(struct view *view, struct datagram *datagram, const struct
 		      const struct path *path, const struct send_request *request);
 
 /* Copies it into a receive. `data` is the GRH if there is one, and then the payload. */
-enum placement datagram_place(struct worker *worker, struct qp *qp, const struct datagram *datagram,
-			      const struct span *data);
+enum placement datagram_place(struct executor *executor, struct qp *qp,
+			      const struct datagram *datagram, const struct span *data);
 struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,
 				  const struct datagram *datagram);
 

@@ -9,25 +9,25 @@
 
 /* One try at the request at the head. */
 struct attempt {
-	struct worker *worker;
+	struct executor *executor;
 	struct qp *qp, *peer;
 	void *ring;
 	const struct send_request *request;
 	struct spans *data;
 };
 
-static void count(struct worker *worker, struct traffic *counter, struct traffic traffic)
+static void count(struct executor *executor, struct traffic *counter, struct traffic traffic)
 {
-	worker_set(worker, counter->packets, counter->packets + traffic.packets);
-	worker_set(worker, counter->bytes, counter->bytes + traffic.bytes);
+	executor_set(executor, counter->packets, counter->packets + traffic.packets);
+	executor_set(executor, counter->bytes, counter->bytes + traffic.bytes);
 }
 
 static void count_request(const struct attempt *attempt, struct traffic traffic)
 {
-	qp_will_count(attempt->worker, attempt->qp);
-	qp_will_count(attempt->worker, attempt->peer);
-	count(attempt->worker, &attempt->qp->sender.counters.sent, traffic);
-	count(attempt->worker, &attempt->peer->receiver.counters.received, traffic);
+	qp_will_count(attempt->executor, attempt->qp);
+	qp_will_count(attempt->executor, attempt->peer);
+	count(attempt->executor, &attempt->qp->sender.counters.sent, traffic);
+	count(attempt->executor, &attempt->peer->receiver.counters.received, traffic);
 }
 
 /* Counts the packets that would have travelled. */
@@ -39,7 +39,7 @@ static void count_connected(const struct attempt *attempt, uint32_t packets)
 	struct traffic back = { 1, AETH_BYTES };
 
 	/* Only the first and the last packet of a response have an AETH. */
-	if (rules->fetches) {
+	if (rules->rd_atomic) {
 		out = (struct traffic){ 1, rules->header_bytes };
 		back = (struct traffic){ packets,
 					 (uint64_t)MIN(packets, 2U) * AETH_BYTES + payload };
@@ -48,19 +48,19 @@ static void count_connected(const struct attempt *attempt, uint32_t packets)
 		out.bytes += out.packets * XRCETH_BYTES;
 	count_request(attempt, out);
 	if (attempt->qp->type == IBV_QPT_RC) {
-		count(attempt->worker, &attempt->peer->receiver.counters.sent, back);
-		count(attempt->worker, &attempt->qp->sender.counters.received, back);
+		count(attempt->executor, &attempt->peer->receiver.counters.sent, back);
+		count(attempt->executor, &attempt->qp->sender.counters.received, back);
 	}
 }
 
 static struct exchange_record *plan(const struct attempt *attempt, uint32_t packets)
 {
-	struct exchange_record *record = &attempt->worker->actor->exchange;
+	struct exchange_record *record = &attempt->executor->journal->exchange;
 	struct qp *qp = attempt->qp;
 
-	attempt->worker->actor->qp = arena_ref(&attempt->worker->view->arena, qp);
+	attempt->executor->journal->qp = arena_ref(&attempt->executor->view->arena, qp);
 	record->completes_send =
-		sender_prepare(attempt->worker, qp, attempt->request, IBV_WC_SUCCESS);
+		sender_prepare(attempt->executor, qp, attempt->request, IBV_WC_SUCCESS);
 	record->completes_receive = false;
 	record->cursor = queue_after(&qp->sender.queue, queue_cursor(&qp->sender.queue));
 	record->sender_psn = (qp->sender.psn + packets) & qp->psn_mask;
@@ -73,13 +73,13 @@ static struct exchange_record *plan(const struct attempt *attempt, uint32_t pack
 static RARE bool may_drop(const struct attempt *attempt, enum placement placement,
 			  const struct datagram *datagram)
 {
-	struct view *view = attempt->worker->view;
+	struct view *view = attempt->executor->view;
 
 	if (placement != PLACEMENT_NO_RECEIVE || attempt->qp->type == IBV_QPT_RC)
 		return false;
 	if (view->is_service)
 		diagnose_no_receive(view, attempt->peer, datagram);
-	attempt->worker->actor->exchange.receiver_msn = attempt->peer->receiver.msn;
+	attempt->executor->journal->exchange.receiver_msn = attempt->peer->receiver.msn;
 	return view->is_service || atomic_load(&attempt->peer->diagnosed) & DIAGNOSED_NO_RECEIVE;
 }
 
@@ -90,16 +90,16 @@ static enum direct_result result_of(enum placement placement)
 
 static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generation)
 {
-	struct worker *worker = attempt->worker;
+	struct executor *executor = attempt->executor;
 	struct shortcut *shortcut = &attempt->qp->sender.shortcut;
 
-	if (!connection_is_direct(worker->view, attempt->qp, attempt->peer))
+	if (!connection_is_direct(executor->view, attempt->qp, attempt->peer))
 		return false;
 	/* Nothing is wrong with this connection, so there will be nothing to explain. */
 	diagnosed_first(attempt->qp, DIAGNOSED_CONNECTION);
-	worker_set(worker, shortcut->peer, arena_ref(&worker->view->arena, attempt->peer));
-	worker_set(worker, shortcut->peer_revision, attempt->peer->revision);
-	return worker_set(worker, shortcut->generation, generation);
+	executor_set(executor, shortcut->peer, arena_ref(&executor->view->arena, attempt->peer));
+	executor_set(executor, shortcut->peer_revision, attempt->peer->revision);
+	return executor_set(executor, shortcut->generation, generation);
 }
 
 /* A poster made the request's last store and was relieved. Packets would make it again. */
@@ -116,14 +116,14 @@ static RARE bool has_landed(const struct attempt *attempt)
 static bool peer_is_ready(const struct attempt *attempt, uint32_t generation)
 {
 	const struct shortcut *shortcut = &attempt->qp->sender.shortcut;
-	struct view *view = attempt->worker->view;
+	struct view *view = attempt->executor->view;
 	struct qp *peer = attempt->peer;
 
 	if (unlikely(shortcut->generation != generation ||
 		     shortcut->peer_revision != peer->revision) &&
 	    !renew_shortcut(attempt, generation))
 		return false;
-	if (unlikely(!state_receives(qp_state(peer)) || qp_is_screened(peer) ||
+	if (unlikely(!state_receives(qp_state(peer)) || qp_is_intercepted(peer) ||
 		     (peer->type == IBV_QPT_RC && peer->receiver.psn != attempt->qp->sender.psn)))
 		return false;
 	if (responder_awaits_first(peer) && view->is_service)
@@ -146,7 +146,7 @@ static uint32_t bytes_placed(const struct attempt *attempt)
 
 static enum direct_result place_connected(const struct attempt *attempt, uint32_t most_bytes)
 {
-	struct worker *worker = attempt->worker;
+	struct executor *executor = attempt->executor;
 	const struct send_request *request = attempt->request;
 	const uint32_t length = (uint32_t)request->length, offset = bytes_placed(attempt);
 	const uint32_t packets = packet_count(length, attempt->qp->attr.path_mtu);
@@ -157,26 +157,26 @@ static enum direct_result place_connected(const struct attempt *attempt, uint32_
 					 .last = length - offset <= most_bytes,
 					 .data = attempt->data->at };
 
-	if (unlikely(requester_gather(worker, attempt->qp, request, offset, length - offset,
+	if (unlikely(requester_gather(executor, attempt->qp, request, offset, length - offset,
 				      attempt->data) != IBV_WC_SUCCESS))
 		return DIRECT_DECLINED;
 
 	struct exchange_record *record = plan(attempt, packets);
-	const enum placement placement = placement_execute(worker, attempt->peer, &inbound);
+	const enum placement placement = placement_execute(executor, attempt->peer, &inbound);
 
 	if (unlikely(placement != PLACEMENT_DONE)) {
 		if (!may_drop(attempt, placement, NULL))
 			return result_of(placement);
 	} else if (unlikely(!inbound.last)) {
-		worker_set(worker, attempt->qp->sender.placed, offset + inbound.length);
+		executor_set(executor, attempt->qp->sender.placed, offset + inbound.length);
 		return DIRECT_ADVANCED;
 	} else if (operation_rules[request->remote.operation].takes_receive) {
-		receiver_prepare(worker, attempt->peer,
-				 placement_completion(worker->view, attempt->peer, &inbound),
+		receiver_prepare(executor, attempt->peer,
+				 placement_completion(executor->view, attempt->peer, &inbound),
 				 request->remote.solicited);
 		record->completes_receive = true;
 	}
-	if (unlikely(!exchange_commit(worker, attempt->qp, attempt->peer, attempt->ring)))
+	if (unlikely(!exchange_commit(executor, attempt->qp, attempt->peer, attempt->ring)))
 		return DIRECT_BUSY;
 	count_connected(attempt, packets);
 	return DIRECT_ADVANCED;
@@ -186,7 +186,8 @@ static enum direct_result place_connected(const struct attempt *attempt, uint32_
 static enum direct_result lock_peer(const struct attempt *attempt, uint32_t qpn)
 {
 	const enum receiver_access access =
-		attempt->peer ? receiver_lock(attempt->worker, attempt->peer, qpn) : RECEIVER_GONE;
+		attempt->peer ? receiver_lock(attempt->executor, attempt->peer, qpn)
+			      : RECEIVER_GONE;
 
 	if (likely(access == RECEIVER_LOCKED))
 		return DIRECT_ADVANCED;
@@ -196,14 +197,14 @@ static enum direct_result lock_peer(const struct attempt *attempt, uint32_t qpn)
 /* The receive completes first, as it would before its acknowledgement left. */
 static void unlock_peer(const struct attempt *attempt)
 {
-	worker_drop_keys(attempt->worker, 0);
-	receiver_settle(attempt->worker, attempt->peer);
-	receiver_unlock(attempt->worker, attempt->peer);
+	executor_drop_keys(attempt->executor, 0);
+	receiver_settle(attempt->executor, attempt->peer);
+	receiver_unlock(attempt->executor, attempt->peer);
 }
 
 static enum direct_result send_connected(struct attempt *attempt, uint32_t most_bytes)
 {
-	struct view *view = attempt->worker->view;
+	struct view *view = attempt->executor->view;
 	struct qp *qp = attempt->qp;
 	const uint32_t generation =
 		atomic_load_explicit(&view->root->generation, memory_order_acquire);
@@ -215,7 +216,7 @@ static enum direct_result send_connected(struct attempt *attempt, uint32_t most_
 	enum direct_result result = lock_peer(attempt, qp->attr.dest_qp_num);
 
 	if (unlikely(result != DIRECT_ADVANCED)) {
-		worker_set(attempt->worker, qp->sender.shortcut.generation, 0);
+		executor_set(attempt->executor, qp->sender.shortcut.generation, 0);
 		return result;
 	}
 	result = likely(peer_is_ready(attempt, generation)) || has_landed(attempt)
@@ -227,32 +228,33 @@ static enum direct_result send_connected(struct attempt *attempt, uint32_t most_
 
 static enum direct_result place_datagram(const struct attempt *attempt, struct ah *ah, uint8_t port)
 {
-	struct worker *worker = attempt->worker;
-	struct view *view = worker->view;
+	struct executor *executor = attempt->executor;
+	struct view *view = executor->view;
 	struct qp *qp = attempt->qp, *peer = attempt->peer;
 	struct datagram datagram;
 
 	datagram_prepare(view, &datagram, qp, &ah->path, attempt->request);
 	if (datagram.has_grh)
 		spans_add_own(attempt->data, datagram.grh, GRH_BYTES);
-	if (unlikely(peer->type != IBV_QPT_UD || qp_is_screened(peer) ||
+	if (unlikely(peer->type != IBV_QPT_UD || qp_is_intercepted(peer) ||
 		     admission_at_port(view, peer, port, datagram.pkey) != ADMISSION_GRANTED ||
 		     datagram.qkey != peer->attr.qkey ||
-		     requester_gather(worker, qp, attempt->request, 0, datagram.length,
+		     requester_gather(executor, qp, attempt->request, 0, datagram.length,
 				      attempt->data) != IBV_WC_SUCCESS))
 		return DIRECT_DECLINED;
 
 	struct exchange_record *record = plan(attempt, 1);
-	const enum placement placement = datagram_place(worker, peer, &datagram, attempt->data->at);
+	const enum placement placement =
+		datagram_place(executor, peer, &datagram, attempt->data->at);
 
 	record->receiver_psn = peer->receiver.psn;
 	record->completes_receive = placement == PLACEMENT_DONE;
 	if (likely(placement == PLACEMENT_DONE))
-		receiver_prepare(worker, peer, datagram_completion(view, peer, &datagram),
+		receiver_prepare(executor, peer, datagram_completion(view, peer, &datagram),
 				 datagram.remote->solicited);
 	else if (!may_drop(attempt, placement, &datagram))
 		return result_of(placement);
-	if (unlikely(!exchange_commit(worker, qp, peer, attempt->ring)))
+	if (unlikely(!exchange_commit(executor, qp, peer, attempt->ring)))
 		return DIRECT_BUSY;
 	count_request(attempt, (struct traffic){ 1, datagram.wire_bytes });
 	/* Several queue pairs may share an address handle. The service looks at the packets first.
@@ -266,7 +268,7 @@ static enum direct_result place_datagram(const struct attempt *attempt, struct a
 
 static __attribute__((flatten, noinline)) enum direct_result send_datagram(struct attempt attempt)
 {
-	struct view *view = attempt.worker->view;
+	struct view *view = attempt.executor->view;
 	const uint32_t qpn = attempt.request->datagram.qpn & QPN_MASK;
 	struct ah *ah = datagram_find_handle(view, attempt.qp, attempt.request);
 	const struct route route =
@@ -286,18 +288,18 @@ static __attribute__((flatten, noinline)) enum direct_result send_datagram(struc
 	return result;
 }
 
-enum direct_result direct_send(struct worker *worker, struct qp *qp, void *ring,
+enum direct_result direct_send(struct executor *executor, struct qp *qp, void *ring,
 			       uint32_t most_bytes)
 {
-	struct scratch *scratch = actor_scratch(worker->actor);
+	struct scratch *scratch = journal_scratch(executor->journal);
 	struct send_request *request = &scratch->request;
-	struct attempt attempt = { worker, qp, NULL, ring, request, &scratch->data };
+	struct attempt attempt = { executor, qp, NULL, ring, request, &scratch->data };
 
 	/* The records of the last request may be waiting for the service. */
-	if (worker_is_fenced(worker))
+	if (executor_is_fenced(executor))
 		return DIRECT_BUSY;
-	worker_step(worker);
-	sender_read(worker->view, qp, ring, queue_cursor(&qp->sender.queue), request);
+	executor_step(executor);
+	sender_read(executor->view, qp, ring, queue_cursor(&qp->sender.queue), request);
 	scratch->data.count = 0;
 	/* Only the service changes a window. */
 	if (unlikely(requester_check(qp, request) != IBV_WC_SUCCESS ||
@@ -309,6 +311,6 @@ enum direct_result direct_send(struct worker *worker, struct qp *qp, void *ring,
 						  ? send_datagram(attempt)
 						  : send_connected(&attempt, most_bytes);
 
-	sender_settle(worker, qp);
+	sender_settle(executor, qp);
 	return result;
 }

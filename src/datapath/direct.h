@@ -12,5 +12,5 @@ enum direct_result {
 
 /* Takes the request at the head on by at most `most_bytes`. It is then in the worker's scratch.
  * The caller holds the sender's lock, and that side has no completion waiting. */
-enum direct_result direct_send(struct worker *worker, struct qp *qp, void *ring,
+enum direct_result direct_send(struct executor *executor, struct qp *qp, void *ring,
 			       uint32_t most_bytes);

@@ -13,24 +13,24 @@ static bool is_ours(const struct qp *qp)
 
 static bool may_send(const struct qp *qp)
 {
-	return qp_state(qp) == IBV_QPS_RTS && is_ours(qp) && !qp_is_screened(qp) &&
+	return qp_state(qp) == IBV_QPS_RTS && is_ours(qp) && !qp_is_intercepted(qp) &&
 	       !qp->sender.awaited_slot && !qp->watch.held_until_ns && !qp->sender.lock.is_reserved;
 }
 
 /* False if something is left for the service. */
-static bool drain(struct worker *worker, struct qp *qp)
+static bool drain(struct executor *executor, struct qp *qp)
 {
 	struct queue *queue = &qp->sender.queue;
-	void *ring = queue_ring(worker, queue);
+	void *ring = queue_ring(executor, queue);
 
 	/* The budget keeps other threads' posts from holding this one for ever. */
 	for (uint32_t budget = queue->mask + 2; budget; budget -= !qp->sender.placed) {
 		if (unlikely(!ring || !may_send(qp) ||
 			     stage_phase(&qp->sender.pending.stage) != PHASE_IDLE))
 			return false;
-		if (!queue_has_request(worker, queue, ring))
+		if (!queue_has_request(executor, queue, ring))
 			return true;
-		if (unlikely(direct_send(worker, qp, ring, STEP_BYTES) != DIRECT_ADVANCED))
+		if (unlikely(direct_send(executor, qp, ring, STEP_BYTES) != DIRECT_ADVANCED))
 			return false;
 	}
 	/* What is left was posted since, so a polled doorbell has changed and will ring again,
@@ -39,34 +39,34 @@ static bool drain(struct worker *worker, struct qp *qp)
 }
 
 /* Another poster soon lets go, but the service would go on with our requests anyway. */
-static bool lock_sender(struct worker *worker, struct lock *lock)
+static bool lock_sender(struct executor *executor, struct lock *lock)
 {
-	if (likely(lock_take_free(worker, lock)))
+	if (likely(lock_take_free(executor, lock)))
 		return true;
 
 	const uint32_t holder = atomic_load(&lock->word);
 
-	return (!holder || holder % ACTOR_SLOTS != SERVICE_SLOT) &&
-	       lock_take_contended(worker, lock);
+	return (!holder || holder % JOURNAL_SLOTS != SERVICE_SLOT) &&
+	       lock_take_contended(executor, lock);
 }
 
-static bool run_queue(struct worker *worker, struct qp *qp)
+static bool run_queue(struct executor *executor, struct qp *qp)
 {
-	if (unlikely(!lock_sender(worker, &qp->sender.lock)))
+	if (unlikely(!lock_sender(executor, &qp->sender.lock)))
 		return false;
 
 	/* Once the service has gone, nobody else may be left to flush. */
-	const bool is_done =
-		drain(worker, qp) || (worker->view->root->is_abandoned && sender_flush(worker, qp));
+	const bool is_done = drain(executor, qp) ||
+			     (executor->view->root->is_abandoned && sender_flush(executor, qp));
 
-	lock_release(worker, &qp->sender.lock);
+	lock_release(executor, &qp->sender.lock);
 	return is_done;
 }
 
 /* As calls, the thirty small functions below a doorbell would cost a third of its time. */
 __attribute__((flatten)) void doorbell_ring(struct view *view, struct qp *qp)
 {
-	struct worker worker;
+	struct executor executor;
 	bool is_done = false;
 
 	if (unlikely(!is_ours(qp))) {
@@ -74,15 +74,15 @@ __attribute__((flatten)) void doorbell_ring(struct view *view, struct qp *qp)
 		 */
 		atomic_thread_fence(memory_order_seq_cst);
 		is_done = atomic_load(&qp->sender.owner) == OWNER_SERVICE_WATCHING;
-	} else if (likely(worker_begin(&worker, view))) {
-		worker.actor->qp = arena_ref(&view->arena, qp);
+	} else if (likely(executor_begin(&executor, view))) {
+		executor.journal->qp = arena_ref(&view->arena, qp);
 		for (uint32_t tries = MOST_TRIES; !is_done && tries; tries--) {
-			is_done = run_queue(&worker, qp);
-			if (likely(!worker.wish.id) || !lease_fetch_wish(&worker))
+			is_done = run_queue(&executor, qp);
+			if (likely(!executor.wish.id) || !peer_cache_fetch_wish(&executor))
 				break;
 		}
-		worker_end(&worker);
+		executor_end(&executor);
 	}
 	if (unlikely(!is_done))
-		attention_request(view, &qp->attention);
+		service_request_post(view, &qp->service_flags);
 }

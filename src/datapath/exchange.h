@@ -5,29 +5,29 @@
 #include "datapath/qp.h"
 
 /* It can be repeated. The completions are left for each side to settle. */
-static inline void exchange_apply(struct worker *worker, const struct exchange_record *record,
+static inline void exchange_apply(struct executor *executor, const struct exchange_record *record,
 				  struct qp *qp, struct qp *peer, void *ring)
 {
-	worker_set(worker, peer->receiver.psn, record->receiver_psn);
-	worker_set(worker, peer->receiver.msn, record->receiver_msn);
+	executor_set(executor, peer->receiver.psn, record->receiver_psn);
+	executor_set(executor, peer->receiver.msn, record->receiver_msn);
 	if (record->completes_receive)
-		stage_set(worker, &peer->receiver.pending.stage, PHASE_COMPLETED);
-	worker_set(worker, qp->sender.psn, record->sender_psn);
-	sender_retire(worker, qp, ring, record->cursor);
+		stage_set(executor, &peer->receiver.pending.stage, PHASE_COMPLETED);
+	executor_set(executor, qp->sender.psn, record->sender_psn);
+	sender_retire(executor, qp, ring, record->cursor);
 	if (record->completes_send)
-		stage_set(worker, &qp->sender.pending.stage, PHASE_COMPLETED);
+		stage_set(executor, &qp->sender.pending.stage, PHASE_COMPLETED);
 }
 
 /* False if the fence was raised before the step began. Otherwise we or the service finish it. */
-static inline bool exchange_commit(struct worker *worker, struct qp *qp, struct qp *peer,
+static inline bool exchange_commit(struct executor *executor, struct qp *qp, struct qp *peer,
 				   void *ring)
 {
-	struct actor *actor = worker->actor;
+	struct journal *journal = executor->journal;
 
-	if (!worker_publish(worker, actor->exchange.is_committed, true))
+	if (!executor_publish(executor, journal->exchange.is_committed, true))
 		return false;
-	exchange_apply(worker, &actor->exchange, qp, peer, ring);
-	worker_set(worker, actor->landing.kind, LANDING_NONE);
-	worker_publish(worker, actor->exchange.is_committed, false);
+	exchange_apply(executor, &journal->exchange, qp, peer, ring);
+	executor_set(executor, journal->landing.kind, LANDING_NONE);
+	executor_publish(executor, journal->exchange.is_committed, false);
 	return true;
 }

@@ -10,26 +10,27 @@ static _Thread_local struct {
 	int32_t tid;
 } thread __attribute__((tls_model("initial-exec")));
 
-static void give_back(struct view *view, struct actor *actor)
+static void give_back(struct view *view, struct journal *journal)
 {
-	atomic_store_explicit(&actor->process, 0, memory_order_release);
-	if (fence_is_raised(&actor->fence))
-		view->ops->notify(view, &(struct notice){ .kind = NOTICE_OF_FENCE,
-							  .number = actor_slot(view, actor) });
+	atomic_store_explicit(&journal->process, 0, memory_order_release);
+	if (fence_is_raised(&journal->fence))
+		view->ops->notify(
+			view, &(struct service_request){ .kind = REQUEST_OF_FENCE,
+							 .number = journal_slot(view, journal) });
 }
 
 /* The service raises the fence and then looks at the claim, so we do the reverse. */
 static inline bool claim(struct view *view, uint32_t slot)
 {
-	struct actor *actor = &view->root->actors[slot];
+	struct journal *journal = &view->root->journals[slot];
 	uint32_t nobody = 0;
 
-	if (fence_is_raised(&actor->fence) ||
-	    !atomic_compare_exchange_strong(&actor->process, &nobody, view->self))
+	if (fence_is_raised(&journal->fence) ||
+	    !atomic_compare_exchange_strong(&journal->process, &nobody, view->self))
 		return false;
-	if (likely(!atomic_load(&actor->fence.is_raised)))
+	if (likely(!atomic_load(&journal->fence.is_raised)))
 		return true;
-	give_back(view, actor);
+	give_back(view, journal);
 	return false;
 }
 
@@ -41,16 +42,16 @@ static RARE uint32_t claim_another(struct view *view)
 	if (thread.process != view->self)
 		thread.tid = (int32_t)syscall(SYS_gettid);
 	thread.process = view->self;
-	for (uint32_t turn = 0; turn < 2 * ACTOR_SLOTS; turn++) {
-		const uint32_t slot = turn % ACTOR_SLOTS;
-		const uint32_t last = root->actors[slot].last_process;
-		uint32_t end = atomic_load(&root->actor_end);
+	for (uint32_t turn = 0; turn < 2 * JOURNAL_SLOTS; turn++) {
+		const uint32_t slot = turn % JOURNAL_SLOTS;
+		const uint32_t last = root->journals[slot].last_process;
+		uint32_t end = atomic_load(&root->journal_end);
 
-		if (!slot ||
-		    (turn < ACTOR_SLOTS && last && last != view->self && export_alive(root, last)))
+		if (!slot || (turn < JOURNAL_SLOTS && last && last != view->self &&
+			      export_alive(root, last)))
 			continue;
 		while (end <= slot &&
-		       !atomic_compare_exchange_weak(&root->actor_end, &end, slot + 1))
+		       !atomic_compare_exchange_weak(&root->journal_end, &end, slot + 1))
 			continue;
 		if (claim(view, slot))
 			return thread.slot = slot;
@@ -58,20 +59,20 @@ static RARE uint32_t claim_another(struct view *view)
 	return thread.slot = 0;
 }
 
-static void occupy(struct worker *worker, struct view *view, uint32_t slot, uint64_t *sequence)
+static void occupy(struct executor *executor, struct view *view, uint32_t slot, uint64_t *sequence)
 {
-	struct actor *actor = &view->root->actors[slot];
+	struct journal *journal = &view->root->journals[slot];
 
-	*worker = (struct worker){ .view = view,
-				   .actor = actor,
-				   .fenced = { &actor->fence, sequence },
-				   .token = actor_token(view, actor) };
-	actor->last_process = view->self;
-	actor->contexts = (uintptr_t)view->arena.contexts;
-	worker_step(worker);
+	*executor = (struct executor){ .view = view,
+				       .journal = journal,
+				       .fenced = { &journal->fence, sequence },
+				       .token = journal_token(view, journal) };
+	journal->last_process = view->self;
+	journal->contexts = (uintptr_t)view->arena.contexts;
+	executor_step(executor);
 }
 
-bool worker_begin(struct worker *worker, struct view *view)
+bool executor_begin(struct executor *executor, struct view *view)
 {
 	struct fence_thread_area *area = fence_thread_area();
 	uint32_t slot = thread.slot;
@@ -82,32 +83,32 @@ bool worker_begin(struct worker *worker, struct view *view)
 		slot = claim_another(view);
 	if (unlikely(!slot))
 		return false;
-	occupy(worker, view, slot, &area->sequence);
-	worker->actor->tid = thread.tid;
-	worker->actor->thread_area = (uintptr_t)area;
+	occupy(executor, view, slot, &area->sequence);
+	executor->journal->tid = thread.tid;
+	executor->journal->thread_area = (uintptr_t)area;
 	return true;
 }
 
-void worker_end(struct worker *worker)
+void executor_end(struct executor *executor)
 {
-	worker_drop_keys(worker, 0);
-	give_back(worker->view, worker->actor);
+	executor_drop_keys(executor, 0);
+	give_back(executor->view, executor->journal);
 }
 
-void worker_begin_service(struct view *view)
+void executor_begin_service(struct view *view)
 {
 	static uint64_t no_sequence;
 
-	occupy(&view->worker, view, SERVICE_SLOT, &no_sequence);
+	occupy(&view->executor, view, SERVICE_SLOT, &no_sequence);
 }
 
-long worker_call(struct worker *worker, void *first, long number, long target, unsigned long count,
-		 uint64_t fourth, unsigned long fifth)
+long executor_call(struct executor *executor, void *first, long number, long target,
+		   unsigned long count, uint64_t fourth, unsigned long fifth)
 {
-	struct iovec *call = worker->actor->call;
+	struct iovec *call = executor->journal->call;
 
-	worker->actor->call_pieces = (uint32_t)count;
-	if (!worker_publish(worker, call->iov_base, first))
+	executor->journal->call_pieces = (uint32_t)count;
+	if (!executor_publish(executor, call->iov_base, first))
 		return -EFAULT;
 
 	const long result =
@@ -117,10 +118,10 @@ long worker_call(struct worker *worker, void *first, long number, long target, u
 	return result;
 }
 
-static bool holds_key(const struct actor *actor, shm_ref entry)
+static bool holds_key(const struct journal *journal, shm_ref entry)
 {
-	for (uint32_t i = 0; i < ACTOR_MAX_KEYS; i++) {
-		const shm_ref held = atomic_load(&actor->keys[i]);
+	for (uint32_t i = 0; i < JOURNAL_MAX_KEYS; i++) {
+		const shm_ref held = atomic_load(&journal->keys[i]);
 
 		if (!held || held == entry)
 			return held;
@@ -132,15 +133,16 @@ static bool holds_key(const struct actor *actor, shm_ref entry)
 static bool find_holders(struct view *view, shm_ref entry)
 {
 	const struct root *root = view->root;
-	const uint32_t end = atomic_load(&root->actor_end);
+	const uint32_t end = atomic_load(&root->journal_end);
 	bool found = false;
 
 	for (uint32_t slot = SERVICE_SLOT + 1; slot < end; slot++) {
-		const struct actor *actor = &root->actors[slot];
-		const bool holds = entry ? holds_key(actor, entry)
-					 : actor->keys[0] && actor->widenings != root->widenings;
+		const struct journal *journal = &root->journals[slot];
+		const bool holds =
+			entry ? holds_key(journal, entry)
+			      : journal->keys[0] && journal->widenings != root->widenings;
 
-		if (holds && !actor->is_relieved) {
+		if (holds && !journal->is_relieved) {
 			view->ops->suspect(view, slot);
 			found = true;
 		}
@@ -148,23 +150,25 @@ static bool find_holders(struct view *view, shm_ref entry)
 	return found;
 }
 
-bool workers_hold_key(struct view *view, shm_ref entry)
+bool executors_hold_key(struct view *view, shm_ref entry)
 {
 	return find_holders(view, entry);
 }
 
-bool workers_lag(struct view *view)
+bool executors_lag(struct view *view)
 {
 	return find_holders(view, 0);
 }
 
-bool worker_has_siblings(const struct worker *worker)
+bool executor_has_siblings(const struct executor *executor)
 {
-	const struct root *root = worker->view->root;
-	const uint32_t end = atomic_load(&root->actor_end);
+	const struct root *root = executor->view->root;
+	const uint32_t end = atomic_load(&root->journal_end);
 
-	for (const struct actor *actor = root->actors; actor < root->actors + end; actor++)
-		if (actor != worker->actor && atomic_load(&actor->process) == worker->view->self)
+	for (const struct journal *journal = root->journals; journal < root->journals + end;
+	     journal++)
+		if (journal != executor->journal &&
+		    atomic_load(&journal->process) == executor->view->self)
 			return true;
 	return false;
 }

@@ -10,10 +10,10 @@
 #include <stdalign.h>
 #include <sys/uio.h>
 
-#define ACTOR_SLOTS 512U
-#define ACTOR_MAX_KEYS (2 * HCA_MAX_SGE + 2)
-#define ACTOR_CALL_PIECES 18U
-#define ACTOR_SCRATCH_BYTES 3392
+#define JOURNAL_SLOTS 512U
+#define JOURNAL_MAX_KEYS (2 * HCA_MAX_SGE + 2)
+#define JOURNAL_CALL_PIECES 18U
+#define JOURNAL_SCRATCH_BYTES 3392
 
 /* The last step of a request. Once it is committed, it can be applied any number of times. */
 struct exchange_record {
@@ -46,7 +46,7 @@ struct queue_record {
 	uint32_t cursor; /* as it was */
 };
 
-struct actor {
+struct journal {
 	alignas(CACHE_LINE) _Atomic uint32_t process; /* 0 while the slot is free */
 	struct fence fence;
 	_Atomic uint32_t epoch;	    /* the service raises it to free the thread's locks */
@@ -64,10 +64,10 @@ struct actor {
 	struct landing_record landing;
 	_Atomic shm_ref event_cq; /* whose event it is sending, or 0 */
 	uint32_t event_number;
-	_Atomic shm_ref keys[ACTOR_MAX_KEYS]; /* entries in use, up to the first 0 */
+	_Atomic shm_ref keys[JOURNAL_MAX_KEYS]; /* entries in use, up to the first 0 */
 	/* The local side of a system call. The first address is NULL between calls. The service
 	 * spoils it, so that a call that has yet to enter the kernel copies nothing. */
-	struct iovec call[ACTOR_CALL_PIECES];
+	struct iovec call[JOURNAL_CALL_PIECES];
 	uint32_t call_pieces;
-	alignas(CACHE_LINE) uint8_t scratch[ACTOR_SCRATCH_BYTES]; /* see datapath/scratch.h */
+	alignas(CACHE_LINE) uint8_t scratch[JOURNAL_SCRATCH_BYTES]; /* see datapath/scratch.h */
 };

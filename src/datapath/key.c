@@ -13,7 +13,7 @@ inline enum key_fault key_judge(const struct key_entry *entry, const struct key_
 		return KEY_UNKNOWN;
 	if (entry->pd != user->pd)
 		return KEY_OTHER_PD;
-	if (entry->kind == KEY_WINDOW_2 && entry->qpn != user->qpn)
+	if (entry->kind == KEY_MW_2 && entry->qpn != user->qpn)
 		return KEY_OTHER_QP;
 	if (user->access & ~entry->access)
 		return KEY_NO_RIGHT;
@@ -23,20 +23,20 @@ inline enum key_fault key_judge(const struct key_entry *entry, const struct key_
 	return KEY_OK;
 }
 
-enum key_fault key_check(struct worker *worker, const struct key_user *user, uint32_t key,
+enum key_fault key_check(struct executor *executor, const struct key_user *user, uint32_t key,
 			 uint64_t iova, uint64_t length, struct key_entry **found)
 {
-	struct key_entry *entry = key_find(worker->view, user->hca, key);
+	struct key_entry *entry = key_find(executor->view, user->hca, key);
 
 	if (unlikely(!entry || !key))
 		return KEY_UNKNOWN;
-	worker_hold_key(worker, arena_ref(&worker->view->arena, entry));
+	executor_hold_key(executor, arena_ref(&executor->view->arena, entry));
 
 	const enum key_fault fault = key_judge(entry, user, key, iova, length);
 
 	/* If the window is invalidated under us, the region's translations must still stay. */
 	if (fault == KEY_OK && entry->kind != KEY_REGION)
-		worker_hold_key(worker, entry->region);
+		executor_hold_key(executor, entry->region);
 	*found = entry;
 	return fault;
 }
@@ -52,7 +52,7 @@ void key_translate(const struct key_entry *entry, uint64_t iova, uint32_t length
 						   .process = range->umem.process };
 }
 
-enum key_fault key_gather(struct worker *worker, const struct key_user *user,
+enum key_fault key_gather(struct executor *executor, const struct key_user *user,
 			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
 			  struct spans *spans)
 {
@@ -68,7 +68,7 @@ enum key_fault key_gather(struct worker *worker, const struct key_user *user,
 		const uint32_t part = MIN(length, sge->length - offset);
 		struct key_entry *entry;
 		const enum key_fault fault =
-			key_check(worker, user, sge->lkey, sge->addr + offset, part, &entry);
+			key_check(executor, user, sge->lkey, sge->addr + offset, part, &entry);
 
 		if (fault != KEY_OK)
 			return fault;
@@ -82,5 +82,5 @@ enum key_fault key_gather(struct worker *worker, const struct key_user *user,
 bool key_retire(struct view *view, struct key_entry *entry)
 {
 	atomic_store(&entry->valid_key, 0);
-	return !workers_hold_key(view, arena_ref(&view->arena, entry));
+	return !executors_hold_key(view, arena_ref(&view->arena, entry));
 }

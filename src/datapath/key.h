@@ -9,15 +9,15 @@
 #define KEY_TAG_MASK UINT32_C(0xff)
 #define KEY_RESERVED_INDEX 1 /* the adapter's own L_Key, over its fixed region */
 #define KEY_FIRST_REGION 2
-#define KEY_FIRST_WINDOW (KEY_FIRST_REGION + HCA_MAX_MR)
-#define KEY_TABLE_SIZE (KEY_FIRST_WINDOW + HCA_MAX_MW)
+#define KEY_FIRST_MW (KEY_FIRST_REGION + HCA_MAX_MR)
+#define KEY_TABLE_SIZE (KEY_FIRST_MW + HCA_MAX_MW)
 
 enum key_kind {
 	KEY_FREE,
 	KEY_RESERVED,
 	KEY_REGION,
-	KEY_WINDOW_1,
-	KEY_WINDOW_2
+	KEY_MW_1,
+	KEY_MW_2
 };
 
 /* The memory behind a key. */
@@ -79,7 +79,7 @@ enum key_fault key_judge(const struct key_entry *entry, const struct key_user *u
 			 uint64_t iova, uint64_t length);
 
 /* On KEY_OK, `*found` stays valid until the worker drops its keys. */
-enum key_fault key_check(struct worker *worker, const struct key_user *user, uint32_t key,
+enum key_fault key_check(struct executor *executor, const struct key_user *user, uint32_t key,
 			 uint64_t iova, uint64_t length, struct key_entry **found);
 
 /* Appends a range that key_check has passed. */
@@ -88,7 +88,7 @@ void key_translate(const struct key_entry *entry, uint64_t iova, uint32_t length
 
 /* Checks and appends `length` bytes of a scatter list, from `offset` on. The list is long enough.
  */
-enum key_fault key_gather(struct worker *worker, const struct key_user *user,
+enum key_fault key_gather(struct executor *executor, const struct key_user *user,
 			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
 			  struct spans *spans);
 

@@ -6,23 +6,23 @@
 
 #include "datapath/executor.h"
 
-NOINLINE bool lock_take_contended(struct worker *worker, struct lock *lock);
+NOINLINE bool lock_take_contended(struct executor *executor, struct lock *lock);
 
 /* It does not wait. A poster that is fenced may have found the lock by a stale reference. */
-static inline bool lock_take_free(struct worker *worker, struct lock *lock)
+static inline bool lock_take_free(struct executor *executor, struct lock *lock)
 {
 	uint32_t free_word = 0;
 
 	atomic_signal_fence(memory_order_seq_cst);
-	return !worker_is_fenced(worker) &&
+	return !executor_is_fenced(executor) &&
 	       !atomic_load_explicit(&lock->is_reserved, memory_order_relaxed) &&
-	       atomic_compare_exchange_strong(&lock->word, &free_word, worker->token);
+	       atomic_compare_exchange_strong(&lock->word, &free_word, executor->token);
 }
 
 /* Tries for some microseconds. If the service fails, it has the holder watched. */
-static inline bool lock_take(struct worker *worker, struct lock *lock)
+static inline bool lock_take(struct executor *executor, struct lock *lock)
 {
-	return likely(lock_take_free(worker, lock)) || lock_take_contended(worker, lock);
+	return likely(lock_take_free(executor, lock)) || lock_take_contended(executor, lock);
 }
 
 /* For the service: posters leave the lock alone until it has had its turn. */
@@ -32,16 +32,16 @@ static inline void lock_reserve(struct lock *lock)
 }
 
 /* The same as lock_take, but the service's next try wins. */
-static inline bool lock_take_fairly(struct worker *worker, struct lock *lock)
+static inline bool lock_take_fairly(struct executor *executor, struct lock *lock)
 {
-	if (likely(lock_take(worker, lock)))
+	if (likely(lock_take(executor, lock)))
 		return true;
-	if (worker->view->is_service)
+	if (executor->view->is_service)
 		lock_reserve(lock);
 	return false;
 }
 
-static inline void lock_release(struct worker *worker, struct lock *lock)
+static inline void lock_release(struct executor *executor, struct lock *lock)
 {
-	worker_publish(worker, lock->word, 0);
+	executor_publish(executor, lock->word, 0);
 }

@@ -21,33 +21,33 @@ struct end {
 	uint8_t *pointer; /* to them, where we can safely touch them; or NULL */
 };
 
-static inline enum copy_result flush(struct worker *worker)
+static inline enum copy_result flush(struct executor *executor)
 {
-	struct remote_batch *batch = &actor_scratch(worker->actor)->batch;
+	struct remote_batch *batch = &journal_scratch(executor->journal)->batch;
 
-	return batch->count ? remote_flush(worker, batch) : COPY_DONE;
+	return batch->count ? remote_flush(executor, batch) : COPY_DONE;
 }
 
-static inline void end_point_at_shared(struct worker *worker, struct end *end, uint64_t offset)
+static inline void end_point_at_shared(struct executor *executor, struct end *end, uint64_t offset)
 {
 	const uint32_t process = end->span->process;
-	const struct peer *peer = &worker->view->leases.peers[export_index(process)];
-	const uint32_t number = (uint32_t)(offset / PAGE_FILE_WINDOW_BYTES % PAGE_FILE_WINDOWS);
-	const uint64_t within = offset % PAGE_FILE_WINDOW_BYTES;
-	uint8_t *window = NULL;
+	const struct peer *peer = &executor->view->peer_cache.peers[export_index(process)];
+	const uint32_t number = (uint32_t)(offset / PAGE_FILE_MAPPING_BYTES % PAGE_FILE_MAPPINGS);
+	const uint64_t within = offset % PAGE_FILE_MAPPING_BYTES;
+	uint8_t *mapping = NULL;
 
 	if (likely(atomic_load(&peer->mapped) == process))
-		window = atomic_load_explicit(&peer->windows[number], memory_order_acquire);
-	if (unlikely(!window))
-		window = lease_map_window(worker, process, number);
-	if (likely(window)) {
-		end->pointer = window + within;
-		end->length = (uint32_t)MIN(end->length, PAGE_FILE_WINDOW_BYTES - within);
+		mapping = atomic_load_explicit(&peer->mappings[number], memory_order_acquire);
+	if (unlikely(!mapping))
+		mapping = peer_cache_map(executor, process, number);
+	if (likely(mapping)) {
+		end->pointer = mapping + within;
+		end->length = (uint32_t)MIN(end->length, PAGE_FILE_MAPPING_BYTES - within);
 	}
 }
 
 /* Finds the next bytes, of which `rest` are still to be copied. */
-static inline bool end_locate(struct worker *worker, struct end *end, uint32_t rest)
+static inline bool end_locate(struct executor *executor, struct end *end, uint32_t rest)
 {
 	while (end->offset == end->span->length) {
 		end->span++;
@@ -58,16 +58,16 @@ static inline bool end_locate(struct worker *worker, struct end *end, uint32_t r
 	struct umem_run run = { .address = span->address + end->offset,
 				.length = MIN(rest, span->length - end->offset) };
 
-	if (span->umem && !umem_locate(worker->view, span->umem, run.address, run.length, &run))
+	if (span->umem && !umem_locate(executor->view, span->umem, run.address, run.length, &run))
 		return false;
 	end->address = run.address;
 	end->length = run.length;
 	end->pointer = span->process ? NULL : (uint8_t *)run.address;
 	if (run.shared && span->process)
-		end_point_at_shared(worker, end, run.shared);
+		end_point_at_shared(executor, end, run.shared);
 	end->offset += end->length;
 	/* What a fenced poster has found may be anywhere. */
-	return !worker_is_fenced(worker);
+	return !executor_is_fenced(executor);
 }
 
 static inline void end_advance(struct end *end, uint32_t length)
@@ -79,22 +79,22 @@ static inline void end_advance(struct end *end, uint32_t length)
 }
 
 /* The bytes as the local side of a system call, or NULL if they are another process's. */
-static inline void *end_local(const struct worker *worker, const struct end *end)
+static inline void *end_local(const struct executor *executor, const struct end *end)
 {
 	return end->pointer
-		       ?: end->span->process == worker->view->self ? (void *)end->address
-								   : NULL;
+		       ?: end->span->process == executor->view->self ? (void *)end->address
+								     : NULL;
 }
 
-static inline enum copy_result batch_add(struct worker *worker, const struct end *remote,
+static inline enum copy_result batch_add(struct executor *executor, const struct end *remote,
 					 bool writing, struct iovec local)
 {
-	struct remote_batch *batch = &actor_scratch(worker->actor)->batch;
+	struct remote_batch *batch = &journal_scratch(executor->journal)->batch;
 	const struct span *span = remote->span;
 
 	if (batch->count && (batch->writing != writing || batch->process != span->process ||
 			     batch->count == BATCH_PIECES)) {
-		const enum copy_result result = flush(worker);
+		const enum copy_result result = flush(executor);
 
 		if (result != COPY_DONE)
 			return result;
@@ -109,19 +109,19 @@ static inline enum copy_result batch_add(struct worker *worker, const struct end
 }
 
 /* Between two other processes. Changing direction flushes, so one buffer is enough. */
-static enum copy_result bounce(struct worker *worker, const struct end *to, const struct end *from,
-			       uint32_t length)
+static enum copy_result bounce(struct executor *executor, const struct end *to,
+			       const struct end *from, uint32_t length)
 {
 	static uint8_t buffer[BOUNCE_BYTES];
 	const struct iovec local = { buffer, length };
 
-	if (!worker->view->is_service)
+	if (!executor->view->is_service)
 		return COPY_BUSY;
-	return batch_add(worker, from, false, local) ?: batch_add(worker, to, true, local);
+	return batch_add(executor, from, false, local) ?: batch_add(executor, to, true, local);
 }
 
 /* A copy may store a byte twice, which a tail must not. */
-static inline bool store_once(struct worker *worker, uint8_t *to, const uint8_t *from,
+static inline bool store_once(struct executor *executor, uint8_t *to, const uint8_t *from,
 			      uint32_t length)
 {
 	uint64_t word = 0;
@@ -129,23 +129,23 @@ static inline bool store_once(struct worker *worker, uint8_t *to, const uint8_t 
 
 	atomic_thread_fence(memory_order_release);
 	if (likely(length == 8))
-		return fenced_store(worker->fenced, to, *(uint64_t *)memcpy(&word, from, 8), 8);
+		return fenced_store(executor->fenced, to, *(uint64_t *)memcpy(&word, from, 8), 8);
 	if (length == 4)
-		return fenced_store(worker->fenced, to, *(uint64_t *)memcpy(&word, from, 4), 4);
+		return fenced_store(executor->fenced, to, *(uint64_t *)memcpy(&word, from, 4), 4);
 	if (length == 2)
-		return fenced_store(worker->fenced, to, *(uint64_t *)memcpy(&word, from, 2), 2);
+		return fenced_store(executor->fenced, to, *(uint64_t *)memcpy(&word, from, 2), 2);
 	for (uint32_t i = 0; i < length; i++)
-		stored = worker_publish(worker, to[i], from[i]);
+		stored = executor_publish(executor, to[i], from[i]);
 	return stored;
 }
 
-static inline enum copy_result copy_piece(struct worker *worker, const struct end *to,
+static inline enum copy_result copy_piece(struct executor *executor, const struct end *to,
 					  const struct end *from, uint32_t length, bool is_tail)
 {
 	const bool is_mapped = from->pointer && to->pointer;
 
 	if (is_tail && (is_mapped || TAIL_NEEDS_OWN_CALL)) {
-		const enum copy_result result = flush(worker);
+		const enum copy_result result = flush(executor);
 
 		if (result != COPY_DONE)
 			return result;
@@ -153,21 +153,21 @@ static inline enum copy_result copy_piece(struct worker *worker, const struct en
 			atomic_thread_fence(memory_order_seq_cst);
 	}
 	if (is_mapped && is_tail)
-		return store_once(worker, to->pointer, from->pointer, length) ? COPY_DONE
-									      : COPY_BUSY;
+		return store_once(executor, to->pointer, from->pointer, length) ? COPY_DONE
+										: COPY_BUSY;
 	if (is_mapped) {
-		worker_copy(worker, to->pointer, from->pointer, length);
-		return worker_is_fenced(worker) ? COPY_BUSY : COPY_DONE;
+		executor_copy(executor, to->pointer, from->pointer, length);
+		return executor_is_fenced(executor) ? COPY_BUSY : COPY_DONE;
 	}
 
-	void *source = end_local(worker, from);
-	void *target = end_local(worker, to);
+	void *source = end_local(executor, from);
+	void *target = end_local(executor, to);
 
 	if (source && !to->pointer)
-		return batch_add(worker, to, true, (struct iovec){ source, length });
+		return batch_add(executor, to, true, (struct iovec){ source, length });
 	if (target)
-		return batch_add(worker, from, false, (struct iovec){ target, length });
-	return bounce(worker, to, from, length);
+		return batch_add(executor, from, false, (struct iovec){ target, length });
+	return bounce(executor, to, from, length);
 }
 
 /* The largest piece at the end that one store can write. */
@@ -177,25 +177,25 @@ static uint32_t tail_length(uint32_t length)
 }
 
 __attribute__((noinline, flatten)) enum copy_result
-memory_copy(struct worker *worker, const struct span *to_spans, const struct span *from_spans,
+memory_copy(struct executor *executor, const struct span *to_spans, const struct span *from_spans,
 	    uint32_t rest, enum copy_order order)
 {
 	const uint32_t tail = order == COPY_TAIL_LAST ? tail_length(rest) : 0;
 	struct end to = { .span = to_spans }, from = { .span = from_spans };
 
-	actor_scratch(worker->actor)->batch.count = 0;
+	journal_scratch(executor->journal)->batch.count = 0;
 	while (rest) {
-		if ((!from.length && !end_locate(worker, &from, rest)) ||
-		    (!to.length && !end_locate(worker, &to, rest)))
+		if ((!from.length && !end_locate(executor, &from, rest)) ||
+		    (!to.length && !end_locate(executor, &to, rest)))
 			return COPY_BUSY;
 
 		const bool is_tail = rest <= tail;
 		uint32_t length = MIN(MIN(from.length, to.length), is_tail ? rest : rest - tail);
 
-		if (!end_local(worker, &from) && !end_local(worker, &to))
+		if (!end_local(executor, &from) && !end_local(executor, &to))
 			length = MIN(length, BOUNCE_BYTES);
 
-		const enum copy_result result = copy_piece(worker, &to, &from, length, is_tail);
+		const enum copy_result result = copy_piece(executor, &to, &from, length, is_tail);
 
 		if (result != COPY_DONE)
 			return result;
@@ -203,24 +203,24 @@ memory_copy(struct worker *worker, const struct span *to_spans, const struct spa
 		end_advance(&to, length);
 		rest -= length;
 	}
-	return flush(worker);
+	return flush(executor);
 }
 
-enum copy_result memory_land(struct worker *worker, const struct span *to, const struct span *from,
-			     uint32_t length, enum landing kind)
+enum copy_result memory_land(struct executor *executor, const struct span *to,
+			     const struct span *from, uint32_t length, enum landing kind)
 {
-	struct landing_record *landing = &worker->actor->landing;
+	struct landing_record *landing = &executor->journal->landing;
 
-	if (!worker_set(worker, landing->has_landed, false))
+	if (!executor_set(executor, landing->has_landed, false))
 		return COPY_BUSY;
 	landing->length = length;
-	worker_publish(worker, landing->kind, kind);
+	executor_publish(executor, landing->kind, kind);
 
-	const enum copy_result result = memory_copy(worker, to, from, length, COPY_TAIL_LAST);
+	const enum copy_result result = memory_copy(executor, to, from, length, COPY_TAIL_LAST);
 
 	if (likely(result == COPY_DONE))
 		atomic_store_explicit(&landing->has_landed, true, memory_order_release);
 	else
-		worker_set(worker, landing->kind, LANDING_NONE);
+		executor_set(executor, landing->kind, LANDING_NONE);
 	return result;
 }

@@ -54,10 +54,10 @@ static inline void spans_append_own(struct spans *spans, const void *data, uint3
 }
 
 /* Both lists hold at least `length` bytes. */
-enum copy_result memory_copy(struct worker *worker, const struct span *to, const struct span *from,
-			     uint32_t length, enum copy_order order);
+enum copy_result memory_copy(struct executor *executor, const struct span *to,
+			     const struct span *from, uint32_t length, enum copy_order order);
 
 /* The same for the bytes that complete a write or an atomic, which must not arrive twice. If the
  * poster is relieved meanwhile, the service finds out whether they have. `length` is not 0. */
-enum copy_result memory_land(struct worker *worker, const struct span *to, const struct span *from,
-			     uint32_t length, enum landing kind);
+enum copy_result memory_land(struct executor *executor, const struct span *to,
+			     const struct span *from, uint32_t length, enum landing kind);

@@ -19,7 +19,7 @@ static inline enum service_bits service_of(enum ibv_qp_type type)
 struct operation_rules {
 	uint8_t services;	/* enum service_bits */
 	bool local;		/* nothing is sent */
-	bool fetches;		/* the answer carries data, for the request's scatter list */
+	bool rd_atomic;		/* the answer carries data, for the request's scatter list */
 	bool eight_bytes;	/* exactly, and aligned */
 	bool takes_receive;	/* it completes a receive at the responder */
 	uint32_t remote_access; /* what its R_Key and the responder must allow */

@@ -14,7 +14,7 @@ struct cursor {
 	uint64_t first_psn; /* of its request */
 	uint32_t position;  /* of its request, from the head */
 	/* Of the requests before it: the reads and atomics, and those that take a receive. */
-	uint32_t fetches, receives;
+	uint32_t rd_atomic, receives;
 };
 
 /* The congestion window. */

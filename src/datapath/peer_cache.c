@@ -10,32 +10,32 @@
 
 /* Fetching a descriptor costs as much as thirty copies without it. */
 #define MISSES_PER_REPLACEMENT 512
-#define WINDOW_TABLE_BYTES (PAGE_FILE_WINDOWS * sizeof(uint8_t *))
+#define MAPPING_TABLE_BYTES (PAGE_FILE_MAPPINGS * sizeof(uint8_t *))
 
-int leases_init(struct leases *leases)
+int peer_cache_init(struct peer_cache *peer_cache)
 {
-	*leases = (struct leases){ .peers = calloc(ROOT_MAX_EXPORTS, sizeof(struct peer)),
-				   .mutex = PTHREAD_MUTEX_INITIALIZER };
-	return leases->peers ? 0 : -ENOMEM;
+	*peer_cache = (struct peer_cache){ .peers = calloc(ROOT_MAX_EXPORTS, sizeof(struct peer)),
+					   .mutex = PTHREAD_MUTEX_INITIALIZER };
+	return peer_cache->peers ? 0 : -ENOMEM;
 }
 
-void leases_destroy(struct view *view)
+void peer_cache_destroy(struct view *view)
 {
-	leases_reset(view);
-	free(view->leases.peers);
+	peer_cache_reset(view);
+	free(view->peer_cache.peers);
 }
 
 /* A user counts itself and then checks the id; we clear the id and then check the count. */
-static bool try_close(struct view *view, struct lease *lease)
+static bool try_close(struct view *view, struct peer_fd *peer_fd)
 {
-	const uint32_t id = atomic_exchange(&lease->id, 0);
+	const uint32_t id = atomic_exchange(&peer_fd->id, 0);
 
-	if (id && atomic_load(&lease->users)) {
-		atomic_store(&lease->id, id);
+	if (id && atomic_load(&peer_fd->users)) {
+		atomic_store(&peer_fd->id, id);
 		return false;
 	}
 	if (id)
-		view->ops->close(lease->fd);
+		view->ops->close(peer_fd->fd);
 	return true;
 }
 
@@ -52,222 +52,227 @@ static int fetch(struct view *view, uint32_t id, uint32_t which)
 	return which < fds.count ? fds.fd[which] : -1;
 }
 
-static struct lease *find(struct leases *leases, uint32_t id)
+static struct peer_fd *find(struct peer_cache *peer_cache, uint32_t id)
 {
-	for (struct lease *lease = leases->open; lease < leases->open + LEASES_MAX_OPEN; lease++) {
-		if (atomic_load_explicit(&lease->id, memory_order_relaxed) != id)
+	for (struct peer_fd *peer_fd = peer_cache->open; peer_fd < peer_cache->open + PEER_FDS_MAX;
+	     peer_fd++) {
+		if (atomic_load_explicit(&peer_fd->id, memory_order_relaxed) != id)
 			continue;
-		atomic_fetch_add(&lease->users, 1);
-		if (likely(atomic_load(&lease->id) == id))
-			return lease;
-		lease_put(lease);
+		atomic_fetch_add(&peer_fd->users, 1);
+		if (likely(atomic_load(&peer_fd->id) == id))
+			return peer_fd;
+		peer_fd_put(peer_fd);
 	}
 	return NULL;
 }
 
 /* One that is closed or whose export has gone, or NULL. */
-static struct lease *find_spare(struct view *view)
+static struct peer_fd *find_spare(struct view *view)
 {
-	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++) {
-		struct lease *lease = &view->leases.open[i];
-		const uint32_t id = atomic_load(&lease->id);
+	for (uint32_t i = 0; i < PEER_FDS_MAX; i++) {
+		struct peer_fd *peer_fd = &view->peer_cache.open[i];
+		const uint32_t id = atomic_load(&peer_fd->id);
 
 		if (!id || !export_alive(view->root, id))
-			return lease;
+			return peer_fd;
 	}
 	return NULL;
 }
 
 /* The victim is drawn at random, since peers that take turns would each push out the next. */
-static bool open_lease(struct view *view, uint32_t id)
+static bool open_peer_fd(struct view *view, uint32_t id)
 {
-	struct leases *leases = &view->leases;
-	struct lease *lease = find(leases, id);
+	struct peer_cache *peer_cache = &view->peer_cache;
+	struct peer_fd *peer_fd = find(peer_cache, id);
 
-	if (lease) {
-		lease_put(lease);
+	if (peer_fd) {
+		peer_fd_put(peer_fd);
 		return true;
 	}
-	lease = find_spare(view)
-			?: &leases->open[(uint32_t)rand_r(&leases->victim_seed) % LEASES_MAX_OPEN];
-	if (!try_close(view, lease))
+	peer_fd = find_spare(view)
+			  ?: &peer_cache->open[(uint32_t)rand_r(&peer_cache->victim_seed) %
+					       PEER_FDS_MAX];
+	if (!try_close(view, peer_fd))
 		return false;
-	lease->fd = fetch(view, id, 0);
-	if (lease->fd >= 0)
-		atomic_store(&lease->id, id);
-	return lease->fd >= 0;
+	peer_fd->fd = fetch(view, id, 0);
+	if (peer_fd->fd >= 0)
+		atomic_store(&peer_fd->id, id);
+	return peer_fd->fd >= 0;
 }
 
 /* The service's descriptors are at hand, so its wishes come true at once. */
-static bool wish_for(struct worker *worker, struct lease_wish wish)
+static bool wish_for(struct executor *executor, struct peer_wish wish)
 {
-	worker->wish = wish;
-	return worker->view->is_service && lease_fetch_wish(worker);
+	executor->wish = wish;
+	return executor->view->is_service && peer_cache_fetch_wish(executor);
 }
 
-static __attribute__((noinline)) struct lease *get_slowly(struct worker *worker, uint32_t id,
-							  enum lease_need need)
+static __attribute__((noinline)) struct peer_fd *get_slowly(struct executor *executor, uint32_t id,
+							    enum peer_fd_need need)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 
-	if (need == LEASE_IF_CHEAP && !view->is_service && !find_spare(view) &&
-	    atomic_fetch_add(&view->leases.misses, 1) % MISSES_PER_REPLACEMENT)
+	if (need == PEER_FD_IF_CHEAP && !view->is_service && !find_spare(view) &&
+	    atomic_fetch_add(&view->peer_cache.misses, 1) % MISSES_PER_REPLACEMENT)
 		return NULL;
-	return wish_for(worker, (struct lease_wish){ id, 0 }) ? find(&view->leases, id) : NULL;
+	return wish_for(executor, (struct peer_wish){ id, 0 }) ? find(&view->peer_cache, id) : NULL;
 }
 
 /* Puts and closes a lease whose descriptor the program has closed. */
-static __attribute__((noinline)) bool confirm(struct view *view, struct lease *lease,
+static __attribute__((noinline)) bool confirm(struct view *view, struct peer_fd *peer_fd,
 					      uint64_t now_ns)
 {
-	const int fd = lease->fd;
+	const int fd = peer_fd->fd;
 
 	if (likely(view->ops->is_intact(fd))) {
-		atomic_store_explicit(&lease->confirmed_ns, now_ns, memory_order_relaxed);
+		atomic_store_explicit(&peer_fd->confirmed_ns, now_ns, memory_order_relaxed);
 		return true;
 	}
-	lease_put(lease);
-	leases_give_up(view, fd);
+	peer_fd_put(peer_fd);
+	peer_cache_give_up(view, fd);
 	return false;
 }
 
 /* Asking the kernel at each use would add a fifth to a small copy. We see every close but one in
  * inline assembly, so once in each of the kernel's ticks is enough. */
-static bool is_trusted(struct view *view, struct lease *lease)
+static bool is_trusted(struct view *view, struct peer_fd *peer_fd)
 {
 	if (!view->ops->is_intact)
 		return true;
 
 	const uint64_t tick_ns = clock_tick_ns();
 
-	return atomic_load_explicit(&lease->confirmed_ns, memory_order_relaxed) == tick_ns ||
-	       confirm(view, lease, tick_ns);
+	return atomic_load_explicit(&peer_fd->confirmed_ns, memory_order_relaxed) == tick_ns ||
+	       confirm(view, peer_fd, tick_ns);
 }
 
-void leases_doubt(struct view *view)
+void peer_cache_doubt(struct view *view)
 {
-	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++)
-		atomic_store_explicit(&view->leases.open[i].confirmed_ns, 0, memory_order_relaxed);
+	for (uint32_t i = 0; i < PEER_FDS_MAX; i++)
+		atomic_store_explicit(&view->peer_cache.open[i].confirmed_ns, 0,
+				      memory_order_relaxed);
 }
 
-struct lease *lease_get(struct worker *worker, uint32_t id, enum lease_need need)
+struct peer_fd *peer_fd_get(struct executor *executor, uint32_t id, enum peer_fd_need need)
 {
 	if (unlikely(!id))
 		return NULL;
 
-	struct lease *lease = find(&worker->view->leases, id);
+	struct peer_fd *peer_fd = find(&executor->view->peer_cache, id);
 
-	return lease && is_trusted(worker->view, lease) ? lease : get_slowly(worker, id, need);
+	return peer_fd && is_trusted(executor->view, peer_fd) ? peer_fd
+							      : get_slowly(executor, id, need);
 }
 
-static void unmap_windows(struct peer *peer)
+static void unmap_all(struct peer *peer)
 {
-	for (uint32_t i = 0; peer->windows && i < PAGE_FILE_WINDOWS; i++)
-		if (peer->windows[i])
-			sys_munmap(peer->windows[i], PAGE_FILE_WINDOW_BYTES);
-	if (peer->windows)
-		sys_munmap(peer->windows, WINDOW_TABLE_BYTES);
-	peer->windows = NULL;
+	for (uint32_t i = 0; peer->mappings && i < PAGE_FILE_MAPPINGS; i++)
+		if (peer->mappings[i])
+			sys_munmap(peer->mappings[i], PAGE_FILE_MAPPING_BYTES);
+	if (peer->mappings)
+		sys_munmap(peer->mappings, MAPPING_TABLE_BYTES);
+	peer->mappings = NULL;
 	peer->mapped = 0;
 }
 
 /* Windows are used without a count. So those of a process that has gone are first hidden, and
  * unmapped only when no other thread can have found them before. */
-static void unmap_dead(struct worker *worker)
+static void unmap_dead(struct executor *executor)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 
 	for (uint32_t index = 0; index < view->root->export_end; index++) {
-		struct peer *peer = &view->leases.peers[index];
+		struct peer *peer = &view->peer_cache.peers[index];
 
-		if (!peer->windows || (peer->mapped && export_alive(view->root, peer->mapped)))
+		if (!peer->mappings || (peer->mapped && export_alive(view->root, peer->mapped)))
 			continue;
 		atomic_store(&peer->mapped, 0);
-		if (!worker_has_siblings(worker))
-			unmap_windows(peer);
+		if (!executor_has_siblings(executor))
+			unmap_all(peer);
 	}
 }
 
-static uint8_t *map_window(struct worker *worker, uint32_t process, uint32_t window)
+static uint8_t *add_mapping(struct executor *executor, uint32_t process, uint32_t mapping)
 {
-	struct view *view = worker->view;
-	struct peer *peer = &view->leases.peers[export_index(process)];
+	struct view *view = executor->view;
+	struct peer *peer = &view->peer_cache.peers[export_index(process)];
 
-	unmap_dead(worker);
-	if (!peer->windows) {
-		void *table = sys_mmap(NULL, WINDOW_TABLE_BYTES, PROT_READ | PROT_WRITE,
+	unmap_dead(executor);
+	if (!peer->mappings) {
+		void *table = sys_mmap(NULL, MAPPING_TABLE_BYTES, PROT_READ | PROT_WRITE,
 				       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 		if (table == MAP_FAILED)
 			return NULL;
-		peer->windows = table;
+		peer->mappings = table;
 		atomic_store(&peer->mapped, process);
 	}
 
-	const int fd = peer->mapped == process ? fetch(view, process, LEASE_PAGE_FILE) : -1;
+	const int fd = peer->mapped == process ? fetch(view, process, EXPORT_PAGE_FILE) : -1;
 
 	if (fd < 0)
 		return NULL;
 
-	uint8_t *pages = window_map(&peer->windows[window], fd, window * PAGE_FILE_WINDOW_BYTES,
-				    PAGE_FILE_WINDOW_BYTES);
+	uint8_t *pages = window_map(&peer->mappings[mapping], fd, mapping * PAGE_FILE_MAPPING_BYTES,
+				    PAGE_FILE_MAPPING_BYTES);
 
 	view->ops->close(fd);
 	return pages;
 }
 
-uint8_t *lease_map_window(struct worker *worker, uint32_t process, uint32_t window)
+uint8_t *peer_cache_map(struct executor *executor, uint32_t process, uint32_t mapping)
 {
-	return wish_for(worker, (struct lease_wish){ process, window + 1 })
-		       ? worker->view->leases.peers[export_index(process)].windows[window]
+	return wish_for(executor, (struct peer_wish){ process, mapping + 1 })
+		       ? executor->view->peer_cache.peers[export_index(process)].mappings[mapping]
 		       : NULL;
 }
 
-bool lease_fetch_wish(struct worker *worker)
+bool peer_cache_fetch_wish(struct executor *executor)
 {
-	struct view *view = worker->view;
-	const struct lease_wish wish = worker->wish;
+	struct view *view = executor->view;
+	const struct peer_wish wish = executor->wish;
 
-	worker->wish.id = 0;
-	if (!export_alive(view->root, wish.id) || pthread_mutex_trylock(&view->leases.mutex))
+	executor->wish.id = 0;
+	if (!export_alive(view->root, wish.id) || pthread_mutex_trylock(&view->peer_cache.mutex))
 		return false;
 
-	const bool is_granted = wish.window ? map_window(worker, wish.id, wish.window - 1) != NULL
-					    : open_lease(view, wish.id);
+	const bool is_granted = wish.mapping
+					? add_mapping(executor, wish.id, wish.mapping - 1) != NULL
+					: open_peer_fd(view, wish.id);
 
-	pthread_mutex_unlock(&view->leases.mutex);
+	pthread_mutex_unlock(&view->peer_cache.mutex);
 	return is_granted;
 }
 
-bool leases_give_up(struct view *view, int fd)
+bool peer_cache_give_up(struct view *view, int fd)
 {
-	struct leases *leases = &view->leases;
+	struct peer_cache *peer_cache = &view->peer_cache;
 	bool is_free = true;
 
-	if (pthread_mutex_trylock(&leases->mutex))
+	if (pthread_mutex_trylock(&peer_cache->mutex))
 		return false;
-	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++)
-		if (leases->open[i].id && leases->open[i].fd == fd)
-			is_free = try_close(view, &leases->open[i]);
-	pthread_mutex_unlock(&leases->mutex);
+	for (uint32_t i = 0; i < PEER_FDS_MAX; i++)
+		if (peer_cache->open[i].id && peer_cache->open[i].fd == fd)
+			is_free = try_close(view, &peer_cache->open[i]);
+	pthread_mutex_unlock(&peer_cache->mutex);
 	return is_free;
 }
 
-void leases_forget(struct view *view, uint32_t id)
+void peer_cache_forget(struct view *view, uint32_t id)
 {
-	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++)
-		if (view->leases.open[i].id == id)
-			try_close(view, &view->leases.open[i]);
-	unmap_windows(&view->leases.peers[export_index(id)]);
+	for (uint32_t i = 0; i < PEER_FDS_MAX; i++)
+		if (view->peer_cache.open[i].id == id)
+			try_close(view, &view->peer_cache.open[i]);
+	unmap_all(&view->peer_cache.peers[export_index(id)]);
 }
 
-void leases_reset(struct view *view)
+void peer_cache_reset(struct view *view)
 {
-	for (uint32_t i = 0; i < LEASES_MAX_OPEN; i++) {
-		view->leases.open[i].users = 0;
-		try_close(view, &view->leases.open[i]);
+	for (uint32_t i = 0; i < PEER_FDS_MAX; i++) {
+		view->peer_cache.open[i].users = 0;
+		try_close(view, &view->peer_cache.open[i]);
 	}
 	for (uint32_t index = 0; view->root && index < view->root->export_end; index++)
-		if (view->leases.peers[index].windows)
-			unmap_windows(&view->leases.peers[index]);
+		if (view->peer_cache.peers[index].mappings)
+			unmap_all(&view->peer_cache.peers[index]);
 }

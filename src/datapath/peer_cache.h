@@ -9,20 +9,20 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define LEASES_MAX_OPEN 6U
+#define PEER_FDS_MAX 6U
 
 struct view;
-struct worker;
+struct executor;
 
 /* Which descriptor of an export is which. */
 enum {
-	LEASE_MEMORY = 0,    /* a process's /proc/self/mem */
-	LEASE_PAGE_FILE = 1, /* its shared pages, with --share-memory */
-	LEASE_PIPE = 0,	     /* a completion channel */
+	EXPORT_MEMORY = 0,    /* a process's /proc/self/mem */
+	EXPORT_PAGE_FILE = 1, /* its shared pages, with --share-memory */
+	EXPORT_PIPE = 0,      /* a completion channel */
 };
 
 /* The first descriptor of an export. */
-struct lease {
+struct peer_fd {
 	_Atomic uint32_t id; /* 0 while closed */
 	_Atomic uint32_t users;
 	int fd;
@@ -32,53 +32,53 @@ struct lease {
 /* What is known of the process at one index of the exports. */
 struct peer {
 	_Atomic uint32_t refuses_vm_calls; /* its id, if so */
-	_Atomic uint32_t mapped;	   /* the id of the one whose pages `windows` shows */
-	_Atomic(uint8_t *) *windows;
+	_Atomic uint32_t mapped;	   /* the id of the one whose pages `mappings` shows */
+	_Atomic(uint8_t *) *mappings;
 };
 
-struct leases {
-	struct lease open[LEASES_MAX_OPEN];
+struct peer_cache {
+	struct peer_fd open[PEER_FDS_MAX];
 	struct peer *peers;
 	_Atomic uint32_t misses;
 	pthread_mutex_t mutex; /* covers opening and closing; posters never wait for it */
 	uint32_t victim_seed;
 };
 
-enum lease_need {
-	LEASE_IF_CHEAP, /* there is another way, which beats replacing a lease each time */
-	LEASE_NEEDED,
+enum peer_fd_need {
+	PEER_FD_IF_CHEAP, /* there is another way, which beats replacing a lease each time */
+	PEER_FD_NEEDED,
 };
 
-int leases_init(struct leases *leases);
-void leases_destroy(struct view *view);
+int peer_cache_init(struct peer_cache *peer_cache);
+void peer_cache_destroy(struct view *view);
 
 /* What a poster has found missing. It does not ask the service for it under its locks, and deep in
  * its stack, but afterwards. */
-struct lease_wish {
-	uint32_t id;	 /* or 0 */
-	uint32_t window; /* of that process's page file, plus 1; or 0 for its first descriptor */
+struct peer_wish {
+	uint32_t id;	  /* or 0 */
+	uint32_t mapping; /* of that process's page file, plus 1; or 0 for its first descriptor */
 };
 
 /* NULL if the export has gone or cannot be had just now. */
-struct lease *lease_get(struct worker *worker, uint32_t id, enum lease_need need);
+struct peer_fd *peer_fd_get(struct executor *executor, uint32_t id, enum peer_fd_need need);
 
-static inline void lease_put(struct lease *lease)
+static inline void peer_fd_put(struct peer_fd *peer_fd)
 {
-	atomic_fetch_sub_explicit(&lease->users, 1, memory_order_release);
+	atomic_fetch_sub_explicit(&peer_fd->users, 1, memory_order_release);
 }
 
 /* Maps a window of a process's page file, which stays until the worker ends. NULL if it cannot
  * be had just now. */
-RARE uint8_t *lease_map_window(struct worker *worker, uint32_t process, uint32_t window);
+RARE uint8_t *peer_cache_map(struct executor *executor, uint32_t process, uint32_t mapping);
 
 /* Gets what the worker has wished for. False if it cannot be had. */
-RARE bool lease_fetch_wish(struct worker *worker);
+RARE bool peer_cache_fetch_wish(struct executor *executor);
 
 /* The program has closed or replaced a descriptor by a raw call. */
-void leases_doubt(struct view *view);
+void peer_cache_doubt(struct view *view);
 /* Closes the lease that has this descriptor, if any. False while a thread is using it. */
-bool leases_give_up(struct view *view, int fd);
+bool peer_cache_give_up(struct view *view, int fd);
 /* For the service: an export is about to go. */
-void leases_forget(struct view *view, uint32_t id);
+void peer_cache_forget(struct view *view, uint32_t id);
 /* Closes every lease, used or not: for a forked child, where the users no longer exist. */
-void leases_reset(struct view *view);
+void peer_cache_reset(struct view *view);

@@ -20,27 +20,27 @@ static enum placement after_copy(enum copy_result result, enum copy_result own_f
 	}
 }
 
-static enum placement claim_receive(struct worker *worker, struct qp *qp)
+static enum placement claim_receive(struct executor *executor, struct qp *qp)
 {
-	const enum claim_result claim = receiver_claim(worker, qp);
+	const enum claim_result claim = receiver_claim(executor, qp);
 
 	if (likely(claim == CLAIM_DONE))
 		return PLACEMENT_DONE;
 	return claim == CLAIM_EMPTY ? PLACEMENT_NO_RECEIVE : PLACEMENT_BUSY;
 }
 
-enum placement placement_scatter(struct worker *worker, struct qp *qp, const struct span *data,
+enum placement placement_scatter(struct executor *executor, struct qp *qp, const struct span *data,
 				 uint32_t offset, uint32_t length)
 {
-	const enum placement claim = claim_receive(worker, qp);
+	const enum placement claim = claim_receive(executor, qp);
 
 	if (unlikely(claim != PLACEMENT_DONE))
 		return claim;
 
 	const struct recv_request *request = &qp->receiver.request;
-	const struct srq *srq = arena_at(&worker->view->arena, qp->srq);
-	struct key_user user = qp_key_user(worker->view, qp, IBV_ACCESS_LOCAL_WRITE);
-	struct spans *buffer = &actor_scratch(worker->actor)->target;
+	const struct srq *srq = arena_at(&executor->view->arena, qp->srq);
+	struct key_user user = qp_key_user(executor->view, qp, IBV_ACCESS_LOCAL_WRITE);
+	struct spans *buffer = &journal_scratch(executor->journal)->target;
 	/* A receive is announced by its completion, and a tail of its own would double the cost of
 	 * a short one. */
 	const enum copy_order order =
@@ -52,19 +52,19 @@ enum placement placement_scatter(struct worker *worker, struct qp *qp, const str
 		return PLACEMENT_RECEIVE_TOO_SHORT;
 	user.pd = srq->pd;
 	buffer->count = 0;
-	if (unlikely(key_gather(worker, &user, request->sges, offset, length, buffer) != KEY_OK))
+	if (unlikely(key_gather(executor, &user, request->sges, offset, length, buffer) != KEY_OK))
 		return PLACEMENT_RECEIVE_BAD_KEY;
-	return after_copy(memory_copy(worker, buffer->at, data, length, order), COPY_TARGET_FAULT,
+	return after_copy(memory_copy(executor, buffer->at, data, length, order), COPY_TARGET_FAULT,
 			  PLACEMENT_RECEIVE_BAD_KEY);
 }
 
 /* Checks all that remains of the message, and translates this part. */
-static bool find_target(struct worker *worker, struct qp *qp, const struct inbound *inbound,
+static bool find_target(struct executor *executor, struct qp *qp, const struct inbound *inbound,
 			struct spans *target)
 {
 	const struct remote_operation *remote = inbound->remote;
 	const struct key_user user =
-		qp_key_user(worker->view, qp, operation_rules[remote->operation].remote_access);
+		qp_key_user(executor->view, qp, operation_rules[remote->operation].remote_access);
 	const uint64_t iova = remote->iova + inbound->offset;
 	struct key_entry *entry;
 
@@ -72,99 +72,101 @@ static bool find_target(struct worker *worker, struct qp *qp, const struct inbou
 	/* C9-88: without data, neither key nor address is looked at. */
 	if (inbound->offset == inbound->total)
 		return true;
-	if (key_check(worker, &user, remote->rkey, iova, inbound->total - inbound->offset,
+	if (key_check(executor, &user, remote->rkey, iova, inbound->total - inbound->offset,
 		      &entry) != KEY_OK)
 		return false;
 	key_translate(entry, iova, inbound->length, target);
 	return true;
 }
 
-static enum copy_result write_target(struct worker *worker, const struct span *target,
+static enum copy_result write_target(struct executor *executor, const struct span *target,
 				     const struct inbound *inbound)
 {
 	stripe_set stripes;
 	enum copy_result result;
 
-	if (unlikely(!atomics_hold_off(worker, target, &stripes)))
+	if (unlikely(!atomics_hold_off(executor, target, &stripes)))
 		return COPY_BUSY;
 	if (inbound->last) {
-		worker->actor->landing.message_length = inbound->total;
-		result = memory_land(worker, target, inbound->data, inbound->length, LANDING_WRITE);
+		executor->journal->landing.message_length = inbound->total;
+		result = memory_land(executor, target, inbound->data, inbound->length,
+				     LANDING_WRITE);
 	} else {
-		result =
-			memory_copy(worker, target, inbound->data, inbound->length, COPY_ANY_ORDER);
+		result = memory_copy(executor, target, inbound->data, inbound->length,
+				     COPY_ANY_ORDER);
 	}
-	atomics_let_in(worker, stripes);
+	atomics_let_in(executor, stripes);
 	return result;
 }
 
-static enum placement access_target(struct worker *worker, const struct span *target,
+static enum placement access_target(struct executor *executor, const struct span *target,
 				    const struct inbound *inbound)
 {
 	const struct operation_rules *rules = &operation_rules[inbound->remote->operation];
 
 	if (!inbound->length)
 		return PLACEMENT_DONE;
-	if (!rules->fetches)
-		return after_copy(write_target(worker, target, inbound), COPY_TARGET_FAULT,
+	if (!rules->rd_atomic)
+		return after_copy(write_target(executor, target, inbound), COPY_TARGET_FAULT,
 				  PLACEMENT_BAD_KEY);
 	return after_copy(rules->eight_bytes
-				  ? atomic_execute(worker, inbound->remote, target, inbound->data)
-				  : memory_copy(worker, inbound->data, target, inbound->length,
+				  ? atomic_execute(executor, inbound->remote, target, inbound->data)
+				  : memory_copy(executor, inbound->data, target, inbound->length,
 						COPY_ANY_ORDER),
 			  COPY_SOURCE_FAULT, PLACEMENT_BAD_KEY);
 }
 
-static enum placement execute_one_sided(struct worker *worker, struct qp *qp,
+static enum placement execute_one_sided(struct executor *executor, struct qp *qp,
 					const struct inbound *inbound)
 {
 	const struct operation_rules *rules = &operation_rules[inbound->remote->operation];
-	struct spans *target = &actor_scratch(worker->actor)->target;
+	struct spans *target = &journal_scratch(executor->journal)->target;
 
 	if (unlikely(rules->remote_access & ~qp->attr.qp_access_flags))
 		return PLACEMENT_DISABLED;
-	if (unlikely((rules->fetches && !qp->attr.max_dest_rd_atomic) ||
+	if (unlikely((rules->rd_atomic && !qp->attr.max_dest_rd_atomic) ||
 		     (rules->eight_bytes && inbound->remote->iova % 8)))
 		return PLACEMENT_INVALID;
-	if (unlikely(!find_target(worker, qp, inbound, target)))
+	if (unlikely(!find_target(executor, qp, inbound, target)))
 		return PLACEMENT_BAD_KEY;
 
-	const enum placement claim =
-		rules->takes_receive && inbound->last ? claim_receive(worker, qp) : PLACEMENT_DONE;
+	const enum placement claim = rules->takes_receive && inbound->last
+					     ? claim_receive(executor, qp)
+					     : PLACEMENT_DONE;
 
-	return claim == PLACEMENT_DONE ? access_target(worker, target->at, inbound) : claim;
+	return claim == PLACEMENT_DONE ? access_target(executor, target->at, inbound) : claim;
 }
 
 /* A read that is served again may come in the middle of a send, so only what takes a receive
  * changes the queues. */
-__attribute__((noinline)) bool placement_adopt_srq(struct worker *worker, struct qp *qp,
+__attribute__((noinline)) bool placement_adopt_srq(struct executor *executor, struct qp *qp,
 						   const struct remote_operation *remote)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 	const struct srq *srq = target_find_srq(view, qp, remote->xrc_srq);
 	const bool takes_receive = operation_rules[remote->operation].takes_receive;
 	const bool under_way = stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED;
 
 	if (!srq || (takes_receive && under_way && qp->srq != arena_ref(&view->arena, srq)))
 		return false;
-	worker_set(worker, qp->pd, srq->pd);
+	executor_set(executor, qp->pd, srq->pd);
 	if (takes_receive) {
-		worker_set(worker, qp->srq, arena_ref(&view->arena, srq));
-		worker_set(worker, qp->recv_cq, srq->cq);
+		executor_set(executor, qp->srq, arena_ref(&view->arena, srq));
+		executor_set(executor, qp->recv_cq, srq->cq);
 	}
 	return true;
 }
 
-enum placement placement_execute(struct worker *worker, struct qp *qp,
+enum placement placement_execute(struct executor *executor, struct qp *qp,
 				 const struct inbound *inbound)
 {
 	if (unlikely(inbound->malformed))
 		return PLACEMENT_MALFORMED;
-	if (unlikely(qp->xrc) && !placement_adopt_srq(worker, qp, inbound->remote))
+	if (unlikely(qp->xrc) && !placement_adopt_srq(executor, qp, inbound->remote))
 		return PLACEMENT_INVALID;
 	if (operation_rules[inbound->remote->operation].remote_access)
-		return execute_one_sided(worker, qp, inbound);
-	return placement_scatter(worker, qp, inbound->data, inbound->offset, inbound->length);
+		return execute_one_sided(executor, qp, inbound);
+	return placement_scatter(executor, qp, inbound->data, inbound->offset, inbound->length);
 }
 
 struct ibv_wc placement_completion(struct view *view, const struct qp *qp,

@@ -35,11 +35,11 @@ struct inbound {
 };
 
 /* For a connected queue pair. The keys that it takes stay held. */
-enum placement placement_execute(struct worker *worker, struct qp *qp,
+enum placement placement_execute(struct executor *executor, struct qp *qp,
 				 const struct inbound *inbound);
 
 /* Claims a receive, unless one is claimed, and copies into it from `offset` on. */
-enum placement placement_scatter(struct worker *worker, struct qp *qp, const struct span *data,
+enum placement placement_scatter(struct executor *executor, struct qp *qp, const struct span *data,
 				 uint32_t offset, uint32_t length);
 
 /* The completion of the receive that a message's last part has filled. */
@@ -47,5 +47,5 @@ struct ibv_wc placement_completion(struct view *view, const struct qp *qp,
 				   const struct inbound *inbound);
 
 /* An XRC target takes on the SRQ that a request names, with its PD and CQ. False if it cannot. */
-bool placement_adopt_srq(struct worker *worker, struct qp *qp,
+bool placement_adopt_srq(struct executor *executor, struct qp *qp,
 			 const struct remote_operation *remote);

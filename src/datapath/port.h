@@ -28,21 +28,21 @@ enum port_phys_state {
 };
 
 /* What the transport counts in the port itself, because it is rare. */
-enum port_incident {
-	INCIDENT_DUPLICATE_REQUEST,
-	INCIDENT_OUT_OF_SEQUENCE,
-	INCIDENT_RNR_SENT,
-	INCIDENT_RNR_RECEIVED,
-	INCIDENT_RETRY,
-	INCIDENT_RETRIES_EXCEEDED,
-	INCIDENT_RNR_RETRIES_EXCEEDED,
-	INCIDENT_UNKNOWN_QP,
-	INCIDENT_NO_BUFFER,
-	INCIDENT_BAD_CRC,
-	INCIDENT_MALFORMED,
-	INCIDENT_QP_ERROR,
-	INCIDENT_RETRANSMISSION,
-	PORT_INCIDENTS
+enum hw_counter {
+	HW_DUPLICATE_REQUEST,
+	HW_OUT_OF_SEQUENCE,
+	HW_RNR_SENT,
+	HW_RNR_RECEIVED,
+	HW_RETRY,
+	HW_RETRIES_EXCEEDED,
+	HW_RNR_RETRIES_EXCEEDED,
+	HW_UNKNOWN_QP,
+	HW_NO_BUFFER,
+	HW_BAD_CRC,
+	HW_MALFORMED,
+	HW_QP_ERROR,
+	HW_RETRANSMISSION,
+	HW_COUNTERS
 };
 
 enum packet_key {
@@ -100,7 +100,7 @@ struct port {
 	uint32_t bad_pkeys, bad_qkeys;
 	struct gid_entry gids[HCA_GIDS];
 	uint16_t pkeys[HCA_PKEYS];
-	uint64_t incidents[PORT_INCIDENTS];
+	uint64_t hw_counters[HW_COUNTERS];
 };
 
 static inline bool port_is_roce(const struct port *port)

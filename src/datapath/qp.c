@@ -19,10 +19,10 @@ static const enum ibv_wc_opcode completion_opcodes[OPERATIONS] = {
 	[OP_LOCAL_INV] = IBV_WC_LOCAL_INV,
 };
 
-void qp_set_active(struct worker *worker, struct qp *qp, bool active)
+void qp_set_active(struct executor *executor, struct qp *qp, bool active)
 {
-	const uint32_t index = qp->attention.notice.number;
-	_Atomic uint64_t *word = &qp_hca(worker->view, qp)->active_qps[index / 64];
+	const uint32_t index = qp->service_flags.service_request.number;
+	_Atomic uint64_t *word = &qp_hca(executor->view, qp)->active_qps[index / 64];
 	const uint64_t bit = UINT64_C(1) << index % 64;
 
 	/* The bit comes first, in case this poster is relieved in between. */
@@ -30,25 +30,25 @@ void qp_set_active(struct worker *worker, struct qp *qp, bool active)
 		atomic_fetch_or(word, bit);
 	else
 		atomic_fetch_and(word, ~bit);
-	worker_publish(worker, qp->active, active);
+	executor_publish(executor, qp->active, active);
 }
 
-void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident)
+void qp_count(struct view *view, const struct qp *qp, enum hw_counter counter)
 {
-	qp_port(view, qp)->incidents[incident]++;
+	qp_port(view, qp)->hw_counters[counter]++;
 }
 
 void qp_count_retransmission(struct view *view, struct qp *qp)
 {
 	qp->retransmissions++;
-	qp_count_incident(view, qp, INCIDENT_RETRANSMISSION);
+	qp_count(view, qp, HW_RETRANSMISSION);
 }
 
 RARE static void count_error(struct view *view, struct qp *qp)
 {
 	qp->errors++;
 	if (qp->attr.port_num)
-		qp_count_incident(view, qp, INCIDENT_QP_ERROR);
+		qp_count(view, qp, HW_QP_ERROR);
 }
 
 /* A flush only follows from an error. */
@@ -62,7 +62,7 @@ bool qp_fail(struct view *view, struct qp *qp)
 {
 	if (atomic_exchange(&qp->state, IBV_QPS_ERR) == IBV_QPS_ERR)
 		return false;
-	attention_request(view, &qp->attention);
+	service_request_post(view, &qp->service_flags);
 	return true;
 }
 
@@ -71,34 +71,34 @@ void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_type ev
 	if (atomic_exchange(&qp->state, IBV_QPS_ERR) == IBV_QPS_ERR)
 		return;
 	count_error(view, qp);
-	attention_raise_event(view, &qp->attention, event);
+	service_request_event(view, &qp->service_flags, event);
 }
 
-static inline bool settle(struct worker *worker, struct qp *qp, shm_ref cq,
+static inline bool settle(struct executor *executor, struct qp *qp, shm_ref cq,
 			  struct pending_completion *pending)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 
 	if (stage_phase(&pending->stage) != PHASE_COMPLETED)
 		return true;
 
-	const enum cq_result result = cq_add(worker, arena_at(&view->arena, cq), pending);
+	const enum cq_result result = cq_add(executor, arena_at(&view->arena, cq), pending);
 
 	if (unlikely(result == CQ_OVERRUN))
 		qp_fail_with_event(view, qp, IBV_EVENT_QP_FATAL);
 	else if (unlikely(result == CQ_BUSY))
-		attention_request(view, &qp->attention);
+		service_request_post(view, &qp->service_flags);
 	return result != CQ_BUSY;
 }
 
-bool sender_settle(struct worker *worker, struct qp *qp)
+bool sender_settle(struct executor *executor, struct qp *qp)
 {
-	return settle(worker, qp, qp->send_cq, &qp->sender.pending);
+	return settle(executor, qp, qp->send_cq, &qp->sender.pending);
 }
 
-bool receiver_settle(struct worker *worker, struct qp *qp)
+bool receiver_settle(struct executor *executor, struct qp *qp)
 {
-	return settle(worker, qp, qp->recv_cq, &qp->receiver.pending);
+	return settle(executor, qp, qp->recv_cq, &qp->receiver.pending);
 }
 
 /* On the unreliable services a failed send stops only the send queue (C10-39). */
@@ -113,7 +113,7 @@ static void sender_fail(struct view *view, struct qp *qp, enum ibv_wc_status sta
 		atomic_compare_exchange_strong(&qp->state, &state, IBV_QPS_SQE);
 }
 
-bool sender_prepare(struct worker *worker, struct qp *qp, const struct send_request *request,
+bool sender_prepare(struct executor *executor, struct qp *qp, const struct send_request *request,
 		    enum ibv_wc_status status)
 {
 	if (status == IBV_WC_SUCCESS && !request->signaled && !qp->signal_all)
@@ -127,32 +127,32 @@ bool sender_prepare(struct worker *worker, struct qp *qp, const struct send_requ
 		.qp_num = qp->number,
 	};
 
-	worker_copy(worker, &qp->sender.pending.wc, &wc, sizeof(wc));
+	executor_copy(executor, &qp->sender.pending.wc, &wc, sizeof(wc));
 	return true;
 }
 
-void sender_retire(struct worker *worker, struct qp *qp, void *ring, uint32_t cursor)
+void sender_retire(struct executor *executor, struct qp *qp, void *ring, uint32_t cursor)
 {
 	struct qp_sender *sender = &qp->sender;
 
 	if (unlikely(sender_has_begun(qp))) {
-		worker_set(worker, sender->placed, 0);
-		worker_set(worker, sender->engaged, false);
-		worker_set(worker, sender->awaited_slot, 0);
+		executor_set(executor, sender->placed, 0);
+		executor_set(executor, sender->engaged, false);
+		executor_set(executor, sender->awaited_slot, 0);
 	}
-	queue_set_cursor(worker, &sender->queue, ring, cursor);
+	queue_set_cursor(executor, &sender->queue, ring, cursor);
 }
 
-static void complete_head(struct worker *worker, struct qp *qp, void *ring,
+static void complete_head(struct executor *executor, struct qp *qp, void *ring,
 			  const struct send_request *request, enum ibv_wc_status status)
 {
 	struct queue *queue = &qp->sender.queue;
 
 	/* Whoever sees the completion must find the slot free. */
-	sender_retire(worker, qp, ring, queue_after(queue, queue_cursor(queue)));
-	if (sender_prepare(worker, qp, request, status)) {
-		stage_set(worker, &qp->sender.pending.stage, PHASE_COMPLETED);
-		sender_settle(worker, qp);
+	sender_retire(executor, qp, ring, queue_after(queue, queue_cursor(queue)));
+	if (sender_prepare(executor, qp, request, status)) {
+		stage_set(executor, &qp->sender.pending.stage, PHASE_COMPLETED);
+		sender_settle(executor, qp);
 	}
 }
 
@@ -161,7 +161,7 @@ void sender_complete(struct view *view, struct qp *qp, void *ring,
 {
 	if (unlikely(status != IBV_WC_SUCCESS))
 		sender_fail(view, qp, status);
-	complete_head(&view->worker, qp, ring, request, status);
+	complete_head(&view->executor, qp, ring, request, status);
 }
 
 static uint32_t flush_budget(const struct queue *queue)
@@ -169,50 +169,50 @@ static uint32_t flush_budget(const struct queue *queue)
 	return queue->place.process ? PRIVATE_FLUSH_BUDGET : HCA_MAX_WR + 2;
 }
 
-bool sender_flush(struct worker *worker, struct qp *qp)
+bool sender_flush(struct executor *executor, struct qp *qp)
 {
 	if (qp->xrc == XRC_TARGET)
 		return true;
 
 	struct queue *queue = &qp->sender.queue;
-	void *ring = queue_ring(worker, queue);
-	struct send_request *request = &actor_scratch(worker->actor)->request;
+	void *ring = queue_ring(executor, queue);
+	struct send_request *request = &journal_scratch(executor->journal)->request;
 
-	for (uint32_t left = flush_budget(queue); ring && left && sender_settle(worker, qp);
+	for (uint32_t left = flush_budget(queue); ring && left && sender_settle(executor, qp);
 	     left--) {
-		if (!queue_has_request(worker, queue, ring))
+		if (!queue_has_request(executor, queue, ring))
 			return true;
-		sender_read(worker->view, qp, ring, queue_cursor(queue), request);
-		complete_head(worker, qp, ring, request, IBV_WC_WR_FLUSH_ERR);
+		sender_read(executor->view, qp, ring, queue_cursor(queue), request);
+		complete_head(executor, qp, ring, request, IBV_WC_WR_FLUSH_ERR);
 	}
 	return false;
 }
 
-enum receiver_access receiver_lock(struct worker *worker, struct qp *qp, uint32_t qpn)
+enum receiver_access receiver_lock(struct executor *executor, struct qp *qp, uint32_t qpn)
 {
-	if (!lock_take_fairly(worker, &qp->receiver.lock))
+	if (!lock_take_fairly(executor, &qp->receiver.lock))
 		return RECEIVER_BUSY;
-	worker_set(worker, worker->actor->peer, arena_ref(&worker->view->arena, qp));
+	executor_set(executor, executor->journal->peer, arena_ref(&executor->view->arena, qp));
 
 	const bool gone = atomic_load_explicit(&qp->number, memory_order_acquire) != qpn;
 
-	if (likely(!gone && receiver_settle(worker, qp)))
+	if (likely(!gone && receiver_settle(executor, qp)))
 		return RECEIVER_LOCKED;
-	receiver_unlock(worker, qp);
+	receiver_unlock(executor, qp);
 	return gone ? RECEIVER_GONE : RECEIVER_BUSY;
 }
 
-enum claim_result receiver_claim(struct worker *worker, struct qp *qp)
+enum claim_result receiver_claim(struct executor *executor, struct qp *qp)
 {
 	struct qp_receiver *receiver = &qp->receiver;
 
 	if (stage_phase(&receiver->pending.stage) == PHASE_CLAIMED)
 		return CLAIM_DONE;
-	return srq_claim(worker, arena_at(&worker->view->arena, qp->srq), &receiver->pending.stage,
-			 &receiver->request);
+	return srq_claim(executor, arena_at(&executor->view->arena, qp->srq),
+			 &receiver->pending.stage, &receiver->request);
 }
 
-void receiver_prepare(struct worker *worker, struct qp *qp, struct ibv_wc wc, bool solicited)
+void receiver_prepare(struct executor *executor, struct qp *qp, struct ibv_wc wc, bool solicited)
 {
 	struct pending_completion *pending = &qp->receiver.pending;
 
@@ -220,27 +220,27 @@ void receiver_prepare(struct worker *worker, struct qp *qp, struct ibv_wc wc, bo
 	wc.qp_num = qp->number;
 	/* A provider needs to know which SRQ's request has completed. */
 	if (unlikely(qp->xrc))
-		wc.src_qp = ((struct srq *)arena_at(&worker->view->arena, qp->srq))
-				    ->attention.notice.number;
-	worker_copy(worker, &pending->wc, &wc, sizeof(wc));
-	worker_set(worker, pending->solicited, solicited);
+		wc.src_qp = ((struct srq *)arena_at(&executor->view->arena, qp->srq))
+				    ->service_flags.service_request.number;
+	executor_copy(executor, &pending->wc, &wc, sizeof(wc));
+	executor_set(executor, pending->solicited, solicited);
 }
 
 void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited)
 {
 	struct pending_completion *pending = &qp->receiver.pending;
 
-	receiver_prepare(&view->worker, qp, *wc, solicited);
+	receiver_prepare(&view->executor, qp, *wc, solicited);
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
 		pending->wc.opcode |= IBV_WC_RECV;
 		count_failure(view, qp, wc->status);
 		/* A bad datagram is the sender's fault, and costs only the receive. */
 		if ((qp->type != IBV_QPT_UD || wc->status != IBV_WC_REM_INV_REQ_ERR) &&
-		    (wc->status == IBV_WC_WR_FLUSH_ERR || !qp_answers_itself(view, qp)))
+		    (wc->status == IBV_WC_WR_FLUSH_ERR || !qp_responds_to_itself(view, qp)))
 			qp_fail(view, qp);
 	}
-	stage_set(&view->worker, &pending->stage, PHASE_COMPLETED);
-	receiver_settle(&view->worker, qp);
+	stage_set(&view->executor, &pending->stage, PHASE_COMPLETED);
+	receiver_settle(&view->executor, qp);
 }
 
 /* An SRQ's requests stay where they are, for its other queue pairs. */
@@ -249,7 +249,7 @@ static enum claim_result claim_to_flush(struct view *view, struct qp *qp)
 	if (!qp->srq)
 		return CLAIM_EMPTY;
 	if (!qp->shares_queue)
-		return receiver_claim(&view->worker, qp);
+		return receiver_claim(&view->executor, qp);
 	return stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED ? CLAIM_DONE : CLAIM_EMPTY;
 }
 
@@ -261,14 +261,14 @@ bool receiver_flush(struct view *view, struct qp *qp)
 
 	for (uint32_t left = flush_budget(&qp->own_queue.guarded.queue); claim == CLAIM_DONE;
 	     left--) {
-		claim = left && receiver_settle(&view->worker, qp) ? claim_to_flush(view, qp)
-								   : CLAIM_BUSY;
+		claim = left && receiver_settle(&view->executor, qp) ? claim_to_flush(view, qp)
+								     : CLAIM_BUSY;
 		if (claim == CLAIM_DONE)
 			receiver_complete(view, qp, &flushed, false);
 	}
 	if (claim == CLAIM_EMPTY && qp->shares_queue && !qp->receiver.last_wqe_reported) {
 		qp->receiver.last_wqe_reported = true;
-		attention_raise_event(view, &qp->attention, IBV_EVENT_QP_LAST_WQE_REACHED);
+		service_request_event(view, &qp->service_flags, IBV_EVENT_QP_LAST_WQE_REACHED);
 	}
 	return claim == CLAIM_EMPTY;
 }

@@ -67,8 +67,8 @@ struct qp_receiver {
 struct qp {
 	alignas(CACHE_LINE) _Atomic uint32_t number; /* 0 while free */
 	_Atomic enum ibv_qp_state state;	     /* the holder of either lock may change it */
-	uint32_t revision;	  /* the service raises it whenever it holds both locks */
-	_Atomic bool is_screened; /* see core/intercept.h */
+	uint32_t revision;	     /* the service raises it whenever it holds both locks */
+	_Atomic bool is_intercepted; /* see core/intercept.h */
 	enum ibv_qp_type type;
 	uint32_t context; /* the owner's id */
 	uint32_t pd;
@@ -86,7 +86,7 @@ struct qp {
 	_Atomic uint32_t diagnosed; /* enum diagnosed */
 	uint32_t generation;	    /* for the next number */
 	uint32_t responder_start;   /* its extent of the adapter's responder table */
-	struct attention attention;
+	struct service_flags service_flags;
 	struct qp_sender sender;
 	struct qp_receiver receiver;
 	struct srq own_queue;
@@ -176,21 +176,21 @@ static inline bool receiver_has_passed(const struct qp *qp, uint32_t psn)
 }
 
 /* Setting it needs either lock, and clearing it both. */
-RARE void qp_set_active(struct worker *worker, struct qp *qp, bool active);
+RARE void qp_set_active(struct executor *executor, struct qp *qp, bool active);
 
 /* Comes before adding to either side's counters: the service reads only those of active ones. */
-static inline void qp_will_count(struct worker *worker, struct qp *qp)
+static inline void qp_will_count(struct executor *executor, struct qp *qp)
 {
 	if (unlikely(!atomic_load_explicit(&qp->active, memory_order_relaxed)))
-		qp_set_active(worker, qp, true);
+		qp_set_active(executor, qp, true);
 }
 
-RARE void qp_count_incident(struct view *view, const struct qp *qp, enum port_incident incident);
+RARE void qp_count(struct view *view, const struct qp *qp, enum hw_counter counter);
 RARE void qp_count_retransmission(struct view *view, struct qp *qp);
 
-static inline bool qp_is_screened(const struct qp *qp)
+static inline bool qp_is_intercepted(const struct qp *qp)
 {
-	return atomic_load_explicit(&qp->is_screened, memory_order_relaxed);
+	return atomic_load_explicit(&qp->is_intercepted, memory_order_relaxed);
 }
 
 /* The queue pair that a connected one's route leads to, if that is known and on this fabric. */
@@ -204,7 +204,7 @@ static inline struct qp *qp_local_peer(struct view *view, struct qp *qp)
 
 /* The responder of a queue pair that is connected to itself leaves it to the requester to fail it,
  * when the NAK comes. Otherwise the request would be flushed, and its status would say nothing. */
-static inline bool qp_answers_itself(struct view *view, struct qp *qp)
+static inline bool qp_responds_to_itself(struct view *view, struct qp *qp)
 {
 	return qp->type == IBV_QPT_RC && qp_local_peer(view, qp) == qp;
 }
@@ -216,8 +216,8 @@ RARE void qp_fail_with_event(struct view *view, struct qp *qp, enum ibv_event_ty
 
 /* Each returns false while the CQ is too busy to take the side's last completion. Nothing else
  * may complete on that side until it has returned true. */
-bool sender_settle(struct worker *worker, struct qp *qp);
-bool receiver_settle(struct worker *worker, struct qp *qp);
+bool sender_settle(struct executor *executor, struct qp *qp);
+bool receiver_settle(struct executor *executor, struct qp *qp);
 
 /* Copies out the request at that index of the ring, which wraps. */
 static inline void sender_read(const struct view *view, const struct qp *qp, void *ring,
@@ -236,10 +236,10 @@ static inline bool sender_has_begun(const struct qp *qp)
 }
 
 /* Writes the request's completion, for a change of phase to release. False if it gets none. */
-bool sender_prepare(struct worker *worker, struct qp *qp, const struct send_request *request,
+bool sender_prepare(struct executor *executor, struct qp *qp, const struct send_request *request,
 		    enum ibv_wc_status status);
 /* Takes the request at the head off the send queue, whose cursor becomes `cursor`. */
-void sender_retire(struct worker *worker, struct qp *qp, void *ring, uint32_t cursor);
+void sender_retire(struct executor *executor, struct qp *qp, void *ring, uint32_t cursor);
 /* For the service: does both, and settles. A failure changes the state. */
 void sender_complete(struct view *view, struct qp *qp, void *ring,
 		     const struct send_request *request, enum ibv_wc_status status);
@@ -250,20 +250,20 @@ enum receiver_access {
 	RECEIVER_BUSY,
 	RECEIVER_GONE
 };
-enum receiver_access receiver_lock(struct worker *worker, struct qp *qp, uint32_t qpn);
+enum receiver_access receiver_lock(struct executor *executor, struct qp *qp, uint32_t qpn);
 
-static inline void receiver_unlock(struct worker *worker, struct qp *qp)
+static inline void receiver_unlock(struct executor *executor, struct qp *qp)
 {
-	lock_release(worker, &qp->receiver.lock);
+	lock_release(executor, &qp->receiver.lock);
 }
 
-enum claim_result receiver_claim(struct worker *worker, struct qp *qp);
+enum claim_result receiver_claim(struct executor *executor, struct qp *qp);
 /* Writes the claimed request's completion, for a change of phase to release. `wc` needs no wr_id or
  * qp_num. */
-void receiver_prepare(struct worker *worker, struct qp *qp, struct ibv_wc wc, bool solicited);
+void receiver_prepare(struct executor *executor, struct qp *qp, struct ibv_wc wc, bool solicited);
 /* For the service: does that, and settles. A failure changes the state. */
 void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited);
 
 /* Each completes all that is posted as flushed, in order. False if it must be called again. */
-RARE bool sender_flush(struct worker *worker, struct qp *qp);
+RARE bool sender_flush(struct executor *executor, struct qp *qp);
 RARE bool receiver_flush(struct view *view, struct qp *qp);

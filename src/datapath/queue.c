@@ -2,12 +2,12 @@
 
 void queue_discard(struct view *view, struct queue *queue)
 {
-	void *ring = queue_ring(&view->worker, queue);
+	void *ring = queue_ring(&view->executor, queue);
 
 	if (!ring)
 		return;
-	queue_count(&view->worker, queue, ring);
-	queue_set_cursor(&view->worker, queue, ring, queue->seen);
+	queue_count(&view->executor, queue, ring);
+	queue_set_cursor(&view->executor, queue, ring, queue->seen);
 }
 
 void queue_reset(struct view *view, struct queue *queue)
@@ -18,7 +18,7 @@ void queue_reset(struct view *view, struct queue *queue)
 	const struct queue_format *format = queue_format(view, queue);
 
 	if (format->restart) {
-		format->restart(queue, queue_ring(&view->worker, queue));
+		format->restart(queue, queue_ring(&view->executor, queue));
 		queue->seen = 0;
 		atomic_store(&queue->cursor, 0);
 	} else {

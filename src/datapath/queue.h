@@ -50,14 +50,14 @@ struct queue_format {
 	uint32_t (*program_index)(const struct queue *queue, void *ring);
 	/* Takes back the requests after `seen`. */
 	void (*withdraw)(const struct queue *queue, void *ring);
-	void (*publish_cursor)(struct worker *worker, const struct queue *queue, void *ring,
+	void (*publish_cursor)(struct executor *executor, const struct queue *queue, void *ring,
 			       uint32_t cursor);
 	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
 			  struct send_request *request);
 	/* These two return false if the ring cannot be reached just now. */
 	bool (*read_recv)(const struct queue *queue, void *ring, uint32_t index,
 			  struct recv_request *request);
-	bool (*write_completion)(struct worker *worker, const struct queue *queue, void *ring,
+	bool (*write_completion)(struct executor *executor, const struct queue *queue, void *ring,
 				 uint32_t index, const struct ibv_wc *wc);
 	/* Only for a provider that starts again at index 0 when its queue pair is reset. */
 	void (*restart)(const struct queue *queue, void *ring);
@@ -79,13 +79,13 @@ static inline bool queue_exists(const struct queue *queue)
 
 /* A ring in the arena is its address here. A private one has none, and stands for the worker that
  * reaches it: see datapath/private_ring.h. NULL if it cannot be reached just now. */
-static inline void *queue_ring(struct worker *worker, const struct queue *queue)
+static inline void *queue_ring(struct executor *executor, const struct queue *queue)
 {
 	const uint64_t offset = queue->offset;
 
 	if (likely(offset))
-		return arena_ring(&worker->view->arena, offset);
-	return queue->place.process ? worker : NULL;
+		return arena_ring(&executor->view->arena, offset);
+	return queue->place.process ? executor : NULL;
 }
 
 /* Whether a thread of the program watches its doorbell, and rings at each change. */
@@ -100,14 +100,14 @@ static inline uint32_t queue_cursor(const struct queue *queue)
 }
 
 /* Looks at the program's index, and returns how many entries are in the ring. */
-static inline uint32_t queue_count(struct worker *worker, struct queue *queue, void *ring)
+static inline uint32_t queue_count(struct executor *executor, struct queue *queue, void *ring)
 {
-	const struct view *view = worker->view;
+	const struct view *view = executor->view;
 	uint32_t seen = queue->seen;
 
-	if (likely(!queue->is_gated) || !call_is_judged(view->root, JUDGED_POST_SEND)) {
+	if (likely(!queue->is_gated) || !call_is_intercepted(view->root, INTERCEPT_POST_SEND)) {
 		seen = queue_format(view, queue)->program_index(queue, ring) & queue->mask;
-		worker_set(worker, queue->seen, seen);
+		executor_set(executor, queue->seen, seen);
 	}
 	return (queue->role == QUEUE_COMPLETION ? queue_cursor(queue) - seen
 						: seen - queue_cursor(queue)) &
@@ -115,15 +115,15 @@ static inline uint32_t queue_count(struct worker *worker, struct queue *queue, v
 }
 
 /* These two spare the program's cache line while what we last saw is enough. */
-static inline bool queue_has_request(struct worker *worker, struct queue *queue, void *ring)
+static inline bool queue_has_request(struct executor *executor, struct queue *queue, void *ring)
 {
-	return queue->seen != queue_cursor(queue) || queue_count(worker, queue, ring);
+	return queue->seen != queue_cursor(queue) || queue_count(executor, queue, ring);
 }
 
-static inline bool queue_has_room(struct worker *worker, struct queue *queue, void *ring)
+static inline bool queue_has_room(struct executor *executor, struct queue *queue, void *ring)
 {
 	return ((queue_cursor(queue) - queue->seen) & queue->mask) < queue->capacity ||
-	       queue_count(worker, queue, ring) < queue->capacity;
+	       queue_count(executor, queue, ring) < queue->capacity;
 }
 
 static inline uint32_t queue_after(const struct queue *queue, uint32_t index)
@@ -131,11 +131,11 @@ static inline uint32_t queue_after(const struct queue *queue, uint32_t index)
 	return (index + 1) & queue->mask;
 }
 
-static inline void queue_set_cursor(struct worker *worker, struct queue *queue, void *ring,
+static inline void queue_set_cursor(struct executor *executor, struct queue *queue, void *ring,
 				    uint32_t cursor)
 {
-	worker_set(worker, queue->cursor, cursor);
-	queue_format(worker->view, queue)->publish_cursor(worker, queue, ring, cursor);
+	executor_set(executor, queue->cursor, cursor);
+	queue_format(executor->view, queue)->publish_cursor(executor, queue, ring, cursor);
 }
 
 /* Forgets the requests that are waiting. */
@@ -160,9 +160,9 @@ static inline enum phase stage_phase(const struct stage *stage)
 	return atomic_load_explicit(&stage->phase, memory_order_acquire);
 }
 
-static inline void stage_set(struct worker *worker, struct stage *stage, enum phase phase)
+static inline void stage_set(struct executor *executor, struct stage *stage, enum phase phase)
 {
-	worker_publish(worker, stage->phase, phase);
+	executor_publish(executor, stage->phase, phase);
 }
 
 /* A receive queue or CQ, which many processes change. */
@@ -172,35 +172,35 @@ struct guarded_queue {
 };
 
 /* Returns the ring, or NULL if the queue is busy. */
-static inline void *guarded_queue_lock(struct worker *worker, struct guarded_queue *guarded)
+static inline void *guarded_queue_lock(struct executor *executor, struct guarded_queue *guarded)
 {
-	if (unlikely(!lock_take_fairly(worker, &guarded->lock)))
+	if (unlikely(!lock_take_fairly(executor, &guarded->lock)))
 		return NULL;
 
-	void *ring = queue_ring(worker, &guarded->queue);
+	void *ring = queue_ring(executor, &guarded->queue);
 
 	if (unlikely(!ring))
-		lock_release(worker, &guarded->lock);
+		lock_release(executor, &guarded->lock);
 	return ring;
 }
 
 /* The queue advances and the stage changes together, so that step is recorded before the program
  * can see any of it. False behind a raised fence. */
-static inline bool guarded_queue_begin(struct worker *worker, struct guarded_queue *guarded,
+static inline bool guarded_queue_begin(struct executor *executor, struct guarded_queue *guarded,
 				       struct stage *stage, uint32_t cursor)
 {
-	const struct arena *arena = &worker->view->arena;
-	struct queue_record *record = &worker->actor->queue;
+	const struct arena *arena = &executor->view->arena;
+	struct queue_record *record = &executor->journal->queue;
 
 	/* An earlier record may still be waiting for the service. */
-	if (worker_is_fenced(worker))
+	if (executor_is_fenced(executor))
 		return false;
 	record->stage = arena_ref(arena, stage);
 	record->cursor = cursor;
-	return worker_publish(worker, record->guarded, arena_ref(arena, guarded));
+	return executor_publish(executor, record->guarded, arena_ref(arena, guarded));
 }
 
-static inline void guarded_queue_end(struct worker *worker)
+static inline void guarded_queue_end(struct executor *executor)
 {
-	worker_publish(worker, worker->actor->queue.guarded, 0);
+	executor_publish(executor, executor->journal->queue.guarded, 0);
 }

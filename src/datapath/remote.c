@@ -30,14 +30,14 @@ static bool follows(const struct remote_batch *batch, uint32_t piece)
 /* Returns how many bytes were copied. The call names its target by pid, which another program
  * may have by now, through exec, reuse or a different namespace. So its first byte goes to the
  * target's guard page: in any other address space that faults, and the call stops there. */
-static uint64_t copy_by_vm_call(struct worker *worker, const struct remote_batch *batch)
+static uint64_t copy_by_vm_call(struct executor *executor, const struct remote_batch *batch)
 {
-	struct view *view = worker->view;
+	struct view *view = executor->view;
 	const struct export_entry *target = &view->root->exports[export_index(batch->process)];
 	_Atomic uint32_t *refuses =
-		&view->leases.peers[export_index(batch->process)].refuses_vm_calls;
-	struct iovec *local = worker->actor->call;
-	struct iovec *remote = actor_scratch(worker->actor)->remote;
+		&view->peer_cache.peers[export_index(batch->process)].refuses_vm_calls;
+	struct iovec *local = executor->journal->call;
+	struct iovec *remote = journal_scratch(executor->journal)->remote;
 	const int32_t pid = target->pid;
 	uint8_t guard_byte = 0;
 	uint32_t last = 0;
@@ -56,11 +56,12 @@ static uint64_t copy_by_vm_call(struct worker *worker, const struct remote_batch
 				(struct iovec){ (void *)batch->remote[i], batch->local[i].iov_len };
 	}
 
-	const long copied = worker_call(
-		worker, &guard_byte, batch->writing ? SYS_process_vm_writev : SYS_process_vm_readv,
-		pid, batch->count + 1UL, (uintptr_t)remote, last + 1UL);
+	const long copied =
+		executor_call(executor, &guard_byte,
+			      batch->writing ? SYS_process_vm_writev : SYS_process_vm_readv, pid,
+			      batch->count + 1UL, (uintptr_t)remote, last + 1UL);
 
-	if (copied < 0 && copied != -ENOMEM && !worker_is_fenced(worker))
+	if (copied < 0 && copied != -ENOMEM && !executor_is_fenced(executor))
 		*refuses = batch->process;
 	return copied > 0 ? (uint64_t)copied - 1 : 0;
 }
@@ -79,10 +80,11 @@ static RARE enum copy_result check_protection(const struct view *view,
 	return COPY_DONE;
 }
 
-static enum copy_result copy_by_descriptor(struct worker *worker, const struct remote_batch *batch,
-					   int fd, struct position at)
+static enum copy_result copy_by_descriptor(struct executor *executor,
+					   const struct remote_batch *batch, int fd,
+					   struct position at)
 {
-	struct iovec *call = worker->actor->call;
+	struct iovec *call = executor->journal->call;
 
 	while (at.piece < batch->count) {
 		const struct iovec *first = &batch->local[at.piece];
@@ -92,13 +94,13 @@ static enum copy_result copy_by_descriptor(struct worker *worker, const struct r
 		for (; at.piece + count < batch->count && follows(batch, at.piece + count); count++)
 			call[count] = first[count];
 
-		const long copied = worker_call(worker, (uint8_t *)first->iov_base + at.offset,
-						batch->writing ? SYS_pwritev : SYS_preadv, fd,
-						count, batch->remote[at.piece] + at.offset, 0);
+		const long copied = executor_call(executor, (uint8_t *)first->iov_base + at.offset,
+						  batch->writing ? SYS_pwritev : SYS_preadv, fd,
+						  count, batch->remote[at.piece] + at.offset, 0);
 
 		if (copied == 0)
 			return COPY_GONE;
-		if (copied < 0 && (copied == -ENOMEM || worker_is_fenced(worker)))
+		if (copied < 0 && (copied == -ENOMEM || executor_is_fenced(executor)))
 			return COPY_BUSY;
 		/* EFAULT speaks of our memory, and EIO of theirs. */
 		if (copied < 0)
@@ -116,16 +118,16 @@ static bool is_small(const struct remote_batch *batch)
 		       DESCRIPTOR_BEST_BYTES;
 }
 
-static enum copy_result copy_batch(struct worker *worker, const struct remote_batch *batch)
+static enum copy_result copy_batch(struct executor *executor, const struct remote_batch *batch)
 {
-	struct view *view = worker->view;
-	struct lease *lease =
-		is_small(batch) ? lease_get(worker, batch->process, LEASE_IF_CHEAP) : NULL;
+	struct view *view = executor->view;
+	struct peer_fd *peer_fd =
+		is_small(batch) ? peer_fd_get(executor, batch->process, PEER_FD_IF_CHEAP) : NULL;
 	struct position at = { 0 };
 
 	/* The descriptor does the rest, and can tell which side is at fault. */
-	if (!lease) {
-		advance(batch, &at, copy_by_vm_call(worker, batch));
+	if (!peer_fd) {
+		advance(batch, &at, copy_by_vm_call(executor, batch));
 		if (at.piece == batch->count)
 			return COPY_DONE;
 
@@ -134,21 +136,21 @@ static enum copy_result copy_batch(struct worker *worker, const struct remote_ba
 
 		if (verdict != COPY_DONE)
 			return verdict;
-		lease = lease_get(worker, batch->process, LEASE_NEEDED);
+		peer_fd = peer_fd_get(executor, batch->process, PEER_FD_NEEDED);
 	}
-	if (!lease)
+	if (!peer_fd)
 		return export_alive(view->root, batch->process) ? COPY_BUSY : COPY_GONE;
 
-	const enum copy_result result = copy_by_descriptor(worker, batch, lease->fd, at);
+	const enum copy_result result = copy_by_descriptor(executor, batch, peer_fd->fd, at);
 
-	lease_put(lease);
+	peer_fd_put(peer_fd);
 	return result;
 }
 
-__attribute__((noinline, flatten)) enum copy_result remote_flush(struct worker *worker,
+__attribute__((noinline, flatten)) enum copy_result remote_flush(struct executor *executor,
 								 struct remote_batch *batch)
 {
-	const enum copy_result result = copy_batch(worker, batch);
+	const enum copy_result result = copy_batch(executor, batch);
 
 	batch->count = 0;
 	return result;

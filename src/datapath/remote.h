@@ -5,4 +5,4 @@
 
 /* Copies the pieces in order and empties the batch. Memory that is not mapped gives a fault, on
  * either side, and never a signal. */
-enum copy_result remote_flush(struct worker *worker, struct remote_batch *batch);
+enum copy_result remote_flush(struct executor *executor, struct remote_batch *batch);

@@ -42,7 +42,7 @@ struct send_request {
 			uint32_t ah, qpn, qkey;
 			struct address_vector vector; /* with AH_IN_REQUEST */
 		} datagram;
-		struct window_bind bind;
+		struct mw_bind bind;
 	};
 	union {
 		struct ibv_sge sges[HCA_MAX_SGE];

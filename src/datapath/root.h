@@ -35,10 +35,10 @@ struct export_entry {
 };
 
 /* Calls that a program executes itself, and that a fault rule names. */
-enum judged_call {
-	JUDGED_POST_SEND = 1 << 0,
-	JUDGED_ARMING = 1 << 1,
-	JUDGED_ADVICE = 1 << 2,
+enum intercepted_call {
+	INTERCEPT_POST_SEND = 1 << 0,
+	INTERCEPT_ARMING = 1 << 1,
+	INTERCEPT_ADVICE = 1 << 2,
 };
 
 struct root {
@@ -47,27 +47,28 @@ struct root {
 	/* The service raises it whenever a range of `guarded` addresses grows. */
 	_Atomic uint32_t widenings;
 	/* No actor at or above this index was ever used. */
-	_Atomic uint32_t actor_end;
+	_Atomic uint32_t journal_end;
 	/* The same for exports. */
 	uint32_t export_end;
 	/* The service has gone, and its guardian has failed every queue pair. */
 	_Atomic bool is_abandoned;
 	/* A poster could not send a notice, so the service must look at everything. */
-	_Atomic bool notices_lost;
+	_Atomic bool requests_lost;
 	/* Those that programs must ask the service about first. */
-	_Atomic uint8_t judged_calls;
+	_Atomic uint8_t intercepted_calls;
 	struct {
 		alignas(CACHE_LINE) struct lock lock;
 	} atomic_stripes[ROOT_ATOMIC_STRIPES];
-	struct actor actors[ACTOR_SLOTS];
+	struct journal journals[JOURNAL_SLOTS];
 	struct export_entry exports[ROOT_MAX_EXPORTS];
 	_Atomic shm_ref devices[ROOT_MAX_DEVICES];
 	struct explain_log log;
 };
 
-static inline bool call_is_judged(const struct root *root, enum judged_call call)
+static inline bool call_is_intercepted(const struct root *root, enum intercepted_call call)
 {
-	return unlikely(atomic_load_explicit(&root->judged_calls, memory_order_relaxed) & call);
+	return unlikely(atomic_load_explicit(&root->intercepted_calls, memory_order_relaxed) &
+			call);
 }
 
 static inline uint32_t export_index(uint32_t id)

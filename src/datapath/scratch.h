@@ -6,7 +6,7 @@
 
 #include <assert.h>
 
-#define BATCH_PIECES (ACTOR_CALL_PIECES - 1) /* one is for the guard page */
+#define BATCH_PIECES (JOURNAL_CALL_PIECES - 1) /* one is for the guard page */
 
 /* Pieces to be copied in order, between our memory and that of one other process. */
 struct remote_batch {
@@ -24,14 +24,14 @@ struct scratch {
 	struct spans target; /* the responder's */
 	struct remote_batch batch;
 	union {
-		struct recv_request receive;		/* while it is being claimed */
-		struct iovec remote[ACTOR_CALL_PIECES]; /* for one system call */
+		struct recv_request receive;		  /* while it is being claimed */
+		struct iovec remote[JOURNAL_CALL_PIECES]; /* for one system call */
 	};
 };
 
-static_assert(sizeof(struct scratch) <= ACTOR_SCRATCH_BYTES, "it lies in the slot");
+static_assert(sizeof(struct scratch) <= JOURNAL_SCRATCH_BYTES, "it lies in the slot");
 
-static inline struct scratch *actor_scratch(struct actor *actor)
+static inline struct scratch *journal_scratch(struct journal *journal)
 {
-	return (struct scratch *)actor->scratch;
+	return (struct scratch *)journal->scratch;
 }

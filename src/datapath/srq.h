@@ -9,7 +9,7 @@ struct srq {
 	uint32_t pd;
 	_Atomic uint32_t xrc_domain; /* 0 unless XRC targets may deliver to it */
 	shm_ref cq;		     /* for what they deliver */
-	struct attention attention;
+	struct service_flags service_flags;
 	uint64_t user_handle;
 };
 
@@ -20,8 +20,8 @@ enum claim_result {
 };
 
 /* Moves the oldest request out of the queue, and `stage` from PHASE_IDLE to PHASE_CLAIMED. */
-enum claim_result srq_claim(struct worker *worker, struct srq *srq, struct stage *stage,
+enum claim_result srq_claim(struct executor *executor, struct srq *srq, struct stage *stage,
 			    struct recv_request *request);
 /* The part of that which follows its record. It can be repeated. */
-void srq_finish_claim(struct worker *worker, struct queue *queue, void *ring, struct stage *stage,
-		      uint32_t cursor);
+void srq_finish_claim(struct executor *executor, struct queue *queue, void *ring,
+		      struct stage *stage, uint32_t cursor);

@@ -7,7 +7,7 @@ int view_open(struct view *view, int memory_fd, const struct view_ops *ops,
 
 	if (status)
 		return status;
-	status = leases_init(&view->leases);
+	status = peer_cache_init(&view->peer_cache);
 	if (status) {
 		arena_close(&view->arena);
 		return status;
@@ -20,37 +20,37 @@ int view_open(struct view *view, int memory_fd, const struct view_ops *ops,
 
 void view_close(struct view *view)
 {
-	leases_destroy(view);
+	peer_cache_destroy(view);
 	arena_close(&view->arena);
 }
 
 /* The notice leaves before it is marked, since a poster may be stopped in between. If the service
  * has attended by then, its count has changed and the mark is not set. */
-static void set_bits(struct view *view, struct attention *attention, uint64_t bits)
+static void set_bits(struct view *view, struct service_flags *service_flags, uint64_t bits)
 {
-	uint64_t word = atomic_fetch_or(&attention->bits, bits | ATTENTION_WANTED);
+	uint64_t word = atomic_fetch_or(&service_flags->bits, bits | SERVICE_REQUESTED);
 
-	if (word & ATTENTION_NOTIFIED)
+	if (word & SERVICE_NOTIFIED)
 		return;
-	word |= bits | ATTENTION_WANTED;
-	view->ops->notify(view, &attention->notice);
-	atomic_compare_exchange_strong(&attention->bits, &word, word | ATTENTION_NOTIFIED);
+	word |= bits | SERVICE_REQUESTED;
+	view->ops->notify(view, &service_flags->service_request);
+	atomic_compare_exchange_strong(&service_flags->bits, &word, word | SERVICE_NOTIFIED);
 }
 
-uint32_t attention_take(struct attention *attention)
+uint32_t service_flags_take(struct service_flags *service_flags)
 {
-	const uint64_t next = (atomic_load(&attention->bits) | UINT32_MAX) + 1;
+	const uint64_t next = (atomic_load(&service_flags->bits) | UINT32_MAX) + 1;
 
-	return (uint32_t)atomic_exchange(&attention->bits, next);
+	return (uint32_t)atomic_exchange(&service_flags->bits, next);
 }
 
-void attention_request(struct view *view, struct attention *attention)
+void service_request_post(struct view *view, struct service_flags *service_flags)
 {
-	set_bits(view, attention, 0);
+	set_bits(view, service_flags, 0);
 }
 
-void attention_raise_event(struct view *view, struct attention *attention,
+void service_request_event(struct view *view, struct service_flags *service_flags,
 			   enum ibv_event_type event)
 {
-	set_bits(view, attention, UINT64_C(1) << event);
+	set_bits(view, service_flags, UINT64_C(1) << event);
 }

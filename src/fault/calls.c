@@ -95,7 +95,7 @@ static bool is_for_calls(const struct fault *fault)
 	return fault->state != FAULT_ENDED && rule_has(&fault->rule, KEY_VERB);
 }
 
-int faults_judge_call(struct faults *faults, const struct verb_call *call)
+int faults_intercept_call(struct faults *faults, const struct verb_call *call)
 {
 	const struct flow_end end = { call->node, call->qpn };
 	const struct fault_flow flow = { .key.source_qpn = call->process, .from = end, .to = end };
@@ -125,11 +125,11 @@ void faults_announce_calls(const struct faults *faults)
 
 	list_for_each(fault, &faults->all, struct fault, link) {
 		if (is_for_calls(fault) && fault->rule.verb == VERB_post_send)
-			calls |= JUDGED_POST_SEND;
+			calls |= INTERCEPT_POST_SEND;
 		if (is_for_calls(fault) && fault->rule.verb == VERB_req_notify_cq)
-			calls |= JUDGED_ARMING;
+			calls |= INTERCEPT_ARMING;
 		if (is_for_calls(fault) && fault->rule.verb == VERB_advise_mr)
-			calls |= JUDGED_ADVICE;
+			calls |= INTERCEPT_ADVICE;
 	}
-	atomic_store(&faults->fabric->registry->view.root->judged_calls, calls);
+	atomic_store(&faults->fabric->registry->view.root->intercepted_calls, calls);
 }

@@ -90,6 +90,6 @@ struct rule;
 
 int rule_check_call(const struct rule *rule, struct error *err);
 /* Counts the call, and returns 0 or the -errno that it must fail with. */
-int faults_judge_call(struct faults *faults, const struct verb_call *call);
+int faults_intercept_call(struct faults *faults, const struct verb_call *call);
 /* Tells programs whether to ask about the calls that they execute themselves. */
 void faults_announce_calls(const struct faults *faults);

@@ -87,7 +87,7 @@ static void break_queue(struct resource *queue, enum ibv_event_type type)
 {
 	struct view *view = resource_view(queue);
 
-	attention_raise_event(view, queue->attention, type);
+	service_request_event(view, queue->service_flags, type);
 	resource_report_events(queue);
 	for_each_qp(entry, queue->context)
 	{
@@ -116,7 +116,7 @@ static void hit_qp(struct qp_record *record, enum ibv_event_type type)
 		break;
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
 		record->srq->srq->limit = 0;
-		attention_raise_event(view, &record->srq->srq->attention, type);
+		service_request_event(view, &record->srq->srq->service_flags, type);
 		break;
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		qp_fail(view, qp);
@@ -132,7 +132,7 @@ static void hit_qp(struct qp_record *record, enum ibv_event_type type)
 		break;
 	case IBV_EVENT_COMM_EST:
 	case IBV_EVENT_PATH_MIG_ERR:
-		attention_raise_event(view, &qp->attention, type);
+		service_request_event(view, &qp->service_flags, type);
 		break;
 	default:
 		qp_fail_with_event(view, qp, type);
@@ -189,11 +189,11 @@ static void search_qps(struct fault *fault, struct ucontext *context)
 
 		const struct event_target target = target_of(record, kind->scope);
 
-		if (!fault_event_may_hit(fault, &target) || !qp_seize(record))
+		if (!fault_event_may_hit(fault, &target) || !qp_quiesce(record))
 			continue;
 		if (fault_event_hits(fault, &target))
 			hit_qp(record, (enum ibv_event_type)kind->type);
-		qp_let_go(record);
+		qp_resume(record);
 	}
 }
 

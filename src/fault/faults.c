@@ -251,7 +251,7 @@ void faults_destroy(struct faults *faults)
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
 	faults->active_count = 0;
-	faults->fabric->registry->screen_hooks = NULL;
+	faults->fabric->registry->intercept_hooks = NULL;
 	faults->fabric->registry->device_is_used = NULL;
 	timer_cancel(faults->holding.timers, &faults->events.search);
 	holding_destroy(&faults->holding);

@@ -133,12 +133,12 @@ static bool wants(const struct qp_record *record)
 
 void fault_requests_review(struct faults *faults)
 {
-	static const struct screen_hooks hooks = { wants, hold_ns, outcome };
+	static const struct intercept_hooks hooks = { wants, hold_ns, outcome };
 	struct registry *registry = faults->fabric->registry;
 
-	registry->screen_hooks = &hooks;
+	registry->intercept_hooks = &hooks;
 	for (uint32_t index = 0; index < registry->device_count; index++)
 		list_for_each(context, &registry->devices[index]->contexts, struct ucontext, link)
 			list_for_each(qp, &context->resources[RESOURCE_QP], struct resource, link)
-				screen_review(container_of(qp, struct qp_record, resource));
+				intercept_review(container_of(qp, struct qp_record, resource));
 }

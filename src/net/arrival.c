@@ -8,9 +8,9 @@
 #include "net/route.h"
 #include "proto/crc.h"
 
-static void count_incidents(struct endpoint at, enum port_incident incident, uint32_t count)
+static void count_incidents(struct endpoint at, enum hw_counter counter, uint32_t count)
 {
-	hca_port(at.device->hca, at.port)->incidents[incident] += count;
+	hca_port(at.device->hca, at.port)->hw_counters[counter] += count;
 }
 
 void arrival_hand_to_transport(struct endpoint at, const struct packet *packets, uint32_t count)
@@ -19,7 +19,7 @@ void arrival_hand_to_transport(struct endpoint at, const struct packet *packets,
 		count ? packet_path_receive(at.device, at.port, packets, count) : 0;
 
 	if (unknown)
-		count_incidents(at, INCIDENT_UNKNOWN_QP, unknown);
+		count_incidents(at, HW_UNKNOWN_QP, unknown);
 }
 
 /* Nothing else can harm a packet inside the service, so the others are spared their CRC. */
@@ -51,7 +51,7 @@ static void reach_port(struct endpoint at, const struct packet *packets, uint32_
 		start = i + 1;
 		if (damaged) {
 			counters->values[COUNTER_RCV_ERRORS]++;
-			count_incidents(at, INCIDENT_BAD_CRC, 1);
+			count_incidents(at, HW_BAD_CRC, 1);
 		} else if (is_plain) {
 			frames_deliver(at.device, packet);
 		} else {

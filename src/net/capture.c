@@ -12,7 +12,7 @@ struct capture {
 	struct loop *loop;
 	struct fabric *fabric;
 	struct list files;
-	struct timer attention;
+	struct timer service_flags;
 	bool is_active;
 };
 
@@ -35,7 +35,7 @@ void capture_flush(struct capture *capture)
 
 static void attend(struct timer *timer)
 {
-	capture_flush(container_of(timer, struct capture, attention));
+	capture_flush(container_of(timer, struct capture, service_flags));
 }
 
 struct capture *capture_create(struct loop *loop, struct fabric *fabric)
@@ -46,7 +46,7 @@ struct capture *capture_create(struct loop *loop, struct fabric *fabric)
 		return NULL;
 	*capture = (struct capture){ .loop = loop, .fabric = fabric };
 	list_init(&capture->files);
-	timer_init(&capture->attention, attend);
+	timer_init(&capture->service_flags, attend);
 	return capture;
 }
 
@@ -56,7 +56,7 @@ void capture_destroy(struct capture *capture)
 
 	list_for_each(file, &capture->files, struct capture_file, link)
 		capture_file_close(file, deadline_ns);
-	timer_cancel(&capture->loop->timers, &capture->attention);
+	timer_cancel(&capture->loop->timers, &capture->service_flags);
 	free(capture);
 }
 
@@ -93,7 +93,7 @@ struct capture_file *capture_hold(struct capture *capture, int fd, const char *n
 	if (file) {
 		close(fd);
 	} else {
-		file = capture_file_open(capture->loop, &capture->attention, fd, name,
+		file = capture_file_open(capture->loop, &capture->service_flags, fd, name,
 					 choose_format(capture->fabric), err);
 		if (!file)
 			return NULL;

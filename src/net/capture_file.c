@@ -39,7 +39,7 @@ static void stop(struct capture_file *file, const char *why)
 		return;
 	file->stopped = why;
 	log_warning("the capture to %s has stopped, but traffic goes on: %s", file->name, why);
-	timer_arm_after(&file->loop->timers, file->attention, 0);
+	timer_arm_after(&file->loop->timers, file->service_flags, 0);
 }
 
 static const char *explain_failure(int code)
@@ -100,7 +100,7 @@ static void room_came(struct watch *watch, uint32_t events UNUSED)
 {
 	struct capture_file *file = container_of(watch, struct capture_file, watch);
 
-	timer_arm_after(&file->loop->timers, file->attention, 0);
+	timer_arm_after(&file->loop->timers, file->service_flags, 0);
 }
 
 /* Moving up no more than has been written keeps the cost for each byte constant. */
@@ -131,8 +131,8 @@ void capture_file_add(struct capture_file *file, const struct packet *packet, st
 	file->end += length;
 	if (file->end >= BATCH_BYTES && !file->awaits_room)
 		capture_file_flush(file);
-	else if (!timer_armed(file->attention))
-		timer_arm_after(&file->loop->timers, file->attention, 0);
+	else if (!timer_armed(file->service_flags))
+		timer_arm_after(&file->loop->timers, file->service_flags, 0);
 }
 
 static int claim(int fd, const char *name, struct stat *identity, struct error *err)
@@ -150,7 +150,7 @@ static int claim(int fd, const char *name, struct stat *identity, struct error *
 	return 0;
 }
 
-struct capture_file *capture_file_open(struct loop *loop, struct timer *attention, int fd,
+struct capture_file *capture_file_open(struct loop *loop, struct timer *service_flags, int fd,
 				       const char *name, enum capture_format format,
 				       struct error *err)
 {
@@ -163,7 +163,7 @@ struct capture_file *capture_file_open(struct loop *loop, struct timer *attentio
 	}
 	*file = (struct capture_file){ .name = strdup(name),
 				       .loop = loop,
-				       .attention = attention,
+				       .service_flags = service_flags,
 				       .watch = { fd, room_came },
 				       .format = format,
 				       .backlog = malloc(BACKLOG_BYTES) };

@@ -16,9 +16,9 @@ struct capture_file {
 	uint64_t written_bytes;
 
 	struct loop *loop;
-	struct timer
-		*attention; /* armed when there is something to write, or the file has stopped */
-	struct watch watch; /* the descriptor is -1 once closed */
+	struct timer *
+		service_flags; /* armed when there is something to write, or the file has stopped */
+	struct watch watch;    /* the descriptor is -1 once closed */
 	bool awaits_room;
 	struct stat identity;
 	enum capture_format format;
@@ -27,7 +27,7 @@ struct capture_file {
 };
 
 /* Takes over `fd`, and empties a regular file. NULL on failure. */
-struct capture_file *capture_file_open(struct loop *loop, struct timer *attention, int fd,
+struct capture_file *capture_file_open(struct loop *loop, struct timer *service_flags, int fd,
 				       const char *name, enum capture_format format,
 				       struct error *err);
 /* Waits for a reader that still takes data, but not beyond the deadline. */

@@ -49,12 +49,12 @@ static void deliver(void *owner, const struct packet *packets, uint32_t count)
 static void count_drops(struct device *device, const struct wire_drops *drops)
 {
 	uint64_t *counters = device_port_counters(device, 1)->values;
-	uint64_t *incidents = device->hca->ports[0].incidents;
+	uint64_t *hw_counters = device->hca->ports[0].hw_counters;
 
 	counters[COUNTER_RCV_ERRORS] += drops->malformed + drops->bad_crc;
 	counters[COUNTER_BUFFER_OVERRUNS] += drops->overflow;
-	incidents[INCIDENT_MALFORMED] += drops->malformed;
-	incidents[INCIDENT_BAD_CRC] += drops->bad_crc;
+	hw_counters[HW_MALFORMED] += drops->malformed;
+	hw_counters[HW_BAD_CRC] += drops->bad_crc;
 }
 
 static void socket_ready(struct watch *watch, uint32_t events)

@@ -41,20 +41,20 @@ static int fetch(struct view *view UNUSED, uint32_t id, struct message_fds *fds)
 }
 
 /* Any connection will do once a raw call has closed the lifeline. */
-static RARE int send_notice_otherwise(const struct notice *notice)
+static RARE int send_service_request_otherwise(const struct service_request *service_request)
 {
-	struct rpc rpc = { .request = { .kind = REQUEST_NOTICE },
+	struct rpc rpc = { .request = { .kind = REQUEST_SERVICE },
 			   .class = COMMAND_QUERY,
-			   .payload = { (void *)notice, sizeof(*notice) } };
+			   .payload = { (void *)service_request, sizeof(*service_request) } };
 
 	return rpc_call(&rpc);
 }
 
-static __attribute__((noinline)) int send_on_lifeline(const struct notice *notice)
+static __attribute__((noinline)) int send_on_lifeline(const struct service_request *service_request)
 {
-	static const struct request request = { .kind = REQUEST_NOTICE };
+	static const struct request request = { .kind = REQUEST_SERVICE };
 	const struct iovec parts[] = { { (void *)&request, sizeof(request) },
-				       { (void *)notice, sizeof(*notice) } };
+				       { (void *)service_request, sizeof(*service_request) } };
 
 	hidden_enter();
 
@@ -64,25 +64,26 @@ static __attribute__((noinline)) int send_on_lifeline(const struct notice *notic
 	return status;
 }
 
-static int send_notice(const struct notice *notice)
+static int send_service_request(const struct service_request *service_request)
 {
-	const int status = send_on_lifeline(notice);
+	const int status = send_on_lifeline(service_request);
 
-	return likely(status != -EBADF) ? status : send_notice_otherwise(notice);
+	return likely(status != -EBADF) ? status : send_service_request_otherwise(service_request);
 }
 
-static void notify(struct view *view, const struct notice *notice)
+static void notify(struct view *view, const struct service_request *service_request)
 {
-	const int status = send_notice(notice);
+	const int status = send_service_request(service_request);
 
 	if (!status)
 		return;
 	/* The guardian was killed with the service, so nothing will be flushed: let posts fail. */
 	if ((status == -EPIPE || status == -ECONNRESET) && !view->root->is_abandoned)
-		atomic_store(&view->root->judged_calls, JUDGED_POST_SEND | JUDGED_ARMING);
+		atomic_store(&view->root->intercepted_calls,
+			     INTERCEPT_POST_SEND | INTERCEPT_ARMING);
 	/* Either this second one gets through, or the service has yet to read an earlier one. */
-	atomic_store(&view->root->notices_lost, true);
-	send_notice(notice);
+	atomic_store(&view->root->requests_lost, true);
+	send_service_request(service_request);
 }
 
 static const struct view_ops program_ops = {
@@ -92,12 +93,12 @@ static const struct view_ops program_ops = {
 static void before_fork(void)
 {
 	pthread_mutex_lock(&attach_mutex);
-	pthread_mutex_lock(&attachment.view.leases.mutex);
+	pthread_mutex_lock(&attachment.view.peer_cache.mutex);
 }
 
 static void after_fork(void)
 {
-	pthread_mutex_unlock(&attachment.view.leases.mutex);
+	pthread_mutex_unlock(&attachment.view.peer_cache.mutex);
 	pthread_mutex_unlock(&attach_mutex);
 }
 
@@ -108,7 +109,7 @@ static void after_fork_in_child(void)
 	if (attachment.pid)
 		attachment.pid = getpid();
 	hidden_close(&lifeline);
-	leases_reset(&attachment.view);
+	peer_cache_reset(&attachment.view);
 	after_fork();
 }
 
@@ -193,7 +194,7 @@ static int introduce(void)
 			     .argument = (uintptr_t)guard },
 		.class = COMMAND_QUERY,
 		.fds = { 1U + attachment.shares_memory,
-			 { [LEASE_MEMORY] = memory, [LEASE_PAGE_FILE] = page_file } },
+			 { [EXPORT_MEMORY] = memory, [EXPORT_PAGE_FILE] = page_file } },
 	};
 	const int status = guard == MAP_FAILED ? -ENOMEM : rpc_exchange(&lifeline, &rpc);
 

@@ -117,7 +117,7 @@ static bool lock_and_vacate(int target)
 
 	do {
 		if (fd_was_hidden(target) && attachment.view.root)
-			leases_give_up(&attachment.view, target);
+			peer_cache_give_up(&attachment.view, target);
 		if (hidden_try_lock()) {
 			if (hidden_vacate(target))
 				return true;

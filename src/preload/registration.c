@@ -17,7 +17,7 @@ static struct key_entry *entry_of(uint16_t device, uint32_t handle)
 {
 	struct view *view = &attachment.view;
 
-	return handle < KEY_FIRST_WINDOW
+	return handle < KEY_FIRST_MW
 		       ? key_find(view, view_hca(view, device), handle << KEY_TAG_BITS)
 		       : NULL;
 }

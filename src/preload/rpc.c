@@ -216,7 +216,7 @@ static int finish(int *connection, struct rpc *rpc, int sent, const uint64_t *ma
 		return give_up(rpc, sent);
 	if (sent && sent != -EPIPE && sent != -ECONNRESET)
 		return give_up(rpc, sent == -ETOOMANYREFS ? -EMFILE : -EIO);
-	if (rpc->request.kind == REQUEST_NOTICE)
+	if (rpc->request.kind == REQUEST_SERVICE)
 		return sent;
 	do {
 		const int status = await(connection, POLLIN, rpc->class, mask);

@@ -72,7 +72,7 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 		return -EINVAL;
 
 	const bool may_be_refused = !qp || qp_state(qp) < IBV_QPS_RTS ||
-				    call_is_judged(attachment.view.root, JUDGED_POST_SEND);
+				    call_is_intercepted(attachment.view.root, INTERCEPT_POST_SEND);
 
 	return attach() ?: verbs_ring(file, qp, post.qp_handle, may_be_refused);
 }
@@ -102,7 +102,7 @@ int verbs_arm(const struct file *file, const void *body)
 	}
 
 	const int status =
-		call_is_judged(view->root, JUDGED_ARMING)
+		call_is_intercepted(view->root, INTERCEPT_ARMING)
 			? ask_service(file, IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, body, sizeof(request))
 			: 0;
 

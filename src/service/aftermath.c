@@ -27,7 +27,7 @@ static void keep_open(int fd UNUSED)
 {
 }
 
-static void ignore(struct view *view UNUSED, const struct notice *notice UNUSED)
+static void ignore(struct view *view UNUSED, const struct service_request *service_request UNUSED)
 {
 }
 
@@ -79,7 +79,7 @@ bool aftermath_begin(struct aftermath *aftermath, int memory_fd)
 	if (memory_fd < 0 || view_open(view, memory_fd, &guardian_ops, adapter_formats))
 		return false;
 	atomic_store(&view->root->is_abandoned, true);
-	atomic_store(&view->root->judged_calls, 0);
+	atomic_store(&view->root->intercepted_calls, 0);
 	atomic_store(&view->root->log.listener_end, 0);
 	atomic_store(&view->root->exports[SERVICE_EXPORT_ID].id, GUARDIAN_EXPORT_ID);
 	takeover_service(view);

@@ -97,12 +97,12 @@ static json_t *describe_drops(const struct device *device)
 	json_int_t malformed = 0, bad_crc = 0, unknown_qp = 0, overflow = 0, undeliverable = 0;
 
 	for (uint8_t port = 1; port <= device->hca->port_count; port++) {
-		const uint64_t *incidents = hca_port(device->hca, port)->incidents;
+		const uint64_t *hw_counters = hca_port(device->hca, port)->hw_counters;
 		const uint64_t *counters = device_port_counters(device, port)->values;
 
-		malformed += (json_int_t)incidents[INCIDENT_MALFORMED];
-		bad_crc += (json_int_t)incidents[INCIDENT_BAD_CRC];
-		unknown_qp += (json_int_t)incidents[INCIDENT_UNKNOWN_QP];
+		malformed += (json_int_t)hw_counters[HW_MALFORMED];
+		bad_crc += (json_int_t)hw_counters[HW_BAD_CRC];
+		unknown_qp += (json_int_t)hw_counters[HW_UNKNOWN_QP];
 		overflow += (json_int_t)counters[COUNTER_BUFFER_OVERRUNS];
 		undeliverable += (json_int_t)counters[COUNTER_XMIT_DISCARDS];
 	}

@@ -151,7 +151,7 @@ static bool serve(struct connection *connection, const struct request *request, 
 	}
 	exchange.reply.status = status;
 	exchange.reply.lacks_memory = errno == ENOMEM;
-	if (request->kind != REQUEST_NOTICE)
+	if (request->kind != REQUEST_SERVICE)
 		send_reply(connection, &exchange);
 	return true;
 }
@@ -195,7 +195,7 @@ static void connection_ready(struct watch *watch, uint32_t events)
 		((char *)programs->request)[bytes] = '\0';
 		serve(connection, request, (size_t)bytes, &fds);
 		/* Only notices come in bursts. */
-		if (request->kind != REQUEST_NOTICE)
+		if (request->kind != REQUEST_SERVICE)
 			return;
 	}
 }

@@ -131,10 +131,10 @@ static int listen_to_log(struct request_server *server, struct exchange *exchang
 			       exchange->pid, &exchange->received);
 }
 
-static int notice(struct request_server *server, struct exchange *exchange)
+static int service_request(struct request_server *server, struct exchange *exchange)
 {
-	if (exchange->payload_bytes == sizeof(struct notice))
-		registry_notice(server->fabric->registry, payload(exchange));
+	if (exchange->payload_bytes == sizeof(struct service_request))
+		registry_serve_request(server->fabric->registry, payload(exchange));
 	return 0;
 }
 
@@ -235,13 +235,20 @@ static int move_pages(struct request_server *server, struct exchange *exchange)
 }
 
 static int (*const handlers[REQUEST_KINDS])(struct request_server *, struct exchange *) = {
-	[REQUEST_HELLO] = hello,	   [REQUEST_ATTACH] = attach,
-	[REQUEST_NOTICE] = notice,	   [REQUEST_FETCH] = fetch,
-	[REQUEST_REFRESH] = refresh,	   [REQUEST_OPEN] = open_file,
-	[REQUEST_WRITE] = write_file,	   [REQUEST_FORGET_FD] = forget_fd,
-	[REQUEST_CLOSED] = closed,	   [REQUEST_LISTEN] = listen_to_log,
-	[REQUEST_HOLD_PAGES] = hold_pages, [REQUEST_MOVE_PAGES] = move_pages,
-	[REQUEST_DOOR] = lend_door,	   [REQUEST_PROC] = open_proc,
+	[REQUEST_HELLO] = hello,
+	[REQUEST_ATTACH] = attach,
+	[REQUEST_SERVICE] = service_request,
+	[REQUEST_FETCH] = fetch,
+	[REQUEST_REFRESH] = refresh,
+	[REQUEST_OPEN] = open_file,
+	[REQUEST_WRITE] = write_file,
+	[REQUEST_FORGET_FD] = forget_fd,
+	[REQUEST_CLOSED] = closed,
+	[REQUEST_LISTEN] = listen_to_log,
+	[REQUEST_HOLD_PAGES] = hold_pages,
+	[REQUEST_MOVE_PAGES] = move_pages,
+	[REQUEST_DOOR] = lend_door,
+	[REQUEST_PROC] = open_proc,
 	[REQUEST_TREE] = open_tree,
 };
 

@@ -33,10 +33,9 @@ static struct reading read_port(const struct port_counters *counters, const stru
 	for (enum port_counter counter = 0; counter < PORT_COUNTERS; counter++)
 		usage.errors += counts_errors(counter) ? values[counter] : 0;
 	if (port) {
-		usage.errors += port->incidents[INCIDENT_QP_ERROR] +
-				port->incidents[INCIDENT_UNKNOWN_QP] +
-				port->incidents[INCIDENT_MALFORMED];
-		usage.retransmissions = port->incidents[INCIDENT_RETRANSMISSION];
+		usage.errors += port->hw_counters[HW_QP_ERROR] + port->hw_counters[HW_UNKNOWN_QP] +
+				port->hw_counters[HW_MALFORMED];
+		usage.retransmissions = port->hw_counters[HW_RETRANSMISSION];
 	}
 	return (struct reading){ usage, counters->has_carried_data || usage.errors ||
 						usage.retransmissions };

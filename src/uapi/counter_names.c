@@ -29,18 +29,18 @@ static const struct named_counter standard[] = {
 static const struct named_counter driver[] = {
 	{ "sent_pkts", READ_COUNTER, COUNTER_XMIT_PACKETS, 0 },
 	{ "rcvd_pkts", READ_COUNTER, COUNTER_RCV_PACKETS, 0 },
-	{ "duplicate_request", READ_INCIDENT, INCIDENT_DUPLICATE_REQUEST, 0 },
-	{ "out_of_seq_request", READ_INCIDENT, INCIDENT_OUT_OF_SEQUENCE, 0 },
-	{ "rcvd_rnr_err", READ_INCIDENT, INCIDENT_RNR_RECEIVED, 0 },
-	{ "send_rnr_err", READ_INCIDENT, INCIDENT_RNR_SENT, 0 },
-	{ "retry_exceeded_err", READ_INCIDENT, INCIDENT_RETRIES_EXCEEDED, 0 },
-	{ "retry_rnr_exceeded_err", READ_INCIDENT, INCIDENT_RNR_RETRIES_EXCEEDED, 0 },
-	{ "completer_retry_err", READ_INCIDENT, INCIDENT_RETRY, 0 },
+	{ "duplicate_request", READ_HW_COUNTER, HW_DUPLICATE_REQUEST, 0 },
+	{ "out_of_seq_request", READ_HW_COUNTER, HW_OUT_OF_SEQUENCE, 0 },
+	{ "rcvd_rnr_err", READ_HW_COUNTER, HW_RNR_RECEIVED, 0 },
+	{ "send_rnr_err", READ_HW_COUNTER, HW_RNR_SENT, 0 },
+	{ "retry_exceeded_err", READ_HW_COUNTER, HW_RETRIES_EXCEEDED, 0 },
+	{ "retry_rnr_exceeded_err", READ_HW_COUNTER, HW_RNR_RETRIES_EXCEEDED, 0 },
+	{ "completer_retry_err", READ_HW_COUNTER, HW_RETRY, 0 },
 	{ "link_downed", READ_COUNTER, COUNTER_LINK_DOWNED, 0 },
-	{ "rcvd_malformed", READ_INCIDENT, INCIDENT_MALFORMED, 0 },
-	{ "rcvd_icrc_err", READ_INCIDENT, INCIDENT_BAD_CRC, 0 },
-	{ "rcvd_unknown_qp", READ_INCIDENT, INCIDENT_UNKNOWN_QP, 0 },
-	{ "out_of_buffer", READ_INCIDENT, INCIDENT_NO_BUFFER, 0 },
+	{ "rcvd_malformed", READ_HW_COUNTER, HW_MALFORMED, 0 },
+	{ "rcvd_icrc_err", READ_HW_COUNTER, HW_BAD_CRC, 0 },
+	{ "rcvd_unknown_qp", READ_HW_COUNTER, HW_UNKNOWN_QP, 0 },
+	{ "out_of_buffer", READ_HW_COUNTER, HW_NO_BUFFER, 0 },
 };
 
 const struct counter_set standard_counters = { standard, ARRAY_SIZE(standard) };
@@ -49,8 +49,8 @@ const struct counter_set driver_counters = { driver, ARRAY_SIZE(driver) };
 uint64_t counter_read(const struct named_counter *counter, const struct device *device,
 		      uint8_t port)
 {
-	if (counter->how == READ_INCIDENT)
-		return hca_port(device->hca, port)->incidents[counter->index];
+	if (counter->how == READ_HW_COUNTER)
+		return hca_port(device->hca, port)->hw_counters[counter->index];
 
 	const uint64_t value = device_port_counters(device, port)->values[counter->index];
 

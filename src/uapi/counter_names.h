@@ -8,7 +8,7 @@ struct named_counter {
 	enum {
 		READ_COUNTER,
 		READ_WORDS, /* a counter of bytes, in fours */
-		READ_INCIDENT
+		READ_HW_COUNTER
 	} how;
 	uint32_t index;
 	uint8_t bits; /* it sticks at the most that they hold; 0 for all 64 */

@@ -183,7 +183,7 @@ static int judge(struct ufile *file, const struct call *call, const struct verb_
 
 	if (last->verb != named->verb || form >= last->form ||
 	    !makes_libibverbs_fall_back(last->status))
-		last->status = faults_judge_call(file->node->fabric->faults, named);
+		last->status = faults_intercept_call(file->node->fabric->faults, named);
 	last->verb = named->verb;
 	last->form = form;
 	return last->status;
@@ -191,13 +191,13 @@ static int judge(struct ufile *file, const struct call *call, const struct verb_
 
 /* The requests are in the ring already, so a post that fails takes them back. A polled doorbell's
  * post has returned, and cannot fail. */
-static int judge_post(struct ufile *file, const struct call *call, const struct verb_call *named,
-		      struct qp *qp)
+static int intercept_post(struct ufile *file, const struct call *call,
+			  const struct verb_call *named, struct qp *qp)
 {
 	struct view *view = &file->device->registry->view;
 
 	if (!qp || qp->context != file->id || queue_is_polled(&qp->sender.queue) ||
-	    !call_is_judged(view->root, JUDGED_POST_SEND))
+	    !call_is_intercepted(view->root, INTERCEPT_POST_SEND))
 		return 0;
 
 	const int status = judge(file, call, named);
@@ -212,7 +212,7 @@ int failing_write(struct ufile *file, struct call *call)
 	const struct verb_call named = name_call(file, call, &qp);
 	const uint64_t unfinished = UINT64_C(1) << named.verb;
 	const bool is_new = named.verb != VERB_NONE && !(file->failing.unfinished & unfinished);
-	int status = named.verb == VERB_post_send ? judge_post(file, call, &named, qp)
+	int status = named.verb == VERB_post_send ? intercept_post(file, call, &named, qp)
 		     : is_new			  ? judge(file, call, &named)
 						  : 0;
 

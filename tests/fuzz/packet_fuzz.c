@@ -1,7 +1,7 @@
 /* Every decoder stays within its bytes, and what it accepts survives encoding and decoding. */
 #include "fuzz/fuzz.h"
 #include "fuzz/packets.h"
-#include "packet/whole_packet.h"
+#include "proto/whole_packet.h"
 #include "proto/crc.h"
 #include "proto/ib/codec.h"
 

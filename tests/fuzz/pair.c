@@ -27,7 +27,7 @@ static void close_fd(int fd)
 
 static void notify(UNUSED struct view *view, const struct notice *notice)
 {
-	registry_notice(site.fabric->registry, notice);
+	registry_serve_request(site.fabric->registry, notice);
 }
 
 static void *find(const struct pair_end *end, enum resource_kind kind, uint32_t handle)

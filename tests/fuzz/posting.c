@@ -16,7 +16,7 @@
 struct work {
 	uint8_t opcode, flags, sge_count;
 	struct ibv_sge sges[USER_SGES], remote;
-	uint32_t window_key, qpn, qkey;
+	uint32_t mw_key, qpn, qkey;
 };
 
 static struct work take_work(const struct pair_end *end, enum queue_role role)
@@ -30,7 +30,7 @@ static struct work take_work(const struct pair_end *end, enum queue_role role)
 		return work;
 	work.opcode = take8() % 16;
 	work.flags = take8();
-	work.window_key = end->keys[PAIR_REGIONS + work.flags / 16 % 2];
+	work.mw_key = end->keys[PAIR_REGIONS + work.flags / 16 % 2];
 	if (end->record->qp->type == IBV_QPT_UD) {
 		work.qpn = work.flags & 0x20 ? QPN_MULTICAST : peer->record->qp->number;
 		work.qkey = USER_QKEY;
@@ -53,7 +53,7 @@ static void describe_for_rxe(struct rxe_send_wr *wr, const struct pair_end *end,
 	*wr = (struct rxe_send_wr){
 		.opcode = work->opcode,
 		.send_flags = work->flags % 16,
-		.ex.invalidate_rkey = work->window_key,
+		.ex.invalidate_rkey = work->mw_key,
 		.wr.rdma = { work->remote.addr, work->remote.lkey },
 	};
 	if (work->qkey) {
@@ -62,8 +62,8 @@ static void describe_for_rxe(struct rxe_send_wr *wr, const struct pair_end *end,
 		wr->wr.ud.ah_num = end->ahs[work->qpn == QPN_MULTICAST];
 	} else if (work->opcode == IBV_WR_BIND_MW) {
 		wr->wr.mw = (__typeof__(wr->wr.mw)){ work->sges->addr, work->sges->length,
-						     work->sges->lkey, work->window_key,
-						     work->window_key, ACCESS_REMOTE };
+						     work->sges->lkey, work->mw_key,
+						     work->mw_key,     ACCESS_REMOTE };
 	} else {
 		wr->wr.atomic.rkey = work->remote.lkey;
 	}
@@ -100,7 +100,7 @@ static void describe_for_hns(struct hns_request *request, const struct pair_end 
 		.is_inline = !!(work->flags & IBV_SEND_INLINE),
 		.inline_is_extended = work->sges->length > HNS_RC_INLINE_BYTES,
 		.length = work->sges->length,
-		.immediate = work->window_key,
+		.immediate = work->mw_key,
 		.srqn = srq ? srq->resource.number & 0xffffff : 0,
 		.segment_count = work->sge_count,
 		.connected = { remote->lkey, (uint32_t)remote->addr,

@@ -53,9 +53,9 @@ static bool bad_request(struct cause *cause, const struct qp *qp,
 					"opcode and num_sge");
 	if (!(rules->services & service_of(qp->type)))
 		return cause_set(cause, "this type of queue pair has no such operation; use RC");
-	if (rules->fetches && request->is_inline)
+	if (rules->rd_atomic && request->is_inline)
 		return cause_set(cause, "a read or atomic cannot be inline; drop IBV_SEND_INLINE");
-	if (rules->fetches && !qp->attr.max_rd_atomic)
+	if (rules->rd_atomic && !qp->attr.max_rd_atomic)
 		return cause_set(cause, "the read depth max_rd_atomic is 0; raise it at RTS");
 	if (qp->type == IBV_QPT_UD)
 		return cause_set(cause, "its address handle was destroyed, or is of another "
@@ -63,11 +63,11 @@ static bool bad_request(struct cause *cause, const struct qp *qp,
 	return cause_set(cause, "it changed after it was posted; leave the send queue alone");
 }
 
-static bool bad_window(struct cause *cause, struct view *view, const struct qp *qp,
-		       const struct send_request *request)
+static bool bad_mw(struct cause *cause, struct view *view, const struct qp *qp,
+		   const struct send_request *request)
 {
-	const struct window_bind *bind = &request->bind;
-	const struct key_user user = qp_key_user(view, qp, window_bind_needs(bind));
+	const struct mw_bind *bind = &request->bind;
+	const struct key_user user = qp_key_user(view, qp, mw_bind_needs(bind));
 
 	if (request->remote.operation != OP_BIND)
 		return cause_set(cause,
@@ -79,14 +79,14 @@ static bool bad_window(struct cause *cause, struct view *view, const struct qp *
 	       cause_set(cause,
 			 "window 0x%x cannot be bound so; it must be of this protection domain, "
 			 "not zero-based if of type 1, and unbound and given a length if of type 2",
-			 bind->window_key);
+			 bind->mw_key);
 }
 
 static bool cause_of_send(struct cause *cause, struct view *view, struct qp *qp,
 			  const struct send_request *request, enum ibv_wc_status status)
 {
-	const bool fetches = operation_rules[request->remote.operation].fetches;
-	const struct key_user user = qp_key_user(view, qp, fetches ? IBV_ACCESS_LOCAL_WRITE : 0);
+	const bool rd_atomic = operation_rules[request->remote.operation].rd_atomic;
+	const struct key_user user = qp_key_user(view, qp, rd_atomic ? IBV_ACCESS_LOCAL_WRITE : 0);
 
 	switch (status) {
 	case IBV_WC_LOC_PROT_ERR:
@@ -100,7 +100,7 @@ static bool cause_of_send(struct cause *cause, struct view *view, struct qp *qp,
 	case IBV_WC_LOC_QP_OP_ERR:
 		return bad_request(cause, qp, request);
 	case IBV_WC_MW_BIND_ERR:
-		return bad_window(cause, view, qp, request);
+		return bad_mw(cause, view, qp, request);
 	case IBV_WC_RNR_RETRY_EXC_ERR:
 		return cause_set(
 			cause,
@@ -204,7 +204,7 @@ static bool cause_of_refusal(struct cause *cause, struct view *view, const struc
 				 "the responding queue pair lacks the access right %s; add it to "
 				 "its qp_access_flags",
 				 access_words(rules->remote_access));
-	if (rules->fetches && !qp->attr.max_dest_rd_atomic)
+	if (rules->rd_atomic && !qp->attr.max_dest_rd_atomic)
 		return cause_set(cause,
 				 "the responder's read depth max_dest_rd_atomic is 0; make it "
 				 "at least the requester's max_rd_atomic");

@@ -11,9 +11,9 @@ struct key_use {
 	uint64_t iova, length;
 };
 
-static bool is_window(const struct key_entry *entry)
+static bool is_mw(const struct key_entry *entry)
 {
-	return entry->kind == KEY_WINDOW_1 || entry->kind == KEY_WINDOW_2;
+	return entry->kind == KEY_MW_1 || entry->kind == KEY_MW_2;
 }
 
 static bool unknown(struct cause *cause, const struct key_use *use)
@@ -28,10 +28,10 @@ static bool unknown(struct cause *cause, const struct key_use *use)
 			"every request that uses it has completed",
 			use->name, use->key, retired->pid,
 			entry->kind == KEY_FREE ? "" : ", and its slot has a new key");
-	if (entry && is_window(entry) && atomic_load(&entry->valid_key) == use->key)
+	if (entry && is_mw(entry) && atomic_load(&entry->valid_key) == use->key)
 		return cause_set(cause, "%s 0x%x is a memory window's; use the lkey of its region",
 				 use->name, use->key);
-	if (entry && is_window(entry))
+	if (entry && is_mw(entry))
 		return cause_set(cause,
 				 "%s 0x%x is of a memory window that is not bound, was invalidated "
 				 "or was bound again; use the key of its latest bind",
@@ -55,9 +55,9 @@ static bool out_of_bounds(struct cause *cause, const struct key_use *use)
 			 " bytes at 0x%" PRIx64 "; keep within its bounds, or register more",
 			 use->length, use->iova, before ? "starts" : "ends", excess,
 			 excess == 1 ? "" : "s", before ? "before" : "past",
-			 is_window(use->entry) ? "window" : "region", use->name, use->key,
-			 use->entry->pid, is_window(use->entry) ? "bound" : "registered",
-			 range->length, range->iova);
+			 is_mw(use->entry) ? "window" : "region", use->name, use->key,
+			 use->entry->pid, is_mw(use->entry) ? "bound" : "registered", range->length,
+			 range->iova);
 }
 
 bool cause_of_key(struct cause *cause, struct view *view, const struct key_user *user, uint32_t key,
@@ -91,9 +91,9 @@ bool cause_of_key(struct cause *cause, struct view *view, const struct key_user 
 		return cause_set(cause,
 				 "the %s with %s 0x%x, of pid %d, lacks the access right %s; add "
 				 "that flag where it is %s",
-				 is_window(entry) ? "window" : "region", name, key, entry->pid,
+				 is_mw(entry) ? "window" : "region", name, key, entry->pid,
 				 access_words(user->access & ~entry->access),
-				 is_window(entry) ? "bound" : "registered");
+				 is_mw(entry) ? "bound" : "registered");
 	case KEY_OUT_OF_BOUNDS:
 		return out_of_bounds(cause, &use);
 	default:

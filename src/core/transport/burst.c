@@ -70,7 +70,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 	if (last) {
 		cursor->first_psn = cursor->psn;
 		cursor->position++;
-		cursor->fetches += rules->fetches;
+		cursor->rd_atomic += rules->rd_atomic;
 		cursor->receives += rules->takes_receive;
 	}
 	burst->after[burst->count++] = *cursor;
@@ -85,10 +85,10 @@ static bool keys_fit(struct filler *filler)
 	data.count = 0;
 
 	const enum ibv_wc_status status =
-		requester_gather(&filler->requester->view->worker, filler->requester->qp,
+		requester_gather(&filler->requester->view->executor, filler->requester->qp,
 				 &filler->request, 0, (uint32_t)filler->request.length, &data);
 
-	worker_drop_keys(&filler->requester->view->worker, 0);
+	executor_drop_keys(&filler->requester->view->executor, 0);
 	return status == IBV_WC_SUCCESS;
 }
 
@@ -100,11 +100,11 @@ static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t leng
 	enum copy_result result = COPY_SOURCE_FAULT;
 
 	from.count = 0;
-	if (requester_gather(&filler->requester->view->worker, filler->requester->qp,
+	if (requester_gather(&filler->requester->view->executor, filler->requester->qp,
 			     &filler->request, offset, length, &from) == IBV_WC_SUCCESS)
-		result = memory_copy(&filler->requester->view->worker, &to, from.at, length,
+		result = memory_copy(&filler->requester->view->executor, &to, from.at, length,
 				     COPY_ANY_ORDER);
-	worker_drop_keys(&filler->requester->view->worker, 0);
+	executor_drop_keys(&filler->requester->view->executor, 0);
 	if (result == COPY_DONE)
 		return BURST_FULL;
 	return result == COPY_SOURCE_FAULT ? end_unsent(filler, IBV_WC_LOC_PROT_ERR) : BURST_BUSY;
@@ -125,7 +125,7 @@ static enum burst_end add_fetch(struct filler *filler, uint32_t index)
 	const struct send_request *request = &filler->request;
 	const uint32_t offset = index * mtu_bytes(qp->attr.path_mtu);
 
-	if (filler->cursor.fetches >= qp->attr.max_rd_atomic)
+	if (filler->cursor.rd_atomic >= qp->attr.max_rd_atomic)
 		return BURST_WAITING;
 
 	const struct packet blank = blank_packet(filler, &qp->path);
@@ -205,14 +205,14 @@ static enum burst_end add_connected(struct filler *filler)
 	    !OPCODES[operation_opcode(qp_transport(qp), operation, true, true)].name)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
 	if (qp->type == IBV_QPT_RC) {
-		if (in_flight >= out->cwnd.packets || (filler->request.fence && cursor->fetches))
+		if (in_flight >= out->cwnd.packets || (filler->request.fence && cursor->rd_atomic))
 			return BURST_WAITING;
 		allowed = MIN(out->cwnd.packets - (uint32_t)in_flight,
 			      packets_with_credit(filler, index));
 	}
 	if (!allowed)
 		return BURST_WAITING;
-	if (!operation_rules[operation].fetches)
+	if (!operation_rules[operation].rd_atomic)
 		return add_segments(filler, index, allowed);
 	/* At most half of all PSNs may be outstanding (9.7.1). */
 	if (in_flight + psns - index > filler->requester->qp->psn_mask / 2 + 1)
@@ -274,7 +274,7 @@ enum burst_end burst_fill(struct burst *burst, const struct requester *requester
 			  bool may_start)
 {
 	struct qp_sender *sender = &requester->qp->sender;
-	const uint32_t posted = queue_count(&requester->view->worker, &sender->queue, ring);
+	const uint32_t posted = queue_count(&requester->view->executor, &sender->queue, ring);
 	struct filler filler = { burst, requester, requester->output->was_full ? 1 : BURST_PACKETS,
 				 .cursor = requester->qp->sender.outbound.next };
 	const struct cursor *cursor = &filler.cursor;
@@ -290,8 +290,8 @@ enum burst_end burst_fill(struct burst *burst, const struct requester *requester
 		if (cursor->position >= posted)
 			return BURST_EMPTY;
 		/* One that must fail does so at the head, once the queue is handed back. */
-		if (unlikely(qp_is_screened(requester->qp)) && !started && may_start &&
-		    !screen_passes(requester->view, requester->qp, ring, cursor->position))
+		if (unlikely(qp_is_intercepted(requester->qp)) && !started && may_start &&
+		    !intercept_passes(requester->view, requester->qp, ring, cursor->position))
 			return BURST_WAITING;
 		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
 	}

@@ -62,7 +62,7 @@ static void retire(const struct requester *requester, void *ring,
 	out->head_psn = out->acked_psn;
 	if (out->next.position) {
 		out->next.position--;
-		out->next.fetches -= MIN(out->next.fetches, rules->fetches);
+		out->next.rd_atomic -= MIN(out->next.rd_atomic, rules->rd_atomic);
 		out->next.receives -= MIN(out->next.receives, rules->takes_receive);
 	} else {
 		rewind_cursor(out);
@@ -89,7 +89,7 @@ static bool fail_head(const struct requester *requester, void *ring, enum ibv_wc
 {
 	struct send_request request;
 
-	if (!sender_settle(&requester->view->worker, requester->qp))
+	if (!sender_settle(&requester->view->executor, requester->qp))
 		return false;
 	burst_read_request(requester, ring, 0, &request);
 	completer_end_unsent(requester, ring, &request, status);
@@ -102,7 +102,7 @@ bool completer_acknowledge(const struct requester *requester, void *ring, uint64
 	struct send_request request;
 
 	while (out->acked_psn < psn && qp_is_sending(requester->qp)) {
-		if (!sender_settle(&requester->view->worker, requester->qp))
+		if (!sender_settle(&requester->view->executor, requester->qp))
 			return false;
 
 		const enum ibv_wc_status status = burst_read_request(requester, ring, 0, &request);
@@ -111,7 +111,7 @@ bool completer_acknowledge(const struct requester *requester, void *ring, uint64
 		/* The program has changed a request that it had posted. */
 		if (status != IBV_WC_SUCCESS || end <= out->acked_psn)
 			return fail_head(requester, ring, IBV_WC_LOC_QP_OP_ERR);
-		if (operation_rules[request.remote.operation].fetches)
+		if (operation_rules[request.remote.operation].rd_atomic)
 			break;
 		make_progress(requester, MIN(psn, end));
 		if (end <= psn)
@@ -124,7 +124,7 @@ static void go_back(const struct requester *requester, bool reported)
 {
 	struct outbound *out = &requester->qp->sender.outbound;
 
-	qp_count_incident(requester->view, requester->qp, INCIDENT_RETRY);
+	qp_count(requester->view, requester->qp, HW_RETRY);
 	cwnd_lost(&out->cwnd, reported);
 	rewind_cursor(out);
 	out->probe_ns = TIME_NEVER;
@@ -143,7 +143,7 @@ static bool retry(const struct requester *requester, void *ring, bool reported)
 	} else {
 		if (!fail_head(requester, ring, IBV_WC_RETRY_EXC_ERR))
 			return false;
-		qp_count_incident(requester->view, requester->qp, INCIDENT_RETRIES_EXCEEDED);
+		qp_count(requester->view, requester->qp, HW_RETRIES_EXCEEDED);
 		return true;
 	}
 	stop_timers(out);
@@ -170,11 +170,11 @@ static bool wait_for_receiver(const struct requester *requester, void *ring, uin
 	/* A second NAK for the same transmission. */
 	if (out->next.psn == out->acked_psn)
 		return true;
-	if (!sender_settle(&requester->view->worker, requester->qp))
+	if (!sender_settle(&requester->view->executor, requester->qp))
 		return false;
-	qp_count_incident(requester->view, qp, INCIDENT_RNR_RECEIVED);
+	qp_count(requester->view, qp, HW_RNR_RECEIVED);
 	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && out->rnr_retries++ >= qp->attr.rnr_retry) {
-		qp_count_incident(requester->view, qp, INCIDENT_RNR_RETRIES_EXCEEDED);
+		qp_count(requester->view, qp, HW_RNR_RETRIES_EXCEEDED);
 		return fail_head(requester, ring, IBV_WC_RNR_RETRY_EXC_ERR);
 	}
 	out->retries = 0;
@@ -243,11 +243,11 @@ static enum copy_result store(const struct requester *requester, const struct se
 	enum copy_result result = COPY_TARGET_FAULT;
 
 	target.count = 0;
-	if (requester_gather(&requester->view->worker, requester->qp, request, offset, length,
+	if (requester_gather(&requester->view->executor, requester->qp, request, offset, length,
 			     &target) == IBV_WC_SUCCESS)
-		result = memory_copy(&requester->view->worker, target.at, data->at, length,
+		result = memory_copy(&requester->view->executor, target.at, data->at, length,
 				     COPY_TAIL_LAST);
-	worker_drop_keys(&requester->view->worker, 0);
+	executor_drop_keys(&requester->view->executor, 0);
 	return result;
 }
 
@@ -262,7 +262,7 @@ static uint32_t take_data(const struct requester *requester, void *ring,
 	struct spans data;
 	uint32_t run = 0, length = 0;
 
-	if (!sender_settle(&requester->view->worker, requester->qp))
+	if (!sender_settle(&requester->view->executor, requester->qp))
 		return 0;
 	if (burst_read_request(requester, ring, 0, &request) != IBV_WC_SUCCESS ||
 	    offset > request.length)
@@ -273,7 +273,7 @@ static uint32_t take_data(const struct requester *requester, void *ring,
 	if (request.remote.operation == OP_READ) {
 		run = collect_data(requester, packets, count, (uint32_t)request.length - offset,
 				   &data, &length);
-	} else if (operation_rules[request.remote.operation].fetches && !offset &&
+	} else if (operation_rules[request.remote.operation].rd_atomic && !offset &&
 		   OPCODES[packets->opcode].kind == PACKET_ATOMIC_ACK) {
 		run = 1;
 		length = sizeof(packets->original);
@@ -330,7 +330,7 @@ static uint32_t take_response(const struct requester *requester, void *ring,
 uint32_t completer_receive(const struct requester *requester, const struct packet *packets,
 			   uint32_t count)
 {
-	void *ring = queue_ring(&requester->view->worker, &requester->qp->sender.queue);
+	void *ring = queue_ring(&requester->view->executor, &requester->qp->sender.queue);
 	uint32_t done = 0;
 
 	for (uint32_t run = 1; ring && run && done < count; done += run) {

@@ -3,16 +3,16 @@
 #include "base/clock.h"
 #include "base/util.h"
 
-#define FIRST_WINDOW 32
-#define MIN_WINDOW 8U
-#define MAX_WINDOW 256U
+#define FIRST_CWND 32
+#define MIN_CWND 8U
+#define MAX_CWND 256U
 #define LOSSY_PACKETS 4096
 #define MAX_PROBES 3
 #define PROBE_SLACK_NS (300 * NS_PER_US)
 
 void cwnd_init(struct cwnd *cwnd)
 {
-	*cwnd = (struct cwnd){ .packets = FIRST_WINDOW, .timed_since_ns = TIME_NEVER };
+	*cwnd = (struct cwnd){ .packets = FIRST_CWND, .timed_since_ns = TIME_NEVER };
 }
 
 void cwnd_sent(struct cwnd *cwnd, uint64_t psn, uint64_t now_ns)
@@ -36,13 +36,13 @@ void cwnd_acknowledged(struct cwnd *cwnd, uint32_t count, uint64_t psn, uint64_t
 	}
 	cwnd->lossy_for -= MIN(cwnd->lossy_for, count);
 	cwnd->growth += count;
-	cwnd->packets = MIN(cwnd->packets + cwnd->growth / cost, MAX_WINDOW);
+	cwnd->packets = MIN(cwnd->packets + cwnd->growth / cost, MAX_CWND);
 	cwnd->growth %= cost;
 }
 
 void cwnd_lost(struct cwnd *cwnd, bool reported)
 {
-	cwnd->packets = MAX(cwnd->packets * 2 / 3, MIN_WINDOW);
+	cwnd->packets = MAX(cwnd->packets * 2 / 3, MIN_CWND);
 	cwnd->growth = 0;
 	cwnd->has_shrunk = true;
 	/* An acknowledgement does not say which transmission it answers. */

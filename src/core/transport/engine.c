@@ -17,14 +17,14 @@
 /* Having no send queue, it has only its changes of state to finish. */
 static enum progress run_target(struct view *view, struct qp *qp)
 {
-	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
 		return PROGRESS_BLOCKED;
 	if (qp_state(qp) == IBV_QPS_SQD)
 		requester_drained(view, qp);
 
 	const bool done = qp_state(qp) != IBV_QPS_ERR || receiver_flush(view, qp);
 
-	receiver_unlock(&view->worker, qp);
+	receiver_unlock(&view->executor, qp);
 	return done ? PROGRESS_IDLE : PROGRESS_BLOCKED;
 }
 
@@ -47,7 +47,7 @@ static enum progress run(struct qp_record *record, uint64_t *due_ns)
 
 	if (qp->xrc == XRC_TARGET)
 		return run_target(view, qp);
-	if (!lock_take(&view->worker, &qp->sender.lock))
+	if (!lock_take(&view->executor, &qp->sender.lock))
 		return PROGRESS_BLOCKED;
 
 	enum progress progress = send_queue_run(view, qp, due_ns);
@@ -55,11 +55,11 @@ static enum progress run(struct qp_record *record, uint64_t *due_ns)
 	if (progress == PROGRESS_PACKETS) {
 		progress = run_requester(record, due_ns);
 	} else if (progress == PROGRESS_MORE && queue_is_polled(&qp->sender.queue) &&
-		   attention_is_wanted(&qp->attention)) {
+		   service_is_requested(&qp->service_flags)) {
 		*due_ns = clock_now_ns() + HAND_BACK_NS;
 		progress = PROGRESS_WAITING;
 	}
-	lock_release(&view->worker, &qp->sender.lock);
+	lock_release(&view->executor, &qp->sender.lock);
 	return progress;
 }
 
@@ -68,9 +68,9 @@ static bool settle_receiver(struct view *view, struct qp *qp)
 {
 	if (stage_phase(&qp->receiver.pending.stage) != PHASE_COMPLETED)
 		return true;
-	if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
-	receiver_unlock(&view->worker, qp);
+	receiver_unlock(&view->executor, qp);
 	return true;
 }
 

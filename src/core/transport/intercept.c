@@ -18,46 +18,47 @@ static const struct nak_effect {
 	{ IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR, IBV_EVENT_QP_FATAL },
 };
 
-void screen_note_posted(struct view *view, struct qp *qp, void *ring)
+void intercept_note_posted(struct view *view, struct qp *qp, void *ring)
 {
 	struct qp_record *record = qp_record_of(view, qp);
 	struct queue *queue = &qp->sender.queue;
 
-	if (!record->screen)
-		record->screen =
-			calloc(1, sizeof(struct screen) + ((size_t)queue->mask + 1) *
-								  sizeof(struct screened_request));
-	if (!record->screen)
+	if (!record->intercept)
+		record->intercept = calloc(1, sizeof(struct intercept) +
+						      ((size_t)queue->mask + 1) *
+							      sizeof(struct intercepted_request));
+	if (!record->intercept)
 		return;
 
-	struct screen *screen = record->screen;
-	const uint32_t posted = queue_count(&view->worker, queue, ring);
+	struct intercept *intercept = record->intercept;
+	const uint32_t posted = queue_count(&view->executor, queue, ring);
 	const uint64_t now_ns = clock_now_ns();
 
-	screen->count -= MIN(screen->count, (queue_cursor(queue) - screen->first) & queue->mask);
-	screen->first = queue_cursor(queue);
-	for (; screen->count < posted; screen->count++) {
-		const uint32_t index = (screen->first + screen->count) & queue->mask;
+	intercept->count -=
+		MIN(intercept->count, (queue_cursor(queue) - intercept->first) & queue->mask);
+	intercept->first = queue_cursor(queue);
+	for (; intercept->count < posted; intercept->count++) {
+		const uint32_t index = (intercept->first + intercept->count) & queue->mask;
 		struct send_request request;
 
 		sender_read(view, qp, ring, index, &request);
-		screen->slots[index] = (struct screened_request){
-			.not_before_ns =
-				now_ns + registry_of(view)->screen_hooks->hold_ns(record, &request)
+		intercept->slots[index] = (struct intercepted_request){
+			.not_before_ns = now_ns + registry_of(view)->intercept_hooks->hold_ns(
+							  record, &request)
 		};
 	}
 }
 
-bool screen_passes(struct view *view, struct qp *qp, void *ring, uint32_t position)
+bool intercept_passes(struct view *view, struct qp *qp, void *ring, uint32_t position)
 {
 	struct qp_record *record = qp_record_of(view, qp);
 
-	screen_note_posted(view, qp, ring);
-	if (!record->screen)
+	intercept_note_posted(view, qp, ring);
+	if (!record->intercept)
 		return true;
 
-	const uint32_t index = (record->screen->first + position) & qp->sender.queue.mask;
-	struct screened_request *slot = &record->screen->slots[index];
+	const uint32_t index = (record->intercept->first + position) & qp->sender.queue.mask;
+	struct intercepted_request *slot = &record->intercept->slots[index];
 	struct send_request request;
 
 	if (clock_now_ns() < slot->not_before_ns) {
@@ -66,7 +67,7 @@ bool screen_passes(struct view *view, struct qp *qp, void *ring, uint32_t positi
 	}
 	if (!slot->has_outcome) {
 		sender_read(view, qp, ring, index, &request);
-		slot->outcome = registry_of(view)->screen_hooks->outcome(record, &request);
+		slot->outcome = registry_of(view)->intercept_hooks->outcome(record, &request);
 		slot->has_outcome = true;
 	}
 	return slot->outcome == IBV_WC_SUCCESS;
@@ -81,8 +82,8 @@ static void refuse(struct view *view, struct qp *peer, const struct send_request
 	if (qp_state(peer) < IBV_QPS_RTR || qp_state(peer) == IBV_QPS_ERR)
 		return;
 	if (wc.status && rules->takes_receive && !rules->remote_access &&
-	    (!peer->xrc || placement_adopt_srq(&view->worker, peer, &request->remote)) &&
-	    receiver_claim(&view->worker, peer) == CLAIM_DONE)
+	    (!peer->xrc || placement_adopt_srq(&view->executor, peer, &request->remote)) &&
+	    receiver_claim(&view->executor, peer) == CLAIM_DONE)
 		receiver_complete(view, peer, &wc, false);
 	else
 		qp_fail_with_event(view, peer, refusal->event);
@@ -103,18 +104,18 @@ static bool involve_peer(struct view *view, struct qp_record *record,
 
 	if (!peer || peer->attr.dest_qp_num != qp->number)
 		return true;
-	if (receiver_lock(&view->worker, peer, peer->number) != RECEIVER_LOCKED)
+	if (receiver_lock(&view->executor, peer, peer->number) != RECEIVER_LOCKED)
 		return false;
 	refuse(view, peer, request, refusal);
-	receiver_unlock(&view->worker, peer);
+	receiver_unlock(&view->executor, peer);
 	return true;
 }
 
-enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
+enum progress intercept_stop_head(struct view *view, struct qp *qp, void *ring)
 {
 	struct qp_record *record = qp_record_of(view, qp);
 	const uint32_t index = queue_cursor(&qp->sender.queue);
-	const enum ibv_wc_status status = record->screen->slots[index].outcome;
+	const enum ibv_wc_status status = record->intercept->slots[index].outcome;
 	struct send_request request;
 
 	if (status == IBV_WC_SUCCESS)
@@ -123,9 +124,9 @@ enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
 	if (!involve_peer(view, record, &request, status))
 		return PROGRESS_BLOCKED;
 	if (status == IBV_WC_RETRY_EXC_ERR)
-		qp_count_incident(view, qp, INCIDENT_RETRIES_EXCEEDED);
+		qp_count(view, qp, HW_RETRIES_EXCEEDED);
 	else if (status == IBV_WC_RNR_RETRY_EXC_ERR)
-		qp_count_incident(view, qp, INCIDENT_RNR_RETRIES_EXCEEDED);
+		qp_count(view, qp, HW_RNR_RETRIES_EXCEEDED);
 	else if (status == IBV_WC_WR_FLUSH_ERR)
 		qp_fail(view, qp);
 	else if (status == IBV_WC_FATAL_ERR)
@@ -134,12 +135,12 @@ enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring)
 	return PROGRESS_MORE;
 }
 
-void screen_flush(struct view *view, struct qp *qp)
+void intercept_flush(struct view *view, struct qp *qp)
 {
-	screen_forget(qp_record_of(view, qp));
+	intercept_forget(qp_record_of(view, qp));
 }
 
-enum ibv_wc_status screen_receive(struct view *view, struct qp *qp)
+enum ibv_wc_status intercept_receive(struct view *view, struct qp *qp)
 {
-	return registry_of(view)->screen_hooks->outcome(qp_record_of(view, qp), NULL);
+	return registry_of(view)->intercept_hooks->outcome(qp_record_of(view, qp), NULL);
 }

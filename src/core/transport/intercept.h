@@ -5,12 +5,12 @@
 #include "core/transport/send_queue.h"
 
 /* Notes when requests were posted, so that they are held side by side. */
-RARE void screen_note_posted(struct view *view, struct qp *qp, void *ring);
+RARE void intercept_note_posted(struct view *view, struct qp *qp, void *ring);
 /* Whether the request that far from the head may start. If it is held, the engine comes back. */
-RARE bool screen_passes(struct view *view, struct qp *qp, void *ring, uint32_t position);
+RARE bool intercept_passes(struct view *view, struct qp *qp, void *ring, uint32_t position);
 /* For a head that did not pass: fails it if that is its outcome, with the effects on the peer. */
-RARE enum progress screen_stop_head(struct view *view, struct qp *qp, void *ring);
+RARE enum progress intercept_stop_head(struct view *view, struct qp *qp, void *ring);
 /* The send queue is being flushed. */
-RARE void screen_flush(struct view *view, struct qp *qp);
+RARE void intercept_flush(struct view *view, struct qp *qp);
 /* What the claimed receive must end with. */
-RARE enum ibv_wc_status screen_receive(struct view *view, struct qp *qp);
+RARE enum ibv_wc_status intercept_receive(struct view *view, struct qp *qp);

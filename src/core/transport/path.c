@@ -46,12 +46,12 @@ static uint32_t take_responses(struct flow *flow, const struct packet *packets, 
 
 	if (atomic_load(&qp->sender.owner) == OWNER_POSTERS)
 		return count;
-	if (!lock_take(&flow->view->worker, &qp->sender.lock))
+	if (!lock_take(&flow->view->executor, &qp->sender.lock))
 		return 0;
 
 	const uint32_t done = completer_receive(&requester, packets, count);
 
-	lock_release(&flow->view->worker, &qp->sender.lock);
+	lock_release(&flow->view->executor, &qp->sender.lock);
 	resource_schedule(&flow->record->resource);
 	return done;
 }
@@ -66,7 +66,8 @@ static uint32_t take_requests(struct flow *flow, const struct packet *packets, u
 		flow->receiver_busy = done < count;
 		return done;
 	}
-	flow->receiver_busy = receiver_lock(&flow->view->worker, qp, qp->number) != RECEIVER_LOCKED;
+	flow->receiver_busy =
+		receiver_lock(&flow->view->executor, qp, qp->number) != RECEIVER_LOCKED;
 	if (flow->receiver_busy)
 		return 0;
 
@@ -75,7 +76,7 @@ static uint32_t take_requests(struct flow *flow, const struct packet *packets, u
 	flow->receiver_busy = done < count && !replies_have_response(flow);
 	if (replies_pending(flow))
 		replies_send(flow);
-	receiver_unlock(&flow->view->worker, qp);
+	receiver_unlock(&flow->view->executor, qp);
 	return done;
 }
 

@@ -91,10 +91,10 @@ static bool end_unsent(const struct requester *requester, void *ring, enum ibv_w
 
 	burst_read_request(requester, ring, 0, &request);
 	if (status == IBV_WC_SUCCESS && requester->qp->type != IBV_QPT_UD) {
-		const bool done = requester_execute_local(&requester->view->worker, requester->qp,
+		const bool done = requester_execute_local(&requester->view->executor, requester->qp,
 							  &request, &status);
 
-		worker_drop_keys(&requester->view->worker, 0);
+		executor_drop_keys(&requester->view->executor, 0);
 		if (!done)
 			return false;
 	}
@@ -118,7 +118,7 @@ static bool stop_watching(const struct requester *requester, void *ring)
 
 	atomic_store(&sender->owner, OWNER_SERVICE);
 	atomic_thread_fence(memory_order_seq_cst);
-	return queue_count(&requester->view->worker, &sender->queue, ring) <=
+	return queue_count(&requester->view->executor, &sender->queue, ring) <=
 	       requester->qp->sender.outbound.next.position;
 }
 
@@ -168,7 +168,7 @@ static enum progress step(const struct requester *requester, void *ring, uint64_
 
 	if (!qp_is_sending(requester->qp))
 		return hand_back(requester);
-	if (!settled || !sender_settle(&requester->view->worker, qp))
+	if (!settled || !sender_settle(&requester->view->executor, qp))
 		return PROGRESS_BLOCKED;
 	if (requester->now_ns < out->not_before_ns) {
 		*due_ns = out->not_before_ns;
@@ -182,7 +182,7 @@ static enum progress step(const struct requester *requester, void *ring, uint64_
 enum progress qp_progress(const struct requester *requester, uint64_t *due_ns)
 {
 	struct qp_sender *sender = &requester->qp->sender;
-	void *ring = queue_ring(&requester->view->worker, &sender->queue);
+	void *ring = queue_ring(&requester->view->executor, &sender->queue);
 	enum progress progress = PROGRESS_MORE;
 
 	if (!ring)

@@ -106,8 +106,8 @@ static uint32_t collect(const struct flow *flow, const struct partial_message *m
 	return run;
 }
 
-static void answer_success(struct flow *flow, const struct packet *packets, uint32_t run,
-			   const struct inbound *inbound, uint64_t original)
+static void respond_to_success(struct flow *flow, const struct packet *packets, uint32_t run,
+			       const struct inbound *inbound, uint64_t original)
 {
 	const enum operation operation = inbound->remote->operation;
 	const struct packet *last = &packets[run - 1];
@@ -115,14 +115,14 @@ static void answer_success(struct flow *flow, const struct packet *packets, uint
 
 	for (uint32_t i = 0; i < run; i++)
 		wanted |= packets[i].ack_request;
-	if (operation_rules[operation].fetches)
+	if (operation_rules[operation].rd_atomic)
 		replies_save(flow, last, original);
 	else if (operation == OP_ATOMIC_WRITE)
 		replies_acknowledge(flow, OPCODE_READ_RESPONSE_ONLY, last->psn);
 	else if (wanted)
 		replies_acknowledge(flow, OPCODE_ACK, last->psn);
 	/* No later acknowledgement can stand for these. */
-	if (operation_rules[operation].fetches || operation == OP_ATOMIC_WRITE)
+	if (operation_rules[operation].rd_atomic || operation == OP_ATOMIC_WRITE)
 		replies_send(flow);
 }
 
@@ -139,12 +139,12 @@ static void drop_unreliable(struct flow *flow, uint32_t psn)
 	flow->qp->receiver.psn = (psn + 1) & flow->qp->psn_mask;
 }
 
-static void answer_failure(struct flow *flow, uint32_t psn, enum answer answer)
+static void respond_to_failure(struct flow *flow, uint32_t psn, enum response response)
 {
 	if (flow->qp->type != IBV_QPT_RC) {
 		drop_unreliable(flow, psn);
-	} else if (answer != ANSWER_NONE) {
-		replies_refuse(flow, psn, answer);
+	} else if (response != RESPONSE_NONE) {
+		replies_refuse(flow, psn, response);
 		expect_again(flow);
 	}
 }
@@ -193,20 +193,20 @@ static uint32_t execute(struct flow *flow, const struct packet *packets, uint32_
 	inbound.malformed = !run;
 	if (operation_rules[remote.operation].eight_bytes)
 		inbound.length = sizeof(uint64_t);
-	if (operation_rules[remote.operation].fetches)
+	if (operation_rules[remote.operation].rd_atomic)
 		data.at[0] = span_of_own(&original, sizeof(original));
 
-	const enum answer answer = responder_execute(flow->view, flow->qp, &inbound);
+	const enum response response = responder_execute(flow->view, flow->qp, &inbound);
 
-	if (answer == ANSWER_BUSY)
+	if (response == RESPONSE_BUSY)
 		return 0;
-	if (answer != ANSWER_ACK) {
-		answer_failure(flow, packets->psn, answer);
+	if (response != RESPONSE_ACK) {
+		respond_to_failure(flow, packets->psn, response);
 		return 1;
 	}
 	advance(flow, &message, &inbound, packets->psn, run);
 	if (flow->qp->type == IBV_QPT_RC)
-		answer_success(flow, packets, run, &inbound, original);
+		respond_to_success(flow, packets, run, &inbound, original);
 	return run;
 }
 
@@ -227,7 +227,7 @@ static uint32_t take_reliable(struct flow *flow, const struct packet *packets, u
 		return execute(flow, packets, count);
 	/* One NAK for each gap (C9-112). */
 	if (!flow->gap_reported || flow->gap_psn != expected) {
-		qp_count_incident(flow->view, flow->qp, INCIDENT_OUT_OF_SEQUENCE);
+		qp_count(flow->view, flow->qp, HW_OUT_OF_SEQUENCE);
 		replies_report_gap(flow);
 		expect_again(flow);
 	}
@@ -252,7 +252,7 @@ uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, u
 	struct qp *qp = flow->qp;
 	uint32_t done = 0;
 
-	for (uint32_t run = 1; run && done < count && receiver_settle(&flow->view->worker, qp);
+	for (uint32_t run = 1; run && done < count && receiver_settle(&flow->view->executor, qp);
 	     done += run) {
 		if (qp_state(qp) == IBV_QPS_ERR)
 			break;

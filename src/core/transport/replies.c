@@ -41,16 +41,16 @@ void replies_acknowledge(struct flow *flow, enum opcode_operation opcode, uint32
 	set_acknowledgement(flow, (uint8_t)opcode, psn, SYNDROME_ACK);
 }
 
-void replies_refuse(struct flow *flow, uint32_t psn, enum answer answer)
+void replies_refuse(struct flow *flow, uint32_t psn, enum response response)
 {
 	uint8_t syndrome = SYNDROME_NAK | NAK_REMOTE_OPERATION;
 
-	if (answer == ANSWER_NOT_READY) {
+	if (response == RESPONSE_RNR) {
 		syndrome = SYNDROME_RNR_NAK | flow->qp->attr.min_rnr_timer;
-		qp_count_incident(flow->view, flow->qp, INCIDENT_RNR_SENT);
-	} else if (answer == ANSWER_INVALID_REQUEST) {
+		qp_count(flow->view, flow->qp, HW_RNR_SENT);
+	} else if (response == RESPONSE_INVALID_REQUEST) {
 		syndrome = SYNDROME_NAK | NAK_INVALID_REQUEST;
-	} else if (answer == ANSWER_ACCESS_ERROR) {
+	} else if (response == RESPONSE_ACCESS_ERROR) {
 		syndrome = SYNDROME_NAK | NAK_REMOTE_ACCESS;
 	}
 	set_acknowledgement(flow, OPCODE_ACK, psn, syndrome);
@@ -148,7 +148,7 @@ void replies_repeat(struct flow *flow, const struct packet *request)
 {
 	const enum packet_kind kind = OPCODES[request->opcode].kind;
 
-	qp_count_incident(flow->view, flow->qp, INCIDENT_DUPLICATE_REQUEST);
+	qp_count(flow->view, flow->qp, HW_DUPLICATE_REQUEST);
 	if (kind == PACKET_READ_REQUEST || opcode_has(request->opcode, HAS_ATOMIC_ETH))
 		repeat_response(flow, request);
 	else if (flow->replies.acknowledgement_due)
@@ -164,12 +164,12 @@ static uint8_t credit_syndrome(const struct flow *flow)
 {
 	struct qp *qp = flow->qp;
 	struct queue *queue = &qp->own_queue.guarded.queue;
-	void *ring = qp->shares_queue ? NULL : queue_ring(&flow->view->worker, queue);
+	void *ring = qp->shares_queue ? NULL : queue_ring(&flow->view->executor, queue);
 
 	if (!ring)
 		return SYNDROME_ACK | CREDIT_CODE_INVALID;
 	return SYNDROME_ACK |
-	       credit_code(queue_count(&flow->view->worker, queue, ring) +
+	       credit_code(queue_count(&flow->view->executor, queue, ring) +
 			   (stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED));
 }
 
@@ -212,8 +212,8 @@ static uint8_t response_opcode(bool first, bool last)
 }
 
 /* A duplicate may come after the requester is done and the key has gone, so it fails nothing. */
-static enum answer load(struct flow *flow, const struct saved_request *saved, uint32_t offset,
-			uint32_t length, uint8_t *payloads)
+static enum response load(struct flow *flow, const struct saved_request *saved, uint32_t offset,
+			  uint32_t length, uint8_t *payloads)
 {
 	const struct remote_operation remote = { OP_READ, .rkey = saved->rkey,
 						 .xrc_srq = saved->xrc_srq, .iova = saved->iova };
@@ -239,14 +239,14 @@ static bool send_data(struct flow *flow, struct saved_request *saved)
 	const uint32_t length = MIN(count * mtu, saved->length - saved->next * mtu);
 	uint8_t payloads[BURST_BYTES];
 	struct packet packets[BURST_PACKETS];
-	const enum answer answer = load(flow, saved, saved->next * mtu, length, payloads);
+	const enum response response = load(flow, saved, saved->next * mtu, length, payloads);
 
-	flow->receiver_busy |= answer == ANSWER_BUSY;
-	if (answer == ANSWER_BUSY)
+	flow->receiver_busy |= response == RESPONSE_BUSY;
+	if (response == RESPONSE_BUSY)
 		return false;
-	if (answer != ANSWER_ACK) {
-		if (answer != ANSWER_NONE)
-			replies_refuse(flow, saved->psn + saved->next, answer);
+	if (response != RESPONSE_ACK) {
+		if (response != RESPONSE_NONE)
+			replies_refuse(flow, saved->psn + saved->next, response);
 		saved->next = total;
 		return true;
 	}

@@ -7,7 +7,7 @@
 
 /* Each takes the place of an acknowledgement that has not left yet. */
 void replies_acknowledge(struct flow *flow, enum opcode_operation opcode, uint32_t psn);
-void replies_refuse(struct flow *flow, uint32_t psn, enum answer answer);
+void replies_refuse(struct flow *flow, uint32_t psn, enum response response);
 void replies_report_gap(struct flow *flow);
 
 /* Saves a read that has passed its checks, or an executed atomic, in place of the oldest. */

@@ -5,18 +5,18 @@
 #include "datapath/datagram.h"
 #include "datapath/placement.h"
 
-enum answer {
-	ANSWER_ACK,
-	ANSWER_NOT_READY,
-	ANSWER_INVALID_REQUEST,
-	ANSWER_ACCESS_ERROR,
-	ANSWER_OPERATION_ERROR,
-	ANSWER_NONE,
-	ANSWER_BUSY, /* it never travels: nothing was decided, so offer the request again */
+enum response {
+	RESPONSE_ACK,
+	RESPONSE_RNR,
+	RESPONSE_INVALID_REQUEST,
+	RESPONSE_ACCESS_ERROR,
+	RESPONSE_OPERATION_ERROR,
+	RESPONSE_NONE,
+	RESPONSE_BUSY, /* it never travels: nothing was decided, so offer the request again */
 };
 
 /* For a connected queue pair, whose receiver's lock the caller holds. */
-enum answer responder_execute(struct view *view, struct qp *qp, const struct inbound *inbound);
+enum response responder_execute(struct view *view, struct qp *qp, const struct inbound *inbound);
 
 /* Offers a datagram to a queue pair. False if it must be offered again. */
 bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t port,

@@ -16,10 +16,10 @@
 /* Each request ends before the next begins, so a fence has nothing to wait for. */
 static enum progress run_head(struct view *view, struct qp *qp, void *ring, uint64_t *due_ns)
 {
-	if (unlikely(qp_is_screened(qp))) {
-		screen_note_posted(view, qp, ring);
-		if (!sender_has_begun(qp) && !screen_passes(view, qp, ring, 0))
-			return screen_stop_head(view, qp, ring);
+	if (unlikely(qp_is_intercepted(qp))) {
+		intercept_note_posted(view, qp, ring);
+		if (!sender_has_begun(qp) && !intercept_passes(view, qp, ring, 0))
+			return intercept_stop_head(view, qp, ring);
 	}
 	if (unlikely(qp->watch.held_until_ns)) {
 		*due_ns = qp->watch.held_until_ns;
@@ -30,7 +30,7 @@ static enum progress run_head(struct view *view, struct qp *qp, void *ring, uint
 	if (qp->sender.awaited_slot)
 		return PROGRESS_IDLE;
 
-	const enum direct_result result = direct_send(&view->worker, qp, ring, STEP_BYTES);
+	const enum direct_result result = direct_send(&view->executor, qp, ring, STEP_BYTES);
 
 	if (result == DIRECT_ADVANCED)
 		return PROGRESS_MORE;
@@ -39,24 +39,24 @@ static enum progress run_head(struct view *view, struct qp *qp, void *ring, uint
 
 static enum progress flush(struct view *view, struct qp *qp, enum ibv_qp_state state)
 {
-	bool done = sender_flush(&view->worker, qp);
+	bool done = sender_flush(&view->executor, qp);
 
 	qp->watch.held_until_ns = 0;
-	screen_flush(view, qp);
+	intercept_flush(view, qp);
 	if (state == IBV_QPS_ERR) {
-		if (receiver_lock(&view->worker, qp, qp->number) != RECEIVER_LOCKED)
+		if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
 			return PROGRESS_BLOCKED;
 		done &= receiver_flush(view, qp);
-		receiver_unlock(&view->worker, qp);
+		receiver_unlock(&view->executor, qp);
 	}
 	return done ? PROGRESS_IDLE : PROGRESS_BLOCKED;
 }
 
 enum progress send_queue_run(struct view *view, struct qp *qp, uint64_t *due_ns)
 {
-	struct worker *worker = &view->worker;
-	const struct send_request *last = &actor_scratch(worker->actor)->request;
-	void *ring = queue_ring(worker, &qp->sender.queue);
+	struct executor *executor = &view->executor;
+	const struct send_request *last = &journal_scratch(executor->journal)->request;
+	void *ring = queue_ring(executor, &qp->sender.queue);
 	enum progress progress = PROGRESS_MORE;
 
 	if (atomic_load(&qp->sender.owner) != OWNER_POSTERS)
@@ -65,7 +65,7 @@ enum progress send_queue_run(struct view *view, struct qp *qp, uint64_t *due_ns)
 	     spent += MIN(MAX(last->length, REQUEST_BYTES), STEP_BYTES)) {
 		if (unlikely(!ring))
 			return queue_exists(&qp->sender.queue) ? PROGRESS_BLOCKED : PROGRESS_IDLE;
-		if (unlikely(!sender_settle(worker, qp)))
+		if (unlikely(!sender_settle(executor, qp)))
 			return PROGRESS_BLOCKED;
 
 		const enum ibv_qp_state state = qp_state(qp);
@@ -76,7 +76,7 @@ enum progress send_queue_run(struct view *view, struct qp *qp, uint64_t *due_ns)
 			requester_drained(view, qp);
 			return PROGRESS_IDLE;
 		}
-		if (state < IBV_QPS_RTS || !queue_has_request(worker, &qp->sender.queue, ring))
+		if (state < IBV_QPS_RTS || !queue_has_request(executor, &qp->sender.queue, ring))
 			return PROGRESS_IDLE;
 		progress = run_head(view, qp, ring, due_ns);
 	}
@@ -88,7 +88,7 @@ void send_queue_admit(struct view *view, struct qp *qp, bool accepts)
 {
 	struct queue *queue = &qp->sender.queue;
 	const struct queue_format *format = queue_format(view, queue);
-	void *ring = queue_ring(&view->worker, queue);
+	void *ring = queue_ring(&view->executor, queue);
 
 	queue->is_gated = true;
 	if (ring && accepts)

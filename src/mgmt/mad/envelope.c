@@ -143,7 +143,7 @@ RARE static void count_malformed(struct mad_port at)
 	const uint8_t number = at.subnet_port ? subnet_device_port(at.subnet_port) : at.number;
 
 	if (device)
-		hca_port(device->hca, number)->incidents[INCIDENT_MALFORMED]++;
+		hca_port(device->hca, number)->hw_counters[HW_MALFORMED]++;
 }
 
 RARE static void report_bad_key(struct mad_port at, const struct packet *packet, bool is_pkey)

@@ -23,7 +23,7 @@ static void count_damage(struct subnet_port *end)
 
 	subnet_port_counters(end)->values[COUNTER_RCV_ERRORS]++;
 	if (device)
-		hca_port(device->hca, subnet_device_port(end))->incidents[INCIDENT_BAD_CRC]++;
+		hca_port(device->hca, subnet_device_port(end))->hw_counters[HW_BAD_CRC]++;
 }
 
 static bool has_foreign_gid(struct subnet_port *end, const struct network_header *network)

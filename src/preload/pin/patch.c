@@ -1,7 +1,7 @@
 #include "preload/pin/patch.h"
 
-#include "preload/maps.h"
 #include "preload/attachment.h"
+#include "preload/maps.h"
 #include "preload/pin/calls.h"
 #include "preload/pin/sanitizer.h"
 #include "preload/quiet.h"
@@ -53,7 +53,7 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	const long result = sys_trap(number, a, b, c, d, e, f);
 
 	if (closes_descriptors(number))
-		leases_doubt(&attachment.view);
+		peer_cache_doubt(&attachment.view);
 	return sys_result(result);
 }
 

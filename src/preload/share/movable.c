@@ -133,7 +133,7 @@ static struct span movable_part(const struct mapping *mapping, struct span pages
 	const struct span none = { 0, 0 };
 
 	pages = span_common(pages, mapping->span);
-	pages.end = MIN(pages.end, pages.start + PAGE_FILE_WINDOW_BYTES);
+	pages.end = MIN(pages.end, pages.start + PAGE_FILE_MAPPING_BYTES);
 	if (!mapping->plain || mapping->protection != (PROT_READ | PROT_WRITE) ||
 	    may_be_stack(pages) || holds_thread_state(pages) || span_locked(pages))
 		return none;

@@ -107,8 +107,8 @@ uint64_t page_store_add(struct span pages)
 	const uint64_t length = span_bytes(pages);
 	uint64_t offset = store.next_offset;
 
-	if (offset % PAGE_FILE_WINDOW_BYTES + length > PAGE_FILE_WINDOW_BYTES)
-		offset = align_up(offset, PAGE_FILE_WINDOW_BYTES);
+	if (offset % PAGE_FILE_MAPPING_BYTES + length > PAGE_FILE_MAPPING_BYTES)
+		offset = align_up(offset, PAGE_FILE_MAPPING_BYTES);
 	if (offset + length > PAGE_FILE_BYTES || !size_limit_allows_file())
 		return 0;
 	/* The spare page keeps the kernel from merging neighbours into one mapping. */

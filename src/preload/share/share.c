@@ -139,7 +139,7 @@ static bool add_run(struct shared_runs *runs, struct span pages, uint64_t offset
 	struct shared_run *last = runs->count ? &runs->runs[runs->count - 1] : NULL;
 
 	if (last && last->address + last->length == pages.start &&
-	    last->offset + last->length == offset && offset % PAGE_FILE_WINDOW_BYTES) {
+	    last->offset + last->length == offset && offset % PAGE_FILE_MAPPING_BYTES) {
 		last->length += span_bytes(pages);
 		return true;
 	}

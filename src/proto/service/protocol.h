@@ -18,7 +18,7 @@ enum request_kind {
 	 * datapath/peer_cache.h. Reply value: the process's id. */
 	REQUEST_ATTACH,
 	/* Payload: struct notice. No reply. */
-	REQUEST_NOTICE,
+	REQUEST_SERVICE,
 	/* target: an export. Reply: its descriptors. */
 	REQUEST_FETCH,
 	/* target: the node; payload: a path under sysfs that is about to be read. */

@@ -191,11 +191,11 @@ static void withdraw(const struct queue *queue, void *ring)
 }
 
 /* The provider learns our index from the completions. */
-static void publish_cursor(struct worker *worker, const struct queue *queue, void *ring UNUSED,
+static void publish_cursor(struct executor *executor, const struct queue *queue, void *ring UNUSED,
 			   uint32_t cursor)
 {
 	if (is_marked(queue))
-		mark_not_posted(queue, worker, cursor - 1, 1);
+		mark_not_posted(queue, executor, cursor - 1, 1);
 }
 
 static void restart(const struct queue *queue, void *ring)
@@ -251,8 +251,8 @@ static uint8_t completion_status(enum ibv_wc_status status)
 }
 
 /* An entry for a ring that is gone is lost, which only its owner could notice. */
-static bool write_completion(struct worker *worker, const struct queue *queue, void *ring UNUSED,
-			     uint32_t index, const struct ibv_wc *wc)
+static bool write_completion(struct executor *executor, const struct queue *queue,
+			     void *ring UNUSED, uint32_t index, const struct ibv_wc *wc)
 {
 	const struct hns_completion entry = {
 		.opcode = completion_opcode(wc) & (HNS_OPCODES - 1U),
@@ -271,7 +271,7 @@ static bool write_completion(struct worker *worker, const struct queue *queue, v
 		.has_grh = (wc->wc_flags & IBV_WC_GRH) != 0,
 	};
 
-	return private_ring_write(queue, worker, entry_address(queue, index), &entry,
+	return private_ring_write(queue, executor, entry_address(queue, index), &entry,
 				  sizeof(entry)) != COPY_BUSY;
 }
 

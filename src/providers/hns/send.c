@@ -105,11 +105,11 @@ static void read_bind(const struct hns_request *entry, struct send_request *requ
 {
 	const struct hns_connected *fields = &entry->connected;
 
-	request->bind = (struct window_bind){
+	request->bind = (struct mw_bind){
 		.iova = request->remote.iova,
 		.length = entry->window_length,
 		.region_key = fields->rkey,
-		.window_key = entry->immediate,
+		.mw_key = entry->immediate,
 		.new_key = entry->immediate,
 		.access = (fields->rights.atomic ? IBV_ACCESS_REMOTE_ATOMIC : 0U) |
 			  (fields->rights.read ? IBV_ACCESS_REMOTE_READ : 0U) |

@@ -93,11 +93,12 @@ static void withdraw(const struct queue *queue, void *ring)
 	atomic_store_explicit(producer(ring), queue->seen, memory_order_release);
 }
 
-static void publish_cursor(struct worker *worker, const struct queue *queue, void *ring,
+static void publish_cursor(struct executor *executor, const struct queue *queue, void *ring,
 			   uint32_t cursor)
 {
-	worker_publish(worker, *(queue->role == QUEUE_COMPLETION ? producer(ring) : consumer(ring)),
-		       cursor);
+	executor_publish(executor,
+			 *(queue->role == QUEUE_COMPLETION ? producer(ring) : consumer(ring)),
+			 cursor);
 }
 
 static uint32_t read_once(const uint32_t *field)
@@ -164,12 +165,12 @@ static void read_send(const struct queue *queue, void *ring, uint32_t index, boo
 		remote->operand =
 			remote->operation == OP_FETCH_ADD ? remote->compare : wr->wr.atomic.swap;
 	} else if (remote->operation == OP_BIND) {
-		request->bind = (struct window_bind){ .iova = wr->wr.mw.addr,
-						      .length = wr->wr.mw.length,
-						      .region_key = wr->wr.mw.mr_lkey,
-						      .window_key = wr->wr.mw.mw_rkey,
-						      .new_key = wr->wr.mw.rkey,
-						      .access = wr->wr.mw.access };
+		request->bind = (struct mw_bind){ .iova = wr->wr.mw.addr,
+						  .length = wr->wr.mw.length,
+						  .region_key = wr->wr.mw.mr_lkey,
+						  .mw_key = wr->wr.mw.mw_rkey,
+						  .new_key = wr->wr.mw.rkey,
+						  .access = wr->wr.mw.access };
 	}
 	read_data(queue, wqe, request);
 }
@@ -187,10 +188,10 @@ static bool read_recv(const struct queue *queue, void *ring, uint32_t index,
 	return true;
 }
 
-static bool write_completion(struct worker *worker, const struct queue *queue, void *ring,
+static bool write_completion(struct executor *executor, const struct queue *queue, void *ring,
 			     uint32_t index, const struct ibv_wc *wc)
 {
-	worker_copy(worker, slot(queue, ring, index), wc, sizeof(*wc));
+	executor_copy(executor, slot(queue, ring, index), wc, sizeof(*wc));
 	return true;
 }
 

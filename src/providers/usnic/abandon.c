@@ -25,7 +25,7 @@ static bool complete(const struct lost_ring *ring, struct usnic_completion compl
 
 	completion.queue = htole16(ring->number);
 	completion.type_and_color |= (uint8_t)(color << USNIC_COLOR_SHIFT);
-	if (memory_copy(&ring->view->worker, &to, &from, sizeof(completion), COPY_TAIL_LAST) !=
+	if (memory_copy(&ring->view->executor, &to, &from, sizeof(completion), COPY_TAIL_LAST) !=
 	    COPY_DONE)
 		return false;
 	ring->cq->tail = (tail + 1) & mask;
@@ -38,7 +38,7 @@ static bool read_descriptor(const struct lost_ring *ring, uint32_t index,
 {
 	const uint64_t address = ring->registers->base + (uint64_t)index * USNIC_DESCRIPTOR_BYTES;
 
-	return private_ring_read(&ring->memory, &ring->view->worker, address, descriptor,
+	return private_ring_read(&ring->memory, &ring->view->executor, address, descriptor,
 				 sizeof(*descriptor)) == COPY_DONE;
 }
 

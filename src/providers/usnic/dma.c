@@ -45,7 +45,7 @@ static const struct key_record *find_region(struct dma *dma, uint64_t address, u
 static enum copy_result transfer(struct dma *dma, uint64_t address, const uint8_t *data,
 				 uint32_t length, uint32_t access)
 {
-	struct worker *worker = &resource_view(dma->pd)->worker;
+	struct executor *executor = &resource_view(dma->pd)->executor;
 	enum copy_result result = COPY_DONE;
 	struct spans theirs;
 
@@ -62,8 +62,8 @@ static enum copy_result transfer(struct dma *dma, uint64_t address, const uint8_
 		theirs.count = 0;
 		key_translate(region->entry, range->iova + (address - range->address), part,
 			      &theirs);
-		result = access ? memory_copy(worker, theirs.at, &ours, part, COPY_ANY_ORDER)
-				: memory_copy(worker, &ours, theirs.at, part, COPY_ANY_ORDER);
+		result = access ? memory_copy(executor, theirs.at, &ours, part, COPY_ANY_ORDER)
+				: memory_copy(executor, &ours, theirs.at, part, COPY_ANY_ORDER);
 		address += part;
 		data += part;
 		length -= part;

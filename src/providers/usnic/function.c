@@ -72,7 +72,7 @@ static bool is_in_state(const struct endpoint *endpoint, enum ibv_qp_state state
 
 static void count_drop(const struct endpoint *endpoint)
 {
-	hca_port(endpoint->function->context->device->hca, 1)->incidents[INCIDENT_NO_BUFFER]++;
+	hca_port(endpoint->function->context->device->hca, 1)->hw_counters[HW_NO_BUFFER]++;
 }
 
 /* Returns whether the frame is dealt with. */
@@ -307,7 +307,7 @@ void usnic_receive(struct device *device, uint16_t udp_port, const uint8_t *fram
 
 	if (!endpoint ||
 	    !(is_in_state(endpoint, IBV_QPS_RTR) || is_in_state(endpoint, IBV_QPS_RTS)))
-		hca_port(device->hca, 1)->incidents[INCIDENT_UNKNOWN_QP]++;
+		hca_port(device->hca, 1)->hw_counters[HW_UNKNOWN_QP]++;
 	else if (take_delayed(endpoint) || !take_frame(endpoint, frame, length))
 		delay_frame(endpoint, frame, length);
 }

@@ -67,7 +67,7 @@ static int check_address(const struct command *command, const char *what, uint64
 			       "stock hns provider",
 			       what, (uintmax_t)address, (uintmax_t)alignment);
 
-	const enum copy_result result = private_ring_read(&queue, &device->registry->view.worker,
+	const enum copy_result result = private_ring_read(&queue, &device->registry->view.executor,
 							  address, &word, sizeof(word));
 
 	if (result == COPY_DONE || result == COPY_BUSY)

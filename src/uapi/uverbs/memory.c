@@ -110,7 +110,7 @@ int uverbs_alloc_mw(struct command *command)
 	const struct ib_uverbs_alloc_mw *in = command->in;
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, in->pd_handle);
 	struct key_record *window;
-	const int status = pd ? window_allocate(pd, in->mw_type, &window) : -ENOENT;
+	const int status = pd ? mw_allocate(pd, in->mw_type, &window) : -ENOENT;
 
 	if (status)
 		return status;

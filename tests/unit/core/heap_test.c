@@ -40,8 +40,8 @@ static struct ring take_ring(uint32_t bytes, const struct ring *live, uint32_t c
 	ring.start = heap_alloc_ring(&heap, bytes, &ring.offset);
 	assert_non_null(ring.start);
 	assert_in_range(ring.offset, ARENA_CONTEXT_BYTES, ARENA_BYTES - bytes);
-	assert_int_equal(ring.offset / ARENA_WINDOW_BYTES,
-			 (ring.offset + bytes - 1) / ARENA_WINDOW_BYTES);
+	assert_int_equal(ring.offset / ARENA_MAPPING_BYTES,
+			 (ring.offset + bytes - 1) / ARENA_MAPPING_BYTES);
 	assert_int_equal(ring.start[0] | ring.start[bytes - 1], 0);
 	ring.start[0] = ring.start[bytes - 1] = 1;
 	for (uint32_t i = 0; i < count; i++)
@@ -53,7 +53,8 @@ static struct ring take_ring(uint32_t bytes, const struct ring *live, uint32_t c
 static void rings_are_zeroed_apart_and_used_again(UNUSED void **state)
 {
 	static const uint32_t sizes[] = { PAGE_BYTES, 3 * PAGE_BYTES, 257 * PAGE_BYTES,
-					  ARENA_WINDOW_BYTES / 2 + PAGE_BYTES, ARENA_WINDOW_BYTES };
+					  ARENA_MAPPING_BYTES / 2 + PAGE_BYTES,
+					  ARENA_MAPPING_BYTES };
 	struct ring live[LIVE_MAX];
 	uint32_t count = 0;
 
@@ -71,7 +72,7 @@ static void rings_are_zeroed_apart_and_used_again(UNUSED void **state)
 		heap_free_ring(&heap, victim->bytes, victim->offset);
 		*victim = live[--count];
 	}
-	assert_true(ARENA_BYTES - heap.rings_start <= 3 * LIVE_MAX * ARENA_WINDOW_BYTES);
+	assert_true(ARENA_BYTES - heap.rings_start <= 3 * LIVE_MAX * ARENA_MAPPING_BYTES);
 }
 
 static void contexts_follow_each_other_until_the_room_ends(UNUSED void **state)

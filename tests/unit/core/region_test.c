@@ -38,13 +38,13 @@ static enum key_fault gather(uint32_t key, uint64_t address, uint32_t length, st
 {
 	const struct key_user user = { .hca = f.device->hca, .pd = f.pd->number };
 	const struct ibv_sge sge = { address, length, key };
-	struct worker *worker = &f.registry->view.worker;
+	struct executor *executor = &f.registry->view.executor;
 
 	spans->count = 0;
 
-	const enum key_fault fault = key_gather(worker, &user, &sge, 0, length, spans);
+	const enum key_fault fault = key_gather(executor, &user, &sge, 0, length, spans);
 
-	worker_drop_keys(worker, 0);
+	executor_drop_keys(executor, 0);
 	return fault;
 }
 
@@ -116,10 +116,10 @@ static void move_waits_for_a_worker_and_holds_up_the_next(void **state)
 	(void)state;
 	umem->process = view->self;
 	view->ops = &(struct view_ops){ .suspect = suspect_nobody };
-	view->root->actor_end = 2;
-	view->root->actors[1].keys[0] = arena_ref(&view->arena, region->entry);
+	view->root->journal_end = 2;
+	view->root->journals[1].keys[0] = arena_ref(&view->arena, region->entry);
 	assert_int_equal(regions_hold(f.registry, view->self, &move, 1), -EINPROGRESS);
-	view->root->actors[1].keys[0] = 0;
+	view->root->journals[1].keys[0] = 0;
 	view->ops = ops;
 	assert_int_equal(regions_hold(f.registry, view->self, &move, 1), 0);
 	assert_false(umem_locate(view, umem, BASE, 1, &run));
@@ -227,8 +227,8 @@ static void windows_reach_their_limit(void **state)
 
 	(void)state;
 	for (int count = 0; count < HCA_MAX_MW; count++)
-		assert_int_equal(window_allocate(f.pd, IBV_MW_TYPE_2, &window), 0);
-	assert_int_equal(window_allocate(f.pd, IBV_MW_TYPE_1, &window), -ENOMEM);
+		assert_int_equal(mw_allocate(f.pd, IBV_MW_TYPE_2, &window), 0);
+	assert_int_equal(mw_allocate(f.pd, IBV_MW_TYPE_1, &window), -ENOMEM);
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -16,7 +16,7 @@ static void an_event_that_is_still_in_the_event_queue_ends_with_its_target(UNUSE
 	assert_int_equal(
 		xrc_open_domain(f.context, &(struct xrc_domain_request){ .fd = -1 }, &domain), 0);
 	assert_int_equal(xrc_create_target(domain, USER_HANDLE, &handle), 0);
-	attention_raise_event(&f.registry->view, &handle->target->qp->attention,
+	service_request_event(&f.registry->view, &handle->target->qp->service_flags,
 			      IBV_EVENT_COMM_EST);
 	assert_true(resource_report_events(&handle->target->resource));
 	assert_int_equal(xrc_close(handle, &events), 0);

@@ -1,5 +1,5 @@
 /* Connections come and go as they should, also when datagrams are lost, repeated or late. */
-#include "cm/two_nodes.h"
+#include "mgmt/two_nodes.h"
 
 #include <errno.h>
 

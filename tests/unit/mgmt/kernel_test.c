@@ -1,5 +1,5 @@
 /* Replays what Linux said in a capture: our messages must have the same bytes as its own. */
-#include "cm/two_nodes.h"
+#include "mgmt/two_nodes.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -121,7 +121,7 @@ static void a_full_link_refuses_and_strays_are_counted(UNUSED void **state)
 		taken += link_transmit(fabric->link, a, 1, &packet, 1);
 	assert_int_equal(taken, QUEUE_PACKETS);
 	wait_ns(0);
-	assert_int_equal(b->hca->ports[0].incidents[INCIDENT_UNKNOWN_QP], taken);
+	assert_int_equal(b->hca->ports[0].hw_counters[HW_UNKNOWN_QP], taken);
 	packet.network.dgid.raw[9] ^= 1;
 	assert_int_equal(link_transmit(fabric->link, a, 1, &packet, 1), 1);
 	assert_int_equal(counter(a, COUNTER_XMIT_DISCARDS), 1);
@@ -139,7 +139,7 @@ static void each_action_does_what_it_says(UNUSED void **state)
 	expect("133658");
 	wait_ns(1);
 	expect("1336587");
-	assert_int_equal(b->hca->ports[0].incidents[INCIDENT_BAD_CRC], 1);
+	assert_int_equal(b->hca->ports[0].hw_counters[HW_BAD_CRC], 1);
 	assert_int_equal(counter(b, COUNTER_RCV_ERRORS), 1);
 }
 

@@ -21,7 +21,7 @@ static bool is_atomic(const struct message *message)
 	       message->wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-static bool fetches(const struct message *message)
+static bool rd_atomic(const struct message *message)
 {
 	return is_atomic(message) || message->wr.opcode == IBV_WR_RDMA_READ;
 }
@@ -190,7 +190,7 @@ static void plan_remote_access(struct stream *stream, struct message *message)
 		message->target = stream->area +
 				  draw(stream->area_bytes - message->length + 1) * (draw(4) != 0);
 	message->wr.wr.rdma.remote_addr = (uintptr_t)stream->to->end.memory + message->target;
-	if (fetches(message))
+	if (rd_atomic(message))
 		memcpy(message->bytes, stream->to->expected + message->target, message->length);
 	else
 		memcpy(stream->to->expected + message->target, message->bytes, message->length);
@@ -224,7 +224,7 @@ static void plan_message(struct stream *stream, uint32_t index)
 	wr->num_sge = message->local.count;
 	if (draw(3) || index == stream->count - 1)
 		wr->send_flags |= IBV_SEND_SIGNALED;
-	if (!fetches(message) && message->length <= END_INLINE_BYTES && draw(2))
+	if (!rd_atomic(message) && message->length <= END_INLINE_BYTES && draw(2))
 		wr->send_flags |= IBV_SEND_INLINE;
 	if (is_reliable(stream) && !draw(12))
 		wr->send_flags |= IBV_SEND_FENCE;
@@ -353,7 +353,7 @@ static void check_completion(struct stream *stream, const struct ibv_wc *wc)
 
 		assert_int_equal(!!(message->wr.send_flags & IBV_SEND_SIGNALED),
 				 stream->completed == wc->wr_id);
-		if (fetches(message) &&
+		if (rd_atomic(message) &&
 		    !pieces_hold(&message->local, 0, message->bytes, message->length))
 			fail_msg("message %u has fetched the wrong bytes", stream->completed);
 		if (is_reliable(stream) && takes_receive(message) &&

@@ -182,9 +182,9 @@ static int fetch_nothing(UNUSED struct view *view, UNUSED uint32_t id,
 	return -ESRCH;
 }
 
-static void notify(UNUSED struct view *view, const struct notice *notice)
+static void notify(UNUSED struct view *view, const struct service_request *service_request)
 {
-	registry_notice(world.registry, notice);
+	registry_serve_request(world.registry, service_request);
 }
 
 static struct device *create_device(uint32_t node)
