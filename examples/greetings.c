@@ -1,5 +1,5 @@
 /* Writes three greetings into an inbox by RDMA, over a queue pair that is connected to itself.
- * It has three bugs on purpose: docs/tutorial.md finds and fixes them. */
+ * It has three bugs on purpose: docs/guide/tutorial.md finds and fixes them. */
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>

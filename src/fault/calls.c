@@ -52,7 +52,8 @@ int value_parse_verb(const char *text, void *value, struct error *err)
 			    "fail with a `complete` rule");
 	return fail(err, EINVAL,
 		    "name a verb or rdma_cm call that sends a command, such as reg_mr, create_qp, "
-		    "modify_qp, post_send, resolve_addr or connect; docs/faults.md lists them all");
+		    "modify_qp, post_send, resolve_addr or connect; docs/guide/faults.md lists "
+		    "them all");
 }
 
 int value_parse_errno(const char *text, void *value, struct error *err)

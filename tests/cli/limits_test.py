@@ -1,4 +1,4 @@
-"""Input past the limits of docs/limits.md is refused, and the fabric goes on."""
+"""Input past the limits of docs/reference/limits.md is refused, and the fabric goes on."""
 
 import sys
 

@@ -13,7 +13,7 @@ def plain_text(roff):
 
 PAGES = {
     "share/verbfab.1": plain_text((support.SOURCE / "share/verbfab.1").read_text()),
-    "docs/commands.md": (support.SOURCE / "docs/commands.md").read_text(),
+    "docs/reference/commands.md": (support.SOURCE / "docs/reference/commands.md").read_text(),
 }
 
 
@@ -40,11 +40,11 @@ class ManualTest(unittest.TestCase):
                 self.assertIn(line.strip(), found[command].splitlines())
 
     def test_the_reference_has_a_heading_for_each_command(self):
-        headings = " ".join(re.findall(r"^#+ (.*)", PAGES["docs/commands.md"], re.MULTILINE))
+        headings = " ".join(re.findall(r"^#+ (.*)", PAGES["docs/reference/commands.md"], re.MULTILINE))
         self.assertEqual(set(reference.helps()) - set(re.findall(r"\w+", headings)), set())
 
     def test_each_fault_action_and_key_is_described(self):
-        page = (support.SOURCE / "docs/faults.md").read_text()
+        page = (support.SOURCE / "docs/guide/faults.md").read_text()
         quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
         for action, keys in reference.fault_keys().items():
             self.assertEqual({action, *keys} - quoted, set())

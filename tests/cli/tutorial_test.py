@@ -29,7 +29,7 @@ class Tutorial(unittest.TestCase):
 
     def test_three_bugs_are_found_and_fixed(self):
         support.require("gcc")
-        page = (ROOT / "docs/tutorial.md").read_text()
+        page = (ROOT / "docs/guide/tutorial.md").read_text()
         source = (ROOT / "examples/greetings.c").read_text()
         program = compile_program(source, "-libverbs")
         statuses = []

@@ -11,7 +11,7 @@ from support.namespace import namespace
 PAGES = [
     support.SOURCE / "README.md",
     support.SOURCE / "CONTRIBUTING.md",
-    *sorted((support.SOURCE / "docs").glob("*.md")),
+    *sorted((support.SOURCE / "docs").rglob("*.md")),
 ]
 TIMEOUT_S = 400
 
@@ -108,7 +108,7 @@ class Commands(unittest.TestCase):
 
     @support.long
     def test_recipes(self):
-        self.follow(support.SOURCE / "docs/recipes.md")
+        self.follow(support.SOURCE / "docs/guide/recipes.md")
 
 
 def prose_of(page):
