@@ -101,9 +101,9 @@ test-fuzzers: configure-tests
 	@$(COMPILE) --target fuzzers
 	@$(CTEST) -L fuzz $(if $(TARGETS),-R '$(TARGETS)')
 
-THREADED_TESTS = cli.threads_test clients.umad_test.Calls.test_threads_share_a_file \
-	cli.attachment_test.DefaultMemory.test_children_forked_among_threads_use_old_and_new_contexts \
-	cli.attachment_test.DefaultMemory.test_closing_a_device_under_its_event_thread_is_no_fatal_event \
+THREADED_TESTS = preload.threads_test clients.umad_test.Calls.test_threads_share_a_file \
+	preload.attachment_test.DefaultMemory.test_children_forked_among_threads_use_old_and_new_contexts \
+	preload.attachment_test.DefaultMemory.test_closing_a_device_under_its_event_thread_is_no_fatal_event \
 	cli.progress_test.ProgressTest.test_decode_counts_its_way_through_the_file
 
 # Not optimised, which halves the time to build it.

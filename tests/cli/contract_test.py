@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import support
-from cli import captures as c
 from cli import reference
+from support import captures as c
 from support.sandbox import SandboxTest
 
 RECORD = Path(__file__).with_name("contract.json")

@@ -5,7 +5,7 @@ import struct
 import unittest
 
 import support
-from cli import captures as c
+from support import captures as c
 from support.process import run
 from support.runner import long
 from support.workspace import product, scratch_dir

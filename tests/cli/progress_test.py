@@ -8,7 +8,7 @@ import re
 import select
 
 import support
-from cli import captures as c
+from support import captures as c
 from support.process import Process
 from support.sandbox import SandboxTest
 

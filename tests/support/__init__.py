@@ -6,7 +6,7 @@
     if __name__ == "__main__":
         support.main()
 
-CTest sets the search path. By hand: PYTHONPATH=tests /usr/bin/python3 tests/cli/NAME_test.py
+CTest sets the search path. By hand: PYTHONPATH=tests /usr/bin/python3 tests/FOLDER/NAME_test.py
 """
 
 from .fabric import Fabric, run_private, verbfab

@@ -5,7 +5,7 @@ import struct
 import unittest
 
 import support
-from cli import captures as c
+from support import captures as c
 from support.workspace import product
 
 
