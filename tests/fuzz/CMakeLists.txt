@@ -9,7 +9,7 @@ include_directories(.. ../unit)
 
 add_library(fuzz_fixtures STATIC EXCLUDE_FROM_ALL ${fixture_sources})
 target_link_libraries(fuzz_fixtures PUBLIC verbfab_cli verbfab_service program_libraries ${CMOCKA_LIBRARY})
-foreach(layer IN LISTS VERBFAB_LAYERS)
+foreach(layer IN LISTS unit_folders)
   if(TARGET unit_${layer}_fixtures)
     target_sources(fuzz_fixtures PRIVATE $<TARGET_OBJECTS:unit_${layer}_fixtures>)
   endif()
