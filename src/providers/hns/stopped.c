@@ -22,7 +22,7 @@ static bool is_stopped(int32_t pid)
 {
 	struct thread_status status;
 
-	return scheduling_read_status(pid, 0, &status) &&
+	return scheduling_read_status(pid, pid, &status) &&
 	       (status.state == 'T' || status.state == 't');
 }
 
