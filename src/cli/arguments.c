@@ -2,7 +2,7 @@
 
 #include "cli/rules.h"
 #include "cli/topology_source.h"
-#include "fault/values.h"
+#include "fault/rule.h"
 #include "routing/engine.h"
 #include "service/options.h"
 

@@ -1,7 +1,7 @@
 #include "core/address.h"
 
 #include "core/refusal.h"
-#include "proto/opa/limits.h"
+#include "proto/opa/headers.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

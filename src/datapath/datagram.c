@@ -1,6 +1,7 @@
 #include "datapath/datagram.h"
 
 #include "datapath/framing.h"
+#include "proto/ib/headers.h"
 
 #define BTH_DETH_ICRC_BYTES (BTH_BYTES + DETH_BYTES + ICRC_BYTES)
 

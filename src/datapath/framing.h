@@ -2,8 +2,8 @@
 #pragma once
 
 #include "datapath/port.h"
-#include "proto/network.h"
-#include "proto/opa/limits.h"
+#include "proto/ib/packet.h"
+#include "proto/opa/headers.h"
 
 /* What an Omni-Path port sends between two LIDs. */
 static inline enum opa_header opa_header_between(enum opa_header forced, uint32_t slid,

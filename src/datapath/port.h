@@ -4,7 +4,6 @@
 
 #include "base/util.h"
 #include "datapath/limits.h"
-#include "proto/ib/lid.h"
 #include "proto/ib/packet.h"
 
 #include <infiniband/verbs.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "datapath/framing.h"
-#include "proto/network.h"
+#include "proto/ib/packet.h"
 
 /* Ethernet's, the LRH, or what stands in its place. Counters leave out Omni-Path's padding. */
 static inline uint32_t port_link_header_bytes(const struct port *port, uint32_t dlid)

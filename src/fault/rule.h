@@ -1,10 +1,139 @@
 /* fault/rule.h: what a fault rule says, and how it is read from `ACTION key=value...`. */
 #pragma once
 
-#include "fault/calls.h"
-#include "fault/datagrams.h"
+#include "base/error.h"
 #include "net/fabric.h"
 #include "proto/ib/opcode.h"
+#include "proto/ib/packet.h"
+
+/* Reads the values in a rule. A failure says what would be valid. */
+
+typedef int value_parser(const char *text, void *value, struct error *err);
+
+/* Into a uint64_t. */
+value_parser value_parse_count, value_parse_qpn, value_parse_rate, value_parse_seed;
+value_parser value_parse_offset, value_parse_duration; /* an offset may be 0 */
+/* Into NODE_NAME_MAX + 1 characters. */
+value_parser value_parse_node;
+/* Into a struct opcode_set. */
+value_parser value_parse_opcodes;
+
+/* Appends to a list with commas, which begins as "". */
+void word_list_add(char *list, size_t size, const char *word);
+/* The word without that prefix, in either case, if it has it. */
+const char *word_without(const char *word, const char *prefix);
+
+/* The selectors that pick management datagrams by what they hold. */
+
+struct class_set {
+	bool has[UINT8_MAX + 1];
+};
+
+/* Each class numbers its own attributes, so a name stands for both. */
+struct attribute_choice {
+	uint64_t named;	 /* a bit for each name that the parser knows */
+	uint16_t number; /* in any class; 0 is none */
+};
+
+/* Into a struct class_set, and into a struct attribute_choice. */
+value_parser value_parse_classes, value_parse_attributes;
+
+struct rule;
+
+/* By class and attribute. A rule with neither picks every packet. */
+bool rule_selects_contents(const struct rule *rule, const struct packet *packet);
+
+/* The verbs and rdma_cm calls that a `fail` rule can name, and their fate. */
+
+/* Each with the errno that it most plausibly fails with. */
+/* clang-format off */
+#define VERBS_CALLS(X) \
+	X(open_device, ENOMEM) \
+	X(query_device, EIO) \
+	X(query_port, EIO) \
+	X(query_gid, EIO) \
+	X(query_gid_table, EIO) \
+	X(alloc_pd, ENOMEM) \
+	X(dealloc_pd, EBUSY) \
+	X(reg_mr, ENOMEM) \
+	X(reg_dmabuf_mr, ENOMEM) \
+	X(rereg_mr, ENOMEM) \
+	X(advise_mr, ENOMEM) \
+	X(dereg_mr, EBUSY) \
+	X(alloc_mw, ENOMEM) \
+	X(dealloc_mw, EBUSY) \
+	X(create_ah, ENOMEM) \
+	X(destroy_ah, EBUSY) \
+	X(create_comp_channel, EMFILE) \
+	X(create_cq, ENOMEM) \
+	X(resize_cq, ENOMEM) \
+	X(req_notify_cq, EIO) \
+	X(destroy_cq, EBUSY) \
+	X(create_qp, ENOMEM) \
+	X(modify_qp, EINVAL) \
+	X(query_qp, EIO) \
+	X(post_send, ENOMEM) \
+	X(destroy_qp, EBUSY) \
+	X(attach_mcast, ENOMEM) \
+	X(detach_mcast, EINVAL) \
+	X(create_srq, ENOMEM) \
+	X(modify_srq, EINVAL) \
+	X(query_srq, EIO) \
+	X(destroy_srq, EBUSY)
+#define CM_CALLS(X) \
+	X(create_id, ENOMEM) \
+	X(bind_addr, EADDRINUSE) \
+	X(resolve_addr, ENODEV) \
+	X(resolve_route, ENOMEM) \
+	X(query_route, EINVAL) \
+	X(listen, EADDRINUSE) \
+	X(connect, ENOMEM) \
+	X(accept, ENOMEM) \
+	X(reject, EINVAL) \
+	X(disconnect, EINVAL) \
+	X(init_qp_attr, EINVAL) \
+	X(get_cm_event, EIO) \
+	X(set_option, EINVAL) \
+	X(notify, EINVAL) \
+	X(join_multicast, ENOMEM) \
+	X(leave_multicast, EINVAL) \
+	X(migrate_id, EINVAL) \
+	X(write_cm_event, ENOMEM) \
+	X(destroy_id, EINVAL)
+/* clang-format on */
+
+#define VERB_ID(name, code) VERB_##name,
+enum verb {
+	VERB_NONE,
+	VERBS_CALLS(VERB_ID) CM_CALLS(VERB_ID) VERB_COUNT
+};
+
+struct verb_info {
+	const char *name, *usual_errno;
+};
+
+extern const struct verb_info verb_table[VERB_COUNT];
+
+/* Into an enum verb, and into an int. */
+value_parser value_parse_verb, value_parse_errno;
+
+struct verb_call {
+	enum verb verb;
+	const struct device *device; /* NULL for rdma_cm */
+	const struct node *node;
+	uint32_t process;
+	int32_t pid;
+	uint32_t qpn; /* 0 unless the call acts on a queue pair */
+};
+
+struct faults;
+struct rule;
+
+int rule_check_call(const struct rule *rule, struct error *err);
+/* Counts the call, and returns 0 or the -errno that it must fail with. */
+int faults_intercept_call(struct faults *faults, const struct verb_call *call);
+/* Tells programs whether to ask about the calls that they execute themselves. */
+void faults_announce_calls(const struct faults *faults);
 
 #define RULE_TEXT_MAX 400
 #define RULE_CERTAIN (UINT64_C(1) << 32)

@@ -2,7 +2,7 @@
 
 #include "core/registry.h"
 #include "datapath/explain.h"
-#include "net/subnet/link_state.h"
+#include "net/subnet/subnet.h"
 #include "topology/lookup.h"
 
 #include <errno.h>

@@ -1,8 +1,58 @@
 /* net/capture.h: gives the fabric's packets to its capture files, and never holds up traffic. */
 #pragma once
 
-#include "net/capture_file.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "base/loop.h"
 #include "net/fabric.h"
+#include "proto/field.h"
+#include "proto/ib/packet.h"
+
+#include <sys/stat.h>
+
+/* How packets look in a pcap file. */
+
+/* A file has one link type. ERF, the only one for InfiniBand, can hold Ethernet frames too. */
+enum capture_format {
+	CAPTURE_ETHERNET,
+	CAPTURE_ERF,
+};
+
+#define CAPTURE_RECORD_MAX (64 + PACKET_BYTES_MAX)
+
+/* These write at most CAPTURE_RECORD_MAX bytes, and return how many. */
+size_t capture_record_preamble(enum capture_format format, uint8_t *to);
+/* 0 for a packet that the format cannot hold. */
+size_t capture_record_packet(enum capture_format format, const struct packet *packet,
+			     struct timespec time, uint8_t *to);
+
+/* One capture file or pipe. Where it cannot go on, it stops and says why. */
+
+struct capture_file {
+	struct list link;
+	uint32_t holders;
+	char *name;
+	const char *stopped; /* why; NULL while it takes packets */
+	uint64_t written_bytes;
+
+	struct loop *loop;
+	struct timer *
+		service_flags; /* armed when there is something to write, or the file has stopped */
+	struct watch watch;    /* the descriptor is -1 once closed */
+	bool awaits_room;
+	struct stat identity;
+	enum capture_format format;
+	uint8_t *backlog;
+	size_t begin, end; /* of what is yet to be written */
+};
+
+/* Waits for a reader that still takes data, but not beyond the deadline. */
+void capture_file_close(struct capture_file *file, uint64_t deadline_ns);
+
+static inline bool capture_file_has_backlog(const struct capture_file *file)
+{
+	return file->begin < file->end;
+}
 
 /* NULL if memory runs out. */
 struct capture *capture_create(struct loop *loop, struct fabric *fabric);

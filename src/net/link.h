@@ -3,8 +3,60 @@
  * ports' traffic. */
 #pragma once
 
+#include "base/list.h"
 #include "net/fabric.h"
+#include "proto/ib/codec.h"
 #include "proto/ib/packet.h"
+
+/* Copies of packets in order, which are read in bursts where they lie. */
+
+#define QUEUE_PACKETS 256
+#define QUEUE_PAYLOAD_BYTES 4224 /* PLAIN_PAYLOAD_MAX, in whole cache lines */
+#define QUEUE_OVERFLOW_PACKETS 65536
+
+struct packet_queue {
+	uint32_t head, count;
+	struct list overflow; /* what did not fit, and could not be refused */
+	uint32_t overflow_count;
+	struct packet packets[QUEUE_PACKETS];
+	uint8_t payloads[QUEUE_PACKETS][QUEUE_PAYLOAD_BYTES];
+};
+
+static inline bool packet_queue_full(const struct packet_queue *queue)
+{
+	return queue->count == QUEUE_PACKETS;
+}
+
+/* Makes `to` a copy whose payload is at `payload`. */
+static inline void packet_copy(struct packet *to, uint8_t *payload, const struct packet *from)
+{
+	*to = *from;
+	to->payload = payload;
+	if (from->payload_bytes)
+		memcpy(payload, from->payload, from->payload_bytes);
+}
+
+/* What a port does with the packets that reach it: it checks and counts them,
+ * and hands them to QP1 or to the transport. */
+
+/* Its steps, for one who has found the port and counts by itself. */
+RARE bool arrival_passes_crc(const struct packet *packet);
+void arrival_hand_to_transport(struct endpoint at, const struct packet *packets, uint32_t count);
+
+static inline enum cast packet_cast(const struct packet *packet)
+{
+	return gid_is_multicast(&packet->network.dgid) ? MULTICAST : UNICAST;
+}
+
+/* How many packets at the start have the first one's destination. */
+static inline uint32_t packets_to_one_place(const struct packet *packets, uint32_t count)
+{
+	uint32_t same = 1;
+
+	while (same < count && gid_equal(&packets[same].network.dgid, &packets->network.dgid))
+		same++;
+	return same;
+}
 
 /* NULL when memory runs out. */
 struct link *link_create(struct fabric *fabric);

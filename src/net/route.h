@@ -1,6 +1,7 @@
 /* net/route.h: works out where what a port sends along a path arrives, and by which path. */
 #pragma once
 
+#include "core/registry.h"
 #include "datapath/path.h"
 #include "net/fabric.h"
 
@@ -29,3 +30,8 @@ struct route fabric_route(struct fabric *fabric, const struct device *from,
 			  const struct path *path);
 /* For a path whose route is direct. NULL on RoCE. */
 struct trail *fabric_lay_trail(const struct device *from, const struct path *path);
+
+/* Says in words where a queue pair's packets end. */
+
+void fabric_report_route(const struct device *from, const struct qp *qp,
+			 struct route_report *report);

@@ -2,8 +2,8 @@
 
 #include "base/sys.h"
 #include "proto/mad/directed.h"
-#include "proto/mad/rmpp.h"
-#include "proto/mad/smp_tables.h"
+#include "proto/mad/mad.h"
+#include "proto/mad/smp.h"
 
 #include <endian.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 #include "service/counter_control.h"
 
 #include "core/registry.h"
-#include "mgmt/pma/counter_names.h"
+#include "mgmt/pma/pma.h"
 #include "mgmt/sma/sma.h"
 #include "net/cable.h"
 #include "service/values.h"

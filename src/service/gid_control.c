@@ -1,7 +1,7 @@
 #include "service/gid_control.h"
 
 #include "net/cable.h"
-#include "net/gid_table.h"
+#include "net/eth/eth.h"
 #include "service/machine_options.h"
 #include "service/values.h"
 

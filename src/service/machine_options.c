@@ -1,7 +1,7 @@
 #include "service/machine_options.h"
 
-#include "fault/values.h"
-#include "net/gid_table.h"
+#include "fault/rule.h"
+#include "net/eth/eth.h"
 
 #include <ctype.h>
 #include <errno.h>

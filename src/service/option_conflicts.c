@@ -1,7 +1,7 @@
 #include "service/option_conflicts.h"
 
 #include "mgmt/sm/policy/options.h"
-#include "proto/opa/limits.h"
+#include "proto/opa/headers.h"
 #include "service/machine_options.h"
 #include "service/options.h"
 

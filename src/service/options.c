@@ -1,7 +1,6 @@
 #include "service/options.h"
 
 #include "fault/rule.h"
-#include "fault/values.h"
 #include "mgmt/sm/policy/options.h"
 #include "routing/engine.h"
 #include "service/machine_options.h"

@@ -3,7 +3,7 @@
 #include "fuzz/umad_user.h"
 #include "net/subnet/forward.h"
 #include "proto/mad/directed.h"
-#include "proto/mad/rmpp.h"
+#include "proto/mad/mad.h"
 #include "proto/mad/smp.h"
 #include "service/dump.h"
 #include "uapi/umad/abi.h"

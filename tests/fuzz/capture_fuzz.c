@@ -2,7 +2,7 @@
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/packets.h"
-#include "net/capture_record.h"
+#include "net/capture.h"
 
 #include <pcap/dlt.h>
 

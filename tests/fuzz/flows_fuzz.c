@@ -2,11 +2,12 @@
  * CRCs that guard its analysis, so the input describes packets, and our encoder writes them. */
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
-#include "net/capture_record.h"
+#include "net/capture.h"
 #include "proto/ib/headers.h"
 #include "proto/ib/opcode.h"
-#include "proto/mad/cm_messages.h"
+#include "proto/mad/cm.h"
 #include "proto/mad/mad.h"
+#include "proto/roce/ip.h"
 
 #define STEPS_MAX 32
 

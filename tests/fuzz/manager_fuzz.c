@@ -5,11 +5,7 @@
 #include "fuzz/umad_user.h"
 #include "mgmt/sm/builtin.h"
 #include "proto/mad/sa.h"
-#include "proto/mad/sa_inform.h"
-#include "proto/mad/sa_records.h"
-#include "proto/mad/sa_service.h"
-#include "proto/mad/smp_node.h"
-#include "proto/mad/smp_notice.h"
+#include "proto/mad/smp.h"
 #include "uapi/umad/abi.h"
 
 const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };

@@ -1,9 +1,10 @@
 /* Every decoder stays within its bytes, and what it accepts survives encoding and decoding. */
 #include "fuzz/fuzz.h"
 #include "fuzz/packets.h"
-#include "proto/whole_packet.h"
-#include "proto/crc.h"
 #include "proto/ib/codec.h"
+#include "proto/ib/crc.h"
+#include "proto/roce/ip.h"
+#include "proto/whole_packet.h"
 
 #define BYTES_MAX (PACKET_HEADERS_MAX + OPA_PAYLOAD_MAX + PACKET_TRAILER_MAX)
 

@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 #include "proto/ib/opcode.h"
-#include "proto/mad/cm_messages.h"
+#include "proto/mad/cm.h"
 #include "proto/mad/mad.h"
 
 static void sample_opcodes(struct network_header network, void (*take)(const struct packet *))

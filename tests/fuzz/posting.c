@@ -3,7 +3,7 @@
 #include "check/inspection.h"
 #include "datapath/doorbell.h"
 #include "fuzz/pair.h"
-#include "net/ethernet.h"
+#include "net/eth/eth.h"
 #include "proto/ib/codec.h"
 #include "providers/hns/layout.h"
 

@@ -4,8 +4,8 @@
 #include "fuzz/site.h"
 #include "fuzz/taps.h"
 #include "mgmt/cm/exchange.h"
-#include "mgmt/mad/gsi.h"
-#include "proto/mad/cm_messages.h"
+#include "mgmt/mad/mad.h"
+#include "proto/mad/cm.h"
 #include "uapi/ucma/command.h"
 
 #include <errno.h>

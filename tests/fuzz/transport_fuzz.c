@@ -4,9 +4,9 @@
 #include "fuzz/pair.h"
 #include "fuzz/posting.h"
 #include "net/link.h"
-#include "net/wire/receiver.h"
+#include "net/wire/socket.h"
 #include "proto/ib/codec.h"
-#include "proto/ib/syndrome.h"
+#include "proto/ib/packet.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 #include "fuzz/umad_user.h"
 
-#include "mgmt/mad/port.h"
+#include "mgmt/mad/mad.h"
 #include "proto/mad/directed.h"
-#include "proto/mad/rmpp.h"
+#include "proto/mad/mad.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
 #include "uapi/umad/abi.h"

@@ -6,7 +6,7 @@
 #include "cli/program/shell_line.h"
 #include "cli/program/trial.h"
 #include "cli/progress.h"
-#include "fault/calls.h"
+#include "fault/rule.h"
 #include "service/directory.h"
 #include "service/options.h"
 

@@ -6,7 +6,7 @@
 #include "cli/top/rates.h"
 #include "cli/top/screen.h"
 #include "cli/top/table.h"
-#include "fault/values.h"
+#include "fault/rule.h"
 
 #include <errno.h>
 #include <locale.h>

@@ -2,7 +2,7 @@
 
 #include "proto/ib/codec.h"
 #include "proto/ib/headers.h"
-#include "proto/mad/cm_messages.h"
+#include "proto/mad/cm.h"
 #include "proto/opa/headers.h"
 
 #define LAST_MANAGEMENT_QPN 1

@@ -3,7 +3,7 @@
 
 #include "cli/decode/management.h"
 #include "cli/decode/segments.h"
-#include "proto/ib/sizes.h"
+#include "proto/ib/packet.h"
 
 /* All of it is borrowed for the call that passes it. */
 struct dissection {

@@ -1,10 +1,10 @@
 #include "cli/decode/envelope.h"
 
-#include "proto/crc.h"
+#include "proto/ib/crc.h"
 #include "proto/ib/headers.h"
-#include "proto/network.h"
+#include "proto/ib/packet.h"
 #include "proto/opa/headers.h"
-#include "proto/opa/network.h"
+#include "proto/roce/ip.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cli/decode/link_layer.h"
-#include "proto/error.h"
 #include "proto/ib/packet.h"
 
 #include <netinet/in.h>

@@ -1,7 +1,7 @@
 #include "cli/decode/flows.h"
 
-#include "proto/ib/syndrome.h"
-#include "proto/mad/cm_messages.h"
+#include "proto/ib/packet.h"
+#include "proto/mad/cm.h"
 
 #include <errno.h>
 #include <search.h>

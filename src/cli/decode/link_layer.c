@@ -1,6 +1,7 @@
 #include "cli/decode/link_layer.h"
 
 #include "proto/ib/headers.h"
+#include "proto/roce/ip.h"
 
 #include <linux/if_ether.h>
 #include <pcap/dlt.h>

@@ -1,6 +1,6 @@
 #include "cli/decode/management.h"
 
-#include "proto/mad/cm_messages.h"
+#include "proto/mad/cm.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
 

@@ -2,7 +2,8 @@
  * Every string is verbfab's own or a number's, so none needs escaping. */
 #include "cli/decode/report.h"
 #include "cli/decode/words.h"
-#include "proto/opa/limits.h"
+#include "proto/ib/codec.h"
+#include "proto/opa/headers.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "cli/decode/report.h"
 #include "cli/decode/words.h"
+#include "proto/ib/codec.h"
 #include "proto/ib/headers.h"
 #include "proto/mad/mad.h"
 #include "proto/opa/headers.h"
-#include "proto/opa/limits.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,9 +1,10 @@
 #include "cli/decode/segments.h"
 
-#include "proto/crc.h"
+#include "proto/ib/crc.h"
 #include "proto/ib/headers.h"
 #include "proto/ib/opcode.h"
-#include "proto/network.h"
+#include "proto/ib/packet.h"
+#include "proto/roce/ip.h"
 
 #define IPV4_BYTES_MAX 60
 #define PKEY_PARTITION 0x7fff

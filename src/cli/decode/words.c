@@ -1,7 +1,7 @@
 #include "cli/decode/words.h"
 
 #include "proto/ib/headers.h"
-#include "proto/ib/syndrome.h"
+#include "proto/ib/packet.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>

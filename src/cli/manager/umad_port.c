@@ -1,7 +1,7 @@
 #include "cli/manager/umad_port.h"
 
-#include "mgmt/mad/port.h"
-#include "proto/mad/rmpp.h"
+#include "mgmt/mad/mad.h"
+#include "proto/mad/mad.h"
 #include "proto/mad/sa.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #include "cli/route/dump.h"
 
 #include "cli/route/subnet_list.h"
-#include "proto/ib/lid.h"
+#include "proto/ib/packet.h"
 #include "routing/check/trace.h"
 #include "routing/check/tree.h"
 #include "routing/multicast.h"

@@ -6,7 +6,7 @@
 #include "core/transport/backlog.h"
 #include "core/transport/progress.h"
 #include "proto/ib/opcode.h"
-#include "proto/ib/syndrome.h"
+#include "proto/ib/packet.h"
 
 #define BURST_PACKETS 64U
 #define BURST_BYTES (64U * 1024)

@@ -8,7 +8,7 @@
 #include "core/transport/replies.h"
 #include "core/violation.h"
 #include "datapath/admission.h"
-#include "proto/network.h"
+#include "proto/ib/packet.h"
 
 #define FIRST_BACKOFF_NS (10 * NS_PER_US)
 #define MAX_BACKOFF_NS (2 * NS_PER_MS)

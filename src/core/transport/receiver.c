@@ -3,7 +3,8 @@
 #include "core/transport/replies.h"
 #include "datapath/datagram.h"
 #include "datapath/operation.h"
-#include "proto/network.h"
+#include "proto/ib/headers.h"
+#include "proto/ib/packet.h"
 
 #include <arpa/inet.h>
 

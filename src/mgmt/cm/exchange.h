@@ -4,8 +4,8 @@
 #include "mgmt/cm/index.h"
 #include "mgmt/cm/states.h"
 #include "mgmt/cma/connection.h"
-#include "mgmt/mad/gsi.h"
-#include "proto/mad/cm_messages.h"
+#include "mgmt/mad/mad.h"
+#include "proto/mad/cm.h"
 
 /* How long a message waits for a program that may only be waiting for a core. */
 #define CM_PATIENCE_NS (250 * NS_PER_MS)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "net/fabric.h"
-#include "proto/mad/cm_codes.h"
+#include "proto/mad/cm.h"
 
 struct cm;
 struct cm_connection;

@@ -1,6 +1,6 @@
 #include "mgmt/cma/id_fault.h"
 
-#include "fault/event_effects.h"
+#include "fault/action.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* mgmt/cma/id_fault.h: the events of rdma_cm that fault rules cause. */
 #pragma once
 
-#include "fault/events.h"
+#include "fault/faults.h"
 #include "mgmt/cma/id.h"
 
 /* For fault_events.search_cm. */

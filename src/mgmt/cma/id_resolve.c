@@ -5,8 +5,8 @@
 #include "mgmt/cma/id_fault.h"
 #include "mgmt/cma/id_port.h"
 #include "mgmt/cma/ipoib.h"
-#include "net/wire.h"
-#include "net/wire/next_hop.h"
+#include "net/wire/host.h"
+#include "net/wire/wire.h"
 
 #include <errno.h>
 

@@ -1,10 +1,80 @@
 #include "mgmt/mad/layer.h"
 
-#include "mgmt/mad/transaction.h"
+#include "mgmt/mad/mad.h"
 #include "net/subnet/subnet.h"
 #include "proto/mad/directed.h"
 
 #include <stdlib.h>
+
+#define INBOX_MAX 65536
+/* What one turn of the loop delivers, so that programs and timers get theirs. */
+#define TURN_DATAGRAMS 1024
+
+struct waiting {
+	struct list link;
+	struct mad_datagram datagram;
+	uint8_t mad[MAD_BYTES_MAX];
+};
+
+static void take_turn(struct timer *timer)
+{
+	struct inbox *inbox = container_of(timer, struct inbox, turn);
+
+	for (uint32_t budget = TURN_DATAGRAMS; budget && inbox->count; budget--) {
+		struct waiting *first = container_of(inbox->waiting.next, struct waiting, link);
+
+		mad_dispatch(&first->datagram);
+		list_remove(&first->link);
+		list_append(&inbox->spare, &first->link);
+		inbox->count--;
+	}
+	if (inbox->count)
+		timer_arm_after(inbox->timers, timer, 0);
+}
+
+static struct waiting *allocate(struct inbox *inbox)
+{
+	if (list_empty(&inbox->spare))
+		return inbox->count < INBOX_MAX ? malloc(sizeof(struct waiting)) : NULL;
+
+	struct waiting *last = container_of(inbox->spare.prev, struct waiting, link);
+
+	list_remove(&last->link);
+	return last;
+}
+
+bool inbox_add(struct inbox *inbox, const struct mad_datagram *datagram)
+{
+	struct waiting *entry = allocate(inbox);
+
+	if (!entry)
+		return false;
+	entry->datagram = *datagram;
+	entry->datagram.mad =
+		(struct bytes){ entry->mad, MIN(datagram->mad.length, MAD_BYTES_MAX) };
+	memcpy(entry->mad, datagram->mad.data, entry->datagram.mad.length);
+	list_append(&inbox->waiting, &entry->link);
+	if (inbox->count++ == 0)
+		timer_arm_after(inbox->timers, &inbox->turn, 0);
+	return true;
+}
+
+static void inbox_init(struct inbox *inbox, struct timers *timers)
+{
+	*inbox = (struct inbox){ .timers = timers };
+	timer_init(&inbox->turn, take_turn);
+	list_init(&inbox->waiting);
+	list_init(&inbox->spare);
+}
+
+static void inbox_destroy(struct inbox *inbox)
+{
+	timer_cancel(inbox->timers, &inbox->turn);
+	list_for_each(entry, &inbox->waiting, struct waiting, link)
+		free(entry);
+	list_for_each(entry, &inbox->spare, struct waiting, link)
+		free(entry);
+}
 
 #define AGENTS_MAX (UINT32_C(1) << 24)
 
@@ -116,4 +186,104 @@ void mad_layer_destroy(struct mad_layer *layer)
 	pool_destroy(&layer->agents);
 	inbox_destroy(&layer->inbox);
 	free(layer);
+}
+
+struct receiver {
+	gsi_handler *handler;
+	void *owner;
+};
+
+struct gsi {
+	struct fabric *fabric;
+	struct receiver classes[UINT8_MAX + 1];
+};
+
+static struct gsi_address address_from(const struct mad_address *sender, uint8_t port)
+{
+	return (struct gsi_address){ .vector = { .grh = sender->grh,
+						 .dlid = (uint16_t)sender->lid,
+						 .sl = sender->sl,
+						 .src_path_bits = sender->path_bits,
+						 .is_global = sender->is_global,
+						 .port_num = port },
+				     .qpn = sender->qpn,
+				     .qkey = sender->qkey,
+				     .pkey_index = sender->pkey_index };
+}
+
+/* A LID that the vector has no room for goes into its GID. */
+static struct gsi_address opa_address_from(const struct mad_datagram *datagram, uint8_t port)
+{
+	const uint32_t lid = datagram->sender.lid;
+	struct gsi_address address = address_from(&datagram->sender, port);
+	struct ibv_ah_attr *vector = &address.vector;
+
+	vector->dlid = lid_narrow(lid);
+	if (vector->dlid)
+		return address;
+	if (!vector->is_global)
+		vector->grh = (struct ibv_global_route){ .hop_limit = 1 };
+	vector->is_global = true;
+	vector->grh.dgid = gid_from_guid(datagram->port.subnet_port->gid_prefix, opa_lid_guid(lid));
+	return address;
+}
+
+static bool receive(void *owner, const struct mad_datagram *datagram)
+{
+	const struct receiver *receiver = owner;
+	const uint8_t method = field_get8(datagram->mad, MAD_METHOD);
+	const struct subnet_port *at = datagram->port.subnet_port;
+
+	if (method == MAD_METHOD_GET || method == MAD_METHOD_SET)
+		return false;
+
+	struct device *device = at ? subnet_node_device(at->node) : datagram->port.device;
+	const uint8_t port = at ? subnet_device_port(at) : datagram->port.number;
+
+	if (device)
+		receiver->handler(
+			receiver->owner,
+			&(struct gsi_datagram){ device, port,
+						at && mad_port_is_opa(datagram->port)
+							? opa_address_from(datagram, port)
+							: address_from(&datagram->sender, port),
+						datagram->mad });
+	return true;
+}
+
+int gsi_send(struct device *device, uint8_t port, const struct gsi_address *address,
+	     const void *mad, size_t length)
+{
+	const struct mad_address to = { .lid = port_address_lid(hca_port(device->hca, port),
+								&address->vector),
+					.qpn = address->qpn,
+					.qkey = address->qkey,
+					.pkey_index = address->pkey_index,
+					.sl = address->vector.sl,
+					.path_bits = address->vector.src_path_bits,
+					.is_global = address->vector.is_global,
+					.grh = address->vector.grh };
+
+	return mad_send(mad_port_of_device(device, port), &to, (struct bytes){ mad, length });
+}
+
+void gsi_set_handler(struct gsi *gsi, enum mad_class class, gsi_handler *handler, void *owner)
+{
+	gsi->classes[class] = (struct receiver){ handler, owner };
+	mad_set_handler(gsi->fabric, (uint8_t) class, handler ? receive : NULL,
+			&gsi->classes[class]);
+}
+
+struct gsi *gsi_create(struct fabric *fabric)
+{
+	struct gsi *gsi = calloc(1, sizeof(*gsi));
+
+	if (gsi)
+		gsi->fabric = fabric;
+	return gsi;
+}
+
+void gsi_destroy(struct gsi *gsi)
+{
+	free(gsi);
 }

@@ -2,9 +2,23 @@
 #pragma once
 
 #include "base/hash.h"
-#include "mgmt/mad/agent.h"
-#include "mgmt/mad/inbox.h"
+#include "mgmt/mad/mad.h"
 #include "net/subnet/subnet.h"
+#include "proto/ib/packet.h"
+#include "proto/mad/mad.h"
+
+/* Datagrams that have reached their port, and wait for the loop. */
+
+/* It keeps what it has allocated, so steady traffic allocates nothing. */
+struct inbox {
+	struct timers *timers;
+	struct timer turn;
+	struct list waiting, spare;
+	uint32_t count;
+};
+
+/* Copies it. False if the inbox is full. */
+bool inbox_add(struct inbox *inbox, const struct mad_datagram *datagram);
 
 #define MAD_BUCKETS 1024
 
@@ -101,3 +115,55 @@ static inline bool mad_same_message(struct bytes a, struct bytes b)
 	       field_get(a, MAD_CLASS) == field_get(b, MAD_CLASS) &&
 	       mad_is_response(a) == mad_is_response(b);
 }
+
+/* What a client has sent, while it awaits a response or RMPP's ACKs. */
+
+struct transaction {
+	struct list by_id, by_agent;
+	struct mad_agent *agent;
+	struct mad_request request; /* with its own copy of the message */
+	struct timer timer;
+	uint32_t retries_left;
+	/* Segments, which count from 1. All are 0 without RMPP. */
+	uint32_t segment_count, sent, acknowledged, window_last;
+	uint8_t short_message[MAD_SIZE];
+};
+
+/* The one that this datagram answers or acknowledges, or NULL. */
+struct transaction *transaction_find(const struct mad_agent *agent,
+				     const struct mad_datagram *datagram);
+/* The peer is making progress: the time-out starts again. */
+void transaction_extend(struct transaction *transaction);
+
+/* These end it. The first two tell the client, after which the agent may be gone. */
+void transaction_fail(struct transaction *transaction, int status);
+void transaction_drop(struct transaction *transaction);
+
+void transactions_free_spare(struct mad_layer *layer);
+
+/* What RMPP sends: a message's segments within the receiver's window, and
+ * the ACKs, STOPs and ABORTs of both sides (IBA 13.6.5). */
+
+/* `length` is the message's own, without padding. */
+void segments_prepare(struct transaction *transaction, size_t length);
+/* Sends what the window allows after the last ACK. Returns as mad_send. */
+int segments_resend(struct transaction *transaction);
+/* It may end the transaction. */
+void segments_acknowledge(struct transaction *transaction, const struct mad_datagram *ack);
+void segments_abort(const struct transaction *transaction, enum rmpp_status status);
+
+/* Both answer a datagram that has been received. */
+void rmpp_refuse(const struct mad_datagram *datagram, enum rmpp_type type, enum rmpp_status status);
+
+/* RMPP's receiver, which joins segments into a message (IBA 13.6.5). */
+
+typedef void message_taker(struct mad_agent *agent, const struct mad_datagram *message);
+
+/* For a valid DATA segment. If that completes a message, the last thing it does is call `take`. */
+void reassembly_receive(struct mad_agent *agent, const struct mad_datagram *segment,
+			message_taker *take);
+/* Forgets the message whose sender has given up with this datagram, if there is one. */
+void reassembly_abandon(struct mad_agent *agent, const struct mad_datagram *datagram);
+void reassemblies_drop(struct mad_agent *agent);
+
+/* Between a datagram with its address, and the packet that carries it. */

@@ -4,7 +4,7 @@
 #include "mgmt/sa/members.h"
 #include "mgmt/sa/services.h"
 #include "mgmt/sa/subscriptions.h"
-#include "proto/mad/rmpp.h"
+#include "proto/mad/mad.h"
 
 #include <stdlib.h>
 

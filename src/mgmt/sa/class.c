@@ -1,7 +1,7 @@
 /* mgmt/sa/class.c: what the administrator says that it can do (IBA 15.2.1.3). */
 #include "datapath/qp.h"
 #include "mgmt/sa/kinds.h"
-#include "proto/mad/class_port_info.h"
+#include "proto/mad/mad.h"
 
 enum {
 	CAN_MULTICAST = 1 << 9,

@@ -3,7 +3,7 @@
 #include "mgmt/sa/identity.h"
 #include "mgmt/sa/subscriptions.h"
 #include "mgmt/sm/multicast.h"
-#include "proto/mad/smp_notice.h"
+#include "proto/mad/smp.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "mgmt/sm/sm.h"
-#include "proto/ib/lid.h"
-#include "proto/mad/sa_records.h"
+#include "proto/ib/packet.h"
+#include "proto/mad/sa.h"
 
 #define MLID_COUNT ((uint32_t)LID_PERMISSIVE - LID_MULTICAST_FIRST)
 /* The join states that make a group and keep it alive, and those that receive. */

@@ -1,6 +1,6 @@
 #include "mgmt/sa/identity.h"
 
-#include "proto/ib/lid.h"
+#include "proto/ib/packet.h"
 
 static const struct field GID_PREFIX = { "prefix", 0, 64, FIELD_HEX };
 static const struct field GID_GUID = { "guid", 64, 64, FIELD_HEX };

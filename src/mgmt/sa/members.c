@@ -4,7 +4,7 @@
 #include "mgmt/sa/identity.h"
 #include "mgmt/sa/reach.h"
 #include "mgmt/sm/multicast.h"
-#include "proto/mad/sa_rate.h"
+#include "proto/mad/sa.h"
 
 #define MEMBERSHIP (SA_COMPONENT(SA_MEMBER_PORT_GID) | SA_COMPONENT(SA_MEMBER_JOIN_STATE))
 /* IBA o15-0.2.2 */

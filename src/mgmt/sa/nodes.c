@@ -4,7 +4,7 @@
 #include "mgmt/sa/reach.h"
 #include "mgmt/sa/visit.h"
 #include "mgmt/sm/election.h"
-#include "proto/mad/sa_subnet.h"
+#include "proto/mad/sa.h"
 
 /* In a query for ports: the capability masks ask for their set bits only. */
 #define MODIFIER_ANY_OTHER_CAPABILITIES UINT32_C(0x80000000)

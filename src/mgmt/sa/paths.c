@@ -3,8 +3,7 @@
 #include "mgmt/sa/kinds.h"
 #include "mgmt/sa/reach.h"
 #include "mgmt/sa/visit.h"
-#include "proto/mad/sa_rate.h"
-#include "proto/mad/sa_records.h"
+#include "proto/mad/sa.h"
 
 /* How many pairs of LIDs one query may try, so that it cannot hold up the manager for long. */
 #define PAIRS_MAX (1 << 19)

@@ -1,7 +1,7 @@
 #include "mgmt/sa/reach.h"
 
 #include "mgmt/sm/policy.h"
-#include "proto/mad/sa_rate.h"
+#include "proto/mad/sa.h"
 
 #define ALL_SLS 0xffff
 #define SPEED_BIT_XDR 0x10

@@ -5,7 +5,7 @@
 
 struct sa_reach {
 	uint8_t mtu;   /* PortInfo's code */
-	uint32_t mbps; /* as proto/mad/sa_rate.h counts */
+	uint32_t mbps; /* as proto/mad/sa.h counts */
 	uint16_t sls;  /* a bit for each SL that has a lane all the way */
 };
 

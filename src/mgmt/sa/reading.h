@@ -3,7 +3,7 @@
 #pragma once
 
 #include "mgmt/sa/administrator.h"
-#include "proto/mad/sa_subnet.h"
+#include "proto/mad/sa.h"
 
 int sa_reading_create(struct sm *sm, struct error *err);
 void sa_reading_destroy(struct sm *sm);

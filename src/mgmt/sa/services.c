@@ -2,7 +2,7 @@
 
 #include "base/list.h"
 #include "mgmt/sa/identity.h"
-#include "proto/mad/sa_service.h"
+#include "proto/mad/sa.h"
 
 #include <errno.h>
 #include <stdlib.h>

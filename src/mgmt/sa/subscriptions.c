@@ -2,7 +2,7 @@
 
 #include "mgmt/sa/identity.h"
 #include "mgmt/sa/reports.h"
-#include "proto/mad/sa_inform.h"
+#include "proto/mad/sa.h"
 
 #include <errno.h>
 #include <stdlib.h>

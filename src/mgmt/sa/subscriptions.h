@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mgmt/sa/administrator.h"
-#include "proto/mad/smp_notice.h"
+#include "proto/mad/smp.h"
 
 extern const struct sa_kind sa_inform_kind, sa_subscriber_kind;
 

@@ -3,9 +3,9 @@
 #include "mgmt/sa/reach.h"
 #include "mgmt/sa/reading.h"
 #include "mgmt/sa/visit.h"
-#include "proto/ib/lid.h"
-#include "proto/mad/sa_subnet.h"
-#include "proto/mad/smp_tables.h"
+#include "proto/ib/packet.h"
+#include "proto/mad/sa.h"
+#include "proto/mad/smp.h"
 
 static struct sa_read start(const struct sa_query *query, struct port_ref port, uint16_t attribute)
 {

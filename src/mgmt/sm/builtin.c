@@ -1,7 +1,7 @@
 #include "mgmt/sm/builtin.h"
 
 #include "fault/faults.h"
-#include "mgmt/mad/agent.h"
+#include "mgmt/mad/mad.h"
 #include "mgmt/sm/election.h"
 #include "mgmt/sma/sma.h"
 #include "proto/mad/sa.h"

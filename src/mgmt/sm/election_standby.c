@@ -1,6 +1,6 @@
 /* mgmt/sm/election_standby.c: a standby's watch on the master's heartbeat. */
 #include "mgmt/sm/election_private.h"
-#include "proto/mad/smp_notice.h"
+#include "proto/mad/smp.h"
 
 #define MISSED_POLLS_MAX 2
 #define CHANGED_SM_PRIORITY 0x0008

@@ -1,7 +1,7 @@
 /* mgmt/sm/election_states.h: the states of a subnet manager, and what moves it (IBA 14.4.1). */
 #pragma once
 
-#include "proto/mad/smp_node.h"
+#include "proto/mad/smp.h"
 
 enum election_event {
 	/* The modifiers of a Set of SMInfo. */

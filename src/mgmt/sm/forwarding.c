@@ -2,7 +2,7 @@
 
 #include "mgmt/sm/attributes.h"
 #include "mgmt/sm/dialect.h"
-#include "proto/mad/smp_tables.h"
+#include "proto/mad/smp.h"
 #include "routing/repair.h"
 
 #include <errno.h>

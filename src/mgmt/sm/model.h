@@ -5,8 +5,7 @@
 #pragma once
 
 #include "proto/mad/directed.h"
-#include "proto/mad/smp_node.h"
-#include "proto/mad/smp_port.h"
+#include "proto/mad/smp.h"
 #include "routing/lids.h"
 #include "routing/routes.h"
 

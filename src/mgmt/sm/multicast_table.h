@@ -2,7 +2,7 @@
  * It starts without blocks, so a switch that is on no tree costs no memory and no datagram. */
 #pragma once
 
-#include "proto/mad/smp_tables.h"
+#include "proto/mad/smp.h"
 #include "routing/graph.h"
 
 /* The masks of 16 ports for 32 MLIDs, as one SMP carries them. */

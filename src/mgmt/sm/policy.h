@@ -3,7 +3,7 @@
 #pragma once
 
 #include "mgmt/sm/sm.h"
-#include "proto/mad/smp_tables.h"
+#include "proto/mad/smp.h"
 
 #define POLICY_FULL_MEMBER 0x8000
 #define POLICY_DEFAULT_PARTITION 0x7fff

@@ -3,7 +3,7 @@
 #include "mgmt/sm/dialect.h"
 #include "mgmt/sm/sm.h"
 #include "mgmt/sm/sweep.h"
-#include "proto/ib/lid.h"
+#include "proto/ib/packet.h"
 
 #include <errno.h>
 #include <stdlib.h>

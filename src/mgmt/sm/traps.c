@@ -1,7 +1,7 @@
 #include "mgmt/sm/traps.h"
 
 #include "mgmt/sa/subscriptions.h"
-#include "proto/mad/smp_notice.h"
+#include "proto/mad/smp.h"
 #include "proto/opa/mad.h"
 
 static void repress(struct sm *sm, const struct sm_address *to, struct bytes trap)

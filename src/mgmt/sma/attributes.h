@@ -1,11 +1,71 @@
 /* mgmt/sma/attributes.h: how each attribute is read and written. */
 #pragma once
 
-#include "mgmt/mad/port.h"
-#include "mgmt/sma/state.h"
-#include "net/subnet/port_tables.h"
+#include "base/list.h"
+#include "datapath/port.h"
+#include "mgmt/mad/mad.h"
+#include "mgmt/sma/sma.h"
+#include "net/subnet/tables.h"
+#include "proto/opa/smp.h"
 
 #include <errno.h>
+
+/* What the subnet agent keeps for itself. */
+
+struct sma {
+	struct timers *timers;
+	struct list traps; /* of all ports */
+	uint64_t last_transaction;
+};
+
+/* The parts of the attributes that nothing else obeys. */
+struct port_management {
+	uint64_t m_key;
+	uint64_t lease_ends_ns; /* 0 while the lease is not running out */
+	struct trap *traps;	/* of an end port, the oldest first */
+	uint16_t m_key_lease_s;
+	uint16_t m_key_violations, p_key_violations, q_key_violations;
+	uint8_t m_key_level;
+	uint8_t link_down_default;
+	uint8_t init_type_reply;
+	uint8_t physical_error_limit, overrun_limit;
+	uint8_t state_change_enable;
+	bool led_on; /* of the node, in its first end port */
+	bool notice_toggle;
+};
+
+extern const struct port_management PORT_MANAGEMENT_DEFAULTS;
+
+static inline const struct port_management *management_of(const struct subnet_port *port)
+{
+	return port->agent ? port->agent : &PORT_MANAGEMENT_DEFAULTS;
+}
+
+/* NULL without memory. */
+struct port_management *management_for_writing(struct subnet_port *port);
+/* Where posters count violations. NULL but for an end port of a node that has its device. */
+struct port *shared_port_of(const struct subnet_port *port);
+
+static inline struct sma *sma_of(const struct subnet_port *port)
+{
+	return port->node->subnet->sma;
+}
+
+static inline struct subnet_port *first_end_port(struct subnet_node *node)
+{
+	return &node->ports[node->kind == NODE_SWITCH ? 0 : 1];
+}
+
+static inline struct subnet_port *last_end_port(struct subnet_node *node)
+{
+	return &node->ports[node->kind == NODE_SWITCH ? 0 : node->port_count];
+}
+
+static inline void count_violation(uint16_t *counter)
+{
+	if (*counter < UINT16_MAX)
+		(*counter)++;
+}
 
 struct smp_call {
 	const struct mad_datagram *request;
@@ -69,4 +129,80 @@ static inline enum mad_status status_of_check(bool valid)
 static inline enum mad_status status_of_write(int result)
 {
 	return result == -ENOMEM ? MAD_STATUS_BUSY : status_of_check(result == 0);
+}
+
+/* Which SMPs an end port obeys (IBA 14.2.4). */
+
+/* For a Get, a Set or a TrapRepress. A refusal is counted, starts the lease and raises trap 256. */
+bool m_key_admits(struct subnet_port *port, const struct mad_datagram *request);
+/* What PortInfo shows to a request that was admitted. */
+uint64_t m_key_shown(const struct subnet_port *port, const struct mad_datagram *request);
+
+/* A link's widths and speeds, which PortInfo spreads over many fields.
+ */
+
+struct link_choice {
+	uint16_t speeds; /* 1 << enum link_speed */
+	uint8_t widths;
+};
+
+/* CapabilityMask2 of an end port. */
+uint16_t port_capabilities2(const struct subnet_port *port);
+
+/* An end port's notices, which it sends to its manager as traps until
+ * they are repressed (IBA 13.4.9, 14.3). */
+
+/* A notice is kept in InfiniBand's layout, followed by the whole LIDs of an offending packet. */
+#define WIDE_NOTICE_FIELDS(X)                                                                      \
+	X(WIDE_NOTICE_SLID, 64, 0, 32, DECIMAL)                                                    \
+	X(WIDE_NOTICE_DLID, 68, 0, 32, DECIMAL)
+#define WIDE_NOTICE_SIZE 72
+DEFINE_LAYOUT(WIDE_NOTICE, WIDE_NOTICE_SIZE);
+
+/* Returns the notice, for the caller to fill in the details; it is sent later, from the loop.
+ * It replaces one of the same number about the same port. Empty without memory. */
+struct writable_bytes trap_raise(struct subnet_port *about, enum trap_number number);
+void trap_repress(struct subnet_port *end_port, uint64_t transaction);
+void traps_release(struct sma *sma);
+
+/* How each Omni-Path attribute is read and written.
+ * A getter or setter deals with one port or one block, whose number is the call's modifier. Where
+ * InfiniBand has the same facts, it translates to and from InfiniBand's attribute. */
+
+/* node.c */
+smp_getter opa_node_info_get, opa_switch_info_get, opa_led_get, opa_cable_get;
+smp_setter opa_switch_info_set, opa_led_set;
+
+/* port_info.c */
+smp_getter opa_port_info_get, opa_port_state_get;
+smp_setter opa_port_info_set;
+
+/* channels.c */
+smp_getter opa_map_get, opa_crossing_get;
+smp_setter opa_map_set, opa_crossing_set, opa_fan_set;
+
+/* tables.c */
+smp_getter opa_multicast_get, opa_arbitration_get, opa_groups_get, opa_lid_groups_get;
+smp_setter opa_multicast_set, opa_arbitration_set, opa_groups_set, opa_lid_groups_set;
+
+/* Writes the response to a Get or a Set into `data`, and cuts that to the length used. */
+enum mad_status opa_attribute_serve(const struct mad_datagram *request,
+				    struct writable_bytes *data);
+
+/* `notice` is what trap_raise gave out. `opa` starts as zeros. */
+void opa_notice_translate(struct bytes notice, uint32_t issuer_lid, struct writable_bytes opa);
+
+/* An InfiniBand attribute on its way to or from Omni-Path's. */
+struct image {
+	uint8_t data[SMP_DATA_SIZE];
+};
+
+static inline struct bytes image_bytes(const struct image *image)
+{
+	return (struct bytes){ image->data, sizeof(image->data) };
+}
+
+static inline struct writable_bytes image_writable(struct image *image)
+{
+	return (struct writable_bytes){ image->data, sizeof(image->data) };
 }

@@ -6,7 +6,7 @@
 #include "datapath/port.h"
 #include "net/subnet/forward.h"
 #include "proto/ib/packet.h"
-#include "proto/mad/smp_notice.h"
+#include "proto/mad/smp.h"
 
 /* Sets subnet->sma. Returns 0 or -ENOMEM. */
 int sma_start(struct subnet *subnet, struct timers *timers);

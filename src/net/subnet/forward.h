@@ -2,7 +2,11 @@
  * Nothing here counts or changes anything, but for forward_count_drop. */
 #pragma once
 
+#include "base/hash.h"
+#include "core/trail.h"
+#include "mgmt/mad/mad.h"
 #include "net/subnet/subnet.h"
+#include "proto/ib/packet.h"
 
 /* What switches look at. */
 struct forward_header {
@@ -84,3 +88,42 @@ struct walk forward_walk(struct subnet_port *source, const struct forward_header
 void forward_count_drop(struct subnet_port *dropped_at, enum drop_reason reason, uint64_t packets);
 /* As "the switch has no route for the LID". */
 const char *drop_reason_text(enum drop_reason reason);
+
+/* Counts, at the switches, the traffic that no packet carries there. */
+
+/* The way as it is now, of packets that arrive. The adapters at its two ends count for themselves.
+ * NULL if it crosses no link, or without memory. */
+struct trail *subnet_lay_trail(struct subnet_port *source, const struct forward_header *header);
+
+/* What the switches see of a packet. */
+
+static inline bool packet_has_entropy(const struct packet *packet)
+{
+	return packet->network.opa_header == OPA_HEADER_10B ||
+	       packet->network.opa_header == OPA_HEADER_16B;
+}
+
+/* The packets of a flow stay in order. Without entropy, all from one port to one queue pair are
+ * one. */
+static inline struct forward_header packet_forward_header(const struct packet *packet)
+{
+	const struct network_header *network = &packet->network;
+
+	return (struct forward_header){
+		.dlid = network->dlid,
+		.flow = (uint32_t)hash_add(hash_add(network->slid, network->dlid),
+					   packet_has_entropy(packet) ? network->entropy
+								      : packet->dest_qpn),
+		.payload_bytes = packet->payload_bytes,
+		.pkey = packet->pkey,
+		.sl = network->sl,
+		.sc = network->sc,
+		.management = packet->dest_qpn == SMI_QPN && packet->source_qpn == SMI_QPN,
+	};
+}
+
+static inline struct subnet_port *packet_origin(const struct subnet *subnet,
+						const struct packet *packet)
+{
+	return &subnet->ports[packet->origin];
+}

@@ -1,4 +1,4 @@
-#include "net/subnet/port_tables.h"
+#include "net/subnet/tables.h"
 
 #include <errno.h>
 #include <stdlib.h>

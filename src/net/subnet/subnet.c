@@ -2,10 +2,11 @@
 
 #include "core/registry.h"
 #include "net/fabric.h"
-#include "net/subnet/link_state.h"
-#include "net/subnet/switch_tables.h"
-#include "proto/mad/smp_port.h"
+#include "net/subnet/tables.h"
+#include "proto/mad/smp.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define SUBNET_TIMEOUT_AT_START 18
@@ -57,7 +58,8 @@ static void start_port(struct subnet_node *node, uint8_t number)
 	subnet_port_power_on(port);
 }
 
-bool subnet_start_node(struct subnet *subnet, uint32_t index)
+/* Powers on the topology's next node. False without memory, which only a switch needs. */
+static bool subnet_start_node(struct subnet *subnet, uint32_t index)
 {
 	const struct topology_node *facts = &subnet->topology.nodes[index];
 	struct subnet_node *node = &subnet->nodes[index];
@@ -148,4 +150,358 @@ struct port_counters *subnet_port_counters(struct subnet_port *port)
 	if (!port->counters)
 		port->counters = calloc(1, sizeof(*port->counters));
 	return port->counters ? port->counters : &port->node->subnet->lost_counts;
+}
+
+/* A node's device, whose ports mirror the subnet's for programs. */
+
+static bool mirror_gids(struct port *mirror, const struct subnet_port *port)
+{
+	bool changed = false;
+
+	for (uint32_t index = 0; index < GUID_CAPACITY; index++) {
+		const union ibv_gid gid = subnet_port_gid(port, index);
+
+		changed |= !gid_equal(&mirror->gids[index].gid, &gid);
+		mirror->gids[index] = (struct gid_entry){ gid, IBV_GID_TYPE_IB, 0 };
+	}
+	return changed;
+}
+
+static bool mirror_pkeys(struct port *mirror, const struct subnet_port *port)
+{
+	bool changed = false;
+
+	for (uint32_t index = 0; index < END_PORT_PKEYS; index++) {
+		changed |= mirror->pkeys[index] != subnet_port_pkey(port, index);
+		mirror->pkeys[index] = subnet_port_pkey(port, index);
+	}
+	return changed;
+}
+
+/* Returns the events that are due, as 1 << enum ibv_event_type. */
+static uint32_t mirror_port(struct port *mirror, const struct subnet_port *port)
+{
+	const bool is_active = port->state == IBV_PORT_ACTIVE;
+	uint32_t events = 0;
+
+	if (is_active != (mirror->state == IBV_PORT_ACTIVE))
+		events |= 1U << (is_active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+	if (mirror->lid != port->lid || mirror->lmc != port->lmc)
+		events |= 1U << IBV_EVENT_LID_CHANGE;
+	if (mirror->sm_lid != port->sm_lid || mirror->sm_sl != port->sm_sl)
+		events |= 1U << IBV_EVENT_SM_CHANGE;
+	if (mirror_gids(mirror, port))
+		events |= 1U << IBV_EVENT_GID_CHANGE;
+	if (mirror_pkeys(mirror, port))
+		events |= 1U << IBV_EVENT_PKEY_CHANGE;
+	mirror->lid = port->lid;
+	mirror->lmc = port->lmc;
+	mirror->sm_lid = port->sm_lid;
+	mirror->sm_sl = port->sm_sl;
+	mirror->subnet_timeout = port->subnet_timeout;
+	mirror->active_width = (uint8_t)link_width_of(port->lanes);
+	mirror->active_speed = (uint16_t)(1U << port->speed);
+	mirror->active_mtu = subnet_port_verbs_mtu(port);
+	mirror->cap_flags = port->capabilities;
+	mirror->phys_state = port->phys_state;
+	mirror->state = port->state;
+	return events;
+}
+
+static struct device *device_of(const struct subnet_port *port)
+{
+	return subnet_port_is_end(port) ? port->node->device : NULL;
+}
+
+void subnet_port_changed(struct subnet_port *port)
+{
+	struct device *device = device_of(port);
+	const uint8_t number = subnet_device_port(port);
+
+	subnet_reroute(port->node->subnet);
+	if (!device)
+		return;
+
+	uint32_t due = mirror_port(hca_port(device->hca, number), port);
+
+	if (due & (1U << IBV_EVENT_PORT_ACTIVE | 1U << IBV_EVENT_PORT_ERR))
+		node_note_carrier(device->node);
+	for (; due; due &= due - 1)
+		device_raise_event(device, (enum ibv_event_type)__builtin_ctz(due), number);
+}
+
+void subnet_port_ask_reregister(struct subnet_port *port)
+{
+	if (device_of(port))
+		device_raise_event(device_of(port), IBV_EVENT_CLIENT_REREGISTER,
+				   subnet_device_port(port));
+}
+
+struct subnet_port *subnet_port_of(const struct device *device, uint8_t number)
+{
+	struct subnet_node *place = device->node ? device->node->place : NULL;
+
+	if (!place || place->device != device || !hca_port(device->hca, number))
+		return NULL;
+	return &place->ports[place->kind == NODE_SWITCH ? 0 : number];
+}
+
+static void start_mirror(struct device *device, uint8_t number)
+{
+	struct subnet_port *port = subnet_port_of(device, number);
+	struct port *mirror = hca_port(device->hca, number);
+
+	mirror->link_layer = IBV_LINK_LAYER_INFINIBAND;
+	mirror->is_opa = subnet_is_opa(port->node->subnet);
+	mirror->opa_header = (uint8_t)port->node->subnet->opa.header;
+	mirror->max_mtu = machine_mtu(&device->node->fabric->options.machine);
+	mirror->guid = subnet_port_guid(port, 0);
+	mirror->gid_count = GUID_CAPACITY;
+	mirror->pkey_count = END_PORT_PKEYS;
+	mirror_port(mirror, port);
+	if (port->counters)
+		*device_port_counters(device, number) = *port->counters;
+	free(port->counters);
+	port->counters = NULL;
+}
+
+const char *subnet_node_name(const struct subnet_node *node)
+{
+	const struct topology_node *facts = subnet_node_facts(node);
+
+	return facts->name ? facts->name : facts->description;
+}
+
+struct device *subnet_node_device(struct subnet_node *node)
+{
+	if (node->device)
+		return node->device;
+
+	const struct topology_node *facts = subnet_node_facts(node);
+	const struct machine *machine = &node->subnet->fabric->options.machine;
+	struct device_identity identity = {
+		.limits = machine->limits,
+		.kind = ADAPTER_RXE,
+		.guid = facts->guid,
+		.system_guid = facts->system_guid,
+		.vendor_id = facts->vendor_id,
+		.part_id = facts->device_id,
+		.port_count = node->kind == NODE_SWITCH ? 1 : node->port_count,
+	};
+
+	machine_name_device(machine, 0, identity.name);
+
+	struct node *host = node_create(node->subnet->fabric, subnet_node_name(node),
+					node->host_number, &identity);
+
+	if (!host)
+		return NULL;
+	host->place = node;
+	node->device = host->devices[0];
+	for (uint32_t number = 1; number <= identity.port_count; number++)
+		start_mirror(node->device, (uint8_t)number);
+	return node->device;
+}
+
+/* Two lanes came with HDR, so an older port has them only if that is how it runs. */
+uint8_t subnet_port_widths_supported(const struct subnet_port *port)
+{
+	const struct topology_port *facts = subnet_port_facts(port);
+	unsigned int supported = link_width_of(facts->lanes);
+
+	for (size_t bit = 0; bit < ARRAY_SIZE(LINK_WIDTH_LANES); bit++)
+		if (LINK_WIDTH_LANES[bit] < facts->lanes &&
+		    (1U << bit != LINK_WIDTH_2X || facts->speed >= SPEED_HDR))
+			supported |= 1U << bit;
+	return (uint8_t)supported;
+}
+
+uint16_t subnet_port_speeds_supported(const struct subnet_port *port)
+{
+	return (uint16_t)((2U << subnet_port_facts(port)->speed) - 1);
+}
+
+/* False if the two ends have no width or no speed in common. */
+static bool negotiate(struct subnet_port *port, struct subnet_port *peer)
+{
+	const unsigned int speeds = port->speeds_enabled & peer->speeds_enabled;
+	const uint8_t lanes = link_widest(port->widths_enabled & peer->widths_enabled);
+
+	if (!speeds || !lanes)
+		return false;
+	port->lanes = peer->lanes = lanes;
+	port->speed = peer->speed = log2_floor(speeds);
+	return true;
+}
+
+static void set_states(struct subnet_port *port, enum ibv_port_state state,
+		       enum port_phys_state phys_state)
+{
+	port->state = (uint8_t)state;
+	port->phys_state = (uint8_t)phys_state;
+}
+
+void subnet_port_power_on(struct subnet_port *port)
+{
+	const struct topology_port *facts = subnet_port_facts(port);
+
+	port->lanes = facts->lanes;
+	port->speed = facts->speed;
+	port->widths_enabled = subnet_port_widths_supported(port);
+	port->speeds_enabled = subnet_port_speeds_supported(port);
+	/* A base port 0 has no link state for a manager to move. */
+	if (port->number == 0 && !subnet_node_facts(port->node)->enhanced_port0)
+		set_states(port, IBV_PORT_ACTIVE, PORT_PHYS_LINK_UP);
+	else if (port->number == 0 || port->peer)
+		set_states(port, IBV_PORT_INIT, PORT_PHYS_LINK_UP);
+	else
+		set_states(port, IBV_PORT_DOWN, PORT_PHYS_POLLING);
+}
+
+/* Tells everyone that a link went down or came up. */
+static void announce(struct subnet_port *port)
+{
+	struct subnet_port *const ends[] = { port, port->peer };
+	const struct subnet *subnet = port->node->subnet;
+
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		if (ends[i]->node->tables)
+			ends[i]->node->tables->port_state_change = true;
+		subnet_port_changed(ends[i]);
+	}
+	for (size_t i = 0; subnet->link_changed && i < ARRAY_SIZE(ends); i++)
+		subnet->link_changed(ends[i]);
+}
+
+/* Leaves the port in `phys_state`, and the far end of a link that was up polling. */
+static void take_down(struct subnet_port *port, enum port_phys_state phys_state)
+{
+	const bool was_up = port->phys_state == PORT_PHYS_LINK_UP;
+
+	set_states(port, IBV_PORT_DOWN, phys_state);
+	if (!was_up) {
+		subnet_port_changed(port);
+		return;
+	}
+	set_states(port->peer, IBV_PORT_DOWN, PORT_PHYS_POLLING);
+	subnet_port_counters(port)->values[COUNTER_LINK_DOWNED]++;
+	subnet_port_counters(port->peer)->values[COUNTER_LINK_DOWNED]++;
+	announce(port);
+}
+
+static void try_training(struct subnet_port *port)
+{
+	struct subnet_port *peer = port->peer;
+
+	if (!peer || port->unplugged || port->phys_state != PORT_PHYS_POLLING ||
+	    peer->phys_state != PORT_PHYS_POLLING || !negotiate(port, peer))
+		return;
+	set_states(port, IBV_PORT_INIT, PORT_PHYS_LINK_UP);
+	set_states(peer, IBV_PORT_INIT, PORT_PHYS_LINK_UP);
+	announce(port);
+}
+
+bool subnet_port_may_enter(const struct subnet_port *port, enum ibv_port_state state)
+{
+	return state == IBV_PORT_DOWN ||
+	       (state == IBV_PORT_ARMED && port->state == IBV_PORT_INIT) ||
+	       (state == IBV_PORT_ACTIVE && port->state == IBV_PORT_ARMED);
+}
+
+void subnet_port_enter(struct subnet_port *port, enum ibv_port_state state)
+{
+	if (state != IBV_PORT_DOWN) {
+		port->state = (uint8_t)state;
+		subnet_port_changed(port);
+	} else if (port->phys_state != PORT_PHYS_DISABLED) {
+		subnet_port_train(port);
+	}
+}
+
+void subnet_port_disable(struct subnet_port *port)
+{
+	if (port->number)
+		take_down(port, PORT_PHYS_DISABLED);
+}
+
+void subnet_port_train(struct subnet_port *port)
+{
+	if (port->number == 0) {
+		subnet_port_power_on(port);
+		subnet_port_changed(port);
+		return;
+	}
+	take_down(port, PORT_PHYS_POLLING);
+	try_training(port);
+}
+
+void subnet_port_plug(struct subnet_port *port, bool plugged)
+{
+	if (!port->peer)
+		return;
+	port->unplugged = port->peer->unplugged = !plugged;
+	if (plugged)
+		try_training(port);
+	else if (port->phys_state == PORT_PHYS_LINK_UP)
+		take_down(port, PORT_PHYS_POLLING);
+}
+
+/* Locally administered, and far enough apart for each port to have the next. */
+#define SWITCH_GUID UINT64_C(0x0276660000000000)
+#define GUID_STEP 0x10
+#define STAR_LANES 4
+
+int star_make_topology(struct topology *topology, struct error *err)
+{
+	const struct topology_node hub = { .guid = SWITCH_GUID,
+					   .system_guid = SWITCH_GUID,
+					   .vendor_id = NODE_VENDOR_ID,
+					   .kind = NODE_SWITCH,
+					   .port_count = SUBNET_SPARE_HOSTS,
+					   .name = (char[]){ "switch" },
+					   .description = "switch" };
+	const int index = topology_add_node(topology, &hub, err);
+
+	for (uint32_t number = 0; index >= 0 && number <= hub.port_count; number++) {
+		topology_port(topology, 0, number)->lanes = STAR_LANES;
+		topology_port(topology, 0, number)->speed = SPEED_EDR;
+	}
+	return MIN(index, 0);
+}
+
+struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struct error *err)
+{
+	const uint32_t index = subnet->topology.node_count; /* and the switch's port */
+	const uint64_t guid = SWITCH_GUID + (uint64_t)index * GUID_STEP;
+	char own_name[NODE_NAME_MAX + 1];
+	struct topology_node host = { .guid = guid,
+				      .system_guid = guid,
+				      .vendor_id = NODE_VENDOR_ID,
+				      .kind = NODE_ADAPTER,
+				      .port_count = 1,
+				      .name = own_name };
+
+	if (index > SUBNET_SPARE_HOSTS) {
+		fail(err, ENOSPC,
+		     "all %d ports of the fabric's one switch are taken; use one of those nodes, "
+		     "or start a larger fabric with --topology",
+		     SUBNET_SPARE_HOSTS);
+		return NULL;
+	}
+	(void)snprintf(own_name, sizeof(own_name), "%s", name);
+	(void)snprintf(host.description, sizeof(host.description), "%s %s", name,
+		       machine_first_name(&subnet->fabric->options.machine));
+	if (topology_add_node(&subnet->topology, &host, err) < 0)
+		return NULL;
+	topology_connect(&subnet->topology, (struct port_ref){ 0, (uint8_t)index },
+			 (struct port_ref){ index, 1 }, STAR_LANES, SPEED_EDR);
+	subnet_start_node(subnet, index);
+
+	struct subnet_port *port = &subnet->nodes[index].ports[1];
+
+	port->peer->peer = port;
+	port->state = IBV_PORT_DOWN;
+	port->phys_state = PORT_PHYS_POLLING;
+	subnet_port_plug(port, true);
+	return port->node;
 }

@@ -4,8 +4,8 @@
 
 #include "core/counters.h"
 #include "datapath/port.h"
-#include "proto/mad/smp_port.h"
-#include "proto/opa/limits.h"
+#include "proto/mad/smp.h"
+#include "proto/opa/headers.h"
 #include "topology/topology.h"
 
 struct device;
@@ -88,8 +88,6 @@ struct subnet {
 struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
 			     enum forwarding forwarding);
 void subnet_destroy(struct subnet *subnet);
-/* Powers on the topology's next node. False without memory, which only a switch needs. */
-bool subnet_start_node(struct subnet *subnet, uint32_t index);
 /* The topology's name for it, or else its description. */
 const char *subnet_node_name(const struct subnet_node *node);
 
@@ -188,3 +186,35 @@ static inline enum ibv_mtu subnet_port_verbs_mtu(const struct subnet_port *port)
 {
 	return (enum ibv_mtu)MIN(port->neighbor_mtu, subnet_verbs_mtu(port->node->subnet));
 }
+
+/* How links go down, train and become active (7.2, 14.2.5.6).
+ * Training takes no time. Each call does all that follows: both ends, LinkDowned, the switches'
+ * PortStateChange, subnet_port_changed and the subnet's link_changed. */
+
+/* What the topology gives, and all below it: enum link_width, and 1 << enum link_speed. */
+uint8_t subnet_port_widths_supported(const struct subnet_port *port);
+uint16_t subnet_port_speeds_supported(const struct subnet_port *port);
+
+/* Whether PortInfo may ask for it: DOWN always, ARMED from INIT, ACTIVE from ARMED. */
+bool subnet_port_may_enter(const struct subnet_port *port, enum ibv_port_state state);
+/* For a state that it may enter. DOWN makes the link train again, and so end in INIT. */
+void subnet_port_enter(struct subnet_port *port, enum ibv_port_state state);
+
+/* PortPhysicalState Disabled. The far end is left polling. */
+void subnet_port_disable(struct subnet_port *port);
+/* PortPhysicalState Polling: enables or resets. The link comes up at the best width and speed that
+ * both ends enable, if there is one. */
+void subnet_port_train(struct subnet_port *port);
+/* Pulls the cable out, or puts it back. */
+void subnet_port_plug(struct subnet_port *port, bool plugged);
+
+/* For a new port, once its peer is set: the states at power-on. It tells nobody. */
+void subnet_port_power_on(struct subnet_port *port);
+
+/* The subnet of a fabric without a topology: one switch, and a host on it for
+ * each name that is asked for. */
+
+/* Fills an empty topology with the switch alone. Returns 0 or -errno. */
+int star_make_topology(struct topology *topology, struct error *err);
+/* Cables a new host to the switch's next port, and the link comes up. NULL on failure. */
+struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struct error *err);

@@ -1,7 +1,9 @@
 /* net/wire/socket.h: opens the UDP socket of a wire. */
 #pragma once
 
-#include "net/wire/address.h"
+#include "net/wire/host.h"
+#include "net/wire/wire.h"
+#include "proto/ib/packet.h"
 
 #include <linux/in6.h>
 
@@ -12,5 +14,29 @@
 
 /* Returns a descriptor that never blocks, or -errno. */
 int wire_socket_open(const struct wire_address *address, uint16_t port, struct error *err);
-/* Whether the kernel knows UDP_SEGMENT. The interface may still refuse it. */
-bool wire_socket_can_segment(int fd);
+
+/* Writes packets to a UDP socket, many with each system call. */
+
+struct wire_sender;
+
+/* NULL when memory runs out. Release it with free. */
+struct wire_sender *wire_sender_create(int fd, const struct wire_address *address);
+/* Returns how many it took, fewer than `count` if the socket is full. It adds those of them that
+ * the host refused to `*refused`. */
+uint32_t wire_sender_send(struct wire_sender *sender, const struct packet *packets, uint32_t count,
+			  uint64_t *refused);
+
+/* Reads datagrams from a UDP socket, and passes on those that are sound
+ * packets. Nothing in them is trusted. */
+
+struct wire_receiver;
+
+/* The payloads are borrowed for the call. */
+typedef void wire_delivery(void *owner, const struct packet *packets, uint32_t count);
+
+/* `port` is the socket's. At any but RoCE's, datagrams are plain. NULL when memory runs out.
+ * Release it with free. */
+struct wire_receiver *wire_receiver_create(int fd, const union ibv_gid *own, uint16_t port,
+					   wire_delivery *deliver, void *owner);
+/* Reads one batch, if there is any, and adds what it drops to `drops`. */
+void wire_receiver_poll(struct wire_receiver *receiver, struct wire_drops *drops);

@@ -1,11 +1,11 @@
 /* proto/ib/codec.h: between `struct packet` and its bytes, which begin with the IP header, the LRH
  * or an Omni-Path header.
- * A decoded payload points into the bytes. Decoding checks no CRC: proto/crc.h does. */
+ * A decoded payload points into the bytes. Decoding checks no CRC: proto/ib/crc.h does. */
 #pragma once
 
 #include "proto/field.h"
 #include "proto/ib/opcode.h"
-#include "proto/network.h"
+#include "proto/ib/packet.h"
 
 /* A packet is `headers`, its payload and `trailer`. A UDP socket takes it from `network_bytes` on.
  */
@@ -73,3 +73,5 @@ enum packet_error packet_decode_fm(struct bytes from, struct packet *packet);
 enum packet_error packet_decode_transport(struct bytes from, struct packet *packet);
 /* Likewise for the payload of a plain datagram. Its opcode is that of a datagram's send. */
 enum packet_error packet_decode_plain(struct bytes from, struct packet *packet);
+
+const char *packet_error_text(enum packet_error error);

@@ -1,9 +1,9 @@
-/* proto/ib/headers.h: the layouts of InfiniBand's headers (IBA 5.2), and of those that RoCEv2 puts
- * in place of the first two (IBA A17.3). */
+/* proto/ib/headers.h: the layouts of InfiniBand's headers (IBA 5.2), and how those before the
+ * BTH are written. */
 #pragma once
 
 #include "proto/field.h"
-#include "proto/ib/sizes.h"
+#include "proto/ib/packet.h"
 
 enum link_next_header {
 	LNH_RAW,
@@ -36,35 +36,6 @@ DEFINE_LAYOUT(LRH, LRH_BYTES);
 	X(GRH_SGID, 8, 0, 128, GID)                                                                \
 	X(GRH_DGID, 24, 0, 128, GID)
 DEFINE_LAYOUT(GRH, GRH_BYTES);
-
-#define ETHERNET_FIELDS(X)                                                                         \
-	X(ETHERNET_DESTINATION, 0, 0, 48, HEX)                                                     \
-	X(ETHERNET_SOURCE, 6, 0, 48, HEX)                                                          \
-	X(ETHERNET_TYPE, 12, 0, 16, HEX)
-DEFINE_LAYOUT(ETHERNET, ETHERNET_BYTES);
-
-#define IPV4_FIELDS(X)                                                                             \
-	X(IPV4_VERSION, 0, 0, 4, DECIMAL)                                                          \
-	X(IPV4_HEADER_WORDS, 0, 4, 4, DECIMAL)                                                     \
-	X(IPV4_TOS, 1, 0, 8, DECIMAL)                                                              \
-	X(IPV4_LENGTH, 2, 0, 16, DECIMAL)                                                          \
-	X(IPV4_IDENTIFICATION, 4, 0, 16, HEX)                                                      \
-	X(IPV4_DONT_FRAGMENT, 6, 1, 1, DECIMAL)                                                    \
-	X(IPV4_MORE_FRAGMENTS, 6, 2, 1, DECIMAL)                                                   \
-	X(IPV4_FRAGMENT_OFFSET, 6, 3, 13, DECIMAL)                                                 \
-	X(IPV4_TTL, 8, 0, 8, DECIMAL)                                                              \
-	X(IPV4_PROTOCOL, 9, 0, 8, DECIMAL)                                                         \
-	X(IPV4_HEADER_CHECKSUM, 10, 0, 16, HEX)                                                    \
-	X(IPV4_SOURCE, 12, 0, 32, BYTES)                                                           \
-	X(IPV4_DESTINATION, 16, 0, 32, BYTES)
-DEFINE_LAYOUT(IPV4, IPV4_BYTES);
-
-#define UDP_FIELDS(X)                                                                              \
-	X(UDP_SOURCE_PORT, 0, 0, 16, DECIMAL)                                                      \
-	X(UDP_DESTINATION_PORT, 2, 0, 16, DECIMAL)                                                 \
-	X(UDP_LENGTH, 4, 0, 16, DECIMAL)                                                           \
-	X(UDP_CHECKSUM, 6, 0, 16, HEX)
-DEFINE_LAYOUT(UDP, UDP_BYTES);
 
 #define BTH_FIELDS(X)                                                                              \
 	X(BTH_OPCODE, 0, 0, 8, HEX)                                                                \
@@ -125,3 +96,12 @@ DEFINE_LAYOUT(IMMDT, IMMEDIATE_BYTES);
 
 #define IETH_FIELDS(X) X(IETH_RKEY, 0, 0, 32, HEX)
 DEFINE_LAYOUT(IETH, IMMEDIATE_BYTES);
+
+/* Writes the framing_bytes() before the BTH. `transport_bytes` count from the BTH to the end of the
+ * ICRC. */
+void network_encode(const struct network_header *network, uint32_t transport_bytes,
+		    uint8_t to[NETWORK_BYTES_MAX]);
+/* What a datagram's receiver finds before the payload: a GRH, an IPv6 header, or 20 zeros and an
+ * IPv4 header. */
+void network_encode_grh(const struct network_header *network, uint32_t transport_bytes,
+			uint8_t to[GRH_BYTES]);

@@ -1,6 +1,6 @@
 #include "proto/ib/opcode.h"
 
-#include "proto/ib/sizes.h"
+#include "proto/ib/packet.h"
 
 #define IF_HAS(headers, name, bytes) ((headers) & (name) ? (bytes) : 0)
 #define HEADER_BYTES(headers)                                                                      \

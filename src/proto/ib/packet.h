@@ -2,9 +2,160 @@
  * Numbers are in host order. Which extended headers count depends on the opcode. */
 #pragma once
 
+#include "base/util.h"
+
+#include <endian.h>
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+/* How many bytes each part of a packet takes. */
+
+enum header_bytes {
+	ETHERNET_BYTES = 14,
+	IPV4_BYTES = 20,
+	IPV6_BYTES = 40,
+	UDP_BYTES = 8,
+	LRH_BYTES = 8,
+	GRH_BYTES = 40,
+	BTH_BYTES = 12,
+	RDETH_BYTES = 4,
+	DETH_BYTES = 8,
+	XRCETH_BYTES = 4,
+	FETH_BYTES = 4,
+	RETH_BYTES = 16,
+	ATOMIC_ETH_BYTES = 28,
+	AETH_BYTES = 4,
+	ATOMIC_ACK_ETH_BYTES = 8,
+	IMMEDIATE_BYTES = 4, /* and an IETH */
+	CNP_BYTES = 16,
+	ICRC_BYTES = 4,
+	VCRC_BYTES = 2,
+	OPA_8B_BYTES = 8,
+	OPA_9B_LINK_BYTES = 1, /* before what resembles an LRH */
+	OPA_10B_BYTES = 10,
+	OPA_16B_BYTES = 16,
+	OPA_FM_BYTES = 8,
+	OPA_TAIL_BYTES = 1,
+	OPA_FLIT_BYTES = 8,
+};
+
+/* Without Ethernet's header. */
+enum {
+	NETWORK_BYTES_MAX = LRH_BYTES + GRH_BYTES, /* as IPv6 and UDP */
+	TRANSPORT_HEADERS_MAX = BTH_BYTES + RDETH_BYTES + DETH_BYTES + ATOMIC_ETH_BYTES,
+	PACKET_HEADERS_MAX = OPA_16B_BYTES + GRH_BYTES + TRANSPORT_HEADERS_MAX,
+	PACKET_PAYLOAD_MAX = 4096,
+	PLAIN_PAYLOAD_MAX = 4200 - IPV4_BYTES - UDP_BYTES, /* by the MTU of a node's interface */
+	OPA_PAYLOAD_MAX = 10240, /* what a link carries; verbs send no more than the above */
+	PACKET_TRAILER_MAX = OPA_FLIT_BYTES - 1 + ICRC_BYTES + OPA_TAIL_BYTES,
+	PACKET_BYTES_MAX = PACKET_HEADERS_MAX + PACKET_PAYLOAD_MAX + PACKET_TRAILER_MAX,
+};
+_Static_assert(IPV4_BYTES + UDP_BYTES + PLAIN_PAYLOAD_MAX <= PACKET_BYTES_MAX,
+	       "it is a packet too");
+
+/* The two spaces of LIDs: 16 bits in verbs, InfiniBand and the 9B header, and
+ * Omni-Path's 24 bits. On an Omni-Path fabric, LIDs are kept wide and narrowed at those edges. */
+
+#define LID_MULTICAST_FIRST 0xc000
+#define LID_PERMISSIVE 0xffff
+#define LID_20_BIT_MULTICAST_FIRST 0xf0000
+#define LID_WIDE_MULTICAST_FIRST 0xf00000
+#define LID_WIDE_PERMISSIVE 0xffffff
+#define OPA_LID_GID_INDEX 1
+#define OPA_LID_GUID_BASE (UINT64_C(0x00066a) << 40)
+
+/* For a LID of 16 bits. */
+static inline bool lid_is_multicast(uint32_t lid)
+{
+	return lid >= LID_MULTICAST_FIRST && lid < LID_PERMISSIVE;
+}
+
+static inline uint32_t lid_widen(uint16_t lid)
+{
+	if (lid == LID_PERMISSIVE)
+		return LID_WIDE_PERMISSIVE;
+	return lid_is_multicast(lid)
+		       ? lid + (uint32_t)(LID_WIDE_MULTICAST_FIRST - LID_MULTICAST_FIRST)
+		       : lid;
+}
+
+/* 0 for a LID that has no narrow form. */
+static inline uint16_t lid_narrow(uint32_t lid)
+{
+	if (lid == LID_WIDE_PERMISSIVE)
+		return LID_PERMISSIVE;
+	if (lid < LID_WIDE_MULTICAST_FIRST)
+		return lid < LID_MULTICAST_FIRST ? (uint16_t)lid : 0;
+
+	const uint32_t group = lid - LID_WIDE_MULTICAST_FIRST + LID_MULTICAST_FIRST;
+
+	return lid_is_multicast(group) ? (uint16_t)group : 0;
+}
+
+/* The lower half of the GID that carries a LID. */
+static inline uint64_t opa_lid_guid(uint32_t lid)
+{
+	return OPA_LID_GUID_BASE | lid;
+}
+
+/* The LID that a GID carries, or 0. Real GUIDs with the same OUI lie above the 24 bits. */
+static inline uint32_t opa_gid_lid(const union ibv_gid *gid)
+{
+	const uint64_t lid = be64toh(gid->global.interface_id) ^ OPA_LID_GUID_BASE;
+
+	return gid->raw[0] != 0xff && lid <= LID_WIDE_PERMISSIVE ? (uint32_t)lid : 0;
+}
+
+/* The codes in an AETH's syndrome (IBA 9.7.5.2). */
+
+/* A syndrome is one of these, or'ed with a credit code, an RNR timer or an enum nak_code. */
+enum syndrome_kind {
+	SYNDROME_ACK = 0x00,
+	SYNDROME_RNR_NAK = 0x20,
+	SYNDROME_RESERVED = 0x40,
+	SYNDROME_NAK = 0x60,
+};
+
+enum nak_code {
+	NAK_PSN_SEQUENCE,
+	NAK_INVALID_REQUEST,
+	NAK_REMOTE_ACCESS,
+	NAK_REMOTE_OPERATION,
+	NAK_INVALID_RD_REQUEST,
+};
+
+/* The responder does not count credits, as with a shared receive queue. */
+#define CREDIT_CODE_INVALID 0x1f
+
+static inline enum syndrome_kind syndrome_kind(uint8_t syndrome)
+{
+	return (enum syndrome_kind)(syndrome & 0x60);
+}
+
+static inline uint8_t syndrome_code(uint8_t syndrome)
+{
+	return syndrome & 0x1f;
+}
+
+/* 0, 1, 2, 3, 4, 6, 8, 12 and so on to 32768. */
+static inline uint32_t credits_of_code(uint8_t code)
+{
+	return code < 2 ? code : (2U + code % 2) << (code / 2 - 1);
+}
+
+/* The largest code that promises no more than `credits`. */
+static inline uint8_t credit_code(uint32_t credits)
+{
+	if (credits < 2)
+		return (uint8_t)credits;
+	if (credits >= credits_of_code(CREDIT_CODE_INVALID - 1))
+		return CREDIT_CODE_INVALID - 1;
+
+	const uint32_t top = log2_floor(credits);
+
+	return (uint8_t)(2 * top + (credits >> (top - 1) & 1));
+}
 
 #define ROCE_UDP_PORT 4791
 
@@ -83,4 +234,62 @@ struct packet {
 static inline bool packet_is_plain(const struct packet *packet)
 {
 	return packet->network.plain_port;
+}
+
+/* Why some bytes are not a packet. */
+
+enum packet_error {
+	PACKET_OK,
+	PACKET_FOREIGN, /* another protocol's, and perhaps sound */
+	PACKET_CUT_NETWORK_HEADER,
+	PACKET_CUT_SHORT, /* of the length in its network header */
+	PACKET_BAD_NETWORK_VERSION,
+	PACKET_BAD_NETWORK_LENGTH,
+	PACKET_IP_OPTIONS,
+	PACKET_IP_FRAGMENT,
+	PACKET_CUT_BTH,
+	PACKET_BAD_TRANSPORT_VERSION,
+	PACKET_BAD_OPCODE,
+	PACKET_CUT_EXTENDED_HEADER,
+	PACKET_UNALIGNED,
+	PACKET_BAD_PAD,
+	PACKET_UNEXPECTED_PAYLOAD,
+	PACKET_OVERSIZED,
+};
+
+static inline bool framing_is_roce(enum framing framing)
+{
+	return framing == FRAMING_ROCE_IPV4 || framing == FRAMING_ROCE_IPV6;
+}
+
+/* IP and UDP, or the LRH and any GRH. */
+static inline uint32_t framing_bytes(enum framing framing)
+{
+	if (framing == FRAMING_ROCE_IPV4)
+		return IPV4_BYTES + UDP_BYTES;
+	return framing == FRAMING_IB_LOCAL ? LRH_BYTES : NETWORK_BYTES_MAX;
+}
+
+/* It has one of Omni-Path's 8B, 10B and 16B headers, and so whole flits and a tail. */
+static inline bool network_is_bypass(const struct network_header *network)
+{
+	return network->opa_header && network->opa_header != OPA_HEADER_9B;
+}
+
+static inline uint32_t opa_header_bytes(enum opa_header header)
+{
+	if (header == OPA_HEADER_9B)
+		return OPA_9B_LINK_BYTES + LRH_BYTES;
+	if (header == OPA_HEADER_8B)
+		return OPA_8B_BYTES;
+	return header == OPA_HEADER_10B ? OPA_10B_BYTES : OPA_16B_BYTES;
+}
+
+/* As framing_bytes(), but with any Omni-Path header in place of the LRH. */
+static inline uint32_t network_wire_bytes(const struct network_header *network)
+{
+	const uint32_t bytes = framing_bytes(network->framing);
+
+	return network->opa_header ? bytes - LRH_BYTES + opa_header_bytes(network->opa_header)
+				   : bytes;
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "proto/field.h"
-#include "proto/ib/sizes.h"
+#include "proto/ib/packet.h"
 
 enum opa_l2 {
 	OPA_L2_8B,
@@ -105,3 +105,54 @@ DEFINE_LAYOUT(OPA_FM, OPA_FM_BYTES);
 	X(OPA_TAIL_LT, 0, 0, 2, DECIMAL)                                                           \
 	X(OPA_TAIL_PAD, 0, 2, 6, DECIMAL)
 DEFINE_LAYOUT(OPA_TAIL, OPA_TAIL_BYTES);
+
+/* Which LIDs and PSNs each of Omni-Path's headers can carry.
+ * A packet holds wide LIDs; on the wire, the multicast ones take the top of the header's own range.
+ */
+
+/* "16B", say. */
+const char *opa_header_name(enum opa_header header);
+
+static inline uint32_t opa_header_lid_mask(enum opa_header header)
+{
+	if (header == OPA_HEADER_9B)
+		return 0xffff;
+	return header == OPA_HEADER_16B ? 0xffffff : 0xfffff;
+}
+
+/* The first LID on the wire that is not a unicast one. No header in particular means the widest. */
+static inline uint32_t opa_header_multicast_base(enum opa_header header)
+{
+	if (header == OPA_HEADER_9B)
+		return LID_MULTICAST_FIRST;
+	return header == OPA_HEADER_8B || header == OPA_HEADER_10B ? LID_20_BIT_MULTICAST_FIRST
+								   : LID_WIDE_MULTICAST_FIRST;
+}
+
+static inline uint32_t opa_header_last_lid(enum opa_header header)
+{
+	return opa_header_multicast_base(header) - 1;
+}
+
+static inline uint32_t opa_header_psn_mask(enum opa_header header)
+{
+	return header == OPA_HEADER_16B ? 0x7fffffff : 0xffffff;
+}
+
+/* Between a packet and the Omni-Path header that begins it. */
+
+/* Writes opa_header_bytes(). `length` is that of the whole packet. */
+void opa_network_encode(const struct packet *packet, uint32_t length, uint8_t *to);
+
+/* What the first bytes of a packet say of the rest. */
+struct opa_outline {
+	const struct layout *layout; /* for 9B, without the link's byte */
+	size_t length;		     /* from the layout's start to the packet's end */
+	bool is_management;	     /* a fabric-management header follows */
+};
+
+/* Which of 8B, 10B and 16B the bytes would begin with, or OPA_HEADER_NONE. */
+enum opa_header opa_bypass_header_of(struct bytes from);
+/* Sets the header's part of `packet`, and clears the rest. 9B begins after the link's byte. */
+enum packet_error opa_network_decode(struct bytes from, enum opa_header header,
+				     struct packet *packet, struct opa_outline *outline);

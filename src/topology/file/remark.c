@@ -1,7 +1,7 @@
 #include "topology/file/remark.h"
 
-#include "proto/ib/lid.h"
-#include "proto/mad/smp_port.h"
+#include "proto/ib/packet.h"
+#include "proto/mad/smp.h"
 #include "topology/file/scan.h"
 #include "topology/speed.h"
 

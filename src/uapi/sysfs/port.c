@@ -1,9 +1,9 @@
 /* The files of a port. */
 #include "uapi/sysfs/subjects.h"
 
-#include "net/gid_table.h"
+#include "net/eth/eth.h"
 #include "net/interface.h"
-#include "proto/mad/smp_port.h"
+#include "proto/mad/smp.h"
 #include "topology/speed.h"
 
 static void print_state(struct sysfs_text *out, uint32_t state, const char *const *names,

@@ -1,6 +1,6 @@
 #include "uapi/ucma/reasons.h"
 
-#include "proto/mad/cm_codes.h"
+#include "proto/mad/cm.h"
 #include "uapi/failure.h"
 
 #include <arpa/inet.h>

@@ -1,5 +1,5 @@
 /* Turns what a program writes into requests, and what its agents get into what it reads. */
-#include "proto/mad/rmpp.h"
+#include "proto/mad/mad.h"
 #include "uapi/umad/umad_file.h"
 
 #include <errno.h>

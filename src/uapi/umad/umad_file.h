@@ -1,7 +1,7 @@
 /* uapi/umad/umad_file.h: one open umad device. Functions return 0 or -errno. */
 #pragma once
 
-#include "mgmt/mad/agent.h"
+#include "mgmt/mad/mad.h"
 #include "uapi/file.h"
 #include "uapi/umad/mailbox.h"
 

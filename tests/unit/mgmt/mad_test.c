@@ -1,11 +1,10 @@
 /* Management datagrams between two hosts on neighbouring switches, in simulated time. */
 #include "fault/faults.h"
-#include "mgmt/mad/agent.h"
-#include "net/subnet/link_state.h"
-#include "net/subnet/port_tables.h"
-#include "net/subnet/switch_tables.h"
+#include "mgmt/mad/mad.h"
+#include "net/subnet/subnet.h"
+#include "net/subnet/tables.h"
 #include "proto/mad/directed.h"
-#include "proto/mad/rmpp.h"
+#include "proto/mad/mad.h"
 #include "seeded.h"
 
 #include <errno.h>

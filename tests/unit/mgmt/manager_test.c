@@ -1,14 +1,12 @@
 /* The built-in manager runs whole subnets in simulated time, and hosts ask its administrator. */
-#include "mgmt/mad/agent.h"
+#include "mgmt/mad/mad.h"
 #include "mgmt/sa/identity.h"
 #include "mgmt/sm/builtin.h"
 #include "net/subnet/forward.h"
-#include "net/subnet/link_state.h"
-#include "net/subnet/switch_tables.h"
-#include "proto/mad/sa_rate.h"
-#include "proto/mad/sa_records.h"
-#include "proto/mad/sa_subnet.h"
-#include "proto/mad/smp_tables.h"
+#include "net/subnet/subnet.h"
+#include "net/subnet/tables.h"
+#include "proto/mad/sa.h"
+#include "proto/mad/smp.h"
 #include "seeded.h"
 
 #include <stdio.h>

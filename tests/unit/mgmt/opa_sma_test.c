@@ -1,14 +1,12 @@
 /* Omni-Path SMPs from the first host of a ring, in simulated time. */
-#include "mgmt/mad/agent.h"
-#include "net/subnet/channels.h"
-#include "net/subnet/link_state.h"
-#include "net/subnet/switch_tables.h"
+#include "mgmt/mad/mad.h"
+#include "net/opa/opa.h"
+#include "net/subnet/subnet.h"
+#include "net/subnet/tables.h"
 #include "proto/mad/directed.h"
-#include "proto/mad/smp_notice.h"
+#include "proto/mad/smp.h"
 #include "proto/opa/mad.h"
-#include "proto/opa/smp_node.h"
-#include "proto/opa/smp_port.h"
-#include "proto/opa/smp_tables.h"
+#include "proto/opa/smp.h"
 #include "seeded.h"
 
 #define HOST 0 /* hops from the manager */

@@ -1,13 +1,11 @@
 /* A manager on the first host of a ring sends SMPs of its own, in simulated time. */
 #include "core/registry.h"
 #include "core/violation.h"
-#include "mgmt/mad/agent.h"
+#include "mgmt/mad/mad.h"
 #include "mgmt/sma/sma.h"
-#include "net/subnet/link_state.h"
+#include "net/subnet/subnet.h"
 #include "proto/mad/directed.h"
-#include "proto/mad/smp_node.h"
-#include "proto/mad/smp_port.h"
-#include "proto/mad/smp_tables.h"
+#include "proto/mad/smp.h"
 #include "seeded.h"
 
 #define HOST 0 /* hops from the manager */

@@ -3,9 +3,8 @@
 #include "core/qp.h"
 #include "core/ucontext.h"
 #include "fault/faults.h"
-#include "mgmt/mad/gsi.h"
+#include "mgmt/mad/mad.h"
 #include "net/link.h"
-#include "net/packet_queue.h"
 #include "net/route.h"
 #include "seeded.h"
 

@@ -1,10 +1,9 @@
 /* A ring of three switches, each with one host, is programmed by hand and then walked. */
+#include "net/opa/opa.h"
 #include "net/route.h"
-#include "net/subnet/channels.h"
 #include "net/subnet/forward.h"
-#include "net/subnet/link_state.h"
-#include "net/subnet/port_tables.h"
-#include "net/subnet/switch_tables.h"
+#include "net/subnet/subnet.h"
+#include "net/subnet/tables.h"
 #include "seeded.h"
 
 #include <errno.h>

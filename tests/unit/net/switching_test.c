@@ -1,7 +1,6 @@
 /* Packets cross a ring of three switches that forward clockwise, in simulated time. */
 #include "net/link.h"
-#include "net/subnet/port_tables.h"
-#include "net/subnet/switch_tables.h"
+#include "net/subnet/tables.h"
 #include "seeded.h"
 #include "topology/load.h"
 

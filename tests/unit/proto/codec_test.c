@@ -1,9 +1,10 @@
 /* Packets match known bytes and the kernel's, survive a round trip, and are refused with a reason.
  */
-#include "proto/crc.h"
 #include "proto/ib/codec.h"
+#include "proto/ib/crc.h"
 #include "proto/ib/headers.h"
-#include "proto/ib/syndrome.h"
+#include "proto/ib/packet.h"
+#include "proto/roce/ip.h"
 #include "seeded.h"
 #include "whole_packet.h"
 

@@ -1,5 +1,5 @@
 /* Fields agree with a bit-by-bit model, and stay inside their buffer and their layout. */
-#include "proto/mad/cm_messages.h"
+#include "proto/mad/cm.h"
 #include "seeded.h"
 
 static bool bit_at(const uint8_t *data, uint32_t offset)

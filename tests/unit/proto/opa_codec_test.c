@@ -1,8 +1,8 @@
 /* Omni-Path packets match bytes worked out by hand from the masks and shifts of Linux's hfi1 driver
  * (9B, 16B) and from the published layouts (8B, 10B). */
-#include "proto/crc.h"
 #include "proto/ib/codec.h"
-#include "proto/opa/limits.h"
+#include "proto/ib/crc.h"
+#include "proto/opa/headers.h"
 #include "seeded.h"
 #include "whole_packet.h"
 

@@ -1,6 +1,7 @@
 #include "whole_network.h"
 
 #include "proto/ib/headers.h"
+#include "proto/roce/ip.h"
 
 #include <netinet/in.h>
 

@@ -2,7 +2,8 @@
  * `verbfab decode` must read packets that are cut or unsound too. */
 #pragma once
 
-#include "proto/network.h"
+#include "proto/field.h"
+#include "proto/ib/packet.h"
 
 /* On success, `transport` is from the BTH to the end of the ICRC. */
 enum packet_error network_decode_ip(struct bytes from, struct network_header *network,

@@ -1,8 +1,7 @@
 #include "whole_packet.h"
 
-#include "proto/crc.h"
+#include "proto/ib/crc.h"
 #include "proto/opa/headers.h"
-#include "proto/opa/network.h"
 #include "whole_network.h"
 
 enum packet_error packet_decode_ip(struct bytes from, struct packet *packet)

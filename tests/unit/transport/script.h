@@ -4,7 +4,7 @@
 #include "datapath/operation.h"
 #include "end.h"
 #include "proto/ib/opcode.h"
-#include "proto/ib/syndrome.h"
+#include "proto/ib/packet.h"
 
 #define MTU 256
 #define FIRST_PSN (PSN_MASK - 1) /* in both directions */

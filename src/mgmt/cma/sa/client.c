@@ -1,7 +1,7 @@
 #include "mgmt/cma/sa/client.h"
 
 #include "mgmt/cma/sa/group.h"
-#include "mgmt/mad/agent.h"
+#include "mgmt/mad/mad.h"
 
 #include <errno.h>
 #include <stdlib.h>

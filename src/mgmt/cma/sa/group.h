@@ -4,7 +4,7 @@
 #pragma once
 
 #include "mgmt/cma/sa/client.h"
-#include "proto/mad/sa_records.h"
+#include "proto/mad/sa.h"
 
 struct sa_member_record {
 	uint8_t data[SA_MEMBER_SIZE];

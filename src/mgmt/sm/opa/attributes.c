@@ -1,8 +1,7 @@
 #include "mgmt/sm/opa/attributes.h"
 
 #include "mgmt/sa/groups.h"
-#include "proto/opa/smp_tables.h"
-#include "proto/opa/twins.h"
+#include "proto/opa/smp.h"
 
 static const struct field_pair MANAGER_TWINS[] = {
 	TWIN(SM_INFO_GUID),	TWIN(SM_INFO_KEY),   TWIN(SM_INFO_ACTIVITY_COUNT),

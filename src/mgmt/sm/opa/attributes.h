@@ -2,8 +2,7 @@
 #pragma once
 
 #include "mgmt/sm/sm.h"
-#include "proto/opa/smp_node.h"
-#include "proto/opa/smp_port.h"
+#include "proto/opa/smp.h"
 
 /* After InfiniBand's SwitchInfo, in the model and in requests. */
 #define WIDE_SWITCH_FIELDS(X)                                                                      \

@@ -2,7 +2,7 @@
 
 #include "mgmt/sm/multicast.h"
 #include "mgmt/sm/opa/attributes.h"
-#include "proto/opa/smp_tables.h"
+#include "proto/opa/smp.h"
 
 #include <stdlib.h>
 

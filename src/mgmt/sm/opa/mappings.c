@@ -2,7 +2,7 @@
 
 #include "mgmt/sm/opa/attributes.h"
 #include "mgmt/sm/policy.h"
-#include "proto/opa/smp_tables.h"
+#include "proto/opa/smp.h"
 
 #define MANAGEMENT 15 /* both the channel and the lane */
 #define SPARE_CHANNEL 31

@@ -2,8 +2,7 @@
  * by any port in the group of the LID's own port. So a LID is in the mask only if that whole group
  * leads to it equally well. */
 #include "mgmt/sm/policy/state.h"
-#include "proto/opa/smp_node.h"
-#include "proto/opa/smp_tables.h"
+#include "proto/opa/smp.h"
 #include "routing/ways.h"
 
 #include <errno.h>

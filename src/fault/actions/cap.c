@@ -1,0 +1,114 @@
+#include "fault/action.h"
+
+#include "fault/faults.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+
+/* Idle time that a sender may make up for, since the service does not always wake on time. */
+#define CREDIT_NS NS_PER_MS
+#define LEAST_BITS_PER_S 1e3
+#define MOST_BITS_PER_S 1e15
+#define KEY_OF_A_LINK 2 /* in `is_response`, which is 0 or 1 for a flow */
+
+/* Of a flow, or of one direction of a link. */
+struct booking {
+	struct flow_key key;
+	uint64_t until_ns;
+};
+
+/* Bits as tc and ibstat write them, or bytes with a capital B. */
+static double bits_of_unit(const char *unit)
+{
+	static const char prefixes[] = "kKmMgGtT";
+	static const char *const bits[] = { "bit", "bits", "bit/s", "bits/s", "b", "b/s", "bps" };
+	const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+	double factor = 1;
+
+	for (ptrdiff_t i = 0; prefix && i <= (prefix - prefixes) / 2; i++)
+		factor *= 1000;
+	unit += prefix != NULL;
+	if (strcmp(unit, "B") == 0 || strcmp(unit, "B/s") == 0 || strcmp(unit, "Bps") == 0)
+		return factor * CHAR_BIT;
+	for (size_t i = 0; i < ARRAY_SIZE(bits); i++)
+		if (strcasecmp(unit, bits[i]) == 0)
+			return factor;
+	return 0;
+}
+
+int value_parse_bandwidth(const char *text, void *value, struct error *err)
+{
+	char *unit;
+	const double amount = strtod(text, &unit);
+	const double bits = amount * bits_of_unit(unit);
+
+	if (!(bits >= LEAST_BITS_PER_S && bits <= MOST_BITS_PER_S))
+		return fail(err, EINVAL,
+			    "give at least 1kbit, with a unit, such as 1Gbit, 200Mbit or 50MB/s");
+	*(uint64_t *)value = (uint64_t)bits;
+	return 0;
+}
+
+/* NULL when memory runs out. */
+static struct booking *booking_of(struct fault *fault, const struct flow_key *key)
+{
+	return flow_tree_find(&fault->bookings, key)
+		       ?: flow_tree_add(&fault->bookings, key, sizeof(struct booking));
+}
+
+/* What goes to a named node shares that node's link. The rest shares its sender's. */
+static struct flow_key link_of(const struct rule *rule, const struct fault_flow *flow)
+{
+	const struct node *sender = flow->from.node;
+	const bool is_inbound = rule_has(rule, KEY_NODE)
+					? !sender || !node_is_called(sender, rule->node)
+					: rule_has(rule, KEY_TO);
+
+	return (struct flow_key){ .source_qpn = is_inbound || !sender ? 0 : sender->index + 1,
+				  .is_response = KEY_OF_A_LINK };
+}
+
+void cap_charge(struct fault *fault, const struct fault_flow *flow, const struct packet *packet)
+{
+	const struct flow_key key = link_of(&fault->rule, flow);
+	struct booking *link = booking_of(fault, &key);
+	struct booking *own = booking_of(fault, &flow->key);
+	const uint64_t bits = packet_traffic(packet).bytes * CHAR_BIT;
+
+	if (!link || !own)
+		return;
+	link->until_ns = MAX(link->until_ns, clock_now_ns() - CREDIT_NS) +
+			 bits * NS_PER_S / fault->rule.bits_per_s;
+	own->until_ns = link->until_ns;
+}
+
+void cap_end(struct fault *fault)
+{
+	tdestroy(fault->bookings, free);
+	fault->bookings = NULL;
+}
+
+static bool must_wait(const struct fault *fault, const struct fault_flow *flow, uint8_t opcode)
+{
+	const struct booking *own = flow_tree_find(&fault->bookings, &flow->key);
+
+	return own && own->until_ns > clock_now_ns() && rule_selects(&fault->rule, flow, opcode);
+}
+
+bool caps_hold_back(struct faults *faults, const struct packet *packet)
+{
+	/* An ACK that waited behind data would look like loss to its requester. */
+	if (OPCODES[packet->opcode].kind == PACKET_ACK)
+		return false;
+	list_for_each(fault, &faults->all, struct fault, link) {
+		if (!fault->bookings)
+			continue;
+
+		const struct fault_flow flow = flow_of_packet(faults->fabric, packet);
+
+		if (must_wait(fault, &flow, packet->opcode))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,107 @@
+#include "fault/faults.h"
+
+#include "fault/action.h"
+
+#include <errno.h>
+
+int value_parse_port(const char *text, void *value, struct error *err)
+{
+	uint64_t number = 0;
+
+	if (value_parse_count(text, &number, NULL) || number >= UINT8_MAX)
+		return fail(err, EINVAL, "give a port's number from 1 to %d", UINT8_MAX - 1);
+	*(uint8_t *)value = (uint8_t)number;
+	return 0;
+}
+
+int outage_check(const struct fabric *fabric, const struct rule *rule, struct error *err)
+{
+	const bool is_fixed = fabric->options.topology[0];
+	struct port_name node;
+
+	if (fabric_find_port(fabric, rule->node, &node, is_fixed ? err : NULL))
+		return is_fixed ? -EINVAL : 0;
+	if (rule->port > node.port_count)
+		return fail(err, EINVAL, "node \"%s\" has no port %u; give 1 to %u", rule->node,
+			    rule->port, node.port_count);
+	if (is_fixed && rule->port && !cable_exists(&node, rule->port))
+		return fail(err, EINVAL,
+			    "port %u of \"%s\" has no cable; `verbfab topo dump` shows the ports "
+			    "that have one",
+			    rule->port, rule->node);
+	return 0;
+}
+
+/* Brings the cables into line with `is_down`. */
+static void update_cables(struct fault *fault)
+{
+	struct outage *outage = &fault->outage;
+	const struct rule *rule = &fault->rule;
+	bool is_first = outage->is_down && !memchr(outage->cut, true, sizeof(outage->cut));
+
+	if (!outage->node.port_count &&
+	    fabric_find_port(fault->faults->fabric, rule->node, &outage->node, NULL))
+		return;
+	for (uint32_t next = 1; next <= outage->node.port_count; next++) {
+		const uint8_t number = (uint8_t)next;
+
+		if ((rule->port && number != rule->port) || !cable_exists(&outage->node, number) ||
+		    outage->cut[number] == outage->is_down)
+			continue;
+		if (is_first) {
+			fault->fired++;
+			fault_log_firing(fault, NULL);
+		}
+		is_first = false;
+		outage->cut[number] = outage->is_down;
+		cable_cut(&outage->node, number, outage->is_down);
+	}
+}
+
+/* A cycle that `nth` or `rate` leaves out passes with the link up. */
+static void start_cycle(struct fault *fault)
+{
+	fault->outage.is_down = rule_chooses(&fault->rule, fault->salt, ++fault->matched);
+	update_cables(fault);
+	if (rule_has(&fault->rule, KEY_DOWN))
+		timer_arm_after(fault->faults->holding.timers, &fault->outage.next_phase,
+				fault->rule.down_ns +
+					(fault->outage.is_down ? 0 : fault->rule.up_ns));
+}
+
+static void mend(struct fault *fault)
+{
+	fault->outage.is_down = false;
+	update_cables(fault);
+}
+
+static void end_phase(struct timer *timer)
+{
+	struct fault *fault = container_of(timer, struct fault, outage.next_phase);
+
+	if (!fault->outage.is_down) {
+		start_cycle(fault);
+		return;
+	}
+	mend(fault);
+	timer_arm_after(fault->faults->holding.timers, timer, fault->rule.up_ns);
+}
+
+void outage_begin(struct fault *fault)
+{
+	timer_init(&fault->outage.next_phase, end_phase);
+	start_cycle(fault);
+}
+
+void outage_end(struct fault *fault)
+{
+	timer_cancel(fault->faults->holding.timers, &fault->outage.next_phase);
+	mend(fault);
+}
+
+void outages_review(struct faults *faults)
+{
+	list_for_each(fault, &faults->all, struct fault, link)
+		if (fault->outage.is_down)
+			update_cables(fault);
+}

@@ -1,0 +1,319 @@
+#include "base/hash.h"
+#include "core/qp.h"
+#include "fault/action.h"
+#include "fault/faults.h"
+#include "fault/rule.h"
+#include "mgmt/mad/mad.h"
+#include "net/route.h"
+#include "net/subnet/forward.h"
+#include "proto/ib/opcode.h"
+#include "proto/mad/cm.h"
+#include "proto/mad/mad.h"
+#include "proto/mad/perf.h"
+#include "proto/mad/sa.h"
+#include "proto/mad/smp.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct qp_record *find_qp(const struct device *device, uint32_t qpn)
+{
+	return device ? qp_record_find(device, qpn) : NULL;
+}
+
+static const struct device *receiver_on_subnet(struct subnet *subnet, const struct packet *packet)
+{
+	const struct forward_header header = packet_forward_header(packet);
+	struct subnet_port *origin = packet_origin(subnet, packet);
+	const struct subnet_port *end = NULL;
+
+	if (subnet_lid_is_permissive(subnet, header.dlid))
+		end = origin->peer;
+	else if (!subnet_lid_is_multicast(subnet, header.dlid))
+		end = forward_walk(origin, &header, NULL, NULL).arrived;
+	return end ? end->node->device : NULL;
+}
+
+/* A packet on a subnet need not have GIDs. */
+static union ibv_gid address_of(const struct subnet *subnet, const union ibv_gid *gid, uint32_t lid)
+{
+	return subnet ? gid_from_guid(0, lid) : *gid;
+}
+
+struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
+{
+	const struct network_header *network = &packet->network;
+	struct subnet *subnet = fabric->subnet;
+	const struct device *from = subnet ? packet_origin(subnet, packet)->node->device
+					   : fabric_locate(fabric, &network->sgid).device;
+	const struct device *to = subnet ? receiver_on_subnet(subnet, packet)
+					 : fabric_locate(fabric, &network->dgid).device;
+	uint32_t source_qpn = packet->source_qpn;
+
+	/* On the wire, only a datagram names its sender. */
+	if (!source_qpn) {
+		const struct qp_record *receiver = find_qp(to, packet->dest_qpn);
+
+		source_qpn = receiver ? receiver->qp->attr.dest_qp_num : 0;
+	}
+	return (struct fault_flow){
+		.key = { address_of(subnet, &network->sgid, network->slid),
+			 address_of(subnet, &network->dgid, network->dlid), source_qpn,
+			 packet->dest_qpn, opcode_is_response(packet->opcode) },
+		.from = { from ? from->node : NULL, source_qpn },
+		.to = { to ? to->node : NULL, packet->dest_qpn },
+		.sender = from,
+		.receiver = to,
+	};
+}
+
+struct flow_end flow_peer_of(const struct device *device, struct qp *qp)
+{
+	if (qp->type == IBV_QPT_UD || !qp->path.address.port_num)
+		return (struct flow_end){ 0 };
+
+	const struct route route = path_route(&device->registry->view, device->hca, &qp->path);
+
+	return (struct flow_end){ route.port ? device->registry->devices[route.device]->node : NULL,
+				  qp->attr.dest_qp_num };
+}
+
+static uint64_t add_end(uint64_t hash, const struct device *device, uint32_t qpn)
+{
+	const struct qp_record *record = find_qp(device, qpn);
+
+	hash = hash_add_text(hash, device ? device->node->name : "");
+	return hash_add(hash, record ? record->ordinal : 0);
+}
+
+uint64_t flow_identity(const struct fault_flow *flow)
+{
+	const struct flow_key *key = &flow->key;
+
+	/* Calls have a node, and no devices. */
+	if (!flow->sender && !flow->receiver && flow->from.node)
+		return hash_add_text(0, flow->from.node->name);
+	return add_end(add_end(key->is_response, flow->sender, key->source_qpn), flow->receiver,
+		       key->dest_qpn);
+}
+
+int flow_key_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct flow_key));
+}
+
+void *flow_tree_find(void *const *tree, const struct flow_key *key)
+{
+	void *const *found = tfind(key, tree, flow_key_compare);
+
+	return found ? *found : NULL;
+}
+
+void *flow_tree_add(void **tree, const struct flow_key *key, size_t bytes)
+{
+	struct flow_key *object = calloc(1, bytes);
+
+	if (!object)
+		return NULL;
+	*object = *key;
+	if (tsearch(object, tree, flow_key_compare))
+		return object;
+	free(object);
+	return NULL;
+}
+
+#define WORD_LIST_MAX 400
+
+static const struct {
+	const char *name;
+	uint8_t class;
+} classes[] = {
+	{ "cm", MAD_CLASS_CM },
+	{ "smp", MAD_CLASS_SUBNET },
+	{ "sa", MAD_CLASS_SUBNET_ADMINISTRATION },
+	{ "perf", MAD_CLASS_PERFORMANCE },
+};
+
+static const struct {
+	const char *name;
+	uint8_t class;
+	uint16_t number;
+} attributes[] = {
+	{ "REQ", MAD_CLASS_CM, CM_ATTRIBUTE_REQ },
+	{ "MRA", MAD_CLASS_CM, CM_ATTRIBUTE_MRA },
+	{ "REJ", MAD_CLASS_CM, CM_ATTRIBUTE_REJ },
+	{ "REP", MAD_CLASS_CM, CM_ATTRIBUTE_REP },
+	{ "RTU", MAD_CLASS_CM, CM_ATTRIBUTE_RTU },
+	{ "DREQ", MAD_CLASS_CM, CM_ATTRIBUTE_DREQ },
+	{ "DREP", MAD_CLASS_CM, CM_ATTRIBUTE_DREP },
+	{ "SIDR_REQ", MAD_CLASS_CM, CM_ATTRIBUTE_SIDR_REQ },
+	{ "SIDR_REP", MAD_CLASS_CM, CM_ATTRIBUTE_SIDR_REP },
+	{ "Notice", MAD_CLASS_SUBNET, SMP_ATTRIBUTE_NOTICE },
+	{ "NodeInfo", MAD_CLASS_SUBNET, SMP_ATTRIBUTE_NODE_INFO },
+	{ "SwitchInfo", MAD_CLASS_SUBNET, SMP_ATTRIBUTE_SWITCH_INFO },
+	{ "PortInfo", MAD_CLASS_SUBNET, SMP_ATTRIBUTE_PORT_INFO },
+	{ "SMInfo", MAD_CLASS_SUBNET, SMP_ATTRIBUTE_SM_INFO },
+	{ "NodeRecord", MAD_CLASS_SUBNET_ADMINISTRATION, SA_ATTRIBUTE_NODE_RECORD },
+	{ "PathRecord", MAD_CLASS_SUBNET_ADMINISTRATION, SA_ATTRIBUTE_PATH_RECORD },
+	{ "MCMemberRecord", MAD_CLASS_SUBNET_ADMINISTRATION, SA_ATTRIBUTE_MCMEMBER_RECORD },
+	{ "PortCounters", MAD_CLASS_PERFORMANCE, PERF_PORT_COUNTERS },
+	{ "PortCountersExtended", MAD_CLASS_PERFORMANCE, PERF_PORT_COUNTERS_EXTENDED },
+};
+
+/* SMPs are one class here, however they are routed. */
+static uint8_t family_of(uint8_t class)
+{
+	return class == MAD_CLASS_SUBNET_DIRECTED ? MAD_CLASS_SUBNET : class;
+}
+
+static bool add_class(struct class_set *set, const char *name)
+{
+	const bool is_all = strcasecmp(name, "all") == 0;
+	uint64_t number = 0;
+	uint8_t family = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(classes); i++)
+		if (strcasecmp(name, classes[i].name) == 0)
+			family = classes[i].class;
+	if (!is_all && !family && (value_parse_count(name, &number, NULL) || number > UINT8_MAX))
+		return false;
+	for (uint32_t class = 1; class <= UINT8_MAX; class ++)
+		set->has[class] |=
+			is_all || class == number || family_of((uint8_t) class) == family;
+	return true;
+}
+
+int value_parse_classes(const char *text, void *value, struct error *err)
+{
+	char copy[RULE_TEXT_MAX + 1];
+
+	(void)snprintf(copy, sizeof(copy), "%s", text);
+	for (char *rest = copy; rest;)
+		if (!add_class(value, strsep(&rest, ",")))
+			return fail(err, EINVAL,
+				    "the classes are cm, smp, sa, perf, all, and numbers to 0xff");
+	return 0;
+}
+
+static bool add_attribute(struct attribute_choice *choice, const char *name)
+{
+	uint64_t number = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++) {
+		if (strcasecmp(name, attributes[i].name) == 0) {
+			choice->named |= UINT64_C(1) << i;
+			return true;
+		}
+	}
+	if (choice->number || value_parse_count(name, &number, NULL) || number > UINT16_MAX)
+		return false;
+	choice->number = (uint16_t)number;
+	return true;
+}
+
+int value_parse_attributes(const char *text, void *value, struct error *err)
+{
+	char copy[RULE_TEXT_MAX + 1], valid[WORD_LIST_MAX] = "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
+		word_list_add(valid, sizeof(valid), attributes[i].name);
+	(void)snprintf(copy, sizeof(copy), "%s", text);
+	for (char *rest = copy; rest;)
+		if (!add_attribute(value, strsep(&rest, ",")))
+			return fail(err, EINVAL, "give one number, or any of %s", valid);
+	return 0;
+}
+
+static bool is_chosen(const struct attribute_choice *choice, uint8_t class, uint64_t number)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
+		if (choice->named >> i & 1 && attributes[i].class == family_of(class) &&
+		    attributes[i].number == number)
+			return true;
+	return choice->number && choice->number == number;
+}
+
+static bool rule_is_for_datagrams(const struct rule *rule)
+{
+	return rule->given & DATAGRAM_KEYS;
+}
+
+bool rule_selects_contents(const struct rule *rule, const struct packet *packet)
+{
+	if (!rule_is_for_datagrams(rule))
+		return true;
+	if (packet_is_plain(packet) || packet->dest_qpn > GSI_QPN ||
+	    packet->payload_bytes < MAD_HEADER_SIZE)
+		return false;
+
+	const struct bytes mad = { packet->payload, packet->payload_bytes };
+	const uint8_t class = field_get8(mad, MAD_CLASS);
+
+	return (!rule_has(rule, KEY_CLASS) || rule->classes.has[class]) &&
+	       (!rule_has(rule, KEY_ATTRIBUTE) ||
+		is_chosen(&rule->attributes, class, field_get(mad, MAD_ATTRIBUTE)));
+}
+
+static bool is_at(struct flow_end end, const char *node)
+{
+	return end.node && node_is_called(end.node, node);
+}
+
+static bool selects_nodes(const struct rule *rule, struct flow_end from, struct flow_end to)
+{
+	return (!rule_has(rule, KEY_NODE) || is_at(from, rule->node) || is_at(to, rule->node)) &&
+	       (!rule_has(rule, KEY_FROM) || is_at(from, rule->from)) &&
+	       (!rule_has(rule, KEY_TO) || is_at(to, rule->to));
+}
+
+/* Each adapter numbers its own queue pairs, so `node` and `qp` together name one end. */
+static bool is_the_qp(const struct rule *rule, struct flow_end end, bool if_unknown)
+{
+	return (end.qpn ? end.qpn == rule->qpn : if_unknown) &&
+	       (!rule_has(rule, KEY_NODE) || is_at(end, rule->node));
+}
+
+static bool selects_qp(const struct rule *rule, struct flow_end a, struct flow_end b,
+		       bool if_unknown)
+{
+	return !rule_has(rule, KEY_QP) || is_the_qp(rule, a, if_unknown) ||
+	       is_the_qp(rule, b, if_unknown);
+}
+
+bool rule_selects(const struct rule *rule, const struct fault_flow *flow, uint8_t opcode)
+{
+	return (!rule_has(rule, KEY_OPCODE) || rule->opcodes.has[opcode]) &&
+	       selects_nodes(rule, flow->from, flow->to) &&
+	       selects_qp(rule, flow->from, flow->to, false);
+}
+
+bool rule_selects_owner(const struct rule *rule, struct flow_end own, struct flow_end from,
+			struct flow_end to)
+{
+	return (!rule_has(rule, KEY_NODE) || is_at(own, rule->node)) &&
+	       selects_nodes(rule, from, to) && selects_qp(rule, own, own, false);
+}
+
+static bool selects_transport(const struct rule *rule, enum opcode_transport transport)
+{
+	for (uint32_t opcode = 0; opcode < OPCODE_COUNT; opcode++)
+		if (rule->opcodes.has[opcode] && opcode_transport((uint8_t)opcode) == transport)
+			return true;
+	return !rule_has(rule, KEY_OPCODE);
+}
+
+bool rule_could_select(const struct rule *rule, struct flow_end a, struct flow_end b,
+		       enum opcode_transport transport)
+{
+	return !rule_is_for_datagrams(rule) &&
+	       (selects_nodes(rule, a, b) || selects_nodes(rule, b, a)) &&
+	       selects_qp(rule, a, b, rule->qpn != GSI_QPN) && selects_transport(rule, transport);
+}
+
+bool rule_chooses(const struct rule *rule, uint64_t salt, uint64_t count)
+{
+	return (!rule_has(rule, KEY_NTH) || count == rule->nth) &&
+	       hash_add(hash_add(0, salt), count) % RULE_CERTAIN < rule->rate;
+}

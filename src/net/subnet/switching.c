@@ -1,0 +1,426 @@
+#include "net/subnet/switching.h"
+
+#include "datapath/qp.h"
+#include "mgmt/mad/mad.h"
+#include "mgmt/sma/sma.h"
+#include "net/capture.h"
+#include "net/link.h"
+#include "net/opa/opa.h"
+#include "net/subnet/forward.h"
+#include "net/subnet/subnet.h"
+
+#include <stdlib.h>
+
+#define RUN_PACKETS 64
+
+static void hand_over(struct subnet_port *in, const struct packet *packets, uint32_t count)
+{
+	const struct endpoint at = { in->node->device, subnet_device_port(subnet_end_port(in)) };
+
+	if (at.device)
+		arrival_hand_to_transport(at, packets, count);
+}
+
+static void count_damage(struct subnet_port *end)
+{
+	struct device *device = end->node->device;
+
+	subnet_port_counters(end)->values[COUNTER_RCV_ERRORS]++;
+	if (device)
+		hca_port(device->hca, subnet_device_port(end))->hw_counters[HW_BAD_CRC]++;
+}
+
+static bool has_foreign_gid(struct subnet_port *end, const struct network_header *network)
+{
+	const struct device *device = end->node->device;
+
+	return device && network->framing == FRAMING_IB_GLOBAL &&
+	       !subnet_lid_is_multicast(end->node->subnet, network->dlid) &&
+	       !port_takes_gid(hca_port(device->hca, subnet_device_port(end)), &network->dgid);
+}
+
+/* Frees the frames, which came into the node by `in`, and leaves the list empty. */
+static void landing_deliver(struct subnet_port *in, struct list *frames)
+{
+	struct packet run[RUN_PACKETS];
+	uint32_t count = 0;
+
+	list_for_each(frame, frames, struct frame, link) {
+		const struct packet *packet = &frame->packet;
+
+		if (unlikely(packet->fecn))
+			marks_answer(subnet_end_port(in), packet);
+		if (unlikely(packet->opcode == OPCODE_CNP))
+			continue;
+		if (packet->corrupted && !arrival_passes_crc(packet))
+			count_damage(subnet_end_port(in));
+		else if (packet->dest_qpn <= GSI_QPN)
+			mad_receive_packet(mad_port_of_subnet(in), packet->entry_port, packet);
+		else if (!has_foreign_gid(subnet_end_port(in), &packet->network))
+			run[count++] = *packet;
+		if (count == RUN_PACKETS) {
+			hand_over(in, run, count);
+			count = 0;
+		}
+	}
+	hand_over(in, run, count);
+	list_for_each(frame, frames, struct frame, link)
+		free(frame);
+	list_init(frames);
+}
+
+#define LINK_TURN_PACKETS 32
+#define DRAIN_TURNS 64
+/* For a multicast loop, whose copies multiply faster than credits hold them back. */
+#define MULTICAST_LANE_PACKETS 1024
+
+static struct timers *timers_of(const struct switching *switching)
+{
+	return &switching->fabric->registry->loop->timers;
+}
+
+static void count(struct subnet_port *port, enum port_counter counter)
+{
+	subnet_port_counters(port)->values[counter]++;
+}
+
+/* The internal lane counts as lane 0. */
+static uint8_t vl_of(uint8_t index)
+{
+	if (index == LANE_MANAGEMENT)
+		return MANAGEMENT_VL;
+	return index < DATA_VLS ? index : 0;
+}
+
+static void count_discard(struct subnet_port *port, uint8_t index)
+{
+	if (index == LANE_MANAGEMENT) {
+		count(port, COUNTER_VL15_DROPPED);
+		return;
+	}
+	count(port, COUNTER_XMIT_DISCARDS);
+	lane_count(port, vl_of(index), LANE_XMIT_DISCARDS, 1);
+}
+
+static uint8_t lane_for(const struct hop *hop)
+{
+	if (!hop->out->number || !hop->out->peer)
+		return LANE_INTERNAL;
+	return hop->vl == MANAGEMENT_VL ? LANE_MANAGEMENT : hop->vl;
+}
+
+/* Takes over the frame, which may be NULL. */
+static void enqueue(struct switching *switching, struct subnet_port *out, uint8_t index,
+		    struct frame *frame)
+{
+	struct lane *lane = frame ? lane_of(&switching->lists, out, index) : NULL;
+	const bool is_copy = lane && frame->switches &&
+			     subnet_lid_is_multicast(out->node->subnet, frame->packet.network.dlid);
+
+	if (lane && lane->count < (is_copy ? MULTICAST_LANE_PACKETS : QUEUE_OVERFLOW_PACKETS)) {
+		lane_push(lane, frame);
+		return;
+	}
+	count_discard(out, index);
+	free(frame);
+}
+
+/* Takes over the frame. The last hop gets it, and the others a copy each. */
+static void follow(struct switching *switching, struct frame *frame, const struct hop *hops,
+		   uint32_t hop_count)
+{
+	for (const struct hop *hop = hops; hop < hops + hop_count; hop++) {
+		frame->packet.network.sc = hop->sc;
+		if (hop->drop) {
+			sma_count_drop(hop->dropped_at, hop->drop, &frame->packet);
+		} else if (hop + 1 < hops + hop_count) {
+			enqueue(switching, hop->out, lane_for(hop),
+				frame_create(&frame->packet, frame->switches));
+		} else {
+			enqueue(switching, hop->out, lane_for(hop), frame);
+			return;
+		}
+	}
+	free(frame);
+}
+
+static struct subnet_port *far_end(const struct lane *lane)
+{
+	struct subnet_port *port = lane->queues->port;
+
+	return lane_index(lane) == LANE_INTERNAL ? port : port->peer;
+}
+
+/* Takes the lane's first frame to the far end. */
+static struct frame *cross(struct lane *lane)
+{
+	struct frame *frame = lane_pop(lane);
+	struct subnet_port *out = lane->queues->port;
+	const struct traffic traffic = packet_traffic(&frame->packet);
+	const enum cast unicast = frame->packet.dest_qpn <= GSI_QPN ? MANAGEMENT : UNICAST;
+	const enum cast cast =
+		subnet_lid_is_multicast(out->node->subnet, frame->packet.network.dlid) ? MULTICAST
+										       : unicast;
+
+	if (lane_index(lane) < DATA_VLS)
+		arbiter_charge(&lane->queues->arbiter, (uint32_t)traffic.bytes);
+	lane->queues->sent++;
+	lane_note_progress(lane);
+	if (lane_index(lane) != LANE_INTERNAL) {
+		port_count_sent(subnet_port_counters(out), traffic, cast);
+		port_count_received(subnet_port_counters(out->peer), traffic, cast);
+		lane_count_link(out, vl_of(lane_index(lane)), traffic);
+		if (unlikely(frame->packet.fecn || frame->packet.becn))
+			marks_count(out, vl_of(lane_index(lane)), &frame->packet, !frame->switches);
+	} else if (cast == UNICAST && out->node->kind != NODE_SWITCH) {
+		/* Between two queue pairs of one port, as on the direct path. */
+		port_count_sent(subnet_port_counters(out), traffic, cast);
+		port_count_received(subnet_port_counters(out), traffic, cast);
+	}
+	return frame;
+}
+
+static void land(struct switching *switching, struct lane *lane,
+		 const struct forward_header *header)
+{
+	struct subnet_port *in = far_end(lane);
+	struct frame *frame = cross(lane);
+	const enum drop_reason drop =
+		lane_index(lane) == LANE_INTERNAL ? DROP_NONE : forward_accept(in, header);
+
+	if (drop) {
+		forward_count_drop(in, drop, 1);
+		free(frame);
+		return;
+	}
+	if (lane_index(lane) != LANE_INTERNAL || frame->switches)
+		frame->packet.network.sl = forward_arrival_sl(subnet_end_port(in), header);
+	if (list_empty(&lane->landed))
+		list_append(&switching->landing, &lane->landing);
+	list_append(&lane->landed, &frame->link);
+}
+
+static uint32_t decide(struct subnet_port *in, const struct frame *frame,
+		       const struct forward_header *header, struct hop *hops)
+{
+	const bool is_looping = frame->switches >= forward_hop_limit(in->node->subnet);
+	uint32_t hop_count = 1;
+
+	if (subnet_lid_is_multicast(in->node->subnet, header->dlid))
+		hop_count = forward_multicast(in, header, hops);
+	else
+		hops[0] = forward_step(in, header);
+	/* A discard counts at the port that was to send, as in forward_walk. */
+	for (struct hop *hop = hops; is_looping && hop < hops + hop_count; hop++) {
+		if (!hop->drop) {
+			hop->drop = DROP_LOOP;
+			hop->dropped_at = hop->out;
+		}
+	}
+	return hop_count;
+}
+
+/* The far end is a switch. The frame stays if a lane there has no room. */
+static void relay(struct switching *switching, struct lane *lane,
+		  const struct forward_header *header)
+{
+	struct hop hops[TOPOLOGY_MAX_PORTS + 1];
+	struct subnet_port *in = far_end(lane);
+	const uint32_t hop_count = decide(in, lane_head(lane), header, hops);
+
+	for (const struct hop *hop = hops; hop < hops + hop_count; hop++) {
+		struct lane *next =
+			hop->drop ? NULL : lane_of(&switching->lists, hop->out, lane_for(hop));
+
+		if (next && !lane_ask_credit(lane, next)) {
+			count(lane->queues->port, COUNTER_XMIT_WAIT);
+			lane_count(lane->queues->port, vl_of(lane_index(lane)), LANE_XMIT_WAIT, 1);
+			return;
+		}
+	}
+
+	struct frame *frame = cross(lane);
+
+	frame->switches++;
+	frame->packet.entry_port = in->number;
+	follow(switching, frame, hops, hop_count);
+}
+
+static void send_head(struct switching *switching, struct lane *lane)
+{
+	const struct forward_header header = packet_forward_header(&lane_head(lane)->packet);
+	struct subnet_port *out = lane->queues->port;
+	const bool internal = lane_index(lane) == LANE_INTERNAL;
+
+	/* The link may have gone down while the packet waited. */
+	if (!internal && out->state < (header.management ? IBV_PORT_INIT : IBV_PORT_ACTIVE)) {
+		forward_count_drop(out, DROP_PORT_NOT_ACTIVE, 1);
+		free(lane_pop(lane));
+	} else if (internal || subnet_lid_is_permissive(out->node->subnet, header.dlid) ||
+		   subnet_port_is_end(out->peer)) {
+		if (!internal)
+			lane_head(lane)->packet.entry_port = out->peer->number;
+		land(switching, lane, &header);
+	} else {
+		relay(switching, lane, &header);
+	}
+}
+
+static uint8_t choose_lane(struct port_queues *queues)
+{
+	const uint32_t ready = lanes_ready(queues);
+
+	if (ready >> DATA_VLS)
+		return (uint8_t)(DATA_VLS + __builtin_ctz(ready >> DATA_VLS));
+	return ready ? arbiter_choose(&queues->arbiter, queues->port, ready) : NO_LANE;
+}
+
+/* One packet at a time, so that the ports that feed one lane share it evenly. */
+static void serve(struct switching *switching, struct port_queues *queues)
+{
+	if (queues->turn != switching->turn)
+		queues->sent = 0;
+	queues->turn = switching->turn;
+
+	const bool is_spent = queues->sent == LINK_TURN_PACKETS;
+	const uint8_t index = is_spent ? NO_LANE : choose_lane(queues);
+
+	if (index != NO_LANE)
+		send_head(switching, &queues->lanes[index]);
+	list_remove(&queues->scheduled);
+	if (queues->filled && (is_spent || index != NO_LANE))
+		list_append(is_spent ? &switching->spent : &switching->lists.ready,
+			    &queues->scheduled);
+}
+
+static void run_turn(struct switching *switching)
+{
+	struct list *ready = &switching->lists.ready;
+
+	switching->turn++;
+	while (!list_empty(ready))
+		serve(switching, container_of(ready->next, struct port_queues, scheduled));
+	list_for_each(queues, &switching->spent, struct port_queues, scheduled) {
+		list_remove(&queues->scheduled);
+		list_append(ready, &queues->scheduled);
+	}
+	list_for_each(lane, &switching->landing, struct lane, landing) {
+		list_remove(&lane->landing);
+		landing_deliver(far_end(lane), &lane->landed);
+	}
+}
+
+static void schedule(struct switching *switching)
+{
+	if (!list_empty(&switching->lists.ready) && !timer_armed(&switching->next_turn))
+		timer_arm_after(timers_of(switching), &switching->next_turn, 0);
+}
+
+static void watch(struct switching *switching)
+{
+	if (!list_empty(&switching->lists.occupied) && !timer_armed(&switching->tick))
+		timer_arm_after(timers_of(switching), &switching->tick, LIFETIME_TICK_NS);
+}
+
+static void take_turn(struct timer *timer)
+{
+	struct switching *switching = container_of(timer, struct switching, next_turn);
+
+	run_turn(switching);
+	schedule(switching);
+	watch(switching);
+}
+
+static void expire_lanes(struct timer *timer)
+{
+	struct switching *switching = container_of(timer, struct switching, tick);
+
+	list_for_each(lane, &switching->lists.occupied, struct lane, occupying) {
+		for (uint32_t left = lifetime_tick(lane); left; left--) {
+			count_discard(lane->queues->port, lane_index(lane));
+			free(lane_pop(lane));
+		}
+	}
+	schedule(switching);
+	watch(switching);
+}
+
+void switching_drain(struct switching *switching)
+{
+	for (uint32_t i = 0; i < DRAIN_TURNS && !list_empty(&switching->lists.ready); i++)
+		run_turn(switching);
+	watch(switching);
+}
+
+/* Where a packet waits first. A port's own LID leads to that port, over no cable. */
+static uint8_t first_lane(struct subnet_port *origin, const struct forward_header *header,
+			  struct hop *hop)
+{
+	*hop = (struct hop){ .out = origin, .vl = MANAGEMENT_VL, .sc = MANAGEMENT_SC };
+	if (!header->management)
+		*hop = (struct hop){ .out = origin,
+				     .sc = port_channel_map(
+					     origin, MAP_SL_TO_SC)[header->sl % SERVICE_LEVELS] };
+	if (!subnet_lid_is_permissive(origin->node->subnet, header->dlid)) {
+		if (subnet_port_has_lid(origin, header->dlid) &&
+		    (header->management || origin->state == IBV_PORT_ACTIVE))
+			return LANE_INTERNAL;
+		*hop = forward_first(origin, header);
+	}
+	return hop->drop ? NO_LANE : lane_for(hop);
+}
+
+bool switching_has_room(const struct switching *switching, const struct packet *packet)
+{
+	const struct forward_header header = packet_forward_header(packet);
+	struct hop hop;
+	const uint8_t index =
+		first_lane(packet_origin(switching->fabric->subnet, packet), &header, &hop);
+
+	return index == NO_LANE || !hop.out->queues ||
+	       hop.out->queues->lanes[index].count < QUEUE_PACKETS;
+}
+
+void switching_send(struct switching *switching, const struct packet *packet)
+{
+	const struct forward_header header = packet_forward_header(packet);
+	struct subnet_port *origin = packet_origin(switching->fabric->subnet, packet);
+	struct packet sent = *packet;
+	struct hop hop;
+	const uint8_t index = first_lane(origin, &header, &hop);
+
+	sent.network.vl = hop.vl;
+	sent.network.sc = hop.sc;
+	sent.entry_port = origin->number;
+	if (origin->state != IBV_PORT_DOWN)
+		capture_packets(switching->fabric->capture, &sent, 1);
+	/* No switch sends a packet back, so the adapter serves its own members. */
+	if (subnet_lid_is_multicast(origin->node->subnet, header.dlid) &&
+	    origin->state == IBV_PORT_ACTIVE)
+		enqueue(switching, origin, LANE_INTERNAL, frame_create(&sent, 0));
+	if (index == NO_LANE)
+		sma_count_drop(hop.dropped_at, hop.drop, &sent);
+	else
+		enqueue(switching, hop.out, index, frame_create(&sent, 0));
+	schedule(switching);
+}
+
+void switching_init(struct switching *switching, struct fabric *fabric)
+{
+	*switching = (struct switching){ .fabric = fabric };
+	list_init(&switching->lists.ready);
+	list_init(&switching->lists.occupied);
+	list_init(&switching->spent);
+	list_init(&switching->landing);
+	timer_init(&switching->next_turn, take_turn);
+	timer_init(&switching->tick, expire_lanes);
+}
+
+void switching_destroy(struct switching *switching)
+{
+	timer_cancel(timers_of(switching), &switching->next_turn);
+	timer_cancel(timers_of(switching), &switching->tick);
+	list_for_each(lane, &switching->lists.occupied, struct lane, occupying)
+		while (lane->count)
+			free(lane_pop(lane));
+}

@@ -1,0 +1,38 @@
+/* net/wire/wire.h: RoCEv2 between the default node and other machines, over a UDP socket.
+ * Plain datagrams have a socket for each port. */
+#pragma once
+
+#include "base/loop.h"
+#include "net/wire/host.h"
+#include "proto/ib/packet.h"
+
+struct fabric;
+struct wire;
+
+/* Datagrams that got no further than the wire. */
+struct wire_drops {
+	uint64_t malformed, bad_crc;
+	uint64_t overflow; /* the socket had no room for them */
+};
+
+/* Listens at the address in the fabric's options. It must come before the default node. NULL on
+ * failure. */
+struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error *err);
+void wire_destroy(struct wire *wire);
+
+const struct wire_interface *wire_interface(const struct wire *wire);
+
+/* For plain datagrams. Returns 0 or -errno. */
+int wire_open_port(struct wire *wire, uint16_t port, struct error *err);
+void wire_close_port(struct wire *wire, uint16_t port);
+
+/* Whether packets between these GIDs can cross the wire. Ask only about a destination that no
+ * local port has. False if `wire` is NULL. */
+bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const union ibv_gid *dgid);
+
+/* For a GID that the wire reaches. Returns as wire_find_next_hop does. */
+int wire_resolve(struct wire *wire, const union ibv_gid *dgid, uint8_t *hop_limit);
+
+/* Returns how many packets it took, which is fewer than `count` while the socket is full. One
+ * that cannot be delivered counts as taken, and is dropped. */
+uint32_t wire_send(struct wire *wire, const struct packet *packets, uint32_t count);
