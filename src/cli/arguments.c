@@ -3,7 +3,7 @@
 #include "cli/rules.h"
 #include "cli/topology_source.h"
 #include "fault/rule.h"
-#include "routing/engine.h"
+#include "routing/routing.h"
 #include "service/options.h"
 
 #include <errno.h>

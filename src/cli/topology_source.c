@@ -1,8 +1,6 @@
 #include "cli/topology_source.h"
 
-#include "topology/file.h"
-#include "topology/load.h"
-#include "topology/shape.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <fcntl.h>

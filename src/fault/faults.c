@@ -6,7 +6,7 @@
 #include "fault/action.h"
 #include "net/link.h"
 #include "net/opa/opa.h"
-#include "topology/lookup.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "core/registry.h"
 #include "datapath/explain.h"
 #include "net/subnet/subnet.h"
-#include "topology/lookup.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -13,7 +13,7 @@
 #include "net/subnet/subnet.h"
 #include "net/wire/wire.h"
 #include "providers/adapter.h"
-#include "topology/load.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #include "net/fabric.h"
 #include "net/subnet/subnet.h"
 #include "net/wire/wire.h"
-#include "topology/lookup.h"
+#include "topology/topology.h"
 
 #include <ctype.h>
 #include <errno.h>

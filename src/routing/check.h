@@ -1,10 +1,10 @@
 /* routing/check.h: judges forwarding tables: who is reached, what can deadlock, how long the paths
- * are and how they share the links.
- * A host is a port of an adapter or router with a LID. A route is a source and one of another
- * port's LIDs. A link is one direction of a cable, named by the port that sends. */
+ * are and how they share the links. A host is a port of an adapter or router with a LID. A route is
+ * a source and one of another port's LIDs. A link is one direction of a cable, named by the port
+ * that sends. */
 #pragma once
 
-#include "routing/routes.h"
+#include "routing/routing.h"
 
 #define CHECK_EXAMPLES 5
 #define CHECK_LENGTHS 65 /* the last counts all that are longer too */
@@ -85,3 +85,9 @@ struct congestion {
  */
 int route_congestion(struct congestion *congestion, const struct topology *topology,
 		     const struct routes *routes, uint64_t seed);
+
+/* Follows one route to its end. */
+
+/* Fills `end` and `where` from the other members. Returns the cables that it crossed. */
+uint32_t route_trace(struct lost_route *route, const struct topology *topology,
+		     const struct routes *routes);

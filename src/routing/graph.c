@@ -1,4 +1,5 @@
-#include "routing/graph.h"
+/* routing/graph.c: cuts a topology down to its switches, their links and their LIDs. */
+#include "routing/routing.h"
 
 #include <errno.h>
 #include <stdlib.h>

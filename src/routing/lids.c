@@ -1,4 +1,5 @@
-#include "routing/lids.h"
+/* routing/lids.c: gives LIDs to a topology that no subnet manager has seen. */
+#include "routing/routing.h"
 
 #include <errno.h>
 

@@ -1,10 +1,19 @@
-#include "routing/repair.h"
+/* routing/repair.c: brings tables up to date with a changed topology, and moves as few routes as it
+ * can. */
+#include "routing/internal.h"
+#include "routing/routing.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "routing/repair/damage.h"
-#include "routing/repair/history.h"
+void repair_history_destroy(struct repair_history *history)
+{
+	if (!history)
+		return;
+	journal_destroy(&history->journal);
+	graph_destroy(&history->graph);
+	free(history);
+}
 
 static int changes_init(struct route_changes *changes, const struct routes *routes)
 {

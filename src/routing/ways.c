@@ -1,4 +1,5 @@
-#include "routing/ways.h"
+/* routing/ways.c: finds the links by which each switch may head for one target switch. */
+#include "routing/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>

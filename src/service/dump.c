@@ -2,8 +2,7 @@
 
 #include "datapath/port.h"
 #include "service/values.h"
-#include "topology/speed.h"
-#include "topology/write.h"
+#include "topology/topology.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 
 #include "fault/rule.h"
 #include "mgmt/sm/policy/options.h"
-#include "routing/engine.h"
+#include "routing/routing.h"
 #include "service/machine_options.h"
 #include "service/values.h"
 

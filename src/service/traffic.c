@@ -3,7 +3,7 @@
 #include "service/directory.h"
 #include "service/traffic_qps.h"
 #include "service/values.h"
-#include "topology/speed.h"
+#include "topology/topology.h"
 
 struct snapshot {
 	bool active_only;

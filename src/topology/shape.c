@@ -1,4 +1,6 @@
-#include "topology/shape.h"
+/* topology/shape.c: makes a topology from the name of a shape, or else hands the name to the file
+ * reader. */
+#include "topology/topology.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -6,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define MAX_NUMBERS 3
 #define SWITCH_GUID_BASE UINT64_C(0x0002c90200000000)
@@ -300,4 +303,38 @@ int shape_generate(struct topology *topology, const char *text, struct error *er
 	if (result == 0)
 		shape->build(&site, numbers);
 	return result;
+}
+
+static int load(struct topology *topology, const char *source, struct warnings *warnings,
+		struct error *err)
+{
+	struct stat status = { 0 };
+	const bool is_missing = stat(source, &status) && errno == ENOENT;
+
+	if (shape_is_named(source) && (is_missing || S_ISDIR(status.st_mode)))
+		return shape_generate(topology, source, err);
+	if (is_missing)
+		return fail(err, EINVAL,
+			    "\"%s\" is neither a file nor a shape; give a file from ibnetdiscover "
+			    "or ibsim, or " SHAPE_FORMS,
+			    source);
+	return topology_read_file(topology, source, warnings, err);
+}
+
+int topology_load(struct topology *topology, const char *file_or_shape, struct warnings *warnings,
+		  struct error *err)
+{
+	*topology = (struct topology){ 0 };
+
+	const int result = load(topology, file_or_shape, warnings, err);
+
+	if (result == 0)
+		return 0;
+	topology_destroy(topology);
+	if (result == -ENOMEM)
+		return result;
+	/* Whatever is wrong with the file or shape, the user has to give another. */
+	if (err)
+		err->code = EINVAL;
+	return -EINVAL;
 }

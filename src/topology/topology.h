@@ -1,7 +1,22 @@
-/* topology/topology.h: a fabric's nodes and cables, as a file, a shape or a sweep gives them. */
+/* topology/topology.h: the nodes, ports and cables of a fabric, and the ways to make, find, check
+ * and write them. */
 #pragma once
 
 #include "base/error.h"
+#include "base/util.h"
+
+#include <stdio.h>
+
+/* Passes on what is odd about a topology, but does not stop it loading. */
+
+struct warnings {
+	void (*report)(struct warnings *warnings, const char *text); /* NULL means log_warning */
+	uint32_t limit; /* further ones are only counted; 0 means no limit */
+	uint32_t count;
+};
+
+/* `warnings` may be NULL, which drops it. */
+void warnings_add(struct warnings *warnings, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #define TOPOLOGY_MAX_PORTS 254
 #define TOPOLOGY_MAX_LID 0xbfff
@@ -89,3 +104,59 @@ void topology_connect(struct topology *topology, struct port_ref a, struct port_
 /* These take constant time, and return NO_NODE if there is none. */
 uint32_t topology_find_guid(const struct topology *topology, uint64_t node_guid);
 uint32_t topology_find_name(const struct topology *topology, const char *name);
+
+/* The names of link speeds. */
+
+/* Such as "FDR10". */
+const char *link_speed_name(enum link_speed speed);
+
+/* Finds the node that a user means. */
+
+/* `text` is a node's name, its GUID or a port's, its description, or the host name in that.
+ * Returns the node's index, -ENOENT, or -ENOTUNIQ when several fit. It scans all nodes. */
+int topology_lookup(const struct topology *topology, const char *text, struct error *err);
+/* Whether `text` could mean this node, whatever others it fits. */
+bool topology_node_fits(const struct topology *topology, uint32_t node, const char *text);
+
+/* Makes a topology from what the user gave, a file or a shape. */
+
+/* An existing file wins over a shape of that name. Returns 0, or -errno with `topology` empty. */
+int topology_load(struct topology *topology, const char *file_or_shape, struct warnings *warnings,
+		  struct error *err);
+
+/* Generates fat trees, rings, tori and dragonflies from a few numbers. */
+
+#define SHAPE_FORMS "fat-tree:RADIX,LEVELS[,PODS], ring:N, torus:X,Y or dragonfly:A,H"
+
+/* Whether `text` starts with a shape's name, whatever numbers follow. */
+bool shape_is_named(const char *text);
+
+/* Fills an empty topology, hosts first. Returns 0 or -errno. */
+int shape_generate(struct topology *topology, const char *shape, struct error *err);
+
+/* Reads the output of ibnetdiscover, and ibsim's net files. */
+
+#define TOPOLOGY_MAX_BYTES ((size_t)128 << 20) /* with all that is included */
+
+/* Fills an empty topology, in the order of the file. Returns 0 or -errno. */
+int topology_read_file(struct topology *topology, const char *path, struct warnings *warnings,
+		       struct error *err);
+
+/* Writes a topology as ibnetdiscover does, within what ibsim can read. */
+
+/* A line of the files whose LIDs go past InfiniBand's. */
+#define WIDE_LIDS_REMARK "# Omni-Path LIDs, which --first-lid brings back"
+
+void topology_write(const struct topology *topology, FILE *out);
+
+/* Counts a topology's parts, and finds what would trouble a subnet manager. */
+
+struct topology_counts {
+	uint32_t switches, adapters, routers;
+	uint32_t links; /* cables */
+};
+
+struct topology_counts topology_count(const struct topology *topology);
+
+/* Each problem becomes a warning. Returns 0 or -ENOMEM. */
+int topology_check(const struct topology *topology, struct warnings *warnings, struct error *err);

@@ -2,10 +2,7 @@
  * checked, drawn and routed. */
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
-#include "topology/check.h"
-#include "topology/load.h"
-#include "topology/shape.h"
-#include "topology/write.h"
+#include "topology/topology.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -6,9 +6,8 @@
 #include "cli/route/failure.h"
 #include "cli/route/report.h"
 #include "cli/route/tables.h"
-#include "routing/lids.h"
-#include "routing/repair.h"
-#include "topology/load.h"
+#include "routing/routing.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <stdlib.h>

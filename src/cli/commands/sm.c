@@ -3,7 +3,7 @@
 #include "cli/manager/standalone.h"
 #include "cli/output.h"
 #include "proto/service/environment.h"
-#include "routing/engine.h"
+#include "routing/routing.h"
 
 #include <ctype.h>
 #include <errno.h>

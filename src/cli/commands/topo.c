@@ -4,8 +4,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "service/values.h"
-#include "topology/check.h"
-#include "topology/load.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #include "cli/draw/formats.h"
 #include "cli/draw/network.h"
 #include "cli/progress.h"
-#include "topology/load.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 

@@ -2,9 +2,9 @@
 
 #include "cli/route/subnet_list.h"
 #include "proto/ib/packet.h"
-#include "routing/check/trace.h"
-#include "routing/check/tree.h"
-#include "routing/multicast.h"
+#include "routing/check.h"
+#include "routing/check/internal.h"
+#include "routing/routing.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* cli/route/dump.h: writes a routed topology as OpenSM's dump files, which ibdmchk reads. */
 #pragma once
 
-#include "routing/engine.h"
+#include "routing/routing.h"
 
 #define UNICAST_FILE "opensm.fdbs"
 

@@ -2,8 +2,8 @@
 
 #include "base/forest.h"
 #include "cli/route/report.h"
-#include "routing/engine.h"
-#include "topology/lookup.h"
+#include "routing/routing.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <stdio.h>

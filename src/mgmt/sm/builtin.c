@@ -6,7 +6,7 @@
 #include "mgmt/sma/sma.h"
 #include "proto/mad/sa.h"
 #include "proto/opa/mad.h"
-#include "routing/lids.h"
+#include "routing/routing.h"
 
 #include <stdlib.h>
 

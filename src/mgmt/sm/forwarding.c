@@ -3,7 +3,7 @@
 #include "mgmt/sm/attributes.h"
 #include "mgmt/sm/dialect.h"
 #include "proto/mad/smp.h"
-#include "routing/repair.h"
+#include "routing/routing.h"
 
 #include <errno.h>
 #include <stdlib.h>

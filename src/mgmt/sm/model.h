@@ -6,8 +6,7 @@
 
 #include "proto/mad/directed.h"
 #include "proto/mad/smp.h"
-#include "routing/lids.h"
-#include "routing/routes.h"
+#include "routing/routing.h"
 
 #include <infiniband/verbs.h>
 

@@ -3,7 +3,7 @@
 #include "base/list.h"
 #include "mgmt/sa/groups.h"
 #include "mgmt/sm/attributes.h"
-#include "routing/multicast.h"
+#include "routing/routing.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/mad/smp.h"
-#include "routing/graph.h"
+#include "routing/routing.h"
 
 /* The masks of 16 ports for 32 MLIDs, as one SMP carries them. */
 struct multicast_block {

@@ -5,7 +5,7 @@
 #include "mgmt/sm/model.h"
 #include "mgmt/sm/policy/options.h"
 #include "mgmt/sm/requests.h"
-#include "routing/engine.h"
+#include "routing/routing.h"
 
 #define SM_DEFAULT_PREFIX UINT64_C(0xfe80000000000000)
 

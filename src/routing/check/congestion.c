@@ -1,7 +1,7 @@
 /* routing/check/congestion.c: sends random permutations through the tables. */
 #include "base/hash.h"
 #include "routing/check.h"
-#include "routing/check/links.h"
+#include "routing/check/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>

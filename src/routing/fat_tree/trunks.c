@@ -1,6 +1,7 @@
-#include "routing/fat_tree/trunks.h"
-
+/* routing/fat_tree/trunks.c: gives each host's LID a trunk, which is its way down from one top
+ * switch. */
 #include "base/util.h"
+#include "routing/fat_tree/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>

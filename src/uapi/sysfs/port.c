@@ -1,10 +1,9 @@
 /* The files of a port. */
-#include "uapi/sysfs/subjects.h"
-
 #include "net/eth/eth.h"
 #include "net/interface.h"
 #include "proto/mad/smp.h"
-#include "topology/speed.h"
+#include "topology/topology.h"
+#include "uapi/sysfs/subjects.h"
 
 static void print_state(struct sysfs_text *out, uint32_t state, const char *const *names,
 			size_t count)

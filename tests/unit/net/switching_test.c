@@ -2,7 +2,7 @@
 #include "net/link.h"
 #include "net/subnet/tables.h"
 #include "seeded.h"
-#include "topology/load.h"
+#include "topology/topology.h"
 
 #define HOSTS 3
 #define LOOPING_LID 9

@@ -1,7 +1,6 @@
 /* Tables made by hand, whole and broken, on a ring with one host on each switch. */
 #include "base/hash.h"
 #include "routing/check.h"
-#include "routing/check/trace.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

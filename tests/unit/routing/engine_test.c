@@ -1,9 +1,8 @@
 #include <errno.h>
 
 #include "fabrics.h"
-#include "routing/lids.h"
-#include "routing/multicast.h"
-#include "routing/ways.h"
+#include "routing/internal.h"
+#include "routing/routing.h"
 #include "seeded.h"
 
 #define MAX_SWITCHES 32

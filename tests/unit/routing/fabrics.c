@@ -1,8 +1,8 @@
 #include "fabrics.h"
 
-#include "routing/lids.h"
+#include "routing/routing.h"
 #include "seeded.h"
-#include "topology/shape.h"
+#include "topology/topology.h"
 
 #define RANDOM_PORTS 12
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "routing/check.h"
-#include "routing/engine.h"
+#include "routing/routing.h"
 
 void make_shape(struct topology *topology, const char *shape, uint8_t lmc);
 

@@ -1,8 +1,8 @@
 /* The fat-tree engine on whole, degraded and irregular trees, judged by the checker of tables. */
 #include "base/util.h"
 #include "fabrics.h"
-#include "routing/lids.h"
-#include "topology/shape.h"
+#include "routing/routing.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 

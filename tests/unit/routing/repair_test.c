@@ -1,7 +1,6 @@
-#include "routing/repair.h"
+#include "routing/routing.h"
 
 #include "fabrics.h"
-#include "routing/lids.h"
 #include "seeded.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
  * leads to it equally well. */
 #include "mgmt/sm/policy/state.h"
 #include "proto/opa/smp.h"
-#include "routing/ways.h"
+#include "routing/internal.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,4 +1,6 @@
-#include "routing/check/credits.h"
+/* routing/check/credit_loops.c: records which link waits for the credits of which, and finds a
+ * cycle among them. */
+#include "routing/check/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
-#include "routing/multicast.h"
+/* routing/multicast_tree.c: finds the switch ports that join a multicast group's members. */
+#include "base/hash.h"
+#include "routing/routing.h"
 
 #include <errno.h>
 #include <stdlib.h>
-
-#include "base/hash.h"
 
 /* A group's tree is part of a spanning tree of up links, so its paths keep to the order. */
 struct branch {

@@ -1,8 +1,6 @@
-#include "topology/write.h"
-
+/* topology/file/write.c: writes a topology in the format of ibnetdiscover. */
 #include "base/printable.h"
-#include "topology/check.h"
-#include "topology/speed.h"
+#include "topology/topology.h"
 
 #include <inttypes.h>
 

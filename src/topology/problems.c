@@ -1,6 +1,7 @@
-#include "topology/check.h"
-
+/* topology/problems.c: counts the parts of a topology, and finds what would trouble a subnet
+ * manager. */
 #include "proto/mad/directed.h"
+#include "topology/topology.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,0 +1,88 @@
+/* routing/internal.h: what the engines and the repair of their tables share. */
+#pragma once
+
+#include "routing/routing.h"
+
+/* The engines for any graph: up/down, and minhop, which ignores its order. */
+
+int updown_route(struct routing *routing, struct error *err);
+int minhop_route(struct routing *routing, struct error *err);
+
+/* The engine for fat trees, whole or degraded: balanced, complete, and free of
+ * credit loops on one lane. */
+
+/* An engine's `route`: declines a graph that is no tree. */
+int fat_tree_route(struct routing *routing, struct error *err);
+
+/* The links by which each switch may head for one target switch. */
+
+struct waypoint {
+	uint32_t hops;	    /* GRAPH_FAR if it cannot reach the target */
+	uint32_t down_hops; /* by down links alone */
+	uint32_t choice_count;
+	bool entered_downward; /* so it must go on down */
+};
+
+struct ways {
+	const struct routing *routing;
+	bool ordered; /* keep to the routing's order, or else take any shortest path */
+	uint32_t count;
+	uint32_t *nearest;   /* the switches that reach the target, which is the first */
+	struct waypoint *at; /* by switch */
+	uint32_t *choices;   /* link indexes; a switch's start at its `first_link` */
+	uint32_t *scratch;
+};
+
+/* Returns 0 or -ENOMEM. Destroy it in either case. */
+int ways_init(struct ways *ways, const struct routing *routing, bool ordered);
+void ways_destroy(struct ways *ways);
+
+/* Takes time in proportion to the links. Each choice leads one hop nearer. */
+void ways_aim(struct ways *ways, uint32_t target);
+
+static inline uint32_t *ways_choices(const struct ways *ways, uint32_t from)
+{
+	return ways->choices + ways->routing->graph.first_link[from];
+}
+
+/* Fills the tables, spreading the routes between hosts over the links. */
+
+/* Changes table entries so that the changes can be taken back. */
+
+struct journal_entry {
+	uint32_t cell; /* an index into the tables' `ports` */
+	uint8_t port;  /* what it held */
+};
+
+struct journal {
+	struct journal_entry *entries;
+	size_t count, capacity;
+};
+
+/* Returns 0 or -ENOMEM. */
+int journal_write(struct journal *journal, struct routes *routes, uint32_t cell, uint8_t port);
+
+void journal_destroy(struct journal *journal);
+
+/* What repairs have changed since the engine ran, so that its routes
+ * can come back with the links that they used. */
+
+struct repair_history {
+	struct graph graph; /* the engine's */
+	struct journal journal;
+	uint32_t order[]; /* the engine's */
+};
+
+/* It may be NULL. */
+void repair_history_destroy(struct repair_history *history);
+
+/* Finds the table entries that a change made wrong, and mends them. */
+
+/* Whether `graph` has a link that `other`, which has the same switches, lacks. */
+bool damage_has_other_links(const struct graph *graph, const struct graph *other);
+
+/* The tables were made for the graph `before`, which has all links of the routing's. If
+ * `reordered`, they were made for another order too. Returns 0, -ENOMEM, or -E2BIG once it is
+ * clear that the engine had better start again. */
+int damage_mend(struct routing *routing, const struct graph *before, bool reordered,
+		struct journal *journal);
