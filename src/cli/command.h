@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "cli/program/check.h"
-#include "mgmt/sm/policy/options.h"
+#include "mgmt/sm/sm.h"
 
 #include <jansson.h>
 

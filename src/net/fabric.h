@@ -144,9 +144,8 @@ struct fabric_options {
 	enum manager manager;
 	enum forwarding forwarding;
 	const char *engine; /* the manager's; NULL lets the topology choose */
-	char manager_texts[MANAGER_OPTIONS]
-			  [PATH_MAX]; /* mgmt/sm/policy/options.h; empty if not given */
-	char topology[PATH_MAX];      /* a shape or an absolute path; empty without one */
+	char manager_texts[MANAGER_OPTIONS][PATH_MAX]; /* mgmt/sm/sm.h; empty if not given */
+	char topology[PATH_MAX]; /* a shape or an absolute path; empty without one */
 };
 
 /* A machine: what a program runs on. */

@@ -1,6 +1,6 @@
 #include "service/commands.h"
 
-#include "mgmt/sm/builtin.h"
+#include "mgmt/builtin_sm.h"
 #include "net/capture.h"
 #include "proto/service/control.h"
 #include "service/counter_control.h"

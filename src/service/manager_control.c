@@ -1,7 +1,7 @@
 #include "service/manager_control.h"
 
-#include "mgmt/sm/builtin.h"
-#include "mgmt/sm/election_states.h"
+#include "mgmt/builtin_sm.h"
+#include "mgmt/sm/sm.h"
 #include "proto/service/control.h"
 #include "service/options.h"
 #include "service/values.h"

@@ -1,6 +1,6 @@
 #include "service/option_conflicts.h"
 
-#include "mgmt/sm/policy/options.h"
+#include "mgmt/sm/sm.h"
 #include "proto/opa/headers.h"
 #include "service/machine_options.h"
 #include "service/options.h"

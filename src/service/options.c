@@ -1,7 +1,7 @@
 #include "service/options.h"
 
 #include "fault/rule.h"
-#include "mgmt/sm/policy/options.h"
+#include "mgmt/sm/sm.h"
 #include "routing/routing.h"
 #include "service/machine_options.h"
 #include "service/values.h"

@@ -1,8 +1,8 @@
 #include "service/service.h"
 
 #include "base/scheduling.h"
-#include "mgmt/cma/id.h"
-#include "mgmt/sm/builtin.h"
+#include "mgmt/builtin_sm.h"
+#include "mgmt/cma/cma.h"
 #include "net/capture.h"
 #include "proto/service/control.h"
 #include "proto/service/environment.h"

@@ -3,7 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/taps.h"
 #include "fuzz/umad_user.h"
-#include "mgmt/sm/builtin.h"
+#include "mgmt/builtin_sm.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
 #include "uapi/umad/abi.h"

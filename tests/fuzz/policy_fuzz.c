@@ -1,7 +1,7 @@
 /* Any partition file and opensm.conf are refused or give a sound policy. A form feed parts them. */
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
-#include "mgmt/sm/policy/config.h"
+#include "mgmt/sm/policy/internal.h"
 
 #include <assert.h>
 

@@ -3,7 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/site.h"
 #include "fuzz/taps.h"
-#include "mgmt/cm/exchange.h"
+#include "mgmt/cm/internal.h"
 #include "mgmt/mad/mad.h"
 #include "proto/mad/cm.h"
 #include "uapi/ucma/command.h"

@@ -2,8 +2,8 @@
 
 #include "core/registry.h"
 #include "fuzz/program_memory.h"
-#include "mgmt/cma/id.h"
-#include "mgmt/sm/builtin.h"
+#include "mgmt/builtin_sm.h"
+#include "mgmt/cma/cma.h"
 #include "net/cable.h"
 #include "service/manager_control.h"
 #include "service/option_conflicts.h"

@@ -2,8 +2,7 @@
 
 #include "cli/manager/umad_port.h"
 #include "cli/progress.h"
-#include "mgmt/sm/election.h"
-#include "mgmt/sm/election_states.h"
+#include "mgmt/sm/sm.h"
 #include "service/values.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* Turns paths into REQ fields, address vectors and queue pair attributes. */
-#include "mgmt/cm/exchange.h"
+/* mgmt/cm/path.c: turns paths into REQ fields, address vectors and queue pair attributes. */
+#include "mgmt/cm/internal.h"
 
 #include <errno.h>
 

@@ -1,6 +1,7 @@
-/* Writes and sends each message. One that cannot leave counts as lost, and retries cover it. */
+/* mgmt/cm/send.c: writes and sends each CM message. One that cannot leave counts as lost, and
+ * retries cover it. */
 #include "datapath/qp.h"
-#include "mgmt/cm/exchange.h"
+#include "mgmt/cm/internal.h"
 
 #include <errno.h>
 

@@ -1,4 +1,40 @@
-#include "mgmt/cm/states.h"
+/* mgmt/cm/states.c: the state machine of a cm_id (IBA 12.9.7), and the index that finds a cm_id by
+ * the keys that its state gives it. */
+#include "mgmt/cm/internal.h"
+
+#include <errno.h>
+#include <search.h>
+
+static int compare(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct cm_key));
+}
+
+int cm_index_add(struct cm_index *index, struct cm_key *key, struct cm_key value)
+{
+	*key = value;
+
+	struct cm_key *const *found = tsearch(key, &index->tree, compare);
+
+	if (found && *found == key)
+		return 0;
+	key->kind = CM_KEY_NONE;
+	return found ? -EEXIST : -ENOMEM;
+}
+
+void cm_index_remove(struct cm_index *index, struct cm_key *key)
+{
+	if (key->kind != CM_KEY_NONE)
+		tdelete(key, &index->tree, compare);
+	key->kind = CM_KEY_NONE;
+}
+
+struct cm_key *cm_index_find(const struct cm_index *index, struct cm_key value)
+{
+	struct cm_key *const *found = tfind(&value, &index->tree, compare);
+
+	return found ? *found : NULL;
+}
 
 #define REJECTED(plain, stale) [CM_GOT_REJ] = (plain), [CM_GOT_REJ_STALE] = (stale)
 

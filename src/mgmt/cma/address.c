@@ -1,6 +1,8 @@
-#include "mgmt/cma/address.h"
-
+/* mgmt/cma/address.c: the socket addresses of rdma_cm: where on the fabric each leads, how a
+ * request carries it, and which multicast group it stands for. */
 #include "base/netdev.h"
+#include "mgmt/cma/cma.h"
+#include "mgmt/cma/internal.h"
 #include "net/interface.h"
 
 #include <ifaddrs.h>
@@ -256,4 +258,84 @@ bool cm_place_of_source(const struct node *node, const union cm_address *address
 		return true;
 	return address->family != AF_IB && cm_place_of_address(node->fabric, address, place) &&
 	       cm_place_of_node(node, unmapped(address).family, place);
+}
+
+enum {
+	AT_VERSION = 0,
+	AT_IP_VERSION = 1, /* in the upper four bits */
+	AT_SOURCE_PORT = 2,
+	AT_SOURCE = 4,
+	AT_DESTINATION = 20,
+};
+
+/* IPv4 takes the last four bytes, after zeros. */
+static void write_address(uint8_t *field, const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+	const size_t skipped = address->family == AF_INET ? 12 : 0;
+
+	memcpy(field + skipped, gid.raw + skipped, sizeof(gid) - skipped);
+}
+
+static union cm_address read_address(const uint8_t *field, sa_family_t family)
+{
+	union ibv_gid gid;
+
+	memcpy(&gid, field, sizeof(gid));
+	return cm_address_from_gid(family, &gid);
+}
+
+void ip_header_write(uint8_t header[IP_HEADER_BYTES], const union cm_address *source,
+		     const union cm_address *destination)
+{
+	memset(header, 0, IP_HEADER_BYTES);
+	header[AT_IP_VERSION] = (source->family == AF_INET ? 4 : 6) << 4;
+	memcpy(header + AT_SOURCE_PORT, &source->in.sin_port, sizeof(in_port_t));
+	write_address(header + AT_SOURCE, source);
+	write_address(header + AT_DESTINATION, destination);
+}
+
+bool ip_header_read(const uint8_t header[IP_HEADER_BYTES], union cm_address *source,
+		    union cm_address *destination)
+{
+	const int version = header[AT_IP_VERSION] >> 4;
+	const sa_family_t family = version == 4 ? AF_INET : AF_INET6;
+
+	if (header[AT_VERSION] || (version != 4 && version != 6))
+		return false;
+	*source = read_address(header + AT_SOURCE, family);
+	*destination = read_address(header + AT_DESTINATION, family);
+	memcpy(&source->in.sin_port, header + AT_SOURCE_PORT, sizeof(in_port_t));
+	return true;
+}
+
+#define IPV4_GROUP_MASK 0x0fffffff
+/* Linux's mark for rdma_cm's groups, in the signature's low byte. */
+#define UDP_SPACE_MARK 0x01
+
+/* IBA 15.2.5.17.2: any scope, and the signature 0xa01b. */
+static bool was_chosen_by_administrator(const union ibv_gid *gid)
+{
+	return (be64toh(gid->global.subnet_prefix) >> 32 & 0xfff0ffff) == 0xff10a01b;
+}
+
+union ibv_gid ipoib_group_mgid(const union cm_address *group, uint16_t pkey, bool is_udp_space)
+{
+	const union ibv_gid given = cm_address_gid(group);
+	const uint64_t low = be64toh(given.global.interface_id);
+	union ibv_gid mgid;
+
+	if (cm_address_is_any(group))
+		return (union ibv_gid){ 0 };
+	if (group->family == AF_IB || was_chosen_by_administrator(&given))
+		return given;
+	if (group->family == AF_INET) {
+		mgid = ipoib_mgid(IPOIB_SIGNATURE_IPV4, pkey, low & IPV4_GROUP_MASK);
+	} else {
+		mgid = ipoib_mgid(IPOIB_SIGNATURE_IPV6, pkey, low);
+		memcpy(&mgid.raw[6], &given.raw[6], 2); /* the group's ID has 80 bits */
+	}
+	if (is_udp_space)
+		mgid.raw[3] = UDP_SPACE_MARK;
+	return mgid;
 }

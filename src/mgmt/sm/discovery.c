@@ -1,8 +1,5 @@
-#include "mgmt/sm/discovery.h"
-
-#include "mgmt/sm/attributes.h"
-#include "mgmt/sm/cabling.h"
-#include "mgmt/sm/dialect.h"
+/* mgmt/sm/discovery.c: brings the model up to date by directed route. */
+#include "mgmt/sm/internal.h"
 
 #include <errno.h>
 #include <inttypes.h>

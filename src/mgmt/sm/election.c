@@ -1,10 +1,86 @@
-/* mgmt/sm/election.c: the manager's own state, and its answers to SMInfo. */
-#include "mgmt/sa/upkeep.h"
-#include "mgmt/sm/dialect.h"
-#include "mgmt/sm/election_private.h"
+/* mgmt/sm/election.c: settles with the subnet's other managers which one is the master
+ * (IBA 14.4.1). The higher priority wins, then the lower GUID. */
+#include "mgmt/sa/internal.h"
+#include "mgmt/sm/internal.h"
+#include "mgmt/sm/sm.h"
+#include "proto/mad/smp.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#define ELECTION_PEERS_MAX 64
+#define ELECTION_INTERVAL_NS (500 * NS_PER_MS)
+
+/* The part that runs in a sweep. */
+struct election_round {
+	uint32_t awaited; /* answers */
+	bool has_doubts;  /* a manager was silent, or is still discovering */
+	bool has_offered, has_handed_over;
+};
+
+struct sm_election {
+	struct sm *sm;
+	bool is_aside;
+	uint32_t answers; /* they count as activity, so that an idle master has a heartbeat */
+
+	struct election_peer peers[ELECTION_PEERS_MAX];
+	size_t peer_count;
+	struct election_round round;
+	uint32_t rounds_in_doubt;
+	struct timer next_round;
+
+	/* Whom a standby polls, a master hands over to, or a new master acknowledges. */
+	struct election_peer partner;
+	uint32_t missed_polls;
+	struct timer next_poll;
+	struct sm_job poll, acknowledgement;
+};
+
+#define STATES (SM_STATE_MASTER + 1)
+#define TO(state)                                                                                  \
+	{                                                                                          \
+		true, SM_STATE_##state                                                             \
+	}
+
+/* An empty cell is illegal. */
+static const struct {
+	bool is_legal;
+	enum sm_state next;
+} moves[STATES][ELECTION_EVENTS] = {
+	[SM_STATE_INACTIVE] = { [ELECTION_STANDBY] = TO(STANDBY) },
+	[SM_STATE_DISCOVERING] = { [ELECTION_WON] = TO(MASTER), [ELECTION_LOST] = TO(STANDBY) },
+	[SM_STATE_STANDBY] = { [ELECTION_HANDOVER] = TO(MASTER),
+			       [ELECTION_ACKNOWLEDGE] = TO(STANDBY),
+			       [ELECTION_DISABLE] = TO(INACTIVE),
+			       [ELECTION_DISCOVER] = TO(DISCOVERING),
+			       [ELECTION_MASTER_SILENT] = TO(DISCOVERING) },
+	/* A master is handed over to when two subnets are joined. An acknowledgement may overtake
+	 * the answer to its own handover. */
+	[SM_STATE_MASTER] = { [ELECTION_HANDOVER] = TO(MASTER),
+			      [ELECTION_ACKNOWLEDGE] = TO(STANDBY),
+			      [ELECTION_HANDED_OVER] = TO(STANDBY) },
+};
+
+/* False, with `state` as it was, if the event is illegal in that state. */
+static bool election_step(enum sm_state *state, enum election_event event)
+{
+	if (!moves[*state][event].is_legal)
+		return false;
+	*state = moves[*state][event].next;
+	return true;
+}
+
+const char *election_state_name(enum sm_state state)
+{
+	static const char *const names[STATES] = {
+		[SM_STATE_INACTIVE] = "inactive",
+		[SM_STATE_DISCOVERING] = "discovering",
+		[SM_STATE_STANDBY] = "standby",
+		[SM_STATE_MASTER] = "master",
+	};
+
+	return names[state];
+}
 
 bool election_outranks(const struct election_peer *a, const struct election_peer *b)
 {
@@ -20,7 +96,7 @@ void election_encode(const struct election_peer *manager, struct writable_bytes 
 	field_set(info, SM_INFO_STATE, manager->state);
 }
 
-struct election_peer election_decode(struct bytes info, struct port_ref port)
+static struct election_peer election_decode(struct bytes info, struct port_ref port)
 {
 	const uint8_t state = field_get8(info, SM_INFO_STATE);
 
@@ -64,8 +140,9 @@ const struct election_peer *election_watched(const struct sm *sm)
 	return sm->state == SM_STATE_STANDBY ? &sm->election->partner : NULL;
 }
 
-void election_request(const struct sm *sm, struct port_ref to, uint32_t modifier,
-		      struct sm_request *request)
+/* Fills a Set of SMInfo with that modifier, or a Get if it is 0. */
+static void election_request(const struct sm *sm, struct port_ref to, uint32_t modifier,
+			     struct sm_request *request)
 {
 	struct election_peer self = election_self(sm);
 
@@ -78,7 +155,20 @@ void election_request(const struct sm *sm, struct port_ref to, uint32_t modifier
 	election_encode(&self, sm_request_data(request));
 }
 
-bool election_move(struct sm *sm, enum election_event event)
+static void election_standby_start(struct sm_election *election)
+{
+	election->missed_polls = 0;
+	timer_arm_after(election->sm->timers, &election->next_poll, 0);
+}
+
+static void election_standby_stop(struct sm_election *election)
+{
+	timer_cancel(election->sm->timers, &election->next_poll);
+	sm_job_cancel(election->sm, &election->poll);
+}
+
+/* Changes the state, and starts or stops what belongs to it. False if the event is illegal. */
+static bool election_move(struct sm *sm, enum election_event event)
 {
 	if (!election_step(&sm->state, event))
 		return false;
@@ -197,6 +287,277 @@ void election_receive(struct sm *sm, const struct sm_address *from, struct bytes
 	sm_send_smp(sm, NULL, from, reply, 0);
 }
 
+/* A standby's watch on the master's heartbeat. */
+
+#define MISSED_POLLS_MAX 2
+#define CHANGED_SM_PRIORITY 0x0008
+
+static uint32_t own_field(const struct sm *sm, struct field field)
+{
+	return field_get32(model_port_info(&sm->model, sm->model.home), field);
+}
+
+/* Tells a master by trap 144 that it should look at this manager's priority. */
+static void election_claim(struct sm *sm, const struct election_peer *master)
+{
+	uint8_t trap[MAD_SIZE] = { 0 };
+	const struct writable_bytes out = { trap, sizeof(trap) }, notice = smp_writable_data(trap);
+	const struct sm_address to = {
+		.lid = field_get32(model_port_info(&sm->model, master->port), PORT_INFO_LID),
+	};
+
+	if (!to.lid)
+		return;
+	mad_write_header(out, (struct mad_header){ .base_version = MAD_BASE_VERSION_IB,
+						   .class = MAD_CLASS_SUBNET,
+						   .class_version = SMP_CLASS_VERSION,
+						   .method = MAD_METHOD_TRAP,
+						   .transaction = election_self(sm).activity,
+						   .attribute = SMP_ATTRIBUTE_NOTICE });
+	field_set(out, SMP_M_KEY, sm->m_key);
+	notice_write_header(notice, TRAP_CAPABILITIES,
+			    sm->model.topology.nodes[sm->model.home.node].kind,
+			    own_field(sm, PORT_INFO_LID));
+	field_set(notice, NOTICE_CHANGE_LID, own_field(sm, PORT_INFO_LID));
+	field_set(notice, NOTICE_CHANGE_OTHER, 1);
+	field_set(notice, NOTICE_CHANGE_CAPABILITIES, own_field(sm, PORT_INFO_CAPABILITIES));
+	field_set(notice, NOTICE_CHANGE_FLAGS, CHANGED_SM_PRIORITY);
+	sm->port->send(sm->port, &to, (struct bytes){ trap, sizeof(trap) }, 0);
+}
+
+static bool next_poll(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
+{
+	if (cursor->step++)
+		return false;
+	sm->election->missed_polls++;
+	election_request(sm, sm->election->partner.port, 0, request);
+	return true;
+}
+
+static void take_heartbeat(struct sm *sm, const struct sm_request *request, struct bytes data)
+{
+	struct sm_election *election = sm->election;
+	const struct election_peer self = election_self(sm);
+	const struct election_peer now = election_decode(data, request->to);
+	const bool is_master = now.state == SM_STATE_MASTER;
+	const bool is_better = election_outranks(&now, &self);
+
+	if (now.activity != election->partner.activity &&
+	    (is_master || (is_better && now.state == SM_STATE_DISCOVERING)))
+		election->missed_polls = 0;
+	election->partner = now;
+	if (is_master && !is_better && now.key == self.key)
+		election_claim(sm, &now);
+}
+
+static const struct sm_stage poll_stage = {
+	.name = "polling the master",
+	.next = next_poll,
+	.answer = take_heartbeat,
+	.fail = ignore_failure,
+};
+
+/* Giving up early is safe: discovery writes nothing, and finds a master that was only busy. */
+static void polled(struct sm *sm, struct sm_job *job UNUSED, bool go_on UNUSED)
+{
+	if (sm->election->missed_polls >= MISSED_POLLS_MAX)
+		election_move(sm, ELECTION_MASTER_SILENT);
+	else
+		timer_arm_after(sm->timers, &sm->election->next_poll, ELECTION_INTERVAL_NS);
+}
+
+static void start_poll(struct timer *timer)
+{
+	struct sm_election *election = container_of(timer, struct sm_election, next_poll);
+
+	sm_job_start(election->sm, &election->poll);
+}
+
+/* The stage of a sweep that asks the other managers, and decides. */
+
+/* How often a master looks again at a manager that has not made up its mind. One that takes longer
+ * and deserves the subnet asks for it by trap. */
+#define ROUNDS_IN_DOUBT_MAX 6
+
+static bool is_other_manager(const struct model *model, struct port_ref port)
+{
+	return model_is_end_port(model, port) && model_port_can(model, port, PORT_CAP_IS_SM) &&
+	       !port_ref_equal(port, model->home);
+}
+
+static bool is_trusted(const struct sm *sm, const struct election_peer *peer)
+{
+	return peer->key == sm->options.sm_key;
+}
+
+/* The best of the other managers that `matters` picks, or NULL. */
+static const struct election_peer *
+find_best(const struct sm *sm, bool (*matters)(const struct sm *, const struct election_peer *))
+{
+	const struct election_peer *best = NULL;
+
+	for (size_t i = 0; i < sm->election->peer_count; i++) {
+		const struct election_peer *peer = &sm->election->peers[i];
+
+		if (matters(sm, peer) && (!best || election_outranks(peer, best)))
+			best = peer;
+	}
+	return best;
+}
+
+/* Even one with another SM_Key: two masters would undo each other's work. */
+static bool is_master(const struct sm *sm UNUSED, const struct election_peer *peer)
+{
+	return peer->state == SM_STATE_MASTER;
+}
+
+static bool is_trusted_master(const struct sm *sm, const struct election_peer *peer)
+{
+	return is_master(sm, peer) && is_trusted(sm, peer);
+}
+
+static bool is_better(const struct sm *sm, const struct election_peer *peer)
+{
+	const struct election_peer self = election_self(sm);
+
+	return peer->state != SM_STATE_INACTIVE && is_trusted(sm, peer) &&
+	       election_outranks(peer, &self);
+}
+
+static bool can_take_over(const struct sm *sm, const struct election_peer *peer)
+{
+	return peer->state != SM_STATE_DISCOVERING && is_better(sm, peer);
+}
+
+static bool begin(struct sm *sm)
+{
+	sm->election->round = (struct election_round){ 0 };
+	sm->election->peer_count = 0;
+	return sm->model.home.node != NO_NODE;
+}
+
+static bool offer_handover(struct sm *sm, struct sm_request *request)
+{
+	struct sm_election *election = sm->election;
+
+	if (sm->state != SM_STATE_MASTER || election->round.awaited || election->round.has_offered)
+		return false;
+
+	const struct election_peer *successor = find_best(sm, can_take_over);
+
+	if (!successor)
+		return false;
+	election->round.has_offered = true;
+	election->partner = *successor;
+	election_request(sm, successor->port, ELECTION_HANDOVER, request);
+	return true;
+}
+
+static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
+{
+	for (; model_seek_port(&sm->model, &cursor->port); cursor->port.port++) {
+		if (!is_other_manager(&sm->model, cursor->port))
+			continue;
+		election_request(sm, cursor->port, 0, request);
+		sm->election->round.awaited++;
+		cursor->port.port++;
+		return true;
+	}
+	return offer_handover(sm, request);
+}
+
+/* A full list loses its worst standby, which could not change the outcome. */
+static void remember(struct sm_election *election, const struct election_peer *peer)
+{
+	struct election_peer *worst = NULL;
+
+	if (election->peer_count < ELECTION_PEERS_MAX) {
+		election->peers[election->peer_count++] = *peer;
+		return;
+	}
+	for (struct election_peer *old = election->peers;
+	     old < election->peers + ELECTION_PEERS_MAX; old++)
+		if (old->state != SM_STATE_MASTER && (!worst || election_outranks(worst, old)))
+			worst = old;
+	if (worst && (peer->state == SM_STATE_MASTER || election_outranks(peer, worst)))
+		*worst = *peer;
+}
+
+static void answer(struct sm *sm, const struct sm_request *request, struct bytes data)
+{
+	struct election_round *round = &sm->election->round;
+	const struct election_peer peer = election_decode(data, request->to);
+
+	if (request->method == MAD_METHOD_SET) {
+		round->has_handed_over = true;
+		return;
+	}
+	round->awaited--;
+	round->has_doubts |= peer.state == SM_STATE_DISCOVERING;
+	remember(sm->election, &peer);
+}
+
+/* A manager that does not answer must not keep the subnet down. */
+static bool failed(struct sm *sm, const struct sm_request *request, int status UNUSED)
+{
+	sm->election->round.awaited -= request->method == MAD_METHOD_GET;
+	sm->election->round.has_doubts = true;
+	return true;
+}
+
+static void end_discovery(struct sm *sm)
+{
+	const struct election_peer *winner = find_best(sm, is_master);
+
+	if (!winner)
+		winner = find_best(sm, is_better);
+	if (winner)
+		sm->election->partner = *winner;
+	election_move(sm, winner ? ELECTION_LOST : ELECTION_WON);
+}
+
+static bool go_on_as_master(struct sm *sm)
+{
+	struct sm_election *election = sm->election;
+	const struct election_peer *rival = find_best(sm, is_trusted_master);
+
+	if (rival && !is_better(sm, rival))
+		election_claim(sm, rival);
+	if (!rival && !election->round.has_doubts)
+		election->rounds_in_doubt = 0;
+	else if (election->rounds_in_doubt++ < ROUNDS_IN_DOUBT_MAX)
+		timer_arm_after(sm->timers, &election->next_round, ELECTION_INTERVAL_NS);
+	/* A rival gets some time to hand over before its work is overwritten. */
+	return !rival || election->rounds_in_doubt > ROUNDS_IN_DOUBT_MAX;
+}
+
+static bool end(struct sm *sm)
+{
+	if (sm->state == SM_STATE_DISCOVERING)
+		end_discovery(sm);
+	else if (sm->election->round.has_handed_over)
+		election_move(sm, ELECTION_HANDED_OVER);
+	sm->election->round.has_offered = false;
+	return sm->state == SM_STATE_MASTER && go_on_as_master(sm);
+}
+
+const struct sm_stage election_stage = {
+	.name = "election",
+	.begin = begin,
+	.next = next,
+	.answer = answer,
+	.fail = failed,
+	.end = end,
+};
+
+static void look_again(struct timer *timer)
+{
+	struct sm *sm = container_of(timer, struct sm_election, next_round)->sm;
+
+	if (sm->state == SM_STATE_MASTER)
+		sm_sweep_soon(sm, SM_SWEEP_CHANGES);
+}
+
 int election_create(struct sm *sm, struct error *err)
 {
 	struct sm_election *election = calloc(1, sizeof(*election));
@@ -205,8 +566,9 @@ int election_create(struct sm *sm, struct error *err)
 		return sm_out_of_memory(err);
 	election->sm = sm;
 	election->acknowledgement.stage = &acknowledgement_stage;
-	election_round_init(election);
-	election_standby_init(election);
+	election->poll = (struct sm_job){ .stage = &poll_stage, .done = polled };
+	timer_init(&election->next_poll, start_poll);
+	timer_init(&election->next_round, look_again);
 	sm->election = election;
 	sm->state = SM_STATE_DISCOVERING;
 	return 0;

@@ -1,7 +1,6 @@
-#include "mgmt/sm/forwarding.h"
-
-#include "mgmt/sm/attributes.h"
-#include "mgmt/sm/dialect.h"
+/* mgmt/sm/forwarding.c: keeps the routes up with the model, and the linear forwarding tables with
+ * the routes. */
+#include "mgmt/sm/internal.h"
 #include "proto/mad/smp.h"
 #include "routing/routing.h"
 

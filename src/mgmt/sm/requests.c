@@ -1,8 +1,6 @@
-#include "mgmt/sm/requests.h"
-
-#include "mgmt/sm/dialect.h"
+/* mgmt/sm/requests.c: keeps a window of SMPs under way, with time-outs and retries. */
+#include "mgmt/sm/internal.h"
 #include "mgmt/sm/sm.h"
-#include "mgmt/sm/sweep.h"
 #include "proto/ib/packet.h"
 
 #include <errno.h>

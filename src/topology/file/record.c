@@ -2,8 +2,8 @@
  * and comments in which ibnetdiscover puts descriptions, LIDs and speeds. */
 #include "base/hash.h"
 #include "base/text.h"
-#include "proto/ib/lid.h"
-#include "proto/mad/smp_port.h"
+#include "proto/ib/packet.h"
+#include "proto/mad/smp.h"
 #include "topology/file/internal.h"
 #include "topology/topology.h"
 

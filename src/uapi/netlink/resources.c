@@ -1,7 +1,7 @@
 /* The requests behind `rdma resource`. As for a user without CAP_NET_ADMIN, they give no keys. */
 #include "core/qp.h"
 #include "core/region.h"
-#include "mgmt/cma/id.h"
+#include "mgmt/cma/cma.h"
 #include "uapi/netlink/listing.h"
 
 #include <errno.h>

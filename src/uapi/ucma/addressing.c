@@ -1,6 +1,5 @@
 /* The commands that give an identifier its addresses, route and groups, and that read them. */
-#include "mgmt/cma/id_port.h"
-#include "mgmt/cma/id_resolve.h"
+#include "mgmt/cma/cma.h"
 #include "uapi/ucma/command.h"
 #include "uapi/ucma/marshal.h"
 

@@ -1,6 +1,6 @@
 #include "uapi/ucma/channel.h"
 
-#include "mgmt/cma/id_resolve.h"
+#include "mgmt/cma/cma.h"
 #include "uapi/ucma/marshal.h"
 #include "uapi/ucma/reasons.h"
 

@@ -1,7 +1,7 @@
 /* uapi/ucma/channel.h: an open rdma_cm file: its identifiers, and their unread events. */
 #pragma once
 
-#include "mgmt/cma/id.h"
+#include "mgmt/cma/cma.h"
 #include "uapi/file.h"
 #include "uapi/readiness.h"
 

@@ -1,5 +1,5 @@
 /* The commands that make, move and end identifiers, set their options, and read their events. */
-#include "mgmt/cma/id_resolve.h"
+#include "mgmt/cma/cma.h"
 #include "uapi/ucma/command.h"
 #include "uapi/ucma/marshal.h"
 

@@ -1,7 +1,7 @@
 #include "uapi/ucma/marshal.h"
 
 #include "datapath/qp.h"
-#include "mgmt/cma/id_administrator.h"
+#include "mgmt/cma/internal.h"
 
 #include <assert.h>
 #include <infiniband/sa.h>

@@ -1,7 +1,7 @@
 /* uapi/ucma/marshal.h: converts between the connection manager's structures and the ABI's. */
 #pragma once
 
-#include "mgmt/cma/id_connect.h"
+#include "mgmt/cma/cma.h"
 
 /* All but the handle and the number. */
 void marshal_event(const struct cm_id_event *event, enum ibv_qp_type qp_type,

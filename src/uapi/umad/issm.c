@@ -1,5 +1,5 @@
 /* A port shows IsSM while a program holds its issm device, which one file at a time can. */
-#include "mgmt/sm/builtin.h"
+#include "mgmt/builtin_sm.h"
 #include "mgmt/sma/sma.h"
 #include "net/subnet/subnet.h"
 #include "uapi/readiness.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/registry.h"
-#include "mgmt/cm/exchange.h"
+#include "mgmt/cm/internal.h"
 #include "seeded.h"
 
 #define SERVICE UINT64_C(0x1061234)

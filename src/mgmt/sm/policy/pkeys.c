@@ -1,5 +1,6 @@
-/* The P_Key tables. Queue pairs hold indexes into them, so a key that stays keeps its index. */
-#include "mgmt/sm/policy/state.h"
+/* mgmt/sm/policy/pkeys.c: the P_Key tables. Queue pairs hold indexes into them, so a key that stays
+ * keeps its index. */
+#include "mgmt/sm/policy/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>

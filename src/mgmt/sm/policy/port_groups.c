@@ -1,7 +1,7 @@
-/* Adaptive routing. A port is in one group at most, and a switch may send a LID of its mask out
- * by any port in the group of the LID's own port. So a LID is in the mask only if that whole group
- * leads to it equally well. */
-#include "mgmt/sm/policy/state.h"
+/* mgmt/sm/policy/port_groups.c: adaptive routing. A port is in one group at most, and a switch may
+ * send a LID of its mask out by any port in the group of the LID's own port. So a LID is in the
+ * mask only if that whole group leads to it equally well. */
+#include "mgmt/sm/policy/internal.h"
 #include "proto/opa/smp.h"
 #include "routing/internal.h"
 

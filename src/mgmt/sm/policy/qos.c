@@ -1,5 +1,5 @@
-/* The lanes of each port, its SL-to-VL tables and its arbitration tables. */
-#include "mgmt/sm/policy/state.h"
+/* mgmt/sm/policy/qos.c: the lanes of each port, its SL-to-VL tables and its arbitration tables. */
+#include "mgmt/sm/policy/internal.h"
 
 /* NULL for a base port 0, which has no lanes, and without QoS. */
 static const struct qos_settings *settings_of(const struct sm *sm, struct port_ref port)

@@ -1,0 +1,458 @@
+/* mgmt/cm/cm.c: the communication manager of a fabric. It holds the listeners, finds the cm_id that
+ * each message is for, and acts on the message, which is not trusted. */
+#include "mgmt/cm/internal.h"
+
+#include <stdlib.h>
+
+/* Keeps a request that comes just before its listener. Stock programs tell their client to connect
+ * and only then listen. They win that race on hardware, where the client's own steps are slow, and
+ * would lose it here whenever they had to wait for a core. */
+
+#define EARLY_REQUESTS_MAX 1024
+
+struct early_request {
+	struct cm *cm;
+	struct list link;
+	struct timer timer;
+	uint64_t service_id;
+	struct gsi_datagram datagram;
+	uint8_t mad[MAD_SIZE];
+};
+
+static void release(struct early_request *early)
+{
+	timer_cancel(early->cm->timers, &early->timer);
+	list_remove(&early->link);
+	early->cm->early_count--;
+	free(early);
+}
+
+static void offer_again(struct timer *timer)
+{
+	struct early_request *early = container_of(timer, struct early_request, timer);
+
+	early->cm->last_offer = true;
+	cm_receive(early->cm, &early->datagram);
+	early->cm->last_offer = false;
+	release(early);
+}
+
+/* For a request that has no listener. True if it will be received once more. */
+static bool cm_keep_early(struct cm *cm, const struct gsi_datagram *datagram, uint64_t service_id)
+{
+	if (cm->last_offer || cm->early_count == EARLY_REQUESTS_MAX ||
+	    !datagram->device->node->program_count)
+		return false;
+
+	struct early_request *early = malloc(sizeof(*early));
+
+	if (!early)
+		return false;
+	*early =
+		(struct early_request){ .cm = cm, .service_id = service_id, .datagram = *datagram };
+	memcpy(early->mad, datagram->mad.data, MAD_SIZE);
+	early->datagram.mad = (struct bytes){ early->mad, MAD_SIZE };
+	timer_init(&early->timer, offer_again);
+	timer_arm_after(cm->timers, &early->timer, CM_PATIENCE_NS);
+	list_append(&cm->early_requests, &early->link);
+	cm->early_count++;
+	return true;
+}
+
+void cm_wake_early(struct cm *cm, const struct node *node, uint64_t service_id)
+{
+	list_for_each(early, &cm->early_requests, struct early_request, link)
+		if (early->service_id == service_id && early->datagram.device->node == node)
+			timer_arm_after(cm->timers, &early->timer, 0);
+}
+
+void cm_drop_early(struct cm *cm)
+{
+	list_for_each(early, &cm->early_requests, struct early_request, link)
+		release(early);
+}
+
+struct arrival {
+	struct cm *cm;
+	const struct gsi_datagram *datagram;
+	struct bytes body;
+	uint32_t sender_id;
+	struct cm_event event;
+};
+
+static struct cm_key key_here(const struct arrival *in, enum cm_key_kind kind, uint64_t scope,
+			      uint32_t number)
+{
+	return cm_key_at(in->datagram->device, kind, scope, number);
+}
+
+static struct cm_connection *find(const struct arrival *in, enum cm_key_kind kind, uint64_t scope,
+				  uint32_t number)
+{
+	struct cm_key *key = cm_index_find(&in->cm->index, key_here(in, kind, scope, number));
+
+	if (!key)
+		return NULL;
+	if (kind == CM_KEY_LOCAL_ID)
+		return container_of(key, struct cm_connection, by_local_id);
+	if (kind == CM_KEY_REMOTE_QPN)
+		return container_of(key, struct cm_connection, by_remote_qpn);
+	return container_of(key, struct cm_connection, by_remote_id);
+}
+
+/* The connection that both of the message's IDs name. Before a REP, the sender's is not known. */
+static struct cm_connection *find_addressee(const struct arrival *in)
+{
+	struct cm_connection *connection =
+		find(in, CM_KEY_LOCAL_ID, 0, field_get32(in->body, CM_REMOTE_ID));
+
+	if (connection && !cm_allows(connection, CM_GOT_REP) &&
+	    connection->remote_id != in->sender_id)
+		return NULL;
+	return connection;
+}
+
+static const struct cm_listener *find_listener(const struct arrival *in, uint64_t service_id)
+{
+	struct cm_key *key =
+		cm_index_find(&in->cm->index, key_here(in, CM_KEY_SERVICE, service_id, 0));
+
+	return key ? container_of(key, struct cm_listener, key) : NULL;
+}
+
+/* Drops the message if there is no connection, or its state has no use for it. */
+static void take(struct arrival *in, struct cm_connection *connection, enum cm_input input,
+		 enum cm_event_type type)
+{
+	if (!connection || !cm_allows(connection, input))
+		return;
+	cm_move(connection, input);
+	in->event.type = type;
+	cm_report(connection, &in->event);
+}
+
+static bool last_sent_is(const struct cm_connection *connection, enum cm_attribute attribute)
+{
+	const struct bytes mad = { connection->last_sent.mad, MAD_SIZE };
+
+	return field_get(mad, MAD_ATTRIBUTE) == attribute;
+}
+
+/* A peer that offers a queue pair twice has forgotten the first connection (IBA 12.9.8.3). */
+static bool reject_if_stale(struct arrival *in, enum cm_subject subject, uint64_t guid,
+			    uint32_t qpn)
+{
+	struct cm_connection *stale = find(in, CM_KEY_REMOTE_QPN, guid, qpn);
+
+	if (!stale)
+		return false;
+	cm_answer_rej(in->datagram, subject, CM_REJECT_STALE_CONNECTION);
+	cm_send_dreq(stale, CM_NO_DATA);
+	return true;
+}
+
+/* False, with nothing changed, if the peer's ID is in use or memory has run out. */
+static bool learn_peer(struct arrival *in, struct cm_connection *connection, uint64_t guid,
+		       const struct cm_offer *offer)
+{
+	struct cm_index *index = &in->cm->index;
+
+	if (cm_index_add(index, &connection->by_remote_id,
+			 key_here(in, CM_KEY_REMOTE_ID, guid, in->sender_id)) ||
+	    cm_index_add(index, &connection->by_remote_qpn,
+			 key_here(in, CM_KEY_REMOTE_QPN, guid, offer->qpn))) {
+		cm_index_remove(index, &connection->by_remote_id);
+		return false;
+	}
+	connection->remote_id = in->sender_id;
+	connection->remote = *offer;
+	connection->local.responder_resources = offer->responder_resources;
+	connection->local.initiator_depth = offer->initiator_depth;
+	return true;
+}
+
+/* NULL when memory runs out. */
+static struct cm_connection *spawn(const struct arrival *in, const struct cm_listener *listener)
+{
+	struct cm_connection *connection =
+		cm_connection_create(in->cm, listener->handler, listener->owner);
+
+	if (!connection)
+		return NULL;
+	if (cm_attach(connection, in->datagram->device)) {
+		cm_connection_ignore(connection);
+		return NULL;
+	}
+	connection->remote_id = in->sender_id;
+	connection->transaction_id = field_get(in->datagram->mad, MAD_TRANSACTION_ID);
+	connection->service_id = listener->key.scope;
+	return connection;
+}
+
+/* 0 for a transport that is not served. */
+static enum ibv_qp_type passive_qp_type(struct bytes req)
+{
+	static const enum ibv_qp_type types[CM_TRANSPORT_EXTENDED + 1] = {
+		[CM_TRANSPORT_RC] = IBV_QPT_RC,
+		[CM_TRANSPORT_UC] = IBV_QPT_UC,
+	};
+	const uint8_t transport = field_get8(req, CM_REQ_TRANSPORT);
+
+	if (transport == CM_TRANSPORT_EXTENDED &&
+	    field_get(req, CM_REQ_EXTENDED_TRANSPORT) == CM_EXTENDED_TRANSPORT_XRC)
+		return IBV_QPT_XRC_RECV;
+	return types[transport];
+}
+
+static struct cm_request read_req(const struct gsi_datagram *datagram, struct bytes req)
+{
+	return (struct cm_request){
+		.device = datagram->device,
+		.port = datagram->port,
+		.service_id = field_get(req, CM_REQ_SERVICE_ID),
+		.path = cm_path_of_req(datagram, req),
+		.offer = { .qpn = field_get32(req, CM_REQ_QPN),
+			   .starting_psn = field_get32(req, CM_REQ_STARTING_PSN),
+			   .responder_resources = field_get8(req, CM_REQ_INITIATOR_DEPTH),
+			   .initiator_depth = field_get8(req, CM_REQ_RESPONDER_RESOURCES),
+			   .rnr_retry_count = field_get8(req, CM_REQ_RNR_RETRY_COUNT),
+			   .flow_control = field_get(req, CM_REQ_FLOW_CONTROL),
+			   .srq = field_get(req, CM_REQ_SRQ),
+			   .ece_vendor_id = field_get32(req, CM_REQ_VENDOR_ID),
+			   .ece_options = field_get32(datagram->mad, MAD_MODIFIER) },
+		.qp_type = passive_qp_type(req),
+		.retry_count = field_get8(req, CM_REQ_RETRY_COUNT),
+		.local_response_timeout = field_get8(req, CM_REQ_REMOTE_RESPONSE_TIMEOUT),
+		.remote_response_timeout = field_get8(req, CM_REQ_LOCAL_RESPONSE_TIMEOUT),
+		.max_retries = field_get8(req, CM_REQ_MAX_RETRIES),
+	};
+}
+
+static void admit_req(struct arrival *in, const struct cm_listener *listener, uint64_t guid)
+{
+	const struct cm_request *request = &in->event.request;
+	struct cm_connection *connection = spawn(in, listener);
+
+	if (!connection)
+		return;
+	if (cm_aim(connection, request->device, request->port, &request->path)) {
+		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_GID);
+	} else if (learn_peer(in, connection, guid, &request->offer)) {
+		connection->qp_type = request->qp_type;
+		connection->retry_count = request->retry_count;
+		connection->max_retries = request->max_retries;
+		connection->response_timeout_ns = cm_time_ns(request->remote_response_timeout);
+		take(in, connection, CM_GOT_REQ, CM_EVENT_REQ_RECEIVED);
+		return;
+	}
+	cm_connection_ignore(connection);
+}
+
+static void receive_req(struct arrival *in)
+{
+	const uint64_t guid = field_get(in->body, CM_REQ_CA_GUID);
+	struct cm_connection *known = find(in, CM_KEY_REMOTE_ID, guid, in->sender_id);
+	const struct cm_request *request = &in->event.request;
+
+	if (known) {
+		if (known->state == CM_MRA_REQ_SENT)
+			cm_send_again(known);
+		else if (known->state == CM_TIMEWAIT)
+			cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_STALE_CONNECTION);
+		return;
+	}
+	in->event.request = read_req(in->datagram, in->body);
+	if (reject_if_stale(in, CM_SUBJECT_REQ, guid, request->offer.qpn))
+		return;
+
+	const struct cm_listener *listener = find_listener(in, request->service_id);
+
+	if (!listener && cm_keep_early(in->cm, in->datagram, request->service_id))
+		return;
+	if (!listener)
+		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_SERVICE_ID);
+	else if (!request->qp_type)
+		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_TRANSPORT);
+	else if (request->path.mtu < IBV_MTU_256 || request->path.mtu > IBV_MTU_4096)
+		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_MTU);
+	else
+		admit_req(in, listener, guid);
+}
+
+static struct cm_offer read_rep(const struct arrival *in, enum ibv_qp_type qp_type)
+{
+	const struct bytes rep = in->body;
+
+	return (struct cm_offer){
+		.qpn = field_get32(rep, qp_type == IBV_QPT_XRC_SEND ? CM_REP_EECN : CM_REP_QPN),
+		.starting_psn = field_get32(rep, CM_REP_STARTING_PSN),
+		.responder_resources = field_get8(rep, CM_REP_INITIATOR_DEPTH),
+		.initiator_depth = field_get8(rep, CM_REP_RESPONDER_RESOURCES),
+		.rnr_retry_count = field_get8(rep, CM_REP_RNR_RETRY_COUNT),
+		.flow_control = field_get(rep, CM_REP_FLOW_CONTROL),
+		.srq = field_get(rep, CM_REP_SRQ),
+		.ece_vendor_id = field_get32(rep, CM_REP_VENDOR_ID_HIGH) << 16 |
+				 field_get32(rep, CM_REP_VENDOR_ID_MIDDLE) << 8 |
+				 field_get32(rep, CM_REP_VENDOR_ID_LOW),
+		.ece_options = field_get32(in->datagram->mad, MAD_MODIFIER),
+	};
+}
+
+static void receive_rep(struct arrival *in)
+{
+	struct cm_connection *connection = find_addressee(in);
+	const uint64_t guid = field_get(in->body, CM_REP_CA_GUID);
+
+	if (!connection)
+		return;
+	if (!cm_allows(connection, CM_GOT_REP)) {
+		if (connection->state == CM_MRA_REP_SENT ||
+		    (connection->state == CM_ESTABLISHED &&
+		     last_sent_is(connection, CM_ATTRIBUTE_RTU)))
+			cm_send_again(connection);
+		return;
+	}
+	in->event.reply = read_rep(in, connection->qp_type);
+	if (reject_if_stale(in, CM_SUBJECT_REP, guid, in->event.reply.qpn) ||
+	    !learn_peer(in, connection, guid, &in->event.reply))
+		return;
+	connection->ack_timeout = cm_ack_timeout(field_get8(in->body, CM_REP_TARGET_ACK_DELAY),
+						 connection->packet_life_time);
+	take(in, connection, CM_GOT_REP, CM_EVENT_REP_RECEIVED);
+}
+
+static void receive_mra(struct arrival *in)
+{
+	struct cm_connection *connection = find_addressee(in);
+	const uint8_t subject = field_get8(in->body, CM_MRA_SUBJECT);
+	const enum cm_input input =
+		subject == CM_SUBJECT_REQ ? CM_GOT_MRA_OF_REQ : CM_GOT_MRA_OF_REP;
+
+	if (!connection || subject > CM_SUBJECT_REP || !cm_allows(connection, input))
+		return;
+	cm_move(connection, input);
+	cm_await_response(connection, cm_time_ns(field_get8(in->body, CM_MRA_SERVICE_TIMEOUT)) +
+					      cm_time_ns(connection->ack_timeout));
+	in->event.type = CM_EVENT_MRA_RECEIVED;
+	cm_report(connection, &in->event);
+}
+
+static void receive_rej(struct arrival *in)
+{
+	const enum cm_reject_reason reason = field_get16(in->body, CM_REJ_REASON);
+	const uint64_t guid = field_get(field_bytes(in->body, CM_REJ_INFO), CM_REJ_TIMEOUT_CA_GUID);
+	struct cm_connection *connection = find_addressee(in);
+
+	if (!connection && reason == CM_REJECT_TIMEOUT)
+		connection = find(in, CM_KEY_REMOTE_ID, guid, in->sender_id);
+	in->event.reject_reason = reason;
+	take(in, connection, reason == CM_REJECT_STALE_CONNECTION ? CM_GOT_REJ_STALE : CM_GOT_REJ,
+	     CM_EVENT_REJ_RECEIVED);
+}
+
+static void receive_rtu(struct arrival *in)
+{
+	take(in, find_addressee(in), CM_GOT_RTU, CM_EVENT_RTU_RECEIVED);
+}
+
+static void receive_dreq(struct arrival *in)
+{
+	struct cm_connection *connection = find_addressee(in);
+
+	if (connection && connection->local.qpn != field_get(in->body, CM_DREQ_REMOTE_QPN))
+		return;
+	if (connection && last_sent_is(connection, CM_ATTRIBUTE_DREP)) {
+		cm_send_again(connection);
+	} else if (!connection || connection->state == CM_TIMEWAIT) {
+		cm_answer_drep(in->datagram);
+	} else if (cm_allows(connection, CM_GOT_DREQ)) {
+		connection->transaction_id = field_get(in->datagram->mad, MAD_TRANSACTION_ID);
+		if (!cm_hold_dreq(connection))
+			take(in, connection, CM_GOT_DREQ, CM_EVENT_DREQ_RECEIVED);
+	}
+}
+
+static void receive_drep(struct arrival *in)
+{
+	take(in, find_addressee(in), CM_GOT_DREP, CM_EVENT_DREP_RECEIVED);
+}
+
+static void receive_sidr_req(struct arrival *in)
+{
+	const struct gsi_datagram *datagram = in->datagram;
+	const struct cm_lookup lookup = { .device = datagram->device,
+					  .port = datagram->port,
+					  .service_id = field_get(in->body, CM_SIDR_REQ_SERVICE_ID),
+					  .path = cm_path_of_datagram(datagram) };
+	const uint64_t sender = lookup.path.dgid.global.interface_id ^ lookup.path.dlid;
+	const struct cm_listener *listener = find_listener(in, lookup.service_id);
+
+	if (!listener) {
+		if (!cm_keep_early(in->cm, datagram, lookup.service_id))
+			cm_answer_sidr_rep(datagram, CM_SIDR_UNSUPPORTED);
+		return;
+	}
+
+	struct cm_connection *connection = spawn(in, listener);
+
+	if (!connection)
+		return;
+	/* This fails for a repeat of a request that has no answer yet. */
+	if (cm_index_add(&in->cm->index, &connection->by_remote_id,
+			 key_here(in, CM_KEY_LOOKUP_ID, sender, in->sender_id))) {
+		cm_connection_ignore(connection);
+		return;
+	}
+	connection->peer = datagram->sender;
+	in->event.lookup = lookup;
+	take(in, connection, CM_GOT_SIDR_REQ, CM_EVENT_SIDR_REQ_RECEIVED);
+}
+
+static void receive_sidr_rep(struct arrival *in)
+{
+	const struct bytes rep = in->body;
+
+	in->event.lookup_reply = (struct cm_lookup_reply){
+		.status = field_get8(rep, CM_SIDR_REP_STATUS),
+		.qpn = field_get32(rep, CM_SIDR_REP_QPN),
+		.qkey = field_get32(rep, CM_SIDR_REP_QKEY),
+		.ece_vendor_id = field_get32(rep, CM_SIDR_REP_VENDOR_ID_HIGH) << 8 |
+				 field_get32(rep, CM_SIDR_REP_VENDOR_ID_LOW),
+		.ece_options = field_get32(in->datagram->mad, MAD_MODIFIER),
+	};
+	take(in, find(in, CM_KEY_LOCAL_ID, 0, field_get32(rep, CM_SIDR_REP_ID)), CM_GOT_SIDR_REP,
+	     CM_EVENT_SIDR_REP_RECEIVED);
+}
+
+void cm_receive(void *owner, const struct gsi_datagram *datagram)
+{
+	static void (*const receivers[])(struct arrival * in) = {
+		[CM_ATTRIBUTE_REQ] = receive_req,
+		[CM_ATTRIBUTE_MRA] = receive_mra,
+		[CM_ATTRIBUTE_REJ] = receive_rej,
+		[CM_ATTRIBUTE_REP] = receive_rep,
+		[CM_ATTRIBUTE_RTU] = receive_rtu,
+		[CM_ATTRIBUTE_DREQ] = receive_dreq,
+		[CM_ATTRIBUTE_DREP] = receive_drep,
+		[CM_ATTRIBUTE_SIDR_REQ] = receive_sidr_req,
+		[CM_ATTRIBUTE_SIDR_REP] = receive_sidr_rep,
+	};
+	const struct bytes mad = datagram->mad;
+	const uint16_t attribute = field_get16(mad, MAD_ATTRIBUTE);
+
+	if (field_get(mad, MAD_BASE_VERSION) != MAD_BASE_VERSION_IB ||
+	    field_get(mad, MAD_CLASS_VERSION) != CM_CLASS_VERSION ||
+	    field_get(mad, MAD_METHOD) != MAD_METHOD_SEND || attribute >= ARRAY_SIZE(receivers) ||
+	    !receivers[attribute])
+		return;
+
+	const struct bytes body = mad_data(mad);
+	const struct bytes data = field_bytes(body, cm_private_field(cm_message_layout(attribute)));
+	struct arrival in = { .cm = owner,
+			      .datagram = datagram,
+			      .body = body,
+			      .sender_id = field_get32(body, CM_LOCAL_ID),
+			      .event.private_data = { data.data, data.length } };
+
+	receivers[attribute](&in);
+}

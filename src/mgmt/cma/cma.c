@@ -1,0 +1,166 @@
+/* mgmt/cma/cma.c: makes and releases the ids of rdma_cm, and holds their options. */
+#include "mgmt/cma/cma.h"
+#include "core/registry.h"
+#include "datapath/qp.h"
+#include "fault/faults.h"
+#include "mgmt/cma/internal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define PSN_STRIDE 0x9e3779U /* odd, and far from any recent one */
+
+struct cma *cma_create(struct fabric *fabric)
+{
+	struct cma *cma = malloc(sizeof(*cma));
+
+	if (!cma)
+		return NULL;
+
+	/* A peer on another machine may remember the ports and PSNs of an earlier fabric. */
+	const uint32_t start = (uint32_t)clock_now_ns();
+
+	*cma = (struct cma){ .fabric = fabric,
+			     .timers = &fabric->registry->loop->timers,
+			     .next_port = start,
+			     .last_psn = start };
+	pool_init(&cma->ids, 0, CMA_MAX_OBJECTS);
+	pool_init(&cma->memberships, 0, CMA_MAX_OBJECTS);
+	list_init(&cma->sa_clients);
+	fabric->cma = cma;
+	fabric->faults->events.search_cm = cm_fault_search;
+	return cma;
+}
+
+void cma_destroy(struct cma *cma)
+{
+	cma->fabric->cma = NULL;
+	sa_clients_destroy(&cma->sa_clients);
+	pool_destroy(&cma->memberships);
+	pool_destroy(&cma->ids);
+	free(cma);
+}
+
+struct cm_id *cma_next_id(const struct cma *cma, uint32_t from)
+{
+	for (uint32_t number = from; number < cma->ids.capacity; number++)
+		if (cma->ids.objects[number])
+			return cma->ids.objects[number];
+	return NULL;
+}
+
+int cm_id_init(struct cm_id *id, const struct cm_id_ops *ops, struct node *node,
+	       enum rdma_ucm_port_space port_space, enum ibv_qp_type qp_type)
+{
+	memset(id, 0, sizeof(*id));
+	id->cma = node->fabric->cma;
+	id->ops = ops;
+	id->node = node;
+	id->port_space = port_space;
+	id->qp_type = qp_type;
+	id->path.pkey = PKEY_DEFAULT;
+	id->cma->last_psn = (id->cma->last_psn + PSN_STRIDE) & PSN_MASK;
+	id->starting_psn = id->cma->last_psn;
+	list_init(&id->memberships);
+	return pool_add(&id->cma->ids, id, &id->number) ? 0 : -ENOMEM;
+}
+
+void cm_id_release(struct cm_id *id)
+{
+	timer_cancel(id->cma->timers, &id->query);
+	sa_query_cancel(&id->path_query);
+	sa_join_leave(&id->broadcast);
+	if (id->connection)
+		cm_connection_destroy(id->connection);
+	cm_id_unbind(id);
+	pool_remove(&id->cma->ids, id->number);
+}
+
+int cm_id_set_reuse_address(struct cm_id *id, bool reuse)
+{
+	if (id->state != CM_ID_IDLE && (!reuse || id->state == CM_ID_LISTEN))
+		return -EINVAL;
+	id->reuses_address = reuse;
+	return 0;
+}
+
+int cm_id_set_one_family(struct cm_id *id, bool only)
+{
+	if (id->state != CM_ID_IDLE && id->state != CM_ID_ADDR_BOUND)
+		return -EINVAL;
+	id->one_family = only;
+	id->one_family_chosen = true;
+	return 0;
+}
+
+int cm_id_set_ack_timeout(struct cm_id *id, uint8_t timeout)
+{
+	if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_SEND)
+		return -EINVAL;
+	id->ack_timeout = timeout;
+	id->has_ack_timeout = true;
+	return 0;
+}
+
+void cm_id_set_place(struct cm_id *id, const struct cm_place *place)
+{
+	id->place = *place;
+	fault_events_search_soon(id->cma->fabric->faults);
+	if (id->source.family != AF_IB || !id->source.ib.sib_pkey)
+		id->path.pkey = ipoib_pkey(cm_id_port(id));
+}
+
+uint32_t cm_id_qkey(const struct cm_id *id)
+{
+	if (id->qkey)
+		return id->qkey;
+	if (id->port_space != RDMA_PS_IPOIB || port_is_roce(cm_id_port(id)))
+		return CM_ID_DEFAULT_QKEY;
+	return id->broadcast.is_granted
+		       ? field_get32(sa_member_bytes(&id->broadcast.record), SA_MEMBER_QKEY)
+		       : IPOIB_USUAL_QKEY;
+}
+
+uint64_t cm_id_service(const struct cm_id *id, const union cm_address *address)
+{
+	return address->family == AF_IB ? be64toh(address->ib.sib_sid)
+					: (uint64_t)id->port_space << 16 | cm_address_port(address);
+}
+
+static int unconnected_attributes(struct cm_id *id, struct ibv_qp_attr *attributes, int *mask)
+{
+	const struct port *port = cm_id_port(id);
+	uint16_t index = 0;
+
+	while (index < port->pkey_count && (port->pkeys[index] ^ id->path.pkey) & ~PKEY_FULL_MEMBER)
+		index++;
+	if (index == port->pkey_count)
+		return -ENOENT;
+	attributes->pkey_index = index;
+	attributes->port_num = port->number;
+	*mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+	if (id->qp_type == IBV_QPT_UD) {
+		id->qkey = cm_id_qkey(id);
+		attributes->qkey = id->qkey;
+	}
+	*mask |= id->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+	return 0;
+}
+
+int cm_id_qp_attributes(struct cm_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attributes,
+			int *mask)
+{
+	*attributes = (struct ibv_qp_attr){ 0 };
+
+	const int status = id->connection && id->qp_type != IBV_QPT_UD
+				   ? cm_qp_attributes(id->connection, state, attributes, mask)
+				   : unconnected_attributes(id, attributes, mask);
+
+	attributes->qp_state = state;
+	/* The passive side moves its queue pair before it sends the reply. */
+	if (state == IBV_QPS_RTR)
+		attributes->rq_psn = id->starting_psn;
+	if (!status && *mask & IBV_QP_TIMEOUT && id->has_ack_timeout)
+		attributes->timeout = id->ack_timeout;
+	return status;
+}

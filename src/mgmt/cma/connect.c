@@ -1,0 +1,348 @@
+/* mgmt/cma/connect.c: an id's dealings with its peer, from the request to the disconnection. An id
+ * for UD looks up the peer's queue pair where the others connect. */
+#include "mgmt/cma/cma.h"
+#include "mgmt/cma/internal.h"
+
+#include <errno.h>
+
+/* Linux's values. Times are 4.096 us << this: 4.3 s, and 69 s. */
+#define RESPONSE_TIMEOUT 20
+#define SERVICE_TIMEOUT 24
+#define MAX_CM_RETRIES 15
+
+#define MAX_RETRY_COUNT 7
+
+static int adopt_qkey(struct cm_id *id, uint32_t qkey)
+{
+	if (qkey && id->qkey && qkey != id->qkey)
+		return -EINVAL;
+	id->qkey = qkey ?: cm_id_qkey(id);
+	return 0;
+}
+
+static struct cm_id_event lookup_outcome(struct cm_id *id, const struct cm_event *cause)
+{
+	const struct cm_lookup_reply *reply = &cause->lookup_reply;
+	struct cm_id_event event = { .type = CM_ID_EVENT_UNREACHABLE,
+				     .status = (int)reply->status,
+				     .private_data = cause->private_data };
+
+	if (reply->status != CM_SIDR_SUCCESS)
+		return event;
+	event.status = adopt_qkey(id, reply->qkey)
+			       ?: cm_path_address(id->place.device, id->place.port, &id->path,
+						  &event.address);
+	event.type = event.status ? CM_ID_EVENT_ADDR_ERROR : CM_ID_EVENT_ESTABLISHED;
+	event.offer.qpn = reply->qpn;
+	event.qkey = reply->qkey;
+	return event;
+}
+
+/* False for what the program is not told. */
+static bool translate(struct cm_id *id, const struct cm_event *cause, struct cm_id_event *event)
+{
+	switch (cause->type) {
+	case CM_EVENT_REQ_TIMED_OUT:
+	case CM_EVENT_REP_TIMED_OUT:
+	case CM_EVENT_SIDR_REQ_TIMED_OUT:
+		*event = (struct cm_id_event){ CM_ID_EVENT_UNREACHABLE, .status = -ETIMEDOUT };
+		return true;
+	case CM_EVENT_REP_RECEIVED:
+		cm_prepare_mra(id->connection, SERVICE_TIMEOUT);
+		*event = (struct cm_id_event){ CM_ID_EVENT_CONNECT_RESPONSE,
+					       .private_data = cause->private_data,
+					       .offer = cause->reply };
+		return true;
+	case CM_EVENT_RTU_RECEIVED:
+	case CM_EVENT_USER_ESTABLISHED:
+		cm_fault_note_established(id);
+		*event = (struct cm_id_event){ .type = CM_ID_EVENT_ESTABLISHED };
+		return true;
+	case CM_EVENT_REJ_RECEIVED:
+		*event = (struct cm_id_event){ CM_ID_EVENT_REJECTED,
+					       .status = (int)cause->reject_reason,
+					       .private_data = cause->private_data };
+		return true;
+	case CM_EVENT_DREQ_RECEIVED:
+	case CM_EVENT_DREP_RECEIVED:
+	case CM_EVENT_DREQ_TIMED_OUT:
+		id->state = CM_ID_DISCONNECT;
+		*event = (struct cm_id_event){ CM_ID_EVENT_DISCONNECTED,
+					       .status = cause->type == CM_EVENT_DREQ_TIMED_OUT
+								 ? -ETIMEDOUT
+								 : 0 };
+		return true;
+	case CM_EVENT_TIMEWAIT_EXIT:
+		*event = (struct cm_id_event){ .type = CM_ID_EVENT_TIMEWAIT_EXIT };
+		return true;
+	case CM_EVENT_SIDR_REP_RECEIVED:
+		*event = lookup_outcome(id, cause);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void on_event(void *owner, struct cm_connection *connection UNUSED,
+		     const struct cm_event *cause)
+{
+	struct cm_id *id = owner;
+	const bool is_last = cause->type == CM_EVENT_TIMEWAIT_EXIT;
+	struct cm_id_event event;
+
+	if (id->state == (is_last ? CM_ID_DISCONNECT : CM_ID_CONNECT) &&
+	    translate(id, cause, &event))
+		id->ops->report(id, &event);
+}
+
+/* What a REQ and a SIDR_REQ have in common. */
+struct arrival {
+	struct cm_place place;
+	const struct cm_path *path;
+	enum ibv_qp_type qp_type;
+	union cm_address source, destination; /* family 0 if it has no IP header */
+};
+
+/* Programs know an Omni-Path port by its first GID, not by the one that carries its LID. */
+static struct cm_place place_of_path(struct device *device, uint8_t number,
+				     const struct cm_path *path)
+{
+	const struct port *port = hca_port(device->hca, number);
+	const bool carries_lid = port->is_opa && opa_gid_lid(&path->sgid);
+
+	return (struct cm_place){ device, number, carries_lid ? port->gids[0].gid : path->sgid };
+}
+
+static void read_arrival(const struct cm_event *cause, struct arrival *arrival)
+{
+	const struct cm_request *request = &cause->request;
+	const struct cm_lookup *lookup = &cause->lookup;
+
+	memset(arrival, 0, sizeof(*arrival));
+	if (cause->type == CM_EVENT_REQ_RECEIVED) {
+		arrival->place = place_of_path(request->device, request->port, &request->path);
+		arrival->path = &request->path;
+		arrival->qp_type = request->qp_type;
+	} else {
+		arrival->place = place_of_path(lookup->device, lookup->port, &lookup->path);
+		arrival->path = &lookup->path;
+		arrival->qp_type = IBV_QPT_UD;
+	}
+	ip_header_read(cause->private_data.data, &arrival->source, &arrival->destination);
+}
+
+static void address_child(struct cm_id *child, const struct cm_id *listener,
+			  const struct arrival *arrival)
+{
+	child->qp_type = arrival->qp_type;
+	child->place = arrival->place;
+	child->path = *arrival->path;
+	child->has_path = arrival->qp_type != IBV_QPT_UD;
+	if (listener->source.family == AF_IB) {
+		child->source = listener->source;
+		memcpy(&child->source.ib.sib_addr, &child->place.gid, sizeof(union ibv_gid));
+		child->destination = cm_address_from_gid(AF_IB, &child->path.dgid);
+		child->destination.ib.sib_pkey = child->source.ib.sib_pkey =
+			htons(child->path.pkey);
+	} else {
+		child->source = arrival->destination;
+		child->destination = arrival->source;
+		cm_address_set_port(&child->source, cm_address_port(&listener->source));
+	}
+}
+
+static bool report_request(struct cm_id *listener, struct cm_id *child,
+			   const struct cm_event *cause)
+{
+	/* A program that listens on AF_IB reads the header itself. */
+	const size_t skipped = listener->source.family == AF_IB ? 0 : IP_HEADER_BYTES;
+	struct cm_id_event event = { CM_ID_EVENT_CONNECT_REQUEST, .child = child,
+				     .private_data = { (const uint8_t *)cause->private_data.data +
+							       skipped,
+						       cause->private_data.length - skipped } };
+
+	if (cause->type == CM_EVENT_REQ_RECEIVED) {
+		event.offer = cause->request.offer;
+		event.retry_count = cause->request.retry_count;
+	}
+	return listener->ops->report(listener, &event);
+}
+
+static void on_request(void *owner, struct cm_connection *connection, const struct cm_event *cause)
+{
+	struct arrival arrival;
+
+	read_arrival(cause, &arrival);
+
+	const union ibv_gid own = cm_place_ip(&arrival.place, arrival.destination.family);
+	struct cm_id *listener = cm_binding_listener(owner, &arrival.destination, &own);
+
+	if (!listener || (listener->qp_type && listener->qp_type != arrival.qp_type)) {
+		cm_connection_destroy(connection);
+		return;
+	}
+
+	struct cm_id *child = listener->ops->spawn(listener);
+
+	if (child)
+		address_child(child, listener, &arrival);
+	if (!child || !report_request(listener, child, cause)) {
+		if (child)
+			listener->ops->discard(child);
+		cm_connection_ignore(connection);
+		return;
+	}
+	child->state = CM_ID_CONNECT;
+	child->connection = connection;
+	cm_connection_set_handler(connection, on_event, child);
+	if (child->qp_type != IBV_QPT_UD)
+		cm_prepare_mra(connection, SERVICE_TIMEOUT);
+}
+
+int cm_id_listen(struct cm_id *id)
+{
+	const union cm_address any = { .ib.sib_family = AF_INET };
+	const int status = id->state == CM_ID_IDLE ? cm_id_bind(id, &any) : 0;
+
+	if (status)
+		return status;
+	return id->state == CM_ID_ADDR_BOUND ? cm_id_open_port(id, on_request) : -EINVAL;
+}
+
+static struct cm_offer make_offer(struct cm_id *id, const struct cm_id_parameters *parameters)
+{
+	struct cm_offer offer = parameters->offer;
+
+	id->qpn = offer.qpn;
+	offer.starting_psn = id->starting_psn;
+	offer.rnr_retry_count = MIN(offer.rnr_retry_count, MAX_RETRY_COUNT);
+	return offer;
+}
+
+static int send_request(struct cm_id *id, const struct cm_id_parameters *parameters,
+			struct cm_private_data data)
+{
+	const uint64_t service_id = cm_id_service(id, &id->destination);
+
+	if (id->qp_type == IBV_QPT_UD) {
+		const struct cm_lookup lookup = { .device = id->place.device,
+						  .port = id->place.port,
+						  .service_id = service_id,
+						  .path = id->path,
+						  .response_timeout = RESPONSE_TIMEOUT,
+						  .max_retries = MAX_CM_RETRIES };
+
+		id->qpn = parameters->offer.qpn;
+		return cm_send_sidr_req(id->connection, &lookup, data);
+	}
+
+	const struct cm_request request = {
+		.device = id->place.device,
+		.port = id->place.port,
+		.service_id = service_id,
+		.path = id->path,
+		.offer = make_offer(id, parameters),
+		.qp_type = id->qp_type,
+		.retry_count = MIN(parameters->retry_count, MAX_RETRY_COUNT),
+		.local_response_timeout = RESPONSE_TIMEOUT,
+		.remote_response_timeout = RESPONSE_TIMEOUT,
+		.max_retries = MAX_CM_RETRIES,
+	};
+
+	return cm_send_req(id->connection, &request, data);
+}
+
+int cm_id_connect(struct cm_id *id, const struct cm_id_parameters *parameters)
+{
+	const struct cm_private_data *given = &parameters->private_data;
+	const size_t header_bytes = id->source.family == AF_IB ? 0 : IP_HEADER_BYTES;
+	uint8_t data[CM_SIDR_REQ_PRIVATE_SIZE];
+
+	if (id->state != CM_ID_ROUTE_RESOLVED || given->length > sizeof(data) - header_bytes)
+		return -EINVAL;
+	if (header_bytes)
+		ip_header_write(data, &id->source, &id->destination);
+	memcpy(data + header_bytes, given->data, given->length);
+	id->connection = cm_connection_create(id->cma->fabric->cm, on_event, id);
+	if (!id->connection)
+		return -ENOMEM;
+
+	const int status = cm_fault_stops_request(id)
+				   ? 0
+				   : send_request(id, parameters,
+						  (struct cm_private_data){
+							  data, header_bytes + given->length });
+
+	if (status) {
+		cm_connection_destroy(id->connection);
+		id->connection = NULL;
+		return status;
+	}
+	id->state = CM_ID_CONNECT;
+	return 0;
+}
+
+static int answer_lookup(struct cm_id *id, const struct cm_id_parameters *parameters)
+{
+	const int status = adopt_qkey(id, parameters->qkey);
+	const struct cm_lookup_reply reply = { .status = CM_SIDR_SUCCESS,
+					       .qpn = parameters->offer.qpn,
+					       .qkey = id->qkey,
+					       .ece_vendor_id = parameters->offer.ece_vendor_id,
+					       .ece_options = parameters->offer.ece_options };
+
+	id->qpn = reply.qpn;
+	return status ?: cm_send_sidr_rep(id->connection, &reply, parameters->private_data);
+}
+
+static int send_acceptance(struct cm_id *id, const struct cm_id_parameters *parameters)
+{
+	if (id->qp_type == IBV_QPT_UD)
+		return answer_lookup(id, parameters ?: &(struct cm_id_parameters){ 0 });
+	if (!parameters) {
+		cm_fault_note_established(id);
+		return cm_send_rtu(id->connection, CM_NO_DATA);
+	}
+
+	const struct cm_offer offer = make_offer(id, parameters);
+
+	return cm_send_rep(id->connection, &offer, parameters->private_data);
+}
+
+int cm_id_accept(struct cm_id *id, const struct cm_id_parameters *parameters)
+{
+	if (id->state != CM_ID_CONNECT)
+		return -EINVAL;
+
+	const int status = send_acceptance(id, parameters);
+
+	if (status)
+		cm_id_reject(id, CM_REJECT_CONSUMER, CM_NO_DATA);
+	return status;
+}
+
+int cm_id_reject(struct cm_id *id, enum cm_reject_reason reason, struct cm_private_data data)
+{
+	const struct cm_lookup_reply refusal = { .status = CM_SIDR_REJECT };
+
+	if (!id->connection)
+		return -EINVAL;
+	return id->qp_type == IBV_QPT_UD ? cm_send_sidr_rep(id->connection, &refusal, data)
+					 : cm_send_rej(id->connection, reason, data);
+}
+
+int cm_id_disconnect(struct cm_id *id)
+{
+	if (!id->connection)
+		return -EINVAL;
+	/* The call starts a disconnection or answers the peer's, and is harmless otherwise. */
+	if (cm_send_dreq(id->connection, CM_NO_DATA))
+		cm_send_drep(id->connection, CM_NO_DATA);
+	return 0;
+}
+
+int cm_id_notify(struct cm_id *id, enum ibv_event_type event)
+{
+	return id->connection && event == IBV_EVENT_COMM_EST ? cm_establish(id->connection)
+							     : -EINVAL;
+}

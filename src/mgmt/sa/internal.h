@@ -1,0 +1,212 @@
+/* mgmt/sa/internal.h: the SA's dispatch, and what a kind of record sees of it. To add a kind,
+ * export a `struct sa_kind` and list it in sa.c. */
+#pragma once
+
+#include "mgmt/sm/sm.h"
+#include "proto/mad/sa.h"
+#include "proto/mad/smp.h"
+
+/* The subnet administrator's dispatch, and what a kind of record sees of
+ * it. To add a kind, export a `struct sa_kind` and list it in administrator.c. */
+
+struct sa_query {
+	struct sm *sm;
+	const struct sa_kind *kind;
+	const struct sm_address *from;
+	struct port_ref requester; /* a present end port */
+	struct bytes mad;	   /* the whole request */
+	uint8_t method;
+	uint32_t modifier;
+	bool trusted;	     /* it came with the SM_Key */
+	uint64_t mask;	     /* the component mask */
+	struct bytes record; /* the request's, of the layout's size */
+	/* The components that sa_matches compares. It starts as `mask`: clear those that a handler
+	 * decides by itself, such as selectors. */
+	uint64_t compared;
+
+	/* The reply so far, which only the functions below touch. */
+	uint8_t *reply;
+	size_t count, capacity;
+	uint16_t overflow;
+};
+
+/* A query that outlives its handler. It points into itself, so it must not move. */
+struct sa_held_query {
+	struct sa_query query;
+	struct sm_address from;
+	uint8_t mad[MAD_SIZE];
+};
+
+/* It takes over the reply so far. */
+void sa_hold(struct sa_held_query *held, const struct sa_query *query);
+
+/* From a handler that holds the query, and will call sa_answer itself. */
+#define SA_STATUS_LATER UINT16_MAX
+
+/* Returns 0, an enum sa_status or an enum mad_status. The records of a failed query are dropped. */
+typedef uint16_t sa_server(struct sa_query *query);
+
+struct sa_kind {
+	uint16_t attribute;
+	const struct layout *layout; /* its rows are the components, in order */
+	/* For a record that ends in an attribute of subnet management: the attribute's fields, as
+	 * the further components, with NULL for a reserved one; and its place in bytes. */
+	const struct field *const *inner;
+	size_t inner_count, inner_offset;
+	/* Each may be NULL. `find` serves Get and GetTable, and leaves it to the dispatch to refuse
+	 * a Get with no record or several. `set` and `remove` add the one record to answer with. */
+	sa_server *find, *set, *remove;
+};
+
+/* Takes a request of the administration class, and answers it. Only a master answers. */
+void sa_receive(struct sm *sm, const struct sm_address *from, struct bytes mad);
+
+/* Sends the reply, and frees its records. */
+void sa_answer(struct sa_query *query, uint16_t status);
+
+/* The bit of the component mask for one of `inner`. */
+uint64_t sa_inner_component(const struct sa_kind *kind, const struct field *field);
+
+static inline bool sa_has(const struct sa_query *query, uint64_t components)
+{
+	return (query->mask & components) == components;
+}
+
+/* Whether `record` equals the request's in every component of `compared`. */
+bool sa_matches(const struct sa_query *query, const uint8_t *record);
+/* Copies a record of the layout's size into the reply. False once more would be of no use. */
+bool sa_add(struct sa_query *query, const uint8_t *record);
+
+/* Adds it if it matches. False once more would be of no use. */
+static inline bool sa_offer(struct sa_query *query, const uint8_t *record)
+{
+	return !sa_matches(query, record) || sa_add(query, record);
+}
+
+/* The kinds of record that describe the subnet, and cannot be set. */
+
+extern const struct sa_kind sa_class_kind, sa_path_kind;
+extern const struct sa_kind sa_node_kind, sa_port_kind, sa_switch_kind, sa_link_kind;
+extern const struct sa_kind sa_linear_kind, sa_random_kind, sa_multicast_kind, sa_pkey_kind;
+extern const struct sa_kind sa_guid_kind, sa_sl_to_vl_kind, sa_arbitration_kind, sa_manager_kind;
+
+/* Joins, leaves and queries of multicast groups (IBA 15.2.5.17). */
+
+extern const struct sa_kind sa_member_kind;
+
+/* Ports as clients name them: by GID and by partition. */
+
+#define GID_BYTES 16
+#define MULTICAST_GID_HEAD 0xff
+
+void sa_write_gid(const struct sm *sm, struct port_ref port, struct writable_bytes gid);
+/* Omni-Path: the GID that carries a LID, for records whose fields cannot. */
+void sa_write_lid_gid(const struct sm *sm, uint32_t lid, struct writable_bytes gid);
+/* The LID that such a GID carries, or 0. */
+uint32_t sa_lid_of_gid(const struct sm *sm, struct bytes gid);
+/* A unicast LID as a field of 16 bits shows it: 0 if it is a wide one. */
+uint16_t sa_shown_lid(uint32_t lid);
+/* The default prefix serves beside the subnet's own. Its node is NO_NODE if there is none. */
+struct port_ref sa_port_of_gid(const struct sm *sm, struct bytes gid);
+
+bool bytes_are_zero(struct bytes bytes);
+
+static inline bool same_partition(uint16_t a, uint16_t b)
+{
+	return !((a ^ b) & ~POLICY_FULL_MEMBER);
+}
+
+/* Whether two end ports may know of each other. */
+static inline bool sa_ports_meet(const struct sm *sm, struct port_ref a, struct port_ref b)
+{
+	return port_ref_equal(a, b) || policy_shared_pkey(sm, a, b);
+}
+
+/* The ports that a query is about, and that its requester may know of. */
+
+/* False ends the visit. */
+typedef bool sa_visitor(struct sa_query *query, struct port_ref port);
+
+/* Whether it shares a partition with the requester (IBA 15.4.1). False for NO_NODE. */
+bool sa_may_see(const struct sa_query *query, struct port_ref port);
+
+/* The first end port whose base LID is `*lid` or higher. Moves `*lid` past it. */
+bool sa_next_end_port(const struct model *model, uint32_t *lid, struct port_ref *port);
+
+/* For records whose first component is a LID, which may be any of its port's. They go in the order
+ * of LIDs, and return 0. */
+uint16_t sa_visit_end_ports(struct sa_query *query, sa_visitor *visit);
+/* Only port 0 of each. */
+uint16_t sa_visit_switches(struct sa_query *query, sa_visitor *visit);
+/* Also the external ports of switches. */
+uint16_t sa_visit_ports(struct sa_query *query, sa_visitor *visit);
+
+/* Writes the port's LID and the inner attribute. Returns the record from that attribute on. */
+struct writable_bytes sa_describe(const struct sa_query *query, uint8_t *record,
+				  struct port_ref port, struct bytes inner);
+
+/* The services that ports register, for as long as their leases last. */
+
+extern const struct sa_kind sa_service_kind;
+
+int services_create(struct sm *sm, struct error *err);
+void services_destroy(struct sm *sm);
+
+/* Registers the master's own, unless it is there. */
+void services_add_own(struct sm *sm);
+void services_forget(struct sm *sm);
+
+/* Who wants to hear of which traps (IBA 13.4.11). */
+
+extern const struct sa_kind sa_inform_kind, sa_subscriber_kind;
+
+int subscriptions_create(struct sm *sm, struct error *err);
+void subscriptions_destroy(struct sm *sm);
+
+/* Reports one of the manager's own traps, 64 to 67. */
+void subscriptions_announce(struct sm *sm, enum trap_number trap, struct bytes gid);
+/* Reports the notice of a trap that a device sent. */
+void subscriptions_forward(struct sm *sm, struct bytes notice, uint32_t issuer_lid);
+/* Takes a ReportResp. */
+void subscriptions_receive(struct sm *sm, struct bytes mad);
+
+/* Drops the subscribers that are out of reach, and tells the rest which ports came and went. */
+void subscriptions_review(struct sm *sm);
+void subscriptions_forget(struct sm *sm);
+
+/* What a sweep and an election mean for the records that clients have set. */
+
+/* The last of a master's sweep. */
+extern const struct sm_stage sa_notify_stage;
+
+/* For a manager that stops being the master. Clients register again with the next. */
+void sa_forget_clients(struct sm *sm);
+
+/* Records that are read from the nodes when a client asks. Keeping every port's
+ * tables would take more memory than all the rest of the model, and they could be out of date. */
+
+int sa_reading_create(struct sm *sm, struct error *err);
+void sa_reading_destroy(struct sm *sm);
+
+/* What a record that is read from a node is made of. */
+struct sa_read {
+	struct port_ref port;
+	uint16_t attribute; /* of subnet management */
+	uint32_t modifier;
+	uint8_t record[SA_TABLE_OFFSET + SMP_DATA_SIZE]; /* filled up to the table */
+};
+
+/* What a port, or the way between two ports, can carry. */
+
+struct sa_reach {
+	uint8_t mtu;   /* PortInfo's code */
+	uint32_t mbps; /* as proto/mad/sa.h counts */
+	uint16_t sls;  /* a bit for each SL that has a lane all the way */
+};
+
+/* PortInfo's bit for an active speed above QDR, with XDR as the next one; or 0. */
+uint32_t sa_extended_speed(const struct model *model, struct port_ref port);
+uint32_t sa_port_mbps(const struct model *model, struct port_ref port);
+
+/* A switch's row in the model's routes. NO_NODE if it has not been routed yet. */
+uint32_t sa_routed_switch(const struct sm *sm, uint32_t node);

@@ -1,0 +1,390 @@
+/* mgmt/sa/table_records.c: the records of the nodes' tables, most of which are read from the nodes
+ * when a client asks. Keeping every port's tables would take more memory than all the rest of the
+ * model, and they could be out of date. */
+#include "mgmt/sa/internal.h"
+#include "proto/ib/packet.h"
+#include "proto/mad/sa.h"
+#include "proto/mad/smp.h"
+
+#include <stdlib.h>
+
+/* Of all the queries that wait. */
+#define READS_MAX (1 << 17)
+
+struct slot {
+	struct sa_read read;
+	bool answered;
+};
+
+struct reading {
+	struct reading *next;
+	struct sa_held_query asked;
+	uint32_t count, capacity;
+	struct slot slots[];
+};
+
+struct sm_readings {
+	struct sm_job job;	  /* it serves `first` */
+	struct reading *first;	  /* the queries that wait, oldest first */
+	struct reading *gathered; /* that of the handler now running */
+	uint32_t reads;
+};
+
+static bool next_read(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
+{
+	const struct reading *reading = sm->readings->first;
+
+	if (cursor->step == reading->count)
+		return false;
+
+	const struct sa_read *read = &reading->slots[cursor->step].read;
+
+	request->to = read->port;
+	request->method = MAD_METHOD_GET;
+	request->attribute = read->attribute;
+	request->modifier = read->modifier;
+	request->context = cursor->step++;
+	return true;
+}
+
+static void take_answer(struct sm *sm, const struct sm_request *request, struct bytes data)
+{
+	struct slot *slot = &sm->readings->first->slots[request->context];
+
+	memcpy(slot->read.record + SA_TABLE_OFFSET, data.data, MIN(data.length, SMP_DATA_SIZE));
+	slot->answered = true;
+}
+
+/* A node that lacks the table, or has gone, has no record. */
+static bool leave_out(UNUSED struct sm *sm, UNUSED const struct sm_request *request,
+		      UNUSED int status)
+{
+	return true;
+}
+
+static const struct sm_stage read_stage = {
+	.name = "records",
+	.next = next_read,
+	.answer = take_answer,
+	.fail = leave_out,
+};
+
+static void release(struct sm_readings *readings, struct reading *reading)
+{
+	readings->reads -= reading->count;
+	free(reading);
+}
+
+static void answer_first(struct sm *sm, struct sm_job *job, UNUSED bool go_on)
+{
+	struct sm_readings *readings = sm->readings;
+	struct reading *reading = readings->first;
+
+	for (const struct slot *slot = reading->slots; slot < reading->slots + reading->count;
+	     slot++)
+		if (slot->answered && !sa_offer(&reading->asked.query, slot->read.record))
+			break;
+	sa_answer(&reading->asked.query, 0);
+	readings->first = reading->next;
+	release(readings, reading);
+	if (readings->first)
+		sm_job_start(sm, job);
+}
+
+static bool head_matches(const struct sa_query *query, const struct sa_read *read)
+{
+	const struct layout *layout = query->kind->layout;
+	struct sa_query head = *query;
+	size_t known = 0;
+
+	while (known < layout->field_count && layout->fields[known]->offset < 8 * SA_TABLE_OFFSET)
+		known++;
+	head.compared &= (UINT64_C(1) << known) - 1;
+	return sa_matches(&head, read->record);
+}
+
+static bool make_room(struct sm_readings *readings)
+{
+	struct reading *reading = readings->gathered;
+	const uint32_t count = reading ? reading->count : 0, capacity = MAX(2 * count, 4);
+
+	if (readings->reads == READS_MAX)
+		return false;
+	if (reading && count < reading->capacity)
+		return true;
+	reading = realloc(reading, sizeof(*reading) + capacity * sizeof(struct slot));
+	if (!reading)
+		return false;
+	reading->count = count;
+	reading->capacity = capacity;
+	readings->gathered = reading;
+	return true;
+}
+
+/* Notes one for this query, unless what is filled already fails to match. False if too many. */
+static bool sa_read_later(struct sa_query *query, const struct sa_read *read)
+{
+	struct sm_readings *readings = query->sm->readings;
+
+	if (!head_matches(query, read))
+		return true;
+	if (!make_room(readings)) {
+		query->overflow = SA_STATUS_NO_RESOURCES;
+		return false;
+	}
+	readings->gathered->slots[readings->gathered->count++] = (struct slot){ *read, false };
+	readings->reads++;
+	return true;
+}
+
+/* Ends the query's list, and gives the status for its handler to return. */
+static uint16_t sa_read_all(struct sa_query *query)
+{
+	struct sm_readings *readings = query->sm->readings;
+	struct reading *reading = readings->gathered, **last = &readings->first;
+
+	readings->gathered = NULL;
+	if (!reading)
+		return 0;
+	if (query->overflow) {
+		release(readings, reading);
+		return 0;
+	}
+	sa_hold(&reading->asked, query);
+	reading->next = NULL;
+	while (*last)
+		last = &(*last)->next;
+	*last = reading;
+	if (readings->first == reading)
+		sm_job_start(query->sm, &readings->job);
+	return SA_STATUS_LATER;
+}
+
+int sa_reading_create(struct sm *sm, struct error *err)
+{
+	sm->readings = calloc(1, sizeof(*sm->readings));
+	if (!sm->readings)
+		return sm_out_of_memory(err);
+	sm->readings->job = (struct sm_job){ .stage = &read_stage, .done = answer_first };
+	return 0;
+}
+
+void sa_reading_destroy(struct sm *sm)
+{
+	struct sm_readings *readings = sm->readings;
+
+	if (!readings)
+		return;
+	sm_job_cancel(sm, &readings->job);
+	for (struct reading *reading = readings->first, *next; reading; reading = next) {
+		next = reading->next;
+		free(reading);
+	}
+	free(readings);
+	sm->readings = NULL;
+}
+
+/* The records of the nodes' tables. */
+
+static struct sa_read start(const struct sa_query *query, struct port_ref port, uint16_t attribute)
+{
+	struct sa_read read = { .port = port, .attribute = attribute };
+
+	sa_describe(query, read.record, port, (struct bytes){ 0 });
+	return read;
+}
+
+/* Puts a part of the key both into the record and into the modifier. */
+static void set_key(struct sa_read *read, struct field in_record, struct field in_modifier,
+		    uint32_t value)
+{
+	field_set((struct writable_bytes){ read->record, SA_TABLE_OFFSET }, in_record, value);
+	read->modifier ^=
+		smp_modifier(in_modifier, value ^ smp_modifier_get(read->modifier, in_modifier));
+}
+
+static bool read_blocks(struct sa_query *query, struct sa_read *read, struct field in_record,
+			struct field in_modifier, uint32_t count)
+{
+	for (uint32_t block = 0; block < count; block++) {
+		set_key(read, in_record, in_modifier, block);
+		if (!sa_read_later(query, read))
+			return false;
+	}
+	return true;
+}
+
+static uint32_t switch_field(const struct sa_query *query, struct port_ref port, struct field field)
+{
+	return model_switch_field(&query->sm->model, port.node, field);
+}
+
+static uint32_t port_field(const struct sa_query *query, struct port_ref port, struct field field)
+{
+	return field_get32(model_port_info(&query->sm->model, port), field);
+}
+
+static bool offer_linear(struct sa_query *query, struct port_ref port)
+{
+	const struct routes *routes = &query->sm->model.routes;
+	const uint32_t index = sa_routed_switch(query->sm, port.node);
+	const uint32_t last =
+		switch_field(query, port, SWITCH_INFO_LINEAR_TOP) / SMP_LINEAR_ENTRIES;
+	uint8_t record[SA_UNICAST_SIZE] = { 0 };
+
+	if (index == NO_NODE || !switch_field(query, port, SWITCH_INFO_LINEAR_CAP))
+		return true;
+	sa_describe(query, record, port, (struct bytes){ 0 });
+	for (uint32_t block = 0; block <= last; block++) {
+		field_set((struct writable_bytes){ record, sizeof(record) }, SA_UNICAST_BLOCK,
+			  block);
+		for (uint32_t entry = 0; entry < SMP_LINEAR_ENTRIES; entry++)
+			record[SA_TABLE_OFFSET + entry] =
+				routes_port(routes, index, block * SMP_LINEAR_ENTRIES + entry);
+		if (!sa_offer(query, record))
+			return false;
+	}
+	return true;
+}
+
+static bool read_random(struct sa_query *query, struct port_ref port)
+{
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_RANDOM_FORWARDING);
+
+	return read_blocks(
+		query, &read, SA_UNICAST_BLOCK, MAD_MODIFIER,
+		howmany(switch_field(query, port, SWITCH_INFO_RANDOM_CAP), SMP_RANDOM_ENTRIES));
+}
+
+/* All of the table, unless the switch has been told where its groups end. */
+static uint32_t multicast_entries(const struct sa_query *query, struct port_ref port)
+{
+	const uint32_t top = switch_field(query, port, SWITCH_INFO_MULTICAST_TOP);
+
+	if (top < LID_MULTICAST_FIRST - 1)
+		return switch_field(query, port, SWITCH_INFO_MULTICAST_CAP);
+	return top + 1 - LID_MULTICAST_FIRST;
+}
+
+static bool read_multicast(struct sa_query *query, struct port_ref port)
+{
+	const uint32_t last =
+		query->sm->model.topology.nodes[port.node].port_count / SMP_MULTICAST_MASK_PORTS;
+	const uint32_t blocks = howmany(multicast_entries(query, port), SMP_MULTICAST_MASKS);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_MULTICAST_FORWARDING);
+
+	for (uint32_t position = 0; position <= last; position++) {
+		set_key(&read, SA_MULTICAST_POSITION, SMP_MODIFIER_MULTICAST_POSITION, position);
+		if (!read_blocks(query, &read, SA_MULTICAST_BLOCK, SMP_MODIFIER_MULTICAST_BLOCK,
+				 blocks))
+			return false;
+	}
+	return true;
+}
+
+static bool read_pkeys(struct sa_query *query, struct port_ref port)
+{
+	const uint32_t entries = model_pkey_capacity(&query->sm->model, port);
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_PKEY_TABLE);
+
+	/* An adapter ignores the port in the modifier, as it does for the tables below. */
+	set_key(&read, SA_PKEYS_PORT, SMP_MODIFIER_PKEY_PORT, port.port);
+	return read_blocks(query, &read, SA_PKEYS_BLOCK, SMP_MODIFIER_PKEY_BLOCK,
+			   howmany(entries, SMP_PKEYS));
+}
+
+static bool read_guids(struct sa_query *query, struct port_ref port)
+{
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_GUID_INFO);
+
+	return read_blocks(query, &read, SA_GUIDS_BLOCK, MAD_MODIFIER,
+			   howmany(port_field(query, port, PORT_INFO_GUID_CAP), SMP_GUIDS));
+}
+
+static bool read_sl_to_vl(struct sa_query *query, struct port_ref port)
+{
+	const struct model *model = &query->sm->model;
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_SL_TO_VL);
+
+	if (!model_is_switch(model, port.node))
+		return sa_read_later(query, &read);
+	set_key(&read, SA_SL_TO_VL_OUTPUT_PORT, SMP_MODIFIER_PORT, port.port);
+	return read_blocks(query, &read, SA_SL_TO_VL_INPUT_PORT, SMP_MODIFIER_INPUT_PORT,
+			   model->topology.nodes[port.node].port_count + 1U);
+}
+
+static bool read_arbitration(struct sa_query *query, struct port_ref port)
+{
+	struct sa_read read = start(query, port, SMP_ATTRIBUTE_VL_ARBITRATION);
+
+	set_key(&read, SA_ARBITRATION_PORT, SMP_MODIFIER_PORT, port.port);
+	for (uint32_t block = ARBITRATION_BLOCK_LOW; block <= ARBITRATION_BLOCK_HIGH_UPPER;
+	     block++) {
+		const bool upper = block == ARBITRATION_BLOCK_LOW_UPPER ||
+				   block == ARBITRATION_BLOCK_HIGH_UPPER;
+		const uint32_t entries =
+			port_field(query, port,
+				   block < ARBITRATION_BLOCK_HIGH ? PORT_INFO_VL_LOW_CAP
+								  : PORT_INFO_VL_HIGH_CAP);
+
+		set_key(&read, SA_ARBITRATION_BLOCK, SMP_MODIFIER_ARBITRATION_BLOCK, block);
+		if (entries > (upper ? SMP_ARBITRATION_ENTRIES : 0) && !sa_read_later(query, &read))
+			return false;
+	}
+	return true;
+}
+
+static uint16_t find_linear(struct sa_query *query)
+{
+	return sa_visit_switches(query, offer_linear);
+}
+
+static uint16_t find_random(struct sa_query *query)
+{
+	return sa_visit_switches(query, read_random) ?: sa_read_all(query);
+}
+
+static uint16_t find_multicast(struct sa_query *query)
+{
+	return sa_visit_switches(query, read_multicast) ?: sa_read_all(query);
+}
+
+static uint16_t find_pkeys(struct sa_query *query)
+{
+	if (!query->trusted)
+		return SA_STATUS_REQUEST_INVALID;
+	return sa_visit_ports(query, read_pkeys) ?: sa_read_all(query);
+}
+
+static uint16_t find_guids(struct sa_query *query)
+{
+	return sa_visit_end_ports(query, read_guids) ?: sa_read_all(query);
+}
+
+static uint16_t find_sl_to_vl(struct sa_query *query)
+{
+	/* Omni-Path has another table under that attribute's number. */
+	if (query->sm->options.is_opa)
+		return 0;
+	return sa_visit_ports(query, read_sl_to_vl) ?: sa_read_all(query);
+}
+
+static uint16_t find_arbitration(struct sa_query *query)
+{
+	return sa_visit_ports(query, read_arbitration) ?: sa_read_all(query);
+}
+
+const struct sa_kind sa_linear_kind = { SA_ATTRIBUTE_LINEAR_RECORD, &SA_UNICAST_LAYOUT,
+					.find = find_linear };
+const struct sa_kind sa_random_kind = { SA_ATTRIBUTE_RANDOM_RECORD, &SA_UNICAST_LAYOUT,
+					.find = find_random };
+const struct sa_kind sa_multicast_kind = { SA_ATTRIBUTE_MULTICAST_RECORD, &SA_MULTICAST_LAYOUT,
+					   .find = find_multicast };
+const struct sa_kind sa_pkey_kind = { SA_ATTRIBUTE_PKEY_RECORD, &SA_PKEYS_LAYOUT,
+				      .find = find_pkeys };
+const struct sa_kind sa_guid_kind = { SA_ATTRIBUTE_GUID_INFO_RECORD, &SA_GUIDS_LAYOUT,
+				      .find = find_guids };
+const struct sa_kind sa_sl_to_vl_kind = { SA_ATTRIBUTE_SL_TO_VL_RECORD, &SA_SL_TO_VL_LAYOUT,
+					  .find = find_sl_to_vl };
+const struct sa_kind sa_arbitration_kind = { SA_ATTRIBUTE_ARBITRATION_RECORD,
+					     &SA_ARBITRATION_LAYOUT, .find = find_arbitration };
