@@ -42,7 +42,7 @@ GIVEN = {
     "commands.md": "verbfab run --private --capture traffic.pcap -- ./my-test",
     "counters.md": "verbfab up --topology fat-tree:4,2",
     "faults.md": "verbfab up",
-    "route.md": DISCOVERY,
+    "routing.md": DISCOVERY,
     "topologies.md": DISCOVERY,
     "watching.md": f"{DISCOVERY}; verbfab up --topology ring:3",
 }
