@@ -11,9 +11,10 @@ def plain_text(roff):
     return re.sub(r"\\f[BIP]", "", roff).replace("\\-", "-").replace("\\(aq", "'")
 
 
+REFERENCE = "docs/reference/commands.md"
 PAGES = {
     "share/verbfab.1": plain_text((support.SOURCE / "share/verbfab.1").read_text()),
-    "docs/reference/commands.md": (support.SOURCE / "docs/reference/commands.md").read_text(),
+    REFERENCE: (support.SOURCE / REFERENCE).read_text(),
 }
 
 
@@ -40,7 +41,7 @@ class ManualTest(unittest.TestCase):
                 self.assertIn(line.strip(), found[command].splitlines())
 
     def test_the_reference_has_a_heading_for_each_command(self):
-        headings = " ".join(re.findall(r"^#+ (.*)", PAGES["docs/reference/commands.md"], re.MULTILINE))
+        headings = " ".join(re.findall(r"^#+ (.*)", PAGES[REFERENCE], re.MULTILINE))
         self.assertEqual(set(reference.helps()) - set(re.findall(r"\w+", headings)), set())
 
     def test_each_fault_action_and_key_is_described(self):

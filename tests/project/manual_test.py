@@ -1,4 +1,4 @@
-"""Every shell command that the manual shows works as it stands, and every link leads somewhere."""
+"""Every shell command that the manual shows works as it stands."""
 
 import re
 import shlex
@@ -6,13 +6,9 @@ import shutil
 import unittest
 
 import support
+from project.links_test import PAGES
 from support.namespace import namespace
 
-PAGES = [
-    support.SOURCE / "README.md",
-    support.SOURCE / "CONTRIBUTING.md",
-    *sorted((support.SOURCE / "docs").rglob("*.md")),
-]
 TIMEOUT_S = 400
 
 # Commands that begin so are left out.
@@ -109,31 +105,6 @@ class Commands(unittest.TestCase):
     @support.long
     def test_recipes(self):
         self.follow(support.SOURCE / "docs/guide/recipes.md")
-
-
-def prose_of(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
-
-
-def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-class References(unittest.TestCase):
-    def test_links_lead_somewhere(self):
-        for page in PAGES:
-            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page)):
-                target = page.parent / path if path else page
-                with self.subTest(page.name, link=f"{path}#{anchor}"):
-                    self.assertTrue(target.exists())
-                    self.assertTrue(not anchor or anchor in anchors_of(target))
-
-    def test_named_files_exist(self):
-        for page in PAGES:
-            for path in re.findall(r"`((?:src|tests|scripts|cmake)/[a-z_/.-]+)`", prose_of(page)):
-                with self.subTest(page.name, path=path):
-                    self.assertTrue((support.SOURCE / path).exists())
 
 
 if __name__ == "__main__":
