@@ -40,11 +40,13 @@ verbfab_library(mgmt USES base proto topology routing datapath core net fault)
 
 verbfab_library(uapi USES base proto topology datapath core check providers net fault mgmt)
 
-verbfab_library(service USES base proto topology routing datapath core providers net fault mgmt uapi)
+verbfab_library(client USES base proto topology routing providers net fault mgmt)
+
+verbfab_library(service USES base proto topology datapath core providers net fault mgmt uapi client)
 
 verbfab_library(preload USES base proto datapath providers STILL_USES core check uapi)
 
-verbfab_library(cli USES base proto topology routing datapath fault mgmt STILL_USES service)
+verbfab_library(cli USES base proto topology routing datapath fault mgmt client)
 
 # It defines open, write and their kin, which fortified headers would replace.
 target_compile_options(verbfab_preload PRIVATE -U_FORTIFY_SOURCE)

@@ -1,14 +1,119 @@
 #include "cli/arguments.h"
 
-#include "cli/rules.h"
-#include "cli/topology_source.h"
+#include "base/text.h"
+#include "client/options.h"
+#include "fault/faults.h"
 #include "fault/rule.h"
 #include "routing/routing.h"
-#include "service/options.h"
+#include "topology/topology.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Stops once the copy is past the limit of any kind of file, so that its reader refuses it. */
+static bool copy_stream(int from, int to)
+{
+	char data[1 << 16];
+
+	for (size_t total = 0; total <= TOPOLOGY_MAX_BYTES;) {
+		const ssize_t length = read(from, data, sizeof(data));
+
+		if (length <= 0)
+			return length == 0;
+		if (write(to, data, (size_t)length) != length)
+			return false;
+		total += (size_t)length;
+	}
+	return true;
+}
+
+/* Only we can read our pipe. The copy stays open until we end, long after the service read it. */
+static int lend_copy(const char *given, char source[PATH_MAX], struct error *err)
+{
+	const int stream = open(given, O_RDONLY | O_CLOEXEC);
+	const int copy = stream < 0 ? -1 : memfd_create("topology", MFD_CLOEXEC);
+	const int status = copy >= 0 && copy_stream(stream, copy)
+				   ? 0
+				   : fail(err, EINVAL, "cannot read %s: %m; give a file", given);
+
+	if (stream >= 0)
+		close(stream);
+	(void)snprintf(source, PATH_MAX, "/proc/%d/fd/%d", getpid(), copy);
+	return status;
+}
+
+/* The loader tells a bad shape from a missing file, and does so before a service starts. */
+static int check_shape(const char *given, char source[PATH_MAX], struct error *err)
+{
+	struct topology topology;
+	const int status = shape_is_named(given) ? 0 : topology_load(&topology, given, NULL, err);
+
+	(void)snprintf(source, PATH_MAX, "%s", given);
+	return status;
+}
+
+/* The same for an option that always names a file. */
+static int file_source_resolve(const char *given, char source[PATH_MAX], struct error *err)
+{
+	struct stat facts;
+
+	if (!stat(given, &facts) && !S_ISFIFO(facts.st_mode) && realpath(given, source))
+		return 0;
+	return lend_copy(given, source, err);
+}
+
+/* A shape stays as it is, and a file gets its absolute path. Returns 0 or -errno. */
+static int topology_source_resolve(const char *given, char source[PATH_MAX], struct error *err)
+{
+	return access(given, F_OK) ? check_shape(given, source, err)
+				   : file_source_resolve(given, source, err);
+}
+
+#define RULE_FILE_MAX_BYTES (4 << 20)
+
+static int take_rule_lines(struct text *text, const char *path, json_t *options, struct error *err)
+{
+	const size_t before = json_array_size(options);
+
+	for (char *line; (line = text_next_line(text));) {
+		struct error cause;
+		struct rule rule;
+
+		*strchrnul(line, '#') = '\0';
+		if (!*line)
+			continue;
+		if (rule_parse(line, &rule, &cause))
+			return fail(err, EINVAL, "%s:%u: %s", path, text->line, cause.text);
+		if (json_array_size(options) - before == FAULTS_MAX)
+			return fail(err, EINVAL,
+				    "%s:%u: a fabric holds at most %u fault rules; merge some by "
+				    "wider selectors",
+				    path, text->line, FAULTS_MAX);
+		json_array_append_new(options, json_pack("[ss]", FAULT_OPTION, rule.text));
+	}
+	if (json_array_size(options) == before)
+		log_warning("%s has no fault rule; write one on each line", path);
+	return 0;
+}
+
+int rules_read_file(const char *path, json_t *options, struct error *err)
+{
+	struct text text;
+
+	if (text_read(&text, path, RULE_FILE_MAX_BYTES, err))
+		return -(err->code = EINVAL);
+
+	const int status = take_rule_lines(&text, path, options, err);
+
+	text_release(&text);
+	return status;
+}
 
 #define OPTION_NAME_MAX 64
 

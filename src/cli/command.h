@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/program/check.h"
 #include "mgmt/sm/sm.h"
 
 #include <jansson.h>
@@ -36,6 +35,12 @@ enum command_takes {
 	TAKES_TIMEOUT = 1 << 16,
 };
 
+enum check_mode {
+	CHECK_OFF,
+	CHECK_ON,
+	CHECK_STRICT,
+};
+
 /* One command line, parsed. */
 struct arguments {
 	/* Each is NULL if it was not given. */
@@ -46,7 +51,7 @@ struct arguments {
 
 	enum check_mode check;
 	bool is_private, wants_json, wants_prometheus, wants_help, once;
-	json_t *fabric_options;	      /* as service/options.h has them */
+	json_t *fabric_options;	      /* as client/options.h has them */
 	struct policy_options policy; /* those of them that are the subnet manager's */
 	char **operands;	      /* ends with NULL */
 };
@@ -71,3 +76,8 @@ extern const struct command *const command_table[];
 
 /* NULL if there is none. */
 const struct command *command_find(const char *name);
+
+/* Prints the help, from the tables of commands and options. */
+
+void help_print_overview(void);
+void help_print_command(const struct command *command);

@@ -1,12 +1,14 @@
 #include "cli/connection.h"
 
 #include "base/clock.h"
-#include "cli/channel.h"
-#include "cli/launch.h"
+#include "base/message.h"
 #include "cli/progress.h"
+#include "client/channel.h"
+#include "client/directory.h"
+#include "client/launch.h"
+#include "client/options.h"
 #include "proto/service/control.h"
 #include "proto/service/environment.h"
-#include "service/directory.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -355,5 +357,120 @@ int connection_query(const struct arguments *arguments, const char *command, jso
 		status = connection_call(&connection, command, json_incref(request), result, err);
 	json_decref(request);
 	connection_close(&connection);
+	return status;
+}
+
+static json_t *parent_node(const struct connection *connection)
+{
+	const char *index = getenv(ENV_NODE_INDEX);
+
+	return connection->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
+}
+
+/* Removes it from the fabric's options, and returns its last value or NULL. */
+static json_t *take_option(json_t *options, const char *name)
+{
+	json_t *value = NULL;
+
+	for (size_t i = json_array_size(options); i-- > 0;) {
+		const char *text = fabric_option_text(options, i, name);
+
+		if (!text)
+			continue;
+		value = value ?: json_string(text);
+		json_array_remove(options, i);
+	}
+	return value;
+}
+
+int join_fabric(struct connection *connection, const struct arguments *arguments, json_t **reply,
+		struct error *err)
+{
+	json_t *options = arguments->fabric_options;
+	json_t *adapter = arguments->node ? take_option(options, ADAPTER_OPTION) : NULL;
+	json_t *functions = adapter ? take_option(options, FUNCTIONS_OPTION) : NULL;
+	json_t *request = json_pack("{sO ss* so* so* so*}", "options", options, "node",
+				    arguments->node, "adapter", adapter, "functions", functions,
+				    "parent_node", parent_node(connection));
+
+	return connection_call_or_start(connection, "join", request, reply, err);
+}
+
+#define READER_PAUSE_US 5000
+
+static bool is_fifo(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+/* A FIFO's reader may have been started only a moment ago. */
+static int open_for_writing(const char *path, uint64_t deadline_ns, struct error *err)
+{
+	for (;;) {
+		const int fd = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+				    DEFFILEMODE);
+		const int code = errno;
+
+		if (fd >= 0)
+			return fd;
+		if (code != ENXIO || !is_fifo(path))
+			return fail(err, EINVAL,
+				    "cannot capture to %s: %s; give --capture a file that you can "
+				    "write",
+				    path, strerror(code));
+		if (clock_now_ns() >= deadline_ns)
+			return fail(err, EINVAL,
+				    "cannot capture to %s: nothing reads this FIFO; start its "
+				    "reader first",
+				    path);
+		usleep(READER_PAUSE_US);
+	}
+}
+
+int capture_option_open(struct connection *connection, const struct arguments *arguments,
+			struct error *err)
+{
+	if (!arguments->capture)
+		return 0;
+	if (strcmp(arguments->capture, "-") == 0)
+		return fail(err, EINVAL,
+			    "--capture cannot share standard output with the command; give a file "
+			    "or a FIFO");
+
+	const int fd =
+		open_for_writing(arguments->capture, clock_now_ns() + connection->timeout_ns, err);
+
+	if (fd < 0)
+		return fd;
+	connection->capture = fd;
+	if (isatty(fd))
+		return fail(err, EINVAL,
+			    "cannot capture to %s, a terminal; give a file, and read it with "
+			    "`verbfab decode`",
+			    arguments->capture);
+	return 0;
+}
+
+int capture_option_start(struct connection *connection, const struct arguments *arguments,
+			 struct error *err)
+{
+	if (!arguments->capture)
+		return 0;
+
+	struct message_fds file = { 1, { connection->capture } };
+	int status =
+		message_send(connection->socket, &(struct iovec){ (char[]){ ' ' }, 1 }, 1, &file);
+	json_t *reply;
+
+	message_fds_close(&file);
+	connection->capture = -1;
+	if (status)
+		return fail(err, -status, "cannot hand %s to the service: %s", arguments->capture,
+			    strerror(-status));
+	status = connection_call(connection, "capture",
+				 json_pack("{ss}", "name", arguments->capture), &reply, err);
+	json_decref(reply);
 	return status;
 }

@@ -41,3 +41,20 @@ void connection_close(struct connection *connection);
 /* All of the above, for one command to a running fabric. */
 int connection_query(const struct arguments *arguments, const char *command, json_t *request,
 		     json_t **result, struct error *err);
+
+/* Holds a fabric and one of its nodes, for a program that is about to run there. */
+
+/* Starts the fabric if need be. With --node, --adapter and its --functions are that node's, and are
+ * taken out of the fabric options. */
+int join_fabric(struct connection *connection, const struct arguments *arguments, json_t **reply,
+		struct error *err);
+
+/* Opens the file of --capture and hands it to the service, so that its name means
+ * what it means in the user's shell. */
+
+/* Call it before reaching the fabric. It empties nothing. Without --capture, both do nothing. */
+int capture_option_open(struct connection *connection, const struct arguments *arguments,
+			struct error *err);
+/* The capture lasts while the connection holds the fabric, or else until the fabric ends. */
+int capture_option_start(struct connection *connection, const struct arguments *arguments,
+			 struct error *err);

@@ -1,7 +1,7 @@
 /* cli/main.c: the entry point of the verbfab command. */
 #include "base/shortage.h"
 #include "cli/arguments.h"
-#include "cli/help.h"
+#include "cli/command.h"
 #include "cli/progress.h"
 
 #include <errno.h>

@@ -1,10 +1,13 @@
 #include "cli/output.h"
 
 #include "base/printable.h"
+#include "base/util.h"
 #include "cli/connection.h"
 #include "cli/progress.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 void output_json(FILE *out, const json_t *value, size_t layout)
 {
@@ -90,4 +93,27 @@ void output_give_notices(json_t *reply)
 	if (json_object_del(reply, "random_seed") == 0)
 		log_warning("fault rules use seed %lld; repeat their choices with --seed %lld",
 			    seed, seed);
+}
+
+const char *format_amount(char text[FORMAT_BYTES], double amount, const char *gap, const char *unit)
+{
+	static const char *const prefixes[] = { "", "k", "M", "G", "T", "P", "E" };
+	size_t step = 0;
+
+	for (; amount >= 999.5 && step + 1 < ARRAY_SIZE(prefixes); step++)
+		amount /= 1000;
+	(void)snprintf(text, FORMAT_BYTES, "%.*f%s%s%s", step > 0, amount, gap, prefixes[step],
+		       unit);
+	return text;
+}
+
+const char *format_time_of_day(char text[FORMAT_BYTES], double seconds)
+{
+	const time_t whole = (time_t)seconds;
+	struct tm local = { 0 };
+
+	localtime_r(&whole, &local);
+	(void)snprintf(text, FORMAT_BYTES, "%02d:%02d:%02d.%03d", local.tm_hour, local.tm_min,
+		       local.tm_sec, (int)((seconds - (double)whole) * 1000));
+	return text;
 }

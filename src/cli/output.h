@@ -28,3 +28,13 @@ bool output_is(const json_t *object, const char *key, const char *text);
 /* Says on stderr what a reply has of a warning and of the seed of fault rules, and takes both out.
  */
 void output_give_notices(json_t *reply);
+
+/* Writes amounts and times as people read them. */
+
+#define FORMAT_BYTES 32
+
+/* Such as "12.3kB", where `gap` stands between the number and the rest. Both return `text`. */
+const char *format_amount(char text[FORMAT_BYTES], double amount, const char *gap,
+			  const char *unit);
+/* The local time to the millisecond, from seconds since 1970. */
+const char *format_time_of_day(char text[FORMAT_BYTES], double seconds);

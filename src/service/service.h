@@ -1,10 +1,10 @@
 /* service/service.h: the life of one fabric's service, from its start to its last user. */
 #pragma once
 
-#include "service/control.h"
-#include "service/fault_control.h"
+#include "service/control/commands.h"
+#include "service/control/control.h"
 #include "service/guardian.h"
-#include "service/programs.h"
+#include "service/programs/programs.h"
 
 enum service_lifetime {
 	LIFETIME_AUTOMATIC,  /* until no `run` and no attached program is left */
@@ -43,3 +43,11 @@ int service_publish_node(struct service *service, const struct node *node, struc
 
 /* Lets go of the client's hold, and answers late, with whether that ends the fabric. */
 void service_release(struct service *service, struct control_client *client);
+
+/* True if the built-in subnet manager is at work. The client is then told, later, to ask again. */
+bool manager_control_defer(struct service *service, struct control_client *client);
+
+/* Adds a "warning" to a reply if some ports could not be brought up. Returns `reply`. */
+json_t *manager_control_warn(const struct service *service, json_t *reply);
+/* Describes the built-in manager, or returns NULL without one. */
+json_t *manager_control_describe(const struct fabric *fabric);

@@ -1,10 +1,10 @@
 /* Any command line, with a word on each line, is refused or gives options that the service takes.
  * No command is run. */
 #include "cli/arguments.h"
+#include "client/options.h"
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
-#include "service/option_conflicts.h"
-#include "service/options.h"
+#include "service/control/commands.h"
 
 #include <assert.h>
 

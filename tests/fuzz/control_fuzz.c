@@ -4,7 +4,7 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/site.h"
 #include "proto/service/control.h"
-#include "service/commands.h"
+#include "service/control/commands.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

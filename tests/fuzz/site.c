@@ -1,13 +1,13 @@
 #include "fuzz/site.h"
 
+#include "client/options.h"
 #include "core/registry.h"
 #include "fuzz/program_memory.h"
 #include "mgmt/builtin_sm.h"
 #include "mgmt/cma/cma.h"
 #include "net/cable.h"
-#include "service/manager_control.h"
-#include "service/option_conflicts.h"
-#include "service/options.h"
+#include "service/control/commands.h"
+#include "service/service.h"
 
 #include <poll.h>
 #include <stdio.h>

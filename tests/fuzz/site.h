@@ -5,7 +5,7 @@
 
 #include "fuzz/choices.h"
 #include "proto/field.h"
-#include "service/requests.h"
+#include "service/programs/requests.h"
 #include "service/service.h"
 
 #define SITE_PROGRAMS 2

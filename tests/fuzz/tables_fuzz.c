@@ -1,7 +1,6 @@
 /* `verbfab route --tables` takes any subnet list and tables. A form feed parts the two. */
 #include "base/text.h"
-#include "cli/route/dump.h"
-#include "cli/route/subnet_list.h"
+#include "cli/commands/route/route.h"
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"
 

@@ -1,8 +1,228 @@
-/* cli/commands/status.c: shows a fabric's service, options and use of resources. */
+/* cli/commands/status.c: `status`, `nodes` and `log`, which show a running fabric's state.
+ * `status` also speaks the text format that Prometheus collects. */
+#include "base/printable.h"
+#include "cli/connection.h"
 #include "cli/output.h"
-#include "cli/prometheus.h"
 
+#include "cli/command.h"
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
+
+/* Each of these is several series, which a collector keeps for weeks. */
+#define QPS_MAX 1000
+#define LINKS_WITH_IDLE_PORTS_MAX 2048
+
+struct label {
+	const char *name, *key;
+};
+
+/* A list of the snapshot of traffic. */
+struct subject {
+	const char *name, *list, *noun;
+	const char *state, *state_metric, *state_help; /* NULL if it has no state */
+	struct label labels[8];			       /* ends with a NULL name */
+};
+
+static const struct subject subjects[] = {
+	{ "node", "nodes", "node",
+	  .labels = { { "node", "name" }, { "kind", "kind" }, { "description", "description" } } },
+	{ "port", "ports", "port", "active", "port_active", "Whether the port is active",
+	  .labels = { { "node", "node" },
+		      { "device", "device" },
+		      { "port", "port" },
+		      { "peer_node", "peer_node" },
+		      { "peer_port", "peer_port" } } },
+	{ "qp", "qps", "queue pair", "ERR", "qp_failed", "Whether it is in the error state",
+	  .labels = { { "node", "node" },
+		      { "device", "device" },
+		      { "qpn", "qpn" },
+		      { "transport", "type" },
+		      { "pid", "pid" } } },
+};
+
+static const struct {
+	const char *key, *help;
+} counts[] = {
+	{ "sent_bytes", "Bytes sent, with headers," },
+	{ "received_bytes", "Bytes received, with headers," },
+	{ "sent_packets", "Packets sent" },
+	{ "received_packets", "Packets received" },
+	{ "errors", "Errors counted" },
+	{ "retransmissions", "Retransmissions" },
+};
+
+static void print_escaped(const char *text)
+{
+	for (struct character next; *text; text += next.length) {
+		next = character_at(text);
+		if (*text == '\\' || *text == '"' || *text == '\n')
+			printf("\\%c", *text == '\n' ? 'n' : *text);
+		else if (next.is_printable)
+			printf("%.*s", (int)next.length, text);
+		else /* The format has no escape for these. */
+			putchar('?');
+	}
+}
+
+static void print_label(const char *name, const char *text)
+{
+	printf(",%s=\"", name);
+	print_escaped(text);
+	putchar('"');
+}
+
+static void declare(const char *metric, const char *type, const char *help)
+{
+	printf("# HELP verbfab_%s %s.\n# TYPE verbfab_%s %s\n", metric, help, metric, type);
+}
+
+static void begin_sample(const char *metric, const json_t *source)
+{
+	printf("verbfab_%s{fabric=\"", metric);
+	print_escaped(output_text(source, "fabric"));
+	putchar('"');
+}
+
+static void end_sample(long long value)
+{
+	printf("} %lld\n", value);
+}
+
+static void print_gauge(const json_t *status, const char *metric, const char *help,
+			const json_t *value)
+{
+	if (!value)
+		return;
+	declare(metric, "gauge", help);
+	begin_sample(metric, status);
+	end_sample(json_integer_value(value));
+}
+
+static void print_device_use(const json_t *status, const char *metric, const json_t *node,
+			     const char *key)
+{
+	const char *resource;
+	json_t *device, *use;
+	size_t index;
+
+	json_array_foreach(json_object_get(node, "devices"), index, device) {
+		json_object_foreach(json_object_get(device, "resources"), resource, use) {
+			begin_sample(metric, status);
+			print_label("node", output_text(node, "name"));
+			print_label("device", output_text(device, "name"));
+			print_label("resource", resource);
+			end_sample(output_number(use, key));
+		}
+	}
+}
+
+static void print_use(const json_t *status, const char *metric, const char *help, const char *key)
+{
+	size_t index;
+	json_t *node;
+
+	declare(metric, "gauge", help);
+	json_array_foreach(json_object_get(status, "nodes"), index, node)
+		print_device_use(status, metric, node, key);
+}
+
+static void print_status_metrics(const json_t *status)
+{
+	const json_t *subnet = json_object_get(status, "subnet");
+
+	declare("info", "gauge", "The version of the fabric's service");
+	begin_sample("info", status);
+	print_label("version", output_text(status, "version"));
+	end_sample(1);
+	print_gauge(status, "runs", "Commands that hold the fabric",
+		    json_object_get(status, "runs"));
+	print_gauge(status, "programs", "Attached processes", json_object_get(status, "programs"));
+	print_gauge(status, "links", "Cables of the subnet", json_object_get(subnet, "links"));
+	print_gauge(status, "links_up", "Cables that are up", json_object_get(subnet, "links_up"));
+	print_gauge(status, "links_active", "Cables that are active at both ends",
+		    json_object_get(subnet, "links_active"));
+	print_use(status, "resources_used", "Resources of a device that are in use", "used");
+	print_use(status, "resources_limit", "Resources that a device has", "limit");
+}
+
+static void print_row_labels(const json_t *row, const struct subject *subject)
+{
+	for (const struct label *label = subject->labels; label->name; label++) {
+		const json_t *value = json_object_get(row, label->key);
+
+		if (json_is_string(value))
+			print_label(label->name, json_string_value(value));
+		else if (value)
+			printf(",%s=\"%lld\"", label->name, json_integer_value(value));
+	}
+}
+
+/* Without a `key`, the value says whether the row is in the subject's state. */
+static void print_rows(const json_t *traffic, const struct subject *subject, const char *metric,
+		       const char *key)
+{
+	size_t index;
+	json_t *row;
+
+	json_array_foreach(json_object_get(traffic, subject->list), index, row) {
+		begin_sample(metric, traffic);
+		print_row_labels(row, subject);
+		end_sample(key ? output_number(row, key) : output_is(row, "state", subject->state));
+	}
+}
+
+static void print_subject(const json_t *traffic, const struct subject *subject)
+{
+	char metric[64], help[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		(void)snprintf(metric, sizeof(metric), "%s_%s_total", subject->name, counts[i].key);
+		(void)snprintf(help, sizeof(help), "%s by a %s", counts[i].help, subject->noun);
+		declare(metric, "counter", help);
+		print_rows(traffic, subject, metric, counts[i].key);
+	}
+	if (subject->state) {
+		declare(subject->state_metric, "gauge", subject->state_help);
+		print_rows(traffic, subject, subject->state_metric, NULL);
+	}
+}
+
+static json_t *traffic_request(const json_t *status)
+{
+	const long long links = output_number(json_object_get(status, "subnet"), "links");
+
+	return json_pack("{sb si}", "active_only", links > LINKS_WITH_IDLE_PORTS_MAX, "max_qps",
+			 QPS_MAX);
+}
+
+static int prometheus_print(const struct arguments *arguments, struct error *err)
+{
+	struct connection connection;
+	json_t *status = NULL, *traffic = NULL;
+
+	if (arguments->wants_json)
+		return fail(err, EINVAL, "--prometheus and --json exclude each other; give one");
+
+	int result = connection_init(&connection, arguments, err);
+
+	if (result == 0)
+		result = connection_call(&connection, "status", NULL, &status, err);
+	if (result == 0)
+		result = connection_call(&connection, "traffic", traffic_request(status), &traffic,
+					 err);
+	connection_close(&connection);
+	if (result == 0) {
+		print_status_metrics(status);
+		print_gauge(status, "qps_left_out", "Queue pairs that have no series of their own",
+			    json_object_get(traffic, "qps_left_out"));
+		for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
+			print_subject(traffic, &subjects[i]);
+	}
+	json_decref(status);
+	json_decref(traffic);
+	return result;
+}
 
 static void print_options(json_t *options)
 {
@@ -99,7 +319,7 @@ static void print_node(const json_t *node)
 		print_device(device);
 }
 
-static void print_text(json_t *status)
+static void print_status(json_t *status)
 {
 	size_t index;
 	json_t *node;
@@ -125,7 +345,7 @@ static int show_status(const struct arguments *arguments, struct error *err)
 {
 	if (arguments->wants_prometheus)
 		return prometheus_print(arguments, err);
-	return output_call(arguments, "status", NULL, print_text, err);
+	return output_call(arguments, "status", NULL, print_status, err);
 }
 
 const struct command command_status = {
@@ -135,4 +355,114 @@ const struct command command_status = {
 	.example = "verbfab status --json",
 	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_PROMETHEUS,
 	.run = show_status,
+};
+
+/* `nodes` lists a fabric's nodes, one line for each device. */
+
+#define ROW "%-*s  %-19s  %-*s  %-*s"
+
+struct widths {
+	int name, address;
+	int device; /* 0 if that column is the last */
+};
+
+static void widen(int *width, const json_t *object, const char *key)
+{
+	*width = MAX(*width, (int)strlen(output_text(object, key)));
+}
+
+static void print_node_rows(const json_t *node, struct widths widths)
+{
+	size_t index;
+	json_t *device;
+
+	json_array_foreach(json_object_get(node, "devices"), index, device) {
+		printf(ROW, widths.name, output_text(node, "name"), output_text(device, "guid"),
+		       widths.address, output_text(node, "address"), widths.device,
+		       output_text(device, "name"));
+		if (json_object_get(node, "kind"))
+			printf("  %-7s  %8lld  %s", output_text(node, "kind"),
+			       output_number(node, "lid"), output_text(node, "description"));
+		putchar('\n');
+	}
+}
+
+static void print_nodes(json_t *result)
+{
+	const json_t *nodes = json_object_get(result, "nodes");
+	const bool is_subnet = json_object_get(json_array_get(nodes, 0), "kind");
+	struct widths widths = { strlen("NAME"), strlen("255.255.255.255"),
+				 is_subnet ? strlen("DEVICE") : 0 };
+	size_t index;
+	json_t *node;
+
+	json_array_foreach(nodes, index, node) {
+		widen(&widths.name, node, "name");
+		widen(&widths.address, node, "address");
+		if (is_subnet)
+			widen(&widths.device, json_array_get(json_object_get(node, "devices"), 0),
+			      "name");
+	}
+	printf(ROW, widths.name, "NAME", "GUID", widths.address, "ADDRESS", widths.device,
+	       "DEVICE");
+	puts(is_subnet ? "  KIND          LID  DESCRIPTION" : "");
+	json_array_foreach(nodes, index, node)
+		print_node_rows(node, widths);
+}
+
+static int list_nodes(const struct arguments *arguments, struct error *err)
+{
+	return output_call(arguments, "nodes", NULL, print_nodes, err);
+}
+
+const struct command command_nodes = {
+	.name = "nodes",
+	.usage = "[--fabric NAME] [--json]",
+	.summary = "List a fabric's nodes, with their GUIDs, addresses and devices.",
+	.example = "verbfab nodes --fabric lab",
+	.takes = TAKES_FABRIC | TAKES_JSON,
+	.run = list_nodes,
+};
+
+/* `log` prints a fabric's recent explanations. */
+
+static void print_entry(const json_t *entry)
+{
+	char time[FORMAT_BYTES];
+
+	printf("%s %s:", format_time_of_day(time, output_real(entry, "time")),
+	       output_text(entry, "kind"));
+	if (json_is_string(json_object_get(entry, "node")))
+		printf(" node %s %s:", output_text(entry, "node"), output_text(entry, "device"));
+	if (output_number(entry, "pid"))
+		printf(" pid %lld:", output_number(entry, "pid"));
+	if (output_number(entry, "qpn"))
+		printf(" QP %lld:", output_number(entry, "qpn"));
+	printf(" %s\n", output_text(entry, "text"));
+}
+
+static void print_log(json_t *result)
+{
+	size_t index;
+	json_t *entry;
+
+	if (output_number(result, "lost"))
+		log_warning("the log has dropped %lld older entries",
+			    output_number(result, "lost"));
+	json_array_foreach(json_object_get(result, "entries"), index, entry)
+		print_entry(entry);
+}
+
+static int show_log(const struct arguments *arguments, struct error *err)
+{
+	return output_call(arguments, "log", NULL, print_log, err);
+}
+
+const struct command command_log = {
+	.name = "log",
+	.usage = "[--fabric NAME] [--json]",
+	.summary = "Show a fabric's recent errors, warnings and faults, with their causes.",
+	.example = "verbfab log --fabric lab",
+	.takes = TAKES_FABRIC | TAKES_JSON,
+	.run = show_log,
 };

@@ -1,24 +1,186 @@
 /* cli/commands/sweep.c: fails each kind of call that a command makes, and lists what that broke. */
+
 #include "base/clock.h"
+#include "base/error.h"
+#include "base/printable.h"
 #include "cli/arguments.h"
-#include "cli/join.h"
+#include "cli/connection.h"
 #include "cli/output.h"
-#include "cli/program/shell_line.h"
-#include "cli/program/trial.h"
 #include "cli/progress.h"
+#include "client/directory.h"
+#include "client/options.h"
 #include "fault/rule.h"
-#include "service/directory.h"
-#include "service/options.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/types.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%"
+
+/* A script's lines and tabs may stand in plain quotes, which every shell reads. */
+static bool needs_escapes(const char *word)
+{
+	for (; *word; word += character_at(word).length)
+		if (!character_at(word).is_printable && *word != '\n' && *word != '\t')
+			return true;
+	return false;
+}
+
+/* Only this form can say any byte in printable ones. */
+static void put_escaped(FILE *line, const char *word)
+{
+	(void)fputs("$'", line);
+	for (; *word; word++)
+		if (*word == ' ' || strchr(PLAIN_CHARACTERS, *word))
+			(void)fputc(*word, line);
+		else
+			(void)fprintf(line, "\\%03o", (uint8_t)*word);
+	(void)fputc('\'', line);
+}
+
+static void put_quoted(FILE *line, const char *word)
+{
+	const char *quote = *word && !word[strspn(word, PLAIN_CHARACTERS)] ? "" : "'";
+
+	(void)fputs(quote, line);
+	for (; *word; word++)
+		(void)(*word == '\'' ? fputs("'\\''", line) : fputc(*word, line));
+	(void)fputs(quote, line);
+}
+
+/* Takes over `words`, a list of strings of any bytes. NULL without memory. */
+static json_t *shell_line(json_t *words)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *line = open_memstream(&text, &length);
+
+	for (size_t i = 0; line && i < json_array_size(words); i++) {
+		const char *word = json_string_value(json_array_get(words, i));
+
+		(void)fputs(i ? " " : "", line);
+		(needs_escapes(word) ? put_escaped : put_quoted)(line, word);
+	}
+
+	json_t *result = line && fclose(line) == 0 ? json_string_nocheck(text) : NULL;
+
+	free(text);
+	json_decref(words);
+	return result;
+}
+
+/* A trial is one unattended run of the command, for a limited time, which leaves nothing behind. */
+struct trial {
+	char **words;	     /* verbfab's own arguments, from its name on */
+	uint64_t timeout_ns; /* or TIME_NEVER */
+	pid_t spared;	     /* a child of ours that is no part of the trial */
+	int output;	     /* takes its stdout and stderr */
+
+	bool hung;
+	int ending; /* as from waitpid */
+};
+
+static _Noreturn void become_trial(const struct trial *trial, const sigset_t *mask)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	/* A script's `kill 0` must not reach us. */
+	setsid();
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+	dup2(trial->output, STDOUT_FILENO);
+	dup2(trial->output, STDERR_FILENO);
+	execv("/proc/self/exe", trial->words);
+	_exit(EXIT_FAILURE);
+}
+
+/* As their reaper we inherit the children of each that ends. Returns whether there were any. */
+static bool end_children(pid_t spared)
+{
+	FILE *list = fopen("/proc/thread-self/children", "re");
+	bool found = false;
+	char word[16];
+
+	while (list && fscanf(list, "%15s", word) == 1) {
+		const pid_t child = (pid_t)strtol(word, NULL, 10);
+
+		if (child != spared && child > 0 && kill(child, SIGKILL) == 0)
+			found |= waitpid(child, NULL, 0) > 0;
+	}
+	if (list)
+		(void)fclose(list);
+	return found;
+}
+
+static int await(struct trial *trial, pid_t child, const sigset_t *signals, struct error *err)
+{
+	const uint64_t start_ns = clock_now_ns();
+
+	while (waitpid(child, &trial->ending, WNOHANG) == 0) {
+		const uint64_t spent_ns = clock_now_ns() - start_ns;
+
+		trial->hung = spent_ns >= trial->timeout_ns;
+		if (trial->hung)
+			break;
+
+		const uint64_t wait_ns = MIN(trial->timeout_ns - spent_ns, NS_PER_S - 1);
+		const int number =
+			sigtimedwait(signals, NULL, &(struct timespec){ 0, (long)wait_ns });
+
+		if (number > 0 && number != SIGCHLD)
+			return fail(err, EINTR, "interrupted by SIG%s", sigabbrev_np(number));
+	}
+	return 0;
+}
+
+/* Blocking such a signal would let it through, as under nohup. */
+static bool is_ignored(int number)
+{
+	struct sigaction action;
+
+	return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+/* Returns 0, or -errno, which is -EINTR if we were told to end. */
+static int trial_run(struct trial *trial, struct error *err)
+{
+	static const int heard[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	sigset_t signals, mask;
+
+	sigemptyset(&signals);
+	(void)signal(SIGCHLD, SIG_DFL);
+	for (size_t i = 0; i < ARRAY_SIZE(heard); i++)
+		if (!is_ignored(heard[i]))
+			sigaddset(&signals, heard[i]);
+	sigprocmask(SIG_BLOCK, &signals, &mask);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+	const pid_t child = fork();
+
+	if (child == 0)
+		become_trial(trial, &mask);
+
+	const int status = child < 0 ? fail(err, errno, "cannot start a run: %s", strerror(errno))
+				     : await(trial, child, &signals, err);
+
+	if (child > 0)
+		kill(-child, SIGKILL);
+	while (end_children(trial->spared))
+		;
+	sigprocmask(SIG_SETMASK, &mask, NULL);
+	return status;
+}
 
 #define LEAST_TIMEOUT_NS (5 * NS_PER_S)
 #define TIMEOUT_IN_CLEAN_RUNS 5

@@ -2,9 +2,20 @@
 #pragma once
 
 #include "base/error.h"
+#include "topology/topology.h"
 
 #include <jansson.h>
 #include <stdio.h>
+
+/* A network is the one form in which any fabric is drawn: "nodes" and "links", as in the service's
+ * snapshot of traffic. */
+
+json_t *network_of_topology(const struct topology *topology);
+/* A RoCE fabric has no cables, so its nodes get one each, to a switch that stands for the rest. */
+json_t *network_of_traffic(json_t *traffic);
+
+/* The bytes of a link's busier direction. */
+uint64_t network_link_load(const json_t *link);
 
 #define BOX_WIDTH 176.0
 #define BOX_HEIGHT 34.0
@@ -41,10 +52,27 @@ struct drawing {
 	double width, height;
 };
 
-/* Groups and places a network of draw/network.h, which must outlast the drawing. */
+/* Groups and places a network, which must outlast the drawing. */
 int drawing_init(struct drawing *drawing, json_t *network, struct error *err);
 void drawing_destroy(struct drawing *drawing);
 
-/* Such as "18 switches, 324 hosts". */
+/* box_detail gives a text such as "18 switches, 324 hosts". */
 #define BOX_DETAIL_SIZE 64
 const char *box_detail(const struct box *box, char text[BOX_DETAIL_SIZE]);
+
+/* Finds whether a network is a tree, and its levels and pods. Each box is still one node. `scratch`
+ * has two words for each. */
+void levels_assign(struct drawing *drawing, uint32_t *scratch);
+
+/* Places boxes: a tree in rows, a torus on a grid, any other on a circle. `scratch` has two words
+ * for each box. */
+void layout_place(struct drawing *drawing, uint32_t *scratch);
+
+/* Writes anybody's text so that it stays text in SVG, HTML and Graphviz's HTML labels. What is not
+ * printable becomes U+FFFD. */
+void markup_text(FILE *out, const char *text);
+
+/* The SVG is an element that serves as a file, or within HTML. */
+void drawing_write_svg(const struct drawing *drawing, FILE *out);
+void drawing_write_dot(const struct drawing *drawing, FILE *out);
+void drawing_write_json(const struct drawing *drawing, FILE *out);

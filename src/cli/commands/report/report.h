@@ -1,0 +1,21 @@
+/* cli/commands/report/report.h: gathers what a fabric has done, and saves it as a page. */
+#pragma once
+
+#include "base/error.h"
+#include "cli/connection.h"
+
+#include <jansson.h>
+
+struct report_file {
+	const char *path;
+	int fd;	     /* -1 without a file */
+	bool is_new; /* we made it, and it is still empty */
+};
+
+/* Leaves an existing file as it is until there is a page to put there. `path` may be NULL. */
+int report_file_open(struct report_file *file, const char *path, struct error *err);
+void report_file_close(struct report_file *file);
+
+/* To the file, or without one to stdout. */
+int report_write(struct report_file *file, struct connection *connection, bool as_json,
+		 struct error *err);

@@ -1,0 +1,31 @@
+/* cli/commands/route/route.h: what `verbfab route` reports, and how it reads and writes OpenSM's
+ * dump files. */
+#pragma once
+
+#include "routing/check.h"
+#include "routing/routing.h"
+#include "topology/topology.h"
+
+#include <jansson.h>
+
+json_t *route_report_port(const struct topology *topology, struct port_ref port);
+
+void route_report_add_check(json_t *report, const struct topology *topology,
+			    const struct route_check *check, const struct congestion *congestion);
+
+void route_report_print(json_t *report);
+
+#define SUBNET_LIST_FILE "opensm-subnet.lst"
+
+#define UNICAST_FILE "opensm.fdbs"
+
+/* Writes a routed topology as the files that ibdmchk reads, and makes `folder` if it is missing.
+ * Returns 0 or -errno. */
+int dump_write(const char *folder, const struct topology *topology, const struct routing *routing,
+	       struct error *err);
+
+/* Reads the forwarding tables that OpenSM dumped. An empty topology is filled from the dump; any
+ * other takes the dump's LIDs in place of its own. Returns 0 or -errno. Destroy `routes`, which
+ * starts zeroed, either way. */
+int tables_read(const char *folder, struct topology *topology, struct routes *routes,
+		struct error *err);

@@ -1,0 +1,314 @@
+/* cli/commands/run/child.c: finds a program, warns if our library cannot get into it, runs it as
+ * a child, and stands in for it towards our own parent. */
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/commands/run/run.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define DEFAULT_SEARCH_PATH "/bin:/usr/bin"
+/* As in the kernel. */
+#define SCRIPT_LINE_MAX 256
+#define SCRIPT_DEPTH_MAX 5
+
+#define NO_DEVICES ", so it will not see verbfab's devices; "
+#define SECURE_MODE                                                                                \
+	": whenever that gives it privileges the loader ignores LD_PRELOAD" NO_DEVICES             \
+	"run a plain copy of the file"
+
+/* The linker defines it: this program's own ELF header. */
+extern const ElfW(Ehdr) __ehdr_start;
+
+union file_start {
+	ElfW(Ehdr) elf;
+	char text[SCRIPT_LINE_MAX + 1];
+};
+
+bool inspect_locate(const char *name, char path[PATH_MAX])
+{
+	const char *folder = getenv("PATH");
+	struct stat info;
+	bool exists = false;
+
+	if (strchr(name, '/'))
+		return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && stat(path, &info) == 0;
+	for (folder = folder ? folder : DEFAULT_SEARCH_PATH;; folder++) {
+		const int length = (int)strcspn(folder, ":");
+		char trial[PATH_MAX];
+
+		if (snprintf(trial, sizeof(trial), "%.*s%s%s", length, folder, length ? "/" : "",
+			     name) < PATH_MAX &&
+		    stat(trial, &info) == 0 && S_ISREG(info.st_mode)) {
+			memcpy(path, trial, PATH_MAX);
+			exists = true;
+			if (access(path, X_OK) == 0)
+				return true;
+		}
+		folder += length;
+		if (!*folder)
+			return exists;
+	}
+}
+
+static bool inspect_is_elf(const char *path)
+{
+	char magic[SELFMAG];
+	const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+
+	const bool is_elf =
+		read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+
+	close(fd);
+	return is_elf;
+}
+
+static bool names_a_loader(int fd, const ElfW(Ehdr) * elf)
+{
+	for (size_t i = 0; i < elf->e_phnum; i++) {
+		const off_t offset = (off_t)(elf->e_phoff + i * sizeof(ElfW(Phdr)));
+		ElfW(Phdr) segment;
+
+		if (pread(fd, &segment, sizeof(segment), offset) != sizeof(segment))
+			break;
+		if (segment.p_type == PT_INTERP)
+			return true;
+	}
+	return false;
+}
+
+static const char *elf_obstacle(int fd, const ElfW(Ehdr) * elf, const char *path)
+{
+	if (elf->e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] ||
+	    elf->e_machine != __ehdr_start.e_machine)
+		return "is built for another architecture than verbfab" NO_DEVICES
+		       "build both for the same one";
+	/* The loader itself names none, and does honour LD_PRELOAD. */
+	if (!names_a_loader(fd, elf) && strncmp(basename(path), "ld-linux", 8) != 0)
+		return "is statically linked and loads no library" NO_DEVICES "link it dynamically";
+	return NULL;
+}
+
+static const char *privilege_obstacle(const char *path)
+{
+	struct stat info;
+
+	if (stat(path, &info))
+		return NULL;
+	if (info.st_mode & S_ISUID)
+		return "is setuid" SECURE_MODE;
+	if ((info.st_mode & S_ISGID) && (info.st_mode & S_IXGRP))
+		return "is setgid" SECURE_MODE;
+	if (getxattr(path, "security.capability", NULL, 0) > 0)
+		return "has file capabilities" SECURE_MODE;
+	return NULL;
+}
+
+/* Returns true for a script, and then replaces `path` with its interpreter. */
+static bool inspect_file(char path[PATH_MAX])
+{
+	union file_start start = { .text = "" };
+	const char *obstacle = NULL;
+	struct stat info;
+
+	if (stat(path, &info) || !S_ISREG(info.st_mode) || access(path, X_OK))
+		return false;
+
+	/* A program may be executable without being readable. */
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0) {
+		if (read(fd, start.text, SCRIPT_LINE_MAX) >= (ssize_t)sizeof(start.elf) &&
+		    memcmp(start.text, ELFMAG, SELFMAG) == 0)
+			obstacle = elf_obstacle(fd, &start.elf, path);
+		close(fd);
+	}
+	if (memcmp(start.text, "#!", 2) == 0)
+		return sscanf(start.text + 2, "%255s", path) == 1;
+	if (!obstacle)
+		obstacle = privilege_obstacle(path);
+	if (obstacle)
+		log_warning("warning: %s %s", path, obstacle);
+	return false;
+}
+
+void inspect_warn(const char *path)
+{
+	char current[PATH_MAX];
+
+	(void)snprintf(current, sizeof(current), "%s", path);
+	for (int depth = 0; depth < SCRIPT_DEPTH_MAX && inspect_file(current); depth++)
+		;
+}
+
+/* What we change for ourselves, and the child must get as it was. */
+struct inheritance {
+	sigset_t mask;
+	struct sigaction on_child;
+	pid_t parent;
+};
+
+static int report_exec_failure(const char *name, bool exists, int code)
+{
+	/* A folder of PATH that cannot be searched turns "not found" into EACCES. */
+	if (!exists && (code == ENOENT || code == ENOTDIR || !strchr(name, '/'))) {
+		log_warning("%s: command not found; check its spelling and PATH", name);
+		return EXIT_NOT_FOUND;
+	}
+	if (code == ENOENT)
+		log_warning("cannot run %s: its interpreter is missing; install that", name);
+	else
+		log_warning("cannot run %s: %s; it must be an executable file", name,
+			    strerror(code));
+	return EXIT_NOT_EXECUTABLE;
+}
+
+static _Noreturn void become_program(char **words, const char *path,
+				     const struct inheritance *inherited)
+{
+	/* SIGKILL is the one ending that cannot be passed on. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != inherited->parent)
+		_exit(EXIT_FAILURE);
+	sigaction(SIGCHLD, &inherited->on_child, NULL);
+	sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
+	/* execvp would hand a binary that the kernel refuses to the shell, as a script. */
+	if (path && inspect_is_elf(path))
+		execv(path, words);
+	else
+		execvp(words[0], words);
+	_exit(report_exec_failure(words[0], path != NULL, errno));
+}
+
+/* Whoever is at the other end of a pipe must see it close when the program closes it. */
+static void close_inherited_descriptors(void)
+{
+	DIR *listing = opendir("/proc/self/fd");
+
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		const int fd = (int)strtol(entry->d_name, NULL, 10);
+
+		/* Our own are close-on-exec. */
+		if (entry->d_name[0] != '.' && fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+			close(fd);
+	}
+	closedir(listing);
+}
+
+/* A terminal signals its whole foreground group, but tells only the session's leader of a hangup.
+ */
+static bool child_has_it_too(const siginfo_t *info, pid_t child)
+{
+	if (info->si_code != SI_KERNEL || getpgid(child) != getpgrp())
+		return false;
+	switch (info->si_signo) {
+	case SIGINT:
+	case SIGQUIT:
+	case SIGTSTP:
+	case SIGTTIN:
+	case SIGTTOU:
+	case SIGWINCH:
+		return true;
+	case SIGHUP:
+	case SIGCONT:
+		return getsid(0) != getpid();
+	default:
+		return false;
+	}
+}
+
+static void pass_on(const siginfo_t *info, pid_t child)
+{
+	if (info->si_code == SI_QUEUE)
+		sigqueue(child, info->si_signo, info->si_value);
+	else if (!child_has_it_too(info, child))
+		kill(child, info->si_signo);
+}
+
+static void take_default_action(int number)
+{
+	sigset_t only;
+
+	sigemptyset(&only);
+	sigaddset(&only, number);
+	(void)signal(number, SIG_DFL);
+	(void)raise(number);
+	sigprocmask(SIG_UNBLOCK, &only, NULL);
+	sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
+static int supervise(pid_t child, const sigset_t *signals)
+{
+	bool is_stopped = false;
+	int stop_signal = 0;
+
+	for (;;) {
+		siginfo_t info;
+		int state;
+		const int number = sigwaitinfo(signals, &info);
+
+		if (number > 0 && (number != SIGCHLD || info.si_code <= SI_USER))
+			pass_on(&info, child);
+		if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
+			stop_signal = number;
+		else if (number == SIGCONT)
+			stop_signal = 0;
+		while (waitpid(child, &state, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
+			if (WIFEXITED(state) || WIFSIGNALED(state))
+				return state;
+			is_stopped = WIFSTOPPED(state);
+		}
+		/* Not when the child alone was stopped: nobody would continue us. */
+		if (is_stopped && stop_signal) {
+			take_default_action(stop_signal);
+			stop_signal = 0;
+		}
+	}
+}
+
+int child_run(char **words, const char *path, int *ending, struct error *err)
+{
+	const struct sigaction keep_status = { .sa_handler = SIG_DFL };
+	struct inheritance inherited = { .parent = getpid() };
+	sigset_t all;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &inherited.mask);
+	sigaction(SIGCHLD, &keep_status, &inherited.on_child);
+
+	const pid_t child = fork();
+
+	if (child < 0)
+		return fail(err, errno, "cannot start %s: %s", words[0], strerror(errno));
+	if (child == 0)
+		become_program(words, path, &inherited);
+	close_inherited_descriptors();
+	*ending = supervise(child, &all);
+	return 0;
+}
+
+int child_mirror_ending(int ending)
+{
+	if (WIFEXITED(ending))
+		return WEXITSTATUS(ending);
+	/* A core of ours would replace the program's. */
+	prctl(PR_SET_DUMPABLE, 0);
+	take_default_action(WTERMSIG(ending));
+	return EXIT_SIGNAL_BASE + WTERMSIG(ending);
+}

@@ -1,0 +1,240 @@
+/* cli/commands/run/run.c: `run` and `demo`, which run a program on a fabric and hold the fabric
+ * meanwhile. */
+#include "cli/commands/run/run.h"
+
+#include "cli/command.h"
+#include "cli/commands/report/report.h"
+#include "cli/connection.h"
+#include "cli/output.h"
+#include "client/directory.h"
+#include "client/launch.h"
+#include "proto/service/environment.h"
+
+#include "client/options.h"
+#include "fault/rule.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* What --check keeps during a run, to count the findings of its programs. */
+struct check {
+	/* The path of a file that grows by a byte for each finding. It is empty unless strict. */
+	char tally[PATH_MAX];
+	int fd;
+};
+
+/* Comes before the fabric's directory may go. Findings still count afterwards. */
+static void check_unlink(const struct check *check)
+{
+	if (check->tally[0])
+		unlink(check->tally);
+}
+
+/* Changes this process's environment, for its children to inherit. */
+static int check_begin(struct check *check, enum check_mode mode, const char *directory,
+		       struct error *err)
+{
+	if (mode == CHECK_STRICT) {
+		(void)snprintf(check->tally, sizeof(check->tally), "%.*s/findings.XXXXXX",
+			       PATH_MAX - NAME_MAX, directory);
+		check->fd = mkostemp(check->tally, O_CLOEXEC);
+		/* A full disk must not hide the first finding. */
+		if (check->fd < 0 || (fallocate(check->fd, FALLOC_FL_KEEP_SIZE, 0, 1) &&
+				      (errno == ENOSPC || errno == EDQUOT))) {
+			const int status =
+				fail(err, errno, "cannot make a file in %s: %m", directory);
+
+			if (check->fd >= 0) {
+				check_unlink(check);
+				close(check->fd);
+			}
+			check->tally[0] = '\0';
+			return status;
+		}
+	}
+	/* A run inside a strict one goes on counting for it. */
+	if (mode != CHECK_OFF &&
+	    setenv(ENV_CHECK, check->tally[0] ? check->tally : "1", mode == CHECK_STRICT))
+		return fail(err, ENOMEM, "out of memory");
+	return 0;
+}
+
+/* Returns the run's exit status, given the program's. */
+static int check_end(struct check *check, int status)
+{
+	struct stat tally = { 0 };
+
+	if (!check->tally[0])
+		return status;
+	fstat(check->fd, &tally);
+	close(check->fd);
+	if (!tally.st_size)
+		return status;
+	log_warning("--check=strict fails the run: %lld finding%s", (long long)tally.st_size,
+		    tally.st_size == 1 ? "" : "s");
+	return status ?: EXIT_FAILURE;
+}
+
+/* The rules' texts as the service spells them, as keys. */
+static json_t *given_rules(const json_t *options)
+{
+	json_t *given = json_object();
+
+	for (size_t i = 0; i < json_array_size(options); i++) {
+		const char *text = fabric_option_text(options, i, FAULT_OPTION);
+		struct rule rule;
+
+		if (text && rule_parse(text, &rule, NULL) == 0)
+			json_object_set_new(given, rule.text, json_true());
+	}
+	return given;
+}
+
+static const char *why_unfired(const json_t *rule)
+{
+	if (output_is(rule, "state", "waiting"))
+		return "the command ended before its time came; shorten `after`";
+	return output_number(rule, "matched") ? "`nth` or `rate` chose nothing that it matched"
+					      : "it matched nothing; check its selectors";
+}
+
+/* Warns of each rule among the connection's options that has not fired. */
+static void rules_report_unfired(struct connection *connection)
+{
+	json_t *given = given_rules(connection->options), *reply = NULL, *rule;
+	size_t i;
+
+	if (json_object_size(given))
+		connection_call(connection, "fault_list", NULL, &reply, &(struct error){ 0 });
+	json_array_foreach(json_object_get(reply, "rules"), i, rule)
+		if (!output_number(rule, "fired") &&
+		    json_object_get(given, output_text(rule, "rule")))
+			log_warning("fault rule \"%s\" never fired: %s", output_text(rule, "rule"),
+				    why_unfired(rule));
+	json_decref(reply);
+	json_decref(given);
+}
+
+static int join(struct connection *connection, const struct arguments *arguments, struct error *err)
+{
+	json_t *reply;
+	int status = join_fabric(connection, arguments, &reply, err);
+
+	if (status == 0)
+		status = variables_set(connection->path,
+				       (uint32_t)output_number(reply, "node_index"), err);
+	output_give_notices(reply);
+	json_decref(reply);
+	return status;
+}
+
+/* Waits for a fabric that ends with us, so that the next command does not meet it. */
+static int leave(struct connection *connection, struct error *err)
+{
+	json_t *reply;
+	int status = connection_call(connection, "leave", NULL, &reply, err);
+
+	if (status == 0 && json_is_true(json_object_get(reply, "ending")))
+		status = connection_wait_for_end(connection, err);
+	json_decref(reply);
+	if (status == -ECONNRESET)
+		fail(err, ECONNRESET, "fabric \"%s\" ended before the command did",
+		     directory_fabric_name(connection->path));
+	return status;
+}
+
+static int run_program(struct connection *connection, struct report_file *report,
+		       const struct check *check, char **words, int *ending, struct error *err)
+{
+	char path[PATH_MAX];
+	struct error trouble;
+	const bool exists = inspect_locate(words[0], path);
+
+	if (exists)
+		inspect_warn(path);
+
+	const int status = child_run(words, exists ? path : NULL, ending, err);
+
+	if (report->path && report_write(report, connection, false, &trouble)) {
+		log_warning("%s", trouble.text);
+		if (*ending == 0)
+			*ending = W_EXITCODE(EXIT_FAILURE, 0);
+	}
+	rules_report_unfired(connection);
+	check_unlink(check);
+	if (leave(connection, &trouble))
+		log_warning("%s", trouble.text);
+	return status;
+}
+
+static int run(const struct arguments *arguments, struct error *err)
+{
+	struct connection connection;
+	struct report_file report = { .fd = -1 };
+	struct check check = { 0 };
+	int ending = 0;
+
+	if (!arguments->operands[0])
+		return fail(err, EINVAL, "`run` needs a command, as in `%s`", command_run.example);
+
+	int status = connection_init(&connection, arguments, err);
+
+	if (status == 0)
+		status = report_file_open(&report, arguments->report, err);
+	if (status == 0)
+		status = capture_option_open(&connection, arguments, err);
+	if (status == 0)
+		status = join(&connection, arguments, err);
+	if (status == 0)
+		status = capture_option_start(&connection, arguments, err);
+	if (status == 0)
+		status = check_begin(&check, arguments->check, connection.path, err);
+	if (status == 0)
+		status = run_program(&connection, &report, &check, arguments->operands, &ending,
+				     err);
+	else if (connection.is_founder && status != -ETIMEDOUT)
+		leave(&connection, NULL);
+	report_file_close(&report);
+	connection_close(&connection);
+	return check_end(&check, status ? status : child_mirror_ending(ending));
+}
+
+const struct command command_run = {
+	.name = "run",
+	.usage = "[--fabric NAME | --private] [--node NAME] [--check[=strict]] [FABRIC OPTIONS] -- "
+		 "COMMAND...",
+	.summary = "Run a program on a fabric, starting the fabric if need be.",
+	.example = "verbfab run --node a -- ibv_devinfo",
+	.takes = TAKES_FABRIC | TAKES_PRIVATE | TAKES_NODE | TAKES_CHECK | TAKES_FABRIC_OPTIONS |
+		 TAKES_REPORT | TAKES_PROGRAM,
+	.run = run,
+};
+
+/* Hands over to the installed script that runs perftest between two nodes. */
+static int demo(const struct arguments *arguments UNUSED, struct error *err)
+{
+	char script[PATH_MAX];
+	const int status = installation_find(DEMO_FILE, script, err);
+
+	if (status)
+		return status;
+
+	char self[PATH_MAX] = "";
+
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0)
+		execl(self, self, "run", "--private", "--", script, self, NULL);
+	return fail(err, errno, "cannot run verbfab again: %s; install it again", strerror(errno));
+}
+
+const struct command command_demo = {
+	.name = "demo",
+	.usage = "[--help]",
+	.summary = "Run stock perftest between two nodes of a private fabric.",
+	.example = "verbfab demo",
+	.run = demo,
+};

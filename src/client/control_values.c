@@ -1,0 +1,59 @@
+#include "client/control_values.h"
+
+#include "base/printable.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const char *const kind_names[] = {
+	[NODE_ADAPTER] = "adapter",
+	[NODE_SWITCH] = "switch",
+	[NODE_ROUTER] = "router",
+};
+
+static const char *const state_names[] = {
+	[IBV_PORT_DOWN] = "down",
+	[IBV_PORT_INIT] = "init",
+	[IBV_PORT_ARMED] = "armed",
+	[IBV_PORT_ACTIVE] = "active",
+};
+
+const char *request_text(const json_t *request, const char *key)
+{
+	return json_string_value(json_object_get(request, key));
+}
+
+const char *describe_port_state(enum ibv_port_state state)
+{
+	return state_names[state];
+}
+
+const char *describe_node_kind(enum node_kind kind)
+{
+	return kind_names[kind];
+}
+
+json_t *describe_text(const char *text)
+{
+	json_t *string = json_string(text);
+	char *copy = string ? NULL : strdup(text);
+
+	if (copy)
+		string = json_string(make_utf8(copy));
+	free(copy);
+	return string;
+}
+
+json_t *describe_guid(uint64_t guid)
+{
+	return json_sprintf("0x%016" PRIx64, guid);
+}
+
+json_t *describe_error(const struct error *err)
+{
+	struct error plain = *err;
+
+	/* The text may quote any bytes, or be cut inside a character, and JSON must be UTF-8. */
+	return json_pack("{ss si}", "error", make_printable(plain.text), "code", plain.code);
+}
+

@@ -1,0 +1,263 @@
+#include "client/directory.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define ELSEWHERE "set " ENV_RUNTIME_DIR " to a directory of your own"
+/* Room after the home for a fabric's name and the deepest file in its directory. */
+#define PATH_RESERVE 512
+#define WALK_DESCRIPTORS 8
+
+/* Under `unshare -r` every user is 0, but /tmp is still shared with the others. */
+static unsigned long uid_outside_namespace(unsigned long uid, unsigned long if_unmapped)
+{
+	unsigned long result = if_unmapped;
+	FILE *map = fopen("/proc/self/uid_map", "re");
+	char line[128];
+
+	if (!map)
+		return uid;
+	while (fgets(line, sizeof(line), map)) {
+		char *next = line;
+		const unsigned long inside = strtoul(next, &next, 10);
+		const unsigned long outside = strtoul(next, &next, 10);
+
+		if (uid - inside < strtoul(next, &next, 10))
+			result = outside + uid - inside;
+	}
+	(void)fclose(map);
+	return result;
+}
+
+/* TMPDIR may differ between two shells of one user, so it counts only where the system's folders
+ * are closed. /dev/shm may be tiny. */
+static const char *parent_of_home(void)
+{
+	const char *const usual[] = { "/tmp", "/var/tmp", getenv("TMPDIR"), "/dev/shm" };
+	const char *chosen = getenv(ENV_RUNTIME_DIR);
+
+	if (chosen && *chosen)
+		return chosen;
+	for (size_t i = 0; i < ARRAY_SIZE(usual); i++)
+		if (usual[i] && access(usual[i], W_OK | X_OK) == 0)
+			return usual[i];
+	return usual[0];
+}
+
+/* The owner of a folder can put something else in the place of what is in it. Inside a user
+ * namespace, root is among the users that have no number. */
+static bool is_foreign(const char *path)
+{
+	struct stat info;
+
+	return stat(path, &info) == 0 && info.st_uid != geteuid() && info.st_uid != 0 &&
+	       uid_outside_namespace(info.st_uid, 0) != 0;
+}
+
+static int make_directory(const char *path, struct error *err)
+{
+	const mode_t mask = umask(0);
+	const int code = mkdir(path, S_IRWXU) ? errno : 0;
+
+	umask(mask);
+	if (code)
+		return fail(err, code, "cannot make %s: %s; " ELSEWHERE, path, strerror(code));
+	return 0;
+}
+
+int directory_open(const char *path, struct error *err)
+{
+	const int fd = open(path, OPEN_DIRECTORY);
+	const int code = errno;
+	struct stat info;
+	const char *fault = NULL;
+
+	if (fd >= 0 ? fstat(fd, &info) : lstat(path, &info))
+		fault = NULL;
+	else if (!S_ISDIR(info.st_mode))
+		fault = S_ISLNK(info.st_mode) ? "is a symbolic link" : "is not a directory";
+	else if (info.st_uid != geteuid())
+		fault = "belongs to another user";
+	else if (info.st_mode & (S_IRWXG | S_IRWXO))
+		fault = "is open to other users";
+
+	if (fault) {
+		if (fd >= 0)
+			close(fd);
+		return fail(err, EPERM, "%s %s; %s, or " ELSEWHERE, path, fault,
+			    info.st_uid == geteuid() ? "remove it" : "have its owner remove it");
+	}
+	return fd >= 0 ? fd : fail(err, code, "cannot open %s: %s", path, strerror(code));
+}
+
+int directory_find_home(char home[PATH_MAX], struct error *err)
+{
+	const char *parent = parent_of_home();
+	char absolute[PATH_MAX];
+
+	if (!realpath(parent, absolute))
+		return fail(err, EINVAL, "cannot use %s: %s; " ELSEWHERE, parent, strerror(errno));
+	if (is_foreign(absolute))
+		return fail(
+			err, EPERM,
+			"%s belongs to another user, who could replace your fabrics; " ELSEWHERE,
+			absolute);
+	if (snprintf(home, PATH_MAX, "%s/verbfab-%lu", absolute,
+		     uid_outside_namespace(geteuid(), geteuid())) >= PATH_MAX - PATH_RESERVE)
+		return fail(err, EINVAL, "the path %.60s... is too long; " ELSEWHERE, absolute);
+
+	const int status = make_directory(home, err);
+
+	if (status && status != -EEXIST)
+		return status;
+
+	const int fd = directory_open(home, err);
+
+	return fd < 0 ? fd : close(fd);
+}
+
+static int remove_entry(const char *path, const struct stat *info UNUSED, int type UNUSED,
+			struct FTW *place UNUSED)
+{
+	(void)remove(path);
+	return 0;
+}
+
+void directory_remove(int directory, const char *path)
+{
+	struct stat held, named;
+
+	if (fstat(directory, &held) == 0 && lstat(path, &named) == 0 &&
+	    held.st_dev == named.st_dev && held.st_ino == named.st_ino)
+		nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+static void remove_if_dead(const char *home, const char *name)
+{
+	char path[PATH_MAX];
+
+	if (name[0] == '.' || snprintf(path, sizeof(path), "%s/%s", home, name) >= PATH_MAX)
+		return;
+
+	const int fd = open(path, OPEN_DIRECTORY);
+
+	if (fd < 0)
+		return;
+	if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+		directory_remove(fd, path);
+	close(fd);
+}
+
+/* The home stays locked until the caller closes the result. NULL, with errno, on failure. */
+static DIR *lock_and_sweep(const char *home)
+{
+	DIR *listing = opendir(home);
+
+	if (!listing)
+		return NULL;
+	if (flock(dirfd(listing), LOCK_EX | LOCK_NB)) {
+		const int code = errno;
+
+		closedir(listing);
+		errno = code;
+		return NULL;
+	}
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		remove_if_dead(home, entry->d_name);
+	return listing;
+}
+
+void directory_sweep(const char *home)
+{
+	DIR *lock = lock_and_sweep(home);
+
+	if (lock)
+		closedir(lock);
+}
+
+static int make_and_lock(const char *path, struct error *err)
+{
+	const int status = make_directory(path, err);
+
+	if (status)
+		return status == -EEXIST ? -EAGAIN : status;
+
+	const int fd = directory_open(path, err);
+
+	if (fd < 0)
+		rmdir(path);
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB)) {
+		const int code = errno;
+
+		close(fd);
+		return fail(err, code, "cannot lock %s: %s; " ELSEWHERE, path, strerror(code));
+	}
+	return fd;
+}
+
+int directory_claim(const char *home, const char *path, struct error *err)
+{
+	DIR *lock = lock_and_sweep(home);
+
+	if (!lock)
+		return fail(err, errno, "cannot lock %s: %s; " ELSEWHERE, home, strerror(errno));
+
+	const int fd = make_and_lock(path, err);
+
+	closedir(lock);
+	return fd;
+}
+
+const char *directory_fabric_name(const char *path)
+{
+	return basename(path);
+}
+
+bool directory_is_private(const char *path)
+{
+	return strncmp(basename(path), FABRIC_PRIVATE_PREFIX, strlen(FABRIC_PRIVATE_PREFIX)) == 0;
+}
+
+static int open_socket(int directory, const char *name, int type, bool listens)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const struct sockaddr *generic = (const struct sockaddr *)&address;
+	const int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+	/* An address has room for only 107 bytes. */
+	(void)snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", directory,
+		       name);
+	if (listens ? bind(fd, generic, sizeof(address)) ||
+			      fchmodat(directory, name, S_IRUSR | S_IWUSR, 0) ||
+			      listen(fd, SOMAXCONN)
+		    : connect(fd, generic, sizeof(address))) {
+		const int code = errno;
+
+		close(fd);
+		return -code;
+	}
+	return fd;
+}
+
+int directory_listen(int directory, const char *name, int type)
+{
+	return open_socket(directory, name, type, true);
+}
+
+int directory_connect(int directory, const char *name, int type)
+{
+	return open_socket(directory, name, type, false);
+}

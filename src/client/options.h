@@ -1,0 +1,44 @@
+/* client/options.h: the table of fabric options, which the command and the service both read.
+ *
+ * Options travel as the user gave them: a JSON array of [NAME, TEXT], with "" for a flag. */
+#pragma once
+
+#include "net/fabric.h"
+
+#include <jansson.h>
+
+#define ADAPTER_OPTION "adapter"
+#define FUNCTIONS_OPTION "functions"
+
+#define TOPOLOGY_OPTION "topology"
+#define FAULT_OPTION "fault"
+
+struct fabric_option {
+	const char *name;     /* without the dashes */
+	const char *argument; /* its name in the help, or NULL for a flag */
+	const char *help;
+	const char *key; /* in `status --json` */
+	int (*parse)(struct fabric_options *options, const char *text, struct error *err);
+	/* Two settings contradict each other when their descriptions differ. NULL for an option
+	 * that is not fixed. */
+	json_t *(*describe)(const struct fabric_options *options);
+};
+
+/* Ends with a row that has no name. */
+extern const struct fabric_option fabric_option_table[];
+
+const struct fabric_option *fabric_option_find(const char *name);
+/* The text of the option at that index of `given`, or NULL unless it has this name. */
+const char *fabric_option_text(const json_t *given, size_t index, const char *name);
+
+/* As --opa-header spells it. */
+const char *opa_header_option(enum opa_header header);
+bool fabric_options_use_builtin_manager(const struct fabric_options *options);
+
+int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err);
+json_t *fabric_options_describe(const struct fabric_options *options);
+
+/* These parse what a node may have otherwise than its fabric. Each returns 0 or -EINVAL. */
+int machine_parse_adapter(struct fabric_options *options, const char *text, struct error *err);
+int machine_parse_functions(struct fabric_options *options, const char *text, struct error *err);
+int machine_parse_vlan(const char *text, uint16_t *vlan, struct error *err);

@@ -1,0 +1,323 @@
+#include "service/control/commands.h"
+
+#include "client/control_values.h"
+#include "client/options.h"
+#include "mgmt/builtin_sm.h"
+#include "net/capture.h"
+#include "proto/service/control.h"
+#include "service/service.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <string.h>
+
+struct call {
+	struct service *service;
+	struct control_client *client;
+	json_t *request;
+	struct error err;
+};
+
+struct control_command {
+	const char *name;
+	/* Fails with call->err, or returns 0 and sees to a reply, now or later. */
+	int (*handle)(struct call *call);
+	bool takes_any_version;
+};
+
+static int reply(struct call *call, json_t *result)
+{
+	control_reply(call->client, result);
+	return 0;
+}
+
+static int check_options(struct call *call)
+{
+	return fabric_options_check_running(&call->service->fabric->options,
+					    json_object_get(call->request, "options"), &call->err);
+}
+
+static int take_faults(struct call *call, const struct control_client *lender)
+{
+	return fault_control_take_options(&call->service->faults,
+					  json_object_get(call->request, "options"), lender,
+					  &call->err);
+}
+
+static int reply_with_seed(struct call *call, json_t *result)
+{
+	return reply(call, fault_control_tell_seed(&call->service->faults, result));
+}
+
+static struct node *reach_node_with(struct fabric *fabric, const char *name, const char *adapter,
+				    const char *functions, struct error *err)
+{
+	struct fabric_options wanted = fabric->options;
+
+	if (machine_parse_adapter(&wanted, adapter, err))
+		return NULL;
+	if (wanted.machine.adapter != fabric->options.machine.adapter)
+		wanted.machine.functions = 0;
+	if ((functions && machine_parse_functions(&wanted, functions, err)) ||
+	    machine_options_check(&wanted, err))
+		return NULL;
+	if (fabric->subnet)
+		return fabric_reach_node(fabric, name, err);
+
+	struct node *node = fabric_find_node(fabric, name);
+
+	if (!node)
+		return fabric_add_node_with(fabric, name, &wanted.machine, err);
+
+	const struct device_identity *has = &node->devices[0]->identity;
+
+	if (has->kind == wanted.machine.adapter &&
+	    (!functions || has->function.virtual_count == wanted.machine.functions))
+		return node;
+	fail(err, EINVAL,
+	     "node %s already has the adapter %s, with %u virtual functions; leave out --adapter "
+	     "and --functions, or name a new node",
+	     node->name, adapter_models[has->kind].name, has->function.virtual_count);
+	return NULL;
+}
+
+static struct node *choose_node(struct call *call)
+{
+	struct fabric *fabric = call->service->fabric;
+	const char *name = request_text(call->request, "node");
+	const char *adapter = request_text(call->request, "adapter");
+	const char *functions = request_text(call->request, "functions");
+	const json_int_t parent = json_integer_value(json_object_get(call->request, "parent_node"));
+
+	if (!name)
+		return fabric->nodes[parent > 0 && parent < fabric->node_count ? parent : 0];
+	return adapter ? reach_node_with(fabric, name, adapter, functions, &call->err)
+		       : fabric_reach_node(fabric, name, &call->err);
+}
+
+static int handle_join(struct call *call)
+{
+	if (check_options(call))
+		return -call->err.code;
+
+	struct fabric *fabric = call->service->fabric;
+	const uint32_t known = fabric->node_count;
+	const struct node *node = choose_node(call);
+
+	if (!node)
+		return -call->err.code;
+	if (fabric->node_count > known && !fabric->options.topology[0])
+		builtin_sweep(fabric->sm);
+	if (manager_control_defer(call->service, call->client))
+		return 0;
+	if (service_publish_node(call->service, node, &call->err))
+		return -call->err.code;
+	if (take_faults(call, call->client->is_founder ? NULL : call->client))
+		return -call->err.code;
+	call->client->holds_fabric = true;
+	return reply_with_seed(
+		call, manager_control_warn(call->service, json_pack("{sI}", "node_index",
+								    (json_int_t)node->index)));
+}
+
+static int handle_leave(struct call *call)
+{
+	service_release(call->service, call->client);
+	return 0;
+}
+
+static int handle_up(struct call *call)
+{
+	if (call->service->lifetime == LIFETIME_PRIVATE)
+		return fail(&call->err, EINVAL,
+			    "a private fabric ends with its command and cannot be kept up; "
+			    "name another with --fabric");
+	if (check_options(call))
+		return -call->err.code;
+	if (manager_control_defer(call->service, call->client))
+		return 0;
+	if (take_faults(call, NULL))
+		return -call->err.code;
+	call->service->lifetime = LIFETIME_PERSISTENT;
+	call->client->holds_fabric = false;
+	return reply_with_seed(
+		call, manager_control_warn(call->service, describe_service(call->service)));
+}
+
+static int handle_capture(struct call *call)
+{
+	struct control_client *client = call->client;
+	const char *name = request_text(call->request, "name");
+
+	if (!name || client->capture)
+		return fail(&call->err, EPROTO, "a connection may have one capture, with a name");
+	if (!client->fds.count)
+		return fail(
+			&call->err, EMFILE,
+			"the service could not take %s; end some programs, or raise `ulimit -Hn`",
+			name);
+
+	struct capture_file *file =
+		capture_hold(call->service->fabric->capture, client->fds.fd[--client->fds.count],
+			     name, &call->err);
+
+	if (!file)
+		return -call->err.code;
+	/* Nothing releases the capture of an `up`. */
+	if (client->holds_fabric)
+		client->capture = file;
+	return reply(call, json_object());
+}
+
+static int handle_down(struct call *call)
+{
+	call->service->loop.stopping = true;
+	return reply(call, json_object());
+}
+
+static int handle_status(struct call *call)
+{
+	return reply(call, describe_service(call->service));
+}
+
+static int handle_log(struct call *call)
+{
+	return reply(call, log_control_describe(call->service->fabric->registry));
+}
+
+static int handle_nodes(struct call *call)
+{
+	reply(call, describe_nodes(call->service->fabric));
+	/* The list of a large fabric takes several times the memory of the fabric itself. */
+	malloc_trim(0);
+	return 0;
+}
+
+static int handle_traffic(struct call *call)
+{
+	reply(call, describe_traffic(call->service, call->request));
+	malloc_trim(0);
+	return 0;
+}
+
+static int reply_with_dump(struct call *call, bool as_text)
+{
+	const struct subnet *subnet = call->service->fabric->subnet;
+
+	if (!subnet)
+		return fail(&call->err, EINVAL,
+			    "this is a RoCE fabric, which has no topology to write; "
+			    "start one with --topology");
+
+	json_t *dump = dump_subnet(subnet, as_text);
+
+	return dump ? reply(call, dump) : fail(&call->err, ENOMEM, "the service is out of memory");
+}
+
+static int handle_topology_text(struct call *call)
+{
+	return reply_with_dump(call, true);
+}
+
+static int handle_topology_nodes(struct call *call)
+{
+	return reply_with_dump(call, false);
+}
+
+static int handle_link(struct call *call)
+{
+	json_t *links = link_control_set(call->service->fabric, call->request, &call->err);
+
+	return links ? reply(call, links) : -call->err.code;
+}
+
+static int handle_gid(struct call *call)
+{
+	json_t *gids = gid_control(call->service->fabric, call->request, &call->err);
+
+	return gids ? reply(call, gids) : -call->err.code;
+}
+
+static int handle_counter_set(struct call *call)
+{
+	json_t *counter = counter_control_set(call->service->fabric, call->request, &call->err);
+
+	return counter ? reply(call, counter) : -call->err.code;
+}
+
+static int handle_fault_add(struct call *call)
+{
+	const char *text = request_text(call->request, "rule");
+	const struct fault *fault =
+		fault_control_add(&call->service->faults, text ? text : "", &call->err);
+
+	return fault ? reply_with_seed(call, fault_describe(fault)) : -call->err.code;
+}
+
+static int handle_fault_list(struct call *call)
+{
+	return reply(call, fault_control_describe(&call->service->faults));
+}
+
+static int handle_fault_clear(struct call *call)
+{
+	json_t *cleared = fault_control_describe(&call->service->faults);
+
+	fault_control_clear(&call->service->faults);
+	return reply(call, cleared);
+}
+
+static const struct control_command commands[] = {
+	{ "join", .handle = handle_join },
+	{ "leave", .handle = handle_leave },
+	{ "up", .handle = handle_up },
+	{ "capture", .handle = handle_capture },
+	{ "down", .handle = handle_down, .takes_any_version = true },
+	{ "counter_set", .handle = handle_counter_set },
+	{ "fault_add", .handle = handle_fault_add },
+	{ "fault_list", .handle = handle_fault_list },
+	{ "fault_clear", .handle = handle_fault_clear },
+	{ "link", .handle = handle_link },
+	{ "log", .handle = handle_log },
+	{ "gid", .handle = handle_gid },
+	{ "status", .handle = handle_status },
+	{ "traffic", .handle = handle_traffic },
+	{ "nodes", .handle = handle_nodes },
+	{ "topology_text", .handle = handle_topology_text },
+	{ "topology_nodes", .handle = handle_topology_nodes },
+};
+
+static const struct control_command *find_command(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (strcmp(commands[i].name, name) == 0)
+			return &commands[i];
+	return NULL;
+}
+
+static int dispatch(struct call *call)
+{
+	const char *name, *version;
+
+	if (json_unpack(call->request, "{ss ss}", "command", &name, "version", &version))
+		return fail(&call->err, EPROTO, "a request needs a command and a version");
+
+	const struct control_command *command = find_command(name);
+
+	if (strcmp(version, CONTROL_VERSION) != 0 && !(command && command->takes_any_version))
+		return fail(&call->err, EPROTO,
+			    "the fabric runs version " CONTROL_VERSION ", but this is version %s; "
+			    "end it with `verbfab down`, or choose another with --fabric",
+			    version);
+	if (!command)
+		return fail(&call->err, EPROTO, "the service has no command \"%s\"", name);
+	return command->handle(call);
+}
+
+void commands_dispatch(struct control_client *client, json_t *request)
+{
+	struct call call = { .service = service_of(client), .client = client, .request = request };
+
+	if (dispatch(&call))
+		control_fail(client, &call.err);
+}

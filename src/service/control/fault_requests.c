@@ -1,0 +1,169 @@
+/* service/control/fault_requests.c: adds, lends and lists fault rules. */
+#include "service/control/commands.h"
+
+#include "client/options.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+struct loan {
+	struct list link;
+	const struct control_client *lender; /* may have been freed, until the next review */
+	struct fault *fault;
+};
+
+static const char *const state_names[] = {
+	[FAULT_WAITING] = "waiting",
+	[FAULT_ACTIVE] = "active",
+	[FAULT_ENDED] = "ended",
+};
+
+void fault_control_init(struct fault_control *control, struct fabric *fabric)
+{
+	uint32_t seed; /* short enough to type */
+
+	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) < 0)
+		seed = (uint32_t)clock_now_ns();
+	*control = (struct fault_control){ .fabric = fabric, .random_seed = seed };
+	list_init(&control->loans);
+}
+
+void fault_control_destroy(struct fault_control *control)
+{
+	list_for_each(loan, &control->loans, struct loan, link)
+		free(loan);
+	list_init(&control->loans);
+}
+
+static uint64_t seed_for(const struct fault_control *control, const struct fabric_options *options)
+{
+	return options->has_seed ? options->seed : control->random_seed;
+}
+
+struct fault *fault_control_add(struct fault_control *control, const char *text, struct error *err)
+{
+	struct fabric *fabric = control->fabric;
+	struct rule rule;
+
+	if (rule_parse(text, &rule, err))
+		return NULL;
+	return faults_add(fabric->faults, &rule, seed_for(control, &fabric->options), err);
+}
+
+/* One whose loans are over makes way, so that each run starts afresh and none pile up. */
+static struct fault *find_or_add(struct fault_control *control, const struct rule *rule,
+				 const struct fabric_options *options, struct error *err)
+{
+	struct faults *faults = control->fabric->faults;
+
+	list_for_each(fault, &faults->all, struct fault, link) {
+		if (strcmp(fault->rule.text, rule->text) != 0)
+			continue;
+		if (fault->is_lent && !fault->lenders)
+			fault_remove(fault);
+		else if (!options->has_seed || fault->seed == options->seed)
+			return fault;
+	}
+
+	struct fault *fault = faults_add(faults, rule, seed_for(control, options), err);
+
+	if (fault)
+		fault->is_lent = true;
+	return fault;
+}
+
+static int lend(struct fault_control *control, struct fault *fault,
+		const struct control_client *lender, struct error *err)
+{
+	struct loan *loan = malloc(sizeof(*loan));
+
+	if (!loan)
+		return fail(err, ENOMEM, "the service has run out of memory");
+	*loan = (struct loan){ .lender = lender, .fault = fault };
+	list_append(&control->loans, &loan->link);
+	fault->lenders++;
+	return 0;
+}
+
+int fault_control_take_options(struct fault_control *control, const json_t *given,
+			       const struct control_client *lender, struct error *err)
+{
+	struct fabric_options options = control->fabric->options;
+	int status = fabric_options_apply(&options, given, err);
+
+	for (size_t i = 0; status == 0 && i < json_array_size(given); i++) {
+		const char *text = fabric_option_text(given, i, FAULT_OPTION);
+		struct rule rule;
+
+		if (!text)
+			continue;
+
+		struct fault *fault = rule_parse(text, &rule, err)
+					      ? NULL
+					      : find_or_add(control, &rule, &options, err);
+
+		if (!fault)
+			status = -err->code;
+		else if (!lender)
+			fault->is_lent = false;
+		else if (fault->is_lent)
+			status = lend(control, fault, lender, err);
+	}
+	return status;
+}
+
+static bool still_holds(const struct control_client *lender, const struct list *clients)
+{
+	list_for_each(client, clients, struct control_client, link)
+		if (client == lender)
+			return client->holds_fabric;
+	return false;
+}
+
+void fault_control_review_loans(struct fault_control *control, const struct list *clients)
+{
+	list_for_each(loan, &control->loans, struct loan, link) {
+		if (still_holds(loan->lender, clients))
+			continue;
+		list_remove(&loan->link);
+		if (--loan->fault->lenders == 0 && loan->fault->is_lent)
+			fault_end(loan->fault);
+		free(loan);
+	}
+}
+
+void fault_control_clear(struct fault_control *control)
+{
+	fault_control_destroy(control);
+	faults_clear(control->fabric->faults);
+}
+
+json_t *fault_describe(const struct fault *fault)
+{
+	return json_pack("{sI ss ss ss sI sI sI}", "id", (json_int_t)fault->id, "rule",
+			 fault->rule.text, "action", fault->rule.action->name, "state",
+			 state_names[fault->state], "seed", (json_int_t)fault->seed, "matched",
+			 (json_int_t)fault->matched, "fired", (json_int_t)fault->fired);
+}
+
+json_t *fault_control_describe(const struct fault_control *control)
+{
+	json_t *rules = json_array();
+
+	list_for_each(fault, &control->fabric->faults->all, struct fault, link)
+		json_array_append_new(rules, fault_describe(fault));
+	return json_pack("{sI so}", "seed",
+			 (json_int_t)seed_for(control, &control->fabric->options), "rules", rules);
+}
+
+json_t *fault_control_tell_seed(const struct fault_control *control, json_t *reply)
+{
+	if (control->fabric->options.has_seed)
+		return reply;
+	list_for_each(fault, &control->fabric->faults->all, struct fault, link)
+		if (fault->state != FAULT_ENDED && fault->seed == control->random_seed)
+			json_object_set_new(reply, "random_seed",
+					    json_integer((json_int_t)fault->seed));
+	return reply;
+}

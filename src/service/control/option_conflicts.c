@@ -1,0 +1,191 @@
+/* service/control/option_conflicts.c: refuses options that contradict each other or a running
+ * fabric. */
+#include "client/options.h"
+#include "mgmt/sm/sm.h"
+#include "net/eth/eth.h"
+#include "proto/opa/headers.h"
+#include "service/control/commands.h"
+
+#include <errno.h>
+
+/* The name of an option that needs RoCE without a wire, or NULL. */
+static const char *local_roce_option(const struct machine *machine)
+{
+	const struct gid_layout *gids = &machine->gids;
+
+	if (machine->devices > 1)
+		return "devices";
+	if (machine->functions)
+		return "functions";
+	if (machine->ports > 1)
+		return "ports";
+	return gids->pairs || gids->ipv6_first || gids->holes || gids->vlan ? "gids" : NULL;
+}
+
+static int check_functions(const struct machine *machine, struct error *err)
+{
+	const struct function last = { machine->functions, machine->functions };
+	const uint32_t gids = function_share(last, HCA_GIDS);
+
+	if (machine->functions && !adapter_models[machine->adapter].pci_virtual_device)
+		return fail(err, EINVAL,
+			    "the %s adapter has no virtual functions; give --adapter hns, or use "
+			    "--devices in place of --functions",
+			    adapter_models[machine->adapter].name);
+	for (int which = 0; which < LIMITS; which++)
+		if (functions_divide(which) &&
+		    !function_share(last, (uint32_t)limit_value(&machine->limits, which)))
+			return fail(
+				err, EINVAL,
+				"--limit %s is divided among %d functions, and leaves some with "
+				"none; raise it, or lower --functions",
+				limit_table[which].name, machine->functions + 1);
+	if (gid_layout_entries(&machine->gids) > gids)
+		return fail(err, EINVAL,
+			    "--gids needs %u entries, but a function's share of the table is %u; "
+			    "ask for less, or lower --functions",
+			    gid_layout_entries(&machine->gids), gids);
+	return 0;
+}
+
+int machine_options_check(const struct fabric_options *options, struct error *err)
+{
+	const struct machine *machine = &options->machine;
+	const char *option = local_roce_option(machine);
+
+	if (!adapter_models[machine->adapter].has_infiniband &&
+	    fabric_options_use_infiniband(options))
+		return fail(
+			err, EINVAL,
+			"--adapter %s is for Ethernet, but the fabric is InfiniBand or Omni-Path; "
+			"leave it out, or use a fabric without --topology and --link-layer",
+			adapter_models[machine->adapter].name);
+	if (machine_devices(machine) * machine_ports(machine) > MACHINE_MAX_PORTS)
+		return fail(err, EINVAL,
+			    "a node has at most %d ports in all; lower --devices, --functions or "
+			    "--ports",
+			    MACHINE_MAX_PORTS);
+	if (option && wire_address_is_set(&options->wire))
+		return fail(err, EINVAL,
+			    "--wire is one port with one RoCEv2 address; leave out --%s or --wire",
+			    option);
+	if (option && fabric_options_use_infiniband(options))
+		return fail(
+			err, EINVAL,
+			"--%s is for RoCE: on InfiniBand the topology gives adapters and ports, "
+			"and the manager GIDs; leave it out, or --topology and --link-layer",
+			option);
+	return check_functions(machine, err);
+}
+
+static int check_roce(const struct fabric_options *options, struct error *err)
+{
+	if (options->topology[0])
+		return fail(
+			err, EINVAL,
+			"--topology describes an InfiniBand fabric; leave out --link-layer roce");
+	if (options->manager == MANAGER_BUILTIN || options->forwarding != FORWARDING_LINEAR)
+		return fail(
+			err, EINVAL,
+			"--%s is for InfiniBand; add --topology or --link-layer ib, or leave it "
+			"out",
+			options->manager == MANAGER_BUILTIN ? "sm" : "forwarding");
+	return 0;
+}
+
+static int check_opa(const struct fabric_options *options, struct error *err)
+{
+	const struct opa_options *opa = &options->opa;
+	const uint32_t last = opa_header_last_lid(opa->header);
+
+	if (options->link_layer != LINK_LAYER_OPA && (opa->header || opa->first_lid))
+		return fail(err, EINVAL,
+			    "--%s is for Omni-Path; give --link-layer opa, or leave it out",
+			    opa->header ? "opa-header" : "first-lid");
+	if (opa->first_lid > last)
+		return fail(err, EINVAL,
+			    "LID %#x does not fit the %s header, whose unicast LIDs end at %#x; "
+			    "lower --first-lid, or use --opa-header 16b",
+			    opa->first_lid, opa_header_option(opa->header), last);
+	if (options->link_layer == LINK_LAYER_OPA && options->forwarding != FORWARDING_LINEAR)
+		return fail(err, EINVAL,
+			    "Omni-Path switches have no random table; leave out --forwarding");
+	if (options->link_layer == LINK_LAYER_OPA && options->manager_texts[POLICY_SM_CONFIG][0])
+		return fail(err, EINVAL,
+			    "--sm-config does not apply to Omni-Path, since OpenSM's settings "
+			    "describe InfiniBand's lanes and tables; leave it out");
+	if (opa->first_lid >= LID_MULTICAST_FIRST &&
+	    options->manager_texts[POLICY_ADAPTIVE_ROUTING][0])
+		return fail(err, EINVAL,
+			    "switches have port groups only for LIDs below %#x; lower --first-lid, "
+			    "or leave out --adaptive-routing",
+			    LID_MULTICAST_FIRST);
+	return 0;
+}
+
+/* The name of an option that was given for the built-in manager, or NULL. */
+static const char *manager_option_given(const struct fabric_options *options)
+{
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++) {
+		const enum policy_option_id id = policy_option_find(option->name);
+
+		if (id < POLICY_OPTIONS && options->manager_texts[id][0])
+			return option->name;
+	}
+	if (options->opa.first_lid)
+		return "first-lid";
+	return options->engine ? "engine" : NULL;
+}
+
+int fabric_options_check_new(const struct fabric_options *options, struct error *err)
+{
+	if (check_opa(options, err))
+		return -EINVAL;
+	if (manager_option_given(options) && !fabric_options_use_builtin_manager(options))
+		return fail(err, EINVAL,
+			    "--%s is for the built-in subnet manager, which needs --topology or "
+			    "--link-layer ib, and no --sm none; change those, or leave it out",
+			    manager_option_given(options));
+	if (machine_options_check(options, err))
+		return -EINVAL;
+	if (!fabric_options_use_infiniband(options))
+		return check_roce(options, err);
+	if (wire_address_is_set(&options->wire))
+		return fail(err, EINVAL,
+			    "--wire speaks RoCEv2, which an InfiniBand fabric cannot; leave out "
+			    "--wire, or --topology and --link-layer");
+	return 0;
+}
+
+static bool option_differs(const struct fabric_option *option, const struct fabric_options *a,
+			   const struct fabric_options *b)
+{
+	json_t *first = option->describe(a);
+	json_t *second = option->describe(b);
+	const bool differs = !json_equal(first, second);
+
+	json_decref(first);
+	json_decref(second);
+	return differs;
+}
+
+int fabric_options_check_running(const struct fabric_options *running, const json_t *given,
+				 struct error *err)
+{
+	struct fabric_options wanted = *running;
+	const int status = fabric_options_apply(&wanted, given, err);
+
+	if (status)
+		return status;
+	/* On a fabric that was given none, a seed serves the rules that come with it. */
+	wanted.has_seed = running->has_seed;
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
+		if (option->describe && option_differs(option, running, &wanted))
+			return fail(err, EINVAL,
+				    "--%s contradicts the running fabric, which was started %s; "
+				    "leave the option out, choose another fabric with --fabric or "
+				    "--private, or end this one with `verbfab down`",
+				    option->name,
+				    option->argument ? "with another value" : "without it");
+	return 0;
+}
