@@ -2,14 +2,10 @@
 
 #include "base/error.h"
 #include "base/sys.h"
-#include "preload/forks.h"
-#include "preload/hidden.h"
-#include "preload/own_proc.h"
-#include "preload/pin/pins.h"
+#include "preload/fd/descriptors.h"
+#include "preload/library.h"
+#include "preload/memory/pins.h"
 #include "preload/rpc.h"
-#include "preload/settings.h"
-#include "preload/share/share.h"
-#include "preload/shortage.h"
 #include "providers/adapter.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "preload/hns.h"
 
-#include "preload/device.h"
-#include "preload/poller.h"
-#include "preload/verbs.h"
+#include "preload/devices/devices.h"
+#include "preload/verbs/poller.h"
+#include "preload/verbs/verbs.h"
 
 #include <rdma/hns-abi.h>
 #include <rdma/ib_user_verbs.h>

@@ -2,12 +2,10 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "preload/forks.h"
-#include "preload/hidden.h"
-#include "preload/quiet.h"
-#include "preload/settings.h"
-#include "preload/shortage.h"
-#include "preload/signals.h"
+#include "base/shortage.h"
+#include "base/sys.h"
+#include "preload/fd/descriptors.h"
+#include "preload/library.h"
 #include "proto/service/environment.h"
 
 #include <errno.h>
@@ -15,7 +13,30 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 #include <sys/un.h>
+
+int shortage_noted(int status)
+{
+	static atomic_flag of_program = ATOMIC_FLAG_INIT, of_service = ATOMIC_FLAG_INIT;
+
+	if (status == -EMFILE && !atomic_flag_test_and_set(&of_program))
+		log_warning("this program has run out of descriptors; %s", shortage_remedy(EMFILE));
+	else if (status == -ENFILE && !atomic_flag_test_and_set(&of_service))
+		log_warning("the fabric's service has run out of descriptors; end some programs, "
+			    "or raise `ulimit -Hn` and start the fabric again");
+	return status;
+}
+
+/* Warns once in a process. */
+static void shortage_of_service_memory(void)
+{
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
+	if (!atomic_flag_test_and_set(&has_warned))
+		log_warning("the fabric's service has run out of memory; %s and start it again",
+			    shortage_remedy(ENOMEM));
+}
 
 #define CONNECTIONS 4
 #define ALL_CONNECTIONS ((1U << CONNECTIONS) - 1)
@@ -31,6 +52,7 @@ static int connections[CONNECTIONS] = { [0 ... CONNECTIONS - 1] = -1 };
 static _Atomic uint32_t in_use; /* a bit for each */
 static _Atomic uint32_t waiters;
 static int door = -1;
+static int maps = -1; /* see own_proc_maps */
 static _Atomic uint32_t fabric_identity;
 
 void rpc_bind(uint32_t identity)
@@ -253,12 +275,13 @@ int rpc_fetch_door(int *connection)
 	return has_door ? 0 : rpc_exchange(connection, &rpc) ?: rpc.fds.count ? 0 : -EMFILE;
 }
 
-/* A forked child must not use its parent's connections. */
+/* A forked child must not use its parent's connections, or its parent's `maps`. */
 static void forget_connections(void)
 {
 	for (size_t i = 0; i < CONNECTIONS; i++)
 		hidden_close(&connections[i]);
 	in_use = waiters = 0;
+	hidden_close(&maps);
 }
 
 WATCHES_FORKS(FORK_CONNECTIONS) static void watch_forks(void)
@@ -341,4 +364,43 @@ int rpc_call(struct rpc *rpc)
 		return_connection(index);
 	signals_restore(mask);
 	return shortage_noted(status);
+}
+
+static int open_within(int proc, const char *path, int flags)
+{
+	int fd = (int)syscall(SYS_openat, proc, path, flags | O_CLOEXEC);
+
+	/* The files of a process that has turned core dumps off, or changed its user, are root's.
+	 */
+	if (fd < 0 && errno == EACCES && prctl(PR_GET_DUMPABLE) != 1 &&
+	    !prctl(PR_SET_DUMPABLE, 1)) {
+		fd = (int)syscall(SYS_openat, proc, path, flags | O_CLOEXEC);
+		prctl(PR_SET_DUMPABLE, 0);
+	}
+	sys_close(proc);
+	return fd;
+}
+
+int own_proc_open(const char *path, int flags)
+{
+	struct rpc rpc = { .request = { .kind = REQUEST_PROC }, .class = COMMAND_QUERY };
+	const int proc = sys_open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const int fd = proc < 0 ? proc : open_within(proc, path, flags);
+
+	if (fd >= 0 || errno != ENOENT)
+		return fd;
+
+	const int status = rpc_call(&rpc);
+
+	if (rpc.fds.count)
+		return open_within(rpc.fds.fd[0], path, flags);
+	errno = status ? -status : EMFILE;
+	return -1;
+}
+
+int own_proc_maps(void)
+{
+	const int fd = hidden_fd(&maps);
+
+	return fd >= 0 ? fd : fd_hide(own_proc_open("self/maps", O_RDONLY), &maps);
 }

@@ -36,3 +36,21 @@ int rpc_fetch_door(int *connection);
 /* Each returns the reply's status, -ETIMEDOUT, or -EIO when the service has gone. */
 int rpc_exchange(int *connection, struct rpc *rpc);
 int rpc_call(struct rpc *rpc);
+
+/* Says on stderr what has run out, since libibverbs hides many an errno. */
+
+/* Warns once in a process of -EMFILE, its own limit, and once of -ENFILE, the service's. Returns
+ * `status`. */
+int shortage_noted(int status);
+
+/* Opens this thread's files in /proc, also after chroot or setuid. */
+
+/* Call it between hidden_enter and hidden_leave. `path` is like "thread-self/mem". Returns as open
+ * does.
+ */
+int own_proc_open(const char *path, int flags);
+
+/* Call it in such a section too. It returns the process's `maps`, hidden and opened once for all
+ * users, or -1 with errno set.
+ */
+int own_proc_maps(void);

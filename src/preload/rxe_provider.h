@@ -2,7 +2,7 @@
  * operations of its objects. The wrappers are right on mended versions too. */
 #pragma once
 
-#include "preload/descriptors.h"
+#include "preload/fd/descriptors.h"
 
 /* For a command that has made a queue pair. The provider sets a CQ's operations only after that
  * CQ's own command, but no completion can come before a queue pair uses it. */

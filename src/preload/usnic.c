@@ -1,8 +1,8 @@
 #include "preload/usnic.h"
 
-#include "preload/device.h"
-#include "preload/mistakes.h"
-#include "uapi/uverbs/extra.h"
+#include "preload/devices/devices.h"
+#include "preload/verbs/verbs.h"
+#include "proto/service/uverbs_abi.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,7 +1,7 @@
 /* preload/usnic.h: adapts the commands of libfabric's usnic provider for the service. */
 #pragma once
 
-#include "preload/descriptors.h"
+#include "preload/fd/descriptors.h"
 
 /* Each takes a whole `write` command, and returns 0 or -errno. */
 int usnic_create_qp(struct file *file, const void *command, size_t length);

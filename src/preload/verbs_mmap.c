@@ -1,9 +1,8 @@
-#include "preload/verbs_mmap.h"
+#include "preload/verbs/verbs.h"
 
 #include "preload/attachment.h"
-#include "preload/verbs.h"
-#include "providers/usnic/layout.h"
-#include "uapi/uverbs/extra.h"
+#include "proto/service/uverbs_abi.h"
+#include "providers/usnic/usnic.h"
 
 static void *refuse(void)
 {

@@ -1,6 +1,6 @@
 #include "providers/adapter.h"
 
-#include "providers/hns/queues.h"
+#include "providers/hns/hns.h"
 #include "providers/rxe/queues.h"
 
 const struct queue_format *const adapter_formats[ADAPTER_KINDS] = {

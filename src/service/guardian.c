@@ -8,7 +8,7 @@
 #include "core/takeover.h"
 #include "proto/service/control.h"
 #include "providers/adapter.h"
-#include "providers/usnic/abandon.h"
+#include "providers/usnic/usnic.h"
 #include "service/programs/requests.h"
 
 #include "datapath/view.h"

@@ -11,7 +11,7 @@
 #include "proto/service/control.h"
 #include "proto/service/environment.h"
 #include "service/control/commands.h"
-#include "uapi/sysfs/tree.h"
+#include "uapi/sysfs/sysfs.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,13 +1,10 @@
-#include "uapi/failing.h"
+#include "uapi/file.h"
 
 #include "core/qp.h"
 #include "core/transport/send_queue.h"
 #include "fault/faults.h"
-#include "uapi/ucma/abi.h"
-#include "uapi/ucma/ucma.h"
-#include "uapi/uverbs/attributes.h"
-#include "uapi/uverbs/extra.h"
-#include "uapi/uverbs/uverbs.h"
+#include "proto/service/mgmt_abi.h"
+#include "proto/service/uverbs_abi.h"
 
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>

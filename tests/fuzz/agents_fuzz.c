@@ -5,8 +5,8 @@
 #include "proto/mad/directed.h"
 #include "proto/mad/mad.h"
 #include "proto/mad/smp.h"
+#include "proto/service/mgmt_abi.h"
 #include "service/control/commands.h"
-#include "uapi/umad/abi.h"
 
 const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 

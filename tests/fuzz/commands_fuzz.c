@@ -1,11 +1,11 @@
 /* What a program asks of the service: uverbs commands and ioctls for every adapter, netlink
  * requests, and the other requests of proto/service/protocol.h. */
 #include "core/xrc.h"
+#include "datapath/registration.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/program_memory.h"
 #include "fuzz/verbs_user.h"
-#include "uapi/uverbs/attributes.h"
-#include "uapi/uverbs/extra.h"
+#include "proto/service/uverbs_abi.h"
 
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>

@@ -6,7 +6,7 @@
 #include "mgmt/builtin_sm.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
-#include "uapi/umad/abi.h"
+#include "proto/service/mgmt_abi.h"
 
 const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 

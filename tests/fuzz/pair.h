@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz/verbs_user.h"
-#include "providers/usnic/layout.h"
+#include "providers/usnic/usnic.h"
 
 /* A region with every right, one with few, and a window of each type. */
 #define PAIR_REGIONS 2

@@ -5,7 +5,7 @@
 #include "fuzz/pair.h"
 #include "net/eth/eth.h"
 #include "proto/ib/codec.h"
-#include "providers/hns/layout.h"
+#include "providers/hns/hns.h"
 
 #include <rdma/rdma_user_rxe.h>
 

@@ -6,7 +6,7 @@
 #include "mgmt/cm/internal.h"
 #include "mgmt/mad/mad.h"
 #include "proto/mad/cm.h"
-#include "uapi/ucma/command.h"
+#include "uapi/ucma/ucma.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

@@ -5,7 +5,7 @@
 #include "proto/mad/mad.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
-#include "uapi/umad/abi.h"
+#include "proto/service/mgmt_abi.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>

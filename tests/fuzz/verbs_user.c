@@ -1,10 +1,11 @@
 #include "fuzz/verbs_user.h"
 
 #include "core/xrc.h"
+#include "datapath/registration.h"
 #include "fuzz/program_memory.h"
-#include "providers/hns/layout.h"
+#include "proto/service/uverbs_abi.h"
+#include "providers/hns/hns.h"
 #include "uapi/uverbs/command.h"
-#include "uapi/uverbs/extra.h"
 
 #include <fcntl.h>
 #include <rdma/hns-abi.h>

@@ -1,8 +1,7 @@
-#include "preload/network/route_socket.h"
+#include "preload/network/network.h"
 
-#include "preload/descriptors.h"
-#include "preload/network/route_answer.h"
-#include "preload/next.h"
+#include "preload/fd/descriptors.h"
+#include "preload/library.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include "base/backoff.h"
 #include "core/refusal.h"
-#include "providers/usnic/rings.h"
+#include "providers/usnic/driver_rings.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -146,6 +146,15 @@ static void destroy_function(struct context_extension *extension)
 		       function->bar_offset);
 	free(function);
 }
+
+enum usnic_block_type {
+	USNIC_BLOCK_END,
+	USNIC_BLOCK_SEND,
+	USNIC_BLOCK_RECV,
+	USNIC_BLOCK_CQ,
+};
+
+#define USNIC_BAR_MAGIC 0x766e6963 /* "vnic" */
 
 static struct usnic_function *create_function(struct ucontext *context)
 {

@@ -6,8 +6,6 @@
 
 #include "core/qp.h"
 
-#define USNIC_FRAME_MAX 16383 /* what a descriptor's length can say */
-
 /* Where a queue pair's registers are. */
 struct usnic_place {
 	uint64_t bar_offset; /* in the fabric's memory */

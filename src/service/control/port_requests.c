@@ -7,7 +7,7 @@
 #include "net/cable.h"
 #include "net/eth/eth.h"
 #include "service/control/commands.h"
-#include "uapi/counter_names.h"
+#include "uapi/properties.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

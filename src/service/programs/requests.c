@@ -5,7 +5,7 @@
 #include "datapath/explain.h"
 #include "proto/service/control.h"
 #include "proto/service/environment.h"
-#include "uapi/failing.h"
+#include "uapi/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

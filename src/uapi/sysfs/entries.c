@@ -1,10 +1,473 @@
+/* The files of PCI functions, network interfaces, devices and ports, and their places in the tree.
+ */
 #include "uapi/sysfs/entries.h"
 
+#include "net/eth/eth.h"
 #include "net/interface.h"
-#include "uapi/sysfs/names.h"
-#include "uapi/sysfs/subjects.h"
+#include "net/subnet/subnet.h"
+#include "proto/mad/smp.h"
+#include "proto/service/sysfs_names.h"
+#include "providers/model.h"
+#include "providers/usnic/usnic.h"
+#include "topology/topology.h"
 
+#include <assert.h>
 #include <inttypes.h>
+#include <sys/sysinfo.h>
+
+/* The files of an adapter's PCI functions and of their bus. */
+
+#define CPUS_PER_WORD 32
+
+static const struct adapter_model *model_of(const struct sysfs_subject *subject)
+{
+	return adapter_model_of(subject->device->hca);
+}
+
+static uint16_t pci_device_of(const struct sysfs_subject *subject)
+{
+	return subject->device->identity.function.number ? model_of(subject)->pci_virtual_device
+							 : model_of(subject)->pci_device;
+}
+
+static void show_virtual_count(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", subject->device->identity.function.virtual_count);
+}
+
+static void show_most_functions(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", MACHINE_MAX_PORTS - 1);
+}
+
+static void show_virtual_device(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%x", model_of(subject)->pci_virtual_device);
+}
+
+static void show_pci_vendor(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%04x", model_of(subject)->pci_vendor);
+}
+
+static void show_pci_device(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%04x", pci_device_of(subject));
+}
+
+static void show_pci_revision(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%02x", model_of(subject)->pci_revision);
+}
+
+static void show_pci_class(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%06x", model_of(subject)->pci_class);
+}
+
+static void show_modalias(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct adapter_model *model = model_of(subject);
+
+	sysfs_print(out, "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00", model->pci_vendor,
+		    pci_device_of(subject), model->pci_vendor, model->pci_device,
+		    model->pci_class >> 16, model->pci_class >> 8 & 0xff);
+}
+
+static void show_pci_event(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct adapter_model *model = model_of(subject);
+
+	sysfs_print(out, "PCI_CLASS=%X\nPCI_ID=%04X:%04X\n", model->pci_class, model->pci_vendor,
+		    pci_device_of(subject));
+	sysfs_expand(subject, "PCI_SLOT_NAME={slot}", out);
+}
+
+/* Every processor is local. The highest word comes first, with only the digits that it needs. */
+static void show_cpu_mask(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	int last = get_nprocs_conf() - 1;
+
+	sysfs_print(out, "%x", UINT32_MAX >> (CPUS_PER_WORD - 1 - last % CPUS_PER_WORD));
+	for (int word = 0; word < last / CPUS_PER_WORD; word++)
+		sysfs_print(out, ",ffffffff");
+}
+
+static void show_cpu_list(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	int last = get_nprocs_conf() - 1;
+
+	sysfs_print(out, "%s%d", last ? "0-" : "", last);
+}
+
+static const struct sysfs_entry sysfs_bus_entries[] = {
+	{ "class/pci_bus/" PCI_BUS, SYSFS_LINK,
+	  .text = "../../devices/pci" PCI_BUS "/pci_bus/" PCI_BUS },
+	{ "devices/pci" PCI_BUS "/pci_bus/" PCI_BUS "/cpuaffinity", .show = show_cpu_mask },
+	{ 0 },
+};
+
+static const struct sysfs_entry sysfs_pci_entries[] = {
+	{ "vendor", .show = show_pci_vendor },
+	{ "device", .show = show_pci_device },
+	{ "subsystem_vendor", .show = show_pci_vendor },
+	{ "subsystem_device", .show = show_pci_device },
+	{ "revision", .show = show_pci_revision },
+	{ "class", .show = show_pci_class },
+	{ "modalias", .show = show_modalias },
+	{ "uevent", .show = show_pci_event },
+	{ "numa_node", .text = "-1" },
+	{ "local_cpus", .show = show_cpu_mask },
+	{ "local_cpulist", .show = show_cpu_list },
+	{ "subsystem", SYSFS_LINK, .text = "../../../bus/pci" },
+	{ 0 },
+};
+
+static const struct sysfs_entry sysfs_physical_function_entries[] = {
+	{ "sriov_numvfs", .show = show_virtual_count },
+	{ "sriov_totalvfs", .show = show_most_functions },
+	{ "sriov_vf_device", .show = show_virtual_device },
+	{ "sriov_offset", .text = "1" },
+	{ "sriov_stride", .text = "1" },
+	{ 0 },
+};
+
+/* The files of a network interface. */
+
+static struct netdev interface_of(const struct sysfs_subject *subject)
+{
+	struct netdev netdev;
+
+	node_describe_interface(subject->node, &netdev);
+	return netdev;
+}
+
+static void print_link_address(struct sysfs_text *out, const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		sysfs_print(out, "%s%02x", i ? ":" : "", bytes[i]);
+}
+
+static void show_link_address(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	print_link_address(out,
+			   netdev_link_address(&netdev, subject->link,
+					       (uint8_t[NETDEV_LINK_ADDRESS_MAX]){ 0 }),
+			   netdev.link_address_size);
+}
+
+static void show_link_broadcast(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	print_link_address(out, netdev.link_broadcast, netdev.link_address_size);
+}
+
+static void show_link_address_size(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", interface_of(subject).link_address_size);
+}
+
+static void show_link_type(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", interface_of(subject).link_type);
+}
+
+/* A `struct netdev`, for the preloaded library. */
+static void sysfs_show_interface_record(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	static_assert(sizeof(netdev) < sizeof(out->data), "the record is one file");
+	memcpy(out->data, &netdev, sizeof(netdev));
+	out->length = sizeof(netdev);
+}
+
+static void show_interface_index(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", netdev_index(subject->link));
+}
+
+static void show_parent_index(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", netdev_parent_index(subject->link));
+}
+
+static void show_queue_length(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", NETDEV_QUEUE_LENGTH);
+}
+
+static void show_interface_mtu(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", interface_of(subject).mtu);
+}
+
+static bool has_carrier(const struct sysfs_subject *subject)
+{
+	const struct netdev netdev = interface_of(subject);
+
+	return netdev_has_carrier(&netdev, subject->link);
+}
+
+static void show_carrier(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", has_carrier(subject));
+}
+
+static void show_operstate(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%s", has_carrier(subject) ? "up" : "down");
+}
+
+static const struct sysfs_entry sysfs_interface_entries[] = {
+	{ "address", .show = show_link_address },
+	{ "addr_len", .show = show_link_address_size },
+	{ "broadcast", .show = show_link_broadcast },
+	{ "carrier", .show = show_carrier },
+	{ "dev_id", .text = "0x0" },
+	{ "dev_port", .text = "{port_from_0}" },
+	{ "duplex", .text = "unknown" },
+	{ "flags", .text = "0x1003" },
+	{ "ifindex", .show = show_interface_index },
+	{ "iflink", .show = show_parent_index },
+	{ "mtu", .show = show_interface_mtu },
+	{ "operstate", .show = show_operstate },
+	{ "speed", .text = "-1" },
+	{ "tx_queue_len", .show = show_queue_length },
+	{ "type", .show = show_link_type },
+	{ "uevent", .text = "INTERFACE={interface}" },
+	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
+	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/net" },
+	{ 0 },
+};
+
+/* The files of an RDMA device and of its uverbs device. */
+
+static void show_driver_version(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", adapter_model_of(subject->device->hca)->abi_version);
+}
+
+static void show_node_type(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const enum ibv_node_type type = adapter_model_of(subject->device->hca)->node_type;
+
+	sysfs_print(out, "%d: %s", type, type == IBV_NODE_USNIC_UDP ? "usNIC UDP" : "CA");
+}
+
+static void show_node_guid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print_guid(out, subject->device->identity.guid);
+}
+
+static void show_system_guid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print_guid(out, subject->device->identity.system_guid);
+}
+
+static void show_description(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	if (subject->node->place)
+		sysfs_print(out, "%s", subnet_node_facts(subject->node->place)->description);
+	else
+		sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
+}
+
+static void show_usnic_functions(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u",
+		    MAX(device_limit(subject->device, RESOURCE_QP) / USNIC_QPS_PER_FUNCTION, 1U));
+}
+
+static void show_usnic_qps(const struct sysfs_subject *subject UNUSED, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", USNIC_QPS_PER_FUNCTION);
+}
+
+static void show_usnic_cqs(const struct sysfs_subject *subject UNUSED, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", USNIC_CQS_PER_FUNCTION);
+}
+
+#define VERBS_NUMBER INFINIBAND_MAJOR ":{minor}"
+
+static const struct sysfs_entry sysfs_verbs_entries[] = {
+	{ "abi_version", .show = show_driver_version },
+	{ "dev", .text = VERBS_NUMBER },
+	{ "ibdev", .text = "{device}" },
+	{ "uevent", .text = "MAJOR=" INFINIBAND_MAJOR
+			    "\nMINOR={minor}\nDEVNAME=infiniband/{verbs}\nDEVMODE=0666" },
+	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
+	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband_verbs" },
+	{ 0 },
+};
+
+static const struct sysfs_entry sysfs_adapter_entries[] = {
+	{ "node_type", .show = show_node_type },
+	{ "node_guid", .show = show_node_guid },
+	{ "sys_image_guid", .show = show_system_guid },
+	{ "node_desc", .show = show_description },
+	{ "fw_ver", .text = "" },
+	{ "parent", .text = "{parent}" },
+	{ "uevent", .text = "NAME={device}" },
+	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
+	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/infiniband" },
+	{ 0 },
+};
+
+static const struct sysfs_entry sysfs_usnic_entries[] = {
+	{ "iface", .text = "{parent}" },
+	{ "max_vf", .show = show_usnic_functions },
+	{ "qp_per_vf", .show = show_usnic_qps },
+	{ "cq_per_vf", .show = show_usnic_cqs },
+	{ 0 },
+};
+
+/* The files of a port. */
+
+static void print_state(struct sysfs_text *out, uint32_t state, const char *const *names,
+			size_t count)
+{
+	sysfs_print(out, "%u: %s", state, state < count ? names[state] : "<unknown>");
+}
+
+static void show_state(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	static const char *const names[] = {
+		"NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER",
+	};
+
+	print_state(out, subject->port->state, names, ARRAY_SIZE(names));
+}
+
+static void show_phys_state(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	static const char *const names[] = {
+		"<unknown>",
+		"Sleep",
+		"Polling",
+		"Disabled",
+		"PortConfigurationTraining",
+		"LinkUp",
+		"LinkErrorRecovery",
+		"Phy Test",
+	};
+
+	print_state(out, subject->port->phys_state, names, ARRAY_SIZE(names));
+}
+
+static void show_rate(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	static const uint32_t lane_mbps[LINK_SPEEDS] = {
+		[SPEED_SDR] = 2500,    [SPEED_DDR] = 5000,   [SPEED_QDR] = 10000,
+		[SPEED_FDR10] = 10000, [SPEED_FDR] = 14000,  [SPEED_EDR] = 25000,
+		[SPEED_HDR] = 50000,   [SPEED_NDR] = 100000, [SPEED_XDR] = 200000,
+	};
+	const enum link_speed speed = log2_ceil(subject->port->active_speed) % LINK_SPEEDS;
+	const uint32_t lanes = link_widest(subject->port->active_width);
+	const uint32_t mbps = lanes * lane_mbps[speed];
+
+	sysfs_print(out, "%u%s Gb/sec (%uX %s)", mbps / 1000, mbps % 1000 ? ".5" : "", lanes,
+		    link_speed_name(speed));
+}
+
+static void show_link_layer(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%s", port_is_roce(subject->port) ? "Ethernet" : "InfiniBand");
+}
+
+static void show_lid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%x", subject->port->lid);
+}
+
+static void show_lmc(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", subject->port->lmc);
+}
+
+static void show_sm_lid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%x", subject->port->sm_lid);
+}
+
+static void show_sm_sl(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%u", subject->port->sm_sl);
+}
+
+static void show_capabilities(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%08x", subject->port->cap_flags);
+}
+
+static void show_gid(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const union ibv_gid *gid = &subject->port->gids[subject->row].gid;
+
+	sysfs_print_guid(out, be64toh(gid->global.subnet_prefix));
+	sysfs_print(out, ":");
+	sysfs_print_guid(out, be64toh(gid->global.interface_id));
+}
+
+static void show_gid_type(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	struct gid_entry entry;
+
+	if (port_gid_query(subject->port, subject->row, &entry) == 0)
+		sysfs_print(out, "%s",
+			    entry.type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
+}
+
+static void show_gid_interface(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	struct gid_entry entry;
+
+	if (port_is_roce(subject->port) &&
+	    port_gid_query(subject->port, subject->row, &entry) == 0) {
+		char name[IF_NAMESIZE];
+
+		gid_interface_name(subject->node, subject->port, &entry, name);
+		sysfs_print(out, "%s", name);
+	}
+}
+
+static void show_pkey(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "0x%04x", subject->port->pkeys[subject->row]);
+}
+
+static uint32_t gid_rows(const struct port *port)
+{
+	return port->gid_count;
+}
+
+static uint32_t pkey_rows(const struct port *port)
+{
+	return port->pkey_count;
+}
+
+static const struct sysfs_entry sysfs_port_entries[] = {
+	{ "state", .show = show_state },
+	{ "phys_state", .show = show_phys_state },
+	{ "rate", .show = show_rate },
+	{ "link_layer", .show = show_link_layer },
+	{ "lid", .show = show_lid },
+	{ "lid_mask_count", .show = show_lmc },
+	{ "sm_lid", .show = show_sm_lid },
+	{ "sm_sl", .show = show_sm_sl },
+	{ "cap_mask", .show = show_capabilities },
+	{ "gids", SYSFS_TABLE, .show = show_gid, .rows = gid_rows },
+	{ "gid_attrs/types", SYSFS_TABLE, .show = show_gid_type, .rows = gid_rows },
+	{ "gid_attrs/ndevs", SYSFS_TABLE, .show = show_gid_interface, .rows = gid_rows },
+	{ "pkeys", SYSFS_TABLE, .show = show_pkey, .rows = pkey_rows },
+	{ "counters", SYSFS_TABLE, .counters = &standard_counters },
+	{ "hw_counters", SYSFS_TABLE, .counters = &driver_counters },
+	{ 0 },
+};
 
 #define SLOT_DIR SYSFS_PCI_DIR "/{slot}"
 #define SLOT_FROM_SYS "devices/pci" PCI_BUS "/{slot}"

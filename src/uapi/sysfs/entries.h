@@ -1,8 +1,35 @@
-/* uapi/sysfs/entries.h: which files a node's tree has, and what each one says. No I/O. */
+/* uapi/sysfs/entries.h: which files a node's tree has, and what each one says. */
 #pragma once
 
-#include "uapi/counter_names.h"
-#include "uapi/sysfs/text.h"
+#include "net/fabric.h"
+#include "uapi/properties.h"
+
+/* The text of a file or a path, with the variables of its subject filled in. */
+
+/* Holds a mask of 8,192 processors. */
+#define SYSFS_TEXT_MAX 2560
+
+/* What a file describes. Fields narrower than its group's scope are unset. */
+struct sysfs_subject {
+	const struct node *node;
+	const struct device *device;
+	uint32_t device_index;
+	const struct port *port;
+	uint16_t link; /* of a network interface */
+	uint32_t row;  /* of a table */
+};
+
+struct sysfs_text {
+	size_t length;
+	char data[SYSFS_TEXT_MAX];
+};
+
+/* Appends `pattern`, with variables such as {device}, {slot} and {port} filled in. */
+void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, struct sysfs_text *out);
+
+/* Appends as much as fits. */
+void sysfs_print(struct sysfs_text *out, const char *format, ...) PRINTF_LIKE(2, 3);
+void sysfs_print_guid(struct sysfs_text *out, uint64_t guid);
 
 enum sysfs_kind {
 	SYSFS_FILE,
@@ -45,3 +72,6 @@ extern const struct sysfs_group sysfs_groups[];
 /* Appends a file's content or a link's target. */
 void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *entry,
 		struct sysfs_text *out);
+
+/* The files of each kind of thing, which `sysfs_groups` places in the tree.
+ */

@@ -1,4 +1,4 @@
-#include "uapi/ucma/marshal.h"
+#include "uapi/ucma/ucma.h"
 
 #include "datapath/qp.h"
 #include "mgmt/cma/internal.h"

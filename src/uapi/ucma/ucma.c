@@ -1,10 +1,413 @@
+/* The commands of /dev/infiniband/rdma_cm. Each handler returns 0 or -errno. */
+#include "uapi/file.h"
+
+#include "mgmt/cma/cma.h"
 #include "uapi/ucma/ucma.h"
 
-#include "uapi/failure.h"
-#include "uapi/ucma/command.h"
-#include "uapi/ucma/reasons.h"
-
 #include <errno.h>
+#include <stdlib.h>
+
+/* The commands that make, move and end identifiers, set their options, and read their events. */
+
+static int choose_qp_type(const struct rdma_ucm_create_id *in, enum ibv_qp_type *qp_type)
+{
+	switch (in->ps) {
+	case RDMA_PS_TCP:
+		*qp_type = IBV_QPT_RC;
+		return 0;
+	case RDMA_PS_UDP:
+	case RDMA_PS_IPOIB:
+		*qp_type = IBV_QPT_UD;
+		return 0;
+	case RDMA_PS_IB:
+		*qp_type = in->qp_type;
+		return 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+/* Gives as much of a response as the program has room for. */
+static inline int ucma_respond(struct ucma_command *command, uint64_t address, const void *response,
+			       size_t bytes)
+{
+	return call_put(command->call, address, response, MIN(bytes, command->out_bytes));
+}
+
+static int ucma_create_id(struct ucma_command *command)
+{
+	const struct rdma_ucm_create_id *in = &command->in.create_id;
+	enum ibv_qp_type qp_type;
+	int status = choose_qp_type(in, &qp_type);
+
+	if (status)
+		return status;
+
+	struct user_id *id = user_id_create(command->channel, in->ps, qp_type, command->call->pid);
+
+	if (!id)
+		return -ENOMEM;
+	id->handle = in->uid;
+	status = ucma_respond(command, in->response, &id->id.number, sizeof(uint32_t));
+	if (status)
+		user_id_destroy(id);
+	return status;
+}
+
+/* The library waits until the program has acknowledged as many events as we report. */
+static int ucma_destroy_id(struct ucma_command *command)
+{
+	const struct rdma_ucm_destroy_id_resp response = { command->id->events_reported };
+
+	user_id_destroy(command->id);
+	return ucma_respond(command, command->in.destroy_id.response, &response, sizeof(response));
+}
+
+static int ucma_migrate_id(struct ucma_command *command)
+{
+	const struct rdma_ucm_migrate_id *in = &command->in.migrate_id;
+	const struct rdma_ucm_migrate_resp response = { command->id->events_reported };
+
+	/* The preloaded library has put the file's id in place of the descriptor. */
+	if (command->id->channel->file.id != in->fd)
+		return -EINVAL;
+	user_id_migrate(command->id, command->channel);
+	return call_put(command->call, in->response, &response, sizeof(response));
+}
+
+static int set_id_option(struct cm_id *id, uint32_t name, const uint8_t *value, size_t bytes)
+{
+	int flag = 0;
+
+	if (bytes == sizeof(flag))
+		memcpy(&flag, value, sizeof(flag));
+	switch (name) {
+	case RDMA_OPTION_ID_TOS:
+		if (bytes != 1)
+			return -EINVAL;
+		id->type_of_service = *value;
+		return 0;
+	case RDMA_OPTION_ID_REUSEADDR:
+		return bytes == sizeof(flag) ? cm_id_set_reuse_address(id, flag) : -EINVAL;
+	case RDMA_OPTION_ID_AFONLY:
+		return bytes == sizeof(flag) ? cm_id_set_one_family(id, flag) : -EINVAL;
+	case RDMA_OPTION_ID_ACK_TIMEOUT:
+		return bytes == 1 ? cm_id_set_ack_timeout(id, *value) : -EINVAL;
+	default:
+		return -ENOSYS;
+	}
+}
+
+static int set_path(struct cm_id *id, const uint8_t *records, size_t bytes)
+{
+	struct ib_path_rec_data record;
+	struct cm_path path;
+
+	if (bytes % sizeof(record))
+		return -EINVAL;
+	for (size_t at = 0; at < bytes; at += sizeof(record)) {
+		memcpy(&record, records + at, sizeof(record));
+		if (unmarshal_path(&record, &path))
+			return cm_id_set_route(id, &path);
+	}
+	return -EINVAL;
+}
+
+static int ucma_set_option(struct ucma_command *command)
+{
+	const struct rdma_ucm_set_option *in = &command->in.set_option;
+	const struct call *call = command->call;
+
+	if (in->level == RDMA_OPTION_ID)
+		return set_id_option(&command->id->id, in->optname, call->extra, call->extra_bytes);
+	if (in->level == RDMA_OPTION_IB && in->optname == RDMA_OPTION_IB_PATH)
+		return set_path(&command->id->id, call->extra, call->extra_bytes);
+	return -ENOSYS;
+}
+
+/* The preloaded library does the waiting. */
+static int ucma_get_event(struct ucma_command *command)
+{
+	const struct rdma_ucm_event_resp *event = channel_peek(command->channel);
+	const int status =
+		event ? ucma_respond(command, command->in.get_event.response, event, sizeof(*event))
+		      : -EAGAIN;
+
+	if (!status)
+		channel_consume(command->channel);
+	return status;
+}
+
+static int ucma_write_event(struct ucma_command *command)
+{
+	const struct ucma_write_event *in = &command->in.write_event;
+	struct rdma_ucm_event_resp event;
+
+	if (in->event != CM_ID_EVENT_USER && in->event != CM_ID_EVENT_INTERNAL)
+		return -EINVAL;
+	memset(&event, 0, sizeof(event));
+	event.event = in->event;
+	event.status = in->status;
+	memcpy(&event.param, &in->argument, sizeof(in->argument));
+	return user_id_post(command->id, &event) ? 0 : -ENOMEM;
+}
+
+/* The commands that give an identifier its addresses, route and groups, and that read them. */
+
+/* Returns its size, or 0 if its family is unknown or needs more than `room`. */
+static size_t read_address(const void *given, size_t room, union cm_address *address)
+{
+	memset(address, 0, sizeof(*address));
+	memcpy(&address->family, given, sizeof(address->family));
+
+	const size_t size = cm_address_size(address);
+
+	if (size > room)
+		return 0;
+	memcpy(address, given, size);
+	return size;
+}
+
+static bool read_sized_address(const struct __kernel_sockaddr_storage *given, uint16_t size,
+			       union cm_address *address)
+{
+	return read_address(given, sizeof(*given), address) == size && size;
+}
+
+static int ucma_bind_ip(struct ucma_command *command)
+{
+	const struct rdma_ucm_bind_ip *in = &command->in.bind_ip;
+	union cm_address address;
+
+	return read_address(&in->addr, sizeof(in->addr), &address)
+		       ? cm_id_bind(&command->id->id, &address)
+		       : -EINVAL;
+}
+
+static int ucma_bind(struct ucma_command *command)
+{
+	const struct rdma_ucm_bind *in = &command->in.bind;
+	union cm_address address;
+
+	return !in->reserved && read_sized_address(&in->addr, in->addr_size, &address)
+		       ? cm_id_bind(&command->id->id, &address)
+		       : -EINVAL;
+}
+
+static int ucma_resolve_ip(struct ucma_command *command)
+{
+	const struct rdma_ucm_resolve_ip *in = &command->in.resolve_ip;
+	union cm_address source;
+	union cm_address destination;
+
+	if ((!read_address(&in->src_addr, sizeof(in->src_addr), &source) && source.family) ||
+	    !read_address(&in->dst_addr, sizeof(in->dst_addr), &destination))
+		return -EINVAL;
+	return cm_id_resolve_address(&command->id->id, &source, &destination, in->timeout_ms);
+}
+
+static int ucma_resolve_addr(struct ucma_command *command)
+{
+	const struct rdma_ucm_resolve_addr *in = &command->in.resolve_addr;
+	union cm_address source = { 0 };
+	union cm_address destination;
+
+	if (in->reserved ||
+	    (in->src_size && !read_sized_address(&in->src_addr, in->src_size, &source)) ||
+	    !read_sized_address(&in->dst_addr, in->dst_size, &destination))
+		return -EINVAL;
+	return cm_id_resolve_address(&command->id->id, &source, &destination, in->timeout_ms);
+}
+
+static int ucma_resolve_route(struct ucma_command *command)
+{
+	return cm_id_resolve_route(&command->id->id, command->in.resolve_route.timeout_ms);
+}
+
+static int ucma_query_route(struct ucma_command *command)
+{
+	struct rdma_ucm_query_route_resp response;
+
+	marshal_route(&command->id->id, &response);
+	return ucma_respond(command, command->in.query.response, &response, sizeof(response));
+}
+
+static int query_addresses(struct ucma_command *command, bool as_gids)
+{
+	struct rdma_ucm_query_addr_resp response;
+
+	if (command->out_bytes < offsetof(struct rdma_ucm_query_addr_resp, ibdev_index))
+		return -ENOSPC;
+	marshal_addresses(&command->id->id, as_gids, &response);
+	return ucma_respond(command, command->in.query.response, &response, sizeof(response));
+}
+
+static int query_path(struct ucma_command *command)
+{
+	const struct cm_id *id = &command->id->id;
+	const struct rdma_ucm_query_path_resp head = { .num_paths = id->has_path };
+	const uint64_t address = command->in.query.response;
+	struct ib_path_rec_data path;
+
+	if (command->out_bytes < sizeof(head))
+		return -ENOSPC;
+
+	const int status = ucma_respond(command, address, &head, sizeof(head));
+
+	if (status || !id->has_path || command->out_bytes < sizeof(head) + sizeof(path))
+		return status;
+	marshal_path(id, &path);
+	return call_put(command->call, address + sizeof(head), &path, sizeof(path));
+}
+
+static int ucma_query(struct ucma_command *command)
+{
+	switch (command->in.query.option) {
+	case RDMA_USER_CM_QUERY_ADDR:
+		return query_addresses(command, false);
+	case RDMA_USER_CM_QUERY_GID:
+		return query_addresses(command, true);
+	case RDMA_USER_CM_QUERY_PATH:
+		return query_path(command);
+	default:
+		return -ENOSYS;
+	}
+}
+
+static int join(struct ucma_command *command, const union cm_address *group, bool send_only,
+		uint64_t handle, uint64_t response)
+{
+	struct user_membership *joined = calloc(1, sizeof(*joined));
+	int status = joined ? cm_id_join(&command->id->id, &joined->membership, group, send_only)
+			    : -ENOMEM;
+
+	if (status) {
+		free(joined);
+		return status;
+	}
+	joined->handle = handle;
+	status = ucma_respond(command, response, &joined->membership.number, sizeof(uint32_t));
+	if (status)
+		user_membership_destroy(joined);
+	return status;
+}
+
+static int ucma_join_ip_mcast(struct ucma_command *command)
+{
+	const struct rdma_ucm_join_ip_mcast *in = &command->in.join_ip_mcast;
+	union cm_address group;
+
+	return read_address(&in->addr, sizeof(in->addr), &group)
+		       ? join(command, &group, false, in->uid, in->response)
+		       : -EINVAL;
+}
+
+static int ucma_join_mcast(struct ucma_command *command)
+{
+	const struct rdma_ucm_join_mcast *in = &command->in.join_mcast;
+	union cm_address group;
+
+	if (in->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED ||
+	    !read_sized_address(&in->addr, in->addr_size, &group))
+		return -EINVAL;
+	return join(command, &group, in->join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER,
+		    in->uid, in->response);
+}
+
+static int ucma_leave_mcast(struct ucma_command *command)
+{
+	const struct rdma_ucm_destroy_id *in = &command->in.destroy_id;
+	struct cm_membership *found =
+		pool_find(&command->channel->file.node->fabric->cma->memberships, in->id);
+
+	if (!found)
+		return -ENOENT;
+	if (container_of(found->id, struct user_id, id)->channel != command->channel)
+		return -EINVAL;
+
+	struct user_membership *joined = container_of(found, struct user_membership, membership);
+	const struct rdma_ucm_destroy_id_resp response = { joined->events_reported };
+
+	user_membership_destroy(joined);
+	return ucma_respond(command, in->response, &response, sizeof(response));
+}
+
+/* The commands that connect an identifier to its peer, and part them again. */
+
+/* Linux's net.rdma_ucm.max_backlog, raised from 1,024 as on a server: whoever finds a backlog
+ * full asks again only after four seconds. */
+#define MAX_BACKLOG 65536U
+
+static int ucma_listen(struct ucma_command *command)
+{
+	const uint32_t backlog = command->in.listen.backlog;
+	const int status = cm_id_listen(&command->id->id);
+
+	if (!status)
+		command->id->backlog = backlog ? MIN(backlog, MAX_BACKLOG) : MAX_BACKLOG;
+	return status;
+}
+
+static int ucma_connect(struct ucma_command *command)
+{
+	const struct rdma_ucm_connect *in = &command->in.connect;
+	struct cm_id *id = &command->id->id;
+	const struct cm_id_parameters parameters =
+		unmarshal_parameters(id, &in->conn_param, &in->ece);
+
+	return in->conn_param.valid ? cm_id_connect(id, &parameters) : -EINVAL;
+}
+
+static int ucma_accept(struct ucma_command *command)
+{
+	const struct rdma_ucm_accept *in = &command->in.accept;
+	struct cm_id *id = &command->id->id;
+	const struct cm_id_parameters parameters =
+		unmarshal_parameters(id, &in->conn_param, &in->ece);
+	const int status = cm_id_accept(id, in->conn_param.valid ? &parameters : NULL);
+
+	if (!status && in->conn_param.valid)
+		command->id->handle = in->uid;
+	return status;
+}
+
+static int ucma_reject(struct ucma_command *command)
+{
+	const struct rdma_ucm_reject *in = &command->in.reject;
+	const enum cm_reject_reason reason = in->reason ?: CM_REJECT_CONSUMER;
+
+	if (reason != CM_REJECT_CONSUMER && reason != CM_REJECT_VENDOR_OPTION)
+		return -EINVAL;
+	return cm_id_reject(&command->id->id, reason,
+			    (struct cm_private_data){ in->private_data, in->private_data_len });
+}
+
+static int ucma_disconnect(struct ucma_command *command)
+{
+	return cm_id_disconnect(&command->id->id);
+}
+
+static int ucma_notify(struct ucma_command *command)
+{
+	return cm_id_notify(&command->id->id, command->in.notify.event);
+}
+
+static int ucma_init_qp_attr(struct ucma_command *command)
+{
+	const struct rdma_ucm_init_qp_attr *in = &command->in.init_qp_attr;
+	struct ibv_qp_attr attributes;
+	struct ib_uverbs_qp_attr response;
+	int mask = 0;
+	const int status =
+		in->qp_state > IBV_QPS_ERR
+			? -EINVAL
+			: cm_id_qp_attributes(&command->id->id, in->qp_state, &attributes, &mask);
+
+	if (status)
+		return status;
+	marshal_qp_attributes(&attributes, mask, &response);
+	return ucma_respond(command, in->response, &response, sizeof(response));
+}
 
 enum subject {
 	SUBJECT_NONE,
@@ -114,6 +517,9 @@ static bool leads_to_event(uint32_t number)
 		return false;
 	}
 }
+
+/* Past this, a program's own calls may add none. What peers add is bounded by its identifiers. */
+#define CHANNEL_UNREAD_MAX (UINT32_C(1) << 17)
 
 static int admit(struct ucma_command *command, uint32_t number)
 {

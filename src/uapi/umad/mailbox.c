@@ -1,4 +1,4 @@
-#include "uapi/umad/mailbox.h"
+#include "uapi/umad/umad_file.h"
 
 #include <errno.h>
 #include <stdlib.h>

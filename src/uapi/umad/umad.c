@@ -1,10 +1,202 @@
-#include "uapi/umad/umad.h"
+/* /dev/infiniband/umadN, through which a program sends and receives MADs, and issmN. */
+#include "uapi/file.h"
 
 #include "core/registry.h"
+#include "mgmt/builtin_sm.h"
+#include "mgmt/sma/sma.h"
+#include "net/subnet/subnet.h"
+#include "proto/mad/mad.h"
+#include "proto/service/mgmt_abi.h"
+#include "uapi/properties.h"
 #include "uapi/umad/umad_file.h"
-#include "uapi/umad/units.h"
 
 #include <errno.h>
+#include <stdlib.h>
+
+/* Turns what a program writes into requests, and what its agents get into what it reads. */
+
+struct upload {
+	struct list link;
+	uint32_t thread;
+	size_t length, filled;
+	uint8_t bytes[];
+};
+
+static struct mad_address address_in(const struct umad_file *file,
+				     const struct ib_user_mad_hdr *header)
+{
+	/* As in Linux, the header's Q_Key counts for nothing. */
+	struct mad_address address = { .lid = be16toh(header->lid),
+				       .qpn = be32toh(header->qpn),
+				       .qkey = GSI_QKEY,
+				       .pkey_index = header->pkey_index,
+				       .sl = header->sl,
+				       .path_bits = header->path_bits,
+				       .is_global = header->grh_present,
+				       .grh = { .flow_label = be32toh(header->flow_label),
+						.sgid_index = header->gid_index,
+						.hop_limit = header->hop_limit,
+						.traffic_class = header->traffic_class } };
+
+	memcpy(address.grh.dgid.raw, header->gid, sizeof(header->gid));
+	/* Such a GID only stands for a LID that the header has no room for. */
+	if (file->is_opa && address.is_global && opa_gid_lid(&address.grh.dgid)) {
+		address.lid = opa_gid_lid(&address.grh.dgid);
+		address.is_global = false;
+	} else if (file->is_opa) {
+		address.lid = lid_widen(be16toh(header->lid));
+	}
+	return address;
+}
+
+static struct ib_user_mad_hdr header_for(const struct umad_slot *slot,
+					 const struct mad_address *address, size_t mad_bytes)
+{
+	struct ib_user_mad_hdr header = { .id = (uint32_t)(slot - slot->file->slots),
+					  .length =
+						  (uint32_t)(slot->file->header_bytes + mad_bytes),
+					  .qpn = htobe32(address->qpn),
+					  .lid = htobe16((uint16_t)address->lid),
+					  .sl = address->sl,
+					  .path_bits = address->path_bits,
+					  .grh_present = address->is_global,
+					  .pkey_index = address->pkey_index };
+
+	if (address->is_global) {
+		header.gid_index = address->grh.sgid_index;
+		header.hop_limit = address->grh.hop_limit;
+		header.traffic_class = address->grh.traffic_class;
+		header.flow_label = htobe32(address->grh.flow_label);
+		memcpy(header.gid, address->grh.dgid.raw, sizeof(header.gid));
+	} else if (slot->file->is_opa && address->lid && !lid_narrow(address->lid)) {
+		const union ibv_gid gid =
+			gid_from_guid(be64toh(slot->file->port->gids[0].gid.global.subnet_prefix),
+				      opa_lid_guid(address->lid));
+
+		header.grh_present = true;
+		header.hop_limit = 1;
+		memcpy(header.gid, gid.raw, sizeof(header.gid));
+	}
+	return header;
+}
+
+static void post(struct umad_file *file, const struct ib_user_mad_hdr *header, struct bytes mad)
+{
+	mailbox_post(&file->mailbox, (struct bytes){ (const uint8_t *)header, file->header_bytes },
+		     mad);
+}
+
+static void received(void *owner, const struct mad_datagram *datagram,
+		     const struct mad_request *request UNUSED)
+{
+	const struct umad_slot *slot = owner;
+	const struct ib_user_mad_hdr header =
+		header_for(slot, &datagram->sender, datagram->mad.length);
+
+	post(slot->file, &header, datagram->mad);
+}
+
+/* The program gets its own header back, and the common header of what it sent. */
+static void failed(void *owner, const struct mad_request *request, int status)
+{
+	const struct umad_slot *slot = owner;
+	struct ib_user_mad_hdr header = header_for(slot, &request->to, 0);
+
+	if (status != -ETIMEDOUT)
+		return;
+	header.status = ETIMEDOUT;
+	header.timeout_ms = request->timeout_ms;
+	header.retries = request->retries;
+	header.length = (uint32_t)request->context;
+	header.qkey = (uint32_t)(request->context >> 32);
+	post(slot->file, &header, (struct bytes){ request->mad.data, MAD_HEADER_SIZE });
+}
+
+/* Its owner is a slot. */
+static const struct mad_client umad_client = { .receive = received, .fail = failed };
+
+/* `written` is a header and a message. */
+static int umad_send(struct umad_file *file, struct bytes written)
+{
+	struct ib_user_mad_hdr header = { 0 };
+
+	if (written.length < (size_t)file->header_bytes + RMPP_HEADERS_SIZE)
+		return -EINVAL;
+	memcpy(&header, written.data, file->header_bytes);
+	if (header.id >= UMAD_MAX_AGENTS || !file->slots[header.id].agent)
+		return -EINVAL;
+
+	const struct mad_request request = { .to = address_in(file, &header),
+					     .mad = bytes_after(written, file->header_bytes),
+					     .timeout_ms = header.timeout_ms,
+					     .retries = header.retries,
+					     .context =
+						     (uint64_t)header.qkey << 32 | header.length };
+
+	return mad_agent_send(file->slots[header.id].agent, &request);
+}
+
+static void drop_upload(struct upload *upload)
+{
+	list_remove(&upload->link);
+	free(upload);
+}
+
+static void umad_drop_uploads(struct umad_file *file)
+{
+	list_for_each(upload, &file->uploads, struct upload, link)
+		drop_upload(upload);
+}
+
+static struct upload *find_upload(const struct umad_file *file, uint32_t thread)
+{
+	list_for_each(upload, &file->uploads, struct upload, link)
+		if (upload->thread == thread)
+			return upload;
+	return NULL;
+}
+
+static struct upload *start_upload(struct umad_file *file, const struct umad_command *command)
+{
+	struct upload *abandoned = find_upload(file, command->thread);
+
+	if (abandoned)
+		drop_upload(abandoned);
+	if (command->length > file->header_bytes + (uint64_t)MAD_MESSAGE_BYTES_MAX)
+		return NULL;
+
+	struct upload *upload = malloc(sizeof(*upload) + command->length);
+
+	if (upload) {
+		*upload = (struct upload){ .thread = command->thread, .length = command->length };
+		list_append(&file->uploads, &upload->link);
+	}
+	return upload;
+}
+
+static int umad_write_piece(struct umad_file *file, const struct umad_command *command,
+			    struct bytes piece)
+{
+	if (piece.length == command->length)
+		return umad_send(file, piece);
+
+	struct upload *upload =
+		command->offset ? find_upload(file, command->thread) : start_upload(file, command);
+
+	if (!upload)
+		return -ENOMEM;
+	if (command->offset != upload->filled || piece.length > upload->length - upload->filled)
+		return -EINVAL;
+	memcpy(upload->bytes + upload->filled, piece.data, piece.length);
+	upload->filled += piece.length;
+	if (upload->filled < upload->length)
+		return 0;
+
+	const int status = umad_send(file, (struct bytes){ upload->bytes, upload->length });
+
+	drop_upload(upload);
+	return status;
+}
 
 static struct umad_file *umad_of(struct ufile *file)
 {
@@ -200,3 +392,93 @@ const struct ufile_ops umad_ops = { .name = "umad",
 				    .open = open_umad,
 				    .write = execute,
 				    .close = close_umad };
+
+/* A port shows IsSM while a program holds its issm device, which one file at a time can. */
+
+struct issm_file {
+	struct ufile file;
+	struct port *port;
+	struct list link; /* in its device's claims */
+	struct readiness turn;
+};
+
+static struct issm_file *issm_of(struct ufile *file)
+{
+	return container_of(file, struct issm_file, file);
+}
+
+static struct issm_file *holder_of(const struct device *device, const struct port *port)
+{
+	list_for_each(file, &device->issm_claims, struct issm_file, link)
+		if (file->port == port)
+			return file;
+	return NULL;
+}
+
+static void set_is_sm(const struct issm_file *file, bool is_sm)
+{
+	struct subnet_port *port = subnet_port_of(file->file.device, file->port->number);
+
+	if (port) {
+		sma_set_is_sm(port, is_sm);
+		builtin_note_claim(port->node->subnet->fabric->sm, port, is_sm);
+	} else if (is_sm) {
+		file->port->cap_flags |= IBV_PORT_SM;
+	} else {
+		file->port->cap_flags &= ~(uint32_t)IBV_PORT_SM;
+	}
+}
+
+static int claim(struct ufile *ufile, struct call *call)
+{
+	struct issm_file *file = issm_of(ufile);
+	struct umad_command command;
+
+	if (call->in_bytes != sizeof(command) || !list_empty(&file->link))
+		return -EINVAL;
+	memcpy(&command, call->in, sizeof(command));
+
+	const bool taken = holder_of(ufile->device, file->port);
+
+	if (!taken || command.operation == ISSM_QUEUE)
+		list_append(&ufile->device->issm_claims, &file->link);
+	if (taken)
+		return -EAGAIN;
+	set_is_sm(file, true);
+	return 0;
+}
+
+static int open_issm(struct ufile *ufile, uint32_t unit)
+{
+	struct issm_file *file = issm_of(ufile);
+
+	file->port = umad_unit_port(ufile->node, unit, &ufile->device);
+	list_init(&file->link);
+	return file->port ? readiness_open(&file->turn, &ufile->our_end) : -ENXIO;
+}
+
+static int close_issm(struct ufile *ufile)
+{
+	struct issm_file *file = issm_of(ufile);
+	const bool held = holder_of(ufile->device, file->port) == file;
+
+	list_remove(&file->link);
+	readiness_close(&file->turn);
+	if (!held)
+		return 0;
+	set_is_sm(file, false);
+
+	struct issm_file *next = holder_of(ufile->device, file->port);
+
+	if (next) {
+		set_is_sm(next, true);
+		readiness_raise(&next->turn);
+	}
+	return 0;
+}
+
+const struct ufile_ops issm_ops = { .name = "issm",
+				    .bytes = sizeof(struct issm_file),
+				    .open = open_issm,
+				    .write = claim,
+				    .close = close_issm };

@@ -1,9 +1,37 @@
 /* uapi/umad/umad_file.h: one open umad device. Functions return 0 or -errno. */
 #pragma once
 
+#include "base/list.h"
+#include "base/loop.h"
 #include "mgmt/mad/mad.h"
+#include "proto/service/call.h"
+#include "proto/service/mgmt_abi.h"
 #include "uapi/file.h"
-#include "uapi/umad/mailbox.h"
+
+/* The socket of one umad file, and the messages that wait to be read. */
+
+struct mailbox {
+	struct loop *loop;
+	struct watch watch;
+	void (*written)(struct mailbox *mailbox, struct bytes record);
+	struct timer flush;
+	struct list waiting; /* what the socket has not taken yet */
+	uint32_t count;
+	struct parcel *announced; /* a long message; those behind it wait until it is read */
+	bool full, watching;
+};
+
+/* Returns the program's end, or -errno. */
+int mailbox_open(struct mailbox *mailbox, struct loop *loop,
+		 void (*written)(struct mailbox *mailbox, struct bytes record));
+void mailbox_close(struct mailbox *mailbox);
+
+/* Passes on all that the program has written so far. */
+void mailbox_collect(struct mailbox *mailbox);
+/* Drops the message if the program has fallen too far behind. */
+void mailbox_post(struct mailbox *mailbox, struct bytes header, struct bytes mad);
+int mailbox_read_piece(struct mailbox *mailbox, const struct umad_command *command,
+		       struct call *call);
 
 struct umad_slot {
 	struct umad_file *file;
@@ -20,12 +48,3 @@ struct umad_file {
 	bool header_settled, is_opa;
 	struct umad_slot slots[UMAD_MAX_AGENTS];
 };
-
-/* Its owner is a slot. */
-extern const struct mad_client umad_client;
-
-/* `written` is a header and a message. */
-int umad_send(struct umad_file *file, struct bytes written);
-int umad_write_piece(struct umad_file *file, const struct umad_command *command,
-		     struct bytes piece);
-void umad_drop_uploads(struct umad_file *file);

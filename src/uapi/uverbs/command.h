@@ -51,7 +51,7 @@ static inline struct pinner command_pinner(const struct command *command)
 int command_destroy(struct command *command, enum resource_kind kind, uint32_t handle,
 		    struct events_read *events);
 
-/* device.c */
+/* device_commands.c */
 int uverbs_open_context(struct command *command);
 /* The descriptor's number goes to `address`. A context has only one. */
 int uverbs_give_events(struct command *command, uint64_t address);
@@ -60,7 +60,6 @@ int uverbs_get_context(struct command *command);
 int uverbs_query_device(struct command *command);
 int uverbs_query_port(struct command *command);
 
-/* memory.c */
 int uverbs_alloc_pd(struct command *command);
 int uverbs_dealloc_pd(struct command *command);
 int uverbs_reg_mr(struct command *command);
@@ -69,7 +68,7 @@ int uverbs_dereg_mr(struct command *command);
 int uverbs_alloc_mw(struct command *command);
 int uverbs_dealloc_mw(struct command *command);
 
-/* queues.c */
+/* queue_commands.c */
 int uverbs_create_comp_channel(struct command *command);
 int uverbs_create_cq(struct command *command);
 int uverbs_create_cq_ex(struct command *command);
@@ -81,7 +80,7 @@ int uverbs_modify_srq(struct command *command);
 int uverbs_query_srq(struct command *command);
 int uverbs_destroy_srq(struct command *command);
 
-/* qp.c */
+/* qp_commands.c */
 int uverbs_create_qp(struct command *command);
 int uverbs_modify_qp(struct command *command);
 int uverbs_query_qp(struct command *command);
@@ -92,8 +91,11 @@ int uverbs_destroy_ah(struct command *command);
 int uverbs_attach_mcast(struct command *command);
 int uverbs_detach_mcast(struct command *command);
 
-/* xrc.c */
 int uverbs_open_xrcd(struct command *command);
 int uverbs_close_xrcd(struct command *command);
-int uverbs_create_target(struct command *command, const struct ib_uverbs_ex_create_qp *in);
 int uverbs_open_qp(struct command *command);
+
+/* The ioctl methods that say more than a `write` command can. */
+
+/* The call is as proto/service/uverbs_abi.h describes. Returns 0 or -errno. */
+int methods_execute(struct uverbs_file *file, struct call *call, const char **name);

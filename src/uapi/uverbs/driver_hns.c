@@ -1,8 +1,7 @@
 /* What the hns provider tells and is told. */
 #include "core/refusal.h"
 #include "datapath/private_ring.h"
-#include "providers/hns/layout.h"
-#include "providers/hns/queues.h"
+#include "providers/hns/hns.h"
 #include "providers/hns/stopped.h"
 #include "uapi/uverbs/driver.h"
 

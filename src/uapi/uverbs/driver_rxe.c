@@ -1,6 +1,6 @@
 /* What the rxe provider is told. */
+#include "proto/service/uverbs_abi.h"
 #include "uapi/uverbs/driver.h"
-#include "uapi/uverbs/extra.h"
 
 #include <rdma/rdma_user_rxe.h>
 

@@ -1,9 +1,8 @@
-#include "uapi/uverbs/methods.h"
+#include "uapi/uverbs/command.h"
 
 #include "core/refusal.h"
 #include "core/region.h"
-#include "uapi/uverbs/attributes.h"
-#include "uapi/uverbs/extra.h"
+#include "proto/service/uverbs_abi.h"
 
 #include <stdlib.h>
 

@@ -1,11 +1,9 @@
-#include "uapi/uverbs/uverbs.h"
+#include "uapi/file.h"
 
 #include "core/cq.h"
 #include "core/refusal.h"
 #include "core/users.h"
-#include "uapi/failure.h"
 #include "uapi/uverbs/command.h"
-#include "uapi/uverbs/methods.h"
 
 #include <errno.h>
 #include <sys/socket.h>

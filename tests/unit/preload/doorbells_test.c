@@ -1,5 +1,5 @@
 /* Every change of a watched word rings once, and nothing else rings. */
-#include "preload/doorbells.h"
+#include "preload/verbs/poller.h"
 
 #include "seeded.h"
 

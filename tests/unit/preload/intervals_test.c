@@ -1,5 +1,5 @@
 /* Searches of the set agree with a plain list. */
-#include "preload/intervals.h"
+#include "preload/memory/ranges.h"
 
 #include "seeded.h"
 

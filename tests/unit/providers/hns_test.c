@@ -1,6 +1,6 @@
 /* The HIP09 format on rings in this process. Entries are written as the 32-bit words that the
  * provider stores, so that the layout's bit fields are checked too. */
-#include "providers/hns/queues.h"
+#include "providers/hns/hns.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

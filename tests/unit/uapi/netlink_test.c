@@ -1,6 +1,6 @@
 /* Requests that no stock client sends get the kernel's errors, and a slow reader loses nothing. */
-#include "uapi/netlink/netlink.h"
-#include "uapi/netlink/query.h"
+#include "uapi/file.h"
+#include "uapi/netlink/nldev.h"
 
 #include <errno.h>
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* The tree says what the kernel's would, and follows a port as it changes. */
-#include "uapi/sysfs/tree.h"
+#include "uapi/sysfs/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,87 @@
+#include "preload/devices/devices.h"
+
+#include "base/sys.h"
+#include "proto/service/mgmt_abi.h"
+
+#include <errno.h>
+
+#define HEADER_BYTES sizeof(struct rdma_ucm_cmd_hdr)
+
+static int pass_on(struct file *file, struct iovec written)
+{
+	return device_write(file, written, (struct iovec){ 0 }, COMMAND_CHANGE);
+}
+
+static ssize_t take_event(struct file *file, void *written)
+{
+	return pass_on(file, *(struct iovec *)written);
+}
+
+/* The value follows the command, since the service does not read our memory. */
+static int set_option(struct file *file, struct iovec written)
+{
+	struct rdma_ucm_set_option option;
+
+	if (written.iov_len < HEADER_BYTES + sizeof(option))
+		return -EINVAL;
+	memcpy(&option, (char *)written.iov_base + HEADER_BYTES, sizeof(option));
+	if (option.optlen > UCMA_OPTION_MAX_BYTES)
+		return -EINVAL;
+	return device_write(file, written, (struct iovec){ (void *)option.optval, option.optlen },
+			    COMMAND_CHANGE);
+}
+
+/* The service knows the old channel by its id, not by our descriptor. */
+static int migrate(struct file *file, struct iovec written)
+{
+	struct {
+		struct rdma_ucm_cmd_hdr header;
+		struct rdma_ucm_migrate_id body;
+	} copy;
+
+	if (written.iov_len < sizeof(copy))
+		return -EINVAL;
+	memcpy(&copy, written.iov_base, sizeof(copy));
+
+	const struct file *old = descriptor_find((int)copy.body.fd);
+
+	if (!old || old->ops != file->ops)
+		return sys_fcntl((int)copy.body.fd, F_GETFD, 0) < 0 ? -ENOENT : -EINVAL;
+	copy.header.in = sizeof(copy.body);
+	copy.body.fd = old->id;
+	return pass_on(file, (struct iovec){ &copy, sizeof(copy) });
+}
+
+static ssize_t execute(struct file *file, int fd, struct iovec written)
+{
+	struct rdma_ucm_cmd_hdr header;
+
+	if (written.iov_len < HEADER_BYTES)
+		return -EINVAL;
+	memcpy(&header, written.iov_base, HEADER_BYTES);
+	if (HEADER_BYTES + header.in > written.iov_len)
+		return -EINVAL;
+	switch (header.cmd) {
+	case RDMA_USER_CM_CMD_GET_EVENT:
+		return header.out < UCMA_EVENT_MIN_BYTES
+			       ? -ENOSPC
+			       : take_when_ready(file, fd, take_event, &written);
+	case RDMA_USER_CM_CMD_SET_OPTION:
+		return set_option(file, written);
+	case RDMA_USER_CM_CMD_MIGRATE_ID:
+		return migrate(file, written);
+	default:
+		return pass_on(file, written);
+	}
+}
+
+static ssize_t write_command(struct file *file, int fd, const void *data, size_t length)
+{
+	const int status = device_check_writer(file);
+
+	return status ?: execute(file, fd, (struct iovec){ (void *)data, length }) ?: (ssize_t)length;
+}
+
+const struct file_ops rdma_cm_file_ops = { .read = device_refuse_read,
+					   .write = write_command,
+					   .release = device_release };

@@ -1,0 +1,156 @@
+/* preload/library.h: what every part of the preloaded library needs to live in another's process:
+ * the functions that it hides, its settings, and care around forks and signals. */
+#pragma once
+
+#include "base/sys.h"
+#include "base/util.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
+/* Marks a definition that the library exports. Everything else is hidden. */
+#define INTERPOSE __attribute__((visibility("default")))
+
+struct next_function {
+	const char *name;
+	void *_Atomic address;
+};
+
+void *next_resolve(struct next_function *function);
+
+static inline void *next_lookup(struct next_function *function)
+{
+	void *address = atomic_load_explicit(&function->address, memory_order_relaxed);
+
+	return likely(address) ? address : next_resolve(function);
+}
+
+/* The next definition of a declared function, as in NEXT(close)(fd). It keeps errno, and works
+ * before constructors have run. */
+#define NEXT(name)                                                                                 \
+	({                                                                                         \
+		static struct next_function next_entry                                             \
+			__attribute__((section("next_functions"))) = { #name, NULL };              \
+		(__typeof__(&(name)))next_lookup(&next_entry);                                     \
+	})
+
+/* Which fabric and node this process belongs to. */
+
+struct settings {
+	const char *fabric_dir;
+	uint32_t node_index;
+	const char *node_root; /* holds the node's sys/ and dev/; no slash at the end */
+	const char *check;     /* the value of ENV_CHECK, or NULL */
+	struct rlimit inherited_memlock;
+};
+
+/* NULL outside a fabric. The environment is read once, when the library loads or at an earlier
+ * call, so the program may clear it. Keeps errno. */
+const struct settings *settings_get(void);
+
+/* The order of the library's fork handlers. */
+
+/* Before a fork they run from the last to the first, which is the order of their locks. */
+enum fork_order {
+	FORK_HIDDEN = 101,
+	FORK_CONNECTIONS,
+
+	FORK_PINS,
+	FORK_SHARED_MEMORY,
+	FORK_DESCRIPTORS,
+	FORK_ATTACHMENT,
+	FORK_UMAD,
+	FORK_POLLER,
+	FORK_PROVIDER_MMAP,
+};
+
+/* Marks the function that calls pthread_atfork. It runs at load time, since a handler that one
+ * thread adds while another forks is not called, and the child would inherit a held lock. It also
+ * puts ours closest to the fork, so that the program's own handlers may use verbs. */
+#define WATCHES_FORKS(order) __attribute__((constructor(order)))
+
+/* Keeps the program's signal handlers out of a short step of ours, as they are
+ * kept out of a system call. */
+
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+
+/* Returns the former mask, in the kernel's form. A blocked fault would kill, so those stay. */
+static inline uint64_t signals_defer(void)
+{
+	const uint64_t deferred = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) |
+				    SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS));
+	uint64_t former = 0;
+
+	syscall(SYS_rt_sigprocmask, SIG_BLOCK, &deferred, &former, sizeof(former));
+	return former;
+}
+
+static inline void signals_restore(uint64_t mask)
+{
+	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
+}
+
+/* A lock and a signal mask for code that libc's memory calls reach.
+ * It also runs as a thread ends, when a sanitizer's pthread_mutex_lock would crash. */
+
+/* Zeros are a free one. */
+struct bare_lock {
+	_Atomic uint32_t state;
+};
+
+enum {
+	BARE_LOCK_FREE,
+	BARE_LOCK_HELD,
+	BARE_LOCK_WANTED
+};
+
+static inline void bare_lock_take(struct bare_lock *lock)
+{
+	if (atomic_compare_exchange_strong(&lock->state, &(uint32_t){ BARE_LOCK_FREE },
+					   BARE_LOCK_HELD))
+		return;
+	while (atomic_exchange(&lock->state, BARE_LOCK_WANTED) != BARE_LOCK_FREE)
+		sys_trap(SYS_futex, (long)&lock->state, FUTEX_WAIT_PRIVATE, BARE_LOCK_WANTED, 0, 0,
+			 0);
+}
+
+static inline void bare_lock_release(struct bare_lock *lock)
+{
+	if (atomic_exchange(&lock->state, BARE_LOCK_FREE) == BARE_LOCK_WANTED)
+		sys_trap(SYS_futex, (long)&lock->state, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+}
+
+/* Blocks signals first, since a handler may want the lock. Returns the mask as it was. */
+static inline uint64_t bare_lock_enter(struct bare_lock *lock)
+{
+	const uint64_t mask = signals_defer();
+
+	bare_lock_take(lock);
+	return mask;
+}
+
+static inline void bare_lock_leave(struct bare_lock *lock, uint64_t mask)
+{
+	bare_lock_release(lock);
+	signals_restore(mask);
+}
+
+/* Keeps valgrind from blaming the program for what an adapter would do unseen,
+ * such as sending a buffer's uninitialised padding, and tells it of code that we patch. */
+
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#define QUIET_BEGIN() VALGRIND_DISABLE_ERROR_REPORTING
+#define QUIET_END() VALGRIND_ENABLE_ERROR_REPORTING
+#define CODE_CHANGED(start, bytes) VALGRIND_DISCARD_TRANSLATIONS(start, bytes)
+#else
+#define CODE_CHANGED(start, bytes) ((void)0)
+#define QUIET_BEGIN() ((void)0)
+#define QUIET_END() ((void)0)
+#endif

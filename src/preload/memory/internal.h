@@ -1,0 +1,254 @@
+/* preload/memory/internal.h: how pins, the patched memory calls and --share-memory work together.
+ * Threads: the caller serialises the use of a slab. */
+#pragma once
+
+#include "preload/memory/pins.h"
+#include "preload/memory/ranges.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Records of one size. They are never unmapped, and a free one loses only its first word. */
+struct slab {
+	void *first_free;
+	struct span unused;
+};
+
+/* NULL when out of memory. */
+void *slab_take(struct slab *slab, size_t bytes);
+void slab_give(struct slab *slab, void *record);
+
+/* The table behind the pins: where each region's pages are in this process.
+ * Nothing here calls malloc, since allocators unmap memory. */
+
+/* A region. */
+struct pin {
+	struct interval name; /* by which it is found */
+	struct piece *pieces;
+	struct share *share; /* may be NULL */
+	uint32_t key;
+	uint16_t device;
+	uint32_t moving; /* how many of its pieces are */
+};
+
+/* Pages of one region that lie together. Those of different regions may overlap. */
+struct piece {
+	struct interval interval; /* where they are */
+	uint64_t registered;	  /* where the first was */
+	struct pin *pin;
+	struct piece *sibling;
+	struct piece *next_moving;
+	bool is_moving;
+	bool is_hidden; /* the mapping is ours, and ends with the last piece in it */
+};
+
+/* Takes no lock. It may say yes wrongly while another thread changes the pins. */
+bool pins_may_overlap(struct span pages);
+/* False in a child that was made without fork's handlers. */
+bool pins_are_ours(void);
+
+/* Signals are blocked meanwhile, since a handler may unmap memory. */
+void pins_lock(uint64_t *saved);
+void pins_unlock(const uint64_t *saved);
+
+/* The rest need the lock. */
+
+void pins_begin_maps(struct maps *maps);
+/* The lowest part of `pages` that is all pinned, or all not. Empty if there is none. */
+struct span pins_first_stretch(struct span pages);
+struct span pins_first_gap(struct span pages);
+
+/* Takes pinned pages out of one system call's way, while the service holds up
+ * their regions. Threads: the caller holds the lock of the pins throughout. */
+
+/* How regions keep their pages. Where the kernel refuses a way, they get a copy. */
+enum keeping {
+	KEEP_PAGES,	    /* private ones move to a hidden mapping */
+	KEEP_ALIAS,	    /* shared ones get a second, hidden mapping */
+	KEEP_ALIAS_OR_STAY, /* the same, but a copy would be worse than none */
+	KEEP_COPY,
+	KEEP_NOTHING,	/* they went unseen, and what lies there now is not theirs */
+	KEEP_FOLLOWING, /* the call itself moves them */
+};
+
+/* It starts as zeros. */
+struct move {
+	struct stretch *stretches, *last;
+	bool lacks_memory, is_prepared;
+	/* What the call did to the pages that are followed. */
+	uint64_t shift;
+	bool is_unshared;
+};
+
+/* Adds the pinned pages of `mapping`, which the call unmaps or not. It changes no mapping yet. */
+void move_add(struct move *move, const struct mapping *mapping, enum keeping keeping, bool unmaps);
+
+/* Before the call. False if there is no memory to keep the pages in. */
+bool move_prepare(struct move *move);
+/* Always follows. If the call had no effect, the pages go back. */
+void move_finish(struct move *move, bool took_effect);
+
+/* Makes the system calls that can take pages from a program, so that its
+ * regions keep them. It runs inside allocators and signal handlers, and so never calls malloc. */
+
+struct memory_call {
+	long number;
+	long arguments[6];
+};
+
+static inline long current_break(void)
+{
+	return sys_trap(SYS_brk, 0, 0, 0, 0, 0, 0);
+}
+
+/* Returns as the kernel does, and keeps errno. */
+long memory_call(const struct memory_call *call);
+/* For a call that unmaps, and that someone else is about to make: regions take their pages now. */
+void memory_call_forestall(const struct memory_call *call);
+
+/* Follows a sanitizer's allocator, whose system calls pass libc by. */
+
+/* Call it once. It does nothing in a program that has no sanitizer. */
+void sanitizer_watch_frees(void);
+
+/* Serialises all use of the extents and the page file.
+ * Signals are blocked while it is held: a handler may write to pages, or call madvise or fork. */
+
+void share_lock(uint64_t *saved);
+void share_unlock(const uint64_t *saved);
+
+/* For callers that change no extent. They also get in during a fork, because the forking thread
+ * may be waiting for an allocator that calls madvise with its own lock held. */
+void share_lock_to_read(uint64_t *saved);
+void share_unlock_after_reading(const uint64_t *saved);
+
+/* For one who wants share_lock under the lock of the pins, and calls this before taking that. Else
+ * it could wait for a fork, the fork for an allocator, and the allocator for the pins. */
+void share_exclude_forks(uint64_t *saved);
+void share_admit_forks(const uint64_t *saved);
+
+/* This process's page file: hands out its offsets, and frees its
+ * memory. Threads: the caller serialises every call. */
+
+/* Returns the descriptor, the same one until page_store_close, or -errno. */
+int page_store_open(void);
+void page_store_close(void);
+
+/* Begins a pass over the process's mappings, on a descriptor that is kept for the purpose. */
+void page_store_begin_maps(struct maps *maps);
+
+/* This one needs no lock. */
+bool page_store_is_behind(const struct mapping *mapping);
+
+/* Whether `mapping` shows the file's byte at `offset` at `address`. */
+bool page_store_backs(const struct mapping *mapping, uint64_t address, uint64_t offset);
+
+/* Whether exactly `pages` is one mapping of the file. Quick even where maps are not indexed. */
+bool page_store_backs_exactly(struct span pages);
+
+/* Replaces `pages` in one step. `sharing` is MAP_SHARED or MAP_PRIVATE. */
+bool page_store_map(uint64_t offset, struct span pages, int protection, int sharing);
+
+/* Moves stretches of the program's pages onto the page file, and back.
+ *
+ * The program's own mapping is not destroyed but emptied and parked at another address. It thus
+ * keeps what the kernel does not tell us, such as MADV_DONTFORK, and merges with its neighbours
+ * again when it returns.
+ *
+ * Threads: the caller serialises every call, and has blocked signals. Nothing here calls malloc,
+ * since allocators call madvise. */
+
+/* Each fork copies all that is shared. */
+#define EXTENT_BYTES_MAX (UINT64_C(1) << 30)
+
+enum extent_state {
+	EXTENT_SHARED,	 /* the program and its peers see the file's pages */
+	EXTENT_DETACHED, /* a private mapping of the file, until it is safe to restore */
+	EXTENT_RESTORED, /* the program has its own mapping back */
+	EXTENT_VANISHED, /* the program unmapped or replaced it */
+};
+
+/* Extents never overlap. One that has lost its mapping stays while peers may use its offsets. */
+struct extent {
+	struct interval interval;
+	uint64_t offset;
+	uint64_t parked;
+	int protection; /* as last verified */
+	enum extent_state state;
+	struct extent *next_free;
+};
+
+static inline bool extent_is_mapped(const struct extent *extent)
+{
+	return extent->state == EXTENT_SHARED || extent->state == EXTENT_DETACHED;
+}
+
+static inline uint64_t extent_offset_of(const struct extent *extent, uint64_t address)
+{
+	return extent->offset + (address - extent->interval.span.start);
+}
+
+static inline struct span extent_parked(const struct extent *extent)
+{
+	return (struct span){ extent->parked, extent->parked + span_bytes(extent->interval.span) };
+}
+
+/* This one needs no lock. */
+uint32_t extents_count(void);
+uint64_t extents_bytes_left(void);
+
+/* Takes the lowest extent that overlaps `*rest`, and moves the start of `*rest` past it. */
+struct extent *extents_next(struct span *rest);
+
+/* Makes `pages` begin and end between extents. */
+void extents_cut(struct span pages);
+
+/* Compares the extents that overlap `pages` with the mappings, and cuts them until each has one
+ * state and one protection. False when the mappings cannot be read. */
+bool extents_verify(struct span pages);
+
+/* Nothing else may write to `pages` meanwhile. They are as they were if this fails. */
+bool extent_create(struct span pages);
+
+/* Gives the program empty private pages in place of `pages`, which the extent backs. Regions keep
+ * the file's. It changes no extent: that part has vanished when it is next verified. */
+void extent_discard(const struct extent *extent, struct span pages, int protection);
+
+/* The following take an extent that is mapped and has just been verified. */
+
+/* Ends the sharing without losing another thread's stores. */
+void extent_detach(struct extent *extent);
+
+/* Fills the parked mapping. */
+void extent_copy_to_parked(const struct extent *extent);
+
+/* Puts the parked mapping, as it is, back in place. */
+bool extent_unpark(struct extent *extent);
+
+/* Both of those. Nothing else may write to the extent meanwhile. */
+bool extent_restore(struct extent *extent);
+
+/* Grows the program's mapping, which ends with this extent, in place. */
+bool extent_append(struct extent *extent, uint64_t length);
+
+/* Frees an extent that is not mapped, and its part of the file. */
+void extent_destroy(struct extent *extent);
+
+/* For a forked child: drops the table, and touches neither mappings nor file. */
+void extents_forget(void);
+
+/* Makes memory calls treat pages on the page file as the private memory
+ * that they stand for. */
+
+/* Whether the page file has any pages. */
+bool disguise_is_needed(void);
+
+/* Takes the pages off the page file, since /proc/PID/mem passes only the protection of private
+ * ones by. Their regions must be held. Returns whether there were any. */
+bool disguise_before_protecting(struct span pages);
+
+/* These two make the call, and return as the kernel does. */
+long disguise_madvise(uint64_t address, uint64_t length, int advice);
+/* Sets `*unshared` if pages have left the page file, which a call that fails may do too. */
+long disguise_mremap(uint64_t address, uint64_t old_length, uint64_t new_length, int flags,
+		     uint64_t target, bool *unshared);

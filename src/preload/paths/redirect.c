@@ -1,0 +1,426 @@
+#include "base/netdev.h"
+#include "base/sys.h"
+#include "preload/attachment.h"
+#include "preload/devices/devices.h"
+#include "preload/fd/descriptors.h"
+#include "preload/library.h"
+#include "preload/paths/paths.h"
+#include "preload/rpc.h"
+#include "proto/service/sysfs_names.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+/* An entry of one of the host's directories that belongs to the tree, with all below it.
+ * Each name has a case in starts_with_our_name. */
+static const struct graft {
+	const char *directory;
+	const char *name;
+	bool is_prefix;
+	/* Tools that survey the PCI bus should find the machine as it is. */
+	bool listed;
+} grafts[] = {
+	{ "/sys/class", "infiniband", .is_prefix = true, .listed = true },
+	{ "/sys/class/misc", "rdma_cm", .listed = true },
+	{ "/sys/class/net", NETDEV_STEM, .is_prefix = true, .listed = true },
+	{ "/dev", "infiniband", .listed = true },
+	{ "/sys/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
+	{ "/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
+	{ "/sys/devices", "pci" PCI_BUS, .listed = false },
+	{ "/sys/class/pci_bus", PCI_BUS, .listed = false },
+	{ "/sys/bus/pci/devices", PCI_BUS, .is_prefix = true, .listed = false },
+};
+
+enum cwd_state {
+	CWD_UNKNOWN,
+	CWD_OUTSIDE,
+	CWD_MAYBE_INSIDE
+};
+
+static _Atomic enum cwd_state cwd_state;
+static atomic_bool opened;
+static char resolved_root[PATH_MAX];
+
+/* A path through a descriptor passes by the fabric's directory, which only its owner may enter. */
+const char *tree_root(char buffer[TREE_ROOT_MAX])
+{
+	static int directory = -1;
+	const struct settings *settings = settings_get();
+	const int saved_errno = errno;
+	struct stat status;
+
+	if (!attachment.pid || !syscall(SYS_newfstatat, AT_FDCWD, settings->node_root, &status, 0))
+		return settings->node_root;
+	hidden_enter();
+	if (hidden_fd(&directory) < 0)
+		rpc_call(&(struct rpc){
+			.request = { .kind = REQUEST_TREE, .target = settings->node_index },
+			.class = COMMAND_QUERY,
+			.hides = true,
+			.home = &directory });
+
+	const int fd = hidden_fd(&directory);
+
+	hidden_leave();
+	(void)snprintf(buffer, TREE_ROOT_MAX, "/proc/self/fd/%d", fd);
+	errno = saved_errno;
+	return fd < 0 ? settings->node_root : buffer;
+}
+
+static bool starts_with_our_name(const char *component)
+{
+	switch (component[0]) {
+	case 'i':
+		return has_prefix(component, "infiniband");
+	case 'r':
+		return has_prefix(component, "rdma_cm");
+	case 'p':
+		return has_prefix(component, "pci" PCI_BUS);
+	case 'f':
+		return has_prefix(component, PCI_BUS);
+	case 'v':
+		return has_prefix(component, NETDEV_STEM);
+	case '2':
+		return has_prefix(component, INFINIBAND_MAJOR ":");
+	default:
+		return false;
+	}
+}
+
+bool tree_mentioned(const char *path)
+{
+	while (!starts_with_our_name(path)) {
+		path = strchr(path, '/');
+		if (!path)
+			return false;
+		path++;
+	}
+	return true;
+}
+
+static bool graft_holds(const struct graft *graft, const char *view)
+{
+	if (!has_prefix(view, graft->directory))
+		return false;
+	view += strlen(graft->directory);
+	if (*view++ != '/' || !has_prefix(view, graft->name))
+		return false;
+	view += strlen(graft->name);
+	return graft->is_prefix || *view == '/' || *view == '\0';
+}
+
+bool tree_owns(const char *view)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(grafts); i++)
+		if (graft_holds(&grafts[i], view))
+			return true;
+	return false;
+}
+
+bool tree_shows_in(const char *view)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(grafts); i++)
+		if (grafts[i].listed && strcmp(grafts[i].directory, view) == 0)
+			return true;
+	return false;
+}
+
+/* The kernel reports paths with their links resolved, and the root's may have some. */
+static void resolve_root(void)
+{
+	int saved_errno = errno;
+
+	if (!NEXT(realpath)(settings_get()->node_root, resolved_root))
+		snprintf(resolved_root, sizeof(resolved_root), "%s", settings_get()->node_root);
+	errno = saved_errno;
+}
+
+const char *tree_view(const char *real)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (!tree_mentioned(real))
+		return NULL;
+	pthread_once(&once, resolve_root);
+	if (!has_prefix(real, resolved_root))
+		return NULL;
+	const char *view = real + strlen(resolved_root);
+
+	return tree_owns(view) ? view : NULL;
+}
+
+char *tree_hide_root(char *real)
+{
+	const char *view = real ? tree_view(real) : NULL;
+
+	if (view)
+		memmove(real, view, strlen(view) + 1);
+	return real;
+}
+
+static bool read_descriptor_link(int fd, char real[TREE_PATH_MAX])
+{
+	char link[sizeof("/proc/self/fd/-2147483648")];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	long length = syscall(SYS_readlinkat, AT_FDCWD, link, real, TREE_PATH_MAX);
+
+	if (length <= 0 || length == TREE_PATH_MAX)
+		return false;
+	real[length] = '\0';
+	return true;
+}
+
+bool tree_real_directory(int dirfd, char real[TREE_PATH_MAX])
+{
+	int saved_errno = errno;
+	bool found = dirfd == AT_FDCWD ? syscall(SYS_getcwd, real, TREE_PATH_MAX) > 0
+				       : read_descriptor_link(dirfd, real);
+
+	errno = saved_errno;
+	return found && real[0] == '/';
+}
+
+/* A process may have been started inside the tree. */
+static __attribute__((noinline)) void find_first_cwd(void)
+{
+	char real[TREE_PATH_MAX];
+	enum cwd_state unknown = CWD_UNKNOWN;
+	bool inside = tree_real_directory(AT_FDCWD, real) && tree_view(real);
+
+	atomic_compare_exchange_strong(&cwd_state, &unknown,
+				       inside ? CWD_MAYBE_INSIDE : CWD_OUTSIDE);
+}
+
+bool tree_may_hold(int dirfd)
+{
+	if (dirfd != AT_FDCWD)
+		return opened;
+	if (unlikely(cwd_state == CWD_UNKNOWN))
+		find_first_cwd();
+	return cwd_state == CWD_MAYBE_INSIDE;
+}
+
+void tree_note_open(void)
+{
+	opened = true;
+}
+
+void tree_note_chdir(void)
+{
+	cwd_state = CWD_MAYBE_INSIDE;
+}
+
+#define LINK_TARGET_MAX 256
+#define LINK_DEPTH_MAX 4
+/* Stands in for a path into the tree that is too long to name anything there. */
+#define MISSING_PATH "/proc/self/missing"
+
+/* Resolves a path by hand, because links and ".." lead out of the tree and into it again.
+ * Only the tree's links are read: the host's part of the path is taken as spelled. */
+struct walk {
+	char *real; /* the node's root, and then `view` */
+	char *view; /* "" for the root directory */
+	size_t length, capacity;
+	bool entered; /* the path has been in the tree */
+	bool too_long;
+};
+
+static void append(struct walk *walk, const char *text, size_t length)
+{
+	if (walk->length + length >= walk->capacity) {
+		walk->too_long = true;
+		return;
+	}
+	memcpy(walk->view + walk->length, text, length);
+	walk->length += length;
+	walk->view[walk->length] = '\0';
+}
+
+static void drop_last_name(struct walk *walk)
+{
+	const char *slash = strrchr(walk->view, '/');
+
+	walk->length = slash ? (size_t)(slash - walk->view) : 0;
+	walk->view[walk->length] = '\0';
+}
+
+/* The steps return false where the walk ends early, and leave the verdict to the kernel. */
+static bool step_up(struct walk *walk)
+{
+	if (tree_owns(walk->view)) {
+		append(walk, "/", 1);
+		if (syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
+			return false;
+		drop_last_name(walk);
+	}
+	drop_last_name(walk);
+	return true;
+}
+
+static bool walk_path(struct walk *walk, const char *path, bool follow_last, int depth);
+
+static bool follow_link(struct walk *walk, int depth)
+{
+	char target[LINK_TARGET_MAX];
+	long length = syscall(SYS_readlinkat, AT_FDCWD, walk->real, target, sizeof(target) - 1);
+
+	if (length <= 0 || depth == LINK_DEPTH_MAX)
+		return true;
+	target[length] = '\0';
+	drop_last_name(walk);
+	return walk_path(walk, target, true, depth + 1);
+}
+
+static bool step(struct walk *walk, const char *name, size_t length, bool follow, int depth)
+{
+	if (length == 0 || (length == 1 && name[0] == '.'))
+		return true;
+	if (length == 2 && has_prefix(name, ".."))
+		return step_up(walk);
+	append(walk, "/", 1);
+	append(walk, name, length);
+	if (walk->too_long || !tree_owns(walk->view))
+		return true;
+	walk->entered = true;
+	return !follow || follow_link(walk, depth);
+}
+
+static bool walk_path(struct walk *walk, const char *path, bool follow_last, int depth)
+{
+	while (!walk->too_long) {
+		size_t length = strcspn(path, "/");
+		const char *rest = path + length;
+
+		if (!step(walk, path, length, follow_last || *rest, depth))
+			return false;
+		if (!*rest) {
+			/* A final "/" or "/." asks for a directory. */
+			if (length == 0 || strcmp(path, ".") == 0)
+				append(walk, "/", 1);
+			return true;
+		}
+		if (depth == 0 && !tree_owns(walk->view) && !tree_mentioned(rest)) {
+			append(walk, rest, strlen(rest));
+			return true;
+		}
+		path = rest + 1;
+	}
+	return false;
+}
+
+/* False if the path cannot concern the tree. */
+static bool start_walk(struct walk *walk, struct redirect *to, int dirfd)
+{
+	char other_way[TREE_ROOT_MAX];
+	const char *root = tree_root(other_way);
+	size_t root_length = strlen(root);
+
+	if (root_length >= sizeof(to->buffer))
+		return false;
+	*walk = (struct walk){ .real = to->buffer,
+			       .view = to->buffer + root_length,
+			       .capacity = sizeof(to->buffer) - root_length };
+	walk->view[0] = '\0';
+	if (to->path[0] != '/') {
+		char real[TREE_PATH_MAX];
+
+		if (!tree_real_directory(dirfd, real))
+			return false;
+		const char *view = tree_view(real);
+
+		walk->entered = view != NULL;
+		if (strcmp(real, "/") != 0)
+			append(walk, view ? view : real, strlen(view ? view : real));
+	}
+	memcpy(walk->real, root, root_length);
+	return walk->entered || tree_mentioned(to->path);
+}
+
+/* Only the files of ports change. The service knows them by their names in the class. */
+static void refresh_if_live(const char *view)
+{
+	static const char class_name[] = "/infiniband/";
+	const char *inside = has_prefix(view, SYSFS_PCI_DIR) ? strstr(view, class_name) : NULL;
+	const char *port = inside ? strstr(inside, "/ports/") : NULL;
+	const char *file = port ? strchr(port + strlen("/ports/"), '/') : NULL;
+	char path[LINK_TARGET_MAX];
+
+	if (!file || !file[1])
+		return;
+	size_t length = (size_t)snprintf(path, sizeof(path), SYSFS_CLASS_DIR "/%s",
+					 inside + strlen(class_name));
+
+	if (length >= sizeof(path))
+		return;
+	if (path[length - 1] == '/')
+		path[length - 1] = '\0';
+	device_refresh_path(path);
+}
+
+static bool read_device_number(const char *real, dev_t *number)
+{
+	char text[32] = "";
+	char *colon;
+	int fd = sys_open(real, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+	sys_read(fd, text, sizeof(text) - 1);
+	sys_close(fd);
+	uint32_t major = (uint32_t)strtoul(text, &colon, 10);
+
+	if (*colon != ':')
+		return false;
+	*number = makedev(major, (uint32_t)strtoul(colon + 1, NULL, 10));
+	return true;
+}
+
+static void finish_walk(const struct walk *walk, struct redirect *to)
+{
+	if (walk->too_long) {
+		to->path = MISSING_PATH;
+	} else if (!tree_owns(walk->view)) {
+		to->path = walk->length ? walk->view : "/";
+	} else {
+		bool is_device = has_prefix(walk->view, DEVICE_DIR "/") &&
+				 read_device_number(walk->real, &to->device);
+
+		to->place = is_device ? PLACE_DEVICE : PLACE_TREE;
+		to->path = walk->real;
+		to->view = walk->view;
+		refresh_if_live(walk->view);
+	}
+}
+
+static __attribute__((noinline)) void resolve(struct redirect *to, int dirfd, int at_flags)
+{
+	int saved_errno = errno;
+	struct walk walk;
+
+	if (start_walk(&walk, to, dirfd)) {
+		walk_path(&walk, to->path, !(at_flags & AT_SYMLINK_NOFOLLOW), 0);
+		if (walk.entered)
+			finish_walk(&walk, to);
+	}
+	errno = saved_errno;
+}
+
+const char *redirect(struct redirect *to, int dirfd, const char *path, int at_flags)
+{
+	to->place = PLACE_HOST;
+	to->path = path;
+	if (!settings_get() || path_is_empty(path))
+		return path;
+	if (unlikely(tree_mentioned(path) || (path[0] != '/' && tree_may_hold(dirfd))))
+		resolve(to, dirfd, at_flags);
+	return to->path;
+}

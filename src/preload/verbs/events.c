@@ -1,0 +1,210 @@
+/* The program's ends of the pipes of events, and the mistakes that only its own process can see. */
+#include "base/clock.h"
+#include "core/event_pipe.h"
+#include "datapath/cq.h"
+#include "datapath/explain.h"
+#include "preload/attachment.h"
+#include "preload/devices/devices.h"
+#include "preload/library.h"
+#include "preload/rpc.h"
+#include "preload/verbs/poller.h"
+#include "preload/verbs/verbs.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* Reads through libc, because programs cancel the threads that wait here. A file's state says
+ * that its end has been read. */
+static ssize_t read_event(struct file *file, int fd, void *event)
+{
+	static const struct event_record end = { EVENT_END, EVENT_END };
+
+	if (file->state)
+		return -EIO;
+
+	const ssize_t got = NEXT(read)(fd, event, sizeof(end));
+
+	if (got <= 0)
+		return got ? -errno : -EIO;
+	if (memcmp(event, &end, sizeof(end)) != 0)
+		return got;
+	if (descriptor_peek(fd) == file)
+		file->state = file;
+	return -EIO;
+}
+
+static ssize_t read_asynchronous(struct file *file, int fd, void *data, size_t length)
+{
+	const struct ib_uverbs_async_event_desc fatal = { .event_type = IBV_EVENT_DEVICE_FATAL };
+
+	if (length < sizeof(fatal))
+		return -EINVAL;
+
+	const uint32_t file_id = file->id;
+	const ssize_t got = read_event(file, fd, data);
+
+	/* The pipe ends when the service does, and `part` notes that we have said so. It also ends
+	 * when another thread closes the device, which is no fault, and which frees `file`. */
+	if (got != -EIO || !device_service_has_gone(file_id) || descriptor_peek(fd) != file ||
+	    file->part++)
+		return got;
+	memcpy(data, &fatal, sizeof(fatal));
+	return sizeof(fatal);
+}
+
+static ssize_t read_completion(struct file *file UNUSED, int fd, void *data, size_t length)
+{
+	struct cq_event event;
+
+	if (length < sizeof(struct ib_uverbs_comp_event_desc))
+		return -EINVAL;
+	poller_catch_up();
+	do {
+		/* Another thread may have closed it while we waited for an event that is dropped.
+		 */
+		struct file *channel = descriptor_peek(fd);
+		const ssize_t got = channel ? read_event(channel, fd, &event) : -EBADF;
+
+		if (got < 0)
+			return got;
+	} while (!cq_accept_event(&attachment.view, &event));
+	poller_expect_work();
+	memcpy(data, &event.user_handle, sizeof(event.user_handle));
+	return sizeof(struct ib_uverbs_comp_event_desc);
+}
+
+static void release_channel(struct file *file)
+{
+	struct rpc rpc = {
+		.request = { .kind = REQUEST_FORGET_FD,
+			     .target = file->id,
+			     .argument = file->part },
+		.class = COMMAND_CHANGE,
+	};
+
+	if (file->opener == attachment.pid)
+		rpc_call(&rpc);
+}
+
+const struct file_ops *event_file_ops(enum fd_role role)
+{
+	static const struct file_ops asynchronous = { .read = read_asynchronous };
+	static const struct file_ops completion = { .read = read_completion,
+						    .release = release_channel };
+
+	return role == FD_ASYNC_EVENTS ? &asynchronous : &completion;
+}
+
+/* Another thread may be about to acknowledge, which is what libibverbs waits for. */
+#define PATIENCE_MS 300
+
+static int32_t own_pid(void)
+{
+	return attachment.view.root->exports[export_index(attachment.view.self)].pid;
+}
+
+static struct explain_subject subject(const struct file *file, uint32_t qpn)
+{
+	return (struct explain_subject){ view_hca(&attachment.view, file->device), own_pid(), qpn };
+}
+
+/* Whether this process runs under --check. It must be attached. */
+static bool mistakes_are_checked(void)
+{
+	return explain_is_checked(&attachment.view, own_pid());
+}
+
+void explain_refused_arming(const struct file *file)
+{
+	explain(&attachment.view, EXPLAIN_ERROR, subject(file, 0),
+		"ibv_req_notify_cq failed with ENOENT: the CQ is destroyed or belongs to another "
+		"context; check its lifetime");
+}
+
+void explain_inherited_write(const struct file *file)
+{
+	/* A child of vfork or of a raw clone cannot take a place of its own. */
+	if (attachment.pid != getpid() || attach())
+		return;
+	explain(&attachment.view, EXPLAIN_ERROR, (struct explain_subject){ .pid = own_pid() },
+		"%s failed with EACCES: process %d opened the device, and Linux refuses a write "
+		"from a forked child; open the device again after the fork",
+		file->ops == &verbs_file_ops ? "a post or a verbs command" : "an rdma_cm call",
+		file->opener);
+}
+
+/* libibverbs gives the address of its object as the handle for events. 0 if there is none. */
+static uint64_t find_object(const struct file *file, enum resource_kind kind, uint32_t handle)
+{
+	struct view *view = &attachment.view;
+	struct hca *hca = view_hca(view, file->device);
+
+	if (kind == RESOURCE_CQ) {
+		const struct cq *cq = cq_find(view, hca, handle);
+
+		return cq ? cq->user_handle : 0;
+	}
+	if (kind == RESOURCE_QP) {
+		const struct qp *qp = table_find(&view->arena, &hca->qps, handle);
+
+		return qp ? qp->user_handle : 0;
+	}
+
+	const struct srq *srq = table_find(&view->arena, &hca->srqs, handle);
+
+	return srq ? srq->user_handle : 0;
+}
+
+/* A program without libibverbs may give any handle, so the kernel reads the count for us. */
+static void await_acknowledgements(const struct file *file, uint64_t count_at, uint32_t reported,
+				   const char *remedy)
+{
+	uint32_t acknowledged = 0;
+	const struct iovec to = { &acknowledged, sizeof(acknowledged) };
+	const struct iovec from = { (void *)count_at, sizeof(acknowledged) };
+
+	for (uint32_t waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms++) {
+		if (!reported || process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 ||
+		    acknowledged >= reported)
+			return;
+		nanosleep(&(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
+	}
+	explain(&attachment.view, EXPLAIN_WARNING, subject(file, 0),
+		"%u of the %u events of the object being destroyed were never acknowledged, so the "
+		"call will wait for ever; call %s for every event",
+		reported - acknowledged, reported, remedy);
+}
+
+int destroy_event_source(struct file *file, enum resource_kind kind, const void *command,
+			 size_t length)
+{
+	static const size_t acknowledged_at[RESOURCE_KINDS] = {
+		[RESOURCE_CQ] = offsetof(struct ibv_cq, async_events_completed),
+		[RESOURCE_QP] = offsetof(struct ibv_qp, events_completed),
+		[RESOURCE_SRQ] = offsetof(struct ibv_srq, events_completed),
+	};
+	struct ib_uverbs_destroy_cq request = { 0 }; /* the three have one layout */
+	uint64_t object = 0;
+
+	if (length >= sizeof(struct ib_uverbs_cmd_hdr) + sizeof(request) && !attach()) {
+		memcpy(&request, (const struct ib_uverbs_cmd_hdr *)command + 1, sizeof(request));
+		object = mistakes_are_checked() ? find_object(file, kind, request.cq_handle) : 0;
+	}
+
+	const int status =
+		device_write(file, (struct iovec){ (void *)command, length }, (struct iovec){ 0 },
+			     kind == RESOURCE_QP ? COMMAND_TEARDOWN : COMMAND_CHANGE);
+	const uint32_t *reported = (const uint32_t *)request.response;
+
+	if (status || !object)
+		return status;
+	/* A CQ's response has its completion events first. */
+	if (kind == RESOURCE_CQ)
+		await_acknowledgements(file,
+				       object + offsetof(struct ibv_cq, comp_events_completed),
+				       *reported++, "ibv_ack_cq_events");
+	await_acknowledgements(file, object + acknowledged_at[kind], *reported,
+			       "ibv_ack_async_event");
+	return 0;
+}

@@ -1,0 +1,152 @@
+/* The commands that register memory, which pin the region's pages in this process. */
+#include "datapath/registration.h"
+#include "base/error.h"
+#include "datapath/key.h"
+#include "preload/attachment.h"
+#include "preload/devices/devices.h"
+#include "preload/memory/pins.h"
+#include "preload/verbs/verbs.h"
+#include "proto/service/uverbs_abi.h"
+
+#include <errno.h>
+#include <rdma/ib_user_verbs.h>
+
+static struct key_entry *entry_of(uint16_t device, uint32_t handle)
+{
+	struct view *view = &attachment.view;
+
+	return handle < KEY_FIRST_MW
+		       ? key_find(view, view_hca(view, device), handle << KEY_TAG_BITS)
+		       : NULL;
+}
+
+static bool sees_memory_calls(void)
+{
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
+	if (libc_patch())
+		return true;
+	if (!atomic_flag_test_and_set(&has_warned))
+		log_warning("cannot patch libc, so regions will not keep memory that is unmapped; "
+			    "let the program make its code writable (SELinux's execmod, systemd's "
+			    "MemoryDenyWriteExecute)");
+	return false;
+}
+
+/* Fills `extra`. NULL when out of memory. */
+static struct pin *pin_pages(const struct ib_uverbs_reg_mr *request, struct region_extra *extra)
+{
+	const bool pinned = !(request->access_flags & IBV_ACCESS_ON_DEMAND);
+	struct share *share = NULL;
+
+	if (pinned)
+		extra->pin_status = region_check(request->start, request->length,
+						 request->access_flags & ACCESS_WRITES);
+	if (extra->pin_status && !region_check(request->start, request->length, false))
+		extra->pin_status = -EACCES;
+	if (sees_memory_calls() && attachment.shares_memory && !extra->pin_status) {
+		share = pinned ? share_region(request->start, request->length, &extra->shared)
+			       : share_hold(request->start, request->length);
+		if (!share)
+			return NULL;
+	}
+	return pin_create(request->start, pinned ? request->length : 0, share);
+}
+
+static int send_command(struct file *file, struct iovec command, struct region_extra *extra,
+			enum command_class class)
+{
+	return device_write(file, command, (struct iovec){ extra, sizeof(*extra) }, class);
+}
+
+/* Sends a command that makes a region what `request` says. `*handle` is read once it succeeds. */
+static int submit(struct file *file, struct iovec command, const struct ib_uverbs_reg_mr *request,
+		  const uint32_t *handle, enum command_class class)
+{
+	struct region_extra extra = { 0 };
+	struct pin *pin = pin_pages(request, &extra);
+	const int status = pin ? send_command(file, command, &extra, class) : -ENOMEM;
+
+	if (!status)
+		pin_assign(pin, file->device, entry_of(file->device, *handle)->key);
+	else if (pin)
+		pin_discard(pin);
+	return status;
+}
+
+static int read_body(void *body, size_t bytes, const void *command, size_t length)
+{
+	if (length < sizeof(struct ib_uverbs_cmd_hdr) + bytes)
+		return -ENOSPC;
+	memcpy(body, (const struct ib_uverbs_cmd_hdr *)command + 1, bytes);
+	return 0;
+}
+
+int registration_add(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_reg_mr request;
+	const int status = attach() ?: read_body(&request, sizeof(request), command, length);
+
+	if (status)
+		return status;
+
+	const uint64_t handle_at =
+		request.response + offsetof(struct ib_uverbs_reg_mr_resp, mr_handle);
+
+	return submit(file, (struct iovec){ (void *)command, length }, &request,
+		      (const uint32_t *)handle_at, COMMAND_CHANGE);
+}
+
+int registration_change(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_rereg_mr change;
+	const int status = attach() ?: read_body(&change, sizeof(change), command, length);
+
+	if (status)
+		return status;
+
+	const struct key_entry *entry = entry_of(file->device, change.mr_handle);
+
+	if (!entry)
+		return -ENOENT;
+
+	struct ib_uverbs_reg_mr request;
+
+	if (region_after_change(entry, &change, &request))
+		return send_command(file, (struct iovec){ (void *)command, length },
+				    &(struct region_extra){ 0 }, COMMAND_TEARDOWN);
+	return submit(file, (struct iovec){ (void *)command, length }, &request, &change.mr_handle,
+		      COMMAND_TEARDOWN);
+}
+
+int registration_remove(struct file *file, const void *command, size_t length)
+{
+	struct ib_uverbs_dereg_mr request;
+
+	if (read_body(&request, sizeof(request), command, length))
+		return -ENOSPC;
+
+	/* Read first: once the command is through, another thread may get this handle. */
+	const struct key_entry *entry = entry_of(file->device, request.mr_handle);
+	const uint32_t key = entry ? entry->key : 0;
+	const int status = device_write(file, (struct iovec){ (void *)command, length },
+					(struct iovec){ 0 }, COMMAND_TEARDOWN);
+
+	if (!status)
+		pin_release(file->device, key);
+	return status;
+}
+
+/* A region outlives our descriptor if a forked child still has the device open. */
+static bool has_ended(uint16_t device, uint32_t key)
+{
+	const struct key_entry *entry = entry_of(device, key >> KEY_TAG_BITS);
+
+	return attachment.view.root->is_abandoned || entry->kind != KEY_REGION ||
+	       entry->key != key || entry->range.umem.process != attachment.view.self;
+}
+
+void registrations_release(struct file *file)
+{
+	pins_release_ended(file->device, has_ended);
+}

@@ -1,0 +1,84 @@
+/* preload/verbs/verbs.h: the program's side of a uverbs device. Doorbells and arming are done here;
+ * the other commands go to the service. */
+#pragma once
+
+#include "datapath/hca.h"
+#include "datapath/qp.h"
+#include "preload/attachment.h"
+#include "preload/fd/descriptors.h"
+#include "preload/library.h"
+#include "proto/service/call.h"
+
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+extern const struct file_ops verbs_file_ops;
+
+/* NULL unless `handle` names a live queue pair of this file. */
+static inline struct qp *verbs_own_qp(const struct file *file, uint32_t handle)
+{
+	struct view *view = &attachment.view;
+	struct qp *qp = table_find(&view->arena, &view_hca(view, file->device)->qps, handle);
+
+	return likely(qp && qp->number && qp->context == file->id) ? qp : NULL;
+}
+
+/* Executes a command that has at least its header. Returns 0 or -errno. */
+int verbs_execute(struct file *file, const void *command, size_t length);
+
+/* `body` is a struct ib_uverbs_req_notify_cq. NULL unless it names a live CQ of this file. */
+struct cq *verbs_cq_to_arm(const struct file *file, const void *body);
+/* Returns 0 or -errno. */
+int verbs_arm(const struct file *file, const void *body);
+
+/* Rings a queue pair's doorbell. The service sees the post first if it `may_be_refused`, as it must
+ * be if `qp` is NULL, or if --check has something to say. Returns 0 or -errno. */
+int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, bool may_be_refused);
+
+/* The program's side of RDMA_VERBS_IOCTL. */
+
+/* As file_ops.ioctl. A command inside INVOKE_WRITE goes to the file's own `write`. */
+int verbs_ioctl_at_once(struct file *file, unsigned long request, void *argument);
+int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument);
+
+void *verbs_mmap(struct file *file, const struct map_request *request);
+
+/* Explains what only the program's own process can see go wrong. */
+
+/* For an arming that failed with ENOENT. */
+RARE void explain_refused_arming(const struct file *file);
+/* For a write that failed with EACCES. */
+RARE void explain_inherited_write(const struct file *file);
+
+/* Passes on the destruction of a CQ, queue pair or SRQ, and warns if libibverbs is then going to
+ * wait for events that the program has not acknowledged. */
+int destroy_event_source(struct file *file, enum resource_kind kind, const void *command,
+			 size_t length);
+
+/* The program's ends of the pipes of asynchronous and completion events. */
+
+const struct file_ops *event_file_ops(enum fd_role role);
+
+/* The commands that register memory, which need this process's help. */
+
+/* Each takes a whole command, and returns 0 or -errno. */
+int registration_add(struct file *file, const void *command, size_t length);
+int registration_change(struct file *file, const void *command, size_t length);
+int registration_remove(struct file *file, const void *command, size_t length);
+
+/* The device has been closed. */
+void registrations_release(struct file *file);
+
+/* Keeps a provider's mmap of its device coming to us, since the kernel has
+ * nothing to map on our descriptor. A sanitizer's mmap calls libc's directly, and so does a memory
+ * hook that rewrites the provider's table of imports, as UCX's can. */
+
+/* When a device is opened: looks for its provider's entries for mmap. */
+void provider_mmap_find(enum adapter_kind kind);
+/* Before a provider maps: gets in front of a hook that has taken an entry. Costs a few loads. */
+void provider_mmap_reclaim(void);
+
+/* The library's own mmap, whatever else has that name in the program. */
+INTERPOSE void *own_mmap(void *address, size_t length, int protection, int flags, int fd,
+			 off_t offset);

@@ -1,0 +1,40 @@
+/* proto/service/call.h: one system call of a program on one of our devices, as the service handles it. */
+#pragma once
+
+#include "base/util.h"
+
+#define CALL_MAX_BYTES 65536
+
+/* What the program's library must know about a descriptor that a call gives it. */
+enum fd_role {
+	FD_NONE,
+	FD_ASYNC_EVENTS,
+	FD_COMPLETION_CHANNEL
+};
+
+/* In a reply: `length` bytes follow, padded to 8, for the library to store at `address`. */
+struct patch {
+	uint64_t address;
+	uint64_t length;
+};
+
+struct call {
+	uint32_t process; /* the caller's export id */
+	int32_t pid;
+	uint64_t memlock_bytes; /* how much it may pin */
+	const void *in;		/* what it wrote */
+	size_t in_bytes;
+	const void *extra; /* what its library found out, for some commands */
+	size_t extra_bytes;
+
+	uint8_t *out; /* CALL_MAX_BYTES, for patches */
+	size_t out_bytes;
+	enum fd_role fd_role;
+	int fd;		     /* closed once it has been sent */
+	uint32_t fd_id;	     /* the service's name for it */
+	uint64_t fd_address; /* where its number goes, after the patches */
+};
+
+/* The kernel's copy_to_user. Returns 0, -EFAULT for NULL, or -ENOSPC when the reply is full. */
+int call_put(struct call *call, uint64_t address, const void *data, size_t length);
+void call_give_fd(struct call *call, int fd, enum fd_role role, uint32_t id, uint64_t address);

@@ -1,0 +1,20 @@
+/* proto/service/sysfs_names.h: the names on which the tree's writer and the preloaded library agree.
+ *
+ * A file in DEVICE_DIR stands for a character device, and holds "MAJOR:MINOR".
+ * An empty file under /sys stands for an attribute whose read fails with EINVAL. */
+#pragma once
+
+#define DEVICE_DIR "/dev/infiniband"
+#define SYSFS_CLASS_DIR "/sys/class/infiniband"
+#define INFINIBAND_MAJOR "231"
+#define UMAD_FIRST_MINOR 0
+#define ISSM_FIRST_MINOR 64
+#define UVERBS_FIRST_MINOR 192
+/* Linux gives it any free minor of the misc driver. Ours must hide none of the host's. */
+#define RDMA_CM_MAJOR "10"
+#define RDMA_CM_MINOR "4011"
+
+/* The adapters have a PCI domain to themselves, so that they hide none of the host's devices. */
+#define PCI_DOMAIN "fab0"
+#define PCI_BUS PCI_DOMAIN ":00"
+#define SYSFS_PCI_DIR "/sys/devices/pci" PCI_BUS

@@ -1,0 +1,106 @@
+#include "providers/usnic/usnic.h"
+
+#include "datapath/private_ring.h"
+
+#include <endian.h>
+
+struct lost_ring {
+	struct view *view;
+	struct queue memory; /* names the program, for hca/private_ring */
+	struct usnic_ring_registers *registers;
+	struct usnic_cq_registers *cq;
+	uint16_t number;
+};
+
+static bool complete(const struct lost_ring *ring, struct usnic_completion completion)
+{
+	const uint32_t mask = ring->cq->size - 1, tail = ring->cq->tail & mask;
+	const uint32_t color = ring->cq->tail_color & 1;
+	const uint64_t address = ring->cq->base + (uint64_t)tail * USNIC_DESCRIPTOR_BYTES;
+	const struct span to = { .address = address,
+				 .length = sizeof(completion),
+				 .process = ring->memory.place.process };
+	const struct span from = span_of_own(&completion, sizeof(completion));
+
+	completion.queue = htole16(ring->number);
+	completion.type_and_color |= (uint8_t)(color << USNIC_COLOR_SHIFT);
+	if (memory_copy(&ring->view->executor, &to, &from, sizeof(completion), COPY_TAIL_LAST) !=
+	    COPY_DONE)
+		return false;
+	ring->cq->tail = (tail + 1) & mask;
+	ring->cq->tail_color = color ^ (tail == mask);
+	return true;
+}
+
+static bool read_descriptor(const struct lost_ring *ring, uint32_t index,
+			    struct usnic_descriptor *descriptor)
+{
+	const uint64_t address = ring->registers->base + (uint64_t)index * USNIC_DESCRIPTOR_BYTES;
+
+	return private_ring_read(&ring->memory, &ring->view->executor, address, descriptor,
+				 sizeof(*descriptor)) == COPY_DONE;
+}
+
+static bool return_send(const struct lost_ring *ring, uint16_t index)
+{
+	struct usnic_descriptor descriptor;
+
+	return read_descriptor(ring, index, &descriptor) &&
+	       (!(le16toh(descriptor.flags) & USNIC_SEND_SIGNALLED) ||
+		complete(ring,
+			 (struct usnic_completion){ .index = htole16(index),
+						    .type_and_color = USNIC_COMPLETED_SEND }));
+}
+
+/* A packet's last buffer is the one that no further piece follows. */
+static bool return_receive(const struct lost_ring *ring, uint16_t index, uint32_t next,
+			   uint32_t end)
+{
+	struct usnic_descriptor following = { 0 };
+
+	if (next != end && !read_descriptor(ring, next, &following))
+		return false;
+	return le16toh(following.length) & USNIC_RECV_CONTINUES ||
+	       complete(ring,
+			(struct usnic_completion){ .index = htole16(index | USNIC_WHOLE_PACKET),
+						   .bytes = htole16(USNIC_BYTES_TRUNCATED),
+						   .type_and_color = USNIC_COMPLETED_RECV });
+}
+
+static void return_all(struct lost_ring *ring, const struct queue *queue)
+{
+	ring->registers = arena_ring(&ring->view->arena, queue->place.doorbell);
+	ring->cq = arena_ring(&ring->view->arena, queue->place.entries);
+	ring->number = (uint16_t)queue->place.extension;
+	if (!queue->place.doorbell || !ring->registers || !ring->cq)
+		return;
+
+	const uint32_t mask = (ring->registers->size - 1) & (USNIC_RING_MAX - 1);
+	const uint32_t end = ring->registers->posted_index & mask;
+	uint32_t index = ring->registers->fetch_index & mask;
+
+	for (uint32_t left = mask; left && index != end && ring->registers->enable; left--) {
+		const uint32_t next = (index + 1) & mask;
+
+		if (queue->role == QUEUE_SEND ? !return_send(ring, (uint16_t)index)
+					      : !return_receive(ring, (uint16_t)index, next, end))
+			return;
+		ring->registers->fetch_index = index = next;
+	}
+}
+
+void usnic_abandon(struct view *view, struct qp *qp)
+{
+	struct lost_ring ring = { .view = view };
+
+	for (uint32_t index = 0; index < view->root->export_end; index++) {
+		const struct export_entry *entry = &view->root->exports[index];
+
+		if (entry->id && entry->guard && entry->pid == qp->pid)
+			ring.memory.place.process = entry->id;
+	}
+	if (!ring.memory.place.process)
+		return;
+	return_all(&ring, &qp->sender.queue);
+	return_all(&ring, &qp->own_queue.guarded.queue);
+}

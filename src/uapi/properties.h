@@ -1,0 +1,70 @@
+/* uapi/properties.h: what sysfs, netlink and the device files all report of a device: its
+ * capabilities, its unit numbers and its counters. */
+#pragma once
+
+#include "core/device.h"
+#include "net/fabric.h"
+#include "providers/model.h"
+
+#define ON_DEMAND_DATAGRAM (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
+#define ON_DEMAND_UNRELIABLE (ON_DEMAND_DATAGRAM | IBV_ODP_SUPPORT_WRITE)
+#define ON_DEMAND_ATOMIC_WRITE (1U << 7) /* newer than the oldest headers we build with */
+#define ON_DEMAND_RELIABLE                                                                         \
+	(ON_DEMAND_UNRELIABLE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |                    \
+	 ON_DEMAND_ATOMIC_WRITE)
+
+static inline uint64_t device_capabilities(const struct hca *hca)
+{
+	return adapter_model_of(hca)->capabilities |
+	       (port_is_roce(&hca->ports[0]) ? 0 : IBV_DEVICE_AUTO_PATH_MIG);
+}
+
+/* The numbers of a node's umad and issm devices, which count its ports. */
+
+static inline uint32_t umad_unit(const struct node *node, uint32_t device_index,
+				 const struct port *port)
+{
+	uint32_t unit = (uint32_t)(port - node->devices[device_index]->hca->ports);
+
+	for (uint32_t i = 0; i < device_index; i++)
+		unit += node->devices[i]->hca->port_count;
+	return unit;
+}
+
+/* NULL if the node has too few ports. */
+static inline struct port *umad_unit_port(const struct node *node, uint32_t unit,
+					  struct device **device)
+{
+	for (uint32_t i = 0; i < node->device_count; i++) {
+		*device = node->devices[i];
+		if (unit < (*device)->hca->port_count)
+			return &(*device)->hca->ports[unit];
+		unit -= (*device)->hca->port_count;
+	}
+	return NULL;
+}
+
+/* A port's counters under the kernel's names and in its units. */
+
+struct named_counter {
+	const char *name;
+	enum {
+		READ_COUNTER,
+		READ_WORDS, /* a counter of bytes, in fours */
+		READ_HW_COUNTER
+	} how;
+	uint32_t index;
+	uint8_t bits; /* it sticks at the most that they hold; 0 for all 64 */
+};
+
+struct counter_set {
+	const struct named_counter *counters;
+	uint32_t count;
+};
+
+/* Those of the specification, and those that the kernel leaves to the driver. */
+extern const struct counter_set standard_counters, driver_counters;
+
+/* As of the last device_update_counters. */
+uint64_t counter_read(const struct named_counter *counter, const struct device *device,
+		      uint8_t port);

@@ -1,0 +1,364 @@
+#include "uapi/sysfs/sysfs.h"
+#include "net/interface.h"
+#include "proto/service/sysfs_names.h"
+#include "providers/model.h"
+#include "uapi/properties.h"
+#include "uapi/sysfs/entries.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FUNCTIONS_PER_SLOT 8
+
+void sysfs_print(struct sysfs_text *out, const char *format, ...)
+{
+	size_t room = sizeof(out->data) - out->length;
+	va_list arguments;
+
+	va_start(arguments, format);
+	int length = vsnprintf(out->data + out->length, room, format, arguments);
+	va_end(arguments);
+	if (length > 0)
+		out->length += MIN((size_t)length, room - 1);
+}
+
+void sysfs_print_guid(struct sysfs_text *out, uint64_t guid)
+{
+	sysfs_print(out, "%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48), (uint16_t)(guid >> 32),
+		    (uint16_t)(guid >> 16), (uint16_t)guid);
+}
+
+static uint32_t unit_of(const struct sysfs_subject *subject)
+{
+	return umad_unit(subject->node, subject->device_index, subject->port);
+}
+
+/* Of one function of the subject's adapter. Those past the eighth run on into the next slot. */
+static void print_slot(const struct sysfs_subject *subject, uint32_t function,
+		       struct sysfs_text *out)
+{
+	const uint32_t virtual_count = subject->device->identity.function.virtual_count;
+	const uint32_t adapter = subject->device_index / (virtual_count + 1);
+	const uint32_t first_slot = 1 + adapter * (virtual_count / FUNCTIONS_PER_SLOT + 1);
+
+	sysfs_print(out, PCI_BUS ":%02x.%u", first_slot + function / FUNCTIONS_PER_SLOT,
+		    function % FUNCTIONS_PER_SLOT);
+}
+
+static void print_variable(const struct sysfs_subject *subject, const char *name,
+			   struct sysfs_text *out)
+{
+	if (has_prefix(name, "{device}"))
+		sysfs_print(out, "%s", subject->device->identity.name);
+	else if (has_prefix(name, "{verbs}"))
+		sysfs_print(out, "uverbs%u", subject->device_index);
+	else if (has_prefix(name, "{minor}"))
+		sysfs_print(out, "%u", UVERBS_FIRST_MINOR + subject->device_index);
+	else if (has_prefix(name, "{slot}"))
+		print_slot(subject, subject->device->identity.function.number, out);
+	else if (has_prefix(name, "{physical_slot}"))
+		print_slot(subject, 0, out);
+	else if (has_prefix(name, "{virtual_from_0}"))
+		sysfs_print(out, "%d", subject->device->identity.function.number - 1);
+	else if (has_prefix(name, "{port}"))
+		sysfs_print(out, "%u", subject->port->number);
+	else if (has_prefix(name, "{unit}"))
+		sysfs_print(out, "%u", unit_of(subject));
+	else if (has_prefix(name, "{umad_minor}"))
+		sysfs_print(out, "%u", UMAD_FIRST_MINOR + unit_of(subject));
+	else if (has_prefix(name, "{issm_minor}"))
+		sysfs_print(out, "%u", ISSM_FIRST_MINOR + unit_of(subject));
+	else if (has_prefix(name, "{interface}"))
+		sysfs_print(out, "%s", netdev_name(subject->link, (char[IF_NAMESIZE]){ 0 }));
+	else if (has_prefix(name, "{port_from_0}"))
+		sysfs_print(out, "%d", subject->port->number - 1);
+	else if (has_prefix(name, "{parent}"))
+		sysfs_print(
+			out, "%s",
+			subject->device_index
+				? netdev_name(netdev_link(subject->device->hca->ports[0].rail, 0),
+					      (char[IF_NAMESIZE]){ 0 })
+				: subject->node->interface);
+}
+
+void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, struct sysfs_text *out)
+{
+	for (const char *brace; (brace = strchr(pattern, '{')); pattern = strchr(brace, '}') + 1) {
+		sysfs_print(out, "%.*s", (int)(brace - pattern), pattern);
+		print_variable(subject, brace, out);
+	}
+	sysfs_print(out, "%s", pattern);
+}
+
+/* Beside sys/ and dev/, where no program sees it. */
+#define DRAFT_NAME "/draft"
+
+struct writer {
+	const char *root;
+	struct sysfs_subject subject;
+	const char *only;	/* the one port's file or table to write; NULL to publish */
+	struct sysfs_text path; /* the file in hand */
+};
+
+/* Makes every directory that a slash in `path` ends, trying the deepest first. */
+static int make_directories(char *path)
+{
+	char *slash = strrchr(path, '/');
+
+	if (!slash || slash == path)
+		return -ENOENT;
+	*slash = '\0';
+	int result = mkdir(path, 0755) == 0 || errno == EEXIST ? 0 : -errno;
+
+	if (result == -ENOENT && (result = make_directories(path)) == 0)
+		result = mkdir(path, 0755) == 0 ? 0 : -errno;
+	*slash = '/';
+	return result;
+}
+
+static int create_file(const char *path, mode_t mode, const struct sysfs_text *text)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+	if (fd < 0)
+		return -errno;
+	errno = ENOSPC; /* a short write sets none */
+	bool done = write(fd, text->data, text->length) == (ssize_t)text->length &&
+		    fchmod(fd, mode) == 0;
+	int result = done ? 0 : -errno;
+
+	close(fd);
+	return result;
+}
+
+static int create(const char *path, enum sysfs_kind kind, const struct sysfs_text *text)
+{
+	if (kind == SYSFS_LINK)
+		return symlink(text->data, path) == 0 ? 0 : -errno;
+	return create_file(path, kind == SYSFS_DEVICE ? 0666 : 0444, text);
+}
+
+static bool is_current(const char *path, enum sysfs_kind kind, const struct sysfs_text *text)
+{
+	char found[SYSFS_TEXT_MAX];
+	ssize_t length;
+
+	if (kind == SYSFS_LINK) {
+		length = readlink(path, found, sizeof(found));
+	} else {
+		int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+		if (fd < 0)
+			return false;
+		length = read(fd, found, sizeof(found));
+		close(fd);
+	}
+	return length == (ssize_t)text->length && memcmp(found, text->data, text->length) == 0;
+}
+
+static int move_into_place(const char *draft, char *path)
+{
+	if (rename(draft, path) == 0)
+		return 0;
+	int result = errno == ENOENT ? make_directories(path) : -errno;
+
+	return result == 0 && rename(draft, path) != 0 ? -errno : result;
+}
+
+/* A file that is already right keeps its inode, which tools such as cp check. */
+static int write_entry(struct writer *writer, const struct sysfs_entry *entry)
+{
+	struct sysfs_text text = { 0 };
+	struct sysfs_text draft = { 0 };
+
+	sysfs_show(&writer->subject, entry, &text);
+	if (is_current(writer->path.data, entry->kind, &text))
+		return 0;
+	sysfs_print(&draft, "%s" DRAFT_NAME, writer->root);
+	int result = create(draft.data, entry->kind, &text);
+
+	if (result == 0)
+		result = move_into_place(draft.data, writer->path.data);
+	if (result != 0)
+		unlink(draft.data);
+	return result;
+}
+
+/* `wanted` is "" for every row, or "/ROW". */
+static int write_rows(struct writer *writer, const struct sysfs_entry *table, const char *wanted)
+{
+	size_t directory_length = writer->path.length;
+	const struct counter_set *set = table->counters;
+	const uint32_t rows = set ? set->count : table->rows(writer->subject.port);
+	int result = 0;
+
+	if (set)
+		device_update_counters(writer->subject.device);
+	for (uint32_t row = 0; result == 0 && row < rows; row++) {
+		writer->subject.row = row;
+		writer->path.length = directory_length;
+		if (set)
+			sysfs_print(&writer->path, "/%s", set->counters[row].name);
+		else
+			sysfs_print(&writer->path, "/%u", row);
+		if (!*wanted || strcmp(wanted, writer->path.data + directory_length) == 0)
+			result = write_entry(writer, table);
+	}
+	return result;
+}
+
+static int publish_entry(struct writer *writer, const struct sysfs_entry *entry)
+{
+	if (entry->kind != SYSFS_TABLE)
+		return write_entry(writer, entry);
+	sysfs_print(&writer->path, "/");
+	return make_directories(writer->path.data);
+}
+
+/* The untrusted name is only ever compared with our own. */
+static int refresh_entry(struct writer *writer, const struct sysfs_entry *entry)
+{
+	if (entry->kind == SYSFS_TABLE && has_prefix(writer->only, entry->name))
+		return write_rows(writer, entry, writer->only + strlen(entry->name));
+	return strcmp(writer->only, entry->name) == 0 ? write_entry(writer, entry) : 0;
+}
+
+static int write_group(struct writer *writer, const struct sysfs_group *group)
+{
+	int result = 0;
+
+	writer->path.length = 0;
+	sysfs_print(&writer->path, "%s", writer->root);
+	sysfs_expand(&writer->subject, group->directory, &writer->path);
+	sysfs_print(&writer->path, "/");
+	size_t directory_length = writer->path.length;
+
+	for (const struct sysfs_entry *entry = group->entries; !result && entry->name; entry++) {
+		writer->path.length = directory_length;
+		sysfs_expand(&writer->subject, entry->name, &writer->path);
+		result = writer->only ? refresh_entry(writer, entry) : publish_entry(writer, entry);
+	}
+	return result;
+}
+
+static void select_device(struct sysfs_subject *subject, uint32_t index)
+{
+	subject->device_index = index;
+	subject->device = subject->node->devices[index];
+}
+
+static bool is_in_scope(const struct device *device, enum sysfs_scope scope)
+{
+	const bool is_virtual = device->identity.function.number;
+
+	if (scope == SYSFS_PER_USNIC)
+		return device->identity.kind == ADAPTER_USNIC;
+	if (scope == SYSFS_PER_PHYSICAL_FUNCTION)
+		return !is_virtual && adapter_model_of(device->hca)->pci_virtual_device;
+	return scope != SYSFS_PER_VIRTUAL_FUNCTION || is_virtual;
+}
+
+static int publish_for_device(struct writer *writer, const struct sysfs_group *group)
+{
+	const struct hca *hca = writer->subject.device->hca;
+	int result = 0;
+
+	if (group->scope != SYSFS_PER_PORT)
+		return is_in_scope(writer->subject.device, group->scope)
+			       ? write_group(writer, group)
+			       : 0;
+	for (uint32_t i = 0; result == 0 && i < hca->port_count; i++) {
+		writer->subject.port = &hca->ports[i];
+		result = write_group(writer, group);
+	}
+	return result;
+}
+
+static int publish_for_interfaces(struct writer *writer, const struct sysfs_group *group)
+{
+	const struct node *node = writer->subject.node;
+	const uint32_t ports = node->devices[0]->hca->port_count;
+	int result = 0;
+
+	for (uint32_t i = 0; result == 0 && i < node->link_count; i++) {
+		const uint32_t rail = netdev_rail(node->links[i]);
+
+		select_device(&writer->subject, rail / ports);
+		writer->subject.port = &writer->subject.device->hca->ports[rail % ports];
+		writer->subject.link = node->links[i];
+		result = write_group(writer, group);
+	}
+	return result;
+}
+
+static int publish_group(struct writer *writer, const struct sysfs_group *group)
+{
+	int result = 0;
+
+	if (group->scope == SYSFS_PER_INTERFACE)
+		return publish_for_interfaces(writer, group);
+	if (group->scope == SYSFS_PER_NODE)
+		return write_group(writer, group);
+	for (uint32_t i = 0; result == 0 && i < writer->subject.node->device_count; i++) {
+		select_device(&writer->subject, i);
+		result = publish_for_device(writer, group);
+	}
+	return result;
+}
+
+int sysfs_publish(const struct node *node, const char *root, struct error *err)
+{
+	struct writer writer = { .root = root, .subject.node = node };
+
+	if (strlen(root) > SYSFS_TEXT_MAX / 2)
+		return fail(err, ENAMETOOLONG,
+			    "the fabric's directory has too long a path; choose a shorter one");
+	sysfs_print(&writer.path, "%s/", root);
+	int result = make_directories(writer.path.data);
+
+	for (const struct sysfs_group *group = sysfs_groups; !result && group->directory; group++)
+		result = publish_group(&writer, group);
+	if (result != 0)
+		return fail(err, -result,
+			    "cannot write %s: %s; set VERBFAB_RUNTIME_DIR to a directory that "
+			    "you can write",
+			    writer.path.data, strerror(-result));
+	return 0;
+}
+
+/* Selects the port whose directory holds `path`, and returns the rest. NULL if none does. */
+static const char *select_port(struct sysfs_subject *subject, const char *path)
+{
+	struct sysfs_text prefix;
+
+	for (uint32_t index = 0; index < subject->node->device_count; index++) {
+		select_device(subject, index);
+		for (uint32_t i = 0; i < subject->device->hca->port_count; i++) {
+			subject->port = &subject->device->hca->ports[i];
+			prefix.length = 0;
+			sysfs_expand(subject, SYSFS_CLASS_DIR "/{device}/ports/{port}/", &prefix);
+			if (has_prefix(path, prefix.data))
+				return path + prefix.length;
+		}
+	}
+	return NULL;
+}
+
+void sysfs_refresh(const struct node *node, const char *root, const char *path)
+{
+	struct writer writer = { .root = root, .subject.node = node };
+
+	writer.only = select_port(&writer.subject, path);
+	if (!writer.only)
+		return;
+	for (const struct sysfs_group *group = sysfs_groups; group->directory; group++) {
+		int result = group->scope == SYSFS_PER_PORT ? write_group(&writer, group) : 0;
+
+		if (result != 0)
+			log_warning("cannot update %s: %s", writer.path.data, strerror(-result));
+	}
+}

@@ -1,0 +1,12 @@
+/* uapi/sysfs/sysfs.h: a node's part of /sys and /dev, kept as real files under a root directory. */
+#pragma once
+
+#include "net/fabric.h"
+
+/* Makes the tree, and `root` itself, or brings them up to date. A reader never sees half a file.
+ * The directories of a port's tables stay empty until they are refreshed. Returns 0 or -errno. */
+int sysfs_publish(const struct node *node, const char *root, struct error *err);
+
+/* Brings one file of a port up to date, or a whole table if `path` names its directory. `path`
+ * is untrusted and has the form /sys/class/infiniband/NAME/ports/N/...; any other is ignored. */
+void sysfs_refresh(const struct node *node, const char *root, const char *path);

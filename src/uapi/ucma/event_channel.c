@@ -1,0 +1,389 @@
+/* An rdma_cm file's identifiers and unread events, and the explanations of its errors. */
+#include "mgmt/cma/cma.h"
+#include "proto/mad/cm.h"
+#include "uapi/file.h"
+#include "uapi/ucma/ucma.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CALL(name) [RDMA_USER_CM_CMD_##name]
+
+static const struct {
+	const char *name;
+	const char *needs; /* when it fails with EINVAL */
+} calls[UCMA_COMMANDS] = {
+	CALL(CREATE_ID) = { "rdma_create_id", "a known port space" },
+	CALL(DESTROY_ID) = { "rdma_destroy_id", NULL },
+	CALL(BIND_IP) = { "rdma_bind_addr",
+			  "an identifier that is not yet bound, and a complete address" },
+	CALL(BIND) = { "rdma_bind_addr",
+		       "an identifier that is not yet bound, and a complete address" },
+	CALL(RESOLVE_IP) = { "rdma_resolve_addr",
+			     "an idle or bound identifier, and addresses of one family" },
+	CALL(RESOLVE_ADDR) = { "rdma_resolve_addr",
+			       "an idle or bound identifier, and addresses of one family" },
+	CALL(RESOLVE_ROUTE) = { "rdma_resolve_route", "RDMA_CM_EVENT_ADDR_RESOLVED first" },
+	CALL(QUERY_ROUTE) = { "rdma_cm's route query", NULL },
+	CALL(QUERY) = { "rdma_cm's address query", NULL },
+	CALL(CONNECT) = { "rdma_connect", "RDMA_CM_EVENT_ROUTE_RESOLVED first, and private data "
+					  "that fits the request" },
+	CALL(LISTEN) = { "rdma_listen", "an idle or bound identifier" },
+	CALL(ACCEPT) = { "rdma_accept", "the new identifier of a request that still waits, and "
+					"private data that fits the reply" },
+	CALL(REJECT) = { "rdma_reject", "the new identifier of a request that still waits, and "
+					"private data that fits" },
+	CALL(DISCONNECT) = { "rdma_disconnect", "a connection" },
+	CALL(INIT_QP_ATTR) = { "rdma_init_qp_attr",
+			       "a resolved address, and a connection for RTR and RTS" },
+	CALL(GET_EVENT) = { "rdma_get_cm_event", NULL },
+	CALL(SET_OPTION) = { "rdma_set_option",
+			     "a value of the option's size, and most options come before binding" },
+	CALL(NOTIFY) = { "rdma_notify", "an accepted connection, and IBV_EVENT_COMM_EST" },
+	CALL(JOIN_IP_MCAST) = { "rdma_join_multicast", "a UD identifier that is bound to a device, "
+						       "and a multicast address" },
+	CALL(JOIN_MCAST) = { "rdma_join_multicast",
+			     "a UD identifier that is bound to a device, and a multicast address" },
+	CALL(LEAVE_MCAST) = { "rdma_leave_multicast", "a group that it has joined" },
+	CALL(MIGRATE_ID) = { "rdma_migrate_id", NULL },
+};
+
+static const char *const states[] = {
+	[CM_ID_IDLE] = "idle",
+	[CM_ID_ADDR_QUERY] = "still resolving its address",
+	[CM_ID_ADDR_RESOLVED] = "resolved, with no route",
+	[CM_ID_ROUTE_QUERY] = "still resolving its route",
+	[CM_ID_ROUTE_RESOLVED] = "resolved, with a route",
+	[CM_ID_CONNECT] = "connecting or connected",
+	[CM_ID_DISCONNECT] = "disconnected",
+	[CM_ID_ADDR_BOUND] = "bound",
+	[CM_ID_LISTEN] = "listening",
+	[CM_ID_DEVICE_REMOVAL] = "without its device, which was removed",
+};
+
+struct address_text {
+	char text[INET6_ADDRSTRLEN + sizeof(" port 65535")];
+};
+
+static struct address_text show_address(const union cm_address *address)
+{
+	const union ibv_gid gid = cm_address_gid(address);
+	char host[INET6_ADDRSTRLEN];
+	struct address_text shown;
+
+	if (address->family == AF_INET)
+		inet_ntop(AF_INET, &address->in.sin_addr, host, sizeof(host));
+	else
+		inet_ntop(AF_INET6, gid.raw, host, sizeof(host));
+	(void)snprintf(shown.text, sizeof(shown.text), "%s port %u", host,
+		       cm_address_port(address));
+	return shown;
+}
+
+/* The address that the command binds to. */
+static union cm_address local_address(const struct ucma_command *command, uint32_t number)
+{
+	union cm_address address = { 0 };
+
+	if (number == RDMA_USER_CM_CMD_BIND)
+		memcpy(&address, &command->in.bind.addr, sizeof(address));
+	else if (number == RDMA_USER_CM_CMD_BIND_IP)
+		address.in6 = command->in.bind_ip.addr;
+	else if (number == RDMA_USER_CM_CMD_RESOLVE_ADDR)
+		memcpy(&address, &command->in.resolve_addr.src_addr, sizeof(address));
+	else if (number == RDMA_USER_CM_CMD_RESOLVE_IP)
+		address.in6 = command->in.resolve_ip.src_addr;
+	else if (command->id)
+		address = command->id->id.source;
+	return address;
+}
+
+static void find_reason(const struct ucma_command *command, uint32_t number, int code,
+			struct error *reason)
+{
+	const union cm_address local = local_address(command, number);
+	const struct address_text shown = show_address(&local);
+	/* Libraries try each of the host's addresses, with no port, to find those with a device. */
+	const bool scans = !cm_address_port(&local) &&
+			   (number == RDMA_USER_CM_CMD_BIND || number == RDMA_USER_CM_CMD_BIND_IP);
+
+	if (code == EISCONN || (scans && (code == ENODEV || code == EADDRNOTAVAIL)))
+		*reason = (struct error){ .code = code };
+	else if (code == EADDRINUSE)
+		fail(reason, code,
+		     "another identifier on this node holds %s; choose another port, or destroy "
+		     "that one",
+		     shown.text);
+	else if (code == EADDRNOTAVAIL || code == ENODEV)
+		fail(reason, code,
+		     "%s is not an address of this node, or another identifier holds that port; "
+		     "choose another port, or an address from `verbfab status`",
+		     shown.text);
+	else if (code == ENOBUFS)
+		fail(reason, code,
+		     "the channel has %u unread events, which is the limit; read them with "
+		     "rdma_get_cm_event",
+		     command->channel->event_count);
+	else if (code == ENOMEM &&
+		 command->channel->file.node->fabric->cma->ids.numbers.used == CMA_MAX_OBJECTS)
+		fail(reason, code,
+		     "the fabric has %u identifiers, which is the limit; destroy those that are "
+		     "done",
+		     CMA_MAX_OBJECTS);
+	else if (code == EACCES)
+		fail(reason, code, "%s is reserved for root; choose a port from 1024 up",
+		     shown.text);
+	else if (code == EINVAL && calls[number].needs)
+		fail(reason, code,
+		     "the identifier is %s, and the call needs %s; check the order of calls and "
+		     "their arguments",
+		     command->id ? states[command->id->id.state] : "new or on another channel",
+		     calls[number].needs);
+}
+
+void ucma_explain_failure(const struct ucma_command *command, uint32_t number, int status)
+{
+	const struct ufile *file = &command->channel->file;
+	const bool is_removed = command->id && command->id->id.state == CM_ID_DEVICE_REMOVAL;
+
+	find_reason(command, number, -status, failure_reason(file));
+	failure_explain(file, &(struct failed_call){
+				      calls[number].name ?: "an rdma_cm call", command->call->pid,
+				      command->id ? command->id->id.qpn : 0, status, is_removed });
+}
+
+static const char *rejection_reason(int status)
+{
+	switch (status) {
+	case CM_REJECT_INVALID_SERVICE_ID:
+		return "nobody listens there; start the server first, and check its address, port "
+		       "and port space";
+	case CM_REJECT_CONSUMER:
+		return "the peer called rdma_reject or destroyed its identifier; look at the peer";
+	case CM_REJECT_TIMEOUT:
+		return "the peer gave up before the connection was made; answer requests sooner";
+	case CM_REJECT_STALE_CONNECTION:
+		return "the peer still has a connection with this queue pair number; use a new "
+		       "queue pair";
+	default:
+		return "the peer's connection manager refused; the status is the reason in its REJ "
+		       "message";
+	}
+}
+
+/* Says nothing of an event that is no error. */
+static void ucma_explain_event(const struct user_id *user, const struct cm_id_event *event)
+{
+	static const struct {
+		const char *name, *reason;
+	} errors[] = {
+		[CM_ID_EVENT_ADDR_ERROR] = { "ADDR_ERROR", "no active port leads to that address; "
+							   "use one from `verbfab status`" },
+		[CM_ID_EVENT_ROUTE_ERROR] = { "ROUTE_ERROR",
+					      "the subnet administrator gave no path; check the "
+					      "manager, the links and the partitions" },
+		[CM_ID_EVENT_CONNECT_ERROR] = { "CONNECT_ERROR", "the exchange with the peer broke "
+								 "off; check that it still runs" },
+		[CM_ID_EVENT_UNREACHABLE] = { "UNREACHABLE",
+					      "the peer did not answer or has no such service; "
+					      "check the links, and that it listens and accepts in "
+					      "time" },
+		[CM_ID_EVENT_REJECTED] = { "REJECTED", NULL },
+		[CM_ID_EVENT_MULTICAST_ERROR] = { "MULTICAST_ERROR",
+						  "the group could not be joined or was lost; "
+						  "check the subnet manager, and join again" },
+	};
+	const struct cm_id *id = &user->id;
+
+	/* A rule has explained its own event. */
+	if (event->type >= ARRAY_SIZE(errors) || !errors[event->type].name || event->is_injected)
+		return;
+
+	const struct device *device = id->place.device ?: id->node->devices[0];
+
+	explain(&device->registry->view, EXPLAIN_ERROR,
+		(struct explain_subject){ device->hca, id->pid, id->qpn },
+		"RDMA_CM_EVENT_%s with status %d, for %s: %s", errors[event->type].name,
+		event->status, show_address(&id->destination).text,
+		errors[event->type].reason ?: rejection_reason(event->status));
+}
+
+struct event {
+	struct list channel_link, id_link;
+	struct user_id *id;
+	struct user_id *child;
+	struct user_membership *membership;
+	struct rdma_ucm_event_resp response;
+};
+
+static struct user_id *user_id_of(struct cm_id *id)
+{
+	return container_of(id, struct user_id, id);
+}
+
+static void enqueue(struct channel *channel, struct event *event)
+{
+	list_append(&channel->events, &event->channel_link);
+	channel->event_count++;
+	readiness_raise(&channel->readiness);
+}
+
+static void dequeue(struct channel *channel, struct event *event)
+{
+	list_remove(&event->channel_link);
+	if (!--channel->event_count)
+		readiness_clear(&channel->readiness);
+}
+
+static struct event *event_create(struct user_id *id, const struct rdma_ucm_event_resp *response)
+{
+	struct event *event = malloc(sizeof(*event));
+
+	if (!event)
+		return NULL;
+	*event = (struct event){ .id = id, .response = *response };
+	event->response.uid = id->handle;
+	event->response.id = id->id.number;
+	list_append(&id->events, &event->id_link);
+	enqueue(id->channel, event);
+	return event;
+}
+
+static void event_free(struct event *event)
+{
+	dequeue(event->id->channel, event);
+	list_remove(&event->id_link);
+	free(event);
+}
+
+bool user_id_post(struct user_id *id, const struct rdma_ucm_event_resp *response)
+{
+	return event_create(id, response);
+}
+
+static bool report(struct cm_id *cm_id, const struct cm_id_event *cause)
+{
+	struct user_id *id = user_id_of(cm_id);
+	struct rdma_ucm_event_resp response;
+
+	/* What befalls a request before it is accepted shows when the accept fails. */
+	if (!id->handle)
+		return true;
+	ucma_explain_event(id, cause);
+	marshal_event(cause, (cause->child ?: cm_id)->qp_type, &response);
+
+	struct event *event = event_create(id, &response);
+
+	if (event && cause->child) {
+		event->child = user_id_of(cause->child);
+		event->response.id = cause->child->number;
+		list_remove(&event->child->link);
+		id->backlog--;
+	} else if (event && cause->membership) {
+		event->membership =
+			container_of(cause->membership, struct user_membership, membership);
+		event->response.uid = event->membership->handle;
+		event->response.id = cause->membership->number;
+	}
+	return event;
+}
+
+static struct cm_id *spawn(struct cm_id *listener)
+{
+	struct user_id *parent = user_id_of(listener);
+	struct user_id *child = parent->backlog && parent->handle
+					? user_id_create(parent->channel, listener->port_space,
+							 listener->qp_type, listener->pid)
+					: NULL;
+
+	return child ? &child->id : NULL;
+}
+
+static void discard(struct cm_id *child)
+{
+	user_id_destroy(user_id_of(child));
+}
+
+struct user_id *user_id_create(struct channel *channel, enum rdma_ucm_port_space port_space,
+			       enum ibv_qp_type qp_type, int32_t pid)
+{
+	static const struct cm_id_ops ops = { report, spawn, discard };
+	struct user_id *id = calloc(1, sizeof(*id));
+
+	if (!id || cm_id_init(&id->id, &ops, channel->file.node, port_space, qp_type)) {
+		free(id);
+		return NULL;
+	}
+	id->id.pid = pid;
+	id->channel = channel;
+	list_init(&id->events);
+	list_append(&channel->ids, &id->link);
+	return id;
+}
+
+void user_membership_destroy(struct user_membership *membership)
+{
+	list_for_each(event, &user_id_of(membership->membership.id)->events, struct event, id_link)
+		if (event->membership == membership)
+			event_free(event);
+	cm_id_leave(&membership->membership);
+	free(membership);
+}
+
+static void free_id(struct user_id *id)
+{
+	list_for_each(event, &id->events, struct event, id_link)
+		event_free(event);
+	list_for_each(membership, &id->id.memberships, struct user_membership, membership.link)
+		user_membership_destroy(membership);
+	cm_id_release(&id->id);
+	list_remove(&id->link);
+	free(id);
+}
+
+void user_id_destroy(struct user_id *id)
+{
+	list_for_each(event, &id->events, struct event, id_link)
+		if (event->child)
+			free_id(event->child);
+	free_id(id);
+}
+
+void user_id_migrate(struct user_id *id, struct channel *to)
+{
+	list_for_each(event, &id->events, struct event, id_link) {
+		dequeue(id->channel, event);
+		enqueue(to, event);
+		if (event->child)
+			event->child->channel = to;
+	}
+	list_remove(&id->link);
+	list_append(&to->ids, &id->link);
+	id->channel = to;
+}
+
+static struct event *oldest(const struct channel *channel)
+{
+	return container_of(channel->events.next, struct event, channel_link);
+}
+
+const struct rdma_ucm_event_resp *channel_peek(const struct channel *channel)
+{
+	return list_empty(&channel->events) ? NULL : &oldest(channel)->response;
+}
+
+void channel_consume(struct channel *channel)
+{
+	struct event *event = oldest(channel);
+
+	event->id->events_reported++;
+	if (event->membership)
+		event->membership->events_reported++;
+	if (event->child) {
+		event->id->backlog++;
+		list_append(&channel->ids, &event->child->link);
+	}
+	event_free(event);
+}
