@@ -59,14 +59,14 @@ static bool cm_keep_early(struct cm *cm, const struct gsi_datagram *datagram, ui
 	return true;
 }
 
-void cm_wake_early(struct cm *cm, const struct node *node, uint64_t service_id)
+static void cm_wake_early(struct cm *cm, const struct node *node, uint64_t service_id)
 {
 	list_for_each(early, &cm->early_requests, struct early_request, link)
 		if (early->service_id == service_id && early->datagram.device->node == node)
 			timer_arm_after(cm->timers, &early->timer, 0);
 }
 
-void cm_drop_early(struct cm *cm)
+static void cm_drop_early(struct cm *cm)
 {
 	list_for_each(early, &cm->early_requests, struct early_request, link)
 		release(early);
@@ -455,4 +455,58 @@ void cm_receive(void *owner, const struct gsi_datagram *datagram)
 			      .event.private_data = { data.data, data.length } };
 
 	receivers[attribute](&in);
+}
+
+struct cm *cm_create(struct fabric *fabric)
+{
+	struct cm *cm = calloc(1, sizeof(*cm));
+
+	if (!cm)
+		return NULL;
+	cm->fabric = fabric;
+	cm->timers = &fabric->registry->loop->timers;
+	/* A peer may remember the IDs of an earlier fabric. */
+	cm->last_id = (uint32_t)cm->timers->now_ns;
+	list_init(&cm->connections);
+	list_init(&cm->early_requests);
+	gsi_set_handler(fabric->gsi, MAD_CLASS_CM, cm_receive, cm);
+	fabric->cm = cm;
+	return cm;
+}
+
+void cm_destroy(struct cm *cm)
+{
+	list_for_each(connection, &cm->connections, struct cm_connection, link)
+		cm_connection_ignore(connection);
+	cm_drop_early(cm);
+	gsi_set_handler(cm->fabric->gsi, MAD_CLASS_CM, NULL, NULL);
+	cm->fabric->cm = NULL;
+	free(cm);
+}
+
+int cm_listen(struct cm *cm, const struct node *node, uint64_t service_id, cm_handler *handler,
+	      void *owner, struct cm_listener **created)
+{
+	struct cm_listener *listener = malloc(sizeof(*listener));
+
+	if (!listener)
+		return -ENOMEM;
+	*listener = (struct cm_listener){ .cm = cm, .handler = handler, .owner = owner };
+
+	const int status = cm_index_add(&cm->index, &listener->key,
+					cm_key_at(node->devices[0], CM_KEY_SERVICE, service_id, 0));
+
+	if (status) {
+		free(listener);
+		return status == -EEXIST ? -EADDRINUSE : status;
+	}
+	cm_wake_early(cm, node, service_id);
+	*created = listener;
+	return 0;
+}
+
+void cm_listener_destroy(struct cm_listener *listener)
+{
+	cm_index_remove(&listener->cm->index, &listener->key);
+	free(listener);
 }

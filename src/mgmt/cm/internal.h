@@ -7,8 +7,6 @@
 #include "mgmt/mad/mad.h"
 #include "proto/mad/cm.h"
 
-/* The states of a connection, and what moves it between them (IBA 12.9.7). */
-
 enum cm_state {
 	CM_ILLEGAL,
 	CM_IDLE,
@@ -58,7 +56,7 @@ enum cm_input {
 /* CM_ILLEGAL where the input is refused or dropped. */
 enum cm_state cm_state_next(enum cm_state state, enum cm_input input);
 
-/* Finds listeners and connections by what a message says, in O(log n). */
+/* An index finds listeners and connections by what a message says, in O(log n). */
 
 enum cm_key_kind {
 	CM_KEY_NONE,
@@ -87,8 +85,6 @@ int cm_index_add(struct cm_index *index, struct cm_key *key, struct cm_key value
 void cm_index_remove(struct cm_index *index, struct cm_key *key);
 /* NULL if there is none. */
 struct cm_key *cm_index_find(const struct cm_index *index, struct cm_key value);
-
-/* What the files behind mgmt/cm/cm.h share. */
 
 /* How long a message waits for a program that may only be waiting for a core. */
 #define CM_PATIENCE_NS (250 * NS_PER_MS)
@@ -156,7 +152,7 @@ static inline bool cm_allows(const struct cm_connection *connection, enum cm_inp
 	return cm_state_next(connection->state, input) != CM_ILLEGAL;
 }
 
-/* life.c */
+/* states.c */
 
 /* Puts an idle connection on a device, under a new local ID. Returns 0 or -ENOMEM. */
 int cm_attach(struct cm_connection *connection, struct device *device);
@@ -164,6 +160,9 @@ int cm_attach(struct cm_connection *connection, struct device *device);
 void cm_move(struct cm_connection *connection, enum cm_input input);
 /* Repeats the last message until the state changes or the retries run out. */
 void cm_await_response(struct cm_connection *connection, uint64_t timeout_ns);
+
+/* cm_id.c */
+
 /* For a DREQ that has arrived. True if the timer will report it, once the program has polled. */
 bool cm_hold_dreq(struct cm_connection *connection);
 /* The connection may be gone afterwards. */
@@ -178,12 +177,7 @@ void cm_answer_rej(const struct gsi_datagram *datagram, enum cm_subject subject,
 void cm_answer_drep(const struct gsi_datagram *datagram);
 void cm_answer_sidr_rep(const struct gsi_datagram *datagram, enum cm_sidr_status status);
 
-/* early.c */
-
-void cm_wake_early(struct cm *cm, const struct node *node, uint64_t service_id);
-void cm_drop_early(struct cm *cm);
-
-/* receive.c */
+/* cm.c */
 
 gsi_handler cm_receive;
 

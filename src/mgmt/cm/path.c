@@ -180,8 +180,9 @@ static int rts_attributes(const struct cm_connection *connection, struct ibv_qp_
 int cm_qp_attributes(const struct cm_connection *connection, enum ibv_qp_state state,
 		     struct ibv_qp_attr *attributes, int *mask)
 {
+	/* A REJ may be sent at any step from the REQ to the RTU. */
 	const bool knows_path =
-		connection->state >= CM_REQ_SENT && connection->state <= CM_ESTABLISHED;
+		cm_allows(connection, CM_SEND_REJ) || connection->state == CM_ESTABLISHED;
 	const bool knows_peer = knows_path && !cm_allows(connection, CM_GOT_REP);
 
 	if (state == IBV_QPS_INIT && knows_path)

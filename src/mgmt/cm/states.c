@@ -2,8 +2,10 @@
  * the keys that its state gives it. */
 #include "mgmt/cm/internal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <search.h>
+#include <stdlib.h>
 
 static int compare(const void *a, const void *b)
 {
@@ -84,4 +86,62 @@ static const enum cm_state next[CM_STATES][CM_INPUTS] = {
 enum cm_state cm_state_next(enum cm_state state, enum cm_input input)
 {
 	return next[state][input];
+}
+
+static void forget_keys(struct cm_connection *connection)
+{
+	cm_index_remove(&connection->cm->index, &connection->by_local_id);
+	cm_index_remove(&connection->cm->index, &connection->by_remote_id);
+	cm_index_remove(&connection->cm->index, &connection->by_remote_qpn);
+}
+
+int cm_attach(struct cm_connection *connection, struct device *device)
+{
+	struct cm *cm = connection->cm;
+	int status = -EEXIST;
+
+	forget_keys(connection);
+	connection->device = device;
+	connection->remote_id = 0;
+	while (status == -EEXIST)
+		if (++cm->last_id)
+			status = cm_index_add(&cm->index, &connection->by_local_id,
+					      cm_key_at(device, CM_KEY_LOCAL_ID, 0, cm->last_id));
+	connection->local_id = cm->last_id;
+	return status;
+}
+
+void cm_move(struct cm_connection *connection, enum cm_input input)
+{
+	struct cm *cm = connection->cm;
+	const enum cm_state state = cm_state_next(connection->state, input);
+
+	assert(state != CM_ILLEGAL);
+	connection->state = state;
+	timer_cancel(cm->timers, &connection->timer);
+	if (state == CM_IDLE)
+		forget_keys(connection);
+	/* Once a connection is ending, the peer may use its queue pair for another. */
+	if (state == CM_DREQ_SENT || state == CM_DREQ_RECEIVED || state == CM_TIMEWAIT)
+		cm_index_remove(&cm->index, &connection->by_remote_qpn);
+	connection->retries_left = 0;
+	connection->dreq_held_until_ns = 0;
+	if (state == CM_TIMEWAIT)
+		timer_arm_after(cm->timers, &connection->timer,
+				cm_time_ns(connection->ack_timeout));
+}
+
+void cm_await_response(struct cm_connection *connection, uint64_t timeout_ns)
+{
+	connection->retries_left = connection->max_retries;
+	connection->wait_ns = timeout_ns;
+	timer_arm_after(connection->cm->timers, &connection->timer, timeout_ns);
+}
+
+void cm_connection_ignore(struct cm_connection *connection)
+{
+	timer_cancel(connection->cm->timers, &connection->timer);
+	forget_keys(connection);
+	list_remove(&connection->link);
+	free(connection);
 }

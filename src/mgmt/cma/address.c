@@ -1,7 +1,6 @@
 /* mgmt/cma/address.c: the socket addresses of rdma_cm: where on the fabric each leads, how a
  * request carries it, and which multicast group it stands for. */
 #include "base/netdev.h"
-#include "mgmt/cma/cma.h"
 #include "mgmt/cma/internal.h"
 #include "net/interface.h"
 

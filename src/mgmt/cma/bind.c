@@ -1,5 +1,5 @@
 /* mgmt/cma/bind.c: each node's port spaces: which ids hold a port, and which listen there. */
-#include "mgmt/cma/cma.h"
+#include "mgmt/cma/internal.h"
 
 #include <errno.h>
 #include <search.h>
@@ -157,6 +157,14 @@ static bool leads_back(const struct cm_id *id, const union cm_address *address,
 	return place->device && (address->family == AF_IB ||
 				 (cm_place_of_address(id->cma->fabric, address, &target) &&
 				  target.device->node == id->node));
+}
+
+void cm_id_set_place(struct cm_id *id, const struct cm_place *place)
+{
+	id->place = *place;
+	fault_events_search_soon(id->cma->fabric->faults);
+	if (id->source.family != AF_IB || !id->source.ib.sib_pkey)
+		id->path.pkey = ipoib_pkey(cm_id_port(id));
 }
 
 int cm_id_bind(struct cm_id *id, const union cm_address *address)

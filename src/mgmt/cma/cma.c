@@ -1,5 +1,4 @@
 /* mgmt/cma/cma.c: makes and releases the ids of rdma_cm, and holds their options. */
-#include "mgmt/cma/cma.h"
 #include "core/registry.h"
 #include "datapath/qp.h"
 #include "fault/faults.h"
@@ -18,7 +17,7 @@ struct cma *cma_create(struct fabric *fabric)
 		return NULL;
 
 	/* A peer on another machine may remember the ports and PSNs of an earlier fabric. */
-	const uint32_t start = (uint32_t)clock_now_ns();
+	const uint32_t start = (uint32_t)fabric->registry->loop->timers.now_ns;
 
 	*cma = (struct cma){ .fabric = fabric,
 			     .timers = &fabric->registry->loop->timers,
@@ -39,14 +38,6 @@ void cma_destroy(struct cma *cma)
 	pool_destroy(&cma->memberships);
 	pool_destroy(&cma->ids);
 	free(cma);
-}
-
-struct cm_id *cma_next_id(const struct cma *cma, uint32_t from)
-{
-	for (uint32_t number = from; number < cma->ids.capacity; number++)
-		if (cma->ids.objects[number])
-			return cma->ids.objects[number];
-	return NULL;
 }
 
 int cm_id_init(struct cm_id *id, const struct cm_id_ops *ops, struct node *node,
@@ -100,14 +91,6 @@ int cm_id_set_ack_timeout(struct cm_id *id, uint8_t timeout)
 	id->ack_timeout = timeout;
 	id->has_ack_timeout = true;
 	return 0;
-}
-
-void cm_id_set_place(struct cm_id *id, const struct cm_place *place)
-{
-	id->place = *place;
-	fault_events_search_soon(id->cma->fabric->faults);
-	if (id->source.family != AF_IB || !id->source.ib.sib_pkey)
-		id->path.pkey = ipoib_pkey(cm_id_port(id));
 }
 
 uint32_t cm_id_qkey(const struct cm_id *id)

@@ -10,8 +10,6 @@
 #include <infiniband/ib.h>
 #include <rdma/rdma_user_cm.h>
 
-/* The socket addresses of rdma_cm, and where on the fabric each one leads. */
-
 union cm_address {
 	sa_family_t family;
 	struct sockaddr_in in;
@@ -35,32 +33,6 @@ void cm_address_set_port(union cm_address *address, uint16_t port);
 union ibv_gid cm_address_gid(const union cm_address *address);
 /* The reverse, with port 0. */
 union cm_address cm_address_from_gid(sa_family_t family, const union ibv_gid *gid);
-
-bool cm_address_is_wildcard(const union cm_address *address);
-/* A wildcard or a loopback address, which Linux treats alike. A node's own address is neither. */
-bool cm_address_is_any(const union cm_address *address);
-bool cm_address_same_host(const union cm_address *a, const union cm_address *b);
-
-/* The place from which `node` speaks a family. False if it has none. */
-bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_place *place);
-/* RoCE: the place from which `node` speaks to `target`: on its VLAN, and on its rail if it can. */
-bool cm_place_facing(const struct node *node, const struct cm_place *target,
-		     struct cm_place *place);
-/* The IP address that a place has in a family, in the form of a GID. */
-union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family);
-/* Where a destination leads: a node's address to that node, and any other of the host's to the
- * default node. False if it is neither. */
-bool cm_place_of_address(struct fabric *fabric, const union cm_address *address,
-			 struct cm_place *place);
-/* Whether a destination lies beyond the wire, reachable or not. Ask this first. */
-bool cm_address_is_remote(const struct fabric *fabric, const union cm_address *address);
-/* Where a source address puts a program of `node`. False if it is not a local address. */
-bool cm_place_of_source(const struct node *node, const union cm_address *address,
-			struct cm_place *place);
-
-/* The identifiers of rdma_cm, which give IP addresses and ports to connections.
- * States, events and errnos are those of Linux. Functions return 0 or -errno. Events come from
- * the loop, never from inside a call, and their handlers make none of these calls. */
 
 #define CM_ID_DEFAULT_QKEY 0x01234567
 
@@ -100,9 +72,9 @@ enum cm_id_event_type {
 	CM_ID_EVENT_INTERNAL,
 };
 
-/* What all the identifiers of a fabric share. */
-#define CMA_MAX_OBJECTS (UINT32_C(1) << 20) /* identifiers, and as many memberships */
+#define CMA_MAX_OBJECTS (UINT32_C(1) << 20) /* ids, and as many memberships */
 
+/* What all the ids of a fabric share. */
 struct cma {
 	struct fabric *fabric;
 	struct timers *timers;
@@ -184,7 +156,13 @@ struct cma *cma_create(struct fabric *fabric);
 /* Every identifier must have been released. */
 void cma_destroy(struct cma *cma);
 /* The identifier of the whole fabric with the lowest number that is at least `from`, or NULL. */
-struct cm_id *cma_next_id(const struct cma *cma, uint32_t from);
+static inline struct cm_id *cma_next_id(const struct cma *cma, uint32_t from)
+{
+	for (uint32_t number = from; number < cma->ids.capacity; number++)
+		if (cma->ids.objects[number])
+			return cma->ids.objects[number];
+	return NULL;
+}
 
 int cm_id_init(struct cm_id *id, const struct cm_id_ops *ops, struct node *node,
 	       enum rdma_ucm_port_space port_space, enum ibv_qp_type qp_type);
@@ -201,39 +179,16 @@ static inline const struct port *cm_id_port(const struct cm_id *id)
 	return hca_port(id->place.device->hca, id->place.port);
 }
 
-/* Attaches it there, in the partition that its source address implies. */
-void cm_id_set_place(struct cm_id *id, const struct cm_place *place);
-/* The Q_Key that it has, or else its port space's. */
-uint32_t cm_id_qkey(const struct cm_id *id);
 /* Of an address of this identifier (IBA A11.2). */
 uint64_t cm_id_service(const struct cm_id *id, const union cm_address *address);
 /* The attributes, and their IBV_QP_* mask, that move its queue pair to `state`. */
 int cm_id_qp_attributes(struct cm_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attributes,
 			int *mask);
 
-/* Each node's port spaces: which identifiers hold a port, and which listen
- * there. */
-
-/* One port of one port space of one node. */
-struct cm_binding {
-	const struct node *node;
-	uint64_t service_id;
-	struct list ids;
-	struct cm_listener *listener; /* while any of them listens */
-};
-
 /* Port 0 picks a free one. */
 int cm_id_bind(struct cm_id *id, const union cm_address *address);
-void cm_id_unbind(struct cm_id *id);
-/* `on_request` gets the binding as its owner. */
-int cm_id_open_port(struct cm_id *id, cm_handler *on_request);
 
-/* Who takes a request for `address` that came to the GID `arrival`. NULL if nobody does. */
-struct cm_id *cm_binding_listener(const struct cm_binding *binding, const union cm_address *address,
-				  const union ibv_gid *arrival);
-
-/* What an identifier asks the network: an address, a route, or a place in a
- * multicast group. Each call starts a query, and an event brings the answer. */
+/* Each call that resolves or joins starts a query, and an event brings its result. */
 
 /* `source` has family 0 to leave the choice to us. */
 int cm_id_resolve_address(struct cm_id *id, const union cm_address *source,
@@ -245,9 +200,6 @@ int cm_id_set_route(struct cm_id *id, const struct cm_path *path);
 int cm_id_join(struct cm_id *id, struct cm_membership *membership, const union cm_address *group,
 	       bool send_only);
 void cm_id_leave(struct cm_membership *membership);
-
-/* An identifier's dealings with its peer, from request to disconnection.
- * One for UD looks up the peer's queue pair where the others connect. */
 
 struct cm_id_parameters {
 	struct cm_offer offer; /* we choose the PSN */

@@ -1,7 +1,6 @@
 /* mgmt/cma/resolve.c: what an id asks the network: an address, a route, or a place in a multicast
  * group. On InfiniBand and Omni-Path, the SA has the last two. */
 #include "datapath/qp.h"
-#include "mgmt/cma/cma.h"
 #include "mgmt/cma/internal.h"
 #include "net/wire/host.h"
 #include "net/wire/wire.h"

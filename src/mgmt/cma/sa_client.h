@@ -5,9 +5,6 @@
 #include "net/fabric.h"
 #include "proto/mad/sa.h"
 
-/* A port's queries to the subnet administrator, whichever one is running.
- * Answers come from the loop, never from inside a call. */
-
 struct sa_client {
 	struct device *device;
 	uint8_t port;
@@ -51,9 +48,8 @@ int sa_query_start(struct sa_client *client, struct sa_query *query,
 /* Harmless on one that is not under way. */
 void sa_query_cancel(struct sa_query *query);
 
-/* A port's memberships of multicast groups. The administrator knows only
- * ports, so the port joins with its first user, leaves with its last, and joins again when asked
- * to. */
+/* The SA's multicast groups have ports as members. It knows no users, so the port joins with its
+ * first user, leaves with its last, and joins again when asked to. */
 
 struct sa_member_record {
 	uint8_t data[SA_MEMBER_SIZE];
