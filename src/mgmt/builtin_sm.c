@@ -3,6 +3,7 @@
 
 #include "fault/faults.h"
 #include "mgmt/mad/mad.h"
+#include "mgmt/sa/sa.h"
 #include "mgmt/sm/sm.h"
 #include "mgmt/sma/sma.h"
 #include "proto/mad/sa.h"
@@ -24,11 +25,11 @@
 enum channel {
 	CHANNEL_DIRECTED,
 	CHANNEL_ROUTED,
-	CHANNEL_ADMINISTRATION,
-	/* On Omni-Path, beside the first two. Other managers and tools may still ask for SMInfo in
-	 * InfiniBand's format. */
-	CHANNEL_OPA_DIRECTED,
-	CHANNEL_OPA_ROUTED,
+	CHANNEL_SA,
+	/* A dialect with a class version of its own has these beside the first two, since other
+	 * managers and tools may still ask for SMInfo in InfiniBand's format. */
+	CHANNEL_DIALECT_DIRECTED,
+	CHANNEL_DIALECT_ROUTED,
 	CHANNELS,
 };
 
@@ -39,17 +40,15 @@ static const struct mad_registration CHANNEL_REGISTRATIONS[CHANNELS] = {
 	[CHANNEL_ROUTED] = { .class = MAD_CLASS_SUBNET,
 			     .class_version = SMP_CLASS_VERSION,
 			     .methods = { GET_AND_SET | METHOD(MAD_METHOD_TRAP) } },
-	[CHANNEL_ADMINISTRATION] = { .qpn = GSI_QPN,
-				     .class = MAD_CLASS_SUBNET_ADMINISTRATION,
-				     .class_version = SA_CLASS_VERSION,
-				     .rmpp_version = 1,
-				     .methods = { UINT64_MAX, UINT64_MAX } },
-	[CHANNEL_OPA_DIRECTED] = { .class = MAD_CLASS_SUBNET_DIRECTED,
-				   .class_version = OPA_CLASS_VERSION,
-				   .methods = { GET_AND_SET } },
-	[CHANNEL_OPA_ROUTED] = { .class = MAD_CLASS_SUBNET,
-				 .class_version = OPA_CLASS_VERSION,
-				 .methods = { GET_AND_SET | METHOD(MAD_METHOD_TRAP) } },
+	[CHANNEL_SA] = { .qpn = GSI_QPN,
+			 .class = MAD_CLASS_SUBNET_ADMINISTRATION,
+			 .class_version = SA_CLASS_VERSION,
+			 .rmpp_version = 1,
+			 .methods = { UINT64_MAX, UINT64_MAX } },
+	[CHANNEL_DIALECT_DIRECTED] = { .class = MAD_CLASS_SUBNET_DIRECTED,
+				       .methods = { GET_AND_SET } },
+	[CHANNEL_DIALECT_ROUTED] = { .class = MAD_CLASS_SUBNET,
+				     .methods = { GET_AND_SET | METHOD(MAD_METHOD_TRAP) } },
 };
 
 struct builtin {
@@ -85,7 +84,7 @@ static int send_datagram(struct sm_port *port, const struct sm_address *to, stru
 
 	memcpy(request.to.grh.dgid.raw, to->gid, sizeof(to->gid));
 	if (!mad_class_is_subnet(class)) {
-		channel = CHANNEL_ADMINISTRATION;
+		channel = CHANNEL_SA;
 		request.to.qkey = to->qkey ?: GSI_QKEY;
 		request.retries = mad_is_response(mad) ? RMPP_RETRIES : 0;
 	}
@@ -197,7 +196,7 @@ static struct subnet_port *choose_home(struct subnet *subnet)
 	return &fallback->ports[fallback->kind == NODE_SWITCH ? 0 : 1];
 }
 
-static int open_port(struct builtin *builtin, struct error *err)
+static int open_port(struct builtin *builtin, const struct sm_dialect *dialect, struct error *err)
 {
 	static const struct mad_client client = { .receive = receive };
 
@@ -205,9 +204,11 @@ static int open_port(struct builtin *builtin, struct error *err)
 	for (enum channel channel = 0; channel < CHANNELS; channel++) {
 		struct mad_registration registration = CHANNEL_REGISTRATIONS[channel];
 
-		if (registration.class_version == OPA_CLASS_VERSION &&
-		    !subnet_is_opa(builtin->home->node->subnet))
-			continue;
+		if (channel >= CHANNEL_DIALECT_DIRECTED) {
+			if (dialect->class_version == SMP_CLASS_VERSION)
+				break;
+			registration.class_version = dialect->class_version;
+		}
 		registration.client = &client;
 		registration.owner = builtin;
 		registration.gives_way = true;
@@ -230,11 +231,10 @@ static int create_manager(struct builtin *builtin, struct sm_options options, st
 	options.preferred_lid = topology_lid;
 	options.swept = swept;
 	options.owner = builtin;
-	options.is_opa = subnet_is_opa(subnet);
 	options.first_lid = subnet->opa.first_lid ?: options.first_lid;
 	options.last_lid = subnet_last_lid(subnet);
 
-	const int status = sm_create(&builtin->sm, &options, &builtin->port,
+	const int status = sm_create(&builtin->sm, &options, &sa_ops, &builtin->port,
 				     &subnet->fabric->registry->loop->timers, err);
 
 	if (status)
@@ -248,6 +248,7 @@ int builtin_start(struct fabric *fabric, const struct sm_options *options,
 		  void (*ready)(void *owner), void *owner, struct error *err)
 {
 	struct builtin *builtin = malloc(sizeof(*builtin));
+	struct sm_options own = *options;
 
 	if (!builtin)
 		return sm_out_of_memory(err);
@@ -256,8 +257,10 @@ int builtin_start(struct fabric *fabric, const struct sm_options *options,
 				     .ready = ready,
 				     .owner = owner };
 	fabric->sm = builtin;
+	own.dialect = subnet_is_opa(fabric->subnet) ? &sm_opa_dialect : &sm_ib_dialect;
 
-	const int status = open_port(builtin, err) ?: create_manager(builtin, *options, err);
+	const int status =
+		open_port(builtin, own.dialect, err) ?: create_manager(builtin, own, err);
 
 	if (status) {
 		builtin_stop(fabric);

@@ -23,7 +23,7 @@ uint32_t sa_lid_of_gid(const struct sm *sm, struct bytes gid)
 	union ibv_gid whole;
 
 	memcpy(&whole, gid.data, sizeof(whole));
-	return sm->options.is_opa ? opa_gid_lid(&whole) : 0;
+	return sm->options.dialect->lid_of_gid ? sm->options.dialect->lid_of_gid(&whole) : 0;
 }
 
 uint16_t sa_shown_lid(uint32_t lid)

@@ -2,12 +2,37 @@
  * export a `struct sa_kind` and list it in sa.c. */
 #pragma once
 
+#include "base/list.h"
 #include "mgmt/sm/sm.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
 
-/* The subnet administrator's dispatch, and what a kind of record sees of
- * it. To add a kind, export a `struct sa_kind` and list it in administrator.c. */
+struct sa_readings {
+	struct sm_job job;	  /* it serves `first` */
+	struct reading *first;	  /* the queries that wait, oldest first */
+	struct reading *gathered; /* that of the handler now running */
+	uint32_t reads;
+};
+
+struct sa_services {
+	struct list all;
+	uint32_t count;
+};
+
+struct sa_subscriptions {
+	struct list all;
+	uint32_t count, last_report_id;
+	bool *in_service; /* beside the topology's ports, as last announced */
+	uint32_t port_count;
+};
+
+struct sa {
+	struct sa_readings readings;
+	struct sa_services services;
+	struct sa_subscriptions subscriptions;
+	struct list held; /* the responses to joins and leaves that wait for the switches */
+	uint32_t held_count;
+};
 
 struct sa_query {
 	struct sm *sm;
@@ -58,9 +83,6 @@ struct sa_kind {
 	sa_server *find, *set, *remove;
 };
 
-/* Takes a request of the administration class, and answers it. Only a master answers. */
-void sa_receive(struct sm *sm, const struct sm_address *from, struct bytes mad);
-
 /* Sends the reply, and frees its records. */
 void sa_answer(struct sa_query *query, uint16_t status);
 
@@ -83,20 +105,14 @@ static inline bool sa_offer(struct sa_query *query, const uint8_t *record)
 	return !sa_matches(query, record) || sa_add(query, record);
 }
 
-/* The kinds of record that describe the subnet, and cannot be set. */
-
-extern const struct sa_kind sa_class_kind, sa_path_kind;
+extern const struct sa_kind sa_path_kind, sa_member_kind, sa_service_kind;
+extern const struct sa_kind sa_inform_kind, sa_subscriber_kind;
 extern const struct sa_kind sa_node_kind, sa_port_kind, sa_switch_kind, sa_link_kind;
 extern const struct sa_kind sa_linear_kind, sa_random_kind, sa_multicast_kind, sa_pkey_kind;
 extern const struct sa_kind sa_guid_kind, sa_sl_to_vl_kind, sa_arbitration_kind, sa_manager_kind;
 
-/* Joins, leaves and queries of multicast groups (IBA 15.2.5.17). */
+/* end_ports.c */
 
-extern const struct sa_kind sa_member_kind;
-
-/* Ports as clients name them: by GID and by partition. */
-
-#define GID_BYTES 16
 #define MULTICAST_GID_HEAD 0xff
 
 void sa_write_gid(const struct sm *sm, struct port_ref port, struct writable_bytes gid);
@@ -122,8 +138,6 @@ static inline bool sa_ports_meet(const struct sm *sm, struct port_ref a, struct 
 	return port_ref_equal(a, b) || policy_shared_pkey(sm, a, b);
 }
 
-/* The ports that a query is about, and that its requester may know of. */
-
 /* False ends the visit. */
 typedef bool sa_visitor(struct sa_query *query, struct port_ref port);
 
@@ -145,23 +159,18 @@ uint16_t sa_visit_ports(struct sa_query *query, sa_visitor *visit);
 struct writable_bytes sa_describe(const struct sa_query *query, uint8_t *record,
 				  struct port_ref port, struct bytes inner);
 
-/* The services that ports register, for as long as their leases last. */
+/* member_records.c */
 
-extern const struct sa_kind sa_service_kind;
+/* Sends or drops the responses that waited for changes up to this one. */
+void members_release_responses(struct sm *sm, uint64_t change, bool is_written);
 
-int services_create(struct sm *sm, struct error *err);
-void services_destroy(struct sm *sm);
+/* service_records.c */
 
 /* Registers the master's own, unless it is there. */
 void services_add_own(struct sm *sm);
 void services_forget(struct sm *sm);
 
-/* Who wants to hear of which traps (IBA 13.4.11). */
-
-extern const struct sa_kind sa_inform_kind, sa_subscriber_kind;
-
-int subscriptions_create(struct sm *sm, struct error *err);
-void subscriptions_destroy(struct sm *sm);
+/* subscriptions.c */
 
 /* Reports one of the manager's own traps, 64 to 67. */
 void subscriptions_announce(struct sm *sm, enum trap_number trap, struct bytes gid);
@@ -174,30 +183,15 @@ void subscriptions_receive(struct sm *sm, struct bytes mad);
 void subscriptions_review(struct sm *sm);
 void subscriptions_forget(struct sm *sm);
 
-/* What a sweep and an election mean for the records that clients have set. */
+/* table_records.c */
 
-/* The last of a master's sweep. */
-extern const struct sm_stage sa_notify_stage;
+void readings_init(struct sa_readings *readings);
+/* Drops the queries that still wait for a node. */
+void readings_release(struct sm *sm);
 
-/* For a manager that stops being the master. Clients register again with the next. */
-void sa_forget_clients(struct sm *sm);
-
-/* Records that are read from the nodes when a client asks. Keeping every port's
- * tables would take more memory than all the rest of the model, and they could be out of date. */
-
-int sa_reading_create(struct sm *sm, struct error *err);
-void sa_reading_destroy(struct sm *sm);
-
-/* What a record that is read from a node is made of. */
-struct sa_read {
-	struct port_ref port;
-	uint16_t attribute; /* of subnet management */
-	uint32_t modifier;
-	uint8_t record[SA_TABLE_OFFSET + SMP_DATA_SIZE]; /* filled up to the table */
-};
+/* path_records.c */
 
 /* What a port, or the way between two ports, can carry. */
-
 struct sa_reach {
 	uint8_t mtu;   /* PortInfo's code */
 	uint32_t mbps; /* as proto/mad/sa.h counts */

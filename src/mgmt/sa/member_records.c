@@ -1,8 +1,8 @@
 /* mgmt/sa/member_records.c: joins, leaves and queries of multicast groups (IBA 15.2.5.17). */
 #include "mgmt/sa/internal.h"
-#include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/sa.h"
+
+#include <stdlib.h>
 
 #define MEMBERSHIP (SA_COMPONENT(SA_MEMBER_PORT_GID) | SA_COMPONENT(SA_MEMBER_JOIN_STATE))
 /* IBA o15-0.2.2 */
@@ -14,6 +14,14 @@
 #define PLAIN                                                                                      \
 	((TO_CREATE & ~SA_COMPONENT(SA_MEMBER_PKEY)) | SA_COMPONENT(SA_MEMBER_HOP_LIMIT) |         \
 	 SA_COMPONENT(SA_MEMBER_SCOPE))
+
+#define HELD_MAX 4096
+
+struct held_response {
+	struct list link;
+	uint64_t change; /* the last change to the groups that it waits for */
+	struct sa_held_query asked;
+};
 
 /* A value that comes with a selector. */
 struct measure {
@@ -220,6 +228,38 @@ static uint16_t read_member(const struct sa_query *query, struct group_member *m
 	return 0;
 }
 
+/* A client hears of its join or leave only once the switches have every change made so far.
+ * Returns the status for the handler to return. */
+static uint16_t respond_when_written(struct sa_query *query)
+{
+	struct sa *sa = query->sm->sa;
+	const uint64_t change = groups_unwritten_change(query->sm);
+	struct held_response *held =
+		change && sa->held_count < HELD_MAX ? malloc(sizeof(*held)) : NULL;
+
+	if (!held)
+		return 0;
+	held->change = change;
+	sa_hold(&held->asked, query);
+	list_append(&sa->held, &held->link);
+	sa->held_count++;
+	return SA_STATUS_LATER;
+}
+
+void members_release_responses(struct sm *sm, uint64_t change, bool is_written)
+{
+	list_for_each(held, &sm->sa->held, struct held_response, link) {
+		if (held->change > change)
+			return;
+		if (is_written)
+			sa_answer(&held->asked.query, 0);
+		free(held->asked.query.reply);
+		list_remove(&held->link);
+		sm->sa->held_count--;
+		free(held);
+	}
+}
+
 /* Others may change a membership only if it was made by proxy (IBA o15-0.2.1). */
 static bool may_change(const struct group_member *member, struct group_member asked)
 {
@@ -228,7 +268,7 @@ static bool may_change(const struct group_member *member, struct group_member as
 
 static uint16_t join(struct sa_query *query)
 {
-	struct group *group = sa_group_find(query->sm, asked_mgid(query));
+	struct group *group = group_find_mgid(query->sm, asked_mgid(query));
 	struct group_member asked;
 	uint16_t status = read_member(query, &asked);
 
@@ -252,12 +292,12 @@ static uint16_t join(struct sa_query *query)
 		return SA_STATUS_NO_RESOURCES;
 	}
 	add_record(query, group, member);
-	return multicast_answer_when_written(query);
+	return respond_when_written(query);
 }
 
 static uint16_t leave(struct sa_query *query)
 {
-	struct group *group = sa_group_find(query->sm, asked_mgid(query));
+	struct group *group = group_find_mgid(query->sm, asked_mgid(query));
 	struct group_member asked;
 	const uint16_t status = read_member(query, &asked);
 
@@ -277,7 +317,7 @@ static uint16_t leave(struct sa_query *query)
 	add_record(query, group, &shown);
 	group_leave(query->sm, group, member, asked.state);
 	group_release(query->sm, group);
-	return multicast_answer_when_written(query);
+	return respond_when_written(query);
 }
 
 static bool member_matches(const struct sa_query *query, const struct group_member *member)

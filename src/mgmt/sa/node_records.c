@@ -1,6 +1,5 @@
 /* mgmt/sa/node_records.c: the records of nodes, ports, switches, cables and managers. */
 #include "mgmt/sa/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/sa.h"
 
 /* In a query for ports: the capability masks ask for their set bits only. */

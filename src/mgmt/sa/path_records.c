@@ -1,7 +1,6 @@
 /* mgmt/sa/path_records.c: path records (IBA 15.2.5.16), which follow the forwarding tables to find
  * what a way can carry. */
 #include "mgmt/sa/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/sa.h"
 
 #define ALL_SLS 0xffff
@@ -140,7 +139,7 @@ static const struct {
 static void sa_offer_group_path(struct sa_query *query, const struct port_ref *source)
 {
 	const struct group *group =
-		sa_group_find(query->sm, field_bytes(query->record, SA_PATH_DGID));
+		group_find_mgid(query->sm, field_bytes(query->record, SA_PATH_DGID));
 	uint8_t record[SA_PATH_SIZE];
 	const struct writable_bytes to = { record, sizeof(record) };
 

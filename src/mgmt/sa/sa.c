@@ -1,8 +1,9 @@
 /* mgmt/sa/sa.c: the subnet administrator (SA, IBA 15). It hands each query to its kind of record,
  * and sends the response. */
+#include "mgmt/sa/sa.h"
 #include "datapath/qp.h"
+
 #include "mgmt/sa/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/mad.h"
 
 #include <stdlib.h>
@@ -49,7 +50,7 @@ static uint16_t find_class(struct sa_query *query)
 	return 0;
 }
 
-const struct sa_kind sa_class_kind = {
+static const struct sa_kind sa_class_kind = {
 	.attribute = SA_ATTRIBUTE_CLASS_PORT_INFO,
 	.layout = &CLASS_PORT_INFO_LAYOUT,
 	.find = find_class,
@@ -242,7 +243,8 @@ static uint16_t dispatch(struct sa_query *query)
 	return handler(query);
 }
 
-void sa_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
+/* Only a master responds to a request. */
+static void receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
 {
 	const uint64_t key = field_get(mad, SA_SM_KEY);
 	/* A request that came by RMPP may be shorter than a datagram. */
@@ -274,18 +276,46 @@ void sa_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
 		sa_answer(&query, status);
 }
 
-static bool notify(struct sm *sm)
+static void swept(struct sm *sm)
 {
 	services_add_own(sm);
 	subscriptions_review(sm);
-	return false;
 }
 
-const struct sm_stage sa_notify_stage = { "notify", .begin = notify };
-
-void sa_forget_clients(struct sm *sm)
+static void forget_clients(struct sm *sm)
 {
 	subscriptions_forget(sm);
 	services_forget(sm);
-	groups_forget(sm);
 }
+
+static int create(struct sm *sm)
+{
+	sm->sa = calloc(1, sizeof(*sm->sa));
+	if (!sm->sa)
+		return -ENOMEM;
+	readings_init(&sm->sa->readings);
+	list_init(&sm->sa->services.all);
+	list_init(&sm->sa->subscriptions.all);
+	list_init(&sm->sa->held);
+	return 0;
+}
+
+static void destroy(struct sm *sm)
+{
+	members_release_responses(sm, UINT64_MAX, false);
+	forget_clients(sm);
+	readings_release(sm);
+	free(sm->sa->subscriptions.in_service);
+	free(sm->sa);
+}
+
+const struct sm_sa_ops sa_ops = {
+	.create = create,
+	.destroy = destroy,
+	.receive = receive,
+	.trapped = subscriptions_forward,
+	.group_changed = subscriptions_announce,
+	.groups_settled = members_release_responses,
+	.swept = swept,
+	.resigned = forget_clients,
+};

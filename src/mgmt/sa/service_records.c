@@ -1,5 +1,4 @@
 /* mgmt/sa/service_records.c: the services that ports register, for as long as their leases last. */
-#include "base/list.h"
 #include "mgmt/sa/internal.h"
 #include "proto/mad/sa.h"
 
@@ -19,17 +18,12 @@ struct service {
 	uint8_t record[SA_SERVICE_SIZE];
 };
 
-struct sm_services {
-	struct list all;
-	uint32_t count;
-};
-
 static struct bytes record_of(const struct service *service)
 {
 	return (struct bytes){ service->record, SA_SERVICE_SIZE };
 }
 
-static void drop(struct sm_services *services, struct service *service)
+static void drop(struct sa_services *services, struct service *service)
 {
 	list_remove(&service->link);
 	services->count--;
@@ -44,9 +38,9 @@ static bool has_expired(const struct sm *sm, const struct service *service)
 /* It drops the expired ones that it passes, so leases need no timer. */
 static struct service *look_up(struct sm *sm, const uint8_t *record)
 {
-	list_for_each(service, &sm->services->all, struct service, link) {
+	list_for_each(service, &sm->sa->services.all, struct service, link) {
 		if (has_expired(sm, service))
-			drop(sm->services, service);
+			drop(&sm->sa->services, service);
 		else if (memcmp(service->record, record, IDENTITY_BYTES) == 0)
 			return service;
 	}
@@ -57,11 +51,11 @@ static struct service *look_up(struct sm *sm, const uint8_t *record)
 static struct service *store(struct sm *sm, struct service *service, const uint8_t *record)
 {
 	if (!service) {
-		service = sm->services->count < SERVICES_MAX ? malloc(sizeof(*service)) : NULL;
+		service = sm->sa->services.count < SERVICES_MAX ? malloc(sizeof(*service)) : NULL;
 		if (!service)
 			return NULL;
-		list_append(&sm->services->all, &service->link);
-		sm->services->count++;
+		list_append(&sm->sa->services.all, &service->link);
+		sm->sa->services.count++;
 	}
 	memcpy(service->record, record, SA_SERVICE_SIZE);
 
@@ -99,7 +93,7 @@ static bool is_visible(const struct sm *sm, struct port_ref port, struct bytes r
 
 static uint16_t find(struct sa_query *query)
 {
-	list_for_each(service, &query->sm->services->all, struct service, link)
+	list_for_each(service, &query->sm->sa->services.all, struct service, link)
 		if (!has_expired(query->sm, service) &&
 		    is_visible(query->sm, query->requester, record_of(service)) &&
 		    !offer(query, service))
@@ -169,7 +163,7 @@ static uint16_t delete_service(struct sa_query *query)
 	if (!service)
 		return SA_STATUS_NO_RECORDS;
 	offer(query, service);
-	drop(query->sm->services, service);
+	drop(&query->sm->sa->services, service);
 	return 0;
 }
 
@@ -198,22 +192,6 @@ void services_add_own(struct sm *sm)
 
 void services_forget(struct sm *sm)
 {
-	list_for_each(service, &sm->services->all, struct service, link)
-		drop(sm->services, service);
-}
-
-int services_create(struct sm *sm, struct error *err)
-{
-	sm->services = calloc(1, sizeof(*sm->services));
-	if (!sm->services)
-		return sm_out_of_memory(err);
-	list_init(&sm->services->all);
-	return 0;
-}
-
-void services_destroy(struct sm *sm)
-{
-	if (sm->services)
-		services_forget(sm);
-	free(sm->services);
+	list_for_each(service, &sm->sa->services.all, struct service, link)
+		drop(&sm->sa->services, service);
 }

@@ -1,8 +1,6 @@
 /* mgmt/sa/subscriptions.c: who wants to hear of which traps (IBA 13.4.11). Each subscriber gets its
  * Reports in order, and each is repeated until its response comes. */
-#include "base/list.h"
 #include "mgmt/sa/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/sa.h"
 
 #include <errno.h>
@@ -124,13 +122,6 @@ struct subscription {
 	struct reports reports;
 };
 
-struct sm_subscriptions {
-	struct list all;
-	uint32_t count, last_report_id;
-	bool *in_service; /* beside the topology's ports, as last announced */
-	uint32_t port_count;
-};
-
 static struct bytes inform_of(const struct subscription *subscription)
 {
 	return (struct bytes){ subscription->inform, INFORM_SIZE };
@@ -140,7 +131,7 @@ static void drop(struct sm *sm, struct subscription *subscription)
 {
 	reports_clear(&subscription->reports);
 	list_remove(&subscription->link);
-	sm->subscriptions->count--;
+	sm->sa->subscriptions.count--;
 	free(subscription);
 }
 
@@ -189,7 +180,7 @@ static bool wants(struct bytes inform, struct bytes notice)
 /* Only subscribers that share a partition with `subject` hear of it (IBA o13-17.1.1). */
 static void publish(struct sm *sm, const uint8_t notice[NOTICE_SIZE], struct port_ref subject)
 {
-	list_for_each(subscription, &sm->subscriptions->all, struct subscription, link)
+	list_for_each(subscription, &sm->sa->subscriptions.all, struct subscription, link)
 		if (wants(inform_of(subscription), (struct bytes){ notice, NOTICE_SIZE }) &&
 		    sa_ports_meet(sm, subscription->port, subject))
 			reports_add(&subscription->reports, notice);
@@ -201,7 +192,7 @@ static void announce(struct sm *sm, enum trap_number trap, struct bytes gid,
 	uint8_t data[NOTICE_SIZE] = { 0 };
 	const struct writable_bytes notice = { data, sizeof(data) };
 
-	if (!sm->subscriptions->count)
+	if (!sm->sa->subscriptions.count)
 		return;
 	notice_write_header(notice, trap, NOTICE_PRODUCER_CLASS_MANAGER,
 			    sa_shown_lid(model_lid(&sm->model, sm->model.home)));
@@ -231,7 +222,7 @@ void subscriptions_forward(struct sm *sm, struct bytes notice, uint32_t issuer_l
 
 void subscriptions_receive(struct sm *sm, struct bytes mad)
 {
-	list_for_each(subscription, &sm->subscriptions->all, struct subscription, link)
+	list_for_each(subscription, &sm->sa->subscriptions.all, struct subscription, link)
 		if (reports_receive(&subscription->reports, mad))
 			return;
 }
@@ -251,7 +242,7 @@ static void review_port(struct sm *sm, struct port_ref port, bool *in_service)
 
 void subscriptions_review(struct sm *sm)
 {
-	struct sm_subscriptions *subscriptions = sm->subscriptions;
+	struct sa_subscriptions *subscriptions = &sm->sa->subscriptions;
 	const struct topology *topology = &sm->model.topology;
 
 	list_for_each(subscription, &subscriptions->all, struct subscription, link)
@@ -295,7 +286,7 @@ static bool is_same(const struct subscription *subscription, const struct sa_que
 
 static struct subscription *add(struct sm *sm, struct port_ref port)
 {
-	struct sm_subscriptions *subscriptions = sm->subscriptions;
+	struct sa_subscriptions *subscriptions = &sm->sa->subscriptions;
 	struct subscription *added =
 		subscriptions->count < SUBSCRIPTIONS_MAX ? calloc(1, sizeof(*added)) : NULL;
 
@@ -344,7 +335,7 @@ static uint16_t set(struct sa_query *query)
 	const uint8_t subscribing = field_get8(query->record, INFORM_SUBSCRIBE);
 	struct subscription *known = NULL;
 
-	list_for_each(subscription, &query->sm->subscriptions->all, struct subscription, link)
+	list_for_each(subscription, &query->sm->sa->subscriptions.all, struct subscription, link)
 		if (is_same(subscription, query))
 			known = subscription;
 	if (subscribing > 1 || (!subscribing && !known))
@@ -358,7 +349,7 @@ static uint16_t set(struct sa_query *query)
 
 static uint16_t find(struct sa_query *query)
 {
-	list_for_each(subscription, &query->sm->subscriptions->all, struct subscription, link) {
+	list_for_each(subscription, &query->sm->sa->subscriptions.all, struct subscription, link) {
 		uint8_t data[SA_SUBSCRIBER_SIZE] = { 0 };
 		const struct writable_bytes record = { data, sizeof(data) };
 		const struct writable_bytes inform = { data + SA_SUBSCRIBER_INFORM_OFFSET,
@@ -394,24 +385,6 @@ const struct sa_kind sa_subscriber_kind = {
 
 void subscriptions_forget(struct sm *sm)
 {
-	list_for_each(subscription, &sm->subscriptions->all, struct subscription, link)
+	list_for_each(subscription, &sm->sa->subscriptions.all, struct subscription, link)
 		drop(sm, subscription);
-}
-
-int subscriptions_create(struct sm *sm, struct error *err)
-{
-	sm->subscriptions = calloc(1, sizeof(*sm->subscriptions));
-	if (!sm->subscriptions)
-		return sm_out_of_memory(err);
-	list_init(&sm->subscriptions->all);
-	return 0;
-}
-
-void subscriptions_destroy(struct sm *sm)
-{
-	if (!sm->subscriptions)
-		return;
-	subscriptions_forget(sm);
-	free(sm->subscriptions->in_service);
-	free(sm->subscriptions);
 }

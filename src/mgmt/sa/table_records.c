@@ -11,6 +11,14 @@
 /* Of all the queries that wait. */
 #define READS_MAX (1 << 17)
 
+/* What a record that is read from a node is made of. */
+struct sa_read {
+	struct port_ref port;
+	uint16_t attribute; /* of subnet management */
+	uint32_t modifier;
+	uint8_t record[SA_TABLE_OFFSET + SMP_DATA_SIZE]; /* filled up to the table */
+};
+
 struct slot {
 	struct sa_read read;
 	bool answered;
@@ -23,16 +31,9 @@ struct reading {
 	struct slot slots[];
 };
 
-struct sm_readings {
-	struct sm_job job;	  /* it serves `first` */
-	struct reading *first;	  /* the queries that wait, oldest first */
-	struct reading *gathered; /* that of the handler now running */
-	uint32_t reads;
-};
-
 static bool next_read(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
 {
-	const struct reading *reading = sm->readings->first;
+	const struct reading *reading = sm->sa->readings.first;
 
 	if (cursor->step == reading->count)
 		return false;
@@ -49,7 +50,7 @@ static bool next_read(struct sm *sm, struct sm_cursor *cursor, struct sm_request
 
 static void take_answer(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
-	struct slot *slot = &sm->readings->first->slots[request->context];
+	struct slot *slot = &sm->sa->readings.first->slots[request->context];
 
 	memcpy(slot->read.record + SA_TABLE_OFFSET, data.data, MIN(data.length, SMP_DATA_SIZE));
 	slot->answered = true;
@@ -69,7 +70,7 @@ static const struct sm_stage read_stage = {
 	.fail = leave_out,
 };
 
-static void release(struct sm_readings *readings, struct reading *reading)
+static void release(struct sa_readings *readings, struct reading *reading)
 {
 	readings->reads -= reading->count;
 	free(reading);
@@ -77,7 +78,7 @@ static void release(struct sm_readings *readings, struct reading *reading)
 
 static void answer_first(struct sm *sm, struct sm_job *job, UNUSED bool go_on)
 {
-	struct sm_readings *readings = sm->readings;
+	struct sa_readings *readings = &sm->sa->readings;
 	struct reading *reading = readings->first;
 
 	for (const struct slot *slot = reading->slots; slot < reading->slots + reading->count;
@@ -103,7 +104,7 @@ static bool head_matches(const struct sa_query *query, const struct sa_read *rea
 	return sa_matches(&head, read->record);
 }
 
-static bool make_room(struct sm_readings *readings)
+static bool make_room(struct sa_readings *readings)
 {
 	struct reading *reading = readings->gathered;
 	const uint32_t count = reading ? reading->count : 0, capacity = MAX(2 * count, 4);
@@ -124,7 +125,7 @@ static bool make_room(struct sm_readings *readings)
 /* Notes one for this query, unless what is filled already fails to match. False if too many. */
 static bool sa_read_later(struct sa_query *query, const struct sa_read *read)
 {
-	struct sm_readings *readings = query->sm->readings;
+	struct sa_readings *readings = &query->sm->sa->readings;
 
 	if (!head_matches(query, read))
 		return true;
@@ -140,7 +141,7 @@ static bool sa_read_later(struct sa_query *query, const struct sa_read *read)
 /* Ends the query's list, and gives the status for its handler to return. */
 static uint16_t sa_read_all(struct sa_query *query)
 {
-	struct sm_readings *readings = query->sm->readings;
+	struct sa_readings *readings = &query->sm->sa->readings;
 	struct reading *reading = readings->gathered, **last = &readings->first;
 
 	readings->gathered = NULL;
@@ -158,30 +159,6 @@ static uint16_t sa_read_all(struct sa_query *query)
 	if (readings->first == reading)
 		sm_job_start(query->sm, &readings->job);
 	return SA_STATUS_LATER;
-}
-
-int sa_reading_create(struct sm *sm, struct error *err)
-{
-	sm->readings = calloc(1, sizeof(*sm->readings));
-	if (!sm->readings)
-		return sm_out_of_memory(err);
-	sm->readings->job = (struct sm_job){ .stage = &read_stage, .done = answer_first };
-	return 0;
-}
-
-void sa_reading_destroy(struct sm *sm)
-{
-	struct sm_readings *readings = sm->readings;
-
-	if (!readings)
-		return;
-	sm_job_cancel(sm, &readings->job);
-	for (struct reading *reading = readings->first, *next; reading; reading = next) {
-		next = reading->next;
-		free(reading);
-	}
-	free(readings);
-	sm->readings = NULL;
 }
 
 /* The records of the nodes' tables. */
@@ -363,8 +340,7 @@ static uint16_t find_guids(struct sa_query *query)
 
 static uint16_t find_sl_to_vl(struct sa_query *query)
 {
-	/* Omni-Path has another table under that attribute's number. */
-	if (query->sm->options.is_opa)
+	if (!query->sm->options.dialect->has_sl_to_vl)
 		return 0;
 	return sa_visit_ports(query, read_sl_to_vl) ?: sa_read_all(query);
 }
@@ -388,3 +364,17 @@ const struct sa_kind sa_sl_to_vl_kind = { SA_ATTRIBUTE_SL_TO_VL_RECORD, &SA_SL_T
 					  .find = find_sl_to_vl };
 const struct sa_kind sa_arbitration_kind = { SA_ATTRIBUTE_ARBITRATION_RECORD,
 					     &SA_ARBITRATION_LAYOUT, .find = find_arbitration };
+
+void readings_init(struct sa_readings *readings)
+{
+	readings->job = (struct sm_job){ .stage = &read_stage, .done = answer_first };
+}
+
+void readings_release(struct sm *sm)
+{
+	sm_job_cancel(sm, &sm->sa->readings.job);
+	for (struct reading *reading = sm->sa->readings.first, *next; reading; reading = next) {
+		next = reading->next;
+		free(reading);
+	}
+}

@@ -331,7 +331,7 @@ static void read_switch(struct sm *sm, const struct sm_request *request, struct 
 	const uint32_t node = request->to.node;
 	const bool is_set = request->method == MAD_METHOD_SET;
 	const bool has_changed = field_get(switch_info, SWITCH_INFO_PORT_STATE_CHANGE);
-	const struct field top = *sm_dialect(sm)->linear_top;
+	const struct field top = *sm->options.dialect->linear_top;
 	const bool was_reset = field_get(switch_info, top) < model_switch_field(model, node, top);
 
 	model_keep_switch_info(model, node, switch_info);

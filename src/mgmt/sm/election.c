@@ -1,12 +1,26 @@
 /* mgmt/sm/election.c: settles with the subnet's other managers which one is the master
  * (IBA 14.4.1). The higher priority wins, then the lower GUID. */
-#include "mgmt/sa/internal.h"
 #include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/smp.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* These move a manager between its states. */
+enum election_event {
+	/* The modifiers of a Set of SMInfo. */
+	ELECTION_HANDOVER = 1,
+	ELECTION_ACKNOWLEDGE,
+	ELECTION_DISABLE,
+	ELECTION_STANDBY,
+	ELECTION_DISCOVER,
+	/* What a manager finds out by itself. */
+	ELECTION_WON,
+	ELECTION_LOST,
+	ELECTION_HANDED_OVER,
+	ELECTION_MASTER_SILENT,
+	ELECTION_EVENTS,
+};
 
 #define ELECTION_PEERS_MAX 64
 #define ELECTION_INTERVAL_NS (500 * NS_PER_MS)
@@ -155,6 +169,12 @@ static void election_request(const struct sm *sm, struct port_ref to, uint32_t m
 	election_encode(&self, sm_request_data(request));
 }
 
+static void forget_clients(struct sm *sm)
+{
+	sm->sa_ops->resigned(sm);
+	groups_forget(sm);
+}
+
 static void election_standby_start(struct sm_election *election)
 {
 	election->missed_polls = 0;
@@ -174,7 +194,7 @@ static bool election_move(struct sm *sm, enum election_event event)
 		return false;
 	election_standby_stop(sm->election);
 	if (sm->state != SM_STATE_MASTER)
-		sa_forget_clients(sm);
+		forget_clients(sm);
 	if (sm->state == SM_STATE_STANDBY)
 		election_standby_start(sm->election);
 	/* Another master may have changed anything. A win comes within such a sweep. */
@@ -194,7 +214,7 @@ void election_stand_aside(struct sm *sm, bool aside)
 	sm_job_cancel(sm, &election->acknowledgement);
 	sm_sweep_stop(sm);
 	sm->state = aside ? SM_STATE_INACTIVE : SM_STATE_DISCOVERING;
-	sa_forget_clients(sm);
+	forget_clients(sm);
 	if (!aside)
 		sm_sweep_soon(sm, SM_SWEEP_ANEW);
 }

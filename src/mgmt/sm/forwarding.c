@@ -136,7 +136,7 @@ static bool next_of_switch(struct sm *sm, struct sm_cursor *cursor, struct sm_re
 {
 	struct model *model = &sm->model;
 	const uint32_t node = cursor->port.node;
-	const struct sm_dialect *dialect = sm_dialect(sm);
+	const struct sm_dialect *dialect = sm->options.dialect;
 	const uint32_t capacity = model_switch_field(model, node, *dialect->linear_cap);
 	const uint32_t top = MIN(model->lid_limit, capacity) - 1;
 

@@ -1,7 +1,5 @@
 /* mgmt/sm/groups.c: the multicast groups of a subnet, and their members. */
-#include "mgmt/sa/internal.h"
 #include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/smp.h"
 
 #include <errno.h>
@@ -30,7 +28,7 @@ static struct bytes mgid_of(const struct group *group)
 	return field_bytes(group_record(group), SA_MEMBER_MGID);
 }
 
-struct group *sa_group_find(const struct sm *sm, struct bytes mgid)
+struct group *group_find_mgid(const struct sm *sm, struct bytes mgid)
 {
 	for (uint32_t index = 0; index < sm->groups->limit; index++) {
 		struct group *group = sm->groups->by_index[index];
@@ -95,7 +93,7 @@ static void choose_mgid(const struct sm *sm, struct group *group)
 	field_set(mgid, CHOSEN_PREFIX, sm->options.prefix);
 	do
 		field_set(mgid, CHOSEN_NUMBER, number++);
-	while (sa_group_find(sm, mgid_of(group)));
+	while (group_find_mgid(sm, mgid_of(group)));
 }
 
 struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE])
@@ -117,7 +115,7 @@ struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE])
 	if (!mgid_of(group).data[0])
 		choose_mgid(sm, group);
 	sm->groups->by_index[index] = group;
-	subscriptions_announce(sm, TRAP_GROUP_CREATED, mgid_of(group));
+	sm->sa_ops->group_changed(sm, TRAP_GROUP_CREATED, mgid_of(group));
 	return group;
 }
 
@@ -137,7 +135,7 @@ void group_release(struct sm *sm, struct group *group)
 			return;
 	sm->groups->by_index[index_of(group)] = NULL;
 	multicast_group_changed(sm, index_of(group));
-	subscriptions_announce(sm, TRAP_GROUP_DELETED, mgid_of(group));
+	sm->sa_ops->group_changed(sm, TRAP_GROUP_DELETED, mgid_of(group));
 	free_group(group);
 }
 
@@ -220,7 +218,7 @@ static bool add_permanent(struct sm *sm, const struct policy_group *wanted)
 	uint8_t data[SA_MEMBER_SIZE] = { 0 };
 	const struct writable_bytes record = { data, sizeof(data) };
 
-	if (sa_group_find(sm, (struct bytes){ wanted->mgid, GID_BYTES }))
+	if (group_find_mgid(sm, (struct bytes){ wanted->mgid, GID_BYTES }))
 		return true;
 	field_set_bytes(record, SA_MEMBER_MGID, wanted->mgid, GID_BYTES);
 	field_set(record, SA_MEMBER_QKEY, wanted->qkey);

@@ -1,14 +1,13 @@
 /* mgmt/sm/internal.h: what the stages and the other parts of the subnet manager share. */
 #pragma once
 
-#include "mgmt/sa/internal.h"
 #include "mgmt/sm/model.h"
 #include "mgmt/sm/sm.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/mad.h"
 #include "routing/routing.h"
 
-/* Turns what agents answer into the topology's terms, and keeps it. */
+/* model.c */
 
 /* What NodeInfo says. */
 struct identity {
@@ -30,52 +29,26 @@ struct writable_bytes model_rewrite_switch_info(const struct model *model,
 						struct sm_request *request);
 void model_keep_port_info(struct model *model, struct port_ref port, struct bytes port_info);
 
-/* Changes the model's cables, and keeps a directed route to all that is in
- * reach. */
-
 /* `near` is within reach, and both ports are free. */
 void cabling_connect(struct model *model, struct port_ref near, struct port_ref far);
 /* What only this cable led to stops being present. Harmless without a cable. */
 void cabling_cut(struct sm *sm, struct port_ref port);
 
-/* How the manager's SMPs look on the wire. The stages and the model use
- * InfiniBand's layouts, in which a LID is cut to 16 bits, and a dialect translates. */
+/* sm.c and requests.c */
 
-struct sm_dialect {
-	uint8_t base_version, class_version;
-	/* In the model's SwitchInfo, which has room for wider ones after InfiniBand's fields. */
-	const struct field *linear_cap, *linear_top;
-	/* In these two, `request` is NULL for an exchange that another began, and the result is
-	 * `smp` itself or lies in `room`. */
-	struct bytes (*encode)(const struct sm *sm, const struct sm_request *request,
-			       struct bytes smp, uint8_t room[OPA_MAD_SIZE]);
-	/* Shorter than MAD_SIZE if it is to be ignored. */
-	struct bytes (*decode)(struct sm *sm, const struct sm_request *request, struct bytes smp,
-			       uint8_t room[MAD_SIZE]);
-	/* The whole LID that a port last said it has. */
-	uint32_t (*held_lid)(const struct sm *sm, struct port_ref port);
-};
-
-const struct sm_dialect *sm_dialect(const struct sm *sm);
-
+/* NULL without memory. */
+struct sm_requests *sm_requests_create(struct sm *sm);
+/* Drops all jobs, without callbacks. */
+void sm_requests_destroy(struct sm_requests *requests);
+/* Sends again, soon, what is on its way to or through a switch whose route is about to change. */
+void sm_requests_redirect(struct sm_requests *requests, uint32_t node);
+/* Takes a GetResp. */
+void sm_requests_receive(struct sm_requests *requests, struct bytes smp);
 /* Sends an SMP of MAD_SIZE bytes in the dialect that its base version names. */
 void sm_send_smp(struct sm *sm, const struct sm_request *request, const struct sm_address *to,
 		 const uint8_t *smp, uint32_t timeout_ms);
 
-/* Speaks to Omni-Path's agents. */
-
-extern const struct sm_dialect opa_dialect;
-
-/* Does nothing on InfiniBand. */
-int opa_dialect_create(struct sm *sm, struct error *err);
-void opa_dialect_destroy(struct sm *sm);
-
-/* Gives fresh Omni-Path ports their maps between service levels, service
- * channels and lanes, and both management keys. Lanes are mapped before a link is armed. */
-
-extern const struct sm_stage opa_mappings_stage;
-
-/* Runs the stages of a sweep in order, and again until nothing fails. */
+/* sweep.c */
 
 int sweep_create(struct sm *sm, struct error *err);
 void sweep_destroy(struct sm *sm);
@@ -84,41 +57,59 @@ void sweep_destroy(struct sm *sm);
 void sweep_note_failure(struct sm *sm, const struct sm_stage *stage,
 			const struct sm_request *request, int status);
 
-/* Silences each trap, and has what it points at read again. */
-
-/* `smp` is as it came, and `notice` is decoded. */
+/* Drops the sweep under way and any that is wanted, as when the manager stands by. */
+void sm_sweep_stop(struct sm *sm);
+/* Represses a trap, and has what it points at read again. `smp` is as it came, and `notice` is
+ * decoded. */
 void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes smp,
 		   struct bytes notice);
 
-/* Brings the model up to date by directed route. Flags in the model say what
- * is to be read; each answer sets more of them, and a failure leaves its own for the next sweep. */
+/* discovery.c */
 
+/* Flags in the model say what this stage is to read. Each response sets more of them, and a failure
+ * leaves its own for the next sweep. */
 extern const struct sm_stage discovery_stage;
 
 int discovery_create(struct sm *sm, struct error *err);
 void discovery_destroy(struct sm *sm);
 
+/* election.c */
+
+int election_create(struct sm *sm, struct error *err);
+void election_destroy(struct sm *sm);
+/* After discovery, in every sweep. The sweep goes on only if this manager is then the master. */
+extern const struct sm_stage election_stage;
+/* Takes a Get or Set of SMInfo. */
+void election_receive(struct sm *sm, const struct sm_address *from, struct bytes smp);
+
+/* port_settings.c */
+
 /* Gives each end port its LIDs, and changes none that it can keep. */
-
 extern const struct sm_stage lids_stage;
-
-/* Writes each port's PortInfo, and takes its link from Init to Active. */
 
 /* Gives ports their addresses and link settings, and arms them in the same Set. */
 extern const struct sm_stage port_settings_stage;
 /* Activates armed links, and asks the clients of fresh ports to register again. */
 extern const struct sm_stage activation_stage;
 
-/* Keeps the routes up with the model, and the linear tables with the routes.
- */
+/* forwarding.c */
 
 extern const struct sm_stage routing_stage, linear_tables_stage;
 
 int forwarding_create(struct sm *sm, struct error *err);
 void forwarding_destroy(struct sm *sm);
 
-/* What the manager wants in one switch's multicast table.
- * It starts without blocks, so a switch that is on no tree costs no memory and no datagram. */
+/* groups.c */
+
+/* The groups are made after the policy, which names the permanent ones. */
+int groups_create(struct sm *sm, struct error *err);
+void groups_destroy(struct sm *sm);
+/* Drops the members that are out of reach or have lost their partition. */
+void groups_review(struct sm *sm);
+/* Drops all members, as a manager does that is no longer the master. */
+void groups_forget(struct sm *sm);
+
+/* multicast_tables.c */
 
 /* The masks of 16 ports for 32 MLIDs, as one SMP carries them. */
 struct multicast_block {
@@ -127,14 +118,13 @@ struct multicast_block {
 	bool unwritten;
 };
 
+/* What the manager wants in one switch's multicast table. It starts without blocks, so a switch
+ * that is on no tree costs no memory and no MAD. */
 struct multicast_table {
 	uint32_t positions; /* of 16 ports each */
 	uint32_t count;
 	struct multicast_block blocks[]; /* by block number, then by position */
 };
-
-/* Keeps the switches' multicast tables in step with the groups and the cables.
- */
 
 extern const struct sm_stage multicast_stage;
 
@@ -146,6 +136,17 @@ const struct multicast_table *multicast_wanted(const struct sm *sm, uint32_t nod
 
 /* The group with this index has come, gone or changed its members. Its tree follows soon. */
 void multicast_group_changed(struct sm *sm, uint32_t index);
-/* For a handler that has succeeded: gives the status to return, such that the client hears only
- * once the switches have every change made so far. */
-uint16_t multicast_answer_when_written(struct sa_query *query);
+
+/* policy/ */
+
+int policy_create(struct sm *sm, struct error *err);
+void policy_destroy(struct sm *sm);
+/* A port's P_Key table. Entries from `count` on are 0. It lasts until the next sweep. */
+const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, size_t *count);
+/* Puts M_Key, partition enforcement and the lane limits into a PortInfo that is about to be set. */
+void policy_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info);
+/* Before the ports are active. */
+extern const struct sm_stage policy_read_pkeys_stage, policy_pkeys_stage, policy_qos_stage;
+/* After routing. */
+extern const struct sm_stage policy_random_tables_stage, policy_port_groups_stage;
+extern const struct port_group_format ib_port_groups, opa_port_groups;

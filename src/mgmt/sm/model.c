@@ -1,9 +1,7 @@
 /* mgmt/sm/model.c: keeps the manager's model of its subnet: nodes, LIDs, attributes, cables and
  * directed routes. */
-#include "mgmt/sm/model.h"
 #include "base/hash.h"
 #include "mgmt/sm/internal.h"
-
 #include <errno.h>
 #include <stdlib.h>
 

@@ -1,8 +1,6 @@
 /* mgmt/sm/multicast_tables.c: keeps the switches' multicast tables in step with the groups and the
  * cables. */
-#include "base/list.h"
 #include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 #include "routing/routing.h"
 
 #include <errno.h>
@@ -56,18 +54,11 @@ static int multicast_table_set(struct multicast_table **table, uint8_t port_coun
 	return 0;
 }
 
-#define HELD_MAX 4096
 #define SWEEP_WAIT_NS (5 * NS_PER_MS)
 
 enum switch_step {
 	STEP_BLOCKS,
 	STEP_DONE,
-};
-
-struct held_answer {
-	struct list link;
-	uint64_t change; /* the last that it waits for */
-	struct sa_held_query asked;
 };
 
 struct sm_multicast {
@@ -78,8 +69,6 @@ struct sm_multicast {
 	uint64_t generation;			/* the model's, at the last sweep */
 	/* Changes to groups: those made, those in `tables`, and those sent to the switches. */
 	uint64_t changes, planned, written;
-	struct list held;
-	uint32_t held_count;
 	struct sm_job job;
 	struct timer timer;
 };
@@ -284,24 +273,10 @@ static bool fail_outside_sweep(struct sm *sm, const struct sm_request *request U
 	return true;
 }
 
-static void release_answers(struct sm_multicast *multicast, uint64_t change, bool sending)
-{
-	list_for_each(held, &multicast->held, struct held_answer, link) {
-		if (held->change > change)
-			return;
-		if (sending)
-			sa_answer(&held->asked.query, 0);
-		free(held->asked.query.reply);
-		list_remove(&held->link);
-		multicast->held_count--;
-		free(held);
-	}
-}
-
 static bool end(struct sm *sm)
 {
 	sm->multicast->written = sm->multicast->planned;
-	release_answers(sm->multicast, sm->multicast->written, true);
+	sm->sa_ops->groups_settled(sm, sm->multicast->written, true);
 	return true;
 }
 
@@ -328,7 +303,7 @@ static void catch_up(struct timer *timer)
 	struct sm *sm = multicast->sm;
 
 	if (sm->state != SM_STATE_MASTER)
-		release_answers(multicast, UINT64_MAX, false);
+		sm->sa_ops->groups_settled(sm, UINT64_MAX, false);
 	else if (multicast->written == multicast->changes || multicast->job.running)
 		return;
 	else if (may_plan(sm))
@@ -344,20 +319,9 @@ void multicast_group_changed(struct sm *sm, uint32_t index)
 	timer_arm_after(sm->timers, &sm->multicast->timer, 0);
 }
 
-uint16_t multicast_answer_when_written(struct sa_query *query)
+uint64_t groups_unwritten_change(const struct sm *sm)
 {
-	struct sm_multicast *multicast = query->sm->multicast;
-	const bool must_wait = multicast->written != multicast->changes;
-	struct held_answer *held =
-		must_wait && multicast->held_count < HELD_MAX ? malloc(sizeof(*held)) : NULL;
-
-	if (!held)
-		return 0;
-	held->change = multicast->changes;
-	sa_hold(&held->asked, query);
-	list_append(&multicast->held, &held->link);
-	multicast->held_count++;
-	return SA_STATUS_LATER;
+	return sm->multicast->written == sm->multicast->changes ? 0 : sm->multicast->changes;
 }
 
 int multicast_create(struct sm *sm, struct error *err)
@@ -368,7 +332,6 @@ int multicast_create(struct sm *sm, struct error *err)
 		return sm_out_of_memory(err);
 	multicast->sm = sm;
 	multicast->job = (struct sm_job){ .stage = &change_stage, .done = job_done };
-	list_init(&multicast->held);
 	timer_init(&multicast->timer, catch_up);
 	sm->multicast = multicast;
 	return 0;
@@ -382,7 +345,6 @@ void multicast_destroy(struct sm *sm)
 		return;
 	sm_job_cancel(sm, &multicast->job);
 	timer_cancel(sm->timers, &multicast->timer);
-	release_answers(multicast, UINT64_MAX, false);
 	for (uint32_t node = 0; node < multicast->node_count; node++)
 		free(multicast->tables[node]);
 	free(multicast->tables);

@@ -1,7 +1,6 @@
 /* mgmt/sm/opa_dialect.c: speaks to Omni-Path's agents. It translates SMPs and their attributes from
  * and to InfiniBand's layouts, and writes the tables that only Omni-Path has. */
 #include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/opa/smp.h"
 
 #include <stdlib.h>
@@ -17,13 +16,6 @@ struct opa_port {
 
 struct opa_switch {
 	uint8_t info[88];
-};
-
-/* Beside the model's ports and nodes, up to the last that has answered. */
-struct sm_opa {
-	struct opa_port *ports;
-	struct opa_switch *switches;
-	uint32_t port_count, node_count;
 };
 
 /* In both, `out` starts as zeros, and `request` may be NULL. */
@@ -82,8 +74,8 @@ static struct bytes opa_kept_port_info(const struct sm *sm, struct port_ref port
 {
 	const uint32_t index = model_port_index(&sm->model, port);
 
-	return index < sm->opa->port_count
-		       ? (struct bytes){ sm->opa->ports[index].info, OPA_PORT_INFO_LAYOUT.size }
+	return index < sm->opa.port_count
+		       ? (struct bytes){ sm->opa.ports[index].info, OPA_PORT_INFO_LAYOUT.size }
 		       : (struct bytes){ 0 };
 }
 
@@ -123,7 +115,7 @@ static size_t encode_port(const struct sm *sm, struct port_ref port, struct byte
 {
 	const struct model *model = &sm->model;
 
-	memcpy(out.data, sm->opa->ports[model_port_index(&sm->model, port)].info,
+	memcpy(out.data, sm->opa.ports[model_port_index(&sm->model, port)].info,
 	       OPA_PORT_INFO_LAYOUT.size);
 	fields_to_opa(PORT_SETTINGS, in, out);
 	field_set(out, OPA_PORT_INFO_SPEED_ENABLED, 0);
@@ -143,7 +135,7 @@ static size_t encode_switch(const struct sm *sm, uint32_t node, struct bytes in,
 {
 	const uint32_t top = field_get32(in, SWITCH_INFO_MULTICAST_TOP);
 
-	memcpy(out.data, sm->opa->switches[node].info, OPA_SWITCH_INFO_LAYOUT.size);
+	memcpy(out.data, sm->opa.switches[node].info, OPA_SWITCH_INFO_LAYOUT.size);
 	fields_to_opa(SWITCH_SETTINGS, in, out);
 	if (sm->options.policy.given[POLICY_ADAPTIVE_ROUTING]) {
 		/* A group is numbered by its lowest port. */
@@ -202,9 +194,9 @@ static bool decode_port(struct sm *sm, const struct sm_request *request, struct 
 {
 	const uint32_t index = model_port_index(&sm->model, request->to);
 	struct opa_port *ports =
-		sm_reach(sm->opa->ports, &sm->opa->port_count, index, sizeof(*ports));
+		sm_reach(sm->opa.ports, &sm->opa.port_count, index, sizeof(*ports));
 
-	sm->opa->ports = ports ?: sm->opa->ports;
+	sm->opa.ports = ports ?: sm->opa.ports;
 	if (!ports || in.length < OPA_PORT_INFO_LAYOUT.size)
 		return false;
 	memcpy(ports[index].info, in.data, OPA_PORT_INFO_LAYOUT.size);
@@ -287,7 +279,7 @@ static bool opa_attribute_decode(struct sm *sm, const struct sm_request *request
 	case SMP_ATTRIBUTE_PORT_INFO:
 		return request && decode_port(sm, request, in, out);
 	case SMP_ATTRIBUTE_SWITCH_INFO:
-		return request && decode_switch(sm->opa, request->to.node, in, out);
+		return request && decode_switch(&sm->opa, request->to.node, in, out);
 	case SMP_ATTRIBUTE_NODE_INFO:
 		fields_from_opa(NODE_INFO_TWINS, in, out);
 		return in.length >= OPA_NODE_INFO_LAYOUT.size;
@@ -398,7 +390,7 @@ static bool fill(const struct sm *sm, struct port_ref port, enum step step,
 	return true;
 }
 
-static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
+static bool next_mapping(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
 {
 	for (; model_seek_port(&sm->model, &cursor->port); cursor->port.port++, cursor->step = 0)
 		while (model_port(&sm->model, cursor->port)->flags & MODEL_FRESH &&
@@ -407,15 +399,6 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 				return true;
 	return false;
 }
-
-static bool is_opa(struct sm *sm)
-{
-	return sm->options.is_opa;
-}
-
-const struct sm_stage opa_mappings_stage = { .name = "mapping tables",
-					     .begin = is_opa,
-					     .next = next };
 
 #define COMMON_HEADER_SIZE OPA_SMP_LID_DATA_OFFSET /* up to the end of the M_Key */
 #define POSITIONS_PER_MASK (OPA_MASK_PORTS / SMP_MULTICAST_MASK_PORTS)
@@ -540,29 +523,23 @@ static uint32_t held_lid(const struct sm *sm, struct port_ref port)
 	return field_get32(opa_kept_port_info(sm, port), OPA_PORT_INFO_LID);
 }
 
-const struct sm_dialect opa_dialect = {
+static void release(struct sm *sm)
+{
+	free(sm->opa.ports);
+	free(sm->opa.switches);
+}
+
+const struct sm_dialect sm_opa_dialect = {
 	.base_version = MAD_BASE_VERSION_OPA,
 	.class_version = OPA_CLASS_VERSION,
+	.has_limited_key = true,
+	.port_groups = &opa_port_groups,
 	.linear_cap = &WIDE_SWITCH_LINEAR_CAP,
 	.linear_top = &WIDE_SWITCH_LINEAR_TOP,
 	.encode = encode,
 	.decode = decode,
 	.held_lid = held_lid,
+	.release = release,
+	.next_mapping = next_mapping,
+	.lid_of_gid = opa_gid_lid,
 };
-
-int opa_dialect_create(struct sm *sm, struct error *err)
-{
-	if (!sm->options.is_opa)
-		return 0;
-	sm->opa = calloc(1, sizeof(*sm->opa));
-	return sm->opa ? 0 : sm_out_of_memory(err);
-}
-
-void opa_dialect_destroy(struct sm *sm)
-{
-	if (!sm->opa)
-		return;
-	free(sm->opa->ports);
-	free(sm->opa->switches);
-	free(sm->opa);
-}

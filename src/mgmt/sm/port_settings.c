@@ -1,7 +1,6 @@
 /* mgmt/sm/port_settings.c: gives each end port its LIDs, writes each port's PortInfo, and takes its
  * link from Init to Active. */
 #include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 
 #include <errno.h>
 
@@ -62,7 +61,7 @@ static uint32_t assign_from(struct sm *sm, enum source source)
 			continue;
 
 		const uint8_t lmc = port.port ? sm->options.lmc : 0;
-		uint32_t lid = sm_dialect(sm)->held_lid(sm, port);
+		uint32_t lid = sm->options.dialect->held_lid(sm, port);
 
 		if (source == SOURCE_OWNER)
 			lid = preferred(sm, port);

@@ -1,6 +1,5 @@
 /* mgmt/sm/requests.c: keeps a window of SMPs under way, with time-outs and retries. */
 #include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/ib/packet.h"
 
 #include <errno.h>
@@ -92,9 +91,9 @@ static int transmit(struct sm_requests *requests, struct slot *slot)
 	slot->due_ns = sm->timers->now_ns + timeout_ms * NS_PER_MS;
 	slot->is_redirected = false;
 	mad_write_header(header,
-			 (struct mad_header){ .base_version = sm_dialect(sm)->base_version,
+			 (struct mad_header){ .base_version = sm->options.dialect->base_version,
 					      .class = MAD_CLASS_SUBNET_DIRECTED,
-					      .class_version = sm_dialect(sm)->class_version,
+					      .class_version = sm->options.dialect->class_version,
 					      .method = request->method,
 					      .transaction = slot->transaction,
 					      .attribute = request->attribute,
@@ -233,7 +232,7 @@ void sm_requests_receive(struct sm_requests *requests, struct bytes smp)
 	if (!slot->job || slot->transaction != transaction ||
 	    field_get16(smp, MAD_ATTRIBUTE) != slot->request.attribute || status & MAD_STATUS_BUSY)
 		return;
-	smp = sm_dialect(requests->sm)->decode(requests->sm, &slot->request, smp, room);
+	smp = requests->sm->options.dialect->decode(requests->sm, &slot->request, smp, room);
 	if (smp.length < MAD_SIZE)
 		return;
 	if (status) {

@@ -1,7 +1,5 @@
 /* mgmt/sm/sm.c: makes a subnet manager from its parts, and hands each MAD that arrives to the right
  * one. */
-#include "mgmt/sm/sm.h"
-#include "mgmt/sa/internal.h"
 #include "mgmt/sm/internal.h"
 
 #include <stdlib.h>
@@ -24,9 +22,11 @@ static uint32_t held_lid(const struct sm *sm, struct port_ref port)
 	return field_get32(model_port_info(&sm->model, port), PORT_INFO_LID);
 }
 
-static const struct sm_dialect infiniband_dialect = {
+const struct sm_dialect sm_ib_dialect = {
 	.base_version = MAD_BASE_VERSION_IB,
 	.class_version = SMP_CLASS_VERSION,
+	.has_sl_to_vl = true,
+	.port_groups = &ib_port_groups,
 	.linear_cap = &SWITCH_INFO_LINEAR_CAP,
 	.linear_top = &SWITCH_INFO_LINEAR_TOP,
 	.encode = encode_as_is,
@@ -34,19 +34,15 @@ static const struct sm_dialect infiniband_dialect = {
 	.held_lid = held_lid,
 };
 
-const struct sm_dialect *sm_dialect(const struct sm *sm)
-{
-	return sm->options.is_opa ? &opa_dialect : &infiniband_dialect;
-}
-
 void sm_send_smp(struct sm *sm, const struct sm_request *request, const struct sm_address *to,
 		 const uint8_t *smp, uint32_t timeout_ms)
 {
 	uint8_t room[OPA_MAD_SIZE];
 
-	sm->port->send(sm->port, to,
-		       sm_dialect(sm)->encode(sm, request, (struct bytes){ smp, MAD_SIZE }, room),
-		       timeout_ms);
+	sm->port->send(
+		sm->port, to,
+		sm->options.dialect->encode(sm, request, (struct bytes){ smp, MAD_SIZE }, room),
+		timeout_ms);
 }
 
 /* Made in this order, and destroyed in the reverse. One that fails is not destroyed. */
@@ -54,22 +50,16 @@ static const struct {
 	int (*create)(struct sm *sm, struct error *err);
 	void (*destroy)(struct sm *sm);
 } parts[] = {
-	{ opa_dialect_create, opa_dialect_destroy },
-	{ policy_create, policy_destroy },
-	{ sweep_create, sweep_destroy },
-	{ discovery_create, discovery_destroy },
-	{ election_create, election_destroy },
-	{ sa_reading_create, sa_reading_destroy },
-	{ forwarding_create, forwarding_destroy },
-	{ subscriptions_create, subscriptions_destroy },
-	{ services_create, services_destroy },
-	{ groups_create, groups_destroy },
+	{ policy_create, policy_destroy },	   { sweep_create, sweep_destroy },
+	{ discovery_create, discovery_destroy },   { election_create, election_destroy },
+	{ forwarding_create, forwarding_destroy }, { groups_create, groups_destroy },
 	{ multicast_create, multicast_destroy },
 };
 
 struct sm_options sm_default_options(void)
 {
 	return (struct sm_options){
+		.dialect = &sm_ib_dialect,
 		.first_lid = 1,
 		.last_lid = TOPOLOGY_MAX_LID,
 		.prefix = SM_DEFAULT_PREFIX,
@@ -85,21 +75,25 @@ static void destroy(struct sm *sm, size_t part_count)
 {
 	while (part_count--)
 		parts[part_count].destroy(sm);
+	if (sm->sa)
+		sm->sa_ops->destroy(sm);
+	if (sm->options.dialect->release)
+		sm->options.dialect->release(sm);
 	sm_requests_destroy(sm->requests);
 	model_destroy(&sm->model);
 	free(sm);
 }
 
-int sm_create(struct sm **created, const struct sm_options *options, struct sm_port *port,
-	      struct timers *timers, struct error *err)
+int sm_create(struct sm **created, const struct sm_options *options, const struct sm_sa_ops *sa_ops,
+	      struct sm_port *port, struct timers *timers, struct error *err)
 {
 	struct sm *sm = malloc(sizeof(*sm));
 
 	if (!sm)
 		return sm_out_of_memory(err);
-	*sm = (struct sm){ .options = *options, .port = port, .timers = timers };
+	*sm = (struct sm){ .options = *options, .sa_ops = sa_ops, .port = port, .timers = timers };
 	sm->requests = sm_requests_create(sm);
-	if (model_init(&sm->model, options->first_lid) || !sm->requests) {
+	if (model_init(&sm->model, options->first_lid) || !sm->requests || sa_ops->create(sm)) {
 		destroy(sm, 0);
 		return sm_out_of_memory(err);
 	}
@@ -131,7 +125,7 @@ static void receive_smp(struct sm *sm, const struct sm_address *from, struct byt
 		return;
 	}
 
-	const struct bytes decoded = sm_dialect(sm)->decode(sm, NULL, smp, room);
+	const struct bytes decoded = sm->options.dialect->decode(sm, NULL, smp, room);
 
 	if (decoded.length < MAD_SIZE)
 		return;
@@ -148,5 +142,5 @@ void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
 	if (mad_class_is_subnet(class))
 		receive_smp(sm, from, mad);
 	else if (class == MAD_CLASS_SUBNET_ADMINISTRATION)
-		sa_receive(sm, from, mad);
+		sm->sa_ops->receive(sm, from, mad);
 }

@@ -9,11 +9,9 @@
 #include "proto/mad/mad.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
+#include "proto/opa/mad.h"
 #include "routing/routing.h"
 #include "topology/topology.h"
-
-/* The port that a subnet manager runs on, whether the service's or libibumad's.
- * Its owner hands whatever arrives to sm_receive, never from inside `send`. */
 
 /* The far end. An SMP needs only `lid`. The MAD's class chooses between QP0 and QP1. */
 struct sm_address {
@@ -24,7 +22,8 @@ struct sm_address {
 	uint8_t gid[16];
 };
 
-/* Embed it, and find the owner with container_of. */
+/* The port that a manager runs on, whether the service's or libibumad's. Its owner embeds it, and
+ * hands whatever arrives to sm_receive, never from inside `send`. */
 struct sm_port {
 	/* Copies `mad`. With RMPP's active flag it has any length: its headers once, then all the
 	 * data. `timeout_ms` is how long the port lets a response in, or 0 if none is awaited; it
@@ -36,11 +35,10 @@ struct sm_port {
 	uint32_t window;
 };
 
-/* The options that configure a manager, built in or standing alone. */
-
 #define POLICY_FILE_ARGUMENT "FILE"
 
-/* X(ID, name, argument in the help or NULL for a flag, key in JSON and opensm.conf, help) */
+/* The options that configure a manager, built in or standing alone:
+ * X(ID, name, argument in the help or NULL for a flag, key in JSON and opensm.conf, help) */
 #define POLICY_OPTION_ROWS(X)                                                                      \
 	X(POLICY_SM_CONFIG, "sm-config", POLICY_FILE_ARGUMENT, "sm_config",                        \
 	  "QoS, keys and more, from OpenSM's opensm.conf")                                         \
@@ -71,9 +69,6 @@ bool policy_option_is_file(enum policy_option_id id);
 /* Reads the values and files as a manager would, and prints their warnings. Returns 0 or -errno. */
 int policy_options_check(const struct policy_options *options, struct error *err);
 
-/* Keeps a window of SMPs under way, with time-outs and retries. It pulls them
- * from stages one at a time, so that nothing is queued for a request that has not been sent. */
-
 #define SM_WINDOW_MAX 256
 
 struct sm;
@@ -94,7 +89,8 @@ struct sm_cursor {
 	uint32_t step, block;
 };
 
-/* Any of the functions may be NULL. */
+/* A stage is one step of a sweep. The manager pulls requests from it one at a time, so that nothing
+ * is queued for a request that has not been sent. Any of its functions may be NULL. */
 struct sm_stage {
 	const char *name;
 	/* False skips the stage, `end` included. */
@@ -121,28 +117,45 @@ struct sm_job {
 	struct sm_job *next;
 };
 
-struct sm_requests;
-
-/* NULL without memory. */
-struct sm_requests *sm_requests_create(struct sm *sm);
-/* Drops all jobs, without callbacks. */
-void sm_requests_destroy(struct sm_requests *requests);
-
 /* `job` must not be running. Its stage begins from a timer, never from inside this call. */
 void sm_job_start(struct sm *sm, struct sm_job *job);
 /* Forgets it and its requests, without callbacks. Harmless if it is not running. */
 void sm_job_cancel(struct sm *sm, struct sm_job *job);
 
-/* Sends again, soon, what is on its way to or through a switch whose route is about to change. */
-void sm_requests_redirect(struct sm_requests *requests, uint32_t node);
-
-/* Takes a GetResp. */
-void sm_requests_receive(struct sm_requests *requests, struct bytes smp);
-
 static inline struct writable_bytes sm_request_data(struct sm_request *request)
 {
 	return (struct writable_bytes){ request->data, SMP_DATA_SIZE };
 }
+
+/* All that differs between link layers for a manager and its SA. The stages and the model use
+ * InfiniBand's layouts, in which a LID is cut to 16 bits, and a dialect translates. */
+struct sm_dialect {
+	uint8_t base_version, class_version; /* of its SMPs */
+	bool has_sl_to_vl;    /* Omni-Path has another table under that attribute's number */
+	bool has_limited_key; /* tools expect every end port to hold the limited default P_Key */
+	/* These lie in the model's SwitchInfo, which has room for wider fields after InfiniBand's.
+	 */
+	const struct field *linear_cap, *linear_top;
+	const struct port_group_format *port_groups;
+	/* In `encode` and `decode`, `request` is NULL for an exchange that another began, and the
+	 * result is `smp` itself or lies in `room`. */
+	struct bytes (*encode)(const struct sm *sm, const struct sm_request *request,
+			       struct bytes smp, uint8_t room[OPA_MAD_SIZE]);
+	/* The result is shorter than MAD_SIZE if the SMP is to be ignored. */
+	struct bytes (*decode)(struct sm *sm, const struct sm_request *request, struct bytes smp,
+			       uint8_t room[MAD_SIZE]);
+	/* Returns the whole LID that a port last said it has. */
+	uint32_t (*held_lid)(const struct sm *sm, struct port_ref port);
+
+	/* The remaining functions may be NULL. `release` frees what `decode` has kept. */
+	void (*release)(struct sm *sm);
+	/* A stage's `next`, for the tables that a fresh port needs before its link is armed. */
+	bool (*next_mapping)(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request);
+	/* Returns the LID that a GID carries, or 0. */
+	uint32_t (*lid_of_gid)(const union ibv_gid *gid);
+};
+
+extern const struct sm_dialect sm_ib_dialect, sm_opa_dialect;
 
 #define SM_DEFAULT_PREFIX UINT64_C(0xfe80000000000000)
 
@@ -151,7 +164,7 @@ struct sm_options {
 	const char *engine; /* NULL lets the topology choose */
 	uint8_t lmc;
 	uint8_t priority;
-	bool is_opa;
+	const struct sm_dialect *dialect;
 	uint32_t first_lid, last_lid; /* at most LID_SPAN of them are used */
 	uint64_t prefix;
 	uint64_t sm_key;
@@ -181,8 +194,36 @@ struct sm_statistics {
 	uint64_t last_datagrams, last_ns; /* of the last sweep */
 };
 
+/* These arrays lie beside the model's ports and nodes, up to the last that has responded. */
+struct sm_opa {
+	struct opa_port *ports;
+	struct opa_switch *switches;
+	uint32_t port_count, node_count;
+};
+
+/* All that a manager knows of its SA, which stands above it. mgmt/sa/sa.h fills this in. */
+struct sm_sa_ops {
+	/* `create` sets sm->sa and returns 0, or returns -ENOMEM. */
+	int (*create)(struct sm *sm);
+	void (*destroy)(struct sm *sm);
+	/* A MAD of the SA's class has come. */
+	void (*receive)(struct sm *sm, const struct sm_address *from, struct bytes mad);
+	/* A device has sent a trap with this notice. */
+	void (*trapped)(struct sm *sm, struct bytes notice, uint32_t issuer_lid);
+	/* A multicast group has been created or deleted. */
+	void (*group_changed)(struct sm *sm, enum trap_number trap, struct bytes mgid);
+	/* The switches have the groups' changes up to this one, or else they never will. */
+	void (*groups_settled)(struct sm *sm, uint64_t change, bool is_written);
+	/* A master's sweep has reached its end. */
+	void (*swept)(struct sm *sm);
+	/* The manager is not the master any more, so clients will register with the next. */
+	void (*resigned)(struct sm *sm);
+};
+
 struct sm {
 	struct sm_options options;
+	const struct sm_sa_ops *sa_ops;
+	struct sa *sa;
 	struct sm_port *port;
 	struct timers *timers;
 	struct model model;
@@ -199,22 +240,21 @@ struct sm {
 	struct routing routing;	    /* its engine is NULL before the first routing */
 	uint64_t routed_generation; /* of the model */
 
-	/* Each is made and destroyed by a row of the table of parts in sm.c. */
-	struct sm_opa *opa; /* NULL on InfiniBand */
+	struct sm_opa opa; /* only Omni-Path's dialect fills it */
+
+	/* Each of these is made and destroyed by a row of the table of parts in sm.c. */
 	struct sm_election *election;
 	struct sm_policy *policy;
-	struct sm_readings *readings;
+
 	struct sm_groups *groups;
 	struct sm_multicast *multicast;
-	struct sm_services *services;
-	struct sm_subscriptions *subscriptions;
 };
 
 struct sm_options sm_default_options(void);
 
 /* The first sweep starts from a timer. Returns 0 or -errno. */
-int sm_create(struct sm **sm, const struct sm_options *options, struct sm_port *port,
-	      struct timers *timers, struct error *err);
+int sm_create(struct sm **sm, const struct sm_options *options, const struct sm_sa_ops *sa_ops,
+	      struct sm_port *port, struct timers *timers, struct error *err);
 /* Harmless on NULL. */
 void sm_destroy(struct sm *sm);
 
@@ -223,34 +263,12 @@ void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad);
 
 /* It starts from a timer, after any sweep under way. */
 void sm_sweep_soon(struct sm *sm, enum sm_sweep_kind kind);
-/* Drops the sweep under way and any that is wanted, as when the manager stands by. */
-void sm_sweep_stop(struct sm *sm);
 /* Whether no sweep is under way or about to start. A retry that waits for its time is neither. */
 bool sm_is_settled(const struct sm *sm);
 /* Notes why this sweep is incomplete, so that it is done again later. The first reason stays. */
 void sm_trouble(struct sm *sm, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* The states of a subnet manager, and what moves it (IBA 14.4.1). */
-
-enum election_event {
-	/* The modifiers of a Set of SMInfo. */
-	ELECTION_HANDOVER = 1,
-	ELECTION_ACKNOWLEDGE,
-	ELECTION_DISABLE,
-	ELECTION_STANDBY,
-	ELECTION_DISCOVER,
-	/* What a manager finds out by itself. */
-	ELECTION_WON,
-	ELECTION_LOST,
-	ELECTION_HANDED_OVER,
-	ELECTION_MASTER_SILENT,
-	ELECTION_EVENTS,
-};
-
 const char *election_state_name(enum sm_state state);
-
-/* Settles with the subnet's other managers which one is the master
- * (IBA 14.4.1). The higher priority wins, then the lower GUID. */
 
 /* Another manager, as it last described itself. */
 struct election_peer {
@@ -260,15 +278,6 @@ struct election_peer {
 	uint8_t priority;
 	enum sm_state state;
 };
-
-int election_create(struct sm *sm, struct error *err);
-void election_destroy(struct sm *sm);
-
-/* After discovery, in every sweep. The sweep goes on only if this manager is then the master. */
-extern const struct sm_stage election_stage;
-
-/* Takes a Get or Set of SMInfo. */
-void election_receive(struct sm *sm, const struct sm_address *from, struct bytes smp);
 
 /* While another manager has this one's own port, this one is inactive and silent. */
 void election_stand_aside(struct sm *sm, bool aside);
@@ -284,7 +293,7 @@ bool election_outranks(const struct election_peer *a, const struct election_peer
 /* Fills an SMInfo. */
 void election_encode(const struct election_peer *manager, struct writable_bytes info);
 
-/* What the operator has configured, as it applies to the ports of the subnet.
+/* The policy is what the operator has configured, as it applies to the ports of the subnet.
  * Without a partition file, every port is a full member of the default partition. */
 
 #define POLICY_FULL_MEMBER 0x8000
@@ -298,9 +307,6 @@ struct policy_group {
 	uint8_t mtu, rate, sl, traffic_class, scope;
 };
 
-int policy_create(struct sm *sm, struct error *err);
-void policy_destroy(struct sm *sm);
-
 /* The groups of all partitions, IP broadcast groups included. They last as long as the manager. */
 const struct policy_group *policy_groups(const struct sm *sm, size_t *count);
 /* In these two, `pkey` names a partition, and its top bit does not count. */
@@ -310,22 +316,11 @@ uint16_t policy_port_pkey(const struct sm *sm, struct port_ref port, uint16_t pk
 /* The first partition in which two end ports can talk, with the top bit set; or 0. */
 uint16_t policy_shared_pkey(const struct sm *sm, struct port_ref a, struct port_ref b);
 
-/* A port's P_Key table. Entries from `count` on are 0. It lasts until the next sweep. */
-const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, size_t *count);
 /* Fills the port's SL-to-VL table, which is the same for every input. False, with nothing filled,
  * if the manager leaves it as the node has it. */
 bool policy_sl_to_vl(const struct sm *sm, struct port_ref port, struct writable_bytes data);
 
-/* Puts M_Key, partition enforcement and the lane limits into a PortInfo that is about to be set. */
-void policy_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info);
-
-/* Before the ports are active. */
-extern const struct sm_stage policy_read_pkeys_stage, policy_pkeys_stage, policy_qos_stage;
-/* After routing. */
-extern const struct sm_stage policy_random_tables_stage, policy_port_groups_stage;
-
-/* The multicast groups and their members. */
-
+#define GID_BYTES 16
 #define MLID_COUNT ((uint32_t)LID_PERMISSIVE - LID_MULTICAST_FIRST)
 /* The join states that make a group and keep it alive, and those that receive. */
 #define JOIN_STATES_FULL (1U << SA_JOIN_FULL | 1U << SA_JOIN_SEND_ONLY_FULL)
@@ -351,16 +346,12 @@ struct sm_groups {
 	struct group **by_index; /* by MLID less LID_MULTICAST_FIRST; NULL for a free one */
 };
 
-/* After the policy and the subscriptions. */
-int groups_create(struct sm *sm, struct error *err);
-void groups_destroy(struct sm *sm);
-
 static inline struct bytes group_record(const struct group *group)
 {
 	return (struct bytes){ group->record, SA_MEMBER_SIZE };
 }
 
-struct group *sa_group_find(const struct sm *sm, struct bytes mgid);
+struct group *group_find_mgid(const struct sm *sm, struct bytes mgid);
 /* It gets the record's MLID if that is free, so that groups outlive a change of master, and an MGID
  * if the record has none. NULL without a free MLID or memory. */
 struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE]);
@@ -373,7 +364,5 @@ struct group_member *group_join(struct sm *sm, struct group *group, struct group
 /* Takes from its join state. The group's last member takes the place of one that has none left. */
 void group_leave(struct sm *sm, struct group *group, struct group_member *member, uint8_t state);
 
-/* Drops the members that are out of reach or have lost their partition. */
-void groups_review(struct sm *sm);
-/* Drops all members, as a manager does that is no longer the master. */
-void groups_forget(struct sm *sm);
+/* The number of the last change to any group, or 0 if the switches have it already. */
+uint64_t groups_unwritten_change(const struct sm *sm);

@@ -1,8 +1,6 @@
 /* mgmt/sm/sweep.c: runs the stages of a sweep in order, again until nothing fails, and whenever a
  * trap points at a change. */
-#include "mgmt/sa/internal.h"
 #include "mgmt/sm/internal.h"
-#include "mgmt/sm/sm.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/mad.h"
 
@@ -14,6 +12,22 @@
 #define FIRST_RETRY_NS NS_PER_MS
 #define LONGEST_BACKOFF 13 /* doublings: about 8 s */
 
+static bool next_mapping(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
+{
+	const struct sm_dialect *dialect = sm->options.dialect;
+
+	return dialect->next_mapping && dialect->next_mapping(sm, cursor, request);
+}
+
+static bool notify_sa(struct sm *sm)
+{
+	sm->sa_ops->swept(sm);
+	return false;
+}
+
+static const struct sm_stage mappings_stage = { "mapping tables", .next = next_mapping };
+static const struct sm_stage notify_stage = { "notify", .begin = notify_sa };
+
 static const struct {
 	const struct sm_stage *stage;
 	bool needs_no_mastery;
@@ -21,7 +35,7 @@ static const struct {
 	{ .stage = &discovery_stage, .needs_no_mastery = true },
 	{ .stage = &election_stage, .needs_no_mastery = true },
 	{ .stage = &lids_stage },
-	{ .stage = &opa_mappings_stage },
+	{ .stage = &mappings_stage },
 	{ .stage = &port_settings_stage },
 	{ .stage = &policy_read_pkeys_stage },
 	{ .stage = &policy_pkeys_stage },
@@ -32,7 +46,7 @@ static const struct {
 	{ .stage = &policy_port_groups_stage },
 	{ .stage = &multicast_stage },
 	{ .stage = &activation_stage },
-	{ .stage = &sa_notify_stage },
+	{ .stage = &notify_stage },
 };
 
 struct sm_sweep {
@@ -282,7 +296,7 @@ void traps_receive(struct sm *sm, const struct sm_address *from, struct bytes sm
 
 	sm->statistics.traps++;
 	repress(sm, from, smp);
-	subscriptions_forward(sm, notice, issuer);
+	sm->sa_ops->trapped(sm, notice, issuer);
 	if (field_get(notice, NOTICE_IS_GENERIC) &&
 	    (sm->state == SM_STATE_MASTER || sm->state == SM_STATE_DISCOVERING))
 		sm_sweep_soon(sm, mark_changes(&sm->model, notice, issuer));

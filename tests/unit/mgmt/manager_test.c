@@ -1,7 +1,6 @@
 /* The built-in manager runs whole subnets in simulated time, and hosts ask its administrator. */
 #include "mgmt/builtin_sm.h"
 #include "mgmt/mad/mad.h"
-#include "mgmt/sa/internal.h"
 #include "net/subnet/forward.h"
 #include "net/subnet/subnet.h"
 #include "net/subnet/tables.h"

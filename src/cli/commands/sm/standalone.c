@@ -5,7 +5,7 @@
 #include "cli/progress.h"
 #include "client/control_values.h"
 #include "client/launch.h"
-#include "mgmt/sm/sm.h"
+#include "mgmt/sa/sa.h"
 #include "proto/service/environment.h"
 #include "routing/routing.h"
 
@@ -208,7 +208,7 @@ static int standalone_run(const struct standalone *standalone, struct sm_options
 	run.timers.now_ns = clock_now_ns();
 	if (status == 0)
 		status =
-			sm_create(&run.sm, &options, umad_sm_port_base(run.port), &run.timers, err);
+			sm_create(&run.sm, &options, &sa_ops, umad_sm_port_base(run.port), &run.timers, err);
 	while (status == 0 && !is_stopping)
 		status = turn(&run, err);
 	if (status == 0 && standalone->once)

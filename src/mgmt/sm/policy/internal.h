@@ -3,9 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "mgmt/sm/sm.h"
-
-/* What the operator's options and files say, before any port is known. */
+#include "mgmt/sm/internal.h"
 
 #define ARBITRATION_MAX_ENTRIES (2 * SMP_ARBITRATION_ENTRIES)
 #define DATA_LANES_MAX 15
@@ -82,8 +80,9 @@ int policy_config_load(struct policy_config *config, struct sm_options *manager,
 		       struct error *err);
 void policy_config_release(struct policy_config *config);
 
-/* Where a setting comes from, so that a complaint can point at it. */
+/* opensm_conf.c */
 
+/* Where a setting comes from, so that a complaint can point at it. */
 struct policy_source {
 	const char *path; /* NULL for the command line */
 	struct text text;
@@ -105,9 +104,7 @@ char *source_next_line(struct policy_source *source);
 /* As strsep, but without white space around the piece. */
 char *source_cut(char **rest, const char *delimiters);
 
-/* The keys of OpenSM's options file, opensm.conf, that count here. */
-
-/* These return 0 or -errno. */
+/* Both of these read keys of opensm.conf, and return 0 or -errno. */
 int settings_read(struct policy_config *config, struct sm_options *manager,
 		  struct policy_source *source);
 /* One key that holds a number; `what` names it in a complaint. Other keys are ignored. */
@@ -115,17 +112,18 @@ int settings_set_number(struct policy_config *config, struct sm_options *manager
 			const struct policy_source *source, const char *key, const char *what,
 			const char *text);
 
-/* Reads OpenSM's partitions.conf. */
+/* partitions_conf.c */
 
 /* Adds the partitions and their groups. `has_qos` must be settled. Returns 0 or -errno. */
 int partition_file_read(struct policy_config *config, struct policy_source *source);
 /* What holds without a file: the default partition's broadcast group. */
 int partition_file_assume(struct policy_config *config, struct error *err);
-void groups_release(struct policy_config *config);
+void partition_groups_release(struct policy_config *config);
 
-/* Remembers a digest of each block that a switch has taken, so that a
- * stage can make all of its blocks again and send only those that differ. */
+/* random_tables.c */
 
+/* A digest of each block that a switch has taken, so that a stage can make all of its blocks again
+ * and send only those that differ. */
 struct written_blocks {
 	struct switch_digests *switches; /* by node */
 	uint32_t node_count;
@@ -145,8 +143,6 @@ void written_settle(struct written_blocks *written, const struct sm *sm);
 
 /* Moves the cursor to the first routed switch within reach, at or after its node. */
 bool seek_routed_switch(const struct sm *sm, struct sm_cursor *cursor);
-
-/* What the policy's stages keep between sweeps. */
 
 /* A port's table as it was read, and then as it should be. */
 struct pkey_table {

@@ -1,7 +1,6 @@
 /* mgmt/sm/policy/partitions_conf.c: reads OpenSM's partitions.conf: the partitions, their members
  * and their multicast groups. */
 #include "mgmt/sm/policy/internal.h"
-#include "mgmt/sm/sm.h"
 
 #include <arpa/inet.h>
 #include <byteswap.h>
@@ -121,7 +120,7 @@ static int append(struct policy_config *config, const struct policy_source *sour
 	return fail(source->err, ENOMEM, "no memory is left for a multicast group");
 }
 
-void groups_release(struct policy_config *config)
+void partition_groups_release(struct policy_config *config)
 {
 	for (size_t i = 0; i < config->group_count; i++)
 		tdelete(&config->groups[i], &config->groups_by_mgid, compare_mgids);

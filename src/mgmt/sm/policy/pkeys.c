@@ -25,7 +25,6 @@ static bool is_fresh(const struct sm *sm, struct port_ref port)
 
 const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, size_t *count)
 {
-	/* Omni-Path's tools look for the limited key as well. */
 	static const uint16_t default_keys[] = { POLICY_DEFAULT_PARTITION | POLICY_FULL_MEMBER,
 						 POLICY_DEFAULT_PARTITION };
 
@@ -34,7 +33,7 @@ const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, siz
 		*count = table_of(sm, port)->capacity;
 		return table_of(sm, port)->keys;
 	}
-	*count = sm->policy->config.partition_count ? 0 : 1U + sm->options.is_opa;
+	*count = sm->policy->config.partition_count ? 0 : 1U + sm->options.dialect->has_limited_key;
 	return default_keys;
 }
 
@@ -125,9 +124,8 @@ static void list_wanted_keys(const struct sm *sm, struct port_ref port, struct k
 		const uint16_t pkey = config->partitions[i].pkey;
 		const struct member_rule rule = rule_for(&sm->model, &config->partitions[i], port);
 
-		/* Omni-Path's tools know a port of theirs by the limited management key. */
 		if (rule.membership & MEMBER_LIMITED ||
-		    (sm->options.is_opa && pkey == POLICY_DEFAULT_PARTITION))
+		    (sm->options.dialect->has_limited_key && pkey == POLICY_DEFAULT_PARTITION))
 			list_add(list, pkey, capacity);
 		if (rule.membership & MEMBER_FULL)
 			list_add(list, pkey | POLICY_FULL_MEMBER, capacity);

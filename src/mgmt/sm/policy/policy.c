@@ -1,7 +1,6 @@
 /* mgmt/sm/policy/policy.c: loads the operator's options and files, and tells what they mean for a
  * port. */
 #include "mgmt/sm/policy/internal.h"
-#include "mgmt/sm/sm.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,7 +78,7 @@ void policy_config_release(struct policy_config *config)
 	for (size_t i = 0; i < config->partition_count; i++)
 		free(config->partitions[i].members);
 	free(config->partitions);
-	groups_release(config);
+	partition_groups_release(config);
 }
 
 int policy_options_check(const struct policy_options *options, struct error *err)

@@ -15,6 +15,13 @@
 #define OPA_GROUP_BLOCKS (OPA_BLOCKS_PER_POSITION * PORT_NUMBERS / OPA_MASK_PORTS)
 #define OPA_NO_GROUP 0xff
 
+/* How a dialect's switches take their port groups. `fill` is false for a block that is left out. */
+struct port_group_format {
+	uint32_t (*count_blocks)(const struct sm *sm);
+	bool (*fill)(const struct sm *sm, uint32_t node, uint32_t block,
+		     struct sm_request *request);
+};
+
 /* A group is numbered by its lowest port. */
 struct switch_plan {
 	uint8_t group_of[PORT_NUMBERS], size_of[PORT_NUMBERS];
@@ -218,17 +225,27 @@ static bool fill_opa_request(const struct sm *sm, uint32_t node, uint32_t block,
 	return true;
 }
 
+static uint32_t count_blocks(const struct sm *sm)
+{
+	return GROUP_BLOCKS + sm->policy->plan->mask_blocks;
+}
+
+static uint32_t count_opa_blocks(const struct sm *sm)
+{
+	return OPA_GROUP_BLOCKS + sm->model.routes.lid_count / SMP_LINEAR_ENTRIES;
+}
+
+const struct port_group_format ib_port_groups = { count_blocks, fill_request };
+const struct port_group_format opa_port_groups = { count_opa_blocks, fill_opa_request };
+
 static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request)
 {
-	const bool is_opa = sm->options.is_opa;
-	const uint32_t blocks =
-		is_opa ? OPA_GROUP_BLOCKS + sm->model.routes.lid_count / SMP_LINEAR_ENTRIES
-		       : GROUP_BLOCKS + sm->policy->plan->mask_blocks;
+	const struct port_group_format *format = sm->options.dialect->port_groups;
+	const uint32_t blocks = format->count_blocks(sm);
 
 	for (; seek_routed_switch(sm, cursor); cursor->port.node++, cursor->block = 0)
 		while (cursor->block < blocks)
-			if ((is_opa ? fill_opa_request : fill_request)(sm, cursor->port.node,
-								       cursor->block++, request) &&
+			if (format->fill(sm, cursor->port.node, cursor->block++, request) &&
 			    written_must_send(&sm->policy->group_blocks, sm, request))
 				return true;
 	return false;

@@ -2,9 +2,7 @@
  * instead of a linear one. Digests, which port groups use too, spare the blocks that have not
  * changed. */
 #include "base/hash.h"
-#include "mgmt/sm/internal.h"
 #include "mgmt/sm/policy/internal.h"
-
 #include <errno.h>
 #include <stdlib.h>
 
