@@ -65,8 +65,8 @@ struct builtin {
 	struct error trouble;
 };
 
-static int send_datagram(struct sm_port *port, const struct sm_address *to, struct bytes mad,
-			 uint32_t timeout_ms)
+static int send_mad(struct sm_port *port, const struct sm_address *to, struct bytes mad,
+		    uint32_t timeout_ms)
 {
 	struct builtin *builtin = container_of(port, struct builtin, port);
 	const uint8_t class = field_get8(mad, MAD_CLASS);
@@ -200,7 +200,7 @@ static int open_port(struct builtin *builtin, const struct sm_dialect *dialect, 
 {
 	static const struct mad_client client = { .receive = receive };
 
-	builtin->port = (struct sm_port){ .send = send_datagram, .window = WINDOW };
+	builtin->port = (struct sm_port){ .send = send_mad, .window = WINDOW };
 	for (enum channel channel = 0; channel < CHANNELS; channel++) {
 		struct mad_registration registration = CHANNEL_REGISTRATIONS[channel];
 

@@ -76,15 +76,15 @@ static uint16_t put_address(void *to, size_t room, uint8_t choice)
 	if (choice & 2)
 		gid = program ? group : (union ibv_gid){ 0 };
 
-	union cm_address address = cm_address_from_gid(family, &gid);
+	union cma_address address = cma_address_from_gid(family, &gid);
 
 	if (family == AF_IB) {
 		address.ib.sib_pkey = PKEY_DEFAULT;
 		address.ib.sib_sid = htobe64((uint64_t)RDMA_PS_IB << 16);
 	}
-	cm_address_set_port(&address, choice & 16 ? 0 : PORT);
-	memcpy(to, &address, MIN(cm_address_size(&address), room));
-	return (uint16_t)cm_address_size(&address);
+	cma_address_set_port(&address, choice & 16 ? 0 : PORT);
+	memcpy(to, &address, MIN(cma_address_size(&address), room));
+	return (uint16_t)cma_address_size(&address);
 }
 
 #define PUT_ADDRESS(field, choice) put_address(&(field), sizeof(field), choice)
@@ -203,7 +203,7 @@ static void call(const struct site_file *channel, uint32_t number, uint32_t id, 
 static void give_command(void)
 {
 	const uint32_t id = take8() % IDS, number = take8() % UCMA_COMMANDS;
-	const struct cm_id *found = pool_find(&site.fabric->cma->ids, id);
+	const struct cma_id *found = pool_find(&site.fabric->cma->ids, id);
 	const uint8_t manner = take8();
 	const struct site_file *channel = &channels[manner % CHANNELS];
 

@@ -1,5 +1,5 @@
-/* mgmt/cm/cm.c: the communication manager of a fabric. It holds the listeners, finds the cm_id that
- * each message is for, and acts on the message, which is not trusted. */
+/* mgmt/cm/cm.c: the communication manager of a fabric. It holds the listeners, finds the cm_id
+ * that each message is for, and acts on the message, which is not trusted. */
 #include "mgmt/cm/internal.h"
 
 #include <stdlib.h>
@@ -86,30 +86,28 @@ static struct cm_key key_here(const struct arrival *in, enum cm_key_kind kind, u
 	return cm_key_at(in->datagram->device, kind, scope, number);
 }
 
-static struct cm_connection *find(const struct arrival *in, enum cm_key_kind kind, uint64_t scope,
-				  uint32_t number)
+static struct cm_id *find(const struct arrival *in, enum cm_key_kind kind, uint64_t scope,
+			  uint32_t number)
 {
 	struct cm_key *key = cm_index_find(&in->cm->index, key_here(in, kind, scope, number));
 
 	if (!key)
 		return NULL;
 	if (kind == CM_KEY_LOCAL_ID)
-		return container_of(key, struct cm_connection, by_local_id);
+		return container_of(key, struct cm_id, by_local_id);
 	if (kind == CM_KEY_REMOTE_QPN)
-		return container_of(key, struct cm_connection, by_remote_qpn);
-	return container_of(key, struct cm_connection, by_remote_id);
+		return container_of(key, struct cm_id, by_remote_qpn);
+	return container_of(key, struct cm_id, by_remote_id);
 }
 
 /* The connection that both of the message's IDs name. Before a REP, the sender's is not known. */
-static struct cm_connection *find_addressee(const struct arrival *in)
+static struct cm_id *find_addressee(const struct arrival *in)
 {
-	struct cm_connection *connection =
-		find(in, CM_KEY_LOCAL_ID, 0, field_get32(in->body, CM_REMOTE_ID));
+	struct cm_id *cm_id = find(in, CM_KEY_LOCAL_ID, 0, field_get32(in->body, CM_REMOTE_ID));
 
-	if (connection && !cm_allows(connection, CM_GOT_REP) &&
-	    connection->remote_id != in->sender_id)
+	if (cm_id && !cm_allows(cm_id, CM_GOT_REP) && cm_id->remote_id != in->sender_id)
 		return NULL;
-	return connection;
+	return cm_id;
 }
 
 static const struct cm_listener *find_listener(const struct arrival *in, uint64_t service_id)
@@ -121,19 +119,19 @@ static const struct cm_listener *find_listener(const struct arrival *in, uint64_
 }
 
 /* Drops the message if there is no connection, or its state has no use for it. */
-static void take(struct arrival *in, struct cm_connection *connection, enum cm_input input,
+static void take(struct arrival *in, struct cm_id *cm_id, enum cm_input input,
 		 enum cm_event_type type)
 {
-	if (!connection || !cm_allows(connection, input))
+	if (!cm_id || !cm_allows(cm_id, input))
 		return;
-	cm_move(connection, input);
+	cm_move(cm_id, input);
 	in->event.type = type;
-	cm_report(connection, &in->event);
+	cm_report(cm_id, &in->event);
 }
 
-static bool last_sent_is(const struct cm_connection *connection, enum cm_attribute attribute)
+static bool last_sent_is(const struct cm_id *cm_id, enum cm_attribute attribute)
 {
-	const struct bytes mad = { connection->last_sent.mad, MAD_SIZE };
+	const struct bytes mad = { cm_id->last_sent.mad, MAD_SIZE };
 
 	return field_get(mad, MAD_ATTRIBUTE) == attribute;
 }
@@ -142,51 +140,50 @@ static bool last_sent_is(const struct cm_connection *connection, enum cm_attribu
 static bool reject_if_stale(struct arrival *in, enum cm_subject subject, uint64_t guid,
 			    uint32_t qpn)
 {
-	struct cm_connection *stale = find(in, CM_KEY_REMOTE_QPN, guid, qpn);
+	struct cm_id *stale = find(in, CM_KEY_REMOTE_QPN, guid, qpn);
 
 	if (!stale)
 		return false;
-	cm_answer_rej(in->datagram, subject, CM_REJECT_STALE_CONNECTION);
+	cm_issue_rej(in->datagram, subject, CM_REJECT_STALE_CONNECTION);
 	cm_send_dreq(stale, CM_NO_DATA);
 	return true;
 }
 
 /* False, with nothing changed, if the peer's ID is in use or memory has run out. */
-static bool learn_peer(struct arrival *in, struct cm_connection *connection, uint64_t guid,
+static bool learn_peer(struct arrival *in, struct cm_id *cm_id, uint64_t guid,
 		       const struct cm_offer *offer)
 {
 	struct cm_index *index = &in->cm->index;
 
-	if (cm_index_add(index, &connection->by_remote_id,
+	if (cm_index_add(index, &cm_id->by_remote_id,
 			 key_here(in, CM_KEY_REMOTE_ID, guid, in->sender_id)) ||
-	    cm_index_add(index, &connection->by_remote_qpn,
+	    cm_index_add(index, &cm_id->by_remote_qpn,
 			 key_here(in, CM_KEY_REMOTE_QPN, guid, offer->qpn))) {
-		cm_index_remove(index, &connection->by_remote_id);
+		cm_index_remove(index, &cm_id->by_remote_id);
 		return false;
 	}
-	connection->remote_id = in->sender_id;
-	connection->remote = *offer;
-	connection->local.responder_resources = offer->responder_resources;
-	connection->local.initiator_depth = offer->initiator_depth;
+	cm_id->remote_id = in->sender_id;
+	cm_id->remote = *offer;
+	cm_id->local.responder_resources = offer->responder_resources;
+	cm_id->local.initiator_depth = offer->initiator_depth;
 	return true;
 }
 
 /* NULL when memory runs out. */
-static struct cm_connection *spawn(const struct arrival *in, const struct cm_listener *listener)
+static struct cm_id *spawn(const struct arrival *in, const struct cm_listener *listener)
 {
-	struct cm_connection *connection =
-		cm_connection_create(in->cm, listener->handler, listener->owner);
+	struct cm_id *cm_id = cm_id_create(in->cm, listener->handler, listener->owner);
 
-	if (!connection)
+	if (!cm_id)
 		return NULL;
-	if (cm_attach(connection, in->datagram->device)) {
-		cm_connection_ignore(connection);
+	if (cm_attach(cm_id, in->datagram->device)) {
+		cm_id_ignore(cm_id);
 		return NULL;
 	}
-	connection->remote_id = in->sender_id;
-	connection->transaction_id = field_get(in->datagram->mad, MAD_TRANSACTION_ID);
-	connection->service_id = listener->key.scope;
-	return connection;
+	cm_id->remote_id = in->sender_id;
+	cm_id->transaction_id = field_get(in->datagram->mad, MAD_TRANSACTION_ID);
+	cm_id->service_id = listener->key.scope;
+	return cm_id;
 }
 
 /* 0 for a transport that is not served. */
@@ -204,9 +201,9 @@ static enum ibv_qp_type passive_qp_type(struct bytes req)
 	return types[transport];
 }
 
-static struct cm_request read_req(const struct gsi_datagram *datagram, struct bytes req)
+static struct cm_req read_req(const struct gsi_datagram *datagram, struct bytes req)
 {
-	return (struct cm_request){
+	return (struct cm_req){
 		.device = datagram->device,
 		.port = datagram->port,
 		.service_id = field_get(req, CM_REQ_SERVICE_ID),
@@ -230,51 +227,51 @@ static struct cm_request read_req(const struct gsi_datagram *datagram, struct by
 
 static void admit_req(struct arrival *in, const struct cm_listener *listener, uint64_t guid)
 {
-	const struct cm_request *request = &in->event.request;
-	struct cm_connection *connection = spawn(in, listener);
+	const struct cm_req *req = &in->event.req;
+	struct cm_id *cm_id = spawn(in, listener);
 
-	if (!connection)
+	if (!cm_id)
 		return;
-	if (cm_aim(connection, request->device, request->port, &request->path)) {
-		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_GID);
-	} else if (learn_peer(in, connection, guid, &request->offer)) {
-		connection->qp_type = request->qp_type;
-		connection->retry_count = request->retry_count;
-		connection->max_retries = request->max_retries;
-		connection->response_timeout_ns = cm_time_ns(request->remote_response_timeout);
-		take(in, connection, CM_GOT_REQ, CM_EVENT_REQ_RECEIVED);
+	if (cm_aim(cm_id, req->device, req->port, &req->path)) {
+		cm_issue_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_GID);
+	} else if (learn_peer(in, cm_id, guid, &req->offer)) {
+		cm_id->qp_type = req->qp_type;
+		cm_id->retry_count = req->retry_count;
+		cm_id->max_retries = req->max_retries;
+		cm_id->response_timeout_ns = cm_time_ns(req->remote_response_timeout);
+		take(in, cm_id, CM_GOT_REQ, CM_EVENT_REQ_RECEIVED);
 		return;
 	}
-	cm_connection_ignore(connection);
+	cm_id_ignore(cm_id);
 }
 
 static void receive_req(struct arrival *in)
 {
 	const uint64_t guid = field_get(in->body, CM_REQ_CA_GUID);
-	struct cm_connection *known = find(in, CM_KEY_REMOTE_ID, guid, in->sender_id);
-	const struct cm_request *request = &in->event.request;
+	struct cm_id *known = find(in, CM_KEY_REMOTE_ID, guid, in->sender_id);
+	const struct cm_req *req = &in->event.req;
 
 	if (known) {
 		if (known->state == CM_MRA_REQ_SENT)
 			cm_send_again(known);
 		else if (known->state == CM_TIMEWAIT)
-			cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_STALE_CONNECTION);
+			cm_issue_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_STALE_CONNECTION);
 		return;
 	}
-	in->event.request = read_req(in->datagram, in->body);
-	if (reject_if_stale(in, CM_SUBJECT_REQ, guid, request->offer.qpn))
+	in->event.req = read_req(in->datagram, in->body);
+	if (reject_if_stale(in, CM_SUBJECT_REQ, guid, req->offer.qpn))
 		return;
 
-	const struct cm_listener *listener = find_listener(in, request->service_id);
+	const struct cm_listener *listener = find_listener(in, req->service_id);
 
-	if (!listener && cm_keep_early(in->cm, in->datagram, request->service_id))
+	if (!listener && cm_keep_early(in->cm, in->datagram, req->service_id))
 		return;
 	if (!listener)
-		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_SERVICE_ID);
-	else if (!request->qp_type)
-		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_TRANSPORT);
-	else if (request->path.mtu < IBV_MTU_256 || request->path.mtu > IBV_MTU_4096)
-		cm_answer_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_MTU);
+		cm_issue_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_SERVICE_ID);
+	else if (!req->qp_type)
+		cm_issue_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_TRANSPORT);
+	else if (req->path.mtu < IBV_MTU_256 || req->path.mtu > IBV_MTU_4096)
+		cm_issue_rej(in->datagram, CM_SUBJECT_REQ, CM_REJECT_INVALID_MTU);
 	else
 		admit_req(in, listener, guid);
 }
@@ -300,53 +297,52 @@ static struct cm_offer read_rep(const struct arrival *in, enum ibv_qp_type qp_ty
 
 static void receive_rep(struct arrival *in)
 {
-	struct cm_connection *connection = find_addressee(in);
+	struct cm_id *cm_id = find_addressee(in);
 	const uint64_t guid = field_get(in->body, CM_REP_CA_GUID);
 
-	if (!connection)
+	if (!cm_id)
 		return;
-	if (!cm_allows(connection, CM_GOT_REP)) {
-		if (connection->state == CM_MRA_REP_SENT ||
-		    (connection->state == CM_ESTABLISHED &&
-		     last_sent_is(connection, CM_ATTRIBUTE_RTU)))
-			cm_send_again(connection);
+	if (!cm_allows(cm_id, CM_GOT_REP)) {
+		if (cm_id->state == CM_MRA_REP_SENT ||
+		    (cm_id->state == CM_ESTABLISHED && last_sent_is(cm_id, CM_ATTRIBUTE_RTU)))
+			cm_send_again(cm_id);
 		return;
 	}
-	in->event.reply = read_rep(in, connection->qp_type);
-	if (reject_if_stale(in, CM_SUBJECT_REP, guid, in->event.reply.qpn) ||
-	    !learn_peer(in, connection, guid, &in->event.reply))
+	in->event.rep = read_rep(in, cm_id->qp_type);
+	if (reject_if_stale(in, CM_SUBJECT_REP, guid, in->event.rep.qpn) ||
+	    !learn_peer(in, cm_id, guid, &in->event.rep))
 		return;
-	connection->ack_timeout = cm_ack_timeout(field_get8(in->body, CM_REP_TARGET_ACK_DELAY),
-						 connection->packet_life_time);
-	take(in, connection, CM_GOT_REP, CM_EVENT_REP_RECEIVED);
+	cm_id->ack_timeout = cm_ack_timeout(field_get8(in->body, CM_REP_TARGET_ACK_DELAY),
+					    cm_id->packet_life_time);
+	take(in, cm_id, CM_GOT_REP, CM_EVENT_REP_RECEIVED);
 }
 
 static void receive_mra(struct arrival *in)
 {
-	struct cm_connection *connection = find_addressee(in);
+	struct cm_id *cm_id = find_addressee(in);
 	const uint8_t subject = field_get8(in->body, CM_MRA_SUBJECT);
 	const enum cm_input input =
 		subject == CM_SUBJECT_REQ ? CM_GOT_MRA_OF_REQ : CM_GOT_MRA_OF_REP;
 
-	if (!connection || subject > CM_SUBJECT_REP || !cm_allows(connection, input))
+	if (!cm_id || subject > CM_SUBJECT_REP || !cm_allows(cm_id, input))
 		return;
-	cm_move(connection, input);
-	cm_await_response(connection, cm_time_ns(field_get8(in->body, CM_MRA_SERVICE_TIMEOUT)) +
-					      cm_time_ns(connection->ack_timeout));
+	cm_move(cm_id, input);
+	cm_await_response(cm_id, cm_time_ns(field_get8(in->body, CM_MRA_SERVICE_TIMEOUT)) +
+					 cm_time_ns(cm_id->ack_timeout));
 	in->event.type = CM_EVENT_MRA_RECEIVED;
-	cm_report(connection, &in->event);
+	cm_report(cm_id, &in->event);
 }
 
 static void receive_rej(struct arrival *in)
 {
 	const enum cm_reject_reason reason = field_get16(in->body, CM_REJ_REASON);
 	const uint64_t guid = field_get(field_bytes(in->body, CM_REJ_INFO), CM_REJ_TIMEOUT_CA_GUID);
-	struct cm_connection *connection = find_addressee(in);
+	struct cm_id *cm_id = find_addressee(in);
 
-	if (!connection && reason == CM_REJECT_TIMEOUT)
-		connection = find(in, CM_KEY_REMOTE_ID, guid, in->sender_id);
+	if (!cm_id && reason == CM_REJECT_TIMEOUT)
+		cm_id = find(in, CM_KEY_REMOTE_ID, guid, in->sender_id);
 	in->event.reject_reason = reason;
-	take(in, connection, reason == CM_REJECT_STALE_CONNECTION ? CM_GOT_REJ_STALE : CM_GOT_REJ,
+	take(in, cm_id, reason == CM_REJECT_STALE_CONNECTION ? CM_GOT_REJ_STALE : CM_GOT_REJ,
 	     CM_EVENT_REJ_RECEIVED);
 }
 
@@ -357,18 +353,18 @@ static void receive_rtu(struct arrival *in)
 
 static void receive_dreq(struct arrival *in)
 {
-	struct cm_connection *connection = find_addressee(in);
+	struct cm_id *cm_id = find_addressee(in);
 
-	if (connection && connection->local.qpn != field_get(in->body, CM_DREQ_REMOTE_QPN))
+	if (cm_id && cm_id->local.qpn != field_get(in->body, CM_DREQ_REMOTE_QPN))
 		return;
-	if (connection && last_sent_is(connection, CM_ATTRIBUTE_DREP)) {
-		cm_send_again(connection);
-	} else if (!connection || connection->state == CM_TIMEWAIT) {
-		cm_answer_drep(in->datagram);
-	} else if (cm_allows(connection, CM_GOT_DREQ)) {
-		connection->transaction_id = field_get(in->datagram->mad, MAD_TRANSACTION_ID);
-		if (!cm_hold_dreq(connection))
-			take(in, connection, CM_GOT_DREQ, CM_EVENT_DREQ_RECEIVED);
+	if (cm_id && last_sent_is(cm_id, CM_ATTRIBUTE_DREP)) {
+		cm_send_again(cm_id);
+	} else if (!cm_id || cm_id->state == CM_TIMEWAIT) {
+		cm_issue_drep(in->datagram);
+	} else if (cm_allows(cm_id, CM_GOT_DREQ)) {
+		cm_id->transaction_id = field_get(in->datagram->mad, MAD_TRANSACTION_ID);
+		if (!cm_hold_dreq(cm_id))
+			take(in, cm_id, CM_GOT_DREQ, CM_EVENT_DREQ_RECEIVED);
 	}
 }
 
@@ -380,39 +376,40 @@ static void receive_drep(struct arrival *in)
 static void receive_sidr_req(struct arrival *in)
 {
 	const struct gsi_datagram *datagram = in->datagram;
-	const struct cm_lookup lookup = { .device = datagram->device,
-					  .port = datagram->port,
-					  .service_id = field_get(in->body, CM_SIDR_REQ_SERVICE_ID),
-					  .path = cm_path_of_datagram(datagram) };
-	const uint64_t sender = lookup.path.dgid.global.interface_id ^ lookup.path.dlid;
-	const struct cm_listener *listener = find_listener(in, lookup.service_id);
+	const struct cm_sidr_req sidr_req = { .device = datagram->device,
+					      .port = datagram->port,
+					      .service_id =
+						      field_get(in->body, CM_SIDR_REQ_SERVICE_ID),
+					      .path = cm_path_of_datagram(datagram) };
+	const uint64_t sender = sidr_req.path.dgid.global.interface_id ^ sidr_req.path.dlid;
+	const struct cm_listener *listener = find_listener(in, sidr_req.service_id);
 
 	if (!listener) {
-		if (!cm_keep_early(in->cm, datagram, lookup.service_id))
-			cm_answer_sidr_rep(datagram, CM_SIDR_UNSUPPORTED);
+		if (!cm_keep_early(in->cm, datagram, sidr_req.service_id))
+			cm_issue_sidr_rep(datagram, CM_SIDR_UNSUPPORTED);
 		return;
 	}
 
-	struct cm_connection *connection = spawn(in, listener);
+	struct cm_id *cm_id = spawn(in, listener);
 
-	if (!connection)
+	if (!cm_id)
 		return;
 	/* This fails for a repeat of a request that has no answer yet. */
-	if (cm_index_add(&in->cm->index, &connection->by_remote_id,
-			 key_here(in, CM_KEY_LOOKUP_ID, sender, in->sender_id))) {
-		cm_connection_ignore(connection);
+	if (cm_index_add(&in->cm->index, &cm_id->by_remote_id,
+			 key_here(in, CM_KEY_SIDR_ID, sender, in->sender_id))) {
+		cm_id_ignore(cm_id);
 		return;
 	}
-	connection->peer = datagram->sender;
-	in->event.lookup = lookup;
-	take(in, connection, CM_GOT_SIDR_REQ, CM_EVENT_SIDR_REQ_RECEIVED);
+	cm_id->peer = datagram->sender;
+	in->event.sidr_req = sidr_req;
+	take(in, cm_id, CM_GOT_SIDR_REQ, CM_EVENT_SIDR_REQ_RECEIVED);
 }
 
 static void receive_sidr_rep(struct arrival *in)
 {
 	const struct bytes rep = in->body;
 
-	in->event.lookup_reply = (struct cm_lookup_reply){
+	in->event.sidr_rep = (struct cm_sidr_rep){
 		.status = field_get8(rep, CM_SIDR_REP_STATUS),
 		.qpn = field_get32(rep, CM_SIDR_REP_QPN),
 		.qkey = field_get32(rep, CM_SIDR_REP_QKEY),
@@ -467,7 +464,7 @@ struct cm *cm_create(struct fabric *fabric)
 	cm->timers = &fabric->registry->loop->timers;
 	/* A peer may remember the IDs of an earlier fabric. */
 	cm->last_id = (uint32_t)cm->timers->now_ns;
-	list_init(&cm->connections);
+	list_init(&cm->cm_ids);
 	list_init(&cm->early_requests);
 	gsi_set_handler(fabric->gsi, MAD_CLASS_CM, cm_receive, cm);
 	fabric->cm = cm;
@@ -476,8 +473,8 @@ struct cm *cm_create(struct fabric *fabric)
 
 void cm_destroy(struct cm *cm)
 {
-	list_for_each(connection, &cm->connections, struct cm_connection, link)
-		cm_connection_ignore(connection);
+	list_for_each(cm_id, &cm->cm_ids, struct cm_id, link)
+		cm_id_ignore(cm_id);
 	cm_drop_early(cm);
 	gsi_set_handler(cm->fabric->gsi, MAD_CLASS_CM, NULL, NULL);
 	cm->fabric->cm = NULL;

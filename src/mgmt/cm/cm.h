@@ -1,7 +1,7 @@
 /* mgmt/cm/cm.h: the InfiniBand communication manager (IBA 12). It exchanges the MADs that set up
  * and take down a connection, and leaves the queue pairs to its user, of whom it knows only a
  * handler. Events come from the loop, never from inside one of these calls. A handler may make any
- * of them, cm_connection_destroy included. Those that return an int return 0 or -errno: -EINVAL in
+ * of them, cm_id_destroy included. Those that return an int return 0 or -errno: -EINVAL in
  * a state that does not allow the call, or for too much private data. Values are in host order. */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "proto/mad/cm.h"
 
 struct cm;
-struct cm_connection;
+struct cm_id;
 struct cm_listener;
 
 /* A path as the end that holds it sees it. */
@@ -42,7 +42,7 @@ struct cm_offer {
 	uint32_t ece_vendor_id, ece_options; /* enhanced connection establishment */
 };
 
-struct cm_request {
+struct cm_req {
 	struct device *device;
 	uint8_t port;
 	uint64_t service_id;
@@ -55,7 +55,7 @@ struct cm_request {
 };
 
 /* Asks which UD queue pair has a service. An event's path has only GIDs, LIDs, SL and P_Key. */
-struct cm_lookup {
+struct cm_sidr_req {
 	struct device *device;
 	uint8_t port;
 	uint64_t service_id;
@@ -64,7 +64,7 @@ struct cm_lookup {
 	uint8_t max_retries;
 };
 
-struct cm_lookup_reply {
+struct cm_sidr_rep {
 	enum cm_sidr_status status;
 	uint32_t qpn, qkey;
 	uint32_t ece_vendor_id, ece_options;
@@ -92,16 +92,15 @@ struct cm_event {
 	enum cm_event_type type;
 	struct cm_private_data private_data;
 	union {
-		struct cm_request request;	     /* REQ_RECEIVED */
-		struct cm_offer reply;		     /* REP_RECEIVED */
+		struct cm_req req;		     /* REQ_RECEIVED */
+		struct cm_offer rep;		     /* REP_RECEIVED */
 		enum cm_reject_reason reject_reason; /* REJ_RECEIVED */
-		struct cm_lookup lookup;	     /* SIDR_REQ_RECEIVED */
-		struct cm_lookup_reply lookup_reply; /* SIDR_REP_RECEIVED */
+		struct cm_sidr_req sidr_req;	     /* SIDR_REQ_RECEIVED */
+		struct cm_sidr_rep sidr_rep;	     /* SIDR_REP_RECEIVED */
 	};
 };
 
-typedef void cm_handler(void *owner, struct cm_connection *connection,
-			const struct cm_event *event);
+typedef void cm_handler(void *owner, struct cm_id *cm_id, const struct cm_event *event);
 
 /* Serves every node, and sets fabric->cm. NULL when memory runs out. */
 struct cm *cm_create(struct fabric *fabric);
@@ -115,38 +114,35 @@ int cm_listen(struct cm *cm, const struct node *node, uint64_t service_id, cm_ha
 void cm_listener_destroy(struct cm_listener *listener);
 
 /* NULL when memory runs out. */
-struct cm_connection *cm_connection_create(struct cm *cm, cm_handler *handler, void *owner);
-void cm_connection_set_handler(struct cm_connection *connection, cm_handler *handler, void *owner);
+struct cm_id *cm_id_create(struct cm *cm, cm_handler *handler, void *owner);
+void cm_id_set_handler(struct cm_id *cm_id, cm_handler *handler, void *owner);
 /* Sends the peer what the state calls for: a REJ, a DREQ, a DREP, or a SIDR_REP that rejects.
  * No event follows. */
-void cm_connection_destroy(struct cm_connection *connection);
+void cm_id_destroy(struct cm_id *cm_id);
 /* Destroys a connection that a request has just made, and answers nothing, so that the peer asks
  * again. For a full backlog. */
-void cm_connection_ignore(struct cm_connection *connection);
+void cm_id_ignore(struct cm_id *cm_id);
 
 /* -EADDRNOTAVAIL if the port lacks the path's source GID or P_Key. */
-int cm_send_req(struct cm_connection *connection, const struct cm_request *request,
-		struct cm_private_data data);
-int cm_send_rep(struct cm_connection *connection, const struct cm_offer *offer,
-		struct cm_private_data data);
-int cm_send_rtu(struct cm_connection *connection, struct cm_private_data data);
-int cm_send_rej(struct cm_connection *connection, enum cm_reject_reason reason,
-		struct cm_private_data data);
+int cm_send_req(struct cm_id *cm_id, const struct cm_req *req, struct cm_private_data data);
+int cm_send_rep(struct cm_id *cm_id, const struct cm_offer *offer, struct cm_private_data data);
+int cm_send_rtu(struct cm_id *cm_id, struct cm_private_data data);
+int cm_send_rej(struct cm_id *cm_id, enum cm_reject_reason reason, struct cm_private_data data);
 /* Asks the peer to wait 4.096 us << service_timeout for the answer to its REQ or REP. It is sent
  * only if the peer repeats that message. */
-int cm_prepare_mra(struct cm_connection *connection, uint8_t service_timeout);
-int cm_send_dreq(struct cm_connection *connection, struct cm_private_data data);
-int cm_send_drep(struct cm_connection *connection, struct cm_private_data data);
-int cm_send_sidr_req(struct cm_connection *connection, const struct cm_lookup *lookup,
+int cm_prepare_mra(struct cm_id *cm_id, uint8_t service_timeout);
+int cm_send_dreq(struct cm_id *cm_id, struct cm_private_data data);
+int cm_send_drep(struct cm_id *cm_id, struct cm_private_data data);
+int cm_send_sidr_req(struct cm_id *cm_id, const struct cm_sidr_req *sidr_req,
 		     struct cm_private_data data);
-int cm_send_sidr_rep(struct cm_connection *connection, const struct cm_lookup_reply *reply,
+int cm_send_sidr_rep(struct cm_id *cm_id, const struct cm_sidr_rep *rep,
 		     struct cm_private_data data);
 
 /* Data has arrived ahead of the RTU. -EISCONN if the connection is established already. */
-int cm_establish(struct cm_connection *connection);
+int cm_establish(struct cm_id *cm_id);
 
 /* The attributes, and their IBV_QP_* mask, that move the queue pair to INIT, RTR or RTS. */
-int cm_qp_attributes(const struct cm_connection *connection, enum ibv_qp_state state,
+int cm_qp_attributes(const struct cm_id *cm_id, enum ibv_qp_state state,
 		     struct ibv_qp_attr *attributes, int *mask);
 
 /* The address vector that sends along a path. -EADDRNOTAVAIL as for cm_send_req. */

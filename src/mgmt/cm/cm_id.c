@@ -8,44 +8,44 @@
 
 #define DREQ_HOLD_STEP_NS (1 * NS_PER_MS)
 
-void cm_report(struct cm_connection *connection, const struct cm_event *event)
+void cm_report(struct cm_id *cm_id, const struct cm_event *event)
 {
-	if (connection->handler)
-		connection->handler(connection->owner, connection, event);
+	if (cm_id->handler)
+		cm_id->handler(cm_id->owner, cm_id, event);
 	else
-		cm_connection_destroy(connection);
+		cm_id_destroy(cm_id);
 }
 
 /* A program that has a core to itself sees a connection's last message before its end. One that
  * waits for a core would often find both at once, and middleware crashes on that: libfabric's rxm
  * frees the endpoint and then handles the message. */
-bool cm_hold_dreq(struct cm_connection *connection)
+bool cm_hold_dreq(struct cm_id *cm_id)
 {
-	struct timers *timers = connection->cm->timers;
-	const struct qp_record *record = qp_record_find(connection->device, connection->local.qpn);
+	struct timers *timers = cm_id->cm->timers;
+	const struct qp_record *record = qp_record_find(cm_id->device, cm_id->local.qpn);
 
-	if (connection->state != CM_ESTABLISHED || !connection->handler || !record ||
+	if (cm_id->state != CM_ESTABLISHED || !cm_id->handler || !record ||
 	    qp_state(record->qp) != IBV_QPS_RTS || !record->recv_cq ||
 	    !cq_has_unpolled(record->recv_cq))
 		return false;
-	if (!connection->dreq_held_until_ns) {
+	if (!cm_id->dreq_held_until_ns) {
 		/* The timer is about to report that the connection is established. */
-		if (timer_armed(&connection->timer))
+		if (timer_armed(&cm_id->timer))
 			return false;
-		connection->dreq_held_until_ns = timers->now_ns + CM_PATIENCE_NS;
+		cm_id->dreq_held_until_ns = timers->now_ns + CM_PATIENCE_NS;
 	}
-	if (timers->now_ns >= connection->dreq_held_until_ns)
+	if (timers->now_ns >= cm_id->dreq_held_until_ns)
 		return false;
-	timer_arm_after(timers, &connection->timer, DREQ_HOLD_STEP_NS);
+	timer_arm_after(timers, &cm_id->timer, DREQ_HOLD_STEP_NS);
 	return true;
 }
 
-static void review_held_dreq(struct cm_connection *connection)
+static void review_held_dreq(struct cm_id *cm_id)
 {
-	if (cm_hold_dreq(connection))
+	if (cm_hold_dreq(cm_id))
 		return;
-	cm_move(connection, CM_GOT_DREQ);
-	cm_report(connection, &(struct cm_event){ .type = CM_EVENT_DREQ_RECEIVED });
+	cm_move(cm_id, CM_GOT_DREQ);
+	cm_report(cm_id, &(struct cm_event){ .type = CM_EVENT_DREQ_RECEIVED });
 }
 
 static void expire(struct timer *timer)
@@ -60,70 +60,68 @@ static void expire(struct timer *timer)
 		[CM_TIMEWAIT] = CM_EVENT_TIMEWAIT_EXIT,
 		[CM_SIDR_REQ_SENT] = CM_EVENT_SIDR_REQ_TIMED_OUT,
 	};
-	struct cm_connection *connection = container_of(timer, struct cm_connection, timer);
-	const struct cm_event event = { .type = events[connection->state] };
+	struct cm_id *cm_id = container_of(timer, struct cm_id, timer);
+	const struct cm_event event = { .type = events[cm_id->state] };
 
-	if (connection->dreq_held_until_ns) {
-		review_held_dreq(connection);
+	if (cm_id->dreq_held_until_ns) {
+		review_held_dreq(cm_id);
 		return;
 	}
-	if (connection->retries_left) {
-		connection->retries_left--;
-		cm_send_again(connection);
-		timer_arm_after(connection->cm->timers, timer, connection->wait_ns);
+	if (cm_id->retries_left) {
+		cm_id->retries_left--;
+		cm_send_again(cm_id);
+		timer_arm_after(cm_id->cm->timers, timer, cm_id->wait_ns);
 		return;
 	}
-	if (cm_allows(connection, CM_TIME_OUT))
-		cm_move(connection, CM_TIME_OUT);
-	cm_report(connection, &event);
+	if (cm_allows(cm_id, CM_TIME_OUT))
+		cm_move(cm_id, CM_TIME_OUT);
+	cm_report(cm_id, &event);
 }
 
-int cm_establish(struct cm_connection *connection)
+int cm_establish(struct cm_id *cm_id)
 {
-	if (!cm_allows(connection, CM_GOT_DATA))
-		return connection->state == CM_ESTABLISHED ? -EISCONN : -EINVAL;
-	cm_move(connection, CM_GOT_DATA);
-	timer_arm_after(connection->cm->timers, &connection->timer, 0);
+	if (!cm_allows(cm_id, CM_GOT_DATA))
+		return cm_id->state == CM_ESTABLISHED ? -EISCONN : -EINVAL;
+	cm_move(cm_id, CM_GOT_DATA);
+	timer_arm_after(cm_id->cm->timers, &cm_id->timer, 0);
 	return 0;
 }
 
-struct cm_connection *cm_connection_create(struct cm *cm, cm_handler *handler, void *owner)
+struct cm_id *cm_id_create(struct cm *cm, cm_handler *handler, void *owner)
 {
-	struct cm_connection *connection = malloc(sizeof(*connection));
+	struct cm_id *cm_id = malloc(sizeof(*cm_id));
 
-	if (!connection)
+	if (!cm_id)
 		return NULL;
-	*connection = (struct cm_connection){
-		.cm = cm, .handler = handler, .owner = owner, .state = CM_IDLE
-	};
-	timer_init(&connection->timer, expire);
-	list_append(&cm->connections, &connection->link);
-	return connection;
+	*cm_id = (struct cm_id){ .cm = cm, .handler = handler, .owner = owner, .state = CM_IDLE };
+	timer_init(&cm_id->timer, expire);
+	list_append(&cm->cm_ids, &cm_id->link);
+	return cm_id;
 }
 
-void cm_connection_set_handler(struct cm_connection *connection, cm_handler *handler, void *owner)
+void cm_id_set_handler(struct cm_id *cm_id, cm_handler *handler, void *owner)
 {
-	connection->handler = handler;
-	connection->owner = owner;
+	cm_id->handler = handler;
+	cm_id->owner = owner;
 }
 
-void cm_connection_destroy(struct cm_connection *connection)
+void cm_id_destroy(struct cm_id *cm_id)
 {
-	const struct cm_lookup_reply refusal = { .status = CM_SIDR_REJECT };
+	const struct cm_sidr_rep refusal = { .status = CM_SIDR_REJECT };
 
-	connection->handler = NULL;
-	if (cm_allows(connection, CM_GOT_REP))
-		cm_send_rej(connection, CM_REJECT_TIMEOUT, CM_NO_DATA);
-	else if (cm_allows(connection, CM_SEND_REJ))
-		cm_send_rej(connection, CM_REJECT_CONSUMER, CM_NO_DATA);
+	cm_id->handler = NULL;
+	if (cm_allows(cm_id, CM_GOT_REP))
+		cm_send_rej(cm_id, CM_REJECT_TIMEOUT, CM_NO_DATA);
+	else if (cm_allows(cm_id, CM_SEND_REJ))
+		cm_send_rej(cm_id, CM_REJECT_CONSUMER, CM_NO_DATA);
 	/* An XRC target is shared, and outlives the connection that made it. */
-	else if (cm_allows(connection, CM_SEND_DREQ) && connection->qp_type != IBV_QPT_XRC_RECV)
-		cm_send_dreq(connection, CM_NO_DATA);
-	else if (cm_allows(connection, CM_SEND_DREP))
-		cm_send_drep(connection, CM_NO_DATA);
-	else if (cm_allows(connection, CM_SEND_SIDR_REP))
-		cm_send_sidr_rep(connection, &refusal, CM_NO_DATA);
+	else if (cm_allows(cm_id, CM_SEND_DREQ) && cm_id->qp_type != IBV_QPT_XRC_RECV)
+		cm_send_dreq(cm_id, CM_NO_DATA);
+	else if (cm_allows(cm_id, CM_SEND_DREP))
+		cm_send_drep(cm_id, CM_NO_DATA);
+	else if (cm_allows(cm_id, CM_SEND_SIDR_REP))
+		cm_send_sidr_rep(cm_id, &refusal, CM_NO_DATA);
 
-	if (connection->state != CM_DREQ_SENT && connection->state != CM_TIMEWAIT)
-		cm_connection_ignore(connection);
+	if (cm_id->state != CM_DREQ_SENT && cm_id->state != CM_TIMEWAIT)
+		cm_id_ignore(cm_id);
 }

@@ -64,7 +64,7 @@ enum cm_key_kind {
 	CM_KEY_LOCAL_ID,   /* no scope */
 	CM_KEY_REMOTE_ID,  /* scope: the peer's GUID */
 	CM_KEY_REMOTE_QPN, /* scope: the peer's GUID */
-	CM_KEY_LOOKUP_ID,  /* scope: the peer's address */
+	CM_KEY_SIDR_ID,	   /* scope: the peer's address */
 };
 
 /* Embed it, and find the owner with container_of. It has no padding. */
@@ -93,7 +93,7 @@ struct cm {
 	struct fabric *fabric;
 	struct timers *timers;
 	struct cm_index index;
-	struct list connections;
+	struct list cm_ids;
 	uint32_t last_id, last_transaction;
 	struct list early_requests;
 	uint32_t early_count;
@@ -111,7 +111,7 @@ struct cm_message {
 	uint8_t mad[MAD_SIZE];
 };
 
-struct cm_connection {
+struct cm_id {
 	struct cm *cm;
 	struct list link;
 	cm_handler *handler; /* NULL once destroyed: it stays until it is idle */
@@ -147,35 +147,35 @@ static inline struct cm_key cm_key_at(const struct device *device, enum cm_key_k
 	return (struct cm_key){ scope, number, (uint16_t)device->node->index, (uint16_t)kind };
 }
 
-static inline bool cm_allows(const struct cm_connection *connection, enum cm_input input)
+static inline bool cm_allows(const struct cm_id *cm_id, enum cm_input input)
 {
-	return cm_state_next(connection->state, input) != CM_ILLEGAL;
+	return cm_state_next(cm_id->state, input) != CM_ILLEGAL;
 }
 
 /* states.c */
 
 /* Puts an idle connection on a device, under a new local ID. Returns 0 or -ENOMEM. */
-int cm_attach(struct cm_connection *connection, struct device *device);
+int cm_attach(struct cm_id *cm_id, struct device *device);
 /* For an input that is allowed. Ends the old state's wait, and begins any time-wait. */
-void cm_move(struct cm_connection *connection, enum cm_input input);
+void cm_move(struct cm_id *cm_id, enum cm_input input);
 /* Repeats the last message until the state changes or the retries run out. */
-void cm_await_response(struct cm_connection *connection, uint64_t timeout_ns);
+void cm_await_response(struct cm_id *cm_id, uint64_t timeout_ns);
 
 /* cm_id.c */
 
 /* For a DREQ that has arrived. True if the timer will report it, once the program has polled. */
-bool cm_hold_dreq(struct cm_connection *connection);
+bool cm_hold_dreq(struct cm_id *cm_id);
 /* The connection may be gone afterwards. */
-void cm_report(struct cm_connection *connection, const struct cm_event *event);
+void cm_report(struct cm_id *cm_id, const struct cm_event *event);
 
 /* send.c */
 
-void cm_send_again(struct cm_connection *connection);
+void cm_send_again(struct cm_id *cm_id);
 /* These answer a message without the help of a connection. */
-void cm_answer_rej(const struct gsi_datagram *datagram, enum cm_subject subject,
-		   enum cm_reject_reason reason);
-void cm_answer_drep(const struct gsi_datagram *datagram);
-void cm_answer_sidr_rep(const struct gsi_datagram *datagram, enum cm_sidr_status status);
+void cm_issue_rej(const struct gsi_datagram *datagram, enum cm_subject subject,
+		  enum cm_reject_reason reason);
+void cm_issue_drep(const struct gsi_datagram *datagram);
+void cm_issue_sidr_rep(const struct gsi_datagram *datagram, enum cm_sidr_status status);
 
 /* cm.c */
 
@@ -184,7 +184,7 @@ gsi_handler cm_receive;
 /* path.c */
 
 /* Returns as cm_path_address. */
-int cm_aim(struct cm_connection *connection, const struct device *device, uint8_t port,
+int cm_aim(struct cm_id *cm_id, const struct device *device, uint8_t port,
 	   const struct cm_path *path);
 /* The exponent nearest to a round trip and the responder's delay (IBA 12.7.34). */
 uint8_t cm_ack_timeout(uint8_t ack_delay, uint8_t packet_life_time);

@@ -58,10 +58,10 @@ int cm_path_address(const struct device *device, uint8_t port_number, const stru
 	return 0;
 }
 
-int cm_aim(struct cm_connection *connection, const struct device *device, uint8_t port,
+int cm_aim(struct cm_id *cm_id, const struct device *device, uint8_t port,
 	   const struct cm_path *path)
 {
-	const int status = cm_path_address(device, port, path, &connection->peer.vector);
+	const int status = cm_path_address(device, port, path, &cm_id->peer.vector);
 
 	if (status)
 		return status;
@@ -71,12 +71,12 @@ int cm_aim(struct cm_connection *connection, const struct device *device, uint8_
 
 	if (pkey_index < 0)
 		return -EADDRNOTAVAIL;
-	connection->peer.qpn = GSI_QPN;
-	connection->peer.qkey = GSI_QKEY;
-	connection->peer.pkey_index = (uint16_t)pkey_index;
-	connection->mtu = path->mtu;
-	connection->packet_life_time = path->packet_life_time;
-	connection->ack_timeout = (uint8_t)MIN(path->packet_life_time + 1, 31);
+	cm_id->peer.qpn = GSI_QPN;
+	cm_id->peer.qkey = GSI_QKEY;
+	cm_id->peer.pkey_index = (uint16_t)pkey_index;
+	cm_id->mtu = path->mtu;
+	cm_id->packet_life_time = path->packet_life_time;
+	cm_id->ack_timeout = (uint8_t)MIN(path->packet_life_time + 1, 31);
 	return 0;
 }
 
@@ -136,61 +136,60 @@ struct cm_path cm_path_of_req(const struct gsi_datagram *datagram, struct bytes 
 	return path;
 }
 
-static int init_attributes(const struct cm_connection *connection, struct ibv_qp_attr *attributes)
+static int init_attributes(const struct cm_id *cm_id, struct ibv_qp_attr *attributes)
 {
 	attributes->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-	if (connection->local.responder_resources)
+	if (cm_id->local.responder_resources)
 		attributes->qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-	attributes->pkey_index = connection->peer.pkey_index;
-	attributes->port_num = connection->peer.vector.port_num;
+	attributes->pkey_index = cm_id->peer.pkey_index;
+	attributes->port_num = cm_id->peer.vector.port_num;
 	return IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 }
 
 /* As in Linux, the starting PSN that an end offers is the first that it expects to receive. */
-static int rtr_attributes(const struct cm_connection *connection, struct ibv_qp_attr *attributes)
+static int rtr_attributes(const struct cm_id *cm_id, struct ibv_qp_attr *attributes)
 {
 	const int mask = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 
-	attributes->ah_attr = connection->peer.vector;
-	attributes->path_mtu = connection->mtu;
-	attributes->dest_qp_num = connection->remote.qpn;
-	attributes->rq_psn = connection->local.starting_psn;
-	if (connection->qp_type != IBV_QPT_RC && connection->qp_type != IBV_QPT_XRC_RECV)
+	attributes->ah_attr = cm_id->peer.vector;
+	attributes->path_mtu = cm_id->mtu;
+	attributes->dest_qp_num = cm_id->remote.qpn;
+	attributes->rq_psn = cm_id->local.starting_psn;
+	if (cm_id->qp_type != IBV_QPT_RC && cm_id->qp_type != IBV_QPT_XRC_RECV)
 		return mask;
-	attributes->max_dest_rd_atomic = connection->local.responder_resources;
+	attributes->max_dest_rd_atomic = cm_id->local.responder_resources;
 	attributes->min_rnr_timer = 0;
 	return mask | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 }
 
-static int rts_attributes(const struct cm_connection *connection, struct ibv_qp_attr *attributes)
+static int rts_attributes(const struct cm_id *cm_id, struct ibv_qp_attr *attributes)
 {
-	attributes->sq_psn = connection->remote.starting_psn;
-	if (connection->qp_type == IBV_QPT_UC)
+	attributes->sq_psn = cm_id->remote.starting_psn;
+	if (cm_id->qp_type == IBV_QPT_UC)
 		return IBV_QP_SQ_PSN;
-	attributes->timeout = connection->ack_timeout;
-	if (connection->qp_type == IBV_QPT_XRC_RECV)
+	attributes->timeout = cm_id->ack_timeout;
+	if (cm_id->qp_type == IBV_QPT_XRC_RECV)
 		return IBV_QP_SQ_PSN | IBV_QP_TIMEOUT;
-	attributes->retry_cnt = connection->retry_count;
-	attributes->rnr_retry = connection->remote.rnr_retry_count;
-	attributes->max_rd_atomic = connection->local.initiator_depth;
+	attributes->retry_cnt = cm_id->retry_count;
+	attributes->rnr_retry = cm_id->remote.rnr_retry_count;
+	attributes->max_rd_atomic = cm_id->local.initiator_depth;
 	return IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 	       IBV_QP_MAX_QP_RD_ATOMIC;
 }
 
-int cm_qp_attributes(const struct cm_connection *connection, enum ibv_qp_state state,
+int cm_qp_attributes(const struct cm_id *cm_id, enum ibv_qp_state state,
 		     struct ibv_qp_attr *attributes, int *mask)
 {
 	/* A REJ may be sent at any step from the REQ to the RTU. */
-	const bool knows_path =
-		cm_allows(connection, CM_SEND_REJ) || connection->state == CM_ESTABLISHED;
-	const bool knows_peer = knows_path && !cm_allows(connection, CM_GOT_REP);
+	const bool knows_path = cm_allows(cm_id, CM_SEND_REJ) || cm_id->state == CM_ESTABLISHED;
+	const bool knows_peer = knows_path && !cm_allows(cm_id, CM_GOT_REP);
 
 	if (state == IBV_QPS_INIT && knows_path)
-		*mask = init_attributes(connection, attributes);
+		*mask = init_attributes(cm_id, attributes);
 	else if (state == IBV_QPS_RTR && knows_peer)
-		*mask = rtr_attributes(connection, attributes);
+		*mask = rtr_attributes(cm_id, attributes);
 	else if (state == IBV_QPS_RTS && knows_peer)
-		*mask = rts_attributes(connection, attributes);
+		*mask = rts_attributes(cm_id, attributes);
 	else
 		return -EINVAL;
 	attributes->qp_state = state;

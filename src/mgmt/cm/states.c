@@ -1,5 +1,5 @@
-/* mgmt/cm/states.c: the state machine of a cm_id (IBA 12.9.7), and the index that finds a cm_id by
- * the keys that its state gives it. */
+/* mgmt/cm/states.c: the state machine of a cm_id (IBA 12.9.7), and the index that finds a cm_id
+ * by the keys that its state gives it. */
 #include "mgmt/cm/internal.h"
 
 #include <assert.h>
@@ -88,60 +88,59 @@ enum cm_state cm_state_next(enum cm_state state, enum cm_input input)
 	return next[state][input];
 }
 
-static void forget_keys(struct cm_connection *connection)
+static void forget_keys(struct cm_id *cm_id)
 {
-	cm_index_remove(&connection->cm->index, &connection->by_local_id);
-	cm_index_remove(&connection->cm->index, &connection->by_remote_id);
-	cm_index_remove(&connection->cm->index, &connection->by_remote_qpn);
+	cm_index_remove(&cm_id->cm->index, &cm_id->by_local_id);
+	cm_index_remove(&cm_id->cm->index, &cm_id->by_remote_id);
+	cm_index_remove(&cm_id->cm->index, &cm_id->by_remote_qpn);
 }
 
-int cm_attach(struct cm_connection *connection, struct device *device)
+int cm_attach(struct cm_id *cm_id, struct device *device)
 {
-	struct cm *cm = connection->cm;
+	struct cm *cm = cm_id->cm;
 	int status = -EEXIST;
 
-	forget_keys(connection);
-	connection->device = device;
-	connection->remote_id = 0;
+	forget_keys(cm_id);
+	cm_id->device = device;
+	cm_id->remote_id = 0;
 	while (status == -EEXIST)
 		if (++cm->last_id)
-			status = cm_index_add(&cm->index, &connection->by_local_id,
+			status = cm_index_add(&cm->index, &cm_id->by_local_id,
 					      cm_key_at(device, CM_KEY_LOCAL_ID, 0, cm->last_id));
-	connection->local_id = cm->last_id;
+	cm_id->local_id = cm->last_id;
 	return status;
 }
 
-void cm_move(struct cm_connection *connection, enum cm_input input)
+void cm_move(struct cm_id *cm_id, enum cm_input input)
 {
-	struct cm *cm = connection->cm;
-	const enum cm_state state = cm_state_next(connection->state, input);
+	struct cm *cm = cm_id->cm;
+	const enum cm_state state = cm_state_next(cm_id->state, input);
 
 	assert(state != CM_ILLEGAL);
-	connection->state = state;
-	timer_cancel(cm->timers, &connection->timer);
+	cm_id->state = state;
+	timer_cancel(cm->timers, &cm_id->timer);
 	if (state == CM_IDLE)
-		forget_keys(connection);
+		forget_keys(cm_id);
 	/* Once a connection is ending, the peer may use its queue pair for another. */
 	if (state == CM_DREQ_SENT || state == CM_DREQ_RECEIVED || state == CM_TIMEWAIT)
-		cm_index_remove(&cm->index, &connection->by_remote_qpn);
-	connection->retries_left = 0;
-	connection->dreq_held_until_ns = 0;
+		cm_index_remove(&cm->index, &cm_id->by_remote_qpn);
+	cm_id->retries_left = 0;
+	cm_id->dreq_held_until_ns = 0;
 	if (state == CM_TIMEWAIT)
-		timer_arm_after(cm->timers, &connection->timer,
-				cm_time_ns(connection->ack_timeout));
+		timer_arm_after(cm->timers, &cm_id->timer, cm_time_ns(cm_id->ack_timeout));
 }
 
-void cm_await_response(struct cm_connection *connection, uint64_t timeout_ns)
+void cm_await_response(struct cm_id *cm_id, uint64_t timeout_ns)
 {
-	connection->retries_left = connection->max_retries;
-	connection->wait_ns = timeout_ns;
-	timer_arm_after(connection->cm->timers, &connection->timer, timeout_ns);
+	cm_id->retries_left = cm_id->max_retries;
+	cm_id->wait_ns = timeout_ns;
+	timer_arm_after(cm_id->cm->timers, &cm_id->timer, timeout_ns);
 }
 
-void cm_connection_ignore(struct cm_connection *connection)
+void cm_id_ignore(struct cm_id *cm_id)
 {
-	timer_cancel(connection->cm->timers, &connection->timer);
-	forget_keys(connection);
-	list_remove(&connection->link);
-	free(connection);
+	timer_cancel(cm_id->cm->timers, &cm_id->timer);
+	forget_keys(cm_id);
+	list_remove(&cm_id->link);
+	free(cm_id);
 }

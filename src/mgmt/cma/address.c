@@ -6,7 +6,7 @@
 
 #include <ifaddrs.h>
 
-size_t cm_address_size(const union cm_address *address)
+size_t cma_address_size(const union cma_address *address)
 {
 	switch (address->family) {
 	case AF_INET:
@@ -20,7 +20,7 @@ size_t cm_address_size(const union cm_address *address)
 	}
 }
 
-uint16_t cm_address_port(const union cm_address *address)
+uint16_t cma_address_port(const union cma_address *address)
 {
 	/* Both versions of IP keep it in the same place. */
 	return address->family == AF_IB
@@ -28,7 +28,7 @@ uint16_t cm_address_port(const union cm_address *address)
 		       : ntohs(address->in.sin_port);
 }
 
-void cm_address_set_port(union cm_address *address, uint16_t port)
+void cma_address_set_port(union cma_address *address, uint16_t port)
 {
 	if (address->family != AF_IB) {
 		address->in.sin_port = htons(port);
@@ -38,7 +38,7 @@ void cm_address_set_port(union cm_address *address, uint16_t port)
 	address->ib.sib_sid_mask = UINT64_MAX;
 }
 
-union ibv_gid cm_address_gid(const union cm_address *address)
+union ibv_gid cma_address_gid(const union cma_address *address)
 {
 	union ibv_gid gid = { 0 };
 
@@ -51,9 +51,9 @@ union ibv_gid cm_address_gid(const union cm_address *address)
 	return gid;
 }
 
-union cm_address cm_address_from_gid(sa_family_t family, const union ibv_gid *gid)
+union cma_address cma_address_from_gid(sa_family_t family, const union ibv_gid *gid)
 {
-	union cm_address address = { .ib.sib_family = family };
+	union cma_address address = { .ib.sib_family = family };
 
 	if (family == AF_INET) {
 		memcpy(&address.in.sin_addr, &gid->raw[12], sizeof(address.in.sin_addr));
@@ -67,16 +67,16 @@ union cm_address cm_address_from_gid(sa_family_t family, const union ibv_gid *gi
 	return address;
 }
 
-bool cm_address_is_wildcard(const union cm_address *address)
+bool cma_address_is_wildcard(const union cma_address *address)
 {
-	const union ibv_gid gid = cm_address_gid(address);
+	const union ibv_gid gid = cma_address_gid(address);
 
 	return !gid.global.subnet_prefix && !gid.global.interface_id;
 }
 
-bool cm_address_is_any(const union cm_address *address)
+bool cma_address_is_any(const union cma_address *address)
 {
-	const union ibv_gid gid = cm_address_gid(address);
+	const union ibv_gid gid = cma_address_gid(address);
 	const uint64_t low = be64toh(gid.global.interface_id);
 
 	if (gid_is_ipv4(&gid))
@@ -84,15 +84,15 @@ bool cm_address_is_any(const union cm_address *address)
 	return !gid.global.subnet_prefix && low <= 1;
 }
 
-bool cm_address_same_host(const union cm_address *a, const union cm_address *b)
+bool cma_address_same_host(const union cma_address *a, const union cma_address *b)
 {
-	const union ibv_gid first = cm_address_gid(a);
-	const union ibv_gid second = cm_address_gid(b);
+	const union ibv_gid first = cma_address_gid(a);
+	const union ibv_gid second = cma_address_gid(b);
 
 	return a->family == b->family && gid_equal(&first, &second);
 }
 
-static bool place_of_gid(const struct node *node, const union ibv_gid *gid, struct cm_place *place)
+static bool place_of_gid(const struct node *node, const union ibv_gid *gid, struct cma_place *place)
 {
 	for (uint32_t i = 0; i < node->device_count; i++) {
 		const struct hca *hca = node->devices[i]->hca;
@@ -104,15 +104,15 @@ static bool place_of_gid(const struct node *node, const union ibv_gid *gid, stru
 
 			if (!is_ipoib && port_gid_find(port, gid) < 0)
 				continue;
-			*place = (struct cm_place){ node->devices[i], port->number,
-						    is_ipoib ? port->gids[0].gid : *gid };
+			*place = (struct cma_place){ node->devices[i], port->number,
+						     is_ipoib ? port->gids[0].gid : *gid };
 			return true;
 		}
 	}
 	return false;
 }
 
-bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_place *place)
+bool cma_place_of_node(const struct node *node, sa_family_t family, struct cma_place *place)
 {
 	if (!node->device_count)
 		return false;
@@ -120,7 +120,7 @@ bool cm_place_of_node(const struct node *node, sa_family_t family, struct cm_pla
 	const struct port *port =
 		node->place ? node_ipoib_port(node) : &node->devices[0]->hca->ports[0];
 
-	*place = (struct cm_place){ node->devices[0], port->number, port->gids[0].gid };
+	*place = (struct cma_place){ node->devices[0], port->number, port->gids[0].gid };
 	if (!port_is_roce(port))
 		return true;
 
@@ -146,7 +146,8 @@ static int fitness(const struct gid_entry *own, const struct gid_entry *other, b
 	       4 * (own == other);
 }
 
-bool cm_place_facing(const struct node *node, const struct cm_place *target, struct cm_place *place)
+bool cma_place_facing(const struct node *node, const struct cma_place *target,
+		      struct cma_place *place)
 {
 	if (!target->device || node->place || node->fabric->wire)
 		return false;
@@ -168,14 +169,14 @@ bool cm_place_facing(const struct node *node, const struct cm_place *target, str
 				if (!own->gid.global.interface_id || fit <= best)
 					continue;
 				best = fit;
-				*place = (struct cm_place){ node->devices[i], port->number,
-							    own->gid };
+				*place = (struct cma_place){ node->devices[i], port->number,
+							     own->gid };
 			}
 	}
 	return best > 0;
 }
 
-union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family)
+union ibv_gid cma_place_ip(const struct cma_place *place, sa_family_t family)
 {
 	const struct port *port = hca_port(place->device->hca, place->port);
 
@@ -184,7 +185,7 @@ union ibv_gid cm_place_ip(const struct cm_place *place, sa_family_t family)
 	return family == AF_INET6 && !port_is_roce(port) ? ipoib_link_local(port) : place->gid;
 }
 
-static bool host_has(const union cm_address *address)
+static bool host_has(const union cma_address *address)
 {
 	struct ifaddrs *all;
 	bool found = false;
@@ -192,52 +193,52 @@ static bool host_has(const union cm_address *address)
 	if (getifaddrs(&all))
 		return false;
 	for (const struct ifaddrs *entry = all; entry && !found; entry = entry->ifa_next) {
-		union cm_address held = { 0 };
+		union cma_address held = { 0 };
 
 		if (!entry->ifa_addr || entry->ifa_addr->sa_family != address->family)
 			continue;
-		memcpy(&held, entry->ifa_addr, cm_address_size(address));
-		found = cm_address_same_host(&held, address);
+		memcpy(&held, entry->ifa_addr, cma_address_size(address));
+		found = cma_address_same_host(&held, address);
 	}
 	freeifaddrs(all);
 	return found;
 }
 
 /* An IPv4 address stays one when it is written as IPv6. */
-static union cm_address unmapped(const union cm_address *address)
+static union cma_address unmapped(const union cma_address *address)
 {
-	const union ibv_gid gid = cm_address_gid(address);
+	const union ibv_gid gid = cma_address_gid(address);
 
-	return gid_is_ipv4(&gid) ? cm_address_from_gid(AF_INET, &gid) : *address;
+	return gid_is_ipv4(&gid) ? cma_address_from_gid(AF_INET, &gid) : *address;
 }
 
-bool cm_place_of_address(struct fabric *fabric, const union cm_address *address,
-			 struct cm_place *place)
+bool cma_place_of_address(struct fabric *fabric, const union cma_address *address,
+			  struct cma_place *place)
 {
-	const union cm_address plain = unmapped(address);
-	const union ibv_gid gid = cm_address_gid(address);
+	const union cma_address plain = unmapped(address);
+	const union ibv_gid gid = cma_address_gid(address);
 
-	if (cm_address_is_any(address))
-		return cm_place_of_node(fabric->nodes[0], plain.family, place);
+	if (cma_address_is_any(address))
+		return cma_place_of_node(fabric->nodes[0], plain.family, place);
 
 	const struct node *owner = plain.family == AF_INET
 					   ? fabric_node_with_address(fabric, plain.in.sin_addr)
 					   : NULL;
 
 	if (owner && (owner->place || node_has_wire(owner)))
-		return cm_place_of_node(owner, AF_INET, place);
+		return cma_place_of_node(owner, AF_INET, place);
 	for (uint32_t index = 0; index < fabric->node_count; index++)
 		if (place_of_gid(fabric->nodes[index], &gid, place))
 			return true;
-	return host_has(&plain) && cm_place_of_node(fabric->nodes[0], plain.family, place);
+	return host_has(&plain) && cma_place_of_node(fabric->nodes[0], plain.family, place);
 }
 
-bool cm_address_is_remote(const struct fabric *fabric, const union cm_address *address)
+bool cma_address_is_remote(const struct fabric *fabric, const union cma_address *address)
 {
-	const union ibv_gid gid = cm_address_gid(address);
-	struct cm_place place;
+	const union ibv_gid gid = cma_address_gid(address);
+	struct cma_place place;
 
-	if (!fabric->wire || cm_address_is_wildcard(address) || gid_is_multicast(&gid) ||
+	if (!fabric->wire || cma_address_is_wildcard(address) || gid_is_multicast(&gid) ||
 	    gid_is_of_nodes(&gid))
 		return false;
 	for (uint32_t index = 0; index < fabric->node_count; index++)
@@ -246,17 +247,17 @@ bool cm_address_is_remote(const struct fabric *fabric, const union cm_address *a
 	return !wire_is_host_alias(&fabric->options.wire, &gid);
 }
 
-bool cm_place_of_source(const struct node *node, const union cm_address *address,
-			struct cm_place *place)
+bool cma_place_of_source(const struct node *node, const union cma_address *address,
+			 struct cma_place *place)
 {
-	const union ibv_gid gid = cm_address_gid(address);
+	const union ibv_gid gid = cma_address_gid(address);
 
-	if (cm_address_is_any(address))
-		return cm_place_of_node(node, unmapped(address).family, place);
+	if (cma_address_is_any(address))
+		return cma_place_of_node(node, unmapped(address).family, place);
 	if (place_of_gid(node, &gid, place))
 		return true;
-	return address->family != AF_IB && cm_place_of_address(node->fabric, address, place) &&
-	       cm_place_of_node(node, unmapped(address).family, place);
+	return address->family != AF_IB && cma_place_of_address(node->fabric, address, place) &&
+	       cma_place_of_node(node, unmapped(address).family, place);
 }
 
 enum {
@@ -268,24 +269,24 @@ enum {
 };
 
 /* IPv4 takes the last four bytes, after zeros. */
-static void write_address(uint8_t *field, const union cm_address *address)
+static void write_address(uint8_t *field, const union cma_address *address)
 {
-	const union ibv_gid gid = cm_address_gid(address);
+	const union ibv_gid gid = cma_address_gid(address);
 	const size_t skipped = address->family == AF_INET ? 12 : 0;
 
 	memcpy(field + skipped, gid.raw + skipped, sizeof(gid) - skipped);
 }
 
-static union cm_address read_address(const uint8_t *field, sa_family_t family)
+static union cma_address read_address(const uint8_t *field, sa_family_t family)
 {
 	union ibv_gid gid;
 
 	memcpy(&gid, field, sizeof(gid));
-	return cm_address_from_gid(family, &gid);
+	return cma_address_from_gid(family, &gid);
 }
 
-void ip_header_write(uint8_t header[IP_HEADER_BYTES], const union cm_address *source,
-		     const union cm_address *destination)
+void ip_header_write(uint8_t header[IP_HEADER_BYTES], const union cma_address *source,
+		     const union cma_address *destination)
 {
 	memset(header, 0, IP_HEADER_BYTES);
 	header[AT_IP_VERSION] = (source->family == AF_INET ? 4 : 6) << 4;
@@ -294,8 +295,8 @@ void ip_header_write(uint8_t header[IP_HEADER_BYTES], const union cm_address *so
 	write_address(header + AT_DESTINATION, destination);
 }
 
-bool ip_header_read(const uint8_t header[IP_HEADER_BYTES], union cm_address *source,
-		    union cm_address *destination)
+bool ip_header_read(const uint8_t header[IP_HEADER_BYTES], union cma_address *source,
+		    union cma_address *destination)
 {
 	const int version = header[AT_IP_VERSION] >> 4;
 	const sa_family_t family = version == 4 ? AF_INET : AF_INET6;
@@ -313,20 +314,20 @@ bool ip_header_read(const uint8_t header[IP_HEADER_BYTES], union cm_address *sou
 #define UDP_SPACE_MARK 0x01
 
 /* IBA 15.2.5.17.2: any scope, and the signature 0xa01b. */
-static bool was_chosen_by_administrator(const union ibv_gid *gid)
+static bool was_chosen_by_sa(const union ibv_gid *gid)
 {
 	return (be64toh(gid->global.subnet_prefix) >> 32 & 0xfff0ffff) == 0xff10a01b;
 }
 
-union ibv_gid ipoib_group_mgid(const union cm_address *group, uint16_t pkey, bool is_udp_space)
+union ibv_gid ipoib_group_mgid(const union cma_address *group, uint16_t pkey, bool is_udp_space)
 {
-	const union ibv_gid given = cm_address_gid(group);
+	const union ibv_gid given = cma_address_gid(group);
 	const uint64_t low = be64toh(given.global.interface_id);
 	union ibv_gid mgid;
 
-	if (cm_address_is_any(group))
+	if (cma_address_is_any(group))
 		return (union ibv_gid){ 0 };
-	if (group->family == AF_IB || was_chosen_by_administrator(&given))
+	if (group->family == AF_IB || was_chosen_by_sa(&given))
 		return given;
 	if (group->family == AF_INET) {
 		mgid = ipoib_mgid(IPOIB_SIGNATURE_IPV4, pkey, low & IPV4_GROUP_MASK);

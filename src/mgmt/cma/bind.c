@@ -13,31 +13,31 @@
 
 static int compare_bindings(const void *first, const void *second)
 {
-	const struct cm_binding *a = first;
-	const struct cm_binding *b = second;
+	const struct cma_binding *a = first;
+	const struct cma_binding *b = second;
 
 	if (a->node != b->node)
 		return a->node->index < b->node->index ? -1 : 1;
 	return (a->service_id > b->service_id) - (a->service_id < b->service_id);
 }
 
-static struct cm_binding *find_binding(const struct cm_id *id, uint64_t service_id)
+static struct cma_binding *find_binding(const struct cma_id *id, uint64_t service_id)
 {
-	const struct cm_binding key = { .node = id->node, .service_id = service_id };
-	struct cm_binding **found = tfind(&key, &id->cma->bindings, compare_bindings);
+	const struct cma_binding key = { .node = id->node, .service_id = service_id };
+	struct cma_binding **found = tfind(&key, &id->cma->bindings, compare_bindings);
 
 	return found ? *found : NULL;
 }
 
-static int hold_port(struct cm_id *id, uint64_t service_id)
+static int hold_port(struct cma_id *id, uint64_t service_id)
 {
-	struct cm_binding *binding = find_binding(id, service_id);
+	struct cma_binding *binding = find_binding(id, service_id);
 
 	if (!binding) {
 		binding = malloc(sizeof(*binding));
 		if (!binding)
 			return -ENOMEM;
-		*binding = (struct cm_binding){ .node = id->node, .service_id = service_id };
+		*binding = (struct cma_binding){ .node = id->node, .service_id = service_id };
 		list_init(&binding->ids);
 		if (!tsearch(binding, &id->cma->bindings, compare_bindings)) {
 			free(binding);
@@ -46,47 +46,47 @@ static int hold_port(struct cm_id *id, uint64_t service_id)
 	}
 	list_append(&binding->ids, &id->binding_link);
 	id->binding = binding;
-	cm_address_set_port(&id->source, (uint16_t)service_id);
+	cma_address_set_port(&id->source, (uint16_t)service_id);
 	return 0;
 }
 
-static int check_sharing(const struct cm_binding *binding, const struct cm_id *id, bool reuse)
+static int check_sharing(const struct cma_binding *binding, const struct cma_id *id, bool reuse)
 {
-	list_for_each(other, &binding->ids, struct cm_id, binding_link) {
+	list_for_each(other, &binding->ids, struct cma_id, binding_link) {
 		if (other == id || (reuse && other->reuses_address))
 			continue;
 		if (id->one_family && other->one_family &&
 		    id->source.family != other->source.family)
 			continue;
-		if (cm_address_is_any(&id->source) || cm_address_is_any(&other->source))
+		if (cma_address_is_any(&id->source) || cma_address_is_any(&other->source))
 			return -EADDRNOTAVAIL;
-		if (cm_address_same_host(&id->source, &other->source))
+		if (cma_address_same_host(&id->source, &other->source))
 			return -EADDRINUSE;
 	}
 	return 0;
 }
 
-static bool is_other_peer(const union cm_address *a, const union cm_address *b)
+static bool is_other_peer(const union cma_address *a, const union cma_address *b)
 {
 	return a->family && b->family &&
-	       (cm_address_port(a) != cm_address_port(b) || !cm_address_same_host(a, b));
+	       (cma_address_port(a) != cma_address_port(b) || !cma_address_same_host(a, b));
 }
 
 /* Identifiers that go to different peers can do with one port. */
-static bool suits_as_ephemeral(const struct cm_binding *binding, const struct cm_id *id)
+static bool suits_as_ephemeral(const struct cma_binding *binding, const struct cma_id *id)
 {
-	list_for_each(other, &binding->ids, struct cm_id, binding_link)
+	list_for_each(other, &binding->ids, struct cma_id, binding_link)
 		if (!is_other_peer(&id->destination, &other->destination))
 			return false;
 	return true;
 }
 
-static int hold_any_port(struct cm_id *id, uint64_t space)
+static int hold_any_port(struct cma_id *id, uint64_t space)
 {
 	for (uint32_t tries = 0; tries < EPHEMERAL_COUNT; tries++) {
 		const uint64_t service_id =
 			space | (EPHEMERAL_FIRST + id->cma->next_port++ % EPHEMERAL_COUNT);
-		const struct cm_binding *binding = find_binding(id, service_id);
+		const struct cma_binding *binding = find_binding(id, service_id);
 
 		if (!binding || suits_as_ephemeral(binding, id))
 			return hold_port(id, service_id);
@@ -95,7 +95,7 @@ static int hold_any_port(struct cm_id *id, uint64_t space)
 }
 
 /* The service ID of port 0, or 0. An AF_IB address names its port space under a mask. */
-static uint64_t choose_space(struct cm_id *id)
+static uint64_t choose_space(struct cma_id *id)
 {
 	static const enum rdma_ucm_port_space spaces[] = { RDMA_PS_IB, RDMA_PS_TCP, RDMA_PS_UDP };
 	struct sockaddr_ib *ib = &id->source.ib;
@@ -108,15 +108,15 @@ static uint64_t choose_space(struct cm_id *id)
 		if ((id->port_space != RDMA_PS_IB && id->port_space != spaces[i]) ||
 		    (be64toh(ib->sib_sid) ^ space) & be64toh(ib->sib_sid_mask) & PORT_SPACE_MASK)
 			continue;
-		ib->sib_sid = htobe64(space | cm_address_port(&id->source));
+		ib->sib_sid = htobe64(space | cma_address_port(&id->source));
 		return space;
 	}
 	return 0;
 }
 
-static int choose_port(struct cm_id *id)
+static int choose_port(struct cma_id *id)
 {
-	const uint16_t port = cm_address_port(&id->source);
+	const uint16_t port = cma_address_port(&id->source);
 	const uint64_t space = choose_space(id);
 
 	if (!space)
@@ -126,7 +126,7 @@ static int choose_port(struct cm_id *id)
 	if (port < IPPORT_RESERVED && geteuid())
 		return -EACCES;
 
-	const struct cm_binding *binding = find_binding(id, space | port);
+	const struct cma_binding *binding = find_binding(id, space | port);
 	const int status = binding ? check_sharing(binding, id, id->reuses_address) : 0;
 
 	return status ?: hold_port(id, space | port);
@@ -135,7 +135,7 @@ static int choose_port(struct cm_id *id)
 /* Peers across a wire do not find its node at the host's other addresses. Nor do they at its own
  * loopback and link-local ones, which are the same on every machine. */
 static bool is_hidden_from_wire(const struct node *node, const union ibv_gid *gid,
-				const struct cm_place *place)
+				const struct cma_place *place)
 {
 	const union ibv_gid loopback = gid_from_ipv4(node->address);
 
@@ -146,39 +146,39 @@ static bool is_hidden_from_wire(const struct node *node, const union ibv_gid *gi
 
 /* An address that leads to another node picks no device, as a loopback one does in Linux.
  * libfabric gives its peers any address that does pick one. */
-static bool leads_back(const struct cm_id *id, const union cm_address *address,
-		       const struct cm_place *place)
+static bool leads_back(const struct cma_id *id, const union cma_address *address,
+		       const struct cma_place *place)
 {
-	const union ibv_gid gid = cm_address_gid(address);
-	struct cm_place target;
+	const union ibv_gid gid = cma_address_gid(address);
+	struct cma_place target;
 
 	if (is_hidden_from_wire(id->node, &gid, place))
 		return false;
 	return place->device && (address->family == AF_IB ||
-				 (cm_place_of_address(id->cma->fabric, address, &target) &&
+				 (cma_place_of_address(id->cma->fabric, address, &target) &&
 				  target.device->node == id->node));
 }
 
-void cm_id_set_place(struct cm_id *id, const struct cm_place *place)
+void cma_set_place(struct cma_id *id, const struct cma_place *place)
 {
 	id->place = *place;
 	fault_events_search_soon(id->cma->fabric->faults);
 	if (id->source.family != AF_IB || !id->source.ib.sib_pkey)
-		id->path.pkey = ipoib_pkey(cm_id_port(id));
+		id->path.pkey = ipoib_pkey(cma_id_port(id));
 }
 
-int cm_id_bind(struct cm_id *id, const union cm_address *address)
+int cma_bind(struct cma_id *id, const union cma_address *address)
 {
-	struct cm_place place = { 0 };
+	struct cma_place place = { 0 };
 
-	if (!cm_address_size(address))
+	if (!cma_address_size(address))
 		return -EAFNOSUPPORT;
-	if (id->state != CM_ID_IDLE)
+	if (id->state != CMA_IDLE)
 		return -EINVAL;
 	if (address->family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->in6.sin6_addr) &&
 	    !address->in6.sin6_scope_id)
 		return -EINVAL;
-	if (!cm_address_is_wildcard(address) && !cm_place_of_source(id->node, address, &place))
+	if (!cma_address_is_wildcard(address) && !cma_place_of_source(id->node, address, &place))
 		return address->family == AF_INET ? -EADDRNOTAVAIL : -ENODEV;
 	if (!id->one_family_chosen)
 		id->one_family = address->family == AF_INET;
@@ -193,22 +193,22 @@ int cm_id_bind(struct cm_id *id, const union cm_address *address)
 	if (address->family == AF_IB && address->ib.sib_pkey)
 		id->path.pkey = ntohs(address->ib.sib_pkey);
 	if (leads_back(id, address, &place))
-		cm_id_set_place(id, &place);
-	id->state = CM_ID_ADDR_BOUND;
+		cma_set_place(id, &place);
+	id->state = CMA_ADDR_BOUND;
 	return 0;
 }
 
-static bool has_listener(const struct cm_binding *binding)
+static bool has_listener(const struct cma_binding *binding)
 {
-	list_for_each(id, &binding->ids, struct cm_id, binding_link)
-		if (id->state == CM_ID_LISTEN)
+	list_for_each(id, &binding->ids, struct cma_id, binding_link)
+		if (id->state == CMA_LISTEN)
 			return true;
 	return false;
 }
 
-void cm_id_unbind(struct cm_id *id)
+void cma_unbind(struct cma_id *id)
 {
-	struct cm_binding *binding = id->binding;
+	struct cma_binding *binding = id->binding;
 
 	if (!binding)
 		return;
@@ -224,9 +224,9 @@ void cm_id_unbind(struct cm_id *id)
 	}
 }
 
-int cm_id_open_port(struct cm_id *id, cm_handler *on_request)
+int cma_open_port(struct cma_id *id, cm_handler *on_request)
 {
-	struct cm_binding *binding = id->binding;
+	struct cma_binding *binding = id->binding;
 	/* A listener has its address to itself. */
 	int status = id->reuses_address ? check_sharing(binding, id, false) : 0;
 
@@ -236,18 +236,18 @@ int cm_id_open_port(struct cm_id *id, cm_handler *on_request)
 	if (status)
 		return status;
 	id->reuses_address = false;
-	id->state = CM_ID_LISTEN;
+	id->state = CMA_LISTEN;
 	return 0;
 }
 
 /* The node's own address and the host's addresses name one interface, so each reaches a listener
  * on the other. */
-static bool hears(const struct cm_id *id, const union cm_address *address,
+static bool hears(const struct cma_id *id, const union cma_address *address,
 		  const union ibv_gid *arrival)
 {
-	const bool any = cm_address_is_any(&id->source);
-	const union ibv_gid bound = cm_address_gid(&id->source);
-	const union ibv_gid wanted = cm_address_gid(address);
+	const bool any = cma_address_is_any(&id->source);
+	const union ibv_gid bound = cma_address_gid(&id->source);
+	const union ibv_gid wanted = cma_address_gid(address);
 
 	if (id->source.family == AF_IB || (any && !id->one_family && address->family))
 		return true;
@@ -255,15 +255,15 @@ static bool hears(const struct cm_id *id, const union cm_address *address,
 	       (any || gid_equal(&bound, arrival) || gid_equal(&wanted, arrival));
 }
 
-struct cm_id *cm_binding_listener(const struct cm_binding *binding, const union cm_address *address,
-				  const union ibv_gid *arrival)
+struct cma_id *cma_binding_listener(const struct cma_binding *binding,
+				    const union cma_address *address, const union ibv_gid *arrival)
 {
-	struct cm_id *found = NULL;
+	struct cma_id *found = NULL;
 
-	list_for_each(id, &binding->ids, struct cm_id, binding_link) {
-		if (id->state != CM_ID_LISTEN)
+	list_for_each(id, &binding->ids, struct cma_id, binding_link) {
+		if (id->state != CMA_LISTEN)
 			continue;
-		if (cm_address_same_host(&id->source, address))
+		if (cma_address_same_host(&id->source, address))
 			return id;
 		if (!found && hears(id, address, arrival))
 			found = id;

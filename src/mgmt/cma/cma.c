@@ -27,7 +27,7 @@ struct cma *cma_create(struct fabric *fabric)
 	pool_init(&cma->memberships, 0, CMA_MAX_OBJECTS);
 	list_init(&cma->sa_clients);
 	fabric->cma = cma;
-	fabric->faults->events.search_cm = cm_fault_search;
+	fabric->faults->events.search_cm = cma_fault_search;
 	return cma;
 }
 
@@ -40,8 +40,8 @@ void cma_destroy(struct cma *cma)
 	free(cma);
 }
 
-int cm_id_init(struct cm_id *id, const struct cm_id_ops *ops, struct node *node,
-	       enum rdma_ucm_port_space port_space, enum ibv_qp_type qp_type)
+int cma_id_init(struct cma_id *id, const struct cma_id_ops *ops, struct node *node,
+		enum rdma_ucm_port_space port_space, enum ibv_qp_type qp_type)
 {
 	memset(id, 0, sizeof(*id));
 	id->cma = node->fabric->cma;
@@ -56,35 +56,35 @@ int cm_id_init(struct cm_id *id, const struct cm_id_ops *ops, struct node *node,
 	return pool_add(&id->cma->ids, id, &id->number) ? 0 : -ENOMEM;
 }
 
-void cm_id_release(struct cm_id *id)
+void cma_id_release(struct cma_id *id)
 {
 	timer_cancel(id->cma->timers, &id->query);
 	sa_query_cancel(&id->path_query);
 	sa_join_leave(&id->broadcast);
-	if (id->connection)
-		cm_connection_destroy(id->connection);
-	cm_id_unbind(id);
+	if (id->cm_id)
+		cm_id_destroy(id->cm_id);
+	cma_unbind(id);
 	pool_remove(&id->cma->ids, id->number);
 }
 
-int cm_id_set_reuse_address(struct cm_id *id, bool reuse)
+int cma_set_reuse_address(struct cma_id *id, bool reuse)
 {
-	if (id->state != CM_ID_IDLE && (!reuse || id->state == CM_ID_LISTEN))
+	if (id->state != CMA_IDLE && (!reuse || id->state == CMA_LISTEN))
 		return -EINVAL;
 	id->reuses_address = reuse;
 	return 0;
 }
 
-int cm_id_set_one_family(struct cm_id *id, bool only)
+int cma_set_one_family(struct cma_id *id, bool only)
 {
-	if (id->state != CM_ID_IDLE && id->state != CM_ID_ADDR_BOUND)
+	if (id->state != CMA_IDLE && id->state != CMA_ADDR_BOUND)
 		return -EINVAL;
 	id->one_family = only;
 	id->one_family_chosen = true;
 	return 0;
 }
 
-int cm_id_set_ack_timeout(struct cm_id *id, uint8_t timeout)
+int cma_set_ack_timeout(struct cma_id *id, uint8_t timeout)
 {
 	if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_SEND)
 		return -EINVAL;
@@ -93,26 +93,27 @@ int cm_id_set_ack_timeout(struct cm_id *id, uint8_t timeout)
 	return 0;
 }
 
-uint32_t cm_id_qkey(const struct cm_id *id)
+uint32_t cma_id_qkey(const struct cma_id *id)
 {
 	if (id->qkey)
 		return id->qkey;
-	if (id->port_space != RDMA_PS_IPOIB || port_is_roce(cm_id_port(id)))
-		return CM_ID_DEFAULT_QKEY;
+	if (id->port_space != RDMA_PS_IPOIB || port_is_roce(cma_id_port(id)))
+		return CMA_DEFAULT_QKEY;
 	return id->broadcast.is_granted
 		       ? field_get32(sa_member_bytes(&id->broadcast.record), SA_MEMBER_QKEY)
 		       : IPOIB_USUAL_QKEY;
 }
 
-uint64_t cm_id_service(const struct cm_id *id, const union cm_address *address)
+uint64_t cma_service_id(const struct cma_id *id, const union cma_address *address)
 {
-	return address->family == AF_IB ? be64toh(address->ib.sib_sid)
-					: (uint64_t)id->port_space << 16 | cm_address_port(address);
+	return address->family == AF_IB
+		       ? be64toh(address->ib.sib_sid)
+		       : (uint64_t)id->port_space << 16 | cma_address_port(address);
 }
 
-static int unconnected_attributes(struct cm_id *id, struct ibv_qp_attr *attributes, int *mask)
+static int unconnected_attributes(struct cma_id *id, struct ibv_qp_attr *attributes, int *mask)
 {
-	const struct port *port = cm_id_port(id);
+	const struct port *port = cma_id_port(id);
 	uint16_t index = 0;
 
 	while (index < port->pkey_count && (port->pkeys[index] ^ id->path.pkey) & ~PKEY_FULL_MEMBER)
@@ -123,20 +124,20 @@ static int unconnected_attributes(struct cm_id *id, struct ibv_qp_attr *attribut
 	attributes->port_num = port->number;
 	*mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 	if (id->qp_type == IBV_QPT_UD) {
-		id->qkey = cm_id_qkey(id);
+		id->qkey = cma_id_qkey(id);
 		attributes->qkey = id->qkey;
 	}
 	*mask |= id->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
 	return 0;
 }
 
-int cm_id_qp_attributes(struct cm_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attributes,
-			int *mask)
+int cma_qp_attributes(struct cma_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attributes,
+		      int *mask)
 {
 	*attributes = (struct ibv_qp_attr){ 0 };
 
-	const int status = id->connection && id->qp_type != IBV_QPT_UD
-				   ? cm_qp_attributes(id->connection, state, attributes, mask)
+	const int status = id->cm_id && id->qp_type != IBV_QPT_UD
+				   ? cm_qp_attributes(id->cm_id, state, attributes, mask)
 				   : unconnected_attributes(id, attributes, mask);
 
 	attributes->qp_state = state;

@@ -1,4 +1,4 @@
-/* mgmt/cma/connect.c: an id's dealings with its peer, from the request to the disconnection. An id
+/* mgmt/cma/connect.c: an id's dealings with its peer, from the req to the disconnection. An id
  * for UD looks up the peer's queue pair where the others connect. */
 #include "mgmt/cma/internal.h"
 
@@ -11,126 +11,124 @@
 
 #define MAX_RETRY_COUNT 7
 
-static int adopt_qkey(struct cm_id *id, uint32_t qkey)
+static int adopt_qkey(struct cma_id *id, uint32_t qkey)
 {
 	if (qkey && id->qkey && qkey != id->qkey)
 		return -EINVAL;
-	id->qkey = qkey ?: cm_id_qkey(id);
+	id->qkey = qkey ?: cma_id_qkey(id);
 	return 0;
 }
 
-static struct cm_id_event lookup_outcome(struct cm_id *id, const struct cm_event *cause)
+static struct cma_event sidr_outcome(struct cma_id *id, const struct cm_event *cause)
 {
-	const struct cm_lookup_reply *reply = &cause->lookup_reply;
-	struct cm_id_event event = { .type = CM_ID_EVENT_UNREACHABLE,
-				     .status = (int)reply->status,
-				     .private_data = cause->private_data };
+	const struct cm_sidr_rep *rep = &cause->sidr_rep;
+	struct cma_event event = { .type = CMA_EVENT_UNREACHABLE,
+				   .status = (int)rep->status,
+				   .private_data = cause->private_data };
 
-	if (reply->status != CM_SIDR_SUCCESS)
+	if (rep->status != CM_SIDR_SUCCESS)
 		return event;
-	event.status = adopt_qkey(id, reply->qkey)
+	event.status = adopt_qkey(id, rep->qkey)
 			       ?: cm_path_address(id->place.device, id->place.port, &id->path,
 						  &event.address);
-	event.type = event.status ? CM_ID_EVENT_ADDR_ERROR : CM_ID_EVENT_ESTABLISHED;
-	event.offer.qpn = reply->qpn;
-	event.qkey = reply->qkey;
+	event.type = event.status ? CMA_EVENT_ADDR_ERROR : CMA_EVENT_ESTABLISHED;
+	event.offer.qpn = rep->qpn;
+	event.qkey = rep->qkey;
 	return event;
 }
 
 /* False for what the program is not told. */
-static bool translate(struct cm_id *id, const struct cm_event *cause, struct cm_id_event *event)
+static bool translate(struct cma_id *id, const struct cm_event *cause, struct cma_event *event)
 {
 	switch (cause->type) {
 	case CM_EVENT_REQ_TIMED_OUT:
 	case CM_EVENT_REP_TIMED_OUT:
 	case CM_EVENT_SIDR_REQ_TIMED_OUT:
-		*event = (struct cm_id_event){ CM_ID_EVENT_UNREACHABLE, .status = -ETIMEDOUT };
+		*event = (struct cma_event){ CMA_EVENT_UNREACHABLE, .status = -ETIMEDOUT };
 		return true;
 	case CM_EVENT_REP_RECEIVED:
-		cm_prepare_mra(id->connection, SERVICE_TIMEOUT);
-		*event = (struct cm_id_event){ CM_ID_EVENT_CONNECT_RESPONSE,
-					       .private_data = cause->private_data,
-					       .offer = cause->reply };
+		cm_prepare_mra(id->cm_id, SERVICE_TIMEOUT);
+		*event = (struct cma_event){ CMA_EVENT_CONNECT_RESPONSE,
+					     .private_data = cause->private_data,
+					     .offer = cause->rep };
 		return true;
 	case CM_EVENT_RTU_RECEIVED:
 	case CM_EVENT_USER_ESTABLISHED:
-		cm_fault_note_established(id);
-		*event = (struct cm_id_event){ .type = CM_ID_EVENT_ESTABLISHED };
+		cma_fault_note_established(id);
+		*event = (struct cma_event){ .type = CMA_EVENT_ESTABLISHED };
 		return true;
 	case CM_EVENT_REJ_RECEIVED:
-		*event = (struct cm_id_event){ CM_ID_EVENT_REJECTED,
-					       .status = (int)cause->reject_reason,
-					       .private_data = cause->private_data };
+		*event =
+			(struct cma_event){ CMA_EVENT_REJECTED, .status = (int)cause->reject_reason,
+					    .private_data = cause->private_data };
 		return true;
 	case CM_EVENT_DREQ_RECEIVED:
 	case CM_EVENT_DREP_RECEIVED:
 	case CM_EVENT_DREQ_TIMED_OUT:
-		id->state = CM_ID_DISCONNECT;
-		*event = (struct cm_id_event){ CM_ID_EVENT_DISCONNECTED,
-					       .status = cause->type == CM_EVENT_DREQ_TIMED_OUT
-								 ? -ETIMEDOUT
-								 : 0 };
+		id->state = CMA_DISCONNECT;
+		*event = (struct cma_event){ CMA_EVENT_DISCONNECTED,
+					     .status = cause->type == CM_EVENT_DREQ_TIMED_OUT
+							       ? -ETIMEDOUT
+							       : 0 };
 		return true;
 	case CM_EVENT_TIMEWAIT_EXIT:
-		*event = (struct cm_id_event){ .type = CM_ID_EVENT_TIMEWAIT_EXIT };
+		*event = (struct cma_event){ .type = CMA_EVENT_TIMEWAIT_EXIT };
 		return true;
 	case CM_EVENT_SIDR_REP_RECEIVED:
-		*event = lookup_outcome(id, cause);
+		*event = sidr_outcome(id, cause);
 		return true;
 	default:
 		return false;
 	}
 }
 
-static void on_event(void *owner, struct cm_connection *connection UNUSED,
-		     const struct cm_event *cause)
+static void on_event(void *owner, struct cm_id *cm_id UNUSED, const struct cm_event *cause)
 {
-	struct cm_id *id = owner;
+	struct cma_id *id = owner;
 	const bool is_last = cause->type == CM_EVENT_TIMEWAIT_EXIT;
-	struct cm_id_event event;
+	struct cma_event event;
 
-	if (id->state == (is_last ? CM_ID_DISCONNECT : CM_ID_CONNECT) &&
-	    translate(id, cause, &event))
+	if (id->state == (is_last ? CMA_DISCONNECT : CMA_CONNECT) && translate(id, cause, &event))
 		id->ops->report(id, &event);
 }
 
 /* What a REQ and a SIDR_REQ have in common. */
 struct arrival {
-	struct cm_place place;
+	struct cma_place place;
 	const struct cm_path *path;
 	enum ibv_qp_type qp_type;
-	union cm_address source, destination; /* family 0 if it has no IP header */
+	union cma_address source, destination; /* family 0 if it has no IP header */
 };
 
 /* Programs know an Omni-Path port by its first GID, not by the one that carries its LID. */
-static struct cm_place place_of_path(struct device *device, uint8_t number,
-				     const struct cm_path *path)
+static struct cma_place place_of_path(struct device *device, uint8_t number,
+				      const struct cm_path *path)
 {
 	const struct port *port = hca_port(device->hca, number);
 	const bool carries_lid = port->is_opa && opa_gid_lid(&path->sgid);
 
-	return (struct cm_place){ device, number, carries_lid ? port->gids[0].gid : path->sgid };
+	return (struct cma_place){ device, number, carries_lid ? port->gids[0].gid : path->sgid };
 }
 
 static void read_arrival(const struct cm_event *cause, struct arrival *arrival)
 {
-	const struct cm_request *request = &cause->request;
-	const struct cm_lookup *lookup = &cause->lookup;
+	const struct cm_req *req = &cause->req;
+	const struct cm_sidr_req *sidr_req = &cause->sidr_req;
 
 	memset(arrival, 0, sizeof(*arrival));
 	if (cause->type == CM_EVENT_REQ_RECEIVED) {
-		arrival->place = place_of_path(request->device, request->port, &request->path);
-		arrival->path = &request->path;
-		arrival->qp_type = request->qp_type;
+		arrival->place = place_of_path(req->device, req->port, &req->path);
+		arrival->path = &req->path;
+		arrival->qp_type = req->qp_type;
 	} else {
-		arrival->place = place_of_path(lookup->device, lookup->port, &lookup->path);
-		arrival->path = &lookup->path;
+		arrival->place = place_of_path(sidr_req->device, sidr_req->port, &sidr_req->path);
+		arrival->path = &sidr_req->path;
 		arrival->qp_type = IBV_QPT_UD;
 	}
 	ip_header_read(cause->private_data.data, &arrival->source, &arrival->destination);
 }
 
-static void address_child(struct cm_id *child, const struct cm_id *listener,
+static void address_child(struct cma_id *child, const struct cma_id *listener,
 			  const struct arrival *arrival)
 {
 	child->qp_type = arrival->qp_type;
@@ -140,75 +138,75 @@ static void address_child(struct cm_id *child, const struct cm_id *listener,
 	if (listener->source.family == AF_IB) {
 		child->source = listener->source;
 		memcpy(&child->source.ib.sib_addr, &child->place.gid, sizeof(union ibv_gid));
-		child->destination = cm_address_from_gid(AF_IB, &child->path.dgid);
+		child->destination = cma_address_from_gid(AF_IB, &child->path.dgid);
 		child->destination.ib.sib_pkey = child->source.ib.sib_pkey =
 			htons(child->path.pkey);
 	} else {
 		child->source = arrival->destination;
 		child->destination = arrival->source;
-		cm_address_set_port(&child->source, cm_address_port(&listener->source));
+		cma_address_set_port(&child->source, cma_address_port(&listener->source));
 	}
 }
 
-static bool report_request(struct cm_id *listener, struct cm_id *child,
+static bool report_request(struct cma_id *listener, struct cma_id *child,
 			   const struct cm_event *cause)
 {
 	/* A program that listens on AF_IB reads the header itself. */
 	const size_t skipped = listener->source.family == AF_IB ? 0 : IP_HEADER_BYTES;
-	struct cm_id_event event = { CM_ID_EVENT_CONNECT_REQUEST, .child = child,
-				     .private_data = { (const uint8_t *)cause->private_data.data +
-							       skipped,
-						       cause->private_data.length - skipped } };
+	struct cma_event event = { CMA_EVENT_CONNECT_REQUEST, .child = child,
+				   .private_data = { (const uint8_t *)cause->private_data.data +
+							     skipped,
+						     cause->private_data.length - skipped } };
 
 	if (cause->type == CM_EVENT_REQ_RECEIVED) {
-		event.offer = cause->request.offer;
-		event.retry_count = cause->request.retry_count;
+		event.offer = cause->req.offer;
+		event.retry_count = cause->req.retry_count;
 	}
 	return listener->ops->report(listener, &event);
 }
 
-static void on_request(void *owner, struct cm_connection *connection, const struct cm_event *cause)
+static void on_request(void *owner, struct cm_id *cm_id, const struct cm_event *cause)
 {
 	struct arrival arrival;
 
 	read_arrival(cause, &arrival);
 
-	const union ibv_gid own = cm_place_ip(&arrival.place, arrival.destination.family);
-	struct cm_id *listener = cm_binding_listener(owner, &arrival.destination, &own);
+	const union ibv_gid own = cma_place_ip(&arrival.place, arrival.destination.family);
+	struct cma_id *listener = cma_binding_listener(owner, &arrival.destination, &own);
 
 	if (!listener || (listener->qp_type && listener->qp_type != arrival.qp_type)) {
-		cm_connection_destroy(connection);
+		cm_id_destroy(cm_id);
 		return;
 	}
 
-	struct cm_id *child = listener->ops->spawn(listener);
+	struct cma_id *child = listener->ops->spawn(listener);
 
 	if (child)
 		address_child(child, listener, &arrival);
 	if (!child || !report_request(listener, child, cause)) {
 		if (child)
 			listener->ops->discard(child);
-		cm_connection_ignore(connection);
+		cm_id_ignore(cm_id);
 		return;
 	}
-	child->state = CM_ID_CONNECT;
-	child->connection = connection;
-	cm_connection_set_handler(connection, on_event, child);
+	child->state = CMA_CONNECT;
+	child->cm_id = cm_id;
+	cm_id_set_handler(cm_id, on_event, child);
 	if (child->qp_type != IBV_QPT_UD)
-		cm_prepare_mra(connection, SERVICE_TIMEOUT);
+		cm_prepare_mra(cm_id, SERVICE_TIMEOUT);
 }
 
-int cm_id_listen(struct cm_id *id)
+int cma_listen(struct cma_id *id)
 {
-	const union cm_address any = { .ib.sib_family = AF_INET };
-	const int status = id->state == CM_ID_IDLE ? cm_id_bind(id, &any) : 0;
+	const union cma_address any = { .ib.sib_family = AF_INET };
+	const int status = id->state == CMA_IDLE ? cma_bind(id, &any) : 0;
 
 	if (status)
 		return status;
-	return id->state == CM_ID_ADDR_BOUND ? cm_id_open_port(id, on_request) : -EINVAL;
+	return id->state == CMA_ADDR_BOUND ? cma_open_port(id, on_request) : -EINVAL;
 }
 
-static struct cm_offer make_offer(struct cm_id *id, const struct cm_id_parameters *parameters)
+static struct cm_offer make_offer(struct cma_id *id, const struct cma_conn_param *parameters)
 {
 	struct cm_offer offer = parameters->offer;
 
@@ -218,24 +216,24 @@ static struct cm_offer make_offer(struct cm_id *id, const struct cm_id_parameter
 	return offer;
 }
 
-static int send_request(struct cm_id *id, const struct cm_id_parameters *parameters,
+static int send_request(struct cma_id *id, const struct cma_conn_param *parameters,
 			struct cm_private_data data)
 {
-	const uint64_t service_id = cm_id_service(id, &id->destination);
+	const uint64_t service_id = cma_service_id(id, &id->destination);
 
 	if (id->qp_type == IBV_QPT_UD) {
-		const struct cm_lookup lookup = { .device = id->place.device,
-						  .port = id->place.port,
-						  .service_id = service_id,
-						  .path = id->path,
-						  .response_timeout = RESPONSE_TIMEOUT,
-						  .max_retries = MAX_CM_RETRIES };
+		const struct cm_sidr_req sidr_req = { .device = id->place.device,
+						      .port = id->place.port,
+						      .service_id = service_id,
+						      .path = id->path,
+						      .response_timeout = RESPONSE_TIMEOUT,
+						      .max_retries = MAX_CM_RETRIES };
 
 		id->qpn = parameters->offer.qpn;
-		return cm_send_sidr_req(id->connection, &lookup, data);
+		return cm_send_sidr_req(id->cm_id, &sidr_req, data);
 	}
 
-	const struct cm_request request = {
+	const struct cm_req req = {
 		.device = id->place.device,
 		.port = id->place.port,
 		.service_id = service_id,
@@ -248,100 +246,99 @@ static int send_request(struct cm_id *id, const struct cm_id_parameters *paramet
 		.max_retries = MAX_CM_RETRIES,
 	};
 
-	return cm_send_req(id->connection, &request, data);
+	return cm_send_req(id->cm_id, &req, data);
 }
 
-int cm_id_connect(struct cm_id *id, const struct cm_id_parameters *parameters)
+int cma_connect(struct cma_id *id, const struct cma_conn_param *parameters)
 {
 	const struct cm_private_data *given = &parameters->private_data;
 	const size_t header_bytes = id->source.family == AF_IB ? 0 : IP_HEADER_BYTES;
 	uint8_t data[CM_SIDR_REQ_PRIVATE_SIZE];
 
-	if (id->state != CM_ID_ROUTE_RESOLVED || given->length > sizeof(data) - header_bytes)
+	if (id->state != CMA_ROUTE_RESOLVED || given->length > sizeof(data) - header_bytes)
 		return -EINVAL;
 	if (header_bytes)
 		ip_header_write(data, &id->source, &id->destination);
 	memcpy(data + header_bytes, given->data, given->length);
-	id->connection = cm_connection_create(id->cma->fabric->cm, on_event, id);
-	if (!id->connection)
+	id->cm_id = cm_id_create(id->cma->fabric->cm, on_event, id);
+	if (!id->cm_id)
 		return -ENOMEM;
 
-	const int status = cm_fault_stops_request(id)
+	const int status = cma_fault_stops_request(id)
 				   ? 0
 				   : send_request(id, parameters,
 						  (struct cm_private_data){
 							  data, header_bytes + given->length });
 
 	if (status) {
-		cm_connection_destroy(id->connection);
-		id->connection = NULL;
+		cm_id_destroy(id->cm_id);
+		id->cm_id = NULL;
 		return status;
 	}
-	id->state = CM_ID_CONNECT;
+	id->state = CMA_CONNECT;
 	return 0;
 }
 
-static int answer_lookup(struct cm_id *id, const struct cm_id_parameters *parameters)
+static int send_sidr_rep(struct cma_id *id, const struct cma_conn_param *parameters)
 {
 	const int status = adopt_qkey(id, parameters->qkey);
-	const struct cm_lookup_reply reply = { .status = CM_SIDR_SUCCESS,
-					       .qpn = parameters->offer.qpn,
-					       .qkey = id->qkey,
-					       .ece_vendor_id = parameters->offer.ece_vendor_id,
-					       .ece_options = parameters->offer.ece_options };
+	const struct cm_sidr_rep rep = { .status = CM_SIDR_SUCCESS,
+					 .qpn = parameters->offer.qpn,
+					 .qkey = id->qkey,
+					 .ece_vendor_id = parameters->offer.ece_vendor_id,
+					 .ece_options = parameters->offer.ece_options };
 
-	id->qpn = reply.qpn;
-	return status ?: cm_send_sidr_rep(id->connection, &reply, parameters->private_data);
+	id->qpn = rep.qpn;
+	return status ?: cm_send_sidr_rep(id->cm_id, &rep, parameters->private_data);
 }
 
-static int send_acceptance(struct cm_id *id, const struct cm_id_parameters *parameters)
+static int send_acceptance(struct cma_id *id, const struct cma_conn_param *parameters)
 {
 	if (id->qp_type == IBV_QPT_UD)
-		return answer_lookup(id, parameters ?: &(struct cm_id_parameters){ 0 });
+		return send_sidr_rep(id, parameters ?: &(struct cma_conn_param){ 0 });
 	if (!parameters) {
-		cm_fault_note_established(id);
-		return cm_send_rtu(id->connection, CM_NO_DATA);
+		cma_fault_note_established(id);
+		return cm_send_rtu(id->cm_id, CM_NO_DATA);
 	}
 
 	const struct cm_offer offer = make_offer(id, parameters);
 
-	return cm_send_rep(id->connection, &offer, parameters->private_data);
+	return cm_send_rep(id->cm_id, &offer, parameters->private_data);
 }
 
-int cm_id_accept(struct cm_id *id, const struct cm_id_parameters *parameters)
+int cma_accept(struct cma_id *id, const struct cma_conn_param *parameters)
 {
-	if (id->state != CM_ID_CONNECT)
+	if (id->state != CMA_CONNECT)
 		return -EINVAL;
 
 	const int status = send_acceptance(id, parameters);
 
 	if (status)
-		cm_id_reject(id, CM_REJECT_CONSUMER, CM_NO_DATA);
+		cma_reject(id, CM_REJECT_CONSUMER, CM_NO_DATA);
 	return status;
 }
 
-int cm_id_reject(struct cm_id *id, enum cm_reject_reason reason, struct cm_private_data data)
+int cma_reject(struct cma_id *id, enum cm_reject_reason reason, struct cm_private_data data)
 {
-	const struct cm_lookup_reply refusal = { .status = CM_SIDR_REJECT };
+	const struct cm_sidr_rep refusal = { .status = CM_SIDR_REJECT };
 
-	if (!id->connection)
+	if (!id->cm_id)
 		return -EINVAL;
-	return id->qp_type == IBV_QPT_UD ? cm_send_sidr_rep(id->connection, &refusal, data)
-					 : cm_send_rej(id->connection, reason, data);
+	return id->qp_type == IBV_QPT_UD ? cm_send_sidr_rep(id->cm_id, &refusal, data)
+					 : cm_send_rej(id->cm_id, reason, data);
 }
 
-int cm_id_disconnect(struct cm_id *id)
+int cma_disconnect(struct cma_id *id)
 {
-	if (!id->connection)
+	if (!id->cm_id)
 		return -EINVAL;
 	/* The call starts a disconnection or answers the peer's, and is harmless otherwise. */
-	if (cm_send_dreq(id->connection, CM_NO_DATA))
-		cm_send_drep(id->connection, CM_NO_DATA);
+	if (cm_send_dreq(id->cm_id, CM_NO_DATA))
+		cm_send_drep(id->cm_id, CM_NO_DATA);
 	return 0;
 }
 
-int cm_id_notify(struct cm_id *id, enum ibv_event_type event)
+int cma_notify(struct cma_id *id, enum ibv_event_type event)
 {
-	return id->connection && event == IBV_EVENT_COMM_EST ? cm_establish(id->connection)
-							     : -EINVAL;
+	return id->cm_id && event == IBV_EVENT_COMM_EST ? cm_establish(id->cm_id) : -EINVAL;
 }

@@ -6,19 +6,19 @@
 
 static const struct attempt_end {
 	enum cm_fault fault;
-	struct cm_id_event event;
+	struct cma_event event;
 } attempt_ends[] = {
-	{ CM_FAULT_UNREACHABLE, { CM_ID_EVENT_UNREACHABLE, .status = -ETIMEDOUT } },
-	{ CM_FAULT_CONNECT_ERROR, { CM_ID_EVENT_CONNECT_ERROR, .status = -ECONNABORTED } },
-	{ CM_FAULT_REJECTED, { CM_ID_EVENT_REJECTED, .status = CM_REJECT_CONSUMER } },
+	{ CM_FAULT_UNREACHABLE, { CMA_EVENT_UNREACHABLE, .status = -ETIMEDOUT } },
+	{ CM_FAULT_CONNECT_ERROR, { CMA_EVENT_CONNECT_ERROR, .status = -ECONNABORTED } },
+	{ CM_FAULT_REJECTED, { CMA_EVENT_REJECTED, .status = CM_REJECT_CONSUMER } },
 };
 
-static struct event_target target_of(const struct cm_id *id)
+static struct event_target target_of(const struct cma_id *id)
 {
-	struct cm_place peer = { 0 };
+	struct cma_place peer = { 0 };
 
 	if (id->destination.family && id->cma->fabric->faults->active_count)
-		cm_place_of_address(id->cma->fabric, &id->destination, &peer);
+		cma_place_of_address(id->cma->fabric, &id->destination, &peer);
 	return (struct event_target){ .device = id->place.device,
 				      .own = { id->node, id->qpn },
 				      .peer = { peer.device ? peer.device->node : NULL, 0 },
@@ -26,7 +26,7 @@ static struct event_target target_of(const struct cm_id *id)
 				      .number = id->number };
 }
 
-bool cm_fault_replaces(const struct cm_id *id, enum cm_fault type)
+bool cma_fault_replaces(const struct cma_id *id, enum cm_fault type)
 {
 	const struct event_target target = target_of(id);
 
@@ -35,20 +35,20 @@ bool cm_fault_replaces(const struct cm_id *id, enum cm_fault type)
 
 static void end_attempt(struct timer *timer)
 {
-	struct cm_id *id = container_of(timer, struct cm_id, query);
-	struct cm_id_event event = attempt_ends[id->query_status].event;
+	struct cma_id *id = container_of(timer, struct cma_id, query);
+	struct cma_event event = attempt_ends[id->query_status].event;
 
 	event.is_injected = true;
 	id->ops->report(id, &event);
 }
 
-bool cm_fault_stops_request(struct cm_id *id)
+bool cma_fault_stops_request(struct cma_id *id)
 {
 	/* A lookup for UD can only be unreachable. */
 	const int count = id->qp_type == IBV_QPT_UD ? 1 : (int)ARRAY_SIZE(attempt_ends);
 
 	for (int end = 0; end < count; end++) {
-		if (!cm_fault_replaces(id, attempt_ends[end].fault))
+		if (!cma_fault_replaces(id, attempt_ends[end].fault))
 			continue;
 		id->query_status = end;
 		timer_init(&id->query, end_attempt);
@@ -58,55 +58,55 @@ bool cm_fault_stops_request(struct cm_id *id)
 	return false;
 }
 
-void cm_fault_note_established(struct cm_id *id)
+void cma_fault_note_established(struct cma_id *id)
 {
 	id->is_established = true;
 	fault_events_search_soon(id->cma->fabric->faults);
 }
 
-static void report(struct cm_id *id, enum cm_id_event_type type)
+static void report(struct cma_id *id, enum cma_event_type type)
 {
-	id->ops->report(id, &(struct cm_id_event){ .type = type });
+	id->ops->report(id, &(struct cma_event){ .type = type });
 }
 
 static void remove_device(struct cma *cma, struct device *device)
 {
-	for (struct cm_id *id = cma_next_id(cma, 0); id; id = cma_next_id(cma, id->number + 1)) {
-		if (id->place.device != device || id->state == CM_ID_DEVICE_REMOVAL)
+	for (struct cma_id *id = cma_next_id(cma, 0); id; id = cma_next_id(cma, id->number + 1)) {
+		if (id->place.device != device || id->state == CMA_DEVICE_REMOVAL)
 			continue;
 		timer_cancel(cma->timers, &id->query);
 		sa_query_cancel(&id->path_query);
-		if (id->connection)
-			cm_connection_destroy(id->connection);
-		id->connection = NULL;
-		id->state = CM_ID_DEVICE_REMOVAL;
-		report(id, CM_ID_EVENT_DEVICE_REMOVAL);
+		if (id->cm_id)
+			cm_id_destroy(id->cm_id);
+		id->cm_id = NULL;
+		id->state = CMA_DEVICE_REMOVAL;
+		report(id, CMA_EVENT_DEVICE_REMOVAL);
 	}
 	event_kill_device(device);
 }
 
 /* A member loses its groups as it does when the administrator forgets it. */
-static void lose_groups(struct cm_id *id)
+static void lose_groups(struct cma_id *id)
 {
-	list_for_each(membership, &id->memberships, struct cm_membership, link) {
+	list_for_each(membership, &id->memberships, struct cma_membership, link) {
 		sa_join_leave(&membership->join);
-		id->ops->report(id, &(struct cm_id_event){
-					    CM_ID_EVENT_MULTICAST_ERROR, .status = -ENETRESET,
-					    .is_injected = true, .membership = membership });
+		id->ops->report(id, &(struct cma_event){ CMA_EVENT_MULTICAST_ERROR,
+							 .status = -ENETRESET, .is_injected = true,
+							 .membership = membership });
 	}
 }
 
-static bool can_hit(const struct cm_id *id, enum cm_fault type)
+static bool can_hit(const struct cma_id *id, enum cm_fault type)
 {
-	const bool is_connected = id->state == CM_ID_CONNECT && id->is_established;
+	const bool is_connected = id->state == CMA_CONNECT && id->is_established;
 
 	switch (type) {
 	case CM_FAULT_DISCONNECTED:
 		return is_connected;
 	case CM_FAULT_DEVICE_REMOVAL:
 	case CM_FAULT_ADDR_CHANGE:
-		return id->place.device && id->state != CM_ID_DEVICE_REMOVAL &&
-		       (id->state != CM_ID_CONNECT || is_connected || id->qp_type == IBV_QPT_UD);
+		return id->place.device && id->state != CMA_DEVICE_REMOVAL &&
+		       (id->state != CMA_CONNECT || is_connected || id->qp_type == IBV_QPT_UD);
 	case CM_FAULT_MULTICAST_ERROR:
 		return !list_empty(&id->memberships);
 	default:
@@ -114,27 +114,27 @@ static bool can_hit(const struct cm_id *id, enum cm_fault type)
 	}
 }
 
-static void hit(struct cm_id *id, enum cm_fault type)
+static void hit(struct cma_id *id, enum cm_fault type)
 {
 	if (type == CM_FAULT_DEVICE_REMOVAL) {
 		remove_device(id->cma, id->place.device);
 	} else if (type == CM_FAULT_ADDR_CHANGE) {
-		report(id, CM_ID_EVENT_ADDR_CHANGE);
+		report(id, CMA_EVENT_ADDR_CHANGE);
 	} else if (type == CM_FAULT_MULTICAST_ERROR) {
 		lose_groups(id);
 	} else {
-		cm_send_dreq(id->connection, CM_NO_DATA);
-		id->state = CM_ID_DISCONNECT;
-		report(id, CM_ID_EVENT_DISCONNECTED);
+		cm_send_dreq(id->cm_id, CM_NO_DATA);
+		id->state = CMA_DISCONNECT;
+		report(id, CMA_EVENT_DISCONNECTED);
 	}
 }
 
-void cm_fault_search(struct fault *fault)
+void cma_fault_search(struct fault *fault)
 {
 	const struct cma *cma = fault->faults->fabric->cma;
 	const enum cm_fault type = (enum cm_fault)fault->rule.event->type;
 
-	for (struct cm_id *id = cma ? cma_next_id(cma, 0) : NULL; id;
+	for (struct cma_id *id = cma ? cma_next_id(cma, 0) : NULL; id;
 	     id = cma_next_id(cma, id->number + 1)) {
 		if (!can_hit(id, type))
 			continue;

@@ -22,7 +22,7 @@
 	 SA_COMPONENT(SA_MEMBER_HOP_LIMIT))
 #define FLOW_INFO_CLASS_SHIFT 20
 
-struct cm_path cm_path_of_record(struct bytes record)
+struct cm_path cma_path_of_record(struct bytes record)
 {
 	struct cm_path path = { .slid = field_get32(record, SA_PATH_SLID),
 				.dlid = field_get32(record, SA_PATH_DLID),
@@ -41,7 +41,7 @@ struct cm_path cm_path_of_record(struct bytes record)
 }
 
 /* The way to a group that has been joined. */
-static struct cm_path cm_path_of_join(const struct cm_id *id, const struct sa_join *join)
+static struct cm_path path_of_join(const struct cma_id *id, const struct sa_join *join)
 {
 	const struct bytes record = sa_member_bytes(&join->record);
 	struct cm_path path = { .sgid = id->place.gid,
@@ -56,13 +56,13 @@ static struct cm_path cm_path_of_join(const struct cm_id *id, const struct sa_jo
 	return path;
 }
 
-static struct sa_client *client_of(const struct cm_id *id)
+static struct sa_client *client_of(const struct cma_id *id)
 {
 	return sa_client_of(&id->cma->sa_clients, id->place.device, id->place.port);
 }
 
 /* Each family has its own way to ask for a quality of service. Returns the component. */
-static uint64_t write_class(struct writable_bytes record, const struct cm_id *id)
+static uint64_t write_class(struct writable_bytes record, const struct cma_id *id)
 {
 	if (id->source.family == AF_INET) {
 		field_set(record, SA_PATH_QOS_CLASS, id->type_of_service);
@@ -77,9 +77,9 @@ static uint64_t write_class(struct writable_bytes record, const struct cm_id *id
 }
 
 /* Starts id->path_query, for the path between the identifier's GIDs. */
-static int cm_id_ask_path(struct cm_id *id, uint32_t timeout_ms, sa_answer *answer)
+static int cma_ask_path(struct cma_id *id, uint32_t timeout_ms, sa_query_done *done)
 {
-	const uint64_t service_id = cm_id_service(id, &id->destination);
+	const uint64_t service_id = cma_service_id(id, &id->destination);
 	struct sa_client *client = client_of(id);
 	uint8_t data[SA_PATH_SIZE] = { 0 };
 	const struct writable_bytes record = { data, sizeof(data) };
@@ -96,10 +96,10 @@ static int cm_id_ask_path(struct cm_id *id, uint32_t timeout_ms, sa_answer *answ
 	field_set(record, SA_PATH_PKEY, id->path.pkey);
 	field_set(record, SA_PATH_REVERSIBLE, true);
 	field_set(record, SA_PATH_COUNT, 1);
-	return client ? sa_query_start(client, &id->path_query, &request, answer) : -ENOMEM;
+	return client ? sa_query_start(client, &id->path_query, &request, done) : -ENOMEM;
 }
 
-static int send_join(struct cm_id *id, struct sa_join *join, const union ibv_gid *mgid,
+static int send_join(struct cma_id *id, struct sa_join *join, const union ibv_gid *mgid,
 		     enum sa_join_kind kind)
 {
 	const struct writable_bytes record = sa_member_writable(&join->record);
@@ -113,7 +113,7 @@ static int send_join(struct cm_id *id, struct sa_join *join, const union ibv_gid
 }
 
 /* Joins the IPoIB broadcast group of the identifier's partition. */
-static int cm_id_join_broadcast(struct cm_id *id, struct sa_join *join, sa_join_handler *handler)
+static int cma_join_broadcast(struct cma_id *id, struct sa_join *join, sa_join_handler *handler)
 {
 	const union ibv_gid mgid = ipoib_broadcast_mgid(id->path.pkey);
 
@@ -123,9 +123,9 @@ static int cm_id_join_broadcast(struct cm_id *id, struct sa_join *join, sa_join_
 }
 
 /* Starts membership->join. A new group is made like the broadcast group, which has been joined. */
-static int cm_id_join_group(struct cm_membership *membership, sa_join_handler *handler)
+static int cma_join_group(struct cma_membership *membership, sa_join_handler *handler)
 {
-	struct cm_id *id = membership->id;
+	struct cma_id *id = membership->id;
 	struct sa_join *join = &membership->join;
 
 	*join = (struct sa_join){ membership->broadcast.record, GROUP_COMPONENTS,
@@ -140,49 +140,49 @@ static int cm_id_join_group(struct cm_membership *membership, sa_join_handler *h
 #define ROCE_HOP_LIMIT 64
 #define ROCE_PACKET_LIFE_TIME 16
 
-static void start_query(struct cm_id *id, enum cm_id_state state, void (*answer)(struct timer *),
+static void start_query(struct cma_id *id, enum cma_state state, void (*done)(struct timer *),
 			uint64_t delay_ns)
 {
 	id->state = state;
-	timer_init(&id->query, answer);
+	timer_init(&id->query, done);
 	timer_arm_after(id->cma->timers, &id->query, delay_ns);
 }
 
-static void answer_address(struct timer *timer)
+static void address_resolved(struct timer *timer)
 {
-	struct cm_id *id = container_of(timer, struct cm_id, query);
-	const bool is_injected = !id->query_status && cm_fault_replaces(id, CM_FAULT_ADDR_ERROR);
+	struct cma_id *id = container_of(timer, struct cma_id, query);
+	const bool is_injected = !id->query_status && cma_fault_replaces(id, CM_FAULT_ADDR_ERROR);
 
 	if (is_injected)
 		id->query_status = -EHOSTUNREACH;
 
-	const struct cm_id_event event = { .type = id->query_status ? CM_ID_EVENT_ADDR_ERROR
-								    : CM_ID_EVENT_ADDR_RESOLVED,
-					   .status = id->query_status,
-					   .is_injected = is_injected };
+	const struct cma_event event = { .type = id->query_status ? CMA_EVENT_ADDR_ERROR
+								  : CMA_EVENT_ADDR_RESOLVED,
+					 .status = id->query_status,
+					 .is_injected = is_injected };
 
-	id->state = id->query_status ? CM_ID_ADDR_BOUND : CM_ID_ADDR_RESOLVED;
+	id->state = id->query_status ? CMA_ADDR_BOUND : CMA_ADDR_RESOLVED;
 	id->ops->report(id, &event);
 }
 
 /* As IP does, a program that calls its own machine speaks from the address that it called. */
-static void choose_source(struct cm_id *id, bool is_own_node)
+static void choose_source(struct cma_id *id, bool is_own_node)
 {
-	const uint16_t port = cm_address_port(&id->source);
-	const union ibv_gid own = cm_place_ip(&id->place, id->source.family);
+	const uint16_t port = cma_address_port(&id->source);
+	const union ibv_gid own = cma_place_ip(&id->place, id->source.family);
 
 	if (id->source.family == AF_IB) {
 		memcpy(&id->source.ib.sib_addr, &own, sizeof(own));
 		return;
 	}
-	if (is_own_node && !cm_address_is_wildcard(&id->destination))
+	if (is_own_node && !cma_address_is_wildcard(&id->destination))
 		id->source = id->destination;
 	else
-		id->source = cm_address_from_gid(id->source.family, &own);
-	cm_address_set_port(&id->source, port);
+		id->source = cma_address_from_gid(id->source.family, &own);
+	cma_address_set_port(&id->source, port);
 }
 
-static bool can_cross_wire(const struct cm_id *id, const union ibv_gid *target)
+static bool can_cross_wire(const struct cma_id *id, const union ibv_gid *target)
 {
 	const struct fabric *fabric = id->cma->fabric;
 
@@ -191,9 +191,9 @@ static bool can_cross_wire(const struct cm_id *id, const union ibv_gid *target)
 }
 
 /* Whether IPoIB would find its neighbour: both interfaces are up, in one partition. */
-static int check_neighbor(const struct cm_id *id, const struct cm_place *target)
+static int check_neighbor(const struct cma_id *id, const struct cma_place *target)
 {
-	const struct port *own = cm_id_port(id);
+	const struct port *own = cma_id_port(id);
 
 	if (port_is_roce(own) || id->destination.family == AF_IB)
 		return 0;
@@ -210,29 +210,29 @@ static int check_neighbor(const struct cm_id *id, const struct cm_place *target)
 }
 
 /* Finds both ends' GIDs. -ETIMEDOUT if nobody has the address. */
-static int find_ends(struct cm_id *id)
+static int find_ends(struct cma_id *id)
 {
-	struct cm_place target = { .gid = cm_address_gid(&id->destination) };
-	const bool is_remote = cm_address_is_remote(id->cma->fabric, &id->destination);
+	struct cma_place target = { .gid = cma_address_gid(&id->destination) };
+	const bool is_remote = cma_address_is_remote(id->cma->fabric, &id->destination);
 	/* Only the administrator can tell whether a subnet has a GID. */
 	const bool is_taken_as_given = is_remote || gid_is_multicast(&target.gid) ||
 				       (id->node->place && id->destination.family == AF_IB &&
-					!cm_address_is_any(&id->destination));
+					!cma_address_is_any(&id->destination));
 
-	if (!is_taken_as_given && !cm_place_of_address(id->cma->fabric, &id->destination, &target))
+	if (!is_taken_as_given && !cma_place_of_address(id->cma->fabric, &id->destination, &target))
 		return id->destination.family == AF_IB ? -ENODEV : -ETIMEDOUT;
 	if (!id->place.device) {
-		struct cm_place own;
+		struct cma_place own;
 
-		if (!cm_place_facing(id->node, &target, &own) &&
-		    !cm_place_of_node(id->node,
-				      gid_is_ipv4(&target.gid) ? AF_INET : id->source.family, &own))
+		if (!cma_place_facing(id->node, &target, &own) &&
+		    !cma_place_of_node(
+			    id->node, gid_is_ipv4(&target.gid) ? AF_INET : id->source.family, &own))
 			return -ENODEV;
-		cm_id_set_place(id, &own);
+		cma_set_place(id, &own);
 	}
 	if (is_remote && !can_cross_wire(id, &target.gid))
 		return -ENETUNREACH;
-	if (cm_address_is_wildcard(&id->source))
+	if (cma_address_is_wildcard(&id->source))
 		choose_source(id, target.device && target.device == id->place.device);
 	id->path.sgid = id->place.gid;
 	id->path.dgid = target.gid;
@@ -240,34 +240,34 @@ static int find_ends(struct cm_id *id)
 }
 
 /* Without the group, its usual Q_Key serves. */
-static void answer_broadcast(struct sa_join *join, int status UNUSED)
+static void broadcast_joined(struct sa_join *join, int status UNUSED)
 {
-	struct cm_id *id = container_of(join, struct cm_id, broadcast);
+	struct cma_id *id = container_of(join, struct cma_id, broadcast);
 
-	if (id->state == CM_ID_ADDR_QUERY)
-		start_query(id, CM_ID_ADDR_QUERY, answer_address, 0);
+	if (id->state == CMA_ADDR_QUERY)
+		start_query(id, CMA_ADDR_QUERY, address_resolved, 0);
 }
 
-static int bind_for(struct cm_id *id, const union cm_address *source)
+static int bind_for(struct cma_id *id, const union cma_address *source)
 {
-	union cm_address any = { .ib.sib_family = id->destination.family };
+	union cma_address any = { .ib.sib_family = id->destination.family };
 
 	if (any.family == AF_IB) {
 		any.ib.sib_pkey = id->destination.ib.sib_pkey;
 		any.ib.sib_sid = id->destination.ib.sib_sid;
 		any.ib.sib_sid_mask = ~htobe64(UINT16_MAX);
 	}
-	return cm_id_bind(id, source->family ? source : &any);
+	return cma_bind(id, source->family ? source : &any);
 }
 
-int cm_id_resolve_address(struct cm_id *id, const union cm_address *source,
-			  const union cm_address *destination, uint32_t timeout_ms)
+int cma_resolve_address(struct cma_id *id, const union cma_address *source,
+			const union cma_address *destination, uint32_t timeout_ms)
 {
-	if (id->state != CM_ID_IDLE && id->state != CM_ID_ADDR_BOUND)
+	if (id->state != CMA_IDLE && id->state != CMA_ADDR_BOUND)
 		return -EINVAL;
 	id->destination = *destination;
 
-	int status = id->state == CM_ID_IDLE ? bind_for(id, source) : 0;
+	int status = id->state == CMA_IDLE ? bind_for(id, source) : 0;
 
 	if (!status && id->source.family != destination->family)
 		status = -EINVAL;
@@ -276,50 +276,51 @@ int cm_id_resolve_address(struct cm_id *id, const union cm_address *source,
 		return status;
 	}
 	id->query_status = find_ends(id);
-	if (!id->query_status && id->port_space == RDMA_PS_IPOIB && !port_is_roce(cm_id_port(id)) &&
-	    cm_id_join_broadcast(id, &id->broadcast, answer_broadcast) == 0) {
-		id->state = CM_ID_ADDR_QUERY;
+	if (!id->query_status && id->port_space == RDMA_PS_IPOIB &&
+	    !port_is_roce(cma_id_port(id)) &&
+	    cma_join_broadcast(id, &id->broadcast, broadcast_joined) == 0) {
+		id->state = CMA_ADDR_QUERY;
 		return 0;
 	}
-	start_query(id, CM_ID_ADDR_QUERY, answer_address,
+	start_query(id, CMA_ADDR_QUERY, address_resolved,
 		    id->query_status == -ETIMEDOUT ? timeout_ms * NS_PER_MS : 0);
 	return 0;
 }
 
-static void fail_route(struct cm_id *id, int status, bool is_injected)
+static void fail_route(struct cma_id *id, int status, bool is_injected)
 {
-	id->state = CM_ID_ADDR_RESOLVED;
-	id->ops->report(id, &(struct cm_id_event){ CM_ID_EVENT_ROUTE_ERROR, .status = status,
-						   .is_injected = is_injected });
+	id->state = CMA_ADDR_RESOLVED;
+	id->ops->report(id, &(struct cma_event){ CMA_EVENT_ROUTE_ERROR, .status = status,
+						 .is_injected = is_injected });
 }
 
-static void answer_route(struct timer *timer)
+static void route_resolved(struct timer *timer)
 {
-	struct cm_id *id = container_of(timer, struct cm_id, query);
+	struct cma_id *id = container_of(timer, struct cma_id, query);
 
-	if (cm_fault_replaces(id, CM_FAULT_ROUTE_ERROR)) {
+	if (cma_fault_replaces(id, CM_FAULT_ROUTE_ERROR)) {
 		fail_route(id, -ETIMEDOUT, true);
 		return;
 	}
-	id->state = CM_ID_ROUTE_RESOLVED;
+	id->state = CMA_ROUTE_RESOLVED;
 	id->has_path = true;
-	id->ops->report(id, &(struct cm_id_event){ .type = CM_ID_EVENT_ROUTE_RESOLVED });
+	id->ops->report(id, &(struct cma_event){ .type = CMA_EVENT_ROUTE_RESOLVED });
 }
 
-static void answer_path(struct sa_query *query, int status, struct bytes record)
+static void path_received(struct sa_query *query, int status, struct bytes record)
 {
-	struct cm_id *id = container_of(query, struct cm_id, path_query);
+	struct cma_id *id = container_of(query, struct cma_id, path_query);
 
 	if (status) {
 		fail_route(id, status, false);
 		return;
 	}
-	id->path = cm_path_of_record(record);
-	answer_route(&id->query);
+	id->path = cma_path_of_record(record);
+	route_resolved(&id->query);
 }
 
 /* RoCE has no administrator to ask: the port and the options decide. */
-static struct cm_path roce_path(const struct cm_id *id, const union ibv_gid *dgid)
+static struct cm_path roce_path(const struct cma_id *id, const union ibv_gid *dgid)
 {
 	return (struct cm_path){
 		.sgid = id->place.gid,
@@ -328,7 +329,7 @@ static struct cm_path roce_path(const struct cm_id *id, const union ibv_gid *dgi
 		.hop_limit = ROCE_HOP_LIMIT,
 		.traffic_class = id->type_of_service,
 		.rate = IBV_RATE_100_GBPS,
-		.mtu = cm_id_port(id)->active_mtu,
+		.mtu = cma_id_port(id)->active_mtu,
 		/* An acknowledgement takes two lifetimes. */
 		.packet_life_time = id->has_ack_timeout ? (uint8_t)(MAX(id->ack_timeout, 1) - 1)
 							: ROCE_PACKET_LIFE_TIME,
@@ -336,125 +337,127 @@ static struct cm_path roce_path(const struct cm_id *id, const union ibv_gid *dgi
 }
 
 /* The ports spread connections over a network's equal paths. */
-static uint32_t flow_label(const struct cm_id *id)
+static uint32_t flow_label(const struct cma_id *id)
 {
 	const uint32_t chosen = id->source.family == AF_INET6
 					? ntohl(id->source.in6.sin6_flowinfo) & FLOW_LABEL_MASK
 					: 0;
 
 	return chosen
-		       ?: (cm_address_port(&id->source) * 31U + cm_address_port(&id->destination)) &
+		       ?: (cma_address_port(&id->source) * 31U +
+			   cma_address_port(&id->destination)) &
 				  FLOW_LABEL_MASK;
 }
 
-int cm_id_resolve_route(struct cm_id *id, uint32_t timeout_ms)
+int cma_resolve_route(struct cma_id *id, uint32_t timeout_ms)
 {
-	if (id->state != CM_ID_ADDR_RESOLVED || !timeout_ms)
+	if (id->state != CMA_ADDR_RESOLVED || !timeout_ms)
 		return -EINVAL;
-	if (!port_is_roce(cm_id_port(id))) {
-		const int status = cm_id_ask_path(id, timeout_ms, answer_path);
+	if (!port_is_roce(cma_id_port(id))) {
+		const int status = cma_ask_path(id, timeout_ms, path_received);
 
 		if (!status)
-			id->state = CM_ID_ROUTE_QUERY;
+			id->state = CMA_ROUTE_QUERY;
 		return status;
 	}
 	id->path = roce_path(id, &id->path.dgid);
 	id->path.flow_label = flow_label(id);
-	start_query(id, CM_ID_ROUTE_QUERY, answer_route, 0);
+	start_query(id, CMA_ROUTE_QUERY, route_resolved, 0);
 	return 0;
 }
 
-int cm_id_set_route(struct cm_id *id, const struct cm_path *path)
+int cma_set_route(struct cma_id *id, const struct cm_path *path)
 {
-	if (id->state != CM_ID_ADDR_RESOLVED)
+	if (id->state != CMA_ADDR_RESOLVED)
 		return -EINVAL;
 	id->path = *path;
 	id->has_path = true;
-	start_query(id, CM_ID_ROUTE_QUERY, answer_route, 0);
+	start_query(id, CMA_ROUTE_QUERY, route_resolved, 0);
 	return 0;
 }
 
-static void report_join(struct cm_membership *membership, int status, const struct cm_path *path)
+static void report_join(struct cma_membership *membership, int status, const struct cm_path *path)
 {
-	struct cm_id *id = membership->id;
-	struct cm_id_event event = { .membership = membership,
-				     .offer.qpn = QPN_MULTICAST,
-				     .qkey = id->qkey };
+	struct cma_id *id = membership->id;
+	struct cma_event event = { .membership = membership,
+				   .offer.qpn = QPN_MULTICAST,
+				   .qkey = id->qkey };
 
-	event.is_injected = !status && cm_fault_replaces(id, CM_FAULT_MULTICAST_ERROR);
+	event.is_injected = !status && cma_fault_replaces(id, CM_FAULT_MULTICAST_ERROR);
 	if (event.is_injected)
 		status = -ETIMEDOUT;
 	event.status =
 		status ?: cm_path_address(id->place.device, id->place.port, path, &event.address);
-	event.type = event.status ? CM_ID_EVENT_MULTICAST_ERROR : CM_ID_EVENT_MULTICAST_JOIN;
+	event.type = event.status ? CMA_EVENT_MULTICAST_ERROR : CMA_EVENT_MULTICAST_JOIN;
 	id->ops->report(id, &event);
 }
 
-static void answer_roce_join(struct timer *timer)
+static void roce_joined(struct timer *timer)
 {
-	struct cm_membership *membership = container_of(timer, struct cm_membership, query);
+	struct cma_membership *membership = container_of(timer, struct cma_membership, query);
 	const struct cm_path path = roce_path(membership->id, &membership->mgid);
 
 	report_join(membership, 0, &path);
 }
 
-static void answer_join(struct sa_join *join, int status)
+static void joined(struct sa_join *join, int status)
 {
-	struct cm_membership *membership = container_of(join, struct cm_membership, join);
-	const struct cm_path path = cm_path_of_join(membership->id, join);
+	struct cma_membership *membership = container_of(join, struct cma_membership, join);
+	const struct cm_path path = path_of_join(membership->id, join);
 
 	report_join(membership, status, &path);
 }
 
 static void continue_join(struct sa_join *broadcast, int status)
 {
-	struct cm_membership *membership = container_of(broadcast, struct cm_membership, broadcast);
+	struct cma_membership *membership =
+		container_of(broadcast, struct cma_membership, broadcast);
 
 	/* Once it has served as a model, its loss harms nobody. */
 	if (status == -ENETRESET)
 		return;
-	status = status ?: cm_id_join_group(membership, answer_join);
+	status = status ?: cma_join_group(membership, joined);
 	if (status)
 		report_join(membership, status, NULL);
 }
 
-static int start_join(struct cm_membership *membership, const union cm_address *group)
+static int start_join(struct cma_membership *membership, const union cma_address *group)
 {
-	struct cm_id *id = membership->id;
+	struct cma_id *id = membership->id;
 
-	if (!port_is_roce(cm_id_port(id))) {
+	if (!port_is_roce(cma_id_port(id))) {
 		membership->mgid =
 			ipoib_group_mgid(group, id->path.pkey, id->port_space == RDMA_PS_UDP);
-		return cm_id_join_broadcast(id, &membership->broadcast, continue_join);
+		return cma_join_broadcast(id, &membership->broadcast, continue_join);
 	}
-	if (cm_address_is_wildcard(group))
+	if (cma_address_is_wildcard(group))
 		return -EINVAL;
-	membership->mgid = cm_address_gid(group);
+	membership->mgid = cma_address_gid(group);
 	timer_arm_after(id->cma->timers, &membership->query, 0);
 	return 0;
 }
 
-int cm_id_join(struct cm_id *id, struct cm_membership *membership, const union cm_address *group,
-	       bool send_only)
+int cma_join(struct cma_id *id, struct cma_membership *membership, const union cma_address *group,
+	     bool send_only)
 {
-	if ((id->state != CM_ID_ADDR_BOUND && id->state != CM_ID_ADDR_RESOLVED) ||
+	if ((id->state != CMA_ADDR_BOUND && id->state != CMA_ADDR_RESOLVED) ||
 	    id->qp_type != IBV_QPT_UD)
 		return -EINVAL;
-	*membership = (struct cm_membership){ .id = id, .send_only = send_only };
+	*membership = (struct cma_membership){ .id = id, .send_only = send_only };
 	if (!pool_add(&id->cma->memberships, membership, &membership->number))
 		return -ENOMEM;
-	id->qkey = cm_id_qkey(id);
+	id->qkey = cma_id_qkey(id);
 	list_append(&id->memberships, &membership->link);
-	timer_init(&membership->query, answer_roce_join);
+	timer_init(&membership->query, roce_joined);
 
 	const int status = start_join(membership, group);
 
 	if (status)
-		cm_id_leave(membership);
+		cma_leave(membership);
 	return status;
 }
 
-void cm_id_leave(struct cm_membership *membership)
+void cma_leave(struct cma_membership *membership)
 {
 	struct cma *cma = membership->id->cma;
 

@@ -67,7 +67,7 @@ static void grant(struct sa_group *group, struct sa_join *join)
 	join->handler(join, 0);
 }
 
-static void answer_join(struct sa_query *query, int status, struct bytes record)
+static void joined(struct sa_query *query, int status, struct bytes record)
 {
 	struct sa_group *group = container_of(query, struct sa_group, query);
 
@@ -84,13 +84,13 @@ static void answer_join(struct sa_query *query, int status, struct bytes record)
 	schedule(group);
 }
 
-static void answer_leave(struct sa_query *query, int status UNUSED, struct bytes record UNUSED)
+static void left(struct sa_query *query, int status UNUSED, struct bytes record UNUSED)
 {
 	schedule(container_of(query, struct sa_group, query));
 }
 
 static int ask(struct sa_group *group, struct sa_request request, struct sa_member_record record,
-	       sa_answer *answer)
+	       sa_query_done *done)
 {
 	const struct port *port = hca_port(group->client->device->hca, group->client->port);
 
@@ -99,7 +99,7 @@ static int ask(struct sa_group *group, struct sa_request request, struct sa_memb
 			sizeof(union ibv_gid));
 	request.attribute = SA_ATTRIBUTE_MCMEMBER_RECORD;
 	request.record = sa_member_bytes(&record);
-	return sa_query_start(group->client, &group->query, &request, answer);
+	return sa_query_start(group->client, &group->query, &request, done);
 }
 
 static void ask_to_join(struct sa_group *group, const struct sa_join *join)
@@ -109,10 +109,10 @@ static void ask_to_join(struct sa_group *group, const struct sa_join *join)
 
 	group->asked = join->state;
 
-	const int status = ask(group, request, join->record, answer_join);
+	const int status = ask(group, request, join->record, joined);
 
 	if (status)
-		answer_join(&group->query, status, (struct bytes){ NULL, 0 });
+		joined(&group->query, status, (struct bytes){ NULL, 0 });
 }
 
 static void ask_to_leave(struct sa_group *group, uint8_t states)
@@ -122,7 +122,7 @@ static void ask_to_leave(struct sa_group *group, uint8_t states)
 
 	group->asked = states;
 	group->held &= (uint8_t)~states;
-	if (ask(group, request, group->record, answer_leave))
+	if (ask(group, request, group->record, left))
 		schedule(group);
 }
 
@@ -221,7 +221,7 @@ static void finish(struct sa_client *client, const struct mad_request *request, 
 			continue;
 		list_remove(&query->link);
 		query->client = NULL;
-		query->answer(query, status, record);
+		query->done(query, status, record);
 		return;
 	}
 }
@@ -302,7 +302,7 @@ static void write_request(struct writable_bytes mad, const struct sa_request *re
 }
 
 int sa_query_start(struct sa_client *client, struct sa_query *query,
-		   const struct sa_request *request, sa_answer *answer)
+		   const struct sa_request *request, sa_query_done *done)
 {
 	const struct port *port = hca_port(client->device->hca, client->port);
 	const int pkey_index = port_pkey_match(port, PKEY_DEFAULT);
@@ -327,7 +327,7 @@ int sa_query_start(struct sa_client *client, struct sa_query *query,
 
 	if (status)
 		return status;
-	*query = (struct sa_query){ client, .answer = answer, .transaction = transaction };
+	*query = (struct sa_query){ client, .done = done, .transaction = transaction };
 	list_append(&client->queries, &query->link);
 	return 0;
 }

@@ -19,13 +19,13 @@ struct sa_client {
 struct sa_query;
 
 /* `status` is 0, -ETIMEDOUT, or -EINVAL for a refusal. The record is borrowed for the call. */
-typedef void sa_answer(struct sa_query *query, int status, struct bytes record);
+typedef void sa_query_done(struct sa_query *query, int status, struct bytes record);
 
 /* Embed it, zeroed. */
 struct sa_query {
 	struct sa_client *client; /* NULL unless it is under way */
 	struct list link;
-	sa_answer *answer;
+	sa_query_done *done;
 	uint32_t transaction;
 };
 
@@ -44,7 +44,7 @@ void sa_clients_destroy(struct list *clients);
 
 /* Returns 0, -EAGAIN while the port knows no manager, or as mad_agent_send. */
 int sa_query_start(struct sa_client *client, struct sa_query *query,
-		   const struct sa_request *request, sa_answer *answer);
+		   const struct sa_request *request, sa_query_done *done);
 /* Harmless on one that is not under way. */
 void sa_query_cancel(struct sa_query *query);
 

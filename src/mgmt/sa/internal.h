@@ -50,7 +50,7 @@ struct sa_query {
 	uint64_t compared;
 
 	/* The reply so far, which only the functions below touch. */
-	uint8_t *reply;
+	uint8_t *response;
 	size_t count, capacity;
 	uint16_t overflow;
 };
@@ -65,7 +65,7 @@ struct sa_held_query {
 /* It takes over the reply so far. */
 void sa_hold(struct sa_held_query *held, const struct sa_query *query);
 
-/* From a handler that holds the query, and will call sa_answer itself. */
+/* From a handler that holds the query, and will call sa_respond itself. */
 #define SA_STATUS_LATER UINT16_MAX
 
 /* Returns 0, an enum sa_status or an enum mad_status. The records of a failed query are dropped. */
@@ -84,7 +84,7 @@ struct sa_kind {
 };
 
 /* Sends the reply, and frees its records. */
-void sa_answer(struct sa_query *query, uint16_t status);
+void sa_respond(struct sa_query *query, uint16_t status);
 
 /* The bit of the component mask for one of `inner`. */
 uint64_t sa_inner_component(const struct sa_kind *kind, const struct field *field);

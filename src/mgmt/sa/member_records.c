@@ -252,8 +252,8 @@ void members_release_responses(struct sm *sm, uint64_t change, bool is_written)
 		if (held->change > change)
 			return;
 		if (is_written)
-			sa_answer(&held->asked.query, 0);
-		free(held->asked.query.reply);
+			sa_respond(&held->asked.query, 0);
+		free(held->asked.query.response);
 		list_remove(&held->link);
 		sm->sa->held_count--;
 		free(held);

@@ -57,7 +57,7 @@ static const struct sa_kind sa_class_kind = {
 };
 
 /* Holds every linear table of 11,664 hosts, or every path among 700. */
-#define REPLY_BYTES_MAX (32 << 20)
+#define RESPONSE_BYTES_MAX (32 << 20)
 
 static const struct sa_kind *const kinds[] = {
 	&sa_path_kind,	      &sa_class_kind,	   &sa_node_kind,   &sa_port_kind,
@@ -111,19 +111,20 @@ static size_t record_stride(const struct sa_query *query)
 	return align_up(query->kind->layout->size, 8);
 }
 
-static bool grow_reply(struct sa_query *query)
+static bool grow_response(struct sa_query *query)
 {
-	const size_t most = REPLY_BYTES_MAX / record_stride(query);
+	const size_t most = RESPONSE_BYTES_MAX / record_stride(query);
 	const size_t capacity = MIN(MAX(4 * query->capacity, 4), most);
 
 	if (capacity == query->capacity)
 		return false;
 
-	uint8_t *reply = realloc(query->reply, SA_HEADER_SIZE + capacity * record_stride(query));
+	uint8_t *response =
+		realloc(query->response, SA_HEADER_SIZE + capacity * record_stride(query));
 
-	if (!reply)
+	if (!response)
 		return false;
-	query->reply = reply;
+	query->response = response;
 	query->capacity = capacity;
 	return true;
 }
@@ -134,44 +135,44 @@ bool sa_add(struct sa_query *query, const uint8_t *record)
 
 	if (query->count && query->method != SA_METHOD_GET_TABLE)
 		query->overflow = SA_STATUS_TOO_MANY_RECORDS;
-	else if (query->count == query->capacity && !grow_reply(query))
+	else if (query->count == query->capacity && !grow_response(query))
 		query->overflow = SA_STATUS_NO_RESOURCES;
 	if (query->overflow)
 		return false;
 
-	uint8_t *place = query->reply + SA_HEADER_SIZE + query->count++ * stride;
+	uint8_t *place = query->response + SA_HEADER_SIZE + query->count++ * stride;
 
 	memcpy(place, record, size);
 	memset(place + size, 0, stride - size);
 	return true;
 }
 
-static void write_headers(const struct sa_query *query, struct writable_bytes reply,
+static void write_headers(const struct sa_query *query, struct writable_bytes response,
 			  uint16_t status)
 {
 	const uint8_t method = query->method == MAD_METHOD_SET ? MAD_METHOD_GET : query->method;
 
-	memcpy(reply.data, query->mad.data, MAD_HEADER_SIZE);
-	memset(reply.data + MAD_HEADER_SIZE, 0, SA_HEADER_SIZE - MAD_HEADER_SIZE);
-	field_set(reply, MAD_METHOD, method | MAD_METHOD_RESPONSE_BIT);
-	field_set(reply, MAD_STATUS, status);
-	field_set(reply, SA_COMPONENT_MASK, query->mask);
+	memcpy(response.data, query->mad.data, MAD_HEADER_SIZE);
+	memset(response.data + MAD_HEADER_SIZE, 0, SA_HEADER_SIZE - MAD_HEADER_SIZE);
+	field_set(response, MAD_METHOD, method | MAD_METHOD_RESPONSE_BIT);
+	field_set(response, MAD_STATUS, status);
+	field_set(response, SA_COMPONENT_MASK, query->mask);
 	if (status)
 		return;
 	if (query->count)
-		field_set(reply, SA_ATTRIBUTE_OFFSET, record_stride(query) / 8);
+		field_set(response, SA_ATTRIBUTE_OFFSET, record_stride(query) / 8);
 	if (query->method == SA_METHOD_GET_TABLE) {
-		field_set(reply, RMPP_VERSION, RMPP_VERSION_1);
-		field_set(reply, RMPP_TYPE, RMPP_TYPE_DATA);
-		field_set(reply, RMPP_ACTIVE, 1);
+		field_set(response, RMPP_VERSION, RMPP_VERSION_1);
+		field_set(response, RMPP_TYPE, RMPP_TYPE_DATA);
+		field_set(response, RMPP_ACTIVE, 1);
 	}
 }
 
-void sa_answer(struct sa_query *query, uint16_t status)
+void sa_respond(struct sa_query *query, uint16_t status)
 {
 	const bool is_table = query->method == SA_METHOD_GET_TABLE;
 	uint8_t single[MAD_SIZE] = { 0 };
-	struct writable_bytes reply = { single, sizeof(single) };
+	struct writable_bytes response = { single, sizeof(single) };
 	struct sm_port *port = query->sm->port;
 
 	if (!status)
@@ -182,17 +183,17 @@ void sa_answer(struct sa_query *query, uint16_t status)
 	if (status)
 		memcpy(single, query->mad.data, MAD_SIZE);
 	else if (!is_table)
-		memcpy(single + SA_HEADER_SIZE, query->reply + SA_HEADER_SIZE,
+		memcpy(single + SA_HEADER_SIZE, query->response + SA_HEADER_SIZE,
 		       record_stride(query));
 	else
-		reply = (struct writable_bytes){
-			query->reply ?: single, SA_HEADER_SIZE + query->count * record_stride(query)
-		};
-	write_headers(query, reply, status);
+		response = (struct writable_bytes){ query->response ?: single,
+						    SA_HEADER_SIZE +
+							    query->count * record_stride(query) };
+	write_headers(query, response, status);
 	/* A reply that cannot be sent is as one that is lost: the client asks again. */
-	port->send(port, query->from, (struct bytes){ reply.data, reply.length }, 0);
-	free(query->reply);
-	query->reply = NULL;
+	port->send(port, query->from, (struct bytes){ response.data, response.length }, 0);
+	free(query->response);
+	query->response = NULL;
 }
 
 void sa_hold(struct sa_held_query *held, const struct sa_query *query)
@@ -273,7 +274,7 @@ static void receive(struct sm *sm, const struct sm_address *from, struct bytes m
 	const uint16_t status = dispatch(&query);
 
 	if (status != SA_STATUS_LATER)
-		sa_answer(&query, status);
+		sa_respond(&query, status);
 }
 
 static void swept(struct sm *sm)

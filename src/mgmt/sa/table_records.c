@@ -21,7 +21,7 @@ struct sa_read {
 
 struct slot {
 	struct sa_read read;
-	bool answered;
+	bool has_response;
 };
 
 struct reading {
@@ -48,12 +48,12 @@ static bool next_read(struct sm *sm, struct sm_cursor *cursor, struct sm_request
 	return true;
 }
 
-static void take_answer(struct sm *sm, const struct sm_request *request, struct bytes data)
+static void take_response(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
 	struct slot *slot = &sm->sa->readings.first->slots[request->context];
 
 	memcpy(slot->read.record + SA_TABLE_OFFSET, data.data, MIN(data.length, SMP_DATA_SIZE));
-	slot->answered = true;
+	slot->has_response = true;
 }
 
 /* A node that lacks the table, or has gone, has no record. */
@@ -66,7 +66,7 @@ static bool leave_out(UNUSED struct sm *sm, UNUSED const struct sm_request *requ
 static const struct sm_stage read_stage = {
 	.name = "records",
 	.next = next_read,
-	.answer = take_answer,
+	.response = take_response,
 	.fail = leave_out,
 };
 
@@ -76,16 +76,16 @@ static void release(struct sa_readings *readings, struct reading *reading)
 	free(reading);
 }
 
-static void answer_first(struct sm *sm, struct sm_job *job, UNUSED bool go_on)
+static void respond_to_first(struct sm *sm, struct sm_job *job, UNUSED bool go_on)
 {
 	struct sa_readings *readings = &sm->sa->readings;
 	struct reading *reading = readings->first;
 
 	for (const struct slot *slot = reading->slots; slot < reading->slots + reading->count;
 	     slot++)
-		if (slot->answered && !sa_offer(&reading->asked.query, slot->read.record))
+		if (slot->has_response && !sa_offer(&reading->asked.query, slot->read.record))
 			break;
-	sa_answer(&reading->asked.query, 0);
+	sa_respond(&reading->asked.query, 0);
 	readings->first = reading->next;
 	release(readings, reading);
 	if (readings->first)
@@ -367,7 +367,7 @@ const struct sa_kind sa_arbitration_kind = { SA_ATTRIBUTE_ARBITRATION_RECORD,
 
 void readings_init(struct sa_readings *readings)
 {
-	readings->job = (struct sm_job){ .stage = &read_stage, .done = answer_first };
+	readings->job = (struct sm_job){ .stage = &read_stage, .done = respond_to_first };
 }
 
 void readings_release(struct sm *sm)

@@ -349,7 +349,7 @@ static void read_switch(struct sm *sm, const struct sm_request *request, struct 
 		mark_port(sm, port, MODEL_TO_READ);
 }
 
-static void answer(struct sm *sm, const struct sm_request *request, struct bytes data)
+static void response(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
 	if (request->to.node == NO_NODE)
 		found_home(sm, data);
@@ -401,7 +401,7 @@ static bool end(struct sm *sm)
 const struct sm_stage discovery_stage = { .name = "discovery",
 					  .begin = begin,
 					  .next = next,
-					  .answer = answer,
+					  .response = response,
 					  .fail = failed,
 					  .end = end };
 

@@ -35,7 +35,7 @@ struct election_round {
 struct sm_election {
 	struct sm *sm;
 	bool is_aside;
-	uint32_t answers; /* they count as activity, so that an idle master has a heartbeat */
+	uint32_t responses; /* they count as activity, so that an idle master has a heartbeat */
 
 	struct election_peer peers[ELECTION_PEERS_MAX];
 	size_t peer_count;
@@ -137,7 +137,7 @@ struct election_peer election_self(const struct sm *sm)
 		.port = home,
 		.guid = knows_own_port(sm) ? model_port_facts(&sm->model, home)->guid : 0,
 		.key = sm->options.sm_key,
-		.activity = (uint32_t)sm->statistics.datagrams + sm->election->answers,
+		.activity = (uint32_t)sm->statistics.datagrams + sm->election->responses,
 		.priority = sm->options.priority,
 		.state = sm->state,
 	};
@@ -279,8 +279,8 @@ static enum mad_status obey(struct sm *sm, struct bytes smp)
 
 void election_receive(struct sm *sm, const struct sm_address *from, struct bytes smp)
 {
-	uint8_t reply[MAD_SIZE];
-	const struct writable_bytes out = { reply, sizeof(reply) };
+	uint8_t response[MAD_SIZE];
+	const struct writable_bytes out = { response, sizeof(response) };
 	const uint8_t method = field_get8(smp, MAD_METHOD);
 
 	if (sm->election->is_aside || smp.length < MAD_SIZE || !knows_own_port(sm) ||
@@ -289,7 +289,7 @@ void election_receive(struct sm *sm, const struct sm_address *from, struct bytes
 
 	const enum mad_status status = method == MAD_METHOD_SET ? obey(sm, smp) : MAD_STATUS_OK;
 
-	sm->election->answers++;
+	sm->election->responses++;
 
 	struct election_peer self = election_self(sm);
 
@@ -297,14 +297,14 @@ void election_receive(struct sm *sm, const struct sm_address *from, struct bytes
 	 * the M_Key that authenticates. */
 	if (status || (sm->m_key && field_get(smp, SMP_M_KEY) != sm->m_key))
 		self.key = 0;
-	memcpy(reply, smp.data, sizeof(reply));
-	memset(reply + SMP_DATA_OFFSET, 0, SMP_DATA_SIZE);
-	election_encode(&self, smp_writable_data(reply));
+	memcpy(response, smp.data, sizeof(response));
+	memset(response + SMP_DATA_OFFSET, 0, SMP_DATA_SIZE);
+	election_encode(&self, smp_writable_data(response));
 	field_set(out, MAD_METHOD, MAD_METHOD_GET_RESPONSE);
 	field_set(out, MAD_STATUS, status);
 	if (field_get8(smp, MAD_CLASS) == MAD_CLASS_SUBNET_DIRECTED)
 		field_set(out, DIRECTED_RETURNING, 1);
-	sm_send_smp(sm, NULL, from, reply, 0);
+	sm_send_smp(sm, NULL, from, response, 0);
 }
 
 /* A standby's watch on the master's heartbeat. */
@@ -373,7 +373,7 @@ static void take_heartbeat(struct sm *sm, const struct sm_request *request, stru
 static const struct sm_stage poll_stage = {
 	.name = "polling the master",
 	.next = next_poll,
-	.answer = take_heartbeat,
+	.response = take_heartbeat,
 	.fail = ignore_failure,
 };
 
@@ -503,7 +503,7 @@ static void remember(struct sm_election *election, const struct election_peer *p
 		*worst = *peer;
 }
 
-static void answer(struct sm *sm, const struct sm_request *request, struct bytes data)
+static void response(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
 	struct election_round *round = &sm->election->round;
 	const struct election_peer peer = election_decode(data, request->to);
@@ -565,7 +565,7 @@ const struct sm_stage election_stage = {
 	.name = "election",
 	.begin = begin,
 	.next = next,
-	.answer = answer,
+	.response = response,
 	.fail = failed,
 	.end = end,
 };

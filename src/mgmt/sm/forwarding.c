@@ -180,7 +180,7 @@ static void written(struct sm *sm, const struct sm_request *request, struct byte
 
 const struct sm_stage linear_tables_stage = { .name = "forwarding tables",
 					      .next = next_write,
-					      .answer = written };
+					      .response = written };
 
 int forwarding_create(struct sm *sm, struct error *err)
 {

@@ -257,7 +257,7 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 	return false;
 }
 
-static void answer(struct sm *sm, const struct sm_request *request, struct bytes data)
+static void response(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
 	if (request->attribute == SMP_ATTRIBUTE_SWITCH_INFO)
 		model_keep_switch_info(&sm->model, request->to.node, data);
@@ -280,7 +280,7 @@ static bool end(struct sm *sm)
 	return true;
 }
 
-const struct sm_stage multicast_stage = { "multicast", begin_in_sweep, next, answer, .end = end };
+const struct sm_stage multicast_stage = { "multicast", begin_in_sweep, next, response, .end = end };
 
 /* The routes must be those of the cables, so changes wait for a sweep that is under way. */
 static bool may_plan(const struct sm *sm)
@@ -295,7 +295,7 @@ static bool begin_outside_sweep(struct sm *sm)
 }
 
 static const struct sm_stage change_stage = { "multicast", begin_outside_sweep, next,
-					      answer,	   fail_outside_sweep,	end };
+					      response,	   fail_outside_sweep,	end };
 
 static void catch_up(struct timer *timer)
 {

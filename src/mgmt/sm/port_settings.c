@@ -263,9 +263,9 @@ static bool was_not_set(struct sm *sm, const struct sm_request *request, int sta
 }
 
 const struct sm_stage port_settings_stage = {
-	.name = "port settings", .next = next_setting, .answer = was_set, .fail = was_not_set
+	.name = "port settings", .next = next_setting, .response = was_set, .fail = was_not_set
 };
 
 const struct sm_stage activation_stage = {
-	.name = "activation", .next = next_activation, .answer = was_set, .fail = was_not_set
+	.name = "activation", .next = next_activation, .response = was_set, .fail = was_not_set
 };

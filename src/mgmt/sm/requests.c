@@ -241,8 +241,8 @@ void sm_requests_receive(struct sm_requests *requests, struct bytes smp)
 		const struct sm_stage *stage = slot->job->stage;
 
 		release(requests, slot);
-		if (stage->answer)
-			stage->answer(requests->sm, &slot->request, smp_data(smp.data));
+		if (stage->response)
+			stage->response(requests->sm, &slot->request, smp_data(smp.data));
 	}
 	pump(requests);
 }

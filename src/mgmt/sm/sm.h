@@ -98,7 +98,7 @@ struct sm_stage {
 	/* Fills a zeroed request. False if there is none for now: it is asked again after each
 	 * answer, and the stage ends when it has none and none is under way. */
 	bool (*next)(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request);
-	void (*answer)(struct sm *sm, const struct sm_request *request, struct bytes data);
+	void (*response)(struct sm *sm, const struct sm_request *request, struct bytes data);
 	/* `status` is -ETIMEDOUT after the last retry, -EHOSTUNREACH, or the MAD's status. Returns
 	 * true if that is harmless. Otherwise, and if NULL, the sweep is done again later. */
 	bool (*fail)(struct sm *sm, const struct sm_request *request, int status);

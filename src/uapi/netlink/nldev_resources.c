@@ -236,16 +236,16 @@ static uint64_t list_contexts(struct listing *listing, const struct query *query
 	return count;
 }
 
-static void put_address(struct nlmsghdr *entry, uint16_t type, const union cm_address *address)
+static void put_address(struct nlmsghdr *entry, uint16_t type, const union cma_address *address)
 {
 	struct sockaddr_storage padded = { 0 };
 
-	memcpy(&padded, address, cm_address_size(address));
+	memcpy(&padded, address, cma_address_size(address));
 	if (address->family)
 		mnl_attr_put(entry, type, sizeof(padded), &padded);
 }
 
-static void list_cm_id(struct listing *listing, const struct cm_id *id, uint8_t port)
+static void list_cm_id(struct listing *listing, const struct cma_id *id, uint8_t port)
 {
 	struct nlmsghdr *entry = listing_draft(listing, id->number, port, id->pid);
 
@@ -268,12 +268,12 @@ static uint64_t list_cm_ids(struct listing *listing, const struct query *query)
 	const struct cma *cma = query->node->fabric->cma;
 	uint64_t count = 0;
 
-	for (const struct cm_id *id = cma ? cma_next_id(cma, 0) : NULL; id;
+	for (const struct cma_id *id = cma ? cma_next_id(cma, 0) : NULL; id;
 	     id = cma_next_id(cma, id->number + 1)) {
 		const struct device *device = id->place.device;
 
 		if (id->node != query->node ||
-		    (device ? device != query->device : id->state != CM_ID_LISTEN))
+		    (device ? device != query->device : id->state != CMA_LISTEN))
 			continue;
 		count++;
 		if (listing)

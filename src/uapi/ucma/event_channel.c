@@ -51,25 +51,25 @@ static const struct {
 };
 
 static const char *const states[] = {
-	[CM_ID_IDLE] = "idle",
-	[CM_ID_ADDR_QUERY] = "still resolving its address",
-	[CM_ID_ADDR_RESOLVED] = "resolved, with no route",
-	[CM_ID_ROUTE_QUERY] = "still resolving its route",
-	[CM_ID_ROUTE_RESOLVED] = "resolved, with a route",
-	[CM_ID_CONNECT] = "connecting or connected",
-	[CM_ID_DISCONNECT] = "disconnected",
-	[CM_ID_ADDR_BOUND] = "bound",
-	[CM_ID_LISTEN] = "listening",
-	[CM_ID_DEVICE_REMOVAL] = "without its device, which was removed",
+	[CMA_IDLE] = "idle",
+	[CMA_ADDR_QUERY] = "still resolving its address",
+	[CMA_ADDR_RESOLVED] = "resolved, with no route",
+	[CMA_ROUTE_QUERY] = "still resolving its route",
+	[CMA_ROUTE_RESOLVED] = "resolved, with a route",
+	[CMA_CONNECT] = "connecting or connected",
+	[CMA_DISCONNECT] = "disconnected",
+	[CMA_ADDR_BOUND] = "bound",
+	[CMA_LISTEN] = "listening",
+	[CMA_DEVICE_REMOVAL] = "without its device, which was removed",
 };
 
 struct address_text {
 	char text[INET6_ADDRSTRLEN + sizeof(" port 65535")];
 };
 
-static struct address_text show_address(const union cm_address *address)
+static struct address_text show_address(const union cma_address *address)
 {
-	const union ibv_gid gid = cm_address_gid(address);
+	const union ibv_gid gid = cma_address_gid(address);
 	char host[INET6_ADDRSTRLEN];
 	struct address_text shown;
 
@@ -78,14 +78,14 @@ static struct address_text show_address(const union cm_address *address)
 	else
 		inet_ntop(AF_INET6, gid.raw, host, sizeof(host));
 	(void)snprintf(shown.text, sizeof(shown.text), "%s port %u", host,
-		       cm_address_port(address));
+		       cma_address_port(address));
 	return shown;
 }
 
 /* The address that the command binds to. */
-static union cm_address local_address(const struct ucma_command *command, uint32_t number)
+static union cma_address local_address(const struct ucma_command *command, uint32_t number)
 {
-	union cm_address address = { 0 };
+	union cma_address address = { 0 };
 
 	if (number == RDMA_USER_CM_CMD_BIND)
 		memcpy(&address, &command->in.bind.addr, sizeof(address));
@@ -103,10 +103,10 @@ static union cm_address local_address(const struct ucma_command *command, uint32
 static void find_reason(const struct ucma_command *command, uint32_t number, int code,
 			struct error *reason)
 {
-	const union cm_address local = local_address(command, number);
+	const union cma_address local = local_address(command, number);
 	const struct address_text shown = show_address(&local);
 	/* Libraries try each of the host's addresses, with no port, to find those with a device. */
-	const bool scans = !cm_address_port(&local) &&
+	const bool scans = !cma_address_port(&local) &&
 			   (number == RDMA_USER_CM_CMD_BIND || number == RDMA_USER_CM_CMD_BIND_IP);
 
 	if (code == EISCONN || (scans && (code == ENODEV || code == EADDRNOTAVAIL)))
@@ -146,7 +146,7 @@ static void find_reason(const struct ucma_command *command, uint32_t number, int
 void ucma_explain_failure(const struct ucma_command *command, uint32_t number, int status)
 {
 	const struct ufile *file = &command->channel->file;
-	const bool is_removed = command->id && command->id->id.state == CM_ID_DEVICE_REMOVAL;
+	const bool is_removed = command->id && command->id->id.state == CMA_DEVICE_REMOVAL;
 
 	find_reason(command, number, -status, failure_reason(file));
 	failure_explain(file, &(struct failed_call){
@@ -174,28 +174,28 @@ static const char *rejection_reason(int status)
 }
 
 /* Says nothing of an event that is no error. */
-static void ucma_explain_event(const struct user_id *user, const struct cm_id_event *event)
+static void ucma_explain_event(const struct user_id *user, const struct cma_event *event)
 {
 	static const struct {
 		const char *name, *reason;
 	} errors[] = {
-		[CM_ID_EVENT_ADDR_ERROR] = { "ADDR_ERROR", "no active port leads to that address; "
-							   "use one from `verbfab status`" },
-		[CM_ID_EVENT_ROUTE_ERROR] = { "ROUTE_ERROR",
-					      "the subnet administrator gave no path; check the "
-					      "manager, the links and the partitions" },
-		[CM_ID_EVENT_CONNECT_ERROR] = { "CONNECT_ERROR", "the exchange with the peer broke "
-								 "off; check that it still runs" },
-		[CM_ID_EVENT_UNREACHABLE] = { "UNREACHABLE",
-					      "the peer did not answer or has no such service; "
-					      "check the links, and that it listens and accepts in "
-					      "time" },
-		[CM_ID_EVENT_REJECTED] = { "REJECTED", NULL },
-		[CM_ID_EVENT_MULTICAST_ERROR] = { "MULTICAST_ERROR",
-						  "the group could not be joined or was lost; "
-						  "check the subnet manager, and join again" },
+		[CMA_EVENT_ADDR_ERROR] = { "ADDR_ERROR", "no active port leads to that address; "
+							 "use one from `verbfab status`" },
+		[CMA_EVENT_ROUTE_ERROR] = { "ROUTE_ERROR",
+					    "the subnet administrator gave no path; check the "
+					    "manager, the links and the partitions" },
+		[CMA_EVENT_CONNECT_ERROR] = { "CONNECT_ERROR", "the exchange with the peer broke "
+							       "off; check that it still runs" },
+		[CMA_EVENT_UNREACHABLE] = { "UNREACHABLE",
+					    "the peer did not answer or has no such service; "
+					    "check the links, and that it listens and accepts in "
+					    "time" },
+		[CMA_EVENT_REJECTED] = { "REJECTED", NULL },
+		[CMA_EVENT_MULTICAST_ERROR] = { "MULTICAST_ERROR",
+						"the group could not be joined or was lost; "
+						"check the subnet manager, and join again" },
 	};
-	const struct cm_id *id = &user->id;
+	const struct cma_id *id = &user->id;
 
 	/* A rule has explained its own event. */
 	if (event->type >= ARRAY_SIZE(errors) || !errors[event->type].name || event->is_injected)
@@ -218,7 +218,7 @@ struct event {
 	struct rdma_ucm_event_resp response;
 };
 
-static struct user_id *user_id_of(struct cm_id *id)
+static struct user_id *user_id_of(struct cma_id *id)
 {
 	return container_of(id, struct user_id, id);
 }
@@ -263,16 +263,16 @@ bool user_id_post(struct user_id *id, const struct rdma_ucm_event_resp *response
 	return event_create(id, response);
 }
 
-static bool report(struct cm_id *cm_id, const struct cm_id_event *cause)
+static bool report(struct cma_id *cma_id, const struct cma_event *cause)
 {
-	struct user_id *id = user_id_of(cm_id);
+	struct user_id *id = user_id_of(cma_id);
 	struct rdma_ucm_event_resp response;
 
 	/* What befalls a request before it is accepted shows when the accept fails. */
 	if (!id->handle)
 		return true;
 	ucma_explain_event(id, cause);
-	marshal_event(cause, (cause->child ?: cm_id)->qp_type, &response);
+	marshal_event(cause, (cause->child ?: cma_id)->qp_type, &response);
 
 	struct event *event = event_create(id, &response);
 
@@ -290,7 +290,7 @@ static bool report(struct cm_id *cm_id, const struct cm_id_event *cause)
 	return event;
 }
 
-static struct cm_id *spawn(struct cm_id *listener)
+static struct cma_id *spawn(struct cma_id *listener)
 {
 	struct user_id *parent = user_id_of(listener);
 	struct user_id *child = parent->backlog && parent->handle
@@ -301,7 +301,7 @@ static struct cm_id *spawn(struct cm_id *listener)
 	return child ? &child->id : NULL;
 }
 
-static void discard(struct cm_id *child)
+static void discard(struct cma_id *child)
 {
 	user_id_destroy(user_id_of(child));
 }
@@ -309,10 +309,10 @@ static void discard(struct cm_id *child)
 struct user_id *user_id_create(struct channel *channel, enum rdma_ucm_port_space port_space,
 			       enum ibv_qp_type qp_type, int32_t pid)
 {
-	static const struct cm_id_ops ops = { report, spawn, discard };
+	static const struct cma_id_ops ops = { report, spawn, discard };
 	struct user_id *id = calloc(1, sizeof(*id));
 
-	if (!id || cm_id_init(&id->id, &ops, channel->file.node, port_space, qp_type)) {
+	if (!id || cma_id_init(&id->id, &ops, channel->file.node, port_space, qp_type)) {
 		free(id);
 		return NULL;
 	}
@@ -328,7 +328,7 @@ void user_membership_destroy(struct user_membership *membership)
 	list_for_each(event, &user_id_of(membership->membership.id)->events, struct event, id_link)
 		if (event->membership == membership)
 			event_free(event);
-	cm_id_leave(&membership->membership);
+	cma_leave(&membership->membership);
 	free(membership);
 }
 
@@ -338,7 +338,7 @@ static void free_id(struct user_id *id)
 		event_free(event);
 	list_for_each(membership, &id->id.memberships, struct user_membership, membership.link)
 		user_membership_destroy(membership);
-	cm_id_release(&id->id);
+	cma_id_release(&id->id);
 	list_remove(&id->link);
 	free(id);
 }

@@ -27,7 +27,7 @@ static struct ib_uverbs_ah_attr marshal_address_vector(const struct ibv_ah_attr 
 	return out;
 }
 
-void marshal_event(const struct cm_id_event *event, enum ibv_qp_type qp_type,
+void marshal_event(const struct cma_event *event, enum ibv_qp_type qp_type,
 		   struct rdma_ucm_event_resp *out)
 {
 	const struct cm_offer *offer = &event->offer;
@@ -102,7 +102,7 @@ static void marshal_user_path(const struct cm_path *path, struct ib_user_path_re
 		SA_SELECTOR_EXACTLY;
 }
 
-void marshal_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *out)
+void marshal_route(const struct cma_id *id, struct rdma_ucm_query_route_resp *out)
 {
 	struct ib_user_path_rec *route = &out->ib_route[0];
 
@@ -122,21 +122,21 @@ void marshal_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *out
 		marshal_user_path(&id->path, route);
 }
 
-static uint16_t marshal_end(const struct cm_id *id, const union cm_address *address,
+static uint16_t marshal_end(const struct cma_id *id, const union cma_address *address,
 			    const union ibv_gid *gid, struct __kernel_sockaddr_storage *out)
 {
-	union cm_address shown = *address;
+	union cma_address shown = *address;
 
 	if (gid && address->family != AF_IB) {
-		shown = cm_address_from_gid(AF_IB, gid);
+		shown = cma_address_from_gid(AF_IB, gid);
 		shown.ib.sib_pkey = id->place.device ? htons(id->path.pkey) : 0;
-		shown.ib.sib_sid = htobe64(cm_id_service(id, address));
+		shown.ib.sib_sid = htobe64(cma_service_id(id, address));
 	}
-	memcpy(out, &shown, cm_address_size(&shown));
-	return (uint16_t)cm_address_size(&shown);
+	memcpy(out, &shown, cma_address_size(&shown));
+	return (uint16_t)cma_address_size(&shown);
 }
 
-void marshal_addresses(const struct cm_id *id, bool as_gids, struct rdma_ucm_query_addr_resp *out)
+void marshal_addresses(const struct cma_id *id, bool as_gids, struct rdma_ucm_query_addr_resp *out)
 {
 	memset(out, 0, sizeof(*out));
 	out->src_size =
@@ -156,12 +156,12 @@ static uint8_t exactly(uint32_t value)
 	return (uint8_t)(SA_SELECTOR_EXACTLY << SELECTOR_SHIFT | value);
 }
 
-void marshal_path(const struct cm_id *id, struct ib_path_rec_data *out)
+void marshal_path(const struct cma_id *id, struct ib_path_rec_data *out)
 {
 	const struct cm_path *path = &id->path;
 	const struct ibv_path_record record = {
 		.service_id =
-			htobe64(cm_id_service(id, id->binding ? &id->destination : &id->source)),
+			htobe64(cma_service_id(id, id->binding ? &id->destination : &id->source)),
 		.dgid = path->dgid,
 		.sgid = path->sgid,
 		.dlid = htons((uint16_t)path->dlid),
@@ -183,16 +183,16 @@ void marshal_path(const struct cm_id *id, struct ib_path_rec_data *out)
 
 bool unmarshal_path(const struct ib_path_rec_data *record, struct cm_path *path)
 {
-	*path = cm_path_of_record(
+	*path = cma_path_of_record(
 		(struct bytes){ (const uint8_t *)record->path_rec, sizeof(record->path_rec) });
 	return record->flags == PATH_FLAGS;
 }
 
-struct cm_id_parameters unmarshal_parameters(const struct cm_id *id,
-					     const struct rdma_ucm_conn_param *given,
-					     const struct rdma_ucm_ece *ece)
+struct cma_conn_param unmarshal_parameters(const struct cma_id *id,
+					   const struct rdma_ucm_conn_param *given,
+					   const struct rdma_ucm_ece *ece)
 {
-	return (struct cm_id_parameters){
+	return (struct cma_conn_param){
 		.offer = { .qpn = given->qp_num & QPN_MASK,
 			   .responder_resources = given->responder_resources,
 			   .initiator_depth = given->initiator_depth,

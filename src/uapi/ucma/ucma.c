@@ -75,7 +75,7 @@ static int ucma_migrate_id(struct ucma_command *command)
 	return call_put(command->call, in->response, &response, sizeof(response));
 }
 
-static int set_id_option(struct cm_id *id, uint32_t name, const uint8_t *value, size_t bytes)
+static int set_id_option(struct cma_id *id, uint32_t name, const uint8_t *value, size_t bytes)
 {
 	int flag = 0;
 
@@ -88,17 +88,17 @@ static int set_id_option(struct cm_id *id, uint32_t name, const uint8_t *value, 
 		id->type_of_service = *value;
 		return 0;
 	case RDMA_OPTION_ID_REUSEADDR:
-		return bytes == sizeof(flag) ? cm_id_set_reuse_address(id, flag) : -EINVAL;
+		return bytes == sizeof(flag) ? cma_set_reuse_address(id, flag) : -EINVAL;
 	case RDMA_OPTION_ID_AFONLY:
-		return bytes == sizeof(flag) ? cm_id_set_one_family(id, flag) : -EINVAL;
+		return bytes == sizeof(flag) ? cma_set_one_family(id, flag) : -EINVAL;
 	case RDMA_OPTION_ID_ACK_TIMEOUT:
-		return bytes == 1 ? cm_id_set_ack_timeout(id, *value) : -EINVAL;
+		return bytes == 1 ? cma_set_ack_timeout(id, *value) : -EINVAL;
 	default:
 		return -ENOSYS;
 	}
 }
 
-static int set_path(struct cm_id *id, const uint8_t *records, size_t bytes)
+static int set_path(struct cma_id *id, const uint8_t *records, size_t bytes)
 {
 	struct ib_path_rec_data record;
 	struct cm_path path;
@@ -108,7 +108,7 @@ static int set_path(struct cm_id *id, const uint8_t *records, size_t bytes)
 	for (size_t at = 0; at < bytes; at += sizeof(record)) {
 		memcpy(&record, records + at, sizeof(record));
 		if (unmarshal_path(&record, &path))
-			return cm_id_set_route(id, &path);
+			return cma_set_route(id, &path);
 	}
 	return -EINVAL;
 }
@@ -143,7 +143,7 @@ static int ucma_write_event(struct ucma_command *command)
 	const struct ucma_write_event *in = &command->in.write_event;
 	struct rdma_ucm_event_resp event;
 
-	if (in->event != CM_ID_EVENT_USER && in->event != CM_ID_EVENT_INTERNAL)
+	if (in->event != CMA_EVENT_USER && in->event != CMA_EVENT_INTERNAL)
 		return -EINVAL;
 	memset(&event, 0, sizeof(event));
 	event.event = in->event;
@@ -155,12 +155,12 @@ static int ucma_write_event(struct ucma_command *command)
 /* The commands that give an identifier its addresses, route and groups, and that read them. */
 
 /* Returns its size, or 0 if its family is unknown or needs more than `room`. */
-static size_t read_address(const void *given, size_t room, union cm_address *address)
+static size_t read_address(const void *given, size_t room, union cma_address *address)
 {
 	memset(address, 0, sizeof(*address));
 	memcpy(&address->family, given, sizeof(address->family));
 
-	const size_t size = cm_address_size(address);
+	const size_t size = cma_address_size(address);
 
 	if (size > room)
 		return 0;
@@ -169,7 +169,7 @@ static size_t read_address(const void *given, size_t room, union cm_address *add
 }
 
 static bool read_sized_address(const struct __kernel_sockaddr_storage *given, uint16_t size,
-			       union cm_address *address)
+			       union cma_address *address)
 {
 	return read_address(given, sizeof(*given), address) == size && size;
 }
@@ -177,51 +177,51 @@ static bool read_sized_address(const struct __kernel_sockaddr_storage *given, ui
 static int ucma_bind_ip(struct ucma_command *command)
 {
 	const struct rdma_ucm_bind_ip *in = &command->in.bind_ip;
-	union cm_address address;
+	union cma_address address;
 
 	return read_address(&in->addr, sizeof(in->addr), &address)
-		       ? cm_id_bind(&command->id->id, &address)
+		       ? cma_bind(&command->id->id, &address)
 		       : -EINVAL;
 }
 
 static int ucma_bind(struct ucma_command *command)
 {
 	const struct rdma_ucm_bind *in = &command->in.bind;
-	union cm_address address;
+	union cma_address address;
 
 	return !in->reserved && read_sized_address(&in->addr, in->addr_size, &address)
-		       ? cm_id_bind(&command->id->id, &address)
+		       ? cma_bind(&command->id->id, &address)
 		       : -EINVAL;
 }
 
 static int ucma_resolve_ip(struct ucma_command *command)
 {
 	const struct rdma_ucm_resolve_ip *in = &command->in.resolve_ip;
-	union cm_address source;
-	union cm_address destination;
+	union cma_address source;
+	union cma_address destination;
 
 	if ((!read_address(&in->src_addr, sizeof(in->src_addr), &source) && source.family) ||
 	    !read_address(&in->dst_addr, sizeof(in->dst_addr), &destination))
 		return -EINVAL;
-	return cm_id_resolve_address(&command->id->id, &source, &destination, in->timeout_ms);
+	return cma_resolve_address(&command->id->id, &source, &destination, in->timeout_ms);
 }
 
 static int ucma_resolve_addr(struct ucma_command *command)
 {
 	const struct rdma_ucm_resolve_addr *in = &command->in.resolve_addr;
-	union cm_address source = { 0 };
-	union cm_address destination;
+	union cma_address source = { 0 };
+	union cma_address destination;
 
 	if (in->reserved ||
 	    (in->src_size && !read_sized_address(&in->src_addr, in->src_size, &source)) ||
 	    !read_sized_address(&in->dst_addr, in->dst_size, &destination))
 		return -EINVAL;
-	return cm_id_resolve_address(&command->id->id, &source, &destination, in->timeout_ms);
+	return cma_resolve_address(&command->id->id, &source, &destination, in->timeout_ms);
 }
 
 static int ucma_resolve_route(struct ucma_command *command)
 {
-	return cm_id_resolve_route(&command->id->id, command->in.resolve_route.timeout_ms);
+	return cma_resolve_route(&command->id->id, command->in.resolve_route.timeout_ms);
 }
 
 static int ucma_query_route(struct ucma_command *command)
@@ -244,7 +244,7 @@ static int query_addresses(struct ucma_command *command, bool as_gids)
 
 static int query_path(struct ucma_command *command)
 {
-	const struct cm_id *id = &command->id->id;
+	const struct cma_id *id = &command->id->id;
 	const struct rdma_ucm_query_path_resp head = { .num_paths = id->has_path };
 	const uint64_t address = command->in.query.response;
 	struct ib_path_rec_data path;
@@ -274,11 +274,11 @@ static int ucma_query(struct ucma_command *command)
 	}
 }
 
-static int join(struct ucma_command *command, const union cm_address *group, bool send_only,
+static int join(struct ucma_command *command, const union cma_address *group, bool send_only,
 		uint64_t handle, uint64_t response)
 {
 	struct user_membership *joined = calloc(1, sizeof(*joined));
-	int status = joined ? cm_id_join(&command->id->id, &joined->membership, group, send_only)
+	int status = joined ? cma_join(&command->id->id, &joined->membership, group, send_only)
 			    : -ENOMEM;
 
 	if (status) {
@@ -295,7 +295,7 @@ static int join(struct ucma_command *command, const union cm_address *group, boo
 static int ucma_join_ip_mcast(struct ucma_command *command)
 {
 	const struct rdma_ucm_join_ip_mcast *in = &command->in.join_ip_mcast;
-	union cm_address group;
+	union cma_address group;
 
 	return read_address(&in->addr, sizeof(in->addr), &group)
 		       ? join(command, &group, false, in->uid, in->response)
@@ -305,7 +305,7 @@ static int ucma_join_ip_mcast(struct ucma_command *command)
 static int ucma_join_mcast(struct ucma_command *command)
 {
 	const struct rdma_ucm_join_mcast *in = &command->in.join_mcast;
-	union cm_address group;
+	union cma_address group;
 
 	if (in->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED ||
 	    !read_sized_address(&in->addr, in->addr_size, &group))
@@ -317,7 +317,7 @@ static int ucma_join_mcast(struct ucma_command *command)
 static int ucma_leave_mcast(struct ucma_command *command)
 {
 	const struct rdma_ucm_destroy_id *in = &command->in.destroy_id;
-	struct cm_membership *found =
+	struct cma_membership *found =
 		pool_find(&command->channel->file.node->fabric->cma->memberships, in->id);
 
 	if (!found)
@@ -341,7 +341,7 @@ static int ucma_leave_mcast(struct ucma_command *command)
 static int ucma_listen(struct ucma_command *command)
 {
 	const uint32_t backlog = command->in.listen.backlog;
-	const int status = cm_id_listen(&command->id->id);
+	const int status = cma_listen(&command->id->id);
 
 	if (!status)
 		command->id->backlog = backlog ? MIN(backlog, MAX_BACKLOG) : MAX_BACKLOG;
@@ -351,20 +351,20 @@ static int ucma_listen(struct ucma_command *command)
 static int ucma_connect(struct ucma_command *command)
 {
 	const struct rdma_ucm_connect *in = &command->in.connect;
-	struct cm_id *id = &command->id->id;
-	const struct cm_id_parameters parameters =
+	struct cma_id *id = &command->id->id;
+	const struct cma_conn_param parameters =
 		unmarshal_parameters(id, &in->conn_param, &in->ece);
 
-	return in->conn_param.valid ? cm_id_connect(id, &parameters) : -EINVAL;
+	return in->conn_param.valid ? cma_connect(id, &parameters) : -EINVAL;
 }
 
 static int ucma_accept(struct ucma_command *command)
 {
 	const struct rdma_ucm_accept *in = &command->in.accept;
-	struct cm_id *id = &command->id->id;
-	const struct cm_id_parameters parameters =
+	struct cma_id *id = &command->id->id;
+	const struct cma_conn_param parameters =
 		unmarshal_parameters(id, &in->conn_param, &in->ece);
-	const int status = cm_id_accept(id, in->conn_param.valid ? &parameters : NULL);
+	const int status = cma_accept(id, in->conn_param.valid ? &parameters : NULL);
 
 	if (!status && in->conn_param.valid)
 		command->id->handle = in->uid;
@@ -378,18 +378,18 @@ static int ucma_reject(struct ucma_command *command)
 
 	if (reason != CM_REJECT_CONSUMER && reason != CM_REJECT_VENDOR_OPTION)
 		return -EINVAL;
-	return cm_id_reject(&command->id->id, reason,
-			    (struct cm_private_data){ in->private_data, in->private_data_len });
+	return cma_reject(&command->id->id, reason,
+			  (struct cm_private_data){ in->private_data, in->private_data_len });
 }
 
 static int ucma_disconnect(struct ucma_command *command)
 {
-	return cm_id_disconnect(&command->id->id);
+	return cma_disconnect(&command->id->id);
 }
 
 static int ucma_notify(struct ucma_command *command)
 {
-	return cm_id_notify(&command->id->id, command->in.notify.event);
+	return cma_notify(&command->id->id, command->in.notify.event);
 }
 
 static int ucma_init_qp_attr(struct ucma_command *command)
@@ -401,7 +401,7 @@ static int ucma_init_qp_attr(struct ucma_command *command)
 	const int status =
 		in->qp_state > IBV_QPS_ERR
 			? -EINVAL
-			: cm_id_qp_attributes(&command->id->id, in->qp_state, &attributes, &mask);
+			: cma_qp_attributes(&command->id->id, in->qp_state, &attributes, &mask);
 
 	if (status)
 		return status;
@@ -491,7 +491,7 @@ static int find_subject(struct ucma_command *command, const struct rule *rule)
 
 	memcpy(&number, (const char *)&command->in + rule->id_at, sizeof(number));
 
-	struct cm_id *found = pool_find(&command->channel->file.node->fabric->cma->ids, number);
+	struct cma_id *found = pool_find(&command->channel->file.node->fabric->cma->ids, number);
 	struct user_id *id = found ? container_of(found, struct user_id, id) : NULL;
 
 	if (!id || list_empty(&id->link))

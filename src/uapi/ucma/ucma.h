@@ -14,7 +14,7 @@ struct channel {
 };
 
 struct user_id {
-	struct cm_id id;
+	struct cma_id id;
 	struct channel *channel;
 	struct list link; /* on no list while only an unread request knows of it */
 	uint64_t handle;  /* the program's; 0 until it has accepted a request */
@@ -24,7 +24,7 @@ struct user_id {
 };
 
 struct user_membership {
-	struct cm_membership membership;
+	struct cma_membership membership;
 	uint64_t handle;
 	uint32_t events_reported;
 };
@@ -81,21 +81,21 @@ typedef int ucma_handler(struct ucma_command *command);
 /* Converts between the connection manager's structures and the ABI's. */
 
 /* All but the handle and the number. */
-void marshal_event(const struct cm_id_event *event, enum ibv_qp_type qp_type,
+void marshal_event(const struct cma_event *event, enum ibv_qp_type qp_type,
 		   struct rdma_ucm_event_resp *out);
 void marshal_qp_attributes(const struct ibv_qp_attr *attributes, int mask,
 			   struct ib_uverbs_qp_attr *out);
-void marshal_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *out);
+void marshal_route(const struct cma_id *id, struct rdma_ucm_query_route_resp *out);
 /* With `as_gids`, both addresses come as AF_IB. */
-void marshal_addresses(const struct cm_id *id, bool as_gids, struct rdma_ucm_query_addr_resp *out);
-void marshal_path(const struct cm_id *id, struct ib_path_rec_data *out);
+void marshal_addresses(const struct cma_id *id, bool as_gids, struct rdma_ucm_query_addr_resp *out);
+void marshal_path(const struct cma_id *id, struct ib_path_rec_data *out);
 
 /* False unless it is a primary path that serves both ways. */
 bool unmarshal_path(const struct ib_path_rec_data *record, struct cm_path *path);
 /* The private data stays in `given`. */
-struct cm_id_parameters unmarshal_parameters(const struct cm_id *id,
-					     const struct rdma_ucm_conn_param *given,
-					     const struct rdma_ucm_ece *ece);
+struct cma_conn_param unmarshal_parameters(const struct cma_id *id,
+					   const struct rdma_ucm_conn_param *given,
+					   const struct rdma_ucm_ece *ece);
 
 /* Explains rdma_cm's failed commands and its error events. */
 

@@ -92,16 +92,16 @@ static struct cm_path impersonate(void)
 
 static void a_connection_is_made_and_ended_with_the_same_bytes(UNUSED void **state)
 {
-	const struct bytes req = body_of(CM_ATTRIBUTE_REQ);
+	const struct bytes body = body_of(CM_ATTRIBUTE_REQ);
 	const struct bytes rep = body_of(CM_ATTRIBUTE_REP);
 	/* The constants are as tshark shows them. */
-	const struct cm_request request = {
+	const struct cm_req req = {
 		.device = client->device,
 		.port = 1,
-		.service_id = field_get(req, CM_REQ_SERVICE_ID),
+		.service_id = field_get(body, CM_REQ_SERVICE_ID),
 		.path = impersonate(),
-		.offer = { .qpn = field_get32(req, CM_REQ_QPN),
-			   .starting_psn = field_get32(req, CM_REQ_STARTING_PSN),
+		.offer = { .qpn = field_get32(body, CM_REQ_QPN),
+			   .starting_psn = field_get32(body, CM_REQ_STARTING_PSN),
 			   .responder_resources = 4,
 			   .initiator_depth = 4,
 			   .rnr_retry_count = 7 },
@@ -117,24 +117,24 @@ static void a_connection_is_made_and_ended_with_the_same_bytes(UNUSED void **sta
 					.initiator_depth = 4,
 					.rnr_retry_count = 7 };
 
-	listen_on(request.service_id);
+	listen_on(req.service_id);
 	use_id_of(CM_ATTRIBUTE_REQ, CM_LOCAL_ID);
-	assert_int_equal(cm_send_req(client->connection, &request, data_of(CM_ATTRIBUTE_REQ)), 0);
+	assert_int_equal(cm_send_req(client->cm_id, &req, data_of(CM_ATTRIBUTE_REQ)), 0);
 	use_id_of(CM_ATTRIBUTE_REP, CM_LOCAL_ID);
 	run_for(0);
-	assert_int_equal(cm_send_rep(server->connection, &offer, data_of(CM_ATTRIBUTE_REP)), 0);
+	assert_int_equal(cm_send_rep(server->cm_id, &offer, data_of(CM_ATTRIBUTE_REP)), 0);
 	run_for(0);
-	assert_int_equal(cm_send_rtu(client->connection, CM_NO_DATA), 0);
-	assert_int_equal(cm_send_dreq(client->connection, CM_NO_DATA), 0);
+	assert_int_equal(cm_send_rtu(client->cm_id, CM_NO_DATA), 0);
+	assert_int_equal(cm_send_dreq(client->cm_id, CM_NO_DATA), 0);
 	run_for(0);
-	assert_int_equal(cm_send_drep(server->connection, CM_NO_DATA), 0);
+	assert_int_equal(cm_send_drep(server->cm_id, CM_NO_DATA), 0);
 	run_for(0);
 	assert_int_equal(client->last.type, CM_EVENT_DREP_RECEIVED);
 
 	run_for(60 * NS_PER_S);
 	listen_on(SERVICE);
 	use_id_of(CM_ATTRIBUTE_REJ, CM_REMOTE_ID);
-	assert_int_equal(cm_send_req(client->connection, &request, CM_NO_DATA), 0);
+	assert_int_equal(cm_send_req(client->cm_id, &req, CM_NO_DATA), 0);
 	world.passes = NULL;
 	timers_run(&world.loop.timers, world.loop.timers.now_ns);
 	world.passes = is_as_captured;
@@ -144,27 +144,26 @@ static void a_connection_is_made_and_ended_with_the_same_bytes(UNUSED void **sta
 
 static void a_service_is_looked_up_with_the_same_bytes(UNUSED void **state)
 {
-	const struct cm_lookup lookup = {
+	const struct cm_sidr_req sidr_req = {
 		.device = client->device,
 		.port = 1,
 		.service_id = field_get(body_of(CM_ATTRIBUTE_SIDR_REQ), CM_SIDR_REQ_SERVICE_ID),
 		.path = impersonate(),
 	};
-	const struct cm_lookup_reply reply = {
+	const struct cm_sidr_rep rep = {
 		.qpn = field_get32(body_of(CM_ATTRIBUTE_SIDR_REP), CM_SIDR_REP_QPN),
 		.qkey = 0x01234567,
 	};
 
-	listen_on(lookup.service_id);
+	listen_on(sidr_req.service_id);
 	use_id_of(CM_ATTRIBUTE_SIDR_REQ, CM_SIDR_REQ_ID);
-	assert_int_equal(
-		cm_send_sidr_req(client->connection, &lookup, data_of(CM_ATTRIBUTE_SIDR_REQ)), 0);
+	assert_int_equal(cm_send_sidr_req(client->cm_id, &sidr_req, data_of(CM_ATTRIBUTE_SIDR_REQ)),
+			 0);
 	run_for(0);
-	assert_int_equal(
-		cm_send_sidr_rep(server->connection, &reply, data_of(CM_ATTRIBUTE_SIDR_REP)), 0);
+	assert_int_equal(cm_send_sidr_rep(server->cm_id, &rep, data_of(CM_ATTRIBUTE_SIDR_REP)), 0);
 	run_for(0);
 	assert_int_equal(client->last.type, CM_EVENT_SIDR_REP_RECEIVED);
-	assert_int_equal(client->last.lookup_reply.qpn, reply.qpn);
+	assert_int_equal(client->last.sidr_rep.qpn, rep.qpn);
 }
 
 int main(void)

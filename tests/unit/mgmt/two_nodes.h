@@ -12,7 +12,7 @@
 
 struct end {
 	struct device *device;
-	struct cm_connection *connection;
+	struct cm_id *cm_id;
 	struct cm_event last;
 	uint8_t data[MAD_DATA_SIZE];
 	uint32_t events[EVENT_TYPES];
@@ -28,12 +28,11 @@ static struct {
 	uint32_t sent[CM_ATTRIBUTE_SIDR_REP + 1];
 } world;
 
-static inline void record(void *owner, struct cm_connection *connection,
-			  const struct cm_event *event)
+static inline void record(void *owner, struct cm_id *cm_id, const struct cm_event *event)
 {
 	struct end *end = owner;
 
-	end->connection = connection;
+	end->cm_id = cm_id;
 	end->last = *event;
 	end->events[event->type]++;
 	if (event->private_data.length)
@@ -79,7 +78,7 @@ static inline int set_up(UNUSED void **state)
 
 	gsi_set_handler(world.fabric->gsi, MAD_CLASS_CM, tap, cm);
 	world.client.device = world.fabric->nodes[0]->devices[0];
-	world.client.connection = cm_connection_create(cm, record, &world.client);
+	world.client.cm_id = cm_id_create(cm, record, &world.client);
 	world.server.device = server->devices[0];
 	return cm_listen(cm, server, SERVICE, record, &world.server, &world.listener);
 }

@@ -317,7 +317,7 @@ const struct sm_stage policy_read_pkeys_stage = {
 	.name = "reading P_Key tables",
 	.begin = begin_reading,
 	.next = next_read,
-	.answer = take_block,
+	.response = take_block,
 	.end = plan_guards,
 };
 

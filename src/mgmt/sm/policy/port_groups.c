@@ -251,7 +251,7 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 	return false;
 }
 
-static void answer(struct sm *sm, const struct sm_request *request, struct bytes data UNUSED)
+static void response(struct sm *sm, const struct sm_request *request, struct bytes data UNUSED)
 {
 	written_confirm(&sm->policy->group_blocks, request);
 }
@@ -280,7 +280,7 @@ const struct sm_stage policy_port_groups_stage = {
 	.name = "writing port groups",
 	.begin = begin,
 	.next = next,
-	.answer = answer,
+	.response = response,
 	.fail = refused,
 	.end = end,
 };

@@ -210,7 +210,7 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 	return false;
 }
 
-static void answer(struct sm *sm, const struct sm_request *request, struct bytes data)
+static void response(struct sm *sm, const struct sm_request *request, struct bytes data)
 {
 	if (request->attribute == SMP_ATTRIBUTE_SWITCH_INFO)
 		model_keep_switch_info(&sm->model, request->to.node, data);
@@ -228,6 +228,6 @@ const struct sm_stage policy_random_tables_stage = {
 	.name = "writing random forwarding tables",
 	.begin = begin,
 	.next = next,
-	.answer = answer,
+	.response = response,
 	.end = end,
 };

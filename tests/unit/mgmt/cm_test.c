@@ -8,13 +8,13 @@
 
 static struct end *const client = &world.client;
 static struct end *const server = &world.server;
-static const struct cm_offer reply = {
+static const struct cm_offer rep = {
 	.qpn = 0x22, .starting_psn = 0x222, .responder_resources = 3, .ece_vendor_id = 0xabcdef
 };
 
-static struct cm_request usual_request(void)
+static struct cm_req usual_request(void)
 {
-	return (struct cm_request){
+	return (struct cm_req){
 		.device = client->device,
 		.port = 1,
 		.service_id = SERVICE,
@@ -36,27 +36,26 @@ static struct cm_request usual_request(void)
 	};
 }
 
-static void request(struct cm_request request)
+static void req(struct cm_req req)
 {
-	assert_int_equal(
-		cm_send_req(client->connection, &request, (struct cm_private_data){ "hi", 3 }), 0);
+	assert_int_equal(cm_send_req(client->cm_id, &req, (struct cm_private_data){ "hi", 3 }), 0);
 	run_for(0);
 }
 
 static void cooperate(struct end *end)
 {
 	if (end->last.type == CM_EVENT_REQ_RECEIVED)
-		assert_int_equal(cm_send_rep(end->connection, &reply, CM_NO_DATA), 0);
+		assert_int_equal(cm_send_rep(end->cm_id, &rep, CM_NO_DATA), 0);
 	if (end->last.type == CM_EVENT_REP_RECEIVED)
-		assert_int_equal(cm_send_rtu(end->connection, CM_NO_DATA), 0);
+		assert_int_equal(cm_send_rtu(end->cm_id, CM_NO_DATA), 0);
 	if (end->last.type == CM_EVENT_DREQ_RECEIVED)
-		assert_int_equal(cm_send_drep(end->connection, CM_NO_DATA), 0);
+		assert_int_equal(cm_send_drep(end->cm_id, CM_NO_DATA), 0);
 }
 
 static void establish(void)
 {
 	client->react = server->react = cooperate;
-	request(usual_request());
+	req(usual_request());
 }
 
 static void expect_reject(const struct end *end, enum cm_reject_reason reason)
@@ -72,7 +71,7 @@ static struct ibv_qp_attr attributes_of(const struct end *end)
 	int mask;
 
 	for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++)
-		assert_int_equal(cm_qp_attributes(end->connection, state, &attributes, &mask), 0);
+		assert_int_equal(cm_qp_attributes(end->cm_id, state, &attributes, &mask), 0);
 	return attributes;
 }
 
@@ -84,7 +83,7 @@ static void both_ends_get_attributes_that_match(UNUSED void **state)
 	const struct ibv_qp_attr passive = attributes_of(server);
 
 	assert_int_equal(server->last.type, CM_EVENT_RTU_RECEIVED);
-	assert_int_equal(client->last.reply.ece_vendor_id, reply.ece_vendor_id);
+	assert_int_equal(client->last.rep.ece_vendor_id, rep.ece_vendor_id);
 	assert_int_equal(active.dest_qp_num, 0x22);
 	assert_int_equal(passive.dest_qp_num, 0x11);
 	assert_int_equal(active.sq_psn, passive.rq_psn);
@@ -99,18 +98,18 @@ static void both_ends_get_attributes_that_match(UNUSED void **state)
 
 static void a_service_is_unknown_on_other_nodes(UNUSED void **state)
 {
-	struct cm_request to_self = usual_request();
+	struct cm_req to_self = usual_request();
 
 	to_self.path.dgid = to_self.path.sgid;
-	request(to_self);
+	req(to_self);
 	expect_reject(client, CM_REJECT_INVALID_SERVICE_ID);
 }
 
 static void a_silent_peer_times_out_after_the_retries(UNUSED void **state)
 {
-	request(usual_request());
+	req(usual_request());
 	assert_string_equal((char *)server->data, "hi");
-	assert_int_equal(server->last.request.offer.ece_options, 9);
+	assert_int_equal(server->last.req.offer.ece_options, 9);
 	run_for((RETRIES + 1) * cm_time_ns(RESPONSE_TIMEOUT));
 	assert_int_equal(client->events[CM_EVENT_REQ_TIMED_OUT], 0);
 	run_for(cm_time_ns(RESPONSE_TIMEOUT));
@@ -122,8 +121,8 @@ static void a_silent_peer_times_out_after_the_retries(UNUSED void **state)
 static void an_mra_buys_a_slow_server_time(UNUSED void **state)
 {
 	client->react = cooperate;
-	request(usual_request());
-	assert_int_equal(cm_prepare_mra(server->connection, 24), 0);
+	req(usual_request());
+	assert_int_equal(cm_prepare_mra(server->cm_id, 24), 0);
 	run_for(4 * RETRIES * cm_time_ns(RESPONSE_TIMEOUT));
 	assert_int_equal(client->last.type, CM_EVENT_MRA_RECEIVED);
 	cooperate(server);
@@ -133,32 +132,32 @@ static void an_mra_buys_a_slow_server_time(UNUSED void **state)
 
 static void an_ignored_request_comes_again(UNUSED void **state)
 {
-	request(usual_request());
-	cm_connection_ignore(server->connection);
+	req(usual_request());
+	cm_id_ignore(server->cm_id);
 	run_for(2 * cm_time_ns(RESPONSE_TIMEOUT));
 	assert_int_equal(server->events[CM_EVENT_REQ_RECEIVED], 2);
 }
 
 static void a_client_that_leaves_withdraws_its_request(UNUSED void **state)
 {
-	request(usual_request());
-	cm_connection_destroy(client->connection);
+	req(usual_request());
+	cm_id_destroy(client->cm_id);
 	expect_reject(server, CM_REJECT_TIMEOUT);
 }
 
 static void a_server_that_leaves_rejects(UNUSED void **state)
 {
-	request(usual_request());
-	cm_connection_destroy(server->connection);
+	req(usual_request());
+	cm_id_destroy(server->cm_id);
 	expect_reject(client, CM_REJECT_CONSUMER);
 }
 
 static void data_stands_in_for_the_rtu(UNUSED void **state)
 {
 	server->react = cooperate;
-	request(usual_request());
-	assert_int_equal(cm_establish(server->connection), 0);
-	assert_int_equal(cm_establish(server->connection), -EISCONN);
+	req(usual_request());
+	assert_int_equal(cm_establish(server->cm_id), 0);
+	assert_int_equal(cm_establish(server->cm_id), -EISCONN);
 	run_for(LONG_NS);
 	assert_int_equal(server->last.type, CM_EVENT_USER_ESTABLISHED);
 	assert_int_equal(world.sent[CM_ATTRIBUTE_REP], 1);
@@ -167,9 +166,9 @@ static void data_stands_in_for_the_rtu(UNUSED void **state)
 static void a_reused_queue_pair_ends_the_stale_connection(UNUSED void **state)
 {
 	establish();
-	cm_connection_ignore(client->connection);
-	client->connection = cm_connection_create(world.fabric->cm, record, client);
-	request(usual_request());
+	cm_id_ignore(client->cm_id);
+	client->cm_id = cm_id_create(world.fabric->cm, record, client);
+	req(usual_request());
 	expect_reject(client, CM_REJECT_STALE_CONNECTION);
 	assert_int_equal(server->last.type, CM_EVENT_DREP_RECEIVED);
 }
@@ -177,12 +176,12 @@ static void a_reused_queue_pair_ends_the_stale_connection(UNUSED void **state)
 static void both_ends_may_disconnect_at_once(UNUSED void **state)
 {
 	establish();
-	cm_connection_destroy(client->connection);
-	assert_int_equal(cm_send_dreq(server->connection, CM_NO_DATA), 0);
+	cm_id_destroy(client->cm_id);
+	assert_int_equal(cm_send_dreq(server->cm_id, CM_NO_DATA), 0);
 	run_for(LONG_NS);
 	assert_int_equal(server->events[CM_EVENT_TIMEWAIT_EXIT], 1);
-	cm_connection_destroy(server->connection);
-	assert_true(list_empty(&world.fabric->cm->connections));
+	cm_id_destroy(server->cm_id);
+	assert_true(list_empty(&world.fabric->cm->cm_ids));
 }
 
 struct late {
@@ -218,7 +217,7 @@ static void each_event_comes_once_over_a_bad_link(UNUSED void **state)
 	for (uint32_t round = 1; round <= 2000; round++) {
 		establish();
 		run_for(LONG_NS);
-		assert_int_equal(cm_send_dreq(client->connection, CM_NO_DATA), 0);
+		assert_int_equal(cm_send_dreq(client->cm_id, CM_NO_DATA), 0);
 		run_for(LONG_NS);
 		assert_int_equal(server->events[CM_EVENT_REQ_RECEIVED], round);
 		assert_int_equal(client->events[CM_EVENT_REP_RECEIVED], round);
@@ -226,10 +225,10 @@ static void each_event_comes_once_over_a_bad_link(UNUSED void **state)
 		assert_int_equal(server->events[CM_EVENT_DREQ_RECEIVED], round);
 		assert_int_equal(client->events[CM_EVENT_DREP_RECEIVED], round);
 		assert_int_equal(server->events[CM_EVENT_TIMEWAIT_EXIT], round);
-		cm_connection_destroy(server->connection);
+		cm_id_destroy(server->cm_id);
 	}
-	cm_connection_destroy(client->connection);
-	assert_true(list_empty(&world.fabric->cm->connections));
+	cm_id_destroy(client->cm_id);
+	assert_true(list_empty(&world.fabric->cm->cm_ids));
 }
 
 static bool garble(const struct gsi_datagram *datagram)
@@ -247,7 +246,7 @@ static void leave_at_random(struct end *end)
 {
 	cooperate(end);
 	if (end == server && random_below(2))
-		cm_connection_destroy(end->connection);
+		cm_id_destroy(end->cm_id);
 }
 
 static void garbled_messages_leave_nothing_behind(UNUSED void **state)
@@ -258,16 +257,16 @@ static void garbled_messages_leave_nothing_behind(UNUSED void **state)
 	client->react = cooperate;
 	server->react = leave_at_random;
 	for (uint32_t round = 0; round < 2000; round++) {
-		request(usual_request());
+		req(usual_request());
 		run_for(LONG_NS);
-		list_for_each(connection, &cm->connections, struct cm_connection, link)
-			cm_connection_destroy(connection);
+		list_for_each(cm_id, &cm->cm_ids, struct cm_id, link)
+			cm_id_destroy(cm_id);
 		server->react = NULL;
 		world.passes = NULL;
 		run_for(LONG_NS);
-		assert_true(list_empty(&cm->connections));
+		assert_true(list_empty(&cm->cm_ids));
 		assert_int_equal(timers_next_ns(cm->timers), TIME_NEVER);
-		client->connection = cm_connection_create(cm, record, client);
+		client->cm_id = cm_id_create(cm, record, client);
 		server->react = leave_at_random;
 		world.passes = garble;
 	}
