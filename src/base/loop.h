@@ -1,9 +1,53 @@
 /* base/loop.h: a single-threaded event loop over descriptors and timers. It sleeps when idle. */
 #pragma once
 
-#include "base/timer.h"
+#include "base/clock.h"
+#include "base/util.h"
 
 #include <sys/epoll.h>
+
+/* One-shot timers on a clock that the caller moves, real or simulated. */
+
+/* Embed it, and find the owner with container_of. Arming allocates nothing. */
+struct timer {
+	void (*expire)(struct timer *timer);
+	uint64_t due_ns;
+	uint64_t sequence; /* 0 while not armed; timers due together expire in the order armed */
+	struct timer *child, *sibling, *back; /* a pairing heap */
+};
+
+struct timers {
+	struct timer *root;
+	uint64_t now_ns;
+	uint64_t last_sequence;
+};
+
+static inline void timer_init(struct timer *timer, void (*expire)(struct timer *timer))
+{
+	*timer = (struct timer){ .expire = expire };
+}
+
+static inline bool timer_armed(const struct timer *timer)
+{
+	return timer->sequence != 0;
+}
+
+/* Moves a timer that is already armed. */
+void timer_arm(struct timers *timers, struct timer *timer, uint64_t due_ns);
+/* A delay of 0 means "soon, but not from inside this call". */
+void timer_arm_after(struct timers *timers, struct timer *timer, uint64_t delay_ns);
+void timer_cancel(struct timers *timers, struct timer *timer);
+
+/* When the next timer is due, or TIME_NEVER. */
+uint64_t timers_next_ns(const struct timers *timers);
+/* Moves the clock and expires what is due, until the host's clock reaches `end_ns`. Timers armed
+ * meanwhile wait for the next call, behind those that are left. */
+void timers_run_until(struct timers *timers, uint64_t now_ns, uint64_t end_ns);
+
+static inline void timers_run(struct timers *timers, uint64_t now_ns)
+{
+	timers_run_until(timers, now_ns, TIME_NEVER);
+}
 
 #define LOOP_BATCH 64
 

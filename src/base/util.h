@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h> /* MIN, MAX */
 
@@ -61,4 +62,42 @@ static inline void cpu_relax(void)
 #elif defined(__aarch64__)
 	__asm__ volatile("yield");
 #endif
+}
+
+/* Grows an array whose new entries must be zero. */
+
+/* Returns the array with room for `needed` entries, which is not 0, and updates `capacity`.
+ * NULL, with nothing changed, when memory runs out. */
+static inline void *array_cover(void *array, uint32_t *capacity, uint32_t needed, size_t size)
+{
+	if (needed <= *capacity)
+		return array;
+
+	const uint32_t count = UINT32_C(1) << log2_ceil(needed);
+	char *grown = reallocarray(array, count, size);
+
+	if (grown) {
+		memset(grown + *capacity * size, 0, (count - *capacity) * size);
+		*capacity = count;
+	}
+	return grown;
+}
+
+/* Folds values into 64 well-mixed bits, the same on every machine. Not for secrets. */
+
+/* The constants are SplitMix64's. */
+static inline uint64_t hash_add(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) + UINT64_C(0x9e3779b97f4a7c15);
+	hash = (hash ^ hash >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	hash = (hash ^ hash >> 27) * UINT64_C(0x94d049bb133111eb);
+	return hash ^ hash >> 31;
+}
+
+static inline uint64_t hash_add_text(uint64_t hash, const char *text)
+{
+	do
+		hash = hash_add(hash, (uint8_t)*text);
+	while (*text++);
+	return hash;
 }

@@ -1,11 +1,10 @@
 #include "check/inspection.h"
 
 #include "base/clock.h"
-#include "base/hash.h"
+#include "base/util.h"
 #include "datapath/explain.h"
-#include "datapath/operation.h"
-#include "datapath/requester.h"
-#include "datapath/scratch.h"
+#include "datapath/qp.h"
+#include "datapath/request.h"
 
 #define HOLD_NS NS_PER_MS
 /* Holding every send would make programs a thousand times slower. */

@@ -1,6 +1,6 @@
 #include "cli/output.h"
 
-#include "base/printable.h"
+#include "base/error.h"
 #include "base/util.h"
 #include "cli/connection.h"
 #include "cli/progress.h"

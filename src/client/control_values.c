@@ -1,6 +1,6 @@
 #include "client/control_values.h"
 
-#include "base/printable.h"
+#include "base/error.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 /* core/address.h: checks address vectors, and keeps address handles. */
 #pragma once
 
+#include "core/qp.h"
 #include "core/resource.h"
 
 /* Returns 0, -EINVAL, -ENODATA for an empty source GID, or -ENETUNREACH for an empty peer's. */
@@ -19,3 +20,18 @@ struct ah_record {
 
 int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct resource **created);
 void ah_release(struct resource *resource);
+
+/* Which of an adapter's queue pairs listen to which multicast group. */
+
+struct group {
+	union ibv_gid gid;
+	uint32_t count;
+	struct qp *qps[HCA_MAX_GROUP_MEMBERS];
+};
+
+/* NULL if it has no member on this adapter. */
+struct group *group_find(const struct device *device, const union ibv_gid *gid);
+
+int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid);
+int group_detach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid);
+void groups_detach_all(struct qp_record *record);

@@ -3,9 +3,60 @@
 #include "core/address.h"
 #include "core/qp.h"
 #include "core/registry.h"
-#include "core/trail.h"
 
 #include <stdlib.h>
+
+void usage_add(struct usage *sum, const struct usage *part)
+{
+	traffic_add(&sum->sent, part->sent.packets, part->sent.bytes);
+	traffic_add(&sum->received, part->received.packets, part->received.bytes);
+	sum->errors += part->errors;
+	sum->retransmissions += part->retransmissions;
+}
+
+static void note_peer(struct qp_summary *summary, const struct qp *qp)
+{
+	const struct registry *registry = summary->device->registry;
+	const struct route route = atomic_load(&qp->path.route);
+
+	if (summary->peer_qpn != qp->attr.dest_qp_num)
+		summary->peer = NULL;
+	summary->peer_qpn = qp->attr.dest_qp_num;
+	if (route.port && route.device < registry->device_count)
+		summary->peer = registry->devices[route.device];
+}
+
+void qp_summarize(struct qp_record *record)
+{
+	struct qp_summary *summary = &record->summary;
+	const struct qp *qp = record->qp;
+
+	summary->device = record->resource.context->device;
+	summary->qpn = qp->number;
+	summary->pid = record->resource.context->pid;
+	summary->type = qp_verbs_type(qp);
+	summary->state = qp_state(qp);
+	summary->usage.errors = qp->errors;
+	summary->usage.retransmissions = qp->retransmissions;
+	if (qp->attr.port_num)
+		summary->port = qp->attr.port_num;
+	if (qp->attr.dest_qp_num)
+		note_peer(summary, qp);
+}
+
+void qp_note_end(struct qp_record *record)
+{
+	struct ended_qps *ended = &resource_registry(&record->resource)->ended_qps;
+	struct timespec now;
+
+	qp_update_counters(record);
+	qp_summarize(record);
+	if (usage_is_empty(&record->summary.usage))
+		return;
+	clock_gettime(CLOCK_REALTIME, &now);
+	record->summary.ended_s = (double)now.tv_sec + (double)now.tv_nsec / (double)NS_PER_S;
+	ended->kept[ended->count++ % ENDED_QPS_KEPT] = record->summary;
+}
 
 void port_count_sent(struct port_counters *counters, struct traffic traffic, enum cast cast)
 {
@@ -187,4 +238,22 @@ void path_set_trail(const struct device *device, const struct path *path, struct
 		}
 	}
 	free(old);
+}
+
+void violation_record(struct view *view, const struct qp *qp, enum packet_key kind, uint32_t key,
+		      struct packet_source source)
+{
+	const struct registry *registry = registry_of(view);
+	struct port *port = qp_port(view, qp);
+	const struct key_violation violation = { .key = key,
+						 .slid = source.lid,
+						 .dlid = port->lid,
+						 .source_qp = source.qpn,
+						 .destination_qp = qp->number,
+						 .sl = source.sl };
+
+	++*(kind == PARTITION_KEY ? &port->bad_pkeys : &port->bad_qkeys);
+	if (!port_is_roce(port) && registry->hooks.key_violated)
+		registry->hooks.key_violated(registry->devices[qp_hca(view, qp)->index],
+					     port->number, kind, &violation);
 }

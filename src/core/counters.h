@@ -4,7 +4,89 @@
  * same structure. */
 #pragma once
 
+#include "datapath/qp.h"
 #include "datapath/traffic.h"
+#include "proto/ib/codec.h"
+
+/* The ports that a path's direct traffic passes on its way.
+ * A trail is laid with each route and lasts until the next, so traffic is counted where it went,
+ * however late that happens and whatever has become of the switches' tables. */
+
+/* The fabric makes it, as the start of one block for free(). */
+struct trail {
+	void (*count)(const struct trail *trail, struct traffic traffic);
+};
+
+/* `trail` may be NULL. */
+static inline void trail_count(const struct trail *trail, struct traffic traffic)
+{
+	if (trail && traffic.packets)
+		trail->count(trail, traffic);
+}
+
+/* What each queue pair has carried on both paths, also once it has ended. */
+
+#define ENDED_QPS_KEPT 1024
+
+struct device;
+struct qp_record;
+
+/* Bytes are those that a port counts. */
+struct usage {
+	struct traffic sent, received;
+	uint64_t errors, retransmissions;
+};
+
+/* The port and the peer are the last that it had, so they outlast a reset or a lost route. */
+struct qp_summary {
+	struct usage usage;
+	const struct device *device;
+	const struct device *peer; /* NULL if unknown, or outside the fabric */
+	uint32_t qpn, peer_qpn;
+	int32_t pid;
+	enum ibv_qp_type type;
+	enum ibv_qp_state state;
+	uint8_t port;
+	double ended_s; /* since the epoch; 0 while it lives */
+};
+
+/* A ring of the last queue pairs to end that had counted anything. */
+struct ended_qps {
+	uint64_t count; /* ever */
+	struct qp_summary kept[ENDED_QPS_KEPT];
+};
+
+static inline uint64_t usage_bytes(const struct usage *usage)
+{
+	return usage->sent.bytes + usage->received.bytes;
+}
+
+static inline bool usage_is_empty(const struct usage *usage)
+{
+	return !usage_bytes(usage) && !usage->errors && !usage->retransmissions;
+}
+
+static inline struct traffic packet_traffic(const struct packet *packet)
+{
+	const uint32_t headers = (framing_is_roce(packet->network.framing) ? ETHERNET_BYTES : 0U) +
+				 network_wire_bytes(&packet->network);
+
+	return (struct traffic){ 1, headers + packet_transport_bytes(packet) };
+}
+
+static inline void traffic_add_packets(struct traffic *traffic, const struct packet *packets,
+				       uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		traffic_add(traffic, 1, packet_traffic(&packets[i]).bytes);
+}
+
+void usage_add(struct usage *sum, const struct usage *part);
+
+/* Brings the record's summary up to date, but for traffic, which qp_update_counters adds. */
+void qp_summarize(struct qp_record *record);
+/* Keeps the summary of a queue pair that is being destroyed. */
+void qp_note_end(struct qp_record *record);
 
 struct device;
 struct path;
@@ -82,3 +164,15 @@ void registry_update_counters(const struct registry *registry);
 /* Counts what has gone along the path's old trail, and takes over the new one, which may be NULL.
  */
 void path_set_trail(const struct device *device, const struct path *path, struct trail *trail);
+
+/* Counts a packet with a wrong key, and tells the port's subnet agent. */
+
+/* Who sent a packet. */
+struct packet_source {
+	uint32_t lid, qpn;
+	uint8_t sl;
+};
+
+/* `qp` is the one that refused it. */
+void violation_record(struct view *view, const struct qp *qp, enum packet_key kind, uint32_t key,
+		      struct packet_source source);

@@ -1,7 +1,7 @@
 #include "core/cq.h"
 
 #include "core/qp.h"
-#include "core/refusal.h"
+#include "core/registry.h"
 #include "core/ring.h"
 
 #include <assert.h>

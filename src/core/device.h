@@ -1,11 +1,10 @@
 /* core/device.h: the service's private side of one adapter: who holds which number. */
 #pragma once
 
-#include "base/buddy.h"
 #include "base/list.h"
 #include "base/pool.h"
 #include "core/counters.h"
-#include "core/function.h"
+#include "core/limit.h"
 
 struct registry;
 
@@ -24,8 +23,7 @@ struct device_identity {
 /* Hears of a device's events inside the service. */
 struct device_watcher {
 	struct list link;
-	void (*notice)(struct device_watcher *watcher, enum ibv_event_type type,
-				uint8_t port);
+	void (*notice)(struct device_watcher *watcher, enum ibv_event_type type, uint8_t port);
 };
 
 struct device {

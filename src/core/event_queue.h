@@ -2,7 +2,7 @@
  * produces entries; the driver's part consumes them, and finds the pipe that each is for. */
 #pragma once
 
-#include "base/timer.h"
+#include "base/loop.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 /* core/heap.h: the service's allocator for the fabric's shared memory. */
 #pragma once
 
-#include "datapath/table.h"
+#include "datapath/arena.h"
 
 struct heap {
 	struct arena *arena;

@@ -1,6 +1,6 @@
 #include "core/memlock.h"
 
-#include "core/refusal.h"
+#include "core/registry.h"
 #include "core/resource.h"
 
 #include <stdlib.h>

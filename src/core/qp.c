@@ -1,7 +1,7 @@
 #include "core/qp.h"
 
-#include "core/refusal.h"
 #include "core/region.h"
+#include "core/registry.h"
 #include "core/ring.h"
 #include "datapath/explain.h"
 

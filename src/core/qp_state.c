@@ -1,11 +1,126 @@
 #include "core/qp_state.h"
 
 #include "core/address.h"
-#include "core/migration.h"
-#include "core/qp_names.h"
-#include "core/refusal.h"
+#include "core/registry.h"
 
 #include <errno.h>
+#include <stdio.h>
+
+#define NAMED(bit)                                                                                 \
+	{                                                                                          \
+		bit, #bit                                                                          \
+	}
+
+const char *qp_state_word(enum ibv_qp_state state)
+{
+	static const char *const words[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
+
+	return state < ARRAY_SIZE(words) ? words[state] : "an unknown state";
+}
+
+struct attribute_names qp_attribute_names(uint32_t mask)
+{
+	static const struct {
+		uint32_t bit;
+		const char *name;
+	} attributes[] = {
+		NAMED(IBV_QP_CUR_STATE),
+		NAMED(IBV_QP_EN_SQD_ASYNC_NOTIFY),
+		NAMED(IBV_QP_ACCESS_FLAGS),
+		NAMED(IBV_QP_PKEY_INDEX),
+		NAMED(IBV_QP_PORT),
+		NAMED(IBV_QP_QKEY),
+		NAMED(IBV_QP_AV),
+		NAMED(IBV_QP_PATH_MTU),
+		NAMED(IBV_QP_TIMEOUT),
+		NAMED(IBV_QP_RETRY_CNT),
+		NAMED(IBV_QP_RNR_RETRY),
+		NAMED(IBV_QP_RQ_PSN),
+		NAMED(IBV_QP_MAX_QP_RD_ATOMIC),
+		NAMED(IBV_QP_ALT_PATH),
+		NAMED(IBV_QP_MIN_RNR_TIMER),
+		NAMED(IBV_QP_SQ_PSN),
+		NAMED(IBV_QP_MAX_DEST_RD_ATOMIC),
+		NAMED(IBV_QP_PATH_MIG_STATE),
+		NAMED(IBV_QP_CAP),
+		NAMED(IBV_QP_DEST_QPN),
+	};
+	struct attribute_names names = { "" };
+	size_t used = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(attributes) && used < sizeof(names.text); i++)
+		if (mask & attributes[i].bit)
+			used += (size_t)snprintf(names.text + used, sizeof(names.text) - used,
+						 "%s%s", used ? " | " : "", attributes[i].name);
+	return names;
+}
+
+void migration_switch(struct qp_record *record)
+{
+	struct device *device = record->resource.context->device;
+	struct qp *qp = record->qp;
+
+	qp_update_counters(record);
+	qp->attr.port_num = qp->attr.alt_port_num;
+	qp->attr.pkey_index = qp->attr.alt_pkey_index;
+	qp->attr.timeout = qp->attr.alt_timeout;
+	qp->attr.path_mig_state = IBV_MIG_MIGRATED;
+	qp->sender.outbound.retries = 0;
+	registry_reroute(device->registry);
+	path_set(device, &qp->path, &qp->attr.alt_ah_attr);
+	service_request_event(&device->registry->view, &qp->service_flags, IBV_EVENT_PATH_MIG);
+}
+
+bool migration_switch_sender(struct view *view, struct qp *qp)
+{
+	if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
+		return false;
+	migration_switch(qp_record_of(view, qp));
+	receiver_unlock(&view->executor, qp);
+	return true;
+}
+
+static bool came_by_alternate(struct hca *hca, const struct qp *qp, uint8_t number,
+			      const struct packet *packet)
+{
+	const struct ibv_ah_attr *alternate = &qp->attr.alt_ah_attr;
+	const struct network_header *network = &packet->network;
+	const struct port *port = hca_port(hca, number);
+
+	return number == qp->attr.alt_port_num &&
+	       network->slid == port_address_lid(port, alternate) &&
+	       port_path_bits(port, network->dlid) ==
+		       port_path_bits(port, alternate->src_path_bits) &&
+	       pkeys_match(packet->pkey, port->pkeys[qp->attr.alt_pkey_index]) &&
+	       (network->framing == FRAMING_IB_LOCAL || !alternate->is_global ||
+		gid_equal(&network->sgid, &alternate->grh.dgid));
+}
+
+void migration_follow(struct qp_record *record, uint8_t port, const struct packet *packet)
+{
+	struct device *device = record->resource.context->device;
+	struct view *view = &device->registry->view;
+	struct qp *qp = record->qp;
+
+	if (qp_state(qp) < IBV_QPS_RTR || qp_state(qp) == IBV_QPS_ERR ||
+	    port_is_roce(qp_port(view, qp)))
+		return;
+	if (qp->attr.path_mig_state == IBV_MIG_REARM && !packet->migrated &&
+	    packet->network.slid == qp->path.dlid) {
+		qp->attr.path_mig_state = IBV_MIG_ARMED;
+		registry_reroute(device->registry);
+	}
+	if (qp->attr.path_mig_state != IBV_MIG_ARMED || !packet->migrated)
+		return;
+	if (!came_by_alternate(device->hca, qp, port, packet)) {
+		service_request_event(view, &qp->service_flags, IBV_EVENT_PATH_MIG_ERR);
+		return;
+	}
+	if (!qp_quiesce(record))
+		return;
+	migration_switch(record);
+	qp_resume(record);
+}
 
 enum {
 	RC,

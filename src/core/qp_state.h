@@ -2,6 +2,42 @@
 #pragma once
 
 #include "core/qp.h"
+#include "datapath/qp.h"
+
+/* Queue pair states and attributes, as programs write them. */
+
+struct attribute_names {
+	char text[400];
+};
+
+/* "RTR" and so on. */
+const char *qp_state_word(enum ibv_qp_state state);
+/* Like "IBV_QP_AV | IBV_QP_PORT". */
+struct attribute_names qp_attribute_names(uint32_t mask);
+
+/* Automatic path migration (17.2.8), which InfiniBand ports have. */
+
+static inline bool migration_is_armed(struct view *view, const struct qp *qp)
+{
+	return qp->attr.path_mig_state == IBV_MIG_ARMED && !port_is_roce(qp_port(view, qp));
+}
+
+/* Whether two ends have something to tell each other, which only a packet's MigReq bit can. */
+static inline bool migration_needs_packets(const struct qp *qp, const struct qp *peer)
+{
+	const enum ibv_mig_state ours = qp->attr.path_mig_state, theirs = peer->attr.path_mig_state;
+
+	return ours == theirs ? ours == IBV_MIG_REARM
+			      : ours == IBV_MIG_ARMED || theirs == IBV_MIG_ARMED;
+}
+
+/* Makes the alternate path the primary one, and says so. Needs both locks. */
+void migration_switch(struct qp_record *record);
+/* The same for one who holds the sender's lock. False if the other is busy. */
+RARE bool migration_switch_sender(struct view *view, struct qp *qp);
+/* Acts on a packet's MigReq bit, for a queue pair that is not in Migrated. If it is armed
+ * still and the bit is set, the packet must be dropped. */
+RARE void migration_follow(struct qp_record *record, uint8_t port, const struct packet *packet);
 
 /* `mask` has IBV_QP_* bits. On an error nothing has changed. */
 int qp_modify(struct qp_record *record, const struct ibv_qp_attr *attr, uint32_t mask);

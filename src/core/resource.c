@@ -1,6 +1,6 @@
 #include "core/resource.h"
 
-#include "core/refusal.h"
+#include "core/registry.h"
 
 #include <assert.h>
 #include <errno.h>

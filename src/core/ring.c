@@ -1,6 +1,6 @@
 #include "core/ring.h"
 
-#include "core/refusal.h"
+#include "core/registry.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 #include "core/srq.h"
 
-#include "core/refusal.h"
+#include "core/registry.h"
 #include "core/ring.h"
 #include "core/xrc.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/resource.h"
-#include "datapath/srq.h"
+#include "datapath/qp.h"
 
 struct srq_record {
 	struct resource resource;

@@ -1,8 +1,12 @@
 #include "core/takeover.h"
 
-#include "datapath/exchange.h"
-#include "datapath/scratch.h"
+#include "base/clock.h"
+#include "base/scheduling.h"
+#include "datapath/direct.h"
+#include "datapath/memory.h"
+#include "datapath/request.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static struct qp *qp_at(struct view *view, shm_ref ref)
@@ -172,4 +176,211 @@ void takeover_service(struct view *view)
 	relieve(view, journal, true);
 	clear_slot(journal);
 	executor_begin_service(view);
+}
+
+/* Short, so that we soon find a thread asleep that only naps. */
+#define INTERVAL_NS (130 * NS_PER_US)
+/* A step takes far less. Relieving a poster that is only slow does no harm. */
+#define STEP_PATIENCE_NS (2 * NS_PER_MS)
+/* Where the kernel will not tell us, a thread that has been silent for this long is not running. */
+#define BLIND_PATIENCE_NS (20 * NS_PER_MS)
+/* A thread in the old freezer looks like one that waits for a page. */
+#define PAGE_PATIENCE_NS NS_PER_S
+/* Far more processor time than a call takes, even one that finds none of its pages mapped. */
+#define CALL_NS (4 * NS_PER_MS)
+#define CALL_NS_PER_BYTE 16
+#define SPOILED_ADDRESS ((void *)1)
+
+static void enter(const struct watchdog *watchdog, struct suspect *suspect, enum suspicion state)
+{
+	suspect->state = state;
+	suspect->since_ns = watchdog->timers->now_ns;
+}
+
+static bool has_waited(const struct watchdog *watchdog, const struct suspect *suspect, uint64_t ns)
+{
+	return watchdog->timers->now_ns - suspect->since_ns >= ns;
+}
+
+/* Once we have run on the processor where the thread last did, it has been switched out, and will
+ * test its fence again. Its state would not do: a thread shows as stopped before it is off. */
+static bool displace(struct view *view, const struct journal *journal)
+{
+	uint32_t processor = 0;
+	const struct span to = span_of_own(&processor, sizeof(processor));
+	const struct span from = {
+		.address = journal->thread_area + offsetof(struct fence_thread_area, cpu_id),
+		.length = sizeof(processor),
+		.process = journal->last_process,
+	};
+
+	return memory_copy(&view->executor, &to, &from, to.length, COPY_ANY_ORDER) == COPY_DONE &&
+	       scheduling_visit(processor);
+}
+
+static uint64_t longest_call_ns(const struct journal *journal)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t i = 0; i < MIN(journal->call_pieces, JOURNAL_CALL_PIECES); i++)
+		bytes += (uint32_t)journal->call[i].iov_len;
+	return CALL_NS + bytes * CALL_NS_PER_BYTE;
+}
+
+/* A call that the kernel has begun runs to its end, so one that is spoiled is over, or harmless, as
+ * soon as the thread has been anywhere else: stopped, asleep, or busy in a signal handler. */
+static bool call_is_over(const struct watchdog *watchdog, struct suspect *suspect,
+			 struct journal *journal)
+{
+	void *address = __atomic_load_n(&journal->call->iov_base, __ATOMIC_SEQ_CST);
+	const int32_t pid = watchdog->view->root->exports[export_index(journal->last_process)].pid;
+	struct thread_status status;
+
+	if (!address ||
+	    !__atomic_compare_exchange_n(&journal->call->iov_base, &address, SPOILED_ADDRESS, false,
+					 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+		return true;
+	if (address != SPOILED_ADDRESS)
+		suspect->tid = scheduling_find_thread(pid, journal->tid);
+	if (!suspect->tid)
+		return true;
+	if (!scheduling_read_status(pid, suspect->tid, &status))
+		return has_waited(watchdog, suspect, BLIND_PATIENCE_NS);
+	if (address != SPOILED_ADDRESS)
+		suspect->ran_ns = status.ran_ns;
+	if (status.state == 'D')
+		return has_waited(watchdog, suspect, PAGE_PATIENCE_NS);
+	return status.state != 'R' ||
+	       status.ran_ns >= suspect->ran_ns + status.lag_ns + longest_call_ns(journal);
+}
+
+/* Returns whether the slot is to be looked at again. */
+static bool review(struct watchdog *watchdog, struct suspect *suspect, struct journal *journal)
+{
+	struct view *view = watchdog->view;
+
+	if (suspect->state == SUSPICION_WATCHED) {
+		if (!fence_is_raised(&journal->fence)) {
+			if (!journal->process || journal->steps != suspect->steps)
+				return false;
+			if (!has_waited(watchdog, suspect, STEP_PATIENCE_NS))
+				return true;
+		}
+		atomic_store(&journal->fence.is_raised, true);
+		enter(watchdog, suspect, SUSPICION_FENCED);
+	}
+	if (takeover_reopen(view, journal))
+		return false;
+	/* It knows of its fence by now, and will tell us when it leaves. */
+	if (journal->is_relieved)
+		return false;
+	if (suspect->state == SUSPICION_FENCED) {
+		if (!displace(view, journal) && !has_waited(watchdog, suspect, BLIND_PATIENCE_NS))
+			return true;
+		enter(watchdog, suspect, SUSPICION_DISPLACED);
+	}
+	/* After a relief we look once more, in case it left without having seen its fence. */
+	if (call_is_over(watchdog, suspect, journal))
+		takeover_relieve(view, journal);
+	return true;
+}
+
+static void keep_watching(struct watchdog *watchdog)
+{
+	if (!timer_armed(&watchdog->timer))
+		timer_arm_after(watchdog->timers, &watchdog->timer, INTERVAL_NS);
+}
+
+static void review_all(struct timer *timer)
+{
+	struct watchdog *watchdog = container_of(timer, struct watchdog, timer);
+
+	for (uint32_t slot = SERVICE_SLOT + 1; slot < JOURNAL_SLOTS; slot++) {
+		struct suspect *suspect = &watchdog->suspects[slot];
+
+		if (suspect->state &&
+		    review(watchdog, suspect, &watchdog->view->root->journals[slot]))
+			keep_watching(watchdog);
+		else
+			suspect->state = SUSPICION_NONE;
+	}
+}
+
+void watchdog_init(struct watchdog *watchdog, struct view *view, struct timers *timers)
+{
+	watchdog->view = view;
+	watchdog->timers = timers;
+	timer_init(&watchdog->timer, review_all);
+}
+
+void watchdog_stop(struct watchdog *watchdog)
+{
+	timer_cancel(watchdog->timers, &watchdog->timer);
+}
+
+void watchdog_suspect(struct watchdog *watchdog, uint32_t slot)
+{
+	struct suspect *suspect = &watchdog->suspects[slot];
+
+	if (suspect->state)
+		return;
+	enter(watchdog, suspect, SUSPICION_WATCHED);
+	suspect->steps = watchdog->view->root->journals[slot].steps;
+	keep_watching(watchdog);
+}
+
+static void reopen(struct watchdog *watchdog, uint32_t slot)
+{
+	if (takeover_reopen(watchdog->view, &watchdog->view->root->journals[slot]))
+		watchdog->suspects[slot].state = SUSPICION_NONE;
+	else
+		watchdog_suspect(watchdog, slot);
+}
+
+void watchdog_reopen(struct watchdog *watchdog, uint32_t slot)
+{
+	if (slot != SERVICE_SLOT && slot < JOURNAL_SLOTS &&
+	    fence_is_raised(&watchdog->view->root->journals[slot].fence))
+		reopen(watchdog, slot);
+}
+
+void watchdog_bury(struct watchdog *watchdog, uint32_t process)
+{
+	const struct root *root = watchdog->view->root;
+
+	for (uint32_t slot = SERVICE_SLOT + 1; slot < atomic_load(&root->journal_end); slot++) {
+		struct journal *journal = &watchdog->view->root->journals[slot];
+
+		if (process && atomic_load(&journal->process) == process)
+			atomic_store(&journal->fence.is_raised, true);
+		watchdog_reopen(watchdog, slot);
+	}
+}
+
+bool protection_forbids(pid_t pid, uint64_t address, uint64_t length, bool writing)
+{
+	char path[32];
+	char *line = NULL;
+	size_t room = 0;
+	bool forbidden = false;
+
+	(void)snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+
+	FILE *maps = fopen(path, "re");
+
+	if (!maps)
+		return false;
+	/* Each line begins like "1000-3000 rw-p", and they are in order. */
+	while (!forbidden && getline(&line, &room, maps) > 0) {
+		char *rest;
+		const uint64_t start = strtoull(line, &rest, 16);
+		const uint64_t end = strtoull(rest + 1, &rest, 16);
+
+		if (start >= address + length)
+			break;
+		forbidden = end > address && rest[writing ? 2 : 1] == '-';
+	}
+	free(line);
+	(void)fclose(maps);
+	return forbidden;
 }

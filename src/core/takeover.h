@@ -2,7 +2,13 @@
  * For the service and its guardian. It needs nothing but the shared contexts. */
 #pragma once
 
+#include "base/loop.h"
 #include "datapath/executor.h"
+#include "datapath/view.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
 
 /* No store or call of the poster's may be able to take effect any more. It may still be running,
  * and keeps its slot. False if this must be tried again. */
@@ -14,3 +20,39 @@ bool takeover_reopen(struct view *view, struct journal *journal);
 
 /* For the guardian: does the same for the slot of the service, and makes that its own. */
 void takeover_service(struct view *view);
+
+/* Relieves a poster that keeps the service waiting.
+ * It raises the poster's fence, and takes over once nothing can slip past that any more. */
+
+struct watchdog {
+	struct view *view;
+	struct timers *timers;
+	struct timer timer;
+	struct suspect {
+		enum suspicion {
+			SUSPICION_NONE,
+			SUSPICION_WATCHED,
+			SUSPICION_FENCED,    /* it may be past a test of the fence */
+			SUSPICION_DISPLACED, /* it may be in a system call */
+		} state;
+		uint32_t steps;
+		uint64_t since_ns; /* in this state */
+		int32_t tid;	   /* in our namespace, once its call is spoiled */
+		uint64_t ran_ns;   /* its processor time at that moment */
+	} suspects[JOURNAL_SLOTS];
+};
+
+void watchdog_init(struct watchdog *watchdog, struct view *view, struct timers *timers);
+void watchdog_stop(struct watchdog *watchdog);
+
+/* If that poster does not get on, it is soon relieved. */
+void watchdog_suspect(struct watchdog *watchdog, uint32_t slot);
+/* The poster has left that slot with its fence raised. */
+void watchdog_reopen(struct watchdog *watchdog, uint32_t slot);
+/* Takes over from the threads of a process that has died. */
+void watchdog_bury(struct watchdog *watchdog, uint32_t process);
+
+/* Asks the kernel whether another process's pages allow an access. */
+
+/* Slow. True if one of the pages is known not to allow it; a hole does not count. */
+bool protection_forbids(pid_t pid, uint64_t address, uint64_t length, bool writing);

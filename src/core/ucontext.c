@@ -2,15 +2,104 @@
 
 #include "core/address.h"
 #include "core/cq.h"
-#include "core/group.h"
 #include "core/qp.h"
 #include "core/region.h"
+#include "core/registry.h"
 #include "core/srq.h"
-#include "core/users.h"
 #include "core/xrc.h"
+#include "datapath/explain.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+/* Like "2 qp (first: number 0x11), 1 mr (first: key 0x201)". */
+struct census {
+	char text[320];
+	size_t used;
+};
+
+static bool uses(const struct resource *user, const struct resource *used)
+{
+	if (user->kind == RESOURCE_SRQ && used->kind == RESOURCE_CQ)
+		return (const void *)((const struct srq_record *)user)->cq == used;
+	if (user->kind != RESOURCE_QP || used->kind == RESOURCE_PD)
+		return user->pd == used;
+
+	const struct qp_record *record = (const struct qp_record *)user;
+
+	return (const void *)record->send_cq == used || (const void *)record->recv_cq == used ||
+	       (const void *)record->srq == used;
+}
+
+static void census_add(struct census *census, const struct resource *first, uint32_t count)
+{
+	const char *label = "handle";
+	uint32_t number = first->number;
+
+	if (first->kind == RESOURCE_QP) {
+		label = "number";
+		number = ((const struct qp_record *)first)->qp->number;
+	} else if (first->kind == RESOURCE_MR || first->kind == RESOURCE_MW) {
+		label = "key";
+		number = ((const struct key_record *)first)->entry->key;
+	}
+	if (census->used < sizeof(census->text))
+		census->used += (size_t)snprintf(census->text + census->used,
+						 sizeof(census->text) - census->used,
+						 "%s%u %s (%s%s %#x)", census->used ? ", " : "",
+						 count, resource_kind_name(first->kind),
+						 count > 1 ? "the first has " : "", label, number);
+}
+
+/* Of the users of `used`; of everything if that is NULL. */
+static struct census take_census(const struct ucontext *context, const struct resource *used)
+{
+	struct census census = { .used = 0 };
+
+	for (int kind = 0; kind < RESOURCE_KINDS; kind++) {
+		const struct resource *first = NULL;
+		uint32_t count = 0;
+
+		list_for_each(resource, &context->resources[kind], struct resource, link)
+			if ((!used || uses(resource, used)) && !count++)
+				first = resource;
+		if (first)
+			census_add(&census, first, count);
+	}
+	return census;
+}
+
+int decline_busy(const struct resource *resource)
+{
+	const struct device *device = resource->context->device;
+
+	if (resource->kind == RESOURCE_QP)
+		return decline(device, EBUSY,
+			       "it is still attached to %u multicast group(s); call "
+			       "ibv_detach_mcast first",
+			       resource->users);
+	return decline(device, EBUSY, "the %s is still used by %s; destroy those first",
+		       resource_kind_name(resource->kind),
+		       take_census(resource->context, resource).text);
+}
+
+void warn_of_leftovers(const struct ucontext *context)
+{
+	bool any = false;
+
+	/* Stock code leaves these by themselves: librdmacm a protection domain, perftest a CQ, and
+	 * the usnic provider the region for its headers. */
+	const int end = context->device->identity.kind == ADAPTER_USNIC ? RESOURCE_MR : RESOURCE_CQ;
+
+	for (int kind = 0; kind < end; kind++)
+		any |= !list_empty(&context->resources[kind]);
+	if (any)
+		explain(&context->device->registry->view, EXPLAIN_WARNING,
+			(struct explain_subject){ context->device->hca, context->pid, 0 },
+			"resources were left at exit or ibv_close_device: %s; destroy them first",
+			take_census(context, NULL).text);
+}
 
 int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct ucontext **opened)
 {

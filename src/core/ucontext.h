@@ -3,6 +3,13 @@
 
 #include "core/resource.h"
 
+/* Says what still uses a resource, and what a program has left behind. */
+
+/* Names the users of a resource that has some. Returns -EBUSY. */
+int decline_busy(const struct resource *resource);
+/* For a context that is about to close. */
+void warn_of_leftovers(const struct ucontext *context);
+
 /* Returns the program's end of the pipe of asynchronous events, or -errno. */
 int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct ucontext **opened);
 /* Returns 0 or -EINPROGRESS. */

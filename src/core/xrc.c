@@ -1,6 +1,6 @@
 #include "core/xrc.h"
 
-#include "core/refusal.h"
+#include "core/registry.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "datapath/atomics.h"
 
-#include "datapath/lock.h"
+#include "datapath/executor.h"
 
 #define WORD_BYTES 8U
 /* A stripe follows the offset in the page, which is the same in every mapping of that page. */

@@ -14,3 +14,39 @@ enum direct_result {
  * The caller holds the sender's lock, and that side has no completion waiting. */
 enum direct_result direct_send(struct executor *executor, struct qp *qp, void *ring,
 			       uint32_t most_bytes);
+
+/* Ends a request on the direct path at both of its ends, as one step.
+ * The worker holds the sender's lock and the peer's receiver's, and has filled in its record. */
+
+/* It can be repeated. The completions are left for each side to settle. */
+static inline void exchange_apply(struct executor *executor, const struct exchange_record *record,
+				  struct qp *qp, struct qp *peer, void *ring)
+{
+	executor_set(executor, peer->receiver.psn, record->receiver_psn);
+	executor_set(executor, peer->receiver.msn, record->receiver_msn);
+	if (record->completes_receive)
+		stage_set(executor, &peer->receiver.pending.stage, PHASE_COMPLETED);
+	executor_set(executor, qp->sender.psn, record->sender_psn);
+	sender_retire(executor, qp, ring, record->cursor);
+	if (record->completes_send)
+		stage_set(executor, &qp->sender.pending.stage, PHASE_COMPLETED);
+}
+
+/* False if the fence was raised before the step began. Otherwise we or the service finish it. */
+static inline bool exchange_commit(struct executor *executor, struct qp *qp, struct qp *peer,
+				   void *ring)
+{
+	struct journal *journal = executor->journal;
+
+	if (!executor_publish(executor, journal->exchange.is_committed, true))
+		return false;
+	exchange_apply(executor, &journal->exchange, qp, peer, ring);
+	executor_set(executor, journal->landing.kind, LANDING_NONE);
+	executor_publish(executor, journal->exchange.is_committed, false);
+	return true;
+}
+
+/* What a posting thread does for the adapter. */
+
+/* Carries what is posted by the direct path, and leaves the rest to the service. */
+void doorbell_ring(struct view *view, struct qp *qp);

@@ -1,7 +1,7 @@
 #include "datapath/explain.h"
 
 #include "base/clock.h"
-#include "base/printable.h"
+#include "base/error.h"
 #include "base/sys.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* datapath/hca.h: one adapter as every process sees it: its ports and its tables of contexts. */
 #pragma once
 
+#include "datapath/arena.h"
 #include "datapath/port.h"
-#include "datapath/table.h"
 
 #define HCA_LABEL_BYTES 144
 #define HCA_QP_SLOTS (HCA_RESERVED_QPNS + HCA_MAX_QP)

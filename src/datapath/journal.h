@@ -69,5 +69,5 @@ struct journal {
 	 * spoils it, so that a call that has yet to enter the kernel copies nothing. */
 	struct iovec call[JOURNAL_CALL_PIECES];
 	uint32_t call_pieces;
-	alignas(CACHE_LINE) uint8_t scratch[JOURNAL_SCRATCH_BYTES]; /* see datapath/scratch.h */
+	alignas(CACHE_LINE) uint8_t scratch[JOURNAL_SCRATCH_BYTES]; /* see datapath/request.h */
 };

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/sys.h"
 #include "datapath/executor.h"
-#include "datapath/page_file.h"
+#include "datapath/umem.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,58 @@
 #include "datapath/qp.h"
 
-#include "datapath/scratch.h"
+#include "datapath/request.h"
+
+inline void srq_finish_claim(struct executor *executor, struct queue *queue, void *ring,
+			     struct stage *stage, uint32_t cursor)
+{
+	queue_set_cursor(executor, queue, ring, queue_after(queue, cursor));
+	stage_set(executor, stage, PHASE_CLAIMED);
+}
+
+static enum claim_result claim_locked(struct executor *executor, struct srq *srq, void *ring,
+				      struct stage *stage, struct recv_request *request)
+{
+	struct view *view = executor->view;
+	struct queue *queue = &srq->guarded.queue;
+	struct recv_request *copy = &journal_scratch(executor->journal)->receive;
+	const uint32_t cursor = queue_cursor(queue);
+
+	if (!queue_has_request(executor, queue, ring))
+		return CLAIM_EMPTY;
+
+	const bool reaches_limit =
+		unlikely(srq->limit) && queue_count(executor, queue, ring) <= srq->limit;
+
+	/* Events are the service's. To a fenced poster, the ring may no longer be the queue's. */
+	if ((reaches_limit && !view->is_service) || executor_is_fenced(executor) ||
+	    unlikely(!queue_format(view, queue)->read_recv(queue, ring, cursor, copy)))
+		return CLAIM_BUSY;
+	executor_copy(executor, request, copy,
+		      offsetof(struct recv_request, sges) + copy->sge_count * sizeof(*copy->sges));
+	if (!guarded_queue_begin(executor, &srq->guarded, stage, cursor))
+		return CLAIM_BUSY;
+	srq_finish_claim(executor, queue, ring, stage, cursor);
+	guarded_queue_end(executor);
+	if (reaches_limit) {
+		srq->limit = 0;
+		service_request_event(view, &srq->service_flags, IBV_EVENT_SRQ_LIMIT_REACHED);
+	}
+	return CLAIM_DONE;
+}
+
+enum claim_result srq_claim(struct executor *executor, struct srq *srq, struct stage *stage,
+			    struct recv_request *request)
+{
+	void *ring = guarded_queue_lock(executor, &srq->guarded);
+
+	if (unlikely(!ring))
+		return CLAIM_BUSY;
+
+	const enum claim_result result = claim_locked(executor, srq, ring, stage, request);
+
+	lock_release(executor, &srq->guarded.lock);
+	return result;
+}
 
 /* Each entry of a private ring takes system calls, and the service has others to serve. */
 #define PRIVATE_FLUSH_BUDGET 256U
@@ -271,4 +323,61 @@ bool receiver_flush(struct view *view, struct qp *qp)
 		service_request_event(view, &qp->service_flags, IBV_EVENT_QP_LAST_WQE_REACHED);
 	}
 	return claim == CLAIM_EMPTY;
+}
+
+enum ibv_wc_status requester_check(const struct qp *qp, struct send_request *request)
+{
+	const struct operation_rules *rules = &operation_rules[request->remote.operation];
+
+	if (unlikely(!(rules->services & service_of(qp->type))))
+		return IBV_WC_LOC_QP_OP_ERR;
+	if (rules->rd_atomic && unlikely(request->is_inline || !qp->attr.max_rd_atomic))
+		return IBV_WC_LOC_QP_OP_ERR;
+	if (unlikely(request->length > HCA_MAX_MESSAGE))
+		return IBV_WC_LOC_LEN_ERR;
+	if (rules->eight_bytes) {
+		if (request->length < sizeof(uint64_t))
+			return IBV_WC_LOC_LEN_ERR;
+		request->length = sizeof(uint64_t);
+	}
+	return IBV_WC_SUCCESS;
+}
+
+enum ibv_wc_status requester_gather(struct executor *executor, const struct qp *qp,
+				    const struct send_request *request, uint32_t offset,
+				    uint32_t length, struct spans *data)
+{
+	if (request->is_inline) {
+		spans_add_own(data, request->inline_data + offset, length);
+		return IBV_WC_SUCCESS;
+	}
+
+	const bool written = operation_rules[request->remote.operation].rd_atomic;
+	const struct key_user user =
+		qp_key_user(executor->view, qp, written ? IBV_ACCESS_LOCAL_WRITE : 0);
+
+	return key_gather(executor, &user, request->sges, offset, length, data) == KEY_OK
+		       ? IBV_WC_SUCCESS
+		       : IBV_WC_LOC_PROT_ERR;
+}
+
+bool requester_execute_local(struct executor *executor, const struct qp *qp,
+			     const struct send_request *request, enum ibv_wc_status *status)
+{
+	const struct key_user user = qp_key_user(executor->view, qp, 0);
+	const enum mw_result result =
+		request->remote.operation == OP_BIND
+			? mw_bind(executor, &user, &request->bind)
+			: mw_invalidate_local(executor->view, &user, request->remote.immediate);
+
+	/* Verbs has one status for the specification's "memory management operation error". */
+	*status = result == MW_DONE ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
+	return result != MW_BUSY;
+}
+
+void requester_drained(struct view *view, struct qp *qp)
+{
+	if (qp->attr.sq_draining && qp->attr.en_sqd_async_notify)
+		service_request_event(view, &qp->service_flags, IBV_EVENT_SQ_DRAINED);
+	qp->attr.sq_draining = 0;
 }

@@ -3,15 +3,96 @@
  * both to change the attributes. Functions named for a side need that side's lock. */
 #pragma once
 
-#include "base/timer.h"
+#include "base/loop.h"
 #include "datapath/cq.h"
 #include "datapath/explain.h"
-#include "datapath/outbound.h"
 #include "datapath/path.h"
-#include "datapath/send_watch.h"
-#include "datapath/srq.h"
+#include "datapath/queue.h"
 #include "datapath/traffic.h"
 #include "proto/ib/opcode.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A receive queue, whether it is shared or belongs to one queue pair. */
+
+struct srq {
+	alignas(CACHE_LINE) struct guarded_queue guarded;
+	_Atomic uint32_t limit; /* 0 while not armed */
+	uint32_t pd;
+	_Atomic uint32_t xrc_domain; /* 0 unless XRC targets may deliver to it */
+	shm_ref cq;		     /* for what they deliver */
+	struct service_flags service_flags;
+	uint64_t user_handle;
+};
+
+enum claim_result {
+	CLAIM_DONE,
+	CLAIM_EMPTY,
+	CLAIM_BUSY
+};
+
+/* Moves the oldest request out of the queue, and `stage` from PHASE_IDLE to PHASE_CLAIMED. */
+enum claim_result srq_claim(struct executor *executor, struct srq *srq, struct stage *stage,
+			    struct recv_request *request);
+/* The part of that which follows its record. It can be repeated. */
+void srq_finish_claim(struct executor *executor, struct queue *queue, void *ring,
+		      struct stage *stage, uint32_t cursor);
+
+/* What a requester knows of its packets. It lies in the shared queue pair and
+ * has no pointers, so whoever holds the sender's lock can carry on from it. */
+
+#define CREDITS_UNLIMITED UINT32_MAX
+
+/* A place in the send queue. Its PSNs, like all the requester's, do not wrap: the wire carries
+ * their low bits. */
+struct cursor {
+	uint64_t psn;
+	uint64_t first_psn; /* of its request */
+	uint32_t position;  /* of its request, from the head */
+	/* Of the requests before it: the reads and atomics, and those that take a receive. */
+	uint32_t rd_atomic, receives;
+};
+
+/* The congestion window. */
+struct cwnd {
+	uint32_t packets;
+	uint32_t growth;	 /* packets acknowledged since it last grew */
+	bool has_shrunk;	 /* until then it doubles with each round trip */
+	uint32_t lossy_for;	 /* packets, after the peer has reported a gap */
+	uint64_t round_trip_ns;	 /* smoothed; 0 while unknown */
+	uint64_t timed_psn;	 /* the packet that is being timed */
+	uint64_t timed_since_ns; /* TIME_NEVER if there is none */
+};
+
+struct outbound {
+	uint64_t head_psn;  /* the first of the request at the head */
+	uint64_t acked_psn; /* the first that is not acknowledged */
+	uint64_t fresh_psn; /* the first that was never sent */
+	struct cursor next;
+	uint32_t credits; /* the responder's receives, from the head on */
+	/* These count from the last progress. */
+	uint8_t retries, rnr_retries, probes, late_turns;
+	bool went_back;
+	uint64_t timeout_ns, probe_ns; /* when they are due, or TIME_NEVER */
+	uint64_t not_before_ns;	       /* after an RNR NAK */
+	uint64_t last_sent_ns;
+	struct cwnd cwnd;
+};
+
+/* What --check remembers of a send queue. The sender's lock covers it. */
+
+struct send_watch {
+	uint32_t inspected;   /* the ring index up to which requests have been looked at */
+	uint32_t unsignalled; /* requests since the last signalled one */
+	uint32_t candidates;  /* sends that could have been held */
+	uint8_t warned;	      /* a bit for each mistake, which is reported once */
+	_Atomic bool missed;  /* a doorbell found the lock busy, so the ring may have lapped us */
+	/* Until then the request at the head waits, and `digest` is of its data. 0 if none does. */
+	uint64_t held_until_ns;
+	uint64_t digest;
+};
 
 #define QPN_INDEX_BITS 17 /* the bits above them change when an entry is used again */
 #define QPN_MASK UINT32_C(0xffffff)
@@ -267,3 +348,21 @@ void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc
 /* Each completes all that is posted as flushed, in order. False if it must be called again. */
 RARE bool sender_flush(struct executor *executor, struct qp *qp);
 RARE bool receiver_flush(struct view *view, struct qp *qp);
+
+/* The rules of the sending side that both paths share.
+ * The caller holds the sender's lock. */
+
+/* Checks what can be checked before anything is sent. Cuts an atomic's length to 8. */
+enum ibv_wc_status requester_check(const struct qp *qp, struct send_request *request);
+
+/* Finds part of a request's local data. It stays valid until the worker drops its keys. */
+enum ibv_wc_status requester_gather(struct executor *executor, const struct qp *qp,
+				    const struct send_request *request, uint32_t offset,
+				    uint32_t length, struct spans *data);
+
+/* Binds or invalidates. False if it must be called again later. */
+RARE bool requester_execute_local(struct executor *executor, const struct qp *qp,
+				  const struct send_request *request, enum ibv_wc_status *status);
+
+/* Reports that the send queue has drained, if the program is waiting for that. */
+RARE void requester_drained(struct view *view, struct qp *qp);

@@ -3,7 +3,7 @@
  * and a request is copied out before it is checked. */
 #pragma once
 
-#include "datapath/lock.h"
+#include "datapath/executor.h"
 #include "datapath/request.h"
 
 enum queue_role {

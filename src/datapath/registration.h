@@ -3,7 +3,7 @@
 #pragma once
 
 #include "datapath/key.h"
-#include "datapath/page_file.h"
+#include "datapath/umem.h"
 
 #include <rdma/ib_user_verbs.h>
 

@@ -1,60 +1,495 @@
 #include "datapath/requester.h"
 
-#include "datapath/operation.h"
+#include "check/diagnosis.h"
+#include "core/transport/flow.h"
+#include "datapath/completer.h"
+#include "datapath/qp.h"
+#include "datapath/request.h"
+#include "datapath/responder.h"
 
-enum ibv_wc_status requester_check(const struct qp *qp, struct send_request *request)
+#include <arpa/inet.h>
+
+struct filler {
+	struct burst *burst;
+	const struct requester *requester;
+	uint32_t most_packets;
+	struct cursor cursor;
+	struct send_request request; /* the cursor's */
+};
+
+enum ibv_wc_status burst_read_request(const struct requester *requester, void *ring,
+				      uint32_t position, struct send_request *request)
 {
-	const struct operation_rules *rules = &operation_rules[request->remote.operation];
+	const struct qp *qp = requester->qp;
 
-	if (unlikely(!(rules->services & service_of(qp->type))))
-		return IBV_WC_LOC_QP_OP_ERR;
-	if (rules->rd_atomic && unlikely(request->is_inline || !qp->attr.max_rd_atomic))
-		return IBV_WC_LOC_QP_OP_ERR;
-	if (unlikely(request->length > HCA_MAX_MESSAGE))
-		return IBV_WC_LOC_LEN_ERR;
-	if (rules->eight_bytes) {
-		if (request->length < sizeof(uint64_t))
-			return IBV_WC_LOC_LEN_ERR;
-		request->length = sizeof(uint64_t);
+	sender_read(requester->view, qp, ring, queue_cursor(&qp->sender.queue) + position, request);
+	return requester_check(qp, request);
+}
+
+uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request)
+{
+	return qp->type == IBV_QPT_UD ? 1
+				      : packet_count((uint32_t)request->length, qp->attr.path_mtu);
+}
+
+static struct packet blank_packet(const struct filler *filler, const struct path *path)
+{
+	const struct requester *requester = filler->requester;
+
+	return packet_blank(requester->view, requester->qp, path, requester->output);
+}
+
+static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status status)
+{
+	filler->burst->status = status;
+	return BURST_UNSENT;
+}
+
+/* Appends a packet that takes `psns`, and moves the cursor behind it. */
+static struct packet *append(struct filler *filler, const struct packet *blank, uint32_t psns,
+			     bool first, bool last)
+{
+	const struct qp *qp = filler->requester->qp;
+	const struct remote_operation *remote = &filler->request.remote;
+	const struct operation_rules *rules = &operation_rules[remote->operation];
+	struct burst *burst = filler->burst;
+	struct cursor *cursor = &filler->cursor;
+	struct packet *packet = &burst->packets[burst->count];
+
+	*packet = *blank;
+	packet->opcode = operation_opcode(qp_transport(qp), remote->operation, first, last);
+	packet->psn = (uint32_t)cursor->psn & filler->requester->qp->psn_mask;
+	packet->solicited = last && rules->takes_receive && remote->solicited;
+	packet->ack_request = last && qp->type == IBV_QPT_RC;
+	packet->immediate =
+		remote->operation == OP_SEND_INV ? remote->immediate : ntohl(remote->immediate);
+	packet->iova = remote->iova;
+	packet->rkey = remote->rkey;
+	packet->xrc_srq = qp->xrc ? remote->xrc_srq : 0;
+	packet->dma_length = (uint32_t)filler->request.length;
+	cursor->psn += psns;
+	if (last) {
+		cursor->first_psn = cursor->psn;
+		cursor->position++;
+		cursor->rd_atomic += rules->rd_atomic;
+		cursor->receives += rules->takes_receive;
 	}
-	return IBV_WC_SUCCESS;
+	burst->after[burst->count++] = *cursor;
+	return packet;
 }
 
-enum ibv_wc_status requester_gather(struct executor *executor, const struct qp *qp,
-				    const struct send_request *request, uint32_t offset,
-				    uint32_t length, struct spans *data)
+/* A message whose keys are wrong anywhere sends nothing. */
+static bool keys_fit(struct filler *filler)
 {
-	if (request->is_inline) {
-		spans_add_own(data, request->inline_data + offset, length);
-		return IBV_WC_SUCCESS;
+	struct spans data;
+
+	data.count = 0;
+
+	const enum ibv_wc_status status =
+		requester_gather(&filler->requester->view->executor, filler->requester->qp,
+				 &filler->request, 0, (uint32_t)filler->request.length, &data);
+
+	executor_drop_keys(&filler->requester->view->executor, 0);
+	return status == IBV_WC_SUCCESS;
+}
+
+/* Reads the payload of several packets at once. BURST_FULL stands for success. */
+static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t length)
+{
+	const struct span to = span_of_own(filler->burst->payloads + filler->burst->bytes, length);
+	struct spans from;
+	enum copy_result result = COPY_SOURCE_FAULT;
+
+	from.count = 0;
+	if (requester_gather(&filler->requester->view->executor, filler->requester->qp,
+			     &filler->request, offset, length, &from) == IBV_WC_SUCCESS)
+		result = memory_copy(&filler->requester->view->executor, &to, from.at, length,
+				     COPY_ANY_ORDER);
+	executor_drop_keys(&filler->requester->view->executor, 0);
+	if (result == COPY_DONE)
+		return BURST_FULL;
+	return result == COPY_SOURCE_FAULT ? end_unsent(filler, IBV_WC_LOC_PROT_ERR) : BURST_BUSY;
+}
+
+static void give_payload(struct burst *burst, struct packet *packet, uint32_t length)
+{
+	packet->payload = burst->payloads + burst->bytes;
+	packet->payload_bytes = length;
+	burst->bytes += length;
+}
+
+/* A read that is sent again asks only for what is missing. The local keys are not looked at until
+ * the response comes. */
+static enum burst_end add_fetch(struct filler *filler, uint32_t index)
+{
+	const struct qp *qp = filler->requester->qp;
+	const struct send_request *request = &filler->request;
+	const uint32_t offset = index * mtu_bytes(qp->attr.path_mtu);
+
+	if (filler->cursor.rd_atomic >= qp->attr.max_rd_atomic)
+		return BURST_WAITING;
+
+	const struct packet blank = blank_packet(filler, &qp->path);
+	struct packet *packet =
+		append(filler, &blank, burst_psn_count(qp, request) - index, true, true);
+
+	packet->iova += offset;
+	packet->dma_length -= offset;
+	packet->swap_add = request->remote.operand;
+	if (request->remote.operation == OP_COMPARE_SWAP)
+		packet->compare = request->remote.compare;
+	return BURST_FULL;
+}
+
+static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32_t allowed)
+{
+	const struct qp *qp = filler->requester->qp;
+	struct burst *burst = filler->burst;
+	const uint32_t mtu = mtu_bytes(qp->attr.path_mtu);
+	const uint32_t total = burst_psn_count(qp, &filler->request);
+	const uint32_t room =
+		MIN(filler->most_packets - burst->count, (BURST_BYTES - burst->bytes) / mtu);
+	const uint32_t end = index + MIN(MIN(total - index, allowed), room);
+	uint32_t length = MIN(end * mtu, (uint32_t)filler->request.length) - index * mtu;
+
+	if (!index && end < total && !keys_fit(filler))
+		return end_unsent(filler, IBV_WC_LOC_PROT_ERR);
+
+	const enum burst_end loaded = load(filler, index * mtu, length);
+
+	if (loaded != BURST_FULL)
+		return loaded;
+
+	const struct packet blank = blank_packet(filler, &qp->path);
+
+	for (; index < end; index++) {
+		const uint32_t part = MIN(length, mtu);
+
+		give_payload(burst, append(filler, &blank, 1, index == 0, index + 1 == total),
+			     part);
+		length -= part;
 	}
-
-	const bool written = operation_rules[request->remote.operation].rd_atomic;
-	const struct key_user user =
-		qp_key_user(executor->view, qp, written ? IBV_ACCESS_LOCAL_WRITE : 0);
-
-	return key_gather(executor, &user, request->sges, offset, length, data) == KEY_OK
-		       ? IBV_WC_SUCCESS
-		       : IBV_WC_LOC_PROT_ERR;
+	/* The rest of the message may have to wait for this answer. */
+	burst->packets[burst->count - 1].ack_request = qp->type == IBV_QPT_RC;
+	return BURST_FULL;
 }
 
-bool requester_execute_local(struct executor *executor, const struct qp *qp,
-			     const struct send_request *request, enum ibv_wc_status *status)
+/* 9.7.7.2.5: the first request beyond the credits is sent only as far as the packet that needs a
+ * receive, and those behind it wait for the answer. */
+static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
 {
-	const struct key_user user = qp_key_user(executor->view, qp, 0);
-	const enum mw_result result =
-		request->remote.operation == OP_BIND
-			? mw_bind(executor, &user, &request->bind)
-			: mw_invalidate_local(executor->view, &user, request->remote.immediate);
+	const struct outbound *out = &filler->requester->qp->sender.outbound;
+	const struct cursor *cursor = &filler->cursor;
+	const struct operation_rules *rules = &operation_rules[filler->request.remote.operation];
 
-	/* Verbs has one status for the specification's "memory management operation error". */
-	*status = result == MW_DONE ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
-	return result != MW_BUSY;
+	if (cursor->receives > out->credits)
+		return 0;
+	if (cursor->receives < out->credits || rules->remote_access ||
+	    out->acked_psn > cursor->first_psn)
+		return UINT32_MAX;
+	return index == 0;
 }
 
-void requester_drained(struct view *view, struct qp *qp)
+static enum burst_end add_connected(struct filler *filler)
 {
-	if (qp->attr.sq_draining && qp->attr.en_sqd_async_notify)
-		service_request_event(view, &qp->service_flags, IBV_EVENT_SQ_DRAINED);
-	qp->attr.sq_draining = 0;
+	const struct qp *qp = filler->requester->qp;
+	const struct outbound *out = &filler->requester->qp->sender.outbound;
+	const struct cursor *cursor = &filler->cursor;
+	const enum operation operation = filler->request.remote.operation;
+	const uint32_t index = (uint32_t)(cursor->psn - cursor->first_psn);
+	const uint64_t in_flight = cursor->psn - out->acked_psn;
+	const uint32_t psns = burst_psn_count(qp, &filler->request);
+	uint32_t allowed = UINT32_MAX;
+
+	/* The first can only be a request that the program has changed since it was started. */
+	if (index >= psns ||
+	    !OPCODES[operation_opcode(qp_transport(qp), operation, true, true)].name)
+		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
+	if (qp->type == IBV_QPT_RC) {
+		if (in_flight >= out->cwnd.packets || (filler->request.fence && cursor->rd_atomic))
+			return BURST_WAITING;
+		allowed = MIN(out->cwnd.packets - (uint32_t)in_flight,
+			      packets_with_credit(filler, index));
+	}
+	if (!allowed)
+		return BURST_WAITING;
+	if (!operation_rules[operation].rd_atomic)
+		return add_segments(filler, index, allowed);
+	/* At most half of all PSNs may be outstanding (9.7.1). */
+	if (in_flight + psns - index > filler->requester->qp->psn_mask / 2 + 1)
+		return BURST_WAITING;
+	return add_fetch(filler, index);
+}
+
+/* Whether the direct path has declined the cursor's request. */
+static bool is_engaged(const struct filler *filler)
+{
+	return !filler->cursor.position && filler->requester->qp->sender.engaged;
+}
+
+static enum burst_end add_datagram(struct filler *filler)
+{
+	struct view *view = filler->requester->view;
+	struct qp *qp = filler->requester->qp;
+	const struct send_request *request = &filler->request;
+	struct ah *ah = datagram_find_handle(view, qp, request);
+	const uint32_t qpn = request->datagram.qpn & QPN_MASK;
+
+	if (!ah)
+		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
+	/* C10-93.1.1: one that is too long is neither sent nor an error. */
+	if (!datagram_fits(view, qp, request)) {
+		diagnose_long_datagram(view, qp, request->length);
+		return end_unsent(filler, IBV_WC_SUCCESS);
+	}
+	if (!is_engaged(filler) &&
+	    datagram_is_direct(path_route(view, qp_hca(view, qp), &ah->path), qpn))
+		return BURST_WAITING;
+
+	const enum burst_end loaded = load(filler, 0, (uint32_t)request->length);
+
+	if (loaded != BURST_FULL)
+		return loaded;
+
+	const struct packet blank = blank_packet(filler, &ah->path);
+	struct packet *packet = append(filler, &blank, 1, true, true);
+
+	packet->dest_qpn = qpn;
+	packet->qkey = datagram_qkey(qp, request);
+	give_payload(filler->burst, packet, (uint32_t)request->length);
+	return BURST_FULL;
+}
+
+static enum burst_end add_request(struct filler *filler, void *ring)
+{
+	const enum ibv_wc_status status = burst_read_request(
+		filler->requester, ring, filler->cursor.position, &filler->request);
+
+	if (status != IBV_WC_SUCCESS || operation_rules[filler->request.remote.operation].local)
+		return end_unsent(filler, status);
+	return filler->requester->qp->type == IBV_QPT_UD ? add_datagram(filler)
+							 : add_connected(filler);
+}
+
+enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
+			  bool may_start)
+{
+	struct qp_sender *sender = &requester->qp->sender;
+	const uint32_t posted = queue_count(&requester->view->executor, &sender->queue, ring);
+	struct filler filler = { burst, requester, requester->output->was_full ? 1 : BURST_PACKETS,
+				 .cursor = requester->qp->sender.outbound.next };
+	const struct cursor *cursor = &filler.cursor;
+	enum burst_end end = BURST_FULL;
+
+	burst->count = 0;
+	burst->bytes = 0;
+	while (end == BURST_FULL && burst->count < filler.most_packets &&
+	       burst->bytes + mtu_bytes(IBV_MTU_4096) <= BURST_BYTES) {
+		const bool started = cursor->first_psn < requester->qp->sender.outbound.fresh_psn ||
+				     cursor->psn > cursor->first_psn || is_engaged(&filler);
+
+		if (cursor->position >= posted)
+			return BURST_EMPTY;
+		/* One that must fail does so at the head, once the queue is handed back. */
+		if (unlikely(qp_is_intercepted(requester->qp)) && !started && may_start &&
+		    !intercept_passes(requester->view, requester->qp, ring, cursor->position))
+			return BURST_WAITING;
+		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
+	}
+	return end;
+}
+
+/* How long the last packets of an unreliable connection are given to arrive. */
+#define STRAGGLER_NS (50 * NS_PER_MS)
+#define STRAGGLER_POLL_NS (200 * NS_PER_US)
+
+/* For a datagram, that depends on each one's address. */
+static bool needs_packets(const struct requester *requester)
+{
+	struct qp *qp = requester->qp;
+	struct qp *peer = qp->type == IBV_QPT_UD ? NULL : qp_local_peer(requester->view, qp);
+
+	return !peer || !connection_is_direct(requester->view, qp, peer);
+}
+
+/* The direct path has declined the request at the head, which now goes from its start. One that
+ * was handed back for a retry keeps its counts. On a direct connection it will most likely be
+ * refused, and without credits a send spends only one packet on learning that. */
+static void take_over(const struct requester *requester)
+{
+	struct qp_sender *sender = &requester->qp->sender;
+	const uint64_t psn = sender->psn;
+
+	sender->placed = 0;
+	if (sender->engaged)
+		return;
+	sender->engaged = true;
+	sender->outbound =
+		(struct outbound){ .head_psn = psn,
+				   .acked_psn = psn,
+				   .fresh_psn = psn,
+				   .next = { .psn = psn, .first_psn = psn },
+				   .credits = needs_packets(requester) ? CREDITS_UNLIMITED : 0,
+				   .timeout_ns = TIME_NEVER,
+				   .probe_ns = TIME_NEVER };
+	cwnd_init(&sender->outbound.cwnd);
+}
+
+static enum progress hand_back(const struct requester *requester)
+{
+	atomic_store(&requester->qp->sender.owner, OWNER_POSTERS);
+	atomic_thread_fence(memory_order_seq_cst);
+	return PROGRESS_MORE;
+}
+
+/* Nothing acknowledges them, and a message on the direct path would overtake them. */
+static bool has_stragglers(const struct requester *requester)
+{
+	struct qp *qp = requester->qp;
+	const struct qp *peer = qp->type == IBV_QPT_UC ? qp_local_peer(requester->view, qp) : NULL;
+
+	return peer && peer->receiver.psn != qp->sender.psn &&
+	       requester->now_ns < qp->sender.outbound.last_sent_ns + STRAGGLER_NS;
+}
+
+/* False if the link did not take all of it. */
+static bool transmit(const struct requester *requester, const struct burst *burst)
+{
+	struct outbound *out = &requester->qp->sender.outbound;
+	const uint32_t taken =
+		requester->output->transmit(requester->output, burst->packets, burst->count);
+
+	if (!taken)
+		return false;
+	for (uint64_t i = 0, psn = out->next.psn; i < taken && psn < out->fresh_psn; i++) {
+		qp_count_retransmission(requester->view, requester->qp);
+		psn = burst->after[i].psn;
+	}
+	if (burst->after[taken - 1].psn > out->fresh_psn) {
+		cwnd_sent(&out->cwnd, out->fresh_psn, requester->now_ns);
+		out->fresh_psn = burst->after[taken - 1].psn;
+	}
+	out->next = burst->after[taken - 1];
+	out->last_sent_ns = requester->now_ns;
+	requester->qp->sender.psn = (uint32_t)out->fresh_psn & requester->qp->psn_mask;
+	if (requester->qp->type == IBV_QPT_RC)
+		completer_start_timers(requester);
+	return taken == burst->count;
+}
+
+/* False if it must be tried again. */
+static bool end_unsent(const struct requester *requester, void *ring, enum ibv_wc_status status)
+{
+	struct send_request request;
+
+	burst_read_request(requester, ring, 0, &request);
+	if (status == IBV_WC_SUCCESS && requester->qp->type != IBV_QPT_UD) {
+		const bool done = requester_execute_local(&requester->view->executor, requester->qp,
+							  &request, &status);
+
+		executor_drop_keys(&requester->view->executor, 0);
+		if (!done)
+			return false;
+	}
+	completer_end_unsent(requester, ring, &request, status);
+	return true;
+}
+
+/* No request is under way, and the next may not go as packets. */
+static enum progress rest(const struct requester *requester, uint64_t *due_ns)
+{
+	if (!has_stragglers(requester))
+		return hand_back(requester);
+	*due_ns = requester->now_ns + STRAGGLER_POLL_NS;
+	return PROGRESS_WAITING;
+}
+
+/* From now on a doorbell sends a notice. One that came just before did not. */
+static bool stop_watching(const struct requester *requester, void *ring)
+{
+	struct qp_sender *sender = &requester->qp->sender;
+
+	atomic_store(&sender->owner, OWNER_SERVICE);
+	atomic_thread_fence(memory_order_seq_cst);
+	return queue_count(&requester->view->executor, &sender->queue, ring) <=
+	       requester->qp->sender.outbound.next.position;
+}
+
+static enum progress send_burst(const struct requester *requester, void *ring, uint64_t *due_ns)
+{
+	struct qp *qp = requester->qp;
+	struct outbound *out = &requester->qp->sender.outbound;
+	const bool may_start = qp_state(qp) == IBV_QPS_RTS && needs_packets(requester);
+	struct burst burst;
+	const enum burst_end end = burst_fill(&burst, requester, ring, may_start);
+
+	if (burst.count && !transmit(requester, &burst)) {
+		*due_ns = requester->now_ns + LINK_RETRY_NS;
+		return PROGRESS_WAITING;
+	}
+	if (end == BURST_FULL || (burst.count && qp->type != IBV_QPT_RC))
+		return PROGRESS_MORE;
+	if (end == BURST_BUSY)
+		return PROGRESS_BLOCKED;
+	if (end == BURST_UNSENT && !out->next.position)
+		return end_unsent(requester, ring, burst.status) ? PROGRESS_MORE : PROGRESS_BLOCKED;
+	if (out->head_psn == out->fresh_psn && (end == BURST_WAITING || !may_start))
+		return rest(requester, due_ns);
+	return end != BURST_EMPTY || stop_watching(requester, ring) ? PROGRESS_WAITING
+								    : PROGRESS_MORE;
+}
+
+/* An RNR NAK's time has passed, and none of the request was taken. It may succeed now, and a long
+ * one is far quicker by the direct path. */
+static enum progress retry_directly(const struct requester *requester)
+{
+	struct qp_sender *sender = &requester->qp->sender;
+
+	sender->outbound.not_before_ns = 0;
+	sender->engaged = true;
+	sender->psn = (uint32_t)sender->outbound.head_psn & requester->qp->psn_mask;
+	return hand_back(requester);
+}
+
+static enum progress step(const struct requester *requester, void *ring, uint64_t *due_ns)
+{
+	struct qp *qp = requester->qp;
+	const struct outbound *out = &requester->qp->sender.outbound;
+	/* The unreliable services complete what they have sent. */
+	const bool settled =
+		qp->type == IBV_QPT_RC || completer_acknowledge(requester, ring, out->next.psn);
+
+	if (!qp_is_sending(requester->qp))
+		return hand_back(requester);
+	if (!settled || !sender_settle(&requester->view->executor, qp))
+		return PROGRESS_BLOCKED;
+	if (requester->now_ns < out->not_before_ns) {
+		*due_ns = out->not_before_ns;
+		return PROGRESS_WAITING;
+	}
+	if (out->not_before_ns && out->next.psn == out->head_psn && !needs_packets(requester))
+		return retry_directly(requester);
+	return send_burst(requester, ring, due_ns);
+}
+
+enum progress qp_progress(const struct requester *requester, uint64_t *due_ns)
+{
+	struct qp_sender *sender = &requester->qp->sender;
+	void *ring = queue_ring(&requester->view->executor, &sender->queue);
+	enum progress progress = PROGRESS_MORE;
+
+	if (!ring)
+		return PROGRESS_BLOCKED;
+	if (atomic_exchange(&sender->owner, OWNER_SERVICE_WATCHING) == OWNER_POSTERS)
+		take_over(requester);
+	if (qp_is_sending(requester->qp) && !completer_check_timers(requester, ring))
+		return PROGRESS_BLOCKED;
+	*due_ns = TIME_NEVER;
+	for (uint32_t left = BURSTS_PER_TURN;
+	     left && progress == PROGRESS_MORE && atomic_load(&sender->owner) != OWNER_POSTERS;
+	     left--)
+		progress = step(requester, ring, due_ns);
+	*due_ns = MIN(*due_ns, MIN(requester->qp->sender.outbound.timeout_ns,
+				   requester->qp->sender.outbound.probe_ns));
+	return progress;
 }

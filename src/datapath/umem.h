@@ -3,6 +3,43 @@
 
 #include "datapath/view.h"
 
+#include <stdint.h>
+
+/* Where a region's pages lie in its owner's page file, with --share-memory.
+ * The file is a sparse memfd, one for each process, that peers map in windows. */
+
+#define PAGE_FILE_MAPPING_BYTES (UINT64_C(1) << 28)
+#define PAGE_FILE_MAPPINGS 4096U
+#define PAGE_FILE_BYTES (PAGE_FILE_MAPPING_BYTES * PAGE_FILE_MAPPINGS)
+
+#define SHARED_RUNS_MAX 8U
+
+/* Whole pages of one region, ascending. A run stays within one window; `offset` is never 0. */
+struct shared_runs {
+	uint32_t count;
+	struct shared_run {
+		uint64_t address, length, offset;
+	} runs[SHARED_RUNS_MAX];
+};
+
+/* What a process tells the service when it moves pages that regions hold.
+ * It first has the regions held, then moves the pages, and then says where they are. */
+
+/* Whole pages of one region. */
+struct page_move {
+	uint64_t start, end; /* the addresses that were registered */
+	uint64_t address;    /* where `start` is afterwards */
+	uint32_t key;
+	uint16_t device;
+	uint16_t flags;
+};
+
+enum page_move_flag {
+	PAGES_UNSHARED = 1 << 0, /* the page file no longer has them */
+	PAGES_UNMAPPED = 1 << 1, /* the program no longer has them */
+	PAGES_LAST = 1 << 2,	 /* of this region, which may then be used again */
+};
+
 /* Pages of a region that lie together. A region's translations ascend, and leave no gap. */
 struct translation {
 	uint64_t start, end; /* the addresses that were registered */

@@ -1,6 +1,6 @@
 #include "fault/faults.h"
 
-#include "base/hash.h"
+#include "base/util.h"
 #include "core/registry.h"
 #include "datapath/explain.h"
 #include "fault/action.h"

@@ -1,7 +1,7 @@
 #include "net/route.h"
 
-#include "core/migration.h"
 #include "core/qp.h"
+#include "core/qp_state.h"
 #include "fault/action.h"
 #include "fault/faults.h"
 #include "net/capture.h"

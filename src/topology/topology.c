@@ -1,7 +1,8 @@
 /* topology/topology.c: builds a topology node by node, and finds its nodes and ports again. */
 #include "topology/topology.h"
+
 #include "base/error.h"
-#include "base/hash.h"
+#include "base/util.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "uapi/file.h"
 
 #include "core/qp.h"
-#include "core/transport/send_queue.h"
+#include "core/transport/engine.h"
 #include "fault/faults.h"
 #include "proto/service/mgmt_abi.h"
 #include "proto/service/uverbs_abi.h"

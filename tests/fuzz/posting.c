@@ -1,7 +1,7 @@
 #include "fuzz/posting.h"
 
 #include "check/inspection.h"
-#include "datapath/doorbell.h"
+#include "datapath/direct.h"
 #include "fuzz/pair.h"
 #include "net/eth/eth.h"
 #include "proto/ib/codec.h"

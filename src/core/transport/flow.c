@@ -1,9 +1,81 @@
 #include "core/transport/flow.h"
 
-#include "core/transport/replies.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/util.h"
+#include "core/address.h"
+#include "core/counters.h"
+#include "core/qp_state.h"
+#include "core/transport/engine.h"
+#include "datapath/completer.h"
 #include "datapath/framing.h"
+#include "datapath/responder.h"
+#include "proto/network.h"
 
 #include <stdlib.h>
+
+#define FIRST_CAPACITY 16U
+#define MAX_CAPACITY 8192
+
+void warn_of_packet_lost_for_memory(void)
+{
+	static bool has_warned;
+
+	if (!has_warned)
+		log_warning("the service is out of memory, and loses packets; free some memory");
+	has_warned = true;
+}
+
+static bool make_room(struct backlog *backlog)
+{
+	if (backlog->count < backlog->capacity)
+		return true;
+	if (backlog->capacity == MAX_CAPACITY)
+		return false;
+
+	const uint32_t capacity = MAX(2 * backlog->capacity, FIRST_CAPACITY);
+	struct packet *packets = reallocarray(backlog->packets, capacity, sizeof(*packets));
+
+	if (!packets) {
+		warn_of_packet_lost_for_memory();
+		return false;
+	}
+	backlog->packets = packets;
+	backlog->capacity = capacity;
+	return true;
+}
+
+void backlog_add(struct backlog *backlog, const struct packet *packet)
+{
+	uint8_t *payload = NULL;
+
+	if (!make_room(backlog))
+		return;
+	if (packet->payload_bytes) {
+		payload = malloc(packet->payload_bytes);
+		if (!payload) {
+			warn_of_packet_lost_for_memory();
+			return;
+		}
+		memcpy(payload, packet->payload, packet->payload_bytes);
+	}
+	backlog->packets[backlog->count] = *packet;
+	backlog->packets[backlog->count++].payload = payload;
+}
+
+void backlog_remove_first(struct backlog *backlog, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		free((void *)backlog->packets[i].payload);
+	backlog->count -= count;
+	if (backlog->count) {
+		memmove(backlog->packets, backlog->packets + count,
+			backlog->count * sizeof(*backlog->packets));
+	} else {
+		free(backlog->packets);
+		*backlog = (struct backlog){ 0 };
+	}
+}
 
 #define STALLED_NS (20 * NS_PER_MS) /* a link that takes nothing for this long is stuck */
 #define UDP_DYNAMIC_PORTS 0xc000
@@ -95,4 +167,211 @@ struct packet packet_blank(struct view *view, const struct qp *qp, const struct 
 
 	packet.network.udp_source_port = udp_source_port(packet.network.flow_label, qp->number);
 	return packet;
+}
+
+#define FIRST_BACKOFF_NS (10 * NS_PER_US)
+#define MAX_BACKOFF_NS (2 * NS_PER_MS)
+
+/* A datagram's keys are checked together, when it is taken. */
+static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct packet *packet)
+{
+	const struct network_header *network = &packet->network;
+	const enum admission admission =
+		admission_of(view, qp, port, packet->opcode, packet->pkey, network);
+
+	if (likely(admission != ADMISSION_WRONG_PARTITION) || qp->type == IBV_QPT_UD)
+		return admission != ADMISSION_REFUSED;
+	violation_record(view, qp, PARTITION_KEY, packet->pkey,
+			 (struct packet_source){ network->slid, packet->source_qpn, network->sl });
+	return false;
+}
+
+/* False if the packet asks for a migration that cannot be made. */
+static RARE bool follow_migration(struct qp_record *record, uint8_t port,
+				  const struct packet *packet)
+{
+	if (opcode_transport(packet->opcode) != qp_transport(record->qp))
+		return false;
+	migration_follow(record, port, packet);
+	return !packet->migrated ||
+	       !migration_is_armed(resource_view(&record->resource), record->qp);
+}
+
+/* Like take_requests, it returns how many are dealt with. */
+static uint32_t take_responses(struct flow *flow, const struct packet *packets, uint32_t count)
+{
+	const struct requester requester = flow_requester(flow);
+	struct qp *qp = flow->qp;
+
+	if (atomic_load(&qp->sender.owner) == OWNER_POSTERS)
+		return count;
+	if (!lock_take(&flow->view->executor, &qp->sender.lock))
+		return 0;
+
+	const uint32_t done = completer_receive(&requester, packets, count);
+
+	lock_release(&flow->view->executor, &qp->sender.lock);
+	resource_schedule(&flow->record->resource);
+	return done;
+}
+
+static uint32_t take_requests(struct flow *flow, const struct packet *packets, uint32_t count)
+{
+	struct qp *qp = flow->qp;
+
+	if (qp->type == IBV_QPT_UD) {
+		const uint32_t done = packet_receiver_take_datagrams(flow, packets, count);
+
+		flow->receiver_busy = done < count;
+		return done;
+	}
+	flow->receiver_busy =
+		receiver_lock(&flow->view->executor, qp, qp->number) != RECEIVER_LOCKED;
+	if (flow->receiver_busy)
+		return 0;
+
+	const uint32_t done = packet_receiver_take(flow, packets, count);
+
+	flow->receiver_busy = done < count && !replies_have_response(flow);
+	if (replies_pending(flow))
+		replies_send(flow);
+	receiver_unlock(&flow->view->executor, qp);
+	return done;
+}
+
+static bool is_held(const struct backlog *backlog, const struct packet *packet)
+{
+	for (uint32_t i = 0; i < backlog->count; i++)
+		if (backlog->packets[i].psn == packet->psn)
+			return true;
+	return false;
+}
+
+/* A duplicate need not wait: it may be asking for the very response that holds the others up.
+ * A read that is waiting already would be served twice. */
+static void hold_request(struct flow *flow, const struct packet *packet)
+{
+	if (flow->qp->type == IBV_QPT_RC && receiver_has_passed(flow->qp, packet->psn))
+		replies_repeat(flow, packet);
+	else if (OPCODES[packet->opcode].kind != PACKET_READ_REQUEST ||
+		 !is_held(&flow->requests, packet))
+		backlog_add(&flow->requests, packet);
+}
+
+/* All are requests, or all are responses. */
+static void take_run(struct flow *flow, const struct packet *packets, uint32_t count)
+{
+	uint32_t done = 0;
+
+	if (opcode_is_response(packets->opcode)) {
+		if (!flow->responses.count)
+			done = take_responses(flow, packets, count);
+		for (uint32_t i = done; i < count; i++)
+			backlog_add(&flow->responses, &packets[i]);
+	} else {
+		for (uint32_t i = 0; i < count; i++)
+			flow->output.becn_due |= unlikely(packets[i].fecn) &&
+						 packets[i].network.opa_header &&
+						 flow->qp->type == IBV_QPT_RC;
+		if (!flow->requests.count)
+			done = take_requests(flow, packets, count);
+		for (uint32_t i = done; i < count; i++)
+			hold_request(flow, &packets[i]);
+	}
+	if (done < count || replies_pending(flow))
+		resource_schedule(&flow->record->resource);
+}
+
+/* Whether they go to the same side of one queue pair. */
+static bool alike(const struct packet *a, const struct packet *b)
+{
+	return a->dest_qpn == b->dest_qpn && a->migrated == b->migrated &&
+	       opcode_is_response(a->opcode) == opcode_is_response(b->opcode);
+}
+
+static void take_multicast(const struct device *device, uint8_t port, const struct packet *packet)
+{
+	const struct group *group = group_find(device, &packet->network.dgid);
+
+	for (uint32_t i = 0; group && i < group->count; i++) {
+		struct qp *qp = group->qps[i];
+
+		if (!admits(&device->registry->view, qp, port, packet))
+			continue;
+
+		struct flow *flow = flow_get(qp_record_find(device, qp->number));
+
+		if (!flow) {
+			warn_of_packet_lost_for_memory();
+			continue;
+		}
+		traffic_add_packets(&flow->record->summary.usage.received, packet, 1);
+		take_run(flow, packet, 1);
+	}
+}
+
+uint32_t packet_path_receive(struct device *device, uint8_t port, const struct packet *packets,
+			     uint32_t count)
+{
+	struct view *view = &device->registry->view;
+	const struct packet *end = packets + count;
+	uint32_t unknown = 0;
+
+	for (uint32_t run; packets < end; packets += run) {
+		struct qp_record *record = qp_record_find(device, packets->dest_qpn);
+
+		run = 1;
+		if (packets->dest_qpn == QPN_MULTICAST)
+			take_multicast(device, port, packets);
+		else
+			unknown += !record;
+		if (record && unlikely(record->qp->attr.path_mig_state != IBV_MIG_MIGRATED) &&
+		    !follow_migration(record, port, packets))
+			continue;
+		if (!record || !admits(view, record->qp, port, packets))
+			continue;
+		while (packets + run < end && alike(packets, packets + run) &&
+		       admits(view, record->qp, port, packets + run))
+			run++;
+		traffic_add_packets(&record->summary.usage.received, packets, run);
+
+		struct flow *flow = flow_get(record);
+
+		if (flow)
+			take_run(flow, packets, run);
+		else
+			warn_of_packet_lost_for_memory();
+	}
+	return unknown;
+}
+
+static uint64_t next_visit_ns(struct flow *flow)
+{
+	uint64_t due_ns = TIME_NEVER;
+
+	if (!flow->receiver_busy && (flow->requests.count || replies_pending(flow)))
+		due_ns = flow->replies.not_before_ns;
+	if (!flow->receiver_busy && !flow->responses.count)
+		return due_ns;
+	flow->backoff_ns = backoff_double(flow->backoff_ns, FIRST_BACKOFF_NS, MAX_BACKOFF_NS);
+	return MIN(due_ns, flow_now_ns(flow) + flow->backoff_ns);
+}
+
+uint64_t packet_path_attend(struct qp_record *record)
+{
+	struct flow *flow = flow_of(record);
+	uint32_t responses = 0, requests = 0;
+
+	if (!flow)
+		return TIME_NEVER;
+	if (flow->responses.count)
+		responses = take_responses(flow, flow->responses.packets, flow->responses.count);
+	if (flow->requests.count || replies_pending(flow))
+		requests = take_requests(flow, flow->requests.packets, flow->requests.count);
+	backlog_remove_first(&flow->responses, responses);
+	backlog_remove_first(&flow->requests, requests);
+	flow->receiver_busy &= flow->requests.count || replies_pending(flow);
+	if (responses || requests)
+		flow->backoff_ns = 0;
+	return next_visit_ns(flow);
 }

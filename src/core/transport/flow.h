@@ -3,10 +3,25 @@
 #pragma once
 
 #include "core/qp.h"
-#include "core/transport/backlog.h"
-#include "core/transport/progress.h"
+#include "core/transport/engine.h"
+#include "datapath/requester.h"
+#include "datapath/responder.h"
 #include "proto/ib/opcode.h"
 #include "proto/ib/packet.h"
+
+/* Keeps packets that have arrived but cannot be handled yet. */
+
+/* Zeroed, it is empty. It owns the payloads. */
+struct backlog {
+	struct packet *packets;
+	uint32_t count, capacity;
+};
+
+/* Warns once. A retry brings the packet again, unless its queue pair never times out. */
+void warn_of_packet_lost_for_memory(void);
+/* What does not fit is lost, as in an adapter whose buffer is full. */
+void backlog_add(struct backlog *backlog, const struct packet *packet);
+void backlog_remove_first(struct backlog *backlog, uint32_t count);
 
 #define BURST_PACKETS 64U
 #define BURST_BYTES (64U * 1024)
@@ -74,3 +89,80 @@ static inline uint32_t flow_transmit(struct flow *flow, const struct packet *pac
 {
 	return flow->output.transmit(&flow->output, packets, count);
 }
+
+/* How a queue pair answers a request, with all that a refusal brings
+ * about. Only the service runs this. Sequence numbers are the caller's business. */
+
+enum response {
+	RESPONSE_ACK,
+	RESPONSE_RNR,
+	RESPONSE_INVALID_REQUEST,
+	RESPONSE_ACCESS_ERROR,
+	RESPONSE_OPERATION_ERROR,
+	RESPONSE_NONE,
+	RESPONSE_BUSY, /* it never travels: nothing was decided, so offer the request again */
+};
+
+/* For a connected queue pair, whose receiver's lock the caller holds. */
+enum response responder_execute(struct view *view, struct qp *qp, const struct inbound *inbound);
+
+/* Offers a datagram to a queue pair. False if it must be offered again. */
+bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t port,
+			     const struct datagram *datagram, const struct span *data);
+
+/* Reports the first request that reaches a queue pair in RTR. */
+void responder_establish(struct view *view, struct qp *qp);
+
+static inline bool responder_awaits_first(const struct qp *qp)
+{
+	return unlikely(qp_state(qp) == IBV_QPS_RTR) && !qp->receiver.established;
+}
+
+/* What an RC responder sends: acknowledgements, and the responses to
+ * reads and atomics, which it saves in its extent of the adapter's responder table. */
+
+/* Each takes the place of an acknowledgement that has not left yet. */
+void replies_acknowledge(struct flow *flow, enum opcode_operation opcode, uint32_t psn);
+void replies_refuse(struct flow *flow, uint32_t psn, enum response response);
+void replies_report_gap(struct flow *flow);
+
+/* Saves a read that has passed its checks, or an executed atomic, in place of the oldest. */
+void replies_save(struct flow *flow, const struct packet *request, uint64_t original);
+/* Answers a duplicate request. It executes nothing, and needs no lock. */
+void replies_repeat(struct flow *flow, const struct packet *request);
+
+static inline bool replies_have_response(const struct flow *flow)
+{
+	return flow->replies.first_unsent < flow->replies.saved;
+}
+
+static inline bool replies_pending(const struct flow *flow)
+{
+	return replies_have_response(flow) || flow->replies.acknowledgement_due;
+}
+
+/* Sends what the pace and the link allow, in order. The caller holds the receiver's lock. */
+void replies_send(struct flow *flow);
+
+/* Puts request packets in sequence and has the responder execute
+ * them. Each function returns how many packets are dealt with; the rest must be offered again. */
+
+/* For RC and UC. The caller holds the receiver's lock. */
+uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, uint32_t count);
+
+uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *packets,
+					uint32_t count);
+
+/* Holds or fails the requests of a screened queue pair. Only the
+ * service does. The caller holds the lock of the side in question. */
+
+/* Notes when requests were posted, so that they are held side by side. */
+RARE void intercept_note_posted(struct view *view, struct qp *qp, void *ring);
+/* Whether the request that far from the head may start. If it is held, the engine comes back. */
+RARE bool intercept_passes(struct view *view, struct qp *qp, void *ring, uint32_t position);
+/* For a head that did not pass: fails it if that is its outcome, with the effects on the peer. */
+RARE enum progress intercept_stop_head(struct view *view, struct qp *qp, void *ring);
+/* The send queue is being flushed. */
+RARE void intercept_flush(struct view *view, struct qp *qp);
+/* What the claimed receive must end with. */
+RARE enum ibv_wc_status intercept_receive(struct view *view, struct qp *qp);

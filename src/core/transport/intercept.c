@@ -1,9 +1,9 @@
-#include "core/transport/intercept.h"
+#include "core/transport/flow.h"
 
 #include "base/clock.h"
 #include "core/qp.h"
-#include "datapath/operation.h"
-#include "datapath/placement.h"
+#include "datapath/request.h"
+#include "datapath/responder.h"
 
 #include <stdlib.h>
 

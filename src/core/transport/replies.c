@@ -1,7 +1,7 @@
-#include "core/transport/replies.h"
+#include "core/transport/flow.h"
 
-#include "base/backoff.h"
-#include "datapath/operation.h"
+#include "base/clock.h"
+#include "datapath/request.h"
 
 #include <assert.h>
 

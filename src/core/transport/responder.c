@@ -1,10 +1,11 @@
-#include "core/transport/responder.h"
+#include "datapath/responder.h"
+#include "check/diagnosis.h"
+#include "core/counters.h"
+#include "core/transport/flow.h"
+#include "datapath/request.h"
+#include "proto/network.h"
 
-#include "check/diagnosis/diagnosis.h"
-#include "core/transport/intercept.h"
-#include "core/violation.h"
-#include "datapath/admission.h"
-#include "datapath/operation.h"
+#include <arpa/inet.h>
 
 /* A fault of the receive shows in its completion, and any other in an event. */
 static const struct consequence {
@@ -172,4 +173,297 @@ bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t port,
 	}
 	receiver_unlock(executor, qp);
 	return placement != PLACEMENT_BUSY;
+}
+
+static enum operation operation_of(uint8_t opcode)
+{
+	const bool immediate = opcode_has(opcode, HAS_IMMDT);
+
+	switch (OPCODES[opcode].kind) {
+	case PACKET_SEND:
+		return immediate		      ? OP_SEND_IMM
+		       : opcode_has(opcode, HAS_IETH) ? OP_SEND_INV
+						      : OP_SEND;
+	case PACKET_WRITE:
+		return immediate ? OP_WRITE_IMM : OP_WRITE;
+	case PACKET_READ_REQUEST:
+		return OP_READ;
+	case PACKET_COMPARE_SWAP:
+		return OP_COMPARE_SWAP;
+	case PACKET_FETCH_ADD:
+		return OP_FETCH_ADD;
+	case PACKET_ATOMIC_WRITE:
+		return OP_ATOMIC_WRITE;
+	default:
+		return OP_INVALID;
+	}
+}
+
+/* All but the target, which only a message's first packet names. */
+static struct remote_operation remote_of(const struct packet *packet)
+{
+	return (struct remote_operation){
+		.operation = operation_of(packet->opcode),
+		.solicited = packet->solicited,
+		.immediate = opcode_has(packet->opcode, HAS_IETH) ? packet->immediate
+								  : htonl(packet->immediate),
+		.compare = packet->compare,
+		.xrc_srq = packet->xrc_srq,
+		.operand = packet->swap_add,
+	};
+}
+
+static struct partial_message message_begun_by(const struct packet *packet)
+{
+	const bool atomic = opcode_has(packet->opcode, HAS_ATOMIC_ETH);
+
+	return (struct partial_message){ .kind = OPCODES[packet->opcode].kind,
+					 .rkey = packet->rkey,
+					 .total = atomic ? sizeof(uint64_t) : packet->dma_length,
+					 .iova = packet->iova };
+}
+
+/* Whether a packet at `offset` of its message has a length that it may have (C9-83 to C9-87). */
+static bool length_fits(const struct partial_message *message, const struct packet *packet,
+			uint32_t offset, uint32_t mtu)
+{
+	const struct opcode_info *info = &OPCODES[packet->opcode];
+	const uint32_t bytes = packet->payload_bytes;
+	const uint64_t end = (uint64_t)offset + bytes;
+
+	if (info->last ? bytes > mtu || (!bytes && !info->first) : bytes != mtu)
+		return false;
+	switch (message->kind) {
+	case PACKET_SEND:
+		return end <= HCA_MAX_MESSAGE;
+	case PACKET_WRITE:
+		return message->total <= HCA_MAX_MESSAGE &&
+		       (info->last ? end == message->total : end < message->total);
+	case PACKET_ATOMIC_WRITE:
+		return bytes == sizeof(uint64_t) && message->total == bytes;
+	default:
+		return !bytes && message->total <= HCA_MAX_MESSAGE;
+	}
+}
+
+/* Collects the packets that go on with `message`, to be copied at once. Returns how many. */
+static uint32_t collect(const struct flow *flow, const struct partial_message *message,
+			const struct packet *packets, uint32_t count, struct spans *data,
+			uint32_t *length)
+{
+	const uint32_t mtu = mtu_bytes(flow->qp->attr.path_mtu);
+	uint32_t run = 0;
+
+	for (bool ended = false;
+	     !ended && run < MIN(count, BURST_PACKETS) && data->count < SPANS_MAX; run++) {
+		const struct packet *packet = &packets[run];
+		const struct opcode_info *info = &OPCODES[packet->opcode];
+		const enum operation operation = operation_of(packet->opcode);
+
+		/* A write's last packet alone may get an RNR NAK. */
+		if (operation == OP_INVALID || info->kind != message->kind ||
+		    (run && (info->first || operation == OP_WRITE_IMM)) ||
+		    (flow->qp->xrc && packet->xrc_srq != packets->xrc_srq) ||
+		    packet->psn != ((packets->psn + run) & flow->qp->psn_mask) ||
+		    !length_fits(message, packet, message->offset + *length, mtu))
+			break;
+		spans_append_own(data, packet->payload, packet->payload_bytes);
+		*length += packet->payload_bytes;
+		ended = info->last;
+	}
+	return run;
+}
+
+static void respond_to_success(struct flow *flow, const struct packet *packets, uint32_t run,
+			       const struct inbound *inbound, uint64_t original)
+{
+	const enum operation operation = inbound->remote->operation;
+	const struct packet *last = &packets[run - 1];
+	bool wanted = inbound->last || flow->replies.acknowledgement_due;
+
+	for (uint32_t i = 0; i < run; i++)
+		wanted |= packets[i].ack_request;
+	if (operation_rules[operation].rd_atomic)
+		replies_save(flow, last, original);
+	else if (operation == OP_ATOMIC_WRITE)
+		replies_acknowledge(flow, OPCODE_READ_RESPONSE_ONLY, last->psn);
+	else if (wanted)
+		replies_acknowledge(flow, OPCODE_ACK, last->psn);
+	/* No later acknowledgement can stand for these. */
+	if (operation_rules[operation].rd_atomic || operation == OP_ATOMIC_WRITE)
+		replies_send(flow);
+}
+
+static void expect_again(struct flow *flow)
+{
+	flow->gap_reported = true;
+	flow->gap_psn = flow->qp->receiver.psn;
+}
+
+/* The PSN still moves, so that a sender on this fabric can tell that the packet has arrived. */
+static void drop_unreliable(struct flow *flow, uint32_t psn)
+{
+	flow->message.kind = PACKET_UNDEFINED;
+	flow->qp->receiver.psn = (psn + 1) & flow->qp->psn_mask;
+}
+
+static void respond_to_failure(struct flow *flow, uint32_t psn, enum response response)
+{
+	if (flow->qp->type != IBV_QPT_RC) {
+		drop_unreliable(flow, psn);
+	} else if (response != RESPONSE_NONE) {
+		replies_refuse(flow, psn, response);
+		expect_again(flow);
+	}
+}
+
+static void advance(struct flow *flow, const struct partial_message *message,
+		    const struct inbound *inbound, uint32_t psn, uint32_t run)
+{
+	struct qp_receiver *receiver = &flow->qp->receiver;
+
+	if (message->kind == PACKET_READ_REQUEST)
+		run = packet_count(message->total, flow->qp->attr.path_mtu);
+	receiver->psn = (psn + run) & flow->qp->psn_mask;
+	receiver->msn = (receiver->msn + inbound->last) & PSN_MASK;
+	flow->gap_reported = false;
+	flow->message = *message;
+	flow->message.offset += inbound->length;
+	if (inbound->last)
+		flow->message.kind = PACKET_UNDEFINED;
+}
+
+/* The first of `packets` is in sequence. A read is only checked here: its data is fetched as the
+ * responses leave. */
+static uint32_t execute(struct flow *flow, const struct packet *packets, uint32_t count)
+{
+	const bool first = OPCODES[packets->opcode].first;
+	const struct partial_message message = first ? message_begun_by(packets) : flow->message;
+	struct spans data;
+	struct inbound inbound = { .total = message.total,
+				   .offset = message.offset,
+				   .data = data.at };
+	uint64_t original = 0;
+
+	data.count = 0;
+
+	const uint32_t run =
+		first == (flow->message.kind == PACKET_UNDEFINED)
+			? collect(flow, &message, packets, count, &data, &inbound.length)
+			: 0;
+	const struct packet *last = &packets[run ? run - 1 : 0];
+	struct remote_operation remote = remote_of(last);
+
+	remote.rkey = message.rkey;
+	remote.iova = message.iova;
+	inbound.remote = &remote;
+	inbound.last = OPCODES[last->opcode].last;
+	inbound.malformed = !run;
+	if (operation_rules[remote.operation].eight_bytes)
+		inbound.length = sizeof(uint64_t);
+	if (operation_rules[remote.operation].rd_atomic)
+		data.at[0] = span_of_own(&original, sizeof(original));
+
+	const enum response response = responder_execute(flow->view, flow->qp, &inbound);
+
+	if (response == RESPONSE_BUSY)
+		return 0;
+	if (response != RESPONSE_ACK) {
+		respond_to_failure(flow, packets->psn, response);
+		return 1;
+	}
+	advance(flow, &message, &inbound, packets->psn, run);
+	if (flow->qp->type == IBV_QPT_RC)
+		respond_to_success(flow, packets, run, &inbound, original);
+	return run;
+}
+
+static uint32_t take_reliable(struct flow *flow, const struct packet *packets, uint32_t count)
+{
+	const uint32_t expected = flow->qp->receiver.psn;
+
+	if (receiver_has_passed(flow->qp, packets->psn)) {
+		replies_repeat(flow, packets);
+		return 1;
+	}
+	/* Nothing overtakes a read, so it sees what it would see on the direct path. */
+	if (replies_have_response(flow))
+		replies_send(flow);
+	if (replies_have_response(flow) || qp_state(flow->qp) == IBV_QPS_ERR)
+		return 0;
+	if (packets->psn == expected)
+		return execute(flow, packets, count);
+	/* One NAK for each gap (C9-112). */
+	if (!flow->gap_reported || flow->gap_psn != expected) {
+		qp_count(flow->view, flow->qp, HW_OUT_OF_SEQUENCE);
+		replies_report_gap(flow);
+		expect_again(flow);
+	}
+	return 1;
+}
+
+/* After a gap, the rest of the message is dropped, and any first packet begins anew (9.8.2.2). */
+static uint32_t take_unreliable(struct flow *flow, const struct packet *packets, uint32_t count)
+{
+	const bool first = OPCODES[packets->opcode].first;
+
+	if (first || packets->psn != flow->qp->receiver.psn)
+		flow->message.kind = PACKET_UNDEFINED;
+	if (first || flow->message.kind != PACKET_UNDEFINED)
+		return execute(flow, packets, count);
+	drop_unreliable(flow, packets->psn);
+	return 1;
+}
+
+uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, uint32_t count)
+{
+	struct qp *qp = flow->qp;
+	uint32_t done = 0;
+
+	for (uint32_t run = 1; run && done < count && receiver_settle(&flow->view->executor, qp);
+	     done += run) {
+		if (qp_state(qp) == IBV_QPS_ERR)
+			break;
+		run = qp->type == IBV_QPT_RC ? take_reliable(flow, packets + done, count - done)
+					     : take_unreliable(flow, packets + done, count - done);
+	}
+	return qp_state(qp) == IBV_QPS_ERR ? count : done;
+}
+
+/* False if it must be offered again. */
+static bool take_datagram(const struct flow *flow, const struct packet *packet)
+{
+	const struct network_header *network = &packet->network;
+	const struct remote_operation remote = remote_of(packet);
+	struct datagram datagram = { .remote = &remote,
+				     .source_qpn = packet->source_qpn,
+				     .qkey = packet->qkey,
+				     .pkey = packet->pkey,
+				     .slid = network->slid,
+				     .dlid = network->dlid,
+				     .sl = network->sl,
+				     .has_grh = network->framing != FRAMING_IB_LOCAL,
+				     .length = packet->payload_bytes };
+	const struct span data[] = { span_of_own(datagram.grh, GRH_BYTES),
+				     span_of_own(packet->payload, datagram.length) };
+
+	if (remote.operation == OP_INVALID)
+		return true;
+	if (datagram.has_grh)
+		network_encode_grh(network,
+				   OPCODES[packet->opcode].header_bytes + ICRC_BYTES +
+					   (uint32_t)align_up(datagram.length, 4),
+				   datagram.grh);
+	return responder_take_datagram(flow->view, flow->qp, flow->qp->attr.port_num, &datagram,
+				       data + !datagram.has_grh);
+}
+
+uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *packets,
+					uint32_t count)
+{
+	uint32_t done = 0;
+
+	while (done < count && take_datagram(flow, &packets[done]))
+		done++;
+	return done;
 }

@@ -2,7 +2,7 @@
 
 #include "core/qp.h"
 #include "datapath/explain.h"
-#include "datapath/operation.h"
+#include "datapath/request.h"
 #include "fault/faults.h"
 
 #include <errno.h>

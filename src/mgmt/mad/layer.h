@@ -1,7 +1,7 @@
 /* mgmt/mad/layer.h: the state that the files of this folder share, and its life. */
 #pragma once
 
-#include "base/hash.h"
+#include "base/util.h"
 #include "mgmt/mad/mad.h"
 #include "net/subnet/subnet.h"
 #include "proto/ib/packet.h"

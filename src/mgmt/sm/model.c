@@ -1,7 +1,8 @@
 /* mgmt/sm/model.c: keeps the manager's model of its subnet: nodes, LIDs, attributes, cables and
  * directed routes. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "mgmt/sm/internal.h"
+
 #include <errno.h>
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * service sees it. It answers SMPs by itself; these calls tell it what happens elsewhere. */
 #pragma once
 
-#include "base/timer.h"
+#include "base/loop.h"
 #include "datapath/port.h"
 #include "net/subnet/forward.h"
 #include "proto/ib/packet.h"

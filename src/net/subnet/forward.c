@@ -1,6 +1,6 @@
 #include "net/subnet/forward.h"
 
-#include "base/hash.h"
+#include "base/util.h"
 #include "net/opa/opa.h"
 #include "net/subnet/tables.h"
 

@@ -1,5 +1,6 @@
 #include "preload/verbs/poller.h"
-#include "base/backoff.h"
+
+#include "base/clock.h"
 #include "base/scheduling.h"
 #include "preload/attachment.h"
 #include "preload/library.h"

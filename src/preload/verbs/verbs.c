@@ -1,7 +1,7 @@
 #include "preload/verbs/verbs.h"
 
 #include "check/inspection.h"
-#include "datapath/doorbell.h"
+#include "datapath/direct.h"
 #include "preload/attachment.h"
 #include "preload/devices/devices.h"
 #include "preload/hns.h"

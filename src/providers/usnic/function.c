@@ -1,7 +1,7 @@
 #include "providers/usnic/function.h"
 
-#include "base/backoff.h"
-#include "core/refusal.h"
+#include "base/clock.h"
+#include "core/registry.h"
 #include "providers/usnic/driver_rings.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* routing/check/congestion.c: sends random permutations through the tables. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "routing/check.h"
 #include "routing/check/internal.h"
 

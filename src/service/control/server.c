@@ -1,8 +1,8 @@
 /* service/control/server.c: reads requests from the control socket, and sends their replies. */
-#include "service/control/control.h"
-
+#include "base/error.h"
 #include "client/control_values.h"
 #include "proto/service/control.h"
+#include "service/control/control.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* topology/file/record.c: reads a node's record: its first line, its port lines, and the options
  * and comments in which ibnetdiscover puts descriptions, LIDs and speeds. */
-#include "base/hash.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "proto/ib/packet.h"
 #include "proto/mad/smp.h"
 #include "topology/file/internal.h"

@@ -1,5 +1,5 @@
 /* topology/file/write.c: writes a topology in the format of ibnetdiscover. */
-#include "base/printable.h"
+#include "base/error.h"
 #include "topology/topology.h"
 
 #include <inttypes.h>

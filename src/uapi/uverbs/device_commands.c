@@ -1,7 +1,7 @@
 /* The commands that open and describe a device, and those for its PDs, regions and memory windows.
  */
-#include "core/refusal.h"
 #include "core/region.h"
+#include "core/registry.h"
 #include "datapath/registration.h"
 #include "proto/service/uverbs_abi.h"
 #include "providers/model.h"

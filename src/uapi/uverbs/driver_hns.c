@@ -1,5 +1,5 @@
 /* What the hns provider tells and is told. */
-#include "core/refusal.h"
+#include "core/registry.h"
 #include "datapath/private_ring.h"
 #include "providers/hns/hns.h"
 #include "providers/hns/stopped.h"

@@ -1,6 +1,6 @@
 /* What libfabric's usnic provider is told. This is the interface of Linux's own driver, which
  * reports no further capabilities. */
-#include "core/refusal.h"
+#include "core/registry.h"
 #include "proto/service/uverbs_abi.h"
 #include "providers/usnic/function.h"
 #include "uapi/uverbs/driver.h"

@@ -1,8 +1,7 @@
-#include "uapi/uverbs/command.h"
-
-#include "core/refusal.h"
 #include "core/region.h"
+#include "core/registry.h"
 #include "proto/service/uverbs_abi.h"
+#include "uapi/uverbs/command.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,8 @@
 /* The commands for queue pairs, XRC domains, address handles and multicast groups. */
 #include "check/inspection.h"
 #include "core/address.h"
-#include "core/group.h"
-#include "core/qp_names.h"
 #include "core/qp_state.h"
-#include "core/refusal.h"
+#include "core/registry.h"
 #include "core/xrc.h"
 #include "proto/service/uverbs_abi.h"
 #include "providers/model.h"

@@ -1,5 +1,5 @@
 /* The commands for completion queues, their channels, and shared receive queues. */
-#include "core/refusal.h"
+#include "core/registry.h"
 #include "core/xrc.h"
 #include "providers/model.h"
 #include "uapi/uverbs/driver.h"

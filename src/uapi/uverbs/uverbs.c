@@ -1,8 +1,7 @@
-#include "uapi/file.h"
-
 #include "core/cq.h"
-#include "core/refusal.h"
-#include "core/users.h"
+#include "core/registry.h"
+#include "core/ucontext.h"
+#include "uapi/file.h"
 #include "uapi/uverbs/command.h"
 
 #include <errno.h>

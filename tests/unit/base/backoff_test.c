@@ -1,5 +1,5 @@
 /* A poller looks often after work, and seldom after silence. */
-#include "base/backoff.h"
+#include "base/clock.h"
 
 #include "seeded.h"
 

@@ -1,5 +1,5 @@
 /* Numbers are unique, stay in range and rotate. */
-#include "base/bitmap.h"
+#include "base/pool.h"
 
 #include "seeded.h"
 

@@ -1,5 +1,5 @@
 /* Extents are aligned and disjoint, and one is refused only when none is free. */
-#include "base/buddy.h"
+#include "base/pool.h"
 
 #include "seeded.h"
 

@@ -1,5 +1,5 @@
 /* Timers expire once, on time and in order, whatever their callbacks do. */
-#include "base/timer.h"
+#include "base/loop.h"
 
 #include "seeded.h"
 

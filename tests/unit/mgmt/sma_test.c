@@ -1,6 +1,6 @@
 /* A manager on the first host of a ring sends SMPs of its own, in simulated time. */
+#include "core/counters.h"
 #include "core/registry.h"
-#include "core/violation.h"
 #include "mgmt/mad/mad.h"
 #include "mgmt/sma/sma.h"
 #include "net/subnet/subnet.h"

@@ -1,5 +1,5 @@
 /* Tables made by hand, whole and broken, on a ring with one host on each switch. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "routing/check.h"
 
 #include <setjmp.h>

@@ -4,7 +4,7 @@
 #include "core/qp_state.h"
 #include "core/region.h"
 #include "core/ucontext.h"
-#include "datapath/doorbell.h"
+#include "datapath/direct.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* Seeded schedules of loss, reordering, duplication and delay, against the model in stream.c.
  * VERBFAB_SEED=N replays one, and prints every packet. VERBFAB_SCHEDULES=N runs so many. */
-#include "datapath/operation.h"
+#include "datapath/request.h"
 #include "proto/ib/opcode.h"
 #include "stream.h"
 

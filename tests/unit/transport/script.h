@@ -1,7 +1,7 @@
 /* One real queue pair, whose peer is the test: it reads what is sent and writes what arrives. */
 #pragma once
 
-#include "datapath/operation.h"
+#include "datapath/request.h"
 #include "end.h"
 #include "proto/ib/opcode.h"
 #include "proto/ib/packet.h"

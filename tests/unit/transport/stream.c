@@ -1,6 +1,6 @@
 #include "stream.h"
 
-#include "datapath/datagram.h"
+#include "datapath/responder.h"
 
 #define GAP_BYTES 8
 #define REUSED 0xee

@@ -1,7 +1,6 @@
 #include "world.h"
 
 #include "core/transport/engine.h"
-#include "core/transport/path.h"
 #include "proto/ib/opcode.h"
 #include "providers/adapter.h"
 

@@ -1,4 +1,4 @@
-#include "datapath/address_vector.h"
+#include "datapath/path.h"
 
 static bool matches(const struct ah *ah, const struct hca *hca, uint8_t port,
 		    const struct address_vector *vector)

@@ -1,4 +1,4 @@
-#include "datapath/operation.h"
+#include "datapath/request.h"
 
 #include "base/clock.h"
 

@@ -1,4 +1,4 @@
-/* check/diagnosis/cause.h: why a request failed and what to do, as text; and the words that
+/* check/cause.h: why a request failed and what to do, as text; and the words that
  * all causes share. Causes read contexts without their locks, so a race can only spoil a text. */
 #pragma once
 

@@ -1,8 +1,8 @@
-/* check/diagnosis/diagnosis.h: explains a failure that is about to happen. Only the service
+/* check/diagnosis.h: explains a failure that is about to happen. Only the service
  * does. The caller holds the lock of the side that fails, and has not yet completed the request. */
 #pragma once
 
-#include "core/transport/responder.h"
+#include "core/transport/flow.h"
 
 /* What is said only once of a queue pair, since it can happen to every message. */
 enum diagnosed {

@@ -1,0 +1,128 @@
+/* datapath/responder.h: whether a packet is for the queue pair that it names (9.6.1). */
+#pragma once
+
+#include "datapath/qp.h"
+
+enum admission {
+	ADMISSION_GRANTED,
+	ADMISSION_REFUSED,
+	ADMISSION_WRONG_PARTITION,
+};
+
+static inline bool state_receives(enum ibv_qp_state state)
+{
+	return state >= IBV_QPS_RTR && state <= IBV_QPS_SQE;
+}
+
+/* The checks that every service has. */
+static inline enum admission admission_at_port(struct view *view, const struct qp *qp, uint8_t port,
+					       uint16_t pkey)
+{
+	if (!state_receives(qp_state(qp)) || port != qp->attr.port_num)
+		return ADMISSION_REFUSED;
+	return likely(pkeys_match(pkey, qp_pkey(view, qp))) ? ADMISSION_GRANTED
+							    : ADMISSION_WRONG_PARTITION;
+}
+
+/* Those, and that the opcode and the sender fit the queue pair. It changes nothing. */
+enum admission admission_of(struct view *view, const struct qp *qp, uint8_t port, uint8_t opcode,
+			    uint16_t pkey, const struct network_header *network);
+
+/* Whether every packet between two connected queue pairs would arrive and be admitted, and have the
+ * size that the other expects. Only then can the direct path stand in for them. */
+RARE bool connection_is_direct(struct view *view, struct qp *qp, struct qp *peer);
+
+/* Checks a request at its responder and moves its data, on either path.
+ * It completes nothing and fails nothing: it only says why a request cannot be placed.
+ * The caller holds the receiver's lock. */
+
+enum placement {
+	PLACEMENT_DONE,
+	PLACEMENT_BUSY,	      /* nothing was decided: offer the request again */
+	PLACEMENT_GONE,	      /* a process has died */
+	PLACEMENT_DATA_FAULT, /* the request's own `data` is not mapped */
+	PLACEMENT_NO_RECEIVE,
+	PLACEMENT_MALFORMED, /* the packets do not have the sizes or the order that they must */
+	PLACEMENT_DISABLED,  /* by the queue pair's access flags */
+	PLACEMENT_INVALID,
+	PLACEMENT_BAD_KEY,
+	/* The rest are the fault of the claimed receive. */
+	PLACEMENT_RECEIVE_MALFORMED,
+	PLACEMENT_RECEIVE_TOO_SHORT,
+	PLACEMENT_RECEIVE_BAD_KEY,
+	PLACEMENT_BAD_INVALIDATION,
+	PLACEMENTS
+};
+
+/* Part of a message, or all of it. */
+struct inbound {
+	const struct remote_operation *remote;
+	uint32_t total; /* the length of a write or read */
+	uint32_t offset, length;
+	bool last;
+	bool malformed;
+	bool repeated;		 /* a read that was served before: a bad key fails nothing here */
+	const struct span *data; /* the payload, or where a read's or an atomic's result goes */
+};
+
+/* For a connected queue pair. The keys that it takes stay held. */
+enum placement placement_execute(struct executor *executor, struct qp *qp,
+				 const struct inbound *inbound);
+
+/* Claims a receive, unless one is claimed, and copies into it from `offset` on. */
+enum placement placement_scatter(struct executor *executor, struct qp *qp, const struct span *data,
+				 uint32_t offset, uint32_t length);
+
+/* The completion of the receive that a message's last part has filled. */
+struct ibv_wc placement_completion(struct view *view, const struct qp *qp,
+				   const struct inbound *inbound);
+
+/* An XRC target takes on the SRQ that a request names, with its PD and CQ. False if it cannot. */
+bool placement_adopt_srq(struct executor *executor, struct qp *qp,
+			 const struct remote_operation *remote);
+
+/* How an unreliable datagram is described and received, on either path. */
+
+#define QKEY_USE_OWN (UINT32_C(1) << 31)
+
+struct datagram {
+	const struct remote_operation *remote;
+	uint32_t source_qpn, qkey;
+	uint32_t slid, dlid;
+	uint16_t pkey;
+	uint8_t sl;
+	uint32_t wire_bytes; /* of the packet, without its link header */
+	bool has_grh;
+	uint8_t grh[GRH_BYTES]; /* for RoCEv2 over IPv4, the IP header is the last 20 bytes */
+	uint32_t length;	/* of the payload */
+};
+
+/* The request's address handle. NULL if the queue pair may not use it. */
+struct ah *datagram_find_handle(struct view *view, struct qp *qp,
+				const struct send_request *request);
+
+static inline bool datagram_fits(struct view *view, const struct qp *qp,
+				 const struct send_request *request)
+{
+	return request->length <= mtu_bytes(qp_port(view, qp)->active_mtu);
+}
+
+static inline uint32_t datagram_qkey(const struct qp *qp, const struct send_request *request)
+{
+	return request->datagram.qkey & QKEY_USE_OWN ? qp->attr.qkey : request->datagram.qkey;
+}
+
+void datagram_prepare(struct view *view, struct datagram *datagram, const struct qp *qp,
+		      const struct path *path, const struct send_request *request);
+
+/* Copies it into a receive. `data` is the GRH if there is one, and then the payload. */
+enum placement datagram_place(struct executor *executor, struct qp *qp,
+			      const struct datagram *datagram, const struct span *data);
+struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,
+				  const struct datagram *datagram);
+
+/* QP1 lives in the service, and takes only packets. */
+static inline bool datagram_is_direct(struct route route, uint32_t qpn)
+{
+	return route.verdict == VERDICT_DIRECT && qpn != GSI_QPN;
+}
