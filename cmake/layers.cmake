@@ -24,11 +24,11 @@ verbfab_library(topology USES base proto)
 
 verbfab_library(routing USES base topology)
 
-verbfab_library(datapath USES base proto STILL_USES core check)
+verbfab_library(datapath USES base proto)
 
-verbfab_library(core USES base proto datapath STILL_USES check)
+verbfab_library(check USES base datapath)
 
-verbfab_library(check USES base datapath core)
+verbfab_library(core USES base proto datapath check)
 
 verbfab_library(providers USES base datapath core)
 

@@ -1,7 +1,5 @@
 #include "check/cause.h"
 
-#include "core/registry.h"
-
 #include <arpa/inet.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -182,20 +180,11 @@ bool cause_of_list(struct cause *cause, struct view *view, const struct key_user
 /* The causes that lie between two ends: the route, and what the two
  * queue pairs disagree on. */
 
-/* Where the queue pair's packets end. */
 static void follow(struct view *view, struct qp *qp, struct route_report *report)
 {
-	const struct route route = atomic_load(&qp->path.route);
-	const struct registry *registry = registry_of(view);
-
 	*report = (struct route_report){ 0 };
-	if (registry->hooks.report_route) {
-		registry->hooks.report_route(registry->devices[qp_hca(view, qp)->index], qp,
-					     report);
-	} else if (route.verdict == VERDICT_DIRECT) {
-		report->hca = view_hca(view, route.device);
-		report->port = route.port;
-	}
+	if (view->ops->report_route)
+		view->ops->report_route(view, qp, report);
 }
 
 struct qp *peer_of(struct view *view, struct qp *qp)
@@ -265,15 +254,15 @@ static bool addresses_differ(struct cause *cause, struct view *view, const struc
 static bool settings_differ(struct cause *cause, struct view *view, const struct qp *qp,
 			    const struct qp *peer, uint8_t port)
 {
-	if (!qp_can_serve(peer, qp))
+	if (peer->type != qp->service.peer)
 		return cause_set(
 			cause,
 			"QP %u of pid %d is of another transport type; check the QP number "
 			"in dest_qp_num, and create both ends with one qp_type",
 			peer->number, peer->pid);
-	if (qp_state(peer) < IBV_QPS_RTR || !peer->attr.dest_qp_num)
+	if (state_precedes_rtr(qp_state(peer)) || !peer->attr.dest_qp_num)
 		return false;
-	if (qp->type == IBV_QPT_RC && peer->attr.dest_qp_num != qp->number)
+	if (qp->service.is_reliable && peer->attr.dest_qp_num != qp->number)
 		return cause_set(cause,
 				 "the ends disagree on the QP number: QP %u of pid %d is connected "
 				 "to QP %u, not to QP %u; correct dest_qp_num",
@@ -349,7 +338,7 @@ static bool not_receiving(struct cause *cause, struct view *view, const struct q
 	const enum ibv_qp_state state = qp_state(peer);
 	struct explanation entry;
 
-	if (state < IBV_QPS_RTR)
+	if (state_precedes_rtr(state))
 		return cause_set(cause,
 				 "the peer, QP %u of pid %d, is in state %s; wait until it has "
 				 "reached RTR before sending",
@@ -384,7 +373,7 @@ bool cause_of_silence(struct cause *cause, struct view *view, struct qp *qp, uin
 	    route_ends(cause, view, &out, "to the peer") || rule_struck(cause, &out) ||
 	    not_receiving(cause, view, peer))
 		return true;
-	if (qp->type != IBV_QPT_RC)
+	if (!qp->service.is_reliable)
 		return false;
 	follow(view, peer, &back);
 	if (route_ends(cause, view, &back, "back from the peer") || rule_struck(cause, &back))

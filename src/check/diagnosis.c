@@ -1,9 +1,26 @@
 /* check/diagnosis.c: requests that end with an error, at either end. */
 #include "check/diagnosis.h"
 #include "check/cause.h"
+#include "check/inspection.h"
 #include "datapath/request.h"
 
 #include <inttypes.h>
+
+/* What is said only once of a queue pair, since it can happen to every message. */
+enum diagnosed {
+	DIAGNOSED_CONNECTION = 1 << 0,
+	DIAGNOSED_PACKET_KEY = 1 << 1,
+	DIAGNOSED_TOO_LONG = 1 << 2,
+	DIAGNOSED_REFUSAL = 1 << 3,
+	DIAGNOSED_SHORT_RECEIVE = 1 << 4,
+};
+
+static bool diagnosed_first(struct view *view, struct qp *qp, enum diagnosed what)
+{
+	_Atomic uint32_t *diagnosed = &check_state_of(view, qp)->diagnosed;
+
+	return !(atomic_load(diagnosed) & what) && !(atomic_fetch_or(diagnosed, what) & what);
+}
 
 #define UNMAPPED                                                                                   \
 	"its memory was unmapped or protected after it was registered; keep it mapped until it "   \
@@ -51,13 +68,13 @@ static bool bad_request(struct cause *cause, const struct qp *qp,
 	if (request->remote.operation == OP_INVALID)
 		return cause_set(cause, "the adapter cannot read its opcode or its list; check "
 					"opcode and num_sge");
-	if (!(rules->services & service_of(qp->type)))
+	if (!(rules->services & qp->service.operations))
 		return cause_set(cause, "this type of queue pair has no such operation; use RC");
 	if (rules->rd_atomic && request->is_inline)
 		return cause_set(cause, "a read or atomic cannot be inline; drop IBV_SEND_INLINE");
 	if (rules->rd_atomic && !qp->attr.max_rd_atomic)
 		return cause_set(cause, "the read depth max_rd_atomic is 0; raise it at RTS");
-	if (qp->type == IBV_QPT_UD)
+	if (!qp->service.is_connected)
 		return cause_set(cause, "its address handle was destroyed, or is of another "
 					"protection domain or port; make one in the queue pair's");
 	return cause_set(cause, "it changed after it was posted; leave the send queue alone");
@@ -124,8 +141,9 @@ static bool cause_of_send(struct cause *cause, struct view *view, struct qp *qp,
 	}
 }
 
-void diagnose_send(struct view *view, struct qp *qp, const struct send_request *request,
-		   enum ibv_wc_status status, uint32_t psn)
+static RARE void diagnose_failure(struct view *view, struct qp *qp,
+				  const struct send_request *request, enum ibv_wc_status status,
+				  uint32_t psn)
 {
 	struct cause cause = { 0 };
 
@@ -141,7 +159,7 @@ static bool cause_of_receive(struct cause *cause, struct view *view, const struc
 			     enum ibv_wc_status status, uint64_t bytes)
 {
 	const struct recv_request *request = &qp->receiver.request;
-	const struct srq *srq = arena_at(&view->arena, qp->srq);
+	const struct srq *srq = receiver_queue(view, qp);
 	struct key_user user = qp_key_user(view, qp, IBV_ACCESS_LOCAL_WRITE);
 
 	user.pd = srq->pd;
@@ -181,7 +199,7 @@ static bool cause_of_refusal(struct cause *cause, struct view *view, const struc
 {
 	const struct remote_operation *remote = inbound->remote;
 	const struct operation_rules *rules = &operation_rules[remote->operation];
-	const struct key_user user = qp_key_user(view, qp, rules->remote_access);
+	const struct srq *srq = qp_receive_queue(view, qp, remote->xrc_srq);
 
 	if (inbound->malformed && peer && peer->attr.path_mtu != qp->attr.path_mtu)
 		return cause_set(cause,
@@ -194,7 +212,7 @@ static bool cause_of_refusal(struct cause *cause, struct view *view, const struc
 			"its packets have the wrong order, or the wrong size for an MTU of "
 			"%u; give both ends the same path_mtu",
 			mtu_bytes(qp->attr.path_mtu));
-	if (qp->xrc && !target_find_srq(view, qp, remote->xrc_srq))
+	if (!srq)
 		return cause_set(cause,
 				 "the receiver's XRC domain has no SRQ %u; set remote_srqn to what "
 				 "ibv_get_srq_num gives for an SRQ of that domain",
@@ -212,6 +230,9 @@ static bool cause_of_refusal(struct cause *cause, struct view *view, const struc
 		return cause_set(cause,
 				 "the address 0x%" PRIx64 " is not aligned; use a multiple of 8",
 				 remote->iova);
+
+	const struct key_user user = responder_key_user(view, qp, srq, rules->remote_access);
+
 	return cause_of_key(cause, view, &user, remote->rkey, remote->iova, inbound->total) ||
 	       cause_set(cause, UNMAPPED);
 }
@@ -221,13 +242,13 @@ void diagnose_refusal(struct view *view, struct qp *qp, const struct inbound *in
 	const char *operation = operation_words(inbound->remote->operation);
 	struct cause cause = { 0 };
 
-	if (qp->type != IBV_QPT_RC && !diagnosed_first(qp, DIAGNOSED_REFUSAL))
+	if (!qp->service.is_reliable && !diagnosed_first(view, qp, DIAGNOSED_REFUSAL))
 		return;
 
 	const struct qp *peer = peer_of(view, qp);
 
 	cause_of_refusal(&cause, view, qp, peer, inbound);
-	if (qp->type != IBV_QPT_RC) {
+	if (!qp->service.is_reliable) {
 		explain(view, EXPLAIN_WARNING, qp_subject(view, qp),
 			"an incoming %s was dropped in silence: %s", operation, cause.text);
 		if (peer && peer->pid != qp->pid)
@@ -287,7 +308,8 @@ static const struct qp *sender_of(struct view *view, const struct datagram *data
 	for (uint16_t index = 0; index < ROOT_MAX_DEVICES && view->root->devices[index]; index++) {
 		const struct qp *qp = qp_find(view, view_hca(view, index), datagram->source_qpn);
 
-		if (qp && qp_state(qp) >= IBV_QPS_RTS && came_from(datagram, qp_port(view, qp)))
+		if (qp && !state_precedes_rts(qp_state(qp)) &&
+		    came_from(datagram, qp_port(view, qp)))
 			return qp;
 	}
 	return NULL;
@@ -315,7 +337,8 @@ void diagnose_no_receive(struct view *view, struct qp *qp, const struct datagram
 		.text = "there was no receive posted; post receives before the sender starts"
 	};
 
-	if (!(datagram && is_for_group(datagram)) && diagnosed_first(qp, DIAGNOSED_NO_RECEIVE))
+	if (!(datagram && is_for_group(datagram)) &&
+	    !atomic_exchange(&qp->receiver.drops_freely, true))
 		tell_both(view, qp, datagram, has_received ? EXPLAIN_NOTE : EXPLAIN_WARNING,
 			  &cause);
 }
@@ -325,7 +348,7 @@ void diagnose_packet_keys(struct view *view, struct qp *qp, const struct datagra
 	const enum ibv_qp_state state = qp_state(qp);
 	struct cause cause = { 0 };
 
-	if (qp->type != IBV_QPT_UD || state < IBV_QPS_RTR || state == IBV_QPS_ERR)
+	if (qp->service.is_connected || !state_receives(state))
 		return;
 	if (!cause_of_partition(&cause, datagram->pkey, qp_pkey(view, qp)) &&
 	    datagram->qkey != qp->attr.qkey)
@@ -333,7 +356,7 @@ void diagnose_packet_keys(struct view *view, struct qp *qp, const struct datagra
 			  "it has the Q_Key 0x%x, but the receiver has 0x%x; send with that as "
 			  "remote_qkey",
 			  datagram->qkey, qp->attr.qkey);
-	if (cause.text[0] && diagnosed_first(qp, DIAGNOSED_PACKET_KEY))
+	if (cause.text[0] && diagnosed_first(view, qp, DIAGNOSED_PACKET_KEY))
 		tell_both(view, qp, datagram, EXPLAIN_WARNING, &cause);
 }
 
@@ -341,7 +364,7 @@ void diagnose_short_receive(struct view *view, struct qp *qp, const struct datag
 {
 	struct cause cause = { 0 };
 
-	if (!diagnosed_first(qp, DIAGNOSED_SHORT_RECEIVE))
+	if (!diagnosed_first(view, qp, DIAGNOSED_SHORT_RECEIVE))
 		return;
 	cause_set(&cause,
 		  "the receive of %" PRIu64 " bytes is too short for a datagram of %u bytes, "
@@ -350,21 +373,33 @@ void diagnose_short_receive(struct view *view, struct qp *qp, const struct datag
 	tell_both(view, qp, datagram, EXPLAIN_WARNING, &cause);
 }
 
-void diagnose_long_datagram(struct view *view, struct qp *qp, uint64_t length)
+static void diagnose_long_datagram(struct view *view, struct qp *qp, uint64_t length)
 {
-	if (diagnosed_first(qp, DIAGNOSED_TOO_LONG))
+	if (diagnosed_first(view, qp, DIAGNOSED_TOO_LONG))
 		explain(view, EXPLAIN_WARNING, qp_subject(view, qp),
 			"a datagram of %" PRIu64 " bytes completes but is not sent: the port's MTU "
 			"is %u; split it",
 			length, mtu_bytes(qp_port(view, qp)->active_mtu));
 }
 
-void diagnose_connection(struct view *view, struct qp *qp)
+static void diagnose_connection(struct view *view, struct qp *qp)
 {
 	struct cause cause = { 0 };
 
-	if (diagnosed_first(qp, DIAGNOSED_CONNECTION) && cause_of_silence(&cause, view, qp, 0) &&
-	    !cause.injected)
+	if (diagnosed_first(view, qp, DIAGNOSED_CONNECTION) &&
+	    cause_of_silence(&cause, view, qp, 0) && !cause.injected)
 		explain(view, EXPLAIN_WARNING, qp_subject(view, qp),
 			"a message completes but is dropped in silence: %s", cause.text);
+}
+
+void diagnose_send(struct view *view, struct qp *qp, const struct send_request *request,
+		   enum ibv_wc_status status, uint32_t psn)
+{
+	if (status != IBV_WC_SUCCESS)
+		diagnose_failure(view, qp, request, status, psn);
+	else if (!qp->service.is_connected)
+		diagnose_long_datagram(view, qp, request->length);
+	/* Nothing tells a UC sender of a wrong connection, so its first message prompts a look. */
+	else if (!qp->sender.was_direct)
+		diagnose_connection(view, qp);
 }

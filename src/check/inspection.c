@@ -20,15 +20,23 @@ enum mistake {
 	CQ_TOO_SMALL,
 };
 
-/* Whether a warning is due. Only the service gives one, so a poster stops there. */
-static bool is_new(const struct qp *qp, enum mistake mistake)
-{
-	return !(qp->watch.warned & 1U << mistake);
-}
+/* One look at a send queue, under the sender's lock. */
+struct inspection {
+	struct executor *executor;
+	struct qp *qp;
+	struct check_state *state;
+	bool may_act; /* only the service warns or holds, so a poster stops there */
+	uint64_t now_ns;
+	void *ring;
+};
 
-#define WARN(view, qp, mistake, ...)                                                               \
-	((view)->is_service && (explain(view, EXPLAIN_WARNING, qp_subject(view, qp), __VA_ARGS__), \
-				(qp)->watch.warned |= 1U << (mistake)))
+/* False if the warning is due, and is left to the service. */
+#define WARN(look, mistake, ...)                                                                   \
+	((look)->state->warned & 1U << (mistake) ||                                                \
+	 ((look)->may_act &&                                                                       \
+	  (explain((look)->executor->view, EXPLAIN_WARNING,                                        \
+		   qp_subject((look)->executor->view, (look)->qp), __VA_ARGS__),                   \
+	   (look)->state->warned |= 1U << (mistake))))
 
 static bool uses_local_keys(const struct qp *qp, struct send_request *request)
 {
@@ -62,37 +70,41 @@ static RARE bool digest_data(struct executor *executor, const struct qp *qp,
 	return true;
 }
 
-static bool consider_holding(struct executor *executor, struct qp *qp, void *ring)
+static bool consider_holding(const struct inspection *look)
 {
-	struct send_watch *watch = &qp->watch;
+	struct executor *executor = look->executor;
+	struct qp *qp = look->qp;
 	struct send_request *request = &journal_scratch(executor->journal)->request;
-	const uint32_t candidates = watch->candidates + 1;
+	const uint32_t candidates = look->state->candidates + 1;
 	const bool is_chosen = candidates <= HOLD_FIRST || candidates % HOLD_ONE_IN == 0;
 
-	if (qp->sender.owner != OWNER_POSTERS || sender_has_begun(qp) || watch->held_until_ns)
+	if (qp->sender.owner != OWNER_POSTERS || sender_has_begun(qp) || qp->sender.held_until_ns)
 		return true;
-	sender_read(executor->view, qp, ring, queue_cursor(&qp->sender.queue), request);
+	sender_read(executor->view, qp, look->ring, queue_cursor(&qp->sender.queue), request);
 	if (!uses_local_keys(qp, request) || !request->length ||
 	    operation_rules[request->remote.operation].rd_atomic)
 		return true;
-	if (is_chosen && !executor->view->is_service)
+	if (is_chosen && !look->may_act)
 		return false;
-	executor_set(executor, watch->candidates, candidates);
-	if (is_chosen && digest_data(executor, qp, request, &watch->digest))
-		watch->held_until_ns = clock_now_ns() + HOLD_NS;
+	executor_set(executor, look->state->candidates, candidates);
+	if (is_chosen && digest_data(executor, qp, request, &look->state->digest))
+		qp->sender.held_until_ns = look->now_ns + HOLD_NS;
 	return true;
 }
 
 void inspect_held(struct view *view, struct qp *qp, void *ring)
 {
+	const struct inspection *look =
+		&(struct inspection){ &view->executor, qp, check_state_of(view, qp),
+				      .may_act = true };
 	struct send_request request;
 	uint64_t digest;
 
-	qp->watch.held_until_ns = 0;
+	qp->sender.held_until_ns = 0;
 	sender_read(view, qp, ring, queue_cursor(&qp->sender.queue), &request);
-	if (is_new(qp, BUFFER_CHANGED) && uses_local_keys(qp, &request) &&
-	    digest_data(&view->executor, qp, &request, &digest) && digest != qp->watch.digest)
-		(void)WARN(view, qp, BUFFER_CHANGED,
+	if (uses_local_keys(qp, &request) && digest_data(&view->executor, qp, &request, &digest) &&
+	    digest != look->state->digest)
+		(void)WARN(look, BUFFER_CHANGED,
 			   "the send buffer of wr_id %ju (%ju bytes at %#jx) changed before its "
 			   "completion, so the peer may get the new bytes; wait for the completion "
 			   "before reusing it, or use IBV_SEND_INLINE",
@@ -100,9 +112,9 @@ void inspect_held(struct view *view, struct qp *qp, void *ring)
 			   (uintmax_t)request.sges[0].addr);
 }
 
-static bool check_mapped(struct view *view, struct qp *qp, struct hca *hca,
-			 const struct ibv_sge *use)
+static bool check_mapped(const struct inspection *look, struct hca *hca, const struct ibv_sge *use)
 {
+	struct view *view = look->executor->view;
 	const struct key_entry *entry = key_find(view, hca, use->lkey);
 
 	if (!entry || !use->length || entry->valid_key != use->lkey || entry->kind != KEY_REGION)
@@ -111,8 +123,7 @@ static bool check_mapped(struct view *view, struct qp *qp, struct hca *hca,
 	const uint64_t start = use->addr - entry->range.iova + entry->range.address;
 
 	return start >= entry->unmapped_end || start + use->length <= entry->unmapped_start ||
-	       !is_new(qp, MEMORY_UNMAPPED) ||
-	       WARN(view, qp, MEMORY_UNMAPPED,
+	       WARN(look, MEMORY_UNMAPPED,
 		    "key %#x is used for %u bytes at %#jx after pid %d unmapped that memory, "
 		    "so it reaches the old pages, not what is mapped there now; "
 		    "deregister before munmap, and register the new memory",
@@ -120,42 +131,53 @@ static bool check_mapped(struct view *view, struct qp *qp, struct hca *hca,
 		    view->root->exports[export_index(entry->range.umem.process)].pid);
 }
 
-static bool check_keys(struct view *view, struct qp *qp, struct send_request *request)
+static bool check_keys(const struct inspection *look, struct send_request *request)
 {
+	struct view *view = look->executor->view;
+	struct qp *qp = look->qp;
 	const struct route route = atomic_load(&qp->path.route);
 	const bool has_local_keys = uses_local_keys(qp, request);
 	uint64_t covered = 0;
 
 	for (size_t i = 0; has_local_keys && i < HCA_MAX_SGE && covered < request->length; i++) {
-		if (!check_mapped(view, qp, qp_hca(view, qp), &request->sges[i]))
+		if (!check_mapped(look, qp_hca(view, qp), &request->sges[i]))
 			return false;
 		covered += request->sges[i].length;
 	}
 	return !operation_rules[request->remote.operation].remote_access ||
 	       route.verdict != VERDICT_DIRECT ||
-	       check_mapped(view, qp, view_hca(view, route.device),
+	       check_mapped(look, view_hca(view, route.device),
 			    &(struct ibv_sge){ request->remote.iova, (uint32_t)request->length,
 					       request->remote.rkey });
 }
 
-/* Hardware frees a slot only when a later completion is polled. */
-static bool check_signalling(struct view *view, struct qp *qp, uint32_t unsignalled)
+static uint32_t unsignalled_with(const struct inspection *look, const struct send_request *request)
 {
-	return unsignalled < qp->sender.queue.capacity || !is_new(qp, NOTHING_SIGNALLED) ||
-	       WARN(view, qp, NOTHING_SIGNALLED,
+	return request->signaled || look->qp->signal_all ? 0 : look->state->unsignalled + 1;
+}
+
+/* Hardware frees a slot only when a later completion is polled. */
+static bool check_signalling(const struct inspection *look, struct send_request *request)
+{
+	const struct qp *qp = look->qp;
+
+	return unsignalled_with(look, request) < qp->sender.queue.capacity ||
+	       WARN(look, NOTHING_SIGNALLED,
 		    "the send queue of %u is filled with no signalled request, so on hardware "
 		    "it stays full; set IBV_SEND_SIGNALED at least once in that many, and poll",
 		    qp->sender.queue.capacity);
 }
 
-static bool check_cq_room(struct executor *executor, struct qp *qp, void *ring, uint32_t waiting)
+static bool check_cq_room(const struct inspection *look, uint32_t waiting)
 {
+	struct executor *executor = look->executor;
+	const struct qp *qp = look->qp;
 	struct view *view = executor->view;
 	const struct cq *cq = arena_at(&view->arena, qp->send_cq);
 	const struct queue *queue = &cq->guarded.queue;
 	void *completions = queue_ring(executor, queue);
 
-	if (!completions || !is_new(qp, CQ_TOO_SMALL))
+	if (!completions || look->state->warned & 1U << CQ_TOO_SMALL)
 		return true;
 
 	/* Without the CQ's lock: the cursor comes first, so a race can only lower the count, or
@@ -170,55 +192,61 @@ static bool check_cq_room(struct executor *executor, struct qp *qp, void *ring, 
 	if (cursor != queue_cursor(queue) || outstanding + waiting <= room)
 		return true;
 	for (uint32_t i = 0; i < waiting; i++) {
-		sender_read(view, qp, ring, queue_cursor(&qp->sender.queue) + i, request);
+		sender_read(view, qp, look->ring, queue_cursor(&qp->sender.queue) + i, request);
 		outstanding += request->signaled || qp->signal_all;
 	}
 	return outstanding <= room ||
-	       WARN(view, qp, CQ_TOO_SMALL,
+	       WARN(look, CQ_TOO_SMALL,
 		    "%u signalled requests and completions are outstanding, but their CQ holds "
 		    "%u and may overrun; poll before posting more, or make the CQ larger",
 		    outstanding, room);
 }
 
-static bool inspect_ring(struct executor *executor, struct qp *qp, void *ring)
+/* Each sees every posted request once, and returns what WARN does, or true. */
+static bool (*const request_checks[])(const struct inspection *look,
+				      struct send_request *request) = {
+	check_signalling,
+	check_keys,
+};
+
+static bool inspect_ring(const struct inspection *look)
 {
-	struct view *view = executor->view;
-	struct queue *queue = &qp->sender.queue;
-	struct send_watch *watch = &qp->watch;
+	struct executor *executor = look->executor;
+	struct check_state *state = look->state;
+	struct queue *queue = &look->qp->sender.queue;
 	struct send_request *request = &journal_scratch(executor->journal)->request;
-	const uint32_t waiting = queue_count(executor, queue, ring);
+	const uint32_t waiting = queue_count(executor, queue, look->ring);
 
-	if (atomic_exchange(&watch->missed, false) || qp_state(qp) != IBV_QPS_RTS) {
-		executor_set(executor, watch->unsignalled, 0);
-		return executor_set(executor, watch->inspected, queue->seen);
+	if (atomic_exchange(&state->missed, false) || qp_state(look->qp) != IBV_QPS_RTS) {
+		executor_set(executor, state->unsignalled, 0);
+		return executor_set(executor, state->inspected, queue->seen);
 	}
-	while (watch->inspected != queue->seen) {
-		sender_read(view, qp, ring, watch->inspected, request);
-
-		const uint32_t unsignalled =
-			request->signaled || qp->signal_all ? 0 : watch->unsignalled + 1;
-
-		if (!check_signalling(view, qp, unsignalled) || !check_keys(view, qp, request) ||
-		    !executor_set(executor, watch->inspected, queue_after(queue, watch->inspected)))
+	while (state->inspected != queue->seen) {
+		sender_read(executor->view, look->qp, look->ring, state->inspected, request);
+		for (size_t i = 0; i < ARRAY_SIZE(request_checks); i++)
+			if (!request_checks[i](look, request))
+				return false;
+		if (!executor_set(executor, state->inspected, queue_after(queue, state->inspected)))
 			return false;
-		executor_set(executor, watch->unsignalled, unsignalled);
+		executor_set(executor, state->unsignalled, unsignalled_with(look, request));
 	}
-	return !waiting ||
-	       (check_cq_room(executor, qp, ring, waiting) && consider_holding(executor, qp, ring));
+	return !waiting || (check_cq_room(look, waiting) && consider_holding(look));
 }
 
-static bool inspect(struct executor *executor, struct qp *qp)
+static bool inspect(struct inspection look)
 {
-	void *ring = queue_ring(executor, &qp->sender.queue);
+	struct qp_sender *sender = &look.qp->sender;
 
-	if (!ring || !lock_take(executor, &qp->sender.lock)) {
-		qp->watch.missed = true;
+	look.state = check_state_of(look.executor->view, look.qp);
+	look.ring = queue_ring(look.executor, &sender->queue);
+	if (!look.ring || !lock_take(look.executor, &sender->lock)) {
+		look.state->missed = true;
 		return true;
 	}
 
-	const bool is_done = inspect_ring(executor, qp, ring);
+	const bool is_done = inspect_ring(&look);
 
-	lock_release(executor, &qp->sender.lock);
+	lock_release(look.executor, &sender->lock);
 	return is_done;
 }
 
@@ -229,13 +257,19 @@ bool inspect_quietly(struct view *view, struct qp *qp)
 	if (!executor_begin(&executor, view))
 		return false;
 
-	const bool is_done = inspect(&executor, qp);
+	const bool is_done = inspect((struct inspection){ &executor, qp, .may_act = false });
 
 	executor_end(&executor);
 	return is_done;
 }
 
-void inspect_posted(struct view *view, struct qp *qp)
+void inspect_posted(struct view *view, struct qp *qp, uint64_t now_ns)
 {
-	inspect(&view->executor, qp);
+	inspect((struct inspection){ &view->executor, qp, .may_act = true, .now_ns = now_ns });
+}
+
+void inspect_afresh(struct view *view, struct qp *qp)
+{
+	check_state_of(view, qp)->inspected = qp->sender.queue.seen;
+	check_state_of(view, qp)->unsignalled = 0;
 }

@@ -4,10 +4,33 @@
 #include "datapath/executor.h"
 #include "datapath/qp.h"
 
-/* For a poster, before its doorbell. False if it has met something to warn of or to hold: then it
- * has the service call inspect_posted, and waits for that. */
+/* What the checks remember of a queue pair. The sender's lock covers all but `diagnosed`. */
+struct check_state {
+	_Atomic uint32_t diagnosed; /* a bit for each failure that is explained only once */
+	uint32_t inspected;	    /* the ring index up to which requests have been looked at */
+	uint32_t unsignalled;	    /* requests since the last signalled one */
+	uint32_t candidates;	    /* sends that could have been held */
+	uint8_t warned;		    /* a bit for each mistake, which is reported once */
+	_Atomic bool missed; /* a doorbell found the lock busy, so the ring may have lapped us */
+	uint64_t digest;     /* of the data of the request that is held */
+};
+
+static inline struct check_state *check_state_at(struct view *view, struct hca *hca, uint32_t index)
+{
+	return table_find(&view->arena, &hca->check_states, index);
+}
+
+static inline struct check_state *check_state_of(struct view *view, const struct qp *qp)
+{
+	return check_state_at(view, qp_hca(view, qp), qp->service_flags.service_request.number);
+}
+
+/* A poster calls this before its doorbell. False if it has met something to warn of or to hold:
+ * then it has the service call inspect_posted, and waits for that. */
 RARE bool inspect_quietly(struct view *view, struct qp *qp);
 /* The rest are the service's. This one may hold the first request back for a moment. */
-void inspect_posted(struct view *view, struct qp *qp);
+void inspect_posted(struct view *view, struct qp *qp, uint64_t now_ns);
+/* The send queue has been emptied. */
+void inspect_afresh(struct view *view, struct qp *qp);
 /* Comes before the held request is sent. The caller holds the sender's lock. */
 void inspect_held(struct view *view, struct qp *qp, void *ring);

@@ -17,24 +17,24 @@ static void *next_entry(struct view *view, const struct table *table, uint32_t *
 	return NULL;
 }
 
-/* An XRC target only remembers the SRQ of its last request, which may have gone since. */
-static bool has_shared_queue(struct view *view, struct qp *qp)
+/* An XRC target only remembers the SRQ of its last receive, which may have gone since. */
+static struct srq *shared_queue(struct view *view, struct qp *qp)
 {
-	if (!qp->shares_queue || !qp->srq)
-		return false;
-
-	const struct srq *srq = arena_at(&view->arena, qp->srq);
-
-	return !qp->xrc || (srq->xrc_domain == qp->xrc_domain && srq->cq == qp->recv_cq);
+	if (qp->srq)
+		return qp->shares_queue ? arena_at(&view->arena, qp->srq) : NULL;
+	return qp->service.receives == RECEIVES_NAMED && qp->receiver.request.srq &&
+			       receiver_queue(view, qp)->xrc_domain == qp->xrc_domain
+		       ? receiver_queue(view, qp)
+		       : NULL;
 }
 
 /* No queue pair is left to take an SRQ's requests, and their program may wait for nothing else. */
-static bool flush_shared_queue(struct view *view, struct qp *qp)
+static bool flush_shared_queue(struct view *view, struct qp *qp, struct srq *srq)
 {
 	static const struct ibv_wc flushed = { .status = IBV_WC_WR_FLUSH_ERR };
 
 	for (uint32_t left = HCA_MAX_WR; left && receiver_settle(&view->executor, qp); left--) {
-		const enum claim_result claim = receiver_claim(&view->executor, qp);
+		const enum claim_result claim = receiver_claim(&view->executor, qp, srq);
 
 		if (claim != CLAIM_DONE)
 			return claim == CLAIM_EMPTY;
@@ -61,8 +61,8 @@ static bool flush_receives(struct view *view, struct qp *qp)
 	if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
 		return false;
 
-	const bool done = has_shared_queue(view, qp) ? flush_shared_queue(view, qp)
-						     : receiver_flush(view, qp);
+	struct srq *srq = shared_queue(view, qp);
+	const bool done = srq ? flush_shared_queue(view, qp, srq) : receiver_flush(view, qp);
 
 	receiver_unlock(&view->executor, qp);
 	return done;

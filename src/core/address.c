@@ -197,7 +197,7 @@ int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t li
 	struct device *device = record->resource.context->device;
 	struct group *group = group_find(device, gid);
 
-	if (record->qp->type != IBV_QPT_UD || !gid_is_multicast(gid))
+	if (record->qp->service.is_connected || !gid_is_multicast(gid))
 		return decline(device, EINVAL,
 			       "only a UD queue pair can attach, and only to a GID that begins "
 			       "with ff; check both");

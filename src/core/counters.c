@@ -34,7 +34,7 @@ void qp_summarize(struct qp_record *record)
 	summary->device = record->resource.context->device;
 	summary->qpn = qp->number;
 	summary->pid = record->resource.context->pid;
-	summary->type = qp_verbs_type(qp);
+	summary->type = qp->type;
 	summary->state = qp_state(qp);
 	summary->usage.errors = qp->errors;
 	summary->usage.retransmissions = qp->retransmissions;
@@ -86,7 +86,7 @@ static uint32_t fixed_header_bytes(const struct port *port, const struct qp *qp)
 {
 	uint32_t bytes = port_link_header_bytes(port, qp->path.dlid);
 
-	if (qp->type == IBV_QPT_UD)
+	if (!qp->service.is_connected)
 		return bytes;
 	if (qp->path.address.is_global)
 		bytes += network_header_bytes(port, &qp->path.sgid);
@@ -127,7 +127,7 @@ static bool fold(struct qp_record *record)
 	usage_add(&record->summary.usage, &(struct usage){ .sent = sent, .received = received });
 	port_count_sent(counters, sent, UNICAST);
 	port_count_received(counters, received, UNICAST);
-	if (qp->type != IBV_QPT_UD)
+	if (qp->service.is_connected)
 		trail_count(record->trail, sent);
 	else if (sent.packets && !port_is_roce(port))
 		device->has_sent_datagrams = true;

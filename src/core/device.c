@@ -1,7 +1,7 @@
 #include "core/device.h"
 
+#include "check/inspection.h"
 #include "core/resource.h"
-#include "datapath/qp.h"
 
 #include <stdlib.h>
 
@@ -38,6 +38,8 @@ static bool make_context_table(struct heap *heap, struct table *table, enum reso
 static bool make_tables(struct heap *heap, struct hca *hca)
 {
 	return make_context_table(heap, &hca->qps, RESOURCE_QP, sizeof(struct qp)) &&
+	       make_context_table(heap, &hca->check_states, RESOURCE_QP,
+				  sizeof(struct check_state)) &&
 	       make_context_table(heap, &hca->cqs, RESOURCE_CQ, sizeof(struct cq)) &&
 	       make_context_table(heap, &hca->srqs, RESOURCE_SRQ, sizeof(struct srq)) &&
 	       make_context_table(heap, &hca->ahs, RESOURCE_AH, sizeof(struct ah)) &&

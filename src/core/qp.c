@@ -1,9 +1,9 @@
 #include "core/qp.h"
 
+#include "check/inspection.h"
 #include "core/region.h"
 #include "core/registry.h"
 #include "core/ring.h"
-#include "datapath/explain.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -40,7 +40,7 @@ static bool create_queues(struct device *device, struct qp *qp, const struct qp_
 					   .mask = request->cap.max_send_wr,
 					   .max_sge = (uint8_t)request->cap.max_send_sge,
 					   .max_inline = (uint16_t)request->cap.max_inline_data };
-	if (!request->srq && request->type != IBV_QPT_XRC_SEND) {
+	if (!request->srq && qp->service.receives == RECEIVES_ATTACHED) {
 		recv->place = request->recv_place;
 		recv->mask = request->cap.max_recv_wr;
 		recv->max_sge = (uint8_t)request->cap.max_recv_sge;
@@ -75,11 +75,13 @@ static void bring_to_life(struct qp_record *record, struct qp *qp, uint64_t user
 	qp->errors = 0;
 	qp->retransmissions = 0;
 	qp->context = context->id;
-	qp->diagnosed = 0;
+	qp->sender.was_direct = qp->receiver.drops_freely = false;
+	qp->receiver.request.srq = 0;
 	qp->pid = context->pid;
 	qp->hca = arena_ref(&registry->view.arena, context->device->hca);
 	qp->checked = explain_is_checked(&registry->view, context->pid);
-	qp->watch = (struct send_watch){ 0 };
+	*check_state_at(&registry->view, context->device->hca, record->resource.number) =
+		(struct check_state){ 0 };
 	qp->user_handle = user_handle;
 	resource_listen(&record->resource, &qp->service_flags, user_handle,
 			registry->hooks.qp_work);
@@ -103,6 +105,8 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 	struct qp *qp = resource_entry(&record->resource);
 
 	qp->pd = pd->number;
+	qp->type = request->type;
+	qp->service = service_types[qp->type];
 	if (!create_queues(device, qp, request)) {
 		resource_free(&record->resource);
 		return -ENOMEM;
@@ -111,12 +115,12 @@ int qp_create(struct resource *pd, const struct qp_request *request, struct qp_r
 	record->recv_cq = request->recv_cq;
 	record->srq = request->srq;
 	count_users(record, 1);
-	qp->xrc = request->type == IBV_QPT_XRC_SEND ? XRC_INITIATOR : XRC_NONE;
 	qp->xrc_domain = 0;
-	qp->type = qp->xrc ? IBV_QPT_RC : request->type;
 	qp->send_cq = arena_ref(arena, request->send_cq->cq);
 	qp->recv_cq = arena_ref(arena, request->recv_cq->cq);
-	qp->srq = qp->xrc ? 0 : arena_ref(arena, request->srq ? request->srq->srq : &qp->own_queue);
+	qp->srq = qp->service.receives != RECEIVES_ATTACHED
+			  ? 0
+			  : arena_ref(arena, request->srq ? request->srq->srq : &qp->own_queue);
 	qp->shares_queue = request->srq != NULL;
 	qp->signal_all = request->signal_all;
 	bring_to_life(record, qp, request->user_handle);
@@ -133,8 +137,8 @@ int qp_create_target(struct ucontext *context, uint32_t xrc_domain, struct qp_re
 
 	struct qp *qp = resource_entry(&record->resource);
 
-	qp->type = IBV_QPT_RC;
-	qp->xrc = XRC_TARGET;
+	qp->type = IBV_QPT_XRC_RECV;
+	qp->service = service_types[qp->type];
 	qp->xrc_domain = xrc_domain;
 	qp->pd = qp->send_cq = qp->recv_cq = qp->srq = 0;
 	qp->own_queue = (struct srq){ .guarded.queue.role = QUEUE_RECV };
@@ -174,9 +178,9 @@ static bool end_hold(struct qp_record *record)
 {
 	struct qp *qp = record->qp;
 
-	if (qp->watch.held_until_ns)
-		qp->watch.held_until_ns = 1;
-	return qp->watch.held_until_ns;
+	if (qp->sender.held_until_ns)
+		qp->sender.held_until_ns = 1;
+	return qp->sender.held_until_ns;
 }
 
 void qp_catch_up(struct qp_record *record)
@@ -277,8 +281,7 @@ void qp_reset(struct qp_record *record)
 	atomic_store(&qp->sender.owner, OWNER_POSTERS);
 	qp->psn_mask = PSN_MASK;
 	qp->sender.psn = 0;
-	qp->watch.held_until_ns = 0;
-	qp->watch.unsignalled = 0;
+	qp->sender.held_until_ns = 0;
 	qp->sender.placed = 0;
 	qp->sender.engaged = false;
 	qp->sender.awaited_slot = 0;

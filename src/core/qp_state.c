@@ -1,5 +1,6 @@
 #include "core/qp_state.h"
 
+#include "check/inspection.h"
 #include "core/address.h"
 #include "core/registry.h"
 
@@ -102,8 +103,7 @@ void migration_follow(struct qp_record *record, uint8_t port, const struct packe
 	struct view *view = &device->registry->view;
 	struct qp *qp = record->qp;
 
-	if (qp_state(qp) < IBV_QPS_RTR || qp_state(qp) == IBV_QPS_ERR ||
-	    port_is_roce(qp_port(view, qp)))
+	if (!state_receives(qp_state(qp)) || port_is_roce(qp_port(view, qp)))
 		return;
 	if (qp->attr.path_mig_state == IBV_MIG_REARM && !packet->migrated &&
 	    packet->network.slid == qp->path.dlid) {
@@ -202,18 +202,17 @@ static int check_mask(const struct device *device, enum ibv_qp_state from, enum 
  * program may give those all the same. */
 static uint32_t ignored_attributes(const struct qp *qp)
 {
-	static const uint32_t ignored[] = {
-		[XRC_INITIATOR] = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		[XRC_TARGET] = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY,
-	};
-
-	return ignored[qp->xrc];
+	if (!qp->service.sends)
+		return IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+	return qp->service.receives == RECEIVES_NONE
+		       ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER
+		       : 0;
 }
 
 static int check_transition(const struct device *device, const struct qp *qp, enum ibv_qp_state to,
 			    uint32_t mask)
 {
-	const int service = qp->type == IBV_QPT_RC ? RC : qp->type == IBV_QPT_UC ? UC : UD;
+	const int service = qp->service.is_reliable ? RC : qp->service.is_connected ? UC : UD;
 	const enum ibv_qp_state from = qp_state(qp);
 
 	mask &= ~(uint32_t)IBV_QP_STATE;
@@ -379,7 +378,7 @@ static void store_attributes(struct device *device, struct qp *qp, const struct 
 	else if (mask & (IBV_QP_PKEY_INDEX | IBV_QP_PATH_MTU) && qp->path.address.port_num)
 		path_set(device, &qp->path, &qp->path.address); /* switches look at both */
 	/* The width is settled before packets flow, since the peer cannot follow a change. */
-	if (qp_state(qp) < IBV_QPS_RTR)
+	if (state_precedes_rtr(qp_state(qp)))
 		qp->psn_mask = psn_mask_of(device, qp);
 	if (mask & IBV_QP_SQ_PSN)
 		qp->sender.psn = attr->sq_psn & qp->psn_mask;
@@ -397,7 +396,7 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 		qp_reset(record);
 		queue_reset(view, &qp->sender.queue);
 		queue_reset(view, &qp->own_queue.guarded.queue);
-		qp->watch.inspected = qp->sender.queue.seen;
+		inspect_afresh(view, qp);
 	} else if (to == IBV_QPS_ERR) {
 		/* So that the program finds the completions as soon as its call returns. */
 		sender_flush(&view->executor, qp);
@@ -409,7 +408,7 @@ static void enter_state(struct qp_record *record, enum ibv_qp_state to, bool not
 		qp->attr.sq_draining = 1;
 		qp->attr.en_sqd_async_notify = notify_drained;
 	}
-	if (to >= IBV_QPS_SQD || from >= IBV_QPS_SQD)
+	if ((1U << to | 1U << from) & (1U << IBV_QPS_SQD | 1U << IBV_QPS_SQE | 1U << IBV_QPS_ERR))
 		resource_schedule(&record->resource);
 }
 

@@ -17,11 +17,6 @@ struct attribute_names qp_attribute_names(uint32_t mask);
 
 /* Automatic path migration (17.2.8), which InfiniBand ports have. */
 
-static inline bool migration_is_armed(struct view *view, const struct qp *qp)
-{
-	return qp->attr.path_mig_state == IBV_MIG_ARMED && !port_is_roce(qp_port(view, qp));
-}
-
 /* Whether two ends have something to tell each other, which only a packet's MigReq bit can. */
 static inline bool migration_needs_packets(const struct qp *qp, const struct qp *peer)
 {

@@ -1,7 +1,7 @@
 #include "core/registry.h"
 
 #include "core/resource.h"
-#include "datapath/executor.h"
+#include "datapath/qp.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -49,7 +49,27 @@ static void suspect(struct view *view, uint32_t slot)
 	watchdog_suspect(&registry_of(view)->watchdog, slot);
 }
 
-static const struct view_ops service_ops = { fetch, keep_open, notify, resolve, suspect, NULL };
+static void report_route(struct view *view, struct qp *qp, struct route_report *report)
+{
+	const struct registry *registry = registry_of(view);
+	const struct route route = atomic_load(&qp->path.route);
+
+	if (registry->hooks.report_route) {
+		registry->hooks.report_route(registry->devices[qp_hca(view, qp)->index], qp,
+					     report);
+	} else if (route.verdict == VERDICT_DIRECT) {
+		report->hca = view_hca(view, route.device);
+		report->port = route.port;
+	}
+}
+
+static const struct view_ops service_ops = { .fetch = fetch,
+					     .close = keep_open,
+					     .notify = notify,
+					     .resolve = resolve,
+					     .report_route = report_route,
+					     .suspect = suspect,
+					     .owns_descriptors = true };
 
 struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks)
 {
@@ -70,7 +90,7 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 
 	registry->loop = loop;
 	registry->hooks = *hooks;
-	registry->view.is_service = true;
+	registry->view.steps = &service_steps;
 	registry->view.self = SERVICE_EXPORT_ID;
 	root->exports[SERVICE_EXPORT_ID].id = SERVICE_EXPORT_ID;
 	root->generation = 1;

@@ -1,5 +1,5 @@
 /* core/registry.h: the service's hold on everything that a fabric's adapters share.
- * All of hca/control runs in the service's one thread. A function there that returns -EINPROGRESS
+ * All of core/ runs in the service's one thread. A function there that returns -EINPROGRESS
  * has met a poster at work or waits for a neighbour, and is to be called again a little later. */
 #pragma once
 
@@ -15,15 +15,6 @@
 #include <errno.h>
 
 struct qp;
-
-/* Where a connected queue pair's packets end. */
-struct route_report {
-	struct hca *hca; /* NULL unless they reach an adapter of this fabric */
-	uint8_t port;
-	bool is_misaddressed; /* no port in use has that address */
-	char end[256];	      /* where they are lost, and why; or empty */
-	const char *rule;     /* a fault rule that may have lost some; or NULL */
-};
 
 /* What the layers above do for this one. */
 struct registry_hooks {
@@ -80,6 +71,12 @@ void registry_destroy(struct registry *registry);
 static inline struct registry *registry_of(struct view *view)
 {
 	return container_of(view, struct registry, view);
+}
+
+/* The fabric's clock, from which all protocol time comes. */
+static inline uint64_t registry_now_ns(const struct registry *registry)
+{
+	return registry->loop->timers.now_ns;
 }
 
 /* Lends descriptors, which stay the caller's, until registry_withdraw. Returns the id, or 0. */

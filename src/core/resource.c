@@ -17,9 +17,12 @@ void *resource_entry(const struct resource *resource)
 		[RESOURCE_AH] = &hca->ahs,  [RESOURCE_QP] = &hca->qps,	 [RESOURCE_MW] = &hca->keys,
 		[RESOURCE_MR] = &hca->keys, [RESOURCE_SRQ] = &hca->srqs, [RESOURCE_CQ] = &hca->cqs,
 	};
+	struct heap *heap = &resource_registry(resource)->heap;
 
-	return heap_fill_table(&resource_registry(resource)->heap, tables[resource->kind],
-			       resource->number);
+	if (resource->kind == RESOURCE_QP &&
+	    !heap_fill_table(heap, &hca->check_states, resource->number))
+		return NULL;
+	return heap_fill_table(heap, tables[resource->kind], resource->number);
 }
 
 void *resource_create(struct ucontext *context, enum resource_kind kind, size_t bytes,

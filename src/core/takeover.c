@@ -128,7 +128,9 @@ static bool relieve(struct view *view, struct journal *journal, bool has_left)
 	return true;
 }
 
-bool takeover_relieve(struct view *view, struct journal *journal)
+/* No store or call of the poster's may be able to take effect any more. It may still be running,
+ * and keeps its slot. False if this must be tried again. */
+static bool takeover_relieve(struct view *view, struct journal *journal)
 {
 	return relieve(view, journal, false);
 }
@@ -355,32 +357,4 @@ void watchdog_bury(struct watchdog *watchdog, uint32_t process)
 			atomic_store(&journal->fence.is_raised, true);
 		watchdog_reopen(watchdog, slot);
 	}
-}
-
-bool protection_forbids(pid_t pid, uint64_t address, uint64_t length, bool writing)
-{
-	char path[32];
-	char *line = NULL;
-	size_t room = 0;
-	bool forbidden = false;
-
-	(void)snprintf(path, sizeof(path), "/proc/%d/maps", pid);
-
-	FILE *maps = fopen(path, "re");
-
-	if (!maps)
-		return false;
-	/* Each line begins like "1000-3000 rw-p", and they are in order. */
-	while (!forbidden && getline(&line, &room, maps) > 0) {
-		char *rest;
-		const uint64_t start = strtoull(line, &rest, 16);
-		const uint64_t end = strtoull(rest + 1, &rest, 16);
-
-		if (start >= address + length)
-			break;
-		forbidden = end > address && rest[writing ? 2 : 1] == '-';
-	}
-	free(line);
-	(void)fclose(maps);
-	return forbidden;
 }

@@ -1,5 +1,7 @@
-/* core/takeover.h: finishes what a poster was in the middle of, and frees what it held.
- * For the service and its guardian. It needs nothing but the shared contexts. */
+/* core/takeover.h: takes over from a poster that keeps the service waiting, or has died.
+ * The watchdog raises its fence. Once nothing can slip past that, what the poster was in the middle
+ * of is finished from its journal, and what it held is freed. That part needs only the shared
+ * contexts. */
 #pragma once
 
 #include "base/loop.h"
@@ -10,9 +12,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* No store or call of the poster's may be able to take effect any more. It may still be running,
- * and keeps its slot. False if this must be tried again. */
-bool takeover_relieve(struct view *view, struct journal *journal);
+/* What the service and its guardian do in a poster's stead; see core/steps.c. */
+extern const struct service_steps service_steps;
 
 /* For a slot whose fence is raised, or whose process has died. Once the poster has left it, this
  * relieves it if need be and opens the slot again. False while that cannot be done. */
@@ -20,9 +21,6 @@ bool takeover_reopen(struct view *view, struct journal *journal);
 
 /* For the guardian: does the same for the slot of the service, and makes that its own. */
 void takeover_service(struct view *view);
-
-/* Relieves a poster that keeps the service waiting.
- * It raises the poster's fence, and takes over once nothing can slip past that any more. */
 
 struct watchdog {
 	struct view *view;
@@ -51,8 +49,3 @@ void watchdog_suspect(struct watchdog *watchdog, uint32_t slot);
 void watchdog_reopen(struct watchdog *watchdog, uint32_t slot);
 /* Takes over from the threads of a process that has died. */
 void watchdog_bury(struct watchdog *watchdog, uint32_t process);
-
-/* Asks the kernel whether another process's pages allow an access. */
-
-/* Slow. True if one of the pages is known not to allow it; a hole does not count. */
-bool protection_forbids(pid_t pid, uint64_t address, uint64_t length, bool writing);

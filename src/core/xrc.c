@@ -254,12 +254,12 @@ static bool turn_away(struct qp_record *target, shm_ref srq)
 	if (!qp_quiesce(target))
 		return false;
 
-	const bool settled = qp->srq != srq || receiver_settle(&view->executor, qp);
+	const bool is_ours = qp->receiver.request.srq == srq;
+	const bool settled = !is_ours || receiver_settle(&view->executor, qp);
 
-	if (settled && qp->srq == srq) {
+	if (settled && is_ours) {
 		stage_set(&view->executor, &qp->receiver.pending.stage, PHASE_IDLE);
-		qp->srq = 0;
-		qp->recv_cq = 0;
+		qp->receiver.request.srq = 0;
 	}
 	qp_resume(target);
 	return settled;

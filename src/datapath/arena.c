@@ -65,8 +65,8 @@ uint8_t *arena_add_mapping(struct arena *arena, uint64_t index)
 {
 	arena->hold_fd();
 
-	uint8_t *mapping = window_map(&arena->mappings[index], arena->fd,
-				      index * ARENA_MAPPING_BYTES, ARENA_MAPPING_BYTES);
+	uint8_t *mapping = arena_map_once(&arena->mappings[index], arena->fd,
+					  index * ARENA_MAPPING_BYTES, ARENA_MAPPING_BYTES);
 
 	arena->release_fd();
 	return mapping;
@@ -83,7 +83,7 @@ void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int
 	return memory;
 }
 
-uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes)
+uint8_t *arena_map_once(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes)
 {
 	uint8_t *mapping = map_shared(NULL, fd, offset, bytes);
 	uint8_t *first = NULL;

@@ -37,7 +37,7 @@ void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int
 		uint64_t offset);
 
 /* Maps a window of a file into `*slot`, unless another thread was first. NULL on failure. */
-RARE uint8_t *window_map(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
+RARE uint8_t *arena_map_once(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
 /* Unmaps every window and frees `slots`, which may be NULL. */
 void mws_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
 

@@ -40,42 +40,6 @@ bool stripes_take(struct executor *executor, const struct span *target, stripe_s
 	return true;
 }
 
-static bool contains(const struct address_range *range, uint64_t address)
-{
-	return address >= atomic_load(&range->start) && address < atomic_load(&range->end);
-}
-
-/* The start comes first, since a range without an end is empty. */
-static void set_range(struct address_range *range, uint64_t start, uint64_t end)
-{
-	atomic_store(&range->start, start);
-	atomic_store(&range->end, end);
-}
-
-/* Writes learn of the wider range first, and atomics once no write can have missed it. The range
- * at least doubles, so that this is rare. */
-static RARE bool widen(struct view *view, struct export_entry *process, uint64_t address)
-{
-	struct address_range *guarded = &process->guarded;
-
-	if (!contains(guarded, address)) {
-		const uint64_t start = guarded->end ? guarded->start : address;
-		const uint64_t end = guarded->end ?: address + WORD_BYTES;
-
-		if (address < start)
-			set_range(guarded, MIN(address, start - MIN(start, end - start)), end);
-		else if (address >= end)
-			set_range(guarded, start, MAX(address + WORD_BYTES, 2 * end - start));
-		else
-			set_range(guarded, start, end);
-		atomic_fetch_add(&view->root->widenings, 1);
-	}
-	if (executors_lag(view))
-		return false;
-	set_range(&process->atomic, guarded->start, guarded->end);
-	return true;
-}
-
 static enum copy_result read_word(struct executor *executor, const struct span *word,
 				  uint64_t *value)
 {
@@ -149,8 +113,8 @@ atomic_execute(struct executor *executor, const struct remote_operation *remote,
 	struct export_entry *process = &view->root->exports[export_index(word->process)];
 	struct lock *stripe = stripe_at(view, word->address / STRIPE_BYTES);
 
-	if (unlikely(!contains(&process->atomic, word->address)) &&
-	    !(view->is_service && widen(view, process, word->address)))
+	if (unlikely(!range_contains(&process->atomic, word->address)) &&
+	    !SERVICE_STEP(view, admit_atomics, view, process, word->address))
 		return COPY_BUSY;
 	if (!lock_take_fairly(executor, stripe))
 		return COPY_BUSY;

@@ -2,11 +2,10 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "check/diagnosis.h"
-#include "core/qp_state.h"
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/requester.h"
+#include "proto/ib/packet.h"
 
 #define FIRST_CWND 32
 #define MIN_CWND 8U
@@ -28,7 +27,8 @@ void cwnd_sent(struct cwnd *cwnd, uint64_t psn, uint64_t now_ns)
 	cwnd->timed_since_ns = now_ns;
 }
 
-void cwnd_acknowledged(struct cwnd *cwnd, uint32_t count, uint64_t psn, uint64_t now_ns)
+/* `count` more packets are acknowledged: all before `psn`. */
+static void cwnd_acknowledged(struct cwnd *cwnd, uint32_t count, uint64_t psn, uint64_t now_ns)
 {
 	const uint32_t cost = cwnd->has_shrunk ? cwnd->packets : 1;
 
@@ -45,7 +45,7 @@ void cwnd_acknowledged(struct cwnd *cwnd, uint32_t count, uint64_t psn, uint64_t
 	cwnd->growth %= cost;
 }
 
-void cwnd_lost(struct cwnd *cwnd, bool reported)
+static void cwnd_lost(struct cwnd *cwnd, bool reported)
 {
 	cwnd->packets = MAX(cwnd->packets * 2 / 3, MIN_CWND);
 	cwnd->growth = 0;
@@ -56,11 +56,29 @@ void cwnd_lost(struct cwnd *cwnd, bool reported)
 		cwnd->lossy_for = LOSSY_PACKETS;
 }
 
-uint64_t cwnd_probe_delay_ns(const struct cwnd *cwnd, uint8_t probes)
+/* How long to wait for progress before sending again, ahead of the time-out, when that has been
+ * done `probes` times in vain. TIME_NEVER unless the path is known to lose packets. */
+static uint64_t cwnd_probe_delay_ns(const struct cwnd *cwnd, uint8_t probes)
 {
 	if (!cwnd->lossy_for || !cwnd->round_trip_ns || probes >= MAX_PROBES)
 		return TIME_NEVER;
 	return (2 * cwnd->round_trip_ns + PROBE_SLACK_NS) << probes;
+}
+
+enum ibv_wc_status requester_read(const struct requester *requester, void *ring, uint32_t position,
+				  struct send_request *request)
+{
+	const struct qp *qp = requester->qp;
+
+	sender_read(requester->view, qp, ring, queue_cursor(&qp->sender.queue) + position, request);
+	return requester_check(qp, request);
+}
+
+uint32_t request_psn_count(const struct qp *qp, const struct send_request *request)
+{
+	return !qp->service.is_connected
+		       ? 1
+		       : packet_count((uint32_t)request->length, qp->attr.path_mtu);
 }
 
 /* Turns of the loop that a request and its answer may need, if the service was late. */
@@ -104,7 +122,7 @@ static void make_progress(const struct requester *requester, uint64_t psn)
 	stop_timers(out);
 	if (out->next.psn <= psn && !out->next.position)
 		rewind_cursor(out);
-	else if (out->next.psn > psn && requester->qp->type == IBV_QPT_RC)
+	else if (out->next.psn > psn && requester->qp->service.is_reliable)
 		completer_start_timers(requester);
 }
 
@@ -125,8 +143,9 @@ static void retire(const struct requester *requester, void *ring,
 	}
 	if (out->credits != CREDITS_UNLIMITED)
 		out->credits -= MIN(out->credits, rules->takes_receive);
-	if (requester->qp->type == IBV_QPT_UC)
-		diagnose_first_unreliable(requester->view, requester->qp);
+	if (!requester->qp->service.is_reliable && requester->qp->service.is_connected)
+		requester->output->report_end(requester->view, requester->qp, request,
+					      IBV_WC_SUCCESS, 0);
 	sender_complete(requester->view, requester->qp, ring, request, IBV_WC_SUCCESS);
 }
 
@@ -134,10 +153,10 @@ void completer_end_unsent(const struct requester *requester, void *ring,
 			  const struct send_request *request, enum ibv_wc_status status)
 {
 	stop_timers(&requester->qp->sender.outbound);
-	if (status != IBV_WC_SUCCESS)
-		diagnose_send(requester->view, requester->qp, request, status,
-			      (uint32_t)requester->qp->sender.outbound.acked_psn &
-				      requester->qp->psn_mask);
+	if (status != IBV_WC_SUCCESS || !requester->qp->service.is_connected)
+		requester->output->report_end(requester->view, requester->qp, request, status,
+					      (uint32_t)requester->qp->sender.outbound.acked_psn &
+						      requester->qp->psn_mask);
 	sender_complete(requester->view, requester->qp, ring, request, status);
 }
 
@@ -147,7 +166,7 @@ static bool fail_head(const struct requester *requester, void *ring, enum ibv_wc
 
 	if (!sender_settle(&requester->view->executor, requester->qp))
 		return false;
-	burst_read_request(requester, ring, 0, &request);
+	requester_read(requester, ring, 0, &request);
 	completer_end_unsent(requester, ring, &request, status);
 	return true;
 }
@@ -161,8 +180,8 @@ bool completer_acknowledge(const struct requester *requester, void *ring, uint64
 		if (!sender_settle(&requester->view->executor, requester->qp))
 			return false;
 
-		const enum ibv_wc_status status = burst_read_request(requester, ring, 0, &request);
-		const uint64_t end = out->head_psn + burst_psn_count(requester->qp, &request);
+		const enum ibv_wc_status status = requester_read(requester, ring, 0, &request);
+		const uint64_t end = out->head_psn + request_psn_count(requester->qp, &request);
 
 		/* The program has changed a request that it had posted. */
 		if (status != IBV_WC_SUCCESS || end <= out->acked_psn)
@@ -193,7 +212,7 @@ static bool retry(const struct requester *requester, void *ring, bool reported)
 	if (out->retries < requester->qp->attr.retry_cnt) {
 		out->retries++;
 	} else if (migration_is_armed(requester->view, requester->qp)) {
-		if (!migration_switch_sender(requester->view, requester->qp))
+		if (!requester->output->migrate(requester->view, requester->qp))
 			return false;
 		out->retries = 0;
 	} else {
@@ -320,7 +339,7 @@ static uint32_t take_data(const struct requester *requester, void *ring,
 
 	if (!sender_settle(&requester->view->executor, requester->qp))
 		return 0;
-	if (burst_read_request(requester, ring, 0, &request) != IBV_WC_SUCCESS ||
+	if (requester_read(requester, ring, 0, &request) != IBV_WC_SUCCESS ||
 	    offset > request.length)
 		return fail_head(requester, ring, IBV_WC_LOC_QP_OP_ERR);
 	data.count = 0;

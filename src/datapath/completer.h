@@ -1,23 +1,20 @@
-/* datapath/completer.h: how much a requester may have unacknowledged, and when it suspects a
- * loss. The specification leaves both open, since it expects links that lose nothing. */
+/* datapath/completer.h: what a requester makes of responses and of their absence, and its
+ * congestion window. The specification leaves the window open, since it expects links that lose
+ * nothing. The caller holds the sender's lock, and the posters do not own the send queue. */
 #pragma once
 
 #include "datapath/qp.h"
 #include "datapath/requester.h"
 
 void cwnd_init(struct cwnd *cwnd);
-/* Only for a packet's first transmission. */
+/* A packet has been sent for the first time. */
 void cwnd_sent(struct cwnd *cwnd, uint64_t psn, uint64_t now_ns);
-/* `count` more packets are acknowledged: all before `psn`. */
-void cwnd_acknowledged(struct cwnd *cwnd, uint32_t count, uint64_t psn, uint64_t now_ns);
-void cwnd_lost(struct cwnd *cwnd, bool reported);
 
-/* How long to wait for progress before sending again, ahead of the time-out, when that has been
- * done `probes` times in vain. TIME_NEVER unless the path is known to lose packets. */
-uint64_t cwnd_probe_delay_ns(const struct cwnd *cwnd, uint8_t probes);
-
-/* What a requester makes of responses, and of their absence.
- * The caller holds the sender's lock, and the service owns the send queue. */
+/* Reads the request `position` places behind the head, and checks it. */
+enum ibv_wc_status requester_read(const struct requester *requester, void *ring, uint32_t position,
+				  struct send_request *request);
+/* How many PSNs a request takes. */
+uint32_t request_psn_count(const struct qp *qp, const struct send_request *request);
 
 static inline bool qp_is_sending(const struct qp *qp)
 {
@@ -37,7 +34,7 @@ bool completer_acknowledge(const struct requester *requester, void *ring, uint64
 void completer_end_unsent(const struct requester *requester, void *ring,
 			  const struct send_request *request, enum ibv_wc_status status);
 
-/* Starts those that are not running. */
+/* Starts the timers that are not running. */
 void completer_start_timers(const struct requester *requester);
 /* Acts on a timer that is due. False if the CQ is busy. */
 bool completer_check_timers(const struct requester *requester, void *ring);

@@ -1,8 +1,5 @@
 #include "datapath/cq.h"
 
-#include "datapath/explain.h"
-#include "datapath/qp.h"
-
 #include <sys/syscall.h>
 
 struct cq_event cq_make_event(const struct view *view, const struct cq *cq)
@@ -31,7 +28,8 @@ static bool write_event(struct executor *executor, const struct cq *cq)
 {
 	struct cq_event event = cq_make_event(executor->view, cq);
 	/* On hns it passes through the event queue, which the service keeps. */
-	const bool by_service = executor->view->is_service || cq->guarded.queue.kind == ADAPTER_HNS;
+	const bool by_service =
+		executor->view->ops->owns_descriptors || cq->guarded.queue.kind == ADAPTER_HNS;
 	struct peer_fd *channel =
 		by_service ? NULL : peer_fd_get(executor, cq->channel, PEER_FD_IF_CHEAP);
 
@@ -94,29 +92,13 @@ static __attribute__((noinline)) bool disarm(struct executor *executor, struct c
 	return true;
 }
 
-static RARE void report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
-{
-	struct hca *hca = view_hca(view, cq->service_flags.service_request.device);
-	const struct qp *qp = qp_find(view, hca, qpn);
-
-	explain(view, EXPLAIN_ERROR, (struct explain_subject){ hca, qp ? qp->pid : 0, qpn },
-		"CQ overrun (IBV_EVENT_CQ_ERR): a completion found all %u entries of CQ %u "
-		"unpolled, "
-		"so it is lost and the queue pair fails; poll sooner, or create a larger CQ",
-		cq->guarded.queue.capacity, cq->service_flags.service_request.number);
-	service_request_event(view, &cq->service_flags, IBV_EVENT_CQ_ERR);
-}
-
 /* A poster only marks the CQ, and leaves the completion for the service to lose. */
 static RARE enum cq_result overrun(struct executor *executor, struct cq *cq,
 				   struct pending_completion *pending)
 {
 	executor_set(executor, cq->overrun, true);
-	if (!executor->view->is_service)
+	if (!SERVICE_STEP(executor->view, report_overrun, executor->view, cq, pending->wc.qp_num))
 		return CQ_BUSY;
-	if (!cq->overrun_reported)
-		report_overrun(executor->view, cq, pending->wc.qp_num);
-	cq->overrun_reported = true;
 	stage_set(executor, &pending->stage, PHASE_IDLE);
 	return CQ_OVERRUN;
 }

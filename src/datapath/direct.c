@@ -1,6 +1,5 @@
 #include "datapath/direct.h"
 
-#include "check/diagnosis.h"
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/responder.h"
@@ -42,10 +41,10 @@ static void count_connected(const struct attempt *attempt, uint32_t packets)
 		back = (struct traffic){ packets,
 					 (uint64_t)MIN(packets, 2U) * AETH_BYTES + payload };
 	}
-	if (unlikely(attempt->qp->xrc))
+	if (unlikely(attempt->qp->service.names_srq))
 		out.bytes += out.packets * XRCETH_BYTES;
 	count_request(attempt, out);
-	if (attempt->qp->type == IBV_QPT_RC) {
+	if (attempt->qp->service.is_reliable) {
 		count(attempt->executor, &attempt->peer->receiver.counters.sent, back);
 		count(attempt->executor, &attempt->qp->sender.counters.received, back);
 	}
@@ -73,12 +72,11 @@ static RARE bool may_drop(const struct attempt *attempt, enum placement placemen
 {
 	struct view *view = attempt->executor->view;
 
-	if (placement != PLACEMENT_NO_RECEIVE || attempt->qp->type == IBV_QPT_RC)
+	if (placement != PLACEMENT_NO_RECEIVE || attempt->qp->service.is_reliable)
 		return false;
-	if (view->is_service)
-		diagnose_no_receive(view, attempt->peer, datagram);
 	attempt->executor->journal->exchange.receiver_msn = attempt->peer->receiver.msn;
-	return view->is_service || atomic_load(&attempt->peer->diagnosed) & DIAGNOSED_NO_RECEIVE;
+	return SERVICE_STEP(view, report_drop, view, attempt->peer, datagram) ||
+	       attempt->peer->receiver.drops_freely;
 }
 
 static enum direct_result result_of(enum placement placement)
@@ -93,8 +91,7 @@ static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generati
 
 	if (!connection_is_direct(executor->view, attempt->qp, attempt->peer))
 		return false;
-	/* Nothing is wrong with this connection, so there will be nothing to explain. */
-	diagnosed_first(attempt->qp, DIAGNOSED_CONNECTION);
+	executor_set(executor, attempt->qp->sender.was_direct, true);
 	executor_set(executor, shortcut->peer, arena_ref(&executor->view->arena, attempt->peer));
 	executor_set(executor, shortcut->peer_revision, attempt->peer->revision);
 	return executor_set(executor, shortcut->generation, generation);
@@ -122,11 +119,9 @@ static bool peer_is_ready(const struct attempt *attempt, uint32_t generation)
 	    !renew_shortcut(attempt, generation))
 		return false;
 	if (unlikely(!state_receives(qp_state(peer)) || qp_is_intercepted(peer) ||
-		     (peer->type == IBV_QPT_RC && peer->receiver.psn != attempt->qp->sender.psn)))
+		     (peer->service.is_reliable && peer->receiver.psn != attempt->qp->sender.psn)))
 		return false;
-	if (responder_awaits_first(peer) && view->is_service)
-		responder_establish(view, peer);
-	return !responder_awaits_first(peer);
+	return responder_establish(view, peer);
 }
 
 /* A send starts again if its receive has been flushed or reset meanwhile. */
@@ -234,7 +229,7 @@ static enum direct_result place_datagram(const struct attempt *attempt, struct a
 	datagram_prepare(view, &datagram, qp, &ah->path, attempt->request);
 	if (datagram.has_grh)
 		spans_add_own(attempt->data, datagram.grh, GRH_BYTES);
-	if (unlikely(peer->type != IBV_QPT_UD || qp_is_intercepted(peer) ||
+	if (unlikely(peer->service.is_connected || qp_is_intercepted(peer) ||
 		     admission_at_port(view, peer, port, datagram.pkey) != ADMISSION_GRANTED ||
 		     datagram.qkey != peer->attr.qkey ||
 		     requester_gather(executor, qp, attempt->request, 0, datagram.length,
@@ -305,7 +300,7 @@ enum direct_result direct_send(struct executor *executor, struct qp *qp, void *r
 		     request->remote.operation == OP_SEND_INV))
 		return DIRECT_DECLINED;
 
-	const enum direct_result result = qp->type == IBV_QPT_UD
+	const enum direct_result result = !qp->service.is_connected
 						  ? send_datagram(attempt)
 						  : send_connected(&attempt, most_bytes);
 
@@ -315,7 +310,6 @@ enum direct_result direct_send(struct executor *executor, struct qp *qp, void *r
 
 /* The most that a poster copies under one hold of the peer's lock and keys. */
 #define STEP_BYTES (UINT32_C(1) << 20)
-#define MOST_TRIES 2 /* the first may lack a descriptor */
 
 static bool is_ours(const struct qp *qp)
 {
@@ -325,7 +319,8 @@ static bool is_ours(const struct qp *qp)
 static bool may_send(const struct qp *qp)
 {
 	return qp_state(qp) == IBV_QPS_RTS && is_ours(qp) && !qp_is_intercepted(qp) &&
-	       !qp->sender.awaited_slot && !qp->watch.held_until_ns && !qp->sender.lock.is_reserved;
+	       !qp->sender.awaited_slot && !qp->sender.held_until_ns &&
+	       !qp->sender.lock.is_reserved;
 }
 
 /* False if something is left for the service. */
@@ -358,7 +353,7 @@ static bool lock_sender(struct executor *executor, struct lock *lock)
 	const uint32_t holder = atomic_load(&lock->word);
 
 	return (!holder || holder % JOURNAL_SLOTS != SERVICE_SLOT) &&
-	       lock_take_contended(executor, lock);
+	       lock_take_contended(executor, lock, false);
 }
 
 static bool run_queue(struct executor *executor, struct qp *qp)
@@ -374,10 +369,21 @@ static bool run_queue(struct executor *executor, struct qp *qp)
 	return is_done;
 }
 
-/* As calls, the thirty small functions below a doorbell would cost a third of its time. */
-__attribute__((flatten)) void doorbell_ring(struct view *view, struct qp *qp)
+static void ring(struct view *view, struct qp *qp, bool may_fetch);
+
+/* This is a tail call, so that the fetch does not stand on the doorbell's stack. */
+static NOINLINE void fetch_and_ring(struct view *view, struct qp *qp, struct peer_wish wish)
 {
-	struct executor executor;
+	if (peer_cache_fetch(view, wish))
+		ring(view, qp, false);
+	else
+		service_request_post(view, &qp->service_flags);
+}
+
+/* As calls, the thirty small functions below a doorbell would cost a third of its time. */
+static NOINLINE __attribute__((flatten)) void ring(struct view *view, struct qp *qp, bool may_fetch)
+{
+	struct peer_wish wish = { 0 };
 	bool is_done = false;
 
 	if (unlikely(!is_ours(qp))) {
@@ -385,15 +391,23 @@ __attribute__((flatten)) void doorbell_ring(struct view *view, struct qp *qp)
 		 */
 		atomic_thread_fence(memory_order_seq_cst);
 		is_done = atomic_load(&qp->sender.owner) == OWNER_SERVICE_WATCHING;
-	} else if (likely(executor_begin(&executor, view))) {
-		executor.journal->qp = arena_ref(&view->arena, qp);
-		for (uint32_t tries = MOST_TRIES; !is_done && tries; tries--) {
+	} else {
+		struct executor executor;
+
+		if (likely(executor_begin(&executor, view))) {
+			executor.journal->qp = arena_ref(&view->arena, qp);
 			is_done = run_queue(&executor, qp);
-			if (likely(!executor.wish.id) || !peer_cache_fetch_wish(&executor))
-				break;
+			executor_end(&executor);
+			wish = executor.wish;
 		}
-		executor_end(&executor);
 	}
-	if (unlikely(!is_done))
+	if (unlikely(wish.id) && may_fetch)
+		fetch_and_ring(view, qp, wish);
+	else if (unlikely(!is_done))
 		service_request_post(view, &qp->service_flags);
+}
+
+void doorbell_ring(struct view *view, struct qp *qp)
+{
+	ring(view, qp, true);
 }

@@ -1,5 +1,6 @@
-/* datapath/direct.h: the direct path: one thread carries a request to its responder, and ends it
- * at both ends. It is a shortcut for success: whatever would fail or wait is left to packets. */
+/* datapath/direct.h: the direct path: one thread, mostly the poster at its doorbell, carries a
+ * request to its responder and ends it at both ends. It is a shortcut for success: whatever would
+ * fail or wait is left to the requester and its packets. */
 #pragma once
 
 #include "datapath/qp.h"

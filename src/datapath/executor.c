@@ -4,6 +4,8 @@
 
 #include <errno.h>
 
+#define LOCK_TRIES 1024 /* some microseconds, for a poster */
+
 /* Returning to the same slot keeps its cache lines on this core. */
 static _Thread_local struct {
 	uint32_t process, slot;
@@ -160,41 +162,35 @@ bool executors_lag(struct view *view)
 	return find_holders(view, 0);
 }
 
-bool executor_has_siblings(const struct executor *executor)
+bool executors_are_at_work(const struct view *view)
 {
-	const struct root *root = executor->view->root;
+	const struct root *root = view->root;
 	const uint32_t end = atomic_load(&root->journal_end);
 
 	for (const struct journal *journal = root->journals; journal < root->journals + end;
 	     journal++)
-		if (journal != executor->journal &&
-		    atomic_load(&journal->process) == executor->view->self)
+		if (atomic_load(&journal->process) == view->self)
 			return true;
 	return false;
 }
 
-/* How many times to look at a busy lock. The service comes back by timer. */
-#define SERVICE_TRIES 64
-#define POSTER_TRIES 1024
-
-bool lock_take_contended(struct executor *executor, struct lock *lock)
+bool lock_try(struct executor *executor, struct lock *lock)
 {
-	struct view *view = executor->view;
-	uint32_t word = 0;
+	uint32_t word = atomic_load(&lock->word);
 
-	for (uint32_t tries = view->is_service ? SERVICE_TRIES : POSTER_TRIES; tries; tries--) {
-		if (executor_is_fenced(executor) || (!view->is_service && lock->is_reserved))
-			return false;
-		word = atomic_load(&lock->word);
-		if ((!word || token_is_stale(view, word)) &&
-		    atomic_compare_exchange_strong(&lock->word, &word, executor->token)) {
-			if (view->is_service)
-				lock->is_reserved = false;
+	return (!word || token_is_stale(executor->view, word)) &&
+	       atomic_compare_exchange_strong(&lock->word, &word, executor->token);
+}
+
+bool lock_take_contended(struct executor *executor, struct lock *lock, bool fairly)
+{
+	if (executor->view->steps)
+		return executor->view->steps->take_lock(executor, lock, fairly);
+	for (uint32_t tries = LOCK_TRIES;
+	     tries && !executor_is_fenced(executor) && !lock->is_reserved; tries--) {
+		if (lock_try(executor, lock))
 			return true;
-		}
 		cpu_relax();
 	}
-	if (view->is_service && word % JOURNAL_SLOTS != SERVICE_SLOT)
-		view->ops->suspect(view, word % JOURNAL_SLOTS);
 	return false;
 }

@@ -69,15 +69,17 @@ bool executors_hold_key(struct view *view, shm_ref entry);
 /* Whether a poster still uses memory in a step that began before the last widening. */
 bool executors_lag(struct view *view);
 
-/* Whether another thread of this process has a slot. */
-bool executor_has_siblings(const struct executor *executor);
+/* Whether any thread of this process is in the middle of a post. */
+RARE bool executors_are_at_work(const struct view *view);
 
 /* Locks in shared memory that nobody sleeps on, and that no poster can keep.
  * The word is the holder's token. Once the service has relieved the holder, and finished what it
  * left, that token is stale and the lock counts as free.
  * The order is: sender, receiver, then a receive queue, a CQ or atomic stripes. */
 
-NOINLINE bool lock_take_contended(struct executor *executor, struct lock *lock);
+/* Looks once, and takes a lock that is free or whose holder has been relieved. */
+bool lock_try(struct executor *executor, struct lock *lock);
+NOINLINE bool lock_take_contended(struct executor *executor, struct lock *lock, bool fairly);
 
 /* It does not wait. A poster that is fenced may have found the lock by a stale reference. */
 static inline bool lock_take_free(struct executor *executor, struct lock *lock)
@@ -93,7 +95,7 @@ static inline bool lock_take_free(struct executor *executor, struct lock *lock)
 /* Tries for some microseconds. If the service fails, it has the holder watched. */
 static inline bool lock_take(struct executor *executor, struct lock *lock)
 {
-	return likely(lock_take_free(executor, lock)) || lock_take_contended(executor, lock);
+	return likely(lock_take_free(executor, lock)) || lock_take_contended(executor, lock, false);
 }
 
 /* For the service: posters leave the lock alone until it has had its turn. */
@@ -105,11 +107,7 @@ static inline void lock_reserve(struct lock *lock)
 /* The same as lock_take, but the service's next try wins. */
 static inline bool lock_take_fairly(struct executor *executor, struct lock *lock)
 {
-	if (likely(lock_take(executor, lock)))
-		return true;
-	if (executor->view->is_service)
-		lock_reserve(lock);
-	return false;
+	return likely(lock_take_free(executor, lock)) || lock_take_contended(executor, lock, true);
 }
 
 static inline void lock_release(struct executor *executor, struct lock *lock)

@@ -10,7 +10,6 @@
 #include <stdio.h>
 
 #define SUBJECT_BYTES 256
-#define STDERR_PATIENCE_MS 1000
 
 enum {
 	LISTENER_STDERR,
@@ -59,8 +58,7 @@ static void append(struct explain_log *log, const struct explanation *entry)
 static bool takes_line(const struct view *view, int fd)
 {
 	struct pollfd waiting = { .fd = fd, .events = POLLOUT };
-	struct timespec patience =
-		timespec_from_ns(view->is_service ? 0 : STDERR_PATIENCE_MS * NS_PER_MS);
+	struct timespec patience = timespec_from_ns(view->ops->stderr_patience_ms * NS_PER_MS);
 
 	return syscall(SYS_ppoll, &waiting, 1, &patience, NULL, 0) == 1 &&
 	       waiting.revents == POLLOUT;

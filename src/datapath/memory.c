@@ -1,7 +1,7 @@
 #include "datapath/memory.h"
 
 #include "base/sys.h"
-#include "core/takeover.h"
+#include "datapath/request.h"
 #include "datapath/umem.h"
 
 #include <errno.h>
@@ -71,12 +71,13 @@ static uint64_t copy_by_vm_call(struct executor *executor, const struct remote_b
 static RARE enum copy_result check_protection(const struct view *view,
 					      const struct remote_batch *batch, struct position at)
 {
-	if (!view->is_service)
+	if (!view->steps)
 		return COPY_BUSY;
 	for (; at.piece < batch->count; at = (struct position){ at.piece + 1, 0 })
-		if (protection_forbids(view->root->exports[export_index(batch->process)].pid,
-				       batch->remote[at.piece] + at.offset,
-				       batch->local[at.piece].iov_len - at.offset, batch->writing))
+		if (view->steps->page_forbids(view->root->exports[export_index(batch->process)].pid,
+					      batch->remote[at.piece] + at.offset,
+					      batch->local[at.piece].iov_len - at.offset,
+					      batch->writing))
 			return batch->writing ? COPY_TARGET_FAULT : COPY_SOURCE_FAULT;
 	return COPY_DONE;
 }
@@ -148,16 +149,14 @@ static enum copy_result copy_batch(struct executor *executor, const struct remot
 	return result;
 }
 
-__attribute__((noinline, flatten)) enum copy_result remote_flush(struct executor *executor,
-								 struct remote_batch *batch)
+static __attribute__((noinline, flatten)) enum copy_result remote_flush(struct executor *executor,
+									struct remote_batch *batch)
 {
 	const enum copy_result result = copy_batch(executor, batch);
 
 	batch->count = 0;
 	return result;
 }
-
-#define BOUNCE_BYTES (256U * 1024)
 
 /* Only x86 keeps the kernel's stores in order within one call. */
 #if defined(__x86_64__)
@@ -262,15 +261,16 @@ static inline enum copy_result batch_add(struct executor *executor, const struct
 	return COPY_DONE;
 }
 
-/* Between two other processes. Changing direction flushes, so one buffer is enough. */
+/* A copy between two other processes passes through us. Changing direction flushes, so one buffer
+ * is enough. */
 static enum copy_result bounce(struct executor *executor, const struct end *to,
 			       const struct end *from, uint32_t length)
 {
-	static uint8_t buffer[BOUNCE_BYTES];
-	const struct iovec local = { buffer, length };
-
-	if (!executor->view->is_service)
+	if (!executor->view->steps)
 		return COPY_BUSY;
+
+	const struct iovec local = { executor->view->steps->bounce_buffer, length };
+
 	return batch_add(executor, from, false, local) ?: batch_add(executor, to, true, local);
 }
 

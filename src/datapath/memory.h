@@ -2,7 +2,6 @@
 #pragma once
 
 #include "datapath/executor.h"
-#include "datapath/request.h"
 #include "datapath/umem.h"
 
 #define SPANS_MAX (HCA_MAX_SGE + 1) /* a scatter list, and a GRH */
@@ -62,9 +61,3 @@ enum copy_result memory_copy(struct executor *executor, const struct span *to,
  * poster is relieved meanwhile, the service finds out whether they have. `length` is not 0. */
 enum copy_result memory_land(struct executor *executor, const struct span *to,
 			     const struct span *from, uint32_t length, enum landing kind);
-
-/* Copies between our memory and one other process's, in few system calls. */
-
-/* Copies the pieces in order and empties the batch. Memory that is not mapped gives a fault, on
- * either side, and never a signal. */
-enum copy_result remote_flush(struct executor *executor, struct remote_batch *batch);

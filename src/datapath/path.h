@@ -18,6 +18,15 @@ struct route {
 	uint8_t verdict; /* enum verdict */
 };
 
+/* Where a connected queue pair's packets end. */
+struct route_report {
+	struct hca *hca; /* NULL unless they reach an adapter of this fabric */
+	uint8_t port;
+	bool is_misaddressed; /* no port in use has that address */
+	char end[256];	      /* where they are lost, and why; or empty */
+	const char *rule;     /* a fault rule that may have lost some; or NULL */
+};
+
 struct path {
 	alignas(8) _Atomic struct route route; /* the service writes */
 	struct ibv_ah_attr address;

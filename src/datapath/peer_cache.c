@@ -103,8 +103,10 @@ static bool open_peer_fd(struct view *view, uint32_t id)
 /* The service's descriptors are at hand, so its wishes come true at once. */
 static bool wish_for(struct executor *executor, struct peer_wish wish)
 {
+	if (executor->view->ops->owns_descriptors)
+		return peer_cache_fetch(executor->view, wish);
 	executor->wish = wish;
-	return executor->view->is_service && peer_cache_fetch_wish(executor);
+	return false;
 }
 
 static __attribute__((noinline)) struct peer_fd *get_slowly(struct executor *executor, uint32_t id,
@@ -112,7 +114,7 @@ static __attribute__((noinline)) struct peer_fd *get_slowly(struct executor *exe
 {
 	struct view *view = executor->view;
 
-	if (need == PEER_FD_IF_CHEAP && !view->is_service && !find_spare(view) &&
+	if (need == PEER_FD_IF_CHEAP && !view->ops->owns_descriptors && !find_spare(view) &&
 	    atomic_fetch_add(&view->peer_cache.misses, 1) % MISSES_PER_REPLACEMENT)
 		return NULL;
 	return wish_for(executor, (struct peer_wish){ id, 0 }) ? find(&view->peer_cache, id) : NULL;
@@ -175,29 +177,26 @@ static void unmap_all(struct peer *peer)
 	peer->mapped = 0;
 }
 
-/* Windows are used without a count. So those of a process that has gone are first hidden, and
+/* Mappings are used without a count. So those of a process that has gone are first hidden, and
  * unmapped only when no other thread can have found them before. */
-static void unmap_dead(struct executor *executor)
+static void unmap_dead(struct view *view)
 {
-	struct view *view = executor->view;
-
 	for (uint32_t index = 0; index < view->root->export_end; index++) {
 		struct peer *peer = &view->peer_cache.peers[index];
 
 		if (!peer->mappings || (peer->mapped && export_alive(view->root, peer->mapped)))
 			continue;
 		atomic_store(&peer->mapped, 0);
-		if (!executor_has_siblings(executor))
+		if (!executors_are_at_work(view))
 			unmap_all(peer);
 	}
 }
 
-static uint8_t *add_mapping(struct executor *executor, uint32_t process, uint32_t mapping)
+static uint8_t *add_mapping(struct view *view, uint32_t process, uint32_t mapping)
 {
-	struct view *view = executor->view;
 	struct peer *peer = &view->peer_cache.peers[export_index(process)];
 
-	unmap_dead(executor);
+	unmap_dead(view);
 	if (!peer->mappings) {
 		void *table = sys_mmap(NULL, MAPPING_TABLE_BYTES, PROT_READ | PROT_WRITE,
 				       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -213,8 +212,8 @@ static uint8_t *add_mapping(struct executor *executor, uint32_t process, uint32_
 	if (fd < 0)
 		return NULL;
 
-	uint8_t *pages = window_map(&peer->mappings[mapping], fd, mapping * PAGE_FILE_MAPPING_BYTES,
-				    PAGE_FILE_MAPPING_BYTES);
+	uint8_t *pages = arena_map_once(&peer->mappings[mapping], fd,
+					mapping * PAGE_FILE_MAPPING_BYTES, PAGE_FILE_MAPPING_BYTES);
 
 	view->ops->close(fd);
 	return pages;
@@ -227,18 +226,13 @@ uint8_t *peer_cache_map(struct executor *executor, uint32_t process, uint32_t ma
 		       : NULL;
 }
 
-bool peer_cache_fetch_wish(struct executor *executor)
+bool peer_cache_fetch(struct view *view, struct peer_wish wish)
 {
-	struct view *view = executor->view;
-	const struct peer_wish wish = executor->wish;
-
-	executor->wish.id = 0;
 	if (!export_alive(view->root, wish.id) || pthread_mutex_trylock(&view->peer_cache.mutex))
 		return false;
 
-	const bool is_granted = wish.mapping
-					? add_mapping(executor, wish.id, wish.mapping - 1) != NULL
-					: open_peer_fd(view, wish.id);
+	const bool is_granted = wish.mapping ? add_mapping(view, wish.id, wish.mapping - 1) != NULL
+					     : open_peer_fd(view, wish.id);
 
 	pthread_mutex_unlock(&view->peer_cache.mutex);
 	return is_granted;

@@ -71,8 +71,8 @@ static inline void peer_fd_put(struct peer_fd *peer_fd)
  * be had just now. */
 RARE uint8_t *peer_cache_map(struct executor *executor, uint32_t process, uint32_t mapping);
 
-/* Gets what the worker has wished for. False if it cannot be had. */
-RARE bool peer_cache_fetch_wish(struct executor *executor);
+/* Gets what a poster has wished for, once it has left its slot. False if it cannot be had. */
+RARE bool peer_cache_fetch(struct view *view, struct peer_wish wish);
 
 /* The program has closed or replaced a descriptor by a raw call. */
 void peer_cache_doubt(struct view *view);

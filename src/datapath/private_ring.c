@@ -13,7 +13,7 @@ static struct span span_of_place(const struct queue *queue, const struct executo
 /* A format cannot stop halfway, so a poster leaves the rest to the service. */
 static enum copy_result checked(struct executor *executor, enum copy_result result)
 {
-	if (unlikely(result == COPY_BUSY) && !executor->view->is_service)
+	if (unlikely(result == COPY_BUSY) && !executor->view->steps)
 		executor_give_up(executor);
 	return result;
 }

@@ -23,25 +23,24 @@ static enum claim_result claim_locked(struct executor *executor, struct srq *srq
 	const bool reaches_limit =
 		unlikely(srq->limit) && queue_count(executor, queue, ring) <= srq->limit;
 
-	/* Events are the service's. To a fenced poster, the ring may no longer be the queue's. */
-	if ((reaches_limit && !view->is_service) || executor_is_fenced(executor) ||
-	    unlikely(!queue_format(view, queue)->read_recv(queue, ring, cursor, copy)))
+	/* To a fenced poster, the ring may no longer be the queue's. */
+	if (executor_is_fenced(executor) ||
+	    unlikely(!queue_format(view, queue)->read_recv(queue, ring, cursor, copy)) ||
+	    (reaches_limit && !SERVICE_STEP(view, report_limit, view, srq)))
 		return CLAIM_BUSY;
+	copy->srq = arena_ref(&view->arena, srq);
 	executor_copy(executor, request, copy,
 		      offsetof(struct recv_request, sges) + copy->sge_count * sizeof(*copy->sges));
 	if (!guarded_queue_begin(executor, &srq->guarded, stage, cursor))
 		return CLAIM_BUSY;
 	srq_finish_claim(executor, queue, ring, stage, cursor);
 	guarded_queue_end(executor);
-	if (reaches_limit) {
-		srq->limit = 0;
-		service_request_event(view, &srq->service_flags, IBV_EVENT_SRQ_LIMIT_REACHED);
-	}
 	return CLAIM_DONE;
 }
 
-enum claim_result srq_claim(struct executor *executor, struct srq *srq, struct stage *stage,
-			    struct recv_request *request)
+/* Moves the oldest request out of the queue, and `stage` from PHASE_IDLE to PHASE_CLAIMED. */
+static enum claim_result srq_claim(struct executor *executor, struct srq *srq, struct stage *stage,
+				   struct recv_request *request)
 {
 	void *ring = guarded_queue_lock(executor, &srq->guarded);
 
@@ -150,7 +149,10 @@ bool sender_settle(struct executor *executor, struct qp *qp)
 
 bool receiver_settle(struct executor *executor, struct qp *qp)
 {
-	return settle(executor, qp, qp->recv_cq, &qp->receiver.pending);
+	struct pending_completion *pending = &qp->receiver.pending;
+
+	return stage_phase(&pending->stage) != PHASE_COMPLETED ||
+	       settle(executor, qp, qp->recv_cq ?: receiver_queue(executor->view, qp)->cq, pending);
 }
 
 /* On the unreliable services a failed send stops only the send queue (C10-39). */
@@ -159,7 +161,7 @@ static void sender_fail(struct view *view, struct qp *qp, enum ibv_wc_status sta
 	enum ibv_qp_state state = qp_state(qp);
 
 	count_failure(view, qp, status);
-	if (qp->type == IBV_QPT_RC)
+	if (qp->service.is_reliable)
 		qp_fail(view, qp);
 	else if (state != IBV_QPS_ERR)
 		atomic_compare_exchange_strong(&qp->state, &state, IBV_QPS_SQE);
@@ -223,7 +225,7 @@ static uint32_t flush_budget(const struct queue *queue)
 
 bool sender_flush(struct executor *executor, struct qp *qp)
 {
-	if (qp->xrc == XRC_TARGET)
+	if (!qp->service.sends)
 		return true;
 
 	struct queue *queue = &qp->sender.queue;
@@ -254,14 +256,13 @@ enum receiver_access receiver_lock(struct executor *executor, struct qp *qp, uin
 	return gone ? RECEIVER_GONE : RECEIVER_BUSY;
 }
 
-enum claim_result receiver_claim(struct executor *executor, struct qp *qp)
+enum claim_result receiver_claim(struct executor *executor, struct qp *qp, struct srq *srq)
 {
 	struct qp_receiver *receiver = &qp->receiver;
 
 	if (stage_phase(&receiver->pending.stage) == PHASE_CLAIMED)
 		return CLAIM_DONE;
-	return srq_claim(executor, arena_at(&executor->view->arena, qp->srq),
-			 &receiver->pending.stage, &receiver->request);
+	return srq_claim(executor, srq, &receiver->pending.stage, &receiver->request);
 }
 
 void receiver_prepare(struct executor *executor, struct qp *qp, struct ibv_wc wc, bool solicited)
@@ -271,9 +272,9 @@ void receiver_prepare(struct executor *executor, struct qp *qp, struct ibv_wc wc
 	wc.wr_id = qp->receiver.request.wr_id;
 	wc.qp_num = qp->number;
 	/* A provider needs to know which SRQ's request has completed. */
-	if (unlikely(qp->xrc))
-		wc.src_qp = ((struct srq *)arena_at(&executor->view->arena, qp->srq))
-				    ->service_flags.service_request.number;
+	if (unlikely(qp->service.receives == RECEIVES_NAMED))
+		wc.src_qp =
+			receiver_queue(executor->view, qp)->service_flags.service_request.number;
 	executor_copy(executor, &pending->wc, &wc, sizeof(wc));
 	executor_set(executor, pending->solicited, solicited);
 }
@@ -287,7 +288,7 @@ void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc
 		pending->wc.opcode |= IBV_WC_RECV;
 		count_failure(view, qp, wc->status);
 		/* A bad datagram is the sender's fault, and costs only the receive. */
-		if ((qp->type != IBV_QPT_UD || wc->status != IBV_WC_REM_INV_REQ_ERR) &&
+		if ((qp->service.is_connected || wc->status != IBV_WC_REM_INV_REQ_ERR) &&
 		    (wc->status == IBV_WC_WR_FLUSH_ERR || !qp_responds_to_itself(view, qp)))
 			qp_fail(view, qp);
 	}
@@ -298,10 +299,8 @@ void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc
 /* An SRQ's requests stay where they are, for its other queue pairs. */
 static enum claim_result claim_to_flush(struct view *view, struct qp *qp)
 {
-	if (!qp->srq)
-		return CLAIM_EMPTY;
-	if (!qp->shares_queue)
-		return receiver_claim(&view->executor, qp);
+	if (qp->srq && !qp->shares_queue)
+		return receiver_claim(&view->executor, qp, &qp->own_queue);
 	return stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED ? CLAIM_DONE : CLAIM_EMPTY;
 }
 
@@ -329,7 +328,7 @@ enum ibv_wc_status requester_check(const struct qp *qp, struct send_request *req
 {
 	const struct operation_rules *rules = &operation_rules[request->remote.operation];
 
-	if (unlikely(!(rules->services & service_of(qp->type))))
+	if (unlikely(!(rules->services & qp->service.operations)))
 		return IBV_WC_LOC_QP_OP_ERR;
 	if (rules->rd_atomic && unlikely(request->is_inline || !qp->attr.max_rd_atomic))
 		return IBV_WC_LOC_QP_OP_ERR;

@@ -1,6 +1,6 @@
-/* datapath/qp.h: a queue pair's context, its completions, and its way into and through the error
- * state. Its two sides have a lock each, because different processes drive them. The service holds
- * both to change the attributes. Functions named for a side need that side's lock. */
+/* datapath/qp.h: a queue pair's context, its completions, and its way through the error state.
+ * Its two sides have a lock each, because different processes drive them. The service holds both
+ * to change the attributes. Functions named for a side need that side's lock. */
 #pragma once
 
 #include "base/loop.h"
@@ -33,10 +33,7 @@ enum claim_result {
 	CLAIM_BUSY
 };
 
-/* Moves the oldest request out of the queue, and `stage` from PHASE_IDLE to PHASE_CLAIMED. */
-enum claim_result srq_claim(struct executor *executor, struct srq *srq, struct stage *stage,
-			    struct recv_request *request);
-/* The part of that which follows its record. It can be repeated. */
+/* The part of a claim that follows its record in the journal. It can be repeated. */
 void srq_finish_claim(struct executor *executor, struct queue *queue, void *ring,
 		      struct stage *stage, uint32_t cursor);
 
@@ -81,19 +78,6 @@ struct outbound {
 	struct cwnd cwnd;
 };
 
-/* What --check remembers of a send queue. The sender's lock covers it. */
-
-struct send_watch {
-	uint32_t inspected;   /* the ring index up to which requests have been looked at */
-	uint32_t unsignalled; /* requests since the last signalled one */
-	uint32_t candidates;  /* sends that could have been held */
-	uint8_t warned;	      /* a bit for each mistake, which is reported once */
-	_Atomic bool missed;  /* a doorbell found the lock busy, so the ring may have lapped us */
-	/* Until then the request at the head waits, and `digest` is of its data. 0 if none does. */
-	uint64_t held_until_ns;
-	uint64_t digest;
-};
-
 #define QPN_INDEX_BITS 17 /* the bits above them change when an entry is used again */
 #define QPN_MASK UINT32_C(0xffffff)
 #define GSI_QPN 1
@@ -114,23 +98,18 @@ enum queue_owner {
 	OWNER_SERVICE_WATCHING, /* not even that: the service will look at the ring again */
 };
 
-/* XRC is RC in one direction, with each request naming an SRQ. So both ends have the type of RC. */
-enum __attribute__((packed)) xrc_role {
-	XRC_NONE,
-	XRC_INITIATOR, /* it has no receive queue */
-	XRC_TARGET,    /* it has no queues: its `pd`, `srq` and `recv_cq` follow the requests */
-};
-
 struct qp_sender {
 	alignas(CACHE_LINE) struct lock lock;
 	uint32_t psn;
 	struct queue queue;
 	_Atomic enum queue_owner owner;
 	struct shortcut shortcut;
-	/* These three are of the request at the head. */
+	/* These four are of the request at the head. */
 	uint32_t placed;	       /* how many of its bytes the direct path has moved */
 	bool engaged;		       /* the requester has taken it on, and `outbound` is valid */
 	_Atomic uint32_t awaited_slot; /* of a poster who alone knows if it has landed; or 0 */
+	uint64_t held_until_ns;	       /* the service holds it back until then; or 0 */
+	bool was_direct;	       /* the direct path has found the connection sound */
 	struct pending_completion pending;
 	struct traffic_counters counters;
 	struct outbound outbound;
@@ -140,6 +119,7 @@ struct qp_receiver {
 	alignas(CACHE_LINE) struct lock lock;
 	uint32_t psn, msn;
 	bool established, last_wqe_reported;
+	_Atomic bool drops_freely; /* the service has reported a message that found no receive */
 	struct traffic_counters counters;
 	struct pending_completion pending;
 	struct recv_request request; /* valid in PHASE_CLAIMED */
@@ -151,27 +131,25 @@ struct qp {
 	uint32_t revision;	     /* the service raises it whenever it holds both locks */
 	_Atomic bool is_intercepted; /* see core/intercept.h */
 	enum ibv_qp_type type;
+	struct service_type service;
 	uint32_t context; /* the owner's id */
 	uint32_t pd;
 	shm_ref hca, send_cq, recv_cq;
-	shm_ref srq; /* a shared one, or `own_queue` */
+	shm_ref srq; /* a shared one, `own_queue`, or 0 unless receives are attached */
 	bool shares_queue, signal_all;
-	enum xrc_role xrc;
 	bool checked;	     /* its program runs under --check */
 	_Atomic bool active; /* its bit in the adapter's `active_qps` is set */
 	uint32_t psn_mask;   /* as wide as the header of its path allows */
 	struct path path;
 	/* The states, the PSNs and the primary address are not kept in here. */
 	struct ibv_qp_attr attr;
-	int32_t pid;		    /* of the process that opened its context */
-	_Atomic uint32_t diagnosed; /* enum diagnosed */
-	uint32_t generation;	    /* for the next number */
-	uint32_t responder_start;   /* its extent of the adapter's responder table */
+	int32_t pid;		  /* of the process that opened its context */
+	uint32_t generation;	  /* for the next number */
+	uint32_t responder_start; /* its extent of the adapter's responder table */
 	struct service_flags service_flags;
 	struct qp_sender sender;
 	struct qp_receiver receiver;
 	struct srq own_queue;
-	struct send_watch watch;
 	uint32_t xrc_domain; /* of a target, or else 0 */
 	uint64_t user_handle;
 	uint64_t errors, retransmissions;
@@ -201,35 +179,47 @@ static inline enum ibv_qp_state qp_state(const struct qp *qp)
 	return atomic_load_explicit(&qp->state, memory_order_acquire);
 }
 
-/* As its program made it. */
-static inline enum ibv_qp_type qp_verbs_type(const struct qp *qp)
+/* The states from RTR on in which packets are taken. */
+static inline bool state_receives(enum ibv_qp_state state)
 {
-	return !qp->xrc ? qp->type : qp->xrc == XRC_TARGET ? IBV_QPT_XRC_RECV : IBV_QPT_XRC_SEND;
+	return 1U << state &
+	       (1U << IBV_QPS_RTR | 1U << IBV_QPS_RTS | 1U << IBV_QPS_SQD | 1U << IBV_QPS_SQE);
 }
 
-/* Whether `peer` is of the type that takes the requests of `qp`. */
-static inline bool qp_can_serve(const struct qp *peer, const struct qp *qp)
+/* RESET and INIT come before the queue pair has a path. */
+static inline bool state_precedes_rtr(enum ibv_qp_state state)
 {
-	return peer->type == qp->type && peer->xrc == (qp->xrc ? XRC_TARGET : XRC_NONE);
+	return state == IBV_QPS_RESET || state == IBV_QPS_INIT;
 }
 
-static inline enum opcode_transport qp_transport(const struct qp *qp)
+/* In these states a post of a send is refused. */
+static inline bool state_precedes_rts(enum ibv_qp_state state)
 {
-	if (qp->xrc)
-		return OPCODE_XRC;
-	return qp->type == IBV_QPT_RC ? OPCODE_RC : qp->type == IBV_QPT_UC ? OPCODE_UC : OPCODE_UD;
+	return state_precedes_rtr(state) || state == IBV_QPS_RTR;
 }
 
-/* The SRQ of that number, if it is in the target's domain. It stays while the receiver is locked.
- */
-static inline struct srq *target_find_srq(struct view *view, const struct qp *qp, uint32_t number)
+/* The receive queue for a request that names that SRQ. NULL if there is none, or if the SRQ is not
+ * in the queue pair's XRC domain. It stays while the receiver is locked. */
+static inline struct srq *qp_receive_queue(struct view *view, const struct qp *qp, uint32_t named)
 {
-	struct srq *srq = table_find(&view->arena, &qp_hca(view, qp)->srqs, number);
+	if (likely(qp->srq))
+		return arena_at(&view->arena, qp->srq);
 
-	return srq && atomic_load(&srq->xrc_domain) == qp->xrc_domain ? srq : NULL;
+	struct srq *srq = table_find(&view->arena, &qp_hca(view, qp)->srqs, named);
+
+	return srq && qp->service.receives == RECEIVES_NAMED &&
+			       atomic_load(&srq->xrc_domain) == qp->xrc_domain
+		       ? srq
+		       : NULL;
 }
 
-/* From INIT on. */
+/* The queue that the last receive was claimed from. */
+static inline struct srq *receiver_queue(struct view *view, const struct qp *qp)
+{
+	return arena_at(&view->arena, qp->receiver.request.srq);
+}
+
+/* A queue pair has a port from INIT on. */
 static inline struct port *qp_port(struct view *view, const struct qp *qp)
 {
 	return &qp_hca(view, qp)->ports[qp->attr.port_num - 1];
@@ -243,6 +233,14 @@ static inline uint16_t qp_pkey(struct view *view, const struct qp *qp)
 static inline struct key_user qp_key_user(struct view *view, const struct qp *qp, uint32_t access)
 {
 	return (struct key_user){ qp_hca(view, qp), qp->pd, qp->number, access };
+}
+
+/* The same for a remote access, on behalf of the receive queue that its request names. */
+static inline struct key_user responder_key_user(struct view *view, const struct qp *qp,
+						 const struct srq *srq, uint32_t access)
+{
+	return (struct key_user){ qp_hca(view, qp), qp->srq ? qp->pd : srq->pd, qp->number,
+				  access };
 }
 
 static inline struct explain_subject qp_subject(struct view *view, const struct qp *qp)
@@ -287,7 +285,12 @@ static inline struct qp *qp_local_peer(struct view *view, struct qp *qp)
  * when the NAK comes. Otherwise the request would be flushed, and its status would say nothing. */
 static inline bool qp_responds_to_itself(struct view *view, struct qp *qp)
 {
-	return qp->type == IBV_QPT_RC && qp_local_peer(view, qp) == qp;
+	return qp->service.is_reliable && qp_local_peer(view, qp) == qp;
+}
+
+static inline bool migration_is_armed(struct view *view, const struct qp *qp)
+{
+	return qp->attr.path_mig_state == IBV_MIG_ARMED && !port_is_roce(qp_port(view, qp));
 }
 
 /* Moves to the error state and has the service flush. False if it was there already. */
@@ -307,7 +310,7 @@ static inline void sender_read(const struct view *view, const struct qp *qp, voi
 	const struct queue *queue = &qp->sender.queue;
 
 	queue_format(view, queue)
-		->read_send(queue, ring, index & queue->mask, qp->type == IBV_QPT_UD, request);
+		->read_send(queue, ring, index & queue->mask, !qp->service.is_connected, request);
 }
 
 /* Whether some of the request at the head may have left. */
@@ -338,7 +341,8 @@ static inline void receiver_unlock(struct executor *executor, struct qp *qp)
 	lock_release(executor, &qp->receiver.lock);
 }
 
-enum claim_result receiver_claim(struct executor *executor, struct qp *qp);
+/* Claims the oldest receive of `srq`, unless the queue pair has claimed one. */
+enum claim_result receiver_claim(struct executor *executor, struct qp *qp, struct srq *srq);
 /* Writes the claimed request's completion, for a change of phase to release. `wc` needs no wr_id or
  * qp_num. */
 void receiver_prepare(struct executor *executor, struct qp *qp, struct ibv_wc wc, bool solicited);

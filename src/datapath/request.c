@@ -2,6 +2,19 @@
 
 #include "base/clock.h"
 
+const struct service_type service_types[IBV_QPT_XRC_RECV + 1] = {
+	[IBV_QPT_RC] = { OPCODE_RC, ON_RC, IBV_QPT_RC, .is_reliable = true, .is_connected = true,
+			 .sends = true, .receives = RECEIVES_ATTACHED },
+	[IBV_QPT_UC] = { OPCODE_UC, ON_UC, IBV_QPT_UC, .is_connected = true, .sends = true,
+			 .receives = RECEIVES_ATTACHED },
+	[IBV_QPT_UD] = { OPCODE_UD, ON_UD, IBV_QPT_UD, .sends = true,
+			 .receives = RECEIVES_ATTACHED },
+	[IBV_QPT_XRC_SEND] = { OPCODE_XRC, ON_RC, IBV_QPT_XRC_RECV, .is_reliable = true,
+			       .is_connected = true, .sends = true, .names_srq = true },
+	[IBV_QPT_XRC_RECV] = { OPCODE_XRC, ON_RC, .is_reliable = true, .is_connected = true,
+			       .receives = RECEIVES_NAMED },
+};
+
 const struct operation_rules operation_rules[OPERATIONS] = {
 	[OP_SEND] = { ON_RC | ON_UC | ON_UD, .takes_receive = true },
 	[OP_SEND_IMM] = { ON_RC | ON_UC | ON_UD, .takes_receive = true,

@@ -1,4 +1,5 @@
-/* datapath/request.h: work requests in one form, whatever the adapter's queue format. */
+/* datapath/request.h: work requests in one form, whatever the adapter's queue format; the rules of
+ * each operation and each type of service; and the room in which a request is executed. */
 #pragma once
 
 #include "datapath/key.h"
@@ -58,11 +59,10 @@ struct recv_request {
 	uint64_t wr_id;
 	uint64_t length;
 	uint32_t sge_count;
+	shm_ref srq; /* the queue that it was claimed from */
 	bool malformed;
 	struct ibv_sge sges[HCA_MAX_SGE];
 };
-
-/* What each kind of work request is, and the transport's time tables. */
 
 enum service_bits {
 	ON_RC = 1 << 0,
@@ -70,15 +70,32 @@ enum service_bits {
 	ON_UD = 1 << 2,
 };
 
-static inline enum service_bits service_of(enum ibv_qp_type type)
-{
-	return type == IBV_QPT_RC ? ON_RC : type == IBV_QPT_UC ? ON_UC : ON_UD;
-}
+/* Where a queue pair takes its receives from. */
+enum __attribute__((packed)) receive_source {
+	RECEIVES_NONE,
+	RECEIVES_ATTACHED, /* its own queue, or the SRQ that it was made with */
+	RECEIVES_NAMED,	   /* the SRQ that each request names, whose PD and CQ then apply */
+};
+
+/* All that sets one type of queue pair apart from the others. */
+struct service_type {
+	uint8_t transport;  /* enum opcode_transport */
+	uint8_t operations; /* its one of enum service_bits, which also chooses its attributes */
+	uint8_t peer;	    /* the enum ibv_qp_type that takes its requests */
+	bool is_reliable;
+	bool is_connected; /* the address is the queue pair's, and not each request's */
+	bool sends;
+	bool names_srq; /* its requests carry an XRCETH */
+	enum receive_source receives;
+};
+
+/* The rows, by enum ibv_qp_type. A queue pair holds a copy of its own. */
+extern const struct service_type service_types[IBV_QPT_XRC_RECV + 1];
 
 struct operation_rules {
 	uint8_t services;	/* enum service_bits */
 	bool local;		/* nothing is sent */
-	bool rd_atomic;		/* the answer carries data, for the request's scatter list */
+	bool rd_atomic;		/* the response carries data, for the request's scatter list */
 	bool eight_bytes;	/* exactly, and aligned */
 	bool takes_receive;	/* it completes a receive at the responder */
 	uint32_t remote_access; /* what its R_Key and the responder must allow */

@@ -1,13 +1,29 @@
 #include "datapath/requester.h"
 
-#include "check/diagnosis.h"
-#include "core/transport/flow.h"
 #include "datapath/completer.h"
+#include "datapath/framing.h"
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/responder.h"
 
 #include <arpa/inet.h>
+
+/* Why a burst has no more packets. */
+enum burst_end {
+	BURST_FULL,
+	BURST_EMPTY,   /* nothing more is posted */
+	BURST_WAITING, /* for an acknowledgement, or for the state or the path to change */
+	BURST_BUSY,
+	BURST_UNSENT, /* the next request ends without a packet, once it is at the head */
+};
+
+struct burst {
+	uint32_t count, bytes;
+	enum ibv_wc_status status; /* with BURST_UNSENT; a local operation has yet to be executed */
+	struct packet packets[BURST_PACKETS];
+	struct cursor after[BURST_PACKETS];
+	uint8_t payloads[BURST_BYTES];
+};
 
 struct filler {
 	struct burst *burst;
@@ -17,19 +33,31 @@ struct filler {
 	struct send_request request; /* the cursor's */
 };
 
-enum ibv_wc_status burst_read_request(const struct requester *requester, void *ring,
-				      uint32_t position, struct send_request *request)
-{
-	const struct qp *qp = requester->qp;
+#define UDP_DYNAMIC_PORTS 0xc000
+#define UDP_DYNAMIC_PORT_BITS 14
 
-	sender_read(requester->view, qp, ring, queue_cursor(&qp->sender.queue) + position, request);
-	return requester_check(qp, request);
+/* Routers tell flows apart by the source port, so it follows the flow label if there is one. */
+static uint16_t udp_source_port(uint32_t flow_label, uint32_t source_qpn)
+{
+	const uint32_t entropy = flow_label ? flow_label : source_qpn;
+
+	return (uint16_t)(UDP_DYNAMIC_PORTS | (entropy ^ entropy >> UDP_DYNAMIC_PORT_BITS));
 }
 
-uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request)
+struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
+			   const struct packet_output *output)
 {
-	return qp->type == IBV_QPT_UD ? 1
-				      : packet_count((uint32_t)request->length, qp->attr.path_mtu);
+	struct packet packet = {
+		.network = port_network_header(qp_port(view, qp), &path->address, &path->sgid),
+		.migrated = qp->attr.path_mig_state == IBV_MIG_MIGRATED,
+		.becn = output->becn_due,
+		.pkey = qp_pkey(view, qp),
+		.dest_qpn = qp->attr.dest_qp_num,
+		.source_qpn = qp->number,
+	};
+
+	packet.network.udp_source_port = udp_source_port(packet.network.flow_label, qp->number);
+	return packet;
 }
 
 static struct packet blank_packet(const struct filler *filler, const struct path *path)
@@ -57,15 +85,15 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 	struct packet *packet = &burst->packets[burst->count];
 
 	*packet = *blank;
-	packet->opcode = operation_opcode(qp_transport(qp), remote->operation, first, last);
+	packet->opcode = operation_opcode(qp->service.transport, remote->operation, first, last);
 	packet->psn = (uint32_t)cursor->psn & filler->requester->qp->psn_mask;
 	packet->solicited = last && rules->takes_receive && remote->solicited;
-	packet->ack_request = last && qp->type == IBV_QPT_RC;
+	packet->ack_request = last && qp->service.is_reliable;
 	packet->immediate =
 		remote->operation == OP_SEND_INV ? remote->immediate : ntohl(remote->immediate);
 	packet->iova = remote->iova;
 	packet->rkey = remote->rkey;
-	packet->xrc_srq = qp->xrc ? remote->xrc_srq : 0;
+	packet->xrc_srq = qp->service.names_srq ? remote->xrc_srq : 0;
 	packet->dma_length = (uint32_t)filler->request.length;
 	cursor->psn += psns;
 	if (last) {
@@ -131,7 +159,7 @@ static enum burst_end add_fetch(struct filler *filler, uint32_t index)
 
 	const struct packet blank = blank_packet(filler, &qp->path);
 	struct packet *packet =
-		append(filler, &blank, burst_psn_count(qp, request) - index, true, true);
+		append(filler, &blank, request_psn_count(qp, request) - index, true, true);
 
 	packet->iova += offset;
 	packet->dma_length -= offset;
@@ -146,7 +174,7 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 	const struct qp *qp = filler->requester->qp;
 	struct burst *burst = filler->burst;
 	const uint32_t mtu = mtu_bytes(qp->attr.path_mtu);
-	const uint32_t total = burst_psn_count(qp, &filler->request);
+	const uint32_t total = request_psn_count(qp, &filler->request);
 	const uint32_t room =
 		MIN(filler->most_packets - burst->count, (BURST_BYTES - burst->bytes) / mtu);
 	const uint32_t end = index + MIN(MIN(total - index, allowed), room);
@@ -170,7 +198,7 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 		length -= part;
 	}
 	/* The rest of the message may have to wait for this answer. */
-	burst->packets[burst->count - 1].ack_request = qp->type == IBV_QPT_RC;
+	burst->packets[burst->count - 1].ack_request = qp->service.is_reliable;
 	return BURST_FULL;
 }
 
@@ -198,14 +226,14 @@ static enum burst_end add_connected(struct filler *filler)
 	const enum operation operation = filler->request.remote.operation;
 	const uint32_t index = (uint32_t)(cursor->psn - cursor->first_psn);
 	const uint64_t in_flight = cursor->psn - out->acked_psn;
-	const uint32_t psns = burst_psn_count(qp, &filler->request);
+	const uint32_t psns = request_psn_count(qp, &filler->request);
 	uint32_t allowed = UINT32_MAX;
 
 	/* The first can only be a request that the program has changed since it was started. */
 	if (index >= psns ||
-	    !OPCODES[operation_opcode(qp_transport(qp), operation, true, true)].name)
+	    !OPCODES[operation_opcode(qp->service.transport, operation, true, true)].name)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
-	if (qp->type == IBV_QPT_RC) {
+	if (qp->service.is_reliable) {
 		if (in_flight >= out->cwnd.packets || (filler->request.fence && cursor->rd_atomic))
 			return BURST_WAITING;
 		allowed = MIN(out->cwnd.packets - (uint32_t)in_flight,
@@ -238,10 +266,8 @@ static enum burst_end add_datagram(struct filler *filler)
 	if (!ah)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
 	/* C10-93.1.1: one that is too long is neither sent nor an error. */
-	if (!datagram_fits(view, qp, request)) {
-		diagnose_long_datagram(view, qp, request->length);
+	if (!datagram_fits(view, qp, request))
 		return end_unsent(filler, IBV_WC_SUCCESS);
-	}
 	if (!is_engaged(filler) &&
 	    datagram_is_direct(path_route(view, qp_hca(view, qp), &ah->path), qpn))
 		return BURST_WAITING;
@@ -262,17 +288,20 @@ static enum burst_end add_datagram(struct filler *filler)
 
 static enum burst_end add_request(struct filler *filler, void *ring)
 {
-	const enum ibv_wc_status status = burst_read_request(
-		filler->requester, ring, filler->cursor.position, &filler->request);
+	const enum ibv_wc_status status =
+		requester_read(filler->requester, ring, filler->cursor.position, &filler->request);
 
 	if (status != IBV_WC_SUCCESS || operation_rules[filler->request.remote.operation].local)
 		return end_unsent(filler, status);
-	return filler->requester->qp->type == IBV_QPT_UD ? add_datagram(filler)
-							 : add_connected(filler);
+	return !filler->requester->qp->service.is_connected ? add_datagram(filler)
+							    : add_connected(filler);
 }
 
-enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
-			  bool may_start)
+/* Cuts the next requests into packets, as many as the congestion window, the credits and the order
+ * of requests allow. It leaves `outbound` as it is, since the link may take only some. Without
+ * `may_start`, it only goes on with requests that have been started. */
+static enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
+				 bool may_start)
 {
 	struct qp_sender *sender = &requester->qp->sender;
 	const uint32_t posted = queue_count(&requester->view->executor, &sender->queue, ring);
@@ -292,7 +321,8 @@ enum burst_end burst_fill(struct burst *burst, const struct requester *requester
 			return BURST_EMPTY;
 		/* One that must fail does so at the head, once the queue is handed back. */
 		if (unlikely(qp_is_intercepted(requester->qp)) && !started && may_start &&
-		    !intercept_passes(requester->view, requester->qp, ring, cursor->position))
+		    !requester->output->may_start(requester->view, requester->qp, ring,
+						  cursor->position))
 			return BURST_WAITING;
 		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
 	}
@@ -303,11 +333,11 @@ enum burst_end burst_fill(struct burst *burst, const struct requester *requester
 #define STRAGGLER_NS (50 * NS_PER_MS)
 #define STRAGGLER_POLL_NS (200 * NS_PER_US)
 
-/* For a datagram, that depends on each one's address. */
+/* A datagram's address is in its request, so its queue pair may always need packets. */
 static bool needs_packets(const struct requester *requester)
 {
 	struct qp *qp = requester->qp;
-	struct qp *peer = qp->type == IBV_QPT_UD ? NULL : qp_local_peer(requester->view, qp);
+	struct qp *peer = !qp->service.is_connected ? NULL : qp_local_peer(requester->view, qp);
 
 	return !peer || !connection_is_direct(requester->view, qp, peer);
 }
@@ -346,7 +376,9 @@ static enum progress hand_back(const struct requester *requester)
 static bool has_stragglers(const struct requester *requester)
 {
 	struct qp *qp = requester->qp;
-	const struct qp *peer = qp->type == IBV_QPT_UC ? qp_local_peer(requester->view, qp) : NULL;
+	const struct qp *peer = !qp->service.is_reliable && qp->service.is_connected
+					? qp_local_peer(requester->view, qp)
+					: NULL;
 
 	return peer && peer->receiver.psn != qp->sender.psn &&
 	       requester->now_ns < qp->sender.outbound.last_sent_ns + STRAGGLER_NS;
@@ -372,18 +404,19 @@ static bool transmit(const struct requester *requester, const struct burst *burs
 	out->next = burst->after[taken - 1];
 	out->last_sent_ns = requester->now_ns;
 	requester->qp->sender.psn = (uint32_t)out->fresh_psn & requester->qp->psn_mask;
-	if (requester->qp->type == IBV_QPT_RC)
+	if (requester->qp->service.is_reliable)
 		completer_start_timers(requester);
 	return taken == burst->count;
 }
 
 /* False if it must be tried again. */
-static bool end_unsent(const struct requester *requester, void *ring, enum ibv_wc_status status)
+static bool complete_unsent(const struct requester *requester, void *ring,
+			    enum ibv_wc_status status)
 {
 	struct send_request request;
 
-	burst_read_request(requester, ring, 0, &request);
-	if (status == IBV_WC_SUCCESS && requester->qp->type != IBV_QPT_UD) {
+	requester_read(requester, ring, 0, &request);
+	if (status == IBV_WC_SUCCESS && requester->qp->service.is_connected) {
 		const bool done = requester_execute_local(&requester->view->executor, requester->qp,
 							  &request, &status);
 
@@ -427,12 +460,13 @@ static enum progress send_burst(const struct requester *requester, void *ring, u
 		*due_ns = requester->now_ns + LINK_RETRY_NS;
 		return PROGRESS_WAITING;
 	}
-	if (end == BURST_FULL || (burst.count && qp->type != IBV_QPT_RC))
+	if (end == BURST_FULL || (burst.count && !qp->service.is_reliable))
 		return PROGRESS_MORE;
 	if (end == BURST_BUSY)
 		return PROGRESS_BLOCKED;
 	if (end == BURST_UNSENT && !out->next.position)
-		return end_unsent(requester, ring, burst.status) ? PROGRESS_MORE : PROGRESS_BLOCKED;
+		return complete_unsent(requester, ring, burst.status) ? PROGRESS_MORE
+								      : PROGRESS_BLOCKED;
 	if (out->head_psn == out->fresh_psn && (end == BURST_WAITING || !may_start))
 		return rest(requester, due_ns);
 	return end != BURST_EMPTY || stop_watching(requester, ring) ? PROGRESS_WAITING
@@ -457,7 +491,7 @@ static enum progress step(const struct requester *requester, void *ring, uint64_
 	const struct outbound *out = &requester->qp->sender.outbound;
 	/* The unreliable services complete what they have sent. */
 	const bool settled =
-		qp->type == IBV_QPT_RC || completer_acknowledge(requester, ring, out->next.psn);
+		qp->service.is_reliable || completer_acknowledge(requester, ring, out->next.psn);
 
 	if (!qp_is_sending(requester->qp))
 		return hand_back(requester);

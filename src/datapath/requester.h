@@ -1,24 +1,44 @@
-/* datapath/requester.h: the requester: the one machine that sends packets, retries, waits
- * out an RNR NAK and migrates. Its state is the queue pair's `outbound`, and it is told the time.
- */
+/* datapath/requester.h: the requester: the one machine that sends packets, retries, waits out an
+ * RNR NAK and migrates. Its state is the queue pair's `outbound`, and it is told the time, so
+ * whoever holds the sender's lock can advance it. */
 #pragma once
 
-#include "core/transport/engine.h"
-#include "core/transport/flow.h"
+#include "datapath/qp.h"
 #include "proto/ib/packet.h"
 
-/* Where a queue pair's packets go. */
+#define BURST_PACKETS 64U
+#define BURST_BYTES (64U * 1024)
+#define BURSTS_PER_TURN 4 /* few, so that the link and other queue pairs get theirs */
+#define LINK_RETRY_NS (50 * NS_PER_US)
+
+enum progress {
+	PROGRESS_IDLE,	  /* nothing to do until the next doorbell */
+	PROGRESS_WAITING, /* for a time */
+	PROGRESS_BLOCKED, /* on something that is busy */
+	PROGRESS_MORE,	  /* the budget ran out */
+	PROGRESS_PACKETS, /* the requester must go on with it */
+};
+
+/* Where a queue pair's packets go, and what else their sender does for the requester. */
 struct packet_output {
 	/* Returns how many it took. */
 	uint32_t (*transmit)(struct packet_output *output, const struct packet *packets,
 			     uint32_t count);
 	/* Whether a response is only waiting for a lock or for its turn, at either end. */
 	bool (*is_held_up)(const struct packet_output *output);
+	/* Takes the alternate path. False while the receiver is busy. */
+	bool (*migrate)(struct view *view, struct qp *qp);
+	/* Whether the request of an intercepted queue pair, that far from the head, may start. */
+	bool (*may_start)(struct view *view, struct qp *qp, void *ring, uint32_t position);
+	/* The request at the head is about to end with that status, and `psn` is not acknowledged.
+	 */
+	void (*report_end)(struct view *view, struct qp *qp, const struct send_request *request,
+			   enum ibv_wc_status status, uint32_t psn);
 	bool was_full; /* so the next try is one packet, which costs little if it is refused */
 	bool becn_due; /* a request came with a congestion mark */
 };
 
-/* One who holds the sender's lock. */
+/* Whoever advances the machine. It holds the sender's lock. */
 struct requester {
 	struct view *view;
 	struct qp *qp;
@@ -26,37 +46,10 @@ struct requester {
 	struct packet_output *output;
 };
 
-/* After send_queue_run has returned PROGRESS_PACKETS. Sets the next deadline for PROGRESS_WAITING.
- * With PROGRESS_MORE, the posters may own the queue again. */
+/* Goes on with a request that the direct path has declined. Sets the next deadline for
+ * PROGRESS_WAITING. With PROGRESS_MORE, the posters may own the queue again. */
 enum progress qp_progress(const struct requester *requester, uint64_t *due_ns);
 
-/* Cuts the next requests of a send queue into packets, as many as the
- * window, the credits and the order of requests allow. The caller holds the sender's lock. */
-
-/* Why a burst has no more packets. */
-enum burst_end {
-	BURST_FULL,
-	BURST_EMPTY,   /* nothing more is posted */
-	BURST_WAITING, /* for an acknowledgement, or for the state or the path to change */
-	BURST_BUSY,
-	BURST_UNSENT, /* the next request ends without a packet, once it is at the head */
-};
-
-struct burst {
-	uint32_t count, bytes;
-	enum ibv_wc_status status; /* with BURST_UNSENT; a local operation has yet to be executed */
-	struct packet packets[BURST_PACKETS];
-	struct cursor after[BURST_PACKETS];
-	uint8_t payloads[BURST_BYTES];
-};
-
-/* Leaves `outbound` as it is, since the link may take only some. Without `may_start`, it only goes
- * on with requests that have been started. */
-enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
-			  bool may_start);
-
-/* Reads the request `position` places behind the head, and checks it. */
-enum ibv_wc_status burst_read_request(const struct requester *requester, void *ring,
-				      uint32_t position, struct send_request *request);
-/* How many PSNs a request takes. */
-uint32_t burst_psn_count(const struct qp *qp, const struct send_request *request);
+/* The fields that all of the queue pair's packets along `path` have in common. */
+struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
+			   const struct packet_output *output);

@@ -19,13 +19,14 @@ static bool from_peer(const struct qp *qp, const struct network_header *network)
 enum admission admission_of(struct view *view, const struct qp *qp, uint8_t port, uint8_t opcode,
 			    uint16_t pkey, const struct network_header *network)
 {
-	if (opcode_transport(opcode) != qp_transport(qp) ||
-	    (qp->xrc && opcode_is_response(opcode) != (qp->xrc == XRC_INITIATOR)))
+	if (opcode_transport(opcode) != qp->service.transport ||
+	    (opcode_is_response(opcode) ? !qp->service.sends
+					: qp->service.receives == RECEIVES_NONE))
 		return ADMISSION_REFUSED;
 
 	const enum admission admission = admission_at_port(view, qp, port, pkey);
 
-	if (admission != ADMISSION_GRANTED || qp->type == IBV_QPT_UD)
+	if (admission != ADMISSION_GRANTED || !qp->service.is_connected)
 		return admission;
 	return from_peer(qp, network) ? ADMISSION_GRANTED : ADMISSION_REFUSED;
 }
@@ -41,14 +42,14 @@ static bool would_arrive(struct view *view, struct qp *from, const struct qp *to
 	const struct network_header network =
 		port_network_header(qp_port(view, from), &from->path.address, &from->path.sgid);
 
-	return admission_of(view, to, route.port, (uint8_t)(qp_transport(from) | operation),
+	return admission_of(view, to, route.port, (uint8_t)(from->service.transport | operation),
 			    qp_pkey(view, from), &network) == ADMISSION_GRANTED;
 }
 
 bool connection_is_direct(struct view *view, struct qp *qp, struct qp *peer)
 {
 	return would_arrive(view, qp, peer, OPCODE_SEND_ONLY) &&
-	       (qp->type != IBV_QPT_RC || would_arrive(view, peer, qp, OPCODE_ACK)) &&
+	       (!qp->service.is_reliable || would_arrive(view, peer, qp, OPCODE_ACK)) &&
 	       qp->attr.path_mtu == peer->attr.path_mtu && qp->psn_mask == peer->psn_mask;
 }
 
@@ -68,25 +69,25 @@ static enum placement after_copy(enum copy_result result, enum copy_result own_f
 	}
 }
 
-static enum placement claim_receive(struct executor *executor, struct qp *qp)
+static enum placement claim_receive(struct executor *executor, struct qp *qp, struct srq *srq)
 {
-	const enum claim_result claim = receiver_claim(executor, qp);
+	const enum claim_result claim = receiver_claim(executor, qp, srq);
 
 	if (likely(claim == CLAIM_DONE))
 		return PLACEMENT_DONE;
 	return claim == CLAIM_EMPTY ? PLACEMENT_NO_RECEIVE : PLACEMENT_BUSY;
 }
 
-enum placement placement_scatter(struct executor *executor, struct qp *qp, const struct span *data,
-				 uint32_t offset, uint32_t length)
+/* Claims a receive, unless one is claimed, and copies into it from `offset` on. */
+static enum placement placement_scatter(struct executor *executor, struct qp *qp, struct srq *srq,
+					const struct span *data, uint32_t offset, uint32_t length)
 {
-	const enum placement claim = claim_receive(executor, qp);
+	const enum placement claim = claim_receive(executor, qp, srq);
 
 	if (unlikely(claim != PLACEMENT_DONE))
 		return claim;
 
 	const struct recv_request *request = &qp->receiver.request;
-	const struct srq *srq = arena_at(&executor->view->arena, qp->srq);
 	struct key_user user = qp_key_user(executor->view, qp, IBV_ACCESS_LOCAL_WRITE);
 	struct spans *buffer = &journal_scratch(executor->journal)->target;
 	/* A receive is announced by its completion, and a tail of its own would double the cost of
@@ -107,12 +108,12 @@ enum placement placement_scatter(struct executor *executor, struct qp *qp, const
 }
 
 /* Checks all that remains of the message, and translates this part. */
-static bool find_target(struct executor *executor, struct qp *qp, const struct inbound *inbound,
-			struct spans *target)
+static bool find_target(struct executor *executor, struct qp *qp, const struct srq *srq,
+			const struct inbound *inbound, struct spans *target)
 {
 	const struct remote_operation *remote = inbound->remote;
-	const struct key_user user =
-		qp_key_user(executor->view, qp, operation_rules[remote->operation].remote_access);
+	const struct key_user user = responder_key_user(
+		executor->view, qp, srq, operation_rules[remote->operation].remote_access);
 	const uint64_t iova = remote->iova + inbound->offset;
 	struct key_entry *entry;
 
@@ -164,7 +165,7 @@ static enum placement access_target(struct executor *executor, const struct span
 			  COPY_SOURCE_FAULT, PLACEMENT_BAD_KEY);
 }
 
-static enum placement execute_one_sided(struct executor *executor, struct qp *qp,
+static enum placement execute_one_sided(struct executor *executor, struct qp *qp, struct srq *srq,
 					const struct inbound *inbound)
 {
 	const struct operation_rules *rules = &operation_rules[inbound->remote->operation];
@@ -175,34 +176,26 @@ static enum placement execute_one_sided(struct executor *executor, struct qp *qp
 	if (unlikely((rules->rd_atomic && !qp->attr.max_dest_rd_atomic) ||
 		     (rules->eight_bytes && inbound->remote->iova % 8)))
 		return PLACEMENT_INVALID;
-	if (unlikely(!find_target(executor, qp, inbound, target)))
+	if (unlikely(!find_target(executor, qp, srq, inbound, target)))
 		return PLACEMENT_BAD_KEY;
 
 	const enum placement claim = rules->takes_receive && inbound->last
-					     ? claim_receive(executor, qp)
+					     ? claim_receive(executor, qp, srq)
 					     : PLACEMENT_DONE;
 
 	return claim == PLACEMENT_DONE ? access_target(executor, target->at, inbound) : claim;
 }
 
-/* A read that is served again may come in the middle of a send, so only what takes a receive
- * changes the queues. */
-__attribute__((noinline)) bool placement_adopt_srq(struct executor *executor, struct qp *qp,
-						   const struct remote_operation *remote)
+/* A message keeps to one queue. A read that is served again may come in the middle of it. */
+struct srq *responder_choose_queue(struct view *view, const struct qp *qp,
+				   const struct remote_operation *remote)
 {
-	struct view *view = executor->view;
-	const struct srq *srq = target_find_srq(view, qp, remote->xrc_srq);
-	const bool takes_receive = operation_rules[remote->operation].takes_receive;
-	const bool under_way = stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED;
+	struct srq *srq = qp_receive_queue(view, qp, remote->xrc_srq);
 
-	if (!srq || (takes_receive && under_way && qp->srq != arena_ref(&view->arena, srq)))
-		return false;
-	executor_set(executor, qp->pd, srq->pd);
-	if (takes_receive) {
-		executor_set(executor, qp->srq, arena_ref(&view->arena, srq));
-		executor_set(executor, qp->recv_cq, srq->cq);
-	}
-	return true;
+	if (likely(qp->srq) || !operation_rules[remote->operation].takes_receive ||
+	    stage_phase(&qp->receiver.pending.stage) != PHASE_CLAIMED)
+		return srq;
+	return srq == receiver_queue(view, qp) ? srq : NULL;
 }
 
 enum placement placement_execute(struct executor *executor, struct qp *qp,
@@ -210,11 +203,15 @@ enum placement placement_execute(struct executor *executor, struct qp *qp,
 {
 	if (unlikely(inbound->malformed))
 		return PLACEMENT_MALFORMED;
-	if (unlikely(qp->xrc) && !placement_adopt_srq(executor, qp, inbound->remote))
+
+	struct srq *srq = responder_choose_queue(executor->view, qp, inbound->remote);
+
+	if (unlikely(!srq))
 		return PLACEMENT_INVALID;
 	if (operation_rules[inbound->remote->operation].remote_access)
-		return execute_one_sided(executor, qp, inbound);
-	return placement_scatter(executor, qp, inbound->data, inbound->offset, inbound->length);
+		return execute_one_sided(executor, qp, srq, inbound);
+	return placement_scatter(executor, qp, srq, inbound->data, inbound->offset,
+				 inbound->length);
 }
 
 struct ibv_wc placement_completion(struct view *view, const struct qp *qp,
@@ -303,8 +300,8 @@ enum placement datagram_place(struct executor *executor, struct qp *qp,
 	/* The buffer always has room for a GRH; without one, those bytes are left alone. */
 	const uint32_t skipped = datagram->has_grh ? 0 : GRH_BYTES;
 
-	return placement_scatter(executor, qp, data, skipped,
-				 GRH_BYTES - skipped + datagram->length);
+	return placement_scatter(executor, qp, arena_at(&executor->view->arena, qp->srq), data,
+				 skipped, GRH_BYTES - skipped + datagram->length);
 }
 
 struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,

@@ -1,7 +1,10 @@
-/* datapath/responder.h: whether a packet is for the queue pair that it names (9.6.1). */
+/* datapath/responder.h: the responder's rules, which hold on both paths: whether a packet is
+ * admitted (9.6.1), and where its data is placed. They complete nothing and fail nothing: they only
+ * say why a request cannot be placed. The caller holds the receiver's lock. */
 #pragma once
 
 #include "datapath/qp.h"
+#include "proto/ib/headers.h"
 
 enum admission {
 	ADMISSION_GRANTED,
@@ -9,12 +12,7 @@ enum admission {
 	ADMISSION_WRONG_PARTITION,
 };
 
-static inline bool state_receives(enum ibv_qp_state state)
-{
-	return state >= IBV_QPS_RTR && state <= IBV_QPS_SQE;
-}
-
-/* The checks that every service has. */
+/* These checks of state, port and P_Key hold for every type of service. */
 static inline enum admission admission_at_port(struct view *view, const struct qp *qp, uint8_t port,
 					       uint16_t pkey)
 {
@@ -24,17 +22,13 @@ static inline enum admission admission_at_port(struct view *view, const struct q
 							    : ADMISSION_WRONG_PARTITION;
 }
 
-/* Those, and that the opcode and the sender fit the queue pair. It changes nothing. */
+/* Makes those checks, and that the opcode and the sender fit the queue pair. It changes nothing. */
 enum admission admission_of(struct view *view, const struct qp *qp, uint8_t port, uint8_t opcode,
 			    uint16_t pkey, const struct network_header *network);
 
 /* Whether every packet between two connected queue pairs would arrive and be admitted, and have the
  * size that the other expects. Only then can the direct path stand in for them. */
 RARE bool connection_is_direct(struct view *view, struct qp *qp, struct qp *peer);
-
-/* Checks a request at its responder and moves its data, on either path.
- * It completes nothing and fails nothing: it only says why a request cannot be placed.
- * The caller holds the receiver's lock. */
 
 enum placement {
 	PLACEMENT_DONE,
@@ -65,23 +59,26 @@ struct inbound {
 	const struct span *data; /* the payload, or where a read's or an atomic's result goes */
 };
 
-/* For a connected queue pair. The keys that it takes stay held. */
+/* Executes part of a request to a connected queue pair. The keys that it takes stay held. */
 enum placement placement_execute(struct executor *executor, struct qp *qp,
 				 const struct inbound *inbound);
-
-/* Claims a receive, unless one is claimed, and copies into it from `offset` on. */
-enum placement placement_scatter(struct executor *executor, struct qp *qp, const struct span *data,
-				 uint32_t offset, uint32_t length);
 
 /* The completion of the receive that a message's last part has filled. */
 struct ibv_wc placement_completion(struct view *view, const struct qp *qp,
 				   const struct inbound *inbound);
 
-/* An XRC target takes on the SRQ that a request names, with its PD and CQ. False if it cannot. */
-bool placement_adopt_srq(struct executor *executor, struct qp *qp,
-			 const struct remote_operation *remote);
+/* The receive queue that serves the request. NULL if the request may not have the one that it
+ * names. */
+struct srq *responder_choose_queue(struct view *view, const struct qp *qp,
+				   const struct remote_operation *remote);
 
-/* How an unreliable datagram is described and received, on either path. */
+/* The first request that reaches a queue pair in RTR is reported. False if that is left to the
+ * service. */
+static inline bool responder_establish(struct view *view, struct qp *qp)
+{
+	return likely(qp_state(qp) != IBV_QPS_RTR) || qp->receiver.established ||
+	       SERVICE_STEP(view, establish, view, qp);
+}
 
 #define QKEY_USE_OWN (UINT32_C(1) << 31)
 

@@ -77,6 +77,11 @@ struct address_range {
 	_Atomic uint64_t start, end;
 };
 
+static inline bool range_contains(const struct address_range *range, uint64_t address)
+{
+	return address >= atomic_load(&range->start) && address < atomic_load(&range->end);
+}
+
 /* Descriptors that the service lends to posters: a process's memory, or a completion channel.
  * An id is the index here under a generation; its top bit is clear. The service writes. */
 struct export_entry {

@@ -24,7 +24,7 @@ void view_close(struct view *view)
 	arena_close(&view->arena);
 }
 
-/* The notice leaves before it is marked, since a poster may be stopped in between. If the service
+/* The request leaves before it is marked, since a poster may be stopped in between. If the service
  * has attended by then, its count has changed and the mark is not set. */
 static void set_bits(struct view *view, struct service_flags *service_flags, uint64_t bits)
 {

@@ -5,37 +5,66 @@
 #include "datapath/peer_cache.h"
 #include "datapath/root.h"
 
+struct cq;
+struct datagram;
+struct executor;
 struct path;
+struct qp;
+struct route_report;
+struct send_request;
+struct srq;
 struct queue_format;
 struct view;
 
-/* The kind of a notice that says that a slot was left with its fence raised. */
+#define BOUNCE_BYTES (256U * 1024)
+/* A service request of this kind says that a poster has left its slot with the fence raised. */
 #define REQUEST_OF_FENCE RESOURCE_KINDS
 
-/* Names something that needs the service. */
+/* A service request names the resource that needs the service. */
 struct service_request {
 	uint16_t device;
 	uint16_t kind; /* enum resource_kind */
 	uint32_t number;
 };
 
+/* How a process reaches the service, or the service itself. */
 struct view_ops {
 	/* Gets the descriptors of an export. Returns 0 or -errno. */
 	int (*fetch)(struct view *view, uint32_t id, struct message_fds *fds);
 	void (*close)(int fd);
-	/* Has the service attend to something soon. Never waits. */
+	/* Has the service attend to a resource soon. Never waits. */
 	void (*notify)(struct view *view, const struct service_request *service_request);
-	/* Brings a path's route up to date. NULL in a program, which leaves that to the service. */
+	/* Brings a path's route up to date. A program has none, and leaves that to the service. */
 	void (*resolve)(struct view *view, struct hca *from, struct path *path);
-	/* The poster in that slot has kept the service waiting. NULL in a program. */
+	/* Says in a zeroed report where a queue pair's packets end. A program has none. */
+	void (*report_route)(struct view *view, struct qp *qp, struct route_report *report);
+	/* The poster in that slot has kept the service waiting. A program has none. */
 	void (*suspect)(struct view *view, uint32_t slot);
-	/* False once a raw call has closed a fetched descriptor, and it may name another file. NULL
-	 * in the service.
-	 */
+	/* False once a raw call has closed a fetched descriptor. The service has none. */
 	bool (*is_intact)(int fd);
+	bool owns_descriptors;	     /* so a fetch costs nothing */
+	uint16_t stderr_patience_ms; /* how long an explanation waits for a full pipe */
 };
 
-/* See datapath/executor.h. */
+/* The rare steps of a request that no fence can cover, or that need the service's own state.
+ * A poster has none of them: where it meets one, it leaves the request to the service. */
+struct service_steps {
+	bool (*take_lock)(struct executor *executor, struct lock *lock, bool fairly);
+	/* Lets atomics reach that address of a process. False while a write may have missed it. */
+	bool (*admit_atomics)(struct view *view, struct export_entry *process, uint64_t address);
+	bool (*page_forbids)(int32_t pid, uint64_t address, uint64_t length, bool writing);
+	bool (*report_overrun)(struct view *view, struct cq *cq, uint32_t qpn);
+	bool (*report_limit)(struct view *view, struct srq *srq);
+	bool (*establish)(struct view *view, struct qp *qp);
+	/* An unreliable message found no receive. `datagram` is NULL on a connection. */
+	bool (*report_drop)(struct view *view, struct qp *qp, const struct datagram *datagram);
+	uint8_t *bounce_buffer; /* of BOUNCE_BYTES */
+};
+
+/* Takes one of those steps. False in a poster. */
+#define SERVICE_STEP(view, step, ...) ((view)->steps && (view)->steps->step(__VA_ARGS__))
+
+/* An executor is a thread while it executes work requests; see datapath/executor.h. */
 struct executor {
 	struct view *view;
 	struct journal *journal;
@@ -49,8 +78,8 @@ struct view {
 	struct arena arena;
 	struct root *root;
 	uint32_t self; /* this process's export id */
-	bool is_service;
 	const struct view_ops *ops;
+	const struct service_steps *steps;	   /* NULL in a program */
 	const struct queue_format *const *formats; /* by enum adapter_kind */
 	struct peer_cache peer_cache;
 	struct executor executor; /* only the service has this one */
@@ -60,7 +89,8 @@ struct view {
 #define SERVICE_REQUESTED (UINT64_C(1) << 30)
 #define SERVICE_NOTIFIED (UINT64_C(1) << 31)
 
-/* Anyone sets the low 32 bits. The service clears them when it attends, and counts above them. */
+/* A resource's flags. Anyone sets the low 32 bits. The service clears them when it attends, and
+ * counts above them. */
 struct service_flags {
 	_Atomic uint64_t bits;
 	struct service_request service_request;
@@ -75,7 +105,7 @@ RARE void service_request_post(struct view *view, struct service_flags *service_
 RARE void service_request_event(struct view *view, struct service_flags *service_flags,
 				enum ibv_event_type event);
 
-/* For the service. Returns the low bits as they were. */
+/* The service clears the flags, and gets the low bits as they were. */
 uint32_t service_flags_take(struct service_flags *service_flags);
 
 static inline bool service_is_requested(const struct service_flags *service_flags)
@@ -88,7 +118,7 @@ static inline uint32_t journal_slot(const struct view *view, const struct journa
 	return (uint32_t)(journal - view->root->journals);
 }
 
-/* Never 0. */
+/* A lock's word holds the token of its holder, which is never 0. */
 static inline uint32_t journal_token(const struct view *view, const struct journal *journal)
 {
 	return (2 * atomic_load(&journal->epoch) + 1) * JOURNAL_SLOTS + journal_slot(view, journal);

@@ -1,7 +1,7 @@
 /* fault/faults.h: the rules that a fabric has, when each is in force, and what each did. */
 #pragma once
 
-#include "base/timer.h"
+#include "base/loop.h"
 #include "fault/rule.h"
 #include "net/cable.h"
 #include "net/fabric.h"

@@ -1,4 +1,4 @@
-#include "base/hash.h"
+#include "base/util.h"
 #include "core/qp.h"
 #include "fault/action.h"
 #include "fault/faults.h"

@@ -1,7 +1,7 @@
 #include "net/link.h"
 
-#include "core/group.h"
-#include "core/transport/path.h"
+#include "core/address.h"
+#include "core/transport/engine.h"
 #include "fault/action.h"
 #include "fault/faults.h"
 #include "mgmt/mad/mad.h"

@@ -37,7 +37,7 @@ static bool meets_faults(const struct fabric *fabric, const struct device *from,
 
 	if (!qp)
 		return faults_could_touch(fabric->faults, near, far, OPCODE_UD);
-	return faults_could_touch(fabric->faults, near, far, qp_transport(qp));
+	return faults_could_touch(fabric->faults, near, far, qp->service.transport);
 }
 
 static bool needs_packets(const struct fabric *fabric, const struct device *from,
@@ -244,7 +244,7 @@ static const char *rule_that_struck(const struct device *from, const struct qp *
 			continue;
 		fault->rule.action->strike(&fault->rule, &fate);
 		if ((fate.dropped || fate.corrupted || fate.delay_ns) &&
-		    rule_could_select(&fault->rule, near, far, qp_transport(qp)))
+		    rule_could_select(&fault->rule, near, far, qp->service.transport))
 			return fault->rule.text;
 	}
 	return NULL;

@@ -82,9 +82,11 @@ static void notify(struct view *view, const struct service_request *service_requ
 	send_service_request(service_request);
 }
 
-static const struct view_ops program_ops = {
-	.fetch = fetch, .close = fd_close_hidden, .is_intact = fd_is_hidden, .notify = notify
-};
+static const struct view_ops program_ops = { .fetch = fetch,
+					     .close = fd_close_hidden,
+					     .is_intact = fd_is_hidden,
+					     .notify = notify,
+					     .stderr_patience_ms = 1000 };
 
 static void before_fork(void)
 {

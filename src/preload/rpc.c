@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/shortage.h"
 #include "base/sys.h"
 #include "preload/fd/descriptors.h"
 #include "preload/library.h"

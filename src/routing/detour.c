@@ -1,6 +1,6 @@
 /* routing/detour.c: finds the table entries that a change made wrong, and gives them new routes,
  * one LID at a time. A journal lets the changes be taken back. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "routing/internal.h"
 #include "routing/routing.h"
 

@@ -1,5 +1,5 @@
 /* routing/multicast_tree.c: finds the switch ports that join a multicast group's members. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "routing/routing.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* routing/updown.c: the engines for any graph: up/down, and minhop, which ignores its order. Both
  * spread the routes between hosts over the links. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "routing/internal.h"
 
 #include <errno.h>

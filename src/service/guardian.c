@@ -55,9 +55,11 @@ static void wait_for(struct view *view UNUSED, uint32_t slot UNUSED)
 {
 }
 
-static const struct view_ops guardian_ops = {
-	.fetch = fetch, .close = keep_open, .notify = ignore, .suspect = wait_for
-};
+static const struct view_ops guardian_ops = { .fetch = fetch,
+					      .close = keep_open,
+					      .notify = ignore,
+					      .suspect = wait_for,
+					      .owns_descriptors = true };
 
 /* Withdraws every export but those of running programs, and returns how many those are. */
 static uint32_t review_programs(struct root *root)
@@ -95,8 +97,8 @@ static bool aftermath_begin(struct aftermath *aftermath, int memory_fd)
 {
 	struct view *view = &aftermath->view;
 
-	*aftermath =
-		(struct aftermath){ .view = { .self = GUARDIAN_EXPORT_ID, .is_service = true } };
+	*aftermath = (struct aftermath){ .view = { .self = GUARDIAN_EXPORT_ID,
+						   .steps = &service_steps } };
 	if (memory_fd < 0 || view_open(view, memory_fd, &guardian_ops, adapter_formats))
 		return false;
 	atomic_store(&view->root->is_abandoned, true);

@@ -211,7 +211,8 @@ static void ring_doorbell(struct pair_end *end)
 	if (end->bar || !queue_exists(&qp->sender.queue) || qp_state(qp) < IBV_QPS_RTS)
 		return;
 	if (qp->checked && !inspect_quietly(view, qp))
-		inspect_posted(resource_view(&end->record->resource), end->record->qp);
+		inspect_posted(resource_view(&end->record->resource), end->record->qp,
+			       registry_now_ns(resource_registry(&end->record->resource)));
 	doorbell_ring(view, qp);
 }
 

@@ -1,6 +1,6 @@
 /* cli/commands/doctor.c: reports whether this machine can run verbfab, and what to mend. */
 
-#include "base/printable.h"
+#include "base/error.h"
 #include "cli/output.h"
 #include "client/directory.h"
 #include "client/launch.h"
@@ -8,7 +8,6 @@
 #include "datapath/fence.h"
 #include "proto/ib/packet.h"
 
-#include "base/error.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* cli/commands/status.c: `status`, `nodes` and `log`, which show a running fabric's state.
  * `status` also speaks the text format that Prometheus collects. */
-#include "base/printable.h"
+#include "base/error.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 

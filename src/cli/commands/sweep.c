@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/printable.h"
 #include "cli/arguments.h"
 #include "cli/connection.h"
 #include "cli/output.h"

@@ -1,7 +1,7 @@
 /* cli/commands/top.c: shows a fabric's rates, errors and retransmissions as they change. */
 
 #include "base/clock.h"
-#include "base/printable.h"
+#include "base/error.h"
 #include "base/util.h"
 #include "cli/arguments.h"
 #include "cli/connection.h"

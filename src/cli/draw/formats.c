@@ -1,7 +1,7 @@
 /* cli/draw/formats.c: writes a drawing as SVG, for Graphviz, or as JSON. */
 #include "cli/draw/drawing.h"
 
-#include "base/printable.h"
+#include "base/error.h"
 #include "base/util.h"
 #include "cli/output.h"
 

@@ -23,9 +23,9 @@ static enum progress run_head(struct view *view, struct qp *qp, void *ring, uint
 		if (!sender_has_begun(qp) && !intercept_passes(view, qp, ring, 0))
 			return intercept_stop_head(view, qp, ring);
 	}
-	if (unlikely(qp->watch.held_until_ns)) {
-		*due_ns = qp->watch.held_until_ns;
-		if (clock_now_ns() < *due_ns)
+	if (unlikely(qp->sender.held_until_ns)) {
+		*due_ns = qp->sender.held_until_ns;
+		if (registry_now_ns(registry_of(view)) < *due_ns)
 			return PROGRESS_WAITING;
 		inspect_held(view, qp, ring);
 	}
@@ -43,7 +43,7 @@ static enum progress flush(struct view *view, struct qp *qp, enum ibv_qp_state s
 {
 	bool done = sender_flush(&view->executor, qp);
 
-	qp->watch.held_until_ns = 0;
+	qp->sender.held_until_ns = 0;
 	intercept_flush(view, qp);
 	if (state == IBV_QPS_ERR) {
 		if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
@@ -54,7 +54,9 @@ static enum progress flush(struct view *view, struct qp *qp, enum ibv_qp_state s
 	return done ? PROGRESS_IDLE : PROGRESS_BLOCKED;
 }
 
-enum progress send_queue_run(struct view *view, struct qp *qp, uint64_t *due_ns)
+/* Does one turn's worth. Sets `*due_ns` for PROGRESS_WAITING. The caller holds the sender's lock.
+ */
+static enum progress send_queue_run(struct view *view, struct qp *qp, uint64_t *due_ns)
 {
 	struct executor *executor = &view->executor;
 	const struct send_request *last = &journal_scratch(executor->journal)->request;
@@ -78,7 +80,8 @@ enum progress send_queue_run(struct view *view, struct qp *qp, uint64_t *due_ns)
 			requester_drained(view, qp);
 			return PROGRESS_IDLE;
 		}
-		if (state < IBV_QPS_RTS || !queue_has_request(executor, &qp->sender.queue, ring))
+		if (state_precedes_rts(state) ||
+		    !queue_has_request(executor, &qp->sender.queue, ring))
 			return PROGRESS_IDLE;
 		progress = run_head(view, qp, ring, due_ns);
 	}
@@ -137,7 +140,7 @@ static enum progress run(struct qp_record *record, uint64_t *due_ns)
 	struct view *view = resource_view(&record->resource);
 	struct qp *qp = record->qp;
 
-	if (qp->xrc == XRC_TARGET)
+	if (!qp->service.sends)
 		return run_target(view, qp);
 	if (!lock_take(&view->executor, &qp->sender.lock))
 		return PROGRESS_BLOCKED;
@@ -148,7 +151,7 @@ static enum progress run(struct qp_record *record, uint64_t *due_ns)
 		progress = run_requester(record, due_ns);
 	} else if (progress == PROGRESS_MORE && queue_is_polled(&qp->sender.queue) &&
 		   service_is_requested(&qp->service_flags)) {
-		*due_ns = clock_now_ns() + HAND_BACK_NS;
+		*due_ns = registry_now_ns(registry_of(view)) + HAND_BACK_NS;
 		progress = PROGRESS_WAITING;
 	}
 	lock_release(&view->executor, &qp->sender.lock);
@@ -191,7 +194,7 @@ void engine_attend_qp(struct timer *timer)
 	const bool settled = settle_receiver(&registry->view, qp);
 
 	/* Receives have no doorbell, and those posted in the error state must flush too. */
-	qp_record_set_polled(record, qp_state(qp) == IBV_QPS_ERR && !qp->shares_queue && !qp->xrc);
+	qp_record_set_polled(record, qp_state(qp) == IBV_QPS_ERR && qp->srq && !qp->shares_queue);
 	if (received != queue_cursor(&qp->own_queue.guarded.queue))
 		record->backoff_ns = 0;
 	if (progress == PROGRESS_MORE || timer_armed(timer))

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/util.h"
+#include "check/diagnosis.h"
 #include "core/address.h"
 #include "core/counters.h"
 #include "core/qp_state.h"
@@ -10,14 +11,15 @@
 #include "datapath/completer.h"
 #include "datapath/framing.h"
 #include "datapath/responder.h"
-#include "proto/network.h"
+#include "proto/ib/packet.h"
 
 #include <stdlib.h>
 
 #define FIRST_CAPACITY 16U
 #define MAX_CAPACITY 8192
 
-void warn_of_packet_lost_for_memory(void)
+/* Warns once. A retry brings the packet again, unless its queue pair never times out. */
+static void warn_of_packet_lost_for_memory(void)
 {
 	static bool has_warned;
 
@@ -45,7 +47,8 @@ static bool make_room(struct backlog *backlog)
 	return true;
 }
 
-void backlog_add(struct backlog *backlog, const struct packet *packet)
+/* What does not fit is lost, as in an adapter whose buffer is full. */
+static void backlog_add(struct backlog *backlog, const struct packet *packet)
 {
 	uint8_t *payload = NULL;
 
@@ -63,7 +66,7 @@ void backlog_add(struct backlog *backlog, const struct packet *packet)
 	backlog->packets[backlog->count++].payload = payload;
 }
 
-void backlog_remove_first(struct backlog *backlog, uint32_t count)
+static void backlog_remove_first(struct backlog *backlog, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++)
 		free((void *)backlog->packets[i].payload);
@@ -78,9 +81,6 @@ void backlog_remove_first(struct backlog *backlog, uint32_t count)
 }
 
 #define STALLED_NS (20 * NS_PER_MS) /* a link that takes nothing for this long is stuck */
-#define UDP_DYNAMIC_PORTS 0xc000
-#define UDP_DYNAMIC_PORT_BITS 14
-
 static void destroy(struct qp_extension *extension)
 {
 	struct flow *flow = container_of(extension, struct flow, extension);
@@ -139,34 +139,11 @@ struct flow *flow_get(struct qp_record *record)
 	*flow = (struct flow){ .extension.destroy = destroy,
 			       .record = record,
 			       .qp = record->qp,
-			       .output = { transmit, is_held_up },
+			       .output = { transmit, is_held_up, migration_switch_sender,
+					   intercept_passes, diagnose_send },
 			       .view = resource_view(&record->resource) };
 	record->extension = &flow->extension;
 	return flow;
-}
-
-/* Routers tell flows apart by the source port, so it follows the flow label if there is one. */
-static uint16_t udp_source_port(uint32_t flow_label, uint32_t source_qpn)
-{
-	const uint32_t entropy = flow_label ? flow_label : source_qpn;
-
-	return (uint16_t)(UDP_DYNAMIC_PORTS | (entropy ^ entropy >> UDP_DYNAMIC_PORT_BITS));
-}
-
-struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
-			   const struct packet_output *output)
-{
-	struct packet packet = {
-		.network = port_network_header(qp_port(view, qp), &path->address, &path->sgid),
-		.migrated = qp->attr.path_mig_state == IBV_MIG_MIGRATED,
-		.becn = output->becn_due,
-		.pkey = qp_pkey(view, qp),
-		.dest_qpn = qp->attr.dest_qp_num,
-		.source_qpn = qp->number,
-	};
-
-	packet.network.udp_source_port = udp_source_port(packet.network.flow_label, qp->number);
-	return packet;
 }
 
 #define FIRST_BACKOFF_NS (10 * NS_PER_US)
@@ -179,7 +156,7 @@ static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct 
 	const enum admission admission =
 		admission_of(view, qp, port, packet->opcode, packet->pkey, network);
 
-	if (likely(admission != ADMISSION_WRONG_PARTITION) || qp->type == IBV_QPT_UD)
+	if (likely(admission != ADMISSION_WRONG_PARTITION) || !qp->service.is_connected)
 		return admission != ADMISSION_REFUSED;
 	violation_record(view, qp, PARTITION_KEY, packet->pkey,
 			 (struct packet_source){ network->slid, packet->source_qpn, network->sl });
@@ -190,7 +167,7 @@ static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct 
 static RARE bool follow_migration(struct qp_record *record, uint8_t port,
 				  const struct packet *packet)
 {
-	if (opcode_transport(packet->opcode) != qp_transport(record->qp))
+	if (opcode_transport(packet->opcode) != record->qp->service.transport)
 		return false;
 	migration_follow(record, port, packet);
 	return !packet->migrated ||
@@ -219,7 +196,7 @@ static uint32_t take_requests(struct flow *flow, const struct packet *packets, u
 {
 	struct qp *qp = flow->qp;
 
-	if (qp->type == IBV_QPT_UD) {
+	if (!qp->service.is_connected) {
 		const uint32_t done = packet_receiver_take_datagrams(flow, packets, count);
 
 		flow->receiver_busy = done < count;
@@ -251,7 +228,7 @@ static bool is_held(const struct backlog *backlog, const struct packet *packet)
  * A read that is waiting already would be served twice. */
 static void hold_request(struct flow *flow, const struct packet *packet)
 {
-	if (flow->qp->type == IBV_QPT_RC && receiver_has_passed(flow->qp, packet->psn))
+	if (flow->qp->service.is_reliable && receiver_has_passed(flow->qp, packet->psn))
 		replies_repeat(flow, packet);
 	else if (OPCODES[packet->opcode].kind != PACKET_READ_REQUEST ||
 		 !is_held(&flow->requests, packet))
@@ -272,7 +249,7 @@ static void take_run(struct flow *flow, const struct packet *packets, uint32_t c
 		for (uint32_t i = 0; i < count; i++)
 			flow->output.becn_due |= unlikely(packets[i].fecn) &&
 						 packets[i].network.opa_header &&
-						 flow->qp->type == IBV_QPT_RC;
+						 flow->qp->service.is_reliable;
 		if (!flow->requests.count)
 			done = take_requests(flow, packets, count);
 		for (uint32_t i = done; i < count; i++)

@@ -1,5 +1,6 @@
-/* core/transport/flow.h: what the service keeps for a queue pair that uses packets.
- * It is made on first use, and ends when the queue pair is reset or destroyed. */
+/* core/transport/flow.h: what the files of this folder share. A flow is what the service keeps for
+ * a queue pair that uses packets. It is made on first use, and ends with a reset of its queue pair.
+ */
 #pragma once
 
 #include "core/qp.h"
@@ -9,24 +10,12 @@
 #include "proto/ib/opcode.h"
 #include "proto/ib/packet.h"
 
-/* Keeps packets that have arrived but cannot be handled yet. */
-
-/* Zeroed, it is empty. It owns the payloads. */
+/* Packets that have arrived but cannot be handled yet. Zeroed, it is empty. It owns the payloads.
+ */
 struct backlog {
 	struct packet *packets;
 	uint32_t count, capacity;
 };
-
-/* Warns once. A retry brings the packet again, unless its queue pair never times out. */
-void warn_of_packet_lost_for_memory(void);
-/* What does not fit is lost, as in an adapter whose buffer is full. */
-void backlog_add(struct backlog *backlog, const struct packet *packet);
-void backlog_remove_first(struct backlog *backlog, uint32_t count);
-
-#define BURST_PACKETS 64U
-#define BURST_BYTES (64U * 1024)
-#define BURSTS_PER_TURN 4 /* few, so that the link and other queue pairs get theirs */
-#define LINK_RETRY_NS (50 * NS_PER_US)
 
 /* The message of which some packets have been executed. */
 struct partial_message {
@@ -69,9 +58,12 @@ static inline struct flow *flow_of(const struct qp_record *record)
 /* NULL when memory runs out. */
 struct flow *flow_get(struct qp_record *record);
 
+/* Goes on with the packets and replies that had to wait. Returns when to call it again. */
+uint64_t packet_path_attend(struct qp_record *record);
+
 static inline uint64_t flow_now_ns(const struct flow *flow)
 {
-	return registry_of(flow->view)->loop->timers.now_ns;
+	return registry_now_ns(registry_of(flow->view));
 }
 
 static inline struct requester flow_requester(struct flow *flow)
@@ -79,19 +71,12 @@ static inline struct requester flow_requester(struct flow *flow)
 	return (struct requester){ flow->view, flow->qp, flow_now_ns(flow), &flow->output };
 }
 
-/* The fields that all of the queue pair's packets along `path` have in common. */
-struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
-			   const struct packet_output *output);
-
 /* Returns how many the link took. */
 static inline uint32_t flow_transmit(struct flow *flow, const struct packet *packets,
 				     uint32_t count)
 {
 	return flow->output.transmit(&flow->output, packets, count);
 }
-
-/* How a queue pair answers a request, with all that a refusal brings
- * about. Only the service runs this. Sequence numbers are the caller's business. */
 
 enum response {
 	RESPONSE_ACK,
@@ -103,22 +88,11 @@ enum response {
 	RESPONSE_BUSY, /* it never travels: nothing was decided, so offer the request again */
 };
 
-/* For a connected queue pair, whose receiver's lock the caller holds. */
+/* responder.c: executes a request, with all that a refusal brings about. It is for a connected
+ * queue pair, whose receiver's lock the caller holds. */
 enum response responder_execute(struct view *view, struct qp *qp, const struct inbound *inbound);
 
-/* Offers a datagram to a queue pair. False if it must be offered again. */
-bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t port,
-			     const struct datagram *datagram, const struct span *data);
-
-/* Reports the first request that reaches a queue pair in RTR. */
-void responder_establish(struct view *view, struct qp *qp);
-
-static inline bool responder_awaits_first(const struct qp *qp)
-{
-	return unlikely(qp_state(qp) == IBV_QPS_RTR) && !qp->receiver.established;
-}
-
-/* What an RC responder sends: acknowledgements, and the responses to
+/* replies.c: what an RC responder sends: acknowledgements, and the responses to
  * reads and atomics, which it saves in its extent of the adapter's responder table. */
 
 /* Each takes the place of an acknowledgement that has not left yet. */
@@ -144,7 +118,7 @@ static inline bool replies_pending(const struct flow *flow)
 /* Sends what the pace and the link allow, in order. The caller holds the receiver's lock. */
 void replies_send(struct flow *flow);
 
-/* Puts request packets in sequence and has the responder execute
+/* responder.c: puts request packets in sequence and has the responder execute
  * them. Each function returns how many packets are dealt with; the rest must be offered again. */
 
 /* For RC and UC. The caller holds the receiver's lock. */
@@ -153,7 +127,7 @@ uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, u
 uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *packets,
 					uint32_t count);
 
-/* Holds or fails the requests of a screened queue pair. Only the
+/* intercept.c: holds or fails the requests of an intercepted queue pair. Only the
  * service does. The caller holds the lock of the side in question. */
 
 /* Notes when requests were posted, so that they are held side by side. */

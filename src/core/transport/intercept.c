@@ -32,7 +32,7 @@ void intercept_note_posted(struct view *view, struct qp *qp, void *ring)
 
 	struct intercept *intercept = record->intercept;
 	const uint32_t posted = queue_count(&view->executor, queue, ring);
-	const uint64_t now_ns = clock_now_ns();
+	const uint64_t now_ns = registry_now_ns(registry_of(view));
 
 	intercept->count -=
 		MIN(intercept->count, (queue_cursor(queue) - intercept->first) & queue->mask);
@@ -61,7 +61,7 @@ bool intercept_passes(struct view *view, struct qp *qp, void *ring, uint32_t pos
 	struct intercepted_request *slot = &record->intercept->slots[index];
 	struct send_request request;
 
-	if (clock_now_ns() < slot->not_before_ns) {
+	if (registry_now_ns(registry_of(view)) < slot->not_before_ns) {
 		record->held_until_ns = slot->not_before_ns;
 		return false;
 	}
@@ -78,12 +78,12 @@ static void refuse(struct view *view, struct qp *peer, const struct send_request
 {
 	const struct operation_rules *rules = &operation_rules[request->remote.operation];
 	const struct ibv_wc wc = { .status = refusal->receive_status, .opcode = IBV_WC_RECV };
+	struct srq *srq = responder_choose_queue(view, peer, &request->remote);
 
-	if (qp_state(peer) < IBV_QPS_RTR || qp_state(peer) == IBV_QPS_ERR)
+	if (!state_receives(qp_state(peer)))
 		return;
-	if (wc.status && rules->takes_receive && !rules->remote_access &&
-	    (!peer->xrc || placement_adopt_srq(&view->executor, peer, &request->remote)) &&
-	    receiver_claim(&view->executor, peer) == CLAIM_DONE)
+	if (wc.status && rules->takes_receive && !rules->remote_access && srq &&
+	    receiver_claim(&view->executor, peer, srq) == CLAIM_DONE)
 		receiver_complete(view, peer, &wc, false);
 	else
 		qp_fail_with_event(view, peer, refusal->event);
@@ -100,7 +100,7 @@ static bool involve_peer(struct view *view, struct qp_record *record,
 			refusal = &refusals[i];
 
 	struct qp *qp = record->qp;
-	struct qp *peer = refusal && qp->type == IBV_QPT_RC ? qp_local_peer(view, qp) : NULL;
+	struct qp *peer = refusal && qp->service.is_reliable ? qp_local_peer(view, qp) : NULL;
 
 	if (!peer || peer->attr.dest_qp_num != qp->number)
 		return true;

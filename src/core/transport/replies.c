@@ -186,7 +186,7 @@ static bool send_original(struct flow *flow, struct saved_request *saved)
 {
 	struct packet packet = blank_response(flow, saved);
 
-	packet.opcode = (uint8_t)(qp_transport(flow->qp) | OPCODE_ATOMIC_ACK);
+	packet.opcode = (uint8_t)(flow->qp->service.transport | OPCODE_ATOMIC_ACK);
 	packet.psn = saved->psn;
 	packet.original = saved->original;
 	saved->next = flow_transmit(flow, &packet, 1);
@@ -253,7 +253,7 @@ static bool send_data(struct flow *flow, struct saved_request *saved)
 	for (uint32_t i = 0, index = saved->next; i < count; i++, index++) {
 		packets[i] = i ? packets[0] : blank_response(flow, saved);
 		packets[i].opcode =
-			(uint8_t)(qp_transport(flow->qp) |
+			(uint8_t)(flow->qp->service.transport |
 				  response_opcode(index == saved->first, index + 1 == total));
 		packets[i].psn = (saved->psn + index) & flow->qp->psn_mask;
 		packets[i].payload = payloads + (size_t)i * mtu;
@@ -272,7 +272,7 @@ static bool send_acknowledgement(struct flow *flow)
 	struct replies *replies = &flow->replies;
 	struct packet packet = packet_blank(flow->view, flow->qp, &flow->qp->path, &flow->output);
 
-	packet.opcode = (uint8_t)(qp_transport(flow->qp) | replies->opcode);
+	packet.opcode = (uint8_t)(flow->qp->service.transport | replies->opcode);
 	packet.psn = replies->psn;
 	packet.msn = flow->qp->receiver.msn;
 	packet.syndrome =

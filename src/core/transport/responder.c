@@ -3,7 +3,7 @@
 #include "core/counters.h"
 #include "core/transport/flow.h"
 #include "datapath/request.h"
-#include "proto/network.h"
+#include "proto/ib/packet.h"
 
 #include <arpa/inet.h>
 
@@ -66,7 +66,7 @@ static enum response refuse(struct view *view, struct qp *qp, const struct inbou
 		diagnose_receive(view, qp, consequence->status,
 				 (uint64_t)inbound->offset + inbound->length);
 		fail_receive(view, qp, consequence->status);
-	} else if (placement == PLACEMENT_NO_RECEIVE && qp->type == IBV_QPT_UC) {
+	} else if (placement == PLACEMENT_NO_RECEIVE && !qp->service.is_reliable) {
 		diagnose_no_receive(view, qp, NULL);
 	} else if (inbound->repeated && consequence->event == IBV_EVENT_QP_ACCESS_ERR) {
 		return placement == PLACEMENT_BAD_KEY ? consequence->response : RESPONSE_NONE;
@@ -76,7 +76,7 @@ static enum response refuse(struct view *view, struct qp *qp, const struct inbou
 		 */
 		if (qp_responds_to_itself(view, qp))
 			service_request_event(view, &qp->service_flags, consequence->event);
-		else if (qp->type == IBV_QPT_RC)
+		else if (qp->service.is_reliable)
 			qp_fail_with_event(view, qp, consequence->event);
 	}
 	return consequence->response;
@@ -98,16 +98,9 @@ static enum response finish_receive(struct view *view, struct qp *qp, const stru
 	return RESPONSE_ACK;
 }
 
-void responder_establish(struct view *view, struct qp *qp)
-{
-	qp->receiver.established = true;
-	service_request_event(view, &qp->service_flags, IBV_EVENT_COMM_EST);
-}
-
 enum response responder_execute(struct view *view, struct qp *qp, const struct inbound *inbound)
 {
-	if (responder_awaits_first(qp))
-		responder_establish(view, qp);
+	responder_establish(view, qp);
 
 	const enum placement placement = placement_execute(&view->executor, qp, inbound);
 
@@ -158,8 +151,9 @@ static void finish_datagram(struct view *view, struct qp *qp, const struct datag
 	}
 }
 
-bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t port,
-			     const struct datagram *datagram, const struct span *data)
+/* Offers a datagram to a queue pair. False if it must be offered again. */
+static bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t port,
+				    const struct datagram *datagram, const struct span *data)
 {
 	struct executor *executor = &view->executor;
 	enum placement placement = PLACEMENT_DONE;
@@ -263,7 +257,8 @@ static uint32_t collect(const struct flow *flow, const struct partial_message *m
 		/* A write's last packet alone may get an RNR NAK. */
 		if (operation == OP_INVALID || info->kind != message->kind ||
 		    (run && (info->first || operation == OP_WRITE_IMM)) ||
-		    (flow->qp->xrc && packet->xrc_srq != packets->xrc_srq) ||
+		    (flow->qp->service.receives == RECEIVES_NAMED &&
+		     packet->xrc_srq != packets->xrc_srq) ||
 		    packet->psn != ((packets->psn + run) & flow->qp->psn_mask) ||
 		    !length_fits(message, packet, message->offset + *length, mtu))
 			break;
@@ -309,7 +304,7 @@ static void drop_unreliable(struct flow *flow, uint32_t psn)
 
 static void respond_to_failure(struct flow *flow, uint32_t psn, enum response response)
 {
-	if (flow->qp->type != IBV_QPT_RC) {
+	if (!flow->qp->service.is_reliable) {
 		drop_unreliable(flow, psn);
 	} else if (response != RESPONSE_NONE) {
 		replies_refuse(flow, psn, response);
@@ -373,7 +368,7 @@ static uint32_t execute(struct flow *flow, const struct packet *packets, uint32_
 		return 1;
 	}
 	advance(flow, &message, &inbound, packets->psn, run);
-	if (flow->qp->type == IBV_QPT_RC)
+	if (flow->qp->service.is_reliable)
 		respond_to_success(flow, packets, run, &inbound, original);
 	return run;
 }
@@ -424,8 +419,8 @@ uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, u
 	     done += run) {
 		if (qp_state(qp) == IBV_QPS_ERR)
 			break;
-		run = qp->type == IBV_QPT_RC ? take_reliable(flow, packets + done, count - done)
-					     : take_unreliable(flow, packets + done, count - done);
+		run = qp->service.is_reliable ? take_reliable(flow, packets + done, count - done)
+					      : take_unreliable(flow, packets + done, count - done);
 	}
 	return qp_state(qp) == IBV_QPS_ERR ? count : done;
 }

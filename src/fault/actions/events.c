@@ -1,4 +1,4 @@
-#include "core/migration.h"
+#include "core/qp_state.h"
 #include "datapath/explain.h"
 #include "fault/action.h"
 #include "fault/faults.h"

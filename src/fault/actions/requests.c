@@ -62,7 +62,7 @@ static bool selects_opcode(const struct rule *rule, const struct qp *qp, enum op
 	if (operation == OP_BIND || operation == OP_LOCAL_INV)
 		return operation == OP_BIND ? rule->opcodes.bind : rule->opcodes.invalidate;
 	return operation != OP_INVALID &&
-	       rule->opcodes.has[operation_opcode(qp_transport(qp), operation, true, true)];
+	       rule->opcodes.has[operation_opcode(qp->service.transport, operation, true, true)];
 }
 
 static bool fires(struct fault *fault, enum rule_target target, const struct qp_record *record,

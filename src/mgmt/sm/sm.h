@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/timer.h"
+#include "base/loop.h"
 #include "mgmt/sm/model.h"
 #include "proto/ib/packet.h"
 #include "proto/mad/mad.h"

@@ -1,4 +1,4 @@
-#include "base/hash.h"
+#include "base/util.h"
 #include "core/address.h"
 #include "core/qp.h"
 #include "datapath/explain.h"

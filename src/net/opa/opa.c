@@ -1,6 +1,6 @@
 #include "net/opa/opa.h"
 
-#include "base/hash.h"
+#include "base/util.h"
 #include "datapath/framing.h"
 #include "mgmt/mad/mad.h"
 #include "net/link.h"

@@ -2,8 +2,8 @@
  * Nothing here counts or changes anything, but for forward_count_drop. */
 #pragma once
 
-#include "base/hash.h"
-#include "core/trail.h"
+#include "base/util.h"
+#include "core/counters.h"
 #include "mgmt/mad/mad.h"
 #include "net/subnet/subnet.h"
 #include "proto/ib/packet.h"

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
-#include "base/timer.h"
+#include "base/loop.h"
 #include "net/subnet/tables.h"
 #include "proto/ib/packet.h"
 

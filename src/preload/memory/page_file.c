@@ -1,5 +1,5 @@
 /* This process's page file, and the extents of the program's memory that lie on it. */
-#include "datapath/page_file.h"
+#include "datapath/umem.h"
 #include "preload/fd/descriptors.h"
 #include "preload/memory/internal.h"
 #include "preload/rpc.h"

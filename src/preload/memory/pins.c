@@ -1,6 +1,6 @@
 /* The table of pinned pages, and their move to a hidden address when the program lets them go. */
 #include "preload/memory/pins.h"
-#include "datapath/page_move.h"
+#include "datapath/umem.h"
 #include "preload/attachment.h"
 #include "preload/library.h"
 #include "preload/memory/internal.h"

@@ -2,7 +2,7 @@
  * mappings, a region keeps them. A forked child starts with no pins. Any thread may call these. */
 #pragma once
 
-#include "datapath/page_file.h"
+#include "datapath/umem.h"
 
 #include <stdbool.h>
 #include <stdint.h>

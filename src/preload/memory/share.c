@@ -1,7 +1,7 @@
 /* Decides when pages move: onto the page file before their first region, back after their last,
  * and into a private copy for a forked child. */
 #include "base/error.h"
-#include "datapath/page_file.h"
+#include "datapath/umem.h"
 #include "preload/library.h"
 #include "preload/memory/internal.h"
 #include "preload/memory/pins.h"

@@ -66,7 +66,7 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 	if (unlikely(qp && post.wr_count))
 		return -EINVAL;
 
-	const bool may_be_refused = !qp || qp_state(qp) < IBV_QPS_RTS ||
+	const bool may_be_refused = !qp || state_precedes_rts(qp_state(qp)) ||
 				    call_is_intercepted(attachment.view.root, INTERCEPT_POST_SEND);
 
 	return attach() ?: verbs_ring(file, qp, post.qp_handle, may_be_refused);

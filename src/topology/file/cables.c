@@ -1,6 +1,6 @@
 /* topology/file/cables.c: turns what the port lines claim into cables, and gives each port a GUID
  * of its own. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "topology/file/internal.h"
 #include "topology/topology.h"
 

@@ -283,16 +283,16 @@ int uverbs_post_send(struct command *command)
 	struct qp *qp = record->qp;
 
 	command->qpn = qp->number;
-	if (qp_state(qp) < IBV_QPS_RTS) {
+	if (state_precedes_rts(qp_state(qp))) {
 		queue_discard(view, &qp->sender.queue);
-		qp->watch.inspected = qp->sender.queue.seen;
+		inspect_afresh(view, qp);
 		return decline(device, EINVAL,
 			       "the queue pair is in %s, and sends need RTS; move it there with "
 			       "ibv_modify_qp first",
 			       qp_state_word(qp_state(qp)));
 	}
 	if (qp->checked)
-		inspect_posted(view, qp);
+		inspect_posted(view, qp, registry_now_ns(device->registry));
 	return 0;
 }
 

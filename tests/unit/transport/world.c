@@ -21,13 +21,6 @@ struct flight {
 
 struct world world;
 
-/* In place of libc's, because holds read the clock for themselves. */
-int clock_gettime(UNUSED clockid_t clock, struct timespec *time)
-{
-	*time = timespec_from_ns(now_ns());
-	return 0;
-}
-
 uint64_t now_ns(void)
 {
 	return world.loop.timers.now_ns;

@@ -1,6 +1,6 @@
 /* cli/commands/route/opensm_dump.c: reads and writes OpenSM's list of links and its forwarding
  * tables. */
-#include "base/printable.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "cli/commands/route/route.h"
 #include "proto/ib/packet.h"

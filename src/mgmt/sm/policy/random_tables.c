@@ -1,8 +1,9 @@
 /* mgmt/sm/policy/random_tables.c: writes the routes to switches that have a random forwarding table
  * instead of a linear one. Digests, which port groups use too, spare the blocks that have not
  * changed. */
-#include "base/hash.h"
+#include "base/util.h"
 #include "mgmt/sm/policy/internal.h"
+
 #include <errno.h>
 #include <stdlib.h>
 

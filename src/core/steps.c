@@ -1,0 +1,130 @@
+/* core/steps.c: the rare steps of a work request that posters leave to the service. */
+#include "check/diagnosis.h"
+#include "core/takeover.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define LOCK_TRIES 64 /* few, since the service comes back by timer */
+
+static bool take_lock(struct executor *executor, struct lock *lock, bool fairly)
+{
+	for (uint32_t tries = LOCK_TRIES; tries; tries--) {
+		if (lock_try(executor, lock)) {
+			lock->is_reserved = false;
+			return true;
+		}
+		cpu_relax();
+	}
+
+	const uint32_t holder = atomic_load(&lock->word) % JOURNAL_SLOTS;
+
+	if (holder != SERVICE_SLOT)
+		executor->view->ops->suspect(executor->view, holder);
+	if (fairly)
+		lock_reserve(lock);
+	return false;
+}
+
+/* The start comes first, since a range without an end is empty. */
+static void set_range(struct address_range *range, uint64_t start, uint64_t end)
+{
+	atomic_store(&range->start, start);
+	atomic_store(&range->end, end);
+}
+
+/* Writes learn of the wider range first, and atomics once no write can have missed it. The range
+ * at least doubles, so that this is rare. */
+static bool admit_atomics(struct view *view, struct export_entry *process, uint64_t address)
+{
+	struct address_range *guarded = &process->guarded;
+
+	if (!range_contains(guarded, address)) {
+		const uint64_t start = guarded->end ? guarded->start : address;
+		const uint64_t end = guarded->end ?: address + sizeof(uint64_t);
+
+		if (address < start)
+			set_range(guarded, MIN(address, start - MIN(start, end - start)), end);
+		else if (address >= end)
+			set_range(guarded, start, MAX(address + sizeof(uint64_t), 2 * end - start));
+		else
+			set_range(guarded, start, end);
+		atomic_fetch_add(&view->root->widenings, 1);
+	}
+	if (executors_lag(view))
+		return false;
+	set_range(&process->atomic, guarded->start, guarded->end);
+	return true;
+}
+
+/* It is slow. True if one of the pages is known not to allow the access; a hole does not count. */
+static bool page_forbids(int32_t pid, uint64_t address, uint64_t length, bool writing)
+{
+	char path[32];
+	char *line = NULL;
+	size_t room = 0;
+	bool forbidden = false;
+
+	(void)snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+
+	FILE *maps = fopen(path, "re");
+
+	if (!maps)
+		return false;
+	/* Each line begins like "1000-3000 rw-p", and they are in order. */
+	while (!forbidden && getline(&line, &room, maps) > 0) {
+		char *rest;
+		const uint64_t start = strtoull(line, &rest, 16);
+		const uint64_t end = strtoull(rest + 1, &rest, 16);
+
+		if (start >= address + length)
+			break;
+		forbidden = end > address && rest[writing ? 2 : 1] == '-';
+	}
+	free(line);
+	(void)fclose(maps);
+	return forbidden;
+}
+
+static bool report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
+{
+	struct hca *hca = view_hca(view, cq->service_flags.service_request.device);
+	const struct qp *qp = qp_find(view, hca, qpn);
+
+	if (cq->overrun_reported)
+		return true;
+	cq->overrun_reported = true;
+	explain(view, EXPLAIN_ERROR, (struct explain_subject){ hca, qp ? qp->pid : 0, qpn },
+		"CQ overrun (IBV_EVENT_CQ_ERR): a completion found all %u entries of CQ %u "
+		"unpolled, "
+		"so it is lost and the queue pair fails; poll sooner, or create a larger CQ",
+		cq->guarded.queue.capacity, cq->service_flags.service_request.number);
+	service_request_event(view, &cq->service_flags, IBV_EVENT_CQ_ERR);
+	return true;
+}
+
+static bool report_limit(struct view *view, struct srq *srq)
+{
+	srq->limit = 0;
+	service_request_event(view, &srq->service_flags, IBV_EVENT_SRQ_LIMIT_REACHED);
+	return true;
+}
+
+static bool establish(struct view *view, struct qp *qp)
+{
+	qp->receiver.established = true;
+	service_request_event(view, &qp->service_flags, IBV_EVENT_COMM_EST);
+	return true;
+}
+
+static bool report_drop(struct view *view, struct qp *qp, const struct datagram *datagram)
+{
+	diagnose_no_receive(view, qp, datagram);
+	return true;
+}
+
+static uint8_t bounce_buffer[BOUNCE_BYTES];
+
+const struct service_steps service_steps = { take_lock,	     admit_atomics, page_forbids,
+					     report_overrun, report_limit,  establish,
+					     report_drop,    bounce_buffer };
