@@ -1,7 +1,6 @@
 /* check/diagnosis.c: requests that end with an error, at either end. */
-#include "check/diagnosis.h"
 #include "check/cause.h"
-#include "check/inspection.h"
+#include "check/check.h"
 #include "datapath/request.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "check/inspection.h"
+#include "check/check.h"
 
 #include "base/clock.h"
 #include "base/util.h"

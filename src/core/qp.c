@@ -1,6 +1,6 @@
 #include "core/qp.h"
 
-#include "check/inspection.h"
+#include "check/check.h"
 #include "core/region.h"
 #include "core/registry.h"
 #include "core/ring.h"

@@ -1,6 +1,6 @@
 #include "core/qp_state.h"
 
-#include "check/inspection.h"
+#include "check/check.h"
 #include "core/address.h"
 #include "core/registry.h"
 

@@ -1,5 +1,5 @@
 /* core/steps.c: the rare steps of a work request that posters leave to the service. */
-#include "check/diagnosis.h"
+#include "check/check.h"
 #include "core/takeover.h"
 
 #include <stdio.h>

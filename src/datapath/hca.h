@@ -31,7 +31,7 @@ struct hca {
 	uint8_t port_count;
 	enum adapter_kind kind;
 	struct table qps, cqs, srqs, ahs;
-	struct table check_states; /* beside each queue pair; see check/inspection.h */
+	struct table check_states; /* beside each queue pair; see check/check.h */
 	struct table keys;	   /* the protection table: regions and windows */
 	struct table translations; /* where regions' pages are */
 	struct table responder;	   /* saved reads and atomics */

@@ -3,7 +3,9 @@
  * say why a request cannot be placed. The caller holds the receiver's lock. */
 #pragma once
 
+#include "datapath/memory.h"
 #include "datapath/qp.h"
+#include "datapath/request.h"
 #include "proto/ib/headers.h"
 
 enum admission {

@@ -5,7 +5,6 @@
 #include "base/loop.h"
 #include "base/netdev.h"
 #include "core/device.h"
-#include "core/limit.h"
 #include "core/registry.h"
 #include "net/subnet/subnet.h"
 #include "net/wire/host.h"

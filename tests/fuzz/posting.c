@@ -1,6 +1,6 @@
 #include "fuzz/posting.h"
 
-#include "check/inspection.h"
+#include "check/check.h"
 #include "datapath/direct.h"
 #include "fuzz/pair.h"
 #include "net/eth/eth.h"

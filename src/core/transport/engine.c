@@ -1,7 +1,7 @@
 #include "core/transport/engine.h"
 
 #include "base/clock.h"
-#include "check/inspection.h"
+#include "check/check.h"
 #include "core/qp.h"
 #include "core/transport/flow.h"
 #include "datapath/direct.h"

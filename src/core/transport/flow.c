@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "check/diagnosis.h"
+#include "check/check.h"
 #include "core/address.h"
 #include "core/counters.h"
 #include "core/qp_state.h"

@@ -1,5 +1,5 @@
 #include "datapath/responder.h"
-#include "check/diagnosis.h"
+#include "check/check.h"
 #include "core/counters.h"
 #include "core/transport/flow.h"
 #include "datapath/request.h"

@@ -1,6 +1,6 @@
 #include "preload/verbs/verbs.h"
 
-#include "check/inspection.h"
+#include "check/check.h"
 #include "datapath/direct.h"
 #include "preload/attachment.h"
 #include "preload/devices/devices.h"

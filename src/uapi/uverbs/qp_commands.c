@@ -1,5 +1,5 @@
 /* The commands for queue pairs, XRC domains, address handles and multicast groups. */
-#include "check/inspection.h"
+#include "check/check.h"
 #include "core/address.h"
 #include "core/qp_state.h"
 #include "core/registry.h"

@@ -1,8 +1,9 @@
-/* check/inspection.h: looks at posted requests, under --check, for bugs that pass silently. */
+/* check/check.h: looks at posted requests, under --check, for bugs that pass silently. */
 #pragma once
 
 #include "datapath/executor.h"
 #include "datapath/qp.h"
+#include "datapath/responder.h"
 
 /* What the checks remember of a queue pair. The sender's lock covers all but `diagnosed`. */
 struct check_state {
@@ -34,3 +35,20 @@ void inspect_posted(struct view *view, struct qp *qp, uint64_t now_ns);
 void inspect_afresh(struct view *view, struct qp *qp);
 /* Comes before the held request is sent. The caller holds the sender's lock. */
 void inspect_held(struct view *view, struct qp *qp, void *ring);
+
+/* Explains a failure that is about to happen. Only the service
+ * does. The caller holds the lock of the side that fails, and has not yet completed the request. */
+
+/* A send has failed, or is unreliable and has ended in silence. `psn` is the first that is not
+ * acknowledged. */
+void diagnose_send(struct view *view, struct qp *qp, const struct send_request *request,
+		   enum ibv_wc_status status, uint32_t psn);
+/* The claimed receive fails. The message has at least `bytes`. */
+RARE void diagnose_receive(struct view *view, struct qp *qp, enum ibv_wc_status status,
+			   uint64_t bytes);
+RARE void diagnose_refusal(struct view *view, struct qp *qp, const struct inbound *inbound);
+
+/* These are for messages that UC and UD drop in silence. `datagram` is NULL on UC. */
+RARE void diagnose_no_receive(struct view *view, struct qp *qp, const struct datagram *datagram);
+RARE void diagnose_packet_keys(struct view *view, struct qp *qp, const struct datagram *datagram);
+RARE void diagnose_short_receive(struct view *view, struct qp *qp, const struct datagram *datagram);
