@@ -1,4 +1,5 @@
-/* base/clock.h: monotonic time, the same in every process of a fabric. */
+/* base/clock.h: the host's monotonic time, and how to back off while waiting. Protocol code takes
+ * its time from the fabric's timers. */
 #pragma once
 
 #include "base/util.h"

@@ -1,4 +1,5 @@
-/* base/error.h: an error that carries its cause and remedy to whoever reports it. */
+/* base/error.h: an error that carries its cause and remedy to whoever reports it, printable text,
+ * and the words for what has run out. */
 #pragma once
 
 #include "base/util.h"
@@ -41,7 +42,7 @@ char *make_utf8(char *text);
 
 /* What to do when descriptors, memory or disk have run out. */
 
-/* NULL unless the errno says that one of them has. */
+/* Returns NULL unless the errno says that one of them has. */
 const char *shortage_remedy(int code);
 
 /* Whoever reports a failed call suspects the path or its permissions. If the text gives a shortage

@@ -10,7 +10,7 @@ static inline void forest_init(uint32_t *parents, uint32_t count)
 		parents[member] = member;
 }
 
-/* Shortens the way there as it goes. */
+/* Finds a member's root, and shortens the way there as it goes. */
 static inline uint32_t forest_root(uint32_t *parents, uint32_t member)
 {
 	while (parents[member] != member) {

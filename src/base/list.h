@@ -27,7 +27,7 @@ static inline void list_append(struct list *list, struct list *link)
 	list->prev = link;
 }
 
-/* Harmless on a link that is on no list. */
+/* The call is harmless on a link that is on no list. */
 static inline void list_remove(struct list *link)
 {
 	link->prev->next = link->next;

@@ -74,7 +74,7 @@ static inline uint32_t netdev_parent_index(uint16_t link)
 	return netdev_index(netdev_link(netdev_rail(link), 0));
 }
 
-/* Whether or not the node has such an interface. */
+/* This works whether or not the node has such an interface. */
 static inline bool netdev_index_is_ours(uint32_t index)
 {
 	return index - NETDEV_INDEX <= UINT16_MAX;

@@ -1,4 +1,5 @@
-/* base/pool.h: objects, each under a number from a bitmap. */
+/* base/pool.h: allocators of numbers: a bitmap, a buddy allocator, and a pool of numbered objects.
+ */
 #pragma once
 
 #include "base/util.h"
@@ -57,7 +58,7 @@ void pool_destroy(struct pool *pool);
 bool pool_add(struct pool *pool, void *object, uint32_t *number);
 void pool_remove(struct pool *pool, uint32_t number);
 
-/* NULL for any number that is not in use. */
+/* Returns NULL for any number that is not in use. */
 static inline void *pool_find(const struct pool *pool, uint32_t number)
 {
 	const uint32_t slot = number - pool->numbers.first;

@@ -21,5 +21,5 @@ struct thread_status {
 	uint64_t lag_ns;
 };
 
-/* False if it cannot be read. */
+/* Returns false if it cannot be read. */
 bool scheduling_read_status(int32_t pid, int32_t tid, struct thread_status *status);

@@ -250,7 +250,7 @@ static bool addresses_differ(struct cause *cause, struct view *view, const struc
 		gids_differ(cause, &peer->path.sgid, &ours->grh.dgid, "the peer"));
 }
 
-/* What no fault can bring about. */
+/* These causes are the program's, since no fault rule can bring them about. */
 static bool settings_differ(struct cause *cause, struct view *view, const struct qp *qp,
 			    const struct qp *peer, uint8_t port)
 {

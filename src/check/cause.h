@@ -16,7 +16,7 @@ bool cause_set(struct cause *cause, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Each returns false, and leaves the cause alone, if it finds nothing wrong. */
 bool cause_of_key(struct cause *cause, struct view *view, const struct key_user *user, uint32_t key,
 		  uint64_t iova, uint64_t length);
-/* For a list of at least `length` bytes. */
+/* This one looks at a scatter list of at least `length` bytes. */
 bool cause_of_list(struct cause *cause, struct view *view, const struct key_user *user,
 		   const struct ibv_sge *sges, uint64_t length);
 bool cause_of_partition(struct cause *cause, uint16_t sent, uint16_t expected);
@@ -33,5 +33,5 @@ struct qp *peer_of(struct view *view, struct qp *qp);
 
 const char *operation_words(enum operation operation);
 const char *status_words(enum ibv_wc_status status);
-/* The name of the lowest flag. */
+/* Returns the name of the lowest flag. */
 const char *access_words(uint32_t access);

@@ -1,4 +1,5 @@
-/* check/check.h: looks at posted requests, under --check, for bugs that pass silently. */
+/* check/check.h: the checks. Inspection looks at posted requests, under --check, for bugs that pass
+ * silently. Diagnosis explains a failure that is about to happen. */
 #pragma once
 
 #include "datapath/executor.h"
@@ -33,7 +34,7 @@ RARE bool inspect_quietly(struct view *view, struct qp *qp);
 void inspect_posted(struct view *view, struct qp *qp, uint64_t now_ns);
 /* The send queue has been emptied. */
 void inspect_afresh(struct view *view, struct qp *qp);
-/* Comes before the held request is sent. The caller holds the sender's lock. */
+/* Looks at the held request again before it is sent. The caller holds the sender's lock. */
 void inspect_held(struct view *view, struct qp *qp, void *ring);
 
 /* Explains a failure that is about to happen. Only the service

@@ -30,7 +30,7 @@ struct inspection {
 	void *ring;
 };
 
-/* False if the warning is due, and is left to the service. */
+/* Returns false if the warning is due, and is left to the service. */
 #define WARN(look, mistake, ...)                                                                   \
 	((look)->state->warned & 1U << (mistake) ||                                                \
 	 ((look)->may_act &&                                                                       \
@@ -44,7 +44,8 @@ static bool uses_local_keys(const struct qp *qp, struct send_request *request)
 	       !operation_rules[request->remote.operation].local;
 }
 
-/* Of chunks spread over a long message. False if the data cannot be read. */
+/* The digest of a long message covers chunks spread over it. Returns false if the data cannot be
+ * read. */
 static RARE bool digest_data(struct executor *executor, const struct qp *qp,
 			     const struct send_request *request, uint64_t *digest)
 {

@@ -1,4 +1,4 @@
-/* core/address.h: checks address vectors, and keeps address handles. */
+/* core/address.h: checks address vectors, and keeps address handles and multicast groups. */
 #pragma once
 
 #include "core/qp.h"
@@ -9,7 +9,7 @@ int address_check(struct device *device, const struct ibv_ah_attr *address);
 /* Checks a program's address. On RoCE it also finds the peer, as Linux does, and gives the address
  * the hop limit of the route. That may fail with -ETIMEDOUT or -ENETUNREACH. */
 int address_resolve(struct device *device, struct ibv_ah_attr *address);
-/* For an address that has passed. */
+/* The address must have passed its check. */
 void path_set(struct device *device, struct path *path, const struct ibv_ah_attr *address);
 
 struct ah_record {
@@ -29,7 +29,7 @@ struct group {
 	struct qp *qps[HCA_MAX_GROUP_MEMBERS];
 };
 
-/* NULL if it has no member on this adapter. */
+/* Returns NULL if the group has no member on this adapter. */
 struct group *group_find(const struct device *device, const union ibv_gid *gid);
 
 int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid);

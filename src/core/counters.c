@@ -81,7 +81,7 @@ struct port_counters *device_port_counters(const struct device *device, uint8_t 
 	return &device->counters[port - 1];
 }
 
-/* What posters leave out of each packet. */
+/* Returns the header bytes of each packet, which posters do not count. */
 static uint32_t fixed_header_bytes(const struct port *port, const struct qp *qp)
 {
 	uint32_t bytes = port_link_header_bytes(port, qp->path.dlid);
@@ -106,7 +106,7 @@ static struct traffic take_news(struct traffic *known, const volatile struct tra
 	return news;
 }
 
-/* False if there was nothing new. */
+/* Returns false if the queue pair has counted nothing new. */
 static bool fold(struct qp_record *record)
 {
 	struct device *device = record->resource.context->device;

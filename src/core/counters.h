@@ -156,9 +156,10 @@ struct port_counters *device_port_counters(const struct device *device, uint8_t 
 
 /* Never waits, and visits only the queue pairs that were active since the call before last. */
 void device_update_counters(const struct device *device);
-/* The same for one queue pair. It must come before a change of its port or its path. */
+/* Updates the counters from one queue pair. That must come before a change of its port or its path.
+ */
 void qp_update_counters(struct qp_record *record);
-/* For all devices, since any of them may have sent through a switch. */
+/* Updates the counters of all devices, since any of them may have sent through a switch. */
 void registry_update_counters(const struct registry *registry);
 
 /* Counts what has gone along the path's old trail, and takes over the new one, which may be NULL.

@@ -23,7 +23,7 @@ struct cq_record {
 
 /* Returns the program's end, or -errno. */
 int channel_open(struct ucontext *context, struct channel **opened);
-/* NULL unless it is the context's own. */
+/* Returns NULL unless the channel is the context's own. */
 struct channel *channel_find(const struct ucontext *context, uint32_t id);
 void channel_close(struct channel *channel);
 

@@ -1,4 +1,5 @@
-/* core/device.h: the service's private side of one adapter: who holds which number. */
+/* core/device.h: the service's private side of one adapter: its limits, and who holds which number.
+ */
 #pragma once
 
 #include "base/list.h"
@@ -49,7 +50,8 @@ struct function {
 	uint8_t virtual_count; /* of the adapter */
 };
 
-/* Of a table of the adapter. The physical function keeps what does not divide evenly. */
+/* Returns a function's share of a table of the adapter. The physical function keeps what does not
+ * divide evenly. */
 static inline uint32_t function_share(struct function function, uint32_t entries)
 {
 	const uint32_t functions = function.virtual_count + 1U;
@@ -57,7 +59,7 @@ static inline uint32_t function_share(struct function function, uint32_t entries
 	return entries / functions + (function.number ? 0 : entries % functions);
 }
 
-/* Windows lie in the table of regions. */
+/* Memory windows are divided too, since they lie in the table of regions. */
 static inline bool functions_divide(int limit)
 {
 	return limit == RESOURCE_QP || limit == RESOURCE_CQ || limit == RESOURCE_SRQ ||
@@ -104,7 +106,7 @@ struct device {
 	struct port_counters *counters; /* one for each port */
 };
 
-/* For any but LIMIT_REGION_BYTES. */
+/* Returns the device's share of a limit. LIMIT_REGION_BYTES does not fit in the result. */
 static inline uint32_t device_limit(const struct device *device, int which)
 {
 	const uint32_t whole = (uint32_t)limit_value(&device->identity.limits, which);
@@ -112,7 +114,7 @@ static inline uint32_t device_limit(const struct device *device, int which)
 	return functions_divide(which) ? function_share(device->identity.function, whole) : whole;
 }
 
-/* Each has an event queue of its own. */
+/* Each completion vector has an event queue of its own. */
 static inline uint32_t device_comp_vectors(const struct device *device)
 {
 	return function_share(device->identity.function,
@@ -121,10 +123,10 @@ static inline uint32_t device_comp_vectors(const struct device *device)
 
 /* Its ports start zeroed, but for their numbers. NULL when memory runs out. */
 struct device *device_create(struct registry *registry, const struct device_identity *identity);
-/* Only as the whole fabric ends. */
+/* A device is destroyed only as the whole fabric ends. */
 void device_destroy(struct device *device);
 
-/* "qp", "cq" and so on. */
+/* Returns "qp", "cq" and so on. */
 const char *resource_kind_name(enum resource_kind kind);
 
 /* Tells every open context and watcher. `port` is 0 for an event of the whole device. */

@@ -27,10 +27,10 @@ struct event_pipe {
 int event_pipe_open(struct event_pipe *pipe, struct loop *loop);
 void event_pipe_close(struct event_pipe *pipe);
 
-/* For the guardian: writes EVENT_END, if `fd` is the service's end of such a pipe. */
+/* The guardian writes EVENT_END, if `fd` is the service's end of such a pipe. */
 void event_pipe_end(int fd);
 
-/* False if the event is lost, because the program has left a million unread. */
+/* Returns false if the event is lost, because the program has left a million unread. */
 bool event_pipe_push(struct event_pipe *pipe, const void *event);
 /* Takes back the unread events of one object, and returns how many there were. */
 uint32_t event_pipe_purge(struct event_pipe *pipe, uint64_t user_handle);

@@ -25,6 +25,6 @@ bool heap_make_table(struct heap *heap, struct table *table, uint32_t capacity, 
 /* Adds the entry's leaf if need be. NULL when there is no room. */
 void *heap_fill_table(struct heap *heap, const struct table *table, uint32_t index);
 
-/* Zeroed whole pages. NULL when there is no room. */
+/* Returns zeroed whole pages, or NULL when there is no room. */
 void *heap_alloc_ring(struct heap *heap, uint32_t bytes, uint64_t *offset);
 void heap_free_ring(struct heap *heap, uint32_t bytes, uint64_t offset);

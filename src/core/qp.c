@@ -323,11 +323,10 @@ bool qp_forget_completions(struct qp_record *record)
  * gets the number. */
 static void disown_mws(const struct qp_record *record)
 {
-	list_for_each(window, &record->resource.context->resources[RESOURCE_MW], struct key_record,
+	list_for_each(mw, &record->resource.context->resources[RESOURCE_MW], struct key_record,
 		      resource.link)
-		if (atomic_load(&window->entry->valid_key) &&
-		    window->entry->qpn == record->qp->number)
-			window->entry->qpn = 0;
+		if (atomic_load(&mw->entry->valid_key) && mw->entry->qpn == record->qp->number)
+			mw->entry->qpn = 0;
 }
 
 int qp_release(struct qp_record *record)

@@ -23,7 +23,7 @@ struct qp_record {
 	bool polled;		 /* for receives that are posted in the error state */
 	uint64_t backoff_ns;
 	struct intercept *intercept;	 /* may be NULL */
-	uint64_t held_until_ns;		 /* of the request that the screen has just held */
+	uint64_t held_until_ns;		 /* of the request that interception has just held */
 	struct traffic_counters counted; /* by its port so far, of both sides together */
 	struct trail *trail;		 /* of its path; may be NULL */
 	struct qp_summary summary;
@@ -44,7 +44,7 @@ struct qp_request {
 
 int qp_create(struct resource *pd, const struct qp_request *request, struct qp_record **created);
 int qp_create_target(struct ucontext *context, uint32_t xrc_domain, struct qp_record **created);
-/* NULL if the adapter has none of that number. */
+/* Returns NULL if the adapter has none of that number. */
 struct qp_record *qp_record_find(const struct device *device, uint32_t qpn);
 /* Of a queue pair that lives. `view` is the service's. */
 struct qp_record *qp_record_of(struct view *view, const struct qp *qp);
@@ -57,9 +57,9 @@ void qp_catch_up(struct qp_record *record);
 /* Takes both locks. If that fails, posters stay away, so that a later try wins. */
 bool qp_quiesce(struct qp_record *record);
 void qp_resume(struct qp_record *record);
-/* Returns a seized queue pair to how it was made, but for its rings. */
+/* Returns a quiesced queue pair to how it was made, but for its rings. */
 void qp_reset(struct qp_record *record);
-/* For a reset or a destruction, after which some providers drop its completions. False,
+/* Some providers drop a queue pair's completions after its reset or destruction. Returns false,
  * with nothing done, while a CQ is busy. */
 bool qp_forget_completions(struct qp_record *record);
 

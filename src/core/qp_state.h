@@ -1,4 +1,5 @@
-/* core/qp_state.h: a queue pair's states and attributes: ibv_modify_qp and ibv_query_qp. */
+/* core/qp_state.h: a queue pair's states and attributes: ibv_modify_qp, ibv_query_qp and path
+ * migration. */
 #pragma once
 
 #include "core/qp.h"
@@ -10,9 +11,9 @@ struct attribute_names {
 	char text[400];
 };
 
-/* "RTR" and so on. */
+/* Returns "RTR" and so on. */
 const char *qp_state_word(enum ibv_qp_state state);
-/* Like "IBV_QP_AV | IBV_QP_PORT". */
+/* Returns a text like "IBV_QP_AV | IBV_QP_PORT". */
 struct attribute_names qp_attribute_names(uint32_t mask);
 
 /* Automatic path migration (17.2.8), which InfiniBand ports have. */
@@ -28,7 +29,7 @@ static inline bool migration_needs_packets(const struct qp *qp, const struct qp 
 
 /* Makes the alternate path the primary one, and says so. Needs both locks. */
 void migration_switch(struct qp_record *record);
-/* The same for one who holds the sender's lock. False if the other is busy. */
+/* Migrates for a caller that holds the sender's lock. Returns false if the receiver's is busy. */
 RARE bool migration_switch_sender(struct view *view, struct qp *qp);
 /* Acts on a packet's MigReq bit, for a queue pair that is not in Migrated. If it is armed
  * still and the bit is set, the packet must be dropped. */

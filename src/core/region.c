@@ -10,7 +10,7 @@ static struct translation *entry_at(struct device *device, uint32_t index)
 	return heap_fill_table(&device->registry->heap, &device->hca->translations, index);
 }
 
-/* A umem has room for a power of two of them. */
+/* A umem has room for a power of two of translations. */
 static bool allocate(struct device *device, uint32_t count, uint32_t *first)
 {
 	const uint8_t order = log2_ceil(count);
@@ -155,7 +155,7 @@ static int check_request(const struct device *device, const struct region_reques
 			device, EINVAL,
 			"the access flags have the unknown bits %#x; pass only IBV_ACCESS_* flags",
 			access & ~(ACCESS_KNOWN | ACCESS_UNSUPPORTED));
-	/* C10-3 */
+	/* Remote writes and atomics need local write access too (C10-3). */
 	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
 	    !(access & IBV_ACCESS_LOCAL_WRITE))
 		return decline(device, EINVAL,
@@ -292,9 +292,9 @@ static bool has_window(const struct key_record *region)
 
 	if (!region->entry->ever_bound)
 		return false;
-	list_for_each(window, &region->resource.context->resources[RESOURCE_MW], struct key_record,
+	list_for_each(mw, &region->resource.context->resources[RESOURCE_MW], struct key_record,
 		      resource.link)
-		if (atomic_load(&window->entry->valid_key) && window->entry->region == ref)
+		if (atomic_load(&mw->entry->valid_key) && mw->entry->region == ref)
 			return true;
 	return false;
 }
@@ -359,7 +359,7 @@ int region_release(struct key_record *region)
 	return 0;
 }
 
-/* NULL for a region that another thread has deregistered meanwhile. */
+/* Returns NULL for a region that another thread has deregistered meanwhile. */
 static struct key_entry *find_moved(struct registry *registry, uint32_t process,
 				    const struct page_move *move)
 {
@@ -437,10 +437,10 @@ int mw_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **
 	return 0;
 }
 
-int window_release(struct key_record *window)
+int mw_release(struct key_record *mw)
 {
-	if (!key_retire(resource_view(&window->resource), window->entry))
+	if (!key_retire(resource_view(&mw->resource), mw->entry))
 		return -EINPROGRESS;
-	free_key(window->entry);
+	free_key(mw->entry);
 	return 0;
 }

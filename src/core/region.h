@@ -1,4 +1,4 @@
-/* core/region.h: enters memory regions and windows into the protection table. */
+/* core/region.h: enters memory regions and memory windows into the protection table. */
 #pragma once
 
 #include "core/device.h"
@@ -7,16 +7,17 @@
 
 /* Keeps the translations of a region's umem. */
 
-/* For the whole pages from `start` to `end`, in place. False if the table has no room. */
+/* Translates the whole pages from `start` to `end` to where they are. Returns false if the table
+ * has no room. */
 bool translations_create(struct device *device, struct umem *umem, uint64_t start, uint64_t end,
 			 const struct shared_runs *shared);
 void translations_free(struct device *device, const struct umem *umem);
 
-/* Nobody may be using the umem during these two. */
+/* Nobody may be using the umem during the next two calls. */
 
 /* Makes a translation begin at `address`, if one holds it. False if the table has no room. */
 bool translations_cut(struct device *device, struct umem *umem, uint64_t address);
-/* Changes those that lie within the move. */
+/* Changes the translations that lie within the move. */
 void translations_move(struct device *device, const struct umem *umem,
 		       const struct page_move *move);
 
@@ -50,4 +51,4 @@ void regions_move(struct registry *registry, uint32_t process, const struct page
 		  size_t count);
 
 int mw_allocate(struct resource *pd, enum ibv_mw_type type, struct key_record **created);
-int window_release(struct key_record *window);
+int mw_release(struct key_record *mw);

@@ -63,7 +63,7 @@ struct registry {
 	struct error refusal; /* of the command in hand; see refusal.h */
 };
 
-/* NULL, with errno set, on failure. */
+/* Returns NULL, with errno set, on failure. */
 struct registry *registry_create(struct loop *loop, const struct registry_hooks *hooks);
 /* Every device and export must be gone. */
 void registry_destroy(struct registry *registry);
@@ -82,9 +82,9 @@ static inline uint64_t registry_now_ns(const struct registry *registry)
 /* Lends descriptors, which stay the caller's, until registry_withdraw. Returns the id, or 0. */
 uint32_t registry_export(struct registry *registry, struct message_fds *fds, int32_t pid,
 			 uint64_t guard);
-/* For a process, this declares it dead: its locks and its unfinished work pass to others. */
+/* Withdrawing a process declares it dead: its locks and its unfinished work pass to others. */
 void registry_withdraw(struct registry *registry, uint32_t id);
-/* NULL if there is no such export. */
+/* Returns NULL if there is no such export. */
 const struct message_fds *registry_find_export(const struct registry *registry, uint32_t id);
 
 void registry_serve_request(struct registry *registry,
@@ -113,7 +113,7 @@ static inline int check_port(const struct device *device, uint64_t port)
 	return check_range(device, "port_num", port, 1, device->identity.port_count);
 }
 
-/* For a limit that programs can learn only by trying, so that passing it is no mistake. */
+/* Declines without a cause. Programs can learn some limits only by trying, which is no mistake. */
 static inline int decline_probe(const struct device *device, int code)
 {
 	device->registry->refusal = (struct error){ .code = code };

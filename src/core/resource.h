@@ -1,4 +1,5 @@
-/* core/resource.h: what every kind of resource has: a number, an owner, users and events. */
+/* core/resource.h: what every kind of resource has: a number, an owner, users, events and pinned
+ * pages. */
 #pragma once
 
 #include "base/list.h"
@@ -33,11 +34,11 @@ uint64_t memlock_pages(uint64_t address, uint64_t bytes);
  */
 int memlock_check(struct ucontext *context, struct pinner pinner, uint64_t pages,
 		  const struct charge *former);
-/* In place of what the resource had pinned. */
+/* The new charge takes the place of what the resource had pinned. */
 void memlock_charge(struct resource *resource, uint32_t process, uint64_t pages);
 
-/* Both of those, for rings in a program's memory. A page of record doorbells counts once for all
- * queues of the context that use it. An address of 0 is no doorbell. */
+/* This checks and charges at once, for rings in a program's memory. A page of record doorbells
+ * counts once for all queues of the context that use it. An address of 0 is no doorbell. */
 int memlock_charge_rings(struct resource *resource, struct pinner pinner, uint64_t pages,
 			 const uint64_t doorbells[2]);
 
@@ -82,7 +83,7 @@ struct resource {
 	struct resource *pd;
 	struct list link;
 	struct charge charge;
-	/* For the kinds that posters work on. */
+	/* Only the kinds that posters work on use these fields. */
 	struct service_flags *service_flags;
 	struct timer work;
 	uint64_t user_handle;
@@ -117,13 +118,13 @@ void *resource_find(const struct ucontext *context, enum resource_kind kind, uin
 /* Its entry in the adapter's table for its kind. A PD has none. */
 void *resource_entry(const struct resource *resource);
 
-/* From now on posters can ask for attention, which makes `work` expire. */
+/* From now on posters can request service, which makes `work` expire. */
 void resource_listen(struct resource *resource, struct service_flags *service_flags,
 		     uint64_t user_handle, void (*work)(struct timer *timer));
 void resource_schedule(struct resource *resource);
 void ucontext_schedule_all(struct ucontext *context);
 
-/* Passes waiting events on to the program. True if anyone had asked for attention. */
+/* Passes waiting events on to the program. True if anyone had requested service. */
 bool resource_report_events(struct resource *resource);
 /* Takes back those of an object's `sent` events that are unread, and returns how many were read. */
 uint32_t ucontext_withdraw_events(struct ucontext *context, uint64_t user_handle, uint32_t sent);

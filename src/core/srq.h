@@ -7,7 +7,7 @@
 struct srq_record {
 	struct resource resource;
 	struct srq *srq;
-	/* NULL unless it is for XRC. */
+	/* These are NULL unless the SRQ is for XRC. */
 	struct xrc_handle *domain;
 	struct cq_record *cq;
 };

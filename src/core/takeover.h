@@ -19,7 +19,7 @@ extern const struct service_steps service_steps;
  * relieves it if need be and opens the slot again. False while that cannot be done. */
 bool takeover_reopen(struct view *view, struct journal *journal);
 
-/* For the guardian: does the same for the slot of the service, and makes that its own. */
+/* The guardian takes over the slot of the service in the same way, and makes that its own. */
 void takeover_service(struct view *view);
 
 struct watchdog {

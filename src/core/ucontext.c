@@ -125,7 +125,7 @@ int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct uconte
 	return fd;
 }
 
-/* Each leaves only the record itself to be freed. */
+/* Each kind's release leaves only the record itself to be freed. */
 static int release(struct resource *resource, struct events_read *events)
 {
 	switch (resource->kind) {
@@ -135,7 +135,7 @@ static int release(struct resource *resource, struct events_read *events)
 	case RESOURCE_QP:
 		return qp_release((struct qp_record *)resource);
 	case RESOURCE_MW:
-		return window_release((struct key_record *)resource);
+		return mw_release((struct key_record *)resource);
 	case RESOURCE_MR:
 		return region_release((struct key_record *)resource);
 	case RESOURCE_SRQ:

@@ -7,7 +7,7 @@
 
 /* Names the users of a resource that has some. Returns -EBUSY. */
 int decline_busy(const struct resource *resource);
-/* For a context that is about to close. */
+/* Warns of what a context that is about to close has left behind. */
 void warn_of_leftovers(const struct ucontext *context);
 
 /* Returns the program's end of the pipe of asynchronous events, or -errno. */
@@ -15,5 +15,5 @@ int ucontext_open(struct device *device, uint32_t id, int32_t pid, struct uconte
 /* Returns 0 or -EINPROGRESS. */
 int ucontext_close(struct ucontext *context);
 
-/* Of any kind. Returns 0, -EBUSY while it is in use, or -EINPROGRESS. */
+/* Destroys a resource of any kind. Returns 0, -EBUSY while it is in use, or -EINPROGRESS. */
 int resource_destroy(struct resource *resource, struct events_read *events);

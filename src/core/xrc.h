@@ -48,7 +48,7 @@ int xrc_open_target(struct xrc_handle *domain, uint32_t qpn, uint64_t user_handl
 
 /* Of either sort. Returns 0, -EBUSY or -EINPROGRESS. */
 int xrc_close(struct xrc_handle *handle, struct events_read *events);
-/* For a context that ends: targets go before its other resources, and domains after them. */
+/* When a context ends, its targets go before its other resources, and domains after them. */
 int xrc_close_targets(struct ucontext *context);
 void xrc_close_domains(struct ucontext *context);
 

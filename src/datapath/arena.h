@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #define ARENA_CONTEXT_BYTES (UINT64_C(1) << 32)
-#define ARENA_MAPPING_BYTES (UINT64_C(1) << 26) /* no ring crosses a window */
+#define ARENA_MAPPING_BYTES (UINT64_C(1) << 26) /* no ring crosses a mapping */
 #define ARENA_MAPPINGS 16384
 #define ARENA_BYTES (ARENA_MAPPINGS * ARENA_MAPPING_BYTES)
 #define ARENA_GROWTH (UINT32_C(1) << 23) /* no context crosses a multiple of this */
@@ -36,9 +36,9 @@ RARE uint8_t *arena_add_mapping(struct arena *arena, uint64_t index);
 void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int flags,
 		uint64_t offset);
 
-/* Maps a window of a file into `*slot`, unless another thread was first. NULL on failure. */
+/* Maps a part of a file into `*slot`, unless another thread was first. NULL on failure. */
 RARE uint8_t *arena_map_once(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
-/* Unmaps every window and frees `slots`, which may be NULL. */
+/* Removes every mapping and frees `slots`, which may be NULL. */
 void mws_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
 
 static inline void *arena_at(struct arena *arena, shm_ref ref)
@@ -53,7 +53,7 @@ static inline shm_ref arena_ref(const struct arena *arena, const void *context)
 	return (shm_ref)((const uint8_t *)context - arena->contexts);
 }
 
-/* NULL when this process has no room for another mapping. */
+/* Returns NULL when this process has no room for another mapping. */
 static inline void *arena_ring(struct arena *arena, uint64_t offset)
 {
 	_Atomic(uint8_t *) *slot = &arena->mappings[offset / ARENA_MAPPING_BYTES];
@@ -75,7 +75,7 @@ struct table {
 	uint32_t leaf_order;
 };
 
-/* NULL for an index that is out of range, or in a leaf that was never needed. */
+/* Returns NULL for an index that is out of range, or in a leaf that was never needed. */
 static inline void *table_find(struct arena *arena, const struct table *table, uint32_t index)
 {
 	if (unlikely(index >= table->capacity))

@@ -81,7 +81,7 @@ uint32_t request_psn_count(const struct qp *qp, const struct send_request *reque
 		       : packet_count((uint32_t)request->length, qp->attr.path_mtu);
 }
 
-/* Turns of the loop that a request and its answer may need, if the service was late. */
+/* Turns of the loop that a request and its response may need, if the service was late. */
 #define LATE_TURNS 6
 
 void completer_start_timers(const struct requester *requester)
@@ -242,7 +242,7 @@ static bool wait_for_receiver(const struct requester *requester, void *ring, uin
 	const struct qp *qp = requester->qp;
 	struct outbound *out = &requester->qp->sender.outbound;
 
-	/* A second NAK for the same transmission. */
+	/* This is a second NAK for the same transmission. */
 	if (out->next.psn == out->acked_psn)
 		return true;
 	if (!sender_settle(&requester->view->executor, requester->qp))
@@ -262,7 +262,7 @@ static bool wait_for_receiver(const struct requester *requester, void *ring, uin
 	return true;
 }
 
-/* For the first PSN that is not acknowledged. */
+/* A NAK speaks of the first PSN that is not acknowledged. */
 static bool take_nak(const struct requester *requester, void *ring, uint8_t syndrome)
 {
 	static const enum ibv_wc_status statuses[] = {

@@ -61,7 +61,7 @@ struct cq_event cq_make_event(const struct view *view, const struct cq *cq);
  * service and a relieved poster have sent it. */
 bool cq_accept_event(struct view *view, const struct cq_event *event);
 
-/* For the service: finishes the completion, and the event, that a relieved poster was adding.
+/* The service finishes the completion, and the event, that a relieved poster was adding.
  * False if the ring cannot be reached just now. */
 bool cq_finish_for(struct view *view, struct journal *journal);
 

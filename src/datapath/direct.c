@@ -294,7 +294,7 @@ enum direct_result direct_send(struct executor *executor, struct qp *qp, void *r
 	executor_step(executor);
 	sender_read(executor->view, qp, ring, queue_cursor(&qp->sender.queue), request);
 	scratch->data.count = 0;
-	/* Only the service changes a window. */
+	/* Only the service changes a memory window. */
 	if (unlikely(requester_check(qp, request) != IBV_WC_SUCCESS ||
 		     operation_rules[request->remote.operation].local ||
 		     request->remote.operation == OP_SEND_INV))
@@ -323,7 +323,7 @@ static bool may_send(const struct qp *qp)
 	       !qp->sender.lock.is_reserved;
 }
 
-/* False if something is left for the service. */
+/* Returns false if something is left for the service. */
 static bool drain(struct executor *executor, struct qp *qp)
 {
 	struct queue *queue = &qp->sender.queue;

@@ -11,13 +11,13 @@ enum direct_result {
 	DIRECT_DECLINED, /* a poster also declines what only the service can do */
 };
 
-/* Takes the request at the head on by at most `most_bytes`. It is then in the worker's scratch.
+/* Takes the request at the head on by at most `most_bytes`. It is then in the executor's scratch.
  * The caller holds the sender's lock, and that side has no completion waiting. */
 enum direct_result direct_send(struct executor *executor, struct qp *qp, void *ring,
 			       uint32_t most_bytes);
 
 /* Ends a request on the direct path at both of its ends, as one step.
- * The worker holds the sender's lock and the peer's receiver's, and has filled in its record. */
+ * The executor holds the sender's lock and the peer's receiver's, and has filled in its record. */
 
 /* It can be repeated. The completions are left for each side to settle. */
 static inline void exchange_apply(struct executor *executor, const struct exchange_record *record,
@@ -33,7 +33,8 @@ static inline void exchange_apply(struct executor *executor, const struct exchan
 		stage_set(executor, &qp->sender.pending.stage, PHASE_COMPLETED);
 }
 
-/* False if the fence was raised before the step began. Otherwise we or the service finish it. */
+/* Returns false if the fence was raised before the step began. Otherwise we or the service finish
+ * it. */
 static inline bool exchange_commit(struct executor *executor, struct qp *qp, struct qp *peer,
 				   void *ring)
 {
@@ -47,7 +48,8 @@ static inline bool exchange_commit(struct executor *executor, struct qp *qp, str
 	return true;
 }
 
-/* What a posting thread does for the adapter. */
+/* A posting thread runs the send queue as far as it simply succeeds, and leaves the rest to the
+ * service. */
 
 /* Carries what is posted by the direct path, and leaves the rest to the service. */
 void doorbell_ring(struct view *view, struct qp *qp);

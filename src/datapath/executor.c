@@ -131,7 +131,7 @@ static bool holds_key(const struct journal *journal, shm_ref entry)
 	return false;
 }
 
-/* With `entry` 0, it looks for those that lag. */
+/* With `entry` 0, this looks for posters that have not seen the last widening. */
 static bool find_holders(struct view *view, shm_ref entry)
 {
 	const struct root *root = view->root;

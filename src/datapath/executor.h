@@ -6,11 +6,12 @@
 
 #include "datapath/view.h"
 
-/* False if this thread has no fence, or every slot is taken. The service has a worker of its own.
+/* Returns false if this thread has no fence, or every slot is taken. The service has an executor of
+ * its own.
  */
 bool executor_begin(struct executor *executor, struct view *view);
 void executor_end(struct executor *executor);
-/* Makes `view->worker`, for the service and its guardian. */
+/* Makes `view->executor`, for the service and its guardian. */
 void executor_begin_service(struct view *view);
 
 static ALWAYS_INLINE bool executor_is_fenced(const struct executor *executor)
@@ -32,7 +33,7 @@ static inline void executor_give_up(struct executor *executor)
 	(atomic_thread_fence(memory_order_release), executor_set(executor, place, value))
 #define executor_copy(executor, to, from, length) fenced_copy((executor)->fenced, to, from, length)
 
-/* Comes before each request, and each part of a long one. */
+/* A poster shows progress before each request, and each part of a long one. */
 static inline void executor_step(struct executor *executor)
 {
 	struct journal *journal = executor->journal;
@@ -64,7 +65,7 @@ static inline void executor_drop_keys(struct executor *executor, uint32_t keep)
 	}
 }
 
-/* For the service. A poster that keeps it waiting is soon relieved, so call these again. */
+/* The service asks these again later: a poster that keeps it waiting is soon relieved. */
 bool executors_hold_key(struct view *view, shm_ref entry);
 /* Whether a poster still uses memory in a step that began before the last widening. */
 bool executors_lag(struct view *view);
@@ -98,7 +99,7 @@ static inline bool lock_take(struct executor *executor, struct lock *lock)
 	return likely(lock_take_free(executor, lock)) || lock_take_contended(executor, lock, false);
 }
 
-/* For the service: posters leave the lock alone until it has had its turn. */
+/* Posters leave a reserved lock alone until the service has had its turn. */
 static inline void lock_reserve(struct lock *lock)
 {
 	atomic_store(&lock->is_reserved, true);

@@ -1,5 +1,6 @@
-/* datapath/explain.h: say what went wrong: in the fabric's log, and on the stderr of a program that
- * runs under --check. Any thread of a program or of the service may call these, under any lock. */
+/* datapath/explain.h: says what went wrong: in the fabric's log, and on the stderr of a program
+ * that runs under --check. Any thread of a program or of the service may call these, under any
+ * lock. */
 #pragma once
 
 #include "datapath/view.h"
@@ -22,8 +23,8 @@ RARE bool explain_is_checked(const struct view *view, int32_t pid);
 /* The log keeps the entries numbered from `explain_first` up to, but without, `explain_end`. */
 uint64_t explain_first(const struct view *view);
 uint64_t explain_end(const struct view *view);
-/* False if the entry is overwritten or unfinished. */
+/* Returns false if the entry is overwritten or unfinished. */
 bool explain_read(const struct view *view, uint64_t number, struct explanation *entry);
 
-/* "error", "warning", "fault" or "note". */
+/* Returns "error", "warning", "fault" or "note". */
 const char *explain_kind_name(enum explain_kind kind);

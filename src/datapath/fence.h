@@ -16,7 +16,7 @@
 /* A thread that a debugger steps through a sequence would be restarted for ever. */
 #define FENCE_PATIENCE 64
 
-/* In shared memory. */
+/* A thread's fence lies in its journal, in shared memory. */
 struct fence {
 	_Atomic uint32_t is_raised; /* anyone raises it, and the service lowers it */
 	int32_t patience;	    /* the restarts that are left before the thread raises it */

@@ -32,7 +32,7 @@ struct hca {
 	enum adapter_kind kind;
 	struct table qps, cqs, srqs, ahs;
 	struct table check_states; /* beside each queue pair; see check/check.h */
-	struct table keys;	   /* the protection table: regions and windows */
+	struct table keys;	   /* the protection table: regions and memory windows */
 	struct table translations; /* where regions' pages are */
 	struct table responder;	   /* saved reads and atomics */
 	/* By index: the queue pairs that may have counted what their port has not. */

@@ -1,4 +1,5 @@
-/* datapath/key.h: the protection table: checks a key, and translates the range that it covers. */
+/* datapath/key.h: the protection table: checks a key, translates the range that it covers, and
+ * binds memory windows. */
 #pragma once
 
 #include "datapath/executor.h"
@@ -35,7 +36,7 @@ struct retired_key {
 	int32_t pid;
 };
 
-/* The other fields change only while `valid_key` is 0 and no worker holds the entry. */
+/* The other fields change only while `valid_key` is 0 and no executor holds the entry. */
 struct key_entry {
 	alignas(CACHE_LINE) _Atomic uint32_t valid_key;
 	uint32_t pd;
@@ -78,7 +79,7 @@ static inline struct key_entry *key_find(struct view *view, struct hca *hca, uin
 enum key_fault key_judge(const struct key_entry *entry, const struct key_user *user, uint32_t key,
 			 uint64_t iova, uint64_t length);
 
-/* On KEY_OK, `*found` stays valid until the worker drops its keys. */
+/* On KEY_OK, `*found` stays valid until the executor drops its keys. */
 enum key_fault key_check(struct executor *executor, const struct key_user *user, uint32_t key,
 			 uint64_t iova, uint64_t length, struct key_entry **found);
 
@@ -118,11 +119,11 @@ static inline uint32_t mw_bind_needs(const struct mw_bind *bind)
 	return IBV_ACCESS_MW_BIND | (writable ? IBV_ACCESS_LOCAL_WRITE : 0);
 }
 
-/* The worker must hold no key. */
+/* The executor must hold no key. */
 enum mw_result mw_bind(struct executor *executor, const struct key_user *user,
 		       const struct mw_bind *bind);
 enum mw_result mw_invalidate_local(struct view *view, const struct key_user *user, uint32_t key);
 
-/* For a send with invalidate. The caller holds the receiver of `user->qpn`, the only way into the
- * window, so nothing has to be waited for. False if the key may not be invalidated. */
+/* Invalidates for a send with invalidate. The caller holds the receiver of `user->qpn`, the only
+ * way into the window, so nothing has to be waited for. False if the key may not be invalidated. */
 RARE bool mw_invalidate_remote(struct view *view, const struct key_user *user, uint32_t key);

@@ -120,7 +120,7 @@ static __attribute__((noinline)) struct peer_fd *get_slowly(struct executor *exe
 	return wish_for(executor, (struct peer_wish){ id, 0 }) ? find(&view->peer_cache, id) : NULL;
 }
 
-/* Puts and closes a lease whose descriptor the program has closed. */
+/* Drops a descriptor from the cache if the program has closed it. */
 static __attribute__((noinline)) bool confirm(struct view *view, struct peer_fd *peer_fd,
 					      uint64_t now_ns)
 {

@@ -45,7 +45,7 @@ struct peer_cache {
 };
 
 enum peer_fd_need {
-	PEER_FD_IF_CHEAP, /* there is another way, which beats replacing a lease each time */
+	PEER_FD_IF_CHEAP, /* there is another way, which beats replacing a descriptor each time */
 	PEER_FD_NEEDED,
 };
 
@@ -59,7 +59,7 @@ struct peer_wish {
 	uint32_t mapping; /* of that process's page file, plus 1; or 0 for its first descriptor */
 };
 
-/* NULL if the export has gone or cannot be had just now. */
+/* Returns NULL if the export has gone or cannot be had just now. */
 struct peer_fd *peer_fd_get(struct executor *executor, uint32_t id, enum peer_fd_need need);
 
 static inline void peer_fd_put(struct peer_fd *peer_fd)
@@ -67,7 +67,7 @@ static inline void peer_fd_put(struct peer_fd *peer_fd)
 	atomic_fetch_sub_explicit(&peer_fd->users, 1, memory_order_release);
 }
 
-/* Maps a window of a process's page file, which stays until the worker ends. NULL if it cannot
+/* Maps a part of a process's page file, which stays until the executor ends. NULL if it cannot
  * be had just now. */
 RARE uint8_t *peer_cache_map(struct executor *executor, uint32_t process, uint32_t mapping);
 
@@ -76,9 +76,9 @@ RARE bool peer_cache_fetch(struct view *view, struct peer_wish wish);
 
 /* The program has closed or replaced a descriptor by a raw call. */
 void peer_cache_doubt(struct view *view);
-/* Closes the lease that has this descriptor, if any. False while a thread is using it. */
+/* Closes this descriptor, if it is in the cache. False while a thread is using it. */
 bool peer_cache_give_up(struct view *view, int fd);
-/* For the service: an export is about to go. */
+/* The service calls this before an export goes. */
 void peer_cache_forget(struct view *view, uint32_t id);
-/* Closes every lease, used or not: for a forked child, where the users no longer exist. */
+/* Closes every descriptor, used or not: for a forked child, where the users no longer exist. */
 void peer_cache_reset(struct view *view);

@@ -69,7 +69,7 @@ struct outbound {
 	uint64_t fresh_psn; /* the first that was never sent */
 	struct cursor next;
 	uint32_t credits; /* the responder's receives, from the head on */
-	/* These count from the last progress. */
+	/* These four counts start again whenever the responder acknowledges something new. */
 	uint8_t retries, rnr_retries, probes, late_turns;
 	bool went_back;
 	uint64_t timeout_ns, probe_ns; /* when they are due, or TIME_NEVER */
@@ -94,7 +94,7 @@ struct shortcut {
 /* Who runs the send queue. Only the service changes that, under the sender's lock. */
 enum queue_owner {
 	OWNER_POSTERS,
-	OWNER_SERVICE,		/* it goes by packets, so a doorbell only sends a notice */
+	OWNER_SERVICE,		/* it goes by packets, so a doorbell only sends a service request */
 	OWNER_SERVICE_WATCHING, /* not even that: the service will look at the ring again */
 };
 
@@ -160,7 +160,7 @@ static inline uint32_t qpn_index(uint32_t qpn)
 	return qpn & ((UINT32_C(1) << QPN_INDEX_BITS) - 1);
 }
 
-/* Check `number` again after taking a lock. */
+/* The entry may be used again at any time, so check `number` again after taking a lock. */
 static inline struct qp *qp_find(struct view *view, struct hca *hca, uint32_t qpn)
 {
 	struct qp *qp = table_find(&view->arena, &hca->qps, qpn_index(qpn));
@@ -257,7 +257,8 @@ static inline bool receiver_has_passed(const struct qp *qp, uint32_t psn)
 /* Setting it needs either lock, and clearing it both. */
 RARE void qp_set_active(struct executor *executor, struct qp *qp, bool active);
 
-/* Comes before adding to either side's counters: the service reads only those of active ones. */
+/* Call this before adding to either side's counters: the service reads only those of active ones.
+ */
 static inline void qp_will_count(struct executor *executor, struct qp *qp)
 {
 	if (unlikely(!atomic_load_explicit(&qp->active, memory_order_relaxed)))
@@ -324,7 +325,7 @@ bool sender_prepare(struct executor *executor, struct qp *qp, const struct send_
 		    enum ibv_wc_status status);
 /* Takes the request at the head off the send queue, whose cursor becomes `cursor`. */
 void sender_retire(struct executor *executor, struct qp *qp, void *ring, uint32_t cursor);
-/* For the service: does both, and settles. A failure changes the state. */
+/* The service prepares, retires and settles the head in one call. A failure changes the state. */
 void sender_complete(struct view *view, struct qp *qp, void *ring,
 		     const struct send_request *request, enum ibv_wc_status status);
 
@@ -346,7 +347,7 @@ enum claim_result receiver_claim(struct executor *executor, struct qp *qp, struc
 /* Writes the claimed request's completion, for a change of phase to release. `wc` needs no wr_id or
  * qp_num. */
 void receiver_prepare(struct executor *executor, struct qp *qp, struct ibv_wc wc, bool solicited);
-/* For the service: does that, and settles. A failure changes the state. */
+/* The service prepares and settles the claimed receive in one call. A failure changes the state. */
 void receiver_complete(struct view *view, struct qp *qp, const struct ibv_wc *wc, bool solicited);
 
 /* Each completes all that is posted as flushed, in order. False if it must be called again. */
@@ -359,7 +360,7 @@ RARE bool receiver_flush(struct view *view, struct qp *qp);
 /* Checks what can be checked before anything is sent. Cuts an atomic's length to 8. */
 enum ibv_wc_status requester_check(const struct qp *qp, struct send_request *request);
 
-/* Finds part of a request's local data. It stays valid until the worker drops its keys. */
+/* Finds part of a request's local data. It stays valid until the executor drops its keys. */
 enum ibv_wc_status requester_gather(struct executor *executor, const struct qp *qp,
 				    const struct send_request *request, uint32_t offset,
 				    uint32_t length, struct spans *data);

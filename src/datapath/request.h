@@ -104,7 +104,8 @@ struct operation_rules {
 
 extern const struct operation_rules operation_rules[OPERATIONS];
 
-/* Of one packet of a request. Fault rules know a request by that of a message of one packet. */
+/* Returns the opcode of one packet of a request. Fault rules know a request by that of a message of
+ * one packet. */
 uint8_t operation_opcode(enum opcode_transport transport, enum operation operation, bool first,
 			 bool last);
 
@@ -120,7 +121,7 @@ static inline uint32_t packet_count(uint32_t length, enum ibv_mtu mtu)
 	return length ? ((length - 1) >> (7 + mtu)) + 1 : 1;
 }
 
-/* The large variables of a work request. They lie in the worker's slot, because
+/* The large variables of a work request. They lie in the executor's journal, because
  * a program may post from a very small stack. */
 
 #define BATCH_PIECES (JOURNAL_CALL_PIECES - 1) /* one is for the guard page */

@@ -197,13 +197,13 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 			     part);
 		length -= part;
 	}
-	/* The rest of the message may have to wait for this answer. */
+	/* The rest of the message may have to wait for this packet's ACK. */
 	burst->packets[burst->count - 1].ack_request = qp->service.is_reliable;
 	return BURST_FULL;
 }
 
 /* 9.7.7.2.5: the first request beyond the credits is sent only as far as the packet that needs a
- * receive, and those behind it wait for the answer. */
+ * receive, and those behind it wait for the response. */
 static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
 {
 	const struct outbound *out = &filler->requester->qp->sender.outbound;
@@ -384,7 +384,7 @@ static bool has_stragglers(const struct requester *requester)
 	       requester->now_ns < qp->sender.outbound.last_sent_ns + STRAGGLER_NS;
 }
 
-/* False if the link did not take all of it. */
+/* Sends a burst. Returns false if the link did not take all of it. */
 static bool transmit(const struct requester *requester, const struct burst *burst)
 {
 	struct outbound *out = &requester->qp->sender.outbound;
@@ -409,7 +409,7 @@ static bool transmit(const struct requester *requester, const struct burst *burs
 	return taken == burst->count;
 }
 
-/* False if it must be tried again. */
+/* Ends the head, which needs no packet. Returns false if that must be tried again. */
 static bool complete_unsent(const struct requester *requester, void *ring,
 			    enum ibv_wc_status status)
 {
@@ -437,7 +437,7 @@ static enum progress rest(const struct requester *requester, uint64_t *due_ns)
 	return PROGRESS_WAITING;
 }
 
-/* From now on a doorbell sends a notice. One that came just before did not. */
+/* From now on a doorbell sends a service request. One that came just before did not. */
 static bool stop_watching(const struct requester *requester, void *ring)
 {
 	struct qp_sender *sender = &requester->qp->sender;

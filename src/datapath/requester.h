@@ -21,7 +21,7 @@ enum progress {
 
 /* Where a queue pair's packets go, and what else their sender does for the requester. */
 struct packet_output {
-	/* Returns how many it took. */
+	/* Returns how many of the packets the link took. */
 	uint32_t (*transmit)(struct packet_output *output, const struct packet *packets,
 			     uint32_t count);
 	/* Whether a response is only waiting for a lock or for its turn, at either end. */

@@ -24,7 +24,8 @@ static RARE void stripes_release(struct executor *executor, stripe_set taken)
 		lock_release(executor, stripe_at(executor->view, (uint64_t)__builtin_ctzll(taken)));
 }
 
-static RARE bool stripes_take(struct executor *executor, const struct span *target, stripe_set *taken)
+static RARE bool stripes_take(struct executor *executor, const struct span *target,
+			      stripe_set *taken)
 {
 	const struct address_range *guarded =
 		&executor->view->root->exports[export_index(target->process)].guarded;
@@ -47,7 +48,8 @@ static RARE bool stripes_take(struct executor *executor, const struct span *targ
 	return true;
 }
 
-/* Comes before a write to `target`, whose key is held. False if an atomic is under way. */
+/* Takes the stripes for a write to `target`, whose key is held. Returns false if an atomic is under
+ * way. */
 static inline bool atomics_hold_off(struct executor *executor, const struct span *target,
 				    stripe_set *taken)
 {

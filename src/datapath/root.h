@@ -137,7 +137,7 @@ struct explain_log {
 #define SERVICE_SLOT 0
 #define ROOT_ATOMIC_STRIPES 64
 
-/* See datapath/executor.h. */
+/* A lock's word holds its holder's token; see datapath/executor.h. */
 struct lock {
 	_Atomic uint32_t word;
 	_Atomic bool is_reserved;
@@ -177,13 +177,13 @@ struct root {
 	_Atomic uint32_t generation;
 	/* The service raises it whenever a range of `guarded` addresses grows. */
 	_Atomic uint32_t widenings;
-	/* No actor at or above this index was ever used. */
+	/* No journal at or above this index was ever used. */
 	_Atomic uint32_t journal_end;
-	/* The same for exports. */
+	/* No export at or above this index was ever used. */
 	uint32_t export_end;
 	/* The service has gone, and its guardian has failed every queue pair. */
 	_Atomic bool is_abandoned;
-	/* A poster could not send a notice, so the service must look at everything. */
+	/* A poster could not send a service request, so the service must look at everything. */
 	_Atomic bool requests_lost;
 	/* Those that programs must ask the service about first. */
 	_Atomic uint8_t intercepted_calls;

@@ -15,7 +15,7 @@ static inline uint32_t port_link_header_bytes(const struct port *port, uint32_t 
 	return header ? opa_header_bytes(header) : LRH_BYTES;
 }
 
-/* Of a packet with a global route. */
+/* Returns the size of the network header in a packet with a global route. */
 static inline uint32_t network_header_bytes(const struct port *port, const union ibv_gid *sgid)
 {
 	return port_is_roce(port) ? framing_bytes(port_global_framing(port, sgid)) : GRH_BYTES;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Where a region's pages lie in its owner's page file, with --share-memory.
- * The file is a sparse memfd, one for each process, that peers map in windows. */
+ * The file is a sparse memfd, one for each process, that peers map part by part. */
 
 #define PAGE_FILE_MAPPING_BYTES (UINT64_C(1) << 28)
 #define PAGE_FILE_MAPPINGS 4096U
@@ -14,7 +14,7 @@
 
 #define SHARED_RUNS_MAX 8U
 
-/* Whole pages of one region, ascending. A run stays within one window; `offset` is never 0. */
+/* Whole pages of one region, ascending. A run stays within one mapping; `offset` is never 0. */
 struct shared_runs {
 	uint32_t count;
 	struct shared_run {
@@ -53,8 +53,8 @@ enum umem_state {
 	UMEM_MOVING,
 };
 
-/* The service writes. It changes the translations only in UMEM_MOVING, once no worker holds the
- * region's key. A window has a copy, of which only the first three fields stay true. */
+/* The service writes. It changes the translations only in UMEM_MOVING, once no executor holds the
+ * region's key. A memory window has a copy, of which only the first three fields stay true. */
 struct umem {
 	uint32_t process;
 	shm_ref original; /* the region's own umem */

@@ -11,7 +11,7 @@
 /* Does a queue pair's work when its timer expires. It is the registry's `qp_work`. */
 void engine_attend_qp(struct timer *timer);
 
-/* Before the doorbell, while posts can fail: accepts the requests that are new, or discards them.
+/* While posts can fail, this accepts the new requests before the doorbell, or discards them.
  */
 void send_queue_admit(struct view *view, struct qp *qp, bool accepts);
 

@@ -163,7 +163,7 @@ static bool admits(struct view *view, struct qp *qp, uint8_t port, const struct 
 	return false;
 }
 
-/* False if the packet asks for a migration that cannot be made. */
+/* Returns false if the packet asks for a migration that cannot be made. */
 static RARE bool follow_migration(struct qp_record *record, uint8_t port,
 				  const struct packet *packet)
 {
@@ -235,7 +235,7 @@ static void hold_request(struct flow *flow, const struct packet *packet)
 		backlog_add(&flow->requests, packet);
 }
 
-/* All are requests, or all are responses. */
+/* The packets are all requests, or all responses. */
 static void take_run(struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	uint32_t done = 0;

@@ -55,7 +55,7 @@ static inline struct flow *flow_of(const struct qp_record *record)
 	return record->extension ? container_of(record->extension, struct flow, extension) : NULL;
 }
 
-/* NULL when memory runs out. */
+/* Makes the flow on first use. Returns NULL when memory runs out. */
 struct flow *flow_get(struct qp_record *record);
 
 /* Goes on with the packets and replies that had to wait. Returns when to call it again. */
@@ -121,7 +121,7 @@ void replies_send(struct flow *flow);
 /* responder.c: puts request packets in sequence and has the responder execute
  * them. Each function returns how many packets are dealt with; the rest must be offered again. */
 
-/* For RC and UC. The caller holds the receiver's lock. */
+/* This takes the packets of a connection. The caller holds the receiver's lock. */
 uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, uint32_t count);
 
 uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *packets,
@@ -134,7 +134,7 @@ uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *
 RARE void intercept_note_posted(struct view *view, struct qp *qp, void *ring);
 /* Whether the request that far from the head may start. If it is held, the engine comes back. */
 RARE bool intercept_passes(struct view *view, struct qp *qp, void *ring, uint32_t position);
-/* For a head that did not pass: fails it if that is its outcome, with the effects on the peer. */
+/* Fails a head that did not pass, if that is its outcome, with the effects on the peer. */
 RARE enum progress intercept_stop_head(struct view *view, struct qp *qp, void *ring);
 /* The send queue is being flushed. */
 RARE void intercept_flush(struct view *view, struct qp *qp);

@@ -89,7 +89,7 @@ static void refuse(struct view *view, struct qp *peer, const struct send_request
 		qp_fail_with_event(view, peer, refusal->event);
 }
 
-/* False if the peer is busy. */
+/* Returns false if the peer is busy. */
 static bool involve_peer(struct view *view, struct qp_record *record,
 			 const struct send_request *request, enum ibv_wc_status status)
 {

@@ -118,7 +118,7 @@ static bool repeats(const struct flow *flow, const struct saved_request *saved,
 	       offset + request->dma_length <= saved->length;
 }
 
-/* One that is no longer saved gets no answer (C9-113). */
+/* One that is no longer saved gets no response (C9-113). */
 static void repeat_response(struct flow *flow, const struct packet *request)
 {
 	struct replies *replies = &flow->replies;

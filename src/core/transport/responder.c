@@ -151,7 +151,7 @@ static void finish_datagram(struct view *view, struct qp *qp, const struct datag
 	}
 }
 
-/* Offers a datagram to a queue pair. False if it must be offered again. */
+/* Offers a datagram to a queue pair. Returns false if the packet must be offered again. */
 static bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t port,
 				    const struct datagram *datagram, const struct span *data)
 {
@@ -425,7 +425,7 @@ uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, u
 	return qp_state(qp) == IBV_QPS_ERR ? count : done;
 }
 
-/* False if it must be offered again. */
+/* Returns false if the packet must be offered again. */
 static bool take_datagram(const struct flow *flow, const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;

@@ -262,14 +262,14 @@ int uverbs_alloc_mw(struct command *command)
 {
 	const struct ib_uverbs_alloc_mw *in = command->in;
 	struct resource *pd = resource_find(command->context, RESOURCE_PD, in->pd_handle);
-	struct key_record *window;
-	const int status = pd ? mw_allocate(pd, in->mw_type, &window) : -ENOENT;
+	struct key_record *mw;
+	const int status = pd ? mw_allocate(pd, in->mw_type, &mw) : -ENOENT;
 
 	if (status)
 		return status;
 
-	const struct ib_uverbs_alloc_mw_resp response = { .mw_handle = window->resource.number,
-							  .rkey = window->entry->key };
+	const struct ib_uverbs_alloc_mw_resp response = { .mw_handle = mw->resource.number,
+							  .rkey = mw->entry->key };
 
 	return command_respond(command, &response, sizeof(response));
 }
