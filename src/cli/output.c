@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "cli/connection.h"
 #include "cli/progress.h"
+#include "client/client.h"
 
 #include <stdio.h>
 #include <stdlib.h>

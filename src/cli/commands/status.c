@@ -1,10 +1,10 @@
 /* cli/commands/status.c: `status`, `nodes` and `log`, which show a running fabric's state.
  * `status` also speaks the text format that Prometheus collects. */
 #include "base/error.h"
-#include "cli/connection.h"
-#include "cli/output.h"
-
 #include "cli/command.h"
+#include "cli/output.h"
+#include "client/client.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

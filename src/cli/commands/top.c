@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "cli/arguments.h"
-#include "cli/connection.h"
 #include "cli/output.h"
+#include "client/client.h"
 #include "fault/rule.h"
 
 #include <errno.h>

@@ -1,10 +1,10 @@
 /* cli/commands/topo.c: checks or draws a topology, and writes that of a running fabric. */
 
 #include "cli/command.h"
-#include "cli/connection.h"
 #include "cli/draw/drawing.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "client/client.h"
 #include "client/control_values.h"
 #include "topology/topology.h"
 

@@ -1,7 +1,7 @@
 /* cli/commands/up_down.c: `up` starts a fabric that stays, or makes a running one stay. `down`
  * ends a fabric, and waits until it has gone. */
-#include "cli/connection.h"
 #include "cli/output.h"
+#include "client/client.h"
 #include "client/directory.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/connection.h"
+#include "client/client.h"
 
 #include <jansson.h>
 

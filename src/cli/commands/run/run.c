@@ -4,8 +4,8 @@
 
 #include "cli/command.h"
 #include "cli/commands/report/report.h"
-#include "cli/connection.h"
 #include "cli/output.h"
+#include "client/client.h"
 #include "client/directory.h"
 #include "client/launch.h"
 #include "proto/service/environment.h"

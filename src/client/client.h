@@ -1,4 +1,4 @@
-/* cli/connection.h: picks the fabric that a command means, and reaches or starts its service. */
+/* client/client.h: picks the fabric that a command means, and reaches or starts its service. */
 #pragma once
 
 #include "cli/command.h"

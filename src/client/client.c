@@ -1,4 +1,4 @@
-#include "cli/connection.h"
+#include "client/client.h"
 
 #include "base/clock.h"
 #include "base/message.h"
