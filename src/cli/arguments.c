@@ -1,4 +1,6 @@
-#include "cli/arguments.h"
+/* cli/arguments.c: parses a command line by the table of its command, and reads the files that
+ * it names. */
+#include "cli/command.h"
 
 #include "base/text.h"
 #include "client/options.h"
@@ -7,6 +9,7 @@
 #include "routing/routing.h"
 #include "topology/topology.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -58,7 +61,7 @@ static int check_shape(const char *given, char source[PATH_MAX], struct error *e
 	return status;
 }
 
-/* The same for an option that always names a file. */
+/* Names a file so that the service finds it too. Returns 0 or -errno. */
 static int file_source_resolve(const char *given, char source[PATH_MAX], struct error *err)
 {
 	struct stat facts;
@@ -68,7 +71,8 @@ static int file_source_resolve(const char *given, char source[PATH_MAX], struct 
 	return lend_copy(given, source, err);
 }
 
-/* A shape stays as it is, and a file gets its absolute path. Returns 0 or -errno. */
+/* Names a topology so that the service finds it too. A shape stays as it is, and a file gets its
+ * absolute path. Returns 0 or -errno. */
 static int topology_source_resolve(const char *given, char source[PATH_MAX], struct error *err)
 {
 	return access(given, F_OK) ? check_shape(given, source, err)
@@ -117,53 +121,6 @@ int rules_read_file(const char *path, json_t *options, struct error *err)
 
 #define OPTION_NAME_MAX 64
 
-struct plain_option {
-	const char *name;
-	const char *argument; /* NULL for a flag */
-	const char *help;
-	uint32_t needs; /* the TAKES_* bit, or 0 if every command takes it */
-	size_t field;	/* in struct arguments: a string, or a bool for a flag */
-};
-
-#define FIELD(member) offsetof(struct arguments, member)
-
-static const struct plain_option plain_options[] = {
-	{ "fabric", "NAME", "act on this fabric, not the enclosing or the default one",
-	  TAKES_FABRIC, FIELD(fabric) },
-	{ "private", NULL, "make a fabric for this command and its children alone", TAKES_PRIVATE,
-	  FIELD(is_private) },
-	{ "node", "NAME", "run on this node, which is added unless there is a topology", TAKES_NODE,
-	  FIELD(node) },
-	{ "check", NULL, "explain errors on stderr; with =strict, they fail the run", TAKES_CHECK,
-	  FIELD(check) },
-	{ "capture", "FILE", "write the fabric's packets to this pcap file", TAKES_FABRIC_OPTIONS,
-	  FIELD(capture) },
-	{ "report", "FILE", "write an HTML page about the fabric when the command ends",
-	  TAKES_REPORT, FIELD(report) },
-	{ "format", "svg|dot", "draw as SVG, the default, or for Graphviz", TAKES_FORMAT,
-	  FIELD(format) },
-	{ "faults", "FILE", "take fault rules from this file, one on each line",
-	  TAKES_FABRIC_OPTIONS, FIELD(faults) },
-	{ "timeout", "TIME", "count a run as hung after this long", TAKES_TIMEOUT, FIELD(timeout) },
-	{ "engine", "NAME", "route with " ENGINE_NAMES, TAKES_ENGINE, FIELD(engine) },
-	{ "without", "NODE[:PORT]", "let this node or cable fail; may be repeated",
-	  TAKES_ROUTE_OPTIONS, FIELD(without) },
-	{ "dump", "DIR", "write the tables there, in OpenSM's files", TAKES_ROUTE_OPTIONS,
-	  FIELD(dump) },
-	{ "tables", "DIR", "check the tables that OpenSM dumped there", TAKES_ROUTE_OPTIONS,
-	  FIELD(tables) },
-	{ "once", NULL, "bring the subnet up, and end", TAKES_MANAGER, FIELD(once) },
-	{ "adapter", "NAME", "manage the subnet from this adapter", TAKES_MANAGER, FIELD(adapter) },
-	{ "port", "N", "and from this port of it", TAKES_MANAGER, FIELD(port) },
-	{ "interval", "TIME", "take a sample this often; by default every second", TAKES_SAMPLING,
-	  FIELD(interval) },
-	{ "count", "N", "end after this many samples", TAKES_SAMPLING, FIELD(count) },
-	{ "prometheus", NULL, "print metrics for Prometheus", TAKES_PROMETHEUS,
-	  FIELD(wants_prometheus) },
-	{ "json", NULL, "print the result as JSON", TAKES_JSON, FIELD(wants_json) },
-	{ "help", NULL, "print this help", 0, FIELD(wants_help) },
-};
-
 struct parser {
 	const struct command *command;
 	char **next;
@@ -171,14 +128,6 @@ struct parser {
 	const char *value; /* of the option in hand, or NULL */
 	struct error *err;
 };
-
-static const struct plain_option *find_plain_option(const char *name, uint32_t takes)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(plain_options); i++)
-		if (strcmp(plain_options[i].name, name) == 0 && !(plain_options[i].needs & ~takes))
-			return &plain_options[i];
-	return NULL;
-}
 
 static int take_value(struct parser *parser, const char *argument)
 {
@@ -202,33 +151,23 @@ static int take_value(struct parser *parser, const char *argument)
 	return 0;
 }
 
-static int take_plain_option(struct parser *parser, const struct plain_option *option,
-			     struct arguments *arguments)
+static int take_own_option(struct parser *parser, const struct command_option *option,
+			   struct arguments *arguments)
 {
-	void *field = (char *)arguments + option->field;
+	const char *name = option->name;
 
-	if (option->field == FIELD(faults))
+	if (option->mode && parser->value && strcmp(parser->value, option->mode) != 0)
+		return fail(parser->err, EINVAL, "--%s has no mode \"%s\"; write --%s or --%s=%s",
+			    name, parser->value, name, name, option->mode);
+	if (!option->mode && take_value(parser, option->argument))
+		return -EINVAL;
+	if (!json_object_get(arguments->given, name))
+		json_object_set_new(arguments->given, name, json_array());
+	json_array_append_new(json_object_get(arguments->given, name),
+			      json_string(parser->value ?: ""));
+	/* The file's rules take its place among those of --fault. */
+	if (strcmp(name, "faults") == 0)
 		return rules_read_file(parser->value, arguments->fabric_options, parser->err);
-	if (option->field == FIELD(without)) {
-		if (!arguments->without)
-			arguments->without = json_array();
-		json_array_append_new(arguments->without, json_string(parser->value));
-	} else if (option->argument) {
-		*(const char **)field = parser->value;
-	} else {
-		*(bool *)field = true;
-	}
-	return 0;
-}
-
-/* Its value is optional, so only an equals sign can give it. */
-static int take_check(struct parser *parser, struct arguments *arguments)
-{
-	if (parser->value && strcmp(parser->value, "strict") != 0)
-		return fail(parser->err, EINVAL,
-			    "--check has no mode \"%s\"; write --check or --check=strict",
-			    parser->value);
-	arguments->check = parser->value ? CHECK_STRICT : MAX(arguments->check, CHECK_ON);
 	return 0;
 }
 
@@ -262,42 +201,32 @@ static int take_fabric_option(struct parser *parser, const struct fabric_option 
 	return option->parse(&trial, text, parser->err);
 }
 
-/* `verbfab sm` takes those of the fabric options that are the manager's. */
-static bool takes_fabric_option(uint32_t takes, const char *name)
-{
-	return takes & TAKES_FABRIC_OPTIONS ||
-	       (takes & TAKES_MANAGER && policy_option_find(name) < POLICY_OPTIONS);
-}
-
-/* Not getopt_long: an abbreviation that it accepts today would break with the next option. */
+/* This is not getopt_long, because an abbreviation that it accepts today would break with the next
+ * option. */
 static int take_option(struct parser *parser, const char *word, struct arguments *arguments)
 {
-	const uint32_t takes = parser->command->takes;
 	const char *name = strcmp(word, "-h") == 0 ? "help" : word[1] == '-' ? word + 2 : "";
 	const char *equals = strchrnul(name, '=');
 
 	(void)snprintf(parser->name, sizeof(parser->name), "%.*s", (int)(equals - name), name);
 	parser->value = *equals ? equals + 1 : NULL;
 
-	const struct plain_option *plain = find_plain_option(parser->name, takes);
-	const struct fabric_option *shared =
-		takes_fabric_option(takes, parser->name) ? fabric_option_find(parser->name) : NULL;
+	const struct command_option *own = command_find_option(parser->command, parser->name);
+	const struct fabric_option *shared = fabric_option_find(parser->name);
 
-	if (!plain && !shared)
+	if (own)
+		return take_own_option(parser, own, arguments);
+	if (!shared || !command_takes_fabric_option(parser->command, parser->name))
 		return fail(parser->err, EINVAL, "`%s` has no option %s; see `verbfab %s --help`",
 			    parser->command->name, word, parser->command->name);
-	if (plain && plain->field == FIELD(check))
-		return take_check(parser, arguments);
-	if (take_value(parser, plain ? plain->argument : shared->argument))
-		return -EINVAL;
-	return plain ? take_plain_option(parser, plain, arguments)
-		     : take_fabric_option(parser, shared, arguments);
+	return take_value(parser, shared->argument)
+		       ?: take_fabric_option(parser, shared, arguments);
 }
 
 /* Takes the options and the file, and leaves only the operands in the words. */
 static int take_words(struct parser *parser, struct arguments *arguments)
 {
-	const uint32_t takes = parser->command->takes;
+	const enum operands operands = parser->command->operands;
 	char **kept = parser->next;
 	bool has_options = true;
 
@@ -312,15 +241,31 @@ static int take_words(struct parser *parser, struct arguments *arguments)
 
 			if (status)
 				return status;
-		} else if (takes & TAKES_FILE && !arguments->file) {
+		} else if (operands == OPERANDS_FILE && !arguments->file) {
 			arguments->file = word;
 		} else {
 			*kept++ = word;
-			has_options = has_options && takes & TAKES_WORDS;
+			has_options = has_options && operands == OPERANDS_WORDS;
 		}
 	}
 	*kept = NULL;
 	return 0;
+}
+
+static const char *last_value(const json_t *values)
+{
+	return json_string_value(json_array_get(values, json_array_size(values) - 1));
+}
+
+json_t *arguments_values(const struct arguments *arguments, const char *option)
+{
+	assert(command_find_option(arguments->command, option));
+	return json_object_get(arguments->given, option);
+}
+
+const char *arguments_value(const struct arguments *arguments, const char *option)
+{
+	return last_value(arguments_values(arguments, option));
 }
 
 int arguments_parse(const struct command *command, char **words, struct arguments *arguments,
@@ -328,15 +273,23 @@ int arguments_parse(const struct command *command, char **words, struct argument
 {
 	struct parser parser = { .command = command, .next = words, .err = err };
 
-	*arguments = (struct arguments){ .fabric_options = json_array() };
+	*arguments = (struct arguments){ .command = command,
+					 .given = json_object(),
+					 .fabric_options = json_array() };
 
 	const int status = take_words(&parser, arguments);
 
 	if (status)
 		return status;
+	arguments->fabric = last_value(json_object_get(arguments->given, "fabric"));
+	arguments->node = last_value(json_object_get(arguments->given, "node"));
+	arguments->is_private = json_object_get(arguments->given, "private");
+	arguments->wants_json = json_object_get(arguments->given, "json");
+	arguments->wants_help = json_object_get(arguments->given, "help");
 	if (policy_options_check(&arguments->policy, err))
 		return -(err->code = EINVAL);
-	if (arguments->operands[0] && !(command->takes & (TAKES_PROGRAM | TAKES_WORDS)))
+	if (arguments->operands[0] &&
+	    (command->operands == OPERANDS_NONE || command->operands == OPERANDS_FILE))
 		return fail(err, EINVAL, "`%s` does not take \"%s\"; write `verbfab %s %s`",
 			    command->name, arguments->operands[0], command->name, command->usage);
 	if (arguments->is_private && arguments->fabric)
@@ -346,7 +299,7 @@ int arguments_parse(const struct command *command, char **words, struct argument
 
 void arguments_release(struct arguments *arguments)
 {
-	json_decref(arguments->without);
+	json_decref(arguments->given);
 	json_decref(arguments->fabric_options);
 }
 
@@ -363,28 +316,4 @@ int arguments_read_time(const char *option, const char *text, uint64_t *time_ns,
 	if (value_parse_duration(spelled, time_ns, &cause))
 		return fail(err, EINVAL, "--%s cannot be \"%s\"; %s", option, text, cause.text);
 	return 0;
-}
-
-static void print_option(const char *name, const char *argument, const char *help)
-{
-	char form[2 * OPTION_NAME_MAX];
-
-	(void)snprintf(form, sizeof(form), "--%s %s", name, argument ? argument : "");
-	printf("  %-21s %s\n", form, help);
-}
-
-void arguments_print_options(uint32_t takes)
-{
-	puts("\nOptions:");
-	for (size_t i = 0; i < ARRAY_SIZE(plain_options); i++) {
-		const struct plain_option *option = &plain_options[i];
-
-		if (!(option->needs & ~takes))
-			print_option(option->name, option->argument, option->help);
-	}
-	if (takes & TAKES_FABRIC_OPTIONS)
-		puts("\nFabric options, fixed when a fabric starts:");
-	for (const struct fabric_option *option = fabric_option_table; option->name; option++)
-		if (takes_fabric_option(takes, option->name))
-			print_option(option->name, option->argument, option->help);
 }

@@ -1,6 +1,5 @@
 /* cli/main.c: the entry point of the verbfab command. */
 #include "base/error.h"
-#include "cli/arguments.h"
 #include "cli/command.h"
 #include "cli/progress.h"
 

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "cli/progress.h"
-#include "client/client.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,11 +51,11 @@ int output_call(const struct arguments *arguments, const char *command, json_t *
 		void (*print_text)(json_t *result), struct error *err)
 {
 	json_t *result;
-	const int status = connection_query(arguments, command, request, &result, err);
+	const int status = command_query(arguments, command, request, &result, err);
 
 	if (status)
 		return status;
-	output_give_notices(result);
+	output_give_warnings(result);
 	output_print(arguments, result, print_text);
 	return 0;
 }
@@ -83,7 +82,7 @@ bool output_is(const json_t *object, const char *key, const char *text)
 	return strcmp(output_text(object, key), text) == 0;
 }
 
-void output_give_notices(json_t *reply)
+void output_give_warnings(json_t *reply)
 {
 	const long long seed = output_number(reply, "random_seed");
 

@@ -11,15 +11,15 @@ void output_json(FILE *out, const json_t *value, size_t layout);
  * `print_text` gets only printable strings. */
 void output_print(const struct arguments *arguments, json_t *result,
 		  void (*print_text)(json_t *result));
-/* The same, for strings of several lines that their maker has already made harmless. */
+/* Does the same, for strings of several lines that their maker has already made harmless. */
 void output_print_as_is(const struct arguments *arguments, json_t *result,
 			void (*print_text)(json_t *result));
-/* Sends a command to a running fabric, and prints the notices and the reply. Takes over `request`.
+/* Sends a command to a running fabric, and prints its warnings and the reply. Takes over `request`.
  */
 int output_call(const struct arguments *arguments, const char *command, json_t *request,
 		void (*print_text)(json_t *result), struct error *err);
 
-/* A member of an object, or "-" or 0 if it is missing. */
+/* These return a member of an object, or "-" or 0 if it is missing. */
 const char *output_text(const json_t *object, const char *key);
 long long output_number(const json_t *object, const char *key);
 double output_real(const json_t *object, const char *key);
@@ -27,14 +27,13 @@ bool output_is(const json_t *object, const char *key, const char *text);
 
 /* Says on stderr what a reply has of a warning and of the seed of fault rules, and takes both out.
  */
-void output_give_notices(json_t *reply);
-
-/* Writes amounts and times as people read them. */
+void output_give_warnings(json_t *reply);
 
 #define FORMAT_BYTES 32
 
-/* Such as "12.3kB", where `gap` stands between the number and the rest. Both return `text`. */
+/* Writes an amount such as "12.3kB", where `gap` stands between the number and the rest. Both
+ * return `text`. */
 const char *format_amount(char text[FORMAT_BYTES], double amount, const char *gap,
 			  const char *unit);
-/* The local time to the millisecond, from seconds since 1970. */
+/* Writes the local time to the millisecond, from seconds since 1970. */
 const char *format_time_of_day(char text[FORMAT_BYTES], double seconds);

@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "cli/progress.h"
-#include "client/channel.h"
 #include "client/directory.h"
 #include "client/launch.h"
 #include "client/options.h"
@@ -14,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,8 +26,120 @@
 #define ENV_TIMEOUT "VERBFAB_TIMEOUT"
 #define DEFAULT_TIMEOUT_S 10.0
 #define MAX_TIMEOUT_S 86400.0
-/* Spent only while another process starts or ends a fabric. */
+/* This pause is spent only while another process starts or ends a fabric. */
 #define RETRY_PAUSE_US 1000
+#define READER_PAUSE_US 5000
+
+/* One request and its reply, within a deadline. */
+struct channel {
+	int socket;
+	uint64_t deadline_ns;
+	bool is_late;
+	bool has_line; /* the reply's newline has come */
+};
+
+static bool wait_until_ready(struct channel *channel, short events)
+{
+	struct pollfd wanted = { .fd = channel->socket, .events = events };
+	int count;
+
+	do {
+		const uint64_t now_ns = MIN(clock_now_ns(), channel->deadline_ns);
+		const struct timespec left = timespec_from_ns(channel->deadline_ns - now_ns);
+
+		count = ppoll(&wanted, 1, &left, NULL);
+	} while (count < 0 && errno == EINTR);
+	channel->is_late = count <= 0;
+	return count > 0;
+}
+
+static void send_all(struct channel *channel, const char *data, size_t length)
+{
+	while (length && wait_until_ready(channel, POLLOUT)) {
+		const ssize_t count = send(channel->socket, data, length, MSG_NOSIGNAL);
+
+		if (count < 0)
+			return;
+		data += count;
+		length -= (size_t)count;
+	}
+}
+
+/* Has the form of a Jansson load callback, for which 0 is the end of the input. */
+static size_t receive_part(void *buffer, size_t capacity, void *source)
+{
+	struct channel *channel = source;
+
+	if (channel->has_line || !wait_until_ready(channel, POLLIN))
+		return 0;
+
+	const ssize_t count = recv(channel->socket, buffer, capacity, 0);
+
+	if (count <= 0)
+		return 0;
+	channel->has_line = ((char *)buffer)[count - 1] == '\n';
+	return (size_t)count;
+}
+
+static int report_silence(int socket, struct error *err)
+{
+	struct ucred peer = { 0 };
+	socklen_t length = sizeof(peer);
+
+	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length);
+	/* The founder's connection names the founder at both ends. */
+	if (peer.pid == 0 || peer.pid == getpid())
+		return fail(err, ETIMEDOUT,
+			    "the fabric's service did not answer in time; see whether "
+			    "verbfab-service is stopped, or raise VERBFAB_TIMEOUT");
+	return fail(err, ETIMEDOUT,
+		    "the fabric's service (pid %d) did not answer in time; if it is stopped, "
+		    "`kill -CONT %d` continues it and `kill -KILL %d` ends it",
+		    peer.pid, peer.pid, peer.pid);
+}
+
+static int unpack_reply(json_t *reply, json_t **result, struct error *err)
+{
+	const char *text;
+	int code;
+
+	if (json_unpack(reply, "{sO}", "result", result) == 0)
+		return 0;
+	if (json_unpack(reply, "{ss si}", "error", &text, "code", &code) == 0 && code > 0)
+		return fail(err, code, "%s", text);
+	return fail(err, EPROTO, "the service's reply makes no sense; start the fabric again");
+}
+
+/* Sends one request, and returns 0 with its `result`, or the service's own error, or -ETIMEDOUT at
+ * the deadline, or -ECONNRESET if the service ends without a reply. */
+static int channel_call(int socket, const json_t *request, uint64_t deadline_ns, json_t **result,
+			struct error *err)
+{
+	struct channel channel = { .socket = socket, .deadline_ns = deadline_ns };
+	char *line = json_dumps(request, JSON_COMPACT);
+
+	if (!line)
+		return fail(err, ENOMEM, "out of memory");
+
+	const size_t length = strlen(line);
+
+	line[length] = '\n';
+	/* If this fails, the service may still have left the reason for us to read. */
+	send_all(&channel, line, length + 1);
+	free(line);
+
+	json_t *reply = json_load_callback(receive_part, &channel, 0, NULL);
+
+	if (!reply && channel.is_late)
+		return report_silence(socket, err);
+	if (!reply)
+		return fail(err, ECONNRESET, "the fabric's service ended without an answer");
+
+	const int status = unpack_reply(reply, result, err);
+
+	json_decref(reply);
+	return status;
+}
 
 static int read_timeout(uint64_t *timeout_ns, struct error *err)
 {
@@ -57,7 +168,7 @@ static bool is_fabric_name(const char *name)
 	       strlen(name) <= FABRIC_NAME_MAX;
 }
 
-static int pick_by_name(struct connection *connection, const char *name, struct error *err)
+static int pick_by_name(struct client *client, const char *name, struct error *err)
 {
 	if (!is_fabric_name(name))
 		return fail(err, EINVAL,
@@ -65,17 +176,17 @@ static int pick_by_name(struct connection *connection, const char *name, struct 
 			    "dashes and underscores, and begin with a letter or a digit",
 			    name, FABRIC_NAME_MAX);
 
-	const int status = directory_find_home(connection->home, err);
+	const int status = directory_find_home(client->home, err);
 
 	if (status)
 		return status;
-	if (snprintf(connection->path, PATH_MAX, "%s/%s", connection->home, name) >= PATH_MAX)
+	if (snprintf(client->path, PATH_MAX, "%s/%s", client->home, name) >= PATH_MAX)
 		return fail(err, ENAMETOOLONG, "the fabric's path is too long");
-	connection->may_start = !directory_is_private(name);
+	client->may_start = !directory_is_private(name);
 	return 0;
 }
 
-static int pick_private(struct connection *connection, struct error *err)
+static int pick_private(struct client *client, struct error *err)
 {
 	char name[FABRIC_NAME_MAX];
 	uint64_t token;
@@ -84,61 +195,61 @@ static int pick_private(struct connection *connection, struct error *err)
 		token = clock_now_ns() ^ (uint64_t)getpid() << 40;
 	(void)snprintf(name, sizeof(name), FABRIC_PRIVATE_PREFIX "%016" PRIx64, token);
 
-	const int status = pick_by_name(connection, name, err);
+	const int status = pick_by_name(client, name, err);
 
-	connection->may_start = true;
+	client->may_start = true;
 	return status;
 }
 
-static void pick_enclosing(struct connection *connection, const char *path)
+static void pick_enclosing(struct client *client, const char *path)
 {
-	if (pick_by_name(connection, directory_fabric_name(path), NULL) == 0 &&
-	    strcmp(connection->path, path) == 0)
+	if (pick_by_name(client, directory_fabric_name(path), NULL) == 0 &&
+	    strcmp(client->path, path) == 0)
 		return;
 	/* Nothing is ever made or swept beside a path that merely came from the environment. */
-	connection->home[0] = '\0';
-	connection->may_start = false;
-	(void)snprintf(connection->path, PATH_MAX, "%s", path);
+	client->home[0] = '\0';
+	client->may_start = false;
+	(void)snprintf(client->path, PATH_MAX, "%s", path);
 }
 
-int connection_init(struct connection *connection, const struct arguments *arguments,
-		    struct error *err)
+int client_init(struct client *client, const struct client_settings *settings, struct error *err)
 {
 	const char *enclosing = getenv(ENV_FABRIC_DIR);
 
-	*connection = (struct connection){
-		.options = arguments->fabric_options,
+	*client = (struct client){
+		.options = settings->options,
+		.hooks = settings->hooks,
 		.socket = -1,
 		.log = -1,
 		.capture = -1,
 	};
 
-	int status = read_timeout(&connection->timeout_ns, err);
+	int status = read_timeout(&client->timeout_ns, err);
 
 	if (status)
 		return status;
-	if (arguments->is_private)
-		status = pick_private(connection, err);
-	else if (arguments->fabric)
-		status = pick_by_name(connection, arguments->fabric, err);
+	if (settings->is_private)
+		status = pick_private(client, err);
+	else if (settings->fabric)
+		status = pick_by_name(client, settings->fabric, err);
 	else if (enclosing && *enclosing)
-		pick_enclosing(connection, enclosing);
+		pick_enclosing(client, enclosing);
 	else
-		status = pick_by_name(connection, FABRIC_DEFAULT_NAME, err);
-	connection->is_enclosing = enclosing && strcmp(enclosing, connection->path) == 0;
+		status = pick_by_name(client, FABRIC_DEFAULT_NAME, err);
+	client->is_enclosing = enclosing && strcmp(enclosing, client->path) == 0;
 	return status;
 }
 
-static int report_absence(const struct connection *connection, struct error *err)
+static int report_absence(const struct client *client, struct error *err)
 {
-	const char *name = directory_fabric_name(connection->path);
+	const char *name = directory_fabric_name(client->path);
 
-	if (connection->home[0])
-		directory_sweep(connection->home);
-	if (!connection->may_start)
+	if (client->home[0])
+		directory_sweep(client->home);
+	if (!client->may_start)
 		return fail(err, ESRCH,
 			    "the fabric in %s has ended; choose another with --fabric or --private",
-			    connection->path);
+			    client->path);
 	if (strcmp(name, FABRIC_DEFAULT_NAME) == 0)
 		return fail(err, ESRCH,
 			    "the default fabric is not running; start it with `verbfab up`");
@@ -147,10 +258,10 @@ static int report_absence(const struct connection *connection, struct error *err
 		    name);
 }
 
-/* -ESRCH when nobody listens. */
-static int reach_service(struct connection *connection, struct error *err)
+/* Returns -ESRCH when nobody listens. */
+static int reach_service(struct client *client, struct error *err)
 {
-	const int directory = directory_open(connection->path, err);
+	const int directory = directory_open(client->path, err);
 
 	if (directory < 0)
 		return directory == -ENOENT ? -ESRCH : directory;
@@ -158,216 +269,203 @@ static int reach_service(struct connection *connection, struct error *err)
 	const int socket = directory_connect(directory, CONTROL_SOCKET, SOCK_STREAM);
 
 	if (socket >= 0) {
-		connection->socket = socket;
-		connection->log = openat(directory, SERVICE_LOG, O_RDONLY | O_CLOEXEC);
-		if (connection->log >= 0)
-			lseek(connection->log, 0, SEEK_END);
+		client->socket = socket;
+		client->log = openat(directory, SERVICE_LOG, O_RDONLY | O_CLOEXEC);
+		if (client->log >= 0)
+			lseek(client->log, 0, SEEK_END);
 	}
 	close(directory);
 	if (socket == -ENOENT || socket == -ECONNREFUSED)
 		return -ESRCH;
 	if (socket < 0)
-		return fail(err, -socket, "cannot reach the service in %s: %s", connection->path,
+		return fail(err, -socket, "cannot reach the service in %s: %s", client->path,
 			    strerror(-socket));
 	return 0;
 }
 
-static int start_service(struct connection *connection, struct error *err)
+static int start_service(struct client *client, struct error *err)
 {
-	const int directory = directory_claim(connection->home, connection->path, err);
+	const int directory = directory_claim(client->home, client->path, err);
 
 	if (directory < 0)
 		return directory;
 
-	const int socket = launch_service(directory, connection->path, connection->options,
-					  &connection->service_child, err);
+	const int socket = launch_service(directory, client->path, client->options,
+					  &client->service_child, err);
 
 	if (socket >= 0) {
-		connection->socket = socket;
-		connection->log = openat(directory, SERVICE_LOG, O_RDONLY | O_CLOEXEC);
-		connection->is_founder = true;
+		client->socket = socket;
+		client->log = openat(directory, SERVICE_LOG, O_RDONLY | O_CLOEXEC);
+		client->is_founder = true;
 	} else {
-		directory_remove(directory, connection->path);
+		directory_remove(directory, client->path);
 	}
 	close(directory);
 	return MIN(socket, 0);
 }
 
-static void hang_up(struct connection *connection)
+static void hang_up(struct client *client)
 {
-	if (connection->socket >= 0)
-		close(connection->socket);
-	if (connection->log >= 0)
-		close(connection->log);
-	connection->socket = -1;
-	connection->log = -1;
+	if (client->socket >= 0)
+		close(client->socket);
+	if (client->log >= 0)
+		close(client->log);
+	client->socket = -1;
+	client->log = -1;
 }
 
 /* -EAGAIN means that we met a service on its way in or out. */
-static int try_first_call(struct connection *connection, const json_t *request, bool starts,
+static int try_first_call(struct client *client, const json_t *request, bool starts,
 			  uint64_t deadline_ns, json_t **result, struct error *err)
 {
-	int status = reach_service(connection, err);
+	int status = reach_service(client, err);
 
 	if (status == -ESRCH)
-		status = starts ? start_service(connection, err) : report_absence(connection, err);
+		status = starts ? start_service(client, err) : report_absence(client, err);
 	if (status)
 		return status;
-	status = channel_call(connection->socket, request, deadline_ns, result, err);
-	if (status != -ECONNRESET || connection->is_founder)
+	status = channel_call(client->socket, request, deadline_ns, result, err);
+	if (status != -ECONNRESET || client->is_founder)
 		return status;
-	hang_up(connection);
+	hang_up(client);
 	return -EAGAIN;
 }
 
-static int first_call(struct connection *connection, const json_t *request, bool starts,
+static int first_call(struct client *client, const json_t *request, bool starts,
 		      uint64_t deadline_ns, json_t **result, struct error *err)
 {
 	do {
 		const int status =
-			try_first_call(connection, request, starts, deadline_ns, result, err);
+			try_first_call(client, request, starts, deadline_ns, result, err);
 
-		if (status != -EAGAIN || connection->is_founder)
+		if (status != -EAGAIN || client->is_founder)
 			return status;
 		usleep(RETRY_PAUSE_US);
 	} while (clock_now_ns() < deadline_ns);
 	return fail(err, ETIMEDOUT,
 		    "another process holds %s and does not answer; see whether a verbfab or "
 		    "verbfab-service process is stopped",
-		    connection->path);
+		    client->path);
 }
 
-static int call(struct connection *connection, const char *command, json_t *members, bool starts,
+static int call(struct client *client, const char *command, json_t *members, bool starts,
 		json_t **result, struct error *err)
 {
-	const uint64_t deadline_ns = clock_now_ns() + connection->timeout_ns;
+	const uint64_t deadline_ns = clock_now_ns() + client->timeout_ns;
 	json_t *request = json_pack("{ss ss}", "command", command, "version", CONTROL_VERSION);
-	const bool shows_progress = !progress_is_running();
 
 	*result = NULL;
 	json_object_update_new(request, members);
-	if (shows_progress)
-		progress_stage("waiting for the fabric's service");
 
-	const int status =
-		connection->socket >= 0
-			? channel_call(connection->socket, request, deadline_ns, result, err)
-			: first_call(connection, request, starts, deadline_ns, result, err);
+	const int status = client->socket >= 0
+				   ? channel_call(client->socket, request, deadline_ns, result, err)
+				   : first_call(client, request, starts, deadline_ns, result, err);
 
-	if (shows_progress)
-		progress_end();
 	json_decref(request);
 	return status;
 }
 
-static void relay_log(int log)
+static void relay_log(struct client *client)
 {
+	const int log = client->log;
 	char text[4096];
 	struct stat file;
 	ssize_t length;
 
+	if (log < 0 || !client->hooks.take_log)
+		return;
 	/* A log that reached its limit has started again. */
 	if (fstat(log, &file) == 0 && file.st_size < lseek(log, 0, SEEK_CUR))
 		lseek(log, 0, SEEK_SET);
-	while ((length = read(log, text, sizeof(text))) > 0) {
-		progress_erase();
-		if (write(STDERR_FILENO, text, (size_t)length) < 0)
-			break;
-	}
+	do
+		length = read(log, text, sizeof(text));
+	while (length > 0 && client->hooks.take_log(client, text, (size_t)length));
 }
 
-int connection_call(struct connection *connection, const char *command, json_t *request,
-		    json_t **result, struct error *err)
+static void tell_wait(struct client *client, const char *what)
 {
-	return call(connection, command, request, false, result, err);
+	if (client->hooks.waiting)
+		client->hooks.waiting(client, what);
 }
 
-int connection_call_or_start(struct connection *connection, const char *command, json_t *request,
-			     json_t **result, struct error *err)
+int client_call(struct client *client, const char *command, json_t *request, json_t **result,
+		struct error *err)
 {
-	const bool shows_progress = !progress_is_running();
+	tell_wait(client, "waiting for the fabric's service");
 
-	if (shows_progress)
-		progress_stage("waiting for the fabric to come up");
+	const int status = call(client, command, request, false, result, err);
 
-	int status =
-		call(connection, command, json_incref(request), connection->may_start, result, err);
-
-	while (status == 0 && json_object_get(*result, CONTROL_ASK_AGAIN)) {
-		if (shows_progress)
-			progress_stage("waiting for the subnet manager");
-		json_decref(*result);
-		status = connection_call(connection, command, json_incref(request), result, err);
-	}
-	if (shows_progress)
-		progress_end();
-	json_decref(request);
-	/* What the service said of its topology comes before anything that a program prints. */
-	if (connection->is_founder && connection->log >= 0)
-		relay_log(connection->log);
+	tell_wait(client, NULL);
 	return status;
 }
 
-int connection_wait_for_end(struct connection *connection, struct error *err)
+int client_call_or_start(struct client *client, const char *command, json_t *request,
+			 json_t **result, struct error *err)
 {
-	const uint64_t deadline_ns = clock_now_ns() + connection->timeout_ns;
+	tell_wait(client, "waiting for the fabric to come up");
 
-	return channel_wait_for_end(connection->socket, deadline_ns, err);
+	int status = call(client, command, json_incref(request), client->may_start, result, err);
+
+	while (status == 0 && json_object_get(*result, CONTROL_ASK_AGAIN)) {
+		tell_wait(client, "waiting for the subnet manager");
+		json_decref(*result);
+		status = call(client, command, json_incref(request), false, result, err);
+	}
+	tell_wait(client, NULL);
+	json_decref(request);
+	/* What the service said of its topology comes before anything that a program prints. */
+	if (client->is_founder)
+		relay_log(client);
+	return status;
 }
 
-static void end_private_fabric(struct connection *connection)
+int client_wait_for_end(struct client *client, struct error *err)
 {
-	const pid_t service = connection->service_child;
+	struct channel channel = { .socket = client->socket,
+				   .deadline_ns = clock_now_ns() + client->timeout_ns };
+
+	return wait_until_ready(&channel, POLLRDHUP) ? 0 : report_silence(client->socket, err);
+}
+
+static void end_private_fabric(struct client *client)
+{
+	const pid_t service = client->service_child;
 
 	if (waitpid(service, NULL, WNOHANG) == 0) {
 		kill(service, SIGTERM);
 		kill(service, SIGCONT);
-		if (connection_wait_for_end(connection, NULL))
+		if (client_wait_for_end(client, NULL))
 			kill(service, SIGKILL);
 		waitpid(service, NULL, 0);
 	}
 
-	/* It is still there if the service was killed. */
-	const int directory = directory_open(connection->path, NULL);
+	/* The directory is still there if the service was killed. */
+	const int directory = directory_open(client->path, NULL);
 
 	if (directory >= 0) {
-		directory_remove(directory, connection->path);
+		directory_remove(directory, client->path);
 		close(directory);
 	}
 }
 
-void connection_close(struct connection *connection)
+void client_close(struct client *client)
 {
-	if (connection->service_child)
-		end_private_fabric(connection);
-	if (connection->log >= 0)
-		relay_log(connection->log);
-	if (connection->capture >= 0)
-		close(connection->capture);
-	hang_up(connection);
+	if (client->service_child)
+		end_private_fabric(client);
+	relay_log(client);
+	if (client->capture >= 0)
+		close(client->capture);
+	hang_up(client);
 }
 
-int connection_query(const struct arguments *arguments, const char *command, json_t *request,
-		     json_t **result, struct error *err)
-{
-	struct connection connection;
-	int status = connection_init(&connection, arguments, err);
-
-	if (status == 0)
-		status = connection_call(&connection, command, json_incref(request), result, err);
-	json_decref(request);
-	connection_close(&connection);
-	return status;
-}
-
-static json_t *parent_node(const struct connection *connection)
+static json_t *parent_node(const struct client *client)
 {
 	const char *index = getenv(ENV_NODE_INDEX);
 
-	return connection->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
+	return client->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
 }
 
-/* Removes it from the fabric's options, and returns its last value or NULL. */
+/* Removes an option from the fabric's options, and returns its last value or NULL. */
 static json_t *take_option(json_t *options, const char *name)
 {
 	json_t *value = NULL;
@@ -383,20 +481,17 @@ static json_t *take_option(json_t *options, const char *name)
 	return value;
 }
 
-int join_fabric(struct connection *connection, const struct arguments *arguments, json_t **reply,
-		struct error *err)
+int client_join(struct client *client, const char *node, json_t **reply, struct error *err)
 {
-	json_t *options = arguments->fabric_options;
-	json_t *adapter = arguments->node ? take_option(options, ADAPTER_OPTION) : NULL;
+	json_t *options = client->options;
+	json_t *adapter = node ? take_option(options, ADAPTER_OPTION) : NULL;
 	json_t *functions = adapter ? take_option(options, FUNCTIONS_OPTION) : NULL;
-	json_t *request = json_pack("{sO ss* so* so* so*}", "options", options, "node",
-				    arguments->node, "adapter", adapter, "functions", functions,
-				    "parent_node", parent_node(connection));
+	json_t *request =
+		json_pack("{sO ss* so* so* so*}", "options", options, "node", node, "adapter",
+			  adapter, "functions", functions, "parent_node", parent_node(client));
 
-	return connection_call_or_start(connection, "join", request, reply, err);
+	return client_call_or_start(client, "join", request, reply, err);
 }
-
-#define READER_PAUSE_US 5000
 
 static bool is_fifo(const char *path)
 {
@@ -429,48 +524,43 @@ static int open_for_writing(const char *path, uint64_t deadline_ns, struct error
 	}
 }
 
-int capture_option_open(struct connection *connection, const struct arguments *arguments,
-			struct error *err)
+int client_open_capture(struct client *client, const char *path, struct error *err)
 {
-	if (!arguments->capture)
+	if (!path)
 		return 0;
-	if (strcmp(arguments->capture, "-") == 0)
+	if (strcmp(path, "-") == 0)
 		return fail(err, EINVAL,
 			    "--capture cannot share standard output with the command; give a file "
 			    "or a FIFO");
 
-	const int fd =
-		open_for_writing(arguments->capture, clock_now_ns() + connection->timeout_ns, err);
+	const int fd = open_for_writing(path, clock_now_ns() + client->timeout_ns, err);
 
 	if (fd < 0)
 		return fd;
-	connection->capture = fd;
+	client->capture = fd;
 	if (isatty(fd))
 		return fail(err, EINVAL,
 			    "cannot capture to %s, a terminal; give a file, and read it with "
 			    "`verbfab decode`",
-			    arguments->capture);
+			    path);
 	return 0;
 }
 
-int capture_option_start(struct connection *connection, const struct arguments *arguments,
-			 struct error *err)
+int client_start_capture(struct client *client, const char *path, struct error *err)
 {
-	if (!arguments->capture)
+	if (!path)
 		return 0;
 
-	struct message_fds file = { 1, { connection->capture } };
-	int status =
-		message_send(connection->socket, &(struct iovec){ (char[]){ ' ' }, 1 }, 1, &file);
+	struct message_fds file = { 1, { client->capture } };
+	int status = message_send(client->socket, &(struct iovec){ (char[]){ ' ' }, 1 }, 1, &file);
 	json_t *reply;
 
 	message_fds_close(&file);
-	connection->capture = -1;
+	client->capture = -1;
 	if (status)
-		return fail(err, -status, "cannot hand %s to the service: %s", arguments->capture,
+		return fail(err, -status, "cannot hand %s to the service: %s", path,
 			    strerror(-status));
-	status = connection_call(connection, "capture",
-				 json_pack("{ss}", "name", arguments->capture), &reply, err);
+	status = client_call(client, "capture", json_pack("{ss}", "name", path), &reply, err);
 	json_decref(reply);
 	return status;
 }

@@ -1,6 +1,6 @@
 /* Any command line, with a word on each line, is refused or gives options that the service takes.
  * No command is run. */
-#include "cli/arguments.h"
+#include "cli/command.h"
 #include "client/options.h"
 #include "fuzz/commands.h"
 #include "fuzz/fuzz.h"

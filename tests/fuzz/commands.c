@@ -1,6 +1,6 @@
 #include "fuzz/commands.h"
 
-#include "cli/arguments.h"
+#include "cli/command.h"
 
 #include <assert.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Any file of fault rules is refused, or gives rules that the service reads the same way. */
-#include "cli/arguments.h"
+#include "cli/command.h"
 #include "fault/rule.h"
 #include "fuzz/fuzz.h"
 

@@ -392,6 +392,6 @@ const struct command command_doctor = {
 	.usage = "[--json]",
 	.summary = "Check that this machine can run verbfab, and give the remedy for each fault.",
 	.example = "verbfab doctor --json",
-	.takes = TAKES_JSON,
+	.options = (const struct command_option[]){ OPTION_JSON, { 0 } },
 	.run = examine,
 };

@@ -85,6 +85,7 @@ const struct command command_fault = {
 	.usage = "add RULE | list | clear [--fabric NAME] [--json]",
 	.summary = "Break packets, links, work requests or calls, by rules.",
 	.example = "verbfab fault add 'drop rate=2% node=a'",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_WORDS,
+	.options = (const struct command_option[]){ OPTION_FABRIC, OPTION_JSON, { 0 } },
+	.operands = OPERANDS_WORDS,
 	.run = fault,
 };

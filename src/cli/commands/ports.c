@@ -53,7 +53,8 @@ const struct command command_link = {
 	.usage = "up | down NODE[:PORT] [--fabric NAME] [--json]",
 	.summary = "Pull a port's cable, or all of a node's, or put them back.",
 	.example = "verbfab link down a:1",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_WORDS,
+	.options = (const struct command_option[]){ OPTION_FABRIC, OPTION_JSON, { 0 } },
+	.operands = OPERANDS_WORDS,
 	.run = set_link,
 };
 
@@ -118,7 +119,9 @@ const struct command command_gid = {
 	.summary =
 		"List a node's GIDs, or add or delete one, by device, port, index, type and vlan.",
 	.example = "verbfab gid add 10.0.0.5 vlan=100 --node a",
-	.takes = TAKES_FABRIC | TAKES_NODE | TAKES_JSON | TAKES_WORDS,
+	.options =
+		(const struct command_option[]){ OPTION_FABRIC, OPTION_NODE, OPTION_JSON, { 0 } },
+	.operands = OPERANDS_WORDS,
 	.run = run_gid,
 };
 
@@ -171,6 +174,7 @@ const struct command command_counter = {
 	.usage = "set NODE:PORT NAME VALUE [--fabric NAME] [--json]",
 	.summary = "Set one of a port's counters, to test monitoring.",
 	.example = "verbfab counter set a:1 PortXmitWait 5000",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_WORDS,
+	.options = (const struct command_option[]){ OPTION_FABRIC, OPTION_JSON, { 0 } },
+	.operands = OPERANDS_WORDS,
 	.run = set_counter,
 };

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "client/client.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -198,20 +197,19 @@ static json_t *traffic_request(const json_t *status)
 
 static int prometheus_print(const struct arguments *arguments, struct error *err)
 {
-	struct connection connection;
+	struct client client;
 	json_t *status = NULL, *traffic = NULL;
 
 	if (arguments->wants_json)
 		return fail(err, EINVAL, "--prometheus and --json exclude each other; give one");
 
-	int result = connection_init(&connection, arguments, err);
+	int result = command_open_client(&client, arguments, err);
 
 	if (result == 0)
-		result = connection_call(&connection, "status", NULL, &status, err);
+		result = client_call(&client, "status", NULL, &status, err);
 	if (result == 0)
-		result = connection_call(&connection, "traffic", traffic_request(status), &traffic,
-					 err);
-	connection_close(&connection);
+		result = client_call(&client, "traffic", traffic_request(status), &traffic, err);
+	client_close(&client);
 	if (result == 0) {
 		print_status_metrics(status);
 		print_gauge(status, "qps_left_out", "Queue pairs that have no series of their own",
@@ -343,17 +341,24 @@ static void print_status(json_t *status)
 
 static int show_status(const struct arguments *arguments, struct error *err)
 {
-	if (arguments->wants_prometheus)
+	if (arguments_value(arguments, "prometheus"))
 		return prometheus_print(arguments, err);
 	return output_call(arguments, "status", NULL, print_status, err);
 }
+
+static const struct command_option status_options[] = {
+	OPTION_FABRIC,
+	{ "prometheus", .help = "print metrics for Prometheus" },
+	OPTION_JSON,
+	{ 0 },
+};
 
 const struct command command_status = {
 	.name = "status",
 	.usage = "[--fabric NAME] [--json | --prometheus]",
 	.summary = "Show a fabric's options, and each node's use of its resources.",
 	.example = "verbfab status --json",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_PROMETHEUS,
+	.options = status_options,
 	.run = show_status,
 };
 
@@ -420,7 +425,7 @@ const struct command command_nodes = {
 	.usage = "[--fabric NAME] [--json]",
 	.summary = "List a fabric's nodes, with their GUIDs, addresses and devices.",
 	.example = "verbfab nodes --fabric lab",
-	.takes = TAKES_FABRIC | TAKES_JSON,
+	.options = (const struct command_option[]){ OPTION_FABRIC, OPTION_JSON, { 0 } },
 	.run = list_nodes,
 };
 
@@ -463,6 +468,6 @@ const struct command command_log = {
 	.usage = "[--fabric NAME] [--json]",
 	.summary = "Show a fabric's recent errors, warnings and faults, with their causes.",
 	.example = "verbfab log --fabric lab",
-	.takes = TAKES_FABRIC | TAKES_JSON,
+	.options = (const struct command_option[]){ OPTION_FABRIC, OPTION_JSON, { 0 } },
 	.run = show_log,
 };

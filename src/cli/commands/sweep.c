@@ -2,10 +2,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "cli/arguments.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "client/client.h"
 #include "client/directory.h"
 #include "client/options.h"
 #include "fault/rule.h"
@@ -219,7 +218,7 @@ static json_t *run_words(const struct sweep *sweep, const char *fabric, const js
 	return words;
 }
 
-static int try_on(const struct sweep *sweep, const struct connection *fabric, struct trial *trial,
+static int try_on(const struct sweep *sweep, const struct client *fabric, struct trial *trial,
 		  struct error *err)
 {
 	json_t *words = run_words(sweep, directory_fabric_name(fabric->path), NULL);
@@ -243,17 +242,17 @@ static int try_with(const struct sweep *sweep, json_t *options, struct trial *tr
 	const struct arguments private = { .is_private = true,
 					   .node = sweep->arguments->node,
 					   .fabric_options = json_copy(options) };
-	struct connection fabric;
+	struct client fabric;
 	json_t *reply = NULL;
-	int status = connection_init(&fabric, &private, err);
+	int status = command_open_client(&fabric, &private, err);
 
 	if (status == 0)
-		status = join_fabric(&fabric, &private, &reply, err);
+		status = client_join(&fabric, private.node, &reply, err);
 	if (status == 0)
 		status = try_on(sweep, &fabric, trial, err);
 	if (status == 0 && listing)
-		status = connection_call(&fabric, "fault_list", NULL, listing, err);
-	connection_close(&fabric);
+		status = client_call(&fabric, "fault_list", NULL, listing, err);
+	client_close(&fabric);
 	json_decref(private.fabric_options);
 	json_decref(reply);
 	return status;
@@ -410,17 +409,17 @@ static int run_all(struct sweep *sweep, json_t *runs, struct error *err)
 
 static int run(const struct arguments *arguments, struct error *err)
 {
+	const char *timeout = arguments_value(arguments, "timeout");
 	struct sweep sweep = { arguments, arguments->fabric_options, .timeout_ns = TIME_NEVER };
 
 	if (!arguments->operands[0])
 		return fail(err, EINVAL, "`sweep` needs a command, as in `%s`",
 			    command_sweep.example);
-	if (arguments->capture)
+	if (arguments_value(arguments, "capture"))
 		return fail(
 			err, EINVAL,
 			"`sweep` makes many fabrics; add --capture to a command that it prints");
-	if (arguments->timeout &&
-	    arguments_read_time("timeout", arguments->timeout, &sweep.timeout_ns, err))
+	if (timeout && arguments_read_time("timeout", timeout, &sweep.timeout_ns, err))
 		return -EINVAL;
 
 	json_t *runs = json_array();
@@ -436,11 +435,19 @@ static int run(const struct arguments *arguments, struct error *err)
 	return status ?: crashed || hung ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static const struct command_option sweep_options[] = {
+	OPTION_NODE,   OPTION_CAPTURE,
+	OPTION_FAULTS, { "timeout", "TIME", .help = "count a run as hung after this long" },
+	OPTION_JSON,   { 0 },
+};
+
 const struct command command_sweep = {
 	.name = "sweep",
 	.usage = "[--node NAME] [FABRIC OPTIONS] [--timeout TIME] [--json] -- COMMAND...",
 	.summary = "Fail each kind of call that a program makes, and list crashes and hangs.",
 	.example = "verbfab sweep -- ./my-test",
-	.takes = TAKES_NODE | TAKES_JSON | TAKES_TIMEOUT | TAKES_FABRIC_OPTIONS | TAKES_PROGRAM,
+	.options = sweep_options,
+	.fabric_options = FABRIC_OPTIONS_ALL,
+	.operands = OPERANDS_PROGRAM,
 	.run = run,
 };

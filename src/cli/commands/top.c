@@ -3,9 +3,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "cli/arguments.h"
+#include "cli/command.h"
 #include "cli/output.h"
-#include "client/client.h"
 #include "fault/rule.h"
 
 #include <errno.h>
@@ -436,7 +435,7 @@ static void table_draw(const json_t *sample, size_t columns, size_t lines)
 #define INTERVAL_MAX_NS (86400 * NS_PER_S)
 
 struct top {
-	struct connection connection;
+	struct client client;
 	uint64_t interval_ns, count;
 	bool wants_json, has_screen;
 	int keys; /* -1 for none */
@@ -465,7 +464,7 @@ static int parse_interval(const char *text, uint64_t *interval_ns, struct error 
 static int take_sample(struct top *top, struct error *err)
 {
 	json_t *request = json_pack("{sb si}", "active_only", true, "max_qps", TOP_QPS), *sample;
-	const int status = connection_call(&top->connection, "traffic", request, &sample, err);
+	const int status = client_call(&top->client, "traffic", request, &sample, err);
 
 	if (status)
 		return status;
@@ -501,7 +500,7 @@ static bool user_quits(const struct top *top)
 static enum wakening wait_until(const struct top *top, uint64_t due_ns)
 {
 	for (;;) {
-		struct pollfd watched[] = { { .fd = top->connection.socket, .events = POLLRDHUP },
+		struct pollfd watched[] = { { .fd = top->client.socket, .events = POLLRDHUP },
 					    { .fd = top->keys, .events = POLLIN } };
 		const struct timespec left = timespec_from_ns(due_ns - MIN(clock_now_ns(), due_ns));
 		const int count = ppoll(watched, ARRAY_SIZE(watched), &left,
@@ -555,40 +554,50 @@ static int watch(struct top *top, struct error *err)
 
 static int run_top(const struct arguments *arguments, struct error *err)
 {
+	const char *interval = arguments_value(arguments, "interval");
+	const char *count = arguments_value(arguments, "count");
 	struct top top = {
 		.interval_ns = NS_PER_S,
 		.count = UINT64_MAX,
 		.wants_json = arguments->wants_json,
 		/* The last of a few samples would vanish with the screen. */
-		.has_screen = !arguments->wants_json && !arguments->count && screen_is_possible(),
+		.has_screen = !arguments->wants_json && !count && screen_is_possible(),
 		.keys = -1,
 	};
 
-	if (arguments->interval && parse_interval(arguments->interval, &top.interval_ns, err))
+	if (interval && parse_interval(interval, &top.interval_ns, err))
 		return -EINVAL;
-	if (arguments->count && value_parse_count(arguments->count, &top.count, err))
+	if (count && value_parse_count(count, &top.count, err))
 		return fail(err, EINVAL, "--count cannot be \"%s\"; give a whole number from 1 on",
-			    arguments->count);
+			    count);
 	(void)setlocale(LC_CTYPE, "");
 	/* A reader that has seen enough ends us quietly, even if our caller ignores the signal. */
 	(void)signal(SIGPIPE, SIG_DFL);
 
-	int status = connection_init(&top.connection, arguments, err);
+	int status = command_open_client(&top.client, arguments, err);
 
 	if (status == 0)
 		status = take_sample(&top, err);
 	if (status == 0)
 		status = watch(&top, err);
 	json_decref(top.sample);
-	connection_close(&top.connection);
+	client_close(&top.client);
 	return status;
 }
+
+static const struct command_option top_options[] = {
+	OPTION_FABRIC,
+	{ "interval", "TIME", .help = "take a sample this often; by default every second" },
+	{ "count", "N", .help = "end after this many samples" },
+	OPTION_JSON,
+	{ 0 },
+};
 
 const struct command command_top = {
 	.name = "top",
 	.usage = "[--fabric NAME] [--interval TIME] [--count N] [--json]",
 	.summary = "Show live rates, errors and retransmissions per node, port and queue pair.",
 	.example = "verbfab top --interval 500ms",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_SAMPLING,
+	.options = top_options,
 	.run = run_top,
 };

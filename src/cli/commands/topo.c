@@ -4,7 +4,6 @@
 #include "cli/draw/drawing.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "client/client.h"
 #include "client/control_values.h"
 #include "topology/topology.h"
 
@@ -34,7 +33,7 @@ static int read_source(const char *source, json_t **network, struct error *err)
 static int read_fabric(const struct arguments *arguments, json_t **network, struct error *err)
 {
 	json_t *traffic;
-	const int status = connection_query(arguments, "traffic", NULL, &traffic, err);
+	const int status = command_query(arguments, "traffic", NULL, &traffic, err);
 
 	if (status)
 		return status;
@@ -46,7 +45,7 @@ static int read_fabric(const struct arguments *arguments, json_t **network, stru
 static int draw_topology(const struct arguments *arguments, struct error *err)
 {
 	const char *source = arguments->operands[1];
-	const char *name = arguments->wants_json ? "json" : arguments->format;
+	const char *name = arguments->wants_json ? "json" : arguments_value(arguments, "format");
 	const struct format *format = formats;
 	struct drawing drawing = { 0 };
 	json_t *network = NULL;
@@ -155,9 +154,9 @@ static int dump(const struct arguments *arguments, struct error *err)
 			    "so save it with `> FILE`",
 			    arguments->operands[1]);
 
-	const int status = connection_query(
-		arguments, arguments->wants_json ? "topology_nodes" : "topology_text", NULL,
-		&result, err);
+	const int status =
+		command_query(arguments, arguments->wants_json ? "topology_nodes" : "topology_text",
+			      NULL, &result, err);
 
 	if (status == 0)
 		output_print_as_is(arguments, result, print_file);
@@ -173,7 +172,7 @@ static int topo(const struct arguments *arguments, struct error *err)
 			    command_topo.example);
 	if (strcmp(name, "draw") == 0)
 		return draw_topology(arguments, err);
-	if (arguments->format)
+	if (arguments_value(arguments, "format"))
 		return fail(err, EINVAL, "only `topo draw` takes --format; leave it out");
 	if (strcmp(name, "check") == 0)
 		return check(arguments, err);
@@ -182,11 +181,19 @@ static int topo(const struct arguments *arguments, struct error *err)
 	return fail(err, EINVAL, "`topo` cannot \"%.100s\"; give check, draw or dump", name);
 }
 
+static const struct command_option topo_options[] = {
+	OPTION_FABRIC,
+	{ "format", "svg|dot", .help = "draw as SVG, the default, or for Graphviz" },
+	OPTION_JSON,
+	{ 0 },
+};
+
 const struct command command_topo = {
 	.name = "topo",
 	.usage = "check FILE|SHAPE | draw [FILE|SHAPE] | dump [--fabric NAME] [--json]",
 	.summary = "Check or draw a topology, or write the running fabric's as a file.",
 	.example = "verbfab topo check fat-tree:8,2",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_WORDS | TAKES_FORMAT,
+	.options = topo_options,
+	.operands = OPERANDS_WORDS,
 	.run = topo,
 };

@@ -1,7 +1,6 @@
 /* cli/commands/up_down.c: `up` starts a fabric that stays, or makes a running one stay. `down`
  * ends a fabric, and waits until it has gone. */
 #include "cli/output.h"
-#include "client/client.h"
 #include "client/directory.h"
 
 #include <errno.h>
@@ -14,24 +13,25 @@ static void print_up(json_t *status)
 
 static int up(const struct arguments *arguments, struct error *err)
 {
-	struct connection connection;
+	const char *capture = arguments_value(arguments, "capture");
+	struct client client;
 	json_t *result = NULL;
-	int status = connection_init(&connection, arguments, err);
+	int status = command_open_client(&client, arguments, err);
 
 	if (status == 0)
-		status = capture_option_open(&connection, arguments, err);
+		status = client_open_capture(&client, capture, err);
 	if (status == 0)
-		status = connection_call_or_start(
-			&connection, "up", json_pack("{sO}", "options", arguments->fabric_options),
+		status = client_call_or_start(
+			&client, "up", json_pack("{sO}", "options", arguments->fabric_options),
 			&result, err);
 	if (status == 0)
-		status = capture_option_start(&connection, arguments, err);
-	connection_close(&connection);
+		status = client_start_capture(&client, capture, err);
+	client_close(&client);
 	if (status) {
 		json_decref(result);
 		return status;
 	}
-	output_give_notices(result);
+	output_give_warnings(result);
 	output_print(arguments, result, print_up);
 	return 0;
 }
@@ -41,7 +41,10 @@ const struct command command_up = {
 	.usage = "[--fabric NAME] [--json] [FABRIC OPTIONS]",
 	.summary = "Start a fabric, or keep a running one, until `down`.",
 	.example = "verbfab up --fabric lab --share-memory",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_FABRIC_OPTIONS,
+	.options =
+		(const struct command_option[]){
+			OPTION_FABRIC, OPTION_CAPTURE, OPTION_FAULTS, OPTION_JSON, { 0 } },
+	.fabric_options = FABRIC_OPTIONS_ALL,
 	.run = up,
 };
 
@@ -54,20 +57,20 @@ static void print_down(json_t *result)
 
 static int down(const struct arguments *arguments, struct error *err)
 {
-	struct connection connection;
+	struct client client;
 	json_t *reply = NULL;
-	int status = connection_init(&connection, arguments, err);
+	int status = command_open_client(&client, arguments, err);
 
 	if (status == 0)
-		status = connection_call(&connection, "down", NULL, &reply, err);
+		status = client_call(&client, "down", NULL, &reply, err);
 	if (status == 0)
-		status = connection_wait_for_end(&connection, err);
+		status = client_wait_for_end(&client, err);
 	json_decref(reply);
-	connection_close(&connection);
+	client_close(&client);
 	if (status && status != -ESRCH)
 		return status;
 	output_print(arguments,
-		     json_pack("{ss sb}", "fabric", directory_fabric_name(connection.path),
+		     json_pack("{ss sb}", "fabric", directory_fabric_name(client.path),
 			       "was_running", status == 0),
 		     print_down);
 	return 0;
@@ -78,6 +81,6 @@ const struct command command_down = {
 	.usage = "[--fabric NAME] [--json]",
 	.summary = "End a fabric. Programs still on it lose their devices.",
 	.example = "verbfab down --fabric lab",
-	.takes = TAKES_FABRIC | TAKES_JSON,
+	.options = (const struct command_option[]){ OPTION_FABRIC, OPTION_JSON, { 0 } },
 	.run = down,
 };

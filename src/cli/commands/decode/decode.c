@@ -105,6 +105,7 @@ const struct command command_decode = {
 	.usage = "[--json] FILE",
 	.summary = "Print a capture's RDMA packets, check their CRCs, and sum up each queue pair.",
 	.example = "verbfab decode traffic.pcap",
-	.takes = TAKES_JSON | TAKES_FILE,
+	.options = (const struct command_option[]){ OPTION_JSON, { 0 } },
+	.operands = OPERANDS_FILE,
 	.run = decode,
 };

@@ -103,7 +103,7 @@ enum note_kind {
 struct note {
 	struct flow_key key;
 	struct flow *reader;
-	uint32_t connection;
+	uint32_t client;
 };
 
 enum novelty {
@@ -297,7 +297,7 @@ static int note_connection(struct flows *flows, const struct dissection *dissect
 
 	if (!note)
 		return -ENOMEM;
-	for (size_t i = 0; i < ARRAY_SIZE(connected) && note->connection != id; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(connected) && note->client != id; i++) {
 		key.transport = connected[i];
 
 		struct flow *flow = find(&flows->by_key, key);
@@ -305,7 +305,7 @@ static int note_connection(struct flows *flows, const struct dissection *dissect
 		if (flow)
 			restart(flow);
 	}
-	note->connection = id;
+	note->client = id;
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 
+#include "cli/command.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -319,15 +320,15 @@ void report_file_close(struct report_file *file)
 		close(file->fd);
 }
 
-static int gather(struct connection *connection, json_t **facts, struct error *err)
+static int gather(struct client *client, json_t **facts, struct error *err)
 {
 	json_t *log;
-	int status = connection_call(connection, "traffic",
-				     json_pack("{sb si}", "ended", true, "max_qps", QPS_SHOWN),
-				     facts, err);
+	int status =
+		client_call(client, "traffic",
+			    json_pack("{sb si}", "ended", true, "max_qps", QPS_SHOWN), facts, err);
 
 	if (status == 0)
-		status = connection_call(connection, "log", NULL, &log, err);
+		status = client_call(client, "log", NULL, &log, err);
 	if (status)
 		return status;
 	json_object_set(*facts, "log", json_object_get(log, "entries"));
@@ -392,14 +393,13 @@ static int save(struct report_file *file, json_t *facts, bool as_json, struct er
 	return status;
 }
 
-int report_write(struct report_file *file, struct connection *connection, bool as_json,
-		 struct error *err)
+int report_write(struct report_file *file, struct client *client, bool as_json, struct error *err)
 {
 	json_t *facts;
 
 	progress_stage("making the report");
 
-	int status = gather(connection, &facts, err);
+	int status = gather(client, &facts, err);
 
 	if (isatty(file->path ? file->fd : STDOUT_FILENO))
 		progress_end();
@@ -413,16 +413,16 @@ int report_write(struct report_file *file, struct connection *connection, bool a
 
 static int report(const struct arguments *arguments, struct error *err)
 {
-	struct connection connection;
+	struct client client;
 	struct report_file file = { .fd = -1 };
-	int status = connection_init(&connection, arguments, err);
+	int status = command_open_client(&client, arguments, err);
 
 	if (status == 0)
 		status = report_file_open(&file, arguments->file, err);
 	if (status == 0)
-		status = report_write(&file, &connection, arguments->wants_json, err);
+		status = report_write(&file, &client, arguments->wants_json, err);
 	report_file_close(&file);
-	connection_close(&connection);
+	client_close(&client);
 	return status;
 }
 
@@ -431,6 +431,7 @@ const struct command command_report = {
 	.usage = "[FILE] [--fabric NAME] [--json]",
 	.summary = "Write an HTML page of a fabric's topology, load, queue pairs and errors.",
 	.example = "verbfab report fabric.html",
-	.takes = TAKES_FABRIC | TAKES_JSON | TAKES_FILE,
+	.options = (const struct command_option[]){ OPTION_FABRIC, OPTION_JSON, { 0 } },
+	.operands = OPERANDS_FILE,
 	.run = report,
 };

@@ -17,5 +17,4 @@ int report_file_open(struct report_file *file, const char *path, struct error *e
 void report_file_close(struct report_file *file);
 
 /* To the file, or without one to stdout. */
-int report_write(struct report_file *file, struct connection *connection, bool as_json,
-		 struct error *err);
+int report_write(struct report_file *file, struct client *client, bool as_json, struct error *err);

@@ -233,7 +233,7 @@ static int repair(struct study *study, struct error *err)
 
 static int run_engine(struct study *study, struct error *err)
 {
-	const struct engine *engine = engine_find(study->arguments->engine, err);
+	const struct engine *engine = engine_find(arguments_value(study->arguments, "engine"), err);
 
 	if (!engine || lids_assign(&study->topology, 0, err))
 		return -err->code;
@@ -251,22 +251,22 @@ static int run_engine(struct study *study, struct error *err)
 static int make_tables(struct study *study, struct error *err)
 {
 	const struct arguments *arguments = study->arguments;
+	const char *tables = arguments_value(arguments, "tables");
 	struct warnings warnings = { print_warning, .limit = WARNINGS_SHOWN };
 	int status = 0;
 
 	progress_stage("reading the topology");
 	if (arguments->operands[0])
 		status = topology_load(&study->topology, arguments->operands[0], &warnings, err);
-	progress_stage(arguments->tables ? "reading the tables" : "routing");
+	progress_stage(tables ? "reading the tables" : "routing");
 	if (status == 0)
-		status = arguments->tables ? tables_read(arguments->tables, &study->topology,
-							 &study->routing.routes, err)
-					   : run_engine(study, err);
-	if (status || !arguments->without)
+		status = tables ? tables_read(tables, &study->topology, &study->routing.routes, err)
+				: run_engine(study, err);
+	if (status || !arguments_values(arguments, "without"))
 		return status;
 	progress_stage("repairing the routes");
-	status = failure_apply(&study->topology, arguments->without, err);
-	return status || arguments->tables ? status : repair(study, err);
+	status = failure_apply(&study->topology, arguments_values(arguments, "without"), err);
+	return status || tables ? status : repair(study, err);
 }
 
 static int judge(struct study *study, struct error *err)
@@ -294,19 +294,23 @@ static int judge(struct study *study, struct error *err)
 
 static int route(const struct arguments *arguments, struct error *err)
 {
-	if (arguments->operands[0] ? arguments->operands[1] != NULL : !arguments->tables)
+	const char *engine = arguments_value(arguments, "engine");
+	const char *dump = arguments_value(arguments, "dump");
+	const char *tables = arguments_value(arguments, "tables");
+
+	if (arguments->operands[0] ? arguments->operands[1] != NULL : !tables)
 		return fail(err, EINVAL, "`route` takes one file or shape, as in `%s`",
 			    command_route.example);
-	if (arguments->tables && (arguments->engine || arguments->dump))
+	if (tables && (engine || dump))
 		return fail(err, EINVAL, "--tables checks tables as they are; leave out --%s",
-			    arguments->engine ? "engine" : "dump");
+			    engine ? "engine" : "dump");
 
 	struct study study = { .arguments = arguments, .report = json_object() };
 	int status = make_tables(&study, err);
 
-	if (status == 0 && arguments->dump) {
+	if (status == 0 && dump) {
 		progress_stage("writing the tables");
-		status = dump_write(arguments->dump, &study.topology, &study.routing, err);
+		status = dump_write(dump, &study.topology, &study.routing, err);
 	}
 	if (status == 0)
 		status = judge(&study, err);
@@ -316,12 +320,22 @@ static int route(const struct arguments *arguments, struct error *err)
 	return status;
 }
 
+static const struct command_option route_options[] = {
+	OPTION_ENGINE,
+	{ "without", "NODE[:PORT]", .help = "let this node or cable fail; may be repeated" },
+	{ "dump", "DIR", .help = "write the tables there, in OpenSM's files" },
+	{ "tables", "DIR", .help = "check the tables that OpenSM dumped there" },
+	OPTION_JSON,
+	{ 0 },
+};
+
 const struct command command_route = {
 	.name = "route",
 	.usage = "FILE|SHAPE [--engine NAME] [--without NODE[:PORT]]... [--dump DIR] "
 		 "[--tables DIR] [--json]",
 	.summary = "Route a topology offline, and check the tables.",
 	.example = "verbfab route fat-tree:8,2",
-	.takes = TAKES_JSON | TAKES_WORDS | TAKES_ENGINE | TAKES_ROUTE_OPTIONS,
+	.options = route_options,
+	.operands = OPERANDS_WORDS,
 	.run = route,
 };

@@ -5,7 +5,6 @@
 #include "cli/command.h"
 #include "cli/commands/report/report.h"
 #include "cli/output.h"
-#include "client/client.h"
 #include "client/directory.h"
 #include "client/launch.h"
 #include "proto/service/environment.h"
@@ -21,6 +20,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum check_mode {
+	CHECK_OFF,
+	CHECK_ON,
+	CHECK_STRICT,
+};
+
 /* What --check keeps during a run, to count the findings of its programs. */
 struct check {
 	/* The path of a file that grows by a byte for each finding. It is empty unless strict. */
@@ -28,7 +33,18 @@ struct check {
 	int fd;
 };
 
-/* Comes before the fabric's directory may go. Findings still count afterwards. */
+/* A later --check does not take back an earlier --check=strict. */
+static enum check_mode check_mode_of(const struct arguments *arguments)
+{
+	const json_t *values = arguments_values(arguments, "check");
+
+	for (size_t i = 0; i < json_array_size(values); i++)
+		if (json_string_length(json_array_get(values, i)))
+			return CHECK_STRICT;
+	return values ? CHECK_ON : CHECK_OFF;
+}
+
+/* This must come before the fabric's directory may go. Findings still count afterwards. */
 static void check_unlink(const struct check *check)
 {
 	if (check->tally[0])
@@ -104,13 +120,13 @@ static const char *why_unfired(const json_t *rule)
 }
 
 /* Warns of each rule among the connection's options that has not fired. */
-static void rules_report_unfired(struct connection *connection)
+static void rules_report_unfired(struct client *client)
 {
-	json_t *given = given_rules(connection->options), *reply = NULL, *rule;
+	json_t *given = given_rules(client->options), *reply = NULL, *rule;
 	size_t i;
 
 	if (json_object_size(given))
-		connection_call(connection, "fault_list", NULL, &reply, &(struct error){ 0 });
+		client_call(client, "fault_list", NULL, &reply, &(struct error){ 0 });
 	json_array_foreach(json_object_get(reply, "rules"), i, rule)
 		if (!output_number(rule, "fired") &&
 		    json_object_get(given, output_text(rule, "rule")))
@@ -120,36 +136,36 @@ static void rules_report_unfired(struct connection *connection)
 	json_decref(given);
 }
 
-static int join(struct connection *connection, const struct arguments *arguments, struct error *err)
+static int join(struct client *client, const struct arguments *arguments, struct error *err)
 {
 	json_t *reply;
-	int status = join_fabric(connection, arguments, &reply, err);
+	int status = client_join(client, arguments->node, &reply, err);
 
 	if (status == 0)
-		status = variables_set(connection->path,
-				       (uint32_t)output_number(reply, "node_index"), err);
-	output_give_notices(reply);
+		status = variables_set(client->path, (uint32_t)output_number(reply, "node_index"),
+				       err);
+	output_give_warnings(reply);
 	json_decref(reply);
 	return status;
 }
 
 /* Waits for a fabric that ends with us, so that the next command does not meet it. */
-static int leave(struct connection *connection, struct error *err)
+static int leave(struct client *client, struct error *err)
 {
 	json_t *reply;
-	int status = connection_call(connection, "leave", NULL, &reply, err);
+	int status = client_call(client, "leave", NULL, &reply, err);
 
 	if (status == 0 && json_is_true(json_object_get(reply, "ending")))
-		status = connection_wait_for_end(connection, err);
+		status = client_wait_for_end(client, err);
 	json_decref(reply);
 	if (status == -ECONNRESET)
 		fail(err, ECONNRESET, "fabric \"%s\" ended before the command did",
-		     directory_fabric_name(connection->path));
+		     directory_fabric_name(client->path));
 	return status;
 }
 
-static int run_program(struct connection *connection, struct report_file *report,
-		       const struct check *check, char **words, int *ending, struct error *err)
+static int run_program(struct client *client, struct report_file *report, const struct check *check,
+		       char **words, int *ending, struct error *err)
 {
 	char path[PATH_MAX];
 	struct error trouble;
@@ -160,21 +176,22 @@ static int run_program(struct connection *connection, struct report_file *report
 
 	const int status = child_run(words, exists ? path : NULL, ending, err);
 
-	if (report->path && report_write(report, connection, false, &trouble)) {
+	if (report->path && report_write(report, client, false, &trouble)) {
 		log_warning("%s", trouble.text);
 		if (*ending == 0)
 			*ending = W_EXITCODE(EXIT_FAILURE, 0);
 	}
-	rules_report_unfired(connection);
+	rules_report_unfired(client);
 	check_unlink(check);
-	if (leave(connection, &trouble))
+	if (leave(client, &trouble))
 		log_warning("%s", trouble.text);
 	return status;
 }
 
 static int run(const struct arguments *arguments, struct error *err)
 {
-	struct connection connection;
+	const char *capture = arguments_value(arguments, "capture");
+	struct client client;
 	struct report_file report = { .fd = -1 };
 	struct check check = { 0 };
 	int ending = 0;
@@ -182,27 +199,38 @@ static int run(const struct arguments *arguments, struct error *err)
 	if (!arguments->operands[0])
 		return fail(err, EINVAL, "`run` needs a command, as in `%s`", command_run.example);
 
-	int status = connection_init(&connection, arguments, err);
+	int status = command_open_client(&client, arguments, err);
 
 	if (status == 0)
-		status = report_file_open(&report, arguments->report, err);
+		status = report_file_open(&report, arguments_value(arguments, "report"), err);
 	if (status == 0)
-		status = capture_option_open(&connection, arguments, err);
+		status = client_open_capture(&client, capture, err);
 	if (status == 0)
-		status = join(&connection, arguments, err);
+		status = join(&client, arguments, err);
 	if (status == 0)
-		status = capture_option_start(&connection, arguments, err);
+		status = client_start_capture(&client, capture, err);
 	if (status == 0)
-		status = check_begin(&check, arguments->check, connection.path, err);
+		status = check_begin(&check, check_mode_of(arguments), client.path, err);
 	if (status == 0)
-		status = run_program(&connection, &report, &check, arguments->operands, &ending,
-				     err);
-	else if (connection.is_founder && status != -ETIMEDOUT)
-		leave(&connection, NULL);
+		status = run_program(&client, &report, &check, arguments->operands, &ending, err);
+	else if (client.is_founder && status != -ETIMEDOUT)
+		leave(&client, NULL);
 	report_file_close(&report);
-	connection_close(&connection);
+	client_close(&client);
 	return check_end(&check, status ? status : child_mirror_ending(ending));
 }
+
+static const struct command_option run_options[] = {
+	OPTION_FABRIC,
+	{ "private", .help = "make a fabric for this command and its children alone" },
+	OPTION_NODE,
+	{ "check", .help = "explain errors on stderr; with =strict, they fail the run",
+	  .mode = "strict" },
+	OPTION_CAPTURE,
+	{ "report", "FILE", .help = "write an HTML page about the fabric when the command ends" },
+	OPTION_FAULTS,
+	{ 0 },
+};
 
 const struct command command_run = {
 	.name = "run",
@@ -210,8 +238,9 @@ const struct command command_run = {
 		 "COMMAND...",
 	.summary = "Run a program on a fabric, starting the fabric if need be.",
 	.example = "verbfab run --node a -- ibv_devinfo",
-	.takes = TAKES_FABRIC | TAKES_PRIVATE | TAKES_NODE | TAKES_CHECK | TAKES_FABRIC_OPTIONS |
-		 TAKES_REPORT | TAKES_PROGRAM,
+	.options = run_options,
+	.fabric_options = FABRIC_OPTIONS_ALL,
+	.operands = OPERANDS_PROGRAM,
 	.run = run,
 };
 

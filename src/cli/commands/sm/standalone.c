@@ -278,33 +278,46 @@ static bool is_on_verbfab(void)
 
 static int manage(const struct arguments *arguments, struct error *err)
 {
+	const char *engine = arguments_value(arguments, "engine");
+	const char *adapter = arguments_value(arguments, "adapter");
+	const char *port = arguments_value(arguments, "port");
 	struct sm_options options = sm_default_options();
 	struct standalone standalone = {
-		.adapter = arguments->adapter,
+		.adapter = adapter,
 		.port = -1,
-		.once = arguments->once,
+		.once = arguments_value(arguments, "once"),
 		.report = arguments->wants_json ? print_json : print_text,
 	};
 
-	if (parse_number("port", arguments->port, PORT_NUMBER_MAX, &standalone.port, err) ||
-	    !engine_find(arguments->engine, err))
+	if (parse_number("port", port, PORT_NUMBER_MAX, &standalone.port, err) ||
+	    !engine_find(engine, err))
 		return -EINVAL;
-	if (!is_on_verbfab() && (!arguments->adapter || !arguments->port))
+	if (!is_on_verbfab() && (!adapter || !port))
 		return fail(
 			err, EINVAL,
 			"outside `verbfab run`, `sm` would reconfigure a real fabric; name the "
 			"port with --adapter NAME --port N, or write `verbfab run -- verbfab sm`");
 	options.policy = arguments->policy;
-	if (arguments->engine)
-		options.engine = arguments->engine;
+	if (engine)
+		options.engine = engine;
 	return standalone_run(&standalone, options, err);
 }
+
+static const struct command_option sm_options[] = {
+	OPTION_ENGINE,
+	{ "once", .help = "bring the subnet up, and end" },
+	{ "adapter", "NAME", .help = "manage the subnet from this adapter" },
+	{ "port", "N", .help = "and from this port of it" },
+	OPTION_JSON,
+	{ 0 },
+};
 
 const struct command command_sm = {
 	.name = "sm",
 	.usage = "[--once] [--engine NAME] [--adapter NAME --port N] [--priority N] [--json]",
 	.summary = "Run the subnet manager as a program: on verbfab, on ibsim or on hardware.",
 	.example = "verbfab run --topology ring:4 --sm none -- verbfab sm --once",
-	.takes = TAKES_JSON | TAKES_ENGINE | TAKES_MANAGER,
+	.options = sm_options,
+	.fabric_options = FABRIC_OPTIONS_OF_MANAGER,
 	.run = manage,
 };
