@@ -9,6 +9,7 @@ set(VERBFAB_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=, such as ad
 
 include(cmake/compiler.cmake)
 include(cmake/layers.cmake)
+include(cmake/embed.cmake)
 include(cmake/manual.cmake)
 include(cmake/products.cmake)
 include(cmake/package.cmake)

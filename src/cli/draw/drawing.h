@@ -68,11 +68,9 @@ void levels_assign(struct drawing *drawing, uint32_t *scratch);
  * for each box. */
 void layout_place(struct drawing *drawing, uint32_t *scratch);
 
-/* Writes anybody's text so that it stays text in SVG, HTML and Graphviz's HTML labels. What is not
- * printable becomes U+FFFD. */
-void markup_text(FILE *out, const char *text);
+/* Returns the values for drawing.svg, an element that serves as a file or within HTML. */
+json_t *drawing_svg_values(const struct drawing *drawing);
 
-/* The SVG is an element that serves as a file, or within HTML. */
 void drawing_write_svg(const struct drawing *drawing, FILE *out);
 void drawing_write_dot(const struct drawing *drawing, FILE *out);
 void drawing_write_json(const struct drawing *drawing, FILE *out);

@@ -5,57 +5,15 @@
 #include "base/util.h"
 #include "cli/output.h"
 
+#include "cli/markup.h"
 #include <inttypes.h>
 #include <math.h>
-
-static void put_character(FILE *out, const char *text)
-{
-	const struct character character = character_at(text);
-
-	if (!character.is_printable)
-		fputs("&#65533;", out);
-	else if (strchr("<>&\"'", *text))
-		fprintf(out, "&#%d;", *text);
-	else
-		fwrite(text, 1, character.length, out);
-}
-
-/* The same, with an ellipsis for the middle of a text that has more than `characters`. */
-static void markup_short_text(FILE *out, const char *text, size_t characters)
-{
-	const size_t head = characters / 2;
-	size_t count = 0, index = 0;
-
-	for (const char *c = text; *c; c += character_at(c).length)
-		count++;
-	for (const char *c = text; *c; c += character_at(c).length, index++)
-		if (count <= characters || index < head || count - index < characters - head)
-			put_character(out, c);
-		else if (index == head)
-			fputs("&#8230;", out);
-}
-
-void markup_text(FILE *out, const char *text)
-{
-	markup_short_text(out, text, SIZE_MAX);
-}
 
 #define LABEL_CHARACTERS 25
 #define CROWDED_LINES 100
 #define CAPTION_HEIGHT 24
 
-static const char style[] =
-	"<style>.fabric text{font:11px monospace;fill:#17212f;text-anchor:middle}"
-	".fabric .detail{font:10px sans-serif;fill:#556274}"
-	".fabric .caption{font:13px sans-serif;fill:#556274}"
-	".fabric path{fill:none;stroke:#94a3b8}.fabric .crowded path{stroke-opacity:.45}"
-	".fabric .switch{fill:#e3edfb;stroke:#4a76b8}.fabric .host{fill:#e6f5ec;stroke:#3f9163}"
-	".fabric .pod{fill:#f1f4f8}.fabric g .light{stroke:#e9b12b;stroke-opacity:1}"
-	".fabric g .medium{stroke:#ea7c1c;stroke-opacity:1}"
-	".fabric g .heavy{stroke:#a8420b;stroke-opacity:1}"
-	".fabric g .down{stroke:#dc1c4b;stroke-opacity:1;stroke-dasharray:6 4}</style>\n";
-
-/* The subnet manager's datagrams cross every cable, and would hide the programs' traffic. */
+/* The subnet manager's MADs cross every cable, and would hide the programs' traffic. */
 static bool is_idle(const struct drawing *drawing, const struct cables *cables)
 {
 	return cables->load <= drawing->peak_load / 20 && !cables->down;
@@ -72,13 +30,21 @@ static const char *load_class(const struct drawing *drawing, const struct cables
 	return cables->load > drawing->peak_load / 5 ? "medium" : "light";
 }
 
-static void write_cables(const struct cables *cables, FILE *out)
+static json_t *describe_cables(const struct cables *cables)
 {
-	fprintf(out, "%u cable%s", cables->count, cables->count == 1 ? "" : "s");
+	char down[32] = "", load[48] = "";
+
 	if (cables->down)
-		fprintf(out, ", %u down", cables->down);
+		(void)snprintf(down, sizeof(down), ", %u down", cables->down);
 	if (cables->load)
-		fprintf(out, ", up to %" PRIu64 " bytes", cables->load);
+		(void)snprintf(load, sizeof(load), ", up to %" PRIu64 " bytes", cables->load);
+	return json_sprintf("%u cable%s%s%s", cables->count, cables->count == 1 ? "" : "s", down,
+			    load);
+}
+
+static json_t *whole(double length)
+{
+	return json_sprintf("%.0f", length);
 }
 
 static double half_height(const struct box *box)
@@ -86,22 +52,20 @@ static double half_height(const struct box *box)
 	return (box->degrees < 0 ? BOX_WIDTH : BOX_HEIGHT) / 2;
 }
 
-static void write_tree_path(const struct box *a, const struct box *b, FILE *out)
+static json_t *tree_path(const struct box *a, const struct box *b)
 {
 	const struct box *upper = a->level > b->level ? a : b, *lower = upper == a ? b : a;
 	const double top = lower->y - half_height(lower);
 
 	if (a->level == b->level)
-		fprintf(out, "M%.0f %.0fQ%.0f %.0f %.0f %.0f", a->x, top, (a->x + b->x) / 2,
-			top - 40, b->x, top);
-	else
-		fprintf(out, "M%.0f %.0fL%.0f %.0f", upper->x, upper->y + half_height(upper),
-			lower->x, top);
+		return json_sprintf("M%.0f %.0fQ%.0f %.0f %.0f %.0f", a->x, top, (a->x + b->x) / 2,
+				    top - 40, b->x, top);
+	return json_sprintf("M%.0f %.0fL%.0f %.0f", upper->x, upper->y + half_height(upper),
+			    lower->x, top);
 }
 
 /* On a grid, a line that wraps around bows past the boxes. On a circle, lines bow inwards. */
-static void write_mesh_path(const struct drawing *drawing, const struct box *a, const struct box *b,
-			    FILE *out)
+static json_t *mesh_path(const struct drawing *drawing, const struct box *a, const struct box *b)
 {
 	const struct box *first = drawing->boxes;
 	const double centre_x = drawing->width / 2, centre_y = drawing->height / 2;
@@ -123,47 +87,63 @@ static void write_mesh_path(const struct drawing *drawing, const struct box *a, 
 	} else if (drawing->is_grid && fabs(ax - bx) < 1 && fabs(ay - by) > 3 * BOX_HEIGHT) {
 		x -= 1.25 * BOX_WIDTH;
 	}
-	fprintf(out, "M%.0f %.0fQ%.0f %.0f %.0f %.0f", ax, ay, x, y, bx, by);
+	return json_sprintf("M%.0f %.0fQ%.0f %.0f %.0f %.0f", ax, ay, x, y, bx, by);
 }
 
-static void write_line(const struct drawing *drawing, const struct line *line, FILE *out)
+static json_t *line_values(const struct drawing *drawing, const struct line *line)
 {
 	const struct box *a = &drawing->boxes[line->from], *b = &drawing->boxes[line->to];
+	const double stroke = 1 + log2(line->cables.count) / 3 + !is_idle(drawing, &line->cables);
 
-	fprintf(out, "<path class='%s' stroke-width='%.1f' d='", load_class(drawing, &line->cables),
-		1 + log2(line->cables.count) / 3 + !is_idle(drawing, &line->cables));
-	if (drawing->is_tree)
-		write_tree_path(a, b, out);
-	else
-		write_mesh_path(drawing, a, b, out);
-	fputs("'><title>", out);
-	write_cables(&line->cables, out);
-	fputs("</title></path>\n", out);
+	return json_pack("{ss so so so}", "load", load_class(drawing, &line->cables), "stroke",
+			 json_sprintf("%.1f", stroke), "path",
+			 drawing->is_tree ? tree_path(a, b) : mesh_path(drawing, a, b), "cables",
+			 describe_cables(&line->cables));
 }
 
-static void write_box(const struct drawing *drawing, const struct box *box, FILE *out)
+static const char *skip_characters(const char *text, size_t count)
 {
+	for (; count; count--)
+		text += character_at(text).length;
+	return text;
+}
+
+/* A label of more than `most` characters keeps its "start" and its "end", around an ellipsis. */
+static json_t *shorten(const char *label, size_t most)
+{
+	size_t count = 0;
+
+	for (const char *at = label; *at; at += character_at(at).length)
+		count++;
+	if (count <= most)
+		return json_pack("{ss}", "start", label);
+	return json_pack("{ss% ss}", "start", label,
+			 (size_t)(skip_characters(label, most / 2) - label), "end",
+			 skip_characters(label, count + 1 - (most - most / 2)));
+}
+
+static json_t *box_values(const struct drawing *drawing, const struct box *box)
+{
+	const bool is_several = box->switches > 1;
+	json_t *values = shorten(box->label, LABEL_CHARACTERS - (is_several ? 2 : 0));
 	char detail[BOX_DETAIL_SIZE];
 
-	fprintf(out, "<g transform='translate(%.0f %.0f) rotate(%.1f)'><title>", box->x, box->y,
-		box->degrees);
-	markup_text(out, box->label);
-	if (box->inner.count) {
-		fputs("\nWithin: ", out);
-		write_cables(&box->inner, out);
-	}
-	fprintf(out,
-		"</title><rect class='%s %s' stroke-width='%d' x='%g' y='%g' width='%g' "
-		"height='%g' rx='6'/><text y='-2'>",
-		box->switches ? "switch" : "host", load_class(drawing, &box->inner),
-		is_idle(drawing, &box->inner) ? 1 : 3, -BOX_WIDTH / 2, -BOX_HEIGHT / 2, BOX_WIDTH,
-		BOX_HEIGHT);
-	markup_short_text(out, box->label, LABEL_CHARACTERS - (box->switches > 1 ? 2 : 0));
-	fprintf(out, "%s</text><text class='detail' y='11'>%s</text></g>\n",
-		box->switches > 1 ? " &#8230;" : "", box_detail(box, detail));
+	json_object_update_new(
+		values, json_pack("{so so so so so so so}", "x", whole(box->x), "y", whole(box->y),
+				  "degrees", json_sprintf("%.1f", box->degrees), "left",
+				  whole(-BOX_WIDTH / 2), "top", whole(-BOX_HEIGHT / 2), "width",
+				  whole(BOX_WIDTH), "height", whole(BOX_HEIGHT)));
+	json_object_update_new(
+		values,
+		json_pack("{ss ss si ss sb ss so*}", "kind", box->switches ? "switch" : "host",
+			  "load", load_class(drawing, &box->inner), "stroke",
+			  is_idle(drawing, &box->inner) ? 1 : 3, "label", box->label, "several",
+			  is_several, "detail", box_detail(box, detail), "cables",
+			  box->inner.count ? describe_cables(&box->inner) : NULL));
+	return values;
 }
 
-static void write_pod(const struct drawing *drawing, uint32_t pod, FILE *out)
+static json_t *pod_values(const struct drawing *drawing, uint32_t pod)
 {
 	double left = drawing->width, right = 0, top = drawing->height, bottom = 0;
 
@@ -178,35 +158,35 @@ static void write_pod(const struct drawing *drawing, uint32_t pod, FILE *out)
 		top = MIN(top, box->y - half_height(box) - 8);
 		bottom = MAX(bottom, box->y + half_height(box) + 8);
 	}
-	fprintf(out, "<rect class='pod' x='%.0f' y='%.0f' width='%.0f' height='%.0f' rx='9'/>\n",
-		left, top, right - left, bottom - top);
+	return json_pack("{so so so so}", "x", whole(left), "y", whole(top), "width",
+			 whole(right - left), "height", whole(bottom - top));
 }
 
-void drawing_write_svg(const struct drawing *drawing, FILE *out)
+json_t *drawing_svg_values(const struct drawing *drawing)
 {
 	const double height = drawing->height + CAPTION_HEIGHT;
+	json_t *pods = json_array(), *lines = json_array(), *boxes = json_array();
 
-	fprintf(out,
-		"<svg xmlns='http://www.w3.org/2000/svg' class='fabric' role='img' "
-		"aria-label='Topology' width='%.0f' height='%.0f' viewBox='0 0 %.0f %.0f'>\n%s"
-		"<rect width='100%%' height='100%%' fill='#fff'/>\n",
-		drawing->width, height, drawing->width, height, style);
 	for (uint32_t pod = 0; pod < drawing->pod_count; pod++)
-		write_pod(drawing, pod, out);
-	fprintf(out, "<g%s>\n", drawing->line_count > CROWDED_LINES ? " class='crowded'" : "");
+		json_array_append_new(pods, pod_values(drawing, pod));
 	/* Lines with something to show lie on top. */
 	for (int idle = 1; idle >= 0; idle--)
 		for (uint32_t i = 0; i < drawing->line_count; i++)
 			if (is_idle(drawing, &drawing->lines[i].cables) == idle)
-				write_line(drawing, &drawing->lines[i], out);
-	fputs("</g>\n", out);
+				json_array_append_new(lines,
+						      line_values(drawing, &drawing->lines[i]));
 	for (uint32_t i = 0; i < drawing->box_count; i++)
-		write_box(drawing, &drawing->boxes[i], out);
-	fprintf(out,
-		"<text class='caption' x='%.0f' y='%.0f'>Switches: %u &#183; hosts: %u &#183; "
-		"cables: %u</text>\n</svg>\n",
-		drawing->width / 2, height - 14, drawing->switches, drawing->hosts,
-		drawing->cables);
+		json_array_append_new(boxes, box_values(drawing, &drawing->boxes[i]));
+	return json_pack("{so so so so so sb so so si si si}", "width", whole(drawing->width),
+			 "height", whole(height), "pods", pods, "lines", lines, "boxes", boxes,
+			 "crowded", drawing->line_count > CROWDED_LINES, "caption_x",
+			 whole(drawing->width / 2), "caption_y", whole(height - 14), "switches",
+			 drawing->switches, "hosts", drawing->hosts, "cables", drawing->cables);
+}
+
+void drawing_write_svg(const struct drawing *drawing, FILE *out)
+{
+	markup_write(out, "drawing.svg", drawing_svg_values(drawing));
 }
 
 static void write_dot_box(const struct drawing *drawing, uint32_t index, FILE *out)

@@ -7,79 +7,31 @@
 #include "cli/progress.h"
 
 #include "cli/command.h"
+#include "cli/markup.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define QPS_SHOWN 1000
 #define LINKS_SHOWN 100
 
-static const char head[] =
-	"<!DOCTYPE html>\n<html lang='en'><meta charset='utf-8'>\n"
-	"<meta http-equiv='Content-Security-Policy' "
-	"content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\n"
-	"<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
-	"<link rel='icon' href='data:,'><title>verbfab report</title>\n<style>\n"
-	"body{font:14px/1.45 system-ui,sans-serif;color:#17212f;background:#f3f5f8;"
-	"max-width:1400px;margin:0 auto;padding:16px 24px}\n"
-	"h1{font-size:22px}h2{font-size:16px;margin:0 0 10px}p{color:#556274;margin:8px 0 0}\n"
-	"section{background:#fff;border:1px solid #dde3ea;border-radius:10px;padding:16px 20px;"
-	"margin:16px 0}\n"
-	".fabric{display:block;margin:auto;max-width:100%;height:auto}\n"
-	".rows{max-height:420px;overflow:auto}table{border-collapse:collapse;width:100%}\n"
-	"th{position:sticky;top:0;background:#fff;color:#556274;font-size:12px}\n"
-	"td,th{text-align:left;vertical-align:top;padding:5px 12px 5px 0;"
-	"border-bottom:1px solid #e8ecf1}\n"
-	".bad,.error,.down{color:#dc1c4b}.warning{color:#a66a00}.fault{color:#6d43c9}\n"
-	".bar{height:10px;margin-top:5px;border-radius:3px;background:#ea7c1c;min-width:1px}\n"
-	".lanes{margin-bottom:12px}.lanes text{font-size:12px;fill:currentColor}"
-	".lanes circle{fill:currentColor;opacity:.7}.lanes line{stroke:#dde3ea}\n"
-	"tr:target{background:#fff6d9}\n</style>\n";
-
-static void open_table(const char *headings, FILE *out)
-{
-	fprintf(out, "<div class='rows'><table><thead><tr><th>%s<tbody>\n", headings);
-}
-
-static void close_table(FILE *out)
-{
-	fputs("</table></div>\n", out);
-}
-
-static void text_cell(const json_t *row, const char *key, FILE *out)
-{
-	fputs("<td>", out);
-	markup_text(out, output_text(row, key));
-}
-
-/* Such as "leaf-1 port 3". */
-static void place_cell(const json_t *row, const char *node, const char *word, const char *key,
-		       FILE *out)
-{
-	text_cell(row, node, out);
-	if (output_number(row, key))
-		fprintf(out, " %s %lld", word, output_number(row, key));
-}
-
-static void bytes_cell(long long bytes, FILE *out)
+static json_t *volume_values(long long bytes)
 {
 	char text[FORMAT_BYTES];
+	const char *space = strchr(format_amount(text, (double)bytes, " ", "B"), ' ');
 
-	fprintf(out, "<td title='%lld bytes'>%s", bytes,
-		format_amount(text, (double)bytes, "&nbsp;", "B"));
+	return json_pack("{sI ss% ss}", "bytes", (json_int_t)bytes, "amount", text,
+			 (size_t)(space - text), "unit", space + 1);
 }
 
-#define COUNT_HEADINGS "<th>Sent<th>Received<th>Errors<th>Retransmissions"
-
-static void count_cells(const json_t *row, FILE *out)
+/* Adds what counts.html needs to the row of a link or a queue pair. */
+static void add_volumes(json_t *row)
 {
-	const long long errors = output_number(row, "errors");
-
-	bytes_cell(output_number(row, "sent_bytes"), out);
-	bytes_cell(output_number(row, "received_bytes"), out);
-	fprintf(out, "<td%s>%lld<td>%lld", errors ? " class='bad'" : "", errors,
-		output_number(row, "retransmissions"));
+	json_object_set_new(row, "volumes",
+			    json_pack("[oo]", volume_values(output_number(row, "sent_bytes")),
+				      volume_values(output_number(row, "received_bytes"))));
 }
 
 static bool is_down(const json_t *link)
@@ -102,9 +54,9 @@ static int compare_links(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
-static void write_links(json_t *links, uint64_t peak_load, FILE *out)
+static void add_top_links(json_t *page, json_t *links, uint64_t peak_load)
 {
-	json_t *best[LINKS_SHOWN + 1], *link;
+	json_t *best[LINKS_SHOWN + 1], *link, *rows = json_array();
 	size_t index, count = 0;
 
 	json_array_foreach(links, index, link) {
@@ -115,62 +67,32 @@ static void write_links(json_t *links, uint64_t peak_load, FILE *out)
 		qsort(best, count + 1, sizeof(json_t *), compare_links);
 		count = MIN(count + 1, LINKS_SHOWN);
 	}
-	fputs("<section id='links'><h2>Link load</h2>\n", out);
-	if (count)
-		open_table("From<th>To<th>State" COUNT_HEADINGS "<th style='width:16%'>Load", out);
 	for (size_t i = 0; i < count; i++) {
-		fputs("<tr>", out);
-		place_cell(best[i], "node", "port", "port", out);
-		place_cell(best[i], "peer_node", "port", "peer_port", out);
-		fputs(is_down(best[i]) ? "<td class='down'>down" : "<td>up", out);
-		count_cells(best[i], out);
-		fprintf(out, "<td><div class='bar' style='width:%.0f%%'></div>\n",
-			100.0 * (double)network_link_load(best[i]) / (double)MAX(peak_load, 1));
+		const double share =
+			100.0 * (double)network_link_load(best[i]) / (double)MAX(peak_load, 1);
+
+		add_volumes(best[i]);
+		json_object_set_new(best[i], "down", json_boolean(is_down(best[i])));
+		json_object_set_new(best[i], "percent", json_sprintf("%.0f", share));
+		json_array_append(rows, best[i]);
 	}
-	if (count)
-		close_table(out);
-	fprintf(out,
-		"<p>%zu of %zu links: those that are down or had errors, then the busiest. "
-		"Idle ones are left out.</p></section>\n",
-		count, json_array_size(links));
+	json_object_update_new(page, json_pack("{so sI sI}", "top_links", rows, "top_link_count",
+					       (json_int_t)count, "link_count",
+					       (json_int_t)json_array_size(links)));
 }
 
-static void write_qp_rows(json_t *qps, FILE *out)
+/* Live queue pairs and ended ones share one table. */
+static void join_qps(json_t *page)
 {
-	json_t *qp;
+	json_t *qps = json_object_get(page, "qps"), *qp;
 	size_t index;
 
-	json_array_foreach(qps, index, qp) {
-		fputs("<tr>", out);
-		place_cell(qp, "node", "QP", "qpn", out);
-		fprintf(out, "<td>%lld", output_number(qp, "pid"));
-		text_cell(qp, "type", out);
-		text_cell(qp, "state", out);
-		fputs(json_object_get(qp, "ended") ? ", destroyed" : "", out);
-		place_cell(qp, "peer_node", "QP", "peer_qpn", out);
-		count_cells(qp, out);
-		fputc('\n', out);
-	}
-}
-
-static void write_qps(json_t *facts, FILE *out)
-{
-	json_t *live = json_object_get(facts, "qps"), *ended = json_object_get(facts, "ended_qps");
-	const long long left_out =
-		output_number(facts, "qps_left_out") + output_number(facts, "ended_qps_left_out");
-
-	fputs("<section id='qps'><h2>Queue pairs</h2>\n", out);
-	if (json_array_size(live) + json_array_size(ended)) {
-		open_table("Queue pair<th>Process<th>Type<th>State<th>Peer" COUNT_HEADINGS, out);
-		write_qp_rows(live, out);
-		write_qp_rows(ended, out);
-		close_table(out);
-	} else {
-		fputs("<p>No queue pair exists, and none has had traffic.</p>", out);
-	}
-	if (left_out)
-		fprintf(out, "<p>%lld more are left out.</p>", left_out);
-	fputs("</section>\n", out);
+	json_array_extend(qps, json_object_get(page, "ended_qps"));
+	json_array_foreach(qps, index, qp)
+		add_volumes(qp);
+	json_object_set_new(page, "qps_left_out",
+			    json_integer(output_number(page, "qps_left_out") +
+					 output_number(page, "ended_qps_left_out")));
 }
 
 static double time_of(const json_t *entry)
@@ -178,68 +100,35 @@ static double time_of(const json_t *entry)
 	return output_real(entry, "time");
 }
 
-static void write_time(const json_t *entry, FILE *out)
-{
-	char text[FORMAT_BYTES];
-
-	fputs(format_time_of_day(text, time_of(entry)), out);
-}
-
-/* A lane for each kind, with a mark for each entry that leads to its row. */
-static void write_lanes(json_t *log, FILE *out)
+/* The timeline has a lane for each kind, with a mark for each entry that leads to its row. */
+static void add_timeline(json_t *page)
 {
 	static const char *const kinds[] = { "fault", "error", "warning" };
-	const json_t *first = json_array_get(log, 0), *entry;
-	const json_t *last = json_array_get(log, json_array_size(log) - 1);
-	const double span = MAX(time_of(last) - time_of(first), 1e-3);
+	json_t *log = json_object_get(page, "log"), *lanes = json_array(), *entry;
+	const double start = time_of(json_array_get(log, 0));
+	const double span =
+		MAX(time_of(json_array_get(log, json_array_size(log) - 1)) - start, 1e-3);
+	char text[FORMAT_BYTES];
 	size_t index;
 
-	fputs("<svg class='lanes' width='100%' height='96' aria-label='Timeline'>\n", out);
+	json_array_foreach(log, index, entry)
+		json_object_update_new(
+			entry,
+			json_pack("{sI ss so}", "index", (json_int_t)index, "time_of_day",
+				  format_time_of_day(text, time_of(entry)), "x",
+				  json_sprintf("%.2f", 8 + 90 * (time_of(entry) - start) / span)));
 	for (size_t lane = 0; lane < ARRAY_SIZE(kinds); lane++) {
-		fprintf(out,
-			"<g class='%s' transform='translate(0 %zu)'><text y='4'>%ss</text>"
-			"<line x1='8%%' x2='98%%'/>\n",
-			kinds[lane], 12 + 24 * lane, kinds[lane]);
+		json_t *marks = json_array();
+
 		json_array_foreach(log, index, entry)
 			if (output_is(entry, "kind", kinds[lane]))
-				fprintf(out, "<a href='#e%zu'><circle cx='%.2f%%' r='6'/></a>\n",
-					index, 8 + 90 * (time_of(entry) - time_of(first)) / span);
-		fputs("</g>\n", out);
+				json_array_append(marks, entry);
+		json_array_append_new(lanes, json_pack("{ss si so}", "kind", kinds[lane], "y",
+						       12 + 24 * (int)lane, "marks", marks));
 	}
-	fputs("<text x='8%' y='88'>", out);
-	write_time(first, out);
-	fprintf(out, "</text><text x='98%%' y='88' text-anchor='end'>+%.3f s</text></svg>\n", span);
-}
-
-static void write_timeline(json_t *facts, FILE *out)
-{
-	const long long left_out = output_number(facts, "log_left_out");
-	json_t *log = json_object_get(facts, "log"), *entry;
-	size_t index;
-
-	fputs("<section id='timeline'><h2>Faults and errors</h2>\n", out);
-	if (!json_array_size(log)) {
-		fputs("<p>No fault fired, and nothing failed.</p></section>\n", out);
-		return;
-	}
-	write_lanes(log, out);
-	open_table("Time<th>Kind<th>Where<th>Process<th>What happened", out);
-	json_array_foreach(log, index, entry) {
-		fprintf(out, "<tr id='e%zu'><td>", index);
-		write_time(entry, out);
-		fputs("<td class='", out);
-		markup_text(out, output_text(entry, "kind"));
-		fputs("'>", out);
-		markup_text(out, output_text(entry, "kind"));
-		place_cell(entry, "node", "QP", "qpn", out);
-		fprintf(out, "<td>%.0lld", output_number(entry, "pid"));
-		text_cell(entry, "text", out);
-		fputc('\n', out);
-	}
-	close_table(out);
-	if (left_out)
-		fprintf(out, "<p>%lld older entries are left out.</p>", left_out);
-	fputs("</section>\n", out);
+	json_object_update_new(page, json_pack("{so ss so}", "lanes", lanes, "start",
+					       format_time_of_day(text, start), "span",
+					       json_sprintf("%.3f", span)));
 }
 
 /* A subnet's names are mostly GUIDs, while the drawing shows descriptions. */
@@ -264,7 +153,8 @@ static void describe_nodes_in_rows(json_t *facts)
 	json_decref(labels);
 }
 
-/* `facts` is the service's snapshot of traffic, with "log" and "log_left_out" added. */
+/* `facts` is the service's snapshot of traffic, with "log" and "log_left_out" added. It gains the
+ * other values of report.html. */
 static int page_write(json_t *facts, FILE *out, struct error *err)
 {
 	json_t *network = network_of_traffic(facts);
@@ -272,27 +162,17 @@ static int page_write(json_t *facts, FILE *out, struct error *err)
 	const int status = drawing_init(&drawing, network, err);
 
 	if (status == 0) {
-		fprintf(out, "%s<h1>Fabric ", head);
-		markup_text(out, output_text(facts, "fabric"));
-		fputs("</h1>\n<section id='topology'><h2>Topology</h2>\n", out);
-		drawing_write_svg(&drawing, out);
-		fputs("<p>Grey is under 5% of the busiest cable's load, yellow to brown is more, "
-		      "and dashed red is "
-		      "down. A box's border shows the cables within it. Point at either for more."
-		      "</p></section>\n",
-		      out);
+		json_object_set_new(facts, "drawing", drawing_svg_values(&drawing));
 		describe_nodes_in_rows(facts);
-		write_timeline(facts, out);
-		write_links(json_object_get(network, "links"), drawing.peak_load, out);
-		write_qps(facts, out);
-		fputs("</html>\n", out);
+		add_timeline(facts);
+		add_top_links(facts, json_object_get(network, "links"), drawing.peak_load);
+		join_qps(facts);
+		markup_write(out, "report.html", json_incref(facts));
 	}
 	drawing_destroy(&drawing);
 	json_decref(network);
 	return status;
 }
-
-#define QPS_SHOWN 1000
 
 int report_file_open(struct report_file *file, const char *path, struct error *err)
 {
