@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <uniconv.h>
 #include <unistd.h>
+#include <unistr.h>
 
 #define FIRST_READ_BYTES 65536
-#define MAX_GROWTH 3 /* a byte of any encoding takes at most so many in UTF-8 */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -44,59 +44,6 @@ static int read_all(struct text *text, int fd, size_t max_bytes)
 		if (count == 0 || (text->length >= 4 && memcmp(text->data, "\0\0\0", 4) == 0))
 			return 0;
 	}
-}
-
-/* Without a mark, the zeros around a first ASCII character tell. NULL for one byte each. */
-static const char *wide_encoding(const struct text *text)
-{
-	const uint8_t *start = (const uint8_t *)text->data;
-
-	if (text->length < 2)
-		return NULL;
-
-	const bool is_little = (start[0] == 0xff && start[1] == 0xfe) || (start[0] && !start[1]);
-
-	if (text->length >= 4 && is_little && !start[2] && !start[3])
-		return "UTF-32LE";
-	if (is_little)
-		return "UTF-16LE";
-	if (!start[0] && !start[1])
-		return "UTF-32BE";
-	return !start[0] || (start[0] == 0xfe && start[1] == 0xff) ? "UTF-16BE" : NULL;
-}
-
-/* A last character that is cut short is left out, so that the parser sees where the file ends. */
-static bool convert(struct text *text, const char *encoding)
-{
-	size_t in_left = text->length, out_left = MAX_GROWTH * text->length;
-	iconv_t converter = iconv_open("UTF-8", encoding);
-
-	if ((intptr_t)converter == -1)
-		return false;
-
-	char *converted = malloc(out_left + 1), *in = text->data, *out = converted;
-	const bool is_valid =
-		converted &&
-		(iconv(converter, &in, &in_left, &out, &out_left) != SIZE_MAX || errno == EINVAL);
-
-	iconv_close(converter);
-	if (!is_valid) {
-		free(converted);
-		return false;
-	}
-	free(text->data);
-	*out = '\0';
-	*text = (struct text){ converted, .length = (size_t)(out - converted) };
-	return true;
-}
-
-/* glibc's UTF-8 has codes past U+10FFFF, which JSON and XML refuse. */
-static bool convert_utf8(struct text *text)
-{
-	for (const uint8_t *at = (const uint8_t *)text->data; *at; at++)
-		if (at[0] > 0xf4 || (at[0] == 0xf4 && at[1] >= 0x90))
-			return false;
-	return convert(text, "UTF-8");
 }
 
 /* Most files need no work at all. */
@@ -139,17 +86,26 @@ static void normalize(struct text *text)
 	text->length = (size_t)(out - text->data);
 }
 
+/* libunistring tells UTF-8 from Latin-1 by itself, but UTF-16 has to be named to it. That begins
+ * with a byte-order mark, or with an ASCII character and a zero. */
 static bool decode(struct text *text)
 {
 	if (is_plain_ascii(text))
 		return true;
 
-	const char *wide = wide_encoding(text);
-	const bool converted = wide ? convert(text, wide)
-				    : convert_utf8(text) || convert(text, "WINDOWS-1252") ||
-					       convert(text, "ISO-8859-1");
+	const bool is_utf16 = has_prefix(text->data, "\xff\xfe") ||
+			      has_prefix(text->data, "\xfe\xff") ||
+			      (text->length > 1 && !text->data[1]);
+	size_t length = 0;
+	uint8_t *utf8 =
+		u8_conv_from_encoding(is_utf16 ? "UTF-16" : "autodetect_utf8", iconveh_error,
+				      text->data, text->length, NULL, NULL, &length);
+	char *terminated = utf8 && !u8_check(utf8, length) ? strndup((char *)utf8, length) : NULL;
 
-	if (!converted || strlen(text->data) != text->length)
+	free(utf8);
+	free(text->data);
+	*text = (struct text){ terminated, .length = length };
+	if (!terminated || strlen(terminated) != length)
 		return false;
 	normalize(text);
 	return true;

@@ -1,6 +1,6 @@
 #include "cli/markup.h"
 
-#include "base/printable.h"
+#include "base/error.h"
 #include "base/util.h"
 
 #include <assert.h>
@@ -38,7 +38,8 @@ static bool is_set(const json_t *value)
 
 static const char *fill(FILE *out, const char *at, const json_t *values);
 
-/* `at` is just inside a tag's braces. Returns what follows the tag, or the section that it opens. */
+/* `at` is just inside a tag's braces. Returns what follows the tag, or the section that it opens.
+ */
 static const char *fill_tag(FILE *out, const char *at, const json_t *values)
 {
 	const char *name = at + strspn(at, "?^#>"), *rest = strstr(at, "}}") + 2;
