@@ -123,7 +123,7 @@ class Hns(support.FabricTestCase):
     def test_only_binds_that_the_provider_itself_refuses_fail(self):
         log = run_suite(self.fabric, "hns_0", 1).stderr
         failed = set(re.findall(r"^(?:ERROR|FAIL): test_(\w+)", log, flags=re.MULTILINE))
-        self.assertLessEqual(failed, {"mw_type1", "invalidate_mw_type1"}, log)
+        self.assertEqual(failed, {"mw_type1", "invalidate_mw_type1"}, log)
         self.assertEqual(log.count("Failed to Bind MW. Errno: 22"), len(failed))
         passed = [test for test, skipped in skip_messages(log).items() if not skipped]
         self.assertGreaterEqual(len(passed), 80)

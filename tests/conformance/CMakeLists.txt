@@ -13,14 +13,16 @@ set(suite $<TARGET_FILE:verbfab-conformance> --quiet)
 function(add_conformance_test name)
   cmake_parse_arguments(PARSE_ARGV 1 given LONG "" "FABRIC;SUITE")
   set(gate "")
+  set(timeout_s 300)
   if(given_LONG)
     set(gate sh -c "test -n \"$VERBFAB_LONG_TESTS\" && exec \"$@\" || exit 77" long)
+    set(timeout_s 900)
   endif()
   add_test(NAME conformance.${name}
            COMMAND ${gate} ${PROJECT_BINARY_DIR}/bin/verbfab run --private ${given_FABRIC} --
                    ${suite} ${given_SUITE})
   set_tests_properties(conformance.${name} PROPERTIES
-                       LABELS conformance TIMEOUT 900 SKIP_RETURN_CODE 77)
+                       LABELS conformance TIMEOUT ${timeout_s} SKIP_RETURN_CODE 77)
 endfunction()
 
 add_conformance_test(default)
@@ -41,6 +43,8 @@ add_conformance_test(large_packet LONG FABRIC --path packet SUITE --large)
 # Checks the suite's own expectations against the kernel's driver, where the VM is at hand.
 add_test(NAME conformance.soft_roce
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-vm
-                 ${PROJECT_SOURCE_DIR}/../shared/reference/rxe-vm ${suite} --soft-roce)
+                 ${PROJECT_SOURCE_DIR}/../shared/reference/rxe-vm ${suite} --soft-roce
+         # The guest has an empty /tmp, but it sees the working directory wherever that is.
+         WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set_tests_properties(conformance.soft_roce PROPERTIES
                      LABELS conformance TIMEOUT 300 PROCESSORS 2 SKIP_RETURN_CODE 77)

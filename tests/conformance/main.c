@@ -2,6 +2,7 @@
 #include "departures.h"
 #include "harness/check.h"
 #include "harness/runner.h"
+#include "harness/wait.h"
 
 #include <err.h>
 #include <fnmatch.h>
@@ -30,8 +31,8 @@ static const char USAGE[] =
 	"  -q, --quiet          do not print the cases that pass\n"
 	"      --large          run the slow cases instead: resource limits, 2 GiB messages\n"
 	"      --lossy          for a link that loses packets: RC alone, with quick retries\n"
-	"      --soft-roce      skip the cases where Linux's rxe departs from the specification\n"
-	"      --hns            skip the cases that the hns provider on verbfab cannot meet\n"
+	"      --soft-roce      expect failure where Linux's rxe departs from the specification\n"
+	"      --hns            expect failure where the hns provider on verbfab does\n"
 	"      --timeout SECS   fail a case after this long (default 60; 600 with --large)\n"
 	"\n"
 	"Exit status: 0 if no case failed, 1 if one did, 2 for a mistake in the call.\n";
@@ -55,8 +56,7 @@ struct options {
 	const char *device_name;
 	struct target target;
 	bool list, quiet, large;
-	const char *(*departure)(const char *case_name);
-	const char *departing; /* the device, as a reason begins */
+	const struct known_device *known; /* NULL unless departures are expected */
 	int limit_s;
 	char **patterns;
 };
@@ -97,12 +97,10 @@ static void apply_option(struct options *options, int letter)
 		options->target.lossy = true;
 		break;
 	case 'S':
-		options->departure = soft_roce_departure;
-		options->departing = "Soft-RoCE ";
+		options->known = &SOFT_ROCE;
 		break;
 	case 'H':
-		options->departure = hns_departure;
-		options->departing = "hns ";
+		options->known = &HNS;
 		break;
 	case 'T':
 		options->limit_s = parse_number("--timeout", 1, DAY_S);
@@ -176,19 +174,36 @@ static void check_target(const struct options *options)
 		     result.reason);
 }
 
+static void check_departures(const struct known_device *known)
+{
+	const char *pattern = known ? departure_unused_pattern(known) : NULL;
+
+	if (pattern)
+		errx(EXIT_FAILURE, "no case matches \"%s\"; remove it from departures.c", pattern);
+}
+
 static enum outcome run_case(const struct options *options, const struct test_case *test)
 {
-	static const char *const LABELS[OUTCOMES] = { "pass", "FAIL", "skip" };
-	const char *departure = options->departure ? options->departure(test->name) : NULL;
-	struct result result = { SKIPPED, departure };
+	static const char *const LABELS[OUTCOMES] = { "pass", "FAIL", "skip", "xfail" };
+	const struct known_device *known = options->known;
+	const struct departure *departure = known ? departure_find(known, test->name) : NULL;
 
-	if (!departure)
-		result = runner_run(test, &options->target, options->limit_s);
-	if (result.outcome != PASSED)
-		printf("%s %s: %s%s\n", LABELS[result.outcome], test->name,
-		       departure ? options->departing : "", result.reason);
-	else if (!options->quiet)
-		printf("%s %s\n", LABELS[PASSED], test->name);
+	patience_ms = departure ? SHORT_PATIENCE_MS : PATIENCE_MS;
+	struct result result = runner_run(test, &options->target, options->limit_s);
+
+	if (departure && result.outcome == FAILED) {
+		result.outcome = FAILED_AS_EXPECTED;
+		printf("%s %s: %s %s (%s)\n", LABELS[result.outcome], test->name, known->name,
+		       departure->behaviour, result.reason);
+	} else if (departure && result.outcome == PASSED && departure->failure == FAILS_ALWAYS) {
+		result.outcome = FAILED;
+		printf("%s %s: it passed, but departures.c says that %s %s; correct that entry\n",
+		       LABELS[result.outcome], test->name, known->name, departure->behaviour);
+	} else if (result.outcome != PASSED) {
+		printf("%s %s: %s\n", LABELS[result.outcome], test->name, result.reason);
+	} else if (!options->quiet) {
+		printf("%s %s\n", LABELS[result.outcome], test->name);
+	}
 	fflush(stdout);
 	return result.outcome;
 }
@@ -206,12 +221,13 @@ int main(int argc, char **argv)
 			puts(test->name);
 		return EXIT_SUCCESS;
 	}
+	check_departures(options.known);
 	options.target.device = find_device(options.device_name);
 	runner_init();
 	check_target(&options);
 	for (; test; test = chosen(&options, test->next))
 		counts[run_case(&options, test)]++;
-	printf("%d passed, %d failed, %d skipped\n", counts[PASSED], counts[FAILED],
-	       counts[SKIPPED]);
+	printf("%d passed, %d failed, %d skipped, %d failed as expected\n", counts[PASSED],
+	       counts[FAILED], counts[SKIPPED], counts[FAILED_AS_EXPECTED]);
 	return counts[FAILED] ? EXIT_FAILURE : EXIT_SUCCESS;
 }

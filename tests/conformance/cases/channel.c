@@ -20,7 +20,7 @@ static void take_event(const struct side *side)
 	struct ibv_cq *cq = NULL;
 	void *context = NULL;
 
-	CHECK(readable_within(side->channel->fd, PATIENCE_MS));
+	CHECK(readable_within(side->channel->fd, patience_ms));
 	CHECK_OK(ibv_get_cq_event(side->channel, &cq, &context));
 	CHECK(cq == side->recv_cq && context == side);
 	ibv_ack_cq_events(cq, 1);
@@ -147,7 +147,7 @@ TEST(destroying_a_cq_withdraws_its_unread_events_only, ONCE)
 	sides_connect(&a, &b);
 	CHECK_OK(ibv_req_notify_cq(b.recv_cq, ANY));
 	EXPECT_DELIVERY(&a, &b);
-	CHECK(readable_within(b.channel->fd, PATIENCE_MS));
+	CHECK(readable_within(b.channel->fd, patience_ms));
 	EXPECT_DELIVERY(&f->a, &f->b);
 	CHECK_OK(ibv_destroy_qp(b.qp));
 	CHECK_OK(ibv_destroy_cq(b.recv_cq));

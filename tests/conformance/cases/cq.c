@@ -56,7 +56,7 @@ TEST(holds_as_many_completions_as_it_reports, ONCE)
 
 TEST(poll_returns_no_more_than_asked_for, ONCE)
 {
-	struct wait wait = wait_start(PATIENCE_MS);
+	struct wait wait = wait_start(patience_ms);
 	struct ibv_wc wcs[3];
 
 	pair_connect(f);
@@ -91,7 +91,7 @@ TEST(one_cq_can_serve_both_queues_of_both_ends, ALL_TYPES)
 
 static void start_poll(struct ibv_cq_ex *cq)
 {
-	struct wait wait = wait_start(PATIENCE_MS);
+	struct wait wait = wait_start(patience_ms);
 	struct ibv_poll_cq_attr attr = { 0 };
 
 	while (ibv_start_poll(cq, &attr) != 0)
@@ -193,7 +193,7 @@ TEST(overrun_is_fatal_to_the_qp, ONCE)
 TEST(overrun_cq_can_be_destroyed_with_its_event_unread, ONCE)
 {
 	overrun(f);
-	CHECK(readable_within(f->a.context->async_fd, PATIENCE_MS));
+	CHECK(readable_within(f->a.context->async_fd, patience_ms));
 	CHECK_OK(ibv_destroy_qp(f->a.qp));
 	CHECK_OK(ibv_destroy_cq(f->a.send_cq));
 	CHECK(!readable_within(f->a.context->async_fd, 0));
@@ -247,7 +247,7 @@ TEST(next_poll_gives_each_completion_once, ONCE)
 TEST(next_poll_may_be_repeated_until_more_comes, ONCE)
 {
 	struct ibv_cq_ex *cq = extended_send_cq(f, 8);
-	struct wait wait = wait_start(PATIENCE_MS);
+	struct wait wait = wait_start(patience_ms);
 
 	post_new(&f->a, IBV_WR_RDMA_WRITE, 1, 8);
 	start_poll(cq);

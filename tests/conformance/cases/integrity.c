@@ -28,7 +28,7 @@ static void transfer(struct fixture *f, enum ibv_wr_opcode opcode, uint32_t leng
 		post_recv(&f->b, 2, at.sink, opcode == IBV_WR_SEND ? length : 0);
 	post(&f->a, &request);
 	/* Long messages get more than the usual patience, at a rate that any device exceeds. */
-	struct wait wait = wait_start(PATIENCE_MS + (int)(length / MIB) * 100);
+	struct wait wait = wait_start(patience_ms + (int)(length / MIB) * 100);
 	struct ibv_wc wc;
 
 	while (ibv_poll_cq(f->a.send_cq, 1, &wc) == 0)

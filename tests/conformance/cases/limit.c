@@ -87,7 +87,7 @@ static int destroy_qp(void *qp)
 /* Tries for a while, because a dead process's objects may be released after it is reaped. */
 static void *make_patiently(const struct kind *kind, struct side *side)
 {
-	struct wait wait = wait_start(PATIENCE_MS);
+	struct wait wait = wait_start(patience_ms);
 	void *object = kind->make(side);
 
 	while (!object && wait_again(&wait))

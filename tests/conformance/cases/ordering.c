@@ -135,7 +135,7 @@ static void poll_last_bytes(struct fixture *f, const struct peer *parent)
 	for (uint32_t round = 1; round <= POLLED_ROUNDS; round++) {
 		uint32_t length = polled_length(round);
 		uint8_t *last = f->b.buffer + length - 1;
-		struct wait wait = wait_start(PATIENCE_MS);
+		struct wait wait = wait_start(patience_ms);
 
 		note("%u bytes", length);
 		memset(f->b.buffer, 0, length);

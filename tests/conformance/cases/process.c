@@ -154,7 +154,7 @@ static struct peer start_mortal(struct fixture *f, peer_body *body)
 /* The kernel may release a dead process's objects a little after it is reaped. */
 static void check_peer_is_gone(struct fixture *f)
 {
-	struct wait wait = wait_start(PATIENCE_MS);
+	struct wait wait = wait_start(patience_ms);
 	enum ibv_wc_status status = IBV_WC_SUCCESS;
 
 	while (status == IBV_WC_SUCCESS && wait_again(&wait)) {
@@ -249,7 +249,7 @@ TEST(forked_child_has_its_own_copy_of_registered_memory, ONCE)
 	pid_t pid = child_fork();
 
 	if (pid == 0) {
-		CHECK(readable_within(written[0], PATIENCE_MS));
+		CHECK(readable_within(written[0], patience_ms));
 		EXPECT_UNTOUCHED(&f->b, 0, BUFFER_SIZE);
 		memset(f->b.buffer, 0, BUFFER_SIZE);
 		_exit(EXIT_SUCCESS);
@@ -300,6 +300,6 @@ TEST(exec_releases_the_programs_objects, ONCE)
 	struct peer target = start_mortal(f, become_another_program);
 
 	peer_meet(&target);
-	CHECK(readable_within(target.socket, PATIENCE_MS)); /* exec closes it */
+	CHECK(readable_within(target.socket, patience_ms)); /* exec closes it */
 	check_peer_is_gone(f);
 }

@@ -60,7 +60,7 @@ static bool is_legal(enum ibv_qp_state from, enum ibv_qp_state to)
 
 static void start_in(struct side *side, enum ibv_qp_state state)
 {
-	struct wait wait = wait_start(PATIENCE_MS);
+	struct wait wait = wait_start(patience_ms);
 
 	side_open(side);
 	side->peer = side_address(side);

@@ -124,7 +124,7 @@ TEST(qp_can_be_destroyed_with_an_unread_event, ONCE)
 	pair_connect(f);
 	f->a.peer.rkey ^= 1;
 	post_new(&f->a, IBV_WR_RDMA_WRITE, 1, 8);
-	CHECK(readable_within(f->b.context->async_fd, PATIENCE_MS));
+	CHECK(readable_within(f->b.context->async_fd, patience_ms));
 	CHECK_OK(ibv_destroy_qp(f->b.qp));
 	CHECK(!readable_within(f->b.context->async_fd, 0));
 }

@@ -193,7 +193,7 @@ TEST(can_be_destroyed_with_an_unread_event, ONCE)
 	connect_with_srq(f, 2);
 	CHECK_OK(set_limit(f->b.srq, 2));
 	consume(f, 0, 1);
-	CHECK(readable_within(f->b.context->async_fd, PATIENCE_MS));
+	CHECK(readable_within(f->b.context->async_fd, patience_ms));
 	CHECK_OK(ibv_destroy_qp(f->b.qp));
 	CHECK_OK(ibv_destroy_srq(f->b.srq));
 	CHECK(!readable_within(f->b.context->async_fd, 0));

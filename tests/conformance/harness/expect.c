@@ -21,7 +21,7 @@ struct ibv_wc next_completion(struct place at, struct ibv_cq *cq)
 {
 	struct ibv_wc wc;
 
-	if (!poll_within(cq, PATIENCE_MS, &wc))
+	if (!poll_within(cq, patience_ms, &wc))
 		fail_at(at, "no completion came");
 	return wc;
 }
@@ -85,7 +85,7 @@ struct ibv_async_event expect_event(struct place at, const struct side *side,
 {
 	const char *other = "none";
 
-	while (readable_within(side->context->async_fd, PATIENCE_MS)) {
+	while (readable_within(side->context->async_fd, patience_ms)) {
 		struct ibv_async_event event;
 
 		CHECK_OK(ibv_get_async_event(side->context, &event));
@@ -99,7 +99,7 @@ struct ibv_async_event expect_event(struct place at, const struct side *side,
 
 void expect_state(struct place at, const struct side *side, enum ibv_qp_state state)
 {
-	struct wait wait = wait_start(PATIENCE_MS);
+	struct wait wait = wait_start(patience_ms);
 
 	while (qp_query(side).qp_state != state && wait_again(&wait))
 		continue;

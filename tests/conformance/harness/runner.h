@@ -8,6 +8,7 @@ enum outcome {
 	PASSED,
 	FAILED,
 	SKIPPED,
+	FAILED_AS_EXPECTED, /* Only the caller, which knows the departures, gives this. */
 	OUTCOMES
 };
 

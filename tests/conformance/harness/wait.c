@@ -10,6 +10,8 @@ enum {
 	NAP_US = 100
 };
 
+int patience_ms = PATIENCE_MS;
+
 int64_t now_ns(void)
 {
 	struct timespec now;

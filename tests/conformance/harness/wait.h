@@ -8,9 +8,14 @@ enum {
 	NS_PER_MS = 1000000,
 	/* How long something that must happen may take; generous, for busy machines. */
 	PATIENCE_MS = 10000,
+	/* The same in a case that is expected to fail, which would wait all that time. */
+	SHORT_PATIENCE_MS = 1000,
 	/* How long to watch for something that must not happen. */
 	QUIET_MS = 15,
 };
+
+/* The patience of the case that is running. */
+extern int patience_ms;
 
 struct wait {
 	int64_t start_ns, limit_ns;
