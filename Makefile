@@ -28,6 +28,8 @@ PYTHON ?= /usr/bin/python3
 RXE_VM := ../shared/reference/rxe-vm
 
 export VERBFAB_BUILD := $(abspath $(BUILD))
+# Debian puts the InfiniBand tools where an ordinary user's search path does not look.
+export PATH := $(PATH):/usr/sbin:/sbin
 MAKEFLAGS += --no-print-directory
 
 # CMake refuses to change the generator of a folder that it has configured.
@@ -64,6 +66,7 @@ test-programs: configure-tests
 
 test: test-programs
 	@$(CTEST) $(if $(TESTS),-R '$(TESTS)')
+	@sed -n '/^Allowed failure/p' $(BUILD)/Testing/Temporary/LastTest.log
 
 test-long: export VERBFAB_LONG_TESTS := 1
 test-long: test

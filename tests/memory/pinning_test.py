@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 
 import support
+from support.runner import not_installed
 from support.sandbox import compile_program
 
 LIMIT = 1 << 20
@@ -24,7 +25,7 @@ class PinnedRegionsTest(unittest.TestCase):
         )
 
     def library(self, name):
-        return ctypes.util.find_library(name) or self.skipTest(f"lib{name} is not installed")
+        return ctypes.util.find_library(name) or not_installed(f"lib{name}")
 
     def test_each_adapter_path_and_memory_mode(self):
         for adapter in ("rxe", "hns"):

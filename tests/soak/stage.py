@@ -10,11 +10,12 @@ from pathlib import Path
 
 import support
 from support.process import Environment, Word
-from support.runner import EXIT_SKIPPED
+from support.runner import EXIT_SKIPPED, IS_LONG_RUN
 from support.sandbox import SandboxTest
 
 # `make soak` sets these.
 KILLS = int(os.environ.get("VERBFAB_SOAK_KILLS", "0"))
+TIMEOUT_S = 7200 if IS_LONG_RUN else 300
 SEED = int(os.environ.get("VERBFAB_SOAK_SEED", "1"))
 
 HNS = ("--adapter", "hns")
@@ -131,7 +132,7 @@ class Stage(SandboxTest):
         before = self.holdings()
         programs = (support.product(), support.program(self.actor))
         command: list[Word] = [support.program("soak"), scene, count, SEED, *programs, *places]
-        result = self.verbfab("run", "--", *command, env=self.actor_settings, timeout=7200)
+        result = self.verbfab("run", "--", *command, env=self.actor_settings, timeout=TIMEOUT_S)
         if result.returncode == EXIT_SKIPPED:
             self.skipTest(result.stderr.strip())
         self.assertEqual(result.check().stderr, "")

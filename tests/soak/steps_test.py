@@ -1,4 +1,4 @@
-"""A poster is single-stepped, and killed or stopped at each change that it makes to shared state."""
+"""A poster is single-stepped, and killed or stopped at each change it makes to shared state."""
 
 import re
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from .namespace import INTERFACE, IPV4, Namespace, address_commands, namespace
 from .process import Process, Word, run, wait_until
-from .runner import require, require_shared
+from .runner import IS_LONG_RUN, require_shared
 from .workspace import IS_ROOT, scratch_dir
 
 HOST_SIDE, GUEST_SIDE = 0, 1
 MTU = 1500
 BOOT_TIMEOUT_S = 280
-LIFETIME_S = 3600
+LIFETIME_S = 3600 if IS_LONG_RUN else 600
 END_WITH_PARENT = ("setpriv", "--pdeathsig", "TERM")
 
 
@@ -45,7 +45,8 @@ def _require_emulator() -> Path:
     launcher = require_shared("reference/rxe-vm")
     if platform.machine() != "x86_64":
         raise unittest.SkipTest("the guest runs this machine's programs, and is x86-64")
-    require("qemu-system-x86_64")
+    if not shutil.which("qemu-system-x86_64"):
+        raise unittest.SkipTest("QEMU is missing; `make test` installs it")
     if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
         raise unittest.SkipTest("/dev/net/tun is absent or closed to this user")
     return launcher

@@ -7,6 +7,7 @@ import sys
 import unittest
 from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 from .fabric import Fabric
 from .process import Word
@@ -14,8 +15,10 @@ from .workspace import SOURCE
 
 EXIT_SKIPPED = 77
 
+IS_LONG_RUN = bool(os.environ.get("VERBFAB_LONG_TESTS"))
+
 # A decorator for a test or a class that only `make test-long` has the time for.
-long = unittest.skipUnless(os.environ.get("VERBFAB_LONG_TESTS"), "left to `make test-long`")
+long = unittest.skipUnless(IS_LONG_RUN, "left to `make test-long`")
 
 PACKET_PATH = ("--path", "packet")
 LOSSY_LINKS = ("--fault", "drop rate=0.02", "--seed", "1")
@@ -51,11 +54,18 @@ class FabricTestCase(unittest.TestCase):
         cls.addClassCleanup(cls.fabric.__exit__)
 
 
+def not_installed(what: str) -> NoReturn:
+    """Skip the test. In CI it fails instead, since CI has installed what the tests use."""
+    if os.environ.get("VERBFAB_REQUIRE_CLIENTS"):
+        raise AssertionError(f"not installed: {what}; name its package in scripts/packages.txt")
+    raise unittest.SkipTest(f"not installed: {what}")
+
+
 def require(*programs: str) -> None:
-    """Skip the test unless these programs are installed."""
+    """The test needs these programs; see `not_installed`."""
     missing = [name for name in programs if not shutil.which(name)]
     if missing:
-        raise unittest.SkipTest(f"not installed: {', '.join(missing)}")
+        not_installed(", ".join(missing))
 
 
 def require_shared(relative: str) -> Path:
