@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 import support
-from support.rdma_cm import node_address, run_cm_pair
+from support.rdma_cm import rping
 from support.sandbox import SandboxTest
 
 PREAMBLE_BYTES = 24
@@ -43,8 +43,7 @@ class Dissection(unittest.TestCase):
                     exchange(fabric, *command, gid=("-g", gid))
             exchange(fabric, "ib_read_lat", "-F", "-n", 5, "-s", 10000, gid=("-x", 1))
             exchange(fabric, "ib_atomic_lat", "-F", "-n", 5, gid=("-x", 1))
-            rping = ["rping", "-V", "-C", 2, "-a", node_address(fabric, "a")]
-            run_cm_pair(fabric, [*rping, "-s"], [*rping, "-c"])
+            rping(fabric, count=2)
 
         fields = ["infiniband.bth.opcode", "eth.type", "infiniband.mad.attributeid"]
         fields += ["_ws.malformed", "_ws.expert.message"]
@@ -97,7 +96,7 @@ class Files(SandboxTest):
             self.assertGreaterEqual(growing, 20)
             other = self.verbfab("run", "--private", "--capture", self.file, "--", "true")
             self.assertIn("another fabric", other.stderr)
-            self.assertEqual(run.wait().stderr, "")
+            self.assertEqual(run.wait().check().stderr, "")
             complete = self.file.read_bytes()
             self.assertGreaterEqual(count_packets(complete), growing)
             pingpong(fabric)
@@ -129,7 +128,7 @@ class Files(SandboxTest):
         with support.Fabric() as fabric:
             run = self.capturing(fabric, self.file)
             pingpong(fabric, count=100)
-            self.assertEqual(run.wait().stderr, "")
+            self.assertEqual(run.wait().check().stderr, "")
             self.assertGreaterEqual(count_packets(reader.read()), 200)
 
     def test_a_reader_that_stalls_or_leaves_stops_the_capture_alone(self):

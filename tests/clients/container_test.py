@@ -9,7 +9,7 @@ from support.container import ContainedFabric, container
 from support.mpi import OVER_UCX, mpirun, verdicts
 from support.perftest import parse_report
 from support.process import run_pair
-from support.rdma_cm import has_listener
+from support.rdma_cm import has_listener, rping
 
 
 class Contained(support.FabricTestCase):
@@ -50,9 +50,8 @@ class Contained(support.FabricTestCase):
         self.assertEqual([row.iterations for row in parse_report(result)], [20])
 
     def rping(self, program):
-        common = [program, "-V", "-C", 5, "-S", 60_000, "-a", self.address]
-        result = self.meet([*common, "-s"], [*common, "-c", "-v"])
-        self.assertEqual(result.stdout.count("ping data"), 5)
+        support.require(program)
+        rping(self.fabric, "-S", 60_000, count=5, address=self.address, program=program)
 
     def test_doctor_only_warns_of_the_slower_copies(self):
         result = support.run(*self.place.command(support.product(), "doctor", "--json")).check()

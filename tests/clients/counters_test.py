@@ -55,7 +55,7 @@ class Counters(unittest.TestCase):
         atomic = HEADERS + 28 + ACK + 8
         self.expect_traffic(3 + 4 + 2, write + read + atomic)
         self.expect_traffic(3 + 4 + 2, write + read + atomic)
-        holder.wait()
+        holder.wait().check()
         self.expect_traffic(3 + 4 + 2, write + read + atomic)
 
     def test_an_idle_queue_pair_counts_again_when_it_wakes(self):

@@ -3,7 +3,7 @@
 import unittest
 
 import support
-from support.rdma_cm import run_cm_pair
+from support.rdma_cm import rping
 
 LAYOUT = ("--devices", "2", "--ports", "2", "--device-name", "mlx5_0", "--gids", "pairs,vlan=100")
 
@@ -43,8 +43,7 @@ class Machines(unittest.TestCase):
             addresses = [gid.removeprefix("::ffff:") for gid in gids if not gid.startswith("fe80")]
             self.assertEqual(len(addresses), 4)
             for address in sorted(addresses):
-                rping = ("rping", "-C", 3, "-a", address)
-                run_cm_pair(fabric, (*rping, "-s"), (*rping, "-c"))
+                rping(fabric, address=address)
 
     def test_mistakes_are_refused(self):
         for options in (("--limit", "max_qp=65537"), ("--devices", "2", "--link-layer", "ib")):

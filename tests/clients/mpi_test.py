@@ -4,7 +4,7 @@ import os
 
 import support
 from support.middleware import MIB, MiddlewareCase, ucx_settings
-from support.mpi import OVER_LIBFABRIC, OVER_UCX, PARTS, mpirun, verdicts
+from support.mpi import OVER_LIBFABRIC, OVER_UCX, PARTS, check_job, mpirun, verdicts
 
 NODES = ("a", "b", "c", "d")
 RANKS_PER_NODE = 2
@@ -25,8 +25,8 @@ class OpenMpi(MiddlewareCase):
         least = ranks_per_node * (ranks - ranks_per_node) * MIB
         env = ucx_settings(self.fabric, NODES[0])
         with self.expect_traffic(dict.fromkeys(NODES, least)):
-            result = support.run(*command[:-1], env=env, timeout=TIMEOUT_S).check()
-        self.assertEqual(result.stdout.splitlines(), verdicts(parts, ranks), result)
+            result = support.run(*command[:-1], env=env, timeout=TIMEOUT_S)
+        self.assertEqual(check_job(result, parameters), verdicts(parts, ranks), result)
 
     def test_over_ucx(self):
         self.complete(OVER_UCX)

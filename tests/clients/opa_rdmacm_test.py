@@ -4,7 +4,7 @@ import re
 
 import support
 from support.perftest import parse_report
-from support.rdma_cm import node_address, run_cm_pair
+from support.rdma_cm import node_address, rping, run_cm_pair
 from support.subnet import OnSubnet
 
 OPA = ("--link-layer", "opa")
@@ -20,9 +20,7 @@ class Connections:
         cls.address = node_address(cls.fabric, "a")
 
     def test_rping(self):
-        common = ["rping", "-V", "-C", 3, "-S", 9000, "-a", self.address]
-        _, client = run_cm_pair(self.fabric, [*common, "-s"], [*common, "-c", "-v"])
-        self.assertEqual(client.stdout.count("ping data"), 3)
+        rping(self.fabric, "-S", 9000)
 
     def test_udaddy(self):
         for side in run_cm_pair(self.fabric, ["udaddy"], ["udaddy", "-s", self.address]):

@@ -7,7 +7,7 @@ import signal
 
 import support
 from support.perftest import parse_report
-from support.rdma_cm import node_address, run_cm_pair, run_cmtime, serving
+from support.rdma_cm import node_address, rping, run_cm_pair, run_cmtime, serving
 from support.subnet import OnSubnet
 
 GROUP = "239.1.2.3"
@@ -31,9 +31,7 @@ class RdmaCmCase(support.FabricTestCase):
 class Addresses(RdmaCmCase):
     def ping(self, bound, called, nodes=("a", "b")):
         with self.subTest(bound=bound, called=called, nodes=nodes):
-            common = ["rping", "-V", "-C", 3]
-            server, client = [*common, "-s", "-a", bound], [*common, "-c", "-v", "-a", called]
-            self.assertEqual(self.pair(server, client, nodes)[1].stdout.count("ping data"), 3)
+            rping(self.fabric, nodes=nodes, address=called, bound=bound)
 
     def test_a_nodes_address_reaches_its_listener_on_any_local_address(self):
         for bound in ("0.0.0.0", "::", "127.0.0.1", self.address):

@@ -5,7 +5,7 @@ import unittest
 import support
 from support.fabric import verbfab
 from support.perftest import run_perftest
-from support.rdma_cm import node_address, run_cm_pair
+from support.rdma_cm import rping
 from support.subnet import Subnet
 
 PORT = "/sys/class/infiniband/rxe0/ports/1"
@@ -35,10 +35,6 @@ class OnRoce(unittest.TestCase):
     def add(self, rule):
         self.fabric.query("fault", "add", rule)
 
-    def rping(self):
-        both = ["-V", "-C", 1, "-a", node_address(self.fabric, "a")]
-        run_cm_pair(self.fabric, ["rping", "-s", *both], ["rping", "-c", *both])
-
     def test_a_link_is_up_only_when_nothing_holds_it(self):
         self.add(f"dead node={self.b}")
         wait_for_state(self.fabric, "b", "DOWN")
@@ -65,7 +61,7 @@ class OnRoce(unittest.TestCase):
     def test_a_partition_loses_one_direction(self):
         self.add(f"partition from={self.a} to={self.b} opcode=write nth=1")
         self.add(f"partition from={self.b} to={self.a} opcode=write")
-        self.rping()
+        rping(self.fabric, count=1)
         self.assertEqual([rule["fired"] for rule in rules(self.fabric)], [1, 0])
 
     def test_a_cap_paces_and_loses_nothing(self):
@@ -79,7 +75,7 @@ class OnRoce(unittest.TestCase):
     def test_datagrams_are_picked_by_class_and_attribute(self):
         for rule in ("class=cm attribute=rep", "attribute=0x10,RTU", "class=perf,0x30"):
             self.add(f"delay time=5ms {rule}")
-        self.rping()
+        rping(self.fabric, count=1)
         self.assertEqual([rule["fired"] for rule in rules(self.fabric)], [1, 2, 0])
 
     def test_mistakes_are_refused(self):

@@ -5,7 +5,7 @@ import re
 import unittest
 
 import support
-from support.rdma_cm import node_address, run_cm_pair, serving
+from support.rdma_cm import node_address, rping, serving
 from support.sandbox import SandboxTest
 
 
@@ -60,7 +60,7 @@ class Commands(SandboxTest):
         options = ("--fault", "drop", "--fault", "corrupt")
         first, _ = self.hold(*options)
         second, _ = self.hold(*options)
-        first.wait()
+        first.wait().check()
         self.assertEqual(self.states(), [("corrupt", "active"), ("drop", "active")])
         second.stop()
         ended = [("corrupt", "active"), ("drop", "ended")]
@@ -78,8 +78,7 @@ class Traffic(unittest.TestCase):
         actions = ("drop", "delay time=1ms", "reorder", "duplicate", "corrupt")
         rules = [f"{action} nth={nth} opcode=write" for nth, action in enumerate(actions, 2)]
         with support.Fabric(*(f"--fault={rule}" for rule in rules)) as fabric:
-            both = ["-V", "-C", 3, "-S", 60000, "-a", node_address(fabric, "a")]
-            run_cm_pair(fabric, ["rping", "-s", *both], ["rping", "-c", *both])
+            rping(fabric, "-S", 60000)
             self.assertEqual([r["fired"] for r in fabric.query("fault", "list")["rules"]], [1] * 5)
             errors = "/sys/class/infiniband/rxe0/ports/1/counters/port_rcv_errors"
             self.assertEqual(fabric.run("cat", errors, node="b").stdout, "1\n")
@@ -117,7 +116,7 @@ class Traffic(unittest.TestCase):
             with support.Process(*lender, "sh", "-c", "echo ready; exec cat") as holder:
                 holder.wait_for_output("ready")
                 fabric.run_pair(server, [*server, "127.0.0.1"], port)
-                holder.wait()
+                holder.wait().check()
             return [rule["fired"] for rule in fabric.query("fault", "list")["rules"]]
 
         with support.Fabric() as fabric:

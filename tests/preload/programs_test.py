@@ -61,7 +61,8 @@ class WarningsTest(SandboxTest):
         self.assert_fails(self.verbfab("run", program), 5, cause, "will not see verbfab's devices")
 
     def test_an_ordinary_program_gets_no_warning(self):
-        self.assertEqual(self.verbfab("run", compile_program(PLAIN)).stderr, "")
+        result = self.verbfab("run", compile_program(PLAIN))
+        self.assertEqual((result.returncode, result.stderr), (5, ""))
 
     def test_a_static_program_is_named_and_still_runs(self):
         for flag in ("-static", "-static-pie"):

@@ -6,7 +6,7 @@ import time
 import unittest
 
 import support
-from support.rdma_cm import node_address, run_cm_pair
+from support.rdma_cm import rping
 from support.subnet import Builtin, Subnet
 
 PAIR = 'Hca 1 "a"\n[1] "b"[1]\n\nHca 1 "b"\n[1] "a"[1]\n'
@@ -178,9 +178,7 @@ class OmniPath(ManagerTest):
 
     def assert_paths_work(self, subnet):
         """Resolving a route takes the administrator, and so the tables to and from it."""
-        address = node_address(subnet, "a")
-        ping = ["rping", "-C", 3, "-a", address, "-p", support.free_port()]
-        run_cm_pair(subnet, [*ping, "-s"], [*ping, "-c"])
+        rping(subnet, "-p", support.free_port())
 
     def test_every_kind_of_fabric_comes_up_with_lids_from_the_first_on(self):
         for topology in ("ring:3", "torus:3,3", "fat-tree:4,3", saved(PAIR)):

@@ -5,7 +5,7 @@ import re
 import unittest
 
 import support
-from support.rdma_cm import node_address, run_cm_pair, serving
+from support.rdma_cm import node_address, rping, serving
 from support.subnet import OnSubnet, OpenSM, Subnet
 
 ENGINES = ("minhop", "updn", "ftree")
@@ -20,12 +20,6 @@ DEFAULT_PARTITION = "Default=0x7fff, ipoib : ALL=full;\n"
 PARTITIONS = DEFAULT_PARTITION + "blue=0x10, ipoib : ALL=full;\n"
 QOS = "qos TRUE\nqos_max_vls 4\nqos_sl2vl 0,1,2,3,0,1,2,3,0,1,2,3,0,1,2,3\n"
 GROUP, GROUP_MGID = "239.1.2.3", "ff12:4001:ffff::f01:203"
-
-
-def ping(subnet, server="a", client="b"):
-    common = ["rping", "-V", "-C", 2, "-a", node_address(subnet, server)]
-    _, result = run_cm_pair(subnet, [*common, "-s"], [*common, "-c", "-v"], (server, client))
-    return result.stdout.count("ping data")
 
 
 def saquery(subnet, *arguments):
@@ -49,7 +43,7 @@ class BringUp(unittest.TestCase):
             self.assertEqual(saquery(subnet, "SWIR").count("SwitchInfoRecord"), counts["switches"])
             self.assertEqual(subnet.read_port("a", "state"), "4: ACTIVE")
             self.assertEqual(subnet.read_port("a", "pkeys/1"), "0x8010")
-            self.assertEqual(ping(subnet, client=subnet.hosts[0]), 2)
+            rping(subnet, count=2, nodes=("a", subnet.hosts[0]))
 
     def test_a_sample_of_shapes(self):
         self.bring_up("ring:3", "updn")
@@ -180,7 +174,7 @@ class Partitions(unittest.TestCase):
             return subnet.run(*command, "127.0.0.1", node=client)
 
     def check(self, subnet):
-        self.assertEqual(ping(subnet), 2)
+        rping(subnet, count=2)
         self.pingpong(subnet, "b").check()
         self.assertIn("retry counter exceeded", self.pingpong(subnet, "c").stderr)
         with serving(subnet, "rping", "-s", node="a"):

@@ -4,7 +4,7 @@ import unittest
 
 import support
 from support.perftest import run_perftest
-from support.rdma_cm import node_address, run_cm_pair
+from support.rdma_cm import rping
 from support.subnet import Builtin, OnSubnet, Subnet
 
 OPA = ("--link-layer", "opa")
@@ -56,9 +56,7 @@ class Direct(OnSubnet):
 
     def test_rping(self):
         support.require("rping")
-        common = ["rping", "-V", "-v", "-C", 5, "-S", 2000, "-a", node_address(self.fabric, "a")]
-        _, client = run_cm_pair(self.fabric, [*common, "-s"], [*common, "-c"])
-        self.assertEqual(client.stdout.count("ping data"), 5)
+        rping(self.fabric, "-S", 2000, count=5)
 
 
 @support.sample("test_pingpongs")

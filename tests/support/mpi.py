@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from .process import Word
+from .process import Result, StockRace, Word
 
 PARTS = ("point-to-point", "collectives", "one-sided")
 
@@ -15,6 +15,11 @@ OVER_LIBFABRIC = {
     "mtl_ofi_provider_include": "verbs;ofi_rxm",
 }
 
+RXM_RACE = StockRace(
+    "libfabric's rxm freed an endpoint in MPI_Finalize, then posted to it for a receive in its CQ",
+    r"Segmentation fault(.*\n){4}(.*/libfabric\.so.*\n)+.*\(ompi_mtl_ofi_finalize\+",
+)
+
 
 def mpirun(parameters: Mapping[str, Word]) -> list[Word]:
     """The command line, up to the ranks."""
@@ -22,6 +27,12 @@ def mpirun(parameters: Mapping[str, Word]) -> list[Word]:
     for name, value in [("btl", "self"), *parameters.items()]:
         command += ["--mca", name, value]
     return command
+
+
+def check_job(result: Result, parameters: Mapping[str, Word]) -> list[str]:
+    """The lines that the job printed. Only one over libfabric may have lost rxm's race."""
+    over_libfabric = parameters.get("mtl") == OVER_LIBFABRIC["mtl"]
+    return result.check(RXM_RACE if over_libfabric else None).stdout.splitlines()
 
 
 def verdicts(parts: Sequence[str], ranks: int) -> list[str]:

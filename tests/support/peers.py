@@ -8,6 +8,7 @@ from .namespace import FAR_IPV4, FAR_IPV6, IPV4, IPV6
 from .network import free_port
 from .perftest import parse_report
 from .process import Result, Word, run_pair
+from .rdma_cm import run_rping_pair
 
 TIMEOUT_S = 120
 VERBS = ("send", "write", "read", "atomic")
@@ -45,15 +46,9 @@ def meet(
 
 class PeersCase(unittest.TestCase):
     def rping(self, server: Peer, client: Peer, count: int = 20) -> None:
-        common: list[Word] = ["rping", "-V", "-C", count, "-S", 5000]
-        common += ["-a", server.address, "-p", free_port()]
-        _, result = run_pair(
-            server.command(*common, "-s"),
-            client.command(*common, "-c", "-v"),
-            server.has_cm_listener,
-            timeout=TIMEOUT_S,
-        )
-        self.assertEqual(result.stdout.count("ping data"), count)
+        command: list[Word] = ["rping", "-S", 5000, "-a", server.address, "-p", free_port()]
+        sides = server.command(*command), client.command(*command)
+        run_rping_pair(*sides, server.has_cm_listener, count, TIMEOUT_S)
 
     def pingpong(self, server: Peer, client: Peer, transport: str, count: int = 100) -> None:
         size = 1024 if transport == "ud" else 9001

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import re
 import select
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -13,7 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
-from .stock_races import lost_a_race_at_its_end
 from .workspace import IS_ROOT, NOBODY, home, thread_sanitizer
 
 Word = str | int | Path
@@ -30,6 +31,14 @@ class CommandFailed(AssertionError):
 
 
 @dataclass(frozen=True)
+class StockRace:
+    """A race that fails a stock client as it ends, on hardware too, after its work is done."""
+
+    description: str
+    stderr: str  # a regular expression for what the client says when it has lost the race
+
+
+@dataclass(frozen=True)
 class Result:
     args: list[str]
     returncode: int
@@ -39,9 +48,16 @@ class Result:
     def __str__(self) -> str:
         return f"$ {shlex.join(self.args)}\n{self.stdout}{self.stderr}[status {self.returncode}]"
 
-    def check(self) -> "Result":
-        if self.returncode != 0 and not lost_a_race_at_its_end(self.args, self.stderr):
+    def check(self, allowing: StockRace | None = None) -> "Result":
+        """A test that allows a race must itself check that the client's work was done."""
+        if self.returncode == 0:
+            return self
+        if not allowing or not re.search(allowing.stderr, self.stderr):
             raise CommandFailed(f"the command failed:\n{self}")
+        # The Makefile repeats this line after CTest, which hides the output of a test that passes.
+        script = Path(sys.argv[0]).name
+        print(f"\nAllowed failure in {script}: {allowing.description}", file=sys.stderr)
+        print(self.stderr, file=sys.stderr)
         return self
 
 
@@ -183,12 +199,13 @@ def run_pair(
     is_ready: Callable[[], object],
     env: Environment | None = None,
     timeout: float = TIMEOUT_S,
+    allowing: StockRace | None = None,
 ) -> tuple[Result, Result]:
     """Run a server, then its client once it is ready. Both must succeed."""
     with Process(*server, env=env) as serving:
         serving.wait_for(is_ready, "the server was ready")
         try:
-            client_result = run(*client, env=env, timeout=timeout).check()
+            client_result = run(*client, env=env, timeout=timeout).check(allowing)
         except CommandFailed as failure:
             raise CommandFailed(f"{failure}\nits server:\n{serving.stop()}") from None
-        return serving.wait(timeout).check(), client_result
+        return serving.wait(timeout).check(allowing), client_result

@@ -2,11 +2,16 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from .fabric import Fabric
 from .middleware import describe_node
-from .process import CommandFailed, Process, Result, Word, run_pair
+from .process import TIMEOUT_S, CommandFailed, Process, Result, StockRace, Word, run_pair
+
+RPING_RACE = StockRace(
+    "an old rping closed its event channel under its own event thread",
+    r"rdma_get_cm_event: Bad file descriptor\n\Z",
+)
 
 
 def node_address(fabric: Fabric, node: str) -> str:
@@ -29,6 +34,40 @@ def run_cm_pair(
         fabric.command(*server, node=nodes[0]),
         fabric.command(*client, node=nodes[1]),
         lambda: has_listener(fabric, nodes[0]),
+    )
+
+
+def run_rping_pair(
+    server: Sequence[Word],
+    client: Sequence[Word],
+    is_ready: Callable[[], object],
+    count: int,
+    timeout: float = TIMEOUT_S,
+) -> None:
+    """Run two rping command lines. Every ping must come back, with the right data."""
+    common: list[Word] = ["-V", "-C", count]
+    sides: list[list[Word]] = [[*server, *common, "-s"], [*client, *common, "-c", "-v"]]
+    _, result = run_pair(sides[0], sides[1], is_ready, timeout=timeout, allowing=RPING_RACE)
+    if result.stdout.count("ping data") != count:
+        raise CommandFailed(f"there were not {count} pings:\n{result}")
+
+
+def rping(
+    fabric: Fabric,
+    *options: Word,
+    count: int = 3,
+    nodes: tuple[str | None, str | None] = ("a", "b"),
+    address: str | None = None,
+    bound: str | None = None,
+    program: Word = "rping",
+) -> None:
+    """The client calls `address`, by default the server's. The server binds that, or `bound`."""
+    address = address or node_address(fabric, nodes[0] or "default")
+    run_rping_pair(
+        fabric.command(program, *options, "-a", bound or address, node=nodes[0]),
+        fabric.command(program, *options, "-a", address, node=nodes[1]),
+        lambda: has_listener(fabric, nodes[0]),
+        count,
     )
 
 

@@ -69,7 +69,7 @@ class Top(Watching):
             watcher.wait_for_output("\n")
             holder.stdin.write(b"\n")
             watcher.wait_for_output(f'"sent_bytes":{2 * (2 * HEADERS + 28)},')
-            holder.wait()
+            holder.wait().check()
         result = watcher.wait().check()
         samples = [json.loads(line) for line in result.stdout.splitlines()]
         sent = sum(x["nodes"][0]["sent_bytes_per_s"] * x["seconds"] for x in samples)

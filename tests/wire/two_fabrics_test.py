@@ -5,7 +5,7 @@ import shlex
 
 import support
 from support.middleware import MIB, bytes_received, ucx_settings
-from support.mpi import OVER_LIBFABRIC, OVER_UCX, PARTS, mpirun, verdicts
+from support.mpi import OVER_LIBFABRIC, OVER_UCX, PARTS, check_job, mpirun, verdicts
 from support.namespace import IPV4, IPV6, WiredFabric, cabled_pair
 from support.peers import VERBS, PeersCase
 
@@ -59,7 +59,7 @@ class TwoFabricsCase(PeersCase):
         before = [bytes_received(fabric, None) for fabric in self.fabrics]
         result = support.run(*first.place.command(*command[:-1]), env=env, timeout=MPI_TIMEOUT_S)
         expected = verdicts(PARTS, len(self.fabrics))
-        self.assertEqual(result.check().stdout.splitlines(), expected, result)
+        self.assertEqual(check_job(result, parameters), expected, result)
         # Each rank gets a large message from the other.
         for fabric, earlier in zip(self.fabrics, before, strict=True):
             self.assertGreater(bytes_received(fabric, None) - earlier, MIB)
