@@ -65,7 +65,7 @@ static void send_all(struct channel *channel, const char *data, size_t length)
 	}
 }
 
-/* Has the form of a Jansson load callback, for which 0 is the end of the input. */
+/* This function has the form of a Jansson load callback, for which 0 is the end of the input. */
 static size_t receive_part(void *buffer, size_t capacity, void *source)
 {
 	struct channel *channel = source;

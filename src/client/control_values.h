@@ -7,14 +7,14 @@
 #include <infiniband/verbs.h>
 #include <jansson.h>
 
-/* NULL unless that member is a string. */
+/* Returns NULL unless that member is a string. */
 const char *request_text(const json_t *request, const char *key);
 
 const char *describe_port_state(enum ibv_port_state state);
 const char *describe_node_kind(enum node_kind kind);
-/* For a name, path or message, which may be any bytes or be cut inside a character. */
+/* Describes a name, path or message, which may be any bytes or be cut inside a character. */
 json_t *describe_text(const char *text);
-/* As topology files have it. */
+/* Spells a GUID as topology files do. */
 json_t *describe_guid(uint64_t guid);
 
 /* Data counters are kept in bytes, and any counter must have room to rise. */

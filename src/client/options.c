@@ -15,7 +15,7 @@
 
 #define LIST_MAX 400
 
-/* 0 unless it is a decimal number from 1 to `most`. */
+/* Returns 0 unless the text is a decimal number from 1 to `most`. */
 static uint64_t number_up_to(const char *text, uint64_t most)
 {
 	const uint64_t number = strtoull(text, NULL, 10);
@@ -231,7 +231,7 @@ static json_t *describe_share_memory(const struct fabric_options *options)
 	return json_boolean(options->share_memory);
 }
 
-/* The index of `text` among `names`, of which the first may be NULL; or -EINVAL. */
+/* Returns the index of `text` among `names`, of which the first may be NULL; or -EINVAL. */
 static int choose(const char *option, const char *const *names, int count, const char *text,
 		  struct error *err)
 {
@@ -279,7 +279,7 @@ static json_t *describe_wire(const struct fabric_options *options)
 		       : json_null();
 }
 
-/* Rules change while a fabric runs, so service/fault_control keeps them. */
+/* Rules change while a fabric runs, so service/control/fault_requests.c keeps them. */
 static int parse_fault(struct fabric_options *options UNUSED, const char *text, struct error *err)
 {
 	struct rule rule;
@@ -437,7 +437,7 @@ static json_t *describe_engine(const struct fabric_options *options)
 
 static_assert(MANAGER_OPTIONS == POLICY_OPTIONS, "a fabric keeps each of the manager's options");
 
-/* The manager reads the values. */
+/* Keeps an option's text unparsed, since the subnet manager parses it. */
 static int keep_for_manager(char kept[PATH_MAX], const char *option, const char *text,
 			    struct error *err)
 {

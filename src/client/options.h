@@ -24,14 +24,14 @@ struct fabric_option {
 	json_t *(*describe)(const struct fabric_options *options);
 };
 
-/* Ends with a row that has no name. */
+/* The table ends with a row that has no name. */
 extern const struct fabric_option fabric_option_table[];
 
 const struct fabric_option *fabric_option_find(const char *name);
-/* The text of the option at that index of `given`, or NULL unless it has this name. */
+/* Returns the text of the option at that index of `given`, or NULL unless it has this name. */
 const char *fabric_option_text(const json_t *given, size_t index, const char *name);
 
-/* As --opa-header spells it. */
+/* Spells a header as --opa-header does. */
 const char *opa_header_option(enum opa_header header);
 bool fabric_options_use_builtin_manager(const struct fabric_options *options);
 

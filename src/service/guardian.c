@@ -32,7 +32,7 @@ struct aftermath {
 	bool is_flushed;
 };
 
-/* The service's place in its next generation. */
+/* The guardian takes the service's place among the exports, in its next generation. */
 #define GUARDIAN_EXPORT_ID (ROOT_MAX_EXPORTS + SERVICE_EXPORT_ID)
 #define PAUSE_US 20000
 #define PATIENCE_NS NS_PER_S
@@ -79,7 +79,7 @@ static uint32_t review_programs(struct root *root)
 
 static void end_event_pipes(void)
 {
-	/* The table may be full. */
+	/* The table of descriptors may be full, and opendir needs one. */
 	close(STDIN_FILENO);
 
 	DIR *listing = opendir("/proc/self/fd");
@@ -183,7 +183,8 @@ static void await_end_of(pid_t service)
 		sigwaitinfo(&signals, NULL);
 }
 
-/* Only once the queues are flushed: a signal for every process of ours may just have come. */
+/* Signals are accepted only once the queues are flushed: a signal for every process of ours may
+ * just have come. */
 static void accept_signals(void)
 {
 	sigset_t none;
@@ -213,7 +214,8 @@ static _Noreturn void guard(const struct guardian *guardian)
 	_exit(EXIT_SUCCESS);
 }
 
-/* A fork, but for the shared table. libc's clone wants a new stack, which upsets sanitizers. */
+/* This is a fork, except that the table of descriptors stays shared. libc's clone wants a new
+ * stack, which upsets sanitizers. */
 static void spawn(struct guardian *guardian)
 {
 	const pid_t pid = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, NULL, NULL, NULL, NULL);
@@ -260,7 +262,7 @@ void guardian_review(struct guardian *guardian)
 	if (!guardian->pid || waitpid(guardian->pid, &ending, WNOHANG) <= 0)
 		return;
 	guardian->pid = 0;
-	/* One that failed by itself would only do so again. */
+	/* A guardian that failed by itself would only do so again. */
 	if (WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL)
 		spawn(guardian);
 }

@@ -17,11 +17,11 @@ struct guardian {
 void guardian_start(struct guardian *guardian, const char *directory);
 /* From now on there are programs to look after. -1 ends that. */
 void guardian_set_memory(struct guardian *guardian, int memory_fd);
-/* After SIGCHLD: replaces a guardian that was killed. */
+/* Call this after SIGCHLD. It replaces a guardian that was killed. */
 void guardian_review(struct guardian *guardian);
 
 /* Ends the service, and leaves the programs that are still attached to the guardian. Unless that
  * `stays`, it ends before they do. */
 _Noreturn void guardian_take_over(struct guardian *guardian, bool stays);
-/* Ends it, and waits for that. */
+/* Kills the guardian, and waits for its end. */
 void guardian_dismiss(struct guardian *guardian);

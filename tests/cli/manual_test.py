@@ -28,6 +28,10 @@ class ManualTest(unittest.TestCase):
         flags = {flag for text in reference.helps().values() for flag in reference.flags(text)}
         self.assert_both_name(r"(?<![\w-])--[a-z][a-z-]*", flags | {"--version"})
 
+    def test_the_overview_lists_the_flags_of_every_command(self):
+        flags = {flag for text in reference.helps().values() for flag in reference.flags(text)}
+        self.assertEqual(set(reference.flags(support.verbfab("--help").check().stdout)), flags)
+
     def test_they_name_every_variable_and_no_other(self):
         self.assert_both_name(r"VERBFAB_[A-Z_]+", reference.variables())
 

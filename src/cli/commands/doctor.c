@@ -143,7 +143,7 @@ static void check_provider(struct finding *finding)
 	"for faster large transfers, use --share-memory, or allow the call: "                      \
 	"`sysctl kernel.yama.ptrace_scope=0`, or `--cap-add SYS_PTRACE` for a container"
 
-/* At the same address in every child. */
+/* This byte lies at the same address in every child. */
 static char landing;
 
 static void check_own_memory(struct finding *finding)

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Each of these is several series, which a collector keeps for weeks. */
+/* Each queue pair and each port is several series, which a collector keeps for weeks. */
 #define QPS_MAX 1000
 #define LINKS_WITH_IDLE_PORTS_MAX 2048
 
@@ -16,7 +16,7 @@ struct label {
 	const char *name, *key;
 };
 
-/* A list of the snapshot of traffic. */
+/* A subject of metrics is one of the lists in the snapshot of traffic. */
 struct subject {
 	const char *name, *list, *noun;
 	const char *state, *state_metric, *state_help; /* NULL if it has no state */

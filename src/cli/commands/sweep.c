@@ -195,7 +195,7 @@ static void add_word(json_t *words, const char *word)
 	json_array_append_new(words, json_string_nocheck(word));
 }
 
-/* The `run` on that fabric, or on a private one. */
+/* Returns the words of the `run` on that fabric, or on a private one. */
 static json_t *run_words(const struct sweep *sweep, const char *fabric, const json_t *options)
 {
 	json_t *words = json_pack("[sss]", "verbfab", "run", fabric ? "--fabric" : "--private");
@@ -318,7 +318,8 @@ static int run_cleanly(struct sweep *sweep, struct error *err)
 	return status;
 }
 
-/* Or 0. A script tells of its child's crash in its status. */
+/* Returns the signal that the command crashed with, or 0. A script tells of its child's crash in
+ * its status. */
 static int crash_signal(int ending)
 {
 	if (WIFSIGNALED(ending))

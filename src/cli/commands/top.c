@@ -135,7 +135,7 @@ static void rates_add(json_t *now, const json_t *before)
 #define USUAL_COLUMNS 80
 #define USUAL_LINES 24
 
-/* For the signal handlers. */
+/* The terminal's state is global, because signal handlers restore it. */
 static struct termios usual_modes;
 static bool has_keys;
 
@@ -181,7 +181,7 @@ static void interrupt_wait(int number UNUSED)
 {
 }
 
-/* Whether the output is a terminal that can be redrawn. */
+/* Tells whether the output is a terminal that can be redrawn. */
 static bool screen_is_possible(void)
 {
 	const char *kind = getenv("TERM");
@@ -214,7 +214,7 @@ static int screen_open(sigset_t *waiting_mask)
 	return has_keys ? STDIN_FILENO : -1;
 }
 
-/* Neither is 0. */
+/* Neither size is ever 0. */
 static void screen_size(size_t *columns, size_t *lines)
 {
 	struct winsize size = { 0 };

@@ -14,7 +14,7 @@ json_t *network_of_topology(const struct topology *topology);
 /* A RoCE fabric has no cables, so its nodes get one each, to a switch that stands for the rest. */
 json_t *network_of_traffic(json_t *traffic);
 
-/* The bytes of a link's busier direction. */
+/* Returns the bytes of a link's busier direction. */
 uint64_t network_link_load(const json_t *link);
 
 #define BOX_WIDTH 176.0
@@ -26,7 +26,7 @@ struct cables {
 	uint64_t load; /* the bytes of the busiest */
 };
 
-/* A host, or switches with their hosts. */
+/* A box stands for a host, or for switches with their hosts. */
 struct box {
 	const char *label; /* of the first member; the network owns it */
 	uint32_t switches, hosts;

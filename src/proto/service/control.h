@@ -12,7 +12,7 @@
 /* A result of "join" or "up" with this member means that the subnet is still coming up. */
 #define CONTROL_ASK_AGAIN "ask_again"
 
-/* Inside the fabric's directory. */
+/* These names lie inside the fabric's directory. */
 #define CONTROL_SOCKET "control.sock"
 #define SERVICE_LOG "service.log"
 #define SERVICE_LOG_MAX_BYTES (4 << 20)

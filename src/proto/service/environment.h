@@ -10,7 +10,7 @@
 /* The soft and hard limits on locked memory that `run` inherited, in bytes, as SOFT:HARD. */
 #define ENV_MEMLOCK "VERBFAB_MEMLOCK"
 
-/* Inside the fabric's directory. */
+/* These names lie inside the fabric's directory. */
 #define PROGRAM_SOCKET "programs.sock"
 #define NODES_DIR "nodes"
 #define NODE_ROOT_FORMAT NODES_DIR "/%u" /* holds the node's sys/ and dev/ */

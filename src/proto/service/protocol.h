@@ -1,5 +1,5 @@
 /* proto/service/protocol.h: what the preloaded library and the service say to each other.
- * A process keeps one connection for as long as it lives, for HELLO, ATTACH and NOTICE; its end
+ * A process keeps one connection for as long as it lives, for HELLO, ATTACH and SERVICE; its end
  * tells the service of the death. Other requests use further connections, one call at a time.
  * It makes those by passing one end of a socket pair through the door (service/listener.h), which
  * needs no path and no credentials, and so still works after chroot or setuid. */
@@ -17,7 +17,7 @@ enum request_kind {
 	/* target: the node; argument: the guard page; with the descriptors of
 	 * datapath/peer_cache.h. Reply value: the process's id. */
 	REQUEST_ATTACH,
-	/* Payload: struct notice. No reply. */
+	/* Payload: struct service_request. No reply. */
 	REQUEST_SERVICE,
 	/* target: an export. Reply: its descriptors. */
 	REQUEST_FETCH,

@@ -78,7 +78,7 @@ json_t *log_control_describe(struct registry *registry);
 
 /* traffic.c takes a snapshot of what nodes, ports, links and queue pairs have carried. */
 
-/* The request may have "active_only", which leaves out what has carried only management datagrams
+/* The request may have "active_only", which leaves out what has carried only MADs
  * or nothing; "ended", for the last queue pairs to end; and "max_qps", for only the busiest.
  * The result has the totals that docs/guide/watching.md lists, and a subnet's "links". */
 json_t *describe_traffic(const struct service *service, const json_t *request);

@@ -15,7 +15,7 @@ struct control_bytes {
 	size_t length, capacity;
 };
 
-/* One connection. */
+/* The service's end of one control connection. */
 struct control_client {
 	struct control *control;
 	struct list link;

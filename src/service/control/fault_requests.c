@@ -51,7 +51,7 @@ struct fault *fault_control_add(struct fault_control *control, const char *text,
 	return faults_add(fabric->faults, &rule, seed_for(control, &fabric->options), err);
 }
 
-/* One whose loans are over makes way, so that each run starts afresh and none pile up. */
+/* A rule whose loans are over makes way, so that each run starts afresh and none pile up. */
 static struct fault *find_or_add(struct fault_control *control, const struct rule *rule,
 				 const struct fabric_options *options, struct error *err)
 {

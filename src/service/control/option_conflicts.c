@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-/* The name of an option that needs RoCE without a wire, or NULL. */
+/* Returns the name of an option that needs RoCE without a wire, or NULL. */
 static const char *local_roce_option(const struct machine *machine)
 {
 	const struct gid_layout *gids = &machine->gids;
@@ -123,7 +123,7 @@ static int check_opa(const struct fabric_options *options, struct error *err)
 	return 0;
 }
 
-/* The name of an option that was given for the built-in manager, or NULL. */
+/* Returns the name of an option that was given for the built-in manager, or NULL. */
 static const char *manager_option_given(const struct fabric_options *options)
 {
 	for (const struct fabric_option *option = fabric_option_table; option->name; option++) {

@@ -76,7 +76,7 @@ json_t *link_control_set(struct fabric *fabric, const json_t *request, struct er
 	return NULL;
 }
 
-/* But for case, dashes and underscores. */
+/* Names match if they differ only in case, dashes and underscores. */
 static bool names_match(const char *typed, const char *name)
 {
 	for (;; typed++, name++) {

@@ -26,7 +26,7 @@ static void *allocate_json(size_t bytes)
 	return memory;
 }
 
-/* Has the form of a Jansson dump callback. */
+/* This function has the form of a Jansson dump callback. */
 static int bytes_append(const char *data, size_t length, void *target)
 {
 	struct control_bytes *bytes = target;
@@ -63,7 +63,7 @@ static bool bytes_append_line(struct control_bytes *bytes, json_t *message)
 	return done;
 }
 
-/* It needs no memory to say so. */
+/* Says that memory has run out, without allocating any. */
 static void refuse_for_memory(int fd)
 {
 	static const char line[] = "{\"error\":\"" NO_MEMORY "\",\"code\":12}\n";
@@ -183,7 +183,7 @@ static bool client_is_free(const struct control_client *client)
 	return !client->is_broken && !client->awaits_reply && !client->output.length;
 }
 
-/* False when no whole request is waiting. */
+/* Returns false when no whole request is waiting. */
 static bool client_serve_one(struct control_client *client)
 {
 	static const struct error not_json = { EPROTO, "a request must be one JSON object" };

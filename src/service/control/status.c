@@ -46,7 +46,8 @@ static uint32_t count_event_queues(const struct device *device)
 	return (uint32_t)__builtin_popcountll(in_use);
 }
 
-/* The further tables that an adapter divides among its functions. Each port has one MAC. */
+/* Describes the further tables that an adapter divides among its functions. Each port has one MAC.
+ */
 static json_t *describe_shares(const struct device *device)
 {
 	const struct hca *hca = device->hca;
@@ -91,7 +92,7 @@ static json_t *describe_resources(const struct device *device)
 	return resources;
 }
 
-/* As ibv_devinfo prints it. */
+/* Spells a GUID as ibv_devinfo does. */
 static json_t *describe_device_guid(uint64_t guid)
 {
 	return json_sprintf("%04" PRIx16 ":%04" PRIx16 ":%04" PRIx16 ":%04" PRIx16,
@@ -118,7 +119,7 @@ static json_t *describe_drops(const struct device *device)
 			 undeliverable);
 }
 
-/* NULL unless the adapter is divided. */
+/* Returns NULL unless the adapter is divided into functions. */
 static json_t *describe_function(const struct device *device)
 {
 	const struct function function = device->identity.function;
@@ -167,7 +168,7 @@ static json_t *list_nodes(const struct fabric *fabric, bool with_resources)
 	return nodes;
 }
 
-/* As describe_node would, without making the device. */
+/* Describes a node as describe_node would, without making its device. */
 static json_t *describe_idle_node(const struct subnet_node *place)
 {
 	const struct in_addr address = node_address_of(place->host_number);
@@ -182,7 +183,7 @@ static json_t *describe_idle_node(const struct subnet_node *place)
 			 describe_device_guid(guid));
 }
 
-/* Of its first port that has one. */
+/* Returns the LID of the node's first port that has one, or 0. */
 static uint32_t first_lid(const struct subnet_node *place)
 {
 	for (uint32_t number = 0; number <= place->port_count; number++)
@@ -278,7 +279,7 @@ static struct topology_port present_facts(const struct subnet_port *port)
 	facts.lmc = port->lmc;
 	facts.lanes = port->lanes;
 	facts.speed = port->speed;
-	if (port->state < IBV_PORT_INIT)
+	if (port->state == IBV_PORT_DOWN)
 		facts.peer_node = NO_NODE;
 	return facts;
 }

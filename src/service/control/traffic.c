@@ -144,7 +144,7 @@ struct snapshot {
 	json_t *nodes, *ports, *links;
 };
 
-/* One port, or the sum of a node's. */
+/* A reading holds the counts of one port, or the sum of a node's ports. */
 struct reading {
 	struct usage usage;
 	bool is_active;
@@ -152,7 +152,20 @@ struct reading {
 
 static bool counts_errors(enum port_counter counter)
 {
-	return counter >= COUNTER_SYMBOL_ERRORS && counter != COUNTER_XMIT_WAIT;
+	switch (counter) {
+	case COUNTER_XMIT_BYTES:
+	case COUNTER_RCV_BYTES:
+	case COUNTER_XMIT_PACKETS:
+	case COUNTER_RCV_PACKETS:
+	case COUNTER_UNICAST_XMIT_PACKETS:
+	case COUNTER_UNICAST_RCV_PACKETS:
+	case COUNTER_MULTICAST_XMIT_PACKETS:
+	case COUNTER_MULTICAST_RCV_PACKETS:
+	case COUNTER_XMIT_WAIT:
+		return false;
+	default:
+		return true;
+	}
 }
 
 /* `port` is the device's, and NULL where there is no device. */
@@ -175,7 +188,7 @@ static struct reading read_port(const struct port_counters *counters, const stru
 						usage.retransmissions };
 }
 
-/* Not subnet_port_counters, which would give every idle port memory. */
+/* This avoids subnet_port_counters, which would give every idle port memory. */
 static struct reading read_subnet_port(const struct subnet_port *port)
 {
 	const struct device *device = port->node->device;

@@ -30,7 +30,7 @@ struct connection {
 	struct list link;
 	int32_t pid;
 	struct process process;
-	/* A request that has met a poster at work. */
+	/* A request waits here after it has met a poster at work. */
 	struct request *waiting;
 	size_t waiting_bytes;
 	struct timer retry;
@@ -196,7 +196,7 @@ static void connection_ready(struct watch *watch, uint32_t events)
 		}
 		((char *)programs->request)[bytes] = '\0';
 		serve(connection, request, (size_t)bytes, &fds);
-		/* Only notices come in bursts. */
+		/* Only service requests come in bursts. */
 		if (request->kind != REQUEST_SERVICE)
 			return;
 	}

@@ -20,5 +20,5 @@ struct programs *programs_create(struct loop *loop, struct fabric *fabric, int l
 				 const struct programs_hooks *hooks, struct error *err);
 void programs_destroy(struct programs *programs);
 
-/* How many processes are attached. */
+/* Counts the processes that are attached. */
 uint32_t programs_count(const struct programs *programs);

@@ -23,7 +23,7 @@ enum {
 	BLOCK_MIN = BLOCK_HEAD + BLOCK_TAIL,
 	BLOCK_MAX = 16 << 20,
 	INTERFACES_MAX = 65536, /* in a section */
-	/* The fixed parts of their bodies. */
+	/* These are the sizes of the fixed parts of the blocks' bodies. */
 	INTERFACE_SIZE = 8,
 	PACKET_SIZE = 20,
 	SIMPLE_PACKET_SIZE = 4,
@@ -39,7 +39,7 @@ struct pcapng_interface {
 	uint64_t ticks_per_s, offset_s;
 };
 
-/* In the section's byte order. What lies outside `from` reads as 0. */
+/* Reads a number in the section's byte order. What lies outside `from` reads as 0. */
 static uint64_t number_at(const struct pcapng *reader, struct bytes from, size_t at, size_t size)
 {
 	uint64_t value = 0;
@@ -112,7 +112,7 @@ static enum record_result read_block(struct pcapng *reader, FILE *file, struct b
 	return result;
 }
 
-/* 0 if it is too fine for 64 bits. */
+/* Returns 0 if the resolution is too fine for 64 bits. */
 static uint64_t ticks_per_s(uint8_t resolution)
 {
 	const uint64_t base = resolution & RESOLUTION_IS_BINARY ? 2 : 10;

@@ -174,14 +174,14 @@ static const struct {
 
 struct bytes dissection_header(const struct dissection *dissection, const struct layout *layout)
 {
-	/* By name, since each source file has its own copy of a layout. */
+	/* Layouts are compared by name, since each source file has its own copy of a layout. */
 	for (size_t i = 0; i < dissection->headers.count; i++)
 		if (strcmp(dissection->headers.at[i].layout->name, layout->name) == 0)
 			return dissection->headers.at[i].captured;
 	return (struct bytes){ 0 };
 }
 
-/* Returns what follows them. */
+/* Lists the transport headers, and returns the bytes that follow them. */
 static struct bytes list_transport_headers(struct dissection *dissection, struct bytes from)
 {
 	const struct envelope *envelope = dissection->envelope;

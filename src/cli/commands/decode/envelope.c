@@ -15,7 +15,7 @@
 
 enum {
 	ETHERTYPE_ROCE_V1 = 0x8915,
-	/* As files have it. libpcap turns it into DLT_RAW. */
+	/* Files have this number for raw IP. libpcap turns it into DLT_RAW. */
 	FILE_LINK_TYPE_RAW = 101,
 	ERF_TYPE_ETHERNET = 2,
 	ERF_TYPE_INFINIBAND = 21,
@@ -297,7 +297,7 @@ static bool ends_with_tail(const struct cargo *cargo)
 	return !cargo->missing && field_get(last, OPA_TAIL_LT) == OPA_LT_TAIL;
 }
 
-/* How well the bytes read as a packet with this header. */
+/* Scores how well the bytes read as a packet with this header. */
 static int opa_likeness(const struct cargo *cargo, enum opa_header header)
 {
 	const struct bytes all = cargo->captured;
@@ -383,7 +383,7 @@ static bool crc_equals(uint32_t crc, const uint8_t *stored, size_t size)
 	return true;
 }
 
-/* As icrc_begin, for a header of any length. An LRH of ones precedes `ip`. */
+/* Does what icrc_begin does, for a header of any length. An LRH of ones precedes `ip`. */
 static uint32_t icrc_begin_with_options(struct writable_bytes ip, struct writable_bytes udp)
 {
 	field_set(ip, IPV4_TOS, UINT64_MAX);
@@ -484,7 +484,7 @@ struct segment segment_at(const struct envelope *envelope, size_t size, uint32_t
 	return segment;
 }
 
-/* Spares most CRCs of the search. */
+/* This quick test spares the search most of its CRCs. */
 static bool could_be_bth(struct bytes bytes)
 {
 	return bytes.length < BTH_BYTES ||

@@ -83,7 +83,7 @@ static bool sequence_add(struct sequence *sequence, int64_t start, int64_t count
 	return is_new;
 }
 
-/* Leaves it as it began. */
+/* Frees the sequence, and leaves it as it began. */
 static void sequence_clear(struct sequence *sequence)
 {
 	free(sequence->holes);

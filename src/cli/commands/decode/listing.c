@@ -50,7 +50,7 @@ static const char *syndrome_words(const struct dissection *dissection)
 	return NULL;
 }
 
-/* Of the start of `flow->opcode_name`, which names the transport. */
+/* Returns the length of the start of `flow->opcode_name`, which names the transport. */
 static int transport_name_length(const struct flow *flow)
 {
 	const bool is_cnp = flow->key.transport == OPCODE_CNP;
@@ -84,7 +84,8 @@ static void print_field_value(struct bytes from, struct field field)
 
 #define COUNT_WIDTH 7
 
-/* As " psn=7" for BTH_PSN. An immediate's or an IETH's field keeps its header's name. */
+/* Prints a field, as " psn=7" for BTH_PSN. An immediate's or an IETH's field keeps its header's
+ * name. */
 static void print_field(const struct header *header, const struct field *field)
 {
 	const size_t skipped =
@@ -143,7 +144,7 @@ static void print_opa_header(const struct envelope *envelope)
 	static const struct field *const marks[] = { &OPA_8B_FECN, &OPA_8B_BECN, NULL };
 
 	printf(" %s", opa_header_name(envelope->opa_header));
-	/* They lie at the same place in 10B and 16B. */
+	/* The congestion marks lie at the same place in 10B and 16B. */
 	if (envelope->opa_header != OPA_HEADER_9B)
 		print_flags(&(struct header){ &OPA_8B_LAYOUT, envelope->network }, marks);
 }

@@ -16,5 +16,5 @@ struct report_file {
 int report_file_open(struct report_file *file, const char *path, struct error *err);
 void report_file_close(struct report_file *file);
 
-/* To the file, or without one to stdout. */
+/* Writes the report to the file, or without one to stdout. */
 int report_write(struct report_file *file, struct client *client, bool as_json, struct error *err);

@@ -110,7 +110,7 @@ void route_report_add_check(json_t *report, const struct topology *topology,
 			  congestion->mean_worst));
 }
 
-/* As --without takes it. */
+/* Prints a port as --without takes it. */
 static void print_port(const char *before, const json_t *port, const char *after)
 {
 	printf("%s%s", before, output_text(port, "node"));

@@ -72,7 +72,7 @@ static void subnet_list_write(FILE *file, const struct topology *topology)
 	}
 }
 
-/* One end of a link. */
+/* The list describes each end of a link in this way. */
 struct listed_end {
 	struct topology_node node;
 	uint64_t port_guid, lid, number;

@@ -15,7 +15,7 @@
 
 #define NAME_BYTES 256
 
-/* The ports from `first` to `last`. */
+/* A node loses the cables of its ports from `first` to `last`. */
 struct loss {
 	uint32_t node, first, last;
 };

@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 #define DEFAULT_SEARCH_PATH "/bin:/usr/bin"
-/* As in the kernel. */
+/* These are the kernel's limits for scripts. */
 #define SCRIPT_LINE_MAX 256
 #define SCRIPT_DEPTH_MAX 5
 
@@ -204,7 +204,7 @@ static void close_inherited_descriptors(void)
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		const int fd = (int)strtol(entry->d_name, NULL, 10);
 
-		/* Our own are close-on-exec. */
+		/* Our own descriptors are close-on-exec. */
 		if (entry->d_name[0] != '.' && fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
 			close(fd);
 	}
@@ -274,7 +274,7 @@ static int supervise(pid_t child, const sigset_t *signals)
 				return state;
 			is_stopped = WIFSTOPPED(state);
 		}
-		/* Not when the child alone was stopped: nobody would continue us. */
+		/* We stop with the child, unless it alone was stopped: nobody would continue us. */
 		if (is_stopped && stop_signal) {
 			take_default_action(stop_signal);
 			stop_signal = 0;

@@ -96,7 +96,7 @@ static int check_end(struct check *check, int status)
 	return status ?: EXIT_FAILURE;
 }
 
-/* The rules' texts as the service spells them, as keys. */
+/* Returns an object whose keys are the rules' texts, as the service spells them. */
 static json_t *given_rules(const json_t *options)
 {
 	json_t *given = json_object();

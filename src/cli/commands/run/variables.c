@@ -37,7 +37,7 @@ static PRINTF_LIKE(2, 3) bool set_variable(const char *name, const char *format,
 	return done;
 }
 
-/* A path to the library that LD_PRELOAD can hold. */
+/* Finds a path to the library that LD_PRELOAD can hold. */
 static int find_library(const char *directory, char path[PATH_MAX], struct error *err)
 {
 	char installed[PATH_MAX];

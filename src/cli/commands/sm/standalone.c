@@ -31,7 +31,7 @@ struct standalone {
 /* ibsim's library does not wake for a signal. */
 #define SLEEP_MAX_NS (200 * NS_PER_MS)
 #define WINDOW_MIN 2
-/* What --once puts up with. */
+/* With --once, the manager gives up at these limits. */
 #define FAILED_SWEEPS_MAX 3
 #define HANDOVER_PATIENCE_NS (30 * NS_PER_S)
 
@@ -207,8 +207,8 @@ static int standalone_run(const struct standalone *standalone, struct sm_options
 	options.owner = &run;
 	run.timers.now_ns = clock_now_ns();
 	if (status == 0)
-		status =
-			sm_create(&run.sm, &options, &sa_ops, umad_sm_port_base(run.port), &run.timers, err);
+		status = sm_create(&run.sm, &options, &sa_ops, umad_sm_port_base(run.port),
+				   &run.timers, err);
 	while (status == 0 && !is_stopping)
 		status = turn(&run, err);
 	if (status == 0 && standalone->once)
@@ -239,7 +239,7 @@ static void print_text(json_t *manager)
 	json_decref(manager);
 }
 
-/* One line each, since they come as a stream. */
+/* Each description takes one line, since they come as a stream. */
 static void print_json(json_t *manager)
 {
 	output_json(stdout, manager, JSON_REAL_PRECISION(6));

@@ -15,7 +15,7 @@
 
 #define LIBRARY "libibumad.so.3"
 #define RMPP_RETRIES 3
-/* Timers get their turn after so many. */
+/* Timers get their turn after this many MADs. */
 #define DELIVERIES_MAX 256
 #define LONG_BITS (CHAR_BIT * sizeof(long))
 
@@ -131,7 +131,8 @@ static int send_mad(struct sm_port *base, const struct sm_address *to, struct by
 			       (int)timeout_ms, is_rmpp ? RMPP_RETRIES : 0);
 }
 
-/* Not epoll: the descriptors of ibsim's library exist only for poll, read and write. */
+/* This cannot use epoll, because the descriptors of ibsim's library exist only for poll, read and
+ * write. */
 int umad_sm_port_wait(struct umad_sm_port *port, int timeout_ms, struct error *err)
 {
 	errno = 0;
@@ -160,7 +161,7 @@ int umad_sm_port_deliver(struct umad_sm_port *port, struct sm *sm, struct error 
 				    "still there",
 				    port->number, port->adapter, strerror(errno));
 		}
-		/* One with a status is a request of ours that timed out. */
+		/* A MAD with a status is a request of ours that timed out. */
 		if (port->in.message->status)
 			continue;
 

@@ -12,7 +12,7 @@ struct umad_sm_port;
  * negative. Marks it as a manager's. Returns 0 or -errno. */
 int umad_sm_port_open(struct umad_sm_port **port, const char *adapter, int number,
 		      struct error *err);
-/* Harmless on NULL. */
+/* `port` may be NULL. */
 void umad_sm_port_close(struct umad_sm_port *port);
 
 struct sm_port *umad_sm_port_base(struct umad_sm_port *port);
