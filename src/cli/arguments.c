@@ -1,8 +1,7 @@
 /* cli/arguments.c: parses a command line by the table of its command, and reads the files that
  * it names. */
-#include "cli/command.h"
-
 #include "base/text.h"
+#include "cli/command.h"
 #include "client/options.h"
 #include "fault/faults.h"
 #include "fault/rule.h"

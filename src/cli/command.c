@@ -4,6 +4,7 @@
 
 #include "cli/progress.h"
 #include "client/options.h"
+
 #include <assert.h>
 #include <stdio.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "client/client.h"
 #include "mgmt/sm/sm.h"
 
-#include "client/client.h"
 #include <jansson.h>
 #include <limits.h>
 

@@ -1,9 +1,9 @@
 /* client/control_values.h: the single values in requests and replies, each spelled one way. */
 #pragma once
 
+#include "base/error.h"
 #include "topology/topology.h"
 
-#include "base/error.h"
 #include <infiniband/verbs.h>
 #include <jansson.h>
 

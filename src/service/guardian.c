@@ -6,12 +6,12 @@
 #include "core/abandon.h"
 #include "core/event_pipe.h"
 #include "core/takeover.h"
+#include "datapath/view.h"
 #include "proto/service/control.h"
 #include "providers/adapter.h"
 #include "providers/usnic/usnic.h"
 #include "service/programs/requests.h"
 
-#include "datapath/view.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,10 @@
 /* cli/draw/formats.c: writes a drawing as SVG, for Graphviz, or as JSON. */
-#include "cli/draw/drawing.h"
-
 #include "base/error.h"
 #include "base/util.h"
+#include "cli/draw/drawing.h"
+#include "cli/markup.h"
 #include "cli/output.h"
 
-#include "cli/markup.h"
 #include <inttypes.h>
 #include <math.h>
 

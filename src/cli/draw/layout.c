@@ -1,7 +1,6 @@
 /* cli/draw/layout.c: finds a drawing's levels and pods, and places its boxes. */
-#include "cli/draw/drawing.h"
-
 #include "base/forest.h"
+#include "cli/draw/drawing.h"
 
 #include <math.h>
 

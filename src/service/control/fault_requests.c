@@ -1,7 +1,6 @@
 /* service/control/fault_requests.c: adds, lends and lists fault rules. */
-#include "service/control/commands.h"
-
 #include "client/options.h"
+#include "service/control/commands.h"
 
 #include <errno.h>
 #include <stdlib.h>

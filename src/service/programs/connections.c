@@ -1,9 +1,8 @@
 /* service/programs/connections.c: keeps the connections of programs, and retries requests that
  * must wait. */
-#include "service/programs/programs.h"
-
 #include "core/registry.h"
 #include "service/listener.h"
+#include "service/programs/programs.h"
 #include "service/programs/requests.h"
 
 #include <errno.h>

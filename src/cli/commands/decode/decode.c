@@ -1,5 +1,6 @@
 /* cli/commands/decode/decode.c: prints the RDMA packets of a capture file, and sums them up. */
 #include "cli/commands/decode/decode.h"
+
 #include "cli/command.h"
 #include "cli/progress.h"
 

@@ -6,8 +6,8 @@
 #include "proto/ib/opcode.h"
 #include "proto/ib/packet.h"
 #include "proto/opa/headers.h"
-
 #include "proto/roce/ip.h"
+
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
 #include <pcap/dlt.h>

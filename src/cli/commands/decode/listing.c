@@ -2,12 +2,12 @@
  * text or as JSON. */
 #include "base/clock.h"
 #include "cli/commands/decode/decode.h"
+#include "proto/ib/codec.h"
 #include "proto/ib/headers.h"
 #include "proto/ib/packet.h"
 #include "proto/mad/mad.h"
 #include "proto/opa/headers.h"
 
-#include "proto/ib/codec.h"
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,12 +2,12 @@
  * to nothing outside itself. */
 #include "cli/commands/report/report.h"
 
+#include "cli/command.h"
 #include "cli/draw/drawing.h"
+#include "cli/markup.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 
-#include "cli/command.h"
-#include "cli/markup.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* cli/commands/route/findings.c: what the checker of routes found, as JSON and as text. */
 #include "cli/commands/route/route.h"
-
 #include "cli/output.h"
 #include "client/control_values.h"
 

@@ -7,10 +7,10 @@
 #include "cli/output.h"
 #include "client/directory.h"
 #include "client/launch.h"
-#include "proto/service/environment.h"
-
 #include "client/options.h"
 #include "fault/rule.h"
+#include "proto/service/environment.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,6 +1,5 @@
 /* cli/commands/run/variables.c: sets the environment that puts a program on a fabric. */
 #include "cli/commands/run/run.h"
-
 #include "client/directory.h"
 #include "client/launch.h"
 #include "proto/service/environment.h"
