@@ -1,4 +1,5 @@
-"""Check that a folder of src/ includes only itself and the libraries that it declares."""
+"""Check that a folder of src/ includes only itself and the libraries that it declares,
+and that only src/providers knows one adapter from another."""
 
 import os
 import re
@@ -10,6 +11,8 @@ ROOT = Path(__file__).resolve().parents[1]
 LAYER_LIST = "cmake/layers.cmake"
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)')
 DECLARATION = re.compile(r"^verbfab_library\((\w+)([^)]*)\)", re.MULTILINE)
+ADAPTER_LIST = "src/providers/adapters.h"
+COMMENT_OR_STRING = re.compile(r"""/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
 
 Layers = dict[str, list[str]]
 
@@ -24,6 +27,24 @@ def read_layers() -> Layers:
     return layers
 
 
+def layer_of(path: Path, layers: Layers) -> str:
+    """The library of a file, which is named from src/."""
+    folder = path.parts[0]
+    parts = (name for name in layers if name.startswith(f"{folder}_"))
+    return next((name for name in parts if f"{folder}_{path.name}".startswith(name)), folder)
+
+
+def adapter_faults(path: Path) -> Iterator[str]:
+    names = "|".join(re.findall(r"ROW\((\w+)\)", (ROOT / ADAPTER_LIST).read_text()))
+    text = path.read_text()
+    code = COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)
+    in_code = rf"(?i)(?<![a-z])({names})(?![a-z])|\badapter [!=]= \d|switch \(.*\badapter\)"
+    in_text = rf'#\s*include "providers/\w+/|cmp\(.*"({names})"'
+    for number, (bare, line) in enumerate(zip(code.splitlines(), text.splitlines()), start=1):
+        if re.search(in_code, bare) or re.search(in_text, line):
+            yield f"{path}:{number}: only providers may name an adapter; ask one of its tables"
+
+
 def include_faults(path: Path, layer: str, layers: Layers) -> Iterator[str]:
     allowed = [layer, *layers[layer]]
     for number, line in enumerate(path.read_text().splitlines(), start=1):
@@ -31,7 +52,7 @@ def include_faults(path: Path, layer: str, layers: Layers) -> Iterator[str]:
         if not include:
             continue
         header = include[1]
-        folder = os.path.normpath(header).split("/")[0]
+        folder = layer_of(Path(os.path.normpath(header)), layers)
         if folder in layers and folder not in allowed:
             yield f"{path}:{number}: {layer} may not include {header}: it does not use {folder}"
         elif folder not in layers:
@@ -40,7 +61,9 @@ def include_faults(path: Path, layer: str, layers: Layers) -> Iterator[str]:
 
 def faults(source: Path, layers: Layers) -> Iterator[str]:
     for path in sorted(source.rglob("*.[ch]")):
-        layer = path.relative_to(source).parts[0]
+        layer = layer_of(path.relative_to(source), layers)
+        if not layer.startswith("providers"):
+            yield from adapter_faults(path)
         if layer in layers:
             yield from include_faults(path, layer, layers)
         else:

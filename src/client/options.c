@@ -4,6 +4,7 @@
 #include "fault/rule.h"
 #include "mgmt/sm/sm.h"
 #include "net/eth/eth.h"
+#include "providers/adapters.h"
 #include "routing/routing.h"
 
 #include <ctype.h>
@@ -35,11 +36,10 @@ int machine_parse_adapter(struct fabric_options *options, const char *text, stru
 {
 	char names[LIST_MAX] = "";
 
-	for (enum adapter_kind kind = 0; kind < ADAPTER_KINDS; kind++) {
-		if (!adapter_models[kind].name)
-			continue;
-		word_list_add(names, sizeof(names), adapter_models[kind].name);
-		if (strcmp(text, adapter_models[kind].name) == 0) {
+	for (uint32_t kind = 0; kind < ADAPTER_KINDS; kind++) {
+
+		word_list_add(names, sizeof(names), adapters[kind]->name);
+		if (strcmp(text, adapters[kind]->name) == 0) {
 			options->machine.adapter = kind;
 			return 0;
 		}
@@ -49,7 +49,7 @@ int machine_parse_adapter(struct fabric_options *options, const char *text, stru
 
 static json_t *describe_adapter(const struct fabric_options *options)
 {
-	return json_string(adapter_models[options->machine.adapter].name);
+	return json_string(adapters[options->machine.adapter]->name);
 }
 
 static int parse_devices(struct fabric_options *options, const char *text, struct error *err)
@@ -505,7 +505,7 @@ const struct fabric_option fabric_option_table[] = {
 	  "break something, as in 'drop rate=2%'; may be repeated, or come later", NULL,
 	  parse_fault, NULL },
 	{ "seed", "N", "fix the choices that fault rules make", "seed", parse_seed, describe_seed },
-	{ ADAPTER_OPTION, "KIND", "rxe, hns or usnic; with --node, for that node alone", "adapter",
+	{ ADAPTER_OPTION, "KIND", ADAPTER_NAMES "; with --node, for that node alone", "adapter",
 	  machine_parse_adapter, describe_adapter },
 	{ "devices", "N", "adapters in each node", "devices", parse_devices, describe_devices },
 	{ FUNCTIONS_OPTION, "N", "virtual functions of each hns adapter", "functions",

@@ -83,8 +83,9 @@ static void send_events(struct view *view, struct cq *cq)
 	peer_fd_put(channel);
 }
 
-static bool abandon_adapter(struct view *view, struct hca *hca, abandon_frames *for_usnic)
+static bool abandon_adapter(struct view *view, struct hca *hca)
 {
+	const struct queue_format *format = &view->adapters[hca->adapter]->format;
 	bool done = true;
 	struct qp *qp;
 	struct cq *cq;
@@ -93,8 +94,8 @@ static bool abandon_adapter(struct view *view, struct hca *hca, abandon_frames *
 		if (!qp->number || qp_state(qp) == IBV_QPS_RESET)
 			continue;
 		atomic_store(&qp->state, IBV_QPS_ERR);
-		if (hca->kind == ADAPTER_USNIC) {
-			for_usnic(view, qp);
+		if (format->abandon) {
+			format->abandon(view, qp);
 			continue;
 		}
 		done &= flush_sends(view, qp);
@@ -106,7 +107,7 @@ static bool abandon_adapter(struct view *view, struct hca *hca, abandon_frames *
 	return done;
 }
 
-bool abandon_queues(struct view *view, abandon_frames *for_usnic)
+bool abandon_queues(struct view *view)
 {
 	bool done = true;
 
@@ -117,6 +118,6 @@ bool abandon_queues(struct view *view, abandon_frames *for_usnic)
 			takeover_reopen(view, journal);
 	}
 	for (uint16_t index = 0; index < ROOT_MAX_DEVICES && view->root->devices[index]; index++)
-		done &= abandon_adapter(view, view_hca(view, index), for_usnic);
+		done &= abandon_adapter(view, view_hca(view, index));
 	return done;
 }

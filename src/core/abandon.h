@@ -4,10 +4,7 @@
 
 #include "datapath/qp.h"
 
-/* Does the same for a usNIC, whose rings this layer does not know. */
-typedef void abandon_frames(struct view *view, struct qp *qp);
-
 /* Flushes all that is posted, also to an SRQ, and sends the completion events. Receives have no
  * doorbell, so call it again for later ones. False if a poster's lock has kept something
  * back. */
-bool abandon_queues(struct view *view, abandon_frames *for_usnic);
+bool abandon_queues(struct view *view);

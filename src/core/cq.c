@@ -72,7 +72,7 @@ static void report_completion(struct cq_record *record)
 	const struct event_entry entry = { .type = EVENT_ENTRY_COMPLETION,
 					   .element = record->resource.number };
 
-	if (record->cq->guarded.queue.kind == ADAPTER_HNS)
+	if (device_adapter(record->resource.context->device)->queues_events)
 		event_queue_produce(record->resource.context, entry);
 	else
 		cq_tell_channel(record);

@@ -95,7 +95,7 @@ static struct hca *create_hca(struct registry *registry, const struct device_ide
 	if (!hca || !make_tables(heap, hca) || !reserve_local_key(heap, hca))
 		return NULL;
 	hca->index = (uint16_t)registry->device_count;
-	hca->kind = identity->kind;
+	hca->adapter = identity->adapter;
 	hca->port_count = identity->port_count;
 	for (uint8_t port = 0; port < hca->port_count; port++)
 		hca->ports[port].number = port + 1;

@@ -70,7 +70,7 @@ struct registry;
 
 struct device_identity {
 	char name[IBV_SYSFS_NAME_MAX];
-	enum adapter_kind kind;
+	uint32_t adapter; /* its index in `view->adapters` */
 	uint64_t guid, system_guid;
 	uint32_t vendor_id, part_id, hardware_version;
 	uint8_t port_count;
@@ -101,8 +101,13 @@ struct device {
 	struct list issm_claims;    /* of open files; the first for each port holds it */
 	void *groups;		    /* multicast groups, in a tsearch tree */
 	uint32_t group_count;
-	bool has_sent_datagrams;	/* that their address handles' trails do not have yet */
-	uint64_t last_sent_ns;		/* when a link last took a queue pair's packet */
+	bool has_sent_datagrams; /* that their address handles' trails do not have yet */
+	uint64_t last_sent_ns;	 /* when a link last took a queue pair's packet */
+	/* The driver of an adapter that takes plain Ethernet frames sets this. It gives a frame,
+	 * whose headers have been checked, to the queue pair with that UDP port, and returns false
+	 * if there is none. */
+	bool (*receive_frame)(struct device *device, uint16_t udp_port, const uint8_t *frame,
+			      uint32_t length);
 	struct port_counters *counters; /* one for each port */
 };
 

@@ -2,18 +2,9 @@
 #pragma once
 
 #include "base/loop.h"
+#include "proto/service/uverbs_abi.h"
 
 #define EVENT_BACKLOG_MAX (UINT32_C(1) << 20)
-
-/* Both kinds of event have this size, and begin with the program's handle for their object. */
-struct event_record {
-	uint64_t user_handle;
-	uint64_t detail;
-};
-
-/* In both fields of a record: the service has gone, and no event follows. Posters hold a channel's
- * pipe open, so its reader would not see an end of file. */
-#define EVENT_END UINT64_MAX
 
 struct event_pipe {
 	struct loop *loop;

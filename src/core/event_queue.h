@@ -1,4 +1,4 @@
-/* core/event_queue.h: the ring through which an hns adapter reports events. The adapter
+/* core/event_queue.h: the ring through which some adapters report events. The adapter
  * produces entries; the driver's part consumes them, and finds the pipe that each is for. */
 #pragma once
 

@@ -76,7 +76,7 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 	struct registry *registry = calloc(1, sizeof(*registry));
 	const int fd = registry ? heap_create_file() : -ENOMEM;
 	const int status =
-		fd < 0 ? fd : view_open(&registry->view, fd, &service_ops, hooks->formats);
+		fd < 0 ? fd : view_open(&registry->view, fd, &service_ops, hooks->adapters);
 
 	if (status) {
 		if (fd >= 0)

@@ -9,6 +9,7 @@
 #include "core/device.h"
 #include "core/heap.h"
 #include "core/takeover.h"
+#include "datapath/adapter.h"
 #include "datapath/path.h"
 #include "proto/ib/packet.h"
 
@@ -19,7 +20,7 @@ struct qp;
 /* What the layers above do for this one. */
 struct registry_hooks {
 	void *owner;
-	const struct queue_format *const *formats;
+	const struct adapter *const *adapters;
 	struct route (*route)(void *owner, const struct device *from, const struct path *path);
 	/* Finds the way to a unicast GID on RoCE, and its hop limit. Returns 0, -ENETUNREACH,
 	 * -ETIMEDOUT if nobody answers, or -EINPROGRESS. May be NULL. */
@@ -77,6 +78,11 @@ static inline struct registry *registry_of(struct view *view)
 static inline uint64_t registry_now_ns(const struct registry *registry)
 {
 	return registry->loop->timers.now_ns;
+}
+
+static inline const struct adapter *device_adapter(const struct device *device)
+{
+	return device->registry->view.adapters[device->identity.adapter];
 }
 
 /* Lends descriptors, which stay the caller's, until registry_withdraw. Returns the id, or 0. */

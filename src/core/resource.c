@@ -226,7 +226,7 @@ bool ucontext_send_event(struct ucontext *context, enum ibv_event_type type, uin
 {
 	const struct ib_uverbs_async_event_desc event = { .element = element, .event_type = type };
 
-	if (context->device->identity.kind != ADAPTER_HNS)
+	if (!device_adapter(context->device)->queues_events)
 		return event_pipe_push(&context->events, &event);
 	if (context->events.backlog_count + EVENT_QUEUE_DEPTH >= EVENT_BACKLOG_MAX)
 		return false;

@@ -62,7 +62,7 @@ struct ucontext {
 	struct list xrc_handles;
 	struct list doorbell_pages;
 	struct event_pipe events;
-	struct event_queue event_queue;	     /* on hns */
+	struct event_queue event_queue;	     /* if the adapter `queues_events` */
 	struct context_extension *extension; /* may be NULL */
 };
 

@@ -6,23 +6,22 @@
 
 bool queue_create(struct device *device, struct queue *queue)
 {
+	const struct queue_format *format = &device_adapter(device)->format;
 	struct registry *registry = device->registry;
 
-	queue->kind = device->identity.kind;
+	queue->adapter = device->identity.adapter;
 	queue->mask = MAX(queue->mask, 1U);
-	queue_format(&registry->view, queue)->shape(queue);
+	format->shape(queue);
 	queue->capacity = queue->capacity ?: queue->mask;
-	if (queue->place.process) {
-		queue_format(&registry->view, queue)->initialize(queue, &registry->view.executor);
-		return true;
-	}
 
-	void *ring = heap_alloc_ring(&registry->heap, queue->bytes, &queue->offset);
+	void *ring = queue->place.process
+			     ? &registry->view.executor
+			     : heap_alloc_ring(&registry->heap, queue->bytes, &queue->offset);
 
-	if (ring)
-		queue_format(&registry->view, queue)->initialize(queue, ring);
-	else
+	if (!ring)
 		queue->offset = 0;
+	else if (format->initialize)
+		format->initialize(queue, ring);
 	return ring != NULL;
 }
 
@@ -57,8 +56,10 @@ int queue_resize(struct device *device, struct guarded_queue *guarded, uint32_t 
 	} else if (!queue_create(device, &resized)) {
 		status = -ENOMEM;
 	} else {
-		queue_format(view, queue)
-			->move(&resized, arena_ring(&view->arena, resized.offset), queue, ring);
+		if (queue_format(view, queue)->move)
+			queue_format(view, queue)
+				->move(&resized, arena_ring(&view->arena, resized.offset), queue,
+				       ring);
 		queue_destroy(device, queue);
 		*queue = resized;
 	}

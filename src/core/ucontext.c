@@ -89,8 +89,8 @@ void warn_of_leftovers(const struct ucontext *context)
 	bool any = false;
 
 	/* Stock code leaves these by themselves: librdmacm a protection domain, perftest a CQ, and
-	 * the usnic provider the region for its headers. */
-	const int end = context->device->identity.kind == ADAPTER_USNIC ? RESOURCE_MR : RESOURCE_CQ;
+	 * some providers a region of their own. */
+	const int end = device_adapter(context->device)->leaves_regions ? RESOURCE_MR : RESOURCE_CQ;
 
 	for (int kind = 0; kind < end; kind++)
 		any |= !list_empty(&context->resources[kind]);

@@ -27,9 +27,9 @@ bool cq_accept_event(struct view *view, const struct cq_event *event)
 static bool write_event(struct executor *executor, const struct cq *cq)
 {
 	struct cq_event event = cq_make_event(executor->view, cq);
-	/* On hns it passes through the event queue, which the service keeps. */
-	const bool by_service =
-		executor->view->ops->owns_descriptors || cq->guarded.queue.kind == ADAPTER_HNS;
+	/* On some adapters it passes through the context's event queue, which the service keeps. */
+	const bool by_service = executor->view->ops->owns_descriptors ||
+				executor->view->adapters[cq->guarded.queue.adapter]->queues_events;
 	struct peer_fd *channel =
 		by_service ? NULL : peer_fd_get(executor, cq->channel, PEER_FD_IF_CHEAP);
 
@@ -196,6 +196,6 @@ void cq_arm(struct cq *cq, bool solicited_only)
 
 void cq_assume_armed(struct cq *cq)
 {
-	if (cq->guarded.queue.kind == ADAPTER_HNS)
+	if (cq->guarded.queue.is_armed_unseen)
 		cq_arm(cq, false);
 }

@@ -52,8 +52,9 @@ enum cq_result cq_add(struct executor *executor, struct cq *cq, struct pending_c
  * The caller holds the CQ's lock. */
 RARE void cq_forget_qp(struct view *view, struct cq *cq, uint32_t qpn);
 void cq_arm(struct cq *cq, bool solicited_only);
-/* For a CQ that is new, or whose event has just been read. From then on an hns program may arm it
- * unseen. Before, its arming would repeat a sequence number, which the card ignores too. */
+/* For a CQ that is new, or whose event has just been read. From then on a program may arm it
+ * unseen, if its adapter allows that. Before, its arming would repeat a sequence number, which the
+ * card ignores too. */
 void cq_assume_armed(struct cq *cq);
 
 struct cq_event cq_make_event(const struct view *view, const struct cq *cq);

@@ -341,7 +341,7 @@ static bool drain(struct executor *executor, struct qp *qp)
 	}
 	/* What is left was posted since, so a polled doorbell has changed and will ring again,
 	 * unless its 16 bits can have come full circle. */
-	return queue_is_polled(queue) && queue->mask < INT16_MAX;
+	return queue->is_polled && queue->mask < INT16_MAX;
 }
 
 /* Another poster soon lets go, but the service would go on with our requests anyway. */

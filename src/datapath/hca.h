@@ -7,13 +7,6 @@
 #define HCA_LABEL_BYTES 144
 #define HCA_QP_SLOTS (HCA_RESERVED_QPNS + HCA_MAX_QP)
 
-enum adapter_kind {
-	ADAPTER_RXE,
-	ADAPTER_HNS,
-	ADAPTER_USNIC,
-	ADAPTER_KINDS
-};
-
 /* In the order in which a context's leftovers can be destroyed. */
 enum resource_kind {
 	RESOURCE_AH,
@@ -29,7 +22,7 @@ enum resource_kind {
 struct hca {
 	uint16_t index; /* in the fabric */
 	uint8_t port_count;
-	enum adapter_kind kind;
+	uint32_t adapter; /* its index in `view->adapters` */
 	struct table qps, cqs, srqs, ahs;
 	struct table check_states; /* beside each queue pair; see check/check.h */
 	struct table keys;	   /* the protection table: regions and memory windows */

@@ -25,3 +25,43 @@ void queue_reset(struct view *view, struct queue *queue)
 		queue_discard(view, queue);
 	}
 }
+
+static struct span span_of_place(const struct queue *queue, const struct executor *executor,
+				 uint64_t address, uint32_t length)
+{
+	const uint32_t process = queue->place.process;
+
+	return (struct span){ .address = address,
+			      .length = length,
+			      .process = process == executor->view->self ? 0 : process };
+}
+
+/* A format cannot stop halfway, so a poster leaves the rest to the service. */
+static enum copy_result checked(struct executor *executor, enum copy_result result)
+{
+	if (unlikely(result == COPY_BUSY) && !executor->view->steps)
+		executor_give_up(executor);
+	return result;
+}
+
+enum copy_result private_ring_read(const struct queue *queue, struct executor *executor,
+				   uint64_t address, void *data, uint32_t length)
+{
+	const struct span from = span_of_place(queue, executor, address, length);
+	const struct span to = span_of_own(data, length);
+	const enum copy_result result = memory_copy(executor, &to, &from, length, COPY_ANY_ORDER);
+
+	atomic_thread_fence(memory_order_acquire);
+	return checked(executor, result);
+}
+
+enum copy_result private_ring_write(const struct queue *queue, struct executor *executor,
+				    uint64_t address, const void *data, uint32_t length)
+{
+	const struct span to[] = { span_of_place(queue, executor, address + 1, length - 1),
+				   span_of_place(queue, executor, address, 1) };
+	const struct span from[] = { span_of_own((const uint8_t *)data + 1, length - 1),
+				     span_of_own(data, 1) };
+
+	return checked(executor, memory_copy(executor, to, from, length, COPY_TAIL_LAST));
+}

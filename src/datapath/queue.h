@@ -3,7 +3,9 @@
  * and a request is copied out before it is checked. */
 #pragma once
 
+#include "datapath/adapter.h"
 #include "datapath/executor.h"
+#include "datapath/memory.h"
 #include "datapath/request.h"
 
 enum queue_role {
@@ -29,47 +31,23 @@ struct queue {
 	uint32_t capacity;	 /* how many entries fit; at most `mask` */
 	_Atomic uint32_t cursor; /* our index */
 	uint32_t seen;		 /* the program's, when we last looked */
-	enum adapter_kind kind;
+	uint32_t adapter;	 /* its index in `view->adapters` */
 	enum queue_role role;
 	uint16_t max_inline;
 	uint8_t max_sge;
 	uint8_t slot_order;
-	bool is_gated; /* while posts can fail, only a doorbell that succeeds moves `seen` */
+	bool is_gated;	/* while posts can fail, only a doorbell that succeeds moves `seen` */
+			/* The format's `shape` sets these two. */
+	bool is_polled; /* a thread of the program watches its doorbell, and rings at each change */
+	bool is_armed_unseen;	     /* the program arms this CQ by a store that nobody reads */
 	_Atomic uint32_t offered_to; /* the device file that may map the ring, until it has */
 	struct ring_place place;
-};
-
-/* Each `ring` is what queue_ring returned. */
-struct queue_format {
-	/* Given the role and the least `mask`, `max_sge` and `max_inline`, sets what they will be,
-	 * and `slot_order` and `bytes`; and `capacity`, if that is not `mask`. */
-	void (*shape)(struct queue *queue);
-	void (*initialize)(const struct queue *queue, void *ring);
-	/* Copies what is waiting into a new ring that is large enough, and sets its indexes. */
-	void (*move)(struct queue *to, void *to_ring, const struct queue *from, void *from_ring);
-	uint32_t (*program_index)(const struct queue *queue, void *ring);
-	/* Takes back the requests after `seen`. */
-	void (*withdraw)(const struct queue *queue, void *ring);
-	void (*publish_cursor)(struct executor *executor, const struct queue *queue, void *ring,
-			       uint32_t cursor);
-	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
-			  struct send_request *request);
-	/* These two return false if the ring cannot be reached just now. */
-	bool (*read_recv)(const struct queue *queue, void *ring, uint32_t index,
-			  struct recv_request *request);
-	bool (*write_completion)(struct executor *executor, const struct queue *queue, void *ring,
-				 uint32_t index, const struct ibv_wc *wc);
-	/* Only for a provider that starts again at index 0 when its queue pair is reset. */
-	void (*restart)(const struct queue *queue, void *ring);
-	/* Only for a provider that drops a queue pair's completions, when it is reset or destroyed,
-	 * without recording its new index: how many of them are waiting. */
-	uint32_t (*count_completions)(const struct queue *queue, void *ring, uint32_t qpn);
 };
 
 static inline const struct queue_format *queue_format(const struct view *view,
 						      const struct queue *queue)
 {
-	return view->formats[queue->kind];
+	return &view->adapters[queue->adapter]->format;
 }
 
 static inline bool queue_exists(const struct queue *queue)
@@ -77,8 +55,8 @@ static inline bool queue_exists(const struct queue *queue)
 	return queue->offset || queue->place.process;
 }
 
-/* A ring in the arena is its address here. A private one has none, and stands for the worker that
- * reaches it: see datapath/private_ring.h. NULL if it cannot be reached just now. */
+/* A ring in the arena is its address here. A private one has none, and stands for the executor that
+ * reaches it by private_ring_read and private_ring_write. NULL if it cannot be reached just now. */
 static inline void *queue_ring(struct executor *executor, const struct queue *queue)
 {
 	const uint64_t offset = queue->offset;
@@ -86,12 +64,6 @@ static inline void *queue_ring(struct executor *executor, const struct queue *qu
 	if (likely(offset))
 		return arena_ring(&executor->view->arena, offset);
 	return queue->place.process ? executor : NULL;
-}
-
-/* Whether a thread of the program watches its doorbell, and rings at each change. */
-static inline bool queue_is_polled(const struct queue *queue)
-{
-	return queue->kind == ADAPTER_HNS;
 }
 
 static inline uint32_t queue_cursor(const struct queue *queue)
@@ -204,3 +176,13 @@ static inline void guarded_queue_end(struct executor *executor)
 {
 	executor_publish(executor, executor->journal->queue.guarded, 0);
 }
+
+/* A format reaches a ring in a program's private memory by these two. The ring's owner touches it
+ * directly, and all others by copies. */
+
+/* Later reads see all that the program wrote before these bytes. */
+enum copy_result private_ring_read(const struct queue *queue, struct executor *executor,
+				   uint64_t address, void *data, uint32_t length);
+/* The first byte arrives last, so it can be the one that hands an entry over. */
+enum copy_result private_ring_write(const struct queue *queue, struct executor *executor,
+				    uint64_t address, const void *data, uint32_t length);

@@ -1,7 +1,7 @@
 #include "datapath/view.h"
 
 int view_open(struct view *view, int memory_fd, const struct view_ops *ops,
-	      const struct queue_format *const *formats)
+	      const struct adapter *const *adapters)
 {
 	int status = arena_open(&view->arena, memory_fd);
 
@@ -14,7 +14,7 @@ int view_open(struct view *view, int memory_fd, const struct view_ops *ops,
 	}
 	view->root = arena_at(&view->arena, 0);
 	view->ops = ops;
-	view->formats = formats;
+	view->adapters = adapters;
 	return 0;
 }
 

@@ -13,7 +13,7 @@ struct qp;
 struct route_report;
 struct send_request;
 struct srq;
-struct queue_format;
+struct adapter;
 struct view;
 
 #define BOUNCE_BYTES (256U * 1024)
@@ -79,8 +79,8 @@ struct view {
 	struct root *root;
 	uint32_t self; /* this process's export id */
 	const struct view_ops *ops;
-	const struct service_steps *steps;	   /* NULL in a program */
-	const struct queue_format *const *formats; /* by enum adapter_kind */
+	const struct service_steps *steps; /* NULL in a program */
+	const struct adapter *const *adapters;
 	struct peer_cache peer_cache;
 	struct executor executor; /* only the service has this one */
 };
@@ -98,7 +98,7 @@ struct service_flags {
 
 /* Maps the fabric's memory. The caller then sets `self`. Returns 0 or -errno. */
 int view_open(struct view *view, int memory_fd, const struct view_ops *ops,
-	      const struct queue_format *const *formats);
+	      const struct adapter *const *adapters);
 void view_close(struct view *view);
 
 RARE void service_request_post(struct view *view, struct service_flags *service_flags);

@@ -12,7 +12,7 @@
 #include "net/route.h"
 #include "net/subnet/subnet.h"
 #include "net/wire/wire.h"
-#include "providers/adapter.h"
+#include "providers/adapters.h"
 #include "topology/topology.h"
 
 #include <errno.h>
@@ -79,7 +79,7 @@ struct fabric *fabric_create(struct loop *loop, const struct fabric_options *opt
 	struct fabric *fabric = calloc(1, sizeof(*fabric));
 	const struct registry_hooks hooks = {
 		.owner = fabric,
-		.formats = adapter_formats,
+		.adapters = adapters,
 		.route = route_for_registry,
 		.resolve_gid = fabric_resolve_gid,
 		.qp_work = engine_attend_qp,

@@ -6,9 +6,10 @@
 #include "base/netdev.h"
 #include "core/device.h"
 #include "core/registry.h"
+#include "datapath/adapter.h"
 #include "net/subnet/subnet.h"
 #include "net/wire/host.h"
-#include "providers/model.h"
+#include "providers/adapters.h"
 
 #include <limits.h>
 #include <net/if.h>
@@ -26,7 +27,7 @@ struct gid_layout {
 };
 
 struct machine {
-	enum adapter_kind adapter;
+	uint32_t adapter; /* its index in the table of adapters */
 	uint8_t devices, ports;
 	uint8_t functions; /* virtual ones, of each adapter that can have them */
 	char device_name[MACHINE_NAME_MAX + 1]; /* of the first */
@@ -44,7 +45,7 @@ static inline uint32_t machine_adapters(const struct machine *machine)
 static inline struct function machine_function(const struct machine *machine, uint32_t index)
 {
 	const uint8_t count =
-		adapter_models[machine->adapter].pci_virtual_device ? machine->functions : 0;
+		adapters[machine->adapter]->pci_virtual_device ? machine->functions : 0;
 
 	return (struct function){ (uint8_t)(index % (count + 1U)), count };
 }
@@ -67,7 +68,7 @@ static inline enum ibv_mtu machine_mtu(const struct machine *machine)
 static inline const char *machine_first_name(const struct machine *machine)
 {
 	return machine->device_name[0] ? machine->device_name
-				       : adapter_models[machine->adapter].device_name;
+				       : adapters[machine->adapter]->device_name;
 }
 
 /* Those that were given, made to suit the adapter. */
@@ -100,7 +101,7 @@ struct endpoint gid_index_find(struct gid_index *index, const struct registry *r
 #define NODE_NAME_MAX 64
 #define NODE_MAX_DEVICES 16
 #define NODE_DEFAULT_NAME "default"
-#define NODE_VENDOR_ID (adapter_models[ADAPTER_RXE].vendor_id)
+#define NODE_VENDOR_ID (adapters[0]->vendor_id)
 #define NODES_PER_NETWORK 254
 #define NODE_ADDRESSES (256 * NODES_PER_NETWORK)
 #define NODE_PUBLIC_GID_INDEX 1

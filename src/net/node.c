@@ -6,6 +6,7 @@
 #include "net/fabric.h"
 #include "net/subnet/subnet.h"
 #include "net/wire/wire.h"
+#include "providers/adapters.h"
 #include "topology/topology.h"
 
 #include <ctype.h>
@@ -22,7 +23,7 @@ static void round_limit(struct limits *limits, int which, uint64_t least)
 
 struct limits machine_limits(const struct machine *machine)
 {
-	const uint32_t least = adapter_models[machine->adapter].least_ring;
+	const uint32_t least = adapters[machine->adapter]->least_ring;
 	struct limits limits = machine->limits;
 
 	if (least) {
@@ -222,9 +223,9 @@ static struct device_identity roce_identity(const struct machine *machine, uint3
 	make_mac(mac, host_number);
 
 	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
-	const struct adapter_model *model = &adapter_models[machine->adapter];
+	const struct adapter *model = adapters[machine->adapter];
 	const struct function function = machine_function(machine, index);
-	struct device_identity identity = { .kind = machine->adapter,
+	struct device_identity identity = { .adapter = machine->adapter,
 					    .guid = guid,
 					    .system_guid = guid,
 					    .vendor_id = model->vendor_id,

@@ -6,7 +6,7 @@
 #include "preload/library.h"
 #include "preload/memory/pins.h"
 #include "preload/rpc.h"
-#include "providers/adapter.h"
+#include "providers/adapters.h"
 
 #include <errno.h>
 #include <sys/random.h>
@@ -147,7 +147,7 @@ static int map_fabric(void)
 
 	if (status || !rpc.fds.count)
 		return status ?: -EMFILE;
-	status = view_open(&attachment.view, arena->fd, &program_ops, adapter_formats);
+	status = view_open(&attachment.view, arena->fd, &program_ops, adapters);
 	if (status) {
 		hidden_close(&arena->fd);
 		return status;

@@ -8,8 +8,7 @@
 #include "core/takeover.h"
 #include "datapath/view.h"
 #include "proto/service/control.h"
-#include "providers/adapter.h"
-#include "providers/usnic/usnic.h"
+#include "providers/adapters.h"
 #include "service/programs/requests.h"
 
 #include <dirent.h>
@@ -99,14 +98,14 @@ static bool aftermath_begin(struct aftermath *aftermath, int memory_fd)
 
 	*aftermath = (struct aftermath){ .view = { .self = GUARDIAN_EXPORT_ID,
 						   .steps = &service_steps } };
-	if (memory_fd < 0 || view_open(view, memory_fd, &guardian_ops, adapter_formats))
+	if (memory_fd < 0 || view_open(view, memory_fd, &guardian_ops, adapters))
 		return false;
 	atomic_store(&view->root->is_abandoned, true);
 	atomic_store(&view->root->intercepted_calls, 0);
 	atomic_store(&view->root->log.listener_end, 0);
 	atomic_store(&view->root->exports[SERVICE_EXPORT_ID].id, GUARDIAN_EXPORT_ID);
 	takeover_service(view);
-	aftermath->is_flushed = abandon_queues(view, usnic_abandon);
+	aftermath->is_flushed = abandon_queues(view);
 	end_event_pipes();
 	return true;
 }
@@ -148,7 +147,7 @@ static void aftermath_finish(struct aftermath *aftermath, bool stays)
 	close_the_rest(view);
 	do {
 		usleep(PAUSE_US);
-		aftermath->is_flushed = abandon_queues(view, usnic_abandon);
+		aftermath->is_flushed = abandon_queues(view);
 	} while (review_programs(view->root) &&
 		 (stays || (!aftermath->is_flushed && clock_now_ns() < deadline_ns)));
 }

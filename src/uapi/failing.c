@@ -193,7 +193,7 @@ static int intercept_post(struct ufile *file, const struct call *call,
 {
 	struct view *view = &file->device->registry->view;
 
-	if (!qp || qp->context != file->id || queue_is_polled(&qp->sender.queue) ||
+	if (!qp || qp->context != file->id || qp->sender.queue.is_polled ||
 	    !call_is_intercepted(view->root, INTERCEPT_POST_SEND))
 		return 0;
 

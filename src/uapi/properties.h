@@ -3,8 +3,8 @@
 #pragma once
 
 #include "core/device.h"
+#include "datapath/adapter.h"
 #include "net/fabric.h"
-#include "providers/model.h"
 
 #define ON_DEMAND_DATAGRAM (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
 #define ON_DEMAND_UNRELIABLE (ON_DEMAND_DATAGRAM | IBV_ODP_SUPPORT_WRITE)
@@ -13,10 +13,10 @@
 	(ON_DEMAND_UNRELIABLE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |                    \
 	 ON_DEMAND_ATOMIC_WRITE)
 
-static inline uint64_t device_capabilities(const struct hca *hca)
+static inline uint64_t device_capabilities(const struct device *device)
 {
-	return adapter_model_of(hca)->capabilities |
-	       (port_is_roce(&hca->ports[0]) ? 0 : IBV_DEVICE_AUTO_PATH_MIG);
+	return device_adapter(device)->capabilities |
+	       (port_is_roce(&device->hca->ports[0]) ? 0 : IBV_DEVICE_AUTO_PATH_MIG);
 }
 
 /* The numbers of a node's umad and issm devices, which count its ports. */

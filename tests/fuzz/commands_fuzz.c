@@ -256,7 +256,7 @@ static void make_request(void)
 	const uint32_t program = user->file.program;
 	struct request request = { take8() % (REQUEST_KINDS + 1), site.processes[program].id };
 	uint8_t payload[32] = { 0 };
-	size_t bytes = sizeof(struct notice);
+	size_t bytes = sizeof(struct service_request);
 
 	request.target = take_flag() ? user->file.id : take8() % 8;
 	request.argument = take_flag() ? (uint64_t)channel : take8() % 4;

@@ -2,7 +2,7 @@
 
 #include "core/region.h"
 #include "fuzz/program_memory.h"
-#include "providers/adapter.h"
+#include "providers/adapters.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +25,7 @@ static void close_fd(int fd)
 	close(fd);
 }
 
-static void notify(UNUSED struct view *view, const struct notice *notice)
+static void notify(UNUSED struct view *view, const struct service_request *notice)
 {
 	registry_serve_request(site.fabric->registry, notice);
 }
@@ -40,7 +40,7 @@ static void register_memory(struct pair_end *end, bool is_plain)
 {
 	static const uint32_t rights[PAIR_REGIONS] = { ACCESS_ALL, IBV_ACCESS_REMOTE_READ };
 	/* A usNIC reaches whole pages. */
-	const bool by_page = end->user.kind == ADAPTER_USNIC;
+	const bool by_page = end->user.kind == ADAPTER_usnic;
 
 	end->region_bytes =
 		by_page ? (uint32_t)align_up(REGION_BYTES, (uint64_t)getpagesize()) : REGION_BYTES;
@@ -84,7 +84,7 @@ static void create_queues(struct pair_end *end, enum ibv_qp_type type, uint8_t f
 	struct verbs_user *user = &end->user;
 	const uint32_t cqs[] = { verbs_create_cq(user, -1), verbs_create_cq(user, -1) };
 	const uint32_t domain = type == IBV_QPT_XRC_RECV ? verbs_open_domain(user, -1) : 0;
-	const bool has_srq = domain || (features & WITH_SRQ && user->kind != ADAPTER_USNIC &&
+	const bool has_srq = domain || (features & WITH_SRQ && user->kind != ADAPTER_usnic &&
 					(type == IBV_QPT_RC || type == IBV_QPT_UD));
 	const uint32_t srq = has_srq ? verbs_create_srq(user, end->pd, domain, cqs[1]) : 0;
 
@@ -94,7 +94,7 @@ static void create_queues(struct pair_end *end, enum ibv_qp_type type, uint8_t f
 	end->qp_handle = verbs_create_qp(user, type, domain ?: end->pd, cqs, srq);
 	end->record = verbs_find_qp(user, end->qp_handle);
 	assert(end->record);
-	if (user->kind == ADAPTER_USNIC)
+	if (user->kind == ADAPTER_usnic)
 		map_registers(end);
 }
 
@@ -110,7 +110,7 @@ static void open_end(uint32_t program, enum ibv_qp_type type, uint8_t features, 
 	if (features & WITH_CHECKS)
 		site_request(program, (struct request){ REQUEST_LISTEN }, NO_BYTES, NO_BYTES, NULL);
 	verbs_user_open(&end->user, program);
-	if (view_open(&end->view, site.fabric->registry->view.arena.fd, &ops, adapter_formats))
+	if (view_open(&end->view, site.fabric->registry->view.arena.fd, &ops, adapters))
 		abort();
 	end->view.self = site.processes[program].id;
 	end->pd = verbs_alloc_pd(&end->user);

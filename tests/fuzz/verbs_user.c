@@ -4,7 +4,9 @@
 #include "datapath/registration.h"
 #include "fuzz/program_memory.h"
 #include "proto/service/uverbs_abi.h"
+#include "providers/adapters.h"
 #include "providers/hns/hns.h"
+#include "providers/usnic/usnic.h"
 #include "uapi/uverbs/command.h"
 
 #include <fcntl.h>
@@ -71,7 +73,7 @@ void verbs_user_open(struct verbs_user *user, uint32_t program)
 	const struct ib_uverbs_get_context body = { ANSWER_ADDRESS };
 	const uint64_t hns_features = take_flag();
 
-	user->kind = site_device(program)->identity.kind;
+	user->kind = site_device(program)->identity.adapter;
 	if (site_file_open(&user->file, program, "uverbs0"))
 		abort();
 	verbs_call(user, (struct verbs_command){ IB_USER_VERBS_CMD_GET_CONTEXT, BYTES_OF(body),
@@ -134,12 +136,12 @@ uint32_t verbs_alloc_window(struct verbs_user *user, uint32_t pd, enum ibv_mw_ty
 /* Only the hns provider brings its own rings. */
 static uint64_t private_ring(const struct verbs_user *user, size_t bytes)
 {
-	return user->kind == ADAPTER_HNS ? (uintptr_t)program_memory_take(bytes, 0) : 0;
+	return user->kind == ADAPTER_hns ? (uintptr_t)program_memory_take(bytes, 0) : 0;
 }
 
 static uint32_t depth_of(const struct verbs_user *user)
 {
-	return user->kind == ADAPTER_HNS ? HNS_QUEUE_DEPTH : QUEUE_DEPTH;
+	return user->kind == ADAPTER_hns ? HNS_QUEUE_DEPTH : QUEUE_DEPTH;
 }
 
 uint32_t verbs_create_cq(struct verbs_user *user, int32_t channel)
@@ -227,7 +229,7 @@ uint32_t verbs_create_qp(struct verbs_user *user, enum ibv_qp_type type, uint32_
 		IB_USER_VERBS_CMD_CREATE_QP,
 		{ (const uint8_t *)&body, sizeof(struct ib_uverbs_create_qp) },
 		sizeof(struct ib_uverbs_create_qp_resp),
-		user->kind == ADAPTER_USNIC ? BYTES_OF(usnic) : BYTES_OF(hns),
+		user->kind == ADAPTER_usnic ? BYTES_OF(usnic) : BYTES_OF(hns),
 	};
 
 	if (user->tampers && take_flag())

@@ -13,7 +13,7 @@
 
 struct verbs_user {
 	struct site_file file;
-	enum adapter_kind kind;
+	uint32_t kind;
 	bool tampers; /* with each command */
 	uint16_t qps_made;
 	/* What a connection will have. */

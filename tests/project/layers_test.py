@@ -30,6 +30,34 @@ class LayerCheck(unittest.TestCase):
                 self.assertEqual(result.returncode, 1)
                 self.assertIn("base/deep/ring.h:2: ", result.stderr)
 
+    def test_keeps_the_parts_of_an_adapter_apart(self):
+        text = '#include "core/qp.h"\n#include "providers/driver.h"\n'
+        self.assertEqual(check("providers/hns/driver_rings.c", text).returncode, 0)
+        for path in ("providers/hns/adapter.c", "providers/hns/program.c", "preload/verbs.c"):
+            with self.subTest(path):
+                faults = check(path, text).stderr
+                self.assertIn("it does not use core", faults)
+                self.assertIn("it does not use providers_driver", faults)
+
+    def test_only_providers_may_name_an_adapter(self):
+        for line in (
+            "if (hca->adapter == ADAPTER_hns)",
+            "if (hca->adapter != 1)",
+            "switch (queue->adapter) {",
+            'if (!strcmp(adapter->name, "rxe"))',
+            "usnic_receive(device);",
+            '#include "providers/hns/hns.h"',
+        ):
+            with self.subTest(line):
+                text = f"/* Two\n * lines. */\n{line}\n"
+                faults = check("service/a.c", text).stderr
+                self.assertIn("service/a.c:3: only providers may name an adapter", faults)
+                self.assertEqual(check("providers/hns/adapter.c", text).returncode, 0)
+
+    def test_comments_and_messages_may_name_an_adapter(self):
+        text = '/* As in rxe,\n * and hns. */\nfail(err, "give --adapter hns");\n'
+        self.assertEqual(check("service/a.c", text).returncode, 0)
+
     def test_refuses_a_folder_that_is_not_a_layer(self):
         result = check("misc/things.c", "")
         self.assertEqual(result.returncode, 1)

@@ -98,7 +98,7 @@ void send_queue_admit(struct view *view, struct qp *qp, bool accepts)
 	queue->is_gated = true;
 	if (ring && accepts)
 		queue->seen = format->program_index(queue, ring) & queue->mask;
-	else if (ring)
+	else if (ring && format->withdraw)
 		format->withdraw(queue, ring);
 }
 
@@ -149,7 +149,7 @@ static enum progress run(struct qp_record *record, uint64_t *due_ns)
 
 	if (progress == PROGRESS_PACKETS) {
 		progress = run_requester(record, due_ns);
-	} else if (progress == PROGRESS_MORE && queue_is_polled(&qp->sender.queue) &&
+	} else if (progress == PROGRESS_MORE && qp->sender.queue.is_polled &&
 		   service_is_requested(&qp->service_flags)) {
 		*due_ns = registry_now_ns(registry_of(view)) + HAND_BACK_NS;
 		progress = PROGRESS_WAITING;

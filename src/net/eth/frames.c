@@ -6,7 +6,6 @@
 #include "proto/ib/codec.h"
 #include "proto/ib/headers.h"
 #include "proto/roce/ip.h"
-#include "providers/usnic/function.h"
 
 #include <net/ethernet.h>
 
@@ -109,5 +108,7 @@ void frames_deliver(struct device *device, const struct packet *packet)
 	uint8_t frame[ETHERNET_BYTES + PACKET_BYTES_MAX];
 	const size_t length = ethernet_encode(packet, frame);
 
-	usnic_receive(device, packet->network.plain_port, frame, (uint32_t)length);
+	if (!device->receive_frame ||
+	    !device->receive_frame(device, packet->network.plain_port, frame, (uint32_t)length))
+		hca_port(device->hca, 1)->hw_counters[HW_UNKNOWN_QP]++;
 }

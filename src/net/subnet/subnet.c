@@ -281,7 +281,7 @@ struct device *subnet_node_device(struct subnet_node *node)
 	const struct machine *machine = &node->subnet->fabric->options.machine;
 	struct device_identity identity = {
 		.limits = machine->limits,
-		.kind = ADAPTER_RXE,
+		.adapter = machine->adapter,
 		.guid = facts->guid,
 		.system_guid = facts->system_guid,
 		.vendor_id = facts->vendor_id,

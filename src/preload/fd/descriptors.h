@@ -37,14 +37,9 @@ struct file {
 	void *state; /* the kind's own */
 };
 
-struct map_request {
-	void *address;
-	size_t length;
-	int protection, flags, fd;
-	uint64_t offset;
-};
-
 #define NOT_RECOGNIZED (-4096) /* below every errno */
+
+struct map_request;
 
 /* Each returns as the system call would, but with -errno. Without one, the call goes to the real
  * descriptor. */

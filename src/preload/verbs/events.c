@@ -1,6 +1,5 @@
 /* The program's ends of the pipes of events, and the mistakes that only its own process can see. */
 #include "base/clock.h"
-#include "core/event_pipe.h"
 #include "datapath/cq.h"
 #include "datapath/explain.h"
 #include "preload/attachment.h"
@@ -9,6 +8,7 @@
 #include "preload/rpc.h"
 #include "preload/verbs/poller.h"
 #include "preload/verbs/verbs.h"
+#include "proto/service/uverbs_abi.h"
 
 #include <rdma/ib_user_verbs.h>
 #include <sys/uio.h>

@@ -3,6 +3,8 @@
 #include "preload/fd/descriptors.h"
 #include "preload/library.h"
 #include "preload/verbs/verbs.h"
+#include "providers/adapters.h"
+#include "providers/program.h"
 
 #include <link.h>
 #include <pthread.h>
@@ -90,16 +92,14 @@ static int search_object(struct dl_phdr_info *object, size_t size UNUSED, void *
 }
 
 /* libibverbs never unloads a provider. */
-void provider_mmap_find(enum adapter_kind kind)
+void provider_mmap_find(const struct hca *hca)
 {
-	static const char *const providers[ADAPTER_KINDS] = {
-		[ADAPTER_RXE] = "/librxe-rdmav", [ADAPTER_HNS] = "/libhns-rdmav"
-	};
+	const char *library = program_part_of(hca)->library;
 	static bool is_found[ADAPTER_KINDS];
 
 	pthread_mutex_lock(&searching);
-	if (providers[kind] && !is_found[kind])
-		is_found[kind] = dl_iterate_phdr(search_object, (void *)providers[kind]);
+	if (library && !is_found[hca->adapter])
+		is_found[hca->adapter] = dl_iterate_phdr(search_object, (void *)library);
 	pthread_mutex_unlock(&searching);
 }
 

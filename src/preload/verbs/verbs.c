@@ -4,10 +4,7 @@
 #include "datapath/direct.h"
 #include "preload/attachment.h"
 #include "preload/devices/devices.h"
-#include "preload/hns.h"
 #include "preload/library.h"
-#include "preload/rxe_provider.h"
-#include "preload/usnic.h"
 #include "preload/verbs/poller.h"
 #include "proto/service/uverbs_abi.h"
 
@@ -17,6 +14,12 @@
 
 #define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | (command))
 #define HEADER_BYTES sizeof(struct ib_uverbs_cmd_hdr)
+
+static inline struct qp *own_qp(const struct file *file, uint32_t handle)
+{
+	return qp_of_context(&attachment.view, view_hca(&attachment.view, file->device), file->id,
+			     handle);
+}
 
 /* Sends a command that has no response. A signal handler on a small stack may be posting. */
 static RARE int ask_service(const struct file *file, uint32_t number, const void *body,
@@ -36,7 +39,10 @@ static RARE int ask_service(const struct file *file, uint32_t number, const void
 	return attach() ?: rpc_call(&rpc);
 }
 
-inline int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, bool may_be_refused)
+/* Rings a queue pair's doorbell. The service sees the post first if it `may_be_refused`, as it must
+ * be if `qp` is NULL, or if --check has something to say. Returns 0 or -errno. */
+static inline int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle,
+			     bool may_be_refused)
 {
 	struct view *view = &attachment.view;
 	int status = 0;
@@ -52,7 +58,7 @@ inline int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, b
 	return status;
 }
 
-/* The rxe provider's doorbell is a post of no requests. */
+/* A provider that asks the kernel to ring its doorbell, as rxe's does, posts no requests. */
 static int ring_doorbell(const struct file *file, const uint8_t *command, size_t length)
 {
 	struct ib_uverbs_post_send post;
@@ -61,7 +67,7 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 		return -ENOSPC;
 	memcpy(&post, command + HEADER_BYTES, sizeof(post));
 
-	struct qp *qp = verbs_own_qp(file, post.qp_handle);
+	struct qp *qp = own_qp(file, post.qp_handle);
 
 	if (unlikely(qp && post.wr_count))
 		return -EINVAL;
@@ -165,35 +171,31 @@ static int open_xrcd(struct file *file, const void *command, size_t length)
 			    (struct iovec){ &extra, sizeof(extra) }, COMMAND_CHANGE);
 }
 
-/* A provider may free the rings although the service has gone, so neither the polling thread nor
- * the guardian may look at them again. */
+/* A provider may free the rings although the service has gone, so then too neither the polling
+ * thread nor the guardian may look at them again. */
 static int destroy_qp(struct file *file, const void *command, size_t length)
 {
 	const int status = destroy_event_source(file, RESOURCE_QP, command, length);
 	struct ib_uverbs_destroy_qp request;
 
-	if (status != -EIO || length < HEADER_BYTES + sizeof(request) ||
-	    !device_service_has_gone(file->id))
+	if (length < HEADER_BYTES + sizeof(request) ||
+	    (status && (status != -EIO || !device_service_has_gone(file->id))))
 		return status;
 	memcpy(&request, (const uint8_t *)command + HEADER_BYTES, sizeof(request));
 	poller_forget(file, request.qp_handle);
 
-	struct qp *qp = verbs_own_qp(file, request.qp_handle);
+	struct qp *qp = status ? own_qp(file, request.qp_handle) : NULL;
 
 	if (qp)
 		atomic_store(&qp->number, 0);
 	return status;
 }
 
-static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
-					     const void *command, size_t length)
+static __attribute__((noinline)) int execute(struct file *file, const void *command, size_t length)
 {
-	if (view_hca(&attachment.view, file->device)->kind == ADAPTER_USNIC) {
-		if (number == IB_USER_VERBS_CMD_CREATE_QP)
-			return usnic_create_qp(file, command, length);
-		if (number == IB_USER_VERBS_CMD_DESTROY_CQ)
-			return usnic_destroy_cq(file, command, length);
-	}
+	uint32_t number;
+
+	memcpy(&number, command, sizeof(number));
 	switch (number) {
 	case IB_USER_VERBS_CMD_REQ_NOTIFY_CQ:
 		if (length < HEADER_BYTES + sizeof(struct ib_uverbs_req_notify_cq))
@@ -225,23 +227,71 @@ static __attribute__((noinline)) int execute(struct file *file, uint32_t number,
 	}
 }
 
+static void ring_polled(const struct doorbell *doorbell)
+{
+	struct qp *qp = doorbell->object;
+
+	/* The provider refuses posts before RTS, so such a change is a reset's. Any other post has
+	 * returned already, so nothing can refuse it. */
+	if (qp->context == doorbell->file->id && qp_state(qp) >= IBV_QPS_RTS)
+		verbs_ring(doorbell->file, qp, doorbell->handle, false);
+}
+
+static void undo_create_qp(struct file *file, uint32_t handle)
+{
+	struct ib_uverbs_destroy_qp_resp response;
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_destroy_qp body;
+	} command = {
+		{ IB_USER_VERBS_CMD_DESTROY_QP, sizeof(command) / 4, sizeof(response) / 4 },
+		{ .response = (uintptr_t)&response, .qp_handle = handle },
+	};
+
+	device_write(file, (struct iovec){ &command, sizeof(command) }, (struct iovec){ 0 },
+		     COMMAND_TEARDOWN);
+}
+
+static int watch_doorbell(struct file *file, uint32_t handle, const uint32_t *word)
+{
+	const struct doorbell doorbell = { file, handle, ring_polled, own_qp(file, handle) };
+	const int status = doorbell.object ? poller_watch(word, &doorbell) : 0;
+
+	if (status)
+		undo_create_qp(file, handle);
+	return status;
+}
+
+static bool has_descriptor(const struct file *file, int fd)
+{
+	return descriptor_find(fd) == file;
+}
+
+static struct open_device device_of(struct file *file)
+{
+	return (struct open_device){ .file = file,
+				     .view = &attachment.view,
+				     .hca = view_hca(&attachment.view, file->device),
+				     .id = file->id,
+				     .state = &file->part,
+				     .execute = execute,
+				     .watch_doorbell = watch_doorbell,
+				     .has_descriptor = has_descriptor };
+}
+
 /* A command must not overtake a post that the polling thread has yet to see. */
 static int execute_in_order(struct file *file, uint32_t number, const void *command, size_t length)
 {
+	const struct open_device device = device_of(file);
+
 	poller_catch_up();
 
-	const int status = execute(file, number, command, length);
+	const int status = program_part_of(device.hca)->execute(&device, command, length);
 
 	provider_mmap_reclaim();
-	if (status)
-		return status;
-
-	const enum adapter_kind kind = view_hca(&attachment.view, file->device)->kind;
-
-	if (kind == ADAPTER_RXE &&
-	    (number & IB_USER_VERBS_CMD_COMMAND_MASK) == IB_USER_VERBS_CMD_CREATE_QP)
-		rxe_provider_mend(file, command, length);
-	return kind == ADAPTER_HNS ? hns_after_command(file, command, length) : 0;
+	if (!status && (number & IB_USER_VERBS_CMD_COMMAND_MASK) == IB_USER_VERBS_CMD_MODIFY_QP)
+		poller_expect_work();
+	return status;
 }
 
 int verbs_execute(struct file *file, const void *command, size_t length)
@@ -267,7 +317,7 @@ static inline bool is_doorbell(const struct file *file, const void *data, size_t
 	memcpy(&post, data, sizeof(post));
 	return post.header.command == IB_USER_VERBS_CMD_POST_SEND &&
 	       post.header.in_words == sizeof(post) / 4 && !post.body.wr_count &&
-	       verbs_own_qp(file, post.body.qp_handle);
+	       own_qp(file, post.body.qp_handle);
 }
 
 static inline bool is_arming(const struct file *file, const void *data, size_t length)
@@ -301,10 +351,17 @@ static ssize_t write_command(struct file *file, int fd UNUSED, const void *data,
 	return data ? verbs_execute(file, data, length) ?: (ssize_t)length : -EFAULT;
 }
 
-static int open_device(struct file *file, int fd UNUSED, int flags UNUSED)
+static int open_file(struct file *file, int fd UNUSED, int flags UNUSED)
 {
-	provider_mmap_find(view_hca(&attachment.view, file->device)->kind);
+	provider_mmap_find(view_hca(&attachment.view, file->device));
 	return 0;
+}
+
+static void *map(struct file *file, const struct map_request *request)
+{
+	const struct open_device device = device_of(file);
+
+	return program_part_of(device.hca)->map(&device, request);
 }
 
 static void release(struct file *file)
@@ -315,13 +372,13 @@ static void release(struct file *file)
 }
 
 const struct file_ops verbs_file_ops = {
-	.open = open_device,
+	.open = open_file,
 	.read = device_refuse_read,
 	.write_at_once = write_at_once,
 	.write = write_command,
 	.ioctl_at_once = verbs_ioctl_at_once,
 	.ioctl = verbs_ioctl,
-	.mmap = verbs_mmap,
+	.mmap = map,
 	.flush = poller_catch_up,
 	.release = release,
 };

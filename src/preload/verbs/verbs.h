@@ -8,21 +8,13 @@
 #include "preload/fd/descriptors.h"
 #include "preload/library.h"
 #include "proto/service/call.h"
+#include "providers/program.h"
 
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 extern const struct file_ops verbs_file_ops;
-
-/* NULL unless `handle` names a live queue pair of this file. */
-static inline struct qp *verbs_own_qp(const struct file *file, uint32_t handle)
-{
-	struct view *view = &attachment.view;
-	struct qp *qp = table_find(&view->arena, &view_hca(view, file->device)->qps, handle);
-
-	return likely(qp && qp->number && qp->context == file->id) ? qp : NULL;
-}
 
 /* Executes a command that has at least its header. Returns 0 or -errno. */
 int verbs_execute(struct file *file, const void *command, size_t length);
@@ -32,17 +24,11 @@ struct cq *verbs_cq_to_arm(const struct file *file, const void *body);
 /* Returns 0 or -errno. */
 int verbs_arm(const struct file *file, const void *body);
 
-/* Rings a queue pair's doorbell. The service sees the post first if it `may_be_refused`, as it must
- * be if `qp` is NULL, or if --check has something to say. Returns 0 or -errno. */
-int verbs_ring(const struct file *file, struct qp *qp, uint32_t handle, bool may_be_refused);
-
 /* The program's side of RDMA_VERBS_IOCTL. */
 
 /* As file_ops.ioctl. A command inside INVOKE_WRITE goes to the file's own `write`. */
 int verbs_ioctl_at_once(struct file *file, unsigned long request, void *argument);
 int verbs_ioctl(struct file *file, int fd, unsigned long request, void *argument);
-
-void *verbs_mmap(struct file *file, const struct map_request *request);
 
 /* Explains what only the program's own process can see go wrong. */
 
@@ -75,7 +61,7 @@ void registrations_release(struct file *file);
  * hook that rewrites the provider's table of imports, as UCX's can. */
 
 /* When a device is opened: looks for its provider's entries for mmap. */
-void provider_mmap_find(enum adapter_kind kind);
+void provider_mmap_find(const struct hca *hca);
 /* Before a provider maps: gets in front of a hook that has taken an entry. Costs a few loads. */
 void provider_mmap_reclaim(void);
 

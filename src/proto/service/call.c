@@ -31,3 +31,15 @@ void call_give_fd(struct call *call, int fd, enum fd_role role, uint32_t id, uin
 	call->fd_id = id;
 	call->fd_address = address;
 }
+
+int call_respond(struct call *call, struct user_buffer buffer, const void *response, size_t bytes)
+{
+	static const uint8_t zeros[1024];
+	const size_t stored = MIN(bytes, buffer.bytes);
+	const int status = call_put(call, buffer.address, response, stored);
+
+	/* A newer library's longer response is zero where we know nothing. */
+	return status ? status
+		      : call_put(call, buffer.address + stored, zeros,
+				 MIN(buffer.bytes - stored, sizeof(zeros)));
+}

@@ -1,4 +1,5 @@
-/* proto/service/call.h: one system call of a program on one of our devices, as the service handles it. */
+/* proto/service/call.h: one system call of a program on one of our devices, as the service handles
+ * it. */
 #pragma once
 
 #include "base/util.h"
@@ -38,3 +39,12 @@ struct call {
 /* The kernel's copy_to_user. Returns 0, -EFAULT for NULL, or -ENOSPC when the reply is full. */
 int call_put(struct call *call, uint64_t address, const void *data, size_t length);
 void call_give_fd(struct call *call, int fd, enum fd_role role, uint32_t id, uint64_t address);
+
+/* Some of a program's memory, for a response. */
+struct user_buffer {
+	uint64_t address;
+	size_t bytes;
+};
+
+/* Stores as much of a response as the buffer has room for. Returns as call_put does. */
+int call_respond(struct call *call, struct user_buffer buffer, const void *response, size_t bytes);

@@ -85,43 +85,18 @@ struct file_extra {
 /* When a CQ is made, the library replaces the channel's descriptor by its id, or by this. */
 #define CHANNEL_ID_BAD 0
 
-/* The usnic provider's input for a queue pair. The library replaces the socket's descriptor by its
- * UDP port, or by 0. */
-struct usnic_qp_input {
-	uint32_t transport;
-	uint32_t socket;
-};
-
-struct usnic_qp_response {
-	uint32_t function; /* the program maps the page of this number */
-	uint32_t group;
-	uint64_t bar_bus_address;
-	uint32_t bar_bytes;
-	uint32_t send_count, recv_count, cq_count;
-	uint32_t send[8], recv[8], cq[16];
-	uint32_t transport;
-	uint32_t reserved[9];
-};
-
-/* The offset at which the rxe provider maps a ring only names the ring, and the library looks it
- * up. Its low bits are clear for any size of page. */
-enum ring_kind {
-	RING_CQ = 1,
-	RING_SRQ,
-	RING_SEND,
-	RING_RECV
-};
-
-#define RING_KIND_SHIFT 16
-#define RING_HANDLE_SHIFT 24
-
-static inline uint64_t ring_name(enum ring_kind kind, uint32_t handle)
-{
-	return (uint64_t)handle << RING_HANDLE_SHIFT | (uint64_t)kind << RING_KIND_SHIFT;
-}
-
 /* An ioctl is passed on as an empty write with this as its extra: then come the ioctl's header and
  * attributes, and then the provider's input if that is too long to be inline. */
 struct ioctl_extra {
 	uint64_t address; /* of the header in the program */
 };
+
+/* Both kinds of event have this size, and begin with the program's handle for their object. */
+struct event_record {
+	uint64_t user_handle;
+	uint64_t detail;
+};
+
+/* In both fields of a record: the service has gone, and no event follows. Posters hold a channel's
+ * pipe open, so its reader would not see an end of file. */
+#define EVENT_END UINT64_MAX

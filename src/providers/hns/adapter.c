@@ -1,7 +1,11 @@
-#include "datapath/private_ring.h"
+/* A HiSilicon HIP09: its identity, and the format of its rings, which lie in private memory. */
 #include "providers/hns/hns.h"
 
 #include <endian.h>
+
+#define HUAWEI 0x19e5
+#define HNS_100G_RDMA 0xa226
+#define HNS_VIRTUAL_RDMA 0xa22f
 
 static const enum operation operations[HNS_OPCODES] = {
 	[HNS_SEND] = OP_SEND,
@@ -151,8 +155,8 @@ static bool read_data(const struct queue *queue, void *ring, const struct hns_re
 /* The adapter never learns a wr_id: the request's place in its ring stands in for it. The record
  * doorbell alone says what is posted. The owner bit cannot: ibv_wr_abort leaves it set, and the
  * ibv_wr calls turn it over one entry early. */
-static void hns_read_send(const struct queue *queue, void *ring, uint32_t index, bool datagram,
-			  struct send_request *request)
+static void read_send(const struct queue *queue, void *ring, uint32_t index, bool datagram,
+		      struct send_request *request)
 {
 	const uint32_t slot = index & (queue->capacity - 1);
 	struct hns_request entry = { 0 };
@@ -296,6 +300,8 @@ static void shape(struct queue *queue)
 
 	queue->capacity = round_up_to_power(queue->mask);
 	queue->mask = 2 * queue->capacity - 1;
+	queue->is_polled = true;
+	queue->is_armed_unseen = queue->role == QUEUE_COMPLETION;
 	if (queue->role == QUEUE_COMPLETION) {
 		queue->mask = HNS_CQ_INDEX_MASK;
 		entry_bytes =
@@ -361,13 +367,6 @@ static uint32_t program_index(const struct queue *queue, void *ring)
 	return ((index - queue->seen) & queue->mask) <= ((furthest - queue->seen) & queue->mask)
 		       ? index
 		       : queue->seen;
-}
-
-/* The provider keeps its own index, so a post cannot be taken back. */
-static void withdraw(const struct queue *queue, void *ring)
-{
-	(void)queue;
-	(void)ring;
 }
 
 /* The provider learns our index from the completions. */
@@ -483,15 +482,39 @@ static uint32_t count_completions(const struct queue *queue, void *ring, uint32_
 	return found;
 }
 
-const struct queue_format hns_format = {
+const struct adapter hns_adapter = {
+.format = {
 	.shape = shape,
 	.initialize = initialize,
 	.program_index = program_index,
-	.withdraw = withdraw,
+	
 	.publish_cursor = publish_cursor,
-	.read_send = hns_read_send,
+	.read_send = read_send,
 	.read_recv = read_recv,
 	.write_completion = write_completion,
 	.restart = restart,
 	.count_completions = count_completions,
+},
+		.name = "hns",
+		.device_name = "hns_0",
+		.driver_id = RDMA_DRIVER_HNS,
+		.abi_version = 1,
+		.pci_vendor = HUAWEI,
+		.pci_device = HNS_100G_RDMA,
+		.pci_virtual_device = HNS_VIRTUAL_RDMA,
+		.pci_revision = 0x30, /* HIP09 */
+		.pci_class = PCI_CLASS_ETHERNET,
+		.vendor_id = HUAWEI,
+		.part_id = HNS_100G_RDMA,
+		.event_queues = 32,
+		.service_levels = 8,
+		.hardware_version = 0x130, /* by which the provider knows a HIP09 */
+		.node_type = IBV_NODE_CA,
+.node_type_name = "CA",
+		.capabilities = DEVICE_CORE_CAPABILITIES | IBV_DEVICE_XRC,
+		.qp_types = QP_TYPE_BIT(RC) | QP_TYPE_BIT(UD) | QP_TYPE_BIT(XRC_SEND) | QP_TYPE_BIT(XRC_RECV),
+		.least_ring = 64,
+.lacks_multicast = true, /* the provider has no call to attach a queue pair to a group */
+.queues_events = true,
+.reports_cq_mask = true,
 };

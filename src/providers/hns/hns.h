@@ -88,11 +88,6 @@ struct hns_completion {
 _Static_assert(sizeof(struct hns_request) == 64 && sizeof(struct hns_completion) == 32,
 	       "the sizes that the provider uses");
 
-/* The queue format of a HiSilicon HIP09, whose rings lie in private memory.
- */
-
-extern const struct queue_format hns_format;
-
 /* What the provider says of the one buffer that holds a queue pair's rings. */
 struct hns_qp_buffer {
 	uint64_t address, send_doorbell, recv_doorbell;
@@ -105,5 +100,3 @@ struct hns_qp_buffer {
  * False if they cannot hold its inline data. */
 bool hns_place_qp(const struct hns_qp_buffer *buffer, struct ibv_qp_cap *cap,
 		  struct ring_place *send, struct ring_place *recv);
-
-/* Reads a HIP09's send requests. */

@@ -1,9 +1,9 @@
-#include "providers/rxe/queues.h"
+/* Linux's software RoCE adapter: its identity, and the rings of rdma-core's stock rxe provider. */
+#include "datapath/queue.h"
 
 #include <assert.h>
-#include <unistd.h>
-
 #include <rdma/rdma_user_rxe.h>
+#include <unistd.h>
 
 static_assert(sizeof(struct rxe_sge) == sizeof(struct ibv_sge), "lists are copied as they are");
 static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc), "so are completions");
@@ -195,7 +195,8 @@ static bool write_completion(struct executor *executor, const struct queue *queu
 	return true;
 }
 
-const struct queue_format rxe_format = {
+const struct adapter rxe_adapter = {
+.format = {
 	.shape = shape,
 	.initialize = initialize,
 	.move = move,
@@ -205,4 +206,20 @@ const struct queue_format rxe_format = {
 	.read_send = read_send,
 	.read_recv = read_recv,
 	.write_completion = write_completion,
+},
+		.name = "rxe",
+		.device_name = "rxe0",
+		.driver_id = RDMA_DRIVER_RXE,
+		.abi_version = 2,
+		/* No provider claims this vendor, so libibverbs picks one by the device's name. */
+		.pci_vendor = 0xfab0,
+		.pci_device = 1,
+		.pci_class = PCI_CLASS_OTHER_NETWORK,
+		.vendor_id = 0xffffff,
+		.node_type = IBV_NODE_CA,
+.node_type_name = "CA",
+		.capabilities = DEVICE_CORE_CAPABILITIES | IBV_DEVICE_SRQ_RESIZE | DEVICE_ATOMIC_WRITE,
+		.qp_types = QP_TYPE_BIT(RC) | QP_TYPE_BIT(UC) | QP_TYPE_BIT(UD),
+		.pages_on_demand = true,
+		.has_infiniband = true,
 };

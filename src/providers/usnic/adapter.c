@@ -1,12 +1,18 @@
+/* A Cisco VIC as a usNIC: its identity, and the return of its descriptors once the service has
+ * gone. */
+#include "datapath/qp.h"
 #include "providers/usnic/usnic.h"
 
-#include "datapath/private_ring.h"
-
 #include <endian.h>
+#include <unistd.h>
+
+#define CISCO 0x1137
+#define CISCO_VIC_ETHERNET 0x0043
+#define CISCO_USNIC 0x00cf
 
 struct lost_ring {
 	struct view *view;
-	struct queue memory; /* names the program, for hca/private_ring */
+	struct queue memory; /* names the program, for private_ring_read */
 	struct usnic_ring_registers *registers;
 	struct usnic_cq_registers *cq;
 	uint16_t number;
@@ -89,7 +95,8 @@ static void return_all(struct lost_ring *ring, const struct queue *queue)
 	}
 }
 
-void usnic_abandon(struct view *view, struct qp *qp)
+/* The card has no flush. So sends complete and are lost, and receives complete as damaged. */
+static void abandon(struct view *view, struct qp *qp)
 {
 	struct lost_ring ring = { .view = view };
 
@@ -104,3 +111,45 @@ void usnic_abandon(struct view *view, struct qp *qp)
 	return_all(&ring, &qp->sender.queue);
 	return_all(&ring, &qp->own_queue.guarded.queue);
 }
+
+/* The program makes the real rings, and the driver serves them. The queues that verbs asks for stay
+ * empty, and only their sizes are ever seen. */
+static void shape(struct queue *queue)
+{
+	if (queue->role == QUEUE_SEND) {
+		queue->max_sge = queue->max_sge ?: 1;
+		queue->max_inline = (uint16_t)(queue->max_sge * sizeof(struct ibv_sge));
+	}
+	queue->mask = (UINT32_C(1) << log2_ceil(queue->mask + UINT64_C(1))) - 1;
+	queue->bytes = (uint32_t)getpagesize();
+}
+
+static uint32_t program_index(const struct queue *queue, void *ring UNUSED)
+{
+	return queue_cursor(queue);
+}
+
+static void publish_cursor(struct executor *executor UNUSED, const struct queue *queue UNUSED,
+			   void *ring UNUSED, uint32_t cursor UNUSED)
+{
+}
+
+const struct adapter usnic_adapter = {
+.format = { .shape = shape, .program_index = program_index, .publish_cursor = publish_cursor, .abandon = abandon, },
+		.name = "usnic",
+		.device_name = "usnic_0",
+		.driver_id = RDMA_DRIVER_USNIC,
+		.abi_version = 4,
+		.pci_vendor = CISCO,
+		.pci_device = CISCO_VIC_ETHERNET,
+		.pci_class = PCI_CLASS_ETHERNET,
+		.vendor_id = CISCO,
+		.part_id = CISCO_USNIC,
+		.hardware_version = 0x24a, /* by which the provider knows a VIC 1495 */
+		.node_type = IBV_NODE_USNIC_UDP,
+.node_type_name = "usNIC UDP",
+		.capabilities = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID,
+		.qp_types = QP_TYPE_BIT(UD),
+.protocol = "usnic",
+.leaves_regions = true, /* the one for its headers */
+};

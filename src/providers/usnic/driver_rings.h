@@ -1,22 +1,20 @@
-/* providers/usnic/driver_rings.h: reaches a program's memory as an IOMMU lets an adapter do: by
- * address and with no key, in any page that a region of the protection domain touches. */
+/* providers/usnic/driver_rings.h: turns a queue pair's descriptors into frames, and frames into
+ * completions. */
 #pragma once
 
+#include "core/qp.h"
 #include "core/resource.h"
-#include "providers/usnic/function.h"
 #include "providers/usnic/usnic.h"
 
 #define DMA_RECENT_REGIONS 8
 
+/* Reaches a program's memory as an IOMMU lets an adapter do: by address and with no key, in any
+ * page that a region of the protection domain touches. */
 struct dma {
 	const struct resource *pd;
 	uint32_t recent[DMA_RECENT_REGIONS]; /* handles, which may be stale */
 	uint32_t next_recent;
 };
-
-/* Turns a queue pair's descriptors into frames, and frames into
- * completions.
- */
 
 #define USNIC_FRAMES_PER_TURN 64
 

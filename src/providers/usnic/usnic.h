@@ -1,8 +1,8 @@
-/* providers/usnic/usnic.h: the registers and descriptors of a Cisco VIC. All are little-endian. */
+/* providers/usnic/usnic.h: the registers and descriptors of a Cisco VIC, which are all
+ * little-endian, and the data that its provider exchanges with the driver. */
 #pragma once
 
 #include "base/util.h"
-#include "datapath/qp.h"
 
 #include <assert.h>
 #include <stdalign.h>
@@ -89,7 +89,20 @@ struct usnic_completion {
 static_assert(sizeof(struct usnic_descriptor) == USNIC_DESCRIPTOR_BYTES, "the adapter's layout");
 static_assert(sizeof(struct usnic_completion) == USNIC_DESCRIPTOR_BYTES, "the adapter's layout");
 
-/* Returns a queue pair's descriptors once the service has gone. */
+/* The usnic provider's input for a queue pair. The library replaces the socket's descriptor by its
+ * UDP port, or by 0. */
+struct usnic_qp_input {
+	uint32_t transport;
+	uint32_t socket;
+};
 
-/* The card has no flush. So sends complete and are lost, and receives complete as damaged. */
-void usnic_abandon(struct view *view, struct qp *qp);
+struct usnic_qp_response {
+	uint32_t function; /* the program maps the page of this number */
+	uint32_t group;
+	uint64_t bar_bus_address;
+	uint32_t bar_bytes;
+	uint32_t send_count, recv_count, cq_count;
+	uint32_t send[8], recv[8], cq[16];
+	uint32_t transport;
+	uint32_t reserved[9];
+};

@@ -5,6 +5,7 @@
 #include "mgmt/builtin_sm.h"
 #include "net/capture.h"
 #include "proto/service/control.h"
+#include "providers/adapters.h"
 #include "service/service.h"
 
 #include <errno.h>
@@ -71,13 +72,13 @@ static struct node *reach_node_with(struct fabric *fabric, const char *name, con
 
 	const struct device_identity *has = &node->devices[0]->identity;
 
-	if (has->kind == wanted.machine.adapter &&
+	if (has->adapter == wanted.machine.adapter &&
 	    (!functions || has->function.virtual_count == wanted.machine.functions))
 		return node;
 	fail(err, EINVAL,
 	     "node %s already has the adapter %s, with %u virtual functions; leave out --adapter "
 	     "and --functions, or name a new node",
-	     node->name, adapter_models[has->kind].name, has->function.virtual_count);
+	     node->name, adapters[has->adapter]->name, has->function.virtual_count);
 	return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "mgmt/sm/sm.h"
 #include "net/eth/eth.h"
 #include "proto/opa/headers.h"
+#include "providers/adapters.h"
 #include "service/control/commands.h"
 
 #include <errno.h>
@@ -27,11 +28,11 @@ static int check_functions(const struct machine *machine, struct error *err)
 	const struct function last = { machine->functions, machine->functions };
 	const uint32_t gids = function_share(last, HCA_GIDS);
 
-	if (machine->functions && !adapter_models[machine->adapter].pci_virtual_device)
+	if (machine->functions && !adapters[machine->adapter]->pci_virtual_device)
 		return fail(err, EINVAL,
 			    "the %s adapter has no virtual functions; give --adapter hns, or use "
 			    "--devices in place of --functions",
-			    adapter_models[machine->adapter].name);
+			    adapters[machine->adapter]->name);
 	for (int which = 0; which < LIMITS; which++)
 		if (functions_divide(which) &&
 		    !function_share(last, (uint32_t)limit_value(&machine->limits, which)))
@@ -53,13 +54,12 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 	const struct machine *machine = &options->machine;
 	const char *option = local_roce_option(machine);
 
-	if (!adapter_models[machine->adapter].has_infiniband &&
-	    fabric_options_use_infiniband(options))
+	if (!adapters[machine->adapter]->has_infiniband && fabric_options_use_infiniband(options))
 		return fail(
 			err, EINVAL,
 			"--adapter %s is for Ethernet, but the fabric is InfiniBand or Omni-Path; "
 			"leave it out, or use a fabric without --topology and --link-layer",
-			adapter_models[machine->adapter].name);
+			adapters[machine->adapter]->name);
 	if (machine_devices(machine) * machine_ports(machine) > MACHINE_MAX_PORTS)
 		return fail(err, EINVAL,
 			    "a node has at most %d ports in all; lower --devices, --functions or "

@@ -5,11 +5,11 @@
 #include "client/directory.h"
 #include "client/options.h"
 #include "core/cq.h"
+#include "datapath/adapter.h"
 #include "datapath/explain.h"
 #include "datapath/port.h"
 #include "net/capture.h"
 #include "net/fabric.h"
-#include "providers/model.h"
 #include "service/control/commands.h"
 #include "service/service.h"
 #include "topology/topology.h"
@@ -77,7 +77,7 @@ static json_t *describe_resources(const struct device *device)
 		json_object_set_new(resources, resource_kind_name((enum resource_kind)kind),
 				    describe_use(numbers->used, numbers->count));
 	}
-	if (adapter_has_xrc(device->hca))
+	if (adapter_has_qp_type(device_adapter(device), IBV_QPT_XRC_RECV))
 		json_object_set_new(resources, "xrcd",
 				    describe_use(device->xrc_domains.numbers.used,
 						 device->xrc_domains.numbers.count));
@@ -87,7 +87,7 @@ static json_t *describe_resources(const struct device *device)
 			    describe_extents(&device->translations, 1));
 	json_object_set_new(resources, "responder_entries",
 			    describe_extents(&device->responder, HCA_RESPONDER_UNIT));
-	if (adapter_model_of(device->hca)->pci_virtual_device)
+	if (device_adapter(device)->pci_virtual_device)
 		json_object_update_new(resources, describe_shares(device));
 	return resources;
 }

@@ -16,8 +16,8 @@ static const char *protocol_of(const struct device *device)
 {
 	const struct port *port = &device->hca->ports[0];
 
-	if (device->identity.kind == ADAPTER_USNIC)
-		return "usnic";
+	if (device_adapter(device)->protocol)
+		return device_adapter(device)->protocol;
 	if (port_is_roce(port))
 		return "roce";
 	return port->is_opa ? "opa" : "ib";
@@ -31,11 +31,11 @@ static int describe_device(const struct query *query)
 	if (!message)
 		return -ENOMEM;
 	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_PORT_INDEX, device->hca->port_count);
-	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS, device_capabilities(device->hca));
+	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS, device_capabilities(device));
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_NODE_GUID, device->identity.guid);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device->identity.system_guid);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_NODE_TYPE,
-			(uint8_t)adapter_model_of(device->hca)->node_type);
+			(uint8_t)device_adapter(device)->node_type);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_DIM, 0);
 	mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_DEV_PROTOCOL, protocol_of(device));
 	return 0;
@@ -112,14 +112,14 @@ static void put_chardev(struct nlmsghdr *message, const char *name, dev_t number
 
 static void put_uverbs(struct nlmsghdr *message, const struct query *query)
 {
-	const enum adapter_kind kind = query->device->identity.kind;
+	const struct adapter *adapter = device_adapter(query->device);
 	char name[IBV_SYSFS_NAME_MAX];
 
 	(void)snprintf(name, sizeof(name), "uverbs%u", query->device_index);
 	put_chardev(message, name,
 		    makedev(number_in(INFINIBAND_MAJOR), UVERBS_FIRST_MINOR + query->device_index),
-		    adapter_models[kind].abi_version);
-	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, adapter_models[kind].driver_id);
+		    adapter->abi_version);
+	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, adapter->driver_id);
 }
 
 static int put_mad_device(struct nlmsghdr *message, const struct query *query, const char *kind,

@@ -7,8 +7,6 @@
 #include "net/subnet/subnet.h"
 #include "proto/mad/smp.h"
 #include "proto/service/sysfs_names.h"
-#include "providers/model.h"
-#include "providers/usnic/usnic.h"
 #include "topology/topology.h"
 
 #include <assert.h>
@@ -19,15 +17,15 @@
 
 #define CPUS_PER_WORD 32
 
-static const struct adapter_model *model_of(const struct sysfs_subject *subject)
+static const struct adapter *adapter_of(const struct sysfs_subject *subject)
 {
-	return adapter_model_of(subject->device->hca);
+	return device_adapter(subject->device);
 }
 
 static uint16_t pci_device_of(const struct sysfs_subject *subject)
 {
-	return subject->device->identity.function.number ? model_of(subject)->pci_virtual_device
-							 : model_of(subject)->pci_device;
+	return subject->device->identity.function.number ? adapter_of(subject)->pci_virtual_device
+							 : adapter_of(subject)->pci_device;
 }
 
 static void show_virtual_count(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -42,12 +40,12 @@ static void show_most_functions(UNUSED const struct sysfs_subject *subject, stru
 
 static void show_virtual_device(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "%x", model_of(subject)->pci_virtual_device);
+	sysfs_print(out, "%x", adapter_of(subject)->pci_virtual_device);
 }
 
 static void show_pci_vendor(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "0x%04x", model_of(subject)->pci_vendor);
+	sysfs_print(out, "0x%04x", adapter_of(subject)->pci_vendor);
 }
 
 static void show_pci_device(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -57,29 +55,29 @@ static void show_pci_device(const struct sysfs_subject *subject, struct sysfs_te
 
 static void show_pci_revision(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "0x%02x", model_of(subject)->pci_revision);
+	sysfs_print(out, "0x%02x", adapter_of(subject)->pci_revision);
 }
 
 static void show_pci_class(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "0x%06x", model_of(subject)->pci_class);
+	sysfs_print(out, "0x%06x", adapter_of(subject)->pci_class);
 }
 
 static void show_modalias(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	const struct adapter_model *model = model_of(subject);
+	const struct adapter *adapter = adapter_of(subject);
 
-	sysfs_print(out, "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00", model->pci_vendor,
-		    pci_device_of(subject), model->pci_vendor, model->pci_device,
-		    model->pci_class >> 16, model->pci_class >> 8 & 0xff);
+	sysfs_print(out, "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00", adapter->pci_vendor,
+		    pci_device_of(subject), adapter->pci_vendor, adapter->pci_device,
+		    adapter->pci_class >> 16, adapter->pci_class >> 8 & 0xff);
 }
 
 static void show_pci_event(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	const struct adapter_model *model = model_of(subject);
+	const struct adapter *adapter = adapter_of(subject);
 
-	sysfs_print(out, "PCI_CLASS=%X\nPCI_ID=%04X:%04X\n", model->pci_class, model->pci_vendor,
-		    pci_device_of(subject));
+	sysfs_print(out, "PCI_CLASS=%X\nPCI_ID=%04X:%04X\n", adapter->pci_class,
+		    adapter->pci_vendor, pci_device_of(subject));
 	sysfs_expand(subject, "PCI_SLOT_NAME={slot}", out);
 }
 
@@ -248,14 +246,14 @@ static const struct sysfs_entry sysfs_interface_entries[] = {
 
 static void show_driver_version(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "%u", adapter_model_of(subject->device->hca)->abi_version);
+	sysfs_print(out, "%u", device_adapter(subject->device)->abi_version);
 }
 
 static void show_node_type(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	const enum ibv_node_type type = adapter_model_of(subject->device->hca)->node_type;
+	const struct adapter *adapter = adapter_of(subject);
 
-	sysfs_print(out, "%d: %s", type, type == IBV_NODE_USNIC_UDP ? "usNIC UDP" : "CA");
+	sysfs_print(out, "%d: %s", adapter->node_type, adapter->node_type_name);
 }
 
 static void show_node_guid(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -274,22 +272,6 @@ static void show_description(const struct sysfs_subject *subject, struct sysfs_t
 		sysfs_print(out, "%s", subnet_node_facts(subject->node->place)->description);
 	else
 		sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
-}
-
-static void show_usnic_functions(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "%u",
-		    MAX(device_limit(subject->device, RESOURCE_QP) / USNIC_QPS_PER_FUNCTION, 1U));
-}
-
-static void show_usnic_qps(const struct sysfs_subject *subject UNUSED, struct sysfs_text *out)
-{
-	sysfs_print(out, "%d", USNIC_QPS_PER_FUNCTION);
-}
-
-static void show_usnic_cqs(const struct sysfs_subject *subject UNUSED, struct sysfs_text *out)
-{
-	sysfs_print(out, "%d", USNIC_CQS_PER_FUNCTION);
 }
 
 #define VERBS_NUMBER INFINIBAND_MAJOR ":{minor}"
@@ -318,11 +300,16 @@ static const struct sysfs_entry sysfs_adapter_entries[] = {
 	{ 0 },
 };
 
-static const struct sysfs_entry sysfs_usnic_entries[] = {
-	{ "iface", .text = "{parent}" },
-	{ "max_vf", .show = show_usnic_functions },
-	{ "qp_per_vf", .show = show_usnic_qps },
-	{ "cq_per_vf", .show = show_usnic_cqs },
+static void show_driver_file(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	if (subject->driver_file->text)
+		sysfs_expand(subject, subject->driver_file->text, out);
+	else
+		sysfs_print(out, "%u", subject->driver_file->number(subject->device));
+}
+
+static const struct sysfs_entry driver_entries[] = {
+	{ "{driver_file}", .show = show_driver_file },
 	{ 0 },
 };
 
@@ -574,7 +561,7 @@ const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_INTERFACE, SLOT_DIR "/net/{interface}", sysfs_interface_entries },
 	{ SYSFS_PER_INTERFACE, "", ways_to_interface },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband/{device}", sysfs_adapter_entries },
-	{ SYSFS_PER_USNIC, SLOT_DIR "/infiniband/{device}", sysfs_usnic_entries },
+	{ SYSFS_PER_DRIVER_FILE, SLOT_DIR "/infiniband/{device}", driver_entries },
 	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband/{device}/ports/{port}", sysfs_port_entries },
 	{ SYSFS_PER_DEVICE, SLOT_DIR "/infiniband_verbs/{verbs}", sysfs_verbs_entries },
 	{ SYSFS_PER_PORT, SLOT_DIR "/infiniband_mad", mad_entries },

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "net/fabric.h"
+#include "providers/driver.h"
 #include "uapi/properties.h"
 
 /* The text of a file or a path, with the variables of its subject filled in. */
@@ -15,6 +16,7 @@ struct sysfs_subject {
 	const struct device *device;
 	uint32_t device_index;
 	const struct port *port;
+	const struct driver_file *driver_file;
 	uint16_t link; /* of a network interface */
 	uint32_t row;  /* of a table */
 };
@@ -54,7 +56,7 @@ enum sysfs_scope {
 	SYSFS_PER_DEVICE,
 	SYSFS_PER_PHYSICAL_FUNCTION, /* of an adapter that can have virtual ones */
 	SYSFS_PER_VIRTUAL_FUNCTION,
-	SYSFS_PER_USNIC, /* a device of that kind */
+	SYSFS_PER_DRIVER_FILE, /* of each device */
 	SYSFS_PER_PORT,
 	SYSFS_PER_INTERFACE,
 };

@@ -1,7 +1,6 @@
 #include "uapi/sysfs/sysfs.h"
 #include "net/interface.h"
 #include "proto/service/sysfs_names.h"
-#include "providers/model.h"
 #include "uapi/properties.h"
 #include "uapi/sysfs/entries.h"
 
@@ -54,6 +53,8 @@ static void print_variable(const struct sysfs_subject *subject, const char *name
 {
 	if (has_prefix(name, "{device}"))
 		sysfs_print(out, "%s", subject->device->identity.name);
+	else if (has_prefix(name, "{driver_file}"))
+		sysfs_print(out, "%s", subject->driver_file->name);
 	else if (has_prefix(name, "{verbs}"))
 		sysfs_print(out, "uverbs%u", subject->device_index);
 	else if (has_prefix(name, "{minor}"))
@@ -255,11 +256,21 @@ static bool is_in_scope(const struct device *device, enum sysfs_scope scope)
 {
 	const bool is_virtual = device->identity.function.number;
 
-	if (scope == SYSFS_PER_USNIC)
-		return device->identity.kind == ADAPTER_USNIC;
 	if (scope == SYSFS_PER_PHYSICAL_FUNCTION)
-		return !is_virtual && adapter_model_of(device->hca)->pci_virtual_device;
+		return !is_virtual && device_adapter(device)->pci_virtual_device;
 	return scope != SYSFS_PER_VIRTUAL_FUNCTION || is_virtual;
+}
+
+static int publish_driver_files(struct writer *writer, const struct sysfs_group *group)
+{
+	const struct driver_file *file = driver_of(writer->subject.device)->files;
+	int result = 0;
+
+	for (; result == 0 && file && file->name; file++) {
+		writer->subject.driver_file = file;
+		result = write_group(writer, group);
+	}
+	return result;
 }
 
 static int publish_for_device(struct writer *writer, const struct sysfs_group *group)
@@ -267,6 +278,8 @@ static int publish_for_device(struct writer *writer, const struct sysfs_group *g
 	const struct hca *hca = writer->subject.device->hca;
 	int result = 0;
 
+	if (group->scope == SYSFS_PER_DRIVER_FILE)
+		return publish_driver_files(writer, group);
 	if (group->scope != SYSFS_PER_PORT)
 		return is_in_scope(writer->subject.device, group->scope)
 			       ? write_group(writer, group)

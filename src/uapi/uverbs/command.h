@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/ucontext.h"
+#include "providers/driver.h"
 #include "uapi/file.h"
 
 #include <rdma/ib_user_verbs.h>
@@ -10,14 +11,7 @@ struct uverbs_file {
 	struct ufile file;
 	struct ucontext *context; /* NULL until the first command */
 	int events_fd;		  /* the context's, until the program takes it; else -1 */
-	uint32_t driver_flags;	  /* what the driver has granted the context */
 	bool closing;		  /* that may take several tries */
-};
-
-/* Some of a program's memory, for a response. */
-struct user_buffer {
-	uint64_t address;
-	size_t bytes;
 };
 
 struct command {
@@ -27,14 +21,12 @@ struct command {
 	bool extended;
 	uint32_t qpn;	/* for the explanation of a failure; may be 0 */
 	const void *in; /* aligned, and padded with zeros to the size of the handler's structure */
-	const void *driver_in;
-	size_t driver_in_bytes;
-	struct user_buffer out, driver_out;
+	struct user_buffer out;
+	struct udata udata;
 };
 
-/* Each stores as much as the program has room for. */
+/* Stores as much as the program has room for. */
 int command_respond(struct command *command, const void *response, size_t bytes);
-int command_respond_driver(struct command *command, const void *response, size_t bytes);
 
 /* The `response_length` of an extended response of `bytes`. */
 static inline uint32_t command_response_length(const struct command *command, size_t bytes)
@@ -42,10 +34,14 @@ static inline uint32_t command_response_length(const struct command *command, si
 	return (uint32_t)MIN(bytes, command->out.bytes);
 }
 
-static inline struct pinner command_pinner(const struct command *command)
-{
-	return (struct pinner){ command->call->process, command->call->memlock_bytes };
-}
+/* Calls a hook of the adapter's driver, if it has that one. */
+#define DRIVER_CALL(command, hook, ...)                                                            \
+	({                                                                                         \
+		const struct driver *driver = driver_of((command)->file->file.device);             \
+		(command)->udata.context = (command)->context;                                     \
+		(command)->udata.call = (command)->call;                                           \
+		driver->hook ? driver->hook(&(command)->udata, ##__VA_ARGS__) : 0;                 \
+	})
 
 /* Destroys a resource by its handle. `events` may be NULL. */
 int command_destroy(struct command *command, enum resource_kind kind, uint32_t handle,

@@ -4,10 +4,9 @@
 #include "core/registry.h"
 #include "datapath/registration.h"
 #include "proto/service/uverbs_abi.h"
-#include "providers/model.h"
 #include "topology/topology.h"
 #include "uapi/properties.h"
-#include "uapi/uverbs/driver.h"
+#include "uapi/uverbs/command.h"
 
 #include <errno.h>
 
@@ -45,10 +44,9 @@ int uverbs_get_context(struct command *command)
 	return status ?: command_respond(command, &response, sizeof(response));
 }
 
-/* The hns provider has no call to attach a queue pair to a group. */
 static uint32_t offered_groups(const struct device *device)
 {
-	return device->identity.kind == ADAPTER_HNS ? 0 : device_limit(device, LIMIT_GROUPS);
+	return device_adapter(device)->lacks_multicast ? 0 : device_limit(device, LIMIT_GROUPS);
 }
 
 static struct ib_uverbs_query_device_resp describe(const struct device *device)
@@ -65,7 +63,7 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 		.hw_ver = identity->hardware_version,
 		.max_qp = device->pools[RESOURCE_QP].numbers.count,
 		.max_qp_wr = device_limit(device, LIMIT_QP_WR),
-		.device_cap_flags = (uint32_t)device_capabilities(device->hca),
+		.device_cap_flags = (uint32_t)device_capabilities(device),
 		.max_sge = device_limit(device, LIMIT_SGE),
 		.max_sge_rd = device_limit(device, LIMIT_SGE),
 		.max_cq = device->pools[RESOURCE_CQ].numbers.count,
@@ -91,9 +89,9 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 	};
 }
 
-static struct ib_uverbs_odp_caps describe_paging(const struct hca *hca)
+static struct ib_uverbs_odp_caps describe_paging(const struct device *device)
 {
-	if (!adapter_model_of(hca)->pages_on_demand)
+	if (!device_adapter(device)->pages_on_demand)
 		return (struct ib_uverbs_odp_caps){ 0 };
 	return (struct ib_uverbs_odp_caps){
 		.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
@@ -107,12 +105,12 @@ static struct ib_uverbs_odp_caps describe_paging(const struct hca *hca)
 int uverbs_query_device(struct command *command)
 {
 	const struct ib_uverbs_ex_query_device *in = command->in;
-	const struct hca *hca = command->context->device->hca;
+	const struct device *device = command->context->device;
 	const struct ib_uverbs_ex_query_device_resp response = {
-		.base = describe(command->context->device),
+		.base = describe(device),
 		.response_length = command_response_length(command, sizeof(response)),
-		.odp_caps = describe_paging(hca),
-		.device_cap_flags_ex = device_capabilities(hca),
+		.odp_caps = describe_paging(device),
+		.device_cap_flags_ex = device_capabilities(device),
 	};
 
 	if (command->extended && (in->comp_mask || in->reserved))
@@ -189,8 +187,7 @@ static int read_request(const struct command *command, const struct ib_uverbs_re
 
 	if (command->call->extra_bytes != sizeof(*extra))
 		return -EINVAL;
-	if (in->access_flags & IBV_ACCESS_ON_DEMAND &&
-	    !adapter_model_of(device->hca)->pages_on_demand)
+	if (in->access_flags & IBV_ACCESS_ON_DEMAND && !device_adapter(device)->pages_on_demand)
 		return decline(
 			device, EOPNOTSUPP,
 			"this adapter has no on-demand paging; leave out IBV_ACCESS_ON_DEMAND");
@@ -199,7 +196,7 @@ static int read_request(const struct command *command, const struct ib_uverbs_re
 					    .length = in->length,
 					    .iova = in->hca_va,
 					    .access = in->access_flags,
-					    .pinner = command_pinner(command),
+					    .pinner = call_pinner(command->call),
 					    .pin_status = extra->pin_status ? -EFAULT : 0,
 					    .read_only = extra->pin_status == -EACCES,
 					    .shared = &extra->shared };

@@ -287,11 +287,11 @@ static int find_driver_part(struct invocation *in, size_t trailing_bytes)
 	const struct ib_uverbs_attr *input = attribute_find(in->header, UVERBS_ATTR_UHW_IN);
 	const struct ib_uverbs_attr *output = attribute_find(in->header, UVERBS_ATTR_UHW_OUT);
 
-	in->command.driver_in = attribute_is_inline(input)
-					? attribute_bytes(input)
-					: (const uint8_t *)in->header + in->header->length;
-	in->command.driver_in_bytes = input->len;
-	in->command.driver_out = (struct user_buffer){ output->data, output->len };
+	in->command.udata.in = attribute_is_inline(input)
+				       ? attribute_bytes(input)
+				       : (const uint8_t *)in->header + in->header->length;
+	in->command.udata.in_bytes = input->len;
+	in->command.udata.out = (struct user_buffer){ output->data, output->len };
 	return attribute_is_inline(input) || input->len == trailing_bytes ? 0 : -EINVAL;
 }
 

@@ -5,9 +5,7 @@
 #include "core/registry.h"
 #include "core/xrc.h"
 #include "proto/service/uverbs_abi.h"
-#include "providers/model.h"
 #include "uapi/uverbs/command.h"
-#include "uapi/uverbs/driver.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -20,7 +18,7 @@ int uverbs_open_xrcd(struct command *command)
 	struct file_extra file;
 	struct xrc_handle *handle;
 
-	if (!adapter_has_xrc(command->context->device->hca))
+	if (!adapter_has_qp_type(device_adapter(command->context->device), IBV_QPT_XRC_RECV))
 		return -EOPNOTSUPP;
 	if (command->call->extra_bytes != sizeof(file))
 		return -EINVAL;
@@ -57,7 +55,7 @@ static int respond_target(struct command *command, const struct xrc_handle *hand
 
 	/* It has no rings, so the provider's part of the response is all zeros. */
 	return command_respond(command, &response, sizeof(response))
-		       ?: command_respond_driver(command, &response, 0);
+		       ?: call_respond(command->call, command->udata.out, &response, 0);
 }
 
 static int uverbs_create_target(struct command *command, const struct ib_uverbs_ex_create_qp *in)
@@ -114,7 +112,7 @@ int uverbs_create_qp(struct command *command)
 	struct qp_record *record;
 
 	if (in->comp_mask || in->create_flags ||
-	    !adapter_has_qp_type(context->device->hca, request.type))
+	    !adapter_has_qp_type(device_adapter(context->device), request.type))
 		return -EOPNOTSUPP;
 	if (request.type == IBV_QPT_XRC_RECV)
 		return uverbs_create_target(command, in);
@@ -209,6 +207,7 @@ int uverbs_modify_qp(struct command *command)
 {
 	const struct ib_uverbs_modify_qp *in = command->in;
 	struct qp_record *record = find_qp(command->context, in->qp_handle);
+	const struct driver *driver = driver_of(command->context->device);
 	uint32_t mask = in->attr_mask;
 	struct ibv_qp_attr attr = { COMMON_ATTRIBUTES(in),
 				    .en_sqd_async_notify = in->en_sqd_async_notify,
@@ -225,8 +224,8 @@ int uverbs_modify_qp(struct command *command)
 			       "the Q_Key %#x has its top bit set, which takes CAP_NET_RAW; choose "
 			       "one below 0x80000000",
 			       attr.qkey);
-	if (driver_of(command)->imply_attributes)
-		mask |= driver_of(command)->imply_attributes(record, &attr);
+	if (driver->imply_attributes)
+		mask |= driver->imply_attributes(record, &attr);
 	return qp_modify(record, &attr, mask);
 }
 

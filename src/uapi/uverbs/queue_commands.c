@@ -1,8 +1,7 @@
 /* The commands for completion queues, their channels, and shared receive queues. */
 #include "core/registry.h"
 #include "core/xrc.h"
-#include "providers/model.h"
-#include "uapi/uverbs/driver.h"
+#include "uapi/uverbs/command.h"
 
 #include <errno.h>
 
@@ -15,12 +14,6 @@ int uverbs_create_comp_channel(struct command *command)
 		return fd;
 	call_give_fd(command->call, fd, FD_COMPLETION_CHANNEL, channel->id, command->out.address);
 	return 0;
-}
-
-/* The hns provider masks its index with this number, so it is one short, as with Linux. */
-static uint32_t reported_size(const struct queue *queue)
-{
-	return queue->capacity - (queue->kind == ADAPTER_HNS);
 }
 
 static int create_cq(struct command *command, const struct ib_uverbs_ex_create_cq *in)
@@ -51,7 +44,8 @@ static int create_cq(struct command *command, const struct ib_uverbs_ex_create_c
 
 	const struct ib_uverbs_ex_create_cq_resp response = {
 		.base = { .cq_handle = record->resource.number,
-			  .cqe = reported_size(&record->cq->guarded.queue) },
+			  .cqe = record->cq->guarded.queue.capacity -
+				 device_adapter(command->context->device)->reports_cq_mask },
 		.response_length = command_response_length(command, sizeof(response)),
 	};
 
@@ -148,7 +142,8 @@ int uverbs_create_xsrq(struct command *command)
 
 	if (in->srq_type == IB_UVERBS_SRQT_BASIC)
 		return create_srq(command, in->pd_handle, &attr, in->user_handle, NULL, NULL);
-	if (in->srq_type != IB_UVERBS_SRQT_XRC || !adapter_has_xrc(command->context->device->hca))
+	if (in->srq_type != IB_UVERBS_SRQT_XRC ||
+	    !adapter_has_qp_type(device_adapter(command->context->device), IBV_QPT_XRC_RECV))
 		return -EOPNOTSUPP;
 	return domain && cq ? create_srq(command, in->pd_handle, &attr, in->user_handle, domain, cq)
 			    : -ENOENT;

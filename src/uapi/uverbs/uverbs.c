@@ -81,26 +81,9 @@ static const struct handler extended_handlers[] = {
 	[IB_USER_VERBS_EX_CMD_MODIFY_QP] = TELLS(modify_qp),
 };
 
-static int respond(struct call *call, struct user_buffer buffer, const void *response, size_t bytes)
-{
-	static const uint8_t zeros[1024];
-	const size_t stored = MIN(bytes, buffer.bytes);
-	const int status = call_put(call, buffer.address, response, stored);
-
-	/* A newer library's longer response is zero where we know nothing. */
-	return status ? status
-		      : call_put(call, buffer.address + stored, zeros,
-				 MIN(buffer.bytes - stored, sizeof(zeros)));
-}
-
 int command_respond(struct command *command, const void *response, size_t bytes)
 {
-	return respond(command->call, command->out, response, bytes);
-}
-
-int command_respond_driver(struct command *command, const void *response, size_t bytes)
-{
-	return respond(command->call, command->driver_out, response, bytes);
+	return call_respond(command->call, command->out, response, bytes);
 }
 
 int command_destroy(struct command *command, enum resource_kind kind, uint32_t handle,
@@ -124,11 +107,11 @@ static ssize_t split_plain(struct command *command, const struct handler *handle
 	    (handler->out_bytes && out_bytes < handler->out_bytes))
 		return -ENOSPC;
 	command->in = header + 1;
-	command->driver_in_bytes = command->call->in_bytes - sizeof(*header) - handler->in_bytes;
+	command->udata.in_bytes = command->call->in_bytes - sizeof(*header) - handler->in_bytes;
 	if (handler->out_bytes) {
 		memcpy(&command->out.address, command->in, sizeof(command->out.address));
 		command->out.bytes = handler->out_bytes;
-		command->driver_out.bytes = out_bytes - handler->out_bytes;
+		command->udata.out.bytes = out_bytes - handler->out_bytes;
 	}
 	return (ssize_t)handler->in_bytes;
 }
@@ -146,9 +129,9 @@ static ssize_t split_extended(struct command *command, const struct handler *han
 	if (in_bytes < handler->in_bytes || header->out_words * 8UL < handler->out_bytes)
 		return -ENOSPC;
 	command->in = extension + 1;
-	command->driver_in_bytes = extension->provider_in_words * 8UL;
+	command->udata.in_bytes = extension->provider_in_words * 8UL;
 	command->out = (struct user_buffer){ extension->response, header->out_words * 8UL };
-	command->driver_out.bytes = extension->provider_out_words * 8UL;
+	command->udata.out.bytes = extension->provider_out_words * 8UL;
 	return (ssize_t)in_bytes;
 }
 
@@ -203,8 +186,8 @@ static int run_handler(struct command *command, const struct handler *handler)
 
 	uint64_t padded[COMMAND_MAX_BYTES / sizeof(uint64_t)] = { 0 };
 
-	command->driver_in = (const uint8_t *)command->in + bytes;
-	command->driver_out.address = command->out.address + command->out.bytes;
+	command->udata.in = (const uint8_t *)command->in + bytes;
+	command->udata.out.address = command->out.address + command->out.bytes;
 	command->in = memcpy(padded, command->in, (size_t)bytes);
 
 	const int status = handler->run(command);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/ucontext.h"
+#include "providers/adapters.h"
 #include "seeded.h"
 
 #include <unistd.h>
@@ -19,7 +20,7 @@ static inline int set_up(void **state)
 {
 	(void)state;
 	assert_int_equal(loop_init(&f.loop), 0);
-	f.registry = registry_create(&f.loop, &(struct registry_hooks){ 0 });
+	f.registry = registry_create(&f.loop, &(struct registry_hooks){ .adapters = adapters });
 	assert_non_null(f.registry);
 	f.device = device_create(f.registry, &(struct device_identity){ .port_count = 1 });
 	assert_non_null(f.device);

@@ -1,6 +1,7 @@
 /* XRC targets and their openers. */
 #include "core/xrc.h"
 #include "one_device.h"
+#include "providers/adapters.h"
 
 #include <poll.h>
 
@@ -12,7 +13,7 @@ static void an_event_that_is_still_in_the_event_queue_ends_with_its_target(UNUSE
 	struct xrc_handle *domain, *handle;
 	struct events_read events = { 0 };
 
-	f.device->identity.kind = ADAPTER_HNS;
+	f.device->identity.adapter = ADAPTER_hns;
 	assert_int_equal(
 		xrc_open_domain(f.context, &(struct xrc_domain_request){ .fd = -1 }, &domain), 0);
 	assert_int_equal(xrc_create_target(domain, USER_HANDLE, &handle), 0);

@@ -1,5 +1,6 @@
 /* The HIP09 format on rings in this process. Entries are written as the 32-bit words that the
  * provider stores, so that the layout's bit fields are checked too. */
+#include "providers/adapters.h"
 #include "providers/hns/hns.h"
 
 #include <setjmp.h>
@@ -33,8 +34,8 @@ static struct queue make_queue(enum queue_role role, bool has_doorbell)
 	memset(entries, 0, sizeof(entries));
 	memset(extension, 0, sizeof(extension));
 	doorbell = 0;
-	hns_format.shape(&queue);
-	hns_format.initialize(&queue, &executor);
+	adapters[ADAPTER_hns]->format.shape(&queue);
+	adapters[ADAPTER_hns]->format.initialize(&queue, &executor);
 	return queue;
 }
 
@@ -64,7 +65,7 @@ static void scatter_entries_wrap_in_the_extension(void **state)
 	memcpy(entries[3], write, sizeof(write));
 	extension[255][0] = 3;
 	extension[0][0] = 4;
-	hns_format.read_send(&queue, &executor, DEPTH + 3, false, &request);
+	adapters[ADAPTER_hns]->format.read_send(&queue, &executor, DEPTH + 3, false, &request);
 	assert_int_equal(request.remote.operation, OP_WRITE_IMM);
 	assert_memory_equal(&request.remote.immediate, "\1\2\3\4", 4);
 	assert_int_equal(request.remote.iova, 0x200001000);
@@ -73,7 +74,7 @@ static void scatter_entries_wrap_in_the_extension(void **state)
 	for (uint32_t i = 0; i < 4; i++)
 		assert_int_equal(request.sges[i].length, i + 1);
 	entries[3][3] = 5 << 24;
-	hns_format.read_send(&queue, &executor, 3, false, &request);
+	adapters[ADAPTER_hns]->format.read_send(&queue, &executor, 3, false, &request);
 	assert_int_equal(request.remote.operation, OP_INVALID);
 }
 
@@ -85,7 +86,7 @@ static void a_datagram_carries_eight_bytes_in_spare_fields(void **state)
 
 	(void)state;
 	memcpy(entries[0], send, sizeof(send));
-	hns_format.read_send(&queue, &executor, 0, true, &request);
+	adapters[ADAPTER_hns]->format.read_send(&queue, &executor, 0, true, &request);
 	assert_int_equal(request.length, 8);
 	assert_memory_equal(request.inline_data, "\1\2\3\4\5\6\7\10", 8);
 	assert_int_equal(request.datagram.qkey, 11);
@@ -100,15 +101,19 @@ static void an_srq_without_a_doorbell_shows_its_posts_on_every_lap(void **state)
 	(void)state;
 	entries[7][0] = 100;
 	for (uint32_t i = 0; i < 3 * DEPTH; i++) {
-		assert_int_equal(hns_format.program_index(&queue, &executor), queue.seen);
+		assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor),
+				 queue.seen);
 		extension[i % DEPTH / 4][i % 4] = 7;
-		assert_int_equal(hns_format.program_index(&queue, &executor), queue.seen + 1);
-		assert_true(hns_format.read_recv(&queue, &executor, i, &request));
+		assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor),
+				 queue.seen + 1);
+		assert_true(
+			adapters[ADAPTER_hns]->format.read_recv(&queue, &executor, i, &request));
 		assert_int_equal(request.wr_id, 7);
 		assert_int_equal(request.length, 100);
 		queue.seen = (i + 1) & queue.mask;
 		queue.cursor = queue.seen;
-		hns_format.publish_cursor(&executor, &queue, &executor, queue.cursor);
+		adapters[ADAPTER_hns]->format.publish_cursor(&executor, &queue, &executor,
+							     queue.cursor);
 	}
 }
 
@@ -121,17 +126,19 @@ static void the_owner_bit_turns_over_with_each_lap(void **state)
 
 	(void)state;
 	queue.cursor = 1;
-	assert_true(hns_format.write_completion(&executor, &queue, &executor, queue.cursor, &wc));
+	assert_true(adapters[ADAPTER_hns]->format.write_completion(&executor, &queue, &executor,
+								   queue.cursor, &wc));
 	assert_int_equal(entries[1][0], 0x000911c1);
 	queue.cursor = DEPTH + 1;
-	assert_true(hns_format.write_completion(&executor, &queue, &executor, queue.cursor, &wc));
+	assert_true(adapters[ADAPTER_hns]->format.write_completion(&executor, &queue, &executor,
+								   queue.cursor, &wc));
 	assert_int_equal(entries[1][0], 0x00091141);
 	queue.seen = 1;
-	assert_int_equal(hns_format.count_completions(&queue, &executor, 17), 1);
+	assert_int_equal(adapters[ADAPTER_hns]->format.count_completions(&queue, &executor, 17), 1);
 	/* The record lags behind after the provider has dropped entries. */
-	assert_int_equal(hns_format.program_index(&queue, &executor), 1);
+	assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor), 1);
 	doorbell = 5;
-	assert_int_equal(hns_format.program_index(&queue, &executor), 5);
+	assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor), 5);
 }
 
 int main(void)

@@ -2,7 +2,7 @@
 
 #include "core/transport/engine.h"
 #include "proto/ib/opcode.h"
-#include "providers/adapter.h"
+#include "providers/adapters.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -202,7 +202,7 @@ static struct device *create_device(uint32_t node)
 void world_create(uint32_t seed)
 {
 	static const struct view_ops program_ops = { .fetch = fetch_nothing, .notify = notify };
-	static const struct registry_hooks hooks = { .formats = adapter_formats,
+	static const struct registry_hooks hooks = { .adapters = adapters,
 						     .route = route,
 						     .qp_work = engine_attend_qp,
 						     .transmit = transmit };
@@ -219,9 +219,9 @@ void world_create(uint32_t seed)
 	assert_non_null(world.registry);
 	for (uint32_t node = 0; node < NODES; node++)
 		world.devices[node] = create_device(node);
-	assert_int_equal(view_open(&world.program, world.registry->view.arena.fd, &program_ops,
-				   adapter_formats),
-			 0);
+	assert_int_equal(
+		view_open(&world.program, world.registry->view.arena.fd, &program_ops, adapters),
+		0);
 	world.program.self = registry_export(world.registry, &world.program_fds, getpid(), 0);
 }
 

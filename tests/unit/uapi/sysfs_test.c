@@ -1,4 +1,5 @@
 /* The tree says what the kernel's would, and follows a port as it changes. */
+#include "providers/adapters.h"
 #include "uapi/sysfs/sysfs.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@
 
 struct fixture {
 	char root[PATH_MAX];
+	struct registry registry;
 	struct fabric fabric;
 	struct node node;
 	struct device devices[2];
@@ -30,6 +32,7 @@ static void add_device(struct fixture *f)
 	struct device *device = &f->devices[index];
 
 	snprintf(device->identity.name, sizeof(device->identity.name), "ib%u", index);
+	device->registry = &f->registry;
 	device->identity.guid = UINT64_C(0x0002c90300a1b200) + index;
 	device->hca = calloc(1, sizeof(struct hca) + PORT_COUNT * sizeof(struct port));
 	assert_non_null(device->hca);
@@ -52,6 +55,7 @@ static int set_up(void **state)
 	assert_non_null(f);
 	*state = f;
 	*f = (struct fixture){ .root = P_tmpdir "/verbfab-sysfs-XXXXXX", .node.interface = "if0" };
+	f->registry.view.adapters = adapters;
 	f->node.fabric = &f->fabric;
 	assert_non_null(mkdtemp(f->root));
 	add_device(f);

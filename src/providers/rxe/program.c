@@ -1,8 +1,8 @@
-#include "preload/rxe_provider.h"
-
+/* Maps the rxe provider's rings, and mends its known bugs by wrapping operations of its objects.
+ * The wrappers are right on mended versions too. */
+#include "providers/program.h"
 #include "datapath/cq.h"
-#include "datapath/limits.h"
-#include "preload/attachment.h"
+#include "providers/rxe/rxe.h"
 
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_rxe.h>
@@ -16,13 +16,15 @@
 
 typedef int next_poll_function(struct ibv_cq_ex *cq);
 
+static struct arena *_Atomic arena; /* set before any wrapper is */
+
 /* Where it finds no more entries, the provider's own steps past the end before version 55, and
  * unlocks the CQ too early before version 59. So it is called only when there is another. The
  * ring's consumer index follows the current entry, to tell that. */
 static int next_poll(struct ibv_cq_ex *cq)
 {
 	const struct queue *queue = (const struct queue *)(uintptr_t)KEPT_QUEUE(cq);
-	struct rxe_queue_buf *ring = arena_ring(&attachment.view.arena, queue->offset);
+	struct rxe_queue_buf *ring = arena_ring(arena, queue->offset);
 	const uint32_t next = (ring->consumer_index + 1) & ring->index_mask;
 
 	if (next == __atomic_load_n(&ring->producer_index, __ATOMIC_ACQUIRE))
@@ -87,19 +89,18 @@ static void *mapped_object(uint64_t address, size_t bytes)
 		       : NULL;
 }
 
-static bool is_context_of(const struct ibv_context *context, const struct file *file)
+static bool is_context_of(const struct ibv_context *context, const struct open_device *device)
 {
 	return mapped_object((uintptr_t)context, sizeof(*context)) &&
-	       descriptor_find(context->cmd_fd) == file;
+	       device->has_descriptor(device->file, context->cmd_fd);
 }
 
-static void mend_cq(const struct file *file, uint32_t handle)
+static void mend_cq(const struct open_device *device, uint32_t handle)
 {
-	struct view *view = &attachment.view;
-	const struct cq *shared = cq_find(view, view_hca(view, file->device), handle);
+	const struct cq *shared = cq_find(device->view, device->hca, handle);
 	struct ibv_cq_ex *cq = shared ? mapped_object(shared->user_handle, sizeof(*cq)) : NULL;
 
-	if (!cq || cq->handle != handle || !is_context_of(cq->context, file))
+	if (!cq || cq->handle != handle || !is_context_of(cq->context, device))
 		return;
 
 	/* A plain CQ of this provider has the same fields, all zero. */
@@ -110,26 +111,33 @@ static void mend_cq(const struct file *file, uint32_t handle)
 		return;
 	KEPT_NEXT_POLL(cq) = (__typeof__(KEPT_NEXT_POLL(cq)))(uintptr_t)own;
 	KEPT_QUEUE(cq) = (__typeof__(KEPT_QUEUE(cq)))(uintptr_t)&shared->guarded.queue;
+	arena = &device->view->arena;
 	__atomic_store_n(&cq->next_poll, next_poll, __ATOMIC_RELEASE);
 }
 
-static void mend_qp(const struct file *file, uint64_t user_handle)
+static void mend_qp(const struct open_device *device, uint64_t user_handle)
 {
 	struct ibv_qp_ex *qp = mapped_object(user_handle, sizeof(*qp));
 
-	if (!qp || !is_context_of(qp->qp_base.context, file))
+	if (!qp || !is_context_of(qp->qp_base.context, device))
 		return;
 	__atomic_store_n(&qp->qp_base.context->ops.bind_mw, bind_mw, __ATOMIC_RELAXED);
 	if (qp->wr_set_inline_data_list)
 		qp->wr_set_inline_data_list = set_inline_data_list;
 }
 
-void rxe_provider_mend(const struct file *file, const void *command, size_t length)
+/* The provider sets a CQ's operations only after that CQ's own command, but no completion can come
+ * before a queue pair uses it. So both are mended when a queue pair has been made. */
+static int execute(const struct open_device *device, const void *command, size_t length)
 {
 	struct ib_uverbs_cmd_hdr header;
 	struct ib_uverbs_ex_create_qp request = { 0 };
+	const int status = device->execute(device->file, command, length);
 
 	memcpy(&header, command, sizeof(header));
+	if (status ||
+	    (header.command & IB_USER_VERBS_CMD_COMMAND_MASK) != IB_USER_VERBS_CMD_CREATE_QP)
+		return status;
 
 	/* After its response address, the plain command is the start of the extended one. */
 	const size_t start = sizeof(header) + (header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED
@@ -137,7 +145,47 @@ void rxe_provider_mend(const struct file *file, const void *command, size_t leng
 						       : sizeof(uint64_t));
 
 	memcpy(&request, (const uint8_t *)command + start, MIN(length - start, sizeof(request)));
-	mend_qp(file, request.user_handle);
-	mend_cq(file, request.send_cq_handle);
-	mend_cq(file, request.recv_cq_handle);
+	mend_qp(device, request.user_handle);
+	mend_cq(device, request.send_cq_handle);
+	mend_cq(device, request.recv_cq_handle);
+	return 0;
 }
+
+static struct queue *find_queue(const struct open_device *device, uint64_t name)
+{
+	const uint32_t handle = (uint32_t)(name >> RING_HANDLE_SHIFT);
+
+	if (name == ring_name(RING_CQ, handle)) {
+		struct cq *cq = cq_find(device->view, device->hca, handle);
+
+		return cq ? &cq->guarded.queue : NULL;
+	}
+	if (name == ring_name(RING_SRQ, handle)) {
+		struct srq *srq = table_find(&device->view->arena, &device->hca->srqs, handle);
+
+		return srq ? &srq->guarded.queue : NULL;
+	}
+
+	struct qp *qp = qp_of_context(device->view, device->hca, device->id, handle);
+
+	if (qp && name == ring_name(RING_SEND, handle))
+		return &qp->sender.queue;
+	return qp && name == ring_name(RING_RECV, handle) ? &qp->own_queue.guarded.queue : NULL;
+}
+
+/* Each ring can be mapped once, from its start. */
+static void *map_ring(const struct open_device *device, const struct map_request *map)
+{
+	struct queue *queue = find_queue(device, map->offset);
+	const uint64_t offset = queue ? queue->offset : 0;
+	uint32_t id = device->id;
+
+	if (!offset || !map->length || map->length > queue->bytes ||
+	    !atomic_compare_exchange_strong(&queue->offered_to, &id, 0))
+		return map_refuse();
+	return map_arena(device, map, offset);
+}
+
+const struct program_part rxe_program = { .library = "/librxe-rdmav",
+					  .execute = execute,
+					  .map = map_ring };

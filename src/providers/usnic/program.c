@@ -1,13 +1,13 @@
-#include "preload/usnic.h"
-
-#include "preload/devices/devices.h"
-#include "preload/verbs/verbs.h"
-#include "proto/service/uverbs_abi.h"
+/* Adapts the commands of libfabric's usnic provider for the service, and maps its registers. */
+#include "providers/program.h"
+#include "providers/usnic/usnic.h"
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <rdma/ib_user_verbs.h>
+#include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 /* 0 unless it is a UDP socket that is bound to an IPv4 address. */
 static uint16_t udp_port_of(int fd)
@@ -23,7 +23,7 @@ static uint16_t udp_port_of(int fd)
 									: 0;
 }
 
-int usnic_create_qp(struct file *file, const void *command, size_t length)
+static int create_qp(const struct open_device *device, const void *command, size_t length)
 {
 	uint32_t copy[(sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_create_qp) +
 		       sizeof(struct usnic_qp_input)) /
@@ -49,20 +49,19 @@ int usnic_create_qp(struct file *file, const void *command, size_t length)
 	memcpy(body_at, &body, sizeof(body));
 	memcpy(body_at + sizeof(body), &input, sizeof(input));
 
-	const int status = device_write(file, (struct iovec){ copy, sizeof(copy) },
-					(struct iovec){ 0 }, COMMAND_CHANGE);
+	const int status = device->execute(device->file, copy, sizeof(copy));
 	const size_t function_at = sizeof(struct ib_uverbs_create_qp_resp) +
 				   offsetof(struct usnic_qp_response, function);
 
 	/* The program may now map that function's registers. */
-	if (!status && header.out_words * sizeof(uint32_t) >= function_at + sizeof(file->part))
-		memcpy(&file->part, (const uint8_t *)body.response + function_at,
-		       sizeof(file->part));
+	if (!status && header.out_words * sizeof(uint32_t) >= function_at + sizeof(*device->state))
+		memcpy(device->state, (const uint8_t *)body.response + function_at,
+		       sizeof(*device->state));
 	return status;
 }
 
 /* The provider leaves no room for the response. */
-int usnic_destroy_cq(struct file *file, const void *command, size_t length)
+static int destroy_cq(const struct open_device *device, const void *command, size_t length)
 {
 	struct ib_uverbs_destroy_cq_resp ignored;
 	struct {
@@ -77,5 +76,30 @@ int usnic_destroy_cq(struct file *file, const void *command, size_t length)
 		copy.header.out_words = sizeof(ignored) / sizeof(uint32_t);
 		copy.body.response = (uintptr_t)&ignored;
 	}
-	return destroy_event_source(file, RESOURCE_CQ, &copy, sizeof(copy));
+	return device->execute(device->file, &copy, sizeof(copy));
 }
+
+static int execute(const struct open_device *device, const void *command, size_t length)
+{
+	uint32_t number;
+
+	memcpy(&number, command, sizeof(number));
+	if (number == IB_USER_VERBS_CMD_CREATE_QP)
+		return create_qp(device, command, length);
+	if (number == IB_USER_VERBS_CMD_DESTROY_CQ)
+		return destroy_cq(device, command, length);
+	return device->execute(device->file, command, length);
+}
+
+/* The device's `state` is the number of the context's virtual function, once it has one. */
+static void *map_registers(const struct open_device *device, const struct map_request *map)
+{
+	const uint64_t page = (uint64_t)getpagesize();
+
+	if (!*device->state || map->offset != *device->state * page ||
+	    align_up(map->length, page) != align_up(sizeof(struct usnic_bar), page))
+		return map_refuse();
+	return map_arena(device, map, map->offset);
+}
+
+const struct program_part usnic_program = { .execute = execute, .map = map_registers };

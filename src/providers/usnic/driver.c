@@ -1,11 +1,23 @@
-#include "providers/usnic/function.h"
-
+/* The service's side of a usNIC. Its interface is that of Linux's own driver, which reports no
+ * further capabilities to libfabric's provider. Each context has a virtual function, whose
+ * registers the program maps, and each queue pair a UDP port. A frame is Ethernet, IPv4 and UDP
+ * headers and a payload, with no FCS. The program writes the headers, so they may hold anything,
+ * and leaves both checksums to the adapter. */
+#include "providers/driver.h"
 #include "base/clock.h"
 #include "core/registry.h"
+#include "core/ucontext.h"
 #include "providers/usnic/driver_rings.h"
 
 #include <stdlib.h>
 #include <unistd.h>
+
+/* Where a queue pair's registers are. */
+struct usnic_place {
+	uint64_t bar_offset; /* in the fabric's memory */
+	uint32_t bar_bytes;
+	uint16_t index, send_cq, recv_cq;
+};
 
 struct usnic_function {
 	struct context_extension extension;
@@ -217,8 +229,7 @@ static bool place_qp(struct usnic_function *function, const struct qp_record *re
 
 static struct endpoint *find_endpoint(struct device *device, uint16_t udp_port)
 {
-	if (device->identity.kind != ADAPTER_USNIC)
-		return NULL;
+
 	list_for_each(context, &device->contexts, struct ucontext, link) {
 		struct usnic_function *function = function_of(context);
 
@@ -229,6 +240,19 @@ static struct endpoint *find_endpoint(struct device *device, uint16_t udp_port)
 				return endpoint;
 	}
 	return NULL;
+}
+
+static bool receive_frame(struct device *device, uint16_t udp_port, const uint8_t *frame,
+			  uint32_t length)
+{
+	struct endpoint *endpoint = find_endpoint(device, udp_port);
+
+	if (!endpoint ||
+	    !(is_in_state(endpoint, IBV_QPS_RTR) || is_in_state(endpoint, IBV_QPS_RTS)))
+		return false;
+	if (take_delayed(endpoint) || !take_frame(endpoint, frame, length))
+		delay_frame(endpoint, frame, length);
+	return true;
 }
 
 static int claim_port(const struct device *device, uint16_t udp_port, bool claimed)
@@ -252,8 +276,8 @@ static void detach(struct qp_extension *extension)
 	free(endpoint);
 }
 
-/* The rings are not ours to place, so a queue's place says instead where usnic_abandon finds its
- * registers, its CQ's, and its number. */
+/* The rings are not ours to place, so a queue's place says instead where the format's `abandon`
+ * finds its registers, its CQ's, and its number. */
 static void note_place(struct queue *queue, const struct endpoint *endpoint,
 		       const struct usnic_ring *ring)
 {
@@ -265,7 +289,8 @@ static void note_place(struct queue *queue, const struct endpoint *endpoint,
 					    .extension = endpoint->rings.index };
 }
 
-int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place *place)
+/* Gives a new queue pair its UDP port and its registers, until it ends. Returns 0 or -errno. */
+static int open_endpoint(struct qp_record *record, uint16_t udp_port, struct usnic_place *place)
 {
 	struct ucontext *context = record->resource.context;
 	struct usnic_function *function = function_of(context) ?: create_function(context);
@@ -306,17 +331,87 @@ int usnic_attach(struct qp_record *record, uint16_t udp_port, struct usnic_place
 	function->index_is_taken[place->index] = true;
 	list_append(&function->endpoints, &endpoint->link);
 	record->endpoint = &endpoint->extension;
+	context->device->receive_frame = receive_frame;
 	schedule(function, true);
 	return 0;
 }
 
-void usnic_receive(struct device *device, uint16_t udp_port, const uint8_t *frame, uint32_t length)
-{
-	struct endpoint *endpoint = find_endpoint(device, udp_port);
+#define TRANSPORT_IPV4_UDP 2
 
-	if (!endpoint ||
-	    !(is_in_state(endpoint, IBV_QPS_RTR) || is_in_state(endpoint, IBV_QPS_RTS)))
-		hca_port(device->hca, 1)->hw_counters[HW_UNKNOWN_QP]++;
-	else if (take_delayed(endpoint) || !take_frame(endpoint, frame, length))
-		delay_frame(endpoint, frame, length);
+static int attach(struct udata *udata, struct qp_record *record, struct usnic_place *place)
+{
+	struct usnic_qp_input input;
+
+	if (udata_read(udata, &input, sizeof(input), sizeof(input)) ||
+	    input.transport != TRANSPORT_IPV4_UDP || !input.socket || input.socket > UINT16_MAX)
+		return decline(udata->context->device, EINVAL,
+			       "a usNIC queue pair takes its port from a UDP socket; pass one that "
+			       "is bound to an IPv4 address");
+	return open_endpoint(record, (uint16_t)input.socket, place);
 }
+
+static int respond_qp(struct udata *udata, const struct qp_record *created)
+{
+	struct qp_record *record = qp_record_find(udata->context->device, created->qp->number);
+	struct usnic_place place = { 0 };
+	const int status = attach(udata, record, &place);
+
+	if (status) {
+		resource_destroy(&record->resource, &(struct events_read){ 0 });
+		return status;
+	}
+
+	const struct usnic_qp_response response = {
+		.function = (uint32_t)(place.bar_offset / (uint64_t)getpagesize()),
+		.group = record->qp->number,
+		.bar_bus_address = place.bar_offset,
+		.bar_bytes = place.bar_bytes,
+		.send_count = 1,
+		.recv_count = 1,
+		.cq_count = 2,
+		.send = { place.index },
+		.recv = { place.index },
+		.cq = { place.recv_cq, place.send_cq },
+		.transport = TRANSPORT_IPV4_UDP,
+	};
+
+	return udata_respond(udata, &response, sizeof(response));
+}
+
+/* The program names only the state, since a usNIC has no keys or sequence numbers. */
+static uint32_t imply_attributes(const struct qp_record *record, struct ibv_qp_attr *attr)
+{
+	const enum ibv_qp_state from = qp_state(record->qp);
+
+	attr->port_num = 1;
+	if (attr->qp_state == IBV_QPS_INIT)
+		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+	return from == IBV_QPS_RTR && attr->qp_state == IBV_QPS_RTS ? IBV_QP_SQ_PSN : 0;
+}
+
+static uint32_t count_functions(const struct device *device)
+{
+	return MAX(device_limit(device, RESOURCE_QP) / USNIC_QPS_PER_FUNCTION, 1U);
+}
+
+static uint32_t count_qps(const struct device *device UNUSED)
+{
+	return USNIC_QPS_PER_FUNCTION;
+}
+
+static uint32_t count_cqs(const struct device *device UNUSED)
+{
+	return USNIC_CQS_PER_FUNCTION;
+}
+
+static const struct driver_file files[] = {
+	{ "iface", .text = "{parent}" },
+	{ "max_vf", .number = count_functions },
+	{ "qp_per_vf", .number = count_qps },
+	{ "cq_per_vf", .number = count_cqs },
+	{ 0 },
+};
+
+const struct driver usnic_driver = { .qp = respond_qp,
+				     .imply_attributes = imply_attributes,
+				     .files = files };

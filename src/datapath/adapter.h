@@ -1,0 +1,96 @@
+/* datapath/adapter.h: what the general code knows of one kind of adapter: its identity, its habits,
+ * and the format of its queues. Each folder of providers/ fills one in. Shared memory holds no
+ * pointers, so contexts name their adapter by its index in `view->adapters`. */
+#pragma once
+
+#include "datapath/hca.h"
+
+#include <rdma/ib_user_ioctl_verbs.h>
+
+struct executor;
+struct qp;
+struct queue;
+struct recv_request;
+struct send_request;
+struct view;
+
+#define DEVICE_ATOMIC_WRITE (UINT64_C(1) << 40) /* newer than the oldest headers we build with */
+/* What the general code offers on any adapter with connections. */
+#define DEVICE_CORE_CAPABILITIES                                                                   \
+	(IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_UD_AV_PORT_ENFORCE |     \
+	 IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |    \
+	 IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
+#define QP_TYPE_BIT(name) (UINT32_C(1) << IBV_QPT_##name)
+
+#define PCI_CLASS_ETHERNET 0x020000
+#define PCI_CLASS_OTHER_NETWORK 0x028000
+
+/* Each `ring` is what queue_ring returned. Only queue_after steps from one index to the next. A
+ * request's `wr_id` means nothing to the general code, and comes back in its completion, so a
+ * format may put the request's index there. */
+struct queue_format {
+	/* Given the role and the least `mask`, `max_sge` and `max_inline`, sets what they will be,
+	 * and `slot_order` and `bytes`; and `capacity`, if that is not `mask`. */
+	void (*shape)(struct queue *queue);
+	uint32_t (*program_index)(const struct queue *queue, void *ring);
+	void (*publish_cursor)(struct executor *executor, const struct queue *queue, void *ring,
+			       uint32_t cursor);
+	/* These three are called only once `program_index` has shown a request. The last two return
+	 * false if the ring cannot be reached just now. */
+	void (*read_send)(const struct queue *queue, void *ring, uint32_t index, bool datagram,
+			  struct send_request *request);
+	bool (*read_recv)(const struct queue *queue, void *ring, uint32_t index,
+			  struct recv_request *request);
+	bool (*write_completion)(struct executor *executor, const struct queue *queue, void *ring,
+				 uint32_t index, const struct ibv_wc *wc);
+
+	/* The rest may be NULL. */
+	void (*initialize)(const struct queue *queue, void *ring);
+	/* Copies what is waiting into a new ring that is large enough, and sets its indexes. */
+	void (*move)(struct queue *to, void *to_ring, const struct queue *from, void *from_ring);
+	/* Takes back the requests after `seen`. */
+	void (*withdraw)(const struct queue *queue, void *ring);
+	/* For a provider that starts again at index 0 when its queue pair is reset. */
+	void (*restart)(const struct queue *queue, void *ring);
+	/* For a provider that drops a queue pair's completions, when it is reset or destroyed,
+	 * without recording its new index: how many of them are waiting. */
+	uint32_t (*count_completions)(const struct queue *queue, void *ring, uint32_t qpn);
+	/* For rings that the driver serves itself: returns a queue pair's requests, in place of a
+	 * flush, once the service has gone. */
+	void (*abandon)(struct view *view, struct qp *qp);
+};
+
+struct adapter {
+	struct queue_format format;
+
+	const char *name;	 /* for --adapter */
+	const char *device_name; /* of a node's first device */
+	const char *protocol;	 /* for netlink; NULL if that is the link layer's */
+	enum rdma_driver_id driver_id;
+	uint32_t abi_version; /* of the driver's data */
+
+	uint16_t pci_vendor, pci_device;
+	uint16_t pci_virtual_device; /* 0 if it has no virtual functions */
+	uint8_t pci_revision;
+	uint32_t pci_class;
+
+	uint32_t vendor_id, part_id, hardware_version;
+	enum ibv_node_type node_type;
+	const char *node_type_name; /* as in sysfs */
+	uint64_t capabilities; /* enum ibv_device_cap_flags, and the extended flags above them */
+	uint32_t qp_types;     /* a bit for each enum ibv_qp_type */
+	/* Unless this is 0, the provider rounds sizes up to it, and to a power of 2. */
+	uint32_t least_ring;
+	uint8_t event_queues, service_levels; /* as in struct device_identity */
+	bool pages_on_demand;
+	bool has_infiniband; /* besides Ethernet */
+	bool lacks_multicast;
+	bool queues_events;   /* its events pass through the context's event queue in the service */
+	bool reports_cq_mask; /* a CQ's size is reported one short, for its provider to mask with */
+	bool leaves_regions; /* its provider does not deregister its own regions before it closes */
+};
+
+static inline bool adapter_has_qp_type(const struct adapter *adapter, uint32_t type)
+{
+	return type < 32 && adapter->qp_types & UINT32_C(1) << type;
+}

@@ -1,0 +1,57 @@
+/* providers/driver.h: the part of an adapter that runs in the service, as its kernel driver would.
+ * It answers the provider's part of each uverbs command, and adds its own files to sysfs. */
+#pragma once
+
+#include "core/qp.h"
+#include "proto/service/call.h"
+
+/* The provider's part of one command, under Linux's name for it. */
+struct udata {
+	struct ucontext *context;
+	struct call *call;
+	const void *in;
+	size_t in_bytes;
+	struct user_buffer out;
+};
+
+/* A file in the device's directory. It holds `text`, a pattern for sysfs, or else a number. */
+struct driver_file {
+	const char *name;
+	const char *text;
+	uint32_t (*number)(const struct device *device);
+};
+
+/* A hook that is NULL has nothing to do. Those that take `udata` return 0 or -errno. */
+struct driver {
+	/* These read where the program has put the rings of what it is about to create. */
+	int (*place_cq)(struct udata *udata, struct ring_place *place);
+	int (*place_srq)(struct udata *udata, struct ring_place *place);
+	int (*place_qp)(struct udata *udata, struct qp_request *request);
+	/* These add their part to a command that has succeeded. */
+	int (*context)(struct udata *udata);
+	int (*pd)(struct udata *udata, const struct resource *pd);
+	int (*cq)(struct udata *udata, const struct cq_record *record); /* also once resized */
+	int (*srq)(struct udata *udata, const struct srq_record *record);
+	int (*srq_resized)(struct udata *udata, const struct srq_record *record);
+	int (*qp)(struct udata *udata, const struct qp_record *record);
+	int (*ah)(struct udata *udata, const struct resource *ah);
+	/* Before a change of state: sets what the provider leaves out, and returns its mask. */
+	uint32_t (*imply_attributes)(const struct qp_record *record, struct ibv_qp_attr *attr);
+	const struct driver_file *files; /* up to one with no name; may be NULL */
+};
+
+const struct driver *driver_of(const struct device *device);
+
+/* Reads the provider's input, of which an older one sends less: the rest is zero. Returns -EINVAL
+ * if there are fewer than `least` bytes. */
+int udata_read(const struct udata *udata, void *input, size_t bytes, size_t least);
+
+static inline int udata_respond(struct udata *udata, const void *response, size_t bytes)
+{
+	return call_respond(udata->call, udata->out, response, bytes);
+}
+
+static inline struct pinner call_pinner(const struct call *call)
+{
+	return (struct pinner){ call->process, call->memlock_bytes };
+}

@@ -1,0 +1,286 @@
+/* What the hns provider tells and is told, and the watch on a program that has been stopped. */
+#include "providers/driver.h"
+#include "base/scheduling.h"
+#include "core/registry.h"
+#include "core/ucontext.h"
+#include "providers/hns/hns.h"
+
+#include <errno.h>
+#include <rdma/hns-abi.h>
+#include <stdlib.h>
+
+#define CQE_BYTES 64
+#define SHORT_CQE_BYTES 32
+/* The oldest headers that we build with end these structures sooner, or lack the names. */
+#define EXTENDED_INLINE UINT32_C(1)
+#define SRQ_RECORD_DOORBELL UINT32_C(1)
+
+struct context_response {
+	uint32_t qp_table_size, cqe_bytes, srq_table_size, reserved;
+	uint32_t config, max_inline;
+};
+
+struct srq_input {
+	uint64_t entries, doorbell, indexes;
+	uint32_t capabilities, reserved;
+};
+
+struct srq_response {
+	uint32_t number, capabilities;
+};
+
+/* The service looks at the doorbells of a program that a signal or a debugger has stopped, together
+ * with the thread that watches them. Only a parent is told of a stop, so we have to ask. */
+#define INTERVAL_NS (30 * NS_PER_MS)
+#define INTERVAL_PER_WATCH_NS NS_PER_MS /* so that asking costs little however many there are */
+#define INTERVAL_PER_QP_NS (200 * NS_PER_US)
+
+struct hns_context {
+	struct context_extension extension;
+	struct ucontext *context;
+	struct timer timer;
+	bool extended_inline; /* the provider has been granted EXTENDED_INLINE */
+};
+
+static uint32_t watch_count;
+
+static bool is_stopped(int32_t pid)
+{
+	struct thread_status status;
+
+	return scheduling_read_status(pid, pid, &status) &&
+	       (status.state == 'T' || status.state == 't');
+}
+
+static void look(struct timer *timer)
+{
+	const struct ucontext *context = container_of(timer, struct hns_context, timer)->context;
+	const struct list *qps = &context->resources[RESOURCE_QP];
+	uint64_t interval_ns = MAX(INTERVAL_NS, watch_count * INTERVAL_PER_WATCH_NS);
+
+	if (!list_empty(qps) && is_stopped(context->pid)) {
+		list_for_each(qp, qps, struct resource, link) {
+			resource_schedule(qp);
+			interval_ns += INTERVAL_PER_QP_NS;
+		}
+	}
+	timer_arm_after(&context->device->registry->loop->timers, timer, interval_ns);
+}
+
+static void destroy(struct context_extension *extension)
+{
+	struct hns_context *own = container_of(extension, struct hns_context, extension);
+
+	timer_cancel(&own->context->device->registry->loop->timers, &own->timer);
+	watch_count--;
+	free(own);
+}
+
+static int extend_context(struct ucontext *context, bool extended_inline)
+{
+	struct hns_context *own = malloc(sizeof(*own));
+
+	if (!own)
+		return -ENOMEM;
+	*own = (struct hns_context){ .extension.destroy = destroy,
+				     .context = context,
+				     .extended_inline = extended_inline };
+	timer_init(&own->timer, look);
+	timer_arm_after(&context->device->registry->loop->timers, &own->timer, INTERVAL_NS);
+	watch_count++;
+	context->extension = &own->extension;
+	return 0;
+}
+
+/* Of what the provider asks for, receives that arrive inline are not granted. */
+static int respond_context(struct udata *udata)
+{
+	uint32_t asked;
+	const int status = udata_read(udata, &asked, sizeof(asked), 0);
+	const uint64_t inline_limit = device_limit(udata->context->device, LIMIT_INLINE);
+	const struct context_response response = {
+		.qp_table_size = UINT32_C(1) << QPN_INDEX_BITS,
+		.cqe_bytes = CQE_BYTES,
+		.srq_table_size = 2 * HCA_MAX_SRQ,
+		.config = asked & EXTENDED_INLINE,
+		.max_inline = (uint32_t)power_of_two_below(inline_limit),
+	};
+
+	return status ?: extend_context(udata->context, response.config) ?: udata_respond(udata, &response, sizeof(response));
+}
+
+static int respond_pd(struct udata *udata, const struct resource *pd)
+{
+	const struct hns_roce_ib_alloc_pd_resp response = { .pdn = pd->number };
+
+	return udata_respond(udata, &response, sizeof(response));
+}
+
+static int check_address(const struct udata *udata, const char *what, uint64_t address,
+			 uint64_t alignment)
+{
+	const struct device *device = udata->context->device;
+	const struct queue queue = { .place.process = udata->call->process };
+	uint32_t word;
+
+	if (address % alignment)
+		return decline(device, EINVAL,
+			       "the provider's %s at %#jx is not aligned to %ju bytes; use the "
+			       "stock hns provider",
+			       what, (uintmax_t)address, (uintmax_t)alignment);
+
+	const enum copy_result result = private_ring_read(&queue, &device->registry->view.executor,
+							  address, &word, sizeof(word));
+
+	if (result == COPY_DONE || result == COPY_BUSY)
+		return 0;
+	return decline(device, EFAULT,
+		       "the provider's %s at %#jx cannot be read; use the stock hns provider", what,
+		       (uintmax_t)address);
+}
+
+static int check_ring(const struct udata *udata, const struct ring_place *place)
+{
+	return check_address(udata, "ring", place->entries, HNS_PAGE_BYTES)
+		       ?: check_address(udata, "record doorbell", place->doorbell,
+					sizeof(uint32_t));
+}
+
+static uint64_t ring_pages(const struct queue *queue)
+{
+	return memlock_pages(queue->place.entries, queue->bytes);
+}
+
+/* The sizes are known only once the queues are made, so a refusal destroys them again. */
+static int pin_rings(struct udata *udata, const struct resource *made, uint64_t pages,
+		     const uint64_t doorbells[2])
+{
+	struct resource *resource = resource_find(udata->context, made->kind, made->number);
+	const int status =
+		memlock_charge_rings(resource, call_pinner(udata->call), pages, doorbells);
+
+	if (status)
+		resource_destroy(resource, &(struct events_read){ 0 });
+	return status;
+}
+
+static int place_cq(struct udata *udata, struct ring_place *place)
+{
+	struct hns_roce_ib_create_cq in;
+
+	if (udata_read(udata, &in, sizeof(in), offsetof(__typeof__(in), cqe_size)) ||
+	    (in.cqe_size && in.cqe_size != SHORT_CQE_BYTES && in.cqe_size != CQE_BYTES))
+		return -EINVAL;
+	*place = (struct ring_place){ .entries = in.buf_addr,
+				      .doorbell = in.db_addr,
+				      .process = udata->call->process,
+				      .completion_bytes =
+					      (uint8_t)(in.cqe_size ?: SHORT_CQE_BYTES) };
+	return check_ring(udata, place);
+}
+
+static int respond_cq(struct udata *udata, const struct cq_record *record)
+{
+	const struct hns_roce_ib_create_cq_resp response = { .cqn = record->resource.number,
+							     .cap_flags =
+								     HNS_ROCE_CQ_FLAG_RECORD_DB };
+	const struct queue *queue = &record->cq->guarded.queue;
+
+	return pin_rings(udata, &record->resource, ring_pages(queue),
+			 (uint64_t[2]){ queue->place.doorbell })
+		       ?: udata_respond(udata, &response, sizeof(response));
+}
+
+/* Version 44's provider names a record doorbell, but never writes it. */
+static int place_srq(struct udata *udata, struct ring_place *place)
+{
+	struct srq_input in;
+
+	if (udata_read(udata, &in, sizeof(in), offsetof(struct srq_input, capabilities)))
+		return -EINVAL;
+	*place =
+		(struct ring_place){ .entries = in.entries,
+				     .doorbell = in.capabilities & SRQ_RECORD_DOORBELL ? in.doorbell
+										       : 0,
+				     .extension = in.indexes,
+				     .process = udata->call->process };
+
+	const int status = in.capabilities & SRQ_RECORD_DOORBELL
+				   ? check_ring(udata, place)
+				   : check_address(udata, "ring", in.entries, HNS_PAGE_BYTES);
+
+	return status ?: check_address(udata, "index queue", in.indexes, HNS_PAGE_BYTES);
+}
+
+static int respond_srq(struct udata *udata, const struct srq_record *record)
+{
+	const struct queue *queue = &record->srq->guarded.queue;
+	const struct srq_response response = { .number = record->resource.number,
+					       .capabilities = queue->place.doorbell
+								       ? SRQ_RECORD_DOORBELL
+								       : 0 };
+	const uint64_t pages =
+		ring_pages(queue) +
+		memlock_pages(queue->place.extension, queue->capacity * sizeof(uint32_t));
+
+	return pin_rings(udata, &record->resource, pages, (uint64_t[2]){ queue->place.doorbell })
+		       ?: udata_respond(udata, &response, sizeof(response));
+}
+
+static int place_qp(struct udata *udata, struct qp_request *request)
+{
+	struct context_extension *extension = udata->context->extension;
+	struct hns_roce_ib_create_qp in;
+
+	if (udata_read(udata, &in, sizeof(in),
+		       offsetof(__typeof__(in), sdb_addr) + sizeof(in.sdb_addr)))
+		return -EINVAL;
+
+	const struct hns_qp_buffer buffer = {
+		.address = in.buf_addr,
+		.send_doorbell = in.sdb_addr,
+		.recv_doorbell = in.db_addr,
+		.process = udata->call->process,
+		.is_datagram = request->type == IBV_QPT_UD,
+		.sized_for_inline =
+			extension &&
+			container_of(extension, struct hns_context, extension)->extended_inline,
+	};
+
+	/* Programs find out how much fits by asking for more and more. */
+	if (!hns_place_qp(&buffer, &request->cap, &request->send_place, &request->recv_place))
+		return decline_probe(udata->context->device, EINVAL);
+	return (request->cap.max_send_wr ? check_ring(udata, &request->send_place) : 0)
+		       ?: (request->cap.max_recv_wr && !request->srq
+				   ? check_ring(udata, &request->recv_place)
+				   : 0);
+}
+
+static int respond_qp(struct udata *udata, const struct qp_record *record)
+{
+	const struct hns_roce_ib_create_qp_resp response = {
+		.cap_flags = HNS_ROCE_QP_CAP_RQ_RECORD_DB | HNS_ROCE_QP_CAP_SQ_RECORD_DB
+	};
+	const struct queue *send = &record->qp->sender.queue,
+			   *recv = &record->qp->own_queue.guarded.queue;
+	const uint64_t extension_bytes = send->place.extension_count * sizeof(struct hns_segment);
+	const uint64_t pages = (send->place.doorbell ? ring_pages(send) : 0) +
+			       (recv->place.doorbell ? ring_pages(recv) : 0) +
+			       memlock_pages(send->place.extension, extension_bytes);
+
+	return pin_rings(udata, &record->resource, pages,
+			 (uint64_t[2]){ send->place.doorbell, recv->place.doorbell })
+		       ?: udata_respond(udata, &response, sizeof(response));
+}
+
+/* An address handle gets no data, so the provider finds the peer's MAC address itself. */
+const struct driver hns_driver = {
+	.place_cq = place_cq,
+	.place_srq = place_srq,
+	.place_qp = place_qp,
+	.context = respond_context,
+	.pd = respond_pd,
+	.cq = respond_cq,
+	.srq = respond_srq,
+	.qp = respond_qp,
+};

@@ -1,0 +1,54 @@
+/* providers/program.h: the part of an adapter that runs in the program, beside its provider.
+ * It decides what the device file maps, says where doorbells are, and may mend the provider. */
+#pragma once
+
+#include "datapath/qp.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+struct map_request {
+	void *address;
+	size_t length;
+	int protection, flags, fd;
+	uint64_t offset;
+};
+
+/* An open uverbs device, and what the preloaded library does for it. The functions take `file`. */
+struct open_device {
+	struct file *file;
+	struct view *view;
+	struct hca *hca;
+	uint32_t id;	 /* of its context */
+	uint32_t *state; /* a word for the adapter's own use, which starts as 0 */
+	/* Executes a whole `write` command, as on any adapter. Returns 0 or -errno. */
+	int (*execute)(struct file *file, const void *command, size_t length);
+	/* Rings a new queue pair's doorbell whenever `word` changes, until it is destroyed. Returns
+	 * 0, or -errno once it has destroyed the queue pair. */
+	int (*watch_doorbell)(struct file *file, uint32_t handle, const uint32_t *word);
+	bool (*has_descriptor)(const struct file *file, int fd);
+};
+
+struct program_part {
+	const char *library; /* part of the path of its provider for libibverbs; or NULL */
+	/* Takes every command but a post, at least its header, and passes it to `device->execute`,
+	 * changed or not. Returns 0 or -errno. */
+	int (*execute)(const struct open_device *device, const void *command, size_t length);
+	/* Gives only what the driver has offered, and returns as mmap does. */
+	void *(*map)(const struct open_device *device, const struct map_request *map);
+};
+
+const struct program_part *program_part_of(const struct hca *hca);
+
+/* NULL unless `handle` names a live queue pair of that context. */
+static inline struct qp *qp_of_context(struct view *view, struct hca *hca, uint32_t context,
+				       uint32_t handle)
+{
+	struct qp *qp = table_find(&view->arena, &hca->qps, handle);
+
+	return likely(qp && qp->number && qp->context == context) ? qp : NULL;
+}
+
+/* These two are results for `map`. */
+void *map_refuse(void);
+void *map_arena(const struct open_device *device, const struct map_request *map, uint64_t offset);
