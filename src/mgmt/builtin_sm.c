@@ -12,7 +12,7 @@
 
 #include <stdlib.h>
 
-/* Only fault rules and lost links keep an answer from coming at once. */
+/* Only fault rules and lost links keep a response from coming at once. */
 #define TIMEOUT_MS 5
 #define RETRIES 6
 #define WINDOW 64

@@ -7,7 +7,7 @@
 /* Sets fabric->sm. `ready` is called whenever builtin_is_ready may have become true. */
 int builtin_start(struct fabric *fabric, const struct sm_options *options,
 		  void (*ready)(void *owner), void *owner, struct error *err);
-/* Harmless if it did not start. */
+/* Stops the manager, if it has started. */
 void builtin_stop(struct fabric *fabric);
 
 const struct sm *builtin_sm(const struct builtin *builtin);

@@ -52,7 +52,8 @@ struct link_load {
 struct route_check {
 	uint32_t hosts;
 	struct reach reach[ROUTE_CLASSES];
-	/* On one virtual lane: from the routes between hosts, and from those of every class. */
+	/* These are loops on one virtual lane, among the routes between hosts and among all routes.
+	 */
 	struct credit_loop credit_loop, management_loop;
 
 	/* The rest is about routes between hosts that arrive. Lengths count cables. */
@@ -86,8 +87,7 @@ struct congestion {
 int route_congestion(struct congestion *congestion, const struct topology *topology,
 		     const struct routes *routes, uint64_t seed);
 
-/* Follows one route to its end. */
-
-/* Fills `end` and `where` from the other members. Returns the cables that it crossed. */
+/* Follows one route to its end, and fills `end` and `where` from the other members. Returns the
+ * cables that it crossed. */
 uint32_t route_trace(struct lost_route *route, const struct topology *topology,
 		     const struct routes *routes);

@@ -53,7 +53,7 @@ struct detour {
 	uint32_t *taken; /* by link: the detours that chose it */
 };
 
-/* One more than this still fits. */
+/* NO_WAY leaves room to add one hop to it. */
 #define NO_WAY (UINT32_MAX - 1)
 
 struct spot {
@@ -63,7 +63,7 @@ struct spot {
 	uint8_t port; /* of a broken switch: its new entry */
 };
 
-/* Returns 0 or -ENOMEM. Destroy it in either case. */
+/* Returns 0 or -ENOMEM. The detour needs detour_destroy either way. */
 static int detour_init(struct detour *detour, struct routing *routing, struct journal *journal)
 {
 	const size_t count = routing->graph.switch_count + 1;
@@ -207,7 +207,7 @@ static uint32_t hops_through(struct detour *detour, uint32_t from, uint32_t peer
 	return 1 + (down ? next->down_hops : next->hops);
 }
 
-/* From the bottom up. Returns whether any way got shorter. */
+/* Finds ways down for the broken switches, lowest first. Returns whether any got shorter. */
 static bool find_ways_down(struct detour *detour)
 {
 	const struct graph *graph = &detour->routing->graph;
@@ -324,7 +324,7 @@ static int detour_finish(struct detour *detour)
 #define ALWAYS_MENDED_ENTRIES 4096
 #define NO_WOUND UINT32_MAX
 
-/* A wrong entry. */
+/* A wound is a table entry that has become wrong. */
 struct wound {
 	uint32_t at;
 	uint32_t next; /* of the same LID */
@@ -343,7 +343,7 @@ struct damage {
 	size_t limit; /* of wounds, and of entries that change */
 };
 
-/* Returns whether there are any. */
+/* Adds the switch's links that `other` lacks to `ports`. Returns whether there are any. */
 static bool find_other_links(const struct graph *graph, const struct graph *other, uint32_t from,
 			     struct port_set *ports)
 {

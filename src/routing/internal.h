@@ -3,18 +3,13 @@
 
 #include "routing/routing.h"
 
-/* The engines for any graph: up/down, and minhop, which ignores its order. */
-
+/* These are the engines' `route` functions. The fat-tree engine declines a graph that is no tree.
+ */
 int updown_route(struct routing *routing, struct error *err);
 int minhop_route(struct routing *routing, struct error *err);
-
-/* The engine for fat trees, whole or degraded: balanced, complete, and free of
- * credit loops on one lane. */
-
-/* An engine's `route`: declines a graph that is no tree. */
 int fat_tree_route(struct routing *routing, struct error *err);
 
-/* The links by which each switch may head for one target switch. */
+/* The ways are the links by which each switch may head for one target switch. */
 
 struct waypoint {
 	uint32_t hops;	    /* GRAPH_FAR if it cannot reach the target */
@@ -33,7 +28,7 @@ struct ways {
 	uint32_t *scratch;
 };
 
-/* Returns 0 or -ENOMEM. Destroy it in either case. */
+/* Returns 0 or -ENOMEM. The ways need ways_destroy either way. */
 int ways_init(struct ways *ways, const struct routing *routing, bool ordered);
 void ways_destroy(struct ways *ways);
 
@@ -44,8 +39,6 @@ static inline uint32_t *ways_choices(const struct ways *ways, uint32_t from)
 {
 	return ways->choices + ways->routing->graph.first_link[from];
 }
-
-/* Fills the tables, spreading the routes between hosts over the links. */
 
 /* Changes table entries so that the changes can be taken back. */
 
@@ -59,13 +52,13 @@ struct journal {
 	size_t count, capacity;
 };
 
-/* Returns 0 or -ENOMEM. */
+/* Changes an entry, and notes what it held. Returns 0 or -ENOMEM. */
 int journal_write(struct journal *journal, struct routes *routes, uint32_t cell, uint8_t port);
 
 void journal_destroy(struct journal *journal);
 
-/* What repairs have changed since the engine ran, so that its routes
- * can come back with the links that they used. */
+/* The history has what repairs have changed since the engine ran, so that its routes can come back
+ * with the links that they used. */
 
 struct repair_history {
 	struct graph graph; /* the engine's */
@@ -73,10 +66,8 @@ struct repair_history {
 	uint32_t order[]; /* the engine's */
 };
 
-/* It may be NULL. */
+/* Frees the history, which may be NULL. */
 void repair_history_destroy(struct repair_history *history);
-
-/* Finds the table entries that a change made wrong, and mends them. */
 
 /* Whether `graph` has a link that `other`, which has the same switches, lacks. */
 bool damage_has_other_links(const struct graph *graph, const struct graph *other);

@@ -3,8 +3,7 @@
 
 #include "topology/topology.h"
 
-/* Every switch's unicast forwarding table, for a topology whose ports have LIDs.
- */
+/* The routes are every switch's unicast forwarding table, for a topology whose ports have LIDs. */
 
 #define ROUTES_MAX_ENTRIES (UINT32_C(1) << 29) /* switches times LIDs */
 #define ROUTE_NONE 255
@@ -35,8 +34,8 @@ static inline uint8_t routes_port(const struct routes *routes, uint32_t switch_i
 	return column < routes->lid_count ? routes_row(routes, switch_index)[column] : ROUTE_NONE;
 }
 
-/* A topology cut down to what routing needs: its switches, the links between
- * them, and the LIDs that each delivers. Switches are numbered as in `struct routes`. */
+/* A graph is a topology cut down to what routing needs: its switches, the links between them, and
+ * the LIDs that each delivers. Switches are numbered as in `struct routes`. */
 
 #define NO_SWITCH UINT32_MAX
 
@@ -70,7 +69,7 @@ struct graph {
 	for (uint32_t index = (graph)->first_end[at]; (index) < (graph)->first_end[(at) + 1];      \
 	     (index)++)
 
-/* Returns 0 or -ENOMEM. */
+/* Makes the graph of a topology. Returns 0 or -ENOMEM. */
 int graph_init(struct graph *graph, const struct topology *topology);
 void graph_destroy(struct graph *graph);
 
@@ -103,11 +102,10 @@ static inline bool port_set_has(const struct port_set *set, uint8_t port)
 	return set->words[port / 64] >> port % 64 & 1;
 }
 
-/* Routes a whole topology with one of the engines.
- *
- * An engine also puts the switches in an order. A link towards an earlier switch leads up, and
- * only the first switch of each connected part has none. Routes that never go up after going down
- * cannot form a credit loop, so repairs, multicast trees and port groups all keep to that order. */
+/* An engine routes a whole topology, and puts its switches in an order. A link towards an earlier
+ * switch leads up, and only the first switch of each connected part has none. Routes that never go
+ * up after going down cannot form a credit loop, so repairs, multicast trees and port groups all
+ * keep to that order. */
 
 #define ENGINE_NAMES "auto, fat-tree, up-down or minhop"
 
@@ -130,7 +128,7 @@ struct routing {
 	struct repair_history *history;	     /* NULL until the first repair */
 };
 
-/* NULL names the default. Returns NULL, and fills `err`, if there is no such engine. */
+/* Finds an engine, or the default for NULL. Returns NULL, and fills `err`, if there is none. */
 const struct engine *engine_find(const char *name, struct error *err);
 
 /* Routes to the LIDs that the topology's ports have. A NULL engine is the default.
@@ -149,7 +147,7 @@ void routing_rank(struct routing *routing);
 /* Whether each connected part has only one switch without an up link. */
 bool routing_order_holds(const struct routing *routing);
 
-/* Brings tables up to date with a changed topology, moving few routes. */
+/* A repair brings tables up to date with a changed topology, and moves few routes. */
 
 /* Which blocks of ROUTE_BLOCK_LIDS entries differ from before. */
 struct route_changes {
@@ -174,7 +172,7 @@ static inline bool route_block_changed(const struct route_changes *changes, uint
 	return changes->bits[bit / 64] >> bit % 64 & 1;
 }
 
-/* The tree of switch ports that joins a multicast group's members. */
+/* A multicast tree is the set of switch ports that joins a group's members. */
 
 /* Fills one set for each switch, empty off the tree. A member is an end port, or a switch's port 0;
  * one without a cable to a switch is left out. Groups with different `mlid`s spread over different
@@ -187,8 +185,6 @@ int multicast_tree(const struct routing *routing, const struct topology *topolog
  * Returns 0 or -ENOMEM. */
 int routing_equal_ports(const struct routing *routing, uint32_t target, struct port_set *sets);
 
-/* Gives LIDs to a topology that no subnet manager has seen. */
-
 /* The most LIDs that one subnet spreads over, from lids_base() on. */
 #define LID_SPAN (TOPOLOGY_MAX_LID + 1U)
 
@@ -196,9 +192,9 @@ struct lid_range {
 	uint32_t first, last;
 };
 
-/* `first_lid`, aligned for any LMC. */
+/* Returns `first_lid`, rounded down to suit any LMC. */
 uint32_t lids_base(uint32_t first_lid);
-/* As much of it as one subnet can use. */
+/* Returns as much of the range as one subnet can use. */
 struct lid_range lid_range(uint32_t first, uint32_t last);
 /* Whether a port may have the 2^lmc LIDs from `lid` on. */
 bool lid_range_holds(struct lid_range range, uint32_t lid, uint8_t lmc);

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-/* Passes on what is odd about a topology, but does not stop it loading. */
+/* Warnings pass on what is odd about a topology, but do not stop it loading. */
 
 struct warnings {
 	void (*report)(struct warnings *warnings, const char *text); /* NULL means log_warning */
@@ -27,7 +27,7 @@ void warnings_add(struct warnings *warnings, const char *format, ...) PRINTF_LIK
 #define NO_NODE UINT32_MAX
 #define DEFAULT_LANES 4
 
-/* NodeInfo's codes. */
+/* The kinds of node have NodeInfo's codes. */
 enum node_kind {
 	NODE_ADAPTER = 1,
 	NODE_SWITCH = 2,
@@ -88,7 +88,7 @@ static inline struct topology_port *topology_port(const struct topology *topolog
 	return &topology->ports[topology->nodes[node].first_port + number];
 }
 
-/* A zeroed topology is empty. */
+/* Frees a topology. A zeroed one is empty, and may be destroyed. */
 void topology_destroy(struct topology *topology);
 
 /* Appends a copy of `node`, name included, with uncabled 4x SDR ports. Their GUIDs follow the
@@ -97,7 +97,7 @@ void topology_destroy(struct topology *topology);
 int topology_add_node(struct topology *topology, const struct topology_node *node,
 		      struct error *err);
 
-/* Both ports must exist and be free. */
+/* Cables two ports, which must exist and be free. */
 void topology_connect(struct topology *topology, struct port_ref a, struct port_ref b,
 		      uint8_t lanes, enum link_speed speed);
 
@@ -105,51 +105,42 @@ void topology_connect(struct topology *topology, struct port_ref a, struct port_
 uint32_t topology_find_guid(const struct topology *topology, uint64_t node_guid);
 uint32_t topology_find_name(const struct topology *topology, const char *name);
 
-/* The names of link speeds. */
-
-/* Such as "FDR10". */
+/* Returns a name such as "FDR10". */
 const char *link_speed_name(enum link_speed speed);
 
-/* Finds the node that a user means. */
-
-/* `text` is a node's name, its GUID or a port's, its description, or the host name in that.
- * Returns the node's index, -ENOENT, or -ENOTUNIQ when several fit. It scans all nodes. */
+/* Finds the node that a user means. `text` is a node's name, its GUID or a port's, its description,
+ * or the host name in that. Returns the node's index, -ENOENT, or -ENOTUNIQ when several fit. It
+ * scans all nodes. */
 int topology_lookup(const struct topology *topology, const char *text, struct error *err);
 /* Whether `text` could mean this node, whatever others it fits. */
 bool topology_node_fits(const struct topology *topology, uint32_t node, const char *text);
 
-/* Makes a topology from what the user gave, a file or a shape. */
-
-/* An existing file wins over a shape of that name. Returns 0, or -errno with `topology` empty. */
+/* Makes a topology from a file or a shape. An existing file wins over a shape of that name. Returns
+ * 0, or -errno with `topology` empty. */
 int topology_load(struct topology *topology, const char *file_or_shape, struct warnings *warnings,
 		  struct error *err);
-
-/* Generates fat trees, rings, tori and dragonflies from a few numbers. */
 
 #define SHAPE_FORMS "fat-tree:RADIX,LEVELS[,PODS], ring:N, torus:X,Y or dragonfly:A,H"
 
 /* Whether `text` starts with a shape's name, whatever numbers follow. */
 bool shape_is_named(const char *text);
 
-/* Fills an empty topology, hosts first. Returns 0 or -errno. */
+/* Fills an empty topology with a fat tree, a ring, a torus or a dragonfly, hosts first. Returns 0
+ * or -errno. */
 int shape_generate(struct topology *topology, const char *shape, struct error *err);
-
-/* Reads the output of ibnetdiscover, and ibsim's net files. */
 
 #define TOPOLOGY_MAX_BYTES ((size_t)128 << 20) /* with all that is included */
 
-/* Fills an empty topology, in the order of the file. Returns 0 or -errno. */
+/* Fills an empty topology from ibnetdiscover's output or an ibsim net file, in the file's order.
+ * Returns 0 or -errno. */
 int topology_read_file(struct topology *topology, const char *path, struct warnings *warnings,
 		       struct error *err);
-
-/* Writes a topology as ibnetdiscover does, within what ibsim can read. */
 
 /* A line of the files whose LIDs go past InfiniBand's. */
 #define WIDE_LIDS_REMARK "# Omni-Path LIDs, which --first-lid brings back"
 
+/* Writes the topology as ibnetdiscover does, within what ibsim can read. */
 void topology_write(const struct topology *topology, FILE *out);
-
-/* Counts a topology's parts, and finds what would trouble a subnet manager. */
 
 struct topology_counts {
 	uint32_t switches, adapters, routers;
@@ -158,5 +149,5 @@ struct topology_counts {
 
 struct topology_counts topology_count(const struct topology *topology);
 
-/* Each problem becomes a warning. Returns 0 or -ENOMEM. */
+/* Makes a warning of each thing that would trouble a subnet manager. Returns 0 or -ENOMEM. */
 int topology_check(const struct topology *topology, struct warnings *warnings, struct error *err);

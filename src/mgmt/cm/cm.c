@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-/* Keeps a request that comes just before its listener. Stock programs tell their client to connect
- * and only then listen. They win that race on hardware, where the client's own steps are slow, and
- * would lose it here whenever they had to wait for a core. */
+/* The CM keeps a request that comes just before its listener. Stock programs tell their client to
+ * connect and only then listen. They win that race on hardware, where the client's own steps are
+ * slow, and would lose it here whenever they had to wait for a core. */
 
 #define EARLY_REQUESTS_MAX 1024
 
@@ -37,7 +37,7 @@ static void offer_again(struct timer *timer)
 	release(early);
 }
 
-/* For a request that has no listener. True if it will be received once more. */
+/* Keeps a request that has no listener. True if it will be received once more. */
 static bool cm_keep_early(struct cm *cm, const struct gsi_datagram *datagram, uint64_t service_id)
 {
 	if (cm->last_offer || cm->early_count == EARLY_REQUESTS_MAX ||
@@ -149,7 +149,7 @@ static bool reject_if_stale(struct arrival *in, enum cm_subject subject, uint64_
 	return true;
 }
 
-/* False, with nothing changed, if the peer's ID is in use or memory has run out. */
+/* Records the peer. False, with nothing changed, if its ID is in use or memory has run out. */
 static bool learn_peer(struct arrival *in, struct cm_id *cm_id, uint64_t guid,
 		       const struct cm_offer *offer)
 {
@@ -169,7 +169,7 @@ static bool learn_peer(struct arrival *in, struct cm_id *cm_id, uint64_t guid,
 	return true;
 }
 
-/* NULL when memory runs out. */
+/* Makes the cm_id for a request that a listener takes. NULL when memory runs out. */
 static struct cm_id *spawn(const struct arrival *in, const struct cm_listener *listener)
 {
 	struct cm_id *cm_id = cm_id_create(in->cm, listener->handler, listener->owner);
@@ -186,7 +186,7 @@ static struct cm_id *spawn(const struct arrival *in, const struct cm_listener *l
 	return cm_id;
 }
 
-/* 0 for a transport that is not served. */
+/* Returns the passive side's type of queue pair, or 0 for a transport that is not served. */
 static enum ibv_qp_type passive_qp_type(struct bytes req)
 {
 	static const enum ibv_qp_type types[CM_TRANSPORT_EXTENDED + 1] = {
@@ -394,7 +394,7 @@ static void receive_sidr_req(struct arrival *in)
 
 	if (!cm_id)
 		return;
-	/* This fails for a repeat of a request that has no answer yet. */
+	/* This fails for a repeat of a request that has no response yet. */
 	if (cm_index_add(&in->cm->index, &cm_id->by_remote_id,
 			 key_here(in, CM_KEY_SIDR_ID, sender, in->sender_id))) {
 		cm_id_ignore(cm_id);

@@ -51,7 +51,7 @@ struct cm_req {
 	enum ibv_qp_type qp_type; /* RC, UC, or XRC_SEND, which an event shows as XRC_RECV */
 	uint8_t retry_count;
 	uint8_t local_response_timeout, remote_response_timeout; /* 4.096 us << this */
-	uint8_t max_retries;					 /* of datagrams, up to 15 */
+	uint8_t max_retries;					 /* of MADs, up to 15 */
 };
 
 /* Asks which UD queue pair has a service. An event's path has only GIDs, LIDs, SL and P_Key. */
@@ -71,7 +71,7 @@ struct cm_sidr_rep {
 };
 
 enum cm_event_type {
-	CM_EVENT_REQ_RECEIVED, /* on a new connection, which the listener's handler now owns */
+	CM_EVENT_REQ_RECEIVED, /* on a new cm_id, which the listener's handler now owns */
 	CM_EVENT_REQ_TIMED_OUT,
 	CM_EVENT_REP_RECEIVED,
 	CM_EVENT_REP_TIMED_OUT,
@@ -83,7 +83,7 @@ enum cm_event_type {
 	CM_EVENT_DREQ_TIMED_OUT,
 	CM_EVENT_DREP_RECEIVED,
 	CM_EVENT_TIMEWAIT_EXIT,
-	CM_EVENT_SIDR_REQ_RECEIVED, /* on a new connection, as for a REQ */
+	CM_EVENT_SIDR_REQ_RECEIVED, /* on a new cm_id, as for a REQ */
 	CM_EVENT_SIDR_REQ_TIMED_OUT,
 	CM_EVENT_SIDR_REP_RECEIVED,
 };
@@ -104,22 +104,22 @@ typedef void cm_handler(void *owner, struct cm_id *cm_id, const struct cm_event 
 
 /* Serves every node, and sets fabric->cm. NULL when memory runs out. */
 struct cm *cm_create(struct fabric *fabric);
-/* Every listener and connection must have been destroyed. */
+/* Every listener and cm_id must have been destroyed. */
 void cm_destroy(struct cm *cm);
 
-/* On all the node's devices. -EADDRINUSE if the service ID has a listener there. A new connection
- * starts with the listener's handler and owner, and outlives the listener. */
+/* Listens on all the node's devices. Returns -EADDRINUSE if the service ID has a listener there. A
+ * new cm_id starts with the listener's handler and owner, and outlives the listener. */
 int cm_listen(struct cm *cm, const struct node *node, uint64_t service_id, cm_handler *handler,
 	      void *owner, struct cm_listener **created);
 void cm_listener_destroy(struct cm_listener *listener);
 
-/* NULL when memory runs out. */
+/* Makes an idle cm_id. NULL when memory runs out. */
 struct cm_id *cm_id_create(struct cm *cm, cm_handler *handler, void *owner);
 void cm_id_set_handler(struct cm_id *cm_id, cm_handler *handler, void *owner);
 /* Sends the peer what the state calls for: a REJ, a DREQ, a DREP, or a SIDR_REP that rejects.
  * No event follows. */
 void cm_id_destroy(struct cm_id *cm_id);
-/* Destroys a connection that a request has just made, and answers nothing, so that the peer asks
+/* Destroys a cm_id that a request has just made, and sends no response, so that the peer asks
  * again. For a full backlog. */
 void cm_id_ignore(struct cm_id *cm_id);
 
@@ -128,7 +128,7 @@ int cm_send_req(struct cm_id *cm_id, const struct cm_req *req, struct cm_private
 int cm_send_rep(struct cm_id *cm_id, const struct cm_offer *offer, struct cm_private_data data);
 int cm_send_rtu(struct cm_id *cm_id, struct cm_private_data data);
 int cm_send_rej(struct cm_id *cm_id, enum cm_reject_reason reason, struct cm_private_data data);
-/* Asks the peer to wait 4.096 us << service_timeout for the answer to its REQ or REP. It is sent
+/* Asks the peer to wait 4.096 us << service_timeout for the response to its REQ or REP. It is sent
  * only if the peer repeats that message. */
 int cm_prepare_mra(struct cm_id *cm_id, uint8_t service_timeout);
 int cm_send_dreq(struct cm_id *cm_id, struct cm_private_data data);

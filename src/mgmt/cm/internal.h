@@ -56,7 +56,7 @@ enum cm_input {
 /* CM_ILLEGAL where the input is refused or dropped. */
 enum cm_state cm_state_next(enum cm_state state, enum cm_input input);
 
-/* An index finds listeners and connections by what a message says, in O(log n). */
+/* An index finds listeners and cm_ids by what a message says, in O(log n). */
 
 enum cm_key_kind {
 	CM_KEY_NONE,
@@ -67,7 +67,7 @@ enum cm_key_kind {
 	CM_KEY_SIDR_ID,	   /* scope: the peer's address */
 };
 
-/* Embed it, and find the owner with container_of. It has no padding. */
+/* A listener or a cm_id embeds a key for each index entry. A key has no padding. */
 struct cm_key {
 	uint64_t scope;
 	uint32_t number;
@@ -81,9 +81,9 @@ struct cm_index {
 
 /* Stores `value` in `key`. Returns 0, -EEXIST or -ENOMEM. */
 int cm_index_add(struct cm_index *index, struct cm_key *key, struct cm_key value);
-/* Harmless on a key that is in no index. */
+/* Takes the key out of the index, if it is there. */
 void cm_index_remove(struct cm_index *index, struct cm_key *key);
-/* NULL if there is none. */
+/* Returns the key that equals `value`, or NULL. */
 struct cm_key *cm_index_find(const struct cm_index *index, struct cm_key value);
 
 /* How long a message waits for a program that may only be waiting for a core. */
@@ -154,24 +154,24 @@ static inline bool cm_allows(const struct cm_id *cm_id, enum cm_input input)
 
 /* states.c */
 
-/* Puts an idle connection on a device, under a new local ID. Returns 0 or -ENOMEM. */
+/* Puts an idle cm_id on a device, under a new local ID. Returns 0 or -ENOMEM. */
 int cm_attach(struct cm_id *cm_id, struct device *device);
-/* For an input that is allowed. Ends the old state's wait, and begins any time-wait. */
+/* Applies an input that the state allows. Ends the old state's wait, and begins any time-wait. */
 void cm_move(struct cm_id *cm_id, enum cm_input input);
 /* Repeats the last message until the state changes or the retries run out. */
 void cm_await_response(struct cm_id *cm_id, uint64_t timeout_ns);
 
 /* cm_id.c */
 
-/* For a DREQ that has arrived. True if the timer will report it, once the program has polled. */
+/* Holds a DREQ that has arrived. True if the timer will report it, once the program has polled. */
 bool cm_hold_dreq(struct cm_id *cm_id);
-/* The connection may be gone afterwards. */
+/* Tells the handler of an event. The cm_id may be gone afterwards. */
 void cm_report(struct cm_id *cm_id, const struct cm_event *event);
 
 /* send.c */
 
 void cm_send_again(struct cm_id *cm_id);
-/* These answer a message without the help of a connection. */
+/* The cm_issue functions respond to a message without the help of a cm_id. */
 void cm_issue_rej(const struct gsi_datagram *datagram, enum cm_subject subject,
 		  enum cm_reject_reason reason);
 void cm_issue_drep(const struct gsi_datagram *datagram);
@@ -183,12 +183,12 @@ gsi_handler cm_receive;
 
 /* path.c */
 
-/* Returns as cm_path_address. */
+/* Points the cm_id along a path. Returns as cm_path_address does. */
 int cm_aim(struct cm_id *cm_id, const struct device *device, uint8_t port,
 	   const struct cm_path *path);
 /* The exponent nearest to a round trip and the responder's delay (IBA 12.7.34). */
 uint8_t cm_ack_timeout(uint8_t ack_delay, uint8_t packet_life_time);
 void cm_path_write(struct writable_bytes to, const struct cm_path *path);
-/* These give the receiver's view. */
+/* The next two give the path as the receiver sees it. */
 struct cm_path cm_path_of_datagram(const struct gsi_datagram *datagram);
 struct cm_path cm_path_of_req(const struct gsi_datagram *datagram, struct bytes req);

@@ -24,7 +24,7 @@ static int source_index(const struct port *port, const struct cm_path *path)
 
 	if (carried)
 		return port_has_lid(port, carried) ? OPA_LID_GID_INDEX : -ENOENT;
-	/* Only this GID tells a group's members where to answer. */
+	/* Only this GID tells a group's members where to reply. */
 	if (port->is_opa && port->lid >= LID_MULTICAST_FIRST && gid_is_multicast(&path->dgid))
 		return OPA_LID_GID_INDEX;
 	return port_gid_find(port, &path->sgid);

@@ -22,7 +22,7 @@ size_t cma_address_size(const union cma_address *address)
 
 uint16_t cma_address_port(const union cma_address *address)
 {
-	/* Both versions of IP keep it in the same place. */
+	/* Both versions of IP keep the port in the same place. */
 	return address->family == AF_IB
 		       ? (uint16_t)be64toh(address->ib.sib_sid & address->ib.sib_sid_mask)
 		       : ntohs(address->in.sin_port);

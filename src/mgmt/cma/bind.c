@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Linux's default range. */
+/* The ephemeral ports are Linux's default range. */
 #define EPHEMERAL_FIRST 32768
 #define EPHEMERAL_COUNT 28232
 #define PORT_SPACE_MASK (~(uint64_t)UINT16_MAX)
@@ -72,7 +72,7 @@ static bool is_other_peer(const union cma_address *a, const union cma_address *b
 	       (cma_address_port(a) != cma_address_port(b) || !cma_address_same_host(a, b));
 }
 
-/* Identifiers that go to different peers can do with one port. */
+/* Ids that go to different peers can do with one port. */
 static bool suits_as_ephemeral(const struct cma_binding *binding, const struct cma_id *id)
 {
 	list_for_each(other, &binding->ids, struct cma_id, binding_link)

@@ -141,7 +141,7 @@ int cma_qp_attributes(struct cma_id *id, enum ibv_qp_state state, struct ibv_qp_
 				   : unconnected_attributes(id, attributes, mask);
 
 	attributes->qp_state = state;
-	/* The passive side moves its queue pair before it sends the reply. */
+	/* The passive side moves its queue pair before it sends the response. */
 	if (state == IBV_QPS_RTR)
 		attributes->rq_psn = id->starting_psn;
 	if (!status && *mask & IBV_QP_TIMEOUT && id->has_ack_timeout)

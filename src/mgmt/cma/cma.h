@@ -24,14 +24,14 @@ struct cma_place {
 	union ibv_gid gid;
 };
 
-/* 0 for a family that rdma_cm does not know. */
+/* Returns the address's size in bytes, or 0 for a family that rdma_cm does not know. */
 size_t cma_address_size(const union cma_address *address);
 uint16_t cma_address_port(const union cma_address *address);
 void cma_address_set_port(union cma_address *address, uint16_t port);
 
 /* The address without its port, in the form of a GID. All zero for a wildcard. */
 union ibv_gid cma_address_gid(const union cma_address *address);
-/* The reverse, with port 0. */
+/* Turns such a GID back into an address, with port 0. */
 union cma_address cma_address_from_gid(sa_family_t family, const union ibv_gid *gid);
 
 #define CMA_DEFAULT_QKEY 0x01234567
@@ -86,7 +86,7 @@ struct cma {
 	uint32_t last_psn;
 };
 
-/* Embed it, and find the owner with container_of. */
+/* An id of rdma_cm, as Linux's rdma_cm_id. Its owner embeds it. */
 struct cma_id {
 	struct cma *cma;
 	const struct cma_id_ops *ops;
@@ -118,7 +118,7 @@ struct cma_id {
 	struct sa_join broadcast; /* in the IPoIB port space, for its Q_Key */
 };
 
-/* An identifier's place in a multicast group. Embed it too. */
+/* An id's place in a multicast group. Its owner embeds it. */
 struct cma_membership {
 	struct cma_id *id;
 	struct list link;
@@ -143,9 +143,9 @@ struct cma_event {
 };
 
 struct cma_id_ops {
-	/* False if memory has run out. */
+	/* Delivers an event to the owner. False if memory has run out. */
 	bool (*report)(struct cma_id *id, const struct cma_event *event);
-	/* A new identifier like the listener, for a request. NULL if its backlog is full. */
+	/* A new id like the listener, for a request. NULL if its backlog is full. */
 	struct cma_id *(*spawn)(struct cma_id *listener);
 	/* Releases one whose request could not be reported. */
 	void (*discard)(struct cma_id *child);
@@ -153,9 +153,9 @@ struct cma_id_ops {
 
 /* Sets fabric->cma. NULL when memory runs out. */
 struct cma *cma_create(struct fabric *fabric);
-/* Every identifier must have been released. */
+/* Every id must have been released. */
 void cma_destroy(struct cma *cma);
-/* The identifier of the whole fabric with the lowest number that is at least `from`, or NULL. */
+/* The id of the whole fabric with the lowest number that is at least `from`, or NULL. */
 static inline struct cma_id *cma_next_id(const struct cma *cma, uint32_t from)
 {
 	for (uint32_t number = from; number < cma->ids.capacity; number++)
@@ -166,26 +166,26 @@ static inline struct cma_id *cma_next_id(const struct cma *cma, uint32_t from)
 
 int cma_id_init(struct cma_id *id, const struct cma_id_ops *ops, struct node *node,
 		enum rdma_ucm_port_space port_space, enum ibv_qp_type qp_type);
-/* Tells the peer, if there is one. Its memberships must have been left. */
+/* Releases the id, and tells its peer if it has one. Its memberships must have been left. */
 void cma_id_release(struct cma_id *id);
 
 int cma_set_reuse_address(struct cma_id *id, bool reuse);
 int cma_set_one_family(struct cma_id *id, bool only);
 int cma_set_ack_timeout(struct cma_id *id, uint8_t timeout);
 
-/* For one that has a place. */
+/* Returns the port of an id that has a place. */
 static inline const struct port *cma_id_port(const struct cma_id *id)
 {
 	return hca_port(id->place.device->hca, id->place.port);
 }
 
-/* Of an address of this identifier (IBA A11.2). */
+/* Returns the service ID for one of this id's addresses (IBA A11.2). */
 uint64_t cma_service_id(const struct cma_id *id, const union cma_address *address);
 /* The attributes, and their IBV_QP_* mask, that move its queue pair to `state`. */
 int cma_qp_attributes(struct cma_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attributes,
 		      int *mask);
 
-/* Port 0 picks a free one. */
+/* Binds the id to an address, in which port 0 picks a free one. */
 int cma_bind(struct cma_id *id, const union cma_address *address);
 
 /* Each call that resolves or joins starts a query, and an event brings its result. */
@@ -210,7 +210,8 @@ struct cma_conn_param {
 
 int cma_listen(struct cma_id *id);
 int cma_connect(struct cma_id *id, const struct cma_conn_param *parameters);
-/* With NULL, the active side confirms the reply. A failure rejects the peer. */
+/* Accepts a request. With NULL parameters, the active side confirms a REP instead. A failure
+ * rejects the peer. */
 int cma_accept(struct cma_id *id, const struct cma_conn_param *parameters);
 int cma_reject(struct cma_id *id, enum cm_reject_reason reason, struct cm_private_data data);
 int cma_disconnect(struct cma_id *id);

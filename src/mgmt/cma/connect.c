@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-/* Linux's values. Times are 4.096 us << this: 4.3 s, and 69 s. */
+/* These values are Linux's. Times are 4.096 us << this: 4.3 s, and 69 s. */
 #define RESPONSE_TIMEOUT 20
 #define SERVICE_TIMEOUT 24
 #define MAX_CM_RETRIES 15
@@ -37,7 +37,7 @@ static struct cma_event sidr_outcome(struct cma_id *id, const struct cm_event *c
 	return event;
 }
 
-/* False for what the program is not told. */
+/* Turns an event of the CM into one of rdma_cm. False if the program is not to be told. */
 static bool translate(struct cma_id *id, const struct cm_event *cause, struct cma_event *event)
 {
 	switch (cause->type) {
@@ -332,7 +332,7 @@ int cma_disconnect(struct cma_id *id)
 {
 	if (!id->cm_id)
 		return -EINVAL;
-	/* The call starts a disconnection or answers the peer's, and is harmless otherwise. */
+	/* The call starts a disconnection or completes the peer's, and is harmless otherwise. */
 	if (cm_send_dreq(id->cm_id, CM_NO_DATA))
 		cm_send_drep(id->cm_id, CM_NO_DATA);
 	return 0;

@@ -85,7 +85,7 @@ static void remove_device(struct cma *cma, struct device *device)
 	event_kill_device(device);
 }
 
-/* A member loses its groups as it does when the administrator forgets it. */
+/* A member loses its groups as it does when the SA forgets it. */
 static void lose_groups(struct cma_id *id)
 {
 	list_for_each(membership, &id->memberships, struct cma_membership, link) {

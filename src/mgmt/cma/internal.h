@@ -51,7 +51,7 @@ struct cma_id *cma_binding_listener(const struct cma_binding *binding,
 /* The destination's port travels in the service ID. */
 void ip_header_write(uint8_t header[IP_HEADER_BYTES], const union cma_address *source,
 		     const union cma_address *destination);
-/* False for an unknown version. The destination gets port 0. */
+/* Reads the addresses, and gives the destination port 0. False for an unknown version. */
 bool ip_header_read(const uint8_t header[IP_HEADER_BYTES], union cma_address *source,
 		    union cma_address *destination);
 
@@ -66,7 +66,7 @@ union ibv_gid ipoib_group_mgid(const union cma_address *group, uint16_t pkey, bo
 
 /* For fault_events.search_cm. */
 void cma_fault_search(struct fault *fault);
-/* Whether the answer that the identifier waits for must be that error. */
+/* Whether the response that the id waits for must be that error. */
 bool cma_fault_replaces(const struct cma_id *id, enum cm_fault type);
 /* Whether a rule ends the attempt to connect. Then no request is to be sent, and the event comes.
  */

@@ -76,7 +76,7 @@ static uint64_t write_class(struct writable_bytes record, const struct cma_id *i
 	return SA_COMPONENT(SA_PATH_TRAFFIC_CLASS);
 }
 
-/* Starts id->path_query, for the path between the identifier's GIDs. */
+/* Starts id->path_query, for the path between the id's GIDs. */
 static int cma_ask_path(struct cma_id *id, uint32_t timeout_ms, sa_query_done *done)
 {
 	const uint64_t service_id = cma_service_id(id, &id->destination);
@@ -112,7 +112,7 @@ static int send_join(struct cma_id *id, struct sa_join *join, const union ibv_gi
 	return client ? sa_join_start(client, join) : -ENOMEM;
 }
 
-/* Joins the IPoIB broadcast group of the identifier's partition. */
+/* Joins the IPoIB broadcast group of the id's partition. */
 static int cma_join_broadcast(struct cma_id *id, struct sa_join *join, sa_join_handler *handler)
 {
 	const union ibv_gid mgid = ipoib_broadcast_mgid(id->path.pkey);
@@ -214,7 +214,7 @@ static int find_ends(struct cma_id *id)
 {
 	struct cma_place target = { .gid = cma_address_gid(&id->destination) };
 	const bool is_remote = cma_address_is_remote(id->cma->fabric, &id->destination);
-	/* Only the administrator can tell whether a subnet has a GID. */
+	/* Only the SA can tell whether a subnet has a GID. */
 	const bool is_taken_as_given = is_remote || gid_is_multicast(&target.gid) ||
 				       (id->node->place && id->destination.family == AF_IB &&
 					!cma_address_is_any(&id->destination));
@@ -239,7 +239,7 @@ static int find_ends(struct cma_id *id)
 	return check_neighbor(id, &target);
 }
 
-/* Without the group, its usual Q_Key serves. */
+/* If the broadcast group could not be joined, its usual Q_Key serves. */
 static void broadcast_joined(struct sa_join *join, int status UNUSED)
 {
 	struct cma_id *id = container_of(join, struct cma_id, broadcast);
@@ -319,7 +319,7 @@ static void path_received(struct sa_query *query, int status, struct bytes recor
 	route_resolved(&id->query);
 }
 
-/* RoCE has no administrator to ask: the port and the options decide. */
+/* RoCE has no SA to ask: the port and the options decide. */
 static struct cm_path roce_path(const struct cma_id *id, const union ibv_gid *dgid)
 {
 	return (struct cm_path){

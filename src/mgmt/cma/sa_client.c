@@ -7,19 +7,19 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* A new manager answers nothing until its first sweep is over. */
+/* A new manager responds to nothing until its first sweep is over. */
 #define JOIN_TIMEOUT_MS 30000
 #define LEAVE_TIMEOUT_MS 3000
 #define LEAVE_COMPONENTS                                                                           \
 	(SA_COMPONENT(SA_MEMBER_MGID) | SA_COMPONENT(SA_MEMBER_PORT_GID) |                         \
 	 SA_COMPONENT(SA_MEMBER_JOIN_STATE))
 
-/* It has one query under way at a time, so that joins and leaves arrive in order. */
+/* A group has one query under way at a time, so that joins and leaves arrive in order. */
 struct sa_group {
 	struct sa_client *client;
 	struct list link;
 	struct list joins;
-	struct sa_member_record record; /* the administrator's last */
+	struct sa_member_record record; /* the SA's last */
 	uint8_t held, asked;		/* join states */
 	struct sa_query query;
 	struct timer work;
@@ -239,7 +239,7 @@ static void time_out(void *owner, const struct mad_request *request, int status)
 	finish(owner, request, status, (struct bytes){ NULL, 0 });
 }
 
-/* After any of these, the administrator may have forgotten the port. */
+/* After any of these events, the SA may have forgotten the port. */
 static void watch_port(struct device_watcher *watcher, enum ibv_event_type type, uint8_t port)
 {
 	struct sa_client *client = container_of(watcher, struct sa_client, watcher);

@@ -21,7 +21,7 @@ struct sa_query;
 /* `status` is 0, -ETIMEDOUT, or -EINVAL for a refusal. The record is borrowed for the call. */
 typedef void sa_query_done(struct sa_query *query, int status, struct bytes record);
 
-/* Embed it, zeroed. */
+/* One query to the SA. Its owner embeds it, zeroed. */
 struct sa_query {
 	struct sa_client *client; /* NULL unless it is under way */
 	struct list link;
@@ -39,17 +39,17 @@ struct sa_request {
 
 /* The port's client among `clients`, made when first needed. NULL when memory runs out. */
 struct sa_client *sa_client_of(struct list *clients, struct device *device, uint8_t port);
-/* Every join must have been left. */
+/* Destroys the clients, all of whose joins must have been left. */
 void sa_clients_destroy(struct list *clients);
 
 /* Returns 0, -EAGAIN while the port knows no manager, or as mad_agent_send. */
 int sa_query_start(struct sa_client *client, struct sa_query *query,
 		   const struct sa_request *request, sa_query_done *done);
-/* Harmless on one that is not under way. */
+/* Forgets the query, if it is under way. */
 void sa_query_cancel(struct sa_query *query);
 
-/* The SA's multicast groups have ports as members. It knows no users, so the port joins with its
- * first user, leaves with its last, and joins again when asked to. */
+/* The SA knows ports and not their users. So a port joins a multicast group with its first user,
+ * leaves with its last, and joins again when it is asked to. */
 
 struct sa_member_record {
 	uint8_t data[SA_MEMBER_SIZE];
@@ -62,12 +62,12 @@ struct sa_join;
  */
 typedef void sa_join_handler(struct sa_join *join, int status);
 
-/* One user's part in a group. Embed it, zeroed. */
+/* One user's part in a group. Its owner embeds it, zeroed. */
 struct sa_join {
 	struct sa_member_record record; /* what is asked for, and then what was granted */
 	uint64_t components;
 	sa_join_handler *handler;
-	/* The rest is the group's. */
+	/* The remaining fields belong to the group. */
 	struct sa_group *group;
 	struct list link;
 	uint8_t state;
@@ -84,7 +84,7 @@ static inline struct writable_bytes sa_member_writable(struct sa_member_record *
 	return (struct writable_bytes){ record->data, sizeof(record->data) };
 }
 
-/* With MGID 0, the administrator chooses one. Returns 0 or -ENOMEM. */
+/* Starts a join. For MGID 0, the SA chooses the group's. Returns 0 or -ENOMEM. */
 int sa_join_start(struct sa_client *client, struct sa_join *join);
-/* Harmless on one that has ended or never started. */
+/* Ends the join, unless it has ended or never started. */
 void sa_join_leave(struct sa_join *join);

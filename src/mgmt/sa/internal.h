@@ -49,7 +49,7 @@ struct sa_query {
 	 * decides by itself, such as selectors. */
 	uint64_t compared;
 
-	/* The reply so far, which only the functions below touch. */
+	/* The response so far, which only the functions below touch. */
 	uint8_t *response;
 	size_t count, capacity;
 	uint16_t overflow;
@@ -62,10 +62,10 @@ struct sa_held_query {
 	uint8_t mad[MAD_SIZE];
 };
 
-/* It takes over the reply so far. */
+/* Copies the query into `held`, which takes over the response so far. */
 void sa_hold(struct sa_held_query *held, const struct sa_query *query);
 
-/* From a handler that holds the query, and will call sa_respond itself. */
+/* A handler returns this if it holds the query, and will call sa_respond itself. */
 #define SA_STATUS_LATER UINT16_MAX
 
 /* Returns 0, an enum sa_status or an enum mad_status. The records of a failed query are dropped. */
@@ -78,12 +78,13 @@ struct sa_kind {
 	 * the further components, with NULL for a reserved one; and its place in bytes. */
 	const struct field *const *inner;
 	size_t inner_count, inner_offset;
-	/* Each may be NULL. `find` serves Get and GetTable, and leaves it to the dispatch to refuse
-	 * a Get with no record or several. `set` and `remove` add the one record to answer with. */
+	/* Any of the handlers may be NULL. `find` serves Get and GetTable, and leaves it to the
+	 * dispatch to refuse a Get with no record or several. `set` and `remove` add the one record
+	 * to respond with. */
 	sa_server *find, *set, *remove;
 };
 
-/* Sends the reply, and frees its records. */
+/* Sends the response, and frees its records. */
 void sa_respond(struct sa_query *query, uint16_t status);
 
 /* The bit of the component mask for one of `inner`. */
@@ -96,10 +97,10 @@ static inline bool sa_has(const struct sa_query *query, uint64_t components)
 
 /* Whether `record` equals the request's in every component of `compared`. */
 bool sa_matches(const struct sa_query *query, const uint8_t *record);
-/* Copies a record of the layout's size into the reply. False once more would be of no use. */
+/* Copies a record of the layout's size into the response. False once more would be of no use. */
 bool sa_add(struct sa_query *query, const uint8_t *record);
 
-/* Adds it if it matches. False once more would be of no use. */
+/* Adds the record if it matches. False once more would be of no use. */
 static inline bool sa_offer(struct sa_query *query, const uint8_t *record)
 {
 	return !sa_matches(query, record) || sa_add(query, record);
@@ -138,7 +139,7 @@ static inline bool sa_ports_meet(const struct sm *sm, struct port_ref a, struct 
 	return port_ref_equal(a, b) || policy_shared_pkey(sm, a, b);
 }
 
-/* False ends the visit. */
+/* A visitor is called for each port, until it returns false. */
 typedef bool sa_visitor(struct sa_query *query, struct port_ref port);
 
 /* Whether it shares a partition with the requester (IBA 15.4.1). False for NO_NODE. */
@@ -147,12 +148,12 @@ bool sa_may_see(const struct sa_query *query, struct port_ref port);
 /* The first end port whose base LID is `*lid` or higher. Moves `*lid` past it. */
 bool sa_next_end_port(const struct model *model, uint32_t *lid, struct port_ref *port);
 
-/* For records whose first component is a LID, which may be any of its port's. They go in the order
- * of LIDs, and return 0. */
+/* The visits serve records whose first component is a LID, which may be any of its port's. They go
+ * in the order of LIDs, and return 0. */
 uint16_t sa_visit_end_ports(struct sa_query *query, sa_visitor *visit);
-/* Only port 0 of each. */
+/* Visits only port 0 of each switch. */
 uint16_t sa_visit_switches(struct sa_query *query, sa_visitor *visit);
-/* Also the external ports of switches. */
+/* Visits the end ports, and the external ports of switches too. */
 uint16_t sa_visit_ports(struct sa_query *query, sa_visitor *visit);
 
 /* Writes the port's LID and the inner attribute. Returns the record from that attribute on. */

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 
 #define MEMBERSHIP (SA_COMPONENT(SA_MEMBER_PORT_GID) | SA_COMPONENT(SA_MEMBER_JOIN_STATE))
-/* IBA o15-0.2.2 */
+/* A join must have these components to create a group (IBA o15-0.2.2). */
 #define TO_CREATE                                                                                  \
 	(SA_COMPONENT(SA_MEMBER_QKEY) | SA_COMPONENT(SA_MEMBER_PKEY) |                             \
 	 SA_COMPONENT(SA_MEMBER_SL) | SA_COMPONENT(SA_MEMBER_FLOW_LABEL) |                         \
 	 SA_COMPONENT(SA_MEMBER_TRAFFIC_CLASS))
-/* Those of a group that a request must simply equal. */
+/* In these components, a request must simply equal the group. */
 #define PLAIN                                                                                      \
 	((TO_CREATE & ~SA_COMPONENT(SA_MEMBER_PKEY)) | SA_COMPONENT(SA_MEMBER_HOP_LIMIT) |         \
 	 SA_COMPONENT(SA_MEMBER_SCOPE))
@@ -309,7 +309,7 @@ static uint16_t leave(struct sa_query *query)
 	if (!member || !(member->state & asked.state) || !may_change(member, asked))
 		return SA_STATUS_REQUEST_INVALID;
 
-	/* The answer has what is left of the membership, or else what it was. */
+	/* The response has what is left of the membership, or else what it was. */
 	struct group_member shown = *member;
 
 	if (shown.state & ~asked.state)

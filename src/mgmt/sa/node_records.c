@@ -146,7 +146,7 @@ static bool offer_port(struct sa_query *query, struct port_ref port)
 
 	field_set(head, SA_PORT_NUMBER, port.port);
 	field_set(head, SA_PORT_OPTIONS, options);
-	/* Before the comparison, or a query could test guesses of the key. */
+	/* The M_Key is hidden before the comparison, or a query could test guesses of it. */
 	if (!query->trusted)
 		field_set(shown, PORT_INFO_M_KEY, 0);
 	if (!(options & OPTION_EXTENDED_SPEEDS) && sa_extended_speed(model, port))

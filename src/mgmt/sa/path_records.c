@@ -114,8 +114,6 @@ static bool sa_follow(const struct sm *sm, struct port_ref from, uint32_t lid,
 	return false;
 }
 
-/* The path to a multicast group, which is made of the group's own values. */
-
 #define MUST_MATCH                                                                                 \
 	(SA_COMPONENT(SA_PATH_DLID) | SA_COMPONENT(SA_PATH_PKEY) | SA_COMPONENT(SA_PATH_SL) |      \
 	 SA_COMPONENT(SA_PATH_FLOW_LABEL) | SA_COMPONENT(SA_PATH_HOP_LIMIT) |                      \
@@ -135,7 +133,8 @@ static const struct {
 	{ &SA_PATH_LIFE_TIME, &SA_MEMBER_LIFE_TIME },
 };
 
-/* For a path query whose DGID is a group's. `source`, if the query names one, must be a member. */
+/* Offers the path to the multicast group that the DGID names, which is made of the group's own
+ * values. `source`, if the query names one, must be a member. */
 static void sa_offer_group_path(struct sa_query *query, const struct port_ref *source)
 {
 	const struct group *group =
@@ -160,8 +159,6 @@ static void sa_offer_group_path(struct sa_query *query, const struct port_ref *s
 	sa_offer(query, record);
 }
 
-/* Path records (IBA 15.2.5.16). */
-
 /* How many pairs of LIDs one query may try, so that it cannot hold up the manager for long. */
 #define PAIRS_MAX (1 << 19)
 #define SERVICE_ID (SA_COMPONENT(SA_PATH_SERVICE_ID_HIGH) | SA_COMPONENT(SA_PATH_SERVICE_ID_LOW))
@@ -180,7 +177,7 @@ enum preference {
 	PREFERENCE_OVERLAPPING = 2,
 };
 
-/* The source or the destination. */
+/* One end of a path: its source or its destination. */
 struct end {
 	const struct field *gid_field, *lid_field;
 	bool by_gid, by_lid;
@@ -342,7 +339,7 @@ static void echo(const struct sa_query *query, struct writable_bytes to)
 	}
 }
 
-/* False if there is no such path. */
+/* Writes the path between two LIDs. False if there is none. */
 static bool make_path(const struct search *search, uint32_t slid, uint32_t dlid,
 		      struct writable_bytes to)
 {
@@ -395,7 +392,7 @@ static bool try_path(struct search *search, uint32_t source_bits, uint32_t targe
 	return sa_add(query, record) && query->method == SA_METHOD_GET_TABLE;
 }
 
-/* 0 if the two cannot talk, or not in the partition that is asked for. */
+/* Returns the path's P_Key, or 0 if the ports share no partition or not the one asked for. */
 static uint16_t choose_pkey(const struct sa_query *query, struct port_ref source,
 			    struct port_ref target)
 {

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-/* What the administrator says that it can do (IBA 15.2.1.3). */
+/* ClassPortInfo says what the SA can do (IBA 15.2.1.3). */
 
 enum {
 	CAN_MULTICAST = 1 << 9,
@@ -190,7 +190,7 @@ void sa_respond(struct sa_query *query, uint16_t status)
 						    SA_HEADER_SIZE +
 							    query->count * record_stride(query) };
 	write_headers(query, response, status);
-	/* A reply that cannot be sent is as one that is lost: the client asks again. */
+	/* A response that cannot be sent is as one that is lost: the client asks again. */
 	port->send(port, query->from, (struct bytes){ response.data, response.length }, 0);
 	free(query->response);
 	query->response = NULL;
@@ -248,7 +248,7 @@ static uint16_t dispatch(struct sa_query *query)
 static void receive(struct sm *sm, const struct sm_address *from, struct bytes mad)
 {
 	const uint64_t key = field_get(mad, SA_SM_KEY);
-	/* A request that came by RMPP may be shorter than a datagram. */
+	/* A request that came by RMPP may be shorter than a MAD. */
 	uint8_t padded[MAD_SIZE] = { 0 };
 	struct sa_query query = {
 		.sm = sm,
@@ -266,7 +266,8 @@ static void receive(struct sm *sm, const struct sm_address *from, struct bytes m
 		subscriptions_receive(sm, mad);
 	if (sm->state != SM_STATE_MASTER || mad.length < SA_HEADER_SIZE || mad_is_response(mad))
 		return;
-	/* A wrong key gets no answer (IBA 15.4.1). A port that is not known yet will ask again. */
+	/* A wrong key gets no response (IBA 15.4.1). A port that is not known yet will ask again.
+	 */
 	if ((key && key != sm->options.sm_key) || query.requester.node == NO_NODE)
 		return;
 	memcpy(padded, mad.data, MIN(mad.length, sizeof(padded)));

@@ -35,7 +35,7 @@ static bool has_expired(const struct sm *sm, const struct service *service)
 	return service->ends_ns <= sm->timers->now_ns;
 }
 
-/* It drops the expired ones that it passes, so leases need no timer. */
+/* Finds a service. It drops the expired ones that it passes, so leases need no timer. */
 static struct service *look_up(struct sm *sm, const uint8_t *record)
 {
 	list_for_each(service, &sm->sa->services.all, struct service, link) {
@@ -66,7 +66,7 @@ static struct service *store(struct sm *sm, struct service *service, const uint8
 	return service;
 }
 
-/* With what is left of its lease, and its key only for the trusted (IBA C15-0.2.2). */
+/* Offers a service with what is left of its lease. Only the trusted get its key (IBA C15-0.2.2). */
 static bool offer(struct sa_query *query, const struct service *service)
 {
 	uint8_t data[SA_SERVICE_SIZE];

@@ -19,7 +19,8 @@ struct reports {
 
 #define FIRST_WAIT_MS 250U
 #define DOUBLINGS 4U
-/* About a minute. A subscriber that is silent for so long has ended without a word. */
+/* The tries take about a minute. A subscriber that is silent for so long has ended without a word.
+ */
 #define TRIES 18
 /* Enough for every port of a subnet to come at once. */
 #define WAITING_MAX 65536
@@ -34,7 +35,7 @@ static struct report *first_of(const struct reports *reports)
 	return container_of(reports->waiting.next, struct report, link);
 }
 
-/* Drops what waits. */
+/* Drops the Reports that wait. */
 static void reports_clear(struct reports *reports)
 {
 	list_for_each(report, &reports->waiting, struct report, link)
@@ -95,7 +96,7 @@ static void reports_add(struct reports *reports, const uint8_t notice[NOTICE_SIZ
 		start_first(reports);
 }
 
-/* Takes a ReportResp. False if it answers nothing of these. */
+/* Takes a ReportResp. False if it is not for this subscriber's Report. */
 static bool reports_receive(struct reports *reports, struct bytes mad)
 {
 	if (!reports->count || (uint32_t)field_get(mad, MAD_TRANSACTION_ID) != reports->id)

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-/* Of all the queries that wait. */
+/* This limit counts the reads of all the queries that wait. */
 #define READS_MAX (1 << 17)
 
 /* What a record that is read from a node is made of. */
@@ -161,8 +161,6 @@ static uint16_t sa_read_all(struct sa_query *query)
 	return SA_STATUS_LATER;
 }
 
-/* The records of the nodes' tables. */
-
 static struct sa_read start(const struct sa_query *query, struct port_ref port, uint16_t attribute)
 {
 	struct sa_read read = { .port = port, .attribute = attribute };
@@ -233,7 +231,7 @@ static bool read_random(struct sa_query *query, struct port_ref port)
 		howmany(switch_field(query, port, SWITCH_INFO_RANDOM_CAP), SMP_RANDOM_ENTRIES));
 }
 
-/* All of the table, unless the switch has been told where its groups end. */
+/* Returns the size of the whole table, unless the switch has been told where its groups end. */
 static uint32_t multicast_entries(const struct sa_query *query, struct port_ref port)
 {
 	const uint32_t top = switch_field(query, port, SWITCH_INFO_MULTICAST_TOP);

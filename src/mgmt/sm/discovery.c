@@ -191,7 +191,7 @@ static bool next(struct sm *sm, struct sm_cursor *cursor, struct sm_request *req
 	return true;
 }
 
-/* NO_NODE after noting the trouble. */
+/* Returns the node that a NodeInfo describes, or NO_NODE after noting the trouble. */
 static uint32_t find_or_add(struct sm *sm, struct bytes node_info, struct identity *identity)
 {
 	struct error err;

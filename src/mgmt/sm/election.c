@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* These move a manager between its states. */
+/* These events move a manager between its states. */
 enum election_event {
-	/* The modifiers of a Set of SMInfo. */
+	/* The first five are the modifiers of a Set of SMInfo. */
 	ELECTION_HANDOVER = 1,
 	ELECTION_ACKNOWLEDGE,
 	ELECTION_DISABLE,
@@ -25,9 +25,9 @@ enum election_event {
 #define ELECTION_PEERS_MAX 64
 #define ELECTION_INTERVAL_NS (500 * NS_PER_MS)
 
-/* The part that runs in a sweep. */
+/* A round is the part of the election that runs in a sweep. */
 struct election_round {
-	uint32_t awaited; /* answers */
+	uint32_t awaited; /* responses */
 	bool has_doubts;  /* a manager was silent, or is still discovering */
 	bool has_offered, has_handed_over;
 };
@@ -56,7 +56,7 @@ struct sm_election {
 		true, SM_STATE_##state                                                             \
 	}
 
-/* An empty cell is illegal. */
+/* Each cell is the state that an event leads to. An empty cell makes the event illegal. */
 static const struct {
 	bool is_legal;
 	enum sm_state next;
@@ -69,13 +69,13 @@ static const struct {
 			       [ELECTION_DISCOVER] = TO(DISCOVERING),
 			       [ELECTION_MASTER_SILENT] = TO(DISCOVERING) },
 	/* A master is handed over to when two subnets are joined. An acknowledgement may overtake
-	 * the answer to its own handover. */
+	 * the response to its own handover. */
 	[SM_STATE_MASTER] = { [ELECTION_HANDOVER] = TO(MASTER),
 			      [ELECTION_ACKNOWLEDGE] = TO(STANDBY),
 			      [ELECTION_HANDED_OVER] = TO(STANDBY) },
 };
 
-/* False, with `state` as it was, if the event is illegal in that state. */
+/* Moves `state`. False, with it unchanged, if the event is illegal there. */
 static bool election_step(enum sm_state *state, enum election_event event)
 {
 	if (!moves[*state][event].is_legal)
@@ -307,7 +307,7 @@ void election_receive(struct sm *sm, const struct sm_address *from, struct bytes
 	sm_send_smp(sm, NULL, from, response, 0);
 }
 
-/* A standby's watch on the master's heartbeat. */
+/* A standby polls the master, and watches its activity count. */
 
 #define MISSED_POLLS_MAX 2
 #define CHANGED_SM_PRIORITY 0x0008
@@ -393,7 +393,7 @@ static void start_poll(struct timer *timer)
 	sm_job_start(election->sm, &election->poll);
 }
 
-/* The stage of a sweep that asks the other managers, and decides. */
+/* In each sweep, a round asks the other managers for their SMInfo, and decides. */
 
 /* How often a master looks again at a manager that has not made up its mind. One that takes longer
  * and deserves the subnet asks for it by trap. */
@@ -425,7 +425,7 @@ find_best(const struct sm *sm, bool (*matters)(const struct sm *, const struct e
 	return best;
 }
 
-/* Even one with another SM_Key: two masters would undo each other's work. */
+/* A master counts even if it has another SM_Key, since two would undo each other's work. */
 static bool is_master(const struct sm *sm UNUSED, const struct election_peer *peer)
 {
 	return peer->state == SM_STATE_MASTER;
@@ -517,7 +517,7 @@ static void response(struct sm *sm, const struct sm_request *request, struct byt
 	remember(sm->election, &peer);
 }
 
-/* A manager that does not answer must not keep the subnet down. */
+/* A manager that does not respond must not keep the subnet down. */
 static bool failed(struct sm *sm, const struct sm_request *request, int status UNUSED)
 {
 	sm->election->round.awaited -= request->method == MAD_METHOD_GET;

@@ -7,7 +7,7 @@
 
 #define ALL_STATES 0xf
 
-/* An MGID that the administrator chooses (IBA 15.2.5.17.2). */
+/* An MGID that the SA chooses (IBA 15.2.5.17.2). */
 #define CHOSEN_HEAD_TRANSIENT 0xff1
 #define CHOSEN_SIGNATURE_VALUE 0xa01b
 #define CHOSEN_FIELDS(X)                                                                           \

@@ -16,12 +16,12 @@ struct identity {
 	uint8_t entry_port;
 };
 
-/* False if no node can be like that. */
+/* Reads a NodeInfo. False if no node can be like that. */
 bool identity_decode(struct bytes node_info, struct identity *identity);
 
 void model_keep_node_info(struct model *model, struct port_ref port, struct bytes node_info);
 void model_keep_description(struct model *model, uint32_t node, struct bytes description);
-/* Without PortStateChange, so that writing it back hides no change. */
+/* Keeps a SwitchInfo without PortStateChange, so that writing it back hides no change. */
 void model_keep_switch_info(struct model *model, uint32_t node, struct bytes switch_info);
 /* Makes the request a Set of what its switch last said, and returns that for the caller to change.
  */
@@ -36,7 +36,7 @@ void cabling_cut(struct sm *sm, struct port_ref port);
 
 /* sm.c and requests.c */
 
-/* NULL without memory. */
+/* Makes the window of SMPs that are under way. NULL without memory. */
 struct sm_requests *sm_requests_create(struct sm *sm);
 /* Drops all jobs, without callbacks. */
 void sm_requests_destroy(struct sm_requests *requests);
@@ -77,7 +77,7 @@ void discovery_destroy(struct sm *sm);
 
 int election_create(struct sm *sm, struct error *err);
 void election_destroy(struct sm *sm);
-/* After discovery, in every sweep. The sweep goes on only if this manager is then the master. */
+/* This stage follows discovery. The sweep goes on only if this manager is then the master. */
 extern const struct sm_stage election_stage;
 /* Takes a Get or Set of SMInfo. */
 void election_receive(struct sm *sm, const struct sm_address *from, struct bytes smp);
@@ -131,7 +131,7 @@ extern const struct sm_stage multicast_stage;
 int multicast_create(struct sm *sm, struct error *err);
 void multicast_destroy(struct sm *sm);
 
-/* For a switch that is being written to. */
+/* Returns the table of a switch that is being written to. */
 const struct multicast_table *multicast_wanted(const struct sm *sm, uint32_t node);
 
 /* The group with this index has come, gone or changed its members. Its tree follows soon. */
@@ -145,8 +145,8 @@ void policy_destroy(struct sm *sm);
 const uint16_t *policy_pkey_table(const struct sm *sm, struct port_ref port, size_t *count);
 /* Puts M_Key, partition enforcement and the lane limits into a PortInfo that is about to be set. */
 void policy_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info);
-/* Before the ports are active. */
+/* These stages run before the ports are active. */
 extern const struct sm_stage policy_read_pkeys_stage, policy_pkeys_stage, policy_qos_stage;
-/* After routing. */
+/* These stages run after routing. */
 extern const struct sm_stage policy_random_tables_stage, policy_port_groups_stage;
 extern const struct port_group_format ib_port_groups, opa_port_groups;

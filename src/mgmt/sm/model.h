@@ -18,10 +18,10 @@ enum model_flag {
 	MODEL_KNOWN = 1 << 2,	/* a port's `info` has been read at some time */
 	MODEL_TO_SET = 1 << 3,	/* a port's settings have not been checked since it was read */
 	MODEL_TO_FILL = 1 << 4, /* what a switch's forwarding table holds is unknown */
-	/* Of a node, in this sweep. */
+	/* The next two flags belong to nodes, and last for one sweep. */
 	MODEL_FAILED = 1 << 5,
 	MODEL_MUTE = 1 << 6, /* it has timed out, so nothing more is sent to it or through it */
-	/* What discovery is to ask for. */
+	/* The remaining flags say what discovery is to ask for. */
 	MODEL_TO_READ = 1 << 7,	    /* PortInfo, or of a node SwitchInfo */
 	MODEL_TO_PROBE = 1 << 8,    /* the NodeInfo of whatever is behind a port */
 	MODEL_TO_IDENTIFY = 1 << 9, /* a port's own NodeInfo */
@@ -68,13 +68,13 @@ int sm_out_of_memory(struct error *err);
 /* Extends an array with zeros, so that it has `index`. NULL without memory. */
 void *sm_reach(void *array, uint32_t *count, uint32_t index, size_t size);
 
-/* Returns 0 or -ENOMEM. */
+/* Makes an empty model. Returns 0 or -ENOMEM. */
 int model_init(struct model *model, uint32_t first_lid);
 void model_destroy(struct model *model);
-/* As topology_add_node. */
+/* Adds a node to the topology and the model. Returns its index, or -errno. */
 int model_add_node(struct model *model, const struct topology_node *node, struct error *err);
 
-/* Its place in `ports`, and in any other array beside the topology's. */
+/* Returns a port's index in `ports`, and in any other array beside the topology's. */
 static inline uint32_t model_port_index(const struct model *model, struct port_ref port)
 {
 	return model->topology.nodes[port.node].first_port + port.port;
@@ -100,7 +100,7 @@ static inline struct bytes model_switch_info(const struct model *model, uint32_t
 	return (struct bytes){ model->nodes[node].switch_info, SWITCH_INFO_LAYOUT.size };
 }
 
-/* Of InfiniBand's fields or the dialect's. */
+/* Reads a field of a switch's SwitchInfo, whether InfiniBand's or the dialect's. */
 static inline uint32_t model_switch_field(const struct model *model, uint32_t node,
 					  struct field field)
 {
@@ -161,7 +161,7 @@ static inline uint16_t model_pkey_capacity(const struct model *model, struct por
 				     SWITCH_INFO_PARTITION_CAP);
 }
 
-/* Its node is NO_NODE without a cable. */
+/* Returns the port at the far end of the cable. Its node is NO_NODE if there is no cable. */
 static inline struct port_ref model_peer(const struct model *model, struct port_ref port)
 {
 	const struct topology_port *end = model_port_facts(model, port);
@@ -169,7 +169,7 @@ static inline struct port_ref model_peer(const struct model *model, struct port_
 	return (struct port_ref){ end->peer_node, end->peer_port };
 }
 
-/* Whose it is, present or not. The node is NO_NODE for a free LID. */
+/* Returns the port that holds a LID, present or not. The node is NO_NODE for a free LID. */
 struct port_ref model_lid_holder(const struct model *model, uint32_t lid);
 /* Gives an end port these LIDs, which must be free. */
 void model_give_lids(struct model *model, struct port_ref port, uint32_t lid, uint8_t lmc);

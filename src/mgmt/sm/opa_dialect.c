@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* After InfiniBand's SwitchInfo, in the model and in requests. */
+/* These fields follow InfiniBand's SwitchInfo, in the model and in requests. */
 static const struct field WIDE_SWITCH_LINEAR_CAP = { "linear_cap", 8 * 20, 32, FIELD_DECIMAL };
 static const struct field WIDE_SWITCH_LINEAR_TOP = { "linear_top", 8 * 24, 32, FIELD_DECIMAL };
 
@@ -17,8 +17,6 @@ struct opa_port {
 struct opa_switch {
 	uint8_t info[88];
 };
-
-/* In both, `out` starts as zeros, and `request` may be NULL. */
 
 static const struct field_pair MANAGER_TWINS[] = {
 	TWIN(SM_INFO_GUID),	TWIN(SM_INFO_KEY),   TWIN(SM_INFO_ACTIVITY_COUNT),
@@ -69,7 +67,7 @@ static const struct field_pair PORT_FACTS[] = {
 	{ 0 },
 };
 
-/* Empty if it has not answered. */
+/* Returns the port's last PortInfo, which is empty if it has not responded yet. */
 static struct bytes opa_kept_port_info(const struct sm *sm, struct port_ref port)
 {
 	const uint32_t index = model_port_index(&sm->model, port);
@@ -148,7 +146,8 @@ static size_t encode_switch(const struct sm *sm, uint32_t node, struct bytes in,
 	return sizeof(struct opa_switch);
 }
 
-/* Returns the length. An attribute that needs no translation is copied. */
+/* Translates an attribute into `out`, which starts as zeros, and returns its length. One that needs
+ * no translation is copied. `request` may be NULL. */
 static size_t opa_attribute_encode(const struct sm *sm, const struct sm_request *request,
 				   uint16_t attribute, struct bytes in, struct writable_bytes out)
 {
@@ -271,7 +270,7 @@ static void decode_notice(struct bytes in, struct writable_bytes out)
 	}
 }
 
-/* False if it is too short, or there is no memory to keep it. */
+/* Translates an attribute back. False if it is too short, or there is no memory to keep it. */
 static bool opa_attribute_decode(struct sm *sm, const struct sm_request *request,
 				 uint16_t attribute, struct bytes in, struct writable_bytes out)
 {
@@ -363,7 +362,7 @@ static bool is_wanted(const struct model *model, struct port_ref port, enum step
 	       model_port_state(model, port) == IBV_PORT_INIT;
 }
 
-/* False if the port has no such table. */
+/* Fills the request for one step. False if the port has no such table. */
 static bool fill(const struct sm *sm, struct port_ref port, enum step step,
 		 struct sm_request *request)
 {
@@ -498,7 +497,7 @@ static struct bytes decode(struct sm *sm, const struct sm_request *request, stru
 	const struct writable_bytes out = { room, MAD_SIZE };
 	const struct bytes ignored = { room, 0 };
 
-	/* Others may ask in InfiniBand's format, but a request is answered in its own. */
+	/* Others may ask in InfiniBand's format, but a request gets its response in its own. */
 	if (!mad_is_opa(smp))
 		return request ? ignored : smp;
 	if (smp.length < opa_smp_data_offset(smp))

@@ -255,7 +255,7 @@ static void was_set(struct sm *sm, const struct sm_request *request, struct byte
 	known->flags &= (uint16_t)~MODEL_TO_SET;
 }
 
-/* It may have been done all the same: a repeated change of state is refused. */
+/* The Set may have taken effect all the same, since a repeated change of state is refused. */
 static bool was_not_set(struct sm *sm, const struct sm_request *request, int status UNUSED)
 {
 	model_port(&sm->model, request->to)->flags |= MODEL_TO_RETRY;

@@ -51,7 +51,7 @@ static void release(struct sm_requests *requests, struct slot *slot)
 	requests->under_way--;
 }
 
-/* Returns 0 or -EHOSTUNREACH. */
+/* Writes the directed route into the SMP. Returns 0 or -EHOSTUNREACH. */
 static int write_route(const struct model *model, const struct sm_request *request, uint8_t *smp)
 {
 	const struct writable_bytes header = { smp, MAD_SIZE };
@@ -116,7 +116,7 @@ static void give_up(struct sm_requests *requests, struct slot *slot, int status)
 		sweep_note_failure(requests->sm, stage, &slot->request, status);
 }
 
-/* False if the job has nothing to send. */
+/* Sends the job's next request. False if it has none. */
 static bool send_next(struct sm_requests *requests, struct sm_job *job)
 {
 	struct slot *slot = requests->free;
@@ -228,7 +228,7 @@ void sm_requests_receive(struct sm_requests *requests, struct bytes smp)
 	struct slot *slot = &requests->slots[transaction % SM_WINDOW_MAX];
 	uint8_t room[MAD_SIZE];
 
-	/* One that is busy is asked again when its time is up. */
+	/* An agent that is busy is asked again when the request's time is up. */
 	if (!slot->job || slot->transaction != transaction ||
 	    field_get16(smp, MAD_ATTRIBUTE) != slot->request.attribute || status & MAD_STATUS_BUSY)
 		return;

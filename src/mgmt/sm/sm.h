@@ -13,7 +13,8 @@
 #include "routing/routing.h"
 #include "topology/topology.h"
 
-/* The far end. An SMP needs only `lid`. The MAD's class chooses between QP0 and QP1. */
+/* The address of the far end. An SMP needs only `lid`. The MAD's class chooses between QP0 and QP1.
+ */
 struct sm_address {
 	uint32_t lid, qpn, qkey;
 	uint16_t pkey_index;
@@ -58,7 +59,8 @@ enum policy_option_id {
 	POLICY_OPTION_ROWS(POLICY_OPTION_ID) POLICY_OPTIONS
 };
 
-/* Each as the user gave it; NULL if it was not given, and any text for a flag that was. */
+/* Each option is as the user gave it: NULL if it was not given, and any text for a flag that was.
+ */
 struct policy_options {
 	const char *given[POLICY_OPTIONS];
 };
@@ -93,23 +95,24 @@ struct sm_cursor {
  * is queued for a request that has not been sent. Any of its functions may be NULL. */
 struct sm_stage {
 	const char *name;
-	/* False skips the stage, `end` included. */
+	/* Starts the stage. False skips it, `end` included. */
 	bool (*begin)(struct sm *sm);
 	/* Fills a zeroed request. False if there is none for now: it is asked again after each
-	 * answer, and the stage ends when it has none and none is under way. */
+	 * response, and the stage ends when it has none and none is under way. */
 	bool (*next)(struct sm *sm, struct sm_cursor *cursor, struct sm_request *request);
 	void (*response)(struct sm *sm, const struct sm_request *request, struct bytes data);
 	/* `status` is -ETIMEDOUT after the last retry, -EHOSTUNREACH, or the MAD's status. Returns
 	 * true if that is harmless. Otherwise, and if NULL, the sweep is done again later. */
 	bool (*fail)(struct sm *sm, const struct sm_request *request, int status);
-	/* False ends the sweep here, as when another manager is the master. */
+	/* Ends the stage. False ends the sweep too, as when another manager is the master. */
 	bool (*end)(struct sm *sm);
 };
 
 /* One run of a stage. The sweep has one, and others may run beside it. Zero it before first use. */
 struct sm_job {
 	const struct sm_stage *stage;
-	/* May be NULL. `go_on` is what the stage's `end` returned. It may start the job again. */
+	/* `done` may be NULL, and may start the job again. `go_on` is what the stage's `end`
+	 * returned. */
 	void (*done)(struct sm *sm, struct sm_job *job, bool go_on);
 	bool running;
 	struct sm_cursor cursor;
@@ -119,7 +122,7 @@ struct sm_job {
 
 /* `job` must not be running. Its stage begins from a timer, never from inside this call. */
 void sm_job_start(struct sm *sm, struct sm_job *job);
-/* Forgets it and its requests, without callbacks. Harmless if it is not running. */
+/* Forgets the job and its requests without callbacks, if it is running. */
 void sm_job_cancel(struct sm *sm, struct sm_job *job);
 
 static inline struct writable_bytes sm_request_data(struct sm_request *request)
@@ -174,12 +177,13 @@ struct sm_options {
 	struct policy_options policy; /* they override the fields above */
 	/* The LID for a port that has none yet, or 0. May be NULL. */
 	uint32_t (*preferred_lid)(void *owner, uint64_t node_guid, uint8_t port);
-	/* After every sweep, even one that failed or ended early. May be NULL. */
+	/* `swept` is called after every sweep, even one that failed or ended early. It may be NULL.
+	 */
 	void (*swept)(void *owner);
 	void *owner;
 };
 
-/* Each includes those before it. */
+/* Each kind of sweep includes the work of those before it. */
 enum sm_sweep_kind {
 	SM_SWEEP_NONE,
 	SM_SWEEP_CHANGES, /* reads only what traps and failures have pointed at */
@@ -190,7 +194,7 @@ enum sm_sweep_kind {
 
 struct sm_statistics {
 	uint64_t sweeps, traps;
-	uint64_t datagrams, timeouts;	  /* SMPs sent as requests, and those unanswered */
+	uint64_t datagrams, timeouts;	  /* SMPs sent as requests, and those that timed out */
 	uint64_t last_datagrams, last_ns; /* of the last sweep */
 };
 
@@ -255,13 +259,13 @@ struct sm_options sm_default_options(void);
 /* The first sweep starts from a timer. Returns 0 or -errno. */
 int sm_create(struct sm **sm, const struct sm_options *options, const struct sm_sa_ops *sa_ops,
 	      struct sm_port *port, struct timers *timers, struct error *err);
-/* Harmless on NULL. */
+/* Destroys the manager and its SA. `sm` may be NULL. */
 void sm_destroy(struct sm *sm);
 
-/* Takes whatever came to the port: responses, traps, SMInfo, and the administrator's class. */
+/* Takes whatever came to the port: responses, traps, SMInfo, and the SA's class. */
 void sm_receive(struct sm *sm, const struct sm_address *from, struct bytes mad);
 
-/* It starts from a timer, after any sweep under way. */
+/* Asks for a sweep, which starts from a timer after any that is under way. */
 void sm_sweep_soon(struct sm *sm, enum sm_sweep_kind kind);
 /* Whether no sweep is under way or about to start. A retry that waits for its time is neither. */
 bool sm_is_settled(const struct sm *sm);
@@ -284,7 +288,7 @@ void election_stand_aside(struct sm *sm, bool aside);
 
 /* This manager, once discovery has found its port. */
 struct election_peer election_self(const struct sm *sm);
-/* The others that answered in the last sweep. They last until the next. */
+/* The others that responded in the last sweep. They last until the next. */
 const struct election_peer *election_peers(const struct sm *sm, size_t *count);
 /* The manager that a standby watches, or NULL in any other state. */
 const struct election_peer *election_watched(const struct sm *sm);
@@ -309,7 +313,7 @@ struct policy_group {
 
 /* The groups of all partitions, IP broadcast groups included. They last as long as the manager. */
 const struct policy_group *policy_groups(const struct sm *sm, size_t *count);
-/* In these two, `pkey` names a partition, and its top bit does not count. */
+/* Returns a partition's SL. Here and in the next, the top bit of `pkey` does not count. */
 uint8_t policy_partition_sl(const struct sm *sm, uint16_t pkey);
 /* The end port's key in that partition, with the top bit if it is a full member; or 0. */
 uint16_t policy_port_pkey(const struct sm *sm, struct port_ref port, uint16_t pkey);
@@ -352,8 +356,8 @@ static inline struct bytes group_record(const struct group *group)
 }
 
 struct group *group_find_mgid(const struct sm *sm, struct bytes mgid);
-/* It gets the record's MLID if that is free, so that groups outlive a change of master, and an MGID
- * if the record has none. NULL without a free MLID or memory. */
+/* Adds a group. It gets the record's MLID if that is free, so that groups outlive a change of
+ * master, and an MGID if the record has none. NULL without a free MLID or memory. */
 struct group *group_add(struct sm *sm, const uint8_t record[SA_MEMBER_SIZE]);
 /* Removes it, unless it is permanent or has a full member. */
 void group_release(struct sm *sm, struct group *group);
@@ -361,7 +365,7 @@ void group_release(struct sm *sm, struct group *group);
 struct group_member *group_find_member(const struct group *group, struct port_ref port);
 /* Adds to the port's join state. NULL without memory. */
 struct group_member *group_join(struct sm *sm, struct group *group, struct group_member joining);
-/* Takes from its join state. The group's last member takes the place of one that has none left. */
+/* Takes from a member's join state. The group's last member replaces one that has none left. */
 void group_leave(struct sm *sm, struct group *group, struct group_member *member, uint8_t state);
 
 /* The number of the last change to any group, or 0 if the switches have it already. */

@@ -1,7 +1,7 @@
 /* routing/check/congestion.c: sends random permutations through the tables. */
 #include "base/util.h"
 #include "routing/check.h"
-#include "routing/check/internal.h"
+#include "routing/check/links.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #define FLOWS_WANTED 1000000
 #define FEWEST_PERMUTATIONS 16
 #define MOST_PERMUTATIONS 1000
-/* As far as a directed route goes. It also ends a forwarding loop. */
+/* A flow goes at most as far as a directed route, which also ends a forwarding loop. */
 #define MOST_HOPS 64
 
 struct flow {

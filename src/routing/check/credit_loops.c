@@ -1,6 +1,6 @@
 /* routing/check/credit_loops.c: records which link waits for the credits of which, and finds a
  * cycle among them. */
-#include "routing/check/internal.h"
+#include "routing/check/links.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -56,7 +56,7 @@ static uint32_t next_awaited(const struct waits *waits, uint32_t link, uint8_t *
 	return NO_LINK;
 }
 
-/* Depth first. Returns a link that lies on a cycle. */
+/* Searches depth first, and returns a link that lies on a cycle. */
 static uint32_t find_link_on_cycle(struct search *search, uint32_t start)
 {
 	uint32_t depth = 0;

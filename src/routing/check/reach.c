@@ -1,7 +1,7 @@
 /* routing/check/reach.c: follows the tables from every switch to every LID, and counts what it
  * finds. */
 #include "routing/check.h"
-#include "routing/check/internal.h"
+#include "routing/check/links.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -38,7 +38,8 @@ static inline uint8_t *trunk_slots(const struct router *router, uint32_t index)
 	return router->trunk_slots + (size_t)index * router->width;
 }
 
-/* The bulk of the entries. A switch's row depends on no other's, so two threads share them. */
+/* Filling writes most of the entries. A switch's row depends on no other's, so two threads share
+ * them. */
 
 /* Fewer entries in a batch are written before a thread would have started. */
 #define ENTRIES_FOR_A_THREAD 100000
@@ -101,7 +102,7 @@ static uint32_t emptiest_parallel(const struct row *row, uint32_t first)
 	return best;
 }
 
-/* For the hosts of one target. `row` is a copy, so that stores to the table do not reload it. */
+/* Routes to the hosts of one target. `row` is a copy, so stores to the table do not reload it. */
 static inline void join_trunks(const struct row row, const struct destination *destinations,
 			       uint32_t count, uint32_t bit, uint8_t *joins)
 {
@@ -273,7 +274,7 @@ static void router_fill(struct router *router)
 	}
 }
 
-/* Routes that cannot join a trunk. Each takes the path that is least loaded so far. */
+/* Strays are routes that cannot join a trunk. Each takes the path that is least loaded so far. */
 
 /* The sum of the squared loads from `link` on, which a switch that has yet to choose guesses by
  * its spare. */

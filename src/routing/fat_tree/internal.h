@@ -3,8 +3,8 @@
 
 #include "routing/routing.h"
 
-/* A topology's switches seen as a tree: their levels, the links between
- * them, and an order in which routes that rise and then fall cannot deadlock. */
+/* A tree gives a topology's switches levels, links, and an order in which routes that rise and then
+ * fall cannot deadlock. */
 
 #define NO_LINK UINT32_MAX
 
@@ -48,8 +48,8 @@ static inline const struct tree_switch *tree_peer(const struct tree *tree, uint3
 int tree_recognise(struct tree *tree, const struct graph *graph);
 void tree_release(struct tree *tree);
 
-/* Which links lie on the shortest paths that the tree's order allows.
- * It works on a batch of target switches at once, with a bit for each. */
+/* The usable links lie on the shortest paths that the tree's order allows. They are found for a
+ * batch of target switches at once, with a bit for each. */
 
 #define PATHS_BATCH 64
 
@@ -58,16 +58,15 @@ struct paths {
 	struct search_state *states;
 };
 
-/* Returns 0 or -ENOMEM. Destroy it either way. */
+/* Returns 0 or -ENOMEM. The paths need paths_destroy either way. */
 int paths_init(struct paths *paths, const struct tree *tree);
 void paths_destroy(struct paths *paths);
 
 void paths_find(struct paths *paths, const struct tree *tree, const uint32_t *targets,
 		uint32_t count);
 
-/* Gives each host's LID a trunk, the way down from one top switch that
- * routes to it should share. Flows to one host never compete, so links that serve one host each
- * are never congested. */
+/* A host's LID has a trunk: the way down from one top switch that routes to it should share. Flows
+ * to one host never compete, so links that serve one host each are never congested. */
 
 #define NO_SLOT UINT8_MAX
 
@@ -79,7 +78,8 @@ struct destination {
 };
 
 struct trunks {
-	/* Those of switch by_level[i] start at first[i]. Switches' own LIDs are not among them. */
+	/* The destinations at switch by_level[i] start at first[i]. Switches' own LIDs are not
+	 * among them. */
 	struct destination *destinations;
 	uint32_t *first;
 	uint32_t count, top_count;
@@ -101,7 +101,7 @@ static inline uint32_t *trunks_links(const struct trunks *trunks, const struct t
 	return trunks->links + (size_t)destination * tree->level_count;
 }
 
-/* Returns 0 or -ENOMEM. Destroy it either way. */
+/* Plants the trunks. Returns 0 or -ENOMEM, and needs trunks_destroy either way. */
 int trunks_init(struct trunks *trunks, const struct tree *tree, const struct graph *graph,
 		const struct routes *routes);
 void trunks_destroy(struct trunks *trunks);

@@ -42,7 +42,7 @@ struct settings {
 	struct rate allowed;
 	const char *module; /* ibsim's prefix of names, or NULL */
 	uint64_t base_guid[NODE_ROUTER + 1], next_guid[NODE_ROUTER + 1];
-	/* The rest holds for one node. */
+	/* The remaining settings hold for one node only. */
 	bool has_guid[NODE_ROUTER + 1];
 	uint64_t system_guid, switch_port_guid;
 	struct place awaits_node; /* a line that only a node's record starts with; or line 0 */
@@ -67,13 +67,13 @@ struct reader {
 	bool *has_given_guid; /* by port, once the cables are there */
 };
 
-/* Both put "PATH:LINE: " first. The first returns -EINVAL. */
+/* The next two put "PATH:LINE: " before the message. The first returns -EINVAL. */
 int reader_fail(struct reader *reader, struct place place, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 void reader_warn(struct reader *reader, struct place place, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 
-/* For the present line, which should look like `example`. */
+/* Fails the present line, which should look like `example`. */
 int reader_fail_syntax(struct reader *reader, const char *what, const char *example);
 int reader_fail_cut_off(struct reader *reader, struct place place);
 int reader_fail_memory(struct reader *reader);
@@ -81,8 +81,8 @@ int reader_fail_memory(struct reader *reader);
 /* Returns `name`, or "MODULE#NAME" in `buffer`, as ibsim names the nodes of a module. */
 const char *reader_full_name(const char *module, const char *name, char buffer[NAME_MAX_BYTES + 1]);
 
-/* Takes tokens from the front of a line.
- * Each call skips blanks first, and moves `at` past a token only if it is there. */
+/* The scan functions take tokens from the front of a line. Each call skips blanks first, and moves
+ * `at` past a token only if it is there. */
 
 static inline bool scan_is_digit(char character)
 {
@@ -110,7 +110,7 @@ static inline bool scan_char(char **at, char wanted)
 	return true;
 }
 
-/* At the end of the line, or of what precedes its comment. */
+/* Whether only a comment, or nothing, is left of the line. */
 static inline bool scan_is_done(char **at)
 {
 	return scan_peek(at) == '\0' || **at == '#';
@@ -132,43 +132,27 @@ static inline bool scan_word(char **at, const char *word)
 	return true;
 }
 
-/* In `base`, 10 or 16, or in hexadecimal after 0x. False too if it overflows. */
+/* Takes a number in `base`, 10 or 16, or in hexadecimal after 0x. False too if it overflows. */
 bool scan_number(char **at, uint32_t base, uint64_t *number);
 
 /* Ends the string in place at its closing quote. NULL if either quote is missing. */
 char *scan_quoted(char **at);
 
-/* Reads the facts that follow a line's names: options, and the comment
- * where ibnetdiscover puts descriptions, LIDs and speeds. Other words in a comment are skipped. */
-
-struct remark {
-	const char *description; /* NULL if there is none */
-	uint16_t lid, peer_lid;
-	uint8_t lmc;
-	bool enhanced_port0;
-	struct rate active, allowed;
-};
-
 /* Applies ibsim's mask of widths ('w'), speeds ('s') or extended speeds ('e'). */
 int remark_apply_mask(struct reader *reader, char option, uint64_t mask, struct rate *rate);
 
-/* Reads a node's record: its first line, and its port lines. */
-
-/* These return 1 if `line` is of their kind, 0 if it is not, or -errno. */
+/* The next two read a line of a node's record. They return 1 if `line` is of their kind, 0 if it is
+ * not, or -errno. */
 int record_read_node(struct reader *reader, char *line);
 int record_read_port(struct reader *reader, char *line);
 
-/* Turns what the port lines claim into cables, if they agree. */
-
-/* All return 0 or -errno. */
+/* The remaining functions turn claims into cables, and return 0 or -errno. */
 int cables_check_port(struct reader *reader, struct place place, uint32_t node, uint64_t number);
 
 /* ibsim's name for a port, by which other modules reach it as "MODULE@NAME". */
 int cables_add_alias(struct reader *reader, const char *name, struct port_ref port);
 
 int cables_connect(struct reader *reader);
-
-/* Sees to it that no two ports share a GUID. */
 
 /* Refuses duplicates that the file gave, and picks free GUIDs for the other ports. */
 int port_guids_settle(struct reader *reader);

@@ -11,6 +11,17 @@
 #include <stdlib.h>
 #include <strings.h>
 
+/* A remark is what follows a line's names: options, and the comment where ibnetdiscover puts
+ * descriptions, LIDs and speeds. Other words in a comment are skipped. */
+
+struct remark {
+	const char *description; /* NULL if there is none */
+	uint16_t lid, peer_lid;
+	uint8_t lmc;
+	bool enhanced_port0;
+	struct rate active, allowed;
+};
+
 int remark_apply_mask(struct reader *reader, char option, uint64_t mask, struct rate *rate)
 {
 	static const uint8_t speeds[] = { SPEED_SDR, SPEED_DDR, SPEED_QDR };
@@ -220,7 +231,7 @@ static struct remark empty_remark(const struct reader *reader)
 				.allowed = reader->settings.allowed };
 }
 
-/* These take the rest of the line, which they cut up, and return 0 or -errno. */
+/* Reads the rest of a node's line, which it cuts up. Returns 0 or -errno. */
 static int remark_read_node(struct reader *reader, char *rest, bool is_switch,
 			    struct remark *remark)
 {
@@ -292,8 +303,8 @@ static uint64_t guid_in_name(char *name)
 	return *at ? 0 : guid;
 }
 
-/* From the line before, else from the name, else the next one that is free. A long run of taken
- * ones is not searched, since each node might search it again. */
+/* A node's GUID comes from the line before, else from its name, else is the next that is free. A
+ * long run of taken ones is not searched, since each node might search it again. */
 static uint64_t choose_guid(struct reader *reader, const struct topology_node *node, char *name)
 {
 	struct settings *settings = &reader->settings;

@@ -5,7 +5,7 @@
 #include "cli/commands/route/route.h"
 #include "proto/ib/packet.h"
 #include "routing/check.h"
-#include "routing/check/internal.h"
+#include "routing/check/links.h"
 #include "routing/routing.h"
 
 #include <ctype.h>

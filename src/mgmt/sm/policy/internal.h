@@ -56,7 +56,8 @@ struct qos_settings {
 };
 
 struct policy_config {
-	/* Empty without a file. Sorted as new keys enter a port's table. */
+	/* The partitions are sorted as new keys enter a port's table. There are none without a
+	 * file. */
 	struct partition *partitions;
 	size_t partition_count;
 	struct policy_group *groups;
@@ -91,23 +92,23 @@ struct policy_source {
 	struct error *err;
 };
 
-/* These return 0 or -errno. Release `text` afterwards. */
+/* Reads the file into `text`, which the caller releases. Returns 0 or -errno. */
 int source_load(struct policy_source *source);
 int source_fail(const struct policy_source *source, const char *format, ...) PRINTF_LIKE(2, 3);
 void source_warn(struct policy_source *source, const char *format, ...) PRINTF_LIKE(2, 3);
-/* A number as C writes it. `what` names it in the complaint. */
+/* Reads a number as C writes it. `what` names it in the complaint. */
 int source_number(const struct policy_source *source, const char *what, const char *text,
 		  uint64_t min, uint64_t max, uint64_t *value);
 
-/* Without its comment. NULL after the last. */
+/* Returns the next line without its comment, or NULL after the last. */
 char *source_next_line(struct policy_source *source);
-/* As strsep, but without white space around the piece. */
+/* Cuts off a piece as strsep does, but without the white space around it. */
 char *source_cut(char **rest, const char *delimiters);
 
-/* Both of these read keys of opensm.conf, and return 0 or -errno. */
+/* Reads opensm.conf. Returns 0 or -errno. */
 int settings_read(struct policy_config *config, struct sm_options *manager,
 		  struct policy_source *source);
-/* One key that holds a number; `what` names it in a complaint. Other keys are ignored. */
+/* Sets one key that holds a number, and ignores other keys. `what` names it in a complaint. */
 int settings_set_number(struct policy_config *config, struct sm_options *manager,
 			const struct policy_source *source, const char *key, const char *what,
 			const char *text);
@@ -134,11 +135,11 @@ void written_release(struct written_blocks *written);
 
 /* Whether there are routes, and the blocks that follow from them may be out of date. */
 bool written_may_differ(const struct written_blocks *written, const struct sm *sm);
-/* In these two, the request's `context` numbers the block within its switch. */
+/* For the next two, the request's `context` numbers the block within its switch. */
 bool written_must_send(struct written_blocks *written, const struct sm *sm,
 		       const struct sm_request *request);
 void written_confirm(struct written_blocks *written, const struct sm_request *request);
-/* At the stage's end. */
+/* Notes, at a stage's end, whether all blocks are in place. */
 void written_settle(struct written_blocks *written, const struct sm *sm);
 
 /* Moves the cursor to the first routed switch within reach, at or after its node. */
@@ -159,6 +160,6 @@ struct sm_policy {
 	struct port_group_plan *plan; /* one allocation, needed only while its stage runs */
 };
 
-/* The policy's parts of a PortInfo. */
+/* The next two write the policy's parts of a PortInfo. */
 void pkeys_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info);
 void qos_port_settings(const struct sm *sm, struct port_ref port, struct writable_bytes info);

@@ -27,7 +27,7 @@ struct group_flags {
 	uint16_t scopes; /* a bit for each that was given */
 };
 
-/* 2,048 bytes at 10 Gb/s. */
+/* By default a group carries 2,048 bytes at 10 Gb/s. */
 #define DEFAULT_GROUP_FLAGS                                                                        \
 	((struct group_flags){ .values = { [GROUP_MTU] = 4, [GROUP_RATE] = 3 } })
 #define GROUP_FLAG_NAMES "mtu, rate, sl, scope, Q_Key, TClass or FlowLabel"
@@ -40,7 +40,7 @@ enum {
 	IPV6_SIGNATURE = 0x601b,
 };
 
-/* RFC 4391, section 4. */
+/* These are the fields of an IPoIB MGID (RFC 4391, section 4). */
 static const struct field MGID_SCOPE = { "scope", 12, 4, FIELD_DECIMAL };
 static const struct field MGID_SIGNATURE = { "signature", 16, 16, FIELD_HEX };
 static const struct field MGID_PKEY = { "pkey", 32, 16, FIELD_HEX };
@@ -64,7 +64,7 @@ static bool abbreviates(const char *word, const char *keyword)
 	return *word && strncasecmp(word, keyword, strlen(word)) == 0;
 }
 
-/* These return 0 or -errno; the first gives -ENOENT, and no text, for another kind of flag. */
+/* Reads one flag of a group. Returns 0 or -errno: -ENOENT, with no text, for another kind. */
 static int group_flag_read(struct group_flags *flags, const struct policy_source *source,
 			   const char *name, const char *value)
 {
@@ -108,7 +108,7 @@ static int append(struct policy_config *config, const struct policy_source *sour
 		return source_fail(source,
 				   "there are more groups than the %u multicast LIDs; define fewer",
 				   MLID_COUNT);
-	/* It never moves, and only the pages that are used take memory. */
+	/* The array never moves, and only the pages that are used take memory. */
 	if (!config->groups)
 		config->groups = calloc(MLID_COUNT, sizeof(*group));
 	if (config->groups) {
@@ -226,7 +226,7 @@ struct definition {
 	bool ipoib, first_index;
 };
 
-/* It begins with its name, so that it compares as text. */
+/* The name comes first, so that an entry compares as text. */
 struct known_name {
 	char name[PARTITION_NAME_BYTES];
 	uint16_t pkey; /* of the first partition that had it */
@@ -253,7 +253,7 @@ static int compare_names(const void *left, const void *right)
 	return strncmp(left, right, PARTITION_NAME_BYTES - 1);
 }
 
-/* 0 if there is none. */
+/* Returns the P_Key of the first partition with that name, or 0. */
 static uint16_t pkey_of_name(const struct reader *reader, const char *name)
 {
 	struct known_name *const *known = tfind(name, &reader->by_name, compare_names);
@@ -361,7 +361,7 @@ static int read_flag(struct reader *reader, char *flag)
 	return 0;
 }
 
-/* [NAME][=PKEY][,FLAG]... */
+/* Reads a partition's heading: [NAME][=PKEY][,FLAG]... */
 static int read_heading(struct reader *reader, char *heading)
 {
 	struct definition *definition = &reader->definition;
@@ -434,7 +434,7 @@ static int add_member(struct reader *reader, const char *word, enum membership m
 		partition->self = rule;
 		return 0;
 	}
-	/* ALL is the start of all three. */
+	/* ALL abbreviates each of the three keywords, and so names every kind of node. */
 	for (enum node_kind kind = NODE_ADAPTER; kind <= NODE_ROUTER; kind++) {
 		if (abbreviates(word, kinds[kind])) {
 			partition->by_kind[kind] = rule;
@@ -556,7 +556,7 @@ int partition_file_read(struct policy_config *config, struct policy_source *sour
 	if (reader.rule_count == 1)
 		source_warn(source, "the file names no port, so hosts can reach only the manager; "
 				    "add `Default=0x7fff, ipoib : ALL=full ;`");
-	/* Whatever the file says: limited members could not reach the administrator otherwise. */
+	/* Whatever the file says: limited members could not reach the SA otherwise. */
 	config->partitions[0].self = (struct member_rule){ UINT32_MAX, MEMBER_FULL, false };
 	for (size_t i = 0; i < config->partition_count; i++)
 		keep_last_rules(&config->partitions[i]);

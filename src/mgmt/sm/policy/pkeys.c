@@ -110,7 +110,7 @@ static void list_add(struct key_list *list, uint16_t key, uint32_t capacity)
 		return;
 	}
 	list->overflows = true;
-	/* Without it, the port could not reach the administrator. */
+	/* Without the default key, the port could not reach the SA. */
 	if (is_default)
 		list->keys[capacity - 1] = key;
 }

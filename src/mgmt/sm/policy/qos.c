@@ -1,7 +1,7 @@
 /* mgmt/sm/policy/qos.c: the lanes of each port, its SL-to-VL tables and its arbitration tables. */
 #include "mgmt/sm/policy/internal.h"
 
-/* NULL for a base port 0, which has no lanes, and without QoS. */
+/* Returns a port's QoS settings: NULL without QoS, or for a base port 0, which has no lanes. */
 static const struct qos_settings *settings_of(const struct sm *sm, struct port_ref port)
 {
 	const struct policy_config *config = &sm->policy->config;
@@ -61,7 +61,7 @@ bool policy_sl_to_vl(const struct sm *sm, struct port_ref port, struct writable_
 	return true;
 }
 
-/* False, with nothing filled, for a block that is left as it is. */
+/* Fills a block of an arbitration table. False for one that is left as it is. */
 static bool fill_arbitration(const struct sm *sm, struct port_ref port,
 			     enum arbitration_block block, struct writable_bytes data)
 {

@@ -42,7 +42,7 @@ static uint64_t digest_of(const struct sm_request *request)
 	return digest | 1;
 }
 
-/* NULL without memory, which costs only a block that is sent again. */
+/* Returns a block's digest. Without memory it is NULL, and the block is just sent again. */
 static uint64_t *slot_of(struct written_blocks *written, const struct sm_request *request)
 {
 	struct switch_digests *all =
@@ -98,8 +98,6 @@ bool seek_routed_switch(const struct sm *sm, struct sm_cursor *cursor)
 			return true;
 	return false;
 }
-
-/* The routes, for switches that have a random forwarding table instead of a linear one. */
 
 static uint32_t capacity_of(const struct model *model, uint32_t node)
 {

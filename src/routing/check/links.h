@@ -1,10 +1,11 @@
-/* routing/check/internal.h: what the checks of forwarding tables share. */
+/* routing/check/links.h: the dense view of a topology's links on which the checks of forwarding
+ * tables work. The command's dumps measure distances with it too. */
 #pragma once
 
 #include "routing/check.h"
 #include "routing/routing.h"
 
-/* Numbers the switches' ports densely, and says where each leads. */
+/* The checks number the switches' ports densely, as links. */
 
 struct links {
 	const struct topology *topology;
@@ -14,7 +15,7 @@ struct links {
 	uint32_t *peer;	 /* for each link: the switch that it leads to, or NO_NODE */
 };
 
-/* Returns 0 or -ENOMEM. Destroy it either way. */
+/* Numbers the links. Returns 0 or -ENOMEM, and needs links_destroy either way. */
 int links_init(struct links *links, const struct topology *topology, const struct routes *routes);
 void links_destroy(struct links *links);
 
@@ -43,7 +44,7 @@ struct end_port *links_end_ports(const struct links *links, uint32_t *count);
 /* The LID of the host at the other end of a host's cable, or 0. */
 uint32_t links_partner_lid(const struct links *links, const struct end_port *host);
 
-/* Records which link waits for which, and finds a cycle among them. */
+/* A cycle among links that wait for each other's credits is a credit loop. */
 
 /* For each link, a bit for each port from 1 up of the switch that it leads to. */
 struct waits {
@@ -52,7 +53,7 @@ struct waits {
 	uint64_t *words;
 };
 
-/* Returns 0 or -ENOMEM. */
+/* Starts with no link waiting. Returns 0 or -ENOMEM. */
 int waits_init(struct waits *waits, const struct links *links);
 void waits_destroy(struct waits *waits);
 
@@ -68,7 +69,7 @@ void waits_merge(struct waits *waits, const struct waits *more);
 /* Returns 0, whether there is a loop or not, or -ENOMEM. */
 int waits_find_loop(const struct waits *waits, struct credit_loop *loop);
 
-/* Follows the tables from every switch at once to one LID. */
+/* A sink tree follows the tables from every switch at once to one LID. */
 
 /* Values of `hops` above every count. */
 enum {
@@ -92,7 +93,7 @@ struct sink_tree {
 	uint32_t measured;	 /* the switch that `distances` lead to */
 };
 
-/* Returns 0 or -ENOMEM. Destroy it either way. */
+/* Returns 0 or -ENOMEM. The tree needs sink_tree_destroy either way. */
 int sink_tree_init(struct sink_tree *tree, const struct links *links);
 void sink_tree_destroy(struct sink_tree *tree);
 
