@@ -1,132 +1,7 @@
-/* The built-in manager runs whole subnets in simulated time, and hosts ask its administrator. */
-#include "mgmt/builtin_sm.h"
-#include "mgmt/mad/mad.h"
-#include "net/subnet/forward.h"
-#include "net/subnet/subnet.h"
-#include "net/subnet/tables.h"
-#include "proto/mad/sa.h"
-#include "proto/mad/smp.h"
-#include "seeded.h"
+/* The built-in manager keeps whole subnets routed while their cables change, in each dialect. */
+#include "mgmt/managed_subnet.h"
 
-#include <stdio.h>
-
-#define NO_ANSWER 0xffff
-#define NODES_MAX 256
 #define GROUP_LID LID_MULTICAST_FIRST /* the broadcast group's */
-
-static struct loop loop;
-static struct fabric *fabric;
-static struct subnet *subnet;
-static struct subnet_port *home;
-static uint8_t reply[1 << 16];
-static struct bytes answer;
-
-static void pass(uint64_t ns)
-{
-	const uint64_t end_ns = loop.timers.now_ns + ns;
-
-	while (timers_next_ns(&loop.timers) <= end_ns)
-		timers_run(&loop.timers, MAX(timers_next_ns(&loop.timers), loop.timers.now_ns));
-	timers_run(&loop.timers, end_ns);
-}
-
-static void settle(void)
-{
-	pass(20 * NS_PER_S);
-	assert_true(sm_is_settled(builtin_sm(fabric->sm)));
-	assert_string_equal(builtin_trouble(fabric->sm) ?: "", "");
-}
-
-static void ignore(UNUSED void *owner)
-{
-}
-
-static void start(const char *shape, struct fabric_options options)
-{
-	const struct sm_options manager = sm_default_options();
-
-	(void)snprintf(options.topology, sizeof(options.topology), "%s", shape);
-	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop, &options, NULL);
-	subnet = fabric->subnet;
-	home = &subnet->nodes[0].ports[1];
-	assert_in_range(subnet->topology.node_count, 1, NODES_MAX);
-	assert_int_equal(builtin_start(fabric, &manager, ignore, NULL, NULL), 0);
-	settle();
-}
-
-static void stop(void)
-{
-	builtin_stop(fabric);
-	fabric_destroy(fabric);
-	loop_destroy(&loop);
-}
-
-static struct subnet_port *end_port(uint32_t node)
-{
-	return subnet_end_port(&subnet->nodes[node].ports[1]);
-}
-
-static void keep_answer(UNUSED void *owner, const struct mad_datagram *datagram,
-			UNUSED const struct mad_request *request)
-{
-	assert_in_range(datagram->mad.length, 0, sizeof(reply));
-	answer = (struct bytes){ memcpy(reply, datagram->mad.data, datagram->mad.length),
-				 datagram->mad.length };
-}
-
-/* Sends a datagram to the manager, and returns the status of the answer. */
-static uint16_t ask(struct subnet_port *from, const uint8_t mad[MAD_SIZE])
-{
-	static const struct mad_client client = { .receive = keep_answer };
-	const uint8_t qpn = mad_class_is_subnet(mad[1]) ? SMI_QPN : GSI_QPN;
-	const struct mad_registration wish = { .qpn = qpn, .rmpp_version = qpn, .client = &client };
-	const struct mad_request request = { .to = { from->sm_lid, qpn, GSI_QKEY },
-					     .mad = { mad, MAD_SIZE },
-					     .timeout_ms = 500 };
-	struct mad_agent *agent;
-
-	answer.length = 0;
-	assert_int_equal(mad_agent_register(mad_port_of_subnet(from), &wish, &agent), 0);
-	assert_int_equal(mad_agent_send(agent, &request), 0);
-	pass(NS_PER_S);
-	mad_agent_unregister(agent);
-	return answer.length ? field_get16(answer, MAD_STATUS) : NO_ANSWER;
-}
-
-/* Returns the record, for the caller to fill. */
-static struct writable_bytes begin_query(uint8_t mad[MAD_SIZE], uint8_t method, uint16_t attribute,
-					 uint64_t mask)
-{
-	static uint32_t transaction;
-	const struct writable_bytes to = { memset(mad, 0, MAD_SIZE), MAD_SIZE };
-
-	field_set(to, MAD_BASE_VERSION, MAD_BASE_VERSION_IB);
-	field_set(to, MAD_CLASS, MAD_CLASS_SUBNET_ADMINISTRATION);
-	field_set(to, MAD_CLASS_VERSION, SA_CLASS_VERSION);
-	field_set(to, MAD_METHOD, method);
-	field_set(to, MAD_TRANSACTION_ID, ++transaction);
-	field_set(to, MAD_ATTRIBUTE, attribute);
-	field_set(to, SA_COMPONENT_MASK, mask);
-	return (struct writable_bytes){ mad + SA_HEADER_SIZE, SA_DATA_SIZE };
-}
-
-static void join(struct subnet_port *port)
-{
-	size_t count;
-	const struct policy_group *broadcast = policy_groups(builtin_sm(fabric->sm), &count);
-	const union ibv_gid gid = gid_from_guid(port->gid_prefix, subnet_port_facts(port)->guid);
-	uint8_t mad[MAD_SIZE];
-	const struct writable_bytes record =
-		begin_query(mad, MAD_METHOD_SET, SA_ATTRIBUTE_MCMEMBER_RECORD,
-			    SA_COMPONENT(SA_MEMBER_MGID) | SA_COMPONENT(SA_MEMBER_PORT_GID) |
-				    SA_COMPONENT(SA_MEMBER_JOIN_STATE));
-
-	field_set_bytes(record, SA_MEMBER_MGID, broadcast->mgid, GID_BYTES);
-	field_set_bytes(record, SA_MEMBER_PORT_GID, gid.raw, GID_BYTES);
-	field_set(record, SA_MEMBER_JOIN_STATE, 1U << SA_JOIN_FULL);
-	assert_int_equal(ask(port, mad), 0);
-}
 
 static void mark_reachable(const struct subnet_node *node, bool reachable[NODES_MAX])
 {
@@ -267,10 +142,11 @@ static void omni_path_records_show_the_multicast_tables(UNUSED void **state)
 			field_set(record, SA_MULTICAST_LID, end_port(node)->lid);
 			field_set(record, SA_MULTICAST_POSITION, position);
 			assert_int_equal(ask(home, mad), 0);
-			assert_int_equal(field_get(field_bytes(sa_data(answer), SA_MULTICAST_DATA),
-						   smp_entry(0, 16)),
-					 switch_multicast_mask(&subnet->nodes[node],
-							       lid_widen(GROUP_LID), position));
+			assert_int_equal(
+				field_get(field_bytes(sa_data(response), SA_MULTICAST_DATA),
+					  smp_entry(0, 16)),
+				switch_multicast_mask(&subnet->nodes[node], lid_widen(GROUP_LID),
+						      position));
 		}
 	}
 	stop();
@@ -297,12 +173,12 @@ static void an_omni_path_path_has_the_rate_of_its_links(UNUSED void **state)
 	field_set(record, SA_PATH_SLID, home->lid);
 	field_set(record, SA_PATH_DLID, end_port(1)->lid);
 	assert_int_equal(ask(home, mad), 0);
-	assert_int_equal(sa_rate_mbps(field_get8(sa_data(answer), SA_PATH_RATE)), 100000);
+	assert_int_equal(sa_rate_mbps(field_get8(sa_data(response), SA_PATH_RATE)), 100000);
 	stop();
 }
 
 /* Otherwise that one would become a second master. */
-static void the_omni_path_master_answers_an_infiniband_manager(UNUSED void **state)
+static void the_omni_path_master_responds_to_an_infiniband_manager(UNUSED void **state)
 {
 	uint8_t smp[MAD_SIZE] = { MAD_BASE_VERSION_IB, MAD_CLASS_SUBNET, SMP_CLASS_VERSION,
 				  MAD_METHOD_GET };
@@ -311,7 +187,7 @@ static void the_omni_path_master_answers_an_infiniband_manager(UNUSED void **sta
 	field_set((struct writable_bytes){ smp, sizeof(smp) }, MAD_ATTRIBUTE,
 		  SMP_ATTRIBUTE_SM_INFO);
 	assert_int_equal(ask(end_port(1), smp), 0);
-	assert_int_equal(field_get(smp_data(reply), SM_INFO_STATE), SM_STATE_MASTER);
+	assert_int_equal(field_get(smp_data(response.data), SM_INFO_STATE), SM_STATE_MASTER);
 	stop();
 }
 
@@ -322,7 +198,7 @@ int main(void)
 		cmocka_unit_test(omni_path_records_show_the_multicast_tables),
 		cmocka_unit_test(omni_path_has_no_sl_to_vl_records),
 		cmocka_unit_test(an_omni_path_path_has_the_rate_of_its_links),
-		cmocka_unit_test(the_omni_path_master_answers_an_infiniband_manager),
+		cmocka_unit_test(the_omni_path_master_responds_to_an_infiniband_manager),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
