@@ -10,6 +10,7 @@
 #   make fuzz [TARGETS=REGEX] [SECONDS=600]   run each fuzzer for that long
 #   make test-sanitized       run the unit tests, and each fuzzer briefly, under the sanitizers
 #   make test-threads         run the threaded tests under ThreadSanitizer
+#   make coverage [TESTS=..]  count the lines and branches that the tests reach, by folder
 #   make cross                build the product for AArch64 into build/aarch64/
 #   make test-cross           run the unit tests for AArch64 under QEMU
 #   make bench [SECTIONS=..]  measure speed and memory beside their peers
@@ -45,7 +46,7 @@ CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-te
 SANITIZED = CC=clang $(MAKE) BUILD=$(BUILD)/fuzz SANITIZE=address,undefined FUZZ=ON
 SECONDS ?= 600
 
-.PHONY: fuzz test-sanitized test-fuzzers
+.PHONY: coverage fuzz test-sanitized test-fuzzers
 .PHONY: all packages configure-tests test-programs test test-long unit-test demo bench lint format \
 	test-schedules test-conda test-threads cross test-cross soak install package clean
 .NOTPARALLEL:
@@ -66,7 +67,7 @@ test-programs: configure-tests
 
 test: test-programs
 	@$(CTEST) $(if $(TESTS),-R '$(TESTS)')
-	@sed -n '/^Allowed failure/p' $(BUILD)/Testing/Temporary/LastTest.log
+	@sed -En '/^(Allowed failure|Skipped) in /p' $(BUILD)/Testing/Temporary/LastTest.log
 
 test-long: export VERBFAB_LONG_TESTS := 1
 test-long: test
@@ -117,6 +118,14 @@ test-threads:
 		-DVERBFAB_SANITIZE=thread -DVERBFAB_TESTS=ON
 	@$(COMPILE) --target product $(addprefix program.,threads process_calls umad_calls send_smp)
 	@VERBFAB_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -m unittest $(THREADED_TESTS)
+
+# Not optimised, so that each count belongs to one line.
+coverage: private override BUILD := $(BUILD)/coverage
+coverage:
+	@scripts/install-packages build demo package test cover
+	@$(CONFIGURE) -DCMAKE_BUILD_TYPE=None -DVERBFAB_LTO=OFF -DVERBFAB_COVERAGE=ON -DVERBFAB_TESTS=ON
+	@$(COMPILE)
+	@$(PYTHON) scripts/measure_coverage.py $(BUILD) $(CTEST) $(if $(TESTS),-R '$(TESTS)')
 
 # Not optimised, since it is there to be checked. To use it, build on an AArch64 machine.
 cross test-cross: private override BUILD := $(BUILD)/aarch64

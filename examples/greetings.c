@@ -95,7 +95,7 @@ static void wait_for(struct ibv_cq *cq, int completions)
 
 static void greet(struct ibv_qp *qp)
 {
-	const int writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+	const unsigned writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
 	struct ibv_mr *from = ibv_reg_mr(qp->pd, outbox, sizeof(outbox), 0);
 	struct ibv_mr *to = ibv_reg_mr(qp->pd, inbox, sizeof(*inbox), writable);
 
