@@ -6,13 +6,13 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from .runner import require
+from .runner import LEFT_TO, require
 from .workspace import scratch_dir
 
 
 def require_conda_tests() -> None:
     if not os.environ.get("VERBFAB_CONDA_TESTS"):
-        raise unittest.SkipTest("left to `make test-conda`")
+        raise unittest.SkipTest(f"{LEFT_TO} `make test-conda`")
     require("micromamba")
 
 

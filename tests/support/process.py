@@ -30,6 +30,10 @@ class CommandFailed(AssertionError):
     """A command failed or ran out of time. The message holds its output."""
 
 
+def script_name() -> str:
+    return "/".join(Path(sys.argv[0]).parts[-2:])
+
+
 @dataclass(frozen=True)
 class StockRace:
     """A race that fails a stock client as it ends, on hardware too, after its work is done."""
@@ -55,8 +59,7 @@ class Result:
         if not allowing or not re.search(allowing.stderr, self.stderr):
             raise CommandFailed(f"the command failed:\n{self}")
         # The Makefile repeats this line after CTest, which hides the output of a test that passes.
-        script = Path(sys.argv[0]).name
-        print(f"\nAllowed failure in {script}: {allowing.description}", file=sys.stderr)
+        print(f"\nAllowed failure in {script_name()}: {allowing.description}", file=sys.stderr)
         print(self.stderr, file=sys.stderr)
         return self
 

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import NoReturn
 
 from .fabric import Fabric
-from .process import Word
+from .process import Word, script_name
 from .workspace import SOURCE
 
 EXIT_SKIPPED = 77
 
+# The reason for a skip begins so if another target of the Makefile runs the test.
+LEFT_TO = "left to"
 IS_LONG_RUN = bool(os.environ.get("VERBFAB_LONG_TESTS"))
 
 # A decorator for a test or a class that only `make test-long` has the time for.
-long = unittest.skipUnless(IS_LONG_RUN, "left to `make test-long`")
+long = unittest.skipUnless(IS_LONG_RUN, f"{LEFT_TO} `make test-long`")
 
 PACKET_PATH = ("--path", "packet")
 LOSSY_LINKS = ("--fault", "drop rate=0.02", "--seed", "1")
@@ -85,7 +87,11 @@ def unwind_on_signals() -> None:
 def main() -> None:
     unwind_on_signals()
     result = unittest.main(exit=False).result
-    if not result.wasSuccessful():
+    # The Makefile repeats these lines after CTest, which shows a script with some skips as passed.
+    for reason in sorted({reason for _, reason in result.skipped}):
+        if not reason.startswith(LEFT_TO):
+            print(f"Skipped in {script_name()}: {reason}", file=sys.stderr)
+    if not result.wasSuccessful() or not (result.testsRun or result.skipped):
         sys.exit(1)
     # A skipped class or subtest is among the skips but not among the tests that ran.
     skipped_tests = [test for test, _ in result.skipped if type(test).__module__ == "__main__"]

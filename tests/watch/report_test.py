@@ -1,18 +1,15 @@
 """`topo draw`, `report` and `run --report`."""
 
 import html
-import os
 import re
-import shutil
-import unittest
 from xml.etree import ElementTree
 
 import support
+from support.namespace import namespace
 from support.network import free_port
 from support.sandbox import SandboxTest
 
 DESCRIPTIONS = ["<script>document.title=1</script>", "</title></svg><img src=x> &amp; ']]>\\N é"]
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 BROWSER_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync
     --disable-background-networking --disable-component-update --dump-dom""".split()
 PINGPONG = """
@@ -93,12 +90,14 @@ class Views(SandboxTest):
         self.assertEqual(self.verbfab("run", "--report", self.page, "false").returncode, 1)
         self.assertTrue(self.page.read_text().endswith("</html>\n"))
 
-    @unittest.skipUnless(BROWSER, "chromium is not installed")
     def test_a_browser_takes_descriptions_as_text(self):
+        support.require("chromium")
         self.report("--topology", self.odd, "--", "true")
         flags = [*BROWSER_FLAGS, f"--user-data-dir={self.runtime / 'browser'}"]
-        flags += ["--no-sandbox"] * (os.geteuid() == 0)
-        dom = support.run(BROWSER, *flags, self.page.as_uri(), timeout=120).check().stdout
+        # The browser has no network there. It is root there too, and so refuses its own sandbox.
+        with namespace("reader") as machine:
+            command = machine.command("chromium", "--no-sandbox", *flags, self.page.as_uri())
+            dom = support.run(*command, timeout=120).check().stdout
         self.assertNotRegex(dom, "<script|<img")
         for description in DESCRIPTIONS:
             self.assertIn(html.escape(description, quote=False), section(dom, "topology"))
