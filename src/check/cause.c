@@ -238,7 +238,7 @@ static bool addresses_differ(struct cause *cause, struct view *view, const struc
 	const struct port *port = qp_port(view, qp);
 	const uint32_t lid = port->lid | ours->src_path_bits;
 
-	if (!port_is_roce(port) && port_address_lid(port, theirs) != lid)
+	if (port->traits.has_lids && port_address_lid(port, theirs) != lid)
 		return cause_set(
 			cause,
 			"the peer, of pid %d, is connected to LID %u, but this end has LID "

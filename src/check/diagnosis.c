@@ -294,7 +294,7 @@ static bool is_for_group(const struct datagram *datagram)
 
 static bool came_from(const struct datagram *datagram, const struct port *port)
 {
-	if (!port_is_roce(port))
+	if (port->traits.has_lids)
 		return port_has_lid(port, datagram->slid);
 
 	const union ibv_gid source = grh_address(datagram, false);

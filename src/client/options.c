@@ -314,28 +314,26 @@ static json_t *describe_topology(const struct fabric_options *options)
 bool fabric_options_use_builtin_manager(const struct fabric_options *options)
 {
 	return options->manager == MANAGER_BUILTIN ||
-	       (options->manager == MANAGER_DEFAULT && fabric_options_use_infiniband(options));
+	       (options->manager == MANAGER_DEFAULT &&
+		fabric_options_link_layer(options)->has_subnet);
 }
-
-static const char *const link_layer_names[] = {
-	[LINK_LAYER_ROCE] = "roce", [LINK_LAYER_INFINIBAND] = "ib", [LINK_LAYER_OPA] = "opa"
-};
 
 static int parse_link_layer(struct fabric_options *options, const char *text, struct error *err)
 {
-	const int chosen =
-		choose("link-layer", link_layer_names, ARRAY_SIZE(link_layer_names), text, err);
+	const char *names[ARRAY_SIZE(link_layers)];
 
-	options->link_layer = (enum link_layer)MAX(chosen, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		names[i] = link_layers[i]->name;
+
+	const int chosen = choose("link-layer", names, ARRAY_SIZE(names), text, err);
+
+	options->link_layer = chosen < 0 ? NULL : link_layers[chosen];
 	return MIN(chosen, 0);
 }
 
 static json_t *describe_link_layer(const struct fabric_options *options)
 {
-	const enum link_layer implied =
-		options->topology[0] ? LINK_LAYER_INFINIBAND : LINK_LAYER_ROCE;
-
-	return json_string(link_layer_names[options->link_layer ?: implied]);
+	return json_string(fabric_options_link_layer(options)->name);
 }
 
 static const char *const opa_header_names[] = { [OPA_HEADER_8B] = "8b",
@@ -380,7 +378,7 @@ static int parse_first_lid(struct fabric_options *options, const char *text, str
 
 static json_t *describe_first_lid(const struct fabric_options *options)
 {
-	return options->link_layer == LINK_LAYER_OPA || options->opa.first_lid
+	return fabric_options_link_layer(options)->port.has_wide_lids || options->opa.first_lid
 		       ? json_integer(options->opa.first_lid ?: 1)
 		       : json_null();
 }

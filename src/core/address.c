@@ -34,10 +34,10 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 	    check_range(device, "sl", address->sl, 0, device->identity.service_levels - 1U))
 		return -EINVAL;
 	if (!address->is_global)
-		return port_is_roce(port) ? decline(device, EINVAL,
-						    "is_global is 0, but RoCE has no LIDs; set "
-						    "is_global, grh.dgid and grh.sgid_index")
-					  : 0;
+		return port->traits.needs_grh ? decline(device, EINVAL,
+							"is_global is 0, but RoCE has no LIDs; set "
+							"is_global, grh.dgid and grh.sgid_index")
+					      : 0;
 
 	const uint8_t index = address->grh.sgid_index;
 	const int status = check_range(device, "grh.sgid_index", index, 0, port->gid_count - 1U)
@@ -48,7 +48,7 @@ int address_check(struct device *device, const struct ibv_ah_attr *address)
 			       "grh.sgid_index %u is an empty entry of port %u's GID table; choose "
 			       "one that `ibv_devinfo -v` shows",
 			       index, address->port_num);
-	if (status || !port_is_roce(port))
+	if (status || !port->traits.has_ip_gids)
 		return status ?: check_lid_fits(device, port, address);
 	if (!address->grh.dgid.global.interface_id && !address->grh.dgid.global.subnet_prefix)
 		return decline(device, gid_is_ipv4(&source.gid) ? EINVAL : ENETUNREACH,
@@ -84,7 +84,8 @@ int address_resolve(struct device *device, struct ibv_ah_attr *address)
 	struct ibv_global_route *grh = &address->grh;
 	int status = address_check(device, address);
 
-	if (status || !port_is_roce(port) || gid_is_multicast(&grh->dgid) || !hooks->resolve_gid)
+	if (status || !port->traits.has_ip_gids || gid_is_multicast(&grh->dgid) ||
+	    !hooks->resolve_gid)
 		return status;
 
 	const struct gid_entry *source = &port->gids[grh->sgid_index];
@@ -201,7 +202,7 @@ int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t li
 		return decline(device, EINVAL,
 			       "only a UD queue pair can attach, and only to a GID that begins "
 			       "with ff; check both");
-	if (!port_is_roce(&device->hca->ports[0]) && !lid_is_multicast(lid))
+	if (device->hca->ports[0].traits.has_lids && !lid_is_multicast(lid))
 		return decline(
 			device, EINVAL,
 			"LID %#x is not a multicast LID; use the group's, from 0xc000 to 0xfffe",

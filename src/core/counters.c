@@ -129,7 +129,7 @@ static bool fold(struct qp_record *record)
 	port_count_received(counters, received, UNICAST);
 	if (qp->service.is_connected)
 		trail_count(record->trail, sent);
-	else if (sent.packets && !port_is_roce(port))
+	else if (sent.packets && port->traits.counts_at_switches)
 		device->has_sent_datagrams = true;
 	return sent.packets || received.packets;
 }
@@ -253,7 +253,7 @@ void violation_record(struct view *view, const struct qp *qp, enum packet_key ki
 						 .sl = source.sl };
 
 	++*(kind == PARTITION_KEY ? &port->bad_pkeys : &port->bad_qkeys);
-	if (!port_is_roce(port) && registry->hooks.key_violated)
+	if (registry->hooks.key_violated)
 		registry->hooks.key_violated(registry->devices[qp_hca(view, qp)->index],
 					     port->number, kind, &violation);
 }

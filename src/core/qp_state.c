@@ -103,7 +103,7 @@ void migration_follow(struct qp_record *record, uint8_t port, const struct packe
 	struct view *view = &device->registry->view;
 	struct qp *qp = record->qp;
 
-	if (!state_receives(qp_state(qp)) || port_is_roce(qp_port(view, qp)))
+	if (!state_receives(qp_state(qp)) || !qp_port(view, qp)->traits.migrates_paths)
 		return;
 	if (qp->attr.path_mig_state == IBV_MIG_REARM && !packet->migrated &&
 	    packet->network.slid == qp->path.dlid) {
@@ -273,7 +273,7 @@ static int check_ranges(struct device *device, const struct port *port,
 	/* Some drivers let it pass, and the link then drops every full packet. An InfiniBand port
 	 * has no MTU to go by until its subnet manager has set it up. */
 	if (!status && mask & IBV_QP_PATH_MTU && attr->path_mtu > port->active_mtu &&
-	    (port_is_roce(port) || port->state == IBV_PORT_ACTIVE))
+	    (!port->traits.has_lids || port->state == IBV_PORT_ACTIVE))
 		return decline(device, EINVAL,
 			       "path_mtu is %u bytes, but the port's active MTU is %u; use at most "
 			       "the active_mtu that ibv_query_port gives",
@@ -284,7 +284,7 @@ static int check_ranges(struct device *device, const struct port *port,
 static int check_alternate(struct device *device, const struct port *port,
 			   const struct ibv_qp_attr *attr)
 {
-	if (port_is_roce(port))
+	if (!port->traits.migrates_paths)
 		return decline(device, EINVAL,
 			       "Linux allows no alternate path on RoCE; leave out IBV_QP_ALT_PATH");
 	if (attr->alt_port_num != attr->alt_ah_attr.port_num)
@@ -315,7 +315,7 @@ static int check_values(struct device *device, const struct qp *qp, struct ibv_q
 			device, EINVAL,
 			"ah_attr.port_num is %u, but the queue pair is on port %u; make them equal",
 			attr->ah_attr.port_num, port_number);
-	if (mask & IBV_QP_PATH_MIG_STATE && !port_is_roce(port) &&
+	if (mask & IBV_QP_PATH_MIG_STATE && port->traits.migrates_paths &&
 	    !may_enter_migration_state(qp, attr, mask))
 		return decline(device, EINVAL,
 			       "path_mig_state cannot be entered; load a path with "

@@ -252,7 +252,7 @@ static enum direct_result place_datagram(const struct attempt *attempt, struct a
 	count_request(attempt, (struct traffic){ 1, datagram.wire_bytes });
 	/* Several queue pairs may share an address handle. The service looks at the packets first.
 	 */
-	if (!port_is_roce(qp_port(view, qp))) {
+	if (qp_port(view, qp)->traits.counts_at_switches) {
 		atomic_fetch_add(&ah->sent_bytes, datagram.wire_bytes);
 		atomic_fetch_add(&ah->sent_packets, 1);
 	}

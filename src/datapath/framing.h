@@ -17,13 +17,13 @@ static inline enum opa_header opa_header_between(enum opa_header forced, uint32_
 
 static inline enum opa_header port_opa_header(const struct port *port, uint32_t dlid)
 {
-	return port->is_opa ? opa_header_between(port->opa_header, port->lid, dlid)
-			    : OPA_HEADER_NONE;
+	return port->traits.has_wide_lids ? opa_header_between(port->opa_header, port->lid, dlid)
+					  : OPA_HEADER_NONE;
 }
 
 static inline enum framing port_global_framing(const struct port *port, const union ibv_gid *sgid)
 {
-	if (!port_is_roce(port))
+	if (!port->traits.has_ip_gids)
 		return FRAMING_IB_GLOBAL;
 	return gid_is_ipv4(sgid) ? FRAMING_ROCE_IPV4 : FRAMING_ROCE_IPV6;
 }
@@ -33,7 +33,7 @@ static inline struct network_header port_network_header(const struct port *port,
 							const struct ibv_ah_attr *address,
 							const union ibv_gid *sgid)
 {
-	const bool global = address->is_global || port_is_roce(port);
+	const bool global = address->is_global || port->traits.needs_grh;
 
 	return (struct network_header){
 		.framing = global ? port_global_framing(port, sgid) : FRAMING_IB_LOCAL,

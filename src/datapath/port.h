@@ -64,7 +64,7 @@ struct gid_entry {
 	uint16_t vlan; /* 0 for none */
 };
 
-/* What keeps a cable out. */
+/* The reasons for which a cable is unplugged. */
 struct cable_holds {
 	bool by_hand; /* `verbfab link down` */
 	uint16_t by_rules;
@@ -78,18 +78,32 @@ static inline uint16_t gid_plane(const struct gid_entry *entry)
 	return entry->vlan | (entry->type == IBV_GID_TYPE_ROCE_V1 ? PLANE_ROCE_V1 : 0);
 }
 
+/* What verbs must know about a port's link layer. Shared memory holds no pointers, so each port has
+ * a copy of its link layer's. */
+struct link_traits {
+	uint8_t verbs_type;   /* IBV_LINK_LAYER_*, only to be shown */
+	uint8_t header_bytes; /* of the link's own header, unless `opa_header` chooses another */
+	uint16_t mad_bytes;   /* of the longest MAD */
+	bool has_lids;	      /* a subnet manager gives out LIDs, and packets are routed by them */
+	bool has_wide_lids;  /* LIDs have 24 bits, and a GID carries one that verbs have no room for
+			      */
+	bool has_ip_gids;    /* each GID is an IP address of a network interface */
+	bool needs_grh;	     /* every address must be global */
+	bool migrates_paths; /* a queue pair may have an alternate path */
+	bool counts_at_switches; /* direct traffic is counted along a trail of switches */
+};
+
 struct port {
 	uint8_t number;
-	uint8_t rail;	    /* RoCE: its place among all the ports of its node */
-	uint8_t link_layer; /* IBV_LINK_LAYER_* */
-	bool is_opa;	    /* which verbs show as InfiniBand */
+	uint8_t rail; /* RoCE: its place among all the ports of its node */
+	struct link_traits traits;
 	uint8_t opa_header; /* enum opa_header: the one that is forced, if any */
 	uint8_t lmc, sm_sl, subnet_timeout;
 	uint8_t active_width;  /* as ibv_query_port gives it */
 	uint16_t active_speed; /* the same: one bit, in the order of enum link_speed */
 	enum ibv_port_state state;
 	enum port_phys_state phys_state;
-	struct cable_holds holds; /* on RoCE */
+	struct cable_holds holds; /* unless the port mirrors a subnet's */
 	enum ibv_mtu max_mtu, active_mtu;
 	uint32_t lid, sm_lid;
 	uint32_t cap_flags;
@@ -102,17 +116,12 @@ struct port {
 	uint64_t hw_counters[HW_COUNTERS];
 };
 
-static inline bool port_is_roce(const struct port *port)
-{
-	return port->link_layer == IBV_LINK_LAYER_ETHERNET;
-}
-
 static inline uint8_t port_path_bits(const struct port *port, uint32_t lid)
 {
 	return (uint8_t)(lid & ((1U << port->lmc) - 1));
 }
 
-/* With any path bits. */
+/* Whether the LID is one of the port's, with any path bits. */
 static inline bool port_has_lid(const struct port *port, uint32_t lid)
 {
 	return lid >> port->lmc == port->lid >> port->lmc;
@@ -131,7 +140,7 @@ static inline uint32_t link_mtu_bytes(uint8_t mtu)
 /* The LID that an address names: a wide one on Omni-Path. */
 static inline uint32_t port_address_lid(const struct port *port, const struct ibv_ah_attr *address)
 {
-	if (!port->is_opa)
+	if (!port->traits.has_wide_lids)
 		return address->dlid;
 	return (address->is_global ? opa_gid_lid(&address->grh.dgid) : 0)
 		       ?: lid_widen(address->dlid);
@@ -140,28 +149,7 @@ static inline uint32_t port_address_lid(const struct port *port, const struct ib
 /* A LID as verbs show it. */
 static inline uint16_t port_verbs_lid(const struct port *port, uint32_t lid)
 {
-	return port->is_opa ? lid_narrow(lid) : (uint16_t)lid;
-}
-
-static inline bool gid_equal(const union ibv_gid *a, const union ibv_gid *b)
-{
-	return memcmp(a, b, sizeof(*a)) == 0;
-}
-
-static inline bool gid_is_ipv4(const union ibv_gid *gid)
-{
-	return gid->global.subnet_prefix == 0 && be64toh(gid->global.interface_id) >> 32 == 0xffff;
-}
-
-static inline bool gid_is_link_local(const union ibv_gid *gid)
-{
-	return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
-}
-
-/* IPv4-mapped groups count too. */
-static inline bool gid_is_multicast(const union ibv_gid *gid)
-{
-	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
+	return port->traits.has_wide_lids ? lid_narrow(lid) : (uint16_t)lid;
 }
 
 /* Two P_Keys match if they name one partition and at least one is a full member (C10-123). */

@@ -291,7 +291,7 @@ static inline bool qp_responds_to_itself(struct view *view, struct qp *qp)
 
 static inline bool migration_is_armed(struct view *view, const struct qp *qp)
 {
-	return qp->attr.path_mig_state == IBV_MIG_ARMED && !port_is_roce(qp_port(view, qp));
+	return qp->attr.path_mig_state == IBV_MIG_ARMED && qp_port(view, qp)->traits.migrates_paths;
 }
 
 /* Moves to the error state and has the service flush. False if it was there already. */

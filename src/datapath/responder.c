@@ -465,7 +465,7 @@ struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,
 		.pkey_index = qp->attr.pkey_index,
 	};
 
-	if (port_is_roce(port)) {
+	if (port->traits.has_ip_gids) {
 		wc.sl = datagram->grh[0] >> 4 == 6 ? ROCE_HEADER_IPV6 : ROCE_HEADER_IPV4;
 	} else {
 		wc.sl = datagram->sl;

@@ -4,21 +4,19 @@
 #include "datapath/framing.h"
 #include "proto/ib/packet.h"
 
-/* Ethernet's, the LRH, or what stands in its place. Counters leave out Omni-Path's padding. */
+/* The size of the link's own header. Counters leave out Omni-Path's padding. */
 static inline uint32_t port_link_header_bytes(const struct port *port, uint32_t dlid)
 {
-	if (port_is_roce(port))
-		return ETHERNET_BYTES;
-
 	const enum opa_header header = port_opa_header(port, dlid);
 
-	return header ? opa_header_bytes(header) : LRH_BYTES;
+	return header ? opa_header_bytes(header) : port->traits.header_bytes;
 }
 
 /* Returns the size of the network header in a packet with a global route. */
 static inline uint32_t network_header_bytes(const struct port *port, const union ibv_gid *sgid)
 {
-	return port_is_roce(port) ? framing_bytes(port_global_framing(port, sgid)) : GRH_BYTES;
+	return port->traits.has_ip_gids ? framing_bytes(port_global_framing(port, sgid))
+					: GRH_BYTES;
 }
 
 struct traffic {

@@ -1,55 +1,124 @@
-/* fault/action.h: which traffic a rule's selectors pick. */
+/* fault/action.h: the table that a fault action fills in, and what an action may use: flows,
+ * selectors and the readers of values. */
 #pragma once
 
-#include "core/device.h"
 #include "fault/faults.h"
-#include "fault/rule.h"
 
-/* By node, from, to, qp and opcode. */
+/* A key has no padding, so memcmp compares it. */
+struct flow_key {
+	union ibv_gid sgid, dgid;
+	uint32_t source_qpn, dest_qpn;
+	uint64_t is_response;
+};
+
+/* The packets that one queue pair sends to another. Requests and responses are two flows, because
+ * how they interleave depends on scheduling. */
+struct fault_flow {
+	struct flow_key key;
+	struct flow_end from, to;
+	const struct device *sender, *receiver; /* NULL like the nodes */
+};
+
+struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *packet);
+/* A hash that is the same in every run of the same programs: it comes from the nodes' names and
+ * from the order in which each program made its queue pairs, not from their numbers or addresses.
+ */
+uint64_t flow_identity(const struct fault_flow *flow);
+/* For tsearch, on objects that begin with a struct flow_key. */
+int flow_key_compare(const void *a, const void *b);
+/* NULL if the tree has no such object. */
+void *flow_tree_find(void *const *tree, const struct flow_key *key);
+/* Adds one that is zeroed but for its key, to be ended with free. NULL when memory runs out. */
+void *flow_tree_add(void **tree, const struct flow_key *key, size_t bytes);
+
+/* Whether the rule selects the flow by node, from, to, qp and opcode. */
 bool rule_selects(const struct rule *rule, const struct fault_flow *flow, uint8_t opcode);
-/* For what happens at one queue pair, `own`: node and qp must name that end. */
+/* The same for what happens at one queue pair, `own`: node and qp must name that end. */
 bool rule_selects_owner(const struct rule *rule, struct flow_end own, struct flow_end from,
 			struct flow_end to);
-/* Whether it could select any packet of that transport between these ends, in either direction. */
+/* Whether the rule could select any packet of that transport between these ends, in either
+ * direction. */
 bool rule_could_select(const struct rule *rule, struct flow_end a, struct flow_end b,
 		       enum opcode_transport transport);
-/* By nth and rate, for a flow's selected packet number `count`, from 1. `salt` stands for the
- * seed, the rule and the flow. */
+/* Whether nth and rate choose a flow's selected packet number `count`, from 1. `salt` stands for
+ * the seed, the rule and the flow. */
 bool rule_chooses(const struct rule *rule, uint64_t salt, uint64_t count);
 
-/* The action `cap`, which paces senders to a bandwidth.
- * Nothing is queued or lost. A packet books its time on the link, and its flow may send the next
- * one when that time has passed, so flows that share a cap take turns. */
+/* Whether the rule selects the packet by class and attribute. With neither, it selects any. */
+bool rule_selects_contents(const struct rule *rule, const struct packet *packet);
 
-struct fault;
-struct faults;
+/* Logs that the rule has fired, at most once a second. `flow` may be NULL. */
+void fault_log_firing(struct fault *fault, const struct fault_flow *flow);
+/* Counts one more of the flow that the rule selects. Returns whether it fires for that one. */
+bool fault_fires(struct fault *fault, const struct fault_flow *flow);
 
-/* Into a uint64_t of bits per second. */
-value_parser value_parse_bandwidth;
+/* What all the rules that fired for a packet do to it. */
+struct fate {
+	bool dropped, corrupted, paced;
+	uint32_t duplicates;
+	uint64_t delay_ns;
+	uint64_t yield_ns; /* how long it waits for its flow's next packet to overtake it */
+};
 
-/* Books a packet that the rule picks. */
-void cap_charge(struct fault *fault, const struct fault_flow *flow, const struct packet *packet);
-void cap_end(struct fault *fault);
-/* Whether the sender has to offer this packet again later. */
-bool caps_hold_back(struct faults *faults, const struct packet *packet);
+/* An action needs only a name and its keys. */
+struct fault_action {
+	const char *name;
+	uint32_t takes, needs; /* KEY_BITs */
+	bool picks_receives;   /* it takes opcode=recv */
+	size_t state_bytes;    /* of the fault's `action_state` */
+	/* These refuse, with -EINVAL, a rule that makes no sense anywhere, or none in this fabric.
+	 */
+	int (*check)(const struct rule *rule, struct error *err);
+	int (*check_place)(struct fabric *fabric, const struct rule *rule, struct error *err);
 
-/* The actions on work requests, `complete` and `late`. */
+	/* An action on packets has `strike`, which is called for each that the rule fires for.
+	 * `charge` follows it, and `holds_back` may keep a packet with its sender for now. */
+	void (*strike)(const struct rule *rule, struct fate *fate);
+	void (*charge)(struct fault *fault, const struct fault_flow *flow,
+		       const struct packet *packet);
+	bool (*holds_back)(struct fault *fault, const struct packet *packet);
 
-struct faults;
-struct rule;
+	/* These bracket the time that the rule is in force. */
+	void (*begin)(struct fault *fault);
+	void (*end)(struct fault *fault);
+	/* While the rule is in force, the fabric has got a node, or may have something new to hit.
+	 */
+	void (*node_added)(struct fault *fault);
+	void (*search)(struct fault *fault);
+	/* A rule of this action has been added, has changed its state or has gone. */
+	void (*rules_changed)(struct faults *faults);
+	/* `undo` takes back what outlasts the rule's end, when a user removes it. `release` only
+	 * frees. */
+	void (*undo)(struct fault *fault);
+	void (*release)(struct fault *fault);
+};
 
-/* Into an enum ibv_wc_status. */
-value_parser value_parse_status;
+/* Each is defined as NAME_action in fault/actions/. Messages list them in this order. */
+#define FAULT_ACTIONS(X)                                                                           \
+	X(drop)                                                                                    \
+	X(delay)                                                                                   \
+	X(reorder)                                                                                 \
+	X(duplicate) X(corrupt) X(partition) X(cap) X(flap) X(dead) X(fail) X(complete) X(late)    \
+		X(event)
 
-/* Rules have come into force or ended: chooses the queue pairs to screen. */
-void fault_requests_review(struct faults *faults);
-bool rule_is_for_requests(const struct rule *rule);
+#define DECLARE_ACTION(name) extern const struct fault_action name##_action;
+FAULT_ACTIONS(DECLARE_ACTION)
 
-/* What each asynchronous event can hit, and what it does there. */
+/* All of them, followed by NULL. */
+extern const struct fault_action *const fault_actions[];
 
-/* Every open context of the device is lost, and its queue pairs fail. */
-void event_kill_device(struct device *device);
-/* Forgets the cables that the rule has pulled. */
-void event_release_cables(struct fault *fault, bool puts_back);
+#define CHOICE_KEYS (KEY_BIT(KEY_NTH) | KEY_BIT(KEY_RATE))
 
-/* Changes a port's tables as an injected event says that they have. */
+/* Passes the packet on to the link layer now, later, more than once or never. */
+void fate_carry_out(struct faults *faults, const struct flow_key *flow, const struct packet *packet,
+		    struct fate fate);
+/* Forgets the packets that are late, after passing them on at once if it `delivers`. */
+void faults_release_packets(struct faults *faults, bool delivers);
+
+/* Each of these reads into the member of struct rule that rule.c names beside it. */
+value_parser value_parse_qpn, value_parse_rate, value_parse_node, value_parse_opcodes,
+	value_parse_classes, value_parse_attributes, value_parse_verb, value_parse_errno,
+	value_parse_bandwidth, value_parse_port, value_parse_status, value_parse_event;
+
+/* The word without that prefix, in either case, if it has it. */
+const char *word_without(const char *word, const char *prefix);

@@ -1,135 +1,17 @@
 #include "fault/faults.h"
 
 #include "base/util.h"
-#include "core/registry.h"
 #include "datapath/explain.h"
 #include "fault/action.h"
-#include "net/link.h"
-#include "net/opa/opa.h"
-#include "topology/topology.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 
-struct held {
-	struct flow_key flow;
-	struct holding *holding;
-	struct list link;
-	struct timer timer;
-	struct fate fate; /* what remains of it */
-	struct packet packet;
-	uint8_t payload[];
-};
-
-static void pass(const struct holding *holding, const struct packet *packet, struct fate fate)
-{
-	for (uint32_t copy = 0; copy <= fate.duplicates; copy++)
-		holding->outlet.pass(holding->outlet.owner, packet);
-}
-
-static void stop_yielding(struct held *held)
-{
-	if (held->fate.yield_ns)
-		tdelete(held, &held->holding->yielding, flow_key_compare);
-	held->fate.yield_ns = 0;
-}
-
-static void forget(struct held *held)
-{
-	stop_yielding(held);
-	timer_cancel(held->holding->timers, &held->timer);
-	list_remove(&held->link);
-	held->holding->count--;
-	free(held);
-}
-
-/* A packet first yields, then is delayed, then passes. */
-static void advance(struct timer *timer)
-{
-	struct held *held = container_of(timer, struct held, timer);
-
-	if (held->fate.yield_ns && held->fate.delay_ns) {
-		stop_yielding(held);
-		timer_arm_after(held->holding->timers, timer, held->fate.delay_ns);
-		return;
-	}
-	pass(held->holding, &held->packet, held->fate);
-	forget(held);
-}
-
-static bool keep(struct holding *holding, const struct flow_key *flow, const struct packet *packet,
-		 struct fate fate)
-{
-	struct held *held = holding->count < HOLDING_MAX_PACKETS
-				    ? malloc(sizeof(*held) + packet->payload_bytes)
-				    : NULL;
-
-	if (!held)
-		return false;
-	*held = (struct held){ .flow = *flow, .holding = holding, .fate = fate };
-	if (fate.yield_ns && !tsearch(held, &holding->yielding, flow_key_compare)) {
-		free(held);
-		return false;
-	}
-	packet_copy(&held->packet, held->payload, packet);
-	list_append(&holding->held, &held->link);
-	holding->count++;
-	timer_init(&held->timer, advance);
-	timer_arm_after(holding->timers, &held->timer,
-			fate.yield_ns ? fate.yield_ns : fate.delay_ns);
-	return true;
-}
-
-static void holding_carry_out(struct holding *holding, const struct flow_key *flow,
-			      const struct packet *packet, struct fate fate)
-{
-	if (fate.dropped)
-		return;
-
-	struct held *overtaken = flow_tree_find(&holding->yielding, flow);
-	struct packet struck = *packet;
-
-	struck.corrupted |= fate.corrupted;
-	struck.fecn |= fate.paced && packet_takes_mark(packet);
-	/* A slow message must be acknowledged on its way, or its sender would time out. */
-	struck.ack_request |= fate.paced &&
-			      (opcode_transport(packet->opcode) == OPCODE_RC ||
-			       opcode_transport(packet->opcode) == OPCODE_XRC) &&
-			      !opcode_is_response(packet->opcode);
-	/* If both yielded, they would keep their order. */
-	if (overtaken)
-		fate.yield_ns = 0;
-	if (!fate.yield_ns && !fate.delay_ns)
-		pass(holding, &struck, fate);
-	else if (!keep(holding, flow, &struck, fate))
-		holding->outlet.discard(holding->outlet.owner, packet);
-	if (overtaken)
-		advance(&overtaken->timer);
-}
-
-/* Passes everything on at once. */
-static void holding_release_all(struct holding *holding)
-{
-	list_for_each(held, &holding->held, struct held, link) {
-		pass(holding, &held->packet, held->fate);
-		forget(held);
-	}
-}
-
-static void holding_init(struct holding *holding, struct timers *timers,
-			 const struct fault_outlet *outlet)
-{
-	*holding = (struct holding){ .timers = timers, .outlet = *outlet };
-	list_init(&holding->held);
-}
-
-static void holding_destroy(struct holding *holding)
-{
-	list_for_each(held, &holding->held, struct held, link)
-		forget(held);
-}
+/* Searches repeat, for the changes that nothing announces, such as the first packet to a queue pair
+ * in RTR. */
+#define SEARCH_PERIOD_NS (20 * NS_PER_MS)
 
 struct flow_count {
 	struct flow_key key;
@@ -138,7 +20,7 @@ struct flow_count {
 
 static void tell_action(struct fault *fault, bool is_active)
 {
-	const struct rule_action *action = fault->rule.action;
+	const struct fault_action *action = fault->rule.action;
 
 	if (is_active && action->begin)
 		action->begin(fault);
@@ -146,10 +28,47 @@ static void tell_action(struct fault *fault, bool is_active)
 		action->end(fault);
 }
 
+static void tell_rules_changed(struct faults *faults, const struct fault_action *action)
+{
+	if (action->rules_changed)
+		action->rules_changed(faults);
+}
+
+static bool is_searching(const struct fault *fault)
+{
+	return fault->state == FAULT_ACTIVE && fault->rule.action->search;
+}
+
+static void search(struct timer *timer)
+{
+	struct faults *faults = container_of(timer, struct faults, search);
+
+	list_for_each(fault, &faults->all, struct fault, link) {
+		if (is_searching(fault))
+			fault->rule.action->search(fault);
+		if (is_searching(fault) && !timer_armed(timer))
+			timer_arm_after(faults->timers, timer, SEARCH_PERIOD_NS);
+	}
+}
+
+void faults_search_soon(struct faults *faults)
+{
+	if (faults->active_count)
+		timer_arm_after(faults->timers, &faults->search, 0);
+}
+
+/* Routes may change. What waits arrives first, lest the direct path overtake it. */
 static void announce_change(struct faults *faults)
 {
-	faults->holding.outlet.changed(faults->holding.outlet.owner);
-	fault_events_search_soon(faults);
+	fabric_operations(faults->fabric)->drain(faults->fabric);
+	registry_reroute(faults->fabric->registry);
+	faults_search_soon(faults);
+}
+
+static void set_active_count(struct faults *faults, uint32_t count)
+{
+	faults->fabric->filter.work += count - faults->active_count;
+	faults->active_count = count;
 }
 
 static void enter_state(struct fault *fault, enum fault_state state)
@@ -159,19 +78,19 @@ static void enter_state(struct fault *fault, enum fault_state state)
 	const bool is_active = state == FAULT_ACTIVE;
 
 	fault->state = state;
-	if (fault->rule.verb != VERB_NONE)
-		faults_announce_calls(faults);
-	timer_cancel(faults->holding.timers, &fault->next_state);
+
+	if (state != FAULT_WAITING)
+		timer_cancel(faults->timers, &fault->next_state);
 	if (is_active && rule_has(&fault->rule, KEY_FOR))
-		timer_arm_after(faults->holding.timers, &fault->next_state, fault->rule.for_ns);
-	if (is_active == was_active)
-		return;
-	faults->active_count = is_active ? faults->active_count + 1 : faults->active_count - 1;
-	announce_change(faults);
-	/* This visits every queue pair with every rule. */
-	if (rule_is_for_requests(&fault->rule))
-		fault_requests_review(faults);
-	tell_action(fault, is_active);
+		timer_arm_after(faults->timers, &fault->next_state, fault->rule.for_ns);
+	if (is_active != was_active) {
+		set_active_count(faults,
+				 is_active ? faults->active_count + 1 : faults->active_count - 1);
+		announce_change(faults);
+	}
+	tell_rules_changed(faults, fault->rule.action);
+	if (is_active != was_active)
+		tell_action(fault, is_active);
 }
 
 static void time_has_come(struct timer *timer)
@@ -195,17 +114,13 @@ static uint64_t choose_salt(const struct faults *faults, const struct rule *rule
 }
 
 /* Selectors know nodes by their devices, which a topology's nodes get only when needed. */
-static void reach_named_nodes(struct subnet *subnet, const struct rule *rule)
+static void wake_named_nodes(struct fabric *fabric, const struct rule *rule)
 {
 	const char *const names[] = { rule->node, rule->from, rule->to };
 
-	for (size_t i = 0; subnet && rule->action->strike && i < ARRAY_SIZE(names); i++) {
-		const int index =
-			*names[i] ? topology_lookup(&subnet->topology, names[i], NULL) : -ENOENT;
-
-		if (index >= 0)
-			subnet_node_device(&subnet->nodes[index]);
-	}
+	for (size_t i = 0; rule->action->strike && i < ARRAY_SIZE(names); i++)
+		if (*names[i] && fabric_operations(fabric)->wake_by_name)
+			fabric_operations(fabric)->wake_by_name(fabric, names[i]);
 }
 
 struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_t seed,
@@ -213,9 +128,11 @@ struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_
 {
 	if (rule->action->check_place && rule->action->check_place(faults->fabric, rule, err))
 		return NULL;
-	reach_named_nodes(faults->fabric->subnet, rule);
+	wake_named_nodes(faults->fabric, rule);
 
-	struct fault *fault = faults->count < FAULTS_MAX ? malloc(sizeof(*fault)) : NULL;
+	struct fault *fault = faults->count < FAULTS_MAX
+				      ? calloc(1, sizeof(*fault) + rule->action->state_bytes)
+				      : NULL;
 
 	if (!fault) {
 		fail(err, ENOSPC,
@@ -232,12 +149,9 @@ struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_
 	timer_init(&fault->next_state, time_has_come);
 	list_append(&faults->all, &fault->link);
 	faults->count++;
-	if (rule->verb != VERB_NONE)
-		faults_announce_calls(faults);
 	if (rule->after_ns)
-		timer_arm_after(faults->holding.timers, &fault->next_state, rule->after_ns);
-	else
-		enter_state(fault, FAULT_ACTIVE);
+		timer_arm_after(faults->timers, &fault->next_state, rule->after_ns);
+	enter_state(fault, rule->after_ns ? FAULT_WAITING : FAULT_ACTIVE);
 	return fault;
 }
 
@@ -250,10 +164,9 @@ void fault_end(struct fault *fault)
 
 static void release(struct fault *fault)
 {
-	timer_cancel(fault->faults->holding.timers, &fault->next_state);
-	timer_cancel(fault->faults->holding.timers, &fault->outage.next_phase);
-	event_release_cables(fault, false);
-	tdestroy(fault->bookings, free);
+	timer_cancel(fault->faults->timers, &fault->next_state);
+	if (fault->rule.action->release)
+		fault->rule.action->release(fault);
 	tdestroy(fault->flows, free);
 	list_remove(&fault->link);
 	fault->faults->count--;
@@ -263,7 +176,8 @@ static void release(struct fault *fault)
 void fault_remove(struct fault *fault)
 {
 	fault_end(fault);
-	event_release_cables(fault, true);
+	if (fault->rule.action->undo)
+		fault->rule.action->undo(fault);
 	release(fault);
 }
 
@@ -272,15 +186,16 @@ void faults_clear(struct faults *faults)
 	list_for_each(fault, &faults->all, struct fault, link) {
 		if (fault->state == FAULT_ACTIVE)
 			tell_action(fault, false);
-		event_release_cables(fault, true);
+		if (fault->rule.action->undo)
+			fault->rule.action->undo(fault);
 	}
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
-	faults->active_count = 0;
-	faults_announce_calls(faults);
-	holding_release_all(&faults->holding);
+	set_active_count(faults, 0);
+	faults_release_packets(faults, true);
 	announce_change(faults);
-	fault_requests_review(faults);
+	for (size_t i = 0; fault_actions[i]; i++)
+		tell_rules_changed(faults, fault_actions[i]);
 }
 
 /* NULL when memory runs out. */
@@ -305,7 +220,7 @@ static bool chooses(struct fault *fault, const struct fault_flow *flow)
 
 void fault_log_firing(struct fault *fault, const struct fault_flow *flow)
 {
-	const uint64_t now_ns = clock_now_ns();
+	const uint64_t now_ns = fault->faults->timers->now_ns;
 	struct explain_subject subject = { 0 };
 
 	if (now_ns < fault->quiet_until_ns)
@@ -317,8 +232,9 @@ void fault_log_firing(struct fault *fault, const struct fault_flow *flow)
 		"the fault rule \"%s\" fired (%" PRIu64 " so far)", fault->rule.text, fault->fired);
 }
 
-void faults_apply(struct faults *faults, const struct packet *packet)
+static void apply(void *owner, const struct packet *packet)
 {
+	struct faults *faults = owner;
 	const struct fault_flow flow = flow_of_packet(faults->fabric, packet);
 	struct fate fate = { 0 };
 
@@ -334,7 +250,7 @@ void faults_apply(struct faults *faults, const struct packet *packet)
 			fault_log_firing(fault, &flow);
 		}
 	}
-	holding_carry_out(&faults->holding, &flow.key, packet, fate);
+	fate_carry_out(faults, &flow.key, packet, fate);
 }
 
 bool fault_fires(struct fault *fault, const struct fault_flow *flow)
@@ -346,9 +262,21 @@ bool fault_fires(struct fault *fault, const struct fault_flow *flow)
 	return chosen;
 }
 
-bool faults_could_touch(const struct faults *faults, struct flow_end a, struct flow_end b,
+static bool holds_back(void *owner, const struct packet *packet)
+{
+	const struct faults *faults = owner;
+
+	list_for_each(fault, &faults->all, struct fault, link)
+		if (fault->rule.action->holds_back && fault->rule.action->holds_back(fault, packet))
+			return true;
+	return false;
+}
+
+static bool could_touch(void *owner, struct flow_end a, struct flow_end b,
 			enum opcode_transport transport)
 {
+	const struct faults *faults = owner;
+
 	list_for_each(fault, &faults->all, struct fault, link)
 		if (fault->state == FAULT_ACTIVE && fault->rule.action->strike &&
 		    rule_could_select(&fault->rule, a, b, transport))
@@ -356,21 +284,69 @@ bool faults_could_touch(const struct faults *faults, struct flow_end a, struct f
 	return false;
 }
 
-void faults_init(struct faults *faults, struct fabric *fabric, const struct fault_outlet *outlet)
+static const char *blame(void *owner, struct flow_end a, struct flow_end b,
+			 enum opcode_transport transport)
 {
-	*faults = (struct faults){ .fabric = fabric };
+	const struct faults *faults = owner;
+
+	list_for_each(fault, &faults->all, struct fault, link) {
+		struct fate fate = { 0 };
+
+		if (!fault->fired || !fault->rule.action->strike)
+			continue;
+		fault->rule.action->strike(&fault->rule, &fate);
+		if ((fate.dropped || fate.corrupted || fate.delay_ns) &&
+		    rule_could_select(&fault->rule, a, b, transport))
+			return fault->rule.text;
+	}
+	return NULL;
+}
+
+static void node_added(void *owner)
+{
+	const struct faults *faults = owner;
+
+	list_for_each(fault, &faults->all, struct fault, link)
+		if (fault->state == FAULT_ACTIVE && fault->rule.action->node_added)
+			fault->rule.action->node_added(fault);
+}
+
+static void device_is_used(struct device *device)
+{
+	if (device->node)
+		faults_search_soon(faults_of(device->node->fabric));
+}
+
+struct faults *faults_create(struct fabric *fabric)
+{
+	struct faults *faults = malloc(sizeof(*faults));
+
+	if (!faults)
+		return NULL;
+	*faults = (struct faults){ .fabric = fabric, .timers = fabric_timers(fabric) };
 	list_init(&faults->all);
-	holding_init(&faults->holding, &fabric->registry->loop->timers, outlet);
-	fault_events_init(faults);
+	list_init(&faults->held);
+	timer_init(&faults->search, search);
+	fabric->filter = (struct packet_filter){ .owner = faults,
+						 .apply = apply,
+						 .holds_back = holds_back,
+						 .could_touch = could_touch,
+						 .blame = blame,
+						 .node_added = node_added };
+	fabric->registry->device_is_used = device_is_used;
+	return faults;
 }
 
 void faults_destroy(struct faults *faults)
 {
+	struct fabric *fabric = faults->fabric;
+
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
-	faults->active_count = 0;
-	faults->fabric->registry->intercept_hooks = NULL;
-	faults->fabric->registry->device_is_used = NULL;
-	timer_cancel(faults->holding.timers, &faults->events.search);
-	holding_destroy(&faults->holding);
+	faults_release_packets(faults, false);
+	timer_cancel(faults->timers, &faults->search);
+	fabric->filter = (struct packet_filter){ 0 };
+	fabric->registry->intercept_hooks = NULL;
+	fabric->registry->device_is_used = NULL;
+	free(faults);
 }

@@ -6,25 +6,16 @@
 #include "proto/ib/opcode.h"
 #include "proto/ib/packet.h"
 
-/* Reads the values in a rule. A failure says what would be valid. */
-
+/* Reads the text of one value. A failure says what would be valid. */
 typedef int value_parser(const char *text, void *value, struct error *err);
 
-/* Into a uint64_t. */
-value_parser value_parse_count, value_parse_qpn, value_parse_rate, value_parse_seed;
-value_parser value_parse_offset, value_parse_duration; /* an offset may be 0 */
-/* Into NODE_NAME_MAX + 1 characters. */
-value_parser value_parse_node;
-/* Into a struct opcode_set. */
-value_parser value_parse_opcodes;
+/* These read into a uint64_t. An offset is a duration that may be 0. */
+value_parser value_parse_count, value_parse_seed, value_parse_offset, value_parse_duration;
 
 /* Appends to a list with commas, which begins as "". */
 void word_list_add(char *list, size_t size, const char *word);
-/* The word without that prefix, in either case, if it has it. */
-const char *word_without(const char *word, const char *prefix);
 
-/* The selectors that pick management datagrams by what they hold. */
-
+/* The selectors `class` and `attribute` pick MADs by what they hold. */
 struct class_set {
 	bool has[UINT8_MAX + 1];
 };
@@ -35,17 +26,8 @@ struct attribute_choice {
 	uint16_t number; /* in any class; 0 is none */
 };
 
-/* Into a struct class_set, and into a struct attribute_choice. */
-value_parser value_parse_classes, value_parse_attributes;
-
-struct rule;
-
-/* By class and attribute. A rule with neither picks every packet. */
-bool rule_selects_contents(const struct rule *rule, const struct packet *packet);
-
-/* The verbs and rdma_cm calls that a `fail` rule can name, and their fate. */
-
-/* Each with the errno that it most plausibly fails with. */
+/* The verbs and rdma_cm calls that a `fail` rule can name, each with the errno that it most
+ * plausibly fails with. */
 /* clang-format off */
 #define VERBS_CALLS(X) \
 	X(open_device, ENOMEM) \
@@ -114,9 +96,6 @@ struct verb_info {
 
 extern const struct verb_info verb_table[VERB_COUNT];
 
-/* Into an enum verb, and into an int. */
-value_parser value_parse_verb, value_parse_errno;
-
 struct verb_call {
 	enum verb verb;
 	const struct device *device; /* NULL for rdma_cm */
@@ -125,15 +104,6 @@ struct verb_call {
 	int32_t pid;
 	uint32_t qpn; /* 0 unless the call acts on a queue pair */
 };
-
-struct faults;
-struct rule;
-
-int rule_check_call(const struct rule *rule, struct error *err);
-/* Counts the call, and returns 0 or the -errno that it must fail with. */
-int faults_intercept_call(struct faults *faults, const struct verb_call *call);
-/* Tells programs whether to ask about the calls that they execute themselves. */
-void faults_announce_calls(const struct faults *faults);
 
 #define RULE_TEXT_MAX 400
 #define RULE_CERTAIN (UINT64_C(1) << 32)
@@ -166,9 +136,6 @@ enum rule_key {
 #define SELECTOR_KEYS (KEY_BIT(KEY_TIME) - 1)
 #define DATAGRAM_KEYS (KEY_BIT(KEY_CLASS) | KEY_BIT(KEY_ATTRIBUTE))
 
-struct fault;
-struct fault_flow;
-
 struct opcode_set {
 	bool has[OPCODE_COUNT];
 	bool receive, bind, invalidate; /* work requests that send nothing */
@@ -176,7 +143,7 @@ struct opcode_set {
 
 struct rule {
 	char text[RULE_TEXT_MAX + 1]; /* with single spaces */
-	const struct rule_action *action;
+	const struct fault_action *action;
 	uint32_t given; /* KEY_BITs */
 	char node[NODE_NAME_MAX + 1], from[NODE_NAME_MAX + 1], to[NODE_NAME_MAX + 1];
 	uint64_t qpn, nth;
@@ -193,38 +160,7 @@ struct rule {
 	const struct event_kind *event;
 };
 
-/* What all the rules that fired for a packet do to it. */
-struct fate {
-	bool dropped, corrupted, paced;
-	uint32_t duplicates;
-	uint64_t delay_ns;
-	uint64_t yield_ns; /* how long it waits for its flow's next packet to overtake it */
-};
-
-/* What an action without a `strike` works on, if it is one of these. */
-enum rule_target {
-	TARGET_OTHER,
-	TARGET_POSTING,
-	TARGET_COMPLETION,
-	TARGET_EVENT,
-};
-
-struct rule_action {
-	const char *name;
-	uint32_t takes, needs; /* KEY_BITs */
-	void (*strike)(const struct rule *rule, struct fate *fate);
-	/* These may be NULL. `begin` and `end` bracket the time that the rule is in force. */
-	int (*check_place)(const struct fabric *fabric, const struct rule *rule, struct error *err);
-	void (*begin)(struct fault *fault);
-	void (*end)(struct fault *fault);
-	void (*charge)(struct fault *fault, const struct fault_flow *flow,
-		       const struct packet *packet);
-	enum rule_target target;
-};
-
-/* Ends with a row that has no name. */
-extern const struct rule_action rule_actions[];
-
+const char *rule_action_name(const struct rule *rule);
 /* Returns 0, or -EINVAL with the word at fault and the valid ones. */
 int rule_parse(const char *text, struct rule *rule, struct error *err);
 

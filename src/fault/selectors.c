@@ -1,11 +1,7 @@
+/* fault/selectors.c: which flow a packet belongs to, and which flows and packets a rule picks. */
 #include "base/util.h"
 #include "core/qp.h"
 #include "fault/action.h"
-#include "fault/faults.h"
-#include "fault/rule.h"
-#include "mgmt/mad/mad.h"
-#include "net/route.h"
-#include "net/subnet/forward.h"
 #include "proto/ib/opcode.h"
 #include "proto/mad/cm.h"
 #include "proto/mad/mad.h"
@@ -23,33 +19,10 @@ static const struct qp_record *find_qp(const struct device *device, uint32_t qpn
 	return device ? qp_record_find(device, qpn) : NULL;
 }
 
-static const struct device *receiver_on_subnet(struct subnet *subnet, const struct packet *packet)
-{
-	const struct forward_header header = packet_forward_header(packet);
-	struct subnet_port *origin = packet_origin(subnet, packet);
-	const struct subnet_port *end = NULL;
-
-	if (subnet_lid_is_permissive(subnet, header.dlid))
-		end = origin->peer;
-	else if (!subnet_lid_is_multicast(subnet, header.dlid))
-		end = forward_walk(origin, &header, NULL, NULL).arrived;
-	return end ? end->node->device : NULL;
-}
-
-/* A packet on a subnet need not have GIDs. */
-static union ibv_gid address_of(const struct subnet *subnet, const union ibv_gid *gid, uint32_t lid)
-{
-	return subnet ? gid_from_guid(0, lid) : *gid;
-}
-
 struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 {
-	const struct network_header *network = &packet->network;
-	struct subnet *subnet = fabric->subnet;
-	const struct device *from = subnet ? packet_origin(subnet, packet)->node->device
-					   : fabric_locate(fabric, &network->sgid).device;
-	const struct device *to = subnet ? receiver_on_subnet(subnet, packet)
-					 : fabric_locate(fabric, &network->dgid).device;
+	const struct packet_ends ends = fabric_operations(fabric)->ends_of(fabric, packet);
+	const struct device *from = ends.sender, *to = ends.receiver;
 	uint32_t source_qpn = packet->source_qpn;
 
 	/* On the wire, only a datagram names its sender. */
@@ -59,9 +32,8 @@ struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *pac
 		source_qpn = receiver ? receiver->qp->attr.dest_qp_num : 0;
 	}
 	return (struct fault_flow){
-		.key = { address_of(subnet, &network->sgid, network->slid),
-			 address_of(subnet, &network->dgid, network->dlid), source_qpn,
-			 packet->dest_qpn, opcode_is_response(packet->opcode) },
+		.key = { ends.source, ends.destination, source_qpn, packet->dest_qpn,
+			 opcode_is_response(packet->opcode) },
 		.from = { from ? from->node : NULL, source_qpn },
 		.to = { to ? to->node : NULL, packet->dest_qpn },
 		.sender = from,

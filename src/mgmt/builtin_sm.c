@@ -56,7 +56,6 @@ struct builtin {
 	struct sm *sm;
 	struct subnet_port *home;
 	struct mad_agent *agents[CHANNELS];
-	void (*tell_agent)(struct subnet_port *port); /* the subnet's own link_changed */
 	void (*ready)(void *owner);
 	void *owner;
 	bool is_aside;
@@ -129,11 +128,10 @@ static void swept(void *owner)
 }
 
 /* No trap tells of the manager's own link: its adapter does, with an event. */
-static void link_changed(struct subnet_port *port)
+static void link_changed(void *watcher, struct subnet_port *port)
 {
-	struct builtin *builtin = port->node->subnet->fabric->sm;
+	struct builtin *builtin = watcher;
 
-	builtin->tell_agent(port);
 	if (port == builtin->home)
 		builtin_sweep(builtin);
 }
@@ -153,10 +151,12 @@ static uint32_t highest_lid(const struct subnet *subnet)
 }
 
 /* A sweep that starts anew keeps the LIDs that it finds. */
-static bool move_lid(struct subnet_port *port)
+static bool move_lid(void *owner, struct endpoint at)
 {
+	const struct builtin *builtin = owner;
+	struct subnet_port *port = subnet_port_of(at.device, at.port);
 	const struct subnet *subnet = port->node->subnet;
-	struct sm *sm = subnet->fabric->sm->sm;
+	struct sm *sm = builtin->sm;
 	const uint32_t lid = (uint32_t)align_up(highest_lid(subnet) + 1, 1U << port->lmc);
 
 	if (sm->state != SM_STATE_MASTER || !port->lid ||
@@ -244,7 +244,7 @@ static int create_manager(struct builtin *builtin, struct sm_options options, st
 				  builtin->sm->options.lmc, err);
 }
 
-int builtin_start(struct fabric *fabric, const struct sm_options *options,
+int builtin_start(struct builtin **started, struct fabric *fabric, const struct sm_options *options,
 		  void (*ready)(void *owner), void *owner, struct error *err)
 {
 	struct builtin *builtin = malloc(sizeof(*builtin));
@@ -253,34 +253,39 @@ int builtin_start(struct fabric *fabric, const struct sm_options *options,
 	if (!builtin)
 		return sm_out_of_memory(err);
 	*builtin = (struct builtin){ .home = choose_home(fabric->subnet),
-				     .tell_agent = fabric->subnet->link_changed,
+
 				     .ready = ready,
 				     .owner = owner };
-	fabric->sm = builtin;
-	own.dialect = subnet_is_opa(fabric->subnet) ? &sm_opa_dialect : &sm_ib_dialect;
+	*started = builtin;
+	own.dialect = fabric->subnet->traits.mad_base_version == MAD_BASE_VERSION_OPA
+			      ? &sm_opa_dialect
+			      : &sm_ib_dialect;
 
 	const int status =
 		open_port(builtin, own.dialect, err) ?: create_manager(builtin, own, err);
 
 	if (status) {
-		builtin_stop(fabric);
+		builtin_stop(builtin);
+		*started = NULL;
 		return status;
 	}
 	fabric->subnet->link_changed = link_changed;
-	fabric->faults->events.move_lid = move_lid;
+	fabric->subnet->link_watcher = builtin;
+	faults_of(fabric)->move_lid = move_lid;
+	faults_of(fabric)->sm_owner = builtin;
 	sma_set_is_sm(builtin->home, true);
 	return 0;
 }
 
-void builtin_stop(struct fabric *fabric)
+void builtin_stop(struct builtin *builtin)
 {
-	struct builtin *builtin = fabric->sm;
-
 	if (!builtin)
 		return;
-	fabric->subnet->link_changed = builtin->tell_agent;
-	fabric->faults->events.move_lid = NULL;
-	fabric->sm = NULL;
+
+	struct subnet *subnet = builtin->home->node->subnet;
+
+	subnet->link_changed = NULL;
+	faults_of(subnet->fabric)->move_lid = NULL;
 	sm_destroy(builtin->sm);
 	for (enum channel channel = 0; channel < CHANNELS; channel++)
 		mad_agent_unregister(builtin->agents[channel]);

@@ -4,11 +4,13 @@
 #include "mgmt/sm/sm.h"
 #include "net/fabric.h"
 
-/* Sets fabric->sm. `ready` is called whenever builtin_is_ready may have become true. */
-int builtin_start(struct fabric *fabric, const struct sm_options *options,
+struct builtin;
+
+/* `ready` is called whenever builtin_is_ready may have become true. */
+int builtin_start(struct builtin **started, struct fabric *fabric, const struct sm_options *options,
 		  void (*ready)(void *owner), void *owner, struct error *err);
-/* Stops the manager, if it has started. */
-void builtin_stop(struct fabric *fabric);
+/* Harmless on NULL. */
+void builtin_stop(struct builtin *builtin);
 
 const struct sm *builtin_sm(const struct builtin *builtin);
 /* Whether it has dealt with every change so far, or has tried for long enough. */

@@ -1,29 +1,22 @@
-/* net/cable.h: pulls a port's cable and puts it back, on RoCE and on InfiniBand. */
+/* net/cable.h: finds the port that a name means, and pulls its cable or puts it back. */
 #pragma once
 
 #include "net/fabric.h"
 
-/* What NODE or NODE:PORT means. Exactly one of `place` and `node` is set. */
-struct port_name {
-	struct subnet_node *place; /* on InfiniBand */
-	struct node *node;	   /* on RoCE */
-	uint8_t port_count;
-	bool has_number;
-	uint8_t number; /* 0 is a switch's own port */
-};
-
-/* On RoCE, a node's cables are numbered through its adapters. */
+/* Without a subnet, a node's cables are numbered through its adapters. */
 struct cable_end {
 	struct device *const *functions; /* the physical one first; they share the cable */
 	uint8_t port;
 };
 
+/* How many devices share each cable of the node. */
+uint32_t node_functions(const struct node *node);
 struct cable_end cable_end_of(const struct node *node, uint8_t number);
 /* The reverse, which on a subnet is the port's own number. */
 uint8_t cable_number_of(const struct device *device, uint8_t port);
 
-/* Adds no node. Returns 0 or -EINVAL. */
-int fabric_find_port(const struct fabric *fabric, const char *text, struct port_name *found,
+/* Reads NODE or NODE:PORT, and adds no node. Returns 0 or -EINVAL. */
+int fabric_find_port(struct fabric *fabric, const char *text, struct port_name *found,
 		     struct error *err);
 
 bool cable_exists(const struct port_name *name, uint8_t number);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "core/registry.h"
-#include "net/eth/eth.h"
 #include "proto/ib/codec.h"
 #include "proto/ib/headers.h"
 
@@ -75,8 +74,8 @@ static size_t write_erf(const struct packet *packet, struct timespec time, uint8
 	const bool roce = framing_is_roce(packet->network.framing);
 	const size_t size = ERF_LAYOUT.size + (roce ? ERF_ETHERNET_PAD : 0);
 	const struct writable_bytes header = { memset(to, 0, size), size };
-	const size_t length =
-		roce ? ethernet_encode(packet, to + size) : write_subnet_packet(packet, to + size);
+	const size_t length = roce ? packet_encode_ethernet(packet, to + size)
+				   : write_subnet_packet(packet, to + size);
 	const uint64_t fraction = ((uint64_t)time.tv_nsec << 32) / NS_PER_S;
 
 	field_set(header, ERF_TIME, __builtin_bswap64((uint64_t)time.tv_sec << 32 | fraction));
@@ -96,8 +95,9 @@ size_t capture_record_packet(enum capture_format format, const struct packet *pa
 	if (format == CAPTURE_ETHERNET && !framing_is_roce(packet->network.framing))
 		return 0;
 
-	const uint32_t length = (uint32_t)(format == CAPTURE_ERF ? write_erf(packet, time, frame)
-								 : ethernet_encode(packet, frame));
+	const uint32_t length =
+		(uint32_t)(format == CAPTURE_ERF ? write_erf(packet, time, frame)
+						 : packet_encode_ethernet(packet, frame));
 	const struct record_header header = { (uint32_t)time.tv_sec,
 					      (uint32_t)((uint64_t)time.tv_nsec / NS_PER_US),
 					      length, length };
@@ -154,7 +154,7 @@ static void stop(struct capture_file *file, const char *why)
 		return;
 	file->stopped = why;
 	log_warning("the capture to %s has stopped, but traffic goes on: %s", file->name, why);
-	timer_arm_after(&file->loop->timers, file->service_flags, 0);
+	timer_arm_after(&file->loop->timers, file->flush, 0);
 }
 
 static const char *explain_failure(int code)
@@ -216,7 +216,7 @@ static void room_came(struct watch *watch, uint32_t events UNUSED)
 {
 	struct capture_file *file = container_of(watch, struct capture_file, watch);
 
-	timer_arm_after(&file->loop->timers, file->service_flags, 0);
+	timer_arm_after(&file->loop->timers, file->flush, 0);
 }
 
 /* Moving up no more than has been written keeps the cost for each byte constant. */
@@ -248,8 +248,8 @@ static void capture_file_add(struct capture_file *file, const struct packet *pac
 	file->end += length;
 	if (file->end >= BATCH_BYTES && !file->awaits_room)
 		capture_file_flush(file);
-	else if (!timer_armed(file->service_flags))
-		timer_arm_after(&file->loop->timers, file->service_flags, 0);
+	else if (!timer_armed(file->flush))
+		timer_arm_after(&file->loop->timers, file->flush, 0);
 }
 
 static int claim(int fd, const char *name, struct stat *identity, struct error *err)
@@ -268,8 +268,8 @@ static int claim(int fd, const char *name, struct stat *identity, struct error *
 }
 
 /* Takes over `fd`, and empties a regular file. NULL on failure. */
-static struct capture_file *capture_file_open(struct loop *loop, struct timer *service_flags,
-					      int fd, const char *name, enum capture_format format,
+static struct capture_file *capture_file_open(struct loop *loop, struct timer *flush, int fd,
+					      const char *name, enum capture_format format,
 					      struct error *err)
 {
 	struct capture_file *file = malloc(sizeof(*file));
@@ -281,7 +281,7 @@ static struct capture_file *capture_file_open(struct loop *loop, struct timer *s
 	}
 	*file = (struct capture_file){ .name = strdup(name),
 				       .loop = loop,
-				       .service_flags = service_flags,
+				       .flush = flush,
 				       .watch = { fd, room_came },
 				       .format = format,
 				       .backlog = malloc(BACKLOG_BYTES) };
@@ -318,7 +318,7 @@ struct capture {
 	struct loop *loop;
 	struct fabric *fabric;
 	struct list files;
-	struct timer service_flags;
+	struct timer flush;
 	bool is_active;
 };
 
@@ -341,7 +341,7 @@ void capture_flush(struct capture *capture)
 
 static void attend(struct timer *timer)
 {
-	capture_flush(container_of(timer, struct capture, service_flags));
+	capture_flush(container_of(timer, struct capture, flush));
 }
 
 struct capture *capture_create(struct loop *loop, struct fabric *fabric)
@@ -352,7 +352,7 @@ struct capture *capture_create(struct loop *loop, struct fabric *fabric)
 		return NULL;
 	*capture = (struct capture){ .loop = loop, .fabric = fabric };
 	list_init(&capture->files);
-	timer_init(&capture->service_flags, attend);
+	timer_init(&capture->flush, attend);
 	return capture;
 }
 
@@ -362,20 +362,8 @@ void capture_destroy(struct capture *capture)
 
 	list_for_each(file, &capture->files, struct capture_file, link)
 		capture_file_close(file, deadline_ns);
-	timer_cancel(&capture->loop->timers, &capture->service_flags);
+	timer_cancel(&capture->loop->timers, &capture->flush);
 	free(capture);
-}
-
-static enum capture_format choose_format(const struct fabric *fabric)
-{
-	for (uint32_t index = 0; index < fabric->node_count; index++) {
-		const struct node *node = fabric->nodes[index];
-
-		for (uint32_t i = 0; i < node->device_count; i++)
-			if (!port_is_roce(&node->devices[i]->hca->ports[0]))
-				return CAPTURE_ERF;
-	}
-	return CAPTURE_ETHERNET;
 }
 
 static struct capture_file *find_open(const struct capture *capture, int fd)
@@ -399,8 +387,8 @@ struct capture_file *capture_hold(struct capture *capture, int fd, const char *n
 	if (file) {
 		close(fd);
 	} else {
-		file = capture_file_open(capture->loop, &capture->service_flags, fd, name,
-					 choose_format(capture->fabric), err);
+		file = capture_file_open(capture->loop, &capture->flush, fd, name,
+					 capture->fabric->link_layer->capture_format, err);
 		if (!file)
 			return NULL;
 		list_append(&capture->files, &file->link);

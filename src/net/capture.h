@@ -12,12 +12,6 @@
 
 /* How packets look in a pcap file. */
 
-/* A file has one link type. ERF, the only one for InfiniBand, can hold Ethernet frames too. */
-enum capture_format {
-	CAPTURE_ETHERNET,
-	CAPTURE_ERF,
-};
-
 #define CAPTURE_RECORD_MAX (64 + PACKET_BYTES_MAX)
 
 /* These write at most CAPTURE_RECORD_MAX bytes, and return how many. */
@@ -36,9 +30,8 @@ struct capture_file {
 	uint64_t written_bytes;
 
 	struct loop *loop;
-	struct timer *
-		service_flags; /* armed when there is something to write, or the file has stopped */
-	struct watch watch;    /* the descriptor is -1 once closed */
+	struct timer *flush; /* armed when there is something to write, or the file has stopped */
+	struct watch watch;  /* the descriptor is -1 once closed */
 	bool awaits_room;
 	struct stat identity;
 	enum capture_format format;

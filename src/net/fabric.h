@@ -1,4 +1,5 @@
-/* net/fabric.h: the nodes of one fabric, and the way from one to another. */
+/* net/fabric.h: a fabric's nodes, what they are fitted with, and the hooks by which the layers
+ * above attach to it. The link layer (net/link_layer.h) carries packets between the nodes. */
 #pragma once
 
 #include "base/error.h"
@@ -7,14 +8,14 @@
 #include "core/device.h"
 #include "core/registry.h"
 #include "datapath/adapter.h"
+#include "net/link_layer.h"
 #include "net/subnet/subnet.h"
 #include "net/wire/host.h"
+#include "proto/ib/opcode.h"
 #include "providers/adapters.h"
 
 #include <limits.h>
 #include <net/if.h>
-
-/* What each node of a fabric is fitted with. All zero is the default. */
 
 #define MACHINE_MAX_PORTS 16 /* over all devices */
 #define MACHINE_NAME_MAX 32
@@ -26,6 +27,7 @@ struct gid_layout {
 	uint16_t vlan; /* 0 for none */
 };
 
+/* What each node of a fabric is fitted with. All zero is the default. */
 struct machine {
 	uint32_t adapter; /* its index in the table of adapters */
 	uint8_t devices, ports;
@@ -71,32 +73,12 @@ static inline const char *machine_first_name(const struct machine *machine)
 				       : adapters[machine->adapter]->device_name;
 }
 
-/* Those that were given, made to suit the adapter. */
+/* The limits that were given, made to suit the adapter. */
 struct limits machine_limits(const struct machine *machine);
 
 /* Counts up the number that ends the first device's name. */
 void machine_name_device(const struct machine *machine, uint32_t index,
 			 char name[IBV_SYSFS_NAME_MAX]);
-
-/* Finds the port that has a GID, in constant time.
- * It follows the ports' tables whenever registry_reroute has been called. */
-
-struct endpoint {
-	struct device *device; /* NULL for none */
-	uint8_t port;
-};
-
-/* Starts zeroed. */
-struct gid_index {
-	struct gid_slot *slots;
-	uint32_t mask;
-	uint32_t generation;
-};
-
-void gid_index_destroy(struct gid_index *index);
-/* The port may be in any state. */
-struct endpoint gid_index_find(struct gid_index *index, const struct registry *registry,
-			       const union ibv_gid *gid);
 
 #define NODE_NAME_MAX 64
 #define NODE_MAX_DEVICES 16
@@ -116,20 +98,12 @@ enum data_path {
 	PATH_PACKET,
 };
 
-enum link_layer {
-	LINK_LAYER_DEFAULT, /* InfiniBand with a topology, else RoCE */
-	LINK_LAYER_ROCE,
-	LINK_LAYER_INFINIBAND,
-	LINK_LAYER_OPA,
-};
-
 enum manager {
 	MANAGER_DEFAULT, /* the built-in one on InfiniBand */
 	MANAGER_BUILTIN,
 	MANAGER_NONE,
 };
 
-/* What is fixed when a fabric starts. */
 #define MANAGER_OPTIONS 7
 
 struct fabric_options {
@@ -139,7 +113,7 @@ struct fabric_options {
 	uint64_t seed;
 	struct wire_address wire;
 	struct machine machine;
-	enum link_layer link_layer;
+	const struct link_layer *link_layer; /* NULL lets the topology choose */
 	struct opa_options opa;
 	enum manager manager;
 	enum forwarding forwarding;
@@ -161,23 +135,49 @@ struct node {
 	uint32_t device_count;		  /* uverbsN is devices[N] */
 	struct device *devices[NODE_MAX_DEVICES];
 	uint32_t program_count;	   /* processes that have opened a device */
-	struct subnet_node *place; /* in the subnet; NULL on RoCE */
+	struct subnet_node *place; /* in the subnet, if the fabric has one */
+};
+
+/* One end of the packets between two queue pairs. */
+struct flow_end {
+	const struct node *node; /* NULL for a group, or beyond the wire */
+	uint32_t qpn;		 /* 0 if it is not known */
+};
+
+/* Lets a layer above decide the fate of packets. It passes each on, now or later, with the link
+ * layer's `forward` or `discard`. */
+struct packet_filter {
+	void *owner;
+	uint32_t work; /* while this is 0, packets pass the filter by */
+	void (*apply)(void *owner, const struct packet *packet);
+	/* Whether the sender has to offer this packet again later. */
+	bool (*holds_back)(void *owner, const struct packet *packet);
+	/* Whether it could touch any packet of that transport between these ends. */
+	bool (*could_touch)(void *owner, struct flow_end a, struct flow_end b,
+			    enum opcode_transport transport);
+	/* What may have lost such packets, in words; or NULL. These two may be NULL. */
+	const char *(*blame)(void *owner, struct flow_end a, struct flow_end b,
+			     enum opcode_transport transport);
+	void (*node_added)(void *owner);
+};
+
+/* Takes the packets for QP0 and QP1, once their port has counted them. In a subnet, `in` is the
+ * port by which they came into the node, and elsewhere `at` is. Without it they are lost. */
+struct mad_receiver {
+	void *owner;
+	void (*receive)(struct subnet_port *in, struct endpoint at, const struct packet *packet);
 };
 
 struct fabric {
 	struct fabric_options options;
+	const struct link_layer *link_layer;
 	struct registry *registry;
-	struct gid_index gids;
-	struct link *link;
-	struct faults *faults; /* the link's */
-	struct mad_layer *mad;
-	struct gsi *gsi;
 	struct capture *capture;
-	struct subnet *subnet; /* NULL on RoCE */
+	struct subnet *subnet; /* if the link layer has_subnet */
+	void *network;	       /* of any other link layer, and its own */
 	struct wire *wire;     /* NULL without --wire */
-	struct cm *cm;	       /* the layer above sets it */
-	struct builtin *sm;    /* and this, unless the subnet has no manager of the service's */
-	struct cma *cma;       /* and this */
+	struct packet_filter filter;
+	struct mad_receiver mad_receiver;
 	/* The service sets these, to hear that a port became active or stopped being so. */
 	void (*carrier_changed)(void *owner, const struct node *node);
 	void *owner;
@@ -186,38 +186,72 @@ struct fabric {
 	struct node **nodes; /* the default node first; of a topology, only those in use */
 };
 
-/* Makes the default node too. NULL on failure. */
-struct fabric *fabric_create(struct loop *loop, const struct fabric_options *options,
-			     struct error *err);
+const struct link_layer *fabric_options_link_layer(const struct fabric_options *options);
+
+/* The fabric has no node yet, so that the layers above can attach first. Returns 0 or -errno. */
+int fabric_init(struct fabric *fabric, struct loop *loop, const struct fabric_options *options,
+		struct error *err);
 void fabric_destroy(struct fabric *fabric);
 
 /* Returns 0 for a GUID or a valid name, whether or not a node has it, and else -EINVAL. */
 int node_check_name(const char *name, struct error *err);
-bool node_is_called(const struct node *node, const char *name_or_guid);
-/* By name, or by the GUID of one of its devices. NULL if there is none. */
+/* Whether it is the node's own name, or the GUID of one of its devices. */
+bool node_has_name(const struct node *node, const char *name_or_guid);
+/* The node in use that has the name, or NULL. */
 struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid);
-/* The node that --node means: one of the topology's, or else found or added. NULL on failure. */
-struct node *fabric_reach_node(struct fabric *fabric, const char *name, struct error *err);
 /* Puts a topology's node to use if need be. NULL if no node has the address. */
 struct node *fabric_node_with_address(struct fabric *fabric, struct in_addr address);
 /* For a fabric without a topology. NULL, with the cause, for a bad name or a full fabric. */
 struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err);
-/* The same, fitted otherwise than the fabric's nodes. For RoCE. */
+/* The same, but fitted otherwise than the fabric's nodes, which a subnet does not allow. */
 struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
 				  const struct machine *machine, struct error *err);
-/* With a topology, that is its first adapter. */
-struct node *fabric_add_default_node(struct fabric *fabric, struct error *err);
-/* With one device, whose ports are left to the caller. NULL if there is no room. */
+/* For link layers. The node has one device, whose ports are left to the caller. NULL if there is no
+ * room. */
 struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_number,
 			 const struct device_identity *identity);
+void node_add_device(struct node *node, struct device *device);
+/* Says that the fabric has no room for the node, and returns NULL. */
+struct node *node_no_room(const char *name, struct error *err);
+void node_mac_of(uint32_t host_number, uint8_t mac[6]);
 struct in_addr node_address_of(uint32_t host_number);
 
-/* Omni-Path counts too: it has the same subnet. */
-static inline bool fabric_options_use_infiniband(const struct fabric_options *options)
+void node_describe_interface(const struct node *node, struct netdev *netdev);
+/* Gives the interface the GID as an IP address, unless it has that one already. */
+void interface_add_address(struct netdev *netdev, const union ibv_gid *gid, uint16_t link);
+
+static inline const struct link_operations *fabric_operations(const struct fabric *fabric)
 {
-	return options->link_layer == LINK_LAYER_INFINIBAND ||
-	       options->link_layer == LINK_LAYER_OPA ||
-	       (options->link_layer == LINK_LAYER_DEFAULT && options->topology[0]);
+	return fabric->link_layer->operations;
+}
+
+static inline bool fabric_has_subnet(const struct fabric *fabric)
+{
+	return fabric->link_layer->has_subnet;
+}
+
+static inline struct timers *fabric_timers(const struct fabric *fabric)
+{
+	return &fabric->registry->loop->timers;
+}
+
+/* With a topology, the default node is its first adapter. NULL on failure. */
+static inline struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)
+{
+	return fabric_operations(fabric)->add_default_node(fabric, err);
+}
+
+/* The node that --node means: one of the topology's, or else found or added. NULL on failure. */
+static inline struct node *fabric_reach_node(struct fabric *fabric, const char *name,
+					     struct error *err)
+{
+	return fabric_operations(fabric)->reach_node(fabric, name, err);
+}
+
+/* A topology's node answers to more names than node_has_name knows. */
+static inline bool node_is_called(const struct node *node, const char *name_or_guid)
+{
+	return fabric_operations(node->fabric)->node_is_called(node, name_or_guid);
 }
 
 static inline bool gid_is_of_nodes(const union ibv_gid *gid)

@@ -1,18 +1,14 @@
-/* net/node.c: makes a fabric's nodes, and finds the one that a name means. */
-#include "base/netdev.h"
-#include "core/registry.h"
-#include "fault/faults.h"
-#include "net/eth/eth.h"
+/* net/node.c: makes a fabric's nodes, finds the one that a name means, and describes a node's
+ * network interface. */
 #include "net/fabric.h"
-#include "net/subnet/subnet.h"
-#include "net/wire/wire.h"
 #include "providers/adapters.h"
-#include "topology/topology.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
-#include <errno.h>
+#include <net/if_arp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #define COUNTED_DIGITS 9
 
@@ -51,9 +47,6 @@ void machine_name_device(const struct machine *machine, uint32_t index,
 }
 
 #define FABRIC_MAX_NODES 4096
-#define PORT_CAP_IP_BASED_GIDS (UINT32_C(1) << 26)
-#define WIDTH_4X 2
-#define VERBS_SPEED_EDR 32
 
 /* As 0x0123456789abcdef, 0123456789abcdef or 0123:4567:89ab:cdef. 0 if it is not a GUID. */
 static uint64_t parse_guid(const char *text)
@@ -79,11 +72,8 @@ static bool has_name_or_guid(const struct node *node, const char *name, uint64_t
 	return strcmp(node->name, name) == 0;
 }
 
-bool node_is_called(const struct node *node, const char *name_or_guid)
+bool node_has_name(const struct node *node, const char *name_or_guid)
 {
-	if (node->place)
-		return topology_node_fits(&node->place->subnet->topology, node->place->index,
-					  name_or_guid);
 	return has_name_or_guid(node, name_or_guid, parse_guid(name_or_guid));
 }
 
@@ -97,65 +87,6 @@ struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_g
 	return NULL;
 }
 
-/* The modified EUI-64 form, as RoCE adapters derive it. */
-static uint64_t guid_from_mac(const uint8_t mac[6])
-{
-	const uint8_t bytes[8] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
-	uint64_t guid;
-
-	memcpy(&guid, bytes, sizeof(guid));
-	return be64toh(guid);
-}
-
-static uint64_t guid_of_rail(const uint8_t node_mac[6], uint8_t rail)
-{
-	uint8_t mac[6];
-
-	memcpy(mac, node_mac, sizeof(mac));
-	mac[NETDEV_RAIL_BYTE] += rail;
-	return guid_from_mac(mac);
-}
-
-static void start_roce_port(const struct device *device, struct port *port, uint8_t rail)
-{
-	struct node *node = device->node;
-
-	*port = (struct port){
-		.number = port->number,
-		.rail = rail,
-		.link_layer = IBV_LINK_LAYER_ETHERNET,
-		.state = IBV_PORT_ACTIVE,
-		.phys_state = PORT_PHYS_LINK_UP,
-		.active_width = WIDTH_4X,
-		.active_speed = VERBS_SPEED_EDR,
-		.max_mtu = IBV_MTU_4096,
-		.active_mtu = machine_mtu(&node->fabric->options.machine),
-		.cap_flags = IBV_PORT_CM_SUP | PORT_CAP_IP_BASED_GIDS,
-		.guid = guid_of_rail(node->mac, rail),
-		.interface_index = netdev_index(netdev_link(rail, 0)),
-		.gid_count = (uint8_t)function_share(device->identity.function, HCA_GIDS),
-		.pkey_count = 1,
-		.pkeys = { PKEY_DEFAULT },
-	};
-	gid_table_fill(node, port);
-}
-
-/* As rxe does, the port belongs to the interface that carries its packets, so programs find the
- * right routes there. They pass over a loopback interface, so ours stands in for that. */
-static void attach_to_wire(struct port *port, struct node *node)
-{
-	const struct wire_interface *interface = wire_interface(node->fabric->wire);
-	const struct gid_entry loopback = { gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2, 0 };
-
-	port->active_mtu = MIN(port->active_mtu, interface->mtu);
-	if (!gid_is_ipv4(&node->fabric->options.wire.gid))
-		port_gid_update(port, NODE_PUBLIC_GID_INDEX + 1, &loopback);
-	if (interface->is_loopback)
-		return;
-	port->interface_index = interface->index;
-	memcpy(node->interface, interface->name, sizeof(node->interface));
-}
-
 struct in_addr node_address_of(uint32_t host_number)
 {
 	/* No address ends in 0 or 255, which programs take for networks and broadcasts. */
@@ -163,14 +94,14 @@ struct in_addr node_address_of(uint32_t host_number)
 				       (host_number % NODES_PER_NETWORK + 1)) };
 }
 
-static void make_mac(uint8_t mac[6], uint32_t host_number)
+void node_mac_of(uint32_t host_number, uint8_t mac[6])
 {
 	const uint32_t address = ntohl(node_address_of(host_number).s_addr);
 
 	memcpy(mac, (uint8_t[]){ 0x06, 'v', 'f', 1, (uint8_t)(address >> 8), (uint8_t)address }, 6);
 }
 
-static void add_device(struct node *node, struct device *device)
+void node_add_device(struct node *node, struct device *device)
 {
 	device->node = node;
 	(void)snprintf(device->hca->label, sizeof(device->hca->label), "node %s %s", node->name,
@@ -201,98 +132,18 @@ struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_
 			       .link_count = 1,
 			       .address = node_address_of(host_number) };
 	(void)snprintf(node->name, sizeof(node->name), "%s", name);
-	make_mac(node->mac, host_number);
-	add_device(node, device);
+	node_mac_of(host_number, node->mac);
+	node_add_device(node, device);
 	nodes[fabric->node_count++] = node;
 	return node;
 }
 
-static struct node *no_room(const char *name, struct error *err)
+struct node *node_no_room(const char *name, struct error *err)
 {
 	fail(err, ENOMEM,
 	     "the fabric has no room for node \"%s\", or is out of memory; use fewer nodes at once",
 	     name);
 	return NULL;
-}
-
-static struct device_identity roce_identity(const struct machine *machine, uint32_t host_number,
-					    uint32_t index)
-{
-	uint8_t mac[6];
-
-	make_mac(mac, host_number);
-
-	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
-	const struct adapter *model = adapters[machine->adapter];
-	const struct function function = machine_function(machine, index);
-	struct device_identity identity = { .adapter = machine->adapter,
-					    .guid = guid,
-					    .system_guid = guid,
-					    .vendor_id = model->vendor_id,
-					    .part_id = function.number ? model->pci_virtual_device
-								       : model->part_id,
-					    .hardware_version = model->hardware_version,
-					    .port_count = machine_ports(machine),
-					    .function = function,
-					    .event_queues = model->event_queues,
-					    .service_levels = model->service_levels,
-					    .limits = machine_limits(machine) };
-
-	machine_name_device(machine, index, identity.name);
-	return identity;
-}
-
-/* A node that finds no room for all of its devices keeps those that it has. */
-static void add_further_devices(struct node *node, const struct machine *machine)
-{
-	while (node->device_count < machine_devices(machine)) {
-		const struct device_identity identity =
-			roce_identity(machine, node->index, node->device_count);
-		struct device *device = device_create(node->fabric->registry, &identity);
-
-		if (!device) {
-			log_warning("node %s has room for only %u devices", node->name,
-				    node->device_count);
-			return;
-		}
-		add_device(node, device);
-	}
-}
-
-static struct node *add_roce_node(struct fabric *fabric, const char *name,
-				  const struct machine *machine, struct error *err)
-{
-	const struct device_identity identity = roce_identity(machine, fabric->node_count, 0);
-	const bool fits =
-		fabric->registry->device_count + machine_devices(machine) <= ROOT_MAX_DEVICES;
-	struct node *node = fits ? node_create(fabric, name, fabric->node_count, &identity) : NULL;
-	uint8_t rail = 0;
-
-	if (!node)
-		return no_room(name, err);
-	add_further_devices(node, machine);
-	for (uint32_t index = 0; index < node->device_count; index++)
-		for (uint32_t i = 0; i < identity.port_count; i++)
-			start_roce_port(node->devices[index], &node->devices[index]->hca->ports[i],
-					rail++);
-	if (node_has_wire(node))
-		attach_to_wire(&node->devices[0]->hca->ports[0], node);
-	registry_reroute(fabric->registry);
-	return node;
-}
-
-static struct node *node_at(struct subnet_node *place, struct error *err)
-{
-	const struct device *device = subnet_node_device(place);
-
-	return device ? device->node : no_room(subnet_node_name(place), err);
-}
-
-static struct node *add_host(struct subnet *subnet, const char *name, struct error *err)
-{
-	struct subnet_node *place = star_add_host(subnet, name, err);
-
-	return place ? node_at(place, err) : NULL;
 }
 
 int node_check_name(const char *name, struct error *err)
@@ -333,11 +184,10 @@ struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
 	if (check_new_name(fabric, name, err))
 		return NULL;
 
-	struct node *node = fabric->subnet ? add_host(fabric->subnet, name, err)
-					   : add_roce_node(fabric, name, machine, err);
+	struct node *node = fabric_operations(fabric)->add_node(fabric, name, machine, err);
 
-	if (node)
-		outages_review(fabric->faults);
+	if (node && fabric->filter.node_added)
+		fabric->filter.node_added(fabric->filter.owner);
 	return node;
 }
 
@@ -346,46 +196,66 @@ struct node *fabric_add_node(struct fabric *fabric, const char *name, struct err
 	return fabric_add_node_with(fabric, name, &fabric->options.machine, err);
 }
 
-struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)
-{
-	struct subnet *subnet = fabric->subnet;
-
-	if (!fabric->options.topology[0])
-		return fabric_add_node(fabric, NODE_DEFAULT_NAME, err);
-	for (uint32_t index = 0; index < subnet->topology.node_count; index++)
-		if (subnet->nodes[index].kind == NODE_ADAPTER)
-			return node_at(&subnet->nodes[index], err);
-	return node_at(&subnet->nodes[0], err);
-}
-
-struct node *fabric_reach_node(struct fabric *fabric, const char *name, struct error *err)
-{
-	if (!fabric->subnet) {
-		struct node *node = fabric_find_node(fabric, name);
-
-		return node ? node : fabric_add_node(fabric, name, err);
-	}
-
-	const int index = topology_lookup(&fabric->subnet->topology, name, err);
-
-	if (index >= 0)
-		return node_at(&fabric->subnet->nodes[index], err);
-	if (index == -ENOENT && !fabric->options.topology[0])
-		return fabric_add_node(fabric, name, err);
-	if (err)
-		err->code = EINVAL;
-	return NULL;
-}
-
 struct node *fabric_node_with_address(struct fabric *fabric, struct in_addr address)
 {
-	struct subnet *subnet = fabric->subnet;
+	const struct link_operations *operations = fabric_operations(fabric);
 
 	for (uint32_t index = 0; index < fabric->node_count; index++)
 		if (fabric->nodes[index]->address.s_addr == address.s_addr)
 			return fabric->nodes[index];
-	for (uint32_t index = 0; subnet && index < subnet->topology.node_count; index++)
-		if (node_address_of(subnet->nodes[index].host_number).s_addr == address.s_addr)
-			return node_at(&subnet->nodes[index], NULL);
-	return NULL;
+	return operations->wake_by_address ? operations->wake_by_address(fabric, address) : NULL;
+}
+
+#define ETHERNET_MTU 1500
+#define NODE_PREFIX_LENGTH 16
+#define LOOPBACK_PREFIX_LENGTH 8
+#define IPV6_PREFIX_LENGTH 64
+
+static struct netdev_address address_of_gid(const union ibv_gid *gid)
+{
+	struct netdev_address address = { AF_INET6, IPV6_PREFIX_LENGTH, { 0 }, 0 };
+
+	if (!gid_is_ipv4(gid)) {
+		memcpy(address.bytes, gid->raw, sizeof(gid->raw));
+		return address;
+	}
+	memcpy(address.bytes, &gid->raw[12], sizeof(struct in_addr));
+	address.family = AF_INET;
+	/* The rest of any other network is the host's to route. */
+	address.prefix_length = address.bytes[0] != IN_LOOPBACKNET ? 32
+				: gid_is_of_nodes(gid)		   ? NODE_PREFIX_LENGTH
+								   : LOOPBACK_PREFIX_LENGTH;
+	return address;
+}
+
+void interface_add_address(struct netdev *netdev, const union ibv_gid *gid, uint16_t link)
+{
+	struct netdev_address address = address_of_gid(gid);
+
+	address.link = link;
+	for (uint32_t i = 0; i < netdev->address_count; i++)
+		if (memcmp(&netdev->addresses[i], &address, sizeof(address)) == 0)
+			return;
+	if (netdev->address_count < NETDEV_MAX_ADDRESSES)
+		netdev->addresses[netdev->address_count++] = address;
+}
+
+void node_describe_interface(const struct node *node, struct netdev *netdev)
+{
+	const union ibv_gid known = node_public_gid(node);
+	const union ibv_gid own = gid_from_ipv4(node->address);
+
+	*netdev = (struct netdev){ .mtu = ETHERNET_MTU,
+				   .link_type = ARPHRD_ETHER,
+				   .link_address_size = sizeof(node->mac) };
+	memcpy(netdev->link_address, node->mac, sizeof(node->mac));
+	netdev->link_count = node->link_count;
+	memcpy(netdev->links, node->links, sizeof(node->links));
+	memset(netdev->link_broadcast, 0xff, sizeof(node->mac));
+	if (node_has_wire(node) && gid_is_ipv4(&known) && strcmp(node->interface, NETDEV_NAME) == 0)
+		interface_add_address(netdev, &known, 0);
+	else if (!node->fabric->link_layer->port.has_ip_gids || node_has_wire(node) ||
+		 port_gid_find(&node->devices[0]->hca->ports[0], &own) >= 0)
+		interface_add_address(netdev, &own, 0);
+	node->fabric->link_layer->describe_interface(node, netdev);
 }

@@ -7,6 +7,7 @@
 #include "mgmt/builtin_sm.h"
 #include "mgmt/cma/cma.h"
 #include "mgmt/sm/sm.h"
+#include "mgmt/stack.h"
 #include "net/capture.h"
 #include "proto/service/control.h"
 #include "proto/service/environment.h"
@@ -59,12 +60,13 @@ static int manager_control_start(struct service *service, struct error *err)
 		if (given->manager_texts[id][0])
 			options.policy.given[id] = given->manager_texts[id];
 	timer_init(&service->manager_ready, resume);
-	return builtin_start(service->fabric, &options, resume_soon, service, err);
+	return builtin_start(&stack_of(service->fabric)->sm, service->fabric, &options, resume_soon,
+			     service, err);
 }
 
 bool manager_control_defer(struct service *service, struct control_client *client)
 {
-	struct builtin *builtin = service->fabric->sm;
+	struct builtin *builtin = stack_of(service->fabric)->sm;
 
 	if (!builtin || builtin_is_ready(builtin))
 		return false;
@@ -85,7 +87,7 @@ static uint32_t count_ports_left_out(const struct subnet *subnet)
 
 json_t *manager_control_warn(const struct service *service, json_t *reply)
 {
-	const struct builtin *builtin = service->fabric->sm;
+	const struct builtin *builtin = stack_of(service->fabric)->sm;
 	struct error warning;
 
 	if (!builtin || builtin_sm(builtin)->state != SM_STATE_MASTER)
@@ -110,12 +112,12 @@ json_t *manager_control_warn(const struct service *service, json_t *reply)
 
 json_t *manager_control_describe(const struct fabric *fabric)
 {
-	if (!fabric->sm)
+	if (!stack_of(fabric)->sm)
 		return NULL;
 
-	const struct sm *sm = builtin_sm(fabric->sm);
+	const struct sm *sm = builtin_sm(stack_of(fabric)->sm);
 	const struct sm_statistics *counts = &sm->statistics;
-	const char *trouble = builtin_trouble(fabric->sm);
+	const char *trouble = builtin_trouble(stack_of(fabric)->sm);
 
 	return json_pack("{ss sb sI ss? sI sI sI sI s{sI sf} so?}", "state",
 			 election_state_name(sm->state), "sweeping", !sm_is_settled(sm), "lid",
@@ -314,18 +316,15 @@ static int create_fabric(struct service *service, const char *options_text, stru
 		return status;
 	if (fabric_options_check_new(&options, err))
 		return -err->code;
-	service->fabric = fabric_create(&service->loop, &options, err);
-	if (!service->fabric)
+
+	struct stack *stack = stack_create(&service->loop, &options, err);
+
+	if (!stack)
 		return -err->code;
+	service->fabric = &stack->fabric;
 	service->fabric->carrier_changed = republish_node;
 	service->fabric->owner = service;
-	if (cm_create(service->fabric)) {
-		if (cma_create(service->fabric))
-			return 0;
-		cm_destroy(service->fabric->cm);
-	}
-	fabric_destroy(service->fabric);
-	return cannot_start(err, -ENOMEM);
+	return 0;
 }
 
 static int listen_to_programs(struct service *service, struct error *err)
@@ -387,11 +386,10 @@ static int run_in_loop(struct service *service, const char *options, struct erro
 		status = serve(service, err);
 		programs_destroy(service->programs);
 	}
-	builtin_stop(service->fabric);
+
 	fault_control_destroy(&service->faults);
-	cma_destroy(service->fabric->cma);
-	cm_destroy(service->fabric->cm);
-	fabric_destroy(service->fabric);
+
+	stack_destroy(stack_of(service->fabric));
 	free(service->is_published);
 	return status;
 }

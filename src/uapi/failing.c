@@ -139,7 +139,7 @@ static struct qp *name_write(const struct call *call, struct verb_call *named)
  */
 static bool is_probe(struct ufile *file, const struct call *call)
 {
-	uint32_t *prober = &file->node->fabric->faults->probers[call->process % FAULTS_PROBERS];
+	uint32_t *prober = &faults_of(file->node->fabric)->probers[call->process % FAULTS_PROBERS];
 	const uint32_t space = word_at(call, sizeof(struct rdma_ucm_cmd_hdr) +
 						     offsetof(struct rdma_ucm_create_id, ps));
 
@@ -180,7 +180,7 @@ static int judge(struct ufile *file, const struct call *call, const struct verb_
 
 	if (last->verb != named->verb || form >= last->form ||
 	    !makes_libibverbs_fall_back(last->status))
-		last->status = faults_intercept_call(file->node->fabric->faults, named);
+		last->status = faults_intercept_call(faults_of(file->node->fabric), named);
 	last->verb = named->verb;
 	last->form = form;
 	return last->status;

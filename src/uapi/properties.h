@@ -16,7 +16,7 @@
 static inline uint64_t device_capabilities(const struct device *device)
 {
 	return device_adapter(device)->capabilities |
-	       (port_is_roce(&device->hca->ports[0]) ? 0 : IBV_DEVICE_AUTO_PATH_MIG);
+	       (device->hca->ports[0].traits.migrates_paths ? IBV_DEVICE_AUTO_PATH_MIG : 0);
 }
 
 /* The numbers of a node's umad and issm devices, which count its ports. */

@@ -14,7 +14,7 @@ static uint32_t take_modifier(void)
 {
 	const uint8_t choice = take8();
 	/* Omni-Path counts ports or blocks in the top byte. */
-	const uint32_t count = site_port(0)->is_opa ? 1U << 24 : 0;
+	const uint32_t count = site_port(0)->traits.has_wide_lids ? 1U << 24 : 0;
 
 	return choice >= 0xc0 ? take32()
 			      : choice % 4U | (choice & 4U) << 14 | (choice & 8 ? 0 : count);
@@ -55,9 +55,10 @@ static void ask_subnet_agent(void)
 	field_set(MAD_ROOM(&mad), MAD_MODIFIER, take_modifier());
 	if (is_directed) {
 		const uint8_t hops = take8() % 4;
-		const struct writable_bytes path = field_writable(
-			MAD_ROOM(&mad),
-			site_port(0)->is_opa ? OPA_DIRECTED_INITIAL_PATH : DIRECTED_INITIAL_PATH);
+		const struct writable_bytes path =
+			field_writable(MAD_ROOM(&mad), site_port(0)->traits.has_wide_lids
+							       ? OPA_DIRECTED_INITIAL_PATH
+							       : DIRECTED_INITIAL_PATH);
 
 		field_set(MAD_ROOM(&mad), DIRECTED_HOP_COUNT, hops);
 		for (uint8_t hop = 1; hop <= hops; hop++)
@@ -147,7 +148,8 @@ static void walk_routes(void)
 
 			assert(!walk.drop != !walk.arrived);
 		}
-		header.dlid = subnet->is_opa ? LID_WIDE_MULTICAST_FIRST : LID_MULTICAST_FIRST;
+		header.dlid = subnet_has_wide_lids(subnet) ? LID_WIDE_MULTICAST_FIRST
+							   : LID_MULTICAST_FIRST;
 		if (node->kind == NODE_SWITCH)
 			forward_multicast(&node->ports[1], &header, hops);
 	}

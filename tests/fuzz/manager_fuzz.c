@@ -4,6 +4,7 @@
 #include "fuzz/taps.h"
 #include "fuzz/umad_user.h"
 #include "mgmt/builtin_sm.h"
+#include "mgmt/stack.h"
 #include "proto/mad/sa.h"
 #include "proto/mad/smp.h"
 #include "proto/service/mgmt_abi.h"
@@ -198,7 +199,8 @@ static void answer_as_rival(void)
 static void sweep(void)
 {
 	aim_tap();
-	sm_sweep_soon((struct sm *)builtin_sm(site.fabric->sm), SM_SWEEP_CHANGES + take8() % 4);
+	sm_sweep_soon((struct sm *)builtin_sm(stack_of(site.fabric)->sm),
+		      SM_SWEEP_CHANGES + take8() % 4);
 	site_wait_ns(100 * NS_PER_US);
 }
 

@@ -3,7 +3,6 @@
 #include "check/check.h"
 #include "datapath/direct.h"
 #include "fuzz/pair.h"
-#include "net/eth/eth.h"
 #include "proto/ib/codec.h"
 #include "providers/hns/hns.h"
 
@@ -155,7 +154,7 @@ static uint32_t write_frame(const struct pair_end *end, uint32_t payload_bytes, 
 						    .plain_port = USER_UDP_PORT },
 				       .payload = payload,
 				       .payload_bytes = MIN(payload_bytes, sizeof(payload)) };
-	const size_t length = ethernet_encode(&packet, to);
+	const size_t length = packet_encode_ethernet(&packet, to);
 
 	tamper(to, length - packet.payload_bytes);
 	return (uint32_t)length;

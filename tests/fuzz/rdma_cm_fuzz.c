@@ -5,6 +5,7 @@
 #include "fuzz/taps.h"
 #include "mgmt/cm/internal.h"
 #include "mgmt/mad/mad.h"
+#include "mgmt/stack.h"
 #include "proto/mad/cm.h"
 #include "uapi/ucma/ucma.h"
 
@@ -42,7 +43,7 @@ static void receive_damaged(struct kept message)
 		field_set((struct writable_bytes){ message.mad, MAD_SIZE }, MAD_ATTRIBUTE,
 			  CM_ATTRIBUTE_REQ + take8() % 12U);
 	tamper(message.mad + MAD_STATUS.offset / 8, MAD_SIZE - MAD_STATUS.offset / 8);
-	cm_receive(site.fabric->cm, &message.datagram);
+	cm_receive(stack_of(site.fabric)->cm, &message.datagram);
 }
 
 static void tap(void *cm, const struct gsi_datagram *datagram)
@@ -203,7 +204,7 @@ static void call(const struct site_file *channel, uint32_t number, uint32_t id, 
 static void give_command(void)
 {
 	const uint32_t id = take8() % IDS, number = take8() % UCMA_COMMANDS;
-	const struct cma_id *found = pool_find(&site.fabric->cma->ids, id);
+	const struct cma_id *found = pool_find(&stack_of(site.fabric)->cma->ids, id);
 	const uint8_t manner = take8();
 	const struct site_file *channel = &channels[manner % CHANNELS];
 
@@ -279,7 +280,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	site_open(CHOOSE(fabrics));
 	taps_reset();
 	kept_count = 0;
-	gsi_set_handler(site.fabric->gsi, MAD_CLASS_CM, tap, site.fabric->cm);
+	gsi_set_handler(site.fabric, MAD_CLASS_CM, tap, stack_of(site.fabric)->cm);
 	for (size_t index = 0; index < CHANNELS; index++)
 		open_channel(index);
 	choices_run(steps, ARRAY_SIZE(steps));

@@ -5,6 +5,7 @@
 #include "fuzz/program_memory.h"
 #include "mgmt/builtin_sm.h"
 #include "mgmt/cma/cma.h"
+#include "mgmt/stack.h"
 #include "net/cable.h"
 #include "service/control/commands.h"
 #include "service/service.h"
@@ -73,11 +74,12 @@ static void move_cable(void)
 {
 	const struct subnet *subnet = site.fabric->subnet;
 	const uint8_t choice = take8();
-	struct port_name name = { .node = site.processes[choice % SITE_PROGRAMS].node };
+	struct port_name name = { .fabric = site.fabric,
+				  .node = site.processes[choice % SITE_PROGRAMS].node };
 	uint8_t number = 1;
 
 	if (subnet) {
-		name = (struct port_name){ &subnet->nodes[choice % subnet->topology.node_count] };
+		name.place = &subnet->nodes[choice % subnet->topology.node_count];
 		number += take8() % name.place->port_count;
 	}
 	if (cable_exists(&name, number))
@@ -123,7 +125,7 @@ void site_disturb(void)
 
 	if (choice == 0)
 		move_cable();
-	else if (choice == 1 && site.fabric->faults->count < 3)
+	else if (choice == 1 && faults_of(site.fabric)->count < 3)
 		add_rule();
 	else
 		fault_control_clear(&site.service.faults);
@@ -303,11 +305,10 @@ void site_open(const char *text)
 	if (loop_init(&service->loop))
 		abort();
 	list_init(&service->control.clients);
-	site.fabric = service->fabric = fabric_create(&service->loop, &options, &err);
+	site.fabric = service->fabric = &stack_create(&service->loop, &options, &err)->fabric;
 	assert(site.fabric);
 	fault_control_init(&service->faults, site.fabric);
-	if (!cm_create(site.fabric) || !cma_create(site.fabric) ||
-	    manager_control_start(service, &err))
+	if (manager_control_start(service, &err))
 		abort();
 	attach_programs();
 	site_wait_ns(NS_PER_MS);
@@ -318,11 +319,10 @@ void site_close(void)
 	open_files_destroy(&site.server.files);
 	for (uint32_t program = 0; program < SITE_PROGRAMS; program++)
 		process_detach(&site.server, &site.processes[program]);
-	builtin_stop(site.fabric);
+
 	fault_control_destroy(&site.service.faults);
-	cma_destroy(site.fabric->cma);
-	cm_destroy(site.fabric->cm);
-	fabric_destroy(site.fabric);
+
+	stack_destroy(stack_of(site.fabric));
 	loop_destroy(&site.service.loop);
 	simulated_ns = 0;
 	site = (struct site){ 0 };

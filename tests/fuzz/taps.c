@@ -53,7 +53,7 @@ static void fail_tapped(void *owner, const struct mad_request *request, int stat
 void tap_builtin_agents(void)
 {
 	static const struct mad_client tap = { receive_tapped, fail_tapped };
-	const struct pool *agents = &site.fabric->mad->agents;
+	const struct pool *agents = &mad_layer_of(site.fabric)->agents;
 
 	for (uint32_t i = 0; i < MIN(agents->capacity, TAPS_MAX); i++) {
 		struct mad_agent *agent = agents->objects[i];

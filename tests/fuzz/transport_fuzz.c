@@ -3,7 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/pair.h"
 #include "fuzz/posting.h"
-#include "net/link.h"
+#include "net/eth/eth.h"
 #include "net/wire/socket.h"
 #include "proto/ib/codec.h"
 #include "proto/ib/packet.h"
@@ -100,7 +100,10 @@ static void send_on_link(void)
 	if ((packet_is_plain(&packet) ? packet_decode_plain : packet_decode_transport)(transport,
 										       &packet))
 		return;
-	link_transmit_one(site.fabric->link, site_device(!end->user.file.program), 1, &packet);
+	fabric_operations(site.fabric)
+		->transmit_one(site.fabric,
+			       (struct endpoint){ site_device(!end->user.file.program), 1 },
+			       &packet);
 	if (take8() % 4 != 3)
 		site_wait_ns(10 * NS_PER_US);
 }
@@ -114,7 +117,7 @@ static void deliver(void *owner, const struct packet *packets, uint32_t count)
 		struct packet packet = packets[i];
 
 		packet.network.sgid = verbs_peer_gid(&end->user);
-		link_receive(site.fabric->link, &packet, 1);
+		ethernet_receive(site.fabric, &packet, 1);
 	}
 }
 

@@ -21,7 +21,7 @@ static const uint8_t classes[] = { MAD_CLASS_SUBNET_DIRECTED, MAD_CLASS_SUBNET,
 
 static bool is_opa(uint8_t class)
 {
-	return site_port(0)->is_opa &&
+	return site_port(0)->traits.has_wide_lids &&
 	       (mad_class_is_subnet(class) || class == MAD_CLASS_PERFORMANCE);
 }
 
@@ -155,7 +155,7 @@ bool umad_user_send(struct umad_user *user, const struct mad *mad)
 				   .retries = manner % 2,
 				   .qpn = htobe32(!mad_class_is_subnet(class)),
 				   .lid = htobe16((uint16_t)mad->lid),
-				   .pkey_index = site_port(0)->is_opa } };
+				   .pkey_index = site_port(0)->traits.has_wide_lids } };
 	size_t bytes = sizeof(record.header) + mad->length;
 
 	memcpy(record.mad, mad->data, mad->length);

@@ -1,8 +1,7 @@
-#include "fault/rule.h"
+/* fault/actions/calls.c: the action `fail`, which makes a verb or an rdma_cm call fail. */
 
 #include "datapath/explain.h"
 #include "fault/action.h"
-#include "fault/faults.h"
 
 #include <errno.h>
 
@@ -78,7 +77,7 @@ int value_parse_errno(const char *text, void *value, struct error *err)
 	return fail(err, EINVAL, "give an error that a verb can return, such as ENOMEM or EINVAL");
 }
 
-int rule_check_call(const struct rule *rule, struct error *err)
+static int check(const struct rule *rule, struct error *err)
 {
 	const int code = rule->error_code;
 
@@ -120,7 +119,8 @@ int faults_intercept_call(struct faults *faults, const struct verb_call *call)
 	return -first->error_code;
 }
 
-void faults_announce_calls(const struct faults *faults)
+/* Tells programs whether to ask about the calls that they execute themselves. */
+static void announce_calls(struct faults *faults)
 {
 	uint8_t calls = 0;
 
@@ -134,3 +134,14 @@ void faults_announce_calls(const struct faults *faults)
 	}
 	atomic_store(&faults->fabric->registry->view.root->intercepted_calls, calls);
 }
+
+#define CALL_KEYS (KEY_BIT(KEY_VERB) | KEY_BIT(KEY_ERRNO))
+
+const struct fault_action fail_action = {
+	.name = "fail",
+	.takes = (SELECTOR_KEYS & ~(KEY_BIT(KEY_FROM) | KEY_BIT(KEY_TO) | KEY_BIT(KEY_OPCODE))) |
+		 CALL_KEYS,
+	.needs = CALL_KEYS,
+	.check = check,
+	.rules_changed = announce_calls,
+};

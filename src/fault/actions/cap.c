@@ -1,6 +1,7 @@
+/* fault/actions/cap.c: the action `cap`, which paces senders to a bandwidth.
+ * Nothing is queued or lost. A packet books its time on the link, and its flow may send the next
+ * one when that time has passed, so flows that share a cap take turns. */
 #include "fault/action.h"
-
-#include "fault/faults.h"
 
 #include <errno.h>
 #include <search.h>
@@ -12,7 +13,7 @@
 #define MOST_BITS_PER_S 1e15
 #define KEY_OF_A_LINK 2 /* in `is_response`, which is 0 or 1 for a flow */
 
-/* Of a flow, or of one direction of a link. */
+/* Until when a flow, or one direction of a link, is busy. */
 struct booking {
 	struct flow_key key;
 	uint64_t until_ns;
@@ -50,11 +51,17 @@ int value_parse_bandwidth(const char *text, void *value, struct error *err)
 	return 0;
 }
 
+/* The action's state is a tsearch tree of bookings. */
+static void **bookings_of(struct fault *fault)
+{
+	return (void **)fault->action_state;
+}
+
 /* NULL when memory runs out. */
 static struct booking *booking_of(struct fault *fault, const struct flow_key *key)
 {
-	return flow_tree_find(&fault->bookings, key)
-		       ?: flow_tree_add(&fault->bookings, key, sizeof(struct booking));
+	return flow_tree_find(bookings_of(fault), key)
+		       ?: flow_tree_add(bookings_of(fault), key, sizeof(struct booking));
 }
 
 /* What goes to a named node shares that node's link. The rest shares its sender's. */
@@ -69,7 +76,7 @@ static struct flow_key link_of(const struct rule *rule, const struct fault_flow 
 				  .is_response = KEY_OF_A_LINK };
 }
 
-void cap_charge(struct fault *fault, const struct fault_flow *flow, const struct packet *packet)
+static void charge(struct fault *fault, const struct fault_flow *flow, const struct packet *packet)
 {
 	const struct flow_key key = link_of(&fault->rule, flow);
 	struct booking *link = booking_of(fault, &key);
@@ -78,37 +85,43 @@ void cap_charge(struct fault *fault, const struct fault_flow *flow, const struct
 
 	if (!link || !own)
 		return;
-	link->until_ns = MAX(link->until_ns, clock_now_ns() - CREDIT_NS) +
+	link->until_ns = MAX(link->until_ns, fault->faults->timers->now_ns - CREDIT_NS) +
 			 bits * NS_PER_S / fault->rule.bits_per_s;
 	own->until_ns = link->until_ns;
 }
 
-void cap_end(struct fault *fault)
+static void forget_bookings(struct fault *fault)
 {
-	tdestroy(fault->bookings, free);
-	fault->bookings = NULL;
+	tdestroy(*bookings_of(fault), free);
+	*bookings_of(fault) = NULL;
 }
 
-static bool must_wait(const struct fault *fault, const struct fault_flow *flow, uint8_t opcode)
-{
-	const struct booking *own = flow_tree_find(&fault->bookings, &flow->key);
-
-	return own && own->until_ns > clock_now_ns() && rule_selects(&fault->rule, flow, opcode);
-}
-
-bool caps_hold_back(struct faults *faults, const struct packet *packet)
+static bool holds_back(struct fault *fault, const struct packet *packet)
 {
 	/* An ACK that waited behind data would look like loss to its requester. */
-	if (OPCODES[packet->opcode].kind == PACKET_ACK)
+	if (!*bookings_of(fault) || OPCODES[packet->opcode].kind == PACKET_ACK)
 		return false;
-	list_for_each(fault, &faults->all, struct fault, link) {
-		if (!fault->bookings)
-			continue;
 
-		const struct fault_flow flow = flow_of_packet(faults->fabric, packet);
+	const struct fault_flow flow = flow_of_packet(fault->faults->fabric, packet);
+	const struct booking *own = flow_tree_find(bookings_of(fault), &flow.key);
 
-		if (must_wait(fault, &flow, packet->opcode))
-			return true;
-	}
-	return false;
+	return own && own->until_ns > fault->faults->timers->now_ns &&
+	       rule_selects(&fault->rule, &flow, packet->opcode);
 }
+
+static void pace(const struct rule *rule UNUSED, struct fate *fate)
+{
+	fate->paced = true;
+}
+
+const struct fault_action cap_action = {
+	.name = "cap",
+	.takes = (SELECTOR_KEYS & ~CHOICE_KEYS) | KEY_BIT(KEY_BANDWIDTH),
+	.needs = KEY_BIT(KEY_BANDWIDTH),
+	.state_bytes = sizeof(void *),
+	.strike = pace,
+	.charge = charge,
+	.holds_back = holds_back,
+	.end = forget_bookings,
+	.release = forget_bookings,
+};

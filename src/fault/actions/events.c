@@ -1,72 +1,136 @@
+/* fault/actions/events.c: the action `event`, which waits for something that an asynchronous
+ * event or an rdma_cm event can hit, and hits it. */
 #include "core/qp_state.h"
 #include "datapath/explain.h"
 #include "fault/action.h"
-#include "fault/faults.h"
 #include "net/cable.h"
-#include "net/eth/eth.h"
-#include "net/subnet/tables.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-/* One event adds an entry and the next takes it away, so no table fills up. */
-#define EXTRA_PREFIX UINT64_C(0xfd00fab0e0000000)
-#define EXTRA_GUID_MARK (UINT64_C(0xe0) << 56)
-#define EXTRA_PKEY 0xfab0
+#define ASYNC(name, scope)                                                                         \
+	{                                                                                          \
+#name, EVENT_OF_##scope, IBV_EVENT_##name                                          \
+	}
+#define CM(name)                                                                                   \
+	{                                                                                          \
+#name, EVENT_OF_CM, CM_FAULT_##name                                                \
+	}
 
-static bool toggle_address(struct device *device, struct port *port)
+static const struct event_kind kinds[] = {
+	ASYNC(DEVICE_FATAL, DEVICE),
+	ASYNC(QP_FATAL, QP),
+	ASYNC(QP_REQ_ERR, QP),
+	ASYNC(QP_ACCESS_ERR, QP),
+	ASYNC(QP_LAST_WQE_REACHED, QP),
+	ASYNC(COMM_EST, QP),
+	ASYNC(SQ_DRAINED, QP),
+	ASYNC(PATH_MIG, QP),
+	ASYNC(PATH_MIG_ERR, QP),
+	ASYNC(CQ_ERR, CQ),
+	ASYNC(SRQ_ERR, SRQ),
+	ASYNC(SRQ_LIMIT_REACHED, SRQ),
+	ASYNC(PORT_ERR, PORT),
+	ASYNC(PORT_ACTIVE, PORT),
+	ASYNC(LID_CHANGE, PORT),
+	ASYNC(PKEY_CHANGE, PORT),
+	ASYNC(GID_CHANGE, PORT),
+	ASYNC(SM_CHANGE, PORT),
+	ASYNC(CLIENT_REREGISTER, PORT),
+	CM(ADDR_ERROR),
+	CM(ROUTE_ERROR),
+	CM(CONNECT_ERROR),
+	CM(UNREACHABLE),
+	CM(REJECTED),
+	CM(DISCONNECTED),
+	CM(DEVICE_REMOVAL),
+	CM(MULTICAST_ERROR),
+	CM(ADDR_CHANGE),
+	/* It follows a disconnection. */
+	{ "TIMEWAIT_EXIT", EVENT_OF_CM, CM_FAULT_DISCONNECTED },
+};
+
+int value_parse_event(const char *text, void *value, struct error *err)
 {
-	const struct gid_entry extra = { gid_from_guid(EXTRA_PREFIX, port->guid),
-					 IBV_GID_TYPE_ROCE_V2, 0 };
-	const int index = port_gid_find(port, &extra.gid);
+	const char *name = word_without(word_without(text, "IBV_EVENT_"), "RDMA_CM_EVENT_");
+	char valid[512] = "";
 
-	if (index < 0)
-		return gid_table_add(device, port, &extra) >= 0;
-	gid_table_delete(device, port, (uint32_t)index);
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (strcasecmp(name, kinds[i].name) == 0) {
+			*(const struct event_kind **)value = &kinds[i];
+			return 0;
+		}
+		word_list_add(valid, sizeof(valid), kinds[i].name);
+	}
+	return fail(err, EINVAL, "the types are %s", valid);
+}
+
+/* Without `rate`, an event happens once. */
+static void end_if_spent(struct fault *fault)
+{
+	if (fault->fired && !rule_has(&fault->rule, KEY_RATE))
+		fault_end(fault);
+}
+
+static struct flow_key key_of(const struct event_target *target)
+{
+	return (struct flow_key){
+		.sgid = gid_from_guid(0, target->device ? target->device->hca->index : 0),
+		.source_qpn = target->number,
+	};
+}
+
+static bool remember(struct fault *fault, const struct event_target *target)
+{
+	const struct flow_key key = key_of(target);
+
+	return flow_tree_add(&fault->flows, &key, sizeof(key));
+}
+
+static bool selects(const struct fault *fault, const struct event_target *target)
+{
+	return rule_selects_owner(&fault->rule, target->own, target->own, target->peer);
+}
+
+static bool chooses(struct fault *fault, const struct event_target *target)
+{
+	if (!rule_chooses(&fault->rule, fault->salt, ++fault->matched))
+		return false;
+	fault->fired++;
+	explain(&fault->faults->fabric->registry->view, EXPLAIN_FAULT,
+		(struct explain_subject){ target->device ? target->device->hca : NULL, target->pid,
+					  target->own.qpn },
+		"the event %s comes from fault rule %u (%s)", fault->rule.event->name, fault->id,
+		fault->rule.text);
 	return true;
 }
 
-static bool toggle_alias(struct subnet_port *port)
+/* Whether the rule selects the target, and has not been offered it. */
+static bool may_hit(const struct fault *fault, const struct event_target *target)
 {
-	uint64_t guids[GUID_BLOCK];
+	const struct flow_key key = key_of(target);
 
-	port_read_guids(port, 0, guids);
-	guids[GUID_BLOCK - 1] = guids[GUID_BLOCK - 1] ? 0 : guids[0] ^ EXTRA_GUID_MARK;
-	return port_write_guids(port, 0, guids) == 0;
+	return selects(fault, target) && !flow_tree_find(&fault->flows, &key);
 }
 
-static bool toggle_partition(struct subnet_port *port)
+bool fault_event_hits(struct fault *fault, const struct event_target *target)
 {
-	uint16_t pkeys[PKEY_BLOCK];
-
-	port_read_pkeys(port, 0, pkeys);
-	pkeys[PKEY_BLOCK - 1] = pkeys[PKEY_BLOCK - 1] ? 0 : EXTRA_PKEY;
-	return port_write_pkeys(port, 0, pkeys) == 0;
+	return may_hit(fault, target) && remember(fault, target) && chooses(fault, target);
 }
 
-/* The change raises the event. False if the port has nothing of that kind to change. */
-static bool port_change(struct device *device, uint8_t number, enum ibv_event_type type)
+bool fault_event_replaces(struct faults *faults, enum cm_fault type,
+			  const struct event_target *target)
 {
-	const struct fault_events *events = &device->node->fabric->faults->events;
-	struct subnet_port *port = subnet_port_of(device, number);
-
-	if (!port)
-		return type == IBV_EVENT_GID_CHANGE && !node_has_wire(device->node) &&
-		       toggle_address(device, hca_port(device->hca, number));
-	switch (type) {
-	case IBV_EVENT_GID_CHANGE:
-		return toggle_alias(port);
-	case IBV_EVENT_PKEY_CHANGE:
-		return toggle_partition(port);
-	case IBV_EVENT_LID_CHANGE:
-		return events->move_lid && events->move_lid(port);
-	case IBV_EVENT_SM_CHANGE:
-		port->sm_sl = !port->sm_sl;
-		subnet_port_changed(port);
-		return true;
-	default:
-		return false;
+	list_for_each(fault, &faults->all, struct fault, link) {
+		if (fault->state == FAULT_ACTIVE && fault->rule.action == &event_action &&
+		    fault->rule.event->scope == EVENT_OF_CM &&
+		    fault->rule.event->type == (int)type && selects(fault, target) &&
+		    chooses(fault, target)) {
+			end_if_spent(fault);
+			return true;
+		}
 	}
+	return false;
 }
 
 #define for_each_qp(entry, context)                                                                \
@@ -77,6 +141,12 @@ struct pulled_cable {
 	struct port_name name;
 	uint8_t number;
 };
+
+/* The action's state is the list of the cables that the rule has pulled. */
+static struct pulled_cable **pulled_by(struct fault *fault)
+{
+	return (struct pulled_cable **)fault->action_state;
+}
 
 static struct qp_record *as_qp(struct resource *resource)
 {
@@ -100,27 +170,39 @@ static void note_pulled(struct fault *fault, const struct port_name *name, uint8
 
 	if (!cable)
 		return;
-	*cable = (struct pulled_cable){ fault->pulled, *name, number };
-	fault->pulled = cable;
+	*cable = (struct pulled_cable){ *pulled_by(fault), *name, number };
+	*pulled_by(fault) = cable;
 }
 
-void event_release_cables(struct fault *fault, bool puts_back)
+static void release_cables(struct fault *fault, bool puts_back)
 {
-	while (fault->pulled) {
-		struct pulled_cable *cable = fault->pulled;
+	while (*pulled_by(fault)) {
+		struct pulled_cable *cable = *pulled_by(fault);
 
-		fault->pulled = cable->next;
+		*pulled_by(fault) = cable->next;
 		if (puts_back)
 			cable_plug(&cable->name, cable->number, true);
 		free(cable);
 	}
 }
 
+static void put_cables_back(struct fault *fault)
+{
+	release_cables(fault, true);
+}
+
+static void forget_cables(struct fault *fault)
+{
+	release_cables(fault, false);
+}
+
 /* False if the port is as the event says already, or has no cable. */
 static bool move_cable(struct fault *fault, struct device *device, uint8_t port, bool plugged)
 {
 	struct node *node = device->node;
-	const struct port_name name = { .place = node->place, .node = node->place ? NULL : node };
+	const struct port_name name = { .fabric = node->fabric,
+					.place = node->place,
+					.node = node };
 	const uint8_t number = cable_number_of(device, port);
 
 	if (plugged == (hca_port(device->hca, port)->state == IBV_PORT_ACTIVE) ||
@@ -132,16 +214,23 @@ static bool move_cable(struct fault *fault, struct device *device, uint8_t port,
 	return true;
 }
 
+/* False if the port has nothing to change that the event would report. */
+static bool change_port(struct fault *fault, struct endpoint at, enum ibv_event_type type)
+{
+	const struct faults *faults = fault->faults;
+
+	if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE)
+		return move_cable(fault, at.device, at.port, type == IBV_EVENT_PORT_ACTIVE);
+	if (type == IBV_EVENT_LID_CHANGE)
+		return faults->move_lid && faults->move_lid(faults->sm_owner, at);
+	return fabric_operations(faults->fabric)->disturb(at, type);
+}
+
 /* A change raises its own event. */
 static void hit_port(struct fault *fault, struct device *device, uint8_t port,
 		     enum ibv_event_type type)
 {
-	const bool changed =
-		type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE
-			? move_cable(fault, device, port, type == IBV_EVENT_PORT_ACTIVE)
-			: port_change(device, port, type);
-
-	if (!changed)
+	if (!change_port(fault, (struct endpoint){ device, port }, type))
 		device_raise_event(device, type, port);
 }
 
@@ -163,7 +252,7 @@ static void break_queue(struct resource *queue, enum ibv_event_type type)
 	}
 }
 
-/* The queue pair is seized. */
+/* The queue pair is quiesced. */
 static void hit_qp(struct qp_record *record, enum ibv_event_type type)
 {
 	struct view *view = resource_view(&record->resource);
@@ -252,7 +341,7 @@ static void search_qps(struct fault *fault, struct ucontext *context)
 
 		const struct event_target target = target_of(record, kind->scope);
 
-		if (!fault_event_may_hit(fault, &target) || !qp_quiesce(record))
+		if (!may_hit(fault, &target) || !qp_quiesce(record))
 			continue;
 		if (fault_event_hits(fault, &target))
 			hit_qp(record, (enum ibv_event_type)kind->type);
@@ -286,7 +375,7 @@ static void search_whole(struct fault *fault, struct device *device)
 }
 
 /* Offers an `event` rule what the device has of its scope, and hits what it chooses. */
-static void event_search_device(struct fault *fault, struct device *device)
+static void search_device(struct fault *fault, struct device *device)
 {
 	const enum event_scope scope = fault->rule.event->scope;
 
@@ -297,170 +386,25 @@ static void event_search_device(struct fault *fault, struct device *device)
 			search_qps(fault, context);
 }
 
-/* For the changes that nothing announces, such as the first packet to a queue pair in RTR. */
-#define SEARCH_PERIOD_NS (20 * NS_PER_MS)
-#define ASYNC(name, scope)                                                                         \
-	{                                                                                          \
-#name, EVENT_OF_##scope, IBV_EVENT_##name                                          \
-	}
-#define CM(name)                                                                                   \
-	{                                                                                          \
-#name, EVENT_OF_CM, CM_FAULT_##name                                                \
-	}
-
-static const struct event_kind kinds[] = {
-	ASYNC(DEVICE_FATAL, DEVICE),
-	ASYNC(QP_FATAL, QP),
-	ASYNC(QP_REQ_ERR, QP),
-	ASYNC(QP_ACCESS_ERR, QP),
-	ASYNC(QP_LAST_WQE_REACHED, QP),
-	ASYNC(COMM_EST, QP),
-	ASYNC(SQ_DRAINED, QP),
-	ASYNC(PATH_MIG, QP),
-	ASYNC(PATH_MIG_ERR, QP),
-	ASYNC(CQ_ERR, CQ),
-	ASYNC(SRQ_ERR, SRQ),
-	ASYNC(SRQ_LIMIT_REACHED, SRQ),
-	ASYNC(PORT_ERR, PORT),
-	ASYNC(PORT_ACTIVE, PORT),
-	ASYNC(LID_CHANGE, PORT),
-	ASYNC(PKEY_CHANGE, PORT),
-	ASYNC(GID_CHANGE, PORT),
-	ASYNC(SM_CHANGE, PORT),
-	ASYNC(CLIENT_REREGISTER, PORT),
-	CM(ADDR_ERROR),
-	CM(ROUTE_ERROR),
-	CM(CONNECT_ERROR),
-	CM(UNREACHABLE),
-	CM(REJECTED),
-	CM(DISCONNECTED),
-	CM(DEVICE_REMOVAL),
-	CM(MULTICAST_ERROR),
-	CM(ADDR_CHANGE),
-	/* It follows a disconnection. */
-	{ "TIMEWAIT_EXIT", EVENT_OF_CM, CM_FAULT_DISCONNECTED },
-};
-
-int value_parse_event(const char *text, void *value, struct error *err)
+static void search(struct fault *fault)
 {
-	const char *name = word_without(word_without(text, "IBV_EVENT_"), "RDMA_CM_EVENT_");
-	char valid[512] = "";
-
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		if (strcasecmp(name, kinds[i].name) == 0) {
-			*(const struct event_kind **)value = &kinds[i];
-			return 0;
-		}
-		word_list_add(valid, sizeof(valid), kinds[i].name);
-	}
-	return fail(err, EINVAL, "the types are %s", valid);
-}
-
-static bool is_searching(const struct fault *fault)
-{
-	return fault->state == FAULT_ACTIVE && fault->rule.action->target == TARGET_EVENT;
-}
-
-/* Without `rate`, an event happens once. */
-static void end_if_spent(struct fault *fault)
-{
-	if (fault->fired && !rule_has(&fault->rule, KEY_RATE))
-		fault_end(fault);
-}
-
-static struct flow_key key_of(const struct event_target *target)
-{
-	return (struct flow_key){
-		.sgid = gid_from_guid(0, target->device ? target->device->hca->index : 0),
-		.source_qpn = target->number,
-	};
-}
-
-static bool remember(struct fault *fault, const struct event_target *target)
-{
-	const struct flow_key key = key_of(target);
-
-	return flow_tree_add(&fault->flows, &key, sizeof(key));
-}
-
-static bool selects(const struct fault *fault, const struct event_target *target)
-{
-	return rule_selects_owner(&fault->rule, target->own, target->own, target->peer);
-}
-
-static bool chooses(struct fault *fault, const struct event_target *target)
-{
-	if (!rule_chooses(&fault->rule, fault->salt, ++fault->matched))
-		return false;
-	fault->fired++;
-	explain(&fault->faults->fabric->registry->view, EXPLAIN_FAULT,
-		(struct explain_subject){ target->device ? target->device->hca : NULL, target->pid,
-					  target->own.qpn },
-		"the event %s comes from fault rule %u (%s)", fault->rule.event->name, fault->id,
-		fault->rule.text);
-	return true;
-}
-
-bool fault_event_may_hit(const struct fault *fault, const struct event_target *target)
-{
-	const struct flow_key key = key_of(target);
-
-	return selects(fault, target) && !flow_tree_find(&fault->flows, &key);
-}
-
-bool fault_event_hits(struct fault *fault, const struct event_target *target)
-{
-	return fault_event_may_hit(fault, target) && remember(fault, target) &&
-	       chooses(fault, target);
-}
-
-bool fault_event_replaces(struct faults *faults, enum cm_fault type,
-			  const struct event_target *target)
-{
-	list_for_each(fault, &faults->all, struct fault, link) {
-		if (is_searching(fault) && fault->rule.event->scope == EVENT_OF_CM &&
-		    fault->rule.event->type == (int)type && selects(fault, target) &&
-		    chooses(fault, target)) {
-			end_if_spent(fault);
-			return true;
-		}
-	}
-	return false;
-}
-
-static void search(struct timer *timer)
-{
-	struct faults *faults = container_of(timer, struct faults, events.search);
+	const struct faults *faults = fault->faults;
 	const struct registry *registry = faults->fabric->registry;
 
-	list_for_each(fault, &faults->all, struct fault, link) {
-		if (!is_searching(fault))
-			continue;
-		if (fault->rule.event->scope != EVENT_OF_CM)
-			for (uint32_t index = 0; index < registry->device_count; index++)
-				event_search_device(fault, registry->devices[index]);
-		else if (faults->events.search_cm)
-			faults->events.search_cm(fault);
-		end_if_spent(fault);
-		if (is_searching(fault) && !timer_armed(timer))
-			timer_arm_after(faults->holding.timers, timer, SEARCH_PERIOD_NS);
-	}
+	if (fault->rule.event->scope != EVENT_OF_CM)
+		for (uint32_t index = 0; index < registry->device_count; index++)
+			search_device(fault, registry->devices[index]);
+	else if (faults->search_cm)
+		faults->search_cm(faults->cm_owner, fault);
+	end_if_spent(fault);
 }
 
-void fault_events_search_soon(struct faults *faults)
-{
-	if (faults->active_count)
-		timer_arm_after(faults->holding.timers, &faults->events.search, 0);
-}
-
-static void device_is_used(struct device *device)
-{
-	if (device->node)
-		fault_events_search_soon(device->node->fabric->faults);
-}
-
-void fault_events_init(struct faults *faults)
-{
-	timer_init(&faults->events.search, search);
-	faults->fabric->registry->device_is_used = device_is_used;
-}
+const struct fault_action event_action = {
+	.name = "event",
+	.takes = (SELECTOR_KEYS & ~KEY_BIT(KEY_OPCODE)) | KEY_BIT(KEY_TYPE),
+	.needs = KEY_BIT(KEY_TYPE),
+	.state_bytes = sizeof(struct pulled_cable *),
+	.search = search,
+	.undo = put_cables_back,
+	.release = forget_cables,
+};

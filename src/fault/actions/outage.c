@@ -1,8 +1,22 @@
-#include "fault/faults.h"
+/* fault/actions/outage.c: the actions that take links down, `flap` and `dead`. */
 
 #include "fault/action.h"
+#include "net/cable.h"
 
 #include <errno.h>
+
+struct outage {
+	struct fault *fault;
+	bool is_down;
+	bool cut[UINT8_MAX + 1]; /* the ports that this rule holds down, by number */
+	struct port_name node;	 /* once it exists */
+	struct timer next_phase;
+};
+
+static struct outage *outage_of(struct fault *fault)
+{
+	return (struct outage *)fault->action_state;
+}
 
 int value_parse_port(const char *text, void *value, struct error *err)
 {
@@ -14,7 +28,8 @@ int value_parse_port(const char *text, void *value, struct error *err)
 	return 0;
 }
 
-int outage_check(const struct fabric *fabric, const struct rule *rule, struct error *err)
+/* Refuses a rule that names a node or a cable that the fabric can never have. */
+static int check_place(struct fabric *fabric, const struct rule *rule, struct error *err)
 {
 	const bool is_fixed = fabric->options.topology[0];
 	struct port_name node;
@@ -35,7 +50,7 @@ int outage_check(const struct fabric *fabric, const struct rule *rule, struct er
 /* Brings the cables into line with `is_down`. */
 static void update_cables(struct fault *fault)
 {
-	struct outage *outage = &fault->outage;
+	struct outage *outage = outage_of(fault);
 	const struct rule *rule = &fault->rule;
 	bool is_first = outage->is_down && !memchr(outage->cut, true, sizeof(outage->cut));
 
@@ -61,47 +76,60 @@ static void update_cables(struct fault *fault)
 /* A cycle that `nth` or `rate` leaves out passes with the link up. */
 static void start_cycle(struct fault *fault)
 {
-	fault->outage.is_down = rule_chooses(&fault->rule, fault->salt, ++fault->matched);
+	outage_of(fault)->is_down = rule_chooses(&fault->rule, fault->salt, ++fault->matched);
 	update_cables(fault);
 	if (rule_has(&fault->rule, KEY_DOWN))
-		timer_arm_after(fault->faults->holding.timers, &fault->outage.next_phase,
+		timer_arm_after(fault->faults->timers, &outage_of(fault)->next_phase,
 				fault->rule.down_ns +
-					(fault->outage.is_down ? 0 : fault->rule.up_ns));
+					(outage_of(fault)->is_down ? 0 : fault->rule.up_ns));
 }
 
 static void mend(struct fault *fault)
 {
-	fault->outage.is_down = false;
+	outage_of(fault)->is_down = false;
 	update_cables(fault);
 }
 
 static void end_phase(struct timer *timer)
 {
-	struct fault *fault = container_of(timer, struct fault, outage.next_phase);
+	struct fault *fault = container_of(timer, struct outage, next_phase)->fault;
 
-	if (!fault->outage.is_down) {
+	if (!outage_of(fault)->is_down) {
 		start_cycle(fault);
 		return;
 	}
 	mend(fault);
-	timer_arm_after(fault->faults->holding.timers, timer, fault->rule.up_ns);
+	timer_arm_after(fault->faults->timers, timer, fault->rule.up_ns);
 }
 
-void outage_begin(struct fault *fault)
+static void begin(struct fault *fault)
 {
-	timer_init(&fault->outage.next_phase, end_phase);
+	outage_of(fault)->fault = fault;
+	timer_init(&outage_of(fault)->next_phase, end_phase);
 	start_cycle(fault);
 }
 
-void outage_end(struct fault *fault)
+static void stop_cycles(struct fault *fault)
 {
-	timer_cancel(fault->faults->holding.timers, &fault->outage.next_phase);
+	timer_cancel(fault->faults->timers, &outage_of(fault)->next_phase);
+}
+
+static void end(struct fault *fault)
+{
+	stop_cycles(fault);
 	mend(fault);
 }
 
-void outages_review(struct faults *faults)
-{
-	list_for_each(fault, &faults->all, struct fault, link)
-		if (fault->outage.is_down)
-			update_cables(fault);
-}
+#define OUTAGE_KEYS (KEY_BIT(KEY_NODE) | KEY_BIT(KEY_PORT) | KEY_BIT(KEY_AFTER) | KEY_BIT(KEY_FOR))
+#define PHASE_KEYS (KEY_BIT(KEY_DOWN) | KEY_BIT(KEY_UP))
+#define OUTAGE_OPERATIONS                                                                          \
+	.state_bytes = sizeof(struct outage), .check_place = check_place, .begin = begin,          \
+	.end = end, .node_added = update_cables, .release = stop_cycles
+
+const struct fault_action flap_action = { .name = "flap",
+					  .takes = OUTAGE_KEYS | PHASE_KEYS | CHOICE_KEYS,
+					  .needs = KEY_BIT(KEY_NODE) | PHASE_KEYS,
+					  OUTAGE_OPERATIONS };
+const struct fault_action dead_action = {
+	.name = "dead", .takes = OUTAGE_KEYS, .needs = KEY_BIT(KEY_NODE), OUTAGE_OPERATIONS
+};

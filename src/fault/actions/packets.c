@@ -1,16 +1,14 @@
+/* fault/actions/packets.c: the actions that drop, delay, reorder, duplicate and corrupt packets.
+ * Each adds to a packet's fate, which is carried out here once every rule has had its say. */
 #include "fault/action.h"
-#include "fault/faults.h"
-#include "fault/rule.h"
+#include "net/transit.h"
+
+#include <search.h>
+#include <stdlib.h>
 
 #define DEFAULT_YIELD_NS NS_PER_MS
-#define CALL_KEYS (KEY_BIT(KEY_VERB) | KEY_BIT(KEY_ERRNO))
-#define CALL_SELECTORS                                                                             \
-	(SELECTOR_KEYS & ~(KEY_BIT(KEY_FROM) | KEY_BIT(KEY_TO) | KEY_BIT(KEY_OPCODE)))
+#define HELD_PACKETS_MAX 32768
 #define PACKET_SELECTORS (SELECTOR_KEYS | DATAGRAM_KEYS)
-#define CHOICE_KEYS (KEY_BIT(KEY_NTH) | KEY_BIT(KEY_RATE))
-#define OUTAGE_KEYS (KEY_BIT(KEY_NODE) | KEY_BIT(KEY_PORT) | KEY_BIT(KEY_AFTER) | KEY_BIT(KEY_FOR))
-#define PHASE_KEYS (KEY_BIT(KEY_DOWN) | KEY_BIT(KEY_UP))
-#define OUTAGE_HOOKS .check_place = outage_check, .begin = outage_begin, .end = outage_end
 
 static void drop(const struct rule *rule UNUSED, struct fate *fate)
 {
@@ -37,40 +35,132 @@ static void corrupt(const struct rule *rule UNUSED, struct fate *fate)
 	fate->corrupted = true;
 }
 
-static void pace(const struct rule *rule UNUSED, struct fate *fate)
+const struct fault_action drop_action = { .name = "drop",
+					  .takes = PACKET_SELECTORS,
+					  .strike = drop };
+const struct fault_action delay_action = { .name = "delay",
+					   .takes = PACKET_SELECTORS | KEY_BIT(KEY_TIME),
+					   .needs = KEY_BIT(KEY_TIME),
+					   .strike = delay };
+const struct fault_action reorder_action = { .name = "reorder",
+					     .takes = PACKET_SELECTORS | KEY_BIT(KEY_TIME),
+					     .strike = reorder };
+const struct fault_action duplicate_action = { .name = "duplicate",
+					       .takes = PACKET_SELECTORS,
+					       .strike = duplicate };
+const struct fault_action corrupt_action = { .name = "corrupt",
+					     .takes = PACKET_SELECTORS,
+					     .strike = corrupt };
+const struct fault_action partition_action = { .name = "partition",
+					       .takes = PACKET_SELECTORS & ~KEY_BIT(KEY_NODE),
+					       .needs = KEY_BIT(KEY_FROM) | KEY_BIT(KEY_TO),
+					       .strike = drop };
+
+struct held {
+	struct flow_key flow;
+	struct faults *faults;
+	struct list link;
+	struct timer timer;
+	struct fate fate; /* what remains of it */
+	struct packet packet;
+	uint8_t payload[];
+};
+
+static void pass(const struct faults *faults, const struct packet *packet, struct fate fate)
 {
-	fate->paced = true;
+	for (uint32_t copy = 0; copy <= fate.duplicates; copy++)
+		fabric_operations(faults->fabric)->forward(faults->fabric, packet);
 }
 
-const struct rule_action rule_actions[] = {
-	{ .name = "drop", .takes = PACKET_SELECTORS, .strike = drop },
-	{ .name = "delay",
-	  .takes = PACKET_SELECTORS | KEY_BIT(KEY_TIME),
-	  .needs = KEY_BIT(KEY_TIME),
-	  .strike = delay },
-	{ .name = "reorder", .takes = PACKET_SELECTORS | KEY_BIT(KEY_TIME), .strike = reorder },
-	{ .name = "duplicate", .takes = PACKET_SELECTORS, .strike = duplicate },
-	{ .name = "corrupt", .takes = PACKET_SELECTORS, .strike = corrupt },
-	{ .name = "partition",
-	  .takes = PACKET_SELECTORS & ~KEY_BIT(KEY_NODE),
-	  .needs = KEY_BIT(KEY_FROM) | KEY_BIT(KEY_TO),
-	  .strike = drop },
-	{ .name = "cap",
-	  .takes = (SELECTOR_KEYS & ~CHOICE_KEYS) | KEY_BIT(KEY_BANDWIDTH),
-	  .needs = KEY_BIT(KEY_BANDWIDTH),
-	  .strike = pace,
-	  .end = cap_end,
-	  .charge = cap_charge },
-	{ .name = "flap",
-	  .takes = OUTAGE_KEYS | PHASE_KEYS | CHOICE_KEYS,
-	  .needs = KEY_BIT(KEY_NODE) | PHASE_KEYS,
-	  OUTAGE_HOOKS },
-	{ .name = "dead", .takes = OUTAGE_KEYS, .needs = KEY_BIT(KEY_NODE), OUTAGE_HOOKS },
-	{ .name = "fail", .takes = CALL_SELECTORS | CALL_KEYS, .needs = CALL_KEYS },
-	{ "complete", SELECTOR_KEYS | KEY_BIT(KEY_STATUS), KEY_BIT(KEY_STATUS),
-	  .target = TARGET_COMPLETION },
-	{ "late", SELECTOR_KEYS | KEY_BIT(KEY_TIME), .target = TARGET_POSTING },
-	{ "event", (SELECTOR_KEYS & ~KEY_BIT(KEY_OPCODE)) | KEY_BIT(KEY_TYPE), KEY_BIT(KEY_TYPE),
-	  .target = TARGET_EVENT },
-	{ 0 },
-};
+static void stop_yielding(struct held *held)
+{
+	if (!held->fate.yield_ns)
+		return;
+	tdelete(held, &held->faults->yielding, flow_key_compare);
+	held->faults->fabric->filter.work--;
+	held->fate.yield_ns = 0;
+}
+
+static void forget(struct held *held)
+{
+	stop_yielding(held);
+	timer_cancel(held->faults->timers, &held->timer);
+	list_remove(&held->link);
+	held->faults->held_count--;
+	free(held);
+}
+
+/* A packet first yields, then is delayed, then passes. */
+static void advance(struct timer *timer)
+{
+	struct held *held = container_of(timer, struct held, timer);
+
+	if (held->fate.yield_ns && held->fate.delay_ns) {
+		stop_yielding(held);
+		timer_arm_after(held->faults->timers, timer, held->fate.delay_ns);
+		return;
+	}
+	pass(held->faults, &held->packet, held->fate);
+	forget(held);
+}
+
+static bool keep(struct faults *faults, const struct flow_key *flow, const struct packet *packet,
+		 struct fate fate)
+{
+	struct held *held = faults->held_count < HELD_PACKETS_MAX
+				    ? malloc(sizeof(*held) + packet->payload_bytes)
+				    : NULL;
+
+	if (!held)
+		return false;
+	*held = (struct held){ .flow = *flow, .faults = faults, .fate = fate };
+	if (fate.yield_ns && !tsearch(held, &faults->yielding, flow_key_compare)) {
+		free(held);
+		return false;
+	}
+	packet_copy(&held->packet, held->payload, packet);
+	list_append(&faults->held, &held->link);
+	faults->held_count++;
+	faults->fabric->filter.work += fate.yield_ns != 0;
+	timer_init(&held->timer, advance);
+	timer_arm_after(faults->timers, &held->timer,
+			fate.yield_ns ? fate.yield_ns : fate.delay_ns);
+	return true;
+}
+
+void fate_carry_out(struct faults *faults, const struct flow_key *flow, const struct packet *packet,
+		    struct fate fate)
+{
+	if (fate.dropped)
+		return;
+
+	struct held *overtaken = flow_tree_find(&faults->yielding, flow);
+	struct packet struck = *packet;
+
+	struck.corrupted |= fate.corrupted;
+	if (fate.paced && faults->fabric->link_layer->subnet.mark)
+		faults->fabric->link_layer->subnet.mark(&struck);
+	/* A slow message must be acknowledged on its way, or its sender would time out. */
+	struck.ack_request |= fate.paced &&
+			      (opcode_transport(packet->opcode) == OPCODE_RC ||
+			       opcode_transport(packet->opcode) == OPCODE_XRC) &&
+			      !opcode_is_response(packet->opcode);
+	/* If both yielded, they would keep their order. */
+	if (overtaken)
+		fate.yield_ns = 0;
+	if (!fate.yield_ns && !fate.delay_ns)
+		pass(faults, &struck, fate);
+	else if (!keep(faults, flow, &struck, fate))
+		fabric_operations(faults->fabric)->discard(faults->fabric, packet);
+	if (overtaken)
+		advance(&overtaken->timer);
+}
+
+void faults_release_packets(struct faults *faults, bool delivers)
+{
+	list_for_each(held, &faults->held, struct held, link) {
+		if (delivers)
+			pass(faults, &held->packet, held->fate);
+		forget(held);
+	}
+}

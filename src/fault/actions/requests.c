@@ -1,9 +1,10 @@
+/* fault/actions/requests.c: the actions on work requests, `complete` and `late`, which intercept
+ * the queue pairs that they select. */
 #include "fault/action.h"
 
 #include "core/qp.h"
 #include "datapath/explain.h"
 #include "datapath/request.h"
-#include "fault/faults.h"
 
 #include <errno.h>
 
@@ -39,9 +40,9 @@ int value_parse_status(const char *text, void *value, struct error *err)
 	return fail(err, EINVAL, "the statuses are %s", valid);
 }
 
-static struct faults *faults_of(const struct qp_record *record)
+static struct faults *faults_at(const struct qp_record *record)
 {
-	return record->resource.context->device->node->fabric->faults;
+	return faults_of(record->resource.context->device->node->fabric);
 }
 
 static bool selects_queue(const struct rule *rule, const struct qp_record *record, bool receives)
@@ -65,8 +66,8 @@ static bool selects_opcode(const struct rule *rule, const struct qp *qp, enum op
 	       rule->opcodes.has[operation_opcode(qp->service.transport, operation, true, true)];
 }
 
-static bool fires(struct fault *fault, enum rule_target target, const struct qp_record *record,
-		  const struct send_request *request)
+static bool fires(struct fault *fault, const struct fault_action *action,
+		  const struct qp_record *record, const struct send_request *request)
 {
 	const struct device *device = record->resource.context->device;
 	const struct rule *rule = &fault->rule;
@@ -76,7 +77,7 @@ static bool fires(struct fault *fault, enum rule_target target, const struct qp_
 						  .is_response = !request },
 					 .sender = device };
 
-	return fault->state == FAULT_ACTIVE && rule->action->target == target &&
+	return fault->state == FAULT_ACTIVE && rule->action == action &&
 	       selects_queue(rule, record, !request) &&
 	       (!request || selects_opcode(rule, record->qp, request->remote.operation)) &&
 	       fault_fires(fault, &flow);
@@ -86,8 +87,8 @@ static uint64_t hold_ns(const struct qp_record *record, const struct send_reques
 {
 	uint64_t total_ns = 0;
 
-	list_for_each(fault, &faults_of(record)->all, struct fault, link)
-		if (fires(fault, TARGET_POSTING, record, request))
+	list_for_each(fault, &faults_at(record)->all, struct fault, link)
+		if (fires(fault, &late_action, record, request))
 			total_ns += rule_has(&fault->rule, KEY_TIME) ? fault->rule.time_ns
 								     : DEFAULT_HOLD_NS;
 	return total_ns;
@@ -99,8 +100,8 @@ static enum ibv_wc_status outcome(const struct qp_record *record,
 	const struct qp *qp = record->qp;
 	struct view *view = resource_view(&record->resource);
 
-	list_for_each(fault, &faults_of(record)->all, struct fault, link) {
-		if (!fires(fault, TARGET_COMPLETION, record, request))
+	list_for_each(fault, &faults_at(record)->all, struct fault, link) {
+		if (!fires(fault, &complete_action, record, request))
 			continue;
 		explain(view, EXPLAIN_FAULT, qp_subject(view, qp),
 			"the %s request with wr_id %llu ends with %s, because of fault rule %u "
@@ -113,24 +114,21 @@ static enum ibv_wc_status outcome(const struct qp_record *record,
 	return IBV_WC_SUCCESS;
 }
 
-bool rule_is_for_requests(const struct rule *rule)
-{
-	return rule->action->target == TARGET_POSTING || rule->action->target == TARGET_COMPLETION;
-}
-
 static bool wants(const struct qp_record *record)
 {
-	list_for_each(fault, &faults_of(record)->all, struct fault, link) {
+	list_for_each(fault, &faults_at(record)->all, struct fault, link) {
 		const struct rule *rule = &fault->rule;
 
-		if (fault->state == FAULT_ACTIVE && rule_is_for_requests(rule) &&
+		if (fault->state == FAULT_ACTIVE &&
+		    (rule->action == &late_action || rule->action == &complete_action) &&
 		    (selects_queue(rule, record, false) || selects_queue(rule, record, true)))
 			return true;
 	}
 	return false;
 }
 
-void fault_requests_review(struct faults *faults)
+/* Chooses the queue pairs to intercept, which takes a look at each with every rule. */
+static void review(struct faults *faults)
 {
 	static const struct intercept_hooks hooks = { wants, hold_ns, outcome };
 	struct registry *registry = faults->fabric->registry;
@@ -141,3 +139,12 @@ void fault_requests_review(struct faults *faults)
 			list_for_each(qp, &context->resources[RESOURCE_QP], struct resource, link)
 				intercept_review(container_of(qp, struct qp_record, resource));
 }
+
+const struct fault_action complete_action = { .name = "complete",
+					      .takes = SELECTOR_KEYS | KEY_BIT(KEY_STATUS),
+					      .needs = KEY_BIT(KEY_STATUS),
+					      .picks_receives = true,
+					      .rules_changed = review };
+const struct fault_action late_action = { .name = "late",
+					  .takes = SELECTOR_KEYS | KEY_BIT(KEY_TIME),
+					  .rules_changed = review };

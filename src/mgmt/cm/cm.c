@@ -466,8 +466,8 @@ struct cm *cm_create(struct fabric *fabric)
 	cm->last_id = (uint32_t)cm->timers->now_ns;
 	list_init(&cm->cm_ids);
 	list_init(&cm->early_requests);
-	gsi_set_handler(fabric->gsi, MAD_CLASS_CM, cm_receive, cm);
-	fabric->cm = cm;
+	gsi_set_handler(fabric, MAD_CLASS_CM, cm_receive, cm);
+
 	return cm;
 }
 
@@ -476,8 +476,8 @@ void cm_destroy(struct cm *cm)
 	list_for_each(cm_id, &cm->cm_ids, struct cm_id, link)
 		cm_id_ignore(cm_id);
 	cm_drop_early(cm);
-	gsi_set_handler(cm->fabric->gsi, MAD_CLASS_CM, NULL, NULL);
-	cm->fabric->cm = NULL;
+	gsi_set_handler(cm->fabric, MAD_CLASS_CM, NULL, NULL);
+
 	free(cm);
 }
 

@@ -102,7 +102,7 @@ struct cm_event {
 
 typedef void cm_handler(void *owner, struct cm_id *cm_id, const struct cm_event *event);
 
-/* Serves every node, and sets fabric->cm. NULL when memory runs out. */
+/* Serves every node. NULL when memory runs out. */
 struct cm *cm_create(struct fabric *fabric);
 /* Every listener and cm_id must have been destroyed. */
 void cm_destroy(struct cm *cm);

@@ -15,7 +15,7 @@ uint8_t cm_ack_timeout(uint8_t ack_delay, uint8_t packet_life_time)
 /* The LID that an Omni-Path GID carries in place of a LID field, or 0. */
 static uint32_t carried_lid(const struct port *port, const union ibv_gid *gid)
 {
-	return port->is_opa ? opa_gid_lid(gid) : 0;
+	return port->traits.has_wide_lids ? opa_gid_lid(gid) : 0;
 }
 
 static int source_index(const struct port *port, const struct cm_path *path)
@@ -25,7 +25,8 @@ static int source_index(const struct port *port, const struct cm_path *path)
 	if (carried)
 		return port_has_lid(port, carried) ? OPA_LID_GID_INDEX : -ENOENT;
 	/* Only this GID tells a group's members where to reply. */
-	if (port->is_opa && port->lid >= LID_MULTICAST_FIRST && gid_is_multicast(&path->dgid))
+	if (port->traits.has_wide_lids && port->lid >= LID_MULTICAST_FIRST &&
+	    gid_is_multicast(&path->dgid))
 		return OPA_LID_GID_INDEX;
 	return port_gid_find(port, &path->sgid);
 }
@@ -38,13 +39,14 @@ int cm_path_address(const struct device *device, uint8_t port_number, const stru
 
 	if (sgid_index < 0)
 		return -EADDRNOTAVAIL;
-	*address = (struct ibv_ah_attr){ .sl = path->sl,
-					 .static_rate = path->rate,
-					 .is_global = port_is_roce(port) || path->hop_limit > 1 ||
-						      gid_is_multicast(&path->dgid) ||
-						      carried_lid(port, &path->dgid),
-					 .port_num = port_number };
-	if (!port_is_roce(port)) {
+	*address =
+		(struct ibv_ah_attr){ .sl = path->sl,
+				      .static_rate = path->rate,
+				      .is_global = port->traits.needs_grh || path->hop_limit > 1 ||
+						   gid_is_multicast(&path->dgid) ||
+						   carried_lid(port, &path->dgid),
+				      .port_num = port_number };
+	if (port->traits.has_lids) {
 		address->dlid = (uint16_t)path->dlid;
 		address->src_path_bits =
 			port_path_bits(port, carried_lid(port, &path->sgid) ?: path->slid);

@@ -2,7 +2,7 @@
  * request carries it, and which multicast group it stands for. */
 #include "base/netdev.h"
 #include "mgmt/cma/internal.h"
-#include "net/interface.h"
+#include "net/ib/ib.h"
 
 #include <ifaddrs.h>
 
@@ -100,7 +100,8 @@ static bool place_of_gid(const struct node *node, const union ibv_gid *gid, stru
 		for (uint8_t index = 0; index < hca->port_count; index++) {
 			const struct port *port = &hca->ports[index];
 			const union ibv_gid link_local = ipoib_link_local(port);
-			const bool is_ipoib = !port_is_roce(port) && gid_equal(gid, &link_local);
+			const bool is_ipoib =
+				!port->traits.has_ip_gids && gid_equal(gid, &link_local);
 
 			if (!is_ipoib && port_gid_find(port, gid) < 0)
 				continue;
@@ -117,11 +118,12 @@ bool cma_place_of_node(const struct node *node, sa_family_t family, struct cma_p
 	if (!node->device_count)
 		return false;
 
-	const struct port *port =
-		node->place ? node_ipoib_port(node) : &node->devices[0]->hca->ports[0];
+	const struct port *port = node->fabric->link_layer->port.has_ip_gids
+					  ? &node->devices[0]->hca->ports[0]
+					  : node_ipoib_port(node);
 
 	*place = (struct cma_place){ node->devices[0], port->number, port->gids[0].gid };
-	if (!port_is_roce(port))
+	if (!port->traits.has_ip_gids)
 		return true;
 
 	const union ibv_gid known = node_public_gid(node);
@@ -149,7 +151,7 @@ static int fitness(const struct gid_entry *own, const struct gid_entry *other, b
 bool cma_place_facing(const struct node *node, const struct cma_place *target,
 		      struct cma_place *place)
 {
-	if (!target->device || node->place || node->fabric->wire)
+	if (!target->device || fabric_has_subnet(node->fabric) || node->fabric->wire)
 		return false;
 
 	const struct port *far = hca_port(target->device->hca, target->port);
@@ -182,7 +184,8 @@ union ibv_gid cma_place_ip(const struct cma_place *place, sa_family_t family)
 
 	if (family == AF_INET && !gid_is_ipv4(&place->gid))
 		return gid_from_ipv4(place->device->node->address);
-	return family == AF_INET6 && !port_is_roce(port) ? ipoib_link_local(port) : place->gid;
+	return family == AF_INET6 && !port->traits.has_ip_gids ? ipoib_link_local(port)
+							       : place->gid;
 }
 
 static bool host_has(const union cma_address *address)
@@ -225,7 +228,7 @@ bool cma_place_of_address(struct fabric *fabric, const union cma_address *addres
 					   ? fabric_node_with_address(fabric, plain.in.sin_addr)
 					   : NULL;
 
-	if (owner && (owner->place || node_has_wire(owner)))
+	if (owner && (fabric_has_subnet(fabric) || node_has_wire(owner)))
 		return cma_place_of_node(owner, AF_INET, place);
 	for (uint32_t index = 0; index < fabric->node_count; index++)
 		if (place_of_gid(fabric->nodes[index], &gid, place))

@@ -162,7 +162,7 @@ static bool leads_back(const struct cma_id *id, const union cma_address *address
 void cma_set_place(struct cma_id *id, const struct cma_place *place)
 {
 	id->place = *place;
-	fault_events_search_soon(id->cma->fabric->faults);
+	faults_search_soon(faults_of(id->cma->fabric));
 	if (id->source.family != AF_IB || !id->source.ib.sib_pkey)
 		id->path.pkey = ipoib_pkey(cma_id_port(id));
 }
@@ -231,8 +231,8 @@ int cma_open_port(struct cma_id *id, cm_handler *on_request)
 	int status = id->reuses_address ? check_sharing(binding, id, false) : 0;
 
 	if (!status && !binding->listener)
-		status = cm_listen(id->cma->fabric->cm, id->node, binding->service_id, on_request,
-				   binding, &binding->listener);
+		status = cm_listen(id->cma->cm, id->node, binding->service_id, on_request, binding,
+				   &binding->listener);
 	if (status)
 		return status;
 	id->reuses_address = false;

@@ -9,7 +9,7 @@
 
 #define PSN_STRIDE 0x9e3779U /* odd, and far from any recent one */
 
-struct cma *cma_create(struct fabric *fabric)
+struct cma *cma_create(struct fabric *fabric, struct cm *cm)
 {
 	struct cma *cma = malloc(sizeof(*cma));
 
@@ -20,31 +20,32 @@ struct cma *cma_create(struct fabric *fabric)
 	const uint32_t start = (uint32_t)fabric->registry->loop->timers.now_ns;
 
 	*cma = (struct cma){ .fabric = fabric,
+			     .cm = cm,
 			     .timers = &fabric->registry->loop->timers,
 			     .next_port = start,
 			     .last_psn = start };
 	pool_init(&cma->ids, 0, CMA_MAX_OBJECTS);
 	pool_init(&cma->memberships, 0, CMA_MAX_OBJECTS);
 	list_init(&cma->sa_clients);
-	fabric->cma = cma;
-	fabric->faults->events.search_cm = cma_fault_search;
+	faults_of(fabric)->search_cm = cma_fault_search;
+	faults_of(fabric)->cm_owner = cma;
 	return cma;
 }
 
 void cma_destroy(struct cma *cma)
 {
-	cma->fabric->cma = NULL;
+	faults_of(cma->fabric)->search_cm = NULL;
 	sa_clients_destroy(&cma->sa_clients);
 	pool_destroy(&cma->memberships);
 	pool_destroy(&cma->ids);
 	free(cma);
 }
 
-int cma_id_init(struct cma_id *id, const struct cma_id_ops *ops, struct node *node,
+int cma_id_init(struct cma_id *id, struct cma *cma, const struct cma_id_ops *ops, struct node *node,
 		enum rdma_ucm_port_space port_space, enum ibv_qp_type qp_type)
 {
 	memset(id, 0, sizeof(*id));
-	id->cma = node->fabric->cma;
+	id->cma = cma;
 	id->ops = ops;
 	id->node = node;
 	id->port_space = port_space;
@@ -97,7 +98,7 @@ uint32_t cma_id_qkey(const struct cma_id *id)
 {
 	if (id->qkey)
 		return id->qkey;
-	if (id->port_space != RDMA_PS_IPOIB || port_is_roce(cma_id_port(id)))
+	if (id->port_space != RDMA_PS_IPOIB || cma_id_port(id)->traits.has_ip_gids)
 		return CMA_DEFAULT_QKEY;
 	return id->broadcast.is_granted
 		       ? field_get32(sa_member_bytes(&id->broadcast.record), SA_MEMBER_QKEY)

@@ -77,6 +77,7 @@ enum cma_event_type {
 /* What all the ids of a fabric share. */
 struct cma {
 	struct fabric *fabric;
+	struct cm *cm;
 	struct timers *timers;
 	struct pool ids;	 /* of struct cma_id */
 	struct pool memberships; /* of struct cma_membership */
@@ -151,8 +152,8 @@ struct cma_id_ops {
 	void (*discard)(struct cma_id *child);
 };
 
-/* Sets fabric->cma. NULL when memory runs out. */
-struct cma *cma_create(struct fabric *fabric);
+/* NULL when memory runs out. */
+struct cma *cma_create(struct fabric *fabric, struct cm *cm);
 /* Every id must have been released. */
 void cma_destroy(struct cma *cma);
 /* The id of the whole fabric with the lowest number that is at least `from`, or NULL. */
@@ -164,7 +165,7 @@ static inline struct cma_id *cma_next_id(const struct cma *cma, uint32_t from)
 	return NULL;
 }
 
-int cma_id_init(struct cma_id *id, const struct cma_id_ops *ops, struct node *node,
+int cma_id_init(struct cma_id *id, struct cma *cma, const struct cma_id_ops *ops, struct node *node,
 		enum rdma_ucm_port_space port_space, enum ibv_qp_type qp_type);
 /* Releases the id, and tells its peer if it has one. Its memberships must have been left. */
 void cma_id_release(struct cma_id *id);

@@ -105,7 +105,7 @@ static struct cma_place place_of_path(struct device *device, uint8_t number,
 				      const struct cm_path *path)
 {
 	const struct port *port = hca_port(device->hca, number);
-	const bool carries_lid = port->is_opa && opa_gid_lid(&path->sgid);
+	const bool carries_lid = port->traits.has_wide_lids && opa_gid_lid(&path->sgid);
 
 	return (struct cma_place){ device, number, carries_lid ? port->gids[0].gid : path->sgid };
 }
@@ -260,7 +260,7 @@ int cma_connect(struct cma_id *id, const struct cma_conn_param *parameters)
 	if (header_bytes)
 		ip_header_write(data, &id->source, &id->destination);
 	memcpy(data + header_bytes, given->data, given->length);
-	id->cm_id = cm_id_create(id->cma->fabric->cm, on_event, id);
+	id->cm_id = cm_id_create(id->cma->cm, on_event, id);
 	if (!id->cm_id)
 		return -ENOMEM;
 

@@ -17,7 +17,7 @@ static struct event_target target_of(const struct cma_id *id)
 {
 	struct cma_place peer = { 0 };
 
-	if (id->destination.family && id->cma->fabric->faults->active_count)
+	if (id->destination.family && faults_of(id->cma->fabric)->active_count)
 		cma_place_of_address(id->cma->fabric, &id->destination, &peer);
 	return (struct event_target){ .device = id->place.device,
 				      .own = { id->node, id->qpn },
@@ -30,7 +30,7 @@ bool cma_fault_replaces(const struct cma_id *id, enum cm_fault type)
 {
 	const struct event_target target = target_of(id);
 
-	return fault_event_replaces(id->cma->fabric->faults, type, &target);
+	return fault_event_replaces(faults_of(id->cma->fabric), type, &target);
 }
 
 static void end_attempt(struct timer *timer)
@@ -61,7 +61,7 @@ bool cma_fault_stops_request(struct cma_id *id)
 void cma_fault_note_established(struct cma_id *id)
 {
 	id->is_established = true;
-	fault_events_search_soon(id->cma->fabric->faults);
+	faults_search_soon(faults_of(id->cma->fabric));
 }
 
 static void report(struct cma_id *id, enum cma_event_type type)
@@ -129,13 +129,12 @@ static void hit(struct cma_id *id, enum cm_fault type)
 	}
 }
 
-void cma_fault_search(struct fault *fault)
+void cma_fault_search(void *owner, struct fault *fault)
 {
-	const struct cma *cma = fault->faults->fabric->cma;
+	const struct cma *cma = owner;
 	const enum cm_fault type = (enum cm_fault)fault->rule.event->type;
 
-	for (struct cma_id *id = cma ? cma_next_id(cma, 0) : NULL; id;
-	     id = cma_next_id(cma, id->number + 1)) {
+	for (struct cma_id *id = cma_next_id(cma, 0); id; id = cma_next_id(cma, id->number + 1)) {
 		if (!can_hit(id, type))
 			continue;
 

@@ -4,7 +4,7 @@
 
 #include "fault/faults.h"
 #include "mgmt/cma/cma.h"
-#include "net/interface.h"
+#include "net/ib/ib.h"
 
 /* One port of one port space of one node. */
 struct cma_binding {
@@ -64,8 +64,8 @@ union ibv_gid ipoib_group_mgid(const union cma_address *group, uint16_t pkey, bo
 
 /* inject.c */
 
-/* For fault_events.search_cm. */
-void cma_fault_search(struct fault *fault);
+/* For faults.search_cm. */
+void cma_fault_search(void *owner, struct fault *fault);
 /* Whether the response that the id waits for must be that error. */
 bool cma_fault_replaces(const struct cma_id *id, enum cm_fault type);
 /* Whether a rule ends the attempt to connect. Then no request is to be sent, and the event comes.

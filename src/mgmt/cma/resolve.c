@@ -195,7 +195,7 @@ static int check_neighbor(const struct cma_id *id, const struct cma_place *targe
 {
 	const struct port *own = cma_id_port(id);
 
-	if (port_is_roce(own) || id->destination.family == AF_IB)
+	if (own->traits.has_ip_gids || id->destination.family == AF_IB)
 		return 0;
 	if (own->state != IBV_PORT_ACTIVE)
 		return -ENETUNREACH;
@@ -215,9 +215,10 @@ static int find_ends(struct cma_id *id)
 	struct cma_place target = { .gid = cma_address_gid(&id->destination) };
 	const bool is_remote = cma_address_is_remote(id->cma->fabric, &id->destination);
 	/* Only the SA can tell whether a subnet has a GID. */
-	const bool is_taken_as_given = is_remote || gid_is_multicast(&target.gid) ||
-				       (id->node->place && id->destination.family == AF_IB &&
-					!cma_address_is_any(&id->destination));
+	const bool is_taken_as_given =
+		is_remote || gid_is_multicast(&target.gid) ||
+		(fabric_has_subnet(id->node->fabric) && id->destination.family == AF_IB &&
+		 !cma_address_is_any(&id->destination));
 
 	if (!is_taken_as_given && !cma_place_of_address(id->cma->fabric, &id->destination, &target))
 		return id->destination.family == AF_IB ? -ENODEV : -ETIMEDOUT;
@@ -277,7 +278,7 @@ int cma_resolve_address(struct cma_id *id, const union cma_address *source,
 	}
 	id->query_status = find_ends(id);
 	if (!id->query_status && id->port_space == RDMA_PS_IPOIB &&
-	    !port_is_roce(cma_id_port(id)) &&
+	    !cma_id_port(id)->traits.has_ip_gids &&
 	    cma_join_broadcast(id, &id->broadcast, broadcast_joined) == 0) {
 		id->state = CMA_ADDR_QUERY;
 		return 0;
@@ -353,7 +354,7 @@ int cma_resolve_route(struct cma_id *id, uint32_t timeout_ms)
 {
 	if (id->state != CMA_ADDR_RESOLVED || !timeout_ms)
 		return -EINVAL;
-	if (!port_is_roce(cma_id_port(id))) {
+	if (cma_id_port(id)->traits.has_lids) {
 		const int status = cma_ask_path(id, timeout_ms, path_received);
 
 		if (!status)
@@ -425,7 +426,7 @@ static int start_join(struct cma_membership *membership, const union cma_address
 {
 	struct cma_id *id = membership->id;
 
-	if (!port_is_roce(cma_id_port(id))) {
+	if (!cma_id_port(id)->traits.has_ip_gids) {
 		membership->mgid =
 			ipoib_group_mgid(group, id->path.pkey, id->port_space == RDMA_PS_UDP);
 		return cma_join_broadcast(id, &membership->broadcast, continue_join);

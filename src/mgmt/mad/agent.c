@@ -1,3 +1,4 @@
+/* mgmt/mad/agent.c: a port's clients, and their transactions with time-outs and retries. */
 #include "mgmt/mad/layer.h"
 #include "mgmt/mad/mad.h"
 
@@ -228,7 +229,7 @@ static struct list *neighbours(struct mad_port port)
 {
 	const uintptr_t key = (uintptr_t)port.subnet_port | (uintptr_t)port.device;
 
-	return &port.fabric->mad->agents_by_port[mad_bucket(key)];
+	return &mad_layer_of(port.fabric)->agents_by_port[mad_bucket(key)];
 }
 
 /* An agent that takes any of the requests that `wanted` names; if it can, one that does not give
@@ -282,7 +283,7 @@ int mad_agent_register(struct mad_port port, const struct mad_registration *regi
 	if (!agent)
 		return -ENOMEM;
 	*agent = (struct mad_agent){ .port = port, .registration = *registration };
-	if (!pool_add(&port.fabric->mad->agents, agent, &agent->number)) {
+	if (!pool_add(&mad_layer_of(port.fabric)->agents, agent, &agent->number)) {
 		free(agent);
 		return -ENOMEM;
 	}
@@ -310,7 +311,7 @@ static struct mad_agent *addressee(const struct mad_datagram *datagram)
 
 	if (mad_is_response(mad)) {
 		struct mad_agent *agent =
-			pool_find(&datagram->port.fabric->mad->agents,
+			pool_find(&mad_layer_of(datagram->port.fabric)->agents,
 				  (uint32_t)(field_get(mad, MAD_TRANSACTION_ID) >> 32));
 
 		return agent && same_port(agent->port, datagram->port) ? agent : NULL;

@@ -1,14 +1,13 @@
+/* mgmt/mad/carrier.c: wraps MADs in packets and takes them from port to port. In a subnet it walks
+ * the route at once, unless something needs to see packets. */
 #include "core/address.h"
 #include "datapath/framing.h"
 #include "datapath/qp.h"
-#include "fault/faults.h"
 #include "mgmt/mad/layer.h"
 #include "mgmt/mad/mad.h"
-#include "mgmt/sma/sma.h"
 #include "net/capture.h"
-#include "net/link.h"
-#include "net/opa/opa.h"
 #include "net/subnet/forward.h"
+#include "net/subnet/switching.h"
 #include "net/subnet/tables.h"
 #include "proto/ib/opcode.h"
 #include "proto/mad/directed.h"
@@ -19,7 +18,7 @@
 #define MAD_OPCODE (OPCODE_UD | OPCODE_SEND_ONLY)
 #define GSI_UDP_SOURCE_PORT 0xc001
 
-static struct port *roce_port(struct mad_port port)
+static struct port *device_port(struct mad_port port)
 {
 	return hca_port(port.device->hca, port.number);
 }
@@ -27,7 +26,7 @@ static struct port *roce_port(struct mad_port port)
 static uint8_t gid_index(struct mad_port at, const union ibv_gid *gid)
 {
 	if (!at.subnet_port)
-		return (uint8_t)MAX(port_gid_find(roce_port(at), gid), 0);
+		return (uint8_t)MAX(port_gid_find(device_port(at), gid), 0);
 	for (uint32_t index = 0; index < GUID_CAPACITY; index++)
 		if (subnet_port_gid(at.subnet_port, index).global.interface_id ==
 		    gid->global.interface_id)
@@ -40,10 +39,10 @@ static uint8_t path_bits(const struct subnet_port *port, uint32_t lid)
 	return (uint8_t)(lid & ((1U << port->lmc) - 1));
 }
 
-static int address_on_roce(struct mad_port from, const struct mad_address *to,
-			   struct packet *packet)
+static int address_on_device(struct mad_port from, const struct mad_address *to,
+			     struct packet *packet)
 {
-	const struct port *port = roce_port(from);
+	const struct port *port = device_port(from);
 	const struct ibv_ah_attr vector = {
 		.grh = to->grh, .sl = to->sl, .is_global = to->is_global, .port_num = from.number
 	};
@@ -59,10 +58,11 @@ static int address_on_roce(struct mad_port from, const struct mad_address *to,
 	return 0;
 }
 
-/* On Omni-Path an SMP has one of the two management keys; elsewhere its key counts for nothing. */
+/* An SMP has one of the two management keys if the link layer has those; elsewhere its key counts
+ * for nothing. */
 static uint16_t smp_pkey(const struct subnet_port *from, uint16_t index)
 {
-	return subnet_is_opa(from->node->subnet) &&
+	return from->node->subnet->traits.has_management_pkey &&
 			       subnet_port_pkey(from, index) == OPA_PKEY_LIMITED_MANAGEMENT
 		       ? OPA_PKEY_LIMITED_MANAGEMENT
 		       : PKEY_DEFAULT;
@@ -108,13 +108,13 @@ static int mad_wrap(struct mad_port from, const struct mad_address *to, struct b
 	/* A Q_Key with its top bit set stands for the queue pair's own (10.2.5). */
 	*packet = (struct packet){ .opcode = MAD_OPCODE,
 				   .dest_qpn = to->qpn & QPN_MASK,
-				   .psn = from.fabric->mad->psn++ & PSN_MASK,
+				   .psn = mad_layer_of(from.fabric)->psn++ & PSN_MASK,
 				   .qkey = to->qkey >> 31 ? GSI_QKEY : to->qkey,
 				   .source_qpn = is_smp ? SMI_QPN : GSI_QPN,
 				   .payload = mad.data,
 				   .payload_bytes = (uint32_t)mad.length };
 	return from.subnet_port ? address_on_subnet(from.subnet_port, to, packet)
-				: address_on_roce(from, to, packet);
+				: address_on_device(from, to, packet);
 }
 
 static struct mad_address reply_address(struct mad_port at, const struct packet *packet,
@@ -154,15 +154,15 @@ RARE static void count_malformed(struct mad_port at)
 RARE static void report_bad_key(struct mad_port at, const struct packet *packet, bool is_pkey)
 {
 	if (at.subnet_port)
-		sma_bad_key(at.subnet_port, is_pkey ? PARTITION_KEY : QUEUE_KEY, packet);
+		subnet_report_bad_key(at.subnet_port, is_pkey ? PARTITION_KEY : QUEUE_KEY, packet);
 	else
-		++*(is_pkey ? &roce_port(at)->bad_pkeys : &roce_port(at)->bad_qkeys);
+		++*(is_pkey ? &device_port(at)->bad_pkeys : &device_port(at)->bad_qkeys);
 }
 
 static int match_pkey(struct mad_port at, uint16_t pkey)
 {
 	return at.subnet_port ? subnet_port_pkey_match(at.subnet_port, pkey)
-			      : port_pkey_match(roce_port(at), pkey);
+			      : port_pkey_match(device_port(at), pkey);
 }
 
 static bool comes_from_here(struct mad_port at, const struct packet *packet)
@@ -179,7 +179,7 @@ static bool comes_from_here(struct mad_port at, const struct packet *packet)
 }
 
 /* A limited member of the management partition may ask its own node, and answer or alert any. */
-static int match_opa_pkey(struct mad_port at, const struct packet *packet)
+static int match_management_pkey(struct mad_port at, const struct packet *packet)
 {
 	const struct bytes mad = { packet->payload, packet->payload_bytes };
 	const uint8_t method = field_get8(mad, MAD_METHOD);
@@ -204,9 +204,10 @@ static bool mad_unwrap(struct mad_port at, uint8_t entry_port, const struct pack
 				    mad.length >= mad_length_min(at, mad) &&
 				    is_smp == mad_class_is_subnet(field_get8(mad, MAD_CLASS)) &&
 				    (!is_smp || (at.subnet_port && packet->source_qpn == SMI_QPN));
-	const int pkey_index = mad_port_is_opa(at) ? match_opa_pkey(at, packet)
-			       : is_smp		   ? 0
-						   : match_pkey(at, packet->pkey);
+	const int pkey_index = at.fabric->link_layer->subnet.has_management_pkey
+				       ? match_management_pkey(at, packet)
+			       : is_smp ? 0
+					: match_pkey(at, packet->pkey);
 
 	if (is_well_formed && pkey_index >= 0 && (is_smp || packet->qkey == GSI_QKEY)) {
 		*datagram = (struct mad_datagram){ at,
@@ -235,7 +236,7 @@ static bool is_directed(const struct packet *packet)
 /* On the packet path, a datagram of QP1 must not overtake the data that waits in the switches. */
 static bool needs_link(const struct fabric *fabric, const struct packet *packet)
 {
-	if (capture_is_active(fabric->capture) || faults_at_work(fabric->faults))
+	if (capture_is_active(fabric->capture) || fabric->filter.work)
 		return true;
 	return packet->source_qpn == GSI_QPN &&
 	       (packet->dest_qpn != GSI_QPN ||
@@ -264,7 +265,7 @@ static void arrive(struct subnet_port *entered, const struct packet *packet)
 	struct mad_datagram datagram;
 
 	if (!mad_unwrap(at, entered->number, packet, &datagram) ||
-	    inbox_add(&at.fabric->mad->inbox, &datagram))
+	    inbox_add(&mad_layer_of(at.fabric)->inbox, &datagram))
 		return;
 
 	const enum port_counter overflow =
@@ -287,14 +288,14 @@ static struct subnet_port *go_by_lid(struct subnet_port *source, struct packet *
 
 	if (needs_link(fabric, packet) &&
 	    !(header.management && subnet_port_has_lid(source, header.dlid))) {
-		link_transmit_from(fabric->link, source, packet);
+		subnet_transmit_one(source, packet);
 		return NULL;
 	}
 
 	const struct walk walk = forward_walk(source, &header, count_hop, packet);
 
 	if (walk.drop)
-		sma_count_drop(walk.dropped_at, walk.drop, packet);
+		forward_drop_packet(walk.dropped_at, walk.drop, packet);
 	return walk.drop ? NULL : walk.entered;
 }
 
@@ -315,7 +316,7 @@ static struct subnet_port *go_by_cable(struct subnet_node *node, uint32_t number
 	packet->network.slid = mad_permissive_lid(out);
 	packet->network.dlid = mad_permissive_lid(out);
 	if (needs_link(fabric, packet)) {
-		link_transmit_from(fabric->link, out, packet);
+		subnet_transmit_one(out, packet);
 		return NULL;
 	}
 	count_cable(out, MANAGEMENT_VL, packet);
@@ -369,13 +370,14 @@ static void enter_node(struct subnet_port *entered, const struct packet *packet)
 		arrive(entered, packet);
 }
 
-void mad_receive_packet(struct mad_port at, uint8_t entry_port, const struct packet *packet)
+void mad_receive_packet(struct subnet_port *in, struct endpoint at, const struct packet *packet)
 {
 	struct mad_datagram datagram;
 
-	if (at.subnet_port && packet->dest_qpn == SMI_QPN)
-		enter_node(&at.subnet_port->node->ports[entry_port], packet);
-	else if (mad_unwrap(at, entry_port, packet, &datagram))
+	if (in && packet->dest_qpn == SMI_QPN)
+		enter_node(in, packet);
+	else if (mad_unwrap(in ? mad_port_of_subnet(in) : mad_port_of_device(at.device, at.port),
+			    in ? in->number : at.port, packet, &datagram))
 		mad_dispatch(&datagram);
 }
 
@@ -403,14 +405,16 @@ int mad_send(struct mad_port from, const struct mad_address *to, struct bytes ma
 	if (status)
 		return status;
 	if (!from.subnet_port) {
-		link_transmit_one(from.fabric->link, from.device, from.number, &packet);
+		fabric_operations(from.fabric)
+			->transmit_one(from.fabric, (struct endpoint){ from.device, from.number },
+				       &packet);
 	} else if (is_directed(&packet) && directed_starts_at_sender(mad)) {
 		packet.network.slid = mad_permissive_lid(from.subnet_port);
 		packet.network.dlid = mad_permissive_lid(from.subnet_port);
 		return follow_route(from.subnet_port, DIRECTED_SENT_HERE, &packet) ? 0 : -EINVAL;
 	} else if (packet.source_qpn == GSI_QPN &&
 		   packet.network.dlid == mad_permissive_lid(from.subnet_port) &&
-		   mad_port_is_opa(from)) {
+		   from.fabric->link_layer->subnet.loops_permissive_gsi) {
 		/* So that a port's counters can be read before it has a LID. */
 		packet.network.slid = mad_permissive_lid(from.subnet_port);
 		arrive(from.subnet_port, &packet);

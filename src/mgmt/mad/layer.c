@@ -1,3 +1,5 @@
+/* mgmt/mad/layer.c: queues the MADs that have arrived, and gives each to a built-in agent or a
+ * client. */
 #include "mgmt/mad/layer.h"
 
 #include "mgmt/mad/mad.h"
@@ -93,15 +95,10 @@ struct mad_port mad_port_of_device(struct device *device, uint8_t number)
 		    : (struct mad_port){ device->node->fabric, NULL, device, number };
 }
 
-bool mad_port_is_opa(struct mad_port port)
-{
-	return port.subnet_port && subnet_is_opa(port.subnet_port->node->subnet);
-}
-
 void mad_set_handler(struct fabric *fabric, uint8_t class, mad_handler *handler, void *owner)
 {
-	fabric->mad->classes[class].handler = handler;
-	fabric->mad->classes[class].owner = owner;
+	mad_layer_of(fabric)->classes[class].handler = handler;
+	mad_layer_of(fabric)->classes[class].owner = owner;
 }
 
 void mad_reply(const struct mad_datagram *request, struct writable_bytes response, uint16_t status)
@@ -127,7 +124,7 @@ static void refuse(const struct mad_datagram *request, enum mad_status status)
 
 static bool offer_to_built_in(const struct mad_datagram *datagram)
 {
-	const struct mad_layer *layer = datagram->port.fabric->mad;
+	const struct mad_layer *layer = mad_layer_of(datagram->port.fabric);
 	const uint8_t class = field_get8(datagram->mad, MAD_CLASS);
 
 	return !(field_get(datagram->mad, MAD_METHOD) & MAD_METHOD_RESPONSE_BIT) &&
@@ -175,6 +172,7 @@ struct mad_layer *mad_layer_create(struct fabric *fabric)
 		list_init(&layer->reassemblies[i]);
 	}
 	list_init(&layer->spare_transactions);
+	fabric->mad_receiver = (struct mad_receiver){ layer, mad_receive_packet };
 	return layer;
 }
 
@@ -182,21 +180,12 @@ void mad_layer_destroy(struct mad_layer *layer)
 {
 	if (!layer)
 		return;
+	layer->fabric->mad_receiver = (struct mad_receiver){ 0 };
 	transactions_free_spare(layer);
 	pool_destroy(&layer->agents);
 	inbox_destroy(&layer->inbox);
 	free(layer);
 }
-
-struct receiver {
-	gsi_handler *handler;
-	void *owner;
-};
-
-struct gsi {
-	struct fabric *fabric;
-	struct receiver classes[UINT8_MAX + 1];
-};
 
 static struct gsi_address address_from(const struct mad_address *sender, uint8_t port)
 {
@@ -212,7 +201,7 @@ static struct gsi_address address_from(const struct mad_address *sender, uint8_t
 }
 
 /* A LID that the vector has no room for goes into its GID. */
-static struct gsi_address opa_address_from(const struct mad_datagram *datagram, uint8_t port)
+static struct gsi_address wide_address_from(const struct mad_datagram *datagram, uint8_t port)
 {
 	const uint32_t lid = datagram->sender.lid;
 	struct gsi_address address = address_from(&datagram->sender, port);
@@ -230,7 +219,7 @@ static struct gsi_address opa_address_from(const struct mad_datagram *datagram, 
 
 static bool receive(void *owner, const struct mad_datagram *datagram)
 {
-	const struct receiver *receiver = owner;
+	const struct gsi_receiver *receiver = owner;
 	const uint8_t method = field_get8(datagram->mad, MAD_METHOD);
 	const struct subnet_port *at = datagram->port.subnet_port;
 
@@ -244,8 +233,8 @@ static bool receive(void *owner, const struct mad_datagram *datagram)
 		receiver->handler(
 			receiver->owner,
 			&(struct gsi_datagram){ device, port,
-						at && mad_port_is_opa(datagram->port)
-							? opa_address_from(datagram, port)
+						at && subnet_has_wide_lids(at->node->subnet)
+							? wide_address_from(datagram, port)
 							: address_from(&datagram->sender, port),
 						datagram->mad });
 	return true;
@@ -267,23 +256,10 @@ int gsi_send(struct device *device, uint8_t port, const struct gsi_address *addr
 	return mad_send(mad_port_of_device(device, port), &to, (struct bytes){ mad, length });
 }
 
-void gsi_set_handler(struct gsi *gsi, enum mad_class class, gsi_handler *handler, void *owner)
+void gsi_set_handler(struct fabric *fabric, enum mad_class class, gsi_handler *handler, void *owner)
 {
-	gsi->classes[class] = (struct receiver){ handler, owner };
-	mad_set_handler(gsi->fabric, (uint8_t) class, handler ? receive : NULL,
-			&gsi->classes[class]);
-}
+	struct gsi_receiver *receiver = &mad_layer_of(fabric)->gsi_classes[class];
 
-struct gsi *gsi_create(struct fabric *fabric)
-{
-	struct gsi *gsi = calloc(1, sizeof(*gsi));
-
-	if (gsi)
-		gsi->fabric = fabric;
-	return gsi;
-}
-
-void gsi_destroy(struct gsi *gsi)
-{
-	free(gsi);
+	*receiver = (struct gsi_receiver){ handler, owner };
+	mad_set_handler(fabric, (uint8_t) class, handler ? receive : NULL, receiver);
 }

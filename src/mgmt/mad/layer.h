@@ -1,4 +1,4 @@
-/* mgmt/mad/layer.h: the state that the files of this folder share, and its life. */
+/* mgmt/mad/layer.h: what the files of the MAD layer share: its state, agents and transactions. */
 #pragma once
 
 #include "base/util.h"
@@ -7,9 +7,8 @@
 #include "proto/ib/packet.h"
 #include "proto/mad/mad.h"
 
-/* Datagrams that have reached their port, and wait for the loop. */
-
-/* It keeps what it has allocated, so steady traffic allocates nothing. */
+/* The MADs that have reached their port, and wait for the loop. The inbox keeps what it has
+ * allocated, so steady traffic allocates nothing. */
 struct inbox {
 	struct timers *timers;
 	struct timer turn;
@@ -22,12 +21,18 @@ bool inbox_add(struct inbox *inbox, const struct mad_datagram *datagram);
 
 #define MAD_BUCKETS 1024
 
+struct gsi_receiver {
+	gsi_handler *handler;
+	void *owner;
+};
+
 struct mad_layer {
 	struct fabric *fabric;
 	struct {
 		mad_handler *handler;
 		void *owner;
 	} classes[UINT8_MAX + 1];
+	struct gsi_receiver gsi_classes[UINT8_MAX + 1];
 	uint32_t psn;
 	struct inbox inbox;
 	struct pool agents; /* by the high half of their transaction IDs */
@@ -45,21 +50,22 @@ struct mad_agent {
 	uint32_t transaction_count, reassembly_count;
 };
 
-/* NULL when memory runs out. */
-struct mad_layer *mad_layer_create(struct fabric *fabric);
-/* Every client must have unregistered. */
-void mad_layer_destroy(struct mad_layer *layer);
-
-/* As packets have it. */
-static inline uint32_t mad_permissive_lid(const struct subnet_port *port)
+static inline struct mad_layer *mad_layer_of(const struct fabric *fabric)
 {
-	return subnet_is_opa(port->node->subnet) ? LID_WIDE_PERMISSIVE : LID_PERMISSIVE;
+	return fabric->mad_receiver.owner;
 }
 
-/* Only Omni-Path's own datagrams, on Omni-Path, have other lengths than MAD_SIZE. */
+/* The permissive LID in the form that packets have. */
+static inline uint32_t mad_permissive_lid(const struct subnet_port *port)
+{
+	return port->node->subnet->traits.permissive_lid;
+}
+
+/* Only a MAD of Omni-Path's base version, on a link with room for it, has another length than
+ * MAD_SIZE. */
 static inline bool mad_has_free_length(struct mad_port port, struct bytes mad)
 {
-	return mad_is_opa(mad) && mad_port_is_opa(port);
+	return mad_is_opa(mad) && port.fabric->link_layer->port.mad_bytes > MAD_SIZE;
 }
 
 static inline size_t mad_length_min(struct mad_port port, struct bytes mad)
@@ -75,6 +81,8 @@ static inline size_t mad_length_max(struct mad_port port, struct bytes mad)
 	return mad_has_free_length(port, mad) ? OPA_MAD_SIZE : MAD_SIZE;
 }
 
+/* Serves the fabric's mad_receiver. */
+void mad_receive_packet(struct subnet_port *in, struct endpoint at, const struct packet *packet);
 /* Gives a datagram that its port has accepted to whoever takes it. */
 void mad_dispatch(const struct mad_datagram *datagram);
 /* False if no client takes it. */
@@ -82,12 +90,12 @@ bool mad_offer_to_clients(const struct mad_datagram *datagram);
 
 static inline struct timers *mad_timers(const struct mad_layer *layer)
 {
-	return &layer->fabric->registry->loop->timers;
+	return fabric_timers(layer->fabric);
 }
 
 static inline struct mad_layer *mad_agent_layer(const struct mad_agent *agent)
 {
-	return agent->port.fabric->mad;
+	return mad_layer_of(agent->port.fabric);
 }
 
 static inline bool mad_agent_leaves_rmpp_to_us(const struct mad_agent *agent)

@@ -1,5 +1,5 @@
-/* mgmt/mad/mad.h: management datagrams between ports' QP0 and QP1, and the agents that are
- * built into every port. Nothing is ever delivered from inside a call that sends. */
+/* mgmt/mad/mad.h: MADs between the ports' QP0 and QP1, for the agents that are built into every
+ * port and for clients. Nothing is ever delivered from inside a call that sends. */
 #pragma once
 
 #include "datapath/qp.h"
@@ -7,23 +7,26 @@
 #include "proto/ib/packet.h"
 #include "proto/opa/mad.h"
 
-/* Of one datagram. */
+/* The length of the longest MAD on any link layer. */
 #define MAD_BYTES_MAX OPA_MAD_SIZE
 
-struct subnet_port;
+/* Attaches the MAD layer to the fabric. NULL when memory runs out. */
+struct mad_layer *mad_layer_create(struct fabric *fabric);
+/* Every client must have unregistered. Harmless on NULL. */
+void mad_layer_destroy(struct mad_layer *layer);
 
 /* A value, made by one of the two functions below. */
 struct mad_port {
 	struct fabric *fabric;
-	struct subnet_port *subnet_port; /* an adapter's port or a switch's port 0; NULL on RoCE */
-	struct device *device;		 /* NULL on InfiniBand */
+	struct subnet_port
+		*subnet_port;  /* an adapter's port or a switch's port 0; NULL without a subnet */
+	struct device *device; /* NULL in a subnet */
 	uint8_t number;
 };
 
 /* Any port of a switch gives its port 0. */
 struct mad_port mad_port_of_subnet(struct subnet_port *port);
 struct mad_port mad_port_of_device(struct device *device, uint8_t number);
-bool mad_port_is_opa(struct mad_port port);
 
 /* The far end, and how to get there. An SMP needs only `lid`, which is permissive for a route that
  * begins directed. */
@@ -60,18 +63,11 @@ int mad_send(struct mad_port from, const struct mad_address *to, struct bytes ma
  * direction bit, and sends it back. */
 void mad_reply(const struct mad_datagram *request, struct writable_bytes response, uint16_t status);
 
-/* Takes datagrams from port to port. On InfiniBand it walks the route at
- * once, unless something needs to see packets. It implements mad_send. */
-
-/* For a packet to QP0 or QP1 that has reached the port, and has been counted. `entry_port` is the
- * number of the node's port by which it came. */
-void mad_receive_packet(struct mad_port at, uint8_t entry_port, const struct packet *packet);
-
 /* A port's clients, which take requests by class and method, and get the
  * responses to their own. Time-outs, retries and RMPP are done for them.
  * Callbacks come from the loop. They may send, and may unregister any agent. */
 
-/* Of one RMPP message. */
+/* The length of the longest RMPP message. */
 #define MAD_MESSAGE_BYTES_MAX (UINT32_C(256) << 20)
 
 struct mad_agent;
@@ -109,8 +105,8 @@ struct mad_registration {
 	void *owner;
 };
 
-/* Returns 0, -ENOMEM, -EPROTONOSUPPORT for QP0 on RoCE, or -EINVAL, as Linux does, for a bad
- * registration or a method that another agent has. */
+/* Returns 0, -ENOMEM, -EPROTONOSUPPORT for QP0 without a subnet, or -EINVAL, as Linux does, for a
+ * bad registration or a method that another agent has. */
 int mad_agent_register(struct mad_port port, const struct mad_registration *registration,
 		       struct mad_agent **agent);
 /* Drops what it has under way, without callbacks. Harmless on NULL. */
@@ -123,7 +119,7 @@ int mad_agent_send(struct mad_agent *agent, const struct mad_request *request);
 void mad_agent_cancel(struct mad_agent *agent, uint64_t context);
 
 /* QP1 for a built-in agent that thinks in devices and address vectors, as the CM
- * does. It is a front for fabric/mad. */
+ * does. */
 
 struct gsi_address {
 	struct ibv_ah_attr vector;
@@ -140,12 +136,9 @@ struct gsi_datagram {
 
 typedef void gsi_handler(void *owner, const struct gsi_datagram *datagram);
 
-/* NULL when memory runs out. */
-struct gsi *gsi_create(struct fabric *fabric);
-void gsi_destroy(struct gsi *gsi);
-
 /* For that class on every port. Gets and Sets are not for it. NULL removes it. */
-void gsi_set_handler(struct gsi *gsi, enum mad_class class, gsi_handler *handler, void *owner);
+void gsi_set_handler(struct fabric *fabric, enum mad_class class, gsi_handler *handler,
+		     void *owner);
 
 /* The datagram arrives from the loop, in order, or is lost without a word. Returns 0, or as
  * mad_send. */

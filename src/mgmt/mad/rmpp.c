@@ -1,3 +1,5 @@
+/* mgmt/mad/rmpp.c: sends a long message as segments within the receiver's window, and joins
+ * segments into a message (IBA 13.6.5). */
 #include "mgmt/mad/layer.h"
 
 #include <errno.h>

@@ -1,6 +1,5 @@
 #include "mgmt/pma/pma.h"
 
-#include "net/opa/opa.h"
 #include "net/subnet/subnet.h"
 #include "proto/mad/mad.h"
 #include "proto/opa/mad.h"

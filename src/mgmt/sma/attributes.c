@@ -21,8 +21,7 @@ enum mad_status node_info_get(const struct smp_call *call, struct writable_bytes
 	const struct topology_node *facts = subnet_node_facts(call->node);
 
 	/* This is how Omni-Path's tools recognize their adapters. */
-	field_set(data, NODE_INFO_BASE_VERSION,
-		  subnet_is_opa(call->node->subnet) ? MAD_BASE_VERSION_OPA : MAD_BASE_VERSION_IB);
+	field_set(data, NODE_INFO_BASE_VERSION, call->node->subnet->traits.mad_base_version);
 	field_set(data, NODE_INFO_CLASS_VERSION, SMP_CLASS_VERSION);
 	field_set(data, NODE_INFO_TYPE, facts->kind);
 	field_set(data, NODE_INFO_PORT_COUNT, facts->port_count);

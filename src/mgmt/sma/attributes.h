@@ -13,6 +13,7 @@
 /* What the subnet agent keeps for itself. */
 
 struct sma {
+	struct subnet_agent agent;
 	struct timers *timers;
 	struct list traps; /* of all ports */
 	uint64_t last_transaction;
@@ -48,7 +49,7 @@ struct port *shared_port_of(const struct subnet_port *port);
 
 static inline struct sma *sma_of(const struct subnet_port *port)
 {
-	return port->node->subnet->sma;
+	return container_of(port->node->subnet->agent, struct sma, agent);
 }
 
 static inline struct subnet_port *first_end_port(struct subnet_node *node)
@@ -164,6 +165,12 @@ DEFINE_LAYOUT(WIDE_NOTICE, WIDE_NOTICE_SIZE);
 struct writable_bytes trap_raise(struct subnet_port *about, enum trap_number number);
 void trap_repress(struct subnet_port *end_port, uint64_t transaction);
 void traps_release(struct sma *sma);
+/* Counts the violation in PortInfo and raises its trap: for a P_Key 257, or 259 at a switch's
+ * external port, and for a Q_Key 258. */
+void sma_bad_key(struct subnet_port *port, enum packet_key kind, const struct packet *packet);
+/* Raises only the trap, for a violation that a poster has counted. */
+void sma_report_violation(struct subnet_port *port, enum packet_key kind,
+			  const struct key_violation *violation);
 
 /* How each Omni-Path attribute is read and written.
  * A getter or setter deals with one port or one block, whose number is the call's modifier. Where

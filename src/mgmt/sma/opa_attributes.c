@@ -1,6 +1,5 @@
 /* NodeInfo, SwitchInfo, and what can be seen of a port from outside: its LED and its cable. */
 #include "mgmt/sma/attributes.h"
-#include "net/opa/opa.h"
 #include "net/subnet/tables.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/mad.h"

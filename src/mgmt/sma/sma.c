@@ -192,27 +192,29 @@ static void set_handlers(struct subnet *subnet, mad_handler *handler)
 	mad_set_handler(subnet->fabric, MAD_CLASS_SUBNET_DIRECTED, handler, NULL);
 }
 
-int sma_start(struct subnet *subnet, struct timers *timers)
+int sma_start(struct subnet *subnet)
 {
 	struct sma *sma = calloc(1, sizeof(*sma));
 
 	if (!sma)
 		return -ENOMEM;
-	sma->timers = timers;
+	sma->agent = (struct subnet_agent){ link_changed, sma_bad_key, sma_report_violation };
+	sma->timers = fabric_timers(subnet->fabric);
 	list_init(&sma->traps);
-	subnet->sma = sma;
-	subnet->link_changed = link_changed;
+	subnet->agent = &sma->agent;
 	set_handlers(subnet, receive);
 	return 0;
 }
 
 void sma_stop(struct subnet *subnet)
 {
-	if (!subnet->sma)
+	if (!subnet->agent)
 		return;
+
+	struct sma *sma = container_of(subnet->agent, struct sma, agent);
+
 	set_handlers(subnet, NULL);
-	subnet->link_changed = NULL;
-	traps_release(subnet->sma);
-	free(subnet->sma);
-	subnet->sma = NULL;
+	traps_release(sma);
+	free(sma);
+	subnet->agent = NULL;
 }

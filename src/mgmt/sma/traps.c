@@ -38,27 +38,29 @@ static void trap_free(struct trap *trap)
 	free(trap);
 }
 
+/* A trap has the base version of the link layer's own MADs, and the notice that goes with that. */
 static void trap_send(const struct trap *trap, struct subnet_port *from)
 {
-	const bool is_opa = subnet_is_opa(from->node->subnet);
-	const size_t length = is_opa ? OPA_SMP_LID_DATA_OFFSET + OPA_NOTICE_LAYOUT.size : MAD_SIZE;
+	const uint8_t version = from->node->subnet->traits.mad_base_version;
 	uint8_t smp[OPA_MAD_SIZE] = { 0 };
 	const struct writable_bytes header = { smp, sizeof(smp) };
 	const struct mad_address manager = { .lid = from->sm_lid, .sl = from->sm_sl };
+	size_t length = MAD_SIZE;
 
-	mad_write_header(header, (struct mad_header){ .base_version = is_opa ? MAD_BASE_VERSION_OPA
-									     : MAD_BASE_VERSION_IB,
+	mad_write_header(header, (struct mad_header){ .base_version = version,
 						      .class = MAD_CLASS_SUBNET,
-						      .class_version = is_opa ? OPA_CLASS_VERSION
-									      : SMP_CLASS_VERSION,
+						      .class_version = SMP_CLASS_VERSION,
 						      .method = MAD_METHOD_TRAP,
 						      .transaction = trap->transaction,
 						      .attribute = SMP_ATTRIBUTE_NOTICE });
-	if (is_opa)
+	if (version == MAD_BASE_VERSION_OPA) {
+		field_set(header, MAD_CLASS_VERSION, OPA_CLASS_VERSION);
 		opa_notice_translate((struct bytes){ trap->notice, sizeof(trap->notice) },
 				     from->lid, opa_smp_writable_data(smp));
-	else
+		length = OPA_SMP_LID_DATA_OFFSET + OPA_NOTICE_LAYOUT.size;
+	} else {
 		memcpy(smp_writable_data(smp).data, trap->notice, SMP_DATA_SIZE);
+	}
 	mad_send(mad_port_of_subnet(from), &manager, (struct bytes){ smp, length });
 }
 
@@ -272,11 +274,4 @@ void sma_bad_key(struct subnet_port *port, enum packet_key kind, const struct pa
 		sma_report_violation(port, kind, &violation);
 	else
 		report_switch_pkey(port, &violation);
-}
-
-void sma_count_drop(struct subnet_port *port, enum drop_reason reason, const struct packet *packet)
-{
-	forward_count_drop(port, reason, 1);
-	if (sma_of(port) && (reason == DROP_PARTITION_INBOUND || reason == DROP_PARTITION_OUTBOUND))
-		sma_bad_key(port, PARTITION_KEY, packet);
 }

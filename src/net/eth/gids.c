@@ -1,10 +1,9 @@
+/* net/eth/gids.c: fills and changes each port's GID table, and finds the port that has a GID. */
 #include "base/util.h"
 #include "core/address.h"
 #include "core/qp.h"
 #include "datapath/explain.h"
-#include "net/eth/eth.h"
-#include "net/fabric.h"
-#include "net/interface.h"
+#include "net/eth/internal.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

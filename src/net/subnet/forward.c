@@ -1,7 +1,6 @@
 #include "net/subnet/forward.h"
 
 #include "base/util.h"
-#include "net/opa/opa.h"
 #include "net/subnet/tables.h"
 
 #include <stdlib.h>
@@ -43,6 +42,15 @@ void forward_count_drop(struct subnet_port *dropped_at, enum drop_reason reason,
 	subnet_port_counters(dropped_at)->values[counter] += packets;
 }
 
+void forward_drop_packet(struct subnet_port *port, enum drop_reason reason,
+			 const struct packet *packet)
+{
+
+	forward_count_drop(port, reason, 1);
+	if (reason == DROP_PARTITION_INBOUND || reason == DROP_PARTITION_OUTBOUND)
+		subnet_report_bad_key(port, PARTITION_KEY, packet);
+}
+
 static struct hop dropped(struct hop hop, enum drop_reason reason, struct subnet_port *at)
 {
 	hop.drop = reason;
@@ -68,14 +76,14 @@ static uint8_t channel_for(const struct hop *hop, const struct forward_header *h
 
 uint8_t forward_arrival_sl(const struct subnet_port *end, const struct forward_header *header)
 {
-	if (!subnet_is_opa(end->node->subnet) || header->management)
+	if (!end->node->subnet->traits.has_service_channels || header->management)
 		return header->sl;
 	return port_channel_map(end, MAP_SC_TO_SL)[header->sc] % SERVICE_LEVELS;
 }
 
 static uint8_t lane_for(const struct hop *hop, uint8_t sl)
 {
-	if (subnet_is_opa(hop->out->node->subnet))
+	if (hop->out->node->subnet->traits.has_service_channels)
 		return port_channel_map(hop->out, MAP_SC_TO_VL_TRANSMIT)[hop->sc];
 
 	const uint64_t map = port_sl_to_vl(hop->out, hop->in ? hop->in->number : 0);
@@ -95,7 +103,7 @@ static struct hop leave(struct hop hop, const struct forward_header *header)
 		hop.sc = MANAGEMENT_SC;
 		return hop;
 	}
-	if (subnet_is_opa(out->node->subnet))
+	if (out->node->subnet->traits.has_service_channels)
 		hop.sc = channel_for(&hop, header);
 	if (out->number == 0)
 		return hop;

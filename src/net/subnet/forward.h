@@ -1,12 +1,12 @@
 /* net/subnet/forward.h: where a LID-routed packet goes next, and where it ends (18.2.4).
- * Nothing here counts or changes anything, but for forward_count_drop. */
+ * Deciding changes nothing: drops and trails are counted by calls of their own. */
 #pragma once
 
 #include "base/util.h"
 #include "core/counters.h"
-#include "mgmt/mad/mad.h"
 #include "net/subnet/subnet.h"
 #include "proto/ib/packet.h"
+#include "proto/mad/mad.h"
 
 /* What switches look at. */
 struct forward_header {
@@ -86,7 +86,10 @@ struct walk forward_walk(struct subnet_port *source, const struct forward_header
 			 hop_visitor *visit, void *context);
 
 void forward_count_drop(struct subnet_port *dropped_at, enum drop_reason reason, uint64_t packets);
-/* As "the switch has no route for the LID". */
+/* Counts one packet, and tells the agent if its partition was the reason. */
+void forward_drop_packet(struct subnet_port *port, enum drop_reason reason,
+			 const struct packet *packet);
+/* The reason in words, such as "the switch has no route for the LID". */
 const char *drop_reason_text(enum drop_reason reason);
 
 /* Counts, at the switches, the traffic that no packet carries there. */

@@ -1,6 +1,6 @@
-#include "net/link.h"
 #include "net/subnet/switching.h"
 #include "net/subnet/tables.h"
+#include "net/transit.h"
 
 #include <stdlib.h>
 

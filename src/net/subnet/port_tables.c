@@ -1,3 +1,6 @@
+/* net/subnet/port_tables.c: a port's tables, and the copy of its state that programs see in the
+ * node's device. */
+#include "net/fabric.h"
 #include "net/subnet/tables.h"
 
 #include <errno.h>
@@ -14,29 +17,20 @@ struct port_tables {
 };
 
 /* Lanes share a link equally until a manager says otherwise. */
-#define EQUAL_SHARES                                                                               \
-	{                                                                                          \
-		{ 0, 4 }, { 1, 4 }, { 2, 4 }, { 3, 4 }, { 4, 4 }, { 5, 4 }, { 6, 4 },              \
-		{                                                                                  \
-			7, 4                                                                       \
-		}                                                                                  \
-	}
+#define DEFAULT_ARBITRATION                                                                        \
+	.arbitration[ARBITRATION_LOW] = { { 0, 4 }, { 1, 4 }, { 2, 4 }, { 3, 4 },                  \
+					  { 4, 4 }, { 5, 4 }, { 6, 4 }, { 7, 4 } }
 
-static const struct port_tables defaults = {
-	.pkeys = { PKEY_DEFAULT },
-	.pkey_end = 1,
-	.arbitration[ARBITRATION_LOW] = EQUAL_SHARES,
-};
-
-static const struct port_tables opa_defaults = {
-	.pkeys = { PKEY_DEFAULT, PKEY_DEFAULT_LIMITED },
-	.pkey_end = 2,
-	.arbitration[ARBITRATION_LOW] = EQUAL_SHARES,
+static const struct port_tables defaults = { .pkeys = { PKEY_DEFAULT },
+					     .pkey_end = 1,
+					     DEFAULT_ARBITRATION };
+static const struct port_tables managed_defaults = {
+	.pkeys = { PKEY_DEFAULT, PKEY_DEFAULT_LIMITED }, .pkey_end = 2, DEFAULT_ARBITRATION
 };
 
 static const struct port_tables *defaults_of(const struct subnet_port *port)
 {
-	return subnet_is_opa(port->node->subnet) ? &opa_defaults : &defaults;
+	return port->node->subnet->traits.has_management_pkey ? &managed_defaults : &defaults;
 }
 
 static const struct port_tables *tables_of(const struct subnet_port *port)
@@ -100,7 +94,7 @@ union ibv_gid subnet_port_gid(const struct subnet_port *port, uint32_t index)
 {
 	uint64_t guid = subnet_port_guid(port, index);
 
-	if (index == OPA_LID_GID_INDEX && subnet_is_opa(port->node->subnet))
+	if (index == OPA_LID_GID_INDEX && subnet_has_wide_lids(port->node->subnet))
 		guid = port->lid ? opa_lid_guid(port->lid) : 0;
 	return gid_from_guid(guid ? port->gid_prefix : 0, guid);
 }
@@ -210,4 +204,170 @@ int port_write_arbitration(struct subnet_port *port, enum arbitration_priority p
 {
 	return announce(port, replace(port, port_arbitration(port, priority), entries,
 				      ARBITRATION_CAPACITY * sizeof(*entries)));
+}
+
+#define EIGHT_FROM(n) (n), (n) + 1, (n) + 2, (n) + 3, (n) + 4, (n) + 5, (n) + 6, (n) + 7
+
+/* The maps of the enum, and then on a switch one for each port that a packet may come in at. */
+struct channel_row {
+	uint8_t entries[SERVICE_CHANNELS];
+};
+
+/* Channel 15 is management's, so levels 15 and 31 trade places. */
+static const uint8_t default_levels[SERVICE_CHANNELS] = {
+	EIGHT_FROM(0), 8, 9, 10, 11, 12, 13, 14, 31, EIGHT_FROM(16), 24, 25, 26, 27, 28, 29, 30, 15
+};
+static const uint8_t default_lanes[SERVICE_CHANNELS] = {
+	EIGHT_FROM(0), 0, 1, 2, 3, 4, 5, 6, MANAGEMENT_VL, EIGHT_FROM(0), EIGHT_FROM(0)
+};
+static const uint8_t unchanged[SERVICE_CHANNELS] = { EIGHT_FROM(0), EIGHT_FROM(8), EIGHT_FROM(16),
+						     EIGHT_FROM(24) };
+
+static const uint8_t *default_row(size_t row)
+{
+	if (row >= PORT_CHANNEL_MAPS)
+		return unchanged;
+	return row <= MAP_SC_TO_SL ? default_levels : default_lanes;
+}
+
+static const uint8_t *read_row(const struct subnet_port *port, size_t row)
+{
+	return port->channels ? port->channels[row].entries : default_row(row);
+}
+
+static size_t row_count(const struct subnet_port *port)
+{
+	return PORT_CHANNEL_MAPS +
+	       (port->node->kind == NODE_SWITCH ? port->node->port_count + 1U : 0);
+}
+
+static bool own_rows(struct subnet_port *port)
+{
+	if (port->channels)
+		return true;
+	port->channels = calloc(row_count(port), sizeof(*port->channels));
+	for (size_t row = 0; port->channels && row < row_count(port); row++)
+		memcpy(port->channels[row].entries, default_row(row), SERVICE_CHANNELS);
+	return port->channels;
+}
+
+static int write_row(struct subnet_port *port, size_t row, const uint8_t *entries)
+{
+	struct channel_row wanted;
+
+	if (row >= row_count(port))
+		return -EINVAL;
+	for (size_t i = 0; i < SERVICE_CHANNELS; i++)
+		wanted.entries[i] = entries[i] % SERVICE_CHANNELS;
+	if (memcmp(read_row(port, row), wanted.entries, SERVICE_CHANNELS) == 0)
+		return 0;
+	if (!own_rows(port))
+		return -ENOMEM;
+	port->channels[row] = wanted;
+	subnet_reroute(port->node->subnet);
+	return 0;
+}
+
+const uint8_t *port_channel_map(const struct subnet_port *port, enum channel_map map)
+{
+	return read_row(port, map);
+}
+
+const uint8_t *port_sc_to_sc(const struct subnet_port *out, uint8_t in_port)
+{
+	return read_row(out, (size_t)PORT_CHANNEL_MAPS + in_port);
+}
+
+int port_write_channel_map(struct subnet_port *port, enum channel_map map,
+			   const uint8_t entries[SERVICE_CHANNELS])
+{
+	return write_row(port, map, entries);
+}
+
+int port_write_sc_to_sc(struct subnet_port *out, uint8_t in_port,
+			const uint8_t entries[SERVICE_CHANNELS])
+{
+	return write_row(out, (size_t)PORT_CHANNEL_MAPS + in_port, entries);
+}
+
+static bool mirror_gids(struct port *mirror, const struct subnet_port *port)
+{
+	bool changed = false;
+
+	for (uint32_t index = 0; index < GUID_CAPACITY; index++) {
+		const union ibv_gid gid = subnet_port_gid(port, index);
+
+		changed |= !gid_equal(&mirror->gids[index].gid, &gid);
+		mirror->gids[index] = (struct gid_entry){ gid, IBV_GID_TYPE_IB, 0 };
+	}
+	return changed;
+}
+
+static bool mirror_pkeys(struct port *mirror, const struct subnet_port *port)
+{
+	bool changed = false;
+
+	for (uint32_t index = 0; index < END_PORT_PKEYS; index++) {
+		changed |= mirror->pkeys[index] != subnet_port_pkey(port, index);
+		mirror->pkeys[index] = subnet_port_pkey(port, index);
+	}
+	return changed;
+}
+
+uint32_t subnet_port_mirror(struct port *mirror, const struct subnet_port *port)
+{
+	const bool is_active = port->state == IBV_PORT_ACTIVE;
+	uint32_t events = 0;
+
+	if (is_active != (mirror->state == IBV_PORT_ACTIVE))
+		events |= 1U << (is_active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+	if (mirror->lid != port->lid || mirror->lmc != port->lmc)
+		events |= 1U << IBV_EVENT_LID_CHANGE;
+	if (mirror->sm_lid != port->sm_lid || mirror->sm_sl != port->sm_sl)
+		events |= 1U << IBV_EVENT_SM_CHANGE;
+	if (mirror_gids(mirror, port))
+		events |= 1U << IBV_EVENT_GID_CHANGE;
+	if (mirror_pkeys(mirror, port))
+		events |= 1U << IBV_EVENT_PKEY_CHANGE;
+	mirror->lid = port->lid;
+	mirror->lmc = port->lmc;
+	mirror->sm_lid = port->sm_lid;
+	mirror->sm_sl = port->sm_sl;
+	mirror->subnet_timeout = port->subnet_timeout;
+	mirror->active_width = (uint8_t)link_width_of(port->lanes);
+	mirror->active_speed = (uint16_t)(1U << port->speed);
+	mirror->active_mtu = subnet_port_verbs_mtu(port);
+	mirror->cap_flags = port->capabilities;
+	mirror->phys_state = port->phys_state;
+	mirror->state = port->state;
+	return events;
+}
+
+static struct device *device_of(const struct subnet_port *port)
+{
+	return subnet_port_is_end(port) ? port->node->device : NULL;
+}
+
+void subnet_port_changed(struct subnet_port *port)
+{
+	struct device *device = device_of(port);
+	const uint8_t number = subnet_device_port(port);
+
+	subnet_reroute(port->node->subnet);
+	if (!device)
+		return;
+
+	uint32_t due = subnet_port_mirror(hca_port(device->hca, number), port);
+
+	if (due & (1U << IBV_EVENT_PORT_ACTIVE | 1U << IBV_EVENT_PORT_ERR))
+		node_note_carrier(device->node);
+	for (; due; due &= due - 1)
+		device_raise_event(device, (enum ibv_event_type)__builtin_ctz(due), number);
+}
+
+void subnet_port_ask_reregister(struct subnet_port *port)
+{
+	if (device_of(port))
+		device_raise_event(device_of(port), IBV_EVENT_CLIENT_REREGISTER,
+				   subnet_device_port(port));
 }

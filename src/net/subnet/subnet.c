@@ -1,3 +1,5 @@
+/* net/subnet/subnet.c: makes a subnet's nodes and their devices, trains its links, and keeps its
+ * counters. */
 #include "net/subnet/subnet.h"
 
 #include "core/registry.h"
@@ -26,9 +28,7 @@ enum {
 
 enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet)
 {
-	if (subnet->is_opa && !(subnet->fabric && subnet->fabric->options.machine.mtu))
-		return (enum ibv_mtu)LINK_MTU_10240;
-	return subnet->fabric ? machine_mtu(&subnet->fabric->options.machine) : IBV_MTU_4096;
+	return subnet->fabric->options.machine.mtu ?: (enum ibv_mtu)subnet->traits.mtu_cap;
 }
 
 static void start_port(struct subnet_node *node, uint8_t number)
@@ -86,8 +86,7 @@ static bool subnet_start_node(struct subnet *subnet, uint32_t index)
 	return node->tables != NULL;
 }
 
-struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
-			     enum forwarding forwarding)
+struct subnet *subnet_create(struct fabric *fabric, struct topology *topology)
 {
 	struct subnet *subnet = malloc(sizeof(*subnet));
 
@@ -98,9 +97,10 @@ struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
 	*subnet = (struct subnet){
 		.fabric = fabric,
 		.topology = *topology,
-		.forwarding = forwarding,
-		.is_opa = fabric && fabric->options.link_layer == LINK_LAYER_OPA,
-		.opa = fabric ? fabric->options.opa : (struct opa_options){ 0 },
+		.registry = fabric->registry,
+		.forwarding = fabric->options.forwarding,
+		.traits = fabric->link_layer->subnet,
+		.opa = fabric->options.opa,
 		.nodes = calloc(topology->node_count + SUBNET_SPARE_HOSTS, sizeof(*subnet->nodes)),
 		.ports = calloc(topology->port_count + 2 * SUBNET_SPARE_HOSTS,
 				sizeof(*subnet->ports)),
@@ -138,11 +138,6 @@ void subnet_destroy(struct subnet *subnet)
 	free(subnet);
 }
 
-void subnet_reroute(struct subnet *subnet)
-{
-	registry_reroute(subnet->fabric->registry);
-}
-
 struct port_counters *subnet_port_counters(struct subnet_port *port)
 {
 	if (port->node->device && subnet_port_is_end(port))
@@ -150,91 +145,6 @@ struct port_counters *subnet_port_counters(struct subnet_port *port)
 	if (!port->counters)
 		port->counters = calloc(1, sizeof(*port->counters));
 	return port->counters ? port->counters : &port->node->subnet->lost_counts;
-}
-
-/* A node's device, whose ports mirror the subnet's for programs. */
-
-static bool mirror_gids(struct port *mirror, const struct subnet_port *port)
-{
-	bool changed = false;
-
-	for (uint32_t index = 0; index < GUID_CAPACITY; index++) {
-		const union ibv_gid gid = subnet_port_gid(port, index);
-
-		changed |= !gid_equal(&mirror->gids[index].gid, &gid);
-		mirror->gids[index] = (struct gid_entry){ gid, IBV_GID_TYPE_IB, 0 };
-	}
-	return changed;
-}
-
-static bool mirror_pkeys(struct port *mirror, const struct subnet_port *port)
-{
-	bool changed = false;
-
-	for (uint32_t index = 0; index < END_PORT_PKEYS; index++) {
-		changed |= mirror->pkeys[index] != subnet_port_pkey(port, index);
-		mirror->pkeys[index] = subnet_port_pkey(port, index);
-	}
-	return changed;
-}
-
-/* Returns the events that are due, as 1 << enum ibv_event_type. */
-static uint32_t mirror_port(struct port *mirror, const struct subnet_port *port)
-{
-	const bool is_active = port->state == IBV_PORT_ACTIVE;
-	uint32_t events = 0;
-
-	if (is_active != (mirror->state == IBV_PORT_ACTIVE))
-		events |= 1U << (is_active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
-	if (mirror->lid != port->lid || mirror->lmc != port->lmc)
-		events |= 1U << IBV_EVENT_LID_CHANGE;
-	if (mirror->sm_lid != port->sm_lid || mirror->sm_sl != port->sm_sl)
-		events |= 1U << IBV_EVENT_SM_CHANGE;
-	if (mirror_gids(mirror, port))
-		events |= 1U << IBV_EVENT_GID_CHANGE;
-	if (mirror_pkeys(mirror, port))
-		events |= 1U << IBV_EVENT_PKEY_CHANGE;
-	mirror->lid = port->lid;
-	mirror->lmc = port->lmc;
-	mirror->sm_lid = port->sm_lid;
-	mirror->sm_sl = port->sm_sl;
-	mirror->subnet_timeout = port->subnet_timeout;
-	mirror->active_width = (uint8_t)link_width_of(port->lanes);
-	mirror->active_speed = (uint16_t)(1U << port->speed);
-	mirror->active_mtu = subnet_port_verbs_mtu(port);
-	mirror->cap_flags = port->capabilities;
-	mirror->phys_state = port->phys_state;
-	mirror->state = port->state;
-	return events;
-}
-
-static struct device *device_of(const struct subnet_port *port)
-{
-	return subnet_port_is_end(port) ? port->node->device : NULL;
-}
-
-void subnet_port_changed(struct subnet_port *port)
-{
-	struct device *device = device_of(port);
-	const uint8_t number = subnet_device_port(port);
-
-	subnet_reroute(port->node->subnet);
-	if (!device)
-		return;
-
-	uint32_t due = mirror_port(hca_port(device->hca, number), port);
-
-	if (due & (1U << IBV_EVENT_PORT_ACTIVE | 1U << IBV_EVENT_PORT_ERR))
-		node_note_carrier(device->node);
-	for (; due; due &= due - 1)
-		device_raise_event(device, (enum ibv_event_type)__builtin_ctz(due), number);
-}
-
-void subnet_port_ask_reregister(struct subnet_port *port)
-{
-	if (device_of(port))
-		device_raise_event(device_of(port), IBV_EVENT_CLIENT_REREGISTER,
-				   subnet_device_port(port));
 }
 
 struct subnet_port *subnet_port_of(const struct device *device, uint8_t number)
@@ -251,14 +161,13 @@ static void start_mirror(struct device *device, uint8_t number)
 	struct subnet_port *port = subnet_port_of(device, number);
 	struct port *mirror = hca_port(device->hca, number);
 
-	mirror->link_layer = IBV_LINK_LAYER_INFINIBAND;
-	mirror->is_opa = subnet_is_opa(port->node->subnet);
+	mirror->traits = device->node->fabric->link_layer->port;
 	mirror->opa_header = (uint8_t)port->node->subnet->opa.header;
 	mirror->max_mtu = machine_mtu(&device->node->fabric->options.machine);
 	mirror->guid = subnet_port_guid(port, 0);
 	mirror->gid_count = GUID_CAPACITY;
 	mirror->pkey_count = END_PORT_PKEYS;
-	mirror_port(mirror, port);
+	subnet_port_mirror(mirror, port);
 	if (port->counters)
 		*device_port_counters(device, number) = *port->counters;
 	free(port->counters);
@@ -369,8 +278,12 @@ static void announce(struct subnet_port *port)
 			ends[i]->node->tables->port_state_change = true;
 		subnet_port_changed(ends[i]);
 	}
-	for (size_t i = 0; subnet->link_changed && i < ARRAY_SIZE(ends); i++)
-		subnet->link_changed(ends[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		if (subnet->agent)
+			subnet->agent->link_changed(ends[i]);
+		if (subnet->link_changed)
+			subnet->link_changed(subnet->link_watcher, ends[i]);
+	}
 }
 
 /* Leaves the port in `phys_state`, and the far end of a link that was up polling. */
@@ -504,4 +417,68 @@ struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struc
 	port->phys_state = PORT_PHYS_POLLING;
 	subnet_port_plug(port, true);
 	return port->node;
+}
+
+/* Every port carries management, so that lane has the row that lane 0 does not need. */
+struct lane_counts {
+	uint32_t row_count;
+	uint64_t rows[][LANE_COUNTERS];
+};
+
+static uint32_t counted_rows(const struct subnet_port *port)
+{
+	return port->lane_counts ? port->lane_counts->row_count : 0;
+}
+
+static bool add_rows(struct subnet_port *port, uint32_t count)
+{
+	const uint32_t had = counted_rows(port);
+	struct lane_counts *counts =
+		realloc(port->lane_counts, sizeof(*counts) + count * sizeof(*counts->rows));
+
+	if (!counts)
+		return false;
+	memset(counts->rows[had], 0, (count - had) * sizeof(*counts->rows));
+	counts->row_count = count;
+	port->lane_counts = counts;
+	return true;
+}
+
+void lane_count(struct subnet_port *port, uint8_t vl, enum lane_counter counter, uint64_t amount)
+{
+	const uint32_t row = vl == MANAGEMENT_VL ? 0 : vl;
+
+	if (vl && port->node->subnet->traits.counts_lanes &&
+	    (row < counted_rows(port) || add_rows(port, row + 1)))
+		port->lane_counts->rows[row][counter] += amount;
+}
+
+void lane_count_link(struct subnet_port *out, uint8_t vl, struct traffic traffic)
+{
+	if (!out->node->subnet->traits.counts_lanes)
+		return;
+	lane_count(out, vl, LANE_XMIT_BYTES, traffic.bytes);
+	lane_count(out, vl, LANE_XMIT_PACKETS, traffic.packets);
+	lane_count(out->peer, vl, LANE_RCV_BYTES, traffic.bytes);
+	lane_count(out->peer, vl, LANE_RCV_PACKETS, traffic.packets);
+}
+
+/* A user may have set the total below what the lanes counted. */
+uint64_t lane_share(const struct subnet_port *port, uint32_t vl, enum lane_counter counter,
+		    uint64_t total)
+{
+	for (uint32_t row = 0; row < counted_rows(port); row++) {
+		const uint64_t share = MIN(port->lane_counts->rows[row][counter], total);
+
+		if (vl == (row ?: MANAGEMENT_VL))
+			return share;
+		total -= share;
+	}
+	return vl ? 0 : total;
+}
+
+void lanes_clear(struct subnet_port *port, enum lane_counter counter)
+{
+	for (uint32_t row = 0; row < counted_rows(port); row++)
+		port->lane_counts->rows[row][counter] = 0;
 }

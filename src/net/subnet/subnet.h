@@ -1,15 +1,13 @@
-/* net/subnet/subnet.h: the live state of an InfiniBand subnet: every node, port and table.
- * It is private to the service. Agents change it, and forwarding obeys it. */
+/* net/subnet/subnet.h: the live state of a network that is routed by LID: every node, port, cable
+ * and switch. It is private to the service. Agents change it, and forwarding obeys it. */
 #pragma once
 
 #include "core/counters.h"
 #include "datapath/port.h"
+#include "net/link_layer.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/headers.h"
 #include "topology/topology.h"
-
-struct device;
-struct fabric;
 
 #define DATA_VLS 8
 #define SUBNET_SPARE_HOSTS TOPOLOGY_MAX_PORTS /* room for hosts of one port that come later */
@@ -68,64 +66,96 @@ struct subnet_node {
 	struct device *device;	      /* see subnet_node_device; NULL until it is first needed */
 };
 
+/* What the subnet tells the agent of its nodes. */
+struct subnet_agent {
+	/* The port's link has just gone down or come up. Both ends have changed by now, and a
+	 * switch has set its PortStateChange. */
+	void (*link_changed)(struct subnet_port *port);
+	/* A switch's port or QP1 has dropped a packet for its key, which is yet to be counted. */
+	void (*bad_key)(struct subnet_port *port, enum packet_key kind,
+			const struct packet *packet);
+	/* An adapter's port has counted a wrong key. */
+	void (*key_violated)(struct subnet_port *port, enum packet_key kind,
+			     const struct key_violation *violation);
+};
+
 struct subnet {
 	struct fabric *fabric;
+	struct registry *registry;
+	struct subnet_traits traits; /* a copy of the link layer's, since each hop reads them */
 	struct topology topology;
 	enum forwarding forwarding;
-	bool is_opa;
 	struct opa_options opa;
 	struct subnet_node *nodes;
 	struct subnet_port *ports; /* laid out as the topology's */
 	uint32_t switch_count;
-	struct sma *sma;		  /* the subnet agent sets it */
+	struct switching *switching;
 	struct port_counters lost_counts; /* for ports that got no memory */
-	/* The subnet agent may set this. It hears of each port whose link has just gone down or
-	 * come up, after both ends have changed, and after a switch has set its PortStateChange. */
-	void (*link_changed)(struct subnet_port *port);
+	struct subnet_agent *agent;	  /* may be NULL */
+	/* Whoever sets these hears of each link's change after the agent has. */
+	void (*link_changed)(void *watcher, struct subnet_port *port);
+	void *link_watcher;
 };
 
+/* The operations of every link layer that has a subnet. */
+extern const struct link_operations subnet_operations;
+
 /* Takes over the topology, also on failure. Cabled ports start in INIT. NULL without memory. */
-struct subnet *subnet_create(struct fabric *fabric, struct topology *topology,
-			     enum forwarding forwarding);
+struct subnet *subnet_create(struct fabric *fabric, struct topology *topology);
 void subnet_destroy(struct subnet *subnet);
 /* The topology's name for it, or else its description. */
 const char *subnet_node_name(const struct subnet_node *node);
 
-/* Makes routes stale. Every change in the subnet ends here. */
-void subnet_reroute(struct subnet *subnet);
 /* Makes routes stale and, if the node has a device, brings its port up to date, with events. */
 void subnet_port_changed(struct subnet_port *port);
+/* Brings the device's port up to date. Returns the events that are due, as 1 << enum
+ * ibv_event_type. */
+uint32_t subnet_port_mirror(struct port *mirror, const struct subnet_port *port);
 /* Raises CLIENT_REREGISTER, if the node has a device. */
 void subnet_port_ask_reregister(struct subnet_port *port);
 
 /* The node's device, made now if need be, with its `struct node`. A switch's device has one port,
  * which stands for port 0. NULL if the fabric has no room for it. */
 struct device *subnet_node_device(struct subnet_node *node);
-/* The port that a device's port stands for. NULL for RoCE, or if there is no such port. */
+/* The port that a device's port stands for. NULL without a subnet, or if there is no such port. */
 struct subnet_port *subnet_port_of(const struct device *device, uint8_t number);
 /* The device's own once there is one, so do not keep the pointer. Never NULL: without memory,
  * what is counted is lost. */
 struct port_counters *subnet_port_counters(struct subnet_port *port);
 
-static inline bool subnet_is_opa(const struct subnet *subnet)
+/* Makes routes stale. Every change in the subnet ends here. */
+static inline void subnet_reroute(struct subnet *subnet)
 {
-	return subnet->is_opa;
+	registry_reroute(subnet->registry);
+}
+
+static inline void subnet_report_bad_key(struct subnet_port *port, enum packet_key kind,
+					 const struct packet *packet)
+{
+	if (port->node->subnet->agent)
+		port->node->subnet->agent->bad_key(port, kind, packet);
+}
+
+static inline bool subnet_has_wide_lids(const struct subnet *subnet)
+{
+	return subnet->traits.permissive_lid > LID_PERMISSIVE;
 }
 
 /* The highest LID that a port may have. */
 static inline uint32_t subnet_last_lid(const struct subnet *subnet)
 {
-	return subnet->is_opa ? opa_header_last_lid(subnet->opa.header) : LID_MULTICAST_FIRST - 1;
+	return subnet_has_wide_lids(subnet) ? opa_header_last_lid(subnet->opa.header)
+					    : LID_MULTICAST_FIRST - 1;
 }
 
 static inline bool subnet_lid_is_unicast(const struct subnet *subnet, uint32_t lid)
 {
-	return lid < (subnet->is_opa ? LID_WIDE_MULTICAST_FIRST : LID_MULTICAST_FIRST);
+	return lid < subnet->traits.multicast_first_lid;
 }
 
 static inline bool subnet_lid_is_permissive(const struct subnet *subnet, uint32_t lid)
 {
-	return lid == (subnet->is_opa ? LID_WIDE_PERMISSIVE : LID_PERMISSIVE);
+	return lid == subnet->traits.permissive_lid;
 }
 
 static inline bool subnet_lid_is_multicast(const struct subnet *subnet, uint32_t lid)
@@ -218,3 +248,29 @@ void subnet_port_power_on(struct subnet_port *port);
 int star_make_topology(struct topology *topology, struct error *err);
 /* Cables a new host to the switch's next port, and the link comes up. NULL on failure. */
 struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struct error *err);
+
+/* If the link layer counts_lanes, each lane has its share of these counters. Lane 0 has what no
+ * other lane has, so its traffic costs nothing here. */
+enum lane_counter {
+	LANE_XMIT_BYTES,
+	LANE_RCV_BYTES,
+	LANE_XMIT_PACKETS,
+	LANE_RCV_PACKETS,
+	LANE_XMIT_WAIT,
+	LANE_XMIT_DISCARDS,
+	LANE_FECN_SET,
+	LANE_FECN_RECEIVED,
+	LANE_BECN_RECEIVED,
+	LANE_COUNTERS
+};
+
+/* These two follow a count in the port's own counters. `vl` is a
+ * data lane or MANAGEMENT_VL. */
+void lane_count(struct subnet_port *port, uint8_t vl, enum lane_counter counter, uint64_t amount);
+/* This one counts at both ends of the link. */
+void lane_count_link(struct subnet_port *out, uint8_t vl, struct traffic traffic);
+
+/* The part of the port's `total` that is lane `vl`'s. The parts add up to it. */
+uint64_t lane_share(const struct subnet_port *port, uint32_t vl, enum lane_counter counter,
+		    uint64_t total);
+void lanes_clear(struct subnet_port *port, enum lane_counter counter);

@@ -88,8 +88,7 @@ static void invert_ports(uint8_t to[LINEAR_BLOCK], const uint8_t from[LINEAR_BLO
 
 static bool has_linear_block(const struct subnet_node *node, uint32_t block)
 {
-	const uint32_t capacity =
-		subnet_is_opa(node->subnet) ? WIDE_LINEAR_CAPACITY : LINEAR_CAPACITY;
+	const uint32_t capacity = node->subnet->traits.multicast_first_lid;
 
 	return node->subnet->forwarding == FORWARDING_LINEAR && block < capacity / LINEAR_BLOCK;
 }
@@ -141,7 +140,7 @@ int switch_write_linear(struct subnet_node *node, uint32_t block, const uint8_t 
 		return -EINVAL;
 	if (memcmp(present, ports, LINEAR_BLOCK) == 0)
 		return 0;
-	if (subnet_is_opa(node->subnet)
+	if (subnet_has_wide_lids(node->subnet)
 		    ? !linear_reach_back(tables, block)
 		    : !table_reserve(&tables->linear, blocks_in_use * LINEAR_BLOCK))
 		return -ENOMEM;
@@ -267,7 +266,7 @@ int switch_write_multicast(struct subnet_node *node, uint32_t block, uint32_t po
 uint16_t switch_multicast_mask(const struct subnet_node *node, uint32_t lid, uint32_t position)
 {
 	const uint32_t top = node->tables->multicast_top;
-	const uint32_t group = subnet_is_opa(node->subnet) ? lid_narrow(lid) : lid;
+	const uint32_t group = subnet_has_wide_lids(node->subnet) ? lid_narrow(lid) : lid;
 	const uint32_t entry = group - LID_MULTICAST_FIRST;
 	uint16_t masks[MULTICAST_BLOCK];
 

@@ -1,17 +1,23 @@
 #include "net/subnet/switching.h"
 
 #include "datapath/qp.h"
-#include "mgmt/mad/mad.h"
-#include "mgmt/sma/sma.h"
 #include "net/capture.h"
-#include "net/link.h"
-#include "net/opa/opa.h"
 #include "net/subnet/forward.h"
 #include "net/subnet/subnet.h"
+#include "net/transit.h"
 
 #include <stdlib.h>
 
 #define RUN_PACKETS 64
+
+struct switching {
+	struct fabric *fabric;
+	struct lane_lists lists;
+	struct list spent;   /* ports whose link has no more room in this turn */
+	struct list landing; /* lanes with frames to deliver */
+	uint64_t turn;
+	struct timer next_turn, tick;
+};
 
 static void hand_over(struct subnet_port *in, const struct packet *packets, uint32_t count)
 {
@@ -42,20 +48,22 @@ static bool has_foreign_gid(struct subnet_port *end, const struct network_header
 /* Frees the frames, which came into the node by `in`, and leaves the list empty. */
 static void landing_deliver(struct subnet_port *in, struct list *frames)
 {
+	const struct subnet *subnet = in->node->subnet;
 	struct packet run[RUN_PACKETS];
 	uint32_t count = 0;
 
 	list_for_each(frame, frames, struct frame, link) {
 		const struct packet *packet = &frame->packet;
 
-		if (unlikely(packet->fecn))
-			marks_answer(subnet_end_port(in), packet);
+		if (unlikely(packet->fecn) && subnet->traits.answer_mark)
+			subnet->traits.answer_mark(subnet_end_port(in), packet);
 		if (unlikely(packet->opcode == OPCODE_CNP))
 			continue;
 		if (packet->corrupted && !arrival_passes_crc(packet))
 			count_damage(subnet_end_port(in));
 		else if (packet->dest_qpn <= GSI_QPN)
-			mad_receive_packet(mad_port_of_subnet(in), packet->entry_port, packet);
+			arrival_hand_to_mad(subnet->fabric, &in->node->ports[packet->entry_port],
+					    (struct endpoint){ 0 }, packet);
 		else if (!has_foreign_gid(subnet_end_port(in), &packet->network))
 			run[count++] = *packet;
 		if (count == RUN_PACKETS) {
@@ -73,11 +81,6 @@ static void landing_deliver(struct subnet_port *in, struct list *frames)
 #define DRAIN_TURNS 64
 /* For a multicast loop, whose copies multiply faster than credits hold them back. */
 #define MULTICAST_LANE_PACKETS 1024
-
-static struct timers *timers_of(const struct switching *switching)
-{
-	return &switching->fabric->registry->loop->timers;
-}
 
 static void count(struct subnet_port *port, enum port_counter counter)
 {
@@ -132,7 +135,7 @@ static void follow(struct switching *switching, struct frame *frame, const struc
 	for (const struct hop *hop = hops; hop < hops + hop_count; hop++) {
 		frame->packet.network.sc = hop->sc;
 		if (hop->drop) {
-			sma_count_drop(hop->dropped_at, hop->drop, &frame->packet);
+			forward_drop_packet(hop->dropped_at, hop->drop, &frame->packet);
 		} else if (hop + 1 < hops + hop_count) {
 			enqueue(switching, hop->out, lane_for(hop),
 				frame_create(&frame->packet, frame->switches));
@@ -156,11 +159,11 @@ static struct frame *cross(struct lane *lane)
 {
 	struct frame *frame = lane_pop(lane);
 	struct subnet_port *out = lane->queues->port;
+	const struct subnet *subnet = out->node->subnet;
 	const struct traffic traffic = packet_traffic(&frame->packet);
 	const enum cast unicast = frame->packet.dest_qpn <= GSI_QPN ? MANAGEMENT : UNICAST;
 	const enum cast cast =
-		subnet_lid_is_multicast(out->node->subnet, frame->packet.network.dlid) ? MULTICAST
-										       : unicast;
+		subnet_lid_is_multicast(subnet, frame->packet.network.dlid) ? MULTICAST : unicast;
 
 	if (lane_index(lane) < DATA_VLS)
 		arbiter_charge(&lane->queues->arbiter, (uint32_t)traffic.bytes);
@@ -170,8 +173,10 @@ static struct frame *cross(struct lane *lane)
 		port_count_sent(subnet_port_counters(out), traffic, cast);
 		port_count_received(subnet_port_counters(out->peer), traffic, cast);
 		lane_count_link(out, vl_of(lane_index(lane)), traffic);
-		if (unlikely(frame->packet.fecn || frame->packet.becn))
-			marks_count(out, vl_of(lane_index(lane)), &frame->packet, !frame->switches);
+		if (unlikely(frame->packet.fecn || frame->packet.becn) &&
+		    subnet->traits.count_marks)
+			subnet->traits.count_marks(out, vl_of(lane_index(lane)), &frame->packet,
+						   !frame->switches);
 	} else if (cast == UNICAST && out->node->kind != NODE_SWITCH) {
 		/* Between two queue pairs of one port, as on the direct path. */
 		port_count_sent(subnet_port_counters(out), traffic, cast);
@@ -313,13 +318,14 @@ static void run_turn(struct switching *switching)
 static void schedule(struct switching *switching)
 {
 	if (!list_empty(&switching->lists.ready) && !timer_armed(&switching->next_turn))
-		timer_arm_after(timers_of(switching), &switching->next_turn, 0);
+		timer_arm_after(fabric_timers(switching->fabric), &switching->next_turn, 0);
 }
 
 static void watch(struct switching *switching)
 {
 	if (!list_empty(&switching->lists.occupied) && !timer_armed(&switching->tick))
-		timer_arm_after(timers_of(switching), &switching->tick, LIFETIME_TICK_NS);
+		timer_arm_after(fabric_timers(switching->fabric), &switching->tick,
+				LIFETIME_TICK_NS);
 }
 
 static void take_turn(struct timer *timer)
@@ -345,8 +351,10 @@ static void expire_lanes(struct timer *timer)
 	watch(switching);
 }
 
-void switching_drain(struct switching *switching)
+void switching_drain(struct fabric *fabric)
 {
+	struct switching *switching = fabric->subnet->switching;
+
 	for (uint32_t i = 0; i < DRAIN_TURNS && !list_empty(&switching->lists.ready); i++)
 		run_turn(switching);
 	watch(switching);
@@ -370,21 +378,21 @@ static uint8_t first_lane(struct subnet_port *origin, const struct forward_heade
 	return hop->drop ? NO_LANE : lane_for(hop);
 }
 
-bool switching_has_room(const struct switching *switching, const struct packet *packet)
+static bool has_room(struct subnet_port *origin, const struct packet *packet)
 {
 	const struct forward_header header = packet_forward_header(packet);
 	struct hop hop;
-	const uint8_t index =
-		first_lane(packet_origin(switching->fabric->subnet, packet), &header, &hop);
+	const uint8_t index = first_lane(origin, &header, &hop);
 
 	return index == NO_LANE || !hop.out->queues ||
 	       hop.out->queues->lanes[index].count < QUEUE_PACKETS;
 }
 
-void switching_send(struct switching *switching, const struct packet *packet)
+void switching_forward(struct fabric *fabric, const struct packet *packet)
 {
+	struct switching *switching = fabric->subnet->switching;
 	const struct forward_header header = packet_forward_header(packet);
-	struct subnet_port *origin = packet_origin(switching->fabric->subnet, packet);
+	struct subnet_port *origin = packet_origin(fabric->subnet, packet);
 	struct packet sent = *packet;
 	struct hop hop;
 	const uint8_t index = first_lane(origin, &header, &hop);
@@ -393,20 +401,46 @@ void switching_send(struct switching *switching, const struct packet *packet)
 	sent.network.sc = hop.sc;
 	sent.entry_port = origin->number;
 	if (origin->state != IBV_PORT_DOWN)
-		capture_packets(switching->fabric->capture, &sent, 1);
+		capture_packets(fabric->capture, &sent, 1);
 	/* No switch sends a packet back, so the adapter serves its own members. */
 	if (subnet_lid_is_multicast(origin->node->subnet, header.dlid) &&
 	    origin->state == IBV_PORT_ACTIVE)
 		enqueue(switching, origin, LANE_INTERNAL, frame_create(&sent, 0));
 	if (index == NO_LANE)
-		sma_count_drop(hop.dropped_at, hop.drop, &sent);
+		forward_drop_packet(hop.dropped_at, hop.drop, &sent);
 	else
 		enqueue(switching, hop.out, index, frame_create(&sent, 0));
 	schedule(switching);
 }
 
-void switching_init(struct switching *switching, struct fabric *fabric)
+uint32_t subnet_transmit(struct subnet_port *from, const struct packet *packets, uint32_t count,
+			 bool may_refuse)
 {
+	const struct subnet *subnet = from->node->subnet;
+	const struct packet_filter *filter = &subnet->fabric->filter;
+
+	for (uint32_t taken = 0; taken < count; taken++) {
+		struct packet packet = packets[taken];
+
+		packet.origin = (uint32_t)(from - subnet->ports);
+		if (subnet->traits.frame)
+			subnet->traits.frame(subnet, &packet);
+		if (may_refuse && (!has_room(from, &packet) || filter_holds_back(filter, &packet)))
+			return taken;
+		if (filter->work)
+			filter->apply(filter->owner, &packet);
+		else
+			switching_forward(subnet->fabric, &packet);
+	}
+	return count;
+}
+
+struct switching *switching_create(struct fabric *fabric)
+{
+	struct switching *switching = malloc(sizeof(*switching));
+
+	if (!switching)
+		return NULL;
 	*switching = (struct switching){ .fabric = fabric };
 	list_init(&switching->lists.ready);
 	list_init(&switching->lists.occupied);
@@ -414,13 +448,15 @@ void switching_init(struct switching *switching, struct fabric *fabric)
 	list_init(&switching->landing);
 	timer_init(&switching->next_turn, take_turn);
 	timer_init(&switching->tick, expire_lanes);
+	return switching;
 }
 
 void switching_destroy(struct switching *switching)
 {
-	timer_cancel(timers_of(switching), &switching->next_turn);
-	timer_cancel(timers_of(switching), &switching->tick);
+	timer_cancel(fabric_timers(switching->fabric), &switching->next_turn);
+	timer_cancel(fabric_timers(switching->fabric), &switching->tick);
 	list_for_each(lane, &switching->lists.occupied, struct lane, occupying)
 		while (lane->count)
 			free(lane_pop(lane));
+	free(switching);
 }

@@ -110,30 +110,26 @@ uint32_t lanes_ready(const struct port_queues *queues);
 /* A tick has passed. Returns how many packets to discard from the lane's head. */
 uint32_t lifetime_tick(struct lane *lane);
 
-/* Hands packets that have crossed the subnet to the node they reached.
- */
-
 /* Moves packets through an InfiniBand subnet, hop by hop, and counts
  * them at each port. A link carries a fixed number in each turn of the loop, so a shared link is a
  * bottleneck. A packet that meets no queue crosses the subnet in one turn. */
 
-struct switching {
-	struct fabric *fabric;
-	struct lane_lists lists;
-	struct list spent;   /* ports whose link has no more room in this turn */
-	struct list landing; /* lanes with frames to deliver */
-	uint64_t turn;
-	struct timer next_turn, tick;
-};
-
-void switching_init(struct switching *switching, struct fabric *fabric);
+/* NULL when memory runs out. */
+struct switching *switching_create(struct fabric *fabric);
 /* Drops what waits. It must come before the subnet's end. */
 void switching_destroy(struct switching *switching);
 
-/* Whether the packet's origin has room for it. */
-bool switching_has_room(const struct switching *switching, const struct packet *packet);
-/* Captures it and queues a copy at its origin, even without room, or counts a drop. With the
- * permissive LID, it crosses that port's cable and no more. */
-void switching_send(struct switching *switching, const struct packet *packet);
-/* Moves and delivers what waits now, and not from the loop. */
-void switching_drain(struct switching *switching);
+/* Sends packets from any port, through the filter, and returns how many it took. A switch's port 0
+ * forwards by its table. With the permissive LID, a packet crosses the port's cable and no more. */
+uint32_t subnet_transmit(struct subnet_port *from, const struct packet *packets, uint32_t count,
+			 bool may_refuse);
+
+static inline void subnet_transmit_one(struct subnet_port *from, const struct packet *packet)
+{
+	subnet_transmit(from, packet, 1, false);
+}
+
+/* These two are the link operations `forward` and `drain`. The first captures the packet and queues
+ * a copy at its origin, even without room, or counts a drop. */
+void switching_forward(struct fabric *fabric, const struct packet *packet);
+void switching_drain(struct fabric *fabric);

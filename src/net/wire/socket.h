@@ -31,9 +31,6 @@ uint32_t wire_sender_send(struct wire_sender *sender, const struct packet *packe
 
 struct wire_receiver;
 
-/* The payloads are borrowed for the call. */
-typedef void wire_delivery(void *owner, const struct packet *packets, uint32_t count);
-
 /* `port` is the socket's. At any but RoCE's, datagrams are plain. NULL when memory runs out.
  * Release it with free. */
 struct wire_receiver *wire_receiver_create(int fd, const union ibv_gid *own, uint16_t port,

@@ -1,6 +1,6 @@
 #include "net/wire/wire.h"
 
-#include "net/link.h"
+#include "net/fabric.h"
 #include "net/wire/host.h"
 #include "net/wire/socket.h"
 
@@ -21,6 +21,7 @@ struct wire_port {
 struct wire {
 	struct fabric *fabric;
 	struct loop *loop;
+	const struct wire_hooks *hooks;
 	struct wire_interface interface;
 	struct list ports; /* RoCE's first */
 	struct neighbor_waits waits;
@@ -35,13 +36,6 @@ static void set_full(struct wire_port *port, bool is_full)
 {
 	port->is_full = is_full;
 	loop_change(port->wire->loop, &port->socket, EPOLLIN | (is_full ? EPOLLOUT : 0));
-}
-
-static void deliver(void *owner, const struct packet *packets, uint32_t count)
-{
-	const struct wire *wire = owner;
-
-	link_receive(wire->fabric->link, packets, count);
 }
 
 static void count_drops(struct device *device, const struct wire_drops *drops)
@@ -62,7 +56,7 @@ static void socket_ready(struct watch *watch, uint32_t events)
 
 	if (events & EPOLLOUT) {
 		set_full(port, false);
-		link_resume(port->wire->fabric->link);
+		port->wire->hooks->has_room(port->wire->fabric);
 	}
 	wire_receiver_poll(port->receiver, &drops);
 	count_drops(own_device(port->wire), &drops);
@@ -105,7 +99,8 @@ int wire_open_port(struct wire *wire, uint16_t number, struct error *err)
 		.number = number,
 		.socket = { fd, socket_ready },
 		.sender = wire_sender_create(fd, address),
-		.receiver = wire_receiver_create(fd, &address->gid, number, deliver, wire),
+		.receiver = wire_receiver_create(fd, &address->gid, number, wire->hooks->deliver,
+						 wire->fabric),
 	};
 	list_append(&wire->ports, &port->link);
 	if (port->sender && port->receiver && loop_add(wire->loop, &port->socket, EPOLLIN) == 0)
@@ -122,11 +117,11 @@ void wire_close_port(struct wire *wire, uint16_t number)
 		return;
 	/* The link would wait for ever for this socket to have room. */
 	if (port->is_full)
-		link_resume(wire->fabric->link);
+		wire->hooks->has_room(wire->fabric);
 	close_port(port);
 }
 
-struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error *err)
+struct wire *wire_create(struct fabric *fabric, const struct wire_hooks *hooks, struct error *err)
 {
 	struct wire *wire = malloc(sizeof(*wire));
 
@@ -134,7 +129,7 @@ struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error 
 		fail(err, ENOMEM, "out of memory for the wire");
 		return NULL;
 	}
-	*wire = (struct wire){ .fabric = fabric, .loop = loop };
+	*wire = (struct wire){ .fabric = fabric, .loop = fabric->registry->loop, .hooks = hooks };
 	list_init(&wire->ports);
 	if (wire_find_interface(&fabric->options.wire, &wire->interface, err) == 0 &&
 	    wire_open_port(wire, ROCE_UDP_PORT, err) == 0)

@@ -15,9 +15,18 @@ struct wire_drops {
 	uint64_t overflow; /* the socket had no room for them */
 };
 
+/* The packets' CRCs are right, and their payloads are borrowed for the call. */
+typedef void wire_delivery(void *fabric, const struct packet *packets, uint32_t count);
+
+struct wire_hooks {
+	wire_delivery *deliver;
+	/* A socket that wire_send found full has room again. */
+	void (*has_room)(struct fabric *fabric);
+};
+
 /* Listens at the address in the fabric's options. It must come before the default node. NULL on
  * failure. */
-struct wire *wire_create(struct fabric *fabric, struct loop *loop, struct error *err);
+struct wire *wire_create(struct fabric *fabric, const struct wire_hooks *hooks, struct error *err);
 void wire_destroy(struct wire *wire);
 
 const struct wire_interface *wire_interface(const struct wire *wire);

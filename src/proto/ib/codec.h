@@ -66,6 +66,9 @@ static inline uint32_t packet_bytes(const struct packet *packet)
 void packet_encode_parts(const struct packet *packet, struct packet_parts *parts);
 /* Returns packet_bytes(), or 0 with nothing written if there is less room. */
 size_t packet_encode(const struct packet *packet, struct writable_bytes to);
+/* Writes the Ethernet frame that would carry a packet over IP, and returns its length, which is
+ * ETHERNET_BYTES more than packet_bytes(). */
+size_t packet_encode_ethernet(const struct packet *packet, uint8_t *to);
 
 /* Exactly from the fabric-management header to the end of the tail. It adds to `packet`. */
 enum packet_error packet_decode_fm(struct bytes from, struct packet *packet);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/util.h"
+#include <string.h>
 
 #include <endian.h>
 #include <infiniband/verbs.h>
@@ -292,4 +293,25 @@ static inline uint32_t network_wire_bytes(const struct network_header *network)
 
 	return network->opa_header ? bytes - LRH_BYTES + opa_header_bytes(network->opa_header)
 				   : bytes;
+}
+
+static inline bool gid_equal(const union ibv_gid *a, const union ibv_gid *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static inline bool gid_is_ipv4(const union ibv_gid *gid)
+{
+	return gid->global.subnet_prefix == 0 && be64toh(gid->global.interface_id) >> 32 == 0xffff;
+}
+
+static inline bool gid_is_link_local(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
+}
+
+/* An IPv4-mapped group is a multicast GID too. */
+static inline bool gid_is_multicast(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
 }

@@ -3,6 +3,7 @@
 #include "client/control_values.h"
 #include "client/options.h"
 #include "mgmt/builtin_sm.h"
+#include "mgmt/stack.h"
 #include "net/capture.h"
 #include "proto/service/control.h"
 #include "providers/adapters.h"
@@ -62,7 +63,7 @@ static struct node *reach_node_with(struct fabric *fabric, const char *name, con
 	if ((functions && machine_parse_functions(&wanted, functions, err)) ||
 	    machine_options_check(&wanted, err))
 		return NULL;
-	if (fabric->subnet)
+	if (fabric_has_subnet(fabric))
 		return fabric_reach_node(fabric, name, err);
 
 	struct node *node = fabric_find_node(fabric, name);
@@ -108,7 +109,7 @@ static int handle_join(struct call *call)
 	if (!node)
 		return -call->err.code;
 	if (fabric->node_count > known && !fabric->options.topology[0])
-		builtin_sweep(fabric->sm);
+		builtin_sweep(stack_of(fabric)->sm);
 	if (manager_control_defer(call->service, call->client))
 		return 0;
 	if (service_publish_node(call->service, node, &call->err))
@@ -205,7 +206,7 @@ static int reply_with_dump(struct call *call, bool as_text)
 {
 	const struct subnet *subnet = call->service->fabric->subnet;
 
-	if (!subnet)
+	if (!fabric_has_subnet(call->service->fabric))
 		return fail(&call->err, EINVAL,
 			    "this is a RoCE fabric, which has no topology to write; "
 			    "start one with --topology");

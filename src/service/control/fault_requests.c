@@ -47,14 +47,14 @@ struct fault *fault_control_add(struct fault_control *control, const char *text,
 
 	if (rule_parse(text, &rule, err))
 		return NULL;
-	return faults_add(fabric->faults, &rule, seed_for(control, &fabric->options), err);
+	return faults_add(faults_of(fabric), &rule, seed_for(control, &fabric->options), err);
 }
 
 /* A rule whose loans are over makes way, so that each run starts afresh and none pile up. */
 static struct fault *find_or_add(struct fault_control *control, const struct rule *rule,
 				 const struct fabric_options *options, struct error *err)
 {
-	struct faults *faults = control->fabric->faults;
+	struct faults *faults = faults_of(control->fabric);
 
 	list_for_each(fault, &faults->all, struct fault, link) {
 		if (strcmp(fault->rule.text, rule->text) != 0)
@@ -135,13 +135,13 @@ void fault_control_review_loans(struct fault_control *control, const struct list
 void fault_control_clear(struct fault_control *control)
 {
 	fault_control_destroy(control);
-	faults_clear(control->fabric->faults);
+	faults_clear(faults_of(control->fabric));
 }
 
 json_t *fault_describe(const struct fault *fault)
 {
 	return json_pack("{sI ss ss ss sI sI sI}", "id", (json_int_t)fault->id, "rule",
-			 fault->rule.text, "action", fault->rule.action->name, "state",
+			 fault->rule.text, "action", rule_action_name(&fault->rule), "state",
 			 state_names[fault->state], "seed", (json_int_t)fault->seed, "matched",
 			 (json_int_t)fault->matched, "fired", (json_int_t)fault->fired);
 }
@@ -150,7 +150,7 @@ json_t *fault_control_describe(const struct fault_control *control)
 {
 	json_t *rules = json_array();
 
-	list_for_each(fault, &control->fabric->faults->all, struct fault, link)
+	list_for_each(fault, &faults_of(control->fabric)->all, struct fault, link)
 		json_array_append_new(rules, fault_describe(fault));
 	return json_pack("{sI so}", "seed",
 			 (json_int_t)seed_for(control, &control->fabric->options), "rules", rules);
@@ -160,7 +160,7 @@ json_t *fault_control_tell_seed(const struct fault_control *control, json_t *rep
 {
 	if (control->fabric->options.has_seed)
 		return reply;
-	list_for_each(fault, &control->fabric->faults->all, struct fault, link)
+	list_for_each(fault, &faults_of(control->fabric)->all, struct fault, link)
 		if (fault->state != FAULT_ENDED && fault->seed == control->random_seed)
 			json_object_set_new(reply, "random_seed",
 					    json_integer((json_int_t)fault->seed));

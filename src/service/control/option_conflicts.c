@@ -54,7 +54,8 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 	const struct machine *machine = &options->machine;
 	const char *option = local_roce_option(machine);
 
-	if (!adapters[machine->adapter]->has_infiniband && fabric_options_use_infiniband(options))
+	if (!adapters[machine->adapter]->has_infiniband &&
+	    fabric_options_link_layer(options)->has_subnet)
 		return fail(
 			err, EINVAL,
 			"--adapter %s is for Ethernet, but the fabric is InfiniBand or Omni-Path; "
@@ -69,7 +70,7 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 		return fail(err, EINVAL,
 			    "--wire is one port with one RoCEv2 address; leave out --%s or --wire",
 			    option);
-	if (option && fabric_options_use_infiniband(options))
+	if (option && fabric_options_link_layer(options)->has_subnet)
 		return fail(
 			err, EINVAL,
 			"--%s is for RoCE: on InfiniBand the topology gives adapters and ports, "
@@ -96,9 +97,10 @@ static int check_roce(const struct fabric_options *options, struct error *err)
 static int check_opa(const struct fabric_options *options, struct error *err)
 {
 	const struct opa_options *opa = &options->opa;
+	const struct link_layer *link_layer = fabric_options_link_layer(options);
 	const uint32_t last = opa_header_last_lid(opa->header);
 
-	if (options->link_layer != LINK_LAYER_OPA && (opa->header || opa->first_lid))
+	if (!link_layer->port.has_wide_lids && (opa->header || opa->first_lid))
 		return fail(err, EINVAL,
 			    "--%s is for Omni-Path; give --link-layer opa, or leave it out",
 			    opa->header ? "opa-header" : "first-lid");
@@ -107,10 +109,11 @@ static int check_opa(const struct fabric_options *options, struct error *err)
 			    "LID %#x does not fit the %s header, whose unicast LIDs end at %#x; "
 			    "lower --first-lid, or use --opa-header 16b",
 			    opa->first_lid, opa_header_option(opa->header), last);
-	if (options->link_layer == LINK_LAYER_OPA && options->forwarding != FORWARDING_LINEAR)
+	if (link_layer->has_subnet && !link_layer->subnet.has_random_table &&
+	    options->forwarding != FORWARDING_LINEAR)
 		return fail(err, EINVAL,
 			    "Omni-Path switches have no random table; leave out --forwarding");
-	if (options->link_layer == LINK_LAYER_OPA && options->manager_texts[POLICY_SM_CONFIG][0])
+	if (link_layer->subnet.has_service_channels && options->manager_texts[POLICY_SM_CONFIG][0])
 		return fail(err, EINVAL,
 			    "--sm-config does not apply to Omni-Path, since OpenSM's settings "
 			    "describe InfiniBand's lanes and tables; leave it out");
@@ -148,7 +151,7 @@ int fabric_options_check_new(const struct fabric_options *options, struct error 
 			    manager_option_given(options));
 	if (machine_options_check(options, err))
 		return -EINVAL;
-	if (!fabric_options_use_infiniband(options))
+	if (!fabric_options_link_layer(options)->has_subnet)
 		return check_roce(options, err);
 	if (wire_address_is_set(&options->wire))
 		return fail(err, EINVAL,

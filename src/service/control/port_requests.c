@@ -36,7 +36,7 @@ static json_t *describe_subnet_end(const struct subnet_port *port)
 
 static json_t *describe_link(const struct port_name *name, uint8_t number)
 {
-	if (!name->place) {
+	if (!fabric_has_subnet(name->fabric)) {
 		const struct cable_end end = cable_end_of(name->node, number);
 		const struct port *port = hca_port(end.functions[0]->hca, end.port);
 
@@ -124,7 +124,8 @@ static struct port_counters *roce_counters(const struct port_name *name)
 static json_t *set_counter(const struct port_name *name, enum port_counter counter,
 			   json_int_t value)
 {
-	struct subnet_port *port = name->place ? &name->place->ports[name->number] : NULL;
+	struct subnet_port *port =
+		fabric_has_subnet(name->fabric) ? &name->place->ports[name->number] : NULL;
 	struct port_counters *counters = port ? subnet_port_counters(port) : roce_counters(name);
 	const uint64_t unit = port_counter_unit(counter);
 	const uint64_t previous = counters->values[counter] / unit;
@@ -240,7 +241,7 @@ static void report(struct selection *wanted, const struct device *device, const 
 					inet_ntop(AF_INET6, &entry->gid, gid, sizeof(gid)), "type",
 					type_names[entry->type], "vlan",
 					entry->vlan ? json_integer(entry->vlan) : json_null(),
-					"interface", port_is_roce(port) ? interface : NULL));
+					"interface", port->traits.has_ip_gids ? interface : NULL));
 }
 
 static int check_addable(const struct selection *wanted, const struct port *port, struct error *err)
@@ -313,9 +314,9 @@ static int act(struct selection *wanted, const char *action, struct error *err)
 	const bool adds = strcmp(action, "add") == 0, deletes = strcmp(action, "del") == 0;
 	bool has_port = false;
 
-	if ((adds || deletes) && (node->place || node_has_wire(node)))
+	if ((adds || deletes) && (fabric_has_subnet(node->fabric) || node_has_wire(node)))
 		return fail(err, EINVAL, "%s gives this node its GIDs; only `gid list` works here",
-			    node->place ? "the subnet manager" : "--wire");
+			    fabric_has_subnet(node->fabric) ? "the subnet manager" : "--wire");
 	if (deletes && !wanted->address && !wanted->index)
 		return fail(err, EINVAL, "`gid del` needs an address or index=N");
 	for (uint32_t i = 0; i < node->device_count; i++) {

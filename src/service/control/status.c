@@ -8,6 +8,7 @@
 #include "datapath/adapter.h"
 #include "datapath/explain.h"
 #include "datapath/port.h"
+#include "mgmt/stack.h"
 #include "net/capture.h"
 #include "net/fabric.h"
 #include "service/control/commands.h"
@@ -216,7 +217,8 @@ static json_t *list_places(const struct subnet *subnet)
 json_t *describe_nodes(const struct fabric *fabric)
 {
 	return json_pack("{so}", "nodes",
-			 fabric->subnet ? list_places(fabric->subnet) : list_nodes(fabric, false));
+			 fabric_has_subnet(fabric) ? list_places(fabric->subnet)
+						   : list_nodes(fabric, false));
 }
 
 static json_t *describe_subnet(const struct subnet *subnet)
@@ -263,9 +265,9 @@ json_t *describe_service(const struct service *service)
 	json_object_set_new(status, "captures", list_captures(service->fabric));
 	json_object_set_new(status, "runs", json_integer(service_run_count(service)));
 	json_object_set_new(status, "programs", json_integer(programs_count(service->programs)));
-	if (service->fabric->subnet)
+	if (fabric_has_subnet(service->fabric))
 		json_object_set_new(status, "subnet", describe_subnet(service->fabric->subnet));
-	if (service->fabric->sm)
+	if (stack_of(service->fabric)->sm)
 		json_object_set_new(status, "manager", manager_control_describe(service->fabric));
 	json_object_set_new(status, "nodes", list_nodes(service->fabric, true));
 	return status;

@@ -49,7 +49,8 @@ static json_t *describe_owner(const struct device *device)
 {
 	const struct node *node = device->node;
 
-	return describe_text(node->place ? subnet_node_name(node->place) : node->name);
+	return describe_text(fabric_has_subnet(node->fabric) ? subnet_node_name(node->place)
+							     : node->name);
 }
 
 static json_t *describe_qp(const struct qp_summary *qp)
@@ -324,9 +325,10 @@ json_t *describe_traffic(const struct service *service, const json_t *request)
 
 	if (!result)
 		return NULL;
-	for (uint32_t i = 0; fabric->subnet && i < fabric->subnet->topology.node_count; i++)
+	for (uint32_t i = 0; fabric_has_subnet(fabric) && i < fabric->subnet->topology.node_count;
+	     i++)
 		add_subnet_node(&snapshot, &fabric->subnet->nodes[i]);
-	for (uint32_t i = 0; !fabric->subnet && i < fabric->node_count; i++)
+	for (uint32_t i = 0; !fabric_has_subnet(fabric) && i < fabric->node_count; i++)
 		add_roce_node(&snapshot, fabric->nodes[i]);
 	traffic_add_qps(result, fabric->registry, snapshot.active_only,
 			most ? (size_t)json_integer_value(most) : SIZE_MAX);

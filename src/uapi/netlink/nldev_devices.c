@@ -14,13 +14,7 @@
 
 static const char *protocol_of(const struct device *device)
 {
-	const struct port *port = &device->hca->ports[0];
-
-	if (device_adapter(device)->protocol)
-		return device_adapter(device)->protocol;
-	if (port_is_roce(port))
-		return "roce";
-	return port->is_opa ? "opa" : "ib";
+	return device_adapter(device)->protocol ?: device->node->fabric->link_layer->name;
 }
 
 static int describe_device(const struct query *query)
@@ -55,7 +49,7 @@ static int describe_port(const struct query *query, const struct port *port)
 	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_PORT_INDEX, port->number);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_PORT_STATE, (uint8_t)port->state);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, (uint8_t)port->phys_state);
-	if (port_is_roce(port)) {
+	if (port->traits.has_ip_gids) {
 		mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_NDEV_INDEX, port->interface_index);
 		mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_NDEV_NAME,
 				  port->rail ? netdev_name(netdev_link(port->rail, 0),

@@ -2,6 +2,7 @@
 #include "core/qp.h"
 #include "core/region.h"
 #include "mgmt/cma/cma.h"
+#include "mgmt/stack.h"
 #include "uapi/netlink/nldev.h"
 
 #include <errno.h>
@@ -265,7 +266,7 @@ static void list_cm_id(struct listing *listing, const struct cma_id *id, uint8_t
 /* One that listens on every address shows on each device of its node, with no port. */
 static uint64_t list_cm_ids(struct listing *listing, const struct query *query)
 {
-	const struct cma *cma = query->node->fabric->cma;
+	const struct cma *cma = stack_of(query->node->fabric)->cma;
 	uint64_t count = 0;
 
 	for (const struct cma_id *id = cma ? cma_next_id(cma, 0) : NULL; id;

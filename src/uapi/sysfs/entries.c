@@ -3,7 +3,7 @@
 #include "uapi/sysfs/entries.h"
 
 #include "net/eth/eth.h"
-#include "net/interface.h"
+#include "net/fabric.h"
 #include "net/subnet/subnet.h"
 #include "proto/mad/smp.h"
 #include "proto/service/sysfs_names.h"
@@ -268,7 +268,7 @@ static void show_system_guid(const struct sysfs_subject *subject, struct sysfs_t
 
 static void show_description(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	if (subject->node->place)
+	if (fabric_has_subnet(subject->node->fabric))
 		sysfs_print(out, "%s", subnet_node_facts(subject->node->place)->description);
 	else
 		sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
@@ -363,7 +363,11 @@ static void show_rate(const struct sysfs_subject *subject, struct sysfs_text *ou
 
 static void show_link_layer(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	sysfs_print(out, "%s", port_is_roce(subject->port) ? "Ethernet" : "InfiniBand");
+	static const char *const names[] = {
+		[IBV_LINK_LAYER_INFINIBAND] = "InfiniBand", [IBV_LINK_LAYER_ETHERNET] = "Ethernet"
+	};
+
+	sysfs_print(out, "%s", names[subject->port->traits.verbs_type]);
 }
 
 static void show_lid(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -413,7 +417,7 @@ static void show_gid_interface(const struct sysfs_subject *subject, struct sysfs
 {
 	struct gid_entry entry;
 
-	if (port_is_roce(subject->port) &&
+	if (subject->port->traits.has_ip_gids &&
 	    port_gid_query(subject->port, subject->row, &entry) == 0) {
 		char name[IF_NAMESIZE];
 

@@ -1,5 +1,5 @@
 #include "uapi/sysfs/sysfs.h"
-#include "net/interface.h"
+#include "net/fabric.h"
 #include "proto/service/sysfs_names.h"
 #include "uapi/properties.h"
 #include "uapi/sysfs/entries.h"

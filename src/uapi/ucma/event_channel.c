@@ -1,5 +1,6 @@
 /* An rdma_cm file's identifiers and unread events, and the explanations of its errors. */
 #include "mgmt/cma/cma.h"
+#include "mgmt/stack.h"
 #include "proto/mad/cm.h"
 #include "uapi/file.h"
 #include "uapi/ucma/ucma.h"
@@ -127,7 +128,8 @@ static void find_reason(const struct ucma_command *command, uint32_t number, int
 		     "rdma_get_cm_event",
 		     command->channel->event_count);
 	else if (code == ENOMEM &&
-		 command->channel->file.node->fabric->cma->ids.numbers.used == CMA_MAX_OBJECTS)
+		 stack_of(command->channel->file.node->fabric)->cma->ids.numbers.used ==
+			 CMA_MAX_OBJECTS)
 		fail(reason, code,
 		     "the fabric has %u identifiers, which is the limit; destroy those that are "
 		     "done",
@@ -312,7 +314,8 @@ struct user_id *user_id_create(struct channel *channel, enum rdma_ucm_port_space
 	static const struct cma_id_ops ops = { report, spawn, discard };
 	struct user_id *id = calloc(1, sizeof(*id));
 
-	if (!id || cma_id_init(&id->id, &ops, channel->file.node, port_space, qp_type)) {
+	if (!id || cma_id_init(&id->id, stack_of(channel->file.node->fabric)->cma, &ops,
+			       channel->file.node, port_space, qp_type)) {
 		free(id);
 		return NULL;
 	}

@@ -2,6 +2,7 @@
 #include "uapi/file.h"
 
 #include "mgmt/cma/cma.h"
+#include "mgmt/stack.h"
 #include "uapi/ucma/ucma.h"
 
 #include <errno.h>
@@ -318,7 +319,7 @@ static int ucma_leave_mcast(struct ucma_command *command)
 {
 	const struct rdma_ucm_destroy_id *in = &command->in.destroy_id;
 	struct cma_membership *found =
-		pool_find(&command->channel->file.node->fabric->cma->memberships, in->id);
+		pool_find(&stack_of(command->channel->file.node->fabric)->cma->memberships, in->id);
 
 	if (!found)
 		return -ENOENT;
@@ -491,7 +492,8 @@ static int find_subject(struct ucma_command *command, const struct rule *rule)
 
 	memcpy(&number, (const char *)&command->in + rule->id_at, sizeof(number));
 
-	struct cma_id *found = pool_find(&command->channel->file.node->fabric->cma->ids, number);
+	struct cma_id *found =
+		pool_find(&stack_of(command->channel->file.node->fabric)->cma->ids, number);
 	struct user_id *id = found ? container_of(found, struct user_id, id) : NULL;
 
 	if (!id || list_empty(&id->link))

@@ -4,6 +4,7 @@
 #include "core/registry.h"
 #include "mgmt/builtin_sm.h"
 #include "mgmt/sma/sma.h"
+#include "mgmt/stack.h"
 #include "net/subnet/subnet.h"
 #include "proto/mad/mad.h"
 #include "proto/service/mgmt_abi.h"
@@ -40,10 +41,11 @@ static struct mad_address address_in(const struct umad_file *file,
 
 	memcpy(address.grh.dgid.raw, header->gid, sizeof(header->gid));
 	/* Such a GID only stands for a LID that the header has no room for. */
-	if (file->is_opa && address.is_global && opa_gid_lid(&address.grh.dgid)) {
+	if (file->port->traits.has_wide_lids && address.is_global &&
+	    opa_gid_lid(&address.grh.dgid)) {
 		address.lid = opa_gid_lid(&address.grh.dgid);
 		address.is_global = false;
-	} else if (file->is_opa) {
+	} else if (file->port->traits.has_wide_lids) {
 		address.lid = lid_widen(be16toh(header->lid));
 	}
 	return address;
@@ -68,7 +70,8 @@ static struct ib_user_mad_hdr header_for(const struct umad_slot *slot,
 		header.traffic_class = address->grh.traffic_class;
 		header.flow_label = htobe32(address->grh.flow_label);
 		memcpy(header.gid, address->grh.dgid.raw, sizeof(header.gid));
-	} else if (slot->file->is_opa && address->lid && !lid_narrow(address->lid)) {
+	} else if (slot->file->port->traits.has_wide_lids && address->lid &&
+		   !lid_narrow(address->lid)) {
 		const union ibv_gid gid =
 			gid_from_guid(be64toh(slot->file->port->gids[0].gid.global.subnet_prefix),
 				      opa_lid_guid(address->lid));
@@ -310,9 +313,9 @@ static int give_terms(const struct umad_file *file, struct call *call, uint64_t 
 	memset(&terms, 0, sizeof(terms));
 	terms.header_bytes = file->header_bytes;
 	terms.pkey_count = file->port->pkey_count;
-	terms.datagram_bytes = file->is_opa ? OPA_MAD_SIZE : MAD_SIZE;
+	terms.datagram_bytes = file->port->traits.mad_bytes;
 	terms.port = file->port->number;
-	terms.needs_grh = port_is_roce(file->port);
+	terms.needs_grh = file->port->traits.needs_grh;
 	for (uint32_t id = 0; id < UMAD_MAX_AGENTS; id++) {
 		const uint32_t bit = file->slots[id].agent ? UINT32_C(1) << id : 0;
 
@@ -366,7 +369,7 @@ static int open_umad(struct ufile *ufile, uint32_t unit)
 	if (!file->port)
 		return -ENXIO;
 	file->header_bytes = sizeof(struct ib_user_mad_hdr_old);
-	file->is_opa = mad_port_is_opa(mad_port_of_device(ufile->device, file->port->number));
+
 	list_init(&file->uploads);
 
 	const int fd = mailbox_open(&file->mailbox, ufile->node->fabric->registry->loop, written);
@@ -421,7 +424,7 @@ static void set_is_sm(const struct issm_file *file, bool is_sm)
 
 	if (port) {
 		sma_set_is_sm(port, is_sm);
-		builtin_note_claim(port->node->subnet->fabric->sm, port, is_sm);
+		builtin_note_claim(stack_of(port->node->subnet->fabric)->sm, port, is_sm);
 	} else if (is_sm) {
 		file->port->cap_flags |= IBV_PORT_SM;
 	} else {

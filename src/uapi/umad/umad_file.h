@@ -45,6 +45,6 @@ struct umad_file {
 	struct mailbox mailbox;
 	struct list uploads;   /* long writes that are still arriving */
 	uint16_t header_bytes; /* the old form has no P_Key index */
-	bool header_settled, is_opa;
+	bool header_settled;
 	struct umad_slot slots[UMAD_MAX_AGENTS];
 };

@@ -133,15 +133,15 @@ struct ib_uverbs_query_port_resp uverbs_describe_port(const struct port *port)
 		.max_mtu = (uint8_t)port->max_mtu,
 		.active_mtu = (uint8_t)port->active_mtu,
 		.lmc = port->lmc,
-		.max_vl_num = port_is_roce(port) ? 1 : VL_CODE_FOR_8,
+		.max_vl_num = port->traits.has_lids ? VL_CODE_FOR_8 : 1,
 		.sm_sl = port->sm_sl,
 		.subnet_timeout = port->subnet_timeout,
 		.active_width = port->active_width,
 		/* The field has no bit for a faster one. */
 		.active_speed = (uint8_t)MIN(port->active_speed, 1U << SPEED_NDR),
 		.phys_state = (uint8_t)port->phys_state,
-		.link_layer = port->link_layer,
-		.flags = port_is_roce(port) ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
+		.link_layer = port->traits.verbs_type,
+		.flags = port->traits.needs_grh ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
 	};
 }
 

@@ -1,4 +1,5 @@
 /* Connections come and go as they should, also when datagrams are lost, repeated or late. */
+#include "mgmt/stack.h"
 #include "mgmt/two_nodes.h"
 
 #include <errno.h>
@@ -167,7 +168,7 @@ static void a_reused_queue_pair_ends_the_stale_connection(UNUSED void **state)
 {
 	establish();
 	cm_id_ignore(client->cm_id);
-	client->cm_id = cm_id_create(world.fabric->cm, record, client);
+	client->cm_id = cm_id_create(stack_of(world.fabric)->cm, record, client);
 	req(usual_request());
 	expect_reject(client, CM_REJECT_STALE_CONNECTION);
 	assert_int_equal(server->last.type, CM_EVENT_DREP_RECEIVED);
@@ -181,7 +182,7 @@ static void both_ends_may_disconnect_at_once(UNUSED void **state)
 	run_for(LONG_NS);
 	assert_int_equal(server->events[CM_EVENT_TIMEWAIT_EXIT], 1);
 	cm_id_destroy(server->cm_id);
-	assert_true(list_empty(&world.fabric->cm->cm_ids));
+	assert_true(list_empty(&stack_of(world.fabric)->cm->cm_ids));
 }
 
 struct late {
@@ -194,7 +195,7 @@ static void arrive_late(struct timer *timer)
 {
 	struct late *late = container_of(timer, struct late, timer);
 
-	cm_receive(world.fabric->cm, &late->datagram);
+	cm_receive(stack_of(world.fabric)->cm, &late->datagram);
 	free(late);
 }
 
@@ -228,7 +229,7 @@ static void each_event_comes_once_over_a_bad_link(UNUSED void **state)
 		cm_id_destroy(server->cm_id);
 	}
 	cm_id_destroy(client->cm_id);
-	assert_true(list_empty(&world.fabric->cm->cm_ids));
+	assert_true(list_empty(&stack_of(world.fabric)->cm->cm_ids));
 }
 
 static bool garble(const struct gsi_datagram *datagram)
@@ -238,7 +239,7 @@ static bool garble(const struct gsi_datagram *datagram)
 
 	garbled.mad.data = memcpy(mad, datagram->mad.data, MAD_SIZE);
 	mad[random_below(MAD_SIZE / 2)] ^= (uint8_t)(1 << random_below(8));
-	cm_receive(world.fabric->cm, &garbled);
+	cm_receive(stack_of(world.fabric)->cm, &garbled);
 	return random_below(2);
 }
 
@@ -251,7 +252,7 @@ static void leave_at_random(struct end *end)
 
 static void garbled_messages_leave_nothing_behind(UNUSED void **state)
 {
-	struct cm *cm = world.fabric->cm;
+	struct cm *cm = stack_of(world.fabric)->cm;
 
 	world.passes = garble;
 	client->react = cooperate;

@@ -2,6 +2,7 @@
 #include "mgmt/managed_subnet.h"
 #include "mgmt/sa/sa.h"
 #include "mgmt/sma/sma.h"
+#include "mgmt/stack.h"
 
 #define RIVAL_HOST 7
 #define SM_KEY 1
@@ -224,12 +225,12 @@ static void a_master_cannot_be_talked_out_of_its_state(UNUSED void **state)
 
 static void the_manager_stands_aside_while_a_program_has_its_port(UNUSED void **state)
 {
-	builtin_note_claim(fabric->sm, home, true);
+	builtin_note_claim(stack_of(fabric)->sm, home, true);
 	plug(end_port(3), false);
 	plug(end_port(3), true);
 	assert_int_equal(manager()->state, SM_STATE_INACTIVE);
 	assert_int_equal(end_port(3)->state, IBV_PORT_INIT);
-	builtin_note_claim(fabric->sm, home, false);
+	builtin_note_claim(stack_of(fabric)->sm, home, false);
 	settle();
 	assert_master_is(manager(), home);
 }

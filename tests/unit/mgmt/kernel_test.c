@@ -1,4 +1,5 @@
 /* Replays what Linux said in a capture: our messages must have the same bytes as its own. */
+#include "mgmt/stack.h"
 #include "mgmt/two_nodes.h"
 
 #include <arpa/inet.h>
@@ -58,14 +59,14 @@ static bool is_as_captured(const struct gsi_datagram *datagram)
 
 static void use_id_of(enum cm_attribute attribute, struct field field)
 {
-	world.fabric->cm->last_id = field_get32(body_of(attribute), field) - 1;
+	stack_of(world.fabric)->cm->last_id = field_get32(body_of(attribute), field) - 1;
 }
 
 static void listen_on(uint64_t service_id)
 {
 	cm_listener_destroy(world.listener);
-	assert_int_equal(cm_listen(world.fabric->cm, server->device->node, service_id, record,
-				   server, &world.listener),
+	assert_int_equal(cm_listen(stack_of(world.fabric)->cm, server->device->node, service_id,
+				   record, server, &world.listener),
 			 0);
 }
 

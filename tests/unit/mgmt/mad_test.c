@@ -1,6 +1,7 @@
 /* Management datagrams between two hosts on neighbouring switches, in simulated time. */
 #include "fault/faults.h"
 #include "mgmt/mad/mad.h"
+#include "mgmt/stack.h"
 #include "net/subnet/subnet.h"
 #include "net/subnet/tables.h"
 #include "proto/mad/directed.h"
@@ -129,14 +130,15 @@ static void activate(void)
 			subnet_port_enter(ports[i], state);
 }
 
-static int set_up_on(enum link_layer link_layer)
+static int set_up_on(const struct link_layer *link_layer)
 {
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop,
+	fabric = &stack_create(&loop,
 			       &(struct fabric_options){ .topology = "ring:3",
 							 .link_layer = link_layer,
 							 .manager = MANAGER_NONE },
-			       NULL);
+			       NULL)
+			  ->fabric;
 	assert_non_null(fabric);
 	mad_set_handler(fabric, MAD_CLASS_SUBNET, NULL, NULL);
 	mad_set_handler(fabric, MAD_CLASS_SUBNET_DIRECTED, NULL, NULL);
@@ -153,19 +155,19 @@ static int set_up_on(enum link_layer link_layer)
 
 static int set_up(UNUSED void **state)
 {
-	return set_up_on(LINK_LAYER_INFINIBAND);
+	return set_up_on(&ib_link_layer);
 }
 
 static int set_up_opa(UNUSED void **state)
 {
-	return set_up_on(LINK_LAYER_OPA);
+	return set_up_on(&opa_link_layer);
 }
 
 static int tear_down(UNUSED void **state)
 {
 	mad_agent_unregister(asker.agent);
 	mad_agent_unregister(server.agent);
-	fabric_destroy(fabric);
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 	return 0;
 }
@@ -205,7 +207,7 @@ static void add_fault(const char *text)
 	struct rule rule;
 
 	assert_int_equal(rule_parse(text, &rule, NULL), 0);
-	assert_non_null(faults_add(fabric->faults, &rule, 1, NULL));
+	assert_non_null(faults_add(faults_of(fabric), &rule, 1, NULL));
 }
 
 static void a_directed_route_crosses_links_in_init(UNUSED void **state)

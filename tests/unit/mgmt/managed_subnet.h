@@ -3,6 +3,7 @@
 
 #include "mgmt/builtin_sm.h"
 #include "mgmt/mad/mad.h"
+#include "mgmt/stack.h"
 #include "net/subnet/forward.h"
 #include "net/subnet/subnet.h"
 #include "net/subnet/tables.h"
@@ -43,14 +44,14 @@ static inline void pass(uint64_t ns)
 
 static inline const struct sm *manager(void)
 {
-	return builtin_sm(fabric->sm);
+	return builtin_sm(stack_of(fabric)->sm);
 }
 
 static inline void settle(void)
 {
 	pass(20 * NS_PER_S);
 	assert_true(sm_is_settled(manager()));
-	assert_string_equal(builtin_trouble(fabric->sm) ?: "", "");
+	assert_string_equal(builtin_trouble(stack_of(fabric)->sm) ?: "", "");
 }
 
 static inline void ignore(UNUSED void *owner)
@@ -62,7 +63,7 @@ static inline void build(const char *shape, struct fabric_options options)
 {
 	(void)snprintf(options.topology, sizeof(options.topology), "%s", shape);
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop, &options, NULL);
+	fabric = &stack_create(&loop, &options, NULL)->fabric;
 	subnet = fabric->subnet;
 	home = &subnet->nodes[0].ports[1];
 	assert_in_range(subnet->topology.node_count, 1, NODES_MAX);
@@ -73,7 +74,8 @@ static inline void manage(struct policy_options policy)
 	struct sm_options options = sm_default_options();
 
 	options.policy = policy;
-	assert_int_equal(builtin_start(fabric, &options, ignore, NULL, NULL), 0);
+	assert_int_equal(builtin_start(&stack_of(fabric)->sm, fabric, &options, ignore, NULL, NULL),
+			 0);
 	settle();
 }
 
@@ -85,8 +87,8 @@ static inline void start(const char *shape, struct fabric_options options)
 
 static inline void stop(void)
 {
-	builtin_stop(fabric);
-	fabric_destroy(fabric);
+
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 }
 

@@ -1,5 +1,6 @@
 /* The built-in manager keeps whole subnets routed while their cables change, in each dialect. */
 #include "mgmt/managed_subnet.h"
+#include "mgmt/stack.h"
 
 #define GROUP_LID LID_MULTICAST_FIRST /* the broadcast group's */
 
@@ -40,8 +41,9 @@ static void check_unicast(const bool reachable[NODES_MAX])
 /* Every reachable host has joined, and must get one copy of what the manager's host sends. */
 static void check_multicast(const bool reachable[NODES_MAX])
 {
-	const struct forward_header header = { .dlid = subnet->is_opa ? lid_widen(GROUP_LID)
-								      : GROUP_LID,
+	const struct forward_header header = { .dlid = subnet_has_wide_lids(subnet)
+							       ? lid_widen(GROUP_LID)
+							       : GROUP_LID,
 					       .pkey = PKEY_DEFAULT };
 	struct subnet_port *entered[NODES_MAX] = { home->peer };
 	struct hop hops[TOPOLOGY_MAX_PORTS + 1];
@@ -117,12 +119,12 @@ static void whatever_stays_in_reach_is_routed(UNUSED void **state)
 		survive_changes(shapes[i], (struct fabric_options){ 0 });
 		survive_changes(shapes[i],
 				(struct fabric_options){ .forwarding = FORWARDING_RANDOM });
-		survive_changes(shapes[i], (struct fabric_options){ .link_layer = LINK_LAYER_OPA,
+		survive_changes(shapes[i], (struct fabric_options){ .link_layer = &opa_link_layer,
 								    .opa.first_lid = 0x20000 });
 	}
 }
 
-static const struct fabric_options OPA = { .link_layer = LINK_LAYER_OPA };
+static const struct fabric_options OPA = { .link_layer = &opa_link_layer };
 
 static void omni_path_records_show_the_multicast_tables(UNUSED void **state)
 {

@@ -1,6 +1,6 @@
 /* Omni-Path SMPs from the first host of a ring, in simulated time. */
 #include "mgmt/mad/mad.h"
-#include "net/opa/opa.h"
+#include "mgmt/stack.h"
 #include "net/subnet/subnet.h"
 #include "net/subnet/tables.h"
 #include "proto/mad/directed.h"
@@ -82,14 +82,14 @@ static int power_on(UNUSED void **state)
 {
 	static const struct mad_client client = { .receive = keep };
 	const struct fabric_options options = { .topology = "ring:3",
-						.link_layer = LINK_LAYER_OPA,
+						.link_layer = &opa_link_layer,
 						.manager = MANAGER_NONE };
 	struct mad_registration wish = { .class = MAD_CLASS_SUBNET_DIRECTED,
 					 .class_version = OPA_CLASS_VERSION,
 					 .client = &client };
 
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop, &options, NULL);
+	fabric = &stack_create(&loop, &options, NULL)->fabric;
 	host = &fabric->subnet->nodes[0].ports[1];
 	hub = host->peer->node;
 	assert_int_equal(mad_agent_register(mad_port_of_subnet(host), &wish, &asker), 0);
@@ -102,7 +102,7 @@ static int power_off(UNUSED void **state)
 {
 	mad_agent_unregister(asker);
 	mad_agent_unregister(listener);
-	fabric_destroy(fabric);
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 	return 0;
 }

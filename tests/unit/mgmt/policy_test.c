@@ -156,7 +156,7 @@ static void a_key_that_stays_keeps_its_index_under_a_new_manager(UNUSED void **s
 {
 	manage(files_of("b=2 : ALL=full ; c=3 : ALL=full ;", NULL));
 	assert_int_equal(subnet_port_pkey(end_port(3), 2), 3 | FULL);
-	builtin_stop(fabric);
+	builtin_stop(stack_of(fabric)->sm);
 	manage(files_of("c=3 : ALL=limited ; d=4 : ALL=full ;", NULL));
 	assert_int_equal(subnet_port_pkey(end_port(3), 1), 4 | FULL);
 	assert_int_equal(subnet_port_pkey(end_port(3), 2), 3);
@@ -174,7 +174,7 @@ static void both_memberships_need_allow_both_pkeys(UNUSED void **state)
 {
 	manage(files_of("a=5 : ALL=both ;", NULL));
 	assert_true(holds(end_port(3), 5 | FULL) && !holds(end_port(3), 5));
-	builtin_stop(fabric);
+	builtin_stop(stack_of(fabric)->sm);
 	manage(files_of("a=5 : ALL=both ;", "allow_both_pkeys TRUE\n"));
 	assert_true(holds(end_port(3), 5 | FULL) && holds(end_port(3), 5));
 }
@@ -274,7 +274,7 @@ static int ways_to(uint32_t host)
 
 static void adaptive_routing_spreads_flows_over_the_uplinks_that_lead_there(UNUSED void **state)
 {
-	static const enum link_layer layers[] = { 0, LINK_LAYER_OPA };
+	static const struct link_layer *const layers[] = { NULL, &opa_link_layer };
 
 	for (size_t i = 0; i < ARRAY_SIZE(layers); i++) {
 		build(SMALL_TREE, (struct fabric_options){ .link_layer = layers[i] });

@@ -207,7 +207,7 @@ static void with_an_lmc_paths_that_share_no_lid_come_first(UNUSED void **state)
 			    SA_COMPONENT(SA_PATH_SGID) | SA_COMPONENT(SA_PATH_DGID));
 	static const uint8_t source_bits[] = { 0, 1, 0, 1 }, target_bits[] = { 0, 1, 1, 0 };
 
-	builtin_stop(fabric);
+	builtin_stop(stack_of(fabric)->sm);
 	manage((struct policy_options){ { [POLICY_LMC] = "1" } });
 	set_gid(record, SA_PATH_SGID, home);
 	set_gid(record, SA_PATH_DGID, end_port(7));

@@ -3,6 +3,7 @@
 #include "core/registry.h"
 #include "mgmt/mad/mad.h"
 #include "mgmt/sma/sma.h"
+#include "mgmt/stack.h"
 #include "net/subnet/subnet.h"
 #include "proto/mad/directed.h"
 #include "proto/mad/smp.h"
@@ -117,12 +118,13 @@ static void start(enum forwarding forwarding)
 					 .client = &client };
 
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop,
+	fabric = &stack_create(&loop,
 			       &(struct fabric_options){ .topology = "ring:3",
-							 .link_layer = LINK_LAYER_INFINIBAND,
+							 .link_layer = &ib_link_layer,
 							 .manager = MANAGER_NONE,
 							 .forwarding = forwarding },
-			       NULL);
+			       NULL)
+			  ->fabric;
 	host = &fabric->subnet->nodes[0].ports[1];
 	hub = host->peer->node;
 	m_key = trap_count = 0;
@@ -156,7 +158,7 @@ static int tear_down(UNUSED void **state)
 {
 	mad_agent_unregister(managers[0]);
 	mad_agent_unregister(managers[1]);
-	fabric_destroy(fabric);
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 	return 0;
 }
@@ -296,7 +298,8 @@ static void each_event_raises_its_trap(UNUSED void **state)
 	sma_set_is_sm(host, true);
 	expect_trap(TRAP_CAPABILITIES);
 	assert_true(field_get(smp_data(trap), NOTICE_CHANGE_CAPABILITIES) & PORT_CAP_IS_SM);
-	sma_count_drop(&hub->ports[2], DROP_PARTITION_INBOUND, &(struct packet){ .pkey = KEY });
+	forward_drop_packet(&hub->ports[2], DROP_PARTITION_INBOUND,
+			    &(struct packet){ .pkey = KEY });
 	expect_trap(TRAP_SWITCH_BAD_P_KEY);
 	CHECK_TRAP(NOTICE_SWITCH_P_KEY, KEY);
 }

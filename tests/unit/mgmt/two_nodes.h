@@ -3,6 +3,7 @@
 
 #include "core/registry.h"
 #include "mgmt/cm/internal.h"
+#include "mgmt/stack.h"
 #include "seeded.h"
 
 #define SERVICE UINT64_C(0x1061234)
@@ -70,13 +71,13 @@ static inline int set_up(UNUSED void **state)
 	memset(&world, 0, sizeof(world));
 	assert_int_equal(loop_init(&world.loop), 0);
 	world.loop.timers.now_ns = 0;
-	world.fabric = fabric_create(&world.loop, &(struct fabric_options){ 0 }, &err);
+	world.fabric = &stack_create(&world.loop, &(struct fabric_options){ 0 }, &err)->fabric;
 	assert_non_null(world.fabric);
 
-	struct cm *cm = cm_create(world.fabric);
+	struct cm *cm = stack_of(world.fabric)->cm;
 	const struct node *server = fabric_add_node(world.fabric, "server", &err);
 
-	gsi_set_handler(world.fabric->gsi, MAD_CLASS_CM, tap, cm);
+	gsi_set_handler(world.fabric, MAD_CLASS_CM, tap, cm);
 	world.client.device = world.fabric->nodes[0]->devices[0];
 	world.client.cm_id = cm_id_create(cm, record, &world.client);
 	world.server.device = server->devices[0];
@@ -86,8 +87,8 @@ static inline int set_up(UNUSED void **state)
 static inline int tear_down(UNUSED void **state)
 {
 	cm_listener_destroy(world.listener);
-	cm_destroy(world.fabric->cm);
-	fabric_destroy(world.fabric);
+
+	stack_destroy(stack_of(world.fabric));
 	loop_destroy(&world.loop);
 	return 0;
 }

@@ -4,8 +4,9 @@
 #include "core/ucontext.h"
 #include "fault/faults.h"
 #include "mgmt/mad/mad.h"
-#include "net/link.h"
-#include "net/route.h"
+#include "mgmt/stack.h"
+#include "net/eth/eth.h"
+#include "net/transit.h"
 #include "seeded.h"
 
 #include <unistd.h>
@@ -31,18 +32,18 @@ static void note(UNUSED void *owner, const struct gsi_datagram *datagram)
 static int set_up(UNUSED void **state)
 {
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop, &(struct fabric_options){ 0 }, NULL);
+	fabric = &stack_create(&loop, &(struct fabric_options){ 0 }, NULL)->fabric;
 	a = fabric_add_node(fabric, "a", NULL)->devices[0];
 	b = fabric_add_node(fabric, "b", NULL)->devices[0];
 	c = fabric_add_node(fabric, "c", NULL)->devices[0];
-	gsi_set_handler(fabric->gsi, MAD_CLASS_CM, note, NULL);
+	gsi_set_handler(fabric, MAD_CLASS_CM, note, NULL);
 	at_b = (struct arrivals){ 0 };
 	return 0;
 }
 
 static int tear_down(UNUSED void **state)
 {
-	fabric_destroy(fabric);
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 	return 0;
 }
@@ -61,7 +62,7 @@ static struct fault *add(const char *text, uint64_t seed)
 	struct rule rule;
 
 	assert_int_equal(rule_parse(text, &rule, NULL), 0);
-	return faults_add(fabric->faults, &rule, seed, NULL);
+	return faults_add(faults_of(fabric), &rule, seed, NULL);
 }
 
 static struct ibv_ah_attr vector_to(const struct device *to)
@@ -117,12 +118,12 @@ static void a_full_link_refuses_and_strays_are_counted(UNUSED void **state)
 	uint32_t taken = 0;
 
 	for (uint32_t i = 0; i < MANY; i++)
-		taken += link_transmit(fabric->link, a, 1, &packet, 1);
+		taken += fabric_operations(fabric)->transmit(fabric, a, 1, &packet, 1);
 	assert_int_equal(taken, QUEUE_PACKETS);
 	wait_ns(0);
 	assert_int_equal(b->hca->ports[0].hw_counters[HW_UNKNOWN_QP], taken);
 	packet.network.dgid.raw[9] ^= 1;
-	assert_int_equal(link_transmit(fabric->link, a, 1, &packet, 1), 1);
+	assert_int_equal(fabric_operations(fabric)->transmit(fabric, a, 1, &packet, 1), 1);
 	assert_int_equal(counter(a, COUNTER_XMIT_DISCARDS), 1);
 }
 
@@ -156,7 +157,7 @@ static void clearing_lets_held_packets_go(UNUSED void **state)
 	add("delay time=1h", 0);
 	send_numbers(a, b, 1, 4);
 	expect("");
-	faults_clear(fabric->faults);
+	faults_clear(faults_of(fabric));
 	send_numbers(a, b, 4, 5);
 	expect("1234");
 }
@@ -173,14 +174,14 @@ static void packets_from_the_wire_meet_each_rule_once(UNUSED void **state)
 				       .payload_bytes = sizeof(mad) };
 	const struct fault *fault = add("duplicate node=b", 0);
 
-	link_receive(fabric->link, &packet, 1);
+	ethernet_receive(fabric, &packet, 1);
 	expect("00");
 	assert_int_equal(fault->fired, 1);
 }
 
 static struct arrivals survivors(uint64_t seed, bool with_other_traffic)
 {
-	faults_clear(fabric->faults);
+	faults_clear(faults_of(fabric));
 	at_b = (struct arrivals){ 0 };
 	if (with_other_traffic)
 		add("duplicate to=c rate=50%", seed);

@@ -1,9 +1,9 @@
 /* A ring of three switches, each with one host, is programmed by hand and then walked. */
-#include "net/opa/opa.h"
-#include "net/route.h"
+#include "mgmt/stack.h"
 #include "net/subnet/forward.h"
 #include "net/subnet/subnet.h"
 #include "net/subnet/tables.h"
+#include "net/transit.h"
 #include "seeded.h"
 
 #include <errno.h>
@@ -56,7 +56,7 @@ static void set_pkeys(struct subnet_port *port, uint16_t first, uint16_t second)
 	assert_int_equal(port_write_pkeys(port, 0, (uint16_t[PKEY_BLOCK]){ first, second }), 0);
 }
 
-static void note_link_change(UNUSED struct subnet_port *port)
+static void note_link_change(UNUSED void *watcher, UNUSED struct subnet_port *port)
 {
 	link_changes++;
 }
@@ -66,7 +66,7 @@ static void start(enum forwarding forwarding)
 	const struct fabric_options options = { .topology = "ring:3", .forwarding = forwarding };
 
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop, &options, NULL);
+	fabric = &stack_create(&loop, &options, NULL)->fabric;
 	fabric->subnet->link_changed = note_link_change;
 	link_changes = 0;
 	for (uint32_t i = 0; i < RING; i++)
@@ -98,7 +98,7 @@ static int set_up_random(UNUSED void **state)
 
 static int tear_down(UNUSED void **state)
 {
-	fabric_destroy(fabric);
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 	return 0;
 }
@@ -124,7 +124,7 @@ static void omni_path_follows_the_channel_maps(UNUSED void **state)
 {
 	uint8_t map[SERVICE_CHANNELS] = { [2] = 9, [9] = MANAGEMENT_VL };
 
-	fabric->subnet->is_opa = true;
+	fabric->subnet->traits = opa_link_layer.subnet;
 	for (uint8_t sl = 0; sl < SERVICE_LEVELS; sl++) {
 		assert_ptr_equal(WALK(.sl = sl).arrived, host(1));
 		assert_int_equal(WALK(.sl = sl).sl, sl);
@@ -344,7 +344,7 @@ static void wide_blocks_may_be_written_from_the_top_down(UNUSED void **state)
 	struct subnet_node *node = hub(0);
 	uint8_t ports[LINEAR_BLOCK];
 
-	fabric->subnet->is_opa = true;
+	fabric->subnet->traits = opa_link_layer.subnet;
 	fabric->subnet->forwarding = FORWARDING_LINEAR;
 	node->tables->linear_top = WIDE_LINEAR_CAPACITY - 1;
 	for (uint32_t block = high; block-- > low;) {

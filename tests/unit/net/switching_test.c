@@ -1,5 +1,7 @@
 /* Packets cross a ring of three switches that forward clockwise, in simulated time. */
-#include "net/link.h"
+#include "mgmt/stack.h"
+#include "net/fabric.h"
+#include "net/subnet/switching.h"
 #include "net/subnet/tables.h"
 #include "seeded.h"
 #include "topology/topology.h"
@@ -9,7 +11,7 @@
 #define UD_SEND_ONLY 100
 
 static struct loop loop;
-static struct fabric *fabric;
+static struct fabric fabric[1]; /* with no layer above it */
 
 static struct subnet_port *host(uint32_t index)
 {
@@ -46,12 +48,12 @@ static uint64_t total(enum port_counter which)
 
 static int set_up(UNUSED void **state)
 {
-	struct topology topology = { 0 };
 
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop, &(struct fabric_options){ 0 }, NULL);
-	assert_int_equal(topology_load(&topology, "ring:3", &(struct warnings){ 0 }, NULL), 0);
-	fabric->subnet = subnet_create(fabric, &topology, FORWARDING_LINEAR);
+	assert_int_equal(
+		fabric_init(fabric, &loop, &(struct fabric_options){ .topology = "ring:3" }, NULL),
+		0);
+
 	for (uint32_t i = 0; i < fabric->subnet->topology.port_count; i++) {
 		struct subnet_port *port = &fabric->subnet->ports[i];
 
@@ -73,7 +75,7 @@ static int set_up(UNUSED void **state)
 
 static int tear_down(UNUSED void **state)
 {
-	fabric_destroy(fabric);
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 	return 0;
 }
@@ -91,7 +93,7 @@ static void send_to(uint32_t from, uint32_t lid, uint8_t sl, uint32_t count)
 	};
 
 	while (count--)
-		link_transmit_from(fabric->link, host(from), &packet);
+		subnet_transmit_one(host(from), &packet);
 }
 
 static void take_turns(uint32_t count)
@@ -248,7 +250,7 @@ static void send_empty(uint32_t slid, uint32_t source_qpn, uint32_t dest_qpn)
 		.dest_qpn = dest_qpn,
 	};
 
-	link_transmit_from(fabric->link, host(0), &packet);
+	subnet_transmit_one(host(0), &packet);
 	run_until_idle();
 }
 
@@ -264,7 +266,7 @@ static uint64_t header_bytes(enum opa_header forced, uint32_t slid, uint32_t des
 
 static void omni_path_chooses_a_header_and_counts_it(UNUSED void **state)
 {
-	fabric->subnet->is_opa = true;
+	fabric->subnet->traits = opa_link_layer.subnet;
 	assert_int_equal(header_bytes(OPA_HEADER_NONE, 0xbfff, 17), 9);
 	assert_int_equal(header_bytes(OPA_HEADER_NONE, 0xc000, 17), 16);
 	assert_int_equal(header_bytes(OPA_HEADER_8B, 1, 17), 8);
@@ -279,7 +281,7 @@ static void entropy_spreads_flows_over_a_port_group(UNUSED void **state)
 	const uint64_t both_ways[PORT_SET_BLOCK] = { 0x6 };
 	const uint8_t first_set[LINEAR_BLOCK] = { 0 };
 
-	fabric->subnet->is_opa = true;
+	fabric->subnet->traits = opa_link_layer.subnet;
 	fabric->subnet->opa.header = OPA_HEADER_16B;
 	assert_int_equal(switch_write_port_sets(switch_of(0), 0, 0, both_ways), 0);
 	assert_int_equal(switch_write_lid_sets(switch_of(0), 0, first_set), 0);

@@ -1,6 +1,7 @@
 #include "world.h"
 
 #include "core/transport/engine.h"
+#include "net/link_layer.h"
 #include "proto/ib/opcode.h"
 #include "providers/adapters.h"
 
@@ -187,7 +188,7 @@ static struct device *create_device(uint32_t node)
 	assert_non_null(device);
 	*hca_port(device->hca, 1) = (struct port){
 		.number = 1,
-		.link_layer = IBV_LINK_LAYER_ETHERNET,
+		.traits = eth_link_layer.port,
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,

@@ -1,4 +1,5 @@
 /* Requests that no stock client sends get the kernel's errors, and a slow reader loses nothing. */
+#include "mgmt/stack.h"
 #include "uapi/file.h"
 #include "uapi/netlink/nldev.h"
 
@@ -24,7 +25,7 @@ static union {
 static int set_up(UNUSED void **state)
 {
 	assert_int_equal(loop_init(&loop), 0);
-	fabric = fabric_create(&loop, &(struct fabric_options){ 0 }, NULL);
+	fabric = &stack_create(&loop, &(struct fabric_options){ 0 }, NULL)->fabric;
 	assert_non_null(fabric);
 	fd = ufile_open(fabric->nodes[0], "netlink", 1, &file);
 	return fd < 0;
@@ -33,7 +34,7 @@ static int set_up(UNUSED void **state)
 static int tear_down(UNUSED void **state)
 {
 	ufile_close(file);
-	fabric_destroy(fabric);
+	stack_destroy(stack_of(fabric));
 	loop_destroy(&loop);
 	return close(fd);
 }

@@ -40,7 +40,7 @@ static void add_device(struct fixture *f)
 	for (uint8_t number = 1; number <= PORT_COUNT; number++) {
 		f->port = hca_port(device->hca, number);
 		f->port->number = number;
-		f->port->link_layer = IBV_LINK_LAYER_INFINIBAND;
+		f->port->traits = ib_link_layer.port;
 		f->port->state = IBV_PORT_DOWN;
 		f->port->gid_count = 2;
 		f->port->pkey_count = 3;
@@ -56,6 +56,7 @@ static int set_up(void **state)
 	*state = f;
 	*f = (struct fixture){ .root = P_tmpdir "/verbfab-sysfs-XXXXXX", .node.interface = "if0" };
 	f->registry.view.adapters = adapters;
+	f->fabric.link_layer = &eth_link_layer;
 	f->node.fabric = &f->fabric;
 	assert_non_null(mkdtemp(f->root));
 	add_device(f);

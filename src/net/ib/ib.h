@@ -1,13 +1,12 @@
-/* net/interface.h: what a node's network interface looks like, given its ports. */
+/* net/ib/ib.h: InfiniBand as a link layer, and IP over it (RFC 4391). Its switches and tables are
+ * net/subnet's. */
 #pragma once
 
-#include "base/netdev.h"
 #include "net/fabric.h"
 
-/* As in Linux, each GID of a RoCE port is an address of the interface. */
-void node_describe_interface(const struct node *node, struct netdev *netdev);
+void ipoib_describe_interface(const struct node *node, struct netdev *netdev);
 
-/* InfiniBand: the port that IP runs over, which is the first that is active, or else the first. */
+/* The port that IP runs over, which is the first that is active, or else the first. */
 const struct port *node_ipoib_port(const struct node *node);
 /* The interface's link-local IPv6 address (RFC 4391, 8). */
 union ibv_gid ipoib_link_local(const struct port *port);
@@ -23,6 +22,6 @@ enum ipoib_signature {
 	IPOIB_SIGNATURE_IPV6 = 0x601b,
 };
 
-/* Of link-local scope (RFC 4391, 4). */
+/* The MGIDs of IP groups have link-local scope (RFC 4391, 4). */
 union ibv_gid ipoib_mgid(enum ipoib_signature signature, uint16_t pkey, uint64_t group);
 union ibv_gid ipoib_broadcast_mgid(uint16_t pkey);

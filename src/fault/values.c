@@ -1,0 +1,197 @@
+/* fault/values.c: reads the numbers, times, nodes and opcodes in a rule. */
+#include "datapath/qp.h"
+#include "fault/action.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define DIGITS "0123456789"
+#define MAX_DURATION_NS (NS_PER_S * 3600 * 1000)
+#define KIND(name) (UINT32_C(1) << PACKET_##name)
+
+static const struct {
+	const char *name;
+	uint64_t ns;
+} units[] = {
+	{ "ns", 1 },
+	{ "us", NS_PER_US },
+	{ "µs", NS_PER_US },
+	{ "ms", NS_PER_MS },
+	{ "s", NS_PER_S },
+	{ "m", 60 * NS_PER_S },
+	{ "min", 60 * NS_PER_S },
+	{ "h", 3600 * NS_PER_S },
+};
+
+static const struct {
+	const char *name;
+	uint32_t kinds;
+} opcode_families[] = {
+	{ "send", KIND(SEND) },
+	{ "write", KIND(WRITE) },
+	{ "read", KIND(READ_REQUEST) },
+	{ "read_response", KIND(READ_RESPONSE) },
+	{ "atomic", KIND(COMPARE_SWAP) | KIND(FETCH_ADD) },
+	{ "compare_swap", KIND(COMPARE_SWAP) },
+	{ "fetch_add", KIND(FETCH_ADD) },
+	{ "ack", KIND(ACK) },
+	{ "atomic_ack", KIND(ATOMIC_ACK) },
+};
+
+const char *word_without(const char *word, const char *prefix)
+{
+	return strncasecmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : word;
+}
+
+void word_list_add(char *list, size_t size, const char *word)
+{
+	const size_t used = strlen(list);
+
+	(void)snprintf(list + used, size - used, "%s%s", used ? ", " : "", word);
+}
+
+/* Decimal, or hexadecimal after 0x. A leading zero does not make it octal. */
+static bool read_integer(const char *text, uint64_t least, uint64_t most, uint64_t *value)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)*text))
+		return false;
+	*value = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+	return !*end && *value >= least && *value <= most;
+}
+
+/* Returns what follows the number, or NULL if there is none. It has no sign. */
+static const char *read_real(const char *text, double *value)
+{
+	char *end;
+
+	if (!strspn(text, DIGITS "."))
+		return NULL;
+	*value = strtod(text, &end);
+	return end == text || strncasecmp(text, "0x", 2) == 0 ? NULL : end;
+}
+
+int value_parse_count(const char *text, void *value, struct error *err)
+{
+	return read_integer(text, 1, INT64_MAX, value)
+		       ? 0
+		       : fail(err, EINVAL, "give a whole number from 1 on");
+}
+
+int value_parse_qpn(const char *text, void *value, struct error *err)
+{
+	return read_integer(text, 1, QPN_MASK, value)
+		       ? 0
+		       : fail(err, EINVAL,
+			      "give a queue pair's number from 1 to 0xffffff, such as 17 or 0x11");
+}
+
+int value_parse_seed(const char *text, void *value, struct error *err)
+{
+	return read_integer(text, 0, INT64_MAX, value)
+		       ? 0
+		       : fail(err, EINVAL,
+			      "--seed cannot be \"%.100s\"; give a whole number from 0 to 2^63 - 1",
+			      text);
+}
+
+int value_parse_rate(const char *text, void *value, struct error *err)
+{
+	double rate = 0;
+	const char *rest = read_real(text, &rate);
+
+	if (rest && *rest == '%') {
+		rate /= 100;
+		rest++;
+	}
+	if (!rest || *rest || rate > 1)
+		return fail(err, EINVAL, "give a share from 0 to 1, such as 0.02 or 2%%");
+	*(uint64_t *)value = (uint64_t)(rate * (double)RULE_CERTAIN + 0.5);
+	return 0;
+}
+
+int value_parse_offset(const char *text, void *value, struct error *err)
+{
+	double amount = 0;
+	const char *unit = read_real(text, &amount);
+
+	for (size_t i = 0; unit && i < ARRAY_SIZE(units); i++) {
+		const double ns = amount * (double)units[i].ns;
+
+		if (strcasecmp(unit, units[i].name) != 0 && (*unit || amount > 0))
+			continue;
+		if (ns > (double)MAX_DURATION_NS)
+			return fail(err, EINVAL, "give at most 1000h");
+		*(uint64_t *)value = (uint64_t)(ns + 0.5);
+		return 0;
+	}
+	return fail(err, EINVAL, "give a time with its unit (ns, us, ms, s, m or h), such as 2ms");
+}
+
+int value_parse_duration(const char *text, void *value, struct error *err)
+{
+	if (value_parse_offset(text, value, err))
+		return -EINVAL;
+	return *(uint64_t *)value ? 0 : fail(err, EINVAL, "give a time above 0, such as 2ms");
+}
+
+int value_parse_node(const char *text, void *value, struct error *err)
+{
+	if (node_check_name(text, err))
+		return -EINVAL;
+	(void)snprintf(value, NODE_NAME_MAX + 1, "%s", text);
+	return 0;
+}
+
+/* By its family, by its full name, or by that without the transport. */
+static bool opcode_is_called(const struct opcode_info *opcode, const char *name)
+{
+	const char *operation = strchr(opcode->name, '_');
+
+	for (size_t i = 0; i < ARRAY_SIZE(opcode_families); i++)
+		if (strcasecmp(name, opcode_families[i].name) == 0)
+			return opcode_families[i].kinds & UINT32_C(1) << opcode->kind;
+	return strcasecmp(name, opcode->name) == 0 ||
+	       (operation && strcasecmp(name, operation + 1) == 0);
+}
+
+static bool add_opcodes(struct opcode_set *set, const char *name)
+{
+	bool found = false;
+
+	if (strcasecmp(name, "recv") == 0 || strcasecmp(name, "receive") == 0)
+		found = set->receive = true;
+	else if (strcasecmp(name, "bind_mw") == 0)
+		found = set->bind = true;
+	else if (strcasecmp(name, "local_inv") == 0)
+		found = set->invalidate = true;
+	for (size_t opcode = 0; opcode < OPCODE_COUNT; opcode++) {
+		if (OPCODES[opcode].name && opcode_is_called(&OPCODES[opcode], name)) {
+			set->has[opcode] = true;
+			found = true;
+		}
+	}
+	return found;
+}
+
+int value_parse_opcodes(const char *text, void *value, struct error *err)
+{
+	char copy[RULE_TEXT_MAX + 1], valid[128] = "";
+	char *rest = copy;
+	bool known = true;
+
+	(void)snprintf(copy, sizeof(copy), "%s", text);
+	while (rest && known)
+		known = add_opcodes(value, strsep(&rest, ","));
+	if (known)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(opcode_families); i++)
+		word_list_add(valid, sizeof(valid), opcode_families[i].name);
+	return fail(err, EINVAL,
+		    "the opcodes are %s, and full names such as %s; complete also takes recv, "
+		    "bind_mw and local_inv",
+		    valid, OPCODES[OPCODE_RC | OPCODE_SEND_FIRST].name);
+}

@@ -1,0 +1,62 @@
+#include "mgmt/stack.h"
+
+#include "fault/faults.h"
+#include "mgmt/builtin_sm.h"
+#include "mgmt/cm/cm.h"
+#include "mgmt/cma/cma.h"
+#include "mgmt/pma/pma.h"
+#include "mgmt/sma/sma.h"
+
+#include <stdlib.h>
+
+/* False when memory runs out. */
+static bool attach_layers(struct stack *stack)
+{
+	struct fabric *fabric = &stack->fabric;
+
+	stack->faults = faults_create(fabric);
+	stack->mad = stack->faults ? mad_layer_create(fabric) : NULL;
+	stack->cm = stack->mad ? cm_create(fabric) : NULL;
+	stack->cma = stack->cm ? cma_create(fabric, stack->cm) : NULL;
+	if (!stack->cma || !fabric_has_subnet(fabric))
+		return stack->cma;
+	performance_agent_start(fabric);
+	return sma_start(fabric->subnet) == 0;
+}
+
+struct stack *stack_create(struct loop *loop, const struct fabric_options *options,
+			   struct error *err)
+{
+	struct stack *stack = calloc(1, sizeof(*stack));
+
+	if (!stack) {
+		fail(err, ENOMEM, "out of memory for the fabric");
+		return NULL;
+	}
+	if (fabric_init(&stack->fabric, loop, options, err)) {
+		free(stack);
+		return NULL;
+	}
+	if (!attach_layers(stack))
+		fail(err, ENOMEM, "out of memory for the fabric");
+	else if (fabric_add_default_node(&stack->fabric, err))
+		return stack;
+	stack_destroy(stack);
+	return NULL;
+}
+
+void stack_destroy(struct stack *stack)
+{
+	builtin_stop(stack->sm);
+	if (fabric_has_subnet(&stack->fabric))
+		sma_stop(stack->fabric.subnet);
+	if (stack->cma)
+		cma_destroy(stack->cma);
+	if (stack->cm)
+		cm_destroy(stack->cm);
+	mad_layer_destroy(stack->mad);
+	if (stack->faults)
+		faults_destroy(stack->faults);
+	fabric_destroy(&stack->fabric);
+	free(stack);
+}

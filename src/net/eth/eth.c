@@ -1,0 +1,375 @@
+/* net/eth/eth.c: the nodes, cables and routes of an Ethernet fabric. */
+#include "core/qp.h"
+#include "net/cable.h"
+#include "net/eth/internal.h"
+#include "net/wire/wire.h"
+#include "proto/mad/mad.h"
+
+#include <netinet/ip.h>
+
+#define PORT_CAP_IP_BASED_GIDS (UINT32_C(1) << 26)
+#define WIDTH_4X 2
+#define VERBS_SPEED_EDR 32
+
+/* The modified EUI-64 form, as RoCE adapters derive it. */
+static uint64_t guid_from_mac(const uint8_t mac[6])
+{
+	const uint8_t bytes[8] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
+	uint64_t guid;
+
+	memcpy(&guid, bytes, sizeof(guid));
+	return be64toh(guid);
+}
+
+static uint64_t guid_of_rail(const uint8_t node_mac[6], uint8_t rail)
+{
+	uint8_t mac[6];
+
+	memcpy(mac, node_mac, sizeof(mac));
+	mac[NETDEV_RAIL_BYTE] += rail;
+	return guid_from_mac(mac);
+}
+
+static void start_port(const struct device *device, struct port *port, uint8_t rail)
+{
+	struct node *node = device->node;
+
+	*port = (struct port){
+		.number = port->number,
+		.rail = rail,
+		.traits = node->fabric->link_layer->port,
+		.state = IBV_PORT_ACTIVE,
+		.phys_state = PORT_PHYS_LINK_UP,
+		.active_width = WIDTH_4X,
+		.active_speed = VERBS_SPEED_EDR,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = machine_mtu(&node->fabric->options.machine),
+		.cap_flags = IBV_PORT_CM_SUP | PORT_CAP_IP_BASED_GIDS,
+		.guid = guid_of_rail(node->mac, rail),
+		.interface_index = netdev_index(netdev_link(rail, 0)),
+		.gid_count = (uint8_t)function_share(device->identity.function, HCA_GIDS),
+		.pkey_count = 1,
+		.pkeys = { PKEY_DEFAULT },
+	};
+	gid_table_fill(node, port);
+}
+
+/* As rxe does, the port belongs to the interface that carries its packets, so programs find the
+ * right routes there. They pass over a loopback interface, so ours stands in for that. */
+static void attach_to_wire(struct port *port, struct node *node)
+{
+	const struct wire_interface *interface = wire_interface(node->fabric->wire);
+	const struct gid_entry loopback = { gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2, 0 };
+
+	port->active_mtu = MIN(port->active_mtu, interface->mtu);
+	if (!gid_is_ipv4(&node->fabric->options.wire.gid))
+		port_gid_update(port, NODE_PUBLIC_GID_INDEX + 1, &loopback);
+	if (interface->is_loopback)
+		return;
+	port->interface_index = interface->index;
+	memcpy(node->interface, interface->name, sizeof(node->interface));
+}
+
+static struct device_identity identity_of(const struct machine *machine, uint32_t host_number,
+					  uint32_t index)
+{
+	uint8_t mac[6];
+
+	node_mac_of(host_number, mac);
+
+	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
+	const struct adapter *model = adapters[machine->adapter];
+	const struct function function = machine_function(machine, index);
+	struct device_identity identity = { .adapter = machine->adapter,
+					    .guid = guid,
+					    .system_guid = guid,
+					    .vendor_id = model->vendor_id,
+					    .part_id = function.number ? model->pci_virtual_device
+								       : model->part_id,
+					    .hardware_version = model->hardware_version,
+					    .port_count = machine_ports(machine),
+					    .function = function,
+					    .event_queues = model->event_queues,
+					    .service_levels = model->service_levels,
+					    .limits = machine_limits(machine) };
+
+	machine_name_device(machine, index, identity.name);
+	return identity;
+}
+
+/* A node that finds no room for all of its devices keeps those that it has. */
+static void add_further_devices(struct node *node, const struct machine *machine)
+{
+	while (node->device_count < machine_devices(machine)) {
+		const struct device_identity identity =
+			identity_of(machine, node->index, node->device_count);
+		struct device *device = device_create(node->fabric->registry, &identity);
+
+		if (!device) {
+			log_warning("node %s has room for only %u devices", node->name,
+				    node->device_count);
+			return;
+		}
+		node_add_device(node, device);
+	}
+}
+
+static struct node *add_node(struct fabric *fabric, const char *name, const struct machine *machine,
+			     struct error *err)
+{
+	const struct device_identity identity = identity_of(machine, fabric->node_count, 0);
+	const bool fits =
+		fabric->registry->device_count + machine_devices(machine) <= ROOT_MAX_DEVICES;
+	struct node *node = fits ? node_create(fabric, name, fabric->node_count, &identity) : NULL;
+	uint8_t rail = 0;
+
+	if (!node)
+		return node_no_room(name, err);
+	add_further_devices(node, machine);
+	for (uint32_t index = 0; index < node->device_count; index++)
+		for (uint32_t i = 0; i < identity.port_count; i++)
+			start_port(node->devices[index], &node->devices[index]->hca->ports[i],
+				   rail++);
+	if (node_has_wire(node))
+		attach_to_wire(&node->devices[0]->hca->ports[0], node);
+	registry_reroute(fabric->registry);
+	return node;
+}
+
+static struct node *add_default_node(struct fabric *fabric, struct error *err)
+{
+	return fabric_add_node(fabric, NODE_DEFAULT_NAME, err);
+}
+
+static struct node *reach_node(struct fabric *fabric, const char *name, struct error *err)
+{
+	return fabric_find_node(fabric, name) ?: fabric_add_node(fabric, name, err);
+}
+
+/* Room for the RoCEv2 headers. It makes the usual 4200 of the largest payload. */
+#define HEADER_ROOM 104
+
+/* Programs would be confused to find a wire's address on two interfaces. */
+static bool is_on_host_interface(const struct port *port, uint32_t gid_index)
+{
+	return gid_index == NODE_PUBLIC_GID_INDEX &&
+	       port->interface_index != netdev_index(netdev_link(port->rail, 0));
+}
+
+static void add_port(struct netdev *netdev, const struct port *port)
+{
+	struct gid_entry entry;
+
+	netdev->mtu = MAX(netdev->mtu, mtu_bytes(port->active_mtu) + HEADER_ROOM);
+	netdev->carriers |= (uint16_t)((port->state == IBV_PORT_ACTIVE) << port->rail);
+	for (uint32_t i = 0; i < port->gid_count; i++)
+		if (port_gid_query(port, i, &entry) == 0 && !is_on_host_interface(port, i))
+			interface_add_address(netdev, &entry.gid,
+					      netdev_link(port->rail, entry.vlan));
+}
+
+/* As in Linux, each GID of a port is an address of the interface. */
+static void describe_interface(const struct node *node, struct netdev *netdev)
+{
+	for (uint32_t index = 0; index < node->device_count; index++) {
+		const struct hca *hca = node->devices[index]->hca;
+
+		for (uint32_t i = 0; i < hca->port_count; i++)
+			add_port(netdev, &hca->ports[i]);
+	}
+}
+
+static int find_ports(const char *name, struct port_name *found, struct error *err)
+{
+	struct node *node = fabric_find_node(found->fabric, name);
+
+	if (!node)
+		return fail(err, ENOENT,
+			    "the fabric has no node \"%.100s\"; `verbfab nodes` lists them", name);
+	found->node = node;
+	found->first_port = 1;
+	found->port_count = (uint8_t)(node->device_count / node_functions(node) *
+				      node->devices[0]->hca->port_count);
+	return 0;
+}
+
+static struct cable cable_at(const struct port_name *name, uint8_t number)
+{
+	const struct cable_end end = cable_end_of(name->node, number);
+
+	return (struct cable){ &hca_port(end.functions[0]->hca, end.port)->holds, name->node->name,
+			       end.functions[0] };
+}
+
+static void plug_function(struct device *device, uint8_t number, bool plugged)
+{
+	struct port *port = hca_port(device->hca, number);
+
+	if (plugged == (port->state == IBV_PORT_ACTIVE))
+		return;
+	port->state = plugged ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	port->phys_state = plugged ? PORT_PHYS_LINK_UP : PORT_PHYS_POLLING;
+	device_port_counters(device, number)->values[COUNTER_LINK_DOWNED] += !plugged;
+	registry_reroute(device->registry);
+	node_note_carrier(device->node);
+	device_raise_event(device, plugged ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, number);
+}
+
+static void plug(const struct port_name *name, uint8_t number, bool plugged)
+{
+	const struct cable_end end = cable_end_of(name->node, number);
+
+	for (uint32_t i = 0; i < node_functions(name->node); i++)
+		plug_function(end.functions[i], end.port, plugged);
+}
+
+#define EXTRA_PREFIX UINT64_C(0xfd00fab0e0000000)
+
+/* One event adds an entry and the next takes it away, so the table never fills up. */
+static bool disturb(struct endpoint at, enum ibv_event_type type)
+{
+	struct port *port = hca_port(at.device->hca, at.port);
+	const struct gid_entry extra = { gid_from_guid(EXTRA_PREFIX, port->guid),
+					 IBV_GID_TYPE_ROCE_V2, 0 };
+	const int index = port_gid_find(port, &extra.gid);
+
+	if (type != IBV_EVENT_GID_CHANGE || node_has_wire(at.device->node))
+		return false;
+	if (index < 0)
+		return gid_table_add(at.device, port, &extra) >= 0;
+	gid_table_delete(at.device, port, (uint32_t)index);
+	return true;
+}
+
+static struct packet_ends ends_of(struct fabric *fabric, const struct packet *packet)
+{
+	const struct network_header *network = &packet->network;
+
+	return (struct packet_ends){ ethernet_locate(fabric, &network->sgid).device,
+				     ethernet_locate(fabric, &network->dgid).device, network->sgid,
+				     network->dgid };
+}
+
+static struct route route_by_gid(struct fabric *fabric, const struct device *from,
+				 const struct path *path)
+{
+	const union ibv_gid *target = &path->address.grh.dgid;
+	const struct port *source = hca_port(from->hca, path->address.port_num);
+	const struct endpoint to = ethernet_locate(fabric, target);
+	struct route route = { .device = to.device ? to.device->hca->index : 0, .port = to.port };
+
+	/* The source GID may have been deleted. */
+	if (!gid_equal(&source->gids[path->address.grh.sgid_index].gid, &path->sgid) ||
+	    (to.device && !endpoint_takes(to, target, path->plane)))
+		route.verdict = VERDICT_LOST;
+	else if (route_needs_packets(fabric, from, path, to.device) ||
+		 (!to.device && gid_is_multicast(target)))
+		route.verdict = VERDICT_PACKET;
+	else if (to.device)
+		route.verdict = VERDICT_DIRECT;
+	else
+		route.verdict = wire_reaches(fabric->wire, &path->sgid, target) ? VERDICT_PACKET
+										: VERDICT_LOST;
+	return route;
+}
+
+/* A port that is down counts, since its neighbours would still remember it. */
+static int resolve_gid(const struct device *from, const union ibv_gid *sgid,
+		       const union ibv_gid *dgid, uint8_t *hop_limit)
+{
+	struct fabric *fabric = from->node->fabric;
+
+	*hop_limit = IPDEFTTL;
+	if (gid_index_find(&ethernet_of(fabric)->gids, fabric->registry, dgid).device)
+		return 0;
+	if (wire_reaches(fabric->wire, sgid, dgid) && !gid_is_of_nodes(dgid))
+		return wire_resolve(fabric->wire, dgid, hop_limit);
+	return gid_is_link_local(dgid) || sgid->global.subnet_prefix == dgid->global.subnet_prefix
+		       ? -ETIMEDOUT
+		       : -ENETUNREACH;
+}
+
+/* A GID that no port has was deleted if the peer still sends from it. */
+static bool peer_lost_gid(const struct registry *registry, const struct qp *qp)
+{
+	for (uint32_t index = 0; index < registry->device_count; index++) {
+		const struct qp_record *peer =
+			qp_record_find(registry->devices[index], qp->attr.dest_qp_num);
+
+		if (peer && gid_equal(&peer->qp->path.sgid, &qp->path.address.grh.dgid))
+			return true;
+	}
+	return false;
+}
+
+static void review_gids(const struct device *from, const struct qp *qp, struct endpoint to,
+			struct route_report *report)
+{
+	const struct ibv_global_route *grh = &qp->path.address.grh;
+	const struct port *source = hca_port(from->hca, qp->path.address.port_num);
+
+	if (!gid_equal(&source->gids[grh->sgid_index].gid, &qp->path.sgid)) {
+		report_unknown_gid(report, "this end's port no longer has", &qp->path.sgid);
+		report->is_misaddressed = false;
+	} else if (report->is_misaddressed && peer_lost_gid(from->registry, qp)) {
+		report_unknown_gid(report, "the peer's port no longer has", &grh->dgid);
+		report->is_misaddressed = false;
+	} else if (to.device && !endpoint_takes(to, &grh->dgid, qp->path.plane)) {
+		report_unknown_gid(report, "no entry of this end's RoCE version and VLAN has",
+				   &grh->dgid);
+		report->is_misaddressed = true;
+	}
+}
+
+static struct endpoint trace(const struct device *from, const struct qp *qp,
+			     struct route_report *report)
+{
+	struct fabric *fabric = from->node->fabric;
+	const struct ibv_ah_attr *address = &qp->path.address;
+	const struct endpoint to = ethernet_locate(fabric, &address->grh.dgid);
+
+	if (!to.device && !wire_reaches(fabric->wire, &qp->path.sgid, &address->grh.dgid))
+		report_unknown_gid(report, "no active port has", &address->grh.dgid);
+	report->is_misaddressed =
+		!to.device &&
+		!registry_has_address(from->registry, hca_port(from->hca, address->port_num),
+				      address);
+	review_gids(from, qp, to, report);
+	return to;
+}
+
+static const struct link_operations operations = {
+	.start = ethernet_start,
+	.stop = ethernet_stop,
+	.add_node = add_node,
+	.add_default_node = add_default_node,
+	.reach_node = reach_node,
+	.node_is_called = node_has_name,
+	.find_ports = find_ports,
+	.cable_at = cable_at,
+	.plug = plug,
+	.disturb = disturb,
+	.transmit = ethernet_transmit,
+	.transmit_one = ethernet_transmit_one,
+	.forward = ethernet_forward,
+	.discard = ethernet_discard,
+	.drain = ethernet_drain,
+	.ends_of = ends_of,
+	.route = route_by_gid,
+	.trace = trace,
+	.hooks = { .resolve_gid = resolve_gid,
+		   .transmit_frame = frames_transmit,
+		   .claim_udp_port = frames_claim_port },
+};
+
+const struct link_layer eth_link_layer = {
+	.name = "roce",
+	.port = { .verbs_type = IBV_LINK_LAYER_ETHERNET,
+		  .header_bytes = ETHERNET_BYTES,
+		  .mad_bytes = MAD_SIZE,
+		  .has_ip_gids = true,
+		  .needs_grh = true },
+	.capture_format = CAPTURE_ETHERNET,
+	.describe_interface = describe_interface,
+	.operations = &operations,
+};

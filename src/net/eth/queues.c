@@ -1,0 +1,371 @@
+/* net/eth/queues.c: carries packets from port to port: through the filter and the capture, and then
+ * by a queue to a local port or to the wire. It counts the ports' traffic. */
+#include "core/address.h"
+#include "datapath/qp.h"
+#include "net/capture.h"
+#include "net/eth/internal.h"
+#include "net/wire/wire.h"
+#include "proto/ib/headers.h"
+#include "proto/roce/ip.h"
+
+#include <net/ethernet.h>
+#include <stdlib.h>
+
+static enum cast packet_cast(const struct packet *packet)
+{
+	return gid_is_multicast(&packet->network.dgid) ? MULTICAST : UNICAST;
+}
+
+/* How many packets at the start have the first one's destination. */
+static uint32_t packets_to_one_place(const struct packet *packets, uint32_t count)
+{
+	uint32_t same = 1;
+
+	while (same < count && gid_equal(&packets[same].network.dgid, &packets->network.dgid))
+		same++;
+	return same;
+}
+
+/* For a plain datagram that has reached the device undamaged. */
+static void frames_deliver(struct device *device, const struct packet *packet)
+{
+	uint8_t frame[ETHERNET_BYTES + PACKET_BYTES_MAX];
+	const size_t length = packet_encode_ethernet(packet, frame);
+
+	if (!device->receive_frame ||
+	    !device->receive_frame(device, packet->network.plain_port, frame, (uint32_t)length))
+		hca_port(device->hca, 1)->hw_counters[HW_UNKNOWN_QP]++;
+}
+
+static void reach_port(struct endpoint at, const struct packet *packets, uint32_t count)
+{
+	struct port_counters *counters = device_port_counters(at.device, at.port);
+	const enum cast cast = packet_cast(packets);
+	uint32_t start = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		const struct packet *packet = &packets[i];
+		const bool is_plain = packet_is_plain(packet);
+		const bool damaged = packet->corrupted && (is_plain || !arrival_passes_crc(packet));
+
+		if (!damaged)
+			port_count_received(counters, packet_traffic(packet), cast);
+		if (likely(!damaged && !is_plain && packet->dest_qpn != GSI_QPN))
+			continue;
+		arrival_hand_to_transport(at, packets + start, i - start);
+		start = i + 1;
+		if (damaged) {
+			counters->values[COUNTER_RCV_ERRORS]++;
+			hca_port(at.device->hca, at.port)->hw_counters[HW_BAD_CRC]++;
+		} else if (is_plain) {
+			frames_deliver(at.device, packet);
+		} else {
+			arrival_hand_to_mad(at.device->node->fabric, NULL, at, packet);
+		}
+	}
+	arrival_hand_to_transport(at, packets + start, count - start);
+}
+
+static bool has_member(const struct group *group, const struct port *port)
+{
+	for (uint32_t i = 0; i < group->count; i++)
+		if (group->qps[i]->attr.port_num == port->number)
+			return true;
+	return false;
+}
+
+static void reach_group(const struct registry *registry, const struct packet *packets,
+			uint32_t count)
+{
+	for (uint32_t index = 0; index < registry->device_count; index++) {
+		struct device *device = registry->devices[index];
+		const struct group *group = group_find(device, &packets->network.dgid);
+
+		for (uint8_t i = 0; group && i < device->hca->port_count; i++) {
+			const struct port *port = &device->hca->ports[i];
+
+			if (port->state == IBV_PORT_ACTIVE && has_member(group, port))
+				reach_port((struct endpoint){ device, port->number }, packets,
+					   count);
+		}
+	}
+}
+
+static void arrival_deliver(struct fabric *fabric, const struct packet *packets, uint32_t count)
+{
+	for (uint32_t run; count; packets += run, count -= run) {
+		const struct endpoint at = ethernet_locate(fabric, &packets->network.dgid);
+
+		run = packets_to_one_place(packets, count);
+		if (at.device)
+			reach_port(at, packets, run);
+		else if (packet_cast(packets) == MULTICAST)
+			reach_group(fabric->registry, packets, run);
+	}
+}
+
+/* What one turn of the loop delivers, so that programs and timers get theirs. */
+#define TURN_PACKETS 128
+#define MULTICAST_WEIGHT 16U /* such a packet may be copied to hundreds of queue pairs */
+
+static void ask_for_turn(struct ethernet *ethernet)
+{
+	if (!timer_armed(&ethernet->turn))
+		timer_arm_after(fabric_timers(ethernet->fabric), &ethernet->turn, 0);
+}
+
+static void drain_local(struct ethernet *ethernet, uint32_t budget, uint32_t multicast_weight)
+{
+	while (budget && ethernet->local.count) {
+		const struct packet *packets;
+		const uint32_t waiting = packet_queue_peek(&ethernet->local, &packets);
+		uint32_t count = 0;
+
+		for (; count < waiting && budget; count++)
+			budget -= MIN(budget, packet_cast(&packets[count]) == MULTICAST
+						      ? multicast_weight
+						      : 1);
+		arrival_deliver(ethernet->fabric, packets, count);
+		packet_queue_pop(&ethernet->local, count);
+	}
+	if (ethernet->local.count)
+		ask_for_turn(ethernet);
+}
+
+/* What the wire refuses waits until it has room again. */
+static void drain_outbound(struct ethernet *ethernet)
+{
+	const struct packet *packets;
+	const uint32_t count = packet_queue_peek(&ethernet->outbound, &packets);
+	const uint32_t taken = count ? wire_send(ethernet->fabric->wire, packets, count) : 0;
+
+	packet_queue_pop(&ethernet->outbound, taken);
+	if (taken == count && ethernet->outbound.count)
+		ask_for_turn(ethernet);
+}
+
+static void take_turn(struct timer *timer)
+{
+	struct ethernet *ethernet = container_of(timer, struct ethernet, turn);
+
+	drain_local(ethernet, TURN_PACKETS, MULTICAST_WEIGHT);
+	drain_outbound(ethernet);
+}
+
+/* The queue that the packet waits in, or NULL if it leads nowhere. */
+static struct packet_queue *queue_for(struct ethernet *ethernet, const struct packet *packet)
+{
+	const struct network_header *network = &packet->network;
+	const struct endpoint to = ethernet_locate(ethernet->fabric, &network->dgid);
+
+	if (to.device)
+		return endpoint_takes(to, &network->dgid, network->plane) ? &ethernet->local : NULL;
+	if (packet_cast(packet) == MULTICAST)
+		return &ethernet->local;
+	return wire_reaches(ethernet->fabric->wire, &network->sgid, &network->dgid)
+		       ? &ethernet->outbound
+		       : NULL;
+}
+
+void ethernet_discard(struct fabric *fabric, const struct packet *packet)
+{
+	const struct endpoint from = ethernet_locate(fabric, &packet->network.sgid);
+
+	if (from.device)
+		device_port_counters(from.device, from.port)->values[COUNTER_XMIT_DISCARDS]++;
+}
+
+static void enqueue(struct ethernet *ethernet, struct packet_queue *queue,
+		    const struct packet *packet)
+{
+	capture_packets(ethernet->fabric->capture, packet, 1);
+	if (queue && packet_queue_push(queue, packet))
+		ask_for_turn(ethernet);
+	else
+		ethernet_discard(ethernet->fabric, packet);
+}
+
+void ethernet_forward(struct fabric *fabric, const struct packet *packet)
+{
+	struct ethernet *ethernet = ethernet_of(fabric);
+
+	enqueue(ethernet, queue_for(ethernet, packet), packet);
+}
+
+void ethernet_drain(struct fabric *fabric)
+{
+	struct ethernet *ethernet = ethernet_of(fabric);
+
+	drain_local(ethernet, ethernet->local.count + ethernet->local.overflow_count, 1);
+}
+
+/* For packets with one destination. Returns how many it took. */
+static uint32_t send_run(struct ethernet *ethernet, const struct packet *packets, uint32_t count,
+			 bool may_refuse)
+{
+	struct packet_queue *queue = queue_for(ethernet, packets);
+	const struct packet_filter *filter = &ethernet->fabric->filter;
+	const bool is_filtered = filter->work;
+	uint32_t taken = 0;
+
+	/* With nothing ahead of them, the socket reads the payloads where they are. */
+	if (queue == &ethernet->outbound && !queue->count && may_refuse && !is_filtered) {
+		taken = wire_send(ethernet->fabric->wire, packets, count);
+		capture_packets(ethernet->fabric->capture, packets, taken);
+		return taken;
+	}
+	for (; taken < count && !(may_refuse && queue && packet_queue_full(queue)); taken++) {
+		if (may_refuse && filter_holds_back(filter, &packets[taken]))
+			break;
+		if (is_filtered)
+			filter->apply(filter->owner, &packets[taken]);
+		else
+			enqueue(ethernet, queue, &packets[taken]);
+	}
+	return taken;
+}
+
+static uint32_t transmit(struct ethernet *ethernet, struct endpoint from,
+			 const struct packet *packets, uint32_t count, bool may_refuse)
+{
+	struct port_counters *counters = device_port_counters(from.device, from.port);
+	uint32_t taken = 0;
+
+	if (hca_port(from.device->hca, from.port)->state != IBV_PORT_ACTIVE) {
+		counters->values[COUNTER_XMIT_DISCARDS] += count;
+		return count;
+	}
+	for (uint32_t run_end = 0; taken == run_end && taken < count;) {
+		run_end += packets_to_one_place(packets + taken, count - taken);
+		taken += send_run(ethernet, packets + taken, run_end - taken, may_refuse);
+	}
+	for (uint32_t i = 0; i < taken; i++)
+		port_count_sent(counters, packet_traffic(&packets[i]), packet_cast(&packets[i]));
+	return taken;
+}
+
+uint32_t ethernet_transmit(void *owner, struct device *from, uint8_t port,
+			   const struct packet *packets, uint32_t count)
+{
+	return transmit(ethernet_of(owner), (struct endpoint){ from, port }, packets, count, true);
+}
+
+void ethernet_transmit_one(struct fabric *fabric, struct endpoint from, const struct packet *packet)
+{
+	transmit(ethernet_of(fabric), from, packet, 1, false);
+}
+
+void ethernet_receive(void *owner, const struct packet *packets, uint32_t count)
+{
+	struct fabric *fabric = owner;
+
+	if (!fabric->filter.work && !ethernet_of(fabric)->local.count) {
+		capture_packets(fabric->capture, packets, count);
+		arrival_deliver(fabric, packets, count);
+		return;
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		if (fabric->filter.work)
+			fabric->filter.apply(fabric->filter.owner, &packets[i]);
+		else
+			ethernet_forward(fabric, &packets[i]);
+	}
+	ethernet_drain(fabric);
+}
+
+static void wire_has_room(struct fabric *fabric)
+{
+	ask_for_turn(ethernet_of(fabric));
+}
+
+int ethernet_start(struct fabric *fabric, struct error *err)
+{
+	static const struct wire_hooks hooks = { ethernet_receive, wire_has_room };
+	struct ethernet *ethernet = calloc(1, sizeof(*ethernet));
+
+	if (!ethernet)
+		return fail(err, ENOMEM, "out of memory for the fabric");
+	fabric->network = ethernet;
+	ethernet->fabric = fabric;
+	timer_init(&ethernet->turn, take_turn);
+	packet_queue_init(&ethernet->local);
+	packet_queue_init(&ethernet->outbound);
+	if (!wire_address_is_set(&fabric->options.wire))
+		return 0;
+	fabric->wire = wire_create(fabric, &hooks, err);
+	return fabric->wire ? 0 : -EIO;
+}
+
+void ethernet_stop(struct fabric *fabric)
+{
+	struct ethernet *ethernet = ethernet_of(fabric);
+
+	if (!ethernet)
+		return;
+	if (fabric->wire)
+		wire_destroy(fabric->wire);
+	timer_cancel(fabric_timers(fabric), &ethernet->turn);
+	packet_queue_destroy(&ethernet->local);
+	packet_queue_destroy(&ethernet->outbound);
+	gid_index_destroy(&ethernet->gids);
+	free(ethernet);
+}
+
+static bool is_on_wire(const struct device *device)
+{
+	const struct node *node = device->node;
+
+	return node_has_wire(node) && gid_is_ipv4(&node->fabric->options.wire.gid);
+}
+
+int frames_claim_port(void *owner, const struct device *device, uint16_t port, bool claimed)
+{
+	const struct fabric *fabric = owner;
+	struct error err;
+
+	if (!is_on_wire(device))
+		return 0;
+	if (!claimed) {
+		wire_close_port(fabric->wire, port);
+		return 0;
+	}
+
+	const int status = wire_open_port(fabric->wire, port, &err);
+
+	if (status)
+		log_warning("%s", err.text);
+	return status;
+}
+
+static bool decode_frame(struct bytes frame, struct packet *packet)
+{
+	struct bytes payload;
+
+	return field_get(frame, ETHERNET_TYPE) == ETHERTYPE_IP &&
+	       !network_decode_plain(bytes_after(frame, ETHERNET_BYTES), &packet->network,
+				     &payload) &&
+	       !packet_decode_plain(payload, packet);
+}
+
+/* A frame with a plain UDP datagram becomes a packet, which finds its receiver by address and port.
+ */
+bool frames_transmit(void *owner, struct device *from, uint8_t *frame, uint32_t length)
+{
+	struct fabric *fabric = owner;
+	struct packet packet;
+
+	if (!decode_frame((struct bytes){ frame, length }, &packet)) {
+		device_port_counters(from, 1)->values[COUNTER_XMIT_DISCARDS]++;
+		return true;
+	}
+
+	struct network_header *network = &packet.network;
+
+	network->udp_checksum = 0;
+	/* Only the wire's node may use the wire, and it does so under the wire's address. */
+	if (is_on_wire(from) && !gid_is_of_nodes(&network->dgid))
+		network->sgid = fabric->options.wire.gid;
+	else if (ethernet_locate(fabric, &network->sgid).device != from)
+		network->sgid = gid_from_ipv4(from->node->address);
+	return ethernet_transmit(fabric, from, 1, &packet, 1);
+}

@@ -1,0 +1,138 @@
+/* net/link_layer.h: the table that a link layer fills in. Code outside the link layers' folders
+ * reads a property or calls an operation, and never asks which link layer it has. */
+#pragma once
+
+#include "core/registry.h"
+#include "datapath/port.h"
+
+struct fabric;
+struct machine;
+struct netdev;
+struct node;
+struct subnet;
+struct subnet_node;
+struct subnet_port;
+
+struct endpoint {
+	struct device *device; /* NULL for none */
+	uint8_t port;
+};
+
+/* What NODE or NODE:PORT names. */
+struct port_name {
+	struct fabric *fabric;
+	struct subnet_node *place;	/* in a fabric that has a subnet */
+	struct node *node;		/* in any other */
+	uint8_t first_port, port_count; /* port 0 is a switch's own */
+	bool has_number;
+	uint8_t number;
+};
+
+/* A cable, as seen from one of its ends. */
+struct cable {
+	struct cable_holds *holds; /* NULL if the port has no cable */
+	const char *node_name;
+	const struct device *device; /* may be NULL */
+};
+
+/* Who sent a packet and who will get it. A device is NULL for a group, or beyond the wire. */
+struct packet_ends {
+	const struct device *sender, *receiver;
+	union ibv_gid source, destination; /* the addresses that the packet is routed by */
+};
+
+/* Those that return a node give NULL, and the cause, on failure. */
+struct link_operations {
+	/* Makes the network, as yet without nodes. `stop` is called even if this fails. */
+	int (*start)(struct fabric *fabric, struct error *err);
+	void (*stop)(struct fabric *fabric);
+
+	/* These four serve the functions of the same names in net/fabric.h. */
+	struct node *(*add_node)(struct fabric *fabric, const char *name,
+				 const struct machine *machine, struct error *err);
+	struct node *(*add_default_node)(struct fabric *fabric, struct error *err);
+	struct node *(*reach_node)(struct fabric *fabric, const char *name, struct error *err);
+	bool (*node_is_called)(const struct node *node, const char *name_or_guid);
+	/* These put a topology's node to use, if it has one of that name or address. May be NULL.
+	 */
+	void (*wake_by_name)(struct fabric *fabric, const char *name);
+	struct node *(*wake_by_address)(struct fabric *fabric, struct in_addr address);
+
+	/* Fills in the node and its range of ports, or returns -ENOENT or -EINVAL. */
+	int (*find_ports)(const char *node, struct port_name *found, struct error *err);
+	struct cable (*cable_at)(const struct port_name *name, uint8_t number);
+	void (*plug)(const struct port_name *name, uint8_t number, bool plugged);
+	/* Makes a small change of the kind that the event reports, which raises that event. False
+	 * if the port has nothing of that kind to change. */
+	bool (*disturb)(struct endpoint at, enum ibv_event_type type);
+
+	/* Serves registry_hooks.transmit, with the fabric as the owner. */
+	uint32_t (*transmit)(void *fabric, struct device *from, uint8_t port,
+			     const struct packet *packets, uint32_t count);
+	/* For a sender that cannot try again: the packet waits even behind a full queue. */
+	void (*transmit_one)(struct fabric *fabric, struct endpoint from,
+			     const struct packet *packet);
+	/* The packet filter ends its work on a packet with one of these two. */
+	void (*forward)(struct fabric *fabric, const struct packet *packet);
+	void (*discard)(struct fabric *fabric, const struct packet *packet);
+	/* Delivers what waits in the queues now, and not from the loop. */
+	void (*drain)(struct fabric *fabric);
+	struct packet_ends (*ends_of)(struct fabric *fabric, const struct packet *packet);
+
+	/* For an active port: where what it sends along the path arrives, and in what way. */
+	struct route (*route)(struct fabric *fabric, const struct device *from,
+			      const struct path *path);
+	/* For an active port: the port that the queue pair's packets reach. It says in the report
+	 * where they are lost, and whether the address is at fault. */
+	struct endpoint (*trace)(const struct device *from, const struct qp *qp,
+				 struct route_report *report);
+	/* The registry's hooks that only some link layers have. The fabric adds the rest. */
+	struct registry_hooks hooks;
+};
+
+/* How a link layer that is built on net/subnet differs from the others that are. */
+struct subnet_traits {
+	uint32_t multicast_first_lid, permissive_lid;
+	uint8_t mtu_cap;	   /* enum ibv_mtu or LINK_MTU_*, unless --mtu is given */
+	uint8_t mad_base_version;  /* of the agents' own MADs */
+	bool has_management_pkey;  /* ports start with its limited key too, and SMPs are checked */
+	bool has_random_table;	   /* switches may have one in place of the linear table */
+	bool has_service_channels; /* which stand between service levels and lanes */
+	bool counts_lanes;	   /* each lane has its share of a port's counters */
+	bool loops_permissive_gsi; /* what QP1 sends to the permissive LID is for its own port */
+	/* Completes the header of a packet that a port is about to send. May be NULL. */
+	void (*frame)(const struct subnet *subnet, struct packet *packet);
+	/* These may be NULL together. A packet meets congestion, crosses the link of `out` with a
+	 * mark, or reaches `end` with a forward mark. */
+	void (*mark)(struct packet *packet);
+	void (*count_marks)(struct subnet_port *out, uint8_t vl, const struct packet *packet,
+			    bool is_first_link);
+	void (*answer_mark)(struct subnet_port *end, const struct packet *packet);
+};
+
+/* A pcap file has one link type. */
+enum capture_format {
+	CAPTURE_ETHERNET,
+	CAPTURE_ERF,
+};
+
+struct link_layer {
+	const char *name; /* for --link-layer, and as netlink names the protocol */
+	struct link_traits port;
+	bool has_subnet; /* it has a topology, switches and a subnet manager, in `fabric->subnet` */
+	struct subnet_traits subnet;
+	enum capture_format capture_format;
+	/* Adds what the node's ports give to its network interface. */
+	void (*describe_interface)(const struct node *node, struct netdev *netdev);
+	const struct link_operations *operations;
+};
+
+/* Each is defined as NAME_link_layer in its folder. A fabric has the first that suits its options,
+ * unless they name one. */
+#define LINK_LAYERS(X) X(eth) X(ib) X(opa)
+
+#define DECLARE_LINK_LAYER(name) extern const struct link_layer name##_link_layer;
+LINK_LAYERS(DECLARE_LINK_LAYER)
+
+#define LIST_LINK_LAYER(name) &name##_link_layer,
+static const struct link_layer *const link_layers[] = { LINK_LAYERS(LIST_LINK_LAYER) };
