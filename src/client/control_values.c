@@ -56,4 +56,3 @@ json_t *describe_error(const struct error *err)
 	/* The text may quote any bytes, or be cut inside a character, and JSON must be UTF-8. */
 	return json_pack("{ss si}", "error", make_printable(plain.text), "code", plain.code);
 }
-
