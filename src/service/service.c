@@ -47,8 +47,7 @@ static void resume_soon(void *owner)
 	timer_arm_after(&service->loop.timers, &service->manager_ready, 0);
 }
 
-/* Starts the built-in subnet manager, if the fabric has one. Returns 0 or -errno. */
-static int manager_control_start(struct service *service, struct error *err)
+int manager_control_start(struct service *service, struct error *err)
 {
 	const struct fabric_options *given = &service->fabric->options;
 	struct sm_options options = sm_default_options();

@@ -44,6 +44,8 @@ int service_publish_node(struct service *service, const struct node *node, struc
 /* Lets go of the client's hold, and answers late, with whether that ends the fabric. */
 void service_release(struct service *service, struct control_client *client);
 
+/* Starts the built-in subnet manager, if the fabric has one. Returns 0 or -errno. */
+int manager_control_start(struct service *service, struct error *err);
 /* Returns true if the built-in subnet manager is at work. The client is then told, later, to ask
  * again. */
 bool manager_control_defer(struct service *service, struct control_client *client);

@@ -114,7 +114,7 @@ static void report_rise(struct subnet_port *port, enum port_counter counter, uin
 		sma_port_errors(port, TRAP_BUFFER_OVERRUN, rise);
 }
 
-static struct port_counters *roce_counters(const struct port_name *name)
+static struct port_counters *adapter_counters(const struct port_name *name)
 {
 	const struct cable_end end = cable_end_of(name->node, name->number);
 
@@ -126,7 +126,7 @@ static json_t *set_counter(const struct port_name *name, enum port_counter count
 {
 	struct subnet_port *port =
 		fabric_has_subnet(name->fabric) ? &name->place->ports[name->number] : NULL;
-	struct port_counters *counters = port ? subnet_port_counters(port) : roce_counters(name);
+	struct port_counters *counters = port ? subnet_port_counters(port) : adapter_counters(name);
 	const uint64_t unit = port_counter_unit(counter);
 	const uint64_t previous = counters->values[counter] / unit;
 

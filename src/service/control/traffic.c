@@ -236,7 +236,7 @@ static void add_device_ports(struct snapshot *snapshot, const struct device *dev
 	}
 }
 
-static void add_roce_node(struct snapshot *snapshot, const struct node *node)
+static void add_host(struct snapshot *snapshot, const struct node *node)
 {
 	struct reading sum = { 0 };
 
@@ -329,7 +329,7 @@ json_t *describe_traffic(const struct service *service, const json_t *request)
 	     i++)
 		add_subnet_node(&snapshot, &fabric->subnet->nodes[i]);
 	for (uint32_t i = 0; !fabric_has_subnet(fabric) && i < fabric->node_count; i++)
-		add_roce_node(&snapshot, fabric->nodes[i]);
+		add_host(&snapshot, fabric->nodes[i]);
 	traffic_add_qps(result, fabric->registry, snapshot.active_only,
 			most ? (size_t)json_integer_value(most) : SIZE_MAX);
 	if (json_is_true(json_object_get(request, "ended")))
