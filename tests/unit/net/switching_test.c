@@ -1,5 +1,4 @@
 /* Packets cross a ring of three switches that forward clockwise, in simulated time. */
-#include "mgmt/stack.h"
 #include "net/fabric.h"
 #include "net/subnet/switching.h"
 #include "net/subnet/tables.h"
@@ -75,7 +74,7 @@ static int set_up(UNUSED void **state)
 
 static int tear_down(UNUSED void **state)
 {
-	stack_destroy(stack_of(fabric));
+	fabric_destroy(fabric);
 	loop_destroy(&loop);
 	return 0;
 }
