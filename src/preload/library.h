@@ -99,7 +99,7 @@ static inline void signals_restore(uint64_t mask)
 /* A lock and a signal mask for code that libc's memory calls reach.
  * It also runs as a thread ends, when a sanitizer's pthread_mutex_lock would crash. */
 
-/* Zeros are a free one. */
+/* A lock that is all zeros is free. */
 struct bare_lock {
 	_Atomic uint32_t state;
 };

@@ -10,7 +10,7 @@
 
 #include "datapath/adapter.h"
 
-/* The first is the default. */
+/* The first adapter in this list is the default. */
 /* clang-format off */
 #define ADAPTERS(ROW, COMMA, OR) ROW(rxe) COMMA ROW(hns) OR ROW(usnic)
 /* clang-format on */

@@ -49,6 +49,7 @@ static inline struct qp *qp_of_context(struct view *view, struct hca *hca, uint3
 	return likely(qp && qp->number && qp->context == context) ? qp : NULL;
 }
 
-/* These two are results for `map`. */
+/* An adapter's `map` returns one of these: a refusal with EINVAL, or a part of the fabric's memory.
+ */
 void *map_refuse(void);
 void *map_arena(const struct open_device *device, const struct map_request *map, uint64_t offset);

@@ -91,7 +91,7 @@ static const enum verb cm_commands[UCMA_COMMANDS] = {
 	[UCMA_CMD_WRITE_EVENT] = VERB_write_cm_event,
 };
 
-/* Past the end, 0. */
+/* A word past the end of the command reads as 0. */
 static uint32_t word_at(const struct call *call, size_t offset)
 {
 	uint32_t word = 0;

@@ -41,17 +41,8 @@ int ufile_open(struct node *node, const char *name, uint32_t id, struct ufile **
 /* Frees the file when it returns 0. */
 int ufile_close(struct ufile *file);
 
-/* /dev/infiniband/uverbsN: decodes commands and calls their handlers. */
-
-extern const struct ufile_ops uverbs_ops;
-
-/* The device /dev/infiniband/rdma_cm. */
-
-extern const struct ufile_ops ucma_ops;
-
-/* /dev/infiniband/umadN and issmN. */
-
-extern const struct ufile_ops umad_ops, issm_ops;
+/* The files /dev/infiniband/uverbsN, rdma_cm, umadN and issmN. */
+extern const struct ufile_ops uverbs_ops, ucma_ops, umad_ops, issm_ops;
 
 /* A NETLINK_RDMA socket, as a file that has no name under /dev.
  * A write carries requests, with the socket's port id as its extra bytes. The answers arrive on the

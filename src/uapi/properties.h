@@ -65,6 +65,6 @@ struct counter_set {
 /* Those of the specification, and those that the kernel leaves to the driver. */
 extern const struct counter_set standard_counters, driver_counters;
 
-/* As of the last device_update_counters. */
+/* The value is that of the last device_update_counters. */
 uint64_t counter_read(const struct named_counter *counter, const struct device *device,
 		      uint8_t port);

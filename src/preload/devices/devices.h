@@ -36,10 +36,6 @@ void device_release(struct file *file);
 ssize_t take_when_ready(struct file *file, int fd, ssize_t (*take)(struct file *, void *),
 			void *argument);
 
-/* The program's side of /dev/infiniband/rdma_cm. */
-
-extern const struct file_ops rdma_cm_file_ops;
-
 /* A NETLINK_RDMA socket that talks to the service.
  * The descriptor is a Unix socket on which the answers arrive, so it can be polled. */
 
@@ -48,6 +44,4 @@ extern const struct file_ops rdma_netlink_file_ops;
 /* `type` is socket's. Returns a descriptor, or -1 with errno set. */
 int rdma_netlink_open(int type);
 
-/* The calls on /dev/infiniband/umadN and issmN. */
-
-extern const struct file_ops umad_file_ops, issm_file_ops;
+extern const struct file_ops rdma_cm_file_ops, umad_file_ops, issm_file_ops;

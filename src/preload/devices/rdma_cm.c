@@ -1,3 +1,4 @@
+/* The program's side of /dev/infiniband/rdma_cm. */
 #include "preload/devices/devices.h"
 
 #include "base/sys.h"

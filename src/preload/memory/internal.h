@@ -21,7 +21,7 @@ void slab_give(struct slab *slab, void *record);
 /* The table behind the pins: where each region's pages are in this process.
  * Nothing here calls malloc, since allocators unmap memory. */
 
-/* A region. */
+/* A pin stands for one region's hold on its pages. */
 struct pin {
 	struct interval name; /* by which it is found */
 	struct piece *pieces;
@@ -51,7 +51,7 @@ bool pins_are_ours(void);
 void pins_lock(uint64_t *saved);
 void pins_unlock(const uint64_t *saved);
 
-/* The rest need the lock. */
+/* These three need the lock of the pins. */
 
 void pins_begin_maps(struct maps *maps);
 /* The lowest part of `pages` that is all pinned, or all not. Empty if there is none. */
@@ -71,7 +71,7 @@ enum keeping {
 	KEEP_FOLLOWING, /* the call itself moves them */
 };
 
-/* It starts as zeros. */
+/* A move starts as all zeros. */
 struct move {
 	struct stretch *stretches, *last;
 	bool lacks_memory, is_prepared;
@@ -137,7 +137,7 @@ void page_store_close(void);
 /* Begins a pass over the process's mappings, on a descriptor that is kept for the purpose. */
 void page_store_begin_maps(struct maps *maps);
 
-/* This one needs no lock. */
+/* The next function needs no lock. */
 bool page_store_is_behind(const struct mapping *mapping);
 
 /* Whether `mapping` shows the file's byte at `offset` at `address`. */
@@ -193,7 +193,7 @@ static inline struct span extent_parked(const struct extent *extent)
 	return (struct span){ extent->parked, extent->parked + span_bytes(extent->interval.span) };
 }
 
-/* This one needs no lock. */
+/* The next function needs no lock. */
 uint32_t extents_count(void);
 uint64_t extents_bytes_left(void);
 
@@ -219,13 +219,13 @@ void extent_discard(const struct extent *extent, struct span pages, int protecti
 /* Ends the sharing without losing another thread's stores. */
 void extent_detach(struct extent *extent);
 
-/* Fills the parked mapping. */
+/* Copies the extent's pages into its parked mapping. */
 void extent_copy_to_parked(const struct extent *extent);
 
 /* Puts the parked mapping, as it is, back in place. */
 bool extent_unpark(struct extent *extent);
 
-/* Both of those. Nothing else may write to the extent meanwhile. */
+/* Copies and unparks the extent. Nothing else may write to the extent meanwhile. */
 bool extent_restore(struct extent *extent);
 
 /* Grows the program's mapping, which ends with this extent, in place. */

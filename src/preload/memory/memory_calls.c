@@ -464,7 +464,7 @@ int install_hooks(void (*allocated)(const void *block, size_t bytes),
 int is_allocated(const void *block) IF_PRESENT("get_ownership");
 size_t allocated_bytes(const void *block) IF_PRESENT("get_allocated_size");
 
-/* Hooks come only in pairs. */
+/* A sanitizer takes a hook for free only together with one for malloc. */
 static void after_malloc(const void *block UNUSED, size_t bytes UNUSED)
 {
 }

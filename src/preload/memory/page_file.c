@@ -110,7 +110,8 @@ static void page_store_discard(uint64_t offset, uint64_t length)
 			   (long)offset, (long)length, 0, 0));
 }
 
-/* Copies `pages`, a window's worth at most, to an offset never used before. Returns it, or 0. */
+/* Copies `pages`, at most PAGE_FILE_MAPPING_BYTES, to an offset never used before. Returns it, or
+ * 0. */
 static uint64_t page_store_add(struct span pages)
 {
 	const uint64_t length = span_bytes(pages);

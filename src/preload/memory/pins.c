@@ -52,7 +52,7 @@ static uint64_t hide_alias(struct span pages)
 	return remap((struct span){ pages.start, pages.start }, span_bytes(pages), 0);
 }
 
-/* For pages that are lost already. */
+/* Zeros stand in for pages that are lost already. */
 static uint64_t hide_zeros(struct span pages)
 {
 	return reserve(span_bytes(pages), PROT_READ | PROT_WRITE).start;
@@ -143,7 +143,7 @@ bool pins_are_ours(void)
 	return table.pid == getpid();
 }
 
-/* For the records of one move. */
+/* This slab holds the records of one move. */
 static struct slab *pins_scratch(void)
 {
 	return &table.scratch;
@@ -385,7 +385,7 @@ void pins_release_ended(uint16_t device, bool (*has_ended)(uint16_t device, uint
 
 #define BATCH_MAX 256
 
-/* Pinned pages within one mapping. */
+/* A stretch is pinned pages that lie within one mapping. */
 struct stretch {
 	struct stretch *next;
 	struct span pages;

@@ -10,7 +10,7 @@
 struct pin;
 struct share;
 
-/* When the process attaches. */
+/* Call it when the process attaches. */
 void pins_start(void);
 
 /* Made before the command, so that nothing can fail after it. `length` may be 0. It takes `share`

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-/* They are taken in this order. */
+/* The three locks are taken in this order. */
 static struct bare_lock forking;
 static struct bare_lock changing;
 static struct bare_lock reading;

@@ -42,7 +42,7 @@ static int close_stream(void *fd)
 	return close((int)(intptr_t)fd);
 }
 
-/* As fdopen. */
+/* Opens a stream on `fd`, as fdopen does. */
 static FILE *device_stream(int fd, const char *mode)
 {
 	const cookie_io_functions_t functions = { read_stream, write_stream, seek_stream,

@@ -233,7 +233,7 @@ static void ring_polled(const struct doorbell *doorbell)
 
 	/* The provider refuses posts before RTS, so such a change is a reset's. Any other post has
 	 * returned already, so nothing can refuse it. */
-	if (qp->context == doorbell->file->id && qp_state(qp) >= IBV_QPS_RTS)
+	if (qp->context == doorbell->file->id && !state_precedes_rts(qp_state(qp)))
 		verbs_ring(doorbell->file, qp, doorbell->handle, false);
 }
 

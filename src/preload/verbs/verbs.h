@@ -53,7 +53,7 @@ int registration_add(struct file *file, const void *command, size_t length);
 int registration_change(struct file *file, const void *command, size_t length);
 int registration_remove(struct file *file, const void *command, size_t length);
 
-/* The device has been closed. */
+/* Unpins the regions that ended when the device was closed. */
 void registrations_release(struct file *file);
 
 /* Keeps a provider's mmap of its device coming to us, since the kernel has

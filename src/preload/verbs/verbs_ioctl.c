@@ -76,7 +76,7 @@ static int advice_follow(const struct file *file, const struct ib_uverbs_ioctl_h
 /* Several times the longest command, or response, with its provider's part. */
 #define WRITE_MAX_BYTES 1024
 
-/* Either direction of INVOKE_WRITE. */
+/* The core's and the driver's part of the input, or of the output, of INVOKE_WRITE. */
 struct parts {
 	const struct ib_uverbs_attr *core, *driver;
 };

@@ -53,7 +53,8 @@ static void set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
 	qp->wr_set_inline_data(qp, data, length);
 }
 
-/* A bind without a region unbinds the window, but the provider's own reads that region's key. */
+/* A bind without a region unbinds the memory window, but the provider's own reads that region's
+ * key. */
 static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
 	static struct ibv_mr no_region;

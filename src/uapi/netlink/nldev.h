@@ -42,7 +42,7 @@ bool query_u32(const struct query *query, enum rdma_nldev_attr type, uint32_t *v
 
 /* Each starts a message, or returns NULL when memory has run out. */
 struct nlmsghdr *query_answer(const struct query *query);
-/* With the device's index and name. */
+/* This message opens with the device's index and name. */
 struct nlmsghdr *query_answer_for_device(const struct query *query);
 
 int nldev_get_device(struct query *query);

@@ -7,7 +7,7 @@
 
 /* The text of a file or a path, with the variables of its subject filled in. */
 
-/* Holds a mask of 8,192 processors. */
+/* The longest text is a mask of 8,192 processors. */
 #define SYSFS_TEXT_MAX 2560
 
 /* What a file describes. Fields narrower than its group's scope are unset. */
@@ -68,7 +68,7 @@ struct sysfs_group {
 	const struct sysfs_entry *entries; /* up to one with no name */
 };
 
-/* Up to one with no directory. */
+/* The list ends with a group that has no directory. */
 extern const struct sysfs_group sysfs_groups[];
 
 /* Appends a file's content or a link's target. */

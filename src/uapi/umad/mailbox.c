@@ -85,7 +85,7 @@ static void stop_watching(struct mailbox *mailbox)
 	mailbox->watching = false;
 }
 
-/* True if more may wait. */
+/* Returns whether more records may be waiting. */
 static bool receive_batch(struct mailbox *mailbox)
 {
 	uint8_t records[BATCH][UMAD_RECORD_MAX];

@@ -115,7 +115,7 @@ static void failed(void *owner, const struct mad_request *request, int status)
 	post(slot->file, &header, (struct bytes){ request->mad.data, MAD_HEADER_SIZE });
 }
 
-/* Its owner is a slot. */
+/* The owner of each agent is its struct umad_slot. */
 static const struct mad_client umad_client = { .receive = received, .fail = failed };
 
 /* `written` is a header and a message. */
