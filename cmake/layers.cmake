@@ -44,11 +44,11 @@ verbfab_library(providers USES base datapath)
 verbfab_library(providers_driver USES base proto datapath core providers)
 verbfab_library(providers_program USES base datapath providers)
 
-verbfab_library(net USES base proto topology datapath core STILL_USES providers)
+verbfab_library(net USES base proto topology datapath core)
 
 verbfab_library(fault USES base proto topology datapath core net)
 
-verbfab_library(mgmt USES base proto topology routing datapath core net fault)
+verbfab_library(mgmt USES base proto topology routing datapath core providers net fault)
 
 verbfab_library(uapi USES base proto topology datapath core check providers_driver net fault mgmt)
 

@@ -103,7 +103,8 @@ static int parse_device_name(struct fabric_options *options, const char *text, s
 
 static json_t *describe_device_name(const struct fabric_options *options)
 {
-	return json_string(machine_first_name(&options->machine));
+	return json_string(
+		machine_first_name(&options->machine, adapters[options->machine.adapter]));
 }
 
 static int parse_mtu(struct fabric_options *options, const char *text, struct error *err)

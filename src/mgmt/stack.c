@@ -6,6 +6,7 @@
 #include "mgmt/cma/cma.h"
 #include "mgmt/pma/pma.h"
 #include "mgmt/sma/sma.h"
+#include "providers/adapters.h"
 
 #include <stdlib.h>
 
@@ -33,7 +34,7 @@ struct stack *stack_create(struct loop *loop, const struct fabric_options *optio
 		fail(err, ENOMEM, "out of memory for the fabric");
 		return NULL;
 	}
-	if (fabric_init(&stack->fabric, loop, options, err)) {
+	if (fabric_init(&stack->fabric, loop, options, adapters, err)) {
 		free(stack);
 		return NULL;
 	}

@@ -3,7 +3,6 @@
 #include "core/transport/engine.h"
 #include "net/capture.h"
 #include "net/transit.h"
-#include "providers/adapters.h"
 
 #include <stdlib.h>
 
@@ -17,7 +16,7 @@ const struct link_layer *fabric_options_link_layer(const struct fabric_options *
 }
 
 int fabric_init(struct fabric *fabric, struct loop *loop, const struct fabric_options *options,
-		struct error *err)
+		const struct adapter *const *adapters, struct error *err)
 {
 	*fabric = (struct fabric){ .options = *options,
 				   .link_layer = fabric_options_link_layer(options) };

@@ -12,7 +12,6 @@
 #include "net/subnet/subnet.h"
 #include "net/wire/host.h"
 #include "proto/ib/opcode.h"
-#include "providers/adapters.h"
 
 #include <limits.h>
 #include <net/if.h>
@@ -44,17 +43,18 @@ static inline uint32_t machine_adapters(const struct machine *machine)
 }
 
 /* Each physical function is followed by its virtual ones. */
-static inline struct function machine_function(const struct machine *machine, uint32_t index)
+static inline struct function machine_function(const struct machine *machine,
+					       const struct adapter *adapter, uint32_t index)
 {
-	const uint8_t count =
-		adapters[machine->adapter]->pci_virtual_device ? machine->functions : 0;
+	const uint8_t count = adapter->pci_virtual_device ? machine->functions : 0;
 
 	return (struct function){ (uint8_t)(index % (count + 1U)), count };
 }
 
-static inline uint32_t machine_devices(const struct machine *machine)
+static inline uint32_t machine_devices(const struct machine *machine, const struct adapter *adapter)
 {
-	return machine_adapters(machine) * (machine_function(machine, 0).virtual_count + 1U);
+	return machine_adapters(machine) *
+	       (machine_function(machine, adapter, 0).virtual_count + 1U);
 }
 
 static inline uint8_t machine_ports(const struct machine *machine)
@@ -67,23 +67,22 @@ static inline enum ibv_mtu machine_mtu(const struct machine *machine)
 	return machine->mtu ?: IBV_MTU_4096;
 }
 
-static inline const char *machine_first_name(const struct machine *machine)
+static inline const char *machine_first_name(const struct machine *machine,
+					     const struct adapter *adapter)
 {
-	return machine->device_name[0] ? machine->device_name
-				       : adapters[machine->adapter]->device_name;
+	return machine->device_name[0] ? machine->device_name : adapter->device_name;
 }
 
 /* The limits that were given, made to suit the adapter. */
-struct limits machine_limits(const struct machine *machine);
+struct limits machine_limits(const struct machine *machine, const struct adapter *adapter);
 
 /* Counts up the number that ends the first device's name. */
-void machine_name_device(const struct machine *machine, uint32_t index,
-			 char name[IBV_SYSFS_NAME_MAX]);
+void machine_name_device(const struct machine *machine, const struct adapter *adapter,
+			 uint32_t index, char name[IBV_SYSFS_NAME_MAX]);
 
 #define NODE_NAME_MAX 64
 #define NODE_MAX_DEVICES 16
 #define NODE_DEFAULT_NAME "default"
-#define NODE_VENDOR_ID (adapters[0]->vendor_id)
 #define NODES_PER_NETWORK 254
 #define NODE_ADDRESSES (256 * NODES_PER_NETWORK)
 #define NODE_PUBLIC_GID_INDEX 1
@@ -190,7 +189,8 @@ const struct link_layer *fabric_options_link_layer(const struct fabric_options *
 
 /* The fabric has no node yet, so that the layers above can attach first. Returns 0 or -errno. */
 int fabric_init(struct fabric *fabric, struct loop *loop, const struct fabric_options *options,
-		struct error *err);
+		const struct adapter *const *adapters, struct error *err);
+
 void fabric_destroy(struct fabric *fabric);
 
 /* Returns 0 for a GUID or a valid name, whether or not a node has it, and else -EINVAL. */
@@ -287,4 +287,10 @@ static inline uint32_t node_device_index(const struct node *node, const struct d
 	while (index < node->device_count && node->devices[index] != device)
 		index++;
 	return index;
+}
+
+static inline const struct adapter *fabric_adapter(const struct fabric *fabric,
+						   const struct machine *machine)
+{
+	return fabric->registry->view.adapters[machine->adapter];
 }

@@ -1,7 +1,6 @@
 /* net/node.c: makes a fabric's nodes, finds the one that a name means, and describes a node's
  * network interface. */
 #include "net/fabric.h"
-#include "providers/adapters.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -17,9 +16,9 @@ static void round_limit(struct limits *limits, int which, uint64_t least)
 	limits->lowered[which] = MAX(power_of_two_below(limit_value(limits, which)), least);
 }
 
-struct limits machine_limits(const struct machine *machine)
+struct limits machine_limits(const struct machine *machine, const struct adapter *adapter)
 {
-	const uint32_t least = adapters[machine->adapter]->least_ring;
+	const uint32_t least = adapter->least_ring;
 	struct limits limits = machine->limits;
 
 	if (least) {
@@ -32,10 +31,10 @@ struct limits machine_limits(const struct machine *machine)
 	return limits;
 }
 
-void machine_name_device(const struct machine *machine, uint32_t index,
-			 char name[IBV_SYSFS_NAME_MAX])
+void machine_name_device(const struct machine *machine, const struct adapter *adapter,
+			 uint32_t index, char name[IBV_SYSFS_NAME_MAX])
 {
-	const char *first = machine_first_name(machine);
+	const char *first = machine_first_name(machine, adapter);
 	int stem = (int)strlen(first);
 	int digits = 0;
 

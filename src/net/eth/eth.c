@@ -70,7 +70,8 @@ static void attach_to_wire(struct port *port, struct node *node)
 	memcpy(node->interface, interface->name, sizeof(node->interface));
 }
 
-static struct device_identity identity_of(const struct machine *machine, uint32_t host_number,
+static struct device_identity identity_of(const struct machine *machine,
+					  const struct adapter *adapter, uint32_t host_number,
 					  uint32_t index)
 {
 	uint8_t mac[6];
@@ -78,31 +79,32 @@ static struct device_identity identity_of(const struct machine *machine, uint32_
 	node_mac_of(host_number, mac);
 
 	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
-	const struct adapter *model = adapters[machine->adapter];
-	const struct function function = machine_function(machine, index);
+	const struct function function = machine_function(machine, adapter, index);
 	struct device_identity identity = { .adapter = machine->adapter,
 					    .guid = guid,
 					    .system_guid = guid,
-					    .vendor_id = model->vendor_id,
-					    .part_id = function.number ? model->pci_virtual_device
-								       : model->part_id,
-					    .hardware_version = model->hardware_version,
+					    .vendor_id = adapter->vendor_id,
+					    .part_id = function.number ? adapter->pci_virtual_device
+								       : adapter->part_id,
+					    .hardware_version = adapter->hardware_version,
 					    .port_count = machine_ports(machine),
 					    .function = function,
-					    .event_queues = model->event_queues,
-					    .service_levels = model->service_levels,
-					    .limits = machine_limits(machine) };
+					    .event_queues = adapter->event_queues,
+					    .service_levels = adapter->service_levels,
+					    .limits = machine_limits(machine, adapter) };
 
-	machine_name_device(machine, index, identity.name);
+	machine_name_device(machine, adapter, index, identity.name);
 	return identity;
 }
 
 /* A node that finds no room for all of its devices keeps those that it has. */
 static void add_further_devices(struct node *node, const struct machine *machine)
 {
-	while (node->device_count < machine_devices(machine)) {
+	const struct adapter *adapter = fabric_adapter(node->fabric, machine);
+
+	while (node->device_count < machine_devices(machine, adapter)) {
 		const struct device_identity identity =
-			identity_of(machine, node->index, node->device_count);
+			identity_of(machine, adapter, node->index, node->device_count);
 		struct device *device = device_create(node->fabric->registry, &identity);
 
 		if (!device) {
@@ -117,9 +119,11 @@ static void add_further_devices(struct node *node, const struct machine *machine
 static struct node *add_node(struct fabric *fabric, const char *name, const struct machine *machine,
 			     struct error *err)
 {
-	const struct device_identity identity = identity_of(machine, fabric->node_count, 0);
-	const bool fits =
-		fabric->registry->device_count + machine_devices(machine) <= ROOT_MAX_DEVICES;
+	const struct adapter *adapter = fabric_adapter(fabric, machine);
+	const struct device_identity identity =
+		identity_of(machine, adapter, fabric->node_count, 0);
+	const bool fits = fabric->registry->device_count + machine_devices(machine, adapter) <=
+			  ROOT_MAX_DEVICES;
 	struct node *node = fits ? node_create(fabric, name, fabric->node_count, &identity) : NULL;
 	uint8_t rail = 0;
 

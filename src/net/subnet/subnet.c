@@ -198,7 +198,8 @@ struct device *subnet_node_device(struct subnet_node *node)
 		.port_count = node->kind == NODE_SWITCH ? 1 : node->port_count,
 	};
 
-	machine_name_device(machine, 0, identity.name);
+	machine_name_device(machine, fabric_adapter(node->subnet->fabric, machine), 0,
+			    identity.name);
 
 	struct node *host = node_create(node->subnet->fabric, subnet_node_name(node),
 					node->host_number, &identity);
@@ -361,6 +362,7 @@ void subnet_port_plug(struct subnet_port *port, bool plugged)
 
 /* Locally administered, and far enough apart for each port to have the next. */
 #define SWITCH_GUID UINT64_C(0x0276660000000000)
+#define STAR_VENDOR_ID 0xffffff /* no vendor's */
 #define GUID_STEP 0x10
 #define STAR_LANES 4
 
@@ -368,7 +370,7 @@ int star_make_topology(struct topology *topology, struct error *err)
 {
 	const struct topology_node hub = { .guid = SWITCH_GUID,
 					   .system_guid = SWITCH_GUID,
-					   .vendor_id = NODE_VENDOR_ID,
+					   .vendor_id = STAR_VENDOR_ID,
 					   .kind = NODE_SWITCH,
 					   .port_count = SUBNET_SPARE_HOSTS,
 					   .name = (char[]){ "switch" },
@@ -386,10 +388,11 @@ struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struc
 {
 	const uint32_t index = subnet->topology.node_count; /* and the switch's port */
 	const uint64_t guid = SWITCH_GUID + (uint64_t)index * GUID_STEP;
+	const struct machine *machine = &subnet->fabric->options.machine;
 	char own_name[NODE_NAME_MAX + 1];
 	struct topology_node host = { .guid = guid,
 				      .system_guid = guid,
-				      .vendor_id = NODE_VENDOR_ID,
+				      .vendor_id = STAR_VENDOR_ID,
 				      .kind = NODE_ADAPTER,
 				      .port_count = 1,
 				      .name = own_name };
@@ -403,7 +406,7 @@ struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struc
 	}
 	(void)snprintf(own_name, sizeof(own_name), "%s", name);
 	(void)snprintf(host.description, sizeof(host.description), "%s %s", name,
-		       machine_first_name(&subnet->fabric->options.machine));
+		       machine_first_name(machine, fabric_adapter(subnet->fabric, machine)));
 	if (topology_add_node(&subnet->topology, &host, err) < 0)
 		return NULL;
 	topology_connect(&subnet->topology, (struct port_ref){ 0, (uint8_t)index },

@@ -69,7 +69,7 @@ static struct timers *timers_of(const struct usnic_function *function)
 /* A store to a register wakes nobody. Looks fall on a grid, so idle functions share a wake-up. */
 static void schedule(struct usnic_function *function, bool is_busy)
 {
-	const uint64_t now_ns = clock_now_ns();
+	const uint64_t now_ns = timers_of(function)->now_ns;
 	const uint64_t delay_ns = backoff_delay_ns(&function->backoff, is_busy, now_ns);
 
 	timer_arm(timers_of(function), &function->poll,

@@ -61,7 +61,8 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 			"--adapter %s is for Ethernet, but the fabric is InfiniBand or Omni-Path; "
 			"leave it out, or use a fabric without --topology and --link-layer",
 			adapters[machine->adapter]->name);
-	if (machine_devices(machine) * machine_ports(machine) > MACHINE_MAX_PORTS)
+	if (machine_devices(machine, adapters[machine->adapter]) * machine_ports(machine) >
+	    MACHINE_MAX_PORTS)
 		return fail(err, EINVAL,
 			    "a node has at most %d ports in all; lower --devices, --functions or "
 			    "--ports",

@@ -175,13 +175,15 @@ static json_t *describe_idle_node(const struct subnet_node *place)
 	const struct in_addr address = node_address_of(place->host_number);
 	const uint64_t guid = subnet_node_facts(place)->guid;
 	char text[INET_ADDRSTRLEN];
+	const struct machine *machine = &place->subnet->fabric->options.machine;
 
-	return json_pack("{so so ss ss si s[{ss so}]}", "name",
-			 describe_text(subnet_node_name(place)), "guid", describe_device_guid(guid),
-			 "address", inet_ntop(AF_INET, &address, text, sizeof(text)), "interface",
-			 NETDEV_NAME, "programs", 0, "devices", "name",
-			 machine_first_name(&place->subnet->fabric->options.machine), "guid",
-			 describe_device_guid(guid));
+	return json_pack(
+		"{so so ss ss si s[{ss so}]}", "name", describe_text(subnet_node_name(place)),
+		"guid", describe_device_guid(guid), "address",
+		inet_ntop(AF_INET, &address, text, sizeof(text)), "interface", NETDEV_NAME,
+		"programs", 0, "devices", "name",
+		machine_first_name(machine, fabric_adapter(place->subnet->fabric, machine)), "guid",
+		describe_device_guid(guid));
 }
 
 /* Returns the LID of the node's first port that has one, or 0. */

@@ -2,6 +2,7 @@
 #include "net/fabric.h"
 #include "net/subnet/switching.h"
 #include "net/subnet/tables.h"
+#include "providers/adapters.h"
 #include "seeded.h"
 #include "topology/topology.h"
 
@@ -49,9 +50,10 @@ static int set_up(UNUSED void **state)
 {
 
 	assert_int_equal(loop_init(&loop), 0);
-	assert_int_equal(
-		fabric_init(fabric, &loop, &(struct fabric_options){ .topology = "ring:3" }, NULL),
-		0);
+	assert_int_equal(fabric_init(fabric, &loop,
+				     &(struct fabric_options){ .topology = "ring:3" }, adapters,
+				     NULL),
+			 0);
 
 	for (uint32_t i = 0; i < fabric->subnet->topology.port_count; i++) {
 		struct subnet_port *port = &fabric->subnet->ports[i];

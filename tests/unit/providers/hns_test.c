@@ -10,6 +10,11 @@
 
 #define DEPTH 64U
 
+static const struct queue_format *format(void)
+{
+	return &adapters[ADAPTER_hns]->format;
+}
+
 static struct view view = { .self = 1 };
 static struct journal journal;
 static uint64_t no_sequence;
@@ -34,8 +39,8 @@ static struct queue make_queue(enum queue_role role, bool has_doorbell)
 	memset(entries, 0, sizeof(entries));
 	memset(extension, 0, sizeof(extension));
 	doorbell = 0;
-	adapters[ADAPTER_hns]->format.shape(&queue);
-	adapters[ADAPTER_hns]->format.initialize(&queue, &executor);
+	format()->shape(&queue);
+	format()->initialize(&queue, &executor);
 	return queue;
 }
 
@@ -65,7 +70,7 @@ static void scatter_entries_wrap_in_the_extension(void **state)
 	memcpy(entries[3], write, sizeof(write));
 	extension[255][0] = 3;
 	extension[0][0] = 4;
-	adapters[ADAPTER_hns]->format.read_send(&queue, &executor, DEPTH + 3, false, &request);
+	format()->read_send(&queue, &executor, DEPTH + 3, false, &request);
 	assert_int_equal(request.remote.operation, OP_WRITE_IMM);
 	assert_memory_equal(&request.remote.immediate, "\1\2\3\4", 4);
 	assert_int_equal(request.remote.iova, 0x200001000);
@@ -74,7 +79,7 @@ static void scatter_entries_wrap_in_the_extension(void **state)
 	for (uint32_t i = 0; i < 4; i++)
 		assert_int_equal(request.sges[i].length, i + 1);
 	entries[3][3] = 5 << 24;
-	adapters[ADAPTER_hns]->format.read_send(&queue, &executor, 3, false, &request);
+	format()->read_send(&queue, &executor, 3, false, &request);
 	assert_int_equal(request.remote.operation, OP_INVALID);
 }
 
@@ -86,7 +91,7 @@ static void a_datagram_carries_eight_bytes_in_spare_fields(void **state)
 
 	(void)state;
 	memcpy(entries[0], send, sizeof(send));
-	adapters[ADAPTER_hns]->format.read_send(&queue, &executor, 0, true, &request);
+	format()->read_send(&queue, &executor, 0, true, &request);
 	assert_int_equal(request.length, 8);
 	assert_memory_equal(request.inline_data, "\1\2\3\4\5\6\7\10", 8);
 	assert_int_equal(request.datagram.qkey, 11);
@@ -101,19 +106,15 @@ static void an_srq_without_a_doorbell_shows_its_posts_on_every_lap(void **state)
 	(void)state;
 	entries[7][0] = 100;
 	for (uint32_t i = 0; i < 3 * DEPTH; i++) {
-		assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor),
-				 queue.seen);
+		assert_int_equal(format()->program_index(&queue, &executor), queue.seen);
 		extension[i % DEPTH / 4][i % 4] = 7;
-		assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor),
-				 queue.seen + 1);
-		assert_true(
-			adapters[ADAPTER_hns]->format.read_recv(&queue, &executor, i, &request));
+		assert_int_equal(format()->program_index(&queue, &executor), queue.seen + 1);
+		assert_true(format()->read_recv(&queue, &executor, i, &request));
 		assert_int_equal(request.wr_id, 7);
 		assert_int_equal(request.length, 100);
 		queue.seen = (i + 1) & queue.mask;
 		queue.cursor = queue.seen;
-		adapters[ADAPTER_hns]->format.publish_cursor(&executor, &queue, &executor,
-							     queue.cursor);
+		format()->publish_cursor(&executor, &queue, &executor, queue.cursor);
 	}
 }
 
@@ -126,19 +127,17 @@ static void the_owner_bit_turns_over_with_each_lap(void **state)
 
 	(void)state;
 	queue.cursor = 1;
-	assert_true(adapters[ADAPTER_hns]->format.write_completion(&executor, &queue, &executor,
-								   queue.cursor, &wc));
+	assert_true(format()->write_completion(&executor, &queue, &executor, queue.cursor, &wc));
 	assert_int_equal(entries[1][0], 0x000911c1);
 	queue.cursor = DEPTH + 1;
-	assert_true(adapters[ADAPTER_hns]->format.write_completion(&executor, &queue, &executor,
-								   queue.cursor, &wc));
+	assert_true(format()->write_completion(&executor, &queue, &executor, queue.cursor, &wc));
 	assert_int_equal(entries[1][0], 0x00091141);
 	queue.seen = 1;
-	assert_int_equal(adapters[ADAPTER_hns]->format.count_completions(&queue, &executor, 17), 1);
+	assert_int_equal(format()->count_completions(&queue, &executor, 17), 1);
 	/* The record lags behind after the provider has dropped entries. */
-	assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor), 1);
+	assert_int_equal(format()->program_index(&queue, &executor), 1);
 	doorbell = 5;
-	assert_int_equal(adapters[ADAPTER_hns]->format.program_index(&queue, &executor), 5);
+	assert_int_equal(format()->program_index(&queue, &executor), 5);
 }
 
 int main(void)
