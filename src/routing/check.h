@@ -73,9 +73,8 @@ void route_check_release(struct route_check *check);
 /* Hosts reach each other and the switches, nothing circles, and `credit_loop` is empty. */
 bool route_check_passed(const struct route_check *check);
 
-/* Each host sends one flow and takes one. A flow's congestion is the number of flows on the
- * busiest link of its path, so 1 is ideal. Flows that do not arrive within 64 switches are
- * left out. */
+/* Each host sends one flow and takes one. A flow's congestion is the number of flows on the busiest
+ * link of its path, so 1 is ideal. Flows that do not arrive within 64 switches are left out. */
 struct congestion {
 	uint32_t permutations;
 	double mean;	   /* over all flows */

@@ -296,8 +296,8 @@ static int write_entry(struct detour *detour, uint32_t at, uint8_t port)
 			     port);
 }
 
-/* Gives those switches, and all that sent through them, the shortest routes that the order and
- * the other routes allow. An entry stays if it is as good as any. Returns 0 or -ENOMEM. */
+/* Gives those switches, and all that sent through them, the shortest routes that the order and the
+ * other routes allow. An entry stays if it is as good as any. Returns 0 or -ENOMEM. */
 static int detour_finish(struct detour *detour)
 {
 	int result = 0;

@@ -1,5 +1,6 @@
 /* routing/routing.c: makes the forwarding tables, and has one of the engines fill them. */
 #include "routing/routing.h"
+
 #include "routing/internal.h"
 
 #include <errno.h>

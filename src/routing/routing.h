@@ -180,9 +180,9 @@ static inline bool route_block_changed(const struct route_changes *changes, uint
 int multicast_tree(const struct routing *routing, const struct topology *topology, uint32_t mlid,
 		   const struct port_ref *members, size_t member_count, struct port_set *sets);
 
-/* For adaptive routing: fills one set for each switch with its ports that lead equally fast to
- * the switch `target`. Any mix of them is as free of credit loops as the engine's own tables.
- * Returns 0 or -ENOMEM. */
+/* For adaptive routing: fills one set for each switch with its ports that lead equally fast to the
+ * switch `target`. Any mix of them is as free of credit loops as the engine's own tables. Returns 0
+ * or -ENOMEM. */
 int routing_equal_ports(const struct routing *routing, uint32_t target, struct port_set *sets);
 
 /* The most LIDs that one subnet spreads over, from lids_base() on. */
@@ -199,9 +199,9 @@ struct lid_range lid_range(uint32_t first, uint32_t last);
 /* Whether a port may have the 2^lmc LIDs from `lid` on. */
 bool lid_range_holds(struct lid_range range, uint32_t lid, uint8_t lmc);
 
-/* Gives 2^lmc LIDs to each cabled end port, and one to each switch, that has none. A port keeps
- * the LIDs that it has unless they are too few, misaligned or an earlier port's.
- * Returns 0 or -errno. */
+/* Gives 2^lmc LIDs to each cabled end port, and one to each switch, that has none. A port keeps the
+ * LIDs that it has unless they are too few, misaligned or an earlier port's. Returns 0 or -errno.
+ */
 int lids_assign(struct topology *topology, uint8_t lmc, struct error *err);
 /* The same, but a LID outside `range` is replaced. */
 int lids_assign_within(struct topology *topology, struct lid_range range, uint8_t lmc,

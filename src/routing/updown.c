@@ -81,8 +81,8 @@ enum move {
 	LAY_BESIDE
 };
 
-/* Only a switch that hosts send through uses up its turn: otherwise the turns of switches along
- * a path fall into step, and leave links idle. */
+/* Only a switch that hosts send through uses up its turn: otherwise the turns of switches along a
+ * path fall into step, and leave links idle. */
 static uint32_t take_choice(struct junction *here, uint32_t count, enum move move)
 {
 	if (move == LAY_IN_TURN) {
@@ -225,8 +225,8 @@ static void regrow_part(const struct graph *graph, uint32_t *part, uint32_t coun
 	}
 }
 
-/* Seen from a leaf, a tree's shortest paths all go up and then down. From a spine, they would
- * all have to pass that spine. Among equals the last is taken. */
+/* Seen from a leaf, a tree's shortest paths all go up and then down. From a spine, they would all
+ * have to pass that spine. Among equals the last is taken. */
 static uint32_t find_busiest_leaf(const struct graph *graph, uint32_t part)
 {
 	uint32_t best = part;

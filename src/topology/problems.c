@@ -95,8 +95,8 @@ static void check_nodes(struct check *check)
 			     (unsigned long long)lids, TOPOLOGY_MAX_LID);
 }
 
-/* Visits the switches that `start` reaches, for only they forward. Returns how many cables away
- * the farthest node is. */
+/* Visits the switches that `start` reaches, for only they forward. Returns how many cables away the
+ * farthest node is. */
 static uint32_t walk_switches(struct check *check, uint32_t start)
 {
 	const struct topology *topology = check->topology;

@@ -1,5 +1,5 @@
-/* mgmt/cm/cm.c: the communication manager of a fabric. It holds the listeners, finds the cm_id
- * that each message is for, and acts on the message, which is not trusted. */
+/* mgmt/cm/cm.c: the communication manager of a fabric. It holds the listeners, finds the cm_id that
+ * each message is for, and acts on the message, which is not trusted. */
 #include "mgmt/cm/internal.h"
 
 #include <stdlib.h>

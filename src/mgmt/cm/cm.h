@@ -1,8 +1,8 @@
 /* mgmt/cm/cm.h: the InfiniBand communication manager (IBA 12). It exchanges the MADs that set up
  * and take down a connection, and leaves the queue pairs to its user, of whom it knows only a
  * handler. Events come from the loop, never from inside one of these calls. A handler may make any
- * of them, cm_id_destroy included. Those that return an int return 0 or -errno: -EINVAL in
- * a state that does not allow the call, or for too much private data. Values are in host order. */
+ * of them, cm_id_destroy included. Those that return an int return 0 or -errno: -EINVAL in a state
+ * that does not allow the call, or for too much private data. Values are in host order. */
 #pragma once
 
 #include "net/fabric.h"

@@ -1,5 +1,5 @@
-/* mgmt/cm/states.c: the state machine of a cm_id (IBA 12.9.7), and the index that finds a cm_id
- * by the keys that its state gives it. */
+/* mgmt/cm/states.c: the state machine of a cm_id (IBA 12.9.7), and the index that finds a cm_id by
+ * the keys that its state gives it. */
 #include "mgmt/cm/internal.h"
 
 #include <assert.h>

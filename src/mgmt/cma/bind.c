@@ -240,8 +240,8 @@ int cma_open_port(struct cma_id *id, cm_handler *on_request)
 	return 0;
 }
 
-/* The node's own address and the host's addresses name one interface, so each reaches a listener
- * on the other. */
+/* The node's own address and the host's addresses name one interface, so each reaches a listener on
+ * the other. */
 static bool hears(const struct cma_id *id, const union cma_address *address,
 		  const union ibv_gid *arrival)
 {

@@ -1,5 +1,5 @@
-/* mgmt/cma/connect.c: an id's dealings with its peer, from the req to the disconnection. An id
- * for UD looks up the peer's queue pair where the others connect. */
+/* mgmt/cma/connect.c: an id's dealings with its peer, from the req to the disconnection. An id for
+ * UD looks up the peer's queue pair where the others connect. */
 #include "mgmt/cma/internal.h"
 
 #include <errno.h>

@@ -1,6 +1,7 @@
 /* mgmt/cma/sa_client.c: the SA client of one port, as Linux's ib_sa: path queries and multicast
  * joins. */
 #include "mgmt/cma/sa_client.h"
+
 #include "core/registry.h"
 #include "mgmt/mad/mad.h"
 

@@ -1,8 +1,8 @@
 /* mgmt/sa/sa.c: the subnet administrator (SA, IBA 15). It hands each query to its kind of record,
  * and follows what its manager tells it. */
 #include "mgmt/sa/sa.h"
-#include "datapath/qp.h"
 
+#include "datapath/qp.h"
 #include "mgmt/sa/internal.h"
 #include "proto/mad/mad.h"
 

@@ -1,5 +1,5 @@
-/* mgmt/sm/election.c: settles with the subnet's other managers which one is the master
- * (IBA 14.4.1). The higher priority wins, then the lower GUID. */
+/* mgmt/sm/election.c: settles with the subnet's other managers which one is the master (IBA
+ * 14.4.1). The higher priority wins, then the lower GUID. */
 #include "mgmt/sm/internal.h"
 #include "proto/mad/smp.h"
 

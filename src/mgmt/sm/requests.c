@@ -145,8 +145,8 @@ static void finish(struct sm *sm, struct sm_job *job, bool has_begun)
 		job->done(sm, job, go_on);
 }
 
-/* The newest job comes first, so that a heartbeat does not wait for a sweep. A callback may
- * cancel any job, so the walk starts again after each. */
+/* The newest job comes first, so that a heartbeat does not wait for a sweep. A callback may cancel
+ * any job, so the walk starts again after each. */
 static void pump(struct sm_requests *requests)
 {
 	struct sm_job *job = requests->jobs;

@@ -208,8 +208,8 @@ static void describe_failure(struct sm *sm, const struct sm_stage *stage,
 			   stage->name, who);
 }
 
-/* Silence after discovery most likely means a lost link, behind which every node would take its
- * own time-out. So the first time, the sweep starts afresh. */
+/* Silence after discovery most likely means a lost link, behind which every node would take its own
+ * time-out. So the first time, the sweep starts afresh. */
 void sweep_note_failure(struct sm *sm, const struct sm_stage *stage,
 			const struct sm_request *request, int status)
 {

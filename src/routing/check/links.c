@@ -1,5 +1,6 @@
 /* routing/check/links.c: numbers the switches' ports densely, and follows one route over them. */
 #include "routing/check/links.h"
+
 #include "routing/check.h"
 
 #include <errno.h>

@@ -276,8 +276,8 @@ static void router_fill(struct router *router)
 
 /* Strays are routes that cannot join a trunk. Each takes the path that is least loaded so far. */
 
-/* The sum of the squared loads from `link` on, which a switch that has yet to choose guesses by
- * its spare. */
+/* The sum of the squared loads from `link` on, which a switch that has yet to choose guesses by its
+ * spare. */
 static double path_cost(const struct router *router, uint32_t link, uint32_t bit)
 {
 	double cost = 0;
@@ -384,8 +384,8 @@ static void router_route_strays(struct router *router)
 				route_strays(router, i, bit);
 }
 
-/* Routes join their destination's trunk where they can, which on a whole tree is always. The
- * others are strays, and take the least loaded of the usable paths. */
+/* Routes join their destination's trunk where they can, which on a whole tree is always. The others
+ * are strays, and take the least loaded of the usable paths. */
 
 /* The routes that come down a trunk's link: those of all hosts that are not below it. */
 static uint32_t trunk_load(const struct router *router, uint32_t link)

@@ -172,8 +172,8 @@ static uint32_t count_ancestors(struct tree *tree, uint32_t first, uint32_t coun
 	return end - count;
 }
 
-/* The highest switch without a rank that has a neighbour with one, or else any at all; and of
- * those the one with the most ancestors left. */
+/* The highest switch without a rank that has a neighbour with one, or else any at all; and of those
+ * the one with the most ancestors left. */
 static uint32_t next_to_rank(struct tree *tree, const uint32_t *borders, uint32_t count)
 {
 	uint32_t best = UNSET;

@@ -60,8 +60,8 @@ static uint32_t emptiest_uplink(const struct planting *planting, const struct tr
 	return best;
 }
 
-/* A switch's uplinks take equal numbers of trunks. Destinations that are left over get none:
- * their routes are spread over all the links, where a trunk would double the load of one. */
+/* A switch's uplinks take equal numbers of trunks. Destinations that are left over get none: their
+ * routes are spread over all the links, where a trunk would double the load of one. */
 static void grow_trunk(struct planting *planting, uint32_t destination, uint32_t level)
 {
 	const struct tree *tree = planting->tree;

@@ -120,8 +120,8 @@ static uint8_t find_speed(const char *name, size_t length)
 	return RATE_UNKNOWN;
 }
 
-/* Takes "4xEDR", where ibnetdiscover writes "??" for a width and "???" for a speed that it does
- * not know. A word that only starts like one is part of a comment. */
+/* Takes "4xEDR", where ibnetdiscover writes "??" for a width and "???" for a speed that it does not
+ * know. A word that only starts like one is part of a comment. */
 static int take_rate(struct reader *reader, char *word, const char *end, struct rate *rate)
 {
 	const bool has_width = !has_prefix(word, "??");
@@ -189,8 +189,8 @@ static bool starts_facts(char *at)
 	return scan_named_number(&at, "lid", &number) || scan_named_number(&at, "lmc", &number);
 }
 
-/* Nothing escapes a quote inside a description. So it ends at the last quote that facts follow,
- * or else at the very last. NULL if there is none. */
+/* Nothing escapes a quote inside a description. So it ends at the last quote that facts follow, or
+ * else at the very last. NULL if there is none. */
 static char *find_closing_quote(char *description)
 {
 	char *last = NULL, *before_facts = NULL;

@@ -116,12 +116,12 @@ static void a_new_group_gets_the_largest_mtu_that_its_selector_allows(UNUSED voi
 	};
 	uint8_t mad[MAD_SIZE];
 
-	for (uint8_t selector = 0; selector < ARRAY_SIZE(chosen); selector++) {
+	for (size_t selector = 0; selector < ARRAY_SIZE(chosen); selector++) {
 		const struct writable_bytes record =
 			begin_member(mad, MAD_METHOD_SET,
 				     NEW_GROUP | SA_COMPONENT(SA_MEMBER_MTU) |
 					     SA_COMPONENT(SA_MEMBER_MTU_SELECTOR),
-				     home, selector);
+				     home, (uint8_t)selector);
 
 		field_set(record, SA_MEMBER_MTU_SELECTOR, selector);
 		field_set(record, SA_MEMBER_MTU, IBV_MTU_1024);
