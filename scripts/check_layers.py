@@ -40,7 +40,8 @@ def adapter_faults(path: Path) -> Iterator[str]:
     code = COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)
     in_code = rf"(?i)(?<![a-z])({names})(?![a-z])|\badapter [!=]= \d|switch \(.*\badapter\)"
     in_text = rf'#\s*include "providers/\w+/|cmp\(.*"({names})"'
-    for number, (bare, line) in enumerate(zip(code.splitlines(), text.splitlines()), start=1):
+    lines = zip(code.split("\n"), text.split("\n"), strict=True)
+    for number, (bare, line) in enumerate(lines, start=1):
         if re.search(in_code, bare) or re.search(in_text, line):
             yield f"{path}:{number}: only providers may name an adapter; ask one of its tables"
 

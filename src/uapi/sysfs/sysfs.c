@@ -53,7 +53,7 @@ static void print_variable(const struct sysfs_subject *subject, const char *name
 {
 	if (has_prefix(name, "{device}"))
 		sysfs_print(out, "%s", subject->device->identity.name);
-	else if (has_prefix(name, "{driver_file}"))
+	else if (has_prefix(name, "{driver_file}") && subject->driver_file)
 		sysfs_print(out, "%s", subject->driver_file->name);
 	else if (has_prefix(name, "{verbs}"))
 		sysfs_print(out, "uverbs%u", subject->device_index);
