@@ -183,12 +183,17 @@ static int prepare_to_sleep(struct loop *loop)
 	return -1;
 }
 
+static uint64_t read_clock(const struct loop *loop)
+{
+	return loop->is_simulated ? loop->timers.now_ns : clock_now_ns();
+}
+
 void loop_run(struct loop *loop)
 {
 	while (!loop->stopping) {
 		loop->batch_count =
 			epoll_wait(loop->epoll_fd, loop->batch, LOOP_BATCH, prepare_to_sleep(loop));
-		loop->timers.now_ns = clock_now_ns();
+		loop->timers.now_ns = read_clock(loop);
 		for (int i = 0; i < loop->batch_count; i++) {
 			struct watch *watch = loop->batch[i].data.ptr;
 
@@ -197,8 +202,9 @@ void loop_run(struct loop *loop)
 		}
 		loop->batch_count = 0;
 
-		const uint64_t now_ns = clock_now_ns();
+		const uint64_t now_ns = read_clock(loop);
 
-		timers_run_until(&loop->timers, now_ns, now_ns + TIMERS_TURN_NS);
+		timers_run_until(&loop->timers, now_ns,
+				 loop->is_simulated ? TIME_NEVER : now_ns + TIMERS_TURN_NS);
 	}
 }

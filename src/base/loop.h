@@ -59,7 +59,8 @@ struct watch {
 
 struct loop {
 	struct timers timers;
-	bool stopping; /* set it to end loop_run */
+	bool stopping;	   /* set it to end loop_run */
+	bool is_simulated; /* its owner moves the timers' clock, which is otherwise the host's */
 	int epoll_fd;
 	struct watch alarm;
 	uint64_t alarm_ns;

@@ -86,8 +86,8 @@ static void normalize(struct text *text)
 	text->length = (size_t)(out - text->data);
 }
 
-/* libunistring tells UTF-8 from Latin-1 by itself, but UTF-16 has to be named to it. That begins
- * with a byte-order mark, or with an ASCII character and a zero. */
+/* UTF-16 begins with a byte-order mark, or with an ASCII character and a zero. libunistring's own
+ * choice, "autodetect_utf8", would turn Windows's quotes and dashes into control characters. */
 static bool decode(struct text *text)
 {
 	if (is_plain_ascii(text))
@@ -96,10 +96,12 @@ static bool decode(struct text *text)
 	const bool is_utf16 = has_prefix(text->data, "\xff\xfe") ||
 			      has_prefix(text->data, "\xfe\xff") ||
 			      (text->length > 1 && !text->data[1]);
+	const char *narrow =
+		u8_check((uint8_t *)text->data, text->length) ? "WINDOWS-1252" : "UTF-8";
 	size_t length = 0;
-	uint8_t *utf8 =
-		u8_conv_from_encoding(is_utf16 ? "UTF-16" : "autodetect_utf8", iconveh_error,
-				      text->data, text->length, NULL, NULL, &length);
+	uint8_t *utf8 = u8_conv_from_encoding(is_utf16 ? "UTF-16" : narrow,
+					      is_utf16 ? iconveh_error : iconveh_question_mark,
+					      text->data, text->length, NULL, NULL, &length);
 	char *terminated = utf8 && !u8_check(utf8, length) ? strndup((char *)utf8, length) : NULL;
 
 	free(utf8);

@@ -13,7 +13,7 @@ struct text {
 	bool line_is_open; /* the file ended within that line */
 };
 
-/* Takes UTF-8, UTF-16 and Latin-1, from a file or a pipe. Returns 0 or -errno. */
+/* Takes UTF-8, UTF-16 and Windows-1252, from a file or a pipe. Returns 0 or -errno. */
 int text_read(struct text *text, const char *path, size_t max_bytes, struct error *err);
 void text_release(struct text *text);
 

@@ -22,17 +22,7 @@
 
 struct site site;
 
-static uint64_t simulated_ns;
 static uint32_t descriptors_at_start;
-
-/* In place of libc's. libFuzzer's limits go by the calendar's clock, which stays real. */
-int clock_gettime(clockid_t clock, struct timespec *time)
-{
-	if (clock != CLOCK_MONOTONIC || !simulated_ns)
-		return (int)syscall(SYS_clock_gettime, clock, time);
-	*time = timespec_from_ns(simulated_ns);
-	return 0;
-}
 
 static void end_turn(UNUSED struct timer *timer)
 {
@@ -53,15 +43,14 @@ void site_turn(void)
 void site_wait_ns(uint64_t ns)
 {
 	struct timers *timers = &site.service.loop.timers;
-	const uint64_t end_ns = simulated_ns + ns;
+	const uint64_t end_ns = timers->now_ns + ns;
 
 	for (uint32_t round = 0; timers_next_ns(timers) <= end_ns; round++) {
 		if (round == ROUNDS_MAX)
 			return;
-		simulated_ns = MAX(timers_next_ns(timers), simulated_ns);
-		timers_run(timers, simulated_ns);
+		timers_run(timers, MAX(timers_next_ns(timers), timers->now_ns));
 	}
-	timers->now_ns = simulated_ns = end_ns;
+	timers->now_ns = end_ns;
 }
 
 void site_wait(void)
@@ -299,11 +288,12 @@ void site_open(const char *text)
 
 	program_memory_clear();
 	descriptors_at_start = count_descriptors();
-	simulated_ns = NS_PER_S;
 	site = (struct site){ 0 };
 	parse_options(text, &options);
 	if (loop_init(&service->loop))
 		abort();
+	service->loop.is_simulated = true;
+	service->loop.timers.now_ns = NS_PER_S;
 	list_init(&service->control.clients);
 	site.fabric = service->fabric = &stack_create(&service->loop, &options, &err)->fabric;
 	assert(site.fabric);
@@ -324,7 +314,6 @@ void site_close(void)
 
 	stack_destroy(stack_of(site.fabric));
 	loop_destroy(&site.service.loop);
-	simulated_ns = 0;
 	site = (struct site){ 0 };
 	assert(count_descriptors() == descriptors_at_start);
 }

@@ -71,9 +71,9 @@ static struct packet forge(const struct pair_end *end)
 				 .payload = payload };
 	const uint8_t manner = take8();
 
-	packet.opcode = (uint8_t)take_near(qp_transport(qp) | take8() % 32U);
+	packet.opcode = (uint8_t)take_near(qp->service.transport | take8() % 32U);
 	if (!OPCODES[packet.opcode].name)
-		packet.opcode = (uint8_t)(qp_transport(qp) | OPCODE_SEND_ONLY);
+		packet.opcode = (uint8_t)(qp->service.transport | OPCODE_SEND_ONLY);
 	packet.psn = opcode_is_response(packet.opcode) ? awaited_psn[end->user.file.program]
 						       : qp->receiver.psn;
 	packet.psn = (uint32_t)take_near(packet.psn + (manner / 4U + 4) % 8 - 4) & PSN_MASK;

@@ -281,7 +281,7 @@ uint32_t verbs_create_ah(struct verbs_user *user, uint32_t pd, bool is_for_group
 /* The attributes that a move needs. */
 static uint32_t mask_for(const struct qp *qp, enum ibv_qp_state state)
 {
-	const bool is_datagram = qp->type == IBV_QPT_UD, is_reliable = qp->type == IBV_QPT_RC;
+	const bool is_datagram = qp->type == IBV_QPT_UD, is_reliable = qp->service.is_reliable;
 	const uint32_t names_peer = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 	const uint32_t responds = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	const uint32_t retries = IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
@@ -291,11 +291,11 @@ static uint32_t mask_for(const struct qp *qp, enum ibv_qp_state state)
 		       (is_datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
 	if (state == IBV_QPS_RTR)
 		return (is_datagram ? 0 : names_peer) |
-		       (is_reliable && qp->xrc != XRC_INITIATOR ? responds : 0);
+		       (is_reliable && qp->service.receives != RECEIVES_NONE ? responds : 0);
 	if (state != IBV_QPS_RTS || qp_state(qp) != IBV_QPS_RTR)
 		return 0;
 	return IBV_QP_SQ_PSN | (is_reliable ? IBV_QP_TIMEOUT : 0) |
-	       (is_reliable && qp->xrc != XRC_TARGET ? retries : 0);
+	       (is_reliable && qp->service.sends ? retries : 0);
 }
 
 void verbs_move_qp(struct verbs_user *user, uint32_t qp, enum ibv_qp_state state, uint32_t peer_qpn)

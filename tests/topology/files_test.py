@@ -118,6 +118,10 @@ class Files(unittest.TestCase):
                 self.assertEqual(dump_of(path), CLEAN)
                 self.assertEqual(check(path)["problems"], [])
 
+    def test_windows_punctuation_is_kept(self):
+        text = 'Ca 1 "a"\n[1] "b \u2013 \u20ac"[1]\nCa 1 "b \u2013 \u20ac"\n[1] "a"[1]\n'
+        self.assertIn("b \u2013 \u20ac", dump_of(saved(text.encode("cp1252"))))
+
     def test_a_program_sees_the_fastest_speed(self):
         path = scratch_dir() / "xdr.net"
         path.write_text('Ca 1 "a"\n[1] "b"[1] # 4xXDR\nCa 1 "b"\n[1] "a"[1] # 4xXDR\n')
