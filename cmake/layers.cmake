@@ -46,7 +46,7 @@ verbfab_library(providers_program USES base datapath providers)
 
 verbfab_library(net USES base proto topology datapath core)
 
-verbfab_library(fault USES base proto topology datapath core net)
+verbfab_library(fault USES base proto datapath core net)
 
 verbfab_library(mgmt USES base proto topology routing datapath core providers net fault)
 

@@ -1,5 +1,5 @@
 """Check that a folder of src/ includes only itself and the libraries that it declares,
-and that only src/providers knows one adapter from another."""
+and that only their own folders know one adapter or link layer from another."""
 
 import os
 import re
@@ -12,6 +12,7 @@ LAYER_LIST = "cmake/layers.cmake"
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)')
 DECLARATION = re.compile(r"^verbfab_library\((\w+)([^)]*)\)", re.MULTILINE)
 ADAPTER_LIST = "src/providers/adapters.h"
+LINK_LAYER_LIST = "src/net/link_layer.h"
 COMMENT_OR_STRING = re.compile(r"""/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
 
 Layers = dict[str, list[str]]
@@ -34,14 +35,36 @@ def layer_of(path: Path, layers: Layers) -> str:
     return next((name for name in parts if f"{folder}_{path.name}".startswith(name)), folder)
 
 
-def adapter_faults(path: Path) -> Iterator[str]:
-    names = "|".join(re.findall(r"ROW\((\w+)\)", (ROOT / ADAPTER_LIST).read_text()))
+def numbered_lines(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Each line's number, its code without comments and strings, and its whole text."""
     text = path.read_text()
     code = COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)
-    in_code = rf"(?i)(?<![a-z])({names})(?![a-z])|\badapter [!=]= \d|switch \(.*\badapter\)"
-    in_text = rf'#\s*include "providers/\w+/|cmp\(.*"({names})"'
     lines = zip(code.split("\n"), text.split("\n"), strict=True)
     for number, (bare, line) in enumerate(lines, start=1):
+        yield number, bare, line
+
+
+def link_layer_faults(path: Path, folder: str) -> Iterator[str]:
+    names = re.findall(r"\bX\((\w+)\)", (ROOT / LINK_LAYER_LIST).read_text())
+    if folder in (f"net/{name}" for name in (*names, "subnet")):
+        return
+    kinds = "|".join((*names, "roce", "infiniband", "ethernet"))
+    pointer = r"(fabric->subnet|node->place)"
+    in_code = (
+        rf"\b({kinds})_link_layer\b|\b((port|subnet|fabric|node|link)_)?is_(opa|roce)\b"
+        r"|[!=]= IBV_LINK_LAYER_|cmp\(.*link_layer.*->name"
+        rf"|{pointer} (\?|&&|\|\||[!=]=)|(!|if \(|&& |\|\| )[\w>.-]*{pointer}\b(?!->)"
+    )
+    for number, bare, _ in numbered_lines(path):
+        if re.search(in_code, bare):
+            yield f"{path}:{number}: only a link layer may name itself; ask {LINK_LAYER_LIST}"
+
+
+def adapter_faults(path: Path) -> Iterator[str]:
+    names = "|".join(re.findall(r"ROW\((\w+)\)", (ROOT / ADAPTER_LIST).read_text()))
+    in_code = rf"(?i)(?<![a-z])({names})(?![a-z])|\badapter [!=]= \d|switch \(.*\badapter\)"
+    in_text = rf'#\s*include "providers/\w+/|cmp\(.*"({names})"'
+    for number, bare, line in numbered_lines(path):
         if re.search(in_code, bare) or re.search(in_text, line):
             yield f"{path}:{number}: only providers may name an adapter; ask one of its tables"
 
@@ -65,6 +88,7 @@ def faults(source: Path, layers: Layers) -> Iterator[str]:
         layer = layer_of(path.relative_to(source), layers)
         if not layer.startswith("providers"):
             yield from adapter_faults(path)
+        yield from link_layer_faults(path, str(path.relative_to(source).parent))
         if layer in layers:
             yield from include_faults(path, layer, layers)
         else:

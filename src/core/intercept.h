@@ -10,9 +10,9 @@ struct qp_record;
 struct intercept_hooks {
 	/* A queue pair has changed. Returns whether its requests are to be looked at. */
 	bool (*wants)(const struct qp_record *record);
-	/* For one that was just posted. */
+	/* How long to hold a request that was just posted. */
 	uint64_t (*hold_ns)(const struct qp_record *record, const struct send_request *request);
-	/* For one whose turn has come: what it must end with. */
+	/* The status that a request whose turn has come must end with. */
 	enum ibv_wc_status (*outcome)(const struct qp_record *record,
 				      const struct send_request *request);
 };

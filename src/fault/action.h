@@ -24,7 +24,7 @@ struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *pac
  * from the order in which each program made its queue pairs, not from their numbers or addresses.
  */
 uint64_t flow_identity(const struct fault_flow *flow);
-/* For tsearch, on objects that begin with a struct flow_key. */
+/* These serve tsearch trees of objects that begin with a struct flow_key. */
 int flow_key_compare(const void *a, const void *b);
 /* NULL if the tree has no such object. */
 void *flow_tree_find(void *const *tree, const struct flow_key *key);
@@ -98,8 +98,8 @@ struct fault_action {
 	X(drop)                                                                                    \
 	X(delay)                                                                                   \
 	X(reorder)                                                                                 \
-	X(duplicate) X(corrupt) X(partition) X(cap) X(flap) X(dead) X(fail) X(complete) X(late)    \
-		X(event)
+	X(duplicate)                                                                               \
+	X(corrupt) X(partition) X(cap) X(flap) X(dead) X(fail) X(complete) X(late) X(event)
 
 #define DECLARE_ACTION(name) extern const struct fault_action name##_action;
 FAULT_ACTIONS(DECLARE_ACTION)

@@ -27,7 +27,7 @@ enum {
 	ERF_ETHERNET_PAD = 2,
 };
 
-/* The time alone is little-endian. */
+/* In an ERF header, only the time is little-endian. */
 #define ERF_FIELDS(X)                                                                              \
 	X(ERF_TIME, 0, 0, 64, HEX)                                                                 \
 	X(ERF_TYPE, 8, 1, 7, DECIMAL)                                                              \
@@ -92,8 +92,6 @@ size_t capture_record_packet(enum capture_format format, const struct packet *pa
 	uint8_t *const frame = to + sizeof(struct record_header);
 
 	assert(packet_bytes(packet) <= PACKET_BYTES_MAX);
-	if (format == CAPTURE_ETHERNET && !framing_is_roce(packet->network.framing))
-		return 0;
 
 	const uint32_t length =
 		(uint32_t)(format == CAPTURE_ERF ? write_erf(packet, time, frame)
@@ -127,6 +125,11 @@ static size_t capture_record_boundary(const uint8_t *records, size_t limit)
 #define READER_PATIENCE_MS 2000
 
 static const char SLOW_READER[] = "its reader is too slow; capture to a file instead";
+
+static bool capture_file_has_backlog(const struct capture_file *file)
+{
+	return file->begin < file->end;
+}
 
 static void await_room(struct capture_file *file, bool awaits)
 {
@@ -240,12 +243,7 @@ static void capture_file_add(struct capture_file *file, const struct packet *pac
 		return;
 	}
 
-	const size_t length =
-		capture_record_packet(file->format, packet, time, file->backlog + file->end);
-
-	if (!length)
-		stop(file, "it is for Ethernet, and the fabric now has InfiniBand; capture again");
-	file->end += length;
+	file->end += capture_record_packet(file->format, packet, time, file->backlog + file->end);
 	if (file->end >= BATCH_BYTES && !file->awaits_room)
 		capture_file_flush(file);
 	else if (!timer_armed(file->flush))
@@ -265,6 +263,22 @@ static int claim(int fd, const char *name, struct stat *identity, struct error *
 	if (S_ISREG(identity->st_mode) && ftruncate(fd, 0))
 		return fail(err, errno, "cannot empty %s: %m; choose another file", name);
 	return 0;
+}
+
+/* Waits for a reader that still takes data, but not beyond the deadline. */
+static void capture_file_close(struct capture_file *file, uint64_t deadline_ns)
+{
+	struct pollfd room = { .fd = file->watch.fd, .events = POLLOUT };
+
+	capture_file_flush(file);
+	while (capture_file_has_backlog(file) && clock_now_ns() < deadline_ns &&
+	       poll(&room, 1, READER_PATIENCE_MS) > 0)
+		capture_file_flush(file);
+	if (capture_file_has_backlog(file))
+		stop(file, SLOW_READER);
+	disconnect(file);
+	free(file->name);
+	free(file);
 }
 
 /* Takes over `fd`, and empties a regular file. NULL on failure. */
@@ -294,21 +308,6 @@ static struct capture_file *capture_file_open(struct loop *loop, struct timer *f
 	}
 	capture_file_close(file, 0);
 	return NULL;
-}
-
-void capture_file_close(struct capture_file *file, uint64_t deadline_ns)
-{
-	struct pollfd room = { .fd = file->watch.fd, .events = POLLOUT };
-
-	capture_file_flush(file);
-	while (capture_file_has_backlog(file) && clock_now_ns() < deadline_ns &&
-	       poll(&room, 1, READER_PATIENCE_MS) > 0)
-		capture_file_flush(file);
-	if (capture_file_has_backlog(file))
-		stop(file, SLOW_READER);
-	disconnect(file);
-	free(file->name);
-	free(file);
 }
 
 /* Well within the time for which a command waits for the fabric's end. */

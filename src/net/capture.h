@@ -1,27 +1,20 @@
 /* net/capture.h: gives the fabric's packets to its capture files, and never holds up traffic. */
 #pragma once
 
-#include "base/error.h"
 #include "base/list.h"
-#include "base/loop.h"
 #include "net/fabric.h"
-#include "proto/field.h"
-#include "proto/ib/packet.h"
 
 #include <sys/stat.h>
 
-/* How packets look in a pcap file. */
-
 #define CAPTURE_RECORD_MAX (64 + PACKET_BYTES_MAX)
 
-/* These write at most CAPTURE_RECORD_MAX bytes, and return how many. */
+/* These write at most CAPTURE_RECORD_MAX bytes of a pcap file, and return how many. Only ERF holds
+ * packets that are not RoCE's. */
 size_t capture_record_preamble(enum capture_format format, uint8_t *to);
-/* 0 for a packet that the format cannot hold. */
 size_t capture_record_packet(enum capture_format format, const struct packet *packet,
 			     struct timespec time, uint8_t *to);
 
 /* One capture file or pipe. Where it cannot go on, it stops and says why. */
-
 struct capture_file {
 	struct list link;
 	uint32_t holders;
@@ -39,14 +32,6 @@ struct capture_file {
 	size_t begin, end; /* of what is yet to be written */
 };
 
-/* Waits for a reader that still takes data, but not beyond the deadline. */
-void capture_file_close(struct capture_file *file, uint64_t deadline_ns);
-
-static inline bool capture_file_has_backlog(const struct capture_file *file)
-{
-	return file->begin < file->end;
-}
-
 /* NULL if memory runs out. */
 struct capture *capture_create(struct loop *loop, struct fabric *fabric);
 /* Gives slow readers a few seconds to take the rest. */
@@ -60,10 +45,10 @@ struct capture_file *capture_hold(struct capture *capture, int fd, const char *n
 void capture_release(struct capture *capture, struct capture_file *file);
 /* Writes now what would be written in the loop's next turn. */
 void capture_flush(struct capture *capture);
-/* Of struct capture_file. */
+/* The list holds each struct capture_file. */
 const struct list *capture_files(const struct capture *capture);
 
 /* Whether any file takes packets. Each change of this calls registry_reroute. */
 bool capture_is_active(const struct capture *capture);
-/* Does nothing unless active. */
+/* Records the packets, if any file takes them. */
 void capture_packets(struct capture *capture, const struct packet *packets, uint32_t count);

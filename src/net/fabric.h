@@ -2,13 +2,10 @@
  * above attach to it. The link layer (net/link_layer.h) carries packets between the nodes. */
 #pragma once
 
-#include "base/error.h"
 #include "base/loop.h"
 #include "base/netdev.h"
 #include "core/device.h"
-#include "core/registry.h"
 #include "datapath/adapter.h"
-#include "net/link_layer.h"
 #include "net/subnet/subnet.h"
 #include "net/wire/host.h"
 #include "proto/ib/opcode.h"

@@ -28,13 +28,14 @@ static void add_pcapng(uint32_t link_type, const uint8_t *frame, uint32_t length
 static void add_seeds(const struct packet *packet)
 {
 	for (enum capture_format format = CAPTURE_ETHERNET; format <= CAPTURE_ERF; format++) {
+		if (format == CAPTURE_ETHERNET && !framing_is_roce(packet->network.framing))
+			continue;
+
 		uint8_t file[2 * CAPTURE_RECORD_MAX] = { 0 };
 		const size_t start = capture_record_preamble(format, file);
 		const size_t length =
 			capture_record_packet(format, packet, (struct timespec){ 0 }, file + start);
 
-		if (!length)
-			continue;
 		fuzz_add_seed(file, start + length);
 		if (!packet->payload_bytes)
 			add_pcapng(format == CAPTURE_ERF ? DLT_ERF : DLT_EN10MB,

@@ -58,6 +58,24 @@ class LayerCheck(unittest.TestCase):
         text = '/* As in rxe,\n * and hns. */\nfail(err, "give --adapter hns");\n'
         self.assertEqual(check("service/a.c", text).returncode, 0)
 
+    def test_only_a_link_layer_may_name_itself(self):
+        for line in (
+            "if (fabric->link_layer == &opa_link_layer)",
+            "if (port_is_roce(port))",
+            "if (port->traits.verbs_type == IBV_LINK_LAYER_ETHERNET)",
+            'if (!strcmp(fabric->link_layer->name, "ib"))',
+            "if (!service->fabric->subnet)",
+            "name = node->place ? a : b;",
+        ):
+            with self.subTest(line):
+                faults = check("mgmt/a.c", f"{line}\n").stderr
+                self.assertIn("mgmt/a.c:1: only a link layer may name itself", faults)
+                self.assertEqual(check("net/opa/opa.c", f"{line}\n").returncode, 0)
+
+    def test_general_code_may_ask_for_a_property(self):
+        text = "if (port->traits.has_lids && fabric->subnet->switch_count)\n"
+        self.assertEqual(check("mgmt/a.c", text).returncode, 0)
+
     def test_refuses_a_folder_that_is_not_a_layer(self):
         result = check("misc/things.c", "")
         self.assertEqual(result.returncode, 1)

@@ -1,6 +1,5 @@
 /* mgmt/mad/agent.c: a port's clients, and their transactions with time-outs and retries. */
 #include "mgmt/mad/layer.h"
-#include "mgmt/mad/mad.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -216,7 +215,7 @@ void transactions_free_spare(struct mad_layer *layer)
 		free(transaction);
 }
 
-/* Linux's limits. */
+/* Linux refuses registrations from these numbers on. */
 #define CLASS_LIMIT 80
 #define CLASS_VERSION_LIMIT 0x83
 

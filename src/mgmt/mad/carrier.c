@@ -2,9 +2,7 @@
  * the route at once, unless something needs to see packets. */
 #include "core/address.h"
 #include "datapath/framing.h"
-#include "datapath/qp.h"
 #include "mgmt/mad/layer.h"
-#include "mgmt/mad/mad.h"
 #include "net/capture.h"
 #include "net/subnet/forward.h"
 #include "net/subnet/switching.h"

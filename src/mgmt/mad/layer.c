@@ -2,8 +2,6 @@
  * client. */
 #include "mgmt/mad/layer.h"
 
-#include "mgmt/mad/mad.h"
-#include "net/subnet/subnet.h"
 #include "proto/mad/directed.h"
 
 #include <stdlib.h>

@@ -4,7 +4,6 @@
 #include "base/util.h"
 #include "mgmt/mad/mad.h"
 #include "net/subnet/subnet.h"
-#include "proto/ib/packet.h"
 #include "proto/mad/mad.h"
 
 /* The MADs that have reached their port, and wait for the loop. The inbox keeps what it has
@@ -85,7 +84,7 @@ static inline size_t mad_length_max(struct mad_port port, struct bytes mad)
 void mad_receive_packet(struct subnet_port *in, struct endpoint at, const struct packet *packet);
 /* Gives a datagram that its port has accepted to whoever takes it. */
 void mad_dispatch(const struct mad_datagram *datagram);
-/* False if no client takes it. */
+/* Returns false if no client takes the datagram. */
 bool mad_offer_to_clients(const struct mad_datagram *datagram);
 
 static inline struct timers *mad_timers(const struct mad_layer *layer)
@@ -125,7 +124,6 @@ static inline bool mad_same_message(struct bytes a, struct bytes b)
 }
 
 /* What a client has sent, while it awaits a response or RMPP's ACKs. */
-
 struct transaction {
 	struct list by_id, by_agent;
 	struct mad_agent *agent;
@@ -149,21 +147,16 @@ void transaction_drop(struct transaction *transaction);
 
 void transactions_free_spare(struct mad_layer *layer);
 
-/* What RMPP sends: a message's segments within the receiver's window, and
- * the ACKs, STOPs and ABORTs of both sides (IBA 13.6.5). */
-
 /* `length` is the message's own, without padding. */
 void segments_prepare(struct transaction *transaction, size_t length);
 /* Sends what the window allows after the last ACK. Returns as mad_send. */
 int segments_resend(struct transaction *transaction);
-/* It may end the transaction. */
+/* An ACK may end the transaction. */
 void segments_acknowledge(struct transaction *transaction, const struct mad_datagram *ack);
 void segments_abort(const struct transaction *transaction, enum rmpp_status status);
 
 /* Both answer a datagram that has been received. */
 void rmpp_refuse(const struct mad_datagram *datagram, enum rmpp_type type, enum rmpp_status status);
-
-/* RMPP's receiver, which joins segments into a message (IBA 13.6.5). */
 
 typedef void message_taker(struct mad_agent *agent, const struct mad_datagram *message);
 
@@ -173,5 +166,3 @@ void reassembly_receive(struct mad_agent *agent, const struct mad_datagram *segm
 /* Forgets the message whose sender has given up with this datagram, if there is one. */
 void reassembly_abandon(struct mad_agent *agent, const struct mad_datagram *datagram);
 void reassemblies_drop(struct mad_agent *agent);
-
-/* Between a datagram with its address, and the packet that carries it. */

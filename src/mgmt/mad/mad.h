@@ -63,13 +63,12 @@ int mad_send(struct mad_port from, const struct mad_address *to, struct bytes ma
  * direction bit, and sends it back. */
 void mad_reply(const struct mad_datagram *request, struct writable_bytes response, uint16_t status);
 
-/* A port's clients, which take requests by class and method, and get the
- * responses to their own. Time-outs, retries and RMPP are done for them.
- * Callbacks come from the loop. They may send, and may unregister any agent. */
-
 /* The length of the longest RMPP message. */
 #define MAD_MESSAGE_BYTES_MAX (UINT32_C(256) << 20)
 
+/* A port's client, which takes requests by class and method, and gets the responses to its own.
+ * Time-outs, retries and RMPP are done for it. Callbacks come from the loop; they may send, and may
+ * unregister any agent. */
 struct mad_agent;
 
 struct mad_request {
@@ -118,9 +117,8 @@ int mad_agent_send(struct mad_agent *agent, const struct mad_request *request);
 /* Forgets the requests that have this context, without callbacks. */
 void mad_agent_cancel(struct mad_agent *agent, uint64_t context);
 
-/* QP1 for a built-in agent that thinks in devices and address vectors, as the CM
+/* The gsi_ calls are QP1 for a built-in agent that thinks in devices and address vectors, as the CM
  * does. */
-
 struct gsi_address {
 	struct ibv_ah_attr vector;
 	uint32_t qpn, qkey;

@@ -1,6 +1,7 @@
+/* mgmt/pma/opa_counters.c: the performance agent's responses in Omni-Path's class version, from
+ * the same counts as InfiniBand's. */
 #include "mgmt/pma/pma.h"
 
-#include "net/subnet/subnet.h"
 #include "proto/mad/mad.h"
 #include "proto/opa/mad.h"
 

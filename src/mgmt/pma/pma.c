@@ -1,11 +1,8 @@
 #include "mgmt/pma/pma.h"
 
 #include "core/registry.h"
-#include "mgmt/mad/mad.h"
-#include "net/subnet/subnet.h"
 #include "proto/mad/mad.h"
 #include "proto/mad/perf.h"
-#include "proto/opa/mad.h"
 
 #include <string.h>
 
@@ -125,11 +122,6 @@ static struct port_range select_ports(struct subnet_port *asked, uint8_t number)
 		return (struct port_range){ 0 };
 	/* An adapter has no port 0, and takes that for the one that was asked. */
 	return (struct port_range){ number ? &node->ports[number] : asked, 1 };
-}
-
-struct port_counters *performance_counters(struct subnet_port *port)
-{
-	return port->counters || port->node->device ? subnet_port_counters(port) : NULL;
 }
 
 static uint64_t *counter_if_kept(struct subnet_port *port, enum port_counter counter)

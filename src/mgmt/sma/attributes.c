@@ -1,6 +1,7 @@
+/* mgmt/sma/attributes.c: InfiniBand's attributes of nodes, ports' tables and switches, and the
+ * table that finds one for an SMP. */
 #include "mgmt/sma/attributes.h"
 
-#include "net/subnet/tables.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/mad.h"
 
@@ -36,7 +37,7 @@ enum mad_status node_info_get(const struct smp_call *call, struct writable_bytes
 }
 
 /* The modifier is an index. There is one record for each port, so the chain ends at the last. */
-enum mad_status vendor_diag_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status vendor_diag_get(const struct smp_call *call, struct writable_bytes data)
 {
 	if (call->modifier > call->node->port_count)
 		return MAD_STATUS_BAD_VALUE;
@@ -55,13 +56,13 @@ enum mad_status vendor_diag_get(const struct smp_call *call, struct writable_byt
 	return MAD_STATUS_OK;
 }
 
-enum mad_status led_info_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status led_info_get(const struct smp_call *call, struct writable_bytes data)
 {
 	field_set(data, LED_INFO_ON, management_of(first_end_port(call->node))->led_on);
 	return status_of_check(call->modifier == 0);
 }
 
-enum mad_status led_info_set(const struct smp_call *call, struct bytes data)
+static enum mad_status led_info_set(const struct smp_call *call, struct bytes data)
 {
 	if (call->modifier)
 		return MAD_STATUS_BAD_VALUE;
@@ -76,7 +77,7 @@ enum mad_status led_info_set(const struct smp_call *call, struct bytes data)
 
 /* The attributes that are blocks of a port's tables. */
 
-enum mad_status guid_info_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status guid_info_get(const struct smp_call *call, struct writable_bytes data)
 {
 	uint64_t guids[SMP_GUIDS];
 
@@ -87,7 +88,7 @@ enum mad_status guid_info_get(const struct smp_call *call, struct writable_bytes
 	return MAD_STATUS_OK;
 }
 
-enum mad_status guid_info_set(const struct smp_call *call, struct bytes data)
+static enum mad_status guid_info_set(const struct smp_call *call, struct bytes data)
 {
 	uint64_t guids[SMP_GUIDS];
 
@@ -134,7 +135,7 @@ static struct port_range ports_meant(const struct smp_call *call, struct field a
 	return (struct port_range){ one, one };
 }
 
-enum mad_status sl_to_vl_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status sl_to_vl_get(const struct smp_call *call, struct writable_bytes data)
 {
 	if (input_port(call) > call->node->port_count)
 		return MAD_STATUS_BAD_VALUE;
@@ -142,7 +143,7 @@ enum mad_status sl_to_vl_get(const struct smp_call *call, struct writable_bytes 
 	return MAD_STATUS_OK;
 }
 
-enum mad_status sl_to_vl_set(const struct smp_call *call, struct bytes data)
+static enum mad_status sl_to_vl_set(const struct smp_call *call, struct bytes data)
 {
 	const struct port_range inputs =
 		ports_meant(call, SMP_MODIFIER_ALL_INPUTS, input_port(call));
@@ -198,7 +199,7 @@ enum mad_status arbitration_write(struct subnet_port *port, enum arbitration_pri
 	return status_of_write(port_write_arbitration(port, priority, entries));
 }
 
-enum mad_status arbitration_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status arbitration_get(const struct smp_call *call, struct writable_bytes data)
 {
 	enum arbitration_priority priority;
 
@@ -208,7 +209,7 @@ enum mad_status arbitration_get(const struct smp_call *call, struct writable_byt
 	return MAD_STATUS_OK;
 }
 
-enum mad_status arbitration_set(const struct smp_call *call, struct bytes data)
+static enum mad_status arbitration_set(const struct smp_call *call, struct bytes data)
 {
 	enum arbitration_priority priority;
 
@@ -282,7 +283,7 @@ enum mad_status switch_info_write(const struct smp_call *call, struct bytes data
 	return MAD_STATUS_OK;
 }
 
-enum mad_status switch_info_set(const struct smp_call *call, struct bytes data)
+static enum mad_status switch_info_set(const struct smp_call *call, struct bytes data)
 {
 	const uint32_t top = is_linear(call) ? field_get32(data, SWITCH_INFO_LINEAR_TOP) : 0;
 
@@ -308,7 +309,7 @@ static struct field random_field(uint32_t index, struct field field)
 	return smp_entry_field(&RANDOM_ENTRY_LAYOUT, index, field);
 }
 
-enum mad_status random_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status random_get(const struct smp_call *call, struct writable_bytes data)
 {
 	struct random_entry entries[SMP_RANDOM_ENTRIES];
 
@@ -325,7 +326,7 @@ enum mad_status random_get(const struct smp_call *call, struct writable_bytes da
 	return MAD_STATUS_OK;
 }
 
-enum mad_status random_set(const struct smp_call *call, struct bytes data)
+static enum mad_status random_set(const struct smp_call *call, struct bytes data)
 {
 	struct random_entry entries[SMP_RANDOM_ENTRIES];
 
@@ -352,7 +353,7 @@ static uint32_t multicast_position(const struct smp_call *call)
 	return field_get32(call->request->mad, SMP_MODIFIER_MULTICAST_POSITION);
 }
 
-enum mad_status multicast_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status multicast_get(const struct smp_call *call, struct writable_bytes data)
 {
 	uint16_t masks[SMP_MULTICAST_MASKS];
 
@@ -363,7 +364,7 @@ enum mad_status multicast_get(const struct smp_call *call, struct writable_bytes
 	return MAD_STATUS_OK;
 }
 
-enum mad_status multicast_set(const struct smp_call *call, struct bytes data)
+static enum mad_status multicast_set(const struct smp_call *call, struct bytes data)
 {
 	uint16_t masks[SMP_MULTICAST_MASKS];
 
@@ -372,22 +373,22 @@ enum mad_status multicast_set(const struct smp_call *call, struct bytes data)
 						      multicast_position(call), masks));
 }
 
-enum mad_status port_groups_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status port_groups_get(const struct smp_call *call, struct writable_bytes data)
 {
 	return status_of_check(switch_read_port_groups(call->node, call->modifier, data.data));
 }
 
-enum mad_status port_groups_set(const struct smp_call *call, struct bytes data)
+static enum mad_status port_groups_set(const struct smp_call *call, struct bytes data)
 {
 	return status_of_write(switch_write_port_groups(call->node, call->modifier, data.data));
 }
 
-enum mad_status lid_mask_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status lid_mask_get(const struct smp_call *call, struct writable_bytes data)
 {
 	return status_of_check(switch_read_lid_mask(call->node, call->modifier, data.data));
 }
 
-enum mad_status lid_mask_set(const struct smp_call *call, struct bytes data)
+static enum mad_status lid_mask_set(const struct smp_call *call, struct bytes data)
 {
 	return status_of_write(switch_write_lid_mask(call->node, call->modifier, data.data));
 }

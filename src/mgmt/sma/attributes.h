@@ -1,16 +1,14 @@
-/* mgmt/sma/attributes.h: how each attribute is read and written. */
+/* mgmt/sma/attributes.h: what the files of the subnet agent share: its state, and how attributes
+ * are read and written. */
 #pragma once
 
 #include "base/list.h"
-#include "datapath/port.h"
 #include "mgmt/mad/mad.h"
 #include "mgmt/sma/sma.h"
 #include "net/subnet/tables.h"
 #include "proto/opa/smp.h"
 
 #include <errno.h>
-
-/* What the subnet agent keeps for itself. */
 
 struct sma {
 	struct subnet_agent agent;
@@ -42,7 +40,7 @@ static inline const struct port_management *management_of(const struct subnet_po
 	return port->agent ? port->agent : &PORT_MANAGEMENT_DEFAULTS;
 }
 
-/* NULL without memory. */
+/* Gives the port a state of its own, or returns NULL without memory. */
 struct port_management *management_for_writing(struct subnet_port *port);
 /* Where posters count violations. NULL but for an end port of a node that has its device. */
 struct port *shared_port_of(const struct subnet_port *port);
@@ -81,39 +79,26 @@ struct smp_call {
 typedef enum mad_status smp_getter(const struct smp_call *call, struct writable_bytes data);
 typedef enum mad_status smp_setter(const struct smp_call *call, struct bytes data);
 
-/* node.c */
-smp_getter node_description_get, node_info_get, vendor_diag_get, led_info_get;
-smp_setter led_info_set;
+/* Omni-Path's attributes are made from these, which InfiniBand's table lists too. */
+smp_getter node_description_get, node_info_get, switch_info_get, pkey_table_get, linear_get,
+	port_info_get;
+smp_setter pkey_table_set, linear_set;
+/* The tables list these from other files. */
+smp_getter port_extended_get, mellanox_port_get, notice_get, opa_port_info_get, opa_port_state_get;
+smp_setter port_info_set, port_extended_set, mellanox_port_set, notice_set, opa_port_info_set;
 
-/* port_info.c */
-smp_getter port_info_get;
-smp_setter port_info_set;
 /* A Set with LIDs that the caller has checked, in place of those in `data`. */
 enum mad_status port_info_write(const struct smp_call *call, struct bytes data, uint32_t lid,
 				uint32_t sm_lid);
 
-/* speeds.c */
-smp_getter port_extended_get, mellanox_port_get;
-smp_setter port_extended_set, mellanox_port_set;
-
-/* port_tables.c */
-smp_getter guid_info_get, pkey_table_get, sl_to_vl_get, arbitration_get;
-smp_setter guid_info_set, pkey_table_set, sl_to_vl_set, arbitration_set;
 void arbitration_read(const struct subnet_port *port, enum arbitration_priority priority,
 		      struct writable_bytes data);
 enum mad_status arbitration_write(struct subnet_port *port, enum arbitration_priority priority,
 				  struct bytes data);
 
-/* switch.c */
-smp_getter switch_info_get, linear_get, random_get, multicast_get, port_groups_get, lid_mask_get;
-smp_setter switch_info_set, linear_set, random_set, multicast_set, port_groups_set, lid_mask_set;
 /* A Set with a top that the caller has checked, in place of that in `data`. */
 enum mad_status switch_info_write(const struct smp_call *call, struct bytes data,
 				  uint32_t linear_top);
-
-/* traps.c */
-smp_getter notice_get;
-smp_setter notice_set;
 
 /* The end port whose M_Key guards what a request names: on an adapter, maybe another than its own.
  */
@@ -126,32 +111,20 @@ static inline enum mad_status status_of_check(bool valid)
 	return valid ? MAD_STATUS_OK : MAD_STATUS_BAD_VALUE;
 }
 
-/* For what a table's writer returns. */
+/* The status for what a table's writer has returned. */
 static inline enum mad_status status_of_write(int result)
 {
 	return result == -ENOMEM ? MAD_STATUS_BUSY : status_of_check(result == 0);
 }
 
-/* Which SMPs an end port obeys (IBA 14.2.4). */
-
-/* For a Get, a Set or a TrapRepress. A refusal is counted, starts the lease and raises trap 256. */
+/* Whether the end port obeys a Get, a Set or a TrapRepress (IBA 14.2.4). A refusal is counted,
+ * starts the lease and raises trap 256. */
 bool m_key_admits(struct subnet_port *port, const struct mad_datagram *request);
 /* What PortInfo shows to a request that was admitted. */
 uint64_t m_key_shown(const struct subnet_port *port, const struct mad_datagram *request);
 
-/* A link's widths and speeds, which PortInfo spreads over many fields.
- */
-
-struct link_choice {
-	uint16_t speeds; /* 1 << enum link_speed */
-	uint8_t widths;
-};
-
-/* CapabilityMask2 of an end port. */
+/* Returns the CapabilityMask2 of an end port. */
 uint16_t port_capabilities2(const struct subnet_port *port);
-
-/* An end port's notices, which it sends to its manager as traps until
- * they are repressed (IBA 13.4.9, 14.3). */
 
 /* A notice is kept in InfiniBand's layout, followed by the whole LIDs of an offending packet. */
 #define WIDE_NOTICE_FIELDS(X)                                                                      \
@@ -172,32 +145,9 @@ void sma_bad_key(struct subnet_port *port, enum packet_key kind, const struct pa
 void sma_report_violation(struct subnet_port *port, enum packet_key kind,
 			  const struct key_violation *violation);
 
-/* How each Omni-Path attribute is read and written.
- * A getter or setter deals with one port or one block, whose number is the call's modifier. Where
- * InfiniBand has the same facts, it translates to and from InfiniBand's attribute. */
-
-/* node.c */
-smp_getter opa_node_info_get, opa_switch_info_get, opa_led_get, opa_cable_get;
-smp_setter opa_switch_info_set, opa_led_set;
-
-/* port_info.c */
-smp_getter opa_port_info_get, opa_port_state_get;
-smp_setter opa_port_info_set;
-
-/* channels.c */
-smp_getter opa_map_get, opa_crossing_get;
-smp_setter opa_map_set, opa_crossing_set, opa_fan_set;
-
-/* tables.c */
-smp_getter opa_multicast_get, opa_arbitration_get, opa_groups_get, opa_lid_groups_get;
-smp_setter opa_multicast_set, opa_arbitration_set, opa_groups_set, opa_lid_groups_set;
-
 /* Writes the response to a Get or a Set into `data`, and cuts that to the length used. */
 enum mad_status opa_attribute_serve(const struct mad_datagram *request,
 				    struct writable_bytes *data);
-
-/* `notice` is what trap_raise gave out. `opa` starts as zeros. */
-void opa_notice_translate(struct bytes notice, uint32_t issuer_lid, struct writable_bytes opa);
 
 /* An InfiniBand attribute on its way to or from Omni-Path's. */
 struct image {

@@ -1,9 +1,9 @@
-/* NodeInfo, SwitchInfo, and what can be seen of a port from outside: its LED and its cable. */
+/* mgmt/sma/opa_attributes.c: Omni-Path's attributes, and the table that finds one for an SMP. A
+ * getter or setter deals with one port or one block, whose number is the call's modifier. Where
+ * InfiniBand has the same facts, it translates to and from InfiniBand's attribute. */
 #include "mgmt/sma/attributes.h"
-#include "net/subnet/tables.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/mad.h"
-#include "proto/opa/smp.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@ static const struct field_pair SWITCH_PAIRS[] = {
 	TWIN(SWITCH_INFO_ENHANCED_PORT0),    { 0 },
 };
 
-enum mad_status opa_node_info_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_node_info_get(const struct smp_call *call, struct writable_bytes data)
 {
 	struct image image = { 0 };
 	const enum mad_status status = node_info_get(call, image_writable(&image));
@@ -25,7 +25,7 @@ enum mad_status opa_node_info_get(const struct smp_call *call, struct writable_b
 	return status;
 }
 
-enum mad_status opa_switch_info_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_switch_info_get(const struct smp_call *call, struct writable_bytes data)
 {
 	const struct switch_tables *tables = call->node->tables;
 	struct image image = { 0 };
@@ -46,7 +46,7 @@ enum mad_status opa_switch_info_get(const struct smp_call *call, struct writable
 	return status;
 }
 
-enum mad_status opa_switch_info_set(const struct smp_call *call, struct bytes data)
+static enum mad_status opa_switch_info_set(const struct smp_call *call, struct bytes data)
 {
 	const uint32_t linear_top = field_get32(data, OPA_SWITCH_INFO_LINEAR_TOP);
 	const uint32_t top =
@@ -70,13 +70,13 @@ enum mad_status opa_switch_info_set(const struct smp_call *call, struct bytes da
 	return MAD_STATUS_OK;
 }
 
-enum mad_status opa_led_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_led_get(const struct smp_call *call, struct writable_bytes data)
 {
 	field_set(data, LED_INFO_ON, management_of(call->port)->led_on);
 	return MAD_STATUS_OK;
 }
 
-enum mad_status opa_led_set(const struct smp_call *call, struct bytes data)
+static enum mad_status opa_led_set(const struct smp_call *call, struct bytes data)
 {
 	if (!management_for_writing(call->port))
 		return MAD_STATUS_BUSY;
@@ -123,7 +123,7 @@ static void put_sum(uint8_t *memory, size_t first, size_t place)
 		memory[place] = (uint8_t)(memory[place] + memory[address]);
 }
 
-enum mad_status opa_cable_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_cable_get(const struct smp_call *call, struct writable_bytes data)
 {
 	const struct subnet_port *port = call->port;
 	const uint32_t first = call->modifier;
@@ -153,14 +153,14 @@ enum mad_status opa_cable_get(const struct smp_call *call, struct writable_bytes
 
 /* The maps between service levels, channels and lanes. */
 
-enum mad_status opa_map_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_map_get(const struct smp_call *call, struct writable_bytes data)
 {
 	memcpy(data.data, port_channel_map(call->port, (enum channel_map)call->selector),
 	       SERVICE_CHANNELS);
 	return status_of_check(call->modifier == 0);
 }
 
-enum mad_status opa_map_set(const struct smp_call *call, struct bytes data)
+static enum mad_status opa_map_set(const struct smp_call *call, struct bytes data)
 {
 	if (call->modifier)
 		return MAD_STATUS_BAD_VALUE;
@@ -169,7 +169,7 @@ enum mad_status opa_map_set(const struct smp_call *call, struct bytes data)
 }
 
 /* The port is the egress, and the modifier the ingress. */
-enum mad_status opa_crossing_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_crossing_get(const struct smp_call *call, struct writable_bytes data)
 {
 	if (call->modifier > call->node->port_count)
 		return MAD_STATUS_BAD_VALUE;
@@ -177,8 +177,8 @@ enum mad_status opa_crossing_get(const struct smp_call *call, struct writable_by
 	return MAD_STATUS_OK;
 }
 
-/* With the selector, for every later ingress too. */
-enum mad_status opa_crossing_set(const struct smp_call *call, struct bytes data)
+/* With the selector, the map is set for every later ingress too. */
+static enum mad_status opa_crossing_set(const struct smp_call *call, struct bytes data)
 {
 	const uint32_t last = call->selector ? call->node->port_count : call->modifier;
 	int result = call->modifier > call->node->port_count ? -EINVAL : 0;
@@ -188,8 +188,8 @@ enum mad_status opa_crossing_set(const struct smp_call *call, struct bytes data)
 	return status_of_write(result);
 }
 
-/* For the port, and every later egress. */
-enum mad_status opa_fan_set(const struct smp_call *call, struct bytes data)
+/* Sets the map for the port, and for every later egress. */
+static enum mad_status opa_fan_set(const struct smp_call *call, struct bytes data)
 {
 	struct smp_call one = *call;
 	enum mad_status status = MAD_STATUS_OK;
@@ -225,7 +225,7 @@ static uint16_t *read_quarter(const struct smp_call *call, uint32_t quarter,
 	return masks + call->modifier * OPA_MASKS % MULTICAST_BLOCK;
 }
 
-enum mad_status opa_multicast_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_multicast_get(const struct smp_call *call, struct writable_bytes data)
 {
 	for (uint32_t quarter = 0; quarter < MASKS_PER_WIDE_MASK; quarter++) {
 		uint16_t masks[MULTICAST_BLOCK];
@@ -239,7 +239,7 @@ enum mad_status opa_multicast_get(const struct smp_call *call, struct writable_b
 	return MAD_STATUS_OK;
 }
 
-enum mad_status opa_multicast_set(const struct smp_call *call, struct bytes data)
+static enum mad_status opa_multicast_set(const struct smp_call *call, struct bytes data)
 {
 	int result = 0;
 
@@ -258,7 +258,7 @@ enum mad_status opa_multicast_set(const struct smp_call *call, struct bytes data
 	return status_of_write(result);
 }
 
-enum mad_status opa_groups_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_groups_get(const struct smp_call *call, struct writable_bytes data)
 {
 	uint64_t masks[PORT_SET_BLOCK];
 
@@ -269,7 +269,7 @@ enum mad_status opa_groups_get(const struct smp_call *call, struct writable_byte
 	return MAD_STATUS_OK;
 }
 
-enum mad_status opa_groups_set(const struct smp_call *call, struct bytes data)
+static enum mad_status opa_groups_set(const struct smp_call *call, struct bytes data)
 {
 	uint64_t masks[PORT_SET_BLOCK];
 
@@ -279,101 +279,30 @@ enum mad_status opa_groups_set(const struct smp_call *call, struct bytes data)
 		switch_write_port_sets(call->node, call->modifier, call->selector, masks));
 }
 
-enum mad_status opa_lid_groups_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_lid_groups_get(const struct smp_call *call, struct writable_bytes data)
 {
 	return status_of_check(switch_read_lid_sets(call->node, call->modifier, data.data));
 }
 
-enum mad_status opa_lid_groups_set(const struct smp_call *call, struct bytes data)
+static enum mad_status opa_lid_groups_set(const struct smp_call *call, struct bytes data)
 {
 	return status_of_write(switch_write_lid_sets(call->node, call->modifier, data.data));
 }
 
 /* No port preempts, so those two sections are empty. */
-enum mad_status opa_arbitration_get(const struct smp_call *call, struct writable_bytes data)
+static enum mad_status opa_arbitration_get(const struct smp_call *call, struct writable_bytes data)
 {
 	if (call->selector <= OPA_ARBITRATION_HIGH)
 		arbitration_read(call->port, (enum arbitration_priority)call->selector, data);
 	return status_of_check(call->selector <= OPA_ARBITRATION_MATRIX);
 }
 
-enum mad_status opa_arbitration_set(const struct smp_call *call, struct bytes data)
+static enum mad_status opa_arbitration_set(const struct smp_call *call, struct bytes data)
 {
 	if (call->selector <= OPA_ARBITRATION_HIGH)
 		return arbitration_write(call->port, (enum arbitration_priority)call->selector,
 					 data);
 	return status_of_check(call->selector <= OPA_ARBITRATION_MATRIX);
-}
-
-/* Omni-Path's form of a notice. */
-
-static const struct field_pair NOTHING[] = { { 0 } };
-static const struct field_pair PORT[] = { TWIN(NOTICE_PORT_NUMBER), { 0 } };
-static const struct field_pair SYSTEM[] = { TWIN(NOTICE_SYSTEM_GUID), { 0 } };
-
-static const struct field_pair CHANGE[] = {
-	{ &NOTICE_CHANGE_CAPABILITIES, &OPA_NOTICE_PORT_CAPABILITIES },
-	{ &NOTICE_CHANGE_FLAGS, &OPA_NOTICE_PORT_CHANGES },
-	{ 0 },
-};
-
-static const struct field_pair M_KEY[] = {
-	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_M_KEY_LID },
-	TWIN(NOTICE_M_KEY_METHOD),
-	TWIN(NOTICE_M_KEY_ATTRIBUTE),
-	TWIN(NOTICE_M_KEY_MODIFIER),
-	TWIN(NOTICE_M_KEY_KEY),
-	{ 0 },
-};
-
-static const struct field_pair KEY[] = {
-	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_KEY_SLID },
-	{ &WIDE_NOTICE_DLID, &OPA_NOTICE_KEY_DLID },
-	TWIN(NOTICE_KEY_VALUE),
-	TWIN(NOTICE_KEY_SL),
-	TWIN(NOTICE_KEY_SOURCE_QP),
-	TWIN(NOTICE_KEY_DESTINATION_QP),
-	{ 0 },
-};
-
-static const struct field_pair SWITCH[] = {
-	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_SWITCH_SLID },
-	{ &WIDE_NOTICE_DLID, &OPA_NOTICE_SWITCH_DLID },
-	TWIN(NOTICE_SWITCH_VALID),
-	TWIN(NOTICE_SWITCH_P_KEY),
-	TWIN(NOTICE_SWITCH_SL),
-	TWIN(NOTICE_SWITCH_SOURCE_QP),
-	TWIN(NOTICE_SWITCH_DESTINATION_QP),
-	{ 0 },
-};
-
-static const struct {
-	enum trap_number first, last;
-	const struct field_pair *pairs;
-	const struct field *issuer; /* where the details repeat the issuer's LID */
-} DETAILS[] = {
-	{ TRAP_LINK_STATE, TRAP_LINK_STATE, NOTHING, &OPA_NOTICE_PORT_LID },
-	{ TRAP_LINK_INTEGRITY, TRAP_FLOW_CONTROL_WATCHDOG, PORT, &OPA_NOTICE_PORT_LID },
-	{ TRAP_CAPABILITIES, TRAP_CAPABILITIES, CHANGE, &OPA_NOTICE_PORT_LID },
-	{ TRAP_SYSTEM_GUID, TRAP_SYSTEM_GUID, SYSTEM, &OPA_NOTICE_SYSTEM_LID },
-	{ TRAP_BAD_M_KEY, TRAP_BAD_M_KEY, M_KEY, NULL },
-	{ TRAP_BAD_P_KEY, TRAP_BAD_Q_KEY, KEY, NULL },
-	{ TRAP_SWITCH_BAD_P_KEY, TRAP_SWITCH_BAD_P_KEY, SWITCH, NULL },
-};
-
-void opa_notice_translate(struct bytes notice, uint32_t issuer_lid, struct writable_bytes opa)
-{
-	const uint16_t number = field_get16(notice, NOTICE_TRAP_NUMBER);
-
-	fields_to_opa(NOTICE_TWINS, notice, opa);
-	field_set(opa, OPA_NOTICE_ISSUER_LID, issuer_lid);
-	for (size_t row = 0; row < ARRAY_SIZE(DETAILS); row++) {
-		if (number < DETAILS[row].first || number > DETAILS[row].last)
-			continue;
-		fields_to_opa(DETAILS[row].pairs, notice, opa);
-		if (DETAILS[row].issuer)
-			field_set(opa, *DETAILS[row].issuer, issuer_lid);
-	}
 }
 
 #define WORD 8 /* every port's or block's part is padded to this */

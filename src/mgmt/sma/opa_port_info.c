@@ -1,8 +1,7 @@
-/* PortInfo and PortStateInfo. */
+/* mgmt/sma/opa_port_info.c: Omni-Path's PortInfo and PortStateInfo. */
 #include "mgmt/sma/attributes.h"
 #include "net/subnet/subnet.h"
 #include "proto/mad/smp.h"
-#include "proto/opa/smp.h"
 
 #define PHYS_OFFLINE 9
 #define OFFLINE_NO_MEDIA 2

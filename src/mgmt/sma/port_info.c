@@ -1,7 +1,7 @@
-/* PortInfo (IBA 14.2.5.6). A Set with any invalid value changes nothing. */
+/* mgmt/sma/port_info.c: PortInfo (IBA 14.2.5.6), and the attributes that add to its speeds. A Set
+ * with any invalid value changes nothing. */
 #include "mgmt/sma/attributes.h"
 #include "net/subnet/subnet.h"
-#include "net/subnet/tables.h"
 #include "proto/mad/smp.h"
 
 #define FEC_MODES_SUPPORTED 0x1 /* in the capabilities of PortInfoExtended */
@@ -16,6 +16,11 @@ static const struct speed_family BASE = { SPEED_SDR, SPEED_QDR };
 static const struct speed_family MELLANOX = { SPEED_FDR10, SPEED_FDR10 };
 static const struct speed_family EXTENDED = { SPEED_FDR, SPEED_NDR };
 static const struct speed_family EXTENDED2 = { SPEED_XDR, SPEED_XDR };
+
+struct link_choice {
+	uint16_t speeds; /* 1 << enum link_speed */
+	uint8_t widths;
+};
 
 static uint32_t family_bits(struct speed_family family, uint32_t speeds)
 {

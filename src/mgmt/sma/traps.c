@@ -1,7 +1,10 @@
+/* mgmt/sma/traps.c: what an end port keeps for its manager: its M_Key, and the notices that it
+ * sends as traps until they are repressed (IBA 13.4.9, 14.2.4, 14.3). */
+#include "core/device.h"
 #include "mgmt/sma/attributes.h"
+#include "proto/mad/directed.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/mad.h"
-#include "proto/opa/smp.h"
 
 #include <stdlib.h>
 
@@ -20,6 +23,29 @@ struct trap {
 	uint8_t notice[WIDE_NOTICE_SIZE];
 };
 
+const struct port_management PORT_MANAGEMENT_DEFAULTS = {
+	.link_down_default = PORT_PHYS_POLLING,
+	.physical_error_limit = 8,
+	.overrun_limit = 8,
+};
+
+struct port_management *management_for_writing(struct subnet_port *port)
+{
+	if (!port->agent) {
+		port->agent = malloc(sizeof(*port->agent));
+		if (port->agent)
+			*port->agent = PORT_MANAGEMENT_DEFAULTS;
+	}
+	return port->agent;
+}
+
+struct port *shared_port_of(const struct subnet_port *port)
+{
+	if (!port->node->device || !subnet_port_is_end(port))
+		return NULL;
+	return hca_port(port->node->device->hca, subnet_device_port(port));
+}
+
 /* Traffic causes these, so there may be millions in a second. */
 static bool may_flood(enum trap_number number)
 {
@@ -36,6 +62,78 @@ static void trap_free(struct trap *trap)
 	timer_cancel(sma_of(trap->about)->timers, &trap->timer);
 	list_remove(&trap->link);
 	free(trap);
+}
+
+/* These pairs give Omni-Path's form of a notice. */
+static const struct field_pair NOTHING[] = { { 0 } };
+static const struct field_pair PORT[] = { TWIN(NOTICE_PORT_NUMBER), { 0 } };
+static const struct field_pair SYSTEM[] = { TWIN(NOTICE_SYSTEM_GUID), { 0 } };
+
+static const struct field_pair CHANGE[] = {
+	{ &NOTICE_CHANGE_CAPABILITIES, &OPA_NOTICE_PORT_CAPABILITIES },
+	{ &NOTICE_CHANGE_FLAGS, &OPA_NOTICE_PORT_CHANGES },
+	{ 0 },
+};
+
+static const struct field_pair M_KEY[] = {
+	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_M_KEY_LID },
+	TWIN(NOTICE_M_KEY_METHOD),
+	TWIN(NOTICE_M_KEY_ATTRIBUTE),
+	TWIN(NOTICE_M_KEY_MODIFIER),
+	TWIN(NOTICE_M_KEY_KEY),
+	{ 0 },
+};
+
+static const struct field_pair KEY[] = {
+	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_KEY_SLID },
+	{ &WIDE_NOTICE_DLID, &OPA_NOTICE_KEY_DLID },
+	TWIN(NOTICE_KEY_VALUE),
+	TWIN(NOTICE_KEY_SL),
+	TWIN(NOTICE_KEY_SOURCE_QP),
+	TWIN(NOTICE_KEY_DESTINATION_QP),
+	{ 0 },
+};
+
+static const struct field_pair SWITCH[] = {
+	{ &WIDE_NOTICE_SLID, &OPA_NOTICE_SWITCH_SLID },
+	{ &WIDE_NOTICE_DLID, &OPA_NOTICE_SWITCH_DLID },
+	TWIN(NOTICE_SWITCH_VALID),
+	TWIN(NOTICE_SWITCH_P_KEY),
+	TWIN(NOTICE_SWITCH_SL),
+	TWIN(NOTICE_SWITCH_SOURCE_QP),
+	TWIN(NOTICE_SWITCH_DESTINATION_QP),
+	{ 0 },
+};
+
+static const struct {
+	enum trap_number first, last;
+	const struct field_pair *pairs;
+	const struct field *issuer; /* where the details repeat the issuer's LID */
+} DETAILS[] = {
+	{ TRAP_LINK_STATE, TRAP_LINK_STATE, NOTHING, &OPA_NOTICE_PORT_LID },
+	{ TRAP_LINK_INTEGRITY, TRAP_FLOW_CONTROL_WATCHDOG, PORT, &OPA_NOTICE_PORT_LID },
+	{ TRAP_CAPABILITIES, TRAP_CAPABILITIES, CHANGE, &OPA_NOTICE_PORT_LID },
+	{ TRAP_SYSTEM_GUID, TRAP_SYSTEM_GUID, SYSTEM, &OPA_NOTICE_SYSTEM_LID },
+	{ TRAP_BAD_M_KEY, TRAP_BAD_M_KEY, M_KEY, NULL },
+	{ TRAP_BAD_P_KEY, TRAP_BAD_Q_KEY, KEY, NULL },
+	{ TRAP_SWITCH_BAD_P_KEY, TRAP_SWITCH_BAD_P_KEY, SWITCH, NULL },
+};
+
+/* `notice` is what trap_raise gave out, and `opa` starts as zeros. */
+static void opa_notice_translate(struct bytes notice, uint32_t issuer_lid,
+				 struct writable_bytes opa)
+{
+	const uint16_t number = field_get16(notice, NOTICE_TRAP_NUMBER);
+
+	fields_to_opa(NOTICE_TWINS, notice, opa);
+	field_set(opa, OPA_NOTICE_ISSUER_LID, issuer_lid);
+	for (size_t row = 0; row < ARRAY_SIZE(DETAILS); row++) {
+		if (number < DETAILS[row].first || number > DETAILS[row].last)
+			continue;
+		fields_to_opa(DETAILS[row].pairs, notice, opa);
+		if (DETAILS[row].issuer)
+			field_set(opa, *DETAILS[row].issuer, issuer_lid);
+	}
 }
 
 /* A trap has the base version of the link layer's own MADs, and the notice that goes with that. */
@@ -185,23 +283,7 @@ enum mad_status notice_set(const struct smp_call *call, struct bytes data)
 	return MAD_STATUS_OK;
 }
 
-/* What happens to a node, as the changes and traps that its manager sees. */
-
 #define SWITCH_NOTICE_WITHOUT_GIDS 0xfc00
-
-void sma_set_is_sm(struct subnet_port *port, bool is_sm)
-{
-	if (is_sm == !!(port->capabilities & PORT_CAP_IS_SM))
-		return;
-	port->capabilities ^= PORT_CAP_IS_SM;
-	subnet_port_changed(port);
-
-	const struct writable_bytes notice = trap_raise(port, TRAP_CAPABILITIES);
-
-	field_set(notice, NOTICE_CHANGE_LID, port->lid);
-	field_set(notice, NOTICE_CHANGE_CAPABILITIES, port->capabilities);
-	field_set(notice, NOTICE_CHANGE_CAPABILITIES2, port_capabilities2(port));
-}
 
 static uint8_t error_threshold(const struct subnet_port *port, enum trap_number trap)
 {
@@ -274,4 +356,78 @@ void sma_bad_key(struct subnet_port *port, enum packet_key kind, const struct pa
 		sma_report_violation(port, kind, &violation);
 	else
 		report_switch_pkey(port, &violation);
+}
+
+/* What a Get with the wrong key gets. From level 2, nothing. */
+enum {
+	LEVEL_SHOWS_KEY,
+	LEVEL_HIDES_KEY,
+};
+
+static void describe_return_path(struct writable_bytes notice, struct bytes smp)
+{
+	const uint8_t hops = field_get8(smp, DIRECTED_HOP_COUNT);
+	const size_t room = NOTICE_M_KEY_RETURN_PATH.width / 8;
+	const struct bytes path = bytes_after(field_bytes(smp, DIRECTED_RETURN_PATH), 1);
+
+	field_set(notice, NOTICE_M_KEY_DIRECTED, true);
+	field_set(notice, NOTICE_M_KEY_DR_SLID, field_get(smp, DIRECTED_SLID));
+	field_set(notice, NOTICE_M_KEY_TRUNCATED, hops > room);
+	field_set(notice, NOTICE_M_KEY_HOP_COUNT, MIN(hops, room));
+	field_set_bytes(notice, NOTICE_M_KEY_RETURN_PATH, path.data, MIN(hops, room));
+}
+
+static RARE void refuse(struct subnet_port *port, const struct mad_datagram *request,
+			uint64_t now_ns)
+{
+	struct port_management *state = port->agent;
+	const struct writable_bytes notice = trap_raise(port, TRAP_BAD_M_KEY);
+
+	count_violation(&state->m_key_violations);
+	if (!state->lease_ends_ns && state->m_key_lease_s)
+		state->lease_ends_ns = now_ns + state->m_key_lease_s * NS_PER_S;
+
+	field_set(notice, NOTICE_M_KEY_LID, request->sender.lid);
+	field_set(notice, WIDE_NOTICE_SLID, request->sender.lid);
+	field_set(notice, NOTICE_M_KEY_METHOD, field_get(request->mad, MAD_METHOD));
+	field_set(notice, NOTICE_M_KEY_ATTRIBUTE, field_get(request->mad, MAD_ATTRIBUTE));
+	field_set(notice, NOTICE_M_KEY_MODIFIER, field_get(request->mad, MAD_MODIFIER));
+	field_set(notice, NOTICE_M_KEY_KEY, field_get(request->mad, SMP_M_KEY));
+	if (field_get8(request->mad, MAD_CLASS) == MAD_CLASS_SUBNET_DIRECTED)
+		describe_return_path(notice, request->mad);
+}
+
+bool m_key_admits(struct subnet_port *port, const struct mad_datagram *request)
+{
+	struct port_management *state = port->agent;
+
+	if (!state || !state->m_key)
+		return true;
+
+	const uint64_t now_ns = sma_of(port)->timers->now_ns;
+
+	/* Only an SMP can tell that the lease has run out, so it needs no timer. */
+	if (state->lease_ends_ns && now_ns >= state->lease_ends_ns) {
+		state->lease_ends_ns = 0;
+		state->m_key_level = LEVEL_SHOWS_KEY;
+	}
+	if (field_get(request->mad, SMP_M_KEY) == state->m_key) {
+		state->lease_ends_ns = 0;
+		return true;
+	}
+	if (field_get8(request->mad, MAD_METHOD) == MAD_METHOD_GET &&
+	    state->m_key_level <= LEVEL_HIDES_KEY)
+		return true;
+	refuse(port, request, now_ns);
+	return false;
+}
+
+uint64_t m_key_shown(const struct subnet_port *port, const struct mad_datagram *request)
+{
+	const struct port_management *state = management_of(port);
+	const bool hidden = state->m_key_level != LEVEL_SHOWS_KEY &&
+			    field_get8(request->mad, MAD_METHOD) == MAD_METHOD_GET &&
+			    field_get(request->mad, SMP_M_KEY) != state->m_key;
+
+	return hidden ? 0 : state->m_key;
 }

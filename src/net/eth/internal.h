@@ -26,7 +26,6 @@ static inline struct ethernet *ethernet_of(const struct fabric *fabric)
 	return fabric->network;
 }
 
-/* gids.c */
 void gid_index_destroy(struct gid_index *index);
 /* The port may be in any state. */
 struct endpoint gid_index_find(struct gid_index *index, const struct registry *registry,

@@ -1,6 +1,5 @@
 #include "net/subnet/forward.h"
 
-#include "base/util.h"
 #include "net/subnet/tables.h"
 
 #include <stdlib.h>
@@ -174,7 +173,7 @@ struct hop forward_first(struct subnet_port *source, const struct forward_header
 				    : leave((struct hop){ .out = source }, header);
 }
 
-/* For a LID that the table does not have. */
+/* A multicast LID that the table lacks goes to a default port. */
 static struct hop to_default_port(struct hop hop, const struct forward_header *header)
 {
 	struct subnet_node *node = hop.in->node;
@@ -278,7 +277,7 @@ struct walk forward_walk(struct subnet_port *source, const struct forward_header
 	}
 }
 
-/* Of one link. */
+/* A trail crosses each link by one port and one lane. */
 struct crossing {
 	struct subnet_port *out;
 	uint8_t vl;

@@ -3,12 +3,11 @@
 #pragma once
 
 #include "base/util.h"
-#include "core/counters.h"
 #include "net/subnet/subnet.h"
 #include "proto/ib/packet.h"
 #include "proto/mad/mad.h"
 
-/* What switches look at. */
+/* The parts of a packet that switches look at. */
 struct forward_header {
 	uint32_t dlid;
 	uint32_t flow;		/* any hash: it picks among the members of a port group */
@@ -92,13 +91,10 @@ void forward_drop_packet(struct subnet_port *port, enum drop_reason reason,
 /* The reason in words, such as "the switch has no route for the LID". */
 const char *drop_reason_text(enum drop_reason reason);
 
-/* Counts, at the switches, the traffic that no packet carries there. */
-
-/* The way as it is now, of packets that arrive. The adapters at its two ends count for themselves.
- * NULL if it crosses no link, or without memory. */
+/* A trail counts, at the switches on the present route, the traffic that no packet carries there.
+ * The adapters at its two ends count for themselves. NULL if it crosses no link, or without memory.
+ */
 struct trail *subnet_lay_trail(struct subnet_port *source, const struct forward_header *header);
-
-/* What the switches see of a packet. */
 
 static inline bool packet_has_entropy(const struct packet *packet)
 {

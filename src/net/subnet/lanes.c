@@ -1,5 +1,6 @@
+/* net/subnet/lanes.c: a port's queues: their arbitration, their credits and the lifetime of their
+ * packets. */
 #include "net/subnet/switching.h"
-#include "net/subnet/tables.h"
 #include "net/transit.h"
 
 #include <stdlib.h>

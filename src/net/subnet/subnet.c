@@ -5,7 +5,6 @@
 #include "core/registry.h"
 #include "net/fabric.h"
 #include "net/subnet/tables.h"
-#include "proto/mad/smp.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -29,6 +28,49 @@ enum {
 enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet)
 {
 	return subnet->fabric->options.machine.mtu ?: (enum ibv_mtu)subnet->traits.mtu_cap;
+}
+
+/* Two lanes came with HDR, so an older port has them only if that is how it runs. */
+uint8_t subnet_port_widths_supported(const struct subnet_port *port)
+{
+	const struct topology_port *facts = subnet_port_facts(port);
+	unsigned int supported = link_width_of(facts->lanes);
+
+	for (size_t bit = 0; bit < ARRAY_SIZE(LINK_WIDTH_LANES); bit++)
+		if (LINK_WIDTH_LANES[bit] < facts->lanes &&
+		    (1U << bit != LINK_WIDTH_2X || facts->speed >= SPEED_HDR))
+			supported |= 1U << bit;
+	return (uint8_t)supported;
+}
+
+uint16_t subnet_port_speeds_supported(const struct subnet_port *port)
+{
+	return (uint16_t)((2U << subnet_port_facts(port)->speed) - 1);
+}
+
+static void set_states(struct subnet_port *port, enum ibv_port_state state,
+		       enum port_phys_state phys_state)
+{
+	port->state = (uint8_t)state;
+	port->phys_state = (uint8_t)phys_state;
+}
+
+/* Gives a port whose peer is set the states of power-on, and tells nobody. */
+static void subnet_port_power_on(struct subnet_port *port)
+{
+	const struct topology_port *facts = subnet_port_facts(port);
+
+	port->lanes = facts->lanes;
+	port->speed = facts->speed;
+	port->widths_enabled = subnet_port_widths_supported(port);
+	port->speeds_enabled = subnet_port_speeds_supported(port);
+	/* A base port 0 has no link state for a manager to move. */
+	if (port->number == 0 && !subnet_node_facts(port->node)->enhanced_port0)
+		set_states(port, IBV_PORT_ACTIVE, PORT_PHYS_LINK_UP);
+	else if (port->number == 0 || port->peer)
+		set_states(port, IBV_PORT_INIT, PORT_PHYS_LINK_UP);
+	else
+		set_states(port, IBV_PORT_DOWN, PORT_PHYS_POLLING);
 }
 
 static void start_port(struct subnet_node *node, uint8_t number)
@@ -213,24 +255,6 @@ struct device *subnet_node_device(struct subnet_node *node)
 	return node->device;
 }
 
-/* Two lanes came with HDR, so an older port has them only if that is how it runs. */
-uint8_t subnet_port_widths_supported(const struct subnet_port *port)
-{
-	const struct topology_port *facts = subnet_port_facts(port);
-	unsigned int supported = link_width_of(facts->lanes);
-
-	for (size_t bit = 0; bit < ARRAY_SIZE(LINK_WIDTH_LANES); bit++)
-		if (LINK_WIDTH_LANES[bit] < facts->lanes &&
-		    (1U << bit != LINK_WIDTH_2X || facts->speed >= SPEED_HDR))
-			supported |= 1U << bit;
-	return (uint8_t)supported;
-}
-
-uint16_t subnet_port_speeds_supported(const struct subnet_port *port)
-{
-	return (uint16_t)((2U << subnet_port_facts(port)->speed) - 1);
-}
-
 /* False if the two ends have no width or no speed in common. */
 static bool negotiate(struct subnet_port *port, struct subnet_port *peer)
 {
@@ -242,30 +266,6 @@ static bool negotiate(struct subnet_port *port, struct subnet_port *peer)
 	port->lanes = peer->lanes = lanes;
 	port->speed = peer->speed = log2_floor(speeds);
 	return true;
-}
-
-static void set_states(struct subnet_port *port, enum ibv_port_state state,
-		       enum port_phys_state phys_state)
-{
-	port->state = (uint8_t)state;
-	port->phys_state = (uint8_t)phys_state;
-}
-
-void subnet_port_power_on(struct subnet_port *port)
-{
-	const struct topology_port *facts = subnet_port_facts(port);
-
-	port->lanes = facts->lanes;
-	port->speed = facts->speed;
-	port->widths_enabled = subnet_port_widths_supported(port);
-	port->speeds_enabled = subnet_port_speeds_supported(port);
-	/* A base port 0 has no link state for a manager to move. */
-	if (port->number == 0 && !subnet_node_facts(port->node)->enhanced_port0)
-		set_states(port, IBV_PORT_ACTIVE, PORT_PHYS_LINK_UP);
-	else if (port->number == 0 || port->peer)
-		set_states(port, IBV_PORT_INIT, PORT_PHYS_LINK_UP);
-	else
-		set_states(port, IBV_PORT_DOWN, PORT_PHYS_POLLING);
 }
 
 /* Tells everyone that a link went down or came up. */

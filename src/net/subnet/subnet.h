@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/counters.h"
-#include "datapath/port.h"
 #include "net/link_layer.h"
 #include "proto/mad/smp.h"
 #include "proto/opa/headers.h"
@@ -23,8 +22,8 @@ struct opa_options {
 	uint32_t first_lid; /* that the manager gives out; 0 if not given */
 };
 
-/* Read any field. link_state.h changes the states, width and speed. After writing another field,
- * call subnet_port_changed. */
+/* Read any field. The calls for links below change the states, width and speed. After writing
+ * another field, call subnet_port_changed. */
 struct subnet_port {
 	struct subnet_node *node;
 	struct subnet_port *peer; /* NULL without a cable */
@@ -47,10 +46,10 @@ struct subnet_port {
 	uint32_t capabilities;			  /* CapabilityMask, of an end port */
 	/* These stay NULL, which means the defaults, until they are first needed. The subnet frees
 	 * each with free(). */
-	struct port_tables *tables;	 /* port_tables.h */
-	struct channel_row *channels;	 /* channels.h */
+	struct port_tables *tables;	 /* see tables.h */
+	struct channel_row *channels;	 /* see tables.h */
 	struct port_counters *counters;	 /* see subnet_port_counters */
-	struct lane_counts *lane_counts; /* lane_counts.h */
+	struct lane_counts *lane_counts; /* see lane_count */
 	struct port_management *agent;	 /* the rest of PortInfo, M_Key, traps: the SMA's own */
 	struct port_queues *queues;	 /* packets that wait to leave: the packet path's own */
 };
@@ -62,7 +61,7 @@ struct subnet_node {
 	enum node_kind kind;
 	uint8_t port_count;
 	struct subnet_port *ports;    /* by number; only a switch uses port 0 */
-	struct switch_tables *tables; /* switch_tables.h; NULL but on a switch */
+	struct switch_tables *tables; /* NULL but on a switch */
 	struct device *device;	      /* see subnet_node_device; NULL until it is first needed */
 };
 
@@ -237,9 +236,6 @@ void subnet_port_disable(struct subnet_port *port);
 void subnet_port_train(struct subnet_port *port);
 /* Pulls the cable out, or puts it back. */
 void subnet_port_plug(struct subnet_port *port, bool plugged);
-
-/* For a new port, once its peer is set: the states at power-on. It tells nobody. */
-void subnet_port_power_on(struct subnet_port *port);
 
 /* The subnet of a fabric without a topology: one switch, and a host on it for
  * each name that is asked for. */

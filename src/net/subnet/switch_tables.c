@@ -9,7 +9,7 @@
 #define RANDOM_BLOCK_BYTES (RANDOM_BLOCK * sizeof(struct random_entry))
 #define MULTICAST_BLOCK_BYTES (MULTICAST_BLOCK * sizeof(uint16_t))
 
-/* `length` is more than it has. */
+/* `length` must be more than the table has. */
 static bool table_resize(struct growing_table *table, size_t length)
 {
 	uint8_t *bytes = realloc(table->bytes, length);

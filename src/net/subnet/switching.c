@@ -3,7 +3,6 @@
 #include "datapath/qp.h"
 #include "net/capture.h"
 #include "net/subnet/forward.h"
-#include "net/subnet/subnet.h"
 #include "net/transit.h"
 
 #include <stdlib.h>

@@ -1,4 +1,6 @@
-/* net/subnet/switching.h: which data lane of a port sends next (7.6.9). */
+/* net/subnet/switching.h: moves packets through a subnet, hop by hop, and counts them at each port.
+ * A link carries a fixed number in each turn of the loop, so a shared link is a bottleneck. A
+ * packet that meets no queue crosses the subnet in one turn. */
 #pragma once
 
 #include "base/clock.h"
@@ -9,7 +11,7 @@
 
 #define NO_LANE UINT8_MAX
 
-/* Starts zeroed. */
+/* Chooses which data lane of a port sends next (7.6.9). It starts zeroed. */
 struct arbiter {
 	struct table_place {
 		uint8_t index;
@@ -23,9 +25,6 @@ struct arbiter {
 uint8_t arbiter_choose(struct arbiter *arbiter, const struct subnet_port *port, uint32_t ready);
 /* The lane that was chosen last has sent a packet. */
 void arbiter_charge(struct arbiter *arbiter, uint32_t bytes);
-
-/* The packets that wait to leave a port, and the credits that let them.
- * A lane whose next lane is full waits in line there, and gets a credit when a packet leaves. */
 
 /* A port's lanes are the data lanes and these. */
 enum {
@@ -41,6 +40,8 @@ struct frame {
 	uint8_t payload[];
 };
 
+/* The packets that wait to leave a port. A lane whose next lane is full waits in line there, and
+ * gets a credit when a packet leaves. */
 struct lane {
 	struct port_queues *queues;
 	struct list frames;
@@ -56,7 +57,7 @@ struct lane {
 	struct list landing;   /* in the list of lanes that have those */
 };
 
-/* Of a whole subnet. */
+/* These lists span a whole subnet. */
 struct lane_lists {
 	struct list ready;    /* ports that may be able to send */
 	struct list occupied; /* lanes with packets */
@@ -101,18 +102,13 @@ bool lane_ask_credit(struct lane *lane, struct lane *next);
 /* A bit for each lane that has a packet and does not wait. */
 uint32_t lanes_ready(const struct port_queues *queues);
 
-/* How long packets may wait in a lane that sends nothing (18.2.5.4).
- * This is what ends a credit deadlock. Time is counted in ticks, so that time in which the service
- * did not run is not held against a lane. */
-
+/* Packets wait only so long in a lane that sends nothing (18.2.5.4), which ends a credit deadlock.
+ * Time is counted in ticks, so that time in which the service did not run is not held against a
+ * lane. */
 #define LIFETIME_TICK_NS (16 * NS_PER_MS)
 
-/* A tick has passed. Returns how many packets to discard from the lane's head. */
+/* Returns how many packets to discard from the lane's head after one more tick. */
 uint32_t lifetime_tick(struct lane *lane);
-
-/* Moves packets through an InfiniBand subnet, hop by hop, and counts
- * them at each port. A link carries a fixed number in each turn of the loop, so a shared link is a
- * bottleneck. A packet that meets no queue crosses the subnet in one turn. */
 
 /* NULL when memory runs out. */
 struct switching *switching_create(struct fabric *fabric);

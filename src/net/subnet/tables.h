@@ -1,7 +1,7 @@
-/* net/subnet/tables.h: a port's GUIDs, P_Keys, SL-to-VL maps and VL arbitration.
- * Blocks are those of the SMPs, in host order. The writers return 0, -EINVAL for a block that the
- * port does not have, or -ENOMEM, and call subnet_port_changed; the readers return false for such
- * a block. Writing the defaults takes no memory. */
+/* net/subnet/tables.h: the tables of ports (GUIDs, P_Keys, lanes and arbitration) and of switches.
+ * Blocks are those of the SMPs, in host order. A writer returns 0, -EINVAL for a block that does
+ * not exist, or -ENOMEM, and announces the change; a reader returns false for such a block. A
+ * table takes memory only where it differs from the defaults. */
 #pragma once
 
 #include "net/subnet/subnet.h"
@@ -28,7 +28,7 @@ struct arbitration_entry {
 /* End ports only. GUID 0 is the port's own, and cannot be written. */
 bool port_read_guids(const struct subnet_port *port, uint32_t block, uint64_t guids[GUID_BLOCK]);
 int port_write_guids(struct subnet_port *port, uint32_t block, const uint64_t guids[GUID_BLOCK]);
-/* 0 for an empty entry, and beyond the table. */
+/* The GUID is 0 for an empty entry, and beyond the table. */
 uint64_t subnet_port_guid(const struct subnet_port *port, uint32_t index);
 /* As programs see it: on Omni-Path, one entry holds the LID. All zero for an empty one. */
 union ibv_gid subnet_port_gid(const struct subnet_port *port, uint32_t index);
@@ -37,7 +37,7 @@ bool port_read_pkeys(const struct subnet_port *port, uint32_t block, uint16_t pk
 int port_write_pkeys(struct subnet_port *port, uint32_t block, const uint16_t pkeys[PKEY_BLOCK]);
 /* No entry from this index on is in use. */
 uint32_t subnet_port_pkey_end(const struct subnet_port *port);
-/* 0 beyond the table. */
+/* The P_Key is 0 beyond the table. */
 uint16_t subnet_port_pkey(const struct subnet_port *port, uint32_t index);
 /* The index of a P_Key that matches, a full member's if there is one, or -ENOENT. */
 int subnet_port_pkey_match(const struct subnet_port *port, uint16_t pkey);
@@ -54,11 +54,6 @@ const struct arbitration_entry *port_arbitration(const struct subnet_port *port,
 						 enum arbitration_priority priority);
 int port_write_arbitration(struct subnet_port *port, enum arbitration_priority priority,
 			   const struct arbitration_entry entries[ARBITRATION_CAPACITY]);
-
-/* A switch's forwarding tables, and the rest of SwitchInfo.
- * Blocks are those of the SMPs, in host order. A table grows as it is written. The writers return
- * 0, -EINVAL for a block that the switch does not have, or -ENOMEM, and make routes stale; the
- * readers return false for such a block. */
 
 #define NO_PORT 0xff
 #define LINEAR_CAPACITY 49152
@@ -82,7 +77,7 @@ struct random_entry {
 	uint8_t lmc, port;
 };
 
-/* Zero until written. */
+/* Such a table reads as zeros until it is written. */
 struct growing_table {
 	uint8_t *bytes;
 	uint32_t length;

@@ -405,9 +405,9 @@ static bool neighbor_is_missing(int fd, const struct next_hop *hop)
 	return state == NUD_INCOMPLETE || state == NUD_FAILED;
 }
 
-static int wait_for_neighbor(struct neighbor_waits *waits, const union ibv_gid *peer)
+static int wait_for_neighbor(struct neighbor_waits *waits, const union ibv_gid *peer,
+			     uint64_t now_ns)
 {
-	const uint64_t now_ns = clock_now_ns();
 	struct neighbor_wait *vacant = NULL;
 
 	for (struct neighbor_wait *wait = waits->at; wait < waits->at + NEIGHBOR_WAITS; wait++) {
@@ -431,7 +431,7 @@ static uint8_t default_hop_limit(int fd, bool is_ipv4)
 }
 
 int wire_find_next_hop(struct neighbor_waits *waits, const struct wire_address *from,
-		       const union ibv_gid *to, uint8_t *hop_limit)
+		       const union ibv_gid *to, uint64_t now_ns, uint8_t *hop_limit)
 {
 	const int fd = connect_to(from, to);
 
@@ -443,5 +443,5 @@ int wire_find_next_hop(struct neighbor_waits *waits, const struct wire_address *
 
 	*hop_limit = (uint8_t)hop.hop_limit ?: default_hop_limit(fd, gid_is_ipv4(to));
 	close(fd);
-	return is_missing ? wait_for_neighbor(waits, to) : 0;
+	return is_missing ? wait_for_neighbor(waits, to, now_ns) : 0;
 }

@@ -1,4 +1,5 @@
-/* net/wire/host.h: a wire's address, and what the host's network says about it. */
+/* net/wire/host.h: a wire's address, and what the host knows about it: its interface, the route
+ * to a peer, and the neighbour there. */
 #pragma once
 
 #include "base/error.h"
@@ -51,8 +52,6 @@ int wire_find_interface(const struct wire_address *address, struct wire_interfac
  * fabric of this machine is a peer. */
 bool wire_is_host_alias(const struct wire_address *own, const union ibv_gid *gid);
 
-/* Asks the host for its route to a peer, and for the neighbour there. */
-
 #define NEIGHBOR_WAITS 16
 
 /* The peers whose next hop the host is looking for. Starts zeroed. */
@@ -63,10 +62,10 @@ struct neighbor_waits {
 	} at[NEIGHBOR_WAITS];
 };
 
-/* Nothing is sent. */
+/* Whether the host has a route to the peer. Nothing is sent to find out. */
 bool wire_has_route(const struct wire_address *from, const union ibv_gid *to);
 
 /* Returns 0 and the route's hop limit, -ENETUNREACH if there is no route, -ETIMEDOUT if the next
  * hop does not answer ARP or neighbour discovery, or -EINPROGRESS while it still may. */
 int wire_find_next_hop(struct neighbor_waits *waits, const struct wire_address *from,
-		       const union ibv_gid *to, uint8_t *hop_limit);
+		       const union ibv_gid *to, uint64_t now_ns, uint8_t *hop_limit);

@@ -2,7 +2,6 @@
 
 #include "proto/ib/codec.h"
 #include "proto/ib/crc.h"
-#include "proto/ib/packet.h"
 
 #include <errno.h>
 #include <netinet/udp.h>

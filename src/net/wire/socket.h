@@ -1,9 +1,8 @@
-/* net/wire/socket.h: opens the UDP socket of a wire. */
+/* net/wire/socket.h: a wire's UDP socket, which is written and read many packets at a time. Nothing
+ * that arrives is trusted, and only sound packets are passed on. */
 #pragma once
 
-#include "net/wire/host.h"
 #include "net/wire/wire.h"
-#include "proto/ib/packet.h"
 
 #include <linux/in6.h>
 
@@ -15,21 +14,12 @@
 /* Returns a descriptor that never blocks, or -errno. */
 int wire_socket_open(const struct wire_address *address, uint16_t port, struct error *err);
 
-/* Writes packets to a UDP socket, many with each system call. */
-
-struct wire_sender;
-
 /* NULL when memory runs out. Release it with free. */
 struct wire_sender *wire_sender_create(int fd, const struct wire_address *address);
 /* Returns how many it took, fewer than `count` if the socket is full. It adds those of them that
  * the host refused to `*refused`. */
 uint32_t wire_sender_send(struct wire_sender *sender, const struct packet *packets, uint32_t count,
 			  uint64_t *refused);
-
-/* Reads datagrams from a UDP socket, and passes on those that are sound
- * packets. Nothing in them is trusted. */
-
-struct wire_receiver;
 
 /* `port` is the socket's. At any but RoCE's, datagrams are plain. NULL when memory runs out.
  * Release it with free. */

@@ -1,7 +1,6 @@
 #include "net/wire/wire.h"
 
 #include "net/fabric.h"
-#include "net/wire/host.h"
 #include "net/wire/socket.h"
 
 #include <errno.h>
@@ -158,7 +157,8 @@ bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const unio
 
 int wire_resolve(struct wire *wire, const union ibv_gid *dgid, uint8_t *hop_limit)
 {
-	return wire_find_next_hop(&wire->waits, &wire->fabric->options.wire, dgid, hop_limit);
+	return wire_find_next_hop(&wire->waits, &wire->fabric->options.wire, dgid,
+				  wire->loop->timers.now_ns, hop_limit);
 }
 
 /* NULL if its port has been closed since. */

@@ -31,7 +31,7 @@ void wire_destroy(struct wire *wire);
 
 const struct wire_interface *wire_interface(const struct wire *wire);
 
-/* For plain datagrams. Returns 0 or -errno. */
+/* Opens a socket for the plain datagrams of one UDP port. Returns 0 or -errno. */
 int wire_open_port(struct wire *wire, uint16_t port, struct error *err);
 void wire_close_port(struct wire *wire, uint16_t port);
 

@@ -2,7 +2,6 @@
 
 #include "proto/ib/crc.h"
 #include "proto/ib/headers.h"
-#include "proto/ib/packet.h"
 #include "proto/mad/mad.h"
 #include "proto/opa/headers.h"
 #include "proto/roce/ip.h"

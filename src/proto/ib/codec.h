@@ -36,7 +36,7 @@ static inline uint32_t packet_transport_header_bytes(const struct packet *packet
 	return packet_has_fm_header(packet) ? OPA_FM_BYTES : OPCODES[packet->opcode].header_bytes;
 }
 
-/* Of an 8B, 10B or 16B packet, without its pad. */
+/* The length of an 8B, 10B or 16B packet, without its pad. */
 static inline uint32_t packet_bypass_bytes(const struct packet *packet)
 {
 	return network_wire_bytes(&packet->network) + packet_transport_header_bytes(packet) +

@@ -12,7 +12,7 @@ uint32_t icrc_add(uint32_t icrc, struct bytes bytes);
 /* Begin with 0. Both CRCs travel with their low byte first. */
 uint16_t vcrc_add(uint16_t vcrc, struct bytes bytes);
 
-/* For `packet`, just decoded from `from`. */
+/* These check `packet`, which has just been decoded from `from`. */
 bool icrc_matches(struct bytes from, const struct packet *packet);
 
 /* For what a UDP socket received, of any length. The caller fills in the framing, both GIDs and

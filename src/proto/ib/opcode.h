@@ -101,7 +101,7 @@ static inline enum opcode_operation opcode_operation(uint8_t opcode)
 	return (enum opcode_operation)(opcode & 0x1f);
 }
 
-/* Any of `headers`. */
+/* Whether packets with this opcode have any of `headers`. */
 static inline bool opcode_has(uint8_t opcode, unsigned headers)
 {
 	return OPCODES[opcode].headers & headers;

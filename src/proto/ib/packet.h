@@ -1,5 +1,6 @@
-/* proto/ib/packet.h: one packet with its headers decoded, as the transport and the fabric pass it.
- * Numbers are in host order. Which extended headers count depends on the opcode. */
+/* proto/ib/packet.h: one packet with its headers decoded, as the transport and the fabric pass it,
+ * with the sizes, LIDs, GIDs and codes that it is made of. Numbers are in host order. Which
+ * extended headers count depends on the opcode. */
 #pragma once
 
 #include "base/util.h"
@@ -9,8 +10,6 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-/* How many bytes each part of a packet takes. */
 
 enum header_bytes {
 	ETHERNET_BYTES = 14,
@@ -41,7 +40,7 @@ enum header_bytes {
 	OPA_FLIT_BYTES = 8,
 };
 
-/* Without Ethernet's header. */
+/* These limits leave out Ethernet's header. */
 enum {
 	NETWORK_BYTES_MAX = LRH_BYTES + GRH_BYTES, /* as IPv6 and UDP */
 	TRANSPORT_HEADERS_MAX = BTH_BYTES + RDETH_BYTES + DETH_BYTES + ATOMIC_ETH_BYTES,
@@ -66,7 +65,7 @@ _Static_assert(IPV4_BYTES + UDP_BYTES + PLAIN_PAYLOAD_MAX <= PACKET_BYTES_MAX,
 #define OPA_LID_GID_INDEX 1
 #define OPA_LID_GUID_BASE (UINT64_C(0x00066a) << 40)
 
-/* For a LID of 16 bits. */
+/* Whether a LID of 16 bits names a group. */
 static inline bool lid_is_multicast(uint32_t lid)
 {
 	return lid >= LID_MULTICAST_FIRST && lid < LID_PERMISSIVE;
@@ -81,7 +80,7 @@ static inline uint32_t lid_widen(uint16_t lid)
 		       : lid;
 }
 
-/* 0 for a LID that has no narrow form. */
+/* Returns 0 for a LID that has no narrow form. */
 static inline uint16_t lid_narrow(uint32_t lid)
 {
 	if (lid == LID_WIDE_PERMISSIVE)
@@ -108,9 +107,8 @@ static inline uint32_t opa_gid_lid(const union ibv_gid *gid)
 	return gid->raw[0] != 0xff && lid <= LID_WIDE_PERMISSIVE ? (uint32_t)lid : 0;
 }
 
-/* The codes in an AETH's syndrome (IBA 9.7.5.2). */
-
-/* A syndrome is one of these, or'ed with a credit code, an RNR timer or an enum nak_code. */
+/* An AETH's syndrome (IBA 9.7.5.2) is one of these, or'ed with a credit code, an RNR timer or an
+ * enum nak_code. */
 enum syndrome_kind {
 	SYNDROME_ACK = 0x00,
 	SYNDROME_RNR_NAK = 0x20,
@@ -238,7 +236,6 @@ static inline bool packet_is_plain(const struct packet *packet)
 }
 
 /* Why some bytes are not a packet. */
-
 enum packet_error {
 	PACKET_OK,
 	PACKET_FOREIGN, /* another protocol's, and perhaps sound */

@@ -4,8 +4,6 @@
 
 #include "proto/mad/mad.h"
 
-/* The codes and limits of CM messages that the manager's users see. */
-
 /* The most private data that each message carries, in bytes. */
 enum {
 	CM_REQ_PRIVATE_SIZE = 92,
@@ -221,7 +219,7 @@ DEFINE_LAYOUT(CM_SIDR_REP, MAD_DATA_SIZE);
 /* NULL for an attribute that is not one of these messages. */
 const struct layout *cm_message_layout(uint16_t attribute);
 
-/* It is the last field of each. */
+/* The private data, which is the last field of each message. */
 static inline struct field cm_private_field(const struct layout *message)
 {
 	return *message->fields[message->field_count - 1];

@@ -1,4 +1,5 @@
-/* proto/mad/mad.h: what all management datagrams have in common (IBA 13.4). */
+/* proto/mad/mad.h: what all MADs have in common: their header (IBA 13.4), ClassPortInfo and RMPP.
+ */
 #pragma once
 
 #include "proto/field.h"
@@ -74,7 +75,7 @@ struct mad_header {
 	uint32_t modifier;
 };
 
-/* Leaves the status as it is. */
+/* Writes the common header, but leaves its status as it is. */
 static inline void mad_write_header(struct writable_bytes mad, struct mad_header header)
 {
 	field_set(mad, MAD_BASE_VERSION, header.base_version);
@@ -91,7 +92,7 @@ static inline struct bytes mad_data(struct bytes mad)
 	return bytes_after(mad, MAD_HEADER_SIZE);
 }
 
-/* Whether it carries on another's transaction. */
+/* Whether the MAD carries on another's transaction. */
 static inline bool mad_is_response(struct bytes mad)
 {
 	const uint8_t method = field_get8(mad, MAD_METHOD);

@@ -14,7 +14,7 @@ enum perf_attribute {
 	PERF_PORT_COUNTERS_EXTENDED = 0x001d,
 };
 
-/* In ClassPortInfo's first mask. */
+/* These bits are in ClassPortInfo's first mask. */
 enum perf_capability {
 	PERF_CAN_SELECT_ALL_PORTS = 1 << 8,
 	PERF_HAS_EXTENDED_WIDTH = 1 << 9,
@@ -22,7 +22,7 @@ enum perf_capability {
 	PERF_HAS_QP1_DROPPED = 1 << 15,
 };
 
-/* In its second. */
+/* These bits are in ClassPortInfo's second mask. */
 enum perf_capability2 {
 	PERF_HAS_ADDITIONAL_EXTENDED = 1 << 1,
 };

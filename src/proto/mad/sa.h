@@ -1,4 +1,4 @@
-/* proto/mad/sa.h: what the datagrams of subnet administration have in common (IBA 15.2.1). */
+/* proto/mad/sa.h: the MADs and records of subnet administration (IBA 15.2). */
 #pragma once
 
 #include "proto/mad/mad.h"
@@ -11,7 +11,7 @@ enum {
 	SA_DATA_SIZE = MAD_SIZE - SA_HEADER_SIZE,
 };
 
-/* Beside those of enum mad_method. */
+/* The SA has these methods beside those of enum mad_method. */
 enum sa_method {
 	SA_METHOD_GET_TABLE = 0x12,
 	SA_METHOD_GET_TRACE_TABLE = 0x13,
@@ -84,12 +84,12 @@ static inline struct bytes sa_data(struct bytes mad)
 /* The codes for a path's rate (IBA 15.2.5.16), which are not in order of size.
  */
 
-/* 0 for an unknown code. */
+/* The rate that a code stands for, or 0 for an unknown code. */
 uint32_t sa_rate_mbps(uint8_t code);
 /* The fastest that is not above `mbps`, or 0 if all are. */
 uint8_t sa_rate_code(uint32_t mbps);
 
-/* The administrator's records of paths and of multicast members. */
+/* The SA's records of paths and of multicast members. */
 
 /* IBA 15.2.5.16. The service ID takes two bits of the component mask. */
 #define SA_PATH_SIZE 64
@@ -150,7 +150,7 @@ enum sa_join_kind {
 	X(SA_MEMBER_PROXY_JOIN, 49, 0, 1, DECIMAL)
 DEFINE_RECORD(SA_MEMBER, SA_MEMBER_SIZE);
 
-/* The administrator's records of nodes, ports, cables and tables.
+/* The SA's records of nodes, ports, cables and tables.
  * Each starts with the LID of the port or switch that it describes. */
 
 /* Where the attribute of subnet management lies in the first four. */
@@ -263,7 +263,7 @@ DEFINE_RECORD(SA_PKEYS, SA_PKEYS_SIZE);
 	X(SA_GUIDS_GUID7, 64, 0, 64, HEX)
 DEFINE_RECORD(SA_GUIDS, SA_GUIDS_SIZE);
 
-/* The administrator's record of a service (IBA 15.2.5.14). */
+/* The SA's record of a service (IBA 15.2.5.14). */
 
 #define SA_LEASE_FOREVER UINT32_MAX
 

@@ -1,4 +1,4 @@
-/* proto/mad/smp.h: subnet management packets (IBA 14.2). The attributes are in smp_*.h, and their
+/* proto/mad/smp.h: subnet management packets and their attributes (IBA 14.2). An attribute's
  * offsets count from the start of smp_data(). */
 #pragma once
 
@@ -172,7 +172,7 @@ enum link_width {
 	LINK_WIDTH_2X = 16,
 };
 
-/* By the position of the width's bit. */
+/* How many lanes each width has, by the position of its bit. */
 static const uint8_t LINK_WIDTH_LANES[] = { 1, 4, 8, 12, 2 };
 
 /* 4X for a count that no width has. */

@@ -110,7 +110,7 @@ DEFINE_LAYOUT(OPA_TAIL, OPA_TAIL_BYTES);
  * A packet holds wide LIDs; on the wire, the multicast ones take the top of the header's own range.
  */
 
-/* "16B", say. */
+/* The header's name, such as "16B". */
 const char *opa_header_name(enum opa_header header);
 
 static inline uint32_t opa_header_lid_mask(enum opa_header header)
@@ -138,8 +138,6 @@ static inline uint32_t opa_header_psn_mask(enum opa_header header)
 {
 	return header == OPA_HEADER_16B ? 0x7fffffff : 0xffffff;
 }
-
-/* Between a packet and the Omni-Path header that begins it. */
 
 /* Writes opa_header_bytes(). `length` is that of the whole packet. */
 void opa_network_encode(const struct packet *packet, uint32_t length, uint8_t *to);

@@ -1,5 +1,5 @@
-/* proto/opa/smp.h: Omni-Path's attribute numbers, and the attributes that describe a whole
- * node. NodeDescription and LedInfo are as in smp_node.h. */
+/* proto/opa/smp.h: the attributes of Omni-Path's SMPs, and the fields that they share with
+ * InfiniBand's. NodeDescription and LedInfo are as in proto/mad/smp.h. */
 #pragma once
 
 #include "proto/ib/packet.h"
