@@ -21,7 +21,7 @@ Layers = dict[str, list[str]]
 def read_layers() -> Layers:
     layers: Layers = {}
     for name, rest in DECLARATION.findall((ROOT / LAYER_LIST).read_text()):
-        for used in rest.split("STILL_USES")[0].split()[1:]:
+        for used in rest.split()[1:]:
             if used not in layers:
                 sys.exit(f"{LAYER_LIST}: {name} uses {used}, which does not stand above it")
         layers[name] = rest.split()

@@ -192,7 +192,7 @@ static bool check_cq_room(const struct inspection *look, uint32_t waiting)
 
 	if (cursor != queue_cursor(queue) || outstanding + waiting <= room)
 		return true;
-	for (uint32_t i = 0; i < waiting; i++) {
+	for (uint32_t i = 0; i < waiting; i += request->slots) {
 		sender_read(view, qp, look->ring, queue_cursor(&qp->sender.queue) + i, request);
 		outstanding += request->signaled || qp->signal_all;
 	}
@@ -227,7 +227,10 @@ static bool inspect_ring(const struct inspection *look)
 		for (size_t i = 0; i < ARRAY_SIZE(request_checks); i++)
 			if (!request_checks[i](look, request))
 				return false;
-		if (!executor_set(executor, state->inspected, queue_after(queue, state->inspected)))
+		if (!executor_set(executor, state->inspected,
+				  queue_after(queue, state->inspected,
+					      MIN(request->slots,
+						  (queue->seen - state->inspected) & queue->mask))))
 			return false;
 		executor_set(executor, state->unsignalled, unsignalled_with(look, request));
 	}

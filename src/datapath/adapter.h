@@ -25,7 +25,7 @@ struct view;
 #define PCI_CLASS_ETHERNET 0x020000
 #define PCI_CLASS_OTHER_NETWORK 0x028000
 
-/* Each `ring` is what queue_ring returned. Only queue_after steps from one index to the next. A
+/* Each `ring` is what queue_ring returned. Indexes count slots, and a send may take several. A
  * request's `wr_id` means nothing to the general code, and comes back in its completion, so a
  * format may put the request's index there. */
 struct queue_format {
@@ -42,7 +42,7 @@ struct queue_format {
 	bool (*read_recv)(const struct queue *queue, void *ring, uint32_t index,
 			  struct recv_request *request);
 	bool (*write_completion)(struct executor *executor, const struct queue *queue, void *ring,
-				 uint32_t index, const struct ibv_wc *wc);
+				 uint32_t index, const struct ibv_wc *wc, uint64_t time_ns);
 
 	/* The rest may be NULL. */
 	void (*initialize)(const struct queue *queue, void *ring);

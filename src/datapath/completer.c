@@ -135,7 +135,7 @@ static void retire(const struct requester *requester, void *ring,
 
 	out->head_psn = out->acked_psn;
 	if (out->next.position) {
-		out->next.position--;
+		out->next.position -= MIN(out->next.position, request->slots);
 		out->next.rd_atomic -= MIN(out->next.rd_atomic, rules->rd_atomic);
 		out->next.receives -= MIN(out->next.receives, rules->takes_receive);
 	} else {

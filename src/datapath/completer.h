@@ -10,7 +10,7 @@ void cwnd_init(struct cwnd *cwnd);
 /* A packet has been sent for the first time. */
 void cwnd_sent(struct cwnd *cwnd, uint64_t psn, uint64_t now_ns);
 
-/* Reads the request `position` places behind the head, and checks it. */
+/* Reads the request `position` slots behind the head, and checks it. */
 enum ibv_wc_status requester_read(const struct requester *requester, void *ring, uint32_t position,
 				  struct send_request *request);
 /* How many PSNs a request takes. */

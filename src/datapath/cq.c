@@ -1,5 +1,7 @@
 #include "datapath/cq.h"
 
+#include "base/clock.h"
+
 #include <sys/syscall.h>
 
 struct cq_event cq_make_event(const struct view *view, const struct cq *cq)
@@ -108,9 +110,10 @@ static inline bool put_entry(struct executor *executor, struct queue *queue, voi
 			     struct pending_completion *pending, uint32_t cursor)
 {
 	if (unlikely(!queue_format(executor->view, queue)
-			      ->write_completion(executor, queue, ring, cursor, &pending->wc)))
+			      ->write_completion(executor, queue, ring, cursor, &pending->wc,
+						 queue->has_timestamps ? pending->time_ns : 0)))
 		return false;
-	queue_set_cursor(executor, queue, ring, queue_after(queue, cursor));
+	queue_set_cursor(executor, queue, ring, queue_after(queue, cursor, 1));
 	stage_set(executor, &pending->stage, PHASE_IDLE);
 	return true;
 }
@@ -125,6 +128,8 @@ enum cq_result cq_add(struct executor *executor, struct cq *cq, struct pending_c
 
 	if (unlikely(!ring))
 		return CQ_BUSY;
+	if (unlikely(queue->has_timestamps))
+		executor_set(executor, pending->time_ns, clock_now_ns());
 	if (unlikely(cq->overrun || !queue_has_room(executor, queue, ring))) {
 		result = overrun(executor, cq, pending);
 	} else if (guarded_queue_begin(executor, &cq->guarded, &pending->stage, cursor)) {

@@ -38,6 +38,7 @@ struct pending_completion {
 	struct stage stage;
 	bool solicited;
 	struct ibv_wc wc;
+	uint64_t time_ns;
 };
 
 enum cq_result {

@@ -59,7 +59,8 @@ static struct exchange_record *plan(const struct attempt *attempt, uint32_t pack
 	record->completes_send =
 		sender_prepare(attempt->executor, qp, attempt->request, IBV_WC_SUCCESS);
 	record->completes_receive = false;
-	record->cursor = queue_after(&qp->sender.queue, queue_cursor(&qp->sender.queue));
+	record->cursor = queue_after(&qp->sender.queue, queue_cursor(&qp->sender.queue),
+				     attempt->request->slots);
 	record->sender_psn = (qp->sender.psn + packets) & qp->psn_mask;
 	record->receiver_psn = record->sender_psn;
 	record->receiver_msn = (attempt->peer->receiver.msn + 1) & PSN_MASK;

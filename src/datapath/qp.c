@@ -5,7 +5,7 @@
 inline void srq_finish_claim(struct executor *executor, struct queue *queue, void *ring,
 			     struct stage *stage, uint32_t cursor)
 {
-	queue_set_cursor(executor, queue, ring, queue_after(queue, cursor));
+	queue_set_cursor(executor, queue, ring, queue_after(queue, cursor, 1));
 	stage_set(executor, stage, PHASE_CLAIMED);
 }
 
@@ -203,7 +203,7 @@ static void complete_head(struct executor *executor, struct qp *qp, void *ring,
 	struct queue *queue = &qp->sender.queue;
 
 	/* Whoever sees the completion must find the slot free. */
-	sender_retire(executor, qp, ring, queue_after(queue, queue_cursor(queue)));
+	sender_retire(executor, qp, ring, queue_after(queue, queue_cursor(queue), request->slots));
 	if (sender_prepare(executor, qp, request, status)) {
 		stage_set(executor, &qp->sender.pending.stage, PHASE_COMPLETED);
 		sender_settle(executor, qp);

@@ -47,7 +47,7 @@ void srq_finish_claim(struct executor *executor, struct queue *queue, void *ring
 struct cursor {
 	uint64_t psn;
 	uint64_t first_psn; /* of its request */
-	uint32_t position;  /* of its request, from the head */
+	uint32_t position;  /* of its request, in slots from the head */
 	/* Of the requests before it: the reads and atomics, and those that take a receive. */
 	uint32_t rd_atomic, receives;
 };
@@ -310,6 +310,7 @@ static inline void sender_read(const struct view *view, const struct qp *qp, voi
 {
 	const struct queue *queue = &qp->sender.queue;
 
+	request->slots = 1;
 	queue_format(view, queue)
 		->read_send(queue, ring, index & queue->mask, !qp->service.is_connected, request);
 }

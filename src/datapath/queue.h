@@ -36,8 +36,10 @@ struct queue {
 	uint16_t max_inline;
 	uint8_t max_sge;
 	uint8_t slot_order;
-	bool is_gated;	/* while posts can fail, only a doorbell that succeeds moves `seen` */
-			/* The format's `shape` sets these two. */
+	bool is_gated; /* while posts can fail, only a doorbell that succeeds moves `seen` */
+
+	/* The format's `shape` sets these three. */
+	bool has_timestamps; /* otherwise a completion's time is 0 */
 	bool is_polled; /* a thread of the program watches its doorbell, and rings at each change */
 	bool is_armed_unseen;	     /* the program arms this CQ by a store that nobody reads */
 	_Atomic uint32_t offered_to; /* the device file that may map the ring, until it has */
@@ -98,9 +100,9 @@ static inline bool queue_has_room(struct executor *executor, struct queue *queue
 	       queue_count(executor, queue, ring) < queue->capacity;
 }
 
-static inline uint32_t queue_after(const struct queue *queue, uint32_t index)
+static inline uint32_t queue_after(const struct queue *queue, uint32_t index, uint32_t slots)
 {
-	return (index + 1) & queue->mask;
+	return (index + slots) & queue->mask;
 }
 
 static inline void queue_set_cursor(struct executor *executor, struct queue *queue, void *ring,

@@ -41,6 +41,7 @@ struct send_request {
 	uint64_t wr_id;
 	uint64_t length; /* of all the data; it may be more than a message can hold */
 	bool signaled, fence, is_inline;
+	uint8_t slots; /* of its ring; the format may raise it from 1 */
 	struct remote_operation remote;
 	union {
 		struct {

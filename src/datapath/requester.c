@@ -98,7 +98,7 @@ static struct packet *append(struct filler *filler, const struct packet *blank, 
 	cursor->psn += psns;
 	if (last) {
 		cursor->first_psn = cursor->psn;
-		cursor->position++;
+		cursor->position += filler->request.slots;
 		cursor->rd_atomic += rules->rd_atomic;
 		cursor->receives += rules->takes_receive;
 	}

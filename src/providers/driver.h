@@ -4,6 +4,7 @@
 
 #include "core/qp.h"
 #include "proto/service/call.h"
+#include "proto/service/uverbs_abi.h"
 
 /* The provider's part of one command, under Linux's name for it. */
 struct udata {
@@ -37,6 +38,8 @@ struct driver {
 	int (*ah)(struct udata *udata, const struct resource *ah);
 	/* Before a change of state: sets what the provider leaves out, and returns its mask. */
 	uint32_t (*imply_attributes)(const struct qp_record *record, struct ibv_qp_attr *attr);
+	/* Executes an ioctl whose object or method is the vendor's own, as its id says. */
+	int (*method)(struct udata *udata, const struct ib_uverbs_ioctl_hdr *header);
 	const struct driver_file *files; /* up to one with no name; may be NULL */
 };
 

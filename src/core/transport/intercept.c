@@ -37,9 +37,9 @@ void intercept_note_posted(struct view *view, struct qp *qp, void *ring)
 	intercept->count -=
 		MIN(intercept->count, (queue_cursor(queue) - intercept->first) & queue->mask);
 	intercept->first = queue_cursor(queue);
-	for (; intercept->count < posted; intercept->count++) {
+	for (struct send_request request; intercept->count < posted;
+	     intercept->count += request.slots) {
 		const uint32_t index = (intercept->first + intercept->count) & queue->mask;
-		struct send_request request;
 
 		sender_read(view, qp, ring, index, &request);
 		intercept->slots[index] = (struct intercepted_request){

@@ -195,7 +195,7 @@ int verbs_ioctl_at_once(struct file *file, unsigned long request, void *argument
  * those at once saves a round trip, and leaves the wait to the command with the right time-out. */
 static bool may_be_served(const struct ib_uverbs_ioctl_hdr *header)
 {
-	return header->object_id == UVERBS_OBJECT_DEVICE ||
+	return method_is_vendors(header) || header->object_id == UVERBS_OBJECT_DEVICE ||
 	       header->object_id == UVERBS_OBJECT_ASYNC_EVENT ||
 	       (header->object_id == UVERBS_OBJECT_MR &&
 		header->method_id != UVERBS_METHOD_MR_DESTROY);

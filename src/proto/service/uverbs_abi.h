@@ -100,3 +100,8 @@ struct event_record {
 /* In both fields of a record: the service has gone, and no event follows. Posters hold a channel's
  * pipe open, so its reader would not see an end of file. */
 #define EVENT_END UINT64_MAX
+
+static inline bool method_is_vendors(const struct ib_uverbs_ioctl_hdr *header)
+{
+	return (header->object_id | header->method_id) & UVERBS_ID_NS_MASK;
+}

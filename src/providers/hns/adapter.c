@@ -438,7 +438,8 @@ static uint8_t completion_status(enum ibv_wc_status status)
 
 /* An entry for a ring that is gone is lost, which only its owner could notice. */
 static bool write_completion(struct executor *executor, const struct queue *queue,
-			     void *ring UNUSED, uint32_t index, const struct ibv_wc *wc)
+			     void *ring UNUSED, uint32_t index, const struct ibv_wc *wc,
+			     uint64_t time_ns UNUSED)
 {
 	const struct hns_completion entry = {
 		.opcode = completion_opcode(wc) & (HNS_OPCODES - 1U),

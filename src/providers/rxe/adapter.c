@@ -189,7 +189,7 @@ static bool read_recv(const struct queue *queue, void *ring, uint32_t index,
 }
 
 static bool write_completion(struct executor *executor, const struct queue *queue, void *ring,
-			     uint32_t index, const struct ibv_wc *wc)
+			     uint32_t index, const struct ibv_wc *wc, uint64_t time_ns UNUSED)
 {
 	executor_copy(executor, slot(queue, ring, index), wc, sizeof(*wc));
 	return true;

@@ -309,6 +309,9 @@ int methods_execute(struct uverbs_file *file, struct call *call, const char **na
 				 header,
 				 extra->address };
 
+	if (method_is_vendors(header) && file->context && driver_of(file->file.device)->method)
+		return driver_of(file->file.device)
+			->method(&(struct udata){ file->context, .call = call }, header);
 	if (!method)
 		return -EPROTONOSUPPORT;
 	*name = method->name;

@@ -127,10 +127,10 @@ static void the_owner_bit_turns_over_with_each_lap(void **state)
 
 	(void)state;
 	queue.cursor = 1;
-	assert_true(format()->write_completion(&executor, &queue, &executor, queue.cursor, &wc));
+	assert_true(format()->write_completion(&executor, &queue, &executor, queue.cursor, &wc, 0));
 	assert_int_equal(entries[1][0], 0x000911c1);
 	queue.cursor = DEPTH + 1;
-	assert_true(format()->write_completion(&executor, &queue, &executor, queue.cursor, &wc));
+	assert_true(format()->write_completion(&executor, &queue, &executor, queue.cursor, &wc, 0));
 	assert_int_equal(entries[1][0], 0x00091141);
 	queue.seen = 1;
 	assert_int_equal(format()->count_completions(&queue, &executor, 17), 1);

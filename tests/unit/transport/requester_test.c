@@ -1,4 +1,6 @@
 /* What a requester puts on the wire, and what it makes of the answers (IBA 9.7). */
+#include "base/clock.h"
+#include "providers/adapters.h"
 #include "script.h"
 
 static void expect_send_of_three(uint32_t from_index)
@@ -27,9 +29,9 @@ static void post_send_of_three(void)
 static void a_message_completes_when_its_last_packet_is_acknowledged(UNUSED void **state)
 {
 	post_send_of_three();
-	inject_answer(1, ACK);
+	inject_response(1, ACK);
 	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 0);
-	inject_answer(2, ACK);
+	inject_response(2, ACK);
 	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 1);
 	run_for(NS_PER_S);
 	expect_silence();
@@ -39,16 +41,66 @@ static void one_ack_completes_all_before_it(UNUSED void **state)
 {
 	for (int i = 0; i < 5; i++)
 		post(IBV_WR_RDMA_WRITE, 8, 0);
-	inject_answer(3, ACK);
+	inject_response(3, ACK);
 	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 4);
 }
 
-static void answers_to_what_is_not_outstanding_are_ignored(UNUSED void **state)
+static void read_two_slots(const struct queue *queue, void *ring, uint32_t index, bool datagram,
+			   struct send_request *request)
+{
+	adapters[0]->format.read_send(queue, ring, index, datagram, request);
+	request->slots = 2;
+}
+
+static uint64_t last_time_ns;
+
+static bool write_with_time(struct executor *executor, const struct queue *queue, void *ring,
+			    uint32_t index, const struct ibv_wc *wc, uint64_t time_ns)
+{
+	last_time_ns = time_ns;
+	return adapters[0]->format.write_completion(executor, queue, ring, index, wc, time_ns);
+}
+
+/* Every second request stands for the rest of the one before it. */
+static void a_format_may_have_long_requests_and_timestamps(UNUSED void **state)
+{
+	static struct adapter wide;
+	static const struct adapter *const table[] = { &wide };
+	const uint64_t start_ns = clock_now_ns();
+
+	wide = *adapters[0];
+	wide.format.read_send = read_two_slots;
+	wide.format.write_completion = write_with_time;
+	world.registry->view.adapters = world.program.adapters = table;
+	subject.record->send_cq->cq->guarded.queue.has_timestamps = true;
+	for (uint32_t i = 0; i < 6; i++) {
+		struct ibv_sge sge = end_sge(&subject, 0, 8 + i);
+
+		assert_true(end_post_send(
+			&subject, &(struct ibv_send_wr){ .sg_list = &sge,
+							 .num_sge = 1,
+							 .opcode = IBV_WR_RDMA_WRITE,
+							 .send_flags = IBV_SEND_SIGNALED }));
+	}
+	end_ring(&subject);
+	run_for(MOMENT_NS);
+	for (uint32_t i = 0; i < 3; i++)
+		assert_int_equal(expect_sent(OPCODE_WRITE_ONLY, i)->payload_bytes, 8 + 2 * i);
+	inject_response(1, SYNDROME_NAK | NAK_PSN_SEQUENCE);
+	for (uint32_t i = 1; i < 3; i++)
+		assert_int_equal(expect_sent(OPCODE_WRITE_ONLY, i)->payload_bytes, 8 + 2 * i);
+	inject_response(2, ACK);
+	expect_silence();
+	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 3);
+	assert_in_range(last_time_ns, start_ns, clock_now_ns());
+}
+
+static void responses_to_what_is_not_outstanding_are_ignored(UNUSED void **state)
 {
 	post_send_of_three();
-	inject_answer(3, ACK);
-	inject_answer(9, SYNDROME_NAK | NAK_REMOTE_ACCESS);
-	inject_answer(PSN_MASK, SYNDROME_NAK | NAK_PSN_SEQUENCE);
+	inject_response(3, ACK);
+	inject_response(9, SYNDROME_NAK | NAK_REMOTE_ACCESS);
+	inject_response(PSN_MASK, SYNDROME_NAK | NAK_PSN_SEQUENCE);
 	expect_silence();
 	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 0);
 }
@@ -56,7 +108,7 @@ static void answers_to_what_is_not_outstanding_are_ignored(UNUSED void **state)
 static void a_nak_resends_from_the_packet_that_it_names(UNUSED void **state)
 {
 	post_send_of_three();
-	inject_answer(1, SYNDROME_NAK | NAK_PSN_SEQUENCE);
+	inject_response(1, SYNDROME_NAK | NAK_PSN_SEQUENCE);
 	expect_send_of_three(1);
 }
 
@@ -87,7 +139,7 @@ static void nothing_is_sent_before_the_rnr_timer_ends(UNUSED void **state)
 
 	post(IBV_WR_SEND, 8, 0);
 	forget_sent();
-	inject_answer(0, SYNDROME_RNR_NAK | timer);
+	inject_response(0, SYNDROME_RNR_NAK | timer);
 	post(IBV_WR_RDMA_WRITE, 8, 0);
 	run_for(rnr_delay_ns(timer) - 2 * MOMENT_NS - 1);
 	expect_silence();
@@ -100,7 +152,7 @@ static void rnr_retries_run_out(UNUSED void **state)
 	post(IBV_WR_SEND, 8, 0);
 	for (int tries = 0; tries <= RETRIES; tries++) {
 		expect_sent(OPCODE_SEND_ONLY, 0);
-		inject_answer(0, SYNDROME_RNR_NAK | 1);
+		inject_response(0, SYNDROME_RNR_NAK | 1);
 	}
 	expect_silence();
 	assert_int_equal(sends_ended(IBV_WC_RNR_RETRY_EXC_ERR), 1);
@@ -171,7 +223,7 @@ static void an_ack_does_not_stand_for_a_lost_response(UNUSED void **state)
 	post(IBV_WR_ATOMIC_FETCH_AND_ADD, 8, 0);
 	post(IBV_WR_RDMA_WRITE, 8, 0);
 	forget_sent();
-	inject_answer(1, ACK);
+	inject_response(1, ACK);
 	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 0);
 	expect_sent(OPCODE_FETCH_ADD, 0);
 }
@@ -184,7 +236,7 @@ static void a_fatal_nak_completes_what_came_before_it(UNUSED void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
 		post(IBV_WR_RDMA_WRITE, 8, 0);
-	inject_answer(1, SYNDROME_NAK | NAK_REMOTE_ACCESS);
+	inject_response(1, SYNDROME_NAK | NAK_REMOTE_ACCESS);
 	for (size_t i = 0; i < ARRAY_SIZE(statuses); i++) {
 		assert_true(end_poll_send(&subject, &wc));
 		assert_int_equal(wc.status, statuses[i]);
@@ -218,7 +270,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		SCRIPT(a_message_completes_when_its_last_packet_is_acknowledged),
 		SCRIPT(one_ack_completes_all_before_it),
-		SCRIPT(answers_to_what_is_not_outstanding_are_ignored),
+		SCRIPT(a_format_may_have_long_requests_and_timestamps),
+		SCRIPT(responses_to_what_is_not_outstanding_are_ignored),
 		SCRIPT(a_nak_resends_from_the_packet_that_it_names),
 		SCRIPT(silence_is_retried_on_time_and_then_fails),
 		SCRIPT(nothing_is_sent_before_the_rnr_timer_ends),

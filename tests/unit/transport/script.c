@@ -107,7 +107,7 @@ void inject(struct packet packet)
 	run_for(MOMENT_NS);
 }
 
-void inject_answer(uint32_t index, uint8_t syndrome)
+void inject_response(uint32_t index, uint8_t syndrome)
 {
 	struct packet answer = from_peer(OPCODE_ACK, index, 0);
 

@@ -31,7 +31,7 @@ void script_restart(enum ibv_qp_type type);
 struct packet from_peer(uint8_t opcode, uint32_t index, uint32_t payload_bytes);
 /* Each gives the subject a moment to answer. */
 void inject(struct packet packet);
-void inject_answer(uint32_t index, uint8_t syndrome);
+void inject_response(uint32_t index, uint8_t syndrome);
 void post(enum ibv_wr_opcode opcode, uint32_t length, unsigned int flags);
 
 void post_receives(uint32_t count, uint32_t length);
