@@ -8,11 +8,12 @@
 
 const struct link_layer *fabric_options_link_layer(const struct fabric_options *options)
 {
-	const struct link_layer *const *layer = link_layers;
-
-	while (options->topology[0] && !(*layer)->has_subnet)
-		layer++;
-	return options->link_layer ?: *layer;
+	if (options->link_layer)
+		return options->link_layer;
+	for (size_t i = 0; options->topology[0] && i < ARRAY_SIZE(link_layers); i++)
+		if (link_layers[i]->has_subnet)
+			return link_layers[i];
+	return link_layers[0];
 }
 
 int fabric_init(struct fabric *fabric, struct loop *loop, const struct fabric_options *options,
