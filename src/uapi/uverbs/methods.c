@@ -246,7 +246,8 @@ static int unsupported(struct invocation *in UNUSED)
 	return -EOPNOTSUPP;
 }
 
-/* Any other gives EPROTONOSUPPORT, on which libibverbs uses the `write` command if there is one. */
+/* The library turns the methods that have a `write` command into that. Any other gives
+ * EPROTONOSUPPORT. */
 static const struct method {
 	uint16_t object, id;
 	int (*run)(struct invocation *in);

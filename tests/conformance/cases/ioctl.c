@@ -24,8 +24,8 @@ enum {
 	UNKNOWN = 100
 };
 
-static int call(struct fixture *f, uint16_t object, uint16_t method,
-		const struct ib_uverbs_attr *attrs, size_t bytes)
+static int call(struct fixture *f, uint16_t object, uint16_t method, struct ib_uverbs_attr *attrs,
+		size_t bytes)
 {
 	skip_unless(!strncmp(ibv_get_device_name(f->target.device), "rxe", 3),
 		    "the driver's id is not known");
@@ -41,6 +41,7 @@ static int call(struct fixture *f, uint16_t object, uint16_t method,
 
 	const int error = ioctl(f->a.context->cmd_fd, RDMA_VERBS_IOCTL, header) ? errno : 0;
 
+	memcpy(attrs, header->attrs, bytes);
 	free(header);
 	return error;
 }
@@ -135,4 +136,38 @@ TEST(prefetch_needs_mapped_pages_of_an_on_demand_region, ONCE)
 	CHECK_EQ(prefetch(f, sge_in(f->a.mr, 0, page)), EINVAL);
 	CHECK_OK(munmap(memory, page));
 	CHECK_EQ(prefetch(f, sge_in(mr, 0, page)), EFAULT);
+}
+
+/* A libibverbs that is built with IOCTL_MODE=ioctl has no other way. */
+TEST(objects_are_made_and_destroyed_by_their_methods, ONCE)
+{
+	uint32_t cqe = 0;
+	uint64_t ring[2] = { 0 };
+	struct ib_uverbs_destroy_cq_resp events = { 1, 1 };
+	struct ib_uverbs_attr create[] = {
+		HANDLE(UVERBS_ATTR_CREATE_CQ_HANDLE, 0),
+		ATTRIBUTE(UVERBS_ATTR_CREATE_CQ_CQE, sizeof(uint32_t), 10),
+		NUMBER(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, 1),
+		ATTRIBUTE(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, sizeof(uint32_t), 0),
+		BUFFER(UVERBS_ATTR_CREATE_CQ_RESP_CQE, cqe),
+		BUFFER(UVERBS_ATTR_UHW_OUT, ring),
+	};
+
+	CHECK_OK(call(f, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, create, sizeof(create)));
+	CHECK(cqe >= 10 && ring[1]);
+
+	const struct ib_uverbs_attr handle = HANDLE(UVERBS_ATTR_DESTROY_CQ_HANDLE, create[0].data);
+	const struct ib_uverbs_attr response = BUFFER(UVERBS_ATTR_DESTROY_CQ_RESP, events);
+
+	CHECK_EQ(CALL(f, CQ, UVERBS_METHOD_CQ_DESTROY, handle), EINVAL);
+	CHECK_OK(CALL(f, CQ, UVERBS_METHOD_CQ_DESTROY, handle, response));
+	CHECK_EQ(events.async_events_reported, 0);
+	CHECK_EQ(CALL(f, CQ, UVERBS_METHOD_CQ_DESTROY, handle, response), ENOENT);
+	CHECK_EQ(CALL(f, PD, UVERBS_METHOD_PD_DESTROY,
+		      HANDLE(UVERBS_ATTR_DESTROY_PD_HANDLE, f->a.pd->handle + 1000)),
+		 ENOENT);
+	CHECK_EQ(CALL(f, QP, UVERBS_METHOD_QP_CREATE, HANDLE(UVERBS_ATTR_CREATE_QP_HANDLE, 0)),
+		 EINVAL);
+	CHECK_EQ(CALL(f, SRQ, UVERBS_METHOD_SRQ_CREATE, HANDLE(UVERBS_ATTR_CREATE_SRQ_HANDLE, 0)),
+		 EINVAL);
 }
