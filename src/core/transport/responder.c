@@ -1,3 +1,5 @@
+/* core/transport/responder.c: puts request packets in sequence, has them placed, and acts on
+ * a refusal. */
 #include "datapath/responder.h"
 #include "check/check.h"
 #include "core/counters.h"
@@ -85,7 +87,7 @@ static enum response refuse(struct view *view, struct qp *qp, const struct inbou
 static enum response finish_receive(struct view *view, struct qp *qp, const struct inbound *inbound)
 {
 	const struct remote_operation *remote = inbound->remote;
-	const struct key_user user = qp_key_user(view, qp, 0);
+	const struct key_user user = responder_key_user(view, qp, receiver_queue(view, qp), 0);
 	const struct ibv_wc wc = placement_completion(view, qp, inbound);
 	const enum response response = intercept(view, qp);
 

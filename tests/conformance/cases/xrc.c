@@ -167,6 +167,27 @@ TEST(remote_keys_belong_to_the_pd_of_the_srq, ONCE)
 	ask(f, IBV_WR_RDMA_WRITE, 64, second, IBV_WC_REM_ACCESS_ERR);
 }
 
+/* A target binds nothing, so only a window that is free can be invalidated through it. */
+TEST(a_send_invalidates_a_window_in_the_pd_of_the_srq, ONCE)
+{
+	const int fd = new_file(f);
+	uint32_t srq;
+
+	skip_unless(f->device.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+		    "the device has no windows of type 2B");
+	connect_ends(f, fd);
+
+	const struct side other = join(f, fd, &srq);
+	const struct ibv_mw *mw = MADE(ibv_alloc_mw(other.pd, IBV_MW_TYPE_2));
+	struct request send = request_new(&f->a, IBV_WR_SEND_WITH_INV, 1, 64);
+
+	send.wr.qp_type.xrc.remote_srqn = srq;
+	send.wr.invalidate_rkey = mw->rkey;
+	post_recv(&other, 1, 0, 64);
+	EXPECT_OUTCOME(&f->a, &send, IBV_WC_SUCCESS);
+	CHECK_EQ(EXPECT_RECV(&other, 1, IBV_WC_SUCCESS).invalidated_rkey, send.wr.invalidate_rkey);
+}
+
 TEST(an_srq_of_another_domain_fails_the_target_for_every_opener, ONCE)
 {
 	const int fd = new_file(f);
