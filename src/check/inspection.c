@@ -1,3 +1,4 @@
+/* check/inspection.c: looks at posted requests, under --check, for silent mistakes. */
 #include "check/check.h"
 
 #include "base/clock.h"

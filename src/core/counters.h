@@ -8,8 +8,8 @@
 #include "datapath/traffic.h"
 #include "proto/ib/codec.h"
 
-/* The ports that a path's direct traffic passes on its way.
- * A trail is laid with each route and lasts until the next, so traffic is counted where it went,
+/* A trail is the ports that a path's direct traffic passes on its way.
+ * It is laid with each route and lasts until the next, so traffic is counted where it went,
  * however late that happens and whatever has become of the switches' tables. */
 
 /* The fabric makes it, as the start of one block for free(). */

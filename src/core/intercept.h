@@ -29,6 +29,6 @@ struct intercept {
 	struct intercepted_request slots[];
 };
 
-/* Asks again whether the queue pair is screened. If not, its held requests go on. */
+/* Asks again whether the queue pair is intercepted. If not, its held requests go on. */
 void intercept_review(struct qp_record *record);
 void intercept_forget(struct qp_record *record);

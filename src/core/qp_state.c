@@ -19,7 +19,12 @@ const char *qp_state_word(enum ibv_qp_state state)
 	return state < ARRAY_SIZE(words) ? words[state] : "an unknown state";
 }
 
-struct attribute_names qp_attribute_names(uint32_t mask)
+struct attribute_names {
+	char text[400];
+};
+
+/* Returns a text like "IBV_QP_AV | IBV_QP_PORT". */
+static struct attribute_names qp_attribute_names(uint32_t mask)
 {
 	static const struct {
 		uint32_t bit;

@@ -5,16 +5,8 @@
 #include "core/qp.h"
 #include "datapath/qp.h"
 
-/* Queue pair states and attributes, as programs write them. */
-
-struct attribute_names {
-	char text[400];
-};
-
 /* Returns "RTR" and so on. */
 const char *qp_state_word(enum ibv_qp_state state);
-/* Returns a text like "IBV_QP_AV | IBV_QP_PORT". */
-struct attribute_names qp_attribute_names(uint32_t mask);
 
 /* Automatic path migration (17.2.8), which InfiniBand ports have. */
 

@@ -26,14 +26,16 @@ static bool allocate(struct device *device, uint32_t count, uint32_t *first)
 	return true;
 }
 
-void translations_free(struct device *device, const struct umem *umem)
+static void translations_free(struct device *device, const struct umem *umem)
 {
 	if (umem->count)
 		buddy_free(&device->translations, log2_ceil(umem->count), umem->first);
 }
 
-bool translations_create(struct device *device, struct umem *umem, uint64_t start, uint64_t end,
-			 const struct shared_runs *shared)
+/* Translates the whole pages from `start` to `end` to where they are. Returns false if the table
+ * has no room. */
+static bool translations_create(struct device *device, struct umem *umem, uint64_t start,
+				uint64_t end, const struct shared_runs *shared)
 {
 	struct translation made[2 * SHARED_RUNS_MAX + 1];
 	uint32_t count = 0;
@@ -73,7 +75,9 @@ static bool make_room_for_one(struct device *device, struct umem *umem)
 	return true;
 }
 
-bool translations_cut(struct device *device, struct umem *umem, uint64_t address)
+/* Makes a translation begin at `address`, if one holds it. Nobody may be using the umem. False if
+ * the table has no room. */
+static bool translations_cut(struct device *device, struct umem *umem, uint64_t address)
 {
 	uint32_t index;
 	const struct translation *whole =
@@ -95,7 +99,9 @@ bool translations_cut(struct device *device, struct umem *umem, uint64_t address
 	return true;
 }
 
-void translations_move(struct device *device, const struct umem *umem, const struct page_move *move)
+/* Changes the translations that lie within the move. Nobody may be using the umem. */
+static void translations_move(struct device *device, const struct umem *umem,
+			      const struct page_move *move)
 {
 	uint32_t index;
 

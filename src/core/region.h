@@ -5,22 +5,6 @@
 #include "core/resource.h"
 #include "datapath/umem.h"
 
-/* Keeps the translations of a region's umem. */
-
-/* Translates the whole pages from `start` to `end` to where they are. Returns false if the table
- * has no room. */
-bool translations_create(struct device *device, struct umem *umem, uint64_t start, uint64_t end,
-			 const struct shared_runs *shared);
-void translations_free(struct device *device, const struct umem *umem);
-
-/* Nobody may be using the umem during the next two calls. */
-
-/* Makes a translation begin at `address`, if one holds it. False if the table has no room. */
-bool translations_cut(struct device *device, struct umem *umem, uint64_t address);
-/* Changes the translations that lie within the move. */
-void translations_move(struct device *device, const struct umem *umem,
-		       const struct page_move *move);
-
 struct key_record {
 	struct resource resource;
 	struct key_entry *entry;

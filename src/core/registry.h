@@ -61,7 +61,7 @@ struct registry {
 	const struct intercept_hooks *intercept_hooks; /* may be NULL */
 	void (*device_is_used)(struct device *device); /* may be NULL */
 	struct ended_qps ended_qps;
-	struct error refusal; /* of the command in hand; see refusal.h */
+	struct error refusal; /* of the command in hand; see `decline` */
 };
 
 /* Returns NULL, with errno set, on failure. */

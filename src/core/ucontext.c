@@ -70,7 +70,8 @@ static struct census take_census(const struct ucontext *context, const struct re
 	return census;
 }
 
-int decline_busy(const struct resource *resource)
+/* Names the users of a resource that has some. Returns -EBUSY. */
+static int decline_busy(const struct resource *resource)
 {
 	const struct device *device = resource->context->device;
 

@@ -3,10 +3,6 @@
 
 #include "core/resource.h"
 
-/* Says what still uses a resource, and what a program has left behind. */
-
-/* Names the users of a resource that has some. Returns -EBUSY. */
-int decline_busy(const struct resource *resource);
 /* Warns of what a context that is about to close has left behind. */
 void warn_of_leftovers(const struct ucontext *context);
 

@@ -41,7 +41,10 @@ int arena_open(struct arena *arena, int fd)
 
 void arena_close(struct arena *arena)
 {
-	mws_destroy(arena->mappings, ARENA_MAPPINGS, ARENA_MAPPING_BYTES);
+	for (uint32_t i = 0; arena->mappings && i < ARENA_MAPPINGS; i++)
+		if (arena->mappings[i])
+			sys_munmap(arena->mappings[i], ARENA_MAPPING_BYTES);
+	free(arena->mappings);
 	sys_munmap(arena->contexts, ARENA_CONTEXT_BYTES);
 }
 
@@ -92,12 +95,4 @@ uint8_t *arena_map_once(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint6
 		return mapping;
 	sys_munmap(mapping, bytes);
 	return first;
-}
-
-void mws_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes)
-{
-	for (uint32_t i = 0; slots && i < count; i++)
-		if (slots[i])
-			sys_munmap(slots[i], bytes);
-	free(slots);
 }

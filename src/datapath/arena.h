@@ -38,8 +38,6 @@ void *arena_map(struct arena *arena, void *at, size_t bytes, int protection, int
 
 /* Maps a part of a file into `*slot`, unless another thread was first. NULL on failure. */
 RARE uint8_t *arena_map_once(_Atomic(uint8_t *) *slot, int fd, uint64_t offset, uint64_t bytes);
-/* Removes every mapping and frees `slots`, which may be NULL. */
-void mws_destroy(_Atomic(uint8_t *) *slots, uint32_t count, uint64_t bytes);
 
 static inline void *arena_at(struct arena *arena, shm_ref ref)
 {

@@ -1,3 +1,4 @@
+/* core/transport/intercept.c: holds or fails the requests of an intercepted queue pair. */
 #include "core/transport/flow.h"
 
 #include "base/clock.h"

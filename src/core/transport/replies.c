@@ -1,3 +1,4 @@
+/* core/transport/replies.c: sends ACKs, NAKs and the responses to reads and atomics. */
 #include "core/transport/flow.h"
 
 #include "base/clock.h"

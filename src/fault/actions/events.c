@@ -297,7 +297,7 @@ static bool is_at_work(const struct qp *qp)
 	const enum ibv_qp_state state = qp_state(qp);
 
 	return state == IBV_QPS_RTR ? qp->receiver.established
-				    : state >= IBV_QPS_RTS && state != IBV_QPS_ERR;
+				    : !state_precedes_rts(state) && state != IBV_QPS_ERR;
 }
 
 static bool can_hit(const struct qp_record *record, const struct event_kind *kind)

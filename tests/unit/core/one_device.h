@@ -1,4 +1,4 @@
-/* hca/one_device.h: a device with one open context and a PD, and no queue formats. */
+/* core/one_device.h: a device with one open context and a PD, and no queue formats. */
 #pragma once
 
 #include "core/ucontext.h"
