@@ -77,7 +77,7 @@ static _Noreturn void become_service(struct launch *launch)
 	for (int number = 1; number < NSIG; number++)
 		(void)signal(number, SIG_DFL);
 	unsetenv("LD_PRELOAD");
-	unsetenv(ENV_FABRIC_DIR);
+	setenv(ENV_FABRIC_DIR, "", 1);
 	unsetenv(ENV_NODE_INDEX);
 	if (next == 0 && chdir("/") == 0 && arrange_descriptors(launch->fds))
 		execl(launch->program, launch->program, launch->path, launch->options, NULL);

@@ -31,11 +31,31 @@ void *next_resolve(struct next_function *function)
 
 /* Later would be too late: dlsym is not safe in a signal handler, and it wipes the message that
  * the program is about to fetch with dlerror. */
-__attribute__((constructor)) static void resolve_all(void)
+__attribute__((constructor)) void next_resolve_all(void)
 {
 	for (struct next_function *function = __start_next_functions;
 	     function != __stop_next_functions; function++)
 		next_lookup(function);
+}
+
+/* The linker marks these too. */
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char __etext[] __attribute__((visibility("hidden")));
+
+bool library_holds(const void *address)
+{
+	return (uintptr_t)address >= (uintptr_t)__ehdr_start &&
+	       (uintptr_t)address < (uintptr_t)__etext;
+}
+
+const char *library_path(void)
+{
+	static const char *_Atomic path;
+	Dl_info info;
+
+	if (!path && dladdr(__ehdr_start, &info))
+		path = info.dli_fname;
+	return path;
 }
 
 static char fabric_dir[PATH_MAX];
@@ -107,5 +127,7 @@ const struct settings *settings_get(void)
 
 __attribute__((constructor)) static void settings_load(void)
 {
-	settings_get();
+	/* A child of vfork must not take the loader's lock for the path. */
+	if (settings_get())
+		library_path();
 }

@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -23,6 +24,7 @@ struct next_function {
 };
 
 void *next_resolve(struct next_function *function);
+void next_resolve_all(void);
 
 static inline void *next_lookup(struct next_function *function)
 {
@@ -39,6 +41,19 @@ static inline void *next_lookup(struct next_function *function)
 			__attribute__((section("next_functions"))) = { #name, NULL };              \
 		(__typeof__(&(name)))next_lookup(&next_entry);                                     \
 	})
+
+/* The path by which the loader found this library. */
+const char *library_path(void);
+/* Whether an address is in this library's code. */
+bool library_holds(const void *address);
+
+/* The loader has made the addresses in a dynamic section absolute. */
+static inline uintptr_t dynamic_value(const ElfW(Dyn) * dynamic, int64_t tag)
+{
+	while (dynamic->d_tag != DT_NULL && dynamic->d_tag != tag)
+		dynamic++;
+	return dynamic->d_tag == tag ? dynamic->d_un.d_ptr : 0;
+}
 
 /* Which fabric and node this process belongs to. */
 

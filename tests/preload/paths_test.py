@@ -151,7 +151,7 @@ class Listings(PathsTestCase):
         if support.run("sh", "-c", isolated.format("true")).returncode != 0:
             self.skipTest("no mount namespace for this user")
         script = (
-            "env -u LD_PRELOAD mkdir -p /sys/class/infiniband/mlx5_0 /sys/class/infiniband_other;"
+            "VERBFAB_DIR= mkdir -p /sys/class/infiniband/mlx5_0 /sys/class/infiniband_other;"
             "ls /sys/class/infiniband; ls /sys/class"
         )
         lines = self.shell(isolated.format(script))

@@ -319,7 +319,7 @@ static void patch_one(uint64_t *code, uint64_t to)
 static void patch_all(void)
 {
 	const int saved_errno = errno;
-	void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+	void *libc = NEXT(dlopen)(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
 	uint64_t *code[ARRAY_SIZE(entries)];
 	struct span all = { UINT64_MAX, 0 };
 	struct text text;

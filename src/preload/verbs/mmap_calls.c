@@ -40,14 +40,6 @@ WATCHES_FORKS(FORK_PROVIDER_MMAP) static void watch_forks(void)
 	pthread_atfork(before_fork, after_fork, after_fork);
 }
 
-/* The loader has made the addresses among these absolute. */
-static uintptr_t dynamic_value(const ElfW(Dyn) * dynamic, int64_t tag)
-{
-	while (dynamic->d_tag != DT_NULL && dynamic->d_tag != tag)
-		dynamic++;
-	return dynamic->d_tag == tag ? dynamic->d_un.d_ptr : 0;
-}
-
 static void search_relocations(const ElfW(Dyn) * dynamic, int64_t table_tag, int64_t size_tag,
 			       struct import import)
 {

@@ -1,7 +1,8 @@
 /* proto/service/environment.h: how a program finds its fabric and its node. */
 #pragma once
 
-/* The fabric's directory, of mode 0700. Without it the preloaded library does nothing. */
+/* The fabric's directory, of mode 0700. Without it the preloaded library does nothing.
+ * A child that lacks it gets its parent's, so it is set empty to leave the fabric. */
 #define ENV_FABRIC_DIR "VERBFAB_DIR"
 /* The index of the program's node, in decimal. */
 #define ENV_NODE_INDEX "VERBFAB_NODE_INDEX"
@@ -9,6 +10,8 @@
 #define ENV_CHECK "VERBFAB_CHECK"
 /* The soft and hard limits on locked memory that `run` inherited, in bytes, as SOFT:HARD. */
 #define ENV_MEMLOCK "VERBFAB_MEMLOCK"
+/* `run` turns this off in ASAN_OPTIONS, since the library comes before the sanitizer's. */
+#define ASAN_ORDER_CHECK "verify_asan_link_order"
 
 /* These names lie inside the fabric's directory. */
 #define PROGRAM_SOCKET "programs.sock"

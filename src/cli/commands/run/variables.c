@@ -15,7 +15,6 @@
 /* The loader splits LD_PRELOAD at the first two and expands the third, and has no quoting. */
 #define LOADER_SEPARATORS " :"
 #define LOADER_SPECIALS LOADER_SEPARATORS "$"
-#define ASAN_ORDER_CHECK "verify_asan_link_order"
 
 static PRINTF_LIKE(2, 3) bool set_variable(const char *name, const char *format, ...)
 {

@@ -273,7 +273,7 @@ static int is_preload(struct dl_phdr_info *library, size_t size UNUSED, void *da
 /* The variable alone proves nothing: without the library, the machine's own adapters are seen. */
 static bool is_on_verbfab(void)
 {
-	return getenv(ENV_FABRIC_DIR) && dl_iterate_phdr(is_preload, NULL);
+	return *(getenv(ENV_FABRIC_DIR) ?: "") && dl_iterate_phdr(is_preload, NULL);
 }
 
 static int manage(const struct arguments *arguments, struct error *err)

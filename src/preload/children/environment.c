@@ -1,0 +1,197 @@
+/* Gives a child back the variables that put it on the fabric, however its parent lost them. */
+#include "proto/service/environment.h"
+#include "preload/children/children.h"
+#include "preload/library.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define VARIABLES_MAX 6
+
+/* The variables to set. Each value is a list, to which either part may add nothing. */
+struct repairs {
+	struct variable {
+		const char *name, *first, *second;
+	} variables[VARIABLES_MAX];
+	size_t count;
+	size_t bytes; /* enough for every NAME=VALUE */
+	char node_index[sizeof("4294967295")];
+	char memlock[2 * sizeof("18446744073709551615")];
+};
+
+static bool is_named(const char *entry, const char *name)
+{
+	return has_prefix(entry, name) && entry[strlen(name)] == '=';
+}
+
+/* Of several with one name, the loader takes the last. */
+static const char *value_in(char *const *envp, const char *name)
+{
+	const char *value = NULL;
+
+	for (; envp && *envp; envp++)
+		if (is_named(*envp, name))
+			value = *envp + strlen(name) + 1;
+	return value;
+}
+
+static void set(struct repairs *repairs, const char *name, const char *first, const char *second)
+{
+	repairs->variables[repairs->count++] = (struct variable){ name, first, second };
+	repairs->bytes += strlen(name) + strlen(first) + strlen(second) + sizeof("=:");
+}
+
+static void set_if_missing(struct repairs *repairs, char *const *envp, const char *name,
+			   const char *value)
+{
+	if (!value_in(envp, name))
+		set(repairs, name, value, "");
+}
+
+static void restore_settings(struct repairs *repairs, char *const *envp)
+{
+	const struct settings *settings = settings_get();
+
+	(void)snprintf(repairs->node_index, sizeof(repairs->node_index), "%u",
+		       settings->node_index);
+	(void)snprintf(repairs->memlock, sizeof(repairs->memlock), "%ju:%ju",
+		       (uintmax_t)settings->inherited_memlock.rlim_cur,
+		       (uintmax_t)settings->inherited_memlock.rlim_max);
+	set(repairs, ENV_FABRIC_DIR, settings->fabric_dir, "");
+	set_if_missing(repairs, envp, ENV_NODE_INDEX, repairs->node_index);
+	set_if_missing(repairs, envp, ENV_MEMLOCK, repairs->memlock);
+	if (settings->check)
+		set_if_missing(repairs, envp, ENV_CHECK, settings->check);
+}
+
+/* Returns whether there are any. A nested `run` has chosen a fabric itself, and an empty name
+ * chooses none. After a chroot the loader would only complain of the library. */
+static bool find_repairs(struct repairs *repairs, char *const *envp)
+{
+	const struct settings *settings = settings_get();
+	const char *library = settings ? library_path() : NULL;
+
+	repairs->count = repairs->bytes = 0;
+	if (!library)
+		return false;
+
+	const char *directory = value_in(envp, ENV_FABRIC_DIR);
+	const char *preload = value_in(envp, "LD_PRELOAD") ?: "";
+	const char *asan = value_in(envp, "ASAN_OPTIONS") ?: "";
+
+	if (directory && !*directory)
+		return false;
+	if (!directory ||
+	    (!strcmp(directory, settings->fabric_dir) && !value_in(envp, ENV_NODE_INDEX)))
+		restore_settings(repairs, envp);
+	if (!strstr(preload, basename(library)))
+		set(repairs, "LD_PRELOAD", preload, library);
+	if (!strstr(asan, ASAN_ORDER_CHECK))
+		set(repairs, "ASAN_OPTIONS", ASAN_ORDER_CHECK "=0", asan);
+	return repairs->count && !sys_trap(SYS_faccessat, AT_FDCWD, (long)library, R_OK, 0, 0, 0);
+}
+
+/* Returns the place after the terminator. */
+static char *write_variable(char *text, const struct variable *variable)
+{
+	text = stpcpy(stpcpy(stpcpy(text, variable->name), "="), variable->first);
+	if (*variable->first && *variable->second)
+		*text++ = ':';
+	return stpcpy(text, variable->second) + 1;
+}
+
+static bool is_replaced(const struct repairs *repairs, const char *entry)
+{
+	for (size_t i = 0; i < repairs->count; i++)
+		if (is_named(entry, repairs->variables[i].name))
+			return true;
+	return false;
+}
+
+int child_start(struct child child)
+{
+	struct repairs repairs;
+	size_t given = 0, count = 0;
+
+	if (find_repairs(&repairs, child.envp)) {
+		while (child.envp && child.envp[given])
+			given++;
+
+		char **envp = __builtin_alloca((given + repairs.count + 1) * sizeof(*envp));
+		char *text = __builtin_alloca(repairs.bytes);
+
+		for (size_t i = 0; i < given; i++)
+			if (!is_replaced(&repairs, child.envp[i]))
+				envp[count++] = child.envp[i];
+		for (size_t i = 0; i < repairs.count; i++) {
+			envp[count++] = text;
+			text = write_variable(text, &repairs.variables[i]);
+		}
+		envp[count] = NULL;
+		child.envp = envp;
+	}
+	return child.start(&child);
+}
+
+/* system and popen start their shell inside libc, with `environ`, which other threads may be
+ * reading. So that shell sets the variables, and gives way to one that has the library. */
+
+#define QUOTED_QUOTE "'\\''"
+
+static char *write_quoted(char *text, const char *word)
+{
+	text = stpcpy(text, " '");
+	for (; *word; word++)
+		if (*word == '\'')
+			text = stpcpy(text, QUOTED_QUOTE);
+		else
+			*text++ = *word;
+	return stpcpy(text, "'");
+}
+
+/* NULL if the command can run as it is. The caller frees it. */
+static char *repair_command(const char *command)
+{
+	static const char shell[] = "; exec /bin/sh -c --";
+	struct repairs repairs;
+
+	__asm__("" : "+r"(command)); /* libc's headers say that it is never NULL. */
+	if (!command || !find_repairs(&repairs, environ))
+		return NULL;
+
+	const size_t room = (repairs.bytes + strlen(command)) * strlen(QUOTED_QUOTE) +
+			    sizeof("export '' sh") + sizeof(shell);
+	char *repaired = malloc(room + repairs.bytes);
+
+	if (!repaired)
+		return NULL;
+
+	char *end = stpcpy(repaired, "export"), *variable = repaired + room;
+
+	for (size_t i = 0; i < repairs.count; i++) {
+		write_variable(variable, &repairs.variables[i]);
+		end = write_quoted(end, variable);
+	}
+	stpcpy(write_quoted(stpcpy(end, shell), command), " sh");
+	return repaired;
+}
+
+INTERPOSE int system(const char *command)
+{
+	char *repaired = repair_command(command);
+	const int status = NEXT(system)(repaired ?: command);
+
+	free(repaired);
+	return status;
+}
+
+INTERPOSE FILE *popen(const char *command, const char *mode)
+{
+	char *repaired = repair_command(command);
+	FILE *stream = NEXT(popen)(repaired ?: command, mode);
+
+	free(repaired);
+	return stream;
+}
