@@ -1,23 +1,33 @@
 #include "client/directory.h"
 
+#include "base/clock.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define ELSEWHERE "set " ENV_RUNTIME_DIR " to a directory of your own"
 /* Room after the home for a fabric's name and the deepest file in its directory. */
 #define PATH_RESERVE 512
-#define WALK_DESCRIPTORS 8
+/* Begins the name of a directory that is being removed. No fabric's name can. */
+#define DEAD_PREFIX ".dead-"
+#define REMOVAL_MAX_DEPTH 32
+/* A removal looks at the clock this seldom, so a small one is always finished in the foreground. */
+#define REMOVALS_PER_LOOK 1024
+#define END_PATIENCE_NS NS_PER_S
+#define LOWEST_PRIORITY 19
 
 /* Under `unshare -r` every user is 0, but /tmp is still shared with the others. */
 static unsigned long uid_outside_namespace(unsigned long uid, unsigned long if_unmapped)
@@ -127,27 +137,73 @@ int directory_find_home(char home[PATH_MAX], struct error *err)
 	return fd < 0 ? fd : close(fd);
 }
 
-static int remove_entry(const char *path, const struct stat *info UNUSED, int type UNUSED,
-			struct FTW *place UNUSED)
-{
-	(void)remove(path);
-	return 0;
-}
-
-void directory_remove(int directory, const char *path)
+static bool still_names(const char *path, int directory)
 {
 	struct stat held, named;
 
-	if (fstat(directory, &held) == 0 && lstat(path, &named) == 0 &&
-	    held.st_dev == named.st_dev && held.st_ino == named.st_ino)
-		nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+	return fstat(directory, &held) == 0 && lstat(path, &named) == 0 &&
+	       held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
-static void remove_if_dead(const char *home, const char *name)
+struct removal {
+	uint64_t deadline_ns;
+	uint32_t count;
+	bool is_late;
+	bool spares_names; /* it touches no directory that still has a fabric's name */
+};
+
+/* Follows no link, and enters no other file system. */
+static void empty_directory(struct removal *removal, int parent, const char *name, dev_t device,
+			    int depth)
+{
+	const int fd = depth < REMOVAL_MAX_DEPTH ? openat(parent, name, OPEN_DIRECTORY) : -1;
+	struct stat info;
+
+	if (fd < 0)
+		return;
+
+	DIR *listing = fstat(fd, &info) == 0 && info.st_dev == device ? fdopendir(fd) : NULL;
+
+	if (!listing) {
+		close(fd);
+		return;
+	}
+	for (const struct dirent *entry; !removal->is_late && (entry = readdir(listing));) {
+		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+			continue;
+		if (entry->d_type == DT_DIR || unlinkat(fd, entry->d_name, 0)) {
+			empty_directory(removal, fd, entry->d_name, device, depth + 1);
+			unlinkat(fd, entry->d_name, AT_REMOVEDIR);
+		}
+		if (++removal->count % REMOVALS_PER_LOOK == 0)
+			removal->is_late = clock_now_ns() > removal->deadline_ns;
+	}
+	closedir(listing);
+}
+
+/* The directory gives up its name first, so that a new fabric can have it at once. */
+static void remove_locked(struct removal *removal, int directory, const char *home,
+			  const char *path)
+{
+	char dead[PATH_MAX];
+	struct stat info;
+
+	if (!still_names(path, directory) || fstat(directory, &info))
+		return;
+	if (snprintf(dead, sizeof(dead), "%s/" DEAD_PREFIX "%ju", home, (uintmax_t)info.st_ino) <
+		    PATH_MAX &&
+	    rename(path, dead) == 0)
+		path = dead;
+	empty_directory(removal, directory, ".", info.st_dev, 0);
+	rmdir(path);
+}
+
+static void remove_if_dead(struct removal *removal, const char *home, const char *name)
 {
 	char path[PATH_MAX];
 
-	if (name[0] == '.' || snprintf(path, sizeof(path), "%s/%s", home, name) >= PATH_MAX)
+	if (((name[0] == '.' || removal->spares_names) && !has_prefix(name, DEAD_PREFIX)) ||
+	    snprintf(path, sizeof(path), "%s/%s", home, name) >= PATH_MAX)
 		return;
 
 	const int fd = open(path, OPEN_DIRECTORY);
@@ -155,39 +211,71 @@ static void remove_if_dead(const char *home, const char *name)
 	if (fd < 0)
 		return;
 	if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-		directory_remove(fd, path);
+		remove_locked(removal, fd, home, path);
 	close(fd);
 }
 
-/* The home stays locked until the caller closes the result. NULL, with errno, on failure. */
-static DIR *lock_and_sweep(const char *home)
+static void sweep(struct removal *removal, const char *home)
 {
 	DIR *listing = opendir(home);
 
 	if (!listing)
-		return NULL;
-	if (flock(dirfd(listing), LOCK_EX | LOCK_NB)) {
-		const int code = errno;
-
-		closedir(listing);
-		errno = code;
-		return NULL;
-	}
+		return;
 	for (const struct dirent *entry; (entry = readdir(listing));)
-		remove_if_dead(home, entry->d_name);
-	return listing;
+		remove_if_dead(removal, home, entry->d_name);
+	closedir(listing);
+}
+
+/* Leaves the rest to an orphan that holds nothing of ours, so that nobody waits for it. It removes
+ * only what has given up its name. If it is killed, the next sweep goes on. */
+static void finish_in_background(const char *home)
+{
+	const pid_t child = fork();
+
+	if (child > 0)
+		waitpid(child, NULL, 0);
+	if (child != 0)
+		return;
+	closefrom(0);
+	setsid();
+	if (chdir("/") == 0 && fork() == 0) {
+		sigset_t none;
+
+		sigemptyset(&none);
+		sigprocmask(SIG_SETMASK, &none, NULL);
+		setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
+		sweep(&(struct removal){ .deadline_ns = UINT64_MAX, .spares_names = true }, home);
+	}
+	_exit(EXIT_SUCCESS);
+}
+
+void directory_remove(int directory, const char *path)
+{
+	struct removal removal = { .deadline_ns = clock_now_ns() + END_PATIENCE_NS };
+	char home[PATH_MAX];
+
+	(void)snprintf(home, sizeof(home), "%.*s", (int)(basename(path) - path), path);
+	remove_locked(&removal, directory, home, path);
+	if (!removal.is_late)
+		return;
+	flock(directory, LOCK_UN);
+	finish_in_background(home);
 }
 
 void directory_sweep(const char *home)
 {
-	DIR *lock = lock_and_sweep(home);
+	struct removal removal = { 0 };
 
-	if (lock)
-		closedir(lock);
+	sweep(&removal, home);
+	if (removal.is_late)
+		finish_in_background(home);
 }
 
-static int make_and_lock(const char *path, struct error *err)
+/* Another's sweep may take the directory between its making and its locking. */
+int directory_claim(const char *home, const char *path, struct error *err)
 {
+	directory_sweep(home);
+
 	const int status = make_directory(path, err);
 
 	if (status)
@@ -195,28 +283,19 @@ static int make_and_lock(const char *path, struct error *err)
 
 	const int fd = directory_open(path, err);
 
-	if (fd < 0)
+	if (fd == -ENOENT)
+		return -EAGAIN;
+	if (fd < 0) {
 		rmdir(path);
-	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB)) {
-		const int code = errno;
-
-		close(fd);
-		return fail(err, code, "cannot lock %s: %s; " ELSEWHERE, path, strerror(code));
+		return fd;
 	}
-	return fd;
-}
 
-int directory_claim(const char *home, const char *path, struct error *err)
-{
-	DIR *lock = lock_and_sweep(home);
+	const int code = flock(fd, LOCK_EX | LOCK_NB) ? errno : still_names(path, fd) ? 0 : EAGAIN;
 
-	if (!lock)
-		return fail(err, errno, "cannot lock %s: %s; " ELSEWHERE, home, strerror(errno));
-
-	const int fd = make_and_lock(path, err);
-
-	closedir(lock);
-	return fd;
+	if (!code)
+		return fd;
+	close(fd);
+	return fail(err, code, "cannot lock %s: %s; " ELSEWHERE, path, strerror(code));
 }
 
 const char *directory_fabric_name(const char *path)

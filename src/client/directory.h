@@ -1,8 +1,7 @@
 /* client/directory.h: where fabrics live on disk, and which of them are alive.
  *
  * A user's fabrics are the subdirectories of one home. A fabric is alive while somebody holds a
- * flock on its directory. Directories are made and swept only under a flock on the home, so a sweep
- * never meets one that is made but not yet locked. */
+ * flock on its directory. There is no other lock, so no fabric waits for another. */
 #pragma once
 
 #include "base/error.h"
@@ -24,13 +23,14 @@ int directory_find_home(char home[PATH_MAX], struct error *err);
 int directory_open(const char *path, struct error *err);
 
 /* Sweeps the home, then makes `path` in it and returns a descriptor that holds its lock.
- * -EAGAIN means that somebody else has that directory, or the home's lock. */
+ * -EAGAIN means that somebody else has that directory. */
 int directory_claim(const char *home, const char *path, struct error *err);
 
-/* Removes what killed services left, unless somebody else is doing so. */
+/* Removes what killed services left. All but a few of those files go in the background. */
 void directory_sweep(const char *home);
 
-/* Removes a claimed directory, unless `path` has come to name another. */
+/* Removes a claimed directory, unless `path` has come to name another. Its name is free at once,
+ * and what is left of it after a second goes in the background. */
 void directory_remove(int directory, const char *path);
 
 const char *directory_fabric_name(const char *path);
