@@ -13,6 +13,10 @@
 	(ON_DEMAND_UNRELIABLE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |                    \
 	 ON_DEMAND_ATOMIC_WRITE)
 
+/* Providers print the number's upper half and its two lower quarters. */
+#define FIRMWARE_VERSION (UINT64_C(1) << 32 | 100)
+#define FIRMWARE_VERSION_TEXT "1.0.100"
+
 static inline uint64_t device_capabilities(const struct device *device)
 {
 	return device_adapter(device)->capabilities |

@@ -229,9 +229,6 @@ class OtherPaths(PathsTestCase):
         script = f"cd {ADAPTER}; cd {folder}; echo text > visit; cat visit; env pwd -P"
         self.assertEqual(self.shell(script), ["text", str(folder)])
 
-    def test_the_pci_bus_lists_what_it_does_outside(self):
-        self.assert_as_outside("sh", "-c", "echo /sys/bus/pci/devices/* /sys/devices/*")
-
 
 if __name__ == "__main__":
     support.main()

@@ -26,8 +26,9 @@ bool tree_owns(const char *view);
 /* Whether listings of this directory of the host should show the tree's entries in it. */
 bool tree_shows_in(const char *view);
 
-/* The view of a path that the kernel reported, as a pointer into it. NULL outside the tree. */
-const char *tree_view(const char *real);
+/* The view of a path that the kernel reported, which it may rewrite and points into. NULL outside
+ * the tree. */
+const char *tree_view(char *real);
 
 /* Rewrites a path that the kernel reported, which may be NULL, as its view. Returns it. */
 char *tree_hide_root(char *real);

@@ -25,18 +25,19 @@ static const struct graft {
 	const char *directory;
 	const char *name;
 	bool is_prefix;
-	/* Tools that survey the PCI bus should find the machine as it is. */
-	bool listed;
 } grafts[] = {
-	{ "/sys/class", "infiniband", .is_prefix = true, .listed = true },
-	{ "/sys/class/misc", "rdma_cm", .listed = true },
-	{ "/sys/class/net", NETDEV_STEM, .is_prefix = true, .listed = true },
-	{ "/dev", "infiniband", .listed = true },
-	{ "/sys/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
-	{ "/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true, .listed = true },
-	{ "/sys/devices", "pci" PCI_BUS, .listed = false },
-	{ "/sys/class/pci_bus", PCI_BUS, .listed = false },
-	{ "/sys/bus/pci/devices", PCI_BUS, .is_prefix = true, .listed = false },
+	{ "/sys/class", "infiniband", .is_prefix = true },
+	{ "/sys/class/misc", .name = "rdma_cm" },
+	{ "/sys/devices/virtual/misc", .name = "rdma_cm" },
+	{ "/sys/dev/char", .name = RDMA_CM_MAJOR ":" RDMA_CM_MINOR },
+	{ "/sys/class/net", NETDEV_STEM, .is_prefix = true },
+	{ "/dev", .name = "infiniband" },
+	{ "/sys/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true },
+	{ "/dev/char", INFINIBAND_MAJOR ":", .is_prefix = true },
+	{ "/sys/devices", .name = "pci" PCI_BUS },
+	{ "/sys/class/pci_bus", .name = PCI_BUS },
+	{ "/sys/bus/pci/devices", PCI_BUS, .is_prefix = true },
+	{ "/sys/bus/pci/drivers", .name = PCI_DRIVER },
 };
 
 enum cwd_state {
@@ -47,7 +48,7 @@ enum cwd_state {
 
 static _Atomic enum cwd_state cwd_state;
 static atomic_bool opened;
-static char resolved_root[PATH_MAX];
+static char resolved_nodes[PATH_MAX]; /* the parent of the node's root, and a slash */
 
 /* A path through a descriptor passes by the fabric's directory, which only its owner may enter. */
 const char *tree_root(char buffer[TREE_ROOT_MAX])
@@ -87,7 +88,9 @@ static bool starts_with_our_name(const char *component)
 	case 'f':
 		return has_prefix(component, PCI_BUS);
 	case 'v':
-		return has_prefix(component, NETDEV_STEM);
+		return has_prefix(component, NETDEV_STEM) || has_prefix(component, PCI_DRIVER);
+	case '1':
+		return has_prefix(component, RDMA_CM_MAJOR ":" RDMA_CM_MINOR);
 	case '2':
 		return has_prefix(component, INFINIBAND_MAJOR ":");
 	default:
@@ -128,32 +131,35 @@ bool tree_owns(const char *view)
 bool tree_shows_in(const char *view)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(grafts); i++)
-		if (grafts[i].listed && strcmp(grafts[i].directory, view) == 0)
+		if (strcmp(grafts[i].directory, view) == 0)
 			return true;
 	return false;
 }
 
 /* The kernel reports paths with their links resolved, and the root's may have some. */
-static void resolve_root(void)
+static void resolve_nodes(void)
 {
 	int saved_errno = errno;
 
-	if (!NEXT(realpath)(settings_get()->node_root, resolved_root))
-		snprintf(resolved_root, sizeof(resolved_root), "%s", settings_get()->node_root);
+	if (!NEXT(realpath)(settings_get()->node_root, resolved_nodes))
+		snprintf(resolved_nodes, sizeof(resolved_nodes), "%s", settings_get()->node_root);
+	strrchr(resolved_nodes, '/')[1] = '\0';
 	errno = saved_errno;
 }
 
-const char *tree_view(const char *real)
+const char *tree_view(char *real)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	if (!tree_mentioned(real))
+	if (!tree_mentioned(real) && !strstr(real, SYSFS_FLAT_PREFIX))
 		return NULL;
-	pthread_once(&once, resolve_root);
-	if (!has_prefix(real, resolved_root))
+	pthread_once(&once, resolve_nodes);
+	if (!has_prefix(real, resolved_nodes))
 		return NULL;
-	const char *view = real + strlen(resolved_root);
+	char *view = strchrnul(real + strlen(resolved_nodes), '/');
 
+	if (has_prefix(view, SYSFS_FLAT_PREFIX))
+		sysfs_unflatten(view);
 	return tree_owns(view) ? view : NULL;
 }
 
@@ -384,6 +390,22 @@ static bool read_device_number(const char *real, dev_t *number)
 	return true;
 }
 
+/* Leads to the node's own file, if it has one in place of the common one. The view moves up. */
+static void prefer_own_file(const struct walk *walk, struct redirect *to)
+{
+	const size_t size = walk->length + 1;
+
+	if (2 * size > walk->capacity) {
+		to->path = MISSING_PATH;
+		return;
+	}
+	to->view = memcpy(walk->view + size, walk->view, size);
+	sysfs_flatten(walk->view);
+	if (strchr(to->view, SYSFS_FLAT_SLASH) ||
+	    syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
+		memcpy(walk->view, to->view, size);
+}
+
 static void finish_walk(const struct walk *walk, struct redirect *to)
 {
 	if (walk->too_long) {
@@ -398,6 +420,7 @@ static void finish_walk(const struct walk *walk, struct redirect *to)
 		to->path = walk->real;
 		to->view = walk->view;
 		refresh_if_live(walk->view);
+		prefer_own_file(walk, to);
 	}
 }
 

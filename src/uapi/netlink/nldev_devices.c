@@ -26,6 +26,7 @@ static int describe_device(const struct query *query)
 		return -ENOMEM;
 	mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_PORT_INDEX, device->hca->port_count);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS, device_capabilities(device));
+	mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_FW_VERSION, FIRMWARE_VERSION_TEXT);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_NODE_GUID, device->identity.guid);
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device->identity.system_guid);
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_DEV_NODE_TYPE,

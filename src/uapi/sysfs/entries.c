@@ -1,5 +1,4 @@
-/* The files of PCI functions, network interfaces, devices and ports, and their places in the tree.
- */
+/* The files of network interfaces, devices and ports, and the places of all files in the tree. */
 #include "uapi/sysfs/entries.h"
 
 #include "net/eth/eth.h"
@@ -11,124 +10,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <sys/sysinfo.h>
-
-/* The files of an adapter's PCI functions and of their bus. */
-
-#define CPUS_PER_WORD 32
-
-static const struct adapter *adapter_of(const struct sysfs_subject *subject)
-{
-	return device_adapter(subject->device);
-}
-
-static uint16_t pci_device_of(const struct sysfs_subject *subject)
-{
-	return subject->device->identity.function.number ? adapter_of(subject)->pci_virtual_device
-							 : adapter_of(subject)->pci_device;
-}
-
-static void show_virtual_count(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "%u", subject->device->identity.function.virtual_count);
-}
-
-static void show_most_functions(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "%d", MACHINE_MAX_PORTS - 1);
-}
-
-static void show_virtual_device(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "%x", adapter_of(subject)->pci_virtual_device);
-}
-
-static void show_pci_vendor(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "0x%04x", adapter_of(subject)->pci_vendor);
-}
-
-static void show_pci_device(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "0x%04x", pci_device_of(subject));
-}
-
-static void show_pci_revision(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "0x%02x", adapter_of(subject)->pci_revision);
-}
-
-static void show_pci_class(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	sysfs_print(out, "0x%06x", adapter_of(subject)->pci_class);
-}
-
-static void show_modalias(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	const struct adapter *adapter = adapter_of(subject);
-
-	sysfs_print(out, "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00", adapter->pci_vendor,
-		    pci_device_of(subject), adapter->pci_vendor, adapter->pci_device,
-		    adapter->pci_class >> 16, adapter->pci_class >> 8 & 0xff);
-}
-
-static void show_pci_event(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	const struct adapter *adapter = adapter_of(subject);
-
-	sysfs_print(out, "PCI_CLASS=%X\nPCI_ID=%04X:%04X\n", adapter->pci_class,
-		    adapter->pci_vendor, pci_device_of(subject));
-	sysfs_expand(subject, "PCI_SLOT_NAME={slot}", out);
-}
-
-/* Every processor is local. The highest word comes first, with only the digits that it needs. */
-static void show_cpu_mask(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	int last = get_nprocs_conf() - 1;
-
-	sysfs_print(out, "%x", UINT32_MAX >> (CPUS_PER_WORD - 1 - last % CPUS_PER_WORD));
-	for (int word = 0; word < last / CPUS_PER_WORD; word++)
-		sysfs_print(out, ",ffffffff");
-}
-
-static void show_cpu_list(UNUSED const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	int last = get_nprocs_conf() - 1;
-
-	sysfs_print(out, "%s%d", last ? "0-" : "", last);
-}
-
-static const struct sysfs_entry sysfs_bus_entries[] = {
-	{ "class/pci_bus/" PCI_BUS, SYSFS_LINK,
-	  .text = "../../devices/pci" PCI_BUS "/pci_bus/" PCI_BUS },
-	{ "devices/pci" PCI_BUS "/pci_bus/" PCI_BUS "/cpuaffinity", .show = show_cpu_mask },
-	{ 0 },
-};
-
-static const struct sysfs_entry sysfs_pci_entries[] = {
-	{ "vendor", .show = show_pci_vendor },
-	{ "device", .show = show_pci_device },
-	{ "subsystem_vendor", .show = show_pci_vendor },
-	{ "subsystem_device", .show = show_pci_device },
-	{ "revision", .show = show_pci_revision },
-	{ "class", .show = show_pci_class },
-	{ "modalias", .show = show_modalias },
-	{ "uevent", .show = show_pci_event },
-	{ "numa_node", .text = "-1" },
-	{ "local_cpus", .show = show_cpu_mask },
-	{ "local_cpulist", .show = show_cpu_list },
-	{ "subsystem", SYSFS_LINK, .text = "../../../bus/pci" },
-	{ 0 },
-};
-
-static const struct sysfs_entry sysfs_physical_function_entries[] = {
-	{ "sriov_numvfs", .show = show_virtual_count },
-	{ "sriov_totalvfs", .show = show_most_functions },
-	{ "sriov_vf_device", .show = show_virtual_device },
-	{ "sriov_offset", .text = "1" },
-	{ "sriov_stride", .text = "1" },
-	{ 0 },
-};
 
 /* The files of a network interface. */
 
@@ -179,13 +60,18 @@ static void sysfs_show_interface_record(const struct sysfs_subject *subject, str
 	const struct netdev netdev = interface_of(subject);
 
 	static_assert(sizeof(netdev) < sizeof(out->data), "the record is one file");
-	memcpy(out->data, &netdev, sizeof(netdev));
-	out->length = sizeof(netdev);
+	sysfs_append(out, &netdev, sizeof(netdev));
 }
 
 static void show_interface_index(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
 	sysfs_print(out, "%u", netdev_index(subject->link));
+}
+
+static void show_interface_event(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_expand(subject, "INTERFACE={interface}\nIFINDEX=", out);
+	show_interface_index(subject, out);
 }
 
 static void show_parent_index(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -222,21 +108,26 @@ static void show_operstate(const struct sysfs_subject *subject, struct sysfs_tex
 
 static const struct sysfs_entry sysfs_interface_entries[] = {
 	{ "address", .show = show_link_address },
+	{ "addr_assign_type", .text = "0" },
 	{ "addr_len", .show = show_link_address_size },
 	{ "broadcast", .show = show_link_broadcast },
 	{ "carrier", .show = show_carrier },
 	{ "dev_id", .text = "0x0" },
 	{ "dev_port", .text = "{port_from_0}" },
+	{ "dormant", .text = "0" },
 	{ "duplex", .text = "unknown" },
 	{ "flags", .text = "0x1003" },
+	{ "ifalias", .text = "" },
 	{ "ifindex", .show = show_interface_index },
 	{ "iflink", .show = show_parent_index },
+	{ "link_mode", .text = "0" },
 	{ "mtu", .show = show_interface_mtu },
+	{ "netdev_group", .text = "0" },
 	{ "operstate", .show = show_operstate },
 	{ "speed", .text = "-1" },
 	{ "tx_queue_len", .show = show_queue_length },
 	{ "type", .show = show_link_type },
-	{ "uevent", .text = "INTERFACE={interface}" },
+	{ "uevent", .show = show_interface_event },
 	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
 	{ "subsystem", SYSFS_LINK, .text = "../../../../../class/net" },
 	{ 0 },
@@ -251,7 +142,7 @@ static void show_driver_version(const struct sysfs_subject *subject, struct sysf
 
 static void show_node_type(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
-	const struct adapter *adapter = adapter_of(subject);
+	const struct adapter *adapter = device_adapter(subject->device);
 
 	sysfs_print(out, "%d: %s", adapter->node_type, adapter->node_type_name);
 }
@@ -274,6 +165,23 @@ static void show_description(const struct sysfs_subject *subject, struct sysfs_t
 		sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
 }
 
+static void show_hca_type(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "verbfab-%s", device_adapter(subject->device)->name);
+}
+
+static void show_board(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	const struct adapter *adapter = device_adapter(subject->device);
+
+	sysfs_print(out, "VFAB_%04X%04X", adapter->pci_vendor, adapter->pci_device);
+}
+
+static void show_hardware_version(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%x", subject->device->identity.hardware_version);
+}
+
 #define VERBS_NUMBER INFINIBAND_MAJOR ":{minor}"
 
 static const struct sysfs_entry sysfs_verbs_entries[] = {
@@ -292,7 +200,10 @@ static const struct sysfs_entry sysfs_adapter_entries[] = {
 	{ "node_guid", .show = show_node_guid },
 	{ "sys_image_guid", .show = show_system_guid },
 	{ "node_desc", .show = show_description },
-	{ "fw_ver", .text = "" },
+	{ "fw_ver", .text = FIRMWARE_VERSION_TEXT },
+	{ "hw_rev", .show = show_hardware_version },
+	{ "hca_type", .show = show_hca_type },
+	{ "board_id", .show = show_board },
 	{ "parent", .text = "{parent}" },
 	{ "uevent", .text = "NAME={device}" },
 	{ "device", SYSFS_LINK, .text = "../../../{slot}" },
@@ -395,6 +306,11 @@ static void show_capabilities(const struct sysfs_subject *subject, struct sysfs_
 	sysfs_print(out, "0x%08x", subject->port->cap_flags);
 }
 
+static void show_has_smi(const struct sysfs_subject *subject, struct sysfs_text *out)
+{
+	sysfs_print(out, "%d", fabric_has_subnet(subject->node->fabric));
+}
+
 static void show_gid(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
 	const union ibv_gid *gid = &subject->port->gids[subject->row].gid;
@@ -451,6 +367,7 @@ static const struct sysfs_entry sysfs_port_entries[] = {
 	{ "sm_lid", .show = show_sm_lid },
 	{ "sm_sl", .show = show_sm_sl },
 	{ "cap_mask", .show = show_capabilities },
+	{ "has_smi", .show = show_has_smi },
 	{ "gids", SYSFS_TABLE, .show = show_gid, .rows = gid_rows },
 	{ "gid_attrs/types", SYSFS_TABLE, .show = show_gid_type, .rows = gid_rows },
 	{ "gid_attrs/ndevs", SYSFS_TABLE, .show = show_gid_interface, .rows = gid_rows },
@@ -477,7 +394,7 @@ void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *e
 					 subject->port->number));
 	else
 		entry->show(subject, out);
-	if (entry->kind != SYSFS_LINK && entry->kind != SYSFS_RECORD &&
+	if (entry->kind != SYSFS_LINK && entry->kind != SYSFS_BINARY &&
 	    (entry->text || out->length))
 		sysfs_print(out, "\n");
 }
@@ -488,12 +405,22 @@ static const struct sysfs_entry node_entries[] = {
 	{ 0 },
 };
 
+#define RDMA_CM_NUMBER RDMA_CM_MAJOR ":" RDMA_CM_MINOR
+#define RDMA_CM_FROM_SYS "devices/virtual/misc/rdma_cm"
+
 static const struct sysfs_entry rdma_cm_entries[] = {
-	{ "sys/class/misc/rdma_cm/abi_version", .text = "4" },
-	{ "sys/class/misc/rdma_cm/dev", .text = RDMA_CM_MAJOR ":" RDMA_CM_MINOR },
-	{ "sys/class/misc/rdma_cm/uevent", .text = "MAJOR=" RDMA_CM_MAJOR "\nMINOR=" RDMA_CM_MINOR
-						   "\nDEVNAME=infiniband/rdma_cm\nDEVMODE=0666" },
-	{ "dev/infiniband/rdma_cm", SYSFS_DEVICE, .text = RDMA_CM_MAJOR ":" RDMA_CM_MINOR },
+	{ "abi_version", .text = "4" },
+	{ "dev", .text = RDMA_CM_NUMBER },
+	{ "uevent", .text = "MAJOR=" RDMA_CM_MAJOR "\nMINOR=" RDMA_CM_MINOR
+			    "\nDEVNAME=infiniband/rdma_cm\nDEVMODE=0666" },
+	{ "subsystem", SYSFS_LINK, .text = "../../../../class/misc" },
+	{ 0 },
+};
+
+static const struct sysfs_entry ways_to_rdma_cm[] = {
+	{ "sys/class/misc/rdma_cm", SYSFS_LINK, .text = "../../" RDMA_CM_FROM_SYS },
+	{ "sys/dev/char/" RDMA_CM_NUMBER, SYSFS_LINK, .text = "../../" RDMA_CM_FROM_SYS },
+	{ "dev/infiniband/rdma_cm", SYSFS_DEVICE, .text = RDMA_CM_NUMBER },
 	{ 0 },
 };
 
@@ -505,6 +432,8 @@ static const struct sysfs_entry ways_to_device[] = {
 	{ "dev/char/" VERBS_NUMBER, SYSFS_LINK,
 	  .text = "../../" SLOT_FROM_SYS "/infiniband_verbs/{verbs}" },
 	{ "bus/pci/devices/{slot}", SYSFS_LINK, .text = "../../../" SLOT_FROM_SYS },
+	{ "bus/pci/drivers/" PCI_DRIVER "/{slot}", SYSFS_LINK,
+	  .text = "../../../../" SLOT_FROM_SYS },
 	{ 0 },
 };
 
@@ -522,7 +451,7 @@ static const struct sysfs_entry ways_between_functions[] = {
 static const struct sysfs_entry ways_to_interface[] = {
 	{ "sys/class/net/{interface}", SYSFS_LINK,
 	  .text = "../../" SLOT_FROM_SYS "/net/{interface}" },
-	{ NETDEV_FILE, SYSFS_RECORD, .show = sysfs_show_interface_record },
+	{ NETDEV_FILE, SYSFS_BINARY, .show = sysfs_show_interface_record },
 	{ 0 },
 };
 
@@ -558,7 +487,8 @@ static const struct sysfs_entry ways_to_mad_devices[] = {
 const struct sysfs_group sysfs_groups[] = {
 	{ SYSFS_PER_NODE, "/sys", node_entries },
 	{ SYSFS_PER_NODE, "/sys", sysfs_bus_entries },
-	{ SYSFS_PER_NODE, "", rdma_cm_entries },
+	{ SYSFS_PER_NODE, "/sys/" RDMA_CM_FROM_SYS, rdma_cm_entries },
+	{ SYSFS_PER_NODE, "", ways_to_rdma_cm },
 	{ SYSFS_PER_DEVICE, SLOT_DIR, sysfs_pci_entries },
 	{ SYSFS_PER_PHYSICAL_FUNCTION, SLOT_DIR, sysfs_physical_function_entries },
 	{ SYSFS_PER_VIRTUAL_FUNCTION, SYSFS_PCI_DIR, ways_between_functions },

@@ -7,8 +7,8 @@
 
 /* The text of a file or a path, with the variables of its subject filled in. */
 
-/* The longest text is a mask of 8,192 processors. */
-#define SYSFS_TEXT_MAX 2560
+/* A page, as in Linux, and the end of the string. */
+#define SYSFS_TEXT_MAX (4096 + 1)
 
 /* What a file describes. Fields narrower than its group's scope are unset. */
 struct sysfs_subject {
@@ -31,14 +31,15 @@ void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, stru
 
 /* Appends as much as fits. */
 void sysfs_print(struct sysfs_text *out, const char *format, ...) PRINTF_LIKE(2, 3);
+void sysfs_append(struct sysfs_text *out, const void *bytes, size_t count);
 void sysfs_print_guid(struct sysfs_text *out, uint64_t guid);
 
 enum sysfs_kind {
 	SYSFS_FILE,
 	SYSFS_LINK,
 	SYSFS_DEVICE,
-	SYSFS_TABLE,  /* a directory of files named 0, 1, 2 and so on, or after `counters` */
-	SYSFS_RECORD, /* bytes for the preloaded library */
+	SYSFS_TABLE, /* a directory of files named 0, 1, 2 and so on, or after `counters` */
+	SYSFS_BINARY,
 };
 
 /* `name` and `text` are patterns for sysfs_expand. The content is `text`, or else from `show`. */
@@ -75,5 +76,6 @@ extern const struct sysfs_group sysfs_groups[];
 void sysfs_show(const struct sysfs_subject *subject, const struct sysfs_entry *entry,
 		struct sysfs_text *out);
 
-/* The files of each kind of thing, which `sysfs_groups` places in the tree.
- */
+/* The files of the PCI bus and of its functions, which `sysfs_groups` places in the tree. */
+extern const struct sysfs_entry sysfs_bus_entries[], sysfs_pci_entries[],
+	sysfs_physical_function_entries[];

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -23,6 +24,13 @@ void sysfs_print(struct sysfs_text *out, const char *format, ...)
 	va_end(arguments);
 	if (length > 0)
 		out->length += MIN((size_t)length, room - 1);
+}
+
+void sysfs_append(struct sysfs_text *out, const void *bytes, size_t count)
+{
+	count = MIN(count, sizeof(out->data) - 1 - out->length);
+	memcpy(out->data + out->length, bytes, count);
+	out->length += count;
 }
 
 void sysfs_print_guid(struct sysfs_text *out, uint64_t guid)
@@ -101,7 +109,9 @@ void sysfs_expand(const struct sysfs_subject *subject, const char *pattern, stru
 struct writer {
 	const char *root;
 	struct sysfs_subject subject;
-	const char *only;	/* the one port's file or table to write; NULL to publish */
+	int (*visit)(struct writer *writer, const struct sysfs_entry *entry);
+	const char *only;	/* the one port's file or table to refresh */
+	uint64_t build;		/* a hash of all that nodes must agree on to share a tree */
 	struct sysfs_text path; /* the file in hand */
 };
 
@@ -116,7 +126,7 @@ static int make_directories(char *path)
 	int result = mkdir(path, 0755) == 0 || errno == EEXIST ? 0 : -errno;
 
 	if (result == -ENOENT && (result = make_directories(path)) == 0)
-		result = mkdir(path, 0755) == 0 ? 0 : -errno;
+		result = mkdir(path, 0755) == 0 || errno == EEXIST ? 0 : -errno;
 	*slash = '/';
 	return result;
 }
@@ -143,7 +153,14 @@ static int create(const char *path, enum sysfs_kind kind, const struct sysfs_tex
 	return create_file(path, kind == SYSFS_DEVICE ? 0666 : 0444, text);
 }
 
-static bool is_current(const char *path, enum sysfs_kind kind, const struct sysfs_text *text)
+enum file_state {
+	FILE_MISSING,
+	FILE_DIFFERENT,
+	FILE_CURRENT
+};
+
+static enum file_state compare(const char *path, enum sysfs_kind kind,
+			       const struct sysfs_text *text)
 {
 	char found[SYSFS_TEXT_MAX];
 	ssize_t length;
@@ -154,11 +171,15 @@ static bool is_current(const char *path, enum sysfs_kind kind, const struct sysf
 		int fd = open(path, O_RDONLY | O_CLOEXEC);
 
 		if (fd < 0)
-			return false;
+			return errno == ENOENT ? FILE_MISSING : FILE_DIFFERENT;
 		length = read(fd, found, sizeof(found));
 		close(fd);
 	}
-	return length == (ssize_t)text->length && memcmp(found, text->data, text->length) == 0;
+	if (length < 0)
+		return FILE_MISSING;
+	return length == (ssize_t)text->length && memcmp(found, text->data, text->length) == 0
+		       ? FILE_CURRENT
+		       : FILE_DIFFERENT;
 }
 
 static int move_into_place(const char *draft, char *path)
@@ -170,23 +191,43 @@ static int move_into_place(const char *draft, char *path)
 	return result == 0 && rename(draft, path) != 0 ? -errno : result;
 }
 
-/* A file that is already right keeps its inode, which tools such as cp check. */
-static int write_entry(struct writer *writer, const struct sysfs_entry *entry)
+static int put(const char *root, char *path, enum sysfs_kind kind, const struct sysfs_text *text)
 {
-	struct sysfs_text text = { 0 };
 	struct sysfs_text draft = { 0 };
 
-	sysfs_show(&writer->subject, entry, &text);
-	if (is_current(writer->path.data, entry->kind, &text))
-		return 0;
-	sysfs_print(&draft, "%s" DRAFT_NAME, writer->root);
-	int result = create(draft.data, entry->kind, &text);
+	sysfs_print(&draft, "%s" DRAFT_NAME, root);
+	int result = create(draft.data, kind, text);
 
 	if (result == 0)
-		result = move_into_place(draft.data, writer->path.data);
+		result = move_into_place(draft.data, path);
 	if (result != 0)
 		unlink(draft.data);
 	return result;
+}
+
+/* The first node to need a file makes the common one, which never changes. A file that is already
+ * right keeps its inode, which tools such as cp check. */
+static int write_entry(struct writer *writer, const struct sysfs_entry *entry)
+{
+	struct sysfs_text text = { 0 };
+	struct sysfs_text own = writer->path;
+	char *path = own.data;
+
+	sysfs_show(&writer->subject, entry, &text);
+	sysfs_flatten(own.data + strlen(writer->root));
+	enum file_state state = compare(path, entry->kind, &text);
+
+	if (state == FILE_MISSING) {
+		state = compare(writer->path.data, entry->kind, &text);
+		if (state == FILE_MISSING)
+			path = writer->path.data;
+	}
+	return state == FILE_CURRENT ? 0 : put(writer->root, path, entry->kind, &text);
+}
+
+static uint32_t count_rows(const struct writer *writer, const struct sysfs_entry *table)
+{
+	return table->counters ? table->counters->count : table->rows(writer->subject.port);
 }
 
 /* `wanted` is "" for every row, or "/ROW". */
@@ -194,7 +235,7 @@ static int write_rows(struct writer *writer, const struct sysfs_entry *table, co
 {
 	size_t directory_length = writer->path.length;
 	const struct counter_set *set = table->counters;
-	const uint32_t rows = set ? set->count : table->rows(writer->subject.port);
+	const uint32_t rows = count_rows(writer, table);
 	int result = 0;
 
 	if (set)
@@ -210,6 +251,21 @@ static int write_rows(struct writer *writer, const struct sysfs_entry *table, co
 			result = write_entry(writer, table);
 	}
 	return result;
+}
+
+/* Only the contents of plain files may differ between nodes that share a tree. */
+static int hash_entry(struct writer *writer, const struct sysfs_entry *entry)
+{
+	writer->build = hash_add_text(writer->build, writer->path.data + strlen(writer->root));
+	if (entry->kind == SYSFS_TABLE) {
+		writer->build = hash_add(writer->build, count_rows(writer, entry));
+	} else if (entry->kind == SYSFS_LINK || entry->kind == SYSFS_DEVICE) {
+		struct sysfs_text text = { 0 };
+
+		sysfs_show(&writer->subject, entry, &text);
+		writer->build = hash_add_text(writer->build, text.data);
+	}
+	return 0;
 }
 
 static int publish_entry(struct writer *writer, const struct sysfs_entry *entry)
@@ -228,7 +284,7 @@ static int refresh_entry(struct writer *writer, const struct sysfs_entry *entry)
 	return strcmp(writer->only, entry->name) == 0 ? write_entry(writer, entry) : 0;
 }
 
-static int write_group(struct writer *writer, const struct sysfs_group *group)
+static int visit_entries(struct writer *writer, const struct sysfs_group *group)
 {
 	int result = 0;
 
@@ -241,7 +297,7 @@ static int write_group(struct writer *writer, const struct sysfs_group *group)
 	for (const struct sysfs_entry *entry = group->entries; !result && entry->name; entry++) {
 		writer->path.length = directory_length;
 		sysfs_expand(&writer->subject, entry->name, &writer->path);
-		result = writer->only ? refresh_entry(writer, entry) : publish_entry(writer, entry);
+		result = writer->visit(writer, entry);
 	}
 	return result;
 }
@@ -261,37 +317,37 @@ static bool is_in_scope(const struct device *device, enum sysfs_scope scope)
 	return scope != SYSFS_PER_VIRTUAL_FUNCTION || is_virtual;
 }
 
-static int publish_driver_files(struct writer *writer, const struct sysfs_group *group)
+static int visit_driver_files(struct writer *writer, const struct sysfs_group *group)
 {
 	const struct driver_file *file = driver_of(writer->subject.device)->files;
 	int result = 0;
 
 	for (; result == 0 && file && file->name; file++) {
 		writer->subject.driver_file = file;
-		result = write_group(writer, group);
+		result = visit_entries(writer, group);
 	}
 	return result;
 }
 
-static int publish_for_device(struct writer *writer, const struct sysfs_group *group)
+static int visit_for_device(struct writer *writer, const struct sysfs_group *group)
 {
 	const struct hca *hca = writer->subject.device->hca;
 	int result = 0;
 
 	if (group->scope == SYSFS_PER_DRIVER_FILE)
-		return publish_driver_files(writer, group);
+		return visit_driver_files(writer, group);
 	if (group->scope != SYSFS_PER_PORT)
 		return is_in_scope(writer->subject.device, group->scope)
-			       ? write_group(writer, group)
+			       ? visit_entries(writer, group)
 			       : 0;
 	for (uint32_t i = 0; result == 0 && i < hca->port_count; i++) {
 		writer->subject.port = &hca->ports[i];
-		result = write_group(writer, group);
+		result = visit_entries(writer, group);
 	}
 	return result;
 }
 
-static int publish_for_interfaces(struct writer *writer, const struct sysfs_group *group)
+static int visit_for_interfaces(struct writer *writer, const struct sysfs_group *group)
 {
 	const struct node *node = writer->subject.node;
 	const uint32_t ports = node->devices[0]->hca->port_count;
@@ -303,38 +359,66 @@ static int publish_for_interfaces(struct writer *writer, const struct sysfs_grou
 		select_device(&writer->subject, rail / ports);
 		writer->subject.port = &writer->subject.device->hca->ports[rail % ports];
 		writer->subject.link = node->links[i];
-		result = write_group(writer, group);
+		result = visit_entries(writer, group);
 	}
 	return result;
 }
 
-static int publish_group(struct writer *writer, const struct sysfs_group *group)
+static int visit_group(struct writer *writer, const struct sysfs_group *group)
 {
 	int result = 0;
 
 	if (group->scope == SYSFS_PER_INTERFACE)
-		return publish_for_interfaces(writer, group);
+		return visit_for_interfaces(writer, group);
 	if (group->scope == SYSFS_PER_NODE)
-		return write_group(writer, group);
+		return visit_entries(writer, group);
 	for (uint32_t i = 0; result == 0 && i < writer->subject.node->device_count; i++) {
 		select_device(&writer->subject, i);
-		result = publish_for_device(writer, group);
+		result = visit_for_device(writer, group);
 	}
 	return result;
 }
 
+static int visit_tree(struct writer *writer)
+{
+	int result = 0;
+
+	for (const struct sysfs_group *group = sysfs_groups; !result && group->directory; group++)
+		result = visit_group(writer, group);
+	return result;
+}
+
+/* Links `name` in the node's root to the same name in the tree of its build. */
+static int link_to_common(struct writer *writer, const char *name)
+{
+	struct sysfs_text target = { 0 };
+
+	sysfs_print(&target, "../common-%016" PRIx64 "/%s", writer->build, name);
+	writer->path.length = 0;
+	sysfs_print(&writer->path, "%s/%s/", writer->root, target.data);
+	const int result = make_directories(writer->path.data);
+
+	if (result != 0)
+		return result;
+	writer->path.length = 0;
+	sysfs_print(&writer->path, "%s/%s", writer->root, name);
+	if (compare(writer->path.data, SYSFS_LINK, &target) == FILE_CURRENT)
+		return 0;
+	return put(writer->root, writer->path.data, SYSFS_LINK, &target);
+}
+
 int sysfs_publish(const struct node *node, const char *root, struct error *err)
 {
-	struct writer writer = { .root = root, .subject.node = node };
+	struct writer writer = { .root = root, .subject.node = node, .visit = hash_entry };
 
 	if (strlen(root) > SYSFS_TEXT_MAX / 2)
 		return fail(err, ENAMETOOLONG,
 			    "the fabric's directory has too long a path; choose a shorter one");
-	sysfs_print(&writer.path, "%s/", root);
-	int result = make_directories(writer.path.data);
+	visit_tree(&writer);
+	writer.visit = publish_entry;
 
-	for (const struct sysfs_group *group = sysfs_groups; !result && group->directory; group++)
-		result = publish_group(&writer, group);
+	const int result = link_to_common(&writer, "sys") ?: link_to_common(&writer, "dev") ?: visit_tree(&writer);
+
 	if (result != 0)
 		return fail(err, -result,
 			    "cannot write %s: %s; set VERBFAB_RUNTIME_DIR to a directory that "
@@ -363,13 +447,13 @@ static const char *select_port(struct sysfs_subject *subject, const char *path)
 
 void sysfs_refresh(const struct node *node, const char *root, const char *path)
 {
-	struct writer writer = { .root = root, .subject.node = node };
+	struct writer writer = { .root = root, .subject.node = node, .visit = refresh_entry };
 
 	writer.only = select_port(&writer.subject, path);
 	if (!writer.only)
 		return;
 	for (const struct sysfs_group *group = sysfs_groups; group->directory; group++) {
-		int result = group->scope == SYSFS_PER_PORT ? write_group(&writer, group) : 0;
+		int result = group->scope == SYSFS_PER_PORT ? visit_entries(&writer, group) : 0;
 
 		if (result != 0)
 			log_warning("cannot update %s: %s", writer.path.data, strerror(-result));

@@ -1,4 +1,5 @@
-/* uapi/sysfs/sysfs.h: a node's part of /sys and /dev, kept as real files under a root directory. */
+/* uapi/sysfs/sysfs.h: a node's part of /sys and /dev, kept as real files under a root directory.
+ * proto/service/sysfs_names.h says how nodes share them. */
 #pragma once
 
 #include "net/fabric.h"

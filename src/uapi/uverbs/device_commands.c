@@ -60,6 +60,7 @@ static struct ib_uverbs_query_device_resp describe(const struct device *device)
 		.page_size_cap = HCA_PAGE_SIZES,
 		.vendor_id = identity->vendor_id,
 		.vendor_part_id = identity->part_id,
+		.fw_ver = FIRMWARE_VERSION,
 		.hw_ver = identity->hardware_version,
 		.max_qp = device->pools[RESOURCE_QP].numbers.count,
 		.max_qp_wr = device_limit(device, LIMIT_QP_WR),

@@ -1,4 +1,5 @@
 /* The tree says what the kernel's would, and follows a port as it changes. */
+#include "proto/service/sysfs_names.h"
 #include "providers/adapters.h"
 #include "uapi/sysfs/sysfs.h"
 
@@ -15,10 +16,11 @@
 #include <cmocka.h>
 
 #define PORT "/sys/class/infiniband/ib1/ports/2"
+#define PORT_DIR SYSFS_PCI_DIR "/" PCI_BUS ":02.0/infiniband/ib1/ports/2"
 #define PORT_COUNT 2
 
 struct fixture {
-	char root[PATH_MAX];
+	char nodes[64], root[PATH_MAX];
 	struct registry registry;
 	struct fabric fabric;
 	struct node node;
@@ -54,11 +56,12 @@ static int set_up(void **state)
 
 	assert_non_null(f);
 	*state = f;
-	*f = (struct fixture){ .root = P_tmpdir "/verbfab-sysfs-XXXXXX", .node.interface = "if0" };
+	*f = (struct fixture){ .nodes = P_tmpdir "/verbfab-sysfs-XXXXXX", .node.interface = "if0" };
 	f->registry.view.adapters = adapters;
 	f->fabric.link_layer = &eth_link_layer;
 	f->node.fabric = &f->fabric;
-	assert_non_null(mkdtemp(f->root));
+	assert_non_null(mkdtemp(f->nodes));
+	snprintf(f->root, sizeof(f->root), "%s/0", f->nodes);
 	add_device(f);
 	add_device(f);
 	return sysfs_publish(&f->node, f->root, NULL);
@@ -73,7 +76,7 @@ static int remove_entry(const char *path, UNUSED const struct stat *status, UNUS
 static int tear_down(void **state)
 {
 	struct fixture *f = *state;
-	int result = nftw(f->root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+	int result = nftw(f->nodes, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 
 	free(f->devices[0].hca);
 	free(f->devices[1].hca);
@@ -86,7 +89,12 @@ static const char *content(const struct fixture *f, const char *path)
 	static char text[256];
 	char real[2 * PATH_MAX];
 
-	snprintf(real, sizeof(real), "%s%s", f->root, path);
+	const char *in_class = has_prefix(path, PORT "/") ? path + strlen(PORT) : NULL;
+
+	snprintf(real, sizeof(real), "%s%s%s", f->root, in_class ? PORT_DIR : path, in_class ?: "");
+	sysfs_flatten(real + strlen(f->root));
+	if (access(real, F_OK) != 0)
+		sysfs_unflatten(real + strlen(f->root));
 	int fd = open(real, O_RDONLY);
 
 	if (fd < 0)
