@@ -207,7 +207,8 @@ static void explain(int status)
 {
 	errno = -status;
 	if (status == -ENOENT || status == -ECONNREFUSED || status == -EIO)
-		log_warning("the fabric has ended; start the program with `verbfab run` again");
+		log_warning("the fabric has ended; start the program with `verbfab run` again, "
+			    "after `verbfab up` if it goes into the background");
 	else if (status == -EPROTO)
 		log_warning(
 			"the fabric was started by another version; end it with `verbfab down`");

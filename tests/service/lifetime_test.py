@@ -23,6 +23,13 @@ class LifetimeTest(SandboxTest):
         self.assertEqual(self.fabrics(), [])
         wait_for_end(status["pid"])
 
+    def test_a_daemon_that_loses_its_fabric_is_told_of_up(self):
+        daemon = "import os, signal; os.fork() and os._exit(0); os.setsid()"
+        script = f'python3 -c "{daemon}; print(os.getpid(), flush=True); os.closerange(0, 3); signal.pause()"'
+        result = self.start("run", "--", "sh", "-c", f'echo "$({script} 2>&1)"').wait()
+        os.kill(int(result.stdout), signal.SIGKILL)
+        self.assertRegex(result.check().stderr, rf"pid {int(result.stdout)}.*`verbfab up`")
+
     def test_fifty_runs_at_once_agree_on_one_fabric(self):
         script = f"""for i in $(seq {CROWD}); do
             "$V" run -- sh -c 'echo ready; exec cat' <&0 & done; wait"""

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 import unittest
 from pathlib import Path
@@ -20,7 +21,7 @@ def require_conda_tests() -> None:
 def conda_environment(*packages: str) -> Path:
     """A new environment, where the tests' unprivileged user can reach it."""
     require("micromamba")
-    folder = scratch_dir() / "conda"
+    folder = scratch_dir() / ("conda-" + re.sub(r"\W", "", packages[0]))
     create = ["micromamba", "create", "--quiet", "--yes", "--override-channels"]
     subprocess.run(
         [*create, "--channel", "conda-forge", "--prefix", str(folder), *packages],

@@ -269,7 +269,10 @@ static int supervise(pid_t child, const sigset_t *signals)
 			stop_signal = number;
 		else if (number == SIGCONT)
 			stop_signal = 0;
-		while (waitpid(child, &state, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
+		for (pid_t changed;
+		     (changed = waitpid(-1, &state, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+			if (changed != child)
+				continue;
 			if (WIFEXITED(state) || WIFSIGNALED(state))
 				return state;
 			is_stopped = WIFSTOPPED(state);
@@ -292,6 +295,9 @@ int child_run(char **words, const char *path, int *ending, struct error *err)
 	sigprocmask(SIG_SETMASK, &all, &inherited.mask);
 	sigaction(SIGCHLD, &keep_status, &inherited.on_child);
 
+	/* Orphans come to us, so that child_warn_of_daemon finds them. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+
 	const pid_t child = fork();
 
 	if (child < 0)
@@ -301,6 +307,44 @@ int child_run(char **words, const char *path, int *ending, struct error *err)
 	close_inherited_descriptors();
 	*ending = supervise(child, &all);
 	return 0;
+}
+
+/* Our own detached processes, such as the service of a nested `up`, do not count. */
+static bool is_daemon(pid_t pid, char name[NAME_MAX])
+{
+	char path[32], state = 0;
+	const pid_t session = getsid(pid);
+
+	(void)snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+
+	FILE *stat = session > 0 && session != getsid(0) ? fopen(path, "re") : NULL;
+
+	if (!stat)
+		return false;
+
+	const bool is_read = fscanf(stat, "%*s (%64[^)]) %c", name, &state) == 2;
+
+	(void)fclose(stat);
+	return is_read && state != 'Z' && !has_prefix(name, "verbfab");
+}
+
+void child_warn_of_daemon(void)
+{
+	FILE *children = fopen("/proc/thread-self/children", "re");
+	char number[16], name[NAME_MAX];
+
+	while (children && fscanf(children, "%15s", number) == 1) {
+		if (!is_daemon((pid_t)strtol(number, NULL, 10), name))
+			continue;
+		log_warning(
+			"the fabric has ended with the command, so the daemon %s (pid %s) has no "
+			"devices; if it needs them, start a lasting fabric with `verbfab up`, "
+			"and run it there",
+			make_printable(name), number);
+		break;
+	}
+	if (children)
+		(void)fclose(children);
 }
 
 int child_mirror_ending(int ending)

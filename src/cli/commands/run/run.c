@@ -155,8 +155,10 @@ static int leave(struct client *client, struct error *err)
 	json_t *reply;
 	int status = client_call(client, "leave", NULL, &reply, err);
 
-	if (status == 0 && json_is_true(json_object_get(reply, "ending")))
+	if (status == 0 && json_is_true(json_object_get(reply, "ending"))) {
 		status = client_wait_for_end(client, err);
+		child_warn_of_daemon();
+	}
 	json_decref(reply);
 	if (status == -ECONNRESET)
 		fail(err, ECONNRESET, "fabric \"%s\" ended before the command did",

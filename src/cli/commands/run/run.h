@@ -20,5 +20,9 @@ void inspect_warn(const char *path);
  * afterwards, so that the caller can tidy up. `path` is NULL if no file was found. */
 int child_run(char **words, const char *path, int *ending, struct error *err);
 
+/* For a fabric that has ended: names a daemon that the program has left. That one has mostly no
+ * stderr on which the library could tell it. */
+void child_warn_of_daemon(void);
+
 /* Dies of the signal that ended the child, or else returns its exit status. */
 int child_mirror_ending(int ending);
