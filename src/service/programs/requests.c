@@ -12,6 +12,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define KERNEL_PIDS (UINT32_C(1) << 22)
+#define STAND_IN_PIDS UINT32_C(10000000)
+
 /* Takes `fds` over, unless it fails. Returns 0 or -errno. */
 static int listening_start(struct listening *listening, struct registry *registry, int32_t pid,
 			   struct message_fds *fds)
@@ -115,6 +118,13 @@ static int open_tree(struct request_server *server UNUSED, struct exchange *exch
 	return give_directory(exchange, SERVICE_FD_DIRECTORY, path);
 }
 
+/* A process in a pid namespace that we cannot see has the pid 0 here. It gets a number that no
+ * other process has, and that lies beyond the kernel's. */
+static int32_t pid_of(const struct exchange *exchange, uint32_t process)
+{
+	return exchange->pid ?: (int32_t)(STAND_IN_PIDS + process % KERNEL_PIDS);
+}
+
 static int attach(struct request_server *server, struct exchange *exchange)
 {
 	struct process *process = exchange->process;
@@ -132,6 +142,8 @@ static int attach(struct request_server *server, struct exchange *exchange)
 				      exchange->request->argument);
 	if (!process->id)
 		return -ENOMEM;
+	server->fabric->registry->view.root->exports[export_index(process->id)].pid =
+		pid_of(exchange, process->id);
 	process->node = node;
 	exchange->received.count = 0;
 	node->program_count++;
@@ -164,7 +176,7 @@ static int listen_to_log(struct request_server *server, struct exchange *exchang
 	if (exchange->received.count < exchange->request->argument)
 		return -ENFILE;
 	return listening_start(&exchange->process->listening, server->fabric->registry,
-			       exchange->pid, &exchange->received);
+			       pid_of(exchange, exchange->process->id), &exchange->received);
 }
 
 static int service_request(struct request_server *server, struct exchange *exchange)
@@ -225,7 +237,7 @@ static int write_file(struct request_server *server, struct exchange *exchange)
 
 	const size_t written = exchange->payload_bytes - request->argument;
 	struct call call = { .process = request->process,
-			     .pid = exchange->pid,
+			     .pid = pid_of(exchange, request->process),
 			     .memlock_bytes = request->memlock_bytes,
 			     .in = payload(exchange),
 			     .in_bytes = written,
