@@ -4,7 +4,7 @@ if(NOT VERBFAB_COVERAGE)
 endif()
 
 list(TRANSFORM VERBFAB_LAYERS PREPEND verbfab_ OUTPUT_VARIABLE libraries)
-foreach(target IN LISTS libraries ITEMS verbfab verbfab-service)
+foreach(target IN LISTS libraries ITEMS verbfab verbfab-service verbfab-raw)
   # The preloaded library runs in its program's threads, which would lose each other's counts.
   target_compile_options(${target} PRIVATE --coverage -fprofile-update=atomic)
   target_link_options(${target} PUBLIC --coverage)

@@ -41,6 +41,7 @@ verbfab_library(uapi USES base proto topology datapath core check providers_driv
 verbfab_library(client USES base proto topology routing providers net fault mgmt)
 verbfab_library(service USES base proto topology datapath core providers net fault mgmt uapi client)
 verbfab_library(preload USES base proto datapath check providers providers_program)
+verbfab_library(raw USES base proto preload)
 verbfab_library(cli USES base proto topology routing datapath fault mgmt client)
 
 # It defines open, write and their kin, which fortified headers would replace.

@@ -1,5 +1,5 @@
-# The command, the service and the preloaded library. The build tree and an installation have the
-# same layout, because the command finds the other two relative to itself.
+# The command, the service, the preloaded library and its helper. The build tree and an installation
+# have the same layout, because the command finds the others relative to itself.
 set(PRIVATE_DIR lib/verbfab)
 
 # What the programs may use and the preloaded library may not.
@@ -42,6 +42,13 @@ target_link_options(verbfab-preload PRIVATE LINKER:--no-undefined LINKER:-z,now
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/preload/versions.map)
 set_target_properties(verbfab-preload PROPERTIES OPTIMISE_AT_LINK ON)
 add_product(verbfab-preload ${PRIVATE_DIR})
+
+# The helper serves a program's raw system calls with the library's own interposers.
+add_executable(verbfab-raw src/raw/main.c $<TARGET_OBJECTS:verbfab_preload>)
+target_link_libraries(verbfab-raw PRIVATE verbfab_raw ${CMAKE_DL_LIBS})
+target_link_options(verbfab-raw PRIVATE
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/preload/versions.map)
+add_product(verbfab-raw ${PRIVATE_DIR})
 
 configure_file(scripts/demo ${PRIVATE_DIR}/verbfab-demo COPYONLY)
 install(PROGRAMS scripts/demo DESTINATION ${PRIVATE_DIR} RENAME verbfab-demo)

@@ -68,6 +68,12 @@ class WarningsTest(SandboxTest):
         for flag in ("-static", "-static-pie"):
             self.assert_warns(compile_program(PLAIN, flag), "statically linked")
 
+    def test_a_static_child_is_named_once(self):
+        program = compile_program(PLAIN, "-static")
+        for parent in ["env"], [support.product(), "run"]:
+            result = self.verbfab("run", *parent, program)
+            self.assertEqual(result.stderr.count(f"{program} is statically linked"), 1, result)
+
     def test_a_static_interpreter_is_found_through_path(self):
         program = compile_program(PLAIN, "-static")
         script = program.with_name("script")

@@ -2,6 +2,7 @@
 #include "proto/service/environment.h"
 #include "preload/children/children.h"
 #include "preload/library.h"
+#include "preload/raw_filter.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -132,7 +133,7 @@ int child_start(struct child child)
 		envp[count] = NULL;
 		child.envp = envp;
 	}
-	return child.start(&child);
+	return raw_filter_start_child(&child);
 }
 
 /* system and popen start their shell inside libc, with `environ`, which other threads may be

@@ -2,6 +2,7 @@
  * meanwhile. */
 #include "cli/commands/run/run.h"
 
+#include "base/executable.h"
 #include "cli/command.h"
 #include "cli/commands/report/report.h"
 #include "cli/output.h"
@@ -171,11 +172,7 @@ static int run_program(struct client *client, struct report_file *report, const 
 {
 	char path[PATH_MAX];
 	struct error trouble;
-	const bool exists = inspect_locate(words[0], path);
-
-	if (exists)
-		inspect_warn(path);
-
+	const bool exists = executable_locate(words[0], path);
 	const int status = child_run(words, exists ? path : NULL, ending, err);
 
 	if (report->path && report_write(report, client, false, &trouble)) {

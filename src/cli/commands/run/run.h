@@ -1,23 +1,15 @@
-/* cli/commands/run/run.h: what `run` needs to start a program: its environment, a look at its
- * file, and a parent that stands in for it. */
+/* cli/commands/run/run.h: what `run` needs to start a program: its environment, and a parent that
+ * stands in for it. */
 #pragma once
 
 #include "base/error.h"
 #include "base/util.h"
 
-#include <limits.h>
-
 /* Sets the variables that put a program on a fabric, for this process's children to inherit. */
 int variables_set(const char *directory, uint32_t node_index, struct error *err);
 
-/* Finds the file that execvp would run, or else one of that name that it cannot run. */
-bool inspect_locate(const char *name, char path[PATH_MAX]);
-
-/* Names the cause on stderr if the program, or a script's interpreter, is out of reach. */
-void inspect_warn(const char *path);
-
-/* Passes on signals until the program ends, and gives its wait status. Signals stay blocked
- * afterwards, so that the caller can tidy up. `path` is NULL if no file was found. */
+/* Warns if the program is out of reach, passes on signals until it ends, and gives its wait status.
+ * Signals stay blocked, so that the caller can tidy up. `path` is NULL if no file was found. */
 int child_run(char **words, const char *path, int *ending, struct error *err);
 
 /* For a fabric that has ended: names a daemon that the program has left. That one has mostly no

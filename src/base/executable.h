@@ -1,0 +1,15 @@
+/* base/executable.h: finds a program's file, and tells how it can be reached. Safe after vfork. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* Finds the file that execvp would run, or else one of that name that it cannot run. */
+bool executable_locate(const char *name, char path[PATH_MAX]);
+
+/* Names the cause on stderr if the program, or a script's interpreter, is out of reach. Returns
+ * whether it is a static Go program, which only a filter that precedes its exec can reach. */
+bool executable_check(const char *path);
+
+/* This joins the cause of such a warning to its remedy. */
+#define NO_DEVICES ", so it will not see verbfab's devices; "
