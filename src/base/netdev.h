@@ -4,6 +4,8 @@
  * number of one: 0 is vfab0, which every node has. */
 #pragma once
 
+#include "base/util.h"
+
 #include <net/if.h>
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -26,8 +28,8 @@
 /* The byte of a MAC address in which the ports of a node differ. */
 #define NETDEV_RAIL_BYTE 3
 
-/* In a node's root, where no program sees it. It holds one struct netdev. */
-#define NETDEV_FILE "netdev"
+/* From a node's root. It holds a struct netdev_record at each node's index. */
+#define NETDEV_FILE "../netdev"
 
 struct netdev_address {
 	uint8_t family; /* AF_INET or AF_INET6 */
@@ -47,6 +49,24 @@ struct netdev {
 	uint8_t address_count;
 	struct netdev_address addresses[NETDEV_MAX_ADDRESSES]; /* the node's own IPv4 one first */
 };
+
+/* The service rewrites a record in place, so a reader that finds a wrong checksum tries again. */
+struct netdev_record {
+	uint64_t checksum; /* 0 if no program has run on the node */
+	union {
+		struct netdev netdev;
+		uint64_t words[(sizeof(struct netdev) + 7) / 8];
+	};
+};
+
+static inline uint64_t netdev_checksum(const struct netdev_record *record)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(record->words); i++)
+		hash = hash_add(hash, record->words[i]);
+	return hash | 1;
+}
 
 static inline size_t netdev_address_size(const struct netdev_address *address)
 {

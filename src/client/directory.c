@@ -24,9 +24,11 @@
 /* Begins the name of a directory that is being removed. No fabric's name can. */
 #define DEAD_PREFIX ".dead-"
 #define REMOVAL_MAX_DEPTH 32
-/* A removal looks at the clock this seldom, so a small one is always finished in the foreground. */
-#define REMOVALS_PER_LOOK 1024
-#define END_PATIENCE_NS NS_PER_S
+#define LISTING_BYTES 2048
+/* Nobody waits longer than this for files to go. */
+#define REMOVAL_PATIENCE_NS NS_PER_S
+/* Nor does anybody wait at all for more of other fabrics' files than one small fabric has. */
+#define SWEEP_MAX_FILES 512
 #define LOWEST_PRIORITY 19
 
 /* Under `unshare -r` every user is 0, but /tmp is still shared with the others. */
@@ -147,38 +149,77 @@ static bool still_names(const char *path, int directory)
 
 struct removal {
 	uint64_t deadline_ns;
-	uint32_t count;
-	bool is_late;
+	uint64_t allowance; /* of files */
+	int top;
+	dev_t device;
+	bool has_lifted;
+	bool only_counts;
 	bool spares_names; /* it touches no directory that still has a fabric's name */
+	bool is_late;	   /* it has run out of time or allowance */
 };
 
-/* Follows no link, and enters no other file system. */
-static void empty_directory(struct removal *removal, int parent, const char *name, dev_t device,
-			    int depth)
+static struct removal removal_in_foreground(uint64_t allowance)
 {
-	const int fd = depth < REMOVAL_MAX_DEPTH ? openat(parent, name, OPEN_DIRECTORY) : -1;
+	return (struct removal){ .deadline_ns = clock_now_ns() + REMOVAL_PATIENCE_NS,
+				 .allowance = allowance };
+}
+
+static void empty_directory(struct removal *removal, int parent, const char *name, int depth);
+
+/* Each level takes a descriptor and some stack. What lies too deep moves up, for another pass. */
+static void lift(struct removal *removal, int parent, const char *name)
+{
+	char lifted[32];
 	struct stat info;
 
-	if (fd < 0)
+	if (removal->only_counts || fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW))
 		return;
+	(void)snprintf(lifted, sizeof(lifted), DEAD_PREFIX "%ju", (uintmax_t)info.st_ino);
+	removal->has_lifted |= renameat(parent, name, removal->top, lifted) == 0;
+}
 
-	DIR *listing = fstat(fd, &info) == 0 && info.st_dev == device ? fdopendir(fd) : NULL;
+static void remove_entry(struct removal *removal, int parent, const struct dirent64 *entry,
+			 int depth)
+{
+	if (removal->is_late || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+		return;
+	if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+		empty_directory(removal, parent, entry->d_name, depth + 1);
+	if (!removal->only_counts && unlinkat(parent, entry->d_name, 0))
+		unlinkat(parent, entry->d_name, AT_REMOVEDIR);
+	removal->is_late = removal->is_late || --removal->allowance == 0 ||
+			   clock_now_ns() > removal->deadline_ns;
+}
 
-	if (!listing) {
-		close(fd);
+/* Follows no link, and enters no other file system. It allocates nothing, since a service may be
+ * ending for lack of memory. */
+static void empty_directory(struct removal *removal, int parent, const char *name, int depth)
+{
+	const int fd = depth < REMOVAL_MAX_DEPTH ? openat(parent, name, OPEN_DIRECTORY) : -1;
+	_Alignas(struct dirent64) char entries[LISTING_BYTES];
+	struct stat info;
+
+	if (fd < 0) {
+		if (depth > 1 && (depth == REMOVAL_MAX_DEPTH || errno == EMFILE))
+			lift(removal, parent, name);
 		return;
 	}
-	for (const struct dirent *entry; !removal->is_late && (entry = readdir(listing));) {
-		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-			continue;
-		if (entry->d_type == DT_DIR || unlinkat(fd, entry->d_name, 0)) {
-			empty_directory(removal, fd, entry->d_name, device, depth + 1);
-			unlinkat(fd, entry->d_name, AT_REMOVEDIR);
+
+	const bool is_ours = fstat(fd, &info) == 0 && info.st_dev == removal->device;
+
+	while (is_ours && !removal->is_late) {
+		const ssize_t length = getdents64(fd, entries, sizeof(entries));
+
+		if (length <= 0)
+			break;
+		for (ssize_t at = 0; at < length;) {
+			const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+
+			remove_entry(removal, fd, entry, depth);
+			at += entry->d_reclen;
 		}
-		if (++removal->count % REMOVALS_PER_LOOK == 0)
-			removal->is_late = clock_now_ns() > removal->deadline_ns;
 	}
-	closedir(listing);
+	close(fd);
 }
 
 /* The directory gives up its name first, so that a new fabric can have it at once. */
@@ -188,13 +229,27 @@ static void remove_locked(struct removal *removal, int directory, const char *ho
 	char dead[PATH_MAX];
 	struct stat info;
 
-	if (!still_names(path, directory) || fstat(directory, &info))
+	if (fstat(directory, &info) || snprintf(dead, sizeof(dead), "%s/" DEAD_PREFIX "%ju", home,
+						(uintmax_t)info.st_ino) >= PATH_MAX)
 		return;
-	if (snprintf(dead, sizeof(dead), "%s/" DEAD_PREFIX "%ju", home, (uintmax_t)info.st_ino) <
-		    PATH_MAX &&
-	    rename(path, dead) == 0)
+	/* A service may have been killed while it removed its own. */
+	if (!still_names(path, directory) || rename(path, dead) == 0)
 		path = dead;
-	empty_directory(removal, directory, ".", info.st_dev, 0);
+	if (!still_names(path, directory))
+		return;
+	removal->top = directory;
+	removal->device = info.st_dev;
+	if (removal->allowance <= SWEEP_MAX_FILES) {
+		struct removal trial = *removal;
+
+		trial.only_counts = true;
+		empty_directory(&trial, directory, ".", 0);
+		removal->is_late = trial.is_late;
+	}
+	do {
+		removal->has_lifted = false;
+		empty_directory(removal, directory, ".", 0);
+	} while (removal->has_lifted);
 	rmdir(path);
 }
 
@@ -244,14 +299,17 @@ static void finish_in_background(const char *home)
 		sigemptyset(&none);
 		sigprocmask(SIG_SETMASK, &none, NULL);
 		setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
-		sweep(&(struct removal){ .deadline_ns = UINT64_MAX, .spares_names = true }, home);
+		sweep(&(struct removal){ .deadline_ns = UINT64_MAX,
+					 .allowance = UINT64_MAX,
+					 .spares_names = true },
+		      home);
 	}
 	_exit(EXIT_SUCCESS);
 }
 
 void directory_remove(int directory, const char *path)
 {
-	struct removal removal = { .deadline_ns = clock_now_ns() + END_PATIENCE_NS };
+	struct removal removal = removal_in_foreground(UINT64_MAX);
 	char home[PATH_MAX];
 
 	(void)snprintf(home, sizeof(home), "%.*s", (int)(basename(path) - path), path);
@@ -264,7 +322,7 @@ void directory_remove(int directory, const char *path)
 
 void directory_sweep(const char *home)
 {
-	struct removal removal = { 0 };
+	struct removal removal = removal_in_foreground(SWEEP_MAX_FILES);
 
 	sweep(&removal, home);
 	if (removal.is_late)

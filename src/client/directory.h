@@ -26,7 +26,7 @@ int directory_open(const char *path, struct error *err);
  * -EAGAIN means that somebody else has that directory. */
 int directory_claim(const char *home, const char *path, struct error *err);
 
-/* Removes what killed services left. All but a few of those files go in the background. */
+/* Removes what killed services left. Unless that is little, it goes in the background. */
 void directory_sweep(const char *home);
 
 /* Removes a claimed directory, unless `path` has come to name another. Its name is free at once,

@@ -266,9 +266,14 @@ void guardian_review(struct guardian *guardian)
 		spawn(guardian);
 }
 
+void guardian_expect_end(struct guardian *guardian)
+{
+	if (guardian->notes)
+		guardian->notes->is_orderly = true;
+}
+
 void guardian_take_over(struct guardian *guardian, bool stays)
 {
-	guardian->notes->is_orderly = true;
 	guardian->notes->stays = stays;
 	kill(guardian->pid, SIGCONT);
 	_exit(EXIT_SUCCESS);

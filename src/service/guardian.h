@@ -20,6 +20,8 @@ void guardian_set_memory(struct guardian *guardian, int memory_fd);
 /* Call this after SIGCHLD. It replaces a guardian that was killed. */
 void guardian_review(struct guardian *guardian);
 
+/* From now on the service's end is no crash, even if a signal cuts it short. */
+void guardian_expect_end(struct guardian *guardian);
 /* Ends the service, and leaves the programs that are still attached to the guardian. Unless that
  * `stays`, it ends before they do. */
 _Noreturn void guardian_take_over(struct guardian *guardian, bool stays);

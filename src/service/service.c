@@ -361,6 +361,7 @@ static int serve(struct service *service, struct error *err)
 		founder->holds_fabric = true;
 		guardian_set_memory(&service->guardian, service->fabric->registry->view.arena.fd);
 		loop_run(&service->loop);
+		guardian_expect_end(&service->guardian);
 		leave_programs_to_guardian(service);
 		guardian_set_memory(&service->guardian, -1);
 	} else {

@@ -150,13 +150,13 @@ bool device_number(int fd, dev_t *number)
 	return true;
 }
 
-void device_refresh_path(const char *path)
+void device_refresh_path(const char *path, size_t length)
 {
 	const int saved_errno = errno;
 	struct rpc rpc = { .request = { .kind = REQUEST_REFRESH,
 					.target = settings_get()->node_index },
 			   .class = COMMAND_QUERY,
-			   .payload = { (void *)path, strlen(path) } };
+			   .payload = { (void *)path, length } };
 
 	rpc_call(&rpc);
 	errno = saved_errno;

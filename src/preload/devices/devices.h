@@ -14,7 +14,7 @@ int device_open(const char *name, dev_t number, int flags);
 /* False unless `fd` is an open device. */
 bool device_number(int fd, dev_t *number);
 /* Has the service bring a sysfs file up to date. Keeps errno. */
-void device_refresh_path(const char *path);
+void device_refresh_path(const char *path, size_t length);
 
 /* Has the service execute a write. Returns 0 or -errno. */
 int device_write(struct file *file, struct iovec written, struct iovec extra,

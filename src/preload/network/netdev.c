@@ -7,12 +7,12 @@
 #include "proto/service/environment.h"
 
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <limits.h>
 #include <linux/if_link.h>
 #include <net/if_arp.h>
 #include <netdb.h>
 #include <netpacket/packet.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -67,60 +67,68 @@ static void drop_ipv6(struct netdev *netdev)
 	netdev->address_count = kept;
 }
 
-static bool read_record(int dirfd, const char *root, struct netdev *netdev)
+#define RECORD_TRIES 100
+
+static int open_records(void)
 {
-	char path[PATH_MAX];
+	char path[PATH_MAX], other_way[TREE_ROOT_MAX];
 
-	if (snprintf(path, sizeof(path), "%s/" NETDEV_FILE, root) >= (int)sizeof(path))
-		return false;
+	if (!settings_get() || snprintf(path, sizeof(path), "%s/" NETDEV_FILE,
+					tree_root(other_way)) >= (int)sizeof(path))
+		return -1;
+	return sys_open(path, O_RDONLY | O_CLOEXEC);
+}
 
-	const int fd = (int)syscall(SYS_openat, dirfd, path, O_RDONLY | O_CLOEXEC, 0);
-
-	if (fd < 0)
-		return false;
-
-	const bool is_whole = sys_read(fd, netdev, sizeof(*netdev)) == sizeof(*netdev);
-
-	sys_close(fd);
-	return is_whole && netdev->link_count <= NETDEV_MAX_LINKS &&
-	       netdev->address_count <= NETDEV_MAX_ADDRESSES;
+/* Returns 0, -ENOENT for a node that has no record, or -ERANGE past the last one. */
+static int read_record(int fd, uint32_t index, struct netdev_record *record)
+{
+	for (int tries = 0; tries < RECORD_TRIES; tries++) {
+		if (syscall(SYS_pread64, fd, record, sizeof(*record), index * sizeof(*record)) !=
+		    sizeof(*record))
+			return -ERANGE;
+		if (!record->checksum)
+			break;
+		if (record->checksum == netdev_checksum(record) &&
+		    record->netdev.link_count <= NETDEV_MAX_LINKS &&
+		    record->netdev.address_count <= NETDEV_MAX_ADDRESSES)
+			return 0;
+		sched_yield();
+	}
+	return -ENOENT;
 }
 
 bool interface_read(struct netdev *netdev)
 {
-	char other_way[TREE_ROOT_MAX];
 	const int saved_errno = errno;
-	const bool found = settings_get() && read_record(AT_FDCWD, tree_root(other_way), netdev);
+	const int fd = open_records();
+	struct netdev_record record;
+	const bool found = fd >= 0 && read_record(fd, settings_get()->node_index, &record) == 0;
 
+	if (fd >= 0)
+		sys_close(fd);
+	if (found)
+		*netdev = record.netdev;
 	if (found && !kernel_has_ipv6())
 		drop_ipv6(netdev);
 	errno = saved_errno;
 	return found;
 }
 
-static DIR *open_nodes(void)
-{
-	char path[PATH_MAX], other_way[TREE_ROOT_MAX];
-
-	if (!settings_get() ||
-	    snprintf(path, sizeof(path), "%s/..", tree_root(other_way)) >= (int)sizeof(path))
-		return NULL;
-	return NEXT(opendir)(path);
-}
-
 bool interface_visit_all(bool (*visit)(const struct netdev *netdev, void *context), void *context)
 {
 	const int saved_errno = errno;
-	DIR *nodes = open_nodes();
+	const int fd = open_records();
 	bool stopped = false;
-	struct netdev netdev;
+	struct netdev_record record;
 
-	if (nodes) {
-		for (const struct dirent *entry; !stopped && (entry = NEXT(readdir)(nodes));)
-			stopped = entry->d_name[0] != '.' &&
-				  read_record(dirfd(nodes), entry->d_name, &netdev) &&
-				  visit(&netdev, context);
-		NEXT(closedir)(nodes);
+	if (fd >= 0) {
+		int status = 0;
+
+		for (uint32_t index = 0; !stopped && status != -ERANGE; index++) {
+			status = read_record(fd, index, &record);
+			stopped = status == 0 && visit(&record.netdev, context);
+		}
+		sys_close(fd);
 	}
 	errno = saved_errno;
 	return stopped;

@@ -351,25 +351,15 @@ static bool start_walk(struct walk *walk, struct redirect *to, int dirfd)
 	return walk->entered || tree_mentioned(to->path);
 }
 
-/* Only the files of ports change. The service knows them by their names in the class. */
-static void refresh_if_live(const char *view)
+/* The service keeps all files current but those of ports. */
+static void refresh_if_live(const char *view, size_t length)
 {
-	static const char class_name[] = "/infiniband/";
-	const char *inside = has_prefix(view, SYSFS_PCI_DIR) ? strstr(view, class_name) : NULL;
+	const char *inside = has_prefix(view, SYSFS_PCI_DIR) ? strstr(view, "/infiniband/") : NULL;
 	const char *port = inside ? strstr(inside, "/ports/") : NULL;
 	const char *file = port ? strchr(port + strlen("/ports/"), '/') : NULL;
-	char path[LINK_TARGET_MAX];
 
-	if (!file || !file[1])
-		return;
-	size_t length = (size_t)snprintf(path, sizeof(path), SYSFS_CLASS_DIR "/%s",
-					 inside + strlen(class_name));
-
-	if (length >= sizeof(path))
-		return;
-	if (path[length - 1] == '/')
-		path[length - 1] = '\0';
-	device_refresh_path(path);
+	if (file && file[1])
+		device_refresh_path(view, length - (view[length - 1] == '/'));
 }
 
 static bool read_device_number(const char *real, dev_t *number)
@@ -390,20 +380,26 @@ static bool read_device_number(const char *real, dev_t *number)
 	return true;
 }
 
-/* Leads to the node's own file, if it has one in place of the common one. The view moves up. */
+/* Leads to the node's own file, if nodes differ in this one. The view moves up to make room. */
 static void prefer_own_file(const struct walk *walk, struct redirect *to)
 {
-	const size_t size = walk->length + 1;
+	const size_t room = walk->length + SYSFS_OWN_MAX;
 
-	if (2 * size > walk->capacity) {
+	if (2 * room > walk->capacity) {
 		to->path = MISSING_PATH;
 		return;
 	}
-	to->view = memcpy(walk->view + size, walk->view, size);
+	to->view = memcpy(walk->view + room, walk->view, walk->length + 1);
 	sysfs_flatten(walk->view);
-	if (strchr(to->view, SYSFS_FLAT_SLASH) ||
-	    syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
-		memcpy(walk->view, to->view, size);
+	if (strpbrk(to->view, SYSFS_FLAT_SIGNS) ||
+	    syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0) {
+		memcpy(walk->view, to->view, walk->length);
+		return;
+	}
+	(void)snprintf(walk->view + walk->length, SYSFS_OWN_MAX, SYSFS_OWN_FORMAT,
+		       settings_get()->node_index);
+	if (syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
+		device_refresh_path(to->view, walk->length);
 }
 
 static void finish_walk(const struct walk *walk, struct redirect *to)
@@ -419,7 +415,7 @@ static void finish_walk(const struct walk *walk, struct redirect *to)
 		to->place = is_device ? PLACE_DEVICE : PLACE_TREE;
 		to->path = walk->real;
 		to->view = walk->view;
-		refresh_if_live(walk->view);
+		refresh_if_live(walk->view, walk->length);
 		prefer_own_file(walk, to);
 	}
 }

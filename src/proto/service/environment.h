@@ -16,4 +16,4 @@
 /* These names lie inside the fabric's directory. */
 #define PROGRAM_SOCKET "programs.sock"
 #define NODES_DIR "nodes"
-#define NODE_ROOT_FORMAT NODES_DIR "/%u" /* holds the node's sys/ and dev/ */
+#define NODE_ROOT_FORMAT NODES_DIR "/%u" /* leads to the node's sys/ and dev/ */

@@ -4,17 +4,19 @@
  * A file in DEVICE_DIR stands for a character device, and holds "MAJOR:MINOR".
  * An empty file under /sys stands for an attribute whose read fails with EINVAL.
  *
- * In a node's root, sys and dev are links into a sibling directory that all nodes of one build
- * share. Where a node's file says something else than the common one, the node has its own, which
- * takes precedence. It lies in the root itself, under the name that sysfs_flatten gives its path.
+ * A node's root is a link to a tree that all nodes of one build share. A file on which they differ
+ * has a mark in the root, named by sysfs_flatten. Each node then reads its own file, whose name is
+ * the mark's with SYSFS_OWN_FORMAT added, and which the service makes when it is asked to refresh.
  */
 #pragma once
 
 #define SYSFS_FLAT_SLASH '!'
+#define SYSFS_FLAT_SIGNS "!@" /* no name in the tree has these */
 #define SYSFS_FLAT_PREFIX "/sys!"
+#define SYSFS_OWN_FORMAT "@%u" /* the node's index */
+#define SYSFS_OWN_MAX sizeof("@4294967295")
 
 #define DEVICE_DIR "/dev/infiniband"
-#define SYSFS_CLASS_DIR "/sys/class/infiniband"
 #define INFINIBAND_MAJOR "231"
 #define UMAD_FIRST_MINOR 0
 #define ISSM_FIRST_MINOR 64
@@ -43,7 +45,9 @@ static inline void sysfs_flatten(char *path)
 	sysfs_replace(path + 1, '/', SYSFS_FLAT_SLASH);
 }
 
+/* Turns the name of a mark, or of a node's own file, back into the path. */
 static inline void sysfs_unflatten(char *path)
 {
+	sysfs_replace(path, '@', '\0');
 	sysfs_replace(path, SYSFS_FLAT_SLASH, '/');
 }

@@ -8,7 +8,6 @@
 #include "proto/service/sysfs_names.h"
 #include "topology/topology.h"
 
-#include <assert.h>
 #include <inttypes.h>
 
 /* The files of a network interface. */
@@ -52,15 +51,6 @@ static void show_link_address_size(const struct sysfs_subject *subject, struct s
 static void show_link_type(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
 	sysfs_print(out, "%u", interface_of(subject).link_type);
-}
-
-/* A `struct netdev`, for the preloaded library. */
-static void sysfs_show_interface_record(const struct sysfs_subject *subject, struct sysfs_text *out)
-{
-	const struct netdev netdev = interface_of(subject);
-
-	static_assert(sizeof(netdev) < sizeof(out->data), "the record is one file");
-	sysfs_append(out, &netdev, sizeof(netdev));
 }
 
 static void show_interface_index(const struct sysfs_subject *subject, struct sysfs_text *out)
@@ -451,7 +441,6 @@ static const struct sysfs_entry ways_between_functions[] = {
 static const struct sysfs_entry ways_to_interface[] = {
 	{ "sys/class/net/{interface}", SYSFS_LINK,
 	  .text = "../../" SLOT_FROM_SYS "/net/{interface}" },
-	{ NETDEV_FILE, SYSFS_BINARY, .show = sysfs_show_interface_record },
 	{ 0 },
 };
 

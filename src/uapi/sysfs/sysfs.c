@@ -110,8 +110,8 @@ struct writer {
 	const char *root;
 	struct sysfs_subject subject;
 	int (*visit)(struct writer *writer, const struct sysfs_entry *entry);
-	const char *only;	/* the one port's file or table to refresh */
-	uint64_t build;		/* a hash of all that nodes must agree on to share a tree */
+	const char *only; /* the path of the one file or table to refresh, as programs know it */
+	uint64_t build;	  /* a hash of all that nodes must agree on to share a tree */
 	struct sysfs_text path; /* the file in hand */
 };
 
@@ -205,24 +205,41 @@ static int put(const char *root, char *path, enum sysfs_kind kind, const struct 
 	return result;
 }
 
-/* The first node to need a file makes the common one, which never changes. A file that is already
- * right keeps its inode, which tools such as cp check. */
-static int write_entry(struct writer *writer, const struct sysfs_entry *entry)
+/* The first node to need a file makes the common one, which never changes. A node's own file is
+ * made only if it `is_read`. One that is already right keeps its inode, which tools such as cp
+ * check. */
+static int write_entry(struct writer *writer, const struct sysfs_entry *entry, bool is_read)
 {
 	struct sysfs_text text = { 0 };
-	struct sysfs_text own = writer->path;
-	char *path = own.data;
 
 	sysfs_show(&writer->subject, entry, &text);
-	sysfs_flatten(own.data + strlen(writer->root));
-	enum file_state state = compare(path, entry->kind, &text);
+	const enum file_state common = compare(writer->path.data, entry->kind, &text);
 
-	if (state == FILE_MISSING) {
-		state = compare(writer->path.data, entry->kind, &text);
-		if (state == FILE_MISSING)
-			path = writer->path.data;
-	}
-	return state == FILE_CURRENT ? 0 : put(writer->root, path, entry->kind, &text);
+	if (common == FILE_MISSING)
+		return put(writer->root, writer->path.data, entry->kind, &text);
+
+	struct sysfs_text mark = writer->path;
+
+	sysfs_flatten(mark.data + strlen(writer->root));
+	const bool is_marked = access(mark.data, F_OK) == 0;
+
+	if (common == FILE_CURRENT && !is_marked)
+		return 0;
+
+	struct sysfs_text own = mark;
+
+	sysfs_print(&own, SYSFS_OWN_FORMAT, writer->subject.node->index);
+	const enum file_state state = compare(own.data, entry->kind, &text);
+	const bool is_due = state == FILE_DIFFERENT || (state == FILE_MISSING && is_read);
+	const int result = is_due ? put(writer->root, own.data, entry->kind, &text) : 0;
+
+	return result || is_marked ? result
+				   : create_file(mark.data, 0444, &(struct sysfs_text){ 0 });
+}
+
+static const char *view_in_hand(const struct writer *writer)
+{
+	return writer->path.data + strlen(writer->root);
 }
 
 static uint32_t count_rows(const struct writer *writer, const struct sysfs_entry *table)
@@ -248,7 +265,7 @@ static int write_rows(struct writer *writer, const struct sysfs_entry *table, co
 		else
 			sysfs_print(&writer->path, "/%u", row);
 		if (!*wanted || strcmp(wanted, writer->path.data + directory_length) == 0)
-			result = write_entry(writer, table);
+			result = write_entry(writer, table, *wanted);
 	}
 	return result;
 }
@@ -256,7 +273,7 @@ static int write_rows(struct writer *writer, const struct sysfs_entry *table, co
 /* Only the contents of plain files may differ between nodes that share a tree. */
 static int hash_entry(struct writer *writer, const struct sysfs_entry *entry)
 {
-	writer->build = hash_add_text(writer->build, writer->path.data + strlen(writer->root));
+	writer->build = hash_add_text(writer->build, view_in_hand(writer));
 	if (entry->kind == SYSFS_TABLE) {
 		writer->build = hash_add(writer->build, count_rows(writer, entry));
 	} else if (entry->kind == SYSFS_LINK || entry->kind == SYSFS_DEVICE) {
@@ -271,7 +288,7 @@ static int hash_entry(struct writer *writer, const struct sysfs_entry *entry)
 static int publish_entry(struct writer *writer, const struct sysfs_entry *entry)
 {
 	if (entry->kind != SYSFS_TABLE)
-		return write_entry(writer, entry);
+		return write_entry(writer, entry, false);
 	sysfs_print(&writer->path, "/");
 	return make_directories(writer->path.data);
 }
@@ -279,9 +296,11 @@ static int publish_entry(struct writer *writer, const struct sysfs_entry *entry)
 /* The untrusted name is only ever compared with our own. */
 static int refresh_entry(struct writer *writer, const struct sysfs_entry *entry)
 {
-	if (entry->kind == SYSFS_TABLE && has_prefix(writer->only, entry->name))
-		return write_rows(writer, entry, writer->only + strlen(entry->name));
-	return strcmp(writer->only, entry->name) == 0 ? write_entry(writer, entry) : 0;
+	const char *view = view_in_hand(writer);
+
+	if (entry->kind == SYSFS_TABLE && has_prefix(writer->only, view))
+		return write_rows(writer, entry, writer->only + strlen(view));
+	return strcmp(writer->only, view) == 0 ? write_entry(writer, entry, true) : 0;
 }
 
 static int visit_entries(struct writer *writer, const struct sysfs_group *group)
@@ -294,6 +313,8 @@ static int visit_entries(struct writer *writer, const struct sysfs_group *group)
 	sysfs_print(&writer->path, "/");
 	size_t directory_length = writer->path.length;
 
+	if (writer->only && !has_prefix(writer->only, view_in_hand(writer)))
+		return 0;
 	for (const struct sysfs_entry *entry = group->entries; !result && entry->name; entry++) {
 		writer->path.length = directory_length;
 		sysfs_expand(&writer->subject, entry->name, &writer->path);
@@ -388,23 +409,43 @@ static int visit_tree(struct writer *writer)
 	return result;
 }
 
-/* Links `name` in the node's root to the same name in the tree of its build. */
-static int link_to_common(struct writer *writer, const char *name)
+/* Makes the node's root a link to the tree of its build, which lies beside it. */
+static int link_to_common(struct writer *writer)
 {
-	struct sysfs_text target = { 0 };
+	struct sysfs_text name = { 0 }, common = { 0 };
 
-	sysfs_print(&target, "../common-%016" PRIx64 "/%s", writer->build, name);
+	sysfs_print(&name, "common-%016" PRIx64, writer->build);
+	sysfs_print(&common, "%.*s%s/", (int)(basename(writer->root) - writer->root), writer->root,
+		    name.data);
 	writer->path.length = 0;
-	sysfs_print(&writer->path, "%s/%s/", writer->root, target.data);
-	const int result = make_directories(writer->path.data);
-
-	if (result != 0)
-		return result;
-	writer->path.length = 0;
-	sysfs_print(&writer->path, "%s/%s", writer->root, name);
-	if (compare(writer->path.data, SYSFS_LINK, &target) == FILE_CURRENT)
+	sysfs_print(&writer->path, "%s", writer->root);
+	if (compare(writer->root, SYSFS_LINK, &name) == FILE_CURRENT)
 		return 0;
-	return put(writer->root, writer->path.data, SYSFS_LINK, &target);
+	return make_directories(common.data)
+		       ?: put(common.data, writer->path.data, SYSFS_LINK, &name);
+}
+
+/* One file serves all nodes, since freeing a block for each would make a fabric's end slow. */
+static int write_interface_record(struct writer *writer)
+{
+	const struct node *node = writer->subject.node;
+	struct netdev_record record = { .words = { 0 } };
+
+	node_describe_interface(node, &record.netdev);
+	record.checksum = netdev_checksum(&record);
+	writer->path.length = 0;
+	sysfs_print(&writer->path, "%s/" NETDEV_FILE, writer->root);
+	const int fd = open(writer->path.data, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+
+	if (fd < 0)
+		return -errno;
+	errno = ENOSPC; /* a short write sets none */
+	const bool done = pwrite(fd, &record, sizeof(record),
+				 (off_t)(node->index * sizeof(record))) == sizeof(record);
+	const int result = done ? 0 : -errno;
+
+	close(fd);
+	return result;
 }
 
 int sysfs_publish(const struct node *node, const char *root, struct error *err)
@@ -417,7 +458,7 @@ int sysfs_publish(const struct node *node, const char *root, struct error *err)
 	visit_tree(&writer);
 	writer.visit = publish_entry;
 
-	const int result = link_to_common(&writer, "sys") ?: link_to_common(&writer, "dev") ?: visit_tree(&writer);
+	const int result = link_to_common(&writer) ?: visit_tree(&writer) ?: write_interface_record(&writer);
 
 	if (result != 0)
 		return fail(err, -result,
@@ -427,35 +468,13 @@ int sysfs_publish(const struct node *node, const char *root, struct error *err)
 	return 0;
 }
 
-/* Selects the port whose directory holds `path`, and returns the rest. NULL if none does. */
-static const char *select_port(struct sysfs_subject *subject, const char *path)
-{
-	struct sysfs_text prefix;
-
-	for (uint32_t index = 0; index < subject->node->device_count; index++) {
-		select_device(subject, index);
-		for (uint32_t i = 0; i < subject->device->hca->port_count; i++) {
-			subject->port = &subject->device->hca->ports[i];
-			prefix.length = 0;
-			sysfs_expand(subject, SYSFS_CLASS_DIR "/{device}/ports/{port}/", &prefix);
-			if (has_prefix(path, prefix.data))
-				return path + prefix.length;
-		}
-	}
-	return NULL;
-}
-
 void sysfs_refresh(const struct node *node, const char *root, const char *path)
 {
-	struct writer writer = { .root = root, .subject.node = node, .visit = refresh_entry };
+	struct writer writer = {
+		.root = root, .subject.node = node, .visit = refresh_entry, .only = path
+	};
+	const int result = visit_tree(&writer);
 
-	writer.only = select_port(&writer.subject, path);
-	if (!writer.only)
-		return;
-	for (const struct sysfs_group *group = sysfs_groups; group->directory; group++) {
-		int result = group->scope == SYSFS_PER_PORT ? visit_entries(&writer, group) : 0;
-
-		if (result != 0)
-			log_warning("cannot update %s: %s", writer.path.data, strerror(-result));
-	}
+	if (result != 0)
+		log_warning("cannot update %s: %s", writer.path.data, strerror(-result));
 }

@@ -8,6 +8,6 @@
  * The directories of a port's tables stay empty until they are refreshed. Returns 0 or -errno. */
 int sysfs_publish(const struct node *node, const char *root, struct error *err);
 
-/* Brings one file of a port up to date, or a whole table if `path` names its directory. `path`
- * is untrusted and has the form /sys/class/infiniband/NAME/ports/N/...; any other is ignored. */
+/* Brings one file up to date for a reader, or fills a table if `path` names its directory. `path`
+ * is untrusted. It is as programs know it, with no link in it; any other is ignored. */
 void sysfs_refresh(const struct node *node, const char *root, const char *path);

@@ -15,8 +15,8 @@
 
 #include <cmocka.h>
 
-#define PORT "/sys/class/infiniband/ib1/ports/2"
-#define PORT_DIR SYSFS_PCI_DIR "/" PCI_BUS ":02.0/infiniband/ib1/ports/2"
+#define DEVICE SYSFS_PCI_DIR "/" PCI_BUS ":02.0/infiniband/ib1"
+#define PORT DEVICE "/ports/2"
 #define PORT_COUNT 2
 
 struct fixture {
@@ -89,11 +89,12 @@ static const char *content(const struct fixture *f, const char *path)
 	static char text[256];
 	char real[2 * PATH_MAX];
 
-	const char *in_class = has_prefix(path, PORT "/") ? path + strlen(PORT) : NULL;
+	const int length = snprintf(real, sizeof(real), "%s%s", f->root, path);
 
-	snprintf(real, sizeof(real), "%s%s%s", f->root, in_class ? PORT_DIR : path, in_class ?: "");
 	sysfs_flatten(real + strlen(f->root));
-	if (access(real, F_OK) != 0)
+	if (access(real, F_OK) == 0)
+		snprintf(real + length, SYSFS_OWN_MAX, SYSFS_OWN_FORMAT, f->node.index);
+	else
 		sysfs_unflatten(real + strlen(f->root));
 	int fd = open(real, O_RDONLY);
 
@@ -167,10 +168,25 @@ static void publishing_again_updates_the_tree(void **state)
 {
 	struct fixture *f = *state;
 
-	f->port->state = IBV_PORT_ARMED;
+	f->port->state = IBV_PORT_INIT;
 	assert_string_equal(content(f, PORT "/state"), "1: DOWN\n");
+	assert_string_equal(refreshed(f, PORT "/state"), "2: INIT\n");
+	f->port->state = IBV_PORT_ARMED;
 	assert_int_equal(sysfs_publish(&f->node, f->root, NULL), 0);
 	assert_string_equal(content(f, PORT "/state"), "3: ARMED\n");
+}
+
+static void a_node_gets_its_own_file_only_when_it_reads_one_that_differs(void **state)
+{
+	struct fixture *f = *state;
+
+	f->node.index = 1;
+	f->devices[1].identity.guid = 7;
+	snprintf(f->root, sizeof(f->root), "%s/1", f->nodes);
+	assert_int_equal(sysfs_publish(&f->node, f->root, NULL), 0);
+	assert_string_equal(content(f, DEVICE "/hw_rev"), "0\n");
+	assert_string_equal(content(f, DEVICE "/node_guid"), "missing");
+	assert_string_equal(refreshed(f, DEVICE "/node_guid"), "0000:0000:0000:0007\n");
 }
 
 static void refreshing_a_table_fills_it(void **state)
@@ -213,6 +229,7 @@ int main(void)
 		TEST(an_infiniband_port_reads_as_the_kernels_does),
 		TEST(the_rate_is_width_times_speed),
 		TEST(publishing_again_updates_the_tree),
+		TEST(a_node_gets_its_own_file_only_when_it_reads_one_that_differs),
 		TEST(refreshing_a_table_fills_it),
 		TEST(other_paths_make_no_file),
 		TEST(a_root_that_cannot_be_made_is_named),
