@@ -19,13 +19,13 @@ def cpu_ticks(pid):
 
 
 class ControlTest(SandboxTest):
-    def connect(self, as_owner=True):
+    def connect(self, as_owner=True, fabric="default"):
         client = socket.socket(socket.AF_UNIX)
         client.settimeout(60)
         own_uid = os.geteuid()
         os.seteuid(self.home.stat().st_uid if as_owner else own_uid)
         try:
-            client.connect(str(self.home / "default/control.sock"))
+            client.connect(str(self.home / fabric / "control.sock"))
         finally:
             os.seteuid(own_uid)
         with client:  # the file keeps the connection open
@@ -35,9 +35,28 @@ class ControlTest(SandboxTest):
         client.write(json.dumps(request).encode() + b"\n")
         return json.loads(client.readline())
 
-    def version(self):
-        refusal = self.ask(self.connect(), command="status", version="0")["error"]
+    def version(self, fabric="default"):
+        refusal = self.ask(self.connect(fabric=fabric), command="status", version="0")["error"]
         return re.search(r"runs version (.*), but", refusal)[1]
+
+    def test_a_node_costs_one_file_and_thousands_end_quietly(self):
+        def cost():
+            paths = [Path(top, name) for top, *parts in os.walk(folder) for part in parts for name in part]
+            return len(paths), sum(path.lstat().st_blocks for path in paths) * 512
+
+        nodes = 4000
+        run, _ = self.hold("--private")
+        folder = self.home / self.fabrics()[0]
+        client = self.connect(fabric=folder.name)
+        version = self.version(folder.name)
+        files, size = cost()
+        for node in range(nodes):
+            request = {"version": version, "node": f"n{node}", "options": []}
+            self.assertIn("result", self.ask(client, command="join", **request))
+        self.assertLess(cost()[0] - files, 2 * nodes)
+        self.assertLess(cost()[1] - size, 4096 * nodes)
+        self.assertEqual(run.wait().check().stderr, "")
+        support.wait_until(lambda: not self.fabrics(), "the fabric's files to go")
 
     def test_another_version_may_only_end_the_fabric(self):
         pid = self.up()["pid"]

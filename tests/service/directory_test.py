@@ -1,5 +1,6 @@
 """Where fabrics live, and who may touch them."""
 
+import fcntl
 import os
 import secrets
 import shutil
@@ -52,6 +53,35 @@ class DirectoryTest(SandboxTest):
         result = self.verbfab("run", "echo", env={"VERBFAB_DIR": str(folder / "gone")})
         self.assert_fails(result, 1, "has ended")
         self.assertEqual(os.listdir(folder), ["precious"])
+
+    def lock(self, folder):
+        descriptor = os.open(folder, os.O_RDONLY)
+        self.cleanup.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+    def test_a_held_directory_delays_only_its_own_fabric(self):
+        self.verbfab("run", "true").check()
+        support.run("mkdir", "-m", "700", self.home / "held").check()
+        self.lock(self.home)
+        self.lock(self.home / "held")
+        self.verbfab("run", "--private", "true").check()
+        self.verbfab("run", "true").check()
+        result = self.verbfab("up", "--fabric", "held", env={"VERBFAB_TIMEOUT": "0.1"})
+        self.assert_fails(result, 1, f"another process holds {self.home}/held ")
+
+    def test_a_large_dead_fabric_gives_up_its_name_and_then_goes(self):
+        self.verbfab("run", "true").check()
+        script = 'mkdir -m 700 "$1" && cd "$1" && seq 5000 | xargs touch'
+        self.shell(script, self.home / "default").check()
+        self.assertIn("rxe0", self.verbfab("run", "ibv_devices").check().stdout)
+        support.wait_until(lambda: not self.fabrics(), "the dead fabric to go")
+
+    def test_fabrics_that_start_together_do_not_sweep_each_other_away(self):
+        script = """for name in a a a b b c d e; do
+                for round in 1 2 3 4 5; do "$V" run --fabric $name ibv_devices || echo failed; done &
+            done; wait"""
+        result = self.shell(script).check()
+        self.assertEqual((result.stdout.count("rxe0"), result.stderr), (40, ""), result)
 
     def install(self, name):
         prefix = support.scratch_dir() / name
