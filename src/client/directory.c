@@ -164,7 +164,7 @@ static struct removal removal_in_foreground(uint64_t allowance)
 				 .allowance = allowance };
 }
 
-static void empty_directory(struct removal *removal, int parent, const char *name, int depth);
+static void empty_directory(struct removal *removal, int directory, int depth);
 
 /* Each level takes a descriptor and some stack. What lies too deep moves up, for another pass. */
 static void lift(struct removal *removal, int parent, const char *name)
@@ -178,25 +178,10 @@ static void lift(struct removal *removal, int parent, const char *name)
 	removal->has_lifted |= renameat(parent, name, removal->top, lifted) == 0;
 }
 
-static void remove_entry(struct removal *removal, int parent, const struct dirent64 *entry,
-			 int depth)
-{
-	if (removal->is_late || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-		return;
-	if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
-		empty_directory(removal, parent, entry->d_name, depth + 1);
-	if (!removal->only_counts && unlinkat(parent, entry->d_name, 0))
-		unlinkat(parent, entry->d_name, AT_REMOVEDIR);
-	removal->is_late = removal->is_late || --removal->allowance == 0 ||
-			   clock_now_ns() > removal->deadline_ns;
-}
-
-/* Follows no link, and enters no other file system. It allocates nothing, since a service may be
- * ending for lack of memory. */
-static void empty_directory(struct removal *removal, int parent, const char *name, int depth)
+/* Follows no link, and enters no other file system. */
+static void descend(struct removal *removal, int parent, const char *name, int depth)
 {
 	const int fd = depth < REMOVAL_MAX_DEPTH ? openat(parent, name, OPEN_DIRECTORY) : -1;
-	_Alignas(struct dirent64) char entries[LISTING_BYTES];
 	struct stat info;
 
 	if (fd < 0) {
@@ -204,22 +189,42 @@ static void empty_directory(struct removal *removal, int parent, const char *nam
 			lift(removal, parent, name);
 		return;
 	}
+	if (fstat(fd, &info) == 0 && info.st_dev == removal->device)
+		empty_directory(removal, fd, depth);
+	close(fd);
+}
 
-	const bool is_ours = fstat(fd, &info) == 0 && info.st_dev == removal->device;
+static void remove_entry(struct removal *removal, int parent, const struct dirent64 *entry,
+			 int depth)
+{
+	if (removal->is_late || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+		return;
+	if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+		descend(removal, parent, entry->d_name, depth + 1);
+	if (!removal->only_counts && unlinkat(parent, entry->d_name, 0))
+		unlinkat(parent, entry->d_name, AT_REMOVEDIR);
+	removal->is_late = removal->is_late || --removal->allowance == 0 ||
+			   clock_now_ns() > removal->deadline_ns;
+}
 
-	while (is_ours && !removal->is_late) {
-		const ssize_t length = getdents64(fd, entries, sizeof(entries));
+/* This takes neither memory nor a descriptor, since a fabric may be ending for lack of them. */
+static void empty_directory(struct removal *removal, int directory, int depth)
+{
+	_Alignas(struct dirent64) char entries[LISTING_BYTES];
+
+	lseek(directory, 0, SEEK_SET);
+	while (!removal->is_late) {
+		const ssize_t length = getdents64(directory, entries, sizeof(entries));
 
 		if (length <= 0)
 			break;
 		for (ssize_t at = 0; at < length;) {
 			const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
 
-			remove_entry(removal, fd, entry, depth);
+			remove_entry(removal, directory, entry, depth);
 			at += entry->d_reclen;
 		}
 	}
-	close(fd);
 }
 
 /* The directory gives up its name first, so that a new fabric can have it at once. */
@@ -243,12 +248,12 @@ static void remove_locked(struct removal *removal, int directory, const char *ho
 		struct removal trial = *removal;
 
 		trial.only_counts = true;
-		empty_directory(&trial, directory, ".", 0);
+		empty_directory(&trial, directory, 0);
 		removal->is_late = trial.is_late;
 	}
 	do {
 		removal->has_lifted = false;
-		empty_directory(removal, directory, ".", 0);
+		empty_directory(removal, directory, 0);
 	} while (removal->has_lifted);
 	rmdir(path);
 }
