@@ -46,7 +46,9 @@ def isolation(sampler: Sampler) -> Iterator[Figure]:
         name = f"an atomic's longest wait for a poster that is {halt}"
         yield Figure(name, waits[key], "ms", None, Target("<=", 50))
     longest = sampler.medians(partial(_isolation, "retry"))["command_ms"]
-    yield Figure("the longest command during a retry of 1 GiB", longest, "ms", None, Target("<=", 5))
+    yield Figure(
+        "the longest command during a retry of 1 GiB", longest, "ms", None, Target("<=", 5)
+    )
     costs = sampler.medians(
         lambda: {f"{count}": _isolation("peers", count)["write_ns"] for count in (10, 1000)}
     )

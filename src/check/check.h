@@ -19,7 +19,10 @@ struct check_state {
 
 static inline struct check_state *check_state_at(struct view *view, struct hca *hca, uint32_t index)
 {
-	return table_find(&view->arena, &hca->check_states, index);
+	struct check_state *state = table_find(&view->arena, &hca->check_states, index);
+
+	assert(state); /* It is made with its queue pair. */
+	return state;
 }
 
 static inline struct check_state *check_state_of(struct view *view, const struct qp *qp)

@@ -75,7 +75,8 @@ static void bring_to_life(struct qp_record *record, struct qp *qp, uint64_t user
 	qp->errors = 0;
 	qp->retransmissions = 0;
 	qp->context = context->id;
-	qp->sender.was_direct = qp->receiver.drops_freely = false;
+	qp->sender.was_direct = false;
+	qp->receiver.drops_freely = false;
 	qp->receiver.request.srq = 0;
 	qp->pid = context->pid;
 	qp->hca = arena_ref(&registry->view.arena, context->device->hca);

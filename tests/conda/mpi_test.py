@@ -9,7 +9,12 @@ from support.middleware import MIB, MiddlewareCase, ucx_settings
 from support.mpi import PARTS, verdicts
 
 NODES = ("a", "b")
-TIMEOUT_S = 240
+TIMEOUT_S = 60
+OVER_LIBFABRIC = {
+    "MPIR_CVAR_NOLOCAL": "1",
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "FI_PROVIDER": "verbs;ofi_rxm",
+}
 
 
 def setUpModule():
@@ -27,19 +32,23 @@ def installation(package):
 
 
 class Mpi(MiddlewareCase):
-    def complete(self, package, options, env):
+    def complete(self, package, options, env, parts=PARTS):
         prefix = installation(package)
-        command = [prefix / "bin/mpiexec", *options]
+        # MPICH's launcher describes the machine to its ranks, so it must see the adapter too.
+        command = self.fabric.command(prefix / "bin/mpiexec", *options)
         for node in NODES:
-            rank = self.fabric.command(prefix / "bin/job", *PARTS, node=node)
+            rank = self.fabric.command(prefix / "bin/job", *parts, node=node)
             command += ["-np", 1, *rank, ":"]
         with self.expect_traffic(dict.fromkeys(NODES, MIB)):
             result = support.run(*command[:-1], env=env, timeout=TIMEOUT_S).check()
-        self.assertEqual(result.stdout.splitlines(), verdicts(PARTS, len(NODES)))
+        self.assertEqual(result.stdout.splitlines(), verdicts(parts, len(NODES)))
 
     def test_mpich_over_libfabric(self):
-        env = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs;ofi_rxm"}
-        self.complete("mpich", [], {**env, "MPIR_CVAR_NOLOCAL": "1"})
+        self.complete("mpich", [], OVER_LIBFABRIC, parts=PARTS[:1])
+
+    def test_mpich_over_libfabric_with_a_heap_that_shrinks(self):
+        """This build loads UCX too, whose hook on sbrk hides a trim from libfabric's cache."""
+        self.complete("mpich", [], {**OVER_LIBFABRIC, "UCX_MEM_MMAP_HOOK_MODE": "none"})
 
     def test_mpich_over_ucx(self):
         env = {"MPIR_CVAR_CH4_NETMOD": "ucx", **ucx_settings(self.fabric, NODES[0])}
@@ -50,7 +59,10 @@ class Mpi(MiddlewareCase):
         for name, value in {"pml": "ucx", "osc": "ucx", "btl": "self"}.items():
             options += ["--mca", name, value]
         options += ["--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any"]
-        self.complete("openmpi>=5", options, ucx_settings(self.fabric, NODES[0]))
+        env = ucx_settings(self.fabric, NODES[0])
+        self.complete("openmpi>=5", options, env, parts=PARTS[:2])
+        # UCX's strong fence reads through a key that only its mlx5 code makes.
+        self.complete("openmpi>=5", options, {**env, "UCX_FENCE_MODE": "weak"}, parts=PARTS[2:])
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ class LifetimeTest(SandboxTest):
 
     def test_a_daemon_that_loses_its_fabric_is_told_of_up(self):
         daemon = "import os, signal; os.fork() and os._exit(0); os.setsid()"
-        script = f'python3 -c "{daemon}; print(os.getpid(), flush=True); os.closerange(0, 3); signal.pause()"'
+        daemon += "; print(os.getpid(), flush=True); os.closerange(0, 3); signal.pause()"
+        script = f'python3 -c "{daemon}"'
         result = self.start("run", "--", "sh", "-c", f'echo "$({script} 2>&1)"').wait()
         os.kill(int(result.stdout), signal.SIGKILL)
         self.assertRegex(result.check().stderr, rf"pid {int(result.stdout)}.*`verbfab up`")

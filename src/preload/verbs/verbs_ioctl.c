@@ -213,7 +213,7 @@ static int create_cq(struct file *file, const struct ib_uverbs_ioctl_hdr *header
 			HAS(CREATE_CQ_COMP_CHANNEL) ? (int32_t)IN(CREATE_CQ_COMP_CHANNEL) : -1,
 		.flags = IN(CREATE_CQ_FLAGS),
 	};
-	struct ib_uverbs_ex_create_cq_resp out;
+	struct ib_uverbs_ex_create_cq_resp out = { 0 };
 	int status = attributes_check(
 		header, FIRST_ATTRIBUTES(UVERBS_ATTR_CREATE_CQ_EVENT_FD + 1),
 		NEEDS(CREATE_CQ_HANDLE) | NEEDS(CREATE_CQ_CQE) | NEEDS(CREATE_CQ_USER_HANDLE) |
@@ -255,7 +255,7 @@ static int create_srq(struct file *file, const struct ib_uverbs_ioctl_hdr *heade
 						    .max_sge = in.max_sge,
 						    .srq_limit = in.srq_limit };
 	const bool is_basic = in.srq_type == IB_UVERBS_SRQT_BASIC;
-	struct ib_uverbs_create_srq_resp out;
+	struct ib_uverbs_create_srq_resp out = { 0 };
 	const int status =
 		attributes_check(header, FIRST_ATTRIBUTES(UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM + 1),
 				 NEEDS(CREATE_SRQ_HANDLE) | NEEDS(CREATE_SRQ_PD_HANDLE) |
@@ -310,7 +310,7 @@ static int create_qp(struct file *file, const struct ib_uverbs_ioctl_hdr *header
 		.create_flags = (IN(CREATE_QP_FLAGS) & ~(uint32_t)IB_UVERBS_QP_CREATE_SQ_SIG_ALL) |
 				(HAS(CREATE_QP_SOURCE_QPN) ? IBV_QP_CREATE_SOURCE_QPN : 0),
 	};
-	struct ib_uverbs_ex_create_qp_resp out;
+	struct ib_uverbs_ex_create_qp_resp out = { 0 };
 
 	status = in.comp_mask || in.create_flags
 			 ? execute_write(

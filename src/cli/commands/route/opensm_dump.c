@@ -8,6 +8,7 @@
 #include "routing/check/links.h"
 #include "routing/routing.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -153,6 +154,7 @@ static int add_end(struct topology *topology, const struct listed_end *end, stru
 
 	const struct topology_node *node = &topology->nodes[index];
 
+	assert(topology->nodes);
 	if (node->kind != end->node.kind || node->port_count != end->node.port_count)
 		return fail(err, EINVAL, "node %#" PRIx64 " had another kind or size before",
 			    node->guid);
@@ -447,7 +449,8 @@ static void warn_of_differences(const struct topology *topology, const struct to
 		for (uint32_t number = 1; number <= topology->nodes[node].port_count; number++) {
 			const struct topology_port *port = topology_port(topology, node, number);
 			const struct topology_port *other =
-				twin != NO_NODE && number <= listed->nodes[twin].port_count
+				listed->nodes && twin != NO_NODE &&
+						number <= listed->nodes[twin].port_count
 					? topology_port(listed, twin, number)
 					: NULL;
 
@@ -653,7 +656,8 @@ int tables_read(const char *folder, struct topology *topology, struct routes *ro
 	if (status)
 		return status;
 
-	struct reader reader = { topology, routes, .has_table = calloc(topology->node_count, 1) };
+	struct reader reader = { topology, routes,
+				 .has_table = calloc(topology->node_count + 1, 1) };
 
 	status = reader.has_table ? routes_init(routes, topology) : -ENOMEM;
 	status = status ? routing_explain(status, err) : read_entries(&reader, tables, err);

@@ -234,13 +234,14 @@ static int repair(struct study *study, struct error *err)
 static int run_engine(struct study *study, struct error *err)
 {
 	const struct engine *engine = engine_find(arguments_value(study->arguments, "engine"), err);
+	int status = engine ? lids_assign(&study->topology, 0, err) : -EINVAL;
 
-	if (!engine || lids_assign(&study->topology, 0, err))
-		return -err->code;
+	if (status)
+		return status;
 
 	const uint64_t start_ns = clock_now_ns();
-	const int status = routing_init(&study->routing, &study->topology, engine, err);
 
+	status = routing_init(&study->routing, &study->topology, engine, err);
 	if (status == 0)
 		json_object_update_new(study->report,
 				       json_pack("{ss sf}", "engine", study->routing.engine->name,
