@@ -55,9 +55,14 @@ static inline long sys_result(long trapped)
 	return -1;
 }
 
+/* For a call on paths or on a file's status, which libc's `syscall` would bring back to us. */
+#define sys_direct(...) SYS_DIRECT(__VA_ARGS__, 0, 0, 0, 0)
+#define SYS_DIRECT(number, a, b, c, d, ...)                                                        \
+	sys_result(sys_trap(number, (long)(a), (long)(b), (long)(c), (long)(d), 0, 0))
+
 static inline int sys_open(const char *path, int flags)
 {
-	return (int)syscall(SYS_openat, AT_FDCWD, path, flags, 0);
+	return (int)sys_direct(SYS_openat, AT_FDCWD, path, flags, 0);
 }
 
 static inline int sys_close(int fd)

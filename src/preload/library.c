@@ -16,12 +16,27 @@
 extern struct next_function __start_next_functions[] __attribute__((weak, visibility("hidden")));
 extern struct next_function __stop_next_functions[] __attribute__((weak, visibility("hidden")));
 
+/* Before glibc 2.36, dlsym finds the oldest of a function's versions, and these differ. */
+static void *prefer_current(const char *name, void *found)
+{
+	const bool walks = has_prefix(name, "nftw");
+
+	if (!walks && strcmp(name, "posix_spawn") != 0 && strcmp(name, "posix_spawnp") != 0)
+		return found;
+	if (found != dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5")) {
+		dlerror();
+		return found;
+	}
+	return dlvsym(RTLD_NEXT, name, walks ? "GLIBC_2.3.3" : "GLIBC_2.15");
+}
+
 /* Threads that race here all store the same address. */
 void *next_resolve(struct next_function *function)
 {
 	const int saved_errno = errno;
 	void *address = dlsym(RTLD_NEXT, function->name);
 
+	address = prefer_current(function->name, address);
 	if (!address)
 		dlerror();
 	atomic_store_explicit(&function->address, address, memory_order_relaxed);

@@ -18,6 +18,14 @@
 /* Marks a definition that the library exports. Everything else is hidden. */
 #define INTERPOSE __attribute__((visibility("default")))
 
+/* Exports a function of this file under another name that libc has for it. */
+#if __has_attribute(copy)
+#define ALIAS(other, name)                                                                         \
+	INTERPOSE __typeof__(name)(other) __attribute__((alias(#name), copy(name)))
+#else
+#define ALIAS(other, name) INTERPOSE __typeof__(name)(other) __attribute__((alias(#name)))
+#endif
+
 struct next_function {
 	const char *name;
 	void *_Atomic address;

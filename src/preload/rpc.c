@@ -367,13 +367,13 @@ int rpc_call(struct rpc *rpc)
 
 static int open_within(int proc, const char *path, int flags)
 {
-	int fd = (int)syscall(SYS_openat, proc, path, flags | O_CLOEXEC);
+	int fd = (int)sys_direct(SYS_openat, proc, path, flags | O_CLOEXEC);
 
 	/* The files of a process that has turned core dumps off, or changed its user, are root's.
 	 */
 	if (fd < 0 && errno == EACCES && prctl(PR_GET_DUMPABLE) != 1 &&
 	    !prctl(PR_SET_DUMPABLE, 1)) {
-		fd = (int)syscall(SYS_openat, proc, path, flags | O_CLOEXEC);
+		fd = (int)sys_direct(SYS_openat, proc, path, flags | O_CLOEXEC);
 		prctl(PR_SET_DUMPABLE, 0);
 	}
 	sys_close(proc);

@@ -1,5 +1,7 @@
 """A program finds its node's devices in /sys and /dev, and everything else as it is outside."""
 
+import ctypes.util
+import re
 import sys
 import textwrap
 
@@ -10,9 +12,12 @@ PORT = f"{ADAPTER}/ports/1"
 SLOT = "/sys/devices/pcifab0:00/fab0:00:01.0"
 DEVICE = "/dev/infiniband/uverbs0"
 
-OPENS = ("open", "open64", "openat", "__open_2", "__openat64_2")
-STATS = ("stat", "stat64", "fstatat", "statx", "__xstat")
+OPENS = ("open", "open64", "openat", "__open_2", "__openat64_2", "SYS_openat", "SYS_openat2")
+HOLDS = ("O_PATH", "reopen")
+STATS = ("stat", "stat64", "fstatat", "statx", "__xstat", "SYS_newfstatat", "SYS_statx")
 NAMES = ("realpath", "__realpath_chk", "canonicalize")
+FTW_PHYS, FTW_MOUNT, FTW_CHDIR, FTW_DEPTH, FTW_ACTIONRETVAL = 1, 2, 4, 8, 16
+FTS_LOGICAL, FTS_PHYSICAL, FTS_SEEDOT, FTS_XDEV = 0x2, 0x10, 0x20, 0x40
 
 
 class PathsTestCase(support.FabricTestCase):
@@ -53,6 +58,58 @@ class Calls(PathsTestCase):
     def test_every_call_sees_a_character_device(self):
         self.assert_answers(self.answers(DEVICE), OPENS + STATS + ("lstat",), "device 231:192")
 
+    def test_a_file_that_is_held_is_the_same_file(self):
+        for path in (ADAPTER, f"{PORT}/state", DEVICE):
+            with self.subTest(path):
+                answers = self.answers(path)
+                self.assert_answers(answers, HOLDS, answers["stat"])
+                self.assertEqual(answers["fstatfs"], answers["statfs"])
+                self.assertEqual(answers["held"], answers["realpath"])
+                self.assertEqual(answers["inotify"], "watched")
+
+    def test_streams_and_spawned_children_open_the_same_files(self):
+        output = self.python(f"""
+            import ctypes, os
+            libc = ctypes.CDLL(None)
+            libc.fopen.restype = libc.freopen.restype = ctypes.c_void_p
+            stream = ctypes.c_void_p(libc.fopen(b"/dev/infiniband/issm0", b"r+"))
+            print(os.minor(os.fstat(libc.fileno(stream)).st_rdev))
+            libc.fclose(stream)
+            libc.freopen(b"{DEVICE}", b"r+", ctypes.c_void_p.in_dll(libc, "stdin"))
+            print(os.minor(os.fstat(0).st_rdev), flush=True)
+            actions = [(os.POSIX_SPAWN_OPEN, 0, "{PORT}/state", os.O_RDONLY, 0)]
+            actions += [(os.POSIX_SPAWN_OPEN, 9, "/dev/infiniband/issm0", os.O_RDWR, 0)]
+            os.waitpid(os.posix_spawnp("cat", ["cat"], os.environ, file_actions=actions), 0)
+        """)
+        self.assertEqual(output, "64\n192\n4: ACTIVE\n")
+
+    def test_libudev_enumerates_and_reads_the_adapter(self):
+        if not ctypes.util.find_library("udev"):
+            support.not_installed("libudev1")
+        output = self.python("""
+            import ctypes
+            udev = ctypes.CDLL("libudev.so.1")
+            def call(name, *arguments, gives=ctypes.c_void_p):
+                function = getattr(udev, "udev_" + name)
+                function.restype = gives
+                result = function(*arguments)
+                return gives(result) if gives is ctypes.c_void_p else result.decode()
+            def text(*arguments):
+                return call(*arguments, gives=ctypes.c_char_p)
+            context = call("new")
+            found = call("enumerate_new", context)
+            call("enumerate_add_match_subsystem", found, b"infiniband")
+            call("enumerate_scan_devices", found)
+            path = text("list_entry_get_name", call("enumerate_get_list_entry", found))
+            adapter = call("device_new_from_syspath", context, path.encode())
+            print(path, text("device_get_sysattr_value", adapter, b"ports/1/state"))
+            print(text("device_get_subsystem", call("device_get_parent", adapter)))
+            number = ctypes.c_ulong(231 << 8 | 192)
+            verbs = call("device_new_from_devnum", context, ord("c"), number)
+            print(text("device_get_devnode", verbs))
+        """)
+        self.assertEqual(output, f"{SLOT}/infiniband/rxe0 4: ACTIVE\npci\n{DEVICE}\n")
+
     def test_every_call_misses_what_is_not_there(self):
         for path in (f"{ADAPTER}1", f"{ADAPTER}/no/../node_guid", f"{PORT}/gids/999", DEVICE + "1"):
             with self.subTest(path):
@@ -81,6 +138,8 @@ class Spellings(PathsTestCase):
             "//sys//class/./infiniband///rxe0/node_type",
             "/dev/../sys/class/infiniband/rxe0/ports/../node_type",
             "/sys/class/infiniband/../infiniband_verbs/uverbs0/device/infiniband/rxe0/node_type",
+            "/sys/class/net/lo/subsystem/vfab0/device/infiniband/rxe0/node_type",
+            "/proc/self/root/sys/class/infiniband/rxe0/node_type",
             "/sys/dev/char/231:192/device/infiniband/rxe0/subsystem/rxe0/node_type",
             "/sys/bus/pci/devices/fab0:00:01.0/infiniband/rxe0/node_type",
             "/sys/class/pci_bus/fab0:00/../../fab0:00:01.0/infiniband/rxe0/node_type",
@@ -112,6 +171,14 @@ class Spellings(PathsTestCase):
             print(os.getcwd())
         """)
         self.assertEqual(output, "b'RoCE v2\\n' True\n/sys/class/infiniband\n")
+
+    def test_an_inherited_directory_is_in_the_tree(self):
+        read = "import os; print(os.read(os.open('node_guid', 0, dir_fd=3), 19).decode())"
+        script = f"""cat {ADAPTER}/node_guid; exec 3<{ADAPTER}
+            cat /dev/fd/3/node_guid; {sys.executable} -c "{read}" """
+        for node in ("a", "b"):
+            guid, *others = self.shell(script, node=node)
+            self.assertEqual(others, [guid] * 2)
 
     def test_clearing_the_environment_changes_nothing(self):
         output = self.python("""
@@ -160,6 +227,64 @@ class Listings(PathsTestCase):
         self.assertFalse({"mlx5_0", "infiniband_other"} & set(lines))
 
 
+class Walks(PathsTestCase):
+    """libc's own walk of a copy of the tree is the judge of ours."""
+
+    def walk(self, way, flags, *paths):
+        command = (support.program("walk_calls"), way, str(flags), *paths)
+        return self.fabric.run(*command).check().stdout.splitlines()
+
+    def test_every_way_lists_the_same_entries(self):
+        for path in ("/dev", "/sys/class", "/dev/infiniband", f"{PORT}/pkeys"):
+            expected = sorted(self.walk("readdir", 0, path))
+            for way in ("scandir", "getdents64", "getdirentries", "syscall"):
+                with self.subTest(way=way, path=path):
+                    self.assertEqual(sorted(self.walk(way, 0, path)), expected)
+
+    def test_walks_from_above_find_the_tree(self):
+        for way, flags in (("nftw", FTW_PHYS | FTW_MOUNT), ("fts", FTS_PHYSICAL | FTS_XDEV)):
+            for top, path in (("/dev", DEVICE), ("/sys/class", ADAPTER)):
+                with self.subTest(way=way, top=top):
+                    self.assertIn(path, [line.split()[0] for line in self.walk(way, flags, top)])
+
+    def test_walks_report_as_libcs_do(self):
+        top = f"{SLOT}/infiniband"
+        copy = support.scratch_dir().resolve()
+        self.shell(f"""
+            find {top} -type d -printf '{copy}%p\\0' | xargs -0 mkdir -p
+            find {top} -type f -printf '{copy}%p\\0' | xargs -0 touch
+            find {top} -type l -printf '{copy}%p\\0' | xargs -0 -n1 ln -s .
+        """)
+        ways = [("nftw", FTW_PHYS | more) for more in (0, FTW_CHDIR, FTW_DEPTH, FTW_ACTIONRETVAL)]
+        ways += [("fts", FTS_PHYSICAL | more) for more in (0, FTS_SEEDOT)]
+        for way, flags in ways:
+            with self.subTest(way=way, flags=flags):
+                ours, libcs = (
+                    sorted(
+                        re.sub(r"base \d+", "", line.replace(str(copy), ""))
+                        for line in self.walk(way, flags, path)
+                    )
+                    for path in (top, f"{copy}{top}")
+                )
+                self.assertEqual(ours, libcs)
+
+    def test_walks_that_follow_links_report_as_libcs_do(self):
+        folder = support.scratch_dir()
+        (folder / "a/b").mkdir(parents=True)
+        (folder / "a/b/up").symlink_to("..")
+        (folder / "a/nowhere").symlink_to("missing")
+        ours = self.walk("fts", FTS_LOGICAL, folder, DEVICE)
+        self.assertEqual(
+            [line for line in ours if DEVICE not in line], self.walk("fts", FTS_LOGICAL, folder)
+        )
+
+    def test_wordexp_matches_in_the_tree(self):
+        words = "a /sys/cl*/infiniband/r?e[0] '/dev/inf*' /no/* $(echo '/dev/nul')? /dev/inf*/uv*"
+        self.assertEqual(
+            self.walk("wordexp", 0, words), ["a", ADAPTER, "/dev/inf*", "/no/*", "/dev/null", DEVICE]
+        )
+
+
 class Attributes(PathsTestCase):
     def test_each_node_has_its_own_tree(self):
         guids = {self.shell(f"cat {ADAPTER}/node_guid", node=name)[0] for name in ("a", "b")}
@@ -185,6 +310,18 @@ class Attributes(PathsTestCase):
             with self.subTest(path):
                 self.assertIn("Permission denied", self.fabric.run("tee", path).stderr)
         self.assertEqual(self.shell(f"cat {ADAPTER}/node_type"), ["1: CA"])
+
+    def test_changes_are_refused(self):
+        for command, reason in (
+            ("rm -f node_type", "Permission denied"),
+            ("mv node_type other", "Permission denied"),
+            ("mkdir new", "Permission denied"),
+            (f"mkdir {PORT}", "File exists"),
+            (f"chmod 0 {PORT}/state", "Operation not permitted"),
+        ):
+            with self.subTest(command):
+                result = self.fabric.run("sh", "-c", f"cd {ADAPTER}; {command}")
+                self.assertIn(reason, result.stderr)
 
     def test_live_files_can_be_copied(self):
         copy = support.scratch_dir()

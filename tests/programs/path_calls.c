@@ -6,12 +6,15 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -104,6 +107,49 @@ static void try_status(const char *path)
 		puts("listed");
 }
 
+static void try_by_number(const char *path)
+{
+	const struct open_how how = { .flags = O_RDONLY };
+	struct statx extended;
+	struct stat status;
+	long fd;
+
+	if (TRY("SYS_openat", (fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY)) >= 0))
+		print_open_file((int)fd);
+	if (TRY("SYS_openat2", (fd = syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how))) >= 0))
+		print_open_file((int)fd);
+	if (TRY("SYS_newfstatat", syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0))
+		print_kind(status.st_mode, status.st_rdev);
+	if (TRY("SYS_statx",
+		syscall(SYS_statx, AT_FDCWD, path, 0, STATX_BASIC_STATS, &extended) == 0))
+		print_kind(extended.stx_mode,
+			   makedev(extended.stx_rdev_major, extended.stx_rdev_minor));
+}
+
+/* As systemd does, this holds a file by O_PATH and then opens it through /proc. */
+static void try_holding(const char *path)
+{
+	const int watcher = inotify_init();
+	char link[32], name[PATH_MAX] = "";
+	struct statfs system;
+	int held, fd;
+
+	if (TRY("inotify", inotify_add_watch(watcher, path, IN_ATTRIB) >= 0))
+		puts("watched");
+	close(watcher);
+	if (!TRY("O_PATH", (held = open(path, O_PATH)) >= 0))
+		return;
+	print_open_file(dup(held));
+	snprintf(link, sizeof(link), "/dev/fd/%d", held);
+	if (TRY("fstatfs", fstatfs(held, &system) == 0))
+		printf("%#lx\n", (unsigned long)system.f_type);
+	if (TRY("held", readlink(link, name, sizeof(name) - 1) >= 0))
+		puts(name);
+	if (TRY("reopen", (fd = open(link, O_RDONLY)) >= 0))
+		print_open_file(fd);
+	close(held);
+}
+
 /* Programs can no longer link to it, but older ones still call it. */
 static void try_versioned_status(const char *path)
 {
@@ -165,6 +211,8 @@ int main(int argc, char **argv)
 	try_opening(path);
 	try_status(path);
 	try_versioned_status(path);
+	try_by_number(path);
+	try_holding(path);
 	if (argc > 1)
 		try_listing(path);
 	try_names(path);

@@ -196,3 +196,5 @@ INTERPOSE FILE *popen(const char *command, const char *mode)
 	free(repaired);
 	return stream;
 }
+
+ALIAS(_IO_popen, popen);

@@ -26,7 +26,7 @@ static bool may_lock_any_amount(void)
 
 	if (syscall(SYS_capget, &header, sets) || !(sets[0].effective & 1U << CAP_IPC_LOCK))
 		return false;
-	return syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/user", &space, 0) ||
+	return sys_direct(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/user", &space, 0) ||
 	       space.st_ino == FIRST_USER_NAMESPACE_INODE;
 }
 

@@ -42,7 +42,7 @@ static inline struct identity identity_of(int fd)
 	const int saved_errno = errno;
 	struct stat status;
 
-	if (!syscall(SYS_newfstatat, fd, "", &status, AT_EMPTY_PATH))
+	if (!sys_direct(SYS_newfstatat, fd, "", &status, AT_EMPTY_PATH))
 		return (struct identity){ status.st_dev, status.st_ino };
 	errno = saved_errno;
 	return (struct identity){ 0 };

@@ -103,8 +103,8 @@ static void foresee_file_call(long number, const uint64_t *arguments, struct eff
 {
 	struct stat status;
 	const long found = number == SYS_truncate
-				   ? syscall(SYS_newfstatat, AT_FDCWD, arguments[0], &status, 0)
-				   : syscall(SYS_fstat, arguments[0], &status);
+				   ? sys_direct(SYS_newfstatat, AT_FDCWD, arguments[0], &status, 0)
+				   : sys_direct(SYS_fstat, arguments[0], &status);
 
 	if (number != SYS_fallocate)
 		foresee_cut(found, &status, arguments[1], UINT64_MAX, effect);

@@ -57,7 +57,7 @@ int page_store_open(void)
 	if (own_proc_maps() >= 0)
 		fd_hide(memfd_create(FILE_NAME, MFD_CLOEXEC), &store.fd);
 	if (store.fd < 0 || ftruncate(store.fd, (off_t)PAGE_FILE_BYTES) ||
-	    syscall(SYS_fstat, store.fd, &status)) {
+	    sys_direct(SYS_fstat, store.fd, &status)) {
 		const int error = errno;
 
 		page_store_close();
@@ -99,7 +99,7 @@ bool page_store_backs_exactly(struct span pages)
 
 	(void)snprintf(path, sizeof(path), "/proc/self/map_files/%" PRIx64 "-%" PRIx64, pages.start,
 		       pages.end);
-	return syscall(SYS_readlinkat, AT_FDCWD, path, target, sizeof(expected)) > 0 &&
+	return sys_direct(SYS_readlinkat, AT_FDCWD, path, target, sizeof(expected)) > 0 &&
 	       !strcmp(target, expected);
 }
 

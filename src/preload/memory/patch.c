@@ -4,6 +4,7 @@
 #include "preload/library.h"
 #include "preload/memory/internal.h"
 #include "preload/memory/ranges.h"
+#include "preload/paths/paths.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
@@ -68,6 +69,8 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 {
 	if (is_memory_call(number))
 		return watch(number, a, b, c, d, e, f);
+	if (is_path_call(number))
+		return path_call(number, (long[]){ a, b, c, d, e, f });
 
 	const long result = sys_trap(number, a, b, c, d, e, f);
 

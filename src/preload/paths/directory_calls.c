@@ -4,8 +4,8 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -32,12 +32,20 @@ static struct sequel *find_sequel(const DIR *host)
 	return NULL;
 }
 
+/* Finds our directory that continues one of the host's. */
+static bool find_ours(char real[TREE_PATH_MAX], const char *directory)
+{
+	char other_way[TREE_ROOT_MAX];
+
+	return snprintf(real, TREE_PATH_MAX, "%s%s", tree_root(other_way), directory) <
+	       TREE_PATH_MAX;
+}
+
 static struct sequel *start_sequel(DIR *host, const char *directory)
 {
-	char real[TREE_PATH_MAX], other_way[TREE_ROOT_MAX];
+	char real[TREE_PATH_MAX];
 
-	if (snprintf(real, sizeof(real), "%s%s", tree_root(other_way), directory) >=
-	    (int)sizeof(real))
+	if (!find_ours(real, directory))
 		return NULL;
 	for (size_t i = 0; i < SEQUELS_MAX; i++) {
 		DIR *unclaimed = NULL;
@@ -67,9 +75,9 @@ static void listing_forget(DIR *stream)
 	errno = saved_errno;
 }
 
-static bool is_shared_directory(DIR *stream, char directory[TREE_PATH_MAX])
+static bool is_shared_directory(int fd, char directory[TREE_PATH_MAX])
 {
-	return tree_real_directory(dirfd(stream), directory) && tree_shows_in(directory);
+	return tree_real_directory(fd, directory) && tree_shows_in(directory);
 }
 
 static bool tree_owns_entry(const char *directory, const struct dirent *entry)
@@ -84,7 +92,7 @@ static __attribute__((noinline)) bool is_hidden(DIR *stream, const struct dirent
 {
 	char directory[TREE_PATH_MAX];
 
-	return is_shared_directory(stream, directory) && tree_owns_entry(directory, entry);
+	return is_shared_directory(dirfd(stream), directory) && tree_owns_entry(directory, entry);
 }
 
 static __attribute__((noinline)) struct dirent *read_sequel(DIR *stream)
@@ -92,7 +100,7 @@ static __attribute__((noinline)) struct dirent *read_sequel(DIR *stream)
 	char directory[TREE_PATH_MAX];
 	struct dirent *entry;
 
-	if (!is_shared_directory(stream, directory))
+	if (!is_shared_directory(dirfd(stream), directory))
 		return NULL;
 	struct sequel *sequel = find_sequel(stream);
 
@@ -106,15 +114,17 @@ static __attribute__((noinline)) struct dirent *read_sequel(DIR *stream)
 	return entry;
 }
 
-static void correct_type(DIR *stream, struct dirent *entry)
+static void correct_type(int fd, struct dirent *entry)
 {
 	static const char *const device_names[] = { "uverbs", "umad", "issm", "rdma_cm" };
 	struct redirect to;
 
+	if (entry->d_type != DT_REG || !tree_may_hold(fd))
+		return;
 	for (size_t i = 0; i < ARRAY_SIZE(device_names); i++) {
 		if (!has_prefix(entry->d_name, device_names[i]))
 			continue;
-		redirect(&to, dirfd(stream), entry->d_name, AT_SYMLINK_NOFOLLOW);
+		redirect(&to, fd, entry->d_name, AT_SYMLINK_NOFOLLOW);
 		if (to.place == PLACE_DEVICE)
 			entry->d_type = DT_CHR;
 	}
@@ -136,8 +146,8 @@ static struct dirent *listing_read(DIR *stream, struct dirent *(*read_next)(DIR 
 		return NULL;
 	if (!entry)
 		entry = read_sequel(stream);
-	else if (entry->d_type == DT_REG && tree_may_hold(dirfd(stream)))
-		correct_type(stream, entry);
+	else
+		correct_type(dirfd(stream), entry);
 	errno = saved_errno;
 	return entry;
 }
@@ -187,52 +197,200 @@ INTERPOSE int closedir(DIR *stream)
 	return NEXT(closedir)(stream);
 }
 
-static void *glob_opendir(const char *path)
+/* getdents64 has no stream, so its sequel is a position in our directory, found by descriptor.
+ * A listing that starts anew gets entries from the host first, which clears it. */
+#define POSITIONS 64
+
+static struct position {
+	_Atomic int fd;
+	_Atomic long offset;
+} positions[POSITIONS];
+
+/* Keeps the records that the tree owns, or the others. Returns their length. */
+static long keep_records(char *records, long length, const char *directory, bool owned)
 {
-	return opendir(path);
+	long kept = 0;
+
+	for (long at = 0, size; at < length; at += size) {
+		const struct dirent *entry = (const struct dirent *)(void *)(records + at);
+
+		size = entry->d_reclen;
+		if (tree_owns_entry(directory, entry) == owned) {
+			memmove(records + kept, entry, (size_t)size);
+			kept += size;
+		}
+	}
+	return kept;
 }
 
-static void glob_closedir(void *stream)
+/* Reads until a record is kept, or none is left. A failure is -errno. */
+static long read_records(int fd, char *records, size_t size, const char *directory, bool owned)
 {
+	for (;;) {
+		const long length =
+			sys_trap(SYS_getdents64, fd, (long)records, (long)size, 0, 0, 0);
+		const long kept =
+			length > 0 ? keep_records(records, length, directory, owned) : length;
+
+		if (kept || !length)
+			return kept;
+	}
+}
+
+static long fill_shared(int fd, char *records, size_t size, const char *directory)
+{
+	struct position *position = &positions[fd % POSITIONS];
+	long length = read_records(fd, records, size, directory, false);
+	char real[TREE_PATH_MAX];
+
+	if (length > 0 || position->fd != fd) {
+		position->fd = fd;
+		position->offset = 0;
+	}
+	if (length || !find_ours(real, directory))
+		return length;
+
+	const long ours = sys_trap(SYS_openat, AT_FDCWD, (long)real, O_RDONLY | O_CLOEXEC, 0, 0, 0);
+
+	if (ours < 0)
+		return 0;
+	sys_trap(SYS_lseek, ours, position->offset, SEEK_SET, 0, 0, 0);
+	length = read_records((int)ours, records, size, directory, true);
+	position->offset = sys_trap(SYS_lseek, ours, 0, SEEK_CUR, 0, 0, 0);
+	sys_trap(SYS_close, ours, 0, 0, 0, 0, 0);
+	return length;
+}
+
+ssize_t listing_fill(int fd, void *records, size_t size)
+{
+	char directory[TREE_PATH_MAX];
+
+	size = MIN(size, (size_t)INT_MAX);
+	if (fd >= 0 && is_shared_directory(fd, directory))
+		return sys_result(fill_shared(fd, records, size, directory));
+
+	const long length = sys_trap(SYS_getdents64, fd, (long)records, (long)size, 0, 0, 0);
+
+	for (long at = 0; at < length;) {
+		struct dirent *entry = (struct dirent *)((uintptr_t)records + (size_t)at);
+
+		correct_type(fd, entry);
+		at += entry->d_reclen;
+	}
+	return sys_result(length);
+}
+
+INTERPOSE ssize_t getdents64(int fd, void *records, size_t size)
+{
+	return settings_get() ? listing_fill(fd, records, size)
+			      : NEXT(getdents64)(fd, records, size);
+}
+
+/* As readdir_r. Threads may share the stream, and another's read would overwrite the entry. */
+static int copy_next_entry(DIR *stream, struct dirent *entry, struct dirent **result)
+{
+	static struct bare_lock locks[POSITIONS];
+	struct bare_lock *lock = &locks[dirfd(stream) % POSITIONS];
+	const int saved_errno = errno;
+
+	bare_lock_take(lock);
+	errno = 0;
+
+	const struct dirent *next = readdir(stream);
+	const int error = next ? 0 : errno;
+
+	*result = next ? memcpy(entry, next,
+				offsetof(struct dirent, d_name) + strlen(next->d_name) + 1)
+		       : NULL;
+	bare_lock_release(lock);
+	errno = saved_errno;
+	return error;
+}
+
+typedef int entry_filter(const struct dirent *);
+typedef int entry_order(const void *, const void *);
+
+static bool append_entry(struct dirent ***list, size_t count, const struct dirent *entry)
+{
+	struct dirent **longer =
+		(struct dirent **)reallocarray((void *)*list, count + 1, sizeof(struct dirent *));
+
+	if (!longer)
+		return false;
+	*list = longer;
+	longer[count] = malloc(entry->d_reclen);
+	return longer[count] && memcpy(longer[count], entry, entry->d_reclen);
+}
+
+/* As scandirat, whose own reading would pass our readdir by. */
+static int scan(int dirfd, const char *path, struct dirent ***result, entry_filter *filter,
+		entry_order *order)
+{
+	const int fd = openat(dirfd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+	struct dirent **list = NULL, *entry;
+	size_t count = 0;
+
+	if (!stream) {
+		if (fd >= 0)
+			close(fd);
+		return -1;
+	}
+	while ((entry = readdir(stream))) {
+		if (filter && !filter(entry))
+			continue;
+		if (!append_entry(&list, count, entry))
+			break;
+		count++;
+	}
 	closedir(stream);
+	if (entry) {
+		while (count)
+			free(list[--count]);
+		free((void *)list);
+		return (int)sys_result(-ENOMEM);
+	}
+	if (order && list)
+		qsort((void *)list, count, sizeof(struct dirent *), order);
+	*result = list;
+	return (int)count;
 }
 
-/* libc has each of these twice, with and without "64" in its name. Its glob calls our functions
- * only when it is handed them. */
-#define DEFINE_SEARCH_CALLS(bits)                                                                  \
+/* libc has each of these twice, with and without "64" in its name. */
+#define DEFINE_LISTING_CALLS(bits)                                                                 \
 	typedef int filter##bits(const struct dirent##bits *);                                     \
 	typedef int order##bits(const struct dirent##bits **, const struct dirent##bits **);       \
-	INTERPOSE int scandir##bits(const char *path, struct dirent##bits ***list,                 \
-				    filter##bits *filter, order##bits *order)                      \
-	{                                                                                          \
-		return NEXT(scandir##bits)(REDIRECTED(AT_FDCWD, path, 0), list, filter, order);    \
-	}                                                                                          \
 	INTERPOSE int scandirat##bits(int fd, const char *path, struct dirent##bits ***list,       \
 				      filter##bits *filter, order##bits *order)                    \
 	{                                                                                          \
-		return NEXT(scandirat##bits)(fd, REDIRECTED(fd, path, 0), list, filter, order);    \
+		if (!tree_is_near(fd, path))                                                       \
+			return NEXT(scandirat##bits)(fd, REDIRECTED(fd, path, 0), list, filter,    \
+						     order);                                       \
+		return scan(fd, path, (struct dirent ***)list, (entry_filter *)filter,             \
+			    (entry_order *)order);                                                 \
 	}                                                                                          \
-	static struct dirent##bits *glob_readdir##bits(void *stream)                               \
+	INTERPOSE int scandir##bits(const char *path, struct dirent##bits ***list,                 \
+				    filter##bits *filter, order##bits *order)                      \
 	{                                                                                          \
-		return readdir##bits(stream);                                                      \
+		return scandirat##bits(AT_FDCWD, path, list, filter, order);                       \
 	}                                                                                          \
-	INTERPOSE int glob##bits(const char *pattern, int flags,                                   \
-				 int (*on_error)(const char *, int), glob##bits##_t *found)        \
+	INTERPOSE int readdir##bits##_r(DIR *stream, struct dirent##bits *entry,                   \
+					struct dirent##bits **result)                              \
 	{                                                                                          \
-		if (!settings_get() || (flags & GLOB_ALTDIRFUNC) || !found)                        \
-			return NEXT(glob##bits)(pattern, flags, on_error, found);                  \
-		found->gl_opendir = glob_opendir;                                                  \
-		found->gl_readdir = glob_readdir##bits;                                            \
-		found->gl_closedir = glob_closedir;                                                \
-		found->gl_stat = stat##bits;                                                       \
-		found->gl_lstat = lstat##bits;                                                     \
-		int result = NEXT(glob##bits)(pattern, flags | GLOB_ALTDIRFUNC, on_error, found);  \
-		found->gl_flags &= ~GLOB_ALTDIRFUNC;                                               \
-		return result;                                                                     \
+		return copy_next_entry(stream, (struct dirent *)entry, (struct dirent **)result);  \
+	}                                                                                          \
+	INTERPOSE ssize_t getdirentries##bits(int fd, char *records, size_t size,                  \
+					      off##bits##_t *base)                                 \
+	{                                                                                          \
+		const off_t before = lseek(fd, 0, SEEK_CUR);                                       \
+		const ssize_t length = getdents64(fd, records, size);                              \
+		if (length >= 0)                                                                   \
+			*base = before;                                                            \
+		return length;                                                                     \
 	}
 
-DEFINE_SEARCH_CALLS()
-DEFINE_SEARCH_CALLS(64)
+DEFINE_LISTING_CALLS()
+DEFINE_LISTING_CALLS(64)
 
 /* The calls that give a program a path, and those that move its working directory.
  * No answer shows where the tree really is. */
@@ -295,22 +453,29 @@ INTERPOSE char *realpath(const char *path, char *resolved)
 }
 
 /* Links under /proc name the real places of open files and working directories. The target is
- * read again, whole, since `target` may hold only a part. */
-static ssize_t hide_root_in_link(int dirfd, const char *path, char *target, size_t size,
-				 ssize_t length)
+ * read again, whole, if `target` may hold only a part. */
+ssize_t hide_root_in_link(int dirfd, const char *path, char *target, size_t size, ssize_t length)
 {
 	char real[TREE_PATH_MAX];
 
-	if (length <= 0 || target[0] != '/' || !settings_get() || !has_prefix(path, "/proc/"))
+	if (length <= 0 || target[0] != '/' || !settings_get())
 		return length;
-	ssize_t whole = NEXT(readlinkat)(dirfd, path, real, sizeof(real) - 1);
 
+	ssize_t whole = MIN(length, (ssize_t)sizeof(real) - 1);
+
+	if ((size_t)length < size)
+		memcpy(real, target, (size_t)whole);
+	else
+		whole = sys_trap(SYS_readlinkat, dirfd, (long)path, (long)real, sizeof(real) - 1, 0,
+				 0);
 	real[MAX(whole, 0)] = '\0';
 	const char *view = tree_view(real);
 
 	if (!view)
 		return length;
 	size = MIN(size, strlen(view));
+	/* Programs that zeroed the buffer count on a terminator. */
+	memset(target, 0, (size_t)length);
 	memcpy(target, view, size);
 	return (ssize_t)size;
 }
@@ -330,14 +495,26 @@ INTERPOSE ssize_t readlinkat(int dirfd, const char *path, char *target, size_t s
 				 NEXT(readlinkat)(dirfd, real, target, size));
 }
 
+const char *redirect_chdir(struct redirect *to, const char *path)
+{
+	redirect(to, AT_FDCWD, path, 0);
+	if (to->place != PLACE_HOST)
+		tree_note_chdir();
+	return to->path;
+}
+
 INTERPOSE int chdir(const char *path)
 {
 	struct redirect to;
 
-	redirect(&to, AT_FDCWD, path, 0);
-	if (to.place != PLACE_HOST)
-		tree_note_chdir();
-	return NEXT(chdir)(to.path);
+	return NEXT(chdir)(redirect_chdir(&to, path));
+}
+
+/* glibc copies the path. */
+INTERPOSE int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions,
+						   const char *path)
+{
+	return NEXT(posix_spawn_file_actions_addchdir_np)(actions, REDIRECTED(AT_FDCWD, path, 0));
 }
 
 INTERPOSE int fchdir(int fd)
@@ -375,4 +552,14 @@ INTERPOSE char *getcwd(char *buffer, size_t size)
 INTERPOSE char *get_current_dir_name(void)
 {
 	return as_view(NEXT(get_current_dir_name)());
+}
+
+INTERPOSE char *getwd(char *buffer)
+{
+	return getcwd(buffer, PATH_MAX);
+}
+
+INTERPOSE char *__getwd_chk(char *buffer, size_t room)
+{
+	return getcwd(buffer, room);
 }

@@ -3,11 +3,16 @@
 #include "preload/devices/devices.h"
 #include "preload/library.h"
 #include "preload/paths/paths.h"
+#include "proto/service/sysfs_names.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/fanotify.h>
+#include <sys/inotify.h>
+#include <sys/ipc.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -64,11 +69,8 @@ int __open64_2(const char *path, int flags);
 int __openat_2(int dirfd, const char *path, int flags);
 int __openat64_2(int dirfd, const char *path, int flags);
 
-enum opening {
-	OPEN_PATH, /* libc opens to->path */
-	OPEN_DEVICE,
-	OPEN_REFUSED, /* with errno set */
-};
+/* Whether a device has been opened with O_PATH, which gives a descriptor of its plain file. */
+static atomic_bool has_device_paths;
 
 static bool takes_mode(int flags)
 {
@@ -90,8 +92,10 @@ static enum opening decide_in_tree(struct redirect *to, int flags)
 	bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
 
 	errno = saved_errno;
-	if (exists && S_ISDIR(status.st_mode))
+	if (exists)
 		tree_note_open();
+	if (to->place == PLACE_DEVICE && (flags & O_PATH))
+		has_device_paths = true;
 	if ((flags & O_PATH) || (exists && must_be_new(flags)))
 		return OPEN_PATH;
 	if (to->place == PLACE_DEVICE)
@@ -105,13 +109,13 @@ static enum opening decide_in_tree(struct redirect *to, int flags)
 	return OPEN_PATH;
 }
 
-static enum opening decide(struct redirect *to, int dirfd, const char *path, int flags)
+enum opening open_decide(struct redirect *to, int dirfd, const char *path, int flags)
 {
 	redirect(to, dirfd, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
 	return likely(to->place == PLACE_HOST) ? OPEN_PATH : decide_in_tree(to, flags);
 }
 
-static int open_ourselves(enum opening opening, const struct redirect *to, int flags)
+int open_ourselves(enum opening opening, const struct redirect *to, int flags)
 {
 	if (opening == OPEN_REFUSED)
 		return -1;
@@ -122,7 +126,7 @@ static int open_ourselves(enum opening opening, const struct redirect *to, int f
 #define OPEN(dirfd, path, flags, call)                                                             \
 	({                                                                                         \
 		struct redirect to;                                                                \
-		enum opening opening = decide(&to, dirfd, path, flags);                            \
+		enum opening opening = open_decide(&to, dirfd, path, flags);                       \
 		opening == OPEN_PATH ? (call) : open_ourselves(opening, &to, flags);               \
 	})
 
@@ -163,14 +167,72 @@ static FILE *open_stream(enum opening opening, const struct redirect *to, const 
 	return stream;
 }
 
-/* A stream that exists already writes and closes inside libc, where no device would hear of it. */
-static bool allow_reopening(struct redirect *to, const char *path, const char *mode)
+/* A stream that exists already is libc's, so a device can only take over its descriptor. */
+static FILE *reopen_stream(const char *path, const char *mode, FILE *stream,
+			   __typeof__(&freopen) next)
 {
-	enum opening opening = decide(to, AT_FDCWD, path, stream_flags(mode));
+	const int flags = stream_flags(mode);
+	struct redirect to;
+	const enum opening opening = open_decide(&to, AT_FDCWD, path, flags);
 
-	if (opening == OPEN_DEVICE)
-		errno = EOPNOTSUPP;
-	return opening == OPEN_PATH;
+	if (opening == OPEN_PATH)
+		return next(to.path, mode, stream);
+
+	const int fd = open_ourselves(opening, &to, flags);
+
+	if (fd < 0)
+		return NULL;
+	stream = next("/dev/null", mode, stream);
+	if (stream && dup3(fd, fileno(stream), flags & O_CLOEXEC) < 0)
+		stream = NULL;
+	close(fd);
+	return stream;
+}
+
+/* A spawned child opens its files inside libc. So a device is opened for it here, and stays open
+ * as long as the actions exist. */
+static struct lent_device {
+	posix_spawn_file_actions_t *_Atomic actions;
+	int fd;
+} lent_devices[16];
+
+static int lend_device(posix_spawn_file_actions_t *actions, int device, int fd)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(lent_devices); i++) {
+		posix_spawn_file_actions_t *unclaimed = NULL;
+
+		if (atomic_compare_exchange_strong(&lent_devices[i].actions, &unclaimed, actions)) {
+			lent_devices[i].fd = device;
+			return posix_spawn_file_actions_adddup2(actions, device, fd);
+		}
+	}
+	close(device);
+	return ENOMEM;
+}
+
+/* glibc copies the path. */
+INTERPOSE int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd,
+					       const char *path, int flags, mode_t mode)
+{
+	struct redirect to;
+	const enum opening opening = open_decide(&to, AT_FDCWD, path, flags);
+
+	if (opening == OPEN_PATH)
+		return NEXT(posix_spawn_file_actions_addopen)(actions, fd, to.path, flags, mode);
+
+	const int device = open_ourselves(opening, &to, flags | O_CLOEXEC);
+
+	return device < 0 ? errno : lend_device(actions, device, fd);
+}
+
+INTERPOSE int posix_spawn_file_actions_destroy(posix_spawn_file_actions_t *actions)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(lent_devices); i++)
+		if (lent_devices[i].actions == actions) {
+			close(lent_devices[i].fd);
+			lent_devices[i].actions = NULL;
+		}
+	return NEXT(posix_spawn_file_actions_destroy)(actions);
 }
 
 INTERPOSE FILE *fdopen(int fd, const char *mode)
@@ -208,31 +270,69 @@ INTERPOSE FILE *fdopen(int fd, const char *mode)
 	INTERPOSE FILE *fopen##bits(const char *path, const char *mode)                            \
 	{                                                                                          \
 		struct redirect to;                                                                \
-		enum opening opening = decide(&to, AT_FDCWD, path, stream_flags(mode));            \
+		enum opening opening = open_decide(&to, AT_FDCWD, path, stream_flags(mode));       \
 		return opening == OPEN_PATH ? NEXT(fopen##bits)(to.path, mode)                     \
 					    : open_stream(opening, &to, mode);                     \
 	}                                                                                          \
 	INTERPOSE FILE *freopen##bits(const char *path, const char *mode, FILE *stream)            \
 	{                                                                                          \
-		struct redirect to;                                                                \
-		if (!allow_reopening(&to, path, mode))                                             \
-			return NULL;                                                               \
-		return NEXT(freopen##bits)(to.path, mode, stream);                                 \
+		return reopen_stream(path, mode, stream, NEXT(freopen##bits));                     \
 	}
 
 DEFINE_OPEN_CALLS()
 DEFINE_OPEN_CALLS(64)
 
+ALIAS(__open, open);
+ALIAS(__open64, open64);
+ALIAS(_IO_fopen, fopen);
+
 /* The calls that ask about a file: its status, access, attributes and file system. */
 
 #define DEVICE_MODE (S_IFCHR | 0666)
 
+static __attribute__((noinline)) void redirect_descriptor(struct redirect *to, int fd)
+{
+	char real[TREE_PATH_MAX];
+	const char *view = tree_real_directory(fd, real) ? tree_view(real) : NULL;
+
+	to->place = PLACE_HOST;
+	if (view)
+		redirect(to, AT_FDCWD, view, AT_SYMLINK_NOFOLLOW);
+}
+
 /* An empty path that the kernel accepted means the descriptor itself. */
 static bool is_device(struct redirect *to, int dirfd)
 {
-	if (path_is_empty(to->path))
-		return device_number(dirfd, &to->device);
+	if (path_is_empty(to->path)) {
+		if (device_number(dirfd, &to->device))
+			return true;
+		if (unlikely(has_device_paths))
+			redirect_descriptor(to, dirfd);
+	}
 	return to->place == PLACE_DEVICE;
+}
+
+void status_correct(struct redirect *to, int dirfd, struct stat *status)
+{
+	if (!is_device(to, dirfd))
+		return;
+	status->st_mode = DEVICE_MODE;
+	status->st_rdev = to->device;
+	status->st_nlink = 1;
+	status->st_size = 0;
+	status->st_blocks = 0;
+}
+
+void statx_correct(struct redirect *to, int dirfd, struct statx *status)
+{
+	if (!is_device(to, dirfd))
+		return;
+	status->stx_mode = DEVICE_MODE;
+	status->stx_rdev_major = major(to->device);
+	status->stx_rdev_minor = minor(to->device);
+	status->stx_nlink = 1;
+	status->stx_size = 0;
+	status->stx_blocks = 0;
 }
 
 /* `call` is libc's way to fill `status`, a struct stat or stat64, for to.path. */
@@ -241,13 +341,8 @@ static bool is_device(struct redirect *to, int dirfd)
 		struct redirect to;                                                                \
 		redirect(&to, dirfd, path, flags);                                                 \
 		int result = (call);                                                               \
-		if (result == 0 && is_device(&to, dirfd)) {                                        \
-			(status)->st_mode = DEVICE_MODE;                                           \
-			(status)->st_rdev = to.device;                                             \
-			(status)->st_nlink = 1;                                                    \
-			(status)->st_size = 0;                                                     \
-			(status)->st_blocks = 0;                                                   \
-		}                                                                                  \
+		if (result == 0)                                                                   \
+			status_correct(&to, dirfd, (struct stat *)(status));                       \
 		result;                                                                            \
 	})
 
@@ -263,13 +358,28 @@ static bool is_device(struct redirect *to, int dirfd)
 		return body;                                                                       \
 	}
 
-/* A path in the tree is on the file system of the host's directory that it appears in. */
-static const char *file_system_path(struct redirect *to, const char *path)
+const char *file_system_path(struct redirect *to, const char *path)
 {
 	redirect(to, AT_FDCWD, path, 0);
-	if (to->place == PLACE_HOST || NEXT(access)(to->path, F_OK) != 0)
+	if (to->place == PLACE_HOST ||
+	    sys_trap(SYS_faccessat, AT_FDCWD, (long)to->path, F_OK, 0, 0, 0))
 		return to->path;
-	return has_prefix(to->view, "/sys/") ? "/sys" : "/dev";
+	return tree_mount_point(to->view);
+}
+
+const char *file_system_holding(int fd)
+{
+	char real[TREE_PATH_MAX];
+	dev_t number;
+
+	if (!settings_get() || fd < 0)
+		return NULL;
+	if (device_number(fd, &number))
+		return tree_mount_point(DEVICE_DIR);
+
+	const char *view = tree_real_directory(fd, real) ? tree_view(real) : NULL;
+
+	return view ? tree_mount_point(view) : NULL;
 }
 
 /* libc has each of these twice, with and without "64" in its name. */
@@ -293,6 +403,17 @@ static const char *file_system_path(struct redirect *to, const char *path)
 		struct redirect to;                                                                \
 		return NEXT(statfs##bits)(file_system_path(&to, path), status);                    \
 	}                                                                                          \
+	INTERPOSE int fstatfs##bits(int fd, struct statfs##bits *status)                           \
+	{                                                                                          \
+		const char *path = file_system_holding(fd);                                        \
+		return path ? NEXT(statfs##bits)(path, status) : NEXT(fstatfs##bits)(fd, status);  \
+	}                                                                                          \
+	INTERPOSE int fstatvfs##bits(int fd, struct statvfs##bits *status)                         \
+	{                                                                                          \
+		const char *path = file_system_holding(fd);                                        \
+		return path ? NEXT(statvfs##bits)(path, status)                                    \
+			    : NEXT(fstatvfs##bits)(fd, status);                                    \
+	}                                                                                          \
 	INTERPOSE int statvfs##bits(const char *path, struct statvfs##bits *status)                \
 	{                                                                                          \
 		struct redirect to;                                                                \
@@ -302,19 +423,15 @@ static const char *file_system_path(struct redirect *to, const char *path)
 DEFINE_STAT_CALLS()
 DEFINE_STAT_CALLS(64)
 
+ALIAS(__statfs, statfs);
+
 INTERPOSE int statx(int dirfd, const char *path, int flags, unsigned int mask, struct statx *status)
 {
 	struct redirect to;
 	int result = NEXT(statx)(dirfd, redirect(&to, dirfd, path, flags), flags, mask, status);
 
-	if (result == 0 && is_device(&to, dirfd)) {
-		status->stx_mode = DEVICE_MODE;
-		status->stx_rdev_major = major(to.device);
-		status->stx_rdev_minor = minor(to.device);
-		status->stx_nlink = 1;
-		status->stx_size = 0;
-		status->stx_blocks = 0;
-	}
+	if (result == 0)
+		statx_correct(&to, dirfd, status);
 	return result;
 }
 
@@ -361,4 +478,32 @@ INTERPOSE ssize_t listxattr(const char *path, char *list, size_t size)
 INTERPOSE ssize_t llistxattr(const char *path, char *list, size_t size)
 {
 	return NEXT(llistxattr)(REDIRECTED(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW), list, size);
+}
+
+INTERPOSE int name_to_handle_at(int dirfd, const char *path, struct file_handle *handle,
+				int *mount_id, int flags)
+{
+	const int at_flags = flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW;
+
+	return NEXT(name_to_handle_at)(dirfd, REDIRECTED(dirfd, path, at_flags), handle, mount_id,
+				       flags);
+}
+
+INTERPOSE int inotify_add_watch(int fd, const char *path, uint32_t mask)
+{
+	const int at_flags = mask & IN_DONT_FOLLOW ? AT_SYMLINK_NOFOLLOW : 0;
+
+	return NEXT(inotify_add_watch)(fd, REDIRECTED(AT_FDCWD, path, at_flags), mask);
+}
+
+INTERPOSE int fanotify_mark(int fd, unsigned int flags, uint64_t mask, int dirfd, const char *path)
+{
+	const int at_flags = flags & FAN_MARK_DONT_FOLLOW ? AT_SYMLINK_NOFOLLOW : 0;
+
+	return NEXT(fanotify_mark)(fd, flags, mask, dirfd, REDIRECTED(dirfd, path, at_flags));
+}
+
+INTERPOSE key_t ftok(const char *path, int project)
+{
+	return NEXT(ftok)(REDIRECTED(AT_FDCWD, path, 0), project);
 }

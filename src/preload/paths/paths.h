@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 /* Far more than any path in the tree needs, yet little for a signal handler's stack. */
@@ -25,6 +26,16 @@ bool tree_owns(const char *view);
 
 /* Whether listings of this directory of the host should show the tree's entries in it. */
 bool tree_shows_in(const char *view);
+
+/* Whether a path leads into the tree, or to a directory above it. It may be called outside a fabric
+ * too. Keeps errno. */
+bool tree_is_near(int dirfd, const char *path);
+
+/* A path in the tree is on the file system of the host's directory that it appears in. */
+static inline const char *tree_mount_point(const char *view)
+{
+	return has_prefix(view, "/sys/") ? "/sys" : "/dev";
+}
 
 /* The view of a path that the kernel reported, which it may rewrite and points into. NULL outside
  * the tree. */
@@ -56,6 +67,7 @@ struct redirect {
 	const char *path; /* the program's own, or an absolute one */
 	const char *view; /* unless the place is PLACE_HOST */
 	dev_t device;	  /* of a PLACE_DEVICE */
+	bool met_link;	  /* unless the place is PLACE_HOST */
 	char buffer[TREE_PATH_MAX];
 };
 
@@ -75,3 +87,45 @@ static inline bool path_is_empty(const char *path)
 	__asm__("" : "+r"(path));
 	return !path || !*path;
 }
+
+/* The steps that libc's functions share with the same calls made by number. */
+
+enum opening {
+	OPEN_PATH, /* libc opens to->path */
+	OPEN_DEVICE,
+	OPEN_REFUSED, /* with errno set */
+};
+
+enum opening open_decide(struct redirect *to, int dirfd, const char *path, int flags);
+/* For any opening but OPEN_PATH. Returns as open does. */
+int open_ourselves(enum opening opening, const struct redirect *to, int flags);
+
+/* These make the status of a device's file that of the device. */
+void status_correct(struct redirect *to, int dirfd, struct stat *status);
+void statx_correct(struct redirect *to, int dirfd, struct statx *status);
+
+/* The path to give statfs. */
+const char *file_system_path(struct redirect *to, const char *path);
+/* The same for a descriptor; NULL if the kernel's own answer is right. */
+const char *file_system_holding(int fd);
+
+/* Corrects what readlinkat has returned for the kernel's `path`. */
+ssize_t hide_root_in_link(int dirfd, const char *path, char *target, size_t size, ssize_t length);
+const char *redirect_chdir(struct redirect *to, const char *path);
+/* As getdents64. */
+ssize_t listing_fill(int fd, void *records, size_t size);
+
+enum change {
+	CHANGE_CREATE,
+	CHANGE_REMOVE,
+	CHANGE_WRITE,
+	CHANGE_OWNED, /* what only a file's owner may change */
+};
+
+/* If so, it sets errno. If not, `*path` becomes the one to give the kernel. */
+bool change_is_refused(enum change change, int dirfd, const char **path, struct redirect *to,
+		       int at_flags);
+
+bool is_path_call(long number);
+/* Returns as libc's `syscall` does. */
+long path_call(long number, const long arguments[6]);

@@ -58,7 +58,8 @@ const char *tree_root(char buffer[TREE_ROOT_MAX])
 	const int saved_errno = errno;
 	struct stat status;
 
-	if (!attachment.pid || !syscall(SYS_newfstatat, AT_FDCWD, settings->node_root, &status, 0))
+	if (!attachment.pid ||
+	    !sys_direct(SYS_newfstatat, AT_FDCWD, settings->node_root, &status, 0))
 		return settings->node_root;
 	hidden_enter();
 	if (hidden_fd(&directory) < 0)
@@ -136,6 +137,39 @@ bool tree_shows_in(const char *view)
 	return false;
 }
 
+static bool is_above_tree(const char *real)
+{
+	const size_t length = strcmp(real, "/") ? strlen(real) : 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(grafts); i++)
+		if (!strncmp(grafts[i].directory, real, length) &&
+		    strchr("/", grafts[i].directory[length]))
+			return true;
+	return false;
+}
+
+bool tree_is_near(int dirfd, const char *path)
+{
+	char real[TREE_PATH_MAX];
+	struct redirect to;
+
+	if (!settings_get())
+		return false;
+	redirect(&to, dirfd, path, AT_SYMLINK_NOFOLLOW);
+	if (to.place != PLACE_HOST)
+		return true;
+
+	const long fd = sys_trap(SYS_openat, dirfd, (long)to.path, O_PATH | O_CLOEXEC, 0, 0, 0);
+
+	if (fd < 0)
+		return false;
+
+	const bool is_above = tree_real_directory((int)fd, real) && is_above_tree(real);
+
+	sys_trap(SYS_close, fd, 0, 0, 0, 0, 0);
+	return is_above;
+}
+
 /* The kernel reports paths with their links resolved, and the root's may have some. */
 static void resolve_nodes(void)
 {
@@ -177,7 +211,7 @@ static bool read_descriptor_link(int fd, char real[TREE_PATH_MAX])
 	char link[sizeof("/proc/self/fd/-2147483648")];
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	long length = syscall(SYS_readlinkat, AT_FDCWD, link, real, TREE_PATH_MAX);
+	long length = sys_direct(SYS_readlinkat, AT_FDCWD, link, real, TREE_PATH_MAX);
 
 	if (length <= 0 || length == TREE_PATH_MAX)
 		return false;
@@ -188,7 +222,7 @@ static bool read_descriptor_link(int fd, char real[TREE_PATH_MAX])
 bool tree_real_directory(int dirfd, char real[TREE_PATH_MAX])
 {
 	int saved_errno = errno;
-	bool found = dirfd == AT_FDCWD ? syscall(SYS_getcwd, real, TREE_PATH_MAX) > 0
+	bool found = dirfd == AT_FDCWD ? sys_direct(SYS_getcwd, real, TREE_PATH_MAX) > 0
 				       : read_descriptor_link(dirfd, real);
 
 	errno = saved_errno;
@@ -206,10 +240,25 @@ static __attribute__((noinline)) void find_first_cwd(void)
 				       inside ? CWD_MAYBE_INSIDE : CWD_OUTSIDE);
 }
 
+/* Or it may have inherited a directory, which then has a low number and stays open on exec. */
+static __attribute__((noinline)) bool is_inherited_from_tree(int fd)
+{
+	static _Atomic uint64_t examined;
+	char real[TREE_PATH_MAX];
+
+	if (fd < 0 || fd >= 64 || (examined >> fd & 1))
+		return false;
+	if (!sys_trap(SYS_fcntl, fd, F_GETFD, 0, 0, 0, 0) && tree_real_directory(fd, real) &&
+	    tree_view(real))
+		opened = true;
+	examined |= UINT64_C(1) << fd;
+	return opened;
+}
+
 bool tree_may_hold(int dirfd)
 {
 	if (dirfd != AT_FDCWD)
-		return opened;
+		return opened || is_inherited_from_tree(dirfd);
 	if (unlikely(cwd_state == CWD_UNKNOWN))
 		find_first_cwd();
 	return cwd_state == CWD_MAYBE_INSIDE;
@@ -227,17 +276,20 @@ void tree_note_chdir(void)
 
 #define LINK_TARGET_MAX 256
 #define LINK_DEPTH_MAX 4
+#define DELETED " (deleted)"
 /* Stands in for a path into the tree that is too long to name anything there. */
 #define MISSING_PATH "/proc/self/missing"
 
 /* Resolves a path by hand, because links and ".." lead out of the tree and into it again.
- * Only the tree's links are read: the host's part of the path is taken as spelled. */
+ * The host's links are read only while the rest of the path may lead into the tree. */
 struct walk {
 	char *real; /* the node's root, and then `view` */
 	char *view; /* "" for the root directory */
 	size_t length, capacity;
 	bool entered; /* the path has been in the tree */
 	bool too_long;
+	bool met_link;
+	bool names_open_file; /* so any of the host's links may lead into the tree */
 };
 
 static void append(struct walk *walk, const char *text, size_t length)
@@ -264,7 +316,7 @@ static bool step_up(struct walk *walk)
 {
 	if (tree_owns(walk->view)) {
 		append(walk, "/", 1);
-		if (syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
+		if (sys_direct(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
 			return false;
 		drop_last_name(walk);
 	}
@@ -274,16 +326,34 @@ static bool step_up(struct walk *walk)
 
 static bool walk_path(struct walk *walk, const char *path, bool follow_last, int depth);
 
-static bool follow_link(struct walk *walk, int depth)
+/* The kernel's link to an open file names its real place. A live file may have been replaced. */
+static const char *view_of_target(char *target)
+{
+	char *deleted = strstr(target, DELETED);
+
+	if (deleted)
+		*deleted = '\0';
+
+	const char *view = tree_view(target);
+
+	if (deleted && !view)
+		*deleted = DELETED[0];
+	return view ?: target;
+}
+
+static bool follow_link(struct walk *walk, const char *link, int depth)
 {
 	char target[LINK_TARGET_MAX];
-	long length = syscall(SYS_readlinkat, AT_FDCWD, walk->real, target, sizeof(target) - 1);
+	long length = sys_direct(SYS_readlinkat, AT_FDCWD, link, target, sizeof(target));
 
-	if (length <= 0 || depth == LINK_DEPTH_MAX)
+	if (length <= 0 || length == sizeof(target) || depth == LINK_DEPTH_MAX)
 		return true;
 	target[length] = '\0';
+	walk->met_link = true;
+	if (target[0] == '/')
+		walk->view[0] = '\0';
 	drop_last_name(walk);
-	return walk_path(walk, target, true, depth + 1);
+	return walk_path(walk, target[0] == '/' ? view_of_target(target) : target, true, depth + 1);
 }
 
 static bool step(struct walk *walk, const char *name, size_t length, bool follow, int depth)
@@ -294,10 +364,13 @@ static bool step(struct walk *walk, const char *name, size_t length, bool follow
 		return step_up(walk);
 	append(walk, "/", 1);
 	append(walk, name, length);
-	if (walk->too_long || !tree_owns(walk->view))
+	if (walk->too_long)
 		return true;
-	walk->entered = true;
-	return !follow || follow_link(walk, depth);
+
+	const bool is_ours = tree_owns(walk->view);
+
+	walk->entered |= is_ours;
+	return !follow || follow_link(walk, is_ours ? walk->real : walk->view, depth);
 }
 
 static bool walk_path(struct walk *walk, const char *path, bool follow_last, int depth)
@@ -310,17 +383,26 @@ static bool walk_path(struct walk *walk, const char *path, bool follow_last, int
 			return false;
 		if (!*rest) {
 			/* A final "/" or "/." asks for a directory. */
-			if (length == 0 || strcmp(path, ".") == 0)
+			if (depth == 0 && (length == 0 || strcmp(path, ".") == 0))
 				append(walk, "/", 1);
 			return true;
 		}
-		if (depth == 0 && !tree_owns(walk->view) && !tree_mentioned(rest)) {
+		if (depth == 0 && !walk->names_open_file && !tree_owns(walk->view) &&
+		    !tree_mentioned(rest)) {
 			append(walk, rest, strlen(rest));
 			return true;
 		}
 		path = rest + 1;
 	}
 	return false;
+}
+
+/* Whether the path goes by the kernel's link to something that may be in the tree. */
+static bool names_open_file(const char *path)
+{
+	if (likely(!has_prefix(path, "/proc/") && !has_prefix(path, "/dev/fd/")))
+		return false;
+	return strstr(path, "/fd/") || (strstr(path, "/cwd") && tree_may_hold(AT_FDCWD));
 }
 
 /* False if the path cannot concern the tree. */
@@ -334,7 +416,8 @@ static bool start_walk(struct walk *walk, struct redirect *to, int dirfd)
 		return false;
 	*walk = (struct walk){ .real = to->buffer,
 			       .view = to->buffer + root_length,
-			       .capacity = sizeof(to->buffer) - root_length };
+			       .capacity = sizeof(to->buffer) - root_length,
+			       .names_open_file = names_open_file(to->path) };
 	walk->view[0] = '\0';
 	if (to->path[0] != '/') {
 		char real[TREE_PATH_MAX];
@@ -343,12 +426,16 @@ static bool start_walk(struct walk *walk, struct redirect *to, int dirfd)
 			return false;
 		const char *view = tree_view(real);
 
+		/* A process that came by the real path, as to remove a fabric, sees the real files.
+		 */
+		if (view && !tree_may_hold(dirfd))
+			return false;
 		walk->entered = view != NULL;
 		if (strcmp(real, "/") != 0)
 			append(walk, view ? view : real, strlen(view ? view : real));
 	}
 	memcpy(walk->real, root, root_length);
-	return walk->entered || tree_mentioned(to->path);
+	return walk->entered || walk->names_open_file || tree_mentioned(to->path);
 }
 
 /* The service keeps all files current but those of ports. */
@@ -392,13 +479,13 @@ static void prefer_own_file(const struct walk *walk, struct redirect *to)
 	to->view = memcpy(walk->view + room, walk->view, walk->length + 1);
 	sysfs_flatten(walk->view);
 	if (strpbrk(to->view, SYSFS_FLAT_SIGNS) ||
-	    syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0) {
+	    sys_direct(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0) {
 		memcpy(walk->view, to->view, walk->length);
 		return;
 	}
 	(void)snprintf(walk->view + walk->length, SYSFS_OWN_MAX, SYSFS_OWN_FORMAT,
 		       settings_get()->node_index);
-	if (syscall(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
+	if (sys_direct(SYS_faccessat, AT_FDCWD, walk->real, F_OK) != 0)
 		device_refresh_path(to->view, walk->length);
 }
 
@@ -415,6 +502,7 @@ static void finish_walk(const struct walk *walk, struct redirect *to)
 		to->place = is_device ? PLACE_DEVICE : PLACE_TREE;
 		to->path = walk->real;
 		to->view = walk->view;
+		to->met_link = walk->met_link;
 		refresh_if_live(walk->view, walk->length);
 		prefer_own_file(walk, to);
 	}
@@ -439,7 +527,8 @@ const char *redirect(struct redirect *to, int dirfd, const char *path, int at_fl
 	to->path = path;
 	if (!settings_get() || path_is_empty(path))
 		return path;
-	if (unlikely(tree_mentioned(path) || (path[0] != '/' && tree_may_hold(dirfd))))
+	if (unlikely(tree_mentioned(path) ||
+		     (path[0] == '/' ? names_open_file(path) : tree_may_hold(dirfd))))
 		resolve(to, dirfd, at_flags);
 	return to->path;
 }
