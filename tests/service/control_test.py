@@ -41,7 +41,12 @@ class ControlTest(SandboxTest):
 
     def test_a_node_costs_one_file_and_thousands_end_quietly(self):
         def cost():
-            paths = [Path(top, name) for top, *parts in os.walk(folder) for part in parts for name in part]
+            paths = [
+                Path(top, name)
+                for top, *parts in os.walk(folder)
+                for part in parts
+                for name in part
+            ]
             return len(paths), sum(path.lstat().st_blocks for path in paths) * 512
 
         nodes = 4000

@@ -78,7 +78,7 @@ class DirectoryTest(SandboxTest):
 
     def test_fabrics_that_start_together_do_not_sweep_each_other_away(self):
         script = """for name in a a a b b c d e; do
-                for round in 1 2 3 4 5; do "$V" run --fabric $name ibv_devices || echo failed; done &
+                for round in 1 2 3 4 5; do "$V" run --fabric $name ibv_devices; done &
             done; wait"""
         result = self.shell(script).check()
         self.assertEqual((result.stdout.count("rxe0"), result.stderr), (40, ""), result)

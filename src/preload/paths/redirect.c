@@ -89,7 +89,7 @@ static bool starts_with_our_name(const char *component)
 	case 'f':
 		return has_prefix(component, PCI_BUS);
 	case 'v':
-		return has_prefix(component, NETDEV_STEM) || has_prefix(component, PCI_DRIVER);
+		return has_prefix(component, NETDEV_STEM);
 	case '1':
 		return has_prefix(component, RDMA_CM_MAJOR ":" RDMA_CM_MINOR);
 	case '2':

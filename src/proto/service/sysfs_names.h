@@ -10,6 +10,8 @@
  */
 #pragma once
 
+#include "base/netdev.h"
+
 #define SYSFS_FLAT_SLASH '!'
 #define SYSFS_FLAT_SIGNS "!@" /* no name in the tree has these */
 #define SYSFS_FLAT_PREFIX "/sys!"
@@ -30,7 +32,7 @@
 #define PCI_BUS PCI_DOMAIN ":00"
 #define SYSFS_PCI_DIR "/sys/devices/pci" PCI_BUS
 /* Nor does their PCI driver hide one of the host's. */
-#define PCI_DRIVER "vfab"
+#define PCI_DRIVER NETDEV_STEM
 
 static inline void sysfs_replace(char *text, char from, char to)
 {
