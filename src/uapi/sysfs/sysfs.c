@@ -112,6 +112,7 @@ struct writer {
 	int (*visit)(struct writer *writer, const struct sysfs_entry *entry);
 	const char *only; /* the path of the one file or table to refresh, as programs know it */
 	uint64_t build;	  /* a hash of all that nodes must agree on to share a tree */
+	bool is_first;	  /* of its build, so every file is missing */
 	struct sysfs_text path; /* the file in hand */
 };
 
@@ -182,27 +183,33 @@ static enum file_state compare(const char *path, enum sysfs_kind kind,
 		       : FILE_DIFFERENT;
 }
 
-static int move_into_place(const char *draft, char *path)
+/* Nobody reads a common file before it is whole: each waits for the reply to a join or a refresh.
+ */
+static int add(char *path, enum sysfs_kind kind, const struct sysfs_text *text)
 {
-	if (rename(draft, path) == 0)
-		return 0;
-	int result = errno == ENOENT ? make_directories(path) : -errno;
+	int result = create(path, kind, text);
 
-	return result == 0 && rename(draft, path) != 0 ? -errno : result;
+	if (result == -ENOENT)
+		result = make_directories(path) ?: create(path, kind, text);
+	if (result != 0)
+		unlink(path);
+	return result;
 }
 
-static int put(const char *root, char *path, enum sysfs_kind kind, const struct sysfs_text *text)
+static int replace(const char *root, const char *path, enum sysfs_kind kind,
+		   const struct sysfs_text *text)
 {
 	struct sysfs_text draft = { 0 };
 
 	sysfs_print(&draft, "%s" DRAFT_NAME, root);
-	int result = create(draft.data, kind, text);
+	const int result = add(draft.data, kind, text);
 
-	if (result == 0)
-		result = move_into_place(draft.data, path);
-	if (result != 0)
-		unlink(draft.data);
-	return result;
+	if (result != 0 || rename(draft.data, path) == 0)
+		return result;
+	const int code = errno;
+
+	unlink(draft.data);
+	return -code;
 }
 
 /* The first node to need a file makes the common one, which never changes. A node's own file is
@@ -213,10 +220,11 @@ static int write_entry(struct writer *writer, const struct sysfs_entry *entry, b
 	struct sysfs_text text = { 0 };
 
 	sysfs_show(&writer->subject, entry, &text);
-	const enum file_state common = compare(writer->path.data, entry->kind, &text);
+	const enum file_state common =
+		writer->is_first ? FILE_MISSING : compare(writer->path.data, entry->kind, &text);
 
 	if (common == FILE_MISSING)
-		return put(writer->root, writer->path.data, entry->kind, &text);
+		return add(writer->path.data, entry->kind, &text);
 
 	struct sysfs_text mark = writer->path;
 
@@ -231,7 +239,7 @@ static int write_entry(struct writer *writer, const struct sysfs_entry *entry, b
 	sysfs_print(&own, SYSFS_OWN_FORMAT, writer->subject.node->index);
 	const enum file_state state = compare(own.data, entry->kind, &text);
 	const bool is_due = state == FILE_DIFFERENT || (state == FILE_MISSING && is_read);
-	const int result = is_due ? put(writer->root, own.data, entry->kind, &text) : 0;
+	const int result = is_due ? replace(writer->root, own.data, entry->kind, &text) : 0;
 
 	return result || is_marked ? result
 				   : create_file(mark.data, 0444, &(struct sysfs_text){ 0 });
@@ -421,8 +429,9 @@ static int link_to_common(struct writer *writer)
 	sysfs_print(&writer->path, "%s", writer->root);
 	if (compare(writer->root, SYSFS_LINK, &name) == FILE_CURRENT)
 		return 0;
+	writer->is_first = access(common.data, F_OK) != 0;
 	return make_directories(common.data)
-		       ?: put(common.data, writer->path.data, SYSFS_LINK, &name);
+		       ?: replace(common.data, writer->root, SYSFS_LINK, &name);
 }
 
 /* One file serves all nodes, since freeing a block for each would make a fabric's end slow. */
