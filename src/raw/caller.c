@@ -5,12 +5,14 @@
 
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #define PROC_PATH_MAX 64
 #define STATUS_MAX 4096
-#define NUMBER_BLOCK 1024
-#define SERVED_NUMBER_END (64 * NUMBER_BLOCK)
+#define SERVED_PER_BLOCK 32
+#define BLOCK_MAX 1024
+#define BLOCKS_TRIED 64
 /* So many numbers below a served one must be free. */
 #define NUMBER_MARGIN 8
 
@@ -190,12 +192,26 @@ static bool is_out_of_the_way(const struct caller *caller, int first)
 	return true;
 }
 
+/* The supervisor and its workers have the limit that the first program had. */
+int served_number_bits(void)
+{
+	struct rlimit limit = { BLOCK_MAX, BLOCK_MAX };
+	rlim_t block = BLOCK_MAX;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	while (block > limit.rlim_cur && block / 2 > SERVED_PER_BLOCK)
+		block /= 2;
+	return (int)block - SERVED_PER_BLOCK;
+}
+
 long caller_give_served(const struct caller *caller, int fd, bool closes_on_exec)
 {
-	for (int first = SERVED_NUMBER_BITS; first < SERVED_NUMBER_END; first += NUMBER_BLOCK) {
+	const int bits = served_number_bits(), block = bits + SERVED_PER_BLOCK;
+
+	for (int first = bits; first < BLOCKS_TRIED * block; first += block) {
 		if (!is_out_of_the_way(caller, first))
 			continue;
-		for (int number = first; number % NUMBER_BLOCK; number++)
+		for (int number = first; number % block; number++)
 			if (is_free(caller, number))
 				return add_descriptor(caller, fd, number, closes_on_exec);
 	}

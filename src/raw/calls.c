@@ -58,13 +58,25 @@ const struct raw_call *raw_call_find(int number)
 #define HIGH_WORD(field) (LOW_WORD(field) + sizeof(uint32_t))
 
 /* A call is caught if these bits of that word have this value. */
-static const struct condition {
+struct condition {
 	uint32_t offset, mask, value;
-} conditions[] = {
-	[CATCH_SERVED] = { LOW_WORD(args[0]), SERVED_NUMBER_BITS, SERVED_NUMBER_BITS },
-	[CATCH_NETLINK] = { LOW_WORD(args[0]), UINT32_MAX, AF_NETLINK },
-	[CATCH_INTERFACE] = { LOW_WORD(args[1]), ~UINT32_C(0xff), SOCK_IOC_TYPE << 8 },
 };
+
+static struct condition condition_for(enum catch_when when)
+{
+	const uint32_t served = (uint32_t)served_number_bits();
+
+	switch (when) {
+	case CATCH_SERVED:
+		return (struct condition){ LOW_WORD(args[0]), served, served };
+	case CATCH_NETLINK:
+		return (struct condition){ LOW_WORD(args[0]), UINT32_MAX, AF_NETLINK };
+	case CATCH_INTERFACE:
+		return (struct condition){ LOW_WORD(args[1]), ~UINT32_C(0xff), SOCK_IOC_TYPE << 8 };
+	default:
+		return (struct condition){ 0 };
+	}
+}
 
 #define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
 #define JUMP(test, value, if_true, if_false)                                                       \
@@ -100,11 +112,11 @@ void raw_call_build_filter(struct raw_offer *offer)
 	     LOAD(LOW_WORD(nr)), JUMP(BPF_JEQ, SYS_seccomp, 0, 4), LOAD(LOW_WORD(args[0])),
 	     JUMP(BPF_JEQ, RAW_PROBE, 0, 1), RETURN(USER_NOTIF), RETURN(ALLOW));
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-		const struct condition *condition = &conditions[calls[i].when];
+		const struct condition condition = condition_for(calls[i].when);
 
-		EMIT(offer, JUMP(BPF_JEQ, (uint32_t)calls[i].number, 0, 4), LOAD(condition->offset),
-		     BPF_STMT(BPF_ALU | BPF_AND | BPF_K, condition->mask),
-		     JUMP(BPF_JEQ, condition->value, 0, 0), RETURN(ALLOW));
+		EMIT(offer, JUMP(BPF_JEQ, (uint32_t)calls[i].number, 0, 4), LOAD(condition.offset),
+		     BPF_STMT(BPF_ALU | BPF_AND | BPF_K, condition.mask),
+		     JUMP(BPF_JEQ, condition.value, 0, 0), RETURN(ALLOW));
 		jumps[i] = offer->length - 2;
 	}
 	EMIT(offer, RETURN(ALLOW));

@@ -63,8 +63,9 @@ bool caller_is_peer(const struct caller *caller, const char *namespace_link);
 bool caller_has(const struct caller *caller, int number, int fd);
 
 /* A filter sees only numbers. So a descriptor whose calls we serve gets one that has all these
- * bits, which makes it one of the last 32 in each 1,024, and the others cost nothing. */
-#define SERVED_NUMBER_BITS 0x3e0
+ * bits, which makes it one of the last 32 in each 1,024, and the others cost nothing. Under a lower
+ * `ulimit -n` the blocks are smaller. */
+int served_number_bits(void);
 
 /* Each gives the caller a copy of `fd`, and returns its number or -errno. */
 long caller_give(const struct caller *caller, int fd, bool closes_on_exec);
@@ -75,7 +76,7 @@ long caller_give_served(const struct caller *caller, int fd, bool closes_on_exec
 enum catch_when {
 	CATCH_PATH_AT,	/* always: a directory and a path come first */
 	CATCH_PATH,	/* always: a path comes first */
-	CATCH_SERVED,	/* a descriptor with SERVED_NUMBER_BITS comes first */
+	CATCH_SERVED,	/* a descriptor with a served number comes first */
 	CATCH_NETLINK,	/* AF_NETLINK comes first */
 	CATCH_INTERFACE /* a socket ioctl comes second */
 };

@@ -120,6 +120,10 @@ class GoTest(SandboxTest):
         lines = self.lines(survey(), "crowd:/sys/class/infiniband")
         self.assertEqual(lines, [f"[rxe0 {self.identity()[1]}]"])
 
+    def test_a_low_limit_on_descriptors_is_no_obstacle(self):
+        support.require("prlimit")
+        self.assertEqual(self.lines("prlimit", "--nofile=200", survey(), *IDENTITY), self.identity())
+
     def test_descendants_are_reached_however_they_start(self):
         python = ["/usr/bin/python3", "-c"]
         support.require(python[0])
