@@ -127,7 +127,7 @@ bool caller_shares(const struct caller *caller, const char *link)
 	return stat(path, &ours) || leads_to(caller, link, &ours);
 }
 
-bool caller_is_peer(const struct caller *caller, const char *namespace_link)
+bool caller_is_peer(const struct caller *caller)
 {
 	static const char *const keys[] = { "\nUid:", "\nGid:", "\nCapEff:" };
 	char ours[STATUS_MAX], theirs[STATUS_MAX];
@@ -141,7 +141,7 @@ bool caller_is_peer(const struct caller *caller, const char *namespace_link)
 		    strncmp(our_line, their_line, strcspn(our_line + 1, "\n") + 2) != 0)
 			return false;
 	}
-	return caller_shares(caller, namespace_link);
+	return true;
 }
 
 #define NUMBER_LINK(number)                                                                        \

@@ -14,6 +14,8 @@
 #define TRANSFER_MAX 65536
 #define CONTROL_MAX 256
 #define PARTS_MAX 64
+/* Each family of rtnetlink messages is new, delete, get and set. */
+#define RTM_KINDS 4
 
 struct served_file {
 	struct served_file *next;
@@ -122,18 +124,12 @@ long serve_lseek(struct raw_request *request)
 	return CALL_CONTINUE;
 }
 
-/* Netlink judges a request by the privileges of its sender. */
-static bool reaches_network_alike(const struct caller *caller)
-{
-	return caller_is_peer(caller, "ns/net");
-}
-
 long serve_socket(struct raw_request *request)
 {
 	const int type = (int)request->arguments[1], protocol = (int)request->arguments[2];
 
 	if ((protocol != NETLINK_ROUTE && protocol != NETLINK_RDMA) ||
-	    !reaches_network_alike(request->caller))
+	    !caller_shares(request->caller, "ns/net"))
 		return CALL_CONTINUE;
 
 	const int fd = socket(AF_NETLINK, type, protocol);
@@ -199,6 +195,15 @@ static bool fetch_message(struct raw_request *request, struct msghdr *message,
 	return true;
 }
 
+/* Netlink judges a change by the privileges of its sender, which would be ours. */
+static bool only_asks(const void *data, size_t length)
+{
+	const struct nlmsghdr *message = data;
+
+	return length >= sizeof(*message) && message->nlmsg_len == length &&
+	       message->nlmsg_type % RTM_KINDS == RTM_GETLINK % RTM_KINDS;
+}
+
 /* The kernel sends whatever is no plain request, and the library would not have changed that. */
 static long send_message(struct raw_request *request, const struct msghdr *theirs, int flags)
 {
@@ -206,7 +211,7 @@ static long send_message(struct raw_request *request, const struct msghdr *their
 	struct iovec all = { transfer, 0 };
 	struct msghdr ours = { .msg_iov = &all, .msg_iovlen = 1 };
 
-	if (theirs->msg_controllen || !reaches_network_alike(request->caller))
+	if (theirs->msg_controllen)
 		return CALL_CONTINUE;
 	if (theirs->msg_name && theirs->msg_namelen) {
 		if (theirs->msg_namelen < sizeof(to) ||
@@ -224,6 +229,8 @@ static long send_message(struct raw_request *request, const struct msghdr *their
 			return CALL_CONTINUE;
 		all.iov_len += part.iov_len;
 	}
+	if (!only_asks(transfer, all.iov_len) && !caller_is_peer(request->caller))
+		return CALL_CONTINUE;
 
 	const long sent = AS_KERNEL(sendmsg(request->file->fd, &ours, flags | MSG_DONTWAIT));
 
@@ -332,7 +339,7 @@ long serve_ioctl(struct raw_request *request)
 
 	if (!caller_read(request->caller, request->arguments[2], &question, sizeof(question)) ||
 	    !interface_is_named(question.ifr_name, &link) || operation < SIOCGIFFLAGS ||
-	    operation > SIOCSMIIREG || !reaches_network_alike(request->caller))
+	    operation > SIOCSMIIREG || !caller_shares(request->caller, "ns/net"))
 		return CALL_CONTINUE;
 
 	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -69,11 +69,6 @@ bool path_may_be_ours(const struct raw_request *request, const struct raw_call *
 	       (call->serve == serve_open && is_merged_directory(request->path));
 }
 
-static bool reaches_host_alike(const struct caller *caller)
-{
-	return caller_is_peer(caller, "ns/mnt");
-}
-
 /* A path may also lead through the tree and out of it again. */
 static bool is_ours(const struct raw_request *request, int at_flags)
 {
@@ -81,7 +76,8 @@ static bool is_ours(const struct raw_request *request, int at_flags)
 
 	if (redirect(&to, AT_FDCWD, request->path, at_flags) == request->path)
 		return false;
-	return to.place != PLACE_HOST || reaches_host_alike(request->caller);
+	return to.place != PLACE_HOST ||
+	       (caller_shares(request->caller, "ns/mnt") && caller_is_peer(request->caller));
 }
 
 long serve_open(struct raw_request *request)
@@ -92,7 +88,7 @@ long serve_open(struct raw_request *request)
 
 	if (!is_in_tree &&
 	    ((flags & (O_ACCMODE | O_CREAT | O_PATH)) || !is_merged_directory(request->path) ||
-	     !reaches_host_alike(request->caller)))
+	     !caller_shares(request->caller, "ns/mnt")))
 		return CALL_CONTINUE;
 
 	/* The kernel gives away no descriptor that has O_PATH. */

@@ -57,8 +57,8 @@ long caller_write(struct caller *caller, long result, uint64_t address, const vo
 
 /* Whether a link in /proc, such as "root", leads to the same file for the caller and for us. */
 bool caller_shares(const struct caller *caller, const char *link);
-/* Whether we may act for the caller on the host: with its privileges, in its `namespace_link`. */
-bool caller_is_peer(const struct caller *caller, const char *namespace_link);
+/* False once it has dropped privileges that we still have. */
+bool caller_is_peer(const struct caller *caller);
 /* Whether the caller's `number` is the same file as our `fd`. */
 bool caller_has(const struct caller *caller, int number, int fd);
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import unittest
 import urllib.request
 from pathlib import Path
 
@@ -122,7 +123,17 @@ class GoTest(SandboxTest):
 
     def test_a_low_limit_on_descriptors_is_no_obstacle(self):
         support.require("prlimit")
-        self.assertEqual(self.lines("prlimit", "--nofile=200", survey(), *IDENTITY), self.identity())
+        lines = self.lines("prlimit", "--nofile=200", survey(), *IDENTITY)
+        self.assertEqual(lines, self.identity())
+
+    @unittest.skipUnless(os.geteuid() == 0, "only root can drop privileges")
+    def test_a_daemon_that_drops_privileges_keeps_the_node(self):
+        steps = ["drop", "address:vfab0", "list:/sys/class/infiniband", "list:/sys/class/net"]
+        env = {"VERBFAB_RUNTIME_DIR": str(support.scratch_dir())}
+        result = support.run_private(survey(), *steps, env=env, privileged=True).check()
+        if "memory may not be read" in result.stderr:
+            self.skipTest("root lacks CAP_SYS_PTRACE")
+        self.assertRegex(result.stdout, r"^<nil>\n127\.1\..*\nrxe0\n.*vfab0")
 
     def test_descendants_are_reached_however_they_start(self):
         python = ["/usr/bin/python3", "-c"]

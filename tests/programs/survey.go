@@ -94,6 +94,7 @@ var steps = map[string]func(string) any{
 	"mode":     func(path string) any { return must(os.Stat(path)).Mode() },
 	"resolve":  func(path string) any { return must(filepath.EvalSymlinks(path)) },
 	"write":    func(path string) any { return os.WriteFile(path, []byte("1"), 0o644) },
+	"drop":     func(string) any { return syscall.Setuid(65534) },
 	"wait":     func(string) any { os.Stdin.Read(make([]byte, 1)); return "waited" },
 }
 
