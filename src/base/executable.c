@@ -77,18 +77,18 @@ static enum executable_kind elf_kind(int fd, const ElfW(Ehdr) * elf, const char 
 
 static bool get_status(const char *path, struct stat *status)
 {
-	return syscall(SYS_newfstatat, AT_FDCWD, path, status, 0) == 0;
+	return sys_direct(SYS_newfstatat, AT_FDCWD, path, status, 0) == 0;
 }
 
 static bool may_execute(const char *path)
 {
-	return syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
+	return sys_direct(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
 }
 
 bool executable_locate(const char *name, char path[PATH_MAX])
 {
 	const char *folder = getenv("PATH");
-	struct stat info;
+	struct stat info = { 0 };
 	bool exists = false;
 
 	if (strchr(name, '/'))
@@ -114,7 +114,7 @@ bool executable_locate(const char *name, char path[PATH_MAX])
 /* Opening a device or a pipe would have effects. */
 static int open_program(const char *path)
 {
-	struct stat status;
+	struct stat status = { 0 };
 
 	if (!get_status(path, &status) || !S_ISREG(status.st_mode) || !may_execute(path))
 		return -1;
@@ -144,7 +144,7 @@ static enum executable_kind inspect(const char **path, char interpreter[SCRIPT_L
 
 static const char *privilege_of(const char *path)
 {
-	struct stat status;
+	struct stat status = { 0 };
 
 	if (!get_status(path, &status) || !S_ISREG(status.st_mode))
 		return NULL;
@@ -152,7 +152,7 @@ static const char *privilege_of(const char *path)
 		return "is setuid";
 	if ((status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP))
 		return "is setgid";
-	if (syscall(SYS_getxattr, path, "security.capability", NULL, 0) > 0)
+	if (sys_direct(SYS_getxattr, path, "security.capability", NULL, 0) > 0)
 		return "has file capabilities";
 	return NULL;
 }

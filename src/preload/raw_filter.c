@@ -158,7 +158,7 @@ static RARE int start_static_go(struct child child)
 
 	if (!locate(&child, path) || !find_helper(helper))
 		return child.start(&child);
-	if (child.spawn && !syscall(SYS_faccessat, AT_FDCWD, helper, X_OK)) {
+	if (child.spawn && !sys_direct(SYS_faccessat, AT_FDCWD, helper, X_OK)) {
 		child.argv = RAW_EXEC_WORDS(path, child.argv);
 		child.path = helper;
 	} else {

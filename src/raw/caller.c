@@ -103,7 +103,7 @@ long caller_write(struct caller *caller, long result, uint64_t address, const vo
 static bool find_link(const struct caller *caller, const char *link, struct stat *status)
 {
 	const int fd = caller_open(caller, link, O_PATH);
-	const bool found = syscall(SYS_fstat, fd, status) == 0;
+	const bool found = sys_direct(SYS_fstat, fd, status) == 0;
 
 	sys_close(fd);
 	return found;
@@ -111,7 +111,7 @@ static bool find_link(const struct caller *caller, const char *link, struct stat
 
 static bool leads_to(const struct caller *caller, const char *link, const struct stat *ours)
 {
-	struct stat theirs;
+	struct stat theirs = { 0 };
 
 	return find_link(caller, link, &theirs) && theirs.st_dev == ours->st_dev &&
 	       theirs.st_ino == ours->st_ino;
@@ -121,7 +121,7 @@ static bool leads_to(const struct caller *caller, const char *link, const struct
 bool caller_shares(const struct caller *caller, const char *link)
 {
 	char path[PROC_PATH_MAX];
-	struct stat ours;
+	struct stat ours = { 0 };
 
 	(void)snprintf(path, sizeof(path), "/proc/self/%s", link);
 	return stat(path, &ours) || leads_to(caller, link, &ours);
@@ -153,9 +153,10 @@ bool caller_is_peer(const struct caller *caller)
 
 bool caller_has(const struct caller *caller, int number, int fd)
 {
-	struct stat ours;
+	struct stat ours = { 0 };
 
-	return syscall(SYS_fstat, fd, &ours) == 0 && leads_to(caller, NUMBER_LINK(number), &ours);
+	return sys_direct(SYS_fstat, fd, &ours) == 0 &&
+	       leads_to(caller, NUMBER_LINK(number), &ours);
 }
 
 static bool is_free(const struct caller *caller, int number)

@@ -7,36 +7,38 @@
 #include <linux/sockios.h>
 #include <stddef.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 static const struct raw_call calls[] = {
-	{ SYS_openat, CATCH_PATH_AT, serve_open },
-	{ SYS_newfstatat, CATCH_PATH_AT, serve_fstatat },
-	{ SYS_statx, CATCH_PATH_AT, serve_statx },
-	{ SYS_faccessat, CATCH_PATH_AT, serve_access },
-	{ SYS_faccessat2, CATCH_PATH_AT, serve_faccessat2 },
-	{ SYS_readlinkat, CATCH_PATH_AT, serve_readlink },
-	{ SYS_statfs, CATCH_PATH, serve_statfs },
+	{ SYS_openat, CATCH_PATH_AT, .serve = serve_open },
+	{ SYS_newfstatat, CATCH_PATH_AT, serve_lookup, 2, sizeof(struct stat) },
+	{ SYS_statx, CATCH_PATH_AT, serve_lookup, 4, sizeof(struct statx) },
+	{ SYS_faccessat, CATCH_PATH_AT, .serve = serve_lookup },
+	{ SYS_faccessat2, CATCH_PATH_AT, .serve = serve_lookup },
+	{ SYS_readlinkat, CATCH_PATH_AT, .serve = serve_readlink },
+	{ SYS_statfs, CATCH_PATH, serve_lookup, 1, sizeof(struct statfs) },
 #ifdef SYS_open
-	{ SYS_open, CATCH_PATH, serve_open },
-	{ SYS_stat, CATCH_PATH, serve_stat },
-	{ SYS_lstat, CATCH_PATH, serve_lstat },
-	{ SYS_access, CATCH_PATH, serve_access },
-	{ SYS_readlink, CATCH_PATH, serve_readlink },
+	{ SYS_open, CATCH_PATH, .serve = serve_open },
+	{ SYS_stat, CATCH_PATH, serve_lookup, 1, sizeof(struct stat) },
+	{ SYS_lstat, CATCH_PATH, serve_lookup, 1, sizeof(struct stat) },
+	{ SYS_access, CATCH_PATH, .serve = serve_lookup },
+	{ SYS_readlink, CATCH_PATH, .serve = serve_readlink },
 #endif
-	{ SYS_close, CATCH_SERVED, serve_close },
-	{ SYS_fstat, CATCH_SERVED, serve_fstat },
-	{ SYS_getdents64, CATCH_SERVED, serve_getdents },
-	{ SYS_lseek, CATCH_SERVED, serve_lseek },
-	{ SYS_bind, CATCH_SERVED, serve_bind },
-	{ SYS_getsockname, CATCH_SERVED, serve_getsockname },
-	{ SYS_setsockopt, CATCH_SERVED, serve_setsockopt },
-	{ SYS_sendto, CATCH_SERVED, serve_sendto },
-	{ SYS_sendmsg, CATCH_SERVED, serve_sendmsg },
-	{ SYS_recvfrom, CATCH_SERVED, serve_recvfrom },
-	{ SYS_recvmsg, CATCH_SERVED, serve_recvmsg },
-	{ SYS_socket, CATCH_NETLINK, serve_socket },
-	{ SYS_ioctl, CATCH_INTERFACE, serve_ioctl },
+	{ SYS_close, CATCH_SERVED, .serve = serve_close },
+	{ SYS_fstat, CATCH_SERVED, serve_status, 1, sizeof(struct stat) },
+	{ SYS_fstatfs, CATCH_SERVED, serve_status, 1, sizeof(struct statfs) },
+	{ SYS_getdents64, CATCH_SERVED, .serve = serve_getdents },
+	{ SYS_bind, CATCH_SERVED, .serve = serve_bind },
+	{ SYS_getsockname, CATCH_SERVED, .serve = serve_getsockname },
+	{ SYS_setsockopt, CATCH_SERVED, .serve = serve_setsockopt },
+	{ SYS_sendto, CATCH_SERVED, .serve = serve_sendto },
+	{ SYS_sendmsg, CATCH_SERVED, .serve = serve_sendmsg },
+	{ SYS_recvfrom, CATCH_SERVED, .serve = serve_recvfrom },
+	{ SYS_recvmsg, CATCH_SERVED, .serve = serve_recvmsg },
+	{ SYS_socket, CATCH_NETLINK, .serve = serve_socket },
+	{ SYS_ioctl, CATCH_INTERFACE, .serve = serve_ioctl },
 };
 
 const struct raw_call *raw_call_find(int number)

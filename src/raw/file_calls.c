@@ -1,14 +1,14 @@
 /* raw/file_calls.c: serves the calls on directories, devices and netlink sockets. The worker and
- * its caller each have a descriptor of the one open file, so poll needs no serving. */
+ * its caller each have a descriptor of the one open file, so poll and lseek need no serving. */
 #include "base/util.h"
 #include "preload/network/network.h"
+#include "preload/paths/paths.h"
 #include "raw/raw.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define TRANSFER_MAX 65536
@@ -21,8 +21,6 @@ struct served_file {
 	struct served_file *next;
 	int number; /* the caller's */
 	int fd;
-	DIR *stream;		/* owns `fd`, once a directory has been read */
-	struct dirent *pending; /* the entry that did not fit */
 };
 
 static struct served_file *files;
@@ -40,10 +38,7 @@ static void forget(int number)
 	if (!file)
 		return;
 	*link = file->next;
-	if (file->stream)
-		closedir(file->stream);
-	else
-		close(file->fd);
+	close(file->fd);
 	free(file);
 }
 
@@ -81,47 +76,18 @@ long serve_close(struct raw_request *request)
 	return CALL_CONTINUE;
 }
 
-long serve_fstat(struct raw_request *request)
+long serve_status(struct raw_request *request)
 {
-	struct stat status;
-
-	return caller_write(request->caller, AS_KERNEL(fstat(request->file->fd, &status)),
-			    request->arguments[0], &status, sizeof(status));
+	return call_again(request, (long[6]){ request->file->fd });
 }
 
-/* libc's entry is the kernel's. */
 long serve_getdents(struct raw_request *request)
 {
-	struct served_file *file = request->file;
 	const size_t room = MIN((uint32_t)request->arguments[1], sizeof(transfer));
-	size_t length = 0;
+	const long length = AS_KERNEL(listing_fill(request->file->fd, transfer, room));
 
-	if (!file->stream)
-		file->stream = fdopendir(file->fd);
-	if (!file->stream)
-		return -errno;
-	for (; (file->pending = file->pending ?: readdir(file->stream)); file->pending = NULL) {
-		const size_t size = file->pending->d_reclen;
-
-		if (size > room - length)
-			break;
-		memcpy(transfer + length, file->pending, size);
-		length += size;
-	}
-	if (!length && file->pending)
-		return -EINVAL;
-	return caller_write(request->caller, (long)length, request->arguments[0], transfer, length);
-}
-
-long serve_lseek(struct raw_request *request)
-{
-	struct served_file *file = request->file;
-
-	if (file->stream && request->arguments[1] == SEEK_SET) {
-		file->pending = NULL;
-		seekdir(file->stream, (long)request->arguments[0]);
-	}
-	return CALL_CONTINUE;
+	return caller_write(request->caller, length, request->arguments[0], transfer,
+			    (size_t)length);
 }
 
 long serve_socket(struct raw_request *request)

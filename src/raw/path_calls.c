@@ -5,7 +5,8 @@
 #include "raw/raw.h"
 
 #include <sys/stat.h>
-#include <sys/statfs.h>
+
+#define PROC_SELF "/proc/self/"
 
 /* Our readlink gives a directory in the tree as the program knows it. */
 static bool make_absolute(const struct caller *caller, int dirfd, const char *relative,
@@ -25,10 +26,10 @@ static bool make_absolute(const struct caller *caller, int dirfd, const char *re
 		       PATH_MAX - length;
 }
 
-bool path_fetch(struct raw_request *request, const struct raw_call *call)
+bool path_fetch(struct raw_request *request)
 {
 	const __u64 *arguments = request->caller->call.data.args;
-	const int dirfd = call->when == CATCH_PATH_AT ? (int)*arguments++ : AT_FDCWD;
+	const int dirfd = request->call->when == CATCH_PATH_AT ? (int)*arguments++ : AT_FDCWD;
 	char given[TREE_PATH_MAX];
 	const ssize_t length = caller_read_some(request->caller, *arguments, given, sizeof(given));
 
@@ -37,7 +38,12 @@ bool path_fetch(struct raw_request *request, const struct raw_call *call)
 		return false;
 	if (given[0] != '/')
 		return make_absolute(request->caller, dirfd, given, request->path);
-	memcpy(request->path, given, strlen(given) + 1);
+	/* Those are the caller's links, and not ours. */
+	if (has_prefix(given, PROC_SELF))
+		(void)snprintf(request->path, PATH_MAX, "/proc/%u/%s", request->caller->call.pid,
+			       given + strlen(PROC_SELF));
+	else
+		memcpy(request->path, given, strlen(given) + 1);
 	return true;
 }
 
@@ -63,10 +69,10 @@ static bool is_merged_directory(const char *path)
 	return is_merged;
 }
 
-bool path_may_be_ours(const struct raw_request *request, const struct raw_call *call)
+bool path_may_be_ours(const struct raw_request *request)
 {
 	return tree_mentioned(request->path) || strstr(request->path, SYSFS_FLAT_PREFIX) ||
-	       (call->serve == serve_open && is_merged_directory(request->path));
+	       (request->call->serve == serve_open && is_merged_directory(request->path));
 }
 
 /* A path may also lead through the tree and out of it again. */
@@ -107,70 +113,28 @@ long serve_open(struct raw_request *request)
 	return number;
 }
 
-static long stat_with(struct raw_request *request, int flags)
+long call_again(const struct raw_request *request, long arguments[6])
 {
-	struct stat status;
+	const struct raw_call *call = request->call;
+	struct statx output; /* the largest */
 
-	if (!is_ours(request, flags))
+	if (call->output)
+		arguments[call->output] = (long)&output;
+	return caller_write(request->caller, AS_KERNEL(path_call(call->number, arguments)),
+			    call->output ? request->caller->call.data.args[call->output] : 0,
+			    &output, call->output_bytes);
+}
+
+/* The path is absolute, so the kernel ignores the caller's directory. */
+long serve_lookup(struct raw_request *request)
+{
+	long arguments[6];
+
+	if (!is_ours(request, AT_SYMLINK_NOFOLLOW))
 		return CALL_CONTINUE;
-	return caller_write(request->caller,
-			    AS_KERNEL(fstatat(AT_FDCWD, request->path, &status, flags)),
-			    request->arguments[0], &status, sizeof(status));
-}
-
-long serve_stat(struct raw_request *request)
-{
-	return stat_with(request, 0);
-}
-
-long serve_lstat(struct raw_request *request)
-{
-	return stat_with(request, AT_SYMLINK_NOFOLLOW);
-}
-
-long serve_fstatat(struct raw_request *request)
-{
-	return stat_with(request, (int)request->arguments[1]);
-}
-
-long serve_statx(struct raw_request *request)
-{
-	const int flags = (int)request->arguments[0];
-	const unsigned int mask = (unsigned int)request->arguments[1];
-	struct statx status;
-
-	if (!is_ours(request, flags))
-		return CALL_CONTINUE;
-	return caller_write(request->caller,
-			    AS_KERNEL(statx(AT_FDCWD, request->path, flags, mask, &status)),
-			    request->arguments[2], &status, sizeof(status));
-}
-
-long serve_statfs(struct raw_request *request)
-{
-	struct statfs status;
-
-	if (!is_ours(request, 0))
-		return CALL_CONTINUE;
-	return caller_write(request->caller, AS_KERNEL(statfs(request->path, &status)),
-			    request->arguments[0], &status, sizeof(status));
-}
-
-static long access_with(struct raw_request *request, int flags)
-{
-	if (!is_ours(request, flags))
-		return CALL_CONTINUE;
-	return AS_KERNEL(faccessat(AT_FDCWD, request->path, (int)request->arguments[0], flags));
-}
-
-long serve_access(struct raw_request *request)
-{
-	return access_with(request, 0);
-}
-
-long serve_faccessat2(struct raw_request *request)
-{
-	return access_with(request, (int)request->arguments[1]);
+	memcpy(arguments, request->caller->call.data.args, sizeof(arguments));
+	arguments[request->call->when == CATCH_PATH_AT] = (long)request->path;
+	return call_again(request, arguments);
 }
 
 long serve_readlink(struct raw_request *request)

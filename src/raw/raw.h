@@ -85,6 +85,7 @@ struct served_file;
 
 struct raw_request {
 	struct caller *caller;
+	const struct raw_call *call;
 	const __u64 *arguments; /* those after the path or the served descriptor */
 	char path[PATH_MAX];	/* absolute */
 	struct served_file *file;
@@ -94,6 +95,9 @@ struct raw_call {
 	int number;
 	enum catch_when when;
 	long (*serve)(struct raw_request *request);
+	/* The structure that the call fills, if any: which argument of the call, and its size. */
+	uint8_t output;
+	uint16_t output_bytes;
 };
 
 /* NULL for a call that the filter does not catch. */
@@ -103,18 +107,15 @@ void raw_call_build_filter(struct raw_offer *offer);
 /* Calls on paths. */
 
 /* Fills the request's path and arguments. False if the kernel must judge them. */
-bool path_fetch(struct raw_request *request, const struct raw_call *call);
+bool path_fetch(struct raw_request *request);
 /* Whether the request could be ours on any node. This never waits for a service. */
-bool path_may_be_ours(const struct raw_request *request, const struct raw_call *call);
+bool path_may_be_ours(const struct raw_request *request);
+
+/* Makes the request's call with these arguments, and copies its output to the caller. */
+long call_again(const struct raw_request *request, long arguments[6]);
 
 long serve_open(struct raw_request *request);
-long serve_stat(struct raw_request *request);
-long serve_lstat(struct raw_request *request);
-long serve_fstatat(struct raw_request *request);
-long serve_statx(struct raw_request *request);
-long serve_statfs(struct raw_request *request);
-long serve_access(struct raw_request *request);
-long serve_faccessat2(struct raw_request *request);
+long serve_lookup(struct raw_request *request);
 long serve_readlink(struct raw_request *request);
 
 /* Calls on the directories, devices and netlink sockets that a worker has opened for its caller. */
@@ -124,9 +125,8 @@ long served_file_add(const struct caller *caller, int fd, bool closes_on_exec);
 struct served_file *served_file_find(const struct caller *caller, int number);
 
 long serve_close(struct raw_request *request);
-long serve_fstat(struct raw_request *request);
+long serve_status(struct raw_request *request);
 long serve_getdents(struct raw_request *request);
-long serve_lseek(struct raw_request *request);
 long serve_socket(struct raw_request *request);
 long serve_bind(struct raw_request *request);
 long serve_getsockname(struct raw_request *request);

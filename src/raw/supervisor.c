@@ -145,7 +145,7 @@ static void warn_of_unreachable(struct supervisor *supervisor, const struct call
 static bool may_be_ours(struct supervisor *supervisor, struct caller *caller,
 			const struct raw_call *call)
 {
-	struct raw_request request;
+	struct raw_request request = { .caller = caller, .call = call };
 
 	if (call->when != CATCH_PATH && call->when != CATCH_PATH_AT)
 		return true;
@@ -154,8 +154,7 @@ static bool may_be_ours(struct supervisor *supervisor, struct caller *caller,
 			warn_of_unreachable(supervisor, caller);
 		return false;
 	}
-	request.caller = caller;
-	return path_fetch(&request, call) && path_may_be_ours(&request, call);
+	return path_fetch(&request) && path_may_be_ours(&request);
 }
 
 static void take_call(struct supervisor *supervisor)

@@ -13,13 +13,15 @@
 static long serve(struct caller *caller)
 {
 	const struct raw_call *call = raw_call_find(caller->call.data.nr);
-	struct raw_request request = { .caller = caller, .arguments = caller->call.data.args };
+	struct raw_request request = { .caller = caller,
+				       .call = call,
+				       .arguments = caller->call.data.args };
 
 	switch (call->when) {
 	case CATCH_PATH_AT:
 	case CATCH_PATH:
 		/* A container that the program starts has a /sys of its own. */
-		if (!caller_shares(caller, "root") || !path_fetch(&request, call))
+		if (!caller_shares(caller, "root") || !path_fetch(&request))
 			return CALL_CONTINUE;
 		break;
 	case CATCH_SERVED:

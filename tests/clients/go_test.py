@@ -129,7 +129,9 @@ class GoTest(SandboxTest):
     @unittest.skipUnless(os.geteuid() == 0, "only root can drop privileges")
     def test_a_daemon_that_drops_privileges_keeps_the_node(self):
         steps = ["drop", "address:vfab0", "list:/sys/class/infiniband", "list:/sys/class/net"]
-        env = {"VERBFAB_RUNTIME_DIR": str(support.scratch_dir())}
+        runtime = support.scratch_dir()
+        os.chown(runtime, 0, 0)
+        env = {"VERBFAB_RUNTIME_DIR": str(runtime)}
         result = support.run_private(survey(), *steps, env=env, privileged=True).check()
         if "memory may not be read" in result.stderr:
             self.skipTest("root lacks CAP_SYS_PTRACE")
