@@ -73,6 +73,15 @@ class Machine(unittest.TestCase):
                 rf'busid={slot} .*link=63.*\n.*"vfab{index}"\n.*NodeGUID={guid} .*"rxe{index}"',
             )
 
+    def test_a_host_without_pci_gets_a_bus(self):
+        support.require("lspci", "unshare")
+        script = 'mount -t tmpfs none /sys/bus && exec "$@"'
+        isolated = ("unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh")
+        if support.run(*isolated, "true").returncode != 0:
+            self.skipTest("no mount namespace for this user")
+        command = self.fabric.command("sh", "-c", "ls /sys/bus; lspci -Dn | cut -d' ' -f1")
+        self.assertEqual(support.run(*isolated, *command).check().stdout.split(), ["pci", *SLOTS])
+
     def test_udevadm_finds_every_device_by_its_node_and_in_the_list(self):
         udevadm = next(support.unpacked().glob("**/bin/udevadm"))
         listed = self.output(udevadm, "info", "--export-db")

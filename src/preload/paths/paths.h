@@ -19,7 +19,8 @@
  * lost its way there, by chroot or setuid. Keeps errno. */
 const char *tree_root(char buffer[TREE_ROOT_MAX]);
 
-/* Whether some component of `path` could be the way into the tree. Makes no system call. */
+/* Whether some component of `path` could be the way into the tree. Makes at most one system call in
+ * a process. */
 bool tree_mentioned(const char *path);
 
 bool tree_owns(const char *view);

@@ -25,6 +25,7 @@ static const struct graft {
 	const char *directory;
 	const char *name;
 	bool is_prefix;
+	bool stands_in; /* only on a host without PCI, as some virtual machines are */
 } grafts[] = {
 	{ "/sys/class", "infiniband", .is_prefix = true },
 	{ "/sys/class/misc", .name = "rdma_cm" },
@@ -38,6 +39,8 @@ static const struct graft {
 	{ "/sys/class/pci_bus", .name = PCI_BUS },
 	{ "/sys/bus/pci/devices", PCI_BUS, .is_prefix = true },
 	{ "/sys/bus/pci/drivers", .name = PCI_DRIVER },
+	{ "/sys/bus", "pci", .stands_in = true },
+	{ "/sys/class", "pci_bus", .stands_in = true },
 };
 
 enum cwd_state {
@@ -77,6 +80,22 @@ const char *tree_root(char buffer[TREE_ROOT_MAX])
 	return fd < 0 ? settings->node_root : buffer;
 }
 
+static bool host_lacks_pci(void)
+{
+	static _Atomic enum {
+		PCI_UNKNOWN,
+		PCI_PRESENT,
+		PCI_ABSENT
+	} state;
+
+	if (state == PCI_UNKNOWN)
+		state = sys_trap(SYS_faccessat, AT_FDCWD, (long)"/sys/bus/pci", F_OK, 0, 0, 0) ==
+					-ENOENT
+				? PCI_ABSENT
+				: PCI_PRESENT;
+	return state == PCI_ABSENT;
+}
+
 static bool starts_with_our_name(const char *component)
 {
 	switch (component[0]) {
@@ -85,7 +104,8 @@ static bool starts_with_our_name(const char *component)
 	case 'r':
 		return has_prefix(component, "rdma_cm");
 	case 'p':
-		return has_prefix(component, "pci" PCI_BUS);
+		return has_prefix(component, "pci" PCI_BUS) ||
+		       (has_prefix(component, "pci") && host_lacks_pci());
 	case 'f':
 		return has_prefix(component, PCI_BUS);
 	case 'v':
@@ -118,7 +138,8 @@ static bool graft_holds(const struct graft *graft, const char *view)
 	if (*view++ != '/' || !has_prefix(view, graft->name))
 		return false;
 	view += strlen(graft->name);
-	return graft->is_prefix || *view == '/' || *view == '\0';
+	return (graft->is_prefix || *view == '/' || *view == '\0') &&
+	       (!graft->stands_in || host_lacks_pci());
 }
 
 bool tree_owns(const char *view)
