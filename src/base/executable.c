@@ -17,7 +17,6 @@
 
 /* A linker puts these among the first. */
 #define SEGMENTS_MAX 16
-#define GO_SECTION ".go.buildinfo"
 
 /* The linker defines it: our own ELF header. */
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
@@ -27,6 +26,7 @@ enum executable_kind {
 	EXECUTABLE_DYNAMIC,
 	EXECUTABLE_STATIC,
 	EXECUTABLE_STATIC_GO,
+	EXECUTABLE_BARE,    /* static, and without a C library */
 	EXECUTABLE_FOREIGN, /* for another architecture */
 };
 
@@ -49,7 +49,7 @@ static bool names_a_loader(int fd, const ElfW(Ehdr) * elf)
 }
 
 /* Stripping leaves the names of sections. */
-static bool has_go_section(int fd, const ElfW(Ehdr) * elf)
+static bool has_section(int fd, const ElfW(Ehdr) * elf, const char *name)
 {
 	ElfW(Shdr) table;
 	char names[2048];
@@ -61,7 +61,7 @@ static bool has_go_section(int fd, const ElfW(Ehdr) * elf)
 	const ssize_t length =
 		sys_pread(fd, names, MIN(sizeof(names), table.sh_size), table.sh_offset);
 
-	return length > 0 && memmem(names, (size_t)length, GO_SECTION, sizeof(GO_SECTION));
+	return length > 0 && memmem(names, (size_t)length, name, strlen(name) + 1);
 }
 
 static enum executable_kind elf_kind(int fd, const ElfW(Ehdr) * elf, const char *path)
@@ -72,7 +72,9 @@ static enum executable_kind elf_kind(int fd, const ElfW(Ehdr) * elf, const char 
 	/* The loader itself names none, and does honour LD_PRELOAD. */
 	if (names_a_loader(fd, elf) || has_prefix(basename(path), "ld-linux"))
 		return EXECUTABLE_DYNAMIC;
-	return has_go_section(fd, elf) ? EXECUTABLE_STATIC_GO : EXECUTABLE_STATIC;
+	if (has_section(fd, elf, ".go.buildinfo"))
+		return EXECUTABLE_STATIC_GO;
+	return has_section(fd, elf, ".init") ? EXECUTABLE_STATIC : EXECUTABLE_BARE;
 }
 
 static bool get_status(const char *path, struct stat *status)
@@ -157,8 +159,9 @@ static const char *privilege_of(const char *path)
 	return NULL;
 }
 
-/* The filter would take a setuid program's privileges. */
-bool executable_check(const char *path)
+/* A bare child is taken for a loader, as Valgrind's tools are, whose program gets the library.
+ * The filter would take a setuid program's privileges. */
+bool executable_check(const char *path, bool is_command)
 {
 	char interpreter[SCRIPT_LINE_MAX];
 	const enum executable_kind kind = inspect(&path, interpreter);
@@ -168,7 +171,7 @@ bool executable_check(const char *path)
 		log_warning("warning: %s is built for another architecture than verbfab" NO_DEVICES
 			    "build both for the same one",
 			    path);
-	else if (kind == EXECUTABLE_STATIC)
+	else if (kind == EXECUTABLE_STATIC || (kind == EXECUTABLE_BARE && is_command))
 		log_warning("warning: %s is statically linked and loads no library" NO_DEVICES
 			    "link it dynamically",
 			    path);

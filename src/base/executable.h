@@ -9,7 +9,7 @@ bool executable_locate(const char *name, char path[PATH_MAX]);
 
 /* Names the cause on stderr if the program, or a script's interpreter, is out of reach. Returns
  * whether it is a static Go program, which only a filter that precedes its exec can reach. */
-bool executable_check(const char *path);
+bool executable_check(const char *path, bool is_command);
 
 /* This joins the cause of such a warning to its remedy. */
 #define NO_DEVICES ", so it will not see verbfab's devices; "

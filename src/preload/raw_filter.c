@@ -148,7 +148,7 @@ static __attribute__((noinline)) bool check_child(const struct child *child)
 {
 	char path[PATH_MAX];
 
-	return locate(child, path) && executable_check(path);
+	return locate(child, path) && executable_check(path, false);
 }
 
 /* A spawn runs nothing of ours in the child, so the helper stands in for the program there. */

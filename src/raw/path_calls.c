@@ -116,7 +116,7 @@ long serve_open(struct raw_request *request)
 long call_again(const struct raw_request *request, long arguments[6])
 {
 	const struct raw_call *call = request->call;
-	struct statx output; /* the largest */
+	static struct statx output; /* the largest */
 
 	if (call->output)
 		arguments[call->output] = (long)&output;
