@@ -160,6 +160,7 @@ static const char *privilege_of(const char *path)
 }
 
 /* A bare child is taken for a loader, as Valgrind's tools are, whose program gets the library.
+ * Root's scripts often run mount and its like, which give root nothing.
  * The filter would take a setuid program's privileges. */
 bool executable_check(const char *path, bool is_command)
 {
@@ -175,7 +176,7 @@ bool executable_check(const char *path, bool is_command)
 		log_warning("warning: %s is statically linked and loads no library" NO_DEVICES
 			    "link it dynamically",
 			    path);
-	else if (privilege)
+	else if (privilege && (is_command || geteuid() != 0))
 		log_warning("warning: %s %s: whenever that gives it privileges the loader ignores "
 			    "LD_PRELOAD" NO_DEVICES "run a plain copy of the file",
 			    path, privilege);
