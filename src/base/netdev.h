@@ -1,7 +1,7 @@
 /* base/netdev.h: the network interfaces that a node appears to have.
  *
- * There is one for each rail, which is a RoCE port, and one for each VLAN on a rail. A link is the
- * number of one: 0 is vfab0, which every node has. */
+ * There is one for each rail, which is a port with a cable, and one for each VLAN on a rail. A link
+ * is the number of one: 0 is vfab0, which every node has. */
 #pragma once
 
 #include "base/util.h"
@@ -22,6 +22,7 @@
 /* IPoIB's: flags, a queue pair and a GID. */
 #define NETDEV_LINK_ADDRESS_MAX 20
 #define NETDEV_MAX_ADDRESSES 96
+#define NETDEV_MAX_RAILS 16
 #define NETDEV_MAX_LINKS 64
 #define NETDEV_MAX_VLAN 4094
 #define NETDEV_VLAN_BITS 12
@@ -43,7 +44,8 @@ struct netdev {
 	uint16_t link_type; /* ARPHRD_ETHER or ARPHRD_INFINIBAND */
 	uint8_t link_address_size;
 	uint8_t link_address[NETDEV_LINK_ADDRESS_MAX], link_broadcast[NETDEV_LINK_ADDRESS_MAX];
-	uint16_t carriers; /* a bit for each rail */
+	uint8_t port_guids[NETDEV_MAX_RAILS][8]; /* by rail; IPoIB's addresses end in them */
+	uint16_t carriers;			 /* a bit for each rail */
 	uint8_t link_count;
 	uint16_t links[NETDEV_MAX_LINKS];
 	uint8_t address_count;
@@ -129,5 +131,7 @@ static inline uint8_t *netdev_link_address(const struct netdev *netdev, uint16_t
 {
 	memcpy(bytes, netdev->link_address, NETDEV_LINK_ADDRESS_MAX);
 	bytes[NETDEV_RAIL_BYTE] += netdev_rail(link);
+	memcpy(bytes + NETDEV_LINK_ADDRESS_MAX - sizeof(*netdev->port_guids),
+	       netdev->port_guids[netdev_rail(link)], sizeof(*netdev->port_guids));
 	return bytes;
 }

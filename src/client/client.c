@@ -465,30 +465,34 @@ static json_t *parent_node(const struct client *client)
 	return client->is_enclosing && index ? json_integer(strtol(index, NULL, 10)) : NULL;
 }
 
-/* Removes an option from the fabric's options, and returns its last value or NULL. */
-static json_t *take_option(json_t *options, const char *name)
+/* Moves the options that are the node's alone out of the fabric's. The default node comes with the
+ * fabric, and so do the adapters and ports of a topology's hosts. */
+static json_t *take_node_options(json_t *options, const char *node)
 {
-	json_t *value = NULL;
+	json_t *taken = json_array();
+	bool has_topology = false;
 
-	for (size_t i = json_array_size(options); i-- > 0;) {
-		const char *text = fabric_option_text(options, i, name);
+	for (size_t i = 0; i < json_array_size(options); i++)
+		has_topology |= fabric_option_text(options, i, TOPOLOGY_OPTION) != NULL;
+	for (size_t i = json_array_size(options);
+	     node && strcmp(node, NODE_DEFAULT_NAME) != 0 && i-- > 0;) {
+		json_t *pair = json_array_get(options, i);
 
-		if (!text)
+		if (!fabric_option_is_of_node(json_string_value(json_array_get(pair, 0))) ||
+		    (has_topology && (fabric_option_text(options, i, "devices") ||
+				      fabric_option_text(options, i, "ports"))))
 			continue;
-		value = value ?: json_string(text);
+		json_array_insert(taken, 0, pair);
 		json_array_remove(options, i);
 	}
-	return value;
+	return taken;
 }
 
 int client_join(struct client *client, const char *node, json_t **reply, struct error *err)
 {
-	json_t *options = client->options;
-	json_t *adapter = node ? take_option(options, ADAPTER_OPTION) : NULL;
-	json_t *functions = adapter ? take_option(options, FUNCTIONS_OPTION) : NULL;
-	json_t *request =
-		json_pack("{sO ss* so* so* so*}", "options", options, "node", node, "adapter",
-			  adapter, "functions", functions, "parent_node", parent_node(client));
+	json_t *request = json_pack("{sO ss* so so*}", "options", client->options, "node", node,
+				    "node_options", take_node_options(client->options, node),
+				    "parent_node", parent_node(client));
 
 	return client_call_or_start(client, "join", request, reply, err);
 }

@@ -32,7 +32,7 @@ static int parse_amount(const char *option, const char *text, uint8_t *amount, s
 			      MACHINE_MAX_PORTS);
 }
 
-int machine_parse_adapter(struct fabric_options *options, const char *text, struct error *err)
+static int parse_adapter(struct fabric_options *options, const char *text, struct error *err)
 {
 	char names[LIST_MAX] = "";
 
@@ -62,7 +62,7 @@ static json_t *describe_devices(const struct fabric_options *options)
 	return json_integer(machine_adapters(&options->machine));
 }
 
-int machine_parse_functions(struct fabric_options *options, const char *text, struct error *err)
+static int parse_functions(struct fabric_options *options, const char *text, struct error *err)
 {
 	options->machine.functions = (uint8_t)number_up_to(text, MACHINE_MAX_PORTS - 1);
 	if (options->machine.functions || strcmp(text, "0") == 0)
@@ -504,11 +504,11 @@ const struct fabric_option fabric_option_table[] = {
 	  "break something, as in 'drop rate=2%'; may be repeated, or come later", NULL,
 	  parse_fault, NULL },
 	{ "seed", "N", "fix the choices that fault rules make", "seed", parse_seed, describe_seed },
-	{ ADAPTER_OPTION, "KIND", ADAPTER_NAMES "; with --node, for that node alone", "adapter",
-	  machine_parse_adapter, describe_adapter },
+	{ "adapter", "KIND", ADAPTER_NAMES "; with --node, for that node alone", "adapter",
+	  parse_adapter, describe_adapter },
 	{ "devices", "N", "adapters in each node", "devices", parse_devices, describe_devices },
-	{ FUNCTIONS_OPTION, "N", "virtual functions of each hns adapter", "functions",
-	  machine_parse_functions, describe_functions },
+	{ "functions", "N", "virtual functions of each hns adapter", "functions", parse_functions,
+	  describe_functions },
 	{ "ports", "N", "ports on each adapter", "ports", parse_ports, describe_ports },
 	{ "device-name", "NAME", "the first adapter's name, such as mlx5_0", "device_name",
 	  parse_device_name, describe_device_name },
@@ -527,6 +527,17 @@ const struct fabric_option *fabric_option_find(const char *name)
 		if (strcmp(option->name, name) == 0)
 			return option;
 	return NULL;
+}
+
+bool fabric_option_is_of_node(const char *name)
+{
+	static const char *const names[] = { "adapter",	    "devices", "functions", "ports",
+					     "device-name", "mtu",     "limit",	    "gids" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	return false;
 }
 
 const char *fabric_option_text(const json_t *given, size_t index, const char *name)

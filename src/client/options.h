@@ -7,9 +7,6 @@
 
 #include <jansson.h>
 
-#define ADAPTER_OPTION "adapter"
-#define FUNCTIONS_OPTION "functions"
-
 #define TOPOLOGY_OPTION "topology"
 #define FAULT_OPTION "fault"
 
@@ -38,7 +35,8 @@ bool fabric_options_use_builtin_manager(const struct fabric_options *options);
 int fabric_options_apply(struct fabric_options *options, const json_t *given, struct error *err);
 json_t *fabric_options_describe(const struct fabric_options *options);
 
-/* These parse what a node may have otherwise than its fabric. Each returns 0 or -EINVAL. */
-int machine_parse_adapter(struct fabric_options *options, const char *text, struct error *err);
-int machine_parse_functions(struct fabric_options *options, const char *text, struct error *err);
+/* Whether the option fills in struct machine, so that one node may have it otherwise than others.
+ */
+bool fabric_option_is_of_node(const char *name);
+
 int machine_parse_vlan(const char *text, uint16_t *vlan, struct error *err);

@@ -103,6 +103,13 @@ static struct hca *create_hca(struct registry *registry, const struct device_ide
 	return hca;
 }
 
+void device_set_limits(struct device *device, const struct limits *limits)
+{
+	device->identity.limits = *limits;
+	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+		pool_init(&device->pools[kind], kinds[kind].first, device_limit(device, kind));
+}
+
 struct device *device_create(struct registry *registry, const struct device_identity *identity)
 {
 	if (registry->device_count == ROOT_MAX_DEVICES)
@@ -125,8 +132,7 @@ struct device *device_create(struct registry *registry, const struct device_iden
 		return NULL;
 	}
 	*device = (struct device){ .registry = registry, .hca = hca, .identity = *identity };
-	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
-		pool_init(&device->pools[kind], kinds[kind].first, device_limit(device, kind));
+	device_set_limits(device, &identity->limits);
 	buddy_init(&device->translations, HCA_TRANSLATION_ORDER);
 	buddy_init(&device->responder, HCA_RESPONDER_ORDER);
 	list_init(&device->contexts);

@@ -88,7 +88,8 @@ struct device_watcher {
 
 struct device {
 	struct registry *registry;
-	struct node *node; /* the fabric sets it */
+	struct node *node;	   /* the fabric sets it */
+	struct subnet_node *place; /* and this, if it has a subnet */
 	struct hca *hca;
 	struct device_identity identity;
 	struct pool pools[RESOURCE_KINDS]; /* of struct resource */
@@ -128,6 +129,8 @@ static inline uint32_t device_comp_vectors(const struct device *device)
 
 /* Its ports start zeroed, but for their numbers. NULL when memory runs out. */
 struct device *device_create(struct registry *registry, const struct device_identity *identity);
+/* For a device that no program has opened yet. */
+void device_set_limits(struct device *device, const struct limits *limits);
 /* A device is destroyed only as the whole fabric ends. */
 void device_destroy(struct device *device);
 

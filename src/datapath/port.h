@@ -95,7 +95,7 @@ struct link_traits {
 
 struct port {
 	uint8_t number;
-	uint8_t rail; /* RoCE: its place among all the ports of its node */
+	uint8_t rail; /* the number of its network interface, if it has one */
 	struct link_traits traits;
 	uint8_t opa_header; /* enum opa_header: the one that is forced, if any */
 	uint8_t lmc, sm_sl, subnet_timeout;

@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "datapath/explain.h"
 #include "fault/action.h"
+#include "net/cable.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -113,14 +114,23 @@ static uint64_t choose_salt(const struct faults *faults, const struct rule *rule
 	return hash_add(hash_add_text(hash_add(0, seed), rule->text), copies);
 }
 
-/* Selectors know nodes by their devices, which a topology's nodes get only when needed. */
-static void wake_named_nodes(struct fabric *fabric, const struct rule *rule)
+/* Refuses a device or port that its node lacks. Selectors know nodes by their devices, which a
+ * topology's nodes get only when needed. */
+static int prepare_named_nodes(struct fabric *fabric, const struct rule *rule, struct error *err)
 {
 	const char *const names[] = { rule->node, rule->from, rule->to };
 
-	for (size_t i = 0; rule->action->strike && i < ARRAY_SIZE(names); i++)
-		if (*names[i] && fabric_operations(fabric)->wake_by_name)
-			fabric_operations(fabric)->wake_by_name(fabric, names[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		struct port_name found;
+		const int status =
+			*names[i] ? fabric_find_port(fabric, names[i], &found, err) : -ENOENT;
+
+		if (status == -ENODEV)
+			return -EINVAL;
+		if (status == 0 && rule->action->strike)
+			fabric_operations(fabric)->node_named(&found, NULL);
+	}
+	return 0;
 }
 
 struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_t seed,
@@ -128,7 +138,8 @@ struct fault *faults_add(struct faults *faults, const struct rule *rule, uint64_
 {
 	if (rule->action->check_place && rule->action->check_place(faults->fabric, rule, err))
 		return NULL;
-	wake_named_nodes(faults->fabric, rule);
+	if (prepare_named_nodes(faults->fabric, rule, err))
+		return NULL;
 
 	struct fault *fault = faults->count < FAULTS_MAX
 				      ? calloc(1, sizeof(*fault) + rule->action->state_bytes)

@@ -3,6 +3,7 @@
 #include "fault/action.h"
 
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -107,6 +108,12 @@ static int take_words(struct rule *rule, char *words, struct error *err)
 		if (rule->action->needs & ~rule->given & KEY_BIT(key))
 			return fail(err, EINVAL, "%s needs \"%s\", as in %s=%s", rule->action->name,
 				    keys[key].name, keys[key].name, keys[key].example);
+	if (rule->port && !rule_has(rule, KEY_NODE))
+		return fail(err, EINVAL,
+			    "port needs \"node\", as in node=a port=2; or write from=a:2");
+	if (rule->port)
+		(void)snprintf(rule->node + strlen(rule->node),
+			       sizeof(rule->node) - strlen(rule->node), ":%u", rule->port);
 	if (rule->opcodes.receive && !rule->action->picks_receives)
 		return fail(err, EINVAL, "only complete can pick a receive; give opcode=send");
 	if ((rule->opcodes.bind || rule->opcodes.invalidate) && rule->action->strike)

@@ -106,6 +106,7 @@ struct verb_call {
 };
 
 #define RULE_TEXT_MAX 400
+#define RULE_NAME_SIZE 128
 #define RULE_CERTAIN (UINT64_C(1) << 32)
 
 enum rule_key {
@@ -118,12 +119,12 @@ enum rule_key {
 	KEY_RATE,
 	KEY_AFTER,
 	KEY_FOR,
+	KEY_PORT,
 	KEY_TIME,
 	KEY_VERB,
 	KEY_ERRNO,
 	KEY_CLASS,
 	KEY_ATTRIBUTE,
-	KEY_PORT,
 	KEY_DOWN,
 	KEY_UP,
 	KEY_BANDWIDTH,
@@ -145,12 +146,13 @@ struct rule {
 	char text[RULE_TEXT_MAX + 1]; /* with single spaces */
 	const struct fault_action *action;
 	uint32_t given; /* KEY_BITs */
-	char node[NODE_NAME_MAX + 1], from[NODE_NAME_MAX + 1], to[NODE_NAME_MAX + 1];
+	char node[RULE_NAME_SIZE], from[RULE_NAME_SIZE],
+		to[RULE_NAME_SIZE]; /* NODE[/DEVICE][:PORT] */
 	uint64_t qpn, nth;
 	struct opcode_set opcodes;
 	struct class_set classes;
 	struct attribute_choice attributes;
-	uint8_t port; /* 0 is all */
+	uint8_t port; /* which `node` then ends in too */
 	uint64_t down_ns, up_ns, bits_per_s;
 	uint64_t rate; /* out of RULE_CERTAIN */
 	uint64_t after_ns, for_ns, time_ns;

@@ -2,6 +2,7 @@
 #include "base/util.h"
 #include "core/qp.h"
 #include "fault/action.h"
+#include "net/cable.h"
 #include "proto/ib/opcode.h"
 #include "proto/mad/cm.h"
 #include "proto/mad/mad.h"
@@ -22,7 +23,7 @@ static const struct qp_record *find_qp(const struct device *device, uint32_t qpn
 struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *packet)
 {
 	const struct packet_ends ends = fabric_operations(fabric)->ends_of(fabric, packet);
-	const struct device *from = ends.sender, *to = ends.receiver;
+	const struct device *from = ends.sender.device, *to = ends.receiver.device;
 	uint32_t source_qpn = packet->source_qpn;
 
 	/* On the wire, only a datagram names its sender. */
@@ -34,8 +35,8 @@ struct fault_flow flow_of_packet(struct fabric *fabric, const struct packet *pac
 	return (struct fault_flow){
 		.key = { ends.source, ends.destination, source_qpn, packet->dest_qpn,
 			 opcode_is_response(packet->opcode) },
-		.from = { from ? from->node : NULL, source_qpn },
-		.to = { to ? to->node : NULL, packet->dest_qpn },
+		.from = flow_end_at(from, ends.sender.port, source_qpn),
+		.to = flow_end_at(to, ends.receiver.port, packet->dest_qpn),
 		.sender = from,
 		.receiver = to,
 	};
@@ -48,8 +49,8 @@ struct flow_end flow_peer_of(const struct device *device, struct qp *qp)
 
 	const struct route route = path_route(&device->registry->view, device->hca, &qp->path);
 
-	return (struct flow_end){ route.port ? device->registry->devices[route.device]->node : NULL,
-				  qp->attr.dest_qp_num };
+	return flow_end_at(route.port ? device->registry->devices[route.device] : NULL, route.port,
+			   qp->attr.dest_qp_num);
 }
 
 static uint64_t add_end(uint64_t hash, const struct device *device, uint32_t qpn)
@@ -228,23 +229,19 @@ bool rule_selects_contents(const struct rule *rule, const struct packet *packet)
 		is_chosen(&rule->attributes, class, field_get(mad, MAD_ATTRIBUTE)));
 }
 
-static bool is_at(struct flow_end end, const char *node)
-{
-	return end.node && node_is_called(end.node, node);
-}
-
 static bool selects_nodes(const struct rule *rule, struct flow_end from, struct flow_end to)
 {
-	return (!rule_has(rule, KEY_NODE) || is_at(from, rule->node) || is_at(to, rule->node)) &&
-	       (!rule_has(rule, KEY_FROM) || is_at(from, rule->from)) &&
-	       (!rule_has(rule, KEY_TO) || is_at(to, rule->to));
+	return (!rule_has(rule, KEY_NODE) || flow_end_is_called(from, rule->node) ||
+		flow_end_is_called(to, rule->node)) &&
+	       (!rule_has(rule, KEY_FROM) || flow_end_is_called(from, rule->from)) &&
+	       (!rule_has(rule, KEY_TO) || flow_end_is_called(to, rule->to));
 }
 
 /* Each adapter numbers its own queue pairs, so `node` and `qp` together name one end. */
 static bool is_the_qp(const struct rule *rule, struct flow_end end, bool if_unknown)
 {
 	return (end.qpn ? end.qpn == rule->qpn : if_unknown) &&
-	       (!rule_has(rule, KEY_NODE) || is_at(end, rule->node));
+	       (!rule_has(rule, KEY_NODE) || flow_end_is_called(end, rule->node));
 }
 
 static bool selects_qp(const struct rule *rule, struct flow_end a, struct flow_end b,
@@ -264,7 +261,7 @@ bool rule_selects(const struct rule *rule, const struct fault_flow *flow, uint8_
 bool rule_selects_owner(const struct rule *rule, struct flow_end own, struct flow_end from,
 			struct flow_end to)
 {
-	return (!rule_has(rule, KEY_NODE) || is_at(own, rule->node)) &&
+	return (!rule_has(rule, KEY_NODE) || flow_end_is_called(own, rule->node)) &&
 	       selects_nodes(rule, from, to) && selects_qp(rule, own, own, false);
 }
 

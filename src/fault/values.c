@@ -140,9 +140,14 @@ int value_parse_duration(const char *text, void *value, struct error *err)
 
 int value_parse_node(const char *text, void *value, struct error *err)
 {
-	if (node_check_name(text, err))
+	char node[NODE_NAME_MAX + 2];
+
+	(void)snprintf(node, sizeof(node), "%.*s", (int)strcspn(text, "/:"), text);
+	if (node_check_name(node, err))
 		return -EINVAL;
-	(void)snprintf(value, NODE_NAME_MAX + 1, "%s", text);
+	if (strlen(text) >= RULE_NAME_SIZE - strlen(":255"))
+		return fail(err, EINVAL, "it is too long; give NODE, NODE/DEVICE or NODE:PORT");
+	(void)snprintf(value, RULE_NAME_SIZE, "%s", text);
 	return 0;
 }
 

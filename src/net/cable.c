@@ -15,61 +15,146 @@ uint32_t node_functions(const struct node *node)
 	return node->devices[0]->identity.function.virtual_count + 1U;
 }
 
-struct cable_end cable_end_of(const struct node *node, uint8_t number)
+struct cable_end cable_end_of(const struct port_name *name, uint8_t number)
 {
+	const struct node *node = name->node;
 	const uint32_t ports = node->devices[0]->hca->port_count;
-	const uint32_t first = (number - 1U) / ports * node_functions(node);
+	const uint32_t index = (name->device ? cable_number_of(name->device, number) : number) - 1U;
+	const uint32_t first = index / ports * node_functions(node);
 
-	return (struct cable_end){ &node->devices[first], (uint8_t)((number - 1U) % ports + 1) };
+	return (struct cable_end){ &node->devices[first], (uint8_t)(index % ports + 1) };
 }
 
 uint8_t cable_number_of(const struct device *device, uint8_t port)
 {
 	const struct node *node = device->node;
-	const uint32_t adapter = node_device_index(node, device) / node_functions(node);
+	const uint32_t physical =
+		node_device_index(node, device) - device->identity.function.number;
 
-	return (uint8_t)(adapter * device->hca->port_count + port);
+	for (uint32_t i = 0; i < physical; i += node_functions(node))
+		port += node->devices[i]->hca->port_count;
+	return port;
 }
 
-static int find_numbered(const char *text, const char *colon, struct port_name *found,
+struct port_name port_name_of(const struct device *device)
+{
+	return (struct port_name){ .fabric = device->node->fabric,
+				   .place = device->place,
+				   .node = device->node,
+				   .device = device };
+}
+
+/* Copies what comes before the last of the separators, and returns what follows it, or NULL. */
+static const char *split_last(const char *text, const char *separators, char head[NAME_TEXT_MAX])
+{
+	size_t length = strlen(text);
+
+	while (length && !strchr(separators, text[length - 1]))
+		length--;
+	if (!length)
+		return NULL;
+	(void)snprintf(head, NAME_TEXT_MAX, "%.*s", (int)length - 1, text);
+	return text + length;
+}
+
+/* A device's name begins with a letter, so a colon may stand before it too, as in a:rxe1:1. */
+static const char *split_device(const char *text, char node[NAME_TEXT_MAX])
+{
+	return split_last(text, "/:", node);
+}
+
+static const char *split_port(const char *text, char rest[NAME_TEXT_MAX])
+{
+	const char *digits = split_last(text, ":", rest);
+
+	return digits && !digits[strspn(digits, "0123456789")] ? digits : NULL;
+}
+
+/* GUIDs and descriptions have colons and slashes too, so the whole text is always tried first. */
+static int find_device(const char *text, struct port_name *found, struct error *err)
+{
+	const struct link_operations *operations = fabric_operations(found->fabric);
+	char node[NAME_TEXT_MAX];
+	const char *device = split_device(text, node);
+	int status = operations->find_ports(text, found, err);
+
+	if (status != -ENOENT || !device)
+		return status;
+	status = operations->find_ports(node, found, err);
+	if (status || operations->find_device(device, found))
+		return status;
+	return fail(err, ENODEV,
+		    "node \"%s\" has no port \"%.20s\", and no device of that name; `verbfab "
+		    "nodes` lists its devices",
+		    node, device);
+}
+
+static int find_numbered(const char *name, const char *digits, struct port_name *found,
 			 struct error *err)
 {
-	char name[NAME_TEXT_MAX];
-
-	(void)snprintf(name, sizeof(name), "%.*s", (int)(colon - text), text);
-
-	const int status = fabric_operations(found->fabric)->find_ports(name, found, err);
+	const unsigned long number = strtoul(digits, NULL, 10);
+	const int status = find_device(name, found, err);
 
 	if (status)
 		return status;
-
-	const char *digits = colon + 1;
-	const unsigned long number = strtoul(digits, NULL, 10);
-
-	if (!*digits || digits[strspn(digits, "0123456789")] || number < found->first_port ||
-	    number > found->port_count)
-		return fail(err, EINVAL, "node \"%s\" has no port \"%.20s\"; give 1 to %u", name,
+	if (!*digits || number < found->first_port || number > found->port_count)
+		return fail(err, ENODEV, "node \"%s\" has no port \"%.20s\"; give 1 to %u", name,
 			    digits, found->port_count);
 	found->has_number = true;
 	found->number = (uint8_t)number;
 	return 0;
 }
 
-/* GUIDs and descriptions have colons too, so the whole text is tried first. */
 int fabric_find_port(struct fabric *fabric, const char *text, struct port_name *found,
 		     struct error *err)
 {
-	const char *colon = strrchr(text, ':');
+	char name[NAME_TEXT_MAX];
+	const char *digits = split_port(text, name);
 
 	*found = (struct port_name){ .fabric = fabric };
 
-	int status = fabric_operations(fabric)->find_ports(text, found, err);
+	int status = find_device(text, found, err);
 
-	if (status == -ENOENT && colon)
-		status = find_numbered(text, colon, found, err);
-	if (status && err)
-		err->code = EINVAL;
-	return status ? -EINVAL : 0;
+	if (digits && (status == -ENOENT || status == -ENODEV))
+		status = find_numbered(name, digits, found, err);
+	if (status) {
+		*found = (struct port_name){ .fabric = fabric };
+		if (err)
+			err->code = EINVAL;
+	}
+	return status;
+}
+
+static bool device_is_called(const struct device *device, const char *text)
+{
+	const struct link_operations *operations = fabric_operations(device->node->fabric);
+	char node[NAME_TEXT_MAX];
+	const char *name = split_device(text, node);
+
+	return (operations->device_is_called && operations->device_is_called(device, text)) ||
+	       (name && operations->device_has_name(device, name) &&
+		node_is_called(device->node, node));
+}
+
+bool flow_end_is_called(struct flow_end end, const char *text)
+{
+	char rest[NAME_TEXT_MAX];
+
+	if (end.node && node_is_called(end.node, text))
+		return true;
+	if (!end.device)
+		return false;
+	if (device_is_called(end.device, text))
+		return true;
+
+	const char *digits = split_port(text, rest);
+	unsigned long port = digits ? strtoul(digits, NULL, 10) : 0;
+
+	if (port && node_is_called(end.device->node, rest))
+		port -= cable_number_of(end.device, 0);
+	else if (!port || !device_is_called(end.device, rest))
+		return false;
+	return end.port ? port == end.port : port >= 1 && port <= end.device->hca->port_count;
 }
 
 static struct cable cable_at(const struct port_name *name, uint8_t number)
@@ -83,7 +168,7 @@ bool cable_exists(const struct port_name *name, uint8_t number)
 }
 
 /* A fast flap must not push everything else out of the log. */
-static void log_change(struct fabric *fabric, struct cable cable, uint8_t number, bool plugged)
+static void log_change(struct fabric *fabric, struct cable cable, bool plugged)
 {
 	const uint64_t now_ns = fabric_timers(fabric)->now_ns;
 
@@ -92,7 +177,7 @@ static void log_change(struct fabric *fabric, struct cable cable, uint8_t number
 	fabric->link_log_until_ns = MAX(fabric->link_log_until_ns, now_ns) + LOG_INTERVAL_NS;
 	explain(&fabric->registry->view, EXPLAIN_FAULT,
 		(struct explain_subject){ .hca = cable.device ? cable.device->hca : NULL },
-		"the link at port %u of %s went %s", number, cable.node_name,
+		"the link at port %u of %s went %s", cable.port, cable.node_name,
 		plugged ? "up" : "down");
 }
 
@@ -107,7 +192,7 @@ static void set_holds(const struct port_name *name, uint8_t number, struct cable
 	const bool plugged = lets_in(wanted);
 
 	if (plugged != lets_in(*cable.holds))
-		log_change(name->fabric, cable, number, plugged);
+		log_change(name->fabric, cable, plugged);
 	*cable.holds = wanted;
 	fabric_operations(name->fabric)->plug(name, number, plugged);
 }

@@ -11,13 +11,18 @@ struct cable_end {
 
 /* How many devices share each cable of the node. */
 uint32_t node_functions(const struct node *node);
-struct cable_end cable_end_of(const struct node *node, uint8_t number);
-/* The reverse, which on a subnet is the port's own number. */
+struct cable_end cable_end_of(const struct port_name *name, uint8_t number);
+/* The number that a device's port has among those of its node. */
 uint8_t cable_number_of(const struct device *device, uint8_t port);
 
-/* Reads NODE or NODE:PORT, and adds no node. Returns 0 or -EINVAL. */
+/* Reads NODE[/DEVICE][:PORT], and adds no node. Returns 0, -ENOENT if there is no such node,
+ * -ENODEV if that has no such device or port, or -ENOTUNIQ. Each is reported as EINVAL. */
 int fabric_find_port(struct fabric *fabric, const char *text, struct port_name *found,
 		     struct error *err);
+
+/* Whether the same text names the end. An end that has no port has all those of its device. */
+bool flow_end_is_called(struct flow_end end, const char *text);
+struct port_name port_name_of(const struct device *device);
 
 bool cable_exists(const struct port_name *name, uint8_t number);
 /* For a port that has a cable. Programs at both ends get their events. */

@@ -13,7 +13,7 @@
 #include <limits.h>
 #include <net/if.h>
 
-#define MACHINE_MAX_PORTS 16 /* over all devices */
+#define MACHINE_MAX_PORTS HOST_MAX_PORTS /* over all devices */
 #define MACHINE_NAME_MAX 32
 
 struct gid_layout {
@@ -23,7 +23,7 @@ struct gid_layout {
 	uint16_t vlan; /* 0 for none */
 };
 
-/* What each node of a fabric is fitted with. All zero is the default. */
+/* What a node is fitted with. All zero is the default. */
 struct machine {
 	uint32_t adapter; /* its index in the table of adapters */
 	uint8_t devices, ports;
@@ -130,15 +130,25 @@ struct node {
 	struct in_addr address;		  /* on the loopback network */
 	uint32_t device_count;		  /* uverbsN is devices[N] */
 	struct device *devices[NODE_MAX_DEVICES];
-	uint32_t program_count;	   /* processes that have opened a device */
-	struct subnet_node *place; /* in the subnet, if the fabric has one */
+	uint32_t program_count; /* processes that have opened a device */
+	struct machine machine;
+	bool is_settled; /* a program has joined it, so `machine` stays as it is */
+	uint8_t rail_count;
+	struct endpoint rails[NETDEV_MAX_RAILS]; /* the ports that have an interface */
 };
 
 /* One end of the packets between two queue pairs. */
 struct flow_end {
-	const struct node *node; /* NULL for a group, or beyond the wire */
-	uint32_t qpn;		 /* 0 if it is not known */
+	const struct node *node;     /* NULL for a group, or beyond the wire */
+	uint32_t qpn;		     /* 0 if it is not known */
+	const struct device *device; /* NULL if it is not known */
+	uint8_t port;		     /* 0 if it is not known */
 };
+
+static inline struct flow_end flow_end_at(const struct device *device, uint8_t port, uint32_t qpn)
+{
+	return (struct flow_end){ device ? device->node : NULL, qpn, device, port };
+}
 
 /* Lets a layer above decide the fate of packets. It passes each on, now or later, with the link
  * layer's `forward` or `discard`. */
@@ -196,18 +206,30 @@ int node_check_name(const char *name, struct error *err);
 bool node_has_name(const struct node *node, const char *name_or_guid);
 /* The node in use that has the name, or NULL. */
 struct node *fabric_find_node(const struct fabric *fabric, const char *name_or_guid);
-/* Puts a topology's node to use if need be. NULL if no node has the address. */
+/* The node that NODE[/DEVICE][:PORT] means: one of the topology's, or else found, or added with
+ * that machine. NULL on failure. */
+struct node *fabric_reach_node(struct fabric *fabric, const char *name,
+			       const struct machine *machine, struct error *err);
+/* Puts a topology's node to use if need be. NULL if no node has the address, on any rail. */
 struct node *fabric_node_with_address(struct fabric *fabric, struct in_addr address);
 /* For a fabric without a topology. NULL, with the cause, for a bad name or a full fabric. */
 struct node *fabric_add_node(struct fabric *fabric, const char *name, struct error *err);
-/* The same, but fitted otherwise than the fabric's nodes, which a subnet does not allow. */
+/* The same, but fitted otherwise than the fabric's nodes. */
 struct node *fabric_add_node_with(struct fabric *fabric, const char *name,
 				  const struct machine *machine, struct error *err);
 /* For link layers. The node has one device, whose ports are left to the caller. NULL if there is no
  * room. */
 struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_number,
-			 const struct device_identity *identity);
-void node_add_device(struct node *node, struct device *device);
+			 const struct machine *machine, const struct device_identity *identity);
+/* A node that finds no room for a further device keeps those that it has, and this returns NULL. */
+struct device *node_add_device(struct node *node, const struct device_identity *identity);
+/* Gives each device the name that the node's `machine` asks for. */
+void node_name_devices(struct node *node);
+/* Gives the port the node's next interface, if there is room. */
+void node_add_rail(struct node *node, struct device *device, struct port *port);
+void node_add_link(struct node *node, uint16_t link);
+/* The node's IPv4 address in one of RAIL_NETWORKS, or its own for network 0. */
+union ibv_gid node_gid_in(const struct node *node, uint32_t network);
 /* Says that the fabric has no room for the node, and returns NULL. */
 struct node *node_no_room(const char *name, struct error *err);
 void node_mac_of(uint32_t host_number, uint8_t mac[6]);
@@ -236,13 +258,6 @@ static inline struct timers *fabric_timers(const struct fabric *fabric)
 static inline struct node *fabric_add_default_node(struct fabric *fabric, struct error *err)
 {
 	return fabric_operations(fabric)->add_default_node(fabric, err);
-}
-
-/* The node that --node means: one of the topology's, or else found or added. NULL on failure. */
-static inline struct node *fabric_reach_node(struct fabric *fabric, const char *name,
-					     struct error *err)
-{
-	return fabric_operations(fabric)->reach_node(fabric, name, err);
 }
 
 /* A topology's node answers to more names than node_has_name knows. */

@@ -18,11 +18,13 @@ struct endpoint {
 	uint8_t port;
 };
 
-/* What NODE or NODE:PORT names. */
+/* What NODE[/DEVICE][:PORT] names. A node's ports are numbered through its adapters. */
 struct port_name {
 	struct fabric *fabric;
 	struct subnet_node *place;	/* in a fabric that has a subnet */
+	bool is_whole_host;		/* whose first adapter is `place` */
 	struct node *node;		/* in any other */
+	const struct device *device;	/* of that node, if the name picks one */
 	uint8_t first_port, port_count; /* port 0 is a switch's own */
 	bool has_number;
 	uint8_t number;
@@ -33,11 +35,12 @@ struct cable {
 	struct cable_holds *holds; /* NULL if the port has no cable */
 	const char *node_name;
 	const struct device *device; /* may be NULL */
+	uint8_t port;		     /* as `node_name` numbers it */
 };
 
 /* Who sent a packet and who will get it. A device is NULL for a group, or beyond the wire. */
 struct packet_ends {
-	const struct device *sender, *receiver;
+	struct endpoint sender, receiver;
 	union ibv_gid source, destination; /* the addresses that the packet is routed by */
 };
 
@@ -47,19 +50,26 @@ struct link_operations {
 	int (*start)(struct fabric *fabric, struct error *err);
 	void (*stop)(struct fabric *fabric);
 
-	/* These four serve the functions of the same names in net/fabric.h. */
+	/* These serve the functions of the same names in net/fabric.h. */
 	struct node *(*add_node)(struct fabric *fabric, const char *name,
 				 const struct machine *machine, struct error *err);
 	struct node *(*add_default_node)(struct fabric *fabric, struct error *err);
-	struct node *(*reach_node)(struct fabric *fabric, const char *name, struct error *err);
+	/* The node that was found, which is put to use if it is a topology's. */
+	struct node *(*node_named)(const struct port_name *name, struct error *err);
+	/* For a topology's node that was put to use before its first program came. May be NULL. */
+	int (*refit_node)(struct node *node, const struct machine *machine, struct error *err);
 	bool (*node_is_called)(const struct node *node, const char *name_or_guid);
-	/* These put a topology's node to use, if it has one of that name or address. May be NULL.
-	 */
-	void (*wake_by_name)(struct fabric *fabric, const char *name);
+	/* Whether the text alone names one device of a node. May be NULL. */
+	bool (*device_is_called)(const struct device *device, const char *name_or_guid);
+	/* Whether the device has that name within its node. */
+	bool (*device_has_name)(const struct device *device, const char *name);
+	/* Puts a topology's node to use, if it has one with that address. May be NULL. */
 	struct node *(*wake_by_address)(struct fabric *fabric, struct in_addr address);
 
 	/* Fills in the node and its range of ports, or returns -ENOENT or -EINVAL. */
 	int (*find_ports)(const char *node, struct port_name *found, struct error *err);
+	/* Narrows a node that was found to its device of that name. False if it has none. */
+	bool (*find_device)(const char *device, struct port_name *found);
 	struct cable (*cable_at)(const struct port_name *name, uint8_t number);
 	void (*plug)(const struct port_name *name, uint8_t number, bool plugged);
 	/* Makes a small change of the kind that the event reports, which raises that event. False

@@ -1,5 +1,6 @@
 /* net/node.c: makes a fabric's nodes, finds the one that a name means, and describes a node's
  * network interface. */
+#include "net/cable.h"
 #include "net/fabric.h"
 
 #include <arpa/inet.h>
@@ -100,16 +101,64 @@ void node_mac_of(uint32_t host_number, uint8_t mac[6])
 	memcpy(mac, (uint8_t[]){ 0x06, 'v', 'f', 1, (uint8_t)(address >> 8), (uint8_t)address }, 6);
 }
 
-void node_add_device(struct node *node, struct device *device)
+union ibv_gid node_gid_in(const struct node *node, uint32_t network)
+{
+	const uint32_t host = ntohl(node->address.s_addr) & ~NODE_NETWORK_MASK;
+
+	return gid_from_ipv4((struct in_addr){
+		htonl((network ? RAIL_NETWORKS + (network << 16) : NODE_NETWORK) | host) });
+}
+
+void node_name_devices(struct node *node)
+{
+	for (uint32_t i = 0; i < node->device_count; i++) {
+		struct device *device = node->devices[i];
+
+		machine_name_device(&node->machine, fabric_adapter(node->fabric, &node->machine), i,
+				    device->identity.name);
+		(void)snprintf(device->hca->label, sizeof(device->hca->label), "node %s %s",
+			       node->name, device->identity.name);
+	}
+}
+
+static void take_device(struct node *node, struct device *device)
 {
 	device->node = node;
-	(void)snprintf(device->hca->label, sizeof(device->hca->label), "node %s %s", node->name,
-		       device->identity.name);
 	node->devices[node->device_count++] = device;
+	node_name_devices(node);
+}
+
+struct device *node_add_device(struct node *node, const struct device_identity *identity)
+{
+	struct device *device = device_create(node->fabric->registry, identity);
+
+	if (device)
+		take_device(node, device);
+	else
+		log_warning("node %s has room for only %u devices", node->name, node->device_count);
+	return device;
+}
+
+void node_add_link(struct node *node, uint16_t link)
+{
+	for (uint32_t i = 0; i < node->link_count; i++)
+		if (node->links[i] == link)
+			return;
+	if (node->link_count < NETDEV_MAX_LINKS)
+		node->links[node->link_count++] = link;
+}
+
+void node_add_rail(struct node *node, struct device *device, struct port *port)
+{
+	if (node->rail_count == NETDEV_MAX_RAILS)
+		return;
+	port->rail = node->rail_count++;
+	node->rails[port->rail] = (struct endpoint){ device, port->number };
+	node_add_link(node, netdev_link(port->rail, 0));
 }
 
 struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_number,
-			 const struct device_identity *identity)
+			 const struct machine *machine, const struct device_identity *identity)
 {
 	struct node **nodes =
 		reallocarray(fabric->nodes, fabric->node_count + 1, sizeof(struct node *));
@@ -129,10 +178,11 @@ struct node *node_create(struct fabric *fabric, const char *name, uint32_t host_
 			       .index = fabric->node_count,
 			       .interface = NETDEV_NAME,
 			       .link_count = 1,
+			       .machine = *machine,
 			       .address = node_address_of(host_number) };
 	(void)snprintf(node->name, sizeof(node->name), "%s", name);
 	node_mac_of(host_number, node->mac);
-	node_add_device(node, device);
+	take_device(node, device);
 	nodes[fabric->node_count++] = node;
 	return node;
 }
@@ -195,9 +245,24 @@ struct node *fabric_add_node(struct fabric *fabric, const char *name, struct err
 	return fabric_add_node_with(fabric, name, &fabric->options.machine, err);
 }
 
+struct node *fabric_reach_node(struct fabric *fabric, const char *name,
+			       const struct machine *machine, struct error *err)
+{
+	struct port_name found;
+	const int status = fabric_find_port(fabric, name, &found, err);
+
+	if (status == -ENOENT && !fabric->options.topology[0])
+		return fabric_add_node_with(fabric, name, machine, err);
+	return status ? NULL : fabric_operations(fabric)->node_named(&found, err);
+}
+
 struct node *fabric_node_with_address(struct fabric *fabric, struct in_addr address)
 {
 	const struct link_operations *operations = fabric_operations(fabric);
+	const uint32_t given = ntohl(address.s_addr);
+
+	if ((given & RAIL_NETWORKS_MASK) == RAIL_NETWORKS)
+		address.s_addr = htonl(NODE_NETWORK | (given & ~NODE_NETWORK_MASK));
 
 	for (uint32_t index = 0; index < fabric->node_count; index++)
 		if (fabric->nodes[index]->address.s_addr == address.s_addr)

@@ -23,7 +23,7 @@ const struct qp *path_owner(const struct device *device, const struct path *path
 }
 
 bool route_needs_packets(const struct fabric *fabric, const struct device *from,
-			 const struct path *path, const struct device *to)
+			 const struct path *path, struct endpoint to)
 {
 	const struct packet_filter *filter = &fabric->filter;
 
@@ -33,8 +33,9 @@ bool route_needs_packets(const struct fabric *fabric, const struct device *from,
 		return false;
 
 	const struct qp *qp = path_owner(from, path);
-	const struct flow_end near = { from->node, qp ? atomic_load(&qp->number) : 0 };
-	const struct flow_end far = { to ? to->node : NULL, qp ? qp->attr.dest_qp_num : 0 };
+	const struct flow_end near =
+		flow_end_at(from, path->address.port_num, qp ? atomic_load(&qp->number) : 0);
+	const struct flow_end far = flow_end_at(to.device, to.port, qp ? qp->attr.dest_qp_num : 0);
 
 	return filter->could_touch(filter->owner, near, far,
 				   qp ? qp->service.transport : OPCODE_UD);
@@ -85,8 +86,8 @@ void fabric_report_route(const struct device *from, const struct qp *qp,
 	}
 
 	const struct endpoint to = fabric_operations(fabric)->trace(from, qp, report);
-	const struct flow_end near = { from->node, qp->number };
-	const struct flow_end far = { to.device ? to.device->node : NULL, qp->attr.dest_qp_num };
+	const struct flow_end near = flow_end_at(from, number, qp->number);
+	const struct flow_end far = flow_end_at(to.device, to.port, qp->attr.dest_qp_num);
 
 	report->hca = to.device ? to.device->hca : NULL;
 	report->port = to.port;

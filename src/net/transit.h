@@ -18,7 +18,7 @@ void fabric_report_route(const struct device *from, const struct qp *qp,
 const struct qp *path_owner(const struct device *device, const struct path *path);
 /* Whether --path, a capture or the filter rules out the direct path. `to` may be NULL. */
 bool route_needs_packets(const struct fabric *fabric, const struct device *from,
-			 const struct path *path, const struct device *to);
+			 const struct path *path, struct endpoint to);
 /* Whether any port in use, active or not, has the address that `source` sends to. */
 bool registry_has_address(const struct registry *registry, const struct port *source,
 			  const struct ibv_ah_attr *address);

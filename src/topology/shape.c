@@ -17,15 +17,20 @@
 #define SWITCH_DEVICE_ID 0xcb20
 #define HOST_DEVICE_ID 0x1013
 #define DRAGONFLY_HOSTS 2
+#define RAIL_LEAF_HOSTS 32 /* half of the ports of a switch of 64 */
 
 struct size {
 	uint64_t hosts, switches, switch_ports;
+	uint64_t leaf_hosts; /* of those ports, the most that lead to hosts */
+	uint64_t rails;	     /* if the shape itself gives each host so many adapters */
 };
 
-/* All nodes exist before any is cabled. Switches are counted from 0, and lie after the hosts. */
+/* All nodes exist before any is cabled. Switches are counted from 0, and lie after the
+ * adapters. */
 struct site {
 	struct topology *topology;
-	uint32_t hosts;
+	struct host_fittings fittings;
+	uint32_t adapters; /* of all hosts */
 	uint32_t hosts_placed, switches_placed;
 	uint8_t *ports_used; /* by node */
 };
@@ -51,22 +56,29 @@ static void cable_nodes(struct site *site, uint32_t a, uint32_t b)
 
 static void cable(struct site *site, uint32_t switch_a, uint32_t switch_b)
 {
-	cable_nodes(site, site->hosts + switch_a, site->hosts + switch_b);
+	cable_nodes(site, site->adapters + switch_a, site->adapters + switch_b);
+}
+
+static void cable_adapter(struct site *site, uint32_t leaf, uint32_t host, uint32_t adapter)
+{
+	for (uint32_t port = 0; port < site->fittings.ports; port++)
+		cable_nodes(site, site->adapters + leaf, host * site->fittings.adapters + adapter);
 }
 
 /* Describes the next switch, and puts the next `hosts` hosts on its lowest ports. */
 PRINTF_LIKE(3, 4)
 static uint32_t place_switch(struct site *site, uint32_t hosts, const char *format, ...)
 {
-	const uint32_t node = site->hosts + site->switches_placed;
+	const uint32_t node = site->adapters + site->switches_placed;
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(site->topology->nodes[node].description, DESCRIPTION_BYTES + 1, format,
 		  arguments);
 	va_end(arguments);
-	while (hosts--)
-		cable_nodes(site, node, site->hosts_placed++);
+	for (; hosts--; site->hosts_placed++)
+		for (uint32_t adapter = 0; adapter < site->fittings.adapters; adapter++)
+			cable_adapter(site, site->switches_placed, site->hosts_placed, adapter);
 	return site->switches_placed++;
 }
 
@@ -81,9 +93,9 @@ static const char *measure_fat_tree(const uint32_t *numbers, struct size *size)
 		return "LEVELS must be 2 or 3";
 	if (numbers[2] && (levels != 3 || pods > radix))
 		return "PODS needs 3 levels, and is at most RADIX";
-	*size = levels == 2
-			? (struct size){ radix * half, radix + half, radix }
-			: (struct size){ pods * half * half, pods * radix + half * half, radix };
+	*size = levels == 2 ? (struct size){ radix * half, radix + half, radix, .leaf_hosts = half }
+			    : (struct size){ pods * half * half, pods * radix + half * half, radix,
+					     .leaf_hosts = half };
 	return NULL;
 }
 
@@ -124,6 +136,57 @@ static void build_fat_tree(struct site *site, const uint32_t *numbers)
 	}
 }
 
+/* A unit is the hosts that share their leaves. There are as many spines as give each leaf an uplink
+ * for each host, or as a spine has ports for. */
+struct rail_plan {
+	uint32_t unit_hosts, leaves, spines, trunk; /* a trunk's cables join a leaf and a spine */
+};
+
+static struct rail_plan plan_rails(const uint32_t *numbers)
+{
+	const uint32_t unit_hosts = MIN(numbers[0], RAIL_LEAF_HOSTS);
+	const uint32_t leaves = (numbers[0] + unit_hosts - 1) / unit_hosts * numbers[1];
+	const uint32_t trunk = MAX(1, MIN(unit_hosts, 2 * RAIL_LEAF_HOSTS / leaves));
+
+	return (struct rail_plan){ unit_hosts, leaves,
+				   leaves > 1 ? (unit_hosts + trunk - 1) / trunk : 0, trunk };
+}
+
+static const char *measure_rails(const uint32_t *numbers, struct size *size)
+{
+	if (numbers[1] > HOST_MAX_PORTS)
+		return "RAILS is at most 16";
+
+	const struct rail_plan plan = plan_rails(numbers);
+
+	*size = (struct size){ numbers[0], plan.leaves + plan.spines,
+			       MAX(plan.unit_hosts + plan.spines * plan.trunk,
+				   plan.leaves * plan.trunk),
+			       plan.unit_hosts, numbers[1] };
+	return NULL;
+}
+
+/* The same adapter of each host of a unit is on one leaf, and the spines join all leaves. */
+static void build_rails(struct site *site, const uint32_t *numbers)
+{
+	const struct rail_plan plan = plan_rails(numbers);
+
+	for (uint32_t leaf = 0; leaf < plan.leaves; leaf++) {
+		const uint32_t unit = leaf / numbers[1], rail = leaf % numbers[1];
+
+		place_switch(site, 0, "leaf-%u-%u", unit, rail);
+		for (uint32_t host = unit * plan.unit_hosts;
+		     host < MIN((unit + 1) * plan.unit_hosts, numbers[0]); host++)
+			cable_adapter(site, leaf, host, rail);
+	}
+	for (uint32_t i = 0; i < plan.spines; i++) {
+		const uint32_t spine = place_switch(site, 0, "spine-%u", i);
+
+		for (uint32_t link = 0; link < plan.leaves * plan.trunk; link++)
+			cable(site, link / plan.trunk, spine);
+	}
+}
+
 /* Two switches get two parallel cables, and one gets none. */
 static void close_ring(struct site *site, uint32_t first, uint32_t stride, uint32_t count)
 {
@@ -133,7 +196,7 @@ static void close_ring(struct site *site, uint32_t first, uint32_t stride, uint3
 
 static const char *measure_ring(const uint32_t *numbers, struct size *size)
 {
-	*size = (struct size){ numbers[0], numbers[0], 3 };
+	*size = (struct size){ numbers[0], numbers[0], 3, .leaf_hosts = 1 };
 	return NULL;
 }
 
@@ -148,7 +211,7 @@ static const char *measure_torus(const uint32_t *numbers, struct size *size)
 {
 	const uint64_t switches = (uint64_t)numbers[0] * numbers[1];
 
-	*size = (struct size){ switches, switches, 5 };
+	*size = (struct size){ switches, switches, 5, .leaf_hosts = 1 };
 	return NULL;
 }
 
@@ -171,7 +234,8 @@ static const char *measure_dragonfly(const uint32_t *numbers, struct size *size)
 	const uint64_t switches = (group_size * global_links + 1) * group_size;
 
 	*size = (struct size){ DRAGONFLY_HOSTS * switches, switches,
-			       DRAGONFLY_HOSTS + group_size - 1 + global_links };
+			       DRAGONFLY_HOSTS + group_size - 1 + global_links,
+			       .leaf_hosts = DRAGONFLY_HOSTS };
 	return NULL;
 }
 
@@ -196,6 +260,7 @@ static void build_dragonfly(struct site *site, const uint32_t *numbers)
 
 static const struct shape shapes[] = {
 	{ "fat-tree", "fat-tree:RADIX,LEVELS[,PODS]", 2, 3, measure_fat_tree, build_fat_tree },
+	{ "rails", "rails:HOSTS,RAILS", 2, 2, measure_rails, build_rails },
 	{ "ring", "ring:N", 1, 1, measure_ring, build_ring },
 	{ "torus", "torus:X,Y", 2, 2, measure_torus, build_torus },
 	{ "dragonfly", "dragonfly:A,H", 2, 2, measure_dragonfly, build_dragonfly },
@@ -239,12 +304,14 @@ static bool read_numbers(const struct shape *shape, const char *text, uint32_t *
 	return count >= shape->min_numbers;
 }
 
-static int add_nodes(struct topology *topology, const struct size *size, struct error *err)
+static int add_nodes(const struct site *site, const struct size *size, struct error *err)
 {
-	for (uint64_t i = 0; i < size->hosts + size->switches; i++) {
-		const bool is_host = i < size->hosts;
-		const uint64_t guid =
-			is_host ? HOST_GUID_BASE + 2 * i : SWITCH_GUID_BASE + i - size->hosts;
+	const struct host_fittings fittings = site->fittings;
+
+	for (uint64_t i = 0; i < site->adapters + size->switches; i++) {
+		const bool is_host = i < site->adapters;
+		const uint64_t guid = is_host ? HOST_GUID_BASE + (fittings.ports + 1U) * i
+					      : SWITCH_GUID_BASE + i - site->adapters;
 		char name[32];
 		struct topology_node node = {
 			.guid = guid,
@@ -252,7 +319,7 @@ static int add_nodes(struct topology *topology, const struct size *size, struct 
 			.vendor_id = VENDOR_ID,
 			.device_id = is_host ? HOST_DEVICE_ID : SWITCH_DEVICE_ID,
 			.kind = is_host ? NODE_ADAPTER : NODE_SWITCH,
-			.port_count = is_host ? 1 : (uint8_t)size->switch_ports,
+			.port_count = is_host ? fittings.ports : (uint8_t)size->switch_ports,
 			.enhanced_port0 = !is_host,
 			.name = name,
 		};
@@ -260,9 +327,10 @@ static int add_nodes(struct topology *topology, const struct size *size, struct 
 		snprintf(name, sizeof(name), "%c-%016" PRIx64, is_host ? 'H' : 'S', guid);
 		if (is_host)
 			snprintf(node.description, sizeof(node.description),
-				 "host-%" PRIu64 " HCA-1", i);
+				 "host-%" PRIu64 " HCA-%" PRIu64, i / fittings.adapters,
+				 i % fittings.adapters + 1);
 
-		const int index = topology_add_node(topology, &node, err);
+		const int index = topology_add_node(site->topology, &node, err);
 
 		if (index < 0)
 			return index;
@@ -270,7 +338,8 @@ static int add_nodes(struct topology *topology, const struct size *size, struct 
 	return 0;
 }
 
-int shape_generate(struct topology *topology, const char *text, struct error *err)
+static int generate(struct topology *topology, const char *text, struct host_fittings fittings,
+		    struct error *err)
 {
 	const struct shape *shape = find_shape(text);
 	uint32_t numbers[MAX_NUMBERS] = { 0 };
@@ -286,47 +355,72 @@ int shape_generate(struct topology *topology, const char *text, struct error *er
 
 	if (mistake)
 		return fail(err, EINVAL, "shape \"%s\": in %s, %s", text, shape->form, mistake);
+	if (size.rails && fittings.adapters && fittings.adapters != size.rails)
+		return fail(err, EINVAL,
+			    "shape \"%s\" gives each host an adapter for each rail; leave out "
+			    "--devices",
+			    text);
+	fittings = (struct host_fittings){ (uint8_t)(size.rails ?: fittings.adapters ?: 1), fittings.ports ?: 1 };
+	if (fittings.adapters * fittings.ports > HOST_MAX_PORTS)
+		return fail(err, EINVAL,
+			    "shape \"%s\": a host has at most %d ports in all; lower --ports", text,
+			    HOST_MAX_PORTS);
+	size.switch_ports +=
+		size.leaf_hosts * ((size.rails ? 1U : fittings.adapters) * fittings.ports - 1U);
 	if (size.switch_ports > TOPOLOGY_MAX_PORTS)
 		return fail(err, EINVAL,
 			    "shape \"%s\": a switch has at most %u ports; choose smaller numbers",
 			    text, TOPOLOGY_MAX_PORTS);
-	if (size.hosts + size.switches > TOPOLOGY_MAX_NODES)
+	if (size.hosts * fittings.adapters * fittings.ports + size.switches > TOPOLOGY_MAX_NODES)
 		return fail(err, E2BIG,
 			    "shape \"%s\" has more nodes than the %u unicast LIDs of a subnet; "
 			    "choose smaller numbers",
 			    text, TOPOLOGY_MAX_NODES);
 
 	uint8_t ports_used[TOPOLOGY_MAX_NODES] = { 0 };
-	struct site site = { topology, .hosts = (uint32_t)size.hosts, .ports_used = ports_used };
-	const int result = add_nodes(topology, &size, err);
+	struct site site = { topology, fittings, (uint32_t)size.hosts * fittings.adapters,
+			     .ports_used = ports_used };
+	const int result = add_nodes(&site, &size, err);
 
 	if (result == 0)
 		shape->build(&site, numbers);
 	return result;
 }
 
-static int load(struct topology *topology, const char *source, struct warnings *warnings,
-		struct error *err)
+int shape_generate(struct topology *topology, const char *shape, struct error *err)
+{
+	return generate(topology, shape, (struct host_fittings){ 0 }, err);
+}
+
+static int load(struct topology *topology, const char *source, struct host_fittings fittings,
+		struct warnings *warnings, struct error *err)
 {
 	struct stat status = { 0 };
 	const bool is_missing = stat(source, &status) && errno == ENOENT;
 
 	if (shape_is_named(source) && (is_missing || S_ISDIR(status.st_mode)))
-		return shape_generate(topology, source, err);
+		return generate(topology, source, fittings, err);
 	if (is_missing)
 		return fail(err, EINVAL,
 			    "\"%s\" is neither a file nor a shape; give a file from ibnetdiscover "
 			    "or ibsim, or " SHAPE_FORMS,
 			    source);
+	if (fittings.adapters > 1 || fittings.ports > 1)
+		return fail(err, EINVAL,
+			    "%s gives each host its adapters and ports; leave out --devices and "
+			    "--ports, or give a shape",
+			    source);
 	return topology_read_file(topology, source, warnings, err);
 }
 
-int topology_load(struct topology *topology, const char *file_or_shape, struct warnings *warnings,
-		  struct error *err)
+int topology_load_fitted(struct topology *topology, const char *file_or_shape,
+			 struct host_fittings fittings, struct warnings *warnings,
+			 struct error *err)
 {
 	*topology = (struct topology){ 0 };
 
-	const int result = load(topology, file_or_shape, warnings, err);
+	const int result = load(topology, file_or_shape, fittings, warnings, err)
+				   ?: topology_find_hosts(topology, err);
 
 	if (result == 0)
 		return 0;
@@ -337,4 +431,11 @@ int topology_load(struct topology *topology, const char *file_or_shape, struct w
 	if (err)
 		err->code = EINVAL;
 	return -EINVAL;
+}
+
+int topology_load(struct topology *topology, const char *file_or_shape, struct warnings *warnings,
+		  struct error *err)
+{
+	return topology_load_fitted(topology, file_or_shape, (struct host_fittings){ 0 }, warnings,
+				    err);
 }

@@ -133,6 +133,9 @@ int topology_add_node(struct topology *topology, const struct topology_node *nod
 		return fail(err, ENOMEM, "out of memory for the topology; make the fabric smaller");
 
 	copy.first_port = topology->port_count;
+	copy.host = topology->node_count;
+	copy.next_in_host = NO_NODE;
+	copy.host_name = NULL;
 	for (uint32_t number = 0; number <= copy.port_count; number++)
 		topology->ports[topology->port_count++] = (struct topology_port){
 			.guid = copy.guid + (copy.kind == NODE_SWITCH ? 0 : number),
@@ -165,8 +168,10 @@ void topology_connect(struct topology *topology, struct port_ref a, struct port_
 
 void topology_destroy(struct topology *topology)
 {
-	for (uint32_t index = 0; index < topology->node_count; index++)
+	for (uint32_t index = 0; index < topology->node_count; index++) {
 		free(topology->nodes[index].name);
+		free(topology->nodes[index].host_name);
+	}
 	free(topology->nodes);
 	free(topology->ports);
 	free(topology->by_guid);
@@ -246,6 +251,12 @@ static bool has_host_name(const struct topology *topology, uint32_t node, const 
 	return strncmp(host, query->text, query->length) == 0 && strchr(" :", host[query->length]);
 }
 
+static bool leads_host(const struct topology *topology, uint32_t node, const struct query *query)
+{
+	return topology->nodes[node].host == node &&
+	       topology_is_host_name(topology, node, query->text);
+}
+
 static bool has_node_guid(const struct topology *topology, uint32_t node, const struct query *query)
 {
 	return topology->nodes[node].guid == query->guid;
@@ -279,7 +290,8 @@ static int find_only(const struct topology *topology, matcher *matches, const st
 	return found;
 }
 
-static matcher *const in_order[] = { has_description, has_node_guid, has_port_guid, has_host_name };
+static matcher *const in_order[] = { has_description, has_node_guid, has_port_guid, leads_host,
+				     has_host_name };
 
 bool topology_node_fits(const struct topology *topology, uint32_t node, const char *text)
 {

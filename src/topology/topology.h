@@ -26,6 +26,7 @@ void warnings_add(struct warnings *warnings, const char *format, ...) PRINTF_LIK
 #define DESCRIPTION_BYTES 64
 #define NO_NODE UINT32_MAX
 #define DEFAULT_LANES 4
+#define HOST_MAX_PORTS 16 /* over all of its adapters, if it has several */
 
 /* The kinds of node have NodeInfo's codes. */
 enum node_kind {
@@ -67,6 +68,9 @@ struct topology_node {
 	uint32_t first_port; /* where its ports 0 to port_count lie in `ports` */
 	char *name;	     /* the file's identifier, such as "H-0002c90300001234"; or NULL */
 	char description[DESCRIPTION_BYTES + 1];
+	/* The adapters of one host are a list. Any other node is its own `host`. */
+	uint32_t host, next_in_host; /* the first, and the next or NO_NODE */
+	char *host_name;	     /* of the first of several; else NULL */
 };
 
 struct port_ref {
@@ -108,9 +112,20 @@ uint32_t topology_find_name(const struct topology *topology, const char *name);
 /* Returns a name such as "FDR10". */
 const char *link_speed_name(enum link_speed speed);
 
+/* Makes one host of the adapters whose descriptions name the same one, as "HOST mlx5_0" and
+ * "HOST HCA-2" do. Returns 0 or -ENOMEM. */
+int topology_find_hosts(struct topology *topology, struct error *err);
+/* Appends an adapter to the host whose first one is `host`. False without memory. */
+bool topology_join_host(struct topology *topology, uint32_t host, uint32_t adapter,
+			const char *host_name);
+/* Whether `text` is the name of the node's host, and that has several adapters. */
+bool topology_is_host_name(const struct topology *topology, uint32_t node, const char *text);
+/* Whether the description gives the adapter that name within its host, such as "mlx5_4". */
+bool topology_is_device_name(const struct topology *topology, uint32_t node, const char *text);
+
 /* Finds the node that a user means. `text` is a node's name, its GUID or a port's, its description,
- * or the host name in that. Returns the node's index, -ENOENT, or -ENOTUNIQ when several fit. It
- * scans all nodes. */
+ * or the host name in that. Returns the node's index, -ENOENT, or -ENOTUNIQ when several fit. A
+ * host stands for its first adapter. It scans all nodes. */
 int topology_lookup(const struct topology *topology, const char *text, struct error *err);
 /* Whether `text` could mean this node, whatever others it fits. */
 bool topology_node_fits(const struct topology *topology, uint32_t node, const char *text);
@@ -120,13 +135,23 @@ bool topology_node_fits(const struct topology *topology, uint32_t node, const ch
 int topology_load(struct topology *topology, const char *file_or_shape, struct warnings *warnings,
 		  struct error *err);
 
-#define SHAPE_FORMS "fat-tree:RADIX,LEVELS[,PODS], ring:N, torus:X,Y or dragonfly:A,H"
+/* What each host of a shape has. 0 leaves it to the shape. */
+struct host_fittings {
+	uint8_t adapters, ports;
+};
+
+/* The same, for hosts that are fitted so. A file describes its own, and is refused with any. */
+int topology_load_fitted(struct topology *topology, const char *file_or_shape,
+			 struct host_fittings fittings, struct warnings *warnings,
+			 struct error *err);
+
+#define SHAPE_FORMS                                                                                \
+	"fat-tree:RADIX,LEVELS[,PODS], rails:HOSTS,RAILS, ring:N, torus:X,Y or dragonfly:A,H"
 
 /* Whether `text` starts with a shape's name, whatever numbers follow. */
 bool shape_is_named(const char *text);
 
-/* Fills an empty topology with a fat tree, a ring, a torus or a dragonfly, hosts first. Returns 0
- * or -errno. */
+/* Fills an empty topology with a shape, hosts first. Returns 0 or -errno. */
 int shape_generate(struct topology *topology, const char *shape, struct error *err);
 
 #define TOPOLOGY_MAX_BYTES ((size_t)128 << 20) /* with all that is included */

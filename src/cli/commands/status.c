@@ -387,7 +387,7 @@ static void print_node_rows(const json_t *node, struct widths widths)
 		       output_text(device, "name"));
 		if (json_object_get(node, "kind"))
 			printf("  %-7s  %8lld  %s", output_text(node, "kind"),
-			       output_number(node, "lid"), output_text(node, "description"));
+			       output_number(device, "lid"), output_text(device, "description"));
 		putchar('\n');
 	}
 }

@@ -97,7 +97,7 @@ static bool is_for_calls(const struct fault *fault)
 
 int faults_intercept_call(struct faults *faults, const struct verb_call *call)
 {
-	const struct flow_end end = { call->node, call->qpn };
+	const struct flow_end end = { call->node, call->qpn, call->device, 0 };
 	const struct fault_flow flow = { .key.source_qpn = call->process, .from = end, .to = end };
 	const struct rule *first = NULL;
 

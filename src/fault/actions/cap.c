@@ -2,6 +2,7 @@
  * Nothing is queued or lost. A packet books its time on the link, and its flow may send the next
  * one when that time has passed, so flows that share a cap take turns. */
 #include "fault/action.h"
+#include "net/cable.h"
 
 #include <errno.h>
 #include <search.h>
@@ -69,7 +70,7 @@ static struct flow_key link_of(const struct rule *rule, const struct fault_flow 
 {
 	const struct node *sender = flow->from.node;
 	const bool is_inbound = rule_has(rule, KEY_NODE)
-					? !sender || !node_is_called(sender, rule->node)
+					? !flow_end_is_called(flow->from, rule->node)
 					: rule_has(rule, KEY_TO);
 
 	return (struct flow_key){ .source_qpn = is_inbound || !sender ? 0 : sender->index + 1,

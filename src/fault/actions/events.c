@@ -199,18 +199,14 @@ static void forget_cables(struct fault *fault)
 /* False if the port is as the event says already, or has no cable. */
 static bool move_cable(struct fault *fault, struct device *device, uint8_t port, bool plugged)
 {
-	struct node *node = device->node;
-	const struct port_name name = { .fabric = node->fabric,
-					.place = node->place,
-					.node = node };
-	const uint8_t number = cable_number_of(device, port);
+	const struct port_name name = port_name_of(device);
 
 	if (plugged == (hca_port(device->hca, port)->state == IBV_PORT_ACTIVE) ||
-	    !cable_exists(&name, number))
+	    !cable_exists(&name, port))
 		return false;
-	cable_plug(&name, number, plugged);
+	cable_plug(&name, port, plugged);
 	if (!plugged)
-		note_pulled(fault, &name, number);
+		note_pulled(fault, &name, port);
 	return true;
 }
 
@@ -316,7 +312,7 @@ static struct event_target target_of(const struct qp_record *record, enum event_
 	const struct device *device = record->resource.context->device;
 	struct qp *qp = record->qp;
 	struct event_target target = { .device = device,
-				       .own = { device->node, qp->number },
+				       .own = flow_end_at(device, qp->attr.port_num, qp->number),
 				       .peer = flow_peer_of(device, qp),
 				       .pid = qp->pid,
 				       .number = qp->number };
@@ -354,9 +350,10 @@ static void search_whole(struct fault *fault, struct device *device)
 {
 	const struct event_kind *kind = fault->rule.event;
 	const uint32_t qpn = (uint32_t)fault->rule.qpn;
-	struct event_target target = { .device = device,
-				       .own = { device->node,
-						qpn && qp_record_find(device, qpn) ? qpn : 0 } };
+	struct event_target target = {
+		.device = device,
+		.own = flow_end_at(device, 0, qpn && qp_record_find(device, qpn) ? qpn : 0)
+	};
 
 	list_for_each(context, &device->contexts, struct ucontext, link)
 		if (!context->is_lost)
@@ -368,10 +365,11 @@ static void search_whole(struct fault *fault, struct device *device)
 			event_kill_device(device);
 		return;
 	}
-	for (target.number = 1; target.number <= device->hca->port_count; target.number++)
+	for (target.number = 1; target.number <= device->hca->port_count; target.number++) {
+		target.own.port = (uint8_t)target.number;
 		if (fault_event_hits(fault, &target))
-			hit_port(fault, device, (uint8_t)target.number,
-				 (enum ibv_event_type)kind->type);
+			hit_port(fault, device, target.own.port, (enum ibv_event_type)kind->type);
+	}
 }
 
 /* Offers an `event` rule what the device has of its scope, and hits what it chooses. */

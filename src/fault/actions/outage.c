@@ -36,14 +36,11 @@ static int check_place(struct fabric *fabric, const struct rule *rule, struct er
 
 	if (fabric_find_port(fabric, rule->node, &node, is_fixed ? err : NULL))
 		return is_fixed ? -EINVAL : 0;
-	if (rule->port > node.port_count)
-		return fail(err, EINVAL, "node \"%s\" has no port %u; give 1 to %u", rule->node,
-			    rule->port, node.port_count);
-	if (is_fixed && rule->port && !cable_exists(&node, rule->port))
-		return fail(err, EINVAL,
-			    "port %u of \"%s\" has no cable; `verbfab topo dump` shows the ports "
-			    "that have one",
-			    rule->port, rule->node);
+	if (is_fixed && node.has_number && (!node.number || !cable_exists(&node, node.number)))
+		return fail(
+			err, EINVAL,
+			"\"%s\" has no cable; `verbfab topo dump` shows the ports that have one",
+			rule->node);
 	return 0;
 }
 
@@ -60,8 +57,8 @@ static void update_cables(struct fault *fault)
 	for (uint32_t next = 1; next <= outage->node.port_count; next++) {
 		const uint8_t number = (uint8_t)next;
 
-		if ((rule->port && number != rule->port) || !cable_exists(&outage->node, number) ||
-		    outage->cut[number] == outage->is_down)
+		if ((outage->node.has_number && number != outage->node.number) ||
+		    !cable_exists(&outage->node, number) || outage->cut[number] == outage->is_down)
 			continue;
 		if (is_first) {
 			fault->fired++;

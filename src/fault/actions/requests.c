@@ -48,7 +48,8 @@ static struct faults *faults_at(const struct qp_record *record)
 static bool selects_queue(const struct rule *rule, const struct qp_record *record, bool receives)
 {
 	const struct device *device = record->resource.context->device;
-	const struct flow_end own = { device->node, record->qp->number };
+	const struct flow_end own =
+		flow_end_at(device, record->qp->attr.port_num, record->qp->number);
 	const struct flow_end peer = flow_peer_of(device, record->qp);
 
 	if (receives)

@@ -100,8 +100,10 @@ static bool place_of_gid(const struct node *node, const union ibv_gid *gid, stru
 		for (uint8_t index = 0; index < hca->port_count; index++) {
 			const struct port *port = &hca->ports[index];
 			const union ibv_gid link_local = ipoib_link_local(port);
-			const bool is_ipoib =
-				!port->traits.has_ip_gids && gid_equal(gid, &link_local);
+			const union ibv_gid ipv4 = node_gid_in(node, port->rail);
+			const bool is_ipoib = !port->traits.has_ip_gids &&
+					      (gid_equal(gid, &link_local) ||
+					       (port->rail && gid_equal(gid, &ipv4)));
 
 			if (!is_ipoib && port_gid_find(port, gid) < 0)
 				continue;
@@ -113,18 +115,21 @@ static bool place_of_gid(const struct node *node, const union ibv_gid *gid, stru
 	return false;
 }
 
+static struct cma_place place_at(struct endpoint at)
+{
+	return (struct cma_place){ at.device, at.port,
+				   hca_port(at.device->hca, at.port)->gids[0].gid };
+}
+
 bool cma_place_of_node(const struct node *node, sa_family_t family, struct cma_place *place)
 {
 	if (!node->device_count)
 		return false;
-
-	const struct port *port = node->fabric->link_layer->port.has_ip_gids
-					  ? &node->devices[0]->hca->ports[0]
-					  : node_ipoib_port(node);
-
-	*place = (struct cma_place){ node->devices[0], port->number, port->gids[0].gid };
-	if (!port->traits.has_ip_gids)
+	if (!node->fabric->link_layer->port.has_ip_gids) {
+		*place = place_at(node_ipoib_port(node, 0));
 		return true;
+	}
+	*place = place_at(node->rails[0]);
 
 	const union ibv_gid known = node_public_gid(node);
 	const union ibv_gid loopback = gid_from_ipv4(node->address);
@@ -151,10 +156,17 @@ static int fitness(const struct gid_entry *own, const struct gid_entry *other, b
 bool cma_place_facing(const struct node *node, const struct cma_place *target,
 		      struct cma_place *place)
 {
-	if (!target->device || fabric_has_subnet(node->fabric) || node->fabric->wire)
+	if (!target->device || node->fabric->wire)
 		return false;
 
 	const struct port *far = hca_port(target->device->hca, target->port);
+
+	if (!far->traits.has_ip_gids) {
+		*place = place_at(
+			node_ipoib_port(node, far->rail < node->rail_count ? far->rail : 0));
+		return true;
+	}
+
 	const int far_index = port_gid_find(far, &target->gid);
 	int best = 0;
 
@@ -183,7 +195,7 @@ union ibv_gid cma_place_ip(const struct cma_place *place, sa_family_t family)
 	const struct port *port = hca_port(place->device->hca, place->port);
 
 	if (family == AF_INET && !gid_is_ipv4(&place->gid))
-		return gid_from_ipv4(place->device->node->address);
+		return node_gid_in(place->device->node, port->traits.has_ip_gids ? 0 : port->rail);
 	return family == AF_INET6 && !port->traits.has_ip_gids ? ipoib_link_local(port)
 							       : place->gid;
 }
@@ -228,7 +240,8 @@ bool cma_place_of_address(struct fabric *fabric, const union cma_address *addres
 					   ? fabric_node_with_address(fabric, plain.in.sin_addr)
 					   : NULL;
 
-	if (owner && (fabric_has_subnet(fabric) || node_has_wire(owner)))
+	if (owner && (ntohl(plain.in.sin_addr.s_addr) & NODE_NETWORK_MASK) == NODE_NETWORK &&
+	    (fabric_has_subnet(fabric) || node_has_wire(owner)))
 		return cma_place_of_node(owner, AF_INET, place);
 	for (uint32_t index = 0; index < fabric->node_count; index++)
 		if (place_of_gid(fabric->nodes[index], &gid, place))

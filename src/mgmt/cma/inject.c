@@ -20,8 +20,9 @@ static struct event_target target_of(const struct cma_id *id)
 	if (id->destination.family && faults_of(id->cma->fabric)->active_count)
 		cma_place_of_address(id->cma->fabric, &id->destination, &peer);
 	return (struct event_target){ .device = id->place.device,
-				      .own = { id->node, id->qpn },
-				      .peer = { peer.device ? peer.device->node : NULL, 0 },
+				      .own = { id->node, id->qpn, id->place.device,
+					       id->place.port },
+				      .peer = flow_end_at(peer.device, peer.port, 0),
 				      .pid = id->pid,
 				      .number = id->number };
 }

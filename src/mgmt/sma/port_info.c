@@ -242,7 +242,7 @@ enum mad_status port_info_get(const struct smp_call *call, struct writable_bytes
 	field_set(data, PORT_INFO_STATE, port->state);
 	field_set(data, PORT_INFO_PHYS_STATE, port->phys_state);
 	field_set(data, PORT_INFO_LINK_DOWN_DEFAULT, state->link_down_default);
-	field_set(data, PORT_INFO_MTU_CAP, subnet_mtu_cap(port->node->subnet));
+	field_set(data, PORT_INFO_MTU_CAP, port->mtu_cap);
 	field_set(data, PORT_INFO_NEIGHBOR_MTU, port->neighbor_mtu);
 	field_set(data, PORT_INFO_VL_CAP, VL_CODE_FOR_8);
 	field_set(data, PORT_INFO_OPERATIONAL_VLS, port->operational_vls);
@@ -287,7 +287,7 @@ static bool link_settings_are_valid(const struct subnet_port *port, struct bytes
 {
 	const uint8_t mtu = field_get8(data, PORT_INFO_NEIGHBOR_MTU);
 
-	return mtu >= IBV_MTU_256 && mtu <= subnet_mtu_cap(port->node->subnet) &&
+	return mtu >= IBV_MTU_256 && mtu <= port->mtu_cap &&
 	       field_get8(data, PORT_INFO_OPERATIONAL_VLS) <= VL_CODE_FOR_8 &&
 	       states_are_valid(port, data);
 }

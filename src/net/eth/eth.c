@@ -30,20 +30,21 @@ static uint64_t guid_of_rail(const uint8_t node_mac[6], uint8_t rail)
 	return guid_from_mac(mac);
 }
 
-static void start_port(const struct device *device, struct port *port, uint8_t rail)
+static void start_port(struct device *device, struct port *port)
 {
 	struct node *node = device->node;
+	const uint8_t rail = node->rail_count;
 
 	*port = (struct port){
 		.number = port->number,
-		.rail = rail,
+
 		.traits = node->fabric->link_layer->port,
 		.state = IBV_PORT_ACTIVE,
 		.phys_state = PORT_PHYS_LINK_UP,
 		.active_width = WIDTH_4X,
 		.active_speed = VERBS_SPEED_EDR,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = machine_mtu(&node->fabric->options.machine),
+		.active_mtu = machine_mtu(&node->machine),
 		.cap_flags = IBV_PORT_CM_SUP | PORT_CAP_IP_BASED_GIDS,
 		.guid = guid_of_rail(node->mac, rail),
 		.interface_index = netdev_index(netdev_link(rail, 0)),
@@ -51,6 +52,7 @@ static void start_port(const struct device *device, struct port *port, uint8_t r
 		.pkey_count = 1,
 		.pkeys = { PKEY_DEFAULT },
 	};
+	node_add_rail(node, device, port);
 	gid_table_fill(node, port);
 }
 
@@ -80,39 +82,31 @@ static struct device_identity identity_of(const struct machine *machine,
 
 	const uint64_t guid = guid_of_rail(mac, (uint8_t)(index * machine_ports(machine)));
 	const struct function function = machine_function(machine, adapter, index);
-	struct device_identity identity = { .adapter = machine->adapter,
-					    .guid = guid,
-					    .system_guid = guid,
-					    .vendor_id = adapter->vendor_id,
-					    .part_id = function.number ? adapter->pci_virtual_device
-								       : adapter->part_id,
-					    .hardware_version = adapter->hardware_version,
-					    .port_count = machine_ports(machine),
-					    .function = function,
-					    .event_queues = adapter->event_queues,
-					    .service_levels = adapter->service_levels,
-					    .limits = machine_limits(machine, adapter) };
 
-	machine_name_device(machine, adapter, index, identity.name);
-	return identity;
+	return (struct device_identity){ .adapter = machine->adapter,
+					 .guid = guid,
+					 .system_guid = guid,
+					 .vendor_id = adapter->vendor_id,
+					 .part_id = function.number ? adapter->pci_virtual_device
+								    : adapter->part_id,
+					 .hardware_version = adapter->hardware_version,
+					 .port_count = machine_ports(machine),
+					 .function = function,
+					 .event_queues = adapter->event_queues,
+					 .service_levels = adapter->service_levels,
+					 .limits = machine_limits(machine, adapter) };
 }
 
-/* A node that finds no room for all of its devices keeps those that it has. */
-static void add_further_devices(struct node *node, const struct machine *machine)
+static void add_further_devices(struct node *node)
 {
-	const struct adapter *adapter = fabric_adapter(node->fabric, machine);
+	const struct adapter *adapter = fabric_adapter(node->fabric, &node->machine);
 
-	while (node->device_count < machine_devices(machine, adapter)) {
+	while (node->device_count < machine_devices(&node->machine, adapter)) {
 		const struct device_identity identity =
-			identity_of(machine, adapter, node->index, node->device_count);
-		struct device *device = device_create(node->fabric->registry, &identity);
+			identity_of(&node->machine, adapter, node->index, node->device_count);
 
-		if (!device) {
-			log_warning("node %s has room for only %u devices", node->name,
-				    node->device_count);
+		if (!node_add_device(node, &identity))
 			return;
-		}
-		node_add_device(node, device);
 	}
 }
 
@@ -124,16 +118,15 @@ static struct node *add_node(struct fabric *fabric, const char *name, const stru
 		identity_of(machine, adapter, fabric->node_count, 0);
 	const bool fits = fabric->registry->device_count + machine_devices(machine, adapter) <=
 			  ROOT_MAX_DEVICES;
-	struct node *node = fits ? node_create(fabric, name, fabric->node_count, &identity) : NULL;
-	uint8_t rail = 0;
+	struct node *node =
+		fits ? node_create(fabric, name, fabric->node_count, machine, &identity) : NULL;
 
 	if (!node)
 		return node_no_room(name, err);
-	add_further_devices(node, machine);
+	add_further_devices(node);
 	for (uint32_t index = 0; index < node->device_count; index++)
 		for (uint32_t i = 0; i < identity.port_count; i++)
-			start_port(node->devices[index], &node->devices[index]->hca->ports[i],
-				   rail++);
+			start_port(node->devices[index], &node->devices[index]->hca->ports[i]);
 	if (node_has_wire(node))
 		attach_to_wire(&node->devices[0]->hca->ports[0], node);
 	registry_reroute(fabric->registry);
@@ -145,9 +138,14 @@ static struct node *add_default_node(struct fabric *fabric, struct error *err)
 	return fabric_add_node(fabric, NODE_DEFAULT_NAME, err);
 }
 
-static struct node *reach_node(struct fabric *fabric, const char *name, struct error *err)
+static struct node *node_named(const struct port_name *name, struct error *err UNUSED)
 {
-	return fabric_find_node(fabric, name) ?: fabric_add_node(fabric, name, err);
+	return name->node;
+}
+
+static bool device_has_name(const struct device *device, const char *name)
+{
+	return strcmp(device->identity.name, name) == 0;
 }
 
 /* Room for the RoCEv2 headers. It makes the usual 4200 of the largest payload. */
@@ -197,12 +195,24 @@ static int find_ports(const char *name, struct port_name *found, struct error *e
 	return 0;
 }
 
+static bool find_device(const char *name, struct port_name *found)
+{
+	for (uint32_t i = 0; i < found->node->device_count; i++) {
+		if (device_has_name(found->node->devices[i], name)) {
+			found->device = found->node->devices[i];
+			found->port_count = found->device->hca->port_count;
+			return true;
+		}
+	}
+	return false;
+}
+
 static struct cable cable_at(const struct port_name *name, uint8_t number)
 {
-	const struct cable_end end = cable_end_of(name->node, number);
+	const struct cable_end end = cable_end_of(name, number);
 
 	return (struct cable){ &hca_port(end.functions[0]->hca, end.port)->holds, name->node->name,
-			       end.functions[0] };
+			       end.functions[0], cable_number_of(end.functions[0], end.port) };
 }
 
 static void plug_function(struct device *device, uint8_t number, bool plugged)
@@ -221,7 +231,7 @@ static void plug_function(struct device *device, uint8_t number, bool plugged)
 
 static void plug(const struct port_name *name, uint8_t number, bool plugged)
 {
-	const struct cable_end end = cable_end_of(name->node, number);
+	const struct cable_end end = cable_end_of(name, number);
 
 	for (uint32_t i = 0; i < node_functions(name->node); i++)
 		plug_function(end.functions[i], end.port, plugged);
@@ -249,8 +259,8 @@ static struct packet_ends ends_of(struct fabric *fabric, const struct packet *pa
 {
 	const struct network_header *network = &packet->network;
 
-	return (struct packet_ends){ ethernet_locate(fabric, &network->sgid).device,
-				     ethernet_locate(fabric, &network->dgid).device, network->sgid,
+	return (struct packet_ends){ ethernet_locate(fabric, &network->sgid),
+				     ethernet_locate(fabric, &network->dgid), network->sgid,
 				     network->dgid };
 }
 
@@ -266,7 +276,7 @@ static struct route route_by_gid(struct fabric *fabric, const struct device *fro
 	if (!gid_equal(&source->gids[path->address.grh.sgid_index].gid, &path->sgid) ||
 	    (to.device && !endpoint_takes(to, target, path->plane)))
 		route.verdict = VERDICT_LOST;
-	else if (route_needs_packets(fabric, from, path, to.device) ||
+	else if (route_needs_packets(fabric, from, path, to) ||
 		 (!to.device && gid_is_multicast(target)))
 		route.verdict = VERDICT_PACKET;
 	else if (to.device)
@@ -347,9 +357,11 @@ static const struct link_operations operations = {
 	.stop = ethernet_stop,
 	.add_node = add_node,
 	.add_default_node = add_default_node,
-	.reach_node = reach_node,
+	.node_named = node_named,
 	.node_is_called = node_has_name,
+	.device_has_name = device_has_name,
 	.find_ports = find_ports,
+	.find_device = find_device,
 	.cable_at = cable_at,
 	.plug = plug,
 	.disturb = disturb,

@@ -126,23 +126,6 @@ static void append(struct filler *filler, union ibv_gid gid, uint16_t vlan)
 		filler->next += filler->layout->pairs ? 2 : 1;
 }
 
-/* The node's address, moved to the network with this number. */
-static union ibv_gid address_in(const struct node *node, uint32_t network)
-{
-	const uint32_t host = ntohl(node->address.s_addr) & ~NODE_NETWORK_MASK;
-
-	return gid_from_ipv4((struct in_addr){ htonl((RAIL_NETWORKS + (network << 16)) | host) });
-}
-
-static void note_link(struct node *node, uint16_t link)
-{
-	for (uint32_t i = 0; i < node->link_count; i++)
-		if (node->links[i] == link)
-			return;
-	if (node->link_count < NETDEV_MAX_LINKS)
-		node->links[node->link_count++] = link;
-}
-
 uint32_t gid_layout_entries(const struct gid_layout *layout)
 {
 	const uint32_t addresses = 2U + layout->ipv6_first + (layout->vlan ? 2 : 0);
@@ -152,20 +135,19 @@ uint32_t gid_layout_entries(const struct gid_layout *layout)
 
 void gid_table_fill(struct node *node, struct port *port)
 {
-	const struct gid_layout *layout = &node->fabric->options.machine.gids;
+	const struct gid_layout *layout = &node->machine.gids;
 	const union ibv_gid link_local = gid_from_guid(GID_DEFAULT_PREFIX, port->guid);
 	struct filler filler = { layout, port, 0 };
 
-	note_link(node, netdev_link(port->rail, 0));
 	append(&filler, link_local, 0);
 	if (layout->ipv6_first)
 		append(&filler, gid_from_guid(UNIQUE_LOCAL_PREFIX | port->rail, port->guid), 0);
-	append(&filler, port->rail ? address_in(node, port->rail) : node_public_gid(node), 0);
+	append(&filler, port->rail ? node_gid_in(node, port->rail) : node_public_gid(node), 0);
 	if (!layout->vlan)
 		return;
-	note_link(node, netdev_link(port->rail, layout->vlan));
+	node_add_link(node, netdev_link(port->rail, layout->vlan));
 	append(&filler, link_local, layout->vlan);
-	append(&filler, address_in(node, MACHINE_MAX_PORTS + port->rail), layout->vlan);
+	append(&filler, node_gid_in(node, MACHINE_MAX_PORTS + port->rail), layout->vlan);
 }
 
 static bool path_uses(const struct path *path, const struct port *port, uint32_t index)
@@ -211,7 +193,7 @@ int gid_table_add(struct device *device, struct port *port, const struct gid_ent
 		if (port_gid_query(port, index, &present) == 0 || is_held(device, port, index))
 			continue;
 		port_gid_update(port, index, entry);
-		note_link(node, link);
+		node_add_link(node, link);
 		announce(device, port);
 		return (int)index;
 	}

@@ -30,7 +30,7 @@ void gid_index_destroy(struct gid_index *index);
 /* The port may be in any state. */
 struct endpoint gid_index_find(struct gid_index *index, const struct registry *registry,
 			       const union ibv_gid *gid);
-/* Gives a new port's table the entries that the fabric's layout asks for. */
+/* Gives a new port's table the entries that its node's layout asks for. */
 void gid_table_fill(struct node *node, struct port *port);
 
 /* queues.c has these for struct link_operations and struct registry_hooks. */

@@ -11,14 +11,21 @@
 #define LINK_LOCAL_GROUP UINT64_C(0xff12)
 #define UNIVERSAL_BIT (UINT64_C(2) << 56)
 
-const struct port *node_ipoib_port(const struct node *node)
+struct endpoint node_ipoib_port(const struct node *node, uint8_t rail)
 {
-	const struct hca *hca = node->devices[0]->hca;
+	struct device *device = node->rails[rail].device;
 
-	for (uint32_t i = 0; i < hca->port_count; i++)
-		if (hca->ports[i].state == IBV_PORT_ACTIVE)
-			return &hca->ports[i];
-	return &hca->ports[0];
+	for (uint32_t i = 0; rail == 0 && i < device->hca->port_count; i++)
+		if (device->hca->ports[i].state == IBV_PORT_ACTIVE)
+			return (struct endpoint){ device, device->hca->ports[i].number };
+	return node->rails[rail];
+}
+
+static const struct port *port_of_rail(const struct node *node, uint8_t rail)
+{
+	const struct endpoint at = node_ipoib_port(node, rail);
+
+	return hca_port(at.device->hca, at.port);
 }
 
 union ibv_gid ipoib_link_local(const struct port *port)
@@ -47,10 +54,21 @@ static void write_ipoib_address(uint8_t *address, uint32_t qpn, union ibv_gid gi
 	memcpy(address + sizeof(head), &gid, sizeof(gid));
 }
 
+static void describe_rail(const struct node *node, uint8_t rail, struct netdev *netdev)
+{
+	const struct port *port = port_of_rail(node, rail);
+	const union ibv_gid address = node_gid_in(node, rail), link_local = ipoib_link_local(port);
+
+	memcpy(netdev->port_guids[rail], &port->gids[0].gid.global.interface_id,
+	       sizeof(*netdev->port_guids));
+	netdev->carriers |= (uint16_t)((port->state == IBV_PORT_ACTIVE) << rail);
+	interface_add_address(netdev, &address, netdev_link(rail, 0));
+	interface_add_address(netdev, &link_local, netdev_link(rail, 0));
+}
+
 void ipoib_describe_interface(const struct node *node, struct netdev *netdev)
 {
-	const struct port *port = node_ipoib_port(node);
-	const union ibv_gid link_local = ipoib_link_local(port);
+	const struct port *port = port_of_rail(node, 0);
 
 	netdev->link_type = ARPHRD_INFINIBAND;
 	netdev->link_address_size = NETDEV_LINK_ADDRESS_MAX;
@@ -58,8 +76,8 @@ void ipoib_describe_interface(const struct node *node, struct netdev *netdev)
 	write_ipoib_address(netdev->link_broadcast, QPN_MULTICAST,
 			    ipoib_broadcast_mgid(ipoib_pkey(port)));
 	netdev->mtu = IPOIB_MTU;
-	netdev->carriers = port->state == IBV_PORT_ACTIVE;
-	interface_add_address(netdev, &link_local, 0);
+	for (uint8_t rail = 0; rail < node->rail_count; rail++)
+		describe_rail(node, rail, netdev);
 }
 
 const struct link_layer ib_link_layer = {

@@ -6,8 +6,9 @@
 
 void ipoib_describe_interface(const struct node *node, struct netdev *netdev);
 
-/* The port that IP runs over, which is the first that is active, or else the first. */
-const struct port *node_ipoib_port(const struct node *node);
+/* The port that a rail's interface lies on. The first moves to another port of its adapter while
+ * its own is not active. */
+struct endpoint node_ipoib_port(const struct node *node, uint8_t rail);
 /* The interface's link-local IPv6 address (RFC 4391, 8). */
 union ibv_gid ipoib_link_local(const struct port *port);
 

@@ -12,9 +12,12 @@ static int start(struct fabric *fabric, struct error *err)
 {
 	const char *source = fabric->options.topology;
 	struct warnings warnings = { .limit = WARNINGS_SHOWN };
+	const struct host_fittings fittings = { fabric->options.machine.devices,
+						fabric->options.machine.ports };
 	struct topology topology = { 0 };
-	const int status = source[0] ? topology_load(&topology, source, &warnings, err)
-				     : star_make_topology(&topology, err);
+	const int status =
+		source[0] ? topology_load_fitted(&topology, source, fittings, &warnings, err)
+			  : star_make_topology(&topology, err);
 
 	if (status)
 		return status;
@@ -50,12 +53,13 @@ static struct node *node_at(struct subnet_node *place, struct error *err)
 	return device ? device->node : node_no_room(subnet_node_name(place), err);
 }
 
-static struct node *add_node(struct fabric *fabric, const char *name,
-			     const struct machine *machine UNUSED, struct error *err)
+static struct node *add_node(struct fabric *fabric, const char *name, const struct machine *machine,
+			     struct error *err)
 {
-	struct subnet_node *place = star_add_host(fabric->subnet, name, err);
+	struct subnet_node *place = star_add_host(fabric->subnet, name, machine, err);
+	struct node *node = place ? node_at(place, err) : NULL;
 
-	return place ? node_at(place, err) : NULL;
+	return node && subnet_refit_node(node, machine, err) == 0 ? node : NULL;
 }
 
 static struct node *add_default_node(struct fabric *fabric, struct error *err)
@@ -70,31 +74,41 @@ static struct node *add_default_node(struct fabric *fabric, struct error *err)
 	return node_at(&subnet->nodes[0], err);
 }
 
-static struct node *reach_node(struct fabric *fabric, const char *name, struct error *err)
+static struct node *node_named(const struct port_name *name, struct error *err)
 {
-	const int index = topology_lookup(&fabric->subnet->topology, name, err);
+	return node_at(name->place, err);
+}
 
-	if (index >= 0)
-		return node_at(&fabric->subnet->nodes[index], err);
-	if (index == -ENOENT && !fabric->options.topology[0])
-		return fabric_add_node(fabric, name, err);
-	if (err)
-		err->code = EINVAL;
-	return NULL;
+static bool device_is_called(const struct device *device, const char *name_or_guid)
+{
+	return topology_node_fits(&device->place->subnet->topology, device->place->index,
+				  name_or_guid);
 }
 
 static bool is_called(const struct node *node, const char *name_or_guid)
 {
-	return topology_node_fits(&node->fabric->subnet->topology, node->place->index,
-				  name_or_guid);
+	const struct subnet_node *first = node->devices[0]->place;
+
+	return subnet_node_next(first)
+		       ? topology_is_host_name(&first->subnet->topology, first->index, name_or_guid)
+		       : device_is_called(node->devices[0], name_or_guid);
 }
 
-static void wake_by_name(struct fabric *fabric, const char *name)
+/* The description's name for the adapter serves too, unless the user has named the devices. */
+static bool adapter_has_name(const struct subnet_node *place, const char *name)
 {
-	const int index = topology_lookup(&fabric->subnet->topology, name, NULL);
+	const struct machine *machine = subnet_node_machine(place);
+	char own[IBV_SYSFS_NAME_MAX];
 
-	if (index >= 0)
-		subnet_node_device(&fabric->subnet->nodes[index]);
+	subnet_node_device_name(place, own);
+	return strcmp(own, name) == 0 ||
+	       (!machine->device_name[0] &&
+		topology_is_device_name(&place->subnet->topology, place->index, name));
+}
+
+static bool device_has_name(const struct device *device, const char *name)
+{
+	return adapter_has_name(device->place, name);
 }
 
 static struct node *wake_by_address(struct fabric *fabric, struct in_addr address)
@@ -107,6 +121,14 @@ static struct node *wake_by_address(struct fabric *fabric, struct in_addr addres
 	return NULL;
 }
 
+static void choose_adapter(struct port_name *found, struct subnet_node *place)
+{
+	found->place = place;
+	found->is_whole_host = false;
+	found->first_port = place->kind != NODE_SWITCH;
+	found->port_count = place->port_count;
+}
+
 static int find_ports(const char *name, struct port_name *found, struct error *err)
 {
 	const struct subnet *subnet = found->fabric->subnet;
@@ -114,23 +136,46 @@ static int find_ports(const char *name, struct port_name *found, struct error *e
 
 	if (index < 0)
 		return index;
-	found->place = &subnet->nodes[index];
-	found->first_port = found->place->kind != NODE_SWITCH;
-	found->port_count = found->place->port_count;
+	choose_adapter(found, &subnet->nodes[index]);
+	found->is_whole_host = topology_is_host_name(&subnet->topology, (uint32_t)index, name);
+	for (const struct subnet_node *next = found->place;
+	     found->is_whole_host && (next = subnet_node_next(next));)
+		found->port_count += next->port_count;
 	return 0;
+}
+
+static bool find_device(const char *name, struct port_name *found)
+{
+	for (struct subnet_node *place = found->place; place;
+	     place = found->is_whole_host ? subnet_node_next(place) : NULL) {
+		if (adapter_has_name(place, name)) {
+			choose_adapter(found, place);
+			return true;
+		}
+	}
+	return false;
+}
+
+struct subnet_port *subnet_port_named(const struct port_name *name, uint8_t number)
+{
+	const struct subnet_node *place = name->place;
+
+	for (; number > place->port_count; place = subnet_node_next(place))
+		number -= place->port_count;
+	return &place->ports[number];
 }
 
 static struct cable cable_at(const struct port_name *name, uint8_t number)
 {
-	struct subnet_port *port = &name->place->ports[number];
+	struct subnet_port *port = subnet_port_named(name, number);
 
 	return (struct cable){ port->peer ? &MIN(port, port->peer)->holds : NULL,
-			       subnet_node_name(name->place), name->place->device };
+			       subnet_node_name(port->node), port->node->device, port->number };
 }
 
 static void plug(const struct port_name *name, uint8_t number, bool plugged)
 {
-	subnet_port_plug(&name->place->ports[number], plugged);
+	subnet_port_plug(subnet_port_named(name, number), plugged);
 }
 
 /* One event adds an entry and the next takes it away, so no table fills up. */
@@ -191,7 +236,13 @@ static void discard(struct fabric *fabric, const struct packet *packet)
 		->values[COUNTER_XMIT_DISCARDS]++;
 }
 
-static const struct device *receiver_of(struct subnet *subnet, const struct packet *packet)
+static struct endpoint endpoint_of(const struct subnet_port *end)
+{
+	return end ? (struct endpoint){ end->node->device, subnet_device_port(end) }
+		   : (struct endpoint){ 0 };
+}
+
+static const struct subnet_port *receiver_of(struct subnet *subnet, const struct packet *packet)
 {
 	const struct forward_header header = packet_forward_header(packet);
 	struct subnet_port *origin = packet_origin(subnet, packet);
@@ -201,14 +252,14 @@ static const struct device *receiver_of(struct subnet *subnet, const struct pack
 		end = origin->peer;
 	else if (!subnet_lid_is_multicast(subnet, header.dlid))
 		end = forward_walk(origin, &header, NULL, NULL).arrived;
-	return end ? end->node->device : NULL;
+	return end;
 }
 
 /* A packet in a subnet need not have GIDs, so its LIDs stand for them. */
 static struct packet_ends ends_of(struct fabric *fabric, const struct packet *packet)
 {
-	return (struct packet_ends){ packet_origin(fabric->subnet, packet)->node->device,
-				     receiver_of(fabric->subnet, packet),
+	return (struct packet_ends){ endpoint_of(packet_origin(fabric->subnet, packet)),
+				     endpoint_of(receiver_of(fabric->subnet, packet)),
 				     gid_from_guid(0, packet->network.slid),
 				     gid_from_guid(0, packet->network.dlid) };
 }
@@ -274,7 +325,7 @@ static struct route route_by_lid(struct fabric *fabric, const struct device *fro
 	return (struct route){
 		.device = to->hca->index,
 		.port = subnet_device_port(end),
-		.verdict = route_needs_packets(fabric, from, path, to) ||
+		.verdict = route_needs_packets(fabric, from, path, endpoint_of(end)) ||
 					   is_migrating(path_owner(from, path), to)
 				   ? VERDICT_PACKET
 				   : VERDICT_DIRECT,
@@ -355,11 +406,14 @@ const struct link_operations subnet_operations = {
 	.stop = stop,
 	.add_node = add_node,
 	.add_default_node = add_default_node,
-	.reach_node = reach_node,
+	.node_named = node_named,
+	.refit_node = subnet_refit_node,
 	.node_is_called = is_called,
-	.wake_by_name = wake_by_name,
+	.device_is_called = device_is_called,
+	.device_has_name = device_has_name,
 	.wake_by_address = wake_by_address,
 	.find_ports = find_ports,
+	.find_device = find_device,
 	.cable_at = cable_at,
 	.plug = plug,
 	.disturb = disturb,

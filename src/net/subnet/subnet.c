@@ -25,9 +25,9 @@ enum {
 			       PORT_CAP_CLIENT_REREGISTER,
 };
 
-enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet)
+static uint8_t mtu_cap_of(const struct subnet *subnet, const struct machine *machine)
 {
-	return subnet->fabric->options.machine.mtu ?: (enum ibv_mtu)subnet->traits.mtu_cap;
+	return (uint8_t)machine->mtu ?: subnet->traits.mtu_cap;
 }
 
 /* Two lanes came with HDR, so an older port has them only if that is how it runs. */
@@ -78,6 +78,7 @@ static void start_port(struct subnet_node *node, uint8_t number)
 	const struct subnet *subnet = node->subnet;
 	const struct topology_port *facts = topology_port(&subnet->topology, node->index, number);
 	struct subnet_port *port = &node->ports[number];
+	const uint8_t mtu_cap = mtu_cap_of(subnet, &subnet->fabric->options.machine);
 
 	*port = (struct subnet_port){
 		.node = node,
@@ -86,7 +87,8 @@ static void start_port(struct subnet_node *node, uint8_t number)
 		.lmc = facts->lmc,
 		.gid_prefix = GID_DEFAULT_PREFIX,
 		.subnet_timeout = SUBNET_TIMEOUT_AT_START,
-		.neighbor_mtu = (uint8_t)subnet_mtu_cap(subnet),
+		.mtu_cap = mtu_cap,
+		.neighbor_mtu = mtu_cap,
 		.operational_vls = VL_CODE_FOR_8,
 		.hoq_life = HOQ_LIFE_FOR_EVER,
 		.vl_stall_count = VL_STALL_COUNT_AT_START,
@@ -191,9 +193,9 @@ struct port_counters *subnet_port_counters(struct subnet_port *port)
 
 struct subnet_port *subnet_port_of(const struct device *device, uint8_t number)
 {
-	struct subnet_node *place = device->node ? device->node->place : NULL;
+	struct subnet_node *place = device->place;
 
-	if (!place || place->device != device || !hca_port(device->hca, number))
+	if (!place || !hca_port(device->hca, number))
 		return NULL;
 	return &place->ports[place->kind == NODE_SWITCH ? 0 : number];
 }
@@ -205,7 +207,7 @@ static void start_mirror(struct device *device, uint8_t number)
 
 	mirror->traits = device->node->fabric->link_layer->port;
 	mirror->opa_header = (uint8_t)port->node->subnet->opa.header;
-	mirror->max_mtu = machine_mtu(&device->node->fabric->options.machine);
+	mirror->max_mtu = machine_mtu(&device->node->machine);
 	mirror->guid = subnet_port_guid(port, 0);
 	mirror->gid_count = GUID_CAPACITY;
 	mirror->pkey_count = END_PORT_PKEYS;
@@ -223,14 +225,33 @@ const char *subnet_node_name(const struct subnet_node *node)
 	return facts->name ? facts->name : facts->description;
 }
 
-struct device *subnet_node_device(struct subnet_node *node)
+const char *subnet_host_name(const struct subnet_node *node)
 {
-	if (node->device)
-		return node->device;
+	return subnet_node_facts(subnet_node_host(node))->host_name ?: subnet_node_name(node);
+}
 
+const struct machine *subnet_node_machine(const struct subnet_node *node)
+{
+	return node->device ? &node->device->node->machine : &node->subnet->fabric->options.machine;
+}
+
+void subnet_node_device_name(const struct subnet_node *node, char name[IBV_SYSFS_NAME_MAX])
+{
+	const struct machine *machine = subnet_node_machine(node);
+	uint32_t index = 0;
+
+	for (const struct subnet_node *at = subnet_node_host(node); at != node;
+	     at = subnet_node_next(at))
+		index++;
+	machine_name_device(machine, fabric_adapter(node->subnet->fabric, machine), index, name);
+}
+
+static struct device_identity identity_of(const struct subnet_node *node,
+					  const struct machine *machine)
+{
 	const struct topology_node *facts = subnet_node_facts(node);
-	const struct machine *machine = &node->subnet->fabric->options.machine;
-	struct device_identity identity = {
+
+	return (struct device_identity){
 		.limits = machine->limits,
 		.adapter = machine->adapter,
 		.guid = facts->guid,
@@ -239,20 +260,84 @@ struct device *subnet_node_device(struct subnet_node *node)
 		.part_id = facts->device_id,
 		.port_count = node->kind == NODE_SWITCH ? 1 : node->port_count,
 	};
+}
 
-	machine_name_device(machine, fabric_adapter(node->subnet->fabric, machine), 0,
-			    identity.name);
+/* Each port with a cable gets an IPoIB interface. */
+static void start_device(struct subnet_node *node, struct device *device)
+{
+	device->place = node;
+	node->device = device;
+	for (uint32_t number = 1; number <= device->hca->port_count; number++) {
+		start_mirror(device, (uint8_t)number);
+		if (subnet_port_of(device, (uint8_t)number)->peer)
+			node_add_rail(device->node, device, hca_port(device->hca, number));
+	}
+}
 
-	struct node *host = node_create(node->subnet->fabric, subnet_node_name(node),
-					node->host_number, &identity);
+static void start_host(struct subnet_node *first)
+{
+	struct fabric *fabric = first->subnet->fabric;
+	struct device_identity identity = identity_of(first, &fabric->options.machine);
+	struct node *host = node_create(fabric, subnet_host_name(first), first->host_number,
+					&fabric->options.machine, &identity);
 
 	if (!host)
-		return NULL;
-	host->place = node;
-	node->device = host->devices[0];
-	for (uint32_t number = 1; number <= identity.port_count; number++)
-		start_mirror(node->device, (uint8_t)number);
+		return;
+	start_device(first, host->devices[0]);
+	host->machine.ports = identity.port_count;
+	for (struct subnet_node *node = subnet_node_next(first); node;
+	     node = subnet_node_next(node)) {
+		identity = identity_of(node, &host->machine);
+
+		struct device *device = node_add_device(host, &identity);
+
+		if (!device)
+			break;
+		start_device(node, device);
+	}
+	host->machine.devices = (uint8_t)host->device_count;
+	if (!host->rail_count)
+		node_add_rail(host, first->device, first->device->hca->ports);
+}
+
+struct device *subnet_node_device(struct subnet_node *node)
+{
+	if (!node->device && !subnet_node_host(node)->device)
+		start_host(subnet_node_host(node));
 	return node->device;
+}
+
+static void set_mtu_cap(struct subnet_port *port, uint8_t cap)
+{
+	if (port->mtu_cap == cap)
+		return;
+	port->mtu_cap = port->neighbor_mtu = cap;
+	if (port->peer)
+		port->neighbor_mtu = port->peer->neighbor_mtu = MIN(cap, port->peer->mtu_cap);
+	subnet_port_enter(port, IBV_PORT_DOWN);
+}
+
+int subnet_refit_node(struct node *node, const struct machine *machine, struct error *err)
+{
+	if (machine_adapters(machine) != node->device_count ||
+	    machine_ports(machine) != node->machine.ports)
+		return fail(err, EINVAL,
+			    "the topology gives node %s its adapters and ports; leave out "
+			    "--devices and --ports",
+			    node->name);
+	node->machine = *machine;
+	node_name_devices(node);
+	for (uint32_t i = 0; i < node->device_count; i++) {
+		struct device *device = node->devices[i];
+
+		device_set_limits(device, &machine->limits);
+		for (uint32_t number = 1; number <= device->hca->port_count; number++) {
+			hca_port(device->hca, number)->max_mtu = machine_mtu(machine);
+			set_mtu_cap(subnet_port_of(device, (uint8_t)number),
+				    mtu_cap_of(node->fabric->subnet, machine));
+		}
+	}
+	return 0;
 }
 
 /* False if the two ends have no width or no speed in common. */
@@ -384,42 +469,75 @@ int star_make_topology(struct topology *topology, struct error *err)
 	return MIN(index, 0);
 }
 
-struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struct error *err)
+/* The ports of the switch are taken in order. */
+static uint8_t star_ports_taken(const struct subnet *subnet)
 {
-	const uint32_t index = subnet->topology.node_count; /* and the switch's port */
-	const uint64_t guid = SWITCH_GUID + (uint64_t)index * GUID_STEP;
-	const struct machine *machine = &subnet->fabric->options.machine;
-	char own_name[NODE_NAME_MAX + 1];
-	struct topology_node host = { .guid = guid,
-				      .system_guid = guid,
-				      .vendor_id = STAR_VENDOR_ID,
-				      .kind = NODE_ADAPTER,
-				      .port_count = 1,
-				      .name = own_name };
+	uint8_t taken = 0;
 
-	if (index > SUBNET_SPARE_HOSTS) {
+	while (taken < SUBNET_SPARE_HOSTS && subnet->nodes[0].ports[taken + 1].peer)
+		taken++;
+	return taken;
+}
+
+static int star_add_adapter(struct subnet *subnet, const char *name, const struct machine *machine,
+			    uint32_t which, struct error *err)
+{
+	const uint8_t taken = star_ports_taken(subnet);
+	const uint64_t guid = SWITCH_GUID + (taken + UINT64_C(1)) * GUID_STEP;
+	char device[IBV_SYSFS_NAME_MAX], own_name[NODE_NAME_MAX + 1 + sizeof(device)];
+	struct topology_node adapter = { .guid = guid,
+					 .system_guid = guid,
+					 .vendor_id = STAR_VENDOR_ID,
+					 .kind = NODE_ADAPTER,
+					 .port_count = machine_ports(machine),
+					 .name = own_name };
+
+	machine_name_device(machine, fabric_adapter(subnet->fabric, machine), which, device);
+	(void)snprintf(own_name, sizeof(own_name), "%s %s", name, device);
+	memcpy(adapter.description, own_name, strnlen(own_name, DESCRIPTION_BYTES));
+	own_name[strlen(name)] = machine_adapters(machine) > 1 ? '/' : '\0';
+
+	const int index = topology_add_node(&subnet->topology, &adapter, err);
+
+	if (index < 0)
+		return index;
+	for (uint8_t number = 1; number <= adapter.port_count; number++)
+		topology_connect(
+			&subnet->topology, (struct port_ref){ 0, (uint8_t)(taken + number) },
+			(struct port_ref){ (uint32_t)index, number }, STAR_LANES, SPEED_EDR);
+	subnet_start_node(subnet, (uint32_t)index);
+	for (uint8_t number = 1; number <= adapter.port_count; number++) {
+		struct subnet_port *port = &subnet->nodes[index].ports[number];
+
+		port->peer->peer = port;
+		set_states(port, IBV_PORT_DOWN, PORT_PHYS_POLLING);
+		subnet_port_plug(port, true);
+	}
+	return index;
+}
+
+struct subnet_node *star_add_host(struct subnet *subnet, const char *name,
+				  const struct machine *machine, struct error *err)
+{
+	const uint32_t first = subnet->topology.node_count;
+
+	if (star_ports_taken(subnet) + machine_adapters(machine) * machine_ports(machine) >
+	    SUBNET_SPARE_HOSTS) {
 		fail(err, ENOSPC,
 		     "all %d ports of the fabric's one switch are taken; use one of those nodes, "
 		     "or start a larger fabric with --topology",
 		     SUBNET_SPARE_HOSTS);
 		return NULL;
 	}
-	(void)snprintf(own_name, sizeof(own_name), "%s", name);
-	(void)snprintf(host.description, sizeof(host.description), "%s %s", name,
-		       machine_first_name(machine, fabric_adapter(subnet->fabric, machine)));
-	if (topology_add_node(&subnet->topology, &host, err) < 0)
-		return NULL;
-	topology_connect(&subnet->topology, (struct port_ref){ 0, (uint8_t)index },
-			 (struct port_ref){ index, 1 }, STAR_LANES, SPEED_EDR);
-	subnet_start_node(subnet, index);
-
-	struct subnet_port *port = &subnet->nodes[index].ports[1];
-
-	port->peer->peer = port;
-	port->state = IBV_PORT_DOWN;
-	port->phys_state = PORT_PHYS_POLLING;
-	subnet_port_plug(port, true);
-	return port->node;
+	for (uint32_t i = 0; i < machine_adapters(machine); i++) {
+		if (star_add_adapter(subnet, name, machine, i, err) < 0)
+			return NULL;
+		if (i && !topology_join_host(&subnet->topology, first, first + i, name)) {
+			node_no_room(name, err);
+			return NULL;
+		}
+	}
+	return &subnet->nodes[first];
 }
 
 /* Every port carries management, so that lane has the row that lane 0 does not need. */

@@ -38,8 +38,8 @@ struct subnet_port {
 	uint16_t speeds_enabled;  /* 1 << enum link_speed */
 	uint8_t widths_enabled;	  /* enum link_width, which are PortInfo's bits */
 	uint8_t lmc, sm_sl, subnet_timeout;
-	uint8_t neighbor_mtu;	 /* enum ibv_mtu, or LINK_MTU_* */
-	uint8_t operational_vls; /* PortInfo's code: 1 to 4 for 1, 2, 4 and 8 lanes */
+	uint8_t mtu_cap, neighbor_mtu; /* enum ibv_mtu, or LINK_MTU_* */
+	uint8_t operational_vls;       /* PortInfo's code: 1 to 4 for 1, 2, 4 and 8 lanes */
 	uint8_t vl_high_limit;
 	uint8_t hoq_life, vl_stall_count;
 	bool enforces_inbound, enforces_outbound; /* partitions, on a switch */
@@ -113,9 +113,18 @@ uint32_t subnet_port_mirror(struct port *mirror, const struct subnet_port *port)
 /* Raises CLIENT_REREGISTER, if the node has a device. */
 void subnet_port_ask_reregister(struct subnet_port *port);
 
-/* The node's device, made now if need be, with its `struct node`. A switch's device has one port,
- * which stands for port 0. NULL if the fabric has no room for it. */
+/* The node's device, made now if need be, with its host's others and their `struct node`. A
+ * switch's device has one port, which stands for port 0. NULL if the fabric has no room for it. */
 struct device *subnet_node_device(struct subnet_node *node);
+/* For struct link_operations. A link whose largest MTU changes trains again. */
+int subnet_refit_node(struct node *node, const struct machine *machine, struct error *err);
+/* The name of the host that the node sits in, which is the node's own if it is alone there. */
+const char *subnet_host_name(const struct subnet_node *node);
+/* These two hold whether or not the node has its device yet. */
+const struct machine *subnet_node_machine(const struct subnet_node *node);
+void subnet_node_device_name(const struct subnet_node *node, char name[IBV_SYSFS_NAME_MAX]);
+/* The port of that number, which for a whole host is counted through its adapters. */
+struct subnet_port *subnet_port_named(const struct port_name *name, uint8_t number);
 /* The port that a device's port stands for. NULL without a subnet, or if there is no such port. */
 struct subnet_port *subnet_port_of(const struct device *device, uint8_t number);
 /* The device's own once there is one, so do not keep the pointer. Never NULL: without memory,
@@ -167,6 +176,20 @@ static inline const struct topology_node *subnet_node_facts(const struct subnet_
 	return &node->subnet->topology.nodes[node->index];
 }
 
+/* The first adapter of the node's host. */
+static inline struct subnet_node *subnet_node_host(const struct subnet_node *node)
+{
+	return &node->subnet->nodes[subnet_node_facts(node)->host];
+}
+
+/* The next adapter of the node's host, or NULL. */
+static inline struct subnet_node *subnet_node_next(const struct subnet_node *node)
+{
+	const uint32_t next = subnet_node_facts(node)->next_in_host;
+
+	return next == NO_NODE ? NULL : &node->subnet->nodes[next];
+}
+
 static inline const struct topology_port *subnet_port_facts(const struct subnet_port *port)
 {
 	return topology_port(&port->node->subnet->topology, port->node->index, port->number);
@@ -199,9 +222,6 @@ static inline uint8_t subnet_port_vl_count(const struct subnet_port *port)
 {
 	return (uint8_t)(1U << (port->operational_vls - 1));
 }
-
-/* The largest MTU of every link: on Omni-Path, it may be a LINK_MTU_*. */
-enum ibv_mtu subnet_mtu_cap(const struct subnet *subnet);
 
 /* The largest MTU that programs may use. An 8B header's length field has no room for 1,024 bytes.
  */
@@ -242,8 +262,10 @@ void subnet_port_plug(struct subnet_port *port, bool plugged);
 
 /* Fills an empty topology with the switch alone. Returns 0 or -errno. */
 int star_make_topology(struct topology *topology, struct error *err);
-/* Cables a new host to the switch's next port, and the link comes up. NULL on failure. */
-struct subnet_node *star_add_host(struct subnet *subnet, const char *name, struct error *err);
+/* Cables a new host to the switch's next ports, and the links come up. Returns its first adapter,
+ * or NULL. */
+struct subnet_node *star_add_host(struct subnet *subnet, const char *name,
+				  const struct machine *machine, struct error *err);
 
 /* If the link layer counts_lanes, each lane has its share of these counters. Lane 0 has what no
  * other lane has, so its traffic costs nothing here. */

@@ -4,9 +4,9 @@
 #include "client/options.h"
 #include "mgmt/builtin_sm.h"
 #include "mgmt/stack.h"
+#include "net/cable.h"
 #include "net/capture.h"
 #include "proto/service/control.h"
-#include "providers/adapters.h"
 #include "service/service.h"
 
 #include <errno.h>
@@ -51,50 +51,44 @@ static int reply_with_seed(struct call *call, json_t *result)
 	return reply(call, fault_control_tell_seed(&call->service->faults, result));
 }
 
-static struct node *reach_node_with(struct fabric *fabric, const char *name, const char *adapter,
-				    const char *functions, struct error *err)
+/* Returns 0 if the node is now as the options ask, 1 if it had to change for that, or -errno. */
+static int fit_node(struct node *node, const json_t *given, struct error *err)
 {
-	struct fabric_options wanted = fabric->options;
+	const struct link_operations *operations = fabric_operations(node->fabric);
+	struct machine wanted = node->machine;
 
-	if (machine_parse_adapter(&wanted, adapter, err))
-		return NULL;
-	if (wanted.machine.adapter != fabric->options.machine.adapter)
-		wanted.machine.functions = 0;
-	if ((functions && machine_parse_functions(&wanted, functions, err)) ||
-	    machine_options_check(&wanted, err))
-		return NULL;
-	if (fabric_has_subnet(fabric))
-		return fabric_reach_node(fabric, name, err);
-
-	struct node *node = fabric_find_node(fabric, name);
-
-	if (!node)
-		return fabric_add_node_with(fabric, name, &wanted.machine, err);
-
-	const struct device_identity *has = &node->devices[0]->identity;
-
-	if (has->adapter == wanted.machine.adapter &&
-	    (!functions || has->function.virtual_count == wanted.machine.functions))
-		return node;
-	fail(err, EINVAL,
-	     "node %s already has the adapter %s, with %u virtual functions; leave out --adapter "
-	     "and --functions, or name a new node",
-	     node->name, adapters[has->adapter]->name, has->function.virtual_count);
-	return NULL;
+	if (node_options_check_running(node, given, err) == 0)
+		return 0;
+	if (node->is_settled || !operations->refit_node ||
+	    node_options_apply(node->fabric, &wanted, given, err))
+		return -EINVAL;
+	return operations->refit_node(node, &wanted, err) ?: 1;
 }
 
 static struct node *choose_node(struct call *call)
 {
 	struct fabric *fabric = call->service->fabric;
 	const char *name = request_text(call->request, "node");
-	const char *adapter = request_text(call->request, "adapter");
-	const char *functions = request_text(call->request, "functions");
+	const json_t *given = json_object_get(call->request, "node_options");
 	const json_int_t parent = json_integer_value(json_object_get(call->request, "parent_node"));
+	const uint32_t known = fabric->node_count;
+	struct machine machine = fabric->options.machine;
+	struct port_name found;
 
 	if (!name)
 		return fabric->nodes[parent > 0 && parent < fabric->node_count ? parent : 0];
-	return adapter ? reach_node_with(fabric, name, adapter, functions, &call->err)
-		       : fabric_reach_node(fabric, name, &call->err);
+	if (fabric_find_port(fabric, name, &found, NULL) &&
+	    node_options_apply(fabric, &machine, given, &call->err))
+		return NULL;
+
+	struct node *node = fabric_reach_node(fabric, name, &machine, &call->err);
+	const int changed = node ? fit_node(node, given, &call->err) : -EINVAL;
+
+	if (changed < 0)
+		return NULL;
+	if (changed || (fabric->node_count > known && !fabric->options.topology[0]))
+		builtin_sweep(stack_of(fabric)->sm);
+	return node;
 }
 
 static int handle_join(struct call *call)
@@ -102,14 +96,11 @@ static int handle_join(struct call *call)
 	if (check_options(call))
 		return -call->err.code;
 
-	struct fabric *fabric = call->service->fabric;
-	const uint32_t known = fabric->node_count;
-	const struct node *node = choose_node(call);
+	struct node *node = choose_node(call);
 
 	if (!node)
 		return -call->err.code;
-	if (fabric->node_count > known && !fabric->options.topology[0])
-		builtin_sweep(stack_of(fabric)->sm);
+	node->is_settled = true;
 	if (manager_control_defer(call->service, call->client))
 		return 0;
 	if (service_publish_node(call->service, node, &call->err))

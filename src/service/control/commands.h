@@ -22,8 +22,11 @@ int fabric_options_check_new(const struct fabric_options *options, struct error 
 int fabric_options_check_running(const struct fabric_options *running, const json_t *given,
 				 struct error *err);
 
-/* Fails if a node's options do not fit each other, the link layer or the wire. */
-int machine_options_check(const struct fabric_options *options, struct error *err);
+/* Changes one node's machine as `given` says. Fails if the fabric can have no such node. */
+int node_options_apply(const struct fabric *fabric, struct machine *machine, const json_t *given,
+		       struct error *err);
+/* Fails if `given` would change the node. */
+int node_options_check_running(const struct node *node, const json_t *given, struct error *err);
 
 /* fault_requests.c adds fault rules for commands, picks their seeds, and describes them.
  * A rule that a `run` brings to a running fabric is a loan: it ends with the last such run. */

@@ -8,18 +8,16 @@
 #include "service/control/commands.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 /* Returns the name of an option that needs RoCE without a wire, or NULL. */
 static const char *local_roce_option(const struct machine *machine)
 {
 	const struct gid_layout *gids = &machine->gids;
 
-	if (machine->devices > 1)
-		return "devices";
 	if (machine->functions)
 		return "functions";
-	if (machine->ports > 1)
-		return "ports";
+
 	return gids->pairs || gids->ipv6_first || gids->holes || gids->vlan ? "gids" : NULL;
 }
 
@@ -49,7 +47,7 @@ static int check_functions(const struct machine *machine, struct error *err)
 	return 0;
 }
 
-int machine_options_check(const struct fabric_options *options, struct error *err)
+static int machine_options_check(const struct fabric_options *options, struct error *err)
 {
 	const struct machine *machine = &options->machine;
 	const char *option = local_roce_option(machine);
@@ -69,14 +67,13 @@ int machine_options_check(const struct fabric_options *options, struct error *er
 			    MACHINE_MAX_PORTS);
 	if (option && wire_address_is_set(&options->wire))
 		return fail(err, EINVAL,
-			    "--wire is one port with one RoCEv2 address; leave out --%s or --wire",
+			    "--wire gives each port one RoCEv2 address; leave out --%s or --wire",
 			    option);
 	if (option && fabric_options_link_layer(options)->has_subnet)
-		return fail(
-			err, EINVAL,
-			"--%s is for RoCE: on InfiniBand the topology gives adapters and ports, "
-			"and the manager GIDs; leave it out, or --topology and --link-layer",
-			option);
+		return fail(err, EINVAL,
+			    "--%s is for RoCE: on InfiniBand the manager gives out the GIDs; leave "
+			    "it out, or --topology and --link-layer",
+			    option);
 	return check_functions(machine, err);
 }
 
@@ -191,5 +188,46 @@ int fabric_options_check_running(const struct fabric_options *running, const jso
 				    "--private, or end this one with `verbfab down`",
 				    option->name,
 				    option->argument ? "with another value" : "without it");
+	return 0;
+}
+
+int node_options_apply(const struct fabric *fabric, struct machine *machine, const json_t *given,
+		       struct error *err)
+{
+	struct fabric_options wanted = fabric->options;
+
+	wanted.machine = *machine;
+	if (fabric_options_apply(&wanted, given, err))
+		return -EINVAL;
+	/* The fabric's virtual functions are those of the fabric's adapter. */
+	if (wanted.machine.adapter != machine->adapter) {
+		wanted.machine.functions = 0;
+		fabric_options_apply(&wanted, given, NULL);
+	}
+	/* The wire belongs to the default node, which has the fabric's own options. */
+	wanted.wire = (struct wire_address){ 0 };
+	*machine = wanted.machine;
+	return machine_options_check(&wanted, err);
+}
+
+int node_options_check_running(const struct node *node, const json_t *given, struct error *err)
+{
+	struct fabric_options has = { .machine = node->machine }, wanted = has;
+
+	if (fabric_options_apply(&wanted, given, err))
+		return -EINVAL;
+	for (const struct fabric_option *option = fabric_option_table; option->name; option++) {
+		if (!fabric_option_is_of_node(option->name) ||
+		    !option_differs(option, &has, &wanted))
+			continue;
+
+		json_t *value = option->describe(&has);
+		char *text = json_dumps(value, JSON_ENCODE_ANY);
+
+		fail(err, EINVAL, "--%s contradicts node %s, which already has the %s %s; leave the option out, or name a new node", option->name, node->name, option->name, json_string_value(value) ?: text ?: "");
+		free(text);
+		json_decref(value);
+		return -EINVAL;
+	}
 	return 0;
 }

@@ -37,13 +37,14 @@ static json_t *describe_subnet_end(const struct subnet_port *port)
 static json_t *describe_link(const struct port_name *name, uint8_t number)
 {
 	if (!fabric_has_subnet(name->fabric)) {
-		const struct cable_end end = cable_end_of(name->node, number);
+		const struct cable_end end = cable_end_of(name, number);
 		const struct port *port = hca_port(end.functions[0]->hca, end.port);
 
-		return describe_end(name->node->name, number, port->state, port->phys_state);
+		return describe_end(name->node->name, cable_number_of(end.functions[0], end.port),
+				    port->state, port->phys_state);
 	}
 
-	const struct subnet_port *port = &name->place->ports[number];
+	const struct subnet_port *port = subnet_port_named(name, number);
 	json_t *link = describe_subnet_end(port);
 
 	json_object_set_new(link, "peer", describe_subnet_end(port->peer));
@@ -116,7 +117,7 @@ static void report_rise(struct subnet_port *port, enum port_counter counter, uin
 
 static struct port_counters *adapter_counters(const struct port_name *name)
 {
-	const struct cable_end end = cable_end_of(name->node, name->number);
+	const struct cable_end end = cable_end_of(name, name->number);
 
 	return device_port_counters(end.functions[0], end.port);
 }
@@ -125,7 +126,7 @@ static json_t *set_counter(const struct port_name *name, enum port_counter count
 			   json_int_t value)
 {
 	struct subnet_port *port =
-		fabric_has_subnet(name->fabric) ? &name->place->ports[name->number] : NULL;
+		fabric_has_subnet(name->fabric) ? subnet_port_named(name, name->number) : NULL;
 	struct port_counters *counters = port ? subnet_port_counters(port) : adapter_counters(name);
 	const uint64_t unit = port_counter_unit(counter);
 	const uint64_t previous = counters->values[counter] / unit;
@@ -135,8 +136,12 @@ static json_t *set_counter(const struct port_name *name, enum port_counter count
 		report_rise(port, counter, (uint64_t)value - previous);
 	return json_pack("{so si ss sI sI}", "node",
 			 describe_text(port ? subnet_node_name(port->node) : name->node->name),
-			 "port", name->number, "counter", port_counter_name(counter), "value",
-			 value, "previous", (json_int_t)previous);
+			 "port",
+			 port		? port->number
+			 : name->device ? cable_number_of(name->device, name->number)
+					: name->number,
+			 "counter", port_counter_name(counter), "value", value, "previous",
+			 (json_int_t)previous);
 }
 
 json_t *counter_control_set(struct fabric *fabric, const json_t *request, struct error *err)
@@ -168,7 +173,7 @@ json_t *counter_control_set(struct fabric *fabric, const json_t *request, struct
 
 /* A text is NULL if the request leaves it open. */
 struct selection {
-	const char *device, *port, *index, *address, *type, *vlan;
+	const char *place, *device, *port, *index, *address, *type, *vlan;
 	struct gid_entry entry; /* what the last three say */
 	struct node *node;
 	json_t *results;
@@ -204,9 +209,7 @@ static int find_node(struct fabric *fabric, const char *name, struct node **node
 		return 0;
 	if (fabric_find_port(fabric, name, &found, err))
 		return -EINVAL;
-	if (found.has_number)
-		return fail(err, EINVAL, "--node takes no port; add port=%u", found.number);
-	*node = found.node ?: fabric_reach_node(fabric, name, err);
+	*node = fabric_operations(fabric)->node_named(&found, err);
 	return *node ? 0 : -EINVAL;
 }
 
@@ -274,7 +277,7 @@ static int add(struct selection *wanted, struct device *device, struct port *por
 	       struct error *err)
 {
 	struct gid_entry entries[2] = { wanted->entry, wanted->entry };
-	const bool is_pair = !wanted->type && wanted->node->fabric->options.machine.gids.pairs;
+	const bool is_pair = !wanted->type && wanted->node->machine.gids.pairs;
 	int indexes[2];
 
 	entries[0].type = IBV_GID_TYPE_ROCE_V1;
@@ -326,6 +329,9 @@ static int act(struct selection *wanted, const char *action, struct error *err)
 			/* Each table has that index, so it means the first port's. */
 			if ((wanted->device &&
 			     strcmp(wanted->device, device->identity.name) != 0) ||
+			    (wanted->place &&
+			     !flow_end_is_called(flow_end_at(device, (uint8_t)number, 0),
+						 wanted->place)) ||
 			    !admits_number(wanted->port, number) || (has_port && wanted->index))
 				continue;
 			if (adds)
@@ -342,7 +348,8 @@ static int act(struct selection *wanted, const char *action, struct error *err)
 
 json_t *gid_control(struct fabric *fabric, const json_t *request, struct error *err)
 {
-	struct selection wanted = { .device = request_text(request, "device"),
+	struct selection wanted = { .place = request_text(request, "node"),
+				    .device = request_text(request, "device"),
 				    .port = request_text(request, "port"),
 				    .index = request_text(request, "index"),
 				    .address = request_text(request, "address"),
@@ -350,8 +357,7 @@ json_t *gid_control(struct fabric *fabric, const json_t *request, struct error *
 				    .vlan = request_text(request, "vlan"),
 				    .results = json_array() };
 
-	if (parse_entry(&wanted, err) ||
-	    find_node(fabric, request_text(request, "node"), &wanted.node, err) ||
+	if (parse_entry(&wanted, err) || find_node(fabric, wanted.place, &wanted.node, err) ||
 	    act(&wanted, request_text(request, "action") ?: "list", err)) {
 		json_decref(wanted.results);
 		return NULL;

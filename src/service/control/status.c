@@ -169,23 +169,6 @@ static json_t *list_nodes(const struct fabric *fabric, bool with_resources)
 	return nodes;
 }
 
-/* Describes a node as describe_node would, without making its device. */
-static json_t *describe_idle_node(const struct subnet_node *place)
-{
-	const struct in_addr address = node_address_of(place->host_number);
-	const uint64_t guid = subnet_node_facts(place)->guid;
-	char text[INET_ADDRSTRLEN];
-	const struct machine *machine = &place->subnet->fabric->options.machine;
-
-	return json_pack(
-		"{so so ss ss si s[{ss so}]}", "name", describe_text(subnet_node_name(place)),
-		"guid", describe_device_guid(guid), "address",
-		inet_ntop(AF_INET, &address, text, sizeof(text)), "interface", NETDEV_NAME,
-		"programs", 0, "devices", "name",
-		machine_first_name(machine, fabric_adapter(place->subnet->fabric, machine)), "guid",
-		describe_device_guid(guid));
-}
-
 /* Returns the LID of the node's first port that has one, or 0. */
 static uint32_t first_lid(const struct subnet_node *place)
 {
@@ -195,16 +178,38 @@ static uint32_t first_lid(const struct subnet_node *place)
 	return 0;
 }
 
-static json_t *describe_place(const struct subnet_node *place)
+static json_t *describe_adapter(const struct subnet_node *place)
 {
-	json_t *node = place->device ? describe_node(place->device->node, false)
-				     : describe_idle_node(place);
+	const struct topology_node *facts = subnet_node_facts(place);
+	char name[IBV_SYSFS_NAME_MAX];
 
-	json_object_update_new(
-		node, json_pack("{ss so si si}", "kind", describe_node_kind(place->kind),
-				"description", describe_text(subnet_node_facts(place)->description),
-				"ports", place->port_count, "lid", first_lid(place)));
-	return node;
+	subnet_node_device_name(place, name);
+	return json_pack("{ss so so so si}", "name", name, "guid",
+			 describe_device_guid(facts->guid), "node",
+			 describe_text(subnet_node_name(place)), "description",
+			 describe_text(facts->description), "lid", first_lid(place));
+}
+
+/* Describes a host as describe_node would, without making its devices. */
+static json_t *describe_host(const struct subnet_node *first)
+{
+	const struct topology_node *facts = subnet_node_facts(first);
+	const struct in_addr address = node_address_of(first->host_number);
+	char text[INET_ADDRSTRLEN];
+	json_t *devices = json_array();
+	int ports = 0;
+
+	for (const struct subnet_node *place = first; place; place = subnet_node_next(place)) {
+		json_array_append_new(devices, describe_adapter(place));
+		ports += place->port_count;
+	}
+	return json_pack(
+		"{so so ss ss sI so ss so si si}", "name", describe_text(subnet_host_name(first)),
+		"guid", describe_device_guid(facts->guid), "address",
+		inet_ntop(AF_INET, &address, text, sizeof(text)), "interface", NETDEV_NAME,
+		"programs", (json_int_t)(first->device ? first->device->node->program_count : 0),
+		"devices", devices, "kind", describe_node_kind(first->kind), "description",
+		describe_text(facts->description), "ports", ports, "lid", first_lid(first));
 }
 
 static json_t *list_places(const struct subnet *subnet)
@@ -212,7 +217,8 @@ static json_t *list_places(const struct subnet *subnet)
 	json_t *nodes = json_array();
 
 	for (uint32_t i = 0; i < subnet->topology.node_count; i++)
-		json_array_append_new(nodes, describe_place(&subnet->nodes[i]));
+		if (subnet->topology.nodes[i].host == i)
+			json_array_append_new(nodes, describe_host(&subnet->nodes[i]));
 	return nodes;
 }
 

@@ -47,10 +47,7 @@ static json_t *traffic_add_counts(json_t *row, const struct usage *usage)
 
 static json_t *describe_owner(const struct device *device)
 {
-	const struct node *node = device->node;
-
-	return describe_text(fabric_has_subnet(node->fabric) ? subnet_node_name(node->place)
-							     : node->name);
+	return describe_text(device->place ? subnet_node_name(device->place) : device->node->name);
 }
 
 static json_t *describe_qp(const struct qp_summary *qp)

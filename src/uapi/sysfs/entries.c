@@ -150,7 +150,7 @@ static void show_system_guid(const struct sysfs_subject *subject, struct sysfs_t
 static void show_description(const struct sysfs_subject *subject, struct sysfs_text *out)
 {
 	if (fabric_has_subnet(subject->node->fabric))
-		sysfs_print(out, "%s", subnet_node_facts(subject->node->place)->description);
+		sysfs_print(out, "%s", subnet_node_facts(subject->device->place)->description);
 	else
 		sysfs_print(out, "%s %s", subject->node->name, subject->device->identity.name);
 }

@@ -379,14 +379,14 @@ static int visit_for_device(struct writer *writer, const struct sysfs_group *gro
 static int visit_for_interfaces(struct writer *writer, const struct sysfs_group *group)
 {
 	const struct node *node = writer->subject.node;
-	const uint32_t ports = node->devices[0]->hca->port_count;
+
 	int result = 0;
 
 	for (uint32_t i = 0; result == 0 && i < node->link_count; i++) {
-		const uint32_t rail = netdev_rail(node->links[i]);
+		const struct endpoint rail = node->rails[netdev_rail(node->links[i])];
 
-		select_device(&writer->subject, rail / ports);
-		writer->subject.port = &writer->subject.device->hca->ports[rail % ports];
+		select_device(&writer->subject, node_device_index(node, rail.device));
+		writer->subject.port = hca_port(rail.device->hca, rail.port);
 		writer->subject.link = node->links[i];
 		result = visit_entries(writer, group);
 	}

@@ -18,6 +18,7 @@
 /* A node loses the cables of its ports from `first` to `last`. */
 struct loss {
 	uint32_t node, first, last;
+	bool is_whole_host; /* whose other adapters lose all of theirs */
 };
 
 static int find_loss(const struct topology *topology, const char *text, struct loss *loss,
@@ -30,7 +31,8 @@ static int find_loss(const struct topology *topology, const char *text, struct l
 	char name[NAME_BYTES];
 
 	if (node >= 0) {
-		*loss = (struct loss){ (uint32_t)node, 0, topology->nodes[node].port_count };
+		*loss = (struct loss){ (uint32_t)node, 0, topology->nodes[node].port_count,
+				       topology_is_host_name(topology, (uint32_t)node, text) };
 		return 0;
 	}
 	if (ends_in_port) {
@@ -40,19 +42,27 @@ static int find_loss(const struct topology *topology, const char *text, struct l
 	if (node < 0)
 		return -(err->code = EINVAL);
 
-	const unsigned long port = strtoul(colon + 1, NULL, 10);
+	unsigned long port = strtoul(colon + 1, NULL, 10);
+
+	/* A host's ports are numbered through its adapters. */
+	while (topology_is_host_name(topology, (uint32_t)node, name) &&
+	       port > topology->nodes[node].port_count &&
+	       topology->nodes[node].next_in_host != NO_NODE) {
+		port -= topology->nodes[node].port_count;
+		node = (int)topology->nodes[node].next_in_host;
+	}
 
 	if (port < 1 || port > topology->nodes[node].port_count)
 		return fail(err, EINVAL, "\"%s\" has no port %s; give one from 1 to %u", name,
 			    colon + 1, topology->nodes[node].port_count);
-	*loss = (struct loss){ (uint32_t)node, (uint32_t)port, (uint32_t)port };
+	*loss = (struct loss){ (uint32_t)node, (uint32_t)port, (uint32_t)port, false };
 	if (topology_port(topology, loss->node, loss->first)->peer_node == NO_NODE)
 		return fail(err, EINVAL, "\"%s\" has no cable to lose; give a port that has one",
 			    text);
 	return 0;
 }
 
-static void apply_loss(struct topology *topology, const struct loss *loss)
+static void lose_cables(struct topology *topology, const struct loss *loss)
 {
 	for (uint32_t number = loss->first; number <= loss->last; number++) {
 		struct topology_port *port = topology_port(topology, loss->node, number);
@@ -64,6 +74,15 @@ static void apply_loss(struct topology *topology, const struct loss *loss)
 		if (loss->first == 0)
 			port->lid = port->lmc = 0;
 	}
+}
+
+static void apply_loss(struct topology *topology, const struct loss *loss)
+{
+	lose_cables(topology, loss);
+	for (uint32_t node = loss->node;
+	     loss->is_whole_host && (node = topology->nodes[node].next_in_host) != NO_NODE;)
+		lose_cables(topology,
+			    &(struct loss){ node, 0, topology->nodes[node].port_count, false });
 }
 
 /* Each of `names` is NODE, which loses its cables and LIDs, or NODE:PORT, which loses its cable.
