@@ -268,16 +268,30 @@ static json_t *describe_path(const struct fabric_options *options)
 
 static int parse_wire(struct fabric_options *options, const char *text, struct error *err)
 {
-	return wire_address_parse(&options->wire, text, err);
+	char *copy = strdup(text), *rest = copy;
+	int status = copy ? 0 : fail(err, ENOMEM, "out of memory");
+
+	memset(options->wires, 0, sizeof(options->wires));
+	for (size_t rail = 0; rest && !status; rail++)
+		status = rail < MACHINE_MAX_PORTS ? wire_address_parse(&options->wires[rail],
+								       strsep(&rest, ","), err)
+						  : fail(err, EINVAL,
+							 "--wire takes an address for each of at "
+							 "most %d ports; give fewer",
+							 MACHINE_MAX_PORTS);
+	free(copy);
+	return status;
 }
 
 static json_t *describe_wire(const struct fabric_options *options)
 {
-	char text[WIRE_ADDRESS_TEXT_SIZE];
+	char text[WIRE_ADDRESS_TEXT_SIZE], list[MACHINE_MAX_PORTS * WIRE_ADDRESS_TEXT_SIZE] = "";
 
-	return wire_address_is_set(&options->wire)
-		       ? json_string(wire_address_format(&options->wire, text))
-		       : json_null();
+	for (size_t rail = 0, used = 0;
+	     rail < MACHINE_MAX_PORTS && wire_address_is_set(&options->wires[rail]); rail++)
+		used += (size_t)snprintf(list + used, sizeof(list) - used, "%s%s", rail ? "," : "",
+					 wire_address_format(&options->wires[rail], text));
+	return *list ? json_string(list) : json_null();
 }
 
 /* Rules change while a fabric runs, so service/control/fault_requests.c keeps them. */

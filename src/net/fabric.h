@@ -107,7 +107,7 @@ struct fabric_options {
 	enum data_path path;
 	bool has_seed;
 	uint64_t seed;
-	struct wire_address wire;
+	struct wire_address wires[MACHINE_MAX_PORTS]; /* as given, for the default node's rails */
 	struct machine machine;
 	const struct link_layer *link_layer; /* NULL lets the topology choose */
 	struct opa_options opa;
@@ -123,7 +123,7 @@ struct node {
 	struct fabric *fabric;
 	uint32_t index;
 	char name[NODE_NAME_MAX + 1];
-	char interface[IF_NAMESIZE]; /* that its RoCE ports belong to */
+	char interface[IF_NAMESIZE]; /* of its first rail */
 	uint8_t mac[6];
 	uint8_t link_count;
 	uint16_t links[NETDEV_MAX_LINKS]; /* its interfaces, as base/netdev.h numbers them */
@@ -285,11 +285,11 @@ static inline bool node_has_wire(const struct node *node)
 	return node->fabric->wire && node->index == 0;
 }
 
-/* The address by which others know the node. */
-static inline union ibv_gid node_public_gid(const struct node *node)
-{
-	return node_has_wire(node) ? node->fabric->options.wire.gid : gid_from_ipv4(node->address);
-}
+bool rail_has_wire(const struct node *node, uint8_t rail);
+/* The address by which others know that rail of the node. */
+union ibv_gid node_public_gid(const struct node *node, uint8_t rail);
+/* The name of the rail's network interface, which may be one of the host's. */
+char *node_interface_name(const struct node *node, uint8_t rail, char name[IF_NAMESIZE]);
 
 /* The number by which the node's programs know one of its devices: its place in `devices`. */
 static inline uint32_t node_device_index(const struct node *node, const struct device *device)

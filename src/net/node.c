@@ -2,6 +2,7 @@
  * network interface. */
 #include "net/cable.h"
 #include "net/fabric.h"
+#include "net/wire/wire.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -107,6 +108,27 @@ union ibv_gid node_gid_in(const struct node *node, uint32_t network)
 
 	return gid_from_ipv4((struct in_addr){
 		htonl((network ? RAIL_NETWORKS + (network << 16) : NODE_NETWORK) | host) });
+}
+
+bool rail_has_wire(const struct node *node, uint8_t rail)
+{
+	return node_has_wire(node) &&
+	       wire_address_is_set(wire_address_of(node->fabric->wire, rail));
+}
+
+union ibv_gid node_public_gid(const struct node *node, uint8_t rail)
+{
+	return rail_has_wire(node, rail) ? wire_address_of(node->fabric->wire, rail)->gid
+					 : node_gid_in(node, rail);
+}
+
+char *node_interface_name(const struct node *node, uint8_t rail, char name[IF_NAMESIZE])
+{
+	const struct wire_interface *host =
+		rail_has_wire(node, rail) ? wire_interface(node->fabric->wire, rail) : NULL;
+
+	return host && !host->is_loopback ? memcpy(name, host->name, IF_NAMESIZE)
+					  : netdev_name(netdev_link(rail, 0), name);
 }
 
 void node_name_devices(struct node *node)
@@ -306,7 +328,7 @@ void interface_add_address(struct netdev *netdev, const union ibv_gid *gid, uint
 
 void node_describe_interface(const struct node *node, struct netdev *netdev)
 {
-	const union ibv_gid known = node_public_gid(node);
+	const union ibv_gid known = node_public_gid(node, 0);
 	const union ibv_gid own = gid_from_ipv4(node->address);
 
 	*netdev = (struct netdev){ .mtu = ETHERNET_MTU,

@@ -46,7 +46,7 @@ class Machines(unittest.TestCase):
                 rping(fabric, address=address)
 
     def test_mistakes_are_refused(self):
-        for options in (("--limit", "max_qp=65537"), ("--devices", "2", "--link-layer", "ib")):
+        for options in (("--limit", "max_qp=65537"), ("--gids", "pairs", "--link-layer", "ib")):
             self.assertIn(options[0], support.run_private("true", options=options).stderr)
 
     def test_a_gid_comes_and_goes(self):

@@ -81,7 +81,7 @@ class OnRoce(unittest.TestCase):
     def test_mistakes_are_refused(self):
         read_port(self.fabric, "a", "state")
         for rule, expected in (
-            (f"dead node={self.a} port=9", "has no port 9"),
+            (f"dead node={self.a} port=9", 'has no port "9"'),
             ("flap node=a down=1s", 'flap needs "up"'),
             ("partition from=a", 'partition needs "to"'),
             ("cap bandwidth=100", "with a unit"),

@@ -3,6 +3,7 @@
 #include "base/netdev.h"
 #include "mgmt/cma/internal.h"
 #include "net/ib/ib.h"
+#include "net/wire/wire.h"
 
 #include <ifaddrs.h>
 
@@ -131,7 +132,7 @@ bool cma_place_of_node(const struct node *node, sa_family_t family, struct cma_p
 	}
 	*place = place_at(node->rails[0]);
 
-	const union ibv_gid known = node_public_gid(node);
+	const union ibv_gid known = node_public_gid(node, 0);
 	const union ibv_gid loopback = gid_from_ipv4(node->address);
 
 	if (family == gid_ip_family(&known))
@@ -156,10 +157,19 @@ static int fitness(const struct gid_entry *own, const struct gid_entry *other, b
 bool cma_place_facing(const struct node *node, const struct cma_place *target,
 		      struct cma_place *place)
 {
-	if (!target->device || node->fabric->wire)
-		return false;
+	if (!target->device) {
+		const uint8_t rail = node_has_wire(node)
+					     ? wire_rail_toward(node->fabric->wire, &target->gid)
+					     : 0;
+		const union ibv_gid known = node_public_gid(node, rail);
+
+		return rail && place_of_gid(node, &known, place);
+	}
 
 	const struct port *far = hca_port(target->device->hca, target->port);
+
+	if (node->fabric->wire && !far->rail)
+		return false;
 
 	if (!far->traits.has_ip_gids) {
 		*place = place_at(
@@ -260,7 +270,7 @@ bool cma_address_is_remote(const struct fabric *fabric, const union cma_address 
 	for (uint32_t index = 0; index < fabric->node_count; index++)
 		if (place_of_gid(fabric->nodes[index], &gid, &place))
 			return false;
-	return !wire_is_host_alias(&fabric->options.wire, &gid);
+	return !wire_is_host_alias(fabric->options.wires, &gid);
 }
 
 bool cma_place_of_source(const struct node *node, const union cma_address *address,

@@ -137,11 +137,15 @@ static int choose_port(struct cma_id *id)
 static bool is_hidden_from_wire(const struct node *node, const union ibv_gid *gid,
 				const struct cma_place *place)
 {
-	const union ibv_gid loopback = gid_from_ipv4(node->address);
+	const struct port *port = place->device ? hca_port(place->device->hca, place->port) : NULL;
 
-	return node_has_wire(node) &&
-	       (!gid_equal(gid, &place->gid) || gid_equal(gid, &loopback) ||
-		gid_equal(gid, &node->devices[0]->hca->ports[0].gids[0].gid));
+	if (!port || !rail_has_wire(node, port->rail))
+		return false;
+
+	const union ibv_gid loopback = node_gid_in(node, port->rail);
+
+	return !gid_equal(gid, &place->gid) || gid_equal(gid, &loopback) ||
+	       gid_equal(gid, &port->gids[0].gid);
 }
 
 /* An address that leads to another node picks no device, as a loopback one does in Linux.

@@ -187,7 +187,7 @@ static bool can_cross_wire(const struct cma_id *id, const union ibv_gid *target)
 	const struct fabric *fabric = id->cma->fabric;
 
 	return wire_reaches(fabric->wire, &id->place.gid, target) &&
-	       wire_has_route(&fabric->options.wire, target);
+	       wire_has_route(wire_address_of(fabric->wire, cma_id_port(id)->rail), target);
 }
 
 /* Whether IPoIB would find its neighbour: both interfaces are up, in one partition. */
@@ -238,6 +238,18 @@ static int find_ends(struct cma_id *id)
 	id->path.sgid = id->place.gid;
 	id->path.dgid = target.gid;
 	return check_neighbor(id, &target);
+}
+
+/* A port refuses a path MTU above its own, so the path has the lesser of both ends'. */
+static enum ibv_mtu roce_path_mtu(const struct cma_id *id)
+{
+	const enum ibv_mtu own = cma_id_port(id)->active_mtu;
+	struct cma_place peer;
+
+	if (cma_address_is_remote(id->cma->fabric, &id->destination) ||
+	    !cma_place_of_address(id->cma->fabric, &id->destination, &peer))
+		return own;
+	return MIN(own, hca_port(peer.device->hca, peer.port)->active_mtu);
 }
 
 /* If the broadcast group could not be joined, its usual Q_Key serves. */
@@ -330,7 +342,7 @@ static struct cm_path roce_path(const struct cma_id *id, const union ibv_gid *dg
 		.hop_limit = ROCE_HOP_LIMIT,
 		.traffic_class = id->type_of_service,
 		.rate = IBV_RATE_100_GBPS,
-		.mtu = cma_id_port(id)->active_mtu,
+		.mtu = roce_path_mtu(id),
 		/* An acknowledgement takes two lifetimes. */
 		.packet_life_time = id->has_ack_timeout ? (uint8_t)(MAX(id->ack_timeout, 1) - 1)
 							: ROCE_PACKET_LIFE_TIME,

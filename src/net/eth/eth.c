@@ -30,6 +30,22 @@ static uint64_t guid_of_rail(const uint8_t node_mac[6], uint8_t rail)
 	return guid_from_mac(mac);
 }
 
+/* As rxe does, the port belongs to the interface that carries its packets, so programs find the
+ * right routes there. They pass over a loopback interface, so ours stands in for that. */
+static void attach_to_wire(struct port *port, struct node *node)
+{
+	const struct wire_interface *interface = wire_interface(node->fabric->wire, port->rail);
+	const union ibv_gid known = node_public_gid(node, port->rail);
+	const struct gid_entry loopback = { node_gid_in(node, port->rail), IBV_GID_TYPE_ROCE_V2,
+					    0 };
+
+	port->active_mtu = MIN(port->active_mtu, interface->mtu);
+	if (!gid_is_ipv4(&known))
+		port_gid_update(port, NODE_PUBLIC_GID_INDEX + 1, &loopback);
+	if (!interface->is_loopback)
+		port->interface_index = interface->index;
+}
+
 static void start_port(struct device *device, struct port *port)
 {
 	struct node *node = device->node;
@@ -54,22 +70,8 @@ static void start_port(struct device *device, struct port *port)
 	};
 	node_add_rail(node, device, port);
 	gid_table_fill(node, port);
-}
-
-/* As rxe does, the port belongs to the interface that carries its packets, so programs find the
- * right routes there. They pass over a loopback interface, so ours stands in for that. */
-static void attach_to_wire(struct port *port, struct node *node)
-{
-	const struct wire_interface *interface = wire_interface(node->fabric->wire);
-	const struct gid_entry loopback = { gid_from_ipv4(node->address), IBV_GID_TYPE_ROCE_V2, 0 };
-
-	port->active_mtu = MIN(port->active_mtu, interface->mtu);
-	if (!gid_is_ipv4(&node->fabric->options.wire.gid))
-		port_gid_update(port, NODE_PUBLIC_GID_INDEX + 1, &loopback);
-	if (interface->is_loopback)
-		return;
-	port->interface_index = interface->index;
-	memcpy(node->interface, interface->name, sizeof(node->interface));
+	if (rail_has_wire(node, rail))
+		attach_to_wire(port, node);
 }
 
 static struct device_identity identity_of(const struct machine *machine,
@@ -127,8 +129,7 @@ static struct node *add_node(struct fabric *fabric, const char *name, const stru
 	for (uint32_t index = 0; index < node->device_count; index++)
 		for (uint32_t i = 0; i < identity.port_count; i++)
 			start_port(node->devices[index], &node->devices[index]->hca->ports[i]);
-	if (node_has_wire(node))
-		attach_to_wire(&node->devices[0]->hca->ports[0], node);
+	node_interface_name(node, 0, node->interface);
 	registry_reroute(fabric->registry);
 	return node;
 }
@@ -297,7 +298,7 @@ static int resolve_gid(const struct device *from, const union ibv_gid *sgid,
 	if (gid_index_find(&ethernet_of(fabric)->gids, fabric->registry, dgid).device)
 		return 0;
 	if (wire_reaches(fabric->wire, sgid, dgid) && !gid_is_of_nodes(dgid))
-		return wire_resolve(fabric->wire, dgid, hop_limit);
+		return wire_resolve(fabric->wire, sgid, dgid, hop_limit);
 	return gid_is_link_local(dgid) || sgid->global.subnet_prefix == dgid->global.subnet_prefix
 		       ? -ETIMEDOUT
 		       : -ENETUNREACH;

@@ -142,7 +142,7 @@ void gid_table_fill(struct node *node, struct port *port)
 	append(&filler, link_local, 0);
 	if (layout->ipv6_first)
 		append(&filler, gid_from_guid(UNIQUE_LOCAL_PREFIX | port->rail, port->guid), 0);
-	append(&filler, port->rail ? node_gid_in(node, port->rail) : node_public_gid(node), 0);
+	append(&filler, node_public_gid(node, port->rail), 0);
 	if (!layout->vlan)
 		return;
 	node_add_link(node, netdev_link(port->rail, layout->vlan));
@@ -217,7 +217,7 @@ void gid_interface_name(const struct node *node, const struct port *port,
 			const struct gid_entry *entry, char name[IF_NAMESIZE])
 {
 	if (node_has_wire(node))
-		memcpy(name, node->interface, IF_NAMESIZE);
+		node_interface_name(node, port->rail, name);
 	else
 		netdev_name(netdev_link(port->rail, entry->vlan), name);
 }

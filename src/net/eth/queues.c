@@ -290,7 +290,7 @@ int ethernet_start(struct fabric *fabric, struct error *err)
 	timer_init(&ethernet->turn, take_turn);
 	packet_queue_init(&ethernet->local);
 	packet_queue_init(&ethernet->outbound);
-	if (!wire_address_is_set(&fabric->options.wire))
+	if (!wire_address_is_set(fabric->options.wires))
 		return 0;
 	fabric->wire = wire_create(fabric, &hooks, err);
 	return fabric->wire ? 0 : -EIO;
@@ -311,11 +311,17 @@ void ethernet_stop(struct fabric *fabric)
 	free(ethernet);
 }
 
+/* An adapter that takes plain frames does so on its first port. */
+static uint8_t rail_of_frames(const struct device *device)
+{
+	return device->hca->ports[0].rail;
+}
+
 static bool is_on_wire(const struct device *device)
 {
-	const struct node *node = device->node;
+	const union ibv_gid known = node_public_gid(device->node, rail_of_frames(device));
 
-	return node_has_wire(node) && gid_is_ipv4(&node->fabric->options.wire.gid);
+	return rail_has_wire(device->node, rail_of_frames(device)) && gid_is_ipv4(&known);
 }
 
 int frames_claim_port(void *owner, const struct device *device, uint16_t port, bool claimed)
@@ -326,11 +332,11 @@ int frames_claim_port(void *owner, const struct device *device, uint16_t port, b
 	if (!is_on_wire(device))
 		return 0;
 	if (!claimed) {
-		wire_close_port(fabric->wire, port);
+		wire_close_port(fabric->wire, rail_of_frames(device), port);
 		return 0;
 	}
 
-	const int status = wire_open_port(fabric->wire, port, &err);
+	const int status = wire_open_port(fabric->wire, rail_of_frames(device), port, &err);
 
 	if (status)
 		log_warning("%s", err.text);
@@ -364,7 +370,7 @@ bool frames_transmit(void *owner, struct device *from, uint8_t *frame, uint32_t 
 	network->udp_checksum = 0;
 	/* Only the wire's node may use the wire, and it does so under the wire's address. */
 	if (is_on_wire(from) && !gid_is_of_nodes(&network->dgid))
-		network->sgid = fabric->options.wire.gid;
+		network->sgid = node_public_gid(from->node, rail_of_frames(from));
 	else if (ethernet_locate(fabric, &network->sgid).device != from)
 		network->sgid = gid_from_ipv4(from->node->address);
 	return ethernet_transmit(fabric, from, 1, &packet, 1);

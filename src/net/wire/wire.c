@@ -10,6 +10,7 @@
 struct wire_port {
 	struct wire *wire;
 	struct list link;
+	uint8_t rail;
 	uint16_t number;
 	struct watch socket;
 	struct wire_sender *sender;
@@ -21,14 +22,26 @@ struct wire {
 	struct fabric *fabric;
 	struct loop *loop;
 	const struct wire_hooks *hooks;
-	struct wire_interface interface;
+	uint8_t rail_count;
+	struct wire_address addresses[MACHINE_MAX_PORTS];
+	struct wire_interface interfaces[MACHINE_MAX_PORTS];
 	struct list ports; /* RoCE's first */
 	struct neighbor_waits waits;
 };
 
-static struct device *own_device(const struct wire *wire)
+static struct endpoint own_end(const struct wire *wire, uint8_t rail)
 {
-	return wire->fabric->nodes[0]->devices[0];
+	return wire->fabric->nodes[0]->rails[rail];
+}
+
+/* Returns `rail_count` if no rail has the address. */
+static uint8_t rail_of(const struct wire *wire, const union ibv_gid *gid)
+{
+	uint8_t rail = 0;
+
+	while (rail < wire->rail_count && !gid_equal(gid, &wire->addresses[rail].gid))
+		rail++;
+	return rail;
 }
 
 static void set_full(struct wire_port *port, bool is_full)
@@ -37,10 +50,10 @@ static void set_full(struct wire_port *port, bool is_full)
 	loop_change(port->wire->loop, &port->socket, EPOLLIN | (is_full ? EPOLLOUT : 0));
 }
 
-static void count_drops(struct device *device, const struct wire_drops *drops)
+static void count_drops(struct endpoint at, const struct wire_drops *drops)
 {
-	uint64_t *counters = device_port_counters(device, 1)->values;
-	uint64_t *hw_counters = device->hca->ports[0].hw_counters;
+	uint64_t *counters = device_port_counters(at.device, at.port)->values;
+	uint64_t *hw_counters = hca_port(at.device->hca, at.port)->hw_counters;
 
 	counters[COUNTER_RCV_ERRORS] += drops->malformed + drops->bad_crc;
 	counters[COUNTER_BUFFER_OVERRUNS] += drops->overflow;
@@ -58,13 +71,13 @@ static void socket_ready(struct watch *watch, uint32_t events)
 		port->wire->hooks->has_room(port->wire->fabric);
 	}
 	wire_receiver_poll(port->receiver, &drops);
-	count_drops(own_device(port->wire), &drops);
+	count_drops(own_end(port->wire, port->rail), &drops);
 }
 
-static struct wire_port *find_port(const struct wire *wire, uint16_t number)
+static struct wire_port *find_port(const struct wire *wire, uint8_t rail, uint16_t number)
 {
 	list_for_each(port, &wire->ports, struct wire_port, link)
-		if (port->number == number)
+		if (port->rail == rail && port->number == number)
 			return port;
 	return NULL;
 }
@@ -79,9 +92,9 @@ static void close_port(struct wire_port *port)
 	free(port);
 }
 
-int wire_open_port(struct wire *wire, uint16_t number, struct error *err)
+int wire_open_port(struct wire *wire, uint8_t rail, uint16_t number, struct error *err)
 {
-	const struct wire_address *address = &wire->fabric->options.wire;
+	const struct wire_address *address = &wire->addresses[rail];
 	const int fd = wire_socket_open(address, number, err);
 
 	if (fd < 0)
@@ -95,6 +108,7 @@ int wire_open_port(struct wire *wire, uint16_t number, struct error *err)
 	}
 	*port = (struct wire_port){
 		.wire = wire,
+		.rail = rail,
 		.number = number,
 		.socket = { fd, socket_ready },
 		.sender = wire_sender_create(fd, address),
@@ -108,9 +122,9 @@ int wire_open_port(struct wire *wire, uint16_t number, struct error *err)
 	return fail(err, ENOMEM, "out of memory for the wire");
 }
 
-void wire_close_port(struct wire *wire, uint16_t number)
+void wire_close_port(struct wire *wire, uint8_t rail, uint16_t number)
 {
-	struct wire_port *port = find_port(wire, number);
+	struct wire_port *port = find_port(wire, rail, number);
 
 	if (!port)
 		return;
@@ -118,6 +132,37 @@ void wire_close_port(struct wire *wire, uint16_t number)
 	if (port->is_full)
 		wire->hooks->has_room(wire->fabric);
 	close_port(port);
+}
+
+/* All of the loopback network is the host's, so one address there serves for every rail: each
+ * has the next /24. */
+static struct wire_address choose_address(const struct wire_address *given, uint8_t rail)
+{
+	struct wire_address address = given[0];
+
+	if (wire_address_is_set(&given[1]) || !gid_is_ipv4(&address.gid) ||
+	    address.gid.raw[12] != IN_LOOPBACKNET)
+		return given[rail];
+	address.gid.raw[14] += rail;
+	return address;
+}
+
+static int open_rails(struct wire *wire, struct error *err)
+{
+	const struct fabric_options *options = &wire->fabric->options;
+	const uint32_t ports =
+		machine_adapters(&options->machine) * machine_ports(&options->machine);
+
+	for (uint8_t rail = 0; rail < ports; rail++) {
+		wire->addresses[rail] = choose_address(options->wires, rail);
+		if (!wire_address_is_set(&wire->addresses[rail]))
+			break;
+		if (wire_find_interface(&wire->addresses[rail], &wire->interfaces[rail], err) ||
+		    wire_open_port(wire, rail, ROCE_UDP_PORT, err))
+			return -EIO;
+		wire->rail_count++;
+	}
+	return 0;
 }
 
 struct wire *wire_create(struct fabric *fabric, const struct wire_hooks *hooks, struct error *err)
@@ -130,8 +175,7 @@ struct wire *wire_create(struct fabric *fabric, const struct wire_hooks *hooks, 
 	}
 	*wire = (struct wire){ .fabric = fabric, .loop = fabric->registry->loop, .hooks = hooks };
 	list_init(&wire->ports);
-	if (wire_find_interface(&fabric->options.wire, &wire->interface, err) == 0 &&
-	    wire_open_port(wire, ROCE_UDP_PORT, err) == 0)
+	if (open_rails(wire, err) == 0)
 		return wire;
 	wire_destroy(wire);
 	return NULL;
@@ -144,36 +188,61 @@ void wire_destroy(struct wire *wire)
 	free(wire);
 }
 
-const struct wire_interface *wire_interface(const struct wire *wire)
+const struct wire_address *wire_address_of(const struct wire *wire, uint8_t rail)
 {
-	return &wire->interface;
+	return &wire->addresses[rail];
+}
+
+const struct wire_interface *wire_interface(const struct wire *wire, uint8_t rail)
+{
+	return &wire->interfaces[rail];
+}
+
+static uint32_t common_bits(const union ibv_gid *a, const union ibv_gid *b)
+{
+	uint32_t bits = 0;
+
+	while (bits < CHAR_BIT * sizeof(*a) &&
+	       !((a->raw[bits / CHAR_BIT] ^ b->raw[bits / CHAR_BIT]) & 0x80 >> bits % CHAR_BIT))
+		bits++;
+	return bits;
+}
+
+uint8_t wire_rail_toward(const struct wire *wire, const union ibv_gid *peer)
+{
+	uint8_t best = 0;
+
+	for (uint8_t rail = 1; rail < wire->rail_count; rail++)
+		if (common_bits(&wire->addresses[rail].gid, peer) >
+		    common_bits(&wire->addresses[best].gid, peer))
+			best = rail;
+	return best;
 }
 
 bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const union ibv_gid *dgid)
 {
-	return wire && gid_equal(sgid, &wire->fabric->options.wire.gid) &&
+	return wire && rail_of(wire, sgid) < wire->rail_count &&
 	       gid_is_ipv4(sgid) == gid_is_ipv4(dgid) && !gid_is_multicast(dgid);
 }
 
-int wire_resolve(struct wire *wire, const union ibv_gid *dgid, uint8_t *hop_limit)
+int wire_resolve(struct wire *wire, const union ibv_gid *sgid, const union ibv_gid *dgid,
+		 uint8_t *hop_limit)
 {
-	return wire_find_next_hop(&wire->waits, &wire->fabric->options.wire, dgid,
+	return wire_find_next_hop(&wire->waits, &wire->addresses[rail_of(wire, sgid)], dgid,
 				  wire->loop->timers.now_ns, hop_limit);
 }
 
-/* NULL if its port has been closed since. */
-static struct wire_port *port_of(const struct wire *wire, const struct packet *packet)
-{
-	return find_port(wire,
-			 packet_is_plain(packet) ? packet->network.udp_source_port : ROCE_UDP_PORT);
-}
-
-/* The packets are all RoCE's, or there is one. */
+/* The packets are all RoCE's and of one rail, or there is one. */
 static uint32_t send_run(struct wire *wire, const struct packet *packets, uint32_t count)
 {
+	const uint8_t rail = rail_of(wire, &packets->network.sgid);
+	const struct endpoint from = own_end(wire, rail);
 	uint64_t *discards =
-		&device_port_counters(own_device(wire), 1)->values[COUNTER_XMIT_DISCARDS];
-	struct wire_port *port = port_of(wire, packets);
+		&device_port_counters(from.device, from.port)->values[COUNTER_XMIT_DISCARDS];
+	/* This is NULL if the port has been closed since. */
+	struct wire_port *port = find_port(
+		wire, rail,
+		packet_is_plain(packets) ? packets->network.udp_source_port : ROCE_UDP_PORT);
 
 	/* A socket cannot send a wrong checksum, and the peer would drop it anyway. */
 	if (!port || (packet_is_plain(packets) && packets->corrupted)) {
@@ -197,7 +266,9 @@ uint32_t wire_send(struct wire *wire, const struct packet *packets, uint32_t cou
 	for (uint32_t end = 0; taken == end && taken < count;) {
 		const bool is_plain = packet_is_plain(&packets[end++]);
 
-		while (!is_plain && end < count && !packet_is_plain(&packets[end]))
+		while (!is_plain && end < count && !packet_is_plain(&packets[end]) &&
+		       (wire->rail_count == 1 ||
+			gid_equal(&packets[end].network.sgid, &packets[taken].network.sgid)))
 			end++;
 		taken += send_run(wire, packets + taken, end - taken);
 	}

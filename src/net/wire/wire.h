@@ -1,5 +1,5 @@
-/* net/wire/wire.h: RoCEv2 between the default node and other machines, over a UDP socket.
- * Plain datagrams have a socket for each port. */
+/* net/wire/wire.h: RoCEv2 between the default node and other machines, over a UDP socket for each
+ * rail. Plain datagrams have a socket for each port. */
 #pragma once
 
 #include "base/loop.h"
@@ -24,23 +24,28 @@ struct wire_hooks {
 	void (*has_room)(struct fabric *fabric);
 };
 
-/* Listens at the address in the fabric's options. It must come before the default node. NULL on
+/* Listens at the addresses in the fabric's options. It must come before the default node. NULL on
  * failure. */
 struct wire *wire_create(struct fabric *fabric, const struct wire_hooks *hooks, struct error *err);
 void wire_destroy(struct wire *wire);
 
-const struct wire_interface *wire_interface(const struct wire *wire);
+/* The address is not set for a rail that stays inside the fabric. */
+const struct wire_address *wire_address_of(const struct wire *wire, uint8_t rail);
+const struct wire_interface *wire_interface(const struct wire *wire, uint8_t rail);
+/* The rail whose address shares the longest prefix with the peer's. */
+uint8_t wire_rail_toward(const struct wire *wire, const union ibv_gid *peer);
 
 /* Opens a socket for the plain datagrams of one UDP port. Returns 0 or -errno. */
-int wire_open_port(struct wire *wire, uint16_t port, struct error *err);
-void wire_close_port(struct wire *wire, uint16_t port);
+int wire_open_port(struct wire *wire, uint8_t rail, uint16_t port, struct error *err);
+void wire_close_port(struct wire *wire, uint8_t rail, uint16_t port);
 
 /* Whether packets between these GIDs can cross the wire. Ask only about a destination that no
  * local port has. False if `wire` is NULL. */
 bool wire_reaches(const struct wire *wire, const union ibv_gid *sgid, const union ibv_gid *dgid);
 
 /* For a GID that the wire reaches. Returns as wire_find_next_hop does. */
-int wire_resolve(struct wire *wire, const union ibv_gid *dgid, uint8_t *hop_limit);
+int wire_resolve(struct wire *wire, const union ibv_gid *sgid, const union ibv_gid *dgid,
+		 uint8_t *hop_limit);
 
 /* Returns how many packets it took, which is fewer than `count` while the socket is full. One
  * that cannot be delivered counts as taken, and is dropped. */

@@ -65,7 +65,7 @@ static int machine_options_check(const struct fabric_options *options, struct er
 			    "a node has at most %d ports in all; lower --devices, --functions or "
 			    "--ports",
 			    MACHINE_MAX_PORTS);
-	if (option && wire_address_is_set(&options->wire))
+	if (option && wire_address_is_set(options->wires))
 		return fail(err, EINVAL,
 			    "--wire gives each port one RoCEv2 address; leave out --%s or --wire",
 			    option);
@@ -79,6 +79,13 @@ static int machine_options_check(const struct fabric_options *options, struct er
 
 static int check_roce(const struct fabric_options *options, struct error *err)
 {
+	const uint32_t ports =
+		machine_adapters(&options->machine) * machine_ports(&options->machine);
+
+	if (ports < MACHINE_MAX_PORTS && wire_address_is_set(&options->wires[ports]))
+		return fail(err, EINVAL,
+			    "--wire has more addresses than the default node has ports; give "
+			    "fewer, or raise --devices or --ports");
 	if (options->topology[0])
 		return fail(
 			err, EINVAL,
@@ -151,7 +158,7 @@ int fabric_options_check_new(const struct fabric_options *options, struct error 
 		return -EINVAL;
 	if (!fabric_options_link_layer(options)->has_subnet)
 		return check_roce(options, err);
-	if (wire_address_is_set(&options->wire))
+	if (wire_address_is_set(options->wires))
 		return fail(err, EINVAL,
 			    "--wire speaks RoCEv2, which an InfiniBand fabric cannot; leave out "
 			    "--wire, or --topology and --link-layer");
@@ -205,7 +212,7 @@ int node_options_apply(const struct fabric *fabric, struct machine *machine, con
 		fabric_options_apply(&wanted, given, NULL);
 	}
 	/* The wire belongs to the default node, which has the fabric's own options. */
-	wanted.wire = (struct wire_address){ 0 };
+	memset(wanted.wires, 0, sizeof(wanted.wires));
 	*machine = wanted.machine;
 	return machine_options_check(&wanted, err);
 }

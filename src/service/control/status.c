@@ -146,7 +146,7 @@ static json_t *describe_device(const struct device *device, bool with_resources)
 static json_t *describe_node(const struct node *node, bool with_resources)
 {
 	json_t *devices = json_array();
-	const struct wire_address known = { .gid = node_public_gid(node) };
+	const struct wire_address known = { .gid = node_public_gid(node, 0) };
 	char address[WIRE_ADDRESS_TEXT_SIZE];
 
 	for (uint32_t i = 0; i < node->device_count; i++)

@@ -52,10 +52,9 @@ static int describe_port(const struct query *query, const struct port *port)
 	mnl_attr_put_u8(message, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, (uint8_t)port->phys_state);
 	if (port->traits.has_ip_gids) {
 		mnl_attr_put_u32(message, RDMA_NLDEV_ATTR_NDEV_INDEX, port->interface_index);
-		mnl_attr_put_strz(message, RDMA_NLDEV_ATTR_NDEV_NAME,
-				  port->rail ? netdev_name(netdev_link(port->rail, 0),
-							   (char[IF_NAMESIZE]){ 0 })
-					     : query->node->interface);
+		mnl_attr_put_strz(
+			message, RDMA_NLDEV_ATTR_NDEV_NAME,
+			node_interface_name(query->node, port->rail, (char[IF_NAMESIZE]){ 0 }));
 		return 0;
 	}
 	mnl_attr_put_u64(message, RDMA_NLDEV_ATTR_CAP_FLAGS, port->cap_flags);
