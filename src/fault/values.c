@@ -140,13 +140,15 @@ int value_parse_duration(const char *text, void *value, struct error *err)
 
 int value_parse_node(const char *text, void *value, struct error *err)
 {
-	char node[NODE_NAME_MAX + 2];
+	char parts[RULE_NAME_SIZE];
 
-	(void)snprintf(node, sizeof(node), "%.*s", (int)strcspn(text, "/:"), text);
-	if (node_check_name(node, err))
-		return -EINVAL;
-	if (strlen(text) >= RULE_NAME_SIZE - strlen(":255"))
-		return fail(err, EINVAL, "it is too long; give NODE, NODE/DEVICE or NODE:PORT");
+	if (strlen(text) >= sizeof(parts) - strlen(":255"))
+		return fail(err, EINVAL, "it is too long; give a name of at most %d letters",
+			    NODE_NAME_MAX);
+	(void)snprintf(parts, sizeof(parts), "%s", text);
+	for (char *rest = parts; rest;)
+		if (node_check_name(strsep(&rest, "/:"), err))
+			return -EINVAL;
 	(void)snprintf(value, RULE_NAME_SIZE, "%s", text);
 	return 0;
 }

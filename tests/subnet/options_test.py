@@ -54,7 +54,7 @@ class Options(SandboxTest):
         self.assertIn("lab.net:2", self.in_folder("$V up --sm none --topology lab.net").stderr)
         same = self.verbfab("run", "--topology", self.runtime / "lab.net", "true").check()
         self.assertEqual(same.stderr, "")
-        self.assert_fails(self.verbfab("run", "--node", "twin", "true"), 2, "HCA-1", "HCA-2")
+        self.assertIn("rxe1", self.verbfab("run", "--node", "twin", "ibv_devices").check().stdout)
         ports = self.verbfab("run", "--node", "twin HCA-2", "ibv_devinfo").check().stdout
         self.assertRegex(ports, r"(?s)PORT_DOWN.*PORT_INIT.*link_layer:\s+InfiniBand")
         self.assert_fails(self.verbfab("link", "down", "two:1"), 2, "has no cable")
