@@ -26,9 +26,9 @@ struct fault {
 	uint32_t lenders;
 	struct timer next_state;
 	uint64_t matched, fired;
-	void *flows;				     /* each one's count, in a tsearch tree */
-	uint64_t quiet_until_ns;		     /* in the log */
-	alignas(max_align_t) uint8_t action_state[]; /* the action's own; it starts zeroed */
+	void *flows;				  /* each one's count, in a tsearch tree */
+	uint64_t quiet_until_ns;		  /* in the log */
+	alignas(uint64_t) uint8_t action_state[]; /* the action's own; it starts zeroed */
 };
 
 struct faults {

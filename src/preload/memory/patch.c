@@ -294,7 +294,9 @@ static struct span entry_of(const uint64_t *code)
 	return (struct span){ (uintptr_t)code, (uintptr_t)(code + JUMP_WORDS_MAX) };
 }
 
-static bool write_jump(const struct text *text, uint64_t *code, uint64_t to)
+/* ThreadSanitizer keeps no shadow for code. */
+__attribute__((no_sanitize("thread"))) static bool write_jump(const struct text *text,
+							      uint64_t *code, uint64_t to)
 {
 	uint64_t jump[JUMP_WORDS_MAX];
 
