@@ -23,6 +23,7 @@ FORMS = (
     "libc.execle(cat, *words, empty)",
     "libc.fexecve(os.open(cat, os.O_RDONLY), argv, empty)",
     "libc.execveat(os.open('/bin', os.O_RDONLY), b'cat', argv, empty, 0)",
+    "libc.syscall({'x86_64': 59, 'aarch64': 221}[os.uname().machine], cat, argv, empty)",
     "os.waitpid(os.posix_spawn(cat, words[:2], {}), 0)",
     "os.waitpid(os.posix_spawnp('cat', words[:2], {}), 0)",
     "subprocess.run(words[:2], env={})",
@@ -37,6 +38,18 @@ def use(verbs):
     device = ctypes.c_void_p(verbs.ibv_get_device_list(None)[0])
     context = ctypes.c_void_p(verbs.ibv_open_device(device))
     print(bool(verbs.ibv_create_cq(context, 1, None, None, 0)))
+"""
+PLUG_IN = f"""
+#include <stdio.h>
+#include <unistd.h>
+const char *whose(void) {{ return "own"; }}
+__attribute__((constructor)) void start(void)
+{{ printf("%s %d\\n", whose(), access("{GUID}", 0)); }}
+"""
+HOST = """
+#include <dlfcn.h>
+const char *whose(void) { return "host's"; }
+int main(int count, char **words) { return !dlopen(words[1], RTLD_LAZY | RTLD_DEEPBIND); }
 """
 
 
@@ -90,15 +103,19 @@ class PlugIns(support.FabricTestCase):
         """)
         self.assertEqual(output, "True\n")
 
-    def test_origin_is_not_taken_from_our_library(self):
-        output = self.python("""
-            name = os.path.basename(os.environ["LD_PRELOAD"].split(":")[-1])
-            try:
-                ctypes.CDLL("$ORIGIN/" + name)
-            except OSError:
-                print("not ours")
-        """)
-        self.assertEqual(output, "not ours\n")
+    def test_a_plug_in_is_found_by_its_callers_paths_and_binds_deeply(self):
+        support.require("gcc")
+        folder = support.scratch_dir()
+        (folder / "lib").mkdir()
+        for name, source, flags in (
+            ("lib/plug.so", PLUG_IN, ("-shared", "-fPIC")),
+            ("host", HOST, ("-rdynamic", "-Wl,-rpath,$ORIGIN/lib")),
+        ):
+            (folder / "source.c").write_text(source)
+            support.run("gcc", folder / "source.c", "-o", folder / name, *flags).check()
+        for name in ("plug.so", "$ORIGIN/lib/plug.so"):
+            with self.subTest(name):
+                self.assertEqual(self.fabric.run(folder / "host", name).check().stdout, "own 0\n")
 
 
 if __name__ == "__main__":

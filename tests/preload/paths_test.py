@@ -221,7 +221,7 @@ class Listings(PathsTestCase):
             "VERBFAB_DIR= mkdir -p /sys/class/infiniband/mlx5_0 /sys/class/infiniband_other;"
             "ls /sys/class/infiniband; ls /sys/class"
         )
-        lines = self.shell(isolated.format(script))
+        lines = self.fabric.run("sh", "-c", isolated.format(script)).check().stdout.splitlines()
         self.assertEqual(lines[:2], ["rxe0", "infiniband"])
         self.assertEqual(len(lines), len(set(lines)))
         self.assertFalse({"mlx5_0", "infiniband_other"} & set(lines))
@@ -281,7 +281,8 @@ class Walks(PathsTestCase):
     def test_wordexp_matches_in_the_tree(self):
         words = "a /sys/cl*/infiniband/r?e[0] '/dev/inf*' /no/* $(echo '/dev/nul')? /dev/inf*/uv*"
         self.assertEqual(
-            self.walk("wordexp", 0, words), ["a", ADAPTER, "/dev/inf*", "/no/*", "/dev/null", DEVICE]
+            self.walk("wordexp", 0, words),
+            ["a", ADAPTER, "/dev/inf*", "/no/*", "/dev/null", DEVICE],
         )
 
 

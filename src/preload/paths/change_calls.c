@@ -32,11 +32,13 @@ bool change_is_refused(enum change change, int dirfd, const char **path, struct 
 #define REFUSES(change, dirfd, path, flags)                                                        \
 	change_is_refused(change, dirfd, &(path), __builtin_alloca(sizeof(struct redirect)), flags)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own. */
 #define DEFINE_CHANGE(name, parameters, arguments, refusal)                                        \
 	INTERPOSE int name parameters                                                              \
 	{                                                                                          \
 		return (refusal) ? -1 : NEXT(name) arguments;                                      \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define CREATES(dirfd, path) REFUSES(CHANGE_CREATE, dirfd, path, 0)
 #define REMOVES(dirfd, path) REFUSES(CHANGE_REMOVE, dirfd, path, 0)

@@ -243,6 +243,9 @@ static bool read_descriptor_link(int fd, char real[TREE_PATH_MAX])
 bool tree_real_directory(int dirfd, char real[TREE_PATH_MAX])
 {
 	int saved_errno = errno;
+
+	real[0] = '\0';
+
 	bool found = dirfd == AT_FDCWD ? sys_direct(SYS_getcwd, real, TREE_PATH_MAX) > 0
 				       : read_descriptor_link(dirfd, real);
 

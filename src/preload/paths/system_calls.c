@@ -200,6 +200,7 @@ static inline struct form form_of(long number)
 			.handler = __VA_ARGS__                                                     \
 		}
 
+	/* NOLINTBEGIN(bugprone-branch-clone): each call has its row. */
 	switch (number) {
 		FORM(openat, open_file, .path = 1);
 		FORM(openat2, open_limited, .path = 1);
@@ -243,6 +244,7 @@ static inline struct form form_of(long number)
 	default:
 		return (struct form){ 0 };
 	}
+	/* NOLINTEND(bugprone-branch-clone) */
 }
 
 bool is_path_call(long number)
