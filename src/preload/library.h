@@ -63,6 +63,19 @@ static inline uintptr_t dynamic_value(const ElfW(Dyn) * dynamic, int64_t tag)
 	return dynamic->d_tag == tag ? dynamic->d_un.d_ptr : 0;
 }
 
+/* The dynamic symbols of a loaded object, with their GNU hash table. */
+struct symbol_table {
+	ElfW(Sym) * symbols;
+	const char *names;
+	const ElfW(Versym) * versions; /* or NULL */
+	const uint32_t *buckets;
+	const uint32_t *chains; /* by a symbol's index; the low bit ends a chain */
+	uint32_t bucket_count;
+};
+
+/* False if the object has no such hash table. */
+bool symbol_table_read(const struct link_map *map, struct symbol_table *table);
+
 /* Which fabric and node this process belongs to. */
 
 struct settings {

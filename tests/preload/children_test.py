@@ -106,7 +106,7 @@ class PlugIns(support.FabricTestCase):
     def test_a_plug_in_is_found_by_its_callers_paths_and_binds_deeply(self):
         support.require("gcc")
         folder = support.scratch_dir()
-        (folder / "lib").mkdir()
+        support.run("mkdir", folder / "lib").check()
         for name, source, flags in (
             ("lib/plug.so", PLUG_IN, ("-shared", "-fPIC")),
             ("host", HOST, ("-rdynamic", "-Wl,-rpath,$ORIGIN/lib")),

@@ -9,16 +9,13 @@
  * how its other symbols bind, so libc's symbol table is made to name our functions instead. That
  * holds for constructors and lazy binding too, and NEXT has its addresses by then. */
 
-static size_t count_symbols(const uint32_t *gnu_hash)
+static size_t count_symbols(const struct symbol_table *table)
 {
-	const uint32_t bucket_count = gnu_hash[0], first_hashed = gnu_hash[1];
-	const uint32_t *buckets = gnu_hash + 4 + gnu_hash[2] * (sizeof(ElfW(Addr)) / 4);
-	const uint32_t *chains = buckets + bucket_count;
-	uint32_t last = first_hashed;
+	uint32_t last = 0;
 
-	for (uint32_t i = 0; i < bucket_count; i++)
-		last = MAX(last, buckets[i]);
-	while (!(chains[last - first_hashed] & 1))
+	for (uint32_t i = 0; i < table->bucket_count; i++)
+		last = MAX(last, table->buckets[i]);
+	while (!(table->chains[last] & 1))
 		last++;
 	return last + 1;
 }
@@ -48,14 +45,13 @@ static int first_protection(const ElfW(Ehdr) * header)
 
 static void rebind_table(void *self, void *libc, const struct link_map *map)
 {
-	ElfW(Sym) *symbols = (ElfW(Sym) *)dynamic_value(map->l_ld, DT_SYMTAB);
-	const char *names = (const char *)dynamic_value(map->l_ld, DT_STRTAB);
-	const uint32_t *gnu_hash = (const uint32_t *)dynamic_value(map->l_ld, DT_GNU_HASH);
+	struct symbol_table table;
 
-	if (!symbols || !names || !gnu_hash)
+	if (!symbol_table_read(map, &table))
 		return;
 
-	const size_t count = count_symbols(gnu_hash);
+	ElfW(Sym) *symbols = table.symbols;
+	const size_t count = count_symbols(&table);
 	const int protection = first_protection((const ElfW(Ehdr) *)map->l_addr);
 	const long start = (long)align_down((uintptr_t)symbols, (size_t)getpagesize());
 	const long bytes = (long)(symbols + count) - start;
@@ -63,7 +59,8 @@ static void rebind_table(void *self, void *libc, const struct link_map *map)
 	if (sys_trap(SYS_mprotect, start, bytes, protection | PROT_WRITE, 0, 0, 0))
 		return;
 	for (size_t i = 0; i < count; i++)
-		rebind_symbol(&symbols[i], names + symbols[i].st_name, self, libc, map->l_addr);
+		rebind_symbol(&symbols[i], table.names + symbols[i].st_name, self, libc,
+			      map->l_addr);
 	sys_trap(SYS_mprotect, start, bytes, protection, 0, 0, 0);
 }
 
