@@ -267,14 +267,38 @@ struct node *fabric_add_node(struct fabric *fabric, const char *name, struct err
 	return fabric_add_node_with(fabric, name, &fabric->options.machine, err);
 }
 
+/* Whether the text, which follows a node's name, begins with a device or is a port of the machine.
+ */
+static bool machine_has_part(const struct machine *machine, const struct adapter *adapter,
+			     const char *text)
+{
+	const size_t length = strcspn(text, ":");
+	char device[IBV_SYSFS_NAME_MAX];
+
+	for (uint32_t i = 0; i < machine_devices(machine, adapter); i++) {
+		machine_name_device(machine, adapter, i, device);
+		if (strlen(device) == length && has_prefix(text, device))
+			return true;
+	}
+	return *text && !text[strspn(text, "0123456789")];
+}
+
 struct node *fabric_reach_node(struct fabric *fabric, const char *name,
 			       const struct machine *machine, struct error *err)
 {
+	const size_t length = strcspn(name, "/:");
+	char own[NODE_NAME_MAX + 2];
 	struct port_name found;
-	const int status = fabric_find_port(fabric, name, &found, err);
+	int status = fabric_find_port(fabric, name, &found, err);
 
-	if (status == -ENOENT && !fabric->options.topology[0])
-		return fabric_add_node_with(fabric, name, machine, err);
+	if (status == -ENOENT && !fabric->options.topology[0]) {
+		if (!name[length] ||
+		    !machine_has_part(machine, fabric_adapter(fabric, machine), name + length + 1))
+			return fabric_add_node_with(fabric, name, machine, err);
+		(void)snprintf(own, sizeof(own), "%.*s", (int)length, name);
+		if (fabric_add_node_with(fabric, own, machine, err))
+			status = fabric_find_port(fabric, name, &found, err);
+	}
 	return status ? NULL : fabric_operations(fabric)->node_named(&found, err);
 }
 

@@ -82,6 +82,16 @@ class Rails(unittest.TestCase):
             with self.subTest(options), support.Fabric(*options) as fabric:
                 self.assert_rdma_cm_uses_each_rail(fabric, nodes, 2)
 
+    def test_route_can_do_without_a_host_or_a_rail(self):
+        def routed(*names):
+            words = [word for name in names for word in ("--without", name)]
+            return re.sub(r"[\d.]+ ms", "", support.verbfab("route", "rails:4,2", *words).stdout)
+
+        self.assertEqual(routed("host-1/rxe1"), routed("host-1 HCA-2"))
+        self.assertEqual(routed("host-1:2"), routed("host-1/HCA-2:1"))
+        self.assertEqual(routed("host-1"), routed("host-1 HCA-1", "host-1 HCA-2"))
+        self.assertEqual(len({routed(), routed("host-1"), routed("host-1/rxe1")}), 3)
+
     def test_each_rail_has_a_wire(self):
         support.require("rping")
         network = f"127.{secrets.randbelow(100) + 10}"
@@ -137,7 +147,7 @@ class OneRail(unittest.TestCase):
 
     def test_commands_take_a_device(self):
         with support.Fabric(*self.options) as fabric:
-            fabric.run("true", node="a").check()
+            fabric.run("true", node="a/rxe1:1").check()
             fabric.query("counter", "set", "a/rxe1", "symbol_error", "7")
             self.assertEqual(read(fabric, "a", "ports/1/counters/symbol_error"), ["0", "7"])
             listed = fabric.query("gid", "list", "--node", "a:2")["gids"]

@@ -312,8 +312,11 @@ static void set_mtu_cap(struct subnet_port *port, uint8_t cap)
 	if (port->mtu_cap == cap)
 		return;
 	port->mtu_cap = port->neighbor_mtu = cap;
-	if (port->peer)
-		port->neighbor_mtu = port->peer->neighbor_mtu = MIN(cap, port->peer->mtu_cap);
+	if (!port->peer) {
+		subnet_port_changed(port);
+		return;
+	}
+	port->neighbor_mtu = port->peer->neighbor_mtu = MIN(cap, port->peer->mtu_cap);
 	subnet_port_enter(port, IBV_PORT_DOWN);
 }
 

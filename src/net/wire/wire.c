@@ -53,7 +53,7 @@ static void set_full(struct wire_port *port, bool is_full)
 static void count_drops(struct endpoint at, const struct wire_drops *drops)
 {
 	uint64_t *counters = device_port_counters(at.device, at.port)->values;
-	uint64_t *hw_counters = hca_port(at.device->hca, at.port)->hw_counters;
+	uint64_t *hw_counters = at.device->hca->ports[at.port - 1].hw_counters;
 
 	counters[COUNTER_RCV_ERRORS] += drops->malformed + drops->bad_crc;
 	counters[COUNTER_BUFFER_OVERRUNS] += drops->overflow;

@@ -21,13 +21,38 @@ struct loss {
 	bool is_whole_host; /* whose other adapters lose all of theirs */
 };
 
+/* Reads NODE or HOST/DEVICE. A device has the name in its description, or else letters and its
+ * place among the host's, as a fabric would call it. */
+static int find_node(const struct topology *topology, const char *text, struct error *err)
+{
+	const int whole = topology_lookup(topology, text, err);
+	const char *slash = strrchr(text, '/');
+	char host[NAME_BYTES], digits[sizeof("4294967295")];
+
+	if (whole != -ENOENT || !slash)
+		return whole;
+	(void)snprintf(host, sizeof(host), "%.*s", (int)(slash - text), text);
+
+	const int first = topology_lookup(topology, host, NULL);
+	const char *device = slash + 1;
+
+	for (uint32_t node = first < 0 ? NO_NODE : topology->nodes[first].host, place = 0;
+	     node != NO_NODE; node = topology->nodes[node].next_in_host) {
+		(void)snprintf(digits, sizeof(digits), "%u", place++);
+		if (topology_is_device_name(topology, node, device) ||
+		    strcmp(device + strspn(device, "abcdefghijklmnopqrstuvwxyz"), digits) == 0)
+			return (int)node;
+	}
+	return whole;
+}
+
 static int find_loss(const struct topology *topology, const char *text, struct loss *loss,
 		     struct error *err)
 {
 	const char *colon = strrchr(text, ':');
 	const bool ends_in_port = colon && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")];
 	/* A description may end like a port. */
-	int node = topology_lookup(topology, text, err);
+	int node = find_node(topology, text, err);
 	char name[NAME_BYTES];
 
 	if (node >= 0) {
@@ -37,7 +62,7 @@ static int find_loss(const struct topology *topology, const char *text, struct l
 	}
 	if (ends_in_port) {
 		(void)snprintf(name, sizeof(name), "%.*s", (int)(colon - text), text);
-		node = topology_lookup(topology, name, err);
+		node = find_node(topology, name, err);
 	}
 	if (node < 0)
 		return -(err->code = EINVAL);
