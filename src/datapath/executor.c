@@ -69,7 +69,7 @@ static void occupy(struct executor *executor, struct view *view, uint32_t slot, 
 				       .journal = journal,
 				       .fenced = { &journal->fence, sequence },
 				       .token = journal_token(view, journal) };
-	journal->last_process = view->self;
+	atomic_store_explicit(&journal->last_process, view->self, memory_order_relaxed);
 	journal->contexts = (uintptr_t)view->arena.contexts;
 	executor_step(executor);
 }

@@ -54,13 +54,13 @@ struct queue_record {
 struct journal {
 	alignas(CACHE_LINE) _Atomic uint32_t process; /* 0 while the slot is free */
 	struct fence fence;
-	_Atomic uint32_t epoch;	    /* the service raises it to free the thread's locks */
-	_Atomic uint32_t steps;	    /* shows that the thread is getting on */
-	_Atomic uint32_t widenings; /* root.widenings, as this step began */
-	_Atomic bool is_relieved;   /* the service writes: it has taken the work over */
-	uint32_t last_process;	    /* that had the slot */
-	int32_t tid;		    /* in its own namespace */
-	uint64_t thread_area;	    /* these two are addresses in its process */
+	_Atomic uint32_t epoch;	       /* the service raises it to free the thread's locks */
+	_Atomic uint32_t steps;	       /* shows that the thread is getting on */
+	_Atomic uint32_t widenings;    /* root.widenings, as this step began */
+	_Atomic bool is_relieved;      /* the service writes: it has taken the work over */
+	_Atomic uint32_t last_process; /* that had the slot */
+	int32_t tid;		       /* in its own namespace */
+	uint64_t thread_area;	       /* these two are addresses in its process */
 	uint64_t contexts;
 	shm_ref qp;	      /* whose send queue it runs, or 0 */
 	_Atomic shm_ref peer; /* the last whose receiver it has locked, or 0 */
