@@ -123,6 +123,8 @@ class Rails(unittest.TestCase):
             self.assertEqual(len(fabric.hosts), 3 + len(DESCRIPTIONS[None]))
             for name in ("one", "H0", "one mlx5_10", "one/rxe1", "one/mlx5_2", "one:2"):
                 self.assertEqual(read(fabric, name, "node_desc"), ["one mlx5_2", "one mlx5_10"])
+            self.assertIn("is rxe1 of the host one", fabric.run("true", node="H0").stderr)
+            self.assertEqual(fabric.run("true", node="H1").check().stderr, "")
             self.assertEqual(read(fabric, "two", "node_desc"), sorted(DESCRIPTIONS["two"]))
             self.assertEqual(len(read(fabric, "three.lab", "node_desc")), 2)
             self.assertIn("fits several", fabric.run("true", node="localhost").stderr)

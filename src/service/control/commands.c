@@ -91,6 +91,26 @@ static struct node *choose_node(struct call *call)
 	return node;
 }
 
+/* A program takes its host's first device unless it is told, which may not be the adapter named. */
+static json_t *describe_join(const struct call *call, const struct node *node)
+{
+	json_t *reply = json_pack("{sI}", "node_index", (json_int_t)node->index);
+	const char *name = request_text(call->request, "node");
+	struct port_name found;
+	struct error note;
+
+	if (!name || strpbrk(name, "/:") || fabric_find_port(node->fabric, name, &found, &note) ||
+	    !found.place || found.is_whole_host || found.place->device == node->devices[0] ||
+	    !found.place->device)
+		return reply;
+	fail(&note, 0,
+	     "the adapter \"%s\" is %s of the host %s; give the program that device, and say "
+	     "--node %s",
+	     name, found.place->device->identity.name, node->name, node->name);
+	json_object_set_new(reply, "warning", describe_text(note.text));
+	return reply;
+}
+
 static int handle_join(struct call *call)
 {
 	if (check_options(call))
@@ -108,9 +128,8 @@ static int handle_join(struct call *call)
 	if (take_faults(call, call->client->is_founder ? NULL : call->client))
 		return -call->err.code;
 	call->client->holds_fabric = true;
-	return reply_with_seed(
-		call, manager_control_warn(call->service, json_pack("{sI}", "node_index",
-								    (json_int_t)node->index)));
+	return reply_with_seed(call,
+			       manager_control_warn(call->service, describe_join(call, node)));
 }
 
 static int handle_leave(struct call *call)
