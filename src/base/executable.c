@@ -1,11 +1,11 @@
 #include "base/executable.h"
 
 #include "base/error.h"
+#include "base/netdev.h"
 #include "base/sys.h"
 #include "base/util.h"
 
 #include <link.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -48,8 +48,8 @@ static bool names_a_loader(int fd, const ElfW(Ehdr) * elf)
 	return false;
 }
 
-/* Stripping leaves the names of sections. */
-static bool has_section(int fd, const ElfW(Ehdr) * elf, const char *name)
+/* Stripping leaves the names of sections. Only a static program pays for the buffer. */
+static __attribute__((noinline)) bool has_section(int fd, const ElfW(Ehdr) * elf, const char *name)
 {
 	ElfW(Shdr) table;
 	char names[2048];
@@ -87,29 +87,52 @@ static bool may_execute(const char *path)
 	return sys_direct(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
 }
 
-bool executable_locate(const char *name, char path[PATH_MAX])
+static const char *search_path(void)
 {
-	const char *folder = getenv("PATH");
+	return getenv("PATH") ?: DEFAULT_SEARCH_PATH;
+}
+
+size_t executable_path_size(const char *name)
+{
+	size_t longest = 0;
+
+	for (const char *folder = search_path(); *folder; folder += strspn(folder, ":")) {
+		const size_t length = strcspn(folder, ":");
+
+		longest = MAX(longest, length);
+		folder += length;
+	}
+	return MIN(longest + strlen(name) + sizeof("/"), (size_t)PATH_MAX);
+}
+
+/* `folder` ends at a colon, and may be empty. snprintf would need far more stack. */
+static bool join(char *path, size_t size, const char *folder, const char *name)
+{
+	const size_t length = strcspn(folder, ":");
+
+	if (length + (length > 0) + strlen(name) >= size)
+		return false;
+	stpcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), name);
+	return true;
+}
+
+bool executable_locate(const char *name, char *path, size_t size)
+{
+	const char *holder = NULL;
 	struct stat info = { 0 };
-	bool exists = false;
 
 	if (strchr(name, '/'))
-		return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && get_status(path, &info);
-	for (folder = folder ? folder : DEFAULT_SEARCH_PATH;; folder++) {
-		const int length = (int)strcspn(folder, ":");
-		char trial[PATH_MAX];
-
-		if (snprintf(trial, sizeof(trial), "%.*s%s%s", length, folder, length ? "/" : "",
-			     name) < PATH_MAX &&
-		    get_status(trial, &info) && S_ISREG(info.st_mode)) {
-			memcpy(path, trial, PATH_MAX);
-			exists = true;
+		return join(path, size, "", name) && get_status(path, &info);
+	for (const char *folder = search_path();; folder++) {
+		if (join(path, size, folder, name) && get_status(path, &info) &&
+		    S_ISREG(info.st_mode)) {
 			if (may_execute(path))
 				return true;
+			holder = folder;
 		}
-		folder += length;
+		folder += strcspn(folder, ":");
 		if (!*folder)
-			return exists;
+			return holder && join(path, size, holder, name);
 	}
 }
 
@@ -136,9 +159,12 @@ static enum executable_kind inspect(const char **path, char interpreter[SCRIPT_L
 		    memcmp(start.text, ELFMAG, SELFMAG) == 0)
 			kind = elf_kind(fd, &start.elf, *path);
 		sys_close(fd);
-		if (!has_prefix(start.text, "#!") ||
-		    sscanf(start.text + 2, "%255s", interpreter) != 1)
+		if (!has_prefix(start.text, "#!"))
 			break;
+
+		const char *name = start.text + 2 + strspn(start.text + 2, " \t");
+
+		*(char *)mempcpy(interpreter, name, strcspn(name, " \t\n")) = '\0';
 		*path = interpreter;
 	}
 	return kind;
@@ -159,15 +185,40 @@ static const char *privilege_of(const char *path)
 	return NULL;
 }
 
+/* Scripts run the system's own tools, such as ldconfig and mount, and often judge their stderr.
+ * Such a tool misses the devices only if it is asked about them, or starts another program. */
+static bool is_bystander(const char *path, char *const *words)
+{
+	static const char folders[][12] = { "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/",
+					    "/usr/lib" };
+	static const char launchers[][8] = { "sudo", "su", "doas", "pkexec" };
+	static const char signs[][12] = { "infiniband", "ibv_", "rdma", NETDEV_STEM };
+	bool is_systems = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+		is_systems |= has_prefix(path, folders[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++)
+		if (!strcmp(basename(path), launchers[i]))
+			return false;
+	for (; words && *words; words++)
+		for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+			if (strstr(*words, signs[i]))
+				return false;
+	return is_systems;
+}
+
 /* A bare child is taken for a loader, as Valgrind's tools are, whose program gets the library.
- * Root's scripts often run mount and its like, which give root nothing.
- * The filter would take a setuid program's privileges. */
-bool executable_check(const char *path, bool is_command)
+ * A setuid child gives root nothing. The filter would take a setuid program's privileges. */
+bool executable_check(const char *path, char *const *words, bool is_command)
 {
 	char interpreter[SCRIPT_LINE_MAX];
 	const enum executable_kind kind = inspect(&path, interpreter);
 	const char *privilege = privilege_of(path);
 
+	if (!privilege && (kind == EXECUTABLE_DYNAMIC || kind == EXECUTABLE_STATIC_GO))
+		return kind == EXECUTABLE_STATIC_GO;
+	if (!is_command && is_bystander(path, words))
+		return false;
 	if (kind == EXECUTABLE_FOREIGN)
 		log_warning("warning: %s is built for another architecture than verbfab" NO_DEVICES
 			    "build both for the same one",
@@ -180,5 +231,5 @@ bool executable_check(const char *path, bool is_command)
 		log_warning("warning: %s %s: whenever that gives it privileges the loader ignores "
 			    "LD_PRELOAD" NO_DEVICES "run a plain copy of the file",
 			    path, privilege);
-	return kind == EXECUTABLE_STATIC_GO && !privilege;
+	return false;
 }

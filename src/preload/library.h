@@ -96,6 +96,7 @@ const struct settings *settings_get(void);
 enum fork_order {
 	FORK_HIDDEN = 101,
 	FORK_CONNECTIONS,
+	FORK_LISTINGS,
 
 	FORK_PINS,
 	FORK_SHARED_MEMORY,

@@ -133,22 +133,33 @@ static bool find_helper(char helper[PATH_MAX])
 	return true;
 }
 
-static bool locate(const struct child *child, char path[PATH_MAX])
+#define DESCRIPTOR_PATH_MAX sizeof("/proc/self/fd/-2147483648/")
+
+/* A signal handler or a child of clone may exec on a small stack, so no buffer has room to spare.
+ */
+static size_t path_size(const struct child *child)
 {
-	if (child->searches)
-		return executable_locate(child->path, path);
-	if (child->dirfd == AT_FDCWD || child->path[0] == '/')
-		return snprintf(path, PATH_MAX, "%s", child->path) < PATH_MAX;
-	return snprintf(path, PATH_MAX, "/proc/self/fd/%d%s%s", child->dirfd,
-			child->path[0] ? "/" : "", child->path) < PATH_MAX;
+	return child->searches ? executable_path_size(child->path)
+			       : strnlen(child->path, PATH_MAX) + DESCRIPTOR_PATH_MAX;
 }
 
-/* A signal handler with a small stack may exec, so the buffer goes before libc needs its own. */
+static bool locate(const struct child *child, char *path, size_t size)
+{
+	if (child->searches)
+		return executable_locate(child->path, path, size);
+	if (child->dirfd == AT_FDCWD || child->path[0] == '/')
+		return memccpy(path, child->path, '\0', size);
+	return (size_t)snprintf(path, size, "/proc/self/fd/%d%s%s", child->dirfd,
+				child->path[0] ? "/" : "", child->path) < size;
+}
+
+/* The buffer goes before libc needs its own. */
 static __attribute__((noinline)) bool check_child(const struct child *child)
 {
-	char path[PATH_MAX];
+	const size_t size = path_size(child);
+	char *path = __builtin_alloca(size);
 
-	return locate(child, path) && executable_check(path, false);
+	return locate(child, path, size) && executable_check(path, child->argv, false);
 }
 
 /* A spawn runs nothing of ours in the child, so the helper stands in for the program there. */
@@ -156,7 +167,7 @@ static RARE int start_static_go(struct child child)
 {
 	char path[PATH_MAX], helper[PATH_MAX];
 
-	if (!locate(&child, path) || !find_helper(helper))
+	if (!locate(&child, path, sizeof(path)) || !find_helper(helper))
 		return child.start(&child);
 	if (child.spawn && !sys_direct(SYS_faccessat, AT_FDCWD, helper, X_OK)) {
 		child.argv = RAW_EXEC_WORDS(path, child.argv);

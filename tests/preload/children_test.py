@@ -4,6 +4,7 @@ import sys
 import textwrap
 
 import support
+from support.sandbox import compile_program
 
 GUID = "/sys/class/infiniband/rxe0/node_guid"
 START = f"""
@@ -51,6 +52,66 @@ HOST = """
 const char *whose(void) { return "host's"; }
 int main(int count, char **words) { return !dlopen(words[1], RTLD_LAZY | RTLD_DEEPBIND); }
 """
+SMALL_STACK = f"""
+#include <pthread.h>
+#include <spawn.h>
+#include <sys/wait.h>
+static char *words[] = {{ "cat", "{GUID}", 0 }}, *variables[50001];
+static void *start(void *unused)
+{{
+    pid_t child;
+    posix_spawnp(&child, "cat", 0, 0, words, variables);
+    wait(0);
+    return unused;
+}}
+int main(void)
+{{
+    pthread_attr_t small;
+    pthread_t thread;
+    for (int i = 0; i < 50000; i++)
+        variables[i] = "A=1";
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 128 << 10);
+    return pthread_create(&thread, &small, start, 0) || pthread_join(thread, 0);
+}}
+"""
+FORKING_READER = """
+#include <dirent.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void read_one(DIR *stream)
+{
+    struct dirent entry, *found;
+    readdir_r(stream, &entry, &found);
+}
+static void *read_on(void *stream) { for (;;) read_one(stream); }
+int main(void)
+{
+    DIR *stream = opendir("/");
+    pthread_t thread;
+    int status = pthread_create(&thread, 0, read_on, stream);
+    for (int i = 0; i < 50 && !status; i++) {
+        if (!fork()) {
+            alarm(10);
+            close(dirfd(stream));
+            read_one(opendir("/"));
+            _exit(0);
+        }
+        wait(&status);
+    }
+    _exit(status != 0);
+}
+"""
+NESTED_QUOTES = r"""
+#include <stdio.h>
+#include <wordexp.h>
+int main(void)
+{
+    wordexp_t found;
+    return wordexp("\"$(echo \"/e*\")\"", &found, 0) || puts(found.we_wordv[0]) < 0;
+}
+"""
 
 
 class Children(support.FabricTestCase):
@@ -69,6 +130,17 @@ class Children(support.FabricTestCase):
         preload, guid = self.output("env", "-i", "LD_PRELOAD=libm.so.6", "sh", "-c", script).split()
         self.assertRegex(preload, r"^libm.so.6:[^:]*preload.so$")
         self.assertEqual(guid, self.output("cat", GUID).strip())
+
+    def test_a_huge_environment_is_repaired_on_a_small_stack(self):
+        program = compile_program(SMALL_STACK, "-pthread")
+        self.assertEqual(self.output(program), self.output("cat", GUID))
+
+    def test_a_fork_inherits_no_lock_of_a_listing(self):
+        program = compile_program(FORKING_READER, "-pthread", "-Wno-deprecated-declarations")
+        self.assertEqual(self.fabric.run(program).returncode, 0)
+
+    def test_a_substitution_keeps_its_quoted_wildcards(self):
+        self.assertEqual(self.output(compile_program(NESTED_QUOTES)), "/e*\n")
 
     def test_an_empty_directory_name_leaves_the_fabric(self):
         self.assertEqual(self.output("env", "-i", "VERBFAB_DIR=", "env"), "VERBFAB_DIR=\n")

@@ -74,6 +74,14 @@ class WarningsTest(SandboxTest):
             result = self.verbfab("run", *parent, program)
             self.assertEqual(result.stderr.count(f"{program} is statically linked"), 1, result)
 
+    def test_a_static_tool_of_the_system_is_named_only_if_asked_about_rdma(self):
+        tool = "/sbin/ldconfig"
+        if not os.path.exists(tool) or "static" not in self.verbfab("run", tool, "-V").stderr:
+            self.skipTest(f"{tool} is not a static program")
+        self.assertEqual(self.verbfab("run", "env", tool, "-V").check().stderr, "")
+        result = self.verbfab("run", "env", tool, "-V", "/sys/class/infiniband")
+        self.assertIn("statically linked", result.stderr)
+
     def test_a_static_interpreter_is_found_through_path(self):
         program = compile_program(PLAIN, "-static")
         script = program.with_name("script")

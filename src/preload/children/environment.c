@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define VARIABLES_MAX 6
+#define STACK_LIST_MAX 4096
 
 /* The variables to set. Each value is a list, to which either part may add nothing. */
 struct repairs {
@@ -111,17 +113,39 @@ static bool is_replaced(const struct repairs *repairs, const char *entry)
 	return false;
 }
 
+/* A child of vfork may not use malloc, and its exec leaves the mapping in the parent. So a thread
+ * keeps one mapping, until it needs the next. NULL if there is no memory. */
+static RARE void *map_large_list(size_t bytes)
+{
+	static _Thread_local struct {
+		long address, bytes;
+	} kept;
+
+	if (kept.address > 0)
+		sys_trap(SYS_munmap, kept.address, kept.bytes, 0, 0, 0, 0);
+	kept.bytes = (long)bytes;
+	kept.address = sys_trap(SYS_mmap, 0, kept.bytes, PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return kept.address > 0 ? (void *)kept.address : NULL;
+}
+
 int child_start(struct child child)
 {
 	struct repairs repairs;
 	size_t given = 0, count = 0;
 
-	if (find_repairs(&repairs, child.envp)) {
-		while (child.envp && child.envp[given])
-			given++;
+	if (!find_repairs(&repairs, child.envp))
+		return raw_filter_start_child(&child);
+	while (child.envp && child.envp[given])
+		given++;
 
-		char **envp = __builtin_alloca((given + repairs.count + 1) * sizeof(*envp));
-		char *text = __builtin_alloca(repairs.bytes);
+	const size_t slots = given + repairs.count + 1;
+	const size_t bytes = slots * sizeof(char *) + repairs.bytes;
+	char **envp =
+		(char **)(bytes > STACK_LIST_MAX ? map_large_list(bytes) : __builtin_alloca(bytes));
+
+	if (envp) {
+		char *text = (char *)(envp + slots);
 
 		for (size_t i = 0; i < given; i++)
 			if (!is_replaced(&repairs, child.envp[i]))

@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -283,11 +284,25 @@ INTERPOSE ssize_t getdents64(int fd, void *records, size_t size)
 			      : NEXT(getdents64)(fd, records, size);
 }
 
+static struct bare_lock stream_locks[POSITIONS];
+
+/* A stream of the child's may get the number of one that another thread was reading. */
+static void free_stream_locks(void)
+{
+	for (size_t i = 0; i < POSITIONS; i++)
+		if (stream_locks[i].state != BARE_LOCK_FREE)
+			stream_locks[i].state = BARE_LOCK_FREE;
+}
+
+WATCHES_FORKS(FORK_LISTINGS) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, free_stream_locks);
+}
+
 /* As readdir_r. Threads may share the stream, and another's read would overwrite the entry. */
 static int copy_next_entry(DIR *stream, struct dirent *entry, struct dirent **result)
 {
-	static struct bare_lock locks[POSITIONS];
-	struct bare_lock *lock = &locks[dirfd(stream) % POSITIONS];
+	struct bare_lock *lock = &stream_locks[dirfd(stream) % POSITIONS];
 	const int saved_errno = errno;
 
 	bare_lock_take(lock);

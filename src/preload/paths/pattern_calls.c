@@ -54,7 +54,8 @@ static char translate(char character, const char *from, const char *to)
 	return (char)(found ? to[found - from] : character);
 }
 
-/* Those that are quoted, or inside a substitution, are left. */
+/* Those that are quoted, or inside a substitution, are left. So are all after a substitution
+ * within quotes, whose own quotes may nest. */
 static void mask_wildcards(char *words)
 {
 	char quote = '\0';
@@ -63,6 +64,8 @@ static void mask_wildcards(char *words)
 	for (char *next = words; *next; next++) {
 		if (quote != '\'' && *next == '\\' && next[1])
 			next++;
+		else if (quote == '"' && (has_prefix(next, "$(") || *next == '`'))
+			return;
 		else if (quote)
 			quote = (char)(*next == quote ? '\0' : quote);
 		else if (strchr("'\"`", *next))

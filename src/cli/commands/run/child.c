@@ -88,7 +88,7 @@ static _Noreturn void become_program(char **words, const char *path,
 		_exit(EXIT_FAILURE);
 	sigaction(SIGCHLD, &inherited->on_child, NULL);
 	sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
-	if (path && !has_library() && executable_check(path, true))
+	if (path && !has_library() && executable_check(path, words, true))
 		exec_through_helper(path, words);
 	/* execvp would hand a binary that the kernel refuses to the shell, as a script. */
 	if (path && inspect_is_elf(path))

@@ -172,7 +172,7 @@ static int run_program(struct client *client, struct report_file *report, const 
 {
 	char path[PATH_MAX];
 	struct error trouble;
-	const bool exists = executable_locate(words[0], path);
+	const bool exists = executable_locate(words[0], path, PATH_MAX);
 	const int status = child_run(words, exists ? path : NULL, ending, err);
 
 	if (report->path && report_write(report, client, false, &trouble)) {
