@@ -48,17 +48,18 @@ static int walk_by_fts(char **paths)
 static int list_records(const char *way, const char *path)
 {
 	const int fd = open(path, O_RDONLY);
-	_Alignas(struct dirent) char records[96];
+	_Alignas(struct dirent) char records[2 * sizeof(struct dirent)];
+	const size_t room = 96; /* so that a listing takes several calls */
 	ssize_t length;
 	off_t base;
 
 	do {
 		if (!strcmp(way, "getdents64"))
-			length = getdents64(fd, records, sizeof(records));
+			length = getdents64(fd, records, room);
 		else if (!strcmp(way, "getdirentries"))
-			length = getdirentries(fd, records, sizeof(records), &base);
+			length = getdirentries(fd, records, room, &base);
 		else
-			length = syscall(SYS_getdents64, fd, records, sizeof(records));
+			length = syscall(SYS_getdents64, fd, records, room);
 		for (ssize_t at = 0; at < length;) {
 			const struct dirent *entry = (const void *)(records + at);
 
