@@ -14,7 +14,10 @@
 /* The instruction itself, where even libc's syscall would be watched. A failure is -errno. */
 static inline long sys_trap(long number, long a, long b, long c, long d, long e, long f)
 {
-#if defined(__x86_64__)
+#if defined(__clang_analyzer__)
+	/* The analyser does not see that assembly writes through these arguments. */
+	return syscall(number, a, b, c, d, e, f);
+#elif defined(__x86_64__)
 	register long r10 __asm__("r10") = d;
 	register long r8 __asm__("r8") = e;
 	register long r9 __asm__("r9") = f;
