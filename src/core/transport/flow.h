@@ -9,6 +9,7 @@
 #include "core/transport/outlet.h"
 #include "datapath/requester.h"
 #include "datapath/responder.h"
+#include "datapath/sequence.h"
 #include "proto/ib/opcode.h"
 #include "proto/ib/packet.h"
 
@@ -17,13 +18,6 @@
 struct backlog {
 	struct packet *packets;
 	uint32_t count, capacity;
-};
-
-/* The message of which some packets have been executed. */
-struct partial_message {
-	enum packet_kind kind; /* PACKET_UNDEFINED between messages */
-	uint32_t rkey, total, offset;
-	uint64_t iova;
 };
 
 /* What the responder has yet to send. Reads and atomics are numbered as they are saved. */

@@ -7,8 +7,6 @@
 #include "datapath/request.h"
 #include "proto/ib/packet.h"
 
-#include <arpa/inet.h>
-
 /* A fault of the receive shows in its completion, and any other in an event. */
 static const struct consequence {
 	enum response response;
@@ -182,122 +180,16 @@ static bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t po
 	return placement != PLACEMENT_BUSY;
 }
 
-static enum operation operation_of(uint8_t opcode)
+static void respond_to_success(struct flow *flow, const struct packet *last,
+			       const struct packet_run *run)
 {
-	const bool immediate = opcode_has(opcode, HAS_IMMDT);
+	const enum operation operation = run->remote.operation;
+	const bool wanted = run->wants_ack || flow->replies.acknowledgement_due;
 
-	switch (OPCODES[opcode].kind) {
-	case PACKET_SEND:
-		return immediate		      ? OP_SEND_IMM
-		       : opcode_has(opcode, HAS_IETH) ? OP_SEND_INV
-						      : OP_SEND;
-	case PACKET_WRITE:
-		return immediate ? OP_WRITE_IMM : OP_WRITE;
-	case PACKET_READ_REQUEST:
-		return OP_READ;
-	case PACKET_COMPARE_SWAP:
-		return opcode_has(opcode, HAS_PAYLOAD) ? OP_MASKED_COMPARE_SWAP : OP_COMPARE_SWAP;
-	case PACKET_FETCH_ADD:
-		return opcode_has(opcode, HAS_PAYLOAD) ? OP_MASKED_FETCH_ADD : OP_FETCH_ADD;
-	case PACKET_ATOMIC_WRITE:
-		return OP_ATOMIC_WRITE;
-	default:
-		return OP_INVALID;
-	}
-}
-
-/* All but the target, which only a message's first packet names. */
-static struct remote_operation remote_of(const struct packet *packet)
-{
-	return (struct remote_operation){
-		.operation = operation_of(packet->opcode),
-		.solicited = packet->solicited,
-		.immediate = opcode_has(packet->opcode, HAS_IETH) ? packet->immediate
-								  : htonl(packet->immediate),
-		.compare = packet->compare,
-		.xrc_srq = packet->xrc_srq,
-		.operand = packet->swap_add,
-	};
-}
-
-static struct partial_message message_begun_by(const struct packet *packet)
-{
-	const bool atomic = opcode_has(packet->opcode, HAS_ATOMIC_ETH);
-	const uint32_t word = opcode_has(packet->opcode, HAS_PAYLOAD) ? packet->payload_bytes / 2
-								      : sizeof(uint64_t);
-
-	return (struct partial_message){ .kind = OPCODES[packet->opcode].kind,
-					 .rkey = packet->rkey,
-					 .total = atomic ? word : packet->dma_length,
-					 .iova = packet->iova };
-}
-
-/* Whether a packet at `offset` of its message has a length that it may have (C9-83 to C9-87). */
-static bool length_fits(const struct partial_message *message, const struct packet *packet,
-			uint32_t offset, uint32_t mtu)
-{
-	const struct opcode_info *info = &OPCODES[packet->opcode];
-	const uint32_t bytes = packet->payload_bytes;
-	const uint64_t end = (uint64_t)offset + bytes;
-
-	if (info->last ? bytes > mtu || (!bytes && !info->first) : bytes != mtu)
-		return false;
-	switch (message->kind) {
-	case PACKET_SEND:
-		return end <= HCA_MAX_MESSAGE;
-	case PACKET_WRITE:
-		return message->total <= HCA_MAX_MESSAGE &&
-		       (info->last ? end == message->total : end < message->total);
-	case PACKET_ATOMIC_WRITE:
-		return bytes == sizeof(uint64_t) && message->total == bytes;
-	default:
-		if (opcode_has(packet->opcode, HAS_PAYLOAD))
-			return bytes == 2 * sizeof(uint32_t) || bytes == 2 * sizeof(uint64_t);
-		return !bytes && message->total <= HCA_MAX_MESSAGE;
-	}
-}
-
-/* Collects the packets that go on with `message`, to be copied at once. Returns how many. */
-static uint32_t collect(const struct flow *flow, const struct partial_message *message,
-			const struct packet *packets, uint32_t count, struct spans *data,
-			uint32_t *length)
-{
-	const uint32_t mtu = mtu_bytes(flow->qp->attr.path_mtu);
-	uint32_t run = 0;
-
-	for (bool ended = false;
-	     !ended && run < MIN(count, BURST_PACKETS) && data->count < SPANS_MAX; run++) {
-		const struct packet *packet = &packets[run];
-		const struct opcode_info *info = &OPCODES[packet->opcode];
-		const enum operation operation = operation_of(packet->opcode);
-
-		/* A write's last packet alone may get an RNR NAK. */
-		if (operation == OP_INVALID || info->kind != message->kind ||
-		    (run && (info->first || operation == OP_WRITE_IMM)) ||
-		    (flow->qp->service.receives == RECEIVES_NAMED &&
-		     packet->xrc_srq != packets->xrc_srq) ||
-		    packet->psn != ((packets->psn + run) & flow->qp->psn_mask) ||
-		    !length_fits(message, packet, message->offset + *length, mtu))
-			break;
-		spans_append_own(data, packet->payload, packet->payload_bytes);
-		*length += packet->payload_bytes;
-		ended = info->last;
-	}
-	return run;
-}
-
-static void respond_to_success(struct flow *flow, const struct packet *packets, uint32_t run,
-			       const struct inbound *inbound, uint64_t original)
-{
-	const enum operation operation = inbound->remote->operation;
-	const struct packet *last = &packets[run - 1];
-	bool wanted = inbound->last || flow->replies.acknowledgement_due;
-
-	for (uint32_t i = 0; i < run; i++)
-		wanted |= packets[i].ack_request;
 	if (operation_rules[operation].rd_atomic)
 		replies_save(flow, last,
-			     inbound->remote->is_short ? be32toh((uint32_t)original) : original);
+			     run->remote.is_short ? be32toh((uint32_t)run->original)
+						  : run->original);
 	else if (operation == OP_ATOMIC_WRITE)
 		replies_acknowledge(flow, OPCODE_READ_RESPONSE_ONLY, last->psn);
 	else if (wanted)
@@ -334,20 +226,14 @@ static void respond_to_failure(struct flow *flow, uint32_t psn, enum response re
 	}
 }
 
-static void advance(struct flow *flow, const struct partial_message *message,
-		    const struct inbound *inbound, uint32_t psn, uint32_t run)
+static void advance(struct flow *flow, const struct packet_run *run)
 {
 	struct qp_receiver *receiver = &flow->qp->receiver;
 
-	if (message->kind == PACKET_READ_REQUEST)
-		run = packet_count(message->total, flow->qp->attr.path_mtu);
-	receiver->psn = (psn + run) & flow->qp->psn_mask;
-	receiver->msn = (receiver->msn + inbound->last) & PSN_MASK;
+	receiver->psn = run->next_psn;
+	receiver->msn = (receiver->msn + run->inbound.last) & PSN_MASK;
 	flow->gap_reported = false;
-	flow->message = *message;
-	flow->message.offset += inbound->length;
-	if (inbound->last)
-		flow->message.kind = PACKET_UNDEFINED;
+	flow->message = run->message;
 }
 
 /* The bytes of a send or write go to the placer. Any other request waits for those
@@ -366,59 +252,34 @@ static bool choose_placer(struct flow *flow, struct inbound *inbound)
  * responses leave. */
 static uint32_t execute(struct flow *flow, const struct packet *packets, uint32_t count)
 {
-	const bool first = OPCODES[packets->opcode].first;
-	const struct partial_message message = first ? message_begun_by(packets) : flow->message;
 	struct spans data;
-	struct inbound inbound = { .total = message.total,
-				   .offset = message.offset,
-				   .data = data.at };
-	uint64_t original = 0;
+	struct packet_run run;
+	struct inbound *inbound = &run.inbound;
 
-	data.count = 0;
-
-	const uint32_t run =
-		first == (flow->message.kind == PACKET_UNDEFINED)
-			? collect(flow, &message, packets, count, &data, &inbound.length)
-			: 0;
-	const struct packet *last = &packets[run ? run - 1 : 0];
-	struct remote_operation remote = remote_of(last);
-
-	remote.rkey = message.rkey;
-	remote.iova = message.iova;
-	inbound.remote = &remote;
-	inbound.last = OPCODES[last->opcode].last;
-	inbound.malformed = !run;
-	if (operation_rules[remote.operation].is_masked && run) {
-		remote.is_short = message.total == sizeof(uint32_t);
-		masks_decode(&remote, last->payload);
-	}
-	if (operation_rules[remote.operation].one_word)
-		inbound.length = word_bytes(&remote);
-	if (operation_rules[remote.operation].rd_atomic)
-		data.at[0] = span_of_own(&original, sizeof(original));
-
-	inbound.overtakes_read = replies_have_response(flow);
-	if (flow->output.placer && !choose_placer(flow, &inbound))
+	sequence_collect(&run, &data, flow->qp, &flow->message, packets, count);
+	inbound->overtakes_read = replies_have_response(flow);
+	if (flow->output.placer && !choose_placer(flow, inbound))
 		return 0;
 
-	const enum response response = responder_execute(flow->view, flow->qp, &inbound);
+	const struct operation_rules *rules = &operation_rules[run.remote.operation];
+	const enum response response = responder_execute(flow->view, flow->qp, inbound);
 
 	if (response == RESPONSE_BUSY)
 		return 0;
 	/* A card counts a request before it looks at the key. */
-	if (first && operation_rules[remote.operation].remote_access &&
+	if (OPCODES[packets->opcode].first && rules->remote_access &&
 	    (response == RESPONSE_ACK || response == RESPONSE_ACCESS_ERROR))
-		qp_count(flow->view, flow->qp, request_counter(&operation_rules[remote.operation]));
+		qp_count(flow->view, flow->qp, request_counter(rules));
 	if (response != RESPONSE_ACK) {
 		respond_to_failure(flow, packets->psn, response);
 		return 1;
 	}
-	advance(flow, &message, &inbound, packets->psn, run);
-	if (unlikely(flow->qp->is_chaotic) && inbound.last)
-		replies_hold(flow->record, remote.operation, inbound.overtakes_read);
+	advance(flow, &run);
+	if (unlikely(flow->qp->is_chaotic) && inbound->last)
+		replies_hold(flow->record, run.remote.operation, inbound->overtakes_read);
 	if (flow->qp->service.is_reliable)
-		respond_to_success(flow, packets, run, &inbound, original);
-	return run;
+		respond_to_success(flow, &packets[run.count - 1], &run);
+	return run.count;
 }
 
 /* Only a fence keeps a request behind a read (10.8.3.3). Without --chaos none overtakes one, so
@@ -426,7 +287,7 @@ static uint32_t execute(struct flow *flow, const struct packet *packets, uint32_
  * would have to wait, so requests overtake as on hardware. */
 static bool may_overtake(struct flow *flow, const struct packet *packet)
 {
-	const enum operation operation = operation_of(packet->opcode);
+	const enum operation operation = sequence_operation(packet->opcode);
 
 	return (flow->record->chaos.replies_ns || flow->output.is_timed) &&
 	       packet->psn == flow->qp->receiver.psn && operation != OP_SEND_INV &&
@@ -489,7 +350,7 @@ uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, u
 static bool take_datagram(const struct flow *flow, const struct packet *packet)
 {
 	const struct network_header *network = &packet->network;
-	const struct remote_operation remote = remote_of(packet);
+	const struct remote_operation remote = sequence_remote(packet);
 	struct datagram datagram = { .remote = &remote,
 				     .source_qpn = packet->source_qpn,
 				     .qkey = packet->qkey,
