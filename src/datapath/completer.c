@@ -74,13 +74,6 @@ enum ibv_wc_status requester_read(const struct requester *requester, void *ring,
 	return requester_check(qp, request);
 }
 
-uint32_t request_psn_count(const struct qp *qp, const struct send_request *request)
-{
-	return !qp->service.is_connected
-		       ? 1
-		       : packet_count((uint32_t)request->length, qp->attr.path_mtu);
-}
-
 /* Turns of the loop that a request and its response may need, if the service was late. */
 #define LATE_TURNS 6
 

@@ -13,8 +13,6 @@ void cwnd_sent(struct cwnd *cwnd, uint64_t psn, uint64_t now_ns);
 /* Reads the request `position` slots behind the head, and checks it. */
 enum ibv_wc_status requester_read(const struct requester *requester, void *ring, uint32_t position,
 				  struct send_request *request);
-/* How many PSNs a request takes. */
-uint32_t request_psn_count(const struct qp *qp, const struct send_request *request);
 
 static inline bool qp_is_sending(const struct qp *qp)
 {

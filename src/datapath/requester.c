@@ -2,12 +2,9 @@
 
 #include "datapath/completer.h"
 #include "datapath/dc.h"
-#include "datapath/framing.h"
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/responder.h"
-
-#include <arpa/inet.h>
 
 /* Why a burst has no more packets. */
 enum burst_end {
@@ -48,35 +45,11 @@ struct filler {
 	uint8_t *payload; /* of the next packet */
 };
 
-/* Within a message, a ConnectX asks for an ACK this often (Linux's MLX5_IB_ACK_REQ_FREQ). */
-#define ACK_INTERVAL_PACKETS 256
-
-struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
-			   const struct packet_output *output)
-{
-	struct packet packet = {
-		.network = port_network_header(qp_port(view, qp), &path->address, &path->sgid),
-		.migrated = qp->attr.path_mig_state == IBV_MIG_MIGRATED,
-		.pkey = qp_pkey(view, qp),
-		.dest_qpn = qp->attr.dest_qp_num,
-		.source_qpn = qp->number,
-		.dc_connection = qp->dc.connection & DC_CONNECTION_MASK,
-	};
-
-	packet.network.dlid = path->dlid;
-	packet.network.udp_source_port = udp_source_port(packet.network.flow_label, qp->number);
-	/* The ECN bits are the adapter's, so no program can send a mark of its own. */
-	if (output->sends_ect || network_has_ecn_mark(&packet.network))
-		packet.network.traffic_class =
-			(uint8_t)((packet.network.traffic_class & ~ECN_MASK) | ECN_ECT0);
-	return packet;
-}
-
 static struct packet blank_packet(const struct filler *filler, const struct path *path)
 {
 	const struct requester *requester = filler->requester;
 
-	return packet_blank(requester->view, requester->qp, path, requester->output);
+	return packet_blank(requester->view, requester->qp, path, requester->output->sends_ect);
 }
 
 static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status status)
@@ -85,40 +58,33 @@ static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status statu
 	return BURST_UNSENT;
 }
 
-/* Appends a packet that takes `psns`, and moves the cursor behind it. */
-static struct packet *append(struct filler *filler, const struct packet *blank, uint32_t psns,
-			     bool first, bool last)
+/* Appends the packet at the cursor, and moves the cursor behind the PSNs that it takes. */
+static void append(struct filler *filler, const struct packet *blank)
 {
 	const struct qp *qp = filler->requester->qp;
-	const struct remote_operation *remote = &filler->request.remote;
-	const struct operation_rules *rules = &operation_rules[remote->operation];
+	const struct send_request *request = &filler->request;
+	const struct operation_rules *rules = &operation_rules[request->remote.operation];
 	struct burst *burst = filler->burst;
 	struct cursor *cursor = &filler->cursor;
 	struct packet *packet = &burst->packets[burst->count];
 
 	*packet = *blank;
-	packet->opcode = operation_opcode(qp->service.transport, remote->operation, first, last);
-	packet->psn = (uint32_t)cursor->psn & filler->requester->qp->psn_mask;
-	packet->solicited = last && rules->takes_receive && remote->solicited;
-	packet->ack_request =
-		qp->service.is_reliable &&
-		(last || (cursor->psn + 1 - cursor->first_psn) % ACK_INTERVAL_PACKETS == 0);
-	packet->immediate =
-		remote->operation == OP_SEND_INV ? remote->immediate : ntohl(remote->immediate);
-	packet->iova = remote->iova;
-	packet->rkey = remote->rkey;
-	packet->xrc_srq = qp->service.names_srq ? remote->xrc_srq : 0;
-	packet->access_key = qp->dc.access_key;
-	packet->dma_length = (uint32_t)filler->request.length;
-	cursor->psn += psns;
-	if (last) {
-		cursor->first_psn = cursor->psn;
-		cursor->position += filler->request.slots;
+	segment_request(packet, qp, request, (uint32_t)(cursor->psn - cursor->first_psn),
+			cursor->psn);
+	if (!qp->moves_no_bytes && opcode_has(packet->opcode, HAS_PAYLOAD)) {
+		packet->payload = filler->payload;
+		filler->payload += packet->payload_bytes;
+		burst->bytes += packet->payload_bytes;
+	}
+	cursor->psn++;
+	if (OPCODES[packet->opcode].last) {
+		cursor->first_psn += request_psn_count(qp, request);
+		cursor->psn = cursor->first_psn;
+		cursor->position += request->slots;
 		cursor->rd_atomic += rules->rd_atomic;
 		cursor->receives += rules->takes_receive;
 	}
 	burst->after[burst->count++] = *cursor;
-	return packet;
 }
 
 /* A message whose keys are wrong anywhere sends nothing. */
@@ -227,44 +193,23 @@ static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t leng
 	return result == COPY_SOURCE_FAULT ? end_unsent(filler, IBV_WC_LOC_PROT_ERR) : BURST_BUSY;
 }
 
-static void give_payload(struct filler *filler, struct packet *packet, uint32_t length)
-{
-	struct burst *burst = filler->burst;
-
-	packet->payload_bytes = length;
-	packet->is_inline = filler->request.is_inline;
-	if (filler->requester->qp->moves_no_bytes)
-		return;
-	packet->payload = filler->payload;
-	filler->payload += length;
-	burst->bytes += length;
-}
-
 /* A read that is sent again asks only for what is missing. The local keys are not looked at until
  * the response comes. */
-static enum burst_end add_fetch(struct filler *filler, uint32_t index)
+static enum burst_end add_fetch(struct filler *filler)
 {
 	const struct qp *qp = filler->requester->qp;
-	const struct send_request *request = &filler->request;
-	const uint32_t offset = index * mtu_bytes(qp->attr.path_mtu);
+	const struct remote_operation *remote = &filler->request.remote;
 
 	if (filler->cursor.rd_atomic >= qp->attr.max_rd_atomic)
 		return BURST_WAITING;
 
 	const struct packet blank = blank_packet(filler, &qp->path);
-	struct packet *packet =
-		append(filler, &blank, request_psn_count(qp, request) - index, true, true);
 
-	packet->iova += offset;
-	packet->dma_length -= offset;
-	packet->swap_add = request->remote.operand;
-	if (OPCODES[packet->opcode].kind == PACKET_COMPARE_SWAP)
-		packet->compare = request->remote.compare;
-	if (operation_rules[request->remote.operation].is_masked) {
+	if (operation_rules[remote->operation].is_masked) {
 		filler->payload = filler->burst->payloads + filler->burst->bytes;
-		masks_encode(&request->remote, filler->payload);
-		give_payload(filler, packet, 2 * word_bytes(&request->remote));
+		masks_encode(remote, filler->payload);
 	}
+	append(filler, &blank);
 	return BURST_FULL;
 }
 
@@ -278,7 +223,7 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 		MIN(filler->most_packets - burst->count, burst_room(qp, burst->bytes));
 	const uint32_t end = index + MIN(MIN(total - index, allowed), room);
 	const bool ends_allowance = end - index == allowed;
-	uint32_t length = MIN(end * mtu, (uint32_t)filler->request.length) - index * mtu;
+	const uint32_t length = MIN(end * mtu, (uint32_t)filler->request.length) - index * mtu;
 
 	if (!index && end < total && !keys_fit(filler))
 		return end_unsent(filler, IBV_WC_LOC_PROT_ERR);
@@ -290,13 +235,8 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 
 	const struct packet blank = blank_packet(filler, &qp->path);
 
-	for (; index < end; index++) {
-		const uint32_t part = MIN(length, mtu);
-
-		give_payload(filler, append(filler, &blank, 1, index == 0, index + 1 == total),
-			     part);
-		length -= part;
-	}
+	for (; index < end; index++)
+		append(filler, &blank);
 	/* The rest of the message may have to wait for this packet's ACK. */
 	if (ends_allowance || !filler->requester->output->is_timed)
 		burst->packets[burst->count - 1].ack_request = qp->service.is_reliable;
@@ -348,7 +288,7 @@ static enum burst_end add_connected(struct filler *filler)
 		return add_segments(filler, index, allowed);
 	if (in_flight + psns - index > most_psns)
 		return BURST_WAITING;
-	return add_fetch(filler, index);
+	return add_fetch(filler);
 }
 
 /* Whether the direct path has declined the cursor's request. */
@@ -380,11 +320,8 @@ static enum burst_end add_datagram(struct filler *filler)
 		return loaded;
 
 	const struct packet blank = blank_packet(filler, &ah->path);
-	struct packet *packet = append(filler, &blank, 1, true, true);
 
-	packet->dest_qpn = qpn;
-	packet->qkey = datagram_qkey(qp, request);
-	give_payload(filler, packet, (uint32_t)request->length);
+	append(filler, &blank);
 	return BURST_FULL;
 }
 

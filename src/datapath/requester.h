@@ -4,6 +4,7 @@
 #pragma once
 
 #include "datapath/qp.h"
+#include "datapath/segment.h"
 #include "proto/ib/packet.h"
 
 #define BURST_PACKETS 64U
@@ -68,7 +69,3 @@ struct requester {
 /* Goes on with a request that the direct path has declined. Sets the next deadline for
  * PROGRESS_WAITING. With PROGRESS_MORE, the posters may own the queue again. */
 enum progress qp_progress(const struct requester *requester, uint64_t *due_ns);
-
-/* The fields that all of the queue pair's packets along `path` have in common. */
-struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
-			   const struct packet_output *output);

@@ -173,26 +173,13 @@ void replies_repeat(struct flow *flow, const struct packet *request)
 		replies_acknowledge(flow, OPCODE_ACK, flow_expected_psn(flow) - 1);
 }
 
-/* A receive that a message under way has claimed still counts (9.7.7.2.2). */
-static uint8_t credit_syndrome(const struct flow *flow)
-{
-	struct qp *qp = flow->qp;
-	struct queue *queue = &qp->own_queue.guarded.queue;
-	void *ring = qp->shares_queue ? NULL : queue_ring(&flow->view->executor, queue);
-
-	if (!ring)
-		return SYNDROME_ACK | CREDIT_CODE_INVALID;
-	return SYNDROME_ACK |
-	       credit_code(queue_count(&flow->view->executor, queue, ring) +
-			   (stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED));
-}
-
 static struct packet blank_response(const struct flow *flow, const struct saved_request *saved)
 {
-	struct packet packet = packet_blank(flow->view, flow->qp, &flow->qp->path, &flow->output);
+	struct packet packet =
+		packet_blank(flow->view, flow->qp, &flow->qp->path, flow->output.sends_ect);
 
 	packet.msn = saved->msn;
-	packet.syndrome = credit_syndrome(flow);
+	packet.syndrome = receiver_credit_syndrome(&flow->view->executor, flow->qp);
 	return packet;
 }
 
@@ -216,13 +203,6 @@ static void keep_pace(struct flow *flow, uint32_t packets)
 	replies->not_before_ns =
 		MAX(replies->not_before_ns, flow_now_ns(flow)) + packets * replies->pace_ns;
 	replies->pace_ns -= MIN(replies->pace_ns, replies->pace_ns * packets / PACE_DECAY + 1);
-}
-
-static uint8_t response_opcode(bool first, bool last)
-{
-	if (first)
-		return last ? OPCODE_READ_RESPONSE_ONLY : OPCODE_READ_RESPONSE_FIRST;
-	return last ? OPCODE_READ_RESPONSE_LAST : OPCODE_READ_RESPONSE_MIDDLE;
 }
 
 /* A duplicate may come after the requester is done and the key has gone, so it fails nothing. */
@@ -283,13 +263,15 @@ static bool send_data(struct flow *flow, struct saved_request *saved, uint32_t r
 static bool send_acknowledgement(struct flow *flow)
 {
 	struct replies *replies = &flow->replies;
-	struct packet packet = packet_blank(flow->view, flow->qp, &flow->qp->path, &flow->output);
+	struct packet packet =
+		packet_blank(flow->view, flow->qp, &flow->qp->path, flow->output.sends_ect);
 
 	packet.opcode = (uint8_t)(flow->qp->service.transport | replies->opcode);
 	packet.psn = replies->psn;
 	packet.msn = flow->qp->receiver.msn;
-	packet.syndrome =
-		replies->syndrome == SYNDROME_ACK ? credit_syndrome(flow) : replies->syndrome;
+	packet.syndrome = replies->syndrome == SYNDROME_ACK
+				  ? receiver_credit_syndrome(&flow->view->executor, flow->qp)
+				  : replies->syndrome;
 	packet.becn = replies->becn_due;
 	replies->acknowledgement_due = !outlet_transmit(flow, &packet, 1);
 	replies->becn_due &= replies->acknowledgement_due;

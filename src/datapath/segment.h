@@ -1,0 +1,35 @@
+/* datapath/segment.h: cuts a request, and the response to a read, into packets. It changes nothing
+ * of the queue pair and reads no payload, so any executor may use it. */
+#pragma once
+
+#include "datapath/qp.h"
+#include "proto/ib/packet.h"
+
+/* The fields that all of the queue pair's packets along `path` have in common. With `sends_ect`,
+ * switches may mark them. */
+struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
+			   bool sends_ect);
+
+/* How many PSNs a request takes. */
+static inline uint32_t request_psn_count(const struct qp *qp, const struct send_request *request)
+{
+	return qp->service.is_connected ? packet_count((uint32_t)request->length, qp->attr.path_mtu)
+					: 1;
+}
+
+/* Makes a blank packet the one for the request's PSN number `index`, which is `psn`. A read asks
+ * for all from there on. The packet gets the length of its payload, and the caller gives it the
+ * bytes: the request's own, or those of masks_encode. */
+void segment_request(struct packet *packet, const struct qp *qp, const struct send_request *request,
+		     uint32_t index, uint64_t psn);
+
+/* Of a packet of the response to a read. */
+static inline uint8_t response_opcode(bool first, bool last)
+{
+	if (first)
+		return last ? OPCODE_READ_RESPONSE_ONLY : OPCODE_READ_RESPONSE_FIRST;
+	return last ? OPCODE_READ_RESPONSE_LAST : OPCODE_READ_RESPONSE_MIDDLE;
+}
+
+/* The syndrome of a positive response, which tells the requester of the receives that wait. */
+uint8_t receiver_credit_syndrome(struct executor *executor, struct qp *qp);
