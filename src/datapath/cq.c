@@ -94,7 +94,7 @@ static struct arming read_record(struct executor *executor, const struct cq *cq)
 
 	if (private_ring_read(queue, executor, arming_record_address(&queue->place), &record,
 			      sizeof(record)) != COPY_DONE)
-		return (struct arming){ CQ_UNARMED };
+		return (struct arming){ .level = CQ_UNARMED };
 	return parse_record(executor->view, cq, record, cq->events_raised);
 }
 

@@ -10,7 +10,7 @@
 #include <rdma/ib_user_verbs.h>
 
 #define FORM_METHOD UINT32_MAX
-#define WRITE(command, name) [IB_USER_VERBS_CMD_##command] = { VERB_##name }
+#define WRITE(command, name) [IB_USER_VERBS_CMD_##command] = { .verb = VERB_##name }
 #define ON_QP(command, name)                                                                       \
 	[IB_USER_VERBS_CMD_##                                                                      \
 		command] = { VERB_##name, true, offsetof(struct ib_uverbs_##name, qp_handle) }

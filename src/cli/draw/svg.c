@@ -263,7 +263,7 @@ static json_t *key_values(const struct drawing *drawing)
 	char load[FORMAT_BYTES];
 
 	for (enum look look = LIGHT; look <= HEAVY; look++) {
-		const double most = drawing->cables.load * look / HEAVY;
+		const double most = drawing->cables.load * (int)look / HEAVY;
 
 		if (floor(most) > floor(drawing->cables.load * (look - 1) / HEAVY))
 			json_array_append_new(

@@ -148,7 +148,7 @@ static void respond(const struct mad_datagram *request, bool is_understood)
 		status = set(port, attribute, modifier, bytes_after(request->mad, offset), data);
 	if (!status)
 		status = get(port, attribute, modifier, data);
-	mad_reply(request, (struct writable_bytes){ response, MAD_SIZE }, status);
+	mad_reply(request, (struct writable_bytes){ response, MAD_SIZE }, (uint16_t)status);
 }
 
 static bool handle(void *owner UNUSED, const struct mad_datagram *request)

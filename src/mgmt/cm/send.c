@@ -26,7 +26,7 @@ static struct writable_bytes begin(struct cm_message *message, enum cm_attribute
 	field_set(header, MAD_METHOD, MAD_METHOD_SEND);
 	field_set(header, MAD_TRANSACTION_ID, transaction_id);
 	field_set(header, MAD_ATTRIBUTE, attribute);
-	field_set_bytes(body, cm_private_field(cm_message_layout(attribute)), data.data,
+	field_set_bytes(body, cm_private_field(cm_message_layout((uint16_t)attribute)), data.data,
 			data.length);
 	return body;
 }

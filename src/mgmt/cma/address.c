@@ -315,7 +315,7 @@ void ip_header_write(uint8_t header[IP_HEADER_BYTES], const union cma_address *s
 		     const union cma_address *destination)
 {
 	memset(header, 0, IP_HEADER_BYTES);
-	header[AT_IP_VERSION] = (source->family == AF_INET ? 4 : 6) << 4;
+	header[AT_IP_VERSION] = source->family == AF_INET ? 4 << 4 : 6 << 4;
 	memcpy(header + AT_SOURCE_PORT, &source->in.sin_port, sizeof(in_port_t));
 	write_address(header + AT_SOURCE, source);
 	write_address(header + AT_DESTINATION, destination);

@@ -118,7 +118,7 @@ static void refuse(const struct mad_datagram *request, enum mad_status status)
 	if (method != MAD_METHOD_GET && method != MAD_METHOD_SET)
 		return;
 	memcpy(response, request->mad.data, length);
-	mad_reply(request, (struct writable_bytes){ response, length }, status);
+	mad_reply(request, (struct writable_bytes){ response, length }, (uint16_t)status);
 }
 
 static bool offer_to_built_in(const struct mad_datagram *datagram)

@@ -228,7 +228,8 @@ static bool handle(void *owner, const struct mad_datagram *request)
 		return true;
 	}
 	memcpy(response, request->mad.data, MAD_HEADER_SIZE);
-	mad_reply(request, (struct writable_bytes){ response, MAD_SIZE }, answer(request, data));
+	mad_reply(request, (struct writable_bytes){ response, MAD_SIZE },
+		  (uint16_t)answer(request, data));
 	return true;
 }
 

@@ -11,10 +11,10 @@ static const struct {
 	const char *text;
 	enum error_cause cause;
 } drops[DROP_REASONS] = {
-	[DROP_NONE] = { COUNTER_XMIT_DISCARDS, "it was not dropped" },
+	[DROP_NONE] = { COUNTER_XMIT_DISCARDS, .text = "it was not dropped" },
 	[DROP_PORT_NOT_ACTIVE] = { COUNTER_XMIT_DISCARDS, "the sending port is not active",
 				   CAUSE_INACTIVE },
-	[DROP_PEER_NOT_ACTIVE] = { COUNTER_RCV_ERRORS, "the receiving port is not active" },
+	[DROP_PEER_NOT_ACTIVE] = { COUNTER_RCV_ERRORS, .text = "the receiving port is not active" },
 	[DROP_NO_ROUTE] = { COUNTER_RCV_SWITCH_RELAY_ERRORS, "the switch has no route for the LID",
 			    CAUSE_DLID_MAPPING },
 	[DROP_SAME_PORT] = { COUNTER_RCV_SWITCH_RELAY_ERRORS,
@@ -24,9 +24,11 @@ static const struct {
 	[DROP_TOO_LONG] = { COUNTER_XMIT_DISCARDS, "the packet is longer than the link's MTU",
 			    CAUSE_NEIGHBOR_MTU },
 	[DROP_PARTITION_INBOUND] = { COUNTER_RCV_CONSTRAINT_ERRORS,
-				     "the switch does not let the partition in at this port" },
+				     .text = "the switch does not let the partition in at this "
+					     "port" },
 	[DROP_PARTITION_OUTBOUND] = { COUNTER_XMIT_CONSTRAINT_ERRORS,
-				      "the switch does not let the partition out at this port" },
+				      .text = "the switch does not let the partition out at this "
+					      "port" },
 	[DROP_WRONG_LID] = { COUNTER_RCV_ERRORS, "it reached a port that has another LID",
 			     CAUSE_MALFORMED },
 	[DROP_LOOP] = { COUNTER_XMIT_DISCARDS, "the switches forward the LID in a loop",

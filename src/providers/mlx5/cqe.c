@@ -91,7 +91,7 @@ struct arming mlx5_parse_arming(uint32_t record, uint32_t events)
 {
 	record = be32toh(record);
 	if ((record >> ARM_SEQUENCE_SHIFT) % ARM_SEQUENCES != events % ARM_SEQUENCES)
-		return (struct arming){ CQ_UNARMED };
+		return (struct arming){ .level = CQ_UNARMED };
 	return (struct arming){ record & ARM_SOLICITED ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY,
 				record & MLX5_CQ_INDEX_MASK };
 }

@@ -223,7 +223,7 @@ static int create_srq(struct devx_call *call, struct srq_fields fields, struct r
 		.max_sge = (1U << place.entry_order) / MLX5_SEGMENT_BYTES - opening
 	};
 	const int status = (pd ? 0 : -ENOENT)
-		?: check_range(call->device, "an entry's size in bytes", 1U << place.entry_order, MLX5_SEGMENT_BYTES << opening, MLX5_MAX_RECV_BYTES)
+		?: check_range(call->device, "an entry's size in bytes", 1U << place.entry_order, (uint64_t)MLX5_SEGMENT_BYTES << opening, MLX5_MAX_RECV_BYTES)
 		?: check_range(call->device, "lwm", limit, 0, place.entry_count)
 		?: devx_locate(call, "ring", field_get32(call->in, *fields.ring_umem), field_get(call->in, *fields.ring_offset), (uint64_t)place.entry_count << place.entry_order, &place.entries)
 		?: devx_locate_record(call, *fields.record_umem, *fields.record_offset, &place.doorbell)

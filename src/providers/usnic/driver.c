@@ -357,8 +357,8 @@ static int open_endpoint(struct qp_record *record, uint16_t udp_port, struct usn
 		.rings = { .record = record,
 			   .index = place->index,
 			   .dma.pd = record->resource.pd,
-			   .send = { &bar->send[place->index], &bar->cq[place->send_cq] },
-			   .recv = { &bar->recv[place->index], &bar->cq[place->recv_cq] } },
+			   .send = { &bar->send[place->index], .cq = &bar->cq[place->send_cq] },
+			   .recv = { &bar->recv[place->index], .cq = &bar->cq[place->recv_cq] } },
 	};
 	list_init(&endpoint->delayed);
 	note_place(&record->qp->sender.queue, endpoint, &endpoint->rings.send);

@@ -63,14 +63,14 @@ static struct candidate classify(const char *path)
 {
 	struct candidate found = { DUMP_ROLES, MOST_NAMES, 0 };
 
-	for (int role = 0; role < DUMP_ROLES; role++)
+	for (enum dump_role role = 0; role < DUMP_ROLES; role++)
 		for (size_t i = 0; i < MOST_NAMES && roles[role].names[i]; i++)
 			if (fnmatch(roles[role].names[i], basename(path), 0) == 0)
 				return (struct candidate){ role, i, 0 };
 
 	char *start = dump_peek(path, START_BYTES, false);
 
-	for (int role = DUMP_ROLES - 1; start && role >= 0; role--)
+	for (enum dump_role role = DUMP_ROLES; start && role--;)
 		for (size_t i = 0; i < ARRAY_SIZE(roles[role].signs) && roles[role].signs[i]; i++)
 			if (strstr(start, roles[role].signs[i]))
 				found.role = role;
@@ -87,7 +87,7 @@ static void search_folder(struct dump_files *files, const char *folder, const ch
 	char path[PATH_MAX];
 	struct stat facts;
 
-	for (int role = 0; role < DUMP_ROLES; role++)
+	for (enum dump_role role = 0; role < DUMP_ROLES; role++)
 		best[role] = (struct candidate){ .role = *files->paths[role] ? DUMP_ROLES : role,
 						 .rank = SIZE_MAX };
 	for (const struct dirent *entry; directory && (entry = readdir(directory));) {

@@ -137,7 +137,8 @@ int uverbs_query_device(struct command *command)
 		.timestamp_mask = adapter->clock_khz ? INT64_MAX : 0,
 		.hca_core_clock = adapter->clock_khz,
 		.cq_moderation_caps = { adapter->longest_moderation_us ? UINT16_MAX : 0,
-					adapter->longest_moderation_us },
+					.max_cq_moderation_period =
+						adapter->longest_moderation_us },
 		.device_cap_flags_ex = device_capabilities(device),
 		.max_dm_size = device_adapter(device)->memory_bytes,
 	};
