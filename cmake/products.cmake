@@ -49,8 +49,9 @@ target_link_options(verbfab-preload PRIVATE LINKER:--no-undefined LINKER:-z,now
 set_target_properties(verbfab-preload PROPERTIES OPTIMISE_AT_LINK ON)
 add_product(verbfab-preload ${PRIVATE_DIR})
 
-# A timed fabric preloads this too. Of the first library it takes only what lives in library.c.
-add_library(verbfab-timed MODULE $<TARGET_OBJECTS:verbfab_timed> src/preload/library.c)
+# A timed fabric preloads this too. Of the first library it takes only what library.h declares.
+add_library(verbfab-timed MODULE $<TARGET_OBJECTS:verbfab_timed>
+            src/preload/library.c src/preload/settings.c)
 target_link_libraries(verbfab-timed PRIVATE verbfab_base ${CMAKE_DL_LIBS})
 target_link_options(verbfab-timed PRIVATE LINKER:--no-undefined LINKER:-z,now)
 set_target_properties(verbfab-timed PROPERTIES OPTIMISE_AT_LINK ON)

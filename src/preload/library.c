@@ -2,14 +2,9 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "preload/timed.h"
-#include "proto/service/environment.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -229,86 +224,4 @@ RARE void valgrind_hush(bool is_quiet UNUSED)
 	else
 		VALGRIND_ENABLE_ERROR_REPORTING;
 #endif
-}
-
-static char fabric_dir[PATH_MAX];
-static char node_root[PATH_MAX];
-static char check[PATH_MAX];
-static char chaos[sizeof("18446744073709551615")];
-static struct settings settings = { .fabric_dir = fabric_dir, .node_root = node_root };
-static const struct settings *_Atomic current;
-
-static bool parse_index(const char *text, uint32_t *index)
-{
-	char *end;
-	unsigned long value = strtoul(text, &end, 10);
-
-	*index = (uint32_t)value;
-	return end != text && *end == '\0' && value <= UINT32_MAX;
-}
-
-/* Without the variable, the limits that this program inherited are taken for those of `run`. */
-static void read_memlock(struct rlimit *inherited)
-{
-	char *text = getenv(ENV_MEMLOCK);
-
-	if (!text) {
-		getrlimit(RLIMIT_MEMLOCK, inherited);
-		return;
-	}
-	inherited->rlim_cur = strtoull(text, &text, 10);
-	inherited->rlim_max = strtoull(text + (*text == ':'), NULL, 10);
-}
-
-static bool read_environment(void)
-{
-	const char *dir = getenv(ENV_FABRIC_DIR);
-	const char *index = getenv(ENV_NODE_INDEX);
-	const char *checking = getenv(ENV_CHECK);
-	const char *seed = getenv(ENV_CHAOS);
-	const char *hooks = getenv(ENV_HOOKS);
-
-	if (!dir || dir[0] != '/' || (index && !parse_index(index, &settings.node_index)))
-		return false;
-	if ((size_t)snprintf(node_root, sizeof(node_root), "%s/" NODE_ROOT_FORMAT, dir,
-			     settings.node_index) >= sizeof(node_root))
-		return false;
-	if (checking && *checking && snprintf(check, sizeof(check), "%s", checking) > 0)
-		settings.check = check;
-	if (seed && *seed && snprintf(chaos, sizeof(chaos), "%s", seed) > 0) {
-		settings.chaos = chaos;
-		settings.chaos_seed = strtoull(chaos, NULL, 10);
-	}
-	settings.hooks_are_off = hooks && strcmp(hooks, "off") == 0;
-	read_memlock(&settings.inherited_memlock);
-	memcpy(fabric_dir, dir, strlen(dir) + 1);
-	return true;
-}
-
-static void capture(void)
-{
-	int saved_errno = errno;
-
-	if (read_environment())
-		atomic_store_explicit(&current, &settings, memory_order_release);
-	errno = saved_errno;
-}
-
-const struct settings *settings_get(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	const struct settings *known = atomic_load_explicit(&current, memory_order_acquire);
-
-	/* Sanitizers call us before libc has set up the environment. */
-	if (likely(known) || !environ)
-		return known;
-	pthread_once(&once, capture);
-	return atomic_load_explicit(&current, memory_order_acquire);
-}
-
-__attribute__((constructor)) static void settings_load(void)
-{
-	/* A child of vfork must not take the loader's lock for the path. */
-	if (settings_get())
-		library_path();
 }

@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <link.h>
 #include <linux/futex.h>
 #include <signal.h>
@@ -101,6 +102,15 @@ struct settings {
 /* NULL outside a fabric. The environment is read once, when the library loads or at an earlier
  * call, so the program may clear it. Keeps errno. */
 const struct settings *settings_get(void);
+
+struct settings_store {
+	struct settings settings;
+	char chaos[sizeof("18446744073709551615")];
+	char fabric_dir[PATH_MAX], node_root[PATH_MAX], check[PATH_MAX];
+};
+
+/* Reads the environment as it is now. False if that names no fabric. */
+bool settings_read(struct settings_store *store);
 
 /* The order of the library's fork handlers. */
 

@@ -107,6 +107,21 @@ bool program_has_mem_file(void)
 	return any_entry("/proc/self/fd", is_programs_mem_file, NULL);
 }
 
+/* "NUMBER ARGUMENT... STACK IP", "-1 STACK IP" or "running" */
+struct task task_parse(const char *text)
+{
+	struct task task = { .state = TASK_RUNNING };
+
+	if (text[0] < '0' || text[0] > '9')
+		return task;
+	task.state = TASK_IN_CALL;
+	task.call = take_number(&text);
+	for (size_t i = 0; i < ARRAY_SIZE(task.arguments); i++)
+		task.arguments[i] = take_number(&text);
+	task.stack = take_number(&text);
+	return task;
+}
+
 struct task_search {
 	task_test *test;
 	void *context;
@@ -116,7 +131,6 @@ static bool test_task(int directory, const char *name, void *context)
 {
 	const struct task_search *search = context;
 	char text[192] = "";
-	const char *rest = text;
 
 	if (take_number(&(const char *){ name }) == (uint64_t)sys_direct(SYS_gettid, 0))
 		return false;
@@ -126,17 +140,12 @@ static bool test_task(int directory, const char *name, void *context)
 		folder < 0 ? -1
 			   : (int)sys_direct(SYS_openat, folder, "syscall", O_RDONLY | O_CLOEXEC);
 	const int error = fd < 0 || sys_read(fd, text, sizeof(text) - 1) < 0 ? errno : 0;
-	struct task task = { .state = text[0] >= '0' && text[0] <= '9' ? TASK_IN_CALL
-								       : TASK_RUNNING };
+	const struct task task = task_parse(text);
 
 	sys_close(fd);
 	sys_close(folder);
 	if (error)
 		return error != ENOENT && error != ESRCH;
-	task.call = take_number(&rest);
-	for (size_t i = 0; i < ARRAY_SIZE(task.arguments); i++)
-		task.arguments[i] = take_number(&rest);
-	task.stack = take_number(&rest);
 	return search->test(&task, search->context);
 }
 

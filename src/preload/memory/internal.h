@@ -151,6 +151,9 @@ struct task {
 	uint64_t call, arguments[6], stack; /* of one that sleeps in a call */
 };
 
+/* `text` is that of /proc/PID/syscall. */
+struct task task_parse(const char *text);
+
 typedef bool task_test(const struct task *task, void *context);
 
 /* In doubt, these four say yes. */

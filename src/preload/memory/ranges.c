@@ -260,21 +260,36 @@ static int read_line(struct maps *maps, char line[LINE_BYTES])
 	}
 }
 
+static char take_character(char **at)
+{
+	return (char)(**at ? *(*at)++ : '\0');
+}
+
+/* Takes the separator too. */
+static uint64_t take_field(char **at, int base)
+{
+	const uint64_t number = strtoull(*at, at, base);
+
+	take_character(at);
+	return number;
+}
+
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE   NAME" */
 static void parse_line(char *at, struct mapping *mapping)
 {
-	mapping->span.start = strtoull(at, &at, 16);
-	mapping->span.end = strtoull(at + 1, &at, 16);
-	mapping->protection = (at[1] == 'r' ? PROT_READ : 0) | (at[2] == 'w' ? PROT_WRITE : 0) |
-			      (at[3] == 'x' ? PROT_EXEC : 0);
-	mapping->shared = at[4] == 's';
-	mapping->offset = strtoull(at + 5, &at, 16);
+	mapping->span.start = take_field(&at, 16);
+	mapping->span.end = take_field(&at, 16);
+	mapping->protection = take_character(&at) == 'r' ? PROT_READ : 0;
+	mapping->protection |= take_character(&at) == 'w' ? PROT_WRITE : 0;
+	mapping->protection |= take_character(&at) == 'x' ? PROT_EXEC : 0;
+	mapping->shared = take_character(&at) == 's';
+	mapping->offset = take_field(&at, 16);
 
-	const uint32_t major = (uint32_t)strtoul(at, &at, 16);
-	const uint32_t minor = (uint32_t)strtoul(at + 1, &at, 16);
+	const uint32_t major = (uint32_t)take_field(&at, 16);
+	const uint32_t minor = (uint32_t)take_field(&at, 16);
 
 	mapping->device = makedev(major, minor);
-	mapping->inode = strtoull(at, &at, 10);
+	mapping->inode = take_field(&at, 10);
 	mapping->plain = is_plain(mapping, at + strspn(at, " "));
 }
 

@@ -139,7 +139,8 @@ static NOINLINE int execute_write(struct file *file, const struct ib_uverbs_ioct
 
 	if (parts_bytes(in) > WRITE_MAX_BYTES || parts_bytes(out) > WRITE_MAX_BYTES)
 		return -EINVAL;
-	if (lacks_buffer(out.core) || lacks_buffer(out.driver))
+	if (!attribute_bytes(in.core) || !attribute_bytes(in.driver) || lacks_buffer(out.core) ||
+	    lacks_buffer(out.driver))
 		return -EFAULT;
 
 	const size_t headers = put_headers(frame, number, in, out, response_address);
