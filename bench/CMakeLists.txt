@@ -2,12 +2,21 @@
 add_custom_target(bench-programs)
 
 file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
-list(FILTER sources EXCLUDE REGEX "/mpi_speed\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(mpi|ucx)_speed\\.c$")
 foreach(source IN LISTS sources)
   add_verbs_program(bench ${source} target)
   target_include_directories(${target} PRIVATE ../tests/programs)
   add_dependencies(bench-programs ${target})
 endforeach()
+
+target_link_libraries(bench.libfabric_speed PRIVATE ${FABRIC_LIBRARY})
+
+find_path(UCP_INCLUDE_DIR ucp/api/ucp.h)
+if(UCP_INCLUDE_DIR)
+  add_verbs_program(bench programs/ucx_speed.c target)
+  target_link_libraries(${target} PRIVATE ucp ucs)
+  add_dependencies(bench-programs ${target})
+endif()
 
 find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)

@@ -10,13 +10,15 @@ OPERATIONS = {
     "verbs": (*TRANSFERS, "datagram", "connect", "register"),
     "wr": (*TRANSFERS, "datagram"),
     "cm": (*TRANSFERS, "datagram", "connect"),
-    "ucx": TRANSFERS,
-    "libfabric": ("send", "datagram"),
+    "ucx": (*TRANSFERS, "connect", "register"),
+    "libfabric": ("send", "datagram", "connect", "register"),
     "mpi": TRANSFERS,
 }
 MIDDLEWARE = ("ucx", "libfabric", "mpi")
+OWN_PROGRAMS_TIME = ("send", "connect", "register")  # through UCX and libfabric
 SPECIAL_SIZES = {"atomic": ("8B",), "datagram": ("8B", "1KiB"), "connect": ("8B",)}
 USUAL_SIZES = ("8B", "16KiB", "1MiB")
+EXTREMES = (("8B", "latency"), ("1MiB", "stream"))
 EVERY_CELL = "all"
 
 # The first word of an axis is its usual one. No word is on two axes.
@@ -65,19 +67,23 @@ class Cell(NamedTuple):
         fixed = {
             "connect": ["load", "waiting"],
             "register": ["load", "waiting", "queue_pairs", "path"],
-            # ucx_perftest can sleep for ever where arming a CQ ignores its earlier completions.
-            "ucx": ["waiting", "queue_pairs"],
-            "libfabric": ["load", "waiting", "queue_pairs"],
             "mpi": ["waiting", "queue_pairs"],
             "usnic": ["path"],
         }
+        if self.operation not in OWN_PROGRAMS_TIME:
+            # ucx_perftest can sleep for ever where arming a CQ ignores its earlier completions.
+            fixed["ucx"] = ["waiting", "queue_pairs"]
+            fixed["libfabric"] = ["load", "waiting", "queue_pairs"]
         return [axis for word in self for axis in fixed.get(word, [])]
 
     def is_quick(self) -> bool:
-        """One thing at a time is unusual. Middleware starts slowly, so there only messages vary."""
+        """One thing at a time is unusual. Middleware starts slowly, so it has fewer cells."""
         unusual = sum(not self.is_usual(axis) for axis in SETTINGS)
         if self.interface in MIDDLEWARE:
-            return unusual <= (self.operation in ("send", "datagram") and self.size != "16KiB")
+            if self.operation not in ("datagram", *OWN_PROGRAMS_TIME):
+                return not unusual and (self.size, self.load) in EXTREMES
+            is_message = self.operation in ("send", "datagram")
+            return unusual <= (is_message and (self.size, self.load) in EXTREMES)
         return unusual <= self.is_usual("interface")
 
 

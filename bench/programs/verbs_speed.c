@@ -1,22 +1,15 @@
-/* verbs_speed: the time of one operation between two processes, which meet on a TCP port of `lo`.
- * Usage: verbs_speed server|client PORT verbs|wr|cm|kernel OPERATION BYTES latency|stream
- *                    poll|events QUEUE_PAIRS
- * `kernel` needs no adapter: it connects by TCP, and registers by mlock.
+/* verbs_speed: the time of one operation between two processes. pair.h has the usage, and WAY is
+ * verbs, wr, cm or kernel. `kernel` needs no adapter: it connects by TCP, and registers by mlock.
  * perftest takes ibv_wr_* only on adapters that it knows, and spends most of a short run on timing
  * its clock. */
-#include "rounds.h"
+#include "pair.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <rdma/rdma_cma.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#define MOST_QPS 64
-#define GRH_BYTES 40
 #define READS_IN_FLIGHT 16
-#define PATIENCE_S 15
 #define ALL_ACCESS                                                                                 \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
 	 IBV_ACCESS_REMOTE_ATOMIC)
@@ -36,14 +29,7 @@ struct address {
 	uint32_t qpns[MOST_QPS];
 };
 
-static bool is_client, uses_events;
 static enum interface interface;
-static enum operation operation;
-static uint32_t bytes, window, qp_count;
-static struct sockaddr_in meeting_place;
-static int tcp_listener, side_channel;
-
-static uint8_t *outgoing, *incoming;
 static struct ibv_pd *pd;
 static struct ibv_cq *cq;
 static struct ibv_mr *mr;
@@ -55,49 +41,6 @@ static struct rdma_cm_id *cm_listener, *ids[MOST_QPS];
 static struct rdma_addrinfo *cm_address;
 static struct address own, peer;
 static uint32_t sends_in_flight, unclaimed_receives;
-
-static int connect_by_tcp(void)
-{
-	const int fd =
-		is_client ? socket(AF_INET, SOCK_STREAM, 0) : accept(tcp_listener, NULL, NULL);
-
-	require(fd >= 0 && (!is_client ||
-			    !connect(fd, (struct sockaddr *)&meeting_place, sizeof(meeting_place))),
-		"connect by TCP");
-	return fd;
-}
-
-static void meet(uint16_t port)
-{
-	meeting_place = (struct sockaddr_in){ .sin_family = AF_INET,
-					      .sin_port = htons(port),
-					      .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	if (!is_client) {
-		tcp_listener = socket(AF_INET, SOCK_STREAM, 0);
-		require(tcp_listener >= 0 &&
-				!bind(tcp_listener, (struct sockaddr *)&meeting_place,
-				      sizeof(meeting_place)) &&
-				!listen(tcp_listener, 1),
-			"listen by TCP");
-	}
-	side_channel = connect_by_tcp();
-	setsockopt(side_channel, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-}
-
-static void swap(const void *ours, void *theirs, size_t length)
-{
-	require(send(side_channel, ours, length, 0) == (ssize_t)length &&
-			recv(side_channel, theirs, length, MSG_WAITALL) == (ssize_t)length,
-		"talk to the other side");
-}
-
-static uint32_t agree(uint32_t count)
-{
-	uint32_t theirs;
-
-	swap(&count, &theirs, sizeof(count));
-	return is_client ? count : theirs;
-}
 
 /* Adapters differ in where they keep the GID of RoCE v2 over IPv4. */
 static void choose_gid(int table_length)
@@ -118,7 +61,7 @@ static void choose_gid(int table_length)
 	errx(EXIT_FAILURE, "the port has no IPv4 address; use a RoCE fabric");
 }
 
-static void open_device(size_t buffer_bytes)
+static void open_device(void)
 {
 	struct ibv_context **contexts = rdma_get_devices(NULL);
 	struct ibv_comp_channel *channel = NULL;
@@ -448,40 +391,15 @@ static void time_transfers(void)
 	agree(0);
 }
 
-static void parse_arguments(int argc, char **argv)
-{
-	if (argc != 9)
-		errx(2, "expected eight arguments; the usage heads this program's source");
-	is_client = parse_choice(argv[1], (const char *[]){ "server", "client", NULL });
-	interface = (enum interface)parse_choice(
-		argv[3], (const char *[]){ "verbs", "wr", "cm", "kernel", NULL });
-	operation = parse_operation(argv[4]);
-	bytes = parse_number(argv[5], sizeof(uint64_t));
-	window = parse_window(argv[6]);
-	uses_events = parse_choice(argv[7], (const char *[]){ "poll", "events", NULL });
-	qp_count = parse_number(argv[8], 1);
-	if (qp_count > MOST_QPS)
-		errx(2, "there can be at most %d queue pairs", MOST_QPS);
-	if (interface == KERNEL && operation < CONNECT)
-		errx(2, "`kernel` only connects and registers");
-}
-
 int main(int argc, char **argv)
 {
-	parse_arguments(argc, argv);
-	/* A lost datagram would leave both sides waiting. */
-	alarm(PATIENCE_S);
-
-	const size_t page = (size_t)getpagesize();
-	const size_t half = (bytes + GRH_BYTES + page - 1) / page * page;
-
-	outgoing = aligned_alloc(page, 2 * half);
-	require(outgoing, "allocate");
-	memset(outgoing, 1, 2 * half);
-	incoming = outgoing + half;
-	meet((uint16_t)parse_number(argv[2], 1));
+	interface = (enum interface)parse_choice(
+		pair_parse(argc, argv), (const char *[]){ "verbs", "wr", "cm", "kernel", NULL });
+	if (interface == KERNEL && operation < CONNECT)
+		errx(2, "`kernel` only connects and registers");
+	pair_meet();
 	if (interface != KERNEL)
-		open_device(2 * half);
+		open_device();
 	if (interface == CM)
 		prepare_cm(argv[2]);
 
