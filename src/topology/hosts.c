@@ -123,15 +123,23 @@ int topology_find_hosts(struct topology *topology, struct error *err)
 				 "out of memory for the topology; make the fabric smaller");
 }
 
+/* What follows a domain, such as a port or the rest of a list, is no part of it. */
+static bool is_domain(const char *text)
+{
+	if (text[0] != '.' || !isalpha((unsigned char)text[1]))
+		return false;
+	while (isalnum((unsigned char)*text) || (*text && strchr(".-_", *text)))
+		text++;
+	return !*text;
+}
+
 bool host_names_agree(const char *left, const char *right)
 {
 	const size_t left_length = strlen(left), right_length = strlen(right);
 	const size_t length = MIN(left_length, right_length);
-	const char *longer = left_length > right_length ? left : right;
+	const char *rest = (left_length > right_length ? left : right) + length;
 
-	return length && strncasecmp(left, right, length) == 0 &&
-	       (!longer[length] ||
-		(longer[length] == '.' && isalpha((unsigned char)longer[length + 1])));
+	return length && strncasecmp(left, right, length) == 0 && (!*rest || is_domain(rest));
 }
 
 bool topology_is_host_name(const struct topology *topology, uint32_t node, const char *text)

@@ -111,6 +111,16 @@ class Without(unittest.TestCase):
                 found = [name for name in taken_out(path, text) if not name.endswith("/AN")]
                 self.assertEqual(found, expected)
 
+    def test_what_follows_a_domain_still_counts(self):
+        for text, expected in {
+            "host-1.ib:2": [("host-1/HCA-2", 1)],
+            "host-1.ib/HCA-2": [("host-1/HCA-2", 0)],
+            "leaf-0-0.ib,spine-0.ib": [("leaf-0-0", 0), ("spine-0", 0)],
+        }.items():
+            result = verbfab("route", "rails:4,2", "--without", text, "--json")
+            taken = json.loads(result.stdout)["without"]
+            self.assertEqual([(one["node"], one["port"]) for one in taken], expected)
+
     def test_what_fits_nothing_is_refused(self):
         for text, message in [
             ("rack*", "nothing fits the pattern"),
