@@ -187,21 +187,33 @@ static const char *nearest_name(const struct topology *topology, const char *tex
 		const char *name = host ?: topology_display_name(topology, node);
 		const size_t distance = edit_distance(text, name);
 
-		if (distance < least)
-			least = distance, nearest = name;
+		if (distance < least) {
+			least = distance;
+			nearest = name;
+		}
 	}
 	return nearest;
+}
+
+typedef int node_finder(const struct topology *topology, const char *text, struct error *err);
+
+/* Takes constant time, and leaves `err` alone. */
+static int find_indexed(const struct topology *topology, const char *text, struct error *err UNUSED)
+{
+	uint32_t named = topology_find_name(topology, text);
+
+	if (named == NO_NODE && topology->by_label)
+		named = find_label(topology, &(struct query){ .text = text });
+	return named == NO_NODE ? -ENOENT : (int)named;
 }
 
 int topology_lookup(const struct topology *topology, const char *text, struct error *err)
 {
 	const struct query query = { text, strlen(text), topology_read_guid(text) };
-	uint32_t named = topology_find_name(topology, text);
+	const int named = find_indexed(topology, text, err);
 
-	if (named == NO_NODE && topology->by_label)
-		named = find_label(topology, &query);
-	if (named != NO_NODE)
-		return (int)named;
+	if (named >= 0)
+		return named;
 	for (size_t i = 0; query.length && i < ARRAY_SIZE(in_order); i++) {
 		const int found = find_only(topology, in_order[i], &query, err);
 
@@ -216,9 +228,10 @@ int topology_lookup(const struct topology *topology, const char *text, struct er
 
 /* Reads NODE or HOST/DEVICE. A device has the name in its description, or else letters and its
  * place among the host's, as a fabric would call it. */
-static int find_node(const struct topology *topology, const char *text, struct error *err)
+static int find_node(const struct topology *topology, node_finder *find, const char *text,
+		     struct error *err)
 {
-	const int whole = topology_lookup(topology, text, err);
+	const int whole = find(topology, text, err);
 	const char *slash = strrchr(text, '/');
 	char host[NAME_BYTES], digits[sizeof("4294967295")];
 
@@ -226,7 +239,7 @@ static int find_node(const struct topology *topology, const char *text, struct e
 		return whole;
 	(void)snprintf(host, sizeof(host), "%.*s", (int)(slash - text), text);
 
-	const int first = topology_lookup(topology, host, NULL);
+	const int first = find(topology, host, NULL);
 	const char *device = slash + 1;
 
 	for (uint32_t node = first < 0 ? NO_NODE : topology->nodes[first].host, index = 0;
@@ -239,13 +252,13 @@ static int find_node(const struct topology *topology, const char *text, struct e
 	return whole;
 }
 
-int topology_find_place(const struct topology *topology, const char *text,
-			struct topology_place *place, struct error *err)
+static int find_place(const struct topology *topology, node_finder *find, const char *text,
+		      struct topology_place *place, struct error *err)
 {
 	const char *colon = strrchr(text, ':');
 	const bool ends_in_port = colon && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")];
 	/* A description may end like a port. */
-	int node = find_node(topology, text, err);
+	int node = find_node(topology, find, text, err);
 	char name[NAME_BYTES];
 
 	if (node >= 0) {
@@ -257,10 +270,10 @@ int topology_find_place(const struct topology *topology, const char *text,
 	}
 	if (ends_in_port) {
 		(void)snprintf(name, sizeof(name), "%.*s", (int)(colon - text), text);
-		node = find_node(topology, name, err);
+		node = find_node(topology, find, name, err);
 	}
 	if (node < 0)
-		return -(err->code = EINVAL);
+		return -EINVAL;
 
 	unsigned long port = strtoul(colon + 1, NULL, 10);
 
@@ -277,4 +290,15 @@ int topology_find_place(const struct topology *topology, const char *text,
 			    colon + 1, topology->nodes[node].port_count);
 	*place = (struct topology_place){ (uint32_t)node, (uint32_t)port, (uint32_t)port, false };
 	return 0;
+}
+
+/* The indexes go first, or each name with a port or a device would cost a scan for its whole text.
+ */
+int topology_find_place(const struct topology *topology, const char *text,
+			struct topology_place *place, struct error *err)
+{
+	if (find_place(topology, find_indexed, text, place, NULL) == 0 ||
+	    find_place(topology, topology_lookup, text, place, err) == 0)
+		return 0;
+	return -(err->code = EINVAL);
 }

@@ -14,10 +14,15 @@
 #define HPCC_SIZE_WORD 4
 #define HPCC_START_WORD 5
 
+struct name {
+	const char *text;
+	int member;
+};
+
 struct reader {
 	struct workload *traffic;
 	const struct text *text;
-	struct hsearch_data names; /* each one's member, since a search takes long */
+	void *names; /* a tree of `struct name`, since finding a GUID takes a scan */
 	int (*take_row)(struct reader *reader, struct error *err);
 	uint64_t rows, promised_rows;
 	bool has_promise, has_failures;
@@ -72,20 +77,31 @@ static int find_numbered(struct reader *reader, const char *word, struct error *
 	return members_add_host(reader->traffic, reader->traffic->hosts[number], err);
 }
 
+static int compare_names(const void *left, const void *right)
+{
+	return strcmp(((const struct name *)left)->text, ((const struct name *)right)->text);
+}
+
 static int find_named(struct reader *reader, const char *word, struct error *err)
 {
-	ENTRY entry = { .key = (char *)word }, *found;
 	uint64_t number;
 
 	if (is_number(word, &number))
 		return find_numbered(reader, word, err);
-	if (hsearch_r(entry, FIND, &found, &reader->names))
-		return (int)(intptr_t)found->data;
+
+	struct name **known = tfind(&(struct name){ .text = word }, &reader->names, compare_names);
+
+	if (known)
+		return (*known)->member;
 
 	const int member = members_add_named(reader->traffic, word, err);
+	struct name *name = malloc(sizeof(*name));
 
-	entry.data = (void *)(intptr_t)member;
-	(void)hsearch_r(entry, ENTER, &found, &reader->names);
+	/* Without memory, the name is only looked for again. */
+	if (name)
+		*name = (struct name){ word, member };
+	if (name && !tsearch(name, &reader->names, compare_names))
+		free(name);
 	return member;
 }
 
@@ -259,12 +275,8 @@ int flow_file_read(struct workload *traffic, const char *path, struct error *err
 
 	if (status)
 		return status == -ENOMEM ? status : -(err->code = EINVAL);
-	if (hcreate_r(2 * (size_t)traffic->topology->port_count, &reader.names)) {
-		status = read_rows(&reader, &text, path, err);
-		hdestroy_r(&reader.names);
-	} else {
-		status = traffic_out_of_memory(err);
-	}
+	status = read_rows(&reader, &text, path, err);
+	tdestroy(reader.names, free);
 	text_release(&text);
 	return status;
 }

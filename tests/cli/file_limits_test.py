@@ -62,6 +62,12 @@ class Limits(unittest.TestCase):
         result = capped("topo", "check", "--json", save(text)).check()
         self.assertEqual(json.loads(result.stdout)["adapters"], 48000)
 
+    def test_ports_and_devices_of_many_hosts_are_found_without_a_scan(self):
+        for end in (":1", "/vfab0"):
+            flows = save("".join(f"host-{n}{end} host-{n + 1}{end}\n" for n in range(8191)))
+            words = ("route", "leaf-spine:64,1,128", "--traffic", flows)
+            self.assertIn("8191 flows among 8192 hosts", capped(*words).check().stdout)
+
     def test_forwarding_tables_past_their_size_are_refused(self):
         self.assert_refused(capped("route", "ring:24000"), "536870912 entries")
 
