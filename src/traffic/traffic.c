@@ -33,7 +33,8 @@ int flows_read_size(const char *text, uint64_t *bytes, struct error *err)
 	const char *rest = read_size(text, bytes);
 	double real = 0;
 
-	if (rest && !*rest && *bytes <= TRAFFIC_MAX_FLOW_BYTES)
+	/* A data frame writes a whole number as 4096.0. */
+	if (rest && (!*rest || strcmp(rest, ".0") == 0) && *bytes <= TRAFFIC_MAX_FLOW_BYTES)
 		return 0;
 	/* Without a unit or an exponent, the point of 2.000 may separate thousands. */
 	if (!strpbrk(text, "kKmMgGeE") || !parse_size(text, &real) ||

@@ -102,6 +102,7 @@ class Files(unittest.TestCase):
             "Nodes 8\nConnections 2\nTriggers 1\n0->5 id 1 start 0 size 2000 send_done_trigger 1\n"
             "7->1 id 2 trigger 1 size 4096\ntrigger id 1 oneshot\n",
             '"Source","Destination","Size"\n"host-0","host-5",2000\n"host-7","host-1",4096\n',
+            "src,dst,bytes\nhost-0,host-5,2000.0\nhost-7,host-1,4096.0\n",
             "src;dst;bytes\nhost-0;host-5;2000\nhost-7;host-1;4096\n",
             "2\n0 5 3 100 2000 2.0\n7 1 3 100 4096 2.1\n2 3 3 100 1 2\n\nFirst line: flow #\n",
         ]:
