@@ -1,6 +1,7 @@
 """Files past a limit are refused under a cap on memory and processor time, and those at it work."""
 
 import json
+import os
 import struct
 import unittest
 
@@ -47,6 +48,17 @@ class Limits(unittest.TestCase):
             script = f'yes | "$0" run --private {option} /dev/stdin true'
             result = run(*CAPS, "sh", "-c", script, product())
             self.assert_refused(result, f"limit of {limit} MiB")
+
+    def test_a_file_past_its_size_is_refused(self):
+        for words, limit, status in (
+            (("run", "true", "--suppress"), 1, 1),
+            (("run", "true", "--network"), 1, MISTAKE),
+            (("route", "ring:3", "--traffic"), 256, MISTAKE),
+        ):
+            path = save("#\n")
+            os.truncate(path, (limit << 20) + 1)
+            result = capped(words[0], words[2], path, words[1])
+            self.assert_refused(result, f"limit of {limit} MiB", status)
 
     def test_a_topology_past_a_count_is_refused(self):
         for text, cause in (

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FILE_MAX_BYTES (1 << 18)
+#define FILE_MAX_BYTES (1 << 20)
 #define WORD_MAX_BYTES 512
 #define FUNCTION "function="
 #define LIBRARY "library="
