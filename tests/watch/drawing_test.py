@@ -70,6 +70,17 @@ class Drawings(SandboxTest):
             (re.match("[a-z]+", box["label"])[0], box["level"]) for box in boxes if box["switches"]
         )
 
+    def test_a_ring_is_drawn_in_the_order_of_its_cables(self):
+        order = (0, 4, 2, 6, 1, 5, 3)
+        rows = [f"{a} {b} 100Gbps 1us" for a, b in zip(order, order[1:] + order[:1], strict=True)]
+        file = self.runtime / "ring"
+        file.write_text("\n".join(["7 7 7", "0 1 2 3 4 5 6", *rows]))
+        drawn = self.query("topo", "draw", file)
+        spots = [complex(box["x"], box["y"]) for box in drawn["boxes"]]
+        lengths = [abs(spots[line["from"]] - spots[line["to"]]) for line in drawn["lines"]]
+        self.assertEqual(len(lengths), 7)
+        self.assertLess(max(lengths), 1.1 * min(lengths))
+
     def test_long_names_are_shown_whole_wherever_they_differ(self):
         cabling = Cabling()
         names = [

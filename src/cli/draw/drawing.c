@@ -302,7 +302,7 @@ int drawing_init(struct drawing *drawing, json_t *network, struct error *err)
 {
 	const size_t nodes = json_array_size(json_object_get(network, "nodes")) + 1;
 	const size_t links = json_array_size(json_object_get(network, "links")) + 1;
-	uint32_t *scratch = calloc(2 * nodes, sizeof(*scratch));
+	uint32_t *scratch = calloc(3 * nodes, sizeof(*scratch));
 
 	*drawing = (struct drawing){ .boxes = calloc(nodes, sizeof(struct box)),
 				     .lines = calloc(links, sizeof(struct line)) };

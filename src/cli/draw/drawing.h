@@ -69,7 +69,7 @@ bool levels_assign(struct drawing *drawing);
  * each box. */
 void frames_assign(struct drawing *drawing, uint32_t *scratch);
 
-/* Places boxes: a tree in rows, a torus on a grid, any other on a circle. `scratch` has two words
+/* Places boxes: a tree in rows, a torus on a grid, any other on a circle. `scratch` has three words
  * for each box, and two more. */
 void layout_place(struct drawing *drawing, uint32_t *scratch);
 /* The room that a text takes in the labels' font. */

@@ -191,24 +191,34 @@ static void place_grid(struct drawing *drawing, uint32_t columns)
 	drawing->is_grid = true;
 }
 
+/* Notes up to two neighbours of each box, as their indexes and one more. */
+static void list_neighbours(const struct drawing *drawing, uint32_t (*neighbours)[2])
+{
+	for (uint32_t i = 0; i < drawing->line_count; i++) {
+		const struct line *line = &drawing->lines[i];
+
+		neighbours[line->from][neighbours[line->from][0] != 0] = line->to + 1;
+		neighbours[line->to][neighbours[line->to][0] != 0] = line->from + 1;
+	}
+}
+
 /* Follows the cables of a ring, whatever order its file has. Other networks keep their order. */
 static void order_circle(const struct drawing *drawing, uint32_t *places)
 {
-	const bool is_ring = drawing->line_count <= drawing->box_count;
+	uint32_t(*neighbours)[2] = (uint32_t(*)[2])(places + drawing->box_count);
 	uint32_t placed = 0;
 
-	memset(places, 0, drawing->box_count * sizeof(*places));
+	memset(places, 0, drawing->box_count * (sizeof(*places) + sizeof(*neighbours)));
+	if (drawing->line_count <= drawing->box_count)
+		list_neighbours(drawing, neighbours);
 	for (uint32_t start = 0; start < drawing->box_count; start++)
 		for (uint32_t box = start; !places[box];) {
-			places[box] = ++placed;
-			for (uint32_t i = 0; is_ring && i < drawing->line_count && places[box];
-			     i++) {
-				const struct line *line = &drawing->lines[i];
-				const uint32_t other = line->from + line->to - box;
+			const uint32_t *next = neighbours[box];
 
-				if ((line->from == box || line->to == box) && !places[other])
-					box = other;
-			}
+			places[box] = ++placed;
+			for (size_t i = 0; i < ARRAY_SIZE(*neighbours) && places[box]; i++)
+				if (next[i] && !places[next[i] - 1])
+					box = next[i] - 1;
 		}
 }
 
