@@ -158,6 +158,15 @@ class Together(unittest.TestCase):
         verbfab("route", TREE, "--traffic", "ring", "--without", "spine-0", "--picture", path)
         self.assertIn("spine-0:1", "".join(ElementTree.parse(path).getroot().itertext()))
 
+    def test_a_picture_that_finds_no_room_leaves_the_earlier_one(self):
+        path = saved("earlier")
+        path.chmod(0o666)
+        words = ("route", TREE, "--traffic", "ring", "--picture", path)
+        script = 'trap "" XFSZ; exec prlimit --fsize=1000 "$@"'
+        result = support.run("sh", "-c", script, "sh", support.product(), *words)
+        self.assertIn("ulimit -f", result.stderr)
+        self.assertEqual((result.returncode, path.read_text()), (1, "earlier"))
+
 
 if __name__ == "__main__":
     support.main()

@@ -87,26 +87,15 @@ static json_t *describe_links(const struct topology *topology, const struct busy
 	return list;
 }
 
-static int save_svg(const struct drawing *drawing, const char *path, struct error *err)
+static int print_picture(void *drawing, FILE *out, struct error *err UNUSED)
 {
-	FILE *file = fopen(path, "we");
-
-	if (file) {
-		drawing_write_svg(drawing, file);
-
-		const bool failed = ferror(file);
-
-		if (fclose(file) == 0 && !failed)
-			return 0;
-	}
-	return fail(err, EIO, "cannot write %s: %m; give --picture another file", path);
+	drawing_write_svg(drawing, out);
+	return 0;
 }
 
-static int write_picture(const struct study *study, const struct link_use *uses, struct error *err)
+static int write_picture(struct study *study, const struct link_use *uses, struct error *err)
 {
-	const char *path = arguments_value(study->arguments, "picture");
-
-	if (!path)
+	if (!study->picture.path)
 		return 0;
 
 	/* A file's flows differ in size, so bytes say more of them than their number does. */
@@ -127,7 +116,9 @@ static int write_picture(const struct study *study, const struct link_use *uses,
 
 	json_t *network = network_of_loads(&whole, loads, has_even_flows ? "flows" : NULL);
 	struct drawing drawing = { 0 };
-	const int status = drawing_init(&drawing, network, err) ?: save_svg(&drawing, path, err);
+	const int status =
+		drawing_init(&drawing, network, err)
+			?: report_file_save(&study->picture, print_picture, &drawing, err);
 
 	drawing_destroy(&drawing);
 	json_decref(network);
@@ -167,16 +158,17 @@ static int measure(struct study *study, bool is_before, struct error *err)
 int job_begin(struct study *study, struct error *err)
 {
 	const char *source = arguments_value(study->arguments, "traffic");
+	const char *picture = arguments_value(study->arguments, "picture");
 
 	if (!source)
-		return arguments_value(study->arguments, "picture")
-			       ? fail(err, EINVAL,
+		return picture ? fail(err, EINVAL,
 				      "--picture shows a job's load; give --traffic too, or use "
 				      "`verbfab topo draw`")
 			       : 0;
 	progress_stage("reading the traffic");
 
-	const int status = traffic_load(&study->traffic, source, &study->topology, err);
+	const int status = traffic_load(&study->traffic, source, &study->topology, err)
+				   ?: report_file_open(&study->picture, picture, err);
 
 	if (status)
 		return status;

@@ -129,7 +129,7 @@ static int route(const struct arguments *arguments, struct error *err)
 			    "--each-failure repairs tables as the built-in manager does, so it "
 			    "needs its own; give the topology without --tables");
 
-	struct study study = { .arguments = arguments, .report = json_object() };
+	struct study study = { .arguments = arguments, .picture.fd = -1, .report = json_object() };
 	int status = lanes_read_option(&study, err) ?: make_tables(&study, err);
 
 	if (status == 0 && dump) {
@@ -141,6 +141,7 @@ static int route(const struct arguments *arguments, struct error *err)
 	if (status == 0)
 		status = judge(&study, err);
 	json_decref(study.report);
+	report_file_close(&study.picture);
 	free(study.whole_ports);
 	traffic_destroy(&study.traffic);
 	dumped_lanes_destroy(&study.lanes);

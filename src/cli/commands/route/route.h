@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/report_file.h"
 #include "routing/check.h"
 #include "routing/dumps.h"
 #include "routing/routing.h"
@@ -22,6 +23,7 @@ struct study {
 	struct dumped_lanes lanes;	   /* zeroed without --tables */
 	uint8_t lanes_given;		   /* by --lanes, or 0 */
 	struct workload traffic;	   /* zeroed without --traffic */
+	struct report_file picture;	   /* without a path unless --picture is given */
 	json_t *report;
 };
 

@@ -1,8 +1,8 @@
 /* cli/commands/simulate/simulate.c: runs a job's traffic through a network with time in it. */
 #include "cli/commands/simulate/simulate.h"
 
-#include "cli/commands/report/report.h"
 #include "cli/progress.h"
+#include "cli/report_file.h"
 #include "client/options.h"
 
 #include <signal.h>
