@@ -1,14 +1,17 @@
 /* cli/command.c: the table of commands, the help that is printed from it, and their way to a
- * fabric. */
+ * fabric or a topology. */
 #include "cli/command.h"
 
 #include "cli/progress.h"
 #include "client/options.h"
+#include "topology/topology.h"
 
 #include <assert.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#define WARNINGS_SHOWN 10
 
 static const struct command *const command_table[] = {
 	&command_run,	   &command_up,	    &command_down,    &command_status,
@@ -164,5 +167,21 @@ int command_query(const struct arguments *arguments, const char *command, json_t
 		status = client_call(&client, command, json_incref(request), result, err);
 	json_decref(request);
 	client_close(&client);
+	return status;
+}
+
+static void print_warning(UNUSED struct warnings *warnings, const char *text)
+{
+	log_warning("warning: %s", text);
+}
+
+int command_load_topology(struct topology *topology, const char *source, struct error *err)
+{
+	struct warnings warnings = { print_warning, .limit = WARNINGS_SHOWN };
+	const int status = topology_load(topology, source, &warnings, err);
+
+	if (warnings.count > warnings.limit)
+		log_warning("%u more warnings; `verbfab topo check` shows them",
+			    warnings.count - warnings.limit);
 	return status;
 }

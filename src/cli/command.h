@@ -106,6 +106,11 @@ int command_open_client(struct client *client, const struct arguments *arguments
 int command_query(const struct arguments *arguments, const char *command, json_t *request,
 		  json_t **result, struct error *err);
 
+struct topology;
+
+/* Loads a file or a shape as topology_load does, and shows the first few of its warnings. */
+int command_load_topology(struct topology *topology, const char *source, struct error *err);
+
 /* Returns NULL unless the command's table has this option, or it is --help. */
 const struct command_option *command_find_option(const struct command *command, const char *name);
 bool command_takes_fabric_option(const struct command *command, const char *name);

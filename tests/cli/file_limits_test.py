@@ -107,6 +107,13 @@ class Limits(unittest.TestCase):
         result = partitions("a=1,odd:ALL;\n" * 1000).check()
         self.assertEqual(len(result.stderr.splitlines()), 101)
 
+    def test_a_topology_s_warnings_that_are_left_out_are_counted(self):
+        path = save('Switch 2 "s"\n[1] "a"[1]\n\nCa 1 "a"\n[1] "s"[1]\n' + "odd=1\n" * 12)
+        for words in (("route", path), ("topo", "diff", "ring:3", path)):
+            lines = capped(*words).stderr.splitlines()
+            self.assertEqual(sum(": warning: " in line for line in lines), 10)
+            self.assertIn("2 more warnings", lines[-1])
+
     def test_a_file_holds_as_many_long_rules_as_a_fabric(self):
         rules = [f"drop nth={n + 1} opcode={'send,' * 70}write\n" for n in range(1025)]
         listing = (product(), "fault", "list", "--json")

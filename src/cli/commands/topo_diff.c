@@ -6,7 +6,6 @@
 #include "topology/diff.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 #define EXIT_DIFFERENT 3
 
@@ -17,12 +16,6 @@ static const char *const change_names[CHANGE_KINDS] = {
 	[CHANGE_CABLE_MOVED] = "moved",	     [CHANGE_CABLE_RATE] = "changed",
 };
 
-static const char *const kind_names[] = {
-	[NODE_ADAPTER] = "adapter",
-	[NODE_SWITCH] = "switch",
-	[NODE_ROUTER] = "router",
-};
-
 static json_t *describe_node(const struct topology *topology, uint32_t index)
 {
 	const struct topology_node *node = &topology->nodes[index];
@@ -30,7 +23,7 @@ static json_t *describe_node(const struct topology *topology, uint32_t index)
 	return json_pack("{so so so?}", "name",
 			 describe_text(topology_display_name(topology, index)), "description",
 			 describe_text(node->description), "guid",
-			 node->has_assumed_guid ? NULL : json_sprintf("0x%016" PRIx64, node->guid));
+			 node->has_assumed_guid ? NULL : describe_guid(node->guid));
 }
 
 static json_t *describe_end(const struct topology *topology, struct port_ref end)
@@ -59,7 +52,7 @@ static json_t *describe_change(const struct topology topologies[SIDES], const st
 	const uint8_t kind = topologies[side].nodes[change->ends[side][0].node].kind;
 
 	return json_pack("{ss ss so? so?}", "change", change_names[change->kind], "kind",
-			 change->ports[side] ? "cable" : kind_names[kind], "old",
+			 change->ports[side] ? "cable" : describe_node_kind(kind), "old",
 			 describe_side(&topologies[OLD], change, OLD), "new",
 			 describe_side(&topologies[NEW], change, NEW));
 }
@@ -135,12 +128,11 @@ int topo_diff(const struct arguments *arguments, struct error *err)
 	progress_stage("comparing the topologies");
 
 	struct topology topologies[SIDES] = { 0 };
-	struct warnings warnings = { .limit = 10 };
 	struct changes changes = { 0 };
 	int status = 0;
 
 	for (int side = 0; status == 0 && side < SIDES; side++)
-		status = topology_load(&topologies[side], words[side], &warnings, err);
+		status = command_load_topology(&topologies[side], words[side], err);
 	if (status == 0)
 		status = topology_diff(&topologies[OLD], &topologies[NEW], &changes, err);
 	if (status == 0) {

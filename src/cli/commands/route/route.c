@@ -14,12 +14,6 @@
 
 #define EXIT_BAD_ROUTES 3
 #define PERMUTATION_SEED 1
-#define WARNINGS_SHOWN 10
-
-static void print_warning(UNUSED struct warnings *warnings, const char *text)
-{
-	log_warning("warning: %s", text);
-}
 
 static int run_engine(struct study *study, struct error *err)
 {
@@ -61,12 +55,11 @@ static int make_tables(struct study *study, struct error *err)
 {
 	const struct arguments *arguments = study->arguments;
 	const char *tables = arguments_value(arguments, "tables");
-	struct warnings warnings = { print_warning, .limit = WARNINGS_SHOWN };
 	int status = 0;
 
 	progress_stage("reading the topology");
 	if (arguments->operands[0])
-		status = topology_load(&study->topology, arguments->operands[0], &warnings, err);
+		status = command_load_topology(&study->topology, arguments->operands[0], err);
 	progress_stage(tables ? "reading the tables" : "routing");
 	if (status == 0)
 		status = tables ? read_tables(study, err) : run_engine(study, err);
