@@ -374,9 +374,15 @@ pid_t verbfab_spawn_to(struct verbfab *fabric, const char *node, const char *con
 	add_words(words, VERBFAB_WORDS("/bin/sh", "-c", EXEC_SCRIPT, "verbfab"));
 	add_words(words, command);
 
+	/* The program's stderr is put in place first, so ours must not be where its output comes
+	 * from. */
+	const int copy =
+		output == STDERR_FILENO ? fcntl(output, F_DUPFD_CLOEXEC, STDERR_FILENO) : -1;
 	const pid_t program =
-		start_command(fabric, words, variables, (int[]){ -1, output, errors });
+		start_command(fabric, words, variables, (int[]){ -1, MAX(copy, output), errors });
 
+	if (copy >= 0)
+		close(copy);
 	pthread_mutex_lock(&fabric->lock);
 	if (program > 0)
 		json_array_append_new(fabric->programs, json_integer(program));

@@ -27,6 +27,14 @@ class Package(SandboxTest):
         self.assertEqual(json.loads(result.check().stdout), [3, 137, "two words\n", "oh\n"])
         self.assertEqual(self.fabrics(), [])
 
+    def test_a_program_s_output_and_errors_may_change_places(self):
+        result = self.python("""
+            with verbfab.Fabric() as fabric:
+                words = verbfab.native.words(["sh", "-c", "echo out; echo error >&2"])
+                fabric._wait("finish", fabric._call("spawn_to", None, words, 2, 1), 30)
+            """).check()
+        self.assertEqual((result.stdout, result.stderr), ("error\n", "out\n"))
+
     def test_mistakes_name_their_causes(self):
         for call, cause in {
             'verbfab.Fabric("--topologie")': "--topologie",
