@@ -64,6 +64,13 @@ static const char *read_amount(const char *text, double *amount)
 	return rest ? rest + strspn(rest, " \t") : NULL;
 }
 
+bool parse_whole(const char *text, uint64_t least, uint64_t most, uint64_t *value)
+{
+	const char *rest = read_whole(text, value);
+
+	return rest && !*rest && *value >= least && *value <= most;
+}
+
 bool parse_size(const char *text, double *bytes)
 {
 	const char *unit = read_amount(text, bytes);

@@ -15,6 +15,8 @@ const char *read_real(const char *text, double *value);
 
 /* These read the whole text, in which blanks may stand before the unit. */
 
+/* As read_whole reads it, with no blank, and from `least` to `most`. */
+bool parse_whole(const char *text, uint64_t least, uint64_t most, uint64_t *value);
 /* With the units of read_size, as in 22.4 KB. */
 bool parse_size(const char *text, double *bytes);
 /* From 0 to 1, as in 0.02 or 2%. */

@@ -1,6 +1,7 @@
 #include "client/await.h"
 
 #include "base/clock.h"
+#include "base/numbers.h"
 #include "base/sys.h"
 #include "client/control_values.h"
 #include "client/directory.h"
@@ -25,15 +26,6 @@ struct wait {
 	struct error *err;
 };
 
-/* Reads a whole number from 1 to `most`, or returns 0. */
-static long read_number(const char *text, const char *end, long most)
-{
-	char *rest;
-	const long number = strtol(text, &rest, 10);
-
-	return rest == end && number > 0 && number <= most ? number : 0;
-}
-
 static int report_other_listeners(const struct wait *wait, const json_t *ports)
 {
 	char *list = json_array_size(ports) ? json_dumps(ports, 0) : NULL;
@@ -47,12 +39,12 @@ static int report_other_listeners(const struct wait *wait, const json_t *ports)
 static int look_for_listener(struct wait *wait)
 {
 	const char *colon = strrchr(wait->name, ':');
-	const char *suffix = colon ? strchrnul(colon, '/') : "";
-	const long port = colon ? read_number(colon + 1, suffix, UINT16_MAX) : 0;
+	uint64_t port = 0;
+	const char *suffix = (colon ? read_whole(colon + 1, &port) : NULL) ?: "";
 	const bool takes_rdma = !*suffix || strcmp(suffix, "/rdma") == 0;
 	const bool takes_tcp = !*suffix || strcmp(suffix, "/tcp") == 0;
 
-	if (!port || colon == wait->name || (!takes_rdma && !takes_tcp))
+	if (!port || port > UINT16_MAX || colon == wait->name || (!takes_rdma && !takes_tcp))
 		return fail(
 			wait->err, EINVAL,
 			"\"%.100s\" names no listener; give NODE:PORT, as in a:7174, with /rdma "
@@ -71,7 +63,7 @@ static int look_for_listener(struct wait *wait)
 	if (status)
 		return status == -ENOENT ? -EAGAIN : status;
 	json_array_foreach(json_object_get(node, "listeners"), i, entry)
-		if (takes_rdma && json_integer_value(entry) == port)
+		if (takes_rdma && json_integer_value(entry) == (json_int_t)port)
 			protocol = "rdma";
 	if (!protocol && takes_tcp && json_is_integer(index) &&
 	    tcp_listener_exists(wait->client->path, (uint32_t)json_integer_value(index),
@@ -108,11 +100,11 @@ static int look_for_finding(struct wait *wait)
 
 static int look_for_fault(struct wait *wait)
 {
-	const long id = read_number(wait->name, strchr(wait->name, '\0'), INT32_MAX);
+	uint64_t id = 0;
 	json_t *list, *rule, *found = NULL;
 	size_t i;
 
-	if (!id)
+	if (!parse_whole(wait->name, 1, INT32_MAX, &id))
 		return fail(wait->err, EINVAL,
 			    "\"%.100s\" is no rule's ID; give a number that `verbfab fault list` "
 			    "shows",
@@ -123,15 +115,16 @@ static int look_for_fault(struct wait *wait)
 	if (status)
 		return status;
 	json_array_foreach(json_object_get(list, "rules"), i, rule)
-		if (json_integer_value(json_object_get(rule, "id")) == id)
+		if (json_integer_value(json_object_get(rule, "id")) == (json_int_t)id)
 			found = rule;
 	if (!found)
 		status = fail(wait->err, wait->waited_ns < RULE_PATIENCE_NS ? EAGAIN : EINVAL,
-			      "the fabric has no rule %ld; `verbfab fault list` shows the IDs", id);
+			      "the fabric has no rule %s; `verbfab fault list` shows the IDs",
+			      wait->name);
 	else if (json_integer_value(json_object_get(found, "fired")))
 		wait->result = json_incref(found);
 	else
-		status = fail(wait->err, EAGAIN, "rule %ld, \"%.200s\", has not fired", id,
+		status = fail(wait->err, EAGAIN, "rule %s, \"%.200s\", has not fired", wait->name,
 			      request_text(found, "rule"));
 	json_decref(list);
 	return status;

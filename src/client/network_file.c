@@ -100,9 +100,9 @@ static bool parse_amount(enum setting_kind kind, const char *text, double *amoun
 		rest = read_real(text, amount);
 		return rest && !*rest;
 	default:
-		rest = read_whole(text, &whole);
+		is_valid = parse_whole(text, 0, UINT64_MAX, &whole);
 		*amount = (double)whole;
-		return rest && !*rest;
+		return is_valid;
 	}
 }
 

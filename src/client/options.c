@@ -1,5 +1,6 @@
 #include "client/options.h"
 
+#include "base/numbers.h"
 #include "client/control_values.h"
 #include "client/network_file.h"
 #include "fault/rule.h"
@@ -17,12 +18,12 @@
 
 #define LIST_MAX 400
 
-/* Returns 0 unless the text is a decimal number from 1 to `most`. */
+/* Returns 0 unless the text is a number from 1 to `most`. */
 static uint64_t number_up_to(const char *text, uint64_t most)
 {
-	const uint64_t number = strtoull(text, NULL, 10);
+	uint64_t number = 0;
 
-	return text[strspn(text, "0123456789")] || number > most ? 0 : number;
+	return parse_whole(text, 1, most, &number) ? number : 0;
 }
 
 static int parse_amount(const char *option, const char *text, uint8_t *amount, struct error *err)
@@ -468,10 +469,9 @@ static json_t *describe_opa_header(const struct fabric_options *options)
 static int parse_first_lid(struct fabric_options *options, const char *text, struct error *err)
 {
 	const uint32_t last = opa_header_last_lid(OPA_HEADER_16B);
-	char *end;
-	const unsigned long long lid = strtoull(text, &end, strpbrk(text, "xX") ? 16 : 10);
+	const uint64_t lid = number_up_to(text, last);
 
-	if (*end || !lid || lid > last)
+	if (!lid)
 		return fail(err, EINVAL,
 			    "--first-lid cannot be \"%.100s\"; give a unicast LID of 24 bits, from "
 			    "1 to %#x",

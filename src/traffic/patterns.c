@@ -78,19 +78,11 @@ static int make_allreduce(struct workload *traffic, const char *value, struct er
 	return make_ring(traffic, value, err);
 }
 
-static bool read_number(const char *text, uint64_t *value)
-{
-	const char *rest = read_whole(text, value);
-
-	return rest && !*rest;
-}
-
 static int make_shift(struct workload *traffic, const char *value, struct error *err)
 {
 	uint64_t distance = traffic->member_count / 2;
 
-	if (value &&
-	    (!read_number(value, &distance) || !distance || distance >= traffic->member_count))
+	if (value && !parse_whole(value, 1, traffic->member_count - 1, &distance))
 		return fail(err, EINVAL, "by=%.60s is no shift among %u hosts; give 1 to %u", value,
 			    traffic->member_count, traffic->member_count - 1);
 	return send_to_later(traffic, (uint32_t)distance, err);
@@ -101,7 +93,7 @@ static int make_permutation(struct workload *traffic, const char *value, struct 
 {
 	uint64_t seed = DEFAULT_SEED;
 
-	if (value && !read_number(value, &seed))
+	if (value && !parse_whole(value, 0, UINT64_MAX, &seed))
 		return fail(err, EINVAL, "seed=%.60s is no seed; give a whole number", value);
 
 	const int status = send_to_later(traffic, 0, err);

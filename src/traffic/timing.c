@@ -44,9 +44,8 @@ static int read_within(const char *key, const char *text, uint32_t least, uint32
 		       uint32_t *value, struct error *err)
 {
 	uint64_t number = 0;
-	const char *rest = read_whole(text, &number);
 
-	if (!rest || *rest || number < least || number > most)
+	if (!parse_whole(text, least, most, &number))
 		return fail(err, EINVAL, "%s cannot be \"%.60s\"; give a number from %u to %u", key,
 			    text, least, most);
 	*value = (uint32_t)number;

@@ -18,9 +18,8 @@ int lanes_read_option(struct study *study, struct error *err)
 {
 	const char *text = arguments_value(study->arguments, "lanes");
 	uint64_t count = 0;
-	const char *rest = text ? read_whole(text, &count) : "";
 
-	if (text && (!rest || *rest || count < 1 || count > DATA_LANES))
+	if (text && !parse_whole(text, 1, DATA_LANES, &count))
 		return fail(err, EINVAL, "--lanes %.40s is no number of data lanes; give 1 to %d",
 			    text, DATA_LANES);
 	study->lanes_given = (uint8_t)count;

@@ -1,5 +1,6 @@
 /* cli/commands/sm/standalone.c: runs the subnet manager as a program of its own. */
 
+#include "base/numbers.h"
 #include "cli/commands/sm/umad_port.h"
 #include "cli/output.h"
 #include "cli/progress.h"
@@ -9,7 +10,6 @@
 #include "proto/service/environment.h"
 #include "routing/routing.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -237,8 +237,6 @@ static int standalone_run(const struct standalone *standalone, struct sm_options
 	return MIN(status, 0);
 }
 
-#define PORT_NUMBER_MAX 254
-
 static void print_text(json_t *manager)
 {
 	const char *state = output_text(manager, "state");
@@ -266,24 +264,6 @@ static void print_json(json_t *manager)
 	json_decref(manager);
 }
 
-/* Leaves `number` alone if the option was not given. */
-static int parse_number(const char *option, const char *text, long max, int *number,
-			struct error *err)
-{
-	char *end;
-
-	if (!text)
-		return 0;
-
-	const long value = strtol(text, &end, 10);
-
-	if (!isdigit((unsigned char)text[0]) || *end || value > max)
-		return fail(err, EINVAL, "--%s cannot be \"%.100s\"; give a number from 0 to %ld",
-			    option, text, max);
-	*number = (int)value;
-	return 0;
-}
-
 static int is_preload(struct dl_phdr_info *library, size_t size UNUSED, void *data UNUSED)
 {
 	return strcmp(basename(library->dlpi_name), PRELOAD_FILE) == 0;
@@ -301,6 +281,7 @@ static int manage(const struct arguments *arguments, struct error *err)
 	const char *adapter = arguments_value(arguments, "adapter");
 	const char *port = arguments_value(arguments, "port");
 	struct sm_options options = sm_default_options();
+	uint64_t number = 0;
 	struct standalone standalone = {
 		.adapter = adapter,
 		.port = -1,
@@ -308,8 +289,12 @@ static int manage(const struct arguments *arguments, struct error *err)
 		.report = arguments->wants_json ? print_json : print_text,
 	};
 
-	if (parse_number("port", port, PORT_NUMBER_MAX, &standalone.port, err) ||
-	    !engine_find(engine, err))
+	if (port && !parse_whole(port, 0, TOPOLOGY_MAX_PORTS, &number))
+		return fail(err, EINVAL, "--port cannot be \"%.100s\"; give a number from 0 to %d",
+			    port, TOPOLOGY_MAX_PORTS);
+	if (port)
+		standalone.port = (int)number;
+	if (!engine_find(engine, err))
 		return -EINVAL;
 	if (!is_on_verbfab() && (!adapter || !port))
 		return fail(
