@@ -106,6 +106,16 @@ const char *format_amount(char text[FORMAT_BYTES], double amount, const char *ga
 	return text;
 }
 
+const char *scale_microseconds(double *time)
+{
+	static const char *const units[] = { "us", "ms", "s" };
+	size_t step = 0;
+
+	for (; *time >= 1000 && step + 1 < ARRAY_SIZE(units); step++)
+		*time /= 1000;
+	return units[step];
+}
+
 const char *format_time_of_day(char text[FORMAT_BYTES], double seconds)
 {
 	const time_t whole = (time_t)seconds;

@@ -35,5 +35,7 @@ void output_give_warnings(json_t *reply);
  * return `text`. */
 const char *format_amount(char text[FORMAT_BYTES], double amount, const char *gap,
 			  const char *unit);
+/* Scales a time to the unit that suits it, and returns that unit. */
+const char *scale_microseconds(double *time);
 /* Writes the local time to the millisecond, from seconds since 1970. */
 const char *format_time_of_day(char text[FORMAT_BYTES], double seconds);

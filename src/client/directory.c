@@ -368,7 +368,7 @@ const char *directory_fabric_name(const char *path)
 
 bool directory_is_private(const char *path)
 {
-	return strncmp(basename(path), FABRIC_PRIVATE_PREFIX, strlen(FABRIC_PRIVATE_PREFIX)) == 0;
+	return has_prefix(basename(path), FABRIC_PRIVATE_PREFIX);
 }
 
 static int open_socket(int directory, const char *name, int type, bool listens)

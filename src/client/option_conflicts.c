@@ -1,5 +1,4 @@
-/* client/option_conflicts.c: refuses options that contradict each other or a running
- * fabric. */
+/* client/option_conflicts.c: refuses options that contradict each other or a running fabric. */
 #include "client/options.h"
 #include "mgmt/sm/sm.h"
 #include "net/eth/eth.h"

@@ -714,8 +714,7 @@ static int survey(struct damage *damage, const struct graph *before, bool reorde
 int damage_mend(struct routing *routing, const struct graph *before, bool reordered)
 {
 	const struct routes *routes = &routing->routes;
-	const size_t limit = (size_t)routes->switch_count * routes->lid_count / MENDED_SHARE +
-			     ALWAYS_MENDED_ENTRIES;
+	const size_t limit = routes_bytes(routes) / MENDED_SHARE + ALWAYS_MENDED_ENTRIES;
 	struct damage damage = {
 		.routing = routing,
 		.columns = calloc(routes->lid_count + 1, sizeof(struct column)),

@@ -34,17 +34,17 @@ struct remark {
 	const char *remedy; /* NULL if all is well */
 };
 
-static PRINTF_LIKE(3, 4) void finding_set(struct remark *finding, const char *remedy,
-					  const char *format, ...)
+static PRINTF_LIKE(3, 4) void remark_set(struct remark *remark, const char *remedy,
+					 const char *format, ...)
 {
 	va_list values;
 
 	va_start(values, format);
-	(void)vsnprintf(finding->text, sizeof(finding->text), format, values);
+	(void)vsnprintf(remark->text, sizeof(remark->text), format, values);
 	va_end(values);
-	finding->remedy = remedy;
+	remark->remedy = remedy;
 	/* A path may hold anything, and the text goes to terminals and into JSON. */
-	make_printable(finding->text);
+	make_printable(remark->text);
 }
 
 /* The first checks concern the libibverbs that a program would load, and its provider. */
@@ -77,25 +77,25 @@ static unsigned long release_of(const char *path)
 	return dot ? strtoul(dot + 1, NULL, 10) : 0;
 }
 
-static void check_rdma_core(struct remark *finding)
+static void check_rdma_core(struct remark *remark)
 {
 	char path[PATH_MAX];
 
 	if (!find_library(path)) {
-		finding_set(finding, INSTALL_PROVIDERS, "cannot load " VERBS_LIBRARY);
+		remark_set(remark, INSTALL_PROVIDERS, "cannot load " VERBS_LIBRARY);
 		return;
 	}
 
 	const unsigned long release = release_of(path);
 
 	if (!release)
-		finding_set(finding, NULL, "%s, whose name gives no version", path);
+		remark_set(remark, NULL, "%s, whose name gives no version", path);
 	else if (release < OLDEST_TESTED_RELEASE)
-		finding_set(finding, "install a newer rdma-core, such as conda-forge's",
-			    "version %lu, in %s, is older than %d, the oldest that is tested",
-			    release, path, OLDEST_TESTED_RELEASE);
+		remark_set(remark, "install a newer rdma-core, such as conda-forge's",
+			   "version %lu, in %s, is older than %d, the oldest that is tested",
+			   release, path, OLDEST_TESTED_RELEASE);
 	else
-		finding_set(finding, NULL, "version %lu, in %s", release, path);
+		remark_set(remark, NULL, "version %lu, in %s", release, path);
 }
 
 static bool has_match(const char *folder, const char *pattern)
@@ -129,7 +129,7 @@ static bool is_configured(const char *folder, const char *name)
 }
 
 /* Only the default adapter's provider is needed, so a missing one of the others is just told. */
-static void report_providers(struct remark *finding, const char *folder)
+static void report_providers(struct remark *remark, const char *folder)
 {
 	char found[NAME_MAX] = "", missing[NAME_MAX] = "";
 
@@ -142,28 +142,28 @@ static void report_providers(struct remark *finding, const char *folder)
 					      : missing,
 				      NAME_MAX, name);
 	}
-	finding_set(finding, NULL, "installed under %s: %s%s%s", folder, found,
-		    *missing ? "; --adapter shows no device for " : "", missing);
+	remark_set(remark, NULL, "installed under %s: %s%s%s", folder, found,
+		   *missing ? "; --adapter shows no device for " : "", missing);
 }
 
-static void check_provider(struct remark *finding)
+static void check_provider(struct remark *remark)
 {
 	char path[PATH_MAX];
 
 	if (!find_library(path)) {
-		finding_set(finding, INSTALL_PROVIDERS, "there is no libibverbs to load it");
+		remark_set(remark, INSTALL_PROVIDERS, "there is no libibverbs to load it");
 		return;
 	}
 
 	const char *folder = dirname(path);
 
 	if (!has_provider(folder, "rxe"))
-		finding_set(finding, INSTALL_PROVIDERS, "%s has no rxe provider", folder);
+		remark_set(remark, INSTALL_PROVIDERS, "%s has no rxe provider", folder);
 	else if (!is_configured(folder, "rxe"))
-		finding_set(finding, "set RDMAV_DRIVERS=rxe, or install the provider again",
-			    "libibverbs.d has no rxe.driver, so libibverbs does not load rxe");
+		remark_set(remark, "set RDMAV_DRIVERS=rxe, or install the provider again",
+			   "libibverbs.d has no rxe.driver, so libibverbs does not load rxe");
 	else
-		report_providers(finding, folder);
+		report_providers(remark, folder);
 }
 
 /* These checks try what one program needs to reach another's memory. */
@@ -175,16 +175,16 @@ static void check_provider(struct remark *finding)
 /* This byte lies at the same address in every child. */
 static char landing;
 
-static void check_own_memory(struct remark *finding)
+static void check_own_memory(struct remark *remark)
 {
 	const int fd = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
 
 	if (fd < 0 || pwrite(fd, "x", 1, (off_t)(uintptr_t)&landing) != 1)
-		finding_set(finding,
-			    "mount /proc for writing, and let the security policy allow this file",
-			    "cannot write through /proc/self/mem: %s", strerror(errno));
+		remark_set(remark,
+			   "mount /proc for writing, and let the security policy allow this file",
+			   "cannot write through /proc/self/mem: %s", strerror(errno));
 	else
-		finding_set(finding, NULL, "/proc/self/mem can be written");
+		remark_set(remark, NULL, "/proc/self/mem can be written");
 	if (fd >= 0)
 		close(fd);
 }
@@ -218,7 +218,7 @@ static int write_from_sibling(pid_t target)
 	return writer < 0 || waitpid(writer, &status, 0) < 0 ? -errno : status;
 }
 
-static void check_vm_calls(struct remark *finding)
+static void check_vm_calls(struct remark *remark)
 {
 	(void)signal(SIGCHLD, SIG_DFL);
 
@@ -230,29 +230,28 @@ static void check_vm_calls(struct remark *finding)
 		waitpid(target, NULL, 0);
 	}
 	if (status < 0)
-		finding_set(finding, "raise `ulimit -u`", "cannot start a process: %s",
-			    strerror(-status));
+		remark_set(remark, "raise `ulimit -u`", "cannot start a process: %s",
+			   strerror(-status));
 	else if (WIFSIGNALED(status))
-		finding_set(finding,
-			    "make the seccomp policy allow process_vm_readv and process_vm_writev, "
-			    "or refuse them with an errno",
-			    "process_vm_writev kills its caller, so large transfers will too");
+		remark_set(remark,
+			   "make the seccomp policy allow process_vm_readv and process_vm_writev, "
+			   "or refuse them with an errno",
+			   "process_vm_writev kills its caller, so large transfers will too");
 	else if (WEXITSTATUS(status))
-		finding_set(finding, ALLOW_VM_CALLS,
-			    "the ptrace or seccomp policy refuses process_vm_writev: %s",
-			    strerror(WEXITSTATUS(status)));
+		remark_set(remark, ALLOW_VM_CALLS,
+			   "the ptrace or seccomp policy refuses process_vm_writev: %s",
+			   strerror(WEXITSTATUS(status)));
 	else
-		finding_set(finding, NULL,
-			    "the ptrace and seccomp policies allow process_vm_writev");
+		remark_set(remark, NULL, "the ptrace and seccomp policies allow process_vm_writev");
 }
 
-static void check_sequences(struct remark *finding)
+static void check_sequences(struct remark *remark)
 {
 	if (fence_thread_area())
-		finding_set(finding, NULL, "restartable sequences are registered");
+		remark_set(remark, NULL, "restartable sequences are registered");
 	else
-		finding_set(
-			finding,
+		remark_set(
+			remark,
 			"for lower latency, use glibc 2.35 or later, and make the seccomp policy "
 			"allow rseq",
 			"there are no restartable sequences, so the service executes every "
@@ -266,15 +265,15 @@ static void check_sequences(struct remark *finding)
 #define KIB 1024
 
 /* Our errors end with their remedy, after a semicolon. */
-static void take_error(struct remark *finding, const struct error *err, const char *remedy)
+static void take_error(struct remark *remark, const struct error *err, const char *remedy)
 {
 	const char *end = strrchr(err->text, ';');
 
-	finding_set(finding, remedy, "%.*s",
-		    (int)(end ? (size_t)(end - err->text) : strlen(err->text)), err->text);
+	remark_set(remark, remedy, "%.*s",
+		   (int)(end ? (size_t)(end - err->text) : strlen(err->text)), err->text);
 }
 
-static void check_installation(struct remark *finding)
+static void check_installation(struct remark *remark)
 {
 	char path[PATH_MAX];
 	struct error err;
@@ -282,9 +281,9 @@ static void check_installation(struct remark *finding)
 	if (installation_find(SERVICE_FILE, path, &err) ||
 	    installation_find(TIMED_FILE, path, &err) ||
 	    installation_find(PRELOAD_FILE, path, &err))
-		take_error(finding, &err, "keep bin/ and lib/ together, or install again");
+		take_error(remark, &err, "keep bin/ and lib/ together, or install again");
 	else
-		finding_set(finding, NULL, "the service and %s are in place", path);
+		remark_set(remark, NULL, "the service and %s are in place", path);
 }
 
 static struct rlimit limit_of(unsigned int resource)
@@ -296,55 +295,55 @@ static struct rlimit limit_of(unsigned int resource)
 }
 
 /* The service raises its own soft limit. */
-static void check_descriptors(struct remark *finding)
+static void check_descriptors(struct remark *remark)
 {
 	const unsigned long long hard = limit_of(RLIMIT_NOFILE).rlim_max;
 
 	if (hard < DESCRIPTORS_WANTED)
-		finding_set(finding, "raise `ulimit -Hn` to 1024 or more",
-			    "the service may open only %llu, enough for few programs", hard);
+		remark_set(remark, "raise `ulimit -Hn` to 1024 or more",
+			   "the service may open only %llu, enough for few programs", hard);
 	else
-		finding_set(finding, NULL, "the service may open %llu", hard);
+		remark_set(remark, NULL, "the service may open %llu", hard);
 }
 
-static void check_size(struct remark *finding, unsigned int resource,
+static void check_size(struct remark *remark, unsigned int resource,
 		       unsigned long long needed_bytes, const char *remedy)
 {
 	const unsigned long long bytes = limit_of(resource).rlim_cur;
 
 	if (bytes == RLIM_INFINITY)
-		finding_set(finding, NULL, "unlimited");
+		remark_set(remark, NULL, "unlimited");
 	else
-		finding_set(finding, bytes < needed_bytes ? remedy : NULL,
-			    "limited to %llu KiB, and a fabric's sparse memory needs %llu KiB",
-			    bytes / KIB, needed_bytes / KIB);
+		remark_set(remark, bytes < needed_bytes ? remedy : NULL,
+			   "limited to %llu KiB, and a fabric's sparse memory needs %llu KiB",
+			   bytes / KIB, needed_bytes / KIB);
 }
 
-static void check_file_size(struct remark *finding)
+static void check_file_size(struct remark *remark)
 {
-	check_size(finding, RLIMIT_FSIZE, ARENA_BYTES, "run `ulimit -f unlimited`");
+	check_size(remark, RLIMIT_FSIZE, ARENA_BYTES, "run `ulimit -f unlimited`");
 }
 
-static void check_address_space(struct remark *finding)
+static void check_address_space(struct remark *remark)
 {
-	check_size(finding, RLIMIT_AS, ADDRESS_SPACE_NEEDED_BYTES, "run `ulimit -v unlimited`");
+	check_size(remark, RLIMIT_AS, ADDRESS_SPACE_NEEDED_BYTES, "run `ulimit -v unlimited`");
 }
 
-static void check_runtime_directory(struct remark *finding)
+static void check_runtime_directory(struct remark *remark)
 {
 	static const char remedy[] = "set " ENV_RUNTIME_DIR " to a directory of your own";
 	char home[PATH_MAX];
 	struct error err;
 
 	if (directory_find_home(home, &err))
-		take_error(finding, &err, remedy);
+		take_error(remark, &err, remedy);
 	else if (access(home, W_OK | X_OK))
-		finding_set(finding, remedy, "cannot write in %s: %s", home, strerror(errno));
+		remark_set(remark, remedy, "cannot write in %s: %s", home, strerror(errno));
 	else
-		finding_set(finding, NULL, "%s is yours alone", home);
+		remark_set(remark, NULL, "%s is yours alone", home);
 }
 
-static void check_wire_port(struct remark *finding)
+static void check_wire_port(struct remark *remark)
 {
 	const struct sockaddr_in address = { .sin_family = AF_INET,
 					     .sin_port = htons(ROCE_UDP_PORT),
@@ -352,22 +351,22 @@ static void check_wire_port(struct remark *finding)
 	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)))
-		finding_set(
-			finding,
-			errno == EADDRINUSE
-				? "for --wire, stop its holder (another fabric, or the rdma_rxe "
-				  "module), or use a network namespace"
-				: "for --wire, allow UDP sockets and run `ip link set lo up`",
-			"cannot bind UDP port %d on loopback: %s", ROCE_UDP_PORT, strerror(errno));
+		remark_set(remark,
+			   errno == EADDRINUSE
+				   ? "for --wire, stop its holder (another fabric, or the rdma_rxe "
+				     "module), or use a network namespace"
+				   : "for --wire, allow UDP sockets and run `ip link set lo up`",
+			   "cannot bind UDP port %d on loopback: %s", ROCE_UDP_PORT,
+			   strerror(errno));
 	else
-		finding_set(finding, NULL, "UDP port %d is free on loopback", ROCE_UDP_PORT);
+		remark_set(remark, NULL, "UDP port %d is free on loopback", ROCE_UDP_PORT);
 	if (fd >= 0)
 		close(fd);
 }
 
 static const struct {
 	const char *name;
-	void (*run)(struct remark *finding);
+	void (*run)(struct remark *remark);
 	bool is_needed; /* else a fault is only a warning */
 } checks[] = {
 	{ "installation", check_installation, true },
@@ -383,7 +382,7 @@ static const struct {
 	{ "wire_port", check_wire_port, false },
 };
 
-static void print_findings(json_t *result)
+static void print_remarks(json_t *result)
 {
 	size_t index;
 	json_t *row;
@@ -403,17 +402,17 @@ static int examine(const struct arguments *arguments, struct error *err UNUSED)
 
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
 		const char *fault = checks[i].is_needed ? "failed" : "warning";
-		struct remark finding;
+		struct remark remark;
 
-		checks[i].run(&finding);
-		if (finding.remedy && checks[i].is_needed)
+		checks[i].run(&remark);
+		if (remark.remedy && checks[i].is_needed)
 			is_ok = false;
 		json_array_append_new(rows,
 				      json_pack("{ss ss ss ss?}", "name", checks[i].name, "status",
-						finding.remedy ? fault : "ok", "finding",
-						finding.text, "remedy", finding.remedy));
+						remark.remedy ? fault : "ok", "finding",
+						remark.text, "remedy", remark.remedy));
 	}
-	output_print(arguments, json_pack("{sb so}", "ok", is_ok, "checks", rows), print_findings);
+	output_print(arguments, json_pack("{sb so}", "ok", is_ok, "checks", rows), print_remarks);
 	return is_ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

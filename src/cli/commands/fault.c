@@ -69,8 +69,7 @@ static json_t *read_nothing(char *const *words, struct error *err)
 		return json_object();
 	fail(err, EINVAL,
 	     "`fault %s` does not take \"%.100s\"; it acts on all rules, and `fault del ID` "
-	     "removes "
-	     "one",
+	     "removes one",
 	     words[0], words[1]);
 	return NULL;
 }

@@ -255,7 +255,7 @@ static int read_line(struct reader *reader, struct sources *sources, char *line)
 {
 	int result;
 
-	if (strncmp(line, WIDE_LIDS_REMARK, strlen(WIDE_LIDS_REMARK)) == 0)
+	if (has_prefix(line, WIDE_LIDS_REMARK))
 		reader->has_wide_lids = true;
 	reader->topology->has_planned_rates |= has_prefix(line, ETHERNET_REMARK);
 	if (has_prefix(line, LINK_REMARK))

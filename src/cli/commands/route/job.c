@@ -8,7 +8,6 @@
 #include <errno.h>
 
 #define LINKS_SHOWN 5
-#define BITS_PER_BYTE 8
 
 struct busy_link {
 	struct port_ref from, to;
@@ -44,8 +43,7 @@ static size_t rank_links(struct busy_link *links, const struct topology *topolog
 					{ node, (uint8_t)number },
 					{ port->peer_node, port->peer_port },
 					use,
-					(double)use.bytes * BITS_PER_BYTE /
-						topology_port_mbps(port),
+					(double)use.bytes * CHAR_BIT / topology_port_mbps(port),
 				};
 		}
 	}
@@ -185,13 +183,10 @@ int job_measure(struct study *study, struct error *err)
 
 static const char *format_busy(char text[FORMAT_BYTES], const json_t *object)
 {
-	static const char *const units[] = { "us", "ms", "s" };
 	double time = output_real(object, "busy_us");
-	size_t step = 0;
+	const char *unit = scale_microseconds(&time);
 
-	for (; time >= 1000 && step + 1 < ARRAY_SIZE(units); step++)
-		time /= 1000;
-	(void)snprintf(text, FORMAT_BYTES, "%.1f %s", time, units[step]);
+	(void)snprintf(text, FORMAT_BYTES, "%.1f %s", time, unit);
 	return text;
 }
 

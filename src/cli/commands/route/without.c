@@ -112,7 +112,7 @@ static json_t *describe_changes(const struct routes *before, const struct routes
 static int repair(struct study *study, struct error *err)
 {
 	struct routes before = study->routing.routes; /* only for routes_port */
-	const size_t bytes = (size_t)before.switch_count * before.lid_count;
+	const size_t bytes = routes_bytes(&before);
 	struct route_changes changes;
 
 	before.ports = malloc(bytes + 1);

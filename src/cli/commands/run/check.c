@@ -133,8 +133,9 @@ uint64_t check_end(struct check *check)
 	const uint64_t count = (uint64_t)MAX(tally.st_size - FINDING_COUNT, 0);
 	const int fds[] = { check->reporter.listener, check->reporter.tally, check->outer_tally };
 
-	for (uint64_t i = 0; i < count && write(check->outer_tally, "!", 1) == 1;)
-		i++;
+	for (uint64_t i = 0; i < count; i++)
+		if (write(check->outer_tally, "!", 1) != 1)
+			break;
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		if (fds[i] >= 0)
 			close(fds[i]);

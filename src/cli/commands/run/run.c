@@ -195,9 +195,8 @@ static const struct command_option run_options[] = {
 
 const struct command command_run = {
 	.name = "run",
-	.usage = "[--fabric NAME | --private] [--node NAME] [--check[=strict]] [--chaos] [FABRIC "
-		 "OPTIONS] -- "
-		 "COMMAND...",
+	.usage = "[--fabric NAME | --private] [--node NAME] [--check[=strict]] [--chaos] "
+		 "[FABRIC OPTIONS] -- COMMAND...",
 	.summary = "Run a program on a fabric, starting the fabric if need be.",
 	.example = "verbfab run --node a -- ibv_devinfo",
 	.options = run_options,

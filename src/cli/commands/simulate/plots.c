@@ -54,16 +54,14 @@ static uint64_t boundary_ps(const struct simulation_results *results, uint32_t n
 static json_t *time_ticks(const struct simulation_results *results)
 {
 	const double span = span_us(results), step = tick_step(span, MOST_TICKS);
-	const double unit_us = step >= 1e6 ? 1e6 : step >= 1e3 ? 1e3 : 1;
+	double scaled_step = step;
+	const char *unit = scale_microseconds(&scaled_step);
 	json_t *ticks = json_array();
 
 	for (uint32_t i = 0; i * step <= span; i++)
-		json_array_append_new(ticks, json_pack("{si so}", "x",
-						       (int)(WIDTH * i * step / span), "text",
-						       json_sprintf("%g %s", i * step / unit_us,
-								    step >= 1e6	  ? "s"
-								    : step >= 1e3 ? "ms"
-										  : "us")));
+		json_array_append_new(
+			ticks, json_pack("{si so}", "x", (int)(WIDTH * i * step / span), "text",
+					 json_sprintf("%g %s", i * scaled_step, unit)));
 	return ticks;
 }
 

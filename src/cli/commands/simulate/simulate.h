@@ -5,7 +5,6 @@
 #include "simulation/simulation.h"
 
 #define PS_PER_US 1e6
-#define BITS_PER_BYTE 8
 
 #define RANKED 10
 
@@ -34,5 +33,5 @@ int page_print(void *results, FILE *out, struct error *err);
 
 static inline double gigabits_per_s(uint64_t bytes, uint64_t time_ps)
 {
-	return time_ps ? (double)bytes * BITS_PER_BYTE * PS_PER_NS / (double)time_ps : 0;
+	return time_ps ? (double)bytes * CHAR_BIT * PS_PER_NS / (double)time_ps : 0;
 }

@@ -158,7 +158,7 @@ static uint64_t add_flows(json_t *summary, const struct simulation_results *resu
 
 static double busy_ps(const struct link_result *link)
 {
-	return (double)link->bytes * BITS_PER_BYTE * PS_PER_US / MAX(link->mbps, 1);
+	return (double)link->bytes * CHAR_BIT * PS_PER_US / MAX(link->mbps, 1);
 }
 
 static json_t *list_links(const struct simulation_results *results, const struct ranking *ranking,
@@ -257,16 +257,11 @@ json_t *summary_describe(const struct simulation_results *results)
 
 const char *format_microseconds(char text[FORMAT_BYTES], double time_us)
 {
-	static const char *const units[] = { "us", "ms", "s" };
-	size_t step = 0;
+	double time = time_us;
+	const char *unit = scale_microseconds(&time);
+	const int decimals = 1 + (time < 100) + (time < 10);
 
-	for (; time_us >= 1000 && step + 1 < ARRAY_SIZE(units); step++)
-		time_us /= 1000;
-	(void)snprintf(text, FORMAT_BYTES, "%.*f %s",
-		       time_us < 10    ? 3
-		       : time_us < 100 ? 2
-				       : 1,
-		       time_us, units[step]);
+	(void)snprintf(text, FORMAT_BYTES, "%.*f %s", decimals, time, unit);
 	return text;
 }
 
