@@ -79,6 +79,15 @@ class Names(SandboxTest):
         saved.write_text(self.shown("topo", "dump"))
         self.assertEqual(self.query("topo", "check", saved)["links"], 2)
 
+    def test_a_dump_gives_no_node_the_name_of_another(self):
+        self.file.write_text(
+            'caguid=0x10\nCa 1 "H-0000000000000020"\n[1] "a\x01"[1]\n\n'
+            'caguid=0x20\nCa 1 "a\x01"\n[1] "H-0000000000000020"[1]\n'
+        )
+        self.up("--topology", self.file)
+        self.file.write_text(self.verbfab("topo", "dump").check().stdout)
+        self.assertEqual(self.query("topo", "check", self.file)["links"], 1)
+
     def test_files_without_a_fabric(self):
         for words in (("topo", "check"), ("topo", "draw"), ("route", "--without", f"{HOST}:1")):
             self.shown(*words, self.file)

@@ -21,10 +21,21 @@ void node_name_by_guid(const struct topology_node *node, char name[GUID_NAME_LEN
 		       node->guid);
 }
 
-/* ibsim keeps # and @ in names for its modules. */
-static void write_name(const struct topology_node *node, FILE *out)
+/* Whether a node's name is the one that another node gets if its own cannot be written. */
+static bool names_another(const struct topology *topology, const char *name)
 {
-	const bool is_safe = node->name && !strpbrk(node->name, "#@\"") && is_printable(node->name);
+	const uint64_t guid =
+		strlen(name) == GUID_NAME_LENGTH ? topology_read_guid(name + strlen("H-")) : 0;
+	const uint32_t owner = guid ? topology_find_guid(topology, guid) : NO_NODE;
+
+	return owner != NO_NODE && topology->nodes[owner].name != name;
+}
+
+/* ibsim keeps # and @ in names for its modules. */
+static void write_name(const struct topology *topology, const struct topology_node *node, FILE *out)
+{
+	const bool is_safe = node->name && !strpbrk(node->name, "#@\"") &&
+			     is_printable(node->name) && !names_another(topology, node->name);
 	char by_guid[GUID_NAME_LENGTH + 1];
 
 	node_name_by_guid(node, by_guid);
@@ -73,7 +84,7 @@ static void write_port(const struct topology *topology, uint32_t node, uint32_t 
 
 	write_port_number(topology, node, number, out);
 	fputc('\t', out);
-	write_name(peer, out);
+	write_name(topology, peer, out);
 	write_port_number(topology, port->peer_node, port->peer_port, out);
 	fputs("\t\t# ", out);
 	if (topology->nodes[node].kind != NODE_SWITCH)
@@ -96,7 +107,7 @@ static void write_node(const struct topology *topology, uint32_t index, FILE *ou
 	if (node->kind == NODE_SWITCH)
 		fprintf(out, "(%" PRIx64 ")", ports[0].guid);
 	fprintf(out, "\n%s\t%u ", kinds[node->kind].keyword, node->port_count);
-	write_name(node, out);
+	write_name(topology, node, out);
 	fputs("\t\t# ", out);
 	write_description(node, "\r\n", out);
 	if (node->kind == NODE_SWITCH)
