@@ -131,6 +131,7 @@ class Suppressions(unittest.TestCase):
     def test_mistakes_are_refused_with_a_remedy(self):
         for argument, status, says in (
             ("resource_left", 2, "the nearest is resources-left"),
+            ("resource_left library=libx.so", 2, "the nearest is resources-left"),
             (",", 2, "needs an ID or a file"),
             ("missing.supp", 1, "missing.supp"),
             (saved("\npeer-gone fun:main"), 2, "accepted:2: .* function=NAME"),

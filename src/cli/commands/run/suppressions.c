@@ -85,7 +85,8 @@ int suppressions_add(json_t *rules, const char *argument, struct error *err)
 	free(line);
 	if (json_array_size(rules) > count)
 		return 0;
-	if (access(argument, F_OK) == 0 || strpbrk(argument, "/."))
+	/* The name of a library in a rule may look like a file's too. */
+	if (access(argument, F_OK) == 0 || (strpbrk(argument, "/.") && !strchr(argument, '=')))
 		return suppressions_read(rules, argument, err);
 	return status
 		       ?: fail(err, EINVAL,
