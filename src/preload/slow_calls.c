@@ -17,10 +17,10 @@ struct slowness {
 
 static const struct slowness entering[VERB_COUNT] = {
 	[VERB_modify_qp] = { 2, .varies = true },
-	[VERB_req_notify_cq] = { 6 },
-	[VERB_post_recv] = { 8 },
-	[VERB_post_srq_recv] = { 8 },
-	[VERB_disconnect] = { 1 },
+	[VERB_req_notify_cq] = { .delays = 6 },
+	[VERB_post_recv] = { .delays = 8 },
+	[VERB_post_srq_recv] = { .delays = 8 },
+	[VERB_disconnect] = { .delays = 1 },
 };
 
 /* Nothing slows a server on its way to rdma_listen, since perftest and qperf race their clients. */
@@ -32,9 +32,9 @@ static const struct slowness returning[VERB_COUNT] = {
 	[VERB_create_qp] = { 1, .varies = true },
 	[VERB_destroy_qp] = { 1, .varies = true },
 	[VERB_post_send] = { 6, .is_seldom = true },
-	[VERB_connect] = { 4 },
-	[VERB_accept] = { 12 },
-	[VERB_disconnect] = { 3 },
+	[VERB_connect] = { .delays = 4 },
+	[VERB_accept] = { .delays = 12 },
+	[VERB_disconnect] = { .delays = 3 },
 };
 
 void delay_call(uint64_t delay_ns)
