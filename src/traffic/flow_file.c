@@ -4,6 +4,7 @@
 #include "traffic/internal.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <search.h>
 #include <strings.h>
@@ -19,6 +20,13 @@ struct name {
 	int member;
 };
 
+enum column {
+	COLUMN_SOURCE,
+	COLUMN_DESTINATION,
+	COLUMN_SIZE,
+	COLUMNS
+};
+
 struct reader {
 	struct workload *traffic;
 	const struct text *text;
@@ -27,6 +35,8 @@ struct reader {
 	uint64_t rows, promised_rows;
 	bool has_promise, has_failures;
 	struct flow_timing timing; /* of the row in hand */
+	uint32_t places[COLUMNS];  /* of the columns in a row of names, from 0 */
+	uint32_t column_count;
 
 	char *words[MAX_WORDS];
 	uint32_t word_count;
@@ -129,15 +139,29 @@ static int add_flow(struct reader *reader, finder *find, const char *from, const
 static int take_named_row(struct reader *reader, struct error *err)
 {
 	char **words = reader->words;
+	const uint32_t *places = reader->places, count = reader->word_count;
 
-	if (reader->word_count < 2 || reader->word_count > 3)
+	if (count <= MAX(places[COLUMN_SOURCE], places[COLUMN_DESTINATION]) ||
+	    count > reader->column_count)
 		return fail(
 			err, EINVAL,
 			"this is no row \"SOURCE DESTINATION [SIZE]\"; give such rows, an htsim "
 			"matrix or an HPCC flow file, or put a list of hosts after a pattern, as "
 			"in all-to-all:node[01-04]");
-	return add_flow(reader, find_named, words[0], words[1],
-			reader->word_count == 3 ? words[2] : NULL, err);
+	return add_flow(reader, find_named, words[places[COLUMN_SOURCE]],
+			words[places[COLUMN_DESTINATION]],
+			places[COLUMN_SIZE] < count ? words[places[COLUMN_SIZE]] : NULL, err);
+}
+
+/* A column that the heading does not explain could be anywhere among the others. */
+static int take_row_below_heading(struct reader *reader, struct error *err)
+{
+	if (reader->word_count > reader->column_count)
+		return fail(err, EINVAL,
+			    "this row has %u columns, but the heading names only %u that are "
+			    "known; keep only source, destination and size",
+			    reader->word_count, reader->column_count);
+	return take_named_row(reader, err);
 }
 
 /* HPCC reads only as many rows as its first line gives, and its files have notes after those. */
@@ -197,16 +221,61 @@ static int take_htsim_row(struct reader *reader, struct error *err)
 	return add_flow(reader, find_numbered, words[0], arrow + strlen("->"), size, err);
 }
 
+static bool matches(const char *pattern, const char *word)
+{
+	return fnmatch(pattern, word, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
+}
+
+/* Returns COLUMNS for a word that names no column, such as the second of "source host". */
+static enum column column_named(const char *word)
+{
+	static const char *const patterns[COLUMNS] = {
+		[COLUMN_SOURCE] = "@(src*|source*|from|sender)",
+		[COLUMN_DESTINATION] = "@(dst*|dest*|to|receiver|target*)",
+		[COLUMN_SIZE] = "*@(size|bytes|length)*",
+	};
+	enum column column = 0;
+
+	while (column < COLUMNS && !matches(patterns[column], word))
+		column++;
+	return column;
+}
+
 /* A spreadsheet starts with the names of its columns. */
 static bool is_column_heading(const struct reader *reader)
 {
 	const char *word = reader->words[0];
 
-	return (strncasecmp(word, "src", strlen("src")) == 0 ||
-		strncasecmp(word, "source", strlen("source")) == 0 ||
-		strcasecmp(word, "from") == 0) &&
+	return column_named(word) != COLUMNS &&
 	       topology_find_place(reader->traffic->topology, word, &(struct topology_place){ 0 },
 				   &(struct error){ 0 });
+}
+
+static int take_column_heading(struct reader *reader, struct error *err)
+{
+	uint32_t *places = reader->places;
+
+	reader->column_count = 0;
+	for (enum column column = 0; column < COLUMNS; column++)
+		places[column] = COLUMNS;
+	for (uint32_t i = 0; i < reader->word_count; i++) {
+		const enum column column = column_named(reader->words[i]);
+
+		if (matches("?(*[!a-z])@([kmg]?(i)b|@(k|kilo|m|mega|g|giga)bytes)?([!a-z]*)",
+			    reader->words[i]))
+			return fail(err, EINVAL,
+				    "the heading \"%.60s\" has a unit; write it in each size "
+				    "instead, as in 64k",
+				    reader->words[i]);
+		if (column != COLUMNS && places[column] == COLUMNS)
+			places[column] = reader->column_count++;
+	}
+	if (places[COLUMN_SOURCE] == COLUMNS || places[COLUMN_DESTINATION] == COLUMNS)
+		return fail(err, EINVAL,
+			    "this heading lacks a source or a destination; name the columns "
+			    "source, destination and size");
+	reader->take_row = take_row_below_heading;
+	return 0;
 }
 
 static int take_first_row(struct reader *reader, struct error *err)
@@ -227,7 +296,8 @@ static int take_first_row(struct reader *reader, struct error *err)
 	reader->take_row = is_htsim_heading(reader->words[0]) || strstr(reader->words[0], "->")
 				   ? take_htsim_row
 				   : take_named_row;
-	return is_column_heading(reader) ? 0 : reader->take_row(reader, err);
+	return is_column_heading(reader) ? take_column_heading(reader, err)
+					 : reader->take_row(reader, err);
 }
 
 static void split(struct reader *reader, char *line)
@@ -270,7 +340,9 @@ static int read_rows(struct reader *reader, struct text *text, const char *path,
 int flow_file_read(struct workload *traffic, const char *path, struct error *err)
 {
 	struct text text;
-	struct reader reader = { traffic, &text, .take_row = take_first_row };
+	struct reader reader = { traffic, &text, .take_row = take_first_row,
+				 .places = { COLUMN_SOURCE, COLUMN_DESTINATION, COLUMN_SIZE },
+				 .column_count = COLUMNS };
 	int status = text_read(&text, path, TRAFFIC_MAX_FILE_BYTES, err);
 
 	if (status)

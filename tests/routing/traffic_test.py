@@ -103,6 +103,7 @@ class Files(unittest.TestCase):
             "7->1 id 2 trigger 1 size 4096\ntrigger id 1 oneshot\n",
             '"Source","Destination","Size"\n"host-0","host-5",2000\n"host-7","host-1",4096\n',
             "src,dst,bytes\nhost-0,host-5,2000.0\nhost-7,host-1,4096.0\n",
+            "Size (bytes),Destination host,Source host\n2000,5,0\n4096,1,7\n",
             "src;dst;bytes\nhost-0;host-5;2000\nhost-7;host-1;4096\n",
             "2\n0 5 3 100 2000 2.0\n7 1 3 100 4096 2.1\n2 3 3 100 1 2\n\nFirst line: flow #\n",
         ]:
@@ -113,6 +114,9 @@ class Files(unittest.TestCase):
     def test_mistakes(self):
         for text, message in [
             ("Nodes 16\n0->9 size 1", "flows:2: .*topology's 8 hosts"),
+            ("src,dst,start_us\n0,1,50", ":2: .*keep only source, destination and size"),
+            ("src,dst,Size (KB)\n0,1,50", ":1: .*has a unit"),
+            ("src,size\n0,1", ":1: .*lacks a source or a destination"),
             ("3\n0 1 3 100 1 0", "promises 3 flows and has 1"),
             ("host-0\nhost-1\n", "flows:1: .*list of hosts"),
             ("", "no flow"),
