@@ -82,7 +82,7 @@ soak: export VERBFAB_SOAK_SEED := $(or $(SEED),1)
 soak: configure-tests
 	@$(COMPILE) --target product soak-programs
 	@VERBFAB_LONG_TESTS=1 VERBFAB_CONDA_TESTS=1 PYTHONPATH=tests $(PYTHON) -m unittest -v \
-		soak.chaos_test soak.steps_test soak.scribble_test
+		soak.chaos_test soak.steps_test soak.scribble_test conda.datagrams_test.HaltedSenders
 
 # Verbose, so that the reason for a skip is seen.
 test-conda: test-programs

@@ -8,8 +8,7 @@ from support.process import Process, Word
 
 from ..figures import Figure, Peer, Target
 from ..sampling import Sampler
-from ..tools import bench_program, named_values, pinning, two_cores
-from .transfers import LATENCY_ITERATIONS
+from ..tools import bench_program, pinning
 
 FIGURES = {"latency": ("us", Target("<=", 2)), "rate": ("M/s", None)}
 
@@ -34,15 +33,8 @@ def _measure() -> dict[str, float]:
     return values | _exchange((server, client), "udp", "127.0.0.1")
 
 
-def _bare_relay() -> dict[str, float]:
-    return named_values(support.run(bench_program("bare_relay"), LATENCY_ITERATIONS, *two_cores()))
-
-
 def beside_udp(sampler: Sampler) -> Iterator[Figure]:
     values = sampler.medians(_measure)
     for name, (unit, target) in FIGURES.items():
         peer = Peer("libfabric, udp", values[f"udp {name}"])
         yield Figure(f"usNIC {name}, 64 bytes", values[f"usnic {name}"], unit, peer, target)
-    relay = sampler.medians(_bare_relay)["latency_us"]
-    peer = Peer("libfabric, udp", values["udp latency"])
-    yield Figure("a bare relay through a third process", relay, "us", peer)

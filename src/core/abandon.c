@@ -94,7 +94,7 @@ static bool abandon_adapter(struct view *view, struct hca *hca)
 			continue;
 		atomic_store(&qp->state, IBV_QPS_ERR);
 		if (format->abandon) {
-			format->abandon(view, qp);
+			done &= format->abandon(view, qp);
 			continue;
 		}
 		done &= flush_sends(view, qp);

@@ -11,12 +11,19 @@
 #include "core/takeover.h"
 #include "datapath/adapter.h"
 #include "datapath/path.h"
+#include "proto/field.h"
 #include "proto/ib/packet.h"
 
 #include <errno.h>
 
 struct outlet_operations;
 struct qp;
+
+enum frame_passage {
+	FRAME_REFUSED, /* the link is full */
+	FRAME_TAKEN,
+	FRAME_COULD_GO_DIRECTLY, /* it is taken too */
+};
 
 /* What the layers above do for this one. */
 struct registry_hooks {
@@ -42,9 +49,11 @@ struct registry_hooks {
 	uint8_t *(*lend)(void *owner, uint32_t bytes);
 	/* For ports that pull: all but ACKs and CNPs wait for them there. May be NULL. */
 	const struct outlet_operations *outlets;
-	/* Sends one Ethernet frame of a usNIC, which it may change. False while it is full.
+	/* Sends one Ethernet frame of a usNIC, and brings its route up to date for posters. */
+	enum frame_passage (*transmit_frame)(void *owner, struct device *from, struct bytes frame);
+	/* Delivers the frames that wait, and so only from the loop. NULL where none goes directly.
 	 */
-	bool (*transmit_frame)(void *owner, struct device *from, uint8_t *frame, uint32_t length);
+	void (*flush_frames)(void *owner);
 	/* For a direct route. It may be NULL, and give NULL. */
 	struct trail *(*lay_trail)(const struct device *from, const struct path *path,
 				   const struct device *to);

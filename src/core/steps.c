@@ -4,6 +4,7 @@
 #include "core/address.h"
 #include "core/chaos/completions.h"
 #include "core/gathering.h"
+#include "core/region.h"
 #include "core/takeover.h"
 
 #include <stdio.h>
@@ -143,10 +144,21 @@ static uint64_t note_completion(struct view *view, struct cq *cq)
 	return registry_now_ns(registry);
 }
 
+static const struct key_entry *find_region(struct view *view, const struct qp *qp,
+					   const struct key_user *user, uint64_t address)
+{
+	struct ucontext *context = qp_record_of(view, qp)->resource.context;
+
+	list_for_each(region, &context->resources[RESOURCE_MR], struct key_record, resource.link)
+		if (key_reach_by_page(region->entry, user, address))
+			return region->entry;
+	return NULL;
+}
+
 static uint8_t bounce_buffer[BOUNCE_BYTES];
 
 const struct service_steps service_steps = {
 	take_lock,	 admit_atomics,	  page_forbids,	      report_overrun,	  report_limit,
 	establish,	 report_drop,	  diagnose_stale_key, diagnose_overwrite, completion_defer,
-	ah_learn_vector, note_completion, bounce_buffer
+	ah_learn_vector, note_completion, find_region,	      bounce_buffer
 };

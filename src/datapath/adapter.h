@@ -93,8 +93,8 @@ struct queue_format {
 	 * without recording its new index: how many of them are waiting. */
 	uint32_t (*count_completions)(const struct queue *queue, void *ring, uint32_t qpn);
 	/* For rings that the driver serves itself: returns a queue pair's requests, in place of a
-	 * flush, once the service has gone. */
-	void (*abandon)(struct view *view, struct qp *qp);
+	 * flush, once the service has gone. False if it must be called again. */
+	bool (*abandon)(struct view *view, struct qp *qp);
 };
 
 /* What a real card shows and allows, where an adapter without one has verbfab's own values. */

@@ -50,7 +50,8 @@ struct hca {
 	struct table responder;	   /* saved reads and atomics */
 	/* Words with a bit for each queue pair that may have counted what its port has not. */
 	struct table active_qps;
-	_Atomic shm_ref vector_buckets;	 /* see datapath/path.h; 0 until it has learnt a vector */
+	_Atomic shm_ref vector_buckets; /* see datapath/path.h; 0 until it has learnt a vector */
+	_Atomic shm_ref udp_ports; /* of an adapter for plain frames, once it has a queue pair */
 	_Atomic uint64_t next_hold_ns;	 /* when --check next holds one of its send queues */
 	_Atomic uint64_t clock_register; /* see hca_show_time */
 	char label[HCA_LABEL_BYTES];	 /* its node and its name, for explanations */

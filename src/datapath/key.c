@@ -2,6 +2,8 @@
 
 #include "datapath/indirect_key.h"
 
+#include <unistd.h>
+
 inline enum key_fault key_judge(const struct key_entry *entry, const struct key_user *user,
 				uint32_t key, uint64_t iova, uint64_t length)
 {
@@ -41,6 +43,21 @@ enum key_fault key_judge_list(struct view *view, const struct key_user *user,
 		length -= MIN(length, sge->length);
 	}
 	return KEY_OK;
+}
+
+uint64_t key_reach_by_page(const struct key_entry *entry, const struct key_user *user,
+			   uint64_t address)
+{
+	const struct key_range *range = &entry->range;
+
+	if (!atomic_load(&entry->valid_key) || entry->kind != KEY_REGION || entry->pd != user->pd ||
+	    user->access & ~entry->access || !range->length)
+		return 0;
+
+	const uint64_t page = (uint64_t)getpagesize();
+	const uint64_t end = align_up(range->address + range->length, page);
+
+	return address >= align_down(range->address, page) && address < end ? end - address : 0;
 }
 
 static RARE bool may_use_pages(struct view *view, const struct key_user *user, uint32_t key,

@@ -133,6 +133,11 @@ enum key_fault key_judge_list(struct view *view, const struct key_user *user,
 enum key_fault key_judge(const struct key_entry *entry, const struct key_user *user, uint32_t key,
 			 uint64_t iova, uint64_t length);
 
+/* For an adapter that has addresses and no keys: how many bytes from `address` on lie in the pages
+ * of the entry, if that is a region which the user may reach. The same caveat holds. */
+uint64_t key_reach_by_page(const struct key_entry *entry, const struct key_user *user,
+			   uint64_t address);
+
 /* On KEY_OK, `*found` stays valid until the executor drops its keys. A poster is refused the first
  * stale use of a region, so that the service explains it. */
 enum key_fault key_check(struct executor *executor, const struct key_user *user, uint32_t key,

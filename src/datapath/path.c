@@ -1,5 +1,7 @@
 #include "datapath/path.h"
 
+#include "proto/ib/packet.h"
+
 static bool matches(const struct ah *ah, const struct hca *hca, uint8_t port,
 		    const struct address_vector *vector)
 {
@@ -35,4 +37,22 @@ struct ah *address_vector_find(struct view *view, struct hca *hca, uint8_t port,
 		if (matches(ah, hca, port, vector))
 			return ah;
 	return view->steps ? view->steps->learn_vector(view, hca, port, vector) : NULL;
+}
+
+struct hca *frame_direct_target(struct view *view, struct hca *from,
+				const struct network_header *network)
+{
+	const struct port *port = from->ports;
+	const int source = port_gid_find_in(port, &network->sgid, network->plane);
+	struct address_vector vector = { .sgid_index = (uint8_t)source, .is_global = true };
+
+	if (source < 0 || port->traits.counts_at_switches)
+		return NULL;
+	memcpy(vector.dgid, network->dgid.raw, sizeof(vector.dgid));
+
+	struct ah *ah = address_vector_find(view, from, port->number, &vector);
+	const struct route route = ah ? path_route(view, from, &ah->path) : (struct route){ 0 };
+
+	return route.verdict == VERDICT_DIRECT && route.port == 1 ? view_hca(view, route.device)
+								  : NULL;
 }

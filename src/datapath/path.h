@@ -93,3 +93,11 @@ _Atomic uint32_t *address_vector_bucket(struct view *view, const struct hca *hca
  * Only the service makes one. NULL in a poster until then, and for a vector that is invalid. */
 struct ah *address_vector_find(struct view *view, struct hca *hca, uint8_t port,
 			       const struct address_vector *vector);
+
+struct network_header;
+
+/* The adapter whose first port a plain frame reaches unharmed from `from`'s, or NULL. The route is
+ * that of a vector, so a poster finds it only once the service has. Between switches there is none,
+ * since a frame's way there depends on its UDP ports. */
+struct hca *frame_direct_target(struct view *view, struct hca *from,
+				const struct network_header *network);

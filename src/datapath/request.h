@@ -203,17 +203,25 @@ struct list_room {
 	uint8_t inline_data[LIST_INLINE_BYTES];
 };
 
+#define FRAME_ROOM 4160 /* the largest MTU, under Ethernet, IPv4 and UDP */
+
 struct scratch {
 	struct send_request request;
 	struct spans data;   /* the requester's */
 	struct spans target; /* the responder's */
 	struct remote_batch batch;
-	uint8_t entry[SEND_ENTRY_MAX_BYTES]; /* of a work queue, while its format reads it */
 	union {
 		struct recv_request receive;		  /* while it is being claimed */
 		struct iovec remote[JOURNAL_CALL_PIECES]; /* for one system call */
 	};
-	struct list_room list;
+	union {
+		struct {
+			uint8_t entry[SEND_ENTRY_MAX_BYTES]; /* of a work queue, while its format
+								reads it */
+			struct list_room list;
+		};
+		uint8_t frame[FRAME_ROOM]; /* of an adapter for plain frames */
+	};
 };
 
 static_assert(sizeof(struct scratch) <= JOURNAL_SCRATCH_BYTES, "it lies in the slot");

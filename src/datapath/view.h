@@ -10,6 +10,8 @@ struct cq;
 struct address_vector;
 struct datagram;
 struct executor;
+struct key_entry;
+struct key_user;
 struct overwrite;
 struct path;
 struct pending_completion;
@@ -78,6 +80,9 @@ struct service_steps {
 				   const struct address_vector *vector);
 	/* Precedes each completion of a timed fabric, and returns its time. */
 	uint64_t (*note_completion)(struct view *view, struct cq *cq);
+	/* The region that key_reach_by_page finds that address in, or NULL. */
+	const struct key_entry *(*find_region)(struct view *view, const struct qp *qp,
+					       const struct key_user *user, uint64_t address);
 	uint8_t *bounce_buffer; /* of BOUNCE_BYTES */
 };
 

@@ -115,7 +115,7 @@ struct link_addressing {
 	int (*resolve_gid)(const struct device *from, const union ibv_gid *sgid,
 			   const union ibv_gid *dgid, uint8_t *hop_limit);
 	uint32_t (*find_dlid)(const struct device *from, const struct path *path);
-	bool (*transmit_frame)(void *fabric, struct device *from, uint8_t *frame, uint32_t length);
+	enum frame_passage (*transmit_frame)(void *fabric, struct device *from, struct bytes frame);
 	int (*claim_udp_port)(void *fabric, const struct device *device, uint16_t port,
 			      bool claimed);
 	int (*join_group)(const struct device *device, const union ibv_gid *gid, bool joined);

@@ -50,7 +50,8 @@ struct open_device {
 	 */
 	void (*share_ring)(const struct open_device *device, enum resource_kind kind,
 			   uint32_t handle);
-	/* For a doorbell that the service polls: hooks wake it when `word` has changed. */
+	/* For a doorbell that the service polls: hooks call `ring_register` when `word` has
+	 * changed. */
 	void (*watch_register)(struct file *file, struct qp *qp, uint32_t handle,
 			       const uint32_t *word);
 	/* Returns 0, or -EFAULT where the kernel could not pin the range. */
@@ -69,6 +70,9 @@ struct program_part {
 	int (*method)(const struct open_device *device, const struct ib_uverbs_ioctl_hdr *header);
 	/* Gives only what the driver has offered, and returns as mmap does. */
 	void *(*map)(const struct open_device *device, const struct map_request *map);
+	/* Does for a doorbell of `watch_register` what doorbell_ring does for others. May be NULL.
+	 */
+	void (*ring_register)(struct view *view, struct qp *qp);
 };
 
 const struct program_part *program_part_of(const struct hca *hca);

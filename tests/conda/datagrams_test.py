@@ -1,6 +1,8 @@
 """usNIC's rings and frames, through conda-forge's libfabric. `make test-conda` runs this."""
 
 import contextlib
+import os
+import signal
 import socket
 import unittest
 
@@ -8,9 +10,11 @@ import support
 from support.conda import require_conda_tests
 from support.datagrams import address_of, introduce, libfabric_settings, tell
 from support.process import wait_until
+from support.runner import EXIT_SKIPPED, IS_LONG_RUN
 from support.wire import LoopbackFabric, loopback_address
 
 USNIC = ("--adapter", "usnic")
+CASES = ("scatter", "sizes", "credits", "wrap", "drop", "truncation", "pinned", "regions")
 
 
 def setUpModule():
@@ -35,9 +39,39 @@ class Rings(support.FabricTestCase):
     fabric_options = USNIC
 
     def test_cases(self):
-        for case in ("scatter", "sizes", "credits", "wrap", "drop", "truncation", "pinned"):
-            with self.subTest(case), start(self.fabric, case) as process:
-                self.assertEqual(process.wait().check().stdout, f"ok {case}\n")
+        for case in CASES:
+            for hooks in ("on", "off"):
+                with self.subTest(case, hooks=hooks):
+                    command = (support.program("datagrams"), case)
+                    settings = libfabric_settings() | {"VERBFAB_HOOKS": hooks}
+                    result = self.fabric.run(*command, env=settings)
+                    self.assertEqual(result.check().stdout, f"ok {case}\n")
+
+
+class HaltedSenders(unittest.TestCase):
+    """A sender on the direct path is single-stepped, and halted at each change that it makes."""
+
+    def halt(self, how, stride, *options):
+        stride = 1 if IS_LONG_RUN else stride
+        with support.Fabric(*USNIC, *options) as fabric:
+            service = fabric.query("status")["pid"]
+            command = (support.program("soak-frames"), how, stride, service)
+            try:
+                result = fabric.run(*command, env=libfabric_settings(), timeout=600)
+            finally:
+                os.kill(service, signal.SIGCONT)
+        if result.returncode == EXIT_SKIPPED:
+            self.skipTest(result.stderr.strip())
+        self.assertGreaterEqual(int(result.check().stdout.split()[0]), 60 // stride)
+
+    def test_stops(self):
+        self.halt("stops", 7)
+
+    def test_stops_with_shared_memory(self):
+        self.halt("stops", 17, "--share-memory")
+
+    def test_kills(self):
+        self.halt("kills", 13)
 
 
 class Frames(unittest.TestCase):
@@ -70,6 +104,32 @@ class Frames(unittest.TestCase):
             [line.split("\t") for line in listing.splitlines()],
             [[*ends, word.encode().hex(), "", "1"] for word in words],
         )
+
+    def test_both_paths_count_alike(self):
+        names = [f"port_{way}_{unit}" for way in ("xmit", "rcv") for unit in ("packets", "data")]
+        counts = []
+        for options in ((), ("--path", "packet")):
+            with self.conversation(*options) as (a, b):
+                for word in ("x", "odd", "long" * 300, "y", "more" * 300):
+                    tell(a, word)
+                    expect(b, word)
+                counts.append([counter(self.fabric, name, node) for name in names for node in "ab"])
+        self.assertEqual(*counts)
+
+    def test_a_rule_and_a_cable_reach_frames_that_went_directly(self):
+        with self.conversation() as (a, b):
+            for word in ("one", "two", "three"):
+                tell(a, word)
+                expect(b, word)
+            self.fabric.query("fault", "add", "drop from=a nth=1")
+            tell(a, "lost kept")
+            expect(b, "kept")
+            self.fabric.query("link", "down", "b")
+            tell(a, "lost")
+            wait_until(lambda: counter(self.fabric, "port_xmit_discards", "a"), "a discard")
+            self.fabric.query("link", "up", "b")
+            tell(a, "again")
+            expect(b, "again")
 
     def test_a_dropped_or_damaged_one_does_not_arrive(self):
         for action, errors in (("drop", 0), ("corrupt", 1)):

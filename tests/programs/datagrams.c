@@ -204,6 +204,48 @@ static void pinned(void)
 	EQUAL(fi_close(&mr->fid), 0);
 }
 
+/* A poster knows few regions, and leaves a frame for another to the service. So a burst keeps
+ * changing paths, and must stay in order. */
+static void regions(void)
+{
+	enum {
+		REGIONS = 100,
+		BURST = 40,
+		BYTES = 64
+	};
+	const size_t page = (size_t)getpagesize();
+	uint8_t *pages = mmap(NULL, REGIONS * page, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct fid_mr *mrs[REGIONS];
+
+	for (size_t i = 0; i < REGIONS; i++)
+		EQUAL(fi_mr_reg(receiver.domain, pages + i * page, page, FI_RECV, 0, 0, 0, &mrs[i],
+				NULL),
+		      0);
+	for (size_t round = 0; round < 200; round++) {
+		for (size_t i = 0; i < BURST; i++) {
+			const size_t region = i % 8 ? 0 : (round * BURST + i) / 8 % REGIONS;
+			uint8_t *buffer = pages + region * page + i * BYTES;
+
+			EQUAL(fi_recv(receiver.ep, buffer, BYTES, fi_mr_desc(mrs[region]),
+				      FI_ADDR_UNSPEC, buffer),
+			      0);
+		}
+		for (size_t i = 0; i < BURST; i++) {
+			sender.buffers.out[0] = pattern(round, i);
+			EQUAL(fi_inject(sender.ep, sender.buffers.out, BYTES, target), 0);
+			if (round % 4 == 0)
+				usleep(1);
+		}
+		for (size_t i = 0; i < BURST; i++)
+			EQUAL(*(uint8_t *)await_success(receiver.received).op_context,
+			      pattern(round, i));
+		pass_one(round, BYTES); /* its completion returns the credits */
+	}
+	for (size_t i = 0; i < REGIONS; i++)
+		EQUAL(fi_close(&mrs[i]->fid), 0);
+}
+
 /* Stdin names a peer, and then has words to send to it. "?" prints the next datagram. */
 static void converse(void)
 {
@@ -229,9 +271,10 @@ static void converse(void)
 
 int main(int argc, char **argv)
 {
-	static const struct test_case cases[] = { CASE(scatter), CASE(sizes),	 CASE(wrap),
-						  CASE(credits), CASE(drop),	 CASE(truncation),
-						  CASE(pinned),	 CASE(converse), { 0 } };
+	static const struct test_case cases[] = { CASE(scatter), CASE(sizes),	CASE(wrap),
+						  CASE(credits), CASE(drop),	CASE(truncation),
+						  CASE(pinned),	 CASE(regions), CASE(converse),
+						  { 0 } };
 
 	EQUAL(argc, 2);
 	endpoint_open(&sender, "usnic", NULL);

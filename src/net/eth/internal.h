@@ -94,7 +94,8 @@ void ethernet_transmit_one(struct fabric *fabric, struct endpoint from,
 void ethernet_forward(struct fabric *fabric, const struct packet *packet);
 void ethernet_discard(struct fabric *fabric, const struct packet *packet);
 void ethernet_drain(struct fabric *fabric);
-bool frames_transmit(void *owner, struct device *from, uint8_t *frame, uint32_t length);
+enum frame_passage frames_transmit(void *owner, struct device *from, struct bytes frame);
+void frames_flush(void *owner);
 int frames_claim_port(void *owner, const struct device *device, uint16_t port, bool claimed);
 
 static inline bool endpoint_takes(struct endpoint at, const union ibv_gid *gid, uint16_t plane)

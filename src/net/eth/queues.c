@@ -8,7 +8,6 @@
 #include "proto/ib/headers.h"
 #include "proto/roce/ip.h"
 
-#include <net/ethernet.h>
 #include <stdlib.h>
 
 /* How many packets at the start have the first one's destination. */
@@ -371,35 +370,34 @@ int frames_claim_port(void *owner, const struct device *device, uint16_t port, b
 	return status;
 }
 
-static bool decode_frame(struct bytes frame, struct packet *packet)
-{
-	struct bytes payload;
-
-	return field_get(frame, ETHERNET_TYPE) == ETHERTYPE_IP &&
-	       !network_decode_plain(bytes_after(frame, ETHERNET_BYTES), &packet->network,
-				     &payload) &&
-	       !packet_decode_plain(payload, packet);
-}
-
 /* A frame with a plain UDP datagram becomes a packet, which finds its receiver by address and port.
  */
-bool frames_transmit(void *owner, struct device *from, uint8_t *frame, uint32_t length)
+enum frame_passage frames_transmit(void *owner, struct device *from, struct bytes frame)
 {
 	struct fabric *fabric = owner;
 	struct packet packet;
-
-	if (!decode_frame((struct bytes){ frame, length }, &packet)) {
-		device_port_counters(from, 1)->values[COUNTER_XMIT_DISCARDS]++;
-		return true;
-	}
-
 	struct network_header *network = &packet.network;
+	struct bytes payload;
+	bool is_direct = false;
 
-	network->udp_checksum = 0;
+	if (network_decode_frame(frame, network, &payload) ||
+	    packet_decode_plain(payload, &packet)) {
+		device_port_counters(from, 1)->values[COUNTER_XMIT_DISCARDS]++;
+		return FRAME_TAKEN;
+	}
 	/* Only the wire's node may use the wire, and it does so under the wire's address. */
 	if (is_on_wire(from) && !gid_is_of_nodes(&network->dgid))
 		network->sgid = node_public_gid(from->node, rail_of_frames(from));
 	else if (ethernet_locate(fabric, &network->sgid).device != from)
 		network->sgid = gid_from_ipv4(from->node->address);
-	return fabric_operations(fabric)->transmit(fabric, from, 1, &packet, 1);
+	else if (ethernet_locate(fabric, &network->dgid).device)
+		is_direct = frame_direct_target(&fabric->registry->view, from->hca, network);
+	if (!fabric_operations(fabric)->transmit(fabric, from, 1, &packet, 1))
+		return FRAME_REFUSED;
+	return is_direct ? FRAME_COULD_GO_DIRECTLY : FRAME_TAKEN;
+}
+
+void frames_flush(void *owner)
+{
+	ethernet_drain(owner);
 }

@@ -17,7 +17,6 @@
 
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>
-#include <sched.h>
 #include <sys/stat.h>
 
 #define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | (command))
@@ -285,19 +284,20 @@ static int watch_doorbell(struct file *file, uint32_t handle, const uint32_t *wo
 	return status;
 }
 
-static void wake_service(const struct doorbell *doorbell)
+static void ring_register(const struct doorbell *doorbell)
 {
+	struct view *view = &attachment.view;
 	struct qp *qp = doorbell->object;
 
-	qp->sender.rung_on = (uint16_t)sched_getcpu();
-	service_request_post(&attachment.view, &qp->service_flags);
+	if (qp->context == doorbell->file->id)
+		program_part_of(qp_hca(view, qp))->ring_register(view, qp);
 }
 
 /* Without the watch, the service still finds each post. */
 static void watch_register(struct file *file, struct qp *qp, uint32_t handle, const uint32_t *word)
 {
 	poller_watch(word,
-		     &(struct doorbell){ file, handle, wake_service, qp, .is_optional = true });
+		     &(struct doorbell){ file, handle, ring_register, qp, .is_optional = true });
 }
 
 static bool has_descriptor(const struct file *file, int fd)

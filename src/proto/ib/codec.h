@@ -78,6 +78,3 @@ enum packet_error packet_decode_transport(struct bytes from, struct packet *pack
 enum packet_error packet_decode_plain(struct bytes from, struct packet *packet);
 
 const char *packet_error_text(enum packet_error error);
-
-/* The MAC address, in the low 48 bits, that frames for the GID carry. */
-uint64_t mac_of_gid(const union ibv_gid *gid);

@@ -2,6 +2,7 @@
 
 #include "proto/ib/headers.h"
 
+#include <net/ethernet.h>
 #include <netinet/in.h>
 
 #define IPV4_IN_GID 12
@@ -35,6 +36,30 @@ uint16_t network_udp_checksum(enum framing framing, struct bytes packet)
 				packet.length - ip_bytes);
 
 	return checksum ? checksum : UINT16_MAX;
+}
+
+/* No frame reaches a real network, so a MAC address follows from the GID: a group's as IP maps it,
+ * and a node's as its interface has it. */
+uint64_t mac_of_gid(const union ibv_gid *gid)
+{
+	const uint64_t id = be64toh(gid->global.interface_id);
+
+	if (gid_is_multicast(gid))
+		return gid_is_ipv4(gid) ? 0x01005e000000 | (id & 0x7fffff)
+					: 0x333300000000 | (id & 0xffffffff);
+	if ((id >> 24 & 0xffff) == 0xfffe) /* modified EUI-64 */
+		return (id >> 40 ^ 0x020000) << 24 | (id & 0xffffff);
+	return 0x067666000000 | (id & 0xffffff);
+}
+
+void ethernet_encode(const struct network_header *network, uint8_t *to)
+{
+	const struct writable_bytes ethernet = { to, ETHERNET_BYTES };
+
+	field_set(ethernet, ETHERNET_DESTINATION, mac_of_gid(&network->dgid));
+	field_set(ethernet, ETHERNET_SOURCE, mac_of_gid(&network->sgid));
+	field_set(ethernet, ETHERNET_TYPE,
+		  network->framing == FRAMING_ROCE_IPV4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
 }
 
 void ipv4_encode(const struct network_header *network, uint32_t transport_bytes, uint8_t *to)
@@ -116,4 +141,17 @@ enum packet_error network_decode_plain(struct bytes ip, struct network_header *n
 		return PACKET_CUT_SHORT;
 	*payload = bytes_after((struct bytes){ ip.data, length }, IPV4_BYTES + UDP_BYTES);
 	return PACKET_OK;
+}
+
+enum packet_error network_decode_frame(struct bytes frame, struct network_header *network,
+				       struct bytes *payload)
+{
+	if (field_get(frame, ETHERNET_TYPE) != ETHERTYPE_IP)
+		return PACKET_FOREIGN;
+
+	const enum packet_error error =
+		network_decode_plain(bytes_after(frame, ETHERNET_BYTES), network, payload);
+
+	network->udp_checksum = 0;
+	return error;
 }

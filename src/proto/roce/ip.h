@@ -34,6 +34,9 @@ DEFINE_LAYOUT(IPV4, IPV4_BYTES);
 	X(UDP_CHECKSUM, 6, 0, 16, HEX)
 DEFINE_LAYOUT(UDP, UDP_BYTES);
 
+/* The MAC address, in the low 48 bits, that frames for the GID carry. */
+uint64_t mac_of_gid(const union ibv_gid *gid);
+void ethernet_encode(const struct network_header *network, uint8_t *to);
 /* `transport_bytes` count from the BTH to the end of the ICRC. */
 void ipv4_encode(const struct network_header *network, uint32_t transport_bytes, uint8_t *to);
 void udp_encode(const struct network_header *network, uint32_t transport_bytes, uint8_t *to);
@@ -41,4 +44,8 @@ void udp_encode(const struct network_header *network, uint32_t transport_bytes, 
 uint16_t network_udp_checksum(enum framing framing, struct bytes packet);
 /* Decodes any UDP datagram over IPv4. */
 enum packet_error network_decode_plain(struct bytes ip, struct network_header *network,
+				       struct bytes *payload);
+/* Decodes a frame with such a datagram, and drops the UDP checksum: its sender's adapter is to
+ * supply that. */
+enum packet_error network_decode_frame(struct bytes frame, struct network_header *network,
 				       struct bytes *payload);

@@ -2,7 +2,7 @@
 
 #include "core/address.h"
 #include "core/registry.h"
-#include "proto/ib/codec.h"
+#include "proto/roce/ip.h"
 #include "providers/mlx5/mlx5.h"
 
 #include <rdma/mlx5-abi.h>

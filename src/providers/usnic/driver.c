@@ -6,12 +6,15 @@
 #include "providers/driver.h"
 #include "base/clock.h"
 #include "core/dialogue.h"
+#include "core/qp.h"
 #include "core/registry.h"
 #include "core/ucontext.h"
-#include "providers/usnic/driver_rings.h"
+#include "providers/usnic/rings.h"
 
 #include <stdlib.h>
 #include <unistd.h>
+
+#define FRAMES_PER_TURN 64
 
 /* Where a queue pair's registers are. */
 struct usnic_place {
@@ -27,7 +30,7 @@ struct usnic_function {
 	uint64_t bar_offset;
 	struct timer poll;
 	struct backoff backoff;
-	bool is_helped; /* a hook has announced the latest frames */
+	bool is_helped; /* hooks have sent or announced the latest frames */
 	struct list endpoints;
 	bool index_is_taken[USNIC_QPS_PER_FUNCTION];
 	uint32_t cq_count;
@@ -38,15 +41,17 @@ struct endpoint {
 	struct qp_extension extension;
 	struct usnic_function *function;
 	struct list link;
-	uint16_t udp_port;
-	struct usnic_rings rings;
-	uint32_t attended_cursor; /* the send queue's, when a hook last woke the service */
+	struct qp_record *record;
+	uint16_t udp_port, index;
+	struct timer hand_back;
+	uint32_t known_psn;    /* the sender's, at the last look or the service's last frame */
+	uint32_t attended_psn; /* the same, when a hook last woke the service */
 	uint64_t attended_ns;
 	struct list delayed;
 	uint32_t delayed_count;
 };
 
-/* It came while the program's pages were on the move, which a card would not have noticed. */
+/* It met a poster, or the program's pages on the move, which a card would not have noticed. */
 struct delayed_frame {
 	struct list link;
 	uint32_t length;
@@ -93,7 +98,17 @@ static void expect_work(struct usnic_function *function)
 
 static bool is_in_state(const struct endpoint *endpoint, enum ibv_qp_state state)
 {
-	return qp_state(endpoint->rings.record->qp) == state;
+	return qp_state(endpoint->record->qp) == state;
+}
+
+static struct view *view_of(const struct endpoint *endpoint)
+{
+	return resource_view(&endpoint->record->resource);
+}
+
+static struct usnic_ring_state *state_of(const struct endpoint *endpoint, enum queue_role role)
+{
+	return usnic_state(&view_of(endpoint)->executor, endpoint->record->qp, role);
 }
 
 static void count_drop(const struct endpoint *endpoint)
@@ -104,13 +119,25 @@ static void count_drop(const struct endpoint *endpoint)
 /* Returns whether the frame is dealt with. */
 static bool take_frame(struct endpoint *endpoint, const uint8_t *frame, uint32_t length)
 {
-	const enum usnic_arrival arrival = usnic_rings_receive(&endpoint->rings, frame, length);
+	struct view *view = view_of(endpoint);
+	struct qp *qp = endpoint->record->qp;
+	struct usnic_step step;
 
-	if (arrival == USNIC_NO_BUFFER)
-		count_drop(endpoint);
-	else if (arrival != USNIC_DELAYED)
+	if (receiver_lock(&view->executor, qp, qp->number) != RECEIVER_LOCKED)
+		return false;
+
+	const enum usnic_outcome outcome =
+		usnic_place_frame(&view->executor, qp, frame, length, &step);
+
+	if (outcome == USNIC_DONE) {
+		usnic_take_step(view, qp, QUEUE_RECV, &step);
+		traffic_add(&endpoint->record->summary.usage.received, 1, length);
 		expect_work(endpoint->function); /* an answer is likely */
-	return arrival != USNIC_DELAYED;
+	} else if (outcome == USNIC_EMPTY) {
+		count_drop(endpoint);
+	}
+	receiver_unlock(&view->executor, qp);
+	return outcome != USNIC_BUSY;
 }
 
 /* No ring has buffers for more frames than are kept. */
@@ -126,20 +153,25 @@ static void delay_frame(struct endpoint *endpoint, const uint8_t *frame, uint32_
 	delayed->length = length;
 	memcpy(delayed->bytes, frame, length);
 	list_append(&endpoint->delayed, &delayed->link);
-	endpoint->delayed_count++;
+	if (endpoint->delayed_count++)
+		return;
+	state_of(endpoint, QUEUE_RECV)->has_frames_in_transit = true;
+	endpoint->function->is_helped = false;
+	schedule(endpoint->function, true);
 }
 
 static void forget_delayed(struct endpoint *endpoint, struct delayed_frame *delayed)
 {
 	list_remove(&delayed->link);
-	endpoint->delayed_count--;
 	free(delayed);
+	if (!--endpoint->delayed_count)
+		state_of(endpoint, QUEUE_RECV)->has_frames_in_transit = false;
 }
 
 /* Returns whether any are left. */
 static bool take_delayed(struct endpoint *endpoint)
 {
-	uint32_t left = USNIC_FRAMES_PER_TURN;
+	uint32_t left = FRAMES_PER_TURN;
 
 	list_for_each(delayed, &endpoint->delayed, struct delayed_frame, link) {
 		if (!left-- || !take_frame(endpoint, delayed->bytes, delayed->length))
@@ -149,37 +181,108 @@ static bool take_delayed(struct endpoint *endpoint)
 	return false;
 }
 
+/* Gives the frame at the head to the link. The caller holds the sender's lock. */
+static enum frame_passage send_frame(struct endpoint *endpoint, bool may_signal)
+{
+	struct device *device = endpoint->function->context->device;
+	const struct registry_hooks *hooks = &device->registry->hooks;
+	struct view *view = view_of(endpoint);
+	struct qp *qp = endpoint->record->qp;
+	enum frame_passage passage = FRAME_TAKEN;
+	uint8_t frame[USNIC_FRAME_MAX];
+	struct usnic_step step;
+
+	if (usnic_read_frame(&view->executor, qp, frame, sizeof(frame), &step) != USNIC_DONE)
+		return FRAME_REFUSED;
+	state_of(endpoint, QUEUE_SEND)->has_frames_in_transit = true;
+	if (step.length > sizeof(frame)) {
+		device_port_counters(device, 1)->values[COUNTER_XMIT_DISCARDS]++;
+	} else {
+		passage = hooks->transmit_frame(hooks->owner, device,
+						(struct bytes){ frame, step.length });
+		if (passage == FRAME_REFUSED)
+			return passage;
+		traffic_add(&endpoint->record->summary.usage.sent, 1, step.length);
+	}
+	step.completes &= may_signal;
+	usnic_take_step(view, qp, QUEUE_SEND, &step);
+	endpoint->known_psn = step.psn;
+	return passage;
+}
+
+/* Posters may send again once none of the service's frames is left for them to overtake. */
+static void hand_back(struct timer *timer)
+{
+	const struct endpoint *endpoint = container_of(timer, struct endpoint, hand_back);
+	const struct registry_hooks *hooks = &resource_registry(&endpoint->record->resource)->hooks;
+
+	hooks->flush_frames(hooks->owner);
+	state_of(endpoint, QUEUE_SEND)->has_frames_in_transit = false;
+}
+
+/* Sends a bounded number of frames. Returns whether there was work. */
+static bool serve(struct endpoint *endpoint)
+{
+	struct view *view = view_of(endpoint);
+	struct qp *qp = endpoint->record->qp;
+	uint32_t sent = 0;
+
+	/* A poster that has stopped with the lock may owe its last frame's completions. */
+	if ((!usnic_has_sends(view, qp) && !qp->sender.lock.word) ||
+	    !lock_take(&view->executor, &qp->sender.lock))
+		return false;
+	for (; sent < FRAMES_PER_TURN && sender_settle(&view->executor, qp) &&
+	       usnic_has_sends(view, qp);
+	     sent++) {
+		const enum frame_passage passage = send_frame(endpoint, true);
+
+		if (passage == FRAME_REFUSED)
+			break;
+		if (passage == FRAME_COULD_GO_DIRECTLY && !timer_armed(&endpoint->hand_back))
+			timer_arm_after(timers_of(endpoint->function), &endpoint->hand_back, 0);
+	}
+	lock_release(&view->executor, &qp->sender.lock);
+	return sent;
+}
+
+/* A ring that posters have moved since the last look is left to them until the next. */
 static void look(struct timer *timer)
 {
 	struct usnic_function *function = container_of(timer, struct usnic_function, poll);
-	bool is_busy = false;
+	bool has_sent = false, posters_have_sent = false, has_delayed = false;
 
 	list_for_each(endpoint, &function->endpoints, struct endpoint, link) {
-		take_delayed(endpoint);
-		if (is_in_state(endpoint, IBV_QPS_RTS))
-			is_busy |= usnic_rings_serve(&endpoint->rings);
+		const uint32_t psn = endpoint->record->qp->sender.psn;
+
+		has_delayed |= take_delayed(endpoint);
+		if (psn != endpoint->known_psn) {
+			endpoint->known_psn = psn;
+			posters_have_sent = true;
+		} else if (is_in_state(endpoint, IBV_QPS_RTS)) {
+			has_sent |= serve(endpoint);
+		}
 	}
-	function->is_helped &= !is_busy;
+	function->is_helped =
+		(function->is_helped || posters_have_sent) && !has_sent && !has_delayed;
 	if (!list_empty(&function->endpoints))
-		schedule(function, is_busy);
+		schedule(function, has_sent || posters_have_sent);
 }
 
 static void attend(struct qp_extension *extension)
 {
 	struct endpoint *endpoint = container_of(extension, struct endpoint, extension);
+	const struct qp *qp = endpoint->record->qp;
 
 	/* A look may have found the frames first. Its timer must still stand back for the hooks. */
 	if (!is_in_state(endpoint, IBV_QPS_RTS) ||
-	    (!usnic_rings_serve(&endpoint->rings) &&
-	     endpoint->rings.send.cursor == endpoint->attended_cursor))
+	    (!serve(endpoint) && qp->sender.psn == endpoint->attended_psn))
 		return;
-	endpoint->attended_cursor = endpoint->rings.send.cursor;
+	endpoint->attended_psn = qp->sender.psn;
 	endpoint->attended_ns = timers_of(endpoint->function)->now_ns;
 	endpoint->function->is_helped = true;
 	expect_work(endpoint->function);
-	if (endpoint->rings.send.cursor !=
-	    endpoint->rings.send.registers->posted_index % USNIC_RING_MAX)
-		resource_schedule(&endpoint->rings.record->resource);
+	if (usnic_has_sends(view_of(endpoint), qp))
+		resource_schedule(&endpoint->record->resource);
 }
 
 static void destroy_function(struct context_extension *extension)
@@ -260,19 +363,13 @@ static bool place_qp(struct usnic_function *function, const struct qp_record *re
 	       place_cq(function, record->recv_cq, &place->recv_cq);
 }
 
-static struct endpoint *find_endpoint(struct device *device, uint16_t udp_port)
+static struct endpoint *find_endpoint(const struct device *device, uint16_t udp_port)
 {
+	_Atomic uint32_t *ports = usnic_udp_ports(&device->registry->view, device->hca);
+	const struct qp_record *record =
+		ports && ports[udp_port] ? qp_record_find(device, ports[udp_port]) : NULL;
 
-	list_for_each(context, &device->contexts, struct ucontext, link) {
-		struct usnic_function *function = function_of(context);
-
-		if (!function)
-			continue;
-		list_for_each(endpoint, &function->endpoints, struct endpoint, link)
-			if (endpoint->udp_port == udp_port)
-				return endpoint;
-	}
-	return NULL;
+	return record ? container_of(record->endpoint, struct endpoint, extension) : NULL;
 }
 
 static bool receive_frame(struct device *device, uint16_t udp_port, const uint8_t *frame,
@@ -285,49 +382,69 @@ static bool receive_frame(struct device *device, uint16_t udp_port, const uint8_
 		return false;
 	if (take_delayed(endpoint) || !take_frame(endpoint, frame, length))
 		delay_frame(endpoint, frame, length);
-	dialogue_expect_answer(device->registry->loop, endpoint->rings.record->qp,
-			       endpoint->attended_ns);
+	dialogue_expect_answer(device->registry->loop, endpoint->record->qp, endpoint->attended_ns);
 	return true;
 }
 
-static int claim_port(const struct device *device, uint16_t udp_port, bool claimed)
+/* A `qpn` of 0 gives the port up. Returns 0 or -errno. */
+static int claim_port(const struct device *device, uint16_t udp_port, uint32_t qpn)
 {
-	const struct registry_hooks *hooks = &device->registry->hooks;
+	struct registry *registry = device->registry;
+	struct hca *hca = device->hca;
 
-	return hooks->claim_udp_port(hooks->owner, device, udp_port, claimed);
+	if (!hca->udp_ports)
+		hca->udp_ports = heap_alloc(&registry->heap, (UINT16_MAX + 1) * sizeof(qpn));
+
+	const int status = hca->udp_ports ? registry->hooks.claim_udp_port(registry->hooks.owner,
+									   device, udp_port, qpn)
+					  : -ENOMEM;
+
+	if (!status)
+		usnic_udp_ports(&registry->view, hca)[udp_port] = qpn;
+	return status;
 }
 
+/* The queue pair is quiesced. What hardware would have sent by now still leaves, unsignalled. */
 static void detach(struct qp_extension *extension)
 {
 	struct endpoint *endpoint = container_of(extension, struct endpoint, extension);
 
-	if (is_in_state(endpoint, IBV_QPS_RTS))
-		usnic_rings_drain(&endpoint->rings);
+	for (uint32_t left = USNIC_RING_MAX; left && is_in_state(endpoint, IBV_QPS_RTS); left--)
+		if (send_frame(endpoint, false) == FRAME_REFUSED)
+			break;
 	list_for_each(delayed, &endpoint->delayed, struct delayed_frame, link)
 		forget_delayed(endpoint, delayed);
-	endpoint->function->index_is_taken[endpoint->rings.index] = false;
-	claim_port(endpoint->function->context->device, endpoint->udp_port, false);
+	timer_cancel(timers_of(endpoint->function), &endpoint->hand_back);
+	endpoint->function->index_is_taken[endpoint->index] = false;
+	claim_port(endpoint->function->context->device, endpoint->udp_port, 0);
 	list_remove(&endpoint->link);
 	free(endpoint);
 }
 
-/* The rings are not ours to place, so a queue's place says instead where the format's `abandon`
- * finds its registers, its CQ's, and its number. */
-static void note_place(struct queue *queue, const struct endpoint *endpoint,
-		       const struct usnic_ring *ring)
+/* The rings are not ours to place, so a queue's place says instead where its registers are, its
+ * CQ's, and its number. */
+static void note_place(const struct endpoint *endpoint, enum queue_role role,
+		       const struct usnic_ring_registers *registers,
+		       const struct usnic_cq_registers *cq)
 {
 	const struct usnic_function *function = endpoint->function;
 	const uint64_t shift = function->bar_offset - (uintptr_t)function->bar;
 
-	queue->place = (struct ring_place){ .doorbell = (uintptr_t)ring->registers + shift,
-					    .entries = (uintptr_t)ring->cq + shift,
-					    .extension = endpoint->rings.index };
+	usnic_queue(endpoint->record->qp, role)->place =
+		(struct ring_place){ .doorbell = (uintptr_t)registers + shift,
+				     .entries = (uintptr_t)cq + shift,
+				     .extension = endpoint->index };
 }
 
 /* Gives a new queue pair its UDP port and its registers, until it ends. Returns 0 or -errno. */
 static int open_endpoint(struct qp_record *record, uint16_t udp_port, struct usnic_place *place)
 {
 	struct ucontext *context = record->resource.context;
+	struct qp *qp = record->qp;
+
+	if (record->srq)
+		return decline(context->device, EINVAL, "a usNIC has no SRQs; leave srq unset");
+
 	struct usnic_function *function = function_of(context) ?: create_function(context);
 
 	if (!function)
@@ -344,7 +461,7 @@ static int open_endpoint(struct qp_record *record, uint16_t udp_port, struct usn
 
 	struct usnic_bar *bar = function->bar;
 	struct endpoint *endpoint = malloc(sizeof(*endpoint));
-	const int status = endpoint ? claim_port(context->device, udp_port, true) : -ENOMEM;
+	const int status = endpoint ? claim_port(context->device, udp_port, qp->number) : -ENOMEM;
 
 	if (status) {
 		free(endpoint);
@@ -353,16 +470,16 @@ static int open_endpoint(struct qp_record *record, uint16_t udp_port, struct usn
 	*endpoint = (struct endpoint){
 		.extension = { .destroy = detach, .attend = attend },
 		.function = function,
+		.record = record,
 		.udp_port = udp_port,
-		.rings = { .record = record,
-			   .index = place->index,
-			   .dma.pd = record->resource.pd,
-			   .send = { &bar->send[place->index], .cq = &bar->cq[place->send_cq] },
-			   .recv = { &bar->recv[place->index], .cq = &bar->cq[place->recv_cq] } },
+		.index = place->index,
 	};
 	list_init(&endpoint->delayed);
-	note_place(&record->qp->sender.queue, endpoint, &endpoint->rings.send);
-	note_place(&record->qp->own_queue.guarded.queue, endpoint, &endpoint->rings.recv);
+	timer_init(&endpoint->hand_back, hand_back);
+	note_place(endpoint, QUEUE_SEND, &bar->send[place->index], &bar->cq[place->send_cq]);
+	note_place(endpoint, QUEUE_RECV, &bar->recv[place->index], &bar->cq[place->recv_cq]);
+	/* --chaos acts on work requests and their completions, and these rings hold none. */
+	qp->is_chaotic = false;
 	function->index_is_taken[place->index] = true;
 	list_append(&function->endpoints, &endpoint->link);
 	record->endpoint = &endpoint->extension;

@@ -1,5 +1,6 @@
 /* Adapts the commands of libfabric's usnic provider for the service, and maps its registers. */
 #include "providers/program.h"
+#include "providers/usnic/program_direct.h"
 #include "providers/usnic/usnic.h"
 
 #include <errno.h>
@@ -117,4 +118,5 @@ static void *map_registers(const struct open_device *device, const struct map_re
 
 const struct program_part usnic_program = { .libfabric_provider = "usnic",
 					    .execute = execute,
-					    .map = map_registers };
+					    .map = map_registers,
+					    .ring_register = usnic_ring_doorbell };

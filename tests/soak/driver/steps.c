@@ -104,7 +104,8 @@ static bool interrupt(const struct trial *trial, uint32_t changes, bool kills)
 	cast_start(number);
 	AWAIT(lane->trap == TRAP_REACHED, "traffic hangs");
 	hold_survivors();
-	tracer_attach(&tracer, &board->actors[number]);
+	tracer_attach(&tracer, &board->actors[number],
+		      tracer_find_poster(board->actors[number].pid));
 
 	const bool interrupted = run_to_change(&tracer, lane, board->actors[number].pid, changes);
 

@@ -29,8 +29,7 @@ static int open_in_proc(pid_t pid, const char *name)
 	return fd;
 }
 
-/* On hns that is the thread which watches the doorbells, and the only other one. */
-static pid_t find_poster(pid_t pid)
+pid_t tracer_find_poster(pid_t pid)
 {
 	DIR *threads = fdopendir(open_in_proc(pid, "task"));
 	pid_t poster = pid;
@@ -166,10 +165,9 @@ static bool hide_sequence(struct tracer *tracer)
 	return sequence;
 }
 
-void tracer_attach(struct tracer *tracer, const struct actor *victim)
+void tracer_attach(struct tracer *tracer, const struct actor *victim, pid_t thread)
 {
-	*tracer = (struct tracer){ .thread = find_poster(victim->pid),
-				   .page_bytes = (size_t)getpagesize() };
+	*tracer = (struct tracer){ .thread = thread, .page_bytes = (size_t)getpagesize() };
 	if (ptrace(PTRACE_SEIZE, tracer->thread, NULL, NULL)) {
 		perror("ptrace is refused");
 		exit(TRACER_REFUSED);

@@ -19,8 +19,10 @@ struct tracer {
 	uint8_t *copies;
 };
 
+/* Of a verbs program. On hns that is the thread which watches the doorbells, and the only other. */
+pid_t tracer_find_poster(pid_t pid);
 /* Halts the thread. */
-void tracer_attach(struct tracer *tracer, const struct actor *victim);
+void tracer_attach(struct tracer *tracer, const struct actor *victim, pid_t thread);
 /* Runs one instruction, or up to a guarded store. True if it made a change. */
 bool tracer_step(struct tracer *tracer);
 /* Lets the thread run on. */
