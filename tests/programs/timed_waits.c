@@ -215,6 +215,12 @@ static void jump(int number)
 	siglongjmp(escape, number);
 }
 
+static void jump_in_place(int number)
+{
+	if (!sigsetjmp(escape, 1))
+		jump(number);
+}
+
 static void signals(void)
 {
 	pthread_cond_t cond = PTHREAD_COND_INITIALIZER;
@@ -239,6 +245,20 @@ static void signals(void)
 		poll(&entry, 1, 60000);
 	TAKES(100000, EQUAL(poll(&entry, 1, 100000), 0));
 	TAKES(100000, EQUAL(sleep(100), 0));
+
+	/* The deadline of a wait that was left interrupts nothing, and that of another still holds.
+	 */
+	start(signal_later);
+	if (!sigsetjmp(escape, 1))
+		poll(&entry, 1, 60000);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = jump_in_place }, NULL);
+	alarm(100);
+	TAKES(100000, FAILS(pause(), EINTR));
+	alarm(20);
+	pthread_mutex_lock(&mutex);
+	TAKES(60000,
+	      EQUAL(pthread_cond_timedwait(&cond, &mutex, in_a_minute(CLOCK_REALTIME)), ETIMEDOUT));
+	pthread_mutex_unlock(&mutex);
 }
 
 static void *sleep_long(void *argument)

@@ -65,7 +65,7 @@ static long make_within(const struct call *call, int at, long timed_out)
 
 	if (is_bad(delay))
 		return make(call);
-	return make_until(*call, at, (struct wait_terms){ deadline_after(delay), false },
+	return make_until(*call, at, (struct wait_terms){ .deadline_ps = deadline_after(delay) },
 			  timed_out);
 }
 
@@ -75,7 +75,8 @@ static long make_before(const struct call *call, int at, clockid_t clock)
 
 	if (is_bad(time))
 		return make(call);
-	return make_until(*call, at, (struct wait_terms){ deadline_at(clock, time), true },
+	return make_until(*call, at,
+			  (struct wait_terms){ deadline_at(clock, time), .is_absolute = true },
 			  -ETIMEDOUT);
 }
 
@@ -169,7 +170,8 @@ static long await_descriptors(const struct call *call, int at)
 		return make(call);
 
 	const uint64_t deadline_ps = deadline_after(delay);
-	const long result = make_until(*call, at, (struct wait_terms){ deadline_ps, false }, 0);
+	const long result =
+		make_until(*call, at, (struct wait_terms){ .deadline_ps = deadline_ps }, 0);
 
 	if (delay)
 		time_left(deadline_ps, delay);

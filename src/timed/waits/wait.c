@@ -3,12 +3,14 @@
 #include "timed/signals.h"
 #include "timed/timers/timer.h"
 
+#include <setjmp.h>
+
 /* This is far as a delay and as a date, and the kernel can still count it. */
 #define FAR_S (INT64_C(1) << 33)
 
 /* These are not on the stack, since a handler may leave a wait by longjmp. */
 static PER_THREAD struct timespec limit;
-static PER_THREAD struct wait_terms current = { .deadline_ps = TIME_NEVER };
+static PER_THREAD struct wait_terms current = { .deadline_ps = TIME_NEVER }, outermost;
 
 static uint64_t saturated_ns(const struct timespec *time)
 {
@@ -80,11 +82,15 @@ __attribute__((constructor)) static void catch_deadlines(void)
 
 struct wait wait_begin(uint64_t deadline_ps, bool is_absolute)
 {
-	const struct wait wait = {
-		&limit, { deadline_ps, is_absolute }, current, !ns_until(deadline_ps)
-	};
+	const struct wait wait = { &limit,
+				   { deadline_ps, is_absolute,
+				     (uintptr_t)__builtin_frame_address(0) },
+				   current,
+				   !ns_until(deadline_ps) };
 
 	signals_take_interruption();
+	if (!current.frame)
+		outermost = wait.terms;
 	current = wait.terms;
 	if (set_limit())
 		timed_enter(deadline_ps, probes_begin_wait(deadline_ps));
@@ -112,6 +118,50 @@ bool wait_end(const struct wait *wait, bool has_failed)
 		probes_end_wait();
 	return wait_is_over(wait);
 }
+
+/* libc keeps it rotated, and mixed with a secret of the process. */
+static uintptr_t stack_of_jump(const struct __jmp_buf_tag *target UNUSED)
+{
+#if defined(__x86_64__)
+	const uintptr_t kept = (uintptr_t)target->__jmpbuf[6];
+	uintptr_t secret;
+
+	__asm__("mov %%fs:0x30, %0" : "=r"(secret));
+	return (kept >> 17 | kept << 47) ^ secret;
+#else
+	return 0;
+#endif
+}
+
+/* The deadline of a wait that a handler jumps out of would interrupt some later call. Distances
+ * wrap around, since the handler's stack may lie above the wait's. */
+static void leave_waits(const struct __jmp_buf_tag *target)
+{
+	const uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+	const uintptr_t distance = stack_of_jump(target) - here;
+
+	if (!current.frame || distance < current.frame - here)
+		return;
+	current = distance < outermost.frame - here
+			  ? outermost
+			  : (struct wait_terms){ .deadline_ps = TIME_NEVER };
+	set_limit();
+}
+
+#define DEFINE_JUMP(name)                                                                          \
+	INTERPOSE _Noreturn void name(struct __jmp_buf_tag target[1], int value)                   \
+	{                                                                                          \
+		leave_waits(target);                                                               \
+		NEXT(name)(target, value);                                                         \
+		__builtin_unreachable();                                                           \
+	}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+DEFINE_JUMP(longjmp)
+DEFINE_JUMP(_longjmp)
+DEFINE_JUMP(siglongjmp)
+DEFINE_JUMP(__longjmp_chk)
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 bool wait_sleep(uint64_t deadline_ps)
 {

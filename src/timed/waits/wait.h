@@ -10,6 +10,7 @@ struct wait {
 	struct wait_terms {
 		uint64_t deadline_ps;
 		bool is_absolute; /* the limit is a time on CLOCK_REALTIME, and not a delay */
+		uintptr_t frame;  /* on the stack of the call that waits, or 0 for none */
 	} terms, outer;		  /* the second is of a wait that a handler has interrupted */
 	bool was_over;		  /* when it began */
 };
