@@ -3,6 +3,7 @@
 #include "rc_connect.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>
@@ -11,6 +12,7 @@
 #include <rdma/rdma_netlink.h>
 #include <rdma/rdma_verbs.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -22,7 +24,8 @@ enum {
 	THREADS = 4,
 	MESSAGES = 100, /* of each thread */
 	ROUNDS = 8,	/* of making and destroying */
-	DEPTH = THREADS * MESSAGES
+	DEPTH = THREADS * MESSAGES,
+	CHILD_PATIENCE_MS = 20000
 };
 
 /* Two connected queue pairs. Message N goes from out[N] to the next posted place of `in`. */
@@ -281,18 +284,52 @@ static void devices(void)
 	in_threads(open_and_close);
 }
 
+/* Stops the child, and names the object in whose code it is. */
+static const char *whereabouts(pid_t child)
+{
+	char path[32], line[256] = "";
+	Dl_info object;
+
+	(void)snprintf(path, sizeof(path), "/proc/%d/syscall", child);
+	EQUAL(kill(child, SIGSTOP) || waitpid(child, NULL, WUNTRACED) != child, 0);
+
+	const int fd = open(path, O_RDONLY);
+	const char *address = read(fd, line, sizeof(line) - 1) > 0 ? strrchr(line, ' ') : NULL;
+
+	close(fd);
+	return address && dladdr((void *)strtoul(address, NULL, 16), &object) ? object.dli_fname
+									      : "unknown code";
+}
+
+/* GCC 12's ThreadSanitizer does not lock its allocator across a fork, so a child's malloc can
+ * spin for ever. Any other hang is ours. */
+static int ending_of(pid_t child)
+{
+	int ending = -1;
+
+	for (int naps = 0; naps < CHILD_PATIENCE_MS; naps++) {
+		if (waitpid(child, &ending, WNOHANG))
+			return ending;
+		usleep(1000);
+	}
+
+	const char *object = whereabouts(child);
+
+	(void)fprintf(stderr, "a forked child hangs in %s\n", object);
+	EQUAL(kill(child, SIGKILL) || waitpid(child, NULL, 0) != child, 0);
+	return !strstr(object, "libtsan");
+}
+
 static void *fork_or_work(void *index)
 {
 	if (index)
 		return make_and_destroy(index);
 	for (size_t round = 0; round < ROUNDS; round++) {
 		const pid_t child = fork();
-		int ending = -1;
 
 		if (child == 0)
 			_exit(close(open("/dev/infiniband/uverbs0", O_RDWR)));
-		EQUAL(waitpid(child, &ending, 0), child);
-		EQUAL(ending, 0);
+		EQUAL(ending_of(child), 0);
 	}
 	return NULL;
 }
