@@ -26,6 +26,7 @@ struct method_inputs {
 	uint32_t handle;
 	enum resource_kind kind;
 	bool destroys;		       /* and its records too */
+	bool makes_unseen_region;      /* whose pages only the service will know */
 	const struct backing *backing; /* of a region; or NULL */
 };
 

@@ -1,11 +1,23 @@
 """--share-memory shares registered pages, and does the program no harm."""
 
+import functools
 import re
 from pathlib import Path
 
 import support
 
 GIBIBYTE_CASE = "cap_counts_all_regions"
+PRIVILEGED_CASES = """
+    pages_move_among_threads pinned_pages_stay shared_futexes_are_woken fork_during_registration
+    mem_file_keeps_pages_in_place inheriting_mutex_keeps_pages_in_place
+"""
+
+
+@functools.cache
+def programs():
+    """The program that has each case."""
+    paths = map(support.program, ("shared_pages", "shared_pages_kernel"))
+    return {case: path for path in paths for case in support.run(path).check().stdout.split()}
 
 
 def page_files(pid):
@@ -18,20 +30,18 @@ class ShareMemoryTest(support.FabricTestCase):
     fabric_options = ("--share-memory",)
 
     def run_case(self, case):
-        result = self.fabric.run(support.program("shared_pages"), case)
+        result = self.fabric.run(programs()[case], case)
         self.assertEqual(result.check().stderr, "")
 
     def test_what_programs_do_to_registered_memory(self):
-        cases = support.run(support.program("shared_pages")).check().stdout.split()
-        cases.remove(GIBIBYTE_CASE)
-        for case in cases:
+        for case in sorted(programs().keys() - {GIBIBYTE_CASE}):
             with self.subTest(case):
                 self.run_case(case)
 
     def test_pages_move_among_busy_threads_with_privilege(self):
-        for case in ("pages_move_among_threads", "pinned_pages_stay", "shared_futexes_are_woken"):
+        for case in PRIVILEGED_CASES.split():
             with self.subTest(case):
-                command = (support.program("shared_pages"), case)
+                command = (programs()[case], case)
                 options = ("--share-memory",)
                 support.run_private(*command, options=options, privileged=True).check()
 

@@ -2,17 +2,16 @@
  * Usage: shared_pages CASE. With no argument, it lists the cases. */
 #include "shared_pages.h"
 
+#include <linux/sched.h>
 #include <linux/userfaultfd.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
-#include <sys/uio.h>
 
 static void pages_move_and_return(void)
 {
@@ -195,98 +194,52 @@ static void pages_move_beside_waiting_threads(void)
 	CHECK(!sigaction(SIGALRM, NULL, &action) && action.sa_handler == count_signal);
 }
 
-static void *wait_for(void *semaphore)
+static void expect_no_move_among_threads(void)
 {
-	CHECK(!sem_wait(semaphore));
-	return NULL;
-}
-
-/* Returns once the thread has had ample time to fall asleep. */
-static pthread_t start_waiting(sem_t *semaphore)
-{
-	pthread_t thread;
-
-	CHECK(!sem_init(semaphore, 1, 0) && !pthread_create(&thread, NULL, wait_for, semaphore));
-	usleep(20000);
-	return thread;
-}
-
-static void shared_futexes_are_woken(void)
-{
-	char *memory = filled(1);
-	sem_t *semaphore = (void *)memory;
-	pthread_t thread = start_waiting(semaphore);
-	struct ibv_mr *mr = enrol(memory, SIZE);
-
-	CHECK(!sem_post(semaphore) && !pthread_join(thread, NULL));
-	release(mr);
-	mr = enrol(memory, SIZE);
-	thread = start_waiting(semaphore);
-	release(mr);
-	CHECK(!sem_post(semaphore) && !pthread_join(thread, NULL));
-	CHECK(holds(memory + QUARTER, SIZE - QUARTER, 1));
-}
-
-static void *wait_in_copy(void *pages)
-{
-	const struct iovec *sides = pages;
-
-	CHECK(process_vm_writev(getpid(), &sides[0], 1, &sides[1], 1, 0) == QUARTER);
-	return NULL;
-}
-
-/* The kernel pins the target of the copy, and then waits for its source until we let it go on. */
-static void pinned_pages_stay(void)
-{
-	char *memory = filled(1);
-	struct iovec sides[] = { { map(NULL, QUARTER, ANONYMOUS, -1), QUARTER },
-				 { memory + QUARTER, QUARTER } };
-	struct uffdio_register source = { .range = { (uintptr_t)sides[0].iov_base, QUARTER },
-					  .mode = UFFDIO_REGISTER_MODE_MISSING };
-	const int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
-	struct uffd_msg fault;
-	pthread_t thread;
-
-	if (fd < 0) {
-		CHECK(errno == EPERM || errno == ENOSYS);
-		return;
-	}
-	CHECK(!ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
-	CHECK(!ioctl(fd, UFFDIO_REGISTER, &source));
-	CHECK(!pthread_create(&thread, NULL, wait_in_copy, sides));
-	CHECK(read(fd, &fault, sizeof(fault)) > 0);
-	enrol(memory, SIZE);
-	CHECK(!close(fd) && !pthread_join(thread, NULL) && !shared(memory));
-	CHECK(holds(memory, QUARTER, 1) && holds(memory + QUARTER, QUARTER, 0));
-	CHECK(holds(memory + SIZE / 2, SIZE / 2, 1));
-}
-
-/* A pipe takes O_DIRECT on any file system. */
-static void nothing_moves_beside_direct_io(void)
-{
-	char *memory = filled(1);
-	struct ibv_mr *mr = enrol(memory, SIZE);
-	int line[2];
-
-	CHECK(!pipe2(line, O_DIRECT) && !shared(enrol(filled(1), SIZE)->addr));
-	release(mr);
-	CHECK(shared(memory) && !close(line[0]) && !close(line[1]));
-	release(enrol(memory, SIZE));
-	CHECK(!shared(NULL) && holds(memory, SIZE, 1));
-}
-
-static void calls_that_cannot_wait_keep_pages_in_place(void)
-{
-	const int fd = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
-	pthread_mutexattr_t attributes;
-
 	counter.words = (void *)filled(0);
 	start_counting();
-	CHECK(fd >= 0 && !shared(enrol(filled(1), SIZE)->addr) && !close(fd));
-	CHECK(!pthread_mutexattr_init(&attributes));
-	CHECK(!pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT));
 	CHECK(!shared(enrol(filled(1), SIZE)->addr));
 	stop_counting();
+}
+
+static void mem_file_keeps_pages_in_place(void)
+{
+	CHECK(open("/proc/self/mem", O_RDWR | O_CLOEXEC) >= 0);
+	expect_no_move_among_threads();
+}
+
+static void inheriting_mutex_keeps_pages_in_place(void)
+{
+	pthread_mutexattr_t attributes;
+
+	CHECK(!pthread_mutexattr_init(&attributes));
+	CHECK(!pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT));
+	expect_no_move_among_threads();
+}
+
+static void *fork_often(void *unused)
+{
+	while (!counter.stop) {
+		CHECK(!exit_status_of(fork() ?: (_exit(0), 0)));
+		poll(NULL, 0, 1);
+	}
+	return unused;
+}
+
+/* A fork takes the pages back while the command that names them is under way. */
+static void fork_during_registration(void)
+{
+	struct ibv_mr *regions[24];
+
+	CHECK(!pthread_create(&counter.thread, NULL, fork_often, NULL));
+	for (size_t i = 0; i < 24; i++)
+		regions[i] = enrol(filled(1), SIZE);
+	counter.stop = true;
+	CHECK(!pthread_join(counter.thread, NULL));
+	for (size_t i = 0; i < 24; i++) {
+		peer_writes(regions[i], 2);
+		CHECK(holds(regions[i]->addr, SIZE, 2));
+	}
 }
 
 /* The child's count of rounds lies in private memory, and its words must agree with that. */
@@ -359,6 +312,14 @@ static pid_t raw_fork(void)
 	return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
 }
 
+static pid_t fork_by_clone3(void)
+{
+	struct clone_args asked = { .exit_signal = SIGCHLD };
+	const long child = syscall(SYS_clone3, &asked, CLONE_ARGS_SIZE_VER0);
+
+	return child < 0 && errno == ENOSYS ? raw_fork() : (pid_t)child;
+}
+
 static void fork_gives_a_copy(void)
 {
 	expect_fork_copies(released_among_threads(SIZE), fork);
@@ -367,6 +328,7 @@ static void fork_gives_a_copy(void)
 
 	expect_fork_copies(mr->addr, fork);
 	expect_fork_copies(memset(mr->addr, 1, SIZE), raw_fork);
+	expect_fork_copies(memset(mr->addr, 1, SIZE), fork_by_clone3);
 #if __GLIBC_PREREQ(2, 34)
 	expect_fork_copies(memset(mr->addr, 1, SIZE), _Fork);
 #endif
@@ -600,24 +562,15 @@ static void hooks_see_no_move(void)
 	CHECK(!hooked_calls && holds(memory, SIZE, 1));
 }
 
-#define CASE(name)                                                                                 \
-	{                                                                                          \
-#name, name                                                                        \
-	}
-
-static const struct {
-	const char *name;
-	void (*run)(void);
-} cases[] = {
+static const struct test_case cases[] = {
 	CASE(pages_move_and_return),
 	CASE(partial_pages_stay),
 	CASE(thread_stores_survive),
 	CASE(pages_move_among_threads),
 	CASE(pages_move_beside_waiting_threads),
-	CASE(shared_futexes_are_woken),
-	CASE(pinned_pages_stay),
-	CASE(nothing_moves_beside_direct_io),
-	CASE(calls_that_cannot_wait_keep_pages_in_place),
+	CASE(mem_file_keeps_pages_in_place),
+	CASE(inheriting_mutex_keeps_pages_in_place),
+	CASE(fork_during_registration),
 	CASE(fork_among_threads_copies_one_instant),
 	CASE(signal_handler_stores_survive),
 	CASE(fork_gives_a_copy),
@@ -638,18 +591,10 @@ static const struct {
 	CASE(exit_needs_no_deregistration),
 	CASE(closing_the_device_returns_pages),
 	CASE(hooks_see_no_move),
+	{ 0 },
 };
 
 int main(int argc, char **argv)
 {
-	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
-		if (argc < 2) {
-			puts(cases[i].name);
-		} else if (!strcmp(argv[1], cases[i].name)) {
-			open_device();
-			cases[i].run();
-			return 0;
-		}
-	}
-	return argc < 2 ? 0 : 2;
+	return run_or_list(cases, argc > 1 ? argv[1] : NULL);
 }

@@ -1,6 +1,8 @@
 /* Registers memory for shared_pages, has a peer write to it, and tells which way that went. */
 #pragma once
 
+#include "cases.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
@@ -204,4 +206,19 @@ static inline void expect_reached(const struct ibv_mr *mr, enum way way)
 
 	CHECK(peer_writes(mr, ++byte) == way);
 	CHECK(holds(mr->addr, mr->length, byte));
+}
+
+/* Runs the case of that name on an open device, or lists them all for NULL. */
+static inline int run_or_list(const struct test_case *cases, const char *name)
+{
+	for (; cases->name; cases++) {
+		if (!name) {
+			puts(cases->name);
+		} else if (!strcmp(name, cases->name)) {
+			open_device();
+			cases->run();
+			return 0;
+		}
+	}
+	return name ? 2 : 0;
 }

@@ -4,6 +4,7 @@
 #include "preload/devices/devices.h"
 #include "preload/fd/descriptors.h"
 #include "preload/library.h"
+#include "preload/memory/pins.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -171,6 +172,9 @@ INTERPOSE int dup3(int fd, int target, int flags)
 
 static int control(int fd, int command, void *argument)
 {
+	if (command == F_SETFL && (uintptr_t)argument & O_DIRECT)
+		share_stop();
+
 	const int result = NEXT(fcntl)(fd, command, argument);
 	dev_t number;
 

@@ -24,6 +24,8 @@ bool read_text(const char *path, char *text, size_t size)
 	return length > 0;
 }
 
+#define STATUS_BYTES 4096
+
 static bool field_is(const char *text, const char *name, uint64_t value)
 {
 	const char *field = strstr(text, name);
@@ -33,10 +35,28 @@ static bool field_is(const char *text, const char *name, uint64_t value)
 
 bool process_has_only_threads(uint32_t count)
 {
-	char status[4096];
+	char status[STATUS_BYTES];
 
 	return read_text("/proc/self/status", status, sizeof(status)) &&
 	       field_is(status, "\nThreads:", count) && field_is(status, "\nVmPin:", 0);
+}
+
+static bool status_has(const char *name)
+{
+	char status[STATUS_BYTES];
+
+	return !read_text("/proc/self/status", status, sizeof(status)) ||
+	       !field_is(status, name, 0);
+}
+
+bool kernel_has_pins(void)
+{
+	return status_has("\nVmPin:");
+}
+
+bool program_has_debugger(void)
+{
+	return status_has("\nTracerPid:");
 }
 
 /* Not strtoull, whose locale may lie in frozen pages. Moves `*text` past the separator too. */
@@ -80,26 +100,40 @@ static bool any_entry(const char *path, entry_test *test, void *context)
 	return found || length < 0;
 }
 
-static bool is_for_direct_io(int directory UNUSED, const char *name, void *context UNUSED)
-{
-	const int flags = sys_fcntl((int)take_number(&name), F_GETFL, 0);
+#define LINK_BYTES 64
 
-	return flags >= 0 && flags & O_DIRECT;
+/* `target` is all zeros. Returns its length, which is 0 for a descriptor of our own. */
+static long read_programs_link(int directory, const char *name, char target[LINK_BYTES])
+{
+	return fd_was_hidden((int)take_number(&(const char *){ name }))
+		       ? 0
+		       : sys_direct(SYS_readlinkat, directory, name, target, LINK_BYTES - 1);
+}
+
+/* io_uring completes a read in the thread that has asked for it, between any two system calls. */
+static bool is_for_kernels_io(int directory, const char *name, void *context UNUSED)
+{
+	const int flags = sys_fcntl((int)take_number(&(const char *){ name }), F_GETFL, 0);
+	char target[LINK_BYTES] = "";
+
+	if (flags != O_RDWR)
+		return flags >= 0 && flags & O_DIRECT;
+	return read_programs_link(directory, name, target) > 0 &&
+	       !strcmp(target, "anon_inode:[io_uring]");
 }
 
 /* An access through /proc/PID/mem does not wait for a page, but fails. */
 static bool is_programs_mem_file(int directory, const char *name, void *context UNUSED)
 {
-	char target[64] = "";
-	const long length = sys_direct(SYS_readlinkat, directory, name, target, sizeof(target) - 1);
+	char target[LINK_BYTES] = "";
+	const long length = read_programs_link(directory, name, target);
 
-	return length > 4 && !strncmp(target, "/proc/", 6) &&
-	       !strcmp(target + length - 4, "/mem") && !fd_was_hidden((int)take_number(&name));
+	return length > 4 && has_prefix(target, "/proc/") && !strcmp(target + length - 4, "/mem");
 }
 
-bool kernel_may_do_direct_io(void)
+bool kernel_may_do_io(void)
 {
-	return any_entry("/proc/self/fd", is_for_direct_io, NULL);
+	return any_entry("/proc/self/fd", is_for_kernels_io, NULL);
 }
 
 bool program_has_mem_file(void)
@@ -154,19 +188,36 @@ bool any_other_task(task_test *test, void *context)
 	return any_entry("/proc/self/task", test_task, &(struct task_search){ test, context });
 }
 
-/* Linux knows a futex that is not private by its page's file, so no wake-up would find it after a
- * move. The futexes of futex_waitv may be anywhere. */
-static bool waits_on_shared_futex(const struct task *task, void *pages)
+/* A wait that has been stopped goes on under another number, with the same arguments. */
+bool task_waits_in(const struct task *task, struct span pages)
 {
-	const struct span word = { task->arguments[0], task->arguments[0] + 1 };
-
 	return task->state == TASK_IN_CALL &&
-	       (task->call == SYS_futex_waitv ||
-		(task->call == SYS_futex && span_overlaps(word, *(struct span *)pages) &&
-		 !(task->arguments[1] & FUTEX_PRIVATE_FLAG)));
+	       (task->call == SYS_futex || task->call == SYS_restart_syscall) &&
+	       task->arguments[0] - pages.start < span_bytes(pages) &&
+	       !(task->arguments[1] & FUTEX_PRIVATE_FLAG);
+}
+
+/* The futexes of futex_waitv may be anywhere. */
+static bool may_wait_in(const struct task *task, void *pages)
+{
+	return task->call == SYS_futex_waitv || task_waits_in(task, *(struct span *)pages);
 }
 
 bool kernel_has_futex_in(struct span pages)
 {
-	return any_other_task(waits_on_shared_futex, &pages);
+	return any_other_task(may_wait_in, &pages);
+}
+
+static bool cannot_be_woken_in(const struct task *task, void *pages)
+{
+	const uint64_t command = task->arguments[1] & (uint32_t)FUTEX_CMD_MASK;
+
+	return may_wait_in(task, pages) &&
+	       (task->call == SYS_futex_waitv ||
+		(task->call == SYS_futex && command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET));
+}
+
+bool kernel_has_lasting_futex_in(struct span pages)
+{
+	return any_other_task(cannot_be_woken_in, &pages);
 }

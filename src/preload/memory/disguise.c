@@ -10,7 +10,7 @@ static bool find_our_pages(struct span pages, bool discarding)
 	uint64_t mask;
 
 	share_lock_to_read(&mask);
-	page_store_begin_maps(&maps);
+	maps_begin(&maps, MAPS_SHARED);
 	for (const struct extent *extent; (extent = extents_next(&rest));) {
 		struct span part = span_common(extent->interval.span, pages);
 
@@ -25,7 +25,7 @@ static bool find_our_pages(struct span pages, bool discarding)
 			found = true;
 			if (discarding) {
 				extent_discard(extent, ours, mapping.protection);
-				page_store_begin_maps(&maps);
+				maps_begin(&maps, MAPS_SHARED);
 			}
 		}
 	}
@@ -46,17 +46,7 @@ static bool touches_our_pages(uint64_t address, uint64_t length)
 
 bool disguise_before_protecting(struct span pages)
 {
-	uint64_t mask;
-
-	if (!touches_our_pages(pages.start, span_bytes(pages)))
-		return false;
-	share_lock(&mask);
-	extents_cut(pages);
-	if (extents_verify(pages))
-		for (struct extent *extent; (extent = extents_next(&pages));)
-			extent_detach(extent);
-	share_unlock(&mask);
-	return true;
+	return touches_our_pages(pages.start, span_bytes(pages)) && share_take_back(pages);
 }
 
 /* Whether the advice stays with a mapping, and so belongs on the parked one too. */

@@ -38,7 +38,7 @@ static bool next_shared(struct span *rest, struct mapping *mapping)
 	uint64_t mask;
 
 	pins_lock(&mask);
-	pins_begin_maps(&maps);
+	maps_begin(&maps, MAPS_SHARED);
 	while (!found && !span_empty(*rest) && !maps_find(&maps, rest->start, mapping) &&
 	       span_overlaps(mapping->span, *rest)) {
 		rest->start = mapping->span.end;

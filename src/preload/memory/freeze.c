@@ -31,7 +31,8 @@ struct uffdio_move {
 
 /* How many calls are under way that must not meet frozen pages. */
 static _Atomic uint32_t calls;
-static _Atomic bool has_inheriting_mutexes;
+static bool are_calls_excluded; /* under share_lock */
+static _Atomic bool is_forbidden;
 
 /* These two also run as a thread ends, when ThreadSanitizer has forgotten it. */
 __attribute__((no_sanitize("thread"))) void freeze_enter_call(void)
@@ -52,14 +53,24 @@ __attribute__((no_sanitize("thread"))) void freeze_leave_call(void)
 }
 
 /* It gives up, since a call may be waiting for a lock that the caller holds. */
-static bool exclude_calls(void)
+bool memory_calls_exclude(void)
 {
-	for (int i = 0; i < EXCLUSION_TRIES; i++) {
-		if (atomic_compare_exchange_strong(&calls, &(uint32_t){ 0 }, CALLS_EXCLUDED))
-			return true;
-		sys_trap(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
+	for (int i = 0; !are_calls_excluded && i < EXCLUSION_TRIES; i++) {
+		are_calls_excluded =
+			atomic_compare_exchange_strong(&calls, &(uint32_t){ 0 }, CALLS_EXCLUDED);
+		if (!are_calls_excluded)
+			sys_trap(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
 	}
-	return false;
+	return are_calls_excluded;
+}
+
+void memory_calls_admit(void)
+{
+	if (!are_calls_excluded)
+		return;
+	are_calls_excluded = false;
+	calls = 0;
+	sys_direct(SYS_futex, &calls, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 static void forget_calls(void)
@@ -80,11 +91,19 @@ bool freeze_would_fail_futex(long operation)
 	       command != FUTEX_WAKE_BITSET;
 }
 
+/* Entering waits for pages that are frozen now. */
+void freeze_forbid(void)
+{
+	is_forbidden = true;
+	freeze_enter_call();
+	freeze_leave_call();
+}
+
 /* libc makes those futex calls for such a mutex, where we cannot see them. */
 INTERPOSE int pthread_mutexattr_setprotocol(pthread_mutexattr_t *attributes, int protocol)
 {
 	if (protocol == PTHREAD_PRIO_INHERIT)
-		has_inheriting_mutexes = true;
+		freeze_forbid();
 	return NEXT(pthread_mutexattr_setprotocol)(attributes, protocol);
 }
 
@@ -111,18 +130,17 @@ int freezer_open(void)
 	const int freezer = open_userfaultfd();
 
 	if (freezer >= 0 && !sys_direct(SYS_ioctl, freezer, UFFDIO_API, &api) &&
-	    !has_inheriting_mutexes && !program_has_mem_file() && exclude_calls())
+	    !program_has_mem_file() && !program_has_debugger() && memory_calls_exclude() &&
+	    !is_forbidden)
 		return freezer;
-	if (freezer >= 0)
-		fd_close_hidden(freezer);
-	hidden_leave();
+	/* A thread that waits for its memory call could not be halted. */
+	memory_calls_admit();
+	freezer_close(freezer);
 	return NO_FREEZER;
 }
 
 void freezer_close(int freezer)
 {
-	forget_calls();
-	sys_direct(SYS_futex, &calls, FUTEX_WAKE_PRIVATE, INT_MAX);
 	fd_close_hidden(freezer);
 	hidden_leave();
 }

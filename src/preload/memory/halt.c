@@ -160,12 +160,31 @@ static bool uses(const struct wait *wait, struct span pages)
 	       holds_thread_state(pages, wait->thread, wait->error);
 }
 
+/* A wait that was left by a cancellation or a jump may still be listed. */
+static bool is_before_gate(const struct task *task)
+{
+	if (task->state != TASK_IN_CALL)
+		return false;
+	switch (task->call) {
+#ifdef SYS_poll
+	case SYS_poll:
+	case SYS_epoll_wait:
+#endif
+	case SYS_ppoll:
+	case SYS_epoll_pwait:
+	case SYS_restart_syscall:
+		return true;
+	default:
+		return task->call == SYS_futex && task->arguments[0] == (uintptr_t)&halter;
+	}
+}
+
 static bool may_go_on(const struct task *task, void *context)
 {
 	struct census *census = context;
 
 	census->met_running = task->state == TASK_RUNNING;
-	for (size_t i = 0; task->state == TASK_IN_CALL && i < WAITS; i++) {
+	for (size_t i = 0; is_before_gate(task) && i < WAITS; i++) {
 		const struct wait *wait = waits[i];
 
 		if ((uintptr_t)wait - task->stack < WAIT_FRAMES_BYTES && wait->self == wait) {

@@ -51,9 +51,8 @@ bool pins_are_ours(void);
 void pins_lock(uint64_t *saved);
 void pins_unlock(const uint64_t *saved);
 
-/* These three need the lock of the pins. */
+/* These two need the lock of the pins. */
 
-void pins_begin_maps(struct maps *maps);
 /* The lowest part of `pages` that is all pinned, or all not. Empty if there is none. */
 struct span pins_first_stretch(struct span pages);
 struct span pins_first_gap(struct span pages);
@@ -131,17 +130,62 @@ void share_unlock_after_reading(const uint64_t *saved);
 void share_exclude_forks(uint64_t *saved);
 void share_admit_forks(const uint64_t *saved);
 
-/* Call it under the lock of the pins, once the service can be told to hold the share's region. */
-void share_settle(struct share *share);
+/* Around a fork, in this order. One of the last two ends it. */
+void share_lock_for_fork(uint64_t *saved);
+void share_lock_admit_readers(void);
+void share_unlock_in_parent(const uint64_t *saved);
+void share_unlock_in_child(const uint64_t *saved);
 
-/* Makes a system call that forks, and gives the child a copy of the moved pages. */
-long share_fork_call(long number, long flags, long c, long d, long e);
+/* Whether this very process has a page file. */
+bool share_is_started(void);
+/* For a forked child that has its own pages. */
+void share_forget(void);
+
+/* Regions take the default way for `pages`, and no page moves until share_resume. Keeps errno. */
+void share_suspend(struct span pages);
+void share_resume(void);
+
+/* These two need the lock of the pins. */
+
+/* Takes pages off the page file, while the service holds their regions. False if they must stay. */
+bool share_take_back(struct span pages);
+/* Whether that has happened to the share, which may be NULL. */
+bool share_has_lost_pages(const struct share *share);
+
+/* Makes a system call that starts a process or a thread. Returns as the kernel does. */
+long share_clone_call(long number, const long arguments[6]);
+
+/* Judges which pages can be moved without harm. Threads: the caller holds share_lock. */
+
+/* The first stretch of `pages` that may move and is within one mapping. Empty if there is none. */
+struct span movable_first(struct span pages);
+/* Whether the process can spare the mappings for one more extent. */
+bool movable_has_room(void);
+/* Whether the caller, or whatever it goes on to call, has its frames there. */
+bool is_live_stack(struct span pages);
+
+/* Keeps others from pages that move. The caller holds share_lock, whose end admits them. */
+
+/* Other processes' copies. False if one is still under way after so many tries. */
+bool copies_exclude(uint32_t tries);
+void copies_admit(void);
+/* Makes such a copy, once its target's pages are in place. Returns as the kernel does. */
+long copy_call(long number, const long arguments[6]);
+
+/* Other threads' memory calls. False if one is under way. */
+bool memory_calls_exclude(void);
+void memory_calls_admit(void);
 
 /* Asks /proc who else may be using this process's pages. Nothing here calls malloc. */
 
 bool read_text(const char *path, char *text, size_t size);
 /* Whether only so many threads can write to private memory, and no device. */
 bool process_has_only_threads(uint32_t count);
+
+static inline bool process_is_alone(void)
+{
+	return process_has_only_threads(1);
+}
 
 struct task {
 	enum {
@@ -156,12 +200,19 @@ struct task task_parse(const char *text);
 
 typedef bool task_test(const struct task *task, void *context);
 
-/* In doubt, these four say yes. */
+/* Whether it sleeps on a futex there that is not private, which Linux knows by its page. */
+bool task_waits_in(const struct task *task, struct span pages);
+
+/* In doubt, all of these say yes. */
 bool any_other_task(task_test *test, void *context);
 bool program_has_mem_file(void);
-/* These are the kernel's uses of pages that do not follow a move. */
-bool kernel_may_do_direct_io(void);
+bool program_has_debugger(void);
+/* These are the kernel's uses of pages that do not follow a move. The first is direct I/O or
+ * io_uring. The last is a wait that no needless wake-up can end. */
+bool kernel_may_do_io(void);
+bool kernel_has_pins(void);
 bool kernel_has_futex_in(struct span pages);
+bool kernel_has_lasting_futex_in(struct span pages);
 
 /* The kernel and libc write a thread's control block and its errno at any time. */
 static inline bool holds_thread_state(struct span pages, uint64_t thread, uint64_t error)
@@ -186,7 +237,7 @@ bool freeze_would_fail_futex(long operation);
 
 #define NO_FREEZER (-1)
 
-/* NO_FREEZER unless every access can be made to wait. Memory calls wait until it is closed. */
+/* NO_FREEZER unless every access can be made to wait. It excludes memory calls. */
 int freezer_open(void);
 void freezer_close(int freezer);
 
@@ -205,9 +256,6 @@ void freezer_put_back(struct span pages, uint64_t from);
 /* Returns the descriptor, the same one until page_store_close, or -errno. */
 int page_store_open(void);
 void page_store_close(void);
-
-/* Begins a pass over the process's mappings, on a descriptor that is kept for the purpose. */
-void page_store_begin_maps(struct maps *maps);
 
 /* The next function needs no lock. */
 bool page_store_is_behind(const struct mapping *mapping);
@@ -318,7 +366,7 @@ void extents_forget(void);
 bool disguise_is_needed(void);
 
 /* Takes the pages off the page file, since /proc/PID/mem passes only the protection of private
- * ones by. Their regions must be held. Returns whether there were any. */
+ * ones by. Their regions must be held. Returns whether any have left. */
 bool disguise_before_protecting(struct span pages);
 
 /* These two make the call, and return as the kernel does. */

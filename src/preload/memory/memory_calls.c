@@ -10,7 +10,6 @@
 #endif
 
 #define ADDRESS_END (UINT64_C(1) << 56)
-#define NO_PAGES ((struct span){ 0, 0 })
 
 /* What a call will do to pages, if it succeeds. */
 struct effect {
@@ -188,7 +187,8 @@ static bool next_pinned(struct maps *maps, struct span *rest, struct mapping *ma
 }
 
 #define for_each_pinned(mapping, maps, pages)                                                      \
-	for (struct span rest = (pins_begin_maps(maps), pages); next_pinned(maps, &rest, mapping);)
+	for (struct span rest = (maps_begin(maps, MAPS_SHARED), pages);                            \
+	     next_pinned(maps, &rest, mapping);)
 
 static struct file_id file_of(const struct mapping *mapping)
 {
@@ -230,7 +230,7 @@ static void plan_removal(struct move *move, struct span pages)
 	struct maps maps;
 
 	for (; !span_empty(pages); pages.start = mapping.span.end) {
-		pins_begin_maps(&maps);
+		maps_begin(&maps, MAPS_SHARED);
 		if (maps_find(&maps, pages.start, &mapping) || !span_overlaps(mapping.span, pages))
 			return;
 		if (mapping.shared)
@@ -245,7 +245,7 @@ static void plan_detachment(struct move *move, struct span from)
 	struct mapping first, mapping;
 	struct maps maps;
 
-	pins_begin_maps(&maps);
+	maps_begin(&maps, MAPS_SHARED);
 	if (maps_find(&maps, from.start, &first) || !first.shared)
 		return;
 	for_each_pinned(&mapping, &maps, pages_of(from.start, segment_bytes(first.inode)))

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -73,11 +74,6 @@ void page_store_close(void)
 {
 	hidden_close(&store.fd);
 	store = (struct page_store){ .fd = -1 };
-}
-
-void page_store_begin_maps(struct maps *maps)
-{
-	maps_begin(maps, MAPS_SHARED);
 }
 
 bool page_store_is_behind(const struct mapping *mapping)
@@ -152,7 +148,7 @@ static void sweep_orphans(void)
 	struct maps maps;
 	int status;
 
-	page_store_begin_maps(&maps);
+	maps_begin(&maps, MAPS_SHARED);
 	while (!(status = maps_find(&maps, mapping.span.end, &mapping)))
 		if (page_store_is_behind(&mapping))
 			spare_orphans_in(&mapping);
@@ -275,7 +271,7 @@ bool extents_verify(struct span pages)
 {
 	struct maps maps;
 
-	page_store_begin_maps(&maps);
+	maps_begin(&maps, MAPS_SHARED);
 	for (struct extent *extent; (extent = extents_next(&pages));) {
 		if (extent_is_mapped(extent) && !verify_start(extent, &maps))
 			return false;
@@ -383,6 +379,27 @@ bool extent_create(struct span pages, bool is_alone, int freezer)
 	return true;
 }
 
+/* Linux knows a waiter by the file's page, where no later wake-up would look. Any waiter allows for
+ * a needless one, and then waits on the new page. */
+static bool wake_if_waiting(const struct task *task, void *context)
+{
+	const struct extent *extent = context;
+	const uint64_t word = task->arguments[0], page = align_down(word, page_bytes());
+
+	if (!task_waits_in(task, extent->interval.span))
+		return false;
+
+	const uint64_t alias = span_reserve(PARKING_ADDRESS, page_bytes(), PROT_NONE, 0);
+
+	if (!alias)
+		return false;
+	if (page_store_map(extent_offset_of(extent, page), span_of_pages(alias, 1), READ_WRITE,
+			   MAP_SHARED))
+		sys_direct(SYS_futex, alias + (word - page), FUTEX_WAKE, INT_MAX);
+	span_unmap(span_of_pages(alias, 1));
+	return false;
+}
+
 void extent_detach(struct extent *extent)
 {
 	const struct span pages = extent->interval.span;
@@ -392,6 +409,7 @@ void extent_detach(struct extent *extent)
 	    !page_store_map(extent->offset, pages, extent->protection, MAP_PRIVATE))
 		return;
 	extent->state = EXTENT_DETACHED;
+	any_other_task(wake_if_waiting, extent);
 	/* Once every page has its private copy, the file's pages serve nobody. */
 	if (!span_advise(pages, MADV_POPULATE_WRITE))
 		page_store_discard(extent->offset, span_bytes(pages));

@@ -64,15 +64,13 @@ static inline bool is_memory_call(long number)
 	}
 }
 
-/* Whether the child goes on from the call, with memory and descriptors of its own. */
-static bool is_plain_fork(long number, long flags, long stack)
+static bool makes_task(long number)
 {
 #ifdef SYS_fork
 	if (number == SYS_fork)
 		return true;
 #endif
-	return number == SYS_clone && !stack &&
-	       !(flags & (CLONE_VM | CLONE_FILES | CLONE_VFORK | CLONE_SETTLS));
+	return number == SYS_clone || number == SYS_clone3;
 }
 
 static long our_syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -87,8 +85,10 @@ static long our_syscall(long number, long a, long b, long c, long d, long e, lon
 	if (timed_calls() &&
 	    timed_calls()->serve_call(number, (long[]){ a, b, c, d, e, f }, &result))
 		return result;
-	if (is_plain_fork(number, a, b))
-		return sys_result(share_fork_call(number, a, c, d, e));
+	if (makes_task(number))
+		return sys_result(share_clone_call(number, (long[]){ a, b, c, d, e, f }));
+	if (number == SYS_process_vm_readv || number == SYS_process_vm_writev)
+		return sys_result(copy_call(number, (long[]){ a, b, c, d, e, f }));
 
 	const bool cannot_wait = number == SYS_futex && freeze_would_fail_futex(b);
 

@@ -106,7 +106,7 @@ static struct pin_table {
 	struct bare_lock lock;
 	_Atomic uint32_t changes; /* odd during one of `pieces` */
 	struct intervals pieces, pins;
-	struct slab piece_slab, pin_slab, scratch;
+	struct slab piece_slab, pin_slab, stretch_slab;
 	pid_t pid;
 } table;
 
@@ -142,17 +142,6 @@ WATCHES_FORKS(FORK_PINS) static void watch_forks(void)
 bool pins_are_ours(void)
 {
 	return table.pid == getpid();
-}
-
-/* This slab holds the records of one move. */
-static struct slab *pins_scratch(void)
-{
-	return &table.scratch;
-}
-
-void pins_begin_maps(struct maps *maps)
-{
-	maps_begin(maps, MAPS_SHARED);
 }
 
 /* A piece's memory stays a piece's, so a search that meets a change only gets a wrong answer. */
@@ -383,9 +372,20 @@ void pin_assign(struct pin *pin, uint16_t device, uint32_t key)
 		table.changes++;
 		intervals_add(&table.pieces, &pin->pieces->interval);
 		table.changes++;
-		share_settle(pin->share);
 	}
-	destroy_and_unlock(former, &mask);
+
+	struct share *ended = destroy(former);
+
+	/* The command has named pages of the file that the program has left since. */
+	if (pin->pieces && share_has_lost_pages(pin->share)) {
+		struct move move = { .is_unshared = true };
+
+		move_add(&move, &(struct mapping){ .span = pin->pieces->interval.span },
+			 KEEP_FOLLOWING, LOSS_NONE);
+		move_finish(&move, move_prepare(&move));
+	}
+	pins_unlock(&mask);
+	share_release(ended);
 }
 
 void pin_release(uint16_t device, uint32_t key)
@@ -469,7 +469,7 @@ void move_add(struct move *move, const struct mapping *mapping, enum keeping kee
 
 	for (struct span pages; !span_empty(pages = pins_first_stretch(rest));
 	     rest.start = pages.end) {
-		struct stretch *stretch = slab_take(pins_scratch(), sizeof(*stretch));
+		struct stretch *stretch = slab_take(&table.stretch_slab, sizeof(*stretch));
 
 		if (!stretch) {
 			move->lacks_memory = true;
@@ -587,7 +587,7 @@ void move_finish(struct move *move, bool took_effect)
 			put_back(stretch);
 		finish(move, stretch, took_effect, &batch);
 		move->stretches = stretch->next;
-		slab_give(pins_scratch(), stretch);
+		slab_give(&table.stretch_slab, stretch);
 	}
 	batch_send(&batch);
 }

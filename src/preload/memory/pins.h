@@ -48,11 +48,16 @@ int share_start(void);
 /* Call it before every registration: a peer may write any registered page at any time, so no page
  * moves under a region. Fills `runs`, perhaps with none. NULL means out of memory. */
 struct share *share_region(uint64_t address, uint64_t length, struct shared_runs *runs);
-/* The same for a region that is reached by address alone: it only keeps its pages from moving. */
+/* The same for a region that is reached by address alone: it only keeps its pages private. */
 struct share *share_hold(uint64_t address, uint64_t length);
 
 /* Call it once no peer can reach the region. Takes NULL, and a share inherited through fork. */
 void share_release(struct share *share);
+
+/* Precedes what moved pages would not survive: all regions take the default way from here on. */
+void share_stop(void);
+/* Precedes an access that could not wait for pages that move among running threads. */
+void freeze_forbid(void);
 
 /* For a ring that has its pages to itself, and that nobody uses during either call. So other
  * threads may run. Returns its offset in the page file, or 0 if it stays private. */

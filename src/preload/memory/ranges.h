@@ -10,6 +10,7 @@ struct span {
 	uint64_t start, end;
 };
 
+#define NO_PAGES ((struct span){ 0, 0 })
 #define EVERYWHERE ((struct span){ 0, UINT64_MAX })
 
 static inline uint64_t page_bytes(void)

@@ -1,18 +1,11 @@
 /* Decides when pages move: onto the page file before their first region, back after their last,
- * and into a private copy for a forked child. */
-#include "base/error.h"
+ * and back sooner where sharing would show. */
 #include "datapath/umem.h"
-#include "preload/fd/descriptors.h"
 #include "preload/library.h"
 #include "preload/memory/internal.h"
 #include "preload/memory/pins.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/auxv.h>
 
 /* The three locks are taken in this order. */
 static struct bare_lock forking;
@@ -27,6 +20,8 @@ void share_lock(uint64_t *saved)
 
 void share_unlock(const uint64_t *saved)
 {
+	copies_admit();
+	memory_calls_admit();
 	bare_lock_release(&reading);
 	bare_lock_leave(&changing, *saved);
 }
@@ -51,165 +46,41 @@ void share_admit_forks(const uint64_t *saved)
 	bare_lock_leave(&forking, *saved);
 }
 
-/* Around a fork, in this order. One of the last two ends it. */
-static void share_lock_for_fork(uint64_t *saved)
+void share_lock_for_fork(uint64_t *saved)
 {
 	share_exclude_forks(saved);
 	bare_lock_take(&changing);
 	bare_lock_take(&reading);
 }
 
-static void share_lock_admit_readers(void)
+void share_lock_admit_readers(void)
 {
 	bare_lock_release(&reading);
 }
 
-static void share_unlock_in_parent(const uint64_t *saved)
+void share_unlock_in_parent(const uint64_t *saved)
 {
 	bare_lock_release(&changing);
 	share_admit_forks(saved);
 }
 
-static void share_unlock_in_child(const uint64_t *saved)
+void share_unlock_in_child(const uint64_t *saved)
 {
 	reading = (struct bare_lock){ 0 };
 	share_unlock_in_parent(saved);
 }
 
-/* Judges which pages can be moved without harm. In doubt, none can.
- * Threads: the caller serialises every call, and has blocked signals. */
-
-#define LIVE_STACK_BELOW 8192
-#define LIVE_STACK_ABOVE 2048
-
-/* An extent takes up to three mappings, so this many keep us under a tenth of the limit. */
-#define MAP_LIMIT_PER_EXTENT 32
-/* Beyond this many, reading the mappings as text costs more than sharing gains. */
-#define UNINDEXED_MAPPINGS_MAX 1024
-#define RECOUNT_INTERVAL 256
-#define MAPPINGS_TRIED_MAX 32
 /* Further rings stay private, which leaves most of the room to regions. */
 #define RINGS_MAX 256
-
-/* Whether only the calling thread can write to private memory: no other thread, and no device. */
-static bool movable_process_is_alone(void)
-{
-	return process_has_only_threads(1);
-}
-
-/* Valgrind keeps its own record of every byte, which a move would falsify. */
-static bool under_valgrind(void)
-{
-	const char *preloaded = getenv("LD_PRELOAD");
-
-	return preloaded && strstr(preloaded, "/vgpreload_");
-}
-
-static bool has_fewer_mappings_than(uint64_t limit)
-{
-	struct mapping mapping = { 0 };
-	struct maps maps;
-
-	page_store_begin_maps(&maps);
-	for (uint64_t count = 0; count < limit; count++) {
-		const int status = maps_find(&maps, mapping.span.end, &mapping);
-
-		if (status)
-			return status == -ENOENT;
-	}
-	return false;
-}
-
-static uint64_t count_extents_allowed(void)
-{
-	char text[32];
-
-	if (under_valgrind() || !read_text("/proc/sys/vm/max_map_count", text, sizeof(text)))
-		return 0;
-
-	const uint64_t limit = strtoull(text, NULL, 10);
-	const uint64_t crowded =
-		maps_are_indexed() ? limit / 4 * 3 : MIN(limit / 4 * 3, UNINDEXED_MAPPINGS_MAX);
-
-	return has_fewer_mappings_than(crowded) ? limit / MAP_LIMIT_PER_EXTENT : 0;
-}
-
-/* Whether the process can spare the mappings for one more extent beside `extents`. */
-static bool movable_has_room(uint32_t extents)
-{
-	static uint64_t allowed;
-	static uint32_t calls;
-
-	if (calls++ % RECOUNT_INTERVAL == 0)
-		allowed = count_extents_allowed();
-	return extents < allowed;
-}
-
-/* The stack that the caller, and whatever it goes on to call, is using. */
-static struct span movable_live_stack(void)
-{
-	const uint64_t frame = (uintptr_t)__builtin_frame_address(0);
-
-	return span_of_pages(frame - LIVE_STACK_BELOW, LIVE_STACK_BELOW + LIVE_STACK_ABOVE);
-}
-
-/* madvise and mprotect cut a stack into mappings that nothing marks as a stack. */
-static bool joined_to(struct span pages, uint64_t address)
-{
-	const struct span page = span_of_pages(address, 1);
-
-	return span_mapped((struct span){ MIN(pages.start, page.start), MAX(pages.end, page.end) });
-}
-
-static bool may_be_stack(struct span pages)
-{
-	stack_t alternate;
-
-	/* AT_RANDOM points into the first stack, which matters when we run on another. */
-	return joined_to(pages, (uintptr_t)__builtin_frame_address(0)) ||
-	       joined_to(pages, getauxval(AT_RANDOM)) || sigaltstack(NULL, &alternate) ||
-	       span_overlaps(pages, span_of_pages((uintptr_t)alternate.ss_sp, alternate.ss_size));
-}
-
-static struct span movable_part(const struct mapping *mapping, struct span pages)
-{
-	const struct span none = { 0, 0 };
-
-	pages = span_common(pages, mapping->span);
-	pages.end = MIN(pages.end, pages.start + PAGE_FILE_MAPPING_BYTES);
-	if (!mapping->plain || mapping->protection != (PROT_READ | PROT_WRITE) ||
-	    may_be_stack(pages) ||
-	    holds_thread_state(pages, (uintptr_t)pthread_self(), (uintptr_t)&errno) ||
-	    span_locked(pages))
-		return none;
-	/* This finds guard pages before we read them. Kernels that refuse the advice have none. */
-	if (span_advise(pages, MADV_POPULATE_READ) && errno != EINVAL)
-		return none;
-	return pages;
-}
-
-/* The first stretch of `pages` that may move and is within one mapping. Empty if there is none. */
-static struct span movable_first(struct span pages)
-{
-	struct span found = { 0, 0 };
-	struct mapping mapping;
-	struct maps maps;
-
-	page_store_begin_maps(&maps);
-	for (uint32_t tried = 0; tried < MAPPINGS_TRIED_MAX && span_empty(found); tried++) {
-		if (maps_find(&maps, pages.start, &mapping) || !span_overlaps(mapping.span, pages))
-			break;
-		found = movable_part(&mapping, pages);
-		pages.start = mapping.span.end;
-	}
-	return found;
-}
+/* Pages that must leave the page file wait so often for another process's copy. */
+#define URGENT_TRIES 30
 
 struct share {
 	struct interval pin;  /* every page that the region touches */
 	struct interval ring; /* the same, if they are a ring's */
 	uint32_t generation;
-	_Atomic bool is_settled; /* the service can hold its region while pages move */
+	bool is_on_demand;
+	bool has_lost_pages; /* under the lock of the pins */
 };
 
 /* Not malloc: ThreadSanitizer cannot see our locks, and would take another thread's free for a
@@ -220,7 +91,7 @@ static uint32_t ring_count;
 static _Atomic bool started;
 static bool may_hold_detached;
 static uint32_t generation; /* rises in a forked child */
-static uint64_t mask_before_fork;
+static _Atomic uint64_t suspensions;
 
 int share_start(void)
 {
@@ -235,33 +106,41 @@ int share_start(void)
 	return fd;
 }
 
-static bool on_live_stack(const struct extent *extent)
+bool share_is_started(void)
 {
-	return span_overlaps(extent->interval.span, movable_live_stack());
+	return started && pins_are_ours();
 }
 
 /* Whether the kernel may be using the file's pages, and would go on doing so after a move. */
 static bool must_stay(struct span pages, bool alone)
 {
-	return kernel_may_do_direct_io() || (!alone && kernel_has_futex_in(pages));
+	return kernel_may_do_io() ||
+	       (!alone && (kernel_has_pins() || kernel_has_lasting_futex_in(pages)));
 }
 
-/* Gives back the extents in `pages`, which no region covers. No thread writes to `unused` ones. */
+static void make_private(struct extent *extent, bool alone)
+{
+	if (!alone || is_live_stack(extent->interval.span) || !extent_restore(extent))
+		extent_detach(extent);
+}
+
+/* Gives back the extents in `pages`, which no region covers. Nobody uses `unused` ones. Another
+ * thread may free the others at any time, and its next mapping there must not be replaced. */
 static void give_back(struct span pages, bool unused)
 {
 	if (!extents_next(&(struct span){ pages.start, pages.end }))
 		return;
+
+	const bool alone = unused || process_is_alone();
+	const bool stays = !unused && (must_stay(pages, alone) || !copies_exclude(1) ||
+				       (!alone && !memory_calls_exclude()));
+
 	extents_cut(pages);
 	if (!extents_verify(pages))
 		return;
-
-	const bool alone = unused || movable_process_is_alone();
-	const bool stays = !unused && must_stay(pages, alone);
-
 	for (struct extent *extent; (extent = extents_next(&pages));) {
-		if (extent_is_mapped(extent) && !stays &&
-		    (!alone || on_live_stack(extent) || !extent_restore(extent)))
-			extent_detach(extent);
+		if (extent_is_mapped(extent) && !stays)
+			make_private(extent, alone);
 		if (extent_is_mapped(extent))
 			may_hold_detached = true;
 		else
@@ -274,7 +153,7 @@ static void give_back_unpinned(struct span extent)
 {
 	for (struct span rest = extent, gap; !span_empty(gap = intervals_first_gap(&pins, rest));
 	     rest.start = gap.end) {
-		if (span_bytes(gap) < span_bytes(extent) && !movable_has_room(extents_count()))
+		if (span_bytes(gap) < span_bytes(extent) && !movable_has_room())
 			return;
 		give_back(gap, false);
 	}
@@ -289,7 +168,7 @@ static void give_back_around(struct span pages)
 
 static bool has_room_for(struct span pages)
 {
-	return span_bytes(pages) <= extents_bytes_left() && movable_has_room(extents_count());
+	return span_bytes(pages) <= extents_bytes_left() && movable_has_room();
 }
 
 /* Extents that were detached while other threads ran still count against the limits. */
@@ -308,7 +187,7 @@ static uint32_t move_parts(struct span pages, uint32_t wanted, int freezer)
 {
 	uint32_t made = 0;
 
-	if (kernel_may_do_direct_io())
+	if (kernel_may_do_io() || !copies_exclude(1))
 		return 0;
 	give_back(pages, freezer == NO_FREEZER);
 	while (made < wanted && !span_empty(pages)) {
@@ -327,7 +206,7 @@ static uint32_t move_parts(struct span pages, uint32_t wanted, int freezer)
 /* The same, in whichever way keeps the other threads off the pages. */
 static uint32_t move_gap(struct span pages, uint32_t wanted)
 {
-	if (movable_process_is_alone())
+	if (process_is_alone())
 		return move_parts(pages, wanted, NO_FREEZER);
 
 	const int freezer = freezer_open();
@@ -402,7 +281,7 @@ static void collect_runs(struct span pages, struct shared_runs *runs)
 	}
 }
 
-/* Moves what it can of `whole`, then pins `touched`. */
+/* Moves what it can of `whole`, then pins `touched`. `runs` is NULL for an on-demand region. */
 static struct share *share_pages(struct span touched, struct span whole, struct shared_runs *runs)
 {
 	uint64_t mask;
@@ -411,12 +290,14 @@ static struct share *share_pages(struct span touched, struct span whole, struct 
 
 	struct share *share = slab_take(&shares, sizeof(*share));
 
-	if (share && started && !span_empty(whole)) {
+	if (share && started && !suspensions && !span_empty(whole)) {
 		move_unpinned(whole);
 		collect_runs(whole, runs);
 	}
 	if (share) {
-		*share = (struct share){ .pin.span = touched, .generation = generation };
+		*share = (struct share){ .pin.span = touched,
+					 .generation = generation,
+					 .is_on_demand = !runs };
 		intervals_add(&pins, &share->pin);
 	}
 	share_unlock(&mask);
@@ -438,14 +319,15 @@ struct share *share_region(uint64_t address, uint64_t length, struct shared_runs
 
 struct share *share_hold(uint64_t address, uint64_t length)
 {
-	return share_pages(length == UINT64_MAX ? EVERYWHERE : span_of_pages(address, length),
-			   (struct span){ 0 }, &(struct shared_runs){ 0 });
-}
+	const struct span pages =
+		length == UINT64_MAX ? EVERYWHERE : span_of_pages(address, length);
 
-void share_settle(struct share *share)
-{
-	if (share)
-		share->is_settled = true;
+	share_suspend(pages);
+
+	struct share *share = share_pages(pages, NO_PAGES, NULL);
+
+	share_resume();
+	return share;
 }
 
 void share_release(struct share *share)
@@ -521,9 +403,41 @@ void share_end_ring(uint64_t address)
 	errno = saved_errno;
 }
 
-static void note_unsettled(struct interval *pin, void *found)
+bool share_has_lost_pages(const struct share *share)
 {
-	*(bool *)found |= !container_of(pin, struct share, pin)->is_settled;
+	return share && share->has_lost_pages;
+}
+
+static void note_on_demand(struct interval *pin, void *found)
+{
+	*(bool *)found |= container_of(pin, struct share, pin)->is_on_demand;
+}
+
+static void note_loss(struct interval *pin, void *context UNUSED)
+{
+	container_of(pin, struct share, pin)->has_lost_pages = true;
+}
+
+bool share_take_back(struct span pages)
+{
+	uint64_t mask;
+
+	share_lock(&mask);
+
+	const bool alone = process_is_alone();
+	bool stays = must_stay(pages, alone) || !copies_exclude(URGENT_TRIES);
+
+	/* Nothing can hold such a region. */
+	intervals_visit(&pins, pages, note_on_demand, &stays);
+	extents_cut(pages);
+	stays = stays || !extents_verify(pages);
+	if (!stays)
+		intervals_visit(&pins, pages, note_loss, NULL);
+	for (struct extent *extent; !stays && (extent = extents_next(&pages));)
+		if (extent->state == EXTENT_SHARED)
+			make_private(extent, alone);
+	share_unlock(&mask);
+	return !stays;
 }
 
 /* Takes the next extent from `*rest` that is shared and no ring. Empty if there is none. */
@@ -541,30 +455,14 @@ static struct span next_shared(struct span *rest)
 	return found;
 }
 
-/* The settled regions in `pages` are held. Any other would go on using the file. */
-static bool detach_if_settled(struct span pages)
+/* A move that has missed the count is over once next_shared has the lock. */
+void share_suspend(struct span rest)
 {
-	bool stays = must_stay(pages, false);
-	uint64_t mask;
-
-	share_lock(&mask);
-	intervals_visit(&pins, pages, note_unsettled, &stays);
-	extents_cut(pages);
-	if (!stays && extents_verify(pages))
-		for (struct extent *extent; (extent = extents_next(&pages));)
-			extent_detach(extent);
-	share_unlock(&mask);
-	return !stays;
-}
-
-/* Only the kernel can copy pages at the instant of a fork while other threads write to them. So
- * their regions take the default way from here on. */
-static void unshare_among_threads(void)
-{
-	struct span rest = EVERYWHERE;
+	const int saved_errno = errno;
 	uint64_t outer_mask, mask;
 
-	if (!extents_count() || !pins_are_ours() || movable_process_is_alone())
+	suspensions++;
+	if (!share_is_started() || span_empty(rest))
 		return;
 	share_exclude_forks(&outer_mask);
 	pins_lock(&mask);
@@ -572,133 +470,31 @@ static void unshare_among_threads(void)
 		struct move move = { 0 };
 
 		move_add(&move, &(struct mapping){ .span = pages }, KEEP_FOLLOWING, LOSS_NONE);
-		move.is_unshared = move_prepare(&move) && detach_if_settled(pages);
+		move.is_unshared = move_prepare(&move) && share_take_back(pages);
 		move_finish(&move, move.is_prepared);
 	}
 	pins_unlock(&mask);
 	share_admit_forks(&outer_mask);
+	errno = saved_errno;
 }
 
-/* It calls the service, and so runs before the other handlers have taken their locks. */
-WATCHES_FORKS(FORK_UNSHARING) static void watch_forks_among_threads(void)
+void share_resume(void)
 {
-	pthread_atfork(unshare_among_threads, NULL, NULL);
+	suspensions--;
 }
 
-/* The child's copy is taken before the fork, so that the parent need not wait for the child. */
-static void before_fork(void)
+void share_stop(void)
 {
-	struct span rest = EVERYWHERE;
-
-	share_lock_for_fork(&mask_before_fork);
-	if (extents_count())
-		extents_verify(EVERYWHERE);
-	for (struct extent *extent; (extent = extents_next(&rest));) {
-		if (extent->state != EXTENT_SHARED)
-			continue;
-		if (on_live_stack(extent)) {
-			log_warning("fork was called on a stack in registered memory, which peers "
-				    "now no longer reach; run without --share-memory");
-			extent_detach(extent);
-		} else {
-			extent_copy_to_parked(extent);
-		}
-	}
-	share_lock_admit_readers();
+	share_suspend(EVERYWHERE);
 }
 
-static void after_fork_in_parent(void)
+void share_forget(void)
 {
-	struct span rest = EVERYWHERE;
-
-	for (const struct extent *extent; (extent = extents_next(&rest));)
-		if (extent->state == EXTENT_SHARED)
-			span_advise(extent_parked(extent), MADV_DONTNEED);
-	share_unlock_in_parent(&mask_before_fork);
-}
-
-static void make_private_in_child(struct extent *extent)
-{
-	const struct span pages = extent->interval.span;
-	const struct span parked = extent_parked(extent);
-
-	if (!span_mapped(parked) || !span_mapped(pages)) { /* MADV_DONTFORK */
-		sys_munmap(span_pointer(pages), span_bytes(pages));
-	} else if (extent->state == EXTENT_SHARED) {
-		if (extent_unpark(extent))
-			return;
-		page_store_map(extent->offset, pages, extent->protection, MAP_PRIVATE);
-		span_advise(pages, MADV_POPULATE_WRITE);
-	} else if (!on_live_stack(extent) && extent_restore(extent)) {
-		return;
-	}
-	sys_munmap(span_pointer(parked), span_bytes(parked));
-}
-
-static void after_fork_in_child(void)
-{
-	struct span rest = EVERYWHERE;
-
-	for (struct extent *extent; (extent = extents_next(&rest));)
-		if (extent_is_mapped(extent))
-			make_private_in_child(extent);
 	extents_forget();
 	page_store_close();
 	pins = rings = (struct intervals){ 0 };
 	ring_count = 0;
+	suspensions = 0;
 	started = false;
 	generation++;
-	share_unlock_in_child(&mask_before_fork);
-}
-
-/* For a fork that runs no handlers. Returns whether end_bare_fork must follow. */
-static bool begin_bare_fork(void)
-{
-	if (!started || !pins_are_ours())
-		return false;
-	unshare_among_threads();
-	before_fork();
-	/* Else the child could inherit the lock that keeps sections out. */
-	hidden_enter();
-	return true;
-}
-
-static void end_bare_fork(bool is_child)
-{
-	const int saved_errno = errno;
-
-	hidden_leave();
-	if (is_child)
-		after_fork_in_child();
-	else
-		after_fork_in_parent();
-	errno = saved_errno;
-}
-
-long share_fork_call(long number, long flags, long c, long d, long e)
-{
-	const bool copies = begin_bare_fork();
-	const long child = sys_trap(number, flags, 0, c, d, e, 0);
-
-	if (copies)
-		end_bare_fork(!child);
-	return child;
-}
-
-#if __GLIBC_PREREQ(2, 34)
-INTERPOSE pid_t _Fork(void) /* NOLINT(bugprone-reserved-identifier) */
-{
-	const bool copies = begin_bare_fork();
-	const pid_t child = NEXT(_Fork)();
-
-	if (copies)
-		end_bare_fork(!child);
-	return child;
-}
-#endif
-
-/* Ours run closest to the fork, so that other handlers see private memory. */
-WATCHES_FORKS(FORK_SHARED_MEMORY) static void watch_forks(void)
-{
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }

@@ -2,6 +2,7 @@
 #include "base/util.h"
 #include "preload/devices/devices.h"
 #include "preload/library.h"
+#include "preload/memory/pins.h"
 #include "preload/paths/paths.h"
 #include "proto/service/sysfs_names.h"
 
@@ -113,6 +114,10 @@ static enum opening decide_in_tree(struct redirect *to, int flags)
 
 enum opening open_decide(struct redirect *to, int dirfd, const char *path, int flags)
 {
+	if (unlikely(flags & O_DIRECT))
+		share_stop();
+	if (!path_is_empty(path) && unlikely(strcmp(basename(path), "mem") == 0))
+		freeze_forbid();
 	redirect(to, dirfd, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
 	return likely(to->place == PLACE_HOST) ? OPEN_PATH : decide_in_tree(to, flags);
 }

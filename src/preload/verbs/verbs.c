@@ -315,6 +315,8 @@ static int pass_method(struct file *file, const struct ib_uverbs_ioctl_hdr *head
 		inputs->handle ? shared_ring_of(&device, inputs->kind, inputs->handle) : 0;
 	const uint64_t mark = poller_mark();
 
+	if (inputs->makes_unseen_region)
+		share_stop();
 	slow_call_enter(inputs->verb);
 
 	const int status = verbs_pass_method(file, header, inputs);

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "proto/service/uverbs_abi.h"
 #include "providers/mlx5/devx.h"
+#include "providers/mlx5/mkey.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -45,9 +46,11 @@ static int execute_on_object(const struct open_device *device,
 	const struct ib_uverbs_attr *handle = attribute_find(header, DEVX_HANDLE_ATTRIBUTE);
 	const struct ib_uverbs_attr *input = attribute_find(header, inputs.attribute);
 	const bool has_command = inputs.attribute && attribute_bytes(input);
+	const struct bytes command = { attribute_bytes(input), has_command ? input->len : 0 };
 
-	inputs.verb = devx_verb_of(
-		header, (struct bytes){ attribute_bytes(input), has_command ? input->len : 0 });
+	inputs.verb = devx_verb_of(header, command);
+	inputs.makes_unseen_region = field_get16(command, COMMAND_OPCODE) == DEVX_CREATE_MKEY &&
+				     mkey_mode(command) == MODE_DIRECT;
 	inputs.destroys = header->method_id == MLX5_IB_METHOD_DEVX_OBJ_DESTROY;
 	if (inputs.destroys || inputs.verb == VERB_resize_cq) {
 		inputs.kind = devx_handle_kind(handle->data);
