@@ -10,14 +10,6 @@ static uint64_t wants(void)
 	return mistakes_are_checked() ? VERB_BIT(VERB_post_send) : 0;
 }
 
-static struct qp *poster_of(const struct hooked_call *call)
-{
-	struct view *view = &attachment.view;
-
-	return qp_of_context(view, view_hca(view, call->file->device), call->file->id,
-			     call->handle);
-}
-
 static int before(struct hooked_call *call)
 {
 	struct qp *qp = NULL;
@@ -25,7 +17,7 @@ static int before(struct hooked_call *call)
 	for (const struct ibv_send_wr *wr = call->send_wr; wr; wr = wr->next) {
 		if (!(wr->send_flags & IBV_SEND_INLINE))
 			continue;
-		qp = qp ?: poster_of(call);
+		qp = qp ?: hooked_qp(call);
 		if (qp)
 			inspect_inline(&attachment.view, qp, call->send_wr, wr);
 	}
@@ -35,7 +27,7 @@ static int before(struct hooked_call *call)
 /* The polling thread would take its digest after the program has changed the buffer. */
 static void after(struct hooked_call *call)
 {
-	struct qp *qp = poster_of(call);
+	struct qp *qp = hooked_qp(call);
 
 	if (qp && qp->sender.queue.is_polled && inspection_wants_buffers(&attachment.view, qp))
 		poller_help_with(qp);

@@ -156,9 +156,8 @@ static __attribute__((destructor)) void explain_refused_inline(void)
 	if (refused_inline && !has_made_qp && attachment.pid == getpid())
 		REPORT(FINDING_FAILED_CALL,
 		       "ibv_create_qp failed with EINVAL, and never succeeded: max_inline_data is "
-		       "%u, "
-		       "which the provider cannot fit in a request or in a queue so deep; ask for "
-		       "less",
+		       "%u, which the provider cannot fit in a request or in a queue so deep; ask "
+		       "for less",
 		       refused_inline);
 }
 
@@ -169,10 +168,8 @@ static void explain_refused_sizes(const struct ibv_qp_cap *cap)
 	else
 		REPORT(FINDING_FAILED_CALL,
 		       "ibv_create_qp failed with EINVAL: the provider has no ring for %u sends of "
-		       "%u "
-		       "entries and %u receives of %u; a ring holds fewer requests than max_qp_wr "
-		       "when "
-		       "they are wide, so ask for fewer",
+		       "%u entries and %u receives of %u; a ring holds fewer requests than "
+		       "max_qp_wr when they are wide, so ask for fewer",
 		       cap->max_send_wr, cap->max_send_sge, cap->max_recv_wr, cap->max_recv_sge);
 }
 
@@ -183,8 +180,7 @@ static struct ibv_qp *wrap_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_a
 	if (type < IBV_QPT_RC)
 		REPORT(FINDING_FAILED_CALL,
 		       "ibv_create_qp is given the qp_type %d, and will fail; set it to "
-		       "IBV_QPT_RC, "
-		       "IBV_QPT_UC or IBV_QPT_UD",
+		       "IBV_QPT_RC, IBV_QPT_UC or IBV_QPT_UD",
 		       type);
 	else if (type <= IBV_QPT_UD && !(attr->send_cq && attr->recv_cq))
 		REPORT(FINDING_FAILED_CALL,
@@ -232,8 +228,7 @@ static int wrap_ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 	if (error == EBUSY)
 		REPORT(FINDING_OBJECT_IN_USE,
 		       "ibv_destroy_comp_channel failed with EBUSY: the channel is still used by "
-		       "%d "
-		       "cq; destroy those first",
+		       "%d cq; destroy those first",
 		       channel->refcnt);
 	return error;
 }

@@ -14,15 +14,12 @@ static RARE void explain_request(const struct hooked_call *call, const struct ib
 				 const char *fault)
 {
 	struct view *view = &attachment.view;
-	const struct qp *qp = attach() ? NULL
-				       : qp_of_context(view, view_hca(view, call->file->device),
-						       call->file->id, call->handle);
+	const struct qp *qp = attach() ? NULL : hooked_qp(call);
 
 	if (qp && !atomic_exchange(&check_state_of(view, qp)->has_unset_request, true))
 		explain_finding(view, FINDING_UNINITIALISED_REQUEST, qp_subject(view, qp),
-				"in the request with wr_id %" PRIu64
-				" and send_flags 0x%x, %s; zero "
-				"each ibv_send_wr, and then fill it",
+				"in the request with wr_id %" PRIu64 " and send_flags 0x%x, %s; "
+				"zero each ibv_send_wr, and then fill it",
 				wr->wr_id, wr->send_flags, fault);
 }
 
@@ -54,12 +51,6 @@ static int look_at_sends(const struct hooked_call *call)
 	return 0;
 }
 
-static struct cq *cq_of(const struct hooked_call *call)
-{
-	return cq_find(&attachment.view, view_hca(&attachment.view, call->file->device),
-		       call->handle);
-}
-
 static RARE void explain_order(const struct hooked_call *call, struct cq *cq, const char *text)
 {
 	if (!attach() && !atomic_exchange(&cq->has_unpaired_poll, true))
@@ -72,7 +63,7 @@ static RARE void explain_order(const struct hooked_call *call, struct cq *cq, co
 
 static void look_at_poll(const struct hooked_call *call)
 {
-	struct cq *cq = cq_of(call);
+	struct cq *cq = hooked_cq(call);
 
 	if (!cq)
 		return;
@@ -101,7 +92,7 @@ static int before(struct hooked_call *call)
 
 static void after(struct hooked_call *call)
 {
-	struct cq *cq = call->polled ? cq_of(call) : NULL;
+	struct cq *cq = call->polled ? hooked_cq(call) : NULL;
 
 	if (!cq)
 		return;

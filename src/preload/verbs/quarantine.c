@@ -112,11 +112,7 @@ extern void address_sanitizer(void) __asm__("__asan_init") __attribute__((weak))
 /* These tools keep freed memory themselves, and see every access to it. */
 static bool has_memory_checker(void)
 {
-#ifdef RUNNING_ON_VALGRIND
-	if (RUNNING_ON_VALGRIND)
-		return true;
-#endif
-	return address_sanitizer;
+	return is_under_valgrind || address_sanitizer;
 }
 
 void quarantine_start(const struct hca *hca)
@@ -149,27 +145,26 @@ static inline bool is_kept(const struct file *file, const char *call, uint32_t h
 	return true;
 }
 
-/* The word at that offset in the body of a plain or an extended command, or UINT32_MAX. */
-static uint32_t handle_in(const void *command, size_t length, size_t offset)
-{
-	uint32_t word;
-
-	memcpy(&word, command, sizeof(word));
-	offset += sizeof(struct ib_uverbs_cmd_hdr);
-	if (word & IB_USER_VERBS_CMD_FLAG_EXTENDED)
-		offset += sizeof(struct ib_uverbs_ex_cmd_hdr);
-	if (offset + sizeof(word) > length)
-		return UINT32_MAX;
-	memcpy(&word, (const char *)command + offset, sizeof(word));
-	return word;
-}
-
 static uint32_t number_of(const void *command)
 {
 	uint32_t number;
 
 	memcpy(&number, command, sizeof(number));
 	return number;
+}
+
+/* The word at that offset in the body of a plain or an extended command, or UINT32_MAX. */
+static uint32_t handle_in(const void *command, size_t length, size_t offset)
+{
+	uint32_t word;
+
+	offset += sizeof(struct ib_uverbs_cmd_hdr);
+	if (number_of(command) & IB_USER_VERBS_CMD_FLAG_EXTENDED)
+		offset += sizeof(struct ib_uverbs_ex_cmd_hdr);
+	if (offset + sizeof(word) > length)
+		return UINT32_MAX;
+	memcpy(&word, (const char *)command + offset, sizeof(word));
+	return word;
 }
 
 static const struct kind *kind_destroyed_by(const void *command)

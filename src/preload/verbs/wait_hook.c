@@ -10,12 +10,10 @@ static uint64_t wants(void)
 
 static void mark_if_empty(struct hooked_call *call)
 {
-	struct view *view = &attachment.view;
-
 	if (call->polled || call->function == HOOKED_NEXT_POLL || call->function == HOOKED_END_POLL)
 		return;
 
-	struct cq *cq = cq_find(view, view_hca(view, call->file->device), call->handle);
+	struct cq *cq = hooked_cq(call);
 
 	/* Posters read this cache line, so it is written only when the service has cleared it. */
 	if (cq && !atomic_load_explicit(&cq->was_found_empty, memory_order_relaxed))
