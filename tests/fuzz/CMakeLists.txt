@@ -27,7 +27,7 @@ endif()
 # The parsers alone, since the rest of their libraries would take over the fuzzer's calls.
 set(preload_parsers
     preload/settings.c preload/children/environment.c preload/devices/umad.c
-    preload/memory/census.c preload/memory/ranges.c preload/network/netdev.c
+    preload/memory/census.c preload/memory/maps.c preload/network/netdev.c
     preload/network/route_answer.c preload/paths/pattern_calls.c preload/paths/redirect.c
     preload/verbs/verbs_ioctl.c timed/spin/instruction.c timed/spin/machine.c timed/spin/shadow.c)
 list(TRANSFORM preload_parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)

@@ -19,6 +19,25 @@ struct identity {
 	ino_t inode;
 };
 
+/* All zero if `fd` is closed. Keeps errno. */
+static inline struct identity identity_of(int fd)
+{
+	const int saved_errno = errno;
+	struct stat status;
+
+	if (!sys_direct(SYS_newfstatat, fd, "", &status, AT_EMPTY_PATH))
+		return (struct identity){ status.st_dev, status.st_ino };
+	errno = saved_errno;
+	return (struct identity){ 0 };
+}
+
+static inline bool identity_holds(const struct identity *identity, int fd)
+{
+	const struct identity now = identity_of(fd);
+
+	return now.inode == identity->inode && now.device == identity->device;
+}
+
 /* Which of the program's descriptors are ours. Lookups take no lock. */
 
 #define DESCRIPTOR_LEAF 1024

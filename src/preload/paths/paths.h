@@ -102,6 +102,8 @@ enum opening open_decide(struct redirect *to, int dirfd, const char *path, int f
 /* For any opening but OPEN_PATH. Returns as open does. */
 int open_ourselves(enum opening opening, const struct redirect *to, int flags);
 
+/* A device has been opened with O_PATH, which gives a descriptor of its plain file. */
+void status_note_device_path(void);
 /* These make the status of a device's file that of the device. */
 void status_correct(struct redirect *to, int dirfd, struct stat *status);
 void statx_correct(struct redirect *to, int dirfd, struct statx *status);

@@ -1,6 +1,7 @@
 /* These stand for the rest of the preloaded libraries. */
 #include "fuzz/preload/devices.h"
 #include "preload/devices/devices.h"
+#include "preload/memory/pins.h"
 #include "preload/raw_filter.h"
 #include "preload/verbs/verbs.h"
 #include "proto/service/uverbs_abi.h"
@@ -27,6 +28,7 @@ STAND_IN(void, hidden_leave, , void)
 STAND_IN(int, hidden_fd, -1, int *home)
 STAND_IN(bool, fd_was_hidden, false, int fd)
 STAND_IN(int, own_proc_maps, -1, void)
+STAND_IN(int, region_prefetch, 0, uint64_t address, uint64_t length, bool writable)
 STAND_IN(int, attach_slowly, -EIO, void)
 STAND_IN(int, rpc_call, -EIO, struct rpc *rpc)
 STAND_IN(void, device_refresh_path, , const char *path, size_t length)
