@@ -45,6 +45,13 @@ class ToolsTest(SandboxTest):
         result = self.verbfab("run", "valgrind", "-q", "--error-exitcode=9", program).check()
         self.assertEqual((result.stdout, result.stderr), ("rxe0 64\n", ""))
 
+    @support.long
+    def test_valgrind_sees_the_use_of_a_destroyed_object_under_check(self):
+        support.require("valgrind")
+        program = support.program("deregistered_twice", "tests/bugs")
+        result = self.verbfab("run", "--check", "valgrind", "-q", program, "bug")
+        self.assertIn("Invalid read", result.stderr)
+
     def test_gdb_stops_at_a_breakpoint_and_goes_on(self):
         support.require("gdb")
         program = compile_program(REGISTERS, "-libverbs")
