@@ -97,3 +97,27 @@ static inline uint64_t backoff_double(uint64_t last_ns, uint64_t first_ns, uint6
 {
 	return MIN(MAX(2 * last_ns, first_ns), longest_ns);
 }
+
+/* Learns whether a brief spin pays. After each in vain, ever more waits sleep at once. */
+
+#define SPIN_MOST_RESTS 64
+
+struct spin_record {
+	uint8_t rests, rests_left;
+};
+
+/* Ask once for each wait. */
+static inline bool spin_is_worthwhile(struct spin_record *record)
+{
+	if (!record->rests_left)
+		return true;
+	record->rests_left--;
+	return false;
+}
+
+static inline void spin_note_outcome(struct spin_record *record, bool has_paid)
+{
+	record->rests_left = has_paid ? 0 : record->rests;
+	record->rests = (uint8_t)(has_paid ? record->rests / 2U
+					   : backoff_double(record->rests, 1, SPIN_MOST_RESTS));
+}

@@ -8,6 +8,7 @@
 #include "datapath/stack.h"
 #include "datapath/stamps.h"
 #include "datapath/turns.h"
+#include "proto/service/letterbox.h"
 #include "proto/service/verbs.h"
 
 #include <stdalign.h>
@@ -211,6 +212,7 @@ struct root {
 	struct explain_log log;
 	struct stamp_log stamps;
 	struct turns turns[TURNS_PROCESSORS];
+	struct letterbox letterboxes[LETTERBOXES];
 };
 
 static inline bool call_is_intercepted(const struct root *root, enum verb verb)

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/sys.h"
 #include "preload/fd/descriptors.h"
+#include "preload/letterbox.h"
 #include "preload/library.h"
 #include "preload/memory/pins.h"
 #include "preload/rpc.h"
@@ -194,6 +195,7 @@ static int map_fabric(void)
 	arena->hold_fd = hold_arena_fd;
 	arena->release_fd = hidden_leave;
 	rpc_bind((uint32_t)rpc.reply.argument);
+	letterboxes_bind(attachment.view.root->letterboxes);
 	attachment.shares_memory = rpc.reply.value & SHARES_REGIONS;
 	attachment.shares_rings = rpc.reply.value & SHARES_RINGS && !settings_get()->hooks_are_off;
 	attachment.pid = getpid();

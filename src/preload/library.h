@@ -212,6 +212,16 @@ static inline void bare_lock_leave(struct bare_lock *lock, uint64_t mask)
 
 extern bool is_under_valgrind;
 
+extern void thread_sanitizer(void) __asm__("__tsan_init") __attribute__((weak));
+
+/* These tools misjudge side stacks and letterboxes. Valgrind does not see the service write. A
+ * program's ThreadSanitizer sees what libc writes, but not how the memory passes between threads.
+ */
+static inline bool is_watched_by_tool(void)
+{
+	return is_under_valgrind || thread_sanitizer;
+}
+
 void valgrind_hush(bool is_quiet);
 
 /* Valgrind's own macros would cost each post their stores and their stack. */

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/sys.h"
 #include "preload/fd/descriptors.h"
+#include "preload/letterbox.h"
 #include "preload/library.h"
 #include "preload/side_stack.h"
 #include "preload/slow_calls.h"
@@ -50,6 +51,7 @@ static void shortage_of_service_memory(void)
 
 /* A call has a connection to itself. */
 static int connections[CONNECTIONS] = { [0 ... CONNECTIONS - 1] = -1 };
+static struct letterbox_user letterbox_users[CONNECTIONS];
 static _Atomic uint32_t in_use; /* a bit for each */
 static _Atomic uint32_t waiters;
 static int door = -1;
@@ -171,21 +173,36 @@ int rpc_dial(int *connection)
 	return MIN(fd, 0);
 }
 
+/* A post may make a call, so what is deep in one is done on a side stack. The wait is not, since
+ * signal handlers run in it. */
+struct step {
+	int *connection;
+	struct letterbox_user *user;
+	struct rpc *rpc;
+	int result;
+	bool is_unreachable;
+};
+
 /* -EBADF if there is no such connection. */
-static int send_request(int *connection, struct rpc *rpc)
+static int send_request(const struct step *step)
 {
 	hidden_enter();
 
-	const int fd = hidden_fd(connection);
+	struct rpc *rpc = step->rpc;
+	const int fd = hidden_fd(step->connection);
 	const struct iovec parts[] = { { &rpc->request, sizeof(rpc->request) },
 				       rpc->payload,
 				       rpc->extra };
+	int status = fd < 0 ? -EBADF : 0;
 
 	rpc->request.fabric = fabric_identity;
+	rpc->request.spins_on = 0;
+	if (!status && rpc->request.kind != REQUEST_SERVICE)
+		letterbox_begin_call(step->user, &rpc->request);
 	QUIET_BEGIN();
-	const int status = fd < 0 ? -EBADF : message_send(fd, parts, ARRAY_SIZE(parts), &rpc->fds);
+	if (!status && (rpc->fds.count || !letterbox_send(step->user, parts, ARRAY_SIZE(parts))))
+		status = message_send(fd, parts, ARRAY_SIZE(parts), &rpc->fds);
 	QUIET_END();
-
 	hidden_leave();
 	return status;
 }
@@ -222,33 +239,41 @@ static ssize_t receive_reply(int *connection, struct rpc *rpc)
 	return bytes;
 }
 
-/* A post may make a call, so what is deep in one is done on a side stack. The wait is not, since
- * signal handlers run in it. */
-struct step {
-	int *connection;
-	struct rpc *rpc;
-	ssize_t result;
-	bool is_unreachable;
-};
-
 static void send_step(void *argument)
 {
 	struct step *step = argument;
 
-	step->result = send_request(step->connection, step->rpc);
+	step->result = send_request(step);
 	if (step->result != -EBADF)
 		return;
+	*step->user = (struct letterbox_user){ 0 };
 	step->result = rpc_dial(step->connection);
 	step->is_unreachable = step->result;
 	if (!step->is_unreachable)
-		step->result = send_request(step->connection, step->rpc);
+		step->result = send_request(step);
 }
 
 static void receive_step(void *argument)
 {
 	struct step *step = argument;
 
-	step->result = receive_reply(step->connection, step->rpc);
+	step->result = (int)receive_reply(step->connection, step->rpc);
+}
+
+/* Gives -EAGAIN if the reply is yet to come, and then it comes by the socket. */
+static void receive_early_step(void *argument)
+{
+	struct step *step = argument;
+	struct rpc *rpc = step->rpc;
+	const struct iovec parts[] = { { &rpc->reply, sizeof(rpc->reply) }, rpc->reply_payload };
+	const bool has_come = rpc->request.spins_on && letterbox_spin(step->user, step->connection);
+	const struct letterbox *letterbox = letterbox_end_call(step->user);
+
+	rpc->fds.count = 0;
+	if (letterbox)
+		step->result = (int)letterbox_take(letterbox, parts, ARRAY_SIZE(parts));
+	else
+		step->result = has_come ? (int)receive_reply(step->connection, rpc) : -EAGAIN;
 }
 
 /* For a call that has got no reply. */
@@ -259,11 +284,12 @@ static int give_up(struct rpc *rpc, int status)
 	return status;
 }
 
-/* `sent` is send_request's result. Returns 0 once the request has a reply, whatever it says.
+/* `step` has send_request's result. Returns 0 once the request has a reply, whatever it says.
  * `mask` is NULL unless signals are deferred. */
-static int finish(int *connection, struct rpc *rpc, int sent, const uint64_t *mask)
+static int finish(struct step *step, const uint64_t *mask)
 {
-	struct step step = { connection, .rpc = rpc };
+	struct rpc *rpc = step->rpc;
+	const int sent = step->result;
 
 	if (sent == -EFAULT || sent == -ENOMEM)
 		return give_up(rpc, sent);
@@ -271,19 +297,24 @@ static int finish(int *connection, struct rpc *rpc, int sent, const uint64_t *ma
 		return give_up(rpc, sent == -ETOOMANYREFS ? -EMFILE : -EIO);
 	if (rpc->request.kind == REQUEST_SERVICE)
 		return sent;
-	do {
-		const int status = await(connection, POLLIN, rpc->class, mask);
+	step->result = -EAGAIN;
+	if (step->user->awaited)
+		side_stack_call_deferred(receive_early_step, step);
+	while (step->result == -EAGAIN) {
+		const int status = await(step->connection, POLLIN, rpc->class, mask);
 
 		if (status)
 			return give_up(rpc, status);
 		if (mask)
-			side_stack_call_deferred(receive_step, &step);
+			side_stack_call_deferred(receive_step, step);
 		else
-			receive_step(&step);
-	} while (step.result == -EAGAIN);
-	if (step.result < (ssize_t)sizeof(rpc->reply))
+			receive_step(step);
+	}
+	if (step->result < (int)sizeof(rpc->reply))
 		return give_up(rpc, -EIO);
-	rpc->reply_payload.iov_len = (size_t)step.result - sizeof(rpc->reply);
+	rpc->reply_payload.iov_len = (size_t)step->result - sizeof(rpc->reply);
+	step->user->ticket = rpc->reply.letterbox;
+	step->user->served_on = rpc->reply.served_on;
 	if (rpc->reply.lacks_memory)
 		shortage_of_service_memory();
 	return rpc->reply.hangs_up ? rpc->reply.status : 0;
@@ -291,7 +322,10 @@ static int finish(int *connection, struct rpc *rpc, int sent, const uint64_t *ma
 
 int rpc_exchange(int *connection, struct rpc *rpc)
 {
-	return finish(connection, rpc, send_request(connection, rpc), NULL) ?: rpc->reply.status;
+	struct step step = { connection, &(struct letterbox_user){ 0 }, .rpc = rpc };
+
+	step.result = send_request(&step);
+	return finish(&step, NULL) ?: rpc->reply.status;
 }
 
 int rpc_fetch_door(int *connection)
@@ -362,24 +396,24 @@ static void return_connection(int index)
 		syscall(SYS_futex, &in_use, FUTEX_WAKE_BITSET_PRIVATE, 1, NULL, NULL, 1U << index);
 }
 
-static int call_on(int *connection, struct rpc *rpc, const uint64_t *mask)
+static int call_on(int index, struct rpc *rpc, const uint64_t *mask)
 {
-	struct step step = { connection, .rpc = rpc };
+	struct step step = { &connections[index], &letterbox_users[index], .rpc = rpc };
 
 	side_stack_call_deferred(send_step, &step);
 
-	const int sent = (int)step.result;
+	const int sent = step.result;
 
 	if (step.is_unreachable)
 		return give_up(rpc, sent == -ENOENT || sent == -ECONNREFUSED || sent == -EACCES
 					    ? -EIO
 					    : sent);
 
-	const int status = finish(connection, rpc, sent, mask);
+	const int status = finish(&step, mask);
 
 	/* Closing also calls off a command that timed out, and drops its late reply. */
 	if (status)
-		hidden_close(connection);
+		hidden_close(step.connection);
 	return status ?: rpc->reply.status;
 }
 
@@ -390,8 +424,7 @@ int rpc_call(struct rpc *rpc)
 	const int index =
 		take_connection(rpc->class == COMMAND_QUERY ? ALL_CONNECTIONS : COMMAND_CONNECTIONS,
 				rpc->class, mask);
-	const int status =
-		index < 0 ? give_up(rpc, index) : call_on(&connections[index], rpc, &mask);
+	const int status = index < 0 ? give_up(rpc, index) : call_on(index, rpc, &mask);
 
 	if (index >= 0)
 		return_connection(index);

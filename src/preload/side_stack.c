@@ -39,14 +39,10 @@ bool side_stack_holds(uintptr_t address)
 	return address - (uintptr_t)stacks <= sizeof(stacks);
 }
 
-extern void thread_sanitizer(void) __asm__("__tsan_init") __attribute__((weak));
-
 /* Returns its index, or -1. */
 static int take_stack(void)
 {
-	/* Valgrind would warn of the switch. A program's ThreadSanitizer sees what libc writes on a
-	 * stack, but not how the stack passes between threads, and would report a race. */
-	if (is_under_valgrind || thread_sanitizer)
+	if (is_watched_by_tool())
 		return -1;
 	for (uint32_t used = in_use; used != (1U << STACKS) - 1;) {
 		const int index = __builtin_ctz(~used);

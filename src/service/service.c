@@ -379,11 +379,13 @@ static void leave_programs_to_guardian(struct service *service)
 	guardian_take_over(&service->guardian, service->lifetime != LIFETIME_PRIVATE);
 }
 
-/* Programs that spin on this processor learn that they keep the service waiting. */
-static void note_turn(struct loop *loop, uint64_t began_ns)
+static void end_turn(struct loop *loop, uint64_t began_ns)
 {
-	struct root *root = container_of(loop, struct service, loop)->fabric->registry->view.root;
+	struct service *service = container_of(loop, struct service, loop);
+	struct root *root = service->fabric->registry->view.root;
 
+	programs_look(service->programs);
+	/* Programs that spin on this processor learn that they keep the service waiting. */
 	turns_note_service(&root->turns[(uint32_t)sched_getcpu() % TURNS_PROCESSORS],
 			   clock_now_ns() - began_ns);
 }
@@ -400,7 +402,7 @@ static int serve(struct service *service, struct error *err)
 		founder->is_founder = true;
 		founder->holds_fabric = true;
 		guardian_set_memory(&service->guardian, service->fabric->registry->view.arena.fd);
-		service->loop.after_turn = note_turn;
+		service->loop.after_turn = end_turn;
 		if (service->scheduler)
 			scheduler_run(service->scheduler);
 		else

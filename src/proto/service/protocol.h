@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 /* The two must come from one build, because they share the layout of every context. */
-#define PROTOCOL_VERSION 5
+#define PROTOCOL_VERSION 6
 
 /* The name of the library's own thread, which the service must not take for the program's. */
 #define POLLER_THREAD_NAME "verbfab-poller"
@@ -76,15 +76,18 @@ struct request {
 	uint64_t argument;
 	uint64_t memlock_bytes; /* of REQUEST_WRITE: how much the caller may pin */
 	uint64_t stack;		/* of a call: its stack_id */
-	uint64_t was_delayed;	/* the rules have seen this call, and it has waited as they said */
+	uint32_t was_delayed;	/* the rules have seen this call, and it has waited as they said */
+	uint32_t spins_on; /* 1 + the processor on which the caller spins for the reply, or 0 */
 };
 
 struct reply {
 	int32_t status; /* 0 or -errno */
 	uint32_t value;
-	uint32_t fd_role;      /* enum fd_role */
-	uint16_t hangs_up;     /* the service had no room for this connection, and read nothing */
+	uint8_t fd_role;       /* enum fd_role */
+	uint8_t hangs_up;      /* the service had no room for this connection, and read nothing */
 	uint16_t lacks_memory; /* an allocation of the service's has failed */
+	uint16_t letterbox;    /* the ticket of the connection's, or 0 */
+	uint16_t served_on;    /* 1 + the service's processor */
 	uint64_t argument;
 	/* A rule delays the call. The program waits, and then asks again unless `status` is set. */
 	uint64_t delay_ns;

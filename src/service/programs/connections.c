@@ -2,6 +2,7 @@
  * must wait. */
 #include "core/registry.h"
 #include "service/listener.h"
+#include "service/programs/letterboxes.h"
 #include "service/programs/programs.h"
 #include "service/programs/requests.h"
 #include "uapi/sysfs/settings.h"
@@ -20,6 +21,7 @@ struct programs {
 	struct loop *loop;
 	struct listener listener;
 	struct list connections;
+	struct letterboxes letterboxes;
 	uint64_t request[REQUEST_MAX_BYTES / sizeof(uint64_t) + 1];
 	uint64_t reply[CALL_MAX_BYTES / sizeof(uint64_t)];
 };
@@ -30,6 +32,7 @@ struct connection {
 	struct list link;
 	int32_t pid;
 	struct process process;
+	struct letterbox_loan loan;
 	/* A request waits here after it has met a poster at work. */
 	struct request *waiting;
 	size_t waiting_bytes;
@@ -42,6 +45,11 @@ uint32_t programs_count(const struct programs *programs)
 {
 	/* A forked child may hold a device without having attached yet. */
 	return programs->server.process_count ?: programs->server.files.pool.numbers.used != 0;
+}
+
+void programs_look(struct programs *programs)
+{
+	letterboxes_look(&programs->letterboxes);
 }
 
 static void report_if_idle(struct programs *programs)
@@ -59,6 +67,7 @@ static void stop_watching(struct connection *connection)
 {
 	if (connection->watch.fd < 0)
 		return;
+	letterbox_loan_end(&connection->programs->letterboxes, &connection->loan);
 	loop_remove(connection->programs->loop, &connection->watch);
 	close(connection->watch.fd);
 	connection->watch.fd = -1;
@@ -107,11 +116,17 @@ static void connection_end(struct connection *connection)
 		report_if_idle(programs);
 }
 
-static void send_reply(const struct connection *connection, struct exchange *exchange)
+static void send_reply(struct connection *connection, struct exchange *exchange)
 {
+	struct letterbox_loan *loan = &connection->loan;
 	const struct iovec parts[] = { { &exchange->reply, sizeof(exchange->reply) },
 				       { exchange->reply_payload, exchange->reply_bytes } };
 
+	letterbox_loan_renew(&connection->programs->letterboxes, loan, exchange->request,
+			     &exchange->reply);
+	if (loan->letterbox && !exchange->to_send.count &&
+	    letterbox_put(loan->letterbox, &loan->letterbox->reply_slot, parts, 2))
+		return;
 	if (message_send(connection->watch.fd, parts, 2, &exchange->to_send) == -ETOOMANYREFS) {
 		exchange->reply.status = -ENFILE;
 		message_send(connection->watch.fd, parts, 1, NULL);
@@ -171,35 +186,50 @@ static void retry(struct timer *timer)
 	}
 }
 
+/* Serves what has been read into `programs->request`. True if more may follow at once. */
+static bool accept_request(struct connection *connection, ssize_t bytes, struct message_fds *fds,
+			   bool has_hung_up)
+{
+	struct programs *programs = connection->programs;
+	const struct request *request = (const struct request *)programs->request;
+
+	if (bytes < (ssize_t)sizeof(*request) || connection->waiting) {
+		message_fds_close(fds);
+		connection_end(connection);
+		return false;
+	}
+	/* Its caller has timed out, and believes that nothing was done. */
+	if (has_hung_up && request->kind == REQUEST_WRITE) {
+		message_fds_close(fds);
+		return true;
+	}
+	((char *)programs->request)[bytes] = '\0';
+	serve(connection, request, (size_t)bytes, fds);
+	/* Only service requests come in bursts. */
+	return request->kind == REQUEST_SERVICE;
+}
+
 static void connection_ready(struct watch *watch, uint32_t events)
 {
 	struct connection *connection = container_of(watch, struct connection, watch);
-	struct programs *programs = connection->programs;
-	const struct iovec buffer = { programs->request, REQUEST_MAX_BYTES };
-	const struct request *request = (const struct request *)programs->request;
+	const struct iovec buffer = { connection->programs->request, REQUEST_MAX_BYTES };
 
 	for (int turn = 0; turn < REQUESTS_PER_TURN; turn++) {
 		struct message_fds fds;
 		const ssize_t bytes = message_receive(watch->fd, &buffer, 1, &fds);
 
-		if (bytes == -EAGAIN)
-			return;
-		if (bytes < (ssize_t)sizeof(*request) || connection->waiting) {
-			message_fds_close(&fds);
-			connection_end(connection);
-			return;
-		}
-		/* Its caller has timed out, and believes that nothing was done. */
-		if (events & EPOLLHUP && request->kind == REQUEST_WRITE) {
-			message_fds_close(&fds);
-			continue;
-		}
-		((char *)programs->request)[bytes] = '\0';
-		serve(connection, request, (size_t)bytes, &fds);
-		/* Only service requests come in bursts. */
-		if (request->kind != REQUEST_SERVICE)
+		if (bytes == -EAGAIN || !accept_request(connection, bytes, &fds, events & EPOLLHUP))
 			return;
 	}
+}
+
+static void pick_up(struct timer *timer)
+{
+	struct connection *connection = container_of(timer, struct connection, loan.pickup);
+	const struct iovec buffer = { connection->programs->request, REQUEST_MAX_BYTES };
+
+	accept_request(connection, letterbox_take(connection->loan.letterbox, &buffer, 1),
+		       &(struct message_fds){ 0 }, false);
 }
 
 static int connection_add(struct listener *listener, int fd, pid_t pid)
@@ -213,6 +243,7 @@ static int connection_add(struct listener *listener, int fd, pid_t pid)
 					   .watch = { fd, connection_ready },
 					   .pid = pid };
 	timer_init(&connection->retry, retry);
+	letterbox_loan_init(&connection->loan, pick_up);
 	if (loop_add(programs->loop, &connection->watch, EPOLLIN)) {
 		free(connection);
 		return -ENOMEM;
@@ -254,6 +285,7 @@ struct programs *programs_create(struct loop *loop, struct fabric *fabric, int l
 	open_files_init(&programs->server.files, loop, file_closed);
 	list_init(&programs->server.open_settings);
 	list_init(&programs->connections);
+	letterboxes_init(&programs->letterboxes, loop, fabric->registry->view.root->letterboxes);
 	return programs;
 }
 

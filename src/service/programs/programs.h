@@ -22,5 +22,8 @@ struct programs *programs_create(struct loop *loop, struct fabric *fabric, int l
 				 const struct programs_hooks *hooks, struct error *err);
 void programs_destroy(struct programs *programs);
 
+/* Call it before each wait of the loop. */
+void programs_look(struct programs *programs);
+
 /* Counts the processes that are attached. */
 uint32_t programs_count(const struct programs *programs);

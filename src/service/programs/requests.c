@@ -317,7 +317,7 @@ static int write_file(struct request_server *server, struct exchange *exchange)
 	view->calling = 0;
 	exchange->reply_bytes = call.out_bytes;
 	exchange->reply = (struct reply){ .value = call.has_complaint ? 1 : call.fd_id,
-					  .fd_role = call.fd_role,
+					  .fd_role = (uint8_t)call.fd_role,
 					  .argument = call.fd_address,
 					  .delay_ns = call.delay_ns,
 					  .ticket = ticket };
