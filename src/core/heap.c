@@ -10,6 +10,9 @@
 
 #define FIRST_PRIVATE_LEAVES 15
 #define SMALL_PAGES_BYTES ((uint64_t)8 << 20)
+/* A few small free rings of each size keep their pages, which cost more to get than to clear. */
+#define RESIDENT_RINGS 4
+#define RESIDENT_RING_BYTES (64U << 10)
 
 struct ring_bin {
 	uint32_t bytes;
@@ -171,14 +174,23 @@ void *heap_alloc_ring(struct heap *heap, uint32_t bytes, uint64_t *offset)
 	return ring;
 }
 
+static bool clear_ring(struct heap *heap, const struct ring_bin *bin, uint32_t bytes,
+		       uint64_t offset)
+{
+	if (bin && bin->count < RESIDENT_RINGS && bytes <= RESIDENT_RING_BYTES) {
+		memset(arena_ring(heap->arena, offset), 0, bytes);
+		return true;
+	}
+	return !fallocate(heap->arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  (off_t)offset, bytes);
+}
+
 /* A ring that cannot be cleared or remembered is just never used again. */
 void heap_free_ring(struct heap *heap, uint32_t bytes, uint64_t offset)
 {
 	struct ring_bin *bin = find_bin(heap, bytes);
 
-	if (fallocate(heap->arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-		      bytes) ||
-	    !bin)
+	if (!clear_ring(heap, bin, bytes, offset) || !bin)
 		return;
 	if (bin->count == bin->capacity) {
 		uint64_t *offsets =

@@ -109,8 +109,9 @@ static bool is_word_readable(uint64_t address)
 static bool is_readable(uint64_t address, size_t bytes)
 {
 	const int saved_errno = errno;
+	const uint64_t last_page = align_down(address + bytes - 1, (uint64_t)getpagesize());
 	const bool is = address % sizeof(void *) == 0 && is_word_readable(address) &&
-			is_word_readable(address + align_down(bytes - 1, sizeof(uint32_t)));
+			(last_page <= address || is_word_readable(last_page));
 
 	errno = saved_errno;
 	return is;
