@@ -447,8 +447,8 @@ static void add_binary_seeds(void)
 	program.elf.e_shstrndx = 0;
 	program.elf.e_shoff = offsetof(__typeof__(program), names);
 	add_seed(inspect_program, &program, sizeof(program));
-	for (uint16_t type = RTM_GETLINK; type <= RTM_GETNEIGH; type += 2) {
-		request.header.nlmsg_type = type | 2;
+	for (int type = RTM_GETLINK; type <= RTM_GETNEIGH; type += 2) {
+		request.header.nlmsg_type = (uint16_t)(type | 2);
 		request.header.nlmsg_flags = NLM_F_REQUEST | (type & 2 ? NLM_F_DUMP : NLM_F_ACK);
 		add_seed(ask_for_routes, &request, sizeof(request));
 	}
