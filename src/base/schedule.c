@@ -137,7 +137,7 @@ static void signal_process(const struct schedule_file *schedule, int32_t pid)
 void schedule_end(struct schedule_file *schedule)
 {
 	if (!atomic_compare_exchange_strong(&schedule->ended_ns, &(uint64_t){ 0 },
-					    schedule_host_ns()))
+					    clock_trap_ns(CLOCK_MONOTONIC)))
 		return;
 	for (uint32_t index = 0; index < schedule_slot_count(schedule); index++) {
 		struct slot *slot = &schedule->slots[index];
@@ -149,9 +149,4 @@ void schedule_end(struct schedule_file *schedule)
 		if (timer->pid > 0 && schedule_timer_signals(timer) &&
 		    timer->deadline_ps != TIME_NEVER)
 			signal_process(schedule, timer->pid);
-}
-
-uint64_t schedule_host_ns(void)
-{
-	return clock_trap_ns(CLOCK_MONOTONIC);
 }

@@ -177,6 +177,3 @@ void schedule_wake(struct slot *slot);
 void schedule_end(struct schedule_file *schedule);
 /* Whether any of these words of a task has another value by now, or cannot be read. */
 bool watched_words_differ(int32_t tid, const struct watched_word *words, uint32_t count);
-
-/* The host's monotonic time by a system call, which no interposer and no trap can reach. */
-uint64_t schedule_host_ns(void);

@@ -1,6 +1,7 @@
 #include "cli/markup.h"
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "base/util.h"
 
 #include <assert.h>

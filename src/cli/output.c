@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "base/util.h"
 #include "cli/progress.h"
 

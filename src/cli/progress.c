@@ -1,8 +1,8 @@
 #include "cli/progress.h"
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/sys.h"
-#include "base/warning_hook.h"
 
 #include <inttypes.h>
 #include <pthread.h>

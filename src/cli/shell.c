@@ -1,6 +1,7 @@
 #include "cli/shell.h"
 
 #include "base/error.h"
+#include "base/printable.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,7 @@
 #include "cli/symbols.h"
 
 #include "base/clock.h"
+#include "base/printable.h"
 #include "cli/output.h"
 #include "client/control_values.h"
 

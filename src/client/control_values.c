@@ -1,6 +1,7 @@
 #include "client/control_values.h"
 
 #include "base/error.h"
+#include "base/printable.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

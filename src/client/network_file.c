@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "client/control_values.h"
 #include "client/network_settings.h"

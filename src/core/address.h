@@ -1,4 +1,4 @@
-/* core/address.h: checks address vectors, and keeps address handles and multicast groups. */
+/* core/address.h: checks address vectors, and keeps address handles. */
 #pragma once
 
 #include "core/qp.h"
@@ -23,18 +23,3 @@ void ah_release(struct resource *resource);
 /* The service's step for address_vector_find. Its record belongs to no context. */
 struct ah *ah_learn_vector(struct view *view, struct hca *hca, uint8_t port,
 			   const struct address_vector *vector);
-
-/* Which of an adapter's queue pairs listen to which multicast group. */
-
-struct group {
-	union ibv_gid gid;
-	uint32_t count;
-	struct qp *qps[HCA_MAX_GROUP_MEMBERS];
-};
-
-/* Returns NULL if the group has no member on this adapter. */
-struct group *group_find(const struct device *device, const union ibv_gid *gid);
-
-int group_attach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid);
-int group_detach(struct qp_record *record, const union ibv_gid *gid, uint16_t lid);
-void groups_detach_all(struct qp_record *record);

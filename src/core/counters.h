@@ -8,11 +8,14 @@
 #include "datapath/traffic.h"
 #include "proto/ib/codec.h"
 
+struct device;
+struct qp_record;
+struct registry;
+
 /* A trail is the ports that a path's direct traffic passes on its way.
  * It is laid with each route and lasts until the next, so traffic is counted where it went,
- * however late that happens and whatever has become of the switches' tables. */
-
-/* The fabric makes it, as the start of one block for free(). */
+ * however late that happens and whatever has become of the switches' tables.
+ * The fabric makes it, as the start of one block for free(). */
 struct trail {
 	void (*count)(const struct trail *trail, struct traffic traffic);
 };
@@ -27,9 +30,6 @@ static inline void trail_count(const struct trail *trail, struct traffic traffic
 /* What each queue pair has carried on both paths, also once it has ended. */
 
 #define ENDED_QPS_KEPT 1024
-
-struct device;
-struct qp_record;
 
 /* Bytes are those that a port counts. */
 struct usage {
@@ -87,12 +87,6 @@ void usage_add(struct usage *sum, const struct usage *part);
 void qp_summarize(struct qp_record *record);
 /* Keeps the summary of a queue pair that is being destroyed. */
 void qp_note_end(struct qp_record *record);
-
-struct device;
-struct path;
-struct qp_record;
-struct registry;
-struct trail;
 
 /* Those of PortCounters and PortCountersExtended (16.1.3.5, 16.1.4.11). */
 enum port_counter {
@@ -177,8 +171,7 @@ static inline uint64_t port_counter_unit(enum port_counter counter)
 	return counter == COUNTER_XMIT_BYTES || counter == COUNTER_RCV_BYTES ? 4 : 1;
 }
 
-/* A port's counters under the kernel's names and in its units. */
-
+/* A port's counter under the kernel's name and in its unit. */
 struct named_counter {
 	const char *name;
 	enum {
@@ -225,14 +218,12 @@ void registry_update_counters(const struct registry *registry);
  */
 void path_set_trail(const struct device *device, const struct path *path, struct trail *trail);
 
-/* Counts a packet with a wrong key, and tells the port's subnet agent. */
-
 /* Who sent a packet. */
 struct packet_source {
 	uint32_t lid, qpn;
 	uint8_t sl;
 };
 
-/* `qp` is the one that refused it. */
+/* Counts a packet whose key `qp` has refused, and tells the port's subnet agent. */
 void violation_record(struct view *view, const struct qp *qp, enum packet_key kind, uint32_t key,
 		      struct packet_source source);

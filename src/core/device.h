@@ -8,8 +8,7 @@
 #include "core/counters.h"
 #include "datapath/hca.h"
 
-/* The limits of an adapter that a user can lower. */
-
+/* A limit of an adapter that a user can lower. */
 struct limit {
 	const char *name; /* as ibv_devinfo prints it, or prlimit */
 	uint64_t maximum;

@@ -271,8 +271,7 @@ static int check_transition(const struct device *device, const struct qp *qp, en
 	if (qp->service.is_dynamic)
 		return decline(device, EINVAL,
 			       "this end of DC cannot go from %s to %s; the order is RESET, INIT, "
-			       "RTR and, "
-			       "only for an initiator, RTS",
+			       "RTR and, only for an initiator, RTS",
 			       qp_state_word(from), qp_state_word(to));
 	return decline(device, EINVAL,
 		       "a queue pair cannot go from %s to %s; the order is RESET, INIT, "

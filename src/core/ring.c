@@ -18,7 +18,7 @@ bool queue_create(struct device *device, struct queue *queue)
 	queue->capacity = queue->capacity ?: queue->is_tight ? asked : queue->mask;
 
 	void *ring = queue->place.process
-			     ? &registry->view.executor
+			     ? queue_ring(&registry->view.executor, queue)
 			     : heap_alloc_ring(&registry->heap, queue->bytes, &queue->offset);
 
 	/* A queue works without its mirror too. */

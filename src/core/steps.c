@@ -102,8 +102,8 @@ static bool report_overrun(struct view *view, struct cq *cq, uint32_t qpn)
 	explain_finding(
 		view, FINDING_CQ_OVERRUN, (struct explain_subject){ hca, qp ? qp->pid : 0, qpn },
 		"CQ overrun (IBV_EVENT_CQ_ERR): a completion found all %u entries of CQ %u "
-		"unpolled, "
-		"so it is lost and the queue pair fails; poll sooner, or create a larger CQ",
+		"unpolled, so it is lost and the queue pair fails; poll sooner, or create a larger "
+		"CQ",
 		cq->guarded.queue.capacity, cq->service_flags.service_request.number);
 	service_request_event(view, &cq->service_flags, IBV_EVENT_CQ_ERR);
 	return true;

@@ -4,6 +4,7 @@
 #include "core/cq.h"
 #include "core/device_memory.h"
 #include "core/gathering.h"
+#include "core/mcast.h"
 #include "core/qp.h"
 #include "core/qpn_block.h"
 #include "core/region.h"
@@ -229,7 +230,7 @@ static int destroy_all(struct list *resources)
 		struct events_read events;
 
 		if (resource->kind == RESOURCE_QP && resource->users)
-			groups_detach_all((struct qp_record *)resource);
+			mcast_detach_all((struct qp_record *)resource);
 		resource->events_sent = 0; /* nobody is left to read them */
 		resource_destroy(resource, &events);
 	}

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/printable.h"
+#include "base/spelling.h"
 #include "datapath/announce.h"
 #include "datapath/qp.h"
 

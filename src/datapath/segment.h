@@ -10,6 +10,12 @@
 struct packet packet_blank(struct view *view, const struct qp *qp, const struct path *path,
 			   bool sends_ect);
 
+/* Whether `psn` lies in the half of the PSNs that is behind `other` (9.7.1). */
+static inline bool psn_precedes(const struct qp *qp, uint32_t psn, uint32_t other)
+{
+	return ((psn - other) & qp->psn_mask) > qp->psn_mask / 2;
+}
+
 /* How many PSNs a request takes. */
 static inline uint32_t request_psn_count(const struct qp *qp, const struct send_request *request)
 {

@@ -70,8 +70,8 @@ struct faults {
 	struct timer search;
 	struct list held; /* the packets that are late, oldest first */
 	uint32_t held_count;
-	uint64_t silent_drops; /* packets that rules have dropped, which no port counts */
 	void *yielding; /* those of them that wait to be overtaken: a tsearch tree, by flow */
+	uint64_t silent_drops; /* packets that rules have dropped, which no port counts */
 	uint32_t probers[FAULTS_PROBERS]; /* recent processes that have made an rdma_cm id */
 	struct call_site *sites; /* in the order of their first calls; NULL unless recorded */
 	uint32_t site_count;

@@ -3,6 +3,7 @@
 #include "core/qp.h"
 #include "core/transport/outlet.h"
 #include "datapath/completer.h"
+#include "datapath/segment.h"
 #include "fault/action.h"
 
 /* The queue pair of the message's requester, if this fabric has it and it is sending packets. */
@@ -71,11 +72,6 @@ bool packet_has_successor(const struct fault_flow *flow, const struct packet *pa
 	return qp && find_request(view, qp, packet->psn + 1, &request);
 }
 
-static bool psn_has_reached(const struct qp *qp, uint32_t psn, uint64_t mark)
-{
-	return ((psn - mark) & qp->psn_mask) <= qp->psn_mask / 2;
-}
-
 bool packet_begins_message(const struct fault_flow *flow, const struct packet *packet)
 {
 	if (!OPCODES[packet->opcode].first)
@@ -94,5 +90,5 @@ bool packet_begins_message(const struct fault_flow *flow, const struct packet *p
 		flow->receiver ? qp_record_find(flow->receiver, flow->to.qpn) : NULL;
 
 	return !receiver || receiver->qp->service.is_dynamic ||
-	       psn_has_reached(receiver->qp, packet->psn, receiver->qp->receiver.psn);
+	       !psn_precedes(receiver->qp, packet->psn, receiver->qp->receiver.psn);
 }

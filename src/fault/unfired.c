@@ -1,4 +1,5 @@
 /* fault/unfired.c: notes what a rule has passed over, and says why one has never fired. */
+#include "base/spelling.h"
 #include "fault/action.h"
 #include "net/cable.h"
 

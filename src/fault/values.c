@@ -1,5 +1,6 @@
 /* fault/values.c: reads the numbers, times, nodes and opcodes in a rule. */
 #include "base/numbers.h"
+#include "base/printable.h"
 #include "datapath/qp.h"
 #include "fault/action.h"
 

@@ -147,7 +147,7 @@ static uint64_t fabric_now_ps(void)
 	const uint64_t ended_ns = schedule->ended_ns;
 
 	return schedule->now_ps +
-	       (unlikely(ended_ns) ? (schedule_host_ns() - ended_ns) * PS_PER_NS : 0);
+	       (unlikely(ended_ns) ? (clock_trap_ns(CLOCK_MONOTONIC) - ended_ns) * PS_PER_NS : 0);
 }
 
 uint64_t timed_charged_ps(void)

@@ -1,4 +1,5 @@
 /* topology/lookup.c: finds the node, or the port, that a user's text means. */
+#include "base/spelling.h"
 #include "topology/topology.h"
 
 #include <ctype.h>

@@ -1,5 +1,6 @@
 /* topology/names.c: gives each node the name that people use for it. That is one word, and no other
  * node's. */
+#include "base/printable.h"
 #include "topology/topology.h"
 
 #include <ctype.h>

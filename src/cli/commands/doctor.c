@@ -1,6 +1,7 @@
 /* cli/commands/doctor.c: reports whether this machine can run verbfab, and what to mend. */
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "cli/output.h"
 #include "client/directory.h"
 #include "client/launch.h"

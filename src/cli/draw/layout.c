@@ -1,5 +1,6 @@
 /* cli/draw/layout.c: sizes and places a drawing's boxes. A box is as long as its label needs, since
  * any part of a name may be the one that tells it from the next. */
+#include "base/printable.h"
 #include "cli/draw/drawing.h"
 
 #include <math.h>

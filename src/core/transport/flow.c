@@ -4,10 +4,10 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "check/check.h"
-#include "core/address.h"
 #include "core/counters.h"
 #include "core/dialogue.h"
 #include "core/gathering.h"
+#include "core/mcast.h"
 #include "core/qp_state.h"
 #include "core/transport/dc_target.h"
 #include "core/transport/engine.h"
@@ -332,7 +332,7 @@ static bool is_own_packet(const struct qp_record *record, uint8_t port_number,
 
 static void take_multicast(const struct device *device, uint8_t port, const struct packet *packet)
 {
-	const struct group *group = group_find(device, &packet->network.dgid);
+	const struct mcast_group *group = mcast_find(device, &packet->network.dgid);
 
 	for (uint32_t i = 0; group && i < group->count; i++) {
 		struct qp *qp = group->qps[i];

@@ -9,6 +9,7 @@
 #include "core/transport/outlet.h"
 #include "datapath/requester.h"
 #include "datapath/responder.h"
+#include "datapath/segment.h"
 #include "datapath/sequence.h"
 #include "proto/ib/opcode.h"
 #include "proto/ib/packet.h"
@@ -81,10 +82,9 @@ static inline bool flow_has_failed(const struct flow *flow)
 	return flow->has_failed || qp_state(flow->qp) == IBV_QPS_ERR;
 }
 
-/* Whether `psn` lies in the half of the PSNs that is behind the expected one (9.7.1). */
 static inline bool flow_has_passed(const struct flow *flow, uint32_t psn)
 {
-	return ((psn - flow_expected_psn(flow)) & flow->qp->psn_mask) > flow->qp->psn_mask / 2;
+	return psn_precedes(flow->qp, psn, flow_expected_psn(flow));
 }
 
 static inline uint64_t flow_now_ns(const struct flow *flow)

@@ -86,11 +86,6 @@ static uint32_t psn_behind(const struct qp *qp, const struct packet *request)
 				       : 1);
 }
 
-static bool psn_precedes(const struct qp *qp, uint32_t psn, uint32_t other)
-{
-	return ((psn - other) & qp->psn_mask) > qp->psn_mask / 2;
-}
-
 bool outlet_repeats(const struct qp_record *record, const struct packet *request)
 {
 	const struct flow *flow = flow_of(record);

@@ -1,6 +1,6 @@
 /* net/eth/queues.c: carries packets from port to port: through the filter and the capture, and then
  * by a queue to a local port or to the wire. It counts the ports' traffic. */
-#include "core/address.h"
+#include "core/mcast.h"
 #include "datapath/qp.h"
 #include "net/capture.h"
 #include "net/eth/internal.h"
@@ -74,7 +74,7 @@ bool endpoint_is_addressed(struct endpoint at, const union ibv_gid *gid)
 	if (!gid_is_multicast(gid))
 		return port_gid_find(hca_port(at.device->hca, at.port), gid) >= 0;
 
-	const struct group *group = group_find(at.device, gid);
+	const struct mcast_group *group = mcast_find(at.device, gid);
 
 	for (uint32_t i = 0; group && i < group->count; i++)
 		if (group->qps[i]->attr.port_num == at.port)

@@ -32,7 +32,7 @@ static struct transfer transfer_begin(int fd, int option, int flags)
 	const struct timespec delay = { given.tv_sec, given.tv_usec * (long)NS_PER_US };
 
 	transfer.wait = wait_begin(deadline_after(&delay), false);
-	transfer.host_end_ns = schedule_host_ns() + timespec_to_ns(delay) / 2;
+	transfer.host_end_ns = clock_trap_ns(CLOCK_MONOTONIC) + timespec_to_ns(delay) / 2;
 	return transfer;
 }
 
@@ -97,7 +97,7 @@ static bool was_cut_short(const struct transfer *transfer)
 	socklen_t bytes = sizeof(type);
 
 	if (!transfer->wait.limit || wait_is_over(&transfer->wait) ||
-	    schedule_host_ns() < transfer->host_end_ns)
+	    clock_trap_ns(CLOCK_MONOTONIC) < transfer->host_end_ns)
 		return false;
 	sys_trap(SYS_getsockopt, transfer->fd, SOL_SOCKET, SO_TYPE, (long)&type, (long)&bytes, 0);
 	return type == SOCK_STREAM;

@@ -1,6 +1,7 @@
 /* topology/file/write.c: writes a topology in the format of ibnetdiscover. */
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/printable.h"
 #include "topology/file/internal.h"
 #include "topology/topology.h"
 

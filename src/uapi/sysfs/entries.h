@@ -5,8 +5,6 @@
 #include "providers/driver.h"
 #include "uapi/properties.h"
 
-/* The text of a file or a path, with the variables of its subject filled in. */
-
 /* A page, as in Linux, and the end of the string. */
 #define SYSFS_TEXT_MAX (4096 + 1)
 

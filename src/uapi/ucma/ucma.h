@@ -114,3 +114,5 @@ struct address_text show_address(const union cma_address *address);
 
 /* `number` is the command's, and `status` -errno. */
 void ucma_explain_failure(const struct ucma_command *command, uint32_t number, int status);
+/* Says nothing of an event that is no error. */
+void ucma_explain_event(const struct user_id *user, const struct cma_event *event);

@@ -55,15 +55,15 @@ int uverbs_free_dm(struct invocation *in)
 static int add_region(struct invocation *in, struct resource *pd, struct region_request *request,
 		      uint16_t lkey_id)
 {
+	static const struct shared_runs unshared;
 	struct key_record *region;
 
 	request->pinner = call_pinner(in->command.call);
 	request->is_foreign = true;
-	request->shared = &(struct shared_runs){ 0 };
+	request->shared = &unshared;
 
 	const int status = region_register(pd, request, &region);
 
-	request->shared = NULL;
 	if (status)
 		return status;
 
@@ -172,9 +172,12 @@ int uverbs_reg_dmabuf_mr(struct invocation *in)
 		return -EOPNOTSUPP;
 	if (!pd)
 		return -ENOENT;
-	return ucontext_check_alive(in->command.context)
-		       ?: check_dmabuf(in, &request)
-		       ?: backing_of(in)->fault == BACKING_NO_ROOM
-		       ? -ENOMEM
-		       : add_region(in, pd, &request, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY);
+
+	const int status = ucontext_check_alive(in->command.context) ?: check_dmabuf(in, &request);
+
+	if (status)
+		return status;
+	if (backing_of(in)->fault == BACKING_NO_ROOM)
+		return -ENOMEM;
+	return add_region(in, pd, &request, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY);
 }

@@ -1,6 +1,7 @@
 /* The commands for queue pairs, XRC domains, address handles and multicast groups. */
 #include "check/check.h"
 #include "core/address.h"
+#include "core/mcast.h"
 #include "core/qp_state.h"
 #include "core/registry.h"
 #include "core/xrc.h"
@@ -345,7 +346,7 @@ static int change_membership(struct command *command, bool attach)
 	memcpy(gid.raw, in->gid, sizeof(gid.raw));
 	if (!record)
 		return -ENOENT;
-	return attach ? group_attach(record, &gid, in->mlid) : group_detach(record, &gid, in->mlid);
+	return attach ? mcast_attach(record, &gid, in->mlid) : mcast_detach(record, &gid, in->mlid);
 }
 
 int uverbs_attach_mcast(struct command *command)

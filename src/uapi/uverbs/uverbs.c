@@ -88,6 +88,14 @@ int command_respond(struct command *command, const void *response, size_t bytes)
 	return call_respond(command->call, command->out, response, bytes);
 }
 
+/* Only these three kinds have events. */
+static enum debtor debtor_of(enum resource_kind kind)
+{
+	if (kind == RESOURCE_CQ)
+		return DEBTOR_CQ;
+	return kind == RESOURCE_QP ? DEBTOR_QP : DEBTOR_SRQ;
+}
+
 int command_destroy(struct command *command, enum resource_kind kind, uint32_t handle,
 		    struct events_read *events)
 {
@@ -101,9 +109,7 @@ int command_destroy(struct command *command, enum resource_kind kind, uint32_t h
 	const int status = resource_destroy(resource, events ? events : &ignored);
 
 	if (!status && events)
-		command->call->debt = (struct event_debt){ kind == RESOURCE_CQ	 ? DEBTOR_CQ
-							   : kind == RESOURCE_QP ? DEBTOR_QP
-										 : DEBTOR_SRQ,
+		command->call->debt = (struct event_debt){ debtor_of(kind),
 							   object,
 							   handle,
 							   command->context->device->hca->index,

@@ -1,5 +1,5 @@
 /* What counts as printable, and what is put in the place of the rest. */
-#include "base/error.h"
+#include "base/printable.h"
 
 #include "base/util.h"
 

@@ -1,6 +1,7 @@
 /* cli/commands/route/opensm_dump.c: writes OpenSM's list of links and its forwarding
  * tables. */
 #include "base/error.h"
+#include "base/printable.h"
 #include "cli/commands/route/route.h"
 #include "proto/ib/packet.h"
 #include "routing/check.h"

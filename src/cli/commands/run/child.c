@@ -3,6 +3,7 @@
 #include "base/crashes.h"
 #include "base/error.h"
 #include "base/executable.h"
+#include "base/printable.h"
 #include "cli/command.h"
 #include "cli/commands/run/run.h"
 #include "client/launch.h"

@@ -1,5 +1,6 @@
 #include "cli/commands/status/metrics.h"
 
+#include "base/printable.h"
 #include "cli/output.h"
 
 #include <errno.h>

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/crashes.h"
+#include "base/error.h"
 #include "base/scheduling.h"
-#include "base/warning_hook.h"
 #include "cli/commands/sweep/plan.h"
 #include "cli/commands/sweep/trial.h"
 #include "cli/output.h"

@@ -1,6 +1,7 @@
 #include "cli/commands/top/table.h"
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "base/util.h"
 #include "cli/output.h"
 
