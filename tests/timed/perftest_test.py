@@ -65,6 +65,13 @@ class Bandwidth(PerftestCase):
         self.check("ib_send_bw", "mlx5", "roce", "100Gbit", 98.03)
         self.check("ib_read_bw", "rxe", "roce", "100Gbit", 98.03)
 
+    def test_a_queue_before_a_slow_link_may_outlast_the_time_out(self):
+        settings = support.scratch_dir() / "network"
+        settings.write_text("link host-0 speed=10Mbit\n")
+        network = ["--topology", "leaf-spine:1,1,2", "--link-layer", "roce", "--network", settings]
+        row = self.measure(network, "rxe", "ib_write_bw", "-n", 5, "-s", 1_000_000)
+        self.assert_near(gbps(row), 0.0098, 0.02)
+
 
 class Latency(PerftestCase):
     def check(self, adapter, program, far_host, switches, cable_us):

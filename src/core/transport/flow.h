@@ -28,6 +28,7 @@ struct replies {
 	void *own_table;       /* in place of the extent, in a connection of a DC target */
 	uint64_t pace_ns;      /* for each packet of a response */
 	uint64_t not_before_ns;
+	uint64_t owed_since_ns; /* when timed: since when packets have had no ACK, or 0 */
 	bool acknowledgement_due;
 	bool becn_due; /* with that acknowledgement */
 	uint8_t opcode, syndrome;

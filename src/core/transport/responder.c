@@ -7,6 +7,8 @@
 #include "datapath/request.h"
 #include "proto/ib/packet.h"
 
+#define USUAL_ACK_TIMEOUT 14 /* 67 ms */
+
 /* A fault of the receive shows in its completion, and any other in an event. */
 static const struct consequence {
 	enum response response;
@@ -180,12 +182,27 @@ static bool responder_take_datagram(struct view *view, struct qp *qp, uint8_t po
 	return placement != PLACEMENT_BUSY;
 }
 
+/* Behind a slow link, packets that ask for an ACK can lie further apart than the requester's
+ * time-out. A responder may acknowledge unasked (9.7.5.1), and does so after half of that. One that
+ * never sends has no time-out of its own to go by. */
+static bool is_ack_overdue(struct flow *flow)
+{
+	uint64_t *since_ns = &flow->replies.owed_since_ns;
+	const uint8_t timeout = MAX(flow->qp->attr.timeout, USUAL_ACK_TIMEOUT);
+
+	*since_ns = *since_ns ?: flow_now_ns(flow);
+	return flow_now_ns(flow) - *since_ns >= ack_timeout_ns(timeout) / 2;
+}
+
 static void respond_to_success(struct flow *flow, const struct packet *last,
 			       const struct packet_run *run)
 {
 	const enum operation operation = run->remote.operation;
-	const bool wanted = run->wants_ack || flow->replies.acknowledgement_due;
+	const bool wanted = run->wants_ack || flow->replies.acknowledgement_due ||
+			    (flow->output.is_timed && is_ack_overdue(flow));
 
+	if (wanted)
+		flow->replies.owed_since_ns = 0;
 	if (operation_rules[operation].rd_atomic)
 		replies_save(flow, last,
 			     run->remote.is_short ? be32toh((uint32_t)run->original)
