@@ -116,6 +116,23 @@ class Sysfs(unittest.TestCase):
             self.assertEqual(fabric.run("bash", "-c", script, node="a").check().stdout, "900\n" * 5)
             self.assertEqual(fabric.run("cat", file, node="b").check().stdout, "1019\n")
 
+    def test_a_bad_value_fails_the_write(self):
+        file = f"{ECN}/roce_rp/dce_tcp_g"
+        with support.Fabric() as fabric:
+            for shell, line in (
+                ("bash", f"echo $0 > {file}"),
+                ("sh", f"printf $0 > {file}"),
+                ("sh", f"echo $0 | tee {file}"),
+            ):
+                with self.subTest(shell=shell, line=line):
+                    self.assertEqual(fabric.run(shell, "-c", line, "1024").returncode, 1)
+                    fabric.run(shell, "-c", line, "7").check()
+            refused = fabric.run("bash", "-c", f"echo x > {file}; echo done", env={"LC_ALL": "C"})
+            self.assertEqual(refused.stdout, "done\n")
+            self.assertIn("Invalid argument", refused.stderr)
+            inherited = fabric.run("sh", "-c", f"echo 8 | cat > {file}; cat {file}").check()
+            self.assertEqual(inherited.stdout, "8\n")
+
 
 if __name__ == "__main__":
     support.main()

@@ -167,24 +167,6 @@ void device_refresh_path(const char *path, size_t length)
 	errno = saved_errno;
 }
 
-int device_open_setting(const char *path, int flags)
-{
-	struct rpc rpc = { .request = { .kind = REQUEST_OPEN_SETTING,
-					.target = settings_get()->node_index },
-			   .class = COMMAND_CHANGE,
-			   .payload = { (void *)path, strlen(path) } };
-	const int status = rpc_call(&rpc);
-
-	if (status || rpc.fds.count != 1) {
-		message_fds_close(&rpc.fds);
-		errno = status ? -status : EMFILE;
-		return -1;
-	}
-	if (!(flags & O_CLOEXEC))
-		sys_fcntl(rpc.fds.fd[0], F_SETFD, 0);
-	return rpc.fds.fd[0];
-}
-
 static void apply_patches(struct iovec patches)
 {
 	const uint8_t *next = patches.iov_base;

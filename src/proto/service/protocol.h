@@ -65,6 +65,8 @@ enum request_kind {
 	/* target: the node; payload: a path under sysfs. Reply: a descriptor to write its value to.
 	 */
 	REQUEST_OPEN_SETTING,
+	/* target: the node; payload: that path, a NUL, and the text of one write. */
+	REQUEST_WRITE_SETTING,
 	REQUEST_KINDS,
 };
 

@@ -259,6 +259,20 @@ static int open_setting(struct request_server *server, struct exchange *exchange
 	return 0;
 }
 
+static int write_setting(struct request_server *server, struct exchange *exchange)
+{
+	const struct node *node = target_node(server, exchange);
+	const char *path = payload(exchange);
+	const size_t path_bytes = strlen(path) + 1;
+
+	if (!node)
+		return -ENODEV;
+	if (path_bytes > exchange->payload_bytes)
+		return -EINVAL;
+	sysfs_settings_catch_up(&server->open_settings);
+	return sysfs_setting_write(node, path, path + path_bytes);
+}
+
 static int open_file(struct request_server *server, struct exchange *exchange)
 {
 	const struct process *process = caller(server, exchange);
@@ -398,6 +412,7 @@ static int (*const handlers[REQUEST_KINDS])(struct request_server *, struct exch
 	[REQUEST_ACKNOWLEDGED] = acknowledged,
 	[REQUEST_JUDGE_CALL] = judge_call,
 	[REQUEST_OPEN_SETTING] = open_setting,
+	[REQUEST_WRITE_SETTING] = write_setting,
 };
 
 int request_serve(struct request_server *server, struct exchange *exchange)

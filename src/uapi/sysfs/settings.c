@@ -3,6 +3,7 @@
 #include "uapi/sysfs/entries.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 struct open_setting {
@@ -21,24 +22,48 @@ static void close_setting(struct open_setting *setting)
 	free(setting);
 }
 
+/* Each line is a value, since a pipe joins writes. The log gets the reason for a refusal. */
+static int store_lines(const struct sysfs_entry *entry, const struct sysfs_subject *subject,
+		       char *text)
+{
+	struct error err = { 0 };
+	char *rest;
+
+	for (const char *line = strtok_r(text, "\r\n", &rest) ?: ""; line;
+	     line = strtok_r(NULL, "\r\n", &rest)) {
+		if (entry->store(subject, line, &err)) {
+			log_warning("%s: %s", subject->node->name, err.text);
+			return -err.code;
+		}
+	}
+	return 0;
+}
+
 static void take_writes(struct watch *watch, uint32_t events UNUSED)
 {
 	struct open_setting *setting = container_of(watch, struct open_setting, pipe);
-	char text[SYSFS_TEXT_MAX], *rest;
+	char text[SYSFS_TEXT_MAX];
 	const ssize_t length = read(watch->fd, text, sizeof(text) - 1);
-	struct error err = { 0 };
 
 	if (length == 0)
 		close_setting(setting);
 	if (length <= 0)
 		return;
 	text[length] = '\0';
-	for (const char *line = strtok_r(text, "\r\n", &rest); line;
-	     line = strtok_r(NULL, "\r\n", &rest))
-		if (setting->entry->store(&setting->subject, line, &err)) {
-			log_warning("%s: %s", setting->subject.node->name, err.text);
-			return;
-		}
+	store_lines(setting->entry, &setting->subject, text);
+}
+
+int sysfs_setting_write(const struct node *node, const char *path, const char *text)
+{
+	struct sysfs_subject subject;
+	const struct sysfs_entry *entry = sysfs_find_setting(node, path, &subject);
+	char lines[SYSFS_TEXT_MAX];
+
+	if (!entry)
+		return -ENODEV;
+	if ((size_t)snprintf(lines, sizeof(lines), "%s", text) >= sizeof(lines))
+		return -EINVAL;
+	return store_lines(entry, &subject, lines);
 }
 
 int sysfs_setting_open(struct list *open_settings, const struct node *node, const char *path)
