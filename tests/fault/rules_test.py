@@ -58,6 +58,16 @@ class Commands(SandboxTest):
         self.assertEqual(int(printed[1]), json.loads(self.rules())["seed"])
         self.assertEqual(self.verbfab("run", "true").check().stderr, "")
 
+    def test_rules_of_runs_that_have_ended_make_room(self):
+        self.up("--fault", "drop qp=2")
+        file = support.scratch_dir() / "rules"
+        for first in (1000, 2000):
+            file.write_text("".join(f"drop qp={first + index}\n" for index in range(1000)))
+            self.verbfab("run", "--faults", file, "true").check()
+        self.verbfab("fault", "add", "drop qp=3").check()
+        active = [rule for rule, state in self.states() if state == "active"]
+        self.assertEqual(active, ["drop qp=2", "drop qp=3"])
+
     def test_a_joining_run_lends_its_rule(self):
         self.up("--fault", "corrupt")
         options = ("--fault", "drop", "--fault", "corrupt")

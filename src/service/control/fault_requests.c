@@ -41,6 +41,24 @@ static uint64_t seed_for(const struct fault_control *control, const struct fabri
 	return options->has_seed ? options->seed : control->random_seed;
 }
 
+static bool is_returned(const struct fault *fault)
+{
+	return fault->is_lent && !fault->lenders;
+}
+
+/* A rule whose loans are over stays for `fault list`, until its room is needed. */
+static struct fault *add(struct faults *faults, const struct rule *rule, uint64_t seed,
+			 struct error *err)
+{
+	list_for_each(fault, &faults->all, struct fault, link) {
+		if (faults->count < FAULTS_MAX)
+			break;
+		if (is_returned(fault))
+			fault_remove(fault);
+	}
+	return faults_add(faults, rule, seed, err);
+}
+
 struct fault *fault_control_add(struct fault_control *control, const char *text, struct error *err)
 {
 	struct fabric *fabric = control->fabric;
@@ -48,10 +66,10 @@ struct fault *fault_control_add(struct fault_control *control, const char *text,
 
 	if (rule_parse(text, &rule, err))
 		return NULL;
-	return faults_add(faults_of(fabric), &rule, seed_for(control, &fabric->options), err);
+	return add(faults_of(fabric), &rule, seed_for(control, &fabric->options), err);
 }
 
-/* A rule whose loans are over makes way, so that each run starts afresh and none pile up. */
+/* A rule whose loans are over makes way for its like, so that each run starts afresh. */
 static struct fault *find_or_add(struct fault_control *control, const struct rule *rule,
 				 const struct fabric_options *options, struct error *err)
 {
@@ -60,13 +78,13 @@ static struct fault *find_or_add(struct fault_control *control, const struct rul
 	list_for_each(fault, &faults->all, struct fault, link) {
 		if (strcmp(fault->rule.text, rule->text) != 0)
 			continue;
-		if (fault->is_lent && !fault->lenders)
+		if (is_returned(fault))
 			fault_remove(fault);
 		else if (!options->has_seed || fault->seed == options->seed)
 			return fault;
 	}
 
-	struct fault *fault = faults_add(faults, rule, seed_for(control, options), err);
+	struct fault *fault = add(faults, rule, seed_for(control, options), err);
 
 	if (fault)
 		fault->is_lent = true;
