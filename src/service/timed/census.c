@@ -1,5 +1,7 @@
 #include "service/timed/census.h"
 
+#include "service/proc.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -176,41 +178,24 @@ static int32_t read_last_pid(const struct census *census)
 	return (int32_t)strtol(strrchr(text, ' ') ?: text, NULL, 10);
 }
 
-static int32_t number_after(const char *text, const char *label)
-{
-	const char *at = strstr(text, label);
-
-	return at ? (int32_t)strtol(at + strlen(label), NULL, 10) : 0;
-}
-
 /* Returns whether the task is a thread or a child of a known process. */
 static bool consider(struct census *census, int32_t tid)
 {
-	char text[256];
+	char status[PROC_STATUS_HEAD_BYTES];
 
-	(void)snprintf(text, sizeof(text), "/proc/%d/status", tid);
-
-	const int fd = open(text, O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
+	if (!proc_read_status(tid, status, sizeof(status)))
 		return false;
 
-	const ssize_t length = read(fd, text, sizeof(text) - 1);
-
-	close(fd);
-	text[MAX(length, 0)] = '\0';
-
-	const int32_t pid = number_after(text, "\nTgid:");
-	const char *state = strstr(text, "\nState:\t");
+	const int32_t pid = (int32_t)proc_number_after(status, "\nTgid:", 10);
+	const int32_t parent = (int32_t)proc_number_after(status, "\nPPid:", 10);
+	const char *state = strstr(status, "\nState:\t");
 
 	/* One that has ended is never admitted, but its end may just have woken its parent. */
 	if (state && is_gone(state[strlen("\nState:\t")])) {
-		census->has_changed |= tid > census->earlier_pid &&
-				       census_find(census, number_after(text, "\nPPid:"));
+		census->has_changed |= tid > census->earlier_pid && census_find(census, parent);
 		return false;
 	}
-	return (census_find(census, pid) || census_find(census, number_after(text, "\nPPid:"))) &&
-	       admit(census, pid, tid);
+	return (census_find(census, pid) || census_find(census, parent)) && admit(census, pid, tid);
 }
 
 static void consider_listed(struct census *census, const char *path, bool lists_processes)

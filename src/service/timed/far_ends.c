@@ -1,5 +1,6 @@
 #include "service/timed/far_ends.h"
 
+#include "service/proc.h"
 #include "service/timed/census.h"
 
 #include <dirent.h>

@@ -2,6 +2,7 @@
 
 #include "mgmt/stack.h"
 #include "net/timeline.h"
+#include "service/proc.h"
 #include "service/timed/census.h"
 #include "uapi/ucma/ucma.h"
 
@@ -111,17 +112,10 @@ static void examine_task(struct outside *outside, int32_t pid, int memory_fd,
 
 static int32_t read_parent(int32_t pid)
 {
-	char line[128];
+	char status[PROC_STATUS_HEAD_BYTES];
 
-	(void)snprintf(line, sizeof(line), "/proc/%d/stat", pid);
-
-	/* It begins like "12 (name) S 11", and the name may hold anything. */
-	const char *name_end =
-		proc_read_line(AT_FDCWD, line, line, sizeof(line)) ? strrchr(line, ')') : NULL;
-
-	return name_end && strlen(name_end) > sizeof(") S")
-		       ? (int32_t)strtol(name_end + sizeof(") S"), NULL, 10)
-		       : 0;
+	proc_read_status(pid, status, sizeof(status));
+	return (int32_t)proc_number_after(status, "\nPPid:", 10);
 }
 
 static void examine(struct outside *outside, struct census_process *process)

@@ -1,6 +1,7 @@
 #include "service/waits/blocked_call.h"
 
 #include "base/util.h"
+#include "service/proc.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -50,32 +51,6 @@ static const struct blocking_call {
 #endif
 };
 
-bool proc_read_line(int directory, const char *name, char *line, size_t room)
-{
-	const int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
-	const ssize_t got = fd < 0 ? -1 : read(fd, line, room - 1);
-
-	if (fd >= 0)
-		close(fd);
-	line[MAX(got, 0)] = '\0';
-	line[strcspn(line, "\n")] = '\0';
-	return got > 0;
-}
-
-static uint64_t number_after(const char *line, const char *label, int base)
-{
-	const char *at = strstr(line, label);
-
-	return at ? strtoull(at + strlen(label), NULL, base) : 0;
-}
-
-ino_t proc_link_inode(const char *link)
-{
-	return has_prefix(link, "pipe:[") || has_prefix(link, "socket:[")
-		       ? number_after(link, "[", 10)
-		       : 0;
-}
-
 static bool has_room(struct blocked_call *call)
 {
 	const bool is_full = call->descriptors++ >= DESCRIPTORS_MAX;
@@ -104,10 +79,10 @@ static void follow_members(struct blocked_call *call, uint32_t fd, int depth)
 	while (fgets(line, sizeof(line), info) && has_room(call))
 		if (has_prefix(line, "tfd:"))
 			follow(call,
-			       (struct awaited){ .fd = (uint32_t)number_after(line, "tfd:", 10),
-						 .is_read =
-							 number_after(line, "events:", 16) & POLLIN,
-						 .inode = number_after(line, " ino:", 16) },
+			       (struct awaited){
+				       .fd = (uint32_t)proc_number_after(line, "tfd:", 10),
+				       .is_read = proc_number_after(line, "events:", 16) & POLLIN,
+				       .inode = proc_number_after(line, " ino:", 16) },
 			       depth);
 	(void)fclose(info);
 }

@@ -43,8 +43,3 @@ struct blocked_call {
 bool blocked_call_read(struct blocked_call *call);
 /* Visits one descriptor of the thread's in the same way. */
 void blocked_call_follow(struct blocked_call *call, uint32_t fd, bool is_read);
-
-/* The first line of a small file. False if it is empty or cannot be read. */
-bool proc_read_line(int directory, const char *name, char *line, size_t room);
-/* Of a link such as "pipe:[7]" or "socket:[7]", and else 0. */
-ino_t proc_link_inode(const char *link);

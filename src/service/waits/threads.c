@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "proto/service/protocol.h"
+#include "service/proc.h"
 #include "service/waits/blocked_call.h"
 
 #include <dirent.h>
