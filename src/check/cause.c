@@ -282,8 +282,7 @@ bool cause_of_list(struct cause *cause, struct view *view, const struct key_user
 	return false;
 }
 
-/* The causes that lie between two ends: the route, and what the two
- * queue pairs disagree on. */
+/* The causes that lie between two ends: the route, and what the two queue pairs disagree on. */
 
 static void follow(struct view *view, struct qp *qp, struct route_report *report)
 {
@@ -466,7 +465,7 @@ static bool not_receiving(struct cause *cause, struct view *view, const struct q
 		return cause_set(cause, FINDING_PEER_NOT_READY,
 				 "the peer, QP %u of pid %d, is in state %s; wait until it has "
 				 "reached RTR before sending",
-				 peer->number, peer->pid, state == IBV_QPS_INIT ? "INIT" : "RESET");
+				 peer->number, peer->pid, qp_state_word(state));
 	if (state != IBV_QPS_ERR)
 		return false;
 	cause->injected = logged_fault(view, peer, &entry);

@@ -40,12 +40,9 @@ void diagnose_missing_page(struct view *view, uint32_t parent, stack_id forked_a
 			view, FINDING_FORK_LOSES_PAGES, &stacks,
 			(struct explain_subject){ .hca = hca, .pid = entry->pid },
 			"a forked child crashes on %s at %#jx, %s the %ju registered bytes at "
-			"%#jx: "
-			"after ibv_fork_init or RDMAV_FORK_SAFE, a child lacks every page that a "
-			"region "
-			"touches; register whole pages that the child does not use, or start it "
-			"with "
-			"posix_spawn",
+			"%#jx: after ibv_fork_init or RDMAV_FORK_SAFE, a child lacks every page "
+			"that a region touches; register whole pages that the child does not use, "
+			"or start it with posix_spawn",
 			what, (uintmax_t)address,
 			address - entry->range.address < entry->range.length ? "among"
 									     : "in a page with",

@@ -218,8 +218,7 @@ void inspect_outlived(struct view *view, struct cq *cq, int32_t pid)
 			(struct explain_subject){ hca, pid, qpn },
 			"the %scompletion of wr_id %ju was polled after its queue pair was %s; "
 			"hardware's providers purge such completions from the CQ, so there it "
-			"never "
-			"comes; move the queue pair to ERR and poll them all first",
+			"never comes; move the queue pair to ERR and poll them all first",
 			outlived->was_flushed ? "flushed " : "", (uintmax_t)outlived->wr_id,
 			outlived->is_destroyed ? "destroyed" : "reset");
 }

@@ -42,8 +42,7 @@ static void explain_bad_send(struct view *view, const struct qp *qp, const struc
 		 wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		REFUSED(view, subject, call, error,
 			"wr_id %ju is an atomic of %ju bytes at %#jx; give it one entry of 8 "
-			"bytes, "
-			"and a remote address that is a multiple of 8",
+			"bytes, and a remote address that is a multiple of 8",
 			wr_id, bytes, (uintmax_t)wr->wr.atomic.remote_addr);
 	else
 		REFUSED(view, subject, call, error,

@@ -14,7 +14,6 @@
 #define HOP_LIMIT 64
 #define RETRIES 7
 #define RNR_TIMER 12
-#define PRIORITY_SHIFT 5 /* a priority is the top of the traffic class */
 
 /* What the flows of one adapter share. */
 struct host {
@@ -242,6 +241,16 @@ static union ibv_gid gid_of(const struct end *end)
 	return end->port->gids[end->port->traits.has_wide_lids].gid;
 }
 
+/* The lowest that has the priority. */
+static uint8_t traffic_class_of(uint8_t priority)
+{
+	uint8_t traffic_class = 0;
+
+	while (traffic_class < UINT8_MAX && traffic_class_priority(traffic_class) < priority)
+		traffic_class++;
+	return traffic_class;
+}
+
 static struct ibv_ah_attr address_between(const struct end *own, const struct end *peer,
 					  const struct connection_request *request)
 {
@@ -253,7 +262,7 @@ static struct ibv_ah_attr address_between(const struct end *own, const struct en
 			 .flow_label = (uint32_t)(request->entropy % FLOW_LABEL_MASK) + 1,
 			 .sgid_index = (uint8_t)MAX(port_gid_find(own->port, &source), 0),
 			 .hop_limit = HOP_LIMIT,
-			 .traffic_class = (uint8_t)(request->priority << PRIORITY_SHIFT) },
+			 .traffic_class = traffic_class_of(request->priority) },
 		.dlid = lid,
 		.sl = own->level,
 		.is_global = own->port->traits.needs_grh || lid != peer->port->lid,

@@ -79,8 +79,8 @@ static void add_to_field(struct writable_bytes to, struct field field, uint64_t 
 	field_set(to, field, MIN(sum, UINT64_MAX >> (64 - field.width)));
 }
 
-static void answer_row(const struct detail_attribute *attribute, struct port_range ports,
-		       uint64_t resets, struct writable_bytes to)
+static void fill_row(const struct detail_attribute *attribute, struct port_range ports,
+		     uint64_t resets, struct writable_bytes to)
 {
 	for (uint32_t index = 0; index < attribute->count; index++) {
 		const struct field field = { .offset = PERF_DETAILS_FIRST_BIT +
@@ -95,7 +95,7 @@ static void answer_row(const struct detail_attribute *attribute, struct port_ran
 }
 
 /* A bad cable has one bad lane, and no port corrects errors. */
-static void answer_speeds(struct port_range ports, uint64_t resets, struct writable_bytes to)
+static void fill_speeds(struct port_range ports, uint64_t resets, struct writable_bytes to)
 {
 	for (uint32_t i = 0; i < ports.count; i++)
 		add_to_field(to, PERF_SPEEDS_LANE0_ERRORS,
@@ -127,8 +127,8 @@ enum mad_status performance_answer_details(const struct mad_datagram *request,
 	field_set(to, PERF_BASIC_PORT, number);
 	field_set(to, select, field_get(from, select));
 	if (attribute)
-		answer_row(attribute, ports, resets, to);
+		fill_row(attribute, ports, resets, to);
 	else
-		answer_speeds(ports, resets, to);
+		fill_speeds(ports, resets, to);
 	return MAD_STATUS_OK;
 }

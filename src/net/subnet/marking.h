@@ -12,6 +12,18 @@ struct marking_rule {
 	uint16_t marking_rate; /* the mean number of packets between two that get one */
 };
 
+struct lane_marking {
+	uint32_t stopped_ps;	   /* the lane's, as last seen, cut short */
+	uint32_t victims;	   /* the packets that waited while it lacked credit */
+	float length, mean_length; /* of its queue, in buffers: a quick average and a slow one */
+};
+
+struct port_marking {
+	struct marking_rule rule;
+	struct lane_marking lanes[DATA_VLS];
+	uint32_t counters[MARKING_COUNTERS]; /* towards the next mark, by a hash of the flow */
+};
+
 /* A switch has one from the first time that it is told to mark. */
 struct switch_marking {
 	uint32_t control_map;		    /* of the last Set */
@@ -22,17 +34,7 @@ struct switch_marking {
 	uint8_t starvation_threshold;
 	uint16_t starvation_delay;
 	struct congestion_log log;
-	struct port_marking {
-		struct marking_rule rule;
-		struct lane_marking {
-			uint32_t stopped_ps; /* the lane's, as last seen, cut short */
-			uint32_t victims;    /* the packets that waited while it lacked credit */
-			float length, mean_length; /* of its queue, in buffers: a quick average and
-						      a slow one */
-		} lanes[DATA_VLS];
-		uint32_t counters[MARKING_COUNTERS]; /* towards the next mark, by a hash of the flow
-						      */
-	} ports[];				     /* by number */
+	struct port_marking ports[]; /* by number */
 };
 
 /* An end port has one from the first time that a manager sets anything in it. */

@@ -69,8 +69,7 @@ static struct node *node_at(struct subnet_node *place, struct error *err)
 	if (place->kind == NODE_SWITCH && place->subnet->traits.routes_itself) {
 		fail(err, EINVAL,
 		     "\"%s\" is an Ethernet switch, which has no RDMA device; `verbfab nodes` "
-		     "lists "
-		     "the hosts",
+		     "lists the hosts",
 		     subnet_node_name(place));
 		return NULL;
 	}

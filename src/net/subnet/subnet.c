@@ -1,5 +1,5 @@
-/* net/subnet/subnet.c: makes a subnet's nodes and their devices, trains its links, and keeps its
- * counters. */
+/* net/subnet/subnet.c: makes a subnet's nodes and ports, trains its links, and cables new hosts to
+ * a star. */
 #include "net/subnet/subnet.h"
 
 #include "core/registry.h"

@@ -508,7 +508,7 @@ static void expire_lanes(struct timer *timer)
 struct switching *switching_create(struct subnet *subnet)
 {
 	const struct network_options *options = &subnet->fabric->options.network;
-	const uint32_t ports = subnet->topology.port_count + 2 * SUBNET_SPARE_HOSTS;
+	const uint32_t ports = subnet->port_room;
 	struct switching *switching =
 		calloc(1, sizeof(*switching) + (ports / 64 + 1) * sizeof(*switching->used));
 

@@ -26,12 +26,19 @@ struct control_command {
 	/* Fails with call->err, or returns 0 and sees to a reply, now or later. */
 	int (*handle)(struct call *call);
 	bool takes_any_version;
+	bool is_bulky; /* its reply can take several times the memory of the fabric itself */
 };
 
 static int reply(struct call *call, json_t *result)
 {
 	control_reply(call->client, result);
 	return 0;
+}
+
+/* A NULL result has left its cause in the call. */
+static int reply_or_fail(struct call *call, json_t *result)
+{
+	return result || !call->err.code ? reply(call, result) : -call->err.code;
 }
 
 static int check_options(struct call *call)
@@ -226,24 +233,17 @@ static int handle_why(struct call *call)
 {
 	const json_int_t most = json_integer_value(json_object_get(call->request, "most_alike"));
 
-	reply(call, waits_describe(&call->service->waits, (uint32_t)most));
-	malloc_trim(0);
-	return 0;
+	return reply(call, waits_describe(&call->service->waits, (uint32_t)most));
 }
 
 static int handle_nodes(struct call *call)
 {
-	reply(call, describe_nodes(call->service->fabric));
-	/* The list of a large fabric takes several times the memory of the fabric itself. */
-	malloc_trim(0);
-	return 0;
+	return reply(call, describe_nodes(call->service->fabric));
 }
 
 static int handle_traffic(struct call *call)
 {
-	reply(call, describe_traffic(call->service, call->request));
-	malloc_trim(0);
-	return 0;
+	return reply(call, describe_traffic(call->service, call->request));
 }
 
 static int reply_with_dump(struct call *call, bool as_text)
@@ -272,37 +272,30 @@ static int handle_topology_nodes(struct call *call)
 
 static int handle_link(struct call *call)
 {
-	json_t *links = link_control_set(call->service->fabric, call->request, &call->err);
-
-	return links ? reply(call, links) : -call->err.code;
+	return reply_or_fail(call,
+			     link_control_set(call->service->fabric, call->request, &call->err));
 }
 
 static int handle_gid(struct call *call)
 {
-	json_t *gids = gid_control(call->service->fabric, call->request, &call->err);
-
-	return gids ? reply(call, gids) : -call->err.code;
+	return reply_or_fail(call, gid_control(call->service->fabric, call->request, &call->err));
 }
 
 static int handle_node(struct call *call)
 {
-	json_t *node = lookup_node(call->service->fabric, call->request, &call->err);
-
-	return node ? reply(call, node) : -call->err.code;
+	return reply_or_fail(call, lookup_node(call->service->fabric, call->request, &call->err));
 }
 
 static int handle_counter(struct call *call)
 {
-	json_t *counter = lookup_counter(call->service->fabric, call->request, &call->err);
-
-	return counter ? reply(call, counter) : -call->err.code;
+	return reply_or_fail(call,
+			     lookup_counter(call->service->fabric, call->request, &call->err));
 }
 
 static int handle_counter_set(struct call *call)
 {
-	json_t *counter = counter_control_set(call->service->fabric, call->request, &call->err);
-
-	return counter ? reply(call, counter) : -call->err.code;
+	return reply_or_fail(call,
+			     counter_control_set(call->service->fabric, call->request, &call->err));
 }
 
 static int handle_fault_add(struct call *call)
@@ -327,9 +320,8 @@ static int handle_call_sites(struct call *call)
 static int handle_fault_del(struct call *call)
 {
 	const json_int_t id = json_integer_value(json_object_get(call->request, "id"));
-	json_t *deleted = fault_control_delete(&call->service->faults, id, &call->err);
 
-	return deleted ? reply(call, deleted) : -call->err.code;
+	return reply_or_fail(call, fault_control_delete(&call->service->faults, id, &call->err));
 }
 
 static int handle_fault_clear(struct call *call)
@@ -355,14 +347,14 @@ static const struct control_command commands[] = {
 	{ "fault_del", .handle = handle_fault_del },
 	{ "fault_clear", .handle = handle_fault_clear },
 	{ "link", .handle = handle_link },
-	{ "log", .handle = handle_log },
-	{ "why", .handle = handle_why },
+	{ "log", .handle = handle_log, .is_bulky = true },
+	{ "why", .handle = handle_why, .is_bulky = true },
 	{ "gid", .handle = handle_gid },
-	{ "status", .handle = handle_status },
-	{ "traffic", .handle = handle_traffic },
-	{ "nodes", .handle = handle_nodes },
-	{ "topology_text", .handle = handle_topology_text },
-	{ "topology_nodes", .handle = handle_topology_nodes },
+	{ "status", .handle = handle_status, .is_bulky = true },
+	{ "traffic", .handle = handle_traffic, .is_bulky = true },
+	{ "nodes", .handle = handle_nodes, .is_bulky = true },
+	{ "topology_text", .handle = handle_topology_text, .is_bulky = true },
+	{ "topology_nodes", .handle = handle_topology_nodes, .is_bulky = true },
 };
 
 static const struct control_command *find_command(const char *name)
@@ -389,7 +381,12 @@ static int dispatch(struct call *call)
 			    version);
 	if (!command)
 		return fail(&call->err, EPROTO, "the service has no command \"%s\"", name);
-	return command->handle(call);
+
+	const int status = command->handle(call);
+
+	if (command->is_bulky)
+		malloc_trim(0);
+	return status;
 }
 
 void commands_dispatch(struct control_client *client, json_t *request)

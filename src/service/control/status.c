@@ -131,13 +131,11 @@ static json_t *describe_drops(const struct device *device)
 static json_t *describe_function(const struct device *device)
 {
 	const struct function function = device->identity.function;
-	const uint32_t index = node_device_index(device->node, device);
-	const struct device *physical = device->node->devices[index - function.number];
 
 	if (!function.virtual_count)
 		return NULL;
 	return json_pack("{si ss si}", "number", function.number, "physical",
-			 physical->identity.name, "service_levels",
+			 device_functions(device)[0]->identity.name, "service_levels",
 			 device->identity.service_levels);
 }
 

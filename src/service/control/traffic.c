@@ -15,13 +15,6 @@ struct candidate {
 	uint64_t growth; /* since the snapshot before */
 };
 
-static const char *state_name(enum ibv_qp_state state)
-{
-	static const char *const names[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
-
-	return state < ARRAY_SIZE(names) ? names[state] : "?";
-}
-
 static const char *type_name(enum ibv_qp_type type)
 {
 	if (type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV)
@@ -58,7 +51,7 @@ static json_t *describe_qp(const struct qp_summary *qp)
 	json_t *row =
 		json_pack("{so ss si si ss ss si so* so* so*}", "node", describe_owner(qp->device),
 			  "device", qp->device->identity.name, "port", qp->port, "qpn", qp->qpn,
-			  "type", type_name(qp->type), "state", state_name(qp->state), "pid",
+			  "type", type_name(qp->type), "state", qp_state_word(qp->state), "pid",
 			  qp->pid, "peer_node", qp->peer ? describe_owner(qp->peer) : NULL,
 			  "peer_qpn", qp->peer_qpn ? json_integer(qp->peer_qpn) : NULL, "ended",
 			  qp->ended_s > 0 ? json_real(qp->ended_s) : NULL);

@@ -101,8 +101,7 @@ static const char *omission(const struct cma_id *id)
 		return list_empty(&user_of(id)->link)
 			       ? "has not fetched RDMA_CM_EVENT_CONNECT_REQUEST; call "
 				 "rdma_get_cm_event on the listener's channel, and then "
-				 "rdma_accept "
-				 "or rdma_reject"
+				 "rdma_accept or rdma_reject"
 			       : "has fetched RDMA_CM_EVENT_CONNECT_REQUEST and left it; call "
 				 "rdma_accept or rdma_reject on the event's id";
 	case CM_TURN_OWES_RTU:

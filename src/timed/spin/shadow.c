@@ -64,48 +64,64 @@ static struct shadow_word *word_at(struct shadow *shadow, uint64_t address)
 	return word;
 }
 
-static uint8_t bit_for_each_byte(uint32_t offset, uint32_t size)
+/* The bytes of an access that lie in one word. */
+struct part {
+	struct shadow_word *word; /* NULL if it cannot be read */
+	uint32_t offset, size;
+};
+
+static struct part part_at(struct shadow *shadow, uint64_t address, uint32_t most)
 {
-	return (uint8_t)(((1U << size) - 1) << offset);
+	const uint32_t offset = address % sizeof(uint64_t);
+
+	return (struct part){ word_at(shadow, address), offset, MIN(most, 8 - offset) };
+}
+
+static uint8_t bit_for_each_byte(struct part part)
+{
+	return (uint8_t)(((1U << part.size) - 1) << part.offset);
 }
 
 bool shadow_load(struct shadow *shadow, uint64_t address, uint32_t size, struct value *value)
 {
 	*value = (struct value){ 0 };
-	for (uint32_t done = 0, part; done < size; done += part) {
-		struct shadow_word *word = word_at(shadow, address + done);
-		const uint32_t offset = (address + done) % 8;
+	for (uint32_t done = 0; done < size;) {
+		const struct part part = part_at(shadow, address + done, size - done);
+		struct shadow_word *word = part.word;
 
 		if (!word)
 			return false;
-		part = MIN(size - done, 8 - offset);
-		value->bits |= (word->bits >> 8 * offset & size_mask(part)) << 8 * done;
-		for (uint32_t i = 0; i < part; i++)
-			value->taint |= word->taints[offset + i];
-		word->is_input |= (bit_for_each_byte(offset, part) & ~word->written) != 0;
+		value->bits |= (word->bits >> 8 * part.offset & size_mask(part.size)) << 8 * done;
+		for (uint32_t i = 0; i < part.size; i++)
+			value->taint |= word->taints[part.offset + i];
+		word->is_input |= (bit_for_each_byte(part) & ~word->written) != 0;
+		done += part.size;
 	}
 	return true;
 }
 
+static void store_part(struct shadow *shadow, struct part part, struct value value)
+{
+	struct shadow_word *word = part.word;
+	const uint64_t mask = size_mask(part.size) << 8 * part.offset;
+	const uint64_t bits = (word->bits & ~mask) | (value.bits << 8 * part.offset & mask);
+
+	word->changes += bits != word->bits;
+	shadow->digest += (bits - word->bits) * (hash_add(0, word->address) | 1);
+	word->bits = bits;
+	word->written |= bit_for_each_byte(part);
+	memset(&word->taints[part.offset], value.taint, part.size);
+}
+
 bool shadow_store(struct shadow *shadow, uint64_t address, uint32_t size, struct value value)
 {
-	for (uint32_t done = 0, part; done < size; done += part) {
-		struct shadow_word *word = word_at(shadow, address + done);
-		const uint32_t offset = (address + done) % 8;
+	for (uint32_t done = 0; done < size;) {
+		const struct part part = part_at(shadow, address + done, size - done);
 
-		if (!word)
+		if (!part.word)
 			return false;
-		part = MIN(size - done, 8 - offset);
-
-		const uint64_t mask = size_mask(part) << 8 * offset;
-		const uint64_t bits =
-			(word->bits & ~mask) | (value.bits >> 8 * done << 8 * offset & mask);
-
-		word->changes += bits != word->bits;
-		shadow->digest += (bits - word->bits) * (hash_add(0, word->address) | 1);
-		word->bits = bits;
-		word->written |= bit_for_each_byte(offset, part);
-		memset(&word->taints[offset], value.taint, part);
+		store_part(shadow, part, (struct value){ value.bits >> 8 * done, value.taint });
+		done += part.size;
 	}
 	return true;
 }

@@ -61,8 +61,8 @@ struct qos_settings {
 struct congestion_policy {
 	bool is_on;
 	uint8_t to_switches[MAD_SIZE];
-	uint8_t to_adapters[1 + CCT_BLOCKS]
-			   [MAD_SIZE]; /* the setting, and then the table's blocks */
+	/* The setting, and then the table's blocks. */
+	uint8_t to_adapters[1 + CCT_BLOCKS][MAD_SIZE];
 	uint64_t key;
 	uint32_t table_limit;
 };
