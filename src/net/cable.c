@@ -76,17 +76,28 @@ static const char *split_port(const char *text, char rest[NAME_TEXT_MAX])
 	return digits && !digits[strspn(digits, "0123456789")] ? digits : NULL;
 }
 
+/* Without a topology, a node is missing because no run has added it. */
+static int find_ports(const char *name, struct port_name *found, struct error *err)
+{
+	const int status = fabric_operations(found->fabric)->find_ports(name, found, err);
+
+	if (status != -ENOENT || found->fabric->options.topology[0])
+		return status;
+	return fail(err, ENOENT, "the fabric has no node \"%.100s\"; `verbfab nodes` lists them",
+		    name);
+}
+
 /* GUIDs and descriptions have colons and slashes too, so the whole text is always tried first. */
 static int find_device(const char *text, struct port_name *found, struct error *err)
 {
 	const struct link_operations *operations = fabric_operations(found->fabric);
 	char node[NAME_TEXT_MAX];
 	const char *device = split_device(text, node);
-	int status = operations->find_ports(text, found, err);
+	int status = find_ports(text, found, err);
 
 	if (status != -ENOENT || !device)
 		return status;
-	status = operations->find_ports(node, found, err);
+	status = find_ports(node, found, err);
 	if (status || operations->find_device(device, found))
 		return status;
 	return fail(err, ENODEV,

@@ -58,6 +58,10 @@ class Commands(SandboxTest):
         self.assertEqual(int(printed[1]), json.loads(self.rules())["seed"])
         self.assertEqual(self.verbfab("run", "true").check().stderr, "")
 
+    def test_a_fabric_on_one_switch_blames_no_topology_for_a_missing_node(self):
+        self.up("--link-layer", "ib")
+        self.assertIn('the fabric has no node "a"', self.verbfab("link", "down", "a").stderr)
+
     def test_rules_of_runs_that_have_ended_make_room(self):
         self.up("--fault", "drop qp=2")
         file = support.scratch_dir() / "rules"

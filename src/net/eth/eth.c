@@ -138,13 +138,12 @@ void ethernet_describe_interface(const struct node *node, struct netdev *netdev)
 	}
 }
 
-static int find_ports(const char *name, struct port_name *found, struct error *err)
+static int find_ports(const char *name, struct port_name *found, struct error *err UNUSED)
 {
 	struct node *node = fabric_find_node(found->fabric, name);
 
 	if (!node)
-		return fail(err, ENOENT,
-			    "the fabric has no node \"%.100s\"; `verbfab nodes` lists them", name);
+		return -ENOENT;
 	found->node = node;
 	found->first_port = 1;
 	found->port_count = (uint8_t)(node->device_count / node_functions(node) *
