@@ -1,14 +1,7 @@
 /* Ethernet switches pause, drop and mark, in an untimed fabric whose loop the test moves. */
+#include "bare_fabric.h"
 #include "net/eth/buffers.h"
-#include "net/fabric.h"
-#include "net/subnet/switching.h"
-#include "providers/adapters.h"
 #include "seeded.h"
-
-#define UD_SEND_ONLY 100
-
-static struct loop loop;
-static struct fabric fabric[1]; /* with no layer above it */
 
 static void start(const char *shape, const struct network_options *network)
 {
@@ -16,15 +9,7 @@ static void start(const char *shape, const struct network_options *network)
 
 	options = (struct fabric_options){ .link_layer = &eth_link_layer, .network = *network };
 	(void)snprintf(options.topology, sizeof(options.topology), "%s", shape);
-	assert_int_equal(loop_init(&loop), 0);
-	assert_int_equal(fabric_init(fabric, &loop, &options, adapters, NULL), 0);
-}
-
-static int tear_down(UNUSED void **state)
-{
-	fabric_destroy(fabric);
-	loop_destroy(&loop);
-	return 0;
+	bare_fabric_start(&options);
 }
 
 static struct subnet_port *host(uint32_t index)
@@ -38,18 +23,10 @@ static struct subnet_port *host(uint32_t index)
 
 static void send_to(uint32_t from, uint32_t to, uint8_t traffic_class, uint32_t count)
 {
-	static const uint8_t payload[1024];
-	const struct packet packet = {
-		.network = { .dlid = host(to)->lid, .traffic_class = traffic_class },
-		.opcode = UD_SEND_ONLY,
-		.pkey = PKEY_DEFAULT,
-		.dest_qpn = 17,
-		.payload = payload,
-		.payload_bytes = sizeof(payload),
-	};
+	const struct network_header network = { .dlid = host(to)->lid,
+						.traffic_class = traffic_class };
 
-	while (count--)
-		subnet_transmit_one(host(from), &packet);
+	send_datagrams(host(from), network, 1024, count);
 }
 
 static void run_for_ms(uint64_t ms)
@@ -58,11 +35,6 @@ static void run_for_ms(uint64_t ms)
 
 	while (timers_next_ns(&loop.timers) <= end_ns)
 		timers_run(&loop.timers, timers_next_ns(&loop.timers));
-}
-
-static uint64_t counter(struct subnet_port *port, enum port_counter which)
-{
-	return subnet_port_counters(port)->values[which];
 }
 
 static struct port_counters totals(void)
@@ -192,7 +164,7 @@ static void without_the_watchdog_a_deadlock_lasts(UNUSED void **state)
 	assert_int_equal(totals().values[COUNTER_XMIT_DISCARDS], 0);
 }
 
-#define TEST(name) cmocka_unit_test_teardown(name, tear_down)
+#define TEST(name) cmocka_unit_test_teardown(name, bare_fabric_stop)
 
 int main(void)
 {

@@ -1,17 +1,12 @@
 /* Packets cross a ring of three switches that forward clockwise, in simulated time. */
-#include "net/fabric.h"
-#include "net/subnet/switching.h"
+#include "bare_fabric.h"
 #include "net/subnet/tables.h"
-#include "providers/adapters.h"
 #include "seeded.h"
 #include "topology/topology.h"
 
 #define HOSTS 3
 #define LOOPING_LID 9
 #define UD_SEND_ONLY 100
-
-static struct loop loop;
-static struct fabric fabric[1]; /* with no layer above it */
 
 static struct subnet_port *host(uint32_t index)
 {
@@ -32,11 +27,6 @@ static struct subnet_port *clockwise(uint32_t index)
 	return port;
 }
 
-static uint64_t counter(struct subnet_port *port, enum port_counter which)
-{
-	return subnet_port_counters(port)->values[which];
-}
-
 static uint64_t total(enum port_counter which)
 {
 	uint64_t sum = 0;
@@ -48,9 +38,7 @@ static uint64_t total(enum port_counter which)
 
 static void make_ring(const struct fabric_options *options)
 {
-	assert_int_equal(loop_init(&loop), 0);
-	assert_int_equal(fabric_init(fabric, &loop, options, adapters, NULL), 0);
-
+	bare_fabric_start(options);
 	for (uint32_t i = 0; i < fabric->subnet->topology.port_count; i++) {
 		struct subnet_port *port = &fabric->subnet->ports[i];
 
@@ -75,27 +63,14 @@ static int set_up(UNUSED void **state)
 	return 0;
 }
 
-static int tear_down(UNUSED void **state)
-{
-	fabric_destroy(fabric);
-	loop_destroy(&loop);
-	return 0;
-}
-
 static void send_to(uint32_t from, uint32_t lid, uint8_t sl, uint32_t count)
 {
-	static const uint8_t payload[992]; /* with its headers, 16 units of weight */
-	const struct packet packet = {
-		.network = { .framing = FRAMING_IB_LOCAL, .slid = from + 1, .dlid = lid, .sl = sl },
-		.opcode = UD_SEND_ONLY,
-		.pkey = PKEY_DEFAULT,
-		.dest_qpn = 17,
-		.payload = payload,
-		.payload_bytes = sizeof(payload),
+	const struct network_header network = {
+		.framing = FRAMING_IB_LOCAL, .slid = from + 1, .dlid = lid, .sl = sl
 	};
 
-	while (count--)
-		subnet_transmit_one(host(from), &packet);
+	/* With its headers, a packet has 16 units of weight. */
+	send_datagrams(host(from), network, 992, count);
 }
 
 static void take_turns(uint32_t count)
@@ -420,8 +395,8 @@ static void a_link_that_fails_loses_its_packets_and_no_credit(UNUSED void **stat
 		assert_int_equal(lane_find(clockwise(i), 0)->held_bytes, 0);
 }
 
-#define TIMED_TEST(name) cmocka_unit_test_teardown(name, tear_down)
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TIMED_TEST(name) cmocka_unit_test_teardown(name, bare_fabric_stop)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, bare_fabric_stop)
 
 int main(void)
 {
