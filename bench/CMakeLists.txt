@@ -9,6 +9,7 @@ foreach(source IN LISTS sources)
   add_dependencies(bench-programs ${target})
 endforeach()
 
+add_dependencies(bench-programs program.mlx5_devx)
 target_link_libraries(bench.libfabric_speed PRIVATE ${FABRIC_LIBRARY})
 
 find_path(UCP_INCLUDE_DIR ucp/api/ucp.h)

@@ -9,6 +9,7 @@ from . import (
     adapters,
     connections,
     crowding,
+    endurance,
     footprint,
     growth,
     machine,
@@ -55,4 +56,5 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "matrix": matrix.gaps,
     "startup": footprint.startup,
     "idle": footprint.idle,
+    "endurance": endurance.memory,
 }

@@ -40,17 +40,17 @@ def idle_ms_per_s(*processes: Path) -> float:
     return (sum(map(cpu_ms, processes)) - before) / IDLE_S
 
 
-def _resident_mb(process: Path) -> float:
-    resident = re.search(r"^Rss:\s*(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE)
-    assert resident
-    return int(resident[1]) * 1024 / 1e6
+def smaps_mb(process: Path, field: str) -> float:
+    found = re.search(rf"^{field}:\s*(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE)
+    assert found
+    return int(found[1]) * 1024 / 1e6
 
 
 def _idle() -> dict[str, float]:
     with support.Fabric() as fabric:
         fabric.run("ibv_devinfo").check()
         service = Path("/proc", str(fabric.query("status")["pid"]))
-        return {"cpu": idle_ms_per_s(service), "memory": _resident_mb(service)}
+        return {"cpu": idle_ms_per_s(service), "memory": smaps_mb(service, "Rss")}
 
 
 def idle(sampler: Sampler) -> Iterator[Figure]:
