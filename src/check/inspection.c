@@ -68,7 +68,7 @@ __attribute__((flatten)) bool inspect_quietly(struct view *view, struct qp *qp)
 {
 	struct executor executor;
 
-	if (!executor_begin(&executor, view))
+	if (!executor_begin_on(&executor, view, arena_ref(&view->arena, qp)))
 		return false;
 
 	const bool is_done = inspect((struct inspection){ &executor, qp, .may_act = false });

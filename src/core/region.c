@@ -331,6 +331,7 @@ void region_rename(struct key_record *region, uint8_t tag, uint64_t iova)
 	key_set_tag(entry, tag);
 	entry->rkey_flip = 0;
 	entry->range.iova = iova;
+	key_revise(entry);
 	atomic_store(&entry->valid_key, entry->key);
 }
 
@@ -442,6 +443,7 @@ int regions_hold(struct registry *registry, uint32_t process, const struct page_
 		struct umem *umem = &entry->range.umem;
 
 		atomic_store(&umem->state, UMEM_MOVING);
+		key_revise(entry);
 		if (executors_hold_key(view, arena_ref(&view->arena, entry)))
 			status = -EINPROGRESS;
 		/* Cutting now leaves nothing that could fail once the pages have moved. */

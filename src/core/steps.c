@@ -22,7 +22,7 @@ static bool take_lock(struct executor *executor, struct lock *lock, bool fairly)
 		cpu_relax();
 	}
 
-	const uint32_t holder = atomic_load(&lock->word) % JOURNAL_SLOTS;
+	const uint32_t holder = lock_holder(lock);
 
 	if (holder != SERVICE_SLOT)
 		executor->view->ops->suspect(executor->view, holder);

@@ -150,8 +150,7 @@ static bool takeover_relieve(struct view *view, struct journal *journal)
 
 static void clear_slot(struct journal *journal)
 {
-	for (uint32_t i = 0; i < JOURNAL_MAX_KEYS; i++)
-		journal->keys[i] = 0;
+	journal->keys[0] = 0;
 	journal->call->iov_base = NULL;
 	journal->is_relieved = false;
 }

@@ -2,6 +2,7 @@
 
 #include "datapath/dc.h"
 #include "datapath/framing.h"
+#include "datapath/permit.h"
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/responder.h"
@@ -18,18 +19,26 @@ struct attempt {
 	struct spans *data;
 };
 
-static void count(struct executor *executor, struct traffic *counter, struct traffic traffic)
+static struct block_store increased(struct traffic *counter, struct traffic traffic)
 {
-	executor_set(executor, counter->packets, counter->packets + traffic.packets);
-	executor_set(executor, counter->bytes, counter->bytes + traffic.bytes);
+	fence_block *both = (fence_block *)counter;
+
+	return (struct block_store){ both,
+				     *both + (fence_block){ traffic.packets, traffic.bytes } };
 }
 
-static void count_request(const struct attempt *attempt, struct traffic traffic)
+static void count_exchange(const struct attempt *attempt, struct traffic out, struct traffic back)
 {
+	struct traffic_counters *requester = &attempt->qp->sender.counters;
+	struct traffic_counters *responder = &attempt->peer->receiver.counters;
+
 	qp_will_count(attempt->executor, attempt->qp);
 	qp_will_count(attempt->executor, attempt->peer);
-	count(attempt->executor, &attempt->qp->sender.counters.sent, traffic);
-	count(attempt->executor, &attempt->peer->receiver.counters.received, traffic);
+	fenced_store_blocks(attempt->executor->fenced,
+			    (struct block_store[]){ increased(&requester->sent, out),
+						    increased(&responder->received, out),
+						    increased(&responder->sent, back),
+						    increased(&requester->received, back) });
 }
 
 /* Several queue pairs may share an address handle. The service looks at the packets first. */
@@ -52,9 +61,7 @@ static NOINLINE void count_dynamic(const struct attempt *attempt, struct traffic
 	const struct traffic asking = { 0, out.packets * (bytes + DCKETH_BYTES) };
 	const struct traffic answering = { 0, back.packets * bytes };
 
-	count_request(attempt, asking);
-	count(attempt->executor, &attempt->peer->receiver.counters.sent, answering);
-	count(attempt->executor, &attempt->qp->sender.counters.received, answering);
+	count_exchange(attempt, asking, answering);
 	out.bytes += asking.bytes;
 	back.bytes += answering.bytes;
 	receiver_tally(attempt->executor, attempt->peer, HW_DC_CONNECT);
@@ -65,9 +72,10 @@ static NOINLINE void count_dynamic(const struct attempt *attempt, struct traffic
 }
 
 /* Counts the packets that would have travelled. Only writes come in runs of more than one. */
-static void count_connected(const struct attempt *attempt, struct request_run run)
+static void count_connected(const struct attempt *attempt, enum operation operation,
+			    struct request_run run)
 {
-	const struct operation_rules *rules = &operation_rules[attempt->request->remote.operation];
+	const struct operation_rules *rules = &operation_rules[operation];
 	const uint32_t packets = run.packets;
 	uint64_t payload = run.payload;
 	struct traffic out = { packets, (uint64_t)run.requests * rules->header_bytes + payload };
@@ -86,14 +94,11 @@ static void count_connected(const struct attempt *attempt, struct request_run ru
 		out.bytes += out.packets * XRCETH_BYTES;
 	if (unlikely(attempt->qp->service.is_dynamic))
 		count_dynamic(attempt, out, back);
-	count_request(attempt, out);
+	count_exchange(attempt, out,
+		       attempt->qp->service.is_reliable ? back : (struct traffic){ 0 });
 	if (unlikely(attempt->peer->counts_requests) && rules->remote_access)
 		for (uint32_t i = 0; i < run.requests; i++)
 			receiver_tally(attempt->executor, attempt->peer, request_counter(rules));
-	if (attempt->qp->service.is_reliable) {
-		count(attempt->executor, &attempt->peer->receiver.counters.sent, back);
-		count(attempt->executor, &attempt->qp->sender.counters.received, back);
-	}
 }
 
 static struct request_run run_of_head(const struct attempt *attempt, uint32_t packets)
@@ -155,6 +160,7 @@ static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generati
 		executor_set(executor, attempt->qp->dc.reply_ah,
 			     arena_ref(&executor->view->arena, ah));
 	}
+	permits_revoke(executor, attempt->qp);
 	executor_set(executor, attempt->qp->sender.was_direct, true);
 	executor_set(executor, shortcut->peer, arena_ref(&executor->view->arena, attempt->peer));
 	executor_set(executor, shortcut->peer_revision, attempt->peer->revision);
@@ -228,6 +234,45 @@ static NOINLINE void name_initiator(const struct attempt *attempt)
 	executor_set(executor, wc->sl, ah->path.address.sl);
 }
 
+static enum direct_result end_connected(const struct attempt *attempt, enum operation operation,
+					struct request_run run)
+{
+	if (unlikely(
+		    !exchange_commit(attempt->executor, attempt->qp, attempt->peer, attempt->ring)))
+		return DIRECT_BUSY;
+	count_connected(attempt, operation, run);
+	return DIRECT_ADVANCED;
+}
+
+/* Only posters have permits. */
+static bool may_have_permits(const struct attempt *attempt)
+{
+	return request_is_short_write(attempt->request) && !attempt->executor->view->steps &&
+	       !sender_has_begun(attempt->qp);
+}
+
+/* The bytes come first, since the peer may be waiting for them. */
+static enum direct_result place_permitted(const struct attempt *attempt, struct mapped_ends ends)
+{
+	const uint32_t length = (uint32_t)attempt->request->length;
+	const enum placement placement =
+		placement_write(attempt->executor,
+				&(struct inbound){ .total = length,
+						   .length = length,
+						   .last = true,
+						   .data = attempt->data->at },
+				ends);
+
+	if (unlikely(placement != PLACEMENT_DONE))
+		return result_of(placement);
+
+	const struct request_run run =
+		run_of_head(attempt, packet_count(length, attempt->qp->attr.path_mtu));
+
+	plan(attempt, run);
+	return end_connected(attempt, OP_WRITE, run);
+}
+
 static enum direct_result place_connected(const struct attempt *attempt, uint32_t most_bytes)
 {
 	struct executor *executor = attempt->executor;
@@ -242,6 +287,7 @@ static enum direct_result place_connected(const struct attempt *attempt, uint32_
 					 .last = length - offset <= most_bytes,
 					 .data = attempt->data->at };
 
+	attempt->data->count = 0;
 	if (unlikely(requester_gather(executor, attempt->qp, request, offset, length - offset,
 				      attempt->data) != IBV_WC_SUCCESS))
 		return DIRECT_DECLINED;
@@ -262,11 +308,10 @@ static enum direct_result place_connected(const struct attempt *attempt, uint32_
 		if (unlikely(attempt->qp->service.is_dynamic))
 			name_initiator(attempt);
 		record->completes_receive = true;
+	} else if (may_have_permits(attempt)) {
+		permits_grant(executor, attempt->qp, request);
 	}
-	if (unlikely(!exchange_commit(executor, attempt->qp, attempt->peer, attempt->ring)))
-		return DIRECT_BUSY;
-	count_connected(attempt, run);
-	return DIRECT_ADVANCED;
+	return end_connected(attempt, request->remote.operation, run);
 }
 
 /* The writes that it leaves at the head end one by one, with no bytes left to copy. */
@@ -278,10 +323,26 @@ static bool place_list(const struct attempt *attempt)
 		return false;
 	if (run.requests) {
 		plan(attempt, run);
-		if (exchange_commit(attempt->executor, attempt->qp, attempt->peer, attempt->ring))
-			count_connected(attempt, run);
+		end_connected(attempt, OP_WRITE, run);
 	}
 	return true;
+}
+
+static enum direct_result place_head(const struct attempt *attempt, uint32_t most_bytes)
+{
+	struct mapped_ends ends;
+
+	/* Only a DC target has several requesters. */
+	if (likely(!attempt->qp->service.is_dynamic))
+		lock_set_bias(attempt->executor, &attempt->peer->receiver.lock);
+	if (unlikely(write_list_may_begin(attempt->executor, attempt->qp, attempt->request)) &&
+	    place_list(attempt))
+		return DIRECT_ADVANCED;
+	if (may_have_permits(attempt) &&
+	    permits_use(attempt->executor, attempt->qp, attempt->request, &ends))
+		return place_permitted(attempt, ends);
+	executor_drop_kept_keys(attempt->executor);
+	return place_connected(attempt, most_bytes);
 }
 
 /* Returns DIRECT_ADVANCED with the peer's receiver locked. */
@@ -327,9 +388,8 @@ static enum direct_result send_connected(struct attempt *attempt, uint32_t most_
 		 !dct_reserve_claim(attempt->executor, attempt->peer, qp,
 				    attempt->request->remote.operation))
 		result = has_landed(attempt) ? DIRECT_BUSY : DIRECT_DECLINED;
-	else if (likely(!write_list_may_begin(attempt->executor, qp, attempt->request)) ||
-		 !place_list(attempt))
-		result = place_connected(attempt, most_bytes);
+	else
+		result = place_head(attempt, most_bytes);
 	unlock_peer(attempt);
 	return result;
 }
@@ -341,6 +401,7 @@ static enum direct_result place_datagram(const struct attempt *attempt, struct a
 	struct qp *qp = attempt->qp, *peer = attempt->peer;
 	struct datagram datagram;
 
+	attempt->data->count = 0;
 	datagram_prepare(view, &datagram, qp, &ah->path, attempt->request);
 	if (datagram.has_grh)
 		spans_add_own(attempt->data, datagram.grh, GRH_BYTES);
@@ -364,7 +425,7 @@ static enum direct_result place_datagram(const struct attempt *attempt, struct a
 		return result_of(placement);
 	if (unlikely(!exchange_commit(executor, qp, peer, attempt->ring)))
 		return DIRECT_BUSY;
-	count_request(attempt, (struct traffic){ 1, datagram.wire_bytes });
+	count_exchange(attempt, (struct traffic){ 1, datagram.wire_bytes }, (struct traffic){ 0 });
 	if (qp_port(view, qp)->traits.counts_at_switches)
 		count_along(ah, (struct traffic){ 1, datagram.wire_bytes });
 	return DIRECT_ADVANCED;
@@ -404,7 +465,6 @@ enum direct_result direct_send(struct executor *executor, struct qp *qp, void *r
 		return DIRECT_BUSY;
 	executor_step(executor);
 	sender_read(executor->view, qp, ring, queue_cursor(&qp->sender.queue), request);
-	scratch->data.count = 0;
 	/* Only the service changes a memory window. */
 	if (unlikely(requester_check(qp, request) != IBV_WC_SUCCESS ||
 		     operation_rules[request->remote.operation].local ||
@@ -441,15 +501,21 @@ static bool drain(struct executor *executor, struct qp *qp)
 	struct queue *queue = &qp->sender.queue;
 	void *ring = queue_ring(executor, queue);
 
+	if (unlikely(!ring))
+		return false;
+	queue_count(executor, queue, ring);
 	/* The budget keeps other threads' posts from holding this one for ever. */
 	for (uint32_t budget = queue->mask + 2; budget; budget -= !sender_has_begun(qp)) {
-		if (unlikely(!ring || !may_send(qp) ||
-			     stage_phase(&qp->sender.pending.stage) != PHASE_IDLE))
+		if (unlikely(!may_send(qp) || stage_phase(&qp->sender.pending.stage) != PHASE_IDLE))
 			return false;
 		if (!queue_has_request(executor, queue, ring))
 			return true;
 		if (unlikely(direct_send(executor, qp, ring, STEP_BYTES) != DIRECT_ADVANCED))
 			return false;
+		/* Whoever has posted since rings again, which a polled doorbell may not show. */
+		if (!queue->is_polled && queue->seen == queue_cursor(queue) &&
+		    stage_phase(&qp->sender.pending.stage) == PHASE_IDLE)
+			return true;
 	}
 	/* What is left was posted since, so a polled doorbell has changed and will ring again,
 	 * unless its 16 bits can have come full circle. */
@@ -473,10 +539,14 @@ static bool run_queue(struct executor *executor, struct qp *qp)
 	if (unlikely(!lock_sender(executor, &qp->sender.lock)))
 		return false;
 
+	lock_set_bias(executor, &qp->sender.lock);
+
 	/* Once the service has gone, nobody else may be left to flush. */
 	const bool is_done = drain(executor, qp) ||
 			     (executor->view->root->is_abandoned && sender_flush(executor, qp));
 
+	if (unlikely(!is_done))
+		executor_drop_kept_keys(executor);
 	lock_release(executor, &qp->sender.lock);
 	return is_done;
 }
@@ -508,8 +578,7 @@ static NOINLINE __attribute__((flatten)) void ring(struct view *view, struct qp 
 	} else {
 		struct executor executor;
 
-		if (likely(executor_begin(&executor, view))) {
-			executor.journal->qp = arena_ref(&view->arena, qp);
+		if (likely(executor_begin_on(&executor, view, arena_ref(&view->arena, qp)))) {
 			is_done = run_queue(&executor, qp);
 			executor_end(&executor);
 			wish = executor.wish;

@@ -68,13 +68,13 @@ static void occupy(struct executor *executor, struct view *view, uint32_t slot, 
 	*executor = (struct executor){ .view = view,
 				       .journal = journal,
 				       .fenced = { &journal->fence, sequence },
-				       .token = journal_token(view, journal) };
+				       .token = journal_token(journal, slot) };
 	atomic_store_explicit(&journal->last_process, view->self, memory_order_relaxed);
 	journal->contexts = (uintptr_t)view->arena.contexts;
 	executor_step(executor);
 }
 
-bool executor_begin(struct executor *executor, struct view *view)
+static inline bool enter(struct executor *executor, struct view *view)
 {
 	struct fence_thread_area *area = fence_thread_area();
 	uint32_t slot = thread.slot;
@@ -88,6 +88,30 @@ bool executor_begin(struct executor *executor, struct view *view)
 	occupy(executor, view, slot, &area->sequence);
 	executor->journal->tid = thread.tid;
 	executor->journal->thread_area = (uintptr_t)area;
+	return true;
+}
+
+bool executor_begin(struct executor *executor, struct view *view)
+{
+	if (!enter(executor, view))
+		return false;
+	executor_drop_kept_keys(executor);
+	return true;
+}
+
+/* Others are sure to see `usual_qp` only if it was there before the claim. */
+bool executor_begin_on(struct executor *executor, struct view *view, shm_ref qp)
+{
+	if (unlikely(!enter(executor, view)))
+		return false;
+
+	struct journal *journal = executor->journal;
+
+	journal->qp = qp;
+	if (likely(atomic_load_explicit(&journal->usual_qp, memory_order_relaxed) == qp))
+		executor->bias = (uint64_t)qp << 32 | executor->token;
+	else if (executor_publish(executor, journal->usual_qp, qp))
+		executor_drop_kept_keys(executor);
 	return true;
 }
 
@@ -120,12 +144,20 @@ long executor_call(struct executor *executor, void *first, long number, long tar
 	return result;
 }
 
+/* With `entry` 0, any key counts. A poster that gives up a kept key holds it first if it still
+ * needs it, so we look in that order. */
 static bool holds_key(const struct journal *journal, shm_ref entry)
 {
+	for (uint32_t i = 0; i < KEPT_KEYS && atomic_load(&journal->process); i++) {
+		const shm_ref kept = atomic_load(&journal->kept_keys[i]);
+
+		if (kept && (kept == entry || !entry))
+			return true;
+	}
 	for (uint32_t i = 0; i < JOURNAL_MAX_KEYS; i++) {
 		const shm_ref held = atomic_load(&journal->keys[i]);
 
-		if (!held || held == entry)
+		if (!held || held == entry || !entry)
 			return held;
 	}
 	return false;
@@ -140,9 +172,8 @@ static bool find_holders(struct view *view, shm_ref entry)
 
 	for (uint32_t slot = SERVICE_SLOT + 1; slot < end; slot++) {
 		const struct journal *journal = &root->journals[slot];
-		const bool holds =
-			entry ? holds_key(journal, entry)
-			      : journal->keys[0] && journal->widenings != root->widenings;
+		const bool holds = holds_key(journal, entry) &&
+				   (entry || journal->widenings != root->widenings);
 
 		if (holds && !journal->is_relieved) {
 			view->ops->suspect(view, slot);
@@ -174,12 +205,45 @@ bool executors_are_at_work(const struct view *view)
 	return false;
 }
 
+uint32_t lock_holder(const struct lock *lock)
+{
+	return (atomic_load(&lock->word) ?: (uint32_t)atomic_load(&lock->bias)) % JOURNAL_SLOTS;
+}
+
+/* Whether another poster may hold a lock by that bias. One that has left behind a raised fence
+ * does until it is relieved, since its step may be half done. */
+static bool bias_is_in_use(const struct executor *executor, uint64_t bias)
+{
+	const uint32_t token = (uint32_t)bias;
+	const struct journal *journal = &executor->view->root->journals[token % JOURNAL_SLOTS];
+
+	return bias && token != executor->token &&
+	       (atomic_load(&journal->process) || fence_is_raised(&journal->fence)) &&
+	       atomic_load(&journal->usual_qp) == bias >> 32 &&
+	       !token_is_stale(executor->view, token);
+}
+
+NOINLINE bool lock_end_bias(struct executor *executor, struct lock *lock)
+{
+	const uint64_t bias = atomic_load(&lock->bias);
+
+	if (bias_is_in_use(executor, bias)) {
+		lock_release(executor, lock);
+		return false;
+	}
+	if ((uint32_t)bias != executor->token)
+		executor_set(executor, lock->bias, 0);
+	return true;
+}
+
 bool lock_try(struct executor *executor, struct lock *lock)
 {
-	uint32_t word = atomic_load(&lock->word);
+	const uint32_t word = atomic_load(&lock->word);
 
-	return (!word || token_is_stale(executor->view, word)) &&
-	       atomic_compare_exchange_strong(&lock->word, &word, executor->token);
+	/* Taking the word would hinder a poster that has the bias. */
+	return (word ? token_is_stale(executor->view, word)
+		     : !bias_is_in_use(executor, atomic_load(&lock->bias))) &&
+	       lock_swap(executor, lock, word);
 }
 
 bool lock_take_contended(struct executor *executor, struct lock *lock, bool fairly)

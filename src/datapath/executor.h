@@ -10,6 +10,8 @@
  * its own.
  */
 bool executor_begin(struct executor *executor, struct view *view);
+/* The same, for a poster at that queue pair's doorbell. */
+bool executor_begin_on(struct executor *executor, struct view *view, shm_ref qp);
 void executor_end(struct executor *executor);
 /* Makes `view->executor`, for the service and its guardian. */
 void executor_begin_service(struct view *view);
@@ -59,15 +61,34 @@ static inline void executor_hold_key(struct executor *executor, shm_ref entry)
 	if (executor->key_count >= 2 && (next[-1] == entry || next[-2] == entry))
 		return;
 	executor->key_count++;
+	atomic_store_explicit(next + 1, 0, memory_order_relaxed);
 	atomic_store(next, entry);
+}
+
+/* The same, but the key stays for the slot's next poster, whose claim is barrier enough. */
+static inline void executor_keep_key(struct executor *executor, enum kept_key which, shm_ref entry)
+{
+	_Atomic shm_ref *kept = &executor->journal->kept_keys[which];
+
+	if (unlikely(atomic_load_explicit(kept, memory_order_relaxed) != entry))
+		atomic_store(kept, entry);
+}
+
+/* A key that was kept through other work could keep its region from being deregistered. */
+static inline void executor_drop_kept_keys(struct executor *executor)
+{
+	for (enum kept_key which = 0; which < KEPT_KEYS; which++)
+		if (atomic_load_explicit(&executor->journal->kept_keys[which],
+					 memory_order_relaxed))
+			executor_publish(executor, executor->journal->kept_keys[which], 0);
 }
 
 /* Lets go of all but the first `keep` keys. Behind a raised fence they stay, for the service. */
 static inline void executor_drop_keys(struct executor *executor, uint32_t keep)
 {
-	while (executor->key_count > keep) {
-		executor->key_count--;
-		executor_publish(executor, executor->journal->keys[executor->key_count], 0);
+	if (executor->key_count > keep) {
+		executor->key_count = keep;
+		executor_publish(executor, executor->journal->keys[keep], 0);
 	}
 }
 
@@ -82,7 +103,31 @@ RARE bool executors_are_at_work(const struct view *view);
 /* Locks in shared memory that nobody sleeps on, and that no poster can keep.
  * The word is the holder's token. Once the service has relieved the holder, and finished what it
  * left, that token is stale and the lock counts as free.
- * The order is: sender, receiver, then a receive queue, a CQ or atomic stripes. */
+ * The order is: sender, receiver, then a receive queue, a CQ or atomic stripes.
+ *
+ * A lock can be biased to the doorbells of one queue pair in one slot. Their poster claims the slot
+ * and then looks at the word, and anyone else takes the word and then looks at the slot. So one of
+ * them sees the other, and the claim is that poster's only locked instruction. It holds the lock
+ * until it leaves the slot. */
+
+/* The slot of the executor that holds the lock, or that last did. */
+uint32_t lock_holder(const struct lock *lock);
+/* The executor has taken the word of a biased lock. It loses that again, and gets false, if the
+ * lock's poster may be at work. */
+bool lock_end_bias(struct executor *executor, struct lock *lock);
+
+static inline bool lock_swap(struct executor *executor, struct lock *lock, uint32_t word)
+{
+	return atomic_compare_exchange_strong(&lock->word, &word, executor->token) &&
+	       (likely(!atomic_load(&lock->bias)) || lock_end_bias(executor, lock));
+}
+
+/* Spares the next doorbells of this queue pair the taking of a lock that the executor holds. */
+static inline void lock_set_bias(struct executor *executor, struct lock *lock)
+{
+	if (unlikely(executor->bias != atomic_load_explicit(&lock->bias, memory_order_relaxed)))
+		executor_set(executor, lock->bias, executor->bias);
+}
 
 /* Looks once, and takes a lock that is free or whose holder has been relieved. */
 bool lock_try(struct executor *executor, struct lock *lock);
@@ -91,12 +136,13 @@ NOINLINE bool lock_take_contended(struct executor *executor, struct lock *lock, 
 /* It does not wait. A poster that is fenced may have found the lock by a stale reference. */
 static inline bool lock_take_free(struct executor *executor, struct lock *lock)
 {
-	uint32_t free_word = 0;
-
 	atomic_signal_fence(memory_order_seq_cst);
-	return !executor_is_fenced(executor) &&
-	       !atomic_load_explicit(&lock->is_reserved, memory_order_relaxed) &&
-	       atomic_compare_exchange_strong(&lock->word, &free_word, executor->token);
+	if (executor_is_fenced(executor) ||
+	    unlikely(atomic_load_explicit(&lock->is_reserved, memory_order_relaxed)))
+		return false;
+	return (executor->bias && !atomic_load(&lock->word) &&
+		atomic_load(&lock->bias) == executor->bias) ||
+	       lock_swap(executor, lock, 0);
 }
 
 /* Tries for some microseconds. If the service fails, it has the holder watched. */
@@ -119,5 +165,6 @@ static inline bool lock_take_fairly(struct executor *executor, struct lock *lock
 
 static inline void lock_release(struct executor *executor, struct lock *lock)
 {
-	executor_publish(executor, lock->word, 0);
+	if (atomic_load_explicit(&lock->word, memory_order_relaxed) == executor->token)
+		executor_publish(executor, lock->word, 0);
 }

@@ -75,13 +75,18 @@ struct fence_thread_area {
 				      "movl $1, (%[fence])\n"                                      \
 				      "jmp 5b\n"                                                   \
 				      ".popsection\n"
-#define FENCE_CLOBBERS "r11", "cc"
 #define FENCE_PLACE "+m"
 #define FENCE_STORE_1 "movb %b[value], %[place]"
 #define FENCE_STORE_2 "movw %w[value], %[place]"
 #define FENCE_STORE_4 "movl %k[value], %[place]"
 #define FENCE_STORE_8 "movq %q[value], %[place]"
-#define FENCE_MARK "movl $1, %k[stored]"
+#define FENCE_STORE_BLOCK(n) "movups %[block" #n "], %[place" #n "]\n"
+#define FENCE_WORD "er"
+#define FENCE_BLOCK "x"
+/* Only the way through the store leaves the zero flag set. */
+#define FENCE_MARK ""
+#define FENCE_STORED "=@ccz"
+#define FENCE_CLOBBERS "r11"
 /* A restart finds the three registers as far as the instruction had come. */
 #define FENCE_COPY(fenced, to, from, length)                                                       \
 	__asm__ volatile(FENCE_SEQUENCE("rep movsb", "")                                           \
@@ -113,7 +118,11 @@ struct fence_thread_area {
 #define FENCE_STORE_2 "strh %w[value], %[place]"
 #define FENCE_STORE_4 "str %w[value], %[place]"
 #define FENCE_STORE_8 "str %x[value], %[place]"
+#define FENCE_STORE_BLOCK(n) "str %q[block" #n "], %[place" #n "]\n"
+#define FENCE_WORD "r"
+#define FENCE_BLOCK "w"
 #define FENCE_MARK "mov %w[stored], #1"
+#define FENCE_STORED "+&r"
 /* One register says how far it has come, so a restart goes on from there. The last round is moved
  * back to end with the data. */
 #define FENCE_COPY(fenced, to, from, length)                                                       \
@@ -134,11 +143,12 @@ struct fence_thread_area {
 #endif
 
 #define FENCE_INPUTS(fenced) [fence] "r"((fenced).fence), [sequence] "r"((fenced).sequence)
-#define FENCE_STORE(fenced, bytes, to, word, stored)                                               \
-	__asm__ volatile(FENCE_SEQUENCE(FENCE_STORE_##bytes, FENCE_MARK)                           \
-			 : [place] FENCE_PLACE(*(uint8_t(*)[bytes])(to)), [stored] "+&r"(stored)   \
-			 : [value] "r"(word), FENCE_INPUTS(fenced)                                 \
-			 : FENCE_CLOBBERS)
+#define FENCE_STORE(fenced, bytes, type, to, word, stored)                                         \
+	__asm__ volatile(                                                                          \
+		FENCE_SEQUENCE(FENCE_STORE_##bytes, FENCE_MARK)                                    \
+		: [place] FENCE_PLACE(*(uint8_t(*)[bytes])(to)), [stored] FENCE_STORED(stored)     \
+		: [value] FENCE_WORD((type)(word)), FENCE_INPUTS(fenced)                           \
+		: FENCE_CLOBBERS)
 
 static ALWAYS_INLINE bool fence_is_raised(const struct fence *fence)
 {
@@ -149,17 +159,54 @@ static ALWAYS_INLINE bool fence_is_raised(const struct fence *fence)
 static ALWAYS_INLINE bool fenced_store(struct fenced fenced, volatile void *to, uint64_t word,
 				       size_t bytes)
 {
-	uint32_t stored = 0;
+	bool stored = false;
 
 	if (bytes == 8)
-		FENCE_STORE(fenced, 8, to, word, stored);
+		FENCE_STORE(fenced, 8, uint64_t, to, word, stored);
 	else if (bytes == 4)
-		FENCE_STORE(fenced, 4, to, word, stored);
+		FENCE_STORE(fenced, 4, uint32_t, to, word, stored);
 	else if (bytes == 2)
-		FENCE_STORE(fenced, 2, to, word, stored);
+		FENCE_STORE(fenced, 2, uint16_t, to, word, stored);
 	else
-		FENCE_STORE(fenced, 1, to, word, stored);
-	return stored;
+		FENCE_STORE(fenced, 1, uint8_t, to, word, stored);
+	return likely(stored);
+}
+
+/* Two words, which need no alignment and may stand for any type. */
+typedef uint64_t fence_block __attribute__((vector_size(16), aligned(1), may_alias));
+
+struct block_store {
+	fence_block *to;
+	fence_block block;
+};
+
+#define FENCE_BLOCKS 4
+#define FENCE_BLOCK_PLACE(n) [place##n] "+m"(*stores[n].to)
+#define FENCE_BLOCK_VALUE(n) [block##n] FENCE_BLOCK(stores[n].block)
+
+/* The stores share one sequence, so each may be made twice. If the fence is raised, only some may
+ * happen. */
+static ALWAYS_INLINE void fenced_store_blocks(struct fenced fenced,
+					      const struct block_store stores[FENCE_BLOCKS])
+{
+	__asm__ volatile(FENCE_SEQUENCE(FENCE_STORE_BLOCK(0) FENCE_STORE_BLOCK(1)
+						FENCE_STORE_BLOCK(2) FENCE_STORE_BLOCK(3),
+					"")
+			 : FENCE_BLOCK_PLACE(0), FENCE_BLOCK_PLACE(1), FENCE_BLOCK_PLACE(2),
+			   FENCE_BLOCK_PLACE(3)
+			 : FENCE_BLOCK_VALUE(0), FENCE_BLOCK_VALUE(1), FENCE_BLOCK_VALUE(2),
+			   FENCE_BLOCK_VALUE(3), FENCE_INPUTS(fenced)
+			 : FENCE_CLOBBERS);
+}
+
+/* A block that would reach past the end is moved back to end with the data. */
+static ALWAYS_INLINE struct block_store fence_block_of_copy(void *to, const void *from,
+							    size_t length, size_t index)
+{
+	const size_t start = MIN(index * sizeof(fence_block), length - sizeof(fence_block));
+
+	return (struct block_store){ (fence_block *)((uint8_t *)to + start),
+				     *(const fence_block *)((const uint8_t *)from + start) };
 }
 
 /* Bytes may be stored twice, and in any order. If the fence is raised, only some may arrive. */
@@ -168,20 +215,23 @@ static ALWAYS_INLINE void fenced_copy(struct fenced fenced, void *to, const void
 {
 	uint64_t word = 0;
 
-	if (length > CACHE_LINE) {
+	if (length > FENCE_BLOCKS * sizeof(fence_block)) {
 		FENCE_COPY(fenced, to, from, length);
-		return;
-	}
-	if (length < sizeof(word)) {
+	} else if (length >= sizeof(fence_block)) {
+		fenced_store_blocks(
+			fenced, (struct block_store[]){ fence_block_of_copy(to, from, length, 0),
+							fence_block_of_copy(to, from, length, 1),
+							fence_block_of_copy(to, from, length, 2),
+							fence_block_of_copy(to, from, length, 3) });
+	} else if (length >= sizeof(word)) {
+		for (size_t at = 0; at < length; at += sizeof(word)) {
+			const size_t start = MIN(at, length - sizeof(word));
+
+			memcpy(&word, (const uint8_t *)from + start, sizeof(word));
+			fenced_store(fenced, (uint8_t *)to + start, word, sizeof(word));
+		}
+	} else {
 		for (size_t at = 0; at < length; at++)
 			fenced_store(fenced, (uint8_t *)to + at, ((const uint8_t *)from)[at], 1);
-		return;
-	}
-#pragma GCC unroll 8
-	for (size_t at = 0; at < length; at += sizeof(word)) {
-		const size_t start = MIN(at, length - sizeof(word));
-
-		memcpy(&word, (const uint8_t *)from + start, sizeof(word));
-		fenced_store(fenced, (uint8_t *)to + start, word, sizeof(word));
 	}
 }

@@ -148,6 +148,7 @@ enum key_fault key_gather(struct executor *executor, const struct key_user *user
 bool key_retire(struct view *view, struct key_entry *entry)
 {
 	atomic_store(&entry->valid_key, 0);
+	key_revise(entry);
 	return !executors_hold_key(view, arena_ref(&view->arena, entry));
 }
 

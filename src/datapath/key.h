@@ -65,10 +65,13 @@ struct key_entry {
 	uint32_t key;		 /* the latest, valid or not */
 	_Atomic bool ever_bound; /* a region: windows may refer to it */
 	shm_ref region;		 /* a window: what it is bound to */
-	uint32_t qpn;		 /* a window of type 2: the only queue pair that may use it */
-	uint32_t capacity;	 /* an indirect key: the most pieces that it can have */
-	uint32_t repeats;	 /* an indirect key: how often its list is gone through */
-	int32_t pid;		 /* of its owner */
+	union {
+		uint32_t qpn; /* a window of type 2: the only queue pair that may use it */
+		_Atomic uint32_t revision; /* a region: see key_revise */
+	};
+	uint32_t capacity; /* an indirect key: the most pieces that it can have */
+	uint32_t repeats;  /* an indirect key: how often its list is gone through */
+	int32_t pid;	   /* of its owner */
 	stack_id registered;
 	struct retired_key retired[KEY_HISTORY]; /* the entry's last keys, by their low bits */
 };
@@ -167,6 +170,14 @@ enum key_fault key_translate(struct executor *executor, const struct key_user *u
 enum key_fault key_gather(struct executor *executor, const struct key_user *user,
 			  const struct ibv_sge *sge, uint32_t offset, uint32_t length,
 			  struct spans *spans);
+
+/* Ends the permits for a region. The service has withdrawn its key or its pages, and has yet to
+ * look for their holders. */
+static inline void key_revise(struct key_entry *entry)
+{
+	if (entry->kind == KEY_REGION)
+		atomic_fetch_add(&entry->revision, 1);
+}
 
 /* Makes the key invalid. True once no byte can move under it any more; else call again later. */
 bool key_retire(struct view *view, struct key_entry *entry);

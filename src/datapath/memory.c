@@ -384,23 +384,48 @@ memory_copy(struct executor *executor, const struct span *to_spans, const struct
 						    : flush(executor);
 }
 
-enum copy_result memory_land(struct executor *executor, const struct span *to,
-			     const struct span *from, uint32_t length, enum landing kind)
+static inline bool landing_begin(struct executor *executor, uint32_t length, enum landing kind)
 {
 	struct landing_record *landing = &executor->journal->landing;
 
 	if (!executor_set(executor, landing->has_landed, false))
-		return COPY_BUSY;
+		return false;
 	landing->length = length;
 	executor_publish(executor, landing->kind, kind);
+	return true;
+}
 
-	const enum copy_result result = memory_copy(executor, to, from, length, COPY_TAIL_LAST);
+static inline enum copy_result landing_end(struct executor *executor, enum copy_result result)
+{
+	struct landing_record *landing = &executor->journal->landing;
 
 	if (likely(result == COPY_DONE))
 		atomic_store_explicit(&landing->has_landed, true, memory_order_release);
 	else
 		executor_set(executor, landing->kind, LANDING_NONE);
 	return result;
+}
+
+enum copy_result memory_land(struct executor *executor, const struct span *to,
+			     const struct span *from, uint32_t length, enum landing kind)
+{
+	if (!landing_begin(executor, length, kind))
+		return COPY_BUSY;
+	return landing_end(executor, memory_copy(executor, to, from, length, COPY_TAIL_LAST));
+}
+
+enum copy_result memory_land_mapped(struct executor *executor, struct mapped_ends ends,
+				    uint32_t length)
+{
+	const uint32_t tail = tail_length(length), body = length - tail;
+
+	if (!landing_begin(executor, length, LANDING_WRITE))
+		return COPY_BUSY;
+	if (body)
+		executor_copy(executor, ends.to, ends.from, body);
+	return landing_end(executor, store_once(executor, ends.to + body, ends.from + body, tail)
+					     ? COPY_DONE
+					     : COPY_BUSY);
 }
 
 bool memory_list_add(struct executor *executor, const struct span *to_span,

@@ -83,6 +83,16 @@ struct placer {
 enum copy_result memory_land(struct executor *executor, const struct span *to,
 			     const struct span *from, uint32_t length, enum landing kind);
 
+/* Where a write's two ends lie in this process's mappings. Either may be NULL. */
+struct mapped_ends {
+	uint8_t *to;
+	const uint8_t *from;
+};
+
+/* The same as memory_land, for a poster's write whose two ends are mapped. */
+enum copy_result memory_land_mapped(struct executor *executor, struct mapped_ends ends,
+				    uint32_t length);
+
 /* Adds a write to the scratch's batch, where it waits for memory_list_copy. False unless one call
  * can make it together with those before it. Each span has `length` bytes, or is indirect. */
 bool memory_list_add(struct executor *executor, const struct span *to, const struct span *from,

@@ -104,6 +104,21 @@ struct shortcut {
 	uint32_t peer_revision;
 };
 
+/* Bytes of a region that lie together, and that writes may use; see datapath/permit.h. */
+struct permit {
+	uint32_t key;
+	shm_ref entry;
+	uint32_t revision; /* of the entry */
+	uint32_t process;
+	uint64_t length;	/* 0 while only `key` is valid */
+	uint64_t iova, address; /* of the first byte, as it was registered */
+	uint64_t shared;	/* where that also lies in the process's page file, or 0 */
+};
+
+struct write_permits {
+	struct permit source, target;
+};
+
 /* Who runs the send queue. Only the service changes that, under the sender's lock. */
 enum queue_owner {
 	OWNER_POSTERS,
@@ -129,6 +144,7 @@ struct qp_sender {
 	bool has_landed_list;
 	struct pending_completion pending;
 	struct traffic_counters counters;
+	struct write_permits permits;
 	struct outbound outbound;
 };
 

@@ -349,7 +349,7 @@ static bool find_target(struct executor *executor, struct qp *qp, const struct s
 }
 
 static enum copy_result write_target(struct executor *executor, const struct span *target,
-				     const struct inbound *inbound)
+				     const struct inbound *inbound, struct mapped_ends ends)
 {
 	stripe_set stripes;
 	enum copy_result result;
@@ -358,14 +358,24 @@ static enum copy_result write_target(struct executor *executor, const struct spa
 		return COPY_BUSY;
 	if (inbound->last) {
 		executor->journal->landing.message_length = inbound->total;
-		result = memory_land(executor, target, inbound->data, inbound->length,
-				     LANDING_WRITE);
+		result = ends.to && ends.from ? memory_land_mapped(executor, ends, inbound->length)
+					      : memory_land(executor, target, inbound->data,
+							    inbound->length, LANDING_WRITE);
 	} else {
 		result = memory_copy(executor, target, inbound->data, inbound->length,
 				     COPY_ANY_ORDER);
 	}
 	atomics_let_in(executor, stripes);
 	return result;
+}
+
+enum placement placement_write(struct executor *executor, const struct inbound *inbound,
+			       struct mapped_ends ends)
+{
+	const struct span *target = journal_scratch(executor->journal)->target.at;
+
+	return after_copy(write_target(executor, target, inbound, ends), COPY_TARGET_FAULT,
+			  PLACEMENT_BAD_KEY);
 }
 
 static enum placement access_target(struct executor *executor, const struct span *target,
@@ -376,8 +386,7 @@ static enum placement access_target(struct executor *executor, const struct span
 	if (!inbound->length)
 		return PLACEMENT_DONE;
 	if (!rules->rd_atomic)
-		return after_copy(write_target(executor, target, inbound), COPY_TARGET_FAULT,
-				  PLACEMENT_BAD_KEY);
+		return placement_write(executor, inbound, (struct mapped_ends){ 0 });
 	return after_copy(rules->one_word
 				  ? atomic_execute(executor, inbound->remote, target, inbound->data)
 				  : memory_copy(executor, inbound->data, target, inbound->length,

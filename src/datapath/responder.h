@@ -69,8 +69,8 @@ typedef uint64_t stripe_set;
 /* Those that a write to `target` needs. Its key is held. */
 stripe_set stripes_of(const struct view *view, const struct span *target);
 /* Takes all of them, or none. */
-RARE bool stripes_take(struct executor *executor, stripe_set wanted);
-RARE void stripes_release(struct executor *executor, stripe_set taken);
+NOINLINE bool stripes_take(struct executor *executor, stripe_set wanted);
+NOINLINE void stripes_release(struct executor *executor, stripe_set taken);
 
 /* False for an operation that only other kinds of adapter have. */
 bool responder_knows(struct view *view, const struct qp *qp, enum operation operation);
@@ -78,6 +78,10 @@ bool responder_knows(struct view *view, const struct qp *qp, enum operation oper
 /* Executes part of a request to a connected queue pair. The keys that it takes stay held. */
 enum placement placement_execute(struct executor *executor, struct qp *qp,
 				 const struct inbound *inbound);
+
+/* Its last step for an RDMA write, whose target has passed the checks and is the scratch's. */
+enum placement placement_write(struct executor *executor, const struct inbound *inbound,
+			       struct mapped_ends ends);
 
 /* The completion of the receive that a message's last part has filled. */
 struct ibv_wc placement_completion(struct view *view, const struct qp *qp,

@@ -60,6 +60,12 @@ struct queue_record {
 	uint32_t cursor; /* as it was */
 };
 
+enum kept_key {
+	KEPT_SOURCE,
+	KEPT_TARGET,
+	KEPT_KEYS
+};
+
 struct journal {
 	alignas(CACHE_LINE) _Atomic uint32_t process; /* 0 while the slot is free */
 	struct fence fence;
@@ -73,12 +79,15 @@ struct journal {
 	uint64_t contexts;
 	shm_ref qp;	      /* whose send queue it runs, or 0 */
 	_Atomic shm_ref peer; /* the last whose receiver it has locked, or 0 */
+	/* These two outlast a poster's stay, and count only while the slot is taken. */
+	_Atomic shm_ref usual_qp;	      /* whose doorbell was rung here last */
+	_Atomic shm_ref kept_keys[KEPT_KEYS]; /* the entries that its permits use, or 0 */
 	struct exchange_record exchange;
 	struct queue_record queue;
 	struct landing_record landing;
 	_Atomic shm_ref event_cq; /* whose event it is sending, or 0 */
 	uint32_t event_number;
-	_Atomic shm_ref keys[JOURNAL_MAX_KEYS]; /* entries in use, up to the first 0 */
+	_Atomic shm_ref keys[JOURNAL_MAX_KEYS + 1]; /* entries in use, up to the first 0 */
 	/* The local side of a system call. The first address is NULL between calls. The service
 	 * spoils it, so that a call that has yet to enter the kernel copies nothing. */
 	struct iovec call[JOURNAL_CALL_PIECES];
@@ -158,6 +167,7 @@ struct explain_log {
 struct lock {
 	_Atomic uint32_t word;
 	_Atomic bool is_reserved;
+	_Atomic uint64_t bias; /* a queue pair above a token, or 0; the word's holder writes */
 };
 
 struct address_range {

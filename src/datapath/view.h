@@ -96,6 +96,7 @@ struct executor {
 	struct fenced fenced;
 	uint32_t token; /* for its locks */
 	uint32_t key_count;
+	uint64_t bias; /* of the locks that it holds without their words; or 0 */
 	struct peer_wish wish;
 	bool makes_no_lists; /* see datapath/write_list.h */
 };
@@ -153,15 +154,17 @@ static inline uint32_t journal_slot(const struct view *view, const struct journa
 }
 
 /* A lock's word holds the token of its holder, which is never 0. */
-static inline uint32_t journal_token(const struct view *view, const struct journal *journal)
+static inline uint32_t journal_token(const struct journal *journal, uint32_t slot)
 {
-	return (2 * atomic_load(&journal->epoch) + 1) * JOURNAL_SLOTS + journal_slot(view, journal);
+	return (2 * atomic_load(&journal->epoch) + 1) * JOURNAL_SLOTS + slot;
 }
 
 /* Whether the one who had that token has been relieved since. */
 static inline bool token_is_stale(const struct view *view, uint32_t token)
 {
-	return token != journal_token(view, &view->root->journals[token % JOURNAL_SLOTS]);
+	const uint32_t slot = token % JOURNAL_SLOTS;
+
+	return token != journal_token(&view->root->journals[slot], slot);
 }
 
 static inline struct hca *view_hca(struct view *view, uint16_t index)

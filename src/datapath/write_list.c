@@ -1,9 +1,8 @@
 #include "datapath/write_list.h"
 
+#include "datapath/permit.h"
 #include "datapath/responder.h"
 
-/* Beyond this the copy outweighs the call. */
-#define LISTED_WRITE_BYTES 4096
 /* A listed write takes a local key, a window with its region, and what an indirect key names. */
 #define LISTED_WRITE_KEYS (3 + JOURNAL_PIECE_KEYS)
 
@@ -23,35 +22,21 @@ static enum copy_result place_later(struct placer *placer UNUSED,
 	return COPY_DONE;
 }
 
-static bool is_short_write(const struct send_request *request)
+/* A later write of the list may replace the permits, so their keys are held as well. */
+static bool use_permits(struct list *list, const struct send_request *request)
 {
-	return request->remote.operation == OP_WRITE && request->length &&
-	       request->length <= LISTED_WRITE_BYTES && !request->prefix_bytes &&
-	       (request->is_inline || request->sges->length == request->length);
-}
+	const struct write_permits *permits = &list->qp->sender.permits;
+	struct mapped_ends ends;
 
-/* The next request is read over this one, so its inline bytes need a place of their own. */
-static bool find_data(struct list *list, const struct send_request *request, struct spans *data)
-{
-	uint8_t *kept = journal_scratch(list->executor->journal)->list.inline_data;
-	const uint32_t length = (uint32_t)request->length;
-
-	data->count = 0;
-	if (!request->is_inline)
-		return requester_gather(list->executor, list->qp, request, 0, length, data) ==
-		       IBV_WC_SUCCESS;
-	if (length > LIST_INLINE_BYTES - list->inline_bytes)
+	if (!permits_use(list->executor, list->qp, request, &ends))
 		return false;
-	spans_add_own(data, memcpy(kept + list->inline_bytes, request->inline_data, length),
-		      length);
-	list->inline_bytes += length;
+	if (!request->is_inline)
+		executor_hold_key(list->executor, permits->source.entry);
+	executor_hold_key(list->executor, permits->target.entry);
 	return true;
 }
 
-/* A request that would fail ends the list, and fails when it is at the head. This large
- * frame is gone before the next request is read, which may take much stack. */
-static __attribute__((noinline, flatten)) bool admit(struct list *list,
-						     struct send_request *request)
+static bool check_keys(struct list *list, const struct send_request *request)
 {
 	struct scratch *scratch = journal_scratch(list->executor->journal);
 	const uint32_t length = (uint32_t)request->length;
@@ -62,10 +47,40 @@ static __attribute__((noinline, flatten)) bool admit(struct list *list,
 					 .data = scratch->data.at,
 					 .placer = &list->placer };
 
-	return is_short_write(request) && requester_check(list->qp, request) == IBV_WC_SUCCESS &&
+	executor_drop_kept_keys(list->executor);
+	scratch->data.count = 0;
+	if (requester_gather(list->executor, list->qp, request, 0, length, &scratch->data) !=
+		    IBV_WC_SUCCESS ||
+	    placement_execute(list->executor, list->peer, &inbound) != PLACEMENT_DONE)
+		return false;
+	permits_grant(list->executor, list->qp, request);
+	return true;
+}
+
+/* The next request is read over this one, so its inline bytes need a place of their own. */
+static bool keep_inline_data(struct list *list, const struct send_request *request)
+{
+	struct scratch *scratch = journal_scratch(list->executor->journal);
+	uint8_t *kept = scratch->list.inline_data + list->inline_bytes;
+	const uint32_t length = (uint32_t)request->length;
+
+	if (length > LIST_INLINE_BYTES - list->inline_bytes)
+		return false;
+	scratch->data.at[0] = span_of_own(memcpy(kept, request->inline_data, length), length);
+	list->inline_bytes += length;
+	return true;
+}
+
+/* A request that would fail ends the list, and fails when it is at the head. This large
+ * frame is gone before the next request is read, which may take much stack. */
+static __attribute__((noinline, flatten)) bool admit(struct list *list,
+						     struct send_request *request)
+{
+	return request_is_short_write(request) &&
+	       requester_check(list->qp, request) == IBV_WC_SUCCESS &&
 	       list->executor->key_count <= JOURNAL_MAX_KEYS - LISTED_WRITE_KEYS &&
-	       find_data(list, request, &scratch->data) &&
-	       placement_execute(list->executor, list->peer, &inbound) == PLACEMENT_DONE;
+	       (use_permits(list, request) || check_keys(list, request)) &&
+	       (!request->is_inline || keep_inline_data(list, request));
 }
 
 /* Its frame is large too, so it follows `admit` and is not called from it. */
@@ -158,6 +173,5 @@ NOINLINE bool write_list_land(struct executor *executor, struct qp *qp, struct q
 	/* What kept this write out will mostly keep the next out too. */
 	executor->makes_no_lists = !landed && list.run.requests != 1;
 	executor_drop_keys(executor, 0);
-	scratch->data.count = 0;
 	return landed;
 }

@@ -67,6 +67,17 @@ static inline int verbs_ring(const struct file *file, struct qp *qp, uint32_t ha
 	return status;
 }
 
+/* `qp` is NULL if the handle is none of this file's. */
+static inline int ring_by_command(const struct file *file, struct qp *qp, uint32_t handle)
+{
+	if (unlikely(qp && qp->checked))
+		stack_note_sends(&attachment.view, qp, unwind_capture());
+
+	const bool may_be_refused = !qp || state_precedes_rts(qp_state(qp));
+
+	return attach() ?: verbs_ring(file, qp, handle, may_be_refused);
+}
+
 /* A provider that asks the kernel to ring its doorbell, as rxe's does, posts no requests. */
 static int ring_doorbell(const struct file *file, const uint8_t *command, size_t length)
 {
@@ -78,15 +89,7 @@ static int ring_doorbell(const struct file *file, const uint8_t *command, size_t
 
 	struct qp *qp = own_qp(file, post.qp_handle);
 
-	if (unlikely(qp && post.wr_count))
-		return -EINVAL;
-
-	if (unlikely(qp && qp->checked))
-		stack_note_sends(&attachment.view, qp, unwind_capture());
-
-	const bool may_be_refused = !qp || state_precedes_rts(qp_state(qp));
-
-	return attach() ?: verbs_ring(file, qp, post.qp_handle, may_be_refused);
+	return qp && post.wr_count ? -EINVAL : ring_by_command(file, qp, post.qp_handle);
 }
 
 struct cq *verbs_cq_to_arm(const struct file *file, const void *body)
@@ -428,20 +431,33 @@ int verbs_execute(struct file *file, const void *command, size_t length)
 		       : execute_in_order(file, number, command, length);
 }
 
-/* Exactly what the provider writes, for a live queue pair of this file. */
-static inline bool is_doorbell(const struct file *file, const void *data, size_t length)
+/* Each step through the tables waits for the one before, and a thread mostly stays with one queue
+ * pair. Its entry never moves, but may have become another's. */
+static inline struct qp *own_qp_again(const struct file *file, uint32_t handle)
 {
-	struct {
+	static _Thread_local struct qp *last __attribute__((tls_model("initial-exec")));
+	struct qp *qp = last;
+
+	if (likely(qp && qp->number && qp->context == file->id &&
+		   qp->service_flags.service_request.number == handle))
+		return qp;
+	return last = own_qp(file, handle);
+}
+
+/* The live queue pair of this file for which the provider writes exactly that, or NULL. The fields
+ * are read one by one, since a wider load would wait for the provider's stores. */
+static inline struct qp *find_rung_qp(const struct file *file, const void *data, size_t length)
+{
+	const struct __attribute__((packed, may_alias)) {
 		struct ib_uverbs_cmd_hdr header;
 		struct ib_uverbs_post_send body;
-	} post;
+	} *post = data;
 
-	if (length != sizeof(post) || !data)
-		return false;
-	memcpy(&post, data, sizeof(post));
-	return post.header.command == IB_USER_VERBS_CMD_POST_SEND &&
-	       post.header.in_words == sizeof(post) / 4 && !post.body.wr_count &&
-	       own_qp(file, post.body.qp_handle);
+	return length == sizeof(*post) && post &&
+			       post->header.command == IB_USER_VERBS_CMD_POST_SEND &&
+			       post->header.in_words == sizeof(*post) / 4 && !post->body.wr_count
+		       ? own_qp_again(file, post->body.qp_handle)
+		       : NULL;
 }
 
 static inline bool is_arming(const struct file *file, const void *data, size_t length)
@@ -459,8 +475,12 @@ static ssize_t write_at_once(struct file *file, const void *data, size_t length)
 {
 	if (unlikely(file->opener != descriptor_owner))
 		return NOT_RECOGNIZED;
-	if (likely(is_doorbell(file, data, length)))
-		return ring_doorbell(file, data, length) ?: (ssize_t)length;
+
+	struct qp *qp = find_rung_qp(file, data, length);
+
+	if (likely(qp))
+		return ring_by_command(file, qp, qp->service_flags.service_request.number)
+			       ?: (ssize_t)length;
 	if (is_arming(file, data, length))
 		return verbs_execute(file, data, length) ?: (ssize_t)length;
 	return NOT_RECOGNIZED;

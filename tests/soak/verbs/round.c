@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <unistd.h>
 
-#define TRAPPED_ROUND 2	   /* by then, nothing is done for the first time */
+#define TRAPPED_ROUND 3	   /* by then, nothing is done for the first time */
 #define LEADING_STEP STEPS /* in the wr_id of a leading write */
 #define RELIABLE_STEPS (~0U << STEP_WRITE)
 
