@@ -174,6 +174,13 @@ class StockProgramsOnPackets(StockPrograms):
     fabric_options = support.PACKET_PATH
 
 
+class RsocketsOnHns(RdmaCmCase):
+    """They ask for more inline data than version 44's provider has room for."""
+
+    fabric_options = ("--adapter", "hns")
+    test_rsockets = StockPrograms.test_rsockets
+
+
 @support.long
 class AddressesOnPackets(Addresses):
     fabric_options = support.PACKET_PATH

@@ -225,7 +225,7 @@ static uint64_t whole_pages(uint64_t bytes)
 	return align_up(bytes, HNS_PAGE_BYTES);
 }
 
-bool hns_place_qp(const struct hns_qp_buffer *buffer, struct ibv_qp_cap *cap,
+void hns_place_qp(const struct hns_qp_buffer *buffer, struct ibv_qp_cap *cap,
 		  struct ring_place *send, struct ring_place *recv)
 {
 	const uint32_t segment = sizeof(struct hns_segment);
@@ -245,9 +245,7 @@ bool hns_place_qp(const struct hns_qp_buffer *buffer, struct ibv_qp_cap *cap,
 		cap->max_send_sge = MIN(extended + within, (uint32_t)HCA_MAX_SGE);
 	}
 	inline_bytes = MIN(MAX(inline_bytes, inline_within), (uint32_t)HCA_MAX_INLINE);
-	if (cap->max_inline_data > inline_bytes)
-		return false;
-	cap->max_inline_data = MAX(cap->max_inline_data, inline_within);
+	cap->max_inline_data = MIN(MAX(cap->max_inline_data, inline_within), inline_bytes);
 	*send = (struct ring_place){
 		.entries = buffer->address,
 		.doorbell = buffer->send_doorbell,
@@ -261,7 +259,6 @@ bool hns_place_qp(const struct hns_qp_buffer *buffer, struct ibv_qp_cap *cap,
 						(uint64_t)send->extension_count * segment,
 				     .doorbell = cap->max_recv_wr ? buffer->recv_doorbell : 0,
 				     .process = buffer->process };
-	return true;
 }
 
 static bool is_shared(const struct queue *queue)

@@ -58,7 +58,10 @@ static int respond_context(struct udata *udata)
 		.max_inline = (uint32_t)power_of_two_below(inline_limit),
 	};
 
-	return status ?: extend_context(udata->context, response.config) ?: udata_respond(udata, &response, sizeof(response));
+	if (status)
+		return status;
+	return extend_context(udata->context, response.config)
+		       ?: udata_respond(udata, &response, sizeof(response));
 }
 
 static int respond_pd(struct udata *udata, const struct resource *pd)
@@ -134,6 +137,15 @@ static int respond_srq(struct udata *udata, const struct srq_record *record)
 		       ?: udata_respond(udata, &response, sizeof(response));
 }
 
+/* Linux makes a queue pair whose rings have too little room for its inline data, and then the posts
+ * fail. So do we, but we say how much fits. The smallest kind is refused instead, since programs
+ * find the limit by asking for more and more with that. */
+static bool may_grant_less_inline(const struct device *device, const struct ibv_qp_cap *asked)
+{
+	return asked->max_send_sge > 1 &&
+	       asked->max_inline_data <= device_limit(device, LIMIT_INLINE);
+}
+
 static int place_qp(struct udata *udata, struct qp_request *request)
 {
 	struct context_extension *extension = udata->context->extension;
@@ -154,8 +166,11 @@ static int place_qp(struct udata *udata, struct qp_request *request)
 					     ->extended_inline,
 	};
 
-	/* Programs find out how much fits by asking for more and more. */
-	if (!hns_place_qp(&buffer, &request->cap, &request->send_place, &request->recv_place))
+	const struct ibv_qp_cap asked = request->cap;
+
+	hns_place_qp(&buffer, &request->cap, &request->send_place, &request->recv_place);
+	if (request->cap.max_inline_data < asked.max_inline_data &&
+	    !may_grant_less_inline(udata->context->device, &asked))
 		return decline_probe(udata->context->device, EINVAL);
 	return (request->cap.max_send_wr ? check_ring(udata, &request->send_place) : 0)
 		       ?: (request->cap.max_recv_wr && !request->srq

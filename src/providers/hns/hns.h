@@ -96,7 +96,7 @@ struct hns_qp_buffer {
 	bool sized_for_inline; /* the context was granted HNS_ROCE_RSP_EXSGE_FLAGS */
 };
 
-/* Finds the rings as the provider laid them out for `cap`, and raises `cap` to what they hold.
- * False if they cannot hold its inline data. */
-bool hns_place_qp(const struct hns_qp_buffer *buffer, struct ibv_qp_cap *cap,
+/* Finds the rings as the provider laid them out for `cap`, and sets `cap` to what they hold.
+ * That may be less inline data than was asked for. */
+void hns_place_qp(const struct hns_qp_buffer *buffer, struct ibv_qp_cap *cap,
 		  struct ring_place *send, struct ring_place *recv);

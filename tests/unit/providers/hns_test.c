@@ -47,12 +47,13 @@ static void rings_follow_each_other_in_whole_pages(void **state)
 	struct ring_place send, recv;
 
 	(void)state;
-	assert_true(hns_place_qp(&buffer, &cap, &send, &recv));
+	hns_place_qp(&buffer, &cap, &send, &recv);
 	assert_int_equal(send.extension, 0x12000);
 	assert_int_equal(send.extension_count, 512);
 	assert_int_equal(recv.entries, 0x14000);
 	cap.max_inline_data = 81;
-	assert_false(hns_place_qp(&buffer, &cap, &send, &recv));
+	hns_place_qp(&buffer, &cap, &send, &recv);
+	assert_int_equal(cap.max_inline_data, 80);
 }
 
 static void scatter_entries_wrap_in_the_extension(void **state)
