@@ -88,7 +88,7 @@ struct registry {
 	struct pool exports; /* of struct message_fds */
 	uint32_t device_count;
 	struct device **devices;
-	uint32_t polled_qps;
+	uint32_t polled_qps, polled_contexts;
 	uint32_t membership_changes; /* of multicast groups, ever */
 	struct list placing_qps;     /* those that --chaos has left with data to place */
 	struct list gatherings;	     /* that hold bytes; see core/gathering.h */

@@ -9,10 +9,8 @@
 
 /* Only a parent is told of a stop, so we have to ask. */
 #define INTERVAL_NS (30 * NS_PER_MS)
-#define INTERVAL_PER_WATCH_NS NS_PER_MS /* so that asking costs little however many there are */
+#define INTERVAL_PER_CONTEXT_NS NS_PER_MS /* so that asking costs little however many there are */
 #define INTERVAL_PER_QP_NS (200 * NS_PER_US)
-
-static uint32_t watch_count;
 
 static bool is_stopped(int32_t pid)
 {
@@ -26,24 +24,27 @@ static void look(struct timer *timer)
 {
 	const struct ucontext *context = container_of(timer, struct polled_context, timer)->context;
 	const struct list *qps = &context->resources[RESOURCE_QP];
-	uint64_t interval_ns = MAX(INTERVAL_NS, watch_count * INTERVAL_PER_WATCH_NS);
+	struct registry *registry = context->device->registry;
+	uint64_t interval_ns =
+		MAX(INTERVAL_NS, registry->polled_contexts * INTERVAL_PER_CONTEXT_NS);
 
-	hca_show_time(context->device->hca, registry_read_clock_ns(context->device->registry));
+	hca_show_time(context->device->hca, registry_read_clock_ns(registry));
 	if (!list_empty(qps) && is_stopped(context->pid)) {
 		list_for_each(qp, qps, struct resource, link) {
 			resource_schedule(qp);
 			interval_ns += INTERVAL_PER_QP_NS;
 		}
 	}
-	timer_arm_poll(&context->device->registry->loop->timers, timer, interval_ns);
+	timer_arm_poll(&registry->loop->timers, timer, interval_ns);
 }
 
 static void destroy(struct context_extension *extension)
 {
 	struct polled_context *own = container_of(extension, struct polled_context, extension);
+	struct registry *registry = own->context->device->registry;
 
-	timer_cancel(&own->context->device->registry->loop->timers, &own->timer);
-	watch_count--;
+	timer_cancel(&registry->loop->timers, &own->timer);
+	registry->polled_contexts--;
 	if (own->end)
 		own->end(own);
 	free(own);
@@ -58,7 +59,7 @@ void *polled_context_create(struct ucontext *context, size_t bytes)
 	*own = (struct polled_context){ .extension.destroy = destroy, .context = context };
 	timer_init(&own->timer, look);
 	timer_arm_after(&context->device->registry->loop->timers, &own->timer, INTERVAL_NS);
-	watch_count++;
+	context->device->registry->polled_contexts++;
 	context->extension = &own->extension;
 	return own;
 }

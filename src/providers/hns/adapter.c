@@ -477,40 +477,38 @@ static uint32_t count_completions(const struct queue *queue, void *ring, uint32_
 }
 
 const struct adapter hns_adapter = {
-.format = {
-	.shape = shape,
-	.initialize = initialize,
-	.program_index = program_index,
-	
-	.publish_cursor = publish_cursor,
-	.read_send = read_send,
-	.read_recv = read_recv,
-	.write_completion = write_completion,
-	.is_signalled = is_signalled,
-	.restart = private_ring_restart,
-	.count_completions = count_completions,
-},
-		.name = "hns",
-		.device_name = "hns_0",
-		.driver_id = RDMA_DRIVER_HNS,
-		.abi_version = 1,
-		.pci_vendor = HUAWEI,
-		.pci_device = HNS_100G_RDMA,
-		.pci_virtual_device = HNS_VIRTUAL_RDMA,
-		.pci_revision = 0x30, /* HIP09 */
-		.pci_class = PCI_CLASS_ETHERNET,
-		.vendor_id = HUAWEI,
-		.part_id = HNS_100G_RDMA,
-		.event_queues = 32,
-		.service_levels = 8,
-		.hardware_version = 0x130, /* by which the provider knows a HIP09 */
-		.has_private_rings = true,
+	.format = { .shape = shape,
+		    .initialize = initialize,
+		    .program_index = program_index,
+		    .publish_cursor = publish_cursor,
+		    .read_send = read_send,
+		    .read_recv = read_recv,
+		    .write_completion = write_completion,
+		    .is_signalled = is_signalled,
+		    .restart = private_ring_restart,
+		    .count_completions = count_completions },
+	.name = "hns",
+	.device_name = "hns_0",
+	.driver_id = RDMA_DRIVER_HNS,
+	.abi_version = 1,
+	.pci_vendor = HUAWEI,
+	.pci_device = HNS_100G_RDMA,
+	.pci_virtual_device = HNS_VIRTUAL_RDMA,
+	.pci_revision = 0x30, /* HIP09 */
+	.pci_class = PCI_CLASS_ETHERNET,
+	.vendor_id = HUAWEI,
+	.part_id = HNS_100G_RDMA,
+	.event_queues = 32,
+	.service_levels = 8,
+	.hardware_version = 0x130, /* by which the provider knows a HIP09 */
+	.has_private_rings = true,
 	.node_type = IBV_NODE_CA,
-.node_type_name = "CA",
-		.capabilities = DEVICE_CORE_CAPABILITIES | IBV_DEVICE_XRC,
-		.qp_types = QP_TYPE_BIT(RC) | QP_TYPE_BIT(UD) | QP_TYPE_BIT(XRC_SEND) | QP_TYPE_BIT(XRC_RECV),
-		.least_ring = 64,
-.lacks_multicast = true, /* the provider has no call to attach a queue pair to a group */
-.queues_events = true,
-.reports_cq_mask = true,
+	.node_type_name = "CA",
+	.capabilities = DEVICE_CORE_CAPABILITIES | IBV_DEVICE_XRC,
+	.qp_types =
+		QP_TYPE_BIT(RC) | QP_TYPE_BIT(UD) | QP_TYPE_BIT(XRC_SEND) | QP_TYPE_BIT(XRC_RECV),
+	.least_ring = 64,
+	.lacks_multicast = true, /* the provider has no call to attach a queue pair to a group */
+	.queues_events = true,
+	.reports_cq_mask = true,
 };

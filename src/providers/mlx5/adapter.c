@@ -12,7 +12,7 @@
 static void shape(struct queue *queue)
 {
 	const struct ring_place *place = &queue->place;
-	const uint32_t opening = (place->layout & (MLX5_LAYOUT_LINKED | MLX5_LAYOUT_SIGNED)) != 0;
+	const uint32_t opening = mlx5_opening_segments(place);
 
 	queue->capacity = place->entry_count ?: UINT32_C(1) << log2_ceil(queue->mask + 1);
 	queue->mask = MLX5_COUNTER_MASK;

@@ -28,9 +28,14 @@ struct mlx5_context {
 	struct devx devx;
 };
 
+static struct mlx5_context *extension_of(const struct ucontext *context)
+{
+	return container_of(context->extension, struct mlx5_context, polled.extension);
+}
+
 struct devx *devx_of(const struct ucontext *context)
 {
-	return &container_of(context->extension, struct mlx5_context, polled.extension)->devx;
+	return &extension_of(context)->devx;
 }
 
 static void end_context(struct polled_context *polled)
@@ -252,9 +257,8 @@ static int respond_modified_qp(struct udata *udata, const struct qp_record *reco
 /* Every store to a UAR repeats a record, so each is a page that nobody reads. */
 static int allocate_uar(struct method_call *call)
 {
-	struct mlx5_context *own = container_of(call->udata->context->extension,
-						struct mlx5_context, polled.extension);
-	const uint32_t number = ++own->uars_made, length = (uint32_t)getpagesize();
+	const uint32_t number = ++extension_of(call->udata->context)->uars_made;
+	const uint32_t length = (uint32_t)getpagesize();
 	const uint64_t offset = ((uint64_t)MLX5_MAP_FIRST_UAR << MLX5_MAP_INDEX_BITS) * length;
 
 	return method_put(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, &offset, sizeof(offset))

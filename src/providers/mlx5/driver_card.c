@@ -44,7 +44,7 @@ static const struct named_counter counters[] = {
 
 const struct counter_set mlx5_counters = { counters, ARRAY_SIZE(counters) };
 
-/* What is zero here is not offered: offloads for raw Ethernet, and compressed completions. */
+/* What is zero here is not offered, such as the offloads for raw Ethernet. */
 int mlx5_respond_device(struct udata *udata)
 {
 	const struct mlx5_ib_query_device_resp response = {

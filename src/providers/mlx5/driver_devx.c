@@ -154,6 +154,11 @@ int devx_locate_record(struct devx_call *call, struct field umem, struct field o
 			   field_get(call->in, offset), 2 * sizeof(uint32_t), address);
 }
 
+int devx_check_unset(const struct devx_call *call, const char *name, struct field field)
+{
+	return check_range(call->device, name, field_get(call->in, field), 0, 0);
+}
+
 int devx_made(struct devx_call *call, struct resource *resource)
 {
 	if (!resource)
@@ -375,14 +380,32 @@ static int run_command(struct method_call *method, enum devx_role role, struct d
 	return status ? refuse(call, status) : 0;
 }
 
+static bool is_asynchronous(const struct ib_uverbs_ioctl_hdr *header)
+{
+	return header->method_id == MLX5_IB_METHOD_DEVX_OBJ_ASYNC_QUERY;
+}
+
+/* Gives the program a command's output. An asynchronous query shows its failure only there. */
+static int report(struct method_call *method, struct bytes output, int status)
+{
+	const struct ib_uverbs_ioctl_hdr *header = method->header;
+
+	if (is_asynchronous(header))
+		return devx_send_result(
+			method, attribute_number(header, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_WR_ID),
+			output);
+	return method_put(method, devx_command_attribute(header) + 1, output.data, output.length)
+		       ?: status;
+}
+
 static int execute_command(struct method_call *method, enum devx_role role)
 {
 	const struct ib_uverbs_ioctl_hdr *header = method->header;
-	const uint16_t input = devx_command_attribute(header), output = input + 1;
-	const bool is_later = header->method_id == MLX5_IB_METHOD_DEVX_OBJ_ASYNC_QUERY;
+	const uint16_t input = devx_command_attribute(header);
 	const uint64_t room =
-		is_later ? attribute_number(header, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_OUT_LEN)
-			 : attribute_find(header, output)->len;
+		is_asynchronous(header)
+			? attribute_number(header, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_OUT_LEN)
+			: attribute_find(header, input + 1)->len;
 	struct devx_call call = { method->udata, method->udata->context,
 				  method->udata->context->device,
 				  .in = method_input(method->udata->call, input),
@@ -397,8 +420,7 @@ static int execute_command(struct method_call *method, enum devx_role role)
 	int status = run_command(method, role, &call);
 
 	if (!status || status == -EREMOTEIO)
-		status = is_later ? devx_send_result(method, attribute_number(header, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_WR_ID), (struct bytes){ call.out.data, room })
-				  : method_put(method, output, call.out.data, room) ?: status;
+		status = report(method, (struct bytes){ call.out.data, room }, status);
 	free(call.out.data);
 	return status;
 }

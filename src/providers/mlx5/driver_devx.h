@@ -107,6 +107,8 @@ int devx_locate(struct devx_call *call, const char *what, uint32_t id, uint64_t 
 int devx_locate_record(struct devx_call *call, struct field umem, struct field offset,
 		       uint64_t *address);
 struct xrc_handle *devx_find_xrc_domain(const struct devx_call *call, uint32_t number);
+/* Declines a field that asks for a feature which is not offered. */
+int devx_check_unset(const struct devx_call *call, const char *name, struct field field);
 /* Ends a creation. Returns 0, or -ENOMEM if there is no resource. */
 int devx_made(struct devx_call *call, struct resource *resource);
 /* NULL unless DEVX has made the object with that handle. */

@@ -2,6 +2,7 @@
  */
 #include "core/qpn_block.h"
 #include "datapath/indirect_key.h"
+#include "proto/roce/ip.h"
 #include "providers/mlx5/driver_devx.h"
 #include "providers/mlx5/mlx5.h"
 
@@ -241,7 +242,9 @@ static int query_port(struct devx_call *call)
 /* A port's GUID is its MAC address, made into an EUI-64. */
 static uint64_t mac_of(const struct port *port)
 {
-	return ((port->guid >> 40 << 24) | (port->guid & 0xffffff)) ^ UINT64_C(2) << 40;
+	const union ibv_gid link_local = gid_from_guid(GID_DEFAULT_PREFIX, port->guid);
+
+	return mac_of_gid(&link_local);
 }
 
 static int query_interface(struct devx_call *call)

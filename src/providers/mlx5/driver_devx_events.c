@@ -244,8 +244,10 @@ static int keep_eventfd(const struct message_fds *lent)
 	static const char wanted[] = "anon_inode:[eventfd]";
 	char path[32], name[sizeof(wanted)];
 
+	if (lent->count < 2)
+		return -EINVAL;
 	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", lent->fd[1]);
-	if (lent->count < 2 || readlink(path, name, sizeof(name)) != sizeof(wanted) - 1 ||
+	if (readlink(path, name, sizeof(name)) != sizeof(wanted) - 1 ||
 	    memcmp(name, wanted, sizeof(wanted) - 1) != 0)
 		return -EINVAL;
 
@@ -283,12 +285,15 @@ int devx_subscribe(struct method_call *method)
 				       object ? "an object" : "the device", types[i]);
 	for (size_t i = 0; i < count; i++) {
 		struct subscription *subscription = malloc(sizeof(*subscription));
-		const int eventfd =
-			subscription && redirects ? keep_eventfd(&method->udata->call->lent) : -1;
 
-		if (!subscription || (redirects && eventfd < 0)) {
+		if (!subscription)
+			return -ENOMEM;
+
+		const int eventfd = redirects ? keep_eventfd(&method->udata->call->lent) : -1;
+
+		if (redirects && eventfd < 0) {
 			free(subscription);
-			return redirects && eventfd < -1 ? eventfd : -ENOMEM;
+			return eventfd;
 		}
 		*subscription = (struct subscription){
 			.channel = channel,

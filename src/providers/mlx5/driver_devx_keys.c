@@ -127,11 +127,7 @@ static int create_key(struct devx_call *call)
 	const int status = mode == MODE_DIRECT ? create_direct(call, pd, &key)
 					       : create_indirect(call, pd, mode == MODE_KSM, &key);
 
-	if (status || !key)
-		return status;
-	call->resource = &key->resource;
-	field_set(call->out, COMMAND_NUMBER, key->resource.number);
-	return 0;
+	return status ?: devx_made(call, key ? &key->resource : NULL);
 }
 
 static int query_key(struct devx_call *call)
@@ -161,7 +157,7 @@ static int query_key(struct devx_call *call)
 }
 
 const struct devx_command devx_key_commands[] = {
-	{ DEVX_COMMAND(CREATE_MKEY, CREATES, create_key), .in_bytes = 0x110 },
+	{ DEVX_COMMAND(CREATE_MKEY, CREATES, create_key), .in_bytes = DEVX_CONTEXT_BYTES },
 	{ DEVX_COMMAND(QUERY_MKEY, QUERIES, query_key), .kind = RESOURCE_MR },
 	{ 0 },
 };

@@ -253,12 +253,18 @@ static int create_qp(struct devx_call *call)
 		return create_xrc_target(call);
 
 	struct resource *pd = devx_find(call, RESOURCE_PD, field_get32(call->in, QP_PD));
-	const int status = (pd ? 0 : -ENOENT)
-		?: check_range(call->device, "send_dbr_mode", field_get(call->in, QP_RECORD_MODE), 0, 0)
-		?: check_range(call->device, "offload_type", field_get(call->in, QP_OFFLOAD), 0, 0)
-		?: check_range(call->device, "log_num_dci_stream_channels", field_get(call->in, QP_STREAMS_ORDER), 0, 0)
-		?: find_queues(call, &request) ?: place_rings(call, &request) ?: qp_create(pd, &request, &record);
 
+	if (!pd)
+		return -ENOENT;
+	if (devx_check_unset(call, "send_dbr_mode", QP_RECORD_MODE) ||
+	    devx_check_unset(call, "offload_type", QP_OFFLOAD) ||
+	    devx_check_unset(call, "log_num_dci_stream_channels", QP_STREAMS_ORDER))
+		return -EINVAL;
+
+	int status = find_queues(call, &request) ?: place_rings(call, &request);
+
+	if (!status)
+		status = qp_create(pd, &request, &record);
 	return status ?: devx_made(call, &record->resource);
 }
 
@@ -477,13 +483,15 @@ static int query_qp(struct devx_call *call)
 	const struct ibv_qp_attr attr = qp_query(record);
 	uint8_t service = SERVICE_XRC;
 
+	if (check_sort(call, false))
+		return -ENOENT;
 	for (size_t i = 0; i < ARRAY_SIZE(services); i++)
 		if (services[i] == record->qp->type)
 			service = (uint8_t)i;
 	field_set(call->out, QP_SERVICE, service);
 	write_attributes(call->out, &call->device->hca->ports[0], &attr);
 	write_queues(call, record);
-	return check_sort(call, false);
+	return 0;
 }
 
 static int activate_target(const struct devx_call *call, struct qp_record *record)
@@ -517,15 +525,18 @@ static int create_target(struct devx_call *call)
 {
 	struct resource *pd = devx_find(call, RESOURCE_PD, field_get32(call->in, DCT_PD));
 	struct cq_record *cq = devx_find(call, RESOURCE_CQ, field_get32(call->in, DCT_CQ));
-	struct qp_request request = { QPT_DCT, cq, cq,
-
-				      .access_key = field_get(call->in, DCT_KEY) };
+	const struct mlx5_ib_create_qp rings = { .uidx = field_get32(call->in, DCT_USER_INDEX) };
+	struct qp_request request = { QPT_DCT, cq, cq, .access_key = field_get(call->in, DCT_KEY) };
 	struct qp_record *record;
-	int status = (pd && cq ? find_srq(call, DCT_SRQ, &request) : -ENOENT)
-		?: check_range(call->device, "offload_type", field_get(call->in, DCT_OFFLOAD), 0, 0)
-		?: place(call, &(struct mlx5_ib_create_qp){ .uidx = field_get32(call->in, DCT_USER_INDEX) }, &request)
-		?: qp_create(pd, &request, &record);
 
+	if (!pd || !cq)
+		return -ENOENT;
+
+	int status = find_srq(call, DCT_SRQ, &request)
+			     ?: devx_check_unset(call, "offload_type", DCT_OFFLOAD);
+
+	if (!status)
+		status = place(call, &rings, &request) ?: qp_create(pd, &request, &record);
 	if (status)
 		return status;
 	status = activate_target(call, record);

@@ -130,13 +130,21 @@ static int create_cq(struct devx_call *call)
 						      : 0,
 				    .ignores_overrun = field_get(call->in, CQ_IGNORES_OVERRUN) };
 	struct cq_record *record;
-	const int status = check_range(call->device, "cqe_sz", size, 0, 2)
-		?: check_range(call->device, "c_eqn, from mlx5dv_devx_query_eqn,", event_queue, DEVX_FIRST_EVENT_QUEUE, DEVX_FIRST_EVENT_QUEUE + device_comp_vectors(call->device) - 1)
-		?: locate_cq_ring(call, &place)
-		?: devx_locate_record(call, CQ_RECORD_UMEM, CQ_RECORD_OFFSET, &place.doorbell)
-		?: private_ring_check(call->udata, &place, 1U << CQE_ORDER)
-		?: cq_create(call->context, entries_to_ask(&place), NULL, 0, &place, &record);
 
+	if (check_range(call->device, "cqe_sz", size, 0, 2) ||
+	    check_range(call->device, "c_eqn, from mlx5dv_devx_query_eqn,", event_queue,
+			DEVX_FIRST_EVENT_QUEUE,
+			DEVX_FIRST_EVENT_QUEUE + device_comp_vectors(call->device) - 1))
+		return -EINVAL;
+
+	int status = locate_cq_ring(call, &place)
+			     ?: devx_locate_record(call, CQ_RECORD_UMEM, CQ_RECORD_OFFSET,
+						   &place.doorbell);
+
+	if (!status)
+		status = private_ring_check(call->udata, &place, 1U << CQE_ORDER)
+				 ?: cq_create(call->context, entries_to_ask(&place), NULL, 0,
+					      &place, &record);
 	if (status)
 		return status;
 	record->comp_vector = event_queue - DEVX_FIRST_EVENT_QUEUE;
@@ -153,8 +161,11 @@ static int resize_cq(struct devx_call *call, struct cq_record *record)
 		return decline(
 			call->device, EINVAL,
 			"this CQ is collapsed, or one of verbs; use ibv_resize_cq on the latter");
-	return locate_cq_ring(call, &place) ?: private_ring_check(call->udata, &place, 1U << CQE_ORDER)
-		?: cq_resize(record, entries_to_ask(&place), &place);
+
+	const int status = locate_cq_ring(call, &place)
+				   ?: private_ring_check(call->udata, &place, 1U << CQE_ORDER);
+
+	return status ?: cq_resize(record, entries_to_ask(&place), &place);
 }
 
 static int modify_cq(struct devx_call *call)
@@ -208,11 +219,24 @@ struct srq_fields {
 			&kind##_RECORD_UMEM, &kind##_RECORD_OFFSET                                 \
 	}
 
+static int locate_srq(struct devx_call *call, struct srq_fields fields, struct ring_place *place)
+{
+	const int status =
+		devx_locate(call, "ring", field_get32(call->in, *fields.ring_umem),
+			    field_get(call->in, *fields.ring_offset),
+			    (uint64_t)place->entry_count << place->entry_order, &place->entries)
+			?: devx_locate_record(call, *fields.record_umem, *fields.record_offset,
+					      &place->doorbell);
+
+	return status ?: private_ring_check(call->udata, place, MLX5_SEGMENT_BYTES);
+}
+
 /* `place` has the order of an entry and the layout. */
 static int create_srq(struct devx_call *call, struct srq_fields fields, struct ring_place place)
 {
 	struct resource *pd = devx_find(call, RESOURCE_PD, field_get32(call->in, *fields.pd));
-	const uint32_t opening = place.layout != 0, limit = field_get16(call->in, *fields.limit);
+	const uint32_t opening = mlx5_opening_segments(&place);
+	const uint32_t limit = field_get16(call->in, *fields.limit);
 	struct srq_record *record;
 
 	place.process = call->udata->call->process;
@@ -222,18 +246,27 @@ static int create_srq(struct devx_call *call, struct srq_fields fields, struct r
 		.max_wr = entries_to_ask(&place),
 		.max_sge = (1U << place.entry_order) / MLX5_SEGMENT_BYTES - opening
 	};
-	const int status = (pd ? 0 : -ENOENT)
-		?: check_range(call->device, "an entry's size in bytes", 1U << place.entry_order, (uint64_t)MLX5_SEGMENT_BYTES << opening, MLX5_MAX_RECV_BYTES)
-		?: check_range(call->device, "lwm", limit, 0, place.entry_count)
-		?: devx_locate(call, "ring", field_get32(call->in, *fields.ring_umem), field_get(call->in, *fields.ring_offset), (uint64_t)place.entry_count << place.entry_order, &place.entries)
-		?: devx_locate_record(call, *fields.record_umem, *fields.record_offset, &place.doorbell)
-		?: private_ring_check(call->udata, &place, MLX5_SEGMENT_BYTES)
-		?: srq_create(pd, &attr, 0, &place, &record);
+
+	if (!pd)
+		return -ENOENT;
+	if (check_range(call->device, "an entry's size in bytes", 1U << place.entry_order,
+			(uint64_t)MLX5_SEGMENT_BYTES << opening, MLX5_MAX_RECV_BYTES) ||
+	    check_range(call->device, "lwm", limit, 0, place.entry_count))
+		return -EINVAL;
+
+	const int status =
+		locate_srq(call, fields, &place) ?: srq_create(pd, &attr, 0, &place, &record);
 
 	if (status)
 		return status;
 	record->srq->limit = limit;
 	return devx_made(call, &record->resource);
+}
+
+static int check_ready(const struct devx_call *call)
+{
+	return check_range(call->device, "state", field_get(call->in, RMP_STATE), RMP_READY,
+			   RMP_READY);
 }
 
 /* Unless a cyclic ring is plain, each receive opens with a link that the card does not follow. */
@@ -245,9 +278,9 @@ static int create_rmp(struct devx_call *call)
 
 	if (type == RMP_CYCLIC)
 		place.layout = field_get(call->in, RMP_IS_PLAIN) ? 0 : MLX5_LAYOUT_SIGNED;
-	return check_range(call->device, "wq_type", type, RMP_LINKED, RMP_CYCLIC)
-		?: check_range(call->device, "state", field_get(call->in, RMP_STATE), RMP_READY, RMP_READY)
-		?: create_srq(call, SRQ_FIELDS_OF(RMP), place);
+	if (check_range(call->device, "wq_type", type, RMP_LINKED, RMP_CYCLIC) || check_ready(call))
+		return -EINVAL;
+	return create_srq(call, SRQ_FIELDS_OF(RMP), place);
 }
 
 static int create_xrc_srq(struct devx_call *call)
@@ -280,10 +313,9 @@ static int arm_srq(struct devx_call *call, struct field limit)
 
 static int modify_rmp(struct devx_call *call)
 {
-	return check_range(call->device, "state", field_get(call->in, RMP_STATE), RMP_READY,
-			   RMP_READY)
-		       ?: field_get(call->in, RMP_CHANGES_LIMIT) ? arm_srq(call, RMP_LIMIT)
-								 : 0;
+	if (check_ready(call))
+		return -EINVAL;
+	return field_get(call->in, RMP_CHANGES_LIMIT) ? arm_srq(call, RMP_LIMIT) : 0;
 }
 
 static int arm_xrc_srq(struct devx_call *call)

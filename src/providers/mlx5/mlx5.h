@@ -24,13 +24,19 @@ enum {
 
 /* What a ring's `place.layout` says of its entries. */
 enum mlx5_layout {
-	MLX5_LAYOUT_DC = 1 << 7,	/* an address vector names a DC target */
 	MLX5_LAYOUT_XRC = 1 << 0,	/* a send names an SRQ */
 	MLX5_LAYOUT_LINKED = 1 << 1,	/* an SRQ: each receive names the next */
 	MLX5_LAYOUT_SIGNED = 1 << 2,	/* a receive opens with a signature */
 	MLX5_LAYOUT_LIDS = 1 << 3,	/* an address vector is InfiniBand's */
-	MLX5_LAYOUT_COLLAPSED = 1 << 6, /* a CQ: each completion replaces the first entry */
+	MLX5_LAYOUT_COLLAPSED = 1 << 4, /* a CQ: each completion replaces the first entry */
+	MLX5_LAYOUT_DC = 1 << 5,	/* an address vector names a DC target */
 };
+
+/* How many segments of a receive come before its scatter entries. */
+static inline uint32_t mlx5_opening_segments(const struct ring_place *place)
+{
+	return (place->layout & (MLX5_LAYOUT_LINKED | MLX5_LAYOUT_SIGNED)) != 0;
+}
 
 /* The card never learns a wr_id. In its place a request carries what its CQE must repeat. */
 static inline uint64_t mlx5_request_id(uint32_t counter, uint8_t opcode, uint32_t user_index)

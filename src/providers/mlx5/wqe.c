@@ -330,7 +330,7 @@ bool mlx5_read_recv(const struct queue *queue, void *ring, uint32_t index,
 	if (request->malformed)
 		return result != COPY_BUSY;
 	request->next_slot = be16toh(entry->link.next_wqe_index);
-	for (uint32_t i = (queue->place.layout & (MLX5_LAYOUT_LINKED | MLX5_LAYOUT_SIGNED)) != 0;
+	for (uint32_t i = mlx5_opening_segments(&queue->place);
 	     i < count && be32toh(entry->pointers[i].lkey) != MLX5_INVALID_LKEY; i++) {
 		request->sges[request->sge_count] = sge_of(&entry->pointers[i]);
 		request->length += request->sges[request->sge_count++].length;
