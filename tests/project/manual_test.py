@@ -7,6 +7,7 @@ import unittest
 
 import support
 from project.links_test import PAGES
+from support.mpi import RXM_RACE
 from support.namespace import namespace
 
 TIMEOUT_S = 400
@@ -34,6 +35,8 @@ ELSEWHERE = {
 FAILING = {
     "verbfab route ring:5 --engine minhop": 3,
 }
+# A job that has this may lose rxm's race once its work is done. The file then keeps its stderr.
+OVER_RXM, LOST_RACE = "--mca mtl ofi", "lost-race"
 DISCOVERY = "verbfab run --private --topology fat-tree:4,2 -- ibnetdiscover >cluster.topo"
 # What a page takes for granted.
 GIVEN = {
@@ -62,6 +65,8 @@ def as_run(command):
     for start, status in FAILING.items():
         if command.startswith(start):
             return f"status=0; eval {shlex.quote(command)} || status=$?; [ $status = {status} ]"
+    if OVER_RXM in command:
+        return f"{command} 2>{LOST_RACE} | tee job.out && rm {LOST_RACE} || grep one-sided job.out"
     return command
 
 
@@ -90,6 +95,8 @@ class Commands(unittest.TestCase):
         with self.subTest(page.name), namespace("reader") as machine:
             shell = machine.command("bash", "-exo", "pipefail", "-c", "\n".join(script))
             support.run(*shell, timeout=TIMEOUT_S).check()
+            if (folder / LOST_RACE).exists():
+                support.Result(["mpirun"], 1, "", (folder / LOST_RACE).read_text()).check(RXM_RACE)
 
     def test_pages(self):
         for page in PAGES:
