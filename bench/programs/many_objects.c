@@ -1,4 +1,4 @@
-/* Makes many objects of one kind and destroys them: many_objects qp|cq|mr|ah COUNT.
+/* Makes many objects of one kind and destroys them: many_objects qp|cq|mr|ah|srq COUNT.
  * Prints the processor time that this took here, in ns, and ends when its input does. */
 #include "bench.h"
 
@@ -37,6 +37,16 @@ static void *make_ah(uint32_t nth __attribute__((unused)))
 	return ibv_create_ah(pd, &address);
 }
 
+/* Each holds one receive. */
+static void *make_srq(uint32_t nth)
+{
+	struct ibv_srq *srq =
+		ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } });
+	struct ibv_recv_wr receive = { .wr_id = nth }, *bad;
+
+	return srq && !ibv_post_srq_recv(srq, &receive, &bad) ? srq : NULL;
+}
+
 static int destroy_qp(void *qp)
 {
 	return ibv_destroy_qp(qp);
@@ -57,16 +67,19 @@ static int destroy_ah(void *ah)
 	return ibv_destroy_ah(ah);
 }
 
+static int destroy_srq(void *srq)
+{
+	return ibv_destroy_srq(srq);
+}
+
 static const struct kind {
 	const char *name;
 	void *(*make)(uint32_t nth);
 	int (*destroy)(void *object);
 } kinds[] = {
-	{ "qp", make_qp, destroy_qp },
-	{ "cq", make_cq, destroy_cq },
-	{ "mr", make_mr, destroy_mr },
-	{ "ah", make_ah, destroy_ah },
-	{ 0 },
+	{ "qp", make_qp, destroy_qp },	  { "cq", make_cq, destroy_cq },
+	{ "mr", make_mr, destroy_mr },	  { "ah", make_ah, destroy_ah },
+	{ "srq", make_srq, destroy_srq }, { 0 },
 };
 
 static void open_device(void)
@@ -88,7 +101,7 @@ int main(int argc, char **argv)
 	while (argc == 3 && kind->name && strcmp(kind->name, argv[1]) != 0)
 		kind++;
 	if (argc != 3 || !kind->name)
-		errx(2, "usage: many_objects qp|cq|mr|ah COUNT");
+		errx(2, "usage: many_objects qp|cq|mr|ah|srq COUNT");
 
 	const uint32_t count = parse_number(argv[2], 1);
 	void **objects = calloc(count, sizeof(*objects));

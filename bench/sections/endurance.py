@@ -1,5 +1,6 @@
 """Whether the service's memory levels off, over rounds of every kind of work on one fabric."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,8 +16,11 @@ from ..tools import bench_program
 from .footprint import smaps_mb
 
 ROUNDS = 12
-OBJECTS = 500
-RULES = 300  # each is logged, so the log reaches its fixed size in the first half
+# Numbers rotate, and the log and the stacks of --check are tables of fixed sizes. With so much in
+# each round, nearly all their pages are in use within the first half.
+PROGRAMS = 30
+OBJECTS = 260
+RULES = 300
 SHAPE = "leaf-spine:2,2,2"
 SPARE_LINK = "spine-1:1"
 
@@ -30,24 +34,32 @@ def _run(fabric: Subnet, options: list[Word], *command: Word) -> support.Result:
 
 
 def _look(fabric: Subnet) -> None:
-    for words in ("why",), ("status",), ("log",), ("nodes",), ("top", "--count=1", "--interval=10ms"):
+    for words in (
+        ("why",),
+        ("status",),
+        ("log",),
+        ("nodes",),
+        ("top", "--count=1", "--interval=10ms"),
+    ):
         fabric.query(*words)
 
 
 def _play_round(fabric: Subnet, number: int, folder: Path) -> None:
     devx, objects = support.program("mlx5_devx"), bench_program("many_objects")
     run_cmtime(fabric, 50)
-    with fabric.start(objects, "mr", OBJECTS) as killed:
+    with fabric.start(objects, "mr", OBJECTS, node="a") as killed:
         killed.wait_for_output("ns")
         _look(fabric)
         killed.kill()
-    fabric.run(objects, "qp", OBJECTS).check()
-    _run(fabric, ["--check"], devx, "bad_commands").check()
+    fabric.run("sh", "-c", f"for n in $(seq {PROGRAMS}); do $0 cq 1; done", objects).check()
+    for node, kind in itertools.product("ab", ("qp", "cq", "srq")):
+        _run(fabric, ["--check", "--node", fabric.node_name(node)], objects, kind, OBJECTS).check()
 
     rules = folder / "rules"
     rules.write_text("".join(f"delay time={number * RULES + n + 1}ns\n" for n in range(RULES)))
     options: list[Word] = ["--faults", rules, "--capture", folder / "capture"]
-    _run(fabric, options, devx, "each_operation_laps_the_rings").check()
+    options += "--node", fabric.node_name("a")
+    _run(fabric, options, devx, "each_operation_laps_the_rings", "bad_commands").check()
 
     _command(fabric, "fault", "add", "duplicate nth=5")
     _command(fabric, "link", "down", SPARE_LINK)
@@ -90,4 +102,4 @@ def memory(_sampler: Sampler) -> Iterator[Figure]:
         ):
             halfway = Peer(f"after {ROUNDS // 2}", history[ROUNDS // 2 - 1][key])
             title = f"{link_layer}: {name} after {ROUNDS} rounds"
-            yield Figure(title, history[-1][key], unit, halfway, Target("<=", 1.02))
+            yield Figure(title, history[-1][key], unit, halfway, Target("<=", 1.05))

@@ -41,7 +41,9 @@ def idle_ms_per_s(*processes: Path) -> float:
 
 
 def smaps_mb(process: Path, field: str) -> float:
-    found = re.search(rf"^{field}:\s*(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE)
+    found = re.search(
+        rf"^{field}:\s*(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE
+    )
     assert found
     return int(found[1]) * 1024 / 1e6
 
