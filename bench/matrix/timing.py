@@ -146,7 +146,9 @@ def peer_of(cell: Cell) -> tuple[str, Cell]:
     if cell.operation != "connect":
         # Over TCP a one-sided test would time how seldom its passive side makes progress.
         return UCX_TCP, work._replace(interface="ucx", operation="send")
-    return (UCX_TCP, work) if cell.interface == "ucx" else ("TCP", work._replace(interface="kernel"))
+    if cell.interface == "ucx":
+        return UCX_TCP, work
+    return "TCP", work._replace(interface="kernel")
 
 
 def time_peer(work: Cell) -> float:
