@@ -150,6 +150,7 @@ static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generati
 	struct executor *executor = attempt->executor;
 	struct shortcut *shortcut = &attempt->qp->sender.shortcut;
 
+	permits_revoke(executor, attempt->qp);
 	if (!connection_is_direct(executor->view, attempt->qp, attempt->peer))
 		return false;
 	if (attempt->qp->service.is_dynamic) {
@@ -160,7 +161,6 @@ static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generati
 		executor_set(executor, attempt->qp->dc.reply_ah,
 			     arena_ref(&executor->view->arena, ah));
 	}
-	permits_revoke(executor, attempt->qp);
 	executor_set(executor, attempt->qp->sender.was_direct, true);
 	executor_set(executor, shortcut->peer, arena_ref(&executor->view->arena, attempt->peer));
 	executor_set(executor, shortcut->peer_revision, attempt->peer->revision);
