@@ -36,6 +36,7 @@ SECTIONS: dict[str, Callable[[Sampler], Iterable[Figure]]] = {
     "check": transfers.checked_rate,
     "packets": packets.beside_direct,
     "ucx": middleware.ucx,
+    "mpi": middleware.mpi,
     "mlx5": adapters.mlx5,
     "hns": adapters.hns,
     "wire": wire.wire,

@@ -1,6 +1,8 @@
 """Stock perftest in both memory modes, beside ucx_perftest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+import support
 
 from ..figures import Figure, Peer, Target
 from ..sampling import Sampler
@@ -12,7 +14,11 @@ from ..tools import (
     UCX_SHARED,
     UCX_TCP,
     UCX_TRANSPORTS,
+    bench_program,
+    named_values,
     perftest,
+    pinning,
+    two_cores,
     ucx_perftest,
 )
 
@@ -33,8 +39,21 @@ RATE_TARGETS = {("ib_write_bw", SHARED_MODE): Target(">=", 2)}
 WRITE_BANDWIDTH_TARGETS = {DEFAULT_MODE: Target(">=", 0.8), SHARED_MODE: Target(">=", 2.5)}
 
 
+def _bare_post_us() -> float:
+    result = support.run_private(*pinning()[1], bench_program("bare_post"))
+    return named_values(result)["post_ns"] / 1e3
+
+
+def _bare_write_us() -> float:
+    line = named_values(support.run(bench_program("machine_limits"), *two_cores()))
+    return _bare_post_us() + line["cache_line_us"]
+
+
 def _latencies(
-    sampler: Sampler, sizes: dict[str, int], targets: dict[str, Target]
+    sampler: Sampler,
+    sizes: dict[str, int],
+    targets: dict[str, Target],
+    limits: dict[str, Callable[[], float]],
 ) -> Iterator[Figure]:
     names = {
         f"{program}, {size} bytes, {mode}": (program, size, mode)
@@ -52,21 +71,24 @@ def _latencies(
             sizing = [] if "atomic" in program else ["-s", str(size)]
             row = perftest(mode, program, *sizing, "-n", LATENCY_ITERATIONS)
             values[name] = row.median_latency_us
-        return values
+        return values | {name: limit() for name, limit in limits.items()}
 
     values = sampler.medians(measure)
     for name, (_, _, mode) in names.items():
         peer = Peer(SMALL_MESSAGE_PEERS[mode], values[SMALL_MESSAGE_PEERS[mode]])
         yield Figure(name, values[name], "us", peer, targets.get(mode))
+    for name in limits:
+        yield Figure(name, values[name], "us", Peer(UCX_SHARED, values[UCX_SHARED]))
 
 
 def write_latency(sampler: Sampler) -> Iterator[Figure]:
-    return _latencies(sampler, {"ib_write_lat": 2}, WRITE_LATENCY_TARGETS)
+    limits = {"the provider's post and a cache line's trip, and no more": _bare_write_us}
+    return _latencies(sampler, {"ib_write_lat": 2}, WRITE_LATENCY_TARGETS, limits)
 
 
 def other_latencies(sampler: Sampler) -> Iterator[Figure]:
     """A read or an atomic is timed there and back; a send and the peers are timed one way."""
-    return _latencies(sampler, {"ib_send_lat": 2, "ib_read_lat": 2, "ib_atomic_lat": 8}, {})
+    return _latencies(sampler, {"ib_send_lat": 2, "ib_read_lat": 2, "ib_atomic_lat": 8}, {}, {})
 
 
 def write_bandwidth(sampler: Sampler) -> Iterator[Figure]:
@@ -88,6 +110,8 @@ def write_bandwidth(sampler: Sampler) -> Iterator[Figure]:
 
 
 def message_rate(sampler: Sampler) -> Iterator[Figure]:
+    limit = "the provider's post, and no more"
+
     def measure() -> dict[str, float]:
         values = {
             peer: ucx_perftest(peer, "tag_bw", 8, RATE_ITERATIONS).million_messages_per_s
@@ -96,12 +120,13 @@ def message_rate(sampler: Sampler) -> Iterator[Figure]:
         for name, (program, mode) in RATES.items():
             row = perftest(mode, program, "-s", 8, "-n", RATE_ITERATIONS)
             values[name] = row.million_messages_per_s
-        return values
+        return values | {limit: 1 / _bare_post_us()}
 
     values = sampler.medians(measure)
     for name, (program, mode) in RATES.items():
         peer = Peer(SMALL_MESSAGE_PEERS[mode], values[SMALL_MESSAGE_PEERS[mode]])
         yield Figure(name, values[name], "M/s", peer, RATE_TARGETS.get((program, mode)))
+    yield Figure(limit, values[limit], "M/s", Peer(UCX_SHARED, values[UCX_SHARED]))
 
 
 def list_rate(sampler: Sampler) -> Iterator[Figure]:
