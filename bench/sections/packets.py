@@ -1,5 +1,6 @@
-"""The packet path beside the direct path, and beside what the machine allows a third process."""
+"""The packet path beside the direct path: alone, under a rule that seldom fires, and captured."""
 
+import os
 import time
 from collections.abc import Iterator
 
@@ -7,54 +8,65 @@ import support
 
 from ..figures import Figure, Peer, Target
 from ..sampling import Sampler
-from ..tools import DEFAULT_MODE, MIB, bench_program, named_values, perftest, two_cores
+from ..tools import DEFAULT_MODE, MIB, perftest
 
-LATENCY_ITERATIONS = 5_000
+LATENCY_ITERATIONS = 3_000
 BANDWIDTH_ITERATIONS = 2_000
-RATE_ITERATIONS = 200_000
-BURST_BYTES = 64 * 1024
+CAPTURED_ITERATIONS = 200
+RATE_ITERATIONS = 100_000
+WRITE_BYTES = 256 * 1024  # as the service writes a capture
 
-DIRECT, PACKETS, LIMIT = "the direct path", "the packet path", "the limit"
-PATHS: dict[str, list[str]] = {DIRECT: [], PACKETS: ["--path", "packet"]}
+DIRECT, CAPTURE, FILE = "the direct path", "--capture", "writing the file, and no more"
+RULE = "drop rate=0.01%"
+SETTINGS: dict[str, list[str]] = {
+    DIRECT: [],
+    "--path packet": ["--path", "packet"],
+    RULE: ["--fault", RULE, "--seed", "1"],
+    CAPTURE: [CAPTURE],
+}
 LATENCIES = ("ib_write_lat", "ib_send_lat")
 BANDWIDTH, RATE = "ib_write_bw", "ib_send_bw"
 
 
-def _copies_mib_per_s() -> float:
-    start = time.monotonic()
-    count = BANDWIDTH_ITERATIONS * MIB // BURST_BYTES
-    support.run(bench_program("bare_copies"), BURST_BYTES, count).check()
-    return BANDWIDTH_ITERATIONS / (time.monotonic() - start)
+def _file_mib_per_s(path: str) -> float:
+    block = bytes(WRITE_BYTES)
+    with open(path, "wb", buffering=0) as file:
+        start = time.monotonic()
+        for _ in range(CAPTURED_ITERATIONS * MIB // WRITE_BYTES):
+            file.write(block)
+        seconds = time.monotonic() - start
+    os.unlink(path)
+    return CAPTURED_ITERATIONS / seconds
 
 
 def _measure() -> dict[tuple[str, str], float]:
-    relay = support.run(bench_program("bare_relay"), LATENCY_ITERATIONS, *two_cores())
-    values = {
-        (LATENCIES[0], LIMIT): named_values(relay)["latency_us"],
-        (BANDWIDTH, LIMIT): _copies_mib_per_s(),
-    }
-    for path, options in PATHS.items():
+    path = str(support.scratch_dir() / "packets.pcap")
+    values = {(BANDWIDTH, FILE): _file_mib_per_s(path)}
+    for setting, given in SETTINGS.items():
+        options = [*given, path] if setting == CAPTURE else given
         for program in LATENCIES:
             row = perftest(DEFAULT_MODE, program, "-n", LATENCY_ITERATIONS, options=options)
-            values[program, path] = row.median_latency_us
-        row = perftest(
-            DEFAULT_MODE, BANDWIDTH, "-s", MIB, "-n", BANDWIDTH_ITERATIONS, options=options
-        )
-        values[BANDWIDTH, path] = row.mib_per_s
+            values[program, setting] = row.median_latency_us
+        count = CAPTURED_ITERATIONS if setting == CAPTURE else BANDWIDTH_ITERATIONS
+        row = perftest(DEFAULT_MODE, BANDWIDTH, "-s", MIB, "-n", count, options=options)
+        values[BANDWIDTH, setting] = row.mib_per_s
         row = perftest(DEFAULT_MODE, RATE, "-s", 8, "-n", RATE_ITERATIONS, options=options)
-        values[RATE, path] = row.million_messages_per_s
+        values[RATE, setting] = row.million_messages_per_s
+    os.unlink(path)
     return values
 
 
 def beside_direct(sampler: Sampler) -> Iterator[Figure]:
     values = sampler.medians(_measure)
+    at_most, at_least = Target("<=", 3), Target(">=", 0.6)
 
-    def figure(name: str, key: tuple[str, str], unit: str, target: Target | None = None) -> Figure:
-        return Figure(name, values[key], unit, Peer(DIRECT, values[key[0], DIRECT]), target)
+    def figure(name: str, key: tuple[str, str], unit: str, target: Target, peer: str) -> Figure:
+        beside = Peer(peer, values[key[0], peer])
+        return Figure(f"{key[1]}: {key[0]}, {name}", values[key], unit, beside, target)
 
-    for program in LATENCIES:
-        yield figure(f"{program}, 2 bytes", (program, PACKETS), "us", Target("<=", 3))
-    yield figure("waking a third process, and no more", (LATENCIES[0], LIMIT), "us")
-    yield figure(f"{BANDWIDTH}, 1 MiB", (BANDWIDTH, PACKETS), "MiB/s", Target(">=", 0.6))
-    yield figure("two copies by a third process, and no more", (BANDWIDTH, LIMIT), "MiB/s")
-    yield figure(f"{RATE}, 8 bytes", (RATE, PACKETS), "M/s", Target(">=", 0.6))
+    for setting in list(SETTINGS)[1:]:
+        for program in LATENCIES:
+            yield figure("2 bytes", (program, setting), "us", at_most, DIRECT)
+        yield figure("1 MiB", (BANDWIDTH, setting), "MiB/s", at_least, DIRECT)
+        yield figure("8 bytes", (RATE, setting), "M/s", at_least, DIRECT)
+    yield figure("1 MiB, beside its file", (BANDWIDTH, CAPTURE), "MiB/s", at_least, FILE)

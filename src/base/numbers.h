@@ -4,6 +4,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Both ends belong to it. */
+struct range {
+	uint64_t least, most;
+};
+
+static inline bool range_has(struct range range, uint64_t value)
+{
+	return value >= range.least && value <= range.most;
+}
+
 /* These read the start of the text, and return what follows, or NULL if that is no such number. */
 
 /* Decimal, or hexadecimal after 0x. A leading zero does not make it octal. */

@@ -278,7 +278,9 @@ static int choose(const char *option, const char *const *names, int count, const
 		    names[count - 1]);
 }
 
-static const char *const path_names[] = { [PATH_DIRECT] = "direct", [PATH_PACKET] = "packet" };
+static const char *const path_names[] = {
+	[PATH_DIRECT] = "direct", [PATH_PACKET] = "packet", [PATH_SERVICE] = "service"
+};
 
 static int parse_path(struct fabric_options *options, const char *text, struct error *err)
 {
@@ -612,8 +614,8 @@ const struct fabric_option fabric_option_table[] = {
 	  parse_charge_cpu, describe_charge_cpu },
 	{ "share-memory", NULL, "move registered pages into shared memory, for speed",
 	  "share_memory", parse_share_memory, describe_share_memory },
-	{ "path", "PATH", "direct, or packet to send everything as real packets", "path",
-	  parse_path, describe_path },
+	{ "path", "PATH", "direct; packet for real packets; or service, which sends those itself",
+	  "path", parse_path, describe_path },
 	{ "wire", "ADDRESS", "speak RoCEv2 to other machines from this address", "wire", parse_wire,
 	  describe_wire },
 	{ FAULT_OPTION, "RULE",

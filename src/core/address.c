@@ -139,6 +139,7 @@ int ah_create(struct resource *pd, const struct ibv_ah_attr *address, struct res
 	container_of(resource, struct ah_record, resource)->ah = ah;
 	ah->number = resource->number;
 	ah->pd = pd->number;
+	ah->revision++;
 	ah->path.in_handle = true;
 	path_set(device, &ah->path, &resolved);
 	atomic_store(&ah->valid, true);

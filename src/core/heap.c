@@ -1,5 +1,7 @@
 #include "core/heap.h"
 
+#include "datapath/tap.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -164,7 +166,7 @@ void *heap_alloc_ring(struct heap *heap, uint32_t bytes, uint64_t *offset)
 	}
 	if ((end - 1) % ARENA_MAPPING_BYTES + 1 < bytes)
 		end = align_down(end, ARENA_MAPPING_BYTES);
-	if (end - bytes < ARENA_CONTEXT_BYTES)
+	if (end - bytes < TAPS_END)
 		return NULL;
 
 	void *ring = arena_ring(heap->arena, end - bytes);

@@ -307,6 +307,7 @@ void qp_reset(struct qp_record *record)
 	qp_update_counters(record);
 	qp_summarize(record);
 	intercept_forget(record);
+	taps_forget_qp(resource_registry(&record->resource), qp);
 	qp_chaos_reset(record);
 	free(record->trail);
 	record->trail = NULL;

@@ -42,7 +42,7 @@ static void resolve(struct view *view, struct hca *from, struct path *path)
 
 	struct route route = hooks->route(hooks->owner, device, path);
 
-	if (hooks->lay_trail && route.verdict == VERDICT_DIRECT)
+	if (hooks->lay_trail && route_is_sure(route))
 		path_set_trail(device, path,
 			       hooks->lay_trail(device, path, registry->devices[route.device]));
 	else if (route.verdict == VERDICT_LOST)
@@ -113,6 +113,7 @@ struct registry *registry_create(struct loop *loop, const struct registry_hooks 
 	root->journal_end = 1;
 	executor_begin_service(&registry->view);
 	watchdog_init(&registry->watchdog, &registry->view, &loop->timers);
+	taps_start(registry);
 	heap_init(&registry->heap, &registry->view.arena, sizeof(*root));
 	pool_init(&registry->exports, SERVICE_EXPORT_ID + 1,
 		  ROOT_MAX_EXPORTS - SERVICE_EXPORT_ID - 1);
@@ -123,6 +124,7 @@ void registry_destroy(struct registry *registry)
 {
 	posts_forget(registry);
 	watchdog_stop(&registry->watchdog);
+	taps_stop(registry);
 	pool_destroy(&registry->exports);
 	heap_destroy(&registry->heap);
 	view_close(&registry->view);
@@ -170,6 +172,7 @@ static void attend_to_everything(struct registry *registry)
 			ucontext_schedule_all(context);
 	}
 	watchdog_bury(&registry->watchdog, 0);
+	taps_watch(registry);
 }
 
 void registry_withdraw(struct registry *registry, uint32_t id)
@@ -198,6 +201,8 @@ void registry_serve_request(struct registry *registry,
 		attend_to_everything(registry);
 	if (service_request->kind == REQUEST_OF_FENCE)
 		watchdog_reopen(&registry->watchdog, service_request->number);
+	if (service_request->kind == REQUEST_OF_TAPS)
+		taps_watch(registry);
 	if (service_request->device >= registry->device_count ||
 	    service_request->kind >= RESOURCE_KINDS)
 		return;

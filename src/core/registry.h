@@ -9,6 +9,7 @@
 #include "core/device.h"
 #include "core/heap.h"
 #include "core/takeover.h"
+#include "core/taps.h"
 #include "datapath/adapter.h"
 #include "datapath/path.h"
 #include "proto/field.h"
@@ -54,7 +55,12 @@ struct registry_hooks {
 	/* Delivers the frames that wait, and so only from the loop. NULL where none goes directly.
 	 */
 	void (*flush_frames)(void *owner);
-	/* For a direct route. It may be NULL, and give NULL. */
+	/* These two are needed where a route is VERDICT_CARRIED. The first delivers what waits in
+	 * the network now, and the second captures a packet that has left the port at that time. */
+	void (*deliver_waiting)(void *owner);
+	void (*capture_carried)(struct device *from, uint8_t port, struct packet *packet,
+				uint64_t time_of_day_ns);
+	/* For a route that posters may use. It may be NULL, and give NULL. */
 	struct trail *(*lay_trail)(const struct device *from, const struct path *path,
 				   const struct device *to);
 	/* Adds what the network has yet to count to its ports' counters. May be NULL. */
@@ -85,6 +91,7 @@ struct registry {
 	bool has_timed_programs;	/* they share that clock, and stamp their posts */
 	struct heap heap;
 	struct watchdog watchdog;
+	struct taps taps;
 	struct pool exports; /* of struct message_fds */
 	uint32_t device_count;
 	struct device **devices;

@@ -158,7 +158,8 @@ static const struct key_entry *find_region(struct view *view, const struct qp *q
 static uint8_t bounce_buffer[BOUNCE_BYTES];
 
 const struct service_steps service_steps = {
-	take_lock,	 admit_atomics,	  page_forbids,	      report_overrun,	  report_limit,
-	establish,	 report_drop,	  diagnose_stale_key, diagnose_overwrite, completion_defer,
-	ah_learn_vector, note_completion, find_region,	      bounce_buffer
+	take_lock,	    admit_atomics,    page_forbids,	    report_overrun,
+	report_limit,	    establish,	      report_drop,	    diagnose_stale_key,
+	diagnose_overwrite, completion_defer, ah_learn_vector,	    note_completion,
+	find_region,	    taps_drain_view,  taps_renew_clearance, bounce_buffer
 };

@@ -1,5 +1,6 @@
 #include "datapath/direct.h"
 
+#include "datapath/carry.h"
 #include "datapath/dc.h"
 #include "datapath/framing.h"
 #include "datapath/permit.h"
@@ -17,6 +18,7 @@ struct attempt {
 	void *ring;
 	const struct send_request *request;
 	struct spans *data;
+	bool is_carried; /* as packets */
 };
 
 static struct block_store increased(struct traffic *counter, struct traffic traffic)
@@ -117,6 +119,7 @@ static struct exchange_record *plan(const struct attempt *attempt, struct reques
 	record->completes_send =
 		sender_prepare(attempt->executor, qp, attempt->request, IBV_WC_SUCCESS);
 	record->completes_receive = false;
+	record->is_tapped = false;
 	record->cursor = queue_after(&qp->sender.queue, queue_cursor(&qp->sender.queue), run.slots);
 	record->sender_psn = (qp->sender.psn + run.packets) & qp->psn_mask;
 	record->receiver_psn = record->sender_psn;
@@ -145,14 +148,23 @@ static enum direct_result result_of(enum placement placement)
 	return placement == PLACEMENT_BUSY ? DIRECT_BUSY : DIRECT_DECLINED;
 }
 
-static RARE bool renew_shortcut(const struct attempt *attempt, uint32_t generation)
+/* A carried connection gets no shortcut, so each of its messages is admitted anew. */
+static bool may_carry(struct attempt *attempt)
+{
+	attempt->is_carried =
+		connection_is_carried(attempt->executor->view, attempt->qp, attempt->peer);
+	return attempt->is_carried &&
+	       executor_set(attempt->executor, attempt->qp->sender.was_direct, true);
+}
+
+static RARE bool renew_shortcut(struct attempt *attempt, uint32_t generation)
 {
 	struct executor *executor = attempt->executor;
 	struct shortcut *shortcut = &attempt->qp->sender.shortcut;
 
 	permits_revoke(executor, attempt->qp);
 	if (!connection_is_direct(executor->view, attempt->qp, attempt->peer))
-		return false;
+		return may_carry(attempt);
 	if (attempt->qp->service.is_dynamic) {
 		const struct ah *ah = dct_find_way_back(executor->view, attempt->peer, attempt->qp);
 
@@ -193,7 +205,7 @@ static RARE bool has_landed(const struct attempt *attempt)
 }
 
 /* Whether the responder would take the request's first packet as the next in sequence. */
-static bool peer_is_ready(const struct attempt *attempt, uint32_t generation)
+static bool peer_is_ready(struct attempt *attempt, uint32_t generation)
 {
 	const struct shortcut *shortcut = &attempt->qp->sender.shortcut;
 	struct view *view = attempt->executor->view;
@@ -244,11 +256,11 @@ static enum direct_result end_connected(const struct attempt *attempt, enum oper
 	return DIRECT_ADVANCED;
 }
 
-/* Only posters have permits. */
+/* Only posters have permits, and only on the direct path. */
 static bool may_have_permits(const struct attempt *attempt)
 {
 	return request_is_short_write(attempt->request) && !attempt->executor->view->steps &&
-	       !sender_has_begun(attempt->qp);
+	       !sender_has_begun(attempt->qp) && !attempt->is_carried;
 }
 
 /* The bytes come first, since the peer may be waiting for them. */
@@ -273,6 +285,21 @@ static enum direct_result place_permitted(const struct attempt *attempt, struct 
 	return end_connected(attempt, OP_WRITE, run);
 }
 
+/* The responder then goes by what the request's packets say. */
+static bool ask_by_packets(const struct attempt *attempt, struct inbound *inbound)
+{
+	const struct inbound *asked = carry_connected(attempt->executor, attempt->qp, attempt->peer,
+						      inbound->offset, inbound->length);
+
+	if (!asked)
+		return false;
+	inbound->remote = asked->remote;
+	inbound->total = asked->total;
+	inbound->malformed = asked->malformed;
+	inbound->data = asked->data;
+	return true;
+}
+
 static enum direct_result place_connected(const struct attempt *attempt, uint32_t most_bytes)
 {
 	struct executor *executor = attempt->executor;
@@ -280,12 +307,12 @@ static enum direct_result place_connected(const struct attempt *attempt, uint32_
 	const uint32_t length = (uint32_t)request->length, offset = bytes_placed(attempt);
 	const struct request_run run =
 		run_of_head(attempt, packet_count(length, attempt->qp->attr.path_mtu));
-	const struct inbound inbound = { .remote = &request->remote,
-					 .total = length,
-					 .offset = offset,
-					 .length = MIN(length - offset, most_bytes),
-					 .last = length - offset <= most_bytes,
-					 .data = attempt->data->at };
+	struct inbound inbound = { .remote = &request->remote,
+				   .total = length,
+				   .offset = offset,
+				   .length = MIN(length - offset, most_bytes),
+				   .last = length - offset <= most_bytes,
+				   .data = attempt->data->at };
 
 	attempt->data->count = 0;
 	if (unlikely(requester_gather(executor, attempt->qp, request, offset, length - offset,
@@ -293,8 +320,14 @@ static enum direct_result place_connected(const struct attempt *attempt, uint32_
 		return DIRECT_DECLINED;
 
 	struct exchange_record *record = plan(attempt, run);
-	const enum placement placement = placement_execute(executor, attempt->peer, &inbound);
 
+	if (unlikely(attempt->is_carried) && !ask_by_packets(attempt, &inbound))
+		return DIRECT_DECLINED;
+
+	enum placement placement = placement_execute(executor, attempt->peer, &inbound);
+
+	if (unlikely(attempt->is_carried))
+		placement = carry_end(executor, placement, inbound.last);
 	if (unlikely(placement != PLACEMENT_DONE)) {
 		if (!may_drop(attempt, placement, NULL))
 			return result_of(placement);
@@ -336,7 +369,7 @@ static enum direct_result place_head(const struct attempt *attempt, uint32_t mos
 	if (likely(!attempt->qp->service.is_dynamic))
 		lock_set_bias(attempt->executor, &attempt->peer->receiver.lock);
 	if (unlikely(write_list_may_begin(attempt->executor, attempt->qp, attempt->request)) &&
-	    place_list(attempt))
+	    !attempt->is_carried && place_list(attempt))
 		return DIRECT_ADVANCED;
 	if (may_have_permits(attempt) &&
 	    permits_use(attempt->executor, attempt->qp, attempt->request, &ends))
@@ -413,9 +446,15 @@ static enum direct_result place_datagram(const struct attempt *attempt, struct a
 		return DIRECT_DECLINED;
 
 	struct exchange_record *record = plan(attempt, run_of_head(attempt, 1));
-	const enum placement placement =
-		datagram_place(executor, peer, &datagram, attempt->data->at);
 
+	if (unlikely(attempt->is_carried) &&
+	    !carry_datagram(executor, qp, peer, ah, datagram.has_grh))
+		return DIRECT_DECLINED;
+
+	enum placement placement = datagram_place(executor, peer, &datagram, attempt->data->at);
+
+	if (unlikely(attempt->is_carried))
+		placement = carry_end(executor, placement, true);
 	record->receiver_psn = peer->receiver.psn;
 	record->completes_receive = placement == PLACEMENT_DONE;
 	if (likely(placement == PLACEMENT_DONE))
@@ -439,7 +478,8 @@ static __attribute__((flatten, noinline)) enum direct_result send_datagram(struc
 	const struct route route =
 		ah ? path_route(view, qp_hca(view, attempt.qp), &ah->path) : (struct route){ 0 };
 
-	if (unlikely(!datagram_is_direct(route, qpn) ||
+	attempt.is_carried = datagram_is_carried(route, qpn);
+	if (unlikely((!datagram_is_direct(route, qpn) && !attempt.is_carried) ||
 		     !datagram_fits(view, attempt.qp, attempt.request)))
 		return DIRECT_DECLINED;
 	attempt.peer = qp_find(view, view_hca(view, route.device), qpn);
@@ -458,7 +498,7 @@ enum direct_result direct_send(struct executor *executor, struct qp *qp, void *r
 {
 	struct scratch *scratch = journal_scratch(executor->journal);
 	struct send_request *request = &scratch->request;
-	struct attempt attempt = { executor, qp, NULL, ring, request, &scratch->data };
+	struct attempt attempt = { executor, qp, NULL, ring, request, &scratch->data, false };
 
 	/* The records of the last request may be waiting for the service. */
 	if (executor_is_fenced(executor))

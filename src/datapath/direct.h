@@ -23,6 +23,9 @@ enum direct_result direct_send(struct executor *executor, struct qp *qp, void *r
 static inline void exchange_apply(struct executor *executor, const struct exchange_record *record,
 				  struct qp *qp, struct qp *peer, void *ring)
 {
+	if (unlikely(record->is_tapped))
+		executor_publish(executor, container_of(record, struct journal, exchange)->tap.head,
+				 record->tap_head);
 	executor_set(executor, peer->receiver.psn, record->receiver_psn);
 	executor_set(executor, peer->receiver.msn, record->receiver_msn);
 	if (record->completes_receive)

@@ -8,6 +8,8 @@ enum verdict {
 	VERDICT_UNKNOWN, /* only the service can say */
 	VERDICT_LOST,	 /* nothing arrives */
 	VERDICT_DIRECT,	 /* it arrives, unharmed, at the route's device and port */
+	VERDICT_CARRIED, /* the same, but as packets, which a poster may carry: see datapath/carry.h
+			  */
 	VERDICT_PACKET,	 /* the service sends packets, whatever then becomes of them */
 };
 
@@ -58,8 +60,15 @@ struct ah {
 	_Atomic uint64_t sent_packets, sent_bytes;
 	/* Only the adapter's own handles have these two. */
 	struct address_vector vector;
-	uint32_t next; /* in its bucket; or 0 */
+	uint32_t next;	   /* in its bucket; or 0 */
+	uint32_t revision; /* it rises when the entry is used again */
 };
+
+/* Whether a poster may deliver along it, in either way. */
+static inline bool route_is_sure(struct route route)
+{
+	return route.verdict == VERDICT_DIRECT || route.verdict == VERDICT_CARRIED;
+}
 
 static inline struct route path_route(struct view *view, struct hca *from, struct path *path)
 {

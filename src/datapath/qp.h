@@ -146,6 +146,7 @@ struct qp_sender {
 	struct traffic_counters counters;
 	struct write_permits permits;
 	struct outbound outbound;
+	shm_ref clearances; /* the first of a list, or 0; see datapath/clearance.h */
 };
 
 struct qp_receiver {

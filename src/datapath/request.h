@@ -204,6 +204,7 @@ struct list_room {
 };
 
 #define FRAME_ROOM 4160 /* the largest MTU, under Ethernet, IPv4 and UDP */
+#define CARRY_ROOM_BYTES 1024
 
 struct scratch {
 	struct send_request request;
@@ -218,7 +219,11 @@ struct scratch {
 		struct {
 			uint8_t entry[SEND_ENTRY_MAX_BYTES]; /* of a work queue, while its format
 								reads it */
-			struct list_room list;
+			union {
+				struct list_room list;
+				uint64_t carriage[CARRY_ROOM_BYTES /
+						  sizeof(uint64_t)]; /* see datapath/carry.c */
+			};
 		};
 		uint8_t frame[FRAME_ROOM]; /* of an adapter for plain frames */
 	};

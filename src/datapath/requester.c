@@ -342,13 +342,17 @@ static enum burst_end add_dynamic(struct filler *filler)
 		       : BURST_WAITING;
 }
 
-static enum burst_end add_request(struct filler *filler, void *ring)
+static enum burst_end add_request(struct filler *filler, void *ring, bool has_started)
 {
+	struct packet_output *output = filler->requester->output;
 	const enum ibv_wc_status status =
 		requester_read(filler->requester, ring, filler->cursor.position, &filler->request);
 
 	if (status != IBV_WC_SUCCESS || operation_rules[filler->request.remote.operation].local)
 		return end_unsent(filler, status);
+	if (!has_started && output->is_for_posters &&
+	    output->is_for_posters(output, &filler->request, &filler->cursor))
+		return BURST_WAITING;
 	if (filler->requester->qp->service.is_dynamic)
 		return add_dynamic(filler);
 	return !filler->requester->qp->service.is_connected ? add_datagram(filler)
@@ -384,7 +388,7 @@ static enum burst_end burst_fill(struct burst *burst, const struct requester *re
 		    !requester->output->may_start(requester->view, requester->qp, ring,
 						  cursor->position))
 			return BURST_WAITING;
-		end = started || may_start ? add_request(&filler, ring) : BURST_WAITING;
+		end = started || may_start ? add_request(&filler, ring, started) : BURST_WAITING;
 	}
 	return end;
 }

@@ -44,6 +44,10 @@ struct packet_output {
 	bool (*migrate)(struct view *view, struct qp *qp);
 	/* Whether the request of an intercepted queue pair, that far from the head, may start. */
 	bool (*may_start)(struct view *view, struct qp *qp, void *ring, uint32_t position);
+	/* Whether posters should go on from the request at the cursor, which has not started. May
+	 * be NULL. */
+	bool (*is_for_posters)(struct packet_output *output, const struct send_request *request,
+			       const struct cursor *cursor);
 	/* The request at the head is about to end with that status, and `psn` is not acknowledged.
 	 */
 	void (*report_end)(struct view *view, struct qp *qp, const struct send_request *request,

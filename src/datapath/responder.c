@@ -217,13 +217,14 @@ enum admission admission_of(struct view *view, const struct qp *qp, uint8_t port
 	return from_peer(qp, network) ? ADMISSION_GRANTED : ADMISSION_REFUSED;
 }
 
-static bool would_arrive(struct view *view, struct qp *from, const struct qp *to, uint8_t operation)
+static bool would_arrive(struct view *view, struct qp *from, const struct qp *to, uint8_t operation,
+			 bool may_carry)
 {
 	struct path *path = qp_path(view, from);
 	const struct route route = path_route(view, qp_hca(view, from), path);
 
-	if (route.verdict != VERDICT_DIRECT || route.device != qp_hca(view, to)->index ||
-	    from->attr.dest_qp_num != to->number)
+	if (!(may_carry ? route_is_sure(route) : route.verdict == VERDICT_DIRECT) ||
+	    route.device != qp_hca(view, to)->index || from->attr.dest_qp_num != to->number)
 		return false;
 
 	const struct network_header network =
@@ -233,10 +234,10 @@ static bool would_arrive(struct view *view, struct qp *from, const struct qp *to
 			    qp_pkey(view, from), &network) == ADMISSION_GRANTED;
 }
 
-static bool would_be_answered(struct view *view, struct qp *qp, struct qp *peer)
+static bool would_be_answered(struct view *view, struct qp *qp, struct qp *peer, bool may_carry)
 {
 	if (!qp->service.is_dynamic)
-		return would_arrive(view, peer, qp, OPCODE_ACK);
+		return would_arrive(view, peer, qp, OPCODE_ACK, may_carry);
 
 	struct ah *ah =
 		qp->dc.access_key == peer->dc.access_key ? dct_find_way_back(view, peer, qp) : NULL;
@@ -247,12 +248,24 @@ static bool would_be_answered(struct view *view, struct qp *qp, struct qp *peer)
 	       route.port == qp->attr.port_num;
 }
 
-bool connection_is_direct(struct view *view, struct qp *qp, struct qp *peer)
+static bool is_sound(struct view *view, struct qp *qp, struct qp *peer, bool may_carry)
 {
 	return !qp->is_chaotic && !peer->is_chaotic &&
-	       would_arrive(view, qp, peer, OPCODE_SEND_ONLY) &&
-	       (!qp->service.is_reliable || would_be_answered(view, qp, peer)) &&
+	       would_arrive(view, qp, peer, OPCODE_SEND_ONLY, may_carry) &&
+	       (!qp->service.is_reliable || would_be_answered(view, qp, peer, may_carry)) &&
 	       qp->attr.path_mtu == peer->attr.path_mtu && qp->psn_mask == peer->psn_mask;
+}
+
+bool connection_is_direct(struct view *view, struct qp *qp, struct qp *peer)
+{
+	return is_sound(view, qp, peer, false);
+}
+
+/* Only the service keeps the connections of a DC target. */
+NOINLINE __attribute__((flatten)) bool connection_is_carried(struct view *view, struct qp *qp,
+							     struct qp *peer)
+{
+	return !qp->service.is_dynamic && is_sound(view, qp, peer, true);
 }
 
 /* `own_fault` is the result that blames the responder's memory, and gives `blame`. */

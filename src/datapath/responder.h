@@ -31,6 +31,8 @@ enum admission admission_of(struct view *view, const struct qp *qp, uint8_t port
 /* Whether every packet between two connected queue pairs would arrive and be admitted, and have the
  * size that the other expects. Only then can the direct path stand in for them. */
 RARE bool connection_is_direct(struct view *view, struct qp *qp, struct qp *peer);
+/* The same, for a connection that is not direct since it must send packets. */
+bool connection_is_carried(struct view *view, struct qp *qp, struct qp *peer);
 
 enum placement {
 	PLACEMENT_DONE,
@@ -142,4 +144,9 @@ struct ibv_wc datagram_completion(struct view *view, const struct qp *qp,
 static inline bool datagram_is_direct(struct route route, uint32_t qpn)
 {
 	return route.verdict == VERDICT_DIRECT && qpn != GSI_QPN;
+}
+
+static inline bool datagram_is_carried(struct route route, uint32_t qpn)
+{
+	return route.verdict == VERDICT_CARRIED && qpn != GSI_QPN;
 }

@@ -30,8 +30,10 @@
 struct exchange_record {
 	_Atomic bool is_committed;
 	bool completes_send, completes_receive; /* each side's completion is ready */
+	bool is_tapped;				/* it adds a record to the tap, up to `tap_head` */
 	uint32_t sender_psn, cursor;		/* as they will be */
 	uint32_t receiver_psn, receiver_msn;
+	uint64_t tap_head;
 };
 
 /* The store that makes a write or an atomic happen, and that must not be made twice. */
@@ -66,6 +68,13 @@ enum kept_key {
 	KEPT_KEYS
 };
 
+/* How far a journal's ring is filled; see datapath/tap.h. The positions only rise. */
+struct tap {
+	alignas(CACHE_LINE) _Atomic uint64_t head;
+	_Atomic uint64_t tail;	   /* the service writes */
+	_Atomic uint64_t began_ns; /* the last record's time; 0 while the ring takes no memory */
+};
+
 struct journal {
 	alignas(CACHE_LINE) _Atomic uint32_t process; /* 0 while the slot is free */
 	struct fence fence;
@@ -92,6 +101,7 @@ struct journal {
 	 * spoils it, so that a call that has yet to enter the kernel copies nothing. */
 	struct iovec call[JOURNAL_CALL_PIECES];
 	uint32_t call_pieces;
+	struct tap tap;
 	alignas(CACHE_LINE) uint8_t scratch[JOURNAL_SCRATCH_BYTES]; /* see datapath/request.h */
 };
 
@@ -194,6 +204,24 @@ struct export_entry {
 	struct address_range atomic, guarded;
 };
 
+/* A service request names the resource that needs the service. */
+struct service_request {
+	uint16_t device;
+	uint16_t kind; /* enum resource_kind */
+	uint32_t number;
+};
+
+/* Bits 0 to 29 are asynchronous events that wait to be reported, by enum ibv_event_type. */
+#define SERVICE_REQUESTED (UINT64_C(1) << 30)
+#define SERVICE_NOTIFIED (UINT64_C(1) << 31)
+
+/* A resource's flags. Anyone sets the low 32 bits. The service clears them when it attends, and
+ * counts above them. */
+struct service_flags {
+	_Atomic uint64_t bits;
+	struct service_request service_request;
+};
+
 struct root {
 	/* The service raises it with every change that could alter a route. Never 0. */
 	_Atomic uint32_t generation;
@@ -213,6 +241,9 @@ struct root {
 	_Atomic uint64_t intercepted_calls;
 	/* Programs must say where they make each call from. */
 	_Atomic bool rules_want_stacks;
+	/* Who must hear of the packets that executors carry. `generation` rises after a change. */
+	_Atomic bool is_captured, has_packet_rules;
+	struct service_flags tap_flags;
 	struct {
 		alignas(CACHE_LINE) struct lock lock;
 	} atomic_stripes[ROOT_ATOMIC_STRIPES];

@@ -73,15 +73,12 @@ void segment_request(struct packet *packet, const struct qp *qp, const struct se
 	packet->qkey = datagram_qkey(qp, request);
 }
 
-/* A receive that a message under way has claimed still counts (9.7.7.2.2). */
-uint8_t receiver_credit_syndrome(struct executor *executor, struct qp *qp)
+uint8_t receiver_credits_left(struct executor *executor, struct qp *qp, uint32_t claimed)
 {
 	struct queue *queue = &qp->own_queue.guarded.queue;
 	void *ring = qp->shares_queue ? NULL : queue_ring(executor, queue);
 
 	if (!ring)
 		return SYNDROME_ACK | CREDIT_CODE_INVALID;
-	return SYNDROME_ACK |
-	       credit_code(queue_count(executor, queue, ring) +
-			   (stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED));
+	return SYNDROME_ACK | credit_code(queue_count(executor, queue, ring) + claimed);
 }

@@ -37,5 +37,13 @@ static inline uint8_t response_opcode(bool first, bool last)
 	return last ? OPCODE_READ_RESPONSE_LAST : OPCODE_READ_RESPONSE_MIDDLE;
 }
 
-/* The syndrome of a positive response, which tells the requester of the receives that wait. */
-uint8_t receiver_credit_syndrome(struct executor *executor, struct qp *qp);
+/* The syndrome of a positive response, which tells the requester of the receives that wait in the
+ * ring, and of `claimed` more. */
+uint8_t receiver_credits_left(struct executor *executor, struct qp *qp, uint32_t claimed);
+
+/* A receive that a message under way has claimed still counts (9.7.7.2.2). */
+static inline uint8_t receiver_credit_syndrome(struct executor *executor, struct qp *qp)
+{
+	return receiver_credits_left(executor, qp,
+				     stage_phase(&qp->receiver.pending.stage) == PHASE_CLAIMED);
+}

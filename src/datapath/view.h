@@ -6,6 +6,7 @@
 #include "datapath/peer_cache.h"
 #include "datapath/root.h"
 
+struct clearance;
 struct cq;
 struct address_vector;
 struct datagram;
@@ -13,6 +14,7 @@ struct executor;
 struct key_entry;
 struct key_user;
 struct overwrite;
+struct passage;
 struct path;
 struct pending_completion;
 struct qp;
@@ -26,13 +28,8 @@ struct view;
 #define BOUNCE_BYTES (256U * 1024)
 /* A service request of this kind says that a poster has left its slot with the fence raised. */
 #define REQUEST_OF_FENCE RESOURCE_KINDS
-
-/* A service request names the resource that needs the service. */
-struct service_request {
-	uint16_t device;
-	uint16_t kind; /* enum resource_kind */
-	uint32_t number;
-};
+/* One of this kind says that an executor has begun to use its tap. */
+#define REQUEST_OF_TAPS (RESOURCE_KINDS + 1)
 
 /* How a process reaches the service, or the service itself. */
 struct view_ops {
@@ -83,6 +80,10 @@ struct service_steps {
 	/* The region that key_reach_by_page finds that address in, or NULL. */
 	const struct key_entry *(*find_region)(struct view *view, const struct qp *qp,
 					       const struct key_user *user, uint64_t address);
+	/* These two are for a message that the service carries as a poster would. */
+	bool (*drain_taps)(struct view *view);
+	struct clearance *(*renew_clearance)(struct view *view, const struct passage *passage,
+					     uint32_t slack);
 	uint8_t *bounce_buffer; /* of BOUNCE_BYTES */
 };
 
@@ -113,17 +114,6 @@ struct view {
 	struct executor executor;
 	stack_id calling; /* of the command in hand */
 	int32_t calling_pid;
-};
-
-/* Bits 0 to 29 are asynchronous events that wait to be reported, by enum ibv_event_type. */
-#define SERVICE_REQUESTED (UINT64_C(1) << 30)
-#define SERVICE_NOTIFIED (UINT64_C(1) << 31)
-
-/* A resource's flags. Anyone sets the low 32 bits. The service clears them when it attends, and
- * counts above them. */
-struct service_flags {
-	_Atomic uint64_t bits;
-	struct service_request service_request;
 };
 
 /* Maps the fabric's memory. The caller then sets `self`. Returns 0 or -errno. */

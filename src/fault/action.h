@@ -67,13 +67,19 @@ bool rule_could_select(const struct rule *rule, struct flow_end a, struct flow_e
 bool rule_chooses(const struct rule *rule, uint64_t salt, uint64_t count);
 /* The same, and by `ber` for a packet of so many bits. */
 bool rule_chooses_packet(const struct rule *rule, uint64_t salt, uint64_t count, uint64_t bits);
+/* The first count from `count` on that it chooses in that way, or else `end`. */
+uint64_t rule_next_choice(const struct rule *rule, uint64_t salt, uint64_t count, uint64_t end,
+			  uint64_t bits);
+/* Whether it selects the ends of a flow that has no MADs. */
+bool rule_selects_data_flow(const struct rule *rule, const struct fault_flow *flow);
 
 /* Whether the rule selects it by size and wr_id. */
 bool rule_selects_work(const struct rule *rule, struct work work);
-/* These three select too, and note what the fault passes over. `rule` is its own, or its trigger's.
+/* These four select too, and note what the fault passes over. `rule` is its own, or its trigger's.
  */
 bool fault_selects_packet(struct fault *fault, const struct rule *rule,
 			  const struct fault_flow *flow, const struct packet *packet);
+bool fault_selects_message(struct fault *fault, uint8_t opcode, struct work work);
 bool fault_selects_opcode(struct fault *fault, uint8_t opcode);
 bool fault_selects_work(struct fault *fault, struct work work);
 
@@ -108,6 +114,10 @@ void trigger_destroy(struct trigger *trigger);
 void trigger_reset(struct trigger *trigger);
 /* The selectors of the packets that it has to see. */
 const struct rule *trigger_watched(const struct trigger *trigger);
+/* Whether it waits for its message, and so harms no other. */
+bool trigger_is_watching(const struct trigger *trigger);
+/* The flow in which a trigger counts a message of `flow`. */
+struct fault_flow trigger_flow(const struct fault_flow *flow);
 /* Shows it a packet. Returns whether that is lost. */
 bool trigger_loses(struct trigger *trigger, const struct fault_flow *flow,
 		   const struct packet *packet);

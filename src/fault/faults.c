@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "datapath/explain.h"
 #include "fault/action.h"
+#include "fault/clearances.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -12,11 +13,6 @@
 /* Searches repeat, for the changes that nothing announces, such as the first packet to a queue pair
  * in RTR. */
 #define SEARCH_PERIOD_NS (20 * NS_PER_MS)
-
-struct flow_count {
-	struct flow_key key;
-	uint64_t salt, packets;
-};
 
 static void tell_action(struct fault *fault, bool is_active)
 {
@@ -75,6 +71,7 @@ static void set_active_count(struct faults *faults, uint32_t count)
 {
 	faults->fabric->filter.work += count - faults->active_count;
 	faults->active_count = count;
+	faults->fabric->registry->view.root->has_packet_rules = faults->fabric->filter.work;
 }
 
 static void enter_state(struct fault *fault, enum fault_state state)
@@ -83,6 +80,7 @@ static void enter_state(struct fault *fault, enum fault_state state)
 	const bool was_active = fault->state == FAULT_ACTIVE;
 	const bool is_active = state == FAULT_ACTIVE;
 
+	taps_drain(faults->fabric->registry);
 	fault->state = state;
 	if (state == FAULT_ENDED && !fault->ended_ns)
 		fault->ended_ns = faults->timers->now_ns;
@@ -222,11 +220,17 @@ void fault_end_soon(struct fault *fault)
 	timer_arm_after(fault->faults->timers, &fault->next_state, 0);
 }
 
+static void forget_flows(struct fault *fault)
+{
+	clearances_forget(fault);
+	tdestroy(fault->flows, free);
+	fault->flows = NULL;
+}
+
 void fault_end(struct fault *fault)
 {
 	enter_state(fault, FAULT_ENDED);
-	tdestroy(fault->flows, free);
-	fault->flows = NULL;
+	forget_flows(fault);
 }
 
 static void release(struct fault *fault)
@@ -236,7 +240,7 @@ static void release(struct fault *fault)
 		fault->rule.action->release(fault);
 	if (fault->trigger)
 		trigger_destroy(fault->trigger);
-	tdestroy(fault->flows, free);
+	forget_flows(fault);
 	list_remove(&fault->link);
 	fault->faults->count--;
 	free(fault);
@@ -268,25 +272,27 @@ void faults_clear(struct faults *faults)
 		tell_rules_changed(faults, fault_actions[i]);
 }
 
-/* NULL when memory runs out. */
-static struct flow_count *count_of(struct fault *fault, const struct fault_flow *flow)
+struct flow_count *fault_count_of(struct fault *fault, const struct fault_flow *flow)
 {
 	struct flow_count *count = flow_tree_find(&fault->flows, &flow->key);
 
-	if (!count && (count = flow_tree_add(&fault->flows, &flow->key, sizeof(*count))))
+	if (!count && (count = flow_tree_add(&fault->flows, &flow->key, sizeof(*count)))) {
 		count->salt = hash_add(fault->salt, flow_identity(flow));
+		list_init(&count->claims);
+	}
 	return count;
 }
 
 static bool chooses(struct fault *fault, const struct fault_flow *flow)
 {
-	if (!(fault->rule.given & (CHOICE_KEYS | KEY_BIT(KEY_BER))))
+	if (!rule_has_choice(&fault->rule))
 		return true;
 
-	struct flow_count *count = count_of(fault, flow);
+	struct flow_count *count = fault_count_of(fault, flow);
 
 	if (!count)
 		return false;
+	clearances_make_way(fault, count);
 	count->packets++;
 	fault->passed_over.longest_flow = MAX(fault->passed_over.longest_flow, count->packets);
 	return rule_chooses_packet(&fault->rule, count->salt, count->packets, flow->packet_bits);
@@ -367,6 +373,7 @@ static void apply(void *owner, const struct packet *packet)
 	struct fate fate = { 0 };
 	bool is_met = false;
 
+	taps_catch_up(faults->fabric->registry);
 	list_for_each(fault, &faults->all, struct fault, link) {
 		if (fault->state != FAULT_ACTIVE ||
 		    (!fault->trigger &&
@@ -538,6 +545,8 @@ struct faults *faults_create(struct fabric *fabric)
 						 .blame = blame,
 						 .node_added = node_added };
 	fabric->registry->device_is_used = device_is_used;
+	clearances_start(faults);
+	set_active_count(faults, 0);
 	return faults;
 }
 
@@ -548,6 +557,8 @@ void faults_destroy(struct faults *faults)
 	list_for_each(fault, &faults->all, struct fault, link)
 		release(fault);
 	faults_release_packets(faults, NULL, false);
+	clearances_stop(faults);
+	fabric->registry->view.root->has_packet_rules = false;
 	timer_cancel(faults->timers, &faults->search);
 	fabric->filter = (struct packet_filter){ 0 };
 	fabric->registry->intercept_hooks = NULL;

@@ -72,6 +72,8 @@ struct faults {
 	uint32_t held_count;
 	void *yielding; /* those of them that wait to be overtaken: a tsearch tree, by flow */
 	uint64_t silent_drops; /* packets that rules have dropped, which no port counts */
+	struct pool grants;    /* these three are of fault/clearances.c */
+	struct list spare_grants, counted_grants;
 	uint32_t probers[FAULTS_PROBERS]; /* recent processes that have made an rdma_cm id */
 	struct call_site *sites; /* in the order of their first calls; NULL unless recorded */
 	uint32_t site_count;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "datapath/stack.h"
 #include "net/fabric.h"
 #include "proto/ib/opcode.h"
@@ -13,16 +14,6 @@ typedef int value_parser(const char *text, void *value, struct error *err);
 
 /* These read into a uint64_t. An offset is a duration that may be 0. */
 value_parser value_parse_count, value_parse_seed, value_parse_offset, value_parse_duration;
-
-/* Both ends belong to it. */
-struct range {
-	uint64_t least, most;
-};
-
-static inline bool range_has(struct range range, uint64_t value)
-{
-	return value >= range.least && value <= range.most;
-}
 
 /* What the selectors `size` and `wr_id` know of a message, a work request or a call. */
 struct work {
@@ -194,4 +185,10 @@ static inline bool rule_uses_chance(const struct rule *rule)
 static inline bool rule_has(const struct rule *rule, enum rule_key key)
 {
 	return rule->given & KEY_BIT(key);
+}
+
+/* Without these keys, it fires for all that it selects. */
+static inline bool rule_has_choice(const struct rule *rule)
+{
+	return rule->given & (KEY_BIT(KEY_NTH) | KEY_BIT(KEY_RATE) | KEY_BIT(KEY_BER));
 }

@@ -289,16 +289,29 @@ bool rule_selects(const struct rule *rule, const struct fault_flow *flow, uint8_
 	       selects_ends(rule, flow);
 }
 
+bool rule_selects_data_flow(const struct rule *rule, const struct fault_flow *flow)
+{
+	return !rule_is_for_datagrams(rule) && selects_ends(rule, flow);
+}
+
 /* A response has the size and wr_id of its request, but `opcode` must ask for it. */
+bool fault_selects_message(struct fault *fault, uint8_t opcode, struct work work)
+{
+	const struct rule *rule = &fault->rule;
+
+	return fault_selects_opcode(fault, opcode) &&
+	       (!(rule->given & WORK_KEYS) ||
+		((!opcode_is_response(opcode) || rule_has(rule, KEY_OPCODE)) &&
+		 fault_selects_work(fault, work)));
+}
+
 bool fault_selects_packet(struct fault *fault, const struct rule *rule,
 			  const struct fault_flow *flow, const struct packet *packet)
 {
-	if (!selects_ends(rule, flow) || !selects_contents(rule, packet) ||
-	    !fault_selects_opcode(fault, packet->opcode))
-		return false;
-	return !(rule->given & WORK_KEYS) ||
-	       ((!flow->key.is_response || rule_has(rule, KEY_OPCODE)) &&
-		fault_selects_work(fault, work_of_packet(flow, packet)));
+	return selects_ends(rule, flow) && selects_contents(rule, packet) &&
+	       fault_selects_message(fault, packet->opcode,
+				     rule->given & WORK_KEYS ? work_of_packet(flow, packet)
+							     : (struct work){ 0 });
 }
 
 bool rule_selects_owner(const struct rule *rule, struct flow_end own, struct flow_end from,
@@ -342,14 +355,24 @@ static uint64_t chance_of_bit_error(double bit_error_rate, uint64_t bits)
 	return (uint64_t)(chance * (double)RULE_CERTAIN + 0.5);
 }
 
-bool rule_chooses_packet(const struct rule *rule, uint64_t salt, uint64_t count, uint64_t bits)
+uint64_t rule_next_choice(const struct rule *rule, uint64_t salt, uint64_t count, uint64_t end,
+			  uint64_t bits)
 {
 	const uint64_t chance = rule_has(rule, KEY_BER)
 					? chance_of_bit_error(rule->bit_error_rate, bits)
 					: rule->rate;
+	const struct range nth = rule_has(rule, KEY_NTH) ? rule->nth : (struct range){ 0, end };
+	const uint64_t hash = hash_add(0, salt);
 
-	return (!rule_has(rule, KEY_NTH) || range_has(rule->nth, count)) &&
-	       hash_add(hash_add(0, salt), count) % RULE_CERTAIN < chance;
+	for (count = MAX(count, nth.least); count < end && count <= nth.most; count++)
+		if (hash_add(hash, count) % RULE_CERTAIN < chance)
+			return count;
+	return end;
+}
+
+bool rule_chooses_packet(const struct rule *rule, uint64_t salt, uint64_t count, uint64_t bits)
+{
+	return rule_next_choice(rule, salt, count, count + 1, bits) == count;
 }
 
 bool rule_chooses(const struct rule *rule, uint64_t salt, uint64_t count)

@@ -34,6 +34,18 @@ static void forget_flows(struct trigger *trigger)
 	trigger->cut_flows = NULL;
 }
 
+/* Posters may carry packets only while it watches, so a change ends their clearances. */
+static void enter(struct trigger *trigger, enum trigger_state state)
+{
+	trigger->state = state;
+	registry_reroute(trigger->fault->faults->fabric->registry);
+}
+
+bool trigger_is_watching(const struct trigger *trigger)
+{
+	return trigger->state == TRIGGER_WATCHING;
+}
+
 void trigger_reset(struct trigger *trigger)
 {
 	struct fault *fault = trigger->fault;
@@ -41,7 +53,7 @@ void trigger_reset(struct trigger *trigger)
 
 	timer_cancel(fault->faults->timers, &trigger->timer);
 	forget_flows(trigger);
-	trigger->state = TRIGGER_WATCHING;
+	enter(trigger, TRIGGER_WATCHING);
 	if (was_set_off && fault->rule.action->end)
 		fault->rule.action->end(fault);
 }
@@ -115,7 +127,7 @@ static bool counts(struct trigger *trigger, const struct fault_flow *flow,
 }
 
 /* Each node's messages are counted together, whichever queue pairs carry them. */
-static bool is_chosen(struct trigger *trigger, const struct fault_flow *flow)
+struct fault_flow trigger_flow(const struct fault_flow *flow)
 {
 	struct fault_flow sender = { .sender = flow->sender };
 
@@ -123,6 +135,13 @@ static bool is_chosen(struct trigger *trigger, const struct fault_flow *flow)
 		sender.key.source_qpn = flow->from.node->index + 1;
 	else
 		sender.key.sgid = flow->key.sgid;
+	return sender;
+}
+
+static bool is_chosen(struct trigger *trigger, const struct fault_flow *flow)
+{
+	const struct fault_flow sender = trigger_flow(flow);
+
 	return fault_fires(trigger->fault, &sender);
 }
 
@@ -165,7 +184,7 @@ bool trigger_loses(struct trigger *trigger, const struct fault_flow *flow,
 	if (!counts(trigger, flow, packet) || !is_chosen(trigger, flow))
 		return false;
 	fault_log_firing(fault, flow);
-	trigger->state = TRIGGER_CLOSING;
+	enter(trigger, TRIGGER_CLOSING);
 	trigger->ticks = trigger->quiet_ticks = 0;
 	timer_arm_after(fault->faults->timers, &trigger->timer, TICK_NS);
 	return cut_flow(trigger, flow);

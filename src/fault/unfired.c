@@ -200,7 +200,7 @@ void fault_why_unfired(const struct fault *fault, char text[REASON_SIZE])
 		return;
 	}
 
-	const bool has_choice = fault->matched && rule->given & (CHOICE_KEYS | KEY_BIT(KEY_BER));
+	const bool has_choice = fault->matched && rule_has_choice(rule);
 
 	if (has_choice)
 		say_not_chosen(text, fault);

@@ -337,6 +337,7 @@ struct capture {
 	struct list files;
 	struct timer flush;
 	bool is_active;
+	uint64_t last_ns; /* the time of the last packet */
 };
 
 void capture_flush(struct capture *capture)
@@ -352,8 +353,10 @@ void capture_flush(struct capture *capture)
 			capture_file_close(file, 0);
 		}
 	}
-	if (capture->is_active != was_active)
-		registry_reroute(capture->fabric->registry);
+	if (capture->is_active == was_active)
+		return;
+	capture->fabric->registry->view.root->is_captured = capture->is_active;
+	registry_reroute(capture->fabric->registry);
 }
 
 static void attend(struct timer *timer)
@@ -440,19 +443,38 @@ static struct timespec time_of_day(const struct capture *capture)
 	return timespec_from_ns(registry_time_of_day_ns(capture->fabric->registry));
 }
 
-void capture_packets(struct capture *capture, const struct packet *packets, uint32_t count)
+static void record_packets(struct capture *capture, const struct packet *packets, uint32_t count,
+			   uint64_t time_ns)
 {
+	const struct timespec time = timespec_from_ns(time_ns);
 	uint8_t *to;
 
-	if (!capture->is_active)
-		return;
-
-	const struct timespec now = time_of_day(capture);
-
+	capture->last_ns = time_ns;
 	list_for_each(file, &capture->files, struct capture_file, link)
 		for (uint32_t i = 0; i < count && (to = capture_file_next(file)); i++)
 			capture_file_add(file,
-					 capture_record_packet(file->style, &packets[i], now, to));
+					 capture_record_packet(file->style, &packets[i], time, to));
+}
+
+void capture_packets(struct capture *capture, const struct packet *packets, uint32_t count)
+{
+	if (!capture->is_active)
+		return;
+
+	struct registry *registry = capture->fabric->registry;
+
+	taps_catch_up(registry);
+	record_packets(capture, packets, count, registry_time_of_day_ns(registry));
+}
+
+/* A packet that comes late still follows those in the file. */
+void capture_carried(struct device *from, uint8_t port, struct packet *packet,
+		     uint64_t time_of_day_ns)
+{
+	struct capture *capture = from->node->fabric->capture;
+
+	fabric_complete_packet((struct endpoint){ from, port }, packet);
+	record_packets(capture, packet, 1, MAX(time_of_day_ns, capture->last_ns));
 }
 
 void capture_pause(struct capture *capture, const struct pause_frame *pause)

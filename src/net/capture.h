@@ -61,4 +61,7 @@ const struct list *capture_files(const struct capture *capture);
 bool capture_is_active(const struct capture *capture);
 /* Records the packets, if any file takes them. */
 void capture_packets(struct capture *capture, const struct packet *packets, uint32_t count);
+/* Serves the registry's hook of that name. */
+void capture_carried(struct device *from, uint8_t port, struct packet *packet,
+		     uint64_t time_of_day_ns);
 void capture_pause(struct capture *capture, const struct pause_frame *pause);

@@ -59,6 +59,11 @@ static struct congestion_port default_congestion(const struct fabric *fabric)
 	return port;
 }
 
+static void deliver_waiting(void *fabric)
+{
+	fabric_operations(fabric)->drain(fabric);
+}
+
 int fabric_init(struct fabric *fabric, struct loop *loop, const struct fabric_options *options,
 		const struct adapter *const *adapters, struct error *err)
 {
@@ -77,6 +82,8 @@ int fabric_init(struct fabric *fabric, struct loop *loop, const struct fabric_op
 	hooks.transmit_frame = addressing->transmit_frame;
 	hooks.claim_udp_port = addressing->claim_udp_port;
 	hooks.join_group = addressing->join_group;
+	hooks.deliver_waiting = deliver_waiting;
+	hooks.capture_carried = capture_carried;
 	hooks.route = fabric_route;
 	hooks.report_route = fabric_report_route;
 	fabric->registry = registry_create(loop, &hooks);

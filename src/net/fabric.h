@@ -107,6 +107,7 @@ void machine_name_device(const struct machine *machine, const struct adapter *ad
 enum data_path {
 	PATH_DIRECT, /* unless something needs packets */
 	PATH_PACKET,
+	PATH_SERVICE, /* as packets, none of which a poster carries */
 };
 
 enum manager {
@@ -277,6 +278,15 @@ void interface_add_address(struct netdev *netdev, const union ibv_gid *gid, uint
 static inline const struct link_operations *fabric_operations(const struct fabric *fabric)
 {
 	return fabric->link_layer->operations;
+}
+
+/* Gives a packet that a poster carries what its port would add to it. */
+static inline void fabric_complete_packet(struct endpoint from, struct packet *packet)
+{
+	const struct link_operations *operations = fabric_operations(from.device->node->fabric);
+
+	if (operations->complete)
+		operations->complete(from, packet);
 }
 
 static inline bool fabric_has_subnet(const struct fabric *fabric)

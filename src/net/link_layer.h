@@ -89,6 +89,8 @@ struct link_operations {
 	/* The packet filter ends its work on a packet with one of these two. */
 	void (*forward)(struct fabric *fabric, const struct packet *packet);
 	void (*discard)(struct fabric *fabric, const struct packet *packet);
+	/* Serves fabric_complete_packet. May be NULL. */
+	void (*complete)(struct endpoint from, struct packet *packet);
 	/* Delivers what waits in the queues now, and not from the loop. */
 	void (*drain)(struct fabric *fabric);
 

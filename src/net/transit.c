@@ -22,12 +22,12 @@ const struct qp *path_owner(const struct device *device, const struct path *path
 		       : NULL;
 }
 
-bool route_needs_packets(const struct fabric *fabric, const struct device *from,
-			 const struct path *path, struct endpoint to)
+static bool needs_packets(const struct fabric *fabric, const struct device *from,
+			  const struct path *path, struct endpoint to)
 {
 	const struct packet_filter *filter = &fabric->filter;
 
-	if (fabric->options.path == PATH_PACKET || fabric->options.network.is_timed ||
+	if (fabric->options.path != PATH_DIRECT || fabric->options.network.is_timed ||
 	    capture_is_active(fabric->capture))
 		return true;
 	if (!filter->work)
@@ -44,6 +44,26 @@ bool route_needs_packets(const struct fabric *fabric, const struct device *from,
 				   qp	   ? qp->service.transport
 				   : is_dc ? OPCODE_DC
 					   : OPCODE_UD);
+}
+
+/* Queues, marks and pauses arise only among the packets that the service switches. */
+static bool wants_switching(const struct fabric *fabric)
+{
+	const struct network_options *network = &fabric->options.network;
+
+	return fabric_has_subnet(fabric) &&
+	       (fabric->options.path == PATH_PACKET || network->is_timed || network->has_file ||
+		network->congestion == CONGESTION_DCQCN || network->congestion == CONGESTION_IB);
+}
+
+enum verdict route_verdict(const struct fabric *fabric, const struct device *from,
+			   const struct path *path, struct endpoint to)
+{
+	if (!needs_packets(fabric, from, path, to))
+		return VERDICT_DIRECT;
+	return !to.device || fabric->options.path == PATH_SERVICE || wants_switching(fabric)
+		       ? VERDICT_PACKET
+		       : VERDICT_CARRIED;
 }
 
 struct route fabric_route(void *fabric, const struct device *from, const struct path *path)

@@ -16,9 +16,10 @@ void fabric_report_route(const struct device *from, const struct qp *qp,
 
 /* The queue pair that has this path, or NULL for an address handle's. */
 const struct qp *path_owner(const struct device *device, const struct path *path);
-/* Whether --path, a capture or the filter rules out the direct path. `to` may be NULL. */
-bool route_needs_packets(const struct fabric *fabric, const struct device *from,
-			 const struct path *path, struct endpoint to);
+/* For a path on which all arrives. It is VERDICT_DIRECT unless --path, a capture or the filter
+ * needs packets. `to` may be NULL. */
+enum verdict route_verdict(const struct fabric *fabric, const struct device *from,
+			   const struct path *path, struct endpoint to);
 /* Whether any port in use, active or not, has the address that `source` sends to. */
 bool registry_has_address(const struct registry *registry, const struct port *source,
 			  const struct ibv_ah_attr *address);

@@ -235,6 +235,7 @@ static void review_soon(void *owner)
 /* Every capture is up to date when any `run` returns. */
 static void settle_captures(struct service *service, struct control_client *client)
 {
+	taps_drain(service->fabric->registry);
 	if (client->capture)
 		capture_release(service->fabric->capture, client->capture);
 	else
@@ -407,6 +408,7 @@ static int serve(struct service *service, struct error *err)
 			scheduler_run(service->scheduler);
 		else
 			loop_run(&service->loop);
+		taps_drain(service->fabric->registry);
 		guardian_expect_end(&service->guardian);
 		leave_programs_to_guardian(service);
 		guardian_set_memory(&service->guardian, -1);

@@ -43,7 +43,7 @@ class Fio(MiddlewareCase):
 
 @support.long
 class FioOnPackets(Fio):
-    fabric_options = support.PACKET_PATH
+    fabric_options = support.SERVICE_PATH
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ class Xrc(support.FabricTestCase):
 
 @support.long
 class PingpongOnPackets(Pingpong):
-    fabric_options = (*HNS, *support.PACKET_PATH)
+    fabric_options = (*HNS, *support.SERVICE_PATH)
 
 
 @support.sample("test_data_arrives_intact")

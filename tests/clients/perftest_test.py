@@ -95,7 +95,7 @@ class Packets(DefaultMemory):
 
 @support.long
 class PacketsWithSharedMemory(DefaultMemory):
-    fabric_options = (*support.PACKET_PATH, "--share-memory")
+    fabric_options = (*support.SERVICE_PATH, "--share-memory")
 
 
 class LossyLinks(PerftestCase, support.FabricTestCase):

@@ -65,7 +65,7 @@ class Packets(DefaultMemory):
 
 @support.long
 class PacketsWithSharedMemory(DefaultMemory):
-    fabric_options = (*support.PACKET_PATH, "--share-memory")
+    fabric_options = (*support.SERVICE_PATH, "--share-memory")
 
 
 @support.sample("test_data_arrives_intact", "test_link_local_addresses")

@@ -153,7 +153,7 @@ class Mlx5(DefaultAdapter):
 
 @support.long
 class Mlx5Packets(Mlx5):
-    fabric_options = ("--adapter", "mlx5", *support.PACKET_PATH)
+    fabric_options = ("--adapter", "mlx5", *support.SERVICE_PATH)
 
 
 @support.long

@@ -45,7 +45,7 @@ class Qperf(MiddlewareCase):
 
 @support.long
 class QperfOnPackets(Qperf):
-    fabric_options = support.PACKET_PATH
+    fabric_options = support.SERVICE_PATH
 
 
 if __name__ == "__main__":

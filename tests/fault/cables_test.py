@@ -107,7 +107,7 @@ class Packets(CablesCase):
 
     def test_only_connections_that_cross_leave_the_direct_path(self):
         """The direct path acknowledges each message once, however long it is."""
-        self.add("drop node=leaf-2 rate=0")
+        self.add("delay node=leaf-2 time=1ns opcode=ack")
         for source, is_direct in (NEAR, True), ("host-4", False):
             counter = "counters/port_rcv_packets"
             before = int(self.subnet.read_port(source, counter))

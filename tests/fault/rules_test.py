@@ -21,7 +21,7 @@ class Commands(SandboxTest):
             (("run", "--fault", "lose", "echo"), '"lose" is not an action; the actions are drop'),
             (("up", "--fault", "drop rat=1"), '"rat" is not a key of drop; its keys are node'),
             (("up", "--seed", "x"), '--seed cannot be "x"'),
-            (("up", "--path", "x"), "direct or packet"),
+            (("up", "--path", "x"), "direct, packet or service"),
             (("fault", "add", "delay"), 'delay needs "time"'),
             (("fault", "add"), "empty"),
             (("fault", "clear", "1"), "all rules"),

@@ -160,7 +160,7 @@ void pair_open(bool by_packets)
 	char options[128];
 
 	snprintf(options, sizeof(options), "%s %s", setup->options,
-		 by_packets ? "path=packet" : "");
+		 by_packets ? "path=service" : "");
 	site_open(options);
 	open_end(0, setup->type, features, numbers);
 	open_end(1, setup->type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : setup->type, features,

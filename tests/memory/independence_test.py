@@ -41,7 +41,12 @@ class Independence(unittest.TestCase):
         self.check(LIGHT, "--check")
 
     def test_on_the_packet_path(self):
-        self.check((*ORDER, *LONG), *support.PACKET_PATH)
+        self.check((*ORDER, *LONG), *support.SERVICE_PATH)
+
+    def test_a_poster_that_carries_packets_takes_little_stack(self):
+        tapped = ("--capture", "/dev/null", "--fault", "drop rate=0")
+        for adapter in ("rxe", "hns", "mlx5"):
+            self.check(["a_post_takes_little_stack"], "--adapter", adapter, *tapped)
 
     def test_where_sequences_and_copies_by_pid_are_refused(self):
         self.check((*HALTED[1:], *ORDER, *LIGHT), before=(support.program("confine"), "EPERM"))

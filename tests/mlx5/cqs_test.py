@@ -30,7 +30,7 @@ class CompletionQueues(unittest.TestCase):
         self.assert_pass()
 
     def test_by_packets(self):
-        self.assert_pass(*support.PACKET_PATH)
+        self.assert_pass(*support.SERVICE_PATH)
 
     def test_with_hooks_off(self):
         self.assert_pass(env={"VERBFAB_HOOKS": "off"})

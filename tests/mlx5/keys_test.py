@@ -35,7 +35,7 @@ class Keys(unittest.TestCase):
         return result.stderr
 
     def test_on_each_path(self):
-        for options in (), support.PACKET_PATH, ("--share-memory",):
+        for options in (), support.SERVICE_PATH, ("--share-memory",):
             with self.subTest(options=options):
                 self.assert_pass(TRAFFIC + REFUSALS, *options)
 

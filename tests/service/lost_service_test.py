@@ -42,7 +42,7 @@ class LostService(SandboxTest):
 
     def test_every_wait_ends_and_every_request_is_flushed(self):
         for adapter in ((), HNS):
-            for more in ((), support.PACKET_PATH, ("--share-memory",)):
+            for more in ((), support.SERVICE_PATH, ("--share-memory",)):
                 with self.subTest(options=adapter + more):
                     self.kill_under("verbs", "late_receives", options=adapter + more)
 
@@ -119,13 +119,13 @@ class StockClients(SandboxTest):
     def test_a_sample(self):
         self.kill_under((), CLIENTS[1], CLIENTS[1])
         self.kill_under(HNS, CLIENTS[2], CLIENTS[2])
-        self.kill_under(support.PACKET_PATH, CLIENTS[4], CLIENTS[4])
+        self.kill_under(support.SERVICE_PATH, CLIENTS[4], CLIENTS[4])
 
     @support.long
     def test_every_client_on_every_adapter_and_path(self):
         for device, adapter in (("rxe0", ()), ("hns_0", HNS)):
             env = {"UCX_NET_DEVICES": f"{device}:1", "UCX_TLS": "rc_verbs,ud_verbs"}
-            for options in (adapter, adapter + support.PACKET_PATH):
+            for options in (adapter, adapter + support.SERVICE_PATH):
                 for command in CLIENTS:
                     with self.subTest(command=command, options=options):
                         self.kill_under(options, command, command)

@@ -82,7 +82,7 @@ class Descriptors(Shortage):
             self.sweep(lambda limit, run=run: self.verbfab(*run, f"-n{limit}", *traffic()))
 
     def test_each_limit_of_a_service_that_then_works_again(self):
-        status = self.up(*support.PACKET_PATH)
+        status = self.up(*support.SERVICE_PATH)
         table = Path(f"/proc/{status['pid']}/fd")
         holder, _ = self.hold()
         idle = len(list(table.iterdir()))
@@ -137,7 +137,7 @@ class Memory(Shortage):
     @support.long
     def test_each_allocation_of_the_service(self):
         self.fail_allocations(1)
-        self.fail_allocations(1, "--adapter", "hns", *support.PACKET_PATH)
+        self.fail_allocations(1, "--adapter", "hns", *support.SERVICE_PATH)
 
 
 class Disk(Shortage):

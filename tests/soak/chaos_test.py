@@ -1,12 +1,12 @@
 """Checked traffic while programs are killed, stopped and forked, and links flap."""
 
 import support
-from soak.stage import HNS, INFINIBAND, KILLS, MLX5, SHARE_MEMORY, Stage
-from support import PACKET_PATH
+from soak.stage import HNS, INFINIBAND, KILLS, MLX5, SHARE_MEMORY, TAPPED, Stage
+from support import PACKET_PATH, SERVICE_PATH
 from support.conda import require_conda_tests
 from support.datagrams import libfabric_settings
 
-SHARES = 12  # one for each test of Verbs
+SHARES = 13  # one for each test of Verbs
 EACH = -(-KILLS // SHARES) or 16
 
 
@@ -22,8 +22,12 @@ class Verbs(Chaos):
     def test_direct_path_with_shared_memory(self):
         self.soak(*SHARE_MEMORY)
 
-    def test_packet_path(self):
-        self.soak(*PACKET_PATH)
+    def test_packets_that_posters_carry(self):
+        self.soak(*TAPPED)
+
+    @support.long
+    def test_packets_that_the_service_carries(self):
+        self.soak(*SERVICE_PATH)
 
     def test_infiniband_with_shared_memory(self):
         self.soak(*INFINIBAND, *SHARE_MEMORY)
@@ -35,7 +39,7 @@ class Verbs(Chaos):
         self.soak(*HNS)
 
     def test_hns_by_packets_with_shared_memory(self):
-        self.soak(*HNS, *PACKET_PATH, *SHARE_MEMORY)
+        self.soak(*HNS, *SERVICE_PATH, *SHARE_MEMORY)
 
     def test_mlx5_on_infiniband(self):
         self.soak(*MLX5, *INFINIBAND)

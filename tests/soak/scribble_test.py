@@ -3,7 +3,7 @@ the same CQ, and the service must go on unharmed."""
 
 import support
 from soak.stage import HNS, KILLS, MLX5, Stage
-from support import PACKET_PATH
+from support import PACKET_PATH, SERVICE_PATH
 
 SCRIBBLERS = KILLS // 50 or 12
 
@@ -25,7 +25,7 @@ class Scribble(Stage):
         self.scribble(*MLX5)
 
     def test_hns_by_packets(self):
-        self.scribble(*HNS, *PACKET_PATH)
+        self.scribble(*HNS, *SERVICE_PATH)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import re
 
 import support
-from soak.stage import HNS, KILLS, MLX5, SHARE_MEMORY, Stage
+from soak.stage import HNS, KILLS, MLX5, SHARE_MEMORY, TAPPED, Stage
 
 STRIDE = 1 if KILLS else 64
 TRIALS = {"steps": 8, "stops": 14}
@@ -31,6 +31,14 @@ class Steps(Stage):
     @support.long
     def test_kills_with_shared_memory(self):
         self.halt_posters("steps", *SHARE_MEMORY)
+
+    @support.long
+    def test_kills_of_a_poster_that_carries_packets(self):
+        self.halt_posters("steps", *TAPPED)
+
+    @support.long
+    def test_stops_of_a_poster_that_carries_packets(self):
+        self.halt_posters("stops", *TAPPED)
 
     def test_stops_on_rxe(self):
         self.halt_posters("stops")

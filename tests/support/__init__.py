@@ -15,6 +15,7 @@ from .process import CommandFailed, Process, Result, run, wait_until
 from .runner import (
     LOSSY_LINKS,
     PACKET_PATH,
+    SERVICE_PATH,
     FabricTestCase,
     long,
     main,
@@ -28,6 +29,7 @@ __all__ = [
     "BUILD",
     "LOSSY_LINKS",
     "PACKET_PATH",
+    "SERVICE_PATH",
     "SOURCE",
     "CommandFailed",
     "Fabric",

@@ -23,6 +23,7 @@ IS_LONG_RUN = bool(os.environ.get("VERBFAB_LONG_TESTS"))
 long = unittest.skipUnless(IS_LONG_RUN, f"{LEFT_TO} `make test-long`")
 
 PACKET_PATH = ("--path", "packet")
+SERVICE_PATH = ("--path", "service")
 LOSSY_LINKS = ("--fault", "drop rate=0.02", "--seed", "1")
 
 

@@ -135,6 +135,7 @@ static enum progress run_requester(struct qp_record *record, uint64_t *due_ns)
 
 	const struct requester requester = flow_requester(flow);
 
+	handover_begin_turn(flow);
 	return qp_progress(&requester, due_ns);
 }
 
@@ -145,6 +146,7 @@ static enum progress run(struct qp_record *record, uint64_t *due_ns)
 
 	if (!qp->service.sends)
 		return run_target(view, qp);
+	handover_await_arrival(record);
 	if (!lock_take(&view->executor, &qp->sender.lock))
 		return PROGRESS_BLOCKED;
 

@@ -103,7 +103,9 @@ static void destroy(struct qp_extension *extension)
 
 static uint32_t room(struct packet_output *output)
 {
-	return outlet_room(container_of(output, struct flow, output), OUTLET_REQUESTS);
+	struct flow *flow = container_of(output, struct flow, output);
+
+	return handover_limit(flow, outlet_room(flow, OUTLET_REQUESTS));
 }
 
 static uint8_t *choose_buffer(struct packet_output *output, uint32_t bytes, uint8_t *spare)
@@ -113,7 +115,10 @@ static uint8_t *choose_buffer(struct packet_output *output, uint32_t bytes, uint
 
 static uint32_t transmit(struct packet_output *output, const struct packet *packets, uint32_t count)
 {
-	return outlet_transmit(container_of(output, struct flow, output), packets, count);
+	struct flow *flow = container_of(output, struct flow, output);
+
+	flow->handover.is_in_flight = true;
+	return outlet_transmit(flow, packets, count);
 }
 
 static void go_back(struct packet_output *output)
@@ -154,10 +159,13 @@ void flow_init(struct flow *flow, struct qp_record *record)
 			       .record = record,
 			       .qp = record->qp,
 			       .output = { room, choose_buffer, transmit, go_back, is_held_up,
-					   migration_switch_sender, intercept_passes, diagnose_send,
-					   qp_placer(record), .asked_ns = TIME_NEVER },
+					   migration_switch_sender, intercept_passes, NULL,
+					   diagnose_send, qp_placer(record),
+					   .asked_ns = TIME_NEVER },
 			       .view = resource_view(&record->resource) };
 	flow->output.is_timed = registry_of(flow->view)->is_timed;
+	if (!flow->output.is_timed)
+		flow->output.is_for_posters = handover_is_due;
 	if (!flow->output.placer && registry_of(flow->view)->has_timed_programs)
 		flow->output.placer = gathering_placer(record->resource.context);
 	flow->output.sends_ect = registry_of(flow->view)->congestion.sends_ect;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "core/qp.h"
 #include "core/transport/engine.h"
+#include "core/transport/handover.h"
 #include "core/transport/outlet.h"
 #include "datapath/requester.h"
 #include "datapath/responder.h"
@@ -55,6 +56,7 @@ struct flow {
 	bool is_parked; /* the queue pair does not hold its state just now */
 	bool has_failed;
 	uint32_t parked_psn;
+	struct handover handover;
 };
 
 static inline struct flow *flow_of(const struct qp_record *record)

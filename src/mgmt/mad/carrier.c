@@ -239,7 +239,7 @@ static bool needs_link(const struct fabric *fabric, const struct packet *packet)
 	return packet->source_qpn == GSI_QPN &&
 	       (packet->dest_qpn != GSI_QPN ||
 		subnet_lid_is_multicast(fabric->subnet, packet->network.dlid) ||
-		fabric->options.path == PATH_PACKET);
+		fabric->options.path != PATH_DIRECT);
 }
 
 static void count_cable(struct subnet_port *out, uint8_t vl, const struct packet *packet)

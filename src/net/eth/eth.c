@@ -240,11 +240,11 @@ struct route ethernet_route(struct fabric *fabric, const struct device *from,
 	    (to.device && !endpoint_takes(to, target, path->plane)) ||
 	    is_v1_for_wire(fabric, path, to))
 		route.verdict = VERDICT_LOST;
-	else if (route_needs_packets(fabric, from, path, to) ||
-		 (!to.device && gid_is_multicast(target)))
-		route.verdict = VERDICT_PACKET;
 	else if (to.device)
-		route.verdict = VERDICT_DIRECT;
+		route.verdict = (uint8_t)route_verdict(fabric, from, path, to);
+	else if (route_verdict(fabric, from, path, to) == VERDICT_PACKET ||
+		 gid_is_multicast(target))
+		route.verdict = VERDICT_PACKET;
 	else
 		route.verdict = wire_reaches(fabric->wire, &path->sgid, target) ? VERDICT_PACKET
 										: VERDICT_LOST;

@@ -186,7 +186,7 @@ static struct route route(struct fabric *fabric, const struct device *from, cons
 	struct route route = ethernet_route(fabric, from, path);
 	const struct qp *qp = path_owner(from, path);
 
-	if (route.verdict == VERDICT_DIRECT &&
+	if (route_is_sure(route) &&
 	    (!walk_path(from, path, qp).arrived ||
 	     (!qp && fabric->subnet->least_trunk_mtu < machine_mtu(&from->node->machine))))
 		route.verdict = VERDICT_PACKET;

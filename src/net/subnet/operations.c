@@ -379,10 +379,9 @@ static struct route route_by_lid(struct fabric *fabric, const struct device *fro
 	return (struct route){
 		.device = to->hca->index,
 		.port = subnet_device_port(end),
-		.verdict = route_needs_packets(fabric, from, path, endpoint_of(end)) ||
-					   is_migrating(path_owner(from, path), to)
+		.verdict = is_migrating(path_owner(from, path), to)
 				   ? VERDICT_PACKET
-				   : VERDICT_DIRECT,
+				   : (uint8_t)route_verdict(fabric, from, path, endpoint_of(end)),
 	};
 }
 
@@ -492,6 +491,7 @@ const struct link_operations subnet_operations = {
 	.transmit_one = transmit_one,
 	.forward = switching_forward,
 	.discard = discard,
+	.complete = switching_complete,
 	.drain = switching_drain,
 	.hooks = { .outlets = &nic_outlets,
 		   .lay_trail = lay_trail,

@@ -180,6 +180,20 @@ struct lane *switching_prepare(struct subnet_port *from, struct packet *packet)
 	return index == NO_LANE ? lane_of(from, LANE_INTERNAL) : lane_of(hop.out, index);
 }
 
+void switching_complete(struct endpoint from, struct packet *packet)
+{
+	struct subnet_port *origin = subnet_port_of(from.device, from.port);
+
+	complete_header(origin, packet);
+
+	const struct forward_header header = packet_forward_header(packet);
+	struct hop hop;
+
+	first_lane(origin, &header, &hop);
+	packet->network.vl = hop.vl;
+	packet->network.sc = hop.sc;
+}
+
 uint32_t subnet_transmit(struct subnet_port *from, const struct packet *packets, uint32_t count,
 			 bool may_refuse)
 {

@@ -52,6 +52,7 @@ static inline void subnet_transmit_one(struct subnet_port *from, const struct pa
  * a copy at its origin, even without room, or counts a drop. One that has `reached` a port goes on
  * from there. A timed fabric cannot be drained. */
 void switching_forward(struct fabric *fabric, const struct packet *packet);
+void switching_complete(struct endpoint from, struct packet *packet);
 void switching_drain(struct fabric *fabric);
 
 /* Sets a packet's origin and completes its header. Returns the lane by which it would leave now, or

@@ -381,6 +381,7 @@ static int dispatch(struct call *call)
 			    version);
 	if (!command)
 		return fail(&call->err, EPROTO, "the service has no command \"%s\"", name);
+	taps_drain(call->service->fabric->registry);
 
 	const int status = command->handle(call);
 

@@ -246,13 +246,13 @@ static void only_flows_that_a_rule_could_touch_leave_the_direct_path(UNUSED void
 
 		struct fault *fault = add(here[i], 0);
 
-		assert_int_equal(verdict_of(a, path), VERDICT_PACKET);
+		assert_int_equal(verdict_of(a, path), VERDICT_CARRIED);
 		fault_remove(fault);
 	}
 	add("drop after=1s for=1s", 0);
 	assert_int_equal(verdict_of(a, path), VERDICT_DIRECT);
 	wait_ns(NS_PER_S);
-	assert_int_equal(verdict_of(a, path), VERDICT_PACKET);
+	assert_int_equal(verdict_of(a, path), VERDICT_CARRIED);
 	wait_ns(NS_PER_S);
 	assert_int_equal(verdict_of(a, path), VERDICT_DIRECT);
 	assert_int_equal(ucontext_close(context), 0);
