@@ -212,21 +212,23 @@ static __attribute__((no_sanitize("address", "thread"))) stack_id recognise(cons
 	const uint32_t version = atomic_load_explicit(&way->version, memory_order_acquire);
 	const struct trace *trace = &way->trace;
 	const stack_id id = trace->id;
+	const uint32_t count = MIN(trace->count, MAX_RETURNS);
 
-	if (version % 2 || trace->base != base)
+	if (version % 2 || trace->base != base || !count)
 		return 0;
-	for (uint32_t i = 0;; i++) {
-		const uint32_t offset = i < MIN(trace->count, MAX_RETURNS) ? trace->offsets[i] : 0;
-		const uintptr_t address = offset ? trace->returns[i] : 0;
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t offset = trace->offsets[i];
+		const uintptr_t address = trace->returns[i];
 
 		atomic_thread_fence(memory_order_acquire);
-		if (atomic_load_explicit(&way->version, memory_order_relaxed) != version)
+		if (unlikely(atomic_load_explicit(&way->version, memory_order_relaxed) != version))
 			return 0;
-		if (!offset)
+		if (unlikely(!offset))
 			return i ? id : 0;
-		if (*(const uintptr_t *)(base + offset) != address)
+		if (unlikely(*(const uintptr_t *)(base + offset) != address))
 			return 0;
 	}
+	return id;
 }
 
 __attribute__((noinline)) stack_id unwind_capture(void)

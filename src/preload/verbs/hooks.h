@@ -5,6 +5,7 @@
 
 #include "preload/attachment.h"
 #include "preload/fd/descriptors.h"
+#include "preload/verbs/verbs.h"
 #include "proto/service/verbs.h"
 #include "providers/program.h"
 
@@ -61,7 +62,7 @@ static inline struct hca *hooked_hca(const struct hooked_call *call)
 /* Each gives the call's object, or NULL. */
 static inline struct qp *hooked_qp(const struct hooked_call *call)
 {
-	return qp_of_context(&attachment.view, hooked_hca(call), call->file->id, call->handle);
+	return verbs_posted_qp(call->file, call->handle);
 }
 
 static inline struct srq *hooked_srq(const struct hooked_call *call)

@@ -433,7 +433,7 @@ int verbs_execute(struct file *file, const void *command, size_t length)
 
 /* Each step through the tables waits for the one before, and a thread mostly stays with one queue
  * pair. Its entry never moves, but may have become another's. */
-static inline struct qp *own_qp_again(const struct file *file, uint32_t handle)
+struct qp *verbs_posted_qp(const struct file *file, uint32_t handle)
 {
 	static _Thread_local struct qp *last __attribute__((tls_model("initial-exec")));
 	struct qp *qp = last;
@@ -456,7 +456,7 @@ static inline struct qp *find_rung_qp(const struct file *file, const void *data,
 	return length == sizeof(*post) && post &&
 			       post->header.command == IB_USER_VERBS_CMD_POST_SEND &&
 			       post->header.in_words == sizeof(*post) / 4 && !post->body.wr_count
-		       ? own_qp_again(file, post->body.qp_handle)
+		       ? verbs_posted_qp(file, post->body.qp_handle)
 		       : NULL;
 }
 

@@ -16,6 +16,9 @@
 
 extern const struct file_ops verbs_file_ops;
 
+/* That live queue pair of the file, or NULL. The thread's last one is found at once. */
+struct qp *verbs_posted_qp(const struct file *file, uint32_t handle);
+
 /* Executes a command that has at least its header. Returns 0 or -errno. */
 int verbs_execute(struct file *file, const void *command, size_t length);
 
