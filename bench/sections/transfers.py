@@ -136,9 +136,14 @@ def list_rate(sampler: Sampler) -> Iterator[Figure]:
         options = ["-s", 8, "-n", RATE_ITERATIONS, "-l", writes, "--noPeak"]
         return perftest(DEFAULT_MODE, "ib_write_bw", *map(str, options)).million_messages_per_s
 
-    values = sampler.medians(lambda: {"lists": rate(LIST_WRITES), "single": rate(1)})
+    def measure() -> dict[str, float]:
+        bare = named_values(support.run(*pinning()[1], bench_program("bare_list")))
+        return {"lists": rate(LIST_WRITES), "single": rate(1), "limit": bare["million_per_s"]}
+
+    values = sampler.medians(measure)
     name, peer = f"ib_write_bw, 8 bytes, lists of {LIST_WRITES}", Peer("single", values["single"])
     yield Figure(name, values["lists"], "M/s", peer, Target(">=", 2.5))
+    yield Figure("their system call, and no more", values["limit"], "M/s", peer)
 
 
 def checked_rate(sampler: Sampler) -> Iterator[Figure]:
