@@ -29,8 +29,9 @@ RINGS_START = 1 << 32
 # Without its caches, malloc marks every freed chunk as free.
 EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 # The heap keeps lists of free places and a manager's tables. Among the contexts, the log and the
-# slots of posting threads fill up to their fixed sizes.
-SLACK = {"heap bytes": 32 << 10, "context bytes": 1536 << 10}
+# slots of posting threads fill up to their fixed sizes. Four free rings of each small size keep
+# their pages.
+SLACK = {"heap bytes": 32 << 10, "context bytes": 1536 << 10, "ring bytes": 256 << 10}
 
 
 def data_bytes(fd: int, start: int, end: int) -> int:
