@@ -100,33 +100,6 @@ const char *wire_address_format(const struct wire_address *address,
 	return text;
 }
 
-socklen_t wire_address_to_socket(const struct wire_address *address, uint16_t port,
-				 union ip_socket_address *to)
-{
-	if (gid_is_ipv4(&address->gid)) {
-		to->in = (struct sockaddr_in){ .sin_family = AF_INET,
-					       .sin_port = htons(port),
-					       .sin_addr.s_addr = htonl(ipv4_of(&address->gid)) };
-		return sizeof(to->in);
-	}
-	to->in6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
-					 .sin6_port = htons(port),
-					 .sin6_scope_id = address->scope };
-	memcpy(&to->in6.sin6_addr, &address->gid, sizeof(address->gid));
-	return sizeof(to->in6);
-}
-
-union ibv_gid gid_from_socket(const union ip_socket_address *from)
-{
-	union ibv_gid gid = { 0 };
-
-	if (from->any.sa_family == AF_INET)
-		gid = gid_from_ipv4(from->in.sin_addr);
-	else if (from->any.sa_family == AF_INET6)
-		memcpy(&gid, &from->in6.sin6_addr, sizeof(gid));
-	return gid;
-}
-
 static bool holds(const struct ifaddrs *entry, const struct wire_address *address)
 {
 	const union ip_socket_address *held = (const void *)entry->ifa_addr;

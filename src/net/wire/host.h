@@ -3,22 +3,11 @@
 #pragma once
 
 #include "base/error.h"
-#include "datapath/port.h"
+#include "datapath/udp.h"
 
 #include <net/if.h>
 
 #define WIRE_ADDRESS_TEXT_SIZE (INET6_ADDRSTRLEN + IF_NAMESIZE)
-
-struct wire_address {
-	union ibv_gid gid; /* all zero for no wire */
-	uint32_t scope;	   /* the interface of a link-local address */
-};
-
-union ip_socket_address {
-	struct sockaddr any;
-	struct sockaddr_in in;
-	struct sockaddr_in6 in6;
-};
 
 /* The host's interface that holds a wire's address. */
 struct wire_interface {
@@ -41,10 +30,6 @@ static inline sa_family_t gid_ip_family(const union ibv_gid *gid)
 int wire_address_parse(struct wire_address *address, const char *text, struct error *err);
 const char *wire_address_format(const struct wire_address *address,
 				char text[WIRE_ADDRESS_TEXT_SIZE]);
-/* Returns the length of `to`. */
-socklen_t wire_address_to_socket(const struct wire_address *address, uint16_t port,
-				 union ip_socket_address *to);
-union ibv_gid gid_from_socket(const union ip_socket_address *from);
 
 int wire_find_interface(const struct wire_address *address, struct wire_interface *interface,
 			struct error *err);
