@@ -243,6 +243,8 @@ bool qp_quiesce(struct qp_record *record)
 
 	if (lock_take(executor, &qp->sender.lock)) {
 		if (lock_take(executor, &qp->receiver.lock)) {
+			if (unlikely(qp->loan.ack_due_ns))
+				record->extension->send_held_ack(record->extension);
 			qp->revision++;
 			qp->sender.shortcut.generation = 0;
 			return true;
@@ -320,6 +322,7 @@ void qp_reset(struct qp_record *record)
 	qp->dc.ah = 0;
 	qp->dc.is_open = false;
 	qp->dc.claimant = 0;
+	memset(&qp->loan, 0, sizeof(qp->loan));
 	if (record->extension)
 		record->extension->destroy(record->extension);
 	record->extension = NULL;

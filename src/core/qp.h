@@ -13,6 +13,7 @@
 struct qp_extension {
 	void (*destroy)(struct qp_extension *extension);
 	void (*attend)(struct qp_extension *extension); /* at each service request; or NULL */
+	void (*send_held_ack)(struct qp_extension *extension); /* see datapath/wire.h */
 };
 
 struct qp_record {

@@ -155,6 +155,7 @@ uint32_t registry_export(struct registry *registry, struct message_fds *fds, int
 	entry->pid = pid;
 	entry->pinned_pages = 0;
 	entry->has_exited = false;
+	entry->wire_rails = 0;
 	entry->service_fd = fds->fd[0];
 	entry->guard = guard;
 	entry->atomic.end = entry->guarded.end = 0;
@@ -203,6 +204,8 @@ void registry_serve_request(struct registry *registry,
 		watchdog_reopen(&registry->watchdog, service_request->number);
 	if (service_request->kind == REQUEST_OF_TAPS)
 		taps_watch(registry);
+	if (service_request->kind == REQUEST_OF_WIRE && registry->hooks.take_socket_back)
+		registry->hooks.take_socket_back(registry->hooks.owner, service_request->number);
 	if (service_request->device >= registry->device_count ||
 	    service_request->kind >= RESOURCE_KINDS)
 		return;

@@ -19,6 +19,7 @@
 
 struct outlet_operations;
 struct qp;
+struct wire_source;
 
 enum frame_passage {
 	FRAME_REFUSED, /* the link is full */
@@ -48,6 +49,12 @@ struct registry_hooks {
 	/* Room for the payloads of packets to a local port, which `transmit` then need not copy. It
 	 * lasts until the caller returns to the loop. May be NULL, and give NULL. */
 	uint8_t *(*lend)(void *owner, uint32_t bytes);
+	/* Finds the socket for a connection over the wire that nothing has to watch; or gives
+	 * false. This and the next are NULL without a wire. */
+	bool (*lend_socket)(void *owner, const struct device *from, const struct qp *qp,
+			    struct wire_source *source);
+	/* Serves REQUEST_OF_WIRE. */
+	void (*take_socket_back)(void *owner, uint32_t rail);
 	/* For ports that pull: all but ACKs and CNPs wait for them there. May be NULL. */
 	const struct outlet_operations *outlets;
 	/* Sends one Ethernet frame of a usNIC, and brings its route up to date for posters. */

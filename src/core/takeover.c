@@ -5,6 +5,7 @@
 #include "datapath/direct.h"
 #include "datapath/memory.h"
 #include "datapath/request.h"
+#include "datapath/wire.h"
 #include "datapath/write_list.h"
 
 #include <stdio.h>
@@ -118,6 +119,15 @@ static bool finish_request(struct view *view, struct journal *journal, bool has_
 	return true;
 }
 
+/* A poller places a write only where nobody else can have changed the target since. */
+static bool finish_wire_step(struct view *view, struct journal *journal)
+{
+	if (journal->wire_step == WIRE_STEP_PLACING && journal->landing.kind == LANDING_WRITE &&
+	    (journal->landing.has_landed || is_in_place(view, journal)))
+		journal->wire_step = WIRE_STEP_RECEIVER;
+	return !journal->wire_step || wire_finish_step(&view->executor, journal);
+}
+
 static void attend_to(struct view *view, shm_ref qp)
 {
 	if (qp)
@@ -130,7 +140,7 @@ static bool relieve(struct view *view, struct journal *journal, bool has_left)
 		return false;
 	journal->queue.guarded = 0;
 	journal->event_cq = 0;
-	if (!finish_request(view, journal, has_left))
+	if (!finish_wire_step(view, journal) || !finish_request(view, journal, has_left))
 		return false;
 	journal->exchange.is_committed = false;
 	journal->landing.kind = LANDING_NONE;
@@ -206,7 +216,8 @@ void takeover_service(struct view *view)
 /* Far more processor time than a call takes, even one that finds none of its pages mapped. */
 #define CALL_NS (4 * NS_PER_MS)
 #define CALL_NS_PER_BYTE 16
-#define SPOILED_ADDRESS ((void *)1)
+/* The kernel refuses such an address before a call takes anything from a socket. */
+#define SPOILED_ADDRESS ((void *)UINTPTR_MAX)
 
 static void enter(const struct watchdog *watchdog, struct suspect *suspect, enum suspicion state)
 {

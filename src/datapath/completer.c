@@ -5,6 +5,7 @@
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/requester.h"
+#include "datapath/wire.h"
 #include "proto/ib/packet.h"
 
 #define FIRST_CWND 32
@@ -33,7 +34,8 @@ static void cwnd_acknowledged(struct cwnd *cwnd, uint32_t count, uint64_t psn, u
 	const uint32_t cost = cwnd->has_shrunk ? cwnd->packets : 1;
 
 	if (cwnd->timed_since_ns != TIME_NEVER && psn > cwnd->timed_psn) {
-		const uint64_t sample_ns = now_ns - cwnd->timed_since_ns + 1;
+		/* A poster may have sent it since the service read its clock. */
+		const uint64_t sample_ns = now_ns - MIN(now_ns, cwnd->timed_since_ns) + 1;
 
 		cwnd->round_trip_ns =
 			cwnd->round_trip_ns ? (7 * cwnd->round_trip_ns + sample_ns) / 8 : sample_ns;
@@ -83,7 +85,7 @@ static uint64_t ack_wait_ns(const struct requester *requester)
 {
 	const struct qp *qp = requester->qp;
 	const uint64_t timeout_ns = ack_timeout_ns(qp->attr.timeout);
-	const uint8_t retries = qp->sender.outbound.retries;
+	const uint8_t retries = requester->out->retries;
 
 	if (likely(!retries) || !requester->output->is_timed || !qp->attr.timeout)
 		return timeout_ns;
@@ -94,7 +96,7 @@ static uint64_t ack_wait_ns(const struct requester *requester)
 
 void completer_start_timers(const struct requester *requester)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 
 	if (out->timeout_ns == TIME_NEVER)
 		out->timeout_ns = time_after(requester->now_ns, ack_wait_ns(requester));
@@ -118,7 +120,7 @@ static void rewind_cursor(struct outbound *out)
 
 static void make_progress(const struct requester *requester, uint64_t psn)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 
 	cwnd_acknowledged(&out->cwnd, (uint32_t)(psn - out->acked_psn), psn, requester->now_ns);
 	out->acked_psn = psn;
@@ -139,7 +141,7 @@ static void retire(const struct requester *requester, void *ring,
 		   const struct send_request *request)
 {
 	const struct operation_rules *rules = &operation_rules[request->remote.operation];
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 
 	out->head_psn = out->acked_psn;
 	if (out->next.position) {
@@ -154,58 +156,67 @@ static void retire(const struct requester *requester, void *ring,
 	if (!requester->qp->service.is_reliable && requester->qp->service.is_connected)
 		requester->output->report_end(requester->view, requester->qp, request,
 					      IBV_WC_SUCCESS, 0);
-	sender_complete(requester->view, requester->qp, ring, request, IBV_WC_SUCCESS);
+	if (requester_is_poster(requester))
+		wire_commit_sender(requester, request);
+	else
+		sender_complete(requester->view, requester->qp, ring, request, IBV_WC_SUCCESS);
 }
 
 void completer_end_unsent(const struct requester *requester, void *ring,
 			  const struct send_request *request, enum ibv_wc_status status)
 {
-	stop_timers(&requester->qp->sender.outbound);
+	stop_timers(requester->out);
 	if (status != IBV_WC_SUCCESS || !requester->qp->service.is_connected)
 		requester->output->report_end(requester->view, requester->qp, request, status,
-					      (uint32_t)requester->qp->sender.outbound.acked_psn &
+					      (uint32_t)requester->out->acked_psn &
 						      requester->qp->psn_mask);
 	sender_complete(requester->view, requester->qp, ring, request, status);
 }
 
+/* Room for the request at the head, which a poster's stack lacks. */
+static struct send_request *head_room(const struct requester *requester)
+{
+	return &journal_scratch(requester->executor->journal)->request;
+}
+
 static bool fail_head(const struct requester *requester, void *ring, enum ibv_wc_status status)
 {
-	struct send_request request;
+	struct send_request *request = head_room(requester);
 
-	if (!sender_settle(&requester->view->executor, requester->qp))
+	if (requester_is_poster(requester) || !sender_settle(requester->executor, requester->qp))
 		return false;
-	requester_read(requester, ring, 0, &request);
-	completer_end_unsent(requester, ring, &request, status);
+	requester_read(requester, ring, 0, request);
+	completer_end_unsent(requester, ring, request, status);
 	return true;
 }
 
 bool completer_acknowledge(const struct requester *requester, void *ring, uint64_t psn)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
-	struct send_request request;
+	struct outbound *out = requester->out;
+	struct send_request *request = head_room(requester);
 
 	while (out->acked_psn < psn && qp_is_sending(requester->qp)) {
-		if (!sender_settle(&requester->view->executor, requester->qp))
+		if (!sender_settle(requester->executor, requester->qp))
 			return false;
 
-		const enum ibv_wc_status status = requester_read(requester, ring, 0, &request);
-		const uint64_t end = out->head_psn + request_psn_count(requester->qp, &request);
+		const enum ibv_wc_status status = requester_read(requester, ring, 0, request);
+		const uint64_t end = out->head_psn + request_psn_count(requester->qp, request);
 
 		/* The program has changed a request that it had posted. */
 		if (status != IBV_WC_SUCCESS || end <= out->acked_psn)
 			return fail_head(requester, ring, IBV_WC_LOC_QP_OP_ERR);
-		if (operation_rules[request.remote.operation].rd_atomic)
+		if (operation_rules[request->remote.operation].rd_atomic)
 			break;
 		make_progress(requester, MIN(psn, end));
 		if (end <= psn)
-			retire(requester, ring, &request);
+			retire(requester, ring, request);
 	}
 	return true;
 }
 
 static void go_back(const struct requester *requester, bool reported)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 
 	qp_count(requester->view, requester->qp, HW_RETRY);
 	cwnd_lost(&out->cwnd, reported);
@@ -216,7 +227,7 @@ static void go_back(const struct requester *requester, bool reported)
 
 static bool retry(const struct requester *requester, void *ring, bool reported)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 
 	if (out->retries < requester->qp->attr.retry_cnt) {
 		out->retries++;
@@ -238,8 +249,10 @@ static bool retry(const struct requester *requester, void *ring, bool reported)
 /* Many packets may tell of one gap, and only the first counts. */
 static bool report_gap(const struct requester *requester, void *ring, enum hw_counter sign)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 
+	if (requester_is_poster(requester))
+		return false;
 	if (out->went_back || out->next.psn == out->acked_psn)
 		return true;
 	out->went_back = retry(requester, ring, true);
@@ -251,12 +264,12 @@ static bool report_gap(const struct requester *requester, void *ring, enum hw_co
 static bool wait_for_receiver(const struct requester *requester, void *ring, uint8_t timer_code)
 {
 	const struct qp *qp = requester->qp;
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 
 	/* This is a second NAK for the same transmission. */
 	if (out->next.psn == out->acked_psn)
 		return true;
-	if (!sender_settle(&requester->view->executor, requester->qp))
+	if (!sender_settle(requester->executor, requester->qp))
 		return false;
 	qp_count(requester->view, qp, HW_RNR_RECEIVED);
 	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && out->rnr_retries++ >= qp->attr.rnr_retry) {
@@ -328,22 +341,22 @@ static enum copy_result store(const struct requester *requester, const struct se
 			      const struct spans *data, uint32_t offset, uint32_t length)
 {
 	struct placer *placer = requester->output->placer;
-	struct spans target;
+	struct spans *target = &journal_scratch(requester->executor->journal)->target;
 	enum copy_result result = COPY_TARGET_FAULT;
 
 	if (requester->qp->moves_no_bytes)
 		return COPY_DONE;
-	target.count = 0;
-	if (requester_gather(&requester->view->executor, requester->qp, request, offset, length,
-			     &target) == IBV_WC_SUCCESS)
+	target->count = 0;
+	if (requester_gather(requester->executor, requester->qp, request, offset, length, target) ==
+	    IBV_WC_SUCCESS)
 		result = placer ? placer->place(placer,
 						&(struct arrived_data){
-							&target, data->at, offset, length,
+							target, data->at, offset, length,
 							mtu_bytes(requester->qp->attr.path_mtu),
 							offset + length == request->length })
-				: memory_copy(&requester->view->executor, target.at, data->at,
-					      length, COPY_TAIL_LAST);
-	executor_drop_keys(&requester->view->executor, 0);
+				: memory_copy(requester->executor, target->at, data->at, length,
+					      COPY_TAIL_LAST);
+	executor_drop_keys(requester->executor, 0);
 	return result;
 }
 
@@ -351,45 +364,45 @@ static enum copy_result store(const struct requester *requester, const struct se
 static uint32_t take_data(const struct requester *requester, void *ring,
 			  const struct packet *packets, uint32_t count)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 	const uint32_t offset = (uint32_t)(out->acked_psn - out->head_psn) *
 				mtu_bytes(requester->qp->attr.path_mtu);
-	struct send_request request;
-	struct spans data;
+	struct send_request *request = head_room(requester);
+	struct spans *data = &journal_scratch(requester->executor->journal)->data;
 	uint32_t run = 0, length = 0;
 	uint64_t original;
 
-	if (!sender_settle(&requester->view->executor, requester->qp))
+	if (!sender_settle(requester->executor, requester->qp))
 		return 0;
-	if (requester_read(requester, ring, 0, &request) != IBV_WC_SUCCESS ||
-	    offset > request.length)
+	if (requester_read(requester, ring, 0, request) != IBV_WC_SUCCESS ||
+	    offset > request->length)
 		return fail_head(requester, ring, IBV_WC_LOC_QP_OP_ERR);
-	data.count = 0;
-	if (request.remote.operation == OP_ATOMIC_WRITE)
+	data->count = 0;
+	if (request->remote.operation == OP_ATOMIC_WRITE)
 		return completer_acknowledge(requester, ring, out->acked_psn + 1);
-	if (request.remote.operation == OP_READ) {
-		run = collect_data(requester, packets, count, (uint32_t)request.length - offset,
-				   &data, &length);
-	} else if (operation_rules[request.remote.operation].rd_atomic && !offset &&
+	if (request->remote.operation == OP_READ) {
+		run = collect_data(requester, packets, count, (uint32_t)request->length - offset,
+				   data, &length);
+	} else if (operation_rules[request->remote.operation].rd_atomic && !offset &&
 		   OPCODES[packets->opcode].kind == PACKET_ATOMIC_ACK) {
 		run = 1;
-		length = word_bytes(&request.remote);
-		original = request.remote.is_short ? htobe32((uint32_t)packets->original)
-						   : packets->original;
-		spans_add_own(&data, &original, length);
+		length = word_bytes(&request->remote);
+		original = request->remote.is_short ? htobe32((uint32_t)packets->original)
+						    : packets->original;
+		spans_add_own(data, &original, length);
 	}
 	if (!run)
 		return fail_head(requester, ring, IBV_WC_BAD_RESP_ERR);
 
-	const enum copy_result result = store(requester, &request, &data, offset, length);
+	const enum copy_result result = store(requester, request, data, offset, length);
 
 	if (result == COPY_BUSY || result == COPY_GONE)
 		return result == COPY_GONE ? run : 0;
 	if (result != COPY_DONE)
 		return fail_head(requester, ring, IBV_WC_LOC_PROT_ERR);
 	make_progress(requester, out->acked_psn + run);
-	if (offset + length == request.length)
-		retire(requester, ring, &request);
+	if (offset + length == request->length)
+		retire(requester, ring, request);
 	take_credits(out, &packets[run - 1]);
 	return run;
 }
@@ -398,7 +411,7 @@ static uint32_t take_data(const struct requester *requester, void *ring,
 static uint32_t take_response(const struct requester *requester, void *ring,
 			      const struct packet *packets, uint32_t count)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 	const uint64_t psn =
 		out->acked_psn + ((packets->psn - out->acked_psn) & requester->qp->psn_mask);
 	const enum syndrome_kind kind = opcode_has(packets->opcode, HAS_AETH)
@@ -421,7 +434,8 @@ static uint32_t take_response(const struct requester *requester, void *ring,
 	if (out->acked_psn < acknowledged)
 		return report_gap(requester, ring, HW_IMPLIED_NAK);
 	if (kind != SYNDROME_ACK)
-		return take_nak(requester, ring, packets->syndrome);
+		return !requester_is_poster(requester) &&
+		       take_nak(requester, ring, packets->syndrome);
 	if (has_data)
 		return take_data(requester, ring, packets, count);
 	take_credits(out, packets);
@@ -431,7 +445,7 @@ static uint32_t take_response(const struct requester *requester, void *ring,
 uint32_t completer_receive(const struct requester *requester, const struct packet *packets,
 			   uint32_t count)
 {
-	void *ring = queue_ring(&requester->view->executor, &requester->qp->sender.queue);
+	void *ring = queue_ring(requester->executor, &requester->qp->sender.queue);
 	uint32_t done = 0;
 
 	for (uint32_t run = 1; ring && run && done < count; done += run) {
@@ -442,11 +456,19 @@ uint32_t completer_receive(const struct requester *requester, const struct packe
 	return done;
 }
 
+uint64_t completer_patience_ns(const struct requester *requester)
+{
+	const struct qp *qp = requester->qp;
+
+	return MIN(ack_timeout_ns(qp->attr.timeout),
+		   qp->attr.retry_cnt ? cwnd_probe_delay_ns(&requester->out->cwnd, 0) : TIME_NEVER);
+}
+
 /* The time that packets spend in their own adapter, paused or paced, does not count. */
 static void discount_queueing(const struct requester *requester)
 {
 	const struct packet_output *output = requester->output;
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 	const bool has_asked = completer_awaits_ack(requester->qp, output);
 	const uint64_t since_ns = has_asked ? output->asked_ns : requester->now_ns;
 
@@ -459,7 +481,7 @@ static void discount_queueing(const struct requester *requester)
 
 bool completer_check_timers(const struct requester *requester, void *ring)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 	const uint64_t now_ns = requester->now_ns;
 
 	if (now_ns >= MIN(out->timeout_ns, out->probe_ns))

@@ -42,5 +42,7 @@ static inline bool completer_awaits_ack(const struct qp *qp, const struct packet
 
 /* Starts the timers that are not running. */
 void completer_start_timers(const struct requester *requester);
+/* No timer that starts now is due sooner than this. It may be TIME_NEVER. */
+uint64_t completer_patience_ns(const struct requester *requester);
 /* Acts on a timer that is due. False if the CQ is busy. */
 bool completer_check_timers(const struct requester *requester, void *ring);

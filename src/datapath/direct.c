@@ -7,6 +7,7 @@
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/responder.h"
+#include "datapath/wire.h"
 #include "datapath/write_list.h"
 
 #include <sched.h>
@@ -632,5 +633,6 @@ static NOINLINE __attribute__((flatten)) void ring(struct view *view, struct qp 
 
 void doorbell_ring(struct view *view, struct qp *qp)
 {
-	ring(view, qp, true);
+	if (likely(is_ours(qp)) || !wire_post(view, qp))
+		ring(view, qp, true);
 }

@@ -3,6 +3,7 @@
 #include "base/sys.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 
 #define LOCK_TRIES 1024 /* some microseconds, for a poster */
 
@@ -128,20 +129,33 @@ void executor_begin_service(struct view *view)
 	occupy(&view->executor, view, SERVICE_SLOT, &no_sequence);
 }
 
+static ALWAYS_INLINE bool begin_call(struct executor *executor, void *first, size_t pieces)
+{
+	executor->journal->call_pieces = (uint32_t)pieces;
+	return executor_publish(executor, executor->journal->call->iov_base, first);
+}
+
+static ALWAYS_INLINE long end_call(struct executor *executor, long result)
+{
+	__atomic_store_n(&executor->journal->call->iov_base, NULL, __ATOMIC_RELEASE);
+	return result;
+}
+
 long executor_call(struct executor *executor, void *first, long number, long target,
 		   unsigned long count, uint64_t fourth, unsigned long fifth)
 {
-	struct iovec *call = executor->journal->call;
-
-	executor->journal->call_pieces = (uint32_t)count;
-	if (!executor_publish(executor, call->iov_base, first))
+	if (!begin_call(executor, first, count))
 		return -EFAULT;
+	return end_call(executor, sys_trap(number, target, (long)executor->journal->call,
+					   (long)count, (long)fourth, (long)fifth, 0));
+}
 
-	const long result =
-		sys_trap(number, target, (long)call, (long)count, (long)fourth, (long)fifth, 0);
-
-	__atomic_store_n(&call->iov_base, NULL, __ATOMIC_RELEASE);
-	return result;
+long executor_call_messages(struct executor *executor, void *first, long number, int fd,
+			    struct mmsghdr *messages, uint32_t count)
+{
+	if (!begin_call(executor, first, messages->msg_hdr.msg_iovlen))
+		return -EFAULT;
+	return end_call(executor, sys_trap(number, fd, (long)messages, count, MSG_DONTWAIT, 0, 0));
 }
 
 /* With `entry` 0, any key counts. A poster that gives up a kept key holds it first if it still

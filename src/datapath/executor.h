@@ -6,6 +6,8 @@
 
 #include "datapath/view.h"
 
+struct mmsghdr;
+
 /* Returns false if this thread has no fence, or every slot is taken. The service has an executor of
  * its own.
  */
@@ -51,6 +53,10 @@ static inline void executor_step(struct executor *executor)
  * `first`. Returns what the call does, or -errno; -EFAULT behind a raised fence. */
 long executor_call(struct executor *executor, void *first, long number, long target,
 		   unsigned long count, uint64_t fourth, unsigned long fifth);
+
+/* The same for sendmmsg or recvmmsg, whose first message has `journal->call` as its pieces. */
+long executor_call_messages(struct executor *executor, void *first, long number, int fd,
+			    struct mmsghdr *messages, uint32_t count);
 
 /* Announce first, check the key afterwards: whoever retires it does the reverse. */
 static inline void executor_hold_key(struct executor *executor, shm_ref entry)
@@ -103,7 +109,7 @@ RARE bool executors_are_at_work(const struct view *view);
 /* Locks in shared memory that nobody sleeps on, and that no poster can keep.
  * The word is the holder's token. Once the service has relieved the holder, and finished what it
  * left, that token is stale and the lock counts as free.
- * The order is: sender, receiver, then a receive queue, a CQ or atomic stripes.
+ * The order is: a wire's inlet, sender, receiver, then a receive queue, a CQ or atomic stripes.
  *
  * A lock can be biased to the doorbells of one queue pair in one slot. Their poster claims the slot
  * and then looks at the word, and anyone else takes the word and then looks at the slot. So one of

@@ -172,6 +172,37 @@ struct qp_dc {
 	shm_ref claimant; /* the initiator that last sent to a target by the direct path; or 0 */
 };
 
+/* The message of which some packets have been executed. */
+struct partial_message {
+	enum packet_kind kind; /* PACKET_UNDEFINED between messages */
+	uint32_t rkey, total, offset;
+	uint64_t iova;
+};
+
+/* The socket from which a queue pair sends over the wire. */
+struct wire_source {
+	uint32_t export;
+	uint16_t port;
+	uint8_t rail;
+	uint8_t features; /* enum udp_feature */
+};
+
+/* What the service has lent to the threads of programs; see datapath/wire.h. */
+struct wire_loan {
+	_Atomic uint64_t term; /* the service writes these two, and takes no lock for it */
+	alignas(8) _Atomic struct wire_source source;
+	bool sends_ect; /* this never changes */
+	/* The sender's lock covers these two. In between, the service is sure to look again. */
+	uint64_t watched_from_ns, watched_until_ns;
+	/* The receiver's lock covers these three. */
+	bool has_receiver; /* the service has nothing under way there */
+	struct partial_message message;
+	_Atomic uint64_t ack_due_ns; /* by when all that has come is to be acknowledged; or 0 */
+	/* These two are hints. */
+	_Atomic uint64_t arrived_ns; /* of a message that has no answer yet; or 0 */
+	_Atomic int32_t answers;     /* that have come at once, in a row */
+};
+
 struct qp {
 	alignas(CACHE_LINE) _Atomic uint32_t number; /* 0 while free */
 	_Atomic enum ibv_qp_state state;	     /* the holder of either lock may change it */
@@ -207,6 +238,7 @@ struct qp {
 	uint64_t user_handle;
 	uint64_t errors, retransmissions;
 	struct qp_dc dc;
+	struct wire_loan loan;
 };
 
 static inline uint32_t qpn_index(uint32_t qpn)

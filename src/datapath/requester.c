@@ -5,6 +5,7 @@
 #include "datapath/qp.h"
 #include "datapath/request.h"
 #include "datapath/responder.h"
+#include "datapath/wire.h"
 
 /* Why a burst has no more packets. */
 enum burst_end {
@@ -15,32 +16,13 @@ enum burst_end {
 	BURST_UNSENT, /* the next request ends without a packet, once it is at the head */
 };
 
-/* Short messages mostly lie side by side, and a system call costs as much for one as for a page. */
-#define READ_AHEAD_BYTES 4096
-#define SHORT_MESSAGE_BYTES 512
-
-/* The rest of a page, as it was after the burst's requests had been posted. */
-struct read_ahead {
-	struct ibv_sge range; /* its length is 0 while there is none */
-	bool is_futile;	      /* it has served only the request that it was read for */
-	uint8_t bytes[READ_AHEAD_BYTES];
-};
-
-struct burst {
-	uint32_t count, bytes;
-	enum ibv_wc_status status; /* with BURST_UNSENT; a local operation has yet to be executed */
-	struct packet packets[BURST_PACKETS];
-	struct cursor after[BURST_PACKETS];
-	uint8_t payloads[BURST_BYTES];
-	struct read_ahead ahead;
-};
+#define SHORT_MESSAGE_BYTES 512 /* those that are read ahead */
 
 struct filler {
 	struct burst *burst;
 	const struct requester *requester;
 	uint32_t most_packets;
 	struct cursor cursor;
-	struct send_request request; /* the cursor's */
 	uint32_t posted;
 	uint8_t *payload; /* of the next packet */
 };
@@ -62,7 +44,7 @@ static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status statu
 static void append(struct filler *filler, const struct packet *blank)
 {
 	const struct qp *qp = filler->requester->qp;
-	const struct send_request *request = &filler->request;
+	const struct send_request *request = &filler->burst->request;
 	const struct operation_rules *rules = &operation_rules[request->remote.operation];
 	struct burst *burst = filler->burst;
 	struct cursor *cursor = &filler->cursor;
@@ -90,17 +72,17 @@ static void append(struct filler *filler, const struct packet *blank)
 /* A message whose keys are wrong anywhere sends nothing. */
 static bool keys_fit(struct filler *filler)
 {
-	struct spans data;
+	struct spans *data = &journal_scratch(filler->requester->executor->journal)->data;
 
 	if (filler->requester->qp->moves_no_bytes)
 		return true;
-	data.count = 0;
+	data->count = 0;
 
-	const enum ibv_wc_status status =
-		requester_gather(&filler->requester->view->executor, filler->requester->qp,
-				 &filler->request, 0, (uint32_t)filler->request.length, &data);
+	const enum ibv_wc_status status = requester_gather(
+		filler->requester->executor, filler->requester->qp, &filler->burst->request, 0,
+		(uint32_t)filler->burst->request.length, data);
 
-	executor_drop_keys(&filler->requester->view->executor, 0);
+	executor_drop_keys(filler->requester->executor, 0);
 	return status == IBV_WC_SUCCESS;
 }
 
@@ -108,14 +90,14 @@ static enum copy_result read_request(const struct requester *requester,
 				     const struct send_request *request, uint32_t offset,
 				     struct span to)
 {
-	struct executor *executor = &requester->view->executor;
-	struct spans from;
+	struct executor *executor = requester->executor;
+	struct spans *from = &journal_scratch(executor->journal)->data;
 	enum copy_result result = COPY_SOURCE_FAULT;
 
-	from.count = 0;
-	if (requester_gather(executor, requester->qp, request, offset, to.length, &from) ==
+	from->count = 0;
+	if (requester_gather(executor, requester->qp, request, offset, to.length, from) ==
 	    IBV_WC_SUCCESS)
-		result = memory_copy(executor, &to, from.at, to.length, COPY_ANY_ORDER);
+		result = memory_copy(executor, &to, from->at, to.length, COPY_ANY_ORDER);
 	executor_drop_keys(executor, 0);
 	return result;
 }
@@ -132,7 +114,7 @@ static void read_ahead(struct filler *filler)
 {
 	const struct requester *requester = filler->requester;
 	struct read_ahead *ahead = &filler->burst->ahead;
-	const struct ibv_sge *sge = filler->request.sges;
+	const struct ibv_sge *sge = filler->burst->request.sges;
 	const struct key_entry *entry =
 		key_find(requester->view, qp_hca(requester->view, requester->qp), sge->lkey);
 
@@ -141,13 +123,15 @@ static void read_ahead(struct filler *filler)
 	if (!entry || entry->kind != KEY_REGION || entry->range.umem.has_unreported_loss)
 		return;
 
-	struct send_request wider = filler->request;
+	struct send_request *request = &filler->burst->request;
+	const uint32_t own_length = sge->length;
 	const uint32_t length = (uint32_t)MIN(READ_AHEAD_BYTES - sge->addr % READ_AHEAD_BYTES,
 					      entry->range.iova + entry->range.length - sge->addr);
 
-	wider.sges[0].length = length;
-	if (read_request(requester, &wider, 0, span_of_own(ahead->bytes, length)) == COPY_DONE)
-		ahead->range = wider.sges[0];
+	request->sges[0].length = length;
+	if (read_request(requester, request, 0, span_of_own(ahead->bytes, length)) == COPY_DONE)
+		ahead->range = request->sges[0];
+	request->sges[0].length = own_length;
 }
 
 /* Returns false if the request must be read by itself. --check judges exactly what is used, and an
@@ -155,7 +139,7 @@ static void read_ahead(struct filler *filler)
 static bool load_from_read_ahead(struct filler *filler, uint32_t length)
 {
 	const struct qp *qp = filler->requester->qp;
-	const struct send_request *request = &filler->request;
+	const struct send_request *request = &filler->burst->request;
 	const struct ibv_sge *sge = request->sges;
 	struct read_ahead *ahead = &filler->burst->ahead;
 
@@ -185,7 +169,7 @@ static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t leng
 	if (load_from_read_ahead(filler, length))
 		return BURST_FULL;
 
-	const enum copy_result result = read_request(requester, &filler->request, offset,
+	const enum copy_result result = read_request(requester, &filler->burst->request, offset,
 						     span_of_own(filler->payload, length));
 
 	if (result == COPY_DONE)
@@ -198,7 +182,7 @@ static enum burst_end load(struct filler *filler, uint32_t offset, uint32_t leng
 static enum burst_end add_fetch(struct filler *filler)
 {
 	const struct qp *qp = filler->requester->qp;
-	const struct remote_operation *remote = &filler->request.remote;
+	const struct remote_operation *remote = &filler->burst->request.remote;
 
 	if (filler->cursor.rd_atomic >= qp->attr.max_rd_atomic)
 		return BURST_WAITING;
@@ -218,12 +202,13 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 	const struct qp *qp = filler->requester->qp;
 	struct burst *burst = filler->burst;
 	const uint32_t mtu = mtu_bytes(qp->attr.path_mtu);
-	const uint32_t total = request_psn_count(qp, &filler->request);
+	const uint32_t total = request_psn_count(qp, &filler->burst->request);
 	const uint32_t room =
 		MIN(filler->most_packets - burst->count, burst_room(qp, burst->bytes));
 	const uint32_t end = index + MIN(MIN(total - index, allowed), room);
 	const bool ends_allowance = end - index == allowed;
-	const uint32_t length = MIN(end * mtu, (uint32_t)filler->request.length) - index * mtu;
+	const uint32_t length =
+		MIN(end * mtu, (uint32_t)filler->burst->request.length) - index * mtu;
 
 	if (!index && end < total && !keys_fit(filler))
 		return end_unsent(filler, IBV_WC_LOC_PROT_ERR);
@@ -247,9 +232,10 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
  * receive, and those behind it wait for the response. */
 static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
 {
-	const struct outbound *out = &filler->requester->qp->sender.outbound;
+	const struct outbound *out = filler->requester->out;
 	const struct cursor *cursor = &filler->cursor;
-	const struct operation_rules *rules = &operation_rules[filler->request.remote.operation];
+	const struct operation_rules *rules =
+		&operation_rules[filler->burst->request.remote.operation];
 
 	if (cursor->receives > out->credits)
 		return 0;
@@ -262,12 +248,12 @@ static uint32_t packets_with_credit(const struct filler *filler, uint32_t index)
 static enum burst_end add_connected(struct filler *filler)
 {
 	const struct qp *qp = filler->requester->qp;
-	const struct outbound *out = &filler->requester->qp->sender.outbound;
+	const struct outbound *out = filler->requester->out;
 	const struct cursor *cursor = &filler->cursor;
-	const enum operation operation = filler->request.remote.operation;
+	const enum operation operation = filler->burst->request.remote.operation;
 	const uint32_t index = (uint32_t)(cursor->psn - cursor->first_psn);
 	const uint64_t in_flight = cursor->psn - out->acked_psn;
-	const uint32_t psns = request_psn_count(qp, &filler->request);
+	const uint32_t psns = request_psn_count(qp, &filler->burst->request);
 	/* At most half of all PSNs may be outstanding (9.7.1). */
 	const uint32_t most_psns = qp->psn_mask / 2 + 1;
 	const uint32_t cwnd = filler->requester->output->is_timed ? most_psns : out->cwnd.packets;
@@ -278,7 +264,7 @@ static enum burst_end add_connected(struct filler *filler)
 	    !OPCODES[operation_opcode(qp->service.transport, operation, true, true)].name)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
 	if (qp->service.is_reliable) {
-		if (in_flight >= cwnd || (filler->request.fence && cursor->rd_atomic))
+		if (in_flight >= cwnd || (filler->burst->request.fence && cursor->rd_atomic))
 			return BURST_WAITING;
 		allowed = MIN(cwnd - (uint32_t)in_flight, packets_with_credit(filler, index));
 	}
@@ -301,7 +287,7 @@ static enum burst_end add_datagram(struct filler *filler)
 {
 	struct view *view = filler->requester->view;
 	struct qp *qp = filler->requester->qp;
-	const struct send_request *request = &filler->request;
+	const struct send_request *request = &filler->burst->request;
 	struct ah *ah = datagram_find_handle(view, qp, request);
 	const uint32_t qpn = request->datagram.qpn & QPN_MASK;
 
@@ -330,14 +316,14 @@ static enum burst_end add_dynamic(struct filler *filler)
 {
 	struct view *view = filler->requester->view;
 	struct qp *qp = filler->requester->qp;
-	const struct ah *ah = datagram_find_handle(view, qp, &filler->request);
+	const struct ah *ah = datagram_find_handle(view, qp, &filler->burst->request);
 
 	if (!ah)
 		return end_unsent(filler, IBV_WC_LOC_QP_OP_ERR);
-	if (qp->dc.is_open && dci_is_aimed(view, qp, ah, &filler->request))
+	if (qp->dc.is_open && dci_is_aimed(view, qp, ah, &filler->burst->request))
 		return add_connected(filler);
 	/* Only the program can have changed the target of a request that has started. */
-	return filler->cursor.first_psn < qp->sender.outbound.fresh_psn
+	return filler->cursor.first_psn < filler->requester->out->fresh_psn
 		       ? end_unsent(filler, IBV_WC_LOC_QP_OP_ERR)
 		       : BURST_WAITING;
 }
@@ -345,13 +331,14 @@ static enum burst_end add_dynamic(struct filler *filler)
 static enum burst_end add_request(struct filler *filler, void *ring, bool has_started)
 {
 	struct packet_output *output = filler->requester->output;
-	const enum ibv_wc_status status =
-		requester_read(filler->requester, ring, filler->cursor.position, &filler->request);
+	const enum ibv_wc_status status = requester_read(
+		filler->requester, ring, filler->cursor.position, &filler->burst->request);
 
-	if (status != IBV_WC_SUCCESS || operation_rules[filler->request.remote.operation].local)
+	if (status != IBV_WC_SUCCESS ||
+	    operation_rules[filler->burst->request.remote.operation].local)
 		return end_unsent(filler, status);
 	if (!has_started && output->is_for_posters &&
-	    output->is_for_posters(output, &filler->request, &filler->cursor))
+	    output->is_for_posters(output, &filler->burst->request, &filler->cursor))
 		return BURST_WAITING;
 	if (filler->requester->qp->service.is_dynamic)
 		return add_dynamic(filler);
@@ -366,9 +353,9 @@ static enum burst_end burst_fill(struct burst *burst, const struct requester *re
 				 uint32_t most_packets, bool may_start)
 {
 	struct qp_sender *sender = &requester->qp->sender;
-	const uint32_t posted = queue_count_due(&requester->view->executor, &sender->queue, ring);
+	const uint32_t posted = queue_count_due(requester->executor, &sender->queue, ring);
 	struct filler filler = { burst, requester, most_packets, .posted = posted,
-				 .cursor = requester->qp->sender.outbound.next };
+				 .cursor = requester->out->next };
 	const struct cursor *cursor = &filler.cursor;
 	enum burst_end end = BURST_FULL;
 
@@ -378,9 +365,12 @@ static enum burst_end burst_fill(struct burst *burst, const struct requester *re
 	burst->ahead.is_futile = false;
 	while (end == BURST_FULL && burst->count < filler.most_packets &&
 	       burst->bytes + mtu_bytes(IBV_MTU_4096) <= BURST_BYTES) {
-		const bool started = cursor->first_psn < requester->qp->sender.outbound.fresh_psn ||
+		const bool started = cursor->first_psn < requester->out->fresh_psn ||
 				     cursor->psn > cursor->first_psn || is_engaged(&filler);
 
+		/* What a fenced poster has counted may be out of all bounds. */
+		if (executor_is_fenced(requester->executor))
+			return BURST_BUSY;
 		if (cursor->position >= posted)
 			return BURST_EMPTY;
 		/* One that must fail does so at the head, once the queue is handed back. */
@@ -431,7 +421,7 @@ static void start_outbound(const struct requester *requester)
  * Its number follows the clock, so that it is higher than that of any earlier owner of the QPN. */
 static void connect_to_next(const struct requester *requester, void *ring)
 {
-	struct executor *executor = &requester->view->executor;
+	struct executor *executor = requester->executor;
 	struct qp *qp = requester->qp;
 	struct send_request request;
 
@@ -484,7 +474,7 @@ static bool has_stragglers(const struct requester *requester)
 /* Sends a burst. Returns false if the link did not take all of it. */
 static bool transmit(const struct requester *requester, const struct burst *burst)
 {
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 	const uint32_t taken =
 		requester->output->transmit(requester->output, burst->packets, burst->count);
 
@@ -496,7 +486,8 @@ static bool transmit(const struct requester *requester, const struct burst *burs
 	}
 	out->next = burst->after[taken - 1];
 	out->last_sent_ns = requester->now_ns;
-	requester->qp->sender.psn = (uint32_t)out->fresh_psn & requester->qp->psn_mask;
+	executor_set(requester->executor, requester->qp->sender.psn,
+		     (uint32_t)out->fresh_psn & requester->qp->psn_mask);
 	if (requester->qp->service.is_reliable)
 		completer_start_timers(requester);
 	return taken == burst->count;
@@ -510,10 +501,10 @@ static bool complete_unsent(const struct requester *requester, void *ring,
 
 	requester_read(requester, ring, 0, &request);
 	if (status == IBV_WC_SUCCESS && requester->qp->service.is_connected) {
-		const bool done = requester_execute_local(&requester->view->executor, requester->qp,
+		const bool done = requester_execute_local(requester->executor, requester->qp,
 							  &request, &status);
 
-		executor_drop_keys(&requester->view->executor, 0);
+		executor_drop_keys(requester->executor, 0);
 		if (!done)
 			return false;
 	}
@@ -535,16 +526,16 @@ static bool stop_watching(const struct requester *requester, void *ring)
 {
 	struct qp_sender *sender = &requester->qp->sender;
 
-	atomic_store(&sender->owner, OWNER_SERVICE);
+	executor_publish(requester->executor, sender->owner, OWNER_SERVICE);
 	atomic_thread_fence(memory_order_seq_cst);
-	return queue_count_due(&requester->view->executor, &sender->queue, ring) <=
-	       requester->qp->sender.outbound.next.position;
+	return queue_count_due(requester->executor, &sender->queue, ring) <=
+	       requester->out->next.position;
 }
 
 static enum progress send_burst(const struct requester *requester, void *ring, uint64_t *due_ns)
 {
 	struct qp *qp = requester->qp;
-	struct outbound *out = &requester->qp->sender.outbound;
+	struct outbound *out = requester->out;
 	const uint32_t room = requester->output->room(requester->output);
 
 	if (!room)
@@ -586,7 +577,7 @@ static enum progress retry_directly(const struct requester *requester)
 static enum progress step(const struct requester *requester, void *ring, uint64_t *due_ns)
 {
 	struct qp *qp = requester->qp;
-	const struct outbound *out = &requester->qp->sender.outbound;
+	const struct outbound *out = requester->out;
 	/* The unreliable services complete what they have sent. */
 	const uint32_t unsent = requester->output->completes_late ? requester->output->unsent : 0;
 	const bool settled = qp->service.is_reliable ||
@@ -594,7 +585,7 @@ static enum progress step(const struct requester *requester, void *ring, uint64_
 
 	if (!qp_is_sending(requester->qp))
 		return hand_back(requester);
-	if (!settled || !sender_settle(&requester->view->executor, qp))
+	if (!settled || !sender_settle(requester->executor, qp))
 		return PROGRESS_BLOCKED;
 	if (requester->now_ns < out->not_before_ns) {
 		*due_ns = out->not_before_ns;
@@ -614,7 +605,7 @@ static enum progress step(const struct requester *requester, void *ring, uint64_
 enum progress qp_progress(const struct requester *requester, uint64_t *due_ns)
 {
 	struct qp_sender *sender = &requester->qp->sender;
-	void *ring = queue_ring(&requester->view->executor, &sender->queue);
+	void *ring = queue_ring(requester->executor, &sender->queue);
 	enum progress progress = PROGRESS_MORE;
 
 	if (!ring)
@@ -628,7 +619,33 @@ enum progress qp_progress(const struct requester *requester, uint64_t *due_ns)
 	     left && progress == PROGRESS_MORE && atomic_load(&sender->owner) != OWNER_POSTERS;
 	     left--)
 		progress = step(requester, ring, due_ns);
-	*due_ns = MIN(*due_ns, MIN(requester->qp->sender.outbound.timeout_ns,
-				   requester->qp->sender.outbound.probe_ns));
+	*due_ns = MIN(*due_ns, MIN(requester->out->timeout_ns, requester->out->probe_ns));
 	return progress;
+}
+
+bool requester_send_fresh(const struct requester *requester, void *ring, struct burst *burst)
+{
+	struct qp *qp = requester->qp;
+	const struct outbound *out = requester->out;
+
+	/* No acknowledgement is taken meanwhile, so the cwnd ends this. */
+	for (;;) {
+		if (qp_state(qp) != IBV_QPS_RTS || out->not_before_ns ||
+		    out->next.psn != out->fresh_psn)
+			return false;
+		executor_step(requester->executor);
+
+		const enum burst_end end = burst_fill(burst, requester, ring, BURST_PACKETS, true);
+
+		if (burst->count) {
+			const bool is_taken = transmit(requester, burst);
+
+			if (!wire_commit_sender(requester, NULL) || !is_taken)
+				return false;
+		}
+		if (end == BURST_EMPTY && stop_watching(requester, ring))
+			return true;
+		if (end != BURST_EMPTY && end != BURST_FULL)
+			return end == BURST_WAITING && out->head_psn != out->fresh_psn;
+	}
 }

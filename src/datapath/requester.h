@@ -65,11 +65,44 @@ struct packet_output {
 /* Whoever advances the machine. It holds the sender's lock. */
 struct requester {
 	struct view *view;
+	struct executor *executor;
 	struct qp *qp;
+	struct outbound *out; /* the queue pair's; a poster has a copy, which it commits */
 	uint64_t now_ns;
-	struct packet_output *output;
+	struct packet_output *output; /* a poster's only chooses buffers and transmits */
+};
+
+/* A poster leaves every failure and retry to the service, as if it had met something busy. */
+static inline bool requester_is_poster(const struct requester *requester)
+{
+	return requester->out != &requester->qp->sender.outbound;
+}
+
+/* Short messages mostly lie side by side, and a system call costs as much for one as for a page. */
+#define READ_AHEAD_BYTES 4096
+
+/* The rest of a page, as it was after the burst's requests had been posted. */
+struct read_ahead {
+	struct ibv_sge range; /* its length is 0 while there is none */
+	bool is_futile;	      /* it has served only the request that it was read for */
+	uint8_t bytes[READ_AHEAD_BYTES];
+};
+
+/* The packets that are offered to the link together. */
+struct burst {
+	uint32_t count, bytes;
+	enum ibv_wc_status
+		status; /* of a request that ends unsent; a local one is yet to be executed */
+	struct send_request request; /* the one that is being cut */
+	struct packet packets[BURST_PACKETS];
+	struct cursor after[BURST_PACKETS];
+	alignas(CACHE_LINE) uint8_t payloads[BURST_BYTES];
+	struct read_ahead ahead;
 };
 
 /* Goes on with a request that the direct path has declined. Sets the next deadline for
  * PROGRESS_WAITING. With PROGRESS_MORE, the posters may own the queue again. */
 enum progress qp_progress(const struct requester *requester, uint64_t *due_ns);
+/* A poster sends what was never sent, as far as the cwnd allows. The queue pair is reliable, and
+ * not the posters' own. False if something is left that no acknowledgement will bring on. */
+bool requester_send_fresh(const struct requester *requester, void *ring, struct burst *burst);

@@ -24,6 +24,7 @@
 #define JOURNAL_PIECE_KEYS 14U /* the most that lie behind indirect keys */
 #define JOURNAL_MAX_KEYS (2 * HCA_MAX_SGE + 2 + JOURNAL_PIECE_KEYS)
 #define JOURNAL_CALL_PIECES 65U
+#define JOURNAL_WIRE_BYTES 160
 #define JOURNAL_SCRATCH_BYTES 10048
 
 /* The last step of a request. Once it is committed, it can be applied any number of times. */
@@ -94,7 +95,8 @@ struct journal {
 	struct exchange_record exchange;
 	struct queue_record queue;
 	struct landing_record landing;
-	_Atomic shm_ref event_cq; /* whose event it is sending, or 0 */
+	_Atomic uint8_t wire_step; /* enum wire_step */
+	_Atomic shm_ref event_cq;  /* whose event it is sending, or 0 */
 	uint32_t event_number;
 	_Atomic shm_ref keys[JOURNAL_MAX_KEYS + 1]; /* entries in use, up to the first 0 */
 	/* The local side of a system call. The first address is NULL between calls. The service
@@ -102,6 +104,7 @@ struct journal {
 	struct iovec call[JOURNAL_CALL_PIECES];
 	uint32_t call_pieces;
 	struct tap tap;
+	alignas(8) uint8_t wire_record[JOURNAL_WIRE_BYTES];	    /* see datapath/wire.h */
 	alignas(CACHE_LINE) uint8_t scratch[JOURNAL_SCRATCH_BYTES]; /* see datapath/request.h */
 };
 
@@ -169,6 +172,7 @@ struct explain_log {
 
 #define ROOT_MAX_DEVICES 65535
 #define ROOT_MAX_EXPORTS 65536
+#define ROOT_MAX_RAILS 16
 #define SERVICE_EXPORT_ID 1
 #define SERVICE_SLOT 0
 #define ROOT_ATOMIC_STRIPES 64
@@ -189,8 +193,9 @@ static inline bool range_contains(const struct address_range *range, uint64_t ad
 	return address >= atomic_load(&range->start) && address < atomic_load(&range->end);
 }
 
-/* Descriptors that the service lends to posters: a process's memory, or a completion channel.
- * An id is the index here under a generation; its top bit is clear. The service writes. */
+/* Descriptors that the service lends to posters: a process's memory, a completion channel or a
+ * socket of the wire. An id is the index here under a generation; its top bit is clear. The service
+ * writes. */
 struct export_entry {
 	_Atomic uint32_t id; /* 0 once the process or channel has gone */
 	uint16_t generation;
@@ -200,6 +205,7 @@ struct export_entry {
 	uint64_t guard;	       /* the address of a page that only this process has mapped */
 	uint64_t pinned_pages; /* of a process, against its limit on locked memory */
 	uint64_t chaos_salt;   /* of a process; see datapath/chaos.h */
+	_Atomic uint16_t wire_rails; /* a bit for each rail on which a process has had a loan */
 	/* Where atomics may be executed, and where writes must look out for them. */
 	struct address_range atomic, guarded;
 };
@@ -250,6 +256,7 @@ struct root {
 	struct journal journals[JOURNAL_SLOTS];
 	struct export_entry exports[ROOT_MAX_EXPORTS];
 	_Atomic shm_ref devices[ROOT_MAX_DEVICES];
+	shm_ref inlets[ROOT_MAX_RAILS]; /* of the rails that have a wire; these never change */
 	struct explain_log log;
 	struct stamp_log stamps;
 	struct turns turns[TURNS_PROCESSORS];

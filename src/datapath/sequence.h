@@ -5,13 +5,6 @@
 #include "datapath/responder.h"
 #include "proto/ib/packet.h"
 
-/* The message of which some packets have been executed. */
-struct partial_message {
-	enum packet_kind kind; /* PACKET_UNDEFINED between messages */
-	uint32_t rkey, total, offset;
-	uint64_t iova;
-};
-
 /* Consecutive packets of one message, to be executed at once. `inbound` points into the run. */
 struct packet_run {
 	uint32_t count; /* 0 if the first packet is malformed, as `inbound` then says */

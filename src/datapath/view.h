@@ -7,6 +7,7 @@
 #include "datapath/root.h"
 
 struct clearance;
+struct courier;
 struct cq;
 struct address_vector;
 struct datagram;
@@ -30,6 +31,8 @@ struct view;
 #define REQUEST_OF_FENCE RESOURCE_KINDS
 /* One of this kind says that an executor has begun to use its tap. */
 #define REQUEST_OF_TAPS (RESOURCE_KINDS + 1)
+/* One of this kind gives back the socket of the rail that it names. */
+#define REQUEST_OF_WIRE (RESOURCE_KINDS + 2)
 
 /* How a process reaches the service, or the service itself. */
 struct view_ops {
@@ -110,6 +113,7 @@ struct view {
 	const struct service_steps *steps; /* NULL in a program */
 	const struct adapter *const *adapters;
 	struct peer_cache peer_cache;
+	struct courier *_Atomic couriers; /* of a program that can work on the wire; or NULL */
 	/* Only the service has these. */
 	struct executor executor;
 	stack_id calling; /* of the command in hand */

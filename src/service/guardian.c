@@ -8,6 +8,7 @@
 #include "core/event_pipe.h"
 #include "core/takeover.h"
 #include "datapath/view.h"
+#include "net/wire/wire.h"
 #include "proto/service/control.h"
 #include "providers/adapters.h"
 #include "service/programs/requests.h"
@@ -106,6 +107,7 @@ static bool aftermath_begin(struct aftermath *aftermath, int memory_fd)
 	atomic_store(&view->root->log.listener_end, 0);
 	atomic_store(&view->root->exports[SERVICE_EXPORT_ID].id, GUARDIAN_EXPORT_ID);
 	takeover_service(view);
+	wire_retire_listeners(view);
 	aftermath->is_flushed = abandon_queues(view);
 	end_event_pipes();
 	return true;

@@ -136,7 +136,11 @@ static enum progress run_requester(struct qp_record *record, uint64_t *due_ns)
 	const struct requester requester = flow_requester(flow);
 
 	handover_begin_turn(flow);
-	return qp_progress(&requester, due_ns);
+
+	const enum progress progress = qp_progress(&requester, due_ns);
+
+	*due_ns = MIN(*due_ns, loan_watch_sender(flow, &requester));
+	return progress;
 }
 
 static enum progress run(struct qp_record *record, uint64_t *due_ns)

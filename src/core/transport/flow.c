@@ -155,7 +155,7 @@ static bool is_held_up(const struct packet_output *output)
 
 void flow_init(struct flow *flow, struct qp_record *record)
 {
-	*flow = (struct flow){ .extension.destroy = destroy,
+	*flow = (struct flow){ .extension = { destroy, .send_held_ack = loan_send_held_ack },
 			       .record = record,
 			       .qp = record->qp,
 			       .output = { room, choose_buffer, transmit, go_back, is_held_up,
@@ -243,6 +243,7 @@ static void expect_answer(const struct flow *flow)
 
 static uint32_t take_requests(struct flow *flow, const struct packet *packets, uint32_t count)
 {
+	const bool is_wired = registry_of(flow->view)->hooks.lend_socket;
 	struct qp *qp = flow->qp;
 
 	if (!qp->service.is_connected) {
@@ -257,11 +258,15 @@ static uint32_t take_requests(struct flow *flow, const struct packet *packets, u
 		return 0;
 	if (qp->service.is_dynamic)
 		dc_connection_enter(flow);
+	else if (is_wired && qp->loan.has_receiver)
+		loan_take_receiver(flow);
 
 	const uint32_t done = packet_receiver_take(flow, packets, count);
 
 	flow->receiver_busy = done < count && !replies_have_response(flow);
-	if (replies_pending(flow))
+	if (is_wired && done == count && loan_review(flow))
+		loan_give_receiver(flow, packets, count);
+	else if (replies_pending(flow))
 		replies_send(flow);
 	if (qp->service.is_dynamic)
 		dc_connection_leave(flow);
@@ -409,6 +414,8 @@ static uint64_t next_visit_ns(struct flow *flow)
 	if (!flow->receiver_busy && !flow->outlet.wants_room[OUTLET_RESPONSES] &&
 	    (flow->requests.count || replies_pending(flow)))
 		due_ns = MAX(flow->replies.not_before_ns, flow->record->chaos.replies_ns);
+	if (!flow->receiver_busy)
+		due_ns = MIN(due_ns, flow->qp->loan.ack_due_ns ?: TIME_NEVER);
 	if (!flow->receiver_busy && !flow->responses.count)
 		return due_ns;
 	flow->backoff_ns = backoff_double(flow->backoff_ns, FIRST_BACKOFF_NS, MAX_BACKOFF_NS);
@@ -421,11 +428,12 @@ uint64_t flow_attend(struct flow *flow)
 
 	if (flow->responses.count)
 		responses = take_responses(flow, flow->responses.packets, flow->responses.count);
-	if (flow->requests.count || replies_pending(flow))
+	if (flow->requests.count || replies_pending(flow) || loan_is_ack_due(flow))
 		requests = take_requests(flow, flow->requests.packets, flow->requests.count);
 	backlog_remove_first(&flow->responses, responses);
 	backlog_remove_first(&flow->requests, requests);
-	flow->receiver_busy &= flow->requests.count || replies_pending(flow);
+	flow->receiver_busy &=
+		flow->requests.count || replies_pending(flow) || loan_is_ack_due(flow);
 	if (responses || requests)
 		flow->backoff_ns = 0;
 	return next_visit_ns(flow);

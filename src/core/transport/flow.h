@@ -114,7 +114,9 @@ static inline struct congestion *flow_congestion(struct flow *flow)
 
 static inline struct requester flow_requester(struct flow *flow)
 {
-	return (struct requester){ flow->view, flow->qp, flow_now_ns(flow), &flow->output };
+	return (struct requester){ flow->view,	      &flow->view->executor,
+				   flow->qp,	      &flow->qp->sender.outbound,
+				   flow_now_ns(flow), &flow->output };
 }
 
 /* outlet.c: the way of a flow's packets to its link. */
@@ -181,6 +183,21 @@ uint32_t packet_receiver_take(struct flow *flow, const struct packet *packets, u
 
 uint32_t packet_receiver_take_datagrams(struct flow *flow, const struct packet *packets,
 					uint32_t count);
+
+/* loan.c: lends a connection over the wire to the threads of programs. */
+
+/* Makes, renews or ends the loan, and returns whether there is one. */
+bool loan_review(struct flow *flow);
+/* Follows each run of the requester. Returns when to run it again at the latest. */
+uint64_t loan_watch_sender(struct flow *flow, const struct requester *requester);
+/* These two enclose the service's work on a receiver that pollers have or may have, under its lock.
+ * The second follows the packets that were taken, and sends the replies. */
+void loan_take_receiver(struct flow *flow);
+void loan_give_receiver(struct flow *flow, const struct packet *packets, uint32_t count);
+/* Whether an ACK has waited long enough for an answer. */
+bool loan_is_ack_due(struct flow *flow);
+/* For a queue pair that is quiesced. */
+void loan_send_held_ack(struct qp_extension *extension);
 
 /* notifications.c: congestion marks, and the notifications that answer them. */
 

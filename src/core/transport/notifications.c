@@ -7,8 +7,12 @@
 static bool notify_algorithm(struct flow *flow)
 {
 	const struct congestion_algorithm *algorithm = flow_congestion(flow)->port->algorithm;
+	const bool is_handled =
+		algorithm && algorithm->notified(&flow->congestion, flow_now_ps(flow));
 
-	return algorithm && algorithm->notified(&flow->congestion, flow_now_ps(flow));
+	/* Only the service can pace a sender. */
+	loan_review(flow);
+	return is_handled;
 }
 
 /* Returns what the CNPs of all link layers have in common. */

@@ -235,6 +235,9 @@ void outlet_go_back(struct flow *flow)
 	}
 	outlet->wants_room[OUTLET_REQUESTS] = false;
 	flow->output.asked_ns = TIME_NEVER;
+	/* Posters may have sent further than the outlet has seen. */
+	if (atomic_load(&flow->qp->loan.source).export)
+		outlet->end_psn = flow->qp->sender.psn;
 	if (!outlet->is_repeating)
 		outlet->repeat_end_psn = outlet->end_psn;
 	outlet->is_repeating = true;

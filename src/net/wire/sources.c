@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "datapath/framing.h"
+#include "datapath/qp.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -20,9 +21,12 @@ struct source {
 	struct wire_socket socket; /* its port is 0 while it is closed */
 	bool was_used;		   /* since the last sweep */
 	bool may_hold_packets;
+	uint32_t export; /* 0 until programs may have it */
+	struct message_fds fds;
 };
 
 struct wire_sources {
+	struct registry *registry;
 	struct timers *timers;
 	const struct wire_address *address;
 	const struct wire_interface *interface;
@@ -32,9 +36,18 @@ struct wire_sources {
 	uint16_t by_port[DYNAMIC_PORT_COUNT]; /* an index in `all` plus one, or 0 */
 };
 
-static void close_source(struct source *source)
+static void withdraw(struct wire_sources *sources, struct source *source)
+{
+	if (!source->export)
+		return;
+	registry_withdraw(sources->registry, source->export);
+	wire_socket_retire(source->socket.fd);
+}
+
+static void close_source(struct wire_sources *sources, struct source *source)
 {
 	if (source->socket.port && source->socket.port != ROCE_UDP_PORT) {
+		withdraw(sources, source);
 		close(source->socket.fd);
 		*source = (struct source){ 0 };
 	}
@@ -52,7 +65,7 @@ static void sweep(struct timer *timer)
 	for (struct source *source = sources->all; source <= &sources->all[MOST_SOURCES];
 	     source++) {
 		if (!source->was_used)
-			close_source(source);
+			close_source(sources, source);
 		any_used |= source->was_used;
 		source->was_used = false;
 	}
@@ -60,7 +73,8 @@ static void sweep(struct timer *timer)
 		timer_arm_after(sources->timers, timer, SWEEP_NS);
 }
 
-struct wire_sources *wire_sources_create(struct timers *timers, const struct wire_address *address,
+struct wire_sources *wire_sources_create(struct registry *registry,
+					 const struct wire_address *address,
 					 const struct wire_interface *interface, int listener)
 {
 	struct wire_sources *sources = calloc(1, sizeof(*sources));
@@ -70,7 +84,8 @@ struct wire_sources *wire_sources_create(struct timers *timers, const struct wir
 		return NULL;
 	(void)getsockopt(listener, SOL_SOCKET, SO_SNDBUF, &buffer_bytes,
 			 &(socklen_t){ sizeof(buffer_bytes) });
-	sources->timers = timers;
+	sources->registry = registry;
+	sources->timers = &registry->loop->timers;
 	sources->address = address;
 	sources->interface = interface;
 	sources->most_bytes = (uint64_t)buffer_bytes;
@@ -83,7 +98,8 @@ void wire_sources_destroy(struct wire_sources *sources)
 {
 	timer_cancel(sources->timers, &sources->sweep);
 	for (uint32_t i = 0; i <= MOST_SOURCES; i++)
-		close_source(&sources->all[i]);
+		close_source(sources, &sources->all[i]);
+	withdraw(sources, sources->all);
 	free(sources);
 }
 
@@ -131,20 +147,38 @@ static bool has_room(struct wire_sources *sources)
 	return sources->held_bytes < sources->most_bytes;
 }
 
+static struct source *use(struct wire_sources *sources, uint16_t port)
+{
+	uint16_t *entry = &sources->by_port[port % DYNAMIC_PORT_COUNT];
+
+	if (!*entry)
+		*entry = assign(sources, port) + 1;
+	sources->all[*entry - 1].was_used = true;
+	return &sources->all[*entry - 1];
+}
+
+bool wire_sources_lend(struct wire_sources *sources, uint16_t port, struct wire_source *lent)
+{
+	struct source *source = port == ROCE_UDP_PORT ? sources->all : use(sources, port);
+
+	if (!source->export) {
+		source->fds = (struct message_fds){ 1, { source->socket.fd } };
+		source->export = registry_export(sources->registry, &source->fds, 0, 0);
+	}
+	lent->export = source->export;
+	lent->port = source->socket.port;
+	return source->export;
+}
+
 const struct wire_socket *wire_sources_take(struct wire_sources *sources,
 					    const struct packet *packets, uint32_t count)
 {
-	const uint16_t port = packets->network.udp_source_port;
-	uint16_t *entry = &sources->by_port[port % DYNAMIC_PORT_COUNT];
-
 	if (!has_room(sources))
 		return NULL;
-	if (!*entry)
-		*entry = assign(sources, port) + 1;
 
-	struct source *source = &sources->all[*entry - 1];
+	struct source *source = use(sources, packets->network.udp_source_port);
 
-	source->was_used = source->may_hold_packets = true;
+	source->may_hold_packets = true;
 	for (uint32_t i = 0; i < count; i++)
 		sources->held_bytes += packets[i].payload_bytes + PACKET_OVERHEAD_BYTES;
 	return &source->socket;

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "net/fabric.h"
+#include "net/transit.h"
+#include "net/wire/lease.h"
 #include "net/wire/sources.h"
 
 #include <errno.h>
@@ -20,10 +22,12 @@ struct wire_port {
 	union ibv_gid gid; /* the rail's address, or a group */
 	struct watch socket;
 	struct wire_receiver *receiver;
+	struct wire_lease lease; /* its inlet is NULL unless this is a rail's socket for RoCE */
 };
 
 struct rail_output {
 	struct wire *wire;
+	struct wire_port *listener;
 	struct wire_sender *sender;
 	struct wire_sources *sources;
 	struct timer full; /* armed while the rail takes nothing */
@@ -79,7 +83,30 @@ static void socket_ready(struct watch *watch, uint32_t events UNUSED)
 	struct wire_port *port = container_of(watch, struct wire_port, socket);
 	struct wire_drops drops = { 0 };
 
-	wire_receiver_poll(port->receiver, &drops);
+	/* Only an error is reported meanwhile. */
+	if (wire_lease_is_running(&port->lease)) {
+		wire_lease_end(&port->lease);
+		return;
+	}
+
+	const bool had_requests = wire_receiver_poll(port->receiver, &drops);
+
+	count_drops(own_end(port->wire, port->rail), &drops);
+	if (port->lease.inlet)
+		wire_lease_consider(&port->lease, had_requests);
+}
+
+static void take_rest(struct watch *watch, const struct inlet *inlet)
+{
+	struct wire_port *port = container_of(watch, struct wire_port, socket);
+	const struct bytes message = { inlet->slot.data, inlet->lengths.data };
+	struct wire_drops drops = { 0 };
+
+	if (message.length && inlet->taken_bytes >= message.length)
+		return;
+	wire_receiver_take(port->receiver,
+			   udp_read_envelope(&inlet->slot, inlet->lengths, &port->gid),
+			   bytes_after(message, inlet->taken_bytes), &drops);
 	count_drops(own_end(port->wire, port->rail), &drops);
 }
 
@@ -96,6 +123,8 @@ static void close_port(struct wire_port *port)
 {
 	if (!port)
 		return;
+	if (port->lease.inlet)
+		wire_lease_destroy(&port->lease);
 	loop_remove(port->wire->loop, &port->socket);
 	close(port->socket.fd);
 	list_remove(&port->link);
@@ -200,19 +229,92 @@ bool wire_takes_copy(const struct wire *wire, const struct packet *packet)
 	       carries_group(wire, rail_of(wire, &network->sgid), &network->dgid);
 }
 
+static_assert(MACHINE_MAX_PORTS <= ROOT_MAX_RAILS, "each rail has an inlet");
+
+/* Returns false when memory runs out. */
+static bool open_inlet(struct wire *wire, uint8_t rail)
+{
+	struct registry *registry = wire->fabric->registry;
+	struct wire_port *port = wire->outputs[rail].listener;
+	const shm_ref ref = heap_alloc(&registry->heap, sizeof(struct inlet));
+	struct wire_source listener;
+
+	if (!ref || !wire_sources_lend(wire->outputs[rail].sources, ROCE_UDP_PORT, &listener))
+		return false;
+
+	struct inlet *inlet = arena_at(&registry->view.arena, ref);
+
+	inlet->export = listener.export;
+	inlet->scope = wire->addresses[rail].scope;
+	inlet->gid = port->gid;
+	registry->view.root->inlets[rail] = ref;
+	port->lease = (struct wire_lease){ .registry = registry,
+					   .inlet = inlet,
+					   .socket = &port->socket,
+					   .take_rest = take_rest };
+	wire_lease_init(&port->lease);
+	return true;
+}
+
+/* A rule is applied to what arrives too, and may name any packet. */
+static bool lend_socket(void *owner, const struct device *from, const struct qp *qp,
+			struct wire_source *source)
+{
+	struct fabric *fabric = owner;
+	const struct wire *wire = fabric->wire;
+	const struct path *path = &qp->path;
+
+	if (fabric->filter.work || !wire_reaches(wire, &path->sgid, &path->address.grh.dgid) ||
+	    route_needs_packets(fabric, from, path, (struct endpoint){ 0 }) ||
+	    hca_port(from->hca, qp->attr.port_num)->state != IBV_PORT_ACTIVE)
+		return false;
+	source->rail = rail_of(wire, &path->sgid);
+
+	const struct rail_output *output = &wire->outputs[source->rail];
+	const struct endpoint at = own_end(wire, source->rail);
+	struct inlet *inlet = output->listener->lease.inlet;
+
+	inlet->hca = arena_ref(&fabric->registry->view.arena, at.device->hca);
+	inlet->port = at.port;
+	source->features = wire_sender_features(output->sender);
+	return wire_sources_lend(output->sources,
+				 udp_source_port(path->address.grh.flow_label, qp->number), source);
+}
+
+static void take_socket_back(void *owner, uint32_t rail)
+{
+	const struct wire *wire = ((struct fabric *)owner)->wire;
+
+	if (rail < wire->rail_count)
+		wire_lease_end(&wire->outputs[rail].listener->lease);
+}
+
+void wire_retire_listeners(struct view *view)
+{
+	for (uint32_t rail = 0; rail < ROOT_MAX_RAILS && view->root->inlets[rail]; rail++) {
+		const uint32_t export = inlet_of(view, rail)->export;
+
+		if (export_alive(view->root, export))
+			wire_socket_retire(view->root->exports[export_index(export)].service_fd);
+	}
+}
+
 static int open_output(struct wire *wire, uint8_t rail, struct error *err)
 {
 	const struct wire_address *address = &wire->addresses[rail];
-	const int fd = find_port(wire, rail, &address->gid, ROCE_UDP_PORT)->socket.fd;
+	struct wire_port *listener = find_port(wire, rail, &address->gid, ROCE_UDP_PORT);
+	const int fd = listener->socket.fd;
 	struct rail_output *output = &wire->outputs[rail];
 
 	output->wire = wire;
+	output->listener = listener;
 	output->sender = wire_sender_create(fd, address);
 	output->sources =
-		wire_sources_create(&wire->loop->timers, address, &wire->interfaces[rail], fd);
+		wire_sources_create(wire->fabric->registry, address, &wire->interfaces[rail], fd);
 	timer_init(&output->full, may_have_room);
-	return output->sender && output->sources ? 0
-						 : fail(err, ENOMEM, "out of memory for the wire");
+	return output->sender && output->sources && open_inlet(wire, rail)
+		       ? 0
+		       : fail(err, ENOMEM, "out of memory for the wire");
 }
 
 static void close_output(struct wire *wire, struct rail_output *output)
@@ -264,18 +366,21 @@ struct wire *wire_create(struct fabric *fabric, const struct wire_hooks *hooks, 
 	}
 	*wire = (struct wire){ .fabric = fabric, .loop = fabric->registry->loop, .hooks = hooks };
 	list_init(&wire->ports);
-	if (open_rails(wire, err) == 0)
-		return wire;
-	wire_destroy(wire);
-	return NULL;
+	if (open_rails(wire, err)) {
+		wire_destroy(wire);
+		return NULL;
+	}
+	fabric->registry->hooks.lend_socket = lend_socket;
+	fabric->registry->hooks.take_socket_back = take_socket_back;
+	return wire;
 }
 
 void wire_destroy(struct wire *wire)
 {
-	list_for_each(port, &wire->ports, struct wire_port, link)
-		close_port(port);
 	for (uint32_t rail = 0; rail < MACHINE_MAX_PORTS; rail++)
 		close_output(wire, &wire->outputs[rail]);
+	list_for_each(port, &wire->ports, struct wire_port, link)
+		close_port(port);
 	free(wire);
 }
 

@@ -7,6 +7,7 @@
 #include "proto/ib/packet.h"
 
 struct fabric;
+struct view;
 struct wire;
 
 /* Datagrams that got no further than the wire. */
@@ -28,6 +29,8 @@ struct wire_hooks {
  * failure. */
 struct wire *wire_create(struct fabric *fabric, const struct wire_hooks *hooks, struct error *err);
 void wire_destroy(struct wire *wire);
+/* For the guardian: frees the addresses, although programs may hold their sockets. */
+void wire_retire_listeners(struct view *view);
 
 /* The address is not set for a rail that stays inside the fabric. */
 const struct wire_address *wire_address_of(const struct wire *wire, uint8_t rail);

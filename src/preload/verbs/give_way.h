@@ -1,5 +1,6 @@
 /* preload/verbs/give_way.h: has a thread that polls in vain yield to the fabric's other spinners
- * and to the service, if they share its processor. datapath/turns.h decides when. */
+ * and to the service, if they share its processor. datapath/turns.h decides when. Such a thread
+ * also receives from the wire; see datapath/wire.h. */
 #pragma once
 
 #include "datapath/turns.h"
@@ -8,6 +9,7 @@
 
 struct polling_thread {
 	uint32_t empty_polls; /* since its last look or work */
+	bool has_socket;      /* at its last look, a wire had lent it one */
 	struct spinner spinner;
 };
 
@@ -16,6 +18,9 @@ extern _Thread_local struct polling_thread polling_thread
 
 /* Keeps errno. */
 void give_way_if_crowded(void);
+
+/* The thread may be about to sleep. Keeps errno. */
+void give_way_note_arming(void);
 
 /* For a post, or anything else that shows that the thread is not just waiting. */
 static inline void give_way_note_work(void)

@@ -250,6 +250,7 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
+	give_way_note_arming();
 	return is_wanted(VERB_req_notify_cq)
 		       ? hook_req_notify_cq(cq, solicited_only)
 		       : provider_of(cq->context)->ops.req_notify_cq(cq, solicited_only);
@@ -547,6 +548,8 @@ void hooks_install(const struct open_device *device, const void *command, size_t
 	const bool has_batches =
 		is_qp && are_functions((uintptr_t)qp->wr_start, (uintptr_t)qp->wr_abort);
 
+	if (is_qp)
+		couriers_prepare();
 	if (is_qp || !is_wrapped(*object))
 		ask_hooks();
 

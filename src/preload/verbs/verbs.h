@@ -120,3 +120,6 @@ void provider_mmap_reclaim(void);
 /* The library's own mmap, whatever else has that name in the program. */
 INTERPOSE void *own_mmap(void *address, size_t length, int protection, int flags, int fd,
 			 off_t offset);
+
+/* couriers.c: follows the making of a queue pair. */
+void couriers_prepare(void);
