@@ -54,12 +54,14 @@ def wire(sampler: Sampler) -> Iterator[Figure]:
     def measure() -> dict[str, float]:
         pingpong = support.run(bench_program("udp_pingpong"), LATENCY_ITERATIONS, *two_cores())
         bare = support.run(bench_program("bare_wire"), BANDWIDTH_ITERATIONS, *two_cores())
+        dialogue = support.run(bench_program("bare_dialogue"), LATENCY_ITERATIONS, *two_cores())
         writes: list[Word] = ["ib_write_bw", "-n", BANDWIDTH_ITERATIONS]
         return {
             "udp": named_values(pingpong)["latency_us"],
             "latency": _perftest("ib_write_lat", "-n", LATENCY_ITERATIONS).median_latency_us,
             "ucx": ucx_perftest(UCX_TCP, "tag_lat", 8, LATENCY_ITERATIONS).median_latency_us,
             "send": _perftest("ib_send_lat", "-s", 8, "-n", LATENCY_ITERATIONS).median_latency_us,
+            "bare send": named_values(dialogue)["latency_us"],
             "bare": named_values(bare)["mib_per_s"],
             "tcp": _iperf3_mib_per_s(),
             "bandwidth": _perftest(*writes).mib_per_s,
@@ -72,6 +74,7 @@ def wire(sampler: Sampler) -> Iterator[Figure]:
     lossless = Peer("without loss", values["bandwidth"])
     ucx = Peer(UCX_TCP, values["ucx"])
     yield Figure("ib_send_lat, 8 bytes", values["send"], "us", ucx, Target("<=", 1.5))
+    yield Figure("A send's system calls alone", values["bare send"], "us", ucx)
     yield Figure("ib_write_lat, 2 bytes", values["latency"], "us", udp, Target("<=", 2.5))
     yield Figure("ib_write_bw, 64 KiB", values["bandwidth"], "MiB/s", tcp, Target(">=", 1))
     yield Figure("Its system calls alone", values["bare"], "MiB/s", tcp)
