@@ -442,8 +442,8 @@ static uint32_t take_response(const struct requester *requester, void *ring,
 	return 1;
 }
 
-uint32_t completer_receive(const struct requester *requester, const struct packet *packets,
-			   uint32_t count)
+NOINLINE uint32_t completer_receive(const struct requester *requester, const struct packet *packets,
+				    uint32_t count)
 {
 	void *ring = queue_ring(requester->executor, &requester->qp->sender.queue);
 	uint32_t done = 0;

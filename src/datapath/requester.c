@@ -27,11 +27,12 @@ struct filler {
 	uint8_t *payload; /* of the next packet */
 };
 
-static struct packet blank_packet(const struct filler *filler, const struct path *path)
+static NOINLINE void prepare_blank(const struct filler *filler, const struct path *path)
 {
 	const struct requester *requester = filler->requester;
 
-	return packet_blank(requester->view, requester->qp, path, requester->output->sends_ect);
+	filler->burst->blank =
+		packet_blank(requester->view, requester->qp, path, requester->output->sends_ect);
 }
 
 static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status status)
@@ -41,7 +42,7 @@ static enum burst_end end_unsent(struct filler *filler, enum ibv_wc_status statu
 }
 
 /* Appends the packet at the cursor, and moves the cursor behind the PSNs that it takes. */
-static void append(struct filler *filler, const struct packet *blank)
+static void append(struct filler *filler)
 {
 	const struct qp *qp = filler->requester->qp;
 	const struct send_request *request = &filler->burst->request;
@@ -50,7 +51,7 @@ static void append(struct filler *filler, const struct packet *blank)
 	struct cursor *cursor = &filler->cursor;
 	struct packet *packet = &burst->packets[burst->count];
 
-	*packet = *blank;
+	*packet = burst->blank;
 	segment_request(packet, qp, request, (uint32_t)(cursor->psn - cursor->first_psn),
 			cursor->psn);
 	if (!qp->moves_no_bytes && opcode_has(packet->opcode, HAS_PAYLOAD)) {
@@ -187,13 +188,12 @@ static enum burst_end add_fetch(struct filler *filler)
 	if (filler->cursor.rd_atomic >= qp->attr.max_rd_atomic)
 		return BURST_WAITING;
 
-	const struct packet blank = blank_packet(filler, &qp->path);
-
+	prepare_blank(filler, &qp->path);
 	if (operation_rules[remote->operation].is_masked) {
 		filler->payload = filler->burst->payloads + filler->burst->bytes;
 		masks_encode(remote, filler->payload);
 	}
-	append(filler, &blank);
+	append(filler);
 	return BURST_FULL;
 }
 
@@ -218,10 +218,9 @@ static enum burst_end add_segments(struct filler *filler, uint32_t index, uint32
 	if (loaded != BURST_FULL)
 		return loaded;
 
-	const struct packet blank = blank_packet(filler, &qp->path);
-
+	prepare_blank(filler, &qp->path);
 	for (; index < end; index++)
-		append(filler, &blank);
+		append(filler);
 	/* The rest of the message may have to wait for this packet's ACK. */
 	if (ends_allowance || !filler->requester->output->is_timed)
 		burst->packets[burst->count - 1].ack_request = qp->service.is_reliable;
@@ -305,9 +304,8 @@ static enum burst_end add_datagram(struct filler *filler)
 	if (loaded != BURST_FULL)
 		return loaded;
 
-	const struct packet blank = blank_packet(filler, &ah->path);
-
-	append(filler, &blank);
+	prepare_blank(filler, &ah->path);
+	append(filler);
 	return BURST_FULL;
 }
 
@@ -349,8 +347,8 @@ static enum burst_end add_request(struct filler *filler, void *ring, bool has_st
 /* Cuts the next requests into packets, as many as the congestion window, the credits and the order
  * of requests allow. It leaves `outbound` as it is, since the link may take only some. Without
  * `may_start`, it only goes on with requests that have been started. */
-static enum burst_end burst_fill(struct burst *burst, const struct requester *requester, void *ring,
-				 uint32_t most_packets, bool may_start)
+static NOINLINE enum burst_end burst_fill(struct burst *burst, const struct requester *requester,
+					  void *ring, uint32_t most_packets, bool may_start)
 {
 	struct qp_sender *sender = &requester->qp->sender;
 	const uint32_t posted = queue_count_due(requester->executor, &sender->queue, ring);

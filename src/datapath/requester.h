@@ -94,6 +94,7 @@ struct burst {
 	enum ibv_wc_status
 		status; /* of a request that ends unsent; a local one is yet to be executed */
 	struct send_request request; /* the one that is being cut */
+	struct packet blank;	     /* what its packets have in common */
 	struct packet packets[BURST_PACKETS];
 	struct cursor after[BURST_PACKETS];
 	alignas(CACHE_LINE) uint8_t payloads[BURST_BYTES];

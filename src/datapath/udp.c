@@ -87,27 +87,29 @@ static void add_copy(struct udp_batch *batch, struct msghdr *message, const uint
 
 /* The ICRC covers what the kernel will write: our port, and the segment's number as the IPv4
  * identification. */
-static void add_packet(struct udp_batch *batch, struct msghdr *message, struct packet packet,
+static void add_packet(struct udp_batch *batch, struct msghdr *message, const struct packet *given,
 		       uint16_t segment)
 {
-	struct packet_parts parts;
+	struct packet *packet = &batch->packet;
+	struct packet_parts *parts = &batch->parts;
 
-	packet.network.udp_source_port = batch->origin.port;
-	packet.network.ip_identification = segment;
-	packet.network.ip_may_fragment = false;
-	packet_encode_parts(&packet, &parts);
-	add_copy(batch, message, parts.headers + parts.network_bytes,
-		 (uint32_t)(parts.header_bytes - parts.network_bytes));
-	if (unlikely(packet_damage(&packet))) {
-		add_copy(batch, message, &(uint8_t){ *packet.payload ^ packet_damage(&packet) }, 1);
-		packet.payload++;
-		packet.payload_bytes--;
+	*packet = *given;
+	packet->network.udp_source_port = batch->origin.port;
+	packet->network.ip_identification = segment;
+	packet->network.ip_may_fragment = false;
+	packet_encode_parts(packet, parts);
+	add_copy(batch, message, parts->headers + parts->network_bytes,
+		 (uint32_t)(parts->header_bytes - parts->network_bytes));
+	if (unlikely(packet_damage(packet))) {
+		add_copy(batch, message, &(uint8_t){ *packet->payload ^ packet_damage(packet) }, 1);
+		packet->payload++;
+		packet->payload_bytes--;
 	}
-	if (packet.payload_bytes <= UDP_COPIED_PAYLOAD_MAX)
-		add_copy(batch, message, packet.payload, packet.payload_bytes);
+	if (packet->payload_bytes <= UDP_COPIED_PAYLOAD_MAX)
+		add_copy(batch, message, packet->payload, packet->payload_bytes);
 	else
-		add_piece(batch, message, packet.payload, packet.payload_bytes);
-	add_copy(batch, message, parts.trailer, parts.trailer_bytes);
+		add_piece(batch, message, packet->payload, packet->payload_bytes);
+	add_copy(batch, message, parts->trailer, parts->trailer_bytes);
 }
 
 static void add_control(struct msghdr *message, int level, int type, const void *value, size_t size)
@@ -177,7 +179,7 @@ static uint32_t add_run(struct udp_batch *batch, const struct packet *packets, u
 			    sizeof(uint32_t));
 	}
 	for (uint32_t segment = 0; segment < run->packet_count; segment++)
-		add_packet(batch, message, packets[segment], (uint16_t)segment);
+		add_packet(batch, message, &packets[segment], (uint16_t)segment);
 	return run->packet_count;
 }
 

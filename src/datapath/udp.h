@@ -61,6 +61,9 @@ struct udp_run {
 struct udp_batch {
 	struct udp_origin origin;
 	uint32_t run_count, piece_count, copied_bytes;
+	struct packet
+		packet; /* these two are of the one in hand, and too large for a poster's stack */
+	struct packet_parts parts;
 	struct mmsghdr messages[UDP_BATCH_PACKETS];
 	struct udp_run runs[UDP_BATCH_PACKETS];
 	struct iovec pieces[3 * UDP_BATCH_PACKETS];

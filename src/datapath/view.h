@@ -49,6 +49,8 @@ struct view_ops {
 	void (*suspect)(struct view *view, uint32_t slot);
 	/* False once a raw call has closed a fetched descriptor. The service has none. */
 	bool (*is_intact)(int fd);
+	/* Does work that needs more stack than a post has. The service has none. */
+	void (*call_deeply)(void (*work)(void *argument), void *argument);
 	/* The service has none. */
 	stack_id (*capture_stack)(void);
 	/* The fabric's clock, as the calling thread sees it. Without it, that is the host's. */

@@ -178,6 +178,13 @@ static NOINLINE uint32_t decode(struct courier *courier, struct bytes rest)
 	return count;
 }
 
+static NOINLINE void read_envelope(struct courier *courier, const struct inlet *inlet,
+				   struct udp_lengths lengths)
+{
+	courier->port = inlet->port;
+	courier->envelope = udp_read_envelope(&inlet->slot, lengths, &inlet->gid);
+}
+
 /* A packet that is executed again after a relief is a duplicate, and is only acknowledged. */
 static void take_message(struct courier *courier, struct inlet *inlet)
 {
@@ -186,8 +193,7 @@ static void take_message(struct courier *courier, struct inlet *inlet)
 	struct bytes rest = { inlet->slot.data, lengths.data };
 
 	executor_set(executor, inlet->messages, inlet->messages + 1);
-	courier->port = inlet->port;
-	courier->envelope = udp_read_envelope(&inlet->slot, lengths, &inlet->gid);
+	read_envelope(courier, inlet, lengths);
 	for (uint32_t done = BURST_PACKETS; done == BURST_PACKETS && rest.length;) {
 		done = take_packets(courier, inlet, decode(courier, rest));
 		rest = bytes_after(

@@ -257,6 +257,11 @@ uint32_t courier_run_sender(struct courier *courier, struct qp *qp, const struct
 	return count;
 }
 
+static void poll_after_post(void *view)
+{
+	wire_poll(view);
+}
+
 bool wire_post(struct view *view, struct qp *qp)
 {
 	if (!view->couriers || !loan_holds(view, qp))
@@ -281,6 +286,6 @@ bool wire_post(struct view *view, struct qp *qp)
 
 	courier_end(courier);
 	if (is_poll_due)
-		wire_poll(view);
+		view->ops->call_deeply(poll_after_post, view);
 	return true;
 }

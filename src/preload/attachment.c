@@ -121,6 +121,7 @@ static const struct view_ops program_ops = { .fetch = fetch,
 					     .now_ns = now_ns,
 					     .close = fd_close_hidden,
 					     .is_intact = is_intact,
+					     .call_deeply = side_stack_call,
 					     .notify = notify,
 					     .capture_stack = unwind_capture,
 					     .stderr_patience_ms = 1000 };
