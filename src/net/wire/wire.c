@@ -265,7 +265,7 @@ static bool lend_socket(void *owner, const struct device *from, const struct qp 
 	const struct path *path = &qp->path;
 
 	if (fabric->filter.work || !wire_reaches(wire, &path->sgid, &path->address.grh.dgid) ||
-	    route_needs_packets(fabric, from, path, (struct endpoint){ 0 }) ||
+	    route_verdict(fabric, from, path, (struct endpoint){ 0 }) != VERDICT_DIRECT ||
 	    hca_port(from->hca, qp->attr.port_num)->state != IBV_PORT_ACTIVE)
 		return false;
 	source->rail = rail_of(wire, &path->sgid);
