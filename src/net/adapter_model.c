@@ -12,8 +12,6 @@
 /* This lies above the 98.04% that RoCE's headers leave, and between what EDR and NDR reach. */
 #define DEFAULT_PCIE_PER_MILLE 981
 
-#define PS_PER_US (PS_PER_NS * NS_PER_US)
-
 struct adapter_model adapter_model_of(const struct network_options *options)
 {
 	const struct adapter_options *given = &options->adapter;

@@ -138,9 +138,9 @@ struct fabric_options {
 	bool has_ethernet_topology;
 };
 
-/* A machine: what a program runs on. */
 #define NODE_KNOWN_CHAOTIC 8
 
+/* A machine: what a program runs on. */
 struct node {
 	struct fabric *fabric;
 	uint32_t index;

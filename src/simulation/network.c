@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define PS_PER_MS (NS_PER_MS * PS_PER_NS)
 /* These are codes of the local ACK time-out. The first is the shortest whose retries outlast the
  * manager's wait for a dead switch, and the second is NCCL's. */
 #define LOSSY_ACK_TIMEOUT 15

@@ -2,16 +2,15 @@
  * them and of short sleeps shows the service what it waits for. */
 #include "timed/waits/wait.h"
 
-#define PS_PER_US (NS_PER_US * PS_PER_NS)
 #define PROBE_COST_PS (200 * PS_PER_NS)
 /* Failures belong to one streak while they follow each other this closely. */
 #define STREAK_GAP_PS PS_PER_US
 #define STREAK_PATIENCE_PS (4 * PS_PER_US)
 /* A thread that gives way is late by at most this fraction of its streak. */
 #define STREAK_DIVISOR 32
-#define LONGEST_PAUSE_PS (10000 * PS_PER_US)
+#define LONGEST_PAUSE_PS (10 * PS_PER_MS)
 /* A wait that begins this soon after a refusal may be for the next attempt. */
-#define REFUSAL_SPAN_PS (10000 * PS_PER_US)
+#define REFUSAL_SPAN_PS (10 * PS_PER_MS)
 
 static PER_THREAD uint64_t streak_began_ps, last_failure_ps;
 static PER_THREAD uint64_t own_retries_until_ps;

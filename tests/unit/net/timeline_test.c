@@ -3,7 +3,6 @@
 
 #define EVENTS 3000
 #define ROUNDS 40000
-#define PS_PER_US (NS_PER_US * PS_PER_NS)
 
 static struct timers timers;
 static struct timeline *timeline;

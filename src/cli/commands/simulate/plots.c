@@ -69,7 +69,7 @@ static json_t *trace(const struct simulation_results *results, const struct plot
 		     const double *values, double top)
 {
 	char points[RECORDING_SAMPLES * POINT_BYTES * 2];
-	const double scale = WIDTH / PS_PER_US / span_us(results);
+	const double scale = (double)WIDTH / PS_PER_US / span_us(results);
 	size_t used = 0;
 
 	for (uint32_t i = 0; i < results->recording->sample_count; i++)

@@ -1,10 +1,9 @@
 /* cli/commands/simulate/simulate.h: what `verbfab simulate` makes of a simulation's results. */
 #pragma once
 
+#include "base/clock.h"
 #include "cli/output.h"
 #include "simulation/simulation.h"
-
-#define PS_PER_US 1e6
 
 #define RANKED 10
 
