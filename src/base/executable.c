@@ -70,7 +70,7 @@ static enum executable_kind elf_kind(int fd, const ElfW(Ehdr) * elf, const char 
 	    elf->e_machine != __ehdr_start.e_machine)
 		return EXECUTABLE_FOREIGN;
 	/* The loader itself names none, and does honour LD_PRELOAD. */
-	if (names_a_loader(fd, elf) || has_prefix(basename(path), "ld-linux"))
+	if (names_a_loader(fd, elf) || has_prefix(last_name_of(path), "ld-linux"))
 		return EXECUTABLE_DYNAMIC;
 	if (has_section(fd, elf, ".go.buildinfo"))
 		return EXECUTABLE_STATIC_GO;
@@ -198,7 +198,7 @@ static bool is_bystander(const char *path, char *const *words)
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
 		is_systems |= has_prefix(path, folders[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++)
-		if (!strcmp(basename(path), launchers[i]))
+		if (!strcmp(last_name_of(path), launchers[i]))
 			return false;
 	for (; words && *words; words++)
 		for (size_t i = 0; i < ARRAY_SIZE(signs); i++)

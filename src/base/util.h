@@ -57,6 +57,14 @@ static inline bool has_prefix(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* GNU's basename, for code that runs in programs: some have another function of that name. */
+static inline const char *last_name_of(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

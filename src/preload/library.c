@@ -124,7 +124,8 @@ void *definition_in(const char *file, const char *name)
 	struct symbol_table table;
 
 	for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
-		if (!names_match(basename(map->l_name), file) || !symbol_table_read(map, &table))
+		if (!names_match(last_name_of(map->l_name), file) ||
+		    !symbol_table_read(map, &table))
 			continue;
 
 		const ElfW(Sym) *symbol = find_symbol(&table, name);

@@ -61,6 +61,9 @@ class Symbols(support.FabricTestCase):
         self.assertEqual(sorted(name for name in missed if plain_name(name) not in harmless), [])
         self.assertLessEqual(set(UNMARKED.split()), ours)
 
+    def test_a_programs_own_basename_is_not_called(self):
+        self.fabric.run(support.program("own_basename")).check()
+
 
 if __name__ == "__main__":
     support.main()

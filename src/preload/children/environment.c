@@ -99,7 +99,7 @@ static bool find_repairs(struct repairs *repairs, char *const *envp)
 	if (!directory ||
 	    (!strcmp(directory, settings->fabric_dir) && !value_in(envp, ENV_NODE_INDEX)))
 		restore_settings(repairs, envp);
-	if (!strstr(preload, basename(library)))
+	if (!strstr(preload, last_name_of(library)))
 		set_list(repairs,
 			 (struct variable){ "LD_PRELOAD",
 					    { preload,

@@ -106,7 +106,7 @@ enum opening open_decide(struct redirect *to, int dirfd, const char *path, int f
 {
 	if (unlikely(flags & O_DIRECT))
 		share_stop();
-	if (!path_is_empty(path) && unlikely(strcmp(basename(path), "mem") == 0))
+	if (!path_is_empty(path) && unlikely(strcmp(last_name_of(path), "mem") == 0))
 		freeze_forbid();
 	redirect(to, dirfd, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
 	return likely(to->place == PLACE_HOST) ? OPEN_PATH : decide_in_tree(to, flags);

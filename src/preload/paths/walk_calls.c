@@ -219,7 +219,7 @@ static FTSENT *arrive(FTS *walk, FTSENT *entry)
 	}
 	if (entry->fts_level == FTS_ROOTLEVEL) {
 		const char *name =
-			entry->fts_pathlen > 1 ? basename(entry->fts_path) : entry->fts_path;
+			entry->fts_pathlen > 1 ? last_name_of(entry->fts_path) : entry->fts_path;
 
 		entry->fts_namelen = (unsigned short)strlen(name);
 		memcpy((char *)entry + offsetof(FTSENT, fts_name), name, entry->fts_namelen + 1U);
@@ -378,7 +378,7 @@ static int type_of(struct visit *visit, FTS *walk, FTSENT *entry)
 static int report(const struct visit *visit, const FTSENT *entry, int type)
 {
 	const char *path = entry->fts_path;
-	struct FTW place = { (int)(basename(path) - path), entry->fts_level };
+	struct FTW place = { (int)(last_name_of(path) - path), entry->fts_level };
 
 	if (visit->plain)
 		return visit->plain(path, entry->fts_statp, type);
