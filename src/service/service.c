@@ -361,6 +361,11 @@ static int start_scheduler(struct service *service, struct error *err)
 static int listen_to_programs(struct service *service, struct error *err)
 {
 	const struct programs_hooks hooks = { service, review_soon, refresh_file, &service->waits };
+
+	if (service->fabric->options.share_memory &&
+	    mknodat(SERVICE_FD_DIRECTORY, SHARING_MARK, S_IFREG | S_IRUSR, 0))
+		return cannot_start(err, -errno);
+
 	const int listener = directory_listen(SERVICE_FD_DIRECTORY, PROGRAM_SOCKET, SOCK_SEQPACKET);
 
 	if (listener < 0)

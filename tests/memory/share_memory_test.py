@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from pathlib import Path
 
 import support
@@ -10,6 +11,18 @@ GIBIBYTE_CASE = "cap_counts_all_regions"
 PRIVILEGED_CASES = """
     pages_move_among_threads pinned_pages_stay shared_futexes_are_woken fork_during_registration
     mem_file_keeps_pages_in_place inheriting_mutex_keeps_pages_in_place
+"""
+# It holds the lock of a move for some seconds, and says whether a copy has waited for that.
+COPY_DURING_MOVE = """
+import ctypes, fcntl, os, sys, threading
+lock = os.open("/proc/self", os.O_RDONLY)
+fcntl.flock(lock, fcntl.LOCK_EX)
+ended = threading.Event()
+timer = threading.Timer(float(sys.argv[1]), lambda: (ended.set(), os.close(lock)))
+timer.start()
+ctypes.CDLL(None).process_vm_readv(os.getpid(), None, None, None, None, None)
+print(ended.is_set())
+timer.cancel()
 """
 
 
@@ -52,6 +65,11 @@ class ShareMemoryTest(support.FabricTestCase):
     def test_nothing_moves_without_the_option(self):
         result = support.run_private(support.program("shared_pages"), "pages_move_and_return")
         self.assertIn("shared(memory)", result.stderr)
+
+    def test_a_process_without_a_device_minds_moves_only_with_the_option(self):
+        command = (sys.executable, "-c", COPY_DURING_MOVE)
+        self.assertEqual(self.fabric.run(*command, 0.1).check().stdout, "True\n")
+        self.assertEqual(support.run_private(*command, 5).check().stdout, "False\n")
 
     def test_perftest_maps_its_peers_smallest_buffer(self):
         support.require("ib_write_lat")

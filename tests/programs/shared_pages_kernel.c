@@ -8,8 +8,10 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -171,6 +173,47 @@ static void other_processes_copies_survive(void)
 	CHECK(!exit_status_of(child) && moves);
 }
 
+/* Reads from the child at each of its stops, and then lets it go on. */
+static void read_at_each_stop(pid_t child, bool is_traced)
+{
+	static char byte;
+	const struct iovec place = { &byte, 1 };
+	int status;
+
+	for (alarm(5); waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status);
+	     alarm(5)) {
+		CHECK(process_vm_readv(child, &place, 1, &place, 1, 0) == 1);
+		CHECK(is_traced ? !ptrace(PTRACE_SYSCALL, child, NULL, NULL)
+				: !kill(child, SIGCONT));
+	}
+	CHECK(status == 0);
+}
+
+/* As under strace. */
+static void a_tracer_reads_during_a_move(void)
+{
+	const pid_t child = fork();
+
+	if (!child) {
+		CHECK(!prctl(PR_SET_PDEATHSIG, SIGKILL));
+		open_device();
+		CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) || !raise(SIGSTOP));
+		_exit(!shared(enrol(filled(1), SIZE)->addr));
+	}
+	read_at_each_stop(child, true);
+}
+
+/* The child holds the lock of a move, as if a profiler had stopped it in one. */
+static void a_stopped_move_holds_up_no_copy(void)
+{
+	const pid_t child = fork();
+
+	if (!child)
+		_exit(prctl(PR_SET_PDEATHSIG, SIGKILL) ||
+		      flock(open("/proc/self", O_RDONLY | O_CLOEXEC), LOCK_EX) || raise(SIGSTOP));
+	read_at_each_stop(child, false);
+}
+
 static int overwrite(void *memory)
 {
 	return !holds(memory, SIZE, 1) || !memset(memory, 3, SIZE);
@@ -194,6 +237,8 @@ static const struct test_case cases[] = {
 	CASE(pages_stay_for_io_uring),
 	CASE(on_demand_region_takes_pages_back),
 	CASE(other_processes_copies_survive),
+	CASE(a_tracer_reads_during_a_move),
+	CASE(a_stopped_move_holds_up_no_copy),
 	CASE(clone_gives_a_copy),
 	{ 0 },
 };

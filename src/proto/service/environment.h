@@ -21,5 +21,6 @@
 
 /* These names lie inside the fabric's directory. */
 #define PROGRAM_SOCKET "programs.sock"
+#define SHARING_MARK "shares-memory" /* an empty file, there only with --share-memory */
 #define NODES_DIR "nodes"
 #define NODE_ROOT_FORMAT NODES_DIR "/%u" /* leads to the node's sys/ and dev/ */
