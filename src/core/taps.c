@@ -7,6 +7,7 @@
 /* Each look displaces a program that spins, and a ring lasts for several of these. */
 #define FIRST_PERIOD_NS NS_PER_MS
 #define LAST_PERIOD_NS (64 * NS_PER_MS)
+#define TRIM_RETRY_NS NS_PER_S
 #define BUSY_BYTES (TAP_BYTES / 4)
 /* A step that began longer ago is that of a poster who has been stopped. */
 #define STEP_NS (5 * NS_PER_MS)
@@ -182,20 +183,21 @@ void taps_forget_qp(struct registry *registry, struct qp *qp)
 }
 
 /* Gives an empty ring's memory back. We claim its journal meanwhile, as a poster would. Behind a
- * raised fence, a record may be committed and yet to be added. */
-static void trim(struct view *view, uint32_t slot)
+ * raised fence, a record may be committed and yet to be added. False if the ring still has some. */
+static bool trim(struct view *view, uint32_t slot)
 {
 	struct journal *journal = &view->root->journals[slot];
 	uint32_t nobody = 0;
 
 	if (!journal->tap.began_ns ||
 	    !atomic_compare_exchange_strong(&journal->process, &nobody, view->self))
-		return;
+		return !journal->tap.began_ns;
 	if (!fence_is_raised(&journal->fence) && journal->tap.head == journal->tap.tail &&
 	    !fallocate(view->arena.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		       (off_t)tap_offset(slot), TAP_BYTES))
 		journal->tap.began_ns = 0;
 	atomic_store(&journal->process, 0);
+	return !journal->tap.began_ns;
 }
 
 /* The flags are cleared one look before the last, for a poster who has just found them set. */
@@ -217,7 +219,8 @@ static void look(struct timer *timer)
 		timer_arm_after(&registry->loop->timers, timer, taps->period_ns);
 	} else {
 		for (uint32_t slot = 0; slot < root->journal_end; slot++)
-			trim(&registry->view, slot);
+			if (!trim(&registry->view, slot))
+				timer_arm_after(&registry->loop->timers, timer, TRIM_RETRY_NS);
 	}
 }
 

@@ -12,7 +12,7 @@ static void outline_response(struct packet_series *series, enum opcode_transport
 }
 
 static void outline_acknowledgement(struct packet_series *series, enum opcode_transport transport,
-				    enum opcode_operation operation)
+				    uint8_t operation)
 {
 	series->count = 1;
 	series->first = series->middle = series->last = (uint8_t)(transport | operation);

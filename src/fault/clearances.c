@@ -325,7 +325,7 @@ static void add_claims(struct grant *grant, struct fault *fault, const struct si
 }
 
 static struct side side_of(struct fabric *fabric, const struct qp *from, const struct path *path,
-			   const struct qp *to, enum opcode_operation operation)
+			   const struct qp *to, uint8_t operation)
 {
 	struct view *view = &fabric->registry->view;
 	struct side side = { .packet = packet_blank(view, from, path, false) };
@@ -465,12 +465,10 @@ static struct clearance *renew(struct registry *registry, const struct passage *
 	struct faults *faults = faults_in(registry);
 	struct clearance *clearance =
 		clearance_find(&registry->view, passage) ?: add_clearance(faults, passage);
+	struct grant *grant = clearance ? pool_find(&faults->grants, clearance->number) : NULL;
 
-	if (!clearance)
+	if (!grant)
 		return NULL;
-
-	struct grant *grant = pool_find(&faults->grants, clearance->number);
-
 	if (!clearance_fits(&registry->view, clearance, passage))
 		draw_up(faults, grant, passage);
 	memcpy(grant->counted, clearance->used, sizeof(grant->counted));
