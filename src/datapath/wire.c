@@ -76,7 +76,8 @@ static void apply_reading(struct executor *executor, const struct wire_record *r
 
 	if (record->read.msg_len == WIRE_NOTHING_READ)
 		return;
-	executor_copy(executor, &inlet->lengths, &lengths, sizeof(lengths));
+	executor_set(executor, inlet->lengths.data, lengths.data);
+	executor_set(executor, inlet->lengths.control, lengths.control);
 	executor_set(executor, inlet->taken_bytes, 0);
 	executor_publish(executor, inlet->is_full, true);
 }
