@@ -153,13 +153,14 @@ static void retire(const struct requester *requester, void *ring,
 	}
 	if (out->credits != CREDITS_UNLIMITED)
 		out->credits -= MIN(out->credits, rules->takes_receive);
+	if (requester_is_poster(requester)) {
+		wire_commit_sender(requester, request);
+		return;
+	}
 	if (!requester->qp->service.is_reliable && requester->qp->service.is_connected)
 		requester->output->report_end(requester->view, requester->qp, request,
 					      IBV_WC_SUCCESS, 0);
-	if (requester_is_poster(requester))
-		wire_commit_sender(requester, request);
-	else
-		sender_complete(requester->view, requester->qp, ring, request, IBV_WC_SUCCESS);
+	sender_complete(requester->view, requester->qp, ring, request, IBV_WC_SUCCESS);
 }
 
 void completer_end_unsent(const struct requester *requester, void *ring,

@@ -36,8 +36,7 @@ void completer_end_unsent(const struct requester *requester, void *ring,
 static inline bool completer_awaits_ack(const struct qp *qp, const struct packet_output *output)
 {
 	return output->asked_ns != TIME_NEVER &&
-	       ((output->asked_psn - qp->sender.outbound.acked_psn) & qp->psn_mask) <=
-		       qp->psn_mask / 2;
+	       !psn_precedes(qp, output->asked_psn, (uint32_t)qp->sender.outbound.acked_psn);
 }
 
 /* Starts the timers that are not running. */

@@ -371,11 +371,16 @@ static NOINLINE enum burst_end burst_fill(struct burst *burst, const struct requ
 			return BURST_BUSY;
 		if (cursor->position >= posted)
 			return BURST_EMPTY;
-		/* One that must fail does so at the head, once the queue is handed back. */
-		if (unlikely(qp_is_intercepted(requester->qp)) && !started && may_start &&
-		    !requester->output->may_start(requester->view, requester->qp, ring,
-						  cursor->position))
-			return BURST_WAITING;
+		if (unlikely(qp_is_intercepted(requester->qp))) {
+			/* A rule may have come since the poster looked at its loan. */
+			if (requester_is_poster(requester))
+				return BURST_BUSY;
+			/* One that must fail does so at the head, once the queue is handed back. */
+			if (!started && may_start &&
+			    !requester->output->may_start(requester->view, requester->qp, ring,
+							  cursor->position))
+				return BURST_WAITING;
+		}
 		end = started || may_start ? add_request(&filler, ring, started) : BURST_WAITING;
 	}
 	return end;
@@ -484,8 +489,8 @@ static bool transmit(const struct requester *requester, const struct burst *burs
 	}
 	out->next = burst->after[taken - 1];
 	out->last_sent_ns = requester->now_ns;
-	executor_set(requester->executor, requester->qp->sender.psn,
-		     (uint32_t)out->fresh_psn & requester->qp->psn_mask);
+	if (!requester_is_poster(requester))
+		requester->qp->sender.psn = (uint32_t)out->fresh_psn & requester->qp->psn_mask;
 	if (requester->qp->service.is_reliable)
 		completer_start_timers(requester);
 	return taken == burst->count;
@@ -621,6 +626,20 @@ enum progress qp_progress(const struct requester *requester, uint64_t *due_ns)
 	return progress;
 }
 
+/* If the poster is relieved in its send, the peer may acknowledge the whole burst, and the service
+ * must not take that for a ghost. It sends the burst again, as if it had gone back. */
+static bool commit_intent(const struct requester *requester, const struct burst *burst)
+{
+	struct outbound *out = requester->out;
+
+	out->fresh_psn = burst->after[burst->count - 1].psn;
+
+	const bool is_committed = wire_commit_sender(requester, NULL);
+
+	out->fresh_psn = out->next.psn;
+	return is_committed;
+}
+
 bool requester_send_fresh(const struct requester *requester, void *ring, struct burst *burst)
 {
 	struct qp *qp = requester->qp;
@@ -636,7 +655,8 @@ bool requester_send_fresh(const struct requester *requester, void *ring, struct 
 		const enum burst_end end = burst_fill(burst, requester, ring, BURST_PACKETS, true);
 
 		if (burst->count) {
-			const bool is_taken = transmit(requester, burst);
+			const bool is_taken =
+				commit_intent(requester, burst) && transmit(requester, burst);
 
 			if (!wire_commit_sender(requester, NULL) || !is_taken)
 				return false;

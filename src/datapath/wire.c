@@ -5,8 +5,6 @@
 /* A held ACK that nobody has come for costs one answer for each of these that it has waited. */
 #define SILENCE_NS (16 * NS_PER_US)
 #define MOST_ANSWERS_OWED 256U
-/* The peer's time-out is most likely ours, and the service may be a millisecond late. */
-#define SHORTEST_TIMEOUT_NS (16 * NS_PER_MS)
 
 bool loan_note_arrival(struct executor *executor, struct qp *qp, uint64_t now_ns)
 {
@@ -15,8 +13,7 @@ bool loan_note_arrival(struct executor *executor, struct qp *qp, uint64_t now_ns
 	if (loan->arrived_ns)
 		executor_set(executor, loan->answers, MIN(loan->answers, 0));
 	executor_set(executor, loan->arrived_ns, now_ns);
-	return loan->answers >= ANSWERS_TO_HOLD &&
-	       ack_timeout_ns(qp->attr.timeout) >= SHORTEST_TIMEOUT_NS;
+	return loan->answers >= ANSWERS_TO_HOLD;
 }
 
 void loan_note_answer(struct executor *executor, struct qp *qp, uint64_t now_ns)
@@ -49,6 +46,7 @@ static bool apply_sender(struct executor *executor, const struct wire_record *re
 	if (!ring)
 		return false;
 	executor_copy(executor, &qp->sender.outbound, &record->outbound, sizeof(record->outbound));
+	executor_set(executor, qp->sender.psn, record->outbound.fresh_psn & qp->psn_mask);
 	if (record->retires)
 		sender_retire(executor, qp, ring, record->cursor);
 	if (record->completes)

@@ -143,6 +143,8 @@ void courier_end(struct courier *courier);
  * dealt with. What else is left, it leaves to the service. */
 uint32_t courier_run_sender(struct courier *courier, struct qp *qp, const struct packet *responses,
 			    uint32_t count);
+/* Executes what it can of the message in a full inlet, whose lock it holds. */
+void courier_take_message(struct courier *courier, struct inlet *inlet);
 /* Sends the ACK that the queue pair owes, if any, or has the service do so. */
 void courier_acknowledge(struct courier *courier, struct qp *qp);
 /* How many of the packets, from the first on, the queue pair takes with nothing else to do about

@@ -186,7 +186,7 @@ static NOINLINE void read_envelope(struct courier *courier, const struct inlet *
 }
 
 /* A packet that is executed again after a relief is a duplicate, and is only acknowledged. */
-static void take_message(struct courier *courier, struct inlet *inlet)
+void courier_take_message(struct courier *courier, struct inlet *inlet)
 {
 	struct executor *executor = &courier->executor;
 	const struct udp_lengths lengths = inlet->lengths;
@@ -219,11 +219,12 @@ static bool attend(struct courier *courier, struct inlet *inlet)
 {
 	struct executor *executor = &courier->executor;
 
-	if (!inlet->lent_ns || inlet->is_full || !read_message(executor, inlet))
+	if (!inlet_is_lent(inlet, courier->requester.now_ns) || inlet->is_full ||
+	    !read_message(executor, inlet))
 		return false;
 	executor_set(executor, inlet->polled_ns, courier->requester.now_ns);
 	if (inlet->is_full)
-		take_message(courier, inlet);
+		courier_take_message(courier, inlet);
 	else if (inlet->debtor)
 		stop_awaiting_answer(courier, arena_at(&executor->view->arena, inlet->debtor));
 	return inlet->is_full;

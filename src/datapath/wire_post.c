@@ -1,6 +1,6 @@
 /* datapath/wire_post.c: a program's thread sends a queue pair's packets from the socket that the
- * service has lent. It sends first and commits afterwards, so the worst that relief brings about is
- * a duplicate. */
+ * service has lent. Packets count as sent only once it has committed that, so the worst that relief
+ * brings about is a duplicate. */
 #include "datapath/wire.h"
 
 #include "base/sys.h"
@@ -141,7 +141,6 @@ static void keep_lease(struct courier *courier, const struct qp *qp)
 {
 	struct inlet *inlet = inlet_of(courier->executor.view, atomic_load(&qp->loan.source).rail);
 
-	courier->requester.now_ns = clock_now_ns();
 	if (!inlet_is_lent(inlet, courier->requester.now_ns))
 		return;
 	executor_set(&courier->executor, inlet->polled_ns, courier->requester.now_ns);
@@ -164,6 +163,8 @@ static uint32_t transmit(struct packet_output *output, const struct packet *pack
 	if (!sent)
 		return 0;
 	loan_note_answer(&courier->executor, qp, courier->requester.now_ns);
+	/* The time-out must not count the time for which this thread was stopped before. */
+	courier->requester.now_ns = clock_now_ns();
 	courier_count(courier, qp, &qp->sender.counters.sent, packets, MIN(sent, count));
 	if (sent >= STREAM_PACKETS)
 		keep_lease(courier, qp);

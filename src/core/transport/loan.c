@@ -5,6 +5,9 @@
 #include "datapath/wire.h"
 
 #define LONGEST_WATCH_NS NS_PER_S
+/* A deserted lease, a held ACK or a stopped courier delays a packet by milliseconds. The peer's
+ * time-out is most likely the same as ours. */
+#define SHORTEST_TIMEOUT_NS (16 * NS_PER_MS)
 
 /* The next burst of a stream comes sooner than the service could sleep and be woken. */
 #define STREAM_BYTES 8192
@@ -18,7 +21,7 @@ static bool may_lend(const struct flow *flow)
 
 	if (!qp->service.is_reliable || qp->service.is_dynamic || qp->checked || qp->is_chaotic ||
 	    flow->congestion.is_limited || qp->attr.path_mig_state != IBV_MIG_MIGRATED ||
-	    !state_receives(qp_state(qp)))
+	    !state_receives(qp_state(qp)) || ack_timeout_ns(qp->attr.timeout) < SHORTEST_TIMEOUT_NS)
 		return false;
 
 	const struct route route = path_route(flow->view, qp_hca(flow->view, qp), &qp->path);

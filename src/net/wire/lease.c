@@ -126,13 +126,13 @@ static void look(struct timer *timer)
 		lease->is_deserted = !is_polled(lease, now_ns);
 		lease->polled_ns = inlet->polled_ns;
 	}
-	if (!inlet->lent_ns || lease->is_deserted || now_ns - lease->busy_ns > IDLE_NS) {
-		take_back(lease);
-		return;
-	}
+	/* This need not wait for a stopped poller that has the inlet. */
 	if (debtor && debtor->loan.ack_due_ns <= now_ns)
 		service_request_post(&lease->registry->view, &debtor->service_flags);
-	renew(lease, now_ns);
+	if (!inlet->lent_ns || lease->is_deserted || now_ns - lease->busy_ns > IDLE_NS)
+		take_back(lease);
+	else
+		renew(lease, now_ns);
 }
 
 void wire_lease_end(struct wire_lease *lease)

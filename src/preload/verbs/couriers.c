@@ -16,13 +16,14 @@ uint32_t crc32_gzip_refl(uint32_t crc, const unsigned char *data, uint64_t lengt
 	return loaded_crc(crc, data, length);
 }
 
-/* Without couriers, the service does all the work. */
+/* Without couriers, the service does all the work. A thread without a fence would only be lent
+ * sockets that it cannot read. */
 void couriers_prepare(void)
 {
 	static _Atomic bool has_tried;
 	struct view *view = &attachment.view;
 
-	if (!view->root->inlets[0] || atomic_exchange(&has_tried, true))
+	if (!view->root->inlets[0] || !fence_thread_area() || atomic_exchange(&has_tried, true))
 		return;
 
 	const int saved_errno = errno;
