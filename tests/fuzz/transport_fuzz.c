@@ -1,6 +1,7 @@
-/* Packets that arrive for a queue pair of any type and state: over the link, and through the
- * wire's receiver. */
-#include "core/transport/outlet.h"
+/* Packets that arrive for a queue pair of any type and state: over the link, through the wire's
+ * receiver, and through a program that polls. */
+#include "core/transport/flow.h"
+#include "datapath/wire.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/pair.h"
 #include "fuzz/posting.h"
@@ -9,10 +10,12 @@
 #include "proto/ib/codec.h"
 #include "proto/ib/packet.h"
 
+#include <netinet/udp.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
 #define UNUSED_QPN 0xfffffe
+#define MOST_SEGMENTS 4
 
 const struct fuzz_target fuzz_target = { 200, CHOICES_MAX_BYTES, NULL, choices_make_seeds };
 
@@ -175,13 +178,81 @@ static void send_on_wire(void)
 	message_fds_close(&(struct message_fds){ 2, { sockets[0], sockets[1] } });
 }
 
+/* The kernel joins datagrams that are as long as the first. */
+static void fill_inlet(struct inlet *inlet, const struct pair_end *end)
+{
+	struct udp_slot *slot = &inlet->slot;
+	struct cmsghdr *joining = (struct cmsghdr *)slot->control;
+	const uint32_t count = 1 + take8() % MOST_SEGMENTS;
+	size_t length = 0;
+
+	*joining = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int)),
+				     .cmsg_level = SOL_UDP,
+				     .cmsg_type = UDP_GRO };
+	for (uint32_t i = 0; i < count; i++) {
+		struct packet packet = forge(end);
+		const size_t start = framing_bytes(packet.network.framing);
+		uint8_t bytes[PACKET_BYTES_MAX];
+
+		packet.psn = (packet.psn + i) & PSN_MASK;
+
+		const size_t size =
+			packet_encode(&packet, (struct writable_bytes){ bytes, sizeof(bytes) }) -
+			start;
+
+		memcpy(slot->data + length, bytes + start, size);
+		length += size;
+		if (!i)
+			memcpy(CMSG_DATA(joining), &(int){ (int)size }, sizeof(int));
+	}
+	wire_address_to_socket(&(struct wire_address){ verbs_peer_gid(&end->user), 0 },
+			       USER_UDP_PORT, &slot->source);
+	if (take_rarely())
+		tamper(slot, offsetof(struct udp_slot, data) + TRANSPORT_HEADERS_MAX);
+	inlet->lengths = (struct udp_lengths){ (uint16_t)take_size(length, UINT16_MAX),
+					       CMSG_SPACE(sizeof(int)) };
+	inlet->is_full = true;
+}
+
+/* The loan has no socket, so the service sends what the poller would. */
+static void send_to_poller(void)
+{
+	static struct courier couriers[COURIERS];
+	static struct inlet inlet;
+	struct pair_end *end = &CHOOSE(pair);
+	struct qp *qp = end->record->qp;
+	struct flow *flow = qp->service.is_reliable ? flow_get(end->record) : NULL;
+
+	if (site.fabric->subnet || !flow || qp->checked || replies_pending(flow))
+		return;
+	inlet = (struct inlet){ .hca = qp->hca,
+				.port = 1,
+				.gid = verbs_peer_gid(&pair_peer(end)->user) };
+	fill_inlet(&inlet, end);
+	qp->loan = (struct wire_loan){ .term = loan_term(&end->view, qp),
+				       .watched_until_ns = TIME_NEVER,
+				       .has_receiver = true,
+				       .message = flow->message };
+	end->view.couriers = couriers;
+
+	struct courier *courier = courier_begin(&end->view, flow_now_ns(flow));
+
+	if (courier) {
+		courier_take_message(courier, &inlet);
+		courier_end(courier);
+	}
+	assert(inlet.taken_bytes <= inlet.lengths.data);
+	loan_send_held_ack(&flow->extension);
+	qp->loan.term = 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static fuzz_step *const steps[] = {
-		send_on_link, send_on_link,    send_on_link,	 send_on_link,
-		send_on_link, send_on_link,    send_on_wire,	 post_send,
-		post_send,    post_receive,    post_receive,	 mute,
-		pair_move,    pair_deregister, poll_completions, site_wait,
+		send_on_link, send_on_link,   send_on_link,   send_on_link,    send_on_link,
+		send_on_link, send_on_wire,   post_send,      post_send,       post_receive,
+		post_receive, mute,	      pair_move,      pair_deregister, poll_completions,
+		site_wait,    send_to_poller, send_to_poller,
 	};
 
 	choices_begin(data, size);
