@@ -59,12 +59,10 @@ struct registry_hooks {
 	const struct outlet_operations *outlets;
 	/* Sends one Ethernet frame of a usNIC, and brings its route up to date for posters. */
 	enum frame_passage (*transmit_frame)(void *owner, struct device *from, struct bytes frame);
-	/* Delivers the frames that wait, and so only from the loop. NULL where none goes directly.
-	 */
-	void (*flush_frames)(void *owner);
-	/* These two are needed where a route is VERDICT_CARRIED. The first delivers what waits in
-	 * the network now, and the second captures a packet that has left the port at that time. */
+	/* Delivers what waits in the network now, lest a poster overtake it. It is called only from
+	 * the loop, and only for routes that posters may use. */
 	void (*deliver_waiting)(void *owner);
+	/* Captures a packet of a VERDICT_CARRIED route, which has left the port at that time. */
 	void (*capture_carried)(struct device *from, uint8_t port, struct packet *packet,
 				uint64_t time_of_day_ns);
 	/* For a route that posters may use. It may be NULL, and give NULL. */

@@ -357,7 +357,6 @@ static const struct link_operations operations = {
 	.discard = ethernet_discard,
 	.drain = ethernet_drain,
 	.hooks.lend = ethernet_lend,
-	.hooks.flush_frames = frames_flush,
 };
 
 static const struct link_addressing addressing = {

@@ -95,7 +95,6 @@ void ethernet_forward(struct fabric *fabric, const struct packet *packet);
 void ethernet_discard(struct fabric *fabric, const struct packet *packet);
 void ethernet_drain(struct fabric *fabric);
 enum frame_passage frames_transmit(void *owner, struct device *from, struct bytes frame);
-void frames_flush(void *owner);
 int frames_claim_port(void *owner, const struct device *device, uint16_t port, bool claimed);
 
 static inline bool endpoint_takes(struct endpoint at, const union ibv_gid *gid, uint16_t plane)

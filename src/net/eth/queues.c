@@ -396,8 +396,3 @@ enum frame_passage frames_transmit(void *owner, struct device *from, struct byte
 		return FRAME_REFUSED;
 	return is_direct ? FRAME_COULD_GO_DIRECTLY : FRAME_TAKEN;
 }
-
-void frames_flush(void *owner)
-{
-	ethernet_drain(owner);
-}

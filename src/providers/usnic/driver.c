@@ -216,7 +216,7 @@ static void hand_back(struct timer *timer)
 	const struct endpoint *endpoint = container_of(timer, struct endpoint, hand_back);
 	const struct registry_hooks *hooks = &resource_registry(&endpoint->record->resource)->hooks;
 
-	hooks->flush_frames(hooks->owner);
+	hooks->deliver_waiting(hooks->owner);
 	state_of(endpoint, QUEUE_SEND)->has_frames_in_transit = false;
 }
 
