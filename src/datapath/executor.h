@@ -135,6 +135,14 @@ static inline void lock_set_bias(struct executor *executor, struct lock *lock)
 		executor_set(executor, lock->bias, executor->bias);
 }
 
+/* For an executor that holds no lock yet. While its slot is taken, the locks that are biased to
+ * that would count as held. */
+static inline void executor_drop_bias(struct executor *executor)
+{
+	if (atomic_load_explicit(&executor->journal->usual_qp, memory_order_relaxed))
+		executor_publish(executor, executor->journal->usual_qp, 0);
+}
+
 /* Looks once, and takes a lock that is free or whose holder has been relieved. */
 bool lock_try(struct executor *executor, struct lock *lock);
 NOINLINE bool lock_take_contended(struct executor *executor, struct lock *lock, bool fairly);

@@ -182,6 +182,8 @@ struct courier *courier_begin(struct view *view, uint64_t now_ns)
 			atomic_store(&courier->is_taken, false);
 			return NULL;
 		}
+		/* A poller is in its slot nearly all the time. */
+		executor_drop_bias(&courier->executor);
 		courier->requester =
 			(struct requester){ view,   &courier->executor, NULL, &courier->outbound,
 					    now_ns, &courier->output };

@@ -69,6 +69,7 @@ static bool deliver(const struct attempt *attempt)
 
 	record->completes_send = attempt->sent.completes;
 	record->completes_receive = received.completes;
+	record->is_tapped = false;
 	record->sender_psn = attempt->sent.psn;
 	record->receiver_psn = received.psn;
 	record->receiver_msn = peer->receiver.msn;
