@@ -85,6 +85,7 @@ static void bring_to_life(struct qp_record *record, struct qp *qp, uint64_t user
 	record->qp = qp;
 	record->ordinal = ++context->qps_made;
 	list_init(&record->memberships);
+	list_init(&record->counted_flows);
 	qp->errors = 0;
 	qp->max_message = adapter_max_message(device_adapter(context->device));
 	qp->counts_requests = device_adapter(context->device)->card != NULL;
@@ -400,9 +401,12 @@ int qp_release(struct qp_record *record)
 	disown_mws(record);
 	inspect_last_completions(&device->registry->view, qp, true);
 	occupancy_remove_qp(&device->registry->view, qp);
+	taps_drain(device->registry);
 	atomic_store(&qp->number, 0);
 	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;
 	qp_reset(record);
+	if (device->registry->qp_has_gone)
+		device->registry->qp_has_gone(record);
 	qp->sender.counters = (struct traffic_counters){ 0 };
 	qp->receiver.counters = (struct traffic_counters){ 0 };
 	memset(qp->receiver.tallies, 0, sizeof(qp->receiver.tallies));

@@ -22,11 +22,12 @@ struct qp_record {
 	struct cq_record *send_cq, *recv_cq; /* NULL in an XRC target */
 	struct srq_record *srq;
 	struct list memberships;
-	struct list domain_link; /* of an XRC target */
-	uint32_t ordinal;	 /* among those that its context has made, from 1 */
-	uint8_t responder_depth; /* what its extent was taken for; 0 if it has none */
-	bool polled;		 /* for receives that are posted in the error state */
-	uint32_t key_violations; /* times that a DC target was sent a wrong access key */
+	struct list counted_flows; /* of the fault rules, which empty it when it has gone */
+	struct list domain_link;   /* of an XRC target */
+	uint32_t ordinal;	   /* among those that its context has made, from 1 */
+	uint8_t responder_depth;   /* what its extent was taken for; 0 if it has none */
+	bool polled;		   /* for receives that are posted in the error state */
+	uint32_t key_violations;   /* times that a DC target was sent a wrong access key */
 	bool blocks_own_multicast;
 	uint64_t backoff_ns;
 	struct intercept *intercept;	 /* may be NULL */

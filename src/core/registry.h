@@ -19,6 +19,7 @@
 
 struct outlet_operations;
 struct qp;
+struct qp_record;
 struct wire_source;
 
 enum frame_passage {
@@ -107,6 +108,7 @@ struct registry {
 	struct list due_posts;	     /* see core/posts.h */
 	const struct intercept_hooks *intercept_hooks; /* may be NULL */
 	void (*device_is_used)(struct device *device); /* may be NULL */
+	void (*qp_has_gone)(struct qp_record *record); /* may be NULL */
 	struct ended_qps ended_qps;
 	struct error refusal;		    /* of the command in hand; see `decline` */
 	const struct limit *refusing_limit; /* if --limit has caused that; or NULL */

@@ -9,7 +9,8 @@
 struct flow_key {
 	union ibv_gid sgid, dgid;
 	uint32_t source_qpn, dest_qpn;
-	uint64_t is_response;
+	uint32_t is_response; /* of a work request: it is a receive */
+	uint32_t reached;     /* as in struct packet, for one that waits there to be overtaken */
 };
 
 /* The packets that one queue pair sends to another. Requests and responses are two flows, because

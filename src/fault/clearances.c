@@ -148,6 +148,12 @@ void clearances_forget(const struct fault *fault)
 	}
 }
 
+void clearances_forget_count(struct flow_count *count)
+{
+	list_for_each(claim, &count->claims, struct claim, link)
+		end_claim(claim);
+}
+
 static void empty(struct grant *grant)
 {
 	for (uint32_t i = 0; i < grant->claim_count; i++)

@@ -223,8 +223,9 @@ void fault_end_soon(struct fault *fault)
 static void forget_flows(struct fault *fault)
 {
 	clearances_forget(fault);
-	tdestroy(fault->flows, free);
-	fault->flows = NULL;
+	fault_forget_counts(fault);
+	tdestroy(fault->targets, free);
+	fault->targets = NULL;
 }
 
 void fault_end(struct fault *fault)
@@ -270,17 +271,6 @@ void faults_clear(struct faults *faults)
 	announce_change(faults);
 	for (size_t i = 0; fault_actions[i]; i++)
 		tell_rules_changed(faults, fault_actions[i]);
-}
-
-struct flow_count *fault_count_of(struct fault *fault, const struct fault_flow *flow)
-{
-	struct flow_count *count = flow_tree_find(&fault->flows, &flow->key);
-
-	if (!count && (count = flow_tree_add(&fault->flows, &flow->key, sizeof(*count)))) {
-		count->salt = hash_add(fault->salt, flow_identity(flow));
-		list_init(&count->claims);
-	}
-	return count;
 }
 
 static bool chooses(struct fault *fault, const struct fault_flow *flow)
@@ -436,7 +426,7 @@ static bool apply_on_cable(void *owner, const struct packet *packet, struct subn
 		return true;
 	}
 	/* Only a packet that comes to the same port overtakes one that waits there. */
-	flow.key.is_response |= (uint64_t)packet->reached << 32;
+	flow.key.reached = packet->reached;
 	if (faults->strikes == strikes && !flow_tree_find(&faults->yielding, &flow.key))
 		return false;
 	fate_carry_out(faults, &flow.key, packet, fate);
@@ -545,6 +535,7 @@ struct faults *faults_create(struct fabric *fabric)
 						 .blame = blame,
 						 .node_added = node_added };
 	fabric->registry->device_is_used = device_is_used;
+	flows_start(faults);
 	clearances_start(faults);
 	set_active_count(faults, 0);
 	return faults;
@@ -558,6 +549,7 @@ void faults_destroy(struct faults *faults)
 		release(fault);
 	faults_release_packets(faults, NULL, false);
 	clearances_stop(faults);
+	flows_stop(faults);
 	fabric->registry->view.root->has_packet_rules = false;
 	timer_cancel(faults->timers, &faults->search);
 	fabric->filter = (struct packet_filter){ 0 };

@@ -45,9 +45,10 @@ struct fault {
 	uint64_t matched, fired;
 	struct passed_over passed_over;
 	struct attainment attainment;
-	struct trigger *trigger;		  /* NULL unless traffic sets it off */
-	void *flows;				  /* each one's count, in a tsearch tree */
-	uint64_t quiet_until_ns;		  /* in the log */
+	struct trigger *trigger; /* NULL unless traffic sets it off */
+	void *counts;		 /* a tsearch tree of fault/flows.c */
+	void *targets;		 /* another: what an event was offered, or was posted at a site */
+	uint64_t quiet_until_ns; /* in the log */
 	alignas(uint64_t) uint8_t action_state[]; /* the action's own; it starts zeroed */
 };
 
@@ -72,7 +73,9 @@ struct faults {
 	uint32_t held_count;
 	void *yielding; /* those of them that wait to be overtaken: a tsearch tree, by flow */
 	uint64_t silent_drops; /* packets that rules have dropped, which no port counts */
-	struct pool grants;    /* these three are of fault/clearances.c */
+	struct list orphans;   /* these two are of fault/flows.c */
+	uint32_t orphan_count;
+	struct pool grants; /* these three are of fault/clearances.c */
 	struct list spare_grants, counted_grants;
 	uint32_t probers[FAULTS_PROBERS]; /* recent processes that have made an rdma_cm id */
 	struct call_site *sites; /* in the order of their first calls; NULL unless recorded */

@@ -64,27 +64,26 @@ struct posted_there {
 	uint64_t count;
 };
 
-/* The rule's flows are in the same tree, and have no such `is_response`. */
 static struct flow_key key_of(const struct device *device, uint32_t qpn, bool is_receive,
 			      uint64_t wr_id)
 {
 	return (struct flow_key){ .sgid = gid_from_guid(0, device->hca->index),
 				  .dgid = gid_from_guid(0, wr_id),
 				  .source_qpn = qpn,
-				  .is_response = 2U + is_receive };
+				  .is_response = is_receive };
 }
 
 void fault_note_post(struct fault *fault, const struct verb_call *call)
 {
-	const bool is_first = !fault->flows;
+	const bool is_first = !fault->targets;
 
 	for (uint32_t i = 0; i < call->request_count; i++) {
 		const struct flow_key key =
 			key_of(call->device, call->qpn, call->verb != VERB_post_send,
 			       call->requests[i].wr_id);
 		struct posted_there *posted =
-			flow_tree_find(&fault->flows, &key)
-				?: flow_tree_add(&fault->flows, &key, sizeof(*posted));
+			flow_tree_find(&fault->targets, &key)
+				?: flow_tree_add(&fault->targets, &key, sizeof(*posted));
 
 		if (posted)
 			posted->count++;
@@ -101,7 +100,7 @@ bool fault_takes_post(struct fault *fault, const struct device *device, const st
 
 	const bool is_shared = is_receive && (qp->shares_queue || qp->xrc_domain);
 	const struct flow_key key = key_of(device, is_shared ? 0 : qp->number, is_receive, wr_id);
-	struct posted_there *posted = flow_tree_find(&fault->flows, &key);
+	struct posted_there *posted = flow_tree_find(&fault->targets, &key);
 
 	return posted && posted->count && posted->count--;
 }

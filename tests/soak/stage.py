@@ -22,9 +22,8 @@ HNS = ("--adapter", "hns")
 MLX5 = ("--adapter", "mlx5")
 SHARE_MEMORY = ("--share-memory",)
 INFINIBAND = ("--topology", "ring:3")
-# Posters carry the packets, and tell a capture and a rule that never fires of them. One with
-# `nth` or `rate` would keep a count for each flow that has been.
-TAPPED = ("--capture", "/dev/null", "--fault", "drop size=1G+")
+# Posters carry the packets, and tell a capture and a rule that never fires of them.
+TAPPED = ("--capture", "/dev/null", "--fault", "drop nth=1000000000000")
 
 RINGS_START = 1 << 32
 # Without its caches, malloc marks every freed chunk as free.

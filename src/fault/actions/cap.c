@@ -3,7 +3,7 @@
  * one when that time has passed, so flows that share a cap take turns.
  * In a timed fabric, a cap on one cable makes that a slow link instead, with queues before it. */
 #include "base/numbers.h"
-#include "fault/action.h"
+#include "fault/flows.h"
 #include "net/cable.h"
 
 #include <errno.h>
@@ -23,10 +23,8 @@
 #define LEAST_EVIDENCE_NS (10 * NS_PER_MS)
 /* After a longer silence, a sender was waiting for its peer and not for the machine. */
 #define LONGEST_GAP_NS (50 * NS_PER_MS)
-#define KEY_OF_A_LINK 2 /* in `is_response`, which is 0 or 1 for a flow */
-#define KEY_OF_A_PORT 3
 
-/* Until when a flow, or one direction of a link, is busy, or a port waits. */
+/* Until when one direction of a link is busy, or a port waits. */
 struct booking {
 	struct flow_key key;
 	uint64_t until_ns;
@@ -47,17 +45,22 @@ int value_parse_bandwidth(const char *text, void *value, struct error *err)
 	return 0;
 }
 
-/* The action's state is a tsearch tree of bookings. */
-static void **bookings_of(struct fault *fault)
+/* The action's state: two tsearch trees. */
+struct bookings {
+	void *links, *ports;
+};
+
+static struct bookings *bookings_of(struct fault *fault)
 {
-	return (void **)fault->action_state;
+	return (struct bookings *)fault->action_state;
 }
 
 /* NULL when memory runs out. */
-static struct booking *booking_of(struct fault *fault, const struct flow_key *key)
+static struct booking *booking_of(void **tree, uint32_t number)
 {
-	return flow_tree_find(bookings_of(fault), key)
-		       ?: flow_tree_add(bookings_of(fault), key, sizeof(struct booking));
+	const struct flow_key key = { .source_qpn = number };
+
+	return flow_tree_find(tree, &key) ?: flow_tree_add(tree, &key, sizeof(struct booking));
 }
 
 /* The link on which the packet meets a rule that names a switch. No port if there is none. */
@@ -77,24 +80,20 @@ static struct crossing bottleneck_of(const struct rule *rule, const struct packe
 
 /* All that crosses a switch shares it, and so does each direction of a cable. What goes to a named
  * node shares that node's link. The rest shares its sender's. */
-static struct flow_key link_of(const struct rule *rule, const struct fault_flow *flow,
-			       const struct packet *packet)
+static uint32_t link_of(const struct rule *rule, const struct fault_flow *flow,
+			const struct packet *packet)
 {
 	const struct rule_place *place = rule_acting_place(rule);
 
 	if (place)
-		return (struct flow_key){
-			.source_qpn = place->port && bottleneck_of(rule, packet).out == place->port,
-			.is_response = KEY_OF_A_LINK
-		};
+		return place->port && bottleneck_of(rule, packet).out == place->port;
 
 	const struct node *sender = flow->from.node;
 	const bool is_inbound = rule_has(rule, KEY_NODE)
 					? !flow_end_is_called(flow->from, rule->node)
 					: rule_has(rule, KEY_TO);
 
-	return (struct flow_key){ .source_qpn = is_inbound || !sender ? 0 : sender->index + 1,
-				  .is_response = KEY_OF_A_LINK };
+	return is_inbound || !sender ? 0 : sender->index + 1;
 }
 
 /* Only the time in which data waits, and no other rule slows it, shows what the machine can do. */
@@ -135,9 +134,9 @@ static bool falls_short(const struct fault *fault, char text[REASON_SIZE])
 
 static void charge(struct fault *fault, const struct fault_flow *flow, const struct packet *packet)
 {
-	const struct flow_key key = link_of(&fault->rule, flow, packet);
-	struct booking *link = booking_of(fault, &key);
-	struct booking *own = booking_of(fault, &flow->key);
+	struct booking *link =
+		booking_of(&bookings_of(fault)->links, link_of(&fault->rule, flow, packet));
+	struct flow_count *own = fault_count_of(fault, flow);
 
 	if (!link || !own)
 		return;
@@ -151,15 +150,18 @@ static void charge(struct fault *fault, const struct fault_flow *flow, const str
 
 	link->until_ns = MAX(link->until_ns, now_ns - MIN(credit_ns, now_ns)) + work / rate;
 	link->remainder = work % rate;
-	own->until_ns = link->until_ns;
+	own->held_until_ns = link->until_ns;
 	if (packet->payload_bytes)
 		measure(fault, link, flow, packet);
 }
 
 static void forget_bookings(struct fault *fault)
 {
-	tdestroy(*bookings_of(fault), free);
-	*bookings_of(fault) = NULL;
+	struct bookings *bookings = bookings_of(fault);
+
+	tdestroy(bookings->links, free);
+	tdestroy(bookings->ports, free);
+	*bookings = (struct bookings){ 0 };
 }
 
 /* Flows wait side by side, and each may ask many times, but a port counts a moment once. */
@@ -170,10 +172,9 @@ static void count_wait(struct fault *fault, const struct packet *packet, uint64_
 	if (!bottleneck.out)
 		return;
 
-	const struct flow_key key = { .source_qpn = (uint32_t)(bottleneck.out -
-							       bottleneck.out->node->subnet->ports),
-				      .is_response = KEY_OF_A_PORT };
-	struct booking *port = booking_of(fault, &key);
+	struct booking *port =
+		booking_of(&bookings_of(fault)->ports,
+			   (uint32_t)(bottleneck.out - bottleneck.out->node->subnet->ports));
 
 	if (!port || port->until_ns >= until_ns)
 		return;
@@ -186,17 +187,17 @@ static void count_wait(struct fault *fault, const struct packet *packet, uint64_
 static uint64_t held_until_ns(struct fault *fault, const struct packet *packet)
 {
 	/* An ACK that waited behind data would look like loss to its requester. */
-	if (!*bookings_of(fault) || OPCODES[packet->opcode].kind == PACKET_ACK)
+	if (!fault->counts || OPCODES[packet->opcode].kind == PACKET_ACK)
 		return 0;
 
 	const struct fault_flow flow = flow_of_packet(fault->faults->fabric, packet);
-	const struct booking *own = flow_tree_find(bookings_of(fault), &flow.key);
+	const struct flow_count *own = flow_tree_find(&fault->counts, &flow.key);
 
-	if (!own || own->until_ns <= fault->faults->timers->now_ns ||
+	if (!own || own->held_until_ns <= fault->faults->timers->now_ns ||
 	    !rule_selects(&fault->rule, &flow, packet->opcode))
 		return 0;
-	count_wait(fault, packet, own->until_ns);
-	return own->until_ns;
+	count_wait(fault, packet, own->held_until_ns);
+	return own->held_until_ns;
 }
 
 static void pace(const struct rule *rule UNUSED, struct fate *fate)
@@ -296,7 +297,7 @@ const struct fault_action cap_action = {
 	.takes = (SELECTOR_KEYS & ~CHOICE_KEYS) | WORK_KEYS | KEY_BIT(KEY_BANDWIDTH),
 	.needs = KEY_BIT(KEY_BANDWIDTH),
 	.loses_nothing = true,
-	.state_bytes = sizeof(void *),
+	.state_bytes = sizeof(struct bookings),
 	.variant = variant,
 	.strike = pace,
 	.charge = charge,

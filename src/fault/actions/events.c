@@ -165,7 +165,7 @@ static bool remember(struct fault *fault, const struct event_target *target)
 {
 	const struct flow_key key = key_of(target);
 
-	return flow_tree_add(&fault->flows, &key, sizeof(key));
+	return flow_tree_add(&fault->targets, &key, sizeof(key));
 }
 
 static bool selects(const struct fault *fault, const struct event_target *target)
@@ -191,7 +191,7 @@ static bool may_hit(const struct fault *fault, const struct event_target *target
 {
 	const struct flow_key key = key_of(target);
 
-	return selects(fault, target) && !flow_tree_find(&fault->flows, &key);
+	return selects(fault, target) && !flow_tree_find(&fault->targets, &key);
 }
 
 bool fault_event_hits(struct fault *fault, const struct event_target *target)

@@ -85,6 +85,7 @@ static bool fires(struct fault *fault, const struct fault_action *action,
 	const struct fault_flow flow = { .key = { .sgid = gid_from_guid(0, device->hca->index),
 						  .source_qpn = record->qp->number,
 						  .is_response = !request },
+					 .from.qpn = record->qp->number,
 					 .sender = device };
 
 	return fault->state == FAULT_ACTIVE && rule->action == action &&
@@ -139,7 +140,7 @@ static bool wants(const struct qp_record *record)
 
 		if (fault->state == FAULT_ACTIVE &&
 		    (rule->action == &late_action || rule->action == &complete_action) &&
-		    (!rule_has(rule, KEY_SITE) || fault->flows) &&
+		    (!rule_has(rule, KEY_SITE) || fault->targets) &&
 		    (selects_queue(rule, record, NULL, false) ||
 		     selects_queue(rule, record, NULL, true) || could_meet(rule, record->qp)))
 			return true;
