@@ -310,7 +310,7 @@ void qp_reset(struct qp_record *record)
 	qp_update_counters(record);
 	qp_summarize(record);
 	intercept_forget(record);
-	taps_forget_qp(resource_registry(&record->resource), qp);
+	taps_forget_qp(record);
 	qp_chaos_reset(record);
 	free(record->trail);
 	record->trail = NULL;
@@ -401,6 +401,7 @@ int qp_release(struct qp_record *record)
 	disown_mws(record);
 	inspect_last_completions(&device->registry->view, qp, true);
 	occupancy_remove_qp(&device->registry->view, qp);
+	/* The taps name it by its number. */
 	taps_drain(device->registry);
 	atomic_store(&qp->number, 0);
 	qp->generation = (qp->generation + 1) % QPN_GENERATIONS;

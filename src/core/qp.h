@@ -29,6 +29,8 @@ struct qp_record {
 	bool polled;		   /* for receives that are posted in the error state */
 	uint32_t key_violations;   /* times that a DC target was sent a wrong access key */
 	bool blocks_own_multicast;
+	bool is_captured_early; /* the request with `captured_psn`, before its step had ended */
+	uint32_t captured_psn;
 	uint64_t backoff_ns;
 	struct intercept *intercept;	 /* may be NULL */
 	uint64_t held_until_ns;		 /* of the request that interception has just held */

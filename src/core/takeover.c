@@ -136,6 +136,9 @@ static void attend_to(struct view *view, shm_ref qp)
 
 static bool relieve(struct view *view, struct journal *journal, bool has_left)
 {
+	/* A capture needs the packets of a write that may have been answered by now. */
+	if (journal->landing.kind != LANDING_NONE && !view->root->is_abandoned)
+		view->steps->drain_taps(view);
 	if (!finish_queue_step(view, journal))
 		return false;
 	journal->queue.guarded = 0;

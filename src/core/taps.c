@@ -1,22 +1,24 @@
 #include "core/taps.h"
 
+#include "core/qp.h"
 #include "core/registry.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 
 /* Each look displaces a program that spins, and a ring lasts for several of these. */
 #define FIRST_PERIOD_NS NS_PER_MS
 #define LAST_PERIOD_NS (64 * NS_PER_MS)
 #define TRIM_RETRY_NS NS_PER_S
 #define BUSY_BYTES (TAP_BYTES / 4)
-/* A step that began longer ago is that of a poster who has been stopped. */
-#define STEP_NS (5 * NS_PER_MS)
 
-/* A tap that has records. */
+/* A tap that has records, or a copy of the record of a step that is under way. */
 struct reader {
 	struct tap *tap;
 	uint8_t *ring;
 	uint64_t position, head;
+	bool is_copy;
+	uint32_t step; /* of a copy */
 };
 
 static struct tap_record *next_record(struct reader *reader)
@@ -26,8 +28,30 @@ static struct tap_record *next_record(struct reader *reader)
 	return tap_record_at(reader->ring, reader->position);
 }
 
-static void capture(struct registry *registry, struct tap_record *record, uint64_t time_ns)
+/* Returns whether the capture has the request packets already. Their sender keeps the note, since
+ * another executor may take the step again. */
+static bool note_requests(struct registry *registry, struct tap_record *record, bool is_early)
 {
+	const struct packet *first = tap_record_packets(record);
+	struct qp_record *sender =
+		qp_record_find(registry->devices[record->devices[USE_REQUESTS]], first->source_qpn);
+
+	if (!sender)
+		return false;
+
+	const bool has_them = sender->is_captured_early && sender->captured_psn == first->psn;
+
+	sender->is_captured_early = is_early;
+	sender->captured_psn = first->psn;
+	return has_them;
+}
+
+/* A step that is under way has no responses yet. */
+static void capture(struct registry *registry, struct tap_record *record, uint64_t time_ns,
+		    bool is_early)
+{
+	const bool is_due[OUTLINE_SIDES] = { !note_requests(registry, record, is_early),
+					     !is_early };
 	const struct packet *next = tap_record_packets(record);
 	const uint8_t *payload = (const uint8_t *)(next + outline_packets(&record->outline));
 
@@ -36,38 +60,66 @@ static void capture(struct registry *registry, struct tap_record *record, uint64
 			struct packet packet = *next++;
 
 			packet.payload = payload;
+			if (is_due[side])
+				registry->hooks.capture_carried(
+					registry->devices[record->devices[side]],
+					record->ports[side], &packet, time_ns);
 			payload += packet.payload_bytes;
-			registry->hooks.capture_carried(registry->devices[record->devices[side]],
-							record->ports[side], &packet, time_ns);
 		}
 	}
 }
 
-static bool any_has_records(const struct root *root)
+/* Whether a program may have seen a write or an atomic that the capture has yet to get. */
+static bool is_landing(const struct journal *journal, uint32_t step)
+{
+	return step != journal->tap.shown_step && step == journal->steps &&
+	       journal->landing.kind != LANDING_NONE &&
+	       journal->exchange.tap_head != journal->tap.head;
+}
+
+static bool has_news(const struct journal *journal)
+{
+	return is_landing(journal, journal->tap.ready_step) ||
+	       journal->tap.head != journal->tap.tail;
+}
+
+static bool any_has_news(const struct root *root)
 {
 	/* The flags count, so they are never 0 again once a tap has been used. */
 	const uint32_t end = atomic_load(&root->tap_flags.bits) ? root->journal_end : 0;
 
 	for (uint32_t slot = 0; slot < end; slot++)
-		if (root->journals[slot].tap.head != root->journals[slot].tap.tail)
+		if (has_news(&root->journals[slot]))
 			return true;
 	return false;
 }
 
-/* A program may answer a write before the writer has added its record. So what follows the start of
- * a step that is still under way should wait. */
-static uint64_t find_horizon_ns(const struct root *root, uint64_t now_ns)
+/* Copies the record of a step that is landing, and reads the head of `whole`. A step that ends
+ * meanwhile gives no copy, since its record is in the ring if it counts. */
+static bool copy_landing(const struct journal *journal, struct reader *whole, struct reader *copy)
 {
-	uint64_t horizon_ns = now_ns;
+	const uint32_t step = journal->tap.ready_step;
+	struct reader beyond = { .ring = whole->ring, .position = journal->tap.head };
+	const uint64_t head = beyond.position;
 
-	for (uint32_t slot = SERVICE_SLOT + 1; slot < root->journal_end; slot++) {
-		const struct journal *journal = &root->journals[slot];
-		const uint64_t began_ns = journal->tap.began_ns;
+	*copy = (struct reader){ whole->tap, .is_copy = true, .step = step };
+	if (is_landing(journal, step)) {
+		const struct tap_record *record = next_record(&beyond);
 
-		if (journal->process && now_ns - began_ns < STEP_NS)
-			horizon_ns = MIN(horizon_ns, began_ns);
+		copy->head = MIN(record->bytes, TAP_BYTES - beyond.position % TAP_BYTES);
+		copy->ring = aligned_alloc(TAP_ALIGNMENT, align_up(copy->head, TAP_ALIGNMENT));
+		if (copy->ring)
+			memcpy(copy->ring, record, copy->head);
+		atomic_thread_fence(memory_order_acquire);
 	}
-	return horizon_ns;
+
+	const bool is_whole = copy->ring && step == journal->steps;
+
+	whole->head = journal->tap.head;
+	if (is_whole && whole->head == head)
+		return true;
+	free(copy->ring);
+	return false;
 }
 
 static uint32_t open_readers(struct view *view, struct reader *readers)
@@ -75,12 +127,16 @@ static uint32_t open_readers(struct view *view, struct reader *readers)
 	uint32_t count = 0;
 
 	for (uint32_t slot = 0; slot < view->root->journal_end; slot++) {
-		struct tap *tap = &view->root->journals[slot].tap;
-		struct reader reader = { tap, NULL, tap->tail, tap->head };
+		struct journal *journal = &view->root->journals[slot];
+		uint8_t *ring =
+			has_news(journal) ? arena_ring(&view->arena, tap_offset(slot)) : NULL;
+		struct reader whole = { &journal->tap, ring, .position = journal->tap.tail };
 
-		if (reader.position != reader.head &&
-		    (reader.ring = arena_ring(&view->arena, tap_offset(slot))))
-			readers[count++] = reader;
+		if (!ring)
+			continue;
+		count += copy_landing(journal, &whole, &readers[count]);
+		if (whole.position != whole.head)
+			readers[count++] = whole;
 	}
 	return count;
 }
@@ -95,49 +151,64 @@ static struct reader *find_earliest(struct reader *readers, uint32_t count)
 	return earliest;
 }
 
+static void pass_record(struct registry *registry, struct reader *reader, uint64_t latest_ns)
+{
+	struct tap_record *record = next_record(reader);
+
+	if (record->is_captured)
+		capture(registry, record, MIN(record->time_ns, latest_ns), reader->is_copy);
+	if (reader->is_copy)
+		reader->tap->shown_step = reader->step;
+	else if (record->clearance && registry->taps.hooks)
+		registry->taps.hooks->count(registry, record);
+	reader->position += record->bytes;
+}
+
+static void close_reader(const struct reader *reader)
+{
+	if (reader->is_copy)
+		free(reader->ring);
+	else
+		atomic_store(&reader->tap->tail, reader->position);
+}
+
 /* Passes records on in the order of their times, and returns their size. One that is added while
  * we look is left, since we may have missed the one before it. A time from beyond that is from a
  * program whose clock is faked. */
-static uint64_t pass_on(struct registry *registry, bool waits_for_steps)
+static uint64_t pass_on(struct registry *registry)
 {
-	const struct root *root = registry->view.root;
 	const uint64_t began_ns = clock_read_ns(CLOCK_REALTIME);
-	const uint64_t horizon_ns = waits_for_steps ? find_horizon_ns(root, began_ns) : began_ns;
-	struct reader readers[JOURNAL_SLOTS];
+	struct reader readers[2 * JOURNAL_SLOTS];
 	uint32_t count = open_readers(&registry->view, readers);
 	const uint64_t looked_ns = clock_read_ns(CLOCK_REALTIME);
 	uint64_t bytes = 0;
 
 	while (count) {
 		struct reader *reader = find_earliest(readers, count);
-		struct tap_record *record = next_record(reader);
-		const bool is_due = record->time_ns <= horizon_ns || record->time_ns > looked_ns;
+		const struct tap_record *record = next_record(reader);
+		const bool is_due = record->time_ns <= began_ns || record->time_ns > looked_ns;
 
 		if (is_due) {
-			if (record->is_captured)
-				capture(registry, record, MIN(record->time_ns, looked_ns));
-			if (record->clearance && registry->taps.hooks)
-				registry->taps.hooks->count(registry, record);
-			reader->position += record->bytes;
 			bytes += record->bytes;
+			pass_record(registry, reader, looked_ns);
 		}
 		if (!is_due || reader->position >= reader->head) {
-			atomic_store(&reader->tap->tail, reader->position);
+			close_reader(reader);
 			*reader = readers[--count];
 		}
 	}
 	return bytes;
 }
 
-static uint64_t drain(struct registry *registry, bool waits_for_steps)
+static uint64_t drain(struct registry *registry)
 {
 	struct taps *taps = &registry->taps;
 
-	if (taps->is_draining || !any_has_records(registry->view.root))
+	if (taps->is_draining || !any_has_news(registry->view.root))
 		return 0;
 	taps->is_draining = true;
 
-	const uint64_t bytes = pass_on(registry, waits_for_steps);
+	const uint64_t bytes = pass_on(registry);
 
 	if (taps->hooks)
 		taps->hooks->extend(registry);
@@ -149,7 +220,7 @@ static uint64_t drain(struct registry *registry, bool waits_for_steps)
 void taps_drain(struct registry *registry)
 {
 	registry->taps.drained_ns = registry_now_ns(registry);
-	drain(registry, false);
+	drain(registry);
 }
 
 void taps_catch_up(struct registry *registry)
@@ -173,13 +244,15 @@ struct clearance *taps_renew_clearance(struct view *view, const struct passage *
 	return registry->taps.hooks->renew(registry, passage, slack);
 }
 
-void taps_forget_qp(struct registry *registry, struct qp *qp)
+void taps_forget_qp(struct qp_record *record)
 {
-	if (qp->sender.clearances && registry->taps.hooks) {
-		taps_drain(registry);
-		registry->taps.hooks->withdraw(registry, qp);
-	}
-	qp->sender.clearances = 0;
+	struct registry *registry = resource_registry(&record->resource);
+
+	taps_drain(registry);
+	if (registry->taps.hooks)
+		registry->taps.hooks->withdraw(registry, record->qp);
+	record->qp->sender.clearances = 0;
+	record->is_captured_early = false;
 }
 
 /* Gives an empty ring's memory back. We claim its journal meanwhile, as a poster would. Behind a
@@ -189,15 +262,15 @@ static bool trim(struct view *view, uint32_t slot)
 	struct journal *journal = &view->root->journals[slot];
 	uint32_t nobody = 0;
 
-	if (!journal->tap.began_ns ||
+	if (!journal->tap.takes_memory ||
 	    !atomic_compare_exchange_strong(&journal->process, &nobody, view->self))
-		return !journal->tap.began_ns;
+		return !journal->tap.takes_memory;
 	if (!fence_is_raised(&journal->fence) && journal->tap.head == journal->tap.tail &&
 	    !fallocate(view->arena.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		       (off_t)tap_offset(slot), TAP_BYTES))
-		journal->tap.began_ns = 0;
+		journal->tap.takes_memory = false;
 	atomic_store(&journal->process, 0);
-	return !journal->tap.began_ns;
+	return !journal->tap.takes_memory;
 }
 
 /* The flags are cleared one look before the last, for a poster who has just found them set. */
@@ -206,7 +279,7 @@ static void look(struct timer *timer)
 	struct registry *registry = container_of(timer, struct registry, taps.timer);
 	struct taps *taps = &registry->taps;
 	struct root *root = registry->view.root;
-	const uint64_t bytes = drain(registry, root->is_captured);
+	const uint64_t bytes = drain(registry);
 
 	if (taps->has_traffic) {
 		taps->has_traffic = false;

@@ -6,6 +6,7 @@
 #include "base/loop.h"
 #include "datapath/tap.h"
 
+struct qp_record;
 struct registry;
 
 /* What the fault rules do for the messages that executors carry. */
@@ -35,7 +36,7 @@ void taps_stop(struct registry *registry);
 /* An executor has begun to use its tap. */
 void taps_watch(struct registry *registry);
 
-/* Passes on every message that has ended. */
+/* Passes on every message that has ended, and captures the requests that are landing. */
 void taps_drain(struct registry *registry);
 /* The same, but only once in a round of the loop. It precedes each packet of the service's own. */
 void taps_catch_up(struct registry *registry);
@@ -45,4 +46,4 @@ bool taps_drain_view(struct view *view);
 struct clearance *taps_renew_clearance(struct view *view, const struct passage *passage,
 				       uint32_t slack);
 /* For a quiesced queue pair that is being reset. */
-void taps_forget_qp(struct registry *registry, struct qp *qp);
+void taps_forget_qp(struct qp_record *record);

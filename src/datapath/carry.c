@@ -179,18 +179,15 @@ static bool capture_data(struct executor *executor, const struct carriage *carri
 			   COPY_ANY_ORDER) == COPY_DONE;
 }
 
-/* Returns the value that an atomic has found, which is in the requester's buffer by now. Its masks
- * then take that place in the tap. */
-static uint64_t capture_atomic(struct executor *executor, const struct carriage *carriage,
-			       const struct spans *data)
+/* Returns the value that an atomic has found, which is in the requester's buffer by now. */
+static uint64_t read_original(struct executor *executor, const struct spans *data)
 {
 	const struct remote_operation *remote = &request_of(executor)->remote;
-	void *payloads = (void *)carriage->payloads.address;
 	uint64_t original = 0;
+	const struct span own = span_of_own(&original, word_bytes(remote));
 
-	if (data->count && capture_data(executor, carriage, data->at))
-		memcpy(&original, payloads, word_bytes(remote));
-	memcpy(payloads, carriage->masks, MASKS_BYTES);
+	if (data->count)
+		memory_copy(executor, &own, data->at, own.length, COPY_ANY_ORDER);
 	return remote->is_short ? be32toh((uint32_t)original) : original;
 }
 
@@ -240,13 +237,18 @@ static bool is_read(const struct executor *executor)
 static bool capture_request(struct executor *executor, struct carriage *carriage)
 {
 	struct inbound *inbound = &carriage->run.inbound;
+	const struct operation_rules *rules = &operation_rules[inbound->remote->operation];
 
+	if (rules->is_masked)
+		memcpy((void *)carriage->payloads.address, carriage->masks, MASKS_BYTES);
 	if (inbound->offset && !gather_again(executor, carriage))
 		return true;
 	if (is_read(executor))
 		inbound->data = &carriage->payloads;
-	return operation_rules[inbound->remote->operation].rd_atomic ||
-	       capture_data(executor, carriage, inbound->data) || inbound->offset;
+	if (!rules->rd_atomic && !capture_data(executor, carriage, inbound->data))
+		return inbound->offset;
+	tap_show_requests(executor);
+	return true;
 }
 
 NOINLINE const struct inbound *carry_connected(struct executor *executor, struct qp *qp,
@@ -287,7 +289,7 @@ static bool capture_outcome(struct executor *executor, const struct carriage *ca
 				COPY_ANY_ORDER) != COPY_DONE)
 			return false;
 	} else if (operation_rules[request_of(executor)->remote.operation].rd_atomic) {
-		original = capture_atomic(executor, carriage, data);
+		original = read_original(executor, data);
 	}
 	/* A claimed receive is about to complete, so it is no credit any more. */
 	capture_responses(executor, carriage,

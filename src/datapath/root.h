@@ -72,8 +72,12 @@ enum kept_key {
 /* How far a journal's ring is filled; see datapath/tap.h. The positions only rise. */
 struct tap {
 	alignas(CACHE_LINE) _Atomic uint64_t head;
-	_Atomic uint64_t tail;	   /* the service writes */
-	_Atomic uint64_t began_ns; /* the last record's time; 0 while the ring takes no memory */
+	_Atomic uint64_t tail; /* the service writes */
+	_Atomic bool takes_memory;
+	/* The last of the journal's steps whose request packets lay ready beyond the head, and the
+	 * last whose the service has read there. */
+	_Atomic uint32_t ready_step;
+	uint32_t shown_step;
 };
 
 struct journal {

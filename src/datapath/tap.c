@@ -24,16 +24,17 @@ struct tap_record *tap_reserve(struct executor *executor, uint32_t bytes)
 	if (!ring || (!has_room(tap, start + bytes) &&
 		      !(SERVICE_STEP(view, drain_taps, view) && has_room(tap, start + bytes))))
 		return NULL;
+	atomic_store_explicit(&tap->takes_memory, true, memory_order_relaxed);
 	/* The service then looks by its timer, for as long as it finds any traffic. */
 	if (unlikely(!(atomic_load(&view->root->tap_flags.bits) & SERVICE_NOTIFIED)))
 		service_request_post(view, &view->root->tap_flags);
 
 	struct tap_record *record = tap_record_at(ring, start);
-	const uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
 
-	atomic_store_explicit(&tap->began_ns, now_ns, memory_order_release);
+	/* Whoever reads an earlier step's record here can tell by the count of steps. */
+	atomic_thread_fence(memory_order_release);
 	tap_record_at(ring, head)->bytes = 0;
-	record->time_ns = now_ns;
+	record->time_ns = clock_read_ns(CLOCK_REALTIME);
 	record->bytes = bytes;
 	journal->exchange.is_tapped = true;
 	journal->exchange.tap_head = start + bytes;

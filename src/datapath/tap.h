@@ -47,3 +47,14 @@ static inline struct packet *tap_record_packets(struct tap_record *record)
 /* Makes room for a record of that size, which the step's exchange_commit will add. NULL if the ring
  * is full. It sets `time_ns` and `bytes`. */
 struct tap_record *tap_reserve(struct executor *executor, uint32_t bytes);
+
+/* The reserved record has its request packets, with their payloads. A program can answer a write or
+ * an atomic before the step has ended, so the service may capture those as soon as that lands. */
+static inline void tap_show_requests(struct executor *executor)
+{
+	struct journal *journal = executor->journal;
+
+	atomic_store_explicit(&journal->tap.ready_step,
+			      atomic_load_explicit(&journal->steps, memory_order_relaxed),
+			      memory_order_release);
+}

@@ -9,6 +9,7 @@ from support.perftest import run_perftest
 PREAMBLE_BYTES, RECORD_HEADER_BYTES = 24, 16
 # Where the base transport header starts: behind Ethernet, IPv4 and UDP, or ERF and the LRH.
 ROCE_BTH, IB_BTH = 42, 24
+RC_WRITE_ONLY, RC_ACK, RETH_END = 10, 17, 28
 PINGPONGS = (("rc", 1), ("rc", 3001), ("uc", 3001), ("ud", 501))
 
 
@@ -68,6 +69,21 @@ class Captures(unittest.TestCase):
     def test_on_infiniband(self):
         self.compare(IB_BTH, (), "--link-layer", "ib")
 
+    def test_a_write_precedes_its_answer_though_its_poster_is_held_up(self):
+        file = support.scratch_dir() / "packets.pcap"
+        with support.Fabric("--capture", file) as fabric:
+            fabric.run(support.program("watched_writes"), "answers_in_a_handler", node="a").check()
+        packets = [frame[ROCE_BTH:] for frame in frames(file.read_bytes())]
+        writes = [
+            (*struct.unpack_from(">4xI", packet), *struct.unpack_from("Q", packet, RETH_END))
+            for packet in packets
+            if packet[0] == RC_WRITE_ONLY
+        ]
+        (question, _), (answer, _) = writes[:2]
+        rounds = range(1, len(writes) // 2 + 1)
+        self.assertEqual(writes, [(to, number) for number in rounds for to in (question, answer)])
+        self.assertEqual(sum(packet[0] == RC_ACK for packet in packets), len(writes))
+
 
 class Rules(unittest.TestCase):
     # A datagram that comes twice would upset the pingpong, and a late one does not.
@@ -94,6 +110,14 @@ class Rules(unittest.TestCase):
         carried = self.counts(("-g", 1))
         self.assertEqual(carried, self.counts(("-g", 1), *support.SERVICE_PATH))
         self.assertEqual([fired > 0 for _, fired, _ in carried], [True] * 3 + [False] * 4)
+
+    @support.long
+    def test_a_connection_is_counted_afresh_when_its_numbers_come_round(self):
+        with support.Fabric("--fault", "delay time=1ns opcode=write nth=1") as fabric:
+            program = support.program("watched_writes")
+            fabric.run(program, "one_on_each_connection", node="a").check()
+            (rule,) = fabric.query("fault", "list")["rules"]
+        self.assertEqual((rule["matched"], rule["fired"]), (16500, 16500))
 
     def test_a_trigger_counts_the_messages_of_several_queue_pairs(self):
         support.require("ib_write_bw")

@@ -117,7 +117,7 @@ static uint32_t transmit(struct packet_output *output, const struct packet *pack
 {
 	struct flow *flow = container_of(output, struct flow, output);
 
-	flow->handover.is_in_flight = true;
+	handover_begin_burst(flow);
 	return outlet_transmit(flow, packets, count);
 }
 

@@ -31,10 +31,7 @@ static bool has_streamed(struct view *view, const struct qp *qp)
 void handover_begin_turn(struct flow *flow)
 {
 	flow->handover.opening = OPENING_NONE;
-	if (!flow->output.is_for_posters)
-		return;
-	taps_drain(registry_of(flow->view));
-	if (atomic_load(&flow->qp->sender.owner) != OWNER_POSTERS)
+	if (!flow->output.is_for_posters || atomic_load(&flow->qp->sender.owner) != OWNER_POSTERS)
 		return;
 	flow->handover.suspect_psn = 0;
 	if (has_streamed(flow->view, flow->qp))
@@ -53,6 +50,14 @@ uint32_t handover_limit(struct flow *flow, uint32_t room)
 	}
 	resource_schedule(&flow->record->resource);
 	return 0;
+}
+
+/* The requests have been read by now, so the taps have whatever they answer. */
+void handover_begin_burst(struct flow *flow)
+{
+	flow->handover.is_in_flight = true;
+	if (flow->output.is_for_posters)
+		taps_drain(registry_of(flow->view));
 }
 
 static bool find_datagram_peer(struct view *view, struct passage *passage,

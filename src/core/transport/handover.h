@@ -25,6 +25,8 @@ void handover_await_arrival(struct qp_record *record);
 void handover_begin_turn(struct flow *flow);
 /* How many packets to offer, of the `room` that the link has. */
 uint32_t handover_limit(struct flow *flow, uint32_t room);
+/* Precedes the sending of request packets. */
+void handover_begin_burst(struct flow *flow);
 /* Serves packet_output.is_for_posters. */
 bool handover_is_due(struct packet_output *output, const struct send_request *request,
 		     const struct cursor *cursor);
