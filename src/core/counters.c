@@ -97,7 +97,7 @@ static uint32_t fixed_header_bytes(const struct port *port, const struct qp *qp)
 	return bytes + BTH_BYTES + ICRC_BYTES;
 }
 
-/* Posters may be adding meanwhile. Their counters only rise, so the next call finds the rest. */
+/* Posters may be adding meanwhile. The next call finds the rest, or what they have taken back. */
 static struct traffic take_news(struct traffic *known, const volatile struct traffic *sender,
 				const volatile struct traffic *receiver, uint32_t header_bytes)
 {

@@ -123,8 +123,9 @@ struct courier {
 	struct requester requester;
 	struct outbound outbound;
 	struct packet_output output;
-	bool has_streamed; /* it has sent for long, and kept a lease alive meanwhile */
-	uint8_t port;	   /* that `arrived` has come to */
+	bool has_streamed;	/* it has sent for long, and kept a lease alive meanwhile */
+	uint8_t port;		/* that `arrived` has come to */
+	struct traffic counted; /* the sender's counter, before the burst in hand */
 	struct packet_run run;
 	struct udp_envelope envelope;
 	struct packet arrived[BURST_PACKETS];

@@ -67,10 +67,28 @@ static uint32_t send_batch(struct courier *courier, int fd)
 	return runs > 0 ? udp_batch_count_packets(batch, (uint32_t)runs) : 0;
 }
 
-/* Sends the first `count` packets of the burst, and returns how many have left. */
-static uint32_t send_packets(struct courier *courier, const struct qp *qp, uint32_t count,
-			     bool follows_others)
+/* Requests are counted ahead, since a poster mostly loses its processor as its call returns. If it
+ * is relieved then, they may never be sent again. */
+static NOINLINE void count_requests(struct courier *courier, struct qp *qp, uint32_t count)
 {
+	courier->counted = qp->sender.counters.sent;
+	courier_count(courier, qp, &qp->sender.counters.sent, courier->burst.packets, count);
+}
+
+static NOINLINE void recount_requests(struct courier *courier, struct qp *qp, uint32_t count)
+{
+	executor_set(&courier->executor, qp->sender.counters.sent.packets,
+		     courier->counted.packets);
+	executor_set(&courier->executor, qp->sender.counters.sent.bytes, courier->counted.bytes);
+	count_requests(courier, qp, count);
+}
+
+/* Sends the burst's requests, and the ACK that may follow them. Returns how many have left. */
+static uint32_t send_packets(struct courier *courier, struct qp *qp, uint32_t requests,
+			     bool has_ack)
+{
+	const bool follows_others =
+		requests && courier->outbound.acked_psn != courier->outbound.fresh_psn;
 	struct executor *executor = &courier->executor;
 	const struct wire_source source = atomic_load(&qp->loan.source);
 	const struct udp_origin origin = { inlet_of(executor->view, source.rail)->scope,
@@ -85,9 +103,13 @@ static uint32_t send_packets(struct courier *courier, const struct qp *qp, uint3
 	if (!socket)
 		return 0;
 	if (!follows_others || !is_backed_up(socket->fd)) {
-		udp_batch_fill(&courier->batch, origin, courier->burst.packets, count,
+		udp_batch_fill(&courier->batch, origin, courier->burst.packets, requests + has_ack,
 			       JOURNAL_CALL_PIECES / 2);
+		if (requests)
+			count_requests(courier, qp, requests);
 		sent = send_batch(courier, socket->fd);
+		if (sent < requests)
+			recount_requests(courier, qp, sent);
 	}
 	peer_fd_put(socket);
 	return sent;
@@ -126,7 +148,7 @@ void courier_acknowledge(struct courier *courier, struct qp *qp)
 	struct packet *ack = courier->burst.packets;
 
 	if (begin_ack(courier, qp, ack))
-		end_ack(courier, qp, ack, send_packets(courier, qp, 1, false));
+		end_ack(courier, qp, ack, send_packets(courier, qp, 0, true));
 	if (qp->loan.ack_due_ns)
 		service_request_post(courier->executor.view, &qp->service_flags);
 }
@@ -148,15 +170,14 @@ static void keep_lease(struct courier *courier, const struct qp *qp)
 }
 
 /* An ACK is shorter than a request, so it can be the last segment of the same message. */
-static uint32_t transmit(struct packet_output *output, const struct packet *packets, uint32_t count)
+static uint32_t transmit(struct packet_output *output, const struct packet *packets UNUSED,
+			 uint32_t count)
 {
 	struct courier *courier = container_of(output, struct courier, output);
 	struct qp *qp = courier->requester.qp;
 	struct packet *ack = courier->burst.packets + count;
 	const bool has_ack = count < BURST_PACKETS && begin_ack(courier, qp, ack);
-	const uint32_t sent =
-		send_packets(courier, qp, count + has_ack,
-			     courier->outbound.acked_psn != courier->outbound.fresh_psn);
+	const uint32_t sent = send_packets(courier, qp, count, has_ack);
 
 	if (has_ack)
 		end_ack(courier, qp, ack, sent > count);
@@ -165,7 +186,6 @@ static uint32_t transmit(struct packet_output *output, const struct packet *pack
 	loan_note_answer(&courier->executor, qp, courier->requester.now_ns);
 	/* The time-out must not count the time for which this thread was stopped before. */
 	courier->requester.now_ns = clock_now_ns();
-	courier_count(courier, qp, &qp->sender.counters.sent, packets, MIN(sent, count));
 	if (sent >= STREAM_PACKETS)
 		keep_lease(courier, qp);
 	return MIN(sent, count);

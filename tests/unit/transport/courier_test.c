@@ -162,6 +162,20 @@ static void the_service_sends_what_a_relieved_poster_has_not(UNUSED void **state
 	assert_int_equal(sends_ended(IBV_WC_SUCCESS), 2);
 }
 
+static void packets_that_the_socket_refuses_do_not_count(UNUSED void **state)
+{
+	post_and_run(begin_courier(), 2);
+	assert_int_equal(subject.qp->sender.counters.sent.packets, 2);
+	assert_int_equal(count_on_socket(), 2);
+	inject_response(2, ACK);
+	while (send(sockets[0], "", 1, 0) > 0)
+		continue;
+	post_and_run(begin_courier(), 1);
+	assert_int_equal(subject.qp->sender.counters.sent.packets, 2);
+	run_for(MOMENT_NS);
+	expect_sent(OPCODE_SEND_ONLY, 3);
+}
+
 static uint8_t *add_rule(UNUSED struct packet_output *output, UNUSED uint32_t bytes, uint8_t *spare)
 {
 	subject.qp->is_intercepted = true;
@@ -306,6 +320,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		ON_WIRE(the_ack_for_a_relieved_posters_packets_counts),
 		ON_WIRE(the_service_sends_what_a_relieved_poster_has_not),
+		ON_WIRE(packets_that_the_socket_refuses_do_not_count),
 		ON_WIRE(a_rule_that_comes_during_a_post_gets_the_rest),
 		ON_WIRE(a_time_out_counts_from_the_send),
 		ON_WIRE(a_short_time_out_keeps_a_connection_with_the_service),
