@@ -96,10 +96,6 @@ bool executor_begin(struct executor *executor, struct view *view)
 {
 	if (!enter(executor, view))
 		return false;
-	/* A poller hardly leaves its slot, and would seem to hold the locks of its last doorbell.
-	 */
-	if (atomic_load_explicit(&executor->journal->usual_qp, memory_order_relaxed))
-		executor_set(executor, executor->journal->usual_qp, 0);
 	executor_drop_kept_keys(executor);
 	return true;
 }
