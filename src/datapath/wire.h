@@ -49,6 +49,11 @@ static inline uint64_t loan_term(const struct view *view, const struct qp *qp)
 	return (uint64_t)atomic_load(&view->root->generation) << 32 | qp->revision;
 }
 
+static inline struct wire_source loan_source(struct qp *qp)
+{
+	return atomic_load(&qp->loan.source);
+}
+
 static inline bool loan_holds(const struct view *view, const struct qp *qp)
 {
 	return atomic_load(&qp->loan.term) == loan_term(view, qp) && !qp_is_intercepted(qp);

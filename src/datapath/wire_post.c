@@ -90,7 +90,7 @@ static uint32_t send_packets(struct courier *courier, struct qp *qp, uint32_t re
 	const bool follows_others =
 		requests && courier->outbound.acked_psn != courier->outbound.fresh_psn;
 	struct executor *executor = &courier->executor;
-	const struct wire_source source = atomic_load(&qp->loan.source);
+	const struct wire_source source = loan_source(qp);
 	const struct udp_origin origin = { inlet_of(executor->view, source.rail)->scope,
 					   source.port, source.features };
 	/* The packets of a fenced poster may be made of anything. */
@@ -161,7 +161,7 @@ static uint8_t *choose_buffer(struct packet_output *output UNUSED, uint32_t byte
 
 static void keep_lease(struct courier *courier, const struct qp *qp)
 {
-	struct inlet *inlet = inlet_of(courier->executor.view, atomic_load(&qp->loan.source).rail);
+	struct inlet *inlet = inlet_of(courier->executor.view, loan_source(qp).rail);
 
 	if (!inlet_is_lent(inlet, courier->requester.now_ns))
 		return;
@@ -294,7 +294,7 @@ bool wire_post(struct view *view, struct qp *qp)
 	if (atomic_load(&qp->sender.owner) != OWNER_SERVICE)
 		return false;
 
-	const struct inlet *inlet = inlet_of(view, atomic_load(&qp->loan.source).rail);
+	const struct inlet *inlet = inlet_of(view, loan_source(qp).rail);
 	const uint64_t now_ns = clock_now_ns();
 	struct courier *courier = courier_begin(view, now_ns);
 

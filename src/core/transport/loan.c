@@ -105,7 +105,7 @@ static bool owes_only_ack(const struct flow *flow)
 static void expect_stream(const struct flow *flow, const struct packet *packets, uint32_t count)
 {
 	struct loop *loop = registry_of(flow->view)->loop;
-	const struct inlet *inlet = inlet_of(flow->view, atomic_load(&flow->qp->loan.source).rail);
+	const struct inlet *inlet = inlet_of(flow->view, loan_source(flow->qp).rail);
 	const uint64_t active_ns = MAX(inlet->polled_ns, flow->qp->sender.outbound.last_sent_ns);
 
 	if (count * packets->payload_bytes >= STREAM_BYTES &&

@@ -5,6 +5,7 @@
 #include "core/counters.h"
 #include "core/transport/flow.h"
 #include "datapath/completer.h"
+#include "datapath/wire.h"
 
 /* A queue fills up to FULL_PACKETS, or further while its adapter holds little, and is topped up at
  * LOW_PACKETS. On a crowded adapter it gets one packet at a time, which bounds their memory. */
@@ -236,7 +237,7 @@ void outlet_go_back(struct flow *flow)
 	outlet->wants_room[OUTLET_REQUESTS] = false;
 	flow->output.asked_ns = TIME_NEVER;
 	/* Posters may have sent further than the outlet has seen. */
-	if (atomic_load(&flow->qp->loan.source).export)
+	if (loan_source(flow->qp).export)
 		outlet->end_psn = flow->qp->sender.psn;
 	if (!outlet->is_repeating)
 		outlet->repeat_end_psn = outlet->end_psn;
