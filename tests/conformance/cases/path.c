@@ -72,7 +72,7 @@ TEST(mtu_above_the_ports_is_refused, CONNECTED)
 {
 	struct ibv_qp_attr attr = ready_for_rtr(&f->a);
 
-	attr.path_mtu = f->port.active_mtu + 1;
+	attr.path_mtu = f->port.active_mtu < IBV_MTU_4096 ? f->port.active_mtu + 1 : MTU_UNDEFINED;
 	CHECK_EQ(move_to_rtr(&f->a, &attr, 0), EINVAL);
 	attr.path_mtu = f->port.active_mtu;
 	CHECK_OK(move_to_rtr(&f->a, &attr, 0));

@@ -154,7 +154,7 @@ TEST(values_out_of_range_are_refused, ONCE)
 
 	attrs[0].port_num = 0;
 	attrs[1].port_num = (uint8_t)(f->device.phys_port_cnt + 1);
-	attrs[2].path_mtu = IBV_MTU_4096 + 1;
+	attrs[2].path_mtu = (enum ibv_mtu)MTU_UNDEFINED;
 	attrs[3].ah_attr.port_num = 0;
 	check_values_refused(&f->a, attrs, COUNT(attrs));
 }

@@ -34,8 +34,10 @@ void need_inline(struct fixture *f, uint32_t length)
 	attr.cap.max_inline_data = length;
 	struct ibv_qp *probe = ibv_create_qp(f->a.pd, &attr);
 
-	skip_unless(probe, "the device takes less inline data on this type of queue pair");
-	CHECK_OK(ibv_destroy_qp(probe));
+	if (probe)
+		CHECK_OK(ibv_destroy_qp(probe));
+	skip_unless(probe && attr.cap.max_inline_data >= length,
+		    "the device takes less inline data on this type of queue pair");
 	f->setup.max_inline = length;
 }
 
