@@ -59,7 +59,7 @@ class References(unittest.TestCase):
 
     def test_pages_that_the_code_names_exist(self):
         files = [file for folder in TOP_FOLDERS for file in (ROOT / folder).rglob("*.*")]
-        for file in (file for file in files if file.suffix in (".c", ".h", ".py", ".1")):
+        for file in (f for f in files if f.suffix in (".c", ".h", ".py", ".1") and f.is_file()):
             for path in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text()):
                 with self.subTest(file.name, path=path):
                     self.assertTrue((ROOT / path).exists())
