@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(verbfab VERSION 0.1.0 LANGUAGES C)
+project(verbfab VERSION 0.2.0 LANGUAGES C)
 
 option(VERBFAB_TESTS "Build the tests and the benchmark programs" OFF)
 option(VERBFAB_LTO "Optimise the service and the preloaded library at link time" ON)
