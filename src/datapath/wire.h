@@ -49,7 +49,7 @@ static inline uint64_t loan_term(const struct view *view, const struct qp *qp)
 	return (uint64_t)atomic_load(&view->root->generation) << 32 | qp->revision;
 }
 
-static inline struct wire_source loan_source(struct qp *qp)
+static inline struct wire_source loan_source(const struct qp *qp)
 {
 	return atomic_load(&qp->loan.source);
 }
