@@ -136,9 +136,9 @@ foreach(script IN LISTS scripts)
   endif()
 endforeach()
 
-# These two take many minutes under `make test-long`, which configures the build before it runs.
+# These take many minutes under `make test-long`, which configures the build before it runs.
 if(DEFINED ENV{VERBFAB_LONG_TESTS})
-  set_tests_properties(unit.transport.schedules wire.soft_roce PROPERTIES TIMEOUT 3600)
+  set_tests_properties(unit.transport.schedules wire.soft_roce timed.mpi PROPERTIES TIMEOUT 3600)
 endif()
 
 file(GLOB conformance CONFIGURE_DEPENDS conformance/CMakeLists.txt)

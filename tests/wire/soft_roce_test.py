@@ -56,7 +56,13 @@ class Lossless(SoftRoceCase):
     def test_every_perftest(self):
         self.every_perftest()
 
-    @support.long
+
+@support.long
+class SlowConnects(SoftRoceCase):
+    """perftest has its client connect before its server listens, and an emulated server is slow."""
+
+    fabric_options = ("--fault", "delay verb=connect time=2s")
+
     def test_perftest_through_rdma_cm(self):
         self.both_ways(self.perftest, "ib_write_bw", "-R")
 
