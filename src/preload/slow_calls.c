@@ -16,7 +16,7 @@ struct slowness {
 };
 
 static const struct slowness entering[VERB_COUNT] = {
-	[VERB_modify_qp] = { 2, .varies = true },
+	[VERB_modify_qp] = { .delays = 2, .varies = true },
 	[VERB_req_notify_cq] = { .delays = 6 },
 	[VERB_post_recv] = { .delays = 8 },
 	[VERB_post_srq_recv] = { .delays = 8 },
@@ -25,13 +25,13 @@ static const struct slowness entering[VERB_COUNT] = {
 
 /* Nothing slows a server on its way to rdma_listen, since perftest and qperf race their clients. */
 static const struct slowness returning[VERB_COUNT] = {
-	[VERB_reg_mr] = { 1, .varies = true },
-	[VERB_dereg_mr] = { 1, .varies = true },
-	[VERB_create_ah] = { 1, .varies = true },
-	[VERB_create_cq] = { 1, .varies = true },
-	[VERB_create_qp] = { 1, .varies = true },
-	[VERB_destroy_qp] = { 1, .varies = true },
-	[VERB_post_send] = { 6, .is_seldom = true },
+	[VERB_reg_mr] = { .delays = 1, .varies = true },
+	[VERB_dereg_mr] = { .delays = 1, .varies = true },
+	[VERB_create_ah] = { .delays = 1, .varies = true },
+	[VERB_create_cq] = { .delays = 1, .varies = true },
+	[VERB_create_qp] = { .delays = 1, .varies = true },
+	[VERB_destroy_qp] = { .delays = 1, .varies = true },
+	[VERB_post_send] = { .delays = 6, .is_seldom = true },
 	[VERB_connect] = { .delays = 4 },
 	[VERB_accept] = { .delays = 12 },
 	[VERB_disconnect] = { .delays = 3 },

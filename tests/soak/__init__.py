@@ -1,0 +1,1 @@
+"""The soak: programs that are killed and stopped under checked traffic."""
