@@ -150,12 +150,16 @@ static inline enum copy_result hand_over(const struct queue *queue, struct execu
 	return memory_copy(executor, to, from, length, COPY_TAIL_LAST);
 }
 
+/* A mirror or a mapping of the ring outlives its program, so only the kernel can tell. */
 bool private_ring_is_lost(const struct queue *queue, struct executor *executor)
 {
 	uint8_t byte;
+	const struct span from = span_of_place(queue, queue->place.entries, sizeof(byte));
+	const struct span to = span_of_own(&byte, sizeof(byte));
 
-	return queue->place.process && private_ring_read(queue, executor, queue->place.entries,
-							 &byte, sizeof(byte)) == COPY_GONE;
+	return queue->place.process &&
+	       checked(executor, memory_copy(executor, &to, &from, sizeof(byte), COPY_ANY_ORDER)) ==
+		       COPY_GONE;
 }
 
 enum copy_result private_ring_write(const struct queue *queue, struct executor *executor,
