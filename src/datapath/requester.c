@@ -447,8 +447,12 @@ static void take_over(const struct requester *requester)
 	struct qp_sender *sender = &requester->qp->sender;
 
 	sender->placed = 0;
-	if (sender->engaged)
+	if (sender->engaged) {
+		/* The retry put the PSN back, and an ACK may end the request before it is resent.
+		 */
+		sender->psn = (uint32_t)sender->outbound.fresh_psn & requester->qp->psn_mask;
 		return;
+	}
 	sender->engaged = true;
 	requester->qp->dc.is_open = false;
 	start_outbound(requester);

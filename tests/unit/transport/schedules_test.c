@@ -239,6 +239,12 @@ static void reliable_work_survives_changes_of_path(UNUSED void **state)
 	run_schedules(IBV_QPT_RC, true, 1);
 }
 
+/* In this schedule the direct path declines a retry, and an ACK comes before anything is resent. */
+static void no_psn_is_used_twice_after_a_declined_retry(UNUSED void **state)
+{
+	run_schedule(108716, IBV_QPT_RC, true);
+}
+
 static void unreliable_messages_arrive_whole_or_not_at_all(UNUSED void **state)
 {
 	run_schedules(IBV_QPT_UC, false, 4);
@@ -267,6 +273,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		SCHEDULES(reliable_work_happens_once_and_in_order),
 		SCHEDULES(reliable_work_survives_changes_of_path),
+		SCHEDULES(no_psn_is_used_twice_after_a_declined_retry),
 		SCHEDULES(unreliable_messages_arrive_whole_or_not_at_all),
 		SCHEDULES(unreliable_messages_stay_whole_through_changes_of_path),
 		SCHEDULES(datagrams_arrive_whole_or_not_at_all),
