@@ -11,7 +11,7 @@ from pathlib import Path
 import support
 from clients import libfabric_test, ucx_test
 from mlx5.clients_test import MLX5
-from mlx5.ucx_test import Matrix, PerftestSettings, UcpCase
+from mlx5.ucx_test import DEVX_OFF, Matrix, PerftestSettings, UcpCase
 from support.conda import built_against, conda_environment, require_conda_tests
 from support.middleware import MIB, MiddlewareCase, bytes_received
 from support.process import run_pair
@@ -74,7 +74,11 @@ class Ucx(ucx_test.Ucx):
 
 
 class UcxOnMlx5(PerftestSettings, Ucx):
-    pass
+    # Without DEVX, UCX 1.22's strong fence reads with a key that it has itself marked as invalid.
+    ucx_variants = [
+        {**variant, "UCX_FENCE_MODE": "weak"} if DEVX_OFF.keys() <= variant.keys() else variant
+        for variant in PerftestSettings.ucx_variants
+    ]
 
 
 class UcpOnMlx5(Matrix, UcpCase):
