@@ -440,6 +440,7 @@ static enum direct_result place_datagram(const struct attempt *attempt, struct a
 	if (datagram.has_grh)
 		spans_add_own(attempt->data, datagram.grh, GRH_BYTES);
 	if (unlikely(peer->service.is_connected || qp_is_intercepted(peer) ||
+		     atomic_load(&peer->receiver.has_backlog) ||
 		     admission_at_port(view, peer, port, datagram.pkey) != ADMISSION_GRANTED ||
 		     datagram.qkey != peer->attr.qkey ||
 		     requester_gather(executor, qp, attempt->request, 0, datagram.length,

@@ -156,6 +156,7 @@ struct qp_receiver {
 		       */
 	bool established, last_wqe_reported;
 	_Atomic bool drops_freely; /* the service has reported a message that found no receive */
+	_Atomic bool has_backlog;  /* packets wait in the service, and no datagram may pass them */
 	struct traffic_counters counters;
 	struct pending_completion pending;
 	struct recv_request request; /* valid in PHASE_CLAIMED */

@@ -83,10 +83,18 @@ static void backlog_remove_first(struct backlog *backlog, uint32_t count)
 	}
 }
 
+/* A connection has its PSNs to keep posters from overtaking. */
+static void show_backlog(const struct flow *flow)
+{
+	if (!flow->qp->service.is_connected)
+		atomic_store(&flow->qp->receiver.has_backlog, flow->requests.count);
+}
+
 void flow_release(struct flow *flow)
 {
 	outlet_close(flow);
 	backlog_remove_first(&flow->requests, flow->requests.count);
+	show_backlog(flow);
 	backlog_remove_first(&flow->responses, flow->responses.count);
 }
 
@@ -292,6 +300,7 @@ static void hold_request(struct flow *flow, const struct packet *packet)
 	else if (OPCODES[packet->opcode].kind != PACKET_READ_REQUEST ||
 		 !is_held(&flow->requests, packet))
 		backlog_add(&flow->requests, packet);
+	show_backlog(flow);
 }
 
 /* The packets are all requests, or all responses. */
@@ -432,6 +441,7 @@ uint64_t flow_attend(struct flow *flow)
 		requests = take_requests(flow, flow->requests.packets, flow->requests.count);
 	backlog_remove_first(&flow->responses, responses);
 	backlog_remove_first(&flow->requests, requests);
+	show_backlog(flow);
 	flow->receiver_busy &=
 		flow->requests.count || replies_pending(flow) || loan_is_ack_due(flow);
 	if (responses || requests)
