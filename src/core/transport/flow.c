@@ -94,7 +94,6 @@ void flow_release(struct flow *flow)
 {
 	outlet_close(flow);
 	backlog_remove_first(&flow->requests, flow->requests.count);
-	show_backlog(flow);
 	backlog_remove_first(&flow->responses, flow->responses.count);
 }
 
@@ -104,6 +103,7 @@ static void destroy(struct qp_extension *extension)
 	struct flow *flow = container_of(extension, struct flow, extension);
 
 	flow_release(flow);
+	show_backlog(flow);
 	if (flow->target)
 		dc_target_destroy(flow->target);
 	free(flow);
