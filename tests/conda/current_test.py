@@ -74,11 +74,17 @@ class Ucx(ucx_test.Ucx):
 
 
 class UcxOnMlx5(PerftestSettings, Ucx):
-    # Without DEVX, UCX 1.22's strong fence reads with a key that it has itself marked as invalid.
-    ucx_variants = [
-        {**variant, "UCX_FENCE_MODE": "weak"} if DEVX_OFF.keys() <= variant.keys() else variant
-        for variant in PerftestSettings.ucx_variants
-    ]
+    def keep_devx(self):
+        """Without it, UCX 1.22's strong fence reads with a key that it has marked as invalid."""
+        self.ucx_variants = [v for v in self.ucx_variants if not DEVX_OFF.keys() & v.keys()]
+
+    def test_put(self):
+        self.keep_devx()
+        super().test_put()
+
+    def test_get(self):
+        self.keep_devx()
+        super().test_get()
 
 
 class UcpOnMlx5(Matrix, UcpCase):
