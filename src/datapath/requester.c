@@ -569,6 +569,17 @@ static enum progress send_burst(const struct requester *requester, void *ring, u
 								    : PROGRESS_MORE;
 }
 
+/* Packets of a later request might still be executed once the direct path has ended this one, and
+ * their ACKs would then pass for ghosts. */
+static NOINLINE bool has_sent_only_head(const struct requester *requester, void *ring)
+{
+	const struct outbound *out = &requester->qp->sender.outbound;
+	struct send_request request;
+
+	return requester_read(requester, ring, 0, &request) == IBV_WC_SUCCESS &&
+	       out->fresh_psn <= out->head_psn + request_psn_count(requester->qp, &request);
+}
+
 /* An RNR NAK's time has passed, and none of the request was taken. It may succeed now, and a long
  * one is far quicker by the direct path. */
 static enum progress retry_directly(const struct requester *requester)
@@ -603,7 +614,7 @@ static enum progress step(const struct requester *requester, void *ring, uint64_
 		if (out->head_psn == out->fresh_psn)
 			connect_to_next(requester, ring);
 	} else if (out->not_before_ns && out->next.psn == out->head_psn &&
-		   !needs_packets(requester)) {
+		   !needs_packets(requester) && has_sent_only_head(requester, ring)) {
 		return retry_directly(requester);
 	}
 	return send_burst(requester, ring, due_ns);

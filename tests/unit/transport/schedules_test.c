@@ -245,6 +245,12 @@ static void no_psn_is_used_twice_after_a_declined_retry(UNUSED void **state)
 	run_schedule(108716, IBV_QPT_RC, true);
 }
 
+/* In this one, packets of the request behind a retried one are still on their way. */
+static void no_straggler_outruns_its_requester(UNUSED void **state)
+{
+	run_schedule(142930, IBV_QPT_RC, true);
+}
+
 static void unreliable_messages_arrive_whole_or_not_at_all(UNUSED void **state)
 {
 	run_schedules(IBV_QPT_UC, false, 4);
@@ -274,6 +280,7 @@ int main(int argc, char **argv)
 		SCHEDULES(reliable_work_happens_once_and_in_order),
 		SCHEDULES(reliable_work_survives_changes_of_path),
 		SCHEDULES(no_psn_is_used_twice_after_a_declined_retry),
+		SCHEDULES(no_straggler_outruns_its_requester),
 		SCHEDULES(unreliable_messages_arrive_whole_or_not_at_all),
 		SCHEDULES(unreliable_messages_stay_whole_through_changes_of_path),
 		SCHEDULES(datagrams_arrive_whole_or_not_at_all),
