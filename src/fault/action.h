@@ -117,8 +117,6 @@ void trigger_reset(struct trigger *trigger);
 const struct rule *trigger_watched(const struct trigger *trigger);
 /* Whether it waits for its message, and so harms no other. */
 bool trigger_is_watching(const struct trigger *trigger);
-/* The flow in which a trigger counts a message of `flow`. */
-struct fault_flow trigger_flow(const struct fault_flow *flow);
 /* Shows it a packet. Returns whether that is lost. */
 bool trigger_loses(struct trigger *trigger, const struct fault_flow *flow,
 		   const struct packet *packet);

@@ -8,15 +8,13 @@
 #define FIRST_SHARE 1024
 #define LARGEST_SHARE (UINT64_C(1) << 17)
 #define LARGEST_MESSAGE_PACKETS (UINT64_C(1) << 20)
-/* Several posters share a trigger's count, and each may be in a step as it loses its share. */
-#define TRIGGER_RESERVE 64
 #define SHORT_PAYLOAD_BYTES 64U
 #define MOST_GRANTS (UINT32_C(1) << 24)
 
 /* A rule's interest in one side of a passage. */
 struct claim {
 	struct fault *fault;	  /* NULL once it has ended */
-	struct flow_count *count; /* NULL if the rule fires for all that it selects */
+	struct flow_count *count; /* NULL if the service must see all that the rule selects */
 	struct list link;
 	struct guard *guard; /* NULL if the rule selects none of the side's opcodes */
 	enum use side, use;
@@ -39,11 +37,6 @@ static struct faults *faults_in(const struct registry *registry)
 	return faults_of(registry->hooks.owner);
 }
 
-static uint64_t reserve_of(const struct fault *fault)
-{
-	return fault->trigger ? TRIGGER_RESERVE : 0;
-}
-
 /* Returns how many more the rule surely lets pass, looking no further than `wanted`. */
 static uint64_t look_ahead(const struct rule *rule, struct flow_count *count, uint64_t wanted)
 {
@@ -62,15 +55,13 @@ static void take_back(struct claim *claim, uint64_t amount)
 	claim->count->promised -= amount;
 }
 
-/* A trigger's claim leaves half to other queue pairs. */
 static void top_up(struct claim *claim, uint64_t wanted)
 {
 	struct flow_count *count = claim->count;
-	const uint64_t parts = claim->fault->trigger ? 2 : 1;
 	const uint64_t missing = wanted - MIN(wanted, claim->share);
-	const uint64_t taken = count->promised + reserve_of(claim->fault);
-	const uint64_t clear = look_ahead(&claim->fault->rule, count, taken + parts * missing);
-	const uint64_t more = MIN(missing, (clear - MIN(clear, taken)) / parts);
+	const uint64_t taken = count->promised;
+	const uint64_t clear = look_ahead(&claim->fault->rule, count, taken + missing);
+	const uint64_t more = MIN(missing, clear - MIN(clear, taken));
 
 	claim->share += more;
 	count->promised += more;
@@ -115,7 +106,7 @@ static void revoke_shares(struct flow_count *count)
 
 void clearances_make_way(const struct fault *fault, struct flow_count *count)
 {
-	const uint64_t needed = count->promised + reserve_of(fault) + 1;
+	const uint64_t needed = count->promised + 1;
 
 	if (!count->promised || look_ahead(&fault->rule, count, needed) >= needed)
 		return;
@@ -290,15 +281,15 @@ static void bound_bits(struct clearance *clearance, const struct claim *claim, u
 static void add_claim(struct grant *grant, struct fault *fault, const struct side *side,
 		      struct guard *guard, uint16_t payload)
 {
-	const struct fault_flow counted = fault->trigger ? trigger_flow(&side->flow) : side->flow;
+	/* A trigger counts a node's messages together, and would miss one that is in mid-step. */
+	const bool is_foreseen = rule_has_choice(&fault->rule) && !fault->trigger;
 	struct claim *claim = &grant->claims[grant->claim_count++];
 
-	*claim = (struct claim){
-		.fault = fault,
-		.count = rule_has_choice(&fault->rule) ? fault_count_of(fault, &counted) : NULL,
-		.guard = guard,
-		.side = side->flow.key.is_response ? USE_RESPONSES : USE_REQUESTS
-	};
+	*claim =
+		(struct claim){ .fault = fault,
+				.count = is_foreseen ? fault_count_of(fault, &side->flow) : NULL,
+				.guard = guard,
+				.side = side->flow.key.is_response ? USE_RESPONSES : USE_REQUESTS };
 	claim->use = fault->trigger ? USE_MESSAGES : claim->side;
 	if (!claim->count)
 		return;

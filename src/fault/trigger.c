@@ -127,7 +127,7 @@ static bool counts(struct trigger *trigger, const struct fault_flow *flow,
 }
 
 /* Each node's messages are counted together, whichever queue pairs carry them. */
-struct fault_flow trigger_flow(const struct fault_flow *flow)
+static struct fault_flow trigger_flow(const struct fault_flow *flow)
 {
 	struct fault_flow sender = { .sender = flow->sender };
 
