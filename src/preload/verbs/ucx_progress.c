@@ -15,15 +15,16 @@
 #define CALLBACK_NONE (-1)
 #define CALLBACK_IS_FAST 1U
 
-/* UCX's status is a signed byte, and 0 is success. */
+/* UCX's status is a signed byte, and 0 is success. Each thread that opens a device stores these. */
 static struct {
-	int8_t (*uct_iface_open)(void *domain, void *worker, const void *parameters,
-				 const void *configuration, void **interface);
-	void (*uct_worker_destroy)(void *worker);
-	void (*uct_worker_progress_register_safe)(void *worker, unsigned (*callback)(void *),
-						  void *argument, unsigned flags, int *id);
-	void (*uct_worker_progress_unregister_safe)(void *worker, int *id);
-	unsigned (*ucp_worker_progress)(void *worker);
+	int8_t (*_Atomic uct_iface_open)(void *domain, void *worker, const void *parameters,
+					 const void *configuration, void **interface);
+	void (*_Atomic uct_worker_destroy)(void *worker);
+	void (*_Atomic uct_worker_progress_register_safe)(void *worker,
+							  unsigned (*callback)(void *),
+							  void *argument, unsigned flags, int *id);
+	void (*_Atomic uct_worker_progress_unregister_safe)(void *worker, int *id);
+	unsigned (*_Atomic ucp_worker_progress)(void *worker);
 } real;
 
 static struct worker {
@@ -111,7 +112,12 @@ static void wrap(const char *name, struct import import)
 }
 
 /* UCX may have been loaded again elsewhere, so no address is kept from the last time. */
-#define FIND(name) (real.name = (__typeof__(real.name))only_definition(#name))
+#define FIND(name)                                                                                 \
+	({                                                                                         \
+		void *found = only_definition(#name);                                              \
+		real.name = (__typeof__(&*real.name))found;                                        \
+		found;                                                                             \
+	})
 
 void ucx_progress_watch(void)
 {
